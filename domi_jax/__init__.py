@@ -1,0 +1,51 @@
+"""DOMI: choose diverse domains and batches, and train a domain-generalization backbone on them.
+
+The exports are lazy, so that reading a saved `Selection` imports no JAX.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "DomainData": "core.data",
+    "DomiError": "core.errors",
+    "Result": "training.result",
+    "Selection": "core.selection",
+    "choose": "sampling",
+    "load": "data",
+    "rotated": "data",
+    "select": "selection",
+    "train": "training",
+}
+__all__ = [
+    "DomainData",
+    "DomiError",
+    "Result",
+    "Selection",
+    "choose",
+    "load",
+    "rotated",
+    "select",
+    "train",
+]
+
+if TYPE_CHECKING:
+    from domi_jax.core.data import DomainData
+    from domi_jax.core.errors import DomiError
+    from domi_jax.core.selection import Selection
+    from domi_jax.data import load, rotated
+    from domi_jax.sampling import choose
+    from domi_jax.selection import select
+    from domi_jax.training import train
+    from domi_jax.training.result import Result
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'domi_jax' has no attribute {name!r}")
+        return getattr(import_module(f"domi_jax.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

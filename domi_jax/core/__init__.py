@@ -1,0 +1,1 @@
+"""Data, selections, run records and statistics. Nothing here imports JAX."""

@@ -1,0 +1,42 @@
+"""The errors that a user can cause, and the checks that raise them."""
+
+import math
+from collections.abc import Iterable
+from numbers import Integral, Real
+from typing import Any
+
+
+class DomiError(ValueError):
+    """A request or an input that cannot work. The message names the cause and the place."""
+
+
+class DivergedError(DomiError):
+    """Training produced a loss or an output that is not finite."""
+
+
+def check_choice(option: str, value: Any, allowed: Iterable[Any]) -> None:
+    names = list(allowed)
+    if value not in names:
+        raise DomiError(f"unknown {option} {value!r}; choose from {', '.join(map(str, names))}")
+
+
+def check_count(option: str, value: Any, low: int = 1, high: int | None = None) -> None:
+    whole = isinstance(value, Integral) and not isinstance(value, bool)
+    if not whole or value < low or (high is not None and value > high):
+        span = f"of at least {low}" if high is None else f"from {low} to {high}"
+        raise DomiError(f"{option} must be a whole number {span}, not {value!r}")
+
+
+def check_share(option: str, value: Any) -> None:
+    if not _is_number(value) or not 0 < value <= 1:
+        raise DomiError(f"{option} must be a share in (0, 1], not {value!r}")
+
+
+def check_positive(option: str, value: Any, *, or_zero: bool = False) -> None:
+    if not _is_number(value) or value < 0 or (value == 0 and not or_zero):
+        bound = "of at least 0" if or_zero else "above 0"
+        raise DomiError(f"{option} must be a finite number {bound}, not {value!r}")
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)

@@ -1,0 +1,82 @@
+"""Atomic writes, versioned JSON documents, and CSV that a spreadsheet will not execute."""
+
+import csv
+import io
+import json
+import os
+import re
+import uuid
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from domi_jax.core.errors import DomiError
+
+PathLike = str | os.PathLike[str]
+
+_PLAIN_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+
+
+def write_atomically(path: PathLike, content: str | bytes) -> None:
+    """Leave either the old file or the whole new one, whatever happens meanwhile."""
+    path = Path(path)
+    partial = path.parent / f".{path.name}.{uuid.uuid4().hex[:8]}.partial"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with partial.open("wb") as file:
+            file.write(content.encode(errors="replace") if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise DomiError(f"cannot write {path}: {error.strerror}") from error
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+def document_text(kind: str, version: int, body: Mapping[str, Any]) -> str:
+    document = {"format": f"domi-{kind}", "version": version, **body}
+    return json.dumps(document, allow_nan=False, separators=(",", ":")) + "\n"
+
+
+def parse_document(text: str | bytes, kind: str, version: int, place: PathLike) -> dict[str, Any]:
+    """The body of a document written by `document_text`, at `version` or an earlier one."""
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise DomiError(f"{place} is not valid JSON: {error}") from error
+    if not isinstance(document, dict) or document.pop("format", None) != f"domi-{kind}":
+        raise DomiError(f"{place} is not a domi {kind} file")
+    found = document.pop("version", None)
+    if found not in range(1, version + 1):
+        raise DomiError(
+            f"{place} has {kind} format version {found!r}, and this release reads up to "
+            f"{version}; upgrade domi-jax"
+        )
+    return document
+
+
+def write_document(path: PathLike, kind: str, version: int, body: Mapping[str, Any]) -> None:
+    write_atomically(path, document_text(kind, version, body))
+
+
+def read_document(path: PathLike, kind: str, version: int) -> dict[str, Any]:
+    try:
+        content = Path(path).read_bytes()
+    except OSError as error:
+        raise DomiError(f"cannot read {path}: {error.strerror}") from error
+    return parse_document(content, kind, version, path)
+
+
+def csv_text(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    """CSV in which text that a spreadsheet would take for a formula has a leading apostrophe."""
+    buffer = io.StringIO()
+    csv.writer(buffer).writerows([_defused(cell) for cell in row] for row in (header, *rows))
+    return buffer.getvalue()
+
+
+def _defused(cell: Any) -> Any:
+    risky = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{cell}" if risky and not _PLAIN_NUMBER.fullmatch(cell) else cell

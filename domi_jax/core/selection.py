@@ -1,0 +1,103 @@
+"""`Selection`: which domains and rows to train on, and its file."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from domi_jax.core.data import DomainData, Name
+from domi_jax.core.errors import DomiError
+from domi_jax.core.files import PathLike, read_document, write_document
+
+FORMAT_VERSION = 1
+PADDING = -1
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Selection:
+    """Everything that was drawn before training.
+
+    Attributes:
+        lists: the lists of domain names. Training cycles through them, one a step.
+        batch_rows: `[batches, batch_size]`, the rows of each kept batch, padded with -1.
+        batch_domains: `[batches]`, each batch's position in `domains`.
+        fingerprint: of the data that this was drawn from.
+        settings: what was asked for.
+        details: how it was done: features, sampling path, rank, jitter.
+        schedule: `[steps, slots]`, the batches of each step, or None to take one batch from
+            each domain of the step's list.
+    """
+
+    lists: list[list[Name]]
+    batch_rows: np.ndarray
+    batch_domains: np.ndarray
+    fingerprint: str
+    settings: dict[str, Any] = field(default_factory=dict)
+    details: dict[str, Any] = field(default_factory=dict)
+    schedule: np.ndarray | None = None
+
+    @cached_property
+    def domains(self) -> list[Name]:
+        """The chosen domains of all lists, sorted."""
+        return sorted({name for names in self.lists for name in names})
+
+    @cached_property
+    def indices(self) -> np.ndarray:
+        """The kept rows, sorted."""
+        return np.unique(self.batch_rows[self.batch_rows != PADDING]).astype(np.int64)
+
+    def __repr__(self) -> str:
+        return f"Selection(domains={self.domains}, rows={len(self.indices)})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Selection) and self._document() == other._document()
+
+    def check(self, data: DomainData) -> None:
+        """Refuse data other than that which this selection was drawn from."""
+        if self.indices[-1] >= len(data) or data.fingerprint(self.indices) != self.fingerprint:
+            raise DomiError(
+                "the selection was made on different data (rows, labels, domains or their "
+                "order have changed); select again"
+            )
+
+    def save(self, path: PathLike) -> None:
+        write_document(path, "selection", FORMAT_VERSION, self._document())
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Selection":
+        document = read_document(path, "selection", FORMAT_VERSION)
+        try:
+            return cls._from_document(document)
+        except (KeyError, TypeError, ValueError, OverflowError) as error:
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+            raise DomiError(f"{path} is a damaged selection file: {cause}") from error
+
+    def _document(self) -> dict[str, Any]:
+        return {
+            "domains": self.domains,
+            "settings": self.settings,
+            "details": self.details,
+            "fingerprint": self.fingerprint,
+            "lists": self.lists,
+            "batch_domains": self.batch_domains.tolist(),
+            "batch_rows": self.batch_rows.tolist(),
+            "schedule": None if self.schedule is None else self.schedule.tolist(),
+        }
+
+    @classmethod
+    def _from_document(cls, document: dict[str, Any]) -> "Selection":
+        rows = np.array(document["batch_rows"], np.int64)
+        owners = np.array(document["batch_domains"], np.int32)
+        steps = None if document["schedule"] is None else np.array(document["schedule"], np.int32)
+        described = {key: document[key] for key in ("fingerprint", "settings", "details")}
+        selection = cls(document["lists"], rows, owners, schedule=steps, **described)
+        if rows.ndim != 2 or rows.min() < PADDING or rows.max(axis=1).min() < 0:
+            raise ValueError("batch_rows must be lists of row numbers")
+        if selection.domains != document["domains"] or len(set(map(len, selection.lists))) != 1:
+            raise ValueError("its domains and lists disagree")
+        if owners.shape != rows.shape[:1] or set(owners) != set(range(len(selection.domains))):
+            raise ValueError("its batches and domains disagree")
+        if steps is not None and (steps.ndim != 2 or steps.min() < 0 or steps.max() >= len(rows)):
+            raise ValueError("its schedule names batches that it does not hold")
+        return selection
