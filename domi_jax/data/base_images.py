@@ -1,0 +1,122 @@
+"""The upright MNIST and Fashion-MNIST images, from any of their three sources."""
+
+import hashlib
+import os
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from domi_jax.core.errors import DomiError, check_choice
+from domi_jax.core.files import PathLike
+from domi_jax.data.download import download
+from domi_jax.data.idx import find_idx, idx_bytes, read_idx
+
+SIDE = 28
+CLASSES = 10
+FILES = (
+    "train-images-idx3-ubyte",
+    "train-labels-idx1-ubyte",
+    "t10k-images-idx3-ubyte",
+    "t10k-labels-idx1-ubyte",
+)
+SAMPLE_FOLDER = Path(__file__).parent / "sample"
+
+_TITLES = {"mnist": "MNIST", "fashion_mnist": "Fashion-MNIST"}
+_SUBFOLDERS = {
+    "mnist": ("mnist", "MNIST", "MNIST/raw"),
+    "fashion_mnist": ("fashion_mnist", "fashion-mnist", "FashionMNIST", "FashionMNIST/raw"),
+}
+# The start of each unzipped file's SHA-256, in the order of FILES.
+_PUBLISHED = {
+    "mnist": ("ba891046e6505d7a", "65a50cbbf4e906d7", "0fa7898d509279e4", "ff7bcfd416de3373"),
+    "fashion_mnist": (
+        "c59f468a2f672dc8",
+        "bad3541b69d91243",
+        "5b4141f0afbad91e",
+        "0402a96d92fd2663",
+    ),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class BaseImages:
+    """The training split followed by the test split; a base id is a position in both arrays."""
+
+    images: np.ndarray
+    labels: np.ndarray
+    train_size: int
+    digest: str
+    source: str
+
+
+def base_images(name: str, source: PathLike) -> BaseImages:
+    """The images of `name` from "tfds", "sample" or a folder, read once per process."""
+    check_choice("dataset", name, _TITLES)
+    if source == "tfds":
+        return _downloaded(name)
+    route = "sample" if source == "sample" else "folder"
+    paths = _idx_paths(name, SAMPLE_FOLDER if route == "sample" else source)
+    return _read(name, route, paths, tuple(path.stat().st_mtime_ns for path in paths))
+
+
+def search_folders(name: str, source: PathLike) -> list[Path]:
+    """Where a folder source may keep the files of `name`, most specific first."""
+    if not isinstance(source, str | os.PathLike) or not Path(source).expanduser().is_dir():
+        raise DomiError(f"source {str(source)!r} is not 'tfds', 'sample' or an existing folder")
+    root = Path(source).expanduser().absolute()
+    return [*(root / subfolder for subfolder in _SUBFOLDERS[name]), root]
+
+
+def _idx_paths(name: str, source: PathLike) -> tuple[Path, ...]:
+    found = [[find_idx(folder, file) for file in FILES] for folder in search_folders(name, source)]
+    best = min(found, key=lambda paths: paths.count(None))
+    if missing := [file for file, path in zip(FILES, best, strict=True) if path is None]:
+        raise DomiError(
+            f"{source} lacks {', '.join(missing)} (gzipped or not); put the four IDX files of "
+            f"{_TITLES[name]} there or in a subfolder named {name}"
+        )
+    return tuple(filter(None, best))
+
+
+@lru_cache(maxsize=2)
+def _downloaded(name: str) -> BaseImages:
+    paths = download(name)
+    return _read(name, "tfds", tuple(paths[f"{file}.gz"] for file in FILES), ())
+
+
+@lru_cache(maxsize=4)
+def _read(name: str, route: str, paths: tuple[Path, ...], stamps: tuple[int, ...]) -> BaseImages:
+    """`stamps` only keys the cache, so that a changed file is read again."""
+    arrays = [read_idx(path) for path in paths]
+    sums = tuple(hashlib.sha256(idx_bytes(array)).hexdigest()[:16] for array in arrays)
+    for other in _PUBLISHED.keys() - {name}:
+        for path, checksum in zip(paths, sums, strict=True):
+            if checksum in _PUBLISHED[other]:
+                raise DomiError(
+                    f"{path} belongs to {_TITLES[other]}, but the dataset asked for is {name}; "
+                    f"ask for {other}, or give a folder that holds {_TITLES[name]}"
+                )
+    for start in (0, 2):
+        _check_pair(arrays[start], arrays[start + 1], paths[start], paths[start + 1])
+    images, labels = np.concatenate(arrays[::2]), np.concatenate(arrays[1::2]).astype(np.int32)
+    images.flags.writeable = labels.flags.writeable = False
+    sizes = f"{len(arrays[0]):,} + {len(arrays[2]):,} images"
+    unknown = "" if sums == _PUBLISHED[name] else f", not the published {_TITLES[name]}"
+    source = {
+        "tfds": "tensorflow-datasets",
+        "sample": f"bundled sample ({len(images):,} of 70,000 images)",
+        "folder": f"IDX files{unknown} ({sizes})",
+    }[route]
+    return BaseImages(images, labels, len(arrays[0]), "".join(sums), source)
+
+
+def _check_pair(images: np.ndarray, labels: np.ndarray, image_path: Path, label_path: Path) -> None:
+    if images.shape[1:] != (SIDE, SIDE) or images.dtype != np.uint8:
+        raise DomiError(f"{image_path} must hold {SIDE}×{SIDE} byte images, not {images.shape}")
+    if labels.shape != images.shape[:1] or labels.min() < 0 or labels.max() >= CLASSES:
+        raise DomiError(
+            f"{label_path} must hold one label from 0 to {CLASSES - 1} for each of the "
+            f"{len(images):,} images in {image_path.name}"
+        )

@@ -1,0 +1,46 @@
+"""The checksummed download of the IDX files, by tensorflow-datasets.
+
+Its MNIST builders need TensorFlow, but its download manager and its register of addresses and
+checksums do not, and they share one cache with those builders.
+"""
+
+import os
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+from domi_jax.core.errors import DomiError
+
+
+def download(name: str) -> dict[str, Path]:
+    """The local path of each published file of `name`, by file name; cached on disk."""
+    import tensorflow_datasets as tfds
+
+    published = published_files(name)
+    root = Path(os.environ.get("TFDS_DATA_DIR", "~/tensorflow_datasets")).expanduser()
+    try:
+        manager = tfds.download.DownloadManager(
+            download_dir=root / "downloads",
+            url_infos=published,
+            dataset_name=name,
+            force_checksums_validation=True,
+        )
+        with redirect_stdout(sys.stderr):
+            paths = manager.download({info.filename: url for url, info in published.items()})
+    except Exception as error:  # requests, urllib3 and tfds have no base class in common
+        wrong_sum = "checksum" in type(error).__name__.lower()
+        cause = "a file has the wrong checksum" if wrong_sum else type(error).__name__
+        raise DomiError(
+            f"tensorflow-datasets could not download {name} into {root} ({cause}); put its four "
+            "IDX files in a folder and pass --data-dir FOLDER (in Python, source=FOLDER)"
+        ) from error
+    return {file: Path(path) for file, path in paths.items()}
+
+
+def published_files(name: str) -> dict[str, Any]:
+    """Size, SHA-256 and file name by address, as tensorflow-datasets registers them."""
+    import tensorflow_datasets as tfds
+    from tensorflow_datasets.core.download import checksums
+
+    return checksums.load_url_infos(tfds.core.tfds_path(f"url_checksums/{name}.txt"))

@@ -1,0 +1,64 @@
+"""MNIST by writer, a benchmark of natural domains. The writers come from QMNIST's labels."""
+
+import numpy as np
+
+from domi_jax.core.data import DomainData, Splits
+from domi_jax.core.errors import DomiError, check_count
+from domi_jax.core.files import PathLike
+from domi_jax.core.seeds import generator
+from domi_jax.data.base_images import BaseImages, base_images, search_folders
+from domi_jax.data.idx import find_idx, read_idx
+
+_LABEL_FILES = ("qmnist-train-labels-idx2-int", "qmnist-test-labels-idx2-int")
+_DIGIT_COLUMN, _WRITER_COLUMN, _COLUMNS = 0, 2, 8
+_WHERE_FROM = (
+    f"the writers are in QMNIST's {_LABEL_FILES[0]}.gz and {_LABEL_FILES[1]}.gz, from "
+    "https://github.com/facebookresearch/qmnist; put both beside MNIST's four IDX files and pass "
+    "that folder as --data-dir (in Python, source=FOLDER)"
+)
+
+
+def writers(source: PathLike, seed: int = 0, *, development: bool = False) -> Splits:
+    """MNIST with one domain per writer, tested on writers that training never sees.
+
+    Args:
+        source: a folder with MNIST's IDX files and QMNIST's two label files.
+        seed: decides which tenth of each training writer's rows is the validation set.
+        development: test on a held-out fifth of the training writers, for tuning.
+    """
+    check_count("seed", seed, low=0)
+    base, writer = images_with_writers(source)
+    in_training = np.arange(len(writer)) < base.train_size
+    known = np.unique(writer[in_training])
+    if development:
+        held_out = generator(seed, "writers", "held out").permutation(known)[::5]
+        test = in_training & np.isin(writer, held_out)
+    else:
+        test = ~np.isin(writer, known)
+    rows = generator(seed, "writers", "rows").permutation(np.flatnonzero(in_training & ~test))
+    # Every tenth row in writer order takes a tenth of each writer, to within one row.
+    validation = rows[np.argsort(writer[rows], kind="stable")][9::10]
+    parts = np.setdiff1d(rows, validation), np.sort(validation), np.flatnonzero(test)
+    if not all(map(len, parts)):
+        raise DomiError(f"{source} has too few writers for training, validation and test")
+    train, held, tested = (DomainData(base.images[p], base.labels[p], writer[p]) for p in parts)
+    return Splits(train, held, tested, f"{base.source} with QMNIST's writers")
+
+
+def images_with_writers(source: PathLike) -> tuple[BaseImages, np.ndarray]:
+    """MNIST's images, and the writer of each."""
+    if source in ("tfds", "sample"):
+        raise DomiError(f"source {source!r} has no writers: {_WHERE_FROM}")
+    base = base_images("mnist", source)
+    columns = []
+    for name, digits in zip(_LABEL_FILES, np.split(base.labels, [base.train_size]), strict=True):
+        found = (find_idx(folder, name) for folder in search_folders("mnist", source))
+        path = next(filter(None, found), None)
+        if path is None:
+            raise DomiError(f"{source} lacks {name}.gz: {_WHERE_FROM}")
+        # QMNIST's test set starts with MNIST's and goes on for 50,000 more.
+        table = read_idx(path)[: len(digits)]
+        if table.shape != (len(digits), _COLUMNS) or (table[:, _DIGIT_COLUMN] != digits).any():
+            raise DomiError(f"{path} does not line up with the MNIST labels in {source}")
+        columns.append(table[:, _WRITER_COLUMN])
+    return base, np.concatenate(columns).astype(np.int32)
