@@ -1,0 +1,133 @@
+"""`choose` and `Chooser`: check a request, settle what is forced, and hand over to a sampler."""
+
+from typing import Any
+
+import numpy as np
+
+from domi_jax.core.errors import DomiError, check_count
+from domi_jax.core.seeds import generator
+from domi_jax.sampling import options, samplers
+from domi_jax.sampling.request import Plan, Request, Sampler
+from domi_jax.sampling.similarity import Similarity
+
+LOWEST_WEIGHT = 1e-100  # of the largest, so that q² stays above 0
+
+
+class Chooser:
+    """Does the costly part of `choose` once, so that each further draw is cheap.
+
+    The arguments are those of `choose`. Here `seed` fixes only what all draws share, which is
+    the landmarks or the subsample of a large input.
+    """
+
+    def __init__(
+        self,
+        features: Any,
+        k: int,
+        sampler: str | Sampler = "dpp",
+        *,
+        weights: Any = None,
+        include: Any = None,
+        exclude: Any = None,
+        kernel: str = "rbf",
+        bandwidth: str | float = "median",
+        rank: int | None = None,
+        seed: int = 0,
+    ):
+        name, prepare = samplers.find(sampler)
+        check_count("seed", seed, low=0)
+        if rank is not None:
+            check_count("rank", rank)
+        features = options.read_features(features, kernel)
+        similarity = Similarity(features, kernel, bandwidth)
+        n = len(features)
+        included, free = _read_constraints(n, k, include, exclude)
+        q = np.ones(n) if weights is None else options.read_per_row("weights", weights, n)
+        q = free * (1.0 if sampler == "random" else q)
+        if np.count_nonzero(q) < k - len(included):
+            # Rows of weight 0 come last: only now, with all the others taken, and as equals.
+            included = np.concatenate([included, np.flatnonzero(q)])
+            q = 1.0 * (free & (q == 0))
+        self._included, wanted = included, int(k) - len(included)
+        if wanted == 0 or (wanted == np.count_nonzero(q) and sampler in ("dpp", "random")):
+            forced = np.flatnonzero(q)[:wanted]
+            self._plan = Plan(lambda _, lists: np.tile(forced, (lists, 1)), {"path": "none"})
+        else:
+            q = np.where(q > 0, np.maximum(q / q.max(), LOWEST_WEIGHT), 0)
+            self._plan = prepare(Request(features, similarity, wanted, q, included, rank, seed))
+        self._settings: dict[str, Any] = {"sampler": name}
+        if self._plan.details["path"] != "none":
+            self._settings |= {"kernel": kernel, "bandwidth": similarity.bandwidth}
+
+    @property
+    def details(self) -> dict[str, Any]:
+        """How the rows are drawn, fit for JSON. Read it after `draw`, which counts the rounds."""
+        return self._settings | self._plan.details
+
+    def draw(self, seed: int = 0, lists: int = 1) -> np.ndarray:
+        """`[lists, k]` rows. With several lists, a deterministic sampler starts each at random."""
+        check_count("seed", seed, low=0)
+        check_count("lists", lists)
+        drawn = self._plan.draw(generator(seed, "draw"), lists)
+        return np.hstack([np.tile(self._included, (lists, 1)), drawn], dtype=np.int64)
+
+
+def choose(
+    features: Any,
+    k: int,
+    sampler: str | Sampler = "dpp",
+    seed: int = 0,
+    *,
+    weights: Any = None,
+    include: Any = None,
+    exclude: Any = None,
+    kernel: str = "rbf",
+    bandwidth: str | float = "median",
+    rank: int | None = None,
+) -> np.ndarray:
+    """Pick `k` different, diverse rows of `[n, d]` features.
+
+    Args:
+        features: one row per item, or an `[n, n]` matrix for `kernel="precomputed"`.
+        k: how many rows to return, the included ones among them.
+        sampler: one of `SAMPLERS`, or a function `(Request, rng) -> rows`.
+        seed: the same seed gives the same rows.
+        weights: `[n]`, the quality q of L = diag(q) S diag(q). `random` ignores them.
+        include: rows that are already chosen. They come first; the rest avoid their like.
+        exclude: rows that are never chosen.
+        kernel: one of `KERNELS`.
+        bandwidth: "median", a multiple such as "0.5*median", or a number.
+        rank: makes `dpp` use a factored kernel of this rank. By default, size decides.
+
+    Returns:
+        `int64[k]`. `greedy`, `kcenter` and `coverage` give their rows in the order picked.
+    """
+    chooser = Chooser(
+        features,
+        k,
+        sampler,
+        weights=weights,
+        include=include,
+        exclude=exclude,
+        kernel=kernel,
+        bandwidth=bandwidth,
+        rank=rank,
+        seed=seed,
+    )
+    return chooser.draw(seed)[0]
+
+
+def _read_constraints(n: int, k: int, include: Any, exclude: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The included rows, and a mask of the rows that are neither included nor excluded."""
+    included = options.read_rows("include", include, n)
+    excluded = options.read_rows("exclude", exclude, n)
+    check_count("k", k, low=0, high=n)
+    if len(both := np.intersect1d(included, excluded)):
+        raise DomiError(f"row {both[0]} is in both include and exclude")
+    if k < len(included):
+        raise DomiError(f"k counts the {len(included)} included rows, so it cannot be {k}")
+    if k > n - len(excluded):
+        raise DomiError(f"k is {k}, but exclude leaves only {n - len(excluded)} of the {n} rows")
+    free = np.ones(n, bool)
+    free[included] = free[excluded] = False
+    return included, free

@@ -1,0 +1,67 @@
+"""What a sampler is given, and what it gives back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from domi_jax.sampling.similarity import Similarity
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """A checked request for `k` more rows, with k from 1 to the number of candidates.
+
+    Attributes:
+        features: `[n, d]`, as the caller gave them.
+        similarity: their kernel; `block(rows, columns)` and `distances(rows, columns)` give
+            parts of it.
+        k: how many of `candidates` to pick.
+        weights: `[n]`, the quality q: at most 1, and 0 for every row that is no candidate.
+        included: the rows that are already chosen.
+        rank: the rank that the caller asked a factored kernel to have, if any.
+        seed: for any randomness that all draws share.
+    """
+
+    features: np.ndarray
+    similarity: Similarity
+    k: int
+    weights: np.ndarray
+    included: np.ndarray
+    rank: int | None = None
+    seed: int = 0
+
+    @cached_property
+    def candidates(self) -> np.ndarray:
+        """The rows that may be picked, in ascending order."""
+        return np.flatnonzero(self.weights)
+
+
+Sampler = Callable[[Request, np.random.Generator], Any]
+"""A user's own sampler: it returns `request.k` different rows of `request.candidates`."""
+
+
+class Plan(NamedTuple):
+    """A built-in sampler's work so far. `draw(rng, lists)` gives `[lists, k]` rows."""
+
+    draw: Callable[[np.random.Generator, int], np.ndarray]
+    details: dict[str, Any]
+
+
+def ordered_plan(
+    request: Request, order: Callable[[int | None], np.ndarray], details: dict[str, Any]
+) -> Plan:
+    """The plan of a deterministic sampler, whose `order(first)` may be told its first row."""
+
+    def draw(rng: np.random.Generator, lists: int) -> np.ndarray:
+        if lists == 1:
+            return order(None)[None]
+        # A shuffle in proportion to q², so that no row starts twice before all have started.
+        rows = request.candidates
+        shuffled = rows[np.argsort(rng.gumbel(2 * np.log(request.weights[rows])))[::-1]]
+        orders = np.stack([order(first) for first in shuffled[:lists]])
+        return orders[np.arange(lists) % len(orders)]
+
+    return Plan(draw, details)

@@ -1,0 +1,103 @@
+"""A draw for every training step, with weights that follow the batches each domain has left."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from domi_jax.core.errors import DomiError, check_count
+from domi_jax.core.seeds import generator
+from domi_jax.sampling import options, samplers
+from domi_jax.sampling.request import Plan, Request, Sampler
+from domi_jax.sampling.similarity import Similarity
+from domi_jax.sampling.spectrum import BULK_K
+
+
+def draw_schedule(
+    features: Any,
+    k: int,
+    batches: Any,
+    steps: int,
+    seed: int = 0,
+    *,
+    sampler: str | Sampler = "dpp",
+    kernel: str = "rbf",
+    bandwidth: str | float = "median",
+) -> np.ndarray:
+    """`[steps, k]`: the `k` different domains of each step.
+
+    A drawn domain uses up one of its `batches`. When fewer than `k` domains have any left, all
+    are refilled. `dpp` draws a set Y in proportion to det(S_Y) × the product of its batches left;
+    `random` draws domains one by one in proportion to their batches left; any other sampler gets
+    the weights q = √(batches left).
+    """
+    _, prepare = samplers.find(sampler)
+    features = options.read_features(features, kernel)
+    similarity = Similarity(features, kernel, bandwidth)
+    full = options.read_per_row("batches", batches, len(features))
+    if len(broken := np.flatnonzero(full % 1)):
+        raise DomiError(f"batches must be whole, but row {broken[0]} has {full[broken[0]]}")
+    check_count("k", k)
+    check_count("steps", steps, low=0)
+    check_count("seed", seed, low=0)
+    if k > np.count_nonzero(full):
+        raise DomiError(f"k is {k}, but only {np.count_nonzero(full)} domains have any batches")
+    rng = generator(seed, "schedule")
+    request = Request(features, similarity, k, full, np.empty(0, np.int64), seed=seed)
+
+    def plan(left: np.ndarray) -> Plan:
+        return prepare(replace(request, weights=np.sqrt(left / left.max())))
+
+    def in_proportion(left: np.ndarray) -> np.ndarray:
+        return np.argpartition(-left / rng.standard_exponential(len(left)), k - 1)[:k]
+
+    def afresh(left: np.ndarray) -> np.ndarray:
+        return plan(left).draw(rng, 1)[0]
+
+    draw: Callable[[np.ndarray], np.ndarray] = in_proportion if sampler == "random" else afresh
+    if sampler == "dpp":
+        draw = _Thinning(plan, full, k, rng).draw
+    schedule, left = np.empty((steps, k), np.int64), full.copy()
+    for step in range(steps):
+        if np.count_nonzero(left) < k:
+            left = full.copy()
+        schedule[step] = draw(left) if np.count_nonzero(left) > k else np.flatnonzero(left)
+        left[schedule[step]] -= 1
+    return schedule
+
+
+class _Thinning:
+    """Exact draws under falling weights, from a decomposition made for earlier ones.
+
+    A set drawn under the earlier weights and accepted with probability Π(now / earlier) is a
+    draw under the present ones. Only a long run of rejections calls for a new decomposition, and
+    since each trial is exact by itself, when that happens biases nothing.
+    """
+
+    def __init__(
+        self, plan: Callable[[np.ndarray], Plan], full: np.ndarray, k: int, rng: np.random.Generator
+    ):
+        self._prepare, self._rng, self._k = plan, rng, k
+        self._opening = full, plan(full)
+        self._start(*self._opening)
+
+    def draw(self, left: np.ndarray) -> np.ndarray:
+        if (left > self._earlier).any():  # refilled
+            self._start(*self._opening)
+        while True:
+            if len(self._stock) < self._patience:
+                self._stock = self._plan.draw(self._rng, self._order)
+            trials = self._stock[: self._patience]
+            odds = (left[trials] / self._earlier[trials]).prod(axis=1)
+            accepted = np.flatnonzero(self._rng.random(len(trials)) < odds)
+            if len(accepted):
+                self._stock = self._stock[accepted[0] + 1 :]
+                return trials[accepted[0]]
+            self._start(left.copy(), self._prepare(left))
+
+    def _start(self, left: np.ndarray, plan: Plan) -> None:
+        self._earlier, self._plan = left, plan
+        self._stock = np.empty((0, self._k), np.int64)
+        in_bulk = self._k <= BULK_K and plan.details["path"] == "dense"
+        self._patience, self._order = (48, 512) if in_bulk else (4, 8)
