@@ -1,0 +1,99 @@
+"""95% intervals for figures that vary by seed, for one backbone and pooled over several."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+BySeed = Mapping[int, float]
+
+_UPPER_QUANTILE = 0.975
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A mean of `count` values, and half the width of its 95% interval (None for one seed)."""
+
+    mean: float
+    margin: float | None
+    count: int
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        return None if self.margin is None else (self.mean - self.margin, self.mean + self.margin)
+
+    @property
+    def sign(self) -> int:
+        """+1 or -1 if the whole interval lies on that side of zero, else 0: unresolved."""
+        resolved = self.margin is not None and abs(self.mean) > self.margin
+        return int(np.sign(self.mean)) if resolved else 0
+
+
+def mean_estimate(values: Iterable[float]) -> Estimate:
+    """Student's t interval for the mean of one or more independent values."""
+    sample = np.fromiter(values, float)
+    count = len(sample)
+    if count == 1:
+        return Estimate(float(sample[0]), None, 1)
+    margin = stdtrit(count - 1, _UPPER_QUANTILE) * sample.std(ddof=1) / np.sqrt(count)
+    return Estimate(float(sample.mean()), float(margin), count)
+
+
+def paired_differences(arm: BySeed, baseline: BySeed) -> dict[int, float]:
+    """`arm` minus `baseline`, for the seeds that both have."""
+    return {seed: arm[seed] - baseline[seed] for seed in sorted(arm.keys() & baseline.keys())}
+
+
+def spread_differences(arm: BySeed, baseline: BySeed) -> dict[int, float]:
+    """Jackknife pseudo-values of sd(`arm`) - sd(`baseline`), to be treated like paired gains.
+
+    They are shifted so that their mean is that difference. Under four shared seeds give none.
+    """
+    seeds = sorted(arm.keys() & baseline.keys())
+    if len(seeds) < 4:
+        return {}
+    pairs = np.array([[arm[seed], baseline[seed]] for seed in seeds])
+
+    def difference(rows: np.ndarray) -> float:
+        return float(np.subtract(*rows.std(axis=0, ddof=1)))
+
+    without = np.array([difference(np.delete(pairs, row, axis=0)) for row in range(len(seeds))])
+    values = difference(pairs) - (len(seeds) - 1) * (without - without.mean())
+    return dict(zip(seeds, values.tolist(), strict=True))
+
+
+def pooled_estimate(backbones: Iterable[BySeed]) -> Estimate:
+    """The mean of the backbones' means, each weighing the same whatever its number of seeds.
+
+    The runs of one seed share their data, so the seed is the independent unit: the variance is
+    the sum over seeds of that seed's squared share of the error (cluster-robust, with the CR2
+    correction). When all backbones have the same seeds, this is exactly the t interval of the
+    per-seed means. There is no interval if some backbone has a single seed.
+    """
+    columns = list(backbones)
+    seeds = sorted({seed for column in columns for seed in column})
+    values = np.array([[column.get(seed, np.nan) for seed in seeds] for column in columns])
+    present = ~np.isnan(values)
+    counts, means = present.sum(axis=1), np.nanmean(values, axis=1)
+    if counts.min() < 2:
+        return Estimate(float(means.mean()), None, int(counts.sum()))
+
+    residuals = np.where(present, values - means[:, None], 0.0)
+    weights = 1 / (len(columns) * np.sqrt(counts * (counts - 1)))
+    error = np.linalg.norm(weights @ residuals)
+    # A backbone with few seeds may look steadier than it is, so its own variance may only
+    # lower the degrees of freedom that equal variances would give.
+    freedom = _degrees_of_freedom(present, weights**2)
+    if error > 0:
+        variances = (residuals**2).sum(axis=1) / (counts - 1)
+        freedom = min(freedom, _degrees_of_freedom(present, weights**2 * variances))
+    margin = stdtrit(freedom, _UPPER_QUANTILE) * error
+    return Estimate(float(means.mean()), float(margin), int(counts.sum()))
+
+
+def _degrees_of_freedom(present: np.ndarray, variances: np.ndarray) -> float:
+    """Satterthwaite's tr(C)² / tr(C²), where C is the covariance of the seeds' error shares."""
+    scaled = present.T * (variances / variances.max())
+    covariance = np.diag(scaled.sum(axis=1)) - (scaled / present.sum(axis=1)) @ present
+    return float(np.trace(covariance) ** 2 / np.sum(covariance**2))

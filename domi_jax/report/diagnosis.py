@@ -1,0 +1,226 @@
+"""What a selection keeps, what it loses, and whether anything in it looks broken."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from domi_jax.core.data import DomainData, Name, to_numpy
+from domi_jax.core.errors import DomiError
+from domi_jax.core.files import PathLike, read_document, write_document
+from domi_jax.core.seeds import generator
+from domi_jax.core.selection import Selection
+from domi_jax.report import geometry
+from domi_jax.report.groups import counted
+from domi_jax.report.tables import paragraph, plain
+from domi_jax.report.thumbnails import PER_DOMAIN, thumbnails
+
+FILE_NAME = "diagnosis.json"
+FORMAT_VERSION = 1
+MOST_SHOWN = 60
+
+
+@dataclass(frozen=True, repr=False)
+class Diagnosis:
+    """All that the selection's page shows. Domains are referred to by their place in `names`.
+
+    Attributes:
+        names, rows, kept_rows: per domain, its name, its size and the rows that were kept.
+        places: per domain, its two coordinates on the map, in [-1, 1].
+        variance_shown: the share of the features' variance that the map shows.
+        stand_ins, distances: per domain, the nearest chosen domain and how far that is.
+        chosen: the chosen domains.
+        outliers: those of them that lie far from all the rest, the farthest first.
+        thumbnails: (domain, base64 JPEG) for the first of `chosen`, outliers first.
+        coverage: the mean and 95th percentile of the distance to the nearest chosen domain.
+        random_coverage: the same, for each of many random choices of as many domains.
+        class_names, class_rows, kept_class_rows: per class; empty without labels.
+    """
+
+    names: list[Name]
+    rows: list[int]
+    kept_rows: list[int]
+    places: list[list[float]]
+    variance_shown: float
+    stand_ins: list[int]
+    distances: list[float]
+    chosen: list[int]
+    outliers: list[int]
+    thumbnails: list[list[Any]]
+    coverage: list[float]
+    random_coverage: list[list[float]]
+    class_names: list[Name]
+    class_rows: list[int]
+    kept_class_rows: list[int]
+    settings: dict[str, Any]
+    details: dict[str, Any]
+
+    def __repr__(self) -> str:
+        return f"Diagnosis({len(self.chosen)} of {len(self.names)} domains)"
+
+    @property
+    def lost_classes(self) -> list[Name]:
+        kept = zip(self.class_names, self.kept_class_rows, strict=True)
+        return [name for name, rows in kept if rows == 0]
+
+    @property
+    def random_rows(self) -> int:
+        """The rows that as many random domains hold, on average."""
+        return round(sum(self.rows) * len(self.chosen) / len(self.names))
+
+    @property
+    def random_choices_beaten(self) -> list[int]:
+        """For each of the two `coverage` figures, the random choices that leave it larger."""
+        return (np.array(self.random_coverage) > self.coverage).sum(axis=0).tolist()
+
+    def warnings(self) -> list[str]:
+        """What to look at before training on the selection, one line each."""
+        found = []
+        if lost := self.lost_classes:
+            found.append(
+                f"The selection has no row of {len(lost):,} of the {len(self.class_names):,} "
+                f"classes: {_listed(lost)}. A model trained on it cannot learn those; choose more "
+                "domains, or include one that has them."
+            )
+        if self.outliers:
+            one = len(self.outliers) == 1
+            names = [
+                f"{plain(self.names[domain])} ({counted(self.rows[domain], 'row')})"
+                for domain in self.outliers
+            ]
+            found.append(
+                f"{counted(len(names), 'chosen domain')} {'lies' if one else 'lie'} far from the "
+                f"rest and may be broken: {_listed(names)}. Look at the data; if it is faulty, "
+                "exclude it or use the coverage sampler."
+            )
+        return found
+
+    def summary(self) -> str:
+        """A few lines for the terminal, without the warnings."""
+        kept, total = sum(self.kept_rows), sum(self.rows)
+        lines = [
+            f"Chose {len(self.chosen):,} of {counted(len(self.names), 'domain')}: "
+            f"{_listed([self.names[domain] for domain in self.chosen], 20)}.",
+            f"Kept {kept:,} of {counted(total, 'row')} ({kept / total:.1%}); as many random "
+            f"domains hold {self.random_rows:,} on average.",
+        ]
+        if self.class_names:
+            classes = len(self.class_names)
+            lines.append(
+                f"Kept {classes - len(self.lost_classes):,} of {counted(classes, 'class')}."
+            )
+        if len(self.chosen) < len(self.names):
+            lines.append(
+                f"Covers the domains better than {self.random_choices_beaten[0]} of "
+                f"{len(self.random_coverage)} random choices, by the mean distance to the nearest "
+                "chosen domain."
+            )
+        return "\n".join(paragraph(line, "  ") for line in lines)
+
+    def save(self, path: PathLike) -> None:
+        body = {field.name: getattr(self, field.name) for field in fields(self)}
+        write_document(path, "diagnosis", FORMAT_VERSION, body)
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Diagnosis":
+        body = read_document(path, "diagnosis", FORMAT_VERSION)
+        try:
+            diagnosis = cls(**body)
+            diagnosis._check()
+        except (TypeError, ValueError) as error:
+            raise DomiError(f"{path} is a damaged diagnosis: {error}; select again") from error
+        return diagnosis
+
+    def _check(self) -> None:
+        count, classes = len(self.names), len(self.class_names)
+        shapes = {
+            **dict.fromkeys(["rows", "kept_rows", "stand_ins", "distances"], (count,)),
+            **dict.fromkeys(["class_rows", "kept_class_rows"], (classes,)),
+            "places": (count, 2),
+            "coverage": (2,),
+            "random_coverage": (len(self.random_coverage), 2),
+        }
+        for name, shape in shapes.items():
+            if np.array(getattr(self, name), float).shape != shape:
+                raise ValueError(f"its {name} has the wrong length")
+        chosen = set(self.chosen)
+        if not {*self.stand_ins, *self.outliers} <= chosen <= set(range(count)) or not chosen:
+            raise ValueError("it refers to domains that it does not hold")
+
+
+def diagnose(data: DomainData, selection: Selection, features: Any, seed: int = 0) -> Diagnosis:
+    """Judge `selection` by `features`, `[domains, d]` in the order of `data.domain_names`.
+
+    Distances are Euclidean. Of the examples, only the few that become thumbnails are read.
+    """
+    count = len(data.domain_names)
+    chosen, kept = _chosen_domains(data, selection), selection.indices
+    rng = generator(seed, "diagnosis")
+    space = geometry.Space.of(_checked_features(features, data), rng)
+    stand_ins, distances = space.nearest(np.arange(count), chosen)
+    stand_ins[chosen] = chosen  # even one that has a chosen twin
+    places, variance_shown = geometry.flat_map(space)
+    coverage = _rounded(geometry.coverage(space, chosen, rng))
+    isolation = geometry.isolation(space, chosen)
+    outliers = chosen[np.argsort(-isolation, kind="stable")[: np.sum(isolation > 1)]].tolist()
+
+    strips = []
+    if data.x.ndim == 4:
+        shown = list(dict.fromkeys([*outliers, *chosen.tolist()]))[:MOST_SHOWN]
+        owners = data.domain_ids[kept]
+        rows = [np.sort(rng.permutation(kept[owners == domain])[:PER_DOMAIN]) for domain in shown]
+        strips = [list(pair) for pair in zip(shown, thumbnails(data, rows), strict=True)]
+    classes = len(data.class_names)
+    return Diagnosis(
+        names=list(data.domain_names),
+        rows=data.domain_sizes.tolist(),
+        kept_rows=np.bincount(data.domain_ids[kept], minlength=count).tolist(),
+        places=places.round(4).tolist(),
+        variance_shown=round(float(variance_shown), 4),
+        stand_ins=stand_ins.tolist(),
+        distances=_rounded(distances),
+        chosen=chosen.tolist(),
+        outliers=outliers,
+        thumbnails=strips,
+        coverage=coverage[0],
+        random_coverage=coverage[1:],
+        class_names=list(data.class_names),
+        class_rows=np.bincount(data.class_ids)[:classes].tolist(),
+        kept_class_rows=np.bincount(data.class_ids[kept], minlength=classes)[:classes].tolist(),
+        settings=selection.settings,
+        details=selection.details,
+    )
+
+
+def _chosen_domains(data: DomainData, selection: Selection) -> np.ndarray:
+    # `Selection.check` would open every kept image; the rows' domains tell enough here.
+    kept = selection.indices
+    chosen = np.unique(data.domain_ids[kept[kept < len(data)]])
+    if kept[-1] >= len(data) or [data.domain_names[d] for d in chosen] != selection.domains:
+        raise DomiError("the selection was made on different data: its rows and domains disagree")
+    return chosen
+
+
+def _checked_features(features: Any, data: DomainData) -> np.ndarray:
+    array, count = to_numpy(features), len(data.domain_names)
+    if array.dtype.kind not in "biuf" or array.ndim != 2 or len(array) != count or not array.size:
+        raise DomiError(
+            f"features must be numbers of shape [{count}, d], one row per domain, not "
+            f"{array.dtype} of shape {array.shape}"
+        )
+    finite = np.isfinite(array).all(axis=1)
+    if not finite.all():
+        name = data.domain_names[np.argmin(finite)]
+        raise DomiError(f"the features of domain {name!r} are NaN or infinite; all must be finite")
+    return array
+
+
+def _rounded(values: np.ndarray) -> list[Any]:
+    """Six significant digits, which keeps the file small at any scale of the features."""
+    return np.char.mod("%.6g", values).astype(float).tolist()
+
+
+def _listed(names: Sequence[Any], most: int = 10) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(plain(str(name)) for name in names[:most]) + more

@@ -1,0 +1,77 @@
+"""One look for every plot, drawn without pyplot and its global state."""
+
+import base64
+import io
+import textwrap
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from domi_jax.report.tables import plain
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+GREY, BLUE, ORANGE, GREEN, RED = "#7a7f87", "#0072b2", "#e69f00", "#009e73", "#d55e00"
+INK = "#20242a"
+
+_STYLE = {
+    "text.parse_math": False,  # a name with dollar signs is no formula
+    "font.size": 10,
+    "axes.titlesize": 11,
+    "axes.titlelocation": "left",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": GREY,
+    "axes.axisbelow": True,
+    "grid.color": "#e6e8eb",
+    "legend.frameon": False,
+}
+
+
+@dataclass(frozen=True)
+class Plot:
+    png: bytes
+    caption: str
+
+    @property
+    def uri(self) -> str:
+        return f"data:image/png;base64,{base64.b64encode(self.png).decode()}"
+
+
+def draw(paint: Callable[["Figure"], None], size: tuple[float, float], dpi: int = 110) -> bytes:
+    """The PNG of a figure of `size` inches, the same whatever the user's matplotlib settings."""
+    from matplotlib import style
+    from matplotlib.figure import Figure
+
+    with style.context(["default", _STYLE]), warnings.catch_warnings():
+        # Such a name shows as boxes in a plot, and stands in full in the tables beside it.
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure = Figure(figsize=size, dpi=dpi)
+        paint(figure)
+        buffer = io.BytesIO()
+        figure.savefig(buffer, format="png", metadata={"Software": None})
+    return buffer.getvalue()
+
+
+def margins(
+    figure: "Figure", left: float = 0.7, right: float = 0.2, top: float = 0.4, bottom: float = 0.55
+) -> dict[str, float]:
+    """A `gridspec_kw` from margins in inches. Automatic layout would double the drawing time."""
+    width, height = figure.get_size_inches()
+    return {
+        "left": left / width,
+        "right": 1 - right / width,
+        "top": 1 - top / height,
+        "bottom": bottom / height,
+    }
+
+
+def label(name: object, width: int = 24) -> str:
+    text = plain(name)
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def wrapped(text: str, width: int) -> str:
+    return textwrap.fill(plain(text), width, max_lines=2, placeholder="…")

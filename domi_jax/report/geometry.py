@@ -1,0 +1,119 @@
+"""Distances between domains, in memory that grows with their number and not with its square."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+_BLOCK = 2_000_000  # distances held at once
+_SAMPLE = 1_500
+_COVERAGE_WORK = 2e10  # multiply-adds, over all random draws
+_MAINSTREAM_SHARE = 0.2
+_FEWEST_FOR_OUTLIERS = 8
+
+
+@dataclass(frozen=True)
+class Space:
+    """Domain features, read in float64 blocks about a centre that outliers cannot drag."""
+
+    features: np.ndarray
+    sample: np.ndarray
+    centre: np.ndarray
+
+    @classmethod
+    def of(cls, features: np.ndarray, rng: np.random.Generator) -> "Space":
+        sample = np.sort(rng.choice(len(features), min(len(features), _SAMPLE), replace=False))
+        return cls(features, sample, np.median(features[sample].astype(float), axis=0))
+
+    def points(self, rows: np.ndarray) -> np.ndarray:
+        return self.features[rows] - self.centre
+
+    def blocks(self, rows: np.ndarray, partners: int) -> list[np.ndarray]:
+        size = max(1, _BLOCK // max(partners, self.features.shape[1]))
+        return [rows[start : start + size] for start in range(0, len(rows), size)]
+
+    def nearest(self, rows: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each of `rows`, the nearest of `targets` and its distance."""
+        anchors = self.points(targets)
+        half_norms = 0.5 * np.sum(anchors**2, axis=1)
+        places, distances = [], []
+        for block in self.blocks(rows, len(targets)):
+            points = self.points(block)
+            places.append(np.argmin(half_norms - points @ anchors.T, axis=1))
+            distances.append(np.linalg.norm(points - anchors[places[-1]], axis=1))
+        return targets[np.concatenate(places)], np.concatenate(distances)
+
+
+def flat_map(space: Space) -> tuple[np.ndarray, float]:
+    """Every domain on the first two principal axes, and the share of variance that they show."""
+    from scipy.linalg import eigh
+
+    sample = space.points(space.sample)
+    mean = sample.mean(axis=0)
+    sample -= mean
+    wide = sample.shape[1] > len(sample)
+    gram = sample @ sample.T if wide else sample.T @ sample
+    variances, axes = eigh(gram, subset_by_index=(max(len(gram) - 2, 0), len(gram) - 1))
+    axes = (sample.T @ axes / np.sqrt(np.maximum(variances, 1e-300)) if wide else axes)[:, ::-1]
+    # An axis without variance is noise, and the sign of any axis is arbitrary.
+    axes = axes * (variances[::-1] > 1e-12 * variances.max())
+    axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])])
+    places = np.zeros((len(space.features), 2))
+    for block in space.blocks(np.arange(len(places)), 2):
+        places[block, : axes.shape[1]] = (space.points(block) - mean) @ axes
+    total = np.trace(gram)
+    return places / (np.abs(places).max() or 1), min(variances.sum() / total, 1) if total else 1.0
+
+
+def coverage(space: Space, chosen: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """[1 + draws, 2]: the mean and 95th percentile of the distance to the nearest chosen domain.
+
+    The first row is for `chosen`, and the others for random choices of as many domains.
+    """
+    count, width = space.features.shape
+    draws = np.clip(
+        _COVERAGE_WORK // (len(space.sample) * (len(chosen) + 30) * (width + 30)), 20, 200
+    )
+    choices = [chosen] + [rng.choice(count, len(chosen), replace=False) for _ in range(int(draws))]
+    distances = np.array([space.nearest(space.sample, choice)[1] for choice in choices])
+    return np.stack([distances.mean(axis=1), np.percentile(distances, 95, axis=1)], axis=1)
+
+
+def isolation(space: Space, rows: np.ndarray) -> np.ndarray:
+    """The gap between each of `rows` and the mainstream of domains; above 1 is an outlier.
+
+    A domain's gap is the longest hop that it needs, hopping from domain to domain, to reach a
+    fifth of them. Alike broken cameras cannot vouch for each other, since all must cross the
+    same gap, while the end of a smooth range gets there by short hops. The unit is the larger of
+    twice the median gap and 1.5 times the median distance from the centre.
+    """
+    if len(space.features) < _FEWEST_FOR_OUTLIERS:
+        return np.zeros(len(rows))
+    sample = space.points(space.sample)
+    gaps = _gaps(_distances(sample, sample))
+    radius = np.median(np.linalg.norm(sample, axis=1))
+    if radius == 0:  # most domains are identical, which leaves no scale to judge by
+        return np.zeros(len(rows))
+    reached = [
+        np.maximum(_distances(space.points(block), sample), gaps).min(axis=1)
+        for block in space.blocks(rows, len(sample))
+    ]
+    return np.concatenate(reached) / max(2 * np.median(gaps), 1.5 * radius)
+
+
+def _distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    squares = np.sum(first**2, axis=1)[:, None] + np.sum(second**2, axis=1) - 2 * first @ second.T
+    return np.sqrt(np.maximum(squares, 0))
+
+
+def _gaps(distances: np.ndarray) -> np.ndarray:
+    """The single-linkage height at which each point's cluster first holds the mainstream share."""
+    from scipy.cluster.hierarchy import linkage
+    from scipy.spatial.distance import squareform
+
+    count = len(distances)
+    merges = linkage(squareform(distances, checks=False), "single")
+    enough = max(3, _MAINSTREAM_SHARE * count)
+    gaps = np.zeros(2 * count - 1)
+    for node, (left, right, height, size) in reversed(list(enumerate(merges, start=count))):
+        gaps[[int(left), int(right)]] = height if size >= enough else gaps[node]
+    return gaps[:count]

@@ -1,0 +1,144 @@
+"""The report of a folder of runs: terminal text, Markdown, LaTeX, CSV, a picture and a page."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from domi_jax.core.errors import DomiError
+from domi_jax.core.files import PathLike, csv_text, write_atomically
+from domi_jax.core.records import RunRecord, load_records
+from domi_jax.report.box_plots import headline_picture
+from domi_jax.report.diagnosis import FILE_NAME as DIAGNOSIS_FILE
+from domi_jax.report.findings import Finding, findings
+from domi_jax.report.group_tables import group_tables
+from domi_jax.report.groups import Group, group_runs
+from domi_jax.report.pages import render
+from domi_jax.report.single_run import run_section
+from domi_jax.report.study_plots import group_plots, history_plot, kernel_plot
+from domi_jax.report.tables import (
+    Section,
+    Table,
+    latex_text,
+    load_tables,
+    markdown_text,
+    terminal_text,
+)
+from domi_jax.report.verdicts import verdict_sentences
+
+_GROUP_COLUMNS = ("experiment", "dataset", "source", "model", "protocol", "metric")
+_CSV_COLUMNS = (
+    *_GROUP_COLUMNS,
+    *("quantity", "backbone", "arm", "baseline", "value", "low", "high", "count", "verdict"),
+    *("paper", "row", "column"),
+)
+
+
+def study_text(records: Iterable[RunRecord], tables: Iterable[Table] = ()) -> str:
+    """The tables of `records` and then `tables`, as plain text of at most 80 columns."""
+    groups, single_runs = _split(records)
+    sections = [_section(group, findings(group), brief=True) for group in groups]
+    sections += [*map(run_section, single_runs), *_other_sections(tables)]
+    return terminal_text(sections) or "There are no runs to report."
+
+
+def write_study_report(folder: PathLike) -> list[Path]:
+    """Write the report of every record, table and kernel under `folder` into it."""
+    records, tables = load_records(folder), load_tables(folder)
+    if not records and not tables:
+        raise DomiError(f"{folder} holds no run records (runs/*.json) or tables (tables/*.json)")
+    return write_study_files(Path(folder), records, tables)
+
+
+def write_study_files(
+    folder: Path, records: Sequence[RunRecord], tables: Sequence[Table]
+) -> list[Path]:
+    groups, single_runs = _split(records)
+    parts: list[dict[str, Any]] = []
+    lines: list[dict[str, Any]] = []
+    for group in groups:
+        found = findings(group)
+        words = verdict_sentences(group) if group.first.experiment == "compare" else []
+        parts.append(
+            {"section": _section(group, found), "plots": group_plots(group), "words": words}
+        )
+        lines += _group_lines(group, found)
+    for record in single_runs:
+        section = run_section(record)
+        parts.append({"section": section, "plots": [history_plot(record)], "words": []})
+        lines += _table_lines(section.tables, _shared(record) | _run(record.backbone, record.arm))
+    parts += [{"section": s, "plots": [], "words": []} for s in _other_sections(tables)]
+    lines += _table_lines(tables, {})
+    kernels = [kernel_plot(path) for path in sorted(folder.glob("**/kernels/[!.]*.json"))]
+
+    sections = [part["section"] for part in parts]
+    contents: dict[str, str | bytes] = {
+        "table.md": markdown_text(sections),
+        "table.tex": latex_text(sections),
+        "table.csv": csv_text(_CSV_COLUMNS, ([r.get(c) for c in _CSV_COLUMNS] for r in lines)),
+    }
+    if groups or single_runs:
+        contents["accuracy.png"] = headline_picture(groups) if groups else parts[0]["plots"][0].png
+    # A selection's page in the same folder keeps its name.
+    page = "runs.html" if (folder / DIAGNOSIS_FILE).exists() else "report.html"
+    contents[page] = render("study.html", parts=parts, kernels=kernels)
+    for name, content in contents.items():
+        write_atomically(folder / name, content)
+    return [folder / name for name in contents]
+
+
+def _split(records: Iterable[RunRecord]) -> tuple[list[Group], list[RunRecord]]:
+    records = list(records)
+    groups = group_runs(record for record in records if record.experiment != "train")
+    return groups, [record for record in records if record.experiment == "train"]
+
+
+def _section(group: Group, found: Sequence[Finding], *, brief: bool = False) -> Section:
+    return Section(group.title, group.about, group_tables(group, found, brief=brief))
+
+
+def _other_sections(tables: Iterable[Table]) -> list[Section]:
+    listed = list(tables)
+    return [Section("Small studies", "", listed)] if listed else []
+
+
+def _shared(record: RunRecord) -> dict[str, Any]:
+    return {column: getattr(record, column) for column in _GROUP_COLUMNS}
+
+
+def _run(backbone: str, arm: str) -> dict[str, Any]:
+    return {"backbone": backbone, "arm": arm}
+
+
+def _group_lines(group: Group, found: Sequence[Finding]) -> Iterator[dict[str, Any]]:
+    shared = _shared(group.first)
+    for finding in found:
+        low, high = finding.estimate.interval or (None, None)
+        figures = {"value": finding.estimate.mean, "low": low, "high": high}
+        figures["paper"] = finding.published
+        yield {
+            **shared,
+            **_run("pooled" if finding.is_pooled else finding.backbones[0], finding.arm),
+            **{key: round(value, 4) for key, value in figures.items() if value is not None},
+            "quantity": finding.quantity,
+            "baseline": finding.baseline,
+            "count": finding.estimate.count,
+            "verdict": finding.verdict,
+        }
+    for backbone in group.backbones:
+        for arm in group.arms:
+            runs = group.runs(backbone, arm)
+            if diverged := sum(run.failure is not None for run in runs):
+                counts = {"quantity": "diverged", "value": diverged, "count": len(runs)}
+                yield shared | _run(backbone, arm) | counts
+
+
+def _table_lines(tables: Iterable[Table], shared: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    for table in tables:
+        for name, *cells in table.rows:
+            for column, cell in zip(table.header[1:], cells, strict=True):
+                yield shared | {
+                    "quantity": table.title,
+                    "row": name,
+                    "column": column,
+                    "value": cell,
+                }

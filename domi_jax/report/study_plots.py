@@ -1,0 +1,168 @@
+"""Learning curves, the δ sweep, the chosen angles and the kernel."""
+
+from collections import defaultdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from domi_jax.core.errors import DomiError
+from domi_jax.core.files import read_document
+from domi_jax.core.records import RunRecord
+from domi_jax.core.statistics import Estimate, mean_estimate
+from domi_jax.report.box_plots import arm_colours, box_plot
+from domi_jax.report.drawing import BLUE, GREY, ORANGE, Plot, draw, label, margins
+from domi_jax.report.group_tables import chosen_angles
+from domi_jax.report.groups import METRICS, Group, backbone_name
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+KERNEL_VERSION = 1
+
+
+def group_plots(group: Group) -> list[Plot]:
+    plots = [box_plot(group), _fish_curves(group), _delta_sweep(group), _angles(group)]
+    return [plot for plot in plots if plot is not None]
+
+
+def _curve(record: RunRecord, key: str) -> np.ndarray:
+    """[evaluations, 2]: the step and the value of `key`."""
+    points = [(row["step"], row[key]) for row in record.history if row.get(key) is not None]
+    return np.array(points, float).reshape(-1, 2)
+
+
+def _fish_curves(group: Group) -> Plot | None:
+    curves = {}
+    for arm in group.arms:
+        finished = [run for run in group.runs("fish", arm) if run.failure is None]
+        runs = [c for run in finished if len(c := _curve(run, f"test_{run.metric}"))]
+        if runs:
+            shortest = min(map(len, runs))
+            curves[arm] = np.stack([run[:shortest] for run in runs]) * [1, 100]
+    if not curves:
+        return None
+
+    def paint(figure: "Figure") -> None:
+        axes = figure.subplots(gridspec_kw=margins(figure, right=2.0))
+        lines, colours = [], arm_colours(group)
+        for arm, runs in curves.items():
+            steps, mean = runs.mean(axis=0).T
+            lines += axes.plot(steps, mean, ".-", color=colours[arm], markersize=4)
+            low, high = runs[..., 1].min(axis=0), runs[..., 1].max(axis=0)
+            axes.fill_between(steps, low, high, color=colours[arm], alpha=0.1, linewidth=0)
+        axes.set(title="FISH", xlabel="iteration", ylabel=f"test {label(group.metric)} (%)")
+        axes.grid(axis="y")
+        axes.legend(lines, list(map(label, curves)), loc="upper left", bbox_to_anchor=(1, 1))
+
+    caption = "FISH during training: the mean over seeds, shaded from the lowest to the highest."
+    return Plot(draw(paint, (10, 3.4)), caption)
+
+
+def delta_series(group: Group) -> dict[str, dict[float, Estimate]]:
+    """The test score by δ, for each backbone and each family of arms named like `level2@0.25`."""
+    series: dict[str, dict[float, Estimate]] = defaultdict(dict)
+    families = dict.fromkeys(arm.partition("@")[0] for arm in group.arms if "@" in arm)
+    for backbone in group.backbones:
+        for family in families:
+            for arm in group.arms:
+                member = arm.partition("@")[0] in (family, "level1") and "+" not in arm
+                if not member or not (scores := group.scores(backbone, arm)):
+                    continue
+                share = group.runs(backbone, arm)[0].selection.get("batch_share")
+                if (share := 1.0 if arm == "level1" else share) is not None:
+                    name = f"{backbone_name(backbone)}, {family}"
+                    series[name][share] = mean_estimate(scores.values())
+    return {name: dict(sorted(points.items())) for name, points in series.items()}
+
+
+def _delta_sweep(group: Group) -> Plot | None:
+    series = {name: points for name, points in delta_series(group).items() if len(points) > 1}
+    if not series:
+        return None
+
+    def paint(figure: "Figure") -> None:
+        axes = figure.subplots(gridspec_kw=margins(figure, right=2.4))
+        bars = [
+            axes.errorbar(
+                list(points),
+                [estimate.mean for estimate in points.values()],
+                [estimate.margin or 0 for estimate in points.values()],
+                marker="o",
+                capsize=3,
+            )
+            for points in series.values()
+        ]
+        axes.set(title="The δ sweep", xlabel="δ, the share of batches kept (1 is level 1)")
+        axes.set(ylabel=f"test {label(group.metric)} (%)", xlim=(0, 1.05))
+        axes.grid(axis="y")
+        axes.legend(bars, list(map(label, series)), loc="upper left", bbox_to_anchor=(1, 1))
+
+    caption = "Means with 95% intervals over seeds. The paired gains in the table are sharper."
+    return Plot(draw(paint, (10, 3.4)), caption)
+
+
+def _angles(group: Group) -> Plot | None:
+    found = ((backbone, chosen_angles(group, backbone)) for backbone in group.backbones)
+    backbone, chosen = next((item for item in found if item[1]), ("", {}))
+    if not chosen:
+        return None
+
+    def paint(figure: "Figure") -> None:
+        axes = figure.subplots(gridspec_kw=margins(figure, left=1.6))
+        names, colours = [], arm_colours(group)
+        for row, (arm, by_seed) in enumerate(chosen.items()):
+            lists = list(by_seed.values())
+            heights = row + np.linspace(-0.42, 0.42, len(lists) + 2)[1:-1]
+            firsts, lasts = np.transpose([(angles[0], angles[-1]) for angles in lists])
+            axes.hlines(heights, firsts, lasts, color=colours[arm], alpha=0.3, linewidth=0.8)
+            levels = np.repeat(heights, list(map(len, lists)))
+            axes.scatter(np.concatenate(lists), levels, s=12, color=colours[arm], linewidths=0)
+            names.append(f"{label(arm, 18)}\nmean span {np.mean(lasts - firsts):.0f}°")
+        axes.set_yticks(range(len(names)), names)
+        axes.set(title="The chosen angles", xlabel="degrees", ylim=(len(names) - 0.5, -0.5))
+        axes.grid(axis="x")
+
+    caption = f"The angles that each arm chose for {backbone_name(backbone)}. A line is a seed."
+    return Plot(draw(paint, (10, 1 + 0.9 * len(chosen))), caption)
+
+
+def history_plot(record: RunRecord) -> Plot:
+    metric = METRICS.get(record.metric, record.metric)
+    scores = {split: _curve(record, f"{split}_{record.metric}") for split in ("validation", "test")}
+    scores = {split: curve for split, curve in scores.items() if len(curve)}
+
+    def paint(figure: "Figure") -> None:
+        grid = {**margins(figure), "wspace": 0.2}
+        panels = figure.subplots(1, 1 + bool(scores), squeeze=False, gridspec_kw=grid)[0]
+        losses = [row.get("loss") for row in record.history]
+        panels[0].plot(np.arange(1, len(losses) + 1), np.array(losses, float), ".-", color=GREY)
+        panels[0].set(title="Training loss", xlabel="epochs done")
+        for (split, curve), colour in zip(scores.items(), (BLUE, ORANGE), strict=False):
+            panels[1].plot(curve[:, 0], 100 * curve[:, 1], ".-", color=colour, label=split)
+            panels[1].set(title=f"{label(metric)} (%)", xlabel="step")
+            panels[1].legend()
+
+    return Plot(draw(paint, (10, 3.4)), "The run during training.")
+
+
+def kernel_plot(path: Path) -> Plot:
+    body = read_document(path, "kernel", KERNEL_VERSION)
+    try:
+        names, matrix = list(body["domains"]), np.array(body["matrix"], float)
+        caption = f"The level-1 kernel of {body['dataset']}, seed {body['seed']}"
+        if matrix.shape != (len(names), len(names)):
+            raise ValueError("its matrix must have one row and one column per domain")
+    except (KeyError, TypeError, ValueError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise DomiError(f"{path} is a damaged kernel file: {cause}") from error
+
+    def paint(figure: "Figure") -> None:
+        axes = figure.subplots(gridspec_kw=margins(figure, right=0.5, top=0.2))
+        figure.colorbar(axes.imshow(matrix), ax=axes, label="similarity")
+        ticks = np.unique(np.linspace(0, len(names) - 1, 7).round().astype(int))
+        axes.set_xticks(ticks, [label(names[tick], 6) for tick in ticks])
+        axes.set_yticks(ticks, [label(names[tick], 6) for tick in ticks])
+        axes.set_xlabel("domain")
+
+    return Plot(draw(paint, (4.9, 3.9)), f"{caption}: how alike each pair of domains looks.")

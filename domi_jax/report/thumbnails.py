@@ -1,0 +1,42 @@
+"""Small strips of a domain's images."""
+
+import base64
+import io
+from collections.abc import Sequence
+
+import numpy as np
+
+from domi_jax.core.data import DomainData
+
+PER_DOMAIN = 5
+_SIDE = 64
+
+
+def thumbnails(data: DomainData, row_lists: Sequence[np.ndarray]) -> list[str]:
+    """For each list of rows, its images side by side as a base64 JPEG. Only those are read."""
+    blocks = [np.stack([_shrunk(image) for image in data.x[rows]]) for rows in row_lists]
+    low, high = 0.0, 255.0
+    if data.x.dtype != np.uint8:
+        # One scale for all, or a camera that is nearly black would be stretched to look normal;
+        # medians, or one with wild values would turn the others black.
+        low = min(0.0, float(np.median([block.min() for block in blocks])))
+        high = max(1.0, float(np.median([block.max() for block in blocks])))
+    return [_jpeg(np.hstack(list((block - low) / (high - low)))) for block in blocks]
+
+
+def _shrunk(image: np.ndarray) -> np.ndarray:
+    """[side, side, 3] float32. Channels that are not colours show as the first one in grey."""
+    from PIL import Image
+
+    channels = [0, 1, 2] if image.shape[-1] in (3, 4) else [0, 0, 0]
+    planes = (Image.fromarray(image[..., channel].astype(np.float32)) for channel in channels)
+    return np.dstack([plane.resize((_SIDE, _SIDE), Image.Resampling.BOX) for plane in planes])
+
+
+def _jpeg(strip: np.ndarray) -> str:
+    from PIL import Image
+
+    buffer = io.BytesIO()
+    pixels = (255 * strip.clip(0, 1)).round().astype(np.uint8)
+    Image.fromarray(pixels).save(buffer, "JPEG", quality=85)
+    return base64.b64encode(buffer.getvalue()).decode()
