@@ -6,7 +6,8 @@ checksums do not, and they share one cache with those builders.
 
 import os
 import sys
-from contextlib import redirect_stdout
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ def download(name: str) -> dict[str, Path]:
     import tensorflow_datasets as tfds
 
     published = published_files(name)
-    root = Path(os.environ.get("TFDS_DATA_DIR", "~/tensorflow_datasets")).expanduser()
+    root = tfds_folder()
     try:
         manager = tfds.download.DownloadManager(
             download_dir=root / "downloads",
@@ -26,7 +27,7 @@ def download(name: str) -> dict[str, Path]:
             dataset_name=name,
             force_checksums_validation=True,
         )
-        with redirect_stdout(sys.stderr):
+        with brief_downloads():
             paths = manager.download({info.filename: url for url, info in published.items()})
     except Exception as error:  # requests, urllib3 and tfds have no base class in common
         wrong_sum = "checksum" in type(error).__name__.lower()
@@ -44,3 +45,20 @@ def published_files(name: str) -> dict[str, Any]:
     from tensorflow_datasets.core.download import checksums
 
     return checksums.load_url_infos(tfds.core.tfds_path(f"url_checksums/{name}.txt"))
+
+
+def tfds_folder() -> Path:
+    return Path(os.environ.get("TFDS_DATA_DIR", "~/tensorflow_datasets")).expanduser()
+
+
+@contextmanager
+def brief_downloads() -> Iterator[None]:
+    """Keep tensorflow-datasets off standard output, and have it give up within seconds offline."""
+    from tensorflow_datasets.core.download import downloader
+
+    retries, downloader.MAX_RETRIES = downloader.MAX_RETRIES, 2
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        downloader.MAX_RETRIES = retries

@@ -1,0 +1,76 @@
+"""DrugOOD's JSON: {"split": {NAME: [{"smiles", "cls_label", "domain_id", ...}, ...]}}."""
+
+import json
+import re
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from domi_jax.core.errors import DomiError
+from domi_jax.core.progress import notices
+from domi_jax.data.bad_rows import BadRows, one_line, quoted
+from domi_jax.data.delimited import read_text
+from domi_jax.data.loaded import LoadedData, Request, Source
+from domi_jax.data.options import LoadOptions
+from domi_jax.data.table import Table, as_integers, as_text, missing_column
+from domi_jax.data.tabular import NAME_OPTIONS, NamedRows
+
+MAX_JSON_DEPTH = 32
+_ALL_BUT_BRACKETS = re.compile(r'(?:"(?:[^"\\]++|\\.)*+"?|[^"\[\]{}]++)++')
+
+
+def open_drugood(path: Path, options: LoadOptions) -> Source:
+    options.allow_only((*NAME_OPTIONS, "smiles_column"), "DrugOOD's JSON")
+    document = _parse(path)
+    splits = document.get("split") if isinstance(document, dict) else None
+    if not isinstance(splits, dict) or not all(isinstance(rows, list) for rows in splits.values()):
+        raise DomiError(
+            f"{path} is not DrugOOD's JSON, in which 'split' maps names such as 'train' to lists "
+            "of records; save other data as CSV or Parquet"
+        )
+    readers = {name: partial(_read, path, name, rows) for name, rows in splits.items() if rows}
+    return Source("DrugOOD JSON", readers)
+
+
+def _parse(path: Path) -> Any:
+    text = read_text(path)
+    brackets = np.frombuffer(_ALL_BUT_BRACKETS.sub("", text).encode(), np.uint8)
+    steps = np.where(np.isin(brackets, list(b"[{")), np.int8(1), np.int8(-1))
+    if steps.cumsum(dtype=np.int32).max(initial=0) > MAX_JSON_DEPTH:
+        raise DomiError(f"{path} is nested deeper than the {MAX_JSON_DEPTH} levels allowed")
+    try:
+        return json.loads(text)
+    except ValueError as error:
+        raise DomiError(f"{path} is not valid JSON: {one_line(error)}") from error
+
+
+def _read(path: Path, split: str, entries: list[Any], request: Request) -> LoadedData:
+    place = f"{path} (split {quoted(split)})"
+    records = [entry if isinstance(entry, dict) else {} for entry in entries]
+    present = dict.fromkeys(key for record in records for key in record)
+    bad = BadRows(place, "record", np.arange(1, len(records) + 1))
+
+    def cells(key: str, option: str) -> list[str]:
+        if key not in present:
+            raise missing_column(place, key, option, present)
+        values = [record.get(key) for record in records]
+        for row in (row for row, value in enumerate(values) if isinstance(value, list | dict)):
+            bad.add(row, f"{quoted(key)} is not a single value")
+        return [as_text(value) for value in values]
+
+    domain = request.options.domain_column or "domain_id"
+    label = request.options.label_column or "cls_label"
+    smiles = request.options.smiles_column or "smiles"
+    columns = {
+        domain: as_integers(cells(domain, "--domain-column")),
+        label: as_integers(cells(label, "--label-column")),
+        smiles: cells(smiles, "--smiles-column"),
+    }
+    if "protein" in present and "protein" not in columns:
+        notices.warning("%s: the inputs are the molecules alone, without 'protein'", place)
+    options = replace(request.options, domain_column=domain, label_column=label)
+    rows = NamedRows(Table(columns, bad, path.parent), replace(request, options=options))
+    return rows.with_molecules(smiles)

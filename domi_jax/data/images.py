@@ -1,0 +1,135 @@
+"""Many encoded images as lazy rows: all checked up front, and decoded in threads when read."""
+
+import hashlib
+import json
+import os
+import stat
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import BinaryIO, TypeVar
+
+import numpy as np
+
+from domi_jax.core.data import LazyRows
+from domi_jax.core.errors import DomiError
+from domi_jax.core.progress import notices
+from domi_jax.data import decoding
+from domi_jax.data.bad_rows import BadRows, quoted
+from domi_jax.data.loaded import Request
+
+DEFAULT_SIZE = 224
+_MAX_THREADS = 16
+_MAX_CHUNK = 256
+# Smaller files spend their time in Python, where threads only fight over the interpreter.
+_BYTES_WORTH_THREADS = 4096
+
+Opener = Callable[[str], BinaryIO]
+T = TypeVar("T")
+
+
+class ImageRows(LazyRows):
+    """uint8 images `[n, h, w, c]`; `opener(keys[i])` gives the encoded bytes of row i."""
+
+    def __init__(
+        self, opener: Opener, keys: np.ndarray, sizes: np.ndarray, shape: tuple[int, ...]
+    ) -> None:
+        self._opener, self._keys, self._sizes = opener, keys, sizes
+        self.shape = (len(keys), *shape)
+        self.dtype = np.dtype(np.uint8)
+
+    def read(self, rows: np.ndarray) -> np.ndarray:
+        distinct, places = np.unique(rows, return_inverse=True)
+        images = np.empty((len(rows), *self.shape[1:]), np.uint8)
+        decoded = self._each(lambda file: decoding.decode(file, self.shape[1:]), distinct)
+        for place, image in enumerate(decoded):
+            images[place] = image
+        return images if np.array_equal(distinct, rows) else images[places]
+
+    def subset(self, rows: np.ndarray) -> "ImageRows":
+        return ImageRows(self._opener, self._keys[rows], self._sizes[rows], self.shape[1:])
+
+    def fingerprint(self, rows: np.ndarray) -> str:
+        # The shape is left out, so that a selection holds at any image size.
+        digest = hashlib.sha256(json.dumps([self._keys.tolist(), self._sizes.tolist()]).encode())
+        for content in self._each(lambda file: hashlib.sha256(file.read()).digest(), rows):
+            digest.update(content)
+        return digest.hexdigest()
+
+    def _each(self, work: Callable[[BinaryIO], T], rows: np.ndarray) -> Iterator[T]:
+        def one(key: str) -> T:
+            try:
+                with self._opener(key) as file:
+                    return work(file)
+            except Exception as error:  # Pillow's decoders raise many types
+                raise DomiError(
+                    f"image {key!r} {decoding.explain(error)}; replace it, or pass --skip-bad"
+                ) from error
+
+        large = self._sizes[rows].sum() > _BYTES_WORTH_THREADS * len(rows)
+        resized = np.prod(self.shape[1:]) > _BYTES_WORTH_THREADS
+        return _mapped(one, self._keys[rows].tolist(), threaded=bool(large or resized))
+
+
+def open_file(root: Path, key: str) -> BinaryIO:
+    path = root / key
+    # Opening a named pipe would wait for ever.
+    if not stat.S_ISREG(path.stat().st_mode):
+        raise DomiError("is not a file")
+    return path.open("rb")
+
+
+def check_images(opener: Opener, keys: Sequence[str], bad: BadRows, request: Request) -> ImageRows:
+    """All of `keys` as rows of one shape, with those that cannot be read added to `bad`."""
+
+    def inspect(key: str) -> decoding.Header | str:
+        if not key:
+            return "the image path is empty"
+        try:
+            with opener(key) as file:
+                return decoding.inspect(file, thorough=request.options.skip_bad)
+        except Exception as error:  # Pillow's decoders raise many types
+            name = "it" if bad.unit == "path" else f"image {quoted(key, 300)}"
+            return f"{name} {decoding.explain(error)}"
+
+    sizes, shapes = np.zeros(len(keys), np.int64), set()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module=r"PIL\.")  # `bad` says it better
+        for row, header in enumerate(_mapped(inspect, keys, threaded=request.options.skip_bad)):
+            if isinstance(header, str):
+                bad.add(row, header)
+            elif row not in bad.causes:
+                sizes[row] = header.file_size
+                shapes.add((header.height, header.width, 1 if header.grey else 3))
+            if row % _MAX_CHUNK == 0 or row + 1 == len(keys):
+                request.progress("checking images", row + 1, len(keys))
+    return ImageRows(opener, np.array(keys, object), sizes, _common_shape(shapes, request))
+
+
+def _common_shape(shapes: set[tuple[int, int, int]], request: Request) -> tuple[int, ...]:
+    like = None if request.like is None else request.like.x.shape[1:]
+    if like is not None and len(like) == 3 and like[2] in (1, 3):
+        return like
+    channels = max((shape[2] for shape in shapes), default=3)
+    if request.options.image_size is not None:
+        return (request.options.image_size, request.options.image_size, channels)
+    sizes = {shape[:2] for shape in shapes}
+    if len(sizes) == 1 and max(size := min(sizes)) <= DEFAULT_SIZE:
+        return (*size, channels)
+    if sizes:
+        notices.info("images are resized to %d pixels a side; see --image-size", DEFAULT_SIZE)
+    return (DEFAULT_SIZE, DEFAULT_SIZE, channels)
+
+
+def _mapped(work: Callable[[str], T], keys: Sequence[str], threaded: bool) -> Iterator[T]:
+    """`map`, in threads that last for this call only, so that the rows survive a fork."""
+    threads = min(_MAX_THREADS, os.cpu_count() or 1, len(keys)) if threaded else 1
+    if threads <= 1:
+        yield from map(work, keys)
+        return
+    step = min(_MAX_CHUNK, -(-len(keys) // (4 * threads)))
+    chunks = (keys[start : start + step] for start in range(0, len(keys), step))
+    with ThreadPoolExecutor(threads) as pool:
+        for results in pool.map(lambda chunk: [work(key) for key in chunk], chunks):
+            yield from results

@@ -1,0 +1,64 @@
+"""A WILDS iWildCam v2.0 folder: metadata.csv, and the photos of every split in train/."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from domi_jax.core.errors import DomiError
+from domi_jax.data.bad_rows import BadRows, listed
+from domi_jax.data.delimited import read_delimited
+from domi_jax.data.loaded import LoadedData, Request, Source
+from domi_jax.data.options import LoadOptions
+from domi_jax.data.table import Table, as_integers
+from domi_jax.data.tabular import NAME_OPTIONS, NamedRows
+
+_CAMERA = "location_remapped"
+_SPLITS = ("train", "val", "test", "id_val", "id_test")
+
+
+def find_iwildcam(folder: Path) -> Path | None:
+    """`folder`, or the folder in it that WILDS downloads into, if that is iWildCam."""
+    for root in (folder, folder / "iwildcam_v2.0"):
+        if (root / "metadata.csv").is_file():
+            with (root / "metadata.csv").open("rb") as file:
+                if _CAMERA.encode() in file.read(8192).replace(b"\0", b"").lower():
+                    return root
+    return None
+
+
+def open_iwildcam(root: Path, options: LoadOptions) -> Source:
+    options.allow_only((*NAME_OPTIONS, "image_size"), "iWildCam")
+    table = read_delimited(root / "metadata.csv", _CAMERA)
+    splits = np.array([name.lower() for name in table.text(table.require("split", "WILDS"))])
+    if unknown := sorted(set(splits.tolist()) - set(_SPLITS)):
+        row = table.bad.origins[np.argmax(np.isin(splits, unknown))]
+        raise DomiError(
+            f"{table.place} has the unknown split {listed(unknown)}, first in row {row}; "
+            f"iWildCam's are {', '.join(_SPLITS)}"
+        )
+    readers = {
+        name: partial(_read, table, np.flatnonzero(splits == name))
+        for name in _SPLITS
+        if name in splits
+    }
+    return Source("a folder in the WILDS iWildCam v2.0 format", readers)
+
+
+def _read(whole: Table, rows: np.ndarray, request: Request) -> LoadedData:
+    domain = whole.require(request.options.domain_column or _CAMERA, "--domain-column")
+    label = whole.require(request.options.label_column or "y", "--label-column")
+    file = whole.require("filename", "WILDS")
+    picked = rows.tolist()
+    cells = {name: whole.text(name) for name in (domain, label, file)}
+    columns = {name: as_integers([text[row] for row in picked]) for name, text in cells.items()}
+    columns[file] = [cells[file][row] and f"train/{cells[file][row]}" for row in picked]
+    causes = {
+        at: whole.bad.causes[row][:] for at, row in enumerate(picked) if row in whole.bad.causes
+    }
+    table = Table(
+        columns, BadRows(whole.place, "row", whole.bad.origins[rows], causes), whole.folder
+    )
+    options = replace(request.options, domain_column=domain, label_column=label)
+    return NamedRows(table, replace(request, options=options)).with_image_files(file, whole.folder)

@@ -1,0 +1,93 @@
+"""NumPy archives with the arrays x, domain and optionally y. Nothing is ever unpickled."""
+
+import math
+import zipfile
+import zlib
+from dataclasses import replace
+from pathlib import Path
+from tokenize import TokenError
+
+import numpy as np
+
+from domi_jax.core.errors import DomiError
+from domi_jax.data.bad_rows import BadRows, listed, one_line
+from domi_jax.data.loaded import LoadedData, Request
+from domi_jax.data.table import Column, Table, as_text
+from domi_jax.data.tabular import NAME_OPTIONS, NamedRows
+
+MAX_UNPACKED_BYTES = 2**33
+_DAMAGE = (ValueError, EOFError, RuntimeError, TokenError, zipfile.BadZipFile, zlib.error)
+
+
+def read_npz(path: Path, request: Request) -> LoadedData:
+    options = request.options
+    options.allow_only(NAME_OPTIONS, "an .npz file")
+    arrays = _read_arrays(path)
+    domain = options.domain_column or "domain"
+    label = options.label_column or next((key for key in ("y", "label") if key in arrays), None)
+    keys = [domain] if label is None else [domain, label]
+    if missing := [key for key in ("x", *keys) if key not in arrays]:
+        raise DomiError(f"{path} has no array {listed(missing)}; its arrays are {listed(arrays)}")
+    x = arrays["x"]
+    if x.dtype.kind not in "biuf" or x.ndim not in (2, 3, 4) or x.size == 0:
+        raise DomiError(
+            f"{path}: x must hold numbers, as vectors [n, d] or images [n, h, w, c], not "
+            f"{x.dtype} of shape {x.shape}"
+        )
+    columns = {key: _column(path, key, arrays[key], len(x)) for key in keys}
+    table = Table(columns, BadRows(str(path), "index", np.arange(len(x))), path.parent)
+    request = replace(request, options=replace(options, label_column=label))
+    return with_array(NamedRows(table, request), x)
+
+
+def with_array(rows: NamedRows, x: np.ndarray) -> LoadedData:
+    if x.dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            x = x.astype(np.float32, copy=False)
+        for row in np.flatnonzero(~np.isfinite(x).all(axis=tuple(range(1, x.ndim)))):
+            rows.table.bad.add(row, "x holds NaN or an infinite value")
+    return rows.with_rows(x, "vectors" if x.ndim == 2 else "images")
+
+
+def _read_arrays(path: Path) -> dict[str, np.ndarray]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            members = [member for member in archive.namelist() if member.endswith(".npy")]
+            if sum(_declared_bytes(path, archive, name) for name in members) > MAX_UNPACKED_BYTES:
+                raise DomiError(
+                    f"{path} unpacks to more than the {MAX_UNPACKED_BYTES:,} bytes allowed"
+                )
+            return {
+                name.removesuffix(".npy"): np.lib.format.read_array(
+                    archive.open(name), allow_pickle=False
+                )
+                for name in members
+            }
+    except DomiError:
+        raise
+    except _DAMAGE as error:
+        raise DomiError(f"cannot read {path} as an .npz archive: {one_line(error)}") from error
+
+
+def _declared_bytes(path: Path, archive: zipfile.ZipFile, name: str) -> int:
+    with archive.open(name) as file:
+        if np.lib.format.read_magic(file) == (1, 0):
+            shape, _, dtype = np.lib.format.read_array_header_1_0(file)
+        else:
+            shape, _, dtype = np.lib.format.read_array_header_2_0(file)
+    if dtype.hasobject:
+        raise DomiError(
+            f"{path}: {name.removesuffix('.npy')!r} holds pickled objects, which could run code; "
+            "save it as numbers, or as text with .astype(str)"
+        )
+    return abs(math.prod(shape)) * dtype.itemsize
+
+
+def _column(path: Path, key: str, values: np.ndarray, rows: int) -> Column:
+    if values.shape not in ((rows,), (rows, 1)):
+        raise DomiError(
+            f"{path}: {key} must have one value per row of x ({rows}), not {values.shape}"
+        )
+    if values.dtype.kind in "biuf":
+        return np.ma.array(values.ravel())
+    return [as_text(value) for value in values.ravel().tolist()]

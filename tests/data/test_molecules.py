@@ -1,0 +1,83 @@
+import json
+import sys
+
+import numpy as np
+import pytest
+
+from domi_jax.data import load, load_splits
+
+Chem = pytest.importorskip("rdkit.Chem")
+SMILES = ["CCO", "OCC", "c1ccccc1", "CC(=O)Oc1ccccc1C(=O)O"]
+
+
+def records(*domains):
+    return [
+        {"smiles": smiles, "reg_label": 5.5, "assay_id": 9, "cls_label": n % 2, "domain_id": domain}
+        for n, (smiles, domain) in enumerate(zip(SMILES, domains, strict=False))
+    ]
+
+
+def test_smiles_become_morgan_bits(tmp_path):
+    from rdkit.Chem import rdFingerprintGenerator
+
+    path = tmp_path / "a.csv"
+    path.write_text("domain,Canonical SMILES,mass\n" + "".join(f"a,{s},1\n" for s in SMILES))
+    data = load(path)
+    assert (data.kind, data.x.shape, data.x[:].dtype) == ("fingerprints", (4, 2048), np.float32)
+    morgan = rdFingerprintGenerator.GetMorganGenerator(radius=2, fpSize=2048)
+    for smiles, row in zip(SMILES, data.x[:], strict=True):
+        bits = morgan.GetFingerprint(Chem.MolFromSmiles(smiles)).GetOnBits()
+        assert np.flatnonzero(row).tolist() == list(bits)
+    ethanol, again, benzene = (data.subset([row]).fingerprint(np.arange(1)) for row in range(3))
+    assert ethanol == again != benzene
+    assert load(path, feature_columns=["mass"]).kind == "vectors"
+
+
+def test_bad_smiles(tmp_path, refusal, capfd, monkeypatch):
+    path = tmp_path / "a.csv"
+    path.write_text(f"domain,mol\na,CCO\na,C1CC\na,\na,CC O\na,{'C' * 5001}\n")
+    message = refusal(load, path, smiles_column="mol")
+    for words in (
+        "row 3: 'C1CC' is not",
+        "row 4: the SMILES is empty",
+        "row 5",
+        "5,000 characters",
+    ):
+        assert words in message
+    assert load(path, smiles_column="mol", skip_bad=True).origins.tolist() == [2]
+    assert "SMILES Parse Error" not in capfd.readouterr().err
+    monkeypatch.setitem(sys.modules, "rdkit", None)
+    assert "domi-jax[molecules]" in refusal(load, path, smiles_column="mol")
+
+
+def test_drugood_splits(tmp_path):
+    splits = {"train": records(3, 3, 40, 7), "iid_val": records(3), "iid_test": []}
+    splits |= {"ood_val": records(8, 8), "ood_test": records(90, 91, 91)}
+    path = tmp_path / "lbap.json"
+    path.write_text(json.dumps({"cfg": {"note": "[" * 99 + '"'}, "split": splits}))
+    bench = load_splits(path)
+    assert (bench.train.domain_names, bench.train.y.tolist()) == ([3, 7, 40], [0, 1, 0, 1])
+    assert (bench.validation.domain_names, bench.test.domain_names) == ([8], [90, 91])
+    assert load(path, split="iid_val").domain_names == [3]
+    assert load(path, domain_column="assay_id").domain_names == [9]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("[" * 100_000, "deeper than the 32 levels"),
+        ('{"split": ', "not valid JSON"),
+        ("[1, 2]", "not DrugOOD's JSON"),
+        ('{"split": {"train": []}}', "no split 'train'"),
+        ('{"split": {"train": [{"smiles": "C"}]}}', "no column 'domain_id'"),
+        (json.dumps({"split": {"train": records(1, None, [2])}}), "record 2: 'domain_id' is empty"),
+        (
+            json.dumps({"split": {"train": records(1, [2])}}),
+            "record 2: 'domain_id' is not a single",
+        ),
+    ],
+    ids=range(7),
+)
+def test_drugood_refusals(tmp_path, refusal, text, words):
+    (tmp_path / "a.json").write_text(text)
+    assert words in refusal(load, tmp_path / "a.json")
