@@ -43,7 +43,7 @@ def nystrom(
     factor, start = condition(similarity, given, room=rank)
     size = start
     while size < start + rank and (odds := factor.residual * weights**2).any():
-        count = min(PIVOTS_AT_ONCE, start + rank - size, np.count_nonzero(odds))
+        count = min(PIVOTS_AT_ONCE, start + rank - size, int(np.count_nonzero(odds)))
         waits = rng.standard_exponential(len(odds))
         landmarks = np.argpartition(-odds / odds.max() / waits, count - 1)[:count]
         size = _extend(similarity, factor, size, landmarks)

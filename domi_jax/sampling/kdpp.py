@@ -33,9 +33,10 @@ def sample_kdpp(key: jax.Array, L: ArrayLike, k: int) -> jax.Array:
 @partial(jax.jit, static_argnums=2)
 def _sample(key: jax.Array, L: jax.Array, k: int) -> jax.Array:
     L = L.astype(jnp.promote_types(L.dtype, "float32"))
-    values, vectors = jnp.linalg.eigh(L / jnp.abs(L).max())
+    values, vectors = jnp.linalg.eigh(L / L.diagonal().max(), symmetrize_input=False)
     noise = values[-1] * jnp.finfo(L.dtype).eps * (2 + len(L) ** 0.5)
     possible = (values[-k] > noise) & (values[0] > -INDEFINITE * values[-1])
+    possible &= (L.diagonal().max() > 0) & jnp.isfinite(L).all()
     # Dividing by the k-th eigenvalue keeps the logarithms small, and so precise.
     log_values = jnp.log(jnp.maximum(values / values[-k], 0))
     vector_key, row_key = jax.random.split(key)

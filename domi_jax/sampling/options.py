@@ -5,7 +5,6 @@ import re
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.linalg
 
 from domi_jax.core.errors import DomiError, check_positive
 from domi_jax.core.seeds import generator
@@ -50,11 +49,11 @@ def read_numbers(option: str, values: Any) -> np.ndarray:
         values = values.detach().cpu()
     try:
         array = np.asarray(values)
-        if array.dtype.kind in "OV":  # mixed table columns, bfloat16
+        if array.dtype.kind in "OV" and array.dtype.name != "bfloat16":  # mixed table columns
             array = array.astype(np.float64)
     except (TypeError, ValueError) as error:
         raise DomiError(f"{option} must be a rectangular array of real numbers") from error
-    if array.dtype.kind not in "biuf":
+    if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
         raise DomiError(f"{option} must hold real numbers, not {array.dtype}")
     return array
 
@@ -84,7 +83,7 @@ def check_kernel(matrix: np.ndarray) -> None:
     rows = subsample(len(matrix), DEFINITENESS_ROWS)
     block = matrix if len(rows) == len(matrix) else matrix[np.ix_(rows, rows)]
     block = block / np.float64(max(abs(float(block.min())), abs(float(block.max()))) or 1)
-    rounding = 2e-3 if matrix.dtype == np.float16 else 1e-4
+    rounding = {"float16": 1e-3, "bfloat16": 8e-3}.get(matrix.dtype.name, 1e-4)
     skew = block - block.T
     if skew.max() > 10 * rounding:
         i, j = rows[list(np.unravel_index(skew.argmax(), skew.shape))]
@@ -93,11 +92,13 @@ def check_kernel(matrix: np.ndarray) -> None:
             f"and [{j}, {i}] is {matrix[j, i]}"
         )
     block[np.diag_indices_from(block)] += rounding * max(float(np.linalg.norm(block)), 1)
-    if scipy.linalg.lapack.dpotrf(block.T, overwrite_a=True, clean=False)[1]:
+    try:
+        np.linalg.cholesky(block)
+    except np.linalg.LinAlgError:
         raise DomiError(
             "the precomputed kernel is indefinite (it has negative eigenvalues); if it holds "
             "distances D, pass exp(-D**2 / (2 * median(D)**2)) instead"
-        )
+        ) from None
 
 
 def read_per_row(option: str, values: Any, n: int) -> np.ndarray:

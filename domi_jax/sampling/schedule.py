@@ -13,6 +13,9 @@ from domi_jax.sampling.request import Plan, Request, Sampler
 from domi_jax.sampling.similarity import Similarity
 from domi_jax.sampling.spectrum import BULK_K
 
+# Rejections in a row before decomposing again, and proposals drawn at once, by their cost.
+BULK, SINGLY = (48, 512), (4, 8)
+
 
 def draw_schedule(
     features: Any,
@@ -79,6 +82,9 @@ class _Thinning:
         self, plan: Callable[[np.ndarray], Plan], full: np.ndarray, k: int, rng: np.random.Generator
     ):
         self._prepare, self._rng, self._k = plan, rng, k
+        self._stock: np.ndarray
+        self._patience: int
+        self._order: int
         self._opening = full, plan(full)
         self._start(*self._opening)
 
@@ -100,4 +106,4 @@ class _Thinning:
         self._earlier, self._plan = left, plan
         self._stock = np.empty((0, self._k), np.int64)
         in_bulk = self._k <= BULK_K and plan.details["path"] == "dense"
-        self._patience, self._order = (48, 512) if in_bulk else (4, 8)
+        self._patience, self._order = BULK if in_bulk else SINGLY

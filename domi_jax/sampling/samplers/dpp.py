@@ -72,7 +72,8 @@ class _Round:
         asked = request.rank or int(np.clip(4 * request.k, LOWEST_RANK, HIGHEST_RANK))
         q = q / q.max()
         rows, residual = nystrom(request.similarity, given, q, min(asked, len(q)), rng)
-        rows *= q
+        if q.min() < 1:
+            rows *= q
         # The dual kernel FFᵀ has L's eigenvalues; Fᵀ carries its eigenvectors over to L's.
         dual = np.zeros((len(rows), len(rows)))
         for at in range(0, len(q), ROWS_AT_ONCE):
