@@ -61,7 +61,8 @@ def _boxes(axes: "Axes", group: Group, score: str) -> None:
 
     colours, stride = arm_colours(group), len(group.arms) + 1
     half = min(0.38, 0.045 * stride * len(group.backbones))
-    boxes, whiskers, means, box_colours, dots, dot_colours = [], [], [], [], [], []
+    boxes, whiskers, means, box_colours, dot_colours = [], [], [], [], []
+    dots: list[tuple[float, float]] = []
     for block, backbone in enumerate(group.backbones):
         for place, arm in enumerate(group.arms):
             values = np.array(list(group.scores(backbone, arm, score).values()))
@@ -82,7 +83,8 @@ def _boxes(axes: "Axes", group: Group, score: str) -> None:
         fills = [(colour, 0.22) for colour in box_colours]
         axes.add_collection(PolyCollection(boxes, facecolors=fills, edgecolors=box_colours))
         axes.add_collection(LineCollection(whiskers, colors=np.repeat(box_colours, 2), lw=1))
-        axes.scatter(*np.transpose(dots), s=11, c=dot_colours, linewidths=0, zorder=2)
+        across, up = np.transpose(dots)
+        axes.scatter(across, up, s=11, c=dot_colours, linewidths=0, zorder=2)
         axes.add_collection(LineCollection(means, colors=INK, linewidths=2, zorder=3))
 
     axes.set_xlim(-0.8, stride * len(group.backbones) - 1.2)
@@ -92,7 +94,8 @@ def _boxes(axes: "Axes", group: Group, score: str) -> None:
     if len(group.backbones) == 1:
         crowded = len(group.arms) > 5
         names = [label(arm, 30) for arm in group.arms]
-        names = [n.replace("+", "\n+") if "+" in n else n.replace("-", "-\n", 1) for n in names]
+        if crowded:
+            names = [name.replace("-", "-\n", 1).replace("+", "\n+") for name in names]
         axes.set_xticks(range(len(names)), names, size=8 if crowded else 10)
         axes.set_title(label(backbone_name(group.backbones[0])), loc="right", size=10, pad=2)
         return

@@ -27,11 +27,11 @@ class Diagnosis:
 
     Attributes:
         names, rows, kept_rows: per domain, its name, its size and the rows that were kept.
-        places: per domain, its two coordinates on the map, in [-1, 1].
+        places: per domain, its two coordinates on the map, in [-1, 1]; zero for `far` ones.
         variance_shown: the share of the features' variance that the map shows.
         stand_ins, distances: per domain, the nearest chosen domain and how far that is.
         chosen: the chosen domains.
-        outliers: those of them that lie far from all the rest, the farthest first.
+        far: the domains, chosen or not, that lie far from the rest, the farthest first.
         thumbnails: (domain, base64 JPEG) for the first of `chosen`, outliers first.
         coverage: the mean and 95th percentile of the distance to the nearest chosen domain.
         random_coverage: the same, for each of many random choices of as many domains.
@@ -46,7 +46,7 @@ class Diagnosis:
     stand_ins: list[int]
     distances: list[float]
     chosen: list[int]
-    outliers: list[int]
+    far: list[int]
     thumbnails: list[list[Any]]
     coverage: list[float]
     random_coverage: list[list[float]]
@@ -58,6 +58,11 @@ class Diagnosis:
 
     def __repr__(self) -> str:
         return f"Diagnosis({len(self.chosen)} of {len(self.names)} domains)"
+
+    @property
+    def outliers(self) -> list[int]:
+        """The chosen domains that lie far from the rest."""
+        return [domain for domain in self.far if self.kept_rows[domain]]
 
     @property
     def lost_classes(self) -> list[Name]:
@@ -79,20 +84,21 @@ class Diagnosis:
         found = []
         if lost := self.lost_classes:
             found.append(
-                f"The selection has no row of {len(lost):,} of the {len(self.class_names):,} "
-                f"classes: {_listed(lost)}. A model trained on it cannot learn those; choose more "
+                f"Classes lost ({len(lost):,} of {len(self.class_names):,}): {_listed(lost)}. "
+                "The selection keeps no row of these, so a model cannot learn them; choose more "
                 "domains, or include one that has them."
             )
-        if self.outliers:
-            one = len(self.outliers) == 1
+        if outliers := self.outliers:
+            one, others = len(outliers) == 1, len(self.far) - len(outliers)
             names = [
                 f"{plain(self.names[domain])} ({counted(self.rows[domain], 'row')})"
-                for domain in self.outliers
+                for domain in outliers
             ]
             found.append(
                 f"{counted(len(names), 'chosen domain')} {'lies' if one else 'lie'} far from the "
                 f"rest and may be broken: {_listed(names)}. Look at the data; if it is faulty, "
                 "exclude it or use the coverage sampler."
+                + (f" domains.csv marks {others:,} more that were not chosen." if others else "")
             )
         return found
 
@@ -144,8 +150,8 @@ class Diagnosis:
         for name, shape in shapes.items():
             if np.array(getattr(self, name), float).shape != shape:
                 raise ValueError(f"its {name} has the wrong length")
-        chosen = set(self.chosen)
-        if not {*self.stand_ins, *self.outliers} <= chosen <= set(range(count)) or not chosen:
+        domains, chosen = set(range(count)), set(self.chosen)
+        if not (set(self.stand_ins) == chosen and chosen | set(self.far) <= domains):
             raise ValueError("it refers to domains that it does not hold")
 
 
@@ -160,13 +166,14 @@ def diagnose(data: DomainData, selection: Selection, features: Any, seed: int = 
     space = geometry.Space.of(_checked_features(features, data), rng)
     stand_ins, distances = space.nearest(np.arange(count), chosen)
     stand_ins[chosen] = chosen  # even one that has a chosen twin
-    places, variance_shown = geometry.flat_map(space)
+    isolation = geometry.isolation(space)
+    far = np.argsort(-isolation, kind="stable")[: np.sum(isolation > 1)]
+    places, variance_shown = geometry.flat_map(space, far)
     coverage = _rounded(geometry.coverage(space, chosen, rng))
-    isolation = geometry.isolation(space, chosen)
-    outliers = chosen[np.argsort(-isolation, kind="stable")[: np.sum(isolation > 1)]].tolist()
 
     strips = []
     if data.x.ndim == 4:
+        outliers = far[np.isin(far, chosen)].tolist()
         shown = list(dict.fromkeys([*outliers, *chosen.tolist()]))[:MOST_SHOWN]
         owners = data.domain_ids[kept]
         rows = [np.sort(rng.permutation(kept[owners == domain])[:PER_DOMAIN]) for domain in shown]
@@ -181,7 +188,7 @@ def diagnose(data: DomainData, selection: Selection, features: Any, seed: int = 
         stand_ins=stand_ins.tolist(),
         distances=_rounded(distances),
         chosen=chosen.tolist(),
-        outliers=outliers,
+        far=far.tolist(),
         thumbnails=strips,
         coverage=coverage[0],
         random_coverage=coverage[1:],

@@ -63,6 +63,14 @@ def gains(group: Group, arm: str, baseline: str) -> list[Finding]:
     return _differences(group, "gain", arm, baseline)
 
 
+def decimals(estimate: Estimate) -> int:
+    """One, or two where rounding would hide the margin or seem to put zero inside it."""
+    if not estimate.margin:
+        return 1
+    touches_zero = estimate.sign != 0 and abs(estimate.mean) - estimate.margin < 0.1
+    return 2 if touches_zero or estimate.margin < 0.05 else 1
+
+
 def _means(group: Group) -> Iterator[Finding]:
     for backbone in group.backbones:
         for arm in group.arms:

@@ -43,11 +43,14 @@ class Space:
         return targets[np.concatenate(places)], np.concatenate(distances)
 
 
-def flat_map(space: Space) -> tuple[np.ndarray, float]:
-    """Every domain on the first two principal axes, and the share of variance that they show."""
+def flat_map(space: Space, far: np.ndarray) -> tuple[np.ndarray, float]:
+    """The domains on the first two principal axes, and the share of variance that those show.
+
+    The `far` domains would squash the rest into a corner, so they take no part and stay at zero.
+    """
     from scipy.linalg import eigh
 
-    sample = space.points(space.sample)
+    sample = space.points(np.setdiff1d(space.sample, far))
     mean = sample.mean(axis=0)
     sample -= mean
     wide = sample.shape[1] > len(sample)
@@ -58,7 +61,7 @@ def flat_map(space: Space) -> tuple[np.ndarray, float]:
     axes = axes * (variances[::-1] > 1e-12 * variances.max())
     axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])])
     places = np.zeros((len(space.features), 2))
-    for block in space.blocks(np.arange(len(places)), 2):
+    for block in space.blocks(np.setdiff1d(np.arange(len(places)), far), 2):
         places[block, : axes.shape[1]] = (space.points(block) - mean) @ axes
     total = np.trace(gram)
     return places / (np.abs(places).max() or 1), min(variances.sum() / total, 1) if total else 1.0
@@ -78,15 +81,16 @@ def coverage(space: Space, chosen: np.ndarray, rng: np.random.Generator) -> np.n
     return np.stack([distances.mean(axis=1), np.percentile(distances, 95, axis=1)], axis=1)
 
 
-def isolation(space: Space, rows: np.ndarray) -> np.ndarray:
-    """The gap between each of `rows` and the mainstream of domains; above 1 is an outlier.
+def isolation(space: Space) -> np.ndarray:
+    """The gap between each domain and the mainstream; above 1 is an outlier.
 
     A domain's gap is the longest hop that it needs, hopping from domain to domain, to reach a
     fifth of them. Alike broken cameras cannot vouch for each other, since all must cross the
-    same gap, while the end of a smooth range gets there by short hops. The unit is the larger of
-    twice the median gap and 1.5 times the median distance from the centre.
+    same gap, while the end of a smooth range gets there by short hops. The unit is twice the
+    median gap or twice the median distance from the centre, whichever is larger.
     """
-    if len(space.features) < _FEWEST_FOR_OUTLIERS:
+    rows = np.arange(len(space.features))
+    if len(rows) < _FEWEST_FOR_OUTLIERS:
         return np.zeros(len(rows))
     sample = space.points(space.sample)
     gaps = _gaps(_distances(sample, sample))
@@ -97,7 +101,7 @@ def isolation(space: Space, rows: np.ndarray) -> np.ndarray:
         np.maximum(_distances(space.points(block), sample), gaps).min(axis=1)
         for block in space.blocks(rows, len(sample))
     ]
-    return np.concatenate(reached) / max(2 * np.median(gaps), 1.5 * radius)
+    return np.concatenate(reached) / (2 * max(np.median(gaps), radius))
 
 
 def _distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:

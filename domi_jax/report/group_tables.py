@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from domi_jax.core.statistics import Estimate
-from domi_jax.report.findings import Finding
+from domi_jax.report.findings import Finding, decimals
 from domi_jax.report.groups import Group, backbone_name
 from domi_jax.report.tables import MISSING, Table
 
@@ -25,8 +25,9 @@ def group_tables(group: Group, found: Sequence[Finding], *, brief: bool = False)
 
 
 def _with_margin(estimate: Estimate, sign: str = "") -> str:
-    mean = f"{estimate.mean:{sign}z.1f}"
-    return mean if estimate.margin is None else f"{mean} ± {estimate.margin:.1f}"
+    places = decimals(estimate)
+    mean = f"{estimate.mean:{sign}z.{places}f}"
+    return mean if estimate.margin is None else f"{mean} ± {estimate.margin:.{places}f}"
 
 
 def _means(group: Group, found: Sequence[Finding], quantity: str) -> Table:
@@ -46,7 +47,7 @@ def _means(group: Group, found: Sequence[Finding], quantity: str) -> Table:
             " The paper's Table 1 has its own settings and no intervals: compare gains."
         )
         return Table(f"Test {group.metric} (%)", header, rows, note)
-    note = "The peak over epochs, picked by looking at the test set: no real run can claim it."
+    note = "The peak over epochs, picked by looking at the test set."
     return Table(f"Maximal {group.metric} (%), an oracle figure", header, rows * bool(cells), note)
 
 
@@ -140,5 +141,5 @@ def _diverged(group: Group) -> Table:
         for record in group.records
         if record.failure is not None
     ]
-    note = "They are in no mean and no pair, so the other figures describe the runs that finished."
+    note = "They are in no mean and no pair: the figures describe the runs that finished."
     return Table("Diverged runs", ["Arm", "Backbone", "Seed", "Cause"], rows, note)

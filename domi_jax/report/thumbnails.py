@@ -30,7 +30,7 @@ def _shrunk(image: np.ndarray) -> np.ndarray:
 
     channels = [0, 1, 2] if image.shape[-1] in (3, 4) else [0, 0, 0]
     planes = (Image.fromarray(image[..., channel].astype(np.float32)) for channel in channels)
-    return np.dstack([plane.resize((_SIDE, _SIDE), Image.Resampling.BOX) for plane in planes])
+    return np.dstack([np.asarray(p.resize((_SIDE, _SIDE), Image.Resampling.BOX)) for p in planes])
 
 
 def _jpeg(strip: np.ndarray) -> str:

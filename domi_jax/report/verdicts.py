@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from domi_jax.core.records import RunRecord
-from domi_jax.report.findings import Finding, gains
+from domi_jax.report.findings import Finding, decimals, gains
 from domi_jax.report.groups import Group, backbone_name, counted, group_runs
 from domi_jax.report.tables import paragraph
 
@@ -33,10 +33,7 @@ def verdict_sentences(group: Group) -> list[str]:
     judged.sort(key=lambda finding: (-finding.estimate.sign, -finding.estimate.mean))
     sentences = [_sentence(group, finding) for finding in judged] + unjudged
     if any(finding.estimate.sign == 0 for finding in judged):
-        sentences.append(
-            "Unresolved does not mean equal. Four times the seeds at least halve an interval, "
-            "on average."
-        )
+        sentences.append("Unresolved does not mean equal. More seeds narrow an interval.")
     return sentences or ["Nothing can be compared: no arm has been run beside its baseline."]
 
 
@@ -45,12 +42,14 @@ def _sentence(group: Group, finding: Finding) -> str:
     against = _BASELINES.get(str(finding.baseline), finding.baseline)
     backbones = ", ".join(map(backbone_name, finding.backbones))
     basis = f"{counted(estimate.count, 'pair')} of runs with {backbones}"
-    unit = f"points of {group.metric}"
+    unit, places = f"points of {group.metric}", decimals(estimate)
     if estimate.interval is None:
         basis += "; one seed gives no interval"
     else:
-        basis = "95% interval {:+.1f} to {:+.1f}; ".format(*estimate.interval) + basis
+        low, high = estimate.interval
+        basis = f"95% interval {low:+.{places}f} to {high:+.{places}f}; {basis}"
     if estimate.sign == 0:
-        return f"{arm} against {against} is unresolved: {estimate.mean:+z.1f} {unit} ({basis})."
+        gain = f"{estimate.mean:+z.{places}f}"
+        return f"{arm} against {against} is unresolved: {gain} {unit} ({basis})."
     verb = "beat" if estimate.sign > 0 else "lost to"
-    return f"{arm} {verb} {against} by {abs(estimate.mean):.1f} {unit} ({basis})."
+    return f"{arm} {verb} {against} by {abs(estimate.mean):.{places}f} {unit} ({basis})."
