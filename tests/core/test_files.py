@@ -1,0 +1,61 @@
+import csv
+import errno
+import os
+
+import pytest
+
+from domi_jax import DomiError
+from domi_jax.core.files import csv_text, read_document, write_atomically
+
+
+def failing_with(error):
+    def fail(descriptor):
+        raise error
+
+    return fail
+
+
+@pytest.mark.parametrize(
+    ("error", "raised", "message"),
+    [
+        (OSError(errno.ENOSPC, "No space left"), DomiError, r"cannot write .*result.*No space"),
+        (KeyboardInterrupt(), KeyboardInterrupt, None),
+    ],
+)
+def test_a_full_disk_or_ctrl_c_leaves_the_old_file_and_no_litter(
+    tmp_path, monkeypatch, error, raised, message
+):
+    path = tmp_path / "new folder" / "result"
+    write_atomically(path, "old")
+    monkeypatch.setattr(os, "fsync", failing_with(error))
+    with pytest.raises(raised, match=message):
+        write_atomically(path, "new")
+    assert path.read_text() == "old"
+    assert list(path.parent.iterdir()) == [path]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (None, "cannot read"),
+        (b"", "not valid JSON"),
+        (b'{"format": "domi-run", "vers', "not valid JSON"),
+        (b"\x89PNG\xff", "not valid JSON"),
+        (b"[" * 200_000, "not valid JSON"),
+        (b"[1]", "not a domi run file"),
+        (b'{"format": "domi-run"}', "version None"),
+    ],
+    ids=["absent", "empty", "cut", "binary", "deep", "list", "unversioned"],
+)
+def test_an_unreadable_document_is_refused(tmp_path, content, message):
+    if content is not None:
+        (tmp_path / "file").write_bytes(content)
+    with pytest.raises(DomiError, match=message):
+        read_document(tmp_path / "file", "run", 1)
+
+
+def test_formulas_stay_text_in_a_spreadsheet_and_numbers_stay_numbers():
+    cells = ["=1+1", " @cmd", "-a", "-1.5", -2, 'a,"b"']
+    header, row = csv.reader(csv_text(["+h"], [cells]).splitlines())
+    assert header == ["'+h"]
+    assert row == ["'=1+1", "' @cmd", "'-a", "-1.5", "-2", 'a,"b"']
