@@ -41,7 +41,7 @@ class BadRows:
         if not len(good):
             raise DomiError(f"{self.place} has no usable row: {listing}")
         if not skip_bad:
-            raise DomiError(f"{self.place} has {count} (--skip-bad goes on without): {listing}")
+            raise DomiError(f"{self.place} has {count} (--skip-bad leaves them out): {listing}")
         notices.warning("%s: left out %s: %s", self.place, count, listing)
         return good
 

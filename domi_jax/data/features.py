@@ -11,11 +11,11 @@ from domi_jax.data.bad_rows import listed, quoted
 from domi_jax.data.loaded import Encoding
 from domi_jax.data.number_text import decimal_mark, is_gap, looks_numeric, parse_numbers
 from domi_jax.data.options import LoadOptions
-from domi_jax.data.table import Table, column_key
+from domi_jax.data.table import Table, column_key, notice_lookalikes
 
 MAX_CATEGORIES = 1000
 _ID_NAME = re.compile(
-    r"(.*[_.-])?(id|uuid|guid)|id_.*|index|idx|row|row_?(id|no|number)|#|no\.?|level_0"
+    r"(.*[_.-])?(id|uuid|guid)|id_.*|index|idx|row|row_?(id|no|number)|#|no\.|level_0"
     r"|unnamed:_\d+(\.\d+)?|index_level_\d+"
 )
 _CAMEL_ID = re.compile(r".*[a-z](Id|ID)")
@@ -57,7 +57,13 @@ def read_numbers(table: Table, names: list[str], decimal: str | None) -> dict[st
                 numbers[name] = parse_numbers(column, decimal).astype(np.float32)
             else:
                 numbers[name] = np.ma.filled(column.astype(np.float32), np.nan)
-        for row in np.flatnonzero(~np.isfinite(numbers[name])).tolist():
+        faulty = np.flatnonzero(~np.isfinite(numbers[name])).tolist()
+        if len(faulty) == len(column) and isinstance(column, list) and any(column):
+            raise DomiError(
+                f"{table.place}: column {quoted(name)} holds values such as {quoted(max(column))} "
+                "and no plain number; remove the units, or name it in --categorical-columns"
+            )
+        for row in faulty:
             if len(table.bad.causes.get(row, ())) < _CAUSES_PER_ROW:
                 cell = "" if column[row] is np.ma.masked else str(column[row])
                 fault = f"holds {quoted(cell)}, not a finite number" if cell else "is empty"
@@ -96,6 +102,7 @@ def is_id_name(name: str) -> bool:
 def _one_hot(place: str, cells: list[str], categories: tuple[str, ...]) -> np.ndarray:
     if len(categories) > MAX_CATEGORIES:
         raise DomiError(f"{place} has {len(categories):,} categories; {MAX_CATEGORIES:,} at most")
+    notice_lookalikes(place, categories)
     position = {category: index for index, category in enumerate(categories)}
     if unseen := sorted(set(cells) - position.keys()):
         notices.warning("%s has new categories, encoded as zeros: %s", place, listed(unseen))

@@ -23,8 +23,9 @@ def find_iwildcam(folder: Path) -> Path | None:
     for root in (folder, folder / "iwildcam_v2.0"):
         if (root / "metadata.csv").is_file():
             with (root / "metadata.csv").open("rb") as file:
-                if _CAMERA.encode() in file.read(8192).replace(b"\0", b"").lower():
-                    return root
+                start = file.read(8192).replace(b"\0", b"").replace(b" ", b"_").lower()
+            if _CAMERA.encode() in start:
+                return root
     return None
 
 

@@ -94,6 +94,8 @@ def _file_errors(path: PathLike) -> Iterator[None]:
         yield
     except OSError as error:
         raise DomiError(f"cannot read {error.filename or path}: {one_line(error)}") from error
+    except MemoryError as error:
+        raise DomiError(f"{path} does not fit in this machine's memory") from error
 
 
 def _open(name: PathLike, options: LoadOptions) -> Source:

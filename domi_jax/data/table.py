@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from domi_jax.core.errors import DomiError
+from domi_jax.core.progress import notices
 from domi_jax.data.bad_rows import BadRows, listed, quoted
 
 Column = list[str] | np.ma.MaskedArray
@@ -87,6 +88,15 @@ def named_columns(place: str, pairs: Iterable[tuple[str, Column]]) -> dict[str, 
             raise DomiError(f"{place} has two columns named {quoted(name)}; rename one")
         columns[name] = column
     return columns
+
+
+def notice_lookalikes(place: str, values: Iterable[str]) -> None:
+    """Point out values that stay distinct but are probably one: cat and Cat, 1 and 1.0."""
+    spellings: dict[str, list[str]] = {}
+    for value in sorted(values):
+        spellings.setdefault(re.sub(r"[.,]0*$", "", column_key(value)), []).append(value)
+    if alike := [value for group in spellings.values() if group[1:] for value in group]:
+        notices.warning("%s has values that look alike but stay distinct: %s", place, listed(alike))
 
 
 def as_text(value: object) -> str:

@@ -15,7 +15,7 @@ from domi_jax.data.image_paths import as_on_disk, looks_like_paths
 from domi_jax.data.images import check_images, open_file
 from domi_jax.data.loaded import Encoding, Kind, LoadedData, Request
 from domi_jax.data.molecules import fingerprints
-from domi_jax.data.table import Table, as_integers, column_key
+from domi_jax.data.table import Table, as_integers, column_key, notice_lookalikes
 
 NAME_OPTIONS = ("domain_column", "label_column")
 MAX_NAME_LENGTH = 500
@@ -153,6 +153,7 @@ def _names(table: Table, name: str, like: np.ndarray | None) -> np.ndarray:
         for row in (row for row, cell in enumerate(column) if len(cell) > MAX_NAME_LENGTH):
             table.bad.add(row, f"{quoted(name)} is over {MAX_NAME_LENGTH} characters long")
         names = np.array([unicodedata.normalize("NFC", cell[:MAX_NAME_LENGTH]) for cell in column])
+        notice_lookalikes(f"{table.place}: column {quoted(name)}", set(names.tolist()))
     else:
         empty, names = np.ma.getmaskarray(column) | ~np.isfinite(column.data), column.data
     for row in np.flatnonzero(empty).tolist():

@@ -132,6 +132,15 @@ def test_all_bad_rows_are_named_at_once(table, refusal, caplog):
     assert "; ".join(expected) in caplog.text
 
 
+def test_lookalike_names_stay_distinct_with_a_notice(table, caplog):
+    data = load(table("domain,label,v\n007,1,red\n7,1.0,Red\n7,10,red\n"))
+    assert data.class_names == ["1", "1.0", "10"]
+    assert [line.partition("distinct: ")[2] for line in caplog.messages if "alike" in line] == [
+        "'1', '1.0'",
+        "'Red', 'red'",
+    ]
+
+
 def test_many_bad_rows_are_listed_as_ranges(table, refusal):
     path = table("domain,label,v\n" + "x,,1\n" * 100 + "x,a,1\n" + "x,,1\n")
     assert refusal(load, path).endswith("row 51: 'label' is empty; also row 52-101, 103")
@@ -158,7 +167,7 @@ def test_like_repeats_the_encoding(table, refusal, caplog):
         ('domain,v\nx,1\nx,"2\nx,3\n', {}, "row 3"),
         ("domain,label,id\nx,a,1\n", {}, "no column of features"),
         ("domain,label,v\nx,,1\n", {"skip_bad": True}, "no usable row"),
-        ("domain,v\nx,$5\nx,3 kg\n", {}, "'3 kg', not a finite number"),
+        ("domain,v\nx,$5\nx,3 kg\n", {}, "'3 kg' and no plain number"),
         (CLEAN, {"label_column": "y"}, "--label-column"),
         (CLEAN, {"label_column": "domain"}, "both domain and label"),
         (CLEAN, {"feature_columns": ["dose", "label"]}, "names the domain or the label"),

@@ -99,5 +99,14 @@ def test_parquet_stands_in_where_array_record_is_missing(monkeypatch, tmp_path):
     assert list(tmp_path.rglob("*train.parquet*"))
 
 
+def test_a_builder_that_needs_another_package(monkeypatch, refusal):
+    def split_generators(self, dl_manager):
+        raise ModuleNotFoundError("No module named 'tensorflow'", name="tensorflow")
+
+    monkeypatch.setattr(DomiToy, "_split_generators", split_generators)
+    message = refusal(load, "tfds:domi_toy")
+    assert "needs tensorflow installed" in message and "tfds:FOLDER" in message
+
+
 def test_unknown_name(refusal):
     assert "neither registered nor in" in refusal(load, "tfds:domi_absent")
