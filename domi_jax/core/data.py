@@ -131,6 +131,8 @@ def as_inputs(x: Any) -> np.ndarray | LazyRows:
         return x
     try:
         array = to_numpy(x)
+        if array.dtype.kind == "c":
+            raise TypeError("it is complex")
         if array.dtype != np.uint8:
             with np.errstate(over="ignore"):
                 array = array.astype(np.float32, copy=False)
@@ -166,9 +168,11 @@ def _as_names(values: Any, role: str, rows: int) -> np.ndarray:
         raise DomiError(f"{role} must have one value per row of x ({rows}), not {names.shape}")
     if names.dtype == object:
         missing = np.array([_is_missing(name) for name in names])
-        names = np.array(names.tolist())
+        names = names if missing.any() else _one_type(names.tolist(), role)
+    elif names.dtype.kind in "fmM":
+        missing = ~np.isfinite(names)
     else:
-        missing = ~np.isfinite(names) if names.dtype.kind == "f" else np.zeros(rows, bool)
+        missing = names == "" if names.dtype.kind == "U" else np.zeros(rows, bool)
     if missing.any():
         raise DomiError(
             f"{role} is missing or NaN in row {np.argmax(missing)}; every row needs one"
@@ -179,7 +183,19 @@ def _as_names(values: Any, role: str, rows: int) -> np.ndarray:
 def _is_missing(name: Any) -> bool:
     if isinstance(name, float | np.floating):
         return not np.isfinite(name)
+    if isinstance(name, str):
+        return not name
     return name is None or type(name).__name__ in ("NAType", "NaTType")
+
+
+def _one_type(values: list[Any], role: str) -> np.ndarray:
+    try:
+        names, distinct = np.array(values), len(set(values))
+    except (TypeError, ValueError) as error:
+        raise DomiError(f"{role} must hold one number or string per row") from error
+    if names.dtype.kind == "U" and len(np.unique(names)) < distinct:
+        raise DomiError(f"{role} has the same name as a number and as text, such as 7 and '7'")
+    return names
 
 
 def _encode(names: np.ndarray) -> tuple[list[Name], np.ndarray]:

@@ -11,6 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from domi_jax.core.errors import DomiError
 
 PathLike = str | os.PathLike[str]
@@ -36,9 +38,16 @@ def write_atomically(path: PathLike, content: str | bytes) -> None:
             partial.unlink()
 
 
+def plain_number(value: Any) -> Any:
+    """Lets `json` write NumPy's scalars."""
+    if isinstance(value, np.generic):
+        return value.item()
+    raise TypeError(f"{type(value).__name__} has no JSON form")
+
+
 def document_text(kind: str, version: int, body: Mapping[str, Any]) -> str:
     document = {"format": f"domi-{kind}", "version": version, **body}
-    return json.dumps(document, allow_nan=False, separators=(",", ":")) + "\n"
+    return json.dumps(document, allow_nan=False, default=plain_number, separators=(",", ":")) + "\n"
 
 
 def parse_document(text: str | bytes, kind: str, version: int, place: PathLike) -> dict[str, Any]:

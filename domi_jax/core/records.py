@@ -2,12 +2,13 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
-from typing import Any
+from types import GenericAlias
+from typing import Any, get_origin
 
 from domi_jax.core.errors import DomiError
-from domi_jax.core.files import PathLike, read_document, write_document
+from domi_jax.core.files import PathLike, plain_number, read_document, write_document
 
 FORMAT_VERSION = 1
 
@@ -51,10 +52,10 @@ class RunRecord:
     history: list[dict[str, Any]]
     metric: str
     best_epoch: int | None
-    test: float | None
-    maximal: float | None
+    test: int | float | None
+    maximal: int | float | None
     failure: str | None
-    seconds: float
+    seconds: int | float
 
     def save(self, path: PathLike) -> None:
         write_document(path, "run", FORMAT_VERSION, asdict(self))
@@ -62,7 +63,14 @@ class RunRecord:
     @classmethod
     def load(cls, path: PathLike) -> "RunRecord":
         try:
-            return cls(**read_document(path, "run", FORMAT_VERSION))
+            record = cls(**read_document(path, "run", FORMAT_VERSION))
+            for field in fields(cls):
+                kind: Any = (
+                    get_origin(field.type) if type(field.type) is GenericAlias else field.type
+                )
+                if not isinstance(getattr(record, field.name), kind):
+                    raise TypeError(f"its {field.name} has the wrong type")
+            return record
         except TypeError as error:
             raise DomiError(f"{path} is a damaged run record: {error}") from error
 
@@ -75,4 +83,6 @@ def load_records(folder: PathLike) -> list[RunRecord]:
 
 def digest(settings: Any) -> str:
     """A short name for JSON-like settings, the same in every process."""
-    return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:10]
+    return hashlib.sha256(
+        json.dumps(settings, sort_keys=True, default=plain_number).encode()
+    ).hexdigest()[:10]

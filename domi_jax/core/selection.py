@@ -87,7 +87,7 @@ class Selection:
 
     @classmethod
     def _from_document(cls, document: dict[str, Any]) -> "Selection":
-        rows = np.array(document["batch_rows"], np.int64)
+        rows = np.array(document["batch_rows"]).astype(np.int64, casting="safe")
         owners = np.array(document["batch_domains"], np.int32)
         steps = None if document["schedule"] is None else np.array(document["schedule"], np.int32)
         described = {key: document[key] for key in ("fingerprint", "settings", "details")}
