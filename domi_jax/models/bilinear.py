@@ -1,0 +1,58 @@
+"""Convolution of a small map with few multiplications.
+
+A zero-padded convolution is bilinear, so it can be written `out @ ((taps @ w) * (pixels @ x))`
+for three constant matrices. Each entry of the middle product is one channel-mixing matmul, and
+a good choice of matrices needs few: for a 3×3 kernel, 94 in place of 441 on a 7×7 map, 37 in
+place of 144 on 4×4, and 9 in place of 36 on 2×2.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Factors(NamedTuple):
+    pixels: np.ndarray  # [products, height * width]
+    taps: np.ndarray  # [products, 9]
+    out: np.ndarray  # [height * width, products]
+
+
+@cache
+def factors(height: int, width: int) -> Factors:
+    """The matrices for a 3×3 kernel with stride 1 and one pixel of padding."""
+    matrices = _karatsuba() if (height, width) == (2, 2) else _fourier(height, width)
+    return Factors(*(np.asarray(matrix, np.float32) for matrix in matrices))
+
+
+def _karatsuba() -> Factors:
+    pixels = np.array([[1, 1], [0, 1], [1, 0]])
+    taps = np.array([[0, 1, 0], [0, -1, 1], [1, -1, 0]])
+    out = np.array([[1, 1, 0], [1, 0, 1]])
+    return Factors(*(np.kron(matrix, matrix) for matrix in (pixels, taps, out)))
+
+
+def _fourier(height: int, width: int) -> Factors:
+    """A cyclic convolution whose one extra row and column is the padding on both sides.
+
+    Winograd's real points would save a tenth more, but lose digits on a 7×7 map.
+    """
+    period = np.array([height + 1, width + 1])
+    positions = np.array(list(np.ndindex(height, width)))
+    offsets = np.array(list(np.ndindex(3, 3))) - 1
+    products = []
+    for frequency in np.ndindex(*period):
+        mirror = tuple(-np.array(frequency) % period)
+        turn = 2j * np.pi * np.array(frequency) / period
+        x, w = np.exp(-positions @ turn), np.exp(offsets @ turn)
+        back = x.conj() / period.prod()
+        if frequency == mirror:
+            products.append((x.real, w.real, back.real))
+        elif frequency < mirror:  # Gauss: a complex product in three real ones
+            products += [
+                (x.real + x.imag, w.real, 2 * (back.real - back.imag)),
+                (x.real, w.imag - w.real, -2 * back.imag),
+                (x.imag, w.real + w.imag, -2 * back.real),
+            ]
+    pixels, taps, out = map(np.array, zip(*products, strict=True))
+    return Factors(pixels, taps, out.T)

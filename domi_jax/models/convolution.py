@@ -1,0 +1,126 @@
+"""Convolution and max-pooling as matmuls and slices, which XLA runs well on a CPU.
+
+Maps are `[height, width, examples, channels]`, so that a pixel is a contiguous matrix. Kernels
+are odd and square, with "same" padding on both sides, as in PyTorch.
+"""
+
+from functools import reduce
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from domi_jax.models.bilinear import factors
+
+# Above this many pixels the bilinear form's own matrices cost more than it saves.
+BILINEAR_PIXELS = 64
+
+
+class Axis(NamedTuple):
+    """One spatial axis of a convolution, without the taps that meet only padding."""
+
+    live: slice
+    padding: tuple[int, int]
+    outputs: int
+
+    @property
+    def taps(self) -> int:
+        return self.live.stop - self.live.start
+
+
+def plan_axis(length: int, size: int, stride: int) -> Axis:
+    reach = size // 2
+    outputs = (length - 1) // stride + 1
+    last_centre = (outputs - 1) * stride
+    first, stop = max(0, reach - last_centre), min(size, reach + length)
+    return Axis(slice(first, stop), (reach - first, last_centre + stop - reach - length), outputs)
+
+
+def convolve(x: jax.Array, kernel: jax.Array, rows: Axis, columns: Axis, stride: int) -> jax.Array:
+    """`kernel` is `[rows.taps, columns.taps, in, out]`."""
+    height, width, examples, channels = x.shape
+    small = height * width <= BILINEAR_PIXELS
+    if kernel.shape[:2] == (3, 3) and stride == 1 and small and x.dtype == jnp.float32:
+        return _bilinear(x, kernel)
+    padded = _pad(x, rows, columns, 0.0)
+    if channels <= 3:  # a stem: one gather compiles far sooner than 49 slices
+        patches = _gather_patches(padded, rows, columns, stride)
+    else:
+        patches = jnp.concatenate(_windows(padded, rows, columns, stride), axis=-1)
+    matrix = kernel.reshape(-1, kernel.shape[-1])
+    y = patches.reshape(-1, len(matrix)) @ matrix
+    return y.reshape(rows.outputs, columns.outputs, examples, -1)
+
+
+def max_pool(x: jax.Array) -> jax.Array:
+    """3×3, stride 2. Of equal values the first gets the gradient, as in XLA and PyTorch."""
+    height, width = x.shape[:2]
+    even = [(0, height % 2, 0), (0, width % 2, 0), (0, 0, 0), (0, 0, 0)]
+    return _pool(jax.lax.pad(x, jnp.asarray(-np.inf, x.dtype), even))
+
+
+@jax.custom_vjp
+def _pool(x: jax.Array) -> jax.Array:
+    return _pool_forward(x)[0]
+
+
+def _pool_forward(x: jax.Array) -> tuple[jax.Array, jax.Array]:
+    rows, columns = (plan_axis(length, 3, 2) for length in x.shape[:2])
+    whole = [Axis(slice(0, 3), (1, 0), axis.outputs) for axis in (rows, columns)]
+    windows = _windows(_pad(x, *whole, -np.inf), *whole, 2)
+    peak = reduce(jnp.maximum, windows)
+    winner = jnp.full(peak.shape, 8, x.dtype)
+    for tap in reversed(range(8)):
+        winner = jnp.where(windows[tap] == peak, tap, winner)
+    return peak, winner
+
+
+def _pool_backward(winner: jax.Array, gradient: jax.Array) -> tuple[jax.Array]:
+    """Each input pixel collects from the four windows that can hold it; nothing is scattered."""
+    height, width, *rest = gradient.shape
+    after = [(0, 1), (0, 1), (0, 0), (0, 0)]
+    winner, gradient = jnp.pad(winner, after), jnp.pad(gradient, after)
+    total = jnp.zeros((height, 2, width, 2, *rest), gradient.dtype)
+    for down, right in np.ndindex(2, 2):
+        row, column = np.array([1, 2]) - 2 * down, np.array([1, 2]) - 2 * right
+        tap = np.where((row[:, None] < 0) | (column < 0), -1, 3 * row[:, None] + column)
+        window = np.s_[down : down + height, None, right : right + width, None]
+        won = winner[window] == tap.reshape(2, 1, 2, 1, 1).astype(winner.dtype)
+        total += jnp.where(won, gradient[window], 0)
+    return (total.reshape(2 * height, 2 * width, *rest),)
+
+
+_pool.defvjp(_pool_forward, _pool_backward)
+
+
+def _bilinear(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    height, width, examples, channels = x.shape
+    pixels, taps, out = factors(height, width)
+    mixed_x = (pixels @ x.reshape(height * width, -1)).reshape(-1, examples, channels)
+    mixed_kernel = (taps @ kernel.reshape(9, -1)).reshape(-1, *kernel.shape[2:])
+    products = jnp.einsum("tnc,tcd->tnd", mixed_x, mixed_kernel)
+    return (out @ products.reshape(len(taps), -1)).reshape(height, width, examples, -1)
+
+
+def _pad(x: jax.Array, rows: Axis, columns: Axis, value: float) -> jax.Array:
+    widths = [(*rows.padding, 0), (*columns.padding, 0), (0, 0, 0), (0, 0, 0)]
+    return jax.lax.pad(x, jnp.asarray(value, x.dtype), widths)
+
+
+def _windows(padded: jax.Array, rows: Axis, columns: Axis, stride: int) -> list[jax.Array]:
+    """What each tap meets, at every output pixel."""
+    height, width = ((axis.outputs - 1) * stride + 1 for axis in (rows, columns))
+    return [
+        jax.lax.slice(
+            padded, (i, j, 0, 0), (i + height, j + width, *padded.shape[2:]), (stride, stride, 1, 1)
+        )
+        for i, j in np.ndindex(rows.taps, columns.taps)
+    ]
+
+
+def _gather_patches(padded: jax.Array, rows: Axis, columns: Axis, stride: int) -> jax.Array:
+    i, j = (stride * np.arange(a.outputs)[:, None] + np.arange(a.taps) for a in (rows, columns))
+    pixel = i[:, None, :, None] * padded.shape[1] + j[None, :, None, :]
+    flat = padded.reshape(-1, *padded.shape[2:])
+    return flat[pixel.reshape(-1, rows.taps * columns.taps)].transpose(0, 2, 1, 3)

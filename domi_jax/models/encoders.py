@@ -1,0 +1,91 @@
+"""Encoders: `(x, mask) -> features [n, d]`. A mask `[n]` means training; None means evaluation."""
+
+from collections.abc import Callable
+from functools import partial
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from domi_jax.models.layers import BatchNorm, Conv, Engine
+
+
+class Block(nn.Module):
+    """A residual block, with the layer names of torchvision and timm."""
+
+    engine: Engine
+    width: int
+    stride: int
+    bottleneck: bool
+
+    @nn.compact
+    def __call__(self, x: jax.Array, mask: jax.Array | None) -> jax.Array:
+        if self.bottleneck:
+            layers = [(self.width, 1, 1), (self.width, 3, self.stride), (4 * self.width, 1, 1)]
+        else:
+            layers = [(self.width, 3, self.stride), (self.width, 3, 1)]
+        y = x
+        for number, layer in enumerate(layers, 1):
+            y = Conv(*layer, self.engine, name=f"conv{number}")(nn.relu(y) if number > 1 else y)
+            y = BatchNorm(self.engine, name=f"bn{number}")(y, mask)
+        if self.stride > 1 or x.shape[-1] != y.shape[-1]:
+            x = Conv(y.shape[-1], 1, self.stride, self.engine, name="downsample.0")(x)
+            x = BatchNorm(self.engine, name="downsample.1")(x, mask)
+        return nn.relu(x + y)
+
+
+class ResNet(nn.Module):
+    """He et al. (2016), with the ImageNet stem."""
+
+    engine: Engine
+    depths: tuple[int, ...] = (2, 2, 2, 2)
+    bottleneck: bool = False
+
+    @nn.compact
+    def __call__(self, x: jax.Array, mask: jax.Array | None = None) -> jax.Array:
+        x = Conv(64, 7, 2, self.engine, name="conv1")(self.engine.to_maps(x))
+        x = nn.relu(BatchNorm(self.engine, name="bn1")(x, mask, pool=True))
+        for stage, depth in enumerate(self.depths):
+            for index in range(depth):
+                stride = 2 if stage > 0 and index == 0 else 1
+                name = f"layer{stage + 1}.{index}"
+                x = Block(self.engine, 64 << stage, stride, self.bottleneck, name=name)(x, mask)
+        return x.astype(jnp.float32).mean(self.engine.spatial_axes)
+
+
+class ConvNet(nn.Module):
+    """Strided convolutions down to a map of at most 4×4, then one dense layer."""
+
+    engine: Engine
+
+    @nn.compact
+    def __call__(self, x: jax.Array, mask: jax.Array | None = None) -> jax.Array:
+        x = self.engine.to_maps(x)
+        features, size, stride = 32, 7, 4
+        while size == 7 or max(x.shape[axis] for axis in self.engine.spatial_axes) > 4:
+            x = Conv(features, size, stride, self.engine)(x)
+            x = nn.relu(BatchNorm(self.engine)(x, mask))
+            features, size, stride = 64, 3, 2
+        x = nn.Dense(128, use_bias=False, dtype=self.engine.dtype)(self.engine.flatten(x))
+        return nn.relu(BatchNorm(self.engine)(x, mask)).astype(jnp.float32)
+
+
+class MLP(nn.Module):
+    """Two hidden layers. No batch norm: a domain's batch of vectors may be a single row."""
+
+    engine: Engine
+
+    @nn.compact
+    def __call__(self, x: jax.Array, mask: jax.Array | None = None) -> jax.Array:
+        x = x.reshape(len(x), -1)
+        for features in (256, 128):
+            x = nn.relu(nn.Dense(features, dtype=self.engine.dtype)(x))
+        return x.astype(jnp.float32)
+
+
+MODELS: dict[str, Callable[[Engine], nn.Module]] = {
+    "resnet18": ResNet,
+    "resnet50": partial(ResNet, depths=(3, 4, 6, 3), bottleneck=True),
+    "convnet": ConvNet,
+    "mlp": MLP,
+}

@@ -1,0 +1,140 @@
+"""An encoder bound to an input shape and to the devices: what a backbone computes with."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Any
+
+import chex
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from domi_jax.models.encoders import MODELS
+from domi_jax.models.layers import Engine, LiveTaps
+
+Tree = Any
+
+_MATMUL_PRECISIONS = {"float32": "highest", "tensorfloat32": "high", "bfloat16": "default"}
+PRECISIONS = tuple(_MATMUL_PRECISIONS)
+
+
+@dataclass(frozen=True)
+class Network:
+    """Hides the devices: every device passes the whole batch and gets all of its features."""
+
+    model: str
+    input_shape: tuple[int, ...]
+    engine: Engine = field(default_factory=Engine)
+
+    @property
+    def module(self) -> nn.Module:
+        return MODELS[self.model](self.engine)
+
+    @property
+    def width(self) -> int:
+        """The number of features."""
+        return _outline(self)[0].shape[-1]
+
+    def shapes(self) -> Tree:
+        """The shapes of the standard variables."""
+        variables = _outline(self)[1]
+        return {"params": variables["params"], "stats": variables.get("stats", {})}
+
+    def init(self, seed: int) -> Tree:
+        """Standard variables, `params` and `stats`, as NumPy arrays."""
+        return initialise(self.shapes(), seed)
+
+    def pack(self, params: Tree) -> Tree:
+        """Standard parameters without the taps that meet only padding at this input size."""
+        flat = flatten_dict(params)
+        for path, live in self._live_taps().items():
+            flat[path] = flat[path][live.rows, live.columns]
+        return unflatten_dict(flat)
+
+    def unpack(self, packed: Tree, initial: Tree) -> Tree:
+        """Standard NumPy parameters. The cut taps take their values from `initial`."""
+        flat, standard = flatten_dict(packed), flatten_dict(initial)
+        for path, live in self._live_taps().items():
+            kernel = np.array(standard[path])
+            kernel[live.rows, live.columns] = flat[path]
+            flat[path] = kernel
+        return unflatten_dict(flat)
+
+    def embed(self, params: Tree, stats: Tree, x: jax.Array) -> jax.Array:
+        """Features `[n, d]` in evaluation mode."""
+        chex.assert_shape(x, (None, *self.input_shape))
+        with self._precision():
+            return self.module.apply({"params": params, "stats": stats}, x)  # type: ignore[return-value]
+
+    def features(
+        self, params: Tree, stats: Tree, x: jax.Array, mask: jax.Array
+    ) -> tuple[jax.Array, Tree]:
+        """Features `[domains, examples, d]` in training mode, and the new statistics."""
+        chex.assert_shape(x, (*mask.shape, *self.input_shape))
+        domains, examples = mask.shape
+        x, mask = self._own_examples(x), self._own_examples(mask)
+        with self._precision():
+            features, updated = self.module.apply(
+                {"params": params, "stats": stats},
+                x.reshape(-1, *self.input_shape),
+                mask.ravel(),
+                mutable="stats",
+            )
+        features = features.reshape(domains, -1, features.shape[-1])
+        if self.engine.axis is not None:
+            features = jax.lax.all_gather(features, self.engine.axis, axis=1, tiled=True)
+        return features[:, :examples], updated.get("stats", {})
+
+    def gradient(
+        self, loss: Callable[[Tree], tuple[jax.Array, Tree]], params: Tree
+    ) -> tuple[jax.Array, Tree, Tree]:
+        """The value, statistics and gradient of `loss`, the same on every device."""
+        (value, stats), gradient = jax.value_and_grad(loss, has_aux=True)(params)
+        if self.engine.axis is not None:
+            # Each device differentiates its own copy of the one loss.
+            gradient = jax.lax.pmean(gradient, self.engine.axis)
+        return value, stats, gradient
+
+    def on_one_device(self) -> "Network":
+        return replace(self, engine=replace(self.engine, axis=None))
+
+    def _own_examples(self, array: jax.Array) -> jax.Array:
+        if self.engine.axis is None:
+            return array
+        devices = jax.lax.axis_size(self.engine.axis)
+        share = -(-array.shape[1] // devices)
+        widths = [(0, 0), (0, share * devices - array.shape[1])] + [(0, 0)] * (array.ndim - 2)
+        start = share * jax.lax.axis_index(self.engine.axis)
+        return jax.lax.dynamic_slice_in_dim(jnp.pad(array, widths), start, share, axis=1)
+
+    def _live_taps(self) -> dict[tuple[str, ...], LiveTaps]:
+        return flatten_dict(_outline(self)[1].get("live_taps", {}))
+
+    def _precision(self) -> Any:
+        return jax.default_matmul_precision(_MATMUL_PRECISIONS[self.engine.precision])
+
+
+def initialise(shapes: Tree, seed: int) -> Tree:
+    """He's normal for convolutions, LeCun's for dense layers, and neutral batch norm.
+
+    NumPy draws them: compiling the generator for every shape takes longer than a short run.
+    """
+    generator = np.random.default_rng(seed)
+
+    def draw(path: tuple[Any, ...], leaf: jax.ShapeDtypeStruct) -> np.ndarray:
+        name, shape = path[-1].key, leaf.shape
+        if name != "kernel":
+            return np.full(shape, name in ("scale", "var"), np.float32)
+        variance = 2 / (shape[0] * shape[1] * shape[3]) if len(shape) == 4 else 1 / shape[0]
+        return generator.standard_normal(shape, np.float32) * variance**0.5
+
+    return jax.tree.map_with_path(draw, shapes)
+
+
+@cache
+def _outline(network: Network) -> tuple[jax.ShapeDtypeStruct, Tree]:
+    x = jax.ShapeDtypeStruct((1, *network.input_shape), jnp.float32)
+    return jax.eval_shape(lambda x: network.module.init_with_output(jax.random.key(0), x), x)
