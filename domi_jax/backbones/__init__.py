@@ -1,0 +1,12 @@
+"""Domain-generalization algorithms. To add one, subclass `Phase` and name it in a `Backbone`."""
+
+from domi_jax.backbones import coral, dann, erm, fish, matchdg, mmd
+from domi_jax.backbones.base import Backbone, Batch, Phase, State
+from domi_jax.backbones.penalties import coral_penalty, mmd_penalty
+
+BACKBONES = {
+    backbone.name: backbone
+    for backbone in (erm.ERM, dann.DANN, matchdg.MATCHDG, fish.FISH, mmd.MMD, coral.CORAL)
+}
+
+__all__ = ["BACKBONES", "Backbone", "Batch", "Phase", "State", "coral_penalty", "mmd_penalty"]

@@ -1,0 +1,16 @@
+"""Deep CORAL (Sun and Saenko 2016): align the domains' feature means and covariances."""
+
+import jax
+
+from domi_jax.backbones.base import ADAM, Backbone, Batch, Phase
+from domi_jax.backbones.penalties import coral_penalty
+from domi_jax.models.network import Tree
+
+
+class Coral(Phase):
+    def loss(self, params: Tree, features: jax.Array, batch: Batch, settings: Tree) -> jax.Array:
+        penalty = settings["penalty_weight"] * coral_penalty(features, batch.mask)
+        return super().loss(params, features, batch, settings) + penalty
+
+
+CORAL = Backbone("coral", (Coral,), (30,), {**ADAM, "penalty_weight": 1.0})

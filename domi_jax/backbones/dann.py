@@ -1,0 +1,39 @@
+"""DANN (Ganin et al. 2016), and invDANN, which swaps the roles of class and domain."""
+
+import jax
+import jax.numpy as jnp
+
+from domi_jax.backbones.base import ADAM, SGD, Backbone, Batch, Phase, cross_entropy, head
+from domi_jax.models import reverse_gradient
+from domi_jax.models.network import Tree
+
+ADVERSARY_WIDTH = 128
+
+
+def _reversed(features: jax.Array, batch: Batch, settings: Tree) -> jax.Array:
+    ramp = 2 / (1 + jnp.exp(-10 * batch.progress)) - 1
+    return reverse_gradient(features, settings["adversary_weight"] * ramp)
+
+
+class Dann(Phase):
+    def heads(self) -> dict[str, tuple[int, ...]]:
+        return {"classes": (self.classes,), "domains": (ADVERSARY_WIDTH, self.domains)}
+
+    def loss(self, params: Tree, features: jax.Array, batch: Batch, settings: Tree) -> jax.Array:
+        guesses = head(params["domains"], _reversed(features, batch, settings))
+        adversary = cross_entropy(guesses, batch.domain[:, None], batch.mask)
+        return super().loss(params, features, batch, settings) + adversary
+
+
+class InverseDann(Phase):
+    def heads(self) -> dict[str, tuple[int, ...]]:
+        return {"classes": (ADVERSARY_WIDTH, self.classes), "domains": (self.domains,)}
+
+    def loss(self, params: Tree, features: jax.Array, batch: Batch, settings: Tree) -> jax.Array:
+        adversary = super().loss(params, _reversed(features, batch, settings), batch, settings)
+        guesses = head(params["domains"], features)
+        return cross_entropy(guesses, batch.domain[:, None], batch.mask) + adversary
+
+
+DANN = Backbone("dann", (Dann,), (50,), {**SGD, "adversary_weight": 1.0})
+INVDANN = Backbone("invdann", (InverseDann,), (10,), {**ADAM, "adversary_weight": 1.0})

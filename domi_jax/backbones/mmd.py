@@ -1,0 +1,16 @@
+"""MMD: align the domains' feature distributions, as DomainBed does."""
+
+import jax
+
+from domi_jax.backbones.base import ADAM, Backbone, Batch, Phase
+from domi_jax.backbones.penalties import mmd_penalty
+from domi_jax.models.network import Tree
+
+
+class Mmd(Phase):
+    def loss(self, params: Tree, features: jax.Array, batch: Batch, settings: Tree) -> jax.Array:
+        penalty = settings["penalty_weight"] * mmd_penalty(features, batch.mask)
+        return super().loss(params, features, batch, settings) + penalty
+
+
+MMD = Backbone("mmd", (Mmd,), (30,), {**ADAM, "penalty_weight": 1.0})
