@@ -1,0 +1,87 @@
+"""Fixed batches, and the order in which training takes them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from domi_jax.core.data import DomainData
+from domi_jax.core.seeds import generator
+from domi_jax.core.selection import PADDING, Selection
+
+
+def ranks_within(groups: np.ndarray) -> np.ndarray:
+    """For each entry, how many earlier entries are in its group."""
+    order = np.argsort(groups, kind="stable")
+    ordered = groups[order]
+    ranks = np.empty(len(groups), np.int64)
+    ranks[order] = np.arange(len(groups)) - np.searchsorted(ordered, ordered)
+    return ranks
+
+
+def shuffled_rows(data: DomainData, seed: int) -> np.ndarray:
+    """The order in which rows are dealt into batches: the same whichever domains are chosen."""
+    return generator(seed, "batches").permutation(len(data))
+
+
+def selection_of(
+    data: DomainData, lists: np.ndarray, rows: np.ndarray, batch_size: int
+) -> Selection:
+    """Those of `rows` that lie in the domains `lists [lists, k]`, dealt into batches in order."""
+    domains = np.unique(lists)
+    rows = rows[np.isin(data.domain_ids[rows], domains)]
+    owners = np.searchsorted(domains, data.domain_ids[rows])
+    batches = -(-np.bincount(owners) // batch_size)
+    number, place = np.divmod(ranks_within(owners), batch_size)
+    batch_rows = np.full((batches.sum(), batch_size), PADDING)
+    batch_rows[(np.cumsum(batches) - batches)[owners] + number, place] = rows
+    return Selection(
+        lists=[[data.domain_names[i] for i in np.sort(chosen)] for chosen in lists],
+        batch_rows=batch_rows,
+        batch_domains=np.repeat(np.arange(len(domains), dtype=np.int32), batches),
+        fingerprint="",
+    )
+
+
+def all_domains(data: DomainData, batch_size: int, seed: int) -> Selection:
+    everything = np.arange(len(data.domain_names))[None]
+    return selection_of(data, everything, shuffled_rows(data, seed), batch_size)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Which batches each step takes. An epoch depends on the seed alone, so runs can resume."""
+
+    selection: Selection
+    slots: int
+    steps: int
+    seed: int
+
+    @classmethod
+    def of(cls, selection: Selection, most_domains: int, steps: int | None, seed: int) -> "Plan":
+        if selection.schedule is None:
+            slots = min(len(selection.lists[0]), most_domains)
+            one_pass = -(-len(selection.batch_rows) // slots)
+        else:
+            one_pass, slots = selection.schedule.shape
+        return cls(selection, slots, steps or one_pass, seed)
+
+    def epoch(self, phase: int, epoch: int) -> np.ndarray:
+        """Batch numbers `[steps, slots]` for an epoch, counted from 0."""
+        steps = epoch * self.steps + np.arange(self.steps)
+        if self.selection.schedule is not None:
+            return self.selection.schedule[steps % len(self.selection.schedule)]
+        random = generator(self.seed, "order", phase, epoch)
+        domains = self._domains(steps, random)
+        owners = self.selection.batch_domains
+        counts = np.bincount(owners)
+        shuffled = np.lexsort((random.random(len(owners)), owners))
+        visit = ranks_within(domains.ravel()).reshape(domains.shape)
+        return shuffled[(np.cumsum(counts) - counts)[domains] + visit % counts[domains]]
+
+    def _domains(self, steps: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        lists = np.searchsorted(self.selection.domains, self.selection.lists)
+        # A list too long for one step is shuffled and spread over several.
+        share = lists.shape[1] // self.slots
+        turns = steps[0] // share + np.arange(-(-len(steps) // share))
+        shuffled = random.permuted(lists[turns % len(lists)], axis=1)
+        return shuffled[:, : share * self.slots].reshape(-1, self.slots)[: len(steps)]

@@ -1,0 +1,128 @@
+"""Where runs are computed. This is the only module that calls `pmap`."""
+
+import shutil
+import subprocess
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import jax
+import numpy as np
+import psutil
+
+from domi_jax.models.network import Tree
+
+AXIS = "devices"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Mapped arrays lead with `[local devices, runs per device]`, and each entry is a *seat*.
+
+    Either one run is `split`, and sits in every seat, or each seat holds a run of its own.
+    """
+
+    devices: tuple[Any, ...]
+    split: bool = True
+    runs_per_device: int = 1
+
+    @classmethod
+    def one_run(cls, devices: Sequence[Any] | None = None) -> "Layout":
+        """One run over `devices`: by default all of them, in all processes."""
+        return cls(tuple(jax.devices() if devices is None else devices))
+
+    @classmethod
+    def many_runs(cls, runs: int) -> "Layout":
+        """`runs` side by side on this process's devices."""
+        devices = tuple(jax.local_devices())
+        if runs == 1:
+            return cls(devices)
+        return cls(devices[:runs], split=False, runs_per_device=-(-runs // len(devices)))
+
+    @property
+    def axis(self) -> str | None:
+        """The axis over which a batch is split, if it is."""
+        return AXIS if self.split and len(self.devices) > 1 else None
+
+    @property
+    def platform(self) -> str:
+        return self.devices[0].platform
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        local = sum(device.process_index == jax.process_index() for device in self.devices)
+        return local, self.runs_per_device
+
+    @property
+    def seats(self) -> int:
+        return self.shape[0] * self.shape[1]
+
+    def stack(self, trees: Sequence[Tree]) -> Tree:
+        """One host tree from one per seat. Spare seats repeat the last."""
+        if len(trees) == 1:
+            return jax.tree.map(lambda a: np.broadcast_to(a, self.shape + np.shape(a)), trees[0])
+        seated = [*trees, *[trees[-1]] * (self.seats - len(trees))]
+        return jax.tree.map(lambda *a: np.stack(a).reshape(self.shape + np.shape(a[0])), *seated)
+
+    def place(self, trees: Sequence[Tree]) -> Tree:
+        """Like `stack`, but the result lives on the devices."""
+        return self.map(_identity)(self.stack(trees))
+
+    def fetch(self, tree: Tree, seats: int) -> list[Tree]:
+        """NumPy copies of what the first `seats` hold."""
+        host = jax.tree.map(lambda a: np.asarray(a).reshape(self.seats, *a.shape[2:]), tree)
+        return [jax.tree.map(lambda a, i=i: np.array(a[i]), host) for i in range(seats)]
+
+    def map(self, function: Callable[..., Any], donate: bool = False) -> Callable[..., Any]:
+        """`function(shared, *per_seat)` on all seats, compiled once per function and shapes.
+
+        Call it as `mapped(*per_seat, shared=...)`. `shared` is one integer that `vmap` leaves
+        alone, so that it can bound a loop. `donate` gives up the first per-seat argument.
+        """
+        mapped = _pmap(function, self.devices, self.runs_per_device > 1, donate)
+        return lambda *args, shared=0: mapped(np.full(self.shape[0], shared, np.int32), *args)
+
+
+@cache
+def _pmap(function: Callable[..., Any], devices: tuple[Any, ...], many: bool, donate: bool) -> Any:
+    def on_device(shared: jax.Array, *args: Tree) -> Tree:
+        if many:
+            return jax.vmap(lambda *own: function(shared, *own))(*args)
+        # A vmap over one run would only hide the matmuls' shapes from the compiler.
+        result = function(shared, *jax.tree.map(lambda a: a[0], args))
+        return jax.tree.map(lambda a: a[None], result)
+
+    return jax.pmap(on_device, AXIS, devices=devices, donate_argnums=(1,) if donate else ())
+
+
+def _identity(shared: jax.Array, tree: Tree) -> Tree:
+    return tree
+
+
+def memory_per_device() -> int:
+    """Bytes that one local device can hold."""
+    stats = jax.local_devices()[0].memory_stats()
+    if stats and "bytes_limit" in stats:
+        return stats["bytes_limit"]
+    return psutil.virtual_memory().total // jax.local_device_count()
+
+
+def describe_devices() -> str:
+    kinds = Counter(device.device_kind for device in jax.devices())
+    text = ", ".join(f"{count} × {kind}" for kind, count in kinds.items())
+    return text if jax.process_count() == 1 else f"{text} in {jax.process_count()} processes"
+
+
+def unused_gpu() -> str | None:
+    """The name of an NVIDIA GPU that the driver lists while JAX computes on the CPU."""
+    tool = shutil.which("nvidia-smi")
+    if tool is None or jax.default_backend() != "cpu":
+        return None
+    try:
+        listing = subprocess.run([tool, "-L"], capture_output=True, text=True, timeout=10).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    names = [line.split(" (UUID")[0] for line in listing.splitlines() if line.startswith("GPU")]
+    return names[0] if names else None

@@ -1,0 +1,111 @@
+"""Brings examples to the devices: once if they fit, and block by block if they do not."""
+
+import math
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from domi_jax.core.data import LazyRows
+from domi_jax.models.pretrained import IMAGENET_MEAN, IMAGENET_STD
+from domi_jax.training.devices import Layout, memory_per_device
+
+Inputs = np.ndarray | LazyRows
+
+RESIDENT_BYTES = 1 << 29
+BLOCK_BYTES = 1 << 26
+
+
+class Scaling(NamedTuple):
+    """The network sees `(x - shift) * scale`, with images in [0, 1] whatever their type."""
+
+    shift: Any
+    scale: Any
+
+    @classmethod
+    def of(cls, x: Inputs, pretrained: bool = False) -> "Scaling":
+        """Vectors are standardised by a spread of all rows, so selections do not differ in it."""
+        if pretrained:
+            return cls(IMAGENET_MEAN, 1 / IMAGENET_STD)
+        if x.ndim == 4:
+            return cls(np.zeros(x.shape[-1], np.float32), np.ones(x.shape[-1], np.float32))
+        sample = x[np.linspace(0, len(x) - 1, min(len(x), 8192)).astype(int)].astype(np.float64)
+        # Standardising a rare bit would blow it up.
+        plain = (sample.std(0) == 0) | ((sample == 0) | (sample == 1)).all(0)
+        spread = np.where(plain, 1, sample.std(0))
+        return cls(sample.mean(0).astype(np.float32), (1 / spread).astype(np.float32))
+
+    def apply(self, x: jax.Array, images: bool) -> jax.Array:
+        """Grey images broadcast to as many channels as `shift` has."""
+        x = x / 255 if images and x.dtype == jnp.uint8 else x
+        return (x - self.shift) * self.scale
+
+
+def row_bytes(x: Inputs) -> int:
+    return math.prod(x.shape[1:]) * x.dtype.itemsize
+
+
+def block_length(x: Inputs, rows_per_step: int, longest: int) -> int:
+    """How many steps one call takes. It depends on shapes alone, so selections share a program."""
+    return int(np.clip(BLOCK_BYTES // (rows_per_step * row_bytes(x)), 1, longest))
+
+
+class Feed:
+    """The examples of each run. `used` lists, sorted, the rows that will be asked for again."""
+
+    def __init__(
+        self, layout: Layout, inputs: Sequence[Inputs], used: Sequence[np.ndarray] | None
+    ) -> None:
+        self._layout, self._inputs, self._used = layout, inputs, used or []
+        self._pool = None
+        if used is not None:
+            # A power of two, so that selections of similar size share the gather's program.
+            length = 1 << (max(map(len, used)) - 1).bit_length()
+            budget = RESIDENT_BYTES if layout.platform == "cpu" else memory_per_device() // 6
+            if length * row_bytes(inputs[0]) * layout.runs_per_device <= budget:
+                pools = [pad_to(x[rows], length) for x, rows in zip(inputs, used, strict=True)]
+                self._pool = layout.place(pools)
+
+    def blocks(self, rows: Sequence[np.ndarray], length: int) -> Iterator[tuple[slice, Any]]:
+        """Each stretch of `length` steps of the seats' `rows [steps, ...]`, with its examples."""
+        steps = len(rows[0])
+        spans = [slice(start, min(start + length, steps)) for start in range(0, steps, length)]
+        if self._pool is not None:
+            for span in spans:
+                yield span, self._gather([own[span] for own in rows], length)
+            return
+        with ThreadPoolExecutor(1) as reader:
+            ahead = reader.submit(self._read, [own[spans[0]] for own in rows], length)
+            for span, following in zip(spans, [*spans[1:], None], strict=True):
+                block = ahead.result()
+                if following is not None:
+                    ahead = reader.submit(self._read, [own[following] for own in rows], length)
+                yield span, block
+
+    def _gather(self, rows: list[np.ndarray], length: int) -> Any:
+        places = [
+            pad_to(np.searchsorted(self._used[seat % len(self._used)], own), length)
+            for seat, own in enumerate(rows)
+        ]
+        return self._layout.map(_take)(self._pool, self._layout.stack(places))
+
+    def _read(self, rows: list[np.ndarray], length: int) -> Any:
+        blocks = []
+        for seat, own in enumerate(rows):
+            x = self._inputs[seat % len(self._inputs)]
+            block = np.zeros((length, *own.shape[1:], *x.shape[1:]), x.dtype)
+            block[: len(own)][own >= 0] = x[own[own >= 0]]
+            blocks.append(block)
+        return self._layout.stack(blocks)
+
+
+def pad_to(array: np.ndarray, length: int, value: int = 0) -> np.ndarray:
+    widths = [(0, length - len(array))] + [(0, 0)] * (array.ndim - 1)
+    return np.pad(array, widths, constant_values=value)
+
+
+def _take(shared: jax.Array, pool: jax.Array, places: jax.Array) -> jax.Array:
+    return pool[places]

@@ -1,0 +1,50 @@
+"""Many runs as one: those that share a shape are vmapped and spread over the devices."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import jax
+
+from domi_jax.core.errors import DivergedError
+from domi_jax.core.progress import Progress, silent
+from domi_jax.training.config import Run
+from domi_jax.training.devices import Layout, memory_per_device
+from domi_jax.training.feed import BLOCK_BYTES, row_bytes
+from domi_jax.training.loop import fit
+from domi_jax.training.result import Result
+
+# Rough peak bytes per input pixel of a step, from the compiler's memory analysis, rounded up.
+_BYTES_PER_PIXEL = {"resnet18": 2000, "resnet50": 6000, "convnet": 150, "mlp": 16}
+_WEIGHT_COPIES = 6  # weights, gradient, two moments, FISH's copy, and room for an update
+
+
+def capacity(run: Run) -> int:
+    """How many runs like this one to train at once on the local devices."""
+    devices = jax.local_device_count()
+    if jax.default_backend() == "cpu":
+        return devices  # one run fills a CPU; more only spill its caches
+    network = run.config.network(run.input_shape, Layout.many_runs(1))
+    weights = 4 * sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(network.shapes()))
+    examples = max(run.plan.slots * run.selection.batch_rows.shape[1], 256)
+    step = examples * math.prod(run.input_shape[:2]) * _BYTES_PER_PIXEL.get(run.config.model, 6000)
+    rows = len(run.selection.indices) + sum(map(len, run.held_out.values()))
+    data = min(2 * rows * row_bytes(run.data.x), memory_per_device() // 2) + BLOCK_BYTES
+    needed = _WEIGHT_COPIES * weights + step + data
+    return devices * max(1, int(0.7 * memory_per_device() // needed))
+
+
+def fit_all(
+    runs: Sequence[Run], at_once: int | None = None, progress: Progress = silent
+) -> Iterator[tuple[int, Result | DivergedError]]:
+    """Each run's position and outcome, as its group finishes."""
+    by_shape = defaultdict(list)
+    for position, run in enumerate(runs):
+        by_shape[run.shape].append(position)
+    for positions in by_shape.values():
+        groups = -(-len(positions) // (at_once or capacity(runs[positions[0]])))
+        size = -(-len(positions) // groups)  # equal groups share one program
+        for start in range(0, len(positions), size):
+            group = positions[start : start + size]
+            outcomes = fit([runs[i] for i in group], Layout.many_runs(size), progress)
+            yield from zip(group, outcomes, strict=True)

@@ -1,0 +1,97 @@
+"""The two compiled loops: a block of training steps, and a block of predictions.
+
+Their trip count is an argument, so one program serves epochs of any length.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from domi_jax.backbones import Batch, Phase, State
+from domi_jax.core.selection import PADDING
+from domi_jax.models.network import Tree
+from domi_jax.training.devices import Layout
+from domi_jax.training.feed import Feed, Inputs, Scaling, block_length, pad_to
+
+
+@dataclass(frozen=True)
+class Steps:
+    phase: Phase
+
+    def __call__(
+        self,
+        count: jax.Array,
+        state: State,
+        scaling: Scaling,
+        seed: jax.Array,
+        first_step: jax.Array,
+        batches: Batch,
+    ) -> tuple[State, jax.Array]:
+        """The state after the first `count` of `batches`, and the sum of their losses."""
+        images = len(self.phase.network.input_shape) == 3
+        key = jax.random.key(seed)
+
+        def step(i: jax.Array, carry: tuple[State, jax.Array]) -> tuple[State, jax.Array]:
+            batch = jax.tree.map(lambda part: part[i], batches)
+            batch = batch._replace(x=scaling.apply(batch.x, images))
+            state, loss = self.phase.step(jax.random.fold_in(key, first_step + i), carry[0], batch)
+            return state, carry[1] + loss
+
+        return jax.lax.fori_loop(0, count, step, (state, jnp.float32(0)))
+
+
+@dataclass(frozen=True)
+class Predictions:
+    phase: Phase
+
+    def __call__(
+        self, count: jax.Array, params: Tree, stats: Tree, scaling: Scaling, x: jax.Array
+    ) -> dict[str, jax.Array]:
+        """Features and logits of the first `count` chunks of `x [chunks, rows, ...]`."""
+        images = len(self.phase.network.input_shape) == 3
+
+        def predict(chunk: jax.Array) -> dict[str, jax.Array]:
+            features, logits = self.phase.predict(params, stats, scaling.apply(chunk, images))
+            return {"features": features, "logits": logits}
+
+        def fill(i: jax.Array, outputs: dict[str, jax.Array]) -> dict[str, jax.Array]:
+            return jax.tree.map(lambda whole, part: whole.at[i].set(part), outputs, predict(x[i]))
+
+        shapes = jax.eval_shape(predict, x[0])
+        empty = jax.tree.map(lambda part: jnp.zeros((len(x), *part.shape)), shapes)
+        return jax.lax.fori_loop(0, count, fill, empty)
+
+
+class Predictor:
+    """Applies the seats' weights to some rows of each run. A split run's devices share the rows."""
+
+    def __init__(
+        self, layout: Layout, inputs: Sequence[Inputs], rows: Sequence[np.ndarray], feed: Feed
+    ) -> None:
+        self._layout, self._feed = layout, feed
+        shape = inputs[0].shape
+        chunk = 512 if len(shape) == 2 else int(np.clip(100_352 // (shape[1] * shape[2]), 4, 128))
+        chunk *= 1 if layout.platform == "cpu" else 4
+        self._length = block_length(inputs[0], chunk, longest=32)
+        seated = np.array_split(rows[0], layout.seats) if layout.split else list(rows)
+        self._shares = [len(own) for own in seated]
+        chunks = -(-max(self._shares) // chunk)
+        self._rows = [pad_to(own, chunks * chunk, PADDING).reshape(-1, chunk) for own in seated]
+
+    def __call__(
+        self, output: str, phase: Phase, params: Tree, stats: Tree, scaling: Scaling
+    ) -> list[np.ndarray]:
+        """The "features" or "logits" of each run's rows."""
+        program = self._layout.map(Predictions(phase))
+        blocks = []
+        for span, x in self._feed.blocks(self._rows, self._length):
+            outputs = program(params, stats, scaling, x, shared=span.stop - span.start)
+            blocks.append(self._layout.fetch(outputs[output], len(self._rows)))
+        seats = [
+            np.concatenate(parts).reshape(-1, parts[0].shape[-1])[:share]
+            for parts, share in zip(zip(*blocks, strict=True), self._shares, strict=True)
+        ]
+        return [np.concatenate(seats)] if self._layout.split else seats

@@ -1,0 +1,94 @@
+"""What a run has reached at the end of an epoch, and the file from which it goes on."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import jax
+import numpy as np
+
+from domi_jax.backbones import Phase, State
+from domi_jax.core.errors import DomiError
+from domi_jax.core.files import PathLike
+from domi_jax.core.records import digest
+from domi_jax.models.network import Tree
+from domi_jax.training.checkpoints import read_checkpoint, restore, write_checkpoint
+from domi_jax.training.config import Run
+
+
+@dataclass
+class Trail:
+    """The part of a run that lives on the host."""
+
+    encoder: Tree  # the initial variables, in standard shapes
+    history: list[dict[str, Any]] = field(default_factory=list)
+    best_epoch: int | None = None
+    best: Tree | None = None  # params and stats at `best_epoch`
+    representation: np.ndarray | None = None  # what matches are inferred from
+    failure: str | None = None
+
+
+class ResumeFile:
+    """Holds one run's latest epoch, in standard shapes like every stored weight."""
+
+    def __init__(self, path: PathLike, run: Run) -> None:
+        self.path = path
+        selection = run.selection
+        self._identity = digest(
+            [
+                run.backbone.name,
+                asdict(run.config),
+                run.settings,
+                int(run.seed),
+                run.pretrained and float(run.pretrained["params"]["conv1"]["kernel"].sum()),
+                selection.lists,
+                selection.batch_rows.tolist(),
+                None if selection.schedule is None else selection.schedule.tolist(),
+                run.data.fingerprint(selection.indices),
+                {role: data.fingerprint(np.arange(1)) for role, data in run.held_out.items()},
+            ]
+        )
+
+    def save(self, phase: Phase, state: State, trail: Trail) -> None:
+        def standard(tree: Tree, dead_taps: Tree) -> Tree:
+            return _map_encoders(lambda own: phase.network.unpack(own, dead_taps), tree)
+
+        initial = trail.encoder["params"]
+        tree = {
+            "state": state._replace(
+                params=standard(state.params, initial),
+                optimiser=standard(state.optimiser, jax.tree.map(np.zeros_like, initial)),
+            ),
+            "best": standard(trail.best, initial),
+            "representation": trail.representation,
+        }
+        about = {"run": self._identity, "history": trail.history, "best_epoch": trail.best_epoch}
+        write_checkpoint(self.path, "resume", tree, about)
+
+    def load(self, trail: Trail, fresh: Callable[[int], tuple[Phase, State]]) -> State:
+        """Fills `trail` and returns the state. `fresh` gives a phase and a state of its form."""
+        tensors, about = read_checkpoint(self.path, "resume")
+        if about.get("run") != self._identity:
+            raise DomiError(
+                f"{self.path} belongs to a run with other data or settings; "
+                "repeat those, or write somewhere else"
+            )
+        trail.history, trail.best_epoch = about["history"], about["best_epoch"]
+        phase, state = fresh(trail.history[-1]["phase"] - 1)
+        best = None if trail.best_epoch is None else (state.params, state.stats)
+        tree = restore({"state": state, "best": best}, tensors, self.path)
+        tree = _map_encoders(phase.network.pack, tree)
+        trail.best, trail.representation = tree["best"], tensors.get("representation")
+        return tree["state"]
+
+
+def _map_encoders(function: Callable[[Tree], Tree], tree: Tree) -> Tree:
+    """Applies `function` to the encoder in the weights and in each of the optimiser's moments."""
+
+    def holds_one(node: Any) -> bool:
+        return isinstance(node, dict) and "encoder" in node
+
+    def visit(node: Any) -> Any:
+        return node | {"encoder": function(node["encoder"])} if holds_one(node) else node
+
+    return jax.tree.map(visit, tree, is_leaf=holds_one)
