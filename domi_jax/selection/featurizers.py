@@ -1,0 +1,119 @@
+"""Ways to turn rows into features: invDANN, a pretrained ResNet, or the rows themselves."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from domi_jax.backbones.dann import INVDANN
+from domi_jax.core.data import DomainData, as_inputs
+from domi_jax.core.errors import DomiError
+from domi_jax.core.progress import Progress, notices
+from domi_jax.core.seeds import derive, generator
+from domi_jax.models.pretrained import load_pretrained
+from domi_jax.selection.config import SelectConfig
+from domi_jax.training.batching import ranks_within, selection_of
+from domi_jax.training.config import Run, TrainConfig, check_pretrained_input
+from domi_jax.training.devices import Layout
+from domi_jax.training.feed import BLOCK_BYTES, Inputs, Scaling, row_bytes
+from domi_jax.training.loop import fit_one
+from domi_jax.training.result import Result, outputs
+
+INVDANN_DOMAINS = 256
+# A step of 16 domains × 8 rows: many small steps teach a small subset more than few large ones.
+INVDANN_DOMAINS_PER_STEP = 16
+INVDANN_BATCH_SIZE = 8
+FEWEST_STEPS_PER_EPOCH = 20
+RAW_IMAGE_SIDE = 32
+
+
+@dataclass(frozen=True)
+class Featurizer:
+    name: str
+    of_rows: Callable[[np.ndarray], np.ndarray]
+
+
+def sample_rows(data: DomainData, per_domain: int, seed: int) -> np.ndarray:
+    """At most `per_domain` random rows of each domain, in random order."""
+    rows = generator(seed, "described rows").permutation(len(data))
+    return rows[ranks_within(data.domain_ids[rows]) < per_domain]
+
+
+def invdann_run(data: DomainData, config: SelectConfig, seed: int) -> Run:
+    """Its domain head has at most `INVDANN_DOMAINS` outputs, however many domains there are."""
+    shuffled = generator(seed, "invdann domains").permutation(len(data.domain_names))
+    domains = shuffled[:INVDANN_DOMAINS]
+    rows = sample_rows(data, config.rows_per_domain, seed)
+    subset = selection_of(data, domains[None], rows, INVDANN_BATCH_SIZE)
+    one_pass = -(-len(subset.batch_rows) // min(len(domains), INVDANN_DOMAINS_PER_STEP))
+    training = TrainConfig(
+        config.model_for(data),
+        config.featurizer_epochs,
+        max(one_pass, FEWEST_STEPS_PER_EPOCH),
+        INVDANN_DOMAINS_PER_STEP,
+    )
+    return Run(data, subset, INVDANN, training, derive(seed, "invdann"))
+
+
+def make_featurizer(
+    data: DomainData, config: SelectConfig, seed: int, layout: Layout, progress: Progress
+) -> Featurizer:
+    choice = config.features
+    if choice is None and data.y is None:
+        choice = "raw" if data.x.ndim == 4 else "standardised"
+        notices.warning(
+            "The data has no labels, which invDANN needs, so domains are described by their "
+            "mean %s. Pretrained features or your own embeddings may do better.",
+            "pixels" if choice == "raw" else "standardised vectors",
+        )
+    if choice is not None and not isinstance(choice, str | os.PathLike):
+        return _embeddings(data, choice)
+    if choice == "raw":
+        return Featurizer(choice, partial(_raw, data.x))
+    if choice == "standardised":
+        scale = Scaling.of(data.x).scale if data.x.ndim == 2 else 1
+        return Featurizer(choice, lambda rows: _raw(data.x, rows) * scale)
+    if choice not in (None, "invdann"):
+        return _pretrained(data, os.fspath(choice))
+    if data.y is None:
+        raise DomiError("invDANN needs labels; use features 'raw', or pretrained weights")
+    result = fit_one(invdann_run(data, config, seed), layout, progress)
+    return Featurizer("invdann", partial(outputs, result, "features", data.x))
+
+
+def _embeddings(data: DomainData, given: object) -> Featurizer:
+    try:
+        embeddings = as_inputs(given)
+    except DomiError as error:
+        raise DomiError(f"features: {error}") from error
+    if embeddings.ndim != 2 or len(embeddings) != len(data):
+        raise DomiError(f"features must have shape [{len(data)}, d], not {embeddings.shape}")
+    return Featurizer("embeddings", partial(_raw, embeddings))
+
+
+def _raw(x: Inputs, rows: np.ndarray) -> np.ndarray:
+    if x.ndim == 2:
+        return x[rows].astype(np.float32)
+    down, across = (-(-side // RAW_IMAGE_SIDE) for side in x.shape[1:3])
+    parts = np.array_split(rows, -(-len(rows) * row_bytes(x) // BLOCK_BYTES))
+    thinned = np.concatenate([x[part][:, ::down, ::across].astype(np.float32) for part in parts])
+    return thinned.reshape(len(rows), -1)
+
+
+def _pretrained(data: DomainData, weights: str) -> Featurizer:
+    check_pretrained_input(data.x.shape[1:])
+    model, variables = load_pretrained(weights)
+    encoder = Result(
+        backbone="none",
+        config=TrainConfig(model),
+        input_shape=(*data.x.shape[1:3], 3),
+        class_names=[],
+        best_epoch=None,
+        history=[],
+        params={"encoder": variables["params"], "classes": {}},
+        stats=variables["stats"],
+        scaling=Scaling.of(data.x, pretrained=True),
+    )
+    return Featurizer(f"pretrained {model}", partial(outputs, encoder, "features", data.x))
