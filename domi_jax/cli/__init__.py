@@ -1,0 +1,1 @@
+"""The `domi` command: argument parsing and progress display."""

@@ -1,0 +1,27 @@
+"""The entry point. A command's module, and with it JAX, is imported only once it is to run."""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from domi_jax.cli.display import display
+from domi_jax.cli.parser import parse
+from domi_jax.core.errors import DomiError
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Results go to standard output, progress to standard error. A user's mistake returns 2."""
+    try:
+        options = parse(arguments)
+        command = import_module(f"domi_jax.cli.{options.command}_command")
+        with display() as progress:
+            text = command.run(options, progress)
+        encoding = sys.stdout.encoding or "utf-8"
+        print(text.encode(encoding, "replace").decode(encoding))
+    except DomiError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("Interrupted. The same command goes on from what was saved.", file=sys.stderr)
+        return 130
+    return 0

@@ -1,0 +1,44 @@
+"""`domi select`."""
+
+from pathlib import Path
+
+from domi_jax.cli import common
+from domi_jax.cli.parser import Options
+from domi_jax.core.files import csv_text, write_atomically
+from domi_jax.core.progress import Progress
+from domi_jax.core.selection import Selection
+from domi_jax.data import LoadedData, load
+from domi_jax.report import diagnose, write_selection_report
+from domi_jax.selection.api import select_with_features
+from domi_jax.selection.config import SelectConfig
+
+FILES = ["selection.json", "rows.csv", "report.html", "domains.csv", "diagnosis.json"]
+
+
+def run(options: Options, progress: Progress) -> str:
+    common.require_size(options)
+    out, settings = Path(options.out), common.select_settings(options)
+    SelectConfig(**settings)  # refuses bad options before the data is read
+    common.claim_output(out, FILES, options.overwrite)
+    common.start_jax(options)
+    data = load(options.data, common.load_options(options), progress=progress)
+    config = SelectConfig(**common.suited_to(data, settings))
+    config.count(data)
+    common.announce_devices()
+    selection, features = select_with_features(data, config, options.seed, progress)
+    diagnosis = diagnose(data, selection, features.means(config.distance), options.seed)
+
+    selection.save(out / "selection.json")
+    write_atomically(out / "rows.csv", _kept_rows(data, selection))
+    write_selection_report(out, diagnosis)
+    warnings = [f"Warning: {warning}" for warning in diagnosis.warnings()]
+    return "\n\n".join([diagnosis.summary(), *warnings, f"In {out}: {', '.join(FILES)}"])
+
+
+def _kept_rows(data: LoadedData, selection: Selection) -> str:
+    rows = selection.indices
+    columns = {"index": rows, data.origin_name: data.origins[rows], "domain": data.domain[rows]}
+    if data.y is not None:
+        columns["label"] = data.y[rows]
+    cells = zip(*(column.tolist() for column in columns.values()), strict=True)
+    return "\ufeff" + csv_text(list(columns), cells)  # without the mark, Excel misreads UTF-8

@@ -1,0 +1,58 @@
+"""The datasets of a study, by name."""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+from domi_jax.core.data import Splits
+from domi_jax.core.errors import DomiError, check_choice
+from domi_jax.data import load_splits, rotated, writers
+from domi_jax.study.specs import Study
+
+Benchmarks = Callable[[str, int], Splits]
+"""Gives the splits of a dataset for a seed."""
+
+DATASETS = (
+    "mnist",
+    "fashion_mnist",
+    "shortcut_mnist",
+    "shortcut_fashion_mnist",
+    "writers",
+    "iwildcam",
+)
+SHORTCUT_SHARE = 0.95
+
+
+def benchmarks_of(study: Study) -> Benchmarks:
+    for dataset in study.datasets:
+        check_choice("dataset", dataset, DATASETS)
+        if dataset in ("writers", "iwildcam") and study.source in ("tfds", "sample"):
+            raise DomiError(f"the {dataset} benchmark is read from your own files; give --data-dir")
+    protocol = study.protocol
+
+    def splits(dataset: str, seed: int) -> Splits:
+        if dataset == "iwildcam":
+            return _iwildcam(study.source, protocol.image_size)
+        if dataset == "writers":
+            return writers(study.source, seed, development=protocol.development)
+        return rotated(
+            dataset.removeprefix("shortcut_"),
+            study.source,
+            seed,
+            angles=range(25, 66) if protocol.development else range(15, 76),
+            test_angles=(15, 75) if protocol.development else (0, 90),
+            train_per_domain=protocol.sizes[0],
+            validation_per_domain=protocol.sizes[1],
+            test_per_domain=protocol.sizes[2],
+            development=protocol.development,
+            shortcut=SHORTCUT_SHARE if dataset.startswith("shortcut_") else 0.0,
+        )
+
+    return splits
+
+
+@lru_cache(maxsize=1)
+def _iwildcam(folder: str, image_size: int | None) -> Splits:
+    splits = load_splits(folder, image_size=image_size)
+    if splits.validation is None or splits.test is None:
+        raise DomiError(f"{folder} is not an iWildCam v2.0 folder with metadata.csv and its splits")
+    return splits

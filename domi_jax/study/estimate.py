@@ -1,0 +1,68 @@
+"""How long a sweep will take, from a short trial on this machine."""
+
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from domi_jax.backbones.erm import ERM
+from domi_jax.core.data import Splits
+from domi_jax.selection.featurizers import INVDANN_DOMAINS
+from domi_jax.study.specs import RunSpec
+from domi_jax.study.sweep import Sweep
+from domi_jax.training.batching import selection_of
+from domi_jax.training.config import Run
+from domi_jax.training.devices import Layout
+from domi_jax.training.loop import fit_one
+
+EVALUATION_COST = 0.25  # of a training example
+FISH_COST = 2.0  # its inner steps are small, and each updates every weight
+TRIAL_SECONDS = 1.0
+
+
+def estimate_seconds(sweep: Sweep) -> float:
+    """For runs trained one at a time, compilation aside. Expect it to be right within 2×."""
+    missing = sweep.missing()
+    if not missing:
+        return 0.0
+    work = sum(_examples(spec, sweep.samples[spec.dataset]) for spec in missing)
+    for dataset, _ in {(spec.dataset, spec.seed) for spec in missing}:
+        config, sizes = missing[0].select, sweep.samples[dataset].train.domain_sizes
+        rows = np.minimum(sizes, config.rows_per_domain)[:INVDANN_DOMAINS].sum()
+        work += rows * config.featurizer_epochs
+    return work * _seconds_per_example(missing[0], sweep.samples[missing[0].dataset])
+
+
+def _examples(spec: RunSpec, splits: Splits) -> float:
+    """The run's work, in training examples."""
+    data, config = splits.train, spec.select
+    domains = len(data.domain_names) if spec.arm.fixed == "all" else config.count(data)
+    rows = domains * data.domain_sizes.mean()
+    steps = spec.train.steps_per_epoch or spec.backbone.steps_per_epoch
+    share = 1 if spec.arm.equal_steps else config.examples or config.batches
+    per_epoch = steps * domains * config.batch_size if steps else rows * share
+    epochs = spec.backbone.schedule(spec.train.epochs)
+    held_out = sum(len(part) for part in (splits.validation, splits.test) if part is not None)
+    return (
+        sum(epochs) * per_epoch * (FISH_COST if spec.backbone.name == "fish" else 1)
+        + epochs[-1] * held_out * EVALUATION_COST
+        + config.thins * rows * config.erm_epochs
+    )
+
+
+def _seconds_per_example(spec: RunSpec, splits: Splits) -> float:
+    data, batch_size = splits.train, spec.select.batch_size
+    domains = np.arange(min(spec.select.count(data), spec.train.domains_per_step))
+    selection = selection_of(data, domains[None], np.arange(len(data)), batch_size)
+
+    def seconds(steps: int) -> float:
+        config = replace(spec.train, epochs=1, steps_per_epoch=steps)
+        start = time.perf_counter()
+        fit_one(Run(data, selection, ERM, config, 0), Layout.many_runs(1))
+        return time.perf_counter() - start
+
+    seconds(1)  # compiles
+    overhead, steps = seconds(1), 4
+    while (taken := seconds(steps) - overhead) < TRIAL_SECONDS:
+        steps *= 4
+    return taken / ((steps - 1) * len(domains) * batch_size)

@@ -1,0 +1,113 @@
+"""The named studies. docs/studies.md says what each is for and how long it takes."""
+
+from dataclasses import replace
+
+from domi_jax.selection.config import SelectConfig
+from domi_jax.study.specs import Protocol, Study
+from domi_jax.training.config import TrainConfig
+
+ROTATED = ("mnist", "fashion_mnist")
+FIVE_BACKBONES = ("dann", "matchdg", "fish", "mmd", "coral")
+LEVELS = ("level0", "level1", "level2", "greedy")
+
+_PAPER_SELECTION = SelectConfig(domains=5, batches=0.5, scope="global")
+
+QUICK = Study(
+    "quick",
+    Protocol(_PAPER_SELECTION, TrainConfig("convnet"), epoch_share=0.2, sizes=(800, 20, None)),
+    datasets=("mnist",),
+    backbones=("coral",),
+    arms=LEVELS,
+    seeds=5,
+    source="sample",
+)
+PAPER = Study(
+    "paper",
+    Protocol(
+        replace(_PAPER_SELECTION, model="resnet18"),
+        TrainConfig("resnet18"),
+        sizes=(2000, 400, None),
+    ),
+    ROTATED,
+    FIVE_BACKBONES,
+    LEVELS,
+    seeds=20,
+    fish_seeds=5,
+)
+CPU = replace(
+    PAPER,
+    experiment="cpu",
+    protocol=Protocol(
+        _PAPER_SELECTION, TrainConfig("convnet"), epoch_share=0.2, sizes=(1000, 30, 1000)
+    ),
+)
+_ONE_BACKBONE = replace(CPU, backbones=("coral",), seeds=10)
+_QUARTER = replace(CPU.protocol, select=replace(_PAPER_SELECTION, batches=0.25))
+_THINNED = ("level1", "level2", "random-batches", "examples", "random-examples")
+
+PRESETS = {
+    "quick": QUICK,
+    "paper": PAPER,
+    "cpu": CPU,
+    "controls": replace(
+        _ONE_BACKBONE,
+        arms=(
+            *LEVELS,
+            *("random-batches", "level2-equal-steps", "even", "all"),
+            *("kcenter", "coverage", "mmd-distance"),
+        ),
+    ),
+    "delta": replace(
+        _ONE_BACKBONE,
+        backbones=("dann",),
+        arms=("level1", "level2", "level2@0.1", "level2@0.25", "level2@0.75"),
+    ),
+    "shortcut": replace(
+        _ONE_BACKBONE,
+        experiment="shortcut",
+        protocol=_QUARTER,
+        datasets=("shortcut_mnist", "shortcut_fashion_mnist"),
+        arms=_THINNED,
+    ),
+    "noise": replace(
+        _ONE_BACKBONE,
+        experiment="noise",
+        protocol=_QUARTER,
+        arms=tuple(
+            f"{arm}{noise}"
+            for noise in ("", "+noise")
+            for arm in ("level1", "examples", "random-examples")
+        ),
+    ),
+    "writers": replace(
+        _ONE_BACKBONE,
+        experiment="writers",
+        protocol=Protocol(
+            SelectConfig(domains=10, featurizer_epochs=5), TrainConfig("convnet", 10, 30)
+        ),
+        datasets=("writers",),
+        arms=("level0", "level1", "greedy", "kcenter", "coverage"),
+    ),
+    "resnet": replace(
+        _ONE_BACKBONE,
+        experiment="resnet",
+        protocol=replace(CPU.protocol, train=TrainConfig("resnet18", epochs=3)),
+        datasets=("mnist",),
+        arms=("level0", "level1", "greedy"),
+        seeds=5,
+    ),
+    "iwildcam": Study(
+        "iwildcam",
+        Protocol(
+            SelectConfig(domains=10, batches=0.6, schedule=10_000),
+            TrainConfig("resnet50", epochs=10, steps_per_epoch=1000, metric="macro_f1"),
+        ),
+        ("iwildcam",),
+        ("fish",),
+        ("level0", "level1", "level2"),
+        seeds=3,
+    ),
+}
+PRESETS["angles"] = replace(
+    CPU, protocol=Protocol(_PAPER_SELECTION, TrainConfig("convnet", 30), sizes=(300, 50, None))
+)
