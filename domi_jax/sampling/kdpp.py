@@ -1,5 +1,6 @@
 """The exact k-DPP in JAX (Kulesza and Taskar 2012, algorithms 1, 7 and 8)."""
 
+import math
 from functools import partial
 
 import chex
@@ -33,7 +34,8 @@ def sample_kdpp(key: jax.Array, L: ArrayLike, k: int) -> jax.Array:
 @partial(jax.jit, static_argnums=2)
 def _sample(key: jax.Array, L: jax.Array, k: int) -> jax.Array:
     L = L.astype(jnp.promote_types(L.dtype, "float32"))
-    values, vectors = jnp.linalg.eigh(L / L.diagonal().max(), symmetrize_input=False)
+    # The transpose is the same matrix in the column order that LAPACK wants, which saves a copy.
+    values, vectors = jnp.linalg.eigh(L.T / L.diagonal().max(), symmetrize_input=False)
     noise = values[-1] * jnp.finfo(L.dtype).eps * (2 + len(L) ** 0.5)
     possible = (values[-k] > noise) & (values[0] > -INDEFINITE * values[-1])
     possible &= (L.diagonal().max() > 0) & jnp.isfinite(L).all()
@@ -55,12 +57,12 @@ def _pick_eigenvectors(key: jax.Array, log_values: jax.Array, k: int) -> jax.Arr
     def pick(limit: jax.Array, step: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         masses, uniform = step
         masses = jnp.where(jnp.arange(len(masses)) < limit, masses, -jnp.inf)
-        index = _invert(jnp.exp(masses - masses.max()), uniform)
+        index = _categorical(jnp.exp(masses - masses.max()), uniform)
         return index, index
 
     empty = jnp.full(k + 1, -jnp.inf, log_values.dtype).at[0].set(0)
     _, masses = jax.lax.scan(extend, empty, log_values)
-    uniforms = jax.random.uniform(key, (k,), log_values.dtype)
+    uniforms = jax.random.uniform(key, (k, 2), log_values.dtype)
     return jax.lax.scan(pick, jnp.int32(len(log_values)), (masses.T, uniforms), reverse=True)[1]
 
 
@@ -73,7 +75,7 @@ def _pick_rows(key: jax.Array, basis: jax.Array) -> jax.Array:
 
     def pick(state: State, step: tuple[jax.Array, jax.Array]) -> tuple[State, jax.Array]:
         (used, residual, free), (count, uniform) = state, step
-        row = _invert(jnp.where(free, jnp.maximum(residual, 1e-30), 0), uniform)
+        row = _categorical(jnp.where(free, jnp.maximum(residual, 1e-30), 0), uniform)
         direction = basis[:, row]
         for _ in range(2):  # one pass of Gram-Schmidt loses orthogonality in float32
             direction -= dot(dot(used, direction), used)
@@ -82,11 +84,22 @@ def _pick_rows(key: jax.Array, basis: jax.Array) -> jax.Array:
         return (used.at[count].set(direction), residual, free.at[row].set(False)), row
 
     start = jnp.zeros((k, k), basis.dtype), jnp.sum(basis**2, 0), jnp.ones(basis.shape[1], bool)
-    return jax.lax.scan(pick, start, (jnp.arange(k), jax.random.uniform(key, (k,), basis.dtype)))[1]
+    uniforms = jax.random.uniform(key, (k, 2), basis.dtype)
+    return jax.lax.scan(pick, start, (jnp.arange(k), uniforms))[1]
 
 
-def _invert(masses: jax.Array, uniform: jax.Array) -> jax.Array:
-    """The index at which `uniform` falls in the cumulative masses; never one of mass 0."""
-    # XLA sums as a tree, so the sums may rise by a rounding error at an entry of mass 0.
-    totals = jnp.where(masses > 0, jnp.cumsum(masses), -1)
-    return jnp.argmax(totals >= uniform * totals.max()).astype(jnp.int32)
+def _categorical(masses: jax.Array, uniforms: jax.Array) -> jax.Array:
+    """An index in proportion to `masses`, from two uniforms: first a group, then a member.
+
+    Two running sums of length √n are quicker than one of length n, to compile and to run.
+    """
+    side = math.isqrt(len(masses) - 1) + 1
+    groups = jnp.pad(masses, (0, side**2 - len(masses))).reshape(side, side)
+
+    def invert(masses: jax.Array, uniform: jax.Array) -> jax.Array:
+        totals = jnp.where(jnp.tri(side, dtype=bool), masses, 0).sum(axis=1)
+        totals = jnp.where(masses > 0, totals, -1)  # rounding must never select a mass of 0
+        return jnp.argmax(totals >= uniform * totals.max()).astype(jnp.int32)
+
+    group = invert(groups.sum(axis=1), uniforms[0])
+    return group * side + invert(groups[group], uniforms[1])

@@ -1,6 +1,6 @@
 """Sampling speed, beside DPPy in the same run.
 
-    python experiments/benchmarks/sampling.py [draws] [scale] [schedule]
+    python experiments/benchmarks/sampling.py [draws] [scale] [million] [schedule]
 
 Needs the `benchmarks` extra. Contestants take turns, and the table shows their median times.
 """
@@ -21,7 +21,7 @@ from scipy.spatial.distance import cdist, pdist
 from domi_jax.sampling import Chooser, choose, draw_schedule, sample_kdpp
 
 DIMENSIONS = 64
-TURNS = 5
+TURNS = 9
 
 
 def features(n: int) -> np.ndarray:
@@ -113,16 +113,20 @@ def time_and_memory(n: int, sampler: str) -> tuple[float, float]:
     return spent, peak * (1 if sys.platform == "darwin" else 1024) / 1e9
 
 
+def in_fresh_processes(n: int, names: list[str]) -> None:
+    print(f"choose, 100 of {n:,} × {DIMENSIONS}: a fresh process's first call, and its peak memory")
+    for name in names:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            spent, peak = pool.submit(time_and_memory, n, name).result()
+        print(f"  {name:10}{spent:7.2f} s{peak:6.2f} GB", flush=True)
+
+
 def scale() -> None:
-    print(
-        f"choose, 100 of n × {DIMENSIONS}: the first call of a fresh process, and its peak memory"
-    )
-    samplers = ["dpp", "greedy", "kcenter", "coverage"]
-    for n, names in (100_000, ["DPPy", *samplers]), (1_000_000, samplers):
-        for name in names:
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-                spent, peak = pool.submit(time_and_memory, n, name).result()
-            print(f"  {n:>9,} {name:10}{spent:7.2f} s{peak:6.2f} GB", flush=True)
+    in_fresh_processes(100_000, ["dpp", "greedy", "kcenter", "coverage", "DPPy"])
+
+
+def million() -> None:
+    in_fresh_processes(1_000_000, ["dpp", "greedy", "kcenter", "coverage"])
 
 
 def schedule() -> None:
@@ -141,7 +145,7 @@ def schedule() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (draws, scale, schedule)}
+    parts = {part.__name__: part for part in (draws, scale, million, schedule)}
     if not set(sys.argv[1:]) <= set(parts):
         sys.exit(__doc__)
     for name in sys.argv[1:] or parts:

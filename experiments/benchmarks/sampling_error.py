@@ -3,8 +3,9 @@
     python experiments/benchmarks/sampling_error.py
 
 "misplaced" is half the L1 distance between the two samplers' exact inclusion probabilities, over
-k: the share of a draw's expected picks that goes to other rows. "log det" is the mean over draws
-under the true kernel, so higher is more diverse.
+k: the share of a draw's expected picks that goes to other rows, for the landmarks of one seed and
+averaged over seeds. "log det" is the mean over draws under the true kernel: higher is more
+diverse.
 """
 
 import numpy as np
@@ -15,15 +16,14 @@ from domi_jax.sampling import Chooser
 from domi_jax.sampling.factor import nystrom
 from domi_jax.sampling.similarity import ALL, Similarity
 
-N, K, DRAWS = 3000, 100, 50
+N, K, DRAWS, SEEDS = 3000, 100, 50, 20
 
 
-def inclusion(kernel: np.ndarray) -> np.ndarray:
-    values, vectors = np.linalg.eigh(kernel)
+def inclusion(values: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     logs = np.log(np.maximum(values, 1e-300))
 
     def polynomials(logs: np.ndarray) -> np.ndarray:
-        table = np.full((N + 1, K + 1), -np.inf)
+        table = np.full((len(logs) + 1, K + 1), -np.inf)
         table[:, 0] = 0
         for i, log in enumerate(logs):
             table[i + 1, 1:] = np.logaddexp(table[i, 1:], log + table[i, :-1])
@@ -37,25 +37,32 @@ def inclusion(kernel: np.ndarray) -> np.ndarray:
 def report(name: str, rows: np.ndarray) -> None:
     similarity = Similarity(rows)
     kernel = similarity.block(ALL)
-    exact = inclusion(kernel)
+    exact = inclusion(*np.linalg.eigh(kernel))
 
-    def line(label: str, chooser: Chooser, probabilities: np.ndarray) -> None:
+    def factored(rank: int, seed: int) -> np.ndarray:
+        landmarks = generator(seed, "landmarks")  # those of a Chooser with this seed
+        factor = nystrom(similarity, np.empty(0, int), np.ones(N), rank, landmarks).rows
+        values, vectors = np.linalg.eigh(factor @ factor.T)
+        return inclusion(values, factor.T @ vectors / np.sqrt(values))
+
+    def misplaced(probabilities: np.ndarray) -> str:
+        return f"{np.abs(probabilities - exact).sum() / (2 * K):6.1%}"
+
+    def line(label: str, chooser: Chooser, by_seed: list[np.ndarray]) -> None:
         draws = chooser.draw(0, DRAWS)
         volume = np.linalg.slogdet(kernel[draws[:, :, None], draws[:, None]])[1]
         missed = chooser.details.get("missed_trace")
         print(
             f"  {label:10} missed trace {'-' if missed is None else f'{missed:.2%}':>6}"
-            f"  misplaced {np.abs(probabilities - exact).sum() / (2 * K):6.1%}"
+            f"  misplaced {misplaced(by_seed[0])}, over seeds {misplaced(np.mean(by_seed, 0))}"
             f"  log det {volume.mean():7.1f} (sd {volume.std():.1f})"
         )
 
     print(f"{K} of {N:,}: {name}")
-    line("exact", Chooser(rows, K), exact)
+    line("exact", Chooser(rows, K), [exact])
     for rank in 512, 1024:
-        landmarks = generator(0, "landmarks")  # those of a Chooser with seed 0
-        factor = nystrom(similarity, np.empty(0, int), np.ones(N), rank, landmarks).rows
-        line(f"rank {rank}", Chooser(rows, K, rank=rank), inclusion(factor.T @ factor))
-    line("random", Chooser(rows, K, "random"), np.full(N, K / N))
+        line(f"rank {rank}", Chooser(rows, K, rank=rank), [factored(rank, s) for s in range(SEEDS)])
+    line("random", Chooser(rows, K, "random"), [np.full(N, K / N)])
 
 
 if __name__ == "__main__":
