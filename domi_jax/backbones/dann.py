@@ -1,7 +1,10 @@
 """DANN (Ganin et al. 2016), and invDANN, which swaps the roles of class and domain."""
 
+from collections.abc import Mapping
+
 import jax
 import jax.numpy as jnp
+import optax
 
 from domi_jax.backbones.base import ADAM, SGD, Backbone, Batch, Phase, cross_entropy, head
 from domi_jax.models import reverse_gradient
@@ -26,6 +29,18 @@ class Dann(Phase):
 
 
 class InverseDann(Phase):
+    def optimiser(self, settings: Mapping[str, jax.Array]) -> optax.GradientTransformation:
+        """The adversary learns fast and forgets fast.
+
+        One that lags is beaten by features that keep the class and merely move it about, and
+        those predict the class better than features trained with no adversary at all.
+        """
+        rate = settings["learning_rate"]
+        own = optax.adam(rate, b1=0.5)
+        adversary = optax.adamw(10 * rate, b1=0.5, weight_decay=5.0)
+        parts = {"encoder": own, "domains": own, "classes": adversary}
+        return optax.partition(parts, {name: name for name in parts})  # type: ignore[arg-type]
+
     def heads(self) -> dict[str, tuple[int, ...]]:
         return {"classes": (ADVERSARY_WIDTH, self.classes), "domains": (self.domains,)}
 

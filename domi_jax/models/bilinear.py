@@ -21,8 +21,7 @@ class Factors(NamedTuple):
 @cache
 def factors(height: int, width: int) -> Factors:
     """The matrices for a 3×3 kernel with stride 1 and one pixel of padding."""
-    matrices = _karatsuba() if (height, width) == (2, 2) else _fourier(height, width)
-    return Factors(*(np.asarray(matrix, np.float32) for matrix in matrices))
+    return _karatsuba() if (height, width) == (2, 2) else _fourier(height, width)
 
 
 def _karatsuba() -> Factors:

@@ -41,7 +41,7 @@ def convolve(x: jax.Array, kernel: jax.Array, rows: Axis, columns: Axis, stride:
     """`kernel` is `[rows.taps, columns.taps, in, out]`."""
     height, width, examples, channels = x.shape
     small = height * width <= BILINEAR_PIXELS
-    if kernel.shape[:2] == (3, 3) and stride == 1 and small and x.dtype == jnp.float32:
+    if kernel.shape[:2] == (3, 3) and stride == 1 and small and x.dtype != jnp.bfloat16:
         return _bilinear(x, kernel)
     padded = _pad(x, rows, columns, 0.0)
     if channels <= 3:  # a stem: one gather compiles far sooner than 49 slices
@@ -96,7 +96,7 @@ _pool.defvjp(_pool_forward, _pool_backward)
 
 def _bilinear(x: jax.Array, kernel: jax.Array) -> jax.Array:
     height, width, examples, channels = x.shape
-    pixels, taps, out = factors(height, width)
+    pixels, taps, out = (matrix.astype(x.dtype) for matrix in factors(height, width))
     mixed_x = (pixels @ x.reshape(height * width, -1)).reshape(-1, examples, channels)
     mixed_kernel = (taps @ kernel.reshape(9, -1)).reshape(-1, *kernel.shape[2:])
     products = jnp.einsum("tnc,tcd->tnd", mixed_x, mixed_kernel)

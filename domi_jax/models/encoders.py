@@ -5,9 +5,8 @@ from functools import partial
 
 import flax.linen as nn
 import jax
-import jax.numpy as jnp
 
-from domi_jax.models.layers import BatchNorm, Conv, Engine
+from domi_jax.models.layers import BatchNorm, Conv, Engine, widened
 
 
 class Block(nn.Module):
@@ -50,7 +49,7 @@ class ResNet(nn.Module):
                 stride = 2 if stage > 0 and index == 0 else 1
                 name = f"layer{stage + 1}.{index}"
                 x = Block(self.engine, 64 << stage, stride, self.bottleneck, name=name)(x, mask)
-        return x.astype(jnp.float32).mean(self.engine.spatial_axes)
+        return widened(x).mean(self.engine.spatial_axes)
 
 
 class ConvNet(nn.Module):
@@ -67,7 +66,7 @@ class ConvNet(nn.Module):
             x = nn.relu(BatchNorm(self.engine)(x, mask))
             features, size, stride = 64, 3, 2
         x = nn.Dense(128, use_bias=False, dtype=self.engine.dtype)(self.engine.flatten(x))
-        return nn.relu(BatchNorm(self.engine)(x, mask)).astype(jnp.float32)
+        return widened(nn.relu(BatchNorm(self.engine)(x, mask)))
 
 
 class MLP(nn.Module):
@@ -80,7 +79,7 @@ class MLP(nn.Module):
         x = x.reshape(len(x), -1)
         for features in (256, 128):
             x = nn.relu(nn.Dense(features, dtype=self.engine.dtype)(x))
-        return x.astype(jnp.float32)
+        return widened(x)
 
 
 MODELS: dict[str, Callable[[Engine], nn.Module]] = {

@@ -30,14 +30,16 @@ class Engine:
 
     @property
     def dtype(self) -> Any:
-        return jnp.bfloat16 if self.precision == "bfloat16" else jnp.float32
+        """Of the activations; None leaves them as the inputs are."""
+        return jnp.bfloat16 if self.precision == "bfloat16" else None
 
     @property
     def spatial_axes(self) -> tuple[int, int]:
         return (1, 2) if self.native else (0, 1)
 
     def to_maps(self, images: jax.Array) -> jax.Array:
-        return (images if self.native else images.transpose(1, 2, 0, 3)).astype(self.dtype)
+        maps = images if self.native else images.transpose(1, 2, 0, 3)
+        return maps.astype(self.dtype or maps.dtype)
 
     def flatten(self, maps: jax.Array) -> jax.Array:
         maps = maps if self.native else maps.transpose(2, 0, 1, 3)
@@ -47,6 +49,11 @@ class Engine:
         if self.native:
             return nn.max_pool(maps, (3, 3), (2, 2), ((1, 1), (1, 1)))
         return convolution.max_pool(maps)
+
+
+def widened(x: jax.Array) -> jax.Array:
+    """At least float32."""
+    return x.astype(jnp.promote_types(x.dtype, jnp.float32))
 
 
 class Conv(nn.Module):
@@ -99,6 +106,7 @@ class BatchNorm(nn.Module):
     """Batch norm over the unmasked examples of all devices; running statistics if `mask` is None.
 
     The running statistics start as a plain average, so that short runs evaluate soundly.
+    With `pool`, the result is max-pooled.
     """
 
     engine: Engine
@@ -114,7 +122,7 @@ class BatchNorm(nn.Module):
         if mask is None:
             mean, var = running_mean.value, running_var.value
         else:
-            count, mean, var = self._moments(x.astype(jnp.float32), mask)
+            count, mean, var = self._moments(widened(x), mask)
             rate = jnp.maximum(MOMENTUM, 1 / (steps.value + 1))
             unbiased = var * count / jnp.maximum(count - 1, 1)
             running_mean.value += rate * (mean - running_mean.value)

@@ -38,12 +38,23 @@ CPU = replace(
     PAPER,
     experiment="cpu",
     protocol=Protocol(
-        _PAPER_SELECTION, TrainConfig("convnet"), epoch_share=0.2, sizes=(1000, 30, 1000)
+        _PAPER_SELECTION, TrainConfig("convnet"), epoch_share=0.3, sizes=(1000, 30, 1000)
     ),
 )
 _ONE_BACKBONE = replace(CPU, backbones=("coral",), seeds=10)
-_QUARTER = replace(CPU.protocol, select=replace(_PAPER_SELECTION, batches=0.25))
-_THINNED = ("level1", "level2", "random-batches", "examples", "random-examples")
+# Greedy domains vary little between seeds, which leaves level 2 in plain view.
+_QUARTER = replace(
+    CPU.protocol,
+    select=replace(_PAPER_SELECTION, batches=0.25, sampler="greedy", batch_sampler="dpp"),
+)
+_THINNED = (
+    "level1",
+    "level2",
+    "random-batches",
+    "level2-equal-steps",
+    "examples",
+    "random-examples",
+)
 
 PRESETS = {
     "quick": QUICK,

@@ -1,0 +1,56 @@
+import os
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import pytest
+
+import domi_jax as domi
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_compilation_cache(tmp_path_factory, worker_id):
+    """Shared by all tests and their subprocesses, and not with the user's own runs."""
+    base = tmp_path_factory.getbasetemp()
+    folder = str((base if worker_id == "master" else base.parent) / "xla")
+    settings = {
+        "jax_compilation_cache_dir": folder,
+        "jax_persistent_cache_min_compile_time_secs": 0.1,
+    }
+    for name, value in settings.items():
+        jax.config.update(name, value)
+        os.environ[name.upper()] = str(value)
+
+
+@pytest.fixture(scope="session")
+def blobs():
+    """Makes vectors whose class shows in columns 0-2 and whose domain shows in column 3."""
+
+    def make(domains=8, per_domain=48, seed=0):
+        random = np.random.default_rng(seed)
+        domain = np.repeat(np.arange(domains), per_domain)
+        y = random.integers(3, size=len(domain))
+        x = random.normal(size=(len(domain), 6))
+        x[np.arange(len(y)), y] += 4
+        x[:, 3] += domain
+        labels = np.array(["ant", "bee", "cat"])[y]
+        return domi.DomainData(x, labels, [f"site{number:02}" for number in domain])
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def python():
+    """Starts Python with `arguments` on the CPU, with extra environment variables."""
+
+    def start(*arguments, **variables):
+        return subprocess.Popen(
+            [sys.executable, *map(str, arguments)],
+            env=os.environ | {"JAX_PLATFORMS": "cpu"} | variables,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+
+    return start

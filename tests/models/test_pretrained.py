@@ -1,0 +1,112 @@
+import jax
+import numpy as np
+import pytest
+from flax.traverse_util import flatten_dict
+from safetensors.numpy import load_file, save_file
+
+import domi_jax as domi
+from domi_jax.core.progress import silent
+from domi_jax.models.network import Network
+from domi_jax.models.pretrained import load_pretrained
+from domi_jax.selection.config import SelectConfig
+from domi_jax.selection.featurizers import make_featurizer
+from domi_jax.training.devices import Layout
+
+NAMES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
+
+
+@pytest.fixture(scope="module")
+def weights_file(tmp_path_factory):
+    random, tensors = np.random.default_rng(0), {}
+    for (_, *layer, kind), leaf in flatten_dict(Network("resnet18", (8, 8, 3)).init(0)).items():
+        if kind != "steps":
+            leaf = (
+                leaf.transpose(3, 2, 0, 1)
+                if leaf.ndim == 4
+                else leaf + 0.2 * random.random(leaf.shape)
+            )
+            tensors[".".join([*layer, NAMES.get(kind, kind)])] = np.ascontiguousarray(
+                leaf, "float32"
+            )
+    path = tmp_path_factory.mktemp("weights") / "model.safetensors"
+    save_file(tensors, path)
+    return path
+
+
+def numpy_resnet(tensors, images):
+    """ResNet in float64 on PyTorch's own tensor layout."""
+
+    def windows(x, size, stride, fill):
+        padded = np.pad(x, [(0, 0), (0, 0), *[(size // 2,) * 2] * 2], constant_values=fill)
+        views = np.lib.stride_tricks.sliding_window_view(padded, (size, size), axis=(2, 3))
+        return views[:, :, ::stride, ::stride]
+
+    def layer(x, conv, norm, stride=1):
+        kernel = tensors[f"{conv}.weight"].astype(float)
+        y = np.einsum(
+            "nchwij,ocij->nohw", windows(x, kernel.shape[-1], stride, 0), kernel, optimize=True
+        )
+        mean, var, scale, bias = (
+            tensors[f"{norm}.{name}"][:, None, None]
+            for name in ("running_mean", "running_var", "weight", "bias")
+        )
+        return (y - mean) / np.sqrt(var + 1e-5) * scale + bias
+
+    x = ((images / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]).transpose(0, 3, 1, 2)
+    x = windows(layer(x, "conv1", "bn1", 2).clip(0), 3, 2, -np.inf).max((4, 5))
+    for name in sorted({key[:8] for key in tensors if key.startswith("layer")}):
+        stride = 2 if name.endswith(".0") and name != "layer1.0" else 1
+        deep = f"{name}.conv3.weight" in tensors
+        y = layer(x, f"{name}.conv1", f"{name}.bn1", 1 if deep else stride).clip(0)
+        y = layer(y, f"{name}.conv2", f"{name}.bn2", stride if deep else 1)
+        y = layer(y.clip(0), f"{name}.conv3", f"{name}.bn3") if deep else y
+        if f"{name}.downsample.0.weight" in tensors:
+            x = layer(x, f"{name}.downsample.0", f"{name}.downsample.1", stride)
+        x = (x + y).clip(0)
+    return x.mean((2, 3))
+
+
+def our_features(weights, images):
+    data = domi.DomainData(images, None, np.arange(len(images)))
+    config = SelectConfig(domains=1, features=weights)
+    return make_featurizer(data, config, 0, Layout.one_run(), silent).of_rows(
+        np.arange(len(images))
+    )
+
+
+def test_a_local_file_gives_the_features_of_a_float64_resnet(weights_file):
+    images = np.random.default_rng(0).integers(256, size=(3, 40, 32, 3), dtype=np.uint8)
+    expected = numpy_resnet(load_file(weights_file), images)
+    np.testing.assert_allclose(our_features(weights_file, images), expected, atol=1e-3)
+
+
+def test_the_same_weights_start_a_backbone_on_grey_images(weights_file):
+    images = np.random.default_rng(0).integers(256, size=(8, 8, 8, 1), dtype=np.uint8)
+    data = domi.DomainData(images, np.arange(8) % 2, np.arange(8) // 4)
+    frozen = {"learning_rate": 0.0}
+    result = domi.train(
+        data, pretrained=weights_file, epochs=1, hyperparameters=frozen, batch_size=4
+    )
+    stored = load_pretrained(weights_file)[1]["params"]
+    jax.tree.map(np.testing.assert_array_equal, result.params["encoder"], stored)
+
+
+def test_other_files_are_refused(tmp_path, weights_file):
+    (tmp_path / "pickled.pth").write_bytes(b"\x80\x04not safetensors")
+    with pytest.raises(domi.DomiError, match="not a readable safetensors"):
+        load_pretrained(tmp_path / "pickled.pth")
+    save_file({"conv1.weight": np.zeros(3, np.float32)}, tmp_path / "model.safetensors")
+    with pytest.raises(domi.DomiError, match="not a ResNet-18 or ResNet-50"):
+        load_pretrained(tmp_path)
+
+
+@pytest.mark.network
+@pytest.mark.parametrize("name", ["resnet18", "resnet50"])
+def test_hub_weights_give_the_features_of_timm(name):
+    torch, timm = pytest.importorskip("torch"), pytest.importorskip("timm")
+    images = np.random.default_rng(0).integers(256, size=(4, 224, 224, 3), dtype=np.uint8)
+    model = timm.create_model(f"{name}.a1_in1k", pretrained=True, num_classes=0).eval()
+    x = (images / 255 - model.pretrained_cfg["mean"]) / model.pretrained_cfg["std"]
+    with torch.no_grad():
+        expected = model(torch.tensor(x).float().permute(0, 3, 1, 2)).numpy()
+    np.testing.assert_allclose(our_features(f"timm/{name}.a1_in1k", images), expected, atol=1e-3)

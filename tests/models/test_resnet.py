@@ -1,0 +1,149 @@
+import runpy
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from domi_jax.models import convolution
+from domi_jax.models.layers import Engine
+from domi_jax.models.network import Network
+
+PLAIN = runpy.run_path(str(Path(__file__).parents[2] / "experiments/benchmarks/plain_flax.py"))
+
+
+def relative_error(found, expected):
+    return np.linalg.norm(found - expected) / np.linalg.norm(expected)
+
+
+def worn(variables, seed=0):
+    """Batch norm as after training, with negative scales among the others."""
+    random = np.random.default_rng(seed)
+
+    def change(path, leaf):
+        name = path[-1].key
+        if name in ("kernel", "steps"):
+            return leaf
+        values = leaf + 0.1 * random.standard_normal(leaf.shape, np.float32)
+        return (
+            values * random.choice(np.float32([1, 1, -1]), leaf.shape)
+            if name == "scale"
+            else values
+        )
+
+    return jax.tree.map_with_path(change, variables)
+
+
+@pytest.fixture
+def float64():
+    """In float32, rounding flips a few ReLUs, and each flip moves the gradient by a percent."""
+    with jax.enable_x64(True):
+        yield
+
+
+def test_fast_resnet_equals_the_plain_one_in_outputs_and_gradients(float64):
+    network = Network("resnet18", (28, 28, 1))
+    variables = jax.tree.map(np.float64, worn(network.init(0)))
+    params, stats = variables["params"], variables["stats"]
+    random = np.random.default_rng(1)
+    x = random.random((6, 28, 28, 1))
+    direction = random.standard_normal((6, 512))
+
+    def plain(params, training):
+        given = {"params": params, "batch_stats": stats}
+        return PLAIN["PlainResNet18"]().apply(given, x, training, mutable="batch_stats")[0]
+
+    def fast(packed):
+        return network.features(packed, stats, x[None], jnp.ones((1, 6), bool))[0][0]
+
+    def with_gradient(function, params):
+        features, pull_back = jax.vjp(function, params)
+        return features, pull_back(direction)[0]
+
+    expected, expected_gradient = jax.jit(lambda p: with_gradient(lambda p: plain(p, True), p))(
+        params
+    )
+    found, gradient = jax.jit(lambda p: with_gradient(fast, p))(network.pack(params))
+    assert relative_error(found, expected) < 1e-9
+    # The taps that were cut have no gradient in the plain network either.
+    gradient = network.unpack(gradient, jax.tree.map(np.zeros_like, params))
+    assert max(jax.tree.leaves(jax.tree.map(relative_error, gradient, expected_gradient))) < 1e-8
+
+    single = jax.tree.map(np.float32, (params, stats, x))
+    evaluated = jax.jit(network.embed)(*single)
+    assert evaluated.dtype == np.float32
+    assert relative_error(evaluated, jax.jit(plain, static_argnums=1)(params, False)) < 1e-5
+
+
+def test_weights_are_standard_outside_and_fewer_inside():
+    network = Network("resnet18", (28, 28, 3))
+    params = network.init(0)["params"]
+    assert sum(leaf.size for leaf in jax.tree.leaves(params)) == 11_689_512 - 513_000
+    assert sum(leaf.size for leaf in jax.tree.leaves(network.pack(params))) < 4_500_000
+    assert params["layer4.1"]["conv2"]["kernel"].std() == pytest.approx((2 / 9 / 512) ** 0.5, 0.01)
+
+
+@pytest.mark.parametrize(
+    ("height", "width", "channels", "size", "stride"),
+    [
+        (8, 5, 4, 3, 1),
+        (2, 7, 4, 3, 1),
+        (1, 6, 4, 3, 1),
+        (9, 9, 4, 3, 1),
+        (6, 3, 4, 3, 2),
+        (3, 13, 3, 7, 4),
+    ],
+)
+def test_odd_shapes_convolve_as_xla_does(height, width, channels, size, stride):
+    random = np.random.default_rng(0)
+    x = random.standard_normal((height, width, 2, channels), np.float32)
+    kernel = random.standard_normal((size, size, channels, 5), np.float32)
+    rows, columns = (convolution.plan_axis(length, size, stride) for length in (height, width))
+    found = jax.jit(lambda x, k: convolution.convolve(x, k, rows, columns, stride))(
+        x, kernel[rows.live, columns.live]
+    )
+    expected = jax.lax.conv_general_dilated(
+        x, kernel, (stride,) * 2, [(size // 2,) * 2] * 2, dimension_numbers=("HWNC", "HWIO", "HWNC")
+    )
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(6, 6), (7, 4), (1, 3)])
+def test_pooling_breaks_ties_as_xla_does(shape):
+    x = np.random.default_rng(0).integers(3, size=(2, *shape, 3)).astype(np.float32)
+
+    def pooled(engine):
+        def total(x):
+            flat = engine.flatten(engine.max_pool(engine.to_maps(x)))
+            return (flat * jnp.arange(flat.shape[1])).sum()
+
+        return jax.jit(jax.value_and_grad(total))(x)
+
+    jax.tree.map(np.testing.assert_array_equal, pooled(Engine()), pooled(Engine(native=True)))
+
+
+def convnet_features(x, mask, **engine):
+    network = Network("convnet", (28, 28, 1), Engine(**engine))
+    variables = network.init(0)
+    return jax.jit(network.features)(variables["params"], variables["stats"], x, mask)
+
+
+IMAGES = np.random.default_rng(0).random((2, 8, 28, 28, 1), np.float32)
+
+
+@pytest.mark.parametrize("native", [False, True])
+def test_masked_rows_count_for_nothing(native):
+    mask = np.broadcast_to(np.arange(8) < 5, (2, 8))
+    features, stats = convnet_features(IMAGES, mask, native=native)
+    expected = convnet_features(IMAGES[:, :5], mask[:, :5])
+    jax.tree.map(
+        lambda a, b: np.testing.assert_allclose(a, b, atol=2e-4), (features[:, :5], stats), expected
+    )
+
+
+def test_bfloat16_stays_near_float32_and_returns_float32():
+    mask = np.ones((2, 8), bool)
+    features, stats = convnet_features(IMAGES, mask, precision="bfloat16")
+    assert {leaf.dtype for leaf in jax.tree.leaves((features, stats))} == {np.dtype("float32")}
+    assert 1e-5 < relative_error(features, convnet_features(IMAGES, mask)[0]) < 0.05

@@ -1,0 +1,152 @@
+import errno
+import os
+import time
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import domi_jax as domi
+from domi_jax.cli.main import main
+from domi_jax.core.data import Splits
+from domi_jax.core.records import load_records
+from domi_jax.selection import featurizers
+from domi_jax.selection.config import SelectConfig
+from domi_jax.study.specs import Protocol, Study
+from domi_jax.study.sweep import Sweep
+from domi_jax.training.config import TrainConfig
+
+PROTOCOL = Protocol(SelectConfig(domains=4, batches=0.7, features="raw"), TrainConfig("mlp", 2))
+STUDY = Study("test", PROTOCOL, ("blobs",), ("erm",), ("0", "1", "2"), seeds=3)
+
+COMMAND = (
+    "study quick --model mlp --features raw --levels 0 1 --backbones erm --epochs 3 --seeds 6 "
+    "--train-per-domain 64 --validation-per-domain 4 --test-per-domain 50 --out"
+).split()
+
+
+@pytest.fixture(scope="module")
+def benchmarks(blobs):
+    return lambda name, seed: Splits(blobs(seed=seed), blobs(seed=50), blobs(seed=51), "made up")
+
+
+def contents(folder):
+    return [replace(record, seconds=0) for record in load_records(folder)]
+
+
+def run(study, benchmarks, folder, **options):
+    sweep = Sweep(study, benchmarks, folder, **options)
+    sweep.run()
+    return sweep.records()
+
+
+@pytest.fixture(scope="module")
+def uninterrupted(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("whole")
+    assert main([*COMMAND, str(folder)]) == 0
+    return contents(folder)
+
+
+@pytest.mark.parametrize("signal", [9, 2])
+def test_a_killed_sweep_resumes_to_the_records_of_an_uninterrupted_one(
+    python, tmp_path, uninterrupted, signal
+):
+    job = python("-m", "domi_jax", *COMMAND, tmp_path)
+    while job.poll() is None and len(list(tmp_path.glob("runs/[!.]*.json"))) < 3:
+        time.sleep(0.005)
+    job.send_signal(signal)
+    log = job.communicate(timeout=120)[1]
+    assert job.returncode == {9: -9, 2: 130}[signal], log
+    finished = {path: path.stat().st_mtime_ns for path in tmp_path.glob("runs/[!.]*.json")}
+    assert 3 <= len(finished) < 12
+    assert main([*COMMAND, str(tmp_path)]) == 0
+    assert contents(tmp_path) == uninterrupted
+    assert {path: path.stat().st_mtime_ns for path in finished} == finished
+
+
+def test_a_full_disk_stops_the_sweep_and_loses_nothing(benchmarks, tmp_path, monkeypatch):
+    run(STUDY, benchmarks, tmp_path / "whole")
+    room = iter(range(4))
+
+    def fsync(descriptor):
+        if next(room, None) is None:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(domi.DomiError, match="No space left"):
+        patch.setattr(os, "fsync", fsync)
+        run(STUDY, benchmarks, tmp_path / "full")
+    assert 0 < len(contents(tmp_path / "full")) < 9
+    run(STUDY, benchmarks, tmp_path / "full")
+    assert contents(tmp_path / "full") == contents(tmp_path / "whole")
+
+
+def test_shards_merge_and_groups_change_nothing(benchmarks, tmp_path):
+    whole = run(STUDY, benchmarks, tmp_path / "whole")
+    parts = [run(STUDY, benchmarks, tmp_path / "parts" / str(i), shard=(i, 2)) for i in (1, 2)]
+    assert list(map(len, parts)) == [6, 3]
+    assert sorted(map(repr, contents(tmp_path / "parts"))) == sorted(
+        map(repr, contents(tmp_path / "whole"))
+    )
+    for grouped, alone in zip(
+        run(STUDY, benchmarks, tmp_path / "groups", at_once=3), whole, strict=True
+    ):
+        assert grouped.selection == alone.selection
+        assert grouped.history == [pytest.approx(row, abs=1e-4) for row in alone.history]
+
+
+def test_two_sweeps_share_a_folder_without_repeating_work(benchmarks, tmp_path):
+    first, second = (Sweep(STUDY, benchmarks, tmp_path) for _ in range(2))
+    claims = first._claims(1)
+    assert next(claims)[0][0].seed == 0
+    assert next(second._claims(1))[0][0].seed == 1
+    claims.close()
+    assert next(second._claims(1))[0][0].seed == 0
+
+
+def test_other_settings_are_never_mixed_in(benchmarks, tmp_path):
+    one_seed = replace(STUDY, seeds=1)
+    longer = replace(one_seed, protocol=replace(PROTOCOL, train=TrainConfig("mlp", 3)))
+    short, long = run(one_seed, benchmarks, tmp_path), run(longer, benchmarks, tmp_path)
+    assert [len(record.history) for record in short + long] == [2, 2, 2, 3, 3, 3]
+    assert short[0].protocol != long[0].protocol
+    assert len(load_records(tmp_path)) == 6
+
+
+def test_a_diverged_run_is_recorded_and_the_rest_go_on(benchmarks, tmp_path, caplog):
+    protocol = replace(PROTOCOL, hyperparameters={"momentum": 1e9})
+    study = replace(STUDY, protocol=protocol, backbones=("dann", "erm"), arms=("0",), seeds=1)
+    diverged, sound = run(study, benchmarks, tmp_path)
+    assert (diverged.test, diverged.history, sound.failure) == (None, [], None)
+    assert "NaN" in diverged.failure
+    assert "dann diverged" in caplog.text
+
+
+def test_arms_share_their_featurizer_and_differ_only_as_they_should(
+    benchmarks, tmp_path, monkeypatch
+):
+    trained, fit_one = [], featurizers.fit_one
+    monkeypatch.setattr(featurizers, "fit_one", lambda *a: trained.append(a) or fit_one(*a))
+    arms = ("1", "2", "random-batches", "level2-equal-steps", "level2@1", "examples", "even", "all")
+    protocol = replace(PROTOCOL, select=SelectConfig(domains=4, batches=0.5, featurizer_epochs=1))
+    study = replace(STUDY, protocol=protocol, arms=arms, backbones=("erm", "dann"), seeds=1)
+    records = {r.arm: r for r in run(study, benchmarks, tmp_path) if r.backbone == "erm"}
+    assert len(trained) == 1
+    assert len({str(records[arm].selection["lists"]) for arm in list(records)[:6]}) == 1
+    assert [r.history[0]["step"] for r in records.values()] == [3, 2, 2, 3, 3, 3, 3, 3]
+    assert records["level2@1"].history == records["level1"].history
+    assert records["even"].selection["lists"] == [["site00", "site02", "site05", "site07"]]
+    assert records["all"].selection["rows"] == 8 * 48
+
+
+def test_another_test_set_changes_neither_selection_nor_epoch(benchmarks, blobs, tmp_path):
+    def other(name, seed):
+        test = blobs(seed=7)
+        return replace(
+            benchmarks(name, seed), test=domi.DomainData(test.x, np.roll(test.y, 1), test.domain)
+        )
+
+    for a, b in zip(
+        run(STUDY, benchmarks, tmp_path / "a"), run(STUDY, other, tmp_path / "b"), strict=True
+    ):
+        assert (a.selection, a.best_epoch) == (b.selection, b.best_epoch)
+        assert a.test != b.test

@@ -1,0 +1,73 @@
+"""Run by test_devices.py, in a process that was given four CPU devices. Prints errors as JSON."""
+
+import json
+
+import jax
+import numpy as np
+
+import domi_jax as domi
+from domi_jax.backbones import BACKBONES, Batch
+from domi_jax.backbones.dann import INVDANN
+from domi_jax.training.batching import all_domains
+from domi_jax.training.config import Run, TrainConfig
+from domi_jax.training.devices import Layout
+from domi_jax.training.groups import fit_all
+from domi_jax.training.loop import fit_one
+
+random = np.random.default_rng(0)
+# Five examples divide by neither 3 nor 4, and on 4 devices one gets nothing but padding.
+BATCH = Batch(
+    x=random.random((3, 5, 8, 8, 1), np.float32),
+    y=np.tile([0, 1, 2, 0, 1], (3, 1)),
+    mask=np.arange(5) < np.array([[5], [3], [4]]),
+    domain=np.arange(3),
+    progress=np.float32(0.3),
+)
+
+
+def difference(found, expected):
+    found, expected = (
+        np.concatenate([np.ravel(a) for a in jax.tree.leaves(t)]) for t in (found, expected)
+    )
+    return float(np.linalg.norm(found - expected) / np.linalg.norm(expected))
+
+
+def one_step(backbone, kind, devices):
+    """Per device: the loss, the statistics, and the gradient as plain SGD's change of weights."""
+    layout = Layout.one_run(jax.devices()[:devices])
+    network = TrainConfig("convnet").network((8, 8, 1), layout)
+    phase = kind(network, 3, 3)
+    sgd = {"learning_rate": 0.01, "momentum": 0.0, "weight_decay": 0.0}
+    state = phase.init(0, network.init(0), {**backbone.settings, **sgd}, None)
+
+    def step(_, state, batch):
+        after, loss = phase.step(jax.random.key(0), state, batch)
+        return loss, after.stats, jax.tree.map(lambda a, b: a - b, after.params, state.params)
+
+    return layout.fetch(layout.map(step)(*layout.stack([(state, BATCH)])), devices)
+
+
+errors = {}
+for backbone in (*BACKBONES.values(), INVDANN):
+    for kind in backbone.phases:
+        (expected,) = one_step(backbone, kind, 1)
+        for devices in (3, 4):
+            errors[f"{backbone.name} {kind.__name__} on {devices}"] = max(
+                difference(part, truth)
+                for seat in one_step(backbone, kind, devices)
+                for part, truth in zip(seat, expected, strict=True)
+            )
+
+data = domi.DomainData(random.normal(size=(90, 4)), np.arange(90) % 3, np.arange(90) // 30)
+config = TrainConfig("mlp", epochs=2)
+runs = [Run(data, all_domains(data, 7, s), BACKBONES["dann"], config, s, data) for s in range(6)]
+alone = [fit_one(run, Layout.one_run(jax.devices()[:1])) for run in runs]
+
+
+def outcome(result):
+    return result.params, [row["validation_accuracy"] for row in result.history]
+
+
+errors["a whole run"] = difference(outcome(fit_one(runs[0], Layout.one_run())), outcome(alone[0]))
+errors["spread runs"] = max(difference(outcome(r), outcome(alone[i])) for i, r in fit_all(runs, 6))
+print(json.dumps(errors))
