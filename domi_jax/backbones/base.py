@@ -1,4 +1,4 @@
-"""What every backbone is made of. `Phase` as it stands is ERM; a backbone overrides what differs."""
+"""What backbones are made of. `Phase` as it stands is ERM; a backbone overrides what differs."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass

@@ -40,7 +40,7 @@ def fingerprints(smiles: list[str], bad: BadRows, progress: Progress) -> Fingerp
         from rdkit.Chem import rdFingerprintGenerator
     except ImportError as error:
         raise DomiError(
-            f"{bad.place} holds SMILES, which need RDKit: pip install 'domi-jax[molecules]'"
+            f"{bad.place} holds SMILES, which need RDKit: install the [molecules] extra"
         ) from error
 
     morgan = rdFingerprintGenerator.GetMorganGenerator(radius=RADIUS, fpSize=BITS)

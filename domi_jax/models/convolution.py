@@ -4,7 +4,6 @@ Maps are `[height, width, examples, channels]`, so that a pixel is a contiguous 
 are odd and square, with "same" padding on both sides, as in PyTorch.
 """
 
-from functools import reduce
 from typing import NamedTuple
 
 import jax
@@ -69,10 +68,10 @@ def _pool_forward(x: jax.Array) -> tuple[jax.Array, jax.Array]:
     rows, columns = (plan_axis(length, 3, 2) for length in x.shape[:2])
     whole = [Axis(slice(0, 3), (1, 0), axis.outputs) for axis in (rows, columns)]
     windows = _windows(_pad(x, *whole, -np.inf), *whole, 2)
-    peak = reduce(jnp.maximum, windows)
-    winner = jnp.full(peak.shape, 8, x.dtype)
-    for tap in reversed(range(8)):
-        winner = jnp.where(windows[tap] == peak, tap, winner)
+    peak, winner = windows[0], jnp.zeros_like(windows[0])
+    for tap, window in enumerate(windows[1:], 1):
+        higher = window > peak  # vectorises better than `maximum`, which must look for NaN
+        peak, winner = jnp.where(higher, window, peak), jnp.where(higher, tap, winner)
     return peak, winner
 
 

@@ -54,7 +54,7 @@ class DomainFeatures:
         return make_featurizer(self._data, self._config, self._seed, self._layout, self._progress)
 
     def means(self, distance: str = "mean") -> np.ndarray:
-        """`[domains, d]`. For "mmd", Euclidean distance between these estimates the domains' MMD."""
+        """`[domains, d]`. For "mmd", the distance between two rows estimates the domains' MMD."""
         if distance not in self._means:
             rows = sample_rows(self._data, self._config.rows_per_domain, self._seed)
             of_rows = (

@@ -41,8 +41,8 @@ def angles_table(study: Study, progress: Progress) -> dict[str, Any]:
         "title": "Telling angles apart, against telling classes apart: accuracy in %",
         "header": ["dataset", "target", "training images", "unseen images"],
         "rows": rows,
-        "note": f"ERM, {config.model}, {last['epoch']} epochs of {len(data):,} images, seed {seed}; "
-        f"{'; '.join(dict.fromkeys(sources))}. The paper: over 98 for angles, and at most 97 "
+        "note": f"ERM, {config.model}, {last['epoch']} epochs of {len(data):,} images, "
+        f"seed {seed}; {'; '.join(dict.fromkeys(sources))}. The paper: over 98 for angles, and at most 97 "
         "(MNIST) and 88 (Fashion) for classes.",
     }
 

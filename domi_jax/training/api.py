@@ -109,7 +109,7 @@ def _checked_selection(
         return all_domains(data, batch_size or 16, seed)
     if not isinstance(selection, Selection):
         raise DomiError(
-            f"selection must come from select or Selection.load, not be a {type(selection).__name__}"
+            f"selection must come from select or Selection.load; got {type(selection).__name__}"
         )
     selection.check(data)
     if batch_size not in (None, selection.batch_rows.shape[1]):

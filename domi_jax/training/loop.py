@@ -196,6 +196,8 @@ class _Group:
         for leaf in jax.tree.leaves(last):
             self._watch(trail, leaf, "weights")
         if trail.failure:
+            if self.resume is not None:  # it leads only here, and would block other settings
+                Path(self.resume.path).unlink(missing_ok=True)
             return DivergedError(trail.failure)
         params, stats = trail.best or last
         encoder = self.network.unpack(params["encoder"], trail.encoder["params"])

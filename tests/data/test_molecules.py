@@ -47,7 +47,7 @@ def test_bad_smiles(tmp_path, refusal, capfd, monkeypatch):
     assert load(path, smiles_column="mol", skip_bad=True).origins.tolist() == [2]
     assert "SMILES Parse Error" not in capfd.readouterr().err
     monkeypatch.setitem(sys.modules, "rdkit", None)
-    assert "domi-jax[molecules]" in refusal(load, path, smiles_column="mol")
+    assert "[molecules] extra" in refusal(load, path, smiles_column="mol")
 
 
 def test_drugood_splits(tmp_path):

@@ -19,10 +19,11 @@ from domi_jax.training.config import TrainConfig
 PROTOCOL = Protocol(SelectConfig(domains=4, batches=0.7, features="raw"), TrainConfig("mlp", 2))
 STUDY = Study("test", PROTOCOL, ("blobs",), ("erm",), ("0", "1", "2"), seeds=3)
 
-COMMAND = (
-    "study quick --model mlp --features raw --levels 0 1 --backbones erm --epochs 3 --seeds 6 "
-    "--train-per-domain 64 --validation-per-domain 4 --test-per-domain 50 --out"
-).split()
+OPTIONS = (
+    "--model mlp --features raw --levels 0 1 --backbones erm --epochs 3 --seeds 6 "
+    "--train-per-domain 64 --validation-per-domain 4 --test-per-domain 50"
+)
+COMMAND = ["study", "quick", *OPTIONS.split(), "--out"]
 
 
 @pytest.fixture(scope="module")

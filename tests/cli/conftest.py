@@ -1,0 +1,52 @@
+import shlex
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from domi_jax.cli.main import main
+
+
+@pytest.fixture
+def domi_says(capsys, tmp_path, monkeypatch):
+    """Runs a command line in an empty folder; gives its output, or its one line of refusal."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, status=0):
+        code = main(shlex.split(line))
+        out, err = capsys.readouterr()
+        assert code == status, err
+        if status == 0:
+            return out
+        assert out == ""
+        assert err.count("error: ") == 1
+        return err.splitlines()[-1]
+
+    return run
+
+
+@pytest.fixture
+def photos(tmp_path):
+    """10 cameras × 24 photos. Foxes are red, owls blue, and later cameras brighter."""
+    random = np.random.default_rng(0)
+    for camera, number in np.ndindex(10, 24):
+        pixels = random.integers(40, size=(8, 8, 3)) + 12 * camera
+        pixels[2:6, 2:6, 2 * (number % 2)] += 100
+        path = tmp_path / f"photos/cam{camera:02}/{('fox', 'owl')[number % 2]}/{number:02}.png"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels.astype(np.uint8)).save(path)
+    return tmp_path / "photos"
+
+
+@pytest.fixture
+def molecules(tmp_path):
+    """Rows of (SMILES, assay, active), also in molecules.csv. Chlorine makes a molecule active."""
+    cores = ["c1ccccc1", "C1CCCCC1", "c1ccncc1", "C1CCOC1", "N", "OC(=O)", "S", "C1CC1"]
+    rows = [
+        (f"{core}{'C' * (1 + number // 2)}{('O', 'Cl')[number % 2]}", assay, number % 2)
+        for assay, core in enumerate(cores)
+        for number in range(16)
+    ]
+    lines = ["smiles,assay,active", *(",".join(map(str, row)) for row in rows)]
+    (tmp_path / "molecules.csv").write_text("\n".join(lines))
+    return rows

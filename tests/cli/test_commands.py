@@ -1,0 +1,209 @@
+import csv
+import re
+import sys
+from pathlib import Path
+
+import nbformat
+import numpy as np
+import pytest
+
+import domi_jax as domi
+from domi_jax.cli import train_command
+from domi_jax.cli.main import main
+from domi_jax.core.records import load_records
+from domi_jax.training import loop
+
+ROOT = Path(__file__).parents[2]
+SMALL = "--train-per-domain 32 --validation-per-domain 2 --test-per-domain 20"
+
+
+def code_blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+def test_the_guide(domi_says, photos, molecules):
+    lines = "".join(code_blocks("docs/your-data.md", "sh")).splitlines()
+    printed = {line.split()[1]: domi_says(line.removeprefix("domi ")) for line in lines}
+    assert set(printed) == {"select", "train", "compare", "report"}
+    assert re.search("unresolved|better|worse", printed["compare"])
+    assert len(load_records("verdict")) == 9
+
+    names = {}
+    exec(code_blocks("docs/your-data.md", "python")[0], names)
+    assert names["labels"].tolist() == ["fox"] * 8
+    added = set(domi.Selection.load("next/selection.json").domains)
+    assert {"cam00", "cam01"} < added and "cam07" not in added
+    assert domi.Selection.load("assays/selection.json").details["kernel"] == "tanimoto"
+    with Path("chosen/rows.csv").open(encoding="utf-8-sig") as file:
+        rows = list(csv.DictReader(file))
+    assert [int(row["index"]) for row in rows] == domi.Selection.load(
+        "chosen/selection.json"
+    ).indices.tolist()
+    assert all(row["path"].startswith(f"{row['domain']}/{row['label']}/") for row in rows)
+
+
+def test_the_readmes_library_example(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec(code_blocks("README.md", "python")[0], names)
+    assert names["result"].test_accuracy > 0.5
+
+
+def test_the_manuals_own_backbone(blobs):
+    names = {"data": blobs(), "selection": None}
+    exec(code_blocks("docs/library.md", "python")[0], names)
+    assert np.mean(names["result"].predict(blobs(seed=1).x) == blobs(seed=1).y) > 0.9
+
+
+def test_pytorch_trains_from_the_selection_without_jax(domi_says, photos, python):
+    pytest.importorskip("torch")
+    domi_says("select photos --domains 3 --features raw --out chosen")
+    script = ROOT / "experiments/train_in_pytorch.py"
+    out, imports = python(
+        "-X", "importtime", script, "photos", "chosen/selection.json"
+    ).communicate()
+    assert out.endswith("72 of 72 training rows right\n")
+    assert re.search(r"\| +torch\n", imports) and not re.search(r"\| +jax\n", imports)
+
+
+def test_the_notebook_runs_and_resumes(tmp_path, capsys, monkeypatch):
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    notebook = nbformat.read(ROOT / "experiments/notebooks/colab_tpu.ipynb", as_version=4)
+    nbformat.validate(notebook)
+    small = {
+        "SOURCE": "sample",
+        "MODEL": "convnet",
+        "IMAGES": (64, 2, 200),
+        "EPOCHS": 4,
+        "SEEDS": 1,
+    }
+
+    def run_all():
+        names = {}
+        for cell in notebook.cells:
+            if cell.cell_type == "code":
+                exec(cell.source, names)
+            if "parameters" in cell.metadata.get("tags", ()):
+                names |= small | {"OUT": str(tmp_path)}
+        sys.modules["matplotlib.pyplot"].close("all")
+        assert names["status"] == 0
+        assert "0 of 3 runs are left" in capsys.readouterr().out
+        return names["result"]
+
+    first = run_all()
+    assert first.test_accuracy > 0.2
+    monkeypatch.delattr(loop._Group, "_train")  # the second time, nothing is left to train
+    assert run_all().history == first.history
+
+
+def test_a_study_prints_its_table_and_repeats_itself(domi_says):
+    line = (
+        f"study --levels 0,1,2 --seeds 2 --beta 0.05 --delta 0.5 --features raw --epochs 1 {SMALL}"
+    )
+    assert "6 of 6 runs are left: about" in domi_says(f"{line} --dry-run")
+    assert not Path("results").exists()
+    printed = domi_says(line)
+    assert printed.replace("results/quick", "again") == domi_says(f"{line} --out again")
+    assert "bundled sample" in printed
+    for record in load_records("results"):
+        assert " ".join(map(str, record.selection["lists"][0])) in printed
+        assert len(record.selection["lists"][0]) == 3
+    assert Path("results/quick/accuracy.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_side_studies_reach_the_report(domi_says):
+    domi_says("study toy --out out")
+    domi_says(
+        f"study angles --source sample --dataset mnist --model mlp --epochs 1 {SMALL} --out out"
+    )
+    printed = domi_says("report out")
+    assert re.search(r"random +0\.86 +0\.83", printed)
+    assert re.search(r"mnist +angle", printed)
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("study --domains 62", "domains must be a whole number from 1 to 61, not 62"),
+        ("study --delta 0", "(δ) must be a share in (0, 1]"),
+        ("study --beta 1.5", "(β) must be a share in (0, 1]"),
+        ("study fast", "unknown preset 'fast'; choose from quick, paper"),
+        ("study --backbones corral", "unknown backbone 'corral'; choose from erm"),
+        ("study --levels 3", "unknown level '3'; choose from 0, 1, 2"),
+        ("study --dataset cifar", "unknown dataset 'cifar'; choose from mnist"),
+        ("study --sampler best", "unknown sampler 'best'; choose from dpp"),
+        ("study --model vgg", "unknown model 'vgg'; choose from resnet18"),
+        ("study --sedes 3", "unknown option --sedes; did you mean --seeds?"),
+        ("study --seeds many", "--seeds: invalid int value: 'many'"),
+        ("study --shard 3/2", "must be I/N"),
+        ("study --set lr=1", "unknown hyperparameter 'lr'; choose from learning_rate"),
+        ("study --data-dir nowhere", "nowhere"),
+        ("study writers", "give --data-dir"),
+        ("select nan.npz --out out", "say how many domains"),
+        ("select nan.npz --domains 1 --out out", "NaN"),
+        ("select nan.npz --domains 1 --out nan.npz/out", "is not a folder"),
+        ("train nan.npz --selection nan.npz --out out", "not valid JSON"),
+        ("report .", "nothing to report"),
+        ("", "required"),
+    ],
+)
+def test_mistakes_are_refused_in_one_line_before_any_training(domi_says, monkeypatch, line, words):
+    monkeypatch.delattr(loop, "_Group")
+    np.savez("nan.npz", x=[[1.0], [np.nan]], y=[0, 1], domain=[0, 1])
+    assert words in domi_says(line, status=2)
+    assert [path.name for path in Path().iterdir()] == ["nan.npz"]
+
+
+@pytest.fixture
+def archive(blobs, tmp_path):
+    data = blobs()
+    names = {"site00": "<script>", "site07": "=1+1"}
+    np.savez(tmp_path / "a.npz", x=data.x, y=data.y, domain=[names.get(d, d) for d in data.domain])
+
+
+def test_results_are_not_overwritten_unasked_and_names_stay_text(domi_says, archive):
+    select = "select a.npz --domains 2 --features raw --sampler greedy --out out"
+    domi_says(select)
+    assert domi.Selection.load("out/selection.json").domains == ["<script>", "=1+1"]
+    assert "<script>" not in Path("out/report.html").read_text()
+    assert ",'=1+1," in Path("out/rows.csv").read_text()
+    assert "--overwrite" in domi_says(select, status=2)
+    domi_says(f"{select} --overwrite")
+    domi_says("train a.npz --epochs 1 --out out")
+    assert "--overwrite" in domi_says("train a.npz --epochs 1 --out out", status=2)
+
+
+def test_a_selection_is_refused_once_an_image_has_changed(domi_says, photos):
+    domi_says("select photos --domains 2 --features raw --sampler greedy --out out")
+    (photos / "cam00/fox/00.png").write_bytes((photos / "cam00/fox/02.png").read_bytes())
+    assert "different data" in domi_says("train photos --selection out/selection.json --out out", 2)
+
+
+def test_a_diverged_training_leaves_no_result(domi_says, archive):
+    line = "train a.npz --backbone dann --set learning_rate=1e9 --out out"
+    assert "diverged" in domi_says(line, status=2)
+    assert not Path("out/model.safetensors").exists()
+    domi_says("train a.npz --backbone dann --epochs 1 --out out")
+
+
+def test_an_interrupted_training_resumes(domi_says, archive, monkeypatch):
+    train, first_steps = train_command.train, []
+
+    def interrupted(*arguments, **options):
+        def progress(task, done, total):
+            first_steps.append(done)
+            if len(first_steps) == 3:
+                raise KeyboardInterrupt
+
+        return train(*arguments, **options | {"progress": progress})
+
+    domi_says("train a.npz --epochs 4 --out whole")
+    monkeypatch.setattr(train_command, "train", interrupted)
+    line = "train a.npz --epochs 4 --out out"
+    assert main(line.split()) == 130
+    domi_says(line)
+    assert first_steps == [3, 6, 9, 9, 12]
+    assert (
+        Path("out/model.safetensors").read_bytes() == Path("whole/model.safetensors").read_bytes()
+    )
+    assert not Path("out/resume.safetensors").exists()
