@@ -22,7 +22,7 @@ from domi_jax.training.devices import describe_devices, unused_gpu
 def start_jax(options: Options) -> None:
     """Must come before anything that computes."""
     _join_processes(options)
-    if jax.config.jax_compilation_cache_dir is None:
+    if not jax.config.values.get("jax_compilation_cache_dir"):
         home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
         with suppress(OSError):  # without a cache, it only compiles again
             (home / "domi-jax" / "xla").mkdir(parents=True, exist_ok=True)

@@ -1,5 +1,6 @@
 """The entry point. A command's module, and with it JAX, is imported only once it is to run."""
 
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -17,10 +18,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with display() as progress:
             text = command.run(options, progress)
         encoding = sys.stdout.encoding or "utf-8"
-        print(text.encode(encoding, "replace").decode(encoding))
+        print(text.encode(encoding, "replace").decode(encoding), flush=True)
     except DomiError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
+    except BrokenPipeError:  # a reader such as `head` has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except KeyboardInterrupt:
         print("Interrupted. The same command goes on from what was saved.", file=sys.stderr)
         return 130

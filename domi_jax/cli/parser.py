@@ -170,7 +170,7 @@ def _training(parser: _Parser) -> None:
     add("--pretrained", metavar="WEIGHTS", help="a hub name or a safetensors file to start from")
     add("--epochs", type=int, metavar="N")
     add("--steps-per-epoch", type=int, metavar="N")
-    add("--domains-per-step", type=int, metavar="N", help="at most (default: 64)")
+    add("--domains-per-step", type=int, metavar="N", help="at most (64; fewer for large images)")
     add("--metric", help="that picks the epoch: accuracy, macro_f1 or worst_domain_accuracy")
     add("--precision", help="float32 (the default), tensorfloat32 or bfloat16")
     add("--convolutions", help="auto (the default), matmul or native")

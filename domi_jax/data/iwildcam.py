@@ -44,7 +44,11 @@ def open_iwildcam(root: Path, options: LoadOptions) -> Source:
         for name in _SPLITS
         if name in splits
     }
-    return Source("a folder in the WILDS iWildCam v2.0 format", readers)
+    # Generated folders say so here, and a result must not pass them off as the real photos.
+    release = root / "RELEASE_v2.0.txt"
+    synthetic = release.is_file() and release.read_bytes().startswith(b"Synthetic")
+    kind = "synthetic photos" if synthetic else "a folder"
+    return Source(f"{kind} in the WILDS iWildCam v2.0 format", readers)
 
 
 def _read(whole: Table, rows: np.ndarray, request: Request) -> LoadedData:

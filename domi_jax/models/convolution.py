@@ -43,8 +43,8 @@ def convolve(x: jax.Array, kernel: jax.Array, rows: Axis, columns: Axis, stride:
     if kernel.shape[:2] == (3, 3) and stride == 1 and small and x.dtype != jnp.bfloat16:
         return _bilinear(x, kernel)
     padded = _pad(x, rows, columns, 0.0)
-    if channels <= 3:  # a stem: one gather compiles far sooner than 49 slices
-        patches = _gather_patches(padded, rows, columns, stride)
+    if channels <= 3:
+        patches = _strip_patches(padded, rows, columns, stride)
     else:
         patches = jnp.concatenate(_windows(padded, rows, columns, stride), axis=-1)
     matrix = kernel.reshape(-1, kernel.shape[-1])
@@ -65,9 +65,8 @@ def _pool(x: jax.Array) -> jax.Array:
 
 
 def _pool_forward(x: jax.Array) -> tuple[jax.Array, jax.Array]:
-    rows, columns = (plan_axis(length, 3, 2) for length in x.shape[:2])
-    whole = [Axis(slice(0, 3), (1, 0), axis.outputs) for axis in (rows, columns)]
-    windows = _windows(_pad(x, *whole, -np.inf), *whole, 2)
+    rows, columns = (Axis(slice(0, 3), (1, 0), length // 2) for length in x.shape[:2])
+    windows = _windows(_pad(x, rows, columns, -np.inf), rows, columns, 2)
     peak, winner = windows[0], jnp.zeros_like(windows[0])
     for tap, window in enumerate(windows[1:], 1):
         higher = window > peak  # vectorises better than `maximum`, which must look for NaN
@@ -96,10 +95,16 @@ _pool.defvjp(_pool_forward, _pool_backward)
 def _bilinear(x: jax.Array, kernel: jax.Array) -> jax.Array:
     height, width, examples, channels = x.shape
     pixels, taps, out = (matrix.astype(x.dtype) for matrix in factors(height, width))
-    mixed_x = (pixels @ x.reshape(height * width, -1)).reshape(-1, examples, channels)
-    mixed_kernel = (taps @ kernel.reshape(9, -1)).reshape(-1, *kernel.shape[2:])
-    products = jnp.einsum("tnc,tcd->tnd", mixed_x, mixed_kernel)
-    return (out @ products.reshape(len(taps), -1)).reshape(height, width, examples, -1)
+
+    def share(part: slice) -> jax.Array:
+        mixed_x = (pixels[part] @ x.reshape(height * width, -1)).reshape(-1, examples, channels)
+        mixed_kernel = (taps[part] @ kernel.reshape(9, -1)).reshape(-1, *kernel.shape[2:])
+        products = jnp.einsum("tnc,tcd->tnd", mixed_x, mixed_kernel)
+        return out[:, part] @ products.reshape(len(products), -1)
+
+    # XLA threads a batch of small matmuls poorly, but runs two independent batches side by side.
+    half = len(taps) // 2
+    return (share(slice(half)) + share(slice(half, None))).reshape(height, width, examples, -1)
 
 
 def _pad(x: jax.Array, rows: Axis, columns: Axis, value: float) -> jax.Array:
@@ -118,8 +123,13 @@ def _windows(padded: jax.Array, rows: Axis, columns: Axis, stride: int) -> list[
     ]
 
 
-def _gather_patches(padded: jax.Array, rows: Axis, columns: Axis, stride: int) -> jax.Array:
-    i, j = (stride * np.arange(a.outputs)[:, None] + np.arange(a.taps) for a in (rows, columns))
-    pixel = i[:, None, :, None] * padded.shape[1] + j[None, :, None, :]
-    flat = padded.reshape(-1, *padded.shape[2:])
-    return flat[pixel.reshape(-1, rows.taps * columns.taps)].transpose(0, 2, 1, 3)
+def _strip_patches(padded: jax.Array, rows: Axis, columns: Axis, stride: int) -> jax.Array:
+    """Patches of a map with few channels, copied a whole kernel row at a time."""
+    lines = padded.transpose(0, 2, 1, 3)
+    starts = range(0, columns.outputs * stride, stride)
+    strips = jnp.stack([lines[:, :, j : j + columns.taps] for j in starts], axis=1)
+    strips = strips.reshape(*strips.shape[:3], -1)
+    height = (rows.outputs - 1) * stride + 1
+    return jnp.concatenate(
+        [jax.lax.slice_in_dim(strips, i, i + height, stride) for i in range(rows.taps)], axis=-1
+    )

@@ -77,7 +77,7 @@ class Conv(nn.Module):
             shape = (self.size, self.size, x.shape[-1], self.features)
             self.param("kernel", nn.initializers.variance_scaling(2, "fan_out", "normal"), shape)
             self.put_variable("live_taps", "kernel", LiveTaps(rows.live, columns.live))
-        kernel = self.get_variable("params", "kernel")
+        kernel: jax.Array = self.get_variable("params", "kernel")
         if kernel.shape[:2] != (rows.taps, columns.taps):
             kernel = kernel[rows.live, columns.live]
         kernel = kernel.astype(x.dtype)

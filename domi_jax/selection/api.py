@@ -60,7 +60,8 @@ def select_with_features(
     features = DomainFeatures(data, config, seed, layout, progress)
     chosen = choose_domains(data, config, seed, features)
     run = erm_run(data, chosen, config, seed)
-    selection = thin(data, chosen, config, seed, run and fit_one(run, layout, progress))
+    erm = None if run is None else fit_one(run, layout, progress)
+    selection = thin(data, chosen, config, seed, erm)
     settings = config.describe() | {"seed": int(seed)}
     fingerprint = data.fingerprint(selection.indices)
     return replace(selection, settings=settings, fingerprint=fingerprint), features

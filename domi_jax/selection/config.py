@@ -131,7 +131,7 @@ def _names_weights(text: str) -> bool:
     return "/" in text or text.endswith(".safetensors") or Path(text).exists()
 
 
-def _listed(names: Any) -> list[Name]:
+def _listed(names: Any) -> list[Any]:
     if names is None:
         return []
     return [names] if isinstance(names, str | int | float | np.generic) else list(names)

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 from filelock import FileLock, Timeout
 
+from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DivergedError, DomiError, check_count
 from domi_jax.core.files import PathLike, write_document
 from domi_jax.core.progress import Progress, notices, silent
@@ -17,8 +18,10 @@ from domi_jax.core.records import RunRecord, digest
 from domi_jax.sampling import kernel_matrix
 from domi_jax.study.benchmarks import Benchmarks
 from domi_jax.study.recording import record_of
-from domi_jax.study.specs import RunSpec, Study
+from domi_jax.study.specs import Protocol, RunSpec, Study
 from domi_jax.study.trials import Shared, run_trials
+from domi_jax.training.api import starting_point
+from domi_jax.training.devices import Layout
 
 Unit = list[RunSpec]
 """The runs of one dataset and seed. They share data and features, so they stay together."""
@@ -48,7 +51,7 @@ class Sweep:
         self.study, self.benchmarks, self.out = study, benchmarks, Path(out)
         self.samples = {name: benchmarks(name, study.first_seed) for name in study.datasets}
         for splits in self.samples.values():
-            study.protocol.select.count(splits.train)
+            _check(study.protocol, splits.train)
         self.specs = study.specs({name: splits.source for name, splits in self.samples.items()})
         units = defaultdict(list)
         for spec in self.specs:
@@ -140,3 +143,10 @@ class Sweep:
                 "matrix": np.asarray(matrix, np.float64).round(3).tolist(),
             }
             write_document(self.out / "kernels" / f"{spec.dataset}.json", "kernel", 1, body)
+
+
+def _check(protocol: Protocol, data: DomainData) -> None:
+    """Refuses now what would otherwise fail only after a featurizer has trained."""
+    protocol.select.count(data)
+    protocol.train.network(data.x.shape[1:], Layout.many_runs(1))
+    starting_point(data, protocol.train.model, protocol.pretrained)

@@ -1,5 +1,6 @@
 """`train`: check the request, and hand one run to the loop."""
 
+import math
 from collections.abc import Mapping
 
 from domi_jax.backbones import Backbone
@@ -17,6 +18,8 @@ from domi_jax.training.loop import fit_one
 from domi_jax.training.result import Result
 from domi_jax.training.resume import ResumeFile
 
+PIXELS_PER_STEP = 5 * 16 * 224 * 224  # about 7 GB of scratch memory for ResNet-18 on a CPU
+
 
 def train(
     data: DomainData,
@@ -32,7 +35,7 @@ def train(
     pretrained: PathLike | None = None,
     metric: str = "accuracy",
     batch_size: int | None = None,
-    domains_per_step: int = 64,
+    domains_per_step: int | None = None,
     steps_per_epoch: int | None = None,
     precision: str = "float32",
     convolutions: str = "auto",
@@ -52,7 +55,8 @@ def train(
         pretrained: ResNet weights to start from: a safetensors file, or a hub name.
         metric: "accuracy", "macro_f1" or "worst_domain_accuracy".
         batch_size: examples per domain and step, 16 by default. A selection brings its own.
-        domains_per_step: with more domains than this, steps take them in turns.
+        domains_per_step: with more domains than this, steps take them in turns. The default
+            is 64, or fewer for large images.
         steps_per_epoch: the default is one pass over the kept batches.
         precision: "float32", "tensorfloat32" or "bfloat16". Weights and penalties stay float32.
         convolutions: "matmul", "native", or "auto": the first on a CPU, the second elsewhere.
@@ -69,6 +73,8 @@ def train(
     selection = _checked_selection(data, selection, batch_size, seed)
     algorithm = find_backbone(backbone)
     model, weights = starting_point(data, model, pretrained)
+    if domains_per_step is None:
+        domains_per_step = default_domains_per_step(data, selection.batch_rows.shape[1])
     config = TrainConfig(
         model,
         epochs,
@@ -86,6 +92,11 @@ def train(
     if validation is None:
         notices.warning("No validation data was given, so the last epoch's weights are kept.")
     return result
+
+
+def default_domains_per_step(data: DomainData, batch_size: int) -> int:
+    fitting = PIXELS_PER_STEP // (batch_size * math.prod(data.x.shape[1:-1]))
+    return max(2, min(TrainConfig.domains_per_step, fitting))
 
 
 def starting_point(

@@ -182,7 +182,7 @@ class _Group:
             if column in row and (record is None or row[column] > record):
                 trail.best_epoch, trail.best = epoch, weights()[seat]
 
-    def _watch(self, trail: Trail, values: np.ndarray, what: str) -> None:
+    def _watch(self, trail: Trail, values: np.ndarray | float, what: str) -> None:
         if trail.failure is None and not np.isfinite(values).all():
             row = trail.history[-1]
             phase = f" of phase {row['phase']}" if len(self.phases) > 1 else ""

@@ -70,12 +70,12 @@ def plain_turn(name, x, y):
 
 
 def pytorch_turn(name, x, y, compiled):
-    trainer = pytorch_peer.Trainer(name, DOMAINS, compiled)
+    trainers = [pytorch_peer.Trainer(name, DOMAINS, compiled) for _ in BACKBONES[name].phases]
     x, y, steps = torch.tensor(x), torch.tensor(y).long(), 3 if name == "fish" else 8
 
     def turn(phase):
         for _ in range(steps):
-            trainer.step(x, y, phase)
+            trainers[phase].step(x, y, phase)
         return steps * STEP
 
     return turn

@@ -100,6 +100,7 @@ def test_iwildcam_and_its_protocol(validation_accuracy, domi_says):
     small = "--model mlp --features raw --schedule 20 --epochs 2 --steps-per-epoch 10 --seeds 1"
     domi_says(f"study iwildcam --data-dir wild {small} --featurizer-model mlp --out study")
     records = load_records("study")
+    assert records[0].source.startswith("synthetic photos")
     assert [(r.arm, r.backbone, r.metric) for r in records] == [
         (f"level{level}", "fish", "macro_f1") for level in range(3)
     ]

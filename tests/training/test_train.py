@@ -1,4 +1,5 @@
 from dataclasses import dataclass
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -8,6 +9,7 @@ import domi_jax as domi
 from domi_jax.backbones import BACKBONES, Backbone, Phase
 from domi_jax.core.errors import DivergedError
 from domi_jax.training import feed, groups
+from domi_jax.training.api import default_domains_per_step
 from domi_jax.training.batching import all_domains
 from domi_jax.training.config import Run, TrainConfig
 from domi_jax.training.devices import Layout
@@ -168,6 +170,17 @@ def test_a_saved_result_predicts_the_same(blobs, tmp_path):
     (tmp_path / "cut").write_bytes((tmp_path / "model.safetensors").read_bytes()[:999])
     with pytest.raises(domi.DomiError, match="cannot read"):
         domi.Result.load(tmp_path / "cut")
+
+
+def test_a_model_file_of_format_version_1_still_predicts(blobs):
+    result, data = domi.Result.load(Path(__file__).with_name("model-v1.safetensors")), blobs(seed=1)
+    assert np.mean(result.predict(data.x) == data.y) == result.test_accuracy > 0.9
+
+
+def test_large_images_get_fewer_domains_a_step():
+    shapes = [(6,), (28, 28, 1), (224, 224, 3), (2048, 2048, 3)]
+    datasets = [domi.DomainData(np.zeros((1, *shape), np.uint8), [0], [0]) for shape in shapes]
+    assert [default_domains_per_step(data, 16) for data in datasets] == [64, 64, 5, 2]
 
 
 @pytest.mark.parametrize(

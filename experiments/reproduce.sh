@@ -1,0 +1,37 @@
+#!/usr/bin/env bash
+# The commands behind docs/results.md. Finished runs are kept, so this only does what is missing.
+#
+#     experiments/reproduce.sh DATA_DIR [development]
+#
+# DATA_DIR holds mnist/ (with QMNIST's label files) and fashion_mnist/.
+set -euo pipefail
+data=(--data-dir "${1:?give the folder with the data sets}")
+here=$(dirname "$0")
+study() { python "$here/run.py" "$@"; }
+
+if [[ ${2:-} == development ]]; then
+  dev=(--development --seed 1000 --seeds 3 --out results/development "${data[@]}")
+  study cpu "${dev[@]}" --backbones coral --levels 0 1 greedy even
+  study cpu "${dev[@]}" --backbones coral --levels 0 greedy all --dataset mnist --features raw
+  quarter=(shortcut "${dev[@]}" --features raw --levels 1 examples random-examples)
+  for epochs in 1 2 6; do study "${quarter[@]}" --sampler dpp --erm-epochs "$epochs"; done
+  study "${quarter[@]}" --dataset shortcut_fashion_mnist
+  study "${quarter[@]}" --dataset shortcut_fashion_mnist --train-per-domain 2000
+  exit
+fi
+
+out=(--out "$here/results")
+for preset in cpu controls delta shortcut noise writers resnet; do
+  study "$preset" "${data[@]}" "${out[@]}"
+done
+study resnet "${data[@]}" "${out[@]}" --backbones erm dann matchdg fish mmd coral --levels 0 1 2 \
+  --seeds 1 --epochs 2 --train-per-domain 640 --validation-per-domain 10 --test-per-domain 300
+study angles "${data[@]}" "${out[@]}"
+study toy "${out[@]}"
+
+synthetic=results/iwildcam_like
+[[ -d $synthetic ]] || python "$here/make_iwildcam_like.py" "$synthetic" --scale 0.2
+study iwildcam --data-dir "$synthetic" "${out[@]}" --model convnet \
+  --schedule 600 --epochs 4 --steps-per-epoch 150 --featurizer-epochs 3
+
+python -m domi_jax report "$here/results"
