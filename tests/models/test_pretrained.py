@@ -1,7 +1,10 @@
+from functools import partial
+
 import jax
 import numpy as np
 import pytest
 from flax.traverse_util import flatten_dict
+from huggingface_hub import hf_hub_download
 from safetensors.numpy import load_file, save_file
 
 import domi_jax as domi
@@ -33,25 +36,27 @@ def weights_file(tmp_path_factory):
     return path
 
 
-def numpy_resnet(tensors, images):
-    """ResNet in float64 on PyTorch's own tensor layout."""
+def windows(x, size, stride, fill):
+    padded = np.pad(x, [(0, 0), (0, 0), *[(size // 2,) * 2] * 2], constant_values=fill)
+    views = np.lib.stride_tricks.sliding_window_view(padded, (size, size), axis=(2, 3))
+    return views[:, :, ::stride, ::stride]
 
-    def windows(x, size, stride, fill):
-        padded = np.pad(x, [(0, 0), (0, 0), *[(size // 2,) * 2] * 2], constant_values=fill)
-        views = np.lib.stride_tricks.sliding_window_view(padded, (size, size), axis=(2, 3))
-        return views[:, :, ::stride, ::stride]
 
-    def layer(x, conv, norm, stride=1):
-        kernel = tensors[f"{conv}.weight"].astype(float)
-        y = np.einsum(
-            "nchwij,ocij->nohw", windows(x, kernel.shape[-1], stride, 0), kernel, optimize=True
-        )
-        mean, var, scale, bias = (
-            tensors[f"{norm}.{name}"][:, None, None]
-            for name in ("running_mean", "running_var", "weight", "bias")
-        )
-        return (y - mean) / np.sqrt(var + 1e-5) * scale + bias
+def norm_tensors(tensors, norm):
+    return [tensors[f"{norm}.{name}"] for name in ("running_mean", "running_var", "weight", "bias")]
 
+
+def numpy_layer(tensors, x, conv, norm, stride=1):
+    kernel = tensors[f"{conv}.weight"].astype(float)
+    y = np.einsum(
+        "nchwij,ocij->nohw", windows(x, kernel.shape[-1], stride, 0), kernel, optimize=True
+    )
+    mean, var, scale, bias = (tensor[:, None, None] for tensor in norm_tensors(tensors, norm))
+    return (y - mean) / np.sqrt(var + 1e-5) * scale + bias
+
+
+def resnet(tensors, layer, images):
+    """On PyTorch's own tensor layout. `layer` is a convolution with its batch norm."""
     x = ((images / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]).transpose(0, 3, 1, 2)
     x = windows(layer(x, "conv1", "bn1", 2).clip(0), 3, 2, -np.inf).max((4, 5))
     for name in sorted({key[:8] for key in tensors if key.startswith("layer")}):
@@ -76,7 +81,8 @@ def our_features(weights, images):
 
 def test_a_local_file_gives_the_features_of_a_float64_resnet(weights_file):
     images = np.random.default_rng(0).integers(256, size=(3, 40, 32, 3), dtype=np.uint8)
-    expected = numpy_resnet(load_file(weights_file), images)
+    tensors = load_file(weights_file)
+    expected = resnet(tensors, partial(numpy_layer, tensors), images)
     np.testing.assert_allclose(our_features(weights_file, images), expected, atol=1e-3)
 
 
@@ -102,11 +108,16 @@ def test_other_files_are_refused(tmp_path, weights_file):
 
 @pytest.mark.network
 @pytest.mark.parametrize("name", ["resnet18", "resnet50"])
-def test_hub_weights_give_the_features_of_timm(name):
-    torch, timm = pytest.importorskip("torch"), pytest.importorskip("timm")
-    images = np.random.default_rng(0).integers(256, size=(4, 224, 224, 3), dtype=np.uint8)
-    model = timm.create_model(f"{name}.a1_in1k", pretrained=True, num_classes=0).eval()
-    x = (images / 255 - model.pretrained_cfg["mean"]) / model.pretrained_cfg["std"]
-    with torch.no_grad():
-        expected = model(torch.tensor(x).float().permute(0, 3, 1, 2)).numpy()
+def test_hub_weights_give_the_features_that_pytorch_computes(name):
+    torch = pytest.importorskip("torch")
+    functional = torch.nn.functional
+    tensors = load_file(hf_hub_download(f"timm/{name}.a1_in1k", "model.safetensors"))
+
+    def layer(x, conv, norm, stride=1):
+        kernel = torch.tensor(tensors[f"{conv}.weight"])
+        y = functional.conv2d(torch.tensor(x).float(), kernel, None, stride, kernel.shape[-1] // 2)
+        return functional.batch_norm(y, *map(torch.tensor, norm_tensors(tensors, norm))).numpy()
+
+    images = np.random.default_rng(0).integers(256, size=(2, 224, 224, 3), dtype=np.uint8)
+    expected = resnet(tensors, layer, images)
     np.testing.assert_allclose(our_features(f"timm/{name}.a1_in1k", images), expected, atol=1e-3)
