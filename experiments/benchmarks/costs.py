@@ -41,13 +41,16 @@ def penalty_share(name):
     print(f"peak memory {memory:.2f} GB")
 
 
-def one_run(preset, arm, source, seed=0):
+def one_run(preset, arm, source, brief=False):
     """The seconds from nothing to the record of one CORAL run."""
     scope = {"datasets": ("mnist",), "backbones": ("coral",), "arms": (arm,), "seeds": 1}
-    study, start = (
-        replace(PRESETS[preset], **scope, source=source, first_seed=seed),
-        time.perf_counter(),
-    )
+    study = replace(PRESETS[preset], **scope, source=source)
+    if brief:  # enough to compile everything
+        protocol = study.protocol
+        select = replace(protocol.select, featurizer_epochs=1)
+        train = replace(protocol.train, epochs=1)
+        study = replace(study, protocol=replace(protocol, select=select, train=train))
+    start = time.perf_counter()
     with tempfile.TemporaryDirectory() as out:
         sweep = Sweep(study, benchmarks_of(study), out)
         sweep.run()
@@ -92,8 +95,8 @@ def overhead(source):
 def five_against_all(source):
     """Whole runs of the `cpu` preset, each with its own data and featurizers, after a warm-up."""
     for arm in ("level0", "level1", "level2", "all"):
-        one_run("cpu", arm, source)
-        print(f"{arm}: {one_run('cpu', arm, source, seed=1)[0]:.1f} s", flush=True)
+        one_run("cpu", arm, source, brief=True)
+        print(f"{arm}: {one_run('cpu', arm, source)[0]:.1f} s", flush=True)
 
 
 if __name__ == "__main__":
