@@ -30,12 +30,21 @@ def headline_picture(groups: Sequence[Group]) -> bytes:
     """Test scores of the first experiment, which is Table 1's if that is present."""
     lead = groups[0].first.experiment
     shown = [group for group in groups if group.first.experiment == lead]
-    return _panels([(group, "test") for group in shown[:_MOST_HEADLINE_PANELS]], dpi=140)
+    return _panels([(views(group)[0], "test") for group in shown[:_MOST_HEADLINE_PANELS]], dpi=140)
 
 
-def box_plot(group: Group) -> Plot:
+def box_plots(group: Group) -> list[Plot]:
     caption = f"Test {group.metric} and maximal {group.metric} (an oracle figure), by arm."
-    return Plot(_panels([(group, "test"), (group, "maximal")], dpi=110), caption)
+    pairs = ([(view, "test"), (view, "maximal")] for view in views(group))
+    return [Plot(_panels(pair, dpi=110), caption) for pair in pairs]
+
+
+def views(group: Group) -> list[Group]:
+    """The arms that several backbones ran; then, alone, each backbone that ran others too."""
+    ran = {b: {arm for arm in group.arms if group.runs(b, arm)} for b in group.backbones}
+    common = {arm for arm in group.arms if sum(arm in arms for arms in ran.values()) > 1}
+    apart = [group.only([b], arms) for b, arms in ran.items() if arms - common]
+    return [group.only(ran, common), *apart] if common else [group]
 
 
 def _panels(panels: Sequence[tuple[Group, str]], dpi: int) -> bytes:

@@ -1,10 +1,10 @@
 """Runs that may be compared with each other, and the names that a report gives them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, product
 
 from domi_jax.core.errors import DomiError
 from domi_jax.core.records import RunRecord
@@ -76,6 +76,10 @@ class Group:
         values = {r.seed: getattr(r, figure) for r in self.runs(backbone, arm) if r.failure is None}
         return {seed: 100 * value for seed, value in values.items() if value is not None}
 
+    def only(self, backbones: Iterable[str], arms: Iterable[str]) -> "Group":
+        wanted = set(product(backbones, arms))
+        return Group([record for record in self.records if (record.backbone, record.arm) in wanted])
+
     @property
     def metric(self) -> str:
         return METRICS.get(self.first.metric, self.first.metric)
@@ -128,7 +132,7 @@ class Group:
 
 
 def group_runs(records: Iterable[RunRecord]) -> list[Group]:
-    """Groups in an order that does not depend on that of `records`, Table 1's first."""
+    """Groups in an order that does not depend on that of `records`, the fullest Table 1 first."""
     members: dict[tuple[str, ...], dict[tuple[str, str, int], RunRecord]] = defaultdict(dict)
     for r in records:
         runs = members[r.experiment, r.dataset, r.source, r.model, r.protocol, r.metric]
@@ -139,7 +143,11 @@ def group_runs(records: Iterable[RunRecord]) -> list[Group]:
                 "they cannot be paired; keep them in separate folders"
             )
     groups = [Group([runs[k] for k in sorted(runs)]) for _, runs in sorted(members.items())]
-    return sorted(groups, key=_group_order)
+    table_1_runs: Counter[tuple[str, str]] = Counter()
+    for group in groups:
+        if group.mirrors_table_1:
+            table_1_runs[group.first.experiment, group.first.protocol] += len(group.records)
+    return sorted(groups, key=lambda group: _group_order(group, table_1_runs))
 
 
 def backbone_name(backbone: str) -> str:
@@ -150,11 +158,13 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
 
 
-def _group_order(group: Group) -> tuple[bool, int, str, int]:
+def _group_order(
+    group: Group, table_1_runs: Counter[tuple[str, str]]
+) -> tuple[bool, int, str, int]:
     datasets, dataset = list(_DATASETS), group.first.dataset
     place = datasets.index(dataset) if dataset in datasets else len(datasets)
-    breadth = len(group.backbones) if group.mirrors_table_1 else 0
-    return group.is_development, -breadth, group.first.experiment, place
+    runs = table_1_runs[group.first.experiment, group.first.protocol]
+    return group.is_development, -runs, group.first.experiment, place
 
 
 def _arm_order(arm: str) -> tuple[str, int, str]:

@@ -10,7 +10,7 @@ from domi_jax.core.errors import DomiError
 from domi_jax.core.files import read_document
 from domi_jax.core.records import RunRecord
 from domi_jax.core.statistics import Estimate, mean_estimate
-from domi_jax.report.box_plots import arm_colours, box_plot
+from domi_jax.report.box_plots import arm_colours, box_plots
 from domi_jax.report.drawing import BLUE, GREY, ORANGE, Plot, draw, label, margins
 from domi_jax.report.group_tables import chosen_angles
 from domi_jax.report.groups import METRICS, Group, backbone_name
@@ -22,7 +22,7 @@ KERNEL_VERSION = 1
 
 
 def group_plots(group: Group) -> list[Plot]:
-    plots = [box_plot(group), _fish_curves(group), _delta_sweep(group), _angles(group)]
+    plots = [*box_plots(group), _fish_curves(group), _delta_sweep(group), _angles(group)]
     return [plot for plot in plots if plot is not None]
 
 
@@ -103,8 +103,8 @@ def _delta_sweep(group: Group) -> Plot | None:
 
 
 def _angles(group: Group) -> Plot | None:
-    found = ((backbone, chosen_angles(group, backbone)) for backbone in group.backbones)
-    backbone, chosen = next((item for item in found if item[1]), ("", {}))
+    found = {backbone: chosen_angles(group, backbone) for backbone in group.backbones}
+    backbone, chosen = max(found.items(), key=lambda item: len(item[1]))
     if not chosen:
         return None
 
@@ -150,7 +150,8 @@ def kernel_plot(path: Path) -> Plot:
     body = read_document(path, "kernel", KERNEL_VERSION)
     try:
         names, matrix = list(body["domains"]), np.array(body["matrix"], float)
-        caption = f"The level-1 kernel of {body['dataset']}, seed {body['seed']}"
+        caption = "The level-1 kernel of {dataset} ({experiment}, protocol {protocol}), seed {seed}"
+        caption = caption.format_map(body)
         if matrix.shape != (len(names), len(names)):
             raise ValueError("its matrix must have one row and one column per domain")
     except (KeyError, TypeError, ValueError) as error:

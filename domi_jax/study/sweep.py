@@ -136,13 +136,18 @@ class Sweep:
         if wanted and len(data.domain_names) <= LARGEST_STORED_KERNEL:
             config = spec.select
             matrix = kernel_matrix(features.means(config.distance), config.kernel, config.bandwidth)
-            body = {
+            study = {
+                "experiment": spec.experiment,
                 "dataset": spec.dataset,
+                "protocol": digest(spec.protocol.describe()),
+            }
+            body = study | {
                 "seed": spec.seed,
                 "domains": data.domain_names,
                 "matrix": np.asarray(matrix, np.float64).round(3).tolist(),
             }
-            write_document(self.out / "kernels" / f"{spec.dataset}.json", "kernel", 1, body)
+            name = "-".join(study.values()) + ".json"
+            write_document(self.out / "kernels" / name, "kernel", 1, body)
 
 
 def _check(protocol: Protocol, data: DomainData) -> None:

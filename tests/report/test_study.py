@@ -9,11 +9,13 @@ from scipy import stats
 from domi_jax import DomiError
 from domi_jax.core.files import write_document
 from domi_jax.report import Table, report_folder, study_text, verdict, write_study_report
+from domi_jax.report.box_plots import views
 from domi_jax.report.groups import group_runs
 from domi_jax.report.study_plots import delta_series
 
 LEVELS = {"level0": 0, "level1": 0.03, "level2": 0.02, "greedy": 0.15}
 SWEEP = {"level1": 0, "level2@0.25": -0.2, "level2@0.5": -0.1}
+KERNEL = {"experiment": "cpu", "dataset": "mnist", "protocol": "p1", "seed": 0, "domains": [15, 75]}
 
 
 def squeezed(text):
@@ -35,7 +37,7 @@ def folder(tmp_path_factory, table_1, study, record, save):
     folder = tmp_path_factory.mktemp("study")
     save(folder / "cpu", [*table_1, record("level1", 9, None, backbone="fish", failure="NaN")])
     save(folder / "a", study(SWEEP, {"dann": 3}, experiment="a-sweep", baselines=["level1"]))
-    kernel = {"dataset": "mnist", "seed": 0, "domains": [15, 75], "matrix": np.eye(2).tolist()}
+    kernel = KERNEL | {"matrix": np.eye(2).tolist()}
     write_document(folder / "cpu" / "kernels" / "mnist.json", "kernel", 1, kernel)
     toy = {"title": "Toy δ", "header": ["draw", "X3"], "rows": [["[a]_b|50%&$", 0.5]], "note": ""}
     write_document(folder / "tables" / "toy.json", "table", 1, toy)
@@ -68,6 +70,18 @@ def test_the_page_has_every_figure(folder):
     for words in ("oracle", "FISH during", "Means with 95%", "angles", "kernel of mnist"):
         assert words in captions
     assert Image.open(folder / "accuracy.png").width == 1400
+
+
+def test_the_fullest_table_1_leads_and_controls_are_drawn_apart(study):
+    levels = dict.fromkeys(("level0", "level1", "level2"), 0.0)
+    brief = study(levels, {"erm": 1, "dann": 1, "coral": 1}, experiment="a-check")
+    full = study(levels, {"dann": 4, "coral": 4}) + study({"even": 0.1}, {"coral": 2})
+    lead, other = group_runs(brief + full)
+    assert (lead.first.experiment, views(other)) == ("cpu", [other])
+    assert [(view.backbones, view.arms) for view in views(lead)] == [
+        (["dann", "coral"], [*levels]),
+        (["coral"], [*levels, "even"]),
+    ]
 
 
 def test_side_tables_appear_escaped_in_every_format(folder):
@@ -232,7 +246,8 @@ def test_a_folder_with_nothing_to_report_is_refused(tmp_path):
     [
         ("table", {"title": "t", "header": ["a", "b"], "rows": [[1]]}),
         ("table", {"title": "t"}),
-        ("kernel", {"dataset": "d", "seed": 0, "domains": [1, 2], "matrix": [[1]]}),
+        ("kernel", KERNEL | {"matrix": [[1]]}),
+        ("kernel", {"domains": [1], "matrix": [[1]]}),
     ],
 )
 def test_a_damaged_side_file_is_refused_by_name(tmp_path, kind, body):

@@ -111,6 +111,8 @@ def test_other_settings_are_never_mixed_in(benchmarks, tmp_path):
     assert [len(record.history) for record in short + long] == [2, 2, 2, 3, 3, 3]
     assert short[0].protocol != long[0].protocol
     assert len(load_records(tmp_path)) == 6
+    kernels = {path.stem for path in tmp_path.glob("kernels/*.json")}
+    assert kernels == {f"test-blobs-{records[0].protocol}" for records in (short, long)}
 
 
 def test_a_diverged_run_is_recorded_and_the_rest_go_on(benchmarks, tmp_path, caplog):
