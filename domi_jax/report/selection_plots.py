@@ -101,13 +101,14 @@ def coverage_plot(d: Diagnosis) -> Plot:
             padding = 0.03 * (high - low) or 0.05 * high or 1
             bins = np.linspace(low - padding, high + padding, 31).tolist()
             axes.hist(values, bins, color=GREY, alpha=0.6, label="random choices")
-            axes.axvline(ours, color=BLUE, linewidth=2.5, label="this selection")
+            axes.margins(y=0.2)  # room for the legend
+            axes.axvline(ours, ymax=0.84, color=BLUE, linewidth=2.5, label="this selection")
             beaten = d.random_choices_beaten[column]
             axes.set_title(f"{name}: better than {beaten} of {len(draws)}")
             axes.set_xlabel("distance to the nearest chosen domain")
             axes.locator_params(nbins=5)
         panels[0].set_ylabel("random choices")
-        panels[0].legend()
+        panels[0].legend(loc="upper center", ncols=2, borderaxespad=0)
 
     caption = (
         "How far the domains are from their nearest chosen one; further left is better. The mean "
