@@ -1,5 +1,6 @@
 """The sweep: runs what a folder lacks, and writes each record as its run ends."""
 
+import glob
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -115,7 +116,8 @@ class Sweep:
         for spec in self.missing(units):
             key = spec.dataset, spec.seed
             if key not in shared:
-                shared[key] = Shared(self.benchmarks(*key), spec.protocol, spec.seed, progress)
+                splits, finished = self.benchmarks(*key), self._finished_beside(spec)
+                shared[key] = Shared(splits, spec.protocol, spec.seed, finished, progress)
             by_backbone[spec.backbone.name].append((spec, shared[key]))
         clock = time.perf_counter()
         for trials in by_backbone.values():
@@ -128,6 +130,11 @@ class Sweep:
                 record_of(spec, selection, outcome, now - clock).save(self.path(spec))
                 clock = now
                 yield spec
+
+    def _finished_beside(self, spec: RunSpec) -> Iterator[RunRecord]:
+        """The folder's runs of this experiment, dataset and seed, from any study."""
+        stem = glob.escape(f"{spec.experiment}-{spec.dataset}")
+        return map(RunRecord.load, sorted((self.out / "runs").glob(f"{stem}-*-{spec.seed}-*.json")))
 
     def _save_kernel(self, spec: RunSpec, shared: Shared) -> None:
         """Level 1's kernel for the first seed, which the report draws."""

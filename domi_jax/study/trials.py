@@ -1,17 +1,20 @@
 """From run specs to outcomes: the data, both levels of selection, and training."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from domi_jax.core.data import DomainData, LazyRows, Splits
 from domi_jax.core.errors import DivergedError
 from domi_jax.core.progress import Progress
+from domi_jax.core.records import RunRecord, digest
 from domi_jax.core.seeds import derive, generator
 from domi_jax.core.selection import Selection
 from domi_jax.models.network import Tree
+from domi_jax.selection.config import domain_positions
 from domi_jax.selection.descriptions import DomainFeatures
 from domi_jax.selection.level1 import choose_domains
 from domi_jax.selection.level2 import erm_run, thin
@@ -30,9 +33,21 @@ Outcome = tuple[RunSpec, Selection | None, Result | DivergedError]
 class Shared:
     """What all arms and backbones of one dataset and seed have in common."""
 
-    def __init__(self, splits: Splits, protocol: Protocol, seed: int, progress: Progress) -> None:
+    def __init__(
+        self,
+        splits: Splits,
+        protocol: Protocol,
+        seed: int,
+        finished: Iterable[RunRecord],
+        progress: Progress,
+    ) -> None:
         self._splits, self._protocol, self._seed = splits, protocol, seed
         self._progress = progress
+        self._drawn = {
+            _draw_name(record.settings): record.selection
+            for record in finished
+            if record.selection["details"].get("features")
+        }
         self._variants: dict[float, tuple[DomainData, DomainFeatures]] = {}
 
     @cached_property
@@ -52,6 +67,26 @@ class Shared:
             )
             self._variants[label_noise] = data, features
         return self._variants[label_noise]
+
+    def drawn_before(self, spec: RunSpec) -> Selection | None:
+        """The domains of a finished arm that differs from `spec` only after level 1.
+
+        Another processor rounds invDANN differently, so a new draw could unpair the two arms.
+        """
+        drawn = self._drawn.get(_draw_name(spec.settings))
+        if drawn is None or spec.select.schedule is not None:
+            return None
+        data = _data(spec, self)
+        lists = np.array([domain_positions(data, "a record", names) for names in drawn["lists"]])
+        rows = shuffled_rows(data, _own_seed(spec))
+        details = {key: value for key, value in drawn["details"].items() if key != "level2"}
+        return replace(selection_of(data, lists, rows, spec.select.batch_size), details=details)
+
+
+def _draw_name(settings: dict[str, Any]) -> str:
+    """The same for the settings of runs that differ only in level 2."""
+    select = settings["select"] | dict.fromkeys(("batches", "examples", "batch_sampler"))
+    return digest(settings | {"select": select, "arm": settings["arm"]["label_noise"]})
 
 
 def with_label_noise(data: DomainData, share: float, seed: int) -> DomainData:
@@ -107,7 +142,7 @@ def _level1(spec: RunSpec, shared: Shared) -> Selection:
     data, features = shared.training(spec.arm.label_noise)
     seed, total = _own_seed(spec), len(data.domain_names)
     if spec.arm.fixed is None:
-        return choose_domains(data, spec.select, seed, features)
+        return shared.drawn_before(spec) or choose_domains(data, spec.select, seed, features)
     k = total if spec.arm.fixed == "all" else spec.select.count(data)
     domains = np.linspace(0, total - 1, k).round().astype(int)
     return selection_of(data, domains[None], shuffled_rows(data, seed), spec.select.batch_size)

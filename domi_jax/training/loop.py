@@ -179,7 +179,8 @@ class _Group:
                 self._watch(trail, logits, f"output on the {role} data")
                 scores = score(logits.argmax(1), run.data.class_names, data)
                 row |= {f"{role}_{name}": value for name, value in scores.items()}
-            if column in row and (record is None or row[column] > record):
+            # A perfect score cannot rank epochs, and the first such epoch may have barely trained.
+            if column in row and (record is None or row[column] > record or row[column] == 1):
                 trail.best_epoch, trail.best = epoch, weights()[seat]
 
     def _watch(self, trail: Trail, values: np.ndarray | float, what: str) -> None:

@@ -12,6 +12,7 @@ from domi_jax.core.data import Splits
 from domi_jax.core.records import load_records
 from domi_jax.selection import featurizers
 from domi_jax.selection.config import SelectConfig
+from domi_jax.selection.descriptions import DomainFeatures
 from domi_jax.study.specs import Protocol, Study
 from domi_jax.study.sweep import Sweep
 from domi_jax.training.config import TrainConfig
@@ -139,6 +140,22 @@ def test_arms_share_their_featurizer_and_differ_only_as_they_should(
     assert records["level2@1"].history == records["level1"].history
     assert records["even"].selection["lists"] == [["site00", "site02", "site05", "site07"]]
     assert records["all"].selection["rows"] == 8 * 48
+
+
+def test_arms_added_on_another_machine_keep_the_domains_of_finished_ones(
+    benchmarks, tmp_path, monkeypatch
+):
+    def domains(arms, folder):
+        study = replace(STUDY, arms=arms, backbones=("erm", "fish"), seeds=1)
+        return [record.selection["lists"] for record in run(study, benchmarks, tmp_path / folder)]
+
+    before = domains(("2", "greedy"), "moved")
+    means = DomainFeatures.means
+    monkeypatch.setattr(DomainFeatures, "means", lambda *a: np.roll(means(*a), 1, axis=0))
+    assert domains(("1", "greedy"), "moved") == before
+    assert domains(("1", "greedy"), "fresh") != before
+    for other in ("kcenter", "1+noise"):
+        assert domains((other,), "moved") == domains((other,), "fresh")
 
 
 def test_another_test_set_changes_neither_selection_nor_epoch(benchmarks, blobs, tmp_path):

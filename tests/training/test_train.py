@@ -51,6 +51,14 @@ def test_validation_picks_the_epoch_and_the_test_set_steers_nothing(blobs):
     assert first.maximal_accuracy == max(row["test_accuracy"] for row in first.history)
 
 
+def test_of_several_perfect_epochs_the_last_is_kept(blobs):
+    data = blobs()
+    easy = domi.DomainData(np.eye(3, dtype=np.float32)[data.class_ids], data.y, data.domain)
+    result = domi.train(easy, epochs=4, steps_per_epoch=20, validation=easy)
+    assert [row["validation_accuracy"] for row in result.history[-2:]] == [1, 1]
+    assert result.best_epoch == 4
+
+
 def test_without_validation_the_last_epoch_is_kept_and_it_says_so(blobs, caplog):
     assert domi.train(blobs(), epochs=1).best_epoch is None
     assert "last epoch" in caplog.text
