@@ -2,6 +2,8 @@ import errno
 import os
 import time
 from dataclasses import replace
+from signal import SIGINT, default_int_handler
+from signal import signal as set_handler
 
 import numpy as np
 import pytest
@@ -53,7 +55,10 @@ def uninterrupted(tmp_path_factory):
 def test_a_killed_sweep_resumes_to_the_records_of_an_uninterrupted_one(
     python, tmp_path, uninterrupted, signal
 ):
+    # A shell's background jobs ignore Ctrl-C, and their children would inherit that.
+    inherited = set_handler(SIGINT, default_int_handler)
     job = python("-m", "domi_jax", *COMMAND, tmp_path)
+    set_handler(SIGINT, inherited)
     while job.poll() is None and len(list(tmp_path.glob("runs/[!.]*.json"))) < 3:
         time.sleep(0.005)
     job.send_signal(signal)
