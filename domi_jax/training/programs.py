@@ -4,7 +4,9 @@ Their trip count is an argument, so one program serves epochs of any length.
 """
 
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -75,7 +77,9 @@ class Predictor:
         shape = inputs[0].shape
         chunk = 512 if len(shape) == 2 else int(np.clip(100_352 // (shape[1] * shape[2]), 4, 128))
         chunk *= 1 if layout.platform == "cpu" else 4
-        self._length = block_length(inputs[0], chunk, longest=32)
+        # One program keeps a CPU's cores only partly busy, so two blocks run side by side.
+        self._lanes = 2 if layout.platform == "cpu" and len(layout.devices) == 1 else 1
+        self._length = block_length(inputs[0], chunk, longest=32 if self._lanes == 1 else 8)
         seated = np.array_split(rows[0], layout.seats) if layout.split else list(rows)
         self._shares = [len(own) for own in seated]
         chunks = -(-max(self._shares) // chunk)
@@ -85,11 +89,20 @@ class Predictor:
         self, output: str, phase: Phase, params: Tree, stats: Tree, scaling: Scaling
     ) -> list[np.ndarray]:
         """The "features" or "logits" of each run's rows."""
-        program = self._layout.map(Predictions(phase))
-        blocks = []
-        for span, x in self._feed.blocks(self._rows, self._length):
-            outputs = program(params, stats, scaling, x, shared=span.stop - span.start)
-            blocks.append(self._layout.fetch(outputs[output], len(self._rows)))
+        program = partial(self._layout.map(Predictions(phase)), params, stats, scaling)
+
+        def compute(x: jax.Array, chunks: int) -> list[np.ndarray]:
+            return self._layout.fetch(program(x, shared=chunks)[output], len(self._rows))
+
+        pending: list[Future[list[np.ndarray]]] = []
+        with ThreadPoolExecutor(self._lanes) as lanes:
+            for span, x in self._feed.blocks(self._rows, self._length):
+                if not pending:
+                    compute(x, 0)  # compiles once, before the lanes could both begin to
+                pending.append(lanes.submit(compute, x, span.stop - span.start))
+                if len(pending) > self._lanes:
+                    pending[-self._lanes - 1].result()  # bounds the blocks in memory
+        blocks = [block.result() for block in pending]
         seats = [
             np.concatenate(parts).reshape(-1, parts[0].shape[-1])[:share]
             for parts, share in zip(zip(*blocks, strict=True), self._shares, strict=True)

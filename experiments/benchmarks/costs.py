@@ -7,7 +7,7 @@ import argparse
 import resource
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import replace
 
 import jax
@@ -57,9 +57,18 @@ def one_run(preset, arm, source, brief=False):
         return time.perf_counter() - start, sweep.records()[0].test
 
 
+def covered(spans):
+    """The length of their union: blocks of evaluation overlap."""
+    total = reached = 0.0
+    for start, end in sorted(spans):
+        total += max(end - max(start, reached), 0)
+        reached = max(reached, end)
+    return total
+
+
 def overhead(source):
     """Where the time of one whole `paper` run at level 2 goes, with an empty compilation cache."""
-    spent, plain_map = Counter(), Layout.map
+    spent, spans, plain_map = Counter(), defaultdict(list), Layout.map
 
     def on_event(event, seconds, **_):
         if event.endswith(("backend_compile_duration", "jaxpr_to_mlir_module_duration")):
@@ -75,7 +84,7 @@ def overhead(source):
             # A call that compiles also traces, so its clock starts once it is dispatched.
             start = time.perf_counter() if compiled else start
             jax.block_until_ready(pending)
-            spent[kind] += time.perf_counter() - start
+            spans[kind].append((start, time.perf_counter()))
             return pending
 
         return timed
@@ -84,7 +93,7 @@ def overhead(source):
     Layout.map = timed_map
     _, accuracy = one_run("paper", "level2", source)
     total = time.time() - psutil.Process().create_time()
-    parts = {"steps": spent["Steps"], "evaluation": spent["Predictions"]}
+    parts = {"steps": covered(spans["Steps"]), "evaluation": covered(spans["Predictions"])}
     parts["compiling"] = spent["compiling"]
     parts["everything else"] = total - sum(parts.values())
     for name, seconds in parts.items():

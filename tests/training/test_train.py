@@ -51,6 +51,15 @@ def test_validation_picks_the_epoch_and_the_test_set_steers_nothing(blobs):
     assert first.maximal_accuracy == max(row["test_accuracy"] for row in first.history)
 
 
+def test_features_of_many_blocks_come_back_in_order(blobs):
+    data = blobs()
+    result = domi.train(data, epochs=1)
+    rows = np.random.default_rng(0).integers(len(data), size=40_000)
+    np.testing.assert_allclose(
+        result.features(data.x[rows]), result.features(data.x)[rows], atol=1e-5
+    )
+
+
 def test_of_several_perfect_epochs_the_last_is_kept(blobs):
     data = blobs()
     easy = domi.DomainData(np.eye(3, dtype=np.float32)[data.class_ids], data.y, data.domain)
