@@ -1,4 +1,4 @@
-"""The named studies. docs/studies.md says what each is for and how long it takes."""
+"""The named studies. docs/studies.md says what each is for."""
 
 from dataclasses import replace
 
