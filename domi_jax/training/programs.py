@@ -78,11 +78,12 @@ class Predictor:
         chunk = 512 if len(shape) == 2 else int(np.clip(100_352 // (shape[1] * shape[2]), 4, 128))
         chunk *= 1 if layout.platform == "cpu" else 4
         # One program keeps a CPU's cores only partly busy, so two blocks run side by side.
-        self._lanes = 2 if layout.platform == "cpu" and len(layout.devices) == 1 else 1
-        self._length = block_length(inputs[0], chunk, longest=32 if self._lanes == 1 else 8)
+        one_cpu = layout.platform == "cpu" and len(layout.devices) == 1
+        self._length = block_length(inputs[0], chunk, longest=8 if one_cpu else 32)
         seated = np.array_split(rows[0], layout.seats) if layout.split else list(rows)
         self._shares = [len(own) for own in seated]
         chunks = -(-max(self._shares) // chunk)
+        self._lanes = 2 if one_cpu and chunks > self._length else 1
         self._rows = [pad_to(own, chunks * chunk, PADDING).reshape(-1, chunk) for own in seated]
 
     def __call__(
@@ -97,7 +98,7 @@ class Predictor:
         pending: list[Future[list[np.ndarray]]] = []
         with ThreadPoolExecutor(self._lanes) as lanes:
             for span, x in self._feed.blocks(self._rows, self._length):
-                if not pending:
+                if self._lanes > 1 and not pending:
                     compute(x, 0)  # compiles once, before the lanes could both begin to
                 pending.append(lanes.submit(compute, x, span.stop - span.start))
                 if len(pending) > self._lanes:
