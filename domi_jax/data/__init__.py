@@ -1,9 +1,9 @@
 """Readers for the supported formats, and the benchmarks. Importing this imports no JAX."""
 
+from domi_jax.data.benchmarks.rotated import rotated
+from domi_jax.data.benchmarks.writers import writers
 from domi_jax.data.loaded import LoadedData
 from domi_jax.data.loading import load, load_splits
 from domi_jax.data.options import LoadOptions
-from domi_jax.data.rotated_benchmark import rotated
-from domi_jax.data.writers_benchmark import writers
 
 __all__ = ["LoadOptions", "LoadedData", "load", "load_splits", "rotated", "writers"]

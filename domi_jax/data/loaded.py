@@ -65,7 +65,7 @@ class LoadedData(DomainData):
 
 
 @dataclass(frozen=True)
-class Request:
+class Reading:
     """`like` is data read before, whose image shape or column encoding must be repeated."""
 
     options: LoadOptions
@@ -78,4 +78,4 @@ class Source:
     """An opened data set: its format in words, and a function to read each of its splits."""
 
     description: str
-    splits: Mapping[str, Callable[[Request], LoadedData]]
+    splits: Mapping[str, Callable[[Reading], LoadedData]]

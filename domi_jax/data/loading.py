@@ -13,14 +13,14 @@ from domi_jax.core.errors import DomiError, check_choice
 from domi_jax.core.files import PathLike
 from domi_jax.core.progress import Progress, silent
 from domi_jax.data.bad_rows import listed, one_line
-from domi_jax.data.delimited import read_delimited
-from domi_jax.data.drugood import open_drugood
-from domi_jax.data.folders import read_folder
-from domi_jax.data.iwildcam import find_iwildcam, open_iwildcam
-from domi_jax.data.loaded import LoadedData, Request, Source
+from domi_jax.data.benchmarks.drugood import open_drugood
+from domi_jax.data.benchmarks.iwildcam import find_iwildcam, open_iwildcam
+from domi_jax.data.images.folders import read_folder
+from domi_jax.data.loaded import LoadedData, Reading, Source
 from domi_jax.data.npz import read_npz
 from domi_jax.data.options import LoadOptions
-from domi_jax.data.tabular import read_table
+from domi_jax.data.tables.delimited import read_delimited
+from domi_jax.data.tables.roles import read_table
 
 _TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
 _PARQUET_SUFFIXES = (".parquet", ".pq")
@@ -47,10 +47,10 @@ def load(
             columns, categories and image shape, so that one model fits both.
         progress: told how far the checking of images or molecules has come.
     """
-    request = Request(_merged(options, settings), like, progress)
+    reading = Reading(_merged(options, settings), like, progress)
     with _file_errors(path):
-        source = _open(path, request.options)
-        return _read(path, source, split, request)
+        source = _open(path, reading.options)
+        return _read(path, source, split, reading)
 
 
 def load_splits(
@@ -62,12 +62,12 @@ def load_splits(
     **settings: Any,
 ) -> Splits:
     """As `load`, with the official validation and test sets, or None where there are none."""
-    request = Request(_merged(options, settings), like, progress)
+    reading = Reading(_merged(options, settings), like, progress)
     with _file_errors(path):
-        source = _open(path, request.options)
-        train = _read(path, source, "train", request)
+        source = _open(path, reading.options)
+        train = _read(path, source, "train", reading)
         validation, test = (
-            _read(path, source, split, replace(request, like=train))
+            _read(path, source, split, replace(reading, like=train))
             if _own_name(source, split)
             else None
             for split in ("validation", "test")
@@ -107,7 +107,7 @@ def _open(name: PathLike, options: LoadOptions) -> Source:
     if not os.fspath(name):
         raise DomiError("the path to the data is empty")
     if str(name).startswith("tfds:"):
-        from domi_jax.data.tfds_examples import open_tfds  # slow to import
+        from domi_jax.data.benchmarks.tfds_examples import open_tfds  # slow to import
 
         return open_tfds(str(name).removeprefix("tfds:"))
     path = Path(name).expanduser()
@@ -123,7 +123,7 @@ def _open(name: PathLike, options: LoadOptions) -> Source:
         table = read_delimited(path, options.domain_column or "domain")
         return Source("a text table", {"train": partial(read_table, table)})
     if suffix in _PARQUET_SUFFIXES:
-        from domi_jax.data.parquet import read_parquet  # slow to import
+        from domi_jax.data.tables.parquet import read_parquet  # slow to import
 
         return Source("a Parquet table", {"train": partial(read_table, read_parquet(path))})
     if suffix == ".npz":
@@ -139,11 +139,11 @@ def _own_name(source: Source, split: str) -> str | None:
     return next((name for name in names if name in source.splits), None)
 
 
-def _read(path: PathLike, source: Source, split: str, request: Request) -> LoadedData:
+def _read(path: PathLike, source: Source, split: str, reading: Reading) -> LoadedData:
     name = _own_name(source, split)
     if name is None:
         raise DomiError(f"{path} has no split {split!r}; it has {listed(source.splits) or 'none'}")
-    data, like = source.splits[name](request), request.like
+    data, like = source.splits[name](reading), reading.like
     if like is not None and data.x.shape[1:] != like.x.shape[1:]:
         raise DomiError(
             f"{path} has rows of shape {data.x.shape[1:]}, but the training data's are "

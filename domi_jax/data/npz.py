@@ -11,16 +11,16 @@ import numpy as np
 
 from domi_jax.core.errors import DomiError
 from domi_jax.data.bad_rows import BadRows, listed, one_line
-from domi_jax.data.loaded import LoadedData, Request
-from domi_jax.data.table import Column, Table, as_text
-from domi_jax.data.tabular import NAME_OPTIONS, NamedRows
+from domi_jax.data.loaded import LoadedData, Reading
+from domi_jax.data.tables.columns import Cells, Column, as_text
+from domi_jax.data.tables.roles import NAME_OPTIONS, NamedRows
 
 MAX_UNPACKED_BYTES = 2**33
 _DAMAGE = (ValueError, EOFError, RuntimeError, TokenError, zipfile.BadZipFile, zlib.error)
 
 
-def read_npz(path: Path, request: Request) -> LoadedData:
-    options = request.options
+def read_npz(path: Path, reading: Reading) -> LoadedData:
+    options = reading.options
     options.allow_only(NAME_OPTIONS, "an .npz file")
     arrays = _read_arrays(path)
     domain = options.domain_column or "domain"
@@ -35,9 +35,9 @@ def read_npz(path: Path, request: Request) -> LoadedData:
             f"{x.dtype} of shape {x.shape}"
         )
     columns = {key: _column(path, key, arrays[key], len(x)) for key in keys}
-    table = Table(columns, BadRows(str(path), "index", np.arange(len(x))), path.parent)
-    request = replace(request, options=replace(options, label_column=label))
-    return with_array(NamedRows(table, request), x)
+    table = Cells(columns, BadRows(str(path), "index", np.arange(len(x))), path.parent)
+    reading = replace(reading, options=replace(options, label_column=label))
+    return with_array(NamedRows(table, reading), x)
 
 
 def with_array(rows: NamedRows, x: np.ndarray) -> LoadedData:

@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 
 from domi_jax.core.errors import DomiError
-from domi_jax.data.base_images import FILES
-from domi_jax.data.idx import idx_bytes
+from domi_jax.data.benchmarks.base_images import FILES
+from domi_jax.data.benchmarks.idx import idx_bytes
 
 
 @pytest.fixture(autouse=True)

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from domi_jax.data import decoding, load, load_splits
+from domi_jax.data import load, load_splits
+from domi_jax.data.images import decoding
 
 
 @pytest.fixture

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from scipy import ndimage, stats
 
-from domi_jax.data import rotated, rotation
-from domi_jax.data.base_images import base_images
+from domi_jax.data import rotated
+from domi_jax.data.benchmarks import rotation
+from domi_jax.data.benchmarks.base_images import base_images
 
 ROLES = ("train", "validation", "test")
 

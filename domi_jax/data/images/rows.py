@@ -15,9 +15,9 @@ import numpy as np
 from domi_jax.core.data import LazyRows
 from domi_jax.core.errors import DomiError
 from domi_jax.core.progress import notices
-from domi_jax.data import decoding
 from domi_jax.data.bad_rows import BadRows, quoted
-from domi_jax.data.loaded import Request
+from domi_jax.data.images import decoding
+from domi_jax.data.loaded import Reading
 
 DEFAULT_SIZE = 224
 _MAX_THREADS = 16
@@ -80,7 +80,7 @@ def open_file(root: Path, key: str) -> BinaryIO:
     return path.open("rb")
 
 
-def check_images(opener: Opener, keys: Sequence[str], bad: BadRows, request: Request) -> ImageRows:
+def check_images(opener: Opener, keys: Sequence[str], bad: BadRows, reading: Reading) -> ImageRows:
     """All of `keys` as rows of one shape, with those that cannot be read added to `bad`."""
 
     def inspect(key: str) -> decoding.Header | str:
@@ -88,7 +88,7 @@ def check_images(opener: Opener, keys: Sequence[str], bad: BadRows, request: Req
             return "the image path is empty"
         try:
             with opener(key) as file:
-                return decoding.inspect(file, thorough=request.options.skip_bad)
+                return decoding.inspect(file, thorough=reading.options.skip_bad)
         except Exception as error:  # Pillow's decoders raise many types
             name = "it" if bad.unit == "path" else f"image {quoted(key, 300)}"
             return f"{name} {decoding.explain(error)}"
@@ -96,24 +96,24 @@ def check_images(opener: Opener, keys: Sequence[str], bad: BadRows, request: Req
     sizes, shapes = np.zeros(len(keys), np.int64), set()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module=r"PIL\.")  # `bad` says it better
-        for row, header in enumerate(_mapped(inspect, keys, threaded=request.options.skip_bad)):
+        for row, header in enumerate(_mapped(inspect, keys, threaded=reading.options.skip_bad)):
             if isinstance(header, str):
                 bad.add(row, header)
             elif row not in bad.causes:
                 sizes[row] = header.file_size
                 shapes.add((header.height, header.width, 1 if header.grey else 3))
             if row % _MAX_CHUNK == 0 or row + 1 == len(keys):
-                request.progress("checking images", row + 1, len(keys))
-    return ImageRows(opener, np.array(keys, object), sizes, _common_shape(shapes, request))
+                reading.progress("checking images", row + 1, len(keys))
+    return ImageRows(opener, np.array(keys, object), sizes, _common_shape(shapes, reading))
 
 
-def _common_shape(shapes: set[tuple[int, int, int]], request: Request) -> tuple[int, ...]:
-    like = None if request.like is None else request.like.x.shape[1:]
+def _common_shape(shapes: set[tuple[int, int, int]], reading: Reading) -> tuple[int, ...]:
+    like = None if reading.like is None else reading.like.x.shape[1:]
     if like is not None and len(like) == 3 and like[2] in (1, 3):
         return like
     channels = max((shape[2] for shape in shapes), default=3)
-    if request.options.image_size is not None:
-        return (request.options.image_size, request.options.image_size, channels)
+    if reading.options.image_size is not None:
+        return (reading.options.image_size, reading.options.image_size, channels)
     sizes = {shape[:2] for shape in shapes}
     if len(sizes) == 1 and max(size := min(sizes)) <= DEFAULT_SIZE:
         return (*size, channels)

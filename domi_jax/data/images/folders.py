@@ -11,17 +11,17 @@ import numpy as np
 from domi_jax.core.errors import DomiError
 from domi_jax.core.progress import notices
 from domi_jax.data.bad_rows import BadRows, listed
-from domi_jax.data.decoding import SUFFIXES
-from domi_jax.data.images import check_images, open_file
-from domi_jax.data.loaded import LoadedData, Request
+from domi_jax.data.images.decoding import SUFFIXES
+from domi_jax.data.images.rows import check_images, open_file
+from domi_jax.data.loaded import LoadedData, Reading
 
 _LITTER = {"__macosx", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"}
 _SPLIT_NAMES = {"train", "val", "valid", "validation", "test"}
 _LAYOUT = "the layout is DOMAIN/CLASS/IMAGE, or DOMAIN/IMAGE without labels"
 
 
-def read_folder(root: Path, request: Request) -> LoadedData:
-    request.options.allow_only(("image_size",), "an image folder")
+def read_folder(root: Path, reading: Reading) -> LoadedData:
+    reading.options.allow_only(("image_size",), "an image folder")
     root, keys = _list_images(root)
     # macOS spells accents in file names differently, which must not split a class in two.
     folders = [unicodedata.normalize("NFC", key).split("/")[:-1] for key in keys]
@@ -34,8 +34,8 @@ def read_folder(root: Path, request: Request) -> LoadedData:
     labelled = bool(np.mean(labels != "") >= 0.5)
     for row in np.flatnonzero((labels != "") != labelled):
         bad.add(row, f"it is {'not ' * labelled}in a class folder, unlike most images")
-    images = check_images(partial(open_file, root.absolute()), keys, bad, request)
-    good = bad.settle(request.options.skip_bad)
+    images = check_images(partial(open_file, root.absolute()), keys, bad, reading)
+    good = bad.settle(reading.options.skip_bad)
     return LoadedData(
         images.subset(good),
         labels[good] if labelled else None,

@@ -12,12 +12,12 @@ import tensorflow_datasets as tfds
 
 from domi_jax.core.errors import DomiError
 from domi_jax.data.bad_rows import BadRows, listed, one_line
-from domi_jax.data.images import check_images
-from domi_jax.data.loaded import LoadedData, Request, Source
+from domi_jax.data.benchmarks.tfds_records import Records, prepared_builder
+from domi_jax.data.images.rows import check_images
+from domi_jax.data.loaded import LoadedData, Reading, Source
 from domi_jax.data.npz import with_array
-from domi_jax.data.table import Column, Table, as_text, vector_columns
-from domi_jax.data.tabular import NAME_OPTIONS, NamedRows, read_table
-from domi_jax.data.tfds_records import Records, prepared_builder
+from domi_jax.data.tables.columns import Cells, Column, as_text, vector_columns
+from domi_jax.data.tables.roles import NAME_OPTIONS, NamedRows, read_table
 
 
 def open_tfds(name: str) -> Source:
@@ -26,10 +26,10 @@ def open_tfds(name: str) -> Source:
     return Source(f"tensorflow-datasets {builder.info.full_name}", readers)
 
 
-def _read(builder: Any, split: str, request: Request) -> LoadedData:
-    place, options = f"tfds:{builder.info.name} (split {split!r})", request.options
+def _read(builder: Any, split: str, reading: Reading) -> LoadedData:
+    place, options = f"tfds:{builder.info.name} (split {split!r})", reading.options
     features = dict(_leaves(builder.info.features, ""))
-    keys = Table({key: [] for key in features}, BadRows(place, "index", np.arange(0)), Path())
+    keys = Cells({key: [] for key in features}, BadRows(place, "index", np.arange(0)), Path())
     domain = keys.require(options.domain_column or "domain", "--domain-column")
     label = keys.find("label")
     if options.label_column:
@@ -52,17 +52,17 @@ def _read(builder: Any, split: str, request: Request) -> LoadedData:
     )
     if label and all(value == -1 for value in values[label]):  # how tfds withholds labels
         del columns[label]
-        request = replace(request, options=replace(options, label_column=None))
-    table = Table(columns, BadRows(place, "index", np.arange(len(records))), Path())
+        reading = replace(reading, options=replace(options, label_column=None))
+    table = Cells(columns, BadRows(place, "index", np.arange(len(records))), Path())
     if picture is None:
-        return read_table(table, request)
+        return read_table(table, reading)
     options.allow_only((*NAME_OPTIONS, "feature_columns", *["image_size"] * len(encoded)), place)
-    rows = NamedRows(table, request)
+    rows = NamedRows(table, reading)
     if not encoded:
         return with_array(rows, np.stack(values[picture]))
     opener = partial(_open_image, records, tfds.features.FeaturesDict({picture: features[picture]}))
     positions = [str(index) for index in range(len(records))]
-    return rows.with_rows(check_images(opener, positions, table.bad, request), "images")
+    return rows.with_rows(check_images(opener, positions, table.bad, reading), "images")
 
 
 def _leaves(feature: Any, key: str) -> Iterator[tuple[str, Any]]:

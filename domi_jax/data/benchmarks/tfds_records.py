@@ -12,7 +12,7 @@ from tensorflow_datasets.core import naming, read_only_builder, registered
 
 from domi_jax.core.errors import DomiError
 from domi_jax.data.bad_rows import one_line
-from domi_jax.data.download import brief_downloads, tfds_folder
+from domi_jax.data.benchmarks.download import brief_downloads, tfds_folder
 
 _FRAME = struct.Struct("<QI")  # a TFRecord's length and the length's checksum
 _CHECKSUM_BYTES = 4

@@ -9,13 +9,13 @@ import numpy as np
 from domi_jax.core.data import LazyRows
 from domi_jax.core.errors import DomiError
 from domi_jax.core.progress import notices
-from domi_jax.data import features
 from domi_jax.data.bad_rows import listed, quoted
-from domi_jax.data.image_paths import as_on_disk, looks_like_paths
-from domi_jax.data.images import check_images, open_file
-from domi_jax.data.loaded import Encoding, Kind, LoadedData, Request
+from domi_jax.data.images.paths import as_on_disk, looks_like_paths
+from domi_jax.data.images.rows import check_images, open_file
+from domi_jax.data.loaded import Encoding, Kind, LoadedData, Reading
 from domi_jax.data.molecules import fingerprints
-from domi_jax.data.table import Table, as_integers, column_key, notice_lookalikes
+from domi_jax.data.tables import features
+from domi_jax.data.tables.columns import Cells, as_integers, column_key, notice_lookalikes
 
 NAME_OPTIONS = ("domain_column", "label_column")
 MAX_NAME_LENGTH = 500
@@ -24,9 +24,9 @@ MAX_NAME_LENGTH = 500
 class NamedRows:
     """A table with its domains and labels read, waiting for its inputs."""
 
-    def __init__(self, table: Table, request: Request) -> None:
-        self.table, self.request = table, request
-        options, like = request.options, request.like
+    def __init__(self, table: Cells, reading: Reading) -> None:
+        self.table, self.reading = table, reading
+        options, like = reading.options, reading.like
         domain = table.require(options.domain_column or "domain", "--domain-column")
         if options.label_column:
             label: str | None = table.require(options.label_column, "--label-column")
@@ -42,7 +42,7 @@ class NamedRows:
 
     def offered(self) -> list[str]:
         """The columns that may be inputs."""
-        patterns = self.request.options.feature_columns
+        patterns = self.reading.options.feature_columns
         if patterns is None:
             return self.others
         matched = self.table.matching(patterns, "--feature-columns")
@@ -55,19 +55,19 @@ class NamedRows:
     def with_image_files(self, column: str, root: Path) -> LoadedData:
         paths = as_on_disk(root, self.table.text(column))
         images = check_images(
-            partial(open_file, root.absolute()), paths, self.table.bad, self.request
+            partial(open_file, root.absolute()), paths, self.table.bad, self.reading
         )
         data = self.with_rows(images, "images")
         data.origins, data.origin_name = np.array(paths, object)[self._good], "path"
         return data
 
     def with_molecules(self, column: str) -> LoadedData:
-        rows = fingerprints(self.table.text(column), self.table.bad, self.request.progress)
+        rows = fingerprints(self.table.text(column), self.table.bad, self.reading.progress)
         return self.with_rows(rows, "fingerprints")
 
     def with_features(self, offered: list[str]) -> LoadedData:
-        table, options = self.table, self.request.options
-        known = getattr(self.request.like, "encoding", None)
+        table, options = self.table, self.reading.options
+        known = getattr(self.reading.like, "encoding", None)
         if known:
             columns = {
                 table.require(name, "the training data"): categories is None
@@ -89,7 +89,7 @@ class NamedRows:
     @cached_property
     def _good(self) -> np.ndarray:
         """The rows to keep. Ask only once every fault is known."""
-        return self.table.bad.settle(self.request.options.skip_bad)
+        return self.table.bad.settle(self.reading.options.skip_bad)
 
     def _finished(
         self, x: np.ndarray | LazyRows, kind: Kind, encoding: Encoding | None
@@ -106,15 +106,15 @@ class NamedRows:
         )
 
 
-def read_table(table: Table, request: Request) -> LoadedData:
+def read_table(table: Cells, reading: Reading) -> LoadedData:
     """The inputs are a column of image paths if there is one, else of SMILES, else features."""
-    options, rows = request.options, NamedRows(table, request)
+    options, rows = reading.options, NamedRows(table, reading)
     offered = rows.offered()
     several_named = options.feature_columns is not None and len(offered) > 1
     paths, smiles = [], []
     if options.smiles_column:
         smiles = [table.require(options.smiles_column, "--smiles-column")]
-    elif not several_named and not getattr(request.like, "encoding", None):
+    elif not several_named and not getattr(reading.like, "encoding", None):
         texts = {name: cells for name in offered if isinstance(cells := table.columns[name], list)}
         paths = [name for name, cells in texts.items() if looks_like_paths(cells)]
         smiles = [
@@ -143,7 +143,7 @@ def read_table(table: Table, request: Request) -> LoadedData:
     return rows.with_image_files(column, Path(options.image_root or table.folder).expanduser())
 
 
-def _names(table: Table, name: str, like: np.ndarray | None) -> np.ndarray:
+def _names(table: Cells, name: str, like: np.ndarray | None) -> np.ndarray:
     """Text stays as typed and typed numbers stay numbers, unless `like` has the other kind."""
     column = table.columns[name]
     if like is not None and like.dtype.kind in "iuU":

@@ -12,11 +12,11 @@ import numpy as np
 from domi_jax.core.errors import DomiError
 from domi_jax.core.progress import notices
 from domi_jax.data.bad_rows import BadRows, one_line, quoted
-from domi_jax.data.delimited import read_text
-from domi_jax.data.loaded import LoadedData, Request, Source
+from domi_jax.data.loaded import LoadedData, Reading, Source
 from domi_jax.data.options import LoadOptions
-from domi_jax.data.table import Table, as_integers, as_text, missing_column
-from domi_jax.data.tabular import NAME_OPTIONS, NamedRows
+from domi_jax.data.tables.columns import Cells, as_integers, as_text, missing_column
+from domi_jax.data.tables.delimited import read_text
+from domi_jax.data.tables.roles import NAME_OPTIONS, NamedRows
 
 MAX_JSON_DEPTH = 32
 _ALL_BUT_BRACKETS = re.compile(r'(?:"(?:[^"\\]++|\\.)*+"?|[^"\[\]{}]++)++')
@@ -47,7 +47,7 @@ def _parse(path: Path) -> Any:
         raise DomiError(f"{path} is not valid JSON: {one_line(error)}") from error
 
 
-def _read(path: Path, split: str, entries: list[Any], request: Request) -> LoadedData:
+def _read(path: Path, split: str, entries: list[Any], reading: Reading) -> LoadedData:
     place = f"{path} (split {quoted(split)})"
     records = [entry if isinstance(entry, dict) else {} for entry in entries]
     present = dict.fromkeys(key for record in records for key in record)
@@ -61,9 +61,9 @@ def _read(path: Path, split: str, entries: list[Any], request: Request) -> Loade
             bad.add(row, f"{quoted(key)} is not a single value")
         return [as_text(value) for value in values]
 
-    domain = request.options.domain_column or "domain_id"
-    label = request.options.label_column or "cls_label"
-    smiles = request.options.smiles_column or "smiles"
+    domain = reading.options.domain_column or "domain_id"
+    label = reading.options.label_column or "cls_label"
+    smiles = reading.options.smiles_column or "smiles"
     columns = {
         domain: as_integers(cells(domain, "--domain-column")),
         label: as_integers(cells(label, "--label-column")),
@@ -71,6 +71,6 @@ def _read(path: Path, split: str, entries: list[Any], request: Request) -> Loade
     }
     if "protein" in present and "protein" not in columns:
         notices.warning("%s: the inputs are the molecules alone, without 'protein'", place)
-    options = replace(request.options, domain_column=domain, label_column=label)
-    rows = NamedRows(Table(columns, bad, path.parent), replace(request, options=options))
+    options = replace(reading.options, domain_column=domain, label_column=label)
+    rows = NamedRows(Cells(columns, bad, path.parent), replace(reading, options=options))
     return rows.with_molecules(smiles)

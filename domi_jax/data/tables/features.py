@@ -9,9 +9,9 @@ from domi_jax.core.errors import DomiError
 from domi_jax.core.progress import notices
 from domi_jax.data.bad_rows import listed, quoted
 from domi_jax.data.loaded import Encoding
-from domi_jax.data.number_text import decimal_mark, is_gap, looks_numeric, parse_numbers
 from domi_jax.data.options import LoadOptions
-from domi_jax.data.table import Table, column_key, notice_lookalikes
+from domi_jax.data.tables.columns import Cells, column_key, notice_lookalikes
+from domi_jax.data.tables.number_text import decimal_mark, is_gap, looks_numeric, parse_numbers
 
 MAX_CATEGORIES = 1000
 _ID_NAME = re.compile(
@@ -23,7 +23,7 @@ _ROWS_TO_JUDGE = 8
 _CAUSES_PER_ROW = 3
 
 
-def choose_columns(table: Table, offered: list[str], options: LoadOptions) -> dict[str, bool]:
+def choose_columns(table: Cells, offered: list[str], options: LoadOptions) -> dict[str, bool]:
     """The feature columns among `offered`, each with whether it is numeric."""
     forced = table.matching(options.categorical_columns or (), "--categorical-columns")
     chosen, left_out = {}, []
@@ -46,7 +46,7 @@ def choose_columns(table: Table, offered: list[str], options: LoadOptions) -> di
     return chosen
 
 
-def read_numbers(table: Table, names: list[str], decimal: str | None) -> dict[str, np.ndarray]:
+def read_numbers(table: Cells, names: list[str], decimal: str | None) -> dict[str, np.ndarray]:
     """The columns `names` in float32. A cell that is no finite number makes its row bad."""
     decimal = decimal or decimal_mark(table, names)
     numbers = {}
@@ -72,7 +72,7 @@ def read_numbers(table: Table, names: list[str], decimal: str | None) -> dict[st
 
 
 def encode(
-    table: Table,
+    table: Cells,
     names: list[str],
     numbers: dict[str, np.ndarray],
     rows: np.ndarray,
@@ -110,7 +110,7 @@ def _one_hot(place: str, cells: list[str], categories: tuple[str, ...]) -> np.nd
     return positions[:, None] == np.arange(len(categories))
 
 
-def _reason_to_leave_out(table: Table, name: str, numeric: bool) -> str | None:
+def _reason_to_leave_out(table: Cells, name: str, numeric: bool) -> str | None:
     column = table.columns[name]
     if is_id_name(name):
         return "an ID"

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from domi_jax.data.decoding import SUFFIXES
+from domi_jax.data.images.decoding import SUFFIXES
 
 
 def looks_like_paths(cells: list[str]) -> bool:

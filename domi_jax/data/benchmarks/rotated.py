@@ -9,7 +9,7 @@ from domi_jax.core.data import DomainData, LazyRows, Splits
 from domi_jax.core.errors import DomiError, check_count, check_share
 from domi_jax.core.files import PathLike
 from domi_jax.core.seeds import generator
-from domi_jax.data.base_images import CLASSES, SIDE, BaseImages, base_images
+from domi_jax.data.benchmarks.base_images import CLASSES, SIDE, BaseImages, base_images
 
 _DEFAULT_SIZES = {"train": 2000, "validation": 400}
 _HELD_BACK_PARTS = 6
@@ -33,7 +33,7 @@ class RotatedRows(LazyRows):
         self.dtype = np.dtype(np.uint8)
 
     def read(self, rows: np.ndarray) -> np.ndarray:
-        from domi_jax.data.rotation import rotate  # the package's only use of JAX
+        from domi_jax.data.benchmarks.rotation import rotate  # the package's only use of JAX
 
         images = rotate(self._base.images[self.base_ids[rows]], self.angles[rows])
         if self.marks is not None:

@@ -10,8 +10,8 @@ import numpy as np
 
 from domi_jax.core.errors import DomiError, check_choice
 from domi_jax.core.files import PathLike
-from domi_jax.data.download import download
-from domi_jax.data.idx import find_idx, idx_bytes, read_idx
+from domi_jax.data.benchmarks.download import download
+from domi_jax.data.benchmarks.idx import find_idx, idx_bytes, read_idx
 
 SIDE = 28
 CLASSES = 10
@@ -21,7 +21,7 @@ FILES = (
     "t10k-images-idx3-ubyte",
     "t10k-labels-idx1-ubyte",
 )
-SAMPLE_FOLDER = Path(__file__).parent / "sample"
+SAMPLE_FOLDER = Path(__file__).parents[1] / "sample"
 
 _TITLES = {"mnist": "MNIST", "fashion_mnist": "Fashion-MNIST"}
 _SUBFOLDERS = {

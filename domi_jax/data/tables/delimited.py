@@ -12,7 +12,7 @@ import numpy as np
 
 from domi_jax.core.errors import DomiError
 from domi_jax.data.bad_rows import BadRows
-from domi_jax.data.table import Column, Table, column_key, missing_column, named_columns
+from domi_jax.data.tables.columns import Cells, Column, column_key, missing_column, named_columns
 
 MAX_TEXT_BYTES = 2**31
 MAX_HEADER_ROW = 50
@@ -35,7 +35,7 @@ def read_text(path: Path) -> str:
     raise DomiError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8")
 
 
-def read_delimited(path: Path, domain_column: str) -> Table:
+def read_delimited(path: Path, domain_column: str) -> Cells:
     """The table whose header is the row that names `domain_column`."""
     text = read_text(path)
     delimiter, header_number = _find_header(path, text[:_HEAD_CHARACTERS], domain_column)
@@ -64,7 +64,7 @@ def read_delimited(path: Path, domain_column: str) -> Table:
         for index, (name, cells) in enumerate(zip(header, zip(*rows, strict=True), strict=True))
         if name or any(cells)
     ]
-    return Table(named_columns(str(path), pairs), bad, path.parent, semicolons=delimiter == ";")
+    return Cells(named_columns(str(path), pairs), bad, path.parent, semicolons=delimiter == ";")
 
 
 def _rows(text: str, delimiter: str, strict: bool) -> Iterator[list[str]]:

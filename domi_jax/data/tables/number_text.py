@@ -10,7 +10,7 @@ import numpy as np
 
 from domi_jax.core.errors import DomiError
 from domi_jax.data.bad_rows import quoted
-from domi_jax.data.table import Table
+from domi_jax.data.tables.columns import Cells
 
 _SPACERS = " \u00a0\u202f\u2009'’"
 _MARKS = {"point": (".", "," + _SPACERS), "comma": (",", "." + _SPACERS)}
@@ -49,7 +49,7 @@ def is_gap(cell: str) -> bool:
     return cell.lower() in _GAPS
 
 
-def decimal_mark(table: Table, names: Iterable[str]) -> str:
+def decimal_mark(table: Cells, names: Iterable[str]) -> str:
     """The mark that the numeric columns `names` show: "point" or "comma"."""
     marked = (
         (name, row, cell)

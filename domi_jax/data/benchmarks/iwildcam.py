@@ -8,11 +8,11 @@ import numpy as np
 
 from domi_jax.core.errors import DomiError
 from domi_jax.data.bad_rows import BadRows, listed
-from domi_jax.data.delimited import read_delimited
-from domi_jax.data.loaded import LoadedData, Request, Source
+from domi_jax.data.loaded import LoadedData, Reading, Source
 from domi_jax.data.options import LoadOptions
-from domi_jax.data.table import Table, as_integers
-from domi_jax.data.tabular import NAME_OPTIONS, NamedRows
+from domi_jax.data.tables.columns import Cells, as_integers
+from domi_jax.data.tables.delimited import read_delimited
+from domi_jax.data.tables.roles import NAME_OPTIONS, NamedRows
 
 _CAMERA = "location_remapped"
 _SPLITS = ("train", "val", "test", "id_val", "id_test")
@@ -51,9 +51,9 @@ def open_iwildcam(root: Path, options: LoadOptions) -> Source:
     return Source(f"{kind} in the WILDS iWildCam v2.0 format", readers)
 
 
-def _read(whole: Table, rows: np.ndarray, request: Request) -> LoadedData:
-    domain = whole.require(request.options.domain_column or _CAMERA, "--domain-column")
-    label = whole.require(request.options.label_column or "y", "--label-column")
+def _read(whole: Cells, rows: np.ndarray, reading: Reading) -> LoadedData:
+    domain = whole.require(reading.options.domain_column or _CAMERA, "--domain-column")
+    label = whole.require(reading.options.label_column or "y", "--label-column")
     file = whole.require("filename", "WILDS")
     picked = rows.tolist()
     cells = {name: whole.text(name) for name in (domain, label, file)}
@@ -62,8 +62,8 @@ def _read(whole: Table, rows: np.ndarray, request: Request) -> LoadedData:
     causes = {
         at: whole.bad.causes[row][:] for at, row in enumerate(picked) if row in whole.bad.causes
     }
-    table = Table(
+    table = Cells(
         columns, BadRows(whole.place, "row", whole.bad.origins[rows], causes), whole.folder
     )
-    options = replace(request.options, domain_column=domain, label_column=label)
-    return NamedRows(table, replace(request, options=options)).with_image_files(file, whole.folder)
+    options = replace(reading.options, domain_column=domain, label_column=label)
+    return NamedRows(table, replace(reading, options=options)).with_image_files(file, whole.folder)

@@ -11,10 +11,10 @@ from domi_jax.core.errors import DomiError
 from domi_jax.core.progress import notices
 from domi_jax.data.bad_rows import BadRows, one_line, quoted
 from domi_jax.data.npz import MAX_UNPACKED_BYTES
-from domi_jax.data.table import Column, Table, as_text, named_columns, vector_columns
+from domi_jax.data.tables.columns import Cells, Column, as_text, named_columns, vector_columns
 
 
-def read_parquet(path: Path) -> Table:
+def read_parquet(path: Path) -> Cells:
     try:
         with pq.ParquetFile(path) as file:
             _check_size(path, file.metadata)
@@ -27,7 +27,7 @@ def read_parquet(path: Path) -> Table:
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise DomiError(f"cannot read {path} as Parquet: {one_line(error)}") from error
     bad = BadRows(str(path), "record", np.arange(1, len(table) + 1))
-    return Table(named_columns(str(path), pairs), bad, path.parent)
+    return Cells(named_columns(str(path), pairs), bad, path.parent)
 
 
 def _check_size(path: Path, metadata: pq.FileMetaData) -> None:

@@ -21,7 +21,7 @@ _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}|")
 
 
 @dataclass(frozen=True)
-class Table:
+class Cells:
     """`bad` numbers the rows and gathers their faults. Image paths start from `folder`."""
 
     columns: dict[str, Column]

@@ -1,0 +1,1 @@
+"""Image files: folders of them, paths to them, and their pixels."""

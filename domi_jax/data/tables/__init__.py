@@ -1,0 +1,1 @@
+"""Tables: their file formats, the meaning of their cells, and their encoding as numbers."""
