@@ -1,4 +1,4 @@
-"""Dense kernel matrices in JAX, built by mapping a function of two rows over all pairs."""
+"""The kernels. Each is a function of two rows, mapped over all pairs of two point sets."""
 
 from collections.abc import Callable
 from functools import partial
@@ -12,7 +12,41 @@ from jax.typing import ArrayLike
 from domi_jax.core.errors import check_choice
 from domi_jax.sampling import options
 
-ROWS_AT_ONCE = 64  # bounds the [rows, n, d] differences, should XLA not fuse them
+RADIAL = ("rbf", "laplace", "manhattan")
+ROWS_AT_ONCE = 64  # bounds the [rows, m, d] differences, should XLA not fuse them
+# Shrinking the norms by more than a dot product's rounding puts equal rows at exactly 0.
+SHRINK = 1 - 64 * float(np.finfo(np.float64).eps)
+
+_dot = partial(jnp.dot, precision=jax.lax.Precision.HIGHEST)
+
+
+def cross_kernel(name: str, a: jax.Array, b: jax.Array, width: ArrayLike = 1.0) -> jax.Array:
+    """The `[n, m]` similarities of `[n, d]` and `[m, d]` rows, for any kernel but "precomputed"."""
+    chex.assert_rank([a, b, width], [2, 2, 0])
+    if name == "rbf":
+        return jnp.exp(squared_distances(a, b) * (-0.5 / width**2))
+    if name in RADIAL:
+        return jnp.exp(distances(name, a, b) * (-1 / width))
+    return _all_pairs({"cosine": _cosine, "tanimoto": _tanimoto}[name], a, b)
+
+
+def distances(name: str, a: jax.Array, b: jax.Array) -> jax.Array:
+    """The `[n, m]` distances that a radial kernel is built on."""
+    if name == "manhattan":
+        return _in_slabs(lambda x, y: jnp.sum(jnp.abs(x - y)), a, b)
+    return _root(squared_distances(a, b))
+
+
+def squared_distances(a: jax.Array, b: jax.Array) -> jax.Array:
+    """`[n, m]`. In float64 it is one matrix product, so centre the rows first."""
+    if jnp.result_type(a, b) != jnp.float64:
+        # ‖a‖² + ‖b‖² − 2a·b cancels badly in float32.
+        return _in_slabs(lambda x, y: jnp.sum((x - y) ** 2), a, b)
+
+    def pair(x: jax.Array, y: jax.Array) -> jax.Array:
+        return jnp.maximum(SHRINK * (_square(x) + _square(y)) - 2 * _dot(x, y), 0)
+
+    return _all_pairs(pair, a, b)
 
 
 def kernel_matrix(
@@ -46,18 +80,12 @@ def _build(features: jax.Array, width: jax.Array, kernel: str, times_median: boo
     chex.assert_rank(width, 0)
     if kernel == "precomputed":
         return rows
-    if kernel in _SIMILARITIES:
-        return _pairwise(_SIMILARITIES[kernel], rows)
-    distances = _pairwise(_manhattan if kernel == "manhattan" else _euclidean, rows)
-    scaled = distances / (width * _median(distances) if times_median else width)
-    return jnp.exp(-(scaled**2) / 2 if kernel == "rbf" else -scaled)
-
-
-def _pairwise(pair: Callable[[jax.Array, jax.Array], jax.Array], rows: jax.Array) -> jax.Array:
-    def against_all(row: jax.Array) -> jax.Array:
-        return jax.vmap(pair, (None, 0))(row, rows)
-
-    return jax.lax.map(against_all, rows, batch_size=min(ROWS_AT_ONCE, len(rows)))
+    if kernel in RADIAL:
+        if rows.dtype == jnp.float64:
+            rows -= jnp.median(jax.lax.stop_gradient(rows), axis=0)
+        if times_median:
+            width *= _median(distances(kernel, rows, rows))
+    return cross_kernel(kernel, rows, rows, width)
 
 
 def _median(distances: jax.Array) -> jax.Array:
@@ -73,33 +101,37 @@ def _median(distances: jax.Array) -> jax.Array:
     return jnp.where(median == 0, 1, median)
 
 
-def _norm(vector: jax.Array) -> jax.Array:
-    squared = jnp.sum(vector**2)
+Pair = Callable[[jax.Array, jax.Array], jax.Array]
+
+
+def _all_pairs(pair: Pair, a: jax.Array, b: jax.Array) -> jax.Array:
+    return jax.vmap(jax.vmap(pair, (None, 0)), (0, None))(a, b)
+
+
+def _in_slabs(pair: Pair, a: jax.Array, b: jax.Array) -> jax.Array:
+    if len(a) <= ROWS_AT_ONCE:
+        return _all_pairs(pair, a, b)
+    return jax.lax.map(lambda row: jax.vmap(pair, (None, 0))(row, b), a, batch_size=ROWS_AT_ONCE)
+
+
+def _square(vector: jax.Array) -> jax.Array:
+    return jnp.sum(vector * vector)
+
+
+def _root(squared: jax.Array) -> jax.Array:
     # The inner `where` keeps sqrt's infinite slope at 0 out of the gradient.
     return jnp.where(squared == 0, 0, jnp.sqrt(jnp.where(squared == 0, 1, squared)))
 
 
-def _euclidean(a: jax.Array, b: jax.Array) -> jax.Array:
-    # Differences, not ‖a‖² + ‖b‖² − 2a·b, which cancels badly in float32.
-    return _norm(a - b)
-
-
-def _manhattan(a: jax.Array, b: jax.Array) -> jax.Array:
-    return jnp.sum(jnp.abs(a - b))
-
-
 def _cosine(a: jax.Array, b: jax.Array) -> jax.Array:
-    return _ratio(a, b, _norm(a) * _norm(b))
+    return _ratio(a, b, _root(_square(a)) * _root(_square(b)))
 
 
 def _tanimoto(a: jax.Array, b: jax.Array) -> jax.Array:
-    return _ratio(a, b, jnp.sum(a * a + b * b - a * b))
+    return _ratio(a, b, _square(a) + _square(b) - _dot(a, b))
 
 
 def _ratio(a: jax.Array, b: jax.Array, divisor: jax.Array) -> jax.Array:
     """a·b / divisor. A row of zeros is like another such row and unlike any other."""
-    ratio = jnp.sum(a * b) / jnp.where(divisor == 0, 1, divisor)
-    return jnp.where(jnp.any(a != 0) | jnp.any(b != 0), ratio, 1)
-
-
-_SIMILARITIES = {"cosine": _cosine, "tanimoto": _tanimoto}
+    ratio = _dot(a, b) / jnp.where(divisor == 0, 1, divisor)
+    return jnp.where((_square(a) == 0) & (_square(b) == 0), 1, ratio)
