@@ -9,17 +9,23 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 _HOMES = {
+    "Comparison": "report",
     "DomainData": "core.data",
     "DomiError": "core.errors",
     "Result": "training.result",
     "Selection": "core.selection",
     "choose": "sampling",
+    "compare": "study.comparing",
     "load": "data",
     "rotated": "data",
+    "run_study": "study.running",
     "select": "selection",
     "train": "training",
 }
 __all__ = [
+    "Comparison",
+    "compare",
+    "run_study",
     "DomainData",
     "DomiError",
     "Result",
@@ -38,6 +44,9 @@ if TYPE_CHECKING:
     from domi_jax.data import load, rotated
     from domi_jax.sampling import choose
     from domi_jax.selection import select
+    from domi_jax.report import Comparison
+    from domi_jax.study.comparing import compare
+    from domi_jax.study.running import run_study
     from domi_jax.training import train
     from domi_jax.training.result import Result
 else:

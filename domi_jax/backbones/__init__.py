@@ -1,7 +1,7 @@
 """Domain-generalization algorithms. To add one, subclass `Phase` and name it in a `Backbone`."""
 
 from domi_jax.backbones import coral, dann, erm, fish, matchdg, mmd
-from domi_jax.backbones.base import Backbone, Batch, Phase, State
+from domi_jax.backbones.base import Backbone, Batch, Phase, State, cross_entropy, head, masked_mean
 from domi_jax.backbones.penalties import coral_penalty, mmd_penalty
 
 BACKBONES = {
@@ -9,4 +9,4 @@ BACKBONES = {
     for backbone in (erm.ERM, dann.DANN, matchdg.MATCHDG, fish.FISH, mmd.MMD, coral.CORAL)
 }
 
-__all__ = ["BACKBONES", "Backbone", "Batch", "Phase", "State", "coral_penalty", "mmd_penalty"]
+__all__ = ["BACKBONES", "Backbone", "Batch", "Phase", "State", "coral_penalty", "cross_entropy", "head", "masked_mean", "mmd_penalty",]

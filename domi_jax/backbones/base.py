@@ -1,7 +1,7 @@
 """What backbones are made of. `Phase` as it stands is ERM; a backbone overrides what differs."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import ClassVar, NamedTuple
 
@@ -18,10 +18,13 @@ ADAM = {"learning_rate": 1e-3}
 
 HIGHEST = jax.lax.Precision.HIGHEST
 
+Parts = dict[str, jax.Array]
+"""A loss as named terms, which add up to it."""
+
 
 class Batch(NamedTuple):
     x: jax.Array  # [domains, examples, ...]
-    y: jax.Array  # [domains, examples]
+    y: jax.Array  # [domains, examples]: classes' positions, or standardised numbers
     mask: jax.Array  # [domains, examples], False for padding
     domain: jax.Array  # [domains], each below `Phase.domains`
     progress: jax.Array  # from 0 to 1 over the phase
@@ -29,7 +32,7 @@ class Batch(NamedTuple):
 
 class State(NamedTuple):
     params: Tree  # "encoder", and one entry per head
-    stats: Tree
+    stats: Tree  # the encoder's statistics, and under "own" the backbone's own state
     optimiser: Tree
     settings: dict[str, jax.Array]  # arrays, so that changing one compiles nothing
 
@@ -39,8 +42,9 @@ class Phase:
     """Pure functions of a `State`. Equal phases share their compiled programs."""
 
     network: Network
-    classes: int
+    classes: int  # 1 for regression
     domains: int
+    regression: bool = field(default=False, kw_only=True)
 
     matched: ClassVar[bool] = False
     """Whether `batch.x[:, b]` should be same-class matches across the domains."""
@@ -50,13 +54,18 @@ class Phase:
         return {"classes": (self.classes,)}
 
     def optimiser(self, settings: Mapping[str, jax.Array]) -> optax.GradientTransformation:
-        """SGD if the backbone has a `momentum` setting, and Adam otherwise."""
-        if "momentum" not in settings:
-            return optax.adam(settings["learning_rate"])
-        return optax.chain(
-            optax.add_decayed_weights(settings["weight_decay"]),
-            optax.sgd(settings["learning_rate"], settings["momentum"]),
-        )
+        """Adam. A backbone that has a `momentum` setting and names no optimiser gets SGD."""
+        return sgd(settings) if "momentum" in settings else optax.adam(settings["learning_rate"])
+
+    def own_state(self) -> dict[str, Tree]:
+        """Arrays that are neither weights nor settings, as they start. See `next_state`."""
+        return {}
+
+    def next_state(
+        self, own: Tree, params: Tree, features: jax.Array, batch: Batch, settings: Tree
+    ) -> Tree:
+        """The own state after seeing a batch. That step's loss finds it among its `settings`."""
+        return own
 
     def init(
         self, seed: int, encoder: Tree, settings: Mapping[str, float], previous: State | None
@@ -65,33 +74,70 @@ class Phase:
         params = {"encoder": self.network.pack(encoder["params"])}
         for offset, (name, widths) in enumerate(self.heads().items()):
             params[name] = initialise(_head_shapes(self.network.width, *widths), seed + offset)
-        arrays = {name: jnp.float32(value) for name, value in settings.items()}
-        return State(params, encoder["stats"], self.optimiser(arrays).init(params), arrays)
+        arrays = {name: jnp.asarray(value, jnp.float32) for name, value in settings.items()}
+        stats = encoder["stats"] | ({"own": own} if (own := self.own_state()) else {})
+        return State(params, stats, self.optimiser(arrays).init(params), arrays)
+
+    def example_losses(
+        self, params: Tree, features: jax.Array, batch: Batch, settings: Tree
+    ) -> jax.Array:
+        """`[domains, examples]`: the weighted cross-entropy, or half the squared error."""
+        outputs = head(params["classes"], features)
+        if self.regression:
+            return optax.l2_loss(outputs[..., 0], batch.y)
+        losses = optax.softmax_cross_entropy_with_integer_labels(outputs, batch.y)
+        return losses * settings["class_weights"][batch.y] if "class_weights" in settings else losses
+
+    def loss_parts(self, params: Tree, features: jax.Array, batch: Batch, settings: Tree) -> Parts:
+        """The objective's terms, given the batch's features `[domains, examples, d]`."""
+        losses = self.example_losses(params, features, batch, settings)
+        return {"task": masked_mean(losses, batch.mask)}
 
     def loss(self, params: Tree, features: jax.Array, batch: Batch, settings: Tree) -> jax.Array:
-        """The objective, given the batch's features `[domains, examples, d]`."""
-        return cross_entropy(head(params["classes"], features), batch.y, batch.mask)
+        """The objective. A backbone that overrides this reports no parts."""
+        return total(self.loss_parts(params, features, batch, settings))
 
-    def gradient(self, state: State, batch: Batch) -> tuple[jax.Array, Tree, Tree]:
-        """The loss, the new batch-norm statistics and the gradient."""
+    def gradient_in_parts(self, state: State, batch: Batch) -> tuple[Parts, Tree, Tree]:
+        """The loss, the new statistics and the gradient."""
         chex.assert_equal_shape_prefix([batch.x, batch.y, batch.mask], 2)
 
         def objective(params: Tree) -> tuple[jax.Array, Tree]:
             features, stats = self.network.features(
                 params["encoder"], state.stats, batch.x, batch.mask
             )
-            return self.loss(params, features, batch, state.settings), stats
+            settings = state.settings
+            if "own" in stats:
+                own = self.next_state(stats["own"], params, features, batch, settings)
+                stats = stats | {"own": jax.lax.stop_gradient(own)}
+                settings = settings | stats["own"]
+            loss = self.loss if self.overrides("loss") else self.loss_parts
+            parts = as_parts(loss(params, features, batch, settings))
+            return total(parts), (parts, stats)
 
-        return self.network.gradient(objective, state.params)
+        _, (parts, stats), gradient = self.network.gradient(objective, state.params)
+        return parts, stats, gradient
 
-    def step(self, key: jax.Array, state: State, batch: Batch) -> tuple[State, jax.Array]:
-        loss, stats, gradient = self.gradient(state, batch)
+    def gradient(self, state: State, batch: Batch) -> tuple[jax.Array, Tree, Tree]:
+        parts, stats, gradient = self.gradient_in_parts(state, batch)
+        return total(parts), stats, gradient
+
+    def step_in_parts(self, key: jax.Array, state: State, batch: Batch) -> tuple[State, Parts]:
+        """The next state, and the loss."""
+        differentiate = self.gradient if self.overrides("gradient") else self.gradient_in_parts
+        loss, stats, gradient = differentiate(state, batch)
         updates, moments = self.optimiser(state.settings).update(
             gradient, state.optimiser, state.params
         )
-        return State(
-            optax.apply_updates(state.params, updates), stats, moments, state.settings
-        ), loss
+        params = optax.apply_updates(state.params, updates)
+        return State(params, stats, moments, state.settings), as_parts(loss)
+
+    def step(self, key: jax.Array, state: State, batch: Batch) -> tuple[State, jax.Array]:
+        state, parts = self.step_in_parts(key, state, batch)
+        return state, total(parts)
+
+    @classmethod
+    def overrides(cls, method: str) -> bool:
+        return getattr(cls, method) is not getattr(Phase, method)
 
     def predict(self, params: Tree, stats: Tree, x: jax.Array) -> tuple[jax.Array, jax.Array]:
         """Features and logits of `x [n, ...]`, in evaluation mode."""
@@ -109,6 +155,11 @@ class Phase:
         return None
 
 
+class SgdPhase(Phase):
+    def optimiser(self, settings: Mapping[str, jax.Array]) -> optax.GradientTransformation:
+        return sgd(settings)
+
+
 @dataclass(frozen=True)
 class Backbone:
     """A training algorithm. Only the last phase is scored.
@@ -117,7 +168,8 @@ class Backbone:
         epochs: the default length of each phase.
         settings: the hyperparameters, with their defaults.
         lists: how many domain lists a selection for it should draw.
-        steps_per_epoch: fixed, or None for one pass over the kept batches.
+        steps_per_epoch: fixed, or None for the mean number of kept batches in a domain.
+        cost: of an example, against ERM's, for estimates of time.
     """
 
     name: str
@@ -126,6 +178,7 @@ class Backbone:
     settings: Mapping[str, float]
     lists: int = 1
     steps_per_epoch: int | None = None
+    cost: float = 1.0
 
     def schedule(self, epochs: int | None) -> tuple[int, ...]:
         """Each phase's length when the last has `epochs`; the others keep their proportion."""
@@ -133,7 +186,23 @@ class Backbone:
         return tuple(max(1, round(length * scale)) for length in self.epochs)
 
 
+def sgd(settings: Mapping[str, jax.Array]) -> optax.GradientTransformation:
+    return optax.chain(
+        optax.add_decayed_weights(settings["weight_decay"]),
+        optax.sgd(settings["learning_rate"], settings["momentum"]),
+    )
+
+
+def as_parts(loss: jax.Array | Parts) -> Parts:
+    return loss if isinstance(loss, dict) else {"whole": loss}
+
+
+def total(parts: Parts) -> jax.Array:
+    return jnp.asarray(sum(parts.values()))
+
+
 def head(layers: Tree, x: jax.Array) -> jax.Array:
+    """The output of `params[name]`, for a name in `Phase.heads`."""
     for depth in range(len(layers)):
         layer = layers[f"dense{depth}"]
         x = jnp.dot(jax.nn.relu(x) if depth else x, layer["kernel"], precision=HIGHEST)

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from domi_jax.backbones.base import ADAM, SGD, Backbone, Batch, Phase, cross_entropy, head
+from domi_jax.backbones.base import ADAM, SGD, Backbone, Batch, Parts, Phase, SgdPhase, cross_entropy, head
 from domi_jax.models import reverse_gradient
 from domi_jax.models.network import Tree
 
@@ -18,14 +18,14 @@ def _reversed(features: jax.Array, batch: Batch, settings: Tree) -> jax.Array:
     return reverse_gradient(features, settings["adversary_weight"] * ramp)
 
 
-class Dann(Phase):
+class Dann(SgdPhase):
     def heads(self) -> dict[str, tuple[int, ...]]:
         return {"classes": (self.classes,), "domains": (ADVERSARY_WIDTH, self.domains)}
 
-    def loss(self, params: Tree, features: jax.Array, batch: Batch, settings: Tree) -> jax.Array:
+    def loss_parts(self, params: Tree, features: jax.Array, batch: Batch, settings: Tree) -> Parts:
         guesses = head(params["domains"], _reversed(features, batch, settings))
         adversary = cross_entropy(guesses, batch.domain[:, None], batch.mask)
-        return super().loss(params, features, batch, settings) + adversary
+        return super().loss_parts(params, features, batch, settings) | {"adversary": adversary}
 
 
 class InverseDann(Phase):
@@ -44,10 +44,11 @@ class InverseDann(Phase):
     def heads(self) -> dict[str, tuple[int, ...]]:
         return {"classes": (ADVERSARY_WIDTH, self.classes), "domains": (self.domains,)}
 
-    def loss(self, params: Tree, features: jax.Array, batch: Batch, settings: Tree) -> jax.Array:
-        adversary = super().loss(params, _reversed(features, batch, settings), batch, settings)
-        guesses = head(params["domains"], features)
-        return cross_entropy(guesses, batch.domain[:, None], batch.mask) + adversary
+    def loss_parts(self, params: Tree, features: jax.Array, batch: Batch, settings: Tree) -> Parts:
+        hidden = _reversed(features, batch, settings)
+        adversary = super().loss_parts(params, hidden, batch, settings)["task"]
+        domains = cross_entropy(head(params["domains"], features), batch.domain[:, None], batch.mask)
+        return {"task": domains, "adversary": adversary}
 
 
 DANN = Backbone("dann", (Dann,), (50,), {**SGD, "adversary_weight": 1.0})

@@ -1,23 +1,29 @@
 """FISH (Shi et al. 2022): one inner step per domain, then a meta step toward the result."""
 
 import jax
-import optax
+import jax.numpy as jnp
 
-from domi_jax.backbones.base import SGD, Backbone, Batch, Phase, State
+from domi_jax.backbones.base import SGD, Backbone, Batch, Parts, Phase, SgdPhase, State
 
 
-class Fish(Phase):
-    def step(self, key: jax.Array, state: State, batch: Batch) -> tuple[State, jax.Array]:
-        def inner_step(copy: State, one: tuple[jax.Array, ...]) -> tuple[State, jax.Array]:
+class Fish(SgdPhase):
+    def step_in_parts(self, key: jax.Array, state: State, batch: Batch) -> tuple[State, Parts]:
+        def inner_step(copy: State, one: tuple[jax.Array, ...]) -> tuple[State, Parts]:
             x, y, mask, domain = (part[None] for part in one)
-            return Phase.step(self, key, copy, Batch(x, y, mask, domain, batch.progress))
+            return Phase.step_in_parts(self, key, copy, Batch(x, y, mask, domain, batch.progress))
+
+        def blend(new: jax.Array, old: jax.Array) -> jax.Array:
+            share = state.settings["meta_step"]
+            whole = not jnp.issubdtype(new.dtype, jnp.floating)  # such as a module's counter
+            return new if whole else (share * new + (1 - share) * old).astype(new.dtype)
 
         copy, losses = jax.lax.scan(inner_step, state, batch[:4])
-        params, stats = optax.incremental_update(  # type: ignore[misc]
-            (copy.params, copy.stats), (state.params, state.stats), state.settings["meta_step"]
-        )
-        return copy._replace(params=params, stats=stats), losses.mean()
+        params, stats = jax.tree.map(blend, (copy.params, copy.stats), (state.params, state.stats))
+        return copy._replace(params=params, stats=stats), jax.tree.map(jnp.mean, losses)
 
 
 # The paper's 5 × 300 iterations, evaluated every 30: one epoch here is one such stretch.
-FISH = Backbone("fish", (Fish,), (50,), {**SGD, "meta_step": 0.5}, lists=30, steps_per_epoch=30)
+# Its inner steps are small, and each updates every weight, which doubles the cost.
+FISH = Backbone(
+    "fish", (Fish,), (50,), {**SGD, "meta_step": 0.5}, lists=30, steps_per_epoch=30, cost=2.0
+)

@@ -5,16 +5,16 @@ from collections.abc import Callable, Mapping
 import jax
 import numpy as np
 
-from domi_jax.backbones.base import SGD, Backbone, Batch, Phase, head
+from domi_jax.backbones.base import SGD, Backbone, Batch, Parts, Phase, SgdPhase, head
 from domi_jax.backbones.penalties import contrastive_loss, match_penalty
 from domi_jax.models.network import Tree
 
 
-class LearnMatches(Phase):
+class LearnMatches(SgdPhase):
     matched = True
 
-    def loss(self, params: Tree, features: jax.Array, batch: Batch, settings: Tree) -> jax.Array:
-        return contrastive_loss(features, batch.y, batch.mask, settings["temperature"])
+    def loss_parts(self, params: Tree, features: jax.Array, batch: Batch, settings: Tree) -> Parts:
+        return {"contrast": contrastive_loss(features, batch.y, batch.mask, settings["temperature"])}
 
     def refresh(
         self,
@@ -27,12 +27,13 @@ class LearnMatches(Phase):
         return embed() if due else None
 
 
-class UseMatches(Phase):
+class UseMatches(SgdPhase):
     matched = True
 
-    def loss(self, params: Tree, features: jax.Array, batch: Batch, settings: Tree) -> jax.Array:
-        penalty = match_penalty(head(params["classes"], features), batch.mask)
-        return super().loss(params, features, batch, settings) + settings["match_weight"] * penalty
+    def loss_parts(self, params: Tree, features: jax.Array, batch: Batch, settings: Tree) -> Parts:
+        logits = head(params["classes"], features)
+        penalty = settings["match_weight"] * match_penalty(logits, batch.mask)
+        return super().loss_parts(params, features, batch, settings) | {"penalty": penalty}
 
 
 MATCHDG = Backbone(

@@ -2,15 +2,15 @@
 
 import jax
 
-from domi_jax.backbones.base import ADAM, Backbone, Batch, Phase
+from domi_jax.backbones.base import ADAM, Backbone, Batch, Parts, Phase
 from domi_jax.backbones.penalties import mmd_penalty
 from domi_jax.models.network import Tree
 
 
 class Mmd(Phase):
-    def loss(self, params: Tree, features: jax.Array, batch: Batch, settings: Tree) -> jax.Array:
+    def loss_parts(self, params: Tree, features: jax.Array, batch: Batch, settings: Tree) -> Parts:
         penalty = settings["penalty_weight"] * mmd_penalty(features, batch.mask)
-        return super().loss(params, features, batch, settings) + penalty
+        return super().loss_parts(params, features, batch, settings) | {"penalty": penalty}
 
 
 MMD = Backbone("mmd", (Mmd,), (30,), {**ADAM, "penalty_weight": 1.0})

@@ -9,13 +9,15 @@ from typing import Any
 import jax
 import numpy as np
 
-from domi_jax.cli.parser import Options, given
+from domi_jax.cli.parser import Options, Parser, settings_of
+from domi_jax.core.files import check_writable
+from domi_jax.core.options import part_of_several
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError
 from domi_jax.core.progress import notices
 from domi_jax.data import LoadOptions
 from domi_jax.selection.config import SelectConfig
-from domi_jax.training.config import TrainConfig
+from domi_jax.training.config import TrainConfig, Tuning
 from domi_jax.training.devices import describe_devices, unused_gpu
 
 
@@ -30,7 +32,7 @@ def start_jax(options: Options) -> None:
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 
 
-def announce_devices(precision: str = "float32") -> None:
+def announce_devices(precision: str = TrainConfig.precision) -> None:
     notices.info("Computing on %s, in %s.", describe_devices(), precision)
     if gpu := unused_gpu():
         notices.warning("JAX does not use %s; install domi-jax with its [cuda] extra.", gpu)
@@ -57,40 +59,26 @@ def _join_processes(options: Options) -> None:
         ) from error
 
 
+def add_data(parser: Parser) -> None:
+    parser.add_argument("data", metavar="DATA", help="a folder, table, .npz, .json or tfds:NAME")
+    parser.add_flags("reading the data", LoadOptions)
+
+
 def load_options(options: Options) -> LoadOptions:
-    return LoadOptions(**given(options, *(field.name for field in fields(LoadOptions))))
+    return LoadOptions(**settings_of(options, LoadOptions))
+
+
+def add_training(parser: Parser) -> None:
+    parser.add_flags("training", TrainConfig)
+    parser.add_flags("tuning", Tuning)
+    add = parser.add_argument_group("several hosts").add_argument
+    add("--distributed", action="store_true", help="join a TPU pod's or a Slurm job's processes")
+    add("--coordinator", metavar="HOST:PORT", help="or join those that meet at this address")
+    add("--process", type=part_of_several, metavar="I/N", help="as the I-th of N, counted from 1")
 
 
 def train_settings(options: Options) -> dict[str, Any]:
-    return given(options, *(field.name for field in fields(TrainConfig)))
-
-
-def select_settings(options: Options) -> dict[str, Any]:
-    settings = given(options, *(f.name for f in fields(SelectConfig) if f.name != "model"))
-    if options.featurizer_model is not None:
-        settings["model"] = options.featurizer_model
-    if "domains" in settings or "domain_share" in settings:
-        settings = {"domains": None, "domain_share": None} | settings
-    if settings.get("features", "").endswith(".npy"):
-        if options.command != "select":
-            raise DomiError("--features takes a .npy file in domi select only")
-        settings["features"] = _embeddings(settings["features"])
-    return settings
-
-
-def suited_to(data: DomainData, settings: dict[str, Any]) -> dict[str, Any]:
-    """Fingerprints that are used as they are get the kernel that is made for them."""
-    as_they_are = settings.get("features", None if data.y is not None else "raw")
-    if getattr(data, "kind", None) == "fingerprints" and isinstance(as_they_are, str):
-        return (
-            {"features": "raw", "kernel": "tanimoto"} if as_they_are == "raw" else {}
-        ) | settings
-    return settings
-
-
-def require_size(options: Options) -> None:
-    if options.domains is None and options.domain_share is None:
-        raise DomiError("say how many domains to choose: --domains K, or --beta SHARE")
+    return settings_of(options, TrainConfig) | settings_of(options, Tuning)
 
 
 def claim_output(folder: Path, names: list[str], overwrite: bool) -> None:
@@ -98,13 +86,4 @@ def claim_output(folder: Path, names: list[str], overwrite: bool) -> None:
     for name in names:
         if (folder / name).exists() and not overwrite:
             raise DomiError(f"{folder / name} exists; give another --out, or --overwrite")
-    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise DomiError(f"--out {folder}: {nearest} is not a folder that can be written to")
-
-
-def _embeddings(path: str) -> np.ndarray:
-    try:
-        return np.load(path, mmap_mode="r", allow_pickle=False)
-    except (OSError, ValueError, EOFError) as error:
-        raise DomiError(f"cannot read --features {path} as an array of numbers: {error}") from error
+    check_writable(folder)

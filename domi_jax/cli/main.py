@@ -3,7 +3,6 @@
 import os
 import sys
 from collections.abc import Sequence
-from importlib import import_module
 
 from domi_jax.cli.display import display
 from domi_jax.cli.parser import parse
@@ -13,8 +12,7 @@ from domi_jax.core.errors import DomiError
 def main(arguments: Sequence[str] | None = None) -> int:
     """Results go to standard output, progress to standard error. A user's mistake returns 2."""
     try:
-        options = parse(arguments)
-        command = import_module(f"domi_jax.cli.{options.command}_command")
+        command, options = parse(arguments)
         with display() as progress:
             text = command.run(options, progress)
         encoding = sys.stdout.encoding or "utf-8"

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from domi_jax.cli import common
-from domi_jax.cli.parser import Options
+from domi_jax.cli.parser import Options, Parser, settings_of
 from domi_jax.core.files import csv_text, write_atomically
 from domi_jax.core.progress import Progress
 from domi_jax.core.selection import Selection
@@ -15,14 +15,20 @@ from domi_jax.selection.config import SelectConfig
 FILES = ["selection.json", "rows.csv", "report.html", "domains.csv", "diagnosis.json"]
 
 
+def add_options(parser: Parser) -> None:
+    add = parser.add_argument
+    add("--out", required=True, metavar="DIR", help="for selection.json, rows.csv, report.html")
+    add("--overwrite", action="store_true", help="replace an earlier selection in DIR")
+    add("--seed", type=int, default=0)
+    common.add_data(parser)
+    parser.add_flags("selection", SelectConfig)
+
+
 def run(options: Options, progress: Progress) -> str:
-    common.require_size(options)
-    out, settings = Path(options.out), common.select_settings(options)
-    SelectConfig(**settings)  # refuses bad options before the data is read
+    out, config = Path(options.out), SelectConfig(**settings_of(options, SelectConfig))
     common.claim_output(out, FILES, options.overwrite)
     common.start_jax(options)
     data = load(options.data, common.load_options(options), progress=progress)
-    config = SelectConfig(**common.suited_to(data, settings))
     config.count(data)
     common.announce_devices()
     selection, features = select_with_features(data, config, options.seed, progress)

@@ -1,60 +1,36 @@
-"""Runs the sweep of `domi study` or `domi compare`, and words its outcome."""
+"""What `domi study` and `domi compare` share."""
 
-from collections.abc import Callable
-from datetime import timedelta
-from pathlib import Path
+from typing import Any
 
 import jax
-from jax.experimental import multihost_utils
 
-from domi_jax.cli.common import announce_devices, claim_output
-from domi_jax.cli.parser import Options
-from domi_jax.core.errors import DomiError
+from domi_jax.cli import common
+from domi_jax.cli.parser import Options, Parser, settings_of
 from domi_jax.core.progress import Progress
-from domi_jax.core.records import RunRecord
-from domi_jax.report import study_text, write_study_report
-from domi_jax.study.benchmarks import Benchmarks
-from domi_jax.study.estimate import estimate_seconds
-from domi_jax.study.specs import Study
-from domi_jax.study.sweep import Sweep
+from domi_jax.selection.config import SelectConfig
+from domi_jax.study.estimate import work_left
+from domi_jax.study.running import finish
+from domi_jax.study.sweep import Sweep, SweepOptions
 
 
-def run_sweep(
-    study: Study,
-    benchmarks: Benchmarks,
-    out: Path,
-    options: Options,
-    progress: Progress,
-    conclude: Callable[[list[RunRecord]], str] | None = None,
-) -> str:
-    claim_output(out, [], overwrite=False)
-    number, parts = options.shard or (1, 1)
-    # The processes of one job divide its shard between them.
-    shard = (number + parts * jax.process_index(), parts * jax.process_count())
-    sweep = Sweep(study, benchmarks, out, shard, options.at_once)
-    announce_devices(study.protocol.train.precision)
+def add_sweep(parser: Parser) -> None:
+    parser.add_argument("--dry-run", action="store_true", help="list the runs and estimate the time")
+    parser.add_flags("sweep", SweepOptions)
+
+
+def sweep_settings(options: Options) -> dict[str, Any]:
+    """The options of selection, training and the sweep, where `model` is the one that is trained."""
+    selecting = settings_of(options, SelectConfig)
+    if "model" in selecting:
+        selecting["featurizer_model"] = selecting.pop("model")
+    return selecting | common.train_settings(options) | settings_of(options, SweepOptions)
+
+
+def run_sweep(sweep: Sweep, options: Options, progress: Progress) -> str:
+    common.announce_devices(sweep.study.protocol.train.precision)
     if options.dry_run:
-        return _plan(sweep)
-    sweep.run(progress)
-    if jax.process_count() > 1:
-        multihost_utils.sync_global_devices("sweep")
-    records = sweep.records()
-    if jax.process_index() > 0 or not records:
+        return work_left(sweep)
+    report = finish(sweep, progress)
+    if jax.process_index() > 0 or not report.records:
         return "This part of the sweep is done."
-    written = write_study_report(out)
-    if all(record.failure for record in records):
-        raise DomiError(f"all {len(records)} runs diverged; the first: {records[0].failure}")
-    blocks = [study_text(records), *([conclude(records)] if conclude else [])]
-    names = ", ".join(path.name for path in written)
-    return "\n\n".join([*blocks, f"{len(records)} of {len(sweep.specs)} runs; in {out}: {names}"])
-
-
-def _plan(sweep: Sweep) -> str:
-    missing = sweep.missing()
-    lines = [f"{s.dataset}  {s.backbone.name}  {s.arm.name}  seed {s.seed}" for s in missing]
-    total = sum(map(len, sweep.units))
-    estimate = timedelta(seconds=round(estimate_seconds(sweep)))
-    summary = (
-        f"{len(missing)} of {total} runs are left: about {estimate} one at a time, plus compiling."
-    )
-    return "\n".join([*lines, summary])
+    return str(report)

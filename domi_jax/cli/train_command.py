@@ -7,7 +7,7 @@ from pathlib import Path
 import jax
 
 from domi_jax.cli import common
-from domi_jax.cli.parser import Options, given
+from domi_jax.cli.parser import Options, Parser, given
 from domi_jax.core.errors import DomiError
 from domi_jax.core.progress import Progress, notices
 from domi_jax.core.selection import Selection
@@ -16,13 +16,30 @@ from domi_jax.report import study_text
 from domi_jax.study.holdout import training_splits
 from domi_jax.study.recording import record_of_training
 from domi_jax.training import train
-from domi_jax.training.config import check_hyperparameters, find_backbone
+from domi_jax.training.api import DEFAULT_BACKBONE
+from domi_jax.backbones import BACKBONES
+from domi_jax.training.config import TrainConfig, check_hyperparameters, find_backbone
 
 MODEL, RECORD, RESUME = "model.safetensors", "runs/train.json", "resume.safetensors"
 
 
+def add_options(parser: Parser) -> None:
+    add = parser.add_argument
+    add("--out", required=True, metavar="DIR", help="for model.safetensors and the run's record")
+    add("--overwrite", action="store_true", help="start afresh, and replace a model in DIR")
+    add("--seed", type=int, default=0)
+    add("--selection", metavar="FILE", help="from domi select (default: train on everything)")
+    add("--backbone", default=DEFAULT_BACKBONE, help=f"{', '.join(BACKBONES)} (default: %(default)s)")
+    add("--validation", metavar="DATA", help="picks the epoch (default: rows not trained on)")
+    add("--test", metavar="DATA", help="is only scored")
+    add("--batch-size", type=int, metavar="N", help="rows per domain and step, without a selection")
+    common.add_data(parser)
+    common.add_training(parser)
+
+
 def run(options: Options, progress: Progress) -> str:
-    out, hyperparameters = Path(options.out), dict(options.hyperparameters or ())
+    out, training = Path(options.out), common.train_settings(options)
+    hyperparameters = training.get("hyperparameters", {})
     backbone = find_backbone(options.backbone)
     check_hyperparameters(backbone, hyperparameters)
     resumes = (out / RESUME).exists() and not options.overwrite
@@ -42,7 +59,7 @@ def run(options: Options, progress: Progress) -> str:
             raise DomiError(f"{options.selection}: {error}") from error
     splits, selection = training_splits(splits, selection, options.seed)
 
-    common.announce_devices(**given(options, "precision"))
+    common.announce_devices(training.get("precision", TrainConfig.precision))
     if resumes:
         notices.info("Going on from %s.", out / RESUME)
     else:
@@ -55,12 +72,13 @@ def run(options: Options, progress: Progress) -> str:
         seed=options.seed,
         validation=splits.validation,
         test=splits.test,
-        hyperparameters=hyperparameters,
         checkpoint=out / RESUME,
         progress=progress,
-        **common.train_settings(options) | given(options, "pretrained", "batch_size"),
+        **training | given(options, "batch_size"),
     )
-    settings = given(options, "seed", "pretrained", "batch_size", "image_size")
+    further = {"pretrained": training.get("pretrained"), "image_size": reading.image_size}
+    settings = given(options, "seed", "batch_size")
+    settings |= {name: value for name, value in further.items() if value is not None}
     settings["hyperparameters"] = {**backbone.settings, **hyperparameters}
     name, seconds = Path(options.data).resolve().stem, time.perf_counter() - started
     record = record_of_training(name, splits, selection, result, settings, seconds)

@@ -1,5 +1,6 @@
 """`DomainData`: examples with their labels and domains, in memory or read on demand."""
 
+import copy
 import hashlib
 import json
 from abc import ABC, abstractmethod
@@ -10,8 +11,11 @@ from typing import Any
 import numpy as np
 
 from domi_jax.core.errors import DomiError
+from domi_jax.core.labels import as_values, read_names, task_of
 
 Name = str | int | float
+
+STRATA = 10
 
 
 class LazyRows(ABC):
@@ -55,30 +59,58 @@ class DomainData:
     Args:
         x: vectors `[n, d]` or images `[n, h, w, c]` (uint8 or float), as a NumPy, pandas,
             PyTorch or JAX array.
-        y: `n` labels (numbers or strings), or None.
+        y: `n` labels (numbers or strings), or None. None, NaN or "" marks a row without one.
         domain: `n` domain names (numbers or strings).
+        task: "classification" or "regression". By default, many different labels with fractions
+            are numbers, and all others are classes.
 
     Attributes:
-        domain_names, class_names: the distinct values, sorted.
-        domain_ids, class_ids: each row's position in those lists.
+        domain_names, class_names: the distinct values, sorted. Regression has no classes.
+        domain_ids, class_ids: each row's position in those lists; -1 for a gap among labels.
+        labelled: per row, whether it has a label.
+        values: for regression, the labels in float32, with NaN in the gaps; else None.
     """
 
-    def __init__(self, x: Any, y: Any, domain: Any) -> None:
+    def __init__(self, x: Any, y: Any, domain: Any, task: str | None = None) -> None:
         self.x = as_inputs(x)
-        self.domain = _as_names(domain, "domain", len(self.x))
-        self.y = None if y is None else _as_names(y, "y", len(self.x))
+        self._set_domains(domain)
+        self._set_labels(y, task)
+
+    def _set_domains(self, domain: Any) -> None:
+        self.domain, missing = _as_names(domain, "domain", len(self))
+        if missing.any():
+            raise DomiError(
+                f"domain is missing or NaN in row {np.argmax(missing)}; every row needs one"
+            )
         self.domain_names, self.domain_ids = _encode(self.domain)
-        self.class_names, self.class_ids = (
-            ([], np.zeros(len(self), np.int32)) if self.y is None else _encode(self.y)
-        )
+
+    def _set_labels(self, y: Any, task: str | None) -> None:
+        labels, missing = _as_names(np.full(len(self), np.nan) if y is None else y, "y", len(self))
+        self.labelled = ~missing
+        self.y = None if missing.all() else labels
+        self.task = task_of(labels[self.labelled], task)
+        self.values = as_values(labels, self.labelled) if self.task == "regression" else None
+        self.class_names, self.class_ids = self._classes(self.y if self.values is None else None)
+
+    def _classes(self, labels: np.ndarray | None) -> tuple[list[Name], np.ndarray]:
+        ids = np.where(self.labelled | (self.y is None), 0, -1).astype(np.int32)
+        if labels is None:
+            return [], ids
+        labels = labels[self.labelled]
+        # Whole numbers became floats only to make room for the gaps.
+        if len(labels) < len(self) and labels.dtype.kind == "f" and not (labels % 1).any():
+            labels = labels.astype(np.int64)
+        names, ids[self.labelled] = _encode(labels)
+        return names, ids
 
     def __len__(self) -> int:
         return len(self.x)
 
     def __repr__(self) -> str:
+        labels = f"{len(self.class_names)} classes" if self.values is None else "measured labels"
         return (
             f"DomainData({len(self)} rows of shape {self.x.shape[1:]}, "
-            f"{len(self.domain_names)} domains, {len(self.class_names)} classes)"
+            f"{len(self.domain_names)} domains, {labels})"
         )
 
     @cached_property
@@ -89,7 +121,24 @@ class DomainData:
         """The given rows (indices or a boolean mask) as data of their own."""
         rows = np.arange(len(self))[rows]
         x = self.x.subset(rows) if isinstance(self.x, LazyRows) else self.x[rows]
-        return DomainData(x, None if self.y is None else self.y[rows], self.domain[rows])
+        return DomainData(x, None if self.y is None else self.y[rows], self.domain[rows], self.task)
+
+    def relabelled(self, y: Any, domain: Any, task: str | None = None) -> "DomainData":
+        """The same examples under other labels and domains, by default for the same task."""
+        other = copy.copy(self)
+        for cached in ("domain_sizes", "strata", "_digest"):
+            vars(other).pop(cached, None)
+        other._set_domains(domain)
+        other._set_labels(y, task or self.task)
+        return other
+
+    @cached_property
+    def strata(self) -> np.ndarray:
+        """Per row, its class, or for regression its tenth of the labels; -1 for a gap."""
+        if self.values is None or self.y is None:
+            return self.class_ids
+        edges = np.nanquantile(self.values, np.arange(1, STRATA) / STRATA)
+        return np.where(self.labelled, np.searchsorted(edges, self.values), -1).astype(np.int32)
 
     def fingerprint(self, rows: np.ndarray) -> str:
         """A digest that changes with the data. Of lazy rows, only `rows` are opened."""
@@ -98,8 +147,10 @@ class DomainData:
 
     @cached_property
     def _digest(self) -> str:
-        digest = hashlib.sha256(json.dumps([self.domain_names, self.class_names]).encode())
-        arrays = [self.domain_ids, self.class_ids]
+        # Labels count alike for both tasks, so that a selection holds for either.
+        labels, label_ids = self._classes(self.y)
+        digest = hashlib.sha256(json.dumps([self.domain_names, labels]).encode())
+        arrays = [self.domain_ids, label_ids]
         for array in arrays if isinstance(self.x, LazyRows) else [*arrays, self.x]:
             digest.update(f"{array.dtype}{array.shape}".encode())
             digest.update(np.ascontiguousarray(array).data)
@@ -108,12 +159,24 @@ class DomainData:
 
 @dataclass(frozen=True)
 class Splits:
-    """A data set with its own splits. `source` says where the examples came from."""
+    """A data set with its own splits.
+
+    Attributes:
+        source: where the examples came from, in words.
+        rows: if `train` was cut from larger data, its rows there.
+        sizes: if the domains of `train` were cut to one size, their sizes before.
+        test_units: per test row, the unit that an interval takes for one independent draw.
+        target: rows without labels from where the test rows come.
+    """
 
     train: DomainData
     validation: DomainData | None
     test: DomainData | None
     source: str
+    rows: np.ndarray | None = None
+    sizes: np.ndarray | None = None
+    test_units: np.ndarray | None = None
+    target: DomainData | None = None
 
 
 def to_numpy(values: Any) -> np.ndarray:
@@ -159,43 +222,14 @@ def as_inputs(x: Any) -> np.ndarray | LazyRows:
     return array
 
 
-def _as_names(values: Any, role: str, rows: int) -> np.ndarray:
+def _as_names(values: Any, role: str, rows: int) -> tuple[np.ndarray, np.ndarray]:
     # A list goes through objects, or NumPy would turn a NaN among strings into "nan".
     names = np.array(values, object) if isinstance(values, list | tuple) else to_numpy(values)
     if names.shape == (rows, 1):
         names = names[:, 0]
     if names.shape != (rows,):
         raise DomiError(f"{role} must have one value per row of x ({rows}), not {names.shape}")
-    if names.dtype == object:
-        missing = np.array([_is_missing(name) for name in names])
-        names = names if missing.any() else _one_type(names.tolist(), role)
-    elif names.dtype.kind in "fmM":
-        missing = ~np.isfinite(names)
-    else:
-        missing = names == "" if names.dtype.kind == "U" else np.zeros(rows, bool)
-    if missing.any():
-        raise DomiError(
-            f"{role} is missing or NaN in row {np.argmax(missing)}; every row needs one"
-        )
-    return names if names.dtype.kind in "biufU" else names.astype(str)
-
-
-def _is_missing(name: Any) -> bool:
-    if isinstance(name, float | np.floating):
-        return not np.isfinite(name)
-    if isinstance(name, str):
-        return not name
-    return name is None or type(name).__name__ in ("NAType", "NaTType")
-
-
-def _one_type(values: list[Any], role: str) -> np.ndarray:
-    try:
-        names, distinct = np.array(values), len(set(values))
-    except (TypeError, ValueError) as error:
-        raise DomiError(f"{role} must hold one number or string per row") from error
-    if names.dtype.kind == "U" and len(np.unique(names)) < distinct:
-        raise DomiError(f"{role} has the same name as a number and as text, such as 7 and '7'")
-    return names
+    return read_names(names, role)
 
 
 def _encode(names: np.ndarray) -> tuple[list[Name], np.ndarray]:

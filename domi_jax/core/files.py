@@ -38,6 +38,13 @@ def write_atomically(path: PathLike, content: str | bytes) -> None:
             partial.unlink()
 
 
+def check_writable(folder: Path) -> None:
+    """Refuse now a folder that would fail only after the work is done."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise DomiError(f"--out {folder}: {nearest} is not a folder that can be written to")
+
+
 def plain_number(value: Any) -> Any:
     """Lets `json` write NumPy's scalars."""
     if isinstance(value, np.generic):
@@ -71,12 +78,15 @@ def write_document(path: PathLike, kind: str, version: int, body: Mapping[str, A
     write_atomically(path, document_text(kind, version, body))
 
 
-def read_document(path: PathLike, kind: str, version: int) -> dict[str, Any]:
+def read_bytes(path: PathLike) -> bytes:
     try:
-        content = Path(path).read_bytes()
+        return Path(path).read_bytes()
     except OSError as error:
         raise DomiError(f"cannot read {path}: {error.strerror}") from error
-    return parse_document(content, kind, version, path)
+
+
+def read_document(path: PathLike, kind: str, version: int) -> dict[str, Any]:
+    return parse_document(read_bytes(path), kind, version, path)
 
 
 def csv_text(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:

@@ -1,21 +1,59 @@
-"""The record of one training run, and a folder of them."""
+"""The record of one training run, its identity, and a folder of them."""
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass, fields
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field, fields
+from functools import cached_property
 from pathlib import Path
 from types import GenericAlias
-from typing import Any, get_origin
+from typing import Any, NamedTuple, get_origin
 
 from domi_jax.core.errors import DomiError
-from domi_jax.core.files import PathLike, plain_number, read_document, write_document
+from domi_jax.core.files import (
+    PathLike,
+    parse_document,
+    plain_number,
+    read_bytes,
+    write_atomically,
+    write_document,
+)
+from domi_jax.core.progress import notices
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_KINDS_OF_VERSION_1 = {"train": "training", "compare": "comparison"}
+
+
+class Identity(NamedTuple):
+    """What makes a run this run. It names the file, finds finished runs, and pairs arms."""
+
+    experiment: str
+    dataset: str
+    source: str
+    model: str
+    protocol: str
+    metric: str
+    backbone: str
+    arm: str
+    seed: int
+    settings: str  # their digest
+
+    @property
+    def group(self) -> tuple[Any, ...]:
+        """Shared by the runs that may be compared. Those of one backbone and seed are paired."""
+        return self[:6]
+
+    @property
+    def name(self) -> str:
+        parts = (self.experiment, self.dataset, self.backbone, self.arm, self.seed, digest(self))
+        return "-".join(map(_fit_for_files, parts))
 
 
 @dataclass(frozen=True)
 class RunRecord:
-    """One run. Runs compare only within one `experiment`, `dataset` and `protocol`.
+    """One run.
 
     Attributes:
         experiment: the preset that asked for it, or "compare".
@@ -29,12 +67,17 @@ class RunRecord:
         selection: `lists` of domain names, the numbers of kept `rows` and `batches`, the
             `batch_share` asked for, and the selection's `details`.
         history: per epoch: `phase`, `epoch`, `step`, `loss` and, in the scored phase,
-            `validation_` and `test_` + `accuracy`, `macro_f1`, `worst_domain_accuracy`.
-        metric: the one of those three that the run is judged by. All are shares in [0, 1].
+            `validation_` and `test_` + each metric.
+        metric: the one that the run is judged by: a share, or an error in the label's units.
         best_epoch: the epoch with the best validation `metric`.
         test: the test `metric` at that epoch.
         maximal: its peak over epochs, an oracle figure.
         failure: why the run diverged. Then it has no `best_epoch`, `test` or `maximal`.
+        kind: "study", "comparison", or "training" for a run that stands alone.
+        units: by test domain, or group of them, its rows and its share in `test`.
+        comparison: the arm's `role` and `size`, the source `domains` in all, the two scores at
+            `equal` rows, and how to `remake` its selection.
+        class_scores: as in a `Result`.
     """
 
     experiment: str
@@ -56,29 +99,106 @@ class RunRecord:
     maximal: int | float | None
     failure: str | None
     seconds: int | float
+    kind: str = "study"
+    units: dict[str, list[float]] = field(default_factory=dict)
+    comparison: dict[str, Any] = field(default_factory=dict)
+    class_scores: dict[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def identity(self) -> Identity:
+        named = (getattr(self, name) for name in Identity._fields[:-1])
+        return Identity._make([*named, digest(self.settings)])
 
     def save(self, path: PathLike) -> None:
         write_document(path, "run", FORMAT_VERSION, asdict(self))
 
     @classmethod
     def load(cls, path: PathLike) -> "RunRecord":
+        return cls.parse(read_bytes(path), path)
+
+    @classmethod
+    def parse(cls, text: bytes, place: PathLike) -> "RunRecord":
+        body = parse_document(text, "run", FORMAT_VERSION, place)
+        body.setdefault("kind", _KINDS_OF_VERSION_1.get(str(body.get("experiment")), "study"))
         try:
-            record = cls(**read_document(path, "run", FORMAT_VERSION))
-            for field in fields(cls):
-                kind: Any = (
-                    get_origin(field.type) if type(field.type) is GenericAlias else field.type
-                )
-                if not isinstance(getattr(record, field.name), kind):
-                    raise TypeError(f"its {field.name} has the wrong type")
+            record = cls(**body)
+            for each in fields(cls):
+                kind: Any = get_origin(each.type) if type(each.type) is GenericAlias else each.type
+                if not isinstance(getattr(record, each.name), kind):
+                    raise TypeError(f"its {each.name} has the wrong type")
             return record
         except TypeError as error:
-            raise DomiError(f"{path} is a damaged run record: {error}") from error
+            raise DomiError(f"{place} is a damaged run record: {error}") from error
+
+
+class RecordStore:
+    """The runs in one `runs` folder, which others may be adding to; without one, in memory."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self._folder = folder
+        self._read: set[Path] = set()
+        self._records: dict[Identity, RunRecord] = {}
+
+    def finished(self) -> dict[Identity, RunRecord]:
+        for path in _record_files(self._folder) if self._folder else []:
+            if path not in self._read:
+                self._read.add(path)
+                self._records |= {r.identity: r for _, r in _entries(path) if r is not None}
+        return self._records
+
+    def add(self, record: RunRecord) -> None:
+        if self._folder is not None:
+            record.save(self._folder / f"{record.identity.name}.json")
+        self._records[record.identity] = record
 
 
 def load_records(folder: PathLike) -> list[RunRecord]:
     """The records in every `runs` folder under `folder`. A run that stands twice counts once."""
-    records = [RunRecord.load(path) for path in sorted(Path(folder).glob("**/runs/[!.]*.json"))]
-    return list({(r.experiment, digest(r.settings)): r for r in records}.values())
+    files = (path for runs in _runs_folders(folder) for path in _record_files(runs))
+    return list({r.identity: r for path in files for _, r in _entries(path) if r}.values())
+
+
+def pack_records(folder: PathLike) -> None:
+    """Join the records of each `runs` folder, byte for byte, in a JSON Lines file an experiment."""
+    for runs in _runs_folders(folder):
+        singles: dict[Path, dict[Path, bytes]] = defaultdict(dict)
+        for path in (path for path in _record_files(runs) if path.suffix == ".json"):
+            for text, record in _entries(path):
+                # `domi train` knows its own record by its name, and a line must be one line.
+                if record and record.kind != "training" and len(text.splitlines()) == 1:
+                    singles[runs / f"{_fit_for_files(record.experiment)}.jsonl"][path] = text.strip()
+        for pack, texts in singles.items():
+            packed = read_bytes(pack).splitlines() if pack.exists() else []
+            write_atomically(pack, b"\n".join(dict.fromkeys([*packed, *texts.values()])) + b"\n")
+            for path in texts:
+                path.unlink()
+
+
+def _runs_folders(folder: PathLike) -> list[Path]:
+    return sorted(Path(folder).glob("**/runs"))
+
+
+def _record_files(runs: Path) -> list[Path]:
+    return sorted([*runs.glob("[!.]*.json"), *runs.glob("[!.]*.jsonl")])
+
+
+def _entries(path: Path) -> Iterator[tuple[bytes, RunRecord | None]]:
+    """Each record of a file beside its text. A damaged one is None, and blocks no other."""
+    content = read_bytes(path)
+    lines = enumerate(content.splitlines(), 1)
+    packed = {f"{path}, line {number}": line for number, line in lines if line.strip()}
+    for place, text in (packed if path.suffix == ".jsonl" else {str(path): content}).items():
+        try:
+            yield text, RunRecord.parse(text, place)
+        except DomiError as error:
+            notices.warning(
+                "%s. It is left out. To make it anew, delete it and repeat its command.", error
+            )
+            yield text, None
+
+
+def _fit_for_files(name: object) -> str:
+    return re.sub(r"[^\w.+@-]+", "_", str(name))[:40]
 
 
 def digest(settings: Any) -> str:

@@ -60,6 +60,14 @@ class Selection:
                 "the selection was made on different data (rows, labels, domains or their "
                 "order have changed); select again"
             )
+        batch, place = np.nonzero(self.batch_rows != PADDING)
+        found, named = data.domain_ids[self.batch_rows[batch, place]], self.batch_domains[batch]
+        for own, claimed in np.unique(np.stack([found, named], axis=1), axis=0).tolist():
+            if data.domain_names[own] != self.domains[claimed]:
+                raise DomiError(
+                    f"the selection lists rows of domain {data.domain_names[own]!r} under "
+                    f"{self.domains[claimed]!r}; to change its domains, select again with include"
+                )
 
     def save(self, path: PathLike) -> None:
         write_document(path, "selection", FORMAT_VERSION, self._document())
@@ -91,6 +99,12 @@ class Selection:
         owners = np.array(document["batch_domains"], np.int32)
         steps = None if document["schedule"] is None else np.array(document["schedule"], np.int32)
         described = {key: document[key] for key in ("fingerprint", "settings", "details")}
+        for key, kind in {"fingerprint": str, "settings": dict, "details": dict}.items():
+            if not isinstance(described[key], kind):
+                raise ValueError(f"its {key} cannot be {described[key]!r:.40}")
+        for share in map(described["settings"].get, ("batches", "examples")):
+            if not isinstance(share, int | float | None):
+                raise ValueError(f"its settings give {share!r:.40} as a share")
         selection = cls(document["lists"], rows, owners, schedule=steps, **described)
         if rows.ndim != 2 or rows.min() < PADDING or rows.max(axis=1).min() < 0:
             raise ValueError("batch_rows must be lists of row numbers")

@@ -7,6 +7,8 @@ import numpy as np
 from scipy.special import stdtrit
 
 BySeed = Mapping[int, float]
+ByUnit = Mapping[str, tuple[float, float]]
+"""For each test domain, or other unit of a test set, its rows and its value."""
 
 _UPPER_QUANTILE = 0.975
 
@@ -38,6 +40,36 @@ def mean_estimate(values: Iterable[float]) -> Estimate:
         return Estimate(float(sample[0]), None, 1)
     margin = stdtrit(count - 1, _UPPER_QUANTILE) * sample.std(ddof=1) / np.sqrt(count)
     return Estimate(float(sample.mean()), float(margin), count)
+
+
+def crossed_estimate(values: BySeed, units: Mapping[int, ByUnit], tries: int = 1) -> Estimate:
+    """The mean of `values`, whose seeds draw their test sets from one pool of units.
+
+    More seeds cannot average away what is peculiar to the pool, so the variance is clustered two
+    ways, by seed and by unit (Cameron, Gelbach and Miller 2011). It is never below that by seed,
+    and the fewer of the seeds and the effective units give the degrees of freedom. The interval
+    is wide enough for `tries` of them to hold all at once (Bonferroni).
+    """
+    count, mean = len(values), float(np.mean(list(values.values())))
+    if count == 1:
+        return Estimate(mean, None, 1)
+    names = {name: i for i, name in enumerate({n: 0 for seed in values for n in units[seed]})}
+    weights, errors = np.zeros((2, count, len(names)))
+    for row, (seed, value) in enumerate(values.items()):
+        rows, own = np.transpose(list(units[seed].values()))
+        share, columns = rows / rows.sum(), [names[name] for name in units[seed]]
+        weights[row, columns] = share / count
+        errors[row, columns] = share / count * (own - share @ own + value - mean)
+
+    def clustered(sums: np.ndarray, shares: np.ndarray) -> float:
+        return float(np.sum(sums**2 / (1 - shares)))
+
+    variance, freedom = clustered(errors.sum(1), weights.sum(1)), count - 1.0
+    if len(names) > 1:
+        variance += max(clustered(errors.sum(0), weights.sum(0)) - clustered(errors, weights), 0)
+        freedom = min(freedom, max(1 / np.sum(weights.sum(0) ** 2) - 1, 1))
+    quantile = 1 - (1 - _UPPER_QUANTILE) / tries
+    return Estimate(mean, float(stdtrit(freedom, quantile) * variance**0.5), count)
 
 
 def paired_differences(arm: BySeed, baseline: BySeed) -> dict[int, float]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, fields
 from typing import Literal
 
 from domi_jax.core.errors import DomiError, check_choice, check_count
+from domi_jax.core.options import option
 
 MAX_IMAGE_SIZE = 2048
 
@@ -12,32 +13,27 @@ MAX_IMAGE_SIZE = 2048
 class LoadOptions:
     """How to read a data set. Column names ignore case and surrounding spaces."""
 
-    domain_column: str | None = None
-    """The column or key that names each row's domain, if it is not 'domain'."""
-    label_column: str | None = None
-    """The column or key that holds the labels, if it is not 'label'."""
-    feature_columns: tuple[str, ...] | None = None
-    """The input columns, by name or by a pattern such as 'emb_*'. Default: all but the IDs."""
-    categorical_columns: tuple[str, ...] | None = None
-    """Columns to one-hot encode even though they look like numbers or IDs."""
-    smiles_column: str | None = None
-    """The column of SMILES, if its name does not contain 'smiles'."""
-    decimal: Literal["point", "comma"] | None = None
-    """The decimal mark, for a table whose numbers (such as 1,234) leave it open."""
-    image_root: str | None = None
-    """The folder that a table's image paths start from. Default: the table's own."""
-    image_size: int | None = None
-    """Resize images to this many pixels a side. Default: their common size if small, or 224."""
-    skip_bad: bool = False
-    """Leave out and list the rows with a bad image, name or number, instead of stopping."""
+    domain_column: str | None = option(None, "if it is not 'domain'", metavar="NAME")
+    label_column: str | None = option(None, "if it is not 'label'", metavar="NAME")
+    feature_columns: tuple[str, ...] | None = option(
+        None, "names, or patterns such as emb_*", metavar="NAME", many="words"
+    )
+    categorical_columns: tuple[str, ...] | None = option(
+        None, "to one-hot encode", metavar="NAME", many="words"
+    )
+    smiles_column: str | None = option(None, "if its name lacks 'smiles'", metavar="NAME")
+    decimal: Literal["point", "comma"] | None = option(None, "point or comma, where it is open")
+    image_root: str | None = option(None, "where a table's image paths start", metavar="DIR")
+    image_size: int | None = option(None, "resize images to this side", int, "PIXELS")
+    skip_bad: bool = option(False, "list bad rows and go on without them")
 
     def __post_init__(self) -> None:
-        for option in ("domain_column", "label_column", "smiles_column"):
-            if not isinstance(name := getattr(self, option), str | None):
-                raise DomiError(f"{option} must be a column name, not {name!r}")
-        for option in ("feature_columns", "categorical_columns"):
-            if (names := getattr(self, option)) is not None:
-                object.__setattr__(self, option, _as_column_names(option, names))
+        for key in ("domain_column", "label_column", "smiles_column"):
+            if not isinstance(name := getattr(self, key), str | None):
+                raise DomiError(f"{key} must be a column name, not {name!r}")
+        for key in ("feature_columns", "categorical_columns"):
+            if (names := getattr(self, key)) is not None:
+                object.__setattr__(self, key, _as_column_names(key, names))
         if self.decimal is not None:
             check_choice("decimal", self.decimal, ("point", "comma"))
         if self.image_size is not None:

@@ -25,7 +25,7 @@ PRECISIONS = tuple(_MATMUL_PRECISIONS)
 class Network:
     """Hides the devices: every device passes the whole batch and gets all of its features."""
 
-    model: str
+    model: Any  # a name in `MODELS`
     input_shape: tuple[int, ...]
     engine: Engine = field(default_factory=Engine)
 
@@ -49,19 +49,22 @@ class Network:
 
     def pack(self, params: Tree) -> Tree:
         """Standard parameters without the taps that meet only padding at this input size."""
-        flat = flatten_dict(params)
-        for path, live in self._live_taps().items():
-            flat[path] = flat[path][live.rows, live.columns]
-        return unflatten_dict(flat)
+        flat, standard = flatten_dict(params), flatten_dict(self.shapes()["params"])
+        cut = {
+            path: flat[path][live.rows, live.columns]
+            for path, live in self._live_taps().items()
+            if np.shape(flat.get(path)) == standard[path].shape  # unlike a factored moment
+        }
+        return unflatten_dict(flat | cut) if cut else params
 
     def unpack(self, packed: Tree, initial: Tree) -> Tree:
         """Standard NumPy parameters. The cut taps take their values from `initial`."""
-        flat, standard = flatten_dict(packed), flatten_dict(initial)
+        flat, standard, whole = flatten_dict(packed), flatten_dict(initial), {}
         for path, live in self._live_taps().items():
-            kernel = np.array(standard[path])
-            kernel[live.rows, live.columns] = flat[path]
-            flat[path] = kernel
-        return unflatten_dict(flat)
+            if np.shape(flat.get(path)) == standard[path][live.rows, live.columns].shape:
+                whole[path] = np.array(standard[path])
+                whole[path][live.rows, live.columns] = flat[path]
+        return unflatten_dict(flat | whole) if whole else packed
 
     def embed(self, params: Tree, stats: Tree, x: jax.Array) -> jax.Array:
         """Features `[n, d]` in evaluation mode."""
@@ -77,16 +80,20 @@ class Network:
         domains, examples = mask.shape
         x, mask = self._own_examples(x), self._own_examples(mask)
         with self._precision():
-            features, updated = self.module.apply(
-                {"params": params, "stats": stats},
-                x.reshape(-1, *self.input_shape),
-                mask.ravel(),
-                mutable="stats",
+            features, updated = self._training_pass(
+                params, stats, x.reshape(-1, *self.input_shape), mask.ravel()
             )
         features = features.reshape(domains, -1, features.shape[-1])
         if self.engine.axis is not None:
             features = jax.lax.all_gather(features, self.engine.axis, axis=1, tiled=True)
-        return features[:, :examples], updated.get("stats", {})
+        return features[:, :examples], stats | updated
+
+    def _training_pass(
+        self, params: Tree, stats: Tree, x: jax.Array, mask: jax.Array
+    ) -> tuple[jax.Array, Tree]:
+        variables = {"params": params, "stats": stats}
+        features, updated = self.module.apply(variables, x, mask, mutable="stats")
+        return features, updated.get("stats", {})
 
     def gradient(
         self, loss: Callable[[Tree], tuple[jax.Array, Tree]], params: Tree
@@ -101,14 +108,14 @@ class Network:
     def on_one_device(self) -> "Network":
         return replace(self, engine=replace(self.engine, axis=None))
 
-    def _own_examples(self, array: jax.Array) -> jax.Array:
+    def _own_examples(self, array: jax.Array, padding: str = "constant") -> jax.Array:
         if self.engine.axis is None:
             return array
         devices = jax.lax.axis_size(self.engine.axis)
         share = -(-array.shape[1] // devices)
         widths = [(0, 0), (0, share * devices - array.shape[1])] + [(0, 0)] * (array.ndim - 2)
         start = share * jax.lax.axis_index(self.engine.axis)
-        return jax.lax.dynamic_slice_in_dim(jnp.pad(array, widths), start, share, axis=1)
+        return jax.lax.dynamic_slice_in_dim(jnp.pad(array, widths, padding), start, share, axis=1)
 
     def _live_taps(self) -> dict[tuple[str, ...], LiveTaps]:
         return flatten_dict(_outline(self)[1].get("live_taps", {}))

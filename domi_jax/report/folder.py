@@ -5,11 +5,11 @@ from pathlib import Path
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import PathLike
 from domi_jax.core.records import load_records
-from domi_jax.report.diagnosis import FILE_NAME, Diagnosis
-from domi_jax.report.selection_page import write_selection_page
-from domi_jax.report.study import study_text, write_study_files
+from domi_jax.report.selection.diagnosis import FILE_NAME, Diagnosis
+from domi_jax.report.selection.page import write_selection_page
+from domi_jax.report.study.files import study_text, write_study_files
 from domi_jax.report.tables import load_tables, paragraph
-from domi_jax.report.verdicts import verdict
+from domi_jax.report.study.verdicts import verdict
 
 
 def report_folder(folder: PathLike) -> str:
@@ -26,7 +26,7 @@ def report_folder(folder: PathLike) -> str:
     if records or tables:
         written += write_study_files(folder, records, tables)
         blocks.append(study_text(records, tables))
-    if compared := [record for record in records if record.experiment == "compare"]:
+    if compared := [record for record in records if record.kind == "comparison"]:
         blocks.append(verdict(compared))
     if not written:
         raise DomiError(

@@ -92,6 +92,10 @@ def plain(value: Any) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
 def paragraph(text: str, indent: str = "") -> str:
     return textwrap.fill(plain(text), WIDTH, subsequent_indent=indent, break_on_hyphens=False)
 

@@ -2,70 +2,101 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from domi_jax.core.data import DomainData, Name
-from domi_jax.core.errors import DomiError, check_choice, check_count, check_share
-from domi_jax.models.encoders import MODELS
+from domi_jax.core.data import DomainData, Name, as_inputs, to_numpy
+from domi_jax.core.errors import DomiError, check_choice, check_count, check_positive, check_share
+from domi_jax.core.options import describe, option
+from domi_jax.core.parts import described
+from domi_jax.training.batching import BATCH_SIZE
+from domi_jax.training.config import check_model
 from domi_jax.sampling import KERNELS, SAMPLERS, Sampler, choose
 
 FEATURES = ("invdann", "raw", "standardised")
+_ALWAYS_DESCRIBED = (
+    *("domains", "domain_share", "batches", "examples", "sampler", "batch_sampler", "scope"),
+    *("lists", "schedule", "features", "distance", "kernel", "bandwidth", "rank", "weights"),
+    *("include", "exclude", "model", "batch_size", "rows_per_domain", "featurizer_epochs"),
+    "erm_epochs",
+)
+
+
+def _number_or_text(text: str) -> str | float:
+    try:
+        return float(text)
+    except ValueError:
+        return text
 
 
 @dataclass(frozen=True, eq=False)
 class SelectConfig:
-    """The options of `select`; docs/library.md describes each."""
+    """The options of `select`, with their defaults and their flags."""
 
-    domains: int | None = None
-    domain_share: float | None = None
-    batches: float = 1.0
-    examples: float | None = None
-    sampler: str | Sampler = "dpp"
-    batch_sampler: str | Sampler | None = None
-    scope: str = "domain"
-    lists: int = 1
-    schedule: int | None = None
-    features: Any = None
-    distance: str = "mean"
-    kernel: str = "rbf"
-    bandwidth: str | float = "median"
-    rank: int | None = None
-    weights: Any = "size"
-    include: Any = ()
-    exclude: Any = ()
-    model: str | None = None
-    batch_size: int = 16
-    rows_per_domain: int = 200
-    featurizer_epochs: int = 10
-    erm_epochs: int = 2
+    domains: int | None = option(None, "how many domains to choose", int, "K")
+    domain_share: float | None = option(
+        None, "or their share, β", float, "SHARE", names=("--beta", "--domain-share")
+    )
+    batches: float = option(
+        1.0, "the share of batches to keep, δ", float, "SHARE", names=("--batches", "--delta")
+    )
+    examples: float | None = option(None, "or the share of single examples", float, "SHARE")
+    sampler: str | Sampler = option("dpp", ", ".join(SAMPLERS), metavar="NAME")
+    batch_sampler: str | Sampler | None = option(None, "level 2's, if another", metavar="NAME")
+    scope: str = option("domain", "of level 2's kernel: domain or global")
+    lists: int = option(1, "draw N lists of domains; FISH uses 30", int, "N")
+    schedule: int | None = option(None, "draw new domains for each of so many steps", int, "STEPS")
+    features: Any = option(
+        None, "invdann, raw, standardised, a .npy of embeddings, or ResNet weights"
+    )
+    distance: str = option("mean", "between domains: mean or mmd")
+    kernel: str | None = option(
+        None, "rbf, laplace, cosine, tanimoto or manhattan; by default the one that suits"
+    )
+    bandwidth: str | float = option(
+        "median", "a number, or a multiple such as 0.5*median", _number_or_text
+    )
+    rank: int | None = option(None, "factor the kernel at this rank", int, "N")
+    weights: Any = option("size", "size holds tiny domains back; none does not")
+    include: Any = option((), "domains you already have; K counts them", str, "DOMAIN", many="names")
+    exclude: Any = option((), "domains that you rule out", str, "DOMAIN", many="names")
+    model: Any = option(
+        None, "of invDANN and of level 2's ERM", metavar="NAME", names=("--featurizer-model",)
+    )
+    batch_size: int = option(BATCH_SIZE, "rows per batch", int, "N")
+    rows_per_domain: int = option(200, "rows that describe a domain", int, "N")
+    featurizer_epochs: int = option(10, "of invDANN", int, "N")
+    erm_epochs: int = option(2, "of level 2's ERM", int, "N")
 
     def __post_init__(self) -> None:
         if (self.domains is None) == (self.domain_share is None):
-            raise DomiError("give either domains (a count) or domain_share (β), and not both")
+            raise DomiError(
+                "say how many domains to choose: either domains (--domains K) or domain_share "
+                "(--beta SHARE), and not both"
+            )
         shares = {"domain_share (β)": self.domain_share, "examples": self.examples}
         check_share("batches (δ)", self.batches)
-        for option, share in shares.items():
+        for name, share in shares.items():
             if share is not None:
-                check_share(option, share)
+                check_share(name, share)
         if self.examples is not None and (self.batches != 1 or self.schedule is not None):
             raise DomiError("examples cannot be combined with batches or a schedule")
-        for option, sampler in {
+        for name, sampler in {
             "sampler": self.sampler,
             "batch_sampler": self.level2_sampler,
         }.items():
             if not callable(sampler):
-                check_choice(option, sampler, SAMPLERS)
+                check_choice(name, sampler, SAMPLERS)
         check_choice("scope", self.scope, ("domain", "global"))
         check_choice("distance", self.distance, ("mean", "mmd"))
-        check_choice("kernel", self.kernel, [name for name in KERNELS if name != "precomputed"])
-        if self.model is not None:
-            check_choice("model", self.model, MODELS)
-        for option in ("lists", "batch_size", "rows_per_domain", "featurizer_epochs", "erm_epochs"):
-            check_count(option, getattr(self, option))
+        if self.kernel is not None:
+            check_choice("kernel", self.kernel, [name for name in KERNELS if name != "precomputed"])
+        check_model(self.model)
+        for name in ("lists", "batch_size", "rows_per_domain", "featurizer_epochs", "erm_epochs"):
+            check_count(name, getattr(self, name))
         if self.schedule is not None:
             check_count("schedule", self.schedule)
             if self.lists > 1 or _listed(self.include):
@@ -86,8 +117,70 @@ class SelectConfig:
         """Whether level 2 has anything to do."""
         return (self.examples or self.batches) < 1
 
-    def model_for(self, data: DomainData) -> str:
+    def model_for(self, data: DomainData) -> Any:
         return self.model or ("convnet" if data.x.ndim == 4 else "mlp")
+
+    def suited_to(self, data: DomainData) -> "SelectConfig":
+        """With what depends on the data settled: raw fingerprints get the kernel made for them."""
+        features = "raw" if self.features is None and data.y is None else self.features
+        as_they_are = isinstance(features, str) and features == "raw"
+        if as_they_are and getattr(data, "kind", None) == "fingerprints":
+            return replace(self, features="raw", kernel=self.kernel or "tanimoto")
+        return replace(self, kernel=self.kernel or "rbf")
+
+    def within(self, whole: DomainData, part: DomainData, rows: np.ndarray) -> "SelectConfig":
+        """For `part`, which is the `rows` of the data `whole` that these options speak of."""
+        present = set(part.domain_names)
+        included, excluded = (
+            [whole.domain_names[i] for i in positions if whole.domain_names[i] in present]
+            for positions in self.constraints(whole)
+        )
+        changes: dict[str, Any] = {"include": included, "exclude": excluded}
+        if (embeddings := self.embeddings(whole)) is not None:
+            changes["features"] = embeddings[rows]
+        if (weights := self.given_weights(whole)) is not None:
+            changes["weights"] = weights[domain_positions(whole, "weights", part.domain_names)]
+        return replace(self, **changes)
+
+    def embeddings(self, data: DomainData) -> np.ndarray | None:
+        """The caller's own features `[rows, d]`, if they were given as an array or a .npy file."""
+        given = self.features
+        if isinstance(given, str | os.PathLike) and os.fspath(given).endswith(".npy"):
+            try:
+                given = np.load(given, mmap_mode="r", allow_pickle=False)
+            except (OSError, ValueError, EOFError) as error:
+                raise DomiError(
+                    f"cannot read --features {given} as an array of numbers: {error}"
+                ) from error
+        if given is None or isinstance(given, str | os.PathLike):
+            return None
+        try:
+            embeddings = as_inputs(given)
+        except DomiError as error:
+            raise DomiError(f"features: {error}") from error
+        if embeddings.ndim != 2 or len(embeddings) != len(data):
+            raise DomiError(f"features must have shape [{len(data)}, d], not {embeddings.shape}")
+        return embeddings  # type: ignore[return-value]
+
+    def given_weights(self, data: DomainData) -> np.ndarray | None:
+        """The caller's own weights, if any, in the order of `data.domain_names`."""
+        given, names = self.weights, data.domain_names
+        if given is None or given is False or isinstance(given, str):
+            return None
+        weights = np.ones(len(names))
+        if not isinstance(given, Mapping) and not hasattr(given, "items"):
+            values = to_numpy(given)
+            if values.shape != weights.shape:
+                raise DomiError(
+                    f"weights must be 'size', None, a mapping from domain names, or {len(names)} "
+                    f"numbers in the order of domain_names, not shape {values.shape}"
+                )
+            given = dict(zip(names, values.tolist(), strict=True))
+        pairs = dict(given.items())
+        for name, weight in pairs.items():
+            check_positive(f"the weight of domain {name!r}", weight, or_zero=True)
+        weights[domain_positions(data, "weights", list(pairs))] = list(pairs.values())
+        return weights
 
     def count(self, data: DomainData) -> int:
         """How many domains of `data` to choose."""
@@ -109,9 +202,11 @@ class SelectConfig:
 
     def describe(self) -> dict[str, Any]:
         """The options, fit for JSON."""
-        described = {option.name: _plain(getattr(self, option.name)) for option in fields(self)}
         names = {key: _listed(getattr(self, key)) for key in ("include", "exclude")}
-        return described | {key: list(map(_plain, value)) for key, value in names.items()}
+        return describe(self, _ALWAYS_DESCRIBED) | {
+            "kernel": self.kernel or "rbf",
+            **{key: list(map(described, value)) for key, value in names.items()},
+        }
 
 
 def domain_positions(data: DomainData, option: str, names: list[Name]) -> list[int]:
@@ -128,22 +223,10 @@ def domain_positions(data: DomainData, option: str, names: list[Name]) -> list[i
 
 
 def _names_weights(text: str) -> bool:
-    return "/" in text or text.endswith(".safetensors") or Path(text).exists()
+    return "/" in text or text.endswith((".safetensors", ".npy")) or Path(text).exists()
 
 
 def _listed(names: Any) -> list[Any]:
     if names is None:
         return []
     return [names] if isinstance(names, str | int | float | np.generic) else list(names)
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, np.generic):
-        return value.item()
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if value is None or isinstance(value, str | int | float):
-        return value
-    if callable(value) and not isinstance(value, Mapping):
-        return getattr(value, "__name__", type(value).__name__)
-    return "given by the caller"

@@ -45,7 +45,7 @@ class DomainFeatures:
     def __init__(
         self, data: DomainData, config: SelectConfig, seed: int, layout: Layout, progress: Progress
     ) -> None:
-        self._data, self._config, self._seed = data, config, seed
+        self._data, self._config, self._seed = data, config.suited_to(data), seed
         self._layout, self._progress = layout, progress
         self._means: dict[str, np.ndarray] = {}
 

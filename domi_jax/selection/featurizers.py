@@ -43,6 +43,10 @@ def sample_rows(data: DomainData, per_domain: int, seed: int) -> np.ndarray:
 
 def invdann_run(data: DomainData, config: SelectConfig, seed: int) -> Run:
     """Its domain head has at most `INVDANN_DOMAINS` outputs, however many domains there are."""
+    if data.task == "regression":
+        # Behind the reversal a squared error has no bound, so the adversary tells tenths apart.
+        strata = np.where(data.labelled, data.strata, np.nan)
+        data = data.relabelled(strata, data.domain, "classification")
     shuffled = generator(seed, "invdann domains").permutation(len(data.domain_names))
     domains = shuffled[:INVDANN_DOMAINS]
     rows = sample_rows(data, config.rows_per_domain, seed)
@@ -68,8 +72,8 @@ def make_featurizer(
             "mean %s. Pretrained features or your own embeddings may do better.",
             "pixels" if choice == "raw" else "standardised vectors",
         )
-    if choice is not None and not isinstance(choice, str | os.PathLike):
-        return _embeddings(data, choice)
+    if (embeddings := config.embeddings(data)) is not None:
+        return Featurizer("embeddings", partial(_raw, embeddings))
     if choice == "raw":
         return Featurizer(choice, partial(_raw, data.x))
     if choice == "standardised":
@@ -81,16 +85,6 @@ def make_featurizer(
         raise DomiError("invDANN needs labels; use features 'raw', or pretrained weights")
     result = fit_one(invdann_run(data, config, seed), layout, progress)
     return Featurizer("invdann", partial(outputs, result, "features", data.x))
-
-
-def _embeddings(data: DomainData, given: object) -> Featurizer:
-    try:
-        embeddings = as_inputs(given)
-    except DomiError as error:
-        raise DomiError(f"features: {error}") from error
-    if embeddings.ndim != 2 or len(embeddings) != len(data):
-        raise DomiError(f"features must have shape [{len(data)}, d], not {embeddings.shape}")
-    return Featurizer("embeddings", partial(_raw, embeddings))
 
 
 def _raw(x: Inputs, rows: np.ndarray) -> np.ndarray:

@@ -28,7 +28,9 @@ def choose_domains(
     data: DomainData, config: SelectConfig, seed: int, features: DomainFeatures
 ) -> Selection:
     """All batches of the chosen domains."""
-    k, weights = config.count(data), _weights(data, config)
+    k, weights = config.count(data), config.given_weights(data)
+    if isinstance(config.weights, str) and config.weights == "size":
+        weights = size_weights(data.domain_sizes)
     include, exclude = config.constraints(data)
     blind = config.sampler == "random" or k == len(data.domain_names) - len(exclude)
     means = np.zeros((len(data.domain_names), 1)) if blind else features.means(config.distance)
@@ -42,7 +44,7 @@ def choose_domains(
         weights=weights,
         include=include,
         exclude=exclude,
-        kernel="rbf" if blind else config.kernel,
+        kernel="rbf" if blind else config.kernel or "rbf",
         bandwidth=config.bandwidth,
         rank=config.rank,
         seed=seed,
@@ -64,7 +66,7 @@ def _scheduled(data: DomainData, config: SelectConfig, seed: int, means: np.ndar
         config.schedule,
         derive(seed, "domains"),
         sampler=config.sampler,
-        kernel=config.kernel,
+        kernel=config.kernel or "rbf",
         bandwidth=config.bandwidth,
     )
     domains = np.unique(drawn)
@@ -85,23 +87,3 @@ def with_schedule(selection: Selection, schedule: np.ndarray) -> Selection:
         batch_domains=owners.astype(np.int32),
         schedule=renumbered.reshape(schedule.shape).astype(np.int32),
     )
-
-
-def _weights(data: DomainData, config: SelectConfig) -> np.ndarray | None:
-    given, names = config.weights, data.domain_names
-    if given is None or given is False or isinstance(given, str):
-        return size_weights(data.domain_sizes) if given == "size" else None
-    weights = np.ones(len(names))
-    if not isinstance(given, Mapping) and not hasattr(given, "items"):
-        values = to_numpy(given)
-        if values.shape != weights.shape:
-            raise DomiError(
-                f"weights must be 'size', None, a mapping from domain names, or {len(names)} "
-                f"numbers in the order of domain_names, not shape {values.shape}"
-            )
-        given = dict(zip(names, values.tolist(), strict=True))
-    pairs = dict(given.items())
-    for name, weight in pairs.items():
-        check_positive(f"the weight of domain {name!r}", weight, or_zero=True)
-    weights[domain_positions(data, "weights", list(pairs))] = list(pairs.values())
-    return weights

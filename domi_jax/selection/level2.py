@@ -15,8 +15,8 @@ from domi_jax.selection.config import SelectConfig, domain_positions
 from domi_jax.selection.descriptions import group_means
 from domi_jax.selection.featurizers import FEWEST_STEPS_PER_EPOCH
 from domi_jax.selection.level1 import with_schedule
-from domi_jax.training.batching import Plan, ranks_within, selection_of, shuffled_rows
-from domi_jax.training.config import Run, TrainConfig
+from domi_jax.training.batching import StepOrder, ranks_within, selection_of, shuffled_rows
+from domi_jax.training.config import MOST_DOMAINS_PER_STEP, Run, TrainConfig
 from domi_jax.training.result import Result, outputs
 
 MOST_REDRAWS = 100
@@ -30,7 +30,7 @@ def erm_run(data: DomainData, chosen: Selection, config: SelectConfig, seed: int
     """The run whose features level 2 needs, if it needs any."""
     if not config.thins or config.level2_sampler == "random":
         return None
-    slots = Plan.of(chosen, TrainConfig.domains_per_step, None, seed).slots
+    slots = StepOrder.of(chosen, MOST_DOMAINS_PER_STEP, None, seed).slots
     # One pass over as many domains as a list holds: FISH's 30 lists need no 30-fold featurizer.
     share = len(chosen.lists[0]) / len(chosen.domains)
     steps = max(round(share * len(chosen.batch_rows) / slots), FEWEST_STEPS_PER_EPOCH)
@@ -75,7 +75,7 @@ def _thin_examples(
     assert config.examples is not None
     rows = shuffled_rows(data, seed)
     rows = rows[np.isin(rows, chosen.indices)]
-    cells = data.domain_ids[rows] * np.int64(len(data.class_names) or 1) + data.class_ids[rows]
+    cells = data.domain_ids[rows] * np.int64(data.strata.max() + 2) + data.strata[rows] + 1
     keep, details = _within_groups(
         of_rows(rows), cells, config.examples, config.level2_sampler, seed
     )

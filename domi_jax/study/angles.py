@@ -41,7 +41,7 @@ def angles_table(study: Study, progress: Progress) -> dict[str, Any]:
         "title": "Telling angles apart, against telling classes apart: accuracy in %",
         "header": ["dataset", "target", "training images", "unseen images"],
         "rows": rows,
-        "note": f"ERM, {config.model}, {last['epoch']} epochs of {len(data):,} images, "
+        "note": f"ERM, {config.model_name}, {last['epoch']} epochs of {len(data):,} images, "
         f"seed {seed}; {'; '.join(dict.fromkeys(sources))}. The paper: over 98 for angles, "
         "and at most 97 (MNIST) and 88 (Fashion) for classes.",
     }

@@ -5,6 +5,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from domi_jax.core.errors import DomiError, check_share
+from domi_jax.core.options import describe
+from domi_jax.core.parts import described, name_of
+from domi_jax.sampling import Sampler
 from domi_jax.selection.config import SelectConfig
 
 LABEL_NOISE = 0.1
@@ -15,9 +18,13 @@ class Arm:
     """Changes to a study's selection settings.
 
     Attributes:
-        keeps: "all" rows of the chosen domains, or the study's share of "batches" or "examples".
-        fixed: "even" or "all" takes evenly spaced or all domains, and draws nothing.
+        keeps: "all" rows of the chosen domains; the study's share as "batches", as "examples" or
+            as uniformly random "rows"; or what was "asked" of level 2.
+        fixed: draws no domains, and takes "even" ones, the "largest" or "all". "spread" takes as
+            many rows as `rival` from all domains.
         equal_steps: train as long as on all rows, rather than for as many epochs.
+        rival: the arm beside which it is also trained at equal rows.
+        targeted: it is shown the unlabelled rows of the benchmark's target.
     """
 
     name: str
@@ -27,9 +34,23 @@ class Arm:
     fixed: str | None = None
     equal_steps: bool = False
     label_noise: float = 0.0
+    rival: "Arm | None" = None
+    targeted: bool = False
+
+    @property
+    def role(self) -> str:
+        return "control" if self.fixed else "sampler" if self.baselines else "baseline"
+
+    def describe(self) -> dict[str, Any]:
+        always = ("name", "keeps", "fixed", "equal_steps", "label_noise")
+        bare = replace(self, baselines=(), rival=None)
+        options = {name: described(value) for name, value in self.options.items()}
+        return describe(bare, always) | {"options": options}
 
     def select_config(self, base: SelectConfig) -> SelectConfig:
-        share = self.options.get("batches", base.batches)
+        if self.keeps == "asked":
+            return replace(base, **self.options)
+        share = self.options.get("batches", base.examples or base.batches)
         shares: dict[str, Any] = {
             "batches": share if self.keeps == "batches" else 1.0,
             "examples": share if self.keeps == "examples" else None,
@@ -49,21 +70,59 @@ ARMS = {
         Arm("level2", ("level0", "random", "level1", "random-batches"), keeps="batches"),
         *(
             Arm(sampler, ("level0", "random"), {"sampler": sampler})
-            for sampler in ("dpp", "greedy", "kcenter", "coverage")
+            for sampler in ("dpp", "greedy", "kcenter", "coverage", "proxy")
         ),
         Arm("mmd-distance", ("level0", "level1"), {"distance": "mmd"}),
         Arm("even", ("level0",), fixed="even"),
         Arm("all", ("level0", "random"), fixed="all"),
         Arm("random-batches", ("level1",), _RANDOM, "batches"),
         Arm("level2-equal-steps", ("level1", "random-examples"), keeps="batches", equal_steps=True),
-        Arm("examples", ("random-examples", "level1"), _GREEDY, "examples", equal_steps=True),
+        Arm("examples", ("random-examples", "random-rows", "level1"), _GREEDY, "examples", equal_steps=True),
         Arm("random-examples", ("level1",), _RANDOM, "examples", equal_steps=True),
+        Arm("random-rows", ("level1",), keeps="rows", equal_steps=True),
+        Arm(
+            "proxy-examples",
+            ("random-examples", "random-rows", "level1"),
+            {"batch_sampler": "proxy"},
+            "examples",
+            equal_steps=True,
+        ),
     )
 }
 
 
-def find_arm(name: str) -> Arm:
-    """`0`, `1` and `2` are the levels; `level2@0.25` has its own δ; `+noise` corrupts labels."""
+def comparison_arms(
+    samplers: Mapping[str, Mapping[str, Any]],
+    size: Mapping[str, Any] | None = None,
+    suffix: str = "",
+    controls: bool = True,
+) -> list[Arm]:
+    """Random domains, each of `samplers` (by name, its options) beside them, and the controls."""
+    size = size or {}
+    blind = {**size, "sampler": "random", "batch_sampler": None}
+    random = Arm(f"random{suffix}", (), blind, "asked")
+
+    def beside(name: str, options: Mapping[str, Any], fixed: str | None = None) -> Arm:
+        return Arm(f"{name}{suffix}", (random.name,), options, "asked", fixed, rival=random)
+
+    arms = [random, *(beside(name, {**size, **own}) for name, own in samplers.items())]
+    fixed = [beside("largest", blind, "largest"), beside("spread", blind, "spread")]
+    return [*arms, *fixed, EVERYTHING] if controls else arms
+
+
+EVERYTHING = Arm("all", ("random",), {"sampler": "random"}, fixed="all")
+
+
+def find_arm(name: str | Arm | Sampler) -> Arm:
+    """`0`, `1` and `2` are the levels; `level2@0.25` has its own δ; `+noise` corrupts labels.
+
+    A sampler function is level 1 with that sampler.
+    """
+    if isinstance(name, Arm):
+        return name
+    if callable(name):
+        return Arm(name_of(name), ("level0", "random"), {"sampler": name})
+    name = str(name)
     if name.endswith("+noise") and name.count("+noise") == 1:
         arm = find_arm(name.removesuffix("+noise"))
         baselines = tuple(f"{baseline}+noise" for baseline in arm.baselines)

@@ -1,15 +1,14 @@
 """The datasets of a study, by name."""
 
-from collections.abc import Callable
-from functools import lru_cache
+from dataclasses import replace
+from functools import cache
 
 from domi_jax.core.data import Splits
 from domi_jax.core.errors import DomiError, check_choice
 from domi_jax.data import load_splits, rotated, writers
 from domi_jax.study.specs import Study
-
-Benchmarks = Callable[[str, int], Splits]
-"""Gives the splits of a dataset for a seed."""
+from domi_jax.study.sweep import Benchmarks
+from domi_jax.study.holdout import fingerprint_of
 
 DATASETS = (
     "mnist",
@@ -27,11 +26,11 @@ def benchmarks_of(study: Study) -> Benchmarks:
         check_choice("dataset", dataset, DATASETS)
         if dataset in ("writers", "iwildcam") and study.source in ("tfds", "sample"):
             raise DomiError(f"the {dataset} benchmark is read from your own files; give --data-dir")
-    protocol = study.protocol
+    protocol, iwildcam = study.protocol, cache(_iwildcam)
 
     def splits(dataset: str, seed: int) -> Splits:
         if dataset == "iwildcam":
-            return _iwildcam(study.source, protocol.image_size)
+            return iwildcam(study.source, protocol.image_size)
         if dataset == "writers":
             return writers(study.source, seed, development=protocol.development)
         return rotated(
@@ -50,9 +49,8 @@ def benchmarks_of(study: Study) -> Benchmarks:
     return splits
 
 
-@lru_cache(maxsize=1)
 def _iwildcam(folder: str, image_size: int | None) -> Splits:
     splits = load_splits(folder, image_size=image_size)
     if splits.validation is None or splits.test is None:
         raise DomiError(f"{folder} is not an iWildCam v2.0 folder with metadata.csv and its splits")
-    return splits
+    return replace(splits, source=f"{splits.source}, fingerprint {fingerprint_of(splits)}")

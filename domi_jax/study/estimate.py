@@ -2,9 +2,11 @@
 
 import time
 from dataclasses import replace
+from datetime import timedelta
 
 import numpy as np
 
+from domi_jax.backbones import Backbone
 from domi_jax.backbones.erm import ERM
 from domi_jax.core.data import Splits
 from domi_jax.selection.featurizers import INVDANN_DOMAINS
@@ -16,13 +18,24 @@ from domi_jax.training.devices import Layout
 from domi_jax.training.loop import fit_one
 
 EVALUATION_COST = 0.25  # of a training example
-FISH_COST = 2.0  # its inner steps are small, and each updates every weight
 TRIAL_SECONDS = 1.0
+
+
+def work_left(sweep: Sweep) -> str:
+    """The runs that are left, and how long they will take."""
+    missing = sweep.missing()
+    lines = [f"{s.dataset}  {s.backbone.name}  {s.arm.name}  seed {s.seed}" for s in missing]
+    summary = f"{len(missing)} of {sum(map(len, sweep.units))} runs are left"
+    estimate = timedelta(seconds=round(estimate_seconds(sweep)))
+    summary += f": about {estimate} one at a time, plus compiling"
+    if not all(isinstance(spec.backbone, Backbone) for spec in missing):
+        summary += " and the time of estimators, which is not known"
+    return "\n".join([*lines, f"{summary}."])
 
 
 def estimate_seconds(sweep: Sweep) -> float:
     """For runs trained one at a time, compilation aside. Expect it to be right within 2×."""
-    missing = sweep.missing()
+    missing = [spec for spec in sweep.missing() if isinstance(spec.backbone, Backbone)]
     if not missing:
         return 0.0
     work = sum(_examples(spec, sweep.samples[spec.dataset]) for spec in missing)
@@ -35,7 +48,9 @@ def estimate_seconds(sweep: Sweep) -> float:
 
 def _examples(spec: RunSpec, splits: Splits) -> float:
     """The run's work, in training examples."""
+    assert isinstance(spec.backbone, Backbone)
     data, config = splits.train, spec.select
+    runs = 3 if spec.arm.rival and np.ptp(data.domain_sizes) else 1  # two more at equal rows
     domains = len(data.domain_names) if spec.arm.fixed == "all" else config.count(data)
     rows = domains * data.domain_sizes.mean()
     steps = spec.train.steps_per_epoch or spec.backbone.steps_per_epoch
@@ -43,8 +58,8 @@ def _examples(spec: RunSpec, splits: Splits) -> float:
     per_epoch = steps * domains * config.batch_size if steps else rows * share
     epochs = spec.backbone.schedule(spec.train.epochs)
     held_out = sum(len(part) for part in (splits.validation, splits.test) if part is not None)
-    return (
-        sum(epochs) * per_epoch * (FISH_COST if spec.backbone.name == "fish" else 1)
+    return runs * (
+        sum(epochs) * per_epoch * spec.backbone.cost
         + epochs[-1] * held_out * EVALUATION_COST
         + config.thins * rows * config.erm_epochs
     )
@@ -52,7 +67,7 @@ def _examples(spec: RunSpec, splits: Splits) -> float:
 
 def _seconds_per_example(spec: RunSpec, splits: Splits) -> float:
     data, batch_size = splits.train, spec.select.batch_size
-    domains = np.arange(min(spec.select.count(data), spec.train.domains_per_step))
+    domains = np.arange(min(spec.select.count(data), spec.train.domains_per_step or 1))
     selection = selection_of(data, domains[None], np.arange(len(data)), batch_size)
 
     def seconds(steps: int) -> float:

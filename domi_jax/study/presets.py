@@ -32,7 +32,7 @@ PAPER = Study(
     FIVE_BACKBONES,
     LEVELS,
     seeds=20,
-    fish_seeds=5,
+    most_seeds={"fish": 5},
 )
 CPU = replace(
     PAPER,
@@ -122,3 +122,4 @@ PRESETS = {
 PRESETS["angles"] = replace(
     CPU, protocol=Protocol(_PAPER_SELECTION, TrainConfig("convnet", 30), sizes=(300, 50, None))
 )
+PRESETS["toy"] = replace(QUICK, experiment="toy")

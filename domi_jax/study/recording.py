@@ -1,12 +1,12 @@
 """Turns outcomes into run records."""
 
 import platform
-from dataclasses import asdict
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import psutil
 
 from domi_jax import __version__
@@ -14,30 +14,35 @@ from domi_jax.core.data import Splits
 from domi_jax.core.errors import DivergedError
 from domi_jax.core.records import RunRecord, digest
 from domi_jax.core.selection import Selection
-from domi_jax.study.specs import RunSpec
+from domi_jax.study.trials import Scored, Trial, scored
 from domi_jax.training.devices import describe_devices
-from domi_jax.training.result import Result, peak
+from domi_jax.training.result import Result, best_score
 
 
-def record_of(
-    spec: RunSpec, selection: Selection | None, outcome: Result | DivergedError, seconds: float
-) -> RunRecord:
+def record_of(trial: Trial, remake: str | None, seconds: float) -> RunRecord:
+    spec, splits = trial.spec, trial.shared.splits
+    metric = spec.identity.metric
+    comparison: dict[str, Any] = {}
+    if spec.study.kind == "comparison":
+        comparison = {
+            "role": spec.arm.role,
+            "size": spec.select.count(splits.train),
+            "domains": len(splits.train.domain_names),
+            "remake": remake,
+        }
+    if trial.equal_rows is not None:
+        cuts = {name: outcome for name, outcome in trial.outcomes.items() if name != "own"}
+        scores = {name: _test_scores(outcome, metric, splits) for name, outcome in cuts.items()}
+        comparison["equal"] = {"rows": trial.equal_rows, **scores}
     return RunRecord(
-        experiment=spec.experiment,
-        dataset=spec.dataset,
-        source=spec.source,
-        protocol=digest(spec.protocol.describe()),
-        model=spec.train.model,
-        backbone=spec.backbone.name,
-        arm=spec.arm.name,
+        **spec.identity._asdict() | {"settings": spec.settings},
         baselines=list(spec.arm.baselines),
-        seed=spec.seed,
-        settings=spec.settings,
         environment=environment(),
-        selection=_describe_selection(selection, spec.select.examples or spec.select.batches),
-        metric=spec.train.metric,
+        selection=_describe_selection(trial.selection, spec.select.examples or spec.select.batches),
         seconds=round(seconds, 2),
-        **_describe_outcome(outcome),
+        kind=spec.study.kind,
+        comparison=comparison,
+        **_describe_outcome(trial.outcomes["own"], metric, splits),
     )
 
 
@@ -59,7 +64,7 @@ def record_of_training(
     settings = settings | {
         "dataset": dataset,
         "backbone": result.backbone,
-        "train": asdict(result.config),
+        "train": result.config.describe(),
         "select": selection and selection.settings,
     }
     return RunRecord(
@@ -67,7 +72,7 @@ def record_of_training(
         dataset=dataset,
         source=splits.source,
         protocol=digest(settings),
-        model=result.config.model,
+        model=result.config.model_name,
         backbone=result.backbone,
         arm="all" if selection is None else "selection",
         baselines=[],
@@ -75,9 +80,11 @@ def record_of_training(
         settings=settings,
         environment=environment(),
         selection=kept,
-        metric=result.config.metric,
+        metric=str(result.config.metric),
         seconds=round(seconds, 2),
-        **_describe_outcome(result),
+        kind="training",
+        class_scores=result.class_scores,
+        **_describe_outcome(scored(result), str(result.config.metric), splits),
     )
 
 
@@ -93,20 +100,39 @@ def _describe_selection(selection: Selection | None, share: float) -> dict[str, 
     }
 
 
-def _describe_outcome(outcome: Result | DivergedError) -> dict[str, Any]:
+def _describe_outcome(
+    outcome: Scored | DivergedError, metric: str, splits: Splits
+) -> dict[str, Any]:
+    scores = _test_scores(outcome, metric, splits)
     if isinstance(outcome, DivergedError):
-        blank = dict.fromkeys(("best_epoch", "test", "maximal"))
-        return blank | {"history": [], "failure": str(outcome)}
-    column = f"test_{outcome.config.metric}"
-    return {
-        "history": [
-            {key: round(value, 5) for key, value in row.items()} for row in outcome.history
-        ],
+        return scores | {"history": [], "best_epoch": None, "maximal": None, "failure": str(outcome)}
+    return scores | {
+        "history": [{key: _short(value) for key, value in row.items()} for row in outcome.history],
         "best_epoch": outcome.best_epoch,
-        "test": outcome.metrics.get(column),
-        "maximal": peak(outcome.history, column),
+        "maximal": best_score(outcome.history, "test", metric),
         "failure": None,
     }
+
+
+def _test_scores(outcome: Scored | DivergedError, metric: str, splits: Splits) -> dict[str, Any]:
+    """The test score, and each unit's rows and its pseudo-value by the jackknife.
+
+    For accuracy or MAE that is the unit's own score, and for the others its like to first order.
+    """
+    if isinstance(outcome, DivergedError) or outcome.test is None or splits.test is None:
+        return {"test": None, "units": {}}
+    score, units = outcome.test.score(metric), {}
+    if splits.test_units is not None:
+        owners = splits.test_units[splits.test.labelled]
+        for unit, rows in zip(*np.unique(owners, return_counts=True), strict=True):
+            others = len(owners) - rows
+            without = outcome.test.only(owners != unit).score(metric) if others else score
+            units[str(unit)] = [int(rows), _short(float(score + others / rows * (score - without)))]
+    return {"test": score, "units": units}
+
+
+def _short(value: float) -> float:
+    return value if isinstance(value, int) else float(f"{value:.5g}")
 
 
 @cache

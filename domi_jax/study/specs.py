@@ -1,16 +1,20 @@
 """A study, and the runs that it consists of."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from domi_jax.backbones import Backbone
+from domi_jax.core.data import Splits
 from domi_jax.core.errors import DomiError, check_count, check_positive
-from domi_jax.core.records import digest
+from domi_jax.core.parts import fingerprint
+from domi_jax.core.records import Identity, digest
 from domi_jax.selection.config import SelectConfig
 from domi_jax.study.arms import Arm, find_arm
-from domi_jax.training.config import TrainConfig, find_backbone
+from domi_jax.study.learners import Learner, code_of, find_learner
+from domi_jax.training.config import TrainConfig
 
 
 @dataclass(frozen=True)
@@ -35,77 +39,128 @@ class Protocol:
     def __post_init__(self) -> None:
         check_positive("epoch_share", self.epoch_share)
 
-    def describe(self) -> dict[str, Any]:
-        return asdict(self) | {"select": self.select.describe()}
+    @cached_property
+    def description(self) -> dict[str, Any]:
+        plain = {name: getattr(self, name) for name in ("epoch_share", "development", "image_size")}
+        described = plain | {
+            "select": self.select.describe(),
+            "train": self.train.describe(),
+            "sizes": list(self.sizes),
+            "pretrained": self.pretrained,
+            "hyperparameters": dict(self.hyperparameters),
+        }
+        names = (name for name in (self.pretrained, self.select.features) if isinstance(name, str))
+        if files := [Path(name) for name in names if Path(name).is_file()]:
+            described["files"] = fingerprint([file.read_bytes() for file in files])
+        return described
 
 
 @dataclass(frozen=True)
 class Study:
-    """Every dataset × backbone × arm × seed, under one protocol.
+    """Every dataset × learner × arm × seed, under one protocol.
 
     Attributes:
         experiment: names the table. Studies with the same name and protocol share their runs.
+        backbones, arms: names, or the user's own learners and sampler functions.
         source: "sample", "tfds" or a folder.
-        fish_seeds: FISH takes at most this many of the seeds, as in the paper.
+        most_seeds: by learner, where it takes only the first of the seeds.
+        by_dataset: selection options that one dataset has for itself.
+        kind: of its records.
     """
 
     experiment: str
     protocol: Protocol
     datasets: tuple[str, ...]
-    backbones: tuple[str, ...]
-    arms: tuple[str, ...]
+    backbones: tuple[Any, ...]
+    arms: tuple[Any, ...]
     seeds: int
     source: str = "tfds"
     first_seed: int = 0
-    fish_seeds: int | None = None
+    most_seeds: Mapping[str, int] = field(default_factory=dict)
+    by_dataset: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    kind: str = "study"
 
     def __post_init__(self) -> None:
         check_count("seeds", self.seeds)
         check_count("seed", self.first_seed, low=0)
-        for arm in map(find_arm, self.arms):
-            arm.select_config(self.protocol.select)
-        known = {name for backbone in self.backbones for name in find_backbone(backbone).settings}
+        for arm in self._arms:
+            if not arm.targeted:
+                arm.select_config(self.protocol.select)
+        known = {name for learner in self._learners for name in learner.settings}
         for name, value in self.protocol.hyperparameters.items():
             if name not in known:
-                raise DomiError(
-                    f"unknown hyperparameter {name!r}; choose from {', '.join(sorted(known))}"
-                )
+                choices = f"choose from {', '.join(sorted(known))}" if known else "there are none"
+                raise DomiError(f"unknown hyperparameter {name!r}; {choices}")
             check_positive(name, value, or_zero=True)
 
-    def specs(self, sources: Mapping[str, str]) -> list["RunSpec"]:
-        """`sources` says in words where each dataset comes from."""
-        arms = {arm.name: arm for arm in map(find_arm, self.arms)}
+    @cached_property
+    def _arms(self) -> list[Arm]:
+        return _distinct(map(find_arm, self.arms), Arm.describe)
+
+    @cached_property
+    def _learners(self) -> list[Learner]:
+        return _distinct(map(find_learner, self.backbones), code_of)
+
+    def specs(self, samples: Mapping[str, Splits]) -> list["RunSpec"]:
+        """`samples` has each dataset's splits for some seed."""
+        firsts = []
+        for dataset, splits in samples.items():
+            select = replace(self.protocol.select, **self.by_dataset.get(dataset, {}))
+            train = self.protocol.train.suited_to(splits.train, select.batch_size)
+            protocol = replace(self.protocol, select=select.suited_to(splits.train), train=train)
+            firsts += [
+                RunSpec(self, protocol, dataset, splits.source, learner, arm, self.first_seed)
+                for learner in self._learners
+                for arm in self._arms
+            ]
         return [
-            RunSpec(self.experiment, self.protocol, dataset, sources[dataset], backbone, arm, seed)
-            for offset, seed in enumerate(range(self.first_seed, self.first_seed + self.seeds))
-            for dataset in dict.fromkeys(self.datasets)
-            for backbone in map(find_backbone, dict.fromkeys(self.backbones))
-            if backbone.name != "fish" or offset < (self.fish_seeds or self.seeds)
-            for arm in arms.values()
+            first.with_seed(self.first_seed + offset)
+            for offset in range(self.seeds)
+            for first in firsts
+            if offset < self.most_seeds.get(first.backbone.name, self.seeds)
         ]
+
+
+def _distinct(parts: Any, describe: Any) -> list[Any]:
+    found: dict[str, Any] = {}
+    for part in parts:
+        if describe(found.setdefault(part.name, part)) != describe(part):
+            raise DomiError(f"two different parts are named {part.name!r}; rename one")
+    return list(found.values())
 
 
 @dataclass(frozen=True, eq=False)
 class RunSpec:
-    experiment: str
+    study: Study
     protocol: Protocol
     dataset: str
     source: str
-    backbone: Backbone
+    backbone: Learner
     arm: Arm
     seed: int
 
+    def with_seed(self, seed: int) -> "RunSpec":
+        """It keeps this one's description, since fingerprints of embeddings and code take time."""
+        other = replace(self, seed=seed)
+        vars(other).update(settings=self.settings | {"seed": seed}, select=self.select)
+        return other
+
     @cached_property
     def select(self) -> SelectConfig:
-        config = self.arm.select_config(self.protocol.select)
-        if self.backbone.lists == 1 or config.schedule is not None:
+        """A targeted arm's sampler is left for when the target is known."""
+        arm = replace(self.arm, options={}) if self.arm.targeted else self.arm
+        config = arm.select_config(self.protocol.select)
+        if self.backbone.lists == 1 or config.schedule is not None or config.lists > 1:
             return config
         return replace(config, lists=self.backbone.lists, scope="domain")
 
-    @property
+    @cached_property
     def train(self) -> TrainConfig:
+        config = self.protocol.train
+        if not isinstance(self.backbone, Backbone):
+            return TrainConfig(metric=config.metric, class_weights=config.class_weights)
         scaled = max(1, round(self.protocol.epoch_share * self.backbone.epochs[-1]))
-        return replace(self.protocol.train, epochs=self.protocol.train.epochs or scaled)
+        return replace(config, epochs=config.epochs or scaled)
 
     @property
     def hyperparameters(self) -> dict[str, float]:
@@ -115,18 +170,30 @@ class RunSpec:
     @cached_property
     def settings(self) -> dict[str, Any]:
         """All that decides the outcome."""
-        return self.protocol.describe() | {
+        code = code_of(self.backbone)
+        return self.protocol.description | {
             "dataset": self.dataset,
             "source": self.source,
             "backbone": self.backbone.name,
             "seed": self.seed,
-            "arm": {key: value for key, value in asdict(self.arm).items() if key != "baselines"},
+            "arm": self.arm.describe(),
             "select": self.select.describe(),
-            "train": asdict(self.train),
+            "train": self.train.describe(),
             "hyperparameters": self.hyperparameters,
+            **({} if code is None else {"code": code}),
         }
 
     @cached_property
-    def name(self) -> str:
-        parts = (self.experiment, self.dataset, self.backbone.name, self.arm.name, self.seed)
-        return "-".join([*map(str, parts), digest(self.settings)])
+    def identity(self) -> Identity:
+        return Identity(
+            self.study.experiment,
+            self.dataset,
+            self.source,
+            self.train.model_name if self.train.model else "none",
+            digest(self.protocol.description),
+            str(self.train.metric),
+            self.backbone.name,
+            self.arm.name,
+            self.seed,
+            digest(self.settings),
+        )

@@ -1,153 +1,188 @@
 """The sweep: runs what a folder lacks, and writes each record as its run ends."""
 
-import glob
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 
 import jax
 import numpy as np
-from filelock import FileLock, Timeout
+from jax.experimental import multihost_utils
 
-from domi_jax.core.data import DomainData
+from domi_jax.backbones import Backbone
+from domi_jax.core.data import DomainData, Splits
 from domi_jax.core.errors import DivergedError, DomiError, check_count
-from domi_jax.core.files import PathLike, write_document
+from domi_jax.core.files import PathLike, check_writable, write_document
+from domi_jax.core.options import option, part_of_several
 from domi_jax.core.progress import Progress, notices, silent
-from domi_jax.core.records import RunRecord, digest
+from domi_jax.core.records import RecordStore, RunRecord, digest
 from domi_jax.sampling import kernel_matrix
-from domi_jax.study.benchmarks import Benchmarks
+from domi_jax.study.claims import claim
 from domi_jax.study.recording import record_of
-from domi_jax.study.specs import Protocol, RunSpec, Study
-from domi_jax.study.trials import Shared, run_trials
+from domi_jax.study.specs import RunSpec, Study
+from domi_jax.study.trials import Shared, Trial, run_trials
 from domi_jax.training.api import starting_point
+from domi_jax.training.config import check_task
 from domi_jax.training.devices import Layout
+
+Benchmarks = Callable[[str, int], Splits]
+"""Gives the splits of a dataset for a seed."""
 
 Unit = list[RunSpec]
 """The runs of one dataset and seed. They share data and features, so they stay together."""
 
 LARGEST_STORED_KERNEL = 100
+UNITS_ON_AN_ACCELERATOR = 4
+SECONDS_BETWEEN_TRIES = 0.5
+
+
+@dataclass(frozen=True)
+class SweepOptions:
+    seeds: int | None = option(None, "how many seeds", int, "N")
+    seed: int = option(0, "the first seed", int, "N")
+    shard: tuple[int, int] | None = option(
+        None, "do the I-th of N parts, counted from 1", part_of_several, "I/N"
+    )
+    at_once: int | None = option(None, "runs trained as one; by default what fits", int, "N")
 
 
 class Sweep:
-    """Any number of sweeps can share `out`.
+    """Any number of sweeps can share `out`. Without it, the records stay in memory.
 
-    `shard=(2, 8)` takes the second eighth of the work. `at_once` limits the runs that are
-    trained as one; by default, memory does.
+    Args:
+        shard: (2, 8) takes the second eighth of the work. The processes of one job divide it.
+        at_once: limits the runs that are trained as one; by default, memory does.
+        whole: the user's data, if the training splits are cut from it.
+        remake: says how a user makes a run's selection.
     """
 
     def __init__(
         self,
         study: Study,
         benchmarks: Benchmarks,
-        out: PathLike,
-        shard: tuple[int, int] = (1, 1),
+        out: PathLike | None,
+        shard: tuple[int, int] | None = None,
         at_once: int | None = None,
+        whole: DomainData | None = None,
+        remake: Callable[[RunSpec], str | None] = lambda spec: None,
     ) -> None:
-        check_count("the shard's number", shard[0], high=shard[1])
+        number, parts = shard or (1, 1)
+        check_count("the shard's number", number, high=parts)
         if at_once is not None:
             check_count("at_once", at_once)
-        self.at_once = at_once
-        self.study, self.benchmarks, self.out = study, benchmarks, Path(out)
+        self.study, self.benchmarks, self.at_once = study, benchmarks, at_once
+        self.out, self._whole, self._remake = None if out is None else Path(out), whole, remake
+        if self.out is not None:
+            check_writable(self.out)
+        self._store = RecordStore(self.out and self.out / "runs")
         self.samples = {name: benchmarks(name, study.first_seed) for name in study.datasets}
-        for splits in self.samples.values():
-            _check(study.protocol, splits.train)
-        self.specs = study.specs({name: splits.source for name, splits in self.samples.items()})
+        self.specs = study.specs(self.samples)
+        self._check()
         units = defaultdict(list)
         for spec in self.specs:
             units[spec.dataset, spec.seed].append(spec)
-        self.units: list[Unit] = list(units.values())[shard[0] - 1 :: shard[1]]
-
-    def path(self, spec: RunSpec) -> Path:
-        return self.out / "runs" / f"{spec.name}.json"
+        first, stride = number - 1 + parts * jax.process_index(), parts * jax.process_count()
+        self.units: list[Unit] = list(units.values())[first::stride]
 
     def missing(self, units: Sequence[Unit] | None = None) -> list[RunSpec]:
+        finished = self._store.finished()
         specs = (spec for unit in (self.units if units is None else units) for spec in unit)
-        return [spec for spec in specs if not self.path(spec).exists()]
+        return [spec for spec in specs if spec.identity not in finished]
 
     def records(self) -> list[RunRecord]:
         """The finished runs of this study, and none made with other settings."""
-        return [RunRecord.load(path) for path in map(self.path, self.specs) if path.exists()]
+        finished = self._store.finished()
+        return [finished[spec.identity] for spec in self.specs if spec.identity in finished]
 
-    def run(self, progress: Progress = silent) -> None:
+    def run(self, progress: Progress = silent) -> list[RunRecord]:
+        """Does what is missing, and gives `records`."""
         total, done = len(self.missing()), 0
-        # Accelerators want many seeds side by side. A CPU gains nothing from waiting for them.
-        on_cpu = jax.default_backend() == "cpu"
-        width = self.at_once or (jax.local_device_count() if on_cpu else len(self.units))
-        for units in self._claims(width):
+        # A few seeds fill an accelerator. More would put off the first record, and leave none
+        # for a second sweep. A CPU gains nothing from waiting for them.
+        least = 1 if jax.default_backend() == "cpu" else UNITS_ON_AN_ACCELERATOR
+        for units in self._claims(self.at_once or max(jax.local_device_count(), least)):
             progress("runs", done, total)
             for _ in self._run_units(units, progress):
                 done += 1
                 progress("runs", done, total)
+        if jax.process_count() > 1:
+            multihost_utils.sync_global_devices("sweep")
+        records = self.records()
+        if records and all(record.failure for record in records):
+            raise DomiError(f"all {len(records)} runs diverged; the first: {records[0].failure}")
+        return records
+
+    def _check(self) -> None:
+        """Refuses now what would otherwise fail only after a featurizer has trained."""
+        firsts = [spec for spec in self.specs if spec.seed == self.study.first_seed]
+        for dataset, splits in self.samples.items():
+            own = [spec for spec in firsts if spec.dataset == dataset]
+            shared = self._shared(own[0], splits, silent)
+            starting_point(own[0].protocol.train, own[0].protocol.pretrained)
+            for spec in own:
+                shared.job(spec).config.count(splits.train)
+                if isinstance(spec.backbone, Backbone):
+                    check_task(spec.backbone, splits.train)
+                    _ = spec.train.network(splits.train.x.shape[1:], Layout.many_runs(1)).width
 
     def _claims(self, width: int) -> Iterator[list[Unit]]:
         """Up to `width` units that no other sweep holds; in the end it waits for theirs."""
-        waiting = [unit for unit in self.units if self.missing([unit])]
+        missing = set(self.missing())
+        waiting = [unit for unit in self.units if missing.intersection(unit)]
         while waiting:
             with ExitStack() as held:
                 claimed: list[Unit] = []
                 for unit in waiting:
-                    if len(claimed) < width and self._lock(unit, held, timeout=0):
+                    name = digest([*unit[0].identity.group, unit[0].seed])
+                    if len(claimed) < width and (self.out is None or claim(self.out, name, held)):
                         claimed.append(unit)
-                if not claimed and self._lock(waiting[0], held, timeout=-1):
-                    claimed.append(waiting[0])
                 waiting = [unit for unit in waiting if unit not in claimed]
-                yield claimed
+                if claimed:
+                    yield claimed
+                else:
+                    time.sleep(SECONDS_BETWEEN_TRIES)
+                    waiting = [unit for unit in waiting if self.missing([unit])]
 
-    def _lock(self, unit: Unit, held: ExitStack, timeout: int) -> bool:
-        """The system frees these locks when a process dies. They only save work."""
-        spec = unit[0]
-        name = digest([spec.experiment, spec.protocol.describe(), spec.dataset, spec.seed])
-        try:
-            (self.out / ".locks").mkdir(parents=True, exist_ok=True)
-            held.enter_context(FileLock(self.out / ".locks" / f"{name}.lock", timeout))
-        except Timeout:
-            return False
-        except NotImplementedError:  # a file system without locks
-            pass
-        except OSError as error:
-            raise DomiError(f"cannot write in {self.out}: {error.strerror}") from error
-        return True
+    def _shared(self, spec: RunSpec, splits: Splits, progress: Progress) -> Shared:
+        beside = (
+            record
+            for record in self._store.finished().values()
+            if record.seed == spec.seed and record.identity[:2] == spec.identity[:2]
+        )
+        return Shared(splits, self._whole, spec.protocol, spec.seed, beside, progress)
 
     def _run_units(self, units: list[Unit], progress: Progress) -> Iterator[RunSpec]:
-        by_backbone = defaultdict(list)
+        by_learner = defaultdict(list)
         shared: dict[tuple[str, int], Shared] = {}
         for spec in self.missing(units):
             key = spec.dataset, spec.seed
             if key not in shared:
-                splits, finished = self.benchmarks(*key), self._finished_beside(spec)
-                shared[key] = Shared(splits, spec.protocol, spec.seed, finished, progress)
-            by_backbone[spec.backbone.name].append((spec, shared[key]))
+                shared[key] = self._shared(spec, self.benchmarks(*key), progress)
+            by_learner[spec.backbone.name].append(Trial(spec, shared[key]))
         clock = time.perf_counter()
-        for trials in by_backbone.values():
-            for spec, selection, outcome in run_trials(trials, self.at_once, progress):
+        for trials in by_learner.values():
+            for trial in run_trials(trials, self.at_once, progress):
+                spec, outcome = trial.spec, trial.outcomes["own"]
                 if isinstance(outcome, DivergedError):
                     notices.warning("%s, seed %d: %s", spec.arm.name, spec.seed, outcome)
-                elif selection is not None and selection.details.get("features"):
-                    self._save_kernel(spec, shared[spec.dataset, spec.seed])
+                elif trial.selection is not None and trial.selection.details.get("features"):
+                    self._save_kernel(spec, trial.shared)
                 now = time.perf_counter()
-                record_of(spec, selection, outcome, now - clock).save(self.path(spec))
+                self._store.add(record_of(trial, self._remake(spec), now - clock))
                 clock = now
                 yield spec
-
-    def _finished_beside(self, spec: RunSpec) -> Iterator[RunRecord]:
-        """The folder's runs of this experiment, dataset and seed, from any study."""
-        stem = glob.escape(f"{spec.experiment}-{spec.dataset}")
-        return map(RunRecord.load, sorted((self.out / "runs").glob(f"{stem}-*-{spec.seed}-*.json")))
 
     def _save_kernel(self, spec: RunSpec, shared: Shared) -> None:
         """Level 1's kernel for the first seed, which the report draws."""
         data, features = shared.training(spec.arm.label_noise)
         wanted = spec.seed == self.study.first_seed and spec.arm.name == "level1"
-        if wanted and len(data.domain_names) <= LARGEST_STORED_KERNEL:
+        if self.out and wanted and len(data.domain_names) <= LARGEST_STORED_KERNEL:
             config = spec.select
-            matrix = kernel_matrix(features.means(config.distance), config.kernel, config.bandwidth)
-            study = {
-                "experiment": spec.experiment,
-                "dataset": spec.dataset,
-                "protocol": digest(spec.protocol.describe()),
-            }
+            means = features.means(config.distance)
+            matrix = kernel_matrix(means, str(config.kernel), config.bandwidth)
+            study = {key: getattr(spec.identity, key) for key in ("experiment", "dataset", "protocol")}
             body = study | {
                 "seed": spec.seed,
                 "domains": data.domain_names,
@@ -155,10 +190,3 @@ class Sweep:
             }
             name = "-".join(study.values()) + ".json"
             write_document(self.out / "kernels" / name, "kernel", 1, body)
-
-
-def _check(protocol: Protocol, data: DomainData) -> None:
-    """Refuses now what would otherwise fail only after a featurizer has trained."""
-    protocol.select.count(data)
-    protocol.train.network(data.x.shape[1:], Layout.many_runs(1))
-    starting_point(data, protocol.train.model, protocol.pretrained)

@@ -7,6 +7,8 @@ import numpy as np
 
 from domi_jax.core.seeds import derive
 from domi_jax.sampling import Chooser
+from domi_jax.study.specs import Study
+from domi_jax.core.progress import Progress
 
 X = np.array(
     [
@@ -29,8 +31,8 @@ METHODS: dict[str, tuple[list[int], tuple[float, float]]] = {
 }
 
 
-def toy_table(seed: int = 0) -> dict[str, Any]:
-    rows = []
+def toy_table(study: Study, progress: Progress) -> dict[str, Any]:
+    seed, rows = study.first_seed, []
     for method, (columns, published) in METHODS.items():
         exact, drawn = shortcut_accuracies(columns, derive(seed, method))
         cells = np.stack([published, exact, drawn], axis=1).ravel()

@@ -1,86 +1,121 @@
 """From run specs to outcomes: the data, both levels of selection, and training."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from domi_jax.backbones import Backbone
 from domi_jax.core.data import DomainData, LazyRows, Splits
-from domi_jax.core.errors import DivergedError
+from domi_jax.core.errors import DivergedError, DomiError
 from domi_jax.core.progress import Progress
 from domi_jax.core.records import RunRecord, digest
 from domi_jax.core.seeds import derive, generator
 from domi_jax.core.selection import Selection
 from domi_jax.models.network import Tree
-from domi_jax.selection.config import domain_positions
+from domi_jax.selection.config import SelectConfig, domain_positions
 from domi_jax.selection.descriptions import DomainFeatures
-from domi_jax.selection.level1 import choose_domains
-from domi_jax.selection.level2 import erm_run, thin
+from domi_jax.selection.pipeline import Job, Levels, select_all
+from domi_jax.study.equal_rows import cut, equalised, spread_like
+from domi_jax.study.learners import Estimator
 from domi_jax.study.specs import Protocol, RunSpec
 from domi_jax.training.api import starting_point
-from domi_jax.training.batching import Plan, selection_of, shuffled_rows
-from domi_jax.training.config import Run
+from domi_jax.training.batching import StepOrder, selection_of, shuffled_rows
+from domi_jax.training.config import Run, labelled_part
 from domi_jax.training.devices import Layout
 from domi_jax.training.feed import BLOCK_BYTES, row_bytes
 from domi_jax.training.groups import fit_all
+from domi_jax.training.metrics import Answers
 from domi_jax.training.result import Result
-
-Outcome = tuple[RunSpec, Selection | None, Result | DivergedError]
 
 
 class Shared:
-    """What all arms and backbones of one dataset and seed have in common."""
+    """What all arms and learners of one dataset and seed have in common.
+
+    `whole` is the data that the options speak of, if the training split is a part of it.
+    """
 
     def __init__(
         self,
         splits: Splits,
+        whole: DomainData | None,
         protocol: Protocol,
         seed: int,
         finished: Iterable[RunRecord],
         progress: Progress,
     ) -> None:
-        self._splits, self._protocol, self._seed = splits, protocol, seed
+        self.splits, self._whole, self._protocol, self._seed = splits, whole, protocol, seed
         self._progress = progress
         self._drawn = {
             _draw_name(record.settings): record.selection
             for record in finished
-            if record.selection["details"].get("features")
+            if record.selection["details"].get("features") and record.kind == "study"
         }
         self._variants: dict[float, tuple[DomainData, DomainFeatures]] = {}
 
     @cached_property
     def held_out(self) -> tuple[DomainData | None, DomainData | None]:
-        return _read_once(self._splits.validation), _read_once(self._splits.test)
+        return _read_once(self.splits.validation), _read_once(self.splits.test)
 
     @cached_property
     def pretrained(self) -> Tree | None:
-        protocol = self._protocol
-        return starting_point(self._splits.train, protocol.train.model, protocol.pretrained)[1]
+        return starting_point(self._protocol.train, self._protocol.pretrained)[1]
 
     def training(self, label_noise: float) -> tuple[DomainData, DomainFeatures]:
         if label_noise not in self._variants:
-            data = with_label_noise(self._splits.train, label_noise, self._seed)
-            features = DomainFeatures(
-                data, self._protocol.select, self._seed, Layout.many_runs(1), self._progress
-            )
+            data = with_label_noise(self.splits.train, label_noise, self._seed)
+            config, layout = self._within(self._protocol.select), Layout.many_runs(1)
+            features = DomainFeatures(data, config, self._seed, layout, self._progress)
             self._variants[label_noise] = data, features
         return self._variants[label_noise]
 
-    def drawn_before(self, spec: RunSpec) -> Selection | None:
-        """The domains of a finished arm that differs from `spec` only after level 1.
+    def job(self, spec: RunSpec) -> Job:
+        data, features = self.training(spec.arm.label_noise)
+        config, seed = self._within(spec.select), own_seed(spec)
+        if spec.arm.targeted:
+            config = replace(config, **{**spec.arm.options, "target": self.splits.target})
+        lists, details = self._given_domains(spec, config, data)
+        if lists is None:
+            return Job(data, config, seed, features)
+        domains = selection_of(data, lists, shuffled_rows(data, seed), config.batch_size)
+        return Job(data, config, seed, features, replace(domains, details=details))
+
+    def _within(self, config: SelectConfig) -> SelectConfig:
+        if self._whole is None or self.splits.rows is None:
+            return config
+        return config.within(self._whole, self.splits.train, self.splits.rows)
+
+    def _given_domains(
+        self, spec: RunSpec, config: SelectConfig, data: DomainData
+    ) -> tuple[np.ndarray | None, dict[str, Any]]:
+        """Those of a control, or of a finished arm that differs from `spec` only after level 1.
 
         Another processor rounds invDANN differently, so a new draw could unpair the two arms.
         """
-        drawn = self._drawn.get(_draw_name(spec.settings))
-        if drawn is None or spec.select.schedule is not None:
-            return None
-        data = _data(spec, self)
+        if spec.arm.fixed in ("even", "largest", "all"):
+            sizes = data.domain_sizes if self.splits.sizes is None else self.splits.sizes
+            return _fixed_domains(spec.arm.fixed, config, data, sizes, self._seed)[None], {}
+        drawn = self._drawn.get(_draw_name(spec.settings)) if self._drawn else None
+        if drawn is None or config.schedule is not None:
+            return None, {}
         lists = np.array([domain_positions(data, "a record", names) for names in drawn["lists"]])
-        rows = shuffled_rows(data, _own_seed(spec))
-        details = {key: value for key, value in drawn["details"].items() if key != "level2"}
-        return replace(selection_of(data, lists, rows, spec.select.batch_size), details=details)
+        return lists, {key: value for key, value in drawn["details"].items() if key != "level2"}
+
+
+def _fixed_domains(
+    rule: str, config: SelectConfig, data: DomainData, sizes: np.ndarray, seed: int
+) -> np.ndarray:
+    included, excluded = config.constraints(data)
+    allowed = np.setdiff1d(np.arange(len(sizes)), excluded)
+    if rule == "all":
+        return allowed
+    if rule == "even":
+        return allowed[np.linspace(0, len(allowed) - 1, config.count(data)).round().astype(int)]
+    others = generator(seed, "equal sizes").permutation(np.setdiff1d(allowed, included))
+    ranked = np.array([*included, *others[np.argsort(-sizes[others], kind="stable")]], int)
+    return ranked[: config.count(data)]
 
 
 def _draw_name(settings: dict[str, Any]) -> str:
@@ -94,77 +129,113 @@ def with_label_noise(data: DomainData, share: float, seed: int) -> DomainData:
     if share == 0:
         return data
     random, classes = generator(seed, "label noise"), len(data.class_names)
+    if not classes:
+        raise DomiError("+noise swaps classes, and regression has none")
     shift = random.integers(1, classes, len(data)) * (random.random(len(data)) < share)
-    return DomainData(
-        data.x, np.array(data.class_names)[(data.class_ids + shift) % classes], data.domain
-    )
+    return data.relabelled(np.array(data.class_names)[(data.class_ids + shift) % classes], data.domain)
 
 
-def run_trials(
-    trials: Sequence[tuple[RunSpec, Shared]], at_once: int | None, progress: Progress
-) -> Iterator[Outcome]:
-    """Runs that share a shape train as one, and so do their level-2 featurizers."""
-    ready = []
-    for spec, shared in trials:
-        try:
-            ready.append((spec, shared, _level1(spec, shared)))
-        except DivergedError as error:
-            yield spec, None, error
+class Scored(NamedTuple):
+    """What is kept of a trained model."""
 
-    featurizers = {
-        position: run
-        for position, (spec, shared, chosen) in enumerate(ready)
-        if (run := erm_run(_data(spec, shared), chosen, spec.select, _own_seed(spec)))
-    }
-    runs = {i: _run(*trial, None) for i, trial in enumerate(ready) if i not in featurizers}
-    for number, erm in fit_all(list(featurizers.values()), at_once, progress):
-        position = list(featurizers)[number]
-        if isinstance(erm, DivergedError):
-            yield ready[position][0], None, erm
+    history: list[dict[str, Any]]
+    best_epoch: int | None
+    test: Answers | None
+
+
+@dataclass
+class Trial:
+    """One arm's work for one seed, and its outcome.
+
+    Attributes:
+        parts: what it trains on. "own" is the arm as chosen; "arm" and "baseline" are the arm and
+            its rival at equal rows, where that takes rows from them.
+        equal_rows: how many rows those two have.
+    """
+
+    spec: RunSpec
+    shared: Shared
+    selection: Selection | None = None
+    parts: dict[str, tuple[DomainData, Selection]] = field(default_factory=dict)
+    equal_rows: int | None = None
+    outcomes: dict[str, Scored | DivergedError] = field(default_factory=dict)
+
+
+def run_trials(trials: Sequence[Trial], at_once: int | None, progress: Progress) -> Iterator[Trial]:
+    """Each of one learner's trials, as it ends. Runs that share a shape train as one."""
+    runs, owners = [], []
+    jobs = [trial.shared.job(trial.spec) for trial in trials]
+    for trial, job, levels in zip(trials, jobs, select_all(jobs, at_once, progress), strict=True):
+        if isinstance(levels, DivergedError):
+            trial.outcomes["own"] = levels
+            yield trial
+            continue
+        _plan_parts(trial, job, levels)
+        if isinstance(trial.spec.backbone, Estimator):
+            trial.outcomes = {name: _estimated(trial, *part) for name, part in trial.parts.items()}
+            yield trial
         else:
-            runs[position] = _run(*ready[position], erm)
+            runs += [_run(trial, levels.domains, *part) for part in trial.parts.values()]
+            owners += [(trial, name) for name in trial.parts]
+    for number, result in fit_all(runs, at_once, progress):
+        trial, name = owners[number]
+        trial.outcomes[name] = result if isinstance(result, DivergedError) else scored(result)
+        if len(trial.outcomes) == len(trial.parts):
+            yield trial
 
-    for number, outcome in fit_all(list(runs.values()), at_once, progress):
-        position = list(runs)[number]
-        yield ready[position][0], runs[position].selection, outcome
+
+def scored(result: Result) -> Scored:
+    return Scored(result.history, result.best_epoch, result.answers.get("test"))
 
 
-def _own_seed(spec: RunSpec) -> int:
+def own_seed(spec: RunSpec) -> int:
     """Shared by the arms of a seed. Each backbone has its own draws, so that they can be pooled."""
     return derive(spec.seed, spec.backbone.name)
 
 
-def _data(spec: RunSpec, shared: Shared) -> DomainData:
-    return shared.training(spec.arm.label_noise)[0]
+def _plan_parts(trial: Trial, job: Job, levels: Levels) -> None:
+    spec, data = trial.spec, job.data
+    kept = labelled_part(levels.kept, data)
+    if spec.arm.keeps == "rows":
+        share = spec.protocol.select.examples or spec.protocol.select.batches
+        kept = cut(data, kept, max(1, round(share * len(kept.indices))), job.seed)
+    trial.selection, trial.parts["own"] = kept, (data, kept)
+    if spec.arm.rival is None:
+        return
+    (theirs,) = select_all([trial.shared.job(replace(spec, arm=spec.arm.rival))])
+    assert isinstance(theirs, Levels)  # a random draw trains nothing that could diverge
+    rival = labelled_part(theirs.kept, data)
+    if spec.arm.fixed == "spread":
+        trial.parts["own"] = spread_like(data, rival, job.config.constraints(data)[1], job.seed)
+        trial.selection = replace(trial.parts["own"][1], lists=[])
+        trial.equal_rows = len(rival.indices)
+        return
+    by_domain = isinstance(spec.backbone, Backbone) and not job.config.thins
+    equal = equalised(data, (kept, rival), by_domain, job.seed)
+    trial.equal_rows = len(equal[0].indices)
+    for name, before, after in zip(("arm", "baseline"), (kept, rival), equal, strict=True):
+        if after is not before:
+            trial.parts[name] = data, after
 
 
-def _level1(spec: RunSpec, shared: Shared) -> Selection:
-    data, features = shared.training(spec.arm.label_noise)
-    seed, total = _own_seed(spec), len(data.domain_names)
-    if spec.arm.fixed is None:
-        return shared.drawn_before(spec) or choose_domains(data, spec.select, seed, features)
-    k = total if spec.arm.fixed == "all" else spec.select.count(data)
-    domains = np.linspace(0, total - 1, k).round().astype(int)
-    return selection_of(data, domains[None], shuffled_rows(data, seed), spec.select.batch_size)
-
-
-def _run(spec: RunSpec, shared: Shared, chosen: Selection, erm: Result | None) -> Run:
-    data, seed, config = _data(spec, shared), _own_seed(spec), spec.train
+def _run(trial: Trial, domains: Selection, data: DomainData, kept: Selection) -> Run:
+    spec, shared, config = trial.spec, trial.shared, trial.spec.train
+    assert isinstance(spec.backbone, Backbone) and config.domains_per_step
     if spec.arm.equal_steps:
         steps = config.steps_per_epoch or spec.backbone.steps_per_epoch
-        full = Plan.of(chosen, config.domains_per_step, steps, seed)
+        full = StepOrder.of(domains, config.domains_per_step, steps, 0)
         config = replace(config, steps_per_epoch=full.steps)
-    kept = thin(data, chosen, spec.select, seed, erm)
-    return Run(
-        data,
-        kept,
-        spec.backbone,
-        config,
-        seed,
-        *shared.held_out,
-        spec.hyperparameters,
-        shared.pretrained,
-    )
+    tuning = spec.hyperparameters, shared.pretrained
+    return Run(data, kept, spec.backbone, config, own_seed(spec), *shared.held_out, *tuning)
+
+
+def _estimated(trial: Trial, data: DomainData, kept: Selection) -> Scored | DivergedError:
+    spec, test = trial.spec, trial.shared.held_out[1]
+    assert isinstance(spec.backbone, Estimator) and test is not None
+    answers = spec.backbone.answers(data, kept.indices, test, spec.train, own_seed(spec))
+    if not np.isfinite(answers.guesses).all():
+        return DivergedError(f"{spec.backbone.name} predicted NaN or infinite values")
+    return Scored([], None, answers)
 
 
 def _read_once(data: DomainData | None) -> DomainData | None:
@@ -175,4 +246,4 @@ def _read_once(data: DomainData | None) -> DomainData | None:
         or len(data) * row_bytes(data.x) > BLOCK_BYTES
     ):
         return data
-    return DomainData(data.x[:], data.y, data.domain)
+    return DomainData(data.x[:], data.y, data.domain, data.task)

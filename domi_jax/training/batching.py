@@ -1,12 +1,14 @@
 """Fixed batches, and the order in which training takes them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from domi_jax.core.data import DomainData
 from domi_jax.core.seeds import generator
 from domi_jax.core.selection import PADDING, Selection
+
+BATCH_SIZE = 16
 
 
 def ranks_within(groups: np.ndarray) -> np.ndarray:
@@ -29,17 +31,9 @@ def selection_of(
     """Those of `rows` that lie in the domains `lists [lists, k]`, dealt into batches in order."""
     domains = np.unique(lists)
     rows = rows[np.isin(data.domain_ids[rows], domains)]
-    owners = np.searchsorted(domains, data.domain_ids[rows])
-    batches = -(-np.bincount(owners) // batch_size)
-    number, place = np.divmod(ranks_within(owners), batch_size)
-    batch_rows = np.full((batches.sum(), batch_size), PADDING)
-    batch_rows[(np.cumsum(batches) - batches)[owners] + number, place] = rows
-    return Selection(
-        lists=[[data.domain_names[i] for i in np.sort(chosen)] for chosen in lists],
-        batch_rows=batch_rows,
-        batch_domains=np.repeat(np.arange(len(domains), dtype=np.int32), batches),
-        fingerprint="",
-    )
+    batch_rows, owners = _dealt(rows, np.searchsorted(domains, data.domain_ids[rows]), batch_size)
+    names = [[data.domain_names[i] for i in np.sort(chosen)] for chosen in lists]
+    return Selection(names, batch_rows, owners, fingerprint="")
 
 
 def all_domains(data: DomainData, batch_size: int, seed: int) -> Selection:
@@ -47,8 +41,45 @@ def all_domains(data: DomainData, batch_size: int, seed: int) -> Selection:
     return selection_of(data, everything, shuffled_rows(data, seed), batch_size)
 
 
+def only_rows(selection: Selection, keep: np.ndarray) -> Selection:
+    """`selection` without the rows where the mask `keep` is False. Some row must be left.
+
+    Domains that keep no row go, and the lists are then cut to one length.
+    """
+    held = (selection.batch_rows != PADDING) & keep[selection.batch_rows]
+    present = {selection.domains[i] for i in np.unique(selection.batch_domains[held.any(1)])}
+    lists = [own for names in selection.lists if (own := [n for n in names if n in present])]
+    length = min(map(len, lists))
+    lists = [names[:length] for names in lists]
+    listed = np.isin(selection.domains, lists)
+    held &= listed[selection.batch_domains, None]
+    owners = (np.cumsum(listed, dtype=np.int32) - 1)[selection.batch_domains]
+    if selection.schedule is None:
+        batch, place = np.nonzero(held)
+        rows, owners = _dealt(selection.batch_rows[batch, place], owners[batch], held.shape[1])
+        return replace(selection, lists=lists, batch_rows=rows, batch_domains=owners)
+    # A schedule names its batches, so they stay as they are, and an empty one gives way to the next.
+    left = held.any(1)
+    return replace(
+        selection,
+        lists=lists,
+        batch_rows=np.where(held, selection.batch_rows, PADDING)[left],
+        batch_domains=owners[left],
+        schedule=((np.cumsum(left) - left) % left.sum()).astype(np.int32)[selection.schedule],
+    )
+
+
+def _dealt(rows: np.ndarray, owners: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """`rows` in batches of one owner each, in order, and each batch's owner."""
+    batches = -(-np.bincount(owners) // size)
+    number, place = np.divmod(ranks_within(owners), size)
+    batch_rows = np.full((batches.sum(), size), PADDING)
+    batch_rows[(np.cumsum(batches) - batches)[owners] + number, place] = rows
+    return batch_rows, np.repeat(np.arange(len(batches), dtype=np.int32), batches)
+
+
 @dataclass(frozen=True)
-class Plan:
+class StepOrder:
     """Which batches each step takes. An epoch depends on the seed alone, so runs can resume."""
 
     selection: Selection
@@ -57,13 +88,13 @@ class Plan:
     seed: int
 
     @classmethod
-    def of(cls, selection: Selection, most_domains: int, steps: int | None, seed: int) -> "Plan":
+    def of(cls, selection: Selection, most_domains: int, steps: int | None, seed: int) -> "StepOrder":
         if selection.schedule is None:
             slots = min(len(selection.lists[0]), most_domains)
-            one_pass = -(-len(selection.batch_rows) // slots)
+            usual = -(-len(selection.batch_rows) // slots)
         else:
-            one_pass, slots = selection.schedule.shape
-        return cls(selection, slots, steps or one_pass, seed)
+            usual, slots = selection.schedule.shape
+        return cls(selection, slots, steps or usual, seed)
 
     def epoch(self, phase: int, epoch: int) -> np.ndarray:
         """Batch numbers `[steps, slots]` for an epoch, counted from 0."""

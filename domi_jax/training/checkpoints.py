@@ -12,7 +12,7 @@ from domi_jax.core.errors import DomiError
 from domi_jax.core.files import PathLike, document_text, parse_document, write_atomically
 from domi_jax.models.network import Tree
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def write_checkpoint(path: PathLike, kind: str, tree: Tree, about: Mapping[str, Any]) -> None:

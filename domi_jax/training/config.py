@@ -1,57 +1,112 @@
 """What a training run is: its data, and the settings that shape its program."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
-from domi_jax.backbones import BACKBONES, Backbone
+import flax.linen as nn
+import numpy as np
+
+from domi_jax.backbones import BACKBONES, Backbone, Phase
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError, check_choice, check_count, check_positive
+from domi_jax.core.files import PathLike
+from domi_jax.core.metrics import METRICS, metrics_for
+from domi_jax.core.options import describe, option
+from domi_jax.core.parts import Part, fingerprint, name_of
+from domi_jax.core.records import digest
 from domi_jax.core.selection import Selection
 from domi_jax.models.encoders import MODELS
 from domi_jax.models.layers import Engine
 from domi_jax.models.network import PRECISIONS, Network, Tree
-from domi_jax.training.batching import Plan
+from domi_jax.models.own_module import OwnNetwork
+from domi_jax.training.batching import StepOrder, only_rows
 from domi_jax.training.devices import Layout
-from domi_jax.training.metrics import METRICS
+from domi_jax.training.labels import LabelScale, class_weights
 
 CONVOLUTIONS = ("auto", "matmul", "native")
+MOST_DOMAINS_PER_STEP = 64
+PIXELS_PER_STEP = 5 * 16 * 224 * 224  # about 7 GB of scratch memory for ResNet-18 on a CPU
+_ALWAYS_DESCRIBED = (
+    *("model", "epochs", "steps_per_epoch", "domains_per_step"),
+    *("metric", "precision", "convolutions"),
+)
 
 
 @dataclass(frozen=True)
 class TrainConfig:
-    """The fields are the arguments of `train`."""
+    """The options of `train` that shape its program. `suited_to` settles those left at None."""
 
-    model: str
-    epochs: int | None = None
-    steps_per_epoch: int | None = None
-    domains_per_step: int = 64
-    metric: str = "accuracy"
-    precision: str = "float32"
-    convolutions: str = "auto"
+    model: Any = option(None, f"{', '.join(MODELS)}; by default resnet18, or mlp for vectors")
+    epochs: int | None = option(None, "by default the paper's", int, "N")
+    steps_per_epoch: int | None = option(None, "by default a domain's mean batches", int, "N")
+    domains_per_step: int | None = option(None, "at most; 64, or fewer for large images", int, "N")
+    metric: str | None = option(None, f"that picks the epoch: {', '.join(METRICS)}")
+    precision: str = option("float32", ", ".join(PRECISIONS))
+    convolutions: str = option("auto", ", ".join(CONVOLUTIONS))
+    class_weights: Any = option(None, "balanced: each class weighs the same", metavar="balanced")
+    augment: Callable[..., Any] | None = None
 
     def __post_init__(self) -> None:
-        check_choice("model", self.model, MODELS)
-        check_choice("metric", self.metric, METRICS)
+        check_model(self.model)
+        if self.metric is not None:
+            check_choice("metric", self.metric, METRICS)
         check_choice("precision", self.precision, PRECISIONS)
         check_choice("convolutions", self.convolutions, CONVOLUTIONS)
-        for option in ("epochs", "steps_per_epoch", "domains_per_step"):
-            if getattr(self, option) is not None:
-                check_count(option, getattr(self, option))
+        for name in ("epochs", "steps_per_epoch", "domains_per_step"):
+            if getattr(self, name) is not None:
+                check_count(name, getattr(self, name))
+        if not isinstance(self.class_weights, Mapping | None):
+            check_choice("class_weights", str(self.class_weights), ["balanced"])
+        if self.augment is not None and not callable(self.augment):
+            raise DomiError(f"augment must be a function (key, x) -> x, not {self.augment!r:.60}")
+
+    def suited_to(self, data: DomainData, batch_size: int) -> "TrainConfig":
+        fitting = PIXELS_PER_STEP // (batch_size * math.prod(data.x.shape[1:-1]))
+        metrics = metrics_for(data.task)
+        check_choice(f"{data.task} metric", self.metric or metrics[0], metrics)
+        return replace(
+            self,
+            model=self.model or ("resnet18" if data.x.ndim == 4 else "mlp"),
+            domains_per_step=self.domains_per_step or max(2, min(MOST_DOMAINS_PER_STEP, fitting)),
+            metric=self.metric or metrics[0],
+        )
+
+    @property
+    def model_name(self) -> str:
+        return self.model if isinstance(self.model, str) else name_of(self.model)
+
+    def describe(self) -> dict[str, Any]:
+        return describe(self, _ALWAYS_DESCRIBED)
 
     def network(self, input_shape: tuple[int, ...], layout: Layout) -> Network:
-        if len(input_shape) == 1 and self.model != "mlp":
-            raise DomiError(f"the model {self.model} needs images; for vectors use mlp")
         automatic = "matmul" if layout.platform == "cpu" else "native"
         form = automatic if self.convolutions == "auto" else self.convolutions
-        return Network(
-            self.model, input_shape, Engine(form == "native", self.precision, layout.axis)
-        )
+        engine = Engine(form == "native", self.precision, layout.axis)
+        if not isinstance(self.model, str):
+            return OwnNetwork(Part.of(self.model), input_shape, engine)
+        if len(input_shape) == 1 and self.model != "mlp":
+            raise DomiError(f"the model {self.model} needs images; for vectors use mlp")
+        return Network(self.model, input_shape, engine)
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The options of `train` that leave its program as it is."""
+
+    pretrained: PathLike | None = option(
+        None, "a hub name or a safetensors file to start from", metavar="WEIGHTS"
+    )
+    hyperparameters: Mapping[str, float] | None = option(
+        None, "such as learning_rate=0.001", float, "NAME=NUMBER", names=["--set"], many="pairs"
+    )
 
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """One training run. Runs with the same `shape` can be trained as one."""
+    """One training run, on the selection's labelled rows. Runs of one `shape` train as one."""
 
     data: DomainData
     selection: Selection
@@ -66,13 +121,19 @@ class Run:
     def __post_init__(self) -> None:
         check_count("seed", self.seed, low=0)
         check_hyperparameters(self.backbone, self.hyperparameters)
+        check_task(self.backbone, self.data)
+        config = self.config.suited_to(self.data, self.selection.batch_rows.shape[1])
+        object.__setattr__(self, "config", config)
+        object.__setattr__(self, "selection", labelled_part(self.selection, self.data))
         for role, data in self.held_out.items():
             if data.x.shape[1:] != self.data.x.shape[1:]:
                 raise DomiError(
                     f"{role} examples have shape {data.x.shape[1:]}, but training examples "
                     f"{self.data.x.shape[1:]}"
                 )
-            if not set(data.class_names) & set(self.data.class_names):
+            if self.data.task == "regression":
+                data.relabelled(data.y, data.domain, "regression")  # refuses text
+            elif not set(data.class_names) & set(self.data.class_names):
                 raise DomiError(
                     f"{role} shares no label with the training data: it has "
                     f"{data.class_names[:3]}, and training has {self.data.class_names[:3]}"
@@ -89,10 +150,23 @@ class Run:
     def settings(self) -> dict[str, float]:
         return {**self.backbone.settings, **self.hyperparameters}
 
+    @property
+    def arrays(self) -> dict[str, Any]:
+        """The settings as a step gets them."""
+        if self.config.class_weights is None:
+            return self.settings
+        weights = class_weights(self.config.class_weights, self.data, self.selection.indices)
+        return self.settings | {"class_weights": weights}
+
     @cached_property
-    def plan(self) -> Plan:
+    def label_scale(self) -> LabelScale | None:
+        return LabelScale.of(self.data, self.selection.indices)
+
+    @cached_property
+    def order(self) -> StepOrder:
+        assert self.config.domains_per_step is not None
         steps = self.config.steps_per_epoch or self.backbone.steps_per_epoch
-        return Plan.of(self.selection, self.config.domains_per_step, steps, self.seed)
+        return StepOrder.of(self.selection, self.config.domains_per_step, steps, self.seed)
 
     @property
     def input_shape(self) -> tuple[int, ...]:
@@ -111,15 +185,50 @@ class Run:
             self.backbone.phases,
             self.backbone.schedule(self.config.epochs),
             tuple(sorted(self.settings)),
-            self.config,
+            digest(self.config.describe()),
             self.input_shape,
             self.data.x.dtype,
             len(self.data.class_names),
             self.domains,
-            self.plan.slots,
-            self.plan.steps,
+            self.order.slots,
+            self.order.steps,
             self.selection.batch_rows.shape[1],
             tuple(self.held_out),
+        )
+
+
+def make_phase(kind: type[Phase], network: Network, classes: int, domains: int) -> Phase:
+    """No classes means regression."""
+    return kind(network, classes, domains) if classes else kind(network, 1, domains, regression=True)
+
+
+def labelled_part(selection: Selection, data: DomainData) -> Selection:
+    labelled = data.labelled[selection.indices]
+    if not labelled.any():
+        raise DomiError("training needs labels, and none of the selected rows has one")
+    return selection if np.all(labelled) else only_rows(selection, data.labelled)
+
+
+def own_code(backbone: Backbone) -> str | None:
+    """The fingerprint of a backbone that is not one of the built-in ones."""
+    return None if BACKBONES.get(backbone.name) is backbone else fingerprint(backbone)
+
+
+def check_model(model: Any) -> None:
+    if isinstance(model, str):
+        check_choice("model", model, MODELS)
+    elif not isinstance(model, nn.Module | None):
+        raise DomiError(
+            f"model must be one of {', '.join(MODELS)} or an instance of a flax.linen module, "
+            f"not {model!r:.80}"
+        )
+
+
+def check_task(backbone: Backbone, data: DomainData) -> None:
+    if data.task == "regression" and any(phase.matched for phase in backbone.phases):
+        raise DomiError(
+            f"{backbone.name} matches examples by class, so it is not defined for regression; "
+            "choose another backbone"
         )
 
 

@@ -1,7 +1,7 @@
 """Brings examples to the devices: once if they fit, and block by block if they do not."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -38,10 +38,12 @@ class Scaling(NamedTuple):
         spread = np.where(plain, 1, sample.std(0))
         return cls(sample.mean(0).astype(np.float32), (1 / spread).astype(np.float32))
 
-    def apply(self, x: jax.Array, images: bool) -> jax.Array:
+    def apply(
+        self, x: jax.Array, images: bool, augment: Callable[[jax.Array], jax.Array] | None = None
+    ) -> jax.Array:
         """Grey images broadcast to as many channels as `shift` has."""
         x = x / 255 if images and x.dtype == jnp.uint8 else x
-        return (x - self.shift) * self.scale
+        return ((x if augment is None else augment(x)) - self.shift) * self.scale
 
 
 def row_bytes(x: Inputs) -> int:

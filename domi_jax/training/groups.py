@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 
 import jax
 
-from domi_jax.core.errors import DivergedError
-from domi_jax.core.progress import Progress, silent
+from domi_jax.core.errors import DivergedError, DomiError
+from domi_jax.core.progress import Progress, notices, silent
 from domi_jax.training.config import Run
 from domi_jax.training.devices import Layout, memory_per_device
 from domi_jax.training.feed import BLOCK_BYTES, row_bytes
@@ -26,8 +26,9 @@ def capacity(run: Run) -> int:
         return devices  # one run fills a CPU; more only spill its caches
     network = run.config.network(run.input_shape, Layout.many_runs(1))
     weights = 4 * sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(network.shapes()))
-    examples = max(run.plan.slots * run.selection.batch_rows.shape[1], 256)
-    step = examples * math.prod(run.input_shape[:2]) * _BYTES_PER_PIXEL.get(run.config.model, 6000)
+    examples = max(run.order.slots * run.selection.batch_rows.shape[1], 256)
+    per_pixel = _BYTES_PER_PIXEL.get(run.config.model_name, max(_BYTES_PER_PIXEL.values()))
+    step = examples * math.prod(run.input_shape[:2]) * per_pixel
     rows = len(run.selection.indices) + sum(map(len, run.held_out.values()))
     data = min(2 * rows * row_bytes(run.data.x), memory_per_device() // 2) + BLOCK_BYTES
     needed = _WEIGHT_COPIES * weights + step + data
@@ -45,6 +46,29 @@ def fit_all(
         groups = -(-len(positions) // (at_once or capacity(runs[positions[0]])))
         size = -(-len(positions) // groups)  # equal groups share one program
         for start in range(0, len(positions), size):
-            group = positions[start : start + size]
-            outcomes = fit([runs[i] for i in group], Layout.many_runs(size), progress)
-            yield from zip(group, outcomes, strict=True)
+            yield from _fit_group(runs, positions[start : start + size], size, progress)
+
+
+def _fit_group(
+    runs: Sequence[Run], group: list[int], seats: int, progress: Progress
+) -> Iterator[tuple[int, Result | DivergedError]]:
+    """A group that runs out of device memory is halved and tried again."""
+    outcomes = None
+    try:
+        outcomes = fit([runs[i] for i in group], Layout.many_runs(seats), progress)
+    except jax.errors.JaxRuntimeError as error:
+        if "RESOURCE_EXHAUSTED" not in str(error):
+            raise
+        if seats == 1:
+            raise DomiError(
+                "one run does not fit in the device's memory; lower --domains-per-step, "
+                "--batch-size or --image-size"
+            ) from error
+    if outcomes is not None:
+        yield from zip(group, outcomes, strict=True)
+        return
+    # Out here the error is gone, and with it the arrays that its traceback held.
+    half = -(-seats // 2)
+    notices.warning("%d runs at once ran out of device memory; trying %d.", seats, half)
+    for part in filter(None, (group[:half], group[half:])):
+        yield from _fit_group(runs, part, half, progress)

@@ -1,5 +1,6 @@
 """The one training loop. It trains a single run over many devices, or many runs as one."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
@@ -9,17 +10,21 @@ import jax
 import numpy as np
 
 from domi_jax.backbones import Batch, Phase, State
+from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DivergedError
+from domi_jax.core.metrics import METRICS
+from domi_jax.core.parts import Part
 from domi_jax.core.progress import Progress, silent
 from domi_jax.core.seeds import derive, generator
 from domi_jax.core.selection import PADDING
-from domi_jax.training.config import Run
+from domi_jax.training.config import Run, make_phase
 from domi_jax.training.devices import Layout
 from domi_jax.training.feed import Feed, Scaling, block_length, pad_to
 from domi_jax.training.matching import match
-from domi_jax.training.metrics import score
+from domi_jax.training.labels import readable, targets
+from domi_jax.training.metrics import Answers
 from domi_jax.training.programs import Predictor, Steps
-from domi_jax.training.result import Result, peak
+from domi_jax.training.result import Result, best_score
 from domi_jax.training.resume import ResumeFile, Trail
 
 # Each call maps its scratch memory afresh, which only a long block makes cheap.
@@ -53,9 +58,11 @@ class _Group:
         self.lead = lead = runs[0]
         self.network = lead.config.network(lead.input_shape, layout)
         self.phases = [
-            phase(self.network, len(lead.data.class_names), lead.domains)
+            make_phase(phase, self.network, len(lead.data.class_names), lead.domains)
             for phase in lead.backbone.phases
         ]
+        self.augment = None if lead.config.augment is None else Part.of(lead.config.augment)
+        self.targets = [targets(run.data, run.label_scale) for run in runs]
         self.epochs = lead.backbone.schedule(lead.config.epochs)
         self.trails = [
             Trail(run.pretrained or self.network.init(derive(run.seed, "encoder"))) for run in runs
@@ -92,7 +99,7 @@ class _Group:
 
     def _init(self, seat: int, number: int, previous: State | None) -> State:
         run, encoder = self.runs[seat], self.trails[seat].encoder
-        return self.phases[number].init(derive(run.seed, "heads"), encoder, run.settings, previous)
+        return self.phases[number].init(derive(run.seed, "heads"), encoder, run.arrays, previous)
 
     def _start(self, number: int, previous: State | None) -> State:
         before = [None] * len(self.runs) if previous is None else self._fetch(previous)
@@ -111,36 +118,38 @@ class _Group:
 
     def _train(self, number: int, epoch: int, state: State) -> State:
         """One epoch. Its mean loss opens a new row of each history."""
-        layout, steps = self.layout, self.lead.plan.steps
-        program = layout.map(Steps(self.phases[number]), donate=True)
+        layout, steps = self.layout, self.lead.order.steps
+        program = layout.map(Steps(self.phases[number], self.augment), donate=True)
         rows, labels = zip(
             *(self._batches(seat, number, epoch) for seat in range(len(self.runs))), strict=True
         )
         length = block_length(self.lead.data.x, rows[0][0].size, LONGEST_BLOCK)
         seeds = layout.stack([np.int32(derive(run.seed, "steps")) for run in self.runs])
         done = len(self.trails[0].history) * steps
-        losses = np.zeros(len(self.runs))
+        sums: list[Counter[str]] = [Counter() for _ in self.runs]
         for span, x in self.feed.blocks(rows, length):
             padded = [jax.tree.map(lambda a, s=span: pad_to(a[s], length), own) for own in labels]
             first_step = layout.stack([np.int32(done + span.start)])
             batches = layout.stack(padded)._replace(x=x)
-            state, loss = program(
+            state, parts = program(
                 state, self.scaling, seeds, first_step, batches, shared=span.stop - span.start
             )
-            losses += self._fetch(loss)
+            for own, block in zip(sums, self._fetch(parts), strict=True):
+                own.update({name: float(value) for name, value in block.items()})
             self.progress(self.lead.backbone.name, done + span.stop, sum(self.epochs) * steps)
-            if not np.isfinite(losses).any():
+            if not np.isfinite([own.total() for own in sums]).any():
                 break
-        for trail, loss in zip(self.trails, losses, strict=True):
+        for trail, own in zip(self.trails, sums, strict=True):
             row = {"phase": number + 1, "epoch": epoch + 1, "step": done + steps}
-            trail.history.append(row | {"loss": float(loss / steps)})
-            self._watch(trail, loss, "loss")
+            terms = {f"loss_{name}": value / steps for name, value in own.items() if len(own) > 1}
+            trail.history.append(row | {"loss": own.total() / steps} | terms)
+            self._watch(trail, own.total(), "loss")
         return state
 
     def _batches(self, seat: int, number: int, epoch: int) -> tuple[np.ndarray, Batch]:
         """An epoch's rows `[steps, domains, examples]`, and its batches but for `x`."""
         run = self.runs[seat]
-        batches = run.plan.epoch(number, epoch)
+        batches = run.order.epoch(number, epoch)
         rows = run.selection.batch_rows[batches]
         if self.phases[number].matched:
             random = generator(run.seed, "matches", number, epoch)
@@ -149,11 +158,11 @@ class _Group:
         progress = (epoch + np.arange(len(rows), dtype=np.float32) / len(rows)) / self.epochs[
             number
         ]
-        y, domain = run.data.class_ids[rows], run.selection.batch_domains[batches]
+        y, domain = self.targets[seat][rows], run.selection.batch_domains[batches]
         return rows, Batch(None, y, rows != PADDING, domain, progress)  # type: ignore[arg-type]
 
     def _close_epoch(self, number: int, epoch: int, state: State) -> None:
-        phase = replace(self.phases[number], network=self.network.on_one_device())
+        phase = self._on_one_device(number)
 
         @cache
         def outputs(role: str, output: str) -> list[np.ndarray]:
@@ -172,16 +181,21 @@ class _Group:
             trail.representation = trail.representation if learnt is None else learnt
             if number < len(self.phases) - 1:
                 continue
-            row, column = trail.history[-1], f"validation_{run.config.metric}"
-            record = peak(trail.history, column)
+            answers = {}
+            row, metric = trail.history[-1], str(run.config.metric)
+            record = best_score(trail.history, "validation", metric)
             for role, data in run.held_out.items():
                 logits = outputs(role, "logits")[seat]
                 self._watch(trail, logits, f"output on the {role} data")
-                scores = score(logits.argmax(1), run.data.class_names, data)
-                row |= {f"{role}_{name}": value for name, value in scores.items()}
-            # A perfect score cannot rank epochs, and the first such epoch may have barely trained.
-            if column in row and (record is None or row[column] > record or row[column] == 1):
-                trail.best_epoch, trail.best = epoch, weights()[seat]
+                answers[role] = _answers(run, np.nan_to_num(logits), data)
+                row |= {f"{role}_{name}": value for name, value in answers[role].scores().items()}
+            if run.validation is None:
+                trail.answers = answers
+            elif _improves(row[f"validation_{metric}"], record, metric):
+                trail.best_epoch, trail.best, trail.answers = epoch, weights()[seat], answers
+
+    def _on_one_device(self, number: int) -> Phase:
+        return replace(self.phases[number], network=self.network.on_one_device())
 
     def _watch(self, trail: Trail, values: np.ndarray | float, what: str) -> None:
         if trail.failure is None and not np.isfinite(values).all():
@@ -201,6 +215,11 @@ class _Group:
                 Path(self.resume.path).unlink(missing_ok=True)
             return DivergedError(trail.failure)
         params, stats = trail.best or last
+        if not trail.answers and run.held_out:  # they are not in the file that it resumed from
+            arguments = self._on_one_device(-1), *self.layout.place([(params, stats)]), self.scaling
+            for role, data in run.held_out.items():
+                (logits,) = self.predictors[role]("logits", *arguments)
+                trail.answers[role] = _answers(run, logits, data)
         encoder = self.network.unpack(params["encoder"], trail.encoder["params"])
         return Result(
             backbone=run.backbone.name,
@@ -212,4 +231,23 @@ class _Group:
             params=params | {"encoder": encoder},
             stats=stats,
             scaling=self.scalings[seat],
+            label_scale=run.label_scale,
+            class_scores={
+                role: trail.answers[role].by_class(data.class_names)
+                for role, data in run.held_out.items()
+                if run.data.class_names
+            },
+            phase=run.backbone.phases[-1],
+            domains=run.domains,
+            answers=trail.answers,
         )
+
+
+def _answers(run: Run, logits: np.ndarray, data: DomainData) -> Answers:
+    return Answers.of(readable(logits, run.label_scale), run.data.class_names, data)
+
+
+def _improves(score: float, record: float | None, metric: str) -> bool:
+    # A perfect score cannot rank epochs, and the first such epoch may have barely trained.
+    perfect = score == (0 if METRICS[metric].is_error else 1)
+    return record is None or perfect or METRICS[metric].sign * (score - record) > 0

@@ -13,6 +13,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from domi_jax.backbones import Batch, Phase, State
+from domi_jax.backbones.base import Parts, as_parts
+from domi_jax.core.errors import DomiError
+from domi_jax.core.parts import Part
 from domi_jax.core.selection import PADDING
 from domi_jax.models.network import Tree
 from domi_jax.training.devices import Layout
@@ -22,6 +25,7 @@ from domi_jax.training.feed import Feed, Inputs, Scaling, block_length, pad_to
 @dataclass(frozen=True)
 class Steps:
     phase: Phase
+    augment: Part | None = None
 
     def __call__(
         self,
@@ -31,18 +35,36 @@ class Steps:
         seed: jax.Array,
         first_step: jax.Array,
         batches: Batch,
-    ) -> tuple[State, jax.Array]:
-        """The state after the first `count` of `batches`, and the sum of their losses."""
-        images = len(self.phase.network.input_shape) == 3
-        key = jax.random.key(seed)
+    ) -> tuple[State, Parts]:
+        """The state after the first `count` of `batches`, and the sums of their losses' parts."""
+        phase, key = self.phase, jax.random.key(seed)
+        advance = phase.step if phase.overrides("step") else phase.step_in_parts
 
-        def step(i: jax.Array, carry: tuple[State, jax.Array]) -> tuple[State, jax.Array]:
+        @jax.jit  # traced once, for the names of the parts and for the loop
+        def step(i: jax.Array, state: State) -> tuple[State, Parts]:
             batch = jax.tree.map(lambda part: part[i], batches)
-            batch = batch._replace(x=scaling.apply(batch.x, images))
-            state, loss = self.phase.step(jax.random.fold_in(key, first_step + i), carry[0], batch)
-            return state, carry[1] + loss
+            own = jax.random.fold_in(key, first_step + i)
+            augment = None if self.augment is None else partial(self._augmented, own)
+            x = scaling.apply(batch.x, len(phase.network.input_shape) == 3, augment)
+            state, loss = advance(own, state, batch._replace(x=x))
+            return state, as_parts(loss)
 
-        return jax.lax.fori_loop(0, count, step, (state, jnp.float32(0)))
+        def add(i: jax.Array, carry: tuple[State, Parts]) -> tuple[State, Parts]:
+            state, parts = step(i, carry[0])
+            return state, jax.tree.map(jnp.add, carry[1], parts)
+
+        sums = dict.fromkeys(step.eval_shape(count, state)[1], jnp.float32(0))
+        return jax.lax.fori_loop(jnp.zeros_like(count), count, add, (state, sums))
+
+    def _augmented(self, key: jax.Array, x: jax.Array) -> jax.Array:
+        assert self.augment is not None
+        rows = x.reshape(-1, *x.shape[2:]).astype(jnp.float32)
+        changed = self.augment.value(jax.random.fold_in(key, 1), rows)
+        if jnp.shape(changed) != rows.shape:
+            raise DomiError(
+                f"augment must keep the shape of a batch, {rows.shape}, not give {jnp.shape(changed)}"
+            )
+        return changed.reshape(x.shape)
 
 
 @dataclass(frozen=True)

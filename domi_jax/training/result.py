@@ -1,21 +1,25 @@
 """`Result`: a trained model with its history, and its file."""
 
-from dataclasses import asdict, dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 import jax
 import numpy as np
 from flax.traverse_util import unflatten_dict
 
-from domi_jax.backbones import Phase
+from domi_jax.backbones import Backbone, Phase
 from domi_jax.core.data import Name, as_inputs
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import PathLike
+from domi_jax.core.metrics import find_metric
 from domi_jax.models.network import Tree
-from domi_jax.training.checkpoints import read_checkpoint, write_checkpoint
-from domi_jax.training.config import TrainConfig
+from domi_jax.training.checkpoints import read_checkpoint, restore, write_checkpoint
+from domi_jax.training.config import TrainConfig, check_model, make_phase
 from domi_jax.training.devices import Layout
 from domi_jax.training.feed import Feed, Inputs, Scaling
+from domi_jax.training.labels import LabelScale, readable
+from domi_jax.training.metrics import Answers
 from domi_jax.training.programs import Predictor
 
 
@@ -24,10 +28,14 @@ class Result:
     """A trained model.
 
     Attributes:
-        history: per epoch, the `phase`, `epoch`, `step`, `loss` and the held-out metrics.
+        history: per epoch, the `phase`, `epoch`, `step`, `loss`, the loss's parts if it has
+            several, and the held-out metrics.
         best_epoch: the epoch of the best validation metric, whose weights these are. None
             without validation data: then they are the last epoch's.
         params, stats: NumPy weights in the model's standard shapes.
+        class_scores: for "validation" and "test", each class's rows, precision, recall and F1.
+        phase, domains: the backbone's last phase, which predicts, and the domains that it knew.
+        answers: what these weights gave on the held-out rows. A file does not keep them.
     """
 
     backbone: str
@@ -39,6 +47,15 @@ class Result:
     params: Tree = field(repr=False)
     stats: Tree = field(repr=False)
     scaling: Scaling = field(repr=False)
+    label_scale: LabelScale | None = field(default=None, repr=False)
+    class_scores: dict[str, list[dict[str, Any]]] = field(default_factory=dict, repr=False)
+    phase: type[Phase] = field(default=Phase, repr=False)
+    domains: int = field(default=1, repr=False)
+    answers: dict[str, Answers] = field(default_factory=dict, repr=False)
+
+    @property
+    def task(self) -> str:
+        return "classification" if self.label_scale is None else "regression"
 
     @property
     def metrics(self) -> dict[str, Any]:
@@ -55,12 +72,22 @@ class Result:
     @property
     def maximal_accuracy(self) -> float | None:
         """The peak of test accuracy over epochs: an oracle figure, since the test set picks it."""
-        return peak(self.history, "test_accuracy")
+        return best_score(self.history, "test", "accuracy")
 
     def predict(self, x: Any) -> np.ndarray:
-        """A label for each row, by the names in the training data."""
+        """A label for each row: a number, or a class by its name in the training data."""
+        predicted = self._predicted(x)
+        return predicted if self.label_scale else np.array(self.class_names)[predicted.argmax(1)]
+
+    def probabilities(self, x: Any) -> np.ndarray:
+        """`[n, classes]`, in the order of `class_names`."""
+        if self.label_scale:
+            raise DomiError("a regression model gives no probabilities; use predict")
+        return self._predicted(x)
+
+    def _predicted(self, x: Any) -> np.ndarray:
         x = as_inputs(x)
-        return np.array(self.class_names)[outputs(self, "logits", x, np.arange(len(x))).argmax(1)]
+        return readable(outputs(self, "logits", x, np.arange(len(x))), self.label_scale)
 
     def features(self, x: Any) -> np.ndarray:
         """The encoder's output `[n, d]`, in evaluation mode."""
@@ -69,43 +96,87 @@ class Result:
 
     def save(self, path: PathLike) -> None:
         """Write a safetensors file that `Result.load` reads."""
-        about = {name: getattr(self, name) for name in _DESCRIBED} | {"config": asdict(self.config)}
+        about = {name: getattr(self, name) for name in _DESCRIBED}
+        about |= {"config": self.config.describe(), "own_predict": self.phase.overrides("predict")}
         tree = {"params": self.params, "stats": self.stats, "scaling": self.scaling._asdict()}
         write_checkpoint(path, "model", tree, about)
 
     @classmethod
-    def load(cls, path: PathLike) -> "Result":
+    def load(cls, path: PathLike, model: Any = None, backbone: Backbone | None = None) -> "Result":
+        """A file holds no code, so give your own `model`, or a `backbone` with its own `predict`."""
         tensors, about = read_checkpoint(path, "model")
         tree = unflatten_dict(tensors, sep="/")
+        if about.pop("own_predict", False) and backbone is None:
+            raise DomiError(
+                f"{path} predicts by the code of its backbone {about.get('backbone')!r}; load it "
+                "with Result.load(path, backbone=...)"
+            )
         try:
+            scale = about.get("label_scale")
             about |= {
-                "config": TrainConfig(**about["config"]),
+                "config": _stored_config(about["config"], model, path),
                 "input_shape": tuple(about["input_shape"]),
                 "scaling": Scaling(**tree["scaling"]),
+                "label_scale": scale and LabelScale(*scale),
+                "phase": Phase if backbone is None else backbone.phases[-1],
             }
-            return cls(params=tree["params"], stats=tree.get("stats", {}), **about)
+            params, stats = tree["params"], tree.get("stats", {})
+            if model is not None:
+                encoder, own = _fitted(about["config"], about["input_shape"], tensors, path)
+                params, stats = params | encoder, stats | own
+            return cls(params=params, stats=stats, **about)
         except (KeyError, TypeError) as error:
             raise DomiError(f"{path} is a damaged model file: {error}") from error
 
 
-_DESCRIBED = ("backbone", "input_shape", "class_names", "best_epoch", "history")
+_DESCRIBED = (
+    *("backbone", "input_shape", "class_names", "best_epoch", "history"),
+    *("label_scale", "class_scores", "domains"),
+)
 
 
-def peak(history: list[dict[str, Any]], column: str) -> float | None:
-    return max((row[column] for row in history if column in row), default=None)
+def _stored_config(stored: dict[str, Any], model: Any, path: PathLike) -> TrainConfig:
+    check_model(model)
+    name, own, _ = stored["model"].partition("#")
+    if bool(own) == isinstance(model, str | None):
+        advice = f"load it with Result.load(path, model={name}(...))" if own else "give no model"
+        raise DomiError(f"{path} holds the weights of {'your module' if own else 'a'} {name}; {advice}")
+    # Of a function or a mapping only the name is stored, and predictions need neither.
+    plain = {key: value for key, value in stored.items() if "#" not in str(value)}
+    return TrainConfig(**plain | {"model": model if own else name})
+
+
+def _fitted(
+    config: TrainConfig, shape: tuple[int, ...], tensors: dict[str, np.ndarray], path: PathLike
+) -> tuple[Tree, Tree]:
+    """The stored parameters and statistics of a user's module, if they are of its form."""
+    shapes = config.network(shape, Layout.one_run(jax.local_devices())).shapes()
+    form = {"params": {"encoder": shapes["params"]}, "stats": shapes["stats"]}
+    stored = sum(name.startswith(("params/encoder/", "stats/collections/")) for name in tensors)
+    with suppress(DomiError):
+        tree = restore(form, tensors, path)
+        alike = jax.tree.leaves(jax.tree.map(lambda a, b: a.shape == b.shape, tree, form))
+        if all(alike) and len(alike) == stored + 1:  # the one more is the noise
+            return tree["params"], tree["stats"]
+    raise DomiError(f"{path} holds the weights of a module with other layers than {config.model_name}")
+
+
+def best_score(history: list[dict[str, Any]], role: str, metric: str) -> float | None:
+    scores = (row[f"{role}_{metric}"] for row in history if f"{role}_{metric}" in row)
+    return max(scores, key=lambda score: find_metric(metric).sign * score, default=None)
 
 
 def outputs(result: Result, output: str, x: Inputs, rows: np.ndarray) -> np.ndarray:
     """The "features" or "logits" of `x[rows]`, read as they are needed."""
     layout = Layout.one_run(jax.local_devices())
     network = result.config.network(_network_input(result, x.shape[1:]), layout).on_one_device()
-    params = {
-        "encoder": network.pack(result.params["encoder"]),
-        "classes": result.params["classes"],
-    }
+    params = result.params | {"encoder": network.pack(result.params["encoder"])}
+    kind, domains = result.phase, result.domains
+    if not kind.overrides("predict"):  # then all backbones share one program
+        kind, domains, params = Phase, 1, {name: params[name] for name in ("encoder", "classes")}
     weights = layout.place([(params, result.stats, result.scaling)])
     predictor = Predictor(layout, [x], [rows], Feed(layout, [x], None))
-    return predictor(output, Phase(network, len(result.class_names), 1), *weights)[0]
+    return predictor(output, make_phase(kind, network, len(result.class_names), domains), *weights)[0]
 
 
 def _network_input(result: Result, shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -113,7 +184,7 @@ def _network_input(result: Result, shape: tuple[int, ...]) -> tuple[int, ...]:
     expected = result.input_shape
     if len(shape) == len(expected) == 3 and shape[-1] in (1, expected[-1]):
         shape = (*shape[:2], expected[-1])
-        if result.config.model.startswith("resnet"):
+        if result.config.model in ("resnet18", "resnet50"):
             return shape
     if shape != expected:
         raise DomiError(f"x has rows of shape {shape}, but the model was trained on {expected}")

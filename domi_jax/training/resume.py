@@ -1,7 +1,7 @@
 """What a run has reached at the end of an epoch, and the file from which it goes on."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 import jax
@@ -13,7 +13,7 @@ from domi_jax.core.files import PathLike
 from domi_jax.core.records import digest
 from domi_jax.models.network import Tree
 from domi_jax.training.checkpoints import read_checkpoint, restore, write_checkpoint
-from domi_jax.training.config import Run
+from domi_jax.training.config import Run, own_code
 
 
 @dataclass
@@ -24,6 +24,7 @@ class Trail:
     history: list[dict[str, Any]] = field(default_factory=list)
     best_epoch: int | None = None
     best: Tree | None = None  # params and stats at `best_epoch`
+    answers: dict[str, Any] = field(default_factory=dict)  # of the kept weights, by role
     representation: np.ndarray | None = None  # what matches are inferred from
     failure: str | None = None
 
@@ -34,10 +35,12 @@ class ResumeFile:
     def __init__(self, path: PathLike, run: Run) -> None:
         self.path = path
         selection = run.selection
+        # Files of format version 1 know neither the task nor the code of a user's backbone.
+        self._further = {"task": run.data.task, "code": own_code(run.backbone)}
         self._identity = digest(
             [
                 run.backbone.name,
-                asdict(run.config),
+                run.config.describe(),
                 run.settings,
                 int(run.seed),
                 run.pretrained and float(run.pretrained["params"]["conv1"]["kernel"].sum()),
@@ -63,14 +66,15 @@ class ResumeFile:
             "representation": trail.representation,
         }
         about = {"run": self._identity, "history": trail.history, "best_epoch": trail.best_epoch}
-        write_checkpoint(self.path, "resume", tree, about)
+        write_checkpoint(self.path, "resume", tree, about | self._further)
 
     def load(self, trail: Trail, fresh: Callable[[int], tuple[Phase, State]]) -> State:
         """Fills `trail` and returns the state. `fresh` gives a phase and a state of its form."""
         tensors, about = read_checkpoint(self.path, "resume")
-        if about.get("run") != self._identity:
+        stored = {"task": "classification", "code": self._further["code"]} | about
+        if about.get("run") != self._identity or not self._further.items() <= stored.items():
             raise DomiError(
-                f"{self.path} belongs to a run with other data or settings; "
+                f"{self.path} belongs to a run with other data or settings, or other code; "
                 "repeat those, or write somewhere else"
             )
         trail.history, trail.best_epoch = about["history"], about["best_epoch"]
@@ -86,7 +90,7 @@ def _map_encoders(function: Callable[[Tree], Tree], tree: Tree) -> Tree:
     """Applies `function` to the encoder in the weights and in each of the optimiser's moments."""
 
     def holds_one(node: Any) -> bool:
-        return isinstance(node, dict) and "encoder" in node
+        return isinstance(node, dict) and isinstance(node.get("encoder"), dict)
 
     def visit(node: Any) -> Any:
         return node | {"encoder": function(node["encoder"])} if holds_one(node) else node

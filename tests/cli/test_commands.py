@@ -26,7 +26,7 @@ def test_the_guide(domi_says, photos, molecules):
     printed = {line.split()[1]: domi_says(line.removeprefix("domi ")) for line in lines}
     assert set(printed) == {"select", "train", "compare", "report"}
     assert re.search("unresolved|better|worse", printed["compare"])
-    assert len(load_records("verdict")) == 9
+    assert len(load_records("verdict")) == 3 * (3 + 3)
 
     names = {}
     exec(code_blocks("docs/your-data.md", "python")[0], names)

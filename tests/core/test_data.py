@@ -60,7 +60,6 @@ def test_grey_images_gain_a_channel_and_stay_uint8():
         (np.zeros((4, 3, 8, 8)), Y, DOMAIN, "channels-first"),
         (X, Y[:3], DOMAIN, "y must have one value per row"),
         (X, Y, None, "domain must have one value per row"),
-        (X, ["a", float("nan"), "b", "a"], DOMAIN, "y is missing or NaN in row 1"),
         (X, Y, [1, 2, 3, None], "domain is missing or NaN in row 3"),
     ],
 )
@@ -105,3 +104,31 @@ def test_lazy_rows_index_like_an_array_and_read_only_what_is_asked():
     for key in (2, slice(1, 3), np.array([[3, 0], [0, 0]]), (slice(0, 2), 1)):
         np.testing.assert_array_equal(data.x[key], X[key])
     assert reads == [[2], [1, 2], [3, 0, 0, 0], [0, 1]]
+
+
+@pytest.mark.parametrize(
+    ("y", "names"), [(["b", np.nan, "a", ""], ["a", "b"]), ([7, None, 3, np.nan], [3, 7])]
+)
+def test_a_gap_among_labels_is_a_row_without_one(y, names):
+    data = DomainData(X, y, DOMAIN)
+    assert repr(data.class_names) == repr(names)
+    assert data.class_ids.tolist() == [1, -1, 0, -1]
+    assert data.labelled.tolist() == [True, False, True, False]
+    assert data.subset([1, 3]).y is None
+
+
+def test_measured_labels_are_numbers_and_whole_ones_stay_classes(caplog):
+    x, domain, rows = np.zeros((60, 1)), np.arange(60) % 3, np.arange(60)
+    measured = DomainData(x, rows / 7, domain)
+    assert (measured.task, measured.class_names) == ("regression", [])
+    assert measured.subset([0, 7]).values.tolist() == [0, 1]
+    assert np.bincount(measured.strata).tolist() == [6] * 10
+    as_classes = DomainData(x, rows / 7, domain, task="classification")
+    assert as_classes.fingerprint(rows) == measured.fingerprint(rows)
+    assert DomainData(x, rows % 3 / 2, domain).class_names == [0, 0.5, 1]
+    assert DomainData(x, rows, domain).task == "classification"
+    assert not caplog.text
+    assert DomainData(x, 1000 * rows, domain).task == "classification"
+    assert "--task regression" in caplog.text
+    with pytest.raises(DomiError, match=r"regression needs labels that are numbers.*tall"):
+        DomainData(X, ["1", "2", "tall", "4"], DOMAIN, task="regression")

@@ -9,9 +9,9 @@ from scipy import stats
 from domi_jax import DomiError
 from domi_jax.core.files import write_document
 from domi_jax.report import Table, report_folder, study_text, verdict, write_study_report
-from domi_jax.report.box_plots import views
-from domi_jax.report.groups import group_runs
-from domi_jax.report.study_plots import delta_series
+from domi_jax.report.study.box_plots import views
+from domi_jax.report.study.groups import group_runs
+from domi_jax.report.study.plots import delta_series
 
 LEVELS = {"level0": 0, "level1": 0.03, "level2": 0.02, "greedy": 0.15}
 SWEEP = {"level1": 0, "level2@0.25": -0.2, "level2@0.5": -0.1}
@@ -216,7 +216,7 @@ def test_a_training_run_shows_its_best_and_last_epochs(tmp_path, record, save):
         | {"validation_accuracy": 0.9 if epoch == 2 else 0.7, "validation_macro_f1": 0.25}
         for epoch in range(1, 51)
     ]
-    shared = {"experiment": "train", "test": None, "baselines": []}
+    shared = {"experiment": "train", "kind": "training", "test": None, "baselines": []}
     runs = [
         record("selection", history=history, best_epoch=2, **shared),
         record("all", history=history[:1], **shared),

@@ -16,8 +16,9 @@ def test_the_toy_examples_draws_approach_its_enumeration():
 
 
 def test_the_paper_preset_has_the_papers_runs_and_schedules():
-    specs = PRESETS["paper"].specs({"mnist": "", "fashion_mnist": ""})
-    assert len({spec.name for spec in specs}) == 2 * 4 * (4 * 20 + 5)
+    sample = domi.rotated("mnist", "sample", train_per_domain=2)
+    specs = PRESETS["paper"].specs({"mnist": sample, "fashion_mnist": sample})
+    assert len({spec.identity.name for spec in specs}) == 2 * 4 * (4 * 20 + 5)
     schedules = {s.backbone.name: s.backbone.schedule(s.train.epochs) for s in specs}
     assert schedules == {
         "dann": (50,),

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import domi_jax as domi
-from domi_jax.training.batching import Plan, all_domains
+from domi_jax.training.batching import StepOrder, all_domains
 from domi_jax.training.matching import match
-from domi_jax.training.metrics import score
+from domi_jax.training.metrics import Answers
 
 
 def with_sizes(sizes, classes=3):
@@ -19,7 +19,7 @@ def test_batches_partition_each_domain_and_short_domains_cycle():
     assert sorted(selection.batch_rows[selection.batch_rows >= 0]) == list(range(38))
     for rows, owner in zip(selection.batch_rows, selection.batch_domains, strict=True):
         assert set(data.domain[rows[rows >= 0]]) == {owner}
-    plan = Plan.of(selection, 64, None, seed=0)
+    plan = StepOrder.of(selection, 64, None, seed=0)
     steps = plan.epoch(0, 0)
     assert steps.shape == (3, 4)  # 1 + 2 + 5 + 3 batches over 4 domains
     owners = selection.batch_domains[steps]
@@ -30,12 +30,12 @@ def test_batches_partition_each_domain_and_short_domains_cycle():
 
 def test_many_domains_take_turns():
     selection = all_domains(with_sizes([4] * 12), 4, seed=0)
-    assert sorted(Plan.of(selection, 4, None, 0).epoch(0, 0).ravel()) == list(range(12))
+    assert sorted(StepOrder.of(selection, 4, None, 0).epoch(0, 0).ravel()) == list(range(12))
 
 
 def test_lists_are_cycled_one_a_step():
     selection = domi.select(with_sizes([8] * 9), 3, sampler="random", lists=4)
-    plan = Plan.of(selection, 64, 3, 0)
+    plan = StepOrder.of(selection, 64, 3, 0)
     steps = np.concatenate([plan.epoch(0, epoch) for epoch in range(2)])
     taken = np.sort(np.array(selection.domains)[selection.batch_domains[steps]], 1)
     assert taken.tolist() == [*selection.lists, *selection.lists[:2]]
@@ -47,7 +47,7 @@ def test_matches_are_nearest_kept_rows_of_the_class_or_masked():
     kept, random = selection.indices, np.random.default_rng(0)
     features = random.normal(size=(len(data), 5))
     unit = features / np.linalg.norm(features, axis=1, keepdims=True)
-    batches = Plan.of(selection, 64, None, 0).epoch(0, 0)
+    batches = StepOrder.of(selection, 64, None, 0).epoch(0, 0)
     rows = selection.batch_rows[batches]
     matched = match(rows, data, kept, features[kept], random)
 
@@ -69,6 +69,6 @@ def test_matches_are_nearest_kept_rows_of_the_class_or_masked():
 def test_metrics_by_hand():
     data = domi.DomainData(np.zeros((5, 1)), ["a", "a", "b", "b", "new"], [1, 1, 1, 2, 2])
     # The model knows "x", which never occurs here, and not "new".
-    found = score(np.array([0, 1, 1, 2, 0]), ["a", "b", "x"], data)
+    found = Answers.of(np.eye(3)[[0, 1, 1, 2, 0]], ["a", "b", "x"], data).scores()
     expected = {"accuracy": 2 / 5, "macro_f1": (0.5 + 0.5 + 0) / 3, "worst_domain_accuracy": 0}
-    assert found == pytest.approx(expected)
+    assert {name: found[name] for name in expected} == pytest.approx(expected)

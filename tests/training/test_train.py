@@ -9,7 +9,6 @@ import domi_jax as domi
 from domi_jax.backbones import BACKBONES, Backbone, Phase
 from domi_jax.core.errors import DivergedError
 from domi_jax.training import feed, groups
-from domi_jax.training.api import default_domains_per_step
 from domi_jax.training.batching import all_domains
 from domi_jax.training.config import Run, TrainConfig
 from domi_jax.training.devices import Layout
@@ -197,7 +196,7 @@ def test_a_model_file_of_format_version_1_still_predicts(blobs):
 def test_large_images_get_fewer_domains_a_step():
     shapes = [(6,), (28, 28, 1), (224, 224, 3), (2048, 2048, 3)]
     datasets = [domi.DomainData(np.zeros((1, *shape), np.uint8), [0], [0]) for shape in shapes]
-    assert [default_domains_per_step(data, 16) for data in datasets] == [64, 64, 5, 2]
+    assert [TrainConfig().suited_to(data, 16).domains_per_step for data in datasets] == [64, 64, 5, 2]
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from domi_jax.core.statistics import Estimate
-from domi_jax.report.findings import Finding, decimals
-from domi_jax.report.groups import Group, backbone_name
+from domi_jax.report.study.findings import Finding, decimals
+from domi_jax.report.study.groups import Group, backbone_name
 from domi_jax.report.tables import MISSING, Table
 
 _MOST_SEEDS_LISTED = 10

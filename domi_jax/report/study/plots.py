@@ -8,12 +8,13 @@ import numpy as np
 
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import read_document
+from domi_jax.core.metrics import find_metric
 from domi_jax.core.records import RunRecord
 from domi_jax.core.statistics import Estimate, mean_estimate
-from domi_jax.report.box_plots import arm_colours, box_plots
+from domi_jax.report.study.box_plots import arm_colours, box_plots
 from domi_jax.report.drawing import BLUE, GREY, ORANGE, Plot, draw, label, margins
-from domi_jax.report.group_tables import chosen_angles
-from domi_jax.report.groups import METRICS, Group, backbone_name
+from domi_jax.report.study.group_tables import chosen_angles
+from domi_jax.report.study.groups import Group, backbone_name
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -22,7 +23,8 @@ KERNEL_VERSION = 1
 
 
 def group_plots(group: Group) -> list[Plot]:
-    plots = [*box_plots(group), _fish_curves(group), _delta_sweep(group), _angles(group)]
+    curves = [_curves(group, backbone) for backbone in group.backbones]
+    plots = [*box_plots(group), *curves, _delta_sweep(group), _angles(group)]
     return [plot for plot in plots if plot is not None]
 
 
@@ -32,10 +34,16 @@ def _curve(record: RunRecord, key: str) -> np.ndarray:
     return np.array(points, float).reshape(-1, 2)
 
 
-def _fish_curves(group: Group) -> Plot | None:
-    curves = {}
+def _cycles(record: RunRecord) -> bool:
+    scheduled = record.settings.get("select", {}).get("schedule")
+    return len(record.selection.get("lists", ())) > 1 or scheduled is not None
+
+
+def _curves(group: Group, backbone: str) -> Plot | None:
+    """For a backbone that cycles through several lists of domains, as the paper has for FISH."""
+    curves, name = {}, label(backbone_name(backbone))
     for arm in group.arms:
-        finished = [run for run in group.runs("fish", arm) if run.failure is None]
+        finished = [run for run in group.runs(backbone, arm) if run.failure is None and _cycles(run)]
         runs = [c for run in finished if len(c := _curve(run, f"test_{run.metric}"))]
         if runs:
             shortest = min(map(len, runs))
@@ -51,11 +59,11 @@ def _fish_curves(group: Group) -> Plot | None:
             lines += axes.plot(steps, mean, ".-", color=colours[arm], markersize=4)
             low, high = runs[..., 1].min(axis=0), runs[..., 1].max(axis=0)
             axes.fill_between(steps, low, high, color=colours[arm], alpha=0.1, linewidth=0)
-        axes.set(title="FISH", xlabel="iteration", ylabel=f"test {label(group.metric)} (%)")
+        axes.set(title=name, xlabel="iteration", ylabel=f"test {label(group.metric)} (%)")
         axes.grid(axis="y")
         axes.legend(lines, list(map(label, curves)), loc="upper left", bbox_to_anchor=(1, 1))
 
-    caption = "FISH during training: the mean over seeds, shaded from the lowest to the highest."
+    caption = f"{name} during training: the mean over seeds, shaded from the lowest to the highest."
     return Plot(draw(paint, (10, 3.4)), caption)
 
 
@@ -128,7 +136,7 @@ def _angles(group: Group) -> Plot | None:
 
 
 def history_plot(record: RunRecord) -> Plot:
-    metric = METRICS.get(record.metric, record.metric)
+    metric = find_metric(record.metric)
     scores = {split: _curve(record, f"{split}_{record.metric}") for split in ("validation", "test")}
     scores = {split: curve for split, curve in scores.items() if len(curve)}
 
@@ -139,8 +147,8 @@ def history_plot(record: RunRecord) -> Plot:
         panels[0].plot(np.arange(1, len(losses) + 1), np.array(losses, float), ".-", color=GREY)
         panels[0].set(title="Training loss", xlabel="epochs done")
         for (split, curve), colour in zip(scores.items(), (BLUE, ORANGE), strict=False):
-            panels[1].plot(curve[:, 0], 100 * curve[:, 1], ".-", color=colour, label=split)
-            panels[1].set(title=f"{label(metric)} (%)", xlabel="step")
+            panels[1].plot(curve[:, 0], metric.scale * curve[:, 1], ".-", color=colour, label=split)
+            panels[1].set(title=label(metric.label) + " (%)" * (not metric.is_error), xlabel="step")
             panels[1].legend()
 
     return Plot(draw(paint, (10, 3.4)), "The run during training.")

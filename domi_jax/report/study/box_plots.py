@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from domi_jax.report.drawing import BLUE, GREEN, GREY, INK, ORANGE, RED, Plot, draw, label, wrapped
-from domi_jax.report.groups import Group, backbone_name
+from domi_jax.report.study.groups import Group, backbone_name
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -34,6 +34,8 @@ def headline_picture(groups: Sequence[Group]) -> bytes:
 
 
 def box_plots(group: Group) -> list[Plot]:
+    if group.first.kind != "study":
+        return [Plot(_panels([(view, "test")], dpi=110), f"Test {group.metric}.") for view in views(group)]
     caption = f"Test {group.metric} and maximal {group.metric} (an oracle figure), by arm."
     pairs = ([(view, "test"), (view, "maximal")] for view in views(group))
     return [Plot(_panels(pair, dpi=110), caption) for pair in pairs]

@@ -1,22 +1,20 @@
 """Runs that may be compared with each other, and the names that a report gives them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby, product
+from typing import Any
 
 from domi_jax.core.errors import DomiError
+from domi_jax.core.metrics import find_metric
 from domi_jax.core.records import RunRecord
-from domi_jax.report import paper
+from domi_jax.report.study import paper
+from domi_jax.report.tables import counted
 
-METRICS = {
-    "accuracy": "accuracy",
-    "macro_f1": "macro-F1",
-    "worst_domain_accuracy": "worst-domain accuracy",
-}
 ARMS = (
-    *("random", *paper.LEVELS, "dpp", "greedy", "kcenter", "coverage", "even"),
+    *("random", *paper.LEVELS, "dpp", "greedy", "kcenter", "coverage", "proxy", "even"),
     *("level2-equal-steps", "random-batches", "examples", "random-examples", "all"),
 )
 _BACKBONES = {"erm": "ERM", "dann": "DANN", "matchdg": "MatchDG", "fish": "FISH"}
@@ -74,7 +72,8 @@ class Group:
     def scores(self, backbone: str, arm: str, figure: str = "test") -> dict[int, float]:
         """The `test` or `maximal` figure by seed, in percent. Diverged runs have none."""
         values = {r.seed: getattr(r, figure) for r in self.runs(backbone, arm) if r.failure is None}
-        return {seed: 100 * value for seed, value in values.items() if value is not None}
+        scale = find_metric(self.first.metric).scale
+        return {seed: scale * value for seed, value in values.items() if value is not None}
 
     def only(self, backbones: Iterable[str], arms: Iterable[str]) -> "Group":
         wanted = set(product(backbones, arms))
@@ -82,11 +81,11 @@ class Group:
 
     @property
     def metric(self) -> str:
-        return METRICS.get(self.first.metric, self.first.metric)
+        return find_metric(self.first.metric).label
 
     @property
     def is_rotated(self) -> bool:
-        return self.first.experiment != "compare" and self.first.dataset in _ROTATED
+        return self.first.kind == "study" and self.first.dataset in _ROTATED
 
     @cached_property
     def is_development(self) -> bool:
@@ -109,7 +108,7 @@ class Group:
     @property
     def title(self) -> str:
         experiment, dataset = self.first.experiment, self.first.dataset
-        name = dataset if experiment == "compare" else _DATASETS.get(dataset, dataset)
+        name = _DATASETS.get(dataset, dataset) if self.first.kind == "study" else dataset
         return f"{name} ({experiment})"
 
     @property
@@ -134,8 +133,8 @@ class Group:
 def group_runs(records: Iterable[RunRecord]) -> list[Group]:
     """Groups in an order that does not depend on that of `records`, the fullest Table 1 first."""
     members: dict[tuple[str, ...], dict[tuple[str, str, int], RunRecord]] = defaultdict(dict)
-    for r in records:
-        runs = members[r.experiment, r.dataset, r.source, r.model, r.protocol, r.metric]
+    for r in _with_versions_named(list(records)):
+        runs = members[r.identity.group]
         if runs.setdefault((r.backbone, r.arm, r.seed), r).settings != r.settings:
             raise DomiError(
                 f"two runs of {r.arm!r} with {r.backbone!r} and seed {r.seed} in experiment "
@@ -150,12 +149,32 @@ def group_runs(records: Iterable[RunRecord]) -> list[Group]:
     return sorted(groups, key=lambda group: _group_order(group, table_1_runs))
 
 
+def _with_versions_named(records: list[RunRecord]) -> list[RunRecord]:
+    """A user's backbone or sampler that has run in several versions gets a name for each."""
+
+    def versions(record: RunRecord) -> Iterator[tuple[str, tuple[Any, ...], str]]:
+        arm = record.settings.get("arm")
+        sampler = arm.get("options", {}).get("sampler", "") if isinstance(arm, dict) else ""
+        codes = {"backbone": record.settings.get("code", ""), "arm": sampler.partition("#")[2]}
+        for role, code in codes.items():
+            yield role, (record.identity.group, role, getattr(record, role)), code
+
+    known = defaultdict(set)
+    for _, key, code in (version for record in records for version in versions(record)):
+        known[key].add(code)
+    named = []
+    for record in records:
+        names: dict[str, Any] = {
+            role: f"{code[:6]}/{key[-1]}"
+            for role, key, code in versions(record)
+            if code and len(known[key]) > 1
+        }
+        named.append(replace(record, **names) if names else record)
+    return named
+
+
 def backbone_name(backbone: str) -> str:
     return _BACKBONES.get(backbone, backbone)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
 
 
 def _group_order(

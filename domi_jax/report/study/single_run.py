@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from domi_jax.core.records import RunRecord
-from domi_jax.report.groups import METRICS, backbone_name
+from domi_jax.report.study.groups import backbone_name
+from domi_jax.core.metrics import METRICS, find_metric
 from domi_jax.report.tables import MISSING, Section, Table
 
-_MOST_EPOCHS_LISTED = 20
+_MOST_EPOCHS_LISTED = _MOST_CLASSES_LISTED = 20
 _SPLITS = ("train", "validation", "test")
 
 
@@ -20,11 +21,26 @@ def run_section(record: RunRecord) -> Section:
     elif record.best_epoch is None:
         about += " No validation score chose an epoch, so the last one was kept."
     title = f"{backbone_name(record.backbone)} on {trained_on} of {record.dataset}"
-    return Section(title, about, [t for t in (_scores(record), _history(record)) if t.rows])
+    tables = _scores(record), _classes(record), _history(record)
+    return Section(title, about, [table for table in tables if table.rows])
 
 
-def _percent(share: float | None) -> str:
-    return MISSING if share is None else f"{100 * share:.1f}"
+def _shown(value: float | None, metric: str = "accuracy") -> str:
+    if value is None:
+        return MISSING
+    return f"{value:.4g}" if find_metric(metric).is_error else f"{100 * value:.1f}"
+
+
+def _classes(record: RunRecord) -> Table:
+    split = "test" if "test" in record.class_scores else "validation"
+    lines = sorted(record.class_scores.get(split, []), key=lambda line: line["f1"])
+    rows = [
+        [str(line["class"]), line["rows"], *(_shown(line[k]) for k in ("precision", "recall", "f1"))]
+        for line in lines[:_MOST_CLASSES_LISTED]
+    ]
+    note = f"The record has all {len(lines):,} classes." if len(rows) < len(lines) else ""
+    header = ["Class", "Rows", "Precision", "Recall", "F1"]
+    return Table(f"Classes in the {split} data (%), the weakest first", header, rows, note)
 
 
 def _scores(record: RunRecord) -> Table:
@@ -36,12 +52,14 @@ def _scores(record: RunRecord) -> Table:
             epochs[f"Best epoch ({record.best_epoch})"] = best[-1]
         epochs[f"Last epoch ({record.history[-1].get('epoch')})"] = record.history[-1]
     rows = [
-        [f"{split} {name}", *(_percent(row.get(f"{split}_{metric}")) for row in epochs.values())]
+        [f"{split} {about.label}", *(_shown(row.get(f"{split}_{metric}"), metric) for row in epochs.values())]
         for split in _SPLITS
-        for metric, name in METRICS.items()
+        for metric, about in METRICS.items()
         if any(row.get(f"{split}_{metric}") is not None for row in epochs.values())
     ]
-    return Table("Scores (%)", ["Score", *epochs], rows)
+    measured = find_metric(record.metric).task == "regression"
+    note = "R² is in percent, and the errors are in the label's units." * measured
+    return Table("Scores" if measured else "Scores (%)", ["Score", *epochs], rows, note)
 
 
 def _history(record: RunRecord) -> Table:
@@ -52,10 +70,11 @@ def _history(record: RunRecord) -> Table:
     rows = [
         [row.get("epoch"), row.get("phase"), row.get("step")]
         + [MISSING if row.get("loss") is None else f"{row['loss']:.4g}"]
-        + [_percent(row.get(key)) for key in keys.values()]
+        + [_shown(row.get(key), record.metric) for key in keys.values()]
         for row in (record.history[place] for place in places)
     ]
-    notes = [f"Scores are {METRICS.get(record.metric, record.metric)} (%)."] * bool(keys)
+    metric = find_metric(record.metric)
+    notes = [f"Scores are {metric.label}{'' if metric.is_error else ' (%)'}."] * bool(keys)
     notes += [f"{len(rows)} of {count} epochs are shown."] * (len(rows) < count)
     header = ["Epoch", "Phase", "Step", "Loss", *map(str.capitalize, keys)]
     return Table("History", header, rows, " ".join(notes))

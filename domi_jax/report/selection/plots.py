@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from domi_jax.report.diagnosis import Diagnosis
+from domi_jax.report.selection.diagnosis import Diagnosis
 from domi_jax.report.drawing import BLUE, GREY, INK, RED, Plot, draw, label, margins
 
 if TYPE_CHECKING:

@@ -3,23 +3,32 @@
 from collections.abc import Iterable
 
 from domi_jax.core.records import RunRecord
-from domi_jax.report.findings import Finding, decimals, gains
-from domi_jax.report.groups import Group, backbone_name, counted, group_runs
-from domi_jax.report.tables import paragraph
+from domi_jax.report.study.findings import Finding, decimals, gains
+from domi_jax.report.study.groups import Group, backbone_name, group_runs
+from domi_jax.report.tables import counted, paragraph, plain
+from domi_jax.report.study import comparison
+from domi_jax.report.study.judging import Judgement
 
 _BASELINES = {"random": "random domains", "level0": "random domains", "all": "all domains"}
 
 
 def verdict(records: Iterable[RunRecord]) -> str:
     """Which arms beat their baselines, which lost and which are unresolved, and by how much."""
-    blocks = [
-        "\n".join(
-            [paragraph(f"Verdict for {group.title}. {group.about}")]
-            + [paragraph(f"- {sentence}", "  ") for sentence in verdict_sentences(group)]
-        )
-        for group in group_runs(records)
-    ]
+    blocks = []
+    for group in group_runs(records):
+        judgements = Judgement.all_of(group)
+        for found in judgements:
+            words, command = comparison.advice(found)
+            heading = f"Verdict for {group.title}, with {backbone_name(found.learner)}."
+            blocks.append(_listed(heading, comparison.verdict_sentences(found)))
+            blocks.append(paragraph(words) + (f"\n    {plain(command)}" if command else ""))
+        if not judgements:
+            blocks.append(_listed(f"Verdict for {group.title}. {group.about}", verdict_sentences(group)))
     return "\n\n".join(blocks) or "There are no runs to compare."
+
+
+def _listed(heading: str, sentences: list[str]) -> str:
+    return "\n".join([paragraph(heading), *(paragraph(f"- {each}", "  ") for each in sentences)])
 
 
 def verdict_sentences(group: Group) -> list[str]:
@@ -34,6 +43,11 @@ def verdict_sentences(group: Group) -> list[str]:
     sentences = [_sentence(group, finding) for finding in judged] + unjudged
     if any(finding.estimate.sign == 0 for finding in judged):
         sentences.append("Unresolved does not mean equal. More seeds narrow an interval.")
+    if group.first.kind == "comparison":
+        sentences.append(
+            "These records hold no scores at equal rows or by test domain, so a win may be one of "
+            "size or of chance. Run compare again for a fair verdict."
+        )
     return sentences or ["Nothing can be compared: no arm has been run beside its baseline."]
 
 

@@ -11,7 +11,9 @@ from domi_jax.core.statistics import (
     pooled_estimate,
     spread_differences,
 )
-from domi_jax.report.groups import Group
+from domi_jax.report.study.groups import Group
+from domi_jax.report.study.judging import paired_gain, scores_of
+from domi_jax.core.metrics import find_metric
 
 _VERDICTS = {
     "gain": {1: "better", -1: "worse"},
@@ -78,7 +80,7 @@ def _means(group: Group) -> Iterator[Finding]:
                 published = group.published(backbone, arm)
                 estimate = mean_estimate(test.values())
                 yield Finding("test", (backbone,), arm, None, estimate, published)
-            if peak := group.scores(backbone, arm, "maximal"):
+            if group.first.kind == "study" and (peak := group.scores(backbone, arm, "maximal")):
                 estimate = mean_estimate(peak.values())
                 yield Finding("oracle_maximal", (backbone,), arm, None, estimate)
 
@@ -92,12 +94,22 @@ def _differences(group: Group, quantity: str, arm: str, baseline: str) -> list[F
         published = _published_gain(group, backbones, arm, baseline) if quantity == "gain" else None
         return Finding(quantity, backbones, arm, baseline, estimate, published)
 
+    def interval(backbone: str, values: dict[int, float]) -> Estimate:
+        """Where seeds draw their test domains from one pool, it allows for that."""
+        ours, theirs = (
+            {run.seed: scores_of(run) for run in group.runs(backbone, name) if run.units}
+            for name in (arm, baseline)
+        )
+        pairs = {seed: (ours[seed], theirs[seed]) for seed in ours.keys() & theirs.keys()}
+        crossed = paired_gain(pairs, find_metric(group.first.metric)) if quantity == "gain" else None
+        return crossed or mean_estimate(values.values())
+
     measure: Callable[[str, str], dict[int, float]] = group.scores
     measure = gaps if quantity == "gap_change" else measure
     subtract = spread_differences if quantity == "spread_change" else paired_differences
     paired = {b: subtract(measure(b, arm), measure(b, baseline)) for b in group.backbones}
     paired = {backbone: values for backbone, values in paired.items() if values}
-    found = [finding((b,), mean_estimate(values.values())) for b, values in paired.items()]
+    found = [finding((b,), interval(b, values)) for b, values in paired.items()]
     # One backbone with a single pair must not cost the others their pooled interval.
     pool = {backbone: values for backbone, values in paired.items() if len(values) > 1} or paired
     if len(pool) > 1:

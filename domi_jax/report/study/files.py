@@ -1,20 +1,26 @@
 """The report of a folder of runs: terminal text, Markdown, LaTeX, CSV, a picture and a page."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from domi_jax.core.statistics import mean_estimate
+from domi_jax.report.drawing import Plot
+from domi_jax.report.study import comparison
+from domi_jax.report.study.gain_plots import comparison_plots
+from domi_jax.report.study.judging import Judgement
 from pathlib import Path
 from typing import Any
 
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import PathLike, csv_text, write_atomically
 from domi_jax.core.records import RunRecord, load_records
-from domi_jax.report.box_plots import headline_picture
-from domi_jax.report.diagnosis import FILE_NAME as DIAGNOSIS_FILE
-from domi_jax.report.findings import Finding, findings
-from domi_jax.report.group_tables import group_tables
-from domi_jax.report.groups import Group, group_runs
+from domi_jax.report.study.box_plots import headline_picture
+from domi_jax.report.selection.diagnosis import FILE_NAME as DIAGNOSIS_FILE
+from domi_jax.report.study.findings import Finding, findings
+from domi_jax.report.study.group_tables import group_tables
+from domi_jax.report.study.groups import Group, group_runs
 from domi_jax.report.pages import render
-from domi_jax.report.single_run import run_section
-from domi_jax.report.study_plots import group_plots, history_plot, kernel_plot
+from domi_jax.report.study.single_run import run_section
+from domi_jax.report.study.plots import group_plots, history_plot, kernel_plot
 from domi_jax.report.tables import (
     Section,
     Table,
@@ -23,7 +29,7 @@ from domi_jax.report.tables import (
     markdown_text,
     terminal_text,
 )
-from domi_jax.report.verdicts import verdict_sentences
+from domi_jax.report.study.verdicts import verdict_sentences
 
 _GROUP_COLUMNS = ("experiment", "dataset", "source", "model", "protocol", "metric")
 _CSV_COLUMNS = (
@@ -35,8 +41,9 @@ _CSV_COLUMNS = (
 
 def study_text(records: Iterable[RunRecord], tables: Iterable[Table] = ()) -> str:
     """The tables of `records` and then `tables`, as plain text of at most 80 columns."""
-    groups, single_runs = _split(records)
+    groups, judgements, single_runs = _split(records)
     sections = [_section(group, findings(group), brief=True) for group in groups]
+    sections += [*map(comparison.comparison_section, judgements), *comparison.gap_tables(judgements)]
     sections += [*map(run_section, single_runs), *_other_sections(tables)]
     return terminal_text(sections) or "There are no runs to report."
 
@@ -49,35 +56,51 @@ def write_study_report(folder: PathLike) -> list[Path]:
     return write_study_files(Path(folder), records, tables)
 
 
+@dataclass(frozen=True)
+class Part:
+    """A section of the page, with its `lines` of the CSV."""
+
+    section: Section
+    lines: Iterable[dict[str, Any]]
+    plots: Sequence[Plot] = ()
+    words: Sequence[str] = ()
+    advice: tuple[str, str | None] | None = None
+
+
+def page_parts(records: Iterable[RunRecord], tables: Sequence[Table]) -> list[Part]:
+    groups, judgements, single_runs = _split(records)
+    parts = []
+    for group in groups:
+        found = findings(group)
+        words = verdict_sentences(group) if group.first.kind == "comparison" else []
+        parts.append(Part(_section(group, found), _group_lines(group, found), group_plots(group), words))
+    for own in judgements:
+        said = comparison.verdict_sentences(own), comparison.advice(own)
+        section, lines = comparison.comparison_section(own), _comparison_lines(own)
+        parts.append(Part(section, lines, comparison_plots(own), *said))
+    for section in comparison.gap_tables(judgements):
+        parts.append(Part(section, _table_lines(section.tables, {"experiment": section.title})))
+    for record in single_runs:
+        section, shared = run_section(record), _shared(record) | _run(record.backbone, record.arm)
+        parts.append(Part(section, _table_lines(section.tables, shared), [history_plot(record)]))
+    return parts + [Part(section, _table_lines(tables, {})) for section in _other_sections(tables)]
+
+
 def write_study_files(
     folder: Path, records: Sequence[RunRecord], tables: Sequence[Table]
 ) -> list[Path]:
-    groups, single_runs = _split(records)
-    parts: list[dict[str, Any]] = []
-    lines: list[dict[str, Any]] = []
-    for group in groups:
-        found = findings(group)
-        words = verdict_sentences(group) if group.first.experiment == "compare" else []
-        parts.append(
-            {"section": _section(group, found), "plots": group_plots(group), "words": words}
-        )
-        lines += _group_lines(group, found)
-    for record in single_runs:
-        section = run_section(record)
-        parts.append({"section": section, "plots": [history_plot(record)], "words": []})
-        lines += _table_lines(section.tables, _shared(record) | _run(record.backbone, record.arm))
-    parts += [{"section": s, "plots": [], "words": []} for s in _other_sections(tables)]
-    lines += _table_lines(tables, {})
+    parts, groups = page_parts(records, tables), _split(records)[0]
+    lines = (line for part in parts for line in part.lines)
     kernels = [kernel_plot(path) for path in sorted(folder.glob("**/kernels/[!.]*.json"))]
 
-    sections = [part["section"] for part in parts]
+    sections = [part.section for part in parts]
     contents: dict[str, str | bytes] = {
         "table.md": markdown_text(sections),
         "table.tex": latex_text(sections),
         "table.csv": csv_text(_CSV_COLUMNS, ([r.get(c) for c in _CSV_COLUMNS] for r in lines)),
     }
-    if groups or single_runs:
-        contents["accuracy.png"] = headline_picture(groups) if groups else parts[0]["plots"][0].png
+    if records:
+        contents["accuracy.png"] = headline_picture(groups) if groups else parts[0].plots[0].png
     # A selection's page in the same folder keeps its name.
     page = "runs.html" if (folder / DIAGNOSIS_FILE).exists() else "report.html"
     contents[page] = render("study.html", parts=parts, kernels=kernels)
@@ -86,10 +109,15 @@ def write_study_files(
     return [folder / name for name in contents]
 
 
-def _split(records: Iterable[RunRecord]) -> tuple[list[Group], list[RunRecord]]:
+def _split(records: Iterable[RunRecord]) -> tuple[list[Group], list[Judgement], list[RunRecord]]:
     records = list(records)
-    groups = group_runs(record for record in records if record.experiment != "train")
-    return groups, [record for record in records if record.experiment == "train"]
+    groups = group_runs(record for record in records if record.kind != "training")
+    judged = [Judgement.all_of(group) for group in groups]
+    return (
+        [group for group, own in zip(groups, judged, strict=True) if not own],
+        [judgement for own in judged for judgement in own],
+        [record for record in records if record.kind == "training"],
+    )
 
 
 def _section(group: Group, found: Sequence[Finding], *, brief: bool = False) -> Section:
@@ -130,6 +158,17 @@ def _group_lines(group: Group, found: Sequence[Finding]) -> Iterator[dict[str, A
             if diverged := sum(run.failure is not None for run in runs):
                 counts = {"quantity": "diverged", "value": diverged, "count": len(runs)}
                 yield shared | _run(backbone, arm) | counts
+
+
+def _comparison_lines(own: Judgement) -> Iterator[dict[str, Any]]:
+    found = []
+    for line in own.lines:
+        arm, baseline = line.runs[0].arm, next(iter(line.runs[0].baselines), None)
+        if scores := own.group.scores(own.learner, arm):
+            found.append(Finding("test", (own.learner,), arm, None, mean_estimate(scores.values())))
+        for quantity, estimate in {"gain": line.equal, "gain_as_chosen": line.as_chosen}.items():
+            found += [Finding(quantity, (own.learner,), arm, baseline, estimate)] if estimate else []
+    return _group_lines(own.group, found)
 
 
 def _table_lines(tables: Iterable[Table], shared: dict[str, Any]) -> Iterator[dict[str, Any]]:

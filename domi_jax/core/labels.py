@@ -1,0 +1,83 @@
+"""Names of domains and labels: their gaps, and whether labels are classes or measured numbers."""
+
+from typing import Any
+
+import numpy as np
+
+from domi_jax.core.errors import DomiError, check_choice
+from domi_jax.core.progress import notices
+
+TASKS = ("classification", "regression")
+MANY_LABELS = 20
+
+
+def read_names(names: np.ndarray, role: str) -> tuple[np.ndarray, np.ndarray]:
+    """`names` as numbers or text, with NaN or "" in the gaps, and a mask of the gaps."""
+    if names.dtype == object:
+        missing = np.array([_is_missing(name) for name in names])
+    elif names.dtype.kind in "fmM":
+        missing = ~np.isfinite(names)
+    else:
+        missing = names == "" if names.dtype.kind == "U" else np.zeros(len(names), bool)
+    present = names[~missing]
+    present = _one_type(present.tolist(), role) if names.dtype == object else present
+    present = present if present.dtype.kind in "biufU" else present.astype(str)
+    if not missing.any():
+        return present, missing
+    text = present.dtype.kind == "U"
+    filled = np.full(len(names), "" if text else np.nan, present.dtype if text else float)
+    filled[~missing] = present
+    return filled, missing
+
+
+def task_of(labels: np.ndarray, task: str | None) -> str:
+    """The task asked for. By default, many different labels with fractions are numbers."""
+    if task is not None:
+        check_choice("task", task, TASKS)
+        return task
+    if labels.dtype.kind not in "iuf":
+        return "classification"
+    distinct = np.unique(labels)
+    if len(distinct) <= min(MANY_LABELS, max(len(labels) / 2, 5)):
+        return "classification"
+    if (distinct % 1).any():
+        return "regression"
+    numbered = 0 <= distinct[0] <= 1 and distinct[-1] < 2 * len(distinct)
+    if len(distinct) > MANY_LABELS and not numbered:
+        notices.warning(
+            "The labels are %d different whole numbers from %g to %g, and count as classes. If "
+            "they are measured, pass --task regression (in Python, task='regression').",
+            *(len(distinct), distinct[0], distinct[-1]),
+        )
+    return "classification"
+
+
+def as_values(labels: np.ndarray, labelled: np.ndarray) -> np.ndarray:
+    """Measured labels in float32, with NaN in the gaps."""
+    values = np.full(len(labels), np.nan, np.float32)
+    try:
+        with np.errstate(over="ignore"):
+            values[labelled] = labels[labelled].astype(float)
+    except ValueError as error:
+        raise DomiError(f"regression needs labels that are numbers: {error}") from error
+    if len(rows := np.flatnonzero(labelled & ~np.isfinite(values))):
+        raise DomiError(f"the label in row {rows[0]} is no finite number in float32")
+    return values
+
+
+def _is_missing(name: Any) -> bool:
+    if isinstance(name, float | np.floating):
+        return not np.isfinite(name)
+    if isinstance(name, str):
+        return not name
+    return name is None or type(name).__name__ in ("NAType", "NaTType")
+
+
+def _one_type(values: list[Any], role: str) -> np.ndarray:
+    try:
+        names, distinct = np.array(values), len(set(values))
+    except (TypeError, ValueError) as error:
+        raise DomiError(f"{role} must hold one number or string per row") from error
+    if names.dtype.kind == "U" and len(np.unique(names)) < distinct:
+        raise DomiError(f"{role} has the same name as a number and as text, such as 7 and '7'")
+    return names

@@ -1,0 +1,169 @@
+"""Names for what users pass in. A name changes when the code or the data behind it does."""
+
+import dataclasses
+import hashlib
+import os
+import sys
+import types
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+_PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, types.EllipsisType)
+_LARGEST_SPELT_OUT = 20
+
+
+def name_of(part: Any) -> str:
+    if isinstance(part, partial):
+        return name_of(part.func)
+    name = getattr(part, "__name__", None)
+    return name if isinstance(name, str) else type(part).__name__
+
+
+def described(value: Any) -> Any:
+    """`value` fit for JSON: as it is if it is plain, and else its name and its fingerprint."""
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, list | tuple) and len(value) <= _LARGEST_SPELT_OUT:
+        return [described(each) for each in value]
+    return f"{name_of(value)}#{fingerprint(value)}"
+
+
+def fingerprint(part: Any) -> str:
+    """A digest of a value, or of a function, class or object and the user's code that it reaches.
+
+    It follows constants, defaults, closures, globals and attributes. Installed libraries count by
+    name alone, and comments and line numbers do not count.
+    """
+    return _Walk(_package(part)).digest(part)[:10]
+
+
+@dataclasses.dataclass(frozen=True)
+class Part:
+    """A user's object as a key of compiled programs: equal while its fingerprint is."""
+
+    value: Any = dataclasses.field(compare=False)
+    key: tuple[type, str]
+
+    @classmethod
+    def of(cls, value: Any) -> "Part":
+        return cls(value, (type(value), fingerprint(value)))
+
+
+class _Walk:
+    def __init__(self, own_package: str) -> None:
+        self._own_package = own_package
+        self._seen: dict[int, tuple[Any, str]] = {}  # holds each value, so that no id is reused
+
+    def digest(self, value: Any) -> str:
+        if isinstance(value, _PLAIN):
+            return hashlib.sha256(repr(value).encode(errors="replace")).hexdigest()
+        if id(value) not in self._seen:
+            self._seen[id(value)] = value, "a cycle"
+            pieces = " ".join(map(self.digest, self._pieces(value)))
+            self._seen[id(value)] = value, hashlib.sha256(pieces.encode()).hexdigest()
+        return self._seen[id(value)][1]
+
+    def _pieces(self, value: Any) -> Iterator[Any]:
+        if isinstance(value, list | tuple):
+            yield from value
+        elif isinstance(value, set | frozenset):
+            yield from sorted(map(self.digest, value))
+        elif isinstance(value, types.ModuleType):
+            yield value.__name__
+        elif isinstance(value, type):
+            yield from self._class(value)
+        elif isinstance(value, Mapping) or (hasattr(value, "items") and np.ndim(value) == 1):
+            yield from sorted(map(self.digest, value.items()))
+        elif hasattr(value, "__array__"):
+            array = np.asarray(value.detach().cpu().float() if hasattr(value, "detach") else value)
+            yield from (str(array.dtype), array.shape)
+            hasobject = array.dtype.hasobject
+            yield array.tolist() if hasobject else hashlib.sha256(array.tobytes()).digest()
+        elif isinstance(value, types.CodeType):
+            yield from (value.co_code, value.co_consts, value.co_names)
+        elif isinstance(value, partial):
+            yield from (value.func, value.args, value.keywords)
+        elif isinstance(value, types.MethodType):
+            yield from (value.__func__, value.__self__)
+        elif isinstance(value, property):
+            yield value.fget
+        elif hasattr(value, "__wrapped__"):
+            yield value.__wrapped__
+        elif isinstance(value, types.FunctionType):
+            yield from self._function(value)
+        else:
+            yield from (type(value), name_of(value), self._state(value))
+
+    def _class(self, kind: type) -> Iterator[Any]:
+        yield kind.__qualname__
+        for base in filter(self._is_users, kind.__mro__):
+            yield {
+                name: member
+                for name, member in vars(base).items()
+                if not name.startswith("__") or name in ("__call__", "__init__", "__post_init__")
+            }
+
+    def _function(self, function: types.FunctionType) -> Iterator[Any]:
+        yield function.__qualname__
+        # A library's closure, such as an initialiser, still holds the user's settings.
+        for cell in function.__closure__ or ():
+            yield cell.cell_contents if cell != types.CellType() else None
+        if not self._is_users(function):
+            return
+        yield from (function.__code__, function.__defaults__, function.__kwdefaults__)
+        names = sorted(set(_names(function.__code__)))
+        for value in (function.__globals__[n] for n in names if n in function.__globals__):
+            yield value
+            if isinstance(value, types.ModuleType) and self._is_users(value):
+                yield [vars(value).get(name) for name in names]
+
+    def _state(self, value: Any) -> Any:
+        if hasattr(value, "get_params"):  # an estimator's settings, without what it has learnt
+            return value.get_params(deep=False)
+        if dataclasses.is_dataclass(value):
+            names = (each.name for each in dataclasses.fields(value) if each.name != "parent")
+            return {name: getattr(value, name, None) for name in names}
+        if self._is_users(type(value)) or isinstance(value, types.SimpleNamespace):
+            return getattr(value, "__dict__", None)
+        if hasattr(value, "fingerprint") and hasattr(value, "__len__"):
+            return value.fingerprint(np.arange(len(value)))
+        if hasattr(value, "tocoo"):
+            return vars(value.tocoo())
+        text = repr(value)
+        return None if " at 0x" in text else text
+
+    def _is_users(self, thing: Any) -> bool:
+        package = _package(thing)
+        if package == "domi_jax" or package in sys.stdlib_module_names - {"__main__"}:
+            return package == "builtins" and _was_typed_in(thing)
+        folders = (getattr(sys.modules.get(package), "__file__", None) or "").split(os.sep)
+        installed = "site-packages" in folders or "dist-packages" in folders
+        return not installed or (package == self._own_package and package not in _FRAMEWORKS)
+
+
+_FRAMEWORKS = ("jax", "flax", "optax", "numpy", "scipy", "sklearn")
+
+
+def _package(thing: Any) -> str:
+    name = thing.__name__ if isinstance(thing, types.ModuleType) else None
+    return str(name or getattr(thing, "__module__", None) or "builtins").partition(".")[0]
+
+
+def _was_typed_in(thing: Any) -> bool:
+    """Code that `exec` ran without a module's name passes for the interpreter's own."""
+    members = vars(thing).values() if isinstance(thing, type) else [thing]
+    return any(isinstance(member, types.FunctionType) for member in members)
+
+
+def _names(code: types.CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _names(constant)

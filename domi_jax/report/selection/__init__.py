@@ -1,0 +1,1 @@
+"""The page and the advice of a selection."""

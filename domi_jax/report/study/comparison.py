@@ -1,0 +1,192 @@
+"""A comparison in tables and in words."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import fmean
+
+import numpy as np
+
+from domi_jax.core.statistics import Estimate
+from domi_jax.report.study.findings import decimals
+from domi_jax.report.study.groups import backbone_name
+from domi_jax.report.study.judging import Judgement, Line
+from domi_jax.report.tables import MISSING, Section, Table, counted, plain
+
+CONTROLS = {
+    "largest": "the largest domains",
+    "spread": "as many rows from all domains",
+    "all": "everything",
+}
+_MOST_DOMAINS_LISTED = 10
+
+
+def comparison_section(found: Judgement) -> Section:
+    title = f"{found.group.title}, with {backbone_name(found.learner)}"
+    tables = [_gains(found), _arms(found), _matches(found), _domains(found)]
+    return Section(title, found.group.about, [table for table in tables if table.rows])
+
+
+def unit_of(found: Judgement) -> str:
+    return found.metric.label if found.metric.is_error else f"points of {found.metric.label}"
+
+
+def _figure(found: Judgement, value: float | None, sign: str = "", places: int = 1) -> str:
+    if value is None:
+        return MISSING
+    if found.metric.is_error:  # in the label's units, so as many digits as the score needs
+        largest = max(abs(line.score or 0) for line in found.lines)
+        places = max(0, 3 - int(np.floor(np.log10(largest or 1))))
+    return f"{value:{sign}z.{places}f}"
+
+
+def _gain(found: Judgement, estimate: Estimate | None) -> str:
+    if estimate is None:
+        return MISSING
+    places = decimals(estimate)
+    mean = _figure(found, estimate.mean, "+", places)
+    return mean if estimate.margin is None else f"{mean} ± {_figure(found, estimate.margin, '', places)}"
+
+
+def _size(found: Judgement, line: Line) -> str:
+    return str(found.group.first.comparison["domains"] if line is found.everything else line.size)
+
+
+def _gains(found: Judgement) -> Table:
+    rows = [
+        [line.name, _size(found, line), _gain(found, line.equal)]
+        + [line.gain.verdict if line.gain else MISSING, _gain(found, line.as_chosen)]
+        for line in found.lines
+        if line.role != "baseline"
+    ]
+    note = "Above 0 is better. The 95% intervals allow for seeds that reuse test domains"
+    note += f", and the samplers' for the {found.tries} tried." if found.tries > 1 else "."
+    if present := [name for name in CONTROLS if any(line.name == name for line in found.lines)]:
+        note += f" Controls: {'; '.join(f'{name} is {CONTROLS[name]}' for name in present)}."
+    header = ["Arm", "k", "At equal rows", "Verdict", "As chosen"]
+    return Table(f"Gain over random domains ({unit_of(found)})", header, rows, note)
+
+
+def _arms(found: Judgement) -> Table:
+    rows = [
+        [line.name, _size(found, line), f"{line.rows:,}"]
+        + [MISSING if line.equal_rows is None else f"{line.equal_rows:,}"]
+        + [_figure(found, line.score), str(sum(run.failure is None for run in line.runs))]
+        for line in found.lines
+    ]
+    score = f"Test {found.metric.label}{'' if found.metric.is_error else ' (%)'}"
+    note = "Means over seeds. Equal rows: what the arm and random domains were both cut to."
+    return Table("The arms", ["Arm", "k", "Rows", "Equal rows", score, "Seeds"], rows, note)
+
+
+def _matches(found: Judgement) -> Table:
+    sizes, rows = found.random_curve()[:, 0], []
+    for line in found.lines:
+        if line.role == "sampler" and (match := found.random_match(line)) is not None:
+            words = {0: f"under {sizes[0]:g}", np.inf: f"over {sizes[-1]:g}"}
+            rows.append([line.name, _size(found, line), words.get(match, f"about {match:.0f}")])
+    note = "By the scores as chosen, interpolated between the sizes that were tried."
+    return Table("How many random domains match the chosen ones", ["Arm", "k", "Random"], rows, note)
+
+
+def _domains(found: Judgement) -> Table:
+    rows = []
+    for line in found.lines:
+        if line is not found.everything and (chosen := line.domains):
+            shown = [f"{plain(name)} ({seeds})" for name, seeds in chosen[:_MOST_DOMAINS_LISTED]]
+            more = f" and {len(chosen) - len(shown):,} more" if len(chosen) > len(shown) else ""
+            rows.append([line.name, _size(found, line), ", ".join(shown) + more])
+    note = "Each seed holds other domains out, so it chooses anew. The records list them all."
+    return Table("Chosen domains (in how many seeds)", ["Arm", "k", "Domains"], rows, note)
+
+
+def verdict_sentences(found: Judgement) -> list[str]:
+    samplers = [line for line in found.lines if line.role == "sampler"]
+    judged = [(line, line.equal) for line in samplers if line.equal]
+    judged.sort(key=lambda pair: (-pair[1].sign, -pair[1].mean))
+    sentences = [_sentence(found, line, estimate) for line, estimate in judged]
+    sentences += [
+        f"{line.name} cannot be judged against random domains: no seed finished in both."
+        for line in samplers
+        if not line.equal
+    ]
+    for line in found.lines:
+        if line.name == "spread" and line.equal and line.equal.sign > 0:
+            sentences.append(
+                f"If you can take rows from anywhere, {line.rows:,} from all domains gain "
+                f"{_figure(found, line.equal.mean)} without choosing."
+            )
+    return sentences
+
+
+def advice(found: Judgement) -> tuple[str, str | None]:
+    """What to do, and the command or call that does it."""
+    samplers = [line for line in found.lines if line.role == "sampler" and line.equal]
+    winners = [line for line in samplers if line.equal and line.equal.sign > 0]
+    if winners:
+        smallest = [line for line in winners if line.size == winners[0].size]
+        best = max(smallest, key=lambda line: line.equal.mean if line.equal else 0)
+        remake = best.runs[-1].comparison.get("remake")
+        return f"What to do: choose by {best.name}{', like this:' if remake else '.'}", remake
+    bounds = [line.gain.high for line in samplers if line.gain]
+    text = "What to do: random domains will serve, since no sampler is shown to beat them."
+    if np.isinf(bounds).any():
+        text += " One seed gives no interval, so run more."
+    elif bounds and max(bounds) > 0:
+        text += (
+            f" A gain of up to {_figure(found, max(bounds))} is not ruled out; more seeds, and "
+            "more domains to test on, would narrow that."
+        )
+    return text, None
+
+
+def _sentence(found: Judgement, line: Line, estimate: Estimate) -> str:
+    name = line.name if len(found.sizes) == 1 else f"{line.name} at k = {line.size}"
+    places, basis = decimals(estimate), counted(estimate.count, "seed")
+    if estimate.interval is not None:
+        low, high = (_figure(found, end, "+", places) for end in estimate.interval)
+        basis = f"95% interval {low} to {high}; {basis}"
+    if estimate.sign == 0:
+        gain = _figure(found, estimate.mean, "+", places)
+        return f"{name} against random domains is unresolved: {gain} {unit_of(found)} ({basis})."
+    verb, gain = "beat" if estimate.sign > 0 else "lost to", _figure(found, abs(estimate.mean), "", places)
+    return f"{name} {verb} random domains by {gain} {unit_of(found)} at equal rows ({basis})."
+
+
+def gap_tables(judgements: Sequence[Judgement]) -> list[Section]:
+    """For each experiment and learner that spans several data sets, the share of the gap closed."""
+    alike = defaultdict(list)
+    for found in judgements:
+        if found.everything and len(found.sizes) == 1:
+            alike[found.group.first.experiment, found.learner, found.group.is_development].append(found)
+    return [
+        Section(
+            f"{experiment}{' (development)' * tuning}, with {backbone_name(learner)}, over all data",
+            "",
+            [_gap_table(members)],
+        )
+        for (experiment, learner, tuning), members in alike.items()
+        if len({found.group.first.dataset for found in members}) == len(members) > 1
+    ]
+
+
+def _gap_table(members: Sequence[Judgement]) -> Table:
+    by_name = [{own.name: own for own in found.lines if own.equal} for found in members]
+    arms = list(dict.fromkeys(name for lines in by_name for name in lines))
+    rows, shares, signs = [], defaultdict(list), defaultdict(list)
+    for found, lines in zip(members, by_name, strict=True):
+        cells = dict.fromkeys(arms, MISSING)
+        for name, line in lines.items():
+            assert line.equal is not None
+            signs[name].append(line.equal.sign)
+            if (share := found.gap_closed(line)) is not None:
+                shares[name].append(min(share, 1))
+                cells[name] = f"{share:z.0%}"
+        gap = found.everything and found.everything.as_chosen
+        rows.append([found.group.first.dataset, _gain(found, gap), *cells.values()])
+    rows.append(["mean", "", *(f"{fmean(shares[a]):z.0%}" if shares[a] else MISSING for a in arms)])
+    rows.append(["better / worse", "", *(f"{signs[a].count(1)} / {signs[a].count(-1)}" for a in arms)])
+    note = (
+        "The gap is what all domains gain over random ones. A share is the gain at equal rows over "
+        "the gap, capped at 100% in the mean. The last line counts the verdicts."
+    )
+    return Table("Share of the gap closed", ["Data", "Gap", *arms], rows, note)

@@ -1,0 +1,39 @@
+"""Locks by which sweeps that share a folder divide its work. They only ever save work."""
+
+import errno
+from contextlib import ExitStack
+from functools import cache
+from pathlib import Path
+
+from filelock import FileLock, SoftFileLock, Timeout
+
+from domi_jax.core.errors import DomiError
+from domi_jax.core.progress import notices
+
+_KERNEL_NOT_SUPPORTED = 524  # what some cluster file systems leak in place of EOPNOTSUPP
+_NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, _KERNEL_NOT_SUPPORTED)
+
+
+def claim(out: Path, name: str, held: ExitStack) -> bool:
+    """Whether the work `name` is ours until `held` closes, or until this process dies."""
+    lock = FileLock(out / ".locks" / f"{name}.lock", timeout=0)
+    try:
+        (out / ".locks").mkdir(parents=True, exist_ok=True)
+        held.enter_context(lock)
+    except Timeout:
+        # A marker file stands in where the system has no locks, and it outlives a dead job.
+        if not isinstance(lock, SoftFileLock):
+            return False
+        _say_unlocked(out)
+    except NotImplementedError:
+        _say_unlocked(out)
+    except OSError as error:
+        if error.errno not in _NO_LOCKS:
+            raise DomiError(f"cannot write in {out}: {error.strerror}") from error
+        _say_unlocked(out)
+    return True
+
+
+@cache
+def _say_unlocked(out: Path) -> None:
+    notices.warning("%s has no file locks, so sweeps that share it may repeat work; see --shard.", out)
