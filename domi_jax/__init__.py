@@ -24,15 +24,15 @@ _HOMES = {
 }
 __all__ = [
     "Comparison",
-    "compare",
-    "run_study",
     "DomainData",
     "DomiError",
     "Result",
     "Selection",
     "choose",
+    "compare",
     "load",
     "rotated",
+    "run_study",
     "select",
     "train",
 ]
@@ -42,9 +42,9 @@ if TYPE_CHECKING:
     from domi_jax.core.errors import DomiError
     from domi_jax.core.selection import Selection
     from domi_jax.data import load, rotated
+    from domi_jax.report import Comparison
     from domi_jax.sampling import choose
     from domi_jax.selection import select
-    from domi_jax.report import Comparison
     from domi_jax.study.comparing import compare
     from domi_jax.study.running import run_study
     from domi_jax.training import train

@@ -9,4 +9,15 @@ BACKBONES = {
     for backbone in (erm.ERM, dann.DANN, matchdg.MATCHDG, fish.FISH, mmd.MMD, coral.CORAL)
 }
 
-__all__ = ["BACKBONES", "Backbone", "Batch", "Phase", "State", "coral_penalty", "cross_entropy", "head", "masked_mean", "mmd_penalty",]
+__all__ = [
+    "BACKBONES",
+    "Backbone",
+    "Batch",
+    "Phase",
+    "State",
+    "coral_penalty",
+    "cross_entropy",
+    "head",
+    "masked_mean",
+    "mmd_penalty",
+]

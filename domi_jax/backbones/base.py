@@ -86,7 +86,9 @@ class Phase:
         if self.regression:
             return optax.l2_loss(outputs[..., 0], batch.y)
         losses = optax.softmax_cross_entropy_with_integer_labels(outputs, batch.y)
-        return losses * settings["class_weights"][batch.y] if "class_weights" in settings else losses
+        return (
+            losses * settings["class_weights"][batch.y] if "class_weights" in settings else losses
+        )
 
     def loss_parts(self, params: Tree, features: jax.Array, batch: Batch, settings: Tree) -> Parts:
         """The objective's terms, given the batch's features `[domains, examples, d]`."""

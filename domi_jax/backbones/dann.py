@@ -6,7 +6,17 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from domi_jax.backbones.base import ADAM, SGD, Backbone, Batch, Parts, Phase, SgdPhase, cross_entropy, head
+from domi_jax.backbones.base import (
+    ADAM,
+    SGD,
+    Backbone,
+    Batch,
+    Parts,
+    Phase,
+    SgdPhase,
+    cross_entropy,
+    head,
+)
 from domi_jax.models import reverse_gradient
 from domi_jax.models.network import Tree
 
@@ -47,7 +57,9 @@ class InverseDann(Phase):
     def loss_parts(self, params: Tree, features: jax.Array, batch: Batch, settings: Tree) -> Parts:
         hidden = _reversed(features, batch, settings)
         adversary = super().loss_parts(params, hidden, batch, settings)["task"]
-        domains = cross_entropy(head(params["domains"], features), batch.domain[:, None], batch.mask)
+        domains = cross_entropy(
+            head(params["domains"], features), batch.domain[:, None], batch.mask
+        )
         return {"task": domains, "adversary": adversary}
 
 

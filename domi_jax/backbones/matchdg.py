@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 import jax
 import numpy as np
 
-from domi_jax.backbones.base import SGD, Backbone, Batch, Parts, Phase, SgdPhase, head
+from domi_jax.backbones.base import SGD, Backbone, Batch, Parts, SgdPhase, head
 from domi_jax.backbones.penalties import contrastive_loss, match_penalty
 from domi_jax.models.network import Tree
 
@@ -14,7 +14,9 @@ class LearnMatches(SgdPhase):
     matched = True
 
     def loss_parts(self, params: Tree, features: jax.Array, batch: Batch, settings: Tree) -> Parts:
-        return {"contrast": contrastive_loss(features, batch.y, batch.mask, settings["temperature"])}
+        return {
+            "contrast": contrastive_loss(features, batch.y, batch.mask, settings["temperature"])
+        }
 
     def refresh(
         self,

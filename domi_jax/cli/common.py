@@ -2,21 +2,17 @@
 
 import os
 from contextlib import suppress
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 
 from domi_jax.cli.parser import Options, Parser, settings_of
+from domi_jax.core.errors import DomiError
 from domi_jax.core.files import check_writable
 from domi_jax.core.options import part_of_several
-from domi_jax.core.data import DomainData
-from domi_jax.core.errors import DomiError
 from domi_jax.core.progress import notices
 from domi_jax.data import LoadOptions
-from domi_jax.selection.config import SelectConfig
 from domi_jax.training.config import TrainConfig, Tuning
 from domi_jax.training.devices import describe_devices, unused_gpu
 

@@ -53,7 +53,9 @@ class Parser(argparse.ArgumentParser):
                 settings = {"type": flag.parse, "metavar": flag.metavar or field.name.upper()}
             if flag.many or field.name in several:
                 settings |= {"type": str, "nargs": "+", "action": _Many, "const": flag}
-            group.add_argument(*names, dest=f"{config.__name__}.{field.name}", help=text, **settings)
+            group.add_argument(
+                *names, dest=f"{config.__name__}.{field.name}", help=text, **settings
+            )
 
 
 class _Many(argparse.Action):
@@ -80,7 +82,7 @@ class _Many(argparse.Action):
 
 
 def parse(arguments: Sequence[str] | None) -> tuple[ModuleType, Options]:
-    """The command's module and its options. Only that module is imported, and JAX if it needs it."""
+    """The command's module and its options. No other command's module is imported."""
     arguments = sys.argv[1:] if arguments is None else arguments
     parser = Parser(prog="domi", description="Choose diverse domains, and train on them.")
     parser.add_argument("--version", action="version", version=f"domi-jax {__version__}")

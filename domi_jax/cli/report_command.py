@@ -8,7 +8,9 @@ from domi_jax.report import report_folder
 
 def add_options(parser: Parser) -> None:
     parser.add_argument("folder", metavar="DIR", help="the --out folder of an earlier command")
-    parser.add_argument("--pack", action="store_true", help="join the records, a file an experiment")
+    parser.add_argument(
+        "--pack", action="store_true", help="join the records, a file an experiment"
+    )
 
 
 def run(options: Options, progress: Progress) -> str:

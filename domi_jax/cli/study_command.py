@@ -12,7 +12,9 @@ from domi_jax.study.presets import PRESETS
 def add_options(parser: Parser) -> None:
     presets = f"{', '.join(PRESETS)} (default: %(default)s)"
     parser.add_argument("preset", nargs="?", default=running.DEFAULT_PRESET, help=presets)
-    parser.add_argument("--out", metavar="DIR", help="for the results (default: results/EXPERIMENT)")
+    parser.add_argument(
+        "--out", metavar="DIR", help="for the results (default: results/EXPERIMENT)"
+    )
     parser.add_flags("changes to the preset", running.StudyOptions)
     add_sweep(parser)
     parser.add_flags("selection", SelectConfig, defaults=False)
@@ -21,7 +23,10 @@ def add_options(parser: Parser) -> None:
 
 def run(options: Options, progress: Progress) -> str:
     common.start_jax(options)
-    name, settings = options.preset, settings_of(options, running.StudyOptions) | sweep_settings(options)
+    name, settings = (
+        options.preset,
+        settings_of(options, running.StudyOptions) | sweep_settings(options),
+    )
     study, sweep = running.customised(name, settings)
     if name not in running.SMALL_STUDIES:
         out = options.out or f"results/{study.experiment}"

@@ -14,12 +14,14 @@ from domi_jax.study.sweep import Sweep, SweepOptions
 
 
 def add_sweep(parser: Parser) -> None:
-    parser.add_argument("--dry-run", action="store_true", help="list the runs and estimate the time")
+    parser.add_argument(
+        "--dry-run", action="store_true", help="list the runs and estimate the time"
+    )
     parser.add_flags("sweep", SweepOptions)
 
 
 def sweep_settings(options: Options) -> dict[str, Any]:
-    """The options of selection, training and the sweep, where `model` is the one that is trained."""
+    """The options of selection, training and the sweep, by their names in the library."""
     selecting = settings_of(options, SelectConfig)
     if "model" in selecting:
         selecting["featurizer_model"] = selecting.pop("model")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import jax
 
+from domi_jax.backbones import BACKBONES
 from domi_jax.cli import common
 from domi_jax.cli.parser import Options, Parser, given
 from domi_jax.core.errors import DomiError
@@ -17,7 +18,6 @@ from domi_jax.study.holdout import training_splits
 from domi_jax.study.recording import record_of_training
 from domi_jax.training import train
 from domi_jax.training.api import DEFAULT_BACKBONE
-from domi_jax.backbones import BACKBONES
 from domi_jax.training.config import TrainConfig, check_hyperparameters, find_backbone
 
 MODEL, RECORD, RESUME = "model.safetensors", "runs/train.json", "resume.safetensors"
@@ -29,7 +29,11 @@ def add_options(parser: Parser) -> None:
     add("--overwrite", action="store_true", help="start afresh, and replace a model in DIR")
     add("--seed", type=int, default=0)
     add("--selection", metavar="FILE", help="from domi select (default: train on everything)")
-    add("--backbone", default=DEFAULT_BACKBONE, help=f"{', '.join(BACKBONES)} (default: %(default)s)")
+    add(
+        "--backbone",
+        default=DEFAULT_BACKBONE,
+        help=f"{', '.join(BACKBONES)} (default: %(default)s)",
+    )
     add("--validation", metavar="DATA", help="picks the epoch (default: rows not trained on)")
     add("--test", metavar="DATA", help="is only scored")
     add("--batch-size", type=int, metavar="N", help="rows per domain and step, without a selection")

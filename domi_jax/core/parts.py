@@ -7,6 +7,7 @@ import sys
 import types
 from collections.abc import Iterator, Mapping
 from functools import partial
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -143,7 +144,7 @@ class _Walk:
         package = _package(thing)
         if package == "domi_jax" or package in sys.stdlib_module_names - {"__main__"}:
             return package == "builtins" and _was_typed_in(thing)
-        folders = (getattr(sys.modules.get(package), "__file__", None) or "").split(os.sep)
+        folders = PurePath(getattr(sys.modules.get(package), "__file__", None) or "").parts
         installed = "site-packages" in folders or "dist-packages" in folders
         return not installed or (package == self._own_package and package not in _FRAMEWORKS)
 

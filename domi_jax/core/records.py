@@ -166,7 +166,9 @@ def pack_records(folder: PathLike) -> None:
             for text, record in _entries(path):
                 # `domi train` knows its own record by its name, and a line must be one line.
                 if record and record.kind != "training" and len(text.splitlines()) == 1:
-                    singles[runs / f"{_fit_for_files(record.experiment)}.jsonl"][path] = text.strip()
+                    singles[runs / f"{_fit_for_files(record.experiment)}.jsonl"][path] = (
+                        text.strip()
+                    )
         for pack, texts in singles.items():
             packed = read_bytes(pack).splitlines() if pack.exists() else []
             write_atomically(pack, b"\n".join(dict.fromkeys([*packed, *texts.values()])) + b"\n")

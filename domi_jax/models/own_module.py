@@ -63,7 +63,9 @@ class OwnNetwork(Network):
         features, collections = self.module.apply(
             {"params": params, **stats["collections"]},
             x,
-            rngs=_streams(key if axis is None else jax.random.fold_in(key, jax.lax.axis_index(axis))),
+            rngs=_streams(
+                key if axis is None else jax.random.fold_in(key, jax.lax.axis_index(axis))
+            ),
             mutable=list(stats["collections"]),
             **self._mode(train=True),
         )

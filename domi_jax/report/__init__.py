@@ -1,12 +1,12 @@
 """Tables, plots and HTML pages. Nothing here imports JAX, and matplotlib only when drawing."""
 
-from domi_jax.report.selection.diagnosis import Diagnosis, diagnose
 from domi_jax.report.folder import report_folder
+from domi_jax.report.selection.diagnosis import Diagnosis, diagnose
 from domi_jax.report.selection.page import write_selection_report
 from domi_jax.report.study.files import study_text, write_study_report
 from domi_jax.report.study.outcome import Comparison, StudyReport
-from domi_jax.report.tables import Table, load_tables
 from domi_jax.report.study.verdicts import verdict
+from domi_jax.report.tables import Table, load_tables
 
 __all__ = [
     "Comparison",

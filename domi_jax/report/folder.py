@@ -8,8 +8,8 @@ from domi_jax.core.records import load_records
 from domi_jax.report.selection.diagnosis import FILE_NAME, Diagnosis
 from domi_jax.report.selection.page import write_selection_page
 from domi_jax.report.study.files import study_text, write_study_files
-from domi_jax.report.tables import load_tables, paragraph
 from domi_jax.report.study.verdicts import verdict
+from domi_jax.report.tables import load_tables, paragraph
 
 
 def report_folder(folder: PathLike) -> str:

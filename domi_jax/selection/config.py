@@ -12,9 +12,9 @@ from domi_jax.core.data import DomainData, Name, as_inputs, to_numpy
 from domi_jax.core.errors import DomiError, check_choice, check_count, check_positive, check_share
 from domi_jax.core.options import describe, option
 from domi_jax.core.parts import described
+from domi_jax.sampling import KERNELS, SAMPLERS, Sampler, choose
 from domi_jax.training.batching import BATCH_SIZE
 from domi_jax.training.config import check_model
-from domi_jax.sampling import KERNELS, SAMPLERS, Sampler, choose
 
 FEATURES = ("invdann", "raw", "standardised")
 _ALWAYS_DESCRIBED = (
@@ -61,7 +61,9 @@ class SelectConfig:
     )
     rank: int | None = option(None, "factor the kernel at this rank", int, "N")
     weights: Any = option("size", "size holds tiny domains back; none does not")
-    include: Any = option((), "domains you already have; K counts them", str, "DOMAIN", many="names")
+    include: Any = option(
+        (), "domains you already have; K counts them", str, "DOMAIN", many="names"
+    )
     exclude: Any = option((), "domains that you rule out", str, "DOMAIN", many="names")
     model: Any = option(
         None, "of invDANN and of level 2's ERM", metavar="NAME", names=("--featurizer-model",)

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from domi_jax.backbones.dann import INVDANN
-from domi_jax.core.data import DomainData, as_inputs
+from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError
 from domi_jax.core.progress import Progress, notices
 from domi_jax.core.seeds import derive, generator

@@ -1,16 +1,14 @@
 """Level 1: which domains to train on."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from domi_jax.core.data import DomainData, to_numpy
-from domi_jax.core.errors import DomiError, check_positive
+from domi_jax.core.data import DomainData
 from domi_jax.core.seeds import derive
 from domi_jax.core.selection import Selection
 from domi_jax.sampling import Chooser, draw_schedule
-from domi_jax.selection.config import SelectConfig, domain_positions
+from domi_jax.selection.config import SelectConfig
 from domi_jax.selection.descriptions import DomainFeatures
 from domi_jax.training.batching import ranks_within, selection_of, shuffled_rows
 

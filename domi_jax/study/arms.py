@@ -77,7 +77,13 @@ ARMS = {
         Arm("all", ("level0", "random"), fixed="all"),
         Arm("random-batches", ("level1",), _RANDOM, "batches"),
         Arm("level2-equal-steps", ("level1", "random-examples"), keeps="batches", equal_steps=True),
-        Arm("examples", ("random-examples", "random-rows", "level1"), _GREEDY, "examples", equal_steps=True),
+        Arm(
+            "examples",
+            ("random-examples", "random-rows", "level1"),
+            _GREEDY,
+            "examples",
+            equal_steps=True,
+        ),
         Arm("random-examples", ("level1",), _RANDOM, "examples", equal_steps=True),
         Arm("random-rows", ("level1",), keeps="rows", equal_steps=True),
         Arm(

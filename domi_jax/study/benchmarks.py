@@ -6,9 +6,9 @@ from functools import cache
 from domi_jax.core.data import Splits
 from domi_jax.core.errors import DomiError, check_choice
 from domi_jax.data import load_splits, rotated, writers
+from domi_jax.study.holdout import fingerprint_of
 from domi_jax.study.specs import Study
 from domi_jax.study.sweep import Benchmarks
-from domi_jax.study.holdout import fingerprint_of
 
 DATASETS = (
     "mnist",

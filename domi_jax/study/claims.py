@@ -36,4 +36,6 @@ def claim(out: Path, name: str, held: ExitStack) -> bool:
 
 @cache
 def _say_unlocked(out: Path) -> None:
-    notices.warning("%s has no file locks, so sweeps that share it may repeat work; see --shard.", out)
+    notices.warning(
+        "%s has no file locks, so sweeps that share it may repeat work; see --shard.", out
+    )

@@ -49,7 +49,9 @@ class CompareOptions:
         names=("--learner", "--backbone"),
     )
     test_share: float = option(0.2, "of the domains, to hold out", float, "SHARE")
-    validation: Any = option(None, "picks the epoch; by default a tenth of the rows", metavar="DATA")
+    validation: Any = option(
+        None, "picks the epoch; by default a tenth of the rows", metavar="DATA"
+    )
     test: Any = option(None, "in place of held-out domains", metavar="DATA")
     controls: bool = option(True, "leave out the three controls", names=["--no-controls"])
     featurizer_model: Any = None
@@ -95,9 +97,14 @@ def comparison_sweep(
     arms = _arms(asked, sizes)
     config = TrainConfig(**training)
     if not isinstance(learner, Backbone):
-        if unused := [name for name in training | tuning if name not in ("metric", "class_weights")]:
+        if unused := [
+            name for name in training | tuning if name not in ("metric", "class_weights")
+        ]:
             notices.warning("%s is no network, so it ignores %s.", learner.name, ", ".join(unused))
-        config, start = TrainConfig(metric=config.metric, class_weights=config.class_weights), Tuning()
+        config, start = (
+            TrainConfig(metric=config.metric, class_weights=config.class_weights),
+            Tuning(),
+        )
     protocol = Protocol(
         select,
         starting_point(config, start.pretrained)[0],
@@ -109,7 +116,9 @@ def comparison_sweep(
     study = Study(
         "compare",
         protocol,
-        datasets=("data" if path is None else Path(path).resolve().name.partition(".")[0] or "data",),
+        datasets=(
+            "data" if path is None else Path(path).resolve().name.partition(".")[0] or "data",
+        ),
         backbones=(learner,),
         arms=tuple(arms),
         seeds=SEEDS if sweep.seeds is None else sweep.seeds,
@@ -155,11 +164,15 @@ def _splits(data: Any, asked: CompareOptions, reading: LoadOptions, progress: Pr
     return splits
 
 
-def _remake(path: str | None, reading: LoadOptions, asked: SelectConfig, spec: RunSpec) -> str | None:
+def _remake(
+    path: str | None, reading: LoadOptions, asked: SelectConfig, spec: RunSpec
+) -> str | None:
     """The command, or else the call, that makes this arm's selection from all the data."""
     if spec.arm.role != "sampler":
         return None
-    config = replace(spec.arm.select_config(asked), lists=spec.select.lists, scope=spec.select.scope)
+    config = replace(
+        spec.arm.select_config(asked), lists=spec.select.lists, scope=spec.select.scope
+    )
     options = changed(config) | {"sampler": config.sampler}
     flags = [command_words(LoadOptions, changed(reading)), command_words(SelectConfig, options)]
     if path is not None and None not in flags:

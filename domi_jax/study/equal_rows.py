@@ -39,7 +39,9 @@ def cut(data: DomainData, selection: Selection, count: int, seed: int) -> Select
     return _with_rows(data, selection, rows[np.argsort(~first, kind="stable")[:count]])
 
 
-def spread_like(data: DomainData, rival: Selection, excluded: list[int], seed: int) -> tuple[DomainData, Selection]:
+def spread_like(
+    data: DomainData, rival: Selection, excluded: list[int], seed: int
+) -> tuple[DomainData, Selection]:
     """As many rows as `rival` has, from all domains, and the data that they are rows of.
 
     In that data they stand in for the rival's rows, domain by domain, so both take as many steps.

@@ -24,7 +24,11 @@ def comparison_splits(
     """Without an official test set, each seed tests on its own random share of whole domains."""
     data, total = given.train, len(given.train.domain_names)
     check_share("test_share", test_share)
-    for role, part in {"the data": data, "validation": given.validation, "test": given.test}.items():
+    for role, part in {
+        "the data": data,
+        "validation": given.validation,
+        "test": given.test,
+    }.items():
         if part is not None and part.y is None:
             raise DomiError(f"comparing needs labels, and {role} has none")
     eligible = np.setdiff1d(data.domain_ids[data.labelled], never_tested)
@@ -114,7 +118,11 @@ def _first_domains(data: DomainData, domains: np.ndarray) -> DomainData:
 def _is_everything(selection: Selection, data: DomainData) -> bool:
     """Whether training on it is the same as training without a selection."""
     plain = len(selection.lists) == 1 and selection.schedule is None
-    return plain and selection.batch_rows.shape[1] == BATCH_SIZE and len(selection.indices) == len(data)
+    return (
+        plain
+        and selection.batch_rows.shape[1] == BATCH_SIZE
+        and len(selection.indices) == len(data)
+    )
 
 
 def _spare_rows(data: DomainData, seed: int) -> np.ndarray:

@@ -82,7 +82,9 @@ def find_learner(learner: Any) -> Learner:
     if isinstance(learner, str):
         check_choice("backbone", learner, [*BACKBONES, *ESTIMATORS])
         if learner in ESTIMATORS and find_spec("sklearn") is None:
-            raise DomiError(f"the learner {learner} needs scikit-learn: install the [sklearn] extra")
+            raise DomiError(
+                f"the learner {learner} needs scikit-learn: install the [sklearn] extra"
+            )
         return BACKBONES.get(learner) or Estimator(learner)
     if isinstance(learner, type) or not (hasattr(learner, "fit") and hasattr(learner, "predict")):
         raise DomiError(

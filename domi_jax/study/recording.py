@@ -105,7 +105,12 @@ def _describe_outcome(
 ) -> dict[str, Any]:
     scores = _test_scores(outcome, metric, splits)
     if isinstance(outcome, DivergedError):
-        return scores | {"history": [], "best_epoch": None, "maximal": None, "failure": str(outcome)}
+        return scores | {
+            "history": [],
+            "best_epoch": None,
+            "maximal": None,
+            "failure": str(outcome),
+        }
     return scores | {
         "history": [{key: _short(value) for key, value in row.items()} for row in outcome.history],
         "best_epoch": outcome.best_epoch,

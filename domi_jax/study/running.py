@@ -35,16 +35,27 @@ class StudyOptions:
     """Changes to a preset."""
 
     datasets: Sequence[str] | None = option(
-        None, "mnist, fashion_mnist, …", metavar="NAME", names=("--dataset", "--datasets"), many="words"
+        None,
+        "mnist, fashion_mnist, …",
+        metavar="NAME",
+        names=("--dataset", "--datasets"),
+        many="words",
     )
     backbones: Sequence[Any] | None = option(
-        None, ", ".join(BACKBONES), metavar="NAME", names=("--backbones", "--backbone"), many="words"
+        None,
+        ", ".join(BACKBONES),
+        metavar="NAME",
+        names=("--backbones", "--backbone"),
+        many="words",
     )
     levels: Sequence[Any] | None = option(
         None, "0, 1, 2, greedy, even, all, …", metavar="NAME", many="words"
     )
     source: PathLike | None = option(
-        None, "sample, tfds, or a folder with the files", metavar="DIR", names=("--data-dir", "--source")
+        None,
+        "sample, tfds, or a folder with the files",
+        metavar="DIR",
+        names=("--data-dir", "--source"),
     )
     train_per_domain: int | None = option(None, "images per training domain", int, "N")
     validation_per_domain: int | None = option(None, "images per validation domain", int, "N")
@@ -90,7 +101,9 @@ def finish(sweep: Sweep, progress: Progress) -> StudyReport:
     if sweep.out is None or jax.process_index() > 0 or not records:
         return StudyReport(records)
     names = ", ".join(path.name for path in write_study_report(sweep.out))
-    return StudyReport(records, note=f"{len(records)} of {len(sweep.specs)} runs; in {sweep.out}: {names}")
+    return StudyReport(
+        records, note=f"{len(records)} of {len(sweep.specs)} runs; in {sweep.out}: {names}"
+    )
 
 
 def customised(name: str, options: dict[str, Any]) -> tuple[Study, SweepOptions]:
@@ -147,4 +160,10 @@ def customised(name: str, options: dict[str, Any]) -> tuple[Study, SweepOptions]
 
 
 def _several(given: Any) -> tuple[Any, ...]:
-    return () if given is None else tuple(given) if isinstance(given, list | tuple | range) else (given,)
+    return (
+        ()
+        if given is None
+        else tuple(given)
+        if isinstance(given, list | tuple | range)
+        else (given,)
+    )

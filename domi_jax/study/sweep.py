@@ -182,7 +182,9 @@ class Sweep:
             config = spec.select
             means = features.means(config.distance)
             matrix = kernel_matrix(means, str(config.kernel), config.bandwidth)
-            study = {key: getattr(spec.identity, key) for key in ("experiment", "dataset", "protocol")}
+            study = {
+                key: getattr(spec.identity, key) for key in ("experiment", "dataset", "protocol")
+            }
             body = study | {
                 "seed": spec.seed,
                 "domains": data.domain_names,

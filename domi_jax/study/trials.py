@@ -132,7 +132,9 @@ def with_label_noise(data: DomainData, share: float, seed: int) -> DomainData:
     if not classes:
         raise DomiError("+noise swaps classes, and regression has none")
     shift = random.integers(1, classes, len(data)) * (random.random(len(data)) < share)
-    return data.relabelled(np.array(data.class_names)[(data.class_ids + shift) % classes], data.domain)
+    return data.relabelled(
+        np.array(data.class_names)[(data.class_ids + shift) % classes], data.domain
+    )
 
 
 class Scored(NamedTuple):

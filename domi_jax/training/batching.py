@@ -58,7 +58,7 @@ def only_rows(selection: Selection, keep: np.ndarray) -> Selection:
         batch, place = np.nonzero(held)
         rows, owners = _dealt(selection.batch_rows[batch, place], owners[batch], held.shape[1])
         return replace(selection, lists=lists, batch_rows=rows, batch_domains=owners)
-    # A schedule names its batches, so they stay as they are, and an empty one gives way to the next.
+    # A schedule names its batches, so they stay, and an empty one gives way to the next.
     left = held.any(1)
     return replace(
         selection,
@@ -88,7 +88,9 @@ class StepOrder:
     seed: int
 
     @classmethod
-    def of(cls, selection: Selection, most_domains: int, steps: int | None, seed: int) -> "StepOrder":
+    def of(
+        cls, selection: Selection, most_domains: int, steps: int | None, seed: int
+    ) -> "StepOrder":
         if selection.schedule is None:
             slots = min(len(selection.lists[0]), most_domains)
             usual = -(-len(selection.batch_rows) // slots)

@@ -199,7 +199,9 @@ class Run:
 
 def make_phase(kind: type[Phase], network: Network, classes: int, domains: int) -> Phase:
     """No classes means regression."""
-    return kind(network, classes, domains) if classes else kind(network, 1, domains, regression=True)
+    return (
+        kind(network, classes, domains) if classes else kind(network, 1, domains, regression=True)
+    )
 
 
 def labelled_part(selection: Selection, data: DomainData) -> Selection:

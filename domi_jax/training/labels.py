@@ -52,7 +52,9 @@ def _given(asked: Mapping[Name, float], data: DomainData) -> np.ndarray:
     weights = np.ones(len(data.class_names))
     for name, weight in asked.items():
         if name not in data.class_names:
-            raise DomiError(f"class_weights names {name!r}; the classes are {data.class_names[:10]}")
+            raise DomiError(
+                f"class_weights names {name!r}; the classes are {data.class_names[:10]}"
+            )
         check_positive(f"the weight of class {name!r}", weight, or_zero=True)
         weights[data.class_names.index(name)] = weight
     return weights

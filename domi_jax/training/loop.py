@@ -20,8 +20,8 @@ from domi_jax.core.selection import PADDING
 from domi_jax.training.config import Run, make_phase
 from domi_jax.training.devices import Layout
 from domi_jax.training.feed import Feed, Scaling, block_length, pad_to
-from domi_jax.training.matching import match
 from domi_jax.training.labels import readable, targets
+from domi_jax.training.matching import match
 from domi_jax.training.metrics import Answers
 from domi_jax.training.programs import Predictor, Steps
 from domi_jax.training.result import Result, best_score

@@ -35,7 +35,9 @@ class Answers:
         places = np.array([position.get(name, len(position)) for name in class_names])
         odds = np.zeros((len(predicted), len(position) + 1))
         odds[:, places] = predicted
-        return cls(data.class_ids[data.labelled], places[predicted.argmax(1)], odds[:, :-1], domains)
+        return cls(
+            data.class_ids[data.labelled], places[predicted.argmax(1)], odds[:, :-1], domains
+        )
 
     def only(self, rows: np.ndarray) -> "Answers":
         odds = None if self.odds is None else self.odds[rows]
@@ -58,7 +60,9 @@ class Answers:
             "recall": (hits / rows).tolist(),
             "f1": (2 * hits / (claims + rows)).tolist(),
         }
-        return [dict(zip(columns, line, strict=True)) for line in zip(*columns.values(), strict=True)]
+        return [
+            dict(zip(columns, line, strict=True)) for line in zip(*columns.values(), strict=True)
+        ]
 
     def _counts(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """As in WILDS, only the classes present in the true labels count."""
@@ -80,7 +84,10 @@ class Answers:
         return np.mean(hits / rows)
 
     def _worst_domain_accuracy(self) -> float:
-        rows, hits = np.bincount(self.domains), np.bincount(self.domains, self.guesses == self.truth)
+        rows, hits = (
+            np.bincount(self.domains),
+            np.bincount(self.domains, self.guesses == self.truth),
+        )
         return np.min(hits[rows > 0] / rows[rows > 0])
 
     def _roc_auc(self) -> float:

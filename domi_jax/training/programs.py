@@ -62,7 +62,7 @@ class Steps:
         changed = self.augment.value(jax.random.fold_in(key, 1), rows)
         if jnp.shape(changed) != rows.shape:
             raise DomiError(
-                f"augment must keep the shape of a batch, {rows.shape}, not give {jnp.shape(changed)}"
+                f"augment must keep a batch's shape, {rows.shape}, not give {jnp.shape(changed)}"
             )
         return changed.reshape(x.shape)
 

@@ -103,7 +103,7 @@ class Result:
 
     @classmethod
     def load(cls, path: PathLike, model: Any = None, backbone: Backbone | None = None) -> "Result":
-        """A file holds no code, so give your own `model`, or a `backbone` with its own `predict`."""
+        """A file holds no code, so give your own `model`, and a `backbone` that has `predict`."""
         tensors, about = read_checkpoint(path, "model")
         tree = unflatten_dict(tensors, sep="/")
         if about.pop("own_predict", False) and backbone is None:
@@ -140,7 +140,9 @@ def _stored_config(stored: dict[str, Any], model: Any, path: PathLike) -> TrainC
     name, own, _ = stored["model"].partition("#")
     if bool(own) == isinstance(model, str | None):
         advice = f"load it with Result.load(path, model={name}(...))" if own else "give no model"
-        raise DomiError(f"{path} holds the weights of {'your module' if own else 'a'} {name}; {advice}")
+        raise DomiError(
+            f"{path} holds the weights of {'your module' if own else 'a'} {name}; {advice}"
+        )
     # Of a function or a mapping only the name is stored, and predictions need neither.
     plain = {key: value for key, value in stored.items() if "#" not in str(value)}
     return TrainConfig(**plain | {"model": model if own else name})
@@ -158,7 +160,9 @@ def _fitted(
         alike = jax.tree.leaves(jax.tree.map(lambda a, b: a.shape == b.shape, tree, form))
         if all(alike) and len(alike) == stored + 1:  # the one more is the noise
             return tree["params"], tree["stats"]
-    raise DomiError(f"{path} holds the weights of a module with other layers than {config.model_name}")
+    raise DomiError(
+        f"{path} holds the weights of a module with other layers than {config.model_name}"
+    )
 
 
 def best_score(history: list[dict[str, Any]], role: str, metric: str) -> float | None:
@@ -176,7 +180,9 @@ def outputs(result: Result, output: str, x: Inputs, rows: np.ndarray) -> np.ndar
         kind, domains, params = Phase, 1, {name: params[name] for name in ("encoder", "classes")}
     weights = layout.place([(params, result.stats, result.scaling)])
     predictor = Predictor(layout, [x], [rows], Feed(layout, [x], None))
-    return predictor(output, make_phase(kind, network, len(result.class_names), domains), *weights)[0]
+    return predictor(output, make_phase(kind, network, len(result.class_names), domains), *weights)[
+        0
+    ]
 
 
 def _network_input(result: Result, shape: tuple[int, ...]) -> tuple[int, ...]:

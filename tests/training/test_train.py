@@ -196,7 +196,12 @@ def test_a_model_file_of_format_version_1_still_predicts(blobs):
 def test_large_images_get_fewer_domains_a_step():
     shapes = [(6,), (28, 28, 1), (224, 224, 3), (2048, 2048, 3)]
     datasets = [domi.DomainData(np.zeros((1, *shape), np.uint8), [0], [0]) for shape in shapes]
-    assert [TrainConfig().suited_to(data, 16).domains_per_step for data in datasets] == [64, 64, 5, 2]
+    assert [TrainConfig().suited_to(data, 16).domains_per_step for data in datasets] == [
+        64,
+        64,
+        5,
+        2,
+    ]
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,8 @@ from domi_jax.core.files import PathLike, read_document, write_document
 from domi_jax.core.seeds import generator
 from domi_jax.core.selection import Selection
 from domi_jax.report.selection import geometry
-from domi_jax.report.tables import counted, paragraph, plain
 from domi_jax.report.selection.thumbnails import PER_DOMAIN, thumbnails
+from domi_jax.report.tables import counted, paragraph, plain
 
 FILE_NAME = "diagnosis.json"
 FORMAT_VERSION = 1

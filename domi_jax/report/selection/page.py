@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from domi_jax.core.files import PathLike, csv_text, write_atomically
-from domi_jax.report.selection.diagnosis import FILE_NAME, MOST_SHOWN, Diagnosis
 from domi_jax.report.drawing import label
 from domi_jax.report.pages import render
+from domi_jax.report.selection.diagnosis import FILE_NAME, MOST_SHOWN, Diagnosis
 from domi_jax.report.selection.plots import coverage_plot, map_plot
 from domi_jax.report.tables import Table
 

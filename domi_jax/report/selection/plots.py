@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from domi_jax.report.selection.diagnosis import Diagnosis
 from domi_jax.report.drawing import BLUE, GREY, INK, RED, Plot, draw, label, margins
+from domi_jax.report.selection.diagnosis import Diagnosis
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -35,7 +35,10 @@ def headline_picture(groups: Sequence[Group]) -> bytes:
 
 def box_plots(group: Group) -> list[Plot]:
     if group.first.kind != "study":
-        return [Plot(_panels([(view, "test")], dpi=110), f"Test {group.metric}.") for view in views(group)]
+        return [
+            Plot(_panels([(view, "test")], dpi=110), f"Test {group.metric}.")
+            for view in views(group)
+        ]
     caption = f"Test {group.metric} and maximal {group.metric} (an oracle figure), by arm."
     pairs = ([(view, "test"), (view, "maximal")] for view in views(group))
     return [Plot(_panels(pair, dpi=110), caption) for pair in pairs]

@@ -44,7 +44,11 @@ def _gain(found: Judgement, estimate: Estimate | None) -> str:
         return MISSING
     places = decimals(estimate)
     mean = _figure(found, estimate.mean, "+", places)
-    return mean if estimate.margin is None else f"{mean} ± {_figure(found, estimate.margin, '', places)}"
+    return (
+        mean
+        if estimate.margin is None
+        else f"{mean} ± {_figure(found, estimate.margin, '', places)}"
+    )
 
 
 def _size(found: Judgement, line: Line) -> str:
@@ -53,8 +57,7 @@ def _size(found: Judgement, line: Line) -> str:
 
 def _gains(found: Judgement) -> Table:
     rows = [
-        [line.name, _size(found, line), _gain(found, line.equal)]
-        + [line.gain.verdict if line.gain else MISSING, _gain(found, line.as_chosen)]
+        [line.name, _size(found, line), _gain(found, line.equal), line.gain.verdict if line.gain else MISSING, _gain(found, line.as_chosen)]
         for line in found.lines
         if line.role != "baseline"
     ]
@@ -68,9 +71,7 @@ def _gains(found: Judgement) -> Table:
 
 def _arms(found: Judgement) -> Table:
     rows = [
-        [line.name, _size(found, line), f"{line.rows:,}"]
-        + [MISSING if line.equal_rows is None else f"{line.equal_rows:,}"]
-        + [_figure(found, line.score), str(sum(run.failure is None for run in line.runs))]
+        [line.name, _size(found, line), f"{line.rows:,}", MISSING if line.equal_rows is None else f"{line.equal_rows:,}", _figure(found, line.score), str(sum(run.failure is None for run in line.runs))]
         for line in found.lines
     ]
     score = f"Test {found.metric.label}{'' if found.metric.is_error else ' (%)'}"
@@ -85,7 +86,9 @@ def _matches(found: Judgement) -> Table:
             words = {0: f"under {sizes[0]:g}", np.inf: f"over {sizes[-1]:g}"}
             rows.append([line.name, _size(found, line), words.get(match, f"about {match:.0f}")])
     note = "By the scores as chosen, interpolated between the sizes that were tried."
-    return Table("How many random domains match the chosen ones", ["Arm", "k", "Random"], rows, note)
+    return Table(
+        "How many random domains match the chosen ones", ["Arm", "k", "Random"], rows, note
+    )
 
 
 def _domains(found: Judgement) -> Table:
@@ -148,7 +151,10 @@ def _sentence(found: Judgement, line: Line, estimate: Estimate) -> str:
     if estimate.sign == 0:
         gain = _figure(found, estimate.mean, "+", places)
         return f"{name} against random domains is unresolved: {gain} {unit_of(found)} ({basis})."
-    verb, gain = "beat" if estimate.sign > 0 else "lost to", _figure(found, abs(estimate.mean), "", places)
+    verb, gain = (
+        "beat" if estimate.sign > 0 else "lost to",
+        _figure(found, abs(estimate.mean), "", places),
+    )
     return f"{name} {verb} random domains by {gain} {unit_of(found)} at equal rows ({basis})."
 
 
@@ -157,10 +163,12 @@ def gap_tables(judgements: Sequence[Judgement]) -> list[Section]:
     alike = defaultdict(list)
     for found in judgements:
         if found.everything and len(found.sizes) == 1:
-            alike[found.group.first.experiment, found.learner, found.group.is_development].append(found)
+            alike[found.group.first.experiment, found.learner, found.group.is_development].append(
+                found
+            )
     return [
         Section(
-            f"{experiment}{' (development)' * tuning}, with {backbone_name(learner)}, over all data",
+            f"{experiment}{' (development)' * tuning}, with {backbone_name(learner)}, overall",
             "",
             [_gap_table(members)],
         )
@@ -184,7 +192,9 @@ def _gap_table(members: Sequence[Judgement]) -> Table:
         gap = found.everything and found.everything.as_chosen
         rows.append([found.group.first.dataset, _gain(found, gap), *cells.values()])
     rows.append(["mean", "", *(f"{fmean(shares[a]):z.0%}" if shares[a] else MISSING for a in arms)])
-    rows.append(["better / worse", "", *(f"{signs[a].count(1)} / {signs[a].count(-1)}" for a in arms)])
+    rows.append(
+        ["better / worse", "", *(f"{signs[a].count(1)} / {signs[a].count(-1)}" for a in arms)]
+    )
     note = (
         "The gap is what all domains gain over random ones. A share is the gain at equal rows over "
         "the gap, capped at 100% in the mean. The last line counts the verdicts."

@@ -2,25 +2,26 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from domi_jax.core.statistics import mean_estimate
-from domi_jax.report.drawing import Plot
-from domi_jax.report.study import comparison
-from domi_jax.report.study.gain_plots import comparison_plots
-from domi_jax.report.study.judging import Judgement
 from pathlib import Path
 from typing import Any
 
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import PathLike, csv_text, write_atomically
 from domi_jax.core.records import RunRecord, load_records
-from domi_jax.report.study.box_plots import headline_picture
+from domi_jax.core.statistics import mean_estimate
+from domi_jax.report.drawing import Plot
+from domi_jax.report.pages import render
 from domi_jax.report.selection.diagnosis import FILE_NAME as DIAGNOSIS_FILE
+from domi_jax.report.study import comparison
+from domi_jax.report.study.box_plots import headline_picture
 from domi_jax.report.study.findings import Finding, findings
+from domi_jax.report.study.gain_plots import comparison_plots
 from domi_jax.report.study.group_tables import group_tables
 from domi_jax.report.study.groups import Group, group_runs
-from domi_jax.report.pages import render
-from domi_jax.report.study.single_run import run_section
+from domi_jax.report.study.judging import Judgement
 from domi_jax.report.study.plots import group_plots, history_plot, kernel_plot
+from domi_jax.report.study.single_run import run_section
+from domi_jax.report.study.verdicts import verdict_sentences
 from domi_jax.report.tables import (
     Section,
     Table,
@@ -29,7 +30,6 @@ from domi_jax.report.tables import (
     markdown_text,
     terminal_text,
 )
-from domi_jax.report.study.verdicts import verdict_sentences
 
 _GROUP_COLUMNS = ("experiment", "dataset", "source", "model", "protocol", "metric")
 _CSV_COLUMNS = (
@@ -43,7 +43,10 @@ def study_text(records: Iterable[RunRecord], tables: Iterable[Table] = ()) -> st
     """The tables of `records` and then `tables`, as plain text of at most 80 columns."""
     groups, judgements, single_runs = _split(records)
     sections = [_section(group, findings(group), brief=True) for group in groups]
-    sections += [*map(comparison.comparison_section, judgements), *comparison.gap_tables(judgements)]
+    sections += [
+        *map(comparison.comparison_section, judgements),
+        *comparison.gap_tables(judgements),
+    ]
     sections += [*map(run_section, single_runs), *_other_sections(tables)]
     return terminal_text(sections) or "There are no runs to report."
 
@@ -73,7 +76,9 @@ def page_parts(records: Iterable[RunRecord], tables: Sequence[Table]) -> list[Pa
     for group in groups:
         found = findings(group)
         words = verdict_sentences(group) if group.first.kind == "comparison" else []
-        parts.append(Part(_section(group, found), _group_lines(group, found), group_plots(group), words))
+        parts.append(
+            Part(_section(group, found), _group_lines(group, found), group_plots(group), words)
+        )
     for own in judgements:
         said = comparison.verdict_sentences(own), comparison.advice(own)
         section, lines = comparison.comparison_section(own), _comparison_lines(own)
@@ -167,7 +172,9 @@ def _comparison_lines(own: Judgement) -> Iterator[dict[str, Any]]:
         if scores := own.group.scores(own.learner, arm):
             found.append(Finding("test", (own.learner,), arm, None, mean_estimate(scores.values())))
         for quantity, estimate in {"gain": line.equal, "gain_as_chosen": line.as_chosen}.items():
-            found += [Finding(quantity, (own.learner,), arm, baseline, estimate)] if estimate else []
+            found += (
+                [Finding(quantity, (own.learner,), arm, baseline, estimate)] if estimate else []
+            )
     return _group_lines(own.group, found)
 
 

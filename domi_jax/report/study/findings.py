@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from statistics import fmean
 
+from domi_jax.core.metrics import find_metric
 from domi_jax.core.statistics import (
     Estimate,
     mean_estimate,
@@ -13,7 +14,6 @@ from domi_jax.core.statistics import (
 )
 from domi_jax.report.study.groups import Group
 from domi_jax.report.study.judging import paired_gain, scores_of
-from domi_jax.core.metrics import find_metric
 
 _VERDICTS = {
     "gain": {1: "better", -1: "worse"},
@@ -101,7 +101,9 @@ def _differences(group: Group, quantity: str, arm: str, baseline: str) -> list[F
             for name in (arm, baseline)
         )
         pairs = {seed: (ours[seed], theirs[seed]) for seed in ours.keys() & theirs.keys()}
-        crossed = paired_gain(pairs, find_metric(group.first.metric)) if quantity == "gain" else None
+        crossed = (
+            paired_gain(pairs, find_metric(group.first.metric)) if quantity == "gain" else None
+        )
         return crossed or mean_estimate(values.values())
 
     measure: Callable[[str, str], dict[int, float]] = group.scores

@@ -34,7 +34,9 @@ def _gains(found: Judgement) -> Plot:
         axes.set_yticks(range(len(lines)), names)
         size = "" if sized else f", k = {found.sizes[0]}"
         axes.set_title(label(f"{found.group.title}, {found.learner}{size}", 80))
-        axes.set(xlabel=f"gain over random domains ({unit_of(found)})", ylim=(len(lines) - 0.4, -0.6))
+        axes.set(
+            xlabel=f"gain over random domains ({unit_of(found)})", ylim=(len(lines) - 0.4, -0.6)
+        )
         axes.grid(axis="x")
 
     caption = (

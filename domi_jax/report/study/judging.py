@@ -108,7 +108,7 @@ class Judgement:
 
     @cached_property
     def lines(self) -> list[Line]:
-        """By size, and within one the baseline, the samplers and the controls. Everything is last."""
+        """By size, then the baseline, the samplers and the controls. Everything comes last."""
         lines = [self._line(arm) for arm in self.group.arms]
         roles = ("baseline", "sampler", "control")
         return sorted(lines, key=lambda own: (own.name == "all", own.size, roles.index(own.role)))
@@ -149,7 +149,9 @@ class Judgement:
             return 0.0 if goal < scores[0] else np.inf
         after = max(int(np.argmax(scores >= goal)), 1)
         span = slice(after - 1, after + 1)
-        return float(np.exp(np.interp(goal, np.maximum.accumulate(scores[span]), np.log(sizes[span]))))
+        return float(
+            np.exp(np.interp(goal, np.maximum.accumulate(scores[span]), np.log(sizes[span])))
+        )
 
     def _line(self, arm: str) -> Line:
         runs, scores = self.group.runs(self.learner, arm), self.group.scores(self.learner, arm)

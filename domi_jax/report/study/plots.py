@@ -11,8 +11,8 @@ from domi_jax.core.files import read_document
 from domi_jax.core.metrics import find_metric
 from domi_jax.core.records import RunRecord
 from domi_jax.core.statistics import Estimate, mean_estimate
-from domi_jax.report.study.box_plots import arm_colours, box_plots
 from domi_jax.report.drawing import BLUE, GREY, ORANGE, Plot, draw, label, margins
+from domi_jax.report.study.box_plots import arm_colours, box_plots
 from domi_jax.report.study.group_tables import chosen_angles
 from domi_jax.report.study.groups import Group, backbone_name
 
@@ -43,7 +43,9 @@ def _curves(group: Group, backbone: str) -> Plot | None:
     """For a backbone that cycles through several lists of domains, as the paper has for FISH."""
     curves, name = {}, label(backbone_name(backbone))
     for arm in group.arms:
-        finished = [run for run in group.runs(backbone, arm) if run.failure is None and _cycles(run)]
+        finished = [
+            run for run in group.runs(backbone, arm) if run.failure is None and _cycles(run)
+        ]
         runs = [c for run in finished if len(c := _curve(run, f"test_{run.metric}"))]
         if runs:
             shortest = min(map(len, runs))

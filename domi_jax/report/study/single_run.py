@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from domi_jax.core.metrics import METRICS, find_metric
 from domi_jax.core.records import RunRecord
 from domi_jax.report.study.groups import backbone_name
-from domi_jax.core.metrics import METRICS, find_metric
 from domi_jax.report.tables import MISSING, Section, Table
 
 _MOST_EPOCHS_LISTED = _MOST_CLASSES_LISTED = 20
@@ -35,7 +35,11 @@ def _classes(record: RunRecord) -> Table:
     split = "test" if "test" in record.class_scores else "validation"
     lines = sorted(record.class_scores.get(split, []), key=lambda line: line["f1"])
     rows = [
-        [str(line["class"]), line["rows"], *(_shown(line[k]) for k in ("precision", "recall", "f1"))]
+        [
+            str(line["class"]),
+            line["rows"],
+            *(_shown(line[k]) for k in ("precision", "recall", "f1")),
+        ]
         for line in lines[:_MOST_CLASSES_LISTED]
     ]
     note = f"The record has all {len(lines):,} classes." if len(rows) < len(lines) else ""
@@ -52,7 +56,10 @@ def _scores(record: RunRecord) -> Table:
             epochs[f"Best epoch ({record.best_epoch})"] = best[-1]
         epochs[f"Last epoch ({record.history[-1].get('epoch')})"] = record.history[-1]
     rows = [
-        [f"{split} {about.label}", *(_shown(row.get(f"{split}_{metric}"), metric) for row in epochs.values())]
+        [
+            f"{split} {about.label}",
+            *(_shown(row.get(f"{split}_{metric}"), metric) for row in epochs.values()),
+        ]
         for split in _SPLITS
         for metric, about in METRICS.items()
         if any(row.get(f"{split}_{metric}") is not None for row in epochs.values())

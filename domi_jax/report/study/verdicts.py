@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 
 from domi_jax.core.records import RunRecord
+from domi_jax.report.study import comparison
 from domi_jax.report.study.findings import Finding, decimals, gains
 from domi_jax.report.study.groups import Group, backbone_name, group_runs
-from domi_jax.report.tables import counted, paragraph, plain
-from domi_jax.report.study import comparison
 from domi_jax.report.study.judging import Judgement
+from domi_jax.report.tables import counted, paragraph, plain
 
 _BASELINES = {"random": "random domains", "level0": "random domains", "all": "all domains"}
 
@@ -23,7 +23,9 @@ def verdict(records: Iterable[RunRecord]) -> str:
             blocks.append(_listed(heading, comparison.verdict_sentences(found)))
             blocks.append(paragraph(words) + (f"\n    {plain(command)}" if command else ""))
         if not judgements:
-            blocks.append(_listed(f"Verdict for {group.title}. {group.about}", verdict_sentences(group)))
+            blocks.append(
+                _listed(f"Verdict for {group.title}. {group.about}", verdict_sentences(group))
+            )
     return "\n\n".join(blocks) or "There are no runs to compare."
 
 
