@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import tempfile
 
 import jax
 import numpy as np
@@ -21,6 +22,12 @@ def private_compilation_cache(tmp_path_factory, worker_id):
     for name, value in settings.items():
         jax.config.update(name, value)
         os.environ[name.upper()] = str(value)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_temporary_folder(tmp_path_factory):
+    """Long lists of bad rows are written there."""
+    tempfile.tempdir = os.environ["TMPDIR"] = str(tmp_path_factory.mktemp("temporary"))
 
 
 @pytest.fixture(scope="session")

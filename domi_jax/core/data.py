@@ -3,54 +3,24 @@
 import copy
 import hashlib
 import json
-from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
+from domi_jax.core.encoding import Encoding, InputColumn, Kind
 from domi_jax.core.errors import DomiError
+from domi_jax.core.inputs import encode_frame, is_frame
 from domi_jax.core.labels import as_values, read_names, task_of
+from domi_jax.core.rows import LazyRows, encoding_of
+from domi_jax.core.sparse import SparseRows
 
 Name = str | int | float
 
 STRATA = 10
-
-
-class LazyRows(ABC):
-    """Rows that are produced only when asked for, such as image files or rotations."""
-
-    shape: tuple[int, ...]
-    dtype: np.dtype
-
-    @abstractmethod
-    def read(self, rows: np.ndarray) -> np.ndarray:
-        """The given rows (a 1-D integer array; it may repeat rows), in that order."""
-
-    @abstractmethod
-    def subset(self, rows: np.ndarray) -> "LazyRows":
-        """The given rows, still unread."""
-
-    @abstractmethod
-    def fingerprint(self, rows: np.ndarray) -> str:
-        """A digest of what is cheap to know about all rows, and of the content of `rows`."""
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    def __len__(self) -> int:
-        return self.shape[0]
-
-    def __getitem__(self, key: Any) -> np.ndarray:
-        first, *rest = key if isinstance(key, tuple) else (key,)
-        rows = np.asarray(np.arange(len(self))[first])
-        block = self.read(rows.ravel()).reshape(rows.shape + self.shape[1:])
-        return block[(slice(None),) * rows.ndim + tuple(rest)]
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return np.asarray(self[:], dtype=dtype)
+ONE_DOMAIN = "all"
+"""The domain of new rows that come without one."""
 
 
 class DomainData:
@@ -58,7 +28,8 @@ class DomainData:
 
     Args:
         x: vectors `[n, d]` or images `[n, h, w, c]` (uint8 or float), as a NumPy, pandas,
-            PyTorch or JAX array.
+            PyTorch or JAX array or a SciPy sparse matrix. A data frame may hold text, dates
+            and gaps, as a file may.
         y: `n` labels (numbers or strings), or None. None, NaN or "" marks a row without one.
         domain: `n` domain names (numbers or strings).
         task: "classification" or "regression". By default, many different labels with fractions
@@ -67,12 +38,13 @@ class DomainData:
     Attributes:
         domain_names, class_names: the distinct values, sorted. Regression has no classes.
         domain_ids, class_ids: each row's position in those lists; -1 for a gap among labels.
+        encoding: what the columns or pixels of `x` mean.
         labelled: per row, whether it has a label.
         values: for regression, the labels in float32, with NaN in the gaps; else None.
     """
 
     def __init__(self, x: Any, y: Any, domain: Any, task: str | None = None) -> None:
-        self.x = as_inputs(x)
+        self.x, self.encoding = _encoded(x)
         self._set_domains(domain)
         self._set_labels(y, task)
 
@@ -113,24 +85,55 @@ class DomainData:
             f"{len(self.domain_names)} domains, {labels})"
         )
 
+    @property
+    def kind(self) -> Kind:
+        """Images, vectors, or the fingerprints of molecules, which suit a Tanimoto kernel."""
+        return self.encoding.kind
+
+    @property
+    def feature_names(self) -> list[str]:
+        """For a table of features, a name per column of `x`: "age", "colour=red"."""
+        return self.encoding.feature_names
+
     @cached_property
     def domain_sizes(self) -> np.ndarray:
         return np.bincount(self.domain_ids)
 
-    def subset(self, rows: Any) -> "DomainData":
+    def subset(self, rows: Any) -> Self:
         """The given rows (indices or a boolean mask) as data of their own."""
         rows = np.arange(len(self))[rows]
+        if len(rows) == 0:
+            raise DomiError("a subset needs at least one row")
         x = self.x.subset(rows) if isinstance(self.x, LazyRows) else self.x[rows]
-        return DomainData(x, None if self.y is None else self.y[rows], self.domain[rows], self.task)
+        y = None if self.y is None else self.y[rows]
+        return self.with_inputs(x, self.encoding).relabelled(y, self.domain[rows])
 
-    def relabelled(self, y: Any, domain: Any, task: str | None = None) -> "DomainData":
+    def relabelled(self, y: Any, domain: Any, task: str | None = None) -> Self:
         """The same examples under other labels and domains, by default for the same task."""
-        other = copy.copy(self)
-        for cached in ("domain_sizes", "strata", "_digest"):
-            vars(other).pop(cached, None)
+        other = self.with_inputs(self.x, self.encoding)
         other._set_domains(domain)
         other._set_labels(y, task or self.task)
         return other
+
+    def with_inputs(self, x: np.ndarray | LazyRows, encoding: Encoding) -> Self:
+        """The same rows in another encoding."""
+        other = copy.copy(self)
+        for cached in ("domain_sizes", "strata", "_digest"):
+            vars(other).pop(cached, None)
+        other.x, other.encoding = x, encoding
+        return other
+
+    def filled_from(self, rows: Any) -> Self:
+        """The same data, with the same fingerprint, whose gaps are filled from `rows` alone."""
+        if not self.encoding.columns or isinstance(self.x, LazyRows):
+            return self
+        encoding = self.encoding.fitted(self.x, np.arange(len(self))[rows])
+        return self.with_inputs(encoding.filled(self.x), encoding)
+
+    def as_version1(self) -> tuple["DomainData", np.ndarray] | None:
+        """For data from a file: as it was read for stored files of format version 1, and the
+        row here of each row there."""
+        return None
 
     @cached_property
     def strata(self) -> np.ndarray:
@@ -151,7 +154,10 @@ class DomainData:
         labels, label_ids = self._classes(self.y)
         digest = hashlib.sha256(json.dumps([self.domain_names, labels]).encode())
         arrays = [self.domain_ids, label_ids]
-        for array in arrays if isinstance(self.x, LazyRows) else [*arrays, self.x]:
+        if not isinstance(self.x, LazyRows):
+            # Without the fill values, which depend on the rows that are trained on.
+            arrays.append(self.encoding.filled(self.x, blank=True))
+        for array in arrays:
             digest.update(f"{array.dtype}{array.shape}".encode())
             digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
@@ -192,6 +198,8 @@ def as_inputs(x: Any) -> np.ndarray | LazyRows:
     """Checked examples: uint8 stays uint8, and every other type becomes float32."""
     if isinstance(x, LazyRows):
         return x
+    if hasattr(x, "tocsr"):
+        return SparseRows(x)
     try:
         array = to_numpy(x)
         if array.dtype.kind == "c":
@@ -220,6 +228,23 @@ def as_inputs(x: Any) -> np.ndarray | LazyRows:
                 f"({np.sum(~finite)} of {len(array)} rows); all must be finite in float32"
             )
     return array
+
+
+def _encoded(given: Any) -> tuple[np.ndarray | LazyRows, Encoding]:
+    if not is_frame(given):
+        x = as_inputs(given)
+        return x, x.encoding() if isinstance(x, LazyRows) else encoding_of(x)
+    names = list(getattr(given, "column_names", given.columns))
+    try:
+        if any(getattr(kind, "kind", "") in ("m", "M") for kind in getattr(given, "dtypes", ())):
+            raise DomiError("NumPy would turn its dates into nanoseconds")
+        x = as_inputs(given)
+    except DomiError:
+        return encode_frame(given)
+    if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
+        return x, encoding_of(x)
+    columns = tuple(InputColumn(name.strip()) for name in names)
+    return x, replace(encoding_of(x), columns=columns).fitted(x, np.arange(len(x)))
 
 
 def _as_names(values: Any, role: str, rows: int) -> tuple[np.ndarray, np.ndarray]:

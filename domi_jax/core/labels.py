@@ -9,22 +9,23 @@ from domi_jax.core.progress import notices
 
 TASKS = ("classification", "regression")
 MANY_LABELS = 20
+_LONG_NAME = 500
 
 
 def read_names(names: np.ndarray, role: str) -> tuple[np.ndarray, np.ndarray]:
     """`names` as numbers or text, with NaN or "" in the gaps, and a mask of the gaps."""
     if names.dtype == object:
-        missing = np.array([_is_missing(name) for name in names])
+        missing = np.array([_is_missing(name) for name in names], bool)
     elif names.dtype.kind in "fmM":
         missing = ~np.isfinite(names)
     else:
         missing = names == "" if names.dtype.kind == "U" else np.zeros(len(names), bool)
     present = names[~missing]
     present = _one_type(present.tolist(), role) if names.dtype == object else present
-    present = present if present.dtype.kind in "biufU" else present.astype(str)
+    present = present if present.dtype.kind in "biufUO" else present.astype(str)
     if not missing.any():
         return present, missing
-    text = present.dtype.kind == "U"
+    text = present.dtype.kind in "UO"
     filled = np.full(len(names), "" if text else np.nan, present.dtype if text else float)
     filled[~missing] = present
     return filled, missing
@@ -75,9 +76,13 @@ def _is_missing(name: Any) -> bool:
 
 def _one_type(values: list[Any], role: str) -> np.ndarray:
     try:
-        names, distinct = np.array(values), len(set(values))
+        distinct = set(values)
+        if distinct and all(isinstance(name, str) for name in distinct):
+            # An array of text gives every row the room of the longest.
+            return np.array(values, object if max(map(len, distinct)) > _LONG_NAME else str)
+        names = np.array(values)
     except (TypeError, ValueError) as error:
         raise DomiError(f"{role} must hold one number or string per row") from error
-    if names.dtype.kind == "U" and len(np.unique(names)) < distinct:
+    if names.dtype.kind == "U" and len(np.unique(names)) < len(distinct):
         raise DomiError(f"{role} has the same name as a number and as text, such as 7 and '7'")
-    return names
+    return names.astype(str) if names.dtype == object else names

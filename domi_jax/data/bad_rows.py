@@ -1,15 +1,27 @@
-"""Collects the faults of single rows, so that one message can name them all."""
+"""Collects the faults of single rows, so that one short message can count them all."""
 
+import os
+import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 
 from domi_jax.core.errors import DomiError
+from domi_jax.core.files import csv_text
 from domi_jax.core.progress import notices
 
-_EXPLAINED = 50
+_CAUSES_SHOWN = 5
+_EXAMPLES_SHOWN = 3
+
+
+class Fault(NamedTuple):
+    """`cause` and `remedy` are common to many rows, and `example` is one row's own."""
+
+    cause: str
+    example: str = ""
+    remedy: str = ""
 
 
 @dataclass
@@ -19,39 +31,74 @@ class BadRows:
     place: str
     unit: str
     origins: np.ndarray
-    causes: dict[int, list[str]] = field(default_factory=dict)
+    faults: dict[int, list[Fault]] = field(default_factory=dict)
 
-    def add(self, row: int | np.integer, cause: str) -> None:
-        self.causes.setdefault(int(row), []).append(cause)
+    def add(self, row: int | np.integer, cause: str, example: str = "", remedy: str = "") -> None:
+        self.faults.setdefault(int(row), []).append(Fault(cause, example, remedy))
+
+    def good(self) -> np.ndarray:
+        """The rows without a fault so far."""
+        return np.delete(np.arange(len(self.origins)), list(self.faults))
+
+    def name(self, row: int | np.integer) -> str:
+        origin = self.origins[row]
+        return quoted(origin, 200) if self.unit == "path" else f"{self.unit} {origin}"
 
     def lines(self) -> tuple[str, ...]:
         return tuple(
-            f"{self._name([row])}: {' and '.join(self.causes[row])}" for row in sorted(self.causes)
+            f"{self.name(row)}: "
+            + " and ".join(f"{cause} ({shown})" if shown else cause for cause, shown, _ in faults)
+            for row, faults in sorted(self.faults.items())
         )
 
     def settle(self, skip_bad: bool) -> np.ndarray:
-        """The good rows. Bad ones are listed in a notice with `skip_bad`, and refused without."""
-        good = np.delete(np.arange(len(self.origins)), list(self.causes))
-        if not self.causes:
+        """The good rows. Bad ones are counted in a notice with `skip_bad`, and refused without."""
+        good = self.good()
+        if not self.faults:
             return good
-        count = f"{len(self.causes):,} bad row{'s' * (len(self.causes) > 1)}"
-        listing = "; ".join(self.lines()[:_EXPLAINED])
-        if rest := sorted(self.causes)[_EXPLAINED:]:
-            listing += f"; also {self._name(rest)}"
+        count, summary = counted(len(self.faults), "bad row"), self._summary()
         if not len(good):
-            raise DomiError(f"{self.place} has no usable row: {listing}")
+            raise DomiError(f"{self.place} has no usable row: {summary}")
         if not skip_bad:
-            raise DomiError(f"{self.place} has {count} (--skip-bad leaves them out): {listing}")
-        notices.warning("%s: left out %s: %s", self.place, count, listing)
+            raise DomiError(f"{self.place} has {count} (--skip-bad leaves them out): {summary}")
+        notices.warning("%s: left out %s: %s", self.place, count, summary)
         return good
 
-    def _name(self, rows: list[int]) -> str:
-        origins = self.origins[rows].tolist()
-        if self.unit == "path":
-            return ", ".join(map(repr, origins))
-        runs = groupby(enumerate(origins), lambda pair: pair[1] - pair[0])
-        spans = ([number for _, number in run] for _, run in runs)
-        return f"{self.unit} " + ", ".join(f"{s[0]}-{s[-1]}" if s[1:] else str(s[0]) for s in spans)
+    def _summary(self) -> str:
+        by_cause: dict[tuple[str, str], list[tuple[int, str]]] = {}
+        for row, faults in sorted(self.faults.items()):
+            for cause, example, remedy in faults:
+                by_cause.setdefault((cause, remedy), []).append((row, example))
+        commonest = sorted(by_cause.items(), key=lambda item: -len(item[1]))
+        parts = []
+        for (cause, remedy), rows in commonest[:_CAUSES_SHOWN]:
+            shown = [self.name(row) + (e and f": {e}") for row, e in rows[:_EXAMPLES_SHOWN]]
+            examples = ", ".join(shown + ["…"] * (len(rows) > _EXAMPLES_SHOWN))
+            advice = remedy and f": {remedy}"
+            parts.append(f"{cause} in {counted(len(rows), 'row')} ({examples}){advice}")
+        if others := commonest[_CAUSES_SHOWN:]:
+            parts.append(f"and {counted(len(others), 'other cause')}")
+        if others or len(commonest[0][1]) > _EXAMPLES_SHOWN:
+            parts.append(self._write_list())
+        return "; ".join(parts)
+
+    def _write_list(self) -> str:
+        cells = (
+            (self.origins[row], cause, example)
+            for row, faults in sorted(self.faults.items())
+            for cause, example, _ in faults
+        )
+        try:
+            handle, path = tempfile.mkstemp(".csv", "domi-bad-rows-")
+            with os.fdopen(handle, "w", encoding="utf-8-sig", errors="replace", newline="") as file:
+                file.write(csv_text((self.unit, "cause", "example"), cells))
+        except OSError as error:
+            return f"the full list could not be written ({one_line(error)})"
+        return f"the full list is in {path}"
+
+
+def counted(number: int | np.integer, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def quoted(text: str, limit: int = 60) -> str:
@@ -60,8 +107,12 @@ def quoted(text: str, limit: int = 60) -> str:
 
 
 def listed(names: Iterable[str], limit: int = 20) -> str:
-    shown = [quoted(name) for name in names]
-    return ", ".join(shown[:limit]) + (f" and {len(shown) - limit:,} more" if shown[limit:] else "")
+    return joined([quoted(name) for name in names], limit)
+
+
+def joined(phrases: list[str], limit: int = 20) -> str:
+    rest = f" and {len(phrases) - limit:,} more" if phrases[limit:] else ""
+    return ", ".join(phrases[:limit]) + rest
 
 
 def one_line(error: BaseException) -> str:

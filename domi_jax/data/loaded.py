@@ -2,75 +2,77 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from domi_jax.core.data import DomainData
-from domi_jax.core.progress import Progress
+from domi_jax.core.encoding import Encoding
+from domi_jax.core.progress import Progress, silent
+from domi_jax.data.bad_rows import BadRows
 from domi_jax.data.options import LoadOptions
-
-Kind = Literal["images", "vectors", "fingerprints"]
-Encoding = Mapping[str, tuple[str, ...] | None]
-"""A table's feature columns in order, each with its categories, or None if it is numeric."""
 
 
 class LoadedData(DomainData):
     """`DomainData` that knows where its rows came from.
 
     Attributes:
-        kind: "images", "vectors" or "fingerprints" (of molecules; they suit a Tanimoto kernel).
-        origins: per row, its image file's path, or else its number in the file: the row that a
-            spreadsheet shows, the record counted from 1, or the index in an array.
-        origin_name: which of those it is: "path", "row", "record" or "index".
-        encoding: for a table of features, its columns, each with its categories or None.
+        source_origins: for every row of the source, bad ones too, its image file's path, or else
+            its number: the row that a spreadsheet shows, the record or the line counted from 1,
+            or the index in an array.
+        positions: per row of this data, its place among those.
+        origin_name: which of those it is: "path", "row", "record", "line" or "index".
         skipped: one line for each row that `skip_bad` left out.
+        read_version1: reads the source again as format version 1 did, if that could read it.
     """
 
-    def __init__(
-        self,
-        x: Any,
-        y: Any,
-        domain: Any,
-        *,
-        kind: Kind,
-        origins: np.ndarray,
-        origin_name: str,
-        encoding: Encoding | None = None,
-        skipped: tuple[str, ...] = (),
-    ) -> None:
-        super().__init__(x, y, domain)
-        self.kind, self.origins, self.origin_name = kind, origins, origin_name
-        self.encoding, self.skipped = encoding, skipped
+    def __init__(self, x: Any, y: Any, domain: Any, task: str | None, bad: BadRows) -> None:
+        super().__init__(x, y, domain, task)
+        self.source_origins, self.origin_name = bad.origins, bad.unit
+        self.positions, self.skipped = bad.good(), bad.lines()
+        self.read_version1: Callable[[], LoadedData | None] | None = None
 
     @property
-    def feature_names(self) -> list[str]:
-        """For a table of features, a name per column of `x`: "age", "colour=red"."""
-        names = []
-        for column, categories in (self.encoding or {}).items():
-            names += [column] if categories is None else [f"{column}={c}" for c in categories]
-        return names
+    def origins(self) -> np.ndarray:
+        return self.source_origins[self.positions]
 
-    def subset(self, rows: Any) -> "LoadedData":
+    def subset(self, rows: Any) -> Self:
         part = super().subset(rows)
-        return LoadedData(
-            part.x,
-            part.y,
-            part.domain,
-            kind=self.kind,
-            origins=self.origins[np.arange(len(self))[rows]],
-            origin_name=self.origin_name,
-            encoding=self.encoding,
-        )
+        part.positions, part.skipped = self.positions[np.arange(len(self))[rows]], ()
+        return part
+
+    def as_version1(self) -> tuple[DomainData, np.ndarray] | None:
+        old = self.read_version1 and self.read_version1()
+        if old is None or len(old.source_origins) < self.positions.max():
+            return None
+        places = np.full(len(old.source_origins) + 1, -1)
+        places[old.positions] = np.arange(len(old))
+        rows = np.flatnonzero(places[self.positions] >= 0)
+        return (old.subset(places[self.positions[rows]]), rows) if len(rows) else None
 
 
 @dataclass(frozen=True)
 class Reading:
-    """`like` is data read before, whose image shape or column encoding must be repeated."""
+    """How to read.
+
+    Attributes:
+        encoding: of the training data or of a model, to be repeated.
+        like: the training data, whose kind of domains and labels is repeated too.
+        needs: "domains" to select and train, "labels" to score, or just "inputs" to predict.
+        version1: read as was done for the stored files of format version 1.
+    """
 
     options: LoadOptions
-    like: DomainData | None
-    progress: Progress
+    progress: Progress = silent
+    encoding: Encoding | None = None
+    like: DomainData | None = None
+    needs: Literal["domains", "labels", "inputs"] = "domains"
+    version1: bool = False
+
+    @property
+    def known(self) -> Encoding:
+        """`encoding`, or one that says nothing."""
+        return self.encoding or Encoding("vectors", ())
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
-"""`load` and `load_splits`: the choice of a reader, and what all readers share."""
+"""`load` and `load_splits`: what all readers share."""
 
+import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,65 +10,55 @@ from pathlib import Path
 from typing import Any
 
 from domi_jax.core.data import DomainData, Splits
+from domi_jax.core.encoding import Encoding
 from domi_jax.core.errors import DomiError, check_choice
-from domi_jax.core.files import PathLike
-from domi_jax.core.progress import Progress, silent
+from domi_jax.core.progress import Progress, notices, silent
 from domi_jax.data.bad_rows import listed, one_line
-from domi_jax.data.benchmarks.drugood import open_drugood
-from domi_jax.data.benchmarks.iwildcam import find_iwildcam, open_iwildcam
-from domi_jax.data.images.folders import read_folder
 from domi_jax.data.loaded import LoadedData, Reading, Source
-from domi_jax.data.npz import read_npz
 from domi_jax.data.options import LoadOptions
-from domi_jax.data.tables.delimited import read_delimited
-from domi_jax.data.tables.roles import read_table
+from domi_jax.data.sources import name_of, open_source
 
-_TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
-_PARQUET_SUFFIXES = (".parquet", ".pq")
 # What the formats call their official validation and test sets, which hold unseen domains.
 _OTHER_NAMES = {"validation": ("val", "ood_val", "valid", "dev"), "test": ("ood_test",)}
 
 
 def load(
-    path: PathLike,
+    path: Any,
     options: LoadOptions | None = None,
     *,
     split: str = "train",
-    like: DomainData | None = None,
+    like: Any = None,
     progress: Progress = silent,
     **settings: Any,
 ) -> LoadedData:
     """Read an image folder, a table, an .npz file, iWildCam, DrugOOD or "tfds:NAME".
 
     Args:
-        path: the file or folder.
+        path: the file or folder, or a data frame.
         options: how to read it. Its fields also work as keywords: `domain_column="site"`.
         split: "train", "validation", "test" or the format's own name, if it has splits.
-        like: data read before, such as the training set. The result gets the same feature
-            columns, categories and image shape, so that one model fits both.
+        like: the training data, or a trained model. The result gets its columns, categories,
+            fill values and image shape.
         progress: told how far the checking of images or molecules has come.
     """
-    reading = Reading(_merged(options, settings), like, progress)
-    with _file_errors(path):
-        source = _open(path, reading.options)
-        return _read(path, source, split, reading)
+    return read_source(path, reading_for(options, like, progress, settings), split)
 
 
 def load_splits(
-    path: PathLike,
+    path: Any,
     options: LoadOptions | None = None,
     *,
-    like: DomainData | None = None,
+    like: Any = None,
     progress: Progress = silent,
     **settings: Any,
 ) -> Splits:
     """As `load`, with the official validation and test sets, or None where there are none."""
-    reading = Reading(_merged(options, settings), like, progress)
+    reading = reading_for(options, like, progress, settings)
     with _file_errors(path):
-        source = _open(path, reading.options)
+        source = open_source(path, reading)
         train = _read(path, source, "train", reading)
         validation, test = (
-            _read(path, source, split, replace(reading, like=train))
+            _read(path, source, split, replace(reading, like=train, encoding=train.encoding))
             if _own_name(source, split)
             else None
             for split in ("validation", "test")
@@ -80,58 +71,52 @@ def load_splits(
     return Splits(train, validation, test, source.description)
 
 
-def _merged(options: LoadOptions | None, settings: dict[str, Any]) -> LoadOptions:
+def reading_for(
+    options: LoadOptions | None, like: Any, progress: Progress, settings: dict[str, Any]
+) -> Reading:
     if not isinstance(options, LoadOptions | None):
         raise DomiError(f"options must be a LoadOptions, not {options!r}")
     for name in settings:
         check_choice("option", name, (field.name for field in fields(LoadOptions)))
-    return replace(options or LoadOptions(), **settings)
+    encoding = getattr(like, "encoding", like)
+    if not isinstance(encoding, Encoding | None):
+        raise DomiError(f"like must be data or a trained model, not a {type(like).__name__}")
+    return Reading(
+        replace(options or LoadOptions(), **settings),
+        progress,
+        encoding,
+        like if isinstance(like, DomainData) else None,
+        version1=encoding is not None and encoding.version1,
+    )
+
+
+def read_source(path: Any, reading: Reading, split: str = "train") -> LoadedData:
+    with _file_errors(path):
+        return _read(path, open_source(path, reading), split, reading)
+
+
+def check_shape(place: str, shape: tuple[int, ...], trained: Encoding) -> None:
+    if shape == trained.shape:
+        return
+    advice = (
+        "; a model of format version 1 stores no columns, so give it the file or the loaded data "
+        "itself, with the columns, categories and options that it was trained with"
+    )
+    raise DomiError(
+        f"{place} has rows of shape {shape}, but the training data's are {trained.shape}"
+        + advice * (trained.version1 and len(shape) == 1)
+    )
 
 
 @contextmanager
-def _file_errors(path: PathLike) -> Iterator[None]:
+def _file_errors(path: Any) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise DomiError(f"cannot read {error.filename or path}: {one_line(error)}") from error
+        place = error.filename or name_of(path)
+        raise DomiError(f"cannot read {place}: {one_line(error)}") from error
     except MemoryError as error:
-        raise DomiError(f"{path} does not fit in this machine's memory") from error
-
-
-def _open(name: PathLike, options: LoadOptions) -> Source:
-    if not isinstance(name, str | os.PathLike):
-        raise DomiError(
-            f"load takes a path, not a {type(name).__name__}; for arrays and data frames use "
-            "DomainData(x, y, domain)"
-        )
-    if not os.fspath(name):
-        raise DomiError("the path to the data is empty")
-    if str(name).startswith("tfds:"):
-        from domi_jax.data.benchmarks.tfds_examples import open_tfds  # slow to import
-
-        return open_tfds(str(name).removeprefix("tfds:"))
-    path = Path(name).expanduser()
-    if path.is_dir():
-        if root := find_iwildcam(path):
-            return open_iwildcam(root, options)
-        return Source("an image folder", {"train": partial(read_folder, path)})
-    if not path.is_file():
-        raise DomiError(f"{path} {'is not a regular file' if path.exists() else 'does not exist'}")
-
-    suffix = path.suffix.lower()
-    if suffix in _TEXT_SUFFIXES:
-        table = read_delimited(path, options.domain_column or "domain")
-        return Source("a text table", {"train": partial(read_table, table)})
-    if suffix in _PARQUET_SUFFIXES:
-        from domi_jax.data.tables.parquet import read_parquet  # slow to import
-
-        return Source("a Parquet table", {"train": partial(read_table, read_parquet(path))})
-    if suffix == ".npz":
-        return Source("a NumPy archive", {"train": partial(read_npz, path)})
-    if suffix == ".json":
-        return open_drugood(path, options)
-    suffixes = ", ".join((*_TEXT_SUFFIXES, *_PARQUET_SUFFIXES, ".npz", ".json"))
-    raise DomiError(f"{path} is in no known format; give a folder, tfds:NAME or one of {suffixes}")
+        raise DomiError(f"{name_of(path)} does not fit in this machine's memory") from error
 
 
 def _own_name(source: Source, split: str) -> str | None:
@@ -139,14 +124,35 @@ def _own_name(source: Source, split: str) -> str | None:
     return next((name for name in names if name in source.splits), None)
 
 
-def _read(path: PathLike, source: Source, split: str, reading: Reading) -> LoadedData:
+def _read(path: Any, source: Source, split: str, reading: Reading) -> LoadedData:
     name = _own_name(source, split)
     if name is None:
-        raise DomiError(f"{path} has no split {split!r}; it has {listed(source.splits) or 'none'}")
-    data, like = source.splits[name](reading), reading.like
-    if like is not None and data.x.shape[1:] != like.x.shape[1:]:
-        raise DomiError(
-            f"{path} has rows of shape {data.x.shape[1:]}, but the training data's are "
-            f"{like.x.shape[1:]}"
+        splits = listed(source.splits) or "none"
+        raise DomiError(f"{name_of(path)} has no split {split!r}; it has {splits}")
+    data = source.splits[name](reading)
+    if reading.encoding is not None:
+        check_shape(name_of(path), data.x.shape[1:], reading.encoding)
+    if isinstance(path, str | os.PathLike):
+        lasting = path if str(path).startswith("tfds:") else Path(path).expanduser().absolute()
+        data.read_version1 = partial(
+            _as_version1, lasting, split, replace(reading, progress=silent)
         )
     return data
+
+
+def _as_version1(path: Any, split: str, reading: Reading) -> LoadedData | None:
+    def quiet(record: logging.LogRecord) -> bool:
+        return False
+
+    notices.addFilter(quiet)  # they would describe a reading that is no longer used
+    try:
+        if reading.like is not None and (old := reading.like.as_version1()):
+            reading = replace(reading, like=old[0], encoding=old[0].encoding)
+        # Where nothing is bad, skipping changes nothing, unless it has every image decoded.
+        skips = reading.options.skip_bad or not Path(path).is_dir()
+        options = replace(reading.options, skip_bad=skips, date_order=None)
+        return read_source(path, replace(reading, options=options, version1=True), split)
+    except DomiError:
+        return None
+    finally:
+        notices.removeFilter(quiet)

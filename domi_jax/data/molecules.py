@@ -1,70 +1,136 @@
-"""SMILES as Morgan fingerprints, by RDKit."""
+"""SMILES as Morgan fingerprints, Murcko scaffolds and small drawings, by RDKit."""
 
 import hashlib
+import io
+from collections import Counter
 from functools import cache
+from typing import Any
 
 import numpy as np
+from PIL import Image
 
-from domi_jax.core.data import LazyRows
+from domi_jax.core.encoding import Encoding
 from domi_jax.core.errors import DomiError
-from domi_jax.core.progress import Progress
-from domi_jax.data.bad_rows import BadRows, quoted
+from domi_jax.core.progress import notices
+from domi_jax.core.rows import MoleculeRows
+from domi_jax.data.bad_rows import BadRows, Fault, quoted
+from domi_jax.data.loaded import Reading
 
 BITS = 2048
 RADIUS = 2
 MAX_SMILES_LENGTH = 5000
+NO_RING = "(no ring)"
+RARE = "(rare scaffolds)"
 
 
-class FingerprintRows(LazyRows):
+class FingerprintRows(MoleculeRows):
     """float32 zeros and ones `[n, 2048]`, stored as bits: 256 bytes a molecule, not 8 KB."""
 
-    def __init__(self, packed: np.ndarray) -> None:
-        self._packed = packed
-        self.shape = (len(packed), BITS)
+    def __init__(self, packed: np.ndarray, smiles: np.ndarray, radius: int) -> None:
+        self._packed, self.smiles, self._radius = packed, smiles, radius
+        self.shape = (len(packed), 8 * packed.shape[1])
         self.dtype = np.dtype(np.float32)
 
     def read(self, rows: np.ndarray) -> np.ndarray:
         return np.unpackbits(self._packed[rows], axis=1).astype(np.float32)
 
     def subset(self, rows: np.ndarray) -> "FingerprintRows":
-        return FingerprintRows(self._packed[rows])
+        return FingerprintRows(self._packed[rows], self.smiles[rows], self._radius)
 
     def fingerprint(self, rows: np.ndarray) -> str:
         return hashlib.sha256(self._packed.data).hexdigest()
 
+    def encoding(self) -> Encoding:
+        return Encoding("fingerprints", self.shape[1:], fingerprint_radius=self._radius)
 
-def fingerprints(smiles: list[str], bad: BadRows, progress: Progress) -> FingerprintRows:
-    """A row for each of `smiles`, with those that describe no molecule added to `bad`."""
+    def drawing(self, row: int, size: int) -> np.ndarray:
+        from rdkit import Chem, rdBase
+        from rdkit.Chem.Draw import rdMolDraw2D
+
+        canvas = rdMolDraw2D.MolDraw2DCairo(size, size)
+        with rdBase.BlockLogs():
+            rdMolDraw2D.PrepareAndDrawMolecule(canvas, Chem.MolFromSmiles(self.smiles[row]))
+        canvas.FinishDrawing()
+        return np.asarray(Image.open(io.BytesIO(canvas.GetDrawingText())).convert("RGB"))
+
+
+def read_molecules(
+    smiles: list[str], bad: BadRows, reading: Reading, by_scaffold: bool
+) -> tuple[FingerprintRows, np.ndarray | None]:
+    """A row for each of `smiles`, and its domain if `by_scaffold`. Faults are added to `bad`."""
     try:
         from rdkit import Chem, rdBase
         from rdkit.Chem import rdFingerprintGenerator
+        from rdkit.Chem.Scaffolds import MurckoScaffold
     except ImportError as error:
         raise DomiError(
             f"{bad.place} holds SMILES, which need RDKit: install the [molecules] extra"
         ) from error
 
-    morgan = rdFingerprintGenerator.GetMorganGenerator(radius=RADIUS, fpSize=BITS)
+    trained, radius, bits = reading.encoding, RADIUS, BITS
+    if trained is not None and trained.fingerprint_radius is not None:
+        radius, bits = trained.fingerprint_radius, trained.shape[0]
+    morgan = rdFingerprintGenerator.GetMorganGenerator(radius=radius, fpSize=bits)
     parsing = Chem.SmilesParserParams()
     parsing.parseName = False  # type: ignore[assignment]  # or "CC O" would be ethane named O
+    scaffolds: dict[str, tuple[str, str]] = {}
 
     @cache
-    def bits(text: str) -> np.ndarray | str:
+    def fingerprint(text: str) -> np.ndarray | Fault:
         if not text:
-            return "the SMILES is empty"
+            return Fault("the SMILES is empty")
         if len(text) > MAX_SMILES_LENGTH:
-            return f"the SMILES is over the {MAX_SMILES_LENGTH:,} characters allowed"
+            return Fault(f"the SMILES is over the {MAX_SMILES_LENGTH:,} characters allowed")
         molecule = Chem.MolFromSmiles(text, parsing) if text.isascii() else None
         if molecule is None:
-            return f"{quoted(text)} is not valid SMILES"
+            return Fault("the SMILES is not valid", quoted(text))
+        if by_scaffold:
+            scaffolds[text] = _scaffold_and_frame(MurckoScaffold.GetScaffoldForMol(molecule))
         return np.packbits(morgan.GetFingerprintAsNumPy(molecule))
 
-    packed = np.zeros((len(smiles), BITS // 8), np.uint8)
+    packed = np.zeros((len(smiles), bits // 8), np.uint8)
     with rdBase.BlockLogs():
-        for row, result in enumerate(map(bits, smiles)):
-            if isinstance(result, str):
-                bad.add(row, result)
+        for row, result in enumerate(map(fingerprint, smiles)):
+            if isinstance(result, Fault):
+                bad.add(row, *result)
             else:
                 packed[row] = result
             if row % 1000 == 0 or row + 1 == len(smiles):
-                progress("fingerprinting molecules", row + 1, len(smiles))
-    return FingerprintRows(packed)
+                reading.progress("fingerprinting molecules", row + 1, len(smiles))
+    rows = FingerprintRows(packed, np.array(smiles, object), radius)
+    if not by_scaffold:
+        return rows, None
+    domains = _scaffold_domains(scaffolds, bad.place)
+    return rows, np.array([domains.get(text, RARE) for text in smiles], object)
+
+
+def _scaffold_and_frame(scaffold: Any) -> tuple[str, str]:
+    """The SMILES of a scaffold, and of its shape alone: any atoms, and single bonds."""
+    from rdkit import Chem
+
+    frame = Chem.RWMol()
+    for _ in range(scaffold.GetNumAtoms()):
+        frame.AddAtom(Chem.Atom(0))
+    for bond in map(scaffold.GetBondWithIdx, range(scaffold.GetNumBonds())):
+        frame.AddBond(bond.GetBeginAtomIdx(), bond.GetEndAtomIdx(), Chem.BondType.SINGLE)
+    return Chem.MolToSmiles(scaffold, isomericSmiles=False), Chem.MolToSmiles(frame)
+
+
+def _scaffold_domains(scaffolds: dict[str, tuple[str, str]], place: str) -> dict[str, str]:
+    """A lone molecule is no domain. It joins the lone ones of its frame, or else all the rest."""
+    sizes = Counter(scaffold for scaffold, _ in scaffolds.values())
+    frames = Counter(frame for scaffold, frame in scaffolds.values() if sizes[scaffold] == 1)
+
+    def domain(scaffold: str, frame: str) -> str:
+        if not scaffold or sizes[scaffold] > 1:
+            return scaffold or NO_RING
+        return frame if frames[frame] > 1 else RARE
+
+    domains = {text: domain(*pair) for text, pair in scaffolds.items()}
+    counts = Counter(domains.values())
+    notices.warning(
+        "%s has no domain column (see --domain-column), so its domains are %s groups by Murcko "
+        "scaffold; %s molecules have no ring, and %s share their scaffold's shape with no other",
+        *(place, f"{len(counts):,}", f"{counts[NO_RING]:,}", f"{counts[RARE]:,}"),
+    )
+    return domains

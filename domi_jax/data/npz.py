@@ -12,10 +12,9 @@ import numpy as np
 from domi_jax.core.errors import DomiError
 from domi_jax.data.bad_rows import BadRows, listed, one_line
 from domi_jax.data.loaded import LoadedData, Reading
-from domi_jax.data.tables.columns import Cells, Column, as_text
+from domi_jax.data.tables.columns import MAX_UNPACKED_BYTES, Cells, Column, as_text
 from domi_jax.data.tables.roles import NAME_OPTIONS, NamedRows
 
-MAX_UNPACKED_BYTES = 2**33
 _DAMAGE = (ValueError, EOFError, RuntimeError, TokenError, zipfile.BadZipFile, zlib.error)
 
 
@@ -26,6 +25,8 @@ def read_npz(path: Path, reading: Reading) -> LoadedData:
     domain = options.domain_column or "domain"
     label = options.label_column or next((key for key in ("y", "label") if key in arrays), None)
     keys = [domain] if label is None else [domain, label]
+    if reading.needs != "domains":
+        keys = [key for key in keys if key in arrays]
     if missing := [key for key in ("x", *keys) if key not in arrays]:
         raise DomiError(f"{path} has no array {listed(missing)}; its arrays are {listed(arrays)}")
     x = arrays["x"]
@@ -46,7 +47,7 @@ def with_array(rows: NamedRows, x: np.ndarray) -> LoadedData:
             x = x.astype(np.float32, copy=False)
         for row in np.flatnonzero(~np.isfinite(x).all(axis=tuple(range(1, x.ndim)))):
             rows.table.bad.add(row, "x holds NaN or an infinite value")
-    return rows.with_rows(x, "vectors" if x.ndim == 2 else "images")
+    return rows.with_rows(x)
 
 
 def _read_arrays(path: Path) -> dict[str, np.ndarray]:

@@ -1,12 +1,13 @@
 """How to read a data set."""
 
 from dataclasses import dataclass, fields
-from typing import Literal
 
 from domi_jax.core.errors import DomiError, check_choice, check_count
+from domi_jax.core.labels import TASKS
 from domi_jax.core.options import option
 
 MAX_IMAGE_SIZE = 2048
+_CHOICES = {"decimal": ("point", "comma"), "date_order": ("dmy", "mdy", "ymd"), "task": TASKS}
 
 
 @dataclass(frozen=True)
@@ -16,38 +17,51 @@ class LoadOptions:
     domain_column: str | None = option(None, "if it is not 'domain'", metavar="NAME")
     label_column: str | None = option(None, "if it is not 'label'", metavar="NAME")
     feature_columns: tuple[str, ...] | None = option(
-        None, "names, or patterns such as emb_*", metavar="NAME", many="words"
+        None, "the inputs, by name or pattern (default: all but IDs)", metavar="NAME", many="words"
     )
     categorical_columns: tuple[str, ...] | None = option(
-        None, "to one-hot encode", metavar="NAME", many="words"
+        None, "to one-hot encode, though they look like numbers", metavar="NAME", many="words"
     )
     smiles_column: str | None = option(None, "if its name lacks 'smiles'", metavar="NAME")
-    decimal: Literal["point", "comma"] | None = option(None, "point or comma, where it is open")
-    image_root: str | None = option(None, "where a table's image paths start", metavar="DIR")
+    decimal: str | None = option(
+        None, "point or comma, where numbers such as 1,234 leave it open", metavar="MARK"
+    )
+    image_root: str | None = option(
+        None, "where a table's image paths start (default: its folder)", metavar="DIR"
+    )
     image_size: int | None = option(None, "resize images to this side", int, "PIXELS")
     skip_bad: bool = option(False, "list bad rows and go on without them")
+    task: str | None = option(
+        None, "classification or regression (default: by the labels)", metavar="TASK"
+    )
+    date_order: str | None = option(
+        None, "dmy, mdy or ymd, where dates such as 01/02/2024 leave it open", metavar="ORDER"
+    )
+    sheet: str | None = option(None, "of a workbook that holds several tables", metavar="NAME")
 
     def __post_init__(self) -> None:
-        for key in ("domain_column", "label_column", "smiles_column"):
+        for key in ("domain_column", "label_column", "smiles_column", "sheet"):
             if not isinstance(name := getattr(self, key), str | None):
-                raise DomiError(f"{key} must be a column name, not {name!r}")
+                raise DomiError(f"{key} must be a name, not {name!r}")
         for key in ("feature_columns", "categorical_columns"):
             if (names := getattr(self, key)) is not None:
                 object.__setattr__(self, key, _as_column_names(key, names))
-        if self.decimal is not None:
-            check_choice("decimal", self.decimal, ("point", "comma"))
+        for key, allowed in _CHOICES.items():
+            if getattr(self, key) is not None:
+                check_choice(key, getattr(self, key), allowed)
         if self.image_size is not None:
             check_count("image_size", self.image_size, high=MAX_IMAGE_SIZE)
 
     def allow_only(self, allowed: tuple[str, ...], what: str) -> None:
         """Refuse an option that would have no effect on `what`."""
         for field in fields(self):
-            if field.name not in (*allowed, "skip_bad") and getattr(self, field.name) is not None:
+            general = field.name in ("skip_bad", "task", "sheet")
+            if not general and field.name not in allowed and getattr(self, field.name) is not None:
                 raise DomiError(f"--{field.name.replace('_', '-')} does not apply to {what}")
 
 
-def _as_column_names(option: str, names: object) -> tuple[str, ...]:
+def _as_column_names(key: str, names: object) -> tuple[str, ...]:
     listed = (names,) if isinstance(names, str) or not hasattr(names, "__iter__") else tuple(names)
     if not listed or not all(isinstance(name, str) for name in listed):
-        raise DomiError(f"{option} must list one or more column names, not {names!r}")
+        raise DomiError(f"{key} must list one or more column names, not {names!r}")
     return listed

@@ -126,7 +126,7 @@ class SelectConfig:
         """With what depends on the data settled: raw fingerprints get the kernel made for them."""
         features = "raw" if self.features is None and data.y is None else self.features
         as_they_are = isinstance(features, str) and features == "raw"
-        if as_they_are and getattr(data, "kind", None) == "fingerprints":
+        if as_they_are and data.kind == "fingerprints":
             return replace(self, features="raw", kernel=self.kernel or "tanimoto")
         return replace(self, kernel=self.kernel or "rbf")
 

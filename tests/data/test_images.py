@@ -61,7 +61,8 @@ def test_unusable_folders(photos, save_image, tmp_path, refusal):
     assert "DOMAIN/CLASS/IMAGE" in refusal(load, root / "7/cat")
     assert "--domain-column does not apply" in refusal(load, root, domain_column="site")
     save_image(root / "7/stray.png")
-    assert "'7/stray.png': it is not in a class folder" in refusal(load, root)
+    data = load(root)
+    assert data.origins[~data.labelled].tolist() == ["7/stray.png"]
     for split in ("train", "test"):
         save_image(tmp_path / "splits" / split / "site/cat/a.png")
     assert "holds splits, not domains" in refusal(load, tmp_path / "splits")
@@ -84,7 +85,7 @@ def test_fingerprint_sees_all_sizes_and_the_content_of_given_rows(tmp_path, save
 
 def test_only_the_rows_read_are_decoded(photos, monkeypatch):
     decoded, pixels = [], decoding._pixels
-    monkeypatch.setattr(decoding, "_pixels", lambda *given: decoded.append(1) or pixels(*given))
+    monkeypatch.setattr(decoding, "_pixels", lambda f, **how: decoded.append(1) or pixels(f, **how))
     data = load(photos[0])
     whole(data)
     assert not decoded
@@ -157,13 +158,12 @@ def test_all_bad_images_are_named_at_once(photos, save_image, refusal, caplog):
     (folder / "empty.png").touch()
     (folder / "link.png").symlink_to("nowhere")
     os.mkfifo(folder / "pipe.png")
-    save_image(folder / "float.tif", np.zeros((8, 8), np.float32))
     causes |= {"empty.png": "is corrupt", "link.png": "is missing", "pipe.png": "is not a file"}
-    causes["float.tif"] = "has floating-point"
 
     message, data = refusal(load, root), load(root, skip_bad=True)
     for name, cause in causes.items():
-        assert f"'7/dog/{name}': it {cause}" in message and name in caplog.text
+        assert any(line.startswith(f"'7/dog/{name}': the image {cause}") for line in data.skipped)
+        assert cause in message and cause in caplog.text
     assert len(data.skipped) == len(causes)
     np.testing.assert_array_equal(data.x[:], pixels)
 
@@ -197,10 +197,10 @@ def test_table_of_paths(photos, tmp_path, refusal):
 
     table.write_text("file,domain,label\ngone.png,x,1\n7/cat/a.png,x,\n,x,1\n7/cat/b.png,x,1\n")
     assert refusal(load, table).endswith(
-        "row 2: image 'gone.png' is missing; row 3: 'label' is empty; "
-        "row 4: the image path is empty"
+        "the image is missing in 1 row (row 2: 'gone.png'): see --image-root; "
+        "the image path is empty in 1 row (row 4)"
     )
-    assert load(table, skip_bad=True).origins.tolist() == ["7/cat/b.png"]
+    assert load(table, skip_bad=True).origins.tolist() == ["7/cat/a.png", "7/cat/b.png"]
 
 
 def test_two_columns_of_paths_need_a_choice(photos, refusal):

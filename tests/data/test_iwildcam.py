@@ -41,7 +41,7 @@ def test_a_missing_photo_stops_only_its_own_split(cameras, refusal):
     (root / "train" / rows[index]["filename"]).unlink()
     assert len(load(root)) == sum(row["split"] == "train" for row in rows)
     message = refusal(load_splits, root)
-    assert f"row {index + 2}: image 'train/{rows[index]['filename']}' is missing" in message
+    assert f"missing in 1 row (row {index + 2}: 'train/{rows[index]['filename']}')" in message
     assert len(load_splits(root, skip_bad=True).test.skipped) == 1
 
 

@@ -38,9 +38,8 @@ def test_bad_smiles(tmp_path, refusal, capfd, monkeypatch):
     path.write_text(f"domain,mol\na,CCO\na,C1CC\na,\na,CC O\na,{'C' * 5001}\n")
     message = refusal(load, path, smiles_column="mol")
     for words in (
-        "row 3: 'C1CC' is not",
-        "row 4: the SMILES is empty",
-        "row 5",
+        "not valid in 2 rows (row 3: 'C1CC', row 5: 'CC O')",
+        "the SMILES is empty in 1 row (row 4)",
         "5,000 characters",
     ):
         assert words in message
@@ -70,10 +69,10 @@ def test_drugood_splits(tmp_path):
         ("[1, 2]", "not DrugOOD's JSON"),
         ('{"split": {"train": []}}', "no split 'train'"),
         ('{"split": {"train": [{"smiles": "C"}]}}', "no column 'domain_id'"),
-        (json.dumps({"split": {"train": records(1, None, [2])}}), "record 2: 'domain_id' is empty"),
+        (json.dumps({"split": {"train": records(1, None, [2])}}), "is empty in 1 row (record 2)"),
         (
             json.dumps({"split": {"train": records(1, [2])}}),
-            "record 2: 'domain_id' is not a single",
+            "not a single value in 1 row (record 2)",
         ),
     ],
     ids=range(7),

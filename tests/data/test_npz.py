@@ -33,10 +33,8 @@ def test_like_refuses_another_shape(tmp_path, refusal):
 def test_bad_rows(tmp_path, refusal):
     x = np.where(X == 2, np.nan, X)
     np.savez(path := tmp_path / "a.npz", x=x, y=[0, 1, np.nan, 1], domain=["a", "a", "b", "b"])
-    assert refusal(load, path).endswith(
-        "index 1: x holds NaN or an infinite value; index 2: 'y' is empty"
-    )
-    assert load(path, skip_bad=True).origins.tolist() == [0, 3]
+    assert refusal(load, path).endswith("x holds NaN or an infinite value in 1 row (index 1)")
+    assert load(path, skip_bad=True).origins.tolist() == [0, 2, 3]
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
+import csv
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -102,34 +104,22 @@ def test_ids_are_left_out_with_a_notice(table, caplog):
     ]
 
 
-def test_all_bad_rows_are_named_at_once(table, refusal, caplog):
-    rows = [
-        "x,a,1",
-        "x,,2",
-        "",
-        "x,a,oops",
-        ",a,NaN",
-        "x,a,1e99",
-        "x,a,4,5",
-        "x,a",
-        "x,a,12%",
-        "x,b,6",
-    ]
+def test_bad_rows_are_counted_by_column_and_cause(table, refusal, caplog):
+    rows = ["x,a,1", "", "x,a,oops", ",a,2", "x,a,1e99", "x,a,4,5", "x,a,12%", "x,a,what", "x,b,6"]
     path = table("\n".join(["Title", "domain,label,v", *rows]))
-    expected = (
-        "row 4: 'label' is empty",
-        "row 6: 'v' holds 'oops', not a finite number",
-        "row 7: 'domain' is empty and 'v' holds 'NaN', not a finite number",
-        "row 8: 'v' holds '1e99', not a finite number",
-        "row 9: it has 4 cells, but the header names 3",
-        "row 10: 'v' is empty",
-        "row 11: 'v' holds '12%', not a finite number",
+    causes = (
+        "'v' is not a number in 2 rows (row 5: 'oops', row 10: 'what'): --categorical-columns",
+        "'domain' is empty in 1 row (row 6)",
+        "'v' is not finite in 1 row (row 7: '1e99')",
+        "more cells than the header's 3 in 1 row (row 8: 4 cells)",
+        "'v' has a unit in 1 row (row 9: '12%')",
     )
     message = refusal(load, path)
-    assert "table.csv has 7 bad rows" in message and message.endswith("; ".join(expected))
+    assert "table.csv has 6 bad rows (--skip-bad" in message
     data = load(path, skip_bad=True)
-    assert (data.x.tolist(), data.origins.tolist(), data.skipped) == ([[1], [6]], [3, 12], expected)
-    assert "; ".join(expected) in caplog.text
+    assert (data.x.tolist(), data.origins.tolist()) == ([[1], [6]], [3, 11])
+    assert data.skipped[:2] == ("row 5: 'v' is not a number ('oops')", "row 6: 'domain' is empty")
+    assert all(cause in message and cause in caplog.text for cause in causes)
 
 
 def test_lookalike_names_stay_distinct_with_a_notice(table, caplog):
@@ -141,9 +131,13 @@ def test_lookalike_names_stay_distinct_with_a_notice(table, caplog):
     ]
 
 
-def test_many_bad_rows_are_listed_as_ranges(table, refusal):
-    path = table("domain,label,v\n" + "x,,1\n" * 100 + "x,a,1\n" + "x,,1\n")
-    assert refusal(load, path).endswith("row 51: 'label' is empty; also row 52-101, 103")
+def test_thousands_of_bad_rows_give_a_short_message_and_a_full_list(table, refusal):
+    rows = "".join(f"x,a,{n * n}\nx,a,{n}.5\nx,a,={n}{'z' * 300}\n" for n in range(2000))
+    message = refusal(load, table("domain,label,v\n" + rows))
+    assert len(message) < 800 and "'v' is not a number in 2,000 rows" in message
+    with Path(message.rpartition("the full list is in ")[2]).open(encoding="utf-8-sig") as file:
+        listed = list(csv.DictReader(file))
+    assert [int(each["row"]) for each in listed] == list(range(4, 6002, 3))
 
 
 def test_like_repeats_the_encoding(table, refusal, caplog):
@@ -158,7 +152,8 @@ def test_like_repeats_the_encoding(table, refusal, caplog):
 @pytest.mark.parametrize(
     ("content", "settings", "words"),
     [
-        ("", {}, "no header"),
+        ("", {}, "is empty"),
+        ("\n\n", {}, "no header"),
         (LINES[0], {}, "no rows below"),
         (b"PK\x03\x04\0\0", {}, "is not text"),
         ("domain label v\nx a 1\n", {}, "no commas"),
@@ -166,8 +161,8 @@ def test_like_repeats_the_encoding(table, refusal, caplog):
         ("domain,v,v\nx,1,2\n", {}, "two columns named 'v'"),
         ('domain,v\nx,1\nx,"2\nx,3\n', {}, "row 3"),
         ("domain,label,id\nx,a,1\n", {}, "no column of features"),
-        ("domain,label,v\nx,,1\n", {"skip_bad": True}, "no usable row"),
-        ("domain,v\nx,$5\nx,3 kg\n", {}, "'3 kg' and no plain number"),
+        ("domain,label,v\n,a,1\n", {"skip_bad": True}, "no usable row"),
+        ("domain,v\nx,$5\nx,3 kg\n", {}, "not in its unit '$' in 1 row (row 3: '3 kg')"),
         (CLEAN, {"label_column": "y"}, "--label-column"),
         (CLEAN, {"label_column": "domain"}, "both domain and label"),
         (CLEAN, {"feature_columns": ["dose", "label"]}, "names the domain or the label"),
@@ -184,7 +179,8 @@ def test_refusals(table, refusal, content, settings, words):
 
 def test_unknown_paths(table, tmp_path, refusal):
     assert "does not exist" in refusal(load, tmp_path / "absent.csv")
-    assert ".parquet" in refusal(load, table("", "book.xlsx"))
+    assert ".parquet" in refusal(load, table("", "book.doc"))
+    assert "as an .xlsx workbook" in refusal(load, table(CLEAN, "book.xlsx"))
     assert "DomainData(x, y, domain)" in refusal(load, np.zeros((2, 2)))
     assert "as Parquet" in refusal(load, table(CLEAN, "table.parquet"))
 
@@ -218,10 +214,11 @@ def test_parquet_embeddings_and_nulls(table, tmp_path, refusal):
     }
     pq.write_table(pa.table(columns), path := tmp_path / "t.parquet")
     message = refusal(load, path)
-    for words in ("record 3: 'domain' is empty", "record 4: 'emb[0]' is empty", "record 5"):
-        assert words in message
+    assert "'domain' is empty in 1 row (record 3)" in message
+    assert "'emb' has not 2 numbers in 1 row (record 5" in message
     data = load(path, skip_bad=True, feature_columns=["emb"])
-    assert (data.x.tolist(), data.domain.tolist()) == ([[1, 2], [3, 4]], [2**60 + 1, 2])
+    assert data.x.tolist() == [[1, 0, 2, 0], [3, 0, 4, 0], [2, 1, 3, 1]]
+    assert data.domain.tolist() == [2**60 + 1, 2, 2]
     assert load(table("domain,label,emb[0],emb[1]\n2,1,0,0\n"), like=data).y.tolist() == [1]
 
 

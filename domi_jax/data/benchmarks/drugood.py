@@ -1,7 +1,5 @@
 """DrugOOD's JSON: {"split": {NAME: [{"smiles", "cls_label", "domain_id", ...}, ...]}}."""
 
-import json
-import re
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,40 +9,27 @@ import numpy as np
 
 from domi_jax.core.errors import DomiError
 from domi_jax.core.progress import notices
-from domi_jax.data.bad_rows import BadRows, one_line, quoted
+from domi_jax.data.bad_rows import BadRows, quoted
 from domi_jax.data.loaded import LoadedData, Reading, Source
 from domi_jax.data.options import LoadOptions
-from domi_jax.data.tables.columns import Cells, as_integers, as_text, missing_column
-from domi_jax.data.tables.delimited import read_text
+from domi_jax.data.tables.columns import Cells, Column, as_integers, as_text, missing_column
 from domi_jax.data.tables.roles import NAME_OPTIONS, NamedRows
-
-MAX_JSON_DEPTH = 32
-_ALL_BUT_BRACKETS = re.compile(r'(?:"(?:[^"\\]++|\\.)*+"?|[^"\[\]{}]++)++')
+from domi_jax.data.tables.text_files import check_nesting, parse_json, read_text
 
 
 def open_drugood(path: Path, options: LoadOptions) -> Source:
     options.allow_only((*NAME_OPTIONS, "smiles_column"), "DrugOOD's JSON")
-    document = _parse(path)
+    text = read_text(path)
+    check_nesting(path, text)
+    document = parse_json(str(path), text)
     splits = document.get("split") if isinstance(document, dict) else None
     if not isinstance(splits, dict) or not all(isinstance(rows, list) for rows in splits.values()):
         raise DomiError(
             f"{path} is not DrugOOD's JSON, in which 'split' maps names such as 'train' to lists "
-            "of records; save other data as CSV or Parquet"
+            "of records; save other data as CSV, or as JSON Lines in a .jsonl file"
         )
     readers = {name: partial(_read, path, name, rows) for name, rows in splits.items() if rows}
     return Source("DrugOOD JSON", readers)
-
-
-def _parse(path: Path) -> Any:
-    text = read_text(path)
-    brackets = np.frombuffer(_ALL_BUT_BRACKETS.sub("", text).encode(), np.uint8)
-    steps = np.where(np.isin(brackets, list(b"[{")), np.int8(1), np.int8(-1))
-    if steps.cumsum(dtype=np.int32).max(initial=0) > MAX_JSON_DEPTH:
-        raise DomiError(f"{path} is nested deeper than the {MAX_JSON_DEPTH} levels allowed")
-    try:
-        return json.loads(text)
-    except ValueError as error:
-        raise DomiError(f"{path} is not valid JSON: {one_line(error)}") from error
 
 
 def _read(path: Path, split: str, entries: list[Any], reading: Reading) -> LoadedData:
@@ -64,11 +49,11 @@ def _read(path: Path, split: str, entries: list[Any], reading: Reading) -> Loade
     domain = reading.options.domain_column or "domain_id"
     label = reading.options.label_column or "cls_label"
     smiles = reading.options.smiles_column or "smiles"
-    columns = {
-        domain: as_integers(cells(domain, "--domain-column")),
-        label: as_integers(cells(label, "--label-column")),
-        smiles: cells(smiles, "--smiles-column"),
-    }
+    columns: dict[str, Column] = {}
+    if reading.needs != "inputs":
+        columns[domain] = as_integers(cells(domain, "--domain-column"))
+        columns[label] = as_integers(cells(label, "--label-column"))
+    columns[smiles] = cells(smiles, "--smiles-column")
     if "protein" in present and "protein" not in columns:
         notices.warning("%s: the inputs are the molecules alone, without 'protein'", place)
     options = replace(reading.options, domain_column=domain, label_column=label)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from domi_jax.core.errors import DomiError
-from domi_jax.data.bad_rows import BadRows, listed
+from domi_jax.data.bad_rows import listed
 from domi_jax.data.loaded import LoadedData, Reading, Source
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.tables.columns import Cells, as_integers
@@ -31,7 +31,7 @@ def find_iwildcam(folder: Path) -> Path | None:
 
 def open_iwildcam(root: Path, options: LoadOptions) -> Source:
     options.allow_only((*NAME_OPTIONS, "image_size"), "iWildCam")
-    table = read_delimited(root / "metadata.csv", _CAMERA)
+    table = read_delimited(root / "metadata.csv", [_CAMERA])
     splits = np.array([name.lower() for name in table.text(table.require("split", "WILDS"))])
     if unknown := sorted(set(splits.tolist()) - set(_SPLITS)):
         row = table.bad.origins[np.argmax(np.isin(splits, unknown))]
@@ -55,15 +55,9 @@ def _read(whole: Cells, rows: np.ndarray, reading: Reading) -> LoadedData:
     domain = whole.require(reading.options.domain_column or _CAMERA, "--domain-column")
     label = whole.require(reading.options.label_column or "y", "--label-column")
     file = whole.require("filename", "WILDS")
-    picked = rows.tolist()
-    cells = {name: whole.text(name) for name in (domain, label, file)}
-    columns = {name: as_integers([text[row] for row in picked]) for name, text in cells.items()}
-    columns[file] = [cells[file][row] and f"train/{cells[file][row]}" for row in picked]
-    causes = {
-        at: whole.bad.causes[row][:] for at, row in enumerate(picked) if row in whole.bad.causes
-    }
-    table = Cells(
-        columns, BadRows(whole.place, "row", whole.bad.origins[rows], causes), whole.folder
-    )
+    part = whole.subset(rows)
+    columns = {name: as_integers(part.text(name)) for name in (domain, label)}
+    columns[file] = [cell and f"train/{cell}" for cell in part.text(file)]
+    table = replace(part, columns=columns)
     options = replace(reading.options, domain_column=domain, label_column=label)
     return NamedRows(table, replace(reading, options=options)).with_image_files(file, whole.folder)

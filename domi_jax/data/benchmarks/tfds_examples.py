@@ -62,7 +62,7 @@ def _read(builder: Any, split: str, reading: Reading) -> LoadedData:
         return with_array(rows, np.stack(values[picture]))
     opener = partial(_open_image, records, tfds.features.FeaturesDict({picture: features[picture]}))
     positions = [str(index) for index in range(len(records))]
-    return rows.with_rows(check_images(opener, positions, table.bad, reading), "images")
+    return rows.with_rows(check_images(opener, positions, table.bad, reading))
 
 
 def _leaves(feature: Any, key: str) -> Iterator[tuple[str, Any]]:

@@ -1,13 +1,19 @@
 """One encoded image: a cheap check, and a full decode to a fixed shape."""
 
+import io
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import BinaryIO
+from functools import partial
+from typing import BinaryIO, TypeVar
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, TiffImagePlugin
+from PIL import Image, ImageOps, TiffImagePlugin
 
 from domi_jax.core.errors import DomiError
+from domi_jax.data.images import depth, metadata
+
+T = TypeVar("T")
 
 MAX_PIXELS = 80_000_000
 SUFFIXES = (
@@ -27,31 +33,28 @@ class Header:
     width: int
     grey: bool
     file_size: int
+    levels: depth.Levels | None  # of an image with more than 8 bits
 
 
 def inspect(file: BinaryIO, thorough: bool) -> Header:
-    """The header. The image is decoded only if `thorough`, or if it may have been cut short."""
+    """The header. The image is decoded if `thorough`, deep, or possibly cut short."""
     file_size = file.seek(0, os.SEEK_END)
-    file.seek(max(0, file_size - 8))
-    tail = file.read()
+    return _despite_metadata(partial(_inspect, thorough=thorough, file_size=file_size), file)
+
+
+def inspect_version1(file: BinaryIO, thorough: bool) -> Header:
+    """As for selections of format version 1, which left out what raises here."""
     with _open(file) as image:
-        width, height = image.size
-        # Without the first test, Pillow decodes a whole PNG in search of EXIF.
-        if (
-            "exif" in image.info
-            and image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
-        ):
-            width, height = height, width
-        grey = Image.getmodebase(image.mode) == "L"
-        if thorough or not _is_complete(image, file_size, tail):
-            _pixels(image, (8, 8, 3))
-    return Header(height, width, grey, file_size)
+        if image.mode == "F":
+            raise DomiError("has floating-point pixels")
+        if thorough:
+            ImageOps.exif_transpose(image, in_place=True)
+    return inspect(file, thorough)
 
 
-def decode(file: BinaryIO, shape: tuple[int, ...]) -> np.ndarray:
+def decode(file: BinaryIO, shape: tuple[int, ...], grey_range: tuple[float, float]) -> np.ndarray:
     """uint8 pixels of `shape` (height, width, and 1 or 3 channels), upright and opaque."""
-    with _open(file) as image:
-        return _pixels(image, shape)
+    return _despite_metadata(partial(_pixels, shape=shape, grey_range=grey_range), file)
 
 
 def explain(error: Exception) -> str:
@@ -69,13 +72,37 @@ def explain(error: Exception) -> str:
     return "is corrupt or cut short"
 
 
+def _despite_metadata(work: Callable[[BinaryIO], T], file: BinaryIO) -> T:
+    try:
+        return work(file)
+    except (DomiError, Image.DecompressionBombError, MemoryError):
+        raise
+    except Exception:  # Pillow gives up on a whole file over one odd text chunk or profile
+        file.seek(0)
+        return work(io.BytesIO(metadata.without_metadata(file.read())))
+
+
 def _open(file: BinaryIO) -> Image.Image:
     image = Image.open(file, formats=_FORMATS)
     if image.width * image.height > MAX_PIXELS:
         raise DomiError(_TOO_LARGE)
-    if image.mode == "F":
-        raise DomiError("has floating-point pixels, and only 8 and 16 bits are read")
     return image
+
+
+def _inspect(file: BinaryIO, thorough: bool, file_size: int) -> Header:
+    file.seek(max(0, file.seek(0, os.SEEK_END) - 8))
+    tail, levels = file.read(), None
+    with _open(file) as image:
+        width, height = image.size
+        # Without the first test, Pillow decodes a whole PNG in search of EXIF.
+        if "exif" in image.info and metadata.orientation(image) in _QUARTER_TURNS:
+            width, height = height, width
+        grey = Image.getmodebase(image.mode) == "L"
+        if depth.is_deep(image):
+            levels = depth.levels(depth.deep_values(image, partial(_open, file)))
+        elif thorough or not _is_complete(image, file_size, tail):
+            _pixels(file, (8, 8, 3), depth.FULL_RANGE)
+    return Header(height, width, grey, file_size, levels)
 
 
 def _is_complete(image: Image.Image, file_size: int, tail: bytes) -> bool:
@@ -88,15 +115,17 @@ def _is_complete(image: Image.Image, file_size: int, tail: bytes) -> bool:
     return image.format == "WEBP"  # opening one already checks its length
 
 
-def _pixels(image: Image.Image, shape: tuple[int, ...]) -> np.ndarray:
+def _pixels(file: BinaryIO, shape: tuple[int, ...], grey_range: tuple[float, float]) -> np.ndarray:
     height, width, channels = shape
+    image = stored = _open(file)
     # A JPEG decodes several times faster at a reduced scale. Square, as it may yet be turned.
-    image.draft(None, (2 * max(height, width),) * 2)
-    image.load()
-    ImageOps.exif_transpose(image, in_place=True)
-    if image.mode.startswith("I"):
-        # Pillow's own conversion clips 16-bit values at 255.
-        image = Image.fromarray(np.rint(np.asarray(image).clip(0, 65535) / 257).astype(np.uint8))
+    stored.draft(None, (2 * max(height, width),) * 2)
+    if depth.is_deep(stored):
+        values = depth.deep_values(stored, partial(_open, file))
+        image = Image.fromarray(depth.as_bytes(values, grey_range))
+    stored.load()
+    if (turn := metadata.TURNS.get(metadata.orientation(stored))) is not None:
+        image = image.transpose(turn)
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     image = image.convert("L" if channels == 1 else "RGB")

@@ -8,51 +8,111 @@ from pathlib import Path
 
 import numpy as np
 
+from domi_jax.core.data import ONE_DOMAIN
 from domi_jax.core.errors import DomiError
 from domi_jax.core.progress import notices
-from domi_jax.data.bad_rows import BadRows, listed
+from domi_jax.data.bad_rows import BadRows, counted, listed
 from domi_jax.data.images.decoding import SUFFIXES
+from domi_jax.data.images.layout import IMAGE_FOLDERS, SPLIT_NAMES, Folders, without_wrappers
 from domi_jax.data.images.rows import check_images, open_file
 from domi_jax.data.loaded import LoadedData, Reading
 
 _LITTER = {"__macosx", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"}
-_SPLIT_NAMES = {"train", "val", "valid", "validation", "test"}
 _LAYOUT = "the layout is DOMAIN/CLASS/IMAGE, or DOMAIN/IMAGE without labels"
 
 
-def read_folder(root: Path, reading: Reading) -> LoadedData:
+def list_files(root: Path) -> list[str]:
+    """The paths of the files under `root`, relative to it and in a fixed order."""
+    return list(_walk(root, "", ()))
+
+
+def read_folder(root: Path, files: list[str], reading: Reading) -> LoadedData:
     reading.options.allow_only(("image_size",), "an image folder")
-    root, keys = _list_images(root)
+    root, keys = _domain_images(root, files)
     # macOS spells accents in file names differently, which must not split a class in two.
-    folders = [unicodedata.normalize("NFC", key).split("/")[:-1] for key in keys]
+    stored = [tuple(unicodedata.normalize("NFC", key).split("/")[:-1]) for key in keys]
+    if {"train"} <= {parts[0].lower() for parts in stored} <= SPLIT_NAMES:
+        raise DomiError(f"{root} holds splits, not domains; give one of them, as {_LAYOUT}")
+    folders = stored if reading.version1 else _class_folders(root, stored, reading)
     domains = np.array([parts[0] for parts in folders])
     labels = np.array([parts[1] if parts[1:] else "" for parts in folders])
-    if {"train"} <= {name.lower() for name in np.unique(domains)} <= _SPLIT_NAMES:
-        raise DomiError(f"{root} holds splits, not domains; give one of them, as {_LAYOUT}")
 
     bad = BadRows(str(root), "path", np.array(keys, object))
     labelled = bool(np.mean(labels != "") >= 0.5)
-    for row in np.flatnonzero((labels != "") != labelled):
-        bad.add(row, f"it is {'not ' * labelled}in a class folder, unlike most images")
-    images = check_images(partial(open_file, root.absolute()), keys, bad, reading)
+    if reading.version1 or not labelled:
+        for row in np.flatnonzero((labels != "") != labelled):
+            bad.add(row, f"the image is {'not ' * labelled}in a class folder, unlike most")
+    elif loose := [key for key, label in zip(keys, labels, strict=True) if not label]:
+        notices.warning(
+            "%s: %s in no class folder, so without a label: %s",
+            *(root, counted(len(loose), "image"), listed(loose, 3)),
+        )
+    data = _checked(root, bad, labels if labelled else None, domains, reading)
+    return data if folders is stored else _without_copies(root, data)
+
+
+def read_loose_images(root: Path, files: list[str], reading: Reading) -> LoadedData:
+    """Every image under `root`, in whatever folders, without domains or labels."""
+    reading.options.allow_only(("image_size",), "an image folder")
+    keys = [file for file in files if file.lower().endswith(SUFFIXES)]
+    if not keys:
+        raise DomiError(f"{root} has no images ({' '.join(SUFFIXES)})")
+    if others := sorted(set(files) - set(keys)):
+        notices.warning("%s: not images, so ignored: %s", root, listed(others, 5))
+    bad = BadRows(str(root), "path", np.array(keys, object))
+    return _checked(root, bad, None, np.full(len(keys), ONE_DOMAIN), reading)
+
+
+def _checked(
+    root: Path, bad: BadRows, labels: np.ndarray | None, domains: np.ndarray, reading: Reading
+) -> LoadedData:
+    images = check_images(partial(open_file, root.absolute()), bad.origins.tolist(), bad, reading)
     good = bad.settle(reading.options.skip_bad)
-    return LoadedData(
-        images.subset(good),
-        labels[good] if labelled else None,
-        domains[good],
-        kind="images",
-        origins=bad.origins[good],
-        origin_name="path",
-        skipped=bad.lines(),
-    )
+    y = None if labels is None else labels[good]
+    return LoadedData(images.subset(good), y, domains[good], reading.options.task, bad)
 
 
-def _list_images(root: Path) -> tuple[Path, list[str]]:
-    """The folder that holds the domains, and its images' relative paths in a fixed order."""
-    try:
-        files = list(_walk(root, "", ()))
-    except OSError as error:
-        raise DomiError(f"cannot read {error.filename}: {error.strerror}") from error
+def _class_folders(root: Path, stored: list[Folders], reading: Reading) -> list[Folders]:
+    """Each image's domain, then its class if it has one."""
+    if reading.needs == "labels" and reading.like is not None and max(map(len, stored)) == 1:
+        known = set(map(str, reading.like.class_names))
+        if any(parts[0] in known for parts in stored):  # CLASS/IMAGE, which needs no domain
+            return [(ONE_DOMAIN, *parts) for parts in stored]
+    plain = without_wrappers(set(stored))
+    if passed := sorted({path[1] for path, own in plain.items() if own != path}):
+        notices.warning(
+            "%s: these folders name no class, and are read through: %s", root, listed(passed, 5)
+        )
+    classes = sorted({own[1] for own in plain.values() if own[1:]})
+    if IMAGE_FOLDERS.intersection(map(str.lower, classes)):
+        raise DomiError(
+            f"{root} would have the classes {listed(classes, 5)}, which look like kinds of file; "
+            f"{_LAYOUT}. Move the other folders away, or list the images in a table"
+        )
+    if max(map(len, plain.values())) > 2:
+        notices.warning("%s: folders inside a class folder count as that class; %s", root, _LAYOUT)
+    return [plain[path] for path in stored]
+
+
+def _without_copies(root: Path, data: LoadedData) -> LoadedData:
+    """Drops DOMAIN/full/CLASS/IMAGE where a split beside `full` has it too, as in VLCS."""
+    paths = [key.split("/") for key in data.origins]
+    whole = np.array([len(parts) > 3 and parts[1].lower() in ("full", "all") for parts in paths])
+    if not whole.any() or {"full", "all"} & set(data.class_names):
+        return data
+    places = [(parts[0], *parts[2:]) for parts in paths]
+    in_splits = {place for place, is_whole in zip(places, whole, strict=True) if not is_whole}
+    copies = whole & np.array([place in in_splits for place in places])
+    if not copies.any():
+        return data
+    notices.warning("%s: left out %s that a split repeats", root, counted(copies.sum(), "image"))
+    kept = data.subset(~copies)
+    kept.skipped = data.skipped
+    return kept
+
+
+def _domain_images(root: Path, files: list[str]) -> tuple[Path, list[str]]:
+    """The folder that holds the domains, and its images' relative paths."""
     keys: list[str] = []
     others: list[str] = []
     for file in files:
@@ -68,8 +128,6 @@ def _list_images(root: Path) -> tuple[Path, list[str]]:
         root /= keys[0].partition("/")[0]
         keys = [key.partition("/")[2] for key in keys]
         notices.warning("reading the domains inside %s", root)
-    if max(_depths(keys)) > 2:
-        notices.warning("%s: folders inside a class folder count as that class; %s", root, _LAYOUT)
     return root, keys
 
 

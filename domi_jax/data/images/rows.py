@@ -7,16 +7,18 @@ import stat
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
 import numpy as np
 
-from domi_jax.core.data import LazyRows
+from domi_jax.core.encoding import Encoding
 from domi_jax.core.errors import DomiError
 from domi_jax.core.progress import notices
+from domi_jax.core.rows import LazyRows
 from domi_jax.data.bad_rows import BadRows, quoted
-from domi_jax.data.images import decoding
+from domi_jax.data.images import decoding, depth
 from domi_jax.data.loaded import Reading
 
 DEFAULT_SIZE = 224
@@ -33,22 +35,43 @@ class ImageRows(LazyRows):
     """uint8 images `[n, h, w, c]`; `opener(keys[i])` gives the encoded bytes of row i."""
 
     def __init__(
-        self, opener: Opener, keys: np.ndarray, sizes: np.ndarray, shape: tuple[int, ...]
+        self,
+        opener: Opener,
+        keys: np.ndarray,
+        sizes: np.ndarray,
+        shape: tuple[int, ...],
+        grey_range: tuple[float, float] | None,
     ) -> None:
         self._opener, self._keys, self._sizes = opener, keys, sizes
+        self._grey_range = grey_range
         self.shape = (len(keys), *shape)
         self.dtype = np.dtype(np.uint8)
 
     def read(self, rows: np.ndarray) -> np.ndarray:
         distinct, places = np.unique(rows, return_inverse=True)
         images = np.empty((len(rows), *self.shape[1:]), np.uint8)
-        decoded = self._each(lambda file: decoding.decode(file, self.shape[1:]), distinct)
+        grey_range = self._grey_range or depth.FULL_RANGE
+        decode = partial(decoding.decode, shape=self.shape[1:], grey_range=grey_range)
+        decoded = self._each(decode, distinct)
         for place, image in enumerate(decoded):
             images[place] = image
         return images if np.array_equal(distinct, rows) else images[places]
 
     def subset(self, rows: np.ndarray) -> "ImageRows":
-        return ImageRows(self._opener, self._keys[rows], self._sizes[rows], self.shape[1:])
+        return ImageRows(
+            self._opener, self._keys[rows], self._sizes[rows], self.shape[1:], self._grey_range
+        )
+
+    def encoding(self) -> Encoding:
+        return Encoding("images", self.shape[1:], grey_range=self._grey_range, pixel_range=(0, 1))
+
+    def encoded_as(self, trained: Encoding, resize: bool) -> "ImageRows":
+        """The same files on the training data's scale of grey, and if `resize` in its shape."""
+        shape = trained.shape if resize and _is_picture(trained.shape) else self.shape[1:]
+        grey_range = depth.FULL_RANGE if trained.version1 else trained.grey_range
+        return ImageRows(
+            self._opener, self._keys, self._sizes, shape, grey_range or self._grey_range
+        )
 
     def fingerprint(self, rows: np.ndarray) -> str:
         # The shape is left out, so that a selection holds at any image size.
@@ -83,34 +106,62 @@ def open_file(root: Path, key: str) -> BinaryIO:
 def check_images(opener: Opener, keys: Sequence[str], bad: BadRows, reading: Reading) -> ImageRows:
     """All of `keys` as rows of one shape, with those that cannot be read added to `bad`."""
 
+    read_header = decoding.inspect_version1 if reading.version1 else decoding.inspect
+
     def inspect(key: str) -> decoding.Header | str:
         if not key:
             return "the image path is empty"
         try:
             with opener(key) as file:
-                return decoding.inspect(file, thorough=reading.options.skip_bad)
+                return read_header(file, reading.options.skip_bad)
         except Exception as error:  # Pillow's decoders raise many types
-            name = "it" if bad.unit == "path" else f"image {quoted(key, 300)}"
-            return f"{name} {decoding.explain(error)}"
+            return f"the image {decoding.explain(error)}"
 
-    sizes, shapes = np.zeros(len(keys), np.int64), set()
+    sizes, shapes, levels = np.zeros(len(keys), np.int64), set(), []
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module=r"PIL\.")  # `bad` says it better
         for row, header in enumerate(_mapped(inspect, keys, threaded=reading.options.skip_bad)):
             if isinstance(header, str):
-                bad.add(row, header)
-            elif row not in bad.causes:
+                named = bad.unit != "path" and keys[row]
+                remedy = "see --image-root" if named and header.endswith("missing") else ""
+                bad.add(row, header, quoted(keys[row], 200) if named else "", remedy)
+            elif row not in bad.faults:
                 sizes[row] = header.file_size
                 shapes.add((header.height, header.width, 1 if header.grey else 3))
+                levels += [header.levels] if header.levels else []
             if row % _MAX_CHUNK == 0 or row + 1 == len(keys):
                 reading.progress("checking images", row + 1, len(keys))
-    return ImageRows(opener, np.array(keys, object), sizes, _common_shape(shapes, reading))
+    shape, grey_range = _common_shape(shapes, reading), _grey_range(levels, bad.place, reading)
+    return ImageRows(opener, np.array(keys, object), sizes, shape, grey_range)
+
+
+def _grey_range(
+    levels: list[depth.Levels], place: str, reading: Reading
+) -> tuple[float, float] | None:
+    trained = reading.known.grey_range
+    if reading.version1 or not levels:
+        return trained
+    own = depth.common_range(levels)
+    if not trained:
+        notices.info("%s: in images of over 8 bits, %g to %g becomes black to white", place, *own)
+        return own
+    span = trained[1] - trained[0]
+    low, high = min(each[1] for each in levels), max(each[2] for each in levels)
+    if low < trained[0] - span / 4 or high > trained[1] + span / 4:
+        notices.warning(
+            "%s has values from %g to %g, which are clipped to the %g to %g of the training images",
+            *(place, low, high, *trained),
+        )
+    return trained
+
+
+def _is_picture(shape: tuple[int, ...]) -> bool:
+    return len(shape) == 3 and shape[2] in (1, 3)
 
 
 def _common_shape(shapes: set[tuple[int, int, int]], reading: Reading) -> tuple[int, ...]:
-    like = None if reading.like is None else reading.like.x.shape[1:]
-    if like is not None and len(like) == 3 and like[2] in (1, 3):
-        return like
+    if reading.encoding is not None and _is_picture(reading.encoding.shape):
+        return reading.encoding.shape
     channels = max((shape[2] for shape in shapes), default=3)
     if reading.options.image_size is not None:
         return (reading.options.image_size, reading.options.image_size, channels)

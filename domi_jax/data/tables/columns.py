@@ -3,10 +3,11 @@
 import re
 import unicodedata
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,20 @@ from domi_jax.data.bad_rows import BadRows, listed, quoted
 Column = list[str] | np.ma.MaskedArray
 """Stripped text with "" for a gap, or numbers that the format typed, with the gaps masked."""
 
+MAX_UNPACKED_BYTES = 2**33
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}|")
+_GAPS = {
+    *("", "na", "n/a", "n.a.", "nan", "nat", "<na>", "null", "none", "missing", "unknown", "\\n"),
+    *("-", "--", "–", "—", "?", ".", ".."),
+    *("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
+}
+_ID_NAME = re.compile(
+    r"(.*[_.-])?(id|uuid|guid)|id_.*|index|idx|row|row_?(id|no|number)|#|no\.|level_0"
+    r"|unnamed:_\d+(\.\d+)?|index_level_\d+"
+)
+_CAMEL_ID = re.compile(r".*[a-z](Id|ID)")
+_LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+_SAMPLE = 1000
 
 
 @dataclass(frozen=True)
@@ -69,10 +83,60 @@ class Cells:
         column = self.columns[name]
         return column if isinstance(column, list) else [as_text(cell) for cell in column.tolist()]
 
+    def sample(self, name: str) -> list[str]:
+        """Up to a thousand filled cells, from all over the column."""
+        column = self.columns[name]
+        if not isinstance(column, list):
+            known = column.compressed()
+            return list(filter(None, map(as_text, _spread(known[~np.isnan(known)]).tolist())))
+        filled = [cell for cell in _spread(column) if not is_gap(cell)]
+        # A column that is mostly gaps needs a closer look.
+        few = len(filled) < _SAMPLE // 10 < len(column)
+        return _spread([cell for cell in column if not is_gap(cell)]) if few else filled
+
+    def with_bad_rows_empty(self) -> "Cells":
+        """So that a row that is left out, such as one of units, has no say in what a column is."""
+        if not self.bad.faults:
+            return self
+        columns = {name: column.copy() for name, column in self.columns.items()}
+        for column in columns.values():
+            for row in self.bad.faults if isinstance(column, list) else ():
+                column[row] = ""
+        return replace(self, columns=columns)
+
+    def subset(self, rows: np.ndarray) -> "Cells":
+        picked = rows.tolist()
+        columns: dict[str, Column] = {
+            name: [column[row] for row in picked] if isinstance(column, list) else column[rows]
+            for name, column in self.columns.items()
+        }
+        old = self.bad.faults
+        faults = {at: old[row][:] for at, row in enumerate(picked) if row in old}
+        bad = replace(self.bad, origins=self.bad.origins[rows], faults=faults)
+        return replace(self, columns=columns, bad=bad)
+
+
+def _spread(values: Any) -> Any:
+    return values[:: max(1, -(-len(values) // _SAMPLE))]
+
+
+def is_gap(cell: str) -> bool:
+    """Whether it is a usual way to write that a number or a date is missing."""
+    return cell.lower() in _GAPS
+
+
+def is_id_name(name: str) -> bool:
+    return bool(_ID_NAME.fullmatch(column_key(name)) or _CAMEL_ID.fullmatch(name))
+
 
 def column_key(name: str) -> str:
     """What two spellings of one column name have in common."""
     return "_".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
+
+
+def value_key(value: str) -> str:
+    """What two spellings of one category or class have in common: cat and Cat, 1 and 1.0."""
+    return re.sub(r"[.,]0*$", "", column_key(value))
 
 
 def missing_column(place: str, name: str, option: str, columns: Iterable[str]) -> DomiError:
@@ -91,10 +155,10 @@ def named_columns(place: str, pairs: Iterable[tuple[str, Column]]) -> dict[str, 
 
 
 def notice_lookalikes(place: str, values: Iterable[str]) -> None:
-    """Point out values that stay distinct but are probably one: cat and Cat, 1 and 1.0."""
+    """Point out values that stay distinct but are probably one."""
     spellings: dict[str, list[str]] = {}
     for value in sorted(values):
-        spellings.setdefault(re.sub(r"[.,]0*$", "", column_key(value)), []).append(value)
+        spellings.setdefault(value_key(value), []).append(value)
     if alike := [value for group in spellings.values() if group[1:] for value in group]:
         notices.warning("%s has values that look alike but stay distinct: %s", place, listed(alike))
 
@@ -107,7 +171,14 @@ def as_text(value: object) -> str:
         return ""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    return "" if value is None else str(value).strip()
+    missing = value is None or type(value).__name__ in ("NAType", "NaTType")
+    return "" if missing else str(value).strip()
+
+
+def number_text(value: float) -> str:
+    """A typed number among cells of text, written so that 1.234 cannot be taken for 1234."""
+    text = as_text(value)
+    return text + "0" if _LIKE_THOUSANDS.fullmatch(text) else text
 
 
 def as_integers(cells: list[str]) -> Column:

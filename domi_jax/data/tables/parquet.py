@@ -1,71 +1,77 @@
-"""Parquet files as tables."""
+"""A Parquet file, or a folder of them as Spark, Dask and pandas write it, as one table."""
 
+import re
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from domi_jax.core.errors import DomiError
 from domi_jax.core.progress import notices
-from domi_jax.data.bad_rows import BadRows, one_line, quoted
-from domi_jax.data.npz import MAX_UNPACKED_BYTES
-from domi_jax.data.tables.columns import Cells, Column, as_text, named_columns, vector_columns
+from domi_jax.data.bad_rows import BadRows, listed, one_line
+from domi_jax.data.tables.columns import MAX_UNPACKED_BYTES, Cells, as_integers
+from domi_jax.data.tables.typed import typed_cells
+
+MAX_FILES = 10_000
 
 
-def read_parquet(path: Path) -> Cells:
+def read_parquet(path: Path, parts: list[str] | None = None) -> Cells:
+    """The file `path`, or the files `parts` of that folder."""
     try:
-        with pq.ParquetFile(path) as file:
-            _check_size(path, file.metadata)
-            table = file.read()
-        pairs = [
-            pair
-            for name, column in zip(table.column_names, table.columns, strict=True)
-            for pair in _columns(path, name.strip(), column.combine_chunks())
-        ]
+        table, partitions = _read_folder(path, parts) if parts else (_read_files([path])[0], [])
+        if len(table) == 0:
+            raise DomiError(f"{path} has no rows")
+        bad = BadRows(str(path), "record", np.arange(1, len(table) + 1))
+        cells = typed_cells(zip(table.column_names, table.columns, strict=True), bad, path.parent)
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise DomiError(f"cannot read {path} as Parquet: {one_line(error)}") from error
-    bad = BadRows(str(path), "record", np.arange(1, len(table) + 1))
-    return Cells(named_columns(str(path), pairs), bad, path.parent)
+    cells.columns.update({name: as_integers(cells.text(name)) for name in partitions})
+    return cells
 
 
-def _check_size(path: Path, metadata: pq.FileMetaData) -> None:
-    if metadata.num_rows == 0:
-        raise DomiError(f"{path} has no rows")
+def _read_folder(root: Path, parts: list[str]) -> tuple[pa.Table, list[str]]:
+    """The rows of all files, and the columns that folders such as `site=north` stand for."""
+    import pyarrow.dataset as ds  # slow to import
+
+    if len(parts) > MAX_FILES:
+        raise DomiError(f"{root} has more than the {MAX_FILES:,} Parquet files allowed")
+    parts = sorted(parts, key=lambda part: re.sub(r"\d+", lambda n: n[0].zfill(20), part))
+    tables = _read_files([root / part for part in parts], root)
+    for part, table in zip(parts, tables, strict=True):
+        if odd := set(table.column_names) ^ set(tables[0].column_names):
+            raise DomiError(
+                f"{root}: {parts[0]} and {part} differ in the columns {listed(sorted(odd))}"
+            )
+    named = (folder.partition("=") for part in parts for folder in part.split("/")[:-1])
+    keys = list(
+        dict.fromkeys(k for k, sign, _ in named if sign and k not in tables[0].column_names)
+    )
+    # As text, or 007 and 7 would become one domain.
+    partitioning = ds.HivePartitioning(pa.schema([(key, pa.string()) for key in keys]))
+    for index, part in enumerate(parts):
+        values = ds.get_partition_keys(partitioning.parse(part)) if keys else {}
+        for key in keys:
+            column = pa.repeat(pa.scalar(values.get(key), pa.string()), len(tables[index]))
+            tables[index] = tables[index].append_column(key, column)
+    notices.info("%s: read as one table: %s", root, listed(parts, 3))
+    return pa.concat_tables(tables, promote_options="permissive"), keys
+
+
+def _read_files(files: list[Path], place: Path | None = None) -> list[pa.Table]:
+    if sum(_unpacked_bytes(pq.read_metadata(file)) for file in files) > MAX_UNPACKED_BYTES:
+        raise DomiError(
+            f"{place or files[0]} unpacks to more than the {MAX_UNPACKED_BYTES:,} bytes allowed"
+        )
+    tables = []
+    for path in files:
+        with pq.ParquetFile(path) as file:
+            tables.append(file.read())
+    return tables
+
+
+def _unpacked_bytes(metadata: pq.FileMetaData) -> int:
     groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
     # Run-length encoding hides the true size from the byte counts, but not from the value counts.
     values = sum(g.column(index).num_values for g in groups for index in range(g.num_columns))
-    if max(4 * values, sum(group.total_byte_size for group in groups)) > MAX_UNPACKED_BYTES:
-        raise DomiError(f"{path} unpacks to more than the {MAX_UNPACKED_BYTES:,} bytes allowed")
-
-
-def _columns(path: Path, name: str, values: pa.Array) -> list[tuple[str, Column]]:
-    if pa.types.is_dictionary(values.type):
-        values = values.dictionary_decode()
-    if _is_numeric(values.type):
-        return [(name, _masked(values))]
-    if not pa.types.is_nested(values.type):
-        return [(name, [as_text(cell) for cell in values.to_pylist()])]
-    if hasattr(values.type, "value_type") and _is_numeric(values.type.value_type):
-        lengths = pc.list_value_length(values).fill_null(0).to_numpy()
-        usual = lengths == np.bincount(lengths, minlength=2)[1:].argmax() + 1
-        if usual.any():
-            block = _masked(values.filter(usual).flatten()).reshape(usual.sum(), -1)
-            vectors = np.ma.array(np.zeros((len(values), block.shape[1]), np.float32), mask=True)
-            vectors[usual] = block
-            return vector_columns(name, vectors)
-    notices.warning("%s: left out the nested column %s", path, quoted(name))
-    return []
-
-
-def _is_numeric(kind: pa.DataType) -> bool:
-    tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
-    return any(test(kind) for test in tests)
-
-
-def _masked(values: pa.Array) -> np.ma.MaskedArray:
-    if pa.types.is_decimal(values.type) or pa.types.is_float16(values.type):
-        values = values.cast(pa.float64())
-    gaps = values.is_null().to_numpy(zero_copy_only=False)
-    return np.ma.array(values.fill_null(0).to_numpy(), mask=gaps)
+    return max(4 * values, sum(group.total_byte_size for group in groups))

@@ -1,44 +1,58 @@
 """From a table to data: which columns are the domain, the label and the inputs."""
 
-import unicodedata
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 
-from domi_jax.core.data import LazyRows
+from domi_jax.core.data import ONE_DOMAIN
+from domi_jax.core.encoding import Encoding
 from domi_jax.core.errors import DomiError
 from domi_jax.core.progress import notices
+from domi_jax.core.rows import LazyRows
+from domi_jax.data import molecules
 from domi_jax.data.bad_rows import listed, quoted
 from domi_jax.data.images.paths import as_on_disk, looks_like_paths
 from domi_jax.data.images.rows import check_images, open_file
-from domi_jax.data.loaded import Encoding, Kind, LoadedData, Reading
-from domi_jax.data.molecules import fingerprints
-from domi_jax.data.tables import features
-from domi_jax.data.tables.columns import Cells, as_integers, column_key, notice_lookalikes
+from domi_jax.data.loaded import LoadedData, Reading
+from domi_jax.data.tables import features, judging, names, values, version1
+from domi_jax.data.tables.columns import Cells, column_key, is_id_name, missing_column
+from domi_jax.data.tables.grid import without_total
 
 NAME_OPTIONS = ("domain_column", "label_column")
-MAX_NAME_LENGTH = 500
+_FEATURE_OPTIONS = ("feature_columns", "categorical_columns", "decimal", "date_order")
+_SCAFFOLD = "scaffold"
+
+
+def expected_names(reading: Reading) -> list[str]:
+    """The names by which a header is known."""
+    options, known = reading.options, reading.known
+    if reading.version1 and reading.needs == "domains":
+        return [options.domain_column or "domain"]
+    given = (options.smiles_column, known.source_column, known.domain_column, known.label_column)
+    return [
+        *(options.domain_column or "domain", options.label_column or "label", "smiles"),
+        *filter(None, given),
+        *(column.name for column in known.columns),
+    ]
 
 
 class NamedRows:
-    """A table with its domains and labels read, waiting for its inputs."""
+    """A table with its domain and label columns found, waiting for its inputs."""
 
     def __init__(self, table: Cells, reading: Reading) -> None:
         self.table, self.reading = table, reading
-        options, like = reading.options, reading.like
-        domain = table.require(options.domain_column or "domain", "--domain-column")
-        if options.label_column:
-            label: str | None = table.require(options.label_column, "--label-column")
-        elif (label := table.find("label")) is None:
-            notices.warning(
-                "%s has no 'label' column, so no labels; see --label-column", table.place
-            )
-        if label == domain:
-            raise DomiError(f"{table.place}: {quoted(domain)} cannot be both domain and label")
-        self.others = [name for name in table.columns if name not in (domain, label)]
-        self._domain = _names(table, domain, None if like is None else like.domain)
-        self._y = None if label is None else _names(table, label, None if like is None else like.y)
+        options, known = reading.options, reading.known
+        self._domain = self._find(options.domain_column, known.domain_column, "domain")
+        self._label = self._find(options.label_column, known.label_column, "label")
+        if self._label is not None and self._label == self._domain:
+            raise DomiError(f"{table.place}: {quoted(self._label)} cannot be both domain and label")
+        self.others = [name for name in table.columns if name not in (self._domain, self._label)]
+
+    def _find(self, given: str | None, trained: str | None, default: str) -> str | None:
+        candidates = [given] if given else [trained or default, default]
+        return next(filter(None, map(self.table.find, candidates)), None)
 
     def offered(self) -> list[str]:
         """The columns that may be inputs."""
@@ -53,77 +67,104 @@ class NamedRows:
         return [name for name in matched if name in allowed]
 
     def with_image_files(self, column: str, root: Path) -> LoadedData:
+        self._read_names()
         paths = as_on_disk(root, self.table.text(column))
-        images = check_images(
-            partial(open_file, root.absolute()), paths, self.table.bad, self.reading
-        )
-        data = self.with_rows(images, "images")
-        data.origins, data.origin_name = np.array(paths, object)[self._good], "path"
+        opener = partial(open_file, root.absolute())
+        images = check_images(opener, paths, self.table.bad, self.reading)
+        data = self._finished(self._kept(images), column)
+        data.source_origins, data.origin_name = np.array(paths, object), "path"
         return data
 
     def with_molecules(self, column: str) -> LoadedData:
-        rows = fingerprints(self.table.text(column), self.table.bad, self.reading.progress)
-        return self.with_rows(rows, "fingerprints")
+        table, reading = self.table, self.reading
+        by_scaffold = self._domain is None and reading.needs != "inputs"
+        by_scaffold &= column_key(reading.options.domain_column or _SCAFFOLD) == _SCAFFOLD
+        rows, scaffolds = molecules.read_molecules(
+            table.text(column), table.bad, reading, by_scaffold
+        )
+        given_scaffolds = _SCAFFOLD in column_key(self._domain or "") and not reading.version1
+        self._read_names(scaffolds, molecules.NO_RING if given_scaffolds else "")
+        return self._finished(self._kept(rows), column)
 
-    def with_features(self, offered: list[str]) -> LoadedData:
-        table, options = self.table, self.reading.options
-        known = getattr(self.reading.like, "encoding", None)
+    def with_features(self) -> LoadedData:
+        self._read_names()
+        options, known = self.reading.options, self.reading.encoding
+        known, decimal = known if known and known.columns else None, None
+        if not len(self.table.bad.good()):
+            self.table.bad.settle(skip_bad=False)
+        table = self.table if self.reading.version1 else self.table.with_bad_rows_empty()
         if known:
-            columns = {
-                table.require(name, "the training data"): categories is None
-                for name, categories in known.items()
-            }
+            parsed = values.read_known(table, known, options)
+        elif self.reading.version1:
+            parsed = version1.read_columns(table, self.offered(), options)
         else:
-            columns = features.choose_columns(table, offered, options)
-        numeric = [name for name, is_numeric in columns.items() if is_numeric]
-        numbers = features.read_numbers(table, numeric, options.decimal)
-        x, encoding = features.encode(table, list(columns), numbers, self._good, known)
-        return self._finished(x, "vectors", encoding)
+            kinds = judging.choose_columns(table, self.offered(), options)
+            parsed, decimal = values.read_new(table, kinds, options)
+        if self._y is not None and self.reading.needs == "domains":
+            _refuse_notes(table, self._label, parsed)
+        x, encoding = features.encode(table, parsed, self._good, known)
+        return self._finished(x, None, known or replace(encoding, decimal=decimal))
 
-    def with_rows(self, x: np.ndarray | LazyRows, kind: Kind) -> LoadedData:
+    def with_rows(self, x: np.ndarray | LazyRows) -> LoadedData:
         """The data, given an input for every row of the table."""
-        if len(self._good) < len(x):
-            x = x.subset(self._good) if isinstance(x, LazyRows) else x[self._good]
-        return self._finished(x, kind, None)
+        self._read_names()
+        return self._finished(self._kept(x), None)
+
+    def _read_names(self, domains: np.ndarray | None = None, if_empty: str = "") -> None:
+        table, reading, options = self.table, self.reading, self.reading.options
+        self._domains = np.full(len(table.bad.origins), ONE_DOMAIN) if domains is None else domains
+        self._y: np.ndarray | None = None
+        self._task = options.task
+        if reading.needs == "inputs":
+            return
+        if self._domain is not None:
+            self._domains = names.read_domains(table, self._domain, reading, if_empty)
+        elif domains is None and reading.needs == "domains":
+            name = options.domain_column or "domain"
+            raise missing_column(table.place, name, "--domain-column", table.columns)
+        if self._label is not None:
+            self._y, self._task = names.read_labels(table, self._label, reading)
+        elif options.label_column or reading.needs == "labels":
+            name = options.label_column or reading.known.label_column or "label"
+            raise missing_column(table.place, name, "--label-column", table.columns)
+        else:
+            notices.warning(
+                "%s has no 'label' column, so no labels; see --label-column", table.place
+            )
 
     @cached_property
     def _good(self) -> np.ndarray:
         """The rows to keep. Ask only once every fault is known."""
         return self.table.bad.settle(self.reading.options.skip_bad)
 
+    def _kept(self, x: np.ndarray | LazyRows) -> np.ndarray | LazyRows:
+        if len(self._good) == len(x):
+            return x
+        return x.subset(self._good) if isinstance(x, LazyRows) else x[self._good]
+
     def _finished(
-        self, x: np.ndarray | LazyRows, kind: Kind, encoding: Encoding | None
+        self, x: np.ndarray | LazyRows, source_column: str | None, encoding: Encoding | None = None
     ) -> LoadedData:
-        return LoadedData(
-            x,
-            None if self._y is None else self._y[self._good],
-            self._domain[self._good],
-            kind=kind,
-            origins=self.table.bad.origins[self._good],
-            origin_name=self.table.bad.unit,
-            encoding=encoding,
-            skipped=self.table.bad.lines(),
+        y = None if self._y is None else self._y[self._good]
+        data = LoadedData(x, y, self._domains[self._good], self._task, self.table.bad)
+        data.encoding = replace(
+            encoding or data.encoding,
+            source_column=source_column,
+            domain_column=self._domain,
+            label_column=self._label,
         )
+        names.tell_unlabelled(self.table.place, data.labelled)
+        return data
 
 
 def read_table(table: Cells, reading: Reading) -> LoadedData:
     """The inputs are a column of image paths if there is one, else of SMILES, else features."""
+    table = table if reading.version1 else without_total(table)
     options, rows = reading.options, NamedRows(table, reading)
-    offered = rows.offered()
-    several_named = options.feature_columns is not None and len(offered) > 1
-    paths, smiles = [], []
-    if options.smiles_column:
-        smiles = [table.require(options.smiles_column, "--smiles-column")]
-    elif not several_named and not getattr(reading.like, "encoding", None):
-        texts = {name: cells for name in offered if isinstance(cells := table.columns[name], list)}
-        paths = [name for name, cells in texts.items() if looks_like_paths(cells)]
-        smiles = [
-            name for name in texts if "smiles" in column_key(name) and not features.is_id_name(name)
-        ]
+    paths, smiles = _input_columns(rows)
     if not paths and not smiles:
-        allowed = ("feature_columns", "categorical_columns", "decimal")
-        options.allow_only((*NAME_OPTIONS, *allowed), "a table without image paths")
-        return rows.with_features(offered)
+        options.allow_only((*NAME_OPTIONS, *_FEATURE_OPTIONS), "a table without image paths")
+        return rows.with_features()
 
     column, *rivals = paths + smiles
     if rivals:
@@ -131,31 +172,50 @@ def read_table(table: Cells, reading: Reading) -> LoadedData:
             f"{table.place}: the inputs could be any of {listed(paths + smiles)}; name one with "
             "--feature-columns"
         )
-    if unused := [name for name in offered if name != column]:
+    if reading.encoding is None and (unused := [n for n in rows.offered() if n != column]):
         notices.info(
             "%s: the inputs are in %s; unused: %s; --feature-columns overrides",
             *(table.place, quoted(column), listed(unused, 5)),
         )
+    common = (*NAME_OPTIONS, "feature_columns", "decimal")
     if smiles:
-        options.allow_only((*NAME_OPTIONS, "feature_columns", "smiles_column"), "molecules")
+        options.allow_only((*common, "smiles_column"), "molecules")
         return rows.with_molecules(column)
-    options.allow_only((*NAME_OPTIONS, "feature_columns", "image_root", "image_size"), "images")
+    options.allow_only((*common, "image_root", "image_size"), "images")
     return rows.with_image_files(column, Path(options.image_root or table.folder).expanduser())
 
 
-def _names(table: Cells, name: str, like: np.ndarray | None) -> np.ndarray:
-    """Text stays as typed and typed numbers stay numbers, unless `like` has the other kind."""
-    column = table.columns[name]
-    if like is not None and like.dtype.kind in "iuU":
-        column = table.text(name) if like.dtype.kind == "U" else as_integers(table.text(name))
-    if isinstance(column, list):
-        empty = np.array([not cell for cell in column])
-        for row in (row for row, cell in enumerate(column) if len(cell) > MAX_NAME_LENGTH):
-            table.bad.add(row, f"{quoted(name)} is over {MAX_NAME_LENGTH} characters long")
-        names = np.array([unicodedata.normalize("NFC", cell[:MAX_NAME_LENGTH]) for cell in column])
-        notice_lookalikes(f"{table.place}: column {quoted(name)}", set(names.tolist()))
-    else:
-        empty, names = np.ma.getmaskarray(column) | ~np.isfinite(column.data), column.data
-    for row in np.flatnonzero(empty).tolist():
-        table.bad.add(row, f"{quoted(name)} is empty")
-    return names
+def _input_columns(rows: NamedRows) -> tuple[list[str], list[str]]:
+    """The columns of image paths, and those of SMILES."""
+    table, options, known = rows.table, rows.reading.options, rows.reading.known
+    if options.smiles_column:
+        return [], [table.require(options.smiles_column, "--smiles-column")]
+    if known.columns:
+        return [], []
+    if (
+        known.source_column
+        and not options.feature_columns
+        and (same := table.find(known.source_column))
+    ):
+        return ([same], []) if known.kind == "images" else ([], [same])
+    offered = rows.offered()
+    if options.feature_columns is not None and len(offered) > 1:
+        return [], []
+    texts = {name: cells for name in offered if isinstance(cells := table.columns[name], list)}
+    paths = [name for name, cells in texts.items() if looks_like_paths(cells)]
+    smiles = [name for name in texts if "smiles" in column_key(name) and not is_id_name(name)]
+    if known.kind == "fingerprints" and not smiles:
+        name = known.source_column or "smiles"
+        raise missing_column(table.place, name, "--smiles-column", table.columns)
+    if known.kind == "images" and not paths:
+        raise DomiError(f"{table.place} has no column of image paths, and training was on images")
+    return paths, smiles
+
+
+def _refuse_notes(table: Cells, label: str | None, parsed: list[values.Parsed]) -> None:
+    """A row with no label and no inputs is a remark below the table, and must not be a domain."""
+    if label is None or len(parsed) < 2 or table.bad.unit != "row":
+        return
+    for row in (row for row, cell in enumerate(table.text(label)) if not cell):
+        if row not in table.bad.faults and not any(table.columns[p.name][row] for p in parsed):
+            table.bad.add(row, "there is no label and no input")

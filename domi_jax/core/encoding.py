@@ -1,0 +1,128 @@
+"""How raw inputs became `x`: plain data that a model stores, so that later inputs get the same."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+Kind = Literal["images", "vectors", "fingerprints"]
+
+_ROWS_FOR_A_SPARE_FILL = 20_000
+
+
+@dataclass(frozen=True)
+class InputColumn:
+    """One column of a table, and the columns of `x` that stand for it.
+
+    Attributes:
+        categories: of a category, in the order of its one-hot columns.
+        unit: what was written around a number, such as "%", "$" or "kg".
+        span: of a date, the first and last moment seen, in days since 1970.
+        cycles: of a date or time, those of "year", "week" and "day" that get a sine and a cosine.
+        date_order: of a date such as 01/02/2024: "dmy", "mdy" or "ymd".
+        fill: what replaces a gap, for each of `parts`.
+        flagged: whether a further column of `x` is 1 where this one had a gap.
+    """
+
+    name: str
+    kind: Literal["number", "category", "date", "time"] = "number"
+    categories: tuple[str, ...] = ()
+    unit: str = ""
+    span: tuple[float, float] = (0.0, 1.0)
+    cycles: tuple[str, ...] = ()
+    date_order: str | None = None
+    fill: tuple[float, ...] = ()
+    flagged: bool = False
+
+    @property
+    def parts(self) -> list[str]:
+        """The names of its columns of `x`, without the flag."""
+        if self.kind == "category":
+            return [f"{self.name}={category}" for category in self.categories]
+        waves = (f"{self.name}: {wave} of {c}" for c in self.cycles for wave in ("sine", "cosine"))
+        return [self.name, *waves]
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """What a row of `x` means.
+
+    Attributes:
+        shape: of one row.
+        columns: a table's input columns. Without them, inputs are matched by position.
+        source_column: the column of SMILES or of image paths.
+        domain_column, label_column, decimal: as they were in the table.
+        grey_range: the values that became 0 and 255, in image files of more than 8 bits.
+        pixel_range: the least and the greatest pixel that a network gets; uint8 gives (0, 1).
+        fingerprint_radius: of the Morgan fingerprints, whose length is `shape`.
+        version1: it belongs to a model of format version 1, which stored only `shape`.
+    """
+
+    kind: Kind
+    shape: tuple[int, ...]
+    columns: tuple[InputColumn, ...] = ()
+    source_column: str | None = None
+    domain_column: str | None = None
+    label_column: str | None = None
+    decimal: str | None = None
+    grey_range: tuple[float, float] | None = None
+    pixel_range: tuple[float, float] | None = None
+    fingerprint_radius: int | None = None
+    version1: bool = False
+
+    @property
+    def feature_names(self) -> list[str]:
+        return [
+            name
+            for column in self.columns
+            for name in column.parts + [f"{column.name} is missing"] * column.flagged
+        ]
+
+    @property
+    def has_gaps(self) -> bool:
+        return any(column.flagged for column in self.columns)
+
+    def places(self) -> Iterator[tuple[InputColumn, slice]]:
+        """Each column with the place of its parts in a row. Its flag is at the slice's stop."""
+        start = 0
+        for column in self.columns:
+            stop = start + len(column.parts)
+            yield column, slice(start, stop)
+            start = stop + column.flagged
+
+    def fitted(self, x: Any, rows: np.ndarray) -> "Encoding":
+        """With the medians of `x[rows]` as fill values."""
+        # A column without gaps needs a fill value only for later files, so a sample will do.
+        spread = rows[:: -(-len(rows) // _ROWS_FOR_A_SPARE_FILL)]
+        columns = []
+        for column, place in self.places():
+            if column.kind != "category":
+                known = rows[x[rows, place.stop] == 0] if column.flagged else spread
+                values = x[known, place] if len(known) else np.zeros((1, len(column.parts)))
+                column = replace(column, fill=tuple(np.median(values, axis=0).tolist()))
+            columns.append(column)
+        return replace(self, columns=tuple(columns))
+
+    def filled(self, x: np.ndarray, blank: bool = False) -> np.ndarray:
+        """`x` with this encoding's fill values in its gaps, or with zeros if `blank`."""
+        x = x.copy() if self.has_gaps else x
+        for column, place in self.places():
+            if column.flagged:
+                x[x[:, place.stop] == 1, place] = 0 if blank else column.fill
+        return x
+
+    def same_columns(self, other: "Encoding") -> bool:
+        """Whether the two differ at most in their fill values."""
+        own, others = ([replace(c, fill=()) for c in each.columns] for each in (self, other))
+        return own == others
+
+    @classmethod
+    def from_document(cls, document: Mapping[str, Any]) -> "Encoding":
+        """The reverse of `dataclasses.asdict`, after JSON has turned tuples into lists."""
+        columns = tuple(InputColumn(**_with_tuples(column)) for column in document["columns"])
+        return cls(**_with_tuples({**document, "columns": columns}))
+
+
+def _with_tuples(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: tuple(v) if isinstance(v, list) else v for key, v in fields.items()}

@@ -1,0 +1,66 @@
+"""Rows that are read on demand."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from domi_jax.core.encoding import Encoding
+
+
+class LazyRows(ABC):
+    """Rows that are produced only when asked for, such as image files or rotations."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+    @abstractmethod
+    def read(self, rows: np.ndarray) -> np.ndarray:
+        """The given rows (a 1-D integer array; it may repeat rows), in that order."""
+
+    @abstractmethod
+    def subset(self, rows: np.ndarray) -> "LazyRows":
+        """The given rows, still unread."""
+
+    @abstractmethod
+    def fingerprint(self, rows: np.ndarray) -> str:
+        """A digest of what is cheap to know about all rows, and of the content of `rows`."""
+
+    def encoding(self) -> Encoding:
+        return encoding_of(self)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, key: Any) -> np.ndarray:
+        first, *rest = key if isinstance(key, tuple) else (key,)
+        rows = np.asarray(np.arange(len(self))[first])
+        block = self.read(rows.ravel()).reshape(rows.shape + self.shape[1:])
+        return block[(slice(None),) * rows.ndim + tuple(rest)]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self[:], dtype=dtype)
+
+
+class MoleculeRows(LazyRows):
+    """Fingerprints that know their molecules."""
+
+    smiles: np.ndarray
+
+    @abstractmethod
+    def drawing(self, row: int, size: int) -> np.ndarray:
+        """The structure of one molecule on white, as uint8 `[size, size, 3]`."""
+
+
+def encoding_of(x: np.ndarray | LazyRows) -> Encoding:
+    """What can be told of inputs from the inputs alone."""
+    if x.ndim == 2:
+        return Encoding("vectors", x.shape[1:])
+    pixels: tuple[float, float] | None = (0, 1) if x.dtype == np.uint8 else None
+    if pixels is None and isinstance(x, np.ndarray):
+        pixels = (float(x.min()), float(x.max()))
+    return Encoding("images", x.shape[1:], pixel_range=pixels)

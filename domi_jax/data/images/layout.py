@@ -1,0 +1,52 @@
+"""Which folder level names the class, where wrappers or splits lie between domain and class."""
+
+from collections import Counter
+
+SPLIT_NAMES = {
+    *("train", "training", "val", "valid", "validation", "dev", "crossval", "test", "testing"),
+    *("trainval", "eval", "full", "all"),
+}
+IMAGE_FOLDERS = {"images", "imgs", "jpegimages"}
+_WRAPPER_NAMES = IMAGE_FOLDERS | {
+    *("image", "img", "photos", "pictures", "pics", "frames", "data", "files", "raw", "dcim"),
+}
+
+Folders = tuple[str, ...]
+
+
+def without_wrappers(paths: set[Folders]) -> dict[Folders, Folders]:
+    """For each path of folders, domain first, the same without the levels that name no class."""
+    plain = {path: path for path in paths}
+    while wrapped := _wrapped_domains(set(plain.values())):
+        plain = {
+            path: (own[0], *own[2:]) if own[0] in wrapped else own for path, own in plain.items()
+        }
+    return plain
+
+
+def _wrapped_domains(paths: set[Folders]) -> set[str]:
+    below: dict[str, list[Folders]] = {}
+    for path in paths:
+        if len(path) > 1:
+            below.setdefault(path[0], []).append(path[1:])
+    folders = {domain: {rest[0] for rest in rests} for domain, rests in below.items()}
+    domains_with = Counter(name for names in folders.values() for name in names)
+    # "train" is a class among other vehicles, and a split only among other splits.
+    all_splits = {name.lower() for name in domains_with} <= SPLIT_NAMES
+
+    def is_wrapped(domain: str) -> bool:
+        names, inner = folders[domain], {rest[1] for rest in below[domain] if rest[1:]}
+        deeper = all(rest[1:] for rest in below[domain])
+        holds_classes = deeper and any(domains_with[name] for name in inner - names)
+        if {name.lower() for name in names} <= SPLIT_NAMES and (all_splits or holds_classes):
+            return True
+        if len(names) > 1:
+            return False
+        (name,) = names
+        if name.lower() in _WRAPPER_NAMES and (deeper or len(domains_with) == 1):
+            return True
+        shared_by_all = len(domains_with) == 1 and len(inner) > 1
+        own = domains_with[name] == 1 and (holds_classes or domain.lower() in name.lower())
+        return deeper and (shared_by_all or own)
+
+    return set(filter(is_wrapped, below))

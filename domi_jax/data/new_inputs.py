@@ -1,0 +1,158 @@
+"""New rows in the encoding of the training data, whatever form they come in.
+
+The lower layers reach this module through `domi_jax.core.inputs`.
+"""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from domi_jax.core.data import ONE_DOMAIN, DomainData
+from domi_jax.core.encoding import Encoding
+from domi_jax.core.errors import DomiError
+from domi_jax.core.inputs import is_frame
+from domi_jax.core.progress import Progress, notices, silent
+from domi_jax.data.bad_rows import BadRows, counted
+from domi_jax.data.images.rows import ImageRows
+from domi_jax.data.images.scales import on_training_scale
+from domi_jax.data.loading import check_shape, read_source, reading_for
+from domi_jax.data.options import LoadOptions
+from domi_jax.data.tables import features, judging, values
+from domi_jax.data.tables.columns import Cells, as_text, value_key
+from domi_jax.data.tables.roles import read_table
+
+
+def read_like(
+    source: Any,
+    like: DomainData | Encoding,
+    *,
+    labels: bool,
+    role: str,
+    any_size: bool = False,
+    options: LoadOptions | None = None,
+    split: str = "train",
+    progress: Progress = silent,
+    **settings: Any,
+) -> DomainData:
+    """See `domi_jax.core.inputs.read_like`. `any_size` lets images in memory keep their size."""
+    reading = reading_for(options, like, progress, settings)
+    reading = replace(reading, needs="labels" if labels else "inputs")
+    trained = like if isinstance(like, Encoding) else like.encoding
+    named = bool(trained.columns or trained.source_column)
+    if isinstance(source, str | os.PathLike) or (is_frame(source) and (named or labels)):
+        data: DomainData = read_source(source, reading, split)
+    elif trained.kind != "vectors" and _is_list_of_text(source):
+        name = trained.source_column or ("path" if trained.kind == "images" else "smiles")
+        bad = BadRows(role, "index", np.arange(len(source)))
+        data = read_table(Cells({name: list(map(as_text, source))}, bad, Path()), reading)
+    elif isinstance(source, DomainData):
+        data = source
+    else:
+        rows = source.shape[0] if getattr(source, "shape", ()) else _length(source, role)
+        data = DomainData(source, None, np.full(rows, ONE_DOMAIN))
+    data = _in_encoding(data, trained, role, resize=data is source)
+    if not (any_size and data.x.ndim == 4):
+        check_shape(role, data.x.shape[1:], trained)
+    if labels and data.y is None:
+        raise DomiError(f"{role} has no labels")
+    return _with_labels_like(data, like) if labels and isinstance(like, DomainData) else data
+
+
+def encode_frame(frame: Any) -> tuple[np.ndarray, Encoding]:
+    """The user chose these columns, so of the numeric ones none is left out."""
+    from domi_jax.data.tables.typed import frame_cells  # slow to import
+
+    table, options = frame_cells(frame, "x", with_index=False), LoadOptions()
+    kinds = judging.choose_columns(table, list(table.columns), options, keep_numbers=True)
+    parsed, decimal = values.read_new(table, kinds, options)
+    x, encoding = features.encode(table, parsed, _all_rows(table), None)
+    return x, replace(encoding, decimal=decimal)
+
+
+def _in_encoding(data: DomainData, trained: Encoding, role: str, resize: bool) -> DomainData:
+    own = data.encoding
+    if trained.version1 and resize and (old := data.as_version1()):
+        if len(old[1]) < len(data):
+            raise DomiError(
+                f"{role} has {counted(len(data) - len(old[1]), 'row')} that a model of format "
+                "version 1 cannot take, such as those with gaps; train again, or give its path "
+                "and skip_bad=True"
+            )
+        data, own = data.with_inputs(old[0].x, old[0].encoding), old[0].encoding
+    if isinstance(data.x, ImageRows):
+        return data.with_inputs(data.x.encoded_as(trained, resize), trained)
+    if own.kind == trained.kind == "images":
+        x = on_training_scale(data.x, own, trained, role)
+        return data if x is data.x else data.with_inputs(x, replace(trained, shape=own.shape))
+    if own.fingerprint_radius != trained.fingerprint_radius and own.kind == trained.kind:
+        raise DomiError(f"{role} has other fingerprints than the training data; give its SMILES")
+    if not own.columns or not trained.columns:
+        if own.columns and resize is False and own.shape == trained.shape:
+            notices.info("The training data had no column names, so %s is read in order.", role)
+        return data
+    if own.same_columns(trained):
+        return data.with_inputs(trained.filled(np.asarray(data.x)), trained)
+    table = features.decode(np.asarray(data.x), own, role)
+    try:
+        parsed = values.read_known(table, trained, LoadOptions(decimal="point"))
+    except DomiError as error:
+        raise DomiError(
+            f"{error}. If its source has them, give that, or load it with like="
+        ) from error
+    return data.with_inputs(*features.encode(table, parsed, _all_rows(table), trained))
+
+
+def _with_labels_like(data: DomainData, like: DomainData) -> DomainData:
+    """The same task, and the same spelling of a number: 1, 1.0 and "1" are one class."""
+    if like.task == "regression":
+        return data if data.task == like.task else data.relabelled(data.y, data.domain, like.task)
+    if data.task != like.task:
+        data = data.relabelled(data.y, data.domain, like.task)
+    known = set(like.class_names)
+    if known.issuperset(data.class_names):
+        return data
+    spellings: dict[str, list[Any]] = {}
+    for name in like.class_names:
+        spellings.setdefault(_number_key(name), []).append(name)
+    respelt = [
+        alike[0]
+        if name not in known and len(alike := spellings.get(_number_key(name), [])) == 1
+        else name
+        for name in data.class_names
+    ]
+    if respelt == data.class_names:
+        return data
+    if isinstance(like.class_names[0], str):
+        respelt = list(map(as_text, respelt))
+    elif any(isinstance(name, str) for name in respelt):
+        return data  # no class of numbers can stand beside these, and the notice will name them
+    return data.relabelled(np.array([*respelt, None], object)[data.class_ids], data.domain)
+
+
+def _number_key(name: Any) -> str:
+    text = as_text(name)
+    return value_key(text) if text[-1:].isdigit() and not text[:1].isalpha() else text
+
+
+def _all_rows(table: Cells) -> np.ndarray:
+    try:
+        return table.bad.settle(skip_bad=False)
+    except DomiError as error:
+        raise DomiError(f"{error}. These options are keywords of domi.load(frame)") from error
+
+
+def _is_list_of_text(source: Any) -> bool:
+    flat = isinstance(source, list | tuple) or getattr(source, "ndim", 0) == 1
+    return flat and isinstance(next(iter(source), None), str | os.PathLike)
+
+
+def _length(source: Any, role: str) -> int:
+    if not hasattr(source, "__len__") or isinstance(source, dict):
+        raise DomiError(
+            f"{role} must be a path, a data frame, an array or a DomainData, not "
+            f"{type(source).__name__}"
+        )
+    return len(source)

@@ -1,0 +1,103 @@
+"""The choice of a reader, by a path's suffix or a folder's content."""
+
+import os
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from domi_jax.core.errors import DomiError
+from domi_jax.core.inputs import is_frame
+from domi_jax.data.benchmarks.drugood import open_drugood
+from domi_jax.data.benchmarks.iwildcam import find_iwildcam, open_iwildcam
+from domi_jax.data.images.decoding import SUFFIXES
+from domi_jax.data.images.folders import list_files, read_folder, read_loose_images
+from domi_jax.data.loaded import Reading, Source
+from domi_jax.data.npz import read_npz
+from domi_jax.data.tables.columns import Cells
+from domi_jax.data.tables.delimited import read_delimited
+from domi_jax.data.tables.roles import expected_names, read_table
+
+_DELIMITED = (".csv", ".tsv", ".tab", ".txt")
+_JSON_LINES = (".jsonl", ".ndjson")
+_PARQUET = (".parquet", ".pq")
+_WORKBOOKS = (".xlsx", ".xlsm")
+_FRAME = "the data frame"
+
+
+def name_of(source: Any) -> str:
+    return _FRAME if is_frame(source) else str(source)
+
+
+def open_source(source: Any, reading: Reading) -> Source:
+    """The readers that need pyarrow, openpyxl or tfds are imported late, as those are slow."""
+    if reading.options.sheet and (is_frame(source) or not str(source).lower().endswith(_WORKBOOKS)):
+        raise DomiError("--sheet applies only to a workbook")
+    if is_frame(source):
+        from domi_jax.data.tables.typed import frame_cells
+
+        return _table("a data frame", frame_cells(source, _FRAME))
+    if not isinstance(source, str | os.PathLike):
+        raise DomiError(
+            f"load takes a path or a data frame, not a {type(source).__name__}; for arrays use "
+            "DomainData(x, y, domain)"
+        )
+    if not os.fspath(source):
+        raise DomiError("the path to the data is empty")
+    if str(source).startswith("tfds:"):
+        from domi_jax.data.benchmarks.tfds_examples import open_tfds
+
+        return open_tfds(str(source).removeprefix("tfds:"))
+    path = Path(source).expanduser()
+    if path.is_dir():
+        return _open_folder(path, reading)
+    if not path.is_file():
+        raise DomiError(f"{path} {'is not a regular file' if path.exists() else 'does not exist'}")
+    return _open_file(path, reading)
+
+
+def _open_folder(path: Path, reading: Reading) -> Source:
+    if root := find_iwildcam(path):
+        return open_iwildcam(root, reading.options)
+    files = list_files(path)
+    # Spark keeps unfinished files under _temporary.
+    parts = [f for f in files if f.lower().endswith(_PARQUET) and "/_" not in f"/{f}"]
+    if parts and not any(file.lower().endswith(SUFFIXES) for file in files):
+        from domi_jax.data.tables.parquet import read_parquet
+
+        return _table("a folder of Parquet files", read_parquet(path, parts))
+    read = read_loose_images if reading.needs == "inputs" else read_folder
+    return Source("an image folder", {"train": partial(read, path, files)})
+
+
+def _open_file(path: Path, reading: Reading) -> Source:
+    name = path.name.lower()
+    if name.removesuffix(".gz").endswith(_DELIMITED):
+        return _table("a text table", read_delimited(path, expected_names(reading)))
+    if name.removesuffix(".gz").endswith(_JSON_LINES):
+        from domi_jax.data.tables.typed import read_json_lines
+
+        return _table("JSON Lines", read_json_lines(path))
+    if name.endswith(_WORKBOOKS):
+        from domi_jax.data.tables.workbook import read_workbook
+
+        return _table(
+            "a workbook", read_workbook(path, expected_names(reading), reading.options.sheet)
+        )
+    if name.endswith(_PARQUET):
+        from domi_jax.data.tables.parquet import read_parquet
+
+        return _table("a Parquet table", read_parquet(path))
+    if name.endswith(".npz"):
+        return Source("a NumPy archive", {"train": partial(read_npz, path)})
+    if name.endswith(".json"):
+        return open_drugood(path, reading.options)
+    if name.endswith(SUFFIXES) and reading.needs == "inputs":
+        return Source("an image", {"train": partial(read_loose_images, path.parent, [path.name])})
+    suffixes = ", ".join(
+        (*_DELIMITED, ".csv.gz", *_JSON_LINES, *_WORKBOOKS, *_PARQUET, ".npz", ".json")
+    )
+    raise DomiError(f"{path} is in no known format; give a folder, tfds:NAME or one of {suffixes}")
+
+
+def _table(description: str, table: Cells) -> Source:
+    return Source(description, {"train": partial(read_table, table)})

@@ -1,0 +1,103 @@
+"""What each column of a table is: a number, a date, a time, a category, or of no use."""
+
+import re
+
+import numpy as np
+
+from domi_jax.core.errors import DomiError
+from domi_jax.core.progress import notices
+from domi_jax.data.bad_rows import joined, quoted
+from domi_jax.data.options import LoadOptions
+from domi_jax.data.tables import dates, numbers
+from domi_jax.data.tables.columns import Cells, is_id_name
+
+MAX_CATEGORIES = 1000
+FEW_VALUES = 20
+ROWS_TO_JUDGE = 8
+_SMILES = re.compile(r"(?:Cl|Br|[BCNOPSFIbcnops]|\[[^\[\]\s]+\]|[-=#$:/\\.()%\d*])+")
+
+
+def choose_columns(
+    table: Cells, offered: list[str], options: LoadOptions, keep_numbers: bool = False
+) -> dict[str, str]:
+    """The input columns among `offered`, each with the kind that most of its cells have."""
+    forced = table.matching(options.categorical_columns or (), "--categorical-columns")
+    chosen, left_out = {}, []
+    for name in offered:
+        sample = table.sample(name)
+        kind = "category" if name in forced else _kind(table, name, sample)
+        asked_for = options.feature_columns is not None or name in forced
+        asked_for |= keep_numbers and kind == "number" and bool(sample)
+        if kind == "category" and _differs_in_every_row(table, name):
+            reason = _about_text(sample)
+            if name in forced or name in map(table.find, options.feature_columns or ()):
+                raise DomiError(
+                    f"{table.place}: column {quoted(name)} has other text in every row, so "
+                    f"categories of it would teach nothing; it is {reason}"
+                )
+        else:
+            reason = "" if asked_for else _reason_to_leave_out(table, name, kind, sample)
+        if reason:
+            left_out.append(f"{quoted(name)} ({reason})")
+        else:
+            chosen[name] = kind
+    hint = f"left out of the features: {joined(left_out)}; --feature-columns overrides"
+    if not chosen:
+        why = f" ({hint})" if left_out else ""
+        raise DomiError(f"{table.place} has no column of features, image paths or SMILES{why}")
+    if left_out:
+        notices.warning("%s: %s", table.place, hint)
+    return chosen
+
+
+def looks_like_smiles(sample: list[str]) -> bool:
+    molecules = sum(bool(_SMILES.fullmatch(cell) and re.search("[Cc]", cell)) for cell in sample)
+    return molecules >= 0.8 * len(sample) > 0
+
+
+def has_many_values(table: Cells, name: str) -> bool:
+    """Whether it has too many different values to be a category."""
+    rows, distinct = len(table.columns[name]), len(set(table.text(name)))
+    return distinct == rows or distinct > min(max(rows / 2, FEW_VALUES), MAX_CATEGORIES)
+
+
+def counts_rows(table: Cells, name: str) -> bool:
+    first = table.columns[name][:1000]
+    values = numbers.plain_numbers(first, "point") if isinstance(first, list) else first
+    with np.errstate(invalid="ignore"):
+        return bool(np.all(np.diff(values) == 1))
+
+
+def _kind(table: Cells, name: str, sample: list[str]) -> str:
+    typed = not isinstance(table.columns[name], list)
+    if dates.looks_like_dates(name, sample):
+        return "date"
+    if typed or numbers.looks_numeric(sample):
+        return "number"
+    return "time" if dates.looks_like_times(sample) else "category"
+
+
+def _differs_in_every_row(table: Cells, name: str) -> bool:
+    """A few repeats and gaps aside, which would still leave an identity matrix."""
+    filled = [cell for cell in table.text(name) if cell]
+    return len(filled) >= ROWS_TO_JUDGE and len(set(filled)) > 0.95 * len(filled)
+
+
+def _about_text(sample: list[str]) -> str:
+    return (
+        "probably SMILES: see --smiles-column"
+        if looks_like_smiles(sample)
+        else "an ID or free text"
+    )
+
+
+def _reason_to_leave_out(table: Cells, name: str, kind: str, sample: list[str]) -> str:
+    if is_id_name(name):
+        return "an ID"
+    if not sample:
+        return "empty"
+    if len(table.columns[name]) < ROWS_TO_JUDGE:
+        return ""
+    if kind == "number" and counts_rows(table, name):
+        return "a row number"
+    return _about_text(sample) if kind == "category" and has_many_values(table, name) else ""

@@ -1,0 +1,97 @@
+"""A table's domains and labels."""
+
+import unicodedata
+
+import numpy as np
+
+from domi_jax.core.labels import MANY_LABELS, task_of
+from domi_jax.core.progress import notices
+from domi_jax.data.bad_rows import counted, listed, quoted
+from domi_jax.data.loaded import Reading
+from domi_jax.data.tables import numbers, version1
+from domi_jax.data.tables.columns import Cells, as_integers, is_gap, notice_lookalikes
+from domi_jax.data.tables.judging import looks_like_smiles
+from domi_jax.data.tables.values import checked, column_numbers
+
+MAX_NAME_LENGTH = 10_000
+
+
+def read_domains(table: Cells, name: str, reading: Reading, if_empty: str = "") -> np.ndarray:
+    like = None if reading.like is None else reading.like.domain
+    names, empty = _names(table, name, like, reading, if_empty)
+    _refuse_empty(table, name, empty)
+    return names
+
+
+def read_labels(table: Cells, name: str, reading: Reading) -> tuple[np.ndarray, str | None]:
+    """The labels, with None, NaN or "" in the gaps, and the task if it is settled."""
+    like = reading.like
+    task = reading.options.task or (None if like is None or like.y is None else like.task)
+    task = "classification" if reading.version1 else task
+    if task == "regression" or (task is None and isinstance(table.columns[name], list)):
+        values, task = _measured(table, name, reading, task)
+        if values is not None:
+            return values, task
+    names, empty = _names(table, name, None if like is None else like.y, reading)
+    if reading.version1:
+        _refuse_empty(table, name, empty)
+    elif names.dtype.kind == "O" and (gaps := sorted(filter(is_gap, set(names) - {""}))):
+        notices.warning(
+            "%s: in column %s, %s is a class; a row without a label has an empty cell",
+            *(table.place, quoted(name), listed(gaps)),
+        )
+    return np.where(empty, np.array(None), names) if empty.any() else names, task
+
+
+def tell_unlabelled(place: str, labelled: np.ndarray) -> None:
+    if labelled.any() and not labelled.all():
+        notices.info("%s has %s without a label", place, counted(np.sum(~labelled), "row"))
+
+
+def _measured(
+    table: Cells, name: str, reading: Reading, task: str | None
+) -> tuple[np.ndarray | None, str]:
+    """Labels of text as numbers, if that is asked for or if they look measured."""
+    if task is None:
+        distinct = sorted(set(table.sample(name)))
+        if len(distinct) <= MANY_LABELS // 4 or not numbers.looks_numeric(distinct):
+            return None, "classification"
+    numeric = (n for n in table.columns if n == name or numbers.looks_numeric(table.sample(n)[:50]))
+    decimal = reading.options.decimal or numbers.decimal_mark(table, numeric, reading.known.decimal)
+    found = column_numbers(table, name, decimal)
+    known = found.values[np.isfinite(found.values)]
+    # Codes such as 250.01 beside V57 are classes.
+    if task is None and (
+        4 * len(found.faults) > len(set(known.tolist())) or task_of(known, None) != "regression"
+    ):
+        return None, "classification"
+    if task is None:
+        notices.info("%s: the labels are measured numbers, so the task is regression", table.place)
+    return checked(table, name, found, "--task classification reads classes"), "regression"
+
+
+def _names(
+    table: Cells, name: str, like: np.ndarray | None, reading: Reading, if_empty: str = ""
+) -> tuple[np.ndarray, np.ndarray]:
+    """The names and their gaps. Text stays as typed and typed numbers stay numbers, unless `like`
+    has the other kind."""
+    column = table.columns[name]
+    if like is not None and like.dtype.kind in "iuUO":
+        column = table.text(name) if like.dtype.kind in "UO" else as_integers(table.text(name))
+    if not isinstance(column, list):
+        return column.data, np.ma.getmaskarray(column) | ~np.isfinite(column.data)
+    limit = version1.MAX_NAME_LENGTH if reading.version1 else MAX_NAME_LENGTH
+    spelt = {cell: unicodedata.normalize("NFC", cell[:limit]) or if_empty for cell in set(column)}
+    if any(len(cell) > limit for cell in spelt):
+        for row in (row for row, cell in enumerate(column) if len(cell) > limit):
+            table.bad.add(row, f"{quoted(name)} is over {limit:,} characters long")
+    # In SMILES, C1CCCCC1 and c1ccccc1 are different rings.
+    if not looks_like_smiles(sorted(spelt)[:: len(spelt) // 200 + 1]) and not if_empty:
+        notice_lookalikes(f"{table.place}: column {quoted(name)}", set(spelt.values()))
+    names = np.array([spelt[cell] for cell in column], object)
+    return names, names == ""
+
+
+def _refuse_empty(table: Cells, name: str, empty: np.ndarray) -> None:
+    for row in np.flatnonzero(empty).tolist():
+        table.bad.add(row, f"{quoted(name)} is empty")

@@ -1,0 +1,187 @@
+"""Numbers typed as text: either decimal mark, thousands separators, currencies and units."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from domi_jax.core.errors import DomiError
+from domi_jax.data.bad_rows import quoted
+from domi_jax.data.tables.columns import Cells, is_gap
+
+SPACERS = " \u00a0\u202f\u2009'’"
+TRUTH = {"true": 1.0, "false": 0.0}
+_MARKS = {"point": (".", "," + SPACERS), "comma": (",", "." + SPACERS)}
+_NUMBER = {
+    decimal: re.compile(
+        rf"[-+−]?((\d+|[1-9]\d{{0,2}}([{groups}]\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)"
+        r"([eE][-+−]?\d+)?"
+    )
+    for decimal, (mark, groups) in _MARKS.items()
+}
+_TO_PLAIN = {
+    decimal: str.maketrans(f"{mark}−", ".-", groups) for decimal, (mark, groups) in _MARKS.items()
+}
+_CURRENCY = r"[A-Z]{0,2}[$€£¥₹₩₽]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD"
+_LETTER = r"[^\W\d_]"
+_AMOUNT = re.compile(
+    rf"""'?(?P<bound>[<>]=?|[≤≥~])?\s?
+    (?P<front>[-+−(]?\s?(?P<currency>{_CURRENCY})?\s*[-+−(]?)
+    (?P<digits>[.,]?\d(?:[\d.,{SPACERS}]*\d)?[.,]?(?:[eE][-+−]?\d+)?)
+    (?P<back>[-−+)]?)\s?
+    (?P<unit>[%‰$€£¥₹₩₽℃℉°]|°?{_LETTER}{{1,12}}[23]?(?:/{_LETTER}{{1,6}}[23]?)?\.?)?
+    (?P<end>\)?)""",
+    re.VERBOSE,
+)
+_FULL_WIDTH = str.maketrans("．，－％", ".,-%")
+_LONGEST = 60
+_SAMPLE = 1000
+_MOST_UNITS = 3
+
+
+class Amount(NamedTuple):
+    """A number as written. `bound` marks one such as 3+ or <0.5."""
+
+    digits: str
+    negative: bool = False
+    unit: str = ""
+    bound: bool = False
+
+
+class Numbers(NamedTuple):
+    """A column's values, NaN where it has a gap or a fault. `faults` gives causes by cell."""
+
+    values: np.ndarray
+    unit: str = ""
+    faults: dict[str, str] = {}  # noqa: RUF012
+    bounds: tuple[str, ...] = ()
+
+
+def as_amount(cell: str) -> Amount | None:
+    if cell.lower() in TRUTH:
+        return Amount(str(int(TRUTH[cell.lower()])))
+    found = _AMOUNT.fullmatch(cell.translate(_FULL_WIDTH)) if len(cell) <= _LONGEST else None
+    if found is None:
+        return None
+    around = found["front"] + found["back"] + found["end"]
+    signs = sum(map(around.count, "-−("))
+    if signs > 1 or around.count("(") != around.count(")"):
+        return None
+    unit = " ".join(filter(None, found.group("currency", "unit"))).removesuffix(".")
+    unit = unit.removesuffix("s") if len(unit) > 3 and "/" not in unit else unit  # 1 day, 2 days
+    return Amount(found["digits"], signs == 1, unit, bool(found["bound"] or found["back"] == "+"))
+
+
+def amount_text(value: float, unit: str) -> str:
+    """What `read_numbers` reads as `value` in `unit`."""
+    currency, _, rest = unit.partition(" ")
+    front, back = (currency, rest) if re.fullmatch(_CURRENCY, currency) else ("", unit)
+    return f"{front}{value * (100 if unit == '%' else 1)!r} {back}".strip()
+
+
+def looks_numeric(sample: list[str]) -> bool:
+    """Whether at least half of these filled cells are meant as numbers."""
+    amounts = [amount for amount in map(as_amount, sample) if amount and _marks_that_fit(amount)]
+    units = Counter(amount.unit for amount in amounts if amount.unit)
+    # Letters of many kinds after a number make a code or an address, and not a measure.
+    rare = sum(count for _, count in units.most_common()[_MOST_UNITS:])
+    measures = len(amounts) - (units.total() if 20 * rare > len(amounts) else 0)
+    return 2 * measures >= len(sample) > 0
+
+
+def decimal_mark(table: Cells, names: Iterable[str], usual: str | None = None) -> str | None:
+    """The mark that the numeric columns `names` show, or else `usual`: "point" or "comma"."""
+    marked = (
+        (name, row, cell)
+        for name in names
+        if isinstance(cells := table.columns[name], list)
+        for row, cell in islice(
+            ((row, cell) for row, cell in enumerate(cells) if "," in cell or "." in cell), _SAMPLE
+        )
+    )
+    votes: Counter[str] = Counter()
+    doubt = None
+    for name, row, cell in marked:
+        amount = as_amount(cell)
+        fits = _marks_that_fit(amount) if amount and re.search("[.,]", amount.digits) else []
+        if len(fits) == 1:
+            votes[fits[0]] += 1
+        # Semicolons are the sign of a locale in which 1.234 may be a thousand and more.
+        elif fits and doubt is None and ("," in cell or table.semicolons):
+            doubt = f"{table.bad.name(row)}: {quoted(cell)} in column {quoted(name)}"
+    if doubt and not votes and usual == ("comma" if table.semicolons else "point"):
+        return usual
+    if doubt and len(votes) != 1:
+        raise DomiError(
+            f"{table.place}, {doubt} could have a decimal mark or a thousands separator; "
+            "pass --decimal point or --decimal comma"
+        )
+    return ("comma" if votes["comma"] > votes["point"] else "point") if votes else None
+
+
+def read_numbers(cells: list[str], decimal: str | None, unit: str | None = None) -> Numbers:
+    """The cells as numbers in `unit`, or else in their commonest. A percentage becomes a share."""
+    decimal = decimal or "point"
+    if (values := _by_float(cells, decimal)) is not None:
+        return Numbers(values)
+    counts = Counter(cells)
+    amounts = {cell: as_amount(cell) for cell in counts if not is_gap(cell)}
+    units: Counter[str] = Counter()
+    for cell, amount in amounts.items():
+        if amount and not _is_zero(amount):
+            units[amount.unit] += counts[cell]
+    if unit is None or unit not in units:
+        unit = max(units, key=units.__getitem__, default="")
+    known, faults = {}, {}
+    for cell, amount in amounts.items():
+        value = np.nan if amount is None else plain_number(amount.digits, decimal)
+        if amount is None or np.isnan(value):
+            faults[cell] = "is not a number"
+        elif amount.unit != unit and value and not _same_money(amount.unit, unit, units):
+            faults[cell] = f"is not in its unit {quoted(unit)}" if unit else "has a unit"
+        else:
+            known[cell] = (-value if amount.negative else value) / (100 if unit == "%" else 1)
+    bounds = tuple(cell for cell, amount in amounts.items() if amount and amount.bound)
+    values = np.fromiter((known.get(cell, np.nan) for cell in cells), np.float64, len(cells))
+    return Numbers(values, unit, faults, bounds)
+
+
+def plain_numbers(cells: list[str], decimal: str) -> np.ndarray:
+    """float64, with NaN for a cell that is anything but a bare number."""
+    values = _by_float(cells, decimal)
+    return np.array([plain_number(cell, decimal) for cell in cells]) if values is None else values
+
+
+def plain_number(cell: str, decimal: str) -> float:
+    if _NUMBER[decimal].fullmatch(cell):
+        return float(cell.translate(_TO_PLAIN[decimal]))
+    return TRUTH.get(cell.lower(), np.nan)
+
+
+def _by_float(cells: list[str], decimal: str) -> np.ndarray | None:
+    """The quick way, where every cell is empty or a number as Python writes it."""
+    joined = "".join(cells)
+    # float() would read 1_2 as 12, and knows no thousands separator.
+    if "_" not in joined and (decimal == "point" or "." not in joined):
+        plain = cells if decimal == "point" else (cell.replace(",", ".") for cell in cells)
+        with suppress(ValueError):
+            return np.fromiter((float(cell or "nan") for cell in plain), np.float64, len(cells))
+    return None
+
+
+def _marks_that_fit(amount: Amount) -> list[str]:
+    return [decimal for decimal, pattern in _NUMBER.items() if pattern.fullmatch(amount.digits)]
+
+
+def _is_zero(amount: Amount) -> bool:
+    return not amount.digits.strip("0.,")
+
+
+def _same_money(one: str, other: str, units: Iterable[str]) -> bool:
+    """5 beside $5 is the same amount. 5 beside 5% or 5k may not be."""
+    written = [unit for unit in units if unit]
+    return "" in (one, other) and len(written) == 1 and bool(re.fullmatch(_CURRENCY, written[0]))

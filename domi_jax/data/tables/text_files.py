@@ -1,0 +1,71 @@
+"""From a file, gzipped or not, to its text, and from JSON text to values."""
+
+import gzip
+import json
+import os
+import re
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from bs4.dammit import UnicodeDammit
+
+from domi_jax.core.errors import DomiError
+from domi_jax.data.bad_rows import one_line
+
+MAX_TEXT_BYTES = 2**31
+MAX_GUNZIPPED_BYTES = 2**30
+MAX_JSON_DEPTH = 32
+_ENCODINGS = ("utf-8", "utf-16le", "utf-16be", "windows-1252")
+_BEST_DEFLATE_RATIO = 1032
+_ALL_BUT_BRACKETS = re.compile(r'(?:"(?:[^"\\]++|\\.)*+"?|[^"\[\]{}]++)++')
+
+
+def read_text(path: Path) -> str:
+    """A file in UTF-8, UTF-16 with a byte-order mark, or else Windows-1252."""
+    if path.stat().st_size > MAX_TEXT_BYTES:
+        raise DomiError(f"{path} is over the {MAX_TEXT_BYTES:,} bytes allowed for text")
+    content = _gunzipped(path) if path.suffix.lower() == ".gz" else path.read_bytes()
+    if not content:
+        raise DomiError(f"{path} is empty")
+    decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
+    text = decoded.unicode_markup or ""
+    lossy = decoded.contains_replacement_characters
+    if decoded.original_encoding not in _ENCODINGS or lossy or "\0" in text:
+        raise DomiError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8")
+    # Joined files have a byte-order mark in the middle, and DOS ends with Ctrl-Z.
+    return text.replace("\ufeff", "").removesuffix("\x1a")
+
+
+def _gunzipped(path: Path) -> bytes:
+    too_large = f"{path} unpacks to more than the {MAX_GUNZIPPED_BYTES:,} bytes allowed"
+    try:
+        with path.open("rb") as packed, gzip.open(packed) as file:
+            # The last four bytes state the size, which spares unpacking most files that exceed it.
+            size = packed.seek(0, os.SEEK_END)
+            packed.seek(max(0, size - 4))
+            stated = int.from_bytes(packed.read(), "little")
+            if MAX_GUNZIPPED_BYTES < stated <= size * _BEST_DEFLATE_RATIO:
+                raise DomiError(f"{too_large}, or is cut short")
+            packed.seek(0)
+            content = file.read(MAX_GUNZIPPED_BYTES + 1)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise DomiError(f"cannot unpack {path}: {one_line(error)}") from error
+    if len(content) > MAX_GUNZIPPED_BYTES:
+        raise DomiError(too_large)
+    return content
+
+
+def check_nesting(path: Path, text: str) -> None:
+    brackets = np.frombuffer(_ALL_BUT_BRACKETS.sub("", text).encode(), np.uint8)
+    steps = np.where(np.isin(brackets, list(b"[{")), np.int8(1), np.int8(-1))
+    if steps.cumsum(dtype=np.int32).max(initial=0) > MAX_JSON_DEPTH:
+        raise DomiError(f"{path} is nested deeper than the {MAX_JSON_DEPTH} levels allowed")
+
+
+def parse_json(place: str, text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise DomiError(f"{place} is not valid JSON: {one_line(error)}") from error

@@ -1,0 +1,159 @@
+"""The values of a table's input columns, with gaps as NaN and faults reported."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from domi_jax.core.encoding import Encoding, InputColumn
+from domi_jax.core.errors import DomiError
+from domi_jax.core.progress import notices
+from domi_jax.data.bad_rows import joined, listed, quoted
+from domi_jax.data.options import LoadOptions
+from domi_jax.data.tables import dates, numbers
+from domi_jax.data.tables.columns import Cells, is_gap
+from domi_jax.data.tables.judging import FEW_VALUES
+
+_FAULTS_PER_ROW = 5
+_AS_CATEGORIES = "--categorical-columns reads it as categories"
+
+
+class Parsed(NamedTuple):
+    """`name` is the column's spelling in this table. A category has no `values`."""
+
+    name: str
+    column: InputColumn
+    values: np.ndarray | None = None
+
+
+def read_new(
+    table: Cells, kinds: Mapping[str, str], options: LoadOptions
+) -> tuple[list[Parsed], str | None]:
+    """The columns of a training table, and the decimal mark that they show."""
+    numeric = [name for name, kind in kinds.items() if kind == "number"]
+    decimal = options.decimal or numbers.decimal_mark(table, numeric)
+    parsed = []
+    for name, kind in kinds.items():
+        column = InputColumn(name, kind)  # type: ignore[arg-type]
+        if kind == "category":
+            parsed.append(Parsed(name, column))
+            continue
+        column, found = _read(table, name, column, decimal, options, new=True)
+        odd = [*found.faults, *found.bounds]
+        if odd and _is_category(table.text(name), found):
+            notices.warning(
+                "%s: column %s is a category, as it has few values and among them %s",
+                *(table.place, quoted(name), listed(odd, 3)),
+            )
+            parsed.append(Parsed(name, InputColumn(name, "category")))
+        else:
+            parsed.append(Parsed(name, column, checked(table, name, found, _AS_CATEGORIES)))
+    _tell_kinds(table.place, [each.column for each in parsed])
+    return parsed, decimal
+
+
+def read_known(table: Cells, encoding: Encoding, options: LoadOptions) -> list[Parsed]:
+    """The columns that `encoding` names, read as they were for training."""
+    names = {column.name: table.find(column.name) for column in encoding.columns}
+    if missing := [name for name, found in names.items() if found is None]:
+        raise DomiError(
+            f"{table.place} has no column {listed(missing)}, which the training data has; its "
+            f"columns are {listed(table.columns)}"
+        )
+    pairs = [(str(names[column.name]), column) for column in encoding.columns]
+    numeric = [name for name, column in pairs if column.kind == "number"]
+    decimal = options.decimal or numbers.decimal_mark(table, numeric, encoding.decimal)
+    parsed = []
+    for name, column in pairs:
+        if column.kind == "category":
+            parsed.append(Parsed(name, column))
+        else:
+            _, found = _read(table, name, column, decimal, options, new=False)
+            _compare_units(f"{table.place}: column {quoted(name)}", found, column.unit)
+            parsed.append(Parsed(name, column, checked(table, name, found)))
+    return parsed
+
+
+def column_numbers(
+    table: Cells, name: str, decimal: str | None, unit: str | None = None
+) -> numbers.Numbers:
+    cells = table.columns[name]
+    if isinstance(cells, list):
+        return numbers.read_numbers(cells, decimal, unit)
+    return numbers.Numbers(np.ma.filled(cells.astype(np.float64), np.nan))
+
+
+def checked(table: Cells, name: str, found: numbers.Numbers, remedy: str = "") -> np.ndarray:
+    """The values, with the rows of faulty cells added to the table's bad rows."""
+    cells, values = table.columns[name], found.values
+    endless = np.abs(values) > np.finfo(np.float32).max
+    for row in np.flatnonzero(endless | (np.isnan(values) & bool(found.faults))).tolist():
+        cause = "is not finite" if endless[row] else found.faults.get(cells[row])
+        if cause and len(table.bad.faults.get(row, ())) < _FAULTS_PER_ROW:
+            advice = "empty those cells to have them filled" if endless[row] else remedy
+            table.bad.add(row, f"{quoted(name)} {cause}", quoted(str(cells[row])), advice)
+    if found.bounds:
+        notices.warning(
+            "%s: in column %s, a bound or an estimate counts as its number: %s",
+            *(table.place, quoted(name), listed(found.bounds, 3)),
+        )
+    return values
+
+
+def _read(
+    table: Cells,
+    name: str,
+    column: InputColumn,
+    decimal: str | None,
+    options: LoadOptions,
+    new: bool,
+) -> tuple[InputColumn, numbers.Numbers]:
+    """The values, and `column` with the unit or the span that they show."""
+    if column.kind == "number":
+        found = column_numbers(table, name, decimal, None if new else column.unit)
+        return replace(column, unit=found.unit), found
+    cells, place = table.text(name), f"{table.place}: column {quoted(name)}"
+    if column.kind == "time":
+        moments, column = dates.read_times(cells), replace(column, cycles=("day",))
+    else:
+        moments = dates.read_dates(place, cells, options.date_order, column.date_order)
+        column = dates.date_column(name, moments)
+        if serial := next(filter(dates.is_serial, table.sample(name)), None):
+            notices.warning(
+                "%s: numbers such as %s count days as a spreadsheet does", place, serial
+            )
+    return column, numbers.Numbers(moments.values, faults=moments.faults)
+
+
+def _is_category(cells: list[str], found: numbers.Numbers) -> bool:
+    """A few repeated values, not all of them numbers: 0, 1, 2, 3+ or 2, 4, more."""
+    filled = [cell for cell in cells if not is_gap(cell)]
+    distinct = len(set(filled))
+    return distinct <= FEW_VALUES and (not found.faults or len(filled) >= 2 * distinct)
+
+
+def _compare_units(place: str, found: numbers.Numbers, trained: str) -> None:
+    if found.unit == trained or not np.nan_to_num(found.values).any():
+        return
+    now, then = (f"in {quoted(u)}" if u else "without a unit" for u in (found.unit, trained))
+    difference = f"{place} has numbers {now}, and the training data's were {then}"
+    # A bare 0.5 could be 0.5% or 50%.
+    if (found.unit and trained) or "%" in (found.unit, trained):
+        raise DomiError(f"{difference}; write them alike")
+    notices.warning("%s; they are taken as they are", difference)
+
+
+def _tell_kinds(place: str, columns: list[InputColumn]) -> None:
+    groups = {
+        "one-hot encoded as categories": [quoted(c.name) for c in columns if c.kind == "category"],
+        "read as dates or times": [
+            quoted(c.name) + (f" ({dates.ORDERS[c.date_order]})" if c.date_order else "")
+            for c in columns
+            if c.kind in ("date", "time")
+        ],
+        "read without their units": [f"{quoted(c.name)} ({c.unit})" for c in columns if c.unit],
+    }
+    for how, names in groups.items():
+        if names:
+            notices.info("%s: %s: %s", place, how, joined(names))

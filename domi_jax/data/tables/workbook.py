@@ -1,0 +1,93 @@
+"""Excel workbooks, read by openpyxl into the text that the same table would have in a CSV."""
+
+import datetime
+import re
+import warnings
+import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import openpyxl
+
+from domi_jax.core.errors import DomiError
+from domi_jax.data.bad_rows import listed, one_line, quoted
+from domi_jax.data.tables.columns import Cells, as_text, column_key, number_text
+from domi_jax.data.tables.grid import MAX_HEADER_ROW, cells_below, find_header
+
+MAX_WORKBOOK_BYTES = 2**29
+MAX_CELLS = 20_000_000
+_LITERAL = re.compile(r'"[^"]*"|\\.')
+
+
+def read_workbook(path: Path, expected: Sequence[str], sheet: str | None) -> Cells:
+    """The table on `sheet`, or else on the one sheet that has most of the `expected` names."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK_BYTES:
+                raise DomiError(
+                    f"{path} unpacks to more than the {MAX_WORKBOOK_BYTES:,} bytes allowed for a "
+                    "workbook; save it as CSV"
+                )
+        with warnings.catch_warnings(), path.open("rb") as file:
+            warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions
+            with closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book:
+                return _read_sheet(path, _candidates(path, book, sheet), expected)
+    except (DomiError, MemoryError, PermissionError):
+        raise
+    except Exception as error:  # openpyxl lets the errors of zipfile and of XML parsers through
+        raise DomiError(f"cannot read {path} as an .xlsx workbook: {one_line(error)}") from error
+
+
+def _candidates(path: Path, book: Any, name: str | None) -> list[Any]:
+    if name is None:
+        return [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+    named = [sheet for sheet in book.worksheets if column_key(sheet.title) == column_key(name)]
+    if not named:
+        raise DomiError(f"{path} has no sheet {quoted(name)}; it has {listed(book.sheetnames)}")
+    return named[:1]
+
+
+def _read_sheet(path: Path, sheets: list[Any], expected: Sequence[str]) -> Cells:
+    found = [(find_header(_rows(path, sheet), expected), sheet) for sheet in sheets]
+    header, sheet = max(found, key=lambda pair: pair[0])
+    if header.width == 0:
+        raise DomiError(f"{path} has no header in its first {MAX_HEADER_ROW} rows")
+    rivals = [
+        other.title
+        for its, other in found
+        if its.expected_names == header.expected_names > 0 and its.width >= min(2, header.width)
+    ]
+    if len(rivals) > 1:
+        raise DomiError(f"{path} has a table on each of {listed(rivals)}; name one with --sheet")
+    place = f"{path} (sheet {quoted(sheet.title)})" if len(sheets) > 1 else str(path)
+    return cells_below(place, _rows(path, sheet), header.number, path.parent)
+
+
+def _rows(path: Path, sheet: Any) -> Iterator[list[str]]:
+    sheet.reset_dimensions()  # some programs state a wrong size, which would cut the table off
+    cells = width = 0
+    for row in sheet.iter_rows():
+        # A sheet stores no empty cells at the end of a row, so such a row is not short.
+        width = max(width, len(row))
+        cells += max(width, 1) if row else 1
+        if cells > MAX_CELLS:
+            raise DomiError(f"{path} has more than the {MAX_CELLS:,} cells allowed on a sheet")
+        yield [*map(_text, row), *[""] * (width - len(row))] if row else []
+
+
+def _text(cell: Any) -> str:
+    value = cell.value
+    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
+        return value.date().isoformat()
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return as_text(value)
+    shown = cell.number_format
+    if "%" in shown and "%" in _LITERAL.sub("", shown):
+        return number_text(round(value * 100, 12)) + "%"
+    return (
+        str(value).zfill(len(shown))
+        if set(shown) == {"0"} and value % 1 == 0
+        else number_text(value)
+    )
