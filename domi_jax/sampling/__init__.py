@@ -1,11 +1,11 @@
 """Features in, indices out. Nothing here knows a dataset or a model.
 
-`kernel_matrix` and `sample_kdpp` are JAX functions, for use inside traced code. The rest runs on
-the host in float64: its sizes change with every call, so a compilation would cost more than the
-draw, and the eigenvalues that decide a large draw lie below float32's resolution.
+`kernels.py` and `kdpp.py` hold the mathematics as traceable functions, and `kernel_matrix` and
+`sample_kdpp` offer them to traced code. `choose` and its kin check a request on the host, then run
+the same functions as jitted programs, in float64 and on padded shapes (`programs.py`).
 """
 
-from domi_jax.sampling.chooser import Chooser, choose
+from domi_jax.sampling.chooser import SAMPLER_VERSION, Chooser, choose
 from domi_jax.sampling.fourier import mmd_features
 from domi_jax.sampling.kdpp import sample_kdpp
 from domi_jax.sampling.kernels import kernel_matrix
@@ -18,6 +18,7 @@ from domi_jax.sampling.similarity import median_distance
 __all__ = [
     "KERNELS",
     "SAMPLERS",
+    "SAMPLER_VERSION",
     "Chooser",
     "Request",
     "Sampler",

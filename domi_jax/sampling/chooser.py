@@ -7,9 +7,11 @@ import numpy as np
 from domi_jax.core.errors import DomiError, check_count
 from domi_jax.core.seeds import generator
 from domi_jax.sampling import options, samplers
-from domi_jax.sampling.request import Plan, Request, Sampler
+from domi_jax.sampling.programs import check_memory
+from domi_jax.sampling.request import Prepared, Request, Sampler
 from domi_jax.sampling.similarity import Similarity
 
+SAMPLER_VERSION = 2  # rises whenever a seed comes to give other rows
 LOWEST_WEIGHT = 1e-100  # of the largest, so that q² stays above 0
 
 
@@ -48,27 +50,31 @@ class Chooser:
             # Rows of weight 0 come last: only now, with all the others taken, and as equals.
             included = np.concatenate([included, np.flatnonzero(q)])
             q = 1.0 * (free & (q == 0))
-        self._included, wanted = included, int(k) - len(included)
+        self._included, self._k, wanted = included, int(k), int(k) - len(included)
         if wanted == 0 or (wanted == np.count_nonzero(q) and sampler in ("dpp", "random")):
             forced = np.flatnonzero(q)[:wanted]
-            self._plan = Plan(lambda _, lists: np.tile(forced, (lists, 1)), {"path": "none"})
+            self._prepared = Prepared(
+                lambda _, lists: np.tile(forced, (lists, 1)), {"path": "none"}
+            )
         else:
             q = np.where(q > 0, np.maximum(q / q.max(), LOWEST_WEIGHT), 0)
-            self._plan = prepare(Request(features, similarity, wanted, q, included, rank, seed))
-        self._settings: dict[str, Any] = {"sampler": name}
-        if self._plan.details["path"] != "none":
+            self._prepared = prepare(Request(features, similarity, wanted, q, included, rank, seed))
+        self._settings: dict[str, Any] = {"sampler": name, "sampler_version": SAMPLER_VERSION}
+        if self._prepared.details["path"] != "none":
             self._settings |= {"kernel": kernel, "bandwidth": similarity.bandwidth}
 
     @property
     def details(self) -> dict[str, Any]:
         """How the rows are drawn, fit for JSON. Read it after `draw`, which counts the rounds."""
-        return self._settings | self._plan.details
+        return self._settings | self._prepared.details
 
     def draw(self, seed: int = 0, lists: int = 1) -> np.ndarray:
         """`[lists, k]` rows. With several lists, a deterministic sampler starts each at random."""
         check_count("seed", seed, low=0)
         check_count("lists", lists)
-        drawn = self._plan.draw(generator(seed, "draw"), lists)
+        work = f"drawing {lists:,} lists of {self._k:,} rows"
+        check_memory(2 * int(lists) * self._k, work, "ask for fewer at a time")
+        drawn = self._prepared.draw(generator(seed, "draw"), lists)
         return np.hstack([np.tile(self._included, (lists, 1)), drawn], dtype=np.int64)
 
 

@@ -1,31 +1,87 @@
 """Partial Cholesky factors of a kernel: for conditioning on rows, and for Nyström's S ≈ FᵀF."""
 
-from typing import NamedTuple
+import itertools
+import math
+from functools import partial
 
+import jax
+import jax.numpy as jnp
 import numpy as np
-import scipy.linalg
 
+from domi_jax.sampling.kernels import dot
+from domi_jax.sampling.programs import Program, coarse_bucket, pad
 from domi_jax.sampling.similarity import Similarity
 
 EXPLAINED = 1e-10  # a row with less than this share of its diagonal left adds no direction
 PIVOTS_AT_ONCE = 128
-ENTRIES_AT_ONCE = 2**18  # a block of the kernel that stays in the cache
+COLUMNS_AT_ONCE = 2048  # a block of the kernel that stays in the cache
 
 
-class Factor(NamedTuple):
-    """`rows` is F, `[rank, n]`; `residual` is the diagonal of the kernel that F leaves over."""
+def factor_shape(room: int, n: int) -> tuple[int, int]:
+    """The padded shape of a factor of `room` rows: whole blocks, and few different ones."""
+    columns = coarse_bucket(n)
+    return coarse_bucket(room, 16 if columns > COLUMNS_AT_ONCE else PIVOTS_AT_ONCE), columns
 
-    rows: np.ndarray
-    residual: np.ndarray
+
+def columns_at_once(columns: int) -> int:
+    return columns if columns <= COLUMNS_AT_ONCE else math.gcd(columns, COLUMNS_AT_ONCE)
 
 
-def condition(similarity: Similarity, given: np.ndarray, room: int = 0) -> tuple[Factor, int]:
-    """The F for which S − FᵀF is the kernel given that the rows `given` are chosen.
+class Factor:
+    """F, for which S − FᵀF is the kernel given that its pivots are chosen.
 
-    Returns F with `room` or more unwritten rows after it, and how many rows are written.
+    With `after`, it is a factor of the kernel that `after` leaves over.
+
+    Attributes:
+        rows: F, padded, on the device. The first `size` rows are written; the others are 0.
+        residual: `[n]`, the diagonal of the kernel that is left over.
     """
-    factor = Factor(np.empty((len(given) + room, len(similarity))), similarity.diagonal.copy())
-    return factor, _extend(similarity, factor, 0, given) if len(given) else 0
+
+    def __init__(self, similarity: Similarity, room: int, after: "Factor | None" = None):
+        self._similarity, self._after = similarity, after
+        self.rows, self.size = _zeros(factor_shape(room, len(similarity))), 0
+        self.residual: np.ndarray = (after.residual if after else similarity.diagonal).copy()
+
+    def to_numpy(self) -> np.ndarray:
+        """F without its padding: `[size, n]`."""
+        return np.asarray(self.rows)[: self.size, : len(self.residual)]
+
+    def extend(self, pivots: np.ndarray) -> None:
+        """Append a row for each independent one of at most `PIVOTS_AT_ONCE` pivots."""
+        similarity, residual = self._similarity, self.residual
+        height, width = min(len(self.rows), PIVOTS_AT_ONCE), columns_at_once(self.rows.shape[1])
+        factors = [factor for factor in (self._after, self) if factor and factor.size]
+        known = [_columns(factor.rows, pad(pivots, height)) for factor in factors]
+        corner = pad(similarity.block(pivots, pivots), height, height)
+        for columns in known:
+            corner = _less(corner, columns, np.asarray(columns).T, columns.shape[1], 0)
+        floor = EXPLAINED * similarity.diagonal[pivots].max() / 2
+        whitening, count = _whiten(corner, len(pivots), floor)
+        for at in range(0, len(residual) if int(count) else 0, width):
+            part = slice(at, at + width)
+            block = similarity.tile(pivots, part, height, width)
+            for factor, columns in zip(factors, known, strict=True):
+                block = _less(block, columns, factor.rows, factor.size, at)
+            self.rows, explained = _append(self.rows, whitening, block, self.size, at)
+            residual[part] -= np.asarray(explained)[: len(residual) - at]
+        self.size += int(count)
+        residual[pivots] = 0
+        residual[residual < EXPLAINED * similarity.diagonal] = 0
+
+    def weigh(self, weights: np.ndarray) -> np.ndarray:
+        """Turn F into F·diag(weights), and return the dual kernel FFᵀ."""
+        self.rows = _scale(self.rows, pad(weights, self.rows.shape[1]))
+        lower = np.tril(np.asarray(_lower_dual(self.rows))[: self.size, : self.size])
+        return lower + np.tril(lower, -1).T
+
+
+def condition(similarity: Similarity, given: np.ndarray) -> Factor:
+    """The factor whose pivots are the rows `given`."""
+    factor = Factor(similarity, len(given))
+    # Rows that are least explained go first, and those explained in full add nothing.
+    while len(left := given[factor.residual[given] > 0]):
+        factor.extend(left[np.argsort(-factor.residual[left], kind="stable")[:PIVOTS_AT_ONCE]])
+    return factor
 
 
 def nystrom(
@@ -40,36 +96,72 @@ def nystrom(
     Landmarks are drawn by what is still unexplained (randomly pivoted Cholesky). Uniform ones
     would miss the small, remote groups that a DPP cares most about.
     """
-    factor, start = condition(similarity, given, room=rank)
-    size = start
-    while size < start + rank and (odds := factor.residual * weights**2).any():
-        count = min(PIVOTS_AT_ONCE, start + rank - size, int(np.count_nonzero(odds)))
+    factor = Factor(similarity, rank, condition(similarity, given) if len(given) else None)
+    while factor.size < rank and (odds := factor.residual * weights**2).any():
+        count = min(PIVOTS_AT_ONCE, rank - factor.size, int(np.count_nonzero(odds)))
         waits = rng.standard_exponential(len(odds))
-        landmarks = np.argpartition(-odds / odds.max() / waits, count - 1)[:count]
-        size = _extend(similarity, factor, size, landmarks)
-    return Factor(factor.rows[start:size], factor.residual)
+        factor.extend(np.argpartition(-odds / odds.max() / waits, count - 1)[:count])
+    return factor
 
 
-def _extend(similarity: Similarity, factor: Factor, size: int, pivots: np.ndarray) -> int:
-    """Append a row to the first `size` for each independent pivot, and return the new size."""
-    rows, residual = factor
-    known = rows[:size, pivots]
-    corner = similarity.block(pivots, pivots) - known.T @ known
-    floor = EXPLAINED * similarity.diagonal[pivots].max() / 2
-    triangle, order, count, _ = scipy.linalg.lapack.dpstrf(corner, tol=floor, lower=True)
-    if count and corner.diagonal().max() > floor:
-        order = order[:count] - 1
-        kept, known = pivots[order], known[:, order].T
-        inverse = np.linalg.inv(np.tril(triangle[:count, :count]))
-        width = max(ENTRIES_AT_ONCE // count, 1024)
-        for at in range(0, len(similarity), width):
-            part = slice(at, at + width)
-            block = similarity.block(kept, part)
-            if size:
-                block -= known @ rows[:size, part]
-            new = np.matmul(inverse, block, out=rows[size : size + count, part])
-            residual[part] -= np.einsum("rn,rn->n", new, new)
-        size += count
-    residual[pivots] = 0
-    residual[residual < EXPLAINED * similarity.diagonal] = 0
-    return size
+_zeros = Program(lambda shape: jnp.zeros(shape), static_argnums=0)
+_columns = Program(lambda rows, pivots: jax.lax.map(lambda at: rows[:, at], pivots))
+_scale = Program(lambda rows, weights: rows * weights, donate_argnums=0)
+
+
+@Program
+def _less(block: jax.Array, known: jax.Array, rows: jax.Array, size: int, at: int) -> jax.Array:
+    """`block` − known·rows, over the first `size` rows and the columns from `at`."""
+    step = min(len(rows), PIVOTS_AT_ONCE)
+
+    def subtract(number: jax.Array, block: jax.Array) -> jax.Array:
+        part = jax.lax.dynamic_slice(rows, (number * step, at), (step, block.shape[1]))
+        return block - dot(jax.lax.dynamic_slice_in_dim(known, number * step, step, 1), part)
+
+    return jax.lax.fori_loop(0, (size + step - 1) // step, subtract, block)
+
+
+@Program
+def _whiten(corner: jax.Array, pivots: int, floor: float) -> tuple[jax.Array, jax.Array]:
+    """The inverse of a pivoted Cholesky factor that stops at `floor`, and its number of rows."""
+    State = tuple[jax.Array, jax.Array, jax.Array, jax.Array]
+    size = len(corner)
+
+    def eliminate(state: State) -> State:
+        tableau, diagonal, inverse, count = state
+        pivot = jnp.argmax(diagonal)
+        row = tableau[pivot] / jnp.sqrt(diagonal[pivot])
+        diagonal = (diagonal - row[:size] ** 2).at[pivot].set(0)
+        tableau -= jnp.outer(row[:size], row)
+        return tableau, diagonal, inverse.at[count].set(row[size:]), count + 1
+
+    diagonal = jnp.where(jnp.arange(size) < pivots, corner.diagonal(), 0)
+    start = jnp.hstack([corner, jnp.eye(size)]), diagonal, jnp.zeros_like(corner), jnp.int32(0)
+    return jax.lax.while_loop(lambda state: state[1].max() > floor, eliminate, start)[2:]
+
+
+@partial(Program, donate_argnums=0)
+def _append(
+    rows: jax.Array, whitening: jax.Array, block: jax.Array, size: int, at: int
+) -> tuple[jax.Array, jax.Array]:
+    """Write whitening·block after the first `size` rows. Also gives its columns' squares."""
+    # Near the end the window starts among the written rows, and adds zeros to them.
+    start = jnp.minimum(size, len(rows) - len(block))
+    new = dot(jnp.roll(whitening, size - start, axis=0), block)
+    window = jax.lax.dynamic_slice(rows, (start, at), new.shape) + new
+    return jax.lax.dynamic_update_slice(rows, window, (start, at)), dot(jnp.ones(len(new)), new**2)
+
+
+@Program
+def _lower_dual(rows: jax.Array) -> jax.Array:
+    """The lower triangle of rows·rowsᵀ, in strips that skip most of the upper one."""
+    size, width = len(rows), columns_at_once(rows.shape[1])
+    edges = range(0, size + 1, size // 4 if size > PIVOTS_AT_ONCE else size)
+
+    def add(number: jax.Array, dual: jax.Array) -> jax.Array:
+        part = jax.lax.dynamic_slice_in_dim(rows, number * width, width, axis=1)
+        for low, high in itertools.pairwise(edges):
+            dual = dual.at[low:high, :high].add(dot(part[low:high], part[:high].T))
+        return dual
+
+    return jax.lax.fori_loop(0, rows.shape[1] // width, add, jnp.zeros((size, size)))

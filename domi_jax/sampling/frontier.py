@@ -5,7 +5,7 @@ import numpy as np
 from domi_jax.sampling.request import Request
 
 TIE = 1e-9  # scores this close, relatively, differ only by rounding
-ENTRIES_AT_ONCE = 2**22
+ROWS_AT_ONCE, COLUMNS_AT_ONCE = 256, 2**14
 
 
 class Frontier:
@@ -16,14 +16,16 @@ class Frontier:
         self.picked: list[int] = []
         self._free = request.weights > 0
         self._nearest = np.full(len(self._free), np.inf)
-        step = max(ENTRIES_AT_ONCE // len(self._free), 1)
-        for at in range(0, len(request.included), step):
-            distances = request.similarity.distances(request.included[at : at + step])
-            np.minimum(self._nearest, distances.min(axis=0), out=self._nearest)
+        for at in range(0, len(request.included), ROWS_AT_ONCE):
+            rows = request.included[at : at + ROWS_AT_ONCE]
+            for start in range(0, len(self._free), COLUMNS_AT_ONCE):
+                part = slice(start, start + COLUMNS_AT_ONCE)
+                nearest = request.similarity.distances(rows, part).min(axis=0)
+                np.minimum(self._nearest[part], nearest, out=self._nearest[part])
 
     def add(self, row: int, distances: np.ndarray | None = None) -> None:
         if distances is None:
-            distances = self._request.similarity.distances(slice(row, row + 1))[0]
+            distances = self._request.similarity.row(row)[1]
         self.picked.append(row)
         self._free[row] = False
         np.minimum(self._nearest, distances, out=self._nearest)

@@ -17,7 +17,7 @@ ROWS_AT_ONCE = 64  # bounds the [rows, m, d] differences, should XLA not fuse th
 # Shrinking the norms by more than a dot product's rounding puts equal rows at exactly 0.
 SHRINK = 1 - 64 * float(np.finfo(np.float64).eps)
 
-_dot = partial(jnp.dot, precision=jax.lax.Precision.HIGHEST)
+dot = partial(jnp.dot, precision=jax.lax.Precision.HIGHEST)
 
 
 def cross_kernel(name: str, a: jax.Array, b: jax.Array, width: ArrayLike = 1.0) -> jax.Array:
@@ -39,12 +39,12 @@ def distances(name: str, a: jax.Array, b: jax.Array) -> jax.Array:
 
 def squared_distances(a: jax.Array, b: jax.Array) -> jax.Array:
     """`[n, m]`. In float64 it is one matrix product, so centre the rows first."""
-    if jnp.result_type(a, b) != jnp.float64:
-        # ‖a‖² + ‖b‖² − 2a·b cancels badly in float32.
+    if jnp.result_type(a, b) != jnp.float64 or len(a) == 1:
+        # ‖a‖² + ‖b‖² − 2a·b cancels badly in float32, and for one row it reads b twice.
         return _in_slabs(lambda x, y: jnp.sum((x - y) ** 2), a, b)
 
     def pair(x: jax.Array, y: jax.Array) -> jax.Array:
-        return jnp.maximum(SHRINK * (_square(x) + _square(y)) - 2 * _dot(x, y), 0)
+        return jnp.maximum(SHRINK * (_square(x) + _square(y)) - 2 * dot(x, y), 0)
 
     return _all_pairs(pair, a, b)
 
@@ -128,10 +128,10 @@ def _cosine(a: jax.Array, b: jax.Array) -> jax.Array:
 
 
 def _tanimoto(a: jax.Array, b: jax.Array) -> jax.Array:
-    return _ratio(a, b, _square(a) + _square(b) - _dot(a, b))
+    return _ratio(a, b, _square(a) + _square(b) - dot(a, b))
 
 
 def _ratio(a: jax.Array, b: jax.Array, divisor: jax.Array) -> jax.Array:
     """a·b / divisor. A row of zeros is like another such row and unlike any other."""
-    ratio = _dot(a, b) / jnp.where(divisor == 0, 1, divisor)
+    ratio = dot(a, b) / jnp.where(divisor == 0, 1, divisor)
     return jnp.where((_square(a) == 0) & (_square(b) == 0), 1, ratio)

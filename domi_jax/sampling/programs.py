@@ -1,15 +1,22 @@
 """How the samplers' jitted programs are run: in float64, and on few distinct shapes."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import jax
 import jax.experimental
 import numpy as np
+import psutil
+
+from domi_jax.core.errors import DomiError
 
 SMALLEST_BUCKET = 16
 DOUBLING_UP_TO = 256
+COARSE_UP_TO = 4096
+ALIGNMENT = 64  # bytes; the CPU device reads an array that starts on a multiple without a copy
+ALWAYS_FITS = 2**26  # bytes
 
 
 @contextmanager
@@ -26,6 +33,34 @@ def float64() -> Iterator[None]:
         yield
 
 
+class Program:
+    """A jitted function that runs in float64 and at once, even if its caller is being traced."""
+
+    def __init__(self, function: Callable[..., Any], **jit_options: Any):
+        self.jitted = jax.jit(function, **jit_options)
+
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        with _own_settings():
+            return self.jitted(*arguments, **named)
+
+
+def put(array: np.ndarray) -> jax.Array:
+    """`array` on the programs' device. It must not be written to afterwards."""
+    with _own_settings():
+        return jax.device_put(array)
+
+
+@contextmanager
+def _own_settings() -> Iterator[None]:
+    with (
+        float64(),
+        jax.core.eval_context(),
+        jax.numpy_rank_promotion("allow"),
+        jax.numpy_dtype_promotion("standard"),
+    ):
+        yield
+
+
 def bucket(size: int, smallest: int = SMALLEST_BUCKET) -> int:
     """The padded length for `size`: a power of two up to 256, then at most an eighth more."""
     power = 1 << max(int(size) - 1, 0).bit_length()
@@ -33,8 +68,35 @@ def bucket(size: int, smallest: int = SMALLEST_BUCKET) -> int:
     return max(-(-int(size) // step) * step, smallest)
 
 
+def coarse_bucket(size: int, smallest: int = 64) -> int:
+    """For programs that are slow to compile: from 256 to 4,096, up to a half more."""
+    if not DOUBLING_UP_TO < size <= COARSE_UP_TO:
+        return bucket(size, smallest)
+    step = 1 << (int(size) - 1).bit_length() - 2
+    return -(-int(size) // step) * step
+
+
 def pad(array: np.ndarray, *lengths: int, fill: Any = 0) -> np.ndarray:
     """A copy of `array` whose first axes have grown to `lengths`."""
-    padded = np.full((*lengths, *array.shape[len(lengths) :]), fill, array.dtype)
+    padded = aligned_zeros((*lengths, *array.shape[len(lengths) :]), array.dtype)
+    if fill != 0:
+        padded[...] = fill
     padded[tuple(map(slice, array.shape))] = array
     return padded
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + ALIGNMENT, np.uint8)
+    start = -memory.ctypes.data % ALIGNMENT
+    return memory[start : start + size].view(dtype).reshape(shape)
+
+
+def check_memory(numbers: int, work: str, remedy: str) -> None:
+    """Refuse `work` that holds more float64 or int64 `numbers` than the free memory can."""
+    needed = 8 * int(numbers)
+    if needed > ALWAYS_FITS and needed > (free := psutil.virtual_memory().available):
+        raise DomiError(
+            f"{work} needs {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free; "
+            f"{remedy}"
+        )

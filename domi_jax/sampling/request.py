@@ -43,17 +43,17 @@ Sampler = Callable[[Request, np.random.Generator], Any]
 """A user's own sampler: it returns `request.k` different rows of `request.candidates`."""
 
 
-class Plan(NamedTuple):
+class Prepared(NamedTuple):
     """A built-in sampler's work so far. `draw(rng, lists)` gives `[lists, k]` rows."""
 
     draw: Callable[[np.random.Generator, int], np.ndarray]
     details: dict[str, Any]
 
 
-def ordered_plan(
+def prepare_ordered(
     request: Request, order: Callable[[int | None], np.ndarray], details: dict[str, Any]
-) -> Plan:
-    """The plan of a deterministic sampler, whose `order(first)` may be told its first row."""
+) -> Prepared:
+    """A deterministic sampler, whose `order(first)` may be told its first row."""
 
     def draw(rng: np.random.Generator, lists: int) -> np.ndarray:
         if lists == 1:
@@ -64,4 +64,4 @@ def ordered_plan(
         orders = np.stack([order(first) for first in shuffled[:lists]])
         return orders[np.arange(lists) % len(orders)]
 
-    return Plan(draw, details)
+    return Prepared(draw, details)

@@ -9,12 +9,13 @@ import numpy as np
 from domi_jax.core.errors import DomiError, check_count
 from domi_jax.core.seeds import generator
 from domi_jax.sampling import options, samplers
-from domi_jax.sampling.request import Plan, Request, Sampler
+from domi_jax.sampling.programs import check_memory
+from domi_jax.sampling.request import Prepared, Request, Sampler
 from domi_jax.sampling.similarity import Similarity
 from domi_jax.sampling.spectrum import BULK_K
 
 # Rejections in a row before decomposing again, and proposals drawn at once, by their cost.
-BULK, SINGLY = (48, 512), (4, 8)
+BULK, SINGLY = (48, 768), (4, 8)
 
 
 def draw_schedule(
@@ -46,21 +47,22 @@ def draw_schedule(
     check_count("seed", seed, low=0)
     if k > np.count_nonzero(full):
         raise DomiError(f"k is {k}, but only {np.count_nonzero(full)} domains have any batches")
+    check_memory(int(steps) * int(k), f"a schedule of {steps:,} steps of {k:,}", "lower either")
     rng = generator(seed, "schedule")
     request = Request(features, similarity, k, full, np.empty(0, np.int64), seed=seed)
 
-    def plan(left: np.ndarray) -> Plan:
+    def weighted(left: np.ndarray) -> Prepared:
         return prepare(replace(request, weights=np.sqrt(left / left.max())))
 
     def in_proportion(left: np.ndarray) -> np.ndarray:
         return np.argpartition(-left / rng.standard_exponential(len(left)), k - 1)[:k]
 
     def afresh(left: np.ndarray) -> np.ndarray:
-        return plan(left).draw(rng, 1)[0]
+        return weighted(left).draw(rng, 1)[0]
 
     draw: Callable[[np.ndarray], np.ndarray] = in_proportion if sampler == "random" else afresh
     if sampler == "dpp":
-        draw = _Thinning(plan, full, k, rng).draw
+        draw = _Thinning(weighted, full, k, rng).draw
     schedule, left = np.empty((steps, k), np.int64), full.copy()
     for step in range(steps):
         if np.count_nonzero(left) < k:
@@ -79,13 +81,17 @@ class _Thinning:
     """
 
     def __init__(
-        self, plan: Callable[[np.ndarray], Plan], full: np.ndarray, k: int, rng: np.random.Generator
+        self,
+        prepare: Callable[[np.ndarray], Prepared],
+        full: np.ndarray,
+        k: int,
+        rng: np.random.Generator,
     ):
-        self._prepare, self._rng, self._k = plan, rng, k
+        self._prepare, self._rng, self._k = prepare, rng, k
         self._stock: np.ndarray
         self._patience: int
         self._order: int
-        self._opening = full, plan(full)
+        self._opening = full, prepare(full)
         self._start(*self._opening)
 
     def draw(self, left: np.ndarray) -> np.ndarray:
@@ -93,7 +99,7 @@ class _Thinning:
             self._start(*self._opening)
         while True:
             if len(self._stock) < self._patience:
-                self._stock = self._plan.draw(self._rng, self._order)
+                self._stock = self._prepared.draw(self._rng, self._order)
             trials = self._stock[: self._patience]
             odds = (left[trials] / self._earlier[trials]).prod(axis=1)
             accepted = np.flatnonzero(self._rng.random(len(trials)) < odds)
@@ -102,8 +108,8 @@ class _Thinning:
                 return trials[accepted[0]]
             self._start(left.copy(), self._prepare(left))
 
-    def _start(self, left: np.ndarray, plan: Plan) -> None:
-        self._earlier, self._plan = left, plan
+    def _start(self, left: np.ndarray, prepared: Prepared) -> None:
+        self._earlier, self._prepared = left, prepared
         self._stock = np.empty((0, self._k), np.int64)
-        in_bulk = self._k <= BULK_K and plan.details["path"] == "dense"
+        in_bulk = self._k <= BULK_K and prepared.details["path"] == "dense"
         self._patience, self._order = BULK if in_bulk else SINGLY

@@ -1,27 +1,35 @@
-"""A kernel on the host, in float64, that computes its entries only when they are asked for."""
+"""The kernel of a set of rows, in float64, whose entries are computed when they are asked for."""
 
 import math
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any
 
+import jax
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from domi_jax.core.errors import check_choice
-from domi_jax.sampling import options
+from domi_jax.sampling import kernels, options
+from domi_jax.sampling.programs import (
+    COARSE_UP_TO,
+    Program,
+    aligned_zeros,
+    bucket,
+    check_memory,
+    coarse_bucket,
+    pad,
+    put,
+)
 
 Rows = np.ndarray | slice
 ALL = slice(None)
-# Shrinking the norms by more than a dot product's rounding puts equal rows at exactly 0.
-SHRINK = 1 - 64 * np.finfo(np.float64).eps
+KEPT_ROWS = 512  # up to here the whole kernel is computed once, and kept
 
 
 class Similarity:
     """The kernel S of a set of rows, scaled so that its diagonal has a mean of 1.
 
     Attributes:
-        points: `[n, d]`, the features as the kernel uses them (centred or normalised), or the
-            precomputed matrix.
         diagonal: `[n]`.
         bandwidth: in the units of the caller's features; None where the kernel has none.
     """
@@ -30,28 +38,19 @@ class Similarity:
         check_choice("kernel", kernel, options.KERNELS)
         self.name = kernel
         self._asked = options.read_bandwidth(bandwidth)
-        self._radial = kernel in ("rbf", "laplace", "manhattan")
-        features = options.read_features(features, kernel)
+        self._radial = kernel in kernels.RADIAL
+        self._features = features = options.read_features(features, kernel)
         # A power of two rescales without rounding, and keeps squares from overflowing.
         peak = max(abs(float(features.min())), abs(float(features.max())))
         self._unit = 2.0 ** (math.frexp(peak)[1] - 1)
-        self.points = np.divide(features, self._unit, dtype=np.float64, order="C")
+        self._kept = kernel == "precomputed" or len(features) <= KEPT_ROWS
         self.diagonal = np.ones(len(features))
         if kernel == "precomputed":
             options.check_kernel(features)
-            self.points += self.points.T
-            self.points /= max(self.points.diagonal().mean(), 0) or 1
-            self.diagonal = np.maximum(self.points.diagonal(), 0)
-        elif kernel == "cosine":
-            lengths = np.linalg.norm(self.points, axis=1, keepdims=True)
-            self.points = np.hstack([self.points / np.where(lengths, lengths, 1), lengths == 0])
-        elif self._radial:
-            # The median, unlike the mean, stays among the rows when one of them is far away.
-            self.points -= np.median(self.points[options.subsample(len(self), 255)], axis=0)
-        self._squares = np.einsum("nd,nd->n", self.points, self.points)
+            self.diagonal = np.maximum(self._matrix.diagonal(), 0)
 
     def __len__(self) -> int:
-        return len(self.points)
+        return len(self._features)
 
     @property
     def bandwidth(self) -> float | None:
@@ -59,46 +58,41 @@ class Similarity:
 
     def block(self, rows: Rows, columns: Rows = ALL) -> np.ndarray:
         """S[rows][:, columns], as a new array. Each is an array of row numbers or a slice."""
-        if self.name == "precomputed":
-            block = self.points[rows][:, columns]
-            return block.copy() if np.may_share_memory(block, self.points) else block
-        if self.name == "rbf":
-            block = self._squared_distances(rows, columns)
-            block *= -0.5 / self._width**2
-            return np.exp(block, out=block)
-        if self._radial:
-            return np.exp(self.distances(rows, columns) / -self._width)
-        products = self.points[rows] @ self.points[columns].T
-        if self.name == "cosine":
-            return products
-        union = self._squares[rows, None] + self._squares[columns] - products
-        return np.divide(products, union, out=np.ones_like(union), where=union > 0)
+        if self._kept:
+            return _part(self._matrix, rows, columns)
+        return self._in_tiles(self._kernel, rows, columns)
+
+    def tile(self, rows: Rows, columns: Rows, height: int, width: int) -> Any:
+        """`block` for a program: padded with finite numbers, and left where it was computed."""
+        if self._kept:
+            return pad(self.block(rows, columns), height, width)
+        return self._kernel(pad(self._points[rows], height), pad(self._points[columns], width))
 
     def distances(self, rows: Rows, columns: Rows = ALL) -> np.ndarray:
         """The distances that the kernel is built on, or else √(Sᵢᵢ + Sⱼⱼ − 2Sᵢⱼ)."""
-        if self.name == "manhattan":
-            return cdist(self.points[rows], self.points[columns], "cityblock")
-        if self._radial:
-            return np.sqrt(self._squared_distances(rows, columns))
-        selves = SHRINK * (self.diagonal[rows, None] + self.diagonal[columns])
-        return np.sqrt(np.maximum(selves - 2 * self.block(rows, columns), 0))
+        if not self._radial:
+            return self._induced(self.block(rows, columns), rows, columns)
+        if self._kept:
+            return _part(self._all_distances, rows, columns)
+        return self._in_tiles(partial(_distances, self.name), rows, columns)
 
     def row(self, row: int) -> tuple[np.ndarray, np.ndarray]:
-        """One row's similarities and distances to all rows, in one pass over the features."""
+        """One row's similarities and distances to all rows, in one pass. Do not write to them."""
         one = slice(row, row + 1)
-        distances = self.distances(one)[0]
-        if not self._radial:
-            return (self.diagonal[row] + self.diagonal - distances**2) / 2, distances
-        scaled = distances / self._width
-        return np.exp(-(scaled**2) / 2 if self.name == "rbf" else -scaled), distances
+        if self._kept:
+            return self._matrix[row], self.distances(one)[0]
+        found = _row(self.name, self._points[one], self._resident, self._width)
+        similarities, *distances = (np.asarray(values)[:, : len(self)] for values in found)
+        return similarities[0], (distances or [self._induced(similarities, one, ALL)])[0][0]
 
     @cached_property
     def remoteness(self) -> np.ndarray:
         """Each row's squared distance from the mean of all rows."""
         if self.name == "precomputed":
-            return self.diagonal - 2 * self.points.mean(axis=1) + self.points.mean()
-        mean = self.points.mean(axis=0)
-        return self._squares - 2 * (self.points @ mean) + mean @ mean
+            return self.diagonal - 2 * self._matrix.mean(axis=1) + self._matrix.mean()
+        points = self._points
+        mean = points.mean(axis=0)
+        return np.einsum("nd,nd->n", points, points) - 2 * (points @ mean) + mean @ mean
 
     def median(self, seed: int = 0) -> float:
         """The median over pairs; if that is 0, over the pairs that differ; if none does, 1."""
@@ -113,15 +107,95 @@ class Similarity:
 
     @cached_property
     def _width(self) -> float:
+        if not self._radial:
+            return 1.0
         value, times_median = self._asked
         width = value * (self.median() if times_median else 1) / self._unit
         return min(max(width, 1e-140), 1e140)  # its square must stay finite and above 0
 
-    def _squared_distances(self, rows: Rows, columns: Rows) -> np.ndarray:
-        squared = (-2 * self.points[rows]) @ self.points[columns].T
-        squared += SHRINK * self._squares[rows, None]
-        squared += SHRINK * self._squares[columns]
-        return np.maximum(squared, 0, out=squared)
+    @cached_property
+    def _padded(self) -> np.ndarray:
+        """The features as the kernel uses them, centred or normalised, among zeros."""
+        n, d = self._features.shape
+        check_memory(n * d, f"a float64 copy of {n:,} × {d:,} features", "use fewer of either")
+        used = d + (self.name == "cosine")
+        padded = aligned_zeros((coarse_bucket(n), bucket(used) if n <= COARSE_UP_TO else used))
+        points = np.divide(self._features, self._unit, out=padded[:n, :d], dtype=np.float64)
+        if self.name == "cosine":
+            # On the unit sphere, with a direction for rows of zeros, `remoteness` is the kernel's.
+            lengths = np.linalg.norm(points, axis=1)
+            points /= np.where(lengths, lengths, 1)[:, None]
+            padded[:n, d] = lengths == 0
+        elif self._radial:
+            # The median, unlike the mean, stays among the rows when one of them is far away.
+            points -= np.median(points[options.subsample(n, 255)], axis=0)
+        return padded
+
+    @property
+    def _points(self) -> np.ndarray:
+        return self._padded[: len(self)]
+
+    @cached_property
+    def _resident(self) -> jax.Array:
+        return put(self._padded)
+
+    @cached_property
+    def _matrix(self) -> np.ndarray:
+        if self.name != "precomputed":
+            return self._in_tiles(self._kernel, ALL, ALL)
+        n = len(self)
+        check_memory(2 * n * n, f"a precomputed kernel of {n:,} rows", "pass features instead")
+        matrix = np.divide(self._features, self._unit, dtype=np.float64, order="C")
+        matrix += matrix.T
+        matrix /= max(matrix.diagonal().mean(), 0) or 1
+        return matrix
+
+    @cached_property
+    def _all_distances(self) -> np.ndarray:
+        return self._in_tiles(partial(_distances, self.name), ALL, ALL)
+
+    def _kernel(self, a: np.ndarray, b: np.ndarray) -> jax.Array:
+        return _cross_kernel(self.name, a, b, self._width)
+
+    def _induced(self, block: np.ndarray, rows: Rows, columns: Rows) -> np.ndarray:
+        selves = kernels.SHRINK * (self.diagonal[rows, None] + self.diagonal[columns])
+        return np.sqrt(np.maximum(selves - 2 * block, 0))
+
+    def _in_tiles(self, program: Callable[..., jax.Array], rows: Rows, columns: Rows) -> np.ndarray:
+        """A program of two point sets, run on tiles so that it compiles for very few shapes."""
+        a, b = self._points[rows], self._points[columns]
+        if a.ndim == 1 or b.ndim == 1:  # a single row number drops its axis, as in NumPy
+            whole = self._in_tiles(program, *(_as_rows(part) for part in (rows, columns)))
+            return whole.reshape(a.shape[:-1] + b.shape[:-1])
+        height, width = (64 if len(x) <= 64 else 256 if len(x) <= 2048 else 1024 for x in (a, b))
+        whole = np.empty((len(a), len(b)))
+        for left in range(0, len(b), width):
+            others = pad(b[left : left + width], width)
+            for top in range(0, len(a), height):
+                part = whole[top : top + height, left : left + width]
+                tile = program(pad(a[top : top + height], height), others)
+                part[:] = np.asarray(tile)[: len(part), : part.shape[1]]
+        return whole
+
+
+def _as_rows(rows: Rows) -> Rows:
+    return rows if isinstance(rows, slice) else np.atleast_1d(rows)
+
+
+def _part(matrix: np.ndarray, rows: Rows, columns: Rows) -> np.ndarray:
+    part = matrix[rows][..., columns]
+    return part.copy() if np.may_share_memory(part, matrix) else part
+
+
+_cross_kernel = Program(kernels.cross_kernel, static_argnums=0)
+_distances = Program(kernels.distances, static_argnums=0)
+
+
+@partial(Program, static_argnums=0)
+def _row(name: str, row: jax.Array, points: jax.Array, width: float) -> list[jax.Array]:
+    """The kernel and, if it is radial, its distances. XLA computes what they share once."""
+    own = [kernels.distances(name, row, points)] if name in kernels.RADIAL else []
+    return [kernels.cross_kernel(name, row, points, width), *own]
 
 
 def median_distance(features: Any, seed: int = 0) -> float:

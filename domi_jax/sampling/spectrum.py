@@ -1,159 +1,113 @@
-"""Exact k-DPP draws on the host, from an eigendecomposition that is made once.
+"""A decomposition that is made once, and the jitted programs that make it and draw from it."""
 
-A draw picks k eigenvectors (Kulesza and Taskar 2012, algorithms 7 and 8), then the rows of their
-projection DPP. Rows come by rejection: propose a row by its squared length in the eigenvectors,
-and accept it with the share of that length which the rows so far leave unexplained. That takes
-k·ln k proposals in all, however many rows there are.
-"""
+from functools import cached_property, partial
 
-from collections.abc import Callable
-from functools import cached_property
-
+import jax
+import jax.numpy as jnp
 import numpy as np
 
-ROWS_AT_ONCE = 16384
-DRAWS_AT_ONCE = 8192
-BULK_K = 24  # above this, BLAS on one draw beats NumPy's loops over many
-BULK_LISTS = 16
-SPENT = 1e-12  # an unexplained share this small is rounding: the row is already taken
+from domi_jax.sampling import bulk, kdpp
+from domi_jax.sampling.factor import columns_at_once
+from domi_jax.sampling.kernels import dot
+from domi_jax.sampling.programs import DOUBLING_UP_TO, Program, bucket, coarse_bucket, pad, put
+
+SMALL_K = 16
+PATIENCE = 5  # fewer than one draw in e⁵ runs out of proposals, and is made again
+MOST_FAILURES = 20  # in a row, which only a broken decomposition gives
+BULK_K = 24  # above this, matrix products on one draw beat elementwise work on many
+BULK_LISTS = 256  # fewer are not worth a compilation for their k
+LISTS_AT_ONCE = 1024
+
+
+def decompose(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Descending eigenvalues, none below 0, and their eigenvectors as rows."""
+    n = len(matrix)
+    values, vectors = map(np.asarray, _eigenpairs(_set_apart(matrix, -1)))
+    return np.maximum(values[:n], 0), vectors[:n, :n]
+
+
+def decompose_root(root: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The same for rootᵀ·root, over twice as many orders of magnitude, and all above 0."""
+    n = len(root)
+    _, roots, vectors = map(np.asarray, _singular(_set_apart(root, 1)))
+    return np.maximum(roots[-n:] ** 2, np.finfo(np.float64).tiny), vectors[-n:, :n]
+
+
+def _set_apart(matrix: np.ndarray, sign: int) -> np.ndarray:
+    """Pad with a diagonal beyond the matrix's spectrum: zeros would mix with its null space."""
+    size = bucket(len(matrix), 64)
+    padded, extra = pad(matrix, size, size), np.arange(len(matrix), size)
+    padded[extra, extra] = sign * (2 * np.sqrt(np.einsum("ij,ij", matrix, matrix)) or 1)
+    return padded
 
 
 class Spectrum:
     """The k-DPP of a kernel with descending eigenvalues `values`, of which k are above 0.
 
-    The eigenvectors are the columns of `vectors`, or of `vectors @ rotation` for a factored
-    kernel, whose product is never formed.
+    The eigenvectors are the rows of `vectors`, or of `vectors @ factor` for a factored kernel,
+    whose product is never formed.
     """
 
     def __init__(
-        self, values: np.ndarray, vectors: np.ndarray, k: int, rotation: np.ndarray | None = None
+        self, values: np.ndarray, vectors: np.ndarray, k: int, factor: jax.Array | None = None
     ):
-        self._vectors, self._rotation, self._k = vectors, rotation, k
-        self._polynomials = _log_polynomials(values, k)
+        size = coarse_bucket(len(values)) if factor is None else len(factor)
+        most = SMALL_K if k <= SMALL_K else size if size <= DOUBLING_UP_TO else coarse_bucket(k)
+        self._table = _polynomials(pad(values, size), k, most=most)
+        self._vectors, self._factor, self._k = put(pad(vectors, size, size)), factor, k
+        arrays = {"table": self._table, "vectors": self._vectors, "k": put(np.array(k, np.int32))}
+        self._draw = partial(_draw if factor is None else partial(_draw_factored, factor), **arrays)
 
     def draw(self, rng: np.random.Generator, lists: int) -> np.ndarray:
         """`[lists, k]` independent draws."""
-        in_bulk = self._rotation is None and self._k <= BULK_K and lists >= BULK_LISTS
-        drawn = np.empty((lists, self._k), np.int64)
-        for start in range(0, lists, DRAWS_AT_ONCE):
-            part = drawn[start : start + DRAWS_AT_ONCE]
-            picks = self._pick_eigenvectors(rng, len(part))
-            if in_bulk:
-                part[:] = self._draw_many(rng, picks).T
-            else:
-                part[:] = [_draw_one(rng, *self._basis(columns)) for columns in picks.T]
+        in_bulk = self._factor is None and self._k <= BULK_K and lists >= BULK_LISTS
+        drawn, count, failures = np.empty((lists, self._k), np.int64), 0, 0
+        while count < lists:
+            some = (self._many(rng) if in_bulk else self._one(rng))[: lists - count]
+            drawn[count : count + len(some)] = some
+            count, failures = count + len(some), 0 if len(some) else failures + 1
+            if failures == MOST_FAILURES:
+                raise FloatingPointError("the kernel's eigendecomposition failed")
         return drawn
 
-    def _pick_eigenvectors(self, rng: np.random.Generator, lists: int) -> np.ndarray:
-        """`[k, lists]`. Each row of the table is the log-CDF of the last eigenvector of a set."""
-        picks = np.empty((self._k, lists), np.intp)
-        skipped = np.full(lists, self._polynomials.shape[1] - 1)
-        for size in reversed(range(self._k)):
-            table = self._polynomials[size]
-            skipped = table.searchsorted(table[skipped] - rng.standard_exponential(lists))
-            picks[size] = size + skipped
-        return picks
+    def _one(self, rng: np.random.Generator) -> np.ndarray:
+        uniforms = rng.random(kdpp.uniforms_needed(len(self._table), PATIENCE))
+        rows = np.asarray(self._draw(uniforms))[None, : self._k]
+        return rows if rows[0, 0] >= 0 else rows[:0]
 
-    def _basis(self, columns: np.ndarray) -> tuple[Callable[[np.ndarray], np.ndarray], np.ndarray]:
-        """A function that gives rows of these eigenvectors, and all rows' squared lengths."""
-        if self._rotation is None:
-            basis = self._vectors[:, columns]
-            return np.ascontiguousarray(basis).__getitem__, _squares(basis)
-        rotation = self._rotation[:, columns]
-        starts = range(0, len(self._vectors), ROWS_AT_ONCE)
-        lengths = [_squares(self._vectors[at : at + ROWS_AT_ONCE] @ rotation) for at in starts]
-        return lambda rows: self._vectors[rows] @ rotation, np.concatenate(lengths)
+    def _many(self, rng: np.random.Generator) -> np.ndarray:
+        uniforms = rng.random((bulk.uniforms_needed(self._k), LISTS_AT_ONCE))
+        rows = np.asarray(_draw_many(uniforms, self._table, self._vectors, self._totals, self._k))
+        accepted = rows >= 0
+        return rows[accepted & (accepted.sum(1) == self._k)[:, None]].reshape(-1, self._k)
 
     @cached_property
-    def _proposals(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The eigenvectors end to end, their running squares, and a guide to invert those."""
-        entries = self._vectors.T.ravel()
-        n, count = self._vectors.shape
-        totals = np.cumsum(entries.reshape(count, n) ** 2, axis=1)
-        totals *= n / totals[:, -1:]
-        totals[:, -1] = n
-        totals = (np.minimum(totals, n) + n * np.arange(count)[:, None]).ravel()
-        # guide[m] counts the totals below m, which is where a search for m or more may begin.
-        guide = np.cumsum(np.bincount(totals.astype(np.intp) + 1))
-        return entries, totals, guide
-
-    def _draw_many(self, rng: np.random.Generator, picks: np.ndarray) -> np.ndarray:
-        """All draws in step, on the last axis. A row is proposed through one eigenvector."""
-        entries, totals, guide = self._proposals
-        (k, lists), n = picks.shape, len(self._vectors)
-        offsets = picks * n
-        drawn = np.empty((k, lists), np.intp)
-        used = np.empty((k, k, lists))
-        for step in range(k):
-            waiting, bases, spans = np.arange(lists), offsets, used[:step]
-            while len(waiting):
-                count = len(waiting)
-                tries = max(k // (k - step), min(512 // count, 4 * k)) if step else 1
-                offset = offsets[rng.integers(k, size=(tries, count)), waiting]
-                target = offset + rng.random((tries, count)) * n
-                rows = np.clip(_search(totals, guide, target) - offset, 0, n - 1)
-                vectors = entries.take(bases[:, None] + rows)
-                along = np.einsum("skb,ktb->stb", spans, vectors)
-                lengths = np.einsum("ktb,ktb->tb", vectors, vectors)
-                explained = np.einsum("stb,stb->tb", along, along)
-                accepted = explained < lengths * (rng.random((tries, count)) - SPENT)
-                done = accepted.any(axis=0)
-                # Every waiting draw is written; those still waiting are overwritten later.
-                first = accepted.argmax(axis=0) * count + np.arange(count)
-                drawn[step, waiting] = rows.take(first)
-                left = np.flatnonzero(~done)
-                waiting, bases, spans = waiting[left], bases.take(left, 1), spans.take(left, 2)
-            if step < k - 1:
-                vector, spans = entries.take(offsets + drawn[step]), used[:step]
-                vector -= np.einsum("sb,skb->kb", np.einsum("skb,kb->sb", spans, vector), spans)
-                used[step] = vector / np.sqrt(np.einsum("kb,kb->b", vector, vector))
-        return drawn
+    def _totals(self) -> jax.Array:
+        return _running_squares(self._vectors)
 
 
-def _search(totals: np.ndarray, guide: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """`totals.searchsorted(targets)`, in a few steps forward from where the guide points."""
-    flat = targets.ravel()
-    found = guide.take(flat.astype(np.intp))
-    for _ in range(2):
-        found += totals.take(found) < flat
-    behind = np.flatnonzero(totals.take(found) < flat)
-    found[behind] = totals.searchsorted(flat[behind])
-    return found.reshape(targets.shape)
+_eigenpairs = Program(kdpp.eigenpairs)
+_singular = Program(lambda matrix: jnp.linalg.svd(matrix))
+_polynomials = Program(kdpp.log_polynomials, static_argnames="most")
+_running_squares = Program(lambda vectors: jnp.cumsum(vectors**2, axis=1))
+_draw = Program(kdpp.draw)
+_draw_many = Program(bulk.draw_many, static_argnums=4)
 
 
-def _draw_one(
-    rng: np.random.Generator, vectors_of: Callable[[np.ndarray], np.ndarray], lengths: np.ndarray
-) -> np.ndarray:
-    totals = np.cumsum(lengths)
-    k = round(totals[-1])
-    drawn, used, step = np.empty(k, np.intp), np.empty((k, k)), 0
-    while step < k:
-        # Enough proposals for about 32 acceptances; each acceptance updates those after it.
-        tries = min(32, k - step) * k // (k - step) + 4
-        rows = totals.searchsorted(rng.random(tries) * totals[-1])
-        bars = lengths[rows] * (rng.random(tries) + SPENT)
-        vectors = vectors_of(rows)
-        vectors -= (vectors @ used[:step].T) @ used[:step]
-        spare, start = _squares(vectors) - bars, step
-        while step < k and len(rows) and spare[at := int((spare > 0).argmax())] > 0:
-            direction = vectors[at] - (used[start:step] @ vectors[at]) @ used[start:step]
-            used[step] = direction / np.sqrt(direction @ direction)
-            drawn[step] = rows[at]
-            rows, vectors = rows[at + 1 :], vectors[at + 1 :]
-            spare = spare[at + 1 :] - (vectors @ used[step]) ** 2
-            step += 1
-    return drawn
+@Program
+def _draw_factored(
+    factor: jax.Array, uniforms: jax.Array, table: jax.Array, vectors: jax.Array, k: jax.Array
+) -> jax.Array:
+    most = len(table)
+    rotation = kdpp.pick_basis(uniforms[:most], table, vectors, k)
+    width = columns_at_once(factor.shape[1])
 
+    def lengths_from(at: jax.Array) -> jax.Array:
+        basis = dot(rotation, jax.lax.dynamic_slice_in_dim(factor, at, width, axis=1))
+        return dot(jnp.ones(len(basis)), basis**2)
 
-def _log_polynomials(values: np.ndarray, k: int) -> np.ndarray:
-    """Entry [l, j] is log e_{l+1} of the first l + 1 + j values: all that a draw can visit."""
-    logs = np.log(values[values > 0] / values[k - 1])
-    table = np.zeros((k + 1, len(logs) - k + 1))
-    for size in range(k):
-        ending_here = logs[size : size + table.shape[1]] + table[size]
-        np.logaddexp.accumulate(ending_here, out=table[size + 1])
-    return table[1:]
+    def vectors_of(rows: jax.Array) -> jax.Array:
+        return dot(jax.lax.map(lambda row: factor[:, row], rows), rotation.T)
 
-
-def _squares(rows: np.ndarray) -> np.ndarray:
-    return np.einsum("nk,nk->n", rows, rows)
+    lengths = jax.lax.map(lengths_from, jnp.arange(0, factor.shape[1], width)).ravel()
+    return kdpp.pick_rows(uniforms[most:], vectors_of, lengths, k, most)

@@ -108,7 +108,7 @@ class SelectConfig:
         if isinstance(self.features, str) and not _names_weights(self.features):
             check_choice("features", self.features, [*FEATURES, "a hub name or a safetensors file"])
         # Let the sampler refuse its own options now, rather than after the featurizer has trained.
-        choose(np.eye(2), 1, bandwidth=self.bandwidth, rank=self.rank)
+        choose(np.eye(2), 1, "random", bandwidth=self.bandwidth, rank=self.rank)
 
     @property
     def level2_sampler(self) -> str | Sampler:

@@ -7,7 +7,7 @@ import numpy as np
 from domi_jax.core.data import DomainData
 from domi_jax.core.seeds import derive
 from domi_jax.core.selection import Selection
-from domi_jax.sampling import Chooser, draw_schedule
+from domi_jax.sampling import SAMPLER_VERSION, Chooser, draw_schedule
 from domi_jax.selection.config import SelectConfig
 from domi_jax.selection.descriptions import DomainFeatures
 from domi_jax.training.batching import ranks_within, selection_of, shuffled_rows
@@ -32,7 +32,8 @@ def choose_domains(
     include, exclude = config.constraints(data)
     blind = config.sampler == "random" or k == len(data.domain_names) - len(exclude)
     means = np.zeros((len(data.domain_names), 1)) if blind else features.means(config.distance)
-    details = {"features": None if blind else features.featurizer.name}
+    featurizer = None if blind else features.featurizer.name
+    details = {"features": featurizer, "sampler_version": SAMPLER_VERSION}
     if config.schedule is not None:
         return replace(_scheduled(data, config, seed, means), details=details)
     chooser = Chooser(

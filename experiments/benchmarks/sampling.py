@@ -1,6 +1,6 @@
 """Sampling speed, beside DPPy in the same run.
 
-    python experiments/benchmarks/sampling.py [draws] [scale] [million] [schedule]
+    python experiments/benchmarks/sampling.py [draws] [scale] [million] [sizes] [schedule]
 
 Needs the `benchmarks` extra. Contestants take turns, and the table shows their median times.
 """
@@ -66,6 +66,7 @@ def repeated_draws(n: int, k: int, count: int) -> None:
     peer, chooser = FiniteDPP("likelihood", L=L), Chooser(L, k, kernel="precomputed")
     peer_draw = partial(peer.sample_exact_k_dpp, size=k, random_state=state)
     peer_draw()  # DPPy keeps its decomposition and polynomials too
+    chooser.draw(0, count), chooser.draw(0)  # compiles
     race(
         {
             "DPPy": (lambda: [peer_draw() for _ in range(500)], 500),
@@ -129,23 +130,36 @@ def million() -> None:
     in_fresh_processes(1_000_000, ["dpp", "greedy", "kcenter", "coverage"])
 
 
+def thirty_sizes() -> float:
+    ns = np.linspace(8, 255, 30).astype(int)
+    return seconds(lambda: [choose(features(n), n // (2 + n % 7) + 1) for n in ns])
+
+
+def sizes() -> None:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        spent = pool.submit(thirty_sizes).result()
+    print(f"choose on 30 sizes from 8 to 255 rows, in a fresh process: {spent:.1f} s")
+
+
 def schedule() -> None:
     print("a schedule of 10 from 323 for 3,000 steps, kernel and decompositions included")
     unequal = np.clip(np.random.default_rng(0).lognormal(3, 1.1, 323), 1, 130).astype(int)
     for batches in unequal, np.full(323, 3):
         for sampler in "dpp", "random", "greedy":
+            draw_schedule(features(323), 10, batches, 100, sampler=sampler)  # compiles
             spent = seconds(
                 partial(draw_schedule, features(323), 10, batches, 3000, sampler=sampler)
             )
             span = f"{batches.min()} to {batches.max()} batches a domain"
             print(f"  {span:28}{sampler:8}{spent / 3000 * 1e3:7.3f} ms a step")
     rows = features(125)
+    choose(rows, 62)
     spent = seconds(lambda: [choose(rows, 62, seed=seed) for seed in range(61)])
     print(f"choose, 62 of 125: {spent / 61 * 1e3:.1f} ms a call")
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (draws, scale, million, schedule)}
+    parts = {part.__name__: part for part in (draws, scale, million, sizes, schedule)}
     if not set(sys.argv[1:]) <= set(parts):
         sys.exit(__doc__)
     for name in sys.argv[1:] or parts:

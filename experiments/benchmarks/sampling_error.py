@@ -41,7 +41,7 @@ def report(name: str, rows: np.ndarray) -> None:
 
     def factored(rank: int, seed: int) -> np.ndarray:
         landmarks = generator(seed, "landmarks")  # those of a Chooser with this seed
-        factor = nystrom(similarity, np.empty(0, int), np.ones(N), rank, landmarks).rows
+        factor = nystrom(similarity, np.empty(0, int), np.ones(N), rank, landmarks).to_numpy()
         values, vectors = np.linalg.eigh(factor @ factor.T)
         return inclusion(values, factor.T @ vectors / np.sqrt(values))
 

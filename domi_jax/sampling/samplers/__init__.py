@@ -1,14 +1,14 @@
-"""The built-in samplers. Each is a module whose `prepare` turns a `Request` into a `Plan`."""
+"""The built-in samplers. Each is a module whose `prepare` turns a `Request` into a `Prepared`."""
 
 from collections.abc import Callable
 
 import numpy as np
 
 from domi_jax.core.errors import DomiError, check_choice
-from domi_jax.sampling.request import Plan, Request, Sampler
+from domi_jax.sampling.request import Prepared, Request, Sampler
 from domi_jax.sampling.samplers import coverage, dpp, greedy, kcenter, uniform
 
-_REGISTRY: dict[str, Callable[[Request], Plan]] = {
+_REGISTRY: dict[str, Callable[[Request], Prepared]] = {
     "dpp": dpp.prepare,
     "greedy": greedy.prepare,
     "kcenter": kcenter.prepare,
@@ -18,18 +18,18 @@ _REGISTRY: dict[str, Callable[[Request], Plan]] = {
 SAMPLERS = tuple(_REGISTRY)
 
 
-def find(sampler: str | Sampler) -> tuple[str, Callable[[Request], Plan]]:
+def find(sampler: str | Sampler) -> tuple[str, Callable[[Request], Prepared]]:
     """The name and the `prepare` of a built-in sampler, or of a user's function."""
     if not callable(sampler):
         check_choice("sampler", sampler, SAMPLERS)
         return sampler, _REGISTRY[sampler]
     name = getattr(sampler, "__name__", type(sampler).__name__)
 
-    def prepare(request: Request) -> Plan:
+    def prepare(request: Request) -> Prepared:
         def draw(rng: np.random.Generator, lists: int) -> np.ndarray:
             return np.stack([_checked(name, request, sampler(request, rng)) for _ in range(lists)])
 
-        return Plan(draw, {"path": "custom"})
+        return Prepared(draw, {"path": "custom"})
 
     return name, prepare
 

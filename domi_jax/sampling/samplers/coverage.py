@@ -8,15 +8,18 @@ import numpy as np
 
 from domi_jax.core.seeds import generator
 from domi_jax.sampling.frontier import TIE, Frontier
-from domi_jax.sampling.request import Plan, Request, ordered_plan
+from domi_jax.sampling.programs import check_memory
+from domi_jax.sampling.request import Prepared, Request, prepare_ordered
 
 FEWEST_ROWS, MOST_ROWS = 4096, 8192
 ROWS_AT_ONCE = 128
 
 
-def prepare(request: Request) -> Plan:
+def prepare(request: Request) -> Prepared:
     similarity = request.similarity
     rows, mass = _stand_ins(request)
+    work = f"coverage on {request.k:,} of {len(similarity):,} rows"
+    check_memory(len(rows) ** 2, work, "lower k, or use kcenter")
     served = similarity.block(rows, rows)  # [i, j]: how well row j stands for row i
     floor = min(float(served.min()), 0)
     np.fill_diagonal(served, floor)
@@ -53,7 +56,7 @@ def prepare(request: Request) -> Plan:
 
     sampled = len(rows) < len(request.candidates)
     details = {"path": "subsampled", "rows": len(rows)} if sampled else {"path": "dense"}
-    return ordered_plan(request, order, details)
+    return prepare_ordered(request, order, details)
 
 
 def _stand_ins(request: Request) -> tuple[np.ndarray, np.ndarray]:

@@ -6,24 +6,33 @@ import numpy as np
 
 from domi_jax.sampling.factor import EXPLAINED, condition
 from domi_jax.sampling.frontier import Frontier
-from domi_jax.sampling.request import Plan, Request, ordered_plan
+from domi_jax.sampling.programs import check_memory
+from domi_jax.sampling.request import Prepared, Request, prepare_ordered
 
 
-def prepare(request: Request) -> Plan:
+def prepare(request: Request) -> Prepared:
     similarity, odds = request.similarity, request.weights**2
     details: dict[str, Any] = {"path": "on-demand", "past_rank": 0}
+    n, given = len(similarity), len(request.included)
+    work = f"greedy on {request.k + given:,} of {n:,} rows"
+    check_memory((request.k + 2 * given) * n, work, "lower k, or use kcenter")
+    opening = condition(similarity, request.included) if given else None
+    start = opening.size if opening else 0
 
     def order(first: int | None) -> np.ndarray:
         frontier = Frontier(request)
-        (factor, residual), size = condition(similarity, request.included, room=request.k)
-        start = size
+        factor, size = np.empty((start + request.k, n)), start
+        residual = (opening.residual if opening else similarity.diagonal).copy()
+        if opening:
+            factor[:start] = opening.to_numpy()
         for step in range(request.k):
             # Past the kernel's rank every gain is 0, and the tie goes to the farthest row.
             row = first if step == 0 and first is not None else frontier.best(residual * odds)
             similarities, distances = similarity.row(row)
             frontier.add(row, distances)
             if residual[row] > 0:
-                unexplained = similarities - factor[:size, row] @ factor[:size]
+                # Not BLAS, whose idle threads would spin while the next kernel row is computed.
+                unexplained = similarities - np.einsum("r,rn->n", factor[:size, row], factor[:size])
                 factor[size] = unexplained / np.sqrt(residual[row])
                 residual -= factor[size] ** 2
                 residual[residual < EXPLAINED * similarity.diagonal] = 0
@@ -31,4 +40,4 @@ def prepare(request: Request) -> Plan:
         details["past_rank"] = max(details["past_rank"], request.k - (size - start))
         return np.array(frontier.picked)
 
-    return ordered_plan(request, order, details)
+    return prepare_ordered(request, order, details)

@@ -3,10 +3,10 @@
 import numpy as np
 
 from domi_jax.sampling.frontier import Frontier
-from domi_jax.sampling.request import Plan, Request, ordered_plan
+from domi_jax.sampling.request import Prepared, Request, prepare_ordered
 
 
-def prepare(request: Request) -> Plan:
+def prepare(request: Request) -> Prepared:
     def order(first: int | None) -> np.ndarray:
         frontier = Frontier(request)
         if first is not None:
@@ -15,4 +15,4 @@ def prepare(request: Request) -> Plan:
             frontier.add(frontier.best())
         return np.array(frontier.picked)
 
-    return ordered_plan(request, order, {"path": "on-demand"})
+    return prepare_ordered(request, order, {"path": "on-demand"})

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from domi_jax.sampling.request import Plan, Request
+from domi_jax.sampling.request import Prepared, Request
 
 
-def prepare(request: Request) -> Plan:
+def prepare(request: Request) -> Prepared:
     def draw(rng: np.random.Generator, lists: int) -> np.ndarray:
         rows = request.candidates
         return np.stack([rng.choice(rows, request.k, replace=False) for _ in range(lists)])
 
-    return Plan(draw, {"path": "none"})
+    return Prepared(draw, {"path": "none"})
