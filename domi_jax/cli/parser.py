@@ -45,7 +45,8 @@ class Parser(argparse.ArgumentParser):
         for field, flag, names in flags_of(config):
             if field.name in without:
                 continue
-            text, default = flag.help.replace("%", "%%"), field.default
+            default: Any = field.default
+            text = flag.help.replace("%", "%%")
             if defaults and flag.parse and default not in (None, ()):
                 text += f" (default: {' '.join(default) if flag.many else default})"
             settings: dict[str, Any] = {"action": "store_const", "const": not default}

@@ -82,7 +82,7 @@ class OwnNetwork(Network):
     def _live_taps(self) -> dict[tuple[str, ...], Any]:
         return {}
 
-    def _mode(self, train: bool) -> dict[str, bool]:
+    def _mode(self, train: bool) -> dict[str, Any]:
         takes = inspect.signature(type(self.module).__call__).parameters
         return {name: train for name in ("train", "training") if name in takes}
 

@@ -7,16 +7,18 @@ from domi_jax.core.data import Splits
 from domi_jax.core.errors import DomiError, check_choice
 from domi_jax.data import load_splits, rotated, writers
 from domi_jax.study.holdout import fingerprint_of
+from domi_jax.study.natural import SETS, NaturalBenchmark
 from domi_jax.study.specs import Study
 from domi_jax.study.sweep import Benchmarks
 
+TOWARD = "toward_"
+_BUNDLED = ("mnist", "fashion_mnist", "shortcut_mnist", "shortcut_fashion_mnist")
 DATASETS = (
-    "mnist",
-    "fashion_mnist",
-    "shortcut_mnist",
-    "shortcut_fashion_mnist",
+    *_BUNDLED,
     "writers",
     "iwildcam",
+    *SETS,
+    *(f"{TOWARD}{name}" for name in SETS),
 )
 SHORTCUT_SHARE = 0.95
 
@@ -24,11 +26,13 @@ SHORTCUT_SHARE = 0.95
 def benchmarks_of(study: Study) -> Benchmarks:
     for dataset in study.datasets:
         check_choice("dataset", dataset, DATASETS)
-        if dataset in ("writers", "iwildcam") and study.source in ("tfds", "sample"):
+        if dataset not in _BUNDLED and study.source in ("tfds", "sample"):
             raise DomiError(f"the {dataset} benchmark is read from your own files; give --data-dir")
-    protocol, iwildcam = study.protocol, cache(_iwildcam)
+    protocol, iwildcam, natural = study.protocol, cache(_iwildcam), cache(NaturalBenchmark)
 
     def splits(dataset: str, seed: int) -> Splits:
+        if (name := dataset.removeprefix(TOWARD)) in SETS:
+            return natural(name, study.source).splits(seed, toward=name != dataset)
         if dataset == "iwildcam":
             return iwildcam(study.source, protocol.image_size)
         if dataset == "writers":

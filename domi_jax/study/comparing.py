@@ -12,12 +12,12 @@ import numpy as np
 
 from domi_jax.backbones import BACKBONES, Backbone
 from domi_jax.core.data import DomainData, Splits
-from domi_jax.core.errors import DomiError
 from domi_jax.core.files import PathLike
+from domi_jax.core.inputs import read_like
 from domi_jax.core.options import changed, command_words, option, sort_options
 from domi_jax.core.parts import described, name_of
 from domi_jax.core.progress import Progress, notices, silent
-from domi_jax.data import LoadOptions, load, load_splits
+from domi_jax.data import LoadOptions, load_splits
 from domi_jax.report import Comparison
 from domi_jax.selection.config import SelectConfig
 from domi_jax.study.arms import Arm, comparison_arms
@@ -36,7 +36,7 @@ _CONTROLS = ("random", "largest", "spread", "all")
 @dataclass(frozen=True)
 class CompareOptions:
     samplers: Sequence[Any] = option(
-        ("dpp", "greedy", "kcenter", "coverage"),
+        ("dpp", "greedy", "kcenter", "coverage", "proxy"),
         "to set against random domains",
         metavar="NAME",
         names=("--samplers", "--sampler"),
@@ -156,11 +156,10 @@ def _splits(data: Any, asked: CompareOptions, reading: LoadOptions, progress: Pr
     else:
         splits = load_splits(data, reading, progress=progress)
     for role, part in {"validation": asked.validation, "test": asked.test}.items():
-        if isinstance(part, str | os.PathLike):
-            part = load(part, reading, like=splits.train, progress=progress)
-        if not isinstance(part, DomainData | None):
-            raise DomiError(f"{role} must be a DomainData or a path, not {type(part).__name__}")
-        splits = splits if part is None else replace(splits, **{role: part})  # type: ignore[arg-type]
+        if part is not None:
+            how = {"options": reading, "progress": progress}
+            part = read_like(part, splits.train, labels=True, role=role, **how)
+            splits = replace(splits, **{role: part})
     return splits
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from domi_jax.core.data import DomainData, Splits
 from domi_jax.core.errors import DomiError, check_share
+from domi_jax.core.inputs import read_like
 from domi_jax.core.records import digest
 from domi_jax.core.seeds import generator
 from domi_jax.core.selection import Selection
@@ -48,9 +49,20 @@ def comparison_splits(
             test, units = data.subset(tested), data.domain_ids[tested] % MOST_TEST_UNITS
         else:
             test, units = given.test, _units_of_a_fixed_set(given.test)
-        return Splits(data.subset(rows), validation, test, source, rows, test_units=units)
+        train, (validation, test) = filled_alike(data.subset(rows), validation, test)
+        return Splits(train, validation, test, source, rows, test_units=units)
 
     return splits
+
+
+def filled_alike(
+    train: DomainData, *others: DomainData | None
+) -> tuple[DomainData, list[DomainData | None]]:
+    """With all gaps filled from `train` alone, so that held-out rows steer nothing."""
+    filled = train.filled_from(np.arange(len(train)))
+    if filled is train:
+        return train, list(others)
+    return filled, [part and read_like(part, filled, labels=True) for part in others]
 
 
 def fingerprint_of(splits: Splits) -> str:

@@ -34,8 +34,9 @@ def record_of(trial: Trial, remake: str | None, seconds: float) -> RunRecord:
         cuts = {name: outcome for name, outcome in trial.outcomes.items() if name != "own"}
         scores = {name: _test_scores(outcome, metric, splits) for name, outcome in cuts.items()}
         comparison["equal"] = {"rows": trial.equal_rows, **scores}
+    named: dict[str, Any] = spec.identity._asdict() | {"settings": spec.settings}
     return RunRecord(
-        **spec.identity._asdict() | {"settings": spec.settings},
+        **named,
         baselines=list(spec.arm.baselines),
         environment=environment(),
         selection=_describe_selection(trial.selection, spec.select.examples or spec.select.batches),

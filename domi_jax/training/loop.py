@@ -216,9 +216,9 @@ class _Group:
             return DivergedError(trail.failure)
         params, stats = trail.best or last
         if not trail.answers and run.held_out:  # they are not in the file that it resumed from
-            arguments = self._on_one_device(-1), *self.layout.place([(params, stats)]), self.scaling
+            phase, (weights, kept) = self._on_one_device(-1), self.layout.place([(params, stats)])
             for role, data in run.held_out.items():
-                (logits,) = self.predictors[role]("logits", *arguments)
+                (logits,) = self.predictors[role]("logits", phase, weights, kept, self.scaling)
                 trail.answers[role] = _answers(run, logits, data)
         encoder = self.network.unpack(params["encoder"], trail.encoder["params"])
         return Result(

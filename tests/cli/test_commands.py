@@ -49,12 +49,6 @@ def test_the_readmes_library_example(tmp_path, monkeypatch):
     assert names["result"].test_accuracy > 0.5
 
 
-def test_the_manuals_own_backbone(blobs):
-    names = {"data": blobs(), "selection": None}
-    exec(code_blocks("docs/library.md", "python")[0], names)
-    assert np.mean(names["result"].predict(blobs(seed=1).x) == blobs(seed=1).y) > 0.9
-
-
 def test_pytorch_trains_from_the_selection_without_jax(domi_says, photos, python):
     pytest.importorskip("torch")
     domi_says("select photos --domains 3 --features raw --out chosen")

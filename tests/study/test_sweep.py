@@ -5,6 +5,7 @@ from dataclasses import replace
 from signal import SIGINT, default_int_handler
 from signal import signal as set_handler
 
+import jax
 import numpy as np
 import pytest
 
@@ -15,8 +16,11 @@ from domi_jax.core.records import load_records
 from domi_jax.selection import featurizers
 from domi_jax.selection.config import SelectConfig
 from domi_jax.selection.descriptions import DomainFeatures
+from domi_jax.study.presets import PRESETS
+from domi_jax.study.running import customised
 from domi_jax.study.specs import Protocol, Study
 from domi_jax.study.sweep import Sweep
+from domi_jax.training import groups
 from domi_jax.training.config import TrainConfig
 
 PROTOCOL = Protocol(SelectConfig(domains=4, batches=0.7, features="raw"), TrainConfig("mlp", 2))
@@ -175,3 +179,52 @@ def test_another_test_set_changes_neither_selection_nor_epoch(benchmarks, blobs,
     ):
         assert (a.selection, a.best_epoch) == (b.selection, b.best_epoch)
         assert a.test != b.test
+
+
+@pytest.mark.parametrize("number", [errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOSYS, 524])
+def test_a_file_system_without_locks_neither_aborts_nor_hangs(
+    benchmarks, tmp_path, monkeypatch, number
+):
+    def flock(*arguments):
+        raise OSError(number, "no locks here")
+
+    monkeypatch.setattr("fcntl.flock", flock)
+    study = replace(STUDY, seeds=1, arms=("0",))
+    dead = Sweep(study, benchmarks, tmp_path)._claims(1)
+    next(dead)  # it may leave a marker file, as a dead job would
+    assert len(run(study, benchmarks, tmp_path)) == 1
+
+
+def test_a_group_that_runs_out_of_memory_is_split(benchmarks, tmp_path, monkeypatch, caplog):
+    fit, most = groups.fit, [1]
+
+    def cramped(runs, *arguments):
+        if len(runs) > most[0]:
+            raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
+        return fit(runs, *arguments)
+
+    monkeypatch.setattr(groups, "fit", cramped)
+    study = replace(STUDY, arms=("0",))
+    assert len(run(study, benchmarks, tmp_path, at_once=3)) == 3
+    assert "3 runs at once ran out of device memory" in caplog.text
+    most[0] = 0
+    with pytest.raises(domi.DomiError, match="one run does not fit"):
+        run(study, benchmarks, tmp_path / "none")
+
+
+def test_a_damaged_record_names_itself_and_is_made_anew(benchmarks, tmp_path, caplog):
+    study = replace(STUDY, seeds=1)
+    run(study, benchmarks, tmp_path)
+    whole, path = contents(tmp_path), next(tmp_path.glob("runs/*.json"))
+    path.write_bytes(path.read_bytes()[:100])
+    assert len(load_records(tmp_path)) == 2
+    assert path.name in caplog.text and "delete it and repeat" in caplog.text
+    run(study, benchmarks, tmp_path)
+    assert contents(tmp_path) == whole
+
+
+def test_a_presets_hyperparameters_reach_its_runs(monkeypatch):
+    protocol = replace(PROTOCOL, hyperparameters={"learning_rate": 0.5, "penalty_weight": 2})
+    monkeypatch.setitem(PRESETS, "quick", replace(PRESETS["quick"], protocol=protocol))
+    study, _ = customised("quick", {"hyperparameters": {"penalty_weight": 3}})
+    assert study.protocol.hyperparameters == {"learning_rate": 0.5, "penalty_weight": 3}

@@ -57,7 +57,13 @@ def _size(found: Judgement, line: Line) -> str:
 
 def _gains(found: Judgement) -> Table:
     rows = [
-        [line.name, _size(found, line), _gain(found, line.equal), line.gain.verdict if line.gain else MISSING, _gain(found, line.as_chosen)]
+        [
+            line.name,
+            _size(found, line),
+            _gain(found, line.equal),
+            line.gain.verdict if line.gain else MISSING,
+            _gain(found, line.as_chosen),
+        ]
         for line in found.lines
         if line.role != "baseline"
     ]
@@ -71,7 +77,14 @@ def _gains(found: Judgement) -> Table:
 
 def _arms(found: Judgement) -> Table:
     rows = [
-        [line.name, _size(found, line), f"{line.rows:,}", MISSING if line.equal_rows is None else f"{line.equal_rows:,}", _figure(found, line.score), str(sum(run.failure is None for run in line.runs))]
+        [
+            line.name,
+            _size(found, line),
+            f"{line.rows:,}",
+            MISSING if line.equal_rows is None else f"{line.equal_rows:,}",
+            _figure(found, line.score),
+            str(sum(run.failure is None for run in line.runs)),
+        ]
         for line in found.lines
     ]
     score = f"Test {found.metric.label}{'' if found.metric.is_error else ' (%)'}"
@@ -189,7 +202,7 @@ def _gap_table(members: Sequence[Judgement]) -> Table:
             if (share := found.gap_closed(line)) is not None:
                 shares[name].append(min(share, 1))
                 cells[name] = f"{share:z.0%}"
-        gap = found.everything and found.everything.as_chosen
+        gap = found.everything.as_chosen if found.everything else None
         rows.append([found.group.first.dataset, _gain(found, gap), *cells.values()])
     rows.append(["mean", "", *(f"{fmean(shares[a]):z.0%}" if shares[a] else MISSING for a in arms)])
     rows.append(

@@ -54,8 +54,8 @@ def _sizes(found: Judgement) -> Plot:
         sizes, scores = found.random_curve().T
         drawn = axes.plot(sizes, scores, "o--", color=GREY)
         for name in names:
-            own = [line for line in found.lines if line.name == name and line.score is not None]
-            drawn += axes.plot([line.size for line in own], [line.score for line in own], "o-")
+            own = {a.size: a.score for a in found.lines if a.name == name and a.score is not None}
+            drawn += axes.plot(list(own), list(own.values()), "o-")
         axes.set(xscale="log", xlabel="k", ylabel=f"test {found.metric.label}")
         axes.set_xticks(sizes, [f"{size:g}" for size in sizes])
         axes.minorticks_off()

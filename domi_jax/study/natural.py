@@ -1,0 +1,109 @@
+"""The benchmark of natural domains: nine real data sets, read from a folder."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from domi_jax.core.data import DomainData, Splits
+from domi_jax.core.errors import DomiError
+from domi_jax.core.seeds import generator
+from domi_jax.data import load
+from domi_jax.data.benchmarks.writers import images_with_writers
+from domi_jax.study.holdout import HELD_OUT_ROWS, MOST_TEST_UNITS, filled_alike, fingerprint_of
+from domi_jax.training.batching import ranks_within
+
+TEST_SHARE = 0.3
+MOST_ROWS_PER_DOMAIN = 60
+MOST_TARGET_ROWS = 30
+
+
+@dataclass(frozen=True)
+class NaturalSet:
+    """`k` domains are chosen from `file`, which is read with `columns`."""
+
+    file: str
+    k: int
+    columns: Mapping[str, Any] = field(default_factory=dict)
+    logarithm: bool = False
+
+
+def _columns(domain: str, label: str, **more: Any) -> dict[str, Any]:
+    return {"domain_column": domain, "label_column": label, **more}
+
+
+_FORMANTS = ("dur", "f0", "f1", "f2", "f3")
+SETS = {
+    "speech": NaturalSet("speech_speaker.npz", 10),
+    "vowels": NaturalSet(
+        "vowels_speaker.csv.gz", 5, _columns("speaker", "vowel", feature_columns=_FORMANTS)
+    ),
+    "phone": NaturalSet("wisdm_phone_user.csv.gz", 5, _columns("user", "class")),
+    "watch": NaturalSet("wisdm_watch_subject.npz", 10),
+    "weather": NaturalSet("weather_station.csv.gz", 5, _columns("Location", "RainTomorrow")),
+    "houses": NaturalSet(
+        "houses_zip.csv.gz", 5, _columns("zipcode", "price", task="regression"), logarithm=True
+    ),
+    "chembl_ca2": NaturalSet(
+        "chembl_ca2_assay.csv.gz", 5, _columns("assay_chembl_id", "pchembl_value")
+    ),
+    "chembl_all": NaturalSet("chembl_all_assay.csv.gz", 10, _columns("assay_chembl_id", "active")),
+    "handwriting": NaturalSet("mnist", 10),
+}
+
+
+class NaturalBenchmark:
+    """One set's splits, by seed. Its domains are cut to one size, and smaller ones left out."""
+
+    def __init__(self, name: str, folder: str) -> None:
+        data = _read(SETS[name], Path(folder))
+        self._rows = min(MOST_ROWS_PER_DOMAIN, int(np.quantile(data.domain_sizes, 0.25)))
+        self._data = data.subset(data.domain_sizes[data.domain_ids] >= self._rows)
+        total = len(self._data.domain_names)
+        self._held = max(1, round(TEST_SHARE * total))
+        self._source = (
+            f"{SETS[name].file}, {total - self._held} domains of {self._rows} rows and "
+            f"{self._held} held out, fingerprint {fingerprint_of(Splits(data, None, None, ''))}"
+        )
+
+    def splits(self, seed: int, toward: bool = False) -> Splits:
+        """`toward` tests on one held-out domain, and shows some of its other rows as a target."""
+        data = self._data
+        held = generator(seed, "test domains").permutation(len(data.domain_names))[: self._held]
+        shuffled = generator(seed, "natural rows").permutation(len(data))
+        owners = data.domain_ids[shuffled]
+        sources = shuffled[~np.isin(owners, held) & (ranks_within(owners) < self._rows)]
+        tested = shuffled[np.isin(owners, held[:1] if toward else held)]
+        shown = min(MOST_TARGET_ROWS, len(tested) // 2) if toward else 0
+        target, tested = tested[:shown], np.sort(tested[shown:][:HELD_OUT_ROWS])
+        train, (test, seen) = filled_alike(
+            data.subset(np.sort(sources)),
+            data.subset(tested),
+            data.subset(target) if shown else None,
+        )
+        return Splits(
+            train,
+            None,
+            test,
+            self._source,
+            sizes=np.delete(data.domain_sizes, held),
+            test_units=data.domain_ids[tested] % MOST_TEST_UNITS,
+            target=seen and seen.relabelled(None, seen.domain),
+        )
+
+
+def _read(wanted: NaturalSet, folder: Path) -> DomainData:
+    places = (
+        place / wanted.file for place in (folder, folder / "natural", folder.resolve().parent)
+    )
+    path = next((place for place in places if place.exists()), None)
+    if path is None:
+        raise DomiError(f"{folder} lacks {wanted.file}; docs/datasets.md says where it comes from")
+    if path.is_dir():
+        base, writer = images_with_writers(path)
+        own = slice(base.train_size)
+        return DomainData(base.images[own], base.labels[own], writer[own])
+    data = load(path, **wanted.columns)
+    return data.relabelled(np.log(data.values), data.domain) if wanted.logarithm else data

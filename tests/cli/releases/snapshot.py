@@ -1,0 +1,107 @@
+"""Records what a release offers and writes, for test_releases.py to hold later ones to.
+
+With that release installed: python snapshot.py ITS_CHECKOUT NEW_FOLDER
+"""
+
+import contextlib
+import importlib
+import inspect
+import io
+import json
+import os
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import domi_jax as domi
+from domi_jax.cli.main import main
+
+PACKAGES = ("", ".sampling", ".data", ".backbones", ".models", ".report", ".selection", ".training")
+SINGLE_NAMES = {"domi_jax.core.records": ["load_records"], "domi_jax.cli.main": ["main"]}
+PAGES = ("README.md", *(f"docs/{n}.md" for n in ("your-data", "library", "sampling", "datasets")))
+COMMANDS = (
+    "select data.npz --domains 3 --batches 0.5 --features raw --out chosen",
+    "train data.npz --selection chosen/selection.json --backbone coral --epochs 2 --out trained",
+    "compare data.npz --domains 3 --samplers greedy --features raw --epochs 1 --seeds 2 --out both",
+    "study --levels 0 1 --seeds 1 --model mlp --features raw --epochs 1 --train-per-domain 16 "
+    "--validation-per-domain 2 --test-per-domain 10 --out study",
+    "study toy --out study",
+)
+
+
+def says(line):
+    with contextlib.redirect_stdout(io.StringIO()) as out, contextlib.suppress(SystemExit):
+        assert main(line.split()) == 0
+    return out.getvalue()
+
+
+def flags(command):
+    return sorted(set(re.findall(r"(?:^  |, )(--[a-z-]+)", says(f"{command} --help"), re.M)))
+
+
+def parameters(function):
+    """Those that can be given by position, in order, and those that need their name."""
+    found = inspect.signature(function).parameters.values()
+    kinds = {"positional": "POSITIONAL_OR_KEYWORD", "named": "KEYWORD_ONLY"}
+    return {key: [p.name for p in found if p.kind.name == kind] for key, kind in kinds.items()}
+
+
+def surface():
+    modules = {f"domi_jax{name}": None for name in PACKAGES} | SINGLE_NAMES
+    found = {}
+    for path, names in modules.items():
+        module = importlib.import_module(path)
+        for name in names or module.__all__:
+            thing = getattr(module, name)
+            members = {name: thing}
+            if inspect.isclass(thing):
+                own = (n for n in vars(thing) if not n.startswith("_"))
+                members |= {f"{name}.{n}": getattr(thing, n) for n in own}
+            for key, member in members.items():
+                plain = inspect.isfunction(member) or inspect.ismethod(member)
+                built = inspect.isclass(member) and not issubclass(member, Exception)
+                found[f"{path}:{key}"] = parameters(member) if plain or built else None
+    return found
+
+
+def write_files():
+    random = np.random.default_rng(0)
+    domain, y = np.repeat(np.arange(8), 32), random.integers(2, size=256)
+    x = (random.normal(size=(256, 3)) + np.stack([2 * y, domain, 0 * y], 1)).astype(np.float32)
+    np.savez_compressed("data.npz", x=x, y=y, domain=domain)
+    for line in COMMANDS:
+        says(line)
+    data = domi.load("data.npz")
+
+    def stop(task, done, total):
+        if done > total / 2:
+            raise KeyboardInterrupt
+
+    with contextlib.suppress(KeyboardInterrupt):
+        domi.train(data, None, "dann", epochs=4, checkpoint="resume.safetensors", progress=stop)
+    model = domi.Result.load("trained/model.safetensors")
+    expected = {
+        "predictions": model.predict(x).tolist(),
+        "features": model.features(x[:2])[:, :8].tolist(),
+        "indices": domi.Selection.load("chosen/selection.json").indices.tolist(),
+        "losses": [row["loss"] for row in domi.train(data, None, "dann", epochs=4).history],
+    }
+    for path in [p for p in Path().rglob("*.*") if p.suffix in (".html", ".png", ".tex", ".md")]:
+        path.unlink()
+    return expected
+
+
+if __name__ == "__main__":
+    checkout, folder = (Path(name).resolve() for name in sys.argv[1:])
+    folder.mkdir(parents=True)
+    os.chdir(folder)
+    fences = r"```(python|sh)\n(.*?)```"
+    snapshot = {
+        "names": surface(),
+        "flags": {name: flags(name) for name in ("study", "select", "train", "compare", "report")},
+        "examples": {p: re.findall(fences, (checkout / p).read_text(), re.S) for p in PAGES},
+        "expected": write_files(),
+    }
+    Path("snapshot.json").write_text(json.dumps(snapshot) + "\n")

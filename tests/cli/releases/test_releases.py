@@ -1,0 +1,106 @@
+"""What an earlier release offered still works, and what it wrote still opens."""
+
+import csv
+import importlib
+import inspect
+import runpy
+from functools import reduce
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import domi_jax as domi
+from domi_jax.core.options import sort_options
+from domi_jax.core.records import load_records
+from domi_jax.report import Diagnosis
+from domi_jax.selection.config import SelectConfig
+from domi_jax.training.config import TrainConfig, Tuning
+
+SNAPSHOT = runpy.run_path(str(Path(__file__).with_name("snapshot.py")))
+OPTIONS = {"select": [SelectConfig], "train": [TrainConfig, Tuning]}
+
+
+def test_every_name_and_argument_is_still_there(release):
+    for place, before in release["names"].items():
+        module, name = place.split(":")
+        thing = reduce(getattr, name.split("."), importlib.import_module(module))
+        if before is None:
+            continue
+        now = SNAPSHOT["parameters"](thing)
+        assert now["positional"][: len(before["positional"])] == before["positional"], place
+        moved = set(before["named"]) - {*now["positional"], *now["named"]}
+        assert not moved or name in OPTIONS, place
+        sort_options(dict.fromkeys(moved), *OPTIONS.get(name, ()))
+        known = {*before["positional"], *before["named"]}
+        for added in inspect.signature(thing).parameters.values():
+            optional = added.default is not added.empty or added.kind.name.startswith("VAR")
+            assert added.name in known or optional, f"{place} now needs {added.name}"
+
+
+def test_every_flag_is_still_there(release):
+    for command, before in release["flags"].items():
+        assert set(before) <= set(SNAPSHOT["flags"](command)), command
+
+
+def test_its_documented_examples_run(release, domi_says, photos, molecules, blobs, tmp_path):
+    (tmp_path / "chosen").rename("chosen before")
+    names = {"data": blobs()}
+    for page, examples in release["examples"].items():
+        names["selection"] = None
+        for language, code in examples:
+            if language == "sh" and code.startswith("domi "):
+                for line in code.splitlines():
+                    assert domi_says(line.removeprefix("domi ")), line
+            elif language == "python" and "path/to" not in code:
+                exec(code, names)
+        if page == "README.md":
+            assert names["result"].test_accuracy > 0.5
+    assert names["labels"].tolist() == ["fox"] * 8
+    assert names["schedule"].shape == (1000, 10)
+
+
+def test_its_selection_and_model_mean_what_they_did(release, domi_says):
+    data, expected = domi.load("data.npz"), release["expected"]
+    assert domi.Selection.load("chosen/selection.json").indices.tolist() == expected["indices"]
+    domi_says("train data.npz --selection chosen/selection.json --epochs 1 --out again")
+    assert load_records("again")[0].selection["rows"] == len(expected["indices"])
+    model = domi.Result.load("trained/model.safetensors")
+    assert model.predict(data.x).tolist() == expected["predictions"]
+    np.testing.assert_allclose(model.features(data.x[:2])[:, :8], expected["features"], atol=1e-4)
+
+
+def test_its_interrupted_training_goes_on(release):
+    steps = []
+    result = domi.train(
+        domi.load("data.npz"),
+        backbone="dann",
+        epochs=4,
+        checkpoint="resume.safetensors",
+        progress=lambda task, done, total: steps.append(done / total),
+    )
+    assert steps == [0.75, 1]
+    losses = [row["loss"] for row in result.history]
+    assert losses == pytest.approx(release["expected"]["losses"], rel=1e-3)
+
+
+@pytest.mark.parametrize("folder", ["study", "both"])
+def test_its_records_give_the_same_figures_also_when_packed(release, domi_says, folder):
+    def figures():
+        with Path(folder, "table.csv").open(encoding="utf-8-sig") as file:
+            return list(csv.reader(file))
+
+    before, records = figures(), load_records(folder)
+    for option in ("", "--pack"):
+        domi_says(f"report {folder} {option}")
+        assert figures() == before
+    assert [path.suffix for path in Path(folder, "runs").iterdir()] == [".jsonl"]
+    assert load_records(folder) == records
+
+
+def test_its_study_is_not_run_again_and_its_pages_are_rebuilt(release, domi_says):
+    assert "0 of 2 runs are left" in domi_says(f"{SNAPSHOT['COMMANDS'][3]} --dry-run")
+    assert sum(Diagnosis.load("chosen/diagnosis.json").rows) == 256
+    domi_says("report chosen")
+    assert "ERM" in domi_says("report both") and "CORAL" in domi_says("report trained")
+    assert Path("chosen/report.html").stat().st_size > 10_000
