@@ -28,7 +28,8 @@ def _record(arm="level0", seed=0, test=0.5, **changes):
     } | changes
     named = ("dataset", "source", "protocol", "model", "backbone", "arm", "seed")
     fields["settings"] = {name: fields[name] for name in named} | changes.get("settings", {})
-    return RunRecord(**fields)
+    kinds = {"compare": "comparison", "train": "training"}
+    return RunRecord(**{"kind": kinds.get(fields["experiment"], "study")} | fields)
 
 
 def _study(arms, seeds, **changes):

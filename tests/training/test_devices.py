@@ -59,7 +59,7 @@ def test_two_processes_give_the_weights_of_one(python, archive, tmp_path):
 
 def test_two_processes_divide_a_sweep(python, archive, tmp_path):
     options = "--domains 2 --features raw --model mlp --epochs 1 --seeds 3 --samplers greedy"
-    command = ["compare", archive, *options.split(), "--out"]
+    command = ["compare", archive, *options.split(), "--no-controls", "--out"]
     in_two_processes(python, *command, tmp_path / "two")
     assert main([*command, str(tmp_path / "one")]) == 0
     two, one = ([r.history for r in load_records(tmp_path / name)] for name in ("two", "one"))
