@@ -19,6 +19,7 @@ COMMANDS = {
     "study": "run the paper's experiments",
     "select": "choose domains of your data",
     "train": "train on your data",
+    "predict": "apply a trained model to new rows or images",
     "compare": "does selection beat random domains on your data?",
     "report": "rebuild the tables and pages of a folder",
 }

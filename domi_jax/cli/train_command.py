@@ -1,7 +1,9 @@
 """`domi train`."""
 
 import time
+from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import jax
@@ -10,15 +12,18 @@ from domi_jax.backbones import BACKBONES
 from domi_jax.cli import common
 from domi_jax.cli.parser import Options, Parser, given
 from domi_jax.core.errors import DomiError
-from domi_jax.core.progress import Progress, notices
+from domi_jax.core.inputs import read_like
+from domi_jax.core.progress import Progress
 from domi_jax.core.selection import Selection
-from domi_jax.data import load, load_splits
+from domi_jax.data import load_splits
 from domi_jax.report import study_text
+from domi_jax.study.claims import claim
 from domi_jax.study.holdout import training_splits
 from domi_jax.study.recording import record_of_training
 from domi_jax.training import train
 from domi_jax.training.api import DEFAULT_BACKBONE
 from domi_jax.training.config import TrainConfig, check_hyperparameters, find_backbone
+from domi_jax.training.resume import UnusableResumeError
 
 MODEL, RECORD, RESUME = "model.safetensors", "runs/train.json", "resume.safetensors"
 
@@ -26,7 +31,7 @@ MODEL, RECORD, RESUME = "model.safetensors", "runs/train.json", "resume.safetens
 def add_options(parser: Parser) -> None:
     add = parser.add_argument
     add("--out", required=True, metavar="DIR", help="for model.safetensors and the run's record")
-    add("--overwrite", action="store_true", help="start afresh, and replace a model in DIR")
+    add("--overwrite", action="store_true", help="replace a model, or another run, in DIR")
     add("--seed", type=int, default=0)
     add("--selection", metavar="FILE", help="from domi select (default: train on everything)")
     add(
@@ -46,15 +51,14 @@ def run(options: Options, progress: Progress) -> str:
     hyperparameters = training.get("hyperparameters", {})
     backbone = find_backbone(options.backbone)
     check_hyperparameters(backbone, hyperparameters)
-    resumes = (out / RESUME).exists() and not options.overwrite
-    common.claim_output(out, [MODEL, RECORD], options.overwrite or resumes)
+    _check_free(out, options.overwrite)
     selection = None if options.selection is None else Selection.load(options.selection)
     common.start_jax(options)
 
     reading = common.load_options(options)
     splits = load_splits(options.data, reading, progress=progress)
     for role, path in given(options, "validation", "test").items():
-        part = load(path, reading, like=splits.train, progress=progress)
+        part = read_like(path, splits.train, labels=True, options=reading, progress=progress)
         splits = replace(splits, **{role: part})  # type: ignore[arg-type]
     if selection is not None:
         try:
@@ -64,12 +68,8 @@ def run(options: Options, progress: Progress) -> str:
     splits, selection = training_splits(splits, selection, options.seed)
 
     common.announce_devices(training.get("precision", TrainConfig.precision))
-    if resumes:
-        notices.info("Going on from %s.", out / RESUME)
-    else:
-        (out / RESUME).unlink(missing_ok=True)
-    started = time.perf_counter()
-    result = train(
+    fit = partial(
+        train,
         splits.train,
         selection,
         backbone,
@@ -84,10 +84,28 @@ def run(options: Options, progress: Progress) -> str:
     settings = given(options, "seed", "batch_size")
     settings |= {name: value for name, value in further.items() if value is not None}
     settings["hyperparameters"] = {**backbone.settings, **hyperparameters}
-    name, seconds = Path(options.data).resolve().stem, time.perf_counter() - started
-    record = record_of_training(name, splits, selection, result, settings, seconds)
-    if jax.process_index() == 0:
-        result.save(out / MODEL)
-        record.save(out / RECORD)
-        (out / RESUME).unlink(missing_ok=True)
+    name, writes = Path(options.data).resolve().stem, jax.process_index() == 0
+    with ExitStack() as held:
+        if writes and not claim(out, "train", held):
+            raise DomiError(f"another domi train is writing to {out}; give another --out")
+        _check_free(out, options.overwrite)  # another may have finished while the data was read
+        started = time.perf_counter()
+        try:
+            result = fit()
+        except UnusableResumeError:
+            if not options.overwrite:
+                raise
+            (out / RESUME).unlink(missing_ok=True)
+            result = fit()
+        seconds = time.perf_counter() - started
+        record = record_of_training(name, splits, selection, result, settings, seconds)
+        if writes:
+            result.save(out / MODEL)
+            record.save(out / RECORD)
+            (out / RESUME).unlink(missing_ok=True)
     return f"{study_text([record])}\n\nIn {out}: {MODEL}, {RECORD}"
+
+
+def _check_free(out: Path, overwrite: bool) -> None:
+    """A run that has saved an epoch was allowed to write here, and only that run can go on."""
+    common.claim_output(out, [MODEL, RECORD], overwrite or (out / RESUME).exists())

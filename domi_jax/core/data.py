@@ -132,7 +132,16 @@ class DomainData:
 
     def as_version1(self) -> tuple["DomainData", np.ndarray] | None:
         """For data from a file: as it was read for stored files of format version 1, and the
-        row here of each row there."""
+        row here of each row there, or -1."""
+        return None
+
+    def in_source(self) -> tuple[np.ndarray, int]:
+        """Each row's place among those of its source, and their number with the bad ones."""
+        return np.arange(len(self)), len(self)
+
+    @property
+    def source_paths(self) -> np.ndarray | None:
+        """The source's image files, with the bad ones."""
         return None
 
     @cached_property

@@ -59,6 +59,12 @@ def document_text(kind: str, version: int, body: Mapping[str, Any]) -> str:
 
 def parse_document(text: str | bytes, kind: str, version: int, place: PathLike) -> dict[str, Any]:
     """The body of a document written by `document_text`, at `version` or an earlier one."""
+    return parse_with_version(text, kind, version, place)[0]
+
+
+def parse_with_version(
+    text: str | bytes, kind: str, version: int, place: PathLike
+) -> tuple[dict[str, Any], int]:
     try:
         document = json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -71,7 +77,7 @@ def parse_document(text: str | bytes, kind: str, version: int, place: PathLike) 
             f"{place} has {kind} format version {found!r}, and this release reads up to "
             f"{version}; upgrade domi-jax"
         )
-    return document
+    return document, found
 
 
 def write_document(path: PathLike, kind: str, version: int, body: Mapping[str, Any]) -> None:

@@ -66,6 +66,19 @@ def as_values(labels: np.ndarray, labelled: np.ndarray) -> np.ndarray:
     return values
 
 
+def tell_unknown_classes(role: str, classes: list[Any], trained: list[Any]) -> None:
+    spellings = {str(name).strip().casefold(): name for name in trained}
+    unknown = []
+    for name in sorted(set(classes) - set(trained)):
+        alike = spellings.get(str(name).strip().casefold())
+        unknown.append(f"{name!r:.60}" + ("" if alike is None else f" (looks like {alike!r:.60})"))
+    if unknown:
+        notices.warning(
+            "%s has labels that are no training class, so their rows count as wrong: %s%s",
+            *(role, ", ".join(unknown[:5]), f" and {len(unknown) - 5:,} more" * (len(unknown) > 5)),
+        )
+
+
 def _is_missing(name: Any) -> bool:
     if isinstance(name, float | np.floating):
         return not np.isfinite(name)

@@ -1,6 +1,6 @@
 """`Selection`: which domains and rows to train on, and its file."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -8,9 +8,9 @@ import numpy as np
 
 from domi_jax.core.data import DomainData, Name
 from domi_jax.core.errors import DomiError
-from domi_jax.core.files import PathLike, read_document, write_document
+from domi_jax.core.files import PathLike, parse_with_version, read_bytes, write_document
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 PADDING = -1
 
 
@@ -27,6 +27,7 @@ class Selection:
         details: how it was done: features, sampling path, rank, jitter.
         schedule: `[steps, slots]`, the batches of each step, or None to take one batch from
             each domain of the step's list.
+        version1: it comes from a file of format version 1; see `check`.
     """
 
     lists: list[list[Name]]
@@ -36,6 +37,7 @@ class Selection:
     settings: dict[str, Any] = field(default_factory=dict)
     details: dict[str, Any] = field(default_factory=dict)
     schedule: np.ndarray | None = None
+    version1: bool = field(default=False, kw_only=True)
 
     @cached_property
     def domains(self) -> list[Name]:
@@ -54,8 +56,14 @@ class Selection:
         return isinstance(other, Selection) and self._document() == other._document()
 
     def check(self, data: DomainData) -> None:
-        """Refuse data other than that which this selection was drawn from."""
-        if self.indices[-1] >= len(data) or data.fingerprint(self.indices) != self.fingerprint:
+        """Refuse data other than that which this selection was drawn from.
+
+        Version 1 counted rows as files were read then, for example without those that had gaps.
+        Such a selection is renumbered here, so that `indices` means the same rows in `data`.
+        """
+        if self.version1 and not self._is_of(data):
+            self._renumber_for(data)
+        if not self._is_of(data):
             raise DomiError(
                 "the selection was made on different data (rows, labels, domains or their "
                 "order have changed); select again"
@@ -69,14 +77,28 @@ class Selection:
                     f"{self.domains[claimed]!r}; to change its domains, select again with include"
                 )
 
+    def _is_of(self, data: DomainData) -> bool:
+        return self.indices[-1] < len(data) and data.fingerprint(self.indices) == self.fingerprint
+
+    def _renumber_for(self, data: DomainData) -> None:
+        old, rows_now = data.as_version1() or (None, np.empty(0))
+        if old is None or not self._is_of(old):
+            return
+        if lost := np.count_nonzero(rows_now[self.indices] < 0):
+            raise DomiError(f"{lost:,} of the selection's rows are now left out; select again")
+        rows = np.where(self.batch_rows == PADDING, PADDING, rows_now[self.batch_rows])
+        indices = np.sort(rows_now[self.indices])
+        # In place, as callers go on to read `indices` from the object that they have checked.
+        vars(self).update(batch_rows=rows, indices=indices, fingerprint=data.fingerprint(indices))
+
     def save(self, path: PathLike) -> None:
-        write_document(path, "selection", FORMAT_VERSION, self._document())
+        write_document(path, "selection", 1 if self.version1 else FORMAT_VERSION, self._document())
 
     @classmethod
     def load(cls, path: PathLike) -> "Selection":
-        document = read_document(path, "selection", FORMAT_VERSION)
+        document, version = parse_with_version(read_bytes(path), "selection", FORMAT_VERSION, path)
         try:
-            return cls._from_document(document)
+            return replace(cls._from_document(document), version1=version == 1)
         except (KeyError, TypeError, ValueError, OverflowError) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else error
             raise DomiError(f"{path} is a damaged selection file: {cause}") from error

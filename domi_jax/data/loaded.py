@@ -23,6 +23,7 @@ class LoadedData(DomainData):
         positions: per row of this data, its place among those.
         origin_name: which of those it is: "path", "row", "record", "line" or "index".
         skipped: one line for each row that `skip_bad` left out.
+        is_part: whether the user cut it from the data that was read.
         read_version1: reads the source again as format version 1 did, if that could read it.
     """
 
@@ -30,6 +31,7 @@ class LoadedData(DomainData):
         super().__init__(x, y, domain, task)
         self.source_origins, self.origin_name = bad.origins, bad.unit
         self.positions, self.skipped = bad.good(), bad.lines()
+        self.is_part = False
         self.read_version1: Callable[[], LoadedData | None] | None = None
 
     @property
@@ -39,16 +41,31 @@ class LoadedData(DomainData):
     def subset(self, rows: Any) -> Self:
         part = super().subset(rows)
         part.positions, part.skipped = self.positions[np.arange(len(self))[rows]], ()
+        part.is_part = True
         return part
+
+    def in_source(self) -> tuple[np.ndarray, int]:
+        return self.positions, len(self.source_origins)
+
+    @property
+    def source_paths(self) -> np.ndarray | None:
+        return self.source_origins if self.origin_name == "path" else None
 
     def as_version1(self) -> tuple[DomainData, np.ndarray] | None:
         old = self.read_version1 and self.read_version1()
-        if old is None or len(old.source_origins) < self.positions.max():
+        if old is None:
             return None
-        places = np.full(len(old.source_origins) + 1, -1)
-        places[old.positions] = np.arange(len(old))
-        rows = np.flatnonzero(places[self.positions] >= 0)
-        return (old.subset(places[self.positions[rows]]), rows) if len(rows) else None
+        if not self.is_part:
+            return old, _places(old.positions, self.positions)
+        rows_then = _places(self.positions, old.positions)
+        rows = np.flatnonzero(rows_then >= 0)
+        return (old.subset(rows_then[rows]), rows) if len(rows) else None
+
+
+def _places(wanted: np.ndarray, among: np.ndarray) -> np.ndarray:
+    places = np.full(max(wanted.max(), among.max()) + 1, -1)
+    places[among] = np.arange(len(among))
+    return places[wanted]
 
 
 @dataclass(frozen=True)

@@ -132,7 +132,9 @@ def _read(path: Any, source: Source, split: str, reading: Reading) -> LoadedData
     data = source.splits[name](reading)
     if reading.encoding is not None:
         check_shape(name_of(path), data.x.shape[1:], reading.encoding)
-    if isinstance(path, str | os.PathLike):
+    if reading.version1:
+        data.encoding = replace(data.encoding, version1=True)
+    elif isinstance(path, str | os.PathLike):
         lasting = path if str(path).startswith("tfds:") else Path(path).expanduser().absolute()
         data.read_version1 = partial(
             _as_version1, lasting, split, replace(reading, progress=silent)

@@ -15,11 +15,12 @@ from domi_jax.core.encoding import Encoding
 from domi_jax.core.errors import DomiError
 from domi_jax.core.inputs import is_frame
 from domi_jax.core.progress import Progress, notices, silent
-from domi_jax.data.bad_rows import BadRows, counted
+from domi_jax.data.bad_rows import BadRows, counted, listed
 from domi_jax.data.images.rows import ImageRows
 from domi_jax.data.images.scales import on_training_scale
 from domi_jax.data.loading import check_shape, read_source, reading_for
 from domi_jax.data.options import LoadOptions
+from domi_jax.data.sources import name_of
 from domi_jax.data.tables import features, judging, values
 from domi_jax.data.tables.columns import Cells, as_text, value_key
 from domi_jax.data.tables.roles import read_table
@@ -44,6 +45,7 @@ def read_like(
     named = bool(trained.columns or trained.source_column)
     if isinstance(source, str | os.PathLike) or (is_frame(source) and (named or labels)):
         data: DomainData = read_source(source, reading, split)
+        role = name_of(source)
     elif trained.kind != "vectors" and _is_list_of_text(source):
         name = trained.source_column or ("path" if trained.kind == "images" else "smiles")
         bad = BadRows(role, "index", np.arange(len(source)))
@@ -53,11 +55,11 @@ def read_like(
     else:
         rows = source.shape[0] if getattr(source, "shape", ()) else _length(source, role)
         data = DomainData(source, None, np.full(rows, ONE_DOMAIN))
-    data = _in_encoding(data, trained, role, resize=data is source)
+    data = _in_encoding(data, trained, role, resize=isinstance(source, DomainData))
     if not (any_size and data.x.ndim == 4):
         check_shape(role, data.x.shape[1:], trained)
     if labels and data.y is None:
-        raise DomiError(f"{role} has no labels")
+        raise DomiError(f"scoring needs labels, and {role} has none")
     return _with_labels_like(data, like) if labels and isinstance(like, DomainData) else data
 
 
@@ -74,14 +76,16 @@ def encode_frame(frame: Any) -> tuple[np.ndarray, Encoding]:
 
 def _in_encoding(data: DomainData, trained: Encoding, role: str, resize: bool) -> DomainData:
     own = data.encoding
-    if trained.version1 and resize and (old := data.as_version1()):
-        if len(old[1]) < len(data):
+    if trained.version1 and _may_differ_from_version1(own, trained) and (read_then := data.as_version1()):
+        old, rows = read_then
+        if lacking := len(data) - np.count_nonzero(rows >= 0):
             raise DomiError(
-                f"{role} has {counted(len(data) - len(old[1]), 'row')} that a model of format "
-                "version 1 cannot take, such as those with gaps; train again, or give its path "
-                "and skip_bad=True"
+                f"{role} has {counted(lacking, 'row')} that a model of format version 1 cannot "
+                "take, such as those with gaps; train again, or give the file's path and "
+                "skip_bad=True"
             )
-        data, own = data.with_inputs(old[0].x, old[0].encoding), old[0].encoding
+        old = old.subset(rows >= 0)
+        data, own = data.with_inputs(old.x, old.encoding), old.encoding
     if isinstance(data.x, ImageRows):
         return data.with_inputs(data.x.encoded_as(trained, resize), trained)
     if own.kind == trained.kind == "images":
@@ -90,8 +94,8 @@ def _in_encoding(data: DomainData, trained: Encoding, role: str, resize: bool) -
     if own.fingerprint_radius != trained.fingerprint_radius and own.kind == trained.kind:
         raise DomiError(f"{role} has other fingerprints than the training data; give its SMILES")
     if not own.columns or not trained.columns:
-        if own.columns and resize is False and own.shape == trained.shape:
-            notices.info("The training data had no column names, so %s is read in order.", role)
+        if own.shape == trained.shape and (own.columns or trained.columns):
+            _tell_order(role, own, trained)
         return data
     if own.same_columns(trained):
         return data.with_inputs(trained.filled(np.asarray(data.x)), trained)
@@ -103,6 +107,25 @@ def _in_encoding(data: DomainData, trained: Encoding, role: str, resize: bool) -
             f"{error}. If its source has them, give that, or load it with like="
         ) from error
     return data.with_inputs(*features.encode(table, parsed, _all_rows(table), trained))
+
+
+def _may_differ_from_version1(own: Encoding, trained: Encoding) -> bool:
+    converted = any(c.unit or c.flagged or c.kind in ("date", "time") for c in own.columns)
+    return bool(own.columns) and (converted or own.shape != trained.shape)
+
+
+def _tell_order(role: str, own: Encoding, trained: Encoding) -> None:
+    if own.columns:
+        notices.warning(
+            "Training stored no column names, so %s is taken in its own order: %s",
+            *(role, listed(own.feature_names, 4)),
+        )
+    else:
+        notices.warning(
+            "There are no column names in %s, so it is taken in the order of training: %s. "
+            "A file, a data frame or loaded data is matched by name.",
+            *(role, listed(trained.feature_names, 4)),
+        )
 
 
 def _with_labels_like(data: DomainData, like: DomainData) -> DomainData:

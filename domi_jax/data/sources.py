@@ -30,7 +30,8 @@ def name_of(source: Any) -> str:
 
 def open_source(source: Any, reading: Reading) -> Source:
     """The readers that need pyarrow, openpyxl or tfds are imported late, as those are slow."""
-    if reading.options.sheet and (is_frame(source) or not str(source).lower().endswith(_WORKBOOKS)):
+    is_workbook = name_of(source).lower().endswith(_WORKBOOKS)
+    if reading.options.sheet and not is_workbook and reading.encoding is None:
         raise DomiError("--sheet applies only to a workbook")
     if is_frame(source):
         from domi_jax.data.tables.typed import frame_cells

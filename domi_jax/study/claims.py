@@ -37,5 +37,7 @@ def claim(out: Path, name: str, held: ExitStack) -> bool:
 @cache
 def _say_unlocked(out: Path) -> None:
     notices.warning(
-        "%s has no file locks, so sweeps that share it may repeat work; see --shard.", out
+        "%s has no file locks, so give each sweep that shares it its own --shard, and each "
+        "training its own --out.",
+        out,
     )

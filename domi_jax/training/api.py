@@ -9,6 +9,8 @@ from domi_jax.backbones import Backbone
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError, check_count
 from domi_jax.core.files import PathLike
+from domi_jax.core.inputs import read_like
+from domi_jax.core.labels import tell_unknown_classes
 from domi_jax.core.options import sort_options
 from domi_jax.core.progress import Progress, notices, silent
 from domi_jax.core.selection import PADDING, Selection
@@ -17,6 +19,7 @@ from domi_jax.models.pretrained import load_pretrained
 from domi_jax.training.batching import BATCH_SIZE, all_domains
 from domi_jax.training.config import Run, TrainConfig, Tuning, find_backbone
 from domi_jax.training.devices import Layout
+from domi_jax.training.labels import check_classes
 from domi_jax.training.loop import fit_one
 from domi_jax.training.result import Result
 from domi_jax.training.resume import ResumeFile
@@ -30,8 +33,8 @@ def train(
     backbone: str | Backbone = DEFAULT_BACKBONE,
     *,
     seed: int = 0,
-    validation: DomainData | None = None,
-    test: DomainData | None = None,
+    validation: Any = None,
+    test: Any = None,
     batch_size: int | None = None,
     checkpoint: PathLike | None = None,
     progress: Progress = silent,
@@ -43,7 +46,8 @@ def train(
         selection: from `select`, on the same data. None trains on everything.
         backbone: "erm", "dann", "matchdg", "fish", "mmd", "coral", or a `Backbone`.
         validation: picks the epoch, by `metric`. Without it the last epoch is kept.
-        test: scored after every epoch, and steers nothing.
+        test: scored after every epoch, and steers nothing. Like `validation`, it is a
+            `DomainData`, a path or a data frame, whose columns are matched by name.
         batch_size: examples per domain and step. A selection brings its own.
         checkpoint: a file that is written after every epoch. The same call resumes from it.
         **options: `model` (a name or a Flax module), `epochs`, `hyperparameters`, `pretrained`,
@@ -53,12 +57,14 @@ def train(
         DomiError: for an impossible request, before any training, or if the loss turns NaN.
     """
     shaping, tuning = sort_options(options, TrainConfig, Tuning)
-    for role, given in {"data": data, "validation": validation, "test": test}.items():
-        if not isinstance(given, DomainData) and (given is not None or role == "data"):
-            raise DomiError(f"{role} must be a DomainData, not {type(given).__name__}")
-        if given is not None and given.y is None:
-            raise DomiError(f"training needs labels, and {role} has none")
+    if not isinstance(data, DomainData):
+        raise DomiError(f"data must be a DomainData, not {type(data).__name__}")
+    if data.y is None:
+        raise DomiError("training needs labels, and data has none")
     selection = _checked_selection(data, selection, batch_size, seed)
+    check_classes(data, selection.indices)
+    data = data.filled_from(selection.indices)
+    validation, test = _held_out(validation, data, "validation"), _held_out(test, data, "test")
     algorithm, start = find_backbone(backbone), Tuning(**tuning)
     config, weights = starting_point(TrainConfig(**shaping), start.pretrained)
     settings = start.hyperparameters or {}
@@ -83,6 +89,14 @@ def starting_point(
             f"{pretrained} holds a {stored}, but the model asked for is {config.model_name}"
         )
     return replace(config, model=stored), weights
+
+
+def _held_out(source: Any, data: DomainData, role: str) -> DomainData | None:
+    if source is None:
+        return None
+    part = read_like(source, data, labels=True, role=role)
+    tell_unknown_classes(role, part.class_names, data.class_names)
+    return part
 
 
 def _say_what_goes_unused(run: Run, asked: Selection) -> None:

@@ -1,5 +1,6 @@
 """Trees of arrays with a versioned description, as one safetensors file."""
 
+import hashlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,16 +10,18 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from domi_jax.core.errors import DomiError
-from domi_jax.core.files import PathLike, document_text, parse_document, write_atomically
+from domi_jax.core.files import PathLike, document_text, parse_with_version, write_atomically
 from domi_jax.models.network import Tree
 
 FORMAT_VERSION = 2
+_SUSPECT_ZEROS = 4096
 
 
 def write_checkpoint(path: PathLike, kind: str, tree: Tree, about: Mapping[str, Any]) -> None:
     tensors = {
         _name(key): np.array(leaf, order="C") for key, leaf in jax.tree.leaves_with_path(tree)
     }
+    about = {**about, "sha256": _checksum(kind, tensors, about)}
     write_atomically(path, save(tensors, {"domi": document_text(kind, FORMAT_VERSION, about)}))
 
 
@@ -27,10 +30,39 @@ def read_checkpoint(path: PathLike, kind: str) -> tuple[dict[str, np.ndarray], d
     try:
         with safe_open(path, "numpy") as file:
             text = (file.metadata() or {}).get("domi", "{}")
-            about = parse_document(text, kind, FORMAT_VERSION, path)
-            return {name: file.get_tensor(name) for name in file.keys()}, about  # noqa: SIM118
+            about, version = parse_with_version(text, kind, FORMAT_VERSION, path)
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (OSError, SafetensorError) as error:
         raise DomiError(f"cannot read {path} as a {kind} file: {error}") from error
+    if version == 1:
+        intact = all(_is_plausible(*item) for item in tensors.items())
+    else:
+        intact = about.pop("sha256", None) == _checksum(kind, tensors, about)
+    if not intact:
+        raise DomiError(
+            f"{path} is damaged: its content is not what was saved; copy it anew, or train again"
+        )
+    return tensors, about
+
+
+def _checksum(kind: str, tensors: Mapping[str, np.ndarray], about: Mapping[str, Any]) -> str:
+    digest = hashlib.sha256(document_text(kind, 2, about).encode())
+    for name, tensor in sorted(tensors.items()):
+        digest.update(f"{name} {tensor.dtype} {tensor.shape}".encode())
+        digest.update(tensor.tobytes())
+    return digest.hexdigest()
+
+
+def _is_plausible(name: str, tensor: np.ndarray) -> bool:
+    """Version 1 has no checksum. But a lost stretch of a file is zeros, which weights are not."""
+    if not np.isfinite(tensor).all():
+        return False
+    if name == "scaling/scale":
+        return bool(tensor.all())
+    if not (name.removeprefix("state/").startswith("params/") and name.endswith("/kernel")):
+        return True
+    longest = np.diff(np.flatnonzero(tensor), prepend=-1, append=tensor.size).max() - 1
+    return longest < min(tensor.size, max(_SUSPECT_ZEROS, tensor.size // 8))
 
 
 def restore(template: Tree, tensors: Mapping[str, np.ndarray], path: PathLike) -> Tree:

@@ -24,6 +24,21 @@ class LabelScale(NamedTuple):
         return cls(float(values.mean()), float(values.std()) or 1.0)
 
 
+def check_classes(data: DomainData, rows: np.ndarray) -> None:
+    """One class gives an accuracy of 100% that means nothing."""
+    present = np.unique(data.class_ids[rows[data.labelled[rows]]])
+    if data.class_names and len(present) == 1:
+        advice = (
+            "select other domains"
+            if len(data.class_names) > 1
+            else "see --label-column, or for images the layout DOMAIN/CLASS/IMAGE"
+        )
+        raise DomiError(
+            f"all the training rows have the one class {data.class_names[present[0]]!r:.60}, so "
+            f"there is nothing to learn; {advice}"
+        )
+
+
 def targets(data: DomainData, scale: LabelScale | None) -> np.ndarray:
     """Per row, a class's position or a standardised number. Gaps hold 0, and are never batched."""
     if scale is None or data.values is None:

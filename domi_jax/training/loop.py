@@ -240,6 +240,7 @@ class _Group:
             phase=run.backbone.phases[-1],
             domains=run.domains,
             answers=trail.answers,
+            encoding=run.data.encoding,
         )
 
 

@@ -5,7 +5,9 @@ import numpy as np
 from domi_jax.core.data import DomainData
 from domi_jax.core.selection import PADDING
 
+EXACT_UP_TO = 1024
 _QUERIES_AT_ONCE = 1024
+_SAMPLE = 64
 
 
 def match(
@@ -19,7 +21,8 @@ def match(
 
     In each column of `rows` one example, of a random domain, stays as the anchor. Every other
     domain gives the `kept` row of the anchor's class that is nearest by cosine in
-    `representation [len(kept), d]`, or a random one while there is no representation.
+    `representation [len(kept), d]`, or a random one while there is no representation. Among
+    more than `EXACT_UP_TO` rows it finds a near one, so that the cost grows linearly.
     """
     anchor_slot = np.argmax(random.random(rows.shape) + (rows != PADDING), axis=1, keepdims=True)
     anchors = np.broadcast_to(np.take_along_axis(rows, anchor_slot, axis=1), rows.shape)
@@ -51,7 +54,24 @@ def _nearest(
     order = np.argsort(first, kind="stable")
     for asking in np.split(order, np.flatnonzero(np.diff(first[order])) + 1):
         start = first[asking[0]]
-        candidates = unit[by_cell[start : stop[asking[0]]]]
-        for part in np.array_split(asking, -(-len(asking) // _QUERIES_AT_ONCE)):
-            picks[part] = start + np.argmax(unit[queries[part]] @ candidates.T, axis=1)
+        picks[asking] = start + _search(unit, queries[asking], by_cell[start : stop[asking[0]]])
+    return picks
+
+
+def _search(unit: np.ndarray, queries: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+    """Positions in `candidates`, which are halved along their widest direction until few remain."""
+    points = unit[candidates]
+    if len(candidates) <= EXACT_UP_TO:
+        parts = np.array_split(queries, len(queries) // _QUERIES_AT_ONCE + 1)
+        return np.concatenate([np.argmax(unit[part] @ points.T, axis=1) for part in parts])
+    sample = points[:: len(points) // _SAMPLE]
+    sample = sample - sample.mean(axis=0)
+    direction = np.linalg.eigh(sample @ sample.T)[1][:, -1] @ sample
+    heights = points @ direction
+    lower, upper = np.array_split(np.argsort(heights, kind="stable"), 2)
+    above = unit[queries] @ direction >= heights[upper[0]]
+    picks = np.empty(len(queries), np.int64)
+    for half, asking in ((lower, ~above), (upper, above)):
+        if asking.any():
+            picks[asking] = half[_search(unit, queries[asking], candidates[half])]
     return picks

@@ -1,7 +1,7 @@
 """`Result`: a trained model with its history, and its file."""
 
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import jax
@@ -9,9 +9,11 @@ import numpy as np
 from flax.traverse_util import unflatten_dict
 
 from domi_jax.backbones import Backbone, Phase
-from domi_jax.core.data import Name, as_inputs
+from domi_jax.core.data import DomainData, Name
+from domi_jax.core.encoding import Encoding
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import PathLike
+from domi_jax.core.inputs import read_like
 from domi_jax.core.metrics import find_metric
 from domi_jax.models.network import Tree
 from domi_jax.training.checkpoints import read_checkpoint, restore, write_checkpoint
@@ -36,6 +38,7 @@ class Result:
         class_scores: for "validation" and "test", each class's rows, precision, recall and F1.
         phase, domains: the backbone's last phase, which predicts, and the domains that it knew.
         answers: what these weights gave on the held-out rows. A file does not keep them.
+        encoding: how raw inputs became those of the network.
     """
 
     backbone: str
@@ -52,6 +55,13 @@ class Result:
     phase: type[Phase] = field(default=Phase, repr=False)
     domains: int = field(default=1, repr=False)
     answers: dict[str, Answers] = field(default_factory=dict, repr=False)
+    encoding: Encoding = field(default=Encoding("vectors", ()), repr=False)
+
+    def __post_init__(self) -> None:
+        if not self.encoding.shape:  # as in format version 1, only the shape is known
+            shape = self.input_shape
+            known = Encoding("images" if shape[1:] else "vectors", shape, version1=True)
+            object.__setattr__(self, "encoding", known)
 
     @property
     def task(self) -> str:
@@ -74,30 +84,65 @@ class Result:
         """The peak of test accuracy over epochs: an oracle figure, since the test set picks it."""
         return best_score(self.history, "test", "accuracy")
 
-    def predict(self, x: Any) -> np.ndarray:
-        """A label for each row: a number, or a class by its name in the training data."""
-        predicted = self._predicted(x)
-        return predicted if self.label_scale else np.array(self.class_names)[predicted.argmax(1)]
+    def predict(self, x: Any, **reading: Any) -> np.ndarray:
+        """A label for each row: a number, or a class by its name in the training data.
 
-    def probabilities(self, x: Any) -> np.ndarray:
+        Args:
+            x: a file, a folder of images, a data frame, a `DomainData`, or a list of SMILES or of
+                image paths, all matched to the training data by column name; or an array that is
+                encoded as the training data's `x`.
+            reading: keywords of `load`. A row that `skip_bad` leaves out gets None or NaN.
+        """
+        return self._labels(self._predicted(x, reading)[0])
+
+    def probabilities(self, x: Any, **reading: Any) -> np.ndarray:
         """`[n, classes]`, in the order of `class_names`."""
         if self.label_scale:
             raise DomiError("a regression model gives no probabilities; use predict")
-        return self._predicted(x)
+        return self._predicted(x, reading)[0]
 
-    def _predicted(self, x: Any) -> np.ndarray:
-        x = as_inputs(x)
-        return readable(outputs(self, "logits", x, np.arange(len(x))), self.label_scale)
+    def predictions(self, x: Any, **reading: Any) -> dict[str, np.ndarray]:
+        """Columns: "prediction", "probability_CLASS" for each class, and for image files "path"."""
+        predicted, paths = self._predicted(x, reading)
+        columns = {"prediction": self._labels(predicted)}
+        for at, name in enumerate(self.class_names):
+            columns[f"probability_{name}"] = predicted[:, at].round(6)
+        return columns if paths is None else columns | {"path": paths}
 
-    def features(self, x: Any) -> np.ndarray:
+    def features(self, x: Any, **reading: Any) -> np.ndarray:
         """The encoder's output `[n, d]`, in evaluation mode."""
-        x = as_inputs(x)
-        return outputs(self, "features", x, np.arange(len(x)))
+        return self._outputs("features", x, reading)[0]
+
+    def _labels(self, predicted: np.ndarray) -> np.ndarray:
+        if self.label_scale:
+            return predicted
+        labels, skipped = np.array(self.class_names)[predicted.argmax(1)], np.isnan(predicted[:, 0])
+        return np.where(skipped, np.array(None), labels) if skipped.any() else labels
+
+    def _predicted(self, x: Any, reading: dict[str, Any]) -> tuple[np.ndarray, np.ndarray | None]:
+        logits, paths = self._outputs("logits", x, reading)
+        return readable(logits, self.label_scale), paths
+
+    def _outputs(
+        self, output: str, x: Any, reading: dict[str, Any]
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """A row for every row of `x`, and their paths if they are image files."""
+        data = read_like(x, self.encoding, role="x", any_size=True, **reading)
+        found = outputs(self, output, data.x, np.arange(len(data)))
+        if not (finite := np.isfinite(found).all(axis=1)).all():
+            raise DomiError(f"index {np.argmin(finite)} of x is too large for the model's numbers")
+        (places, total), paths = data.in_source(), data.source_paths
+        if isinstance(x, DomainData):
+            return found, None if paths is None else paths[places]
+        spread = np.full((total, found.shape[1]), np.nan, found.dtype)
+        spread[places] = found
+        return spread, paths
 
     def save(self, path: PathLike) -> None:
         """Write a safetensors file that `Result.load` reads."""
         about = {name: getattr(self, name) for name in _DESCRIBED}
         about |= {"config": self.config.describe(), "own_predict": self.phase.overrides("predict")}
+        about["encoding"] = asdict(self.encoding)
         tree = {"params": self.params, "stats": self.stats, "scaling": self.scaling._asdict()}
         write_checkpoint(path, "model", tree, about)
 
@@ -120,6 +165,8 @@ class Result:
                 "label_scale": scale and LabelScale(*scale),
                 "phase": Phase if backbone is None else backbone.phases[-1],
             }
+            if "encoding" in about:
+                about["encoding"] = Encoding.from_document(about["encoding"])
             params, stats = tree["params"], tree.get("stats", {})
             if model is not None:
                 encoder, own = _fitted(about["config"], about["input_shape"], tensors, path)

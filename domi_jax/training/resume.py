@@ -10,10 +10,15 @@ import numpy as np
 from domi_jax.backbones import Phase, State
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import PathLike
+from domi_jax.core.progress import notices
 from domi_jax.core.records import digest
 from domi_jax.models.network import Tree
 from domi_jax.training.checkpoints import read_checkpoint, restore, write_checkpoint
 from domi_jax.training.config import Run, own_code
+
+
+class UnusableResumeError(DomiError):
+    """The file is damaged, or belongs to another run."""
 
 
 @dataclass
@@ -70,13 +75,19 @@ class ResumeFile:
 
     def load(self, trail: Trail, fresh: Callable[[int], tuple[Phase, State]]) -> State:
         """Fills `trail` and returns the state. `fresh` gives a phase and a state of its form."""
-        tensors, about = read_checkpoint(self.path, "resume")
+        try:
+            tensors, about = read_checkpoint(self.path, "resume")
+        except DomiError as error:
+            raise UnusableResumeError(
+                f"{error}. Without that file, training starts afresh"
+            ) from error
         stored = {"task": "classification", "code": self._further["code"]} | about
         if about.get("run") != self._identity or not self._further.items() <= stored.items():
-            raise DomiError(
+            raise UnusableResumeError(
                 f"{self.path} belongs to a run with other data or settings, or other code; "
                 "repeat those, or write somewhere else"
             )
+        notices.info("Going on from %s.", self.path)
         trail.history, trail.best_epoch = about["history"], about["best_epoch"]
         phase, state = fresh(trail.history[-1]["phase"] - 1)
         best = None if trail.best_epoch is None else (state.params, state.stats)

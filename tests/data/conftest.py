@@ -43,6 +43,15 @@ def refusal():
 
 
 @pytest.fixture
+def table(tmp_path):
+    def write(content, name="table.csv"):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return tmp_path / name
+
+    return write
+
+
+@pytest.fixture
 def experiment():
     """The names that a script in experiments/ defines."""
     return lambda name: runpy.run_path(str(Path(__file__).parents[2] / "experiments" / name))

@@ -3,6 +3,7 @@ import pickle
 import shutil
 import struct
 import zlib
+from itertools import product
 
 import numpy as np
 import pytest
@@ -208,3 +209,97 @@ def test_two_columns_of_paths_need_a_choice(photos, refusal):
     (root / "t.csv").write_text("image,mask,domain\n007/cat/a.png,7/dog/b.png,x\n")
     assert "--feature-columns" in refusal(load, root / "t.csv")
     np.testing.assert_array_equal(load(root / "t.csv", feature_columns=["mask"]).x[0], pixels[7])
+
+
+@pytest.mark.parametrize(
+    "between",
+    [
+        ["images"],
+        ["train", "test"],
+        ["data/images"],
+        ["{domain}_photos"],
+        ["train/images", "val/images"],
+    ],
+)
+def test_a_folder_between_domain_and_class_is_no_label(tmp_path, save_image, between):
+    for domain, folder, name in product(("amazon", "webcam"), between, ("cup", "pen")):
+        save_image(tmp_path / domain / folder.format(domain=domain) / name / "1.png")
+    data = load(tmp_path)
+    assert (data.domain_names, data.class_names) == (["amazon", "webcam"], ["cup", "pen"])
+    assert data.y.tolist() == [path.split("/")[-2] for path in data.origins]
+
+
+def test_a_class_may_be_called_train_and_a_full_split_is_read_once(tmp_path, save_image):
+    for path in ("a/x/train/1.png", "a/x/bus/1.png", "a/y/train/1.png"):
+        save_image(tmp_path / path)
+    assert load(tmp_path / "a").class_names == ["bus", "train"]
+    for domain, path in product("xy", ("full/0/1", "full/1/2", "train/0/1", "test/1/2")):
+        save_image(tmp_path / f"vlcs/{domain}/{path}.png")
+    assert sorted(load(tmp_path / "vlcs").y) == ["0", "0", "1", "1"]
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "kind", "suffix"),
+    [
+        (0, 1023, np.uint16, "png"),
+        (0, 4095, np.uint16, "tif"),
+        (0, 65535, np.uint16, "png"),
+        (29_000, 30_500, np.uint16, "tif"),
+        (-12.5, 38.0, np.float32, "tif"),
+    ],
+)
+def test_deep_images_keep_their_contrast_on_one_scale(
+    tmp_path, save_image, low, high, kind, suffix
+):
+    ramp = np.linspace(low, high, 512).reshape(2, 16, 16).astype(kind)
+    for name, pixels in zip(("dark", "light"), ramp, strict=True):
+        save_image(tmp_path / f"train/{name}/1.{suffix}", pixels)
+    data = load(tmp_path / "train")
+    np.testing.assert_allclose(data.x[:].ravel(), np.linspace(0, 255, 512), atol=1)
+    save_image(tmp_path / f"later/site/1.{suffix}", ramp[0])
+    np.testing.assert_array_equal(load(tmp_path / "later", like=data).x[0], data.x[0])
+
+
+def test_a_hot_pixel_does_not_flatten_the_rest(tmp_path, save_image):
+    pixels = np.linspace(0, 1000, 64 * 64).reshape(64, 64).astype(np.uint16)
+    pixels[0, 0] = 65535
+    save_image(tmp_path / "site/1.png", pixels)
+    assert len(np.unique(load(tmp_path).x[0])) > 120
+
+
+def test_sixteen_bit_colour(tmp_path):
+    ramp = np.linspace(0, 4095, 16 * 16 * 3).reshape(16, 48).astype(">u2")
+    chunks = {
+        b"IHDR": struct.pack(">IIBBBBB", 16, 16, 16, 2, 0, 0, 0),
+        b"IDAT": zlib.compress(b"".join(b"\0" + row.tobytes() for row in ramp)),
+        b"IEND": b"",
+    }
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site/1.png").write_bytes(
+        b"\x89PNG\r\n\x1a\n" + b"".join(map(png_chunk, chunks.items()))
+    )
+    np.testing.assert_allclose(load(tmp_path).x[0].ravel(), np.linspace(0, 255, 768), atol=1)
+
+
+def png_chunk(pair):
+    return (
+        struct.pack(">I", len(pair[1]))
+        + b"".join(pair)
+        + struct.pack(">I", zlib.crc32(b"".join(pair)))
+    )
+
+
+def test_odd_metadata_leaves_a_photo_intact_and_upright(tmp_path, save_image):
+    upright = np.zeros((16, 16), np.uint8)
+    upright[:, 8:] = 255
+    # The orientation, and a resolution as text, which Pillow reads but cannot write back.
+    tags = struct.pack("<HHII", 0x0112, 3, 1, 6) + struct.pack("<HHI4s", 0x011A, 2, 4, b"n/a\0")
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + tags + bytes(4)
+    save_image(tmp_path / "site/tag.jpg", np.rot90(upright).copy(), exif=exif)
+    save_image(tmp_path / "site/junk.jpg", upright, exif=b"Exif\0\0" + b"\xff" * 40)
+    save_image(png := tmp_path / "site/text.png", upright)
+    huge = png_chunk((b"zTXt", b"Comment\0\0" + zlib.compress(bytes(2**21))))
+    png.write_bytes(png.read_bytes()[:33] + huge + png.read_bytes()[33:])
+    for skip_bad in (False, True):
+        x = load(tmp_path, skip_bad=skip_bad).x[:][..., 0].astype(int)
+        np.testing.assert_allclose(x, [upright] * 3, atol=3)

@@ -80,3 +80,39 @@ def test_drugood_splits(tmp_path):
 def test_drugood_refusals(tmp_path, refusal, text, words):
     (tmp_path / "a.json").write_text(text)
     assert words in refusal(load, tmp_path / "a.json")
+
+
+def test_a_table_without_domains_gets_them_by_scaffold(table, caplog):
+    groups = {
+        "c1ccccc1": ["Cc1ccccc1", "Oc1ccccc1"],
+        "C1CCCCC1": ["CC1CCCCC1", "OC1CCCCC1"],
+        "(no ring)": ["CCO", "CCCl"],
+        "*1****1": ["Cc1ccco1", "Cc1cccs1"],
+        "(rare scaffolds)": ["CC1CC1", "c1ccc2ccccc2c1"],
+    }
+    rows = "".join(f"{smiles},1\n" for group in groups.values() for smiles in group)
+    data = load(table("smiles,label\n" + rows))
+    assert data.domain.tolist() == [name for name in groups for _ in range(2)]
+    assert "5 groups by Murcko scaffold" in caplog.text and "alike" not in caplog.text
+
+
+def test_given_scaffolds_and_long_assay_names(table, caplog):
+    assay = "Inhibition of human carbonic anhydrase II, " * 40 + "at pH 7"
+    rows = {"Cc1ccccc1": "c1ccccc1", "CC1CCCCC1": "C1CCCCC1", "CCO": ""}
+    path = table(
+        "smiles,scaffold,assay\n" + "".join(f'{a},{b},"{assay}"\n' for a, b in rows.items())
+    )
+    assert load(path, domain_column="scaffold").domain_names == [
+        "(no ring)",
+        "C1CCCCC1",
+        "c1ccccc1",
+    ]
+    assert "alike" not in caplog.text
+    assert load(path, domain_column="assay").domain_names == [assay]
+
+
+def test_a_molecule_can_be_drawn(table):
+    rows = load(table("domain,smiles\na,CCC\na,CCO\n")).subset([1, 0]).x
+    with_oxygen, without = (rows.drawing(row, 96).astype(int) for row in range(2))
+    assert (with_oxygen[..., 0] - with_oxygen[..., 2]).max() > 100
+    assert without.min() < 100 and not np.ptp(without, axis=2).any()

@@ -22,15 +22,6 @@ LINES = CLEAN.splitlines()
 SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
 
 
-@pytest.fixture
-def table(tmp_path):
-    def write(content, name="table.csv"):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return tmp_path / name
-
-    return write
-
-
 def test_clean_table(table):
     data = load(table(CLEAN))
     np.testing.assert_array_equal(data.x, X)

@@ -107,7 +107,7 @@ def _without_copies(root: Path, data: LoadedData) -> LoadedData:
         return data
     notices.warning("%s: left out %s that a split repeats", root, counted(copies.sum(), "image"))
     kept = data.subset(~copies)
-    kept.skipped = data.skipped
+    kept.skipped, kept.is_part = data.skipped, False
     return kept
 
 

@@ -14,6 +14,12 @@ def on_training_scale(
     x: np.ndarray | LazyRows, own: Encoding, trained: Encoding, role: str
 ) -> np.ndarray | LazyRows:
     """`x`, converted if it is plainly on the other scale, with a notice for any other misfit."""
+    if trained.version1 and own.pixel_range is not None and own.pixel_range[1] > _BYTES:
+        notices.warning(
+            "%s has pixels up to %g that are not uint8, so they are not divided by 255. A model of "
+            "format version 1 does not store whether those of training were.",
+            *(role, own.pixel_range[1]),
+        )
     if own.pixel_range is None or trained.pixel_range is None:
         return x
     (low, high), (least, most) = own.pixel_range, trained.pixel_range

@@ -12,7 +12,7 @@ from domi_jax.core.errors import DomiError
 from domi_jax.core.progress import notices
 from domi_jax.core.rows import LazyRows
 from domi_jax.data import molecules
-from domi_jax.data.bad_rows import listed, quoted
+from domi_jax.data.bad_rows import counted, listed, quoted
 from domi_jax.data.images.paths import as_on_disk, looks_like_paths
 from domi_jax.data.images.rows import check_images, open_file
 from domi_jax.data.loaded import LoadedData, Reading
@@ -161,6 +161,8 @@ def read_table(table: Cells, reading: Reading) -> LoadedData:
     """The inputs are a column of image paths if there is one, else of SMILES, else features."""
     table = table if reading.version1 else without_total(table)
     options, rows = reading.options, NamedRows(table, reading)
+    if reading.needs == "inputs" and table.bad.unit == "row":
+        _tell_passed_over(table)
     paths, smiles = _input_columns(rows)
     if not paths and not smiles:
         options.allow_only((*NAME_OPTIONS, *_FEATURE_OPTIONS), "a table without image paths")
@@ -210,6 +212,20 @@ def _input_columns(rows: NamedRows) -> tuple[list[str], list[str]]:
     if known.kind == "images" and not paths:
         raise DomiError(f"{table.place} has no column of image paths, and training was on images")
     return paths, smiles
+
+
+def _tell_passed_over(table: Cells) -> None:
+    """Or whoever pastes the predictions beside the table would shift them."""
+    holes = np.diff(table.bad.origins) - 1
+    if holes.any():
+        notices.warning(
+            "%s: passed over %s (empty, or a repeat of the header), first row %d",
+            *(
+                table.place,
+                counted(holes.sum(), "row"),
+                table.bad.origins[np.argmax(holes > 0)] + 1,
+            ),
+        )
 
 
 def _refuse_notes(table: Cells, label: str | None, parsed: list[values.Parsed]) -> None:

@@ -1,0 +1,39 @@
+"""`domi predict`."""
+
+from pathlib import Path
+
+from domi_jax.cli import common
+from domi_jax.cli.parser import Options, Parser
+from domi_jax.cli.train_command import MODEL
+from domi_jax.core.errors import DomiError
+from domi_jax.core.files import csv_text, write_atomically
+from domi_jax.core.progress import Progress
+from domi_jax.data.bad_rows import counted
+from domi_jax.training.result import Result
+
+
+def add_options(parser: Parser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help=f"the --out of domi train, or the {MODEL} in it")
+    common.add_data(parser)
+    add("--out", required=True, metavar="FILE.csv", help="a row for each row or image of DATA")
+    add("--overwrite", action="store_true", help="replace that file")
+    add("--split", default="train", metavar="NAME", help="of a data set that has several")
+
+
+def run(options: Options, progress: Progress) -> str:
+    model, out = Path(options.model), Path(options.out)
+    if out.suffix.lower() != ".csv" or out.is_dir():
+        raise DomiError(f"--out must name a .csv file, not {out}")
+    if out.exists() and Path(options.data).exists() and out.samefile(options.data):
+        raise DomiError(f"--out {out} would replace the data itself")
+    common.claim_output(out.parent, [out.name], options.overwrite)
+    common.start_jax(options)
+    result = Result.load(model / MODEL if model.is_dir() else model)
+    columns = result.predictions(
+        options.data, options=common.load_options(options), split=options.split, progress=progress
+    )
+    cells = zip(*(column.tolist() for column in columns.values()), strict=True)
+    text = csv_text(list(columns), ([None if c != c else c for c in row] for row in cells))
+    write_atomically(out, text if text.isascii() else "\ufeff" + text)  # the mark is for Excel
+    return f"In {out}: {counted(len(columns['prediction']), 'row')}"
