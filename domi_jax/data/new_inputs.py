@@ -76,7 +76,11 @@ def encode_frame(frame: Any) -> tuple[np.ndarray, Encoding]:
 
 def _in_encoding(data: DomainData, trained: Encoding, role: str, resize: bool) -> DomainData:
     own = data.encoding
-    if trained.version1 and _may_differ_from_version1(own, trained) and (read_then := data.as_version1()):
+    if (
+        trained.version1
+        and _may_differ_from_version1(own, trained)
+        and (read_then := data.as_version1())
+    ):
         old, rows = read_then
         if lacking := len(data) - np.count_nonzero(rows >= 0):
             raise DomiError(

@@ -72,10 +72,13 @@ class Chooser:
         """`[lists, k]` rows. With several lists, a deterministic sampler starts each at random."""
         check_count("seed", seed, low=0)
         check_count("lists", lists)
-        work = f"drawing {lists:,} lists of {self._k:,} rows"
-        check_memory(2 * int(lists) * self._k, work, "ask for fewer at a time")
+        if lists > 1:
+            work = f"drawing {lists:,} lists of {self._k:,} rows"
+            check_memory(2 * int(lists) * self._k, work, "ask for fewer at a time")
         drawn = self._prepared.draw(generator(seed, "draw"), lists)
-        return np.hstack([np.tile(self._included, (lists, 1)), drawn], dtype=np.int64)
+        rows, given = np.empty((lists, self._k), np.int64), len(self._included)
+        rows[:, :given], rows[:, given:] = self._included, drawn
+        return rows
 
 
 def choose(

@@ -200,6 +200,6 @@ def _accept(
 
 def _search(totals: jax.Array, targets: jax.Array) -> jax.Array:
     """The first of the ascending `totals` that reaches each target."""
-    if len(totals) * len(targets) <= COMPARISONS_AT_ONCE:
+    if len(targets) > 1 and len(totals) * len(targets) <= COMPARISONS_AT_ONCE:
         return jnp.sum(totals[None, :-1] < targets[:, None], 1, jnp.int32)
     return jnp.searchsorted(totals[:-1], targets).astype(jnp.int32)

@@ -5,6 +5,7 @@ import re
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.linalg
 
 from domi_jax.core.errors import DomiError, check_positive
 from domi_jax.core.seeds import generator
@@ -93,7 +94,8 @@ def check_kernel(matrix: np.ndarray) -> None:
         )
     block[np.diag_indices_from(block)] += rounding * max(float(np.linalg.norm(block)), 1)
     try:
-        np.linalg.cholesky(block)
+        # SciPy's LAPACK is also JAX's. NumPy's own threads would spin through the decomposition.
+        scipy.linalg.cholesky(block.T, overwrite_a=True, check_finite=False)
     except np.linalg.LinAlgError:
         raise DomiError(
             "the precomputed kernel is indefinite (it has negative eigenvalues); if it holds "

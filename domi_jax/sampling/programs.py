@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache, partial, wraps
 from typing import Any
 
 import jax
@@ -18,6 +19,8 @@ COARSE_UP_TO = 4096
 ALIGNMENT = 64  # bytes; the CPU device reads an array that starts on a multiple without a copy
 ALWAYS_FITS = 2**26  # bytes
 
+_enable_x64 = vars(jax if hasattr(jax, "enable_x64") else jax.experimental)["enable_x64"]  # JAX 0.7
+
 
 @contextmanager
 def float64() -> Iterator[None]:
@@ -26,10 +29,7 @@ def float64() -> Iterator[None]:
     A TPU has no fast float64, so there the work goes to the host's CPU device. Arrays that are
     made inside must be used inside, or be turned into NumPy arrays.
     """
-    home: Any = jax if hasattr(jax, "enable_x64") else jax.experimental  # before JAX 0.8
-    on_tpu = jax.default_backend() == "tpu"
-    device = jax.default_device(jax.local_devices(backend="cpu")[0]) if on_tpu else nullcontext()
-    with home.enable_x64(True), device:
+    with _enable_x64(True), _device()():
         yield
 
 
@@ -37,28 +37,29 @@ class Program:
     """A jitted function that runs in float64 and at once, even if its caller is being traced."""
 
     def __init__(self, function: Callable[..., Any], **jit_options: Any):
-        self.jitted = jax.jit(function, **jit_options)
+        @wraps(function)
+        def by_numpys_rules(*arguments: Any, **named: Any) -> Any:
+            with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+                return function(*arguments, **named)
+
+        self.jitted = jax.jit(by_numpys_rules, **jit_options)
 
     def __call__(self, *arguments: Any, **named: Any) -> Any:
-        with _own_settings():
+        with _enable_x64(True), _device()(), jax.core.eval_context():
             return self.jitted(*arguments, **named)
 
 
 def put(array: np.ndarray) -> jax.Array:
     """`array` on the programs' device. It must not be written to afterwards."""
-    with _own_settings():
+    with float64(), jax.core.eval_context():
         return jax.device_put(array)
 
 
-@contextmanager
-def _own_settings() -> Iterator[None]:
-    with (
-        float64(),
-        jax.core.eval_context(),
-        jax.numpy_rank_promotion("allow"),
-        jax.numpy_dtype_promotion("standard"),
-    ):
-        yield
+@cache
+def _device() -> Callable[[], AbstractContextManager[Any]]:
+    if jax.default_backend() != "tpu":
+        return nullcontext
+    return partial(jax.default_device, jax.local_devices(backend="cpu")[0])
 
 
 def bucket(size: int, smallest: int = SMALLEST_BUCKET) -> int:

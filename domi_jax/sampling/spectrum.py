@@ -1,17 +1,19 @@
 """A decomposition that is made once, and the jitted programs that make it and draw from it."""
 
 from functools import cached_property, partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.experimental.xla_metadata import set_xla_metadata
 
-from domi_jax.sampling import bulk, kdpp
+from domi_jax.sampling import kdpp, small
 from domi_jax.sampling.factor import columns_at_once
 from domi_jax.sampling.kernels import dot
 from domi_jax.sampling.programs import DOUBLING_UP_TO, Program, bucket, coarse_bucket, pad, put
 
-SMALL_K = 16
+SMALL_K = 16  # up to here even a single draw is quicker in `small.py`'s layout
 PATIENCE = 5  # fewer than one draw in e⁵ runs out of proposals, and is made again
 MOST_FAILURES = 20  # in a row, which only a broken decomposition gives
 BULK_K = 24  # above this, matrix products on one draw beat elementwise work on many
@@ -35,8 +37,10 @@ def decompose_root(root: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _set_apart(matrix: np.ndarray, sign: int) -> np.ndarray:
     """Pad with a diagonal beyond the matrix's spectrum: zeros would mix with its null space."""
-    size = bucket(len(matrix), 64)
-    padded, extra = pad(matrix, size, size), np.arange(len(matrix), size)
+    n = len(matrix)
+    # This program compiles quickly, and LAPACK is slow on a multiple of a large power of two.
+    size = bucket(n, 64) if n <= DOUBLING_UP_TO else (n + 15) // 32 * 32 + 16
+    padded, extra = pad(matrix, size, size), np.arange(n, size)
     padded[extra, extra] = sign * (2 * np.sqrt(np.einsum("ij,ij", matrix, matrix)) or 1)
     return padded
 
@@ -52,34 +56,45 @@ class Spectrum:
         self, values: np.ndarray, vectors: np.ndarray, k: int, factor: jax.Array | None = None
     ):
         size = coarse_bucket(len(values)) if factor is None else len(factor)
-        most = SMALL_K if k <= SMALL_K else size if size <= DOUBLING_UP_TO else coarse_bucket(k)
+        most = SMALL_K if k <= SMALL_K else size if size <= DOUBLING_UP_TO else bucket(k, 64)
         self._table = _polynomials(pad(values, size), k, most=most)
         self._vectors, self._factor, self._k = put(pad(vectors, size, size)), factor, k
-        arrays = {"table": self._table, "vectors": self._vectors, "k": put(np.array(k, np.int32))}
-        self._draw = partial(_draw if factor is None else partial(_draw_factored, factor), **arrays)
+        self._traced_k = put(np.array(k, np.int32))
 
     def draw(self, rng: np.random.Generator, lists: int) -> np.ndarray:
         """`[lists, k]` independent draws."""
-        in_bulk = self._factor is None and self._k <= BULK_K and lists >= BULK_LISTS
+        attempt = self._large
+        if self._factor is None and self._k <= BULK_K and lists >= BULK_LISTS:
+            attempt = self._many
+        elif self._factor is None and self._k <= SMALL_K:
+            attempt = self._small
         drawn, count, failures = np.empty((lists, self._k), np.int64), 0, 0
         while count < lists:
-            some = (self._many(rng) if in_bulk else self._one(rng))[: lists - count]
+            some = attempt(rng)[: lists - count]
             drawn[count : count + len(some)] = some
             count, failures = count + len(some), 0 if len(some) else failures + 1
             if failures == MOST_FAILURES:
                 raise FloatingPointError("the kernel's eigendecomposition failed")
         return drawn
 
-    def _one(self, rng: np.random.Generator) -> np.ndarray:
+    def _large(self, rng: np.random.Generator) -> np.ndarray:
         uniforms = rng.random(kdpp.uniforms_needed(len(self._table), PATIENCE))
-        rows = np.asarray(self._draw(uniforms))[None, : self._k]
-        return rows if rows[0, 0] >= 0 else rows[:0]
+        program = _draw if self._factor is None else partial(_draw_factored, self._factor)
+        rows = np.asarray(program(uniforms, self._table, self._vectors, self._traced_k))
+        return rows[None, : self._k] if rows[0] >= 0 else np.empty((0, self._k), rows.dtype)
+
+    def _small(self, rng: np.random.Generator) -> np.ndarray:
+        most = SMALL_K if 2 * self._k > SMALL_K else SMALL_K // 2
+        uniforms = rng.random(small.uniforms_needed(most))
+        arrays = self._table, self._vectors, self._totals, self._traced_k
+        rows = np.asarray(_draw_small(uniforms, *arrays, most))[None, : self._k]
+        return rows if rows[0, -1] >= 0 else rows[:0]
 
     def _many(self, rng: np.random.Generator) -> np.ndarray:
-        uniforms = rng.random((bulk.uniforms_needed(self._k), LISTS_AT_ONCE))
-        rows = np.asarray(_draw_many(uniforms, self._table, self._vectors, self._totals, self._k))
+        k, uniforms = self._k, rng.random((small.uniforms_needed(self._k), LISTS_AT_ONCE))
+        rows = np.asarray(_draw_many(uniforms, self._table, self._vectors, self._totals, k))
         accepted = rows >= 0
-        return rows[accepted & (accepted.sum(1) == self._k)[:, None]].reshape(-1, self._k)
+        return rows[accepted & (accepted.sum(1) == k)[:, None]].reshape(-1, k)
 
     @cached_property
     def _totals(self) -> jax.Array:
@@ -91,7 +106,15 @@ _singular = Program(lambda matrix: jnp.linalg.svd(matrix))
 _polynomials = Program(kdpp.log_polynomials, static_argnames="most")
 _running_squares = Program(lambda vectors: jnp.cumsum(vectors**2, axis=1))
 _draw = Program(kdpp.draw)
-_draw_many = Program(bulk.draw_many, static_argnums=4)
+_draw_many = Program(small.draw_many, static_argnums=4)
+
+
+@partial(Program, static_argnums=5)
+def _draw_small(*arguments: Any) -> jax.Array:
+    # Launching each tiny operation by itself would cost ten times their arithmetic. These hints
+    # ask the CPU compiler for a single kernel; they change no result.
+    rows = jax.jit(small.draw_one, static_argnums=5)(*arguments)
+    return set_xla_metadata(rows, xla_cpu_small_call="true", inlineable="false")
 
 
 @Program
