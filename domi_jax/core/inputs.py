@@ -1,9 +1,10 @@
 """The one way from the lower layers to the readers in `domi_jax.data`.
 
 A model, a selection's target and a `DomainData` all take raw files and data frames, but their
-packages may not import the readers. So `_readers` finds them by name, when first needed.
+packages may not import the readers. So they are found by name, when first needed.
 """
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -40,6 +41,13 @@ def read_like(
 def encode_frame(frame: Any) -> tuple[np.ndarray, Encoding]:
     """A data frame of inputs, with text, dates or gaps, as numbers."""
     return _readers().encode_frame(frame)
+
+
+def read_costs(given: Any) -> Any:
+    """A file or a data frame as a mapping from domains to costs, and anything else as it is."""
+    if not (isinstance(given, str | os.PathLike) or is_frame(given)):
+        return given
+    return import_module("domi_jax.data.costs").read_costs(given)
 
 
 def is_frame(value: Any) -> bool:

@@ -27,6 +27,8 @@ class Selection:
         details: how it was done: features, sampling path, rank, jitter.
         schedule: `[steps, slots]`, the batches of each step, or None to take one batch from
             each domain of the step's list.
+        order: the domains of a single list in the order picked, the included ones first.
+        gains: what each of those added to the ones before it; see docs/choosing.md.
         version1: it comes from a file of format version 1; see `check`.
     """
 
@@ -37,6 +39,8 @@ class Selection:
     settings: dict[str, Any] = field(default_factory=dict)
     details: dict[str, Any] = field(default_factory=dict)
     schedule: np.ndarray | None = None
+    order: list[Name] = field(default_factory=list, kw_only=True)
+    gains: list[float] = field(default_factory=list, kw_only=True)
     version1: bool = field(default=False, kw_only=True)
 
     @cached_property
@@ -113,6 +117,7 @@ class Selection:
             "batch_domains": self.batch_domains.tolist(),
             "batch_rows": self.batch_rows.tolist(),
             "schedule": None if self.schedule is None else self.schedule.tolist(),
+            **({"order": self.order, "gains": self.gains} if self.order else {}),
         }
 
     @classmethod
@@ -127,6 +132,10 @@ class Selection:
         for share in map(described["settings"].get, ("batches", "examples")):
             if not isinstance(share, int | float | None):
                 raise ValueError(f"its settings give {share!r:.40} as a share")
+        order, gains = list(document.get("order", ())), list(map(float, document.get("gains", ())))
+        if len(gains) not in (0, len(order)):
+            raise ValueError("its order and gains disagree")
+        described |= {"order": order, "gains": gains}
         selection = cls(document["lists"], rows, owners, schedule=steps, **described)
         if rows.ndim != 2 or rows.min() < PADDING or rows.max(axis=1).min() < 0:
             raise ValueError("batch_rows must be lists of row numbers")
