@@ -1,6 +1,6 @@
 """How much level 1 may take: a count of domains, or a budget."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -48,11 +48,3 @@ class Allowance:
                 taken.append(domain)
                 left -= self.costs[domain]
         return taken
-
-    def fill(self, draw: Callable[[int, list[int], np.ndarray], np.ndarray]) -> list[int]:
-        """In rounds of `draw(k, include, exclude)`, each for about as many domains as fit."""
-        picks = list(self.included)
-        while len(fitting := self.fitting(picks)):
-            others = np.setdiff1d(np.arange(len(self.costs)), [*fitting, *picks])
-            picks = self.take(draw(len(picks) + self.room(picks), picks, others), picks)
-        return picks

@@ -10,9 +10,10 @@ import numpy as np
 
 from domi_jax.core.data import DomainData, Name, as_inputs, to_numpy
 from domi_jax.core.errors import DomiError, check_choice, check_count, check_positive, check_share
-from domi_jax.core.inputs import read_costs
+from domi_jax.core.inputs import read_costs, read_like
 from domi_jax.core.options import describe, option
 from domi_jax.core.parts import described
+from domi_jax.core.rows import encoding_of
 from domi_jax.sampling import KERNELS, SAMPLERS, Sampler, choose
 from domi_jax.selection.allowance import Allowance
 from domi_jax.training.batching import BATCH_SIZE
@@ -191,6 +192,21 @@ class SelectConfig:
         if embeddings.ndim != 2 or len(embeddings) != len(data):
             raise DomiError(f"features must have shape [{len(data)}, d], not {embeddings.shape}")
         return embeddings  # type: ignore[return-value]
+
+    def target_inputs(self, data: DomainData) -> Any:
+        """The target's rows, like those of `data`, or like the embeddings if some were given."""
+        given = array_or_path("target", self.target)
+        if given is None:
+            return None
+        if (embeddings := self.embeddings(data)) is None:
+            return read_like(given, data, role="the target").x
+        shape = getattr(given, "shape", ())
+        if shape[1:] != embeddings.shape[1:] or not shape[0]:
+            raise DomiError(
+                f"features are embeddings, so the target must be embeddings too: an array or a "
+                f".npy file of shape [rows, {embeddings.shape[1]}]"
+            )
+        return read_like(given, encoding_of(embeddings), role="the target").x
 
     def given_weights(self, data: DomainData) -> np.ndarray | None:
         """The caller's own weights, if any, in the order of `data.domain_names`."""

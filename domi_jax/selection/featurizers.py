@@ -27,12 +27,19 @@ INVDANN_DOMAINS_PER_STEP = 16
 INVDANN_BATCH_SIZE = 8
 FEWEST_STEPS_PER_EPOCH = 20
 RAW_IMAGE_SIDE = 32
+REMEMBERED_BYTES = 2**28
 
 
 @dataclass(frozen=True)
 class Featurizer:
+    """`embed(inputs, rows)` gives the features of rows of `x`, or of other inputs like it."""
+
     name: str
-    of_rows: Callable[[np.ndarray], np.ndarray]
+    x: Inputs
+    embed: Callable[[Inputs, np.ndarray], np.ndarray]
+
+    def of_rows(self, rows: np.ndarray) -> np.ndarray:
+        return self.embed(self.x, rows)
 
 
 def sample_rows(data: DomainData, per_domain: int, seed: int) -> np.ndarray:
@@ -73,18 +80,41 @@ def make_featurizer(
             "pixels" if choice == "raw" else "standardised vectors",
         )
     if (embeddings := config.embeddings(data)) is not None:
-        return Featurizer("embeddings", partial(_raw, embeddings))
-    if choice == "raw":
-        return Featurizer(choice, partial(_raw, data.x))
-    if choice == "standardised":
-        scale = Scaling.of(data.x).scale if data.x.ndim == 2 else 1
-        return Featurizer(choice, lambda rows: _raw(data.x, rows) * scale)
+        return Featurizer("embeddings", embeddings, _raw)
+    if choice in ("raw", "standardised"):
+        return plain_featurizer(data, choice)
     if choice not in (None, "invdann"):
-        return _pretrained(data, os.fspath(choice))
+        return remembering(_pretrained(data, os.fspath(choice)))
     if data.y is None:
         raise DomiError("invDANN needs labels; use features 'raw', or pretrained weights")
     result = fit_one(invdann_run(data, config, seed), layout, progress)
-    return Featurizer("invdann", partial(outputs, result, "features", data.x))
+    return Featurizer("invdann", data.x, partial(outputs, result, "features"))
+
+
+def plain_featurizer(data: DomainData, name: str | None = None) -> Featurizer:
+    """By default, the pixels of images, and vectors standardised."""
+    name = name or ("raw" if data.x.ndim == 4 else "standardised")
+    if name == "raw" or data.x.ndim == 4:
+        return Featurizer(name, data.x, _raw)
+    scale = Scaling.of(data.x).scale
+    return Featurizer(name, data.x, lambda x, rows: _raw(x, rows) * scale)
+
+
+def remembering(featurizer: Featurizer) -> Featurizer:
+    """For costly features: those of its own rows are kept, up to `REMEMBERED_BYTES`."""
+    known: dict[int, np.ndarray] = {}
+
+    def embed(x: Inputs, rows: np.ndarray) -> np.ndarray:
+        if x is not featurizer.x:
+            return featurizer.embed(x, rows)
+        new = [row for row in rows.tolist() if row not in known]
+        found = dict(zip(new, featurizer.of_rows(np.array(new)) if new else (), strict=True))
+        features = np.stack([found[row] if row in found else known[row] for row in rows.tolist()])
+        if (len(known) + len(found)) * features[0].nbytes <= REMEMBERED_BYTES:
+            known.update(found)
+        return features
+
+    return Featurizer(featurizer.name, featurizer.x, embed)
 
 
 def _raw(x: Inputs, rows: np.ndarray) -> np.ndarray:
@@ -110,4 +140,4 @@ def _pretrained(data: DomainData, weights: str) -> Featurizer:
         stats=variables["stats"],
         scaling=Scaling.of(data.x, pretrained=True),
     )
-    return Featurizer(f"pretrained {model}", partial(outputs, encoder, "features", data.x))
+    return Featurizer(f"pretrained {model}", data.x, partial(outputs, encoder, "features"))

@@ -1,6 +1,5 @@
 """Level 2: which batches, or single examples, of the chosen domains to keep."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -12,23 +11,24 @@ from domi_jax.core.seeds import derive, generator
 from domi_jax.core.selection import PADDING, Selection
 from domi_jax.sampling import Chooser, Sampler, choose
 from domi_jax.selection.config import SelectConfig, domain_positions
-from domi_jax.selection.descriptions import group_means
+from domi_jax.selection.descriptions import DomainFeatures, OfRows, group_means
 from domi_jax.selection.featurizers import FEWEST_STEPS_PER_EPOCH
 from domi_jax.selection.level1 import with_schedule
+from domi_jax.selection.proxy import thinning
+from domi_jax.selection.proxy.objectives import RidgeLoss
 from domi_jax.training.batching import StepOrder, ranks_within, selection_of, shuffled_rows
 from domi_jax.training.config import MOST_DOMAINS_PER_STEP, Run, TrainConfig
 from domi_jax.training.result import Result, outputs
 
+NEED_NO_ERM = ("random", "proxy")
 MOST_REDRAWS = 100
 # Choosing a share of n items costs n³, so larger groups are cut into random blocks.
 LARGEST_BLOCK = 2048
 
-OfRows = Callable[[np.ndarray], np.ndarray]
-
 
 def erm_run(data: DomainData, chosen: Selection, config: SelectConfig, seed: int) -> Run | None:
     """The run whose features level 2 needs, if it needs any."""
-    if not config.thins or config.level2_sampler == "random":
+    if not config.thins or config.level2_sampler in NEED_NO_ERM:
         return None
     slots = StepOrder.of(chosen, MOST_DOMAINS_PER_STEP, None, seed).slots
     # One pass over as many domains as a list holds: FISH's 30 lists need no 30-fold featurizer.
@@ -39,11 +39,18 @@ def erm_run(data: DomainData, chosen: Selection, config: SelectConfig, seed: int
 
 
 def thin(
-    data: DomainData, chosen: Selection, config: SelectConfig, seed: int, erm: Result | None
+    data: DomainData,
+    chosen: Selection,
+    config: SelectConfig,
+    seed: int,
+    features: DomainFeatures,
+    erm: Result | None,
 ) -> Selection:
     """`erm` is the outcome of `erm_run`."""
     if not config.thins:
         return chosen
+    if config.level2_sampler == "proxy":
+        return _thin_by_proxy(data, chosen, config, seed, features)
     of_rows: OfRows = _featureless if erm is None else partial(outputs, erm, "features", data.x)
     sampler = config.level2_sampler
     if config.examples is not None:
@@ -60,6 +67,40 @@ def thin(
         keep, details = _across_domains(means, chosen.batch_domains, config.batches, sampler, seed)
     else:
         keep, details = _within_groups(means, chosen.batch_domains, config.batches, sampler, seed)
+    return _with_batches(chosen, keep, details)
+
+
+def _thin_by_proxy(
+    data: DomainData, chosen: Selection, config: SelectConfig, seed: int, features: DomainFeatures
+) -> Selection:
+    proxy, rng = features.proxy(config, config.labels), generator(seed, "proxy blocks")
+    objective = proxy.objective(False, config.target_inputs(data))
+    assert isinstance(objective, RidgeLoss)
+    details = {"proxy": proxy.details}
+    if config.examples is None:
+        keep = thinning.keep_batches(proxy, objective.goal, chosen.batch_rows, config.batches, rng)
+        return _with_batches(chosen, keep, details)
+    rows = _rows_of(data, chosen, seed)
+    keep = thinning.keep_rows(proxy, objective.goal, rows, config.examples, rng)
+    return _with_rows(data, chosen, rows[keep], details)
+
+
+def _rows_of(data: DomainData, chosen: Selection, seed: int) -> np.ndarray:
+    rows = shuffled_rows(data, seed)
+    return rows[np.isin(rows, chosen.indices)]
+
+
+def _with_rows(data: DomainData, chosen: Selection, rows: np.ndarray, details: dict) -> Selection:
+    lists = np.array([domain_positions(data, "lists", names) for names in chosen.lists])
+    return replace(
+        selection_of(data, lists, rows, chosen.batch_rows.shape[1]),
+        details=chosen.details | {"level2": details},
+        order=chosen.order,
+        gains=chosen.gains,
+    )
+
+
+def _with_batches(chosen: Selection, keep: np.ndarray, details: dict) -> Selection:
     return replace(
         chosen,
         batch_rows=chosen.batch_rows[keep],
@@ -73,15 +114,12 @@ def _thin_examples(
 ) -> Selection:
     """Diverse examples within each class of each domain, dealt into new batches."""
     assert config.examples is not None
-    rows = shuffled_rows(data, seed)
-    rows = rows[np.isin(rows, chosen.indices)]
+    rows = _rows_of(data, chosen, seed)
     cells = data.domain_ids[rows] * np.int64(data.strata.max() + 2) + data.strata[rows] + 1
     keep, details = _within_groups(
         of_rows(rows), cells, config.examples, config.level2_sampler, seed
     )
-    lists = np.array([domain_positions(data, "lists", names) for names in chosen.lists])
-    thinned = selection_of(data, lists, rows[keep], config.batch_size)
-    return replace(thinned, details=chosen.details | {"level2": details})
+    return _with_rows(data, chosen, rows[keep], details)
 
 
 def _within_groups(

@@ -11,8 +11,9 @@ from domi_jax.core.selection import Selection
 from domi_jax.selection.config import SelectConfig
 from domi_jax.selection.descriptions import DomainFeatures
 from domi_jax.selection.level1 import choose_domains
-from domi_jax.selection.level2 import erm_run, thin
+from domi_jax.selection.level2 import NEED_NO_ERM, erm_run, thin
 from domi_jax.training.groups import fit_all
+from domi_jax.training.result import Result
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,8 +34,16 @@ class Job:
     def __post_init__(self) -> None:
         config = self.config.suited_to(self.data)
         object.__setattr__(self, "config", config)
-        if self.data.y is None and config.thins and config.level2_sampler != "random":
-            raise DomiError("batches and examples below 1 need labels: level 2 trains an ERM model")
+        if self.data.y is None and config.thins and config.level2_sampler not in NEED_NO_ERM:
+            raise DomiError(
+                "batches and examples below 1 need labels: level 2 trains an ERM model; "
+                "--batch-sampler proxy does without"
+            )
+        if config.target is not None:  # refused now, rather than after the features are made
+            config.target_inputs(self.data)
+
+    def thinned(self, chosen: Selection, erm: Result | None) -> "Levels":
+        return Levels(chosen, thin(self.data, chosen, self.config, self.seed, self.features, erm))
 
 
 class Levels(NamedTuple):
@@ -50,7 +59,9 @@ def select_all(
     waiting, runs = [], []
     for position, job in enumerate(jobs):
         try:
-            chosen = job.domains or choose_domains(job.data, job.config, job.seed, job.features)
+            chosen = job.domains or choose_domains(
+                job.data, job.config, job.seed, job.features, progress
+            )
         except DivergedError as error:
             outcomes[position] = error
             continue
@@ -58,13 +69,13 @@ def select_all(
             waiting.append((position, job, chosen))
             runs.append(run)
         else:
-            outcomes[position] = Levels(chosen, thin(job.data, chosen, job.config, job.seed, None))
+            outcomes[position] = job.thinned(chosen, None)
     for number, erm in fit_all(runs, at_once, progress):
         position, job, chosen = waiting[number]
         if isinstance(erm, DivergedError):
             outcomes[position] = erm
         else:
-            outcomes[position] = Levels(chosen, thin(job.data, chosen, job.config, job.seed, erm))
+            outcomes[position] = job.thinned(chosen, erm)
     return [outcomes[position] for position in range(len(jobs))]
 
 

@@ -3,6 +3,8 @@
 from dataclasses import replace
 
 from domi_jax.selection.config import SelectConfig
+from domi_jax.study.arms import EVERYTHING, comparison_arms
+from domi_jax.study.natural import SETS
 from domi_jax.study.specs import Protocol, Study
 from domi_jax.training.config import TrainConfig
 
@@ -54,6 +56,26 @@ _THINNED = (
     "level2-equal-steps",
     "examples",
     "random-examples",
+    "proxy-examples",
+)
+_SAMPLERS = {name: {"sampler": name} for name in ("dpp", "greedy", "coverage", "proxy")}
+NATURAL = Study(
+    "natural",
+    Protocol(SelectConfig(domains=5, model="mlp"), TrainConfig("mlp", 1, 400)),
+    tuple(SETS),
+    ("erm", "trees"),
+    tuple(comparison_arms(_SAMPLERS | {"proxy-no-labels": {"sampler": "proxy", "labels": False}})),
+    seeds=10,
+    by_dataset={name: {"domains": own.k} for name, own in SETS.items()},
+    kind="comparison",
+)
+_RANDOM, _UNTARGETED, *_TARGETED = comparison_arms(
+    {
+        "proxy": {"sampler": "proxy"},
+        "herding-toward": {"sampler": "herding"},
+        "proxy-toward": {"sampler": "proxy"},
+    },
+    controls=False,
 )
 
 PRESETS = {
@@ -65,7 +87,7 @@ PRESETS = {
         arms=(
             *LEVELS,
             *("random-batches", "level2-equal-steps", "even", "all"),
-            *("kcenter", "coverage", "mmd-distance"),
+            *("kcenter", "coverage", "proxy", "mmd-distance"),
         ),
     ),
     "delta": replace(
@@ -87,7 +109,7 @@ PRESETS = {
         arms=tuple(
             f"{arm}{noise}"
             for noise in ("", "+noise")
-            for arm in ("level1", "examples", "random-examples")
+            for arm in ("level1", "examples", "random-examples", "proxy-examples")
         ),
     ),
     "writers": replace(
@@ -106,6 +128,30 @@ PRESETS = {
         datasets=("mnist",),
         arms=("level0", "level1", "greedy"),
         seeds=5,
+    ),
+    "natural": NATURAL,
+    "rows": Study(
+        "rows",
+        replace(
+            NATURAL.protocol, select=SelectConfig(15, examples=0.25, sampler="random", model="mlp")
+        ),
+        ("handwriting", "watch", "phone"),
+        ("erm",),
+        tuple(
+            f"{arm}{noise}"
+            for noise in ("", "+noise")
+            for arm in ("level1", "random-rows", "examples", "proxy-examples")
+        ),
+        seeds=10,
+    ),
+    "target": Study(
+        "target",
+        replace(NATURAL.protocol, select=SelectConfig(3)),
+        tuple(f"toward_{name}" for name in ("vowels", "phone", "watch", "weather")),
+        ("erm",),
+        (_RANDOM, _UNTARGETED, *(replace(arm, targeted=True) for arm in _TARGETED), EVERYTHING),
+        seeds=24,
+        kind="comparison",
     ),
     "iwildcam": Study(
         "iwildcam",

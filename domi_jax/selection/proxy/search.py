@@ -1,0 +1,93 @@
+"""Forward selection of groups, then swaps."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from domi_jax.core.progress import Progress, silent
+from domi_jax.selection.allowance import Allowance
+from domi_jax.selection.proxy.objectives import Objective
+
+SHORTEST_LIST = 400
+FEWEST_TRIES = 20_000  # over all picks
+TRIES_PER_GROUP = 3
+MOST_SWAPPED = 32  # picks; among more, one matters little
+TIE = 1e-12  # gains this close differ only by rounding
+
+
+class Search:
+    """`weights` multiply the gains. Groups of weight 0 come last."""
+
+    def __init__(
+        self,
+        objective: Objective,
+        allowance: Allowance,
+        weights: np.ndarray,
+        rng: np.random.Generator,
+    ) -> None:
+        self._objective, self._allowance, self._weights = objective, allowance, weights
+        tries = max(FEWEST_TRIES, TRIES_PER_GROUP * len(weights))
+        self._length = max(SHORTEST_LIST, tries // max(allowance.room(allowance.included), 1))
+        self._tried, self._clock = rng.random(len(weights)), 0
+        self._leaders = np.empty(0, int)
+
+    def run(self, progress: Progress = silent) -> list[int]:
+        """The picks, in the order in which forward selection takes them from among themselves."""
+        given = list(self._allowance.included)
+        picks = self.extend(given, self._allowance, progress)
+        if not 1 < len(picks) - len(given) <= MOST_SWAPPED:
+            return picks
+        for place in range(len(given), len(picks)):
+            progress("swaps", place, len(picks))
+            others = picks[:place] + picks[place + 1 :]
+            candidates = self._shortlist(self._allowance.fitting(others))
+            candidates = np.append(picks[place], candidates[candidates != picks[place]])
+            picks[place] = self._best(self._objective.sums(others), candidates, None)
+        progress("swaps", len(picks), len(picks))
+        kept = np.isin(np.arange(len(self._weights)), self.extend(picks, self._allowance))
+        return self.extend(given, replace(self._allowance, allowed=kept))
+
+    def extend(
+        self, picks: list[int], allowance: Allowance, progress: Progress = silent
+    ) -> list[int]:
+        """`picks`, and the group of highest gain per cost for as long as one fits."""
+        picks, sums = list(picks), self._objective.sums(picks)
+        while len(fitting := allowance.fitting(picks)):
+            progress("picks", len(picks), len(picks) + allowance.room(picks))
+            picks.append(self._best(sums, self._shortlist(fitting), allowance.costs))
+            sums += self._objective.sums(picks[-1:])
+        progress("picks", len(picks), len(picks))
+        return picks
+
+    def _shortlist(self, fitting: np.ndarray) -> np.ndarray:
+        """Of too many, the better half of the last list, and those that have waited longest."""
+        if self._weights[fitting].any():
+            fitting = fitting[self._weights[fitting] > 0]
+        if len(fitting) <= self._length:
+            return fitting
+        waited = np.where(np.isin(fitting, self._leaders), -1, self._tried[fitting])
+        return np.sort(fitting[np.argpartition(waited, self._length)[: self._length]])
+
+    def _best(self, sums: np.ndarray, candidates: np.ndarray, costs: np.ndarray | None) -> int:
+        gains, weights = self._objective.gains(sums, candidates), self._weights[candidates]
+        weights = weights / weights.max() if weights.any() else np.ones(len(weights))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            # A weight must also make a loss count for less.
+            scores = np.where(weights > 0, gains * weights ** np.sign(gains), -np.inf)
+        if costs is not None:
+            own = costs[candidates]
+            scores /= np.maximum(own / (own.max() or 1), TIE)
+        self._clock += 1
+        self._tried[candidates] = self._clock + self._tried[candidates] % 1
+        self._leaders = candidates[np.argsort(-scores, kind="stable")[: self._length // 2]]
+        return int(candidates[np.argmax(scores >= scores.max() - TIE)])
+
+
+def gains_in_order(objective: Objective, picks: list[int]) -> list[float]:
+    """Each pick's fall in loss, given those before it."""
+    sums = objective.sums([])
+    losses = [objective.loss(sums)]
+    for pick in picks:
+        sums = sums + objective.sums([pick])
+        losses.append(objective.loss(sums))
+    return (-np.diff(losses)).tolist()
