@@ -6,7 +6,7 @@ from domi_jax.cli import common
 from domi_jax.cli.parser import Options, Parser
 from domi_jax.cli.train_command import MODEL
 from domi_jax.core.errors import DomiError
-from domi_jax.core.files import csv_text, write_atomically
+from domi_jax.core.files import FOR_EXCEL, csv_text, write_atomically
 from domi_jax.core.progress import Progress
 from domi_jax.data.bad_rows import counted
 from domi_jax.training.result import Result
@@ -35,5 +35,5 @@ def run(options: Options, progress: Progress) -> str:
     )
     cells = zip(*(column.tolist() for column in columns.values()), strict=True)
     text = csv_text(list(columns), ([None if c != c else c for c in row] for row in cells))
-    write_atomically(out, text if text.isascii() else "\ufeff" + text)  # the mark is for Excel
+    write_atomically(out, text if text.isascii() else FOR_EXCEL + text)
     return f"In {out}: {counted(len(columns['prediction']), 'row')}"

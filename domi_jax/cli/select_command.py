@@ -4,13 +4,15 @@ from pathlib import Path
 
 from domi_jax.cli import common
 from domi_jax.cli.parser import Options, Parser, settings_of
-from domi_jax.core.files import csv_text, write_atomically
+from domi_jax.core.files import FOR_EXCEL, csv_text, write_atomically, written_together
 from domi_jax.core.progress import Progress
 from domi_jax.core.selection import Selection
 from domi_jax.data import LoadedData, load
 from domi_jax.report import diagnose, write_selection_report
+from domi_jax.report.selection.page import selection_text
 from domi_jax.selection.api import select_with_features
-from domi_jax.selection.config import SelectConfig
+from domi_jax.selection.config import AIMED, SelectConfig
+from domi_jax.selection.curve import curve_of
 
 FILES = ["selection.json", "rows.csv", "report.html", "domains.csv", "diagnosis.json"]
 
@@ -20,6 +22,7 @@ def add_options(parser: Parser) -> None:
     add("--out", required=True, metavar="DIR", help="for selection.json, rows.csv, report.html")
     add("--overwrite", action="store_true", help="replace an earlier selection in DIR")
     add("--seed", type=int, default=0)
+    add("--no-curve", action="store_true", help="skip the score on held-out domains")
     common.add_data(parser)
     parser.add_flags("selection", SelectConfig)
 
@@ -32,13 +35,15 @@ def run(options: Options, progress: Progress) -> str:
     config.count(data)
     common.announce_devices()
     selection, features = select_with_features(data, config, options.seed, progress)
-    diagnosis = diagnose(data, selection, features.means(config.distance), options.seed)
+    curve = None if options.no_curve else curve_of(data, config, options.seed, features, progress)
+    means = features.means(config.distance, aimed=config.sampler in AIMED)
+    diagnosis = diagnose(data, selection, means, options.seed, curve)
 
-    selection.save(out / "selection.json")
-    write_atomically(out / "rows.csv", _kept_rows(data, selection))
-    write_selection_report(out, diagnosis)
-    warnings = [f"Warning: {warning}" for warning in diagnosis.warnings()]
-    return "\n\n".join([diagnosis.summary(), *warnings, f"In {out}: {', '.join(FILES)}"])
+    with written_together(out) as stage:
+        selection.save(stage / "selection.json")
+        write_atomically(stage / "rows.csv", _kept_rows(data, selection))
+        write_selection_report(stage, diagnosis)
+    return f"{selection_text(diagnosis)}\n\nIn {out}: {', '.join(FILES)}"
 
 
 def _kept_rows(data: LoadedData, selection: Selection) -> str:
@@ -47,4 +52,4 @@ def _kept_rows(data: LoadedData, selection: Selection) -> str:
     if data.y is not None:
         columns["label"] = data.y[rows]
     cells = zip(*(column.tolist() for column in columns.values()), strict=True)
-    return "\ufeff" + csv_text(list(columns), cells)  # without the mark, Excel misreads UTF-8
+    return FOR_EXCEL + csv_text(list(columns), cells)

@@ -5,9 +5,10 @@ import io
 import json
 import os
 import re
+import shutil
 import uuid
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,9 @@ import numpy as np
 from domi_jax.core.errors import DomiError
 
 PathLike = str | os.PathLike[str]
+
+FOR_EXCEL = "\ufeff"
+"""Without this mark at its start, Excel misreads a CSV in UTF-8."""
 
 _PLAIN_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 
@@ -36,6 +40,23 @@ def write_atomically(path: PathLike, content: str | bytes) -> None:
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+@contextmanager
+def written_together(folder: Path) -> Iterator[Path]:
+    """A place for files that enter `folder` only once all of them are whole."""
+    stage = folder / f".{uuid.uuid4().hex[:8]}.partial"
+    try:
+        yield stage
+        for path in sorted(stage.iterdir()):
+            path.replace(folder / path.name)
+    except DomiError as error:
+        message = str(error).replace(str(stage), str(folder))
+        raise DomiError(f"{message}; {folder} is as it was") from error
+    except OSError as error:
+        raise DomiError(f"cannot write in {folder}: {error.strerror}") from error
+    finally:
+        shutil.rmtree(stage, ignore_errors=True)
 
 
 def check_writable(folder: Path) -> None:

@@ -133,8 +133,8 @@ class Selection:
             if not isinstance(share, int | float | None):
                 raise ValueError(f"its settings give {share!r:.40} as a share")
         order, gains = list(document.get("order", ())), list(map(float, document.get("gains", ())))
-        if len(gains) not in (0, len(order)):
-            raise ValueError("its order and gains disagree")
+        if len(gains) not in (0, len(order)) or not set(order) <= set(document["domains"]):
+            raise ValueError("its domains, order and gains disagree")
         described |= {"order": order, "gains": gains}
         selection = cls(document["lists"], rows, owners, schedule=steps, **described)
         if rows.ndim != 2 or rows.min() < PADDING or rows.max(axis=1).min() < 0:

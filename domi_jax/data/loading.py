@@ -54,7 +54,7 @@ def load_splits(
 ) -> Splits:
     """As `load`, with the official validation and test sets, or None where there are none."""
     reading = reading_for(options, like, progress, settings)
-    with _file_errors(path):
+    with file_errors(path):
         source = open_source(path, reading)
         train = _read(path, source, "train", reading)
         validation, test = (
@@ -91,7 +91,7 @@ def reading_for(
 
 
 def read_source(path: Any, reading: Reading, split: str = "train") -> LoadedData:
-    with _file_errors(path):
+    with file_errors(path):
         return _read(path, open_source(path, reading), split, reading)
 
 
@@ -109,7 +109,7 @@ def check_shape(place: str, shape: tuple[int, ...], trained: Encoding) -> None:
 
 
 @contextmanager
-def _file_errors(path: Any) -> Iterator[None]:
+def file_errors(path: Any) -> Iterator[None]:
     try:
         yield
     except OSError as error:

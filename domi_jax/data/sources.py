@@ -1,6 +1,7 @@
 """The choice of a reader, by a path's suffix or a folder's content."""
 
 import os
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -70,24 +71,32 @@ def _open_folder(path: Path, reading: Reading) -> Source:
     return Source("an image folder", {"train": partial(read, path, files)})
 
 
-def _open_file(path: Path, reading: Reading) -> Source:
+def open_table(
+    path: Path, expected: Sequence[str], sheet: str | None = None
+) -> tuple[str, Cells] | None:
+    """Its format in words and its cells, if it is a table. `expected` names help find a header."""
     name = path.name.lower()
     if name.removesuffix(".gz").endswith(_DELIMITED):
-        return _table("a text table", read_delimited(path, expected_names(reading)))
+        return "a text table", read_delimited(path, expected)
     if name.removesuffix(".gz").endswith(_JSON_LINES):
         from domi_jax.data.tables.typed import read_json_lines
 
-        return _table("JSON Lines", read_json_lines(path))
+        return "JSON Lines", read_json_lines(path)
     if name.endswith(_WORKBOOKS):
         from domi_jax.data.tables.workbook import read_workbook
 
-        return _table(
-            "a workbook", read_workbook(path, expected_names(reading), reading.options.sheet)
-        )
+        return "a workbook", read_workbook(path, expected, sheet)
     if name.endswith(_PARQUET):
         from domi_jax.data.tables.parquet import read_parquet
 
-        return _table("a Parquet table", read_parquet(path))
+        return "a Parquet table", read_parquet(path)
+    return None
+
+
+def _open_file(path: Path, reading: Reading) -> Source:
+    if table := open_table(path, expected_names(reading), reading.options.sheet):
+        return _table(*table)
+    name = path.name.lower()
     if name.endswith(".npz"):
         return Source("a NumPy archive", {"train": partial(read_npz, path)})
     if name.endswith(".json"):

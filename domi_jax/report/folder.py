@@ -6,10 +6,10 @@ from domi_jax.core.errors import DomiError
 from domi_jax.core.files import PathLike
 from domi_jax.core.records import load_records
 from domi_jax.report.selection.diagnosis import FILE_NAME, Diagnosis
-from domi_jax.report.selection.page import write_selection_page
+from domi_jax.report.selection.page import selection_text, write_selection_page
 from domi_jax.report.study.files import study_text, write_study_files
 from domi_jax.report.study.verdicts import verdict
-from domi_jax.report.tables import load_tables, paragraph
+from domi_jax.report.tables import load_tables
 
 
 def report_folder(folder: PathLike) -> str:
@@ -21,7 +21,7 @@ def report_folder(folder: PathLike) -> str:
     for path in sorted(folder.glob(f"**/{FILE_NAME}")):
         diagnosis = Diagnosis.load(path)
         written += write_selection_page(path.parent, diagnosis)
-        blocks += [diagnosis.summary(), *(paragraph(f"Warning: {w}") for w in diagnosis.warnings())]
+        blocks.append(selection_text(diagnosis))
     records, tables = load_records(folder), load_tables(folder)
     if records or tables:
         written += write_study_files(folder, records, tables)

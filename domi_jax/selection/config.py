@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -124,6 +125,15 @@ class SelectConfig:
         # Let the sampler refuse its own options now, rather than after the featurizer has trained.
         choose(np.eye(2), 1, "random", bandwidth=self.bandwidth, rank=self.rank)
 
+    def changed_to(self, **changes: Any) -> "SelectConfig":
+        """With `changes`, and without what the samplers then cannot use."""
+        first, second = (changes.get(n, getattr(self, n)) for n in ("sampler", "batch_sampler"))
+        if first not in AIMED and second not in AIMED:
+            changes = {"target": None} | changes
+        if first in AIMED and isinstance(self.features, str) and self.features == "invdann":
+            changes = {"features": None} | changes
+        return replace(self, **changes)
+
     def _check_samplers(self) -> None:
         if not callable(self.sampler):
             check_choice("sampler", self.sampler, [*SAMPLERS, *AIMED])
@@ -193,20 +203,24 @@ class SelectConfig:
             raise DomiError(f"features must have shape [{len(data)}, d], not {embeddings.shape}")
         return embeddings  # type: ignore[return-value]
 
-    def target_inputs(self, data: DomainData) -> Any:
+    def target_for(self, data: DomainData) -> DomainData | None:
         """The target's rows, like those of `data`, or like the embeddings if some were given."""
         given = array_or_path("target", self.target)
         if given is None:
             return None
         if (embeddings := self.embeddings(data)) is None:
-            return read_like(given, data, role="the target").x
-        shape = getattr(given, "shape", ())
+            return read_like(given, data, role="the target")
+        shape = getattr(given.x if isinstance(given, DomainData) else given, "shape", ())
         if shape[1:] != embeddings.shape[1:] or not shape[0]:
             raise DomiError(
                 f"features are embeddings, so the target must be embeddings too: an array or a "
                 f".npy file of shape [rows, {embeddings.shape[1]}]"
             )
-        return read_like(given, encoding_of(embeddings), role="the target").x
+        return read_like(given, encoding_of(embeddings), role="the target")
+
+    def with_files_read(self, data: DomainData) -> "SelectConfig":
+        """So that they are read once, and a run is known by their content."""
+        return replace(self, costs=read_costs(self.costs), target=self.target_for(data))
 
     def given_weights(self, data: DomainData) -> np.ndarray | None:
         """The caller's own weights, if any, in the order of `data.domain_names`."""
@@ -244,10 +258,14 @@ class SelectConfig:
             )
         return allowance
 
+    @cached_property
+    def _given_costs(self) -> Any:
+        return read_costs(self.costs)
+
     def _costs(self, data: DomainData) -> np.ndarray:
         if self.costs is None:
             return data.domain_sizes.astype(float)
-        costs = _per_domain(data, "cost", read_costs(self.costs), np.nan)
+        costs = _per_domain(data, "cost", self._given_costs, np.nan)
         excluded = self.constraints(data)[1]
         costs[excluded] = np.nan_to_num(costs[excluded])
         if len(lacking := np.flatnonzero(np.isnan(costs))):

@@ -18,6 +18,7 @@ from domi_jax.selection.featurizers import (
 )
 from domi_jax.selection.proxy.model import Proxy, described_rows, has_labels
 from domi_jax.training.devices import Layout
+from domi_jax.training.feed import Inputs
 
 ROWS_AT_ONCE = 8192
 BANDWIDTH_ROWS = 1000
@@ -58,6 +59,7 @@ class DomainFeatures:
         self._layout, self._progress = layout, progress
         self._means: dict[tuple[str, str], np.ndarray] = {}
         self._proxies: dict[tuple[bool, int], Proxy] = {}
+        self._target: tuple[object, Inputs | None] = None, None
 
     @cached_property
     def featurizer(self) -> Featurizer:
@@ -83,6 +85,12 @@ class DomainFeatures:
             domains = self._data.domain_ids[rows]
             self._means[key] = group_means(of_rows, rows, domains, self._progress)
         return self._means[key]
+
+    def target(self, config: SelectConfig) -> Inputs | None:
+        if config.target is not None and config.target is not self._target[0]:
+            rows = config.target_for(self._data)
+            self._target = config.target, rows.x if rows else None
+        return None if config.target is None else self._target[1]
 
     def proxy(self, config: SelectConfig, labels: bool) -> Proxy:
         """Of the domains that are not excluded."""

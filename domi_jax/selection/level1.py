@@ -16,9 +16,9 @@ from domi_jax.selection.allowance import Allowance
 from domi_jax.selection.config import AIMED, SelectConfig
 from domi_jax.selection.descriptions import DomainFeatures
 from domi_jax.selection.proxy.model import Proxy
-from domi_jax.selection.proxy.objectives import Objective
 from domi_jax.selection.proxy.search import Search, gains_in_order
 from domi_jax.training.batching import ranks_within, selection_of, shuffled_rows
+from domi_jax.training.feed import Inputs
 
 FEWEST_DRAWS = 200  # of which the proxy's lists are the best
 DRAWS_PER_LIST = 10
@@ -56,7 +56,7 @@ def choose_domains(
     if config.sampler in AIMED:
         proxy = features.proxy(config, config.labels and config.sampler == "proxy")
         details["features"] = proxy.featurizer.name
-        picks = _tried_out(proxy, config, allowance, seed, progress)
+        picks = _tried_out(proxy, config, features.target(config), allowance, seed, progress)
     else:
         means = np.zeros((len(data.domain_names), 1))
         if blind := config.sampler == "random" or everything:
@@ -125,31 +125,31 @@ def draw_lists(
     return Picks([picks], details, (root.diagonal() ** 2).round(6).tolist())
 
 
-def search_for(
-    proxy: Proxy, config: SelectConfig, allowance: Allowance, seed: int
-) -> tuple[Objective, Search]:
+def gain_weights(proxy: Proxy, config: SelectConfig) -> np.ndarray:
     """Domains without a row to learn from come last."""
-    objective = proxy.objective(config.sampler == "herding", config.target_inputs(proxy.data))
     given = config.given_weights(proxy.data)
-    weights = (proxy.domains.sizes > 0) * (
-        1.0 if given is None else (given / (given.max() or 1)) ** 2
-    )
-    return objective, Search(objective, allowance, weights, generator(seed, "shortlists"))
+    return (proxy.domains.sizes > 0) * (1.0 if given is None else (given / (given.max() or 1)) ** 2)
 
 
 def _tried_out(
-    proxy: Proxy, config: SelectConfig, allowance: Allowance, seed: int, progress: Progress
+    proxy: Proxy,
+    config: SelectConfig,
+    target: Inputs | None,
+    allowance: Allowance,
+    seed: int,
+    progress: Progress,
 ) -> Picks:
-    objective, search = search_for(proxy, config, allowance, seed)
+    objective = proxy.objective(config.sampler == "herding", target)
     details = {"sampler": config.sampler, "proxy": proxy.details}
     if config.lists == 1:
-        picks = search.run(progress)
+        rng = generator(seed, "shortlists")
+        picks = Search(objective, allowance, gain_weights(proxy, config), rng).run(progress)
         return Picks([picks], details, gains_in_order(objective, picks))
     totals, draws = proxy.domains.totals, max(FEWEST_DRAWS, DRAWS_PER_LIST * config.lists)
     weights = domain_weights(proxy.data, config)
     drawn = draw_lists(
         totals / np.maximum(totals[:, -1:], 1),
-        replace(config, sampler="dpp", target=None, lists=draws, kernel="rbf"),
+        config.changed_to(sampler="dpp", lists=draws, kernel="rbf"),
         allowance,
         (proxy.domains.sizes > 0) * (1.0 if weights is None else weights),
         seed,

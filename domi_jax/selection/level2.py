@@ -24,6 +24,7 @@ NEED_NO_ERM = ("random", "proxy")
 MOST_REDRAWS = 100
 # Choosing a share of n items costs n³, so larger groups are cut into random blocks.
 LARGEST_BLOCK = 2048
+LARGEST_BLOCK_OF_ROWS = 128
 
 
 def erm_run(data: DomainData, chosen: Selection, config: SelectConfig, seed: int) -> Run | None:
@@ -74,7 +75,7 @@ def _thin_by_proxy(
     data: DomainData, chosen: Selection, config: SelectConfig, seed: int, features: DomainFeatures
 ) -> Selection:
     proxy, rng = features.proxy(config, config.labels), generator(seed, "proxy blocks")
-    objective = proxy.objective(False, config.target_inputs(data))
+    objective = proxy.objective(False, features.target(config))
     assert isinstance(objective, RidgeLoss)
     details = {"proxy": proxy.details}
     if config.examples is None:
@@ -117,16 +118,21 @@ def _thin_examples(
     rows = _rows_of(data, chosen, seed)
     cells = data.domain_ids[rows] * np.int64(data.strata.max() + 2) + data.strata[rows] + 1
     keep, details = _within_groups(
-        of_rows(rows), cells, config.examples, config.level2_sampler, seed
+        of_rows(rows), cells, config.examples, config.level2_sampler, seed, LARGEST_BLOCK_OF_ROWS
     )
     return _with_rows(data, chosen, rows[keep], details)
 
 
 def _within_groups(
-    features: np.ndarray, groups: np.ndarray, share: float, sampler: str | Sampler, seed: int
+    features: np.ndarray,
+    groups: np.ndarray,
+    share: float,
+    sampler: str | Sampler,
+    seed: int,
+    largest: int = LARGEST_BLOCK,
 ) -> tuple[np.ndarray, dict]:
     """Sorted positions of a diverse `share` of each group, and the largest jitter that it took."""
-    blocks = -(-np.bincount(groups)[groups] // LARGEST_BLOCK)
+    blocks = -(-np.bincount(groups)[groups] // largest)
     keys = groups * blocks.max() + ranks_within(groups) % blocks
     order = np.argsort(keys, kind="stable")
     kept, jitter = [], 0.0

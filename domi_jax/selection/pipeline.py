@@ -39,8 +39,7 @@ class Job:
                 "batches and examples below 1 need labels: level 2 trains an ERM model; "
                 "--batch-sampler proxy does without"
             )
-        if config.target is not None:  # refused now, rather than after the features are made
-            config.target_inputs(self.data)
+        self.features.target(config)  # refused now, rather than after the features are made
 
     def thinned(self, chosen: Selection, erm: Result | None) -> "Levels":
         return Levels(chosen, thin(self.data, chosen, self.config, self.seed, self.features, erm))

@@ -49,13 +49,13 @@ class Arm:
 
     def select_config(self, base: SelectConfig) -> SelectConfig:
         if self.keeps == "asked":
-            return replace(base, **self.options)
+            return base.changed_to(**self.options)
         share = self.options.get("batches", base.examples or base.batches)
         shares: dict[str, Any] = {
             "batches": share if self.keeps == "batches" else 1.0,
             "examples": share if self.keeps == "examples" else None,
         }
-        return replace(base, **{**self.options, **shares})
+        return base.changed_to(**{**self.options, **shares})
 
 
 _RANDOM = {"batch_sampler": "random"}

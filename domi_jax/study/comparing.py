@@ -19,7 +19,7 @@ from domi_jax.core.parts import described, name_of
 from domi_jax.core.progress import Progress, notices, silent
 from domi_jax.data import LoadOptions, load_splits
 from domi_jax.report import Comparison
-from domi_jax.selection.config import SelectConfig
+from domi_jax.selection.config import AIMED, SelectConfig
 from domi_jax.study.arms import Arm, comparison_arms
 from domi_jax.study.holdout import comparison_splits
 from domi_jax.study.learners import ESTIMATORS, find_learner
@@ -93,7 +93,11 @@ def comparison_sweep(
     asked, sweep, start = CompareOptions(**own), SweepOptions(**sweeping), Tuning(**tuning)
     learner = find_learner(asked.learner)
     sizes = sorted(set(np.ravel(domains).tolist())) if np.ndim(domains) else [domains]
+    if selecting.get("target") is not None:
+        selecting["sampler"] = "proxy"  # each arm puts its own in its place
     select = SelectConfig(next(iter(sizes), None), model=asked.featurizer_model, **selecting)
+    if "samplers" not in own:
+        asked = replace(asked, samplers=_usual_samplers(select))
     arms = _arms(asked, sizes)
     config = TrainConfig(**training)
     if not isinstance(learner, Backbone):
@@ -129,8 +133,20 @@ def comparison_sweep(
     splits = _splits(data, asked, loading, progress)
     included, excluded = select.constraints(splits.train)
     benchmarks = comparison_splits(splits, asked.test_share, [*included, *excluded])
+    if select.target is not None and splits.test is None:
+        notices.warning(
+            "The test domains are held out at random, so they need not be like the target. To "
+            "judge a choice toward it, give labelled rows from there as --test."
+        )
+    study = replace(study, protocol=replace(protocol, select=select.with_files_read(splits.train)))
     remake = partial(_remake, path, loading, select)
     return Sweep(study, benchmarks, out, sweep.shard, sweep.at_once, splits.train, remake)
+
+
+def _usual_samplers(select: SelectConfig) -> Sequence[str]:
+    if select.target is not None:
+        return AIMED
+    return [name for name in CompareOptions.samplers if name not in AIMED or not select.schedule]
 
 
 def _arms(asked: CompareOptions, sizes: list[Any]) -> list[Arm]:

@@ -8,7 +8,6 @@ import numpy as np
 
 from domi_jax.backbones import Backbone
 from domi_jax.backbones.erm import ERM
-from domi_jax.core.data import Splits
 from domi_jax.selection.featurizers import INVDANN_DOMAINS
 from domi_jax.study.specs import RunSpec
 from domi_jax.study.sweep import Sweep
@@ -38,20 +37,21 @@ def estimate_seconds(sweep: Sweep) -> float:
     missing = [spec for spec in sweep.missing() if isinstance(spec.backbone, Backbone)]
     if not missing:
         return 0.0
-    work = sum(_examples(spec, sweep.samples[spec.dataset]) for spec in missing)
+    work = sum(_examples(spec, sweep) for spec in missing)
     for dataset, _ in {(spec.dataset, spec.seed) for spec in missing}:
         config, sizes = missing[0].select, sweep.samples[dataset].train.domain_sizes
         rows = np.minimum(sizes, config.rows_per_domain)[:INVDANN_DOMAINS].sum()
         work += rows * config.featurizer_epochs
-    return work * _seconds_per_example(missing[0], sweep.samples[missing[0].dataset])
+    return work * _seconds_per_example(missing[0], sweep)
 
 
-def _examples(spec: RunSpec, splits: Splits) -> float:
+def _examples(spec: RunSpec, sweep: Sweep) -> float:
     """The run's work, in training examples."""
     assert isinstance(spec.backbone, Backbone)
+    splits, count = sweep.samples[spec.dataset], sweep.counts[spec.dataset, spec.arm.name]
     data, config = splits.train, spec.select
     runs = 3 if spec.arm.rival and np.ptp(data.domain_sizes) else 1  # two more at equal rows
-    domains = len(data.domain_names) if spec.arm.fixed == "all" else config.count(data)
+    domains = len(data.domain_names) if spec.arm.fixed == "all" else count
     rows = domains * data.domain_sizes.mean()
     steps = spec.train.steps_per_epoch or spec.backbone.steps_per_epoch
     share = 1 if spec.arm.equal_steps else config.examples or config.batches
@@ -65,9 +65,10 @@ def _examples(spec: RunSpec, splits: Splits) -> float:
     )
 
 
-def _seconds_per_example(spec: RunSpec, splits: Splits) -> float:
-    data, batch_size = splits.train, spec.select.batch_size
-    domains = np.arange(min(spec.select.count(data), spec.train.domains_per_step or 1))
+def _seconds_per_example(spec: RunSpec, sweep: Sweep) -> float:
+    data, batch_size = sweep.samples[spec.dataset].train, spec.select.batch_size
+    count = sweep.counts[spec.dataset, spec.arm.name]
+    domains = np.arange(min(count, spec.train.domains_per_step or 1))
     selection = selection_of(data, domains[None], np.arange(len(data)), batch_size)
 
     def seconds(steps: int) -> float:

@@ -26,7 +26,7 @@ def record_of(trial: Trial, remake: str | None, seconds: float) -> RunRecord:
     if spec.study.kind == "comparison":
         comparison = {
             "role": spec.arm.role,
-            "size": spec.select.count(splits.train),
+            "size": spec.select.budget or trial.shared.count(spec),
             "domains": len(splits.train.domain_names),
             "remake": remake,
         }

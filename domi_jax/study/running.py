@@ -9,8 +9,9 @@ from typing import Any
 import jax
 
 from domi_jax.backbones import BACKBONES
-from domi_jax.core.errors import check_choice, check_count
+from domi_jax.core.errors import DomiError, check_choice, check_count
 from domi_jax.core.files import PathLike, write_document
+from domi_jax.core.inputs import read_costs
 from domi_jax.core.options import option, sort_options
 from domi_jax.core.progress import Progress, silent
 from domi_jax.core.records import digest
@@ -124,8 +125,12 @@ def customised(name: str, options: dict[str, Any]) -> tuple[Study, SweepOptions]
     )
     if asked.featurizer_model or (base.select.model and "model" in training):
         selecting["model"] = asked.featurizer_model or training["model"]
-    if {"domains", "domain_share"} & selecting.keys():
+    if {"domains", "domain_share", "budget"} & selecting.keys():
         selecting = {"domains": None, "domain_share": None} | selecting
+    if selecting.get("costs") is not None:
+        selecting["costs"] = read_costs(selecting["costs"])
+    if selecting.get("target") is not None:
+        raise DomiError("a study takes no target; use compare, or the preset named target")
     if "examples" in selecting:
         selecting = {"batches": 1.0} | selecting
     config = replace(base.train, **training)

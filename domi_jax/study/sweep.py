@@ -79,6 +79,7 @@ class Sweep:
         self._store = RecordStore(self.out and self.out / "runs")
         self.samples = {name: benchmarks(name, study.first_seed) for name in study.datasets}
         self.specs = study.specs(self.samples)
+        self.counts: dict[tuple[str, str], int] = {}  # of domains, by dataset and arm
         self._check()
         units = defaultdict(list)
         for spec in self.specs:
@@ -122,7 +123,8 @@ class Sweep:
             shared = self._shared(own[0], splits, silent)
             starting_point(own[0].protocol.train, own[0].protocol.pretrained)
             for spec in own:
-                shared.job(spec).config.count(splits.train)
+                shared.job(spec)
+                self.counts[dataset, spec.arm.name] = shared.count(spec)
                 if isinstance(spec.backbone, Backbone):
                     check_task(spec.backbone, splits.train)
                     _ = spec.train.network(splits.train.x.shape[1:], Layout.many_runs(1)).width

@@ -82,6 +82,9 @@ class Shared:
         domains = selection_of(data, lists, shuffled_rows(data, seed), config.batch_size)
         return Job(data, config, seed, features, replace(domains, details=details))
 
+    def count(self, spec: RunSpec) -> int:
+        return self._within(spec.select).count(self.splits.train)
+
     def _within(self, config: SelectConfig) -> SelectConfig:
         if self._whole is None or self.splits.rows is None:
             return config
@@ -114,8 +117,7 @@ def _fixed_domains(
     if rule == "even":
         return allowed[np.linspace(0, len(allowed) - 1, config.count(data)).round().astype(int)]
     others = generator(seed, "equal sizes").permutation(np.setdiff1d(allowed, included))
-    ranked = np.array([*included, *others[np.argsort(-sizes[others], kind="stable")]], int)
-    return ranked[: config.count(data)]
+    return np.array(config.allowance(data).take(others[np.argsort(-sizes[others], kind="stable")]))
 
 
 def _draw_name(settings: dict[str, Any]) -> str:

@@ -1,14 +1,16 @@
 """What a selection keeps, what it loses, and whether anything in it looks broken."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 import numpy as np
 
+from domi_jax.core.curve import Curve
 from domi_jax.core.data import DomainData, Name, to_numpy
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import PathLike, read_document, write_document
+from domi_jax.core.rows import MoleculeRows
 from domi_jax.core.seeds import generator
 from domi_jax.core.selection import Selection
 from domi_jax.report.selection import geometry
@@ -16,7 +18,7 @@ from domi_jax.report.selection.thumbnails import PER_DOMAIN, thumbnails
 from domi_jax.report.tables import counted, paragraph, plain
 
 FILE_NAME = "diagnosis.json"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MOST_SHOWN = 60
 
 
@@ -35,6 +37,8 @@ class Diagnosis:
         coverage: the mean and 95th percentile of the distance to the nearest chosen domain.
         random_coverage: the same, for each of many random choices of as many domains.
         class_names, class_rows, kept_class_rows: per class; empty without labels.
+        order, gains: as in the `Selection`.
+        curve: the score against the number of domains, if it was measured.
     """
 
     names: list[Name]
@@ -54,6 +58,9 @@ class Diagnosis:
     kept_class_rows: list[int]
     settings: dict[str, Any]
     details: dict[str, Any]
+    order: list[int] = field(default_factory=list)
+    gains: list[float] = field(default_factory=list)
+    curve: Curve | None = None
 
     def __repr__(self) -> str:
         return f"Diagnosis({len(self.chosen)} of {len(self.names)} domains)"
@@ -106,7 +113,7 @@ class Diagnosis:
         kept, total = sum(self.kept_rows), sum(self.rows)
         lines = [
             f"Chose {len(self.chosen):,} of {counted(len(self.names), 'domain')}: "
-            f"{_listed([self.names[domain] for domain in self.chosen], 20)}.",
+            f"{_listed([self.names[domain] for domain in self.order or self.chosen], 20)}.",
             f"Kept {kept:,} of {counted(total, 'row')} ({kept / total:.1%}); as many random "
             f"domains hold {self.random_rows:,} on average.",
         ]
@@ -124,14 +131,15 @@ class Diagnosis:
         return "\n".join(paragraph(line, "  ") for line in lines)
 
     def save(self, path: PathLike) -> None:
-        body = {field.name: getattr(self, field.name) for field in fields(self)}
+        body = {each.name: getattr(self, each.name) for each in fields(self)}
+        body["curve"] = self.curve and asdict(self.curve)
         write_document(path, "diagnosis", FORMAT_VERSION, body)
 
     @classmethod
     def load(cls, path: PathLike) -> "Diagnosis":
         body = read_document(path, "diagnosis", FORMAT_VERSION)
         try:
-            diagnosis = cls(**body)
+            diagnosis = cls(**body | {"curve": body.get("curve") and Curve(**body["curve"])})
             diagnosis._check()
         except (TypeError, ValueError) as error:
             raise DomiError(f"{path} is a damaged diagnosis: {error}; select again") from error
@@ -152,9 +160,13 @@ class Diagnosis:
         domains, chosen = set(range(count)), set(self.chosen)
         if not (set(self.stand_ins) == chosen and chosen | set(self.far) <= domains):
             raise ValueError("it refers to domains that it does not hold")
+        if not set(self.order) <= chosen or len(self.gains) not in (0, len(self.order)):
+            raise ValueError("its order and gains disagree")
 
 
-def diagnose(data: DomainData, selection: Selection, features: Any, seed: int = 0) -> Diagnosis:
+def diagnose(
+    data: DomainData, selection: Selection, features: Any, seed: int = 0, curve: Curve | None = None
+) -> Diagnosis:
     """Judge `selection` by `features`, `[domains, d]` in the order of `data.domain_names`.
 
     Distances are Euclidean. Of the examples, only the few that become thumbnails are read.
@@ -170,14 +182,15 @@ def diagnose(data: DomainData, selection: Selection, features: Any, seed: int = 
     places, variance_shown = geometry.flat_map(space, far)
     coverage = _rounded(geometry.coverage(space, chosen, rng))
 
-    strips = []
-    if data.x.ndim == 4:
+    place_of = dict(zip(selection.domains, chosen.tolist(), strict=True))
+    order, strips = [place_of[name] for name in selection.order], []
+    if data.x.ndim == 4 or isinstance(data.x, MoleculeRows):
         outliers = far[np.isin(far, chosen)].tolist()
-        shown = list(dict.fromkeys([*outliers, *chosen.tolist()]))[:MOST_SHOWN]
+        shown = list(dict.fromkeys([*outliers, *(order or chosen.tolist())]))[:MOST_SHOWN]
         owners = data.domain_ids[kept]
         rows = [np.sort(rng.permutation(kept[owners == domain])[:PER_DOMAIN]) for domain in shown]
         strips = [list(pair) for pair in zip(shown, thumbnails(data, rows), strict=True)]
-    classes = len(data.class_names)
+    classes, ids = len(data.class_names), data.class_ids + 1  # 0 for a row without a label
     return Diagnosis(
         names=list(data.domain_names),
         rows=data.domain_sizes.tolist(),
@@ -192,10 +205,13 @@ def diagnose(data: DomainData, selection: Selection, features: Any, seed: int = 
         coverage=coverage[0],
         random_coverage=coverage[1:],
         class_names=list(data.class_names),
-        class_rows=np.bincount(data.class_ids)[:classes].tolist(),
-        kept_class_rows=np.bincount(data.class_ids[kept], minlength=classes)[:classes].tolist(),
+        class_rows=np.bincount(ids)[1 : classes + 1].tolist(),
+        kept_class_rows=np.bincount(ids[kept], minlength=classes + 1)[1 : classes + 1].tolist(),
         settings=selection.settings,
         details=selection.details,
+        order=order,
+        gains=selection.gains,
+        curve=curve,
     )
 
 

@@ -8,15 +8,28 @@ from typing import Any
 
 import numpy as np
 
-from domi_jax.core.files import PathLike, csv_text, write_atomically
+from domi_jax.core.files import FOR_EXCEL, PathLike, csv_text, write_atomically
 from domi_jax.report.drawing import label
 from domi_jax.report.pages import render
+from domi_jax.report.selection import enough
 from domi_jax.report.selection.diagnosis import FILE_NAME, MOST_SHOWN, Diagnosis
 from domi_jax.report.selection.plots import coverage_plot, map_plot
-from domi_jax.report.tables import Table
+from domi_jax.report.tables import Section, Table, paragraph, terminal_text
 
 _MOST_NAMES = 6_000
 _MOST_CLASSES = 40
+
+
+def selection_text(diagnosis: Diagnosis) -> str:
+    """For the terminal."""
+    blocks = [diagnosis.summary()]
+    if diagnosis.curve:
+        section = Section("How many is enough", "", [enough.curve_table(diagnosis.curve)])
+        blocks.append(terminal_text([section]))
+    blocks += [paragraph(f"Warning: {warning}") for warning in diagnosis.warnings()]
+    if advice := enough.advice(diagnosis):
+        blocks.append(paragraph(f"Advice: {advice}"))
+    return "\n\n".join(blocks)
 
 
 def write_selection_report(folder: PathLike, diagnosis: Diagnosis) -> list[Path]:
@@ -27,11 +40,14 @@ def write_selection_report(folder: PathLike, diagnosis: Diagnosis) -> list[Path]
 
 def write_selection_page(folder: Path, diagnosis: Diagnosis) -> list[Path]:
     some_left_out = len(diagnosis.chosen) < len(diagnosis.names)
+    curve = diagnosis.curve
     page = render(
         "selection.html",
         d=diagnosis,
         map=map_plot(diagnosis),
         coverage=coverage_plot(diagnosis) if some_left_out else None,
+        advice=enough.advice(diagnosis),
+        curve=curve and (enough.curve_plot(curve), enough.curve_table(curve)),
         cards=_cards(diagnosis),
         classes=_classes(diagnosis),
         tables=[
@@ -55,7 +71,10 @@ def _domain_lines(d: Diagnosis) -> str:
         "stand_in": [d.names[domain] for domain in d.stand_ins],
         "distance": d.distances,
     }
-    return csv_text(list(columns), zip(*columns.values(), strict=True))
+    for name, values in {"pick": range(1, len(d.order) + 1), "gain": d.gains}.items():
+        known = dict(zip(d.order, values, strict=False))
+        columns[name] = [known.get(domain) for domain in range(len(d.names))]
+    return FOR_EXCEL + csv_text(list(columns), zip(*columns.values(), strict=True))
 
 
 def _cards(d: Diagnosis) -> list[dict[str, Any]]:
@@ -64,13 +83,16 @@ def _cards(d: Diagnosis) -> list[dict[str, Any]]:
         if d.stand_ins[domain] != domain:
             stood_for[d.stand_ins[domain]].append(str(d.names[domain]))
     strips, outliers = dict(d.thumbnails), set(d.outliers)
-    shown = list(dict.fromkeys([*d.outliers, *d.chosen]))[:MOST_SHOWN]
+    shown = list(dict.fromkeys([*d.outliers, *(d.order or d.chosen)]))[:MOST_SHOWN]
+    picks = {domain: number for number, domain in enumerate(d.order, 1)}
     most = _MOST_NAMES if len(d.names) <= _MOST_NAMES else _MOST_NAMES // len(shown)
     return [
         {
             "name": str(d.names[domain]),
             "rows": d.rows[domain],
             "kept": d.kept_rows[domain],
+            "pick": picks.get(domain),
+            "gain": d.gains[picks[domain] - 1] if d.gains else None,
             "outlier": domain in outliers,
             "strip": strips.get(domain),
             "count": len(stood_for[domain]),

@@ -1,4 +1,4 @@
-"""Small strips of a domain's images."""
+"""Small strips of a domain's images or molecules."""
 
 import base64
 import io
@@ -7,13 +7,19 @@ from collections.abc import Sequence
 import numpy as np
 
 from domi_jax.core.data import DomainData
+from domi_jax.core.rows import MoleculeRows
 
 PER_DOMAIN = 5
 _SIDE = 64
+_MOLECULES, _MOLECULE_SIDE = 2, 200
 
 
 def thumbnails(data: DomainData, row_lists: Sequence[np.ndarray]) -> list[str]:
     """For each list of rows, its images side by side as a base64 JPEG. Only those are read."""
+    if isinstance(data.x, MoleculeRows):
+        drawing = data.x.drawing
+        strips = ([drawing(row, _MOLECULE_SIDE) for row in rows[:_MOLECULES]] for rows in row_lists)
+        return [_jpeg(np.hstack(strip) / 255) for strip in strips]
     blocks = [np.stack([_shrunk(image) for image in data.x[rows]]) for rows in row_lists]
     low, high = 0.0, 255.0
     if data.x.dtype != np.uint8:

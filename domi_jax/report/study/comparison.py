@@ -52,7 +52,11 @@ def _gain(found: Judgement, estimate: Estimate | None) -> str:
 
 
 def _size(found: Judgement, line: Line) -> str:
-    return str(found.group.first.comparison["domains"] if line is found.everything else line.size)
+    if line is found.everything or (found.budget and not line.domains):
+        return str(found.group.first.comparison["domains"])
+    if found.budget:
+        return f"{sum(seeds for _, seeds in line.domains) / len(line.runs):.1f}"
+    return str(line.size)
 
 
 def _gains(found: Judgement) -> Table:
@@ -89,6 +93,8 @@ def _arms(found: Judgement) -> Table:
     ]
     score = f"Test {found.metric.label}{'' if found.metric.is_error else ' (%)'}"
     note = "Means over seeds. Equal rows: what the arm and random domains were both cut to."
+    if found.budget:
+        note += f" k is how many domains a budget of {found.budget:,.10g} bought."
     return Table("The arms", ["Arm", "k", "Rows", "Equal rows", score, "Seeds"], rows, note)
 
 

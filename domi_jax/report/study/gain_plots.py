@@ -32,7 +32,7 @@ def _gains(found: Judgement) -> Plot:
             for line in lines
         ]
         axes.set_yticks(range(len(lines)), names)
-        size = "" if sized else f", k = {found.sizes[0]}"
+        size = "" if sized else f", {'budget' if found.budget else 'k ='} {found.sizes[0]:,.10g}"
         axes.set_title(label(f"{found.group.title}, {found.learner}{size}", 80))
         axes.set(
             xlabel=f"gain over random domains ({unit_of(found)})", ylim=(len(lines) - 0.4, -0.6)

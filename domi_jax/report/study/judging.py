@@ -101,6 +101,10 @@ class Judgement:
     def metric(self) -> Metric:
         return find_metric(self.group.first.metric)
 
+    @property
+    def budget(self) -> float | None:
+        return self.group.first.settings.get("select", {}).get("budget")
+
     @cached_property
     def tries(self) -> int:
         """The samplers, at all their sizes: each is a chance of a false win."""

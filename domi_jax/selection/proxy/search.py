@@ -16,7 +16,7 @@ TIE = 1e-12  # gains this close differ only by rounding
 
 
 class Search:
-    """`weights` multiply the gains. Groups of weight 0 come last."""
+    """`weights` multiply the gains. Groups of weight 0 come last. A pick tries `shortlist`."""
 
     def __init__(
         self,
@@ -24,10 +24,12 @@ class Search:
         allowance: Allowance,
         weights: np.ndarray,
         rng: np.random.Generator,
+        shortlist: int | None = None,
     ) -> None:
         self._objective, self._allowance, self._weights = objective, allowance, weights
         tries = max(FEWEST_TRIES, TRIES_PER_GROUP * len(weights))
-        self._length = max(SHORTEST_LIST, tries // max(allowance.room(allowance.included), 1))
+        picks = max(allowance.room(allowance.included), 1)
+        self._length = shortlist or max(SHORTEST_LIST, tries // picks)
         self._tried, self._clock = rng.random(len(weights)), 0
         self._leaders = np.empty(0, int)
 

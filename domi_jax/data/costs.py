@@ -1,0 +1,68 @@
+"""A table of what each domain costs."""
+
+import unicodedata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from domi_jax.core.errors import DomiError
+from domi_jax.core.inputs import is_frame
+from domi_jax.data.bad_rows import listed, quoted
+from domi_jax.data.loading import file_errors
+from domi_jax.data.sources import open_table
+from domi_jax.data.tables.columns import Cells
+from domi_jax.data.tables.grid import without_total
+from domi_jax.data.tables.numbers import decimal_mark
+from domi_jax.data.tables.values import column_numbers
+
+_COLUMNS = ("domain", "cost")
+
+
+def read_costs(source: Any) -> dict[str, float]:
+    """From the columns domain and cost. If there are just two, one of the names is enough."""
+    table = without_total(_cells(source))
+    domain, cost = _columns(table)
+    try:
+        found = column_numbers(table, cost, decimal_mark(table, [cost]))
+    except DomiError as error:  # --decimal speaks of the data
+        cause = str(error).rpartition(";")[0]
+        raise DomiError(f"{cause}; write the costs without thousands separators") from error
+    costs: dict[str, float] = {}
+    rows = zip(table.text(domain), table.text(cost), found.values.tolist(), strict=True)
+    for row, (cell, written, value) in enumerate(rows):
+        name, place = unicodedata.normalize("NFC", cell), f"{table.place}, {table.bad.name(row)}"
+        if row in table.bad.faults:
+            raise DomiError(f"{place}: {table.bad.faults[row][0].cause}")
+        if not name or name in costs:
+            cause = f"the domain {quoted(name)} stands twice" if name else "the domain is empty"
+            raise DomiError(f"{place}: {cause}")
+        if not 0 <= value < np.inf:
+            cause = found.faults.get(written, "is no number of at least 0")
+            raise DomiError(f"{place}: the cost of {quoted(name)}, {quoted(written)}, {cause}")
+        costs[name] = value
+    return costs
+
+
+def _cells(source: Any) -> Cells:
+    if is_frame(source):
+        from domi_jax.data.tables.typed import frame_cells  # slow to import
+
+        return frame_cells(source, "costs")
+    with file_errors(source):
+        opened = open_table(Path(source).expanduser(), _COLUMNS)
+    if opened is None:
+        raise DomiError(f"--costs {source} is no table; give a .csv or .xlsx of domain and cost")
+    return opened[1]
+
+
+def _columns(table: Cells) -> tuple[str, str]:
+    domain, cost = map(table.find, _COLUMNS)
+    others = [name for name in table.columns if name not in (domain, cost)]
+    if domain and cost:
+        return domain, cost
+    if (domain or cost) and len(others) == 1:
+        return domain or others[0], cost or others[0]
+    raise DomiError(
+        f"{table.place} needs the columns 'domain' and 'cost'; it has {listed(table.columns)}"
+    )

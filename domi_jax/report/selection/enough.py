@@ -1,0 +1,84 @@
+"""How many domains are enough, and whether the choice looks better than random."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from domi_jax.core.curve import Curve
+from domi_jax.report.drawing import BLUE, GREY, INK, Plot, draw, margins
+from domi_jax.report.selection.diagnosis import Diagnosis
+from domi_jax.report.tables import Table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+CONVINCING = 0.9  # the share of random choices to beat
+LEAST_LEARNT = 0.02
+
+
+def curve_table(curve: Curve) -> Table:
+    rows = [
+        [f"{size:,.10g}", *(f"{100 * score:z.1f}" for score in (own, random, curve.everything))]
+        for size, own, random in zip(curve.sizes, curve.chosen, curve.random_means, strict=True)
+    ]
+    header = [_size_name(curve).capitalize(), "Chosen", "Random", f"All {curve.candidates:,}"]
+    note = (
+        f"A ridge model's score on held-out domains, after choosing among {curve.candidates:,} "
+        "others; the mean of three such splits. Larger domains score more by their rows alone."
+    )
+    return Table(f"{_score_name(curve)} (%)", header, rows, note)
+
+
+def advice(d: Diagnosis) -> str | None:
+    """What to try, if the choice looks no better than random."""
+    curve = d.curve
+    if curve is None or d.settings.get("sampler") == "random":
+        return None
+    if curve.labels and curve.everything < LEAST_LEARNT:
+        return (
+            "A ridge model learns next to nothing from these features, so it cannot tell this "
+            "choice from a random one. Try --features with pretrained weights or your own "
+            "embeddings, or measure it with domi compare."
+        )
+    if curve.beaten >= CONVINCING * len(curve.random):
+        return None
+    remedy = (
+        "Random domains may serve, or other --features may help."
+        if d.settings.get("sampler") == "proxy"
+        else "If new domains will resemble the known ones, try --sampler proxy. If they will lie "
+        "beyond them, diversity can still pay, and this score cannot show it."
+    )
+    return (
+        f"This choice looks no better than random: on held-out domains its rule beats "
+        f"{curve.beaten} of {len(curve.random)} random choices. {remedy} domi compare measures "
+        "it with your own learner."
+    )
+
+
+def curve_plot(curve: Curve) -> Plot:
+    def paint(figure: "Figure") -> None:
+        axes = figure.subplots(gridspec_kw=margins(figure, left=0.85, right=2.2))
+        low, high = 100 * np.percentile(curve.random, [10, 90], axis=0)
+        axes.axhline(100 * curve.everything, color=INK, linestyle=":", label="all domains")
+        axes.plot(curve.sizes, 100 * np.array(curve.chosen), "o-", color=BLUE, label="chosen")
+        means = 100 * np.array(curve.random_means)
+        axes.plot(curve.sizes, means, "o--", color=GREY, label="random")
+        axes.fill_between(
+            curve.sizes, low, high, color=GREY, alpha=0.18, linewidth=0, label="80% of random"
+        )
+        axes.set_xticks(curve.sizes, [f"{size:,.6g}" for size in curve.sizes])
+        axes.set(xlabel=_size_name(curve), ylabel="score (%)")
+        axes.set_title(_score_name(curve))
+        axes.grid(axis="y")
+        axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
+
+    caption = "Where the blue line levels off, more domains add little for domains like these."
+    return Plot(draw(paint, (10, 3.6)), caption)
+
+
+def _size_name(curve: Curve) -> str:
+    return "budget" if curve.budget else "domains"
+
+
+def _score_name(curve: Curve) -> str:
+    return "Label variance explained" if curve.labels else "Uncertainty removed"
