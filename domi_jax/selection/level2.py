@@ -24,7 +24,7 @@ NEED_NO_ERM = ("random", "proxy")
 MOST_REDRAWS = 100
 # Choosing a share of n items costs n³, so larger groups are cut into random blocks.
 LARGEST_BLOCK = 2048
-LARGEST_BLOCK_OF_ROWS = 128
+LARGEST_BLOCK_OF_ROWS = 256
 
 
 def erm_run(data: DomainData, chosen: Selection, config: SelectConfig, seed: int) -> Run | None:

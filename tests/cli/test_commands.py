@@ -5,6 +5,7 @@ from pathlib import Path
 
 import nbformat
 import numpy as np
+import pandas as pd
 import pytest
 
 import domi_jax as domi
@@ -21,16 +22,36 @@ def code_blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
-def test_the_guide(domi_says, photos, molecules):
+@pytest.fixture
+def visits(tmp_path):
+    """The outcomes of next-month.xlsx, which lacks them. A high dose keeps a patient in."""
+    random = np.random.default_rng(0)
+    dose = random.integers(5, 40, 660)
+    frame = pd.DataFrame(
+        {
+            "site": np.resize([f"site {number}" for number in range(12)], 660),
+            "date": pd.date_range("2024-01-31", periods=660),
+            "dose": [f"{mg} mg" if row % 15 else None for row, mg in enumerate(dose)],
+            "ward": random.choice(["surgery", "medical"], 660),
+            "outcome": np.where(dose > 22, "stayed", "home"),
+        }
+    )
+    frame[:600].to_csv(tmp_path / "visits.csv", index=False)
+    frame[600:][["ward", "dose", "date"]].to_excel(tmp_path / "next-month.xlsx", index=False)
+    return frame.outcome[600:].to_numpy()
+
+
+def test_the_guide(domi_says, photos, molecules, visits):
     lines = "".join(code_blocks("docs/your-data.md", "sh")).splitlines()
     printed = {line.split()[1]: domi_says(line.removeprefix("domi ")) for line in lines}
-    assert set(printed) == {"select", "train", "compare", "report"}
+    assert set(printed) == {"select", "train", "predict", "compare", "report"}
+    assert np.mean(pd.read_csv("predictions.csv").prediction == visits) > 0.8
     assert re.search("unresolved|better|worse", printed["compare"])
     assert len(load_records("verdict")) == 3 * (3 + 3)
 
     names = {}
     exec(code_blocks("docs/your-data.md", "python")[0], names)
-    assert names["labels"].tolist() == ["fox"] * 8
+    assert names["labels"].tolist() == ["fox"] * 12
     added = set(domi.Selection.load("next/selection.json").domains)
     assert {"cam00", "cam01"} < added and "cam07" not in added
     assert domi.Selection.load("assays/selection.json").details["kernel"] == "tanimoto"

@@ -1,0 +1,23 @@
+import re
+from pathlib import Path
+
+import pytest
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+@pytest.mark.parametrize(
+    ("page", "holds"),
+    [
+        (
+            "choosing.md",
+            lambda n: "site07" in n["aimed"].domains and len(n["thinned"].indices) == 36,
+        ),
+        ("comparing.md", lambda n: n["gain"].low < n["gain"].mean < n["gain"].high),
+    ],
+)
+def test_the_examples_run(blobs, page, holds):
+    names = {"data": blobs()}
+    for code in re.findall(r"```python\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL):
+        exec(code, names)
+    assert holds(names)
