@@ -17,6 +17,7 @@ from domi_jax.training.labels import class_weights
 from domi_jax.training.metrics import Answers
 
 ESTIMATORS = ("trees", "linear")
+SMALLEST_LEAF = 5  # rows; a few domains may hold few
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +40,9 @@ class Estimator:
         if names and (ids == ids[0]).all():  # most classifiers refuse a single class
             return Answers.of(np.ones((len(test), 1)), [names[ids[0]]], test)
         if self.own is None:
-            varying = np.ptp(x, axis=0) > 0
+            # A tree cannot split on a column in which too few rows differ, but would take its time.
+            fewest = SMALLEST_LEAF if self.name == "trees" else 1
+            varying = np.count_nonzero(x != np.median(x, axis=0), axis=0) >= fewest
             varying[0] |= not varying.any()
             shift, scale = Scaling.of(x[:, varying])
             x, asked = ((inputs[:, varying] - shift) * scale for inputs in (x, asked))
@@ -109,12 +112,11 @@ def _built_in(name: str, regression: bool, seed: int) -> Any:
             return linear_model.RidgeCV(np.logspace(-2, 4, 7))
         return linear_model.LogisticRegression(max_iter=1000)
     kinds = ensemble.HistGradientBoostingClassifier, ensemble.HistGradientBoostingRegressor
-    # Small leaves, since a few domains may hold few rows.
     return kinds[regression](
         learning_rate=0.2,
         max_iter=50,
         max_leaf_nodes=15,
-        min_samples_leaf=5,
+        min_samples_leaf=SMALLEST_LEAF,
         l2_regularization=1.0,
         max_bins=32,
         early_stopping=False,
