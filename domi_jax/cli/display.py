@@ -17,10 +17,12 @@ SECONDS_BETWEEN_LINES = 30
 class _Notices(logging.Handler):
     def __init__(self, console: Console) -> None:
         super().__init__()
-        self._console = console
+        self._console, self._said = console, set[str]()
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._console.out(record.getMessage(), highlight=False)
+        if (text := record.getMessage()) not in self._said:  # every seed would say it again
+            self._said.add(text)
+            self._console.out(text, highlight=False)
 
 
 class _Lines:

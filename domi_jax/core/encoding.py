@@ -45,8 +45,8 @@ class InputColumn:
 
 
 @dataclass(frozen=True)
-class Encoding:
-    """What a row of `x` means.
+class Encoding(Mapping[str, tuple[str, ...] | None]):
+    """What a row of `x` means. As a mapping, each column's categories, or None if it has none.
 
     Attributes:
         shape: of one row.
@@ -70,6 +70,18 @@ class Encoding:
     pixel_range: tuple[float, float] | None = None
     fingerprint_radius: int | None = None
     version1: bool = False
+
+    def __getitem__(self, name: str) -> tuple[str, ...] | None:
+        return {column.name: column for column in self.columns}[name].categories or None
+
+    def __iter__(self) -> Iterator[str]:
+        return (column.name for column in self.columns)
+
+    def __len__(self) -> int:
+        return len(self.columns)
+
+    def __bool__(self) -> bool:
+        return True  # also without columns
 
     @property
     def feature_names(self) -> list[str]:

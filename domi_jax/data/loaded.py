@@ -1,13 +1,13 @@
 """What a reader is asked, and what it returns."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 import numpy as np
 
 from domi_jax.core.data import DomainData
-from domi_jax.core.encoding import Encoding
+from domi_jax.core.encoding import Encoding, InputColumn, Kind
 from domi_jax.core.progress import Progress, silent
 from domi_jax.data.bad_rows import BadRows
 from domi_jax.data.options import LoadOptions
@@ -27,12 +27,38 @@ class LoadedData(DomainData):
         read_version1: reads the source again as format version 1 did, if that could read it.
     """
 
-    def __init__(self, x: Any, y: Any, domain: Any, task: str | None, bad: BadRows) -> None:
+    def __init__(
+        self,
+        x: Any,
+        y: Any,
+        domain: Any,
+        *,
+        kind: Kind | None = None,
+        origins: np.ndarray,
+        origin_name: str,
+        encoding: Mapping[str, tuple[str, ...] | None] | None = None,
+        skipped: tuple[str, ...] = (),
+        task: str | None = None,
+    ) -> None:
+        """`encoding` gives each of a table's columns its categories, or None for a number."""
         super().__init__(x, y, domain, task)
-        self.source_origins, self.origin_name = bad.origins, bad.unit
-        self.positions, self.skipped = bad.good(), bad.lines()
+        columns = tuple(
+            InputColumn(name, "category", tuple(categories)) if categories else InputColumn(name)
+            for name, categories in (encoding or {}).items()
+        )
+        own = self.encoding
+        self.encoding = replace(own, kind=kind or own.kind, columns=columns or own.columns)
+        self.source_origins, self.origin_name = np.asarray(origins), origin_name
+        self.positions, self.skipped = np.arange(len(self)), skipped
         self.is_part = False
         self.read_version1: Callable[[], LoadedData | None] | None = None
+
+    @classmethod
+    def without(cls, bad: BadRows, x: Any, y: Any, domain: Any, task: str | None) -> Self:
+        """Of the rows of a source that are not `bad`."""
+        data = cls(x, y, domain, origins=bad.origins, origin_name=bad.unit, task=task)
+        data.positions, data.skipped = bad.good(), bad.lines()
+        return data
 
     @property
     def origins(self) -> np.ndarray:

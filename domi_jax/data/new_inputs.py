@@ -42,7 +42,7 @@ def read_like(
     reading = reading_for(options, like, progress, settings)
     reading = replace(reading, needs="labels" if labels else "inputs")
     trained = like if isinstance(like, Encoding) else like.encoding
-    named = bool(trained.columns or trained.source_column)
+    named = trained.columns or trained.source_column or trained.kind == "images"
     if isinstance(source, str | os.PathLike) or (is_frame(source) and (named or labels)):
         data: DomainData = read_source(source, reading, split)
         role = name_of(source)

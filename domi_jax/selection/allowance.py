@@ -35,7 +35,7 @@ class Allowance:
     def room(self, picks: Sequence[int]) -> int:
         """About how many domains can still join `picks`; exactly so for a count."""
         costs = self.costs[self.fitting(picks)]
-        if costs.sum() <= self.left(picks):
+        if not len(costs) or costs.sum() <= self.left(picks):
             return len(costs)
         return max(1, round(self.left(picks) / costs.mean()))
 

@@ -99,7 +99,7 @@ class DomainFeatures:
             if labels and not has_labels(data, allowed):
                 labels = False
                 if data.y is not None:
-                    notices.warning("Most domains have no labels, so the proxy does without any.")
+                    notices.warning("The domains have too few labels, so the proxy does without.")
             rows = described_rows(data, allowed, config.rows_per_domain, self._seed)
             self._proxies[key] = Proxy.of(
                 data, rows, self.row_featurizer, labels, key[1], self._seed, self._progress

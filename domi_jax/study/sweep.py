@@ -26,6 +26,7 @@ from domi_jax.study.trials import Shared, Trial, run_trials
 from domi_jax.training.api import starting_point
 from domi_jax.training.config import check_task
 from domi_jax.training.devices import Layout
+from domi_jax.training.labels import check_classes
 
 Benchmarks = Callable[[str, int], Splits]
 """Gives the splits of a dataset for a seed."""
@@ -121,6 +122,7 @@ class Sweep:
         for dataset, splits in self.samples.items():
             own = [spec for spec in firsts if spec.dataset == dataset]
             shared = self._shared(own[0], splits, silent)
+            check_classes(splits.train, np.arange(len(splits.train)))
             starting_point(own[0].protocol.train, own[0].protocol.pretrained)
             for spec in own:
                 shared.job(spec)

@@ -44,7 +44,7 @@ def test_changed_data_is_refused(data):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "version 2.*upgrade"),
+        ({"version": 99}, "version 99.*upgrade"),
         ({"format": "domi-run"}, "not a domi selection file"),
         ({"batch_rows": [[0, 1], [2]]}, "damaged"),
         ({"batch_rows": []}, "damaged"),

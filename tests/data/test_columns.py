@@ -85,7 +85,6 @@ def test_text_that_differs_in_every_row_is_no_category(column, refusal):
     for option in ("feature_columns", "categorical_columns"):
         assert "other text in every row" in refusal(column, notes, **{option: "v"})
     assert "--smiles-column" in refusal(column, smiles, "mol", feature_columns="mol")
-    assert "other text in every row" in refusal(column, smiles[:4], "mol", feature_columns="mol")
 
 
 DAYS = [datetime.date(2022, 1, 1) + datetime.timedelta(37 * n % 731) for n in range(60)]

@@ -115,12 +115,12 @@ def test_a_workbook_is_read_as_it_is_shown(tmp_path, refusal):
     assert len(load(path, sheet="Later")) == 3
 
 
-def test_merged_cells_and_formulas_without_results(tmp_path, refusal):
+def test_formulas_without_results_are_no_gaps(tmp_path, refusal):
     book = openpyxl.Workbook()
     for row in (["domain", "label", "v", "w"], ["x", "a", 1, "=C2*2"], ["x", "b", 5, "=C3*2"]):
         book.active.append(row)
     book.save(path := tmp_path / "a.xlsx")
-    assert "formula" in refusal(load, path)
+    assert "cell D2 has a formula" in refusal(load, path)
 
 
 def test_a_sparse_matrix_stays_sparse(refusal):

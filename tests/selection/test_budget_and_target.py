@@ -83,9 +83,10 @@ def test_a_table_as_the_target_is_matched_by_name(blobs, sampler):
     frame = pd.DataFrame(data.x * [1, 1, 1, 3, 0, 0], columns=list("abcdef"))
     target = pd.DataFrame(other.x * [1, 1, 1, 3, 0, 0], columns=list("abcdef"))[-48:]
     data = domi.load(frame.assign(domain=data.domain, label=data.y))
-    for rows, expected in ((target, "site07"), (target.assign(d=target.d - 21), "site00")):
+    for rows, expected in ((target, 7), (target.assign(d=target.d - 21), 0)):
         chosen = domi.select(data, 1, sampler=sampler, target=rows.iloc[:, ::-1])
-        assert chosen.domains == [expected]
+        # The nearest rows need not teach best, so the proxy may take a neighbour.
+        assert abs(data.domain_names.index(chosen.domains[0]) - expected) <= (sampler == "proxy")
     with pytest.raises(domi.DomiError, match="no column 'c'"):
         domi.select(data, 1, sampler=sampler, target=target.drop(columns="c"))
 

@@ -69,7 +69,7 @@ def _checked(
     images = check_images(partial(open_file, root.absolute()), bad.origins.tolist(), bad, reading)
     good = bad.settle(reading.options.skip_bad)
     y = None if labels is None else labels[good]
-    return LoadedData(images.subset(good), y, domains[good], reading.options.task, bad)
+    return LoadedData.without(bad, images.subset(good), y, domains[good], reading.options.task)
 
 
 def _class_folders(root: Path, stored: list[Folders], reading: Reading) -> list[Folders]:

@@ -146,7 +146,7 @@ class NamedRows:
         self, x: np.ndarray | LazyRows, source_column: str | None, encoding: Encoding | None = None
     ) -> LoadedData:
         y = None if self._y is None else self._y[self._good]
-        data = LoadedData(x, y, self._domains[self._good], self._task, self.table.bad)
+        data = LoadedData.without(self.table.bad, x, y, self._domains[self._good], self._task)
         data.encoding = replace(
             encoding or data.encoding,
             source_column=source_column,

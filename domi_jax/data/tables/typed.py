@@ -22,6 +22,7 @@ from domi_jax.data.tables.columns import (
 from domi_jax.data.tables.text_files import check_nesting, parse_json, read_text
 
 MAX_JSON_KEYS = 10_000
+MAX_JSON_CELLS = 2**28  # lines × keys, since a key that a line lacks is a gap
 
 
 def frame_cells(frame: Any, place: str, with_index: bool = True) -> Cells:
@@ -56,6 +57,8 @@ def read_json_lines(path: Path) -> Cells:
         numbers.append(number)
         if len(columns) > MAX_JSON_KEYS:
             raise DomiError(f"{path} has more than the {MAX_JSON_KEYS:,} different keys allowed")
+        if len(columns) * len(numbers) > MAX_JSON_CELLS:
+            raise DomiError(f"{path} has more than the {MAX_JSON_CELLS:,} cells allowed")
     if not columns:
         raise DomiError(f"{path} has no rows")
     padded = ((key, c + [None] * (len(numbers) - len(c))) for key, c in columns.items())

@@ -1,6 +1,7 @@
 """Excel workbooks, read by openpyxl into the text that the same table would have in a CSV."""
 
 import datetime
+import itertools
 import re
 import warnings
 import zipfile
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import openpyxl
+from openpyxl.cell.read_only import EMPTY_CELL
 
 from domi_jax.core.errors import DomiError
 from domi_jax.data.bad_rows import listed, one_line, quoted
@@ -50,7 +52,7 @@ def _candidates(path: Path, book: Any, name: str | None) -> list[Any]:
 
 
 def _read_sheet(path: Path, sheets: list[Any], expected: Sequence[str]) -> Cells:
-    found = [(find_header(_rows(path, sheet), expected), sheet) for sheet in sheets]
+    found = [(find_header(_rows(path, sheet, {}), expected), sheet) for sheet in sheets]
     header, sheet = max(found, key=lambda pair: pair[0])
     if header.width == 0:
         raise DomiError(f"{path} has no header in its first {MAX_HEADER_ROW} rows")
@@ -62,10 +64,30 @@ def _read_sheet(path: Path, sheets: list[Any], expected: Sequence[str]) -> Cells
     if len(rivals) > 1:
         raise DomiError(f"{path} has a table on each of {listed(rivals)}; name one with --sheet")
     place = f"{path} (sheet {quoted(sheet.title)})" if len(sheets) > 1 else str(path)
-    return cells_below(place, _rows(path, sheet), header.number, path.parent)
+    blanks: dict[int, Any] = {}
+    cells = cells_below(place, _rows(path, sheet, blanks), header.number, path.parent)
+    _refuse_bare_formulas(path, place, sheet.title, blanks)
+    return cells
 
 
-def _rows(path: Path, sheet: Any) -> Iterator[list[str]]:
+def _refuse_bare_formulas(path: Path, place: str, title: str, blanks: dict[int, Any]) -> None:
+    """A script saves formulas without their results, which would pass for gaps."""
+    if not blanks:
+        return
+    suspects = {blank.coordinate for blank in blanks.values()}
+    with path.open("rb") as file, closing(openpyxl.load_workbook(file, read_only=True)) as book:
+        book[title].reset_dimensions()
+        rows = book[title].iter_rows(max_row=max(blank.row for blank in blanks.values()))
+        for cell in itertools.chain.from_iterable(rows):
+            if cell.data_type == "f" and cell.coordinate in suspects:
+                raise DomiError(
+                    f"{place}: cell {cell.coordinate} has a formula whose result is not stored; "
+                    "open the workbook in a spreadsheet program, and save it"
+                )
+
+
+def _rows(path: Path, sheet: Any, blanks: dict[int, Any]) -> Iterator[list[str]]:
+    """`blanks` gets each column's first cell that is stored, but has no value."""
     sheet.reset_dimensions()  # some programs state a wrong size, which would cut the table off
     cells = width = 0
     for row in sheet.iter_rows():
@@ -74,6 +96,9 @@ def _rows(path: Path, sheet: Any) -> Iterator[list[str]]:
         cells += max(width, 1) if row else 1
         if cells > MAX_CELLS:
             raise DomiError(f"{path} has more than the {MAX_CELLS:,} cells allowed on a sheet")
+        for cell in row:
+            if cell.value is None and cell is not EMPTY_CELL and cell.data_type == "n":
+                blanks.setdefault(cell.column, cell)
         yield [*map(_text, row), *[""] * (width - len(row))] if row else []
 
 

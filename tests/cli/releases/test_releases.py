@@ -13,6 +13,7 @@ import pytest
 import domi_jax as domi
 from domi_jax.core.options import sort_options
 from domi_jax.core.records import load_records
+from domi_jax.data import LoadedData
 from domi_jax.report import Diagnosis
 from domi_jax.selection.config import SelectConfig
 from domi_jax.training.config import TrainConfig, Tuning
@@ -36,6 +37,14 @@ def test_every_name_and_argument_is_still_there(release):
         for added in inspect.signature(thing).parameters.values():
             optional = added.default is not added.empty or added.kind.name.startswith("VAR")
             assert added.name in known or optional, f"{place} now needs {added.name}"
+
+
+def test_loaded_data_is_made_and_read_as_before():
+    columns = {"age": None, "colour": ("blue", "red")}
+    made = {"kind": "vectors", "origins": np.array([2, 5]), "origin_name": "row"}
+    data = LoadedData(np.eye(2, 3), None, ["a", "b"], encoding=columns, **made)
+    assert dict(data.encoding) == columns and data.subset([1]).origins.tolist() == [5]
+    assert data.feature_names == ["age", "colour=blue", "colour=red"]
 
 
 def test_every_flag_is_still_there(release):
@@ -88,7 +97,8 @@ def test_its_interrupted_training_goes_on(release):
 def test_its_records_give_the_same_figures_also_when_packed(release, domi_says, folder):
     def figures():
         with Path(folder, "table.csv").open(encoding="utf-8-sig") as file:
-            return list(csv.reader(file))
+            lines = [line for line in csv.reader(file) if line[0]]  # without the small studies
+        return [line for line in lines if line[0] != "compare" or "oracle" not in line[6]]
 
     before, records = figures(), load_records(folder)
     for option in ("", "--pack"):
