@@ -1,0 +1,82 @@
+"""How the time of some work grows with ten times the rows.
+
+python experiments/benchmarks/growth.py [table] [examples] [matching]
+"""
+
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv
+
+import domi_jax as domi
+from domi_jax.training.matching import match
+
+TURNS = 3
+DOMAINS, CLASSES, FEATURES = 5, 2, 64
+
+
+def growth(title: str, rows: int, work_for: Callable[[int], Callable[[], object]]) -> None:
+    """The two sizes take turns, after a first call of each that compiles."""
+    works, times = [work_for(rows), work_for(10 * rows)], np.empty((1 + TURNS, 2))
+    for turn, size in np.ndindex(times.shape):
+        start = time.perf_counter()
+        works[size]()
+        times[turn, size] = time.perf_counter() - start
+    small, large = np.median(times[1:], axis=0)
+    print(f"{title}: {rows:,} rows {small:.2f} s; ten times {large:.2f} s, {large / small:.1f}×")
+
+
+def table() -> None:
+    def loading(folder: str, rows: int) -> Callable[[], object]:
+        rng, path = np.random.default_rng(0), Path(folder, f"{rows}.csv")
+        columns = {
+            "domain": rng.integers(500, size=rows),
+            "label": rng.choice(["yes", "no"], rows),
+            "day": np.datetime64("2020-01-01") + rng.integers(1500, size=rows),
+            "ward": rng.choice(list("abcdefgh"), rows),
+            "dose": np.char.add(rng.integers(900, size=rows).astype(str), " mg"),
+        }
+        for name in "pqrstu":
+            columns[name] = pa.array(rng.normal(size=rows).round(4), mask=rng.random(rows) < 0.05)
+        csv.write_csv(pa.table(columns), path)
+        return partial(domi.load, path)
+
+    with tempfile.TemporaryDirectory() as folder:
+        growth("a CSV with gaps, dates, units and text", 100_000, partial(loading, folder))
+
+
+def vectors(rows: int) -> domi.DomainData:
+    rng, domain = np.random.default_rng(0), np.arange(rows) % DOMAINS
+    y = rng.integers(CLASSES, size=rows)
+    x = rng.standard_normal((rows, FEATURES), np.float32) + y[:, None].astype(np.float32)
+    return domi.DomainData(x, y, domain)
+
+
+def examples() -> None:
+    def selecting(rows: int) -> Callable[[], object]:
+        return partial(domi.select, vectors(rows), DOMAINS, examples=0.25, features="raw")
+
+    growth("a quarter of the examples by dpp", 10_000, selecting)
+
+
+def matching() -> None:
+    def one_epoch(rows: int) -> Callable[[], object]:
+        data, kept = vectors(rows), np.arange(rows)
+        steps = kept.reshape(-1, 16, DOMAINS).transpose(0, 2, 1)
+        return partial(match, steps, data, kept, data.x, np.random.default_rng(0))
+
+    growth("MatchDG's matching", 40_000, one_epoch)
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (table, examples, matching)}
+    if not set(sys.argv[1:]) <= set(parts):
+        sys.exit(__doc__)
+    for name in sys.argv[1:] or parts:
+        parts[name]()
