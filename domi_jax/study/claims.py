@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 
-from filelock import FileLock, SoftFileLock, Timeout
+from filelock import FileLock, Timeout
 
 from domi_jax.core.errors import DomiError
 from domi_jax.core.progress import notices
@@ -16,17 +16,13 @@ _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, _KERNEL_NOT_SUPPORTED
 
 def claim(out: Path, name: str, held: ExitStack) -> bool:
     """Whether the work `name` is ours until `held` closes, or until this process dies."""
-    lock = FileLock(out / ".locks" / f"{name}.lock", timeout=0)
+    # The fallback is a marker file, which would outlive a dead job.
+    lock = FileLock(out / ".locks" / f"{name}.lock", timeout=0, fallback_to_soft=False)
     try:
         (out / ".locks").mkdir(parents=True, exist_ok=True)
         held.enter_context(lock)
     except Timeout:
-        # A marker file stands in where the system has no locks, and it outlives a dead job.
-        if not isinstance(lock, SoftFileLock):
-            return False
-        _say_unlocked(out)
-    except NotImplementedError:
-        _say_unlocked(out)
+        return False
     except OSError as error:
         if error.errno not in _NO_LOCKS:
             raise DomiError(f"cannot write in {out}: {error.strerror}") from error
