@@ -210,7 +210,7 @@ class SelectConfig:
             return None
         if (embeddings := self.embeddings(data)) is None:
             return read_like(given, data, role="the target")
-        shape = getattr(given.x if isinstance(given, DomainData) else given, "shape", ())
+        shape: Any = getattr(given.x if isinstance(given, DomainData) else given, "shape", ())
         if shape[1:] != embeddings.shape[1:] or not shape[0]:
             raise DomiError(
                 f"features are embeddings, so the target must be embeddings too: an array or a "

@@ -79,7 +79,7 @@ class DomainFeatures:
         featurizer = self.row_featurizer if aimed else self.featurizer
         if (key := (distance, featurizer.name)) not in self._means:
             rows = sample_rows(self._data, self._config.rows_per_domain, self._seed)
-            of_rows = featurizer.of_rows
+            of_rows: OfRows = featurizer.of_rows
             if distance != "mean":
                 of_rows = self._kernel_embedding(of_rows, rows)
             domains = self._data.domain_ids[rows]

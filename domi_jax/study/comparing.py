@@ -171,12 +171,13 @@ def _splits(data: Any, asked: CompareOptions, reading: LoadOptions, progress: Pr
         splits = data if isinstance(data, Splits) else Splits(data, None, None, "the given data")
     else:
         splits = load_splits(data, reading, progress=progress)
-    for role, part in {"validation": asked.validation, "test": asked.test}.items():
-        if part is not None:
-            how = {"options": reading, "progress": progress}
-            part = read_like(part, splits.train, labels=True, role=role, **how)
-            splits = replace(splits, **{role: part})
-    return splits
+    how: dict[str, Any] = {"labels": True, "options": reading, "progress": progress}
+    others: dict[str, Any] = {
+        role: read_like(part, splits.train, role=role, **how)
+        for role, part in {"validation": asked.validation, "test": asked.test}.items()
+        if part is not None
+    }
+    return replace(splits, **others)
 
 
 def _remake(

@@ -46,10 +46,10 @@ def comparison_splits(
         if validation is None and len(spare := _validation_rows(data, rows, seed)):
             rows, validation = np.setdiff1d(rows, spare), data.subset(spare)
         if given.test is None:
-            test, units = data.subset(tested), data.domain_ids[tested] % MOST_TEST_UNITS
+            unseen, units = data.subset(tested), data.domain_ids[tested] % MOST_TEST_UNITS
         else:
-            test, units = given.test, _units_of_a_fixed_set(given.test)
-        train, (validation, test) = filled_alike(data.subset(rows), validation, test)
+            unseen, units = given.test, _units_of_a_fixed_set(given.test)
+        train, (validation, test) = filled_alike(data.subset(rows), validation, unseen)
         return Splits(train, validation, test, source, rows, test_units=units)
 
     return splits

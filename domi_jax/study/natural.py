@@ -106,4 +106,6 @@ def _read(wanted: NaturalSet, folder: Path) -> DomainData:
         own = slice(base.train_size)
         return DomainData(base.images[own], base.labels[own], writer[own])
     data = load(path, **wanted.columns)
-    return data.relabelled(np.log(data.values), data.domain) if wanted.logarithm else data
+    if wanted.logarithm and data.values is not None:
+        return data.relabelled(np.log(data.values), data.domain)
+    return data

@@ -82,11 +82,11 @@ def test_the_output_shows_the_arms_and_ends_with_a_command_that_works(tables, he
 
 
 def test_without_a_winner_random_will_serve(tables, quick):
-    found = domi.compare(tables("coin flips", 0), 4, samplers=["dpp", "greedy"], **quick)
+    found = domi.compare(tables("coin flips", 1), 4, samplers=["dpp", "greedy"], **quick)
     assert "random domains will serve" in str(found).split("\n\n")[-1]
     gain = found.gains["dpp"]
     assert gain.low < gain.mean < gain.high and gain.verdict == "unresolved"
-    alone = domi.compare(tables("coin flips", 0), 4, samplers=["dpp"], **quick).gains["dpp"]
+    alone = domi.compare(tables("coin flips", 1), 4, samplers=["dpp"], **quick).gains["dpp"]
     assert alone.mean == gain.mean and gain.low < alone.low  # two tries widen the interval
 
 

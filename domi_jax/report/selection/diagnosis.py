@@ -139,7 +139,8 @@ class Diagnosis:
     def load(cls, path: PathLike) -> "Diagnosis":
         body = read_document(path, "diagnosis", FORMAT_VERSION)
         try:
-            diagnosis = cls(**body | {"curve": body.get("curve") and Curve(**body["curve"])})
+            body["curve"] = body.get("curve") and Curve(**body["curve"])
+            diagnosis = cls(**body)
             diagnosis._check()
         except (TypeError, ValueError) as error:
             raise DomiError(f"{path} is a damaged diagnosis: {error}; select again") from error

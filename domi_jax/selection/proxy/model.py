@@ -1,6 +1,6 @@
 """A proxy for some data: its lift, its targets and its ridge strength, from source rows alone."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -25,10 +25,10 @@ SAMPLE_ROWS = 4096  # that the lift is made from
 ROWS_AT_ONCE = 4096
 FEW_ROWS = 5
 STRENGTHS = (0.01, 0.1, 1.0, 10.0)
-STRENGTH_WITHOUT_LABELS = 0.1
-REACH = 0.5**0.5
+STRENGTH_WITHOUT_LABELS = 1.0
+RBF_REACH = 0.5**0.5
 TRIALS = 4
-BALANCE = 0.5
+BALANCE = 0.5  # the power of its rows by which a class's code is divided
 
 Targets = Callable[[np.ndarray], np.ndarray]
 
@@ -82,14 +82,17 @@ class Proxy:
         features = featurizer.of_rows(sample)
         lifts = _lifts(data, featurizer, features, rng)
         if not labels:
-            return cls(data, rows, featurizer, lifts[0], None, STRENGTH_WITHOUT_LABELS, progress)
+            return cls(data, rows, featurizer, next(lifts), None, STRENGTH_WITHOUT_LABELS, progress)
         targets, owners = _targets(data, known, rng), data.domain_ids[sample]
         size = np.clip(count * len(known) // len(np.unique(owners)), 1, len(sample) // 2 or 1)
         orders = [rng.permutation(len(data.domain_names))[owners] for _ in range(TRIALS)]
         trials = [np.argsort(order, kind="stable")[:size] for order in orders]
-        tried = [_best_strength(np.hstack([f(features), targets(sample)]), trials) for f in lifts]
-        best = int(np.argmin([loss for loss, _ in tried]))
-        return cls(data, rows, featurizer, lifts[best], targets, tried[best][1], progress)
+        tried = {
+            lift: _best_strength(np.hstack([lift(features), targets(sample)]), trials)
+            for lift in lifts
+        }
+        best = min(tried, key=tried.__getitem__)
+        return cls(data, rows, featurizer, best, targets, tried[best][1], progress)
 
     @property
     def details(self) -> dict[str, Any]:
@@ -165,12 +168,15 @@ class Proxy:
 
 def _lifts(
     data: DomainData, featurizer: Featurizer, sample: np.ndarray, rng: np.random.Generator
-) -> list[Lift]:
+) -> Iterator[Lift]:
     """Those to try; the first serves without labels."""
     plain = featurizer.name == "raw"
     space = Space.principal(sample, 1.0 if plain else Scaling.of(sample).scale, rng)
-    lifts = [Lift.of(sample, space, "rbf", REACH)]
-    return lifts
+    yield Lift.of(sample, space, "laplace")
+    yield Lift.of(sample, space, "rbf", RBF_REACH)
+    if data.kind == "fingerprints" and featurizer.name in ("raw", "standardised"):
+        top = sample.max(0)  # a set bit, however it was scaled
+        yield Lift.of(sample, Space(scale=(top > 0) / np.where(top > 0, top, 1)), "tanimoto")
 
 
 def _best_strength(rows: np.ndarray, trials: list[np.ndarray]) -> tuple[float, float]:

@@ -48,7 +48,7 @@ class Groups:
                 for own, group in zip(block, groups[places[at : at + count]], strict=False):
                     # The R of more rows than columns has the same sums.
                     rows = self[group]
-                    rows = rows if len(rows) <= height else np.linalg.qr(rows, "r")
+                    rows = rows if len(rows) <= height else np.asarray(np.linalg.qr(rows, "r"))
                     own[: len(rows)] = rows
                 yield places[at : at + count], block
 
