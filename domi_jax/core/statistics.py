@@ -66,8 +66,11 @@ def crossed_estimate(values: BySeed, units: Mapping[int, ByUnit], tries: int = 1
 
     variance, freedom = clustered(errors.sum(1), weights.sum(1)), count - 1.0
     if len(names) > 1:
-        variance += max(clustered(errors.sum(0), weights.sum(0)) - clustered(errors, weights), 0)
-        freedom = min(freedom, max(1 / np.sum(weights.sum(0) ** 2) - 1, 1))
+        # Units are few and uneven, so theirs is the jackknife's variance, which errs upward.
+        shares = weights.sum(0)
+        by_unit = float(np.sum((errors.sum(0) / (1 - shares)) ** 2))
+        variance += max(by_unit - clustered(errors, weights), 0)
+        freedom = min(freedom, max(1 / np.sum(shares**2) - 1, 1))
     quantile = 1 - (1 - _UPPER_QUANTILE) / tries
     return Estimate(mean, float(stdtrit(freedom, quantile) * variance**0.5), count)
 

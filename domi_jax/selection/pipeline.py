@@ -39,7 +39,9 @@ class Job:
                 "batches and examples below 1 need labels: level 2 trains an ERM model; "
                 "--batch-sampler proxy does without"
             )
-        self.features.target(config)  # refused now, rather than after the features are made
+        # These are refused now, rather than after the features are made.
+        config.given_weights(self.data)
+        self.features.target(config)
 
     def thinned(self, chosen: Selection, erm: Result | None) -> "Levels":
         return Levels(chosen, thin(self.data, chosen, self.config, self.seed, self.features, erm))

@@ -87,7 +87,7 @@ def test_degenerate_features_still_give_a_page(tmp_path, judge, features, chosen
     write_selection_report(tmp_path, diagnosis)
     assert diagnosis.warnings() == []
     assert Diagnosis.load(tmp_path / "diagnosis.json") == diagnosis
-    assert "No labels" in (tmp_path / "report.html").read_text("utf-8")
+    assert "No classes" in (tmp_path / "report.html").read_text("utf-8")
 
 
 def test_features_or_a_selection_of_other_data_are_refused(select):
@@ -152,11 +152,11 @@ def test_a_folder_rebuilds_the_same_page_beside_a_training_run(tmp_path, select,
     assert (tmp_path / "report.html").read_bytes() == page
     assert (tmp_path / "runs.html").exists()
     lines = list(csv.reader((tmp_path / "domains.csv").read_text().splitlines()))
-    assert lines[2] == ["b", "0", "0", "1", "0", "'=1+1", "3.0"]
+    assert lines[2] == ["b", "0", "0", "1", "0", "'=1+1", "3.0", "", ""]
 
 
 @pytest.mark.parametrize(
-    "change", [{"version": 2}, {"rows": [1]}, {"chosen": [7]}, {"far": [9]}, {"names": None}]
+    "change", [{"version": 99}, {"rows": [1]}, {"chosen": [7]}, {"far": [9]}, {"names": None}]
 )
 def test_a_damaged_or_newer_diagnosis_is_refused(tmp_path, judge, change):
     path = tmp_path / "diagnosis.json"

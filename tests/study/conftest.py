@@ -38,9 +38,9 @@ def tables():
             x += 0.45 * y[:, None]
         elif kind == "coin flips":
             x = x[:, :4] + 2 * random.normal(size=(len(sizes), 4))[domain]
-        else:  # "planted": every other domain has random labels, and column 0 gives it away
+        else:  # "planted": every other domain is noisy, and column 0 gives it away
+            x = x * np.where(domain % 2, 1, 8)[:, None] + 0.6 * y[:, None]
             x[:, 0] = 0.1 * (domain % 2)
-            x += np.append(0, np.full(19, 0.5)) * (y * (domain % 2))[:, None]
         return domi.DomainData(x, y, domain)
 
     return make

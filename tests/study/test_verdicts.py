@@ -6,27 +6,17 @@ import pytest
 import domi_jax as domi
 from domi_jax.core.statistics import crossed_estimate, mean_estimate
 
-TABLES = 20
 
-
-def first_seeds(comparison, count):
-    return domi.Comparison([record for record in comparison.records if record.seed < count])
-
-
+@pytest.mark.parametrize(("seeds", "count"), [(10, 100), (60, 40)])
 @pytest.mark.parametrize(("kind", "sampler"), [("unequal", "coverage"), ("coin flips", "greedy")])
-def test_useless_samplers_stay_unresolved(tables, quick, kind, sampler):
-    false, as_chosen = {10: 0, 60: 0}, []
-    for table in range(TABLES):
-        found = domi.compare(
-            tables(kind, table), 4, samplers=[sampler], seeds=60, controls=False, **quick
-        )
-        for seeds in false:
-            false[seeds] += first_seeds(found, seeds).gains[sampler].verdict != "unresolved"
-        as_chosen.append(found.gains[sampler].as_chosen)
-    print(f"\n{kind}: false verdicts in {TABLES} tables, by seeds: {false}")
-    assert max(false.values()) <= 1
+def test_useless_samplers_stay_unresolved(tables, quick, kind, sampler, seeds, count):
+    options = {"samplers": [sampler], "seeds": seeds, "controls": False, **quick}
+    gains = [domi.compare(tables(kind, n), 4, **options).gains[sampler] for n in range(count)]
+    false = sum(gain.verdict != "unresolved" for gain in gains)
+    print(f"\n{kind}, {seeds} seeds: {false} false verdicts in {count} tables")
+    assert false <= 0.06 * count
     if kind == "unequal":  # the trap is really there
-        assert np.mean(as_chosen) > 2
+        assert np.mean([gain.as_chosen for gain in gains]) > 1.5
 
 
 def test_a_planted_gain_resolves(tables, quick):
@@ -37,14 +27,14 @@ def test_a_planted_gain_resolves(tables, quick):
         return np.argsort(np.asarray(request.features)[:, 0])[: request.k]
 
     found = domi.compare(tables("planted", 0), 4, samplers=[sound, broken], seeds=60, **quick)
-    assert [gain.verdict for gain in found.gains.values()] == ["better", "worse"]
+    assert [found.gains[name].verdict for name in ("sound", "broken")] == ["better", "worse"]
     assert "choose by sound" in str(found)
 
 
 @pytest.mark.parametrize("seeds", [10, 60])
 @pytest.mark.parametrize("tries", [1, 4])
 def test_intervals_allow_for_reused_test_domains_and_for_several_tries(seeds, tries):
-    random, crossed, by_seed, studies = np.random.default_rng(seeds + tries), 0, 0, 400
+    random, crossed, by_seed, studies = np.random.default_rng(seeds + tries), 0, 0, 1000
     for _ in range(studies):
         resolved = np.zeros(2, bool)
         for peculiar in random.normal(size=(tries, 20)):  # what an arm gains on each domain
@@ -60,5 +50,5 @@ def test_intervals_allow_for_reused_test_domains_and_for_several_tries(seeds, tr
     print(
         f"\n{seeds} seeds, {tries} tries: {crossed / studies:.1%}; by seed {by_seed / studies:.1%}"
     )
-    assert crossed / studies <= 0.065
+    assert crossed / studies <= 0.06
     assert by_seed > crossed

@@ -11,7 +11,7 @@ def test_large_domains_get_near_matches_for_linear_work(monkeypatch):
     data = domi.DomainData(unit, np.zeros(2 * size), np.repeat([0, 1], size))
     rows = random.integers(size, size=(1, 2, 400)) + np.array([[0], [size]])
     widths, argmax = [], np.argmax
-    monkeypatch.setattr(np, "argmax", lambda a, axis: widths.append(a.shape[-1]) or argmax(a, axis))
+    monkeypatch.setattr(np, "argmax", lambda a, **k: widths.append(a.shape[-1]) or argmax(a, **k))
 
     matched = matching.match(rows, data, np.arange(2 * size), unit, random)[0]
     assert max(widths) <= matching.EXACT_UP_TO

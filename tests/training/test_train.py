@@ -181,7 +181,7 @@ def test_a_saved_result_predicts_the_same(blobs, tmp_path):
     assert_same_weights(loaded, result)
     assert (loaded.history, loaded.best_epoch) == (result.history, result.best_epoch)
     np.testing.assert_array_equal(loaded.predict(data.x), result.predict(data.x))
-    with pytest.raises(domi.DomiError, match=r"shape \(5,\).*trained on \(6,\)"):
+    with pytest.raises(domi.DomiError, match=r"shape \(5,\).*training data's are \(6,\)"):
         loaded.predict(data.x[:, :5])
     (tmp_path / "cut").write_bytes((tmp_path / "model.safetensors").read_bytes()[:999])
     with pytest.raises(domi.DomiError, match="cannot read"):
