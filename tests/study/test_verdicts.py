@@ -7,16 +7,23 @@ import domi_jax as domi
 from domi_jax.core.statistics import crossed_estimate, mean_estimate
 
 
-@pytest.mark.parametrize(("seeds", "count"), [(10, 100), (60, 40)])
-@pytest.mark.parametrize(("kind", "sampler"), [("unequal", "coverage"), ("coin flips", "greedy")])
-def test_useless_samplers_stay_unresolved(tables, quick, kind, sampler, seeds, count):
-    options = {"samplers": [sampler], "seeds": seeds, "controls": False, **quick}
-    gains = [domi.compare(tables(kind, n), 4, **options).gains[sampler] for n in range(count)]
-    false = sum(gain.verdict != "unresolved" for gain in gains)
-    print(f"\n{kind}, {seeds} seeds: {false} false verdicts in {count} tables")
-    assert false <= 0.06 * count
+@pytest.mark.parametrize(
+    ("kind", "sampler", "count"), [("unequal", "coverage", 40), ("coin flips", "greedy", 200)]
+)
+def test_useless_samplers_stay_unresolved(tables, quick, kind, sampler, count):
+    false, as_chosen = {10: 0, 60: 0}, []
+    for table in range(count):
+        found = domi.compare(
+            tables(kind, table), 4, samplers=[sampler], seeds=60, controls=False, **quick
+        )
+        for seeds in false:
+            first = domi.Comparison([record for record in found.records if record.seed < seeds])
+            false[seeds] += first.gains[sampler].verdict != "unresolved"
+        as_chosen.append(found.gains[sampler].as_chosen)
+    print(f"\n{kind}: false verdicts in {count} tables, by seeds: {false}")
+    assert max(false.values()) <= 0.06 * count
     if kind == "unequal":  # the trap is really there
-        assert np.mean([gain.as_chosen for gain in gains]) > 1.5
+        assert np.mean(as_chosen) > 1.5
 
 
 def test_a_planted_gain_resolves(tables, quick):

@@ -145,7 +145,8 @@ def test_all_four_work_in_compare_and_in_a_study(blobs):
         blobs(), 3, samplers=[first_ones], learner=CONTRARY, controls=False, **parts
     )
     assert list(found.gains) == ["first_ones"]
-    assert all(record.test < 0.25 and record.model == "Encoder" for record in found.records)
+    for record in found.records:
+        assert record.history[-1]["test_accuracy"] < 0.2 and record.model == "Encoder"
     sizes = {"train_per_domain": 16, "validation_per_domain": 2, "test_per_domain": 20}
     study = domi.run_study(backbones=[CONTRARY], levels=[0, first_ones], **parts | sizes)
     assert {(record.backbone, record.arm) for record in study.records} == {
