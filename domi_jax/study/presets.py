@@ -129,6 +129,15 @@ PRESETS = {
         arms=("level0", "level1", "greedy"),
         seeds=5,
     ),
+    "level2": replace(
+        PAPER,
+        experiment="level2",
+        protocol=replace(PAPER.protocol, sizes=(2000, 30, 1000)),
+        datasets=("mnist",),
+        backbones=("coral",),
+        arms=("level1", "level2", "random-batches"),
+        seeds=5,
+    ),
     "natural": NATURAL,
     "rows": Study(
         "rows",
