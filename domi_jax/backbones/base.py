@@ -15,6 +15,8 @@ from domi_jax.models.network import Network, Tree, initialise
 
 SGD = {"learning_rate": 0.01, "momentum": 0.9, "weight_decay": 5e-4}
 ADAM = {"learning_rate": 1e-3}
+# The usual rates would wipe out what pretrained weights know. Adam's is DomainBed's.
+GENTLE_ADAM, GENTLE_SGD = {"learning_rate": 5e-5}, {"learning_rate": 5e-4}
 
 HIGHEST = jax.lax.Precision.HIGHEST
 
@@ -172,6 +174,7 @@ class Backbone:
         lists: how many domain lists a selection for it should draw.
         steps_per_epoch: fixed, or None for the mean number of kept batches in a domain.
         cost: of an example, against ERM's, for estimates of time.
+        fine_tuning: the settings whose defaults differ when it starts from pretrained weights.
     """
 
     name: str
@@ -181,6 +184,10 @@ class Backbone:
     lists: int = 1
     steps_per_epoch: int | None = None
     cost: float = 1.0
+    fine_tuning: Mapping[str, float] = field(default_factory=dict)
+
+    def defaults(self, pretrained: bool) -> dict[str, float]:
+        return {**self.settings, **(self.fine_tuning if pretrained else {})}
 
     def schedule(self, epochs: int | None) -> tuple[int, ...]:
         """Each phase's length when the last has `epochs`; the others keep their proportion."""

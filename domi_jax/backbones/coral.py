@@ -2,7 +2,7 @@
 
 import jax
 
-from domi_jax.backbones.base import ADAM, Backbone, Batch, Parts, Phase
+from domi_jax.backbones.base import ADAM, GENTLE_ADAM, Backbone, Batch, Parts, Phase
 from domi_jax.backbones.penalties import coral_penalty
 from domi_jax.models.network import Tree
 
@@ -13,4 +13,4 @@ class Coral(Phase):
         return super().loss_parts(params, features, batch, settings) | {"penalty": penalty}
 
 
-CORAL = Backbone("coral", (Coral,), (30,), {**ADAM, "penalty_weight": 1.0})
+CORAL = Backbone("coral", (Coral,), (30,), {**ADAM, "penalty_weight": 1.0}, fine_tuning=GENTLE_ADAM)

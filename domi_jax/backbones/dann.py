@@ -8,6 +8,7 @@ import optax
 
 from domi_jax.backbones.base import (
     ADAM,
+    GENTLE_SGD,
     SGD,
     Backbone,
     Batch,
@@ -63,5 +64,5 @@ class InverseDann(Phase):
         return {"task": domains, "adversary": adversary}
 
 
-DANN = Backbone("dann", (Dann,), (50,), {**SGD, "adversary_weight": 1.0})
+DANN = Backbone("dann", (Dann,), (50,), {**SGD, "adversary_weight": 1.0}, fine_tuning=GENTLE_SGD)
 INVDANN = Backbone("invdann", (InverseDann,), (10,), {**ADAM, "adversary_weight": 1.0})

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 import jax
 import numpy as np
 
-from domi_jax.backbones.base import SGD, Backbone, Batch, Parts, SgdPhase, head
+from domi_jax.backbones.base import GENTLE_SGD, SGD, Backbone, Batch, Parts, SgdPhase, head
 from domi_jax.backbones.penalties import contrastive_loss, match_penalty
 from domi_jax.models.network import Tree
 
@@ -43,4 +43,5 @@ MATCHDG = Backbone(
     (LearnMatches, UseMatches),
     (30, 25),
     {**SGD, "temperature": 0.05, "match_weight": 0.1, "rematch_every": 5},
+    fine_tuning=GENTLE_SGD,
 )

@@ -13,7 +13,7 @@ from domi_jax.core.files import check_writable
 from domi_jax.core.options import part_of_several
 from domi_jax.core.progress import notices
 from domi_jax.data import LoadOptions
-from domi_jax.training.config import TrainConfig, Tuning
+from domi_jax.training.config import TrainConfig, Tuning, usual_precision
 from domi_jax.training.devices import describe_devices, unused_gpu
 
 
@@ -28,8 +28,8 @@ def start_jax(options: Options) -> None:
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 
 
-def announce_devices(precision: str = TrainConfig.precision) -> None:
-    notices.info("Computing on %s, in %s.", describe_devices(), precision)
+def announce_devices(precision: str | None = None) -> None:
+    notices.info("Computing on %s, in %s.", describe_devices(), precision or usual_precision())
     if gpu := unused_gpu():
         notices.warning("JAX does not use %s; install domi-jax with its [cuda] extra.", gpu)
 

@@ -22,7 +22,7 @@ from domi_jax.study.holdout import training_splits
 from domi_jax.study.recording import record_of_training
 from domi_jax.training import train
 from domi_jax.training.api import DEFAULT_BACKBONE
-from domi_jax.training.config import TrainConfig, check_hyperparameters, find_backbone
+from domi_jax.training.config import check_hyperparameters, find_backbone
 from domi_jax.training.resume import UnusableResumeError
 
 MODEL, RECORD, RESUME = "model.safetensors", "runs/train.json", "resume.safetensors"
@@ -67,7 +67,7 @@ def run(options: Options, progress: Progress) -> str:
             raise DomiError(f"{options.selection}: {error}") from error
     splits, selection = training_splits(splits, selection, options.seed)
 
-    common.announce_devices(training.get("precision", TrainConfig.precision))
+    common.announce_devices(training.get("precision"))
     fit = partial(
         train,
         splits.train,
@@ -83,7 +83,7 @@ def run(options: Options, progress: Progress) -> str:
     further = {"pretrained": training.get("pretrained"), "image_size": reading.image_size}
     settings = given(options, "seed", "batch_size")
     settings |= {name: value for name, value in further.items() if value is not None}
-    settings["hyperparameters"] = {**backbone.settings, **hyperparameters}
+    settings["hyperparameters"] = backbone.defaults("pretrained" in settings) | hyperparameters
     name, writes = Path(options.data).resolve().stem, jax.process_index() == 0
     with ExitStack() as held:
         if writes and not claim(out, "train", held):

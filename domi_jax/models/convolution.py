@@ -4,16 +4,20 @@ Maps are `[height, width, examples, channels]`, so that a pixel is a contiguous 
 are odd and square, with "same" padding on both sides, as in PyTorch.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from domi_jax.models import winograd
 from domi_jax.models.bilinear import factors
 
 # Above this many pixels the bilinear form's own matrices cost more than it saves.
 BILINEAR_PIXELS = 64
+BILINEAR_CHANNELS = 256  # on a 7×7 map; with more, its 94 mixed kernels overflow the cache
+PATCHED_PIXELS = 1024  # of larger maps, copying the patches takes as long as their product
 
 
 class Axis(NamedTuple):
@@ -38,18 +42,80 @@ def plan_axis(length: int, size: int, stride: int) -> Axis:
 
 def convolve(x: jax.Array, kernel: jax.Array, rows: Axis, columns: Axis, stride: int) -> jax.Array:
     """`kernel` is `[rows.taps, columns.taps, in, out]`."""
-    height, width, examples, channels = x.shape
+    height, width, _, channels = x.shape
     small = height * width <= BILINEAR_PIXELS
-    if kernel.shape[:2] == (3, 3) and stride == 1 and small and x.dtype != jnp.bfloat16:
-        return _bilinear(x, kernel)
-    padded = _pad(x, rows, columns, 0.0)
-    if channels <= 3:
+    if kernel.shape[:2] == (3, 3) and stride == 1 and x.dtype != jnp.bfloat16:
+        if min(height, width) >= 7 and (not small or channels > BILINEAR_CHANNELS):
+            return winograd.tiled(x, kernel)
+        if small:
+            return _bilinear(x, kernel)
+    if height * width > PATCHED_PIXELS and kernel.shape[:2] != (1, 1):
+        return _native_forward(x, kernel, rows, columns, stride)
+    return _patched(x, kernel, rows, columns, stride)
+
+
+def native(
+    images: jax.Array, kernel: jax.Array, rows: Axis, columns: Axis, stride: int
+) -> jax.Array:
+    """XLA's own, on `[examples, height, width, channels]`."""
+    padding, layout = (rows.padding, columns.padding), ("NHWC", "HWIO", "NHWC")
+    return jax.lax.conv_general_dilated(
+        images, kernel, (stride, stride), padding, dimension_numbers=layout
+    )
+
+
+def _patched(x: jax.Array, kernel: jax.Array, rows: Axis, columns: Axis, stride: int) -> jax.Array:
+    padded, matrix = _pad(x, rows, columns, 0.0), kernel.reshape(-1, kernel.shape[-1])
+    if x.shape[-1] <= 3:
         patches = _strip_patches(padded, rows, columns, stride)
     else:
         patches = jnp.concatenate(_windows(padded, rows, columns, stride), axis=-1)
-    matrix = kernel.reshape(-1, kernel.shape[-1])
     y = patches.reshape(-1, len(matrix)) @ matrix
-    return y.reshape(rows.outputs, columns.outputs, examples, -1)
+    return y.reshape(rows.outputs, columns.outputs, x.shape[2], -1)
+
+
+def _native_forward(
+    x: jax.Array, kernel: jax.Array, rows: Axis, columns: Axis, stride: int
+) -> jax.Array:
+    """Inside a loop on a CPU, XLA's convolution is fast, but its gradients are not."""
+    patched = partial(_patched, rows=rows, columns=columns, stride=stride)
+
+    @jax.custom_vjp
+    def forward(x: jax.Array, kernel: jax.Array) -> jax.Array:
+        return native(x.transpose(2, 0, 1, 3), kernel, rows, columns, stride).transpose(1, 2, 0, 3)
+
+    def backward(given: tuple[jax.Array, ...], gradient: jax.Array) -> tuple[jax.Array, ...]:
+        of_x, of_kernel = jax.vjp(patched, *given)[1](gradient)
+        if given[0].shape[-1] <= 3:
+            of_kernel = _image_taps(given[0], gradient, rows, columns, stride)
+        return of_x, of_kernel
+
+    forward.defvjp(lambda *given: (forward(*given), given), backward)
+    return forward(x, kernel)
+
+
+def _image_taps(
+    x: jax.Array, gradient: jax.Array, rows: Axis, columns: Axis, stride: int
+) -> jax.Array:
+    """The kernel's gradient, row by row. With the channels apart, no patch is copied."""
+    planes, width = (
+        _pad(x, rows, columns, 0.0).transpose(0, 3, 1, 2),
+        (columns.outputs - 1) * stride + 1,
+    )
+    shifted = [jax.lax.slice_in_dim(planes, j, j + width, stride, 2) for j in range(columns.taps)]
+    lines = jnp.stack(shifted, axis=1).reshape(len(planes), columns.taps * x.shape[-1], -1)
+
+    def add(row: jax.Array, total: jax.Array) -> jax.Array:
+        patches = jax.lax.dynamic_slice_in_dim(lines, row * stride, rows.taps)
+        return total + patches.reshape(len(total), -1) @ jnp.asarray(gradient)[row].reshape(
+            -1, total.shape[1]
+        )
+
+    none = jnp.zeros(
+        (rows.taps * lines.shape[1], gradient.shape[-1]), jnp.promote_types(x.dtype, "float32")
+    )
+    total = jax.lax.fori_loop(0, rows.outputs, add, none)
+    return total.reshape(rows.taps, columns.taps, x.shape[-1], -1).astype(x.dtype)
 
 
 def max_pool(x: jax.Array) -> jax.Array:

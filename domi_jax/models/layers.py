@@ -81,15 +81,8 @@ class Conv(nn.Module):
         if kernel.shape[:2] != (rows.taps, columns.taps):
             kernel = kernel[rows.live, columns.live]
         kernel = kernel.astype(x.dtype)
-        if not self.engine.native:
-            return convolution.convolve(x, kernel, rows, columns, self.stride)
-        return jax.lax.conv_general_dilated(
-            x,
-            kernel,
-            (self.stride, self.stride),
-            (rows.padding, columns.padding),
-            dimension_numbers=("NHWC", "HWIO", "NHWC"),
-        )
+        form = convolution.native if self.engine.native else convolution.convolve
+        return form(x, kernel, rows, columns, self.stride)
 
 
 @jax.tree_util.register_static
@@ -138,9 +131,24 @@ class BatchNorm(nn.Module):
         axes = self.engine.spatial_axes if x.ndim == 4 else ()
         weights = mask.astype(jnp.float32)[:, None]
         count = weights.sum() * math.prod(x.shape[axis] for axis in axes)
-        sums = (count, (weights * x.sum(axes)).sum(0), (weights * (x * x).sum(axes)).sum(0))
+        sums = (count, *((weights * _pixel_sums(power, axes)).sum(0) for power in (x, x * x)))
         if self.engine.axis is not None:
             sums = jax.lax.psum(sums, self.engine.axis)
         count, total, squares = sums
         mean = total / count
         return count, mean, jnp.maximum(squares / count - mean**2, 0)
+
+
+def _pixel_sums(x: jax.Array, axes: tuple[int, ...]) -> jax.Array:
+    large = axes == (0, 1) and min(x.shape[:2]) > 32
+    return _sum_of_slabs(x) if large else x.sum(axes)
+
+
+@jax.custom_jvp
+def _sum_of_slabs(x: jax.Array) -> jax.Array:
+    """On a CPU, XLA sums a large map slowly, but adds slabs of it as fast as it can read them."""
+    slabs = x.reshape(math.gcd(x.shape[0] * x.shape[1], 16), -1, *x.shape[2:])
+    return jnp.sum(sum(slabs), axis=0)
+
+
+_sum_of_slabs.defjvps(lambda change, *_: change.sum((0, 1)))

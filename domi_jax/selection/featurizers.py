@@ -131,7 +131,7 @@ def _pretrained(data: DomainData, weights: str) -> Featurizer:
     model, variables = load_pretrained(weights)
     encoder = Result(
         backbone="none",
-        config=TrainConfig(model),
+        config=TrainConfig(model, precision="float32"),
         input_shape=(*data.x.shape[1:3], 3),
         class_names=[],
         best_epoch=None,

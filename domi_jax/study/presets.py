@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from domi_jax.backbones.fish import FISH_WILDS
 from domi_jax.selection.config import SelectConfig
 from domi_jax.study.arms import EVERYTHING, comparison_arms
 from domi_jax.study.natural import SETS
@@ -169,7 +170,7 @@ PRESETS = {
             TrainConfig("resnet50", epochs=10, steps_per_epoch=1000, metric="macro_f1"),
         ),
         ("iwildcam",),
-        ("fish",),
+        (FISH_WILDS,),
         ("level0", "level1", "level2"),
         seeds=3,
     ),

@@ -164,8 +164,10 @@ class RunSpec:
 
     @property
     def hyperparameters(self) -> dict[str, float]:
-        given = self.protocol.hyperparameters
-        return {name: given.get(name, value) for name, value in self.backbone.settings.items()}
+        if not isinstance(self.backbone, Backbone):
+            return {}
+        given, tunes = self.protocol.hyperparameters, self.protocol.pretrained is not None
+        return {name: given.get(name, own) for name, own in self.backbone.defaults(tunes).items()}
 
     @cached_property
     def settings(self) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import flax.linen as nn
+import jax
 import numpy as np
 
 from domi_jax.backbones import BACKBONES, Backbone, Phase
@@ -44,7 +45,9 @@ class TrainConfig:
     steps_per_epoch: int | None = option(None, "by default a domain's mean batches", int, "N")
     domains_per_step: int | None = option(None, "at most; 64, or fewer for large images", int, "N")
     metric: str | None = option(None, f"that picks the epoch: {', '.join(METRICS)}")
-    precision: str = option("float32", ", ".join(PRECISIONS))
+    precision: str | None = option(
+        None, f"{', '.join(PRECISIONS)}; by default float32, or bfloat16 on a TPU"
+    )
     convolutions: str = option("auto", ", ".join(CONVOLUTIONS))
     class_weights: Any = option(None, "balanced: each class weighs the same", metavar="balanced")
     augment: Callable[..., Any] | None = None
@@ -53,7 +56,8 @@ class TrainConfig:
         check_model(self.model)
         if self.metric is not None:
             check_choice("metric", self.metric, METRICS)
-        check_choice("precision", self.precision, PRECISIONS)
+        if self.precision is not None:
+            check_choice("precision", self.precision, PRECISIONS)
         check_choice("convolutions", self.convolutions, CONVOLUTIONS)
         for name in ("epochs", "steps_per_epoch", "domains_per_step"):
             if getattr(self, name) is not None:
@@ -72,6 +76,7 @@ class TrainConfig:
             model=self.model or ("resnet18" if data.x.ndim == 4 else "mlp"),
             domains_per_step=self.domains_per_step or max(2, min(MOST_DOMAINS_PER_STEP, fitting)),
             metric=self.metric or metrics[0],
+            precision=self.precision or usual_precision(),
         )
 
     @property
@@ -84,7 +89,7 @@ class TrainConfig:
     def network(self, input_shape: tuple[int, ...], layout: Layout) -> Network:
         automatic = "matmul" if layout.platform == "cpu" else "native"
         form = automatic if self.convolutions == "auto" else self.convolutions
-        engine = Engine(form == "native", self.precision, layout.axis)
+        engine = Engine(form == "native", self.precision or usual_precision(), layout.axis)
         if not isinstance(self.model, str):
             return OwnNetwork(Part.of(self.model), input_shape, engine)
         if len(input_shape) == 1 and self.model != "mlp":
@@ -148,7 +153,7 @@ class Run:
 
     @property
     def settings(self) -> dict[str, float]:
-        return {**self.backbone.settings, **self.hyperparameters}
+        return {**self.backbone.defaults(self.pretrained is not None), **self.hyperparameters}
 
     @property
     def arrays(self) -> dict[str, Any]:
@@ -195,6 +200,11 @@ class Run:
             self.selection.batch_rows.shape[1],
             tuple(self.held_out),
         )
+
+
+def usual_precision() -> str:
+    """A TPU multiplies in bfloat16, and takes six passes for one product in float32."""
+    return "bfloat16" if jax.default_backend() == "tpu" else "float32"
 
 
 def make_phase(kind: type[Phase], network: Network, classes: int, domains: int) -> Phase:

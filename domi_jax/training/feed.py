@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
@@ -69,7 +70,8 @@ class Feed:
             budget = RESIDENT_BYTES if layout.platform == "cpu" else memory_per_device() // 6
             if length * row_bytes(inputs[0]) * layout.runs_per_device <= budget:
                 pools = [pad_to(x[rows], length) for x, rows in zip(inputs, used, strict=True)]
-                self._pool = layout.place(pools)
+                # A TPU would copy a pool of images into another layout, at every gather.
+                self._pool = layout.place([pool.reshape(length, -1) for pool in pools])
 
     def blocks(self, rows: Sequence[np.ndarray], length: int) -> Iterator[tuple[slice, Any]]:
         """Each stretch of `length` steps of the seats' `rows [steps, ...]`, with its examples."""
@@ -92,7 +94,9 @@ class Feed:
             pad_to(np.searchsorted(self._used[seat % len(self._used)], own), length)
             for seat, own in enumerate(rows)
         ]
-        return self._layout.map(_take)(self._pool, self._layout.stack(places))
+        return self._layout.map(Gather(self._inputs[0].shape[1:]))(
+            self._pool, self._layout.stack(places)
+        )
 
     def _read(self, rows: list[np.ndarray], length: int) -> Any:
         blocks = []
@@ -109,5 +113,11 @@ def pad_to(array: np.ndarray, length: int, value: int = 0) -> np.ndarray:
     return np.pad(array, widths, constant_values=value)
 
 
-def _take(shared: jax.Array, pool: jax.Array, places: jax.Array) -> jax.Array:
-    return pool[places]
+@dataclass(frozen=True)
+class Gather:
+    """Takes flat rows from a pool, and gives them their `shape`."""
+
+    shape: tuple[int, ...]
+
+    def __call__(self, shared: jax.Array, pool: jax.Array, places: jax.Array) -> jax.Array:
+        return pool[places].reshape(*places.shape, *self.shape)

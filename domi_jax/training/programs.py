@@ -3,6 +3,7 @@
 Their trip count is an argument, so one program serves epochs of any length.
 """
 
+import math
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -20,6 +21,9 @@ from domi_jax.core.selection import PADDING
 from domi_jax.models.network import Tree
 from domi_jax.training.devices import Layout
 from domi_jax.training.feed import Feed, Inputs, Scaling, block_length, pad_to
+
+CHUNK_PIXELS = 128 * 28 * 28
+LARGE_CHUNK_PIXELS = 32 * 224 * 224
 
 
 @dataclass(frozen=True)
@@ -89,6 +93,14 @@ class Predictions:
         return jax.lax.fori_loop(0, count, fill, empty)
 
 
+def chunk_rows(shape: tuple[int, ...], platform: str) -> int:
+    """Rows predicted at once. With fewer large images, reading the weights would dominate."""
+    pixels = math.prod(shape[:-1])
+    large = min(LARGE_CHUNK_PIXELS // pixels, 64)
+    rows = 512 if len(shape) == 1 else int(np.clip(max(CHUNK_PIXELS // pixels, large), 4, 128))
+    return rows if platform == "cpu" else 4 * rows
+
+
 class Predictor:
     """Applies the seats' weights to some rows of each run. A split run's devices share the rows."""
 
@@ -96,9 +108,7 @@ class Predictor:
         self, layout: Layout, inputs: Sequence[Inputs], rows: Sequence[np.ndarray], feed: Feed
     ) -> None:
         self._layout, self._feed = layout, feed
-        shape = inputs[0].shape
-        chunk = 512 if len(shape) == 2 else int(np.clip(100_352 // (shape[1] * shape[2]), 4, 128))
-        chunk *= 1 if layout.platform == "cpu" else 4
+        chunk = chunk_rows(inputs[0].shape[1:], layout.platform)
         # One program keeps a CPU's cores only partly busy, so two blocks run side by side.
         one_cpu = layout.platform == "cpu" and len(layout.devices) == 1
         self._length = block_length(inputs[0], chunk, longest=8 if one_cpu else 32)

@@ -42,20 +42,19 @@ class ResumeFile:
         selection = run.selection
         # Files of format version 1 know neither the task nor the code of a user's backbone.
         self._further = {"task": run.data.task, "code": own_code(run.backbone)}
-        self._identity = digest(
-            [
-                run.backbone.name,
-                run.config.describe(),
-                run.settings,
-                int(run.seed),
-                run.pretrained and float(run.pretrained["params"]["conv1"]["kernel"].sum()),
-                selection.lists,
-                selection.batch_rows.tolist(),
-                None if selection.schedule is None else selection.schedule.tolist(),
-                run.data.fingerprint(selection.indices),
-                {role: data.fingerprint(np.arange(1)) for role, data in run.held_out.items()},
-            ]
-        )
+        before = [run.backbone.name, run.config.describe()]
+        after = [
+            int(run.seed),
+            run.pretrained and float(run.pretrained["params"]["conv1"]["kernel"].sum()),
+            selection.lists,
+            selection.batch_rows.tolist(),
+            None if selection.schedule is None else selection.schedule.tolist(),
+            run.data.fingerprint(selection.indices),
+            {role: data.fingerprint(np.arange(1)) for role, data in run.held_out.items()},
+        ]
+        self._identity = digest([*before, run.settings, *after])
+        # Version 1 had no rate for fine-tuning. Such a run goes on at the rate in its file.
+        self._version1 = digest([*before, {**run.backbone.settings, **run.hyperparameters}, *after])
 
     def save(self, phase: Phase, state: State, trail: Trail) -> None:
         def standard(tree: Tree, dead_taps: Tree) -> Tree:
@@ -82,6 +81,9 @@ class ResumeFile:
                 f"{error}. Without that file, training starts afresh"
             ) from error
         stored = {"task": "classification", "code": self._further["code"]} | about
+        if about.get("run") == self._version1 != self._identity:
+            notices.warning("%s keeps the learning rate that it was begun with.", self.path)
+            self._identity = self._version1
         if about.get("run") != self._identity or not self._further.items() <= stored.items():
             raise UnusableResumeError(
                 f"{self.path} belongs to a run with other data or settings, or other code; "

@@ -102,12 +102,13 @@ def test_iwildcam_and_its_protocol(validation_accuracy, domi_says):
     records = load_records("study")
     assert records[0].source.startswith("synthetic photos")
     assert [(r.arm, r.backbone, r.metric) for r in records] == [
-        (f"level{level}", "fish", "macro_f1") for level in range(3)
+        (f"level{level}", "fish-wilds", "macro_f1") for level in range(3)
     ]
     assert all(
-        r.test == pytest.approx(r.history[r.best_epoch - 1]["test_macro_f1"], abs=1e-5)
-        for r in records
+        r.test == pytest.approx(r.history[r.best_epoch - 3]["test_macro_f1"], abs=1e-5)
+        for r in records  # its last two epochs are FISH's
     )
+    assert records[0].settings["hyperparameters"] == {"learning_rate": 1e-4, "meta_step": 0.001}
 
 
 def test_images_without_labels_are_selected_but_not_trained_on(domi_says, photos):

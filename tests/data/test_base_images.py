@@ -106,13 +106,16 @@ def test_download_is_checked_and_kept(mirror, idx_folder, capsys):
     assert capsys.readouterr().out == ""
 
 
-@pytest.mark.parametrize("fault", ["checksum", "missing", "down"])
-def test_failed_download_points_to_data_dir(mirror, idx_folder, refusal, fault):
+@pytest.mark.parametrize("fault", ["checksum", "missing", "down", "silent"])
+def test_failed_download_points_to_data_dir(mirror, idx_folder, refusal, fault, monkeypatch):
     path = idx_folder[0] / f"{FILES[1]}.gz"
     if fault == "checksum":
         path.write_bytes(gzip.compress(idx_bytes(idx_folder[1][1][::-1].copy())))
     elif fault == "missing":
         path.unlink()
+    elif fault == "silent":  # it still takes connections, and answers none
+        mirror[0].shutdown()
+        monkeypatch.setattr(download, "SILENT_SECONDS", 0.1)
     else:
         mirror[0].shutdown()
         mirror[0].server_close()

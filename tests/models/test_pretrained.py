@@ -97,6 +97,15 @@ def test_the_same_weights_start_a_backbone_on_grey_images(weights_file):
     jax.tree.map(np.testing.assert_array_equal, result.params["encoder"], stored)
 
 
+def test_pretrained_weights_move_at_the_fine_tuning_rate(weights_file):
+    images = np.random.default_rng(0).integers(256, size=(8, 8, 8, 1), dtype=np.uint8)
+    data = domi.DomainData(images, np.arange(8) % 2, np.arange(8) // 4)
+    result = domi.train(data, pretrained=weights_file, epochs=1, batch_size=4)
+    before = load_pretrained(weights_file)[1]["params"]["conv1"]["kernel"]
+    moved = np.abs(result.params["encoder"]["conv1"]["kernel"] - before).max()
+    assert moved == pytest.approx(5e-5, rel=0.01)  # Adam's first step is its rate
+
+
 def test_other_files_are_refused(tmp_path, weights_file):
     (tmp_path / "pickled.pth").write_bytes(b"\x80\x04not safetensors")
     with pytest.raises(domi.DomiError, match="not a readable safetensors"):

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from domi_jax.models import convolution
+from domi_jax.models import convolution, winograd
 from domi_jax.models.layers import Engine
 from domi_jax.models.network import Network
 
@@ -93,20 +93,53 @@ def test_weights_are_standard_outside_and_fewer_inside():
         (9, 9, 4, 3, 1),
         (6, 3, 4, 3, 2),
         (3, 13, 3, 7, 4),
+        (14, 23, 4, 3, 1),
+        (7, 7, 260, 3, 1),
+        (40, 33, 4, 3, 2),
+        (37, 34, 3, 7, 2),
+        (35, 40, 1, 7, 4),
     ],
 )
-def test_odd_shapes_convolve_as_xla_does(height, width, channels, size, stride):
+def test_odd_shapes_convolve_as_xla_does(height, width, channels, size, stride, monkeypatch):
+    monkeypatch.setattr(winograd, "WHOLE_BYTES", 20_000)  # 14 × 23 goes band by band, 9 × 9 whole
     random = np.random.default_rng(0)
     x = random.standard_normal((height, width, 2, channels), np.float32)
     kernel = random.standard_normal((size, size, channels, 5), np.float32)
     rows, columns = (convolution.plan_axis(length, size, stride) for length in (height, width))
-    found = jax.jit(lambda x, k: convolution.convolve(x, k, rows, columns, stride))(
-        x, kernel[rows.live, columns.live]
-    )
-    expected = jax.lax.conv_general_dilated(
-        x, kernel, (stride,) * 2, [(size // 2,) * 2] * 2, dimension_numbers=("HWNC", "HWIO", "HWNC")
-    )
-    np.testing.assert_allclose(found, expected, atol=1e-4)
+    direction = random.standard_normal((rows.outputs, columns.outputs, 2, 5), np.float32)
+
+    def ours(x, kernel):
+        return convolution.convolve(x, kernel[rows.live, columns.live], rows, columns, stride)
+
+    def xlas(x, kernel):
+        layout, padding = ("HWNC", "HWIO", "HWNC"), [(size // 2,) * 2] * 2
+        return jax.lax.conv_general_dilated(x, kernel, (stride,) * 2, padding, None, None, layout)
+
+    def with_gradients(function, x, kernel):
+        y, pull_back = jax.vjp(function, x, kernel)
+        return y, *pull_back(direction)
+
+    both = (jax.jit(with_gradients, static_argnums=0)(f, x, kernel) for f in (ours, xlas))
+    for found, expected in zip(*both, strict=True):
+        assert relative_error(found, expected) < 1e-5
+
+
+def test_large_maps_are_normalised_as_in_the_native_form():
+    x, mask = np.random.default_rng(0).random((1, 3, 136, 140, 1), np.float32), [[1, 1, 0]]
+
+    def outcome(native):
+        network = Network("convnet", x.shape[2:], Engine(native))
+        variables = network.init(0)
+
+        def loss(params):
+            features, stats = network.features(params, variables["stats"], x, np.bool_(mask))
+            return features[0, 0].sum() + stats["BatchNorm_0"]["var"].sum(), stats["BatchNorm_0"]
+
+        gradient, stats = jax.jit(jax.grad(loss, has_aux=True))(variables["params"])
+        return gradient["Conv_0"]["kernel"], stats["mean"], stats["var"]
+
+    for found, expected in zip(outcome(False), outcome(True), strict=True):
+        assert relative_error(found, expected) < 1e-2
 
 
 @pytest.mark.parametrize("shape", [(6, 6), (7, 4), (1, 3)])

@@ -8,10 +8,14 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
+from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from domi_jax.core.errors import DomiError
+
+SILENT_SECONDS = 30
 
 
 def download(name: str) -> dict[str, Path]:
@@ -53,12 +57,15 @@ def tfds_folder() -> Path:
 
 @contextmanager
 def brief_downloads() -> Iterator[None]:
-    """Keep tensorflow-datasets off standard output, and have it give up within seconds offline."""
+    """Keep tensorflow-datasets off standard output, and have it give up on a silent server.
+
+    It offers no setting for either, and by itself would wait for ever.
+    """
     from tensorflow_datasets.core.download import downloader
 
-    retries, downloader.MAX_RETRIES = downloader.MAX_RETRIES, 2
-    try:
-        with redirect_stdout(sys.stderr):
-            yield
-    finally:
-        downloader.MAX_RETRIES = retries
+    timed = partial(downloader._open_with_requests, timeout=SILENT_SECONDS)
+    with (
+        patch.multiple(downloader, MAX_RETRIES=2, _open_with_requests=timed),
+        redirect_stdout(sys.stderr),
+    ):
+        yield
