@@ -70,7 +70,7 @@ class Feed:
             budget = RESIDENT_BYTES if layout.platform == "cpu" else memory_per_device() // 6
             if length * row_bytes(inputs[0]) * layout.runs_per_device <= budget:
                 pools = [pad_to(x[rows], length) for x, rows in zip(inputs, used, strict=True)]
-                # A TPU would copy a pool of images into another layout, at every gather.
+                # Flat rows leave a TPU no other layout to copy the pool into for a gather.
                 self._pool = layout.place([pool.reshape(length, -1) for pool in pools])
 
     def blocks(self, rows: Sequence[np.ndarray], length: int) -> Iterator[tuple[slice, Any]]:

@@ -24,6 +24,8 @@ def capacity(run: Run) -> int:
     devices = jax.local_device_count()
     if jax.default_backend() == "cpu":
         return devices  # one run fills a CPU; more only spill its caches
+    if jax.default_backend() == "tpu" and run.config.model != "mlp":
+        return devices  # stacked convolutions become grouped ones, which gain nothing there
     network = run.config.network(run.input_shape, Layout.many_runs(1))
     weights = 4 * sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(network.shapes()))
     examples = max(run.order.slots * run.selection.batch_rows.shape[1], 256)

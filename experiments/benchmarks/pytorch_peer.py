@@ -16,20 +16,31 @@ def conv_norm(inputs, outputs, size, stride):
 
 
 class Block(nn.Module):
-    def __init__(self, inputs, width, stride):
+    def __init__(self, inputs, width, stride, bottleneck):
         super().__init__()
-        self.first, self.second = conv_norm(inputs, width, 3, stride), conv_norm(width, width, 3, 1)
-        self.skip = conv_norm(inputs, width, 1, stride) if stride > 1 else nn.Identity()
+        self.outputs = 4 * width if bottleneck else width
+        if bottleneck:
+            layers = [(inputs, width, 1, 1), (width, width, 3, stride), (width, 4 * width, 1, 1)]
+        else:
+            layers = [(inputs, width, 3, stride), (width, width, 3, 1)]
+        self.layers = nn.ModuleList(conv_norm(*layer) for layer in layers)
+        same = stride == 1 and inputs == self.outputs
+        self.skip = nn.Identity() if same else conv_norm(inputs, self.outputs, 1, stride)
 
     def forward(self, x):
-        return (self.second(self.first(x).relu_()) + self.skip(x)).relu_()
+        y = x
+        for layer in self.layers[:-1]:
+            y = layer(y).relu_()
+        return (self.layers[-1](y) + self.skip(x)).relu_()
 
 
-def resnet18(device="cpu"):
-    layers, inputs = [conv_norm(1, 64, 7, 2), nn.ReLU(True), nn.MaxPool2d(3, 2, 1)], 64
-    for width in (64, 128, 256, 512):
-        layers += [Block(inputs, width, width // inputs), Block(width, width, 1)]
-        inputs = width
+def resnet(name="resnet18", channels=1, device="cpu"):
+    layers, inputs = [conv_norm(channels, 64, 7, 2), nn.ReLU(True), nn.MaxPool2d(3, 2, 1)], 64
+    for stage, depth in enumerate((3, 4, 6, 3) if name == "resnet50" else (2, 2, 2, 2)):
+        for index in range(depth):
+            stride = 2 if stage and not index else 1
+            layers.append(Block(inputs, 64 << stage, stride, name == "resnet50"))
+            inputs = layers[-1].outputs
     model = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten())
     return model.to(device, memory_format=torch.channels_last)
 
@@ -44,7 +55,7 @@ def folded(encoder):
 
 
 def as_input(images):
-    """uint8 `[n, 28, 28, 1]`, which is already channels-last in memory."""
+    """uint8 `[n, height, width, channels]`, which is already channels-last in memory."""
     return (images / 255).permute(0, 3, 1, 2)
 
 
@@ -84,10 +95,10 @@ def contrastive(features, y):
 
 
 class Trainer:
-    """`step` takes uint8 images `[domains, examples, 28, 28, 1]` and their labels."""
+    """`step` takes uint8 images `[domains, examples, ...]` and their labels."""
 
-    def __init__(self, backbone, domains, compiled=False, device="cpu"):
-        self.backbone, self.encoder = backbone, resnet18(device)
+    def __init__(self, backbone, domains, compiled=False, device="cpu", channels=1):
+        self.backbone, self.encoder = backbone, resnet("resnet18", channels, device)
         self.forward = torch.compile(self.encoder, dynamic=False) if compiled else self.encoder
         self.head = nn.Linear(512, CLASSES, device=device)
         self.adversary = nn.Sequential(nn.Linear(512, 128), nn.ReLU(), nn.Linear(128, domains))

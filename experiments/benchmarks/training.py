@@ -139,7 +139,7 @@ def race_training(name, data, turns):
 def race_evaluation(data, turns):
     result = domi.train(data, epochs=1, steps_per_epoch=1)
     images = torch.tensor(data.x[: 16 * EVALUATION_BATCH]).split(EVALUATION_BATCH)
-    encoder = pytorch_peer.folded(pytorch_peer.resnet18())
+    encoder = pytorch_peer.folded(pytorch_peer.resnet())
     variables = jax.device_put({"params": result.params["encoder"], "batch_stats": result.stats})
     plain = jax.jit(lambda variables, x: PlainResNet18().apply(variables, x / 255, False))
 

@@ -81,7 +81,8 @@ def test_pytorch_trains_from_the_selection_without_jax(domi_says, photos, python
     assert re.search(r"\| +torch\n", imports) and not re.search(r"\| +jax\n", imports)
 
 
-def test_the_notebook_runs_and_resumes(tmp_path, capsys, monkeypatch):
+def test_the_notebook_runs_and_resumes(tmp_path, table, monkeypatch):
+    table.to_csv(tmp_path / "own.csv", index=False)
     monkeypatch.setenv("MPLBACKEND", "agg")
     notebook = nbformat.read(ROOT / "experiments/notebooks/colab_tpu.ipynb", as_version=4)
     nbformat.validate(notebook)
@@ -93,22 +94,21 @@ def test_the_notebook_runs_and_resumes(tmp_path, capsys, monkeypatch):
         "SEEDS": 1,
     }
 
-    def run_all():
+    def run_all(own_table):
         names = {}
         for cell in notebook.cells:
             if cell.cell_type == "code":
                 exec(cell.source, names)
             if "parameters" in cell.metadata.get("tags", ()):
-                names |= small | {"OUT": str(tmp_path)}
+                names |= small | {"OUT": str(tmp_path), "TABLE": own_table}
         sys.modules["matplotlib.pyplot"].close("all")
-        assert names["status"] == 0
-        assert "0 of 3 runs are left" in capsys.readouterr().out
-        return names["result"]
+        assert len(names["study"].records) == 3 and len(names["typical"].domains) == 5
+        return names
 
-    first = run_all()
-    assert first.test_accuracy > 0.2
+    first = run_all(tmp_path / "own.csv")
+    assert first["result"].test_accuracy > 0.2 and list(first["verdict"].gains) == ["dpp", "proxy"]
     monkeypatch.delattr(loop._Group, "_train")  # the second time, nothing is left to train
-    assert run_all().history == first.history
+    assert run_all("")["result"].history == first["result"].history
 
 
 def test_a_study_prints_its_table_and_repeats_itself(domi_says):
