@@ -3,7 +3,7 @@
 #
 #     experiments/reproduce.sh DATA_DIR [development]
 #
-# DATA_DIR holds mnist/ (with QMNIST's label files) and fashion_mnist/.
+# DATA_DIR holds mnist/ (with QMNIST's label files), fashion_mnist/ and natural/.
 set -euo pipefail
 data=(--data-dir "${1:?give the folder with the data sets}")
 here=$(dirname "$0")
@@ -21,7 +21,7 @@ if [[ ${2:-} == development ]]; then
 fi
 
 out=(--out "$here/results")
-for preset in cpu controls delta shortcut noise writers resnet; do
+for preset in cpu controls delta shortcut noise writers resnet natural rows target level2; do
   study "$preset" "${data[@]}" "${out[@]}"
 done
 study resnet "${data[@]}" "${out[@]}" --backbones erm dann matchdg fish mmd coral --levels 0 1 2 \
@@ -31,7 +31,8 @@ study toy "${out[@]}"
 
 synthetic=results/iwildcam_like
 [[ -d $synthetic ]] || python "$here/make_iwildcam_like.py" "$synthetic" --scale 0.2
-study iwildcam --data-dir "$synthetic" "${out[@]}" --model convnet \
+study iwildcam --data-dir "$synthetic" "${out[@]}" --backbones fish --model convnet \
   --schedule 600 --epochs 4 --steps-per-epoch 150 --featurizer-epochs 3
 
-python -m domi_jax report "$here/results"
+python -m domi_jax report "$here/results" --pack
+python "$here/draw_situations.py" "$here/results"

@@ -81,7 +81,9 @@ def test_pytorch_trains_from_the_selection_without_jax(domi_says, photos, python
     assert re.search(r"\| +torch\n", imports) and not re.search(r"\| +jax\n", imports)
 
 
-def test_the_notebook_runs_and_resumes(tmp_path, table, monkeypatch):
+def test_the_notebook_runs_and_resumes(tmp_path, blobs, monkeypatch):
+    data = blobs()
+    table = pd.DataFrame(data.x, columns=list("abcdef")).assign(domain=data.domain, label=data.y)
     table.to_csv(tmp_path / "own.csv", index=False)
     monkeypatch.setenv("MPLBACKEND", "agg")
     notebook = nbformat.read(ROOT / "experiments/notebooks/colab_tpu.ipynb", as_version=4)
