@@ -50,6 +50,14 @@ def test_a_bad_row_keeps_its_place(domi_says, frame, trained):
     assert pd.read_csv("p.csv").prediction[[0, 2]].tolist() == frame.label[[0, 2]].tolist()
 
 
+def test_a_row_without_any_input_is_named(frame, trained, caplog):
+    later = frame[:3].astype(object)
+    later.iloc[1] = "-"
+    later.to_csv("next.csv", index=False)
+    assert len(domi.Result.load(f"{trained}/model.safetensors").predict("next.csv")) == 3
+    assert "1 row without any input, for which a model can only guess: row 3" in caplog.text
+
+
 def test_refusals(domi_says, frame, trained):
     frame.drop(columns="c").to_csv("next.csv")
     line = f"predict {trained} next.csv --out"

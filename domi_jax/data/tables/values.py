@@ -9,7 +9,7 @@ import numpy as np
 from domi_jax.core.encoding import Encoding, InputColumn
 from domi_jax.core.errors import DomiError
 from domi_jax.core.progress import notices
-from domi_jax.data.bad_rows import joined, listed, quoted
+from domi_jax.data.bad_rows import counted, joined, listed, quoted
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.tables import dates, numbers
 from domi_jax.data.tables.columns import Cells, is_gap
@@ -72,7 +72,25 @@ def read_known(table: Cells, encoding: Encoding, options: LoadOptions) -> list[P
             _, found = _read(table, name, column, decimal, options, new=False)
             _compare_units(f"{table.place}: column {quoted(name)}", found, column.unit)
             parsed.append(Parsed(name, column, checked(table, name, found)))
+    _tell_empty_rows(table, parsed)
     return parsed
+
+
+def _tell_empty_rows(table: Cells, parsed: list[Parsed]) -> None:
+    """Such as a line of units or a footnote, which would get a prediction like any row."""
+    rows = table.bad.good()
+    for name, _, values in sorted(parsed, key=lambda own: own.values is None):
+        if values is not None:
+            rows = rows[np.isnan(values[rows])]
+        else:
+            cells = table.text(name)
+            rows = rows[[is_gap(cells[row]) for row in rows]]
+        if not len(rows):
+            return
+    notices.warning(
+        "%s has %s without any input, for which a model can only guess: %s",
+        *(table.place, counted(len(rows), "row"), ", ".join(map(table.bad.name, rows[:3]))),
+    )
 
 
 def column_numbers(
