@@ -38,9 +38,11 @@ class Frontier:
         order of the rows decides only between equal rows.
         """
         similarity, weights = self._request.similarity, self._request.weights
-        rows = np.flatnonzero(self._free)
+        tied = self._free
         if gains is not None:
-            rows = _leaders(rows, gains[rows])
+            top = gains.max(where=self._free, initial=-np.inf)
+            tied = tied & (gains >= top - TIE * abs(top))
+        rows = np.flatnonzero(tied)
         if len(rows) > 1 and np.isfinite(self._nearest[rows[0]]):
             if self._nearest[self._free].any():
                 rows = _leaders(rows, self._nearest[rows] * weights[rows])
@@ -50,8 +52,8 @@ class Frontier:
             rows = _leaders(rows, weights[rows])
             rows = _leaders(rows, similarity.remoteness[rows])
         if len(rows) > 1 and similarity.name != "precomputed":
-            tied = self._request.features[rows]
-            for column in np.flatnonzero((tied != tied[0]).any(axis=0)):
+            own = self._request.features[rows]
+            for column in np.flatnonzero((own != own[0]).any(axis=0)):
                 values = self._request.features[rows, column]
                 rows = rows[values == values.min()]
                 if len(rows) == 1:

@@ -14,7 +14,8 @@ import numpy as np
 
 from domi_jax.sampling.kdpp import bar, pick_eigenvectors
 
-SPARE = 1.3  # times the mean number of proposals: enough for about five draws in six
+SPARE = 1.3  # times the mean number of proposals
+FINISHING = 5 / 6  # about the share of draws for which that is enough
 
 Span = tuple[jax.Array, jax.Array]  # the projector off the rows so far, and the last direction
 

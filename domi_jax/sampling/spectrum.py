@@ -1,5 +1,7 @@
 """A decomposition that is made once, and the jitted programs that make it and draw from it."""
 
+import math
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from typing import Any
 
@@ -18,7 +20,7 @@ PATIENCE = 5  # fewer than one draw in e⁵ runs out of proposals, and is made a
 MOST_FAILURES = 20  # in a row, which only a broken decomposition gives
 BULK_K = 24  # above this, matrix products on one draw beat elementwise work on many
 BULK_LISTS = 256  # fewer are not worth a compilation for their k
-LISTS_AT_ONCE = 1024
+LISTS_AT_ONCE, MOST_BLOCKS = 1024, 32
 
 
 def decompose(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -63,14 +65,12 @@ class Spectrum:
 
     def draw(self, rng: np.random.Generator, lists: int) -> np.ndarray:
         """`[lists, k]` independent draws."""
-        attempt = self._large
-        if self._factor is None and self._k <= BULK_K and lists >= BULK_LISTS:
-            attempt = self._many
-        elif self._factor is None and self._k <= SMALL_K:
-            attempt = self._small
+        dense = self._factor is None
+        bulk = dense and self._k <= BULK_K and lists >= BULK_LISTS
+        one = self._small if dense and self._k <= SMALL_K else self._large
         drawn, count, failures = np.empty((lists, self._k), np.int64), 0, 0
         while count < lists:
-            some = attempt(rng)[: lists - count]
+            some = (self._many(rng, lists - count) if bulk else one(rng))[: lists - count]
             drawn[count : count + len(some)] = some
             count, failures = count + len(some), 0 if len(some) else failures + 1
             if failures == MOST_FAILURES:
@@ -90,11 +90,20 @@ class Spectrum:
         rows = np.asarray(_draw_small(uniforms, *arrays, most))[None, : self._k]
         return rows if rows[0, -1] >= 0 else rows[:0]
 
-    def _many(self, rng: np.random.Generator) -> np.ndarray:
-        k, uniforms = self._k, rng.random((small.uniforms_needed(self._k), LISTS_AT_ONCE))
-        rows = np.asarray(_draw_many(uniforms, self._table, self._vectors, self._totals, k))
-        accepted = rows >= 0
-        return rows[accepted & (accepted.sum(1) == k)[:, None]].reshape(-1, k)
+    def _many(self, rng: np.random.Generator, wanted: int) -> np.ndarray:
+        k, arrays = self._k, (self._table, self._vectors, self._totals)
+
+        def finished(uniforms: np.ndarray) -> np.ndarray:
+            rows = np.asarray(_draw_many(uniforms, *arrays, k))
+            accepted = rows >= 0
+            return rows[accepted & (accepted.sum(1) == k)[:, None]].reshape(-1, k)
+
+        shape = small.uniforms_needed(k), LISTS_AT_ONCE
+        count = math.ceil(wanted / small.FINISHING / LISTS_AT_ONCE)
+        blocks = (rng.random(shape) for _ in range(min(count, MOST_BLOCKS)))
+        # One such program keeps only one core busy.
+        with ThreadPoolExecutor(2) as lanes:
+            return np.concatenate(list(lanes.map(finished, blocks)))
 
     @cached_property
     def _totals(self) -> jax.Array:

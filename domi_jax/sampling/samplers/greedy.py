@@ -17,7 +17,7 @@ def prepare(request: Request) -> Prepared:
     work = f"greedy on {request.k + given:,} of {n:,} rows"
     check_memory((request.k + 2 * given) * n, work, "lower k, or use kcenter")
     opening = condition(similarity, request.included) if given else None
-    start = opening.size if opening else 0
+    start, floor = opening.size if opening else 0, EXPLAINED * similarity.diagonal
 
     def order(first: int | None) -> np.ndarray:
         frontier = Frontier(request)
@@ -31,11 +31,11 @@ def prepare(request: Request) -> Prepared:
             similarities, distances = similarity.row(row)
             frontier.add(row, distances)
             if residual[row] > 0:
-                # Not BLAS, whose idle threads would spin while the next kernel row is computed.
-                unexplained = similarities - np.einsum("r,rn->n", factor[:size, row], factor[:size])
-                factor[size] = unexplained / np.sqrt(residual[row])
-                residual -= factor[size] ** 2
-                residual[residual < EXPLAINED * similarity.diagonal] = 0
+                new = np.dot(-factor[:size, row], factor[:size], out=factor[size])
+                new += similarities
+                new /= np.sqrt(residual[row])
+                residual -= new**2
+                residual[residual < floor] = 0
                 size += 1
         details["past_rank"] = max(details["past_rank"], request.k - (size - start))
         return np.array(frontier.picked)
