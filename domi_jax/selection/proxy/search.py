@@ -1,8 +1,12 @@
 """Forward selection of groups, then swaps."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from domi_jax.core.progress import Progress, silent
 from domi_jax.selection.allowance import Allowance
@@ -13,6 +17,16 @@ FEWEST_TRIES = 20_000  # over all picks
 TRIES_PER_GROUP = 3
 MOST_SWAPPED = 32  # picks; among more, one matters little
 TIE = 1e-12  # gains this close differ only by rounding
+
+
+_thread_pools = cache(ThreadpoolController)
+
+
+@contextmanager
+def _quiet_blas() -> Iterator[None]:
+    """Its threads would spin after each small factorisation, on the cores that XLA needs."""
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        yield
 
 
 class Search:
@@ -33,6 +47,7 @@ class Search:
         self._tried, self._clock = rng.random(len(weights)), 0
         self._leaders = np.empty(0, int)
 
+    @_quiet_blas()
     def run(self, progress: Progress = silent) -> list[int]:
         """The picks, in the order in which forward selection takes them from among themselves."""
         given = list(self._allowance.included)
@@ -49,6 +64,7 @@ class Search:
         kept = np.isin(np.arange(len(self._weights)), self.extend(picks, self._allowance))
         return self.extend(given, replace(self._allowance, allowed=kept))
 
+    @_quiet_blas()
     def extend(
         self, picks: list[int], allowance: Allowance, progress: Progress = silent
     ) -> list[int]:
