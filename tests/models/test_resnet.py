@@ -9,6 +9,7 @@ import pytest
 from domi_jax.models import convolution, winograd
 from domi_jax.models.layers import Engine
 from domi_jax.models.network import Network
+from domi_jax.sampling import programs
 
 PLAIN = runpy.run_path(str(Path(__file__).parents[2] / "experiments/benchmarks/plain_flax.py"))
 
@@ -38,7 +39,7 @@ def worn(variables, seed=0):
 @pytest.fixture
 def float64():
     """In float32, rounding flips a few ReLUs, and each flip moves the gradient by a percent."""
-    with jax.enable_x64(True):
+    with programs.float64():
         yield
 
 

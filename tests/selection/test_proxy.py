@@ -157,7 +157,7 @@ def test_held_out_rows_and_labels_change_no_choice():
     held = np.isin(data.domain, list(map(int, before.units)))
     x, y = np.where(held[:, None], 5 - 3 * data.x, data.x), (data.y + held) % 3
     after = run(domi.DomainData(x, y, data.domain))
-    assert after.selection == before.selection and after.test != before.test
+    assert after.selection == before.selection and after.units != before.units
     out = {"sampler": "proxy", "exclude": np.unique(data.domain[held])}
     first, second = (domi.select(d, 3, **out) for d in (data, domi.DomainData(x, y, data.domain)))
     assert (first.order, first.gains) == (second.order, pytest.approx(second.gains, rel=1e-3))

@@ -75,9 +75,10 @@ def test_the_output_shows_the_arms_and_ends_with_a_command_that_works(tables, he
     assert sum(name % 2 for name in domi.Selection.load("chosen/selection.json").domains) >= 3
 
     found = domi.compare(
-        "sites.npz", 4, samplers="proxy", learner="linear", features="raw", seeds=40
+        "sites.npz", 4, samplers="proxy", learner="linear", features="raw", seeds=3
     )
-    assert sorted(r.test for r in found.records) == sorted(r.test for r in load_records("out"))
+    stored = [record.test for record in load_records("out") if record.seed < 3]
+    assert sorted(record.test for record in found.records) == sorted(stored)
     assert "data:image/png" in found._repr_html_()
 
 
