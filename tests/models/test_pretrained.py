@@ -106,6 +106,23 @@ def test_pretrained_weights_move_at_the_fine_tuning_rate(weights_file):
     assert moved == pytest.approx(5e-5, rel=0.01)  # Adam's first step is its rate
 
 
+def test_a_run_begun_at_the_usual_rate_goes_on_at_it(weights_file, tmp_path, caplog):
+    images = np.random.default_rng(0).integers(256, size=(8, 8, 8, 1), dtype=np.uint8)
+    data = domi.DomainData(images, np.arange(8) % 2, np.arange(8) // 4)
+    fit = partial(domi.train, data, pretrained=weights_file, epochs=2, batch_size=4)
+    usual = {"hyperparameters": {"learning_rate": 1e-3}}  # as every file of version 1 has
+
+    def interrupt(task, done, total):
+        if done == total:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        fit(checkpoint=tmp_path / "resume.safetensors", progress=interrupt, **usual)
+    resumed = fit(checkpoint=tmp_path / "resume.safetensors")
+    assert "keeps the learning rate" in caplog.text
+    jax.tree.map(np.testing.assert_allclose, resumed.params, fit(**usual).params)
+
+
 def test_other_files_are_refused(tmp_path, weights_file):
     (tmp_path / "pickled.pth").write_bytes(b"\x80\x04not safetensors")
     with pytest.raises(domi.DomiError, match="not a readable safetensors"):
