@@ -10,6 +10,15 @@ import pytest
 import domi_jax as domi
 
 
+def pytest_configure(config):
+    """Workers that each spread threads over all cores take twice as long, so each keeps to one."""
+    os.environ.setdefault("OMP_NUM_THREADS", "1")  # for the workers, which start after this
+    if hasattr(config, "workerinput") and hasattr(os, "sched_setaffinity"):
+        cores = sorted(os.sched_getaffinity(0))
+        number = int(config.workerinput["workerid"].removeprefix("gw"))
+        os.sched_setaffinity(0, {cores[number % len(cores)]})
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_compilation_cache(tmp_path_factory, worker_id):
     """Shared by all tests and their subprocesses, and not with the user's own runs."""
