@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 TILE, WINDOW = 4, 6  # Winograd's F(4×4, 3×3): 36 products in place of 144
-POINTS = (0, 1, -1, 2, -0.5)  # and ∞; of the usual choices, these round least
+POINTS = (0, 1, -1, 2, -0.5)  # and ∞
 WHOLE_BYTES = 2**24  # of windows; more are worked through one row of tiles at a time
 
 

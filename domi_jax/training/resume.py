@@ -54,7 +54,8 @@ class ResumeFile:
         ]
         self._identity = digest([*before, run.settings, *after])
         # Version 1 had no rate for fine-tuning. Such a run goes on at the rate in its file.
-        self._version1 = digest([*before, {**run.backbone.settings, **run.hyperparameters}, *after])
+        usual = {**run.backbone.settings, **run.hyperparameters}
+        self._version1 = None if usual == run.settings else digest([*before, usual, *after])
 
     def save(self, phase: Phase, state: State, trail: Trail) -> None:
         def standard(tree: Tree, dead_taps: Tree) -> Tree:
@@ -81,7 +82,7 @@ class ResumeFile:
                 f"{error}. Without that file, training starts afresh"
             ) from error
         stored = {"task": "classification", "code": self._further["code"]} | about
-        if about.get("run") == self._version1 != self._identity:
+        if self._version1 and about.get("run") == self._version1:
             notices.warning("%s keeps the learning rate that it was begun with.", self.path)
             self._identity = self._version1
         if about.get("run") != self._identity or not self._further.items() <= stored.items():

@@ -58,7 +58,6 @@ def race_features(model, side, rows, batch):
 
 
 def features():
-    # PyTorch's batches are of the size at which it is fastest.
     for model in ("resnet18", "resnet50"):
         race_features(model, 224, 512, 8)
         race_features(model, 96, 1024, 32)

@@ -11,7 +11,6 @@ from contextlib import contextmanager, redirect_stdout
 from functools import partial
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 from domi_jax.core.errors import DomiError
 
@@ -61,6 +60,8 @@ def brief_downloads() -> Iterator[None]:
 
     It offers no setting for either, and by itself would wait for ever.
     """
+    from unittest.mock import patch  # slow to import
+
     from tensorflow_datasets.core.download import downloader
 
     timed = partial(downloader._open_with_requests, timeout=SILENT_SECONDS)
