@@ -8,6 +8,8 @@ import jax
 
 from domi_jax.models.layers import BatchNorm, Conv, Engine, widened
 
+SEGMENTS = ((range(2), 180**2), (range(2, 3), 6000), (range(3, 4), 1e9))
+
 
 class Block(nn.Module):
     """A residual block, with the layer names of torchvision and timm."""
@@ -40,16 +42,29 @@ class ResNet(nn.Module):
     depths: tuple[int, ...] = (2, 2, 2, 2)
     bottleneck: bool = False
 
-    @nn.compact
     def __call__(self, x: jax.Array, mask: jax.Array | None = None) -> jax.Array:
-        x = Conv(64, 7, 2, self.engine, name="conv1")(self.engine.to_maps(x))
-        x = nn.relu(BatchNorm(self.engine, name="bn1")(x, mask, pool=True))
-        for stage, depth in enumerate(self.depths):
-            for index in range(depth):
+        x = self.engine.to_maps(x)
+        if mask is None and not self.is_initializing():
+            # With no batch statistics to wait for, a few examples can go through many layers.
+            module, variables = self.unbind()
+            for stages, pixels in SEGMENTS:
+                through = partial(module.apply, variables, stages=stages, method="through")
+                x = self.engine.in_groups(through, x, pixels)
+        else:
+            x = self.through(x, range(len(self.depths)), mask)
+        return widened(x).mean(self.engine.spatial_axes)
+
+    @nn.compact
+    def through(self, x: jax.Array, stages: range, mask: jax.Array | None = None) -> jax.Array:
+        if 0 in stages:
+            stem = Conv(64, 7, 2, self.engine, name="conv1")
+            x = nn.relu(BatchNorm(self.engine, name="bn1")(x, mask, stem))
+        for stage in stages:
+            for index in range(self.depths[stage]):
                 stride = 2 if stage > 0 and index == 0 else 1
                 name = f"layer{stage + 1}.{index}"
                 x = Block(self.engine, 64 << stage, stride, self.bottleneck, name=name)(x, mask)
-        return widened(x).mean(self.engine.spatial_axes)
+        return x
 
 
 class ConvNet(nn.Module):

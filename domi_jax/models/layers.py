@@ -1,17 +1,25 @@
 """The layers that the encoders are made of."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from domi_jax.models import convolution
+from domi_jax.models import convolution, large_maps, pooling
+from domi_jax.models.winograd import divisor
 
 MOMENTUM = 0.1
 EPSILON = 1e-5
+SMALL_PIXELS = 32 * 32
+STEM_PIXELS = 96 * 96
+
+Powers = tuple[jax.Array, jax.Array, jax.Array]
+"""Each example's sums over its pixels of 1, x and x²."""
 
 
 @dataclass(frozen=True)
@@ -22,11 +30,24 @@ class Engine:
         native: XLA's own convolution on `[n, h, w, c]` maps, or matmuls on `[h, w, n, c]`.
         precision: "float32", "tensorfloat32" (matmuls only) or "bfloat16" (activations too).
         axis: the mapped axis over which a batch's examples are split, if any.
+        large: whether the images are so large that even the matmuls' maps are `[n, h, w, c]`.
     """
 
     native: bool = False
     precision: str = "float32"
     axis: str | None = None
+    large: bool = False
+
+    def for_inputs(self, shape: tuple[int, ...]) -> "Engine":
+        return replace(self, large=math.prod(shape[:-1]) > SMALL_PIXELS)
+
+    @property
+    def in_pieces(self) -> bool:
+        return self.large and not self.native
+
+    @property
+    def examples_first(self) -> bool:
+        return self.native or self.large
 
     @property
     def dtype(self) -> Any:
@@ -35,20 +56,36 @@ class Engine:
 
     @property
     def spatial_axes(self) -> tuple[int, int]:
-        return (1, 2) if self.native else (0, 1)
+        return (1, 2) if self.examples_first else (0, 1)
 
     def to_maps(self, images: jax.Array) -> jax.Array:
-        maps = images if self.native else images.transpose(1, 2, 0, 3)
+        maps = images if self.examples_first else images.transpose(1, 2, 0, 3)
         return maps.astype(self.dtype or maps.dtype)
 
     def flatten(self, maps: jax.Array) -> jax.Array:
-        maps = maps if self.native else maps.transpose(2, 0, 1, 3)
+        maps = maps if self.examples_first else maps.transpose(2, 0, 1, 3)
         return maps.reshape(len(maps), -1)
 
     def max_pool(self, maps: jax.Array) -> jax.Array:
         if self.native:
             return nn.max_pool(maps, (3, 3), (2, 2), ((1, 1), (1, 1)))
-        return convolution.max_pool(maps)
+        return pooling.max_pool(maps) if self.large else pooling.max_pool(maps[None])[0]
+
+    def in_groups(self, function: Callable[[jax.Array], Any], maps: jax.Array, pixels: float) -> Any:
+        """`function(maps)`. Of large maps, a CPU takes about `pixels` at a time, to stay in cache."""
+        if not self.in_pieces:
+            return function(maps)
+        group = divisor(len(maps), pixels / math.prod(maps.shape[1:3]))
+        if group == len(maps):
+            return function(maps)
+        parts = jax.lax.map(function, maps.reshape(-1, group, *maps.shape[1:]))
+        return jax.tree.map(lambda part: part.reshape(len(maps), *part.shape[2:]), parts)
+
+    @property
+    def convolve(self) -> Callable[..., jax.Array]:
+        if self.native:
+            return convolution.native
+        return large_maps.convolve if self.large else convolution.convolve
 
 
 def widened(x: jax.Array) -> jax.Array:
@@ -67,8 +104,11 @@ class Conv(nn.Module):
     stride: int
     engine: Engine
 
-    @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
+        return self.for_maps_like(x)(x)
+
+    @nn.compact
+    def for_maps_like(self, x: jax.Array) -> Callable[[jax.Array], jax.Array]:
         rows, columns = (
             convolution.plan_axis(x.shape[axis], self.size, self.stride)
             for axis in self.engine.spatial_axes
@@ -80,9 +120,8 @@ class Conv(nn.Module):
         kernel: jax.Array = self.get_variable("params", "kernel")
         if kernel.shape[:2] != (rows.taps, columns.taps):
             kernel = kernel[rows.live, columns.live]
-        kernel = kernel.astype(x.dtype)
-        form = convolution.native if self.engine.native else convolution.convolve
-        return form(x, kernel, rows, columns, self.stride)
+        geometry = {"rows": rows, "columns": columns, "stride": self.stride}
+        return partial(self.engine.convolve, kernel=kernel.astype(x.dtype), **geometry)
 
 
 @jax.tree_util.register_static
@@ -99,56 +138,53 @@ class BatchNorm(nn.Module):
     """Batch norm over the unmasked examples of all devices; running statistics if `mask` is None.
 
     The running statistics start as a plain average, so that short runs evaluate soundly.
-    With `pool`, the result is max-pooled.
+    With a `stem`, it normalises and max-pools that convolution of `x`.
     """
 
     engine: Engine
 
     @nn.compact
-    def __call__(self, x: jax.Array, mask: jax.Array | None, pool: bool = False) -> jax.Array:
-        shape = x.shape[-1:]
+    def __call__(self, x: jax.Array, mask: jax.Array | None, stem: Conv | None = None) -> jax.Array:
+        shape = x.shape[-1:] if stem is None else (stem.features,)
         scale = self.param("scale", nn.initializers.ones, shape, jnp.float32)
         bias = self.param("bias", nn.initializers.zeros, shape, jnp.float32)
         running_mean = self.variable("stats", "mean", jnp.zeros, shape, jnp.float32)
         running_var = self.variable("stats", "var", jnp.ones, shape, jnp.float32)
         steps = self.variable("stats", "steps", jnp.zeros, (), jnp.float32)
+        x, powers = (x, self._powers(x)) if stem is None else self._pooled(x, stem, scale)
         if mask is None:
             mean, var = running_mean.value, running_var.value
         else:
-            count, mean, var = self._moments(widened(x), mask)
+            count, mean, var = self._moments(powers, mask)
             rate = jnp.maximum(MOMENTUM, 1 / (steps.value + 1))
             unbiased = var * count / jnp.maximum(count - 1, 1)
             running_mean.value += rate * (mean - running_mean.value)
             running_var.value += rate * (unbiased - running_var.value)
             steps.value += 1
-        if pool:  # normalising is monotone, so pooling first leaves a quarter of the work
-            sign = jnp.where(scale < 0, -1, 1).astype(x.dtype)
-            x = sign * self.engine.max_pool(sign * x)
         gain = scale * jax.lax.rsqrt(var + EPSILON)
-        return ((x - mean) * gain + bias).astype(x.dtype)
+        return (x * gain + (bias - mean * gain)).astype(x.dtype)
 
-    def _moments(self, x: jax.Array, mask: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+    def _pooled(self, x: jax.Array, stem: Conv, scale: jax.Array) -> tuple[jax.Array, Powers]:
+        """Normalising is monotone, so pooling first leaves it a quarter of the work."""
+        convolve, sign = stem.for_maps_like(x), jnp.where(scale < 0, -1, 1).astype(x.dtype)
+
+        def pool(images: jax.Array) -> tuple[jax.Array, Powers]:
+            y = convolve(images)
+            return sign * self.engine.max_pool(sign * y), self._powers(y)
+
+        return self.engine.in_groups(pool, x, STEM_PIXELS)
+
+    @nn.nowrap
+    def _powers(self, x: jax.Array) -> Powers:
         axes = self.engine.spatial_axes if x.ndim == 4 else ()
-        weights = mask.astype(jnp.float32)[:, None]
-        count = weights.sum() * math.prod(x.shape[axis] for axis in axes)
-        sums = (count, *((weights * _pixel_sums(power, axes)).sum(0) for power in (x, x * x)))
+        total, squares = widened(x).sum(axes), jnp.square(widened(x)).sum(axes)
+        pixels = math.prod(x.shape[axis] for axis in axes)
+        return jnp.full((len(total), 1), pixels, jnp.float32), total, squares
+
+    def _moments(self, powers: Powers, mask: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+        sums = [(mask.astype(jnp.float32)[:, None] * power).sum(0) for power in powers]
         if self.engine.axis is not None:
             sums = jax.lax.psum(sums, self.engine.axis)
         count, total, squares = sums
         mean = total / count
         return count, mean, jnp.maximum(squares / count - mean**2, 0)
-
-
-def _pixel_sums(x: jax.Array, axes: tuple[int, ...]) -> jax.Array:
-    large = axes == (0, 1) and min(x.shape[:2]) > 32
-    return _sum_of_slabs(x) if large else x.sum(axes)
-
-
-@jax.custom_jvp
-def _sum_of_slabs(x: jax.Array) -> jax.Array:
-    """On a CPU, XLA sums a large map slowly, but adds slabs of it as fast as it can read them."""
-    slabs = x.reshape(math.gcd(x.shape[0] * x.shape[1], 16), -1, *x.shape[2:])
-    return jnp.sum(sum(slabs), axis=0)
-
-
-_sum_of_slabs.defjvps(lambda change, *_: change.sum((0, 1)))

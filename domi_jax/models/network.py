@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
-from domi_jax.models.encoders import MODELS
+from domi_jax.models.encoders import MODELS, ResNet
 from domi_jax.models.layers import Engine, LiveTaps
 
 Tree = Any
@@ -31,7 +31,13 @@ class Network:
 
     @property
     def module(self) -> nn.Module:
-        return MODELS[self.model](self.engine)
+        return MODELS[self.model](self.engine.for_inputs(self.input_shape))
+
+    @property
+    def in_pieces(self) -> bool:
+        """Whether it works through its maps in pieces that suit one core."""
+        module = self.module
+        return isinstance(module, ResNet) and module.engine.in_pieces
 
     @property
     def width(self) -> int:

@@ -12,7 +12,8 @@ import jax
 import numpy as np
 import psutil
 
-from domi_jax.models.network import Tree
+from domi_jax.models.network import Network, Tree
+from domi_jax.training.cores import core_devices, usable_cores
 
 AXIS = "devices"
 
@@ -40,6 +41,14 @@ class Layout:
         if runs == 1:
             return cls(devices)
         return cls(devices[:runs], split=False, runs_per_device=-(-runs // len(devices)))
+
+    def over_cores(self, network: Network, shares: int) -> "Layout":
+        """This layout, or its one CPU device as a device a core, for work of `shares` parts."""
+        alone = self.split and self.platform == "cpu" and len(self.devices) == 1
+        if not (alone and network.in_pieces):
+            return self
+        count = -(-shares // -(-shares // usable_cores()))  # more would leave the share as it is
+        return Layout((count > 1 and core_devices(count)) or self.devices)
 
     @property
     def axis(self) -> str | None:

@@ -67,7 +67,8 @@ class Feed:
         if used is not None:
             # A power of two, so that selections of similar size share the gather's program.
             length = 1 << (max(map(len, used)) - 1).bit_length()
-            budget = RESIDENT_BYTES if layout.platform == "cpu" else memory_per_device() // 6
+            cpu = layout.platform == "cpu"
+            budget = RESIDENT_BYTES // len(layout.devices) if cpu else memory_per_device() // 6
             if length * row_bytes(inputs[0]) * layout.runs_per_device <= budget:
                 pools = [pad_to(x[rows], length) for x, rows in zip(inputs, used, strict=True)]
                 # Flat rows leave a TPU no other layout to copy the pool into for a gather.

@@ -54,8 +54,10 @@ class _Group:
     def __init__(
         self, runs: Sequence[Run], layout: Layout, progress: Progress, resume: ResumeFile | None
     ) -> None:
-        self.runs, self.layout, self.progress, self.resume = runs, layout, progress, resume
         self.lead = lead = runs[0]
+        pairs = -(-lead.selection.batch_rows.shape[1] // 2)
+        layout = layout.over_cores(lead.config.network(lead.input_shape, layout), pairs)
+        self.runs, self.layout, self.progress, self.resume = runs, layout, progress, resume
         self.network = lead.config.network(lead.input_shape, layout)
         self.phases = [
             make_phase(phase, self.network, len(lead.data.class_names), lead.domains)

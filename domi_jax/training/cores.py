@@ -1,0 +1,34 @@
+"""A CPU's cores as devices of their own.
+
+XLA runs a program's loops one after another, and their steps on photos are too short to share
+between threads. A device for each core keeps them all busy, each within its own cache.
+"""
+
+import os
+from functools import cache
+from typing import Any
+
+import psutil
+
+MOST_CORES = 8  # each repeats the optimiser's work, and holds the weights
+BYTES_PER_CORE = 3 * 2**30
+
+
+def usable_cores() -> int:
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else MOST_CORES
+    affordable = psutil.virtual_memory().total // BYTES_PER_CORE
+    return max(1, min(allowed, psutil.cpu_count(logical=False) or 1, affordable, MOST_CORES))
+
+
+@cache
+def core_devices(count: int) -> tuple[Any, ...]:
+    """From a client apart from JAX's own, so `jax.devices()` stays as the user has it.
+
+    jaxlib does not promise this call. Without it there are none, and one device does the work.
+    """
+    try:
+        from jaxlib.xla_client import make_cpu_client
+
+        return tuple(make_cpu_client(num_devices=count).devices())
+    except (ImportError, TypeError):
+        return ()
