@@ -4,7 +4,6 @@ Maps are `[height, width, examples, channels]`, so that a pixel is a contiguous 
 are odd and square, with "same" padding on both sides, as in PyTorch.
 """
 
-from functools import partial
 from typing import NamedTuple
 
 import jax

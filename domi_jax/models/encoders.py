@@ -1,5 +1,6 @@
 """Encoders: `(x, mask) -> features [n, d]`. A mask `[n]` means training; None means evaluation."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -8,7 +9,9 @@ import jax
 
 from domi_jax.models.layers import BatchNorm, Conv, Engine, widened
 
-SEGMENTS = ((range(2), 180**2), (range(2, 3), 6000), (range(3, 4), 1e9))
+# A ResNet's stages in evaluation, and how many input pixels go through them together. Early maps
+# should fit the cache; late weights do not, so many examples should share each reading of them.
+SEGMENTS = ((range(2), 32_000), (range(2, 3), 6_000), (range(3, 4), math.inf))
 
 
 class Block(nn.Module):

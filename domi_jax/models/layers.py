@@ -11,12 +11,12 @@ import jax
 import jax.numpy as jnp
 
 from domi_jax.models import convolution, large_maps, pooling
-from domi_jax.models.winograd import divisor
+from domi_jax.models.pieces import divisor
 
 MOMENTUM = 0.1
 EPSILON = 1e-5
 SMALL_PIXELS = 32 * 32
-STEM_PIXELS = 96 * 96
+STEM_PIXELS = 96 * 96  # whose maps fit a core's cache
 
 Powers = tuple[jax.Array, jax.Array, jax.Array]
 """Each example's sums over its pixels of 1, x and x²."""
@@ -71,8 +71,10 @@ class Engine:
             return nn.max_pool(maps, (3, 3), (2, 2), ((1, 1), (1, 1)))
         return pooling.max_pool(maps) if self.large else pooling.max_pool(maps[None])[0]
 
-    def in_groups(self, function: Callable[[jax.Array], Any], maps: jax.Array, pixels: float) -> Any:
-        """`function(maps)`. Of large maps, a CPU takes about `pixels` at a time, to stay in cache."""
+    def in_groups(
+        self, function: Callable[[jax.Array], Any], maps: jax.Array, pixels: float
+    ) -> Any:
+        """`function(maps)`. If `in_pieces`, on the fewest examples at a time that have `pixels`."""
         if not self.in_pieces:
             return function(maps)
         group = divisor(len(maps), pixels / math.prod(maps.shape[1:3]))

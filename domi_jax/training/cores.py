@@ -29,6 +29,7 @@ def core_devices(count: int) -> tuple[Any, ...]:
     try:
         from jaxlib.xla_client import make_cpu_client
 
-        return tuple(make_cpu_client(num_devices=count).devices())
+        client: Any = make_cpu_client(num_devices=count)
+        return tuple(client.devices())
     except (ImportError, TypeError):
         return ()

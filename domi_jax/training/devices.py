@@ -42,12 +42,14 @@ class Layout:
             return cls(devices)
         return cls(devices[:runs], split=False, runs_per_device=-(-runs // len(devices)))
 
-    def over_cores(self, network: Network, shares: int) -> "Layout":
-        """This layout, or its one CPU device as a device a core, for work of `shares` parts."""
+    def over_cores(self, network: Network, shares: int | None = None) -> "Layout":
+        """This layout, or its lone CPU as a device a core. `shares` counts the work's parts."""
         alone = self.split and self.platform == "cpu" and len(self.devices) == 1
         if not (alone and network.in_pieces):
             return self
-        count = -(-shares // -(-shares // usable_cores()))  # more would leave the share as it is
+        count = usable_cores()
+        if shares is not None:
+            count = -(-shares // -(-shares // count))  # more would leave the largest as it is
         return Layout((count > 1 and core_devices(count)) or self.devices)
 
     @property

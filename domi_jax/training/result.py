@@ -18,7 +18,6 @@ from domi_jax.core.metrics import find_metric
 from domi_jax.models.network import Tree
 from domi_jax.training.checkpoints import read_checkpoint, restore, write_checkpoint
 from domi_jax.training.config import TrainConfig, check_model, make_phase
-from domi_jax.training.cores import usable_cores
 from domi_jax.training.devices import Layout
 from domi_jax.training.feed import Feed, Inputs, Scaling
 from domi_jax.training.labels import LabelScale, readable
@@ -222,7 +221,7 @@ def outputs(result: Result, output: str, x: Inputs, rows: np.ndarray) -> np.ndar
     """The "features" or "logits" of `x[rows]`, read as they are needed."""
     layout = Layout.one_run(jax.local_devices())
     network = result.config.network(_network_input(result, x.shape[1:]), layout).on_one_device()
-    layout = layout.over_cores(network, usable_cores())
+    layout = layout.over_cores(network)
     params = result.params | {"encoder": network.pack(result.params["encoder"])}
     kind, domains = result.phase, result.domains
     if not kind.overrides("predict"):  # then all backbones share one program

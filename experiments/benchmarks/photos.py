@@ -22,7 +22,8 @@ from training import DOMAINS, EXAMPLES, STEP, Race
 
 import domi_jax as domi
 
-TURNS = 2
+TURNS = 3
+BATCHES = (2, 4, 8, 16, 32, 64)
 WEIGHTS = "timm/resnet18.a1_in1k"
 FILES, CAMERAS, PHOTO = 2000, 40, (2000, 1500)
 
@@ -44,23 +45,31 @@ def embed(model, batches, phase=0):
     return sum(len(model(pytorch_peer.as_input(batch))) for batch in batches)
 
 
-def race_features(model, side, rows, batch):
+def best_batch(encoder, x):
+    race = Race()
+    for batch in BATCHES * 3:
+        race.take(batch, partial(embed, encoder, x[: BATCHES[-1]].split(batch)))
+    return max(BATCHES, key=lambda batch: race.outcome(batch)[0])
+
+
+def race_features(model, side, rows):
     data, race = images(rows, side), Race()
     result = domi.train(images(DOMAINS, 8), model=model, epochs=1, batch_size=1)  # any size will do
     encoder = pytorch_peer.folded(pytorch_peer.resnet(model, 3))
     compiled = torch.compile(encoder, dynamic=False, options={"freezing": True})
-    batches = torch.tensor(data.x[: rows // 4]).split(batch)
+    x = torch.tensor(data.x[: rows // 4])
+    batches = x.split(batch := best_batch(encoder, x))
     for _ in range(TURNS + 1):
         race.take("ours", lambda _: len(result.features(data.x)))
         race.take("eager", partial(embed, encoder, batches))
         race.take("compiled", partial(embed, compiled, batches))
-    show(f"{model} features, {side} pixels", race)
+    show(f"{model} features, {side} pixels; PyTorch in batches of {batch}", race)
 
 
 def features():
     for model in ("resnet18", "resnet50"):
-        race_features(model, 224, 512, 8)
-        race_features(model, 96, 1024, 32)
+        race_features(model, 224, 512)
+        race_features(model, 96, 1024)
 
 
 def race_training(side, steps):

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from domi_jax.models import convolution, winograd
+from domi_jax.models import convolution, large_maps, winograd
 from domi_jax.models.layers import Engine
 from domi_jax.models.network import Network
 from domi_jax.sampling import programs
@@ -43,12 +43,13 @@ def float64():
         yield
 
 
-def test_fast_resnet_equals_the_plain_one_in_outputs_and_gradients(float64):
-    network = Network("resnet18", (28, 28, 1))
+@pytest.mark.parametrize("shape", [(28, 28, 1), (101, 110, 3)])
+def test_fast_resnet_equals_the_plain_one_in_outputs_and_gradients(shape, float64):
+    network = Network("resnet18", shape)
     variables = jax.tree.map(np.float64, worn(network.init(0)))
     params, stats = variables["params"], variables["stats"]
     random = np.random.default_rng(1)
-    x = random.random((6, 28, 28, 1))
+    x = random.random((6, *shape))
     direction = random.standard_normal((6, 512))
 
     def plain(params, training):
@@ -85,6 +86,30 @@ def test_weights_are_standard_outside_and_fewer_inside():
     assert params["layer4.1"]["conv2"]["kernel"].std() == pytest.approx((2 / 9 / 512) ** 0.5, 0.01)
 
 
+def convolutions_differ(form, layout, shape, size, stride):
+    """The largest error against XLA's, of the output and of both gradients."""
+    random = np.random.default_rng(0)
+    x = random.standard_normal([shape["NHWC".index(axis)] for axis in layout], np.float32)
+    kernel = random.standard_normal((size, size, shape[-1], 5), np.float32)
+    rows, columns = (convolution.plan_axis(length, size, stride) for length in shape[1:3])
+
+    def ours(x, kernel):
+        return form(x, kernel[rows.live, columns.live], rows, columns, stride)
+
+    def xlas(x, kernel):
+        layouts, padding = (layout, "HWIO", layout), [(size // 2,) * 2] * 2
+        return jax.lax.conv_general_dilated(x, kernel, (stride,) * 2, padding, None, None, layouts)
+
+    direction = random.standard_normal(jax.eval_shape(xlas, x, kernel).shape, np.float32)
+
+    def outcome(function, x, kernel, direction):
+        y, pull_back = jax.vjp(function, x, kernel)
+        return function(x, kernel), y, *pull_back(direction)
+
+    both = (jax.jit(outcome, static_argnums=0)(f, x, kernel, direction) for f in (ours, xlas))
+    return max(map(relative_error, *both))
+
+
 @pytest.mark.parametrize(
     ("height", "width", "channels", "size", "stride"),
     [
@@ -94,35 +119,49 @@ def test_weights_are_standard_outside_and_fewer_inside():
         (9, 9, 4, 3, 1),
         (6, 3, 4, 3, 2),
         (3, 13, 3, 7, 4),
-        (14, 23, 4, 3, 1),
-        (7, 7, 260, 3, 1),
-        (40, 33, 4, 3, 2),
-        (37, 34, 3, 7, 2),
-        (35, 40, 1, 7, 4),
     ],
 )
-def test_odd_shapes_convolve_as_xla_does(height, width, channels, size, stride, monkeypatch):
-    monkeypatch.setattr(winograd, "WHOLE_BYTES", 20_000)  # 14 × 23 goes band by band, 9 × 9 whole
-    random = np.random.default_rng(0)
-    x = random.standard_normal((height, width, 2, channels), np.float32)
-    kernel = random.standard_normal((size, size, channels, 5), np.float32)
-    rows, columns = (convolution.plan_axis(length, size, stride) for length in (height, width))
-    direction = random.standard_normal((rows.outputs, columns.outputs, 2, 5), np.float32)
+def test_odd_small_shapes_convolve_as_xla_does(height, width, channels, size, stride):
+    shape = (2, height, width, channels)
+    assert convolutions_differ(convolution.convolve, "HWNC", shape, size, stride) < 1e-5
 
-    def ours(x, kernel):
-        return convolution.convolve(x, kernel[rows.live, columns.live], rows, columns, stride)
 
-    def xlas(x, kernel):
-        layout, padding = ("HWNC", "HWIO", "HWNC"), [(size // 2,) * 2] * 2
-        return jax.lax.conv_general_dilated(x, kernel, (stride,) * 2, padding, None, None, layout)
+@pytest.mark.parametrize(
+    ("shape", "size", "stride"),
+    [
+        ((2, 14, 23, 4), 3, 1),  # band by band
+        ((12, 7, 7, 64), 3, 1),  # in groups
+        ((3, 3, 2, 260), 3, 1),  # all at once, and narrower than a window
+        ((2, 1, 9, 4), 3, 1),
+        ((2, 40, 33, 4), 3, 2),
+        ((2, 2, 5, 4), 3, 2),
+        ((2, 6, 7, 4), 1, 2),
+        ((2, 37, 34, 3), 7, 2),
+        ((2, 35, 40, 1), 7, 4),
+        ((2, 3, 400, 3), 7, 4),
+    ],
+)
+def test_odd_large_shapes_convolve_as_xla_does(shape, size, stride):
+    assert convolutions_differ(large_maps.convolve, "NHWC", shape, size, stride) < 2e-5
 
-    def with_gradients(function, x, kernel):
-        y, pull_back = jax.vjp(function, x, kernel)
-        return y, *pull_back(direction)
 
-    both = (jax.jit(with_gradients, static_argnums=0)(f, x, kernel) for f in (ours, xlas))
-    for found, expected in zip(*both, strict=True):
-        assert relative_error(found, expected) < 1e-5
+@pytest.mark.parametrize("tile", [(1, 2), (3, 4), (5, 6), (7, 7)])
+def test_every_length_of_tile_rounds_little(tile, monkeypatch):
+    monkeypatch.setattr(winograd, "best_tile", lambda *_: tile)
+    assert convolutions_differ(large_maps.convolve, "NHWC", (2, 15, 20, 16), 3, 1) < 2e-5
+
+
+def test_tiles_can_be_differentiated_twice():
+    x, kernel = (np.random.default_rng(0).random(s, "f") for s in [(2, 9, 8, 4), (3, 3, 4, 4)])
+    axes = [convolution.plan_axis(length, 3, 1) for length in (9, 8)]
+
+    def curvature(form):
+        def slope(x, kernel):
+            return jax.grad(lambda x: jnp.square(form(x, kernel, *axes, 1)).sum())(x).sum()
+
+        return jax.jit(jax.grad(slope, 1))(x, kernel)
+
+    assert relative_error(curvature(large_maps.convolve), curvature(convolution.native)) < 1e-5
 
 
 def test_large_maps_are_normalised_as_in_the_native_form():
@@ -143,8 +182,9 @@ def test_large_maps_are_normalised_as_in_the_native_form():
         assert relative_error(found, expected) < 1e-2
 
 
+@pytest.mark.parametrize("large", [False, True])
 @pytest.mark.parametrize("shape", [(6, 6), (7, 4), (1, 3)])
-def test_pooling_breaks_ties_as_xla_does(shape):
+def test_pooling_breaks_ties_as_xla_does(shape, large):
     x = np.random.default_rng(0).integers(3, size=(2, *shape, 3)).astype(np.float32)
 
     def pooled(engine):
@@ -154,7 +194,9 @@ def test_pooling_breaks_ties_as_xla_does(shape):
 
         return jax.jit(jax.value_and_grad(total))(x)
 
-    jax.tree.map(np.testing.assert_array_equal, pooled(Engine()), pooled(Engine(native=True)))
+    jax.tree.map(
+        np.testing.assert_array_equal, pooled(Engine(large=large)), pooled(Engine(native=True))
+    )
 
 
 def convnet_features(x, mask, **engine):
