@@ -2,7 +2,6 @@
 
 import time
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -12,13 +11,12 @@ from domi_jax.backbones import BACKBONES
 from domi_jax.cli import common
 from domi_jax.cli.parser import Options, Parser, given
 from domi_jax.core.errors import DomiError
-from domi_jax.core.inputs import read_like
 from domi_jax.core.progress import Progress
 from domi_jax.core.selection import Selection
 from domi_jax.data import load_splits
 from domi_jax.report import study_text
 from domi_jax.study.claims import claim
-from domi_jax.study.holdout import training_splits
+from domi_jax.study.holdout import training_splits, with_given_splits
 from domi_jax.study.recording import record_of_training
 from domi_jax.training import train
 from domi_jax.training.api import DEFAULT_BACKBONE
@@ -57,9 +55,7 @@ def run(options: Options, progress: Progress) -> str:
 
     reading = common.load_options(options)
     splits = load_splits(options.data, reading, progress=progress)
-    for role, path in given(options, "validation", "test").items():
-        part = read_like(path, splits.train, labels=True, options=reading, progress=progress)
-        splits = replace(splits, **{role: part})  # type: ignore[arg-type]
+    splits = with_given_splits(splits, given(options, "validation", "test"), reading, progress)
     if selection is not None:
         try:
             selection.check(splits.train)

@@ -72,7 +72,10 @@ class Encoding(Mapping[str, tuple[str, ...] | None]):
     version1: bool = False
 
     def __getitem__(self, name: str) -> tuple[str, ...] | None:
-        return {column.name: column for column in self.columns}[name].categories or None
+        for column in self.columns:
+            if column.name == name:
+                return column.categories or None
+        raise KeyError(name)
 
     def __iter__(self) -> Iterator[str]:
         return (column.name for column in self.columns)

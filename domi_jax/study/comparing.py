@@ -13,7 +13,6 @@ import numpy as np
 from domi_jax.backbones import BACKBONES, Backbone
 from domi_jax.core.data import DomainData, Splits
 from domi_jax.core.files import PathLike
-from domi_jax.core.inputs import read_like
 from domi_jax.core.options import changed, command_words, option, sort_options
 from domi_jax.core.parts import described, name_of
 from domi_jax.core.progress import Progress, notices, silent
@@ -21,7 +20,7 @@ from domi_jax.data import LoadOptions, load_splits
 from domi_jax.report import Comparison
 from domi_jax.selection.config import AIMED, SelectConfig
 from domi_jax.study.arms import Arm, comparison_arms
-from domi_jax.study.holdout import comparison_splits
+from domi_jax.study.holdout import comparison_splits, with_given_splits
 from domi_jax.study.learners import ESTIMATORS, find_learner
 from domi_jax.study.running import finish
 from domi_jax.study.specs import Protocol, RunSpec, Study
@@ -171,13 +170,8 @@ def _splits(data: Any, asked: CompareOptions, reading: LoadOptions, progress: Pr
         splits = data if isinstance(data, Splits) else Splits(data, None, None, "the given data")
     else:
         splits = load_splits(data, reading, progress=progress)
-    how: dict[str, Any] = {"labels": True, "options": reading, "progress": progress}
-    others: dict[str, Any] = {
-        role: read_like(part, splits.train, role=role, **how)
-        for role, part in {"validation": asked.validation, "test": asked.test}.items()
-        if part is not None
-    }
-    return replace(splits, **others)
+    given = {"validation": asked.validation, "test": asked.test}
+    return with_given_splits(splits, given, reading, progress)
 
 
 def _remake(

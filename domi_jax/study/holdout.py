@@ -1,16 +1,19 @@
 """Validation and test sets for a user's own data, where its format brings none."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from domi_jax.core.data import DomainData, Splits
 from domi_jax.core.errors import DomiError, check_share
 from domi_jax.core.inputs import read_like
+from domi_jax.core.progress import Progress
 from domi_jax.core.records import digest
 from domi_jax.core.seeds import generator
 from domi_jax.core.selection import Selection
+from domi_jax.data import LoadOptions
 from domi_jax.training.batching import BATCH_SIZE, only_rows, ranks_within
 
 VALIDATION_EVERY = 10
@@ -151,3 +154,16 @@ def _with_validation(splits: Splits, seed: int) -> Splits:
         return splits
     source = f"{splits.source}; validation on {len(held):,} rows held out"
     return Splits(data.subset(np.setdiff1d(rows, held)), data.subset(held), splits.test, source)
+
+
+def with_given_splits(
+    splits: Splits, sources: Mapping[str, Any], reading: LoadOptions, progress: Progress
+) -> Splits:
+    """With the user's own "validation" and "test", read as the training data was."""
+    how: dict[str, Any] = {"labels": True, "options": reading, "progress": progress}
+    parts: dict[str, Any] = {
+        role: read_like(source, splits.train, role=role, **how)
+        for role, source in sources.items()
+        if source is not None
+    }
+    return replace(splits, **parts)

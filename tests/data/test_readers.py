@@ -122,6 +122,13 @@ def test_formulas_without_results_are_no_gaps(tmp_path, refusal):
     book.save(path := tmp_path / "a.xlsx")
     assert "cell D2 has a formula" in refusal(load, path)
 
+    book.active["D2"].value, book.active["D2"].number_format = None, "0.00"  # stored, but empty
+    book.save(path)
+    assert "cell D3 has a formula" in refusal(load, path)
+    book.active["D3"] = 10
+    book.save(path)
+    assert len(load(path)) == 2
+
 
 def test_a_sparse_matrix_stays_sparse(refusal):
     matrix = scipy.sparse.coo_array(([1.5, 2.0], ([0, 99_999], [3, 999_999])))

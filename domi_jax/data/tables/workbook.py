@@ -22,6 +22,9 @@ MAX_WORKBOOK_BYTES = 2**29
 MAX_CELLS = 20_000_000
 _LITERAL = re.compile(r'"[^"]*"|\\.')
 
+Blanks = dict[int, int]
+"""By row, a bit for each column whose cell is stored but has no value."""
+
 
 def read_workbook(path: Path, expected: Sequence[str], sheet: str | None) -> Cells:
     """The table on `sheet`, or else on the one sheet that has most of the `expected` names."""
@@ -64,30 +67,29 @@ def _read_sheet(path: Path, sheets: list[Any], expected: Sequence[str]) -> Cells
     if len(rivals) > 1:
         raise DomiError(f"{path} has a table on each of {listed(rivals)}; name one with --sheet")
     place = f"{path} (sheet {quoted(sheet.title)})" if len(sheets) > 1 else str(path)
-    blanks: dict[int, Any] = {}
+    blanks: Blanks = {}
     cells = cells_below(place, _rows(path, sheet, blanks), header.number, path.parent)
     _refuse_bare_formulas(path, place, sheet.title, blanks)
     return cells
 
 
-def _refuse_bare_formulas(path: Path, place: str, title: str, blanks: dict[int, Any]) -> None:
+def _refuse_bare_formulas(path: Path, place: str, title: str, blanks: Blanks) -> None:
     """A script saves formulas without their results, which would pass for gaps."""
     if not blanks:
         return
-    suspects = {blank.coordinate for blank in blanks.values()}
     with path.open("rb") as file, closing(openpyxl.load_workbook(file, read_only=True)) as book:
         book[title].reset_dimensions()
-        rows = book[title].iter_rows(max_row=max(blank.row for blank in blanks.values()))
+        rows = book[title].iter_rows(max_row=max(blanks))
         for cell in itertools.chain.from_iterable(rows):
-            if cell.data_type == "f" and cell.coordinate in suspects:
+            if cell.data_type == "f" and blanks.get(cell.row, 0) >> cell.column & 1:
                 raise DomiError(
                     f"{place}: cell {cell.coordinate} has a formula whose result is not stored; "
                     "open the workbook in a spreadsheet program, and save it"
                 )
 
 
-def _rows(path: Path, sheet: Any, blanks: dict[int, Any]) -> Iterator[list[str]]:
-    """`blanks` gets each column's first cell that is stored, but has no value."""
+def _rows(path: Path, sheet: Any, blanks: Blanks) -> Iterator[list[str]]:
+    """Fills `blanks` as it goes."""
     sheet.reset_dimensions()  # some programs state a wrong size, which would cut the table off
     cells = width = 0
     for row in sheet.iter_rows():
@@ -98,7 +100,7 @@ def _rows(path: Path, sheet: Any, blanks: dict[int, Any]) -> Iterator[list[str]]
             raise DomiError(f"{path} has more than the {MAX_CELLS:,} cells allowed on a sheet")
         for cell in row:
             if cell.value is None and cell is not EMPTY_CELL and cell.data_type == "n":
-                blanks.setdefault(cell.column, cell)
+                blanks[cell.row] = blanks.get(cell.row, 0) | 1 << cell.column
         yield [*map(_text, row), *[""] * (width - len(row))] if row else []
 
 
