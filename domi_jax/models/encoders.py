@@ -11,7 +11,7 @@ from domi_jax.models.layers import BatchNorm, Conv, Engine, widened
 
 # A ResNet's stages in evaluation, and how many input pixels go through them together. Early maps
 # should fit the cache; late weights do not, so many examples should share each reading of them.
-SEGMENTS = ((range(2), 32_000), (range(2, 3), 6_000), (range(3, 4), math.inf))
+SEGMENTS = ((range(2), 18_000), (range(2, 3), 4_000), (range(3, 4), math.inf))
 
 
 class Block(nn.Module):

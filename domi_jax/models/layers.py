@@ -174,7 +174,9 @@ class BatchNorm(nn.Module):
             y = convolve(images)
             return sign * self.engine.max_pool(sign * y), self._powers(y)
 
-        return self.engine.in_groups(pool, x, STEM_PIXELS)
+        # Convolving again is as quick as storing the largest map of all.
+        own = jax.checkpoint(pool, prevent_cse=False) if self.engine.in_pieces else pool
+        return self.engine.in_groups(own, x, STEM_PIXELS)
 
     @nn.nowrap
     def _powers(self, x: jax.Array) -> Powers:

@@ -8,6 +8,7 @@ import os
 from functools import cache
 from typing import Any
 
+import jax
 import psutil
 
 MOST_CORES = 8  # each repeats the optimiser's work, and holds the weights
@@ -33,3 +34,14 @@ def core_devices(count: int) -> tuple[Any, ...]:
         return tuple(client.devices())
     except (ImportError, TypeError):
         return ()
+
+
+@cache
+def frugal_options() -> dict[str, Any]:
+    """The compiler's usual order serves several threads, and takes half as much memory again."""
+    options: dict[str, Any] = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
+    try:
+        jax.jit(lambda x: x).lower(0).compile(options)
+    except jax.errors.JaxRuntimeError:  # JAX 0.7 lacks the option, and is frugal as it is
+        return {}
+    return options

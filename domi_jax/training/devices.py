@@ -5,7 +5,7 @@ import subprocess
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import jax
@@ -13,7 +13,7 @@ import numpy as np
 import psutil
 
 from domi_jax.models.network import Network, Tree
-from domi_jax.training.cores import core_devices, usable_cores
+from domi_jax.training.cores import core_devices, frugal_options, usable_cores
 
 AXIS = "devices"
 
@@ -23,11 +23,13 @@ class Layout:
     """Mapped arrays lead with `[local devices, runs per device]`, and each entry is a *seat*.
 
     Either one run is `split`, and sits in every seat, or each seat holds a run of its own.
+    `frugal` programs are compiled for one thread and the least memory.
     """
 
     devices: tuple[Any, ...]
     split: bool = True
     runs_per_device: int = 1
+    frugal: bool = False
 
     @classmethod
     def one_run(cls, devices: Sequence[Any] | None = None) -> "Layout":
@@ -50,7 +52,7 @@ class Layout:
         count = usable_cores()
         if shares is not None:
             count = -(-shares // -(-shares // count))  # more would leave the largest as it is
-        return Layout((count > 1 and core_devices(count)) or self.devices)
+        return Layout((count > 1 and core_devices(count)) or self.devices, frugal=True)
 
     @property
     def axis(self) -> str | None:
@@ -93,6 +95,8 @@ class Layout:
         alone, so that it can bound a loop. `donate` gives up the first per-seat argument.
         """
         mapped = _pmap(function, self.devices, self.runs_per_device > 1, donate)
+        if self.frugal:
+            mapped = partial(_call_frugally, mapped)
         return lambda *args, shared=0: mapped(np.full(self.shape[0], shared, np.int32), *args)
 
 
@@ -106,6 +110,18 @@ def _pmap(function: Callable[..., Any], devices: tuple[Any, ...], many: bool, do
         return jax.tree.map(lambda a: a[None], result)
 
     return jax.pmap(on_device, AXIS, devices=devices, donate_argnums=(1,) if donate else ())
+
+
+def _call_frugally(mapped: Any, *args: Tree) -> Tree:
+    """`pmap` takes compiler options only ahead of time."""
+    leaves, tree = jax.tree.flatten(args)
+    shapes = tuple(jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves)
+    return _compiled(mapped, tree, shapes)(*args)
+
+
+@cache
+def _compiled(mapped: Any, tree: Any, shapes: tuple[jax.ShapeDtypeStruct, ...]) -> Any:
+    return mapped.lower(*tree.unflatten(shapes)).compile(frugal_options())
 
 
 def _identity(shared: jax.Array, tree: Tree) -> Tree:

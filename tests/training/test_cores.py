@@ -73,4 +73,4 @@ def test_a_jaxlib_without_the_call_leaves_one_device(monkeypatch):
     with_cores(monkeypatch, 2)
     monkeypatch.delattr(xla_client, "make_cpu_client")
     monkeypatch.setattr(devices, "core_devices", cores.core_devices.__wrapped__)
-    assert Layout.one_run().over_cores(PHOTOS, 8) == Layout.one_run()
+    assert Layout.one_run().over_cores(PHOTOS, 8).devices == tuple(jax.devices())
