@@ -21,12 +21,11 @@ if [[ ${2:-} == development ]]; then
 fi
 
 out=(--out "$here/results")
-for preset in cpu controls delta shortcut noise writers resnet natural rows target; do
+for preset in cpu controls delta shortcut noise writers resnet level2 natural rows target; do
   study "$preset" "${data[@]}" "${out[@]}"
 done
 study resnet "${data[@]}" "${out[@]}" --backbones erm dann matchdg fish mmd coral --levels 0 1 2 \
   --seeds 1 --epochs 2 --train-per-domain 640 --validation-per-domain 10 --test-per-domain 300
-study level2 "${data[@]}" "${out[@]}" --seeds 3
 study angles "${data[@]}" "${out[@]}"
 study toy "${out[@]}"
 

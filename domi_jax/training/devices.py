@@ -115,7 +115,9 @@ def _pmap(function: Callable[..., Any], devices: tuple[Any, ...], many: bool, do
 def _call_frugally(mapped: Any, *args: Tree) -> Tree:
     """`pmap` takes compiler options only ahead of time."""
     leaves, tree = jax.tree.flatten(args)
-    shapes = tuple(jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves)
+    shapes = tuple(
+        jax.ShapeDtypeStruct(a.shape, jax.dtypes.canonicalize_dtype(a.dtype)) for a in leaves
+    )
     return _compiled(mapped, tree, shapes)(*args)
 
 
