@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from domi_jax.models import winograd
 from domi_jax.models.bilinear import factors
 
 # Above this many pixels the bilinear form's own matrices cost more than it saves.
@@ -38,11 +39,11 @@ def plan_axis(length: int, size: int, stride: int) -> Axis:
 
 def convolve(x: jax.Array, kernel: jax.Array, rows: Axis, columns: Axis, stride: int) -> jax.Array:
     """`kernel` is `[rows.taps, columns.taps, in, out]`."""
-    height, width = x.shape[:2]
-    small = height * width <= BILINEAR_PIXELS
-    if small and kernel.shape[:2] == (3, 3) and stride == 1 and x.dtype != jnp.bfloat16:
+    if kernel.shape[:2] != (3, 3) or stride > 1 or x.dtype == jnp.bfloat16:
+        return _patched(x, kernel, rows, columns, stride)
+    if x.shape[0] * x.shape[1] <= BILINEAR_PIXELS:
         return _bilinear(x, kernel)
-    return _patched(x, kernel, rows, columns, stride)
+    return winograd.convolve(x.transpose(2, 0, 1, 3), kernel, whole=True).transpose(1, 2, 0, 3)
 
 
 def native(

@@ -15,7 +15,7 @@ from domi_jax.models.pieces import divisor
 
 MOMENTUM = 0.1
 EPSILON = 1e-5
-SMALL_PIXELS = 32 * 32
+SMALL_PIXELS = 56 * 56
 STEM_PIXELS = 96 * 96  # whose maps fit a core's cache
 
 Powers = tuple[jax.Array, jax.Array, jax.Array]

@@ -5,7 +5,7 @@ channels, so together they are one batch of matmuls. The gradients are written o
 that JAX derives would scatter.
 """
 
-from functools import cache
+from functools import cache, partial
 from itertools import product
 from typing import NamedTuple
 
@@ -57,17 +57,22 @@ def best_tile(shape: tuple[int, ...], kernel_rows: int) -> tuple[int, int]:
     return min(product(lengths, lengths), key=cost)
 
 
-@jax.custom_vjp
-def convolve(x: jax.Array, kernel: jax.Array) -> jax.Array:
-    """With stride 1 and one pixel of padding."""
-    return _tiled(x, kernel, best_tile(x.shape, READING_ROWS))[0]
+def convolve(x: jax.Array, kernel: jax.Array, whole: bool = False) -> jax.Array:
+    """With stride 1 and one pixel of padding. Threads can share a `whole` map, but not pieces."""
+    return _convolve(np.inf if whole else x.shape[-1] ** 2 / TAPS_PER_TILE, x, kernel)
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _convolve(least: float, x: jax.Array, kernel: jax.Array) -> jax.Array:
+    return _tiled(READING_ROWS, least, x, kernel)[0]
 
 
 def _tiled(
-    x: jax.Array, kernel: jax.Array, tile: tuple[int, int]
+    kernel_rows: int, least: float, x: jax.Array, kernel: jax.Array
 ) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
-    """The map, and what its gradients need."""
-    x, pieces = _written_out(x), Pieces.of(x.shape, tile, x.shape[-1] ** 2 / TAPS_PER_TILE)
+    """The map, from pieces of at `least` so many tiles, and what its gradients need."""
+    tile = best_tile(x.shape, kernel_rows)
+    x, pieces = _written_out(x), Pieces.of(x.shape, tile, least)
     pixels, along, out = zip(*map(matrices, tile), strict=True)
     taps = (np.kron(*along).astype(x.dtype) @ kernel.reshape(9, -1)).reshape(-1, *kernel.shape[2:])
 
@@ -78,11 +83,13 @@ def _tiled(
     return pieces.joined(jax.lax.map(one, pieces.numbers)), (x, taps)
 
 
-def _backward(given: tuple[jax.Array, ...], gradient: jax.Array) -> tuple[jax.Array, ...]:
+def _backward(
+    least: float, given: tuple[jax.Array, ...], gradient: jax.Array
+) -> tuple[jax.Array, ...]:
     """The mirrored algorithm, so that both gradients share the taps and one set of windows."""
     (x, taps), gradient = given, _written_out(gradient)
     tile = best_tile(x.shape, MAKING_ROWS)
-    pieces = Pieces.of(x.shape, tile, max(x.shape[-1] ** 2 / TAPS_PER_TILE, FEWEST_TILES_BACKWARD))
+    pieces = Pieces.of(x.shape, tile, max(least, FEWEST_TILES_BACKWARD))
     pixels = [matrices(length).pixels[:, ::-1] for length in tile]
     out = [matrices(length).out[::-1] for length in tile]
     inner = [np.pad(matrix.T, [(0, 0), (1, 1)]) for matrix in out]
@@ -98,7 +105,7 @@ def _backward(given: tuple[jax.Array, ...], gradient: jax.Array) -> tuple[jax.Ar
     return pieces.joined(of_x), of_kernel.reshape(3, 3, *taps.shape[1:])
 
 
-convolve.defvjp(lambda x, kernel: _tiled(x, kernel, best_tile(x.shape, MAKING_ROWS)), _backward)
+_convolve.defvjp(partial(_tiled, MAKING_ROWS), _backward)
 
 
 def _written_out(x: jax.Array) -> jax.Array:

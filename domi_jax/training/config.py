@@ -29,7 +29,7 @@ from domi_jax.training.labels import LabelScale, class_weights
 
 CONVOLUTIONS = ("auto", "matmul", "native")
 MOST_DOMAINS_PER_STEP = 64
-PIXELS_PER_STEP = 5 * 16 * 224 * 224  # about 7 GB of scratch memory for ResNet-18 on a CPU
+PIXELS_PER_STEP = 5 * 16 * 224 * 224  # about 1.6 GB of scratch memory for ResNet-18 on a CPU
 _ALWAYS_DESCRIBED = (
     *("model", "epochs", "steps_per_epoch", "domains_per_step"),
     *("metric", "precision", "convolutions"),

@@ -14,7 +14,7 @@ from domi_jax.training.feed import BLOCK_BYTES, row_bytes
 from domi_jax.training.loop import fit
 from domi_jax.training.result import Result
 
-# Generous guesses at a step's scratch bytes per input pixel. A CPU takes 1,700 for ResNet-18.
+# Generous guesses at a step's scratch bytes per input pixel.
 _BYTES_PER_PIXEL = {"resnet18": 2000, "resnet50": 6000, "convnet": 150, "mlp": 16}
 _WEIGHT_COPIES = 6  # weights, gradient, two moments, FISH's copy, and room for an update
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from domi_jax.models import convolution, large_maps, winograd
+from domi_jax.models.encoders import Block
 from domi_jax.models.layers import Engine
 from domi_jax.models.network import Network
 from domi_jax.sampling import programs
@@ -216,6 +217,26 @@ def test_masked_rows_count_for_nothing(native):
     jax.tree.map(
         lambda a, b: np.testing.assert_allclose(a, b, atol=2e-4), (features[:, :5], stats), expected
     )
+
+
+def test_photos_have_gradients_in_bfloat16_and_for_stacked_runs():
+    x, mask = (
+        np.random.default_rng(0).random((2, 1, 4, 60, 57, 3), np.float32),
+        np.ones((1, 4), bool),
+    )
+    block = Block(Engine(large=True), 8, 2, False)
+    variables = block.init(jax.random.key(0), x[0, 0], None)
+
+    def gradient(x):
+        def loss(params):
+            y, _ = block.apply(variables | {"params": params}, x[0], mask[0], mutable="stats")
+            return jnp.square(y.astype(jnp.float32) - 1).mean()
+
+        return jax.grad(loss)(variables["params"])["conv1"]["kernel"]
+
+    alone = jax.jit(gradient)(x[1])
+    assert relative_error(jax.jit(jax.vmap(gradient))(x)[1], alone) < 1e-3
+    assert 1e-4 < relative_error(jax.jit(gradient)(x[1].astype(jnp.bfloat16)), alone) < 0.2
 
 
 def test_bfloat16_stays_near_float32_and_returns_float32():

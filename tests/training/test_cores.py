@@ -10,7 +10,7 @@ from domi_jax.models.network import Network
 from domi_jax.training import cores, devices
 from domi_jax.training.devices import Layout
 
-PHOTOS = Network("resnet18", (40, 33, 3))
+PHOTOS = Network("resnet18", (60, 57, 3))
 
 pytestmark = pytest.mark.skipif(
     jax.default_backend() != "cpu" or jax.device_count() > 1, reason="needs a lone CPU device"
@@ -61,7 +61,7 @@ def test_a_core_is_taken_only_if_it_shortens_the_shares(count, shares, expected,
 def test_other_work_keeps_its_one_device(monkeypatch):
     with_cores(monkeypatch, 2)
     for network in (
-        Network("resnet18", (32, 32, 3)),
+        Network("resnet18", (56, 56, 3)),
         Network("mlp", (5000,)),
         Network("resnet18", (96, 96, 3), Engine(native=True)),
     ):
