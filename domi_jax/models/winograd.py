@@ -108,9 +108,13 @@ def _backward(
 _convolve.defvjp(partial(_tiled, MAKING_ROWS), _backward)
 
 
+@jax.custom_jvp
 def _written_out(x: jax.Array) -> jax.Array:
     """Fused into the flat lines that a piece reads, a batch norm would lose its vector code.
 
     On a CPU, `optimization_barrier` does not stop that fusion in JAX 0.10.
     """
     return set_xla_metadata(jax.jit(lambda x: x)(x), inlineable="false")
+
+
+_written_out.defjvps(lambda change, *_: change)  # JAX 0.7 cannot transpose the mark

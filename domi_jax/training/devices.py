@@ -49,7 +49,7 @@ class Layout:
         alone = self.split and self.platform == "cpu" and len(self.devices) == 1
         if not (alone and network.in_pieces):
             return self
-        count = usable_cores()
+        count = usable_cores() if jax.process_count() == 1 else 1  # ours know no other process
         if shares is not None:
             count = -(-shares // -(-shares // count))  # more would leave the largest as it is
         return Layout((count > 1 and core_devices(count)) or self.devices, frugal=True)

@@ -32,7 +32,7 @@ def test_classification_scores_match_scikit_learn(classes):
         for row in answers.by_class(data.class_names)
     ]
     np.testing.assert_allclose(
-        np.transpose(ours), metrics.precision_recall_fscore_support(y, guesses)
+        np.transpose(ours), metrics.precision_recall_fscore_support(y, guesses, average=None)
     )
 
 
