@@ -70,6 +70,15 @@ def test_an_open_decimal_mark_is_asked_for(table, refusal, content):
     assert sorted(values) == pytest.approx([1.234, 1234])
 
 
+@pytest.mark.parametrize("mark", ".,")
+def test_only_whole_numbers_are_row_numbers(table, caplog, mark):
+    rows = "".join(f"x;{n}.0;{995 + n:,};{n}.5\n" for n in range(10))
+    written = rows if mark == "." else rows.translate(str.maketrans(".,", ",."))
+    data = load(table("domain;saved;grouped;depth\n" + written))
+    assert data.x.tolist() == [[n + 0.5] for n in range(10)]
+    assert "'saved' (a row number)" in caplog.text and "'grouped' (a row number)" in caplog.text
+
+
 def test_ids_are_left_out_with_a_notice(table, caplog):
     rows = "".join(f"{n * 7},{n + 1},s{n},d{n % 2},{n * n},{n % 3},\n" for n in range(10))
     path = table("Patient ID,sample,name,domain,valid,ward,notes\n" + rows)

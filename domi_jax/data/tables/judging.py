@@ -14,6 +14,7 @@ from domi_jax.data.tables.columns import Cells, is_id_name
 MAX_CATEGORIES = 1000
 FEW_VALUES = 20
 ROWS_TO_JUDGE = 8
+ROWS_TO_COUNT = 1000
 _SMILES = re.compile(r"(?:Cl|Br|[BCNOPSFIbcnops]|\[[^\[\]\s]+\]|[-=#$:/\\.()%\d*])+")
 
 
@@ -61,11 +62,18 @@ def has_many_values(table: Cells, name: str) -> bool:
     return distinct == rows or distinct > min(max(rows / 2, FEW_VALUES), MAX_CATEGORIES)
 
 
-def counts_rows(table: Cells, name: str) -> bool:
-    first = table.columns[name][:1000]
-    values = numbers.plain_numbers(first, "point") if isinstance(first, list) else first
+def counts_up(values: np.ndarray) -> bool:
     with np.errstate(invalid="ignore"):
         return bool(np.all(np.diff(values) == 1))
+
+
+def _counts_rows(table: Cells, name: str) -> bool:
+    """Under either decimal mark, since the table's is settled only after its columns are."""
+    first = table.columns[name][:ROWS_TO_COUNT]
+    readings = [first]
+    if isinstance(first, list):
+        readings = [numbers.plain_numbers(first, mark) for mark in ("point", "comma")]
+    return any(counts_up(values) and values[0] % 1 == 0 for values in readings)
 
 
 def _kind(table: Cells, name: str, sample: list[str]) -> str:
@@ -98,6 +106,6 @@ def _reason_to_leave_out(table: Cells, name: str, kind: str, sample: list[str]) 
         return "empty"
     if len(table.columns[name]) < ROWS_TO_JUDGE:
         return ""
-    if kind == "number" and counts_rows(table, name):
+    if kind == "number" and _counts_rows(table, name):
         return "a row number"
     return _about_text(sample) if kind == "category" and has_many_values(table, name) else ""

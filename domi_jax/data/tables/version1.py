@@ -58,8 +58,14 @@ def _is_left_out(table: Cells, name: str, numeric: bool) -> bool:
     empty = {c.lower() for c in cells} <= _GAPS if isinstance(cells, list) else not cells.count()
     if is_id_name(name) or empty:
         return True
-    judge = judging.counts_rows if numeric else judging.has_many_values
-    return len(cells) >= judging.ROWS_TO_JUDGE and judge(table, name)
+    if len(cells) < judging.ROWS_TO_JUDGE:
+        return False
+    if not numeric:
+        return judging.has_many_values(table, name)
+    first = cells[: judging.ROWS_TO_COUNT]
+    return judging.counts_up(
+        numbers.plain_numbers(first, "point") if isinstance(first, list) else first
+    )
 
 
 def _numbers(table: Cells, name: str, decimal: str) -> np.ndarray:
