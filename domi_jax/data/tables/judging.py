@@ -70,9 +70,10 @@ def counts_up(values: np.ndarray) -> bool:
 def _counts_rows(table: Cells, name: str) -> bool:
     """Under either decimal mark, since the table's is settled only after its columns are."""
     first = table.columns[name][:ROWS_TO_COUNT]
-    readings = [first]
-    if isinstance(first, list):
-        readings = [numbers.plain_numbers(first, mark) for mark in ("point", "comma")]
+    readings = (
+        numbers.plain_numbers(first, mark) if isinstance(first, list) else first
+        for mark in ("point", "comma")
+    )
     return any(counts_up(values) and values[0] % 1 == 0 for values in readings)
 
 
