@@ -50,7 +50,8 @@ def test_a_bad_row_keeps_its_place(domi_says, frame, trained):
     assert pd.read_csv("p.csv").prediction[[0, 2]].tolist() == frame.label[[0, 2]].tolist()
 
 
-def test_a_row_without_any_input_is_named(frame, trained, caplog):
+def test_a_row_without_any_input_is_named(frame, trained, caplog, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     later = frame[:3].astype(object)
     later.iloc[1] = "-"
     later.to_csv("next.csv", index=False)
