@@ -62,6 +62,11 @@ def has_many_values(table: Cells, name: str) -> bool:
     return distinct == rows or distinct > min(max(rows / 2, FEW_VALUES), MAX_CATEGORIES)
 
 
+def first_numbers(table: Cells, name: str, decimal: str) -> np.ndarray:
+    first = table.columns[name][:ROWS_TO_COUNT]
+    return numbers.plain_numbers(first, decimal) if isinstance(first, list) else first
+
+
 def counts_up(values: np.ndarray) -> bool:
     with np.errstate(invalid="ignore"):
         return bool(np.all(np.diff(values) == 1))
@@ -69,11 +74,7 @@ def counts_up(values: np.ndarray) -> bool:
 
 def _counts_rows(table: Cells, name: str) -> bool:
     """Under either decimal mark, since the table's is settled only after its columns are."""
-    first = table.columns[name][:ROWS_TO_COUNT]
-    readings = (
-        numbers.plain_numbers(first, mark) if isinstance(first, list) else first
-        for mark in ("point", "comma")
-    )
+    readings = (first_numbers(table, name, mark) for mark in ("point", "comma"))
     return any(counts_up(values) and values[0] % 1 == 0 for values in readings)
 
 

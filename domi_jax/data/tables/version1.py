@@ -62,10 +62,7 @@ def _is_left_out(table: Cells, name: str, numeric: bool) -> bool:
         return False
     if not numeric:
         return judging.has_many_values(table, name)
-    first = cells[: judging.ROWS_TO_COUNT]
-    return judging.counts_up(
-        numbers.plain_numbers(first, "point") if isinstance(first, list) else first
-    )
+    return judging.counts_up(judging.first_numbers(table, name, "point"))
 
 
 def _numbers(table: Cells, name: str, decimal: str) -> np.ndarray:
