@@ -10,7 +10,7 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "Comparison": "report",
-    "DomainData": "core.data",
+    "DomainData": "data.frames",
     "DomiError": "core.errors",
     "Result": "training.result",
     "Selection": "core.selection",

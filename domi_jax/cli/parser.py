@@ -95,11 +95,13 @@ def parse(arguments: Sequence[str] | None) -> tuple[ModuleType, Options]:
             module = import_module(f"domi_jax.cli.{name}_command")
             module.add_options(command)
     options, unknown = parser.parse_known_args(arguments)
+    flags = commands.choices[options.command]._option_string_actions
     if unknown:
-        flags = commands.choices[options.command]._option_string_actions
         near = difflib.get_close_matches(unknown[0].partition("=")[0], flags, 1)
         hint = f"did you mean {near[0]}? See" if near else "see"
         raise DomiError(f"unknown option {unknown[0]}; {hint} domi {options.command} --help")
+    options.flags = {a.dest.rpartition(".")[2]: a.option_strings[0] for a in flags.values()}
+    options.flags |= {flag.lstrip("-").replace("-", "_"): flag for flag in flags}
     return module, options
 
 

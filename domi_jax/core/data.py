@@ -3,15 +3,14 @@
 import copy
 import hashlib
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from domi_jax.core.encoding import Encoding, InputColumn, Kind
+from domi_jax.core.encoding import Encoding, Kind
 from domi_jax.core.errors import DomiError
-from domi_jax.core.inputs import encode_frame, is_frame
 from domi_jax.core.labels import as_values, read_names, task_of
 from domi_jax.core.rows import LazyRows, encoding_of
 from domi_jax.core.sparse import SparseRows
@@ -44,9 +43,14 @@ class DomainData:
     """
 
     def __init__(self, x: Any, y: Any, domain: Any, task: str | None = None) -> None:
-        self.x, self.encoding = _encoded(x)
+        self.x, self.encoding = self._encoded(x)
         self._set_domains(domain)
         self._set_labels(y, task)
+
+    def _encoded(self, given: Any) -> tuple[np.ndarray | LazyRows, Encoding]:
+        """`domi_jax.data.frames` extends this to data frames."""
+        x = as_inputs(given)
+        return x, x.encoding() if isinstance(x, LazyRows) else encoding_of(x)
 
     def _set_domains(self, domain: Any) -> None:
         self.domain, missing = _as_names(domain, "domain", len(self))
@@ -237,23 +241,6 @@ def as_inputs(x: Any) -> np.ndarray | LazyRows:
                 f"({np.sum(~finite)} of {len(array)} rows); all must be finite in float32"
             )
     return array
-
-
-def _encoded(given: Any) -> tuple[np.ndarray | LazyRows, Encoding]:
-    if not is_frame(given):
-        x = as_inputs(given)
-        return x, x.encoding() if isinstance(x, LazyRows) else encoding_of(x)
-    names = list(getattr(given, "column_names", given.columns))
-    try:
-        if any(getattr(kind, "kind", "") in ("m", "M") for kind in getattr(given, "dtypes", ())):
-            raise DomiError("NumPy would turn its dates into nanoseconds")
-        x = as_inputs(given)
-    except DomiError:
-        return encode_frame(given)
-    if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
-        return x, encoding_of(x)
-    columns = tuple(InputColumn(name.strip()) for name in names)
-    return x, replace(encoding_of(x), columns=columns).fitted(x, np.arange(len(x)))
 
 
 def _as_names(values: Any, role: str, rows: int) -> tuple[np.ndarray, np.ndarray]:

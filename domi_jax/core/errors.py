@@ -1,9 +1,13 @@
 """The errors that a user can cause, and the checks that raise them."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from numbers import Integral, Real
 from typing import Any
+
+_flags: ContextVar[Mapping[str, str] | None] = ContextVar("flags", default=None)
 
 
 class DomiError(ValueError):
@@ -14,28 +18,47 @@ class DivergedError(DomiError):
     """Training produced a loss or an output that is not finite."""
 
 
+def keyword(name: str, value: Any = None) -> str:
+    """An option as the user would write it: `task='regression'`, or under a command its flag."""
+    flag = (_flags.get() or {}).get(name)
+    if flag is None:
+        return name if value is None else f"{name}={value!r}"
+    return flag if value is None or isinstance(value, bool) else f"{flag} {value}"
+
+
+@contextmanager
+def spelt_as(flags: Mapping[str, str]) -> Iterator[None]:
+    """Has this thread's messages name each keyword by its flag."""
+    token = _flags.set(flags)
+    try:
+        yield
+    finally:
+        _flags.reset(token)
+
+
 def check_choice(option: str, value: Any, allowed: Iterable[Any]) -> None:
     names = list(allowed)
     if value not in names:
-        raise DomiError(f"unknown {option} {value!r}; choose from {', '.join(map(str, names))}")
+        choices = ", ".join(map(str, names))
+        raise DomiError(f"unknown {keyword(option)} {value!r}; choose from {choices}")
 
 
 def check_count(option: str, value: Any, low: int = 1, high: int | None = None) -> None:
     whole = isinstance(value, Integral) and not isinstance(value, bool)
     if not whole or value < low or (high is not None and value > high):
         span = f"of at least {low}" if high is None else f"from {low} to {high}"
-        raise DomiError(f"{option} must be a whole number {span}, not {value!r}")
+        raise DomiError(f"{keyword(option)} must be a whole number {span}, not {value!r}")
 
 
 def check_share(option: str, value: Any) -> None:
     if not _is_number(value) or not 0 < value <= 1:
-        raise DomiError(f"{option} must be a share in (0, 1], not {value!r}")
+        raise DomiError(f"{keyword(option)} must be a share in (0, 1], not {value!r}")
 
 
 def check_positive(option: str, value: Any, *, or_zero: bool = False) -> None:
     if not _is_number(value) or value < 0 or (value == 0 and not or_zero):
         bound = "of at least 0" if or_zero else "above 0"
-        raise DomiError(f"{option} must be a finite number {bound}, not {value!r}")
+        raise DomiError(f"{keyword(option)} must be a finite number {bound}, not {value!r}")
 
 
 def _is_number(value: Any) -> bool:

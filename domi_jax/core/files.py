@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from domi_jax.core.errors import DomiError
+from domi_jax.core.errors import DomiError, keyword
 
 PathLike = str | os.PathLike[str]
 
@@ -63,7 +63,9 @@ def check_writable(folder: Path) -> None:
     """Refuse now a folder that would fail only after the work is done."""
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise DomiError(f"--out {folder}: {nearest} is not a folder that can be written to")
+        raise DomiError(
+            f"{keyword('out')} {folder}: {nearest} is not a folder that can be written to"
+        )
 
 
 def plain_number(value: Any) -> Any:

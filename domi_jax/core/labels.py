@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from domi_jax.core.errors import DomiError, check_choice
+from domi_jax.core.errors import DomiError, check_choice, keyword
 from domi_jax.core.progress import notices
 
 TASKS = ("classification", "regression")
@@ -47,8 +47,8 @@ def task_of(labels: np.ndarray, task: str | None) -> str:
     if len(distinct) > MANY_LABELS and not numbered:
         notices.warning(
             "The labels are %d different whole numbers from %g to %g, and count as classes. If "
-            "they are measured, pass --task regression (in Python, task='regression').",
-            *(len(distinct), distinct[0], distinct[-1]),
+            "they are measured, pass %s.",
+            *(len(distinct), distinct[0], distinct[-1], keyword("task", "regression")),
         )
     return "classification"
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from types import GenericAlias
 from typing import Any, NamedTuple, get_origin
 
+from domi_jax.core import version1
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import (
     PathLike,
@@ -23,7 +24,6 @@ from domi_jax.core.files import (
 from domi_jax.core.progress import notices
 
 FORMAT_VERSION = 2
-_KINDS_OF_VERSION_1 = {"train": "training", "compare": "comparison"}
 
 
 class Identity(NamedTuple):
@@ -118,8 +118,7 @@ class RunRecord:
 
     @classmethod
     def parse(cls, text: bytes, place: PathLike) -> "RunRecord":
-        body = parse_document(text, "run", FORMAT_VERSION, place)
-        body.setdefault("kind", _KINDS_OF_VERSION_1.get(str(body.get("experiment")), "study"))
+        body = version1.run_record(parse_document(text, "run", FORMAT_VERSION, place))
         try:
             record = cls(**body)
             for each in fields(cls):

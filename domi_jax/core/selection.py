@@ -9,6 +9,7 @@ import numpy as np
 from domi_jax.core.data import DomainData, Name
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import PathLike, parse_with_version, read_bytes, write_document
+from domi_jax.core.version1 import rows_now
 
 FORMAT_VERSION = 2
 PADDING = -1
@@ -62,8 +63,7 @@ class Selection:
     def check(self, data: DomainData) -> None:
         """Refuse data other than that which this selection was drawn from.
 
-        Version 1 counted rows as files were read then, for example without those that had gaps.
-        Such a selection is renumbered here, so that `indices` means the same rows in `data`.
+        One of format version 1 is renumbered, so that `indices` means the same rows in `data`.
         """
         if self.version1 and not self._is_of(data):
             self._renumber_for(data)
@@ -85,13 +85,10 @@ class Selection:
         return self.indices[-1] < len(data) and data.fingerprint(self.indices) == self.fingerprint
 
     def _renumber_for(self, data: DomainData) -> None:
-        old, rows_now = data.as_version1() or (None, np.empty(0))
-        if old is None or not self._is_of(old):
+        if (now := rows_now(data, self.indices, self.fingerprint)) is None:
             return
-        if lost := np.count_nonzero(rows_now[self.indices] < 0):
-            raise DomiError(f"{lost:,} of the selection's rows are now left out; select again")
-        rows = np.where(self.batch_rows == PADDING, PADDING, rows_now[self.batch_rows])
-        indices = np.sort(rows_now[self.indices])
+        rows = np.where(self.batch_rows == PADDING, PADDING, now[self.batch_rows])
+        indices = np.sort(now[self.indices])
         # In place, as callers go on to read `indices` from the object that they have checked.
         vars(self).update(batch_rows=rows, indices=indices, fingerprint=data.fingerprint(indices))
 

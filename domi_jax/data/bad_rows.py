@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from domi_jax.core.errors import DomiError
+from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.files import csv_text
 from domi_jax.core.progress import notices
 
@@ -60,7 +60,8 @@ class BadRows:
         if not len(good):
             raise DomiError(f"{self.place} has no usable row: {summary}")
         if not skip_bad:
-            raise DomiError(f"{self.place} has {count} (--skip-bad leaves them out): {summary}")
+            remedy = f"{keyword('skip_bad', True)} leaves them out"
+            raise DomiError(f"{self.place} has {count} ({remedy}): {summary}")
         notices.warning("%s: left out %s: %s", self.place, count, summary)
         return good
 

@@ -1,14 +1,15 @@
 """A table of what each domain costs."""
 
+import os
 import unicodedata
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from domi_jax.core.errors import DomiError
-from domi_jax.core.inputs import is_frame
+from domi_jax.core.errors import DomiError, keyword
 from domi_jax.data.bad_rows import listed, quoted
+from domi_jax.data.frames import is_frame
 from domi_jax.data.loading import file_errors
 from domi_jax.data.sources import open_table
 from domi_jax.data.tables.columns import Cells
@@ -19,13 +20,18 @@ from domi_jax.data.tables.values import column_numbers
 _COLUMNS = ("domain", "cost")
 
 
-def read_costs(source: Any) -> dict[str, float]:
-    """From the columns domain and cost. If there are just two, one of the names is enough."""
+def read_costs(source: Any) -> Any:
+    """A file or a data frame as a mapping from domains to costs, and anything else as it is.
+
+    The columns are domain and cost. If there are just two, one of the names is enough.
+    """
+    if not (isinstance(source, str | os.PathLike) or is_frame(source)):
+        return source
     table = without_total(_cells(source))
     domain, cost = _columns(table)
     try:
         found = column_numbers(table, cost, decimal_mark(table, [cost]))
-    except DomiError as error:  # --decimal speaks of the data
+    except DomiError as error:  # the option decimal speaks of the data
         cause = str(error).rpartition(";")[0]
         raise DomiError(f"{cause}; write the costs without thousands separators") from error
     costs: dict[str, float] = {}
@@ -52,7 +58,9 @@ def _cells(source: Any) -> Cells:
     with file_errors(source):
         opened = open_table(Path(source).expanduser(), _COLUMNS)
     if opened is None:
-        raise DomiError(f"--costs {source} is no table; give a .csv or .xlsx of domain and cost")
+        raise DomiError(
+            f"{keyword('costs')} {source} is no table; give a .csv or .xlsx of domain and cost"
+        )
     return opened[1]
 
 

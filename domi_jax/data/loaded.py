@@ -9,11 +9,12 @@ import numpy as np
 from domi_jax.core.data import DomainData
 from domi_jax.core.encoding import Encoding, InputColumn, Kind
 from domi_jax.core.progress import Progress, silent
+from domi_jax.data import frames
 from domi_jax.data.bad_rows import BadRows
 from domi_jax.data.options import LoadOptions
 
 
-class LoadedData(DomainData):
+class LoadedData(frames.DomainData):
     """`DomainData` that knows where its rows came from.
 
     Attributes:
@@ -24,7 +25,7 @@ class LoadedData(DomainData):
         origin_name: which of those it is: "path", "row", "record", "line" or "index".
         skipped: one line for each row that `skip_bad` left out.
         is_part: whether the user cut it from the data that was read.
-        read_version1: reads the source again as format version 1 did, if that could read it.
+        read_version1: does the work of `as_version1`, for data from a file.
     """
 
     def __init__(
@@ -51,7 +52,7 @@ class LoadedData(DomainData):
         self.source_origins, self.origin_name = np.asarray(origins), origin_name
         self.positions, self.skipped = np.arange(len(self)), skipped
         self.is_part = False
-        self.read_version1: Callable[[], LoadedData | None] | None = None
+        self.read_version1: Callable[[LoadedData], Any] | None = None
 
     @classmethod
     def without(cls, bad: BadRows, x: Any, y: Any, domain: Any, task: str | None) -> Self:
@@ -78,20 +79,27 @@ class LoadedData(DomainData):
         return self.source_origins if self.origin_name == "path" else None
 
     def as_version1(self) -> tuple[DomainData, np.ndarray] | None:
-        old = self.read_version1 and self.read_version1()
-        if old is None:
-            return None
-        if not self.is_part:
-            return old, _places(old.positions, self.positions)
-        rows_then = _places(self.positions, old.positions)
-        rows = np.flatnonzero(rows_then >= 0)
-        return (old.subset(rows_then[rows]), rows) if len(rows) else None
+        return self.read_version1(self) if self.read_version1 else None
 
 
-def _places(wanted: np.ndarray, among: np.ndarray) -> np.ndarray:
-    places = np.full(max(wanted.max(), among.max()) + 1, -1)
-    places[among] = np.arange(len(among))
-    return places[wanted]
+@dataclass(frozen=True)
+class Rules:
+    """The readers' rules that have changed between releases. The defaults are today's.
+
+    Attributes:
+        forgiving: rows of totals and wrapper folders are passed over, a header is known by any
+            of its names, and labels and scaffolds may have gaps.
+        finds_numbers: labels that look measured make the task regression.
+        rescales: the levels of images with more than 8 bits set the range of grey.
+        read_columns, inspect_image: stand in for today's functions.
+    """
+
+    forgiving: bool = True
+    finds_numbers: bool = True
+    rescales: bool = True
+    longest_name: int = 10_000
+    read_columns: Callable[..., Any] | None = None
+    inspect_image: Callable[..., Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -102,7 +110,6 @@ class Reading:
         encoding: of the training data or of a model, to be repeated.
         like: the training data, whose kind of domains and labels is repeated too.
         needs: "domains" to select and train, "labels" to score, or just "inputs" to predict.
-        version1: read as was done for the stored files of format version 1.
     """
 
     options: LoadOptions
@@ -110,7 +117,7 @@ class Reading:
     encoding: Encoding | None = None
     like: DomainData | None = None
     needs: Literal["domains", "labels", "inputs"] = "domains"
-    version1: bool = False
+    rules: Rules = Rules()
 
     @property
     def known(self) -> Encoding:

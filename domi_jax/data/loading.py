@@ -1,6 +1,5 @@
 """`load` and `load_splits`: what all readers share."""
 
-import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,9 +11,10 @@ from typing import Any
 from domi_jax.core.data import DomainData, Splits
 from domi_jax.core.encoding import Encoding
 from domi_jax.core.errors import DomiError, check_choice
-from domi_jax.core.progress import Progress, notices, silent
+from domi_jax.core.progress import Progress, silent
+from domi_jax.data import version1
 from domi_jax.data.bad_rows import listed, one_line
-from domi_jax.data.loaded import LoadedData, Reading, Source
+from domi_jax.data.loaded import LoadedData, Reading, Rules, Source
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.sources import name_of, open_source
 
@@ -86,7 +86,7 @@ def reading_for(
         progress,
         encoding,
         like if isinstance(like, DomainData) else None,
-        version1=encoding is not None and encoding.version1,
+        rules=version1.RULES if encoding and encoding.version1 else Rules(),
     )
 
 
@@ -96,16 +96,11 @@ def read_source(path: Any, reading: Reading, split: str = "train") -> LoadedData
 
 
 def check_shape(place: str, shape: tuple[int, ...], trained: Encoding) -> None:
-    if shape == trained.shape:
-        return
-    advice = (
-        "; a model of format version 1 stores no columns, so give it the file or the loaded data "
-        "itself, with the columns, categories and options that it was trained with"
-    )
-    raise DomiError(
-        f"{place} has rows of shape {shape}, but the training data's are {trained.shape}"
-        + advice * (trained.version1 and len(shape) == 1)
-    )
+    if shape != trained.shape:
+        raise DomiError(
+            f"{place} has rows of shape {shape}, but the training data's are {trained.shape}"
+            + version1.NO_COLUMNS * (trained.version1 and len(shape) == 1)
+        )
 
 
 @contextmanager
@@ -132,29 +127,11 @@ def _read(path: Any, source: Source, split: str, reading: Reading) -> LoadedData
     data = source.splits[name](reading)
     if reading.encoding is not None:
         check_shape(name_of(path), data.x.shape[1:], reading.encoding)
-    if reading.version1:
+    if reading.rules is version1.RULES:
         data.encoding = replace(data.encoding, version1=True)
     elif isinstance(path, str | os.PathLike):
         lasting = path if str(path).startswith("tfds:") else Path(path).expanduser().absolute()
         data.read_version1 = partial(
-            _as_version1, lasting, split, replace(reading, progress=silent)
+            version1.read_again, read_source, lasting, replace(reading, progress=silent), split
         )
     return data
-
-
-def _as_version1(path: Any, split: str, reading: Reading) -> LoadedData | None:
-    def quiet(record: logging.LogRecord) -> bool:
-        return False
-
-    notices.addFilter(quiet)  # they would describe a reading that is no longer used
-    try:
-        if reading.like is not None and (old := reading.like.as_version1()):
-            reading = replace(reading, like=old[0], encoding=old[0].encoding)
-        # Where nothing is bad, skipping changes nothing, unless it has every image decoded.
-        skips = reading.options.skip_bad or not Path(path).is_dir()
-        options = replace(reading.options, skip_bad=skips, date_order=None)
-        return read_source(path, replace(reading, options=options, version1=True), split)
-    except DomiError:
-        return None
-    finally:
-        notices.removeFilter(quiet)

@@ -10,9 +10,10 @@ import numpy as np
 from PIL import Image
 
 from domi_jax.core.encoding import Encoding
-from domi_jax.core.errors import DomiError
+from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.progress import notices
 from domi_jax.core.rows import MoleculeRows
+from domi_jax.core.threads import process_wide
 from domi_jax.data.bad_rows import BadRows, Fault, quoted
 from domi_jax.data.loaded import Reading
 
@@ -48,7 +49,7 @@ class FingerprintRows(MoleculeRows):
         from rdkit.Chem.Draw import rdMolDraw2D
 
         canvas = rdMolDraw2D.MolDraw2DCairo(size, size)
-        with rdBase.BlockLogs():
+        with process_wide, rdBase.BlockLogs():
             rdMolDraw2D.PrepareAndDrawMolecule(canvas, Chem.MolFromSmiles(self.smiles[row]))
         canvas.FinishDrawing()
         return np.asarray(Image.open(io.BytesIO(canvas.GetDrawingText())).convert("RGB"))
@@ -89,7 +90,7 @@ def read_molecules(
         return np.packbits(morgan.GetFingerprintAsNumPy(molecule))
 
     packed = np.zeros((len(smiles), bits // 8), np.uint8)
-    with rdBase.BlockLogs():
+    with process_wide, rdBase.BlockLogs():
         for row, result in enumerate(map(fingerprint, smiles)):
             if isinstance(result, Fault):
                 bad.add(row, *result)
@@ -129,8 +130,9 @@ def _scaffold_domains(scaffolds: dict[str, tuple[str, str]], place: str) -> dict
     domains = {text: domain(*pair) for text, pair in scaffolds.items()}
     counts = Counter(domains.values())
     notices.warning(
-        "%s has no domain column (see --domain-column), so its domains are %s groups by Murcko "
+        "%s has no domain column (see %s), so its domains are %s groups by Murcko "
         "scaffold; %s molecules have no ring, and %s share their scaffold's shape with no other",
-        *(place, f"{len(counts):,}", f"{counts[NO_RING]:,}", f"{counts[RARE]:,}"),
+        *(place, keyword("domain_column"), f"{len(counts):,}"),
+        *(f"{counts[NO_RING]:,}", f"{counts[RARE]:,}"),
     )
     return domains

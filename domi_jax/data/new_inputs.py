@@ -1,7 +1,4 @@
-"""New rows in the encoding of the training data, whatever form they come in.
-
-The lower layers reach this module through `domi_jax.core.inputs`.
-"""
+"""New rows in the encoding of the training data, whatever form they come in."""
 
 import os
 from dataclasses import replace
@@ -13,15 +10,16 @@ import numpy as np
 from domi_jax.core.data import ONE_DOMAIN, DomainData
 from domi_jax.core.encoding import Encoding
 from domi_jax.core.errors import DomiError
-from domi_jax.core.inputs import is_frame
 from domi_jax.core.progress import Progress, notices, silent
-from domi_jax.data.bad_rows import BadRows, counted, listed
+from domi_jax.data import frames, version1
+from domi_jax.data.bad_rows import BadRows, listed
+from domi_jax.data.frames import all_rows, is_frame
 from domi_jax.data.images.rows import ImageRows
 from domi_jax.data.images.scales import on_training_scale
 from domi_jax.data.loading import check_shape, read_source, reading_for
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.sources import name_of
-from domi_jax.data.tables import features, judging, values
+from domi_jax.data.tables import features, values
 from domi_jax.data.tables.columns import Cells, as_text, value_key
 from domi_jax.data.tables.roles import read_table
 
@@ -30,15 +28,26 @@ def read_like(
     source: Any,
     like: DomainData | Encoding,
     *,
-    labels: bool,
-    role: str,
+    labels: bool = False,
+    role: str = "the input",
     any_size: bool = False,
     options: LoadOptions | None = None,
     split: str = "train",
     progress: Progress = silent,
     **settings: Any,
 ) -> DomainData:
-    """See `domi_jax.core.inputs.read_like`. `any_size` lets images in memory keep their size."""
+    """New rows, in their order, encoded as the training data was.
+
+    Args:
+        source: a file, a folder, a data frame, a `DomainData`, a list of SMILES or image paths,
+            or an array that is encoded already. Columns are matched by name.
+        like: the training data, or its encoding.
+        labels: also read the labels, and the domains if there are any. Otherwise a file needs
+            neither, and all of its rows get one domain.
+        role: what a message calls a `source` that has no path.
+        any_size: lets images in memory keep their size.
+        settings: the keywords of `load`.
+    """
     reading = reading_for(options, like, progress, settings)
     reading = replace(reading, needs="labels" if labels else "inputs")
     trained = like if isinstance(like, Encoding) else like.encoding
@@ -54,7 +63,7 @@ def read_like(
         data = source
     else:
         rows = source.shape[0] if getattr(source, "shape", ()) else _length(source, role)
-        data = DomainData(source, None, np.full(rows, ONE_DOMAIN))
+        data = frames.DomainData(source, None, np.full(rows, ONE_DOMAIN))
     data = _in_encoding(data, trained, role, resize=isinstance(source, DomainData))
     if not (any_size and data.x.ndim == 4):
         check_shape(role, data.x.shape[1:], trained)
@@ -63,33 +72,10 @@ def read_like(
     return _with_labels_like(data, like) if labels and isinstance(like, DomainData) else data
 
 
-def encode_frame(frame: Any) -> tuple[np.ndarray, Encoding]:
-    """The user chose these columns, so of the numeric ones none is left out."""
-    from domi_jax.data.tables.typed import frame_cells  # slow to import
-
-    table, options = frame_cells(frame, "x", with_index=False), LoadOptions()
-    kinds = judging.choose_columns(table, list(table.columns), options, keep_numbers=True)
-    parsed, decimal = values.read_new(table, kinds, options)
-    x, encoding = features.encode(table, parsed, _all_rows(table), None)
-    return x, replace(encoding, decimal=decimal)
-
-
 def _in_encoding(data: DomainData, trained: Encoding, role: str, resize: bool) -> DomainData:
+    if trained.version1:
+        data, trained = version1.for_model(data, trained, role)
     own = data.encoding
-    if (
-        trained.version1
-        and _may_differ_from_version1(own, trained)
-        and (read_then := data.as_version1())
-    ):
-        old, rows = read_then
-        if lacking := len(data) - np.count_nonzero(rows >= 0):
-            raise DomiError(
-                f"{role} has {counted(lacking, 'row')} that a model of format version 1 cannot "
-                "take, such as those with gaps; train again, or give the file's path and "
-                "skip_bad=True"
-            )
-        old = old.subset(rows >= 0)
-        data, own = data.with_inputs(old.x, old.encoding), old.encoding
     if isinstance(data.x, ImageRows):
         return data.with_inputs(data.x.encoded_as(trained, resize), trained)
     if own.kind == trained.kind == "images":
@@ -110,12 +96,7 @@ def _in_encoding(data: DomainData, trained: Encoding, role: str, resize: bool) -
         raise DomiError(
             f"{error}. If its source has them, give that, or load it with like="
         ) from error
-    return data.with_inputs(*features.encode(table, parsed, _all_rows(table), trained))
-
-
-def _may_differ_from_version1(own: Encoding, trained: Encoding) -> bool:
-    converted = any(c.unit or c.flagged or c.kind in ("date", "time") for c in own.columns)
-    return bool(own.columns) and (converted or own.shape != trained.shape)
+    return data.with_inputs(*features.encode(table, parsed, all_rows(table), trained))
 
 
 def _tell_order(role: str, own: Encoding, trained: Encoding) -> None:
@@ -162,13 +143,6 @@ def _with_labels_like(data: DomainData, like: DomainData) -> DomainData:
 def _number_key(name: Any) -> str:
     text = as_text(name)
     return value_key(text) if text[-1:].isdigit() and not text[:1].isalpha() else text
-
-
-def _all_rows(table: Cells) -> np.ndarray:
-    try:
-        return table.bad.settle(skip_bad=False)
-    except DomiError as error:
-        raise DomiError(f"{error}. These options are keywords of domi.load(frame)") from error
 
 
 def _is_list_of_text(source: Any) -> bool:

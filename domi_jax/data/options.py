@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, fields
 
-from domi_jax.core.errors import DomiError, check_choice, check_count
+from domi_jax.core.errors import DomiError, check_choice, check_count, keyword
 from domi_jax.core.labels import TASKS
 from domi_jax.core.options import option
 
@@ -42,7 +42,7 @@ class LoadOptions:
     def __post_init__(self) -> None:
         for key in ("domain_column", "label_column", "smiles_column", "sheet"):
             if not isinstance(name := getattr(self, key), str | None):
-                raise DomiError(f"{key} must be a name, not {name!r}")
+                raise DomiError(f"{keyword(key)} must be a name, not {name!r}")
         for key in ("feature_columns", "categorical_columns"):
             if (names := getattr(self, key)) is not None:
                 object.__setattr__(self, key, _as_column_names(key, names))
@@ -57,11 +57,11 @@ class LoadOptions:
         for field in fields(self):
             general = field.name in ("skip_bad", "task", "sheet")
             if not general and field.name not in allowed and getattr(self, field.name) is not None:
-                raise DomiError(f"--{field.name.replace('_', '-')} does not apply to {what}")
+                raise DomiError(f"{keyword(field.name)} does not apply to {what}")
 
 
 def _as_column_names(key: str, names: object) -> tuple[str, ...]:
     listed = (names,) if isinstance(names, str) or not hasattr(names, "__iter__") else tuple(names)
     if not listed or not all(isinstance(name, str) for name in listed):
-        raise DomiError(f"{key} must list one or more column names, not {names!r}")
+        raise DomiError(f"{keyword(key)} must list one or more column names, not {names!r}")
     return listed

@@ -6,10 +6,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from domi_jax.core.errors import DomiError
-from domi_jax.core.inputs import is_frame
+from domi_jax.core.errors import DomiError, keyword
 from domi_jax.data.benchmarks.drugood import open_drugood
 from domi_jax.data.benchmarks.iwildcam import find_iwildcam, open_iwildcam
+from domi_jax.data.frames import is_frame
 from domi_jax.data.images.decoding import SUFFIXES
 from domi_jax.data.images.folders import list_files, read_folder, read_loose_images
 from domi_jax.data.loaded import Reading, Source
@@ -33,7 +33,7 @@ def open_source(source: Any, reading: Reading) -> Source:
     """The readers that need pyarrow, openpyxl or tfds are imported late, as those are slow."""
     is_workbook = name_of(source).lower().endswith(_WORKBOOKS)
     if reading.options.sheet and not is_workbook and reading.encoding is None:
-        raise DomiError("--sheet applies only to a workbook")
+        raise DomiError(f"{keyword('sheet')} applies only to a workbook")
     if is_frame(source):
         from domi_jax.data.tables.typed import frame_cells
 

@@ -3,11 +3,11 @@
 import base64
 import io
 import textwrap
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from domi_jax.core.threads import unwarned
 from domi_jax.report.tables import plain
 
 if TYPE_CHECKING:
@@ -45,9 +45,9 @@ def draw(paint: Callable[["Figure"], None], size: tuple[float, float], dpi: int 
     from matplotlib import style
     from matplotlib.figure import Figure
 
-    with style.context(["default", _STYLE]), warnings.catch_warnings():
-        # Such a name shows as boxes in a plot, and stands in full in the tables beside it.
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+    # Such a name shows as boxes in a plot, and stands in full in the tables beside it.
+    no_glyph = "Glyph .* missing|Matplotlib currently does not support"
+    with unwarned(no_glyph), style.context(["default", _STYLE]):
         figure = Figure(figsize=size, dpi=dpi)
         paint(figure)
         buffer = io.BytesIO()

@@ -16,7 +16,7 @@ def report_folder(folder: PathLike) -> str:
     """Rebuild the reports of the selections and runs under `folder`, and say what they found."""
     folder = Path(folder)
     if not folder.is_dir():
-        raise DomiError(f"{folder} is not a folder; give the --out folder of an earlier command")
+        raise DomiError(f"{folder} is not a folder; give one that an earlier command wrote")
     blocks, written = [], []
     for path in sorted(folder.glob(f"**/{FILE_NAME}")):
         diagnosis = Diagnosis.load(path)
@@ -31,6 +31,6 @@ def report_folder(folder: PathLike) -> str:
     if not written:
         raise DomiError(
             f"{folder} holds nothing to report: no runs/*.json, tables/*.json or {FILE_NAME}; "
-            "give the --out folder of domi study, select, train or compare"
+            "give a folder that domi study, select, train or compare wrote"
         )
     return "\n\n".join([*blocks, "\n".join(f"Wrote {path}" for path in written)])

@@ -8,8 +8,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.experimental.xla_metadata import set_xla_metadata
 
+from domi_jax.jax_extras import hinted
 from domi_jax.sampling import kdpp, small
 from domi_jax.sampling.factor import columns_at_once
 from domi_jax.sampling.kernels import dot
@@ -121,9 +121,9 @@ _draw_many = Program(small.draw_many, static_argnums=4)
 @partial(Program, static_argnums=5)
 def _draw_small(*arguments: Any) -> jax.Array:
     # Launching each tiny operation by itself would cost ten times their arithmetic. These hints
-    # ask the CPU compiler for a single kernel; they change no result.
+    # ask the CPU compiler for a single kernel.
     rows = jax.jit(small.draw_one, static_argnums=5)(*arguments)
-    return set_xla_metadata(rows, xla_cpu_small_call="true", inlineable="false")
+    return hinted(rows, xla_cpu_small_call="true", inlineable="false")
 
 
 @Program

@@ -11,10 +11,11 @@ import numpy as np
 
 from domi_jax.core.data import DomainData, Name, as_inputs, to_numpy
 from domi_jax.core.errors import DomiError, check_choice, check_count, check_positive, check_share
-from domi_jax.core.inputs import read_costs, read_like
 from domi_jax.core.options import describe, option
 from domi_jax.core.parts import described
 from domi_jax.core.rows import encoding_of
+from domi_jax.data.costs import read_costs
+from domi_jax.data.new_inputs import read_like
 from domi_jax.sampling import KERNELS, SAMPLERS, Sampler, choose
 from domi_jax.selection.allowance import Allowance
 from domi_jax.training.batching import BATCH_SIZE

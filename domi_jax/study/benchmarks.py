@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import cache
 
 from domi_jax.core.data import Splits
-from domi_jax.core.errors import DomiError, check_choice
+from domi_jax.core.errors import DomiError, check_choice, keyword
 from domi_jax.data import load_splits, rotated, writers
 from domi_jax.study.holdout import fingerprint_of
 from domi_jax.study.natural import SETS, NaturalBenchmark
@@ -27,7 +27,9 @@ def benchmarks_of(study: Study) -> Benchmarks:
     for dataset in study.datasets:
         check_choice("dataset", dataset, DATASETS)
         if dataset not in _BUNDLED and study.source in ("tfds", "sample"):
-            raise DomiError(f"the {dataset} benchmark is read from your own files; give --data-dir")
+            raise DomiError(
+                f"the {dataset} benchmark is read from your own files; give {keyword('source')}"
+            )
     protocol, iwildcam, natural = study.protocol, cache(_iwildcam), cache(NaturalBenchmark)
 
     def splits(dataset: str, seed: int) -> Splits:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from domi_jax.core.errors import DomiError
+from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.progress import notices
 
 _KERNEL_NOT_SUPPORTED = 524  # what some cluster file systems leak in place of EOPNOTSUPP
@@ -33,7 +33,7 @@ def claim(out: Path, name: str, held: ExitStack) -> bool:
 @cache
 def _say_unlocked(out: Path) -> None:
     notices.warning(
-        "%s has no file locks, so give each sweep that shares it its own --shard, and each "
-        "training its own --out.",
-        out,
+        "%s has no file locks, so give each sweep that shares it its own %s, and each "
+        "other command its own %s.",
+        *(out, keyword("shard"), keyword("out")),
     )

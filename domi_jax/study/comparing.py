@@ -12,6 +12,7 @@ import numpy as np
 
 from domi_jax.backbones import BACKBONES, Backbone
 from domi_jax.core.data import DomainData, Splits
+from domi_jax.core.errors import keyword
 from domi_jax.core.files import PathLike
 from domi_jax.core.options import changed, command_words, option, sort_options
 from domi_jax.core.parts import described, name_of
@@ -135,7 +136,8 @@ def comparison_sweep(
     if select.target is not None and splits.test is None:
         notices.warning(
             "The test domains are held out at random, so they need not be like the target. To "
-            "judge a choice toward it, give labelled rows from there as --test."
+            "judge a choice toward it, give labelled rows from there as %s.",
+            keyword("test"),
         )
     study = replace(study, protocol=replace(protocol, select=select.with_files_read(splits.train)))
     remake = partial(_remake, path, loading, select)

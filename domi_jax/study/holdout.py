@@ -8,12 +8,12 @@ import numpy as np
 
 from domi_jax.core.data import DomainData, Splits
 from domi_jax.core.errors import DomiError, check_share
-from domi_jax.core.inputs import read_like
 from domi_jax.core.progress import Progress
 from domi_jax.core.records import digest
 from domi_jax.core.seeds import generator
 from domi_jax.core.selection import Selection
 from domi_jax.data import LoadOptions
+from domi_jax.data.new_inputs import read_like
 from domi_jax.training.batching import BATCH_SIZE, only_rows, ranks_within
 
 VALIDATION_EVERY = 10

@@ -2,7 +2,6 @@
 
 import copy
 from dataclasses import dataclass
-from importlib.util import find_spec
 from typing import Any, ClassVar
 
 import numpy as np
@@ -84,10 +83,6 @@ def find_learner(learner: Any) -> Learner:
         return learner
     if isinstance(learner, str):
         check_choice("backbone", learner, [*BACKBONES, *ESTIMATORS])
-        if learner in ESTIMATORS and find_spec("sklearn") is None:
-            raise DomiError(
-                f"the learner {learner} needs scikit-learn: install the [sklearn] extra"
-            )
         return BACKBONES.get(learner) or Estimator(learner)
     if isinstance(learner, type) or not (hasattr(learner, "fit") and hasattr(learner, "predict")):
         raise DomiError(

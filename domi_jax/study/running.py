@@ -11,10 +11,10 @@ import jax
 from domi_jax.backbones import BACKBONES
 from domi_jax.core.errors import DomiError, check_choice, check_count
 from domi_jax.core.files import PathLike, write_document
-from domi_jax.core.inputs import read_costs
 from domi_jax.core.options import option, sort_options
 from domi_jax.core.progress import Progress, silent
 from domi_jax.core.records import digest
+from domi_jax.data.costs import read_costs
 from domi_jax.report import StudyReport, Table, write_study_report
 from domi_jax.selection.config import SelectConfig
 from domi_jax.study.angles import angles_table

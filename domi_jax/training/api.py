@@ -7,13 +7,13 @@ import numpy as np
 
 from domi_jax.backbones import Backbone
 from domi_jax.core.data import DomainData
-from domi_jax.core.errors import DomiError, check_count
+from domi_jax.core.errors import DomiError, check_count, keyword
 from domi_jax.core.files import PathLike
-from domi_jax.core.inputs import read_like
 from domi_jax.core.labels import tell_unknown_classes
 from domi_jax.core.options import sort_options
 from domi_jax.core.progress import Progress, notices, silent
 from domi_jax.core.selection import PADDING, Selection
+from domi_jax.data.new_inputs import read_like
 from domi_jax.models.network import Tree
 from domi_jax.models.pretrained import load_pretrained
 from domi_jax.training.batching import BATCH_SIZE, all_domains
@@ -112,8 +112,8 @@ def _say_what_goes_unused(run: Run, asked: Selection) -> None:
     if seen < len(kept.indices) / 2:
         notices.warning(
             "Every domain weighs the same in a step, so an epoch of %d steps visits %.0f%% of the "
-            "rows, and other ones of the large domains each time. --steps-per-epoch lengthens it.",
-            *(run.order.steps, 100 * seen / len(kept.indices)),
+            "rows, and other ones of the large domains each time. %s lengthens it.",
+            *(run.order.steps, 100 * seen / len(kept.indices), keyword("steps_per_epoch")),
         )
 
 
@@ -132,6 +132,6 @@ def _checked_selection(
     if batch_size not in (None, selection.batch_rows.shape[1]):
         raise DomiError(
             f"the selection's batches hold {selection.batch_rows.shape[1]} rows, not "
-            f"{batch_size}; give batch_size to select"
+            f"{batch_size}; give {keyword('batch_size')} to select"
         )
     return selection

@@ -9,12 +9,12 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
+from domi_jax.core import version1
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import PathLike, document_text, parse_with_version, write_atomically
 from domi_jax.models.network import Tree
 
 FORMAT_VERSION = 2
-_SUSPECT_ZEROS = 4096
 
 
 def write_checkpoint(path: PathLike, kind: str, tree: Tree, about: Mapping[str, Any]) -> None:
@@ -35,7 +35,7 @@ def read_checkpoint(path: PathLike, kind: str) -> tuple[dict[str, np.ndarray], d
     except (OSError, SafetensorError) as error:
         raise DomiError(f"cannot read {path} as a {kind} file: {error}") from error
     if version == 1:
-        intact = all(_is_plausible(*item) for item in tensors.items())
+        intact = version1.is_intact(tensors)
     else:
         intact = about.pop("sha256", None) == _checksum(kind, tensors, about)
     if not intact:
@@ -51,18 +51,6 @@ def _checksum(kind: str, tensors: Mapping[str, np.ndarray], about: Mapping[str, 
         digest.update(f"{name} {tensor.dtype} {tensor.shape}".encode())
         digest.update(tensor.tobytes())
     return digest.hexdigest()
-
-
-def _is_plausible(name: str, tensor: np.ndarray) -> bool:
-    """Version 1 has no checksum. But a lost stretch of a file is zeros, which weights are not."""
-    if not np.isfinite(tensor).all():
-        return False
-    if name == "scaling/scale":
-        return bool(tensor.all())
-    if not (name.removeprefix("state/").startswith("params/") and name.endswith("/kernel")):
-        return True
-    longest = np.diff(np.flatnonzero(tensor), prepend=-1, append=tensor.size).max() - 1
-    return longest < min(tensor.size, max(_SUSPECT_ZEROS, tensor.size // 8))
 
 
 def restore(template: Tree, tensors: Mapping[str, np.ndarray], path: PathLike) -> Tree:

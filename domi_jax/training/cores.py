@@ -22,21 +22,6 @@ def usable_cores() -> int:
 
 
 @cache
-def core_devices(count: int) -> tuple[Any, ...]:
-    """From a client apart from JAX's own, so `jax.devices()` stays as the user has it.
-
-    jaxlib does not promise this call. Without it there are none, and one device does the work.
-    """
-    try:
-        from jaxlib.xla_client import make_cpu_client
-
-        client: Any = make_cpu_client(num_devices=count)
-        return tuple(client.devices())
-    except (ImportError, TypeError):
-        return ()
-
-
-@cache
 def frugal_options() -> dict[str, Any]:
     """The compiler's usual order serves several threads, and takes half as much memory again."""
     options: dict[str, Any] = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}

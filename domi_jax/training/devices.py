@@ -12,8 +12,9 @@ import jax
 import numpy as np
 import psutil
 
+from domi_jax.jax_extras import core_devices
 from domi_jax.models.network import Network, Tree
-from domi_jax.training.cores import core_devices, frugal_options, usable_cores
+from domi_jax.training.cores import frugal_options, usable_cores
 
 AXIS = "devices"
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import jax
 
-from domi_jax.core.errors import DivergedError, DomiError
+from domi_jax.core.errors import DivergedError, DomiError, keyword
 from domi_jax.core.progress import Progress, notices, silent
 from domi_jax.training.config import Run
 from domi_jax.training.devices import Layout, memory_per_device
@@ -63,8 +63,8 @@ def _fit_group(
             raise
         if seats == 1:
             raise DomiError(
-                "one run does not fit in the device's memory; lower --domains-per-step, "
-                "--batch-size or --image-size"
+                f"one run does not fit in the device's memory; lower {keyword('batch_size')}, "
+                f"{keyword('domains_per_step')} or {keyword('image_size')}"
             ) from error
     if outcomes is not None:
         yield from zip(group, outcomes, strict=True)

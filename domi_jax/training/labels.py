@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import softmax
 
 from domi_jax.core.data import DomainData, Name
-from domi_jax.core.errors import DomiError, check_positive
+from domi_jax.core.errors import DomiError, check_positive, keyword
 
 
 class LabelScale(NamedTuple):
@@ -31,7 +31,7 @@ def check_classes(data: DomainData, rows: np.ndarray) -> None:
         advice = (
             "select other domains"
             if len(data.class_names) > 1
-            else "see --label-column, or for images the layout DOMAIN/CLASS/IMAGE"
+            else f"see {keyword('label_column')}, or for images the layout DOMAIN/CLASS/IMAGE"
         )
         raise DomiError(
             f"all the training rows have the one class {data.class_names[present[0]]!r:.60}, so "
@@ -55,7 +55,7 @@ def readable(logits: np.ndarray, scale: LabelScale | None) -> np.ndarray:
 def class_weights(asked: Any, data: DomainData, rows: np.ndarray) -> np.ndarray:
     """A weight for each class, scaled so that the mean over `rows` is 1."""
     if data.task == "regression":
-        raise DomiError("class_weights does not apply to regression")
+        raise DomiError(f"{keyword('class_weights')} does not apply to regression")
     counts = np.bincount(data.class_ids[rows], minlength=len(data.class_names))
     weights = 1 / np.maximum(counts, 1) if isinstance(asked, str) else _given(asked, data)
     if not weights @ counts:

@@ -9,12 +9,13 @@ import numpy as np
 from flax.traverse_util import unflatten_dict
 
 from domi_jax.backbones import Backbone, Phase
+from domi_jax.core import version1
 from domi_jax.core.data import DomainData, Name
 from domi_jax.core.encoding import Encoding
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import PathLike
-from domi_jax.core.inputs import read_like
 from domi_jax.core.metrics import find_metric
+from domi_jax.data.new_inputs import read_like
 from domi_jax.models.network import Tree
 from domi_jax.training.checkpoints import read_checkpoint, restore, write_checkpoint
 from domi_jax.training.config import TrainConfig, check_model, make_phase
@@ -58,10 +59,8 @@ class Result:
     encoding: Encoding = field(default=Encoding("vectors", ()), repr=False)
 
     def __post_init__(self) -> None:
-        if not self.encoding.shape:  # as in format version 1, only the shape is known
-            shape = self.input_shape
-            known = Encoding("images" if shape[1:] else "vectors", shape, version1=True)
-            object.__setattr__(self, "encoding", known)
+        if not self.encoding.shape:
+            object.__setattr__(self, "encoding", version1.model_encoding(self.input_shape))
 
     @property
     def task(self) -> str:

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from domi_jax.backbones import Phase, State
+from domi_jax.core import version1
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import PathLike
 from domi_jax.core.progress import notices
@@ -40,7 +41,6 @@ class ResumeFile:
     def __init__(self, path: PathLike, run: Run) -> None:
         self.path = path
         selection = run.selection
-        # Files of format version 1 know neither the task nor the code of a user's backbone.
         self._further = {"task": run.data.task, "code": own_code(run.backbone)}
         before = [run.backbone.name, run.config.describe()]
         after = [
@@ -53,9 +53,9 @@ class ResumeFile:
             {role: data.fingerprint(np.arange(1)) for role, data in run.held_out.items()},
         ]
         self._identity = digest([*before, run.settings, *after])
-        # Version 1 had no rate for fine-tuning. Such a run goes on at the rate in its file.
+        # A run that was begun without the rate for fine-tuning goes on at the rate in its file.
         usual = {**run.backbone.settings, **run.hyperparameters}
-        self._version1 = None if usual == run.settings else digest([*before, usual, *after])
+        self._untuned = None if usual == run.settings else digest([*before, usual, *after])
 
     def save(self, phase: Phase, state: State, trail: Trail) -> None:
         def standard(tree: Tree, dead_taps: Tree) -> Tree:
@@ -81,10 +81,10 @@ class ResumeFile:
             raise UnusableResumeError(
                 f"{error}. Without that file, training starts afresh"
             ) from error
-        stored = {"task": "classification", "code": self._further["code"]} | about
-        if self._version1 and about.get("run") == self._version1:
+        stored = version1.resume_description(about, self._further["code"])
+        if self._untuned and about.get("run") == self._untuned:
             notices.warning("%s keeps the learning rate that it was begun with.", self.path)
-            self._identity = self._version1
+            self._identity = self._untuned
         if about.get("run") != self._identity or not self._further.items() <= stored.items():
             raise UnusableResumeError(
                 f"{self.path} belongs to a run with other data or settings, or other code; "

@@ -129,6 +129,6 @@ def test_measured_labels_are_numbers_and_whole_ones_stay_classes(caplog):
     assert DomainData(x, rows, domain).task == "classification"
     assert not caplog.text
     assert DomainData(x, 1000 * rows, domain).task == "classification"
-    assert "--task regression" in caplog.text
+    assert "task='regression'" in caplog.text
     with pytest.raises(DomiError, match=r"regression needs labels that are numbers.*tall"):
         DomainData(X, ["1", "2", "tall", "4"], DOMAIN, task="regression")

@@ -120,7 +120,7 @@ def test_failed_download_points_to_data_dir(mirror, idx_folder, refusal, fault, 
         mirror[0].shutdown()
         mirror[0].server_close()
     message = refusal(rotated, "mnist")
-    assert "--data-dir" in message
+    assert "source='FOLDER'" in message
     assert ("wrong checksum" in message) == (fault == "checksum")
 
 

@@ -84,7 +84,7 @@ def test_text_that_differs_in_every_row_is_no_category(column, refusal):
     assert "'v' (an ID or free text)" in refusal(column, notes)
     for option in ("feature_columns", "categorical_columns"):
         assert "other text in every row" in refusal(column, notes, **{option: "v"})
-    assert "--smiles-column" in refusal(column, smiles, "mol", feature_columns="mol")
+    assert "smiles_column" in refusal(column, smiles, "mol", feature_columns="mol")
 
 
 DAYS = [datetime.date(2022, 1, 1) + datetime.timedelta(37 * n % 731) for n in range(60)]
@@ -123,7 +123,7 @@ def test_every_spelling_of_a_date_gives_the_same_numbers(column, form):
 def test_an_open_order_of_day_and_month_is_asked_for_and_remembered(column, refusal):
     cells = ["01/02/2024", "02/01/2024", "01/03/2024"]
     message = refusal(column, cells)
-    assert "'01/02/2024'" in message and "--date-order dmy or mdy" in message
+    assert "'01/02/2024'" in message and "date_order='dmy' or date_order='mdy'" in message
     assert column(cells, date_order="dmy").x[:, 0].argsort().tolist() == [1, 0, 2]
     trained = column(cells, date_order="mdy")
     assert trained.x[:, 0].argsort().tolist() == [0, 2, 1]

@@ -60,7 +60,7 @@ def test_litter_and_a_wrapping_folder_change_nothing(photos, save_image, tmp_pat
 def test_unusable_folders(photos, save_image, tmp_path, refusal):
     root, _ = photos
     assert "DOMAIN/CLASS/IMAGE" in refusal(load, root / "7/cat")
-    assert "--domain-column does not apply" in refusal(load, root, domain_column="site")
+    assert "domain_column does not apply" in refusal(load, root, domain_column="site")
     save_image(root / "7/stray.png")
     data = load(root)
     assert data.origins[~data.labelled].tolist() == ["7/stray.png"]
@@ -198,7 +198,7 @@ def test_table_of_paths(photos, tmp_path, refusal):
 
     table.write_text("file,domain,label\ngone.png,x,1\n7/cat/a.png,x,\n,x,1\n7/cat/b.png,x,1\n")
     assert refusal(load, table).endswith(
-        "the image is missing in 1 row (row 2: 'gone.png'): see --image-root; "
+        "the image is missing in 1 row (row 2: 'gone.png'): see image_root; "
         "the image path is empty in 1 row (row 4)"
     )
     assert load(table, skip_bad=True).origins.tolist() == ["7/cat/a.png", "7/cat/b.png"]
@@ -207,7 +207,7 @@ def test_table_of_paths(photos, tmp_path, refusal):
 def test_two_columns_of_paths_need_a_choice(photos, refusal):
     root, pixels = photos
     (root / "t.csv").write_text("image,mask,domain\n007/cat/a.png,7/dog/b.png,x\n")
-    assert "--feature-columns" in refusal(load, root / "t.csv")
+    assert "feature_columns" in refusal(load, root / "t.csv")
     np.testing.assert_array_equal(load(root / "t.csv", feature_columns=["mask"]).x[0], pixels[7])
 
 

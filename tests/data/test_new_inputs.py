@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import domi_jax as domi
-from domi_jax.core.inputs import read_like
+from domi_jax.data.new_inputs import read_like
 
 
 @pytest.fixture
@@ -111,4 +111,4 @@ def test_molecules_need_only_their_smiles(table, refusal):
         table("id,SMILES\n1,c1ccccc1\n2,CCO\n", "b.csv"),
     ):
         np.testing.assert_array_equal(read_like(source, train).x[:], train.x[::-1])
-    assert "--smiles-column" in refusal(read_like, table("a,b\n1,2\n"), train)
+    assert "smiles_column" in refusal(read_like, table("a,b\n1,2\n"), train)

@@ -111,7 +111,7 @@ def test_a_workbook_is_read_as_it_is_shown(tmp_path, refusal):
 
     book.copy_worksheet(sheet).title = "later"
     book.save(path)
-    assert "'visits', 'later'; name one with --sheet" in refusal(load, path)
+    assert "'visits', 'later'; name one with sheet" in refusal(load, path)
     assert len(load(path, sheet="Later")) == 3
 
 

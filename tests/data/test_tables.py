@@ -65,7 +65,7 @@ def test_files_as_people_save_them(table, how):
 @pytest.mark.parametrize("content", ['domain,a\nx,"1,234"\n', "domain;a\nx;1.234\n"])
 def test_an_open_decimal_mark_is_asked_for(table, refusal, content):
     message = refusal(load, table(content))
-    assert "row 2" in message and "--decimal" in message
+    assert "row 2" in message and "decimal='point'" in message
     values = [load(table(content), decimal=mark).x[0, 0] for mark in ("point", "comma")]
     assert sorted(values) == pytest.approx([1.234, 1234])
 
@@ -88,7 +88,7 @@ def test_ids_are_left_out_with_a_notice(table, caplog):
         "'sample'",
         "'name'",
         "'notes'",
-        "--feature-columns",
+        "feature_columns",
         "no labels",
     ):
         assert words in caplog.text
@@ -108,14 +108,14 @@ def test_bad_rows_are_counted_by_column_and_cause(table, refusal, caplog):
     rows = ["x,a,1", "", "x,a,oops", ",a,2", "x,a,1e99", "x,a,4,5", "x,a,12%", "x,a,what", "x,b,6"]
     path = table("\n".join(["Title", "domain,label,v", *rows]))
     causes = (
-        "'v' is not a number in 2 rows (row 5: 'oops', row 10: 'what'): --categorical-columns",
+        "'v' is not a number in 2 rows (row 5: 'oops', row 10: 'what'): categorical_columns",
         "'domain' is empty in 1 row (row 6)",
         "'v' is not finite in 1 row (row 7: '1e99')",
         "more cells than the header's 3 in 1 row (row 8: 4 cells)",
         "'v' has a unit in 1 row (row 9: '12%')",
     )
     message = refusal(load, path)
-    assert "table.csv has 6 bad rows (--skip-bad" in message
+    assert "table.csv has 6 bad rows (skip_bad" in message
     data = load(path, skip_bad=True)
     assert (data.x.tolist(), data.origins.tolist()) == ([[1], [6]], [3, 11])
     assert data.skipped[:2] == ("row 5: 'v' is not a number ('oops')", "row 6: 'domain' is empty")
@@ -157,18 +157,18 @@ def test_like_repeats_the_encoding(table, refusal, caplog):
         (LINES[0], {}, "no rows below"),
         (b"PK\x03\x04\0\0", {}, "is not text"),
         ("domain label v\nx a 1\n", {}, "no commas"),
-        ("site,label,v\nx,a,1\n", {}, "--domain-column); its columns are 'site', 'label', 'v'"),
+        ("site,label,v\nx,a,1\n", {}, "domain_column); its columns are 'site', 'label', 'v'"),
         ("domain,v,v\nx,1,2\n", {}, "two columns named 'v'"),
         ('domain,v\nx,1\nx,"2\nx,3\n', {}, "row 3"),
         ("domain,label,id\nx,a,1\n", {}, "no column of features"),
         ("domain,label,v\n,a,1\n", {"skip_bad": True}, "no usable row"),
         ("domain,v\nx,$5\nx,3 kg\n", {}, "not in its unit '$' in 1 row (row 3: '3 kg')"),
-        (CLEAN, {"label_column": "y"}, "--label-column"),
+        (CLEAN, {"label_column": "y"}, "label_column"),
         (CLEAN, {"label_column": "domain"}, "both domain and label"),
         (CLEAN, {"feature_columns": ["dose", "label"]}, "names the domain or the label"),
         (CLEAN, {"feature_columns": []}, "one or more"),
         (CLEAN, {"image_size": 0}, "image_size"),
-        (CLEAN, {"image_size": 8}, "--image-size does not apply"),
+        (CLEAN, {"image_size": 8}, "image_size does not apply"),
         (CLEAN, {"split": "test"}, "no split 'test'"),
         (CLEAN, {"domain_colum": "x"}, "choose from domain_column"),
     ],

@@ -65,7 +65,7 @@ def test_a_registered_data_set_is_prepared_and_read(refusal):
     table = load(name, feature_columns=["vector", "meta/weather"], **KEYS)
     assert table.x[:2].tolist() == [[0, 0, 1, 0], [1, -1, 0, 1]]
     assert load(name, split="test", feature_columns=["vector"], **KEYS).y is None
-    assert "name one with --feature-columns" in refusal(load, name, **KEYS)
+    assert "name one with feature_columns" in refusal(load, name, **KEYS)
     assert "'meta/site'" in refusal(load, name)
     assert "one value per example" in refusal(load, name, domain_column="vector")
 

@@ -5,9 +5,10 @@ import pytest
 from jaxlib import xla_client
 
 import domi_jax as domi
+from domi_jax.jax_extras import core_devices
 from domi_jax.models.layers import Engine
 from domi_jax.models.network import Network
-from domi_jax.training import cores, devices
+from domi_jax.training import devices
 from domi_jax.training.devices import Layout
 
 PHOTOS = Network("resnet18", (60, 57, 3))
@@ -33,9 +34,9 @@ def test_photos_train_and_predict_on_two_cores_as_on_one(monkeypatch):
         options = {"epochs": 1, "batch_size": 7, "augment": lambda key, x: x * tint}
         return domi.train(data, None, "coral", validation=data, **options)
 
-    monkeypatch.setattr(devices, "core_devices", lambda n: used.append(n) or cores.core_devices(n))
+    monkeypatch.setattr(devices, "core_devices", lambda n: used.append(n) or core_devices(n))
     alone, shared = outcome(1), outcome(2)
-    assert used == [2] and len(cores.core_devices(2)) == 2 and jax.device_count() == 1
+    assert used == [2] and len(core_devices(2)) == 2 and jax.device_count() == 1
     assert shared.history[0]["loss"] == pytest.approx(alone.history[0]["loss"], rel=1e-3)
     jax.tree.map(
         lambda a, b: np.testing.assert_allclose(a, b, atol=1e-3), shared.stats, alone.stats
@@ -72,5 +73,5 @@ def test_other_work_keeps_its_one_device(monkeypatch):
 def test_a_jaxlib_without_the_call_leaves_one_device(monkeypatch):
     with_cores(monkeypatch, 2)
     monkeypatch.delattr(xla_client, "make_cpu_client")
-    monkeypatch.setattr(devices, "core_devices", cores.core_devices.__wrapped__)
+    monkeypatch.setattr(devices, "core_devices", core_devices.__wrapped__)
     assert Layout.one_run().over_cores(PHOTOS, 8).devices == tuple(jax.devices())

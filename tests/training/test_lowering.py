@@ -17,7 +17,7 @@ from domi_jax.sampling import choose, programs
 from domi_jax.training.config import TrainConfig
 from domi_jax.training.devices import Layout
 
-REAL = runpy.run_path(str(Path(__file__).parents[2] / "experiments/benchmarks/programs.py"))
+REAL = runpy.run_path(str(Path(__file__).with_name("real_programs.py")))
 PLATFORMS = {"cuda": "float32", "tpu": "bfloat16"}
 
 

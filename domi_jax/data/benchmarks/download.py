@@ -12,7 +12,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from domi_jax.core.errors import DomiError
+from domi_jax.core.errors import DomiError, keyword
+from domi_jax.core.threads import process_wide
 
 SILENT_SECONDS = 30
 
@@ -37,7 +38,7 @@ def download(name: str) -> dict[str, Path]:
         cause = "a file has the wrong checksum" if wrong_sum else type(error).__name__
         raise DomiError(
             f"tensorflow-datasets could not download {name} into {root} ({cause}); put its four "
-            "IDX files in a folder and pass --data-dir FOLDER (in Python, source=FOLDER)"
+            f"IDX files in a folder and pass {keyword('source', 'FOLDER')}"
         ) from error
     return {file: Path(path) for file, path in paths.items()}
 
@@ -60,13 +61,13 @@ def brief_downloads() -> Iterator[None]:
 
     It offers no setting for either, and by itself would wait for ever.
     """
-    from unittest.mock import patch  # slow to import
-
     from tensorflow_datasets.core.download import downloader
 
-    timed = partial(downloader._open_with_requests, timeout=SILENT_SECONDS)
-    with (
-        patch.multiple(downloader, MAX_RETRIES=2, _open_with_requests=timed),
-        redirect_stdout(sys.stderr),
-    ):
-        yield
+    with process_wide, redirect_stdout(sys.stderr):
+        usual = downloader.MAX_RETRIES, downloader._open_with_requests
+        downloader.MAX_RETRIES = 2
+        downloader._open_with_requests = partial(usual[1], timeout=SILENT_SECONDS)
+        try:
+            yield
+        finally:
+            downloader.MAX_RETRIES, downloader._open_with_requests = usual

@@ -51,9 +51,9 @@ def _read(path: Path, split: str, entries: list[Any], reading: Reading) -> Loade
     smiles = reading.options.smiles_column or "smiles"
     columns: dict[str, Column] = {}
     if reading.needs != "inputs":
-        columns[domain] = as_integers(cells(domain, "--domain-column"))
-        columns[label] = as_integers(cells(label, "--label-column"))
-    columns[smiles] = cells(smiles, "--smiles-column")
+        columns[domain] = as_integers(cells(domain, "domain_column"))
+        columns[label] = as_integers(cells(label, "label_column"))
+    columns[smiles] = cells(smiles, "smiles_column")
     if "protein" in present and "protein" not in columns:
         notices.warning("%s: the inputs are the molecules alone, without 'protein'", place)
     options = replace(reading.options, domain_column=domain, label_column=label)

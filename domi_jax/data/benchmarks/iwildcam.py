@@ -52,8 +52,8 @@ def open_iwildcam(root: Path, options: LoadOptions) -> Source:
 
 
 def _read(whole: Cells, rows: np.ndarray, reading: Reading) -> LoadedData:
-    domain = whole.require(reading.options.domain_column or _CAMERA, "--domain-column")
-    label = whole.require(reading.options.label_column or "y", "--label-column")
+    domain = whole.require(reading.options.domain_column or _CAMERA, "domain_column")
+    label = whole.require(reading.options.label_column or "y", "label_column")
     file = whole.require("filename", "WILDS")
     part = whole.subset(rows)
     columns = {name: as_integers(part.text(name)) for name in (domain, label)}

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 import numpy as np
 import tensorflow_datasets as tfds
 
-from domi_jax.core.errors import DomiError
+from domi_jax.core.errors import DomiError, keyword
 from domi_jax.data.bad_rows import BadRows, listed, one_line
 from domi_jax.data.benchmarks.tfds_records import Records, prepared_builder
 from domi_jax.data.images.rows import check_images
@@ -30,14 +30,14 @@ def _read(builder: Any, split: str, reading: Reading) -> LoadedData:
     place, options = f"tfds:{builder.info.name} (split {split!r})", reading.options
     features = dict(_leaves(builder.info.features, ""))
     keys = Cells({key: [] for key in features}, BadRows(place, "index", np.arange(0)), Path())
-    domain = keys.require(options.domain_column or "domain", "--domain-column")
+    domain = keys.require(options.domain_column or "domain", "domain_column")
     label = keys.find("label")
     if options.label_column:
-        label = keys.require(options.label_column, "--label-column")
+        label = keys.require(options.label_column, "label_column")
     names = [domain] if label is None else [domain, label]
     if wide := [key for key in names if features[key].shape != ()]:
         raise DomiError(f"{place}: {listed(wide)} must be one value per example")
-    offered = keys.matching(options.feature_columns or ["*"], "--feature-columns")
+    offered = keys.matching(options.feature_columns or ["*"], "feature_columns")
     inputs = _inputs(place, {key: features[key] for key in offered if key not in names})
     encoded = [key for key in inputs if isinstance(features[key], tfds.features.Image)]
 
@@ -81,7 +81,7 @@ def _inputs(place: str, offered: dict[str, Any]) -> list[str]:
     if len(pictures) > 1:
         raise DomiError(
             f"{place}: the inputs could be any of {listed(pictures)}; name one with "
-            "--feature-columns"
+            + keyword("feature_columns")
         )
     if not offered:
         raise DomiError(f"{place} has no image and no feature of fixed shape to use as input")

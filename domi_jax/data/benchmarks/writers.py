@@ -2,19 +2,20 @@
 
 import numpy as np
 
-from domi_jax.core.data import DomainData, Splits
+from domi_jax.core.data import Splits
 from domi_jax.core.errors import DomiError, check_count
 from domi_jax.core.files import PathLike
 from domi_jax.core.seeds import generator
 from domi_jax.data.benchmarks.base_images import BaseImages, base_images, search_folders
 from domi_jax.data.benchmarks.idx import find_idx, read_idx
+from domi_jax.data.frames import DomainData
 
 _LABEL_FILES = ("qmnist-train-labels-idx2-int", "qmnist-test-labels-idx2-int")
 _DIGIT_COLUMN, _WRITER_COLUMN, _COLUMNS = 0, 2, 8
 _WHERE_FROM = (
     f"the writers are in QMNIST's {_LABEL_FILES[0]}.gz and {_LABEL_FILES[1]}.gz, from "
     "https://github.com/facebookresearch/qmnist; put both beside MNIST's four IDX files and pass "
-    "that folder as --data-dir (in Python, source=FOLDER)"
+    "that folder"
 )
 
 

@@ -8,7 +8,7 @@ from functools import partial
 from typing import BinaryIO, TypeVar
 
 import numpy as np
-from PIL import Image, ImageOps, TiffImagePlugin
+from PIL import Image, TiffImagePlugin
 
 from domi_jax.core.errors import DomiError
 from domi_jax.data.images import depth, metadata
@@ -42,16 +42,6 @@ def inspect(file: BinaryIO, thorough: bool) -> Header:
     return _despite_metadata(partial(_inspect, thorough=thorough, file_size=file_size), file)
 
 
-def inspect_version1(file: BinaryIO, thorough: bool) -> Header:
-    """As for selections of format version 1, which left out what raises here."""
-    with _open(file) as image:
-        if image.mode == "F":
-            raise DomiError("has floating-point pixels")
-        if thorough:
-            ImageOps.exif_transpose(image, in_place=True)
-    return inspect(file, thorough)
-
-
 def decode(file: BinaryIO, shape: tuple[int, ...], grey_range: tuple[float, float]) -> np.ndarray:
     """uint8 pixels of `shape` (height, width, and 1 or 3 channels), upright and opaque."""
     return _despite_metadata(partial(_pixels, shape=shape, grey_range=grey_range), file)
@@ -82,7 +72,7 @@ def _despite_metadata(work: Callable[[BinaryIO], T], file: BinaryIO) -> T:
         return work(io.BytesIO(metadata.without_metadata(file.read())))
 
 
-def _open(file: BinaryIO) -> Image.Image:
+def open_image(file: BinaryIO) -> Image.Image:
     image = Image.open(file, formats=_FORMATS)
     if image.width * image.height > MAX_PIXELS:
         raise DomiError(_TOO_LARGE)
@@ -92,14 +82,14 @@ def _open(file: BinaryIO) -> Image.Image:
 def _inspect(file: BinaryIO, thorough: bool, file_size: int) -> Header:
     file.seek(max(0, file.seek(0, os.SEEK_END) - 8))
     tail, levels = file.read(), None
-    with _open(file) as image:
+    with open_image(file) as image:
         width, height = image.size
         # Without the first test, Pillow decodes a whole PNG in search of EXIF.
         if "exif" in image.info and metadata.orientation(image) in _QUARTER_TURNS:
             width, height = height, width
         grey = Image.getmodebase(image.mode) == "L"
         if depth.is_deep(image):
-            levels = depth.levels(depth.deep_values(image, partial(_open, file)))
+            levels = depth.levels(depth.deep_values(image, partial(open_image, file)))
         elif thorough or not _is_complete(image, file_size, tail):
             _pixels(file, (8, 8, 3), depth.FULL_RANGE)
     return Header(height, width, grey, file_size, levels)
@@ -117,11 +107,11 @@ def _is_complete(image: Image.Image, file_size: int, tail: bytes) -> bool:
 
 def _pixels(file: BinaryIO, shape: tuple[int, ...], grey_range: tuple[float, float]) -> np.ndarray:
     height, width, channels = shape
-    image = stored = _open(file)
+    image = stored = open_image(file)
     # A JPEG decodes several times faster at a reduced scale. Square, as it may yet be turned.
     stored.draft(None, (2 * max(height, width),) * 2)
     if depth.is_deep(stored):
-        values = depth.deep_values(stored, partial(_open, file))
+        values = depth.deep_values(stored, partial(open_image, file))
         image = Image.fromarray(depth.as_bytes(values, grey_range))
     stored.load()
     if (turn := metadata.TURNS.get(metadata.orientation(stored))) is not None:

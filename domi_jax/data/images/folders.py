@@ -33,13 +33,13 @@ def read_folder(root: Path, files: list[str], reading: Reading) -> LoadedData:
     stored = [tuple(unicodedata.normalize("NFC", key).split("/")[:-1]) for key in keys]
     if {"train"} <= {parts[0].lower() for parts in stored} <= SPLIT_NAMES:
         raise DomiError(f"{root} holds splits, not domains; give one of them, as {_LAYOUT}")
-    folders = stored if reading.version1 else _class_folders(root, stored, reading)
+    folders = _class_folders(root, stored, reading) if reading.rules.forgiving else stored
     domains = np.array([parts[0] for parts in folders])
     labels = np.array([parts[1] if parts[1:] else "" for parts in folders])
 
     bad = BadRows(str(root), "path", np.array(keys, object))
     labelled = bool(np.mean(labels != "") >= 0.5)
-    if reading.version1 or not labelled:
+    if not (labelled and reading.rules.forgiving):
         for row in np.flatnonzero((labels != "") != labelled):
             bad.add(row, f"the image is {'not ' * labelled}in a class folder, unlike most")
     elif loose := [key for key, label in zip(keys, labels, strict=True) if not label]:

@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 import stat
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -14,9 +13,10 @@ from typing import BinaryIO, TypeVar
 import numpy as np
 
 from domi_jax.core.encoding import Encoding
-from domi_jax.core.errors import DomiError
+from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.progress import notices
 from domi_jax.core.rows import LazyRows
+from domi_jax.core.threads import unwarned
 from domi_jax.data.bad_rows import BadRows, quoted
 from domi_jax.data.images import decoding, depth
 from domi_jax.data.loaded import Reading
@@ -68,9 +68,8 @@ class ImageRows(LazyRows):
     def encoded_as(self, trained: Encoding, resize: bool) -> "ImageRows":
         """The same files on the training data's scale of grey, and if `resize` in its shape."""
         shape = trained.shape if resize and _is_picture(trained.shape) else self.shape[1:]
-        grey_range = depth.FULL_RANGE if trained.version1 else trained.grey_range
         return ImageRows(
-            self._opener, self._keys, self._sizes, shape, grey_range or self._grey_range
+            self._opener, self._keys, self._sizes, shape, trained.grey_range or self._grey_range
         )
 
     def fingerprint(self, rows: np.ndarray) -> str:
@@ -81,14 +80,14 @@ class ImageRows(LazyRows):
         return digest.hexdigest()
 
     def _each(self, work: Callable[[BinaryIO], T], rows: np.ndarray) -> Iterator[T]:
+        remedy = f"replace it, or pass {keyword('skip_bad', True)}"
+
         def one(key: str) -> T:
             try:
                 with self._opener(key) as file:
                     return work(file)
             except Exception as error:  # Pillow's decoders raise many types
-                raise DomiError(
-                    f"image {key!r} {decoding.explain(error)}; replace it, or pass --skip-bad"
-                ) from error
+                raise DomiError(f"image {key!r} {decoding.explain(error)}; {remedy}") from error
 
         large = self._sizes[rows].sum() > _BYTES_WORTH_THREADS * len(rows)
         resized = np.prod(self.shape[1:]) > _BYTES_WORTH_THREADS
@@ -106,7 +105,7 @@ def open_file(root: Path, key: str) -> BinaryIO:
 def check_images(opener: Opener, keys: Sequence[str], bad: BadRows, reading: Reading) -> ImageRows:
     """All of `keys` as rows of one shape, with those that cannot be read added to `bad`."""
 
-    read_header = decoding.inspect_version1 if reading.version1 else decoding.inspect
+    read_header = reading.rules.inspect_image or decoding.inspect
 
     def inspect(key: str) -> decoding.Header | str:
         if not key:
@@ -118,12 +117,12 @@ def check_images(opener: Opener, keys: Sequence[str], bad: BadRows, reading: Rea
             return f"the image {decoding.explain(error)}"
 
     sizes, shapes, levels = np.zeros(len(keys), np.int64), set(), []
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module=r"PIL\.")  # `bad` says it better
+    with unwarned(module=r"PIL\."):  # `bad` says it better
         for row, header in enumerate(_mapped(inspect, keys, threaded=reading.options.skip_bad)):
             if isinstance(header, str):
                 named = bad.unit != "path" and keys[row]
-                remedy = "see --image-root" if named and header.endswith("missing") else ""
+                lost = named and header.endswith("missing")
+                remedy = f"see {keyword('image_root')}" if lost else ""
                 bad.add(row, header, quoted(keys[row], 200) if named else "", remedy)
             elif row not in bad.faults:
                 sizes[row] = header.file_size
@@ -139,7 +138,7 @@ def _grey_range(
     levels: list[depth.Levels], place: str, reading: Reading
 ) -> tuple[float, float] | None:
     trained = reading.known.grey_range
-    if reading.version1 or not levels:
+    if not (levels and reading.rules.rescales):
         return trained
     own = depth.common_range(levels)
     if not trained:
@@ -169,7 +168,9 @@ def _common_shape(shapes: set[tuple[int, int, int]], reading: Reading) -> tuple[
     if len(sizes) == 1 and max(size := min(sizes)) <= DEFAULT_SIZE:
         return (*size, channels)
     if sizes:
-        notices.info("images are resized to %d pixels a side; see --image-size", DEFAULT_SIZE)
+        notices.info(
+            "images are resized to %d pixels a side; see %s", DEFAULT_SIZE, keyword("image_size")
+        )
     return (DEFAULT_SIZE, DEFAULT_SIZE, channels)
 
 

@@ -7,19 +7,13 @@ from domi_jax.core.progress import notices
 from domi_jax.core.rows import LazyRows
 
 _UNIT = 1.5  # a little over 1, as resizing overshoots
-_BYTES = 32  # a data set whose brightest pixel is above this is on the scale of bytes
+BYTES = 32  # a data set whose brightest pixel is above this is on the scale of bytes
 
 
 def on_training_scale(
     x: np.ndarray | LazyRows, own: Encoding, trained: Encoding, role: str
 ) -> np.ndarray | LazyRows:
     """`x`, converted if it is plainly on the other scale, with a notice for any other misfit."""
-    if trained.version1 and own.pixel_range is not None and own.pixel_range[1] > _BYTES:
-        notices.warning(
-            "%s has pixels up to %g that are not uint8, so they are not divided by 255. A model of "
-            "format version 1 does not store whether those of training were.",
-            *(role, own.pixel_range[1]),
-        )
     if own.pixel_range is None or trained.pixel_range is None:
         return x
     (low, high), (least, most) = own.pixel_range, trained.pixel_range
@@ -30,9 +24,9 @@ def on_training_scale(
     factor = 1.0
     if low >= 0 and least > 1 - _UNIT and x.dtype != np.uint8:
         whole = not (np.asarray(x[:64]) % 1).any()
-        if most <= _UNIT < high <= 255 and (whole or high > _BYTES):
+        if most <= _UNIT < high <= 255 and (whole or high > BYTES):
             factor = 1 / 255
-        elif high <= _UNIT and _BYTES < most <= 255 and not whole:
+        elif high <= _UNIT and BYTES < most <= 255 and not whole:
             factor = 255
     seen = f"{role} has pixels from {low:g} to {high:g}, and training had {least:g} to {most:g}"
     if factor != 1:
@@ -43,6 +37,6 @@ def on_training_scale(
     span = most - least
     beyond = high > most + 2 * span or low < least - span / 2
     not_centred = least < -span / 10 and low >= 0 and high <= _UNIT
-    if beyond or not_centred or (most > _BYTES and 0 < high <= most / 64):
+    if beyond or not_centred or (most > BYTES and 0 < high <= most / 64):
         notices.warning("%s. Put them on one scale, or the results mean little.", seen)
     return x

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from domi_jax.core.errors import DomiError
+from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.progress import notices
 from domi_jax.data.bad_rows import BadRows, listed, quoted
 
@@ -141,7 +141,8 @@ def value_key(value: str) -> str:
 
 def missing_column(place: str, name: str, option: str, columns: Iterable[str]) -> DomiError:
     return DomiError(
-        f"{place} has no column {quoted(name)} (see {option}); its columns are {listed(columns)}"
+        f"{place} has no column {quoted(name)} (see {keyword(option)}); its columns are "
+        f"{listed(columns)}"
     )
 
 

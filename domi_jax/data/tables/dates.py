@@ -11,7 +11,7 @@ import numpy as np
 from dateutil import parser
 
 from domi_jax.core.encoding import InputColumn
-from domi_jax.core.errors import DomiError
+from domi_jax.core.errors import DomiError, keyword
 from domi_jax.data.bad_rows import quoted
 from domi_jax.data.tables.columns import column_key, is_gap
 
@@ -149,8 +149,8 @@ def _order(place: str, distinct: list[str], given: str | None, usual: str | None
         if len(np.unique(days)) > 1:
             raise DomiError(
                 f"{place} has dates such as {quoted(cell)}, which could have the "
-                f"{' or the '.join(ORDERS[order] for order in best)}; pass --date-order "
-                f"{' or '.join(best)}"
+                f"{' or the '.join(ORDERS[order] for order in best)}; pass "
+                + " or ".join(keyword("date_order", order) for order in best)
             )
     return best[0]
 

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from domi_jax.core.errors import DomiError
+from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.progress import notices
 from domi_jax.data.bad_rows import joined, quoted
 from domi_jax.data.options import LoadOptions
@@ -22,7 +22,7 @@ def choose_columns(
     table: Cells, offered: list[str], options: LoadOptions, keep_numbers: bool = False
 ) -> dict[str, str]:
     """The input columns among `offered`, each with the kind that most of its cells have."""
-    forced = table.matching(options.categorical_columns or (), "--categorical-columns")
+    forced = table.matching(options.categorical_columns or (), "categorical_columns")
     chosen, left_out = {}, []
     for name in offered:
         sample = table.sample(name)
@@ -42,7 +42,7 @@ def choose_columns(
             left_out.append(f"{quoted(name)} ({reason})")
         else:
             chosen[name] = kind
-    hint = f"left out of the features: {joined(left_out)}; --feature-columns overrides"
+    hint = f"left out of the features: {joined(left_out)}; {keyword('feature_columns')} overrides"
     if not chosen:
         why = f" ({hint})" if left_out else ""
         raise DomiError(f"{table.place} has no column of features, image paths or SMILES{why}")
@@ -95,7 +95,7 @@ def _differs_in_every_row(table: Cells, name: str) -> bool:
 
 def _about_text(sample: list[str]) -> str:
     return (
-        "probably SMILES: see --smiles-column"
+        f"probably SMILES: see {keyword('smiles_column')}"
         if looks_like_smiles(sample)
         else "an ID or free text"
     )

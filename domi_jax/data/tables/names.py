@@ -4,16 +4,15 @@ import unicodedata
 
 import numpy as np
 
+from domi_jax.core.errors import keyword
 from domi_jax.core.labels import MANY_LABELS, task_of
 from domi_jax.core.progress import notices
 from domi_jax.data.bad_rows import counted, listed, quoted
 from domi_jax.data.loaded import Reading
-from domi_jax.data.tables import numbers, version1
+from domi_jax.data.tables import numbers
 from domi_jax.data.tables.columns import Cells, as_integers, is_gap, notice_lookalikes
 from domi_jax.data.tables.judging import looks_like_smiles
 from domi_jax.data.tables.values import checked, column_numbers
-
-MAX_NAME_LENGTH = 10_000
 
 
 def read_domains(table: Cells, name: str, reading: Reading, if_empty: str = "") -> np.ndarray:
@@ -27,13 +26,13 @@ def read_labels(table: Cells, name: str, reading: Reading) -> tuple[np.ndarray, 
     """The labels, with None, NaN or "" in the gaps, and the task if it is settled."""
     like = reading.like
     task = reading.options.task or (None if like is None or like.y is None else like.task)
-    task = "classification" if reading.version1 else task
+    task = task if reading.rules.finds_numbers else "classification"
     if task == "regression" or (task is None and isinstance(table.columns[name], list)):
         values, task = _measured(table, name, reading, task)
         if values is not None:
             return values, task
     names, empty = _names(table, name, None if like is None else like.y, reading)
-    if reading.version1:
+    if not reading.rules.forgiving:
         _refuse_empty(table, name, empty)
     elif names.dtype.kind == "O" and (gaps := sorted(filter(is_gap, set(names) - {""}))):
         notices.warning(
@@ -67,7 +66,8 @@ def _measured(
         return None, "classification"
     if task is None:
         notices.info("%s: the labels are measured numbers, so the task is regression", table.place)
-    return checked(table, name, found, "--task classification reads classes"), "regression"
+    remedy = f"{keyword('task', 'classification')} reads classes"
+    return checked(table, name, found, remedy), "regression"
 
 
 def _names(
@@ -80,7 +80,7 @@ def _names(
         column = table.text(name) if like.dtype.kind in "UO" else as_integers(table.text(name))
     if not isinstance(column, list):
         return column.data, np.ma.getmaskarray(column) | ~np.isfinite(column.data)
-    limit = version1.MAX_NAME_LENGTH if reading.version1 else MAX_NAME_LENGTH
+    limit = reading.rules.longest_name
     spelt = {cell: unicodedata.normalize("NFC", cell[:limit]) or if_empty for cell in set(column)}
     if any(len(cell) > limit for cell in spelt):
         for row in (row for row, cell in enumerate(column) if len(cell) > limit):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from domi_jax.core.errors import DomiError
+from domi_jax.core.errors import DomiError, keyword
 from domi_jax.data.bad_rows import quoted
 from domi_jax.data.tables.columns import Cells, is_gap
 
@@ -118,7 +118,7 @@ def decimal_mark(table: Cells, names: Iterable[str], usual: str | None = None) -
     if doubt and len(votes) != 1:
         raise DomiError(
             f"{table.place}, {doubt} could have a decimal mark or a thousands separator; "
-            "pass --decimal point or --decimal comma"
+            f"pass {keyword('decimal', 'point')} or {keyword('decimal', 'comma')}"
         )
     return ("comma" if votes["comma"] > votes["point"] else "point") if votes else None
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from domi_jax.core.data import ONE_DOMAIN
 from domi_jax.core.encoding import Encoding
-from domi_jax.core.errors import DomiError
+from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.progress import notices
 from domi_jax.core.rows import LazyRows
 from domi_jax.data import molecules
@@ -16,7 +16,7 @@ from domi_jax.data.bad_rows import counted, listed, quoted
 from domi_jax.data.images.paths import as_on_disk, looks_like_paths
 from domi_jax.data.images.rows import check_images, open_file
 from domi_jax.data.loaded import LoadedData, Reading
-from domi_jax.data.tables import features, judging, names, values, version1
+from domi_jax.data.tables import features, judging, names, values
 from domi_jax.data.tables.columns import Cells, column_key, is_id_name, missing_column
 from domi_jax.data.tables.grid import without_total
 
@@ -28,7 +28,7 @@ _SCAFFOLD = "scaffold"
 def expected_names(reading: Reading) -> list[str]:
     """The names by which a header is known."""
     options, known = reading.options, reading.known
-    if reading.version1 and reading.needs == "domains":
+    if not reading.rules.forgiving and reading.needs == "domains":
         return [options.domain_column or "domain"]
     given = (options.smiles_column, known.source_column, known.domain_column, known.label_column)
     return [
@@ -59,10 +59,12 @@ class NamedRows:
         patterns = self.reading.options.feature_columns
         if patterns is None:
             return self.others
-        matched = self.table.matching(patterns, "--feature-columns")
+        matched = self.table.matching(patterns, "feature_columns")
         named = {self.table.find(pattern) for pattern in patterns}
         if clash := [name for name in matched if name in named and name not in self.others]:
-            raise DomiError(f"--feature-columns names the domain or the label: {listed(clash)}")
+            raise DomiError(
+                f"{keyword('feature_columns')} names the domain or the label: {listed(clash)}"
+            )
         allowed = set(self.others)
         return [name for name in matched if name in allowed]
 
@@ -82,7 +84,7 @@ class NamedRows:
         rows, scaffolds = molecules.read_molecules(
             table.text(column), table.bad, reading, by_scaffold
         )
-        given_scaffolds = _SCAFFOLD in column_key(self._domain or "") and not reading.version1
+        given_scaffolds = _SCAFFOLD in column_key(self._domain or "") and reading.rules.forgiving
         self._read_names(scaffolds, molecules.NO_RING if given_scaffolds else "")
         return self._finished(self._kept(rows), column)
 
@@ -92,11 +94,12 @@ class NamedRows:
         known, decimal = known if known and known.columns else None, None
         if not len(self.table.bad.good()):
             self.table.bad.settle(skip_bad=False)
-        table = self.table if self.reading.version1 else self.table.with_bad_rows_empty()
+        rules = self.reading.rules
+        table = self.table.with_bad_rows_empty() if rules.forgiving else self.table
         if known:
             parsed = values.read_known(table, known, options)
-        elif self.reading.version1:
-            parsed = version1.read_columns(table, self.offered(), options)
+        elif rules.read_columns:
+            parsed = rules.read_columns(table, self.offered(), options)
         else:
             kinds = judging.choose_columns(table, self.offered(), options)
             parsed, decimal = values.read_new(table, kinds, options)
@@ -121,15 +124,17 @@ class NamedRows:
             self._domains = names.read_domains(table, self._domain, reading, if_empty)
         elif domains is None and reading.needs == "domains":
             name = options.domain_column or "domain"
-            raise missing_column(table.place, name, "--domain-column", table.columns)
+            raise missing_column(table.place, name, "domain_column", table.columns)
         if self._label is not None:
             self._y, self._task = names.read_labels(table, self._label, reading)
         elif options.label_column or reading.needs == "labels":
             name = options.label_column or reading.known.label_column or "label"
-            raise missing_column(table.place, name, "--label-column", table.columns)
+            raise missing_column(table.place, name, "label_column", table.columns)
         else:
             notices.warning(
-                "%s has no 'label' column, so no labels; see --label-column", table.place
+                "%s has no 'label' column, so no labels; see %s",
+                table.place,
+                keyword("label_column"),
             )
 
     @cached_property
@@ -159,7 +164,7 @@ class NamedRows:
 
 def read_table(table: Cells, reading: Reading) -> LoadedData:
     """The inputs are a column of image paths if there is one, else of SMILES, else features."""
-    table = table if reading.version1 else without_total(table)
+    table = without_total(table) if reading.rules.forgiving else table
     options, rows = reading.options, NamedRows(table, reading)
     if reading.needs == "inputs" and table.bad.unit == "row":
         _tell_passed_over(table)
@@ -172,12 +177,12 @@ def read_table(table: Cells, reading: Reading) -> LoadedData:
     if rivals:
         raise DomiError(
             f"{table.place}: the inputs could be any of {listed(paths + smiles)}; name one with "
-            "--feature-columns"
+            + keyword("feature_columns")
         )
     if reading.encoding is None and (unused := [n for n in rows.offered() if n != column]):
         notices.info(
-            "%s: the inputs are in %s; unused: %s; --feature-columns overrides",
-            *(table.place, quoted(column), listed(unused, 5)),
+            "%s: the inputs are in %s; unused: %s; %s overrides",
+            *(table.place, quoted(column), listed(unused, 5), keyword("feature_columns")),
         )
     common = (*NAME_OPTIONS, "feature_columns", "decimal")
     if smiles:
@@ -191,7 +196,7 @@ def _input_columns(rows: NamedRows) -> tuple[list[str], list[str]]:
     """The columns of image paths, and those of SMILES."""
     table, options, known = rows.table, rows.reading.options, rows.reading.known
     if options.smiles_column:
-        return [], [table.require(options.smiles_column, "--smiles-column")]
+        return [], [table.require(options.smiles_column, "smiles_column")]
     if known.columns:
         return [], []
     if (
@@ -208,7 +213,7 @@ def _input_columns(rows: NamedRows) -> tuple[list[str], list[str]]:
     smiles = [name for name in texts if "smiles" in column_key(name) and not is_id_name(name)]
     if known.kind == "fingerprints" and not smiles:
         name = known.source_column or "smiles"
-        raise missing_column(table.place, name, "--smiles-column", table.columns)
+        raise missing_column(table.place, name, "smiles_column", table.columns)
     if known.kind == "images" and not paths:
         raise DomiError(f"{table.place} has no column of image paths, and training was on images")
     return paths, smiles

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from domi_jax.core.encoding import Encoding, InputColumn
-from domi_jax.core.errors import DomiError
+from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.progress import notices
 from domi_jax.data.bad_rows import counted, joined, listed, quoted
 from domi_jax.data.options import LoadOptions
@@ -16,7 +16,6 @@ from domi_jax.data.tables.columns import Cells, is_gap
 from domi_jax.data.tables.judging import FEW_VALUES
 
 _FAULTS_PER_ROW = 5
-_AS_CATEGORIES = "--categorical-columns reads it as categories"
 
 
 class Parsed(NamedTuple):
@@ -48,7 +47,8 @@ def read_new(
             )
             parsed.append(Parsed(name, InputColumn(name, "category")))
         else:
-            parsed.append(Parsed(name, column, checked(table, name, found, _AS_CATEGORIES)))
+            remedy = f"{keyword('categorical_columns')} reads it as categories"
+            parsed.append(Parsed(name, column, checked(table, name, found, remedy)))
     _tell_kinds(table.place, [each.column for each in parsed])
     return parsed, decimal
 

@@ -3,7 +3,6 @@
 import datetime
 import itertools
 import re
-import warnings
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -13,7 +12,8 @@ from typing import Any
 import openpyxl
 from openpyxl.cell.read_only import EMPTY_CELL
 
-from domi_jax.core.errors import DomiError
+from domi_jax.core.errors import DomiError, keyword
+from domi_jax.core.threads import unwarned
 from domi_jax.data.bad_rows import listed, one_line, quoted
 from domi_jax.data.tables.columns import Cells, as_text, column_key, number_text
 from domi_jax.data.tables.grid import MAX_HEADER_ROW, cells_below, find_header
@@ -35,10 +35,12 @@ def read_workbook(path: Path, expected: Sequence[str], sheet: str | None) -> Cel
                     f"{path} unpacks to more than the {MAX_WORKBOOK_BYTES:,} bytes allowed for a "
                     "workbook; save it as CSV"
                 )
-        with warnings.catch_warnings(), path.open("rb") as file:
-            warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions
-            with closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book:
-                return _read_sheet(path, _candidates(path, book, sheet), expected)
+        with (
+            unwarned(module="openpyxl"),  # of styles and extensions
+            path.open("rb") as file,
+            closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book,
+        ):
+            return _read_sheet(path, _candidates(path, book, sheet), expected)
     except (DomiError, MemoryError, PermissionError):
         raise
     except Exception as error:  # openpyxl lets the errors of zipfile and of XML parsers through
@@ -65,7 +67,9 @@ def _read_sheet(path: Path, sheets: list[Any], expected: Sequence[str]) -> Cells
         if its.expected_names == header.expected_names > 0 and its.width >= min(2, header.width)
     ]
     if len(rivals) > 1:
-        raise DomiError(f"{path} has a table on each of {listed(rivals)}; name one with --sheet")
+        raise DomiError(
+            f"{path} has a table on each of {listed(rivals)}; name one with {keyword('sheet')}"
+        )
     place = f"{path} (sheet {quoted(sheet.title)})" if len(sheets) > 1 else str(path)
     blanks: Blanks = {}
     cells = cells_below(place, _rows(path, sheet, blanks), header.number, path.parent)

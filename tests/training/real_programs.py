@@ -9,7 +9,7 @@ from domi_jax.backbones import Batch
 from domi_jax.models.network import Network
 from domi_jax.sampling import kernel_matrix, sample_kdpp
 from domi_jax.training.devices import _pmap
-from domi_jax.training.feed import Gather, Scaling
+from domi_jax.training.feed import Scaling
 from domi_jax.training.programs import Predictions, Steps
 
 DOMAINS, EXAMPLES, CLASSES = 5, 16, 10
@@ -51,11 +51,6 @@ def prediction(layout, backbone, network, rows, chunks=2):
     phase, state, scaling = _start(backbone, backbone.phases[-1], network)
     x = of_shape((chunks, rows, *network.input_shape), np.uint8)
     return mapped(layout, Predictions(phase), state.params, state.stats, scaling, x)
-
-
-def gather(layout, shape, pool, steps):
-    places = of_shape((steps, DOMAINS, EXAMPLES), np.int32)
-    return mapped(layout, Gather(shape), of_shape((pool, np.prod(shape)), np.uint8), places)
 
 
 def draws(items, k, count):
