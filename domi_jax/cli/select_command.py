@@ -10,8 +10,8 @@ from domi_jax.core.selection import Selection
 from domi_jax.data import LoadedData, load
 from domi_jax.report import diagnose, write_selection_report
 from domi_jax.report.selection.page import selection_text
-from domi_jax.selection.api import select_with_features
-from domi_jax.selection.config import AIMED, SelectConfig
+from domi_jax.selection.api import job_for, selection_for
+from domi_jax.selection.config import SelectConfig
 from domi_jax.selection.curve import curve_of
 
 FILES = ["selection.json", "rows.csv", "report.html", "domains.csv", "diagnosis.json"]
@@ -32,11 +32,10 @@ def run(options: Options, progress: Progress) -> str:
     common.claim_output(out, FILES, options.overwrite)
     common.start_jax(options)
     data = load(options.data, common.load_options(options), progress=progress)
-    config.count(data)
+    job = job_for(data, config, options.seed, progress)
     common.announce_devices()
-    selection, features = select_with_features(data, config, options.seed, progress)
-    curve = None if options.no_curve else curve_of(data, config, options.seed, features, progress)
-    means = features.means(config.distance, aimed=config.sampler in AIMED)
+    selection, curve = selection_for(job), None if options.no_curve else curve_of(job)
+    means = job.features.means(config.distance, with_class="rows" in config.strategy.needs)
     diagnosis = diagnose(data, selection, means, options.seed, curve)
 
     with written_together(out) as stage:

@@ -1,6 +1,6 @@
 """How a way of choosing scores against the number of domains."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -10,10 +10,12 @@ class Curve:
     Attributes:
         sizes: numbers of domains, or budgets.
         at: the place among them of the size asked for, or of the nearest below it.
-        chosen: per size, the score of the sampler's domains.
+        chosen: per size, the mean score of the sampler's domains.
         random: the same for each of many random choices.
         everything: the score of all the `candidates`.
         labels: whether a score is the labels' variance explained, or else the uncertainty removed.
+        draws: the score of each of the sampler's choices at the size `at`. Files before version 3
+            have none, and `chosen` is then of a single choice.
     """
 
     sizes: list[float]
@@ -24,6 +26,7 @@ class Curve:
     candidates: int
     budget: bool
     labels: bool
+    draws: list[float] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         lengths = {len(scores) for scores in (self.sizes, self.chosen, *self.random)}
@@ -36,5 +39,6 @@ class Curve:
 
     @property
     def beaten(self) -> int:
-        """The random choices that score lower at the size `at`."""
-        return sum(scores[self.at] < self.chosen[self.at] for scores in self.random)
+        """The random choices that score lower at the size `at`, on average over the draws."""
+        draws = self.draws or [self.chosen[self.at]]
+        return round(sum(own[self.at] < draw for own in self.random for draw in draws) / len(draws))

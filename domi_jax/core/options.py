@@ -60,13 +60,24 @@ def sort_options(options: Mapping[str, Any], *configs: Any) -> list[dict[str, An
     return [{k: v for k, v in options.items() if owners[k] is config} for config in configs]
 
 
+def keywords_of(arguments: Mapping[str, Any], *configs: Any) -> dict[str, Any]:
+    """Those of a call's `arguments` that are options of the config classes."""
+    names = (each.name for config in configs for each in fields(config))
+    return {name: arguments[name] for name in names if name in arguments}
+
+
 def changed(config: Any) -> dict[str, Any]:
     """The options that differ from their defaults."""
     return {
         each.name: value
         for each in fields(config)
-        if described(value := getattr(config, each.name)) != described(each.default)
+        if not _is_default(value := getattr(config, each.name), each.default)
     }
+
+
+def _is_default(value: Any, default: Any) -> bool:
+    """Describing an array would read all of it."""
+    return value is None if default is None else described(value) == described(default)
 
 
 def describe(config: Any, always: Iterable[str]) -> dict[str, Any]:

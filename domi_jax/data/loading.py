@@ -1,47 +1,83 @@
 """`load` and `load_splits`: what all readers share."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from domi_jax.core.data import DomainData, Splits
 from domi_jax.core.encoding import Encoding
-from domi_jax.core.errors import DomiError, check_choice
+from domi_jax.core.errors import DomiError, check_choice, keyword
+from domi_jax.core.options import changed, keywords_of
 from domi_jax.core.progress import Progress, silent
 from domi_jax.data import version1
 from domi_jax.data.bad_rows import listed, one_line
+from domi_jax.data.frames import is_frame
 from domi_jax.data.loaded import LoadedData, Reading, Rules, Source
-from domi_jax.data.options import LoadOptions
+from domi_jax.data.options import LoadOptions, RareLoadKeywords
 from domi_jax.data.sources import name_of, open_source
 
 # What the formats call their official validation and test sets, which hold unseen domains.
 _OTHER_NAMES = {"validation": ("val", "ood_val", "valid", "dev"), "test": ("ood_test",)}
+_AS_IN_OPTIONS: Any = ...
 
 
 def load(
     path: Any,
     options: LoadOptions | None = None,
     *,
+    domain_column: str | None = _AS_IN_OPTIONS,
+    label_column: str | None = _AS_IN_OPTIONS,
+    feature_columns: Sequence[str] | None = _AS_IN_OPTIONS,
+    task: str | None = _AS_IN_OPTIONS,
+    image_size: int | None = _AS_IN_OPTIONS,
+    skip_bad: bool = _AS_IN_OPTIONS,
     split: str = "train",
     like: Any = None,
     progress: Progress = silent,
-    **settings: Any,
+    **settings: Unpack[RareLoadKeywords],
 ) -> LoadedData:
     """Read an image folder, a table, an .npz file, iWildCam, DrugOOD or "tfds:NAME".
 
     Args:
         path: the file or folder, or a data frame.
-        options: how to read it. Its fields also work as keywords: `domain_column="site"`.
+        options: how to read it. Its fields also work as keywords, which then come first.
+        domain_column, label_column: if they are not named "domain" and "label".
+        feature_columns: the inputs, by name or pattern. By default all other columns but IDs.
+        task: "classification" or "regression". By default the labels decide.
+        image_size: resize images to this side.
+        skip_bad: list bad rows and go on without them.
         split: "train", "validation", "test" or the format's own name, if it has splits.
         like: the training data, or a trained model. The result gets its columns, categories,
             fill values and image shape.
         progress: told how far the checking of images or molecules has come.
+        **settings: rarer ones; see docs/formats.md.
+
+    Example:
+        >>> import pandas as pd
+        >>> import domi_jax as domi
+        >>> visits = {"site": ["a", "a", "b"], "age": [31, 58, 44], "label": ["ill", "well", "ill"]}
+        >>> domi.load(pd.DataFrame(visits), domain_column="site")
+        DomainData(3 rows of shape (1,), 2 domains, 2 classes)
     """
-    return read_source(path, reading_for(options, like, progress, settings), split)
+    named = keywords_of(locals(), LoadOptions)
+    given = {name: value for name, value in named.items() if value is not _AS_IN_OPTIONS}
+    return read_source(path, reading_for(options, like, progress, given | settings), split)
+
+
+def as_data(source: Any, options: LoadOptions, progress: Progress) -> DomainData:
+    """Data as it is, and a path or a data frame loaded."""
+    if isinstance(source, DomainData):
+        for name in changed(options):
+            raise DomiError(f"{keyword(name)} does not apply to data that is already read")
+        return source
+    if not (isinstance(source, str | os.PathLike) or is_frame(source)):
+        kind = type(source).__name__
+        raise DomiError(f"data must be a DomainData, a path or a data frame, not {kind}")
+    return load(source, options, progress=progress)
 
 
 def load_splits(

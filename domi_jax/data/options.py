@@ -1,6 +1,8 @@
 """How to read a data set."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from typing import TypedDict
 
 from domi_jax.core.errors import DomiError, check_choice, check_count, keyword
 from domi_jax.core.labels import TASKS
@@ -8,6 +10,26 @@ from domi_jax.core.options import option
 
 MAX_IMAGE_SIZE = 2048
 _CHOICES = {"decimal": ("point", "comma"), "date_order": ("dmy", "mdy", "ymd"), "task": TASKS}
+
+
+class RareLoadKeywords(TypedDict, total=False):
+    categorical_columns: Sequence[str] | None
+    smiles_column: str | None
+    decimal: str | None
+    date_order: str | None
+    image_root: str | None
+    sheet: str | None
+
+
+class LoadKeywords(RareLoadKeywords, total=False):
+    """`LoadOptions` as keywords, for editors and type checkers."""
+
+    domain_column: str | None
+    label_column: str | None
+    feature_columns: Sequence[str] | None
+    task: str | None
+    image_size: int | None
+    skip_bad: bool
 
 
 @dataclass(frozen=True)

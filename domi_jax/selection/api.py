@@ -1,44 +1,91 @@
 """`select`: both levels, from a request to a `Selection`."""
 
-from typing import Any
+from typing import Any, Unpack
 
 from domi_jax.core.curve import Curve
 from domi_jax.core.data import DomainData
-from domi_jax.core.errors import DivergedError, DomiError, check_count
-from domi_jax.core.options import sort_options
+from domi_jax.core.errors import DivergedError, check_count
+from domi_jax.core.options import changed, keywords_of, sort_options
 from domi_jax.core.progress import Progress, silent
 from domi_jax.core.selection import Selection
+from domi_jax.data.loading import as_data
+from domi_jax.data.options import LoadKeywords, LoadOptions
+from domi_jax.features.base import Setting
+from domi_jax.features.descriptions import DomainFeatures
+from domi_jax.sampling import Sampler
 from domi_jax.selection.config import SelectConfig
 from domi_jax.selection.curve import curve_of
-from domi_jax.selection.descriptions import DomainFeatures
-from domi_jax.selection.pipeline import Job, select_all, signed
+from domi_jax.selection.pipeline import Job, ready_to_store, select_all, tell_unread
+from domi_jax.strategies import Strategy
 from domi_jax.training.devices import Layout
 
 
+class RareSelectKeywords(LoadKeywords, total=False):
+    domain_share: float | None
+    batch_sampler: str | Sampler | None
+    scope: str
+    lists: int
+    schedule: int | None
+    distance: str
+    kernel: str | None
+    bandwidth: str | float
+    rank: int | None
+    weights: Any
+    model: Any
+    batch_size: int
+    rows_per_domain: int
+    featurizer_epochs: int
+    erm_epochs: int
+
+
 def select(
-    data: DomainData,
+    data: Any,
     domains: int | None = None,
     *,
+    sampler: str | Sampler | Strategy = SelectConfig.sampler,
     seed: int = 0,
+    include: Any = SelectConfig.include,
+    exclude: Any = SelectConfig.exclude,
+    budget: float | None = None,
+    costs: Any = None,
+    target: Any = None,
+    labels: bool = SelectConfig.labels,
+    features: Any = None,
+    batches: float = SelectConfig.batches,
+    examples: float | None = None,
     progress: Progress = silent,
-    **options: Any,
+    **options: Unpack[RareSelectKeywords],
 ) -> Selection:
-    """Choose diverse domains and then, if asked, diverse batches or examples within them.
+    """Choose domains and then, if asked, batches or examples within them.
 
     Args:
-        domains: how many domains to choose; or give `domain_share`, the paper's β.
-        **options: `sampler` (a name or a function), `batches` (the paper's δ), `examples`,
-            `features`, and the other fields of `SelectConfig`; see docs/library.md.
+        data: a `DomainData`, or a path or a data frame for `load`.
+        domains: how many to choose. Or give `budget`, or `domain_share`, the paper's β.
+        sampler: "auto" is the one to use. The default is the paper's "dpp".
+        include, exclude: names of domains. `domains` counts the included ones.
+        budget: in rows, or in `costs`, which give each domain its own.
+        target: unlabelled rows from where the model will run.
+        labels: False has "auto" and "proxy" choose without them.
+        features: "invdann", "raw", "standardised", embeddings `[n, d]`, or ResNet weights.
+        batches, examples: the share to keep of the chosen domains' batches (δ), or of their rows.
+        **options: rarer ones, and those of `load`; see docs/library.md.
 
     Raises:
         DomiError: for an impossible request, before any training.
+
+    Example:
+        >>> import domi_jax as domi
+        >>> digits = domi.rotated("mnist", "sample", angles=range(0, 91, 15)).train
+        >>> chosen = domi.select(digits, 3, sampler="auto")
+        >>> chosen.domains[0], chosen.domains[-1]
+        (0, 90)
     """
-    (own,) = sort_options(options, SelectConfig)
-    return select_with_features(data, SelectConfig(domains, **own), seed, progress)[0]
+    named = keywords_of(locals(), SelectConfig)
+    return selection_for(_job(data, named | options, seed, progress))
 
 
 def score_curve(
-    data: DomainData,
+    data: Any,
     domains: int | None = None,
     *,
     seed: int = 0,
@@ -49,25 +96,25 @@ def score_curve(
 
     It is None with a target or a schedule, and where too few domains can be held out.
     """
-    (own,) = sort_options(options, SelectConfig)
-    config = SelectConfig(domains, **own)
-    return curve_of(data, config, seed, _features(data, config, seed, progress), progress)
+    return curve_of(_job(data, options | {"domains": domains}, seed, progress))
 
 
-def select_with_features(
-    data: DomainData, config: SelectConfig, seed: int, progress: Progress
-) -> tuple[Selection, DomainFeatures]:
-    job = Job(data, config, seed, _features(data, config, seed, progress))
-    (outcome,) = select_all([job], progress=progress)
+def _job(data: Any, options: dict[str, Any], seed: int, progress: Progress) -> Job:
+    own, reading = sort_options(options, SelectConfig, LoadOptions)
+    config = SelectConfig(**own)
+    return job_for(as_data(data, LoadOptions(**reading), progress), config, seed, progress)
+
+
+def job_for(data: DomainData, config: SelectConfig, seed: int, progress: Progress) -> Job:
+    check_count("seed", seed, low=0)
+    setting = Setting(data, config.suited_to(data), seed, Layout.one_run(), progress)
+    job = Job(data, config, seed, DomainFeatures(setting))
+    tell_unread(changed(config), [job.config], data)
+    return job
+
+
+def selection_for(job: Job) -> Selection:
+    (outcome,) = select_all([job], progress=job.pool.progress)
     if isinstance(outcome, DivergedError):
         raise outcome
-    return signed(outcome.kept, job), job.features
-
-
-def _features(
-    data: DomainData, config: SelectConfig, seed: int, progress: Progress
-) -> DomainFeatures:
-    if not isinstance(data, DomainData):
-        raise DomiError(f"data must be a DomainData, not {type(data).__name__}")
-    check_count("seed", seed, low=0)
-    return DomainFeatures(data, config, seed, Layout.one_run(), progress)
+    return ready_to_store(outcome.kept, job)

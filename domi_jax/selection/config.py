@@ -1,29 +1,37 @@
 """What a selection can be asked for."""
 
-import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from domi_jax.core.data import DomainData, Name, as_inputs, to_numpy
-from domi_jax.core.errors import DomiError, check_choice, check_count, check_positive, check_share
+from domi_jax.core.data import DomainData, Name, to_numpy
+from domi_jax.core.errors import (
+    DomiError,
+    check_choice,
+    check_count,
+    check_positive,
+    check_share,
+    keyword,
+)
 from domi_jax.core.options import describe, option
-from domi_jax.core.parts import described
+from domi_jax.core.parts import described, name_of
 from domi_jax.core.rows import encoding_of
 from domi_jax.data.costs import read_costs
 from domi_jax.data.new_inputs import read_like
-from domi_jax.sampling import KERNELS, SAMPLERS, Sampler, choose
-from domi_jax.selection.allowance import Allowance
+from domi_jax.features import find_features
+from domi_jax.features.base import FeatureOptions
+from domi_jax.features.plain import array_or_path
+from domi_jax.sampling import KERNELS, Sampler
+from domi_jax.sampling.options import read_bandwidth
+from domi_jax.strategies import STRATEGIES, Strategy, find_strategy, names_of
+from domi_jax.strategies.allowance import Allowance
+from domi_jax.strategies.base import Scheduling, Thinning
+from domi_jax.strategies.diverse import DiverseOptions
 from domi_jax.training.batching import BATCH_SIZE
 from domi_jax.training.config import check_model
-
-FEATURES = ("invdann", "raw", "standardised")
-AIMED = ("proxy", "herding")
-"""The samplers that look at rows, and so can aim at a target."""
 
 _ALWAYS_DESCRIBED = (
     *("domains", "domain_share", "batches", "examples", "sampler", "batch_sampler", "scope"),
@@ -33,15 +41,14 @@ _ALWAYS_DESCRIBED = (
 )
 
 
-def _number_or_text(text: str) -> str | float:
-    try:
-        return float(text)
-    except ValueError:
-        return text
+_OPTIONS_OF_PARTS = (
+    *(each.name for part in (DiverseOptions, FeatureOptions) for each in fields(part)),
+    *("weights", "labels", "target", "batch_sampler", "erm_epochs"),
+)
 
 
 @dataclass(frozen=True, eq=False)
-class SelectConfig:
+class SelectConfig(DiverseOptions, FeatureOptions):
     """The options of `select`, with their defaults and their flags."""
 
     domains: int | None = option(None, "how many domains to choose", int, "K")
@@ -52,127 +59,136 @@ class SelectConfig:
         1.0, "the share of batches to keep, δ", float, "SHARE", names=("--batches", "--delta")
     )
     examples: float | None = option(None, "or the share of single examples", float, "SHARE")
-    sampler: str | Sampler = option("dpp", ", ".join([*SAMPLERS, *AIMED]), metavar="NAME")
+    sampler: str | Sampler | Strategy = option("dpp", ", ".join(STRATEGIES), metavar="NAME")
     batch_sampler: str | Sampler | None = option(None, "level 2's, if another", metavar="NAME")
-    scope: str = option("domain", "of level 2's kernel: domain or global")
     lists: int = option(1, "draw N lists of domains; FISH uses 30", int, "N")
     schedule: int | None = option(None, "draw new domains for each of so many steps", int, "STEPS")
-    features: Any = option(
-        None, "invdann, raw, standardised, a .npy of embeddings, or ResNet weights"
-    )
-    distance: str = option("mean", "between domains: mean or mmd")
-    kernel: str | None = option(
-        None, "rbf, laplace, cosine, tanimoto or manhattan; by default the one that suits"
-    )
-    bandwidth: str | float = option(
-        "median", "a number, or a multiple such as 0.5*median", _number_or_text
-    )
-    rank: int | None = option(None, "factor the kernel at this rank", int, "N")
     weights: Any = option("size", "size holds tiny domains back; none does not")
     include: Any = option(
         (), "domains you already have; K counts them", str, "DOMAIN", many="names"
     )
     exclude: Any = option((), "domains that you rule out", str, "DOMAIN", many="names")
-    model: Any = option(
-        None, "of invDANN and of level 2's ERM", metavar="NAME", names=("--featurizer-model",)
-    )
     batch_size: int = option(BATCH_SIZE, "rows per batch", int, "N")
-    rows_per_domain: int = option(200, "rows that describe a domain", int, "N")
-    featurizer_epochs: int = option(10, "of invDANN", int, "N")
     erm_epochs: int = option(2, "of level 2's ERM", int, "N")
     budget: float | None = option(None, "in place of K: in rows, or in --costs", float, "AMOUNT")
     costs: Any = option(None, "a table with the columns domain and cost", metavar="FILE")
-    target: Any = option(
-        None, "unlabelled rows from where the model will run, for proxy or herding", metavar="DATA"
-    )
-    labels: bool = option(True, "the proxy ignores the labels", names=["--no-labels"])
+    target: Any = option(None, "unlabelled rows from where the model will run", metavar="DATA")
+    labels: bool = option(True, "auto and proxy ignore the labels", names=["--no-labels"])
 
     def __post_init__(self) -> None:
         if sum(size is not None for size in (self.domains, self.domain_share, self.budget)) != 1:
             raise DomiError(
-                "say how many domains to choose: either domains (--domains K), domain_share "
-                "(--beta SHARE) or budget (--budget AMOUNT), and only one of them"
+                f"say how many domains to choose: either {keyword('domains')}, "
+                f"{keyword('domain_share')} or {keyword('budget')}, and only one of them"
             )
         if self.budget is not None:
             check_positive("budget", self.budget)
         elif self.costs is not None:
-            raise DomiError("costs need a budget (--budget AMOUNT) in place of a count of domains")
-        shares = {"domain_share (β)": self.domain_share, "examples": self.examples}
-        check_share("batches (δ)", self.batches)
+            raise DomiError(
+                f"{keyword('costs')} need a {keyword('budget')} in place of {keyword('domains')}"
+            )
+        shares = {f"{keyword('domain_share')} (β)": self.domain_share, "examples": self.examples}
+        check_share(f"{keyword('batches')} (δ)", self.batches)
         for name, share in shares.items():
             if share is not None:
                 check_share(name, share)
         if self.examples is not None and (self.batches != 1 or self.schedule is not None):
-            raise DomiError("examples cannot be combined with batches or a schedule")
-        self._check_samplers()
+            raise DomiError(
+                f"{keyword('examples')} cannot be combined with {keyword('batches')} or "
+                + keyword("schedule")
+            )
+        self._check_parts()
         check_choice("scope", self.scope, ("domain", "global"))
         check_choice("distance", self.distance, ("mean", "mmd"))
         if self.kernel is not None:
             check_choice("kernel", self.kernel, [name for name in KERNELS if name != "precomputed"])
+        read_bandwidth(self.bandwidth)
         check_model(self.model)
         for name in ("lists", "batch_size", "rows_per_domain", "featurizer_epochs", "erm_epochs"):
             check_count(name, getattr(self, name))
-        if self.schedule is not None:
-            check_count("schedule", self.schedule)
-            if self.lists > 1 or _listed(self.include) or self.budget or self.aims:
-                raise DomiError(
-                    "a schedule draws anew at every step: it takes no lists or include, no budget, "
-                    "and neither proxy nor herding"
-                )
+        for name in ("rank", "schedule"):
+            if getattr(self, name) is not None:
+                check_count(name, getattr(self, name))
         if isinstance(self.weights, str):
             check_choice("weights", self.weights, ("size", "none"))
-        if isinstance(self.features, str) and not _names_weights(self.features):
-            check_choice("features", self.features, [*FEATURES, "a hub name or a safetensors file"])
-        # Let the sampler refuse its own options now, rather than after the featurizer has trained.
-        choose(np.eye(2), 1, "random", bandwidth=self.bandwidth, rank=self.rank)
+
+    def _check_parts(self) -> None:
+        parts, features = (self.strategy, self.thinning), find_features(self.features)
+        check_choice("labels", self.labels, (True, False))
+        if self.target is not None and not self._takes_a_target:
+            aiming = " or ".join(sorted(names_of(lambda each: "target" in each.needs)))
+            raise DomiError(f"{keyword('target')} needs the {keyword('sampler')} {aiming}")
+        if "rows" in self.strategy.needs and self.features is not None and not features.keeps_class:
+            raise DomiError(
+                f"{self.sampler_name} cannot use {self.features}'s features, which are trained to "
+                f"forget the class; leave {keyword('features')} out, or give embeddings or "
+                "pretrained weights"
+            )
+        drawn_once = self.lists > 1 or _listed(self.include) or self.budget
+        if self.schedule and (drawn_once or not all(isinstance(p, Scheduling) for p in parts)):
+            drawing = ", ".join(names_of(lambda each: isinstance(each, Scheduling)))
+            raise DomiError(
+                f"a schedule draws anew at every step: it takes no {keyword('lists')} or "
+                f"{keyword('include')}, no {keyword('budget')}, and only the samplers {drawing}"
+            )
+
+    @cached_property
+    def strategy(self) -> Strategy:
+        return find_strategy(self.sampler, self)
+
+    @cached_property
+    def thinning(self) -> Thinning:
+        """Level 2's strategy."""
+        found = find_strategy(self.batch_sampler or self.strategy.then, self, "batch_sampler")
+        if not isinstance(found, Thinning):
+            thinning = names_of(lambda each: isinstance(each, Thinning))
+            check_choice("batch_sampler", self.batch_sampler, thinning)
+        return cast(Thinning, found)
+
+    @property
+    def sampler_name(self) -> str:
+        return self.sampler if isinstance(self.sampler, str) else name_of(self.sampler)
+
+    @property
+    def has_level2(self) -> bool:
+        return (self.examples or self.batches) < 1
+
+    @property
+    def _takes_a_target(self) -> bool:
+        return "target" in {*self.strategy.needs, *self.thinning.reads_to_thin(True, False)}
+
+    def unread(self, data: DomainData) -> set[str]:
+        """The options that have no effect on this choice from `data`."""
+        needs, features = self.strategy.needs, find_features(self.features)
+        reads = self.strategy.reads(self.lists, self.schedule is not None)
+        learns = "means" in needs and features.learns_labels and data.y is not None
+        if {"means", "rows"} & set(needs):
+            reads |= {"features", "rows_per_domain", *(features.reads if learns else ())}
+        if self.has_level2:
+            reads |= self.thinning.reads_to_thin(self.examples is None, self.schedule is not None)
+            reads |= {
+                "batch_sampler",
+                *(("model", "erm_epochs") if self.thinning.needs_erm else ()),
+            }
+            learns |= self.thinning.needs_erm
+        if not self.labels:  # that holds unless something is trained on them all the same
+            reads = reads - {"labels"} if learns else reads | {"labels"}
+        return set(_OPTIONS_OF_PARTS) - reads
 
     def changed_to(self, **changes: Any) -> "SelectConfig":
         """With `changes`, and without what the samplers then cannot use."""
-        first, second = (changes.get(n, getattr(self, n)) for n in ("sampler", "batch_sampler"))
-        if first not in AIMED and second not in AIMED:
+        without: dict[str, Any] = {"target": None, "features": None}
+        bare = replace(self, **changes | without)
+        if not bare._takes_a_target:
             changes = {"target": None} | changes
-        if first in AIMED and isinstance(self.features, str) and self.features == "invdann":
+        if "rows" in bare.strategy.needs and not find_features(self.features).keeps_class:
             changes = {"features": None} | changes
         return replace(self, **changes)
 
-    def _check_samplers(self) -> None:
-        if not callable(self.sampler):
-            check_choice("sampler", self.sampler, [*SAMPLERS, *AIMED])
-        if not callable(self.level2_sampler):
-            check_choice("batch_sampler", self.level2_sampler, [*SAMPLERS, "proxy"])
-        check_choice("labels", self.labels, (True, False))
-        if self.target is not None and not self.aims:
-            raise DomiError("a target needs the sampler herding or proxy (--sampler herding)")
-        if self.sampler in AIMED and isinstance(self.features, str) and self.features == "invdann":
-            raise DomiError(
-                f"{self.sampler} cannot use invdann's features, which are trained to forget the "
-                "class; leave features out, or give embeddings or pretrained weights"
-            )
-
-    @property
-    def level2_sampler(self) -> str | Sampler:
-        return self.batch_sampler or ("proxy" if self.sampler in AIMED else self.sampler)
-
-    @property
-    def aims(self) -> bool:
-        """Whether either level could use a target."""
-        return self.sampler in AIMED or self.level2_sampler in AIMED
-
-    @property
-    def thins(self) -> bool:
-        """Whether level 2 has anything to do."""
-        return (self.examples or self.batches) < 1
-
-    def model_for(self, data: DomainData) -> Any:
-        return self.model or ("convnet" if data.x.ndim == 4 else "mlp")
-
     def suited_to(self, data: DomainData) -> "SelectConfig":
         """With what depends on the data settled: raw fingerprints get the kernel made for them."""
-        features = "raw" if self.features is None and data.y is None else self.features
-        as_they_are = isinstance(features, str) and features == "raw"
-        if as_they_are and data.kind == "fingerprints":
-            return replace(self, features="raw", kernel=self.kernel or "tanimoto")
-        return replace(self, kernel=self.kernel or "rbf")
+        suiting: dict[str, Any] = {"kernel": "rbf"} | find_features(self.features).suiting(data)
+        return replace(self, **{k: v for k, v in suiting.items() if getattr(self, k) is None})
 
     def within(self, whole: DomainData, part: DomainData, rows: np.ndarray) -> "SelectConfig":
         """For `part`, which is the `rows` of the data `whole` that these options speak of."""
@@ -182,7 +198,7 @@ class SelectConfig:
             for positions in self.constraints(whole)
         )
         changes: dict[str, Any] = {"include": included, "exclude": excluded}
-        if (embeddings := self.embeddings(whole)) is not None:
+        if (embeddings := find_features(self.features).given(whole)) is not None:
             changes["features"] = embeddings[rows]
         if (weights := self.given_weights(whole)) is not None:
             changes["weights"] = weights[domain_positions(whole, "weights", part.domain_names)]
@@ -191,25 +207,12 @@ class SelectConfig:
             changes["costs"] = {name: costs[name] for name in part.domain_names}
         return replace(self, **changes)
 
-    def embeddings(self, data: DomainData) -> np.ndarray | None:
-        """The caller's own features `[rows, d]`, if they were given as an array or a .npy file."""
-        given = array_or_path("features", self.features)
-        if given is None or isinstance(given, str | os.PathLike):
-            return None
-        try:
-            embeddings = as_inputs(given)
-        except DomiError as error:
-            raise DomiError(f"features: {error}") from error
-        if embeddings.ndim != 2 or len(embeddings) != len(data):
-            raise DomiError(f"features must have shape [{len(data)}, d], not {embeddings.shape}")
-        return embeddings  # type: ignore[return-value]
-
     def target_for(self, data: DomainData) -> DomainData | None:
         """The target's rows, like those of `data`, or like the embeddings if some were given."""
         given = array_or_path("target", self.target)
         if given is None:
             return None
-        if (embeddings := self.embeddings(data)) is None:
+        if (embeddings := find_features(self.features).given(data)) is None:
             return read_like(given, data, role="the target")
         shape: Any = getattr(given.x if isinstance(given, DomainData) else given, "shape", ())
         if shape[1:] != embeddings.shape[1:] or not shape[0]:
@@ -250,7 +253,7 @@ class SelectConfig:
             spent = allowance.costs[included].sum()
             raise DomiError(f"the included domains take {spent:,.10g}, more than {budget}")
         if not allowed.any():
-            raise DomiError("exclude leaves no domain to choose")
+            raise DomiError(f"{keyword('exclude')} leaves no domain to choose")
         if not included and not len(allowance.fitting([])):
             cheapest = int(np.argmin(np.where(allowed, allowance.costs, np.inf)))
             raise DomiError(
@@ -272,8 +275,8 @@ class SelectConfig:
         if len(lacking := np.flatnonzero(np.isnan(costs))):
             more = f" and {len(lacking) - 1:,} more" * (len(lacking) > 1)
             raise DomiError(
-                f"costs lacks the domain {data.domain_names[lacking[0]]!r}{more}; give every "
-                "domain a cost, or exclude it"
+                f"{keyword('costs')} lacks the domain {data.domain_names[lacking[0]]!r}{more}; "
+                "give every domain a cost, or exclude it"
             )
         return costs
 
@@ -282,7 +285,10 @@ class SelectConfig:
         included = domain_positions(data, "include", _listed(self.include))
         excluded = domain_positions(data, "exclude", _listed(self.exclude))
         for both in set(included) & set(excluded):
-            raise DomiError(f"domain {data.domain_names[both]!r} is in both include and exclude")
+            raise DomiError(
+                f"domain {data.domain_names[both]!r} is in both {keyword('include')} and "
+                + keyword("exclude")
+            )
         return list(dict.fromkeys(included)), list(dict.fromkeys(excluded))
 
     def describe(self) -> dict[str, Any]:
@@ -303,20 +309,10 @@ def domain_positions(data: DomainData, option: str, names: list[Name]) -> list[i
     for name in names:
         if name not in known:
             examples = ", ".join(map(repr, data.domain_names[:5]))
-            raise DomiError(f"{option} names the domain {name!r}; the data has {examples}, …")
+            raise DomiError(
+                f"{keyword(option)} names the domain {name!r}; the data has {examples}, …"
+            )
     return [known[name] for name in names]
-
-
-def array_or_path(option: str, given: Any) -> Any:
-    """`given`, or its array if it names a .npy file."""
-    if not (isinstance(given, str | os.PathLike) and os.fspath(given).endswith(".npy")):
-        return given
-    try:
-        return np.load(given, mmap_mode="r", allow_pickle=False)
-    except (OSError, ValueError, EOFError) as error:
-        raise DomiError(
-            f"cannot read --{option} {given} as an array of numbers: {error}"
-        ) from error
 
 
 def _per_domain(data: DomainData, noun: str, given: Any, default: float) -> np.ndarray:
@@ -335,10 +331,6 @@ def _per_domain(data: DomainData, noun: str, given: Any, default: float) -> np.n
         check_positive(f"the {noun} of domain {name!r}", number, or_zero=True)
     numbers[domain_positions(data, f"{noun}s", list(pairs))] = list(pairs.values())
     return numbers
-
-
-def _names_weights(text: str) -> bool:
-    return "/" in text or text.endswith((".safetensors", ".npy")) or Path(text).exists()
 
 
 def _listed(names: Any) -> list[Any]:

@@ -1,17 +1,19 @@
 """The one pipeline of level 1 and level 2, behind `select`, `compare` and every study."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 from domi_jax.core.data import DomainData
-from domi_jax.core.errors import DivergedError, DomiError
-from domi_jax.core.progress import Progress, silent
+from domi_jax.core.errors import DivergedError, DomiError, keyword
+from domi_jax.core.progress import Progress, notices, silent
 from domi_jax.core.selection import Selection
+from domi_jax.features.descriptions import DomainFeatures
 from domi_jax.selection.config import SelectConfig
-from domi_jax.selection.descriptions import DomainFeatures
 from domi_jax.selection.level1 import choose_domains
-from domi_jax.selection.level2 import NEED_NO_ERM, erm_run, thin
+from domi_jax.selection.level2 import erm_run, thin
+from domi_jax.strategies import Pool
 from domi_jax.training.groups import fit_all
 from domi_jax.training.result import Result
 
@@ -34,17 +36,33 @@ class Job:
     def __post_init__(self) -> None:
         config = self.config.suited_to(self.data)
         object.__setattr__(self, "config", config)
-        if self.data.y is None and config.thins and config.level2_sampler not in NEED_NO_ERM:
+        if self.data.y is None and config.has_level2 and config.thinning.needs_erm:
             raise DomiError(
-                "batches and examples below 1 need labels: level 2 trains an ERM model; "
-                "--batch-sampler proxy does without"
+                f"{keyword('batches')} and {keyword('examples')} below 1 need labels: level 2 "
+                f"trains an ERM model; {keyword('batch_sampler', 'proxy')} does without"
             )
-        # These are refused now, rather than after the features are made.
-        config.given_weights(self.data)
-        self.features.target(config)
+        _ = self.pool  # refuses bad weights or a bad target now, before any features are made
+
+    @cached_property
+    def pool(self) -> Pool:
+        data, config, kept = self.data, self.config, self.features.kept
+        if config.target is not None and kept.get("target", [None])[0] is not config.target:
+            kept["target"] = config.target, config.target_for(data)
+        return Pool(
+            data,
+            self.features,
+            config.allowance(data),
+            self.seed,
+            config.lists,
+            weights=config.given_weights(data),
+            by_size=isinstance(config.weights, str) and config.weights == "size",
+            may_read_labels=config.labels,
+            target_rows=None if config.target is None else kept["target"][1].x,
+            progress=self.features.setting.progress,
+        )
 
     def thinned(self, chosen: Selection, erm: Result | None) -> "Levels":
-        return Levels(chosen, thin(self.data, chosen, self.config, self.seed, self.features, erm))
+        return Levels(chosen, thin(self.pool, chosen, self.config, erm))
 
 
 class Levels(NamedTuple):
@@ -60,9 +78,7 @@ def select_all(
     waiting, runs = [], []
     for position, job in enumerate(jobs):
         try:
-            chosen = job.domains or choose_domains(
-                job.data, job.config, job.seed, job.features, progress
-            )
+            chosen = job.domains or choose_domains(job.pool, job.config)
         except DivergedError as error:
             outcomes[position] = error
             continue
@@ -80,8 +96,22 @@ def select_all(
     return [outcomes[position] for position in range(len(jobs))]
 
 
-def signed(selection: Selection, job: Job) -> Selection:
-    """With the settings and the data's fingerprint, which a selection needs once it is stored."""
-    settings = job.config.describe() | {"seed": int(job.seed)}
+def ready_to_store(selection: Selection, job: Job) -> Selection:
+    """With the data's fingerprint and the settings, of which those that had no effect are None."""
+    unread = dict.fromkeys(job.config.unread(job.data) & job.config.describe().keys())
+    settings = job.config.describe() | unread | {"seed": int(job.seed)}
     fingerprint = job.data.fingerprint(selection.indices)
     return replace(selection, settings=settings, fingerprint=fingerprint)
+
+
+def tell_unread(given: Iterable[str], configs: Sequence[SelectConfig], data: DomainData) -> None:
+    """A notice for each of the options `given` that none of `configs` reads."""
+    names = ", ".join(dict.fromkeys(config.sampler_name for config in configs))
+    for name in (n for n in given if configs and all(n in each.unread(data) for each in configs)):
+        said = f"{keyword(name)} has no effect on this choice by {names}."
+        if name == "labels":
+            said = (
+                f"{keyword(name, False)} has no effect on this choice by {names}, whose features "
+                f"are trained on the labels. To do without them, use {keyword('sampler', 'auto')}."
+            )
+        notices.warning("%s", said)

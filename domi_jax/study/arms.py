@@ -9,6 +9,7 @@ from domi_jax.core.options import describe
 from domi_jax.core.parts import described, name_of
 from domi_jax.sampling import Sampler
 from domi_jax.selection.config import SelectConfig
+from domi_jax.strategies import Strategy
 
 LABEL_NOISE = 0.1
 
@@ -119,14 +120,14 @@ def comparison_arms(
 EVERYTHING = Arm("all", ("random",), {"sampler": "random"}, fixed="all")
 
 
-def find_arm(name: str | Arm | Sampler) -> Arm:
+def find_arm(name: str | Arm | Sampler | Strategy) -> Arm:
     """`0`, `1` and `2` are the levels; `level2@0.25` has its own δ; `+noise` corrupts labels.
 
-    A sampler function is level 1 with that sampler.
+    A sampler function or a strategy is level 1 with that sampler.
     """
     if isinstance(name, Arm):
         return name
-    if callable(name):
+    if callable(name) or isinstance(name, Strategy):
         return Arm(name_of(name), ("level0", "random"), {"sampler": name})
     name = str(name)
     if name.endswith("+noise") and name.count("+noise") == 1:

@@ -2,11 +2,11 @@
 
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -14,19 +14,23 @@ from domi_jax.backbones import BACKBONES, Backbone
 from domi_jax.core.data import DomainData, Splits
 from domi_jax.core.errors import keyword
 from domi_jax.core.files import PathLike
-from domi_jax.core.options import changed, command_words, option, sort_options
+from domi_jax.core.options import changed, command_words, keywords_of, option, sort_options
 from domi_jax.core.parts import described, name_of
 from domi_jax.core.progress import Progress, notices, silent
 from domi_jax.data import LoadOptions, load_splits
 from domi_jax.report import Comparison
-from domi_jax.selection.config import AIMED, SelectConfig
+from domi_jax.selection.api import RareSelectKeywords
+from domi_jax.selection.config import SelectConfig
+from domi_jax.selection.pipeline import tell_unread
+from domi_jax.strategies import Strategy, find_strategy, names_of
+from domi_jax.strategies.base import Scheduling
 from domi_jax.study.arms import Arm, comparison_arms
 from domi_jax.study.holdout import comparison_splits, with_given_splits
 from domi_jax.study.learners import ESTIMATORS, find_learner
 from domi_jax.study.running import finish
 from domi_jax.study.specs import Protocol, RunSpec, Study
 from domi_jax.study.sweep import Sweep, SweepOptions
-from domi_jax.training.api import DEFAULT_BACKBONE, starting_point
+from domi_jax.training.api import DEFAULT_BACKBONE, RareTrainKeywords, starting_point
 from domi_jax.training.config import TrainConfig, Tuning
 
 SEEDS = 10
@@ -57,28 +61,75 @@ class CompareOptions:
     featurizer_model: Any = None
 
 
+class RareCompareKeywords(RareSelectKeywords, RareTrainKeywords, total=False):
+    sampler: Any
+    backbone: Any
+    featurizer_model: Any
+    shard: tuple[int, int] | None
+    at_once: int | None
+    include: Any
+    exclude: Any
+    budget: float | None
+    costs: Any
+    target: Any
+    labels: bool
+    batches: float
+    examples: float | None
+    epochs: int | None
+    class_weights: Any
+    pretrained: PathLike | None
+    hyperparameters: Mapping[str, float] | None
+
+
 def compare(
-    data: DomainData | Splits | PathLike,
+    data: Any,
     domains: int | Sequence[int] | None = None,
     *,
+    samplers: Any = None,
+    learner: Any = CompareOptions.learner,
+    metric: str | None = None,
+    features: Any = None,
+    seeds: int = SEEDS,
+    seed: int = SweepOptions.seed,
+    test_share: float = CompareOptions.test_share,
+    validation: Any = None,
+    test: Any = None,
+    controls: bool = CompareOptions.controls,
     out: PathLike | None = None,
     progress: Progress = silent,
-    **options: Any,
+    **options: Unpack[RareCompareKeywords],
 ) -> Comparison:
     """Train on each sampler's domains and on random ones, and judge them on unseen domains.
 
     Args:
-        data: the examples, splits with a test set of their own, or a path for `load`.
+        data: a `DomainData`, splits with a test set of their own, a path or a data frame.
         domains: how many to choose, or several such sizes.
+        samplers: names, functions or strategies. By default "auto", "proxy" and the diverse ones.
+        learner: a backbone, "linear", "trees", or anything with `fit` and `predict`.
+        seeds, seed: how many times to repeat it, and the first seed.
+        test_share: of the domains, to hold out. Or give your own `test`.
+        validation: picks a network's epoch. By default a tenth of the training rows.
+        controls: also train on the largest domains, on rows from all, and on everything.
         out: a folder for the records and the report. The same call goes on from what it holds.
-        **options: `samplers` (names or functions), `learner` (a backbone, or anything with `fit`
-            and `predict`), `seeds`, and the options of `select`, `train` and `load`; see
-            docs/comparing.md.
+        **options: those of `select`, `train` and `load`; see docs/comparing.md.
 
     Raises:
         DomiError: for an impossible request, before any training.
+
+    Example:
+        >>> import numpy as np
+        >>> import domi_jax as domi
+        >>> x = np.random.default_rng(0).normal(size=(400, 2))
+        >>> data = domi.DomainData(x, x[:, 0] > 0, np.arange(400) % 20)
+        >>> found = domi.compare(data, 3, samplers=["auto"], learner="linear", seeds=3)
+        >>> gain = found.gains["auto"]
+        >>> gain.low < gain.mean < gain.high
+        True
     """
-    report = finish(comparison_sweep(data, domains, out, progress, options), progress)
+    named = keywords_of(locals(), CompareOptions, SweepOptions) | {"features": features}
+    named = {name: value for name, value in named.items() if value is not None}
+    settings = named | {"metric": metric} | options
+    report = finish(comparison_sweep(data, domains, out, progress, settings), progress)
     return Comparison(report.records, note=report.note)
 
 
@@ -94,7 +145,7 @@ def comparison_sweep(
     learner = find_learner(asked.learner)
     sizes = sorted(set(np.ravel(domains).tolist())) if np.ndim(domains) else [domains]
     if selecting.get("target") is not None:
-        selecting["sampler"] = "proxy"  # each arm puts its own in its place
+        selecting["sampler"] = "proxy"  # stands in the protocol; each arm puts its own in its place
     select = SelectConfig(next(iter(sizes), None), model=asked.featurizer_model, **selecting)
     if "samplers" not in own:
         asked = replace(asked, samplers=_usual_samplers(select))
@@ -140,20 +191,22 @@ def comparison_sweep(
             keyword("test"),
         )
     study = replace(study, protocol=replace(protocol, select=select.with_files_read(splits.train)))
-    remake = partial(_remake, path, loading, select)
+    tell_unread(changed(select), study.select_configs(), splits.train)
+    remake = partial(_remake, path, loading, select, splits.train)
     return Sweep(study, benchmarks, out, sweep.shard, sweep.at_once, splits.train, remake)
 
 
 def _usual_samplers(select: SelectConfig) -> Sequence[str]:
     if select.target is not None:
-        return AIMED
-    return [name for name in CompareOptions.samplers if name not in AIMED or not select.schedule]
+        return names_of(lambda strategy: "target" in strategy.needs)
+    usual = CompareOptions.samplers
+    return [n for n in usual if not select.schedule or isinstance(find_strategy(n), Scheduling)]
 
 
 def _arms(asked: CompareOptions, sizes: list[Any]) -> list[Arm]:
     given = asked.samplers
     samplers: dict[str, dict[str, Any]] = {}
-    for sampler in [given] if isinstance(given, str) or callable(given) else given:
+    for sampler in [given] if isinstance(given, str | Strategy) or callable(given) else given:
         name = sampler if isinstance(sampler, str) else name_of(sampler)
         if sampler in _CONTROLS:
             continue
@@ -169,6 +222,9 @@ def _arms(asked: CompareOptions, sizes: list[Any]) -> list[Arm]:
 def _splits(data: Any, asked: CompareOptions, reading: LoadOptions, progress: Progress) -> Splits:
     if isinstance(data, DomainData | Splits):
         reading.allow_only((), "data that is already read")
+        if asked.validation is None and asked.test is None:
+            for name in changed(reading):
+                notices.warning("%s has no effect on data that is already read.", keyword(name))
         splits = data if isinstance(data, Splits) else Splits(data, None, None, "the given data")
     else:
         splits = load_splits(data, reading, progress=progress)
@@ -177,7 +233,7 @@ def _splits(data: Any, asked: CompareOptions, reading: LoadOptions, progress: Pr
 
 
 def _remake(
-    path: str | None, reading: LoadOptions, asked: SelectConfig, spec: RunSpec
+    path: str | None, reading: LoadOptions, asked: SelectConfig, data: DomainData, spec: RunSpec
 ) -> str | None:
     """The command, or else the call, that makes this arm's selection from all the data."""
     if spec.arm.role != "sampler":
@@ -185,7 +241,9 @@ def _remake(
     config = replace(
         spec.arm.select_config(asked), lists=spec.select.lists, scope=spec.select.scope
     )
-    options = changed(config) | {"sampler": config.sampler}
+    unread = config.unread(data)
+    options = {name: value for name, value in changed(config).items() if name not in unread}
+    options["sampler"] = config.sampler
     flags = [command_words(LoadOptions, changed(reading)), command_words(SelectConfig, options)]
     if path is not None and None not in flags:
         return " ".join(filter(None, ["domi select", shlex.quote(path), *flags, "--out chosen"]))
@@ -193,6 +251,8 @@ def _remake(
 
 
 def _spelt(name: str, value: Any) -> str:
+    if isinstance(value, Strategy):
+        return f"{name_of(value)}()"
     if callable(value):
         return name_of(value)
     plain = described(value)

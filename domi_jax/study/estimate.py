@@ -8,7 +8,7 @@ import numpy as np
 
 from domi_jax.backbones import Backbone
 from domi_jax.backbones.erm import ERM
-from domi_jax.selection.featurizers import INVDANN_DOMAINS
+from domi_jax.features.invdann import INVDANN_DOMAINS
 from domi_jax.study.specs import RunSpec
 from domi_jax.study.sweep import Sweep
 from domi_jax.training.batching import selection_of
@@ -61,7 +61,7 @@ def _examples(spec: RunSpec, sweep: Sweep) -> float:
     return runs * (
         sum(epochs) * per_epoch * spec.backbone.cost
         + epochs[-1] * held_out * EVALUATION_COST
-        + config.thins * rows * config.erm_epochs
+        + config.has_level2 * rows * config.erm_epochs
     )
 
 

@@ -101,6 +101,15 @@ class Study:
     def _learners(self) -> list[Learner]:
         return _distinct(map(find_learner, self.backbones), code_of)
 
+    def select_configs(self) -> list[SelectConfig]:
+        """Of the arms that a sampler chooses for, with the lists of each learner."""
+        return [
+            RunSpec(self, self.protocol, "", "", learner, arm, 0).select
+            for learner in self._learners
+            for arm in self._arms
+            if arm.role == "sampler"
+        ]
+
     def specs(self, samples: Mapping[str, Splits]) -> list["RunSpec"]:
         """`samples` has each dataset's splits for some seed."""
         firsts = []

@@ -14,9 +14,10 @@ from domi_jax.core.progress import Progress
 from domi_jax.core.records import RunRecord, digest
 from domi_jax.core.seeds import derive, generator
 from domi_jax.core.selection import Selection
+from domi_jax.features.base import Setting
+from domi_jax.features.descriptions import DomainFeatures
 from domi_jax.models.network import Tree
 from domi_jax.selection.config import SelectConfig, domain_positions
-from domi_jax.selection.descriptions import DomainFeatures
 from domi_jax.selection.pipeline import Job, Levels, select_all
 from domi_jax.study.equal_rows import cut, equalised, spread_like
 from domi_jax.study.learners import Estimator
@@ -67,7 +68,7 @@ class Shared:
         if label_noise not in self._variants:
             data = with_label_noise(self.splits.train, label_noise, self._seed)
             config, layout = self._within(self._protocol.select), Layout.many_runs(1)
-            features = DomainFeatures(data, config, self._seed, layout, self._progress)
+            features = DomainFeatures(Setting(data, config, self._seed, layout, self._progress))
             self._variants[label_noise] = data, features
         return self._variants[label_noise]
 
@@ -214,7 +215,7 @@ def _plan_parts(trial: Trial, job: Job, levels: Levels) -> None:
         trial.selection = replace(trial.parts["own"][1], lists=[])
         trial.equal_rows = len(rival.indices)
         return
-    by_domain = isinstance(spec.backbone, Backbone) and not job.config.thins
+    by_domain = isinstance(spec.backbone, Backbone) and not job.config.has_level2
     equal = equalised(data, (kept, rival), by_domain, job.seed)
     trial.equal_rows = len(equal[0].indices)
     for name, before, after in zip(("arm", "baseline"), (kept, rival), equal, strict=True):

@@ -1,7 +1,8 @@
 """`train`: check the request, and hand one run to the loop."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError, check_count, keyword
 from domi_jax.core.files import PathLike
 from domi_jax.core.labels import tell_unknown_classes
-from domi_jax.core.options import sort_options
+from domi_jax.core.options import keywords_of, sort_options
 from domi_jax.core.progress import Progress, notices, silent
 from domi_jax.core.selection import PADDING, Selection
 from domi_jax.data.new_inputs import read_like
@@ -27,6 +28,14 @@ from domi_jax.training.resume import ResumeFile
 DEFAULT_BACKBONE = "erm"
 
 
+class RareTrainKeywords(TypedDict, total=False):
+    steps_per_epoch: int | None
+    domains_per_step: int | None
+    precision: str | None
+    convolutions: str
+    augment: Callable[..., Any] | None
+
+
 def train(
     data: DomainData,
     selection: Selection | None = None,
@@ -35,10 +44,16 @@ def train(
     seed: int = 0,
     validation: Any = None,
     test: Any = None,
+    model: Any = None,
+    epochs: int | None = None,
+    metric: str | None = None,
+    class_weights: Any = None,
+    pretrained: PathLike | None = None,
+    hyperparameters: Mapping[str, float] | None = None,
     batch_size: int | None = None,
     checkpoint: PathLike | None = None,
     progress: Progress = silent,
-    **options: Any,
+    **options: Unpack[RareTrainKeywords],
 ) -> Result:
     """Train a backbone on the selected rows of `data`, over all devices.
 
@@ -48,15 +63,29 @@ def train(
         validation: picks the epoch, by `metric`. Without it the last epoch is kept.
         test: scored after every epoch, and steers nothing. Like `validation`, it is a
             `DomainData`, a path or a data frame, whose columns are matched by name.
+        model: a name or a Flax module. By default "resnet18", or "mlp" for vectors.
+        epochs, hyperparameters: by default the paper's.
+        metric: by default "accuracy", or "r2" for numbers.
+        class_weights: "balanced", or weights by class name.
+        pretrained: ResNet weights to start from, as a hub name or a safetensors file.
         batch_size: examples per domain and step. A selection brings its own.
         checkpoint: a file that is written after every epoch. The same call resumes from it.
-        **options: `model` (a name or a Flax module), `epochs`, `hyperparameters`, `pretrained`,
-            `metric`, `augment`, and the other fields of `TrainConfig`; see docs/library.md.
+        **options: rarer ones; see docs/library.md.
 
     Raises:
         DomiError: for an impossible request, before any training, or if the loss turns NaN.
+
+    Example:
+        >>> import numpy as np
+        >>> import domi_jax as domi
+        >>> x = np.random.default_rng(0).normal(size=(400, 2))
+        >>> data = domi.DomainData(x, np.where(x[:, 0] > 0, "east", "west"), np.arange(400) % 8)
+        >>> result = domi.train(data, domi.select(data, 3, sampler="auto"), "coral", epochs=20)
+        >>> result.predict([[2.0, 0.0], [-2.0, 0.0]]).tolist()
+        ['east', 'west']
     """
-    shaping, tuning = sort_options(options, TrainConfig, Tuning)
+    named = keywords_of(locals(), TrainConfig, Tuning)
+    shaping, tuning = sort_options(named | options, TrainConfig, Tuning)
     if not isinstance(data, DomainData):
         raise DomiError(f"data must be a DomainData, not {type(data).__name__}")
     if data.y is None:

@@ -11,9 +11,8 @@ import domi_jax as domi
 from domi_jax.core.progress import silent
 from domi_jax.models.network import Network
 from domi_jax.models.pretrained import load_pretrained
+from domi_jax.selection.api import job_for
 from domi_jax.selection.config import SelectConfig
-from domi_jax.selection.featurizers import make_featurizer
-from domi_jax.training.devices import Layout
 
 NAMES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
 
@@ -74,9 +73,7 @@ def resnet(tensors, layer, images):
 def our_features(weights, images):
     data = domi.DomainData(images, None, np.arange(len(images)))
     config = SelectConfig(domains=1, features=weights)
-    return make_featurizer(data, config, 0, Layout.one_run(), silent).of_rows(
-        np.arange(len(images))
-    )
+    return job_for(data, config, 0, silent).features.featurizer.of_rows(np.arange(len(images)))
 
 
 def test_a_local_file_gives_the_features_of_a_float64_resnet(weights_file):

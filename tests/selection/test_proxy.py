@@ -6,10 +6,10 @@ import pytest
 import domi_jax as domi
 from domi_jax.core.progress import silent
 from domi_jax.selection import score_curve
-from domi_jax.selection.api import select_with_features
+from domi_jax.selection.api import job_for, selection_for
 from domi_jax.selection.config import SelectConfig
-from domi_jax.selection.proxy import ridge, search
-from domi_jax.selection.proxy.lift import WIDTH, Lift, Space
+from domi_jax.strategies.ridge import algebra, search
+from domi_jax.strategies.ridge.lift import WIDTH, Lift, Space
 
 SIZES = [1, 3, 9, 20, 20, 30, 40, 40, 70, 300]  # the last has more rows than φ has columns
 
@@ -28,8 +28,9 @@ class Refit:
 
     def __init__(self, data, **options):
         config = SelectConfig(**{"sampler": "proxy", "rows_per_domain": 300} | options)
-        self.selection, features = select_with_features(data, config, 0, silent)
-        self.proxy, self.data = features.proxy(config, config.sampler == "proxy"), data
+        job = job_for(data, config, 0, silent)
+        self.selection, self.data = selection_for(job), data
+        self.proxy = config.strategy.model(job.pool)
         self.phi, self.y = np.hsplit(self.proxy.lifted(np.arange(len(data))).astype(float), [WIDTH])
         self.asked, self.answers = self.phi, self.y
         if config.target is not None:
@@ -120,7 +121,7 @@ def test_each_row_of_level_2(task):
     while len(picks) < 5:
         picks.append(min(set(range(30)) - set(picks), key=lambda r: refit.loss([*picks, r])))
     rows = np.pad(np.hstack([refit.phi, refit.y]), [(0, 2), (0, 0)])
-    turns = np.asarray(ridge.order_rows(rows, 5, refit.proxy.goal))
+    turns = np.asarray(algebra.order_rows(rows, 5, refit.proxy.goal))
     assert np.argsort(turns)[:5].tolist() == picks and (np.sort(turns)[5:] == 32).all()
 
 

@@ -7,7 +7,8 @@ from scipy.stats import spearmanr
 
 import domi_jax as domi
 from domi_jax.core.progress import silent
-from domi_jax.selection import descriptions, featurizers
+from domi_jax.features import descriptions, invdann
+from domi_jax.selection.api import job_for
 from domi_jax.selection.config import SelectConfig
 from domi_jax.training.devices import Layout
 from domi_jax.training.loop import fit_one
@@ -26,7 +27,7 @@ def test_invdann_hides_the_class_and_still_ranks_the_angles():
         favoured[data.domain_ids, data.class_ids] | (random.random(len(data)) < 0.15)
     )
     config = SelectConfig(domains=1, featurizer_epochs=25)
-    runs = [featurizers.invdann_run(data, config, seed=seed) for seed in range(4)]
+    runs = [invdann.invdann_run(data, config, seed=seed) for seed in range(4)]
     fresh = domi.rotated("mnist", "sample", angles=range(0, 91, 10)).validation
 
     def judge(run, strength):
@@ -51,7 +52,7 @@ def test_invdann_hides_the_class_and_still_ranks_the_angles():
 def test_invdann_trains_on_a_capped_subset():
     domain = np.repeat(np.arange(1000), 3)
     data = domi.DomainData(np.zeros((3000, 2)), np.arange(3000) % 2, domain)
-    run = featurizers.invdann_run(data, SelectConfig(domains=1, rows_per_domain=2), seed=0)
+    run = invdann.invdann_run(data, SelectConfig(domains=1, rows_per_domain=2), seed=0)
     assert (run.domains, len(run.selection.indices)) == (256, 512)
 
 
@@ -143,9 +144,7 @@ def test_mmd_distance_sees_what_means_cannot():
     half = random.normal(size=(10, 100, 2)) * np.where(np.arange(10) == 6, 3, 1)[:, None, None]
     x = np.concatenate([half, -half], axis=1).reshape(-1, 2)  # every mean is exactly zero
     data = domi.DomainData(x, None, np.repeat(np.arange(10), 200))
-    features = descriptions.DomainFeatures(
-        data, SelectConfig(domains=2, features="raw"), 0, None, silent
-    )
+    features = job_for(data, SelectConfig(domains=2, features="raw"), 0, silent).features
     assert np.abs(features.means("mean")).max() < 1e-6
     assert domi.select(data, 1, sampler="greedy", distance="mmd", features="raw").domains == [6]
 
@@ -196,6 +195,6 @@ def test_a_schedule_gives_each_step_its_own_domains_and_level_2_thins_them(blobs
     ],
 )
 def test_impossible_requests_are_refused_before_training(blobs, monkeypatch, options, message):
-    monkeypatch.delattr(featurizers, "fit_one")
+    monkeypatch.delattr(invdann, "fit_one")
     with pytest.raises(domi.DomiError, match=message):
         domi.select(blobs(), **{"domains": 3} | options)

@@ -13,9 +13,9 @@ import domi_jax as domi
 from domi_jax.cli.main import main
 from domi_jax.core.data import Splits
 from domi_jax.core.records import load_records
-from domi_jax.selection import featurizers
+from domi_jax.features import invdann
+from domi_jax.features.descriptions import DomainFeatures
 from domi_jax.selection.config import SelectConfig
-from domi_jax.selection.descriptions import DomainFeatures
 from domi_jax.study.presets import PRESETS
 from domi_jax.study.running import customised
 from domi_jax.study.specs import Protocol, Study
@@ -137,8 +137,8 @@ def test_a_diverged_run_is_recorded_and_the_rest_go_on(benchmarks, tmp_path, cap
 def test_arms_share_their_featurizer_and_differ_only_as_they_should(
     benchmarks, tmp_path, monkeypatch
 ):
-    trained, fit_one = [], featurizers.fit_one
-    monkeypatch.setattr(featurizers, "fit_one", lambda *a: trained.append(a) or fit_one(*a))
+    trained, fit_one = [], invdann.fit_one
+    monkeypatch.setattr(invdann, "fit_one", lambda *a: trained.append(a) or fit_one(*a))
     arms = ("1", "2", "random-batches", "level2-equal-steps", "level2@1", "examples", "even", "all")
     protocol = replace(PROTOCOL, select=SelectConfig(domains=4, batches=0.5, featurizer_epochs=1))
     study = replace(STUDY, protocol=protocol, arms=arms, backbones=("erm", "dann"), seeds=1)

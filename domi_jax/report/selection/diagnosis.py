@@ -18,7 +18,7 @@ from domi_jax.report.selection.thumbnails import PER_DOMAIN, thumbnails
 from domi_jax.report.tables import counted, paragraph, plain
 
 FILE_NAME = "diagnosis.json"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MOST_SHOWN = 60
 
 

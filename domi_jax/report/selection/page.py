@@ -121,6 +121,6 @@ def _flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[list[str
     for key, value in values.items():
         if isinstance(value, Mapping) and len(value) <= 30:
             yield from _flattened(value, f"{prefix}{key}.")
-        else:
+        elif value is not None:
             text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
             yield [f"{prefix}{key}", label(text, 300)]

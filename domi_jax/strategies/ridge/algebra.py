@@ -14,7 +14,7 @@ from jax.scipy.linalg import cho_solve
 
 from domi_jax.sampling.kernels import dot
 from domi_jax.sampling.programs import Program
-from domi_jax.selection.proxy.lift import WIDTH
+from domi_jax.strategies.ridge.lift import WIDTH
 
 ROWS_AT_ONCE = 4096
 

@@ -23,6 +23,10 @@ class Allowance:
     included: Sequence[int]
     allowed: np.ndarray
 
+    @property
+    def takes_all(self) -> bool:
+        return self.left(np.flatnonzero(self.allowed).tolist()) >= 0
+
     def left(self, picks: Sequence[int]) -> float:
         return self.limit * (1 + ROUNDING) - float(self.costs[list(picks)].sum())
 

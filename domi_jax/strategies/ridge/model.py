@@ -1,4 +1,4 @@
-"""A proxy for some data: its lift, its targets and its ridge strength, from source rows alone."""
+"""The model of some data: its lift, its targets and its ridge strength, from source rows alone."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -10,16 +10,13 @@ import numpy as np
 from domi_jax.core.data import DomainData
 from domi_jax.core.progress import Progress, silent
 from domi_jax.core.seeds import generator
-from domi_jax.sampling.options import subsample
-from domi_jax.selection.featurizers import Featurizer
-from domi_jax.selection.proxy import ridge
-from domi_jax.selection.proxy.lift import WIDTH, Lift, Space
-from domi_jax.selection.proxy.objectives import Groups, Herding, Objective, RidgeLoss
-from domi_jax.training.batching import ranks_within
-from domi_jax.training.feed import Inputs, Scaling
+from domi_jax.features.base import Featurizer
+from domi_jax.strategies.pool import Pool
+from domi_jax.strategies.ridge import algebra
+from domi_jax.strategies.ridge.lift import WIDTH, Lift, Space
+from domi_jax.strategies.ridge.objectives import Groups
+from domi_jax.training.feed import Scaling
 
-MOST_ROWS = 2**19
-MOST_TARGET_ROWS = 2**14
 MOST_TARGETS = 64  # more classes share as many random codes
 SAMPLE_ROWS = 4096  # that the lift is made from
 ROWS_AT_ONCE = 4096
@@ -33,27 +30,8 @@ BALANCE = 0.5  # the power of its rows by which a class's code is divided
 Targets = Callable[[np.ndarray], np.ndarray]
 
 
-def described_rows(
-    data: DomainData, domains: np.ndarray, per_domain: int, seed: int, most: int = MOST_ROWS
-) -> np.ndarray:
-    """Random rows of the domains in a mask, labelled ones first; fewer of each, above `most`."""
-    rows = generator(seed, "described rows").permutation(len(data))
-    rows = rows[domains[data.domain_ids[rows]]]
-    rows = rows[np.argsort(~data.labelled[rows], kind="stable")]
-    ranks = ranks_within(data.domain_ids[rows])
-    affordable = max(np.searchsorted(np.cumsum(np.bincount(ranks)), most, side="right"), 1)
-    return rows[ranks < min(per_domain, affordable)]
-
-
-def has_labels(data: DomainData, domains: np.ndarray) -> bool:
-    """Whether at least half of the domains in a mask have labels, and not all the same one."""
-    rows = np.flatnonzero(data.labelled & domains[data.domain_ids])
-    labels = (data.class_ids if data.values is None else data.values)[rows]
-    return 2 * len(np.unique(data.domain_ids[rows])) >= domains.sum() and np.ptp(labels) > 0
-
-
 @dataclass(frozen=True, eq=False)
-class Proxy:
+class RidgeModel:
     """`rows` are the source rows that it knows. Without `targets` it judges by variance."""
 
     data: DomainData
@@ -74,7 +52,7 @@ class Proxy:
         count: int,
         seed: int,
         progress: Progress = silent,
-    ) -> "Proxy":
+    ) -> "RidgeModel":
         """The one that learns best from about `count` random domains."""
         rng = generator(seed, "proxy")
         known = rows[data.labelled[rows]] if labels else rows
@@ -127,65 +105,82 @@ class Proxy:
         return self.grouped(self.rows, data.domain_ids[self.rows], len(data.domain_names))
 
     @cached_property
-    def goal(self) -> ridge.Goal:
+    def goal(self) -> algebra.Goal:
         """All the source rows."""
         unlabelled = self.lifted(self.rows[~self.teaching(self.rows)])
         sums, squares = self._answered(unlabelled[:, :WIDTH])
-        return ridge.Goal.of(
+        return algebra.Goal.of(
             sums + self._sums, squares + _squares(self.domains.rows), self.strength
         )
 
-    def objective(self, herding: bool, target: Inputs | None) -> Objective:
-        """Toward the rows of `target`, or else toward all the source rows."""
-        if target is None and herding:
-            totals = self.domains.totals.sum(0)
-            return Herding(self.domains, totals / totals[-1])
+    def goal_toward(self, target: np.ndarray | None) -> algebra.Goal:
+        """Lifted rows of a target, or else all the source rows."""
         if target is None:
-            return RidgeLoss(self.domains, self.goal)
-        rows = subsample(len(target), MOST_TARGET_ROWS)
-        parts = np.array_split(rows, -(-len(rows) // ROWS_AT_ONCE))
-        lifted = np.vstack([self.lift(self.featurizer.embed(target, part)) for part in parts])
-        if herding:
-            return Herding(self.domains, lifted.mean(0, np.float64))
-        return RidgeLoss(self.domains, ridge.Goal.of(*self._answered(lifted), self.strength))
+            return self.goal
+        return algebra.Goal.of(*self._answered(target), self.strength)
 
-    def goal_of(self, rows: np.ndarray) -> ridge.Goal:
+    def goal_of(self, rows: np.ndarray) -> algebra.Goal:
         """Other rows of the data, with their own labels."""
         lifted = self.lifted(rows[self.teaching(rows)])
-        return ridge.Goal.of(ridge.sums_of(lifted), _squares(lifted), self.strength)
+        return algebra.Goal.of(algebra.sums_of(lifted), _squares(lifted), self.strength)
 
     @cached_property
     def _sums(self) -> np.ndarray:
-        return ridge.sums_of(self.domains.rows)
+        return algebra.sums_of(self.domains.rows)
 
     def _answered(self, lifted: np.ndarray) -> tuple[np.ndarray, float]:
         """Their sums and squares, with the answers of the model of all source rows as labels."""
-        gram, weights = ridge.sums_of(lifted), np.zeros((WIDTH, 0))
+        gram, weights = algebra.sums_of(lifted), np.zeros((WIDTH, 0))
         if self.targets:
-            weights = np.asarray(ridge.weights_of(self._sums, self.strength))
+            weights = np.asarray(algebra.weights_of(self._sums, self.strength))
         return np.hstack([gram, gram @ weights]), float(np.sum(weights * (gram @ weights)))
+
+
+def model_of(pool: Pool, labels: bool) -> RidgeModel:
+    """Of the allowed domains, made once for all who ask."""
+    features, count = pool.features, len(pool.included) + pool.k
+    kept, seed = features.kept, features.setting.seed
+    if pool.fold:
+        kept, seed, count = pool.fold.kept, pool.fold.seed, pool.fold.count
+    if (key := (RidgeModel, labels, count)) not in kept:
+        progress = silent if pool.fold else features.setting.progress
+        kept[key] = RidgeModel.of(
+            pool.data, pool.rows, features.row_featurizer, labels, count, seed, progress
+        )
+    return kept[key]
+
+
+def lifted_target(pool: Pool, model: RidgeModel) -> np.ndarray | None:
+    parts = [model.lift(part) for part in pool.target_parts()]
+    return np.vstack(parts) if parts else None
+
+
+def has_labels(data: DomainData, domains: np.ndarray) -> bool:
+    """Whether at least half of the domains in a mask have labels, and not all the same one."""
+    rows = np.flatnonzero(data.labelled & domains[data.domain_ids])
+    labels = (data.class_ids if data.values is None else data.values)[rows]
+    return 2 * len(np.unique(data.domain_ids[rows])) >= domains.sum() and np.ptp(labels) > 0
 
 
 def _lifts(
     data: DomainData, featurizer: Featurizer, sample: np.ndarray, rng: np.random.Generator
 ) -> Iterator[Lift]:
     """Those to try; the first serves without labels."""
-    plain = featurizer.name == "raw"
-    space = Space.principal(sample, 1.0 if plain else Scaling.of(sample).scale, rng)
+    space = Space.principal(sample, 1.0 if featurizer.one_unit else Scaling.of(sample).scale, rng)
     yield Lift.of(sample, space, "laplace")
     yield Lift.of(sample, space, "rbf", RBF_REACH)
-    if data.kind == "fingerprints" and featurizer.name in ("raw", "standardised"):
+    if data.kind == "fingerprints" and featurizer.own_columns:
         top = sample.max(0)  # a set bit, however it was scaled
         yield Lift.of(sample, Space(scale=(top > 0) / np.where(top > 0, top, 1)), "tanimoto")
 
 
 def _best_strength(rows: np.ndarray, trials: list[np.ndarray]) -> tuple[float, float]:
     """The lowest mean loss on the other rows of a model of each trial's rows, and its strength."""
-    everything, losses = ridge.sums_of(rows), np.zeros(len(STRENGTHS))
+    everything, losses = algebra.sums_of(rows), np.zeros(len(STRENGTHS))
     for trial in trials:
-        sums, squares = ridge.sums_of(rows[trial]), _squares(rows) - _squares(rows[trial])
-        goals = (ridge.Goal.of(everything - sums, squares, strength) for strength in STRENGTHS)
-        losses += [float(ridge.loss(sums, goal)) for goal in goals]
+        sums, squares = algebra.sums_of(rows[trial]), _squares(rows) - _squares(rows[trial])
+        goals = (algebra.Goal.of(everything - sums, squares, strength) for strength in STRENGTHS)
+        losses += [float(algebra.loss(sums, goal)) for goal in goals]
     return losses.min(), STRENGTHS[int(np.argmin(losses))]
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from domi_jax.core.progress import Progress, silent
-from domi_jax.selection.allowance import Allowance
-from domi_jax.selection.proxy.objectives import Objective
+from domi_jax.strategies.allowance import Allowance
+from domi_jax.strategies.ridge.objectives import Objective
 
 SHORTEST_LIST = 400
 FEWEST_TRIES = 20_000  # over all picks

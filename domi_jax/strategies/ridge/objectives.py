@@ -1,14 +1,15 @@
-"""What a search lowers. Both objectives know a set of groups by sums that add up."""
+"""What a search lowers. An objective knows a set of groups by sums that add up."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
 from domi_jax.sampling.programs import aligned_zeros
-from domi_jax.selection.proxy import ridge
-from domi_jax.selection.proxy.lift import WIDTH
+from domi_jax.strategies.ridge import algebra
+from domi_jax.strategies.ridge.lift import WIDTH
 
 HEIGHTS = (4, 16, 32, 64, 128, 256)  # of padded groups; each compiles once
 ROWS_AT_ONCE = 2048
@@ -29,7 +30,7 @@ class Groups:
         return self.rows[self._starts[group] :][: self.sizes[group]]
 
     def sums(self, groups: Iterable[int]) -> np.ndarray:
-        return ridge.sums_of(np.concatenate([self.rows[:0], *(self[group] for group in groups)]))
+        return algebra.sums_of(np.concatenate([self.rows[:0], *(self[group] for group in groups)]))
 
     @cached_property
     def totals(self) -> np.ndarray:
@@ -53,43 +54,28 @@ class Groups:
                 yield places[at : at + count], block
 
 
+class Objective(Protocol):
+    def sums(self, groups: Iterable[int]) -> np.ndarray: ...
+
+    def loss(self, sums: np.ndarray) -> float: ...
+
+    def gains(self, sums: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+        """The fall in loss that each candidate would bring."""
+
+
 @dataclass(frozen=True, eq=False)
 class RidgeLoss:
     groups: Groups
-    goal: ridge.Goal
+    goal: algebra.Goal
 
     def sums(self, groups: Iterable[int]) -> np.ndarray:
         return self.groups.sums(groups)
 
     def loss(self, sums: np.ndarray) -> float:
-        return float(ridge.loss(sums, self.goal))
+        return float(algebra.loss(sums, self.goal))
 
     def gains(self, sums: np.ndarray, candidates: np.ndarray) -> np.ndarray:
-        now, gains = ridge.fit(sums, self.goal), np.empty(len(candidates))
+        now, gains = algebra.fit(sums, self.goal), np.empty(len(candidates))
         for places, block in self.groups.padded(candidates):
-            gains[places] = np.asarray(ridge.gains(block, now, self.goal))[: len(places)]
+            gains[places] = np.asarray(algebra.gains(block, now, self.goal))[: len(places)]
         return gains
-
-
-@dataclass(frozen=True, eq=False)
-class Herding:
-    """The squared distance from the chosen rows' mean φ to `aim`, over that of no rows."""
-
-    groups: Groups
-    aim: np.ndarray
-
-    def sums(self, groups: Iterable[int]) -> np.ndarray:
-        return self.groups.totals[list(groups)].sum(0)
-
-    def loss(self, sums: np.ndarray) -> float:
-        return float(self._losses(sums))
-
-    def gains(self, sums: np.ndarray, candidates: np.ndarray) -> np.ndarray:
-        return self._losses(sums) - self._losses(sums + self.groups.totals[candidates])
-
-    def _losses(self, sums: np.ndarray) -> np.ndarray:
-        means, aim = sums[..., :-1] / np.maximum(sums[..., -1:], 1), self.aim[:-1]
-        return np.sum((means - aim) ** 2, axis=-1) / (aim @ aim or 1)
-
-
-Objective = RidgeLoss | Herding

@@ -4,11 +4,11 @@ import numpy as np
 
 from domi_jax.core.selection import PADDING
 from domi_jax.sampling.programs import bucket, pad
-from domi_jax.selection.allowance import Allowance
-from domi_jax.selection.proxy import ridge
-from domi_jax.selection.proxy.model import Proxy
-from domi_jax.selection.proxy.objectives import RidgeLoss
-from domi_jax.selection.proxy.search import Search
+from domi_jax.strategies.allowance import Allowance
+from domi_jax.strategies.ridge import algebra
+from domi_jax.strategies.ridge.model import RidgeModel
+from domi_jax.strategies.ridge.objectives import RidgeLoss
+from domi_jax.strategies.ridge.search import Search
 from domi_jax.training.batching import ranks_within
 
 # Each random block of so many picks its own share, so the work grows in line with the rows.
@@ -17,31 +17,35 @@ MOST_BATCHES = 128
 
 
 def keep_rows(
-    proxy: Proxy, goal: ridge.Goal, rows: np.ndarray, share: float, rng: np.random.Generator
+    model: RidgeModel, goal: algebra.Goal, rows: np.ndarray, share: float, rng: np.random.Generator
 ) -> np.ndarray:
     """Sorted places in `rows`."""
-    teaching, turns = np.flatnonzero(proxy.teaching(rows)), np.full(len(rows), np.inf)
+    teaching, turns = np.flatnonzero(model.teaching(rows)), np.full(len(rows), np.inf)
     wanted = min(share * len(rows) / max(len(teaching), 1), 1)
     for block in _blocks(teaching, LARGEST_BLOCK, rng):
-        lifted = pad(proxy.lifted(rows[block]), 1 << (bucket(len(block), 256) - 1).bit_length())
+        lifted = pad(model.lifted(rows[block]), 1 << (bucket(len(block), 256) - 1).bit_length())
         count = int(np.ceil(wanted * len(block)))
-        found = np.asarray(ridge.order_rows(lifted, count, goal))[: len(block)]
+        found = np.asarray(algebra.order_rows(lifted, count, goal))[: len(block)]
         turns[block] = np.minimum(found, count) / len(block)
-    return _first(turns, proxy.data.domain_ids[rows], share, rng)
+    return _first(turns, model.data.domain_ids[rows], share, rng)
 
 
 def keep_batches(
-    proxy: Proxy, goal: ridge.Goal, batch_rows: np.ndarray, share: float, rng: np.random.Generator
+    model: RidgeModel,
+    goal: algebra.Goal,
+    batch_rows: np.ndarray,
+    share: float,
+    rng: np.random.Generator,
 ) -> np.ndarray:
     """Sorted places in `batch_rows`."""
     turns = np.ones(len(batch_rows))
     for block in _blocks(np.arange(len(batch_rows)), MOST_BATCHES, rng):
         batch, place = np.nonzero(batch_rows[block] != PADDING)
-        groups = proxy.grouped(batch_rows[block][batch, place], batch, len(block))
+        groups = model.grouped(batch_rows[block][batch, place], batch, len(block))
         quota = Allowance(np.ones(len(block)), np.ceil(share * len(block)), [], groups.sizes > 0)
         picks = Search(RidgeLoss(groups, goal), quota, np.ones(len(block)), rng).extend([], quota)
         turns[block[picks]] = np.arange(len(picks)) / len(block)
-    return _first(turns, proxy.data.domain_ids[batch_rows.max(axis=1)], share, rng)
+    return _first(turns, model.data.domain_ids[batch_rows.max(axis=1)], share, rng)
 
 
 def _blocks(items: np.ndarray, largest: int, rng: np.random.Generator) -> list[np.ndarray]:
