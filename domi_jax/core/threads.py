@@ -1,9 +1,20 @@
-"""Settings that belong to the whole process, changed so that threads cannot undo each other."""
+"""Work on several threads, and global settings changed so that threads cannot undo each other."""
 
+import os
 import threading
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ContextDecorator, contextmanager
+from functools import cache
+from typing import TypeVar
+
+import psutil
+from threadpoolctl import ThreadpoolController
+
+T = TypeVar("T")
+U = TypeVar("U")
+MOST_CORES = 8
 
 process_wide = threading.RLock()
 """Held for as long as another library's global setting is changed."""
@@ -14,3 +25,44 @@ def unwarned(message: str = "", module: str = "") -> Iterator[None]:
     with process_wide, warnings.catch_warnings():
         warnings.filterwarnings("ignore", message, module=module)
         yield
+
+
+def cores() -> int:
+    """Those that this process may use, up to `MOST_CORES`."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else MOST_CORES
+    return min(allowed, psutil.cpu_count(logical=False) or 1, MOST_CORES)
+
+
+def side_by_side(work: Callable[[T], U], parts: Sequence[T]) -> Iterator[U]:
+    """`map` on all cores, for work that leaves Python's lock free."""
+    if len(parts) < 2 or (lanes := _cores_once()) < 2:
+        yield from map(work, parts)
+        return
+    with ThreadPoolExecutor(lanes) as pool:
+        yield from pool.map(work, parts)
+
+
+class _OneBlasThread(ContextDecorator):
+    """BLAS's own threads spin after each small product, which starves everything else.
+
+    The limit holds from the first thread that enters until the last one leaves.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._inside = threading.Lock(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._inside:
+                self._limit = _thread_pools().limit(limits=1, user_api="blas")
+            self._inside += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if not self._inside:
+                self._limit.restore_original_limits()
+
+
+_cores_once, _thread_pools = cache(cores), cache(ThreadpoolController)
+one_blas_thread = _OneBlasThread()

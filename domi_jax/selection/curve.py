@@ -9,6 +9,7 @@ from domi_jax.core.curve import Curve
 from domi_jax.core.data import LazyRows
 from domi_jax.core.progress import silent
 from domi_jax.core.seeds import derive, generator
+from domi_jax.core.threads import one_blas_thread
 from domi_jax.selection.pipeline import Job
 from domi_jax.strategies.allowance import Allowance
 from domi_jax.strategies.pool import Fold, described_rows
@@ -23,6 +24,7 @@ FEWEST_DOMAINS, MOST_DOMAINS, MOST_PICKS = 6, 600, 200
 MOST_ROWS, MOST_IMAGE_FILES = 20_000, 5_000
 
 
+@one_blas_thread
 def curve_of(job: Job) -> Curve | None:
     """None where held-out domains cannot judge: too few of them, a target, or a schedule."""
     data, config, seed, progress = job.data, job.config, job.seed, job.pool.progress

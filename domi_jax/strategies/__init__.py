@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from domi_jax.core.errors import DomiError, check_choice, keyword
+from domi_jax.strategies.auto import Auto
 from domi_jax.strategies.base import Strategy
 from domi_jax.strategies.diverse import Diverse, DiverseOptions, Random
 from domi_jax.strategies.herding import Herding
@@ -20,6 +21,7 @@ STRATEGIES: dict[str, Callable[[str, DiverseOptions], Strategy]] = {
     "random": Random,
     "proxy": Proxy,
     "herding": Herding,
+    "auto": Auto,
 }
 _DEFAULTS = DiverseOptions()
 

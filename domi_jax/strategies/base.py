@@ -20,11 +20,17 @@ Kept = tuple[np.ndarray, dict[str, Any]]
 
 @dataclass(frozen=True)
 class Picks:
-    """Lists of domains in the order picked, how it was done, and the gains of a single list."""
+    """Lists of domains in the order picked, and how it was done.
+
+    Attributes:
+        gains: those of a single list.
+        reasons: by domain, why it was picked, in words.
+    """
 
     lists: list[list[int]]
     details: dict[str, Any] = field(default_factory=dict)
     gains: list[float] = field(default_factory=list)
+    reasons: dict[int, str] = field(default_factory=dict)
 
 
 class Strategy:

@@ -7,7 +7,7 @@ import numpy as np
 
 from domi_jax.strategies.pool import Pool
 from domi_jax.strategies.ridge.model import RidgeModel, lifted_target, model_of
-from domi_jax.strategies.ridge.objectives import Groups, Objective
+from domi_jax.strategies.ridge.objectives import Gains, Groups, Objective
 from domi_jax.strategies.searching import Searching
 
 
@@ -38,8 +38,9 @@ class MeanDistance:
     def loss(self, sums: np.ndarray) -> float:
         return float(self._losses(sums))
 
-    def gains(self, sums: np.ndarray, candidates: np.ndarray) -> np.ndarray:
-        return self._losses(sums) - self._losses(sums + self.groups.totals[candidates])
+    def gains(self, sums: np.ndarray) -> Gains:
+        now, totals = self._losses(sums), self.groups.totals
+        return lambda candidates, rough: now - self._losses(sums + totals[candidates])
 
     def _losses(self, sums: np.ndarray) -> np.ndarray:
         means, aim = sums[..., :-1] / np.maximum(sums[..., -1:], 1), self.aim[:-1]

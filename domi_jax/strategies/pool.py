@@ -1,7 +1,7 @@
 """What a strategy chooses from."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -110,6 +110,10 @@ class Pool:
         """
         sizes = self.data.domain_sizes
         return np.sqrt(np.minimum(sizes / sizes.mean(), 1)) if self.by_size else self.weights
+
+    def narrowed(self, **changes: Any) -> "Pool":
+        """With other `included` or `allowed` domains."""
+        return replace(self, allowance=replace(self.allowance, **changes))
 
     def _rows_of(self, domain: int) -> np.ndarray:
         if not self.allowance.allowed[domain]:

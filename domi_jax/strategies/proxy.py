@@ -4,11 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
+from domi_jax.core.errors import keyword
 from domi_jax.core.progress import notices
 from domi_jax.core.seeds import generator
 from domi_jax.core.selection import Selection
+from domi_jax.core.threads import one_blas_thread
 from domi_jax.features.descriptions import OfRows
-from domi_jax.strategies.base import Kept, Thinning
+from domi_jax.strategies.base import Kept, Picks, Thinning
 from domi_jax.strategies.pool import Pool
 from domi_jax.strategies.ridge import thinning
 from domi_jax.strategies.ridge.model import RidgeModel, has_labels, lifted_target, model_of
@@ -28,6 +30,26 @@ class Proxy(Searching, Thinning):
     def objective(self, pool: Pool, model: RidgeModel) -> RidgeLoss:
         return RidgeLoss(model.domains, model.goal_toward(lifted_target(pool, model)))
 
+    def searched(self, pool: Pool, model: RidgeModel) -> Picks:
+        """Labels say nothing of domains that have none, so those are chosen without, and last."""
+        blank = pool.candidates[model.domains.sizes[pool.candidates] == 0]
+        if not len(blank):
+            return super().searched(pool, model)
+        taught = pool.allowance.allowed & ~np.isin(np.arange(len(pool.names)), blank)
+        picks = super().searched(pool.narrowed(allowed=taught), model) if pool.lists == 1 else None
+        first = picks.lists[0] if picks else pool.allowance.take(np.flatnonzero(taught))
+        if not len(pool.allowance.fitting(first)):
+            notices.warning(
+                "%d of the domains have no labels, so %s passes them over. %s weighs them all.",
+                *(len(blank), self.name, keyword("labels", False)),
+            )
+            return picks or super().searched(pool, model)
+        notices.warning(
+            "No labelled domain is left, so %s chooses among the other %d without labels.",
+            *(self.name, len(blank)),
+        )
+        return super().searched(pool.narrowed(included=first), model_of(pool, labels=False))
+
     def reads_to_thin(self, batches: bool, scheduled: bool) -> set[str]:
         return {"labels", "target", "features", "rows_per_domain"}
 
@@ -37,6 +59,7 @@ class Proxy(Searching, Thinning):
     def keep_batches(self, pool: Pool, chosen: Selection, share: float, of_rows: OfRows) -> Kept:
         return self._kept(thinning.keep_batches, pool, chosen.batch_rows, share)
 
+    @one_blas_thread
     def _kept(
         self, keep: Callable[..., np.ndarray], pool: Pool, rows: np.ndarray, share: float
     ) -> Kept:

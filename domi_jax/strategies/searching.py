@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from domi_jax.core.seeds import generator
+from domi_jax.core.threads import one_blas_thread
 from domi_jax.strategies.allowance import Allowance
 from domi_jax.strategies.base import Picks, Strategy
 from domi_jax.strategies.diverse import Diverse, DiverseOptions
@@ -37,6 +38,7 @@ class Searching(Strategy):
     def reads(self, lists: int, scheduled: bool) -> set[str]:
         return super().reads(lists, scheduled) | ({"bandwidth", "rank"} if lists > 1 else set())
 
+    @one_blas_thread
     def pick(self, pool: Pool) -> Picks:
         return self.searched(pool, self.model(pool))
 
@@ -56,6 +58,7 @@ class Searching(Strategy):
         best = [distinct[number % len(distinct)] for number in range(pool.lists)]
         return Picks(best, details | {"draws": draws})
 
+    @one_blas_thread
     def pick_sizes(self, pool: Pool, sizes: Sequence[Allowance], at: int) -> list[list[int]]:
         """The picks at the size `at`, cut short for smaller sizes and extended for larger ones."""
         pool = replace(pool, allowance=sizes[at])

@@ -71,7 +71,7 @@ ARMS = {
         Arm("level2", ("level0", "random", "level1", "random-batches"), keeps="batches"),
         *(
             Arm(sampler, ("level0", "random"), {"sampler": sampler})
-            for sampler in ("dpp", "greedy", "kcenter", "coverage", "proxy")
+            for sampler in ("dpp", "greedy", "kcenter", "coverage", "proxy", "auto")
         ),
         Arm("mmd-distance", ("level0", "level1"), {"distance": "mmd"}),
         Arm("even", ("level0",), fixed="even"),

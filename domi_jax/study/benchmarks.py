@@ -7,19 +7,13 @@ from domi_jax.core.data import Splits
 from domi_jax.core.errors import DomiError, check_choice, keyword
 from domi_jax.data import load_splits, rotated, writers
 from domi_jax.study.holdout import fingerprint_of
-from domi_jax.study.natural import SETS, NaturalBenchmark
+from domi_jax.study.natural import KINDS, SETS, NaturalBenchmark
 from domi_jax.study.specs import Study
 from domi_jax.study.sweep import Benchmarks
 
-TOWARD = "toward_"
 _BUNDLED = ("mnist", "fashion_mnist", "shortcut_mnist", "shortcut_fashion_mnist")
-DATASETS = (
-    *_BUNDLED,
-    "writers",
-    "iwildcam",
-    *SETS,
-    *(f"{TOWARD}{name}" for name in SETS),
-)
+_NATURAL = {f"{kind}{name}": (name, kind) for kind in KINDS for name in SETS}
+DATASETS = (*_BUNDLED, "writers", "iwildcam", *_NATURAL)
 SHORTCUT_SHARE = 0.95
 
 
@@ -33,8 +27,9 @@ def benchmarks_of(study: Study) -> Benchmarks:
     protocol, iwildcam, natural = study.protocol, cache(_iwildcam), cache(NaturalBenchmark)
 
     def splits(dataset: str, seed: int) -> Splits:
-        if (name := dataset.removeprefix(TOWARD)) in SETS:
-            return natural(name, study.source).splits(seed, toward=name != dataset)
+        if dataset in _NATURAL:
+            name, kind = _NATURAL[dataset]
+            return natural(name, study.source).splits(seed, kind)
         if dataset == "iwildcam":
             return iwildcam(study.source, protocol.image_size)
         if dataset == "writers":

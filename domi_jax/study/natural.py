@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,14 @@ from domi_jax.core.errors import DomiError
 from domi_jax.core.seeds import generator
 from domi_jax.data import load
 from domi_jax.data.benchmarks.writers import images_with_writers
+from domi_jax.features.descriptions import group_means
 from domi_jax.study.holdout import HELD_OUT_ROWS, MOST_TEST_UNITS, filled_alike, fingerprint_of
 from domi_jax.training.batching import ranks_within
+from domi_jax.training.feed import Scaling
 
+TOWARD = "toward_"  # tests on one held-out domain, and shows some of its other rows as a target
+BEYOND = "beyond_"  # tests on the outermost domains
+KINDS = ("", TOWARD, BEYOND)
 TEST_SHARE = 0.3
 MOST_ROWS_PER_DOMAIN = 60
 MOST_TARGET_ROWS = 30
@@ -64,14 +70,28 @@ class NaturalBenchmark:
         total = len(self._data.domain_names)
         self._held = max(1, round(TEST_SHARE * total))
         self._source = (
-            f"{SETS[name].file}, {total - self._held} domains of {self._rows} rows and "
-            f"{self._held} held out, fingerprint {fingerprint_of(Splits(data, None, None, ''))}"
+            f"{SETS[name].file}, {{sources}} domains of {self._rows} rows and "
+            f"{{held}} held out, fingerprint {fingerprint_of(Splits(data, None, None, ''))}"
         )
 
-    def splits(self, seed: int, toward: bool = False) -> Splits:
-        """`toward` tests on one held-out domain, and shows some of its other rows as a target."""
+    @cached_property
+    def _outermost(self) -> np.ndarray:
+        """The domains at both ends of the first principal direction of their standardised means."""
         data = self._data
+        scale = Scaling.of(data.x).scale if data.x.ndim == 2 else 1
+        rows = np.arange(len(data))
+        means = group_means(
+            lambda some: data.x[some].reshape(len(some), -1) * scale, rows, data.domain_ids
+        )
+        axes = np.linalg.svd(means - means.mean(0, np.float64), full_matrices=False)[0]
+        order, each = np.argsort(axes[:, 0]), self._held // 2
+        return np.sort([*order[:each], *order[-each:]])
+
+    def splits(self, seed: int, kind: str = "") -> Splits:
+        """`kind` is one of `KINDS`. By default the test domains are random ones."""
+        data, toward = self._data, kind == TOWARD
         held = generator(seed, "test domains").permutation(len(data.domain_names))[: self._held]
+        held = self._outermost if kind == BEYOND else held
         shuffled = generator(seed, "natural rows").permutation(len(data))
         owners = data.domain_ids[shuffled]
         sources = shuffled[~np.isin(owners, held) & (ranks_within(owners) < self._rows)]
@@ -87,7 +107,7 @@ class NaturalBenchmark:
             train,
             None,
             test,
-            self._source,
+            self._source.format(sources=len(data.domain_names) - len(held), held=len(held)),
             sizes=np.delete(data.domain_sizes, held),
             test_units=data.domain_ids[tested] % MOST_TEST_UNITS,
             target=seen and seen.relabelled(None, seen.domain),

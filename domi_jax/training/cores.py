@@ -4,21 +4,19 @@ XLA runs a program's loops one after another, and their steps on photos are too 
 between threads. A device for each core keeps them all busy, each within its own cache.
 """
 
-import os
 from functools import cache
 from typing import Any
 
 import jax
 import psutil
 
-MOST_CORES = 8  # each repeats the optimiser's work, and holds the weights
-BYTES_PER_CORE = 3 * 2**30
+from domi_jax.core.threads import cores
+
+BYTES_PER_CORE = 3 * 2**30  # each repeats the optimiser's work, and holds the weights
 
 
 def usable_cores() -> int:
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else MOST_CORES
-    affordable = psutil.virtual_memory().total // BYTES_PER_CORE
-    return max(1, min(allowed, psutil.cpu_count(logical=False) or 1, affordable, MOST_CORES))
+    return max(1, min(cores(), psutil.virtual_memory().total // BYTES_PER_CORE))
 
 
 @cache

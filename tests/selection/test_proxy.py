@@ -8,7 +8,7 @@ from domi_jax.core.progress import silent
 from domi_jax.selection import score_curve
 from domi_jax.selection.api import job_for, selection_for
 from domi_jax.selection.config import SelectConfig
-from domi_jax.strategies.ridge import algebra, search
+from domi_jax.strategies.ridge import search, thinning
 from domi_jax.strategies.ridge.lift import WIDTH, Lift, Space
 
 SIZES = [1, 3, 9, 20, 20, 30, 40, 40, 70, 300]  # the last has more rows than φ has columns
@@ -121,7 +121,7 @@ def test_each_row_of_level_2(task):
     while len(picks) < 5:
         picks.append(min(set(range(30)) - set(picks), key=lambda r: refit.loss([*picks, r])))
     rows = np.pad(np.hstack([refit.phi, refit.y]), [(0, 2), (0, 0)])
-    turns = np.asarray(algebra.order_rows(rows, 5, refit.proxy.goal))
+    turns = np.asarray(thinning.order_rows(rows, 5, refit.proxy.goal))
     assert np.argsort(turns)[:5].tolist() == picks and (np.sort(turns)[5:] == 32).all()
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from domi_jax.core import geometry
 from domi_jax.core.curve import Curve
 from domi_jax.core.data import DomainData, Name, to_numpy
 from domi_jax.core.errors import DomiError
@@ -13,7 +14,6 @@ from domi_jax.core.files import PathLike, read_document, write_document
 from domi_jax.core.rows import MoleculeRows
 from domi_jax.core.seeds import generator
 from domi_jax.core.selection import Selection
-from domi_jax.report.selection import geometry
 from domi_jax.report.selection.thumbnails import PER_DOMAIN, thumbnails
 from domi_jax.report.tables import counted, paragraph, plain
 
@@ -197,7 +197,7 @@ def diagnose(
         rows=data.domain_sizes.tolist(),
         kept_rows=np.bincount(data.domain_ids[kept], minlength=count).tolist(),
         places=places.round(4).tolist(),
-        variance_shown=round(float(variance_shown), 4),
+        variance_shown=round(min(float(variance_shown.sum()), 1.0), 4),
         stand_ins=stand_ins.tolist(),
         distances=_rounded(distances),
         chosen=chosen.tolist(),

@@ -14,8 +14,8 @@ from domi_jax.report.study import paper
 from domi_jax.report.tables import counted
 
 ARMS = (
-    *("random", *paper.LEVELS, "dpp", "greedy", "kcenter", "coverage", "proxy", "even"),
-    *("level2-equal-steps", "random-batches", "examples", "random-examples", "all"),
+    *("random", *paper.LEVELS, "auto", "dpp", "greedy", "kcenter", "coverage", "proxy"),
+    *("even", "level2-equal-steps", "random-batches", "examples", "random-examples", "all"),
 )
 _BACKBONES = {"erm": "ERM", "dann": "DANN", "matchdg": "MatchDG", "fish": "FISH"}
 _BACKBONES |= {"mmd": "MMD", "coral": "CORAL"}

@@ -1,4 +1,4 @@
-"""The ridge model's jitted programs.
+"""The ridge model's linear algebra, on the host: its matrices are too small to repay compiling.
 
 A row is [φ | y]: its lift, then its targets, of which there are none without labels. Rows of
 zeros count for nothing, so they serve as padding. A set of rows is known by its `sums`, Φᵀ[Φ | Y].
@@ -6,17 +6,14 @@ zeros count for nothing, so they serve as padding. A set of rows is known by its
 
 from typing import Any, NamedTuple
 
-import chex
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax.scipy.linalg import cho_solve
+from scipy.linalg import cholesky, lapack
 
-from domi_jax.sampling.kernels import dot
-from domi_jax.sampling.programs import Program
+from domi_jax.core.threads import side_by_side
 from domi_jax.strategies.ridge.lift import WIDTH
 
-ROWS_AT_ONCE = 4096
+ROWS_AT_ONCE = 2048
+STRIP = 64
 
 
 class Goal(NamedTuple):
@@ -37,101 +34,84 @@ class Goal(NamedTuple):
 
 
 class Fit(NamedTuple):
-    """A⁻¹, W, and half the loss's gradient in W; without labels, A⁻¹GA⁻¹ in its place."""
+    """A model, in the basis in which its A = ΦᵀΦ + λI is the identity.
 
-    inverse: jax.Array
-    weights: jax.Array
-    slope: jax.Array
+    Attributes:
+        basis: upper triangular, so that φ·basis is a row in that basis.
+        weights, gram: W and the goal's G there.
+        slope: half the loss's gradient in W.
+    """
+
+    basis: np.ndarray
+    weights: np.ndarray
+    gram: np.ndarray
+    slope: np.ndarray
+
+    @classmethod
+    def of(cls, sums: np.ndarray, goal: Goal) -> "Fit":
+        basis = lapack.dtrtri(_root(sums, goal.strength), lower=True)[0].T
+        weights, gram = basis.T @ sums[:, WIDTH:], basis.T @ goal.gram @ basis
+        slope = gram @ weights - basis.T @ goal.cross
+        return cls(basis, weights, gram, slope)
+
+    def rounded(self) -> "Fit":
+        return Fit(*(np.ascontiguousarray(part, np.float32) for part in self))
 
 
 def sums_of(rows: np.ndarray) -> np.ndarray:
-    sums = np.zeros((WIDTH, rows.shape[1]))
-    for at in range(0, len(rows), ROWS_AT_ONCE):
+    def of_part(at: int) -> np.ndarray:
         part = rows[at : at + ROWS_AT_ONCE].astype(np.float64)
-        sums += part[:, :WIDTH].T @ part
-    return sums
+        return (part.T @ part)[:WIDTH]
+
+    parts = side_by_side(of_part, range(0, len(rows), ROWS_AT_ONCE))
+    return sum(parts, np.zeros((WIDTH, rows.shape[1])))
 
 
-def _solve(sums: jax.Array, strength: float, right: jax.Array) -> jax.Array:
-    root = jnp.linalg.cholesky(sums[:, :WIDTH] + strength * jnp.eye(WIDTH))
-    return cho_solve((root, True), right)
+def weights_of(sums: np.ndarray, strength: float) -> np.ndarray:
+    return lapack.dpotrs(_root(sums, strength), sums[:, WIDTH:], lower=True)[0]
 
 
-@Program
-def weights_of(sums: jax.Array, strength: float) -> jax.Array:
-    return _solve(sums, strength, sums[:, WIDTH:])
-
-
-@Program
-def loss(sums: jax.Array, goal: Goal) -> jax.Array:
+def loss(sums: np.ndarray, goal: Goal) -> float:
     if not goal.cross.size:
-        return jnp.trace(_solve(sums, goal.strength, goal.gram))
-    weights = _solve(sums, goal.strength, sums[:, WIDTH:])
-    return 1 + jnp.sum(weights * (dot(goal.gram, weights) - 2 * goal.cross))
+        lower = lapack.dpotri(_root(sums, goal.strength), lower=True)[0]
+        return float(2 * np.sum(lower * goal.gram) - lower.diagonal() @ goal.gram.diagonal())
+    weights = weights_of(sums, goal.strength)
+    return float(1 + np.sum(weights * (goal.gram @ weights - 2 * goal.cross)))
 
 
-@Program
-def fit(sums: jax.Array, goal: Goal) -> Fit:
-    inverse = _solve(sums, goal.strength, jnp.eye(WIDTH))
-    weights = dot(inverse, sums[:, WIDTH:])
-    if not goal.cross.size:
-        return Fit(inverse, weights, dot(dot(inverse, goal.gram), inverse))
-    return Fit(inverse, weights, dot(goal.gram, weights) - goal.cross)
+def gains(candidates: np.ndarray, now: Fit) -> np.ndarray:
+    """The fall in loss that each of `[n, m, row]` would bring, by Woodbury's identity.
 
-
-@Program
-def gains(candidates: jax.Array, now: Fit, goal: Goal) -> jax.Array:
-    """The fall in loss that each of `[n, m, row]` would bring, by Woodbury's identity."""
-    chex.assert_shape(candidates, (None, None, WIDTH + goal.cross.shape[1]))
-
-    def gain(rows: jax.Array) -> jax.Array:
-        lifted, targets = jnp.split(rows.astype(jnp.float64), [WIDTH], axis=1)
-        reach = dot(lifted, now.inverse)
-        root = jnp.linalg.cholesky(jnp.eye(len(rows)) + dot(reach, lifted.T)), True
-        if not targets.size:
-            return jnp.trace(cho_solve(root, dot(dot(lifted, now.slope), lifted.T)))
-        step = dot(cho_solve(root, targets - dot(lifted, now.weights)).T, reach)
-        return -jnp.sum(step * (2 * now.slope.T + dot(step, goal.gram)))
-
-    return jax.vmap(gain)(candidates)
-
-
-@Program
-def order_rows(rows: jax.Array, count: int, goal: Goal) -> jax.Array:
-    """For each row, its turn among the first `count` picked; `len(rows)` for the others.
-
-    A pick is a rank-one update of A⁻¹ and of four figures per row: its variance φᵀA⁻¹φ, its
-    leverage on the goal φᵀA⁻¹GA⁻¹φ, its error, and the slope that it would move along.
+    It is NaN where the precision of `now` does not suffice.
     """
-    lifted, targets = jnp.split(rows.astype(jnp.float64), [WIDTH], axis=1)
-    State = tuple[jax.Array, ...]
+    count, height, _ = candidates.shape
+    rows = candidates.reshape(count * height, -1).astype(now.basis.dtype, copy=False)
+    flat = np.empty((len(rows), WIDTH), rows.dtype)
+    for end in range(STRIP, WIDTH + 1, STRIP):  # leaves out the zeros of the triangle
+        strip = slice(end - STRIP, end)
+        np.matmul(rows[:, :end], now.basis[:end, strip], out=flat[:, strip])
+    lifted = flat.reshape(count, height, WIDTH)
+    among = lifted @ lifted.mT
+    among.reshape(count, -1)[:, :: height + 1] += 1
+    if not now.weights.size:
+        felt = (flat @ now.gram).reshape(lifted.shape) @ lifted.mT
+        return np.trace(_solved(among, felt), axis1=1, axis2=2)
+    errors = (rows[:, WIDTH:] - flat @ now.weights).reshape(count, height, -1)
+    steps = _solved(among, errors).mT @ lifted
+    bent = (steps.reshape(-1, WIDTH) @ now.gram).reshape(steps.shape)
+    return -np.einsum("ntw,ntw->n", steps, 2 * now.slope.T + bent)
 
-    def pick(turn: jax.Array, state: State) -> State:
-        turns, inverse, variance, leverage, error, slope = state
-        gain = leverage / (1 + variance)
-        if targets.size:
-            gain = -(2 * (error * slope).sum(1) + (error**2).sum(1) * gain) / (1 + variance)
-        best = jnp.argmax(jnp.where((turns == len(rows)) & (lifted[:, -1] > 0), gain, -jnp.inf))
-        direction, damping = dot(inverse, lifted[best]), 1 + variance[best]
-        along = dot(lifted, direction) / damping
-        felt = dot(lifted, dot(inverse, dot(goal.gram, direction)))
-        step = error[best] / damping
-        return (
-            turns.at[best].set(turn),
-            inverse - jnp.outer(direction, direction / damping),
-            variance - along**2 * damping,
-            leverage - along * (2 * felt - along * leverage[best]),
-            error - jnp.outer(along, error[best]),
-            slope + jnp.outer(felt, step) - jnp.outer(along, slope[best] + leverage[best] * step),
-        )
 
-    reach = lifted / goal.strength
-    start = (
-        jnp.full(len(rows), len(rows)),
-        jnp.eye(WIDTH) / goal.strength,
-        (reach * lifted).sum(1),
-        (dot(reach, goal.gram) * reach).sum(1),
-        targets,
-        -dot(reach, goal.cross),
-    )
-    return jax.lax.fori_loop(0, count, pick, start)[0]
+def _root(sums: np.ndarray, strength: float) -> np.ndarray:
+    matrix = sums[:, :WIDTH].copy()
+    matrix[np.diag_indices(WIDTH)] += strength
+    return cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False)
+
+
+def _solved(matrices: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """NumPy's batched solver takes three times as long. JAX's deadlocks when two threads use it."""
+    solve, solved = lapack.get_lapack_funcs("posv", [matrices]), np.empty_like(right)
+    for place, matrix in enumerate(matrices):
+        _, found, failed = solve(matrix.T, right[place], lower=True, overwrite_a=True)
+        solved[place] = np.nan if failed else found
+    return solved

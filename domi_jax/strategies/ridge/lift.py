@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from domi_jax.core.threads import side_by_side
 from domi_jax.sampling import median_distance
 from domi_jax.sampling.kernels import cross_kernel, dot
 from domi_jax.sampling.programs import Program, bucket, pad
@@ -74,11 +75,14 @@ class Lift:
     def __call__(self, x: np.ndarray) -> np.ndarray:
         """`float32[rows, WIDTH]`."""
         lifted = np.empty((len(x), WIDTH), np.float32)
-        for at in range(0, len(x), ROWS_AT_ONCE):
+
+        def fill(at: int) -> None:
             part = slice(at, at + ROWS_AT_ONCE)
             points = pad(self.space(x[part]), ROWS_AT_ONCE, self.landmarks.shape[1])
             found = _lifted(self.kernel, points, self.landmarks, self.bandwidth, self.whitening)
             lifted[part] = np.asarray(found)[: len(x) - at]
+
+        list(side_by_side(fill, range(0, len(x), ROWS_AT_ONCE)))
         return lifted
 
 

@@ -124,6 +124,15 @@ class RidgeModel:
         lifted = self.lifted(rows[self.teaching(rows)])
         return algebra.Goal.of(algebra.sums_of(lifted), _squares(lifted), self.strength)
 
+    def makes_sense(self, domain: int) -> bool:
+        """Whether the other domains predict its labels better than a constant guess does."""
+        if self.targets is None:
+            return True
+        rows = self.domains[domain]
+        own = algebra.sums_of(rows)
+        goal = algebra.Goal.of(own, _squares(rows), self.strength)
+        return len(rows) > 0 and algebra.loss(self._sums - own, goal) < 1
+
     @cached_property
     def _sums(self) -> np.ndarray:
         return algebra.sums_of(self.domains.rows)
@@ -132,7 +141,7 @@ class RidgeModel:
         """Their sums and squares, with the answers of the model of all source rows as labels."""
         gram, weights = algebra.sums_of(lifted), np.zeros((WIDTH, 0))
         if self.targets:
-            weights = np.asarray(algebra.weights_of(self._sums, self.strength))
+            weights = algebra.weights_of(self._sums, self.strength)
         return np.hstack([gram, gram @ weights]), float(np.sum(weights * (gram @ weights)))
 
 
@@ -180,7 +189,7 @@ def _best_strength(rows: np.ndarray, trials: list[np.ndarray]) -> tuple[float, f
     for trial in trials:
         sums, squares = algebra.sums_of(rows[trial]), _squares(rows) - _squares(rows[trial])
         goals = (algebra.Goal.of(everything - sums, squares, strength) for strength in STRENGTHS)
-        losses += [float(algebra.loss(sums, goal)) for goal in goals]
+        losses += [algebra.loss(sums, goal) for goal in goals]
     return losses.min(), STRENGTHS[int(np.argmin(losses))]
 
 

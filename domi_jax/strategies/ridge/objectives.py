@@ -1,18 +1,20 @@
 """What a search lowers. An objective knows a set of groups by sums that add up."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Protocol
 
 import numpy as np
 
-from domi_jax.sampling.programs import aligned_zeros
+from domi_jax.core.threads import side_by_side
 from domi_jax.strategies.ridge import algebra
 from domi_jax.strategies.ridge.lift import WIDTH
 
-HEIGHTS = (4, 16, 32, 64, 128, 256)  # of padded groups; each compiles once
 ROWS_AT_ONCE = 2048
+
+Gains = Callable[[np.ndarray, bool], np.ndarray]
+"""The fall in loss that each candidate would bring. Rough ones are quicker, and may be NaN."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,21 +39,23 @@ class Groups:
         """`[groups, WIDTH]`, the sum of φ. As φ ends in a 1, the last column counts the rows."""
         return np.array([self[g][:, :WIDTH].sum(0, np.float64) for g in range(len(self.sizes))])
 
-    def padded(self, groups: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Places in `groups`, and their rows as `[n, height, row]`."""
-        tallest = min(-(-self.sizes.max() // 8) * 8, self.rows.shape[1])
-        heights = np.array([*(height for height in HEIGHTS if height < tallest), tallest])
-        fitting = heights[np.searchsorted(heights[:-1], self.sizes[groups])]
-        for height in np.unique(fitting):
-            places, count = np.flatnonzero(fitting == height), min(ROWS_AT_ONCE // height, 128)
-            for at in range(0, len(places), count):
-                block = aligned_zeros((count, height, self.rows.shape[1]), np.float32)
-                for own, group in zip(block, groups[places[at : at + count]], strict=False):
-                    # The R of more rows than columns has the same sums.
-                    rows = self[group]
-                    rows = rows if len(rows) <= height else np.asarray(np.linalg.qr(rows, "r"))
-                    own[: len(rows)] = rows
-                yield places[at : at + count], block
+    @cached_property
+    def compact(self) -> "Groups":
+        """With no more rows in a group than columns: the R of its rows has the same sums."""
+        width = self.rows.shape[1]
+        if self.sizes.max() <= width:
+            return self
+        groups = (self[group] for group in range(len(self.sizes)))
+        cut = [rows if len(rows) <= width else np.linalg.qr(rows, "r") for rows in groups]
+        return Groups(np.concatenate(cut), np.minimum(self.sizes, width))
+
+    def padded(self, groups: np.ndarray) -> np.ndarray:
+        """`[groups, height, row]`."""
+        sizes = self.sizes[groups, None]
+        within = np.arange(max(sizes.max(), 1))
+        block = self.rows.take(self._starts[groups, None] + within, axis=0, mode="clip")
+        block[within >= sizes] = 0
+        return block
 
 
 class Objective(Protocol):
@@ -59,8 +63,7 @@ class Objective(Protocol):
 
     def loss(self, sums: np.ndarray) -> float: ...
 
-    def gains(self, sums: np.ndarray, candidates: np.ndarray) -> np.ndarray:
-        """The fall in loss that each candidate would bring."""
+    def gains(self, sums: np.ndarray) -> Gains: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,10 +75,19 @@ class RidgeLoss:
         return self.groups.sums(groups)
 
     def loss(self, sums: np.ndarray) -> float:
-        return float(algebra.loss(sums, self.goal))
+        return algebra.loss(sums, self.goal)
 
-    def gains(self, sums: np.ndarray, candidates: np.ndarray) -> np.ndarray:
-        now, gains = algebra.fit(sums, self.goal), np.empty(len(candidates))
-        for places, block in self.groups.padded(candidates):
-            gains[places] = np.asarray(algebra.gains(block, now, self.goal))[: len(places)]
+    def gains(self, sums: np.ndarray) -> Gains:
+        return partial(self._gains, algebra.Fit.of(sums, self.goal))
+
+    def _gains(self, now: algebra.Fit, candidates: np.ndarray, rough: bool) -> np.ndarray:
+        groups, gains = self.groups.compact, np.empty(len(candidates))
+        now = now.rounded() if rough else now
+        # Blocks of groups of about one size, few enough to stay in a core's cache.
+        order = np.argsort(groups.sizes[candidates], kind="stable")
+        sizes = np.maximum(groups.sizes[candidates[order]], 1)
+        kinds = np.cumsum(sizes) // ROWS_AT_ONCE + np.log2(sizes).astype(int)
+        blocks = np.split(candidates[order], np.flatnonzero(np.diff(kinds)) + 1)
+        found = side_by_side(lambda block: algebra.gains(groups.padded(block), now), blocks)
+        gains[order] = np.concatenate(list(found))
         return gains

@@ -1,12 +1,9 @@
 """Forward selection of groups, then swaps."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from domi_jax.core.progress import Progress, silent
 from domi_jax.strategies.allowance import Allowance
@@ -16,17 +13,10 @@ SHORTEST_LIST = 400
 FEWEST_TRIES = 20_000  # over all picks
 TRIES_PER_GROUP = 3
 MOST_SWAPPED = 32  # picks; among more, one matters little
+SCREENED = 32  # among more candidates, gains in float32 rule most of them out
+SCREEN_ERROR = 0.005  # of the largest gain: far above what float32 was seen to cause
+CLEARLY_MORE = 1.05
 TIE = 1e-12  # gains this close differ only by rounding
-
-
-_thread_pools = cache(ThreadpoolController)
-
-
-@contextmanager
-def _quiet_blas() -> Iterator[None]:
-    """Its threads would spin after each small factorisation, on the cores that XLA needs."""
-    with _thread_pools().limit(limits=1, user_api="blas"):
-        yield
 
 
 class Search:
@@ -47,11 +37,23 @@ class Search:
         self._tried, self._clock = rng.random(len(weights)), 0
         self._leaders = np.empty(0, int)
 
-    @_quiet_blas()
     def run(self, progress: Progress = silent) -> list[int]:
         """The picks, in the order in which forward selection takes them from among themselves."""
+        allowance = self._allowance
+        picks = self._swapped(self.extend(allowance.included, allowance, progress), progress)
+        fitting = allowance.fitting(allowance.included)
+        if allowance.takes_all or not len(fitting) or not np.ptp(allowance.costs[fitting]):
+            return picks
+        # By gain per cost alone, a cheap trifle can take the place of all that is worth having.
+        dear = self.extend(allowance.included, allowance, progress, per_cost=False)
+        return dear if self._worth(dear) > CLEARLY_MORE * max(self._worth(picks), 0) else picks
+
+    def _worth(self, picks: list[int]) -> float:
+        worth = np.array(gains_in_order(self._objective, picks)) * self._weights[picks]
+        return float(worth[len(self._allowance.included) :].sum())
+
+    def _swapped(self, picks: list[int], progress: Progress) -> list[int]:
         given = list(self._allowance.included)
-        picks = self.extend(given, self._allowance, progress)
         if not 1 < len(picks) - len(given) <= MOST_SWAPPED:
             return picks
         for place in range(len(given), len(picks)):
@@ -64,15 +66,19 @@ class Search:
         kept = np.isin(np.arange(len(self._weights)), self.extend(picks, self._allowance))
         return self.extend(given, replace(self._allowance, allowed=kept))
 
-    @_quiet_blas()
     def extend(
-        self, picks: list[int], allowance: Allowance, progress: Progress = silent
+        self,
+        picks: Sequence[int],
+        allowance: Allowance,
+        progress: Progress = silent,
+        per_cost: bool = True,
     ) -> list[int]:
         """`picks`, and the group of highest gain per cost for as long as one fits."""
         picks, sums = list(picks), self._objective.sums(picks)
+        costs = allowance.costs if per_cost else None
         while len(fitting := allowance.fitting(picks)):
             progress("picks", len(picks), len(picks) + allowance.room(picks))
-            picks.append(self._best(sums, self._shortlist(fitting), allowance.costs))
+            picks.append(self._best(sums, self._shortlist(fitting), costs))
             sums += self._objective.sums(picks[-1:])
         progress("picks", len(picks), len(picks))
         return picks
@@ -87,14 +93,23 @@ class Search:
         return np.sort(fitting[np.argpartition(waited, self._length)[: self._length]])
 
     def _best(self, sums: np.ndarray, candidates: np.ndarray, costs: np.ndarray | None) -> int:
-        gains, weights = self._objective.gains(sums, candidates), self._weights[candidates]
+        weights, rough = self._weights[candidates], len(candidates) > SCREENED
         weights = weights / weights.max() if weights.any() else np.ones(len(weights))
-        with np.errstate(divide="ignore", invalid="ignore"):
-            # A weight must also make a loss count for less.
-            scores = np.where(weights > 0, gains * weights ** np.sign(gains), -np.inf)
-        if costs is not None:
-            own = costs[candidates]
-            scores /= np.maximum(own / (own.max() or 1), TIE)
+        prices = 1 if costs is None else costs[candidates] / (costs[candidates].max() or 1)
+
+        def scored(gains: np.ndarray) -> np.ndarray:
+            with np.errstate(divide="ignore", invalid="ignore"):
+                # A weight must also make a loss count for less.
+                scores = np.where(weights > 0, gains * weights ** np.sign(gains), -np.inf)
+            return scores / np.maximum(prices, TIE)
+
+        gains_of = self._objective.gains(sums)
+        gains = gains_of(candidates, rough)
+        if rough:
+            error = SCREEN_ERROR * np.abs(np.nan_to_num(gains)).max()
+            beaten = scored(gains + error) < np.nanmax(scored(gains - error), initial=-np.inf)
+            gains[~beaten] = gains_of(candidates[~beaten], False)
+        scores = scored(gains)
         self._clock += 1
         self._tried[candidates] = self._clock + self._tried[candidates] % 1
         self._leaders = candidates[np.argsort(-scores, kind="stable")[: self._length // 2]]

@@ -43,8 +43,8 @@ class Space:
         return targets[np.concatenate(places)], np.concatenate(distances)
 
 
-def flat_map(space: Space, far: np.ndarray) -> tuple[np.ndarray, float]:
-    """The domains on the first two principal axes, and the share of variance that those show.
+def flat_map(space: Space, far: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The domains on the first two principal axes, and the share of variance that each shows.
 
     The `far` domains would squash the rest into a corner, so they take no part and stay at zero.
     """
@@ -64,7 +64,8 @@ def flat_map(space: Space, far: np.ndarray) -> tuple[np.ndarray, float]:
     for block in space.blocks(np.setdiff1d(np.arange(len(places)), far), 2):
         places[block, : axes.shape[1]] = (space.points(block) - mean) @ axes
     total = np.trace(gram)
-    return places / (np.abs(places).max() or 1), min(variances.sum() / total, 1) if total else 1.0
+    shares = np.clip(variances[::-1] / total, 0, 1) if total else np.ones(1)
+    return places / (np.abs(places).max() or 1), shares
 
 
 def coverage(space: Space, chosen: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -81,16 +82,17 @@ def coverage(space: Space, chosen: np.ndarray, rng: np.random.Generator) -> np.n
     return np.stack([distances.mean(axis=1), np.percentile(distances, 95, axis=1)], axis=1)
 
 
-def isolation(space: Space) -> np.ndarray:
+def isolation(space: Space, fewest: int = _FEWEST_FOR_OUTLIERS) -> np.ndarray:
     """The gap between each domain and the mainstream; above 1 is an outlier.
 
     A domain's gap is the longest hop that it needs, hopping from domain to domain, to reach a
     fifth of them. Alike broken cameras cannot vouch for each other, since all must cross the
     same gap, while the end of a smooth range gets there by short hops. The unit is twice the
-    median gap or twice the median distance from the centre, whichever is larger.
+    median gap or twice the median distance from the centre, whichever is larger. Among less than
+    the `fewest` domains there are no outliers.
     """
     rows = np.arange(len(space.features))
-    if len(rows) < _FEWEST_FOR_OUTLIERS:
+    if len(rows) < fewest:
         return np.zeros(len(rows))
     sample = space.points(space.sample)
     gaps = _gaps(_distances(sample, sample))
