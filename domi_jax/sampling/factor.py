@@ -3,11 +3,13 @@
 import itertools
 import math
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from domi_jax.sampling import kdpp
 from domi_jax.sampling.kernels import dot
 from domi_jax.sampling.programs import Program, coarse_bucket, pad
 from domi_jax.sampling.similarity import Similarity
@@ -55,31 +57,48 @@ class Factor:
         corner = pad(similarity.block(pivots, pivots), height, height)
         for columns in known:
             corner = _less(corner, columns, np.asarray(columns).T, columns.shape[1], 0)
-        floor = EXPLAINED * similarity.diagonal[pivots].max() / 2
-        whitening, count = _whiten(corner, len(pivots), floor)
-        for at in range(0, len(residual) if int(count) else 0, width):
+        whitening, count = whitening_of(similarity, corner, pivots)
+        for at in range(0, len(residual) if count else 0, width):
             part = slice(at, at + width)
             block = similarity.tile(pivots, part, height, width)
             for factor, columns in zip(factors, known, strict=True):
                 block = _less(block, columns, factor.rows, factor.size, at)
             self.rows, explained = _append(self.rows, whitening, block, self.size, at)
             residual[part] -= np.asarray(explained)[: len(residual) - at]
-        self.size += int(count)
-        residual[pivots] = 0
-        residual[residual < EXPLAINED * similarity.diagonal] = 0
+        self.size += count
+        settle(residual, similarity, pivots)
 
-    def weigh(self, weights: np.ndarray) -> np.ndarray:
-        """Turn F into F·diag(weights), and return the dual kernel FFᵀ."""
+    def weigh(self, weights: np.ndarray) -> tuple[np.ndarray, float]:
+        """Turn F into F·diag(weights). Gives the dual kernel FFᵀ, and the trace left over."""
         self.rows = _scale(self.rows, pad(weights, self.rows.shape[1]))
         lower = np.tril(np.asarray(_lower_dual(self.rows))[: self.size, : self.size])
-        return lower + np.tril(lower, -1).T
+        return lower + np.tril(lower, -1).T, float(self.residual @ weights**2)
+
+    @property
+    def height(self) -> int:
+        return len(self.rows)
+
+    def draw(self, uniforms: Any, table: jax.Array, vectors: jax.Array, k: jax.Array) -> jax.Array:
+        """As `kdpp.draw`, for the eigenvectors `vectors`·F, which are never formed."""
+        return _draw(self.rows, uniforms, table, vectors, k)
 
 
-def condition(similarity: Similarity, given: np.ndarray) -> Factor:
+def whitening_of(similarity: Similarity, corner: Any, pivots: np.ndarray) -> tuple[jax.Array, int]:
+    floor = EXPLAINED * similarity.diagonal[pivots].max() / 2
+    whitening, count = _whiten(corner, len(pivots), floor)
+    return whitening, int(count)
+
+
+def settle(residual: np.ndarray, similarity: Similarity, pivots: np.ndarray) -> None:
+    residual[pivots] = 0
+    residual[residual < EXPLAINED * similarity.diagonal] = 0
+
+
+def condition(similarity: Similarity, given: np.ndarray, kind: Any = Factor) -> Any:
     """The factor whose pivots are the rows `given`."""
-    factor = Factor(similarity, len(given))
+    factor = kind(similarity, len(given))
     # Rows that are least explained go first, and those explained in full add nothing.
-    while len(left := given[factor.residual[given] > 0]):
+    while factor.size < len(given) and len(left := given[factor.residual[given] > 0]):
         factor.extend(left[np.argsort(-factor.residual[left], kind="stable")[:PIVOTS_AT_ONCE]])
     return factor
 
@@ -90,13 +109,14 @@ def nystrom(
     weights: np.ndarray,
     rank: int,
     rng: np.random.Generator,
-) -> Factor:
+    kind: Any = Factor,
+) -> Any:
     """A factor of at most `rank` rows for the kernel conditioned on `given`: O(n·rank²).
 
     Landmarks are drawn by what is still unexplained (randomly pivoted Cholesky). Uniform ones
     would miss the small, remote groups that a DPP cares most about.
     """
-    factor = Factor(similarity, rank, condition(similarity, given) if len(given) else None)
+    factor = kind(similarity, rank, condition(similarity, given, kind) if len(given) else None)
     while factor.size < rank and (odds := factor.residual * weights**2).any():
         count = min(PIVOTS_AT_ONCE, rank - factor.size, int(np.count_nonzero(odds)))
         waits = rng.standard_exponential(len(odds))
@@ -152,16 +172,39 @@ def _append(
     return jax.lax.dynamic_update_slice(rows, window, (start, at)), dot(jnp.ones(len(new)), new**2)
 
 
+def add_lower(dual: jax.Array, part: jax.Array) -> jax.Array:
+    """Adds the lower triangle of part·partᵀ, in strips that skip most of the upper one."""
+    size = len(part)
+    edges = range(0, size + 1, size // 4 if size > PIVOTS_AT_ONCE else size)
+    for low, high in itertools.pairwise(edges):
+        dual = dual.at[low:high, :high].add(dot(part[low:high], part[:high].T))
+    return dual
+
+
 @Program
 def _lower_dual(rows: jax.Array) -> jax.Array:
-    """The lower triangle of rows·rowsᵀ, in strips that skip most of the upper one."""
     size, width = len(rows), columns_at_once(rows.shape[1])
-    edges = range(0, size + 1, size // 4 if size > PIVOTS_AT_ONCE else size)
 
     def add(number: jax.Array, dual: jax.Array) -> jax.Array:
-        part = jax.lax.dynamic_slice_in_dim(rows, number * width, width, axis=1)
-        for low, high in itertools.pairwise(edges):
-            dual = dual.at[low:high, :high].add(dot(part[low:high], part[:high].T))
-        return dual
+        return add_lower(dual, jax.lax.dynamic_slice_in_dim(rows, number * width, width, axis=1))
 
     return jax.lax.fori_loop(0, rows.shape[1] // width, add, jnp.zeros((size, size)))
+
+
+@Program
+def _draw(
+    factor: jax.Array, uniforms: jax.Array, table: jax.Array, vectors: jax.Array, k: jax.Array
+) -> jax.Array:
+    most = len(table)
+    rotation = kdpp.pick_basis(uniforms[:most], table, vectors, k)
+    width = columns_at_once(factor.shape[1])
+
+    def lengths_from(at: jax.Array) -> jax.Array:
+        basis = dot(rotation, jax.lax.dynamic_slice_in_dim(factor, at, width, axis=1))
+        return dot(jnp.ones(len(basis)), basis**2)
+
+    def vectors_of(rows: jax.Array) -> jax.Array:
+        return dot(jax.lax.map(lambda row: factor[:, row], rows), rotation.T)
+
+    lengths = jax.lax.map(lengths_from, jnp.arange(0, factor.shape[1], width)).ravel()
+    return kdpp.pick_rows(uniforms[most:], vectors_of, lengths, k, most)

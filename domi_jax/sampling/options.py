@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.linalg
+import scipy.sparse
 
 from domi_jax.core.errors import DomiError, check_positive
 from domi_jax.core.seeds import generator
+from domi_jax.sampling.programs import check_memory
 
 KERNELS = ("rbf", "laplace", "cosine", "tanimoto", "manhattan", "precomputed")
 MEDIAN_ROWS = 2048
@@ -48,6 +50,10 @@ def read_numbers(option: str, values: Any) -> np.ndarray:
     """`values` as a real array, without a copy where it already is one."""
     if hasattr(values, "detach"):
         values = values.detach().cpu()
+    if scipy.sparse.issparse(values):
+        work = f"a dense copy of the sparse {option} of shape {list(values.shape)}"
+        check_memory(2 * math.prod(values.shape), work, "reduce its columns, as by TruncatedSVD")
+        values = values.toarray()
     try:
         array = np.asarray(values)
         if array.dtype.kind in "OV" and array.dtype.name != "bfloat16":  # mixed table columns

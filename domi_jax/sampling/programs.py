@@ -12,6 +12,7 @@ import numpy as np
 import psutil
 
 from domi_jax.core.errors import DomiError
+from domi_jax.jax_extras import core_devices
 
 SMALLEST_BUCKET = 16
 DOUBLING_UP_TO = 256
@@ -59,7 +60,15 @@ def put(array: np.ndarray) -> jax.Array:
 def _device() -> Callable[[], AbstractContextManager[Any]]:
     if jax.default_backend() != "tpu":
         return nullcontext
-    return partial(jax.default_device, jax.local_devices(backend="cpu")[0])
+    try:
+        return partial(jax.default_device, jax.local_devices(backend="cpu")[0])
+    except RuntimeError as error:  # JAX_PLATFORMS=tpu starts no CPU backend
+        if own := core_devices(1):
+            return partial(jax.default_device, own[0])
+        raise DomiError(
+            "choosing computes in float64 on the CPU, which JAX_PLATFORMS leaves out; set "
+            "JAX_PLATFORMS=tpu,cpu"
+        ) from error
 
 
 def bucket(size: int, smallest: int = SMALLEST_BUCKET) -> int:

@@ -53,8 +53,12 @@ class Similarity:
         return len(self._features)
 
     @property
+    def columns(self) -> int:
+        return self._features.shape[1]
+
+    @property
     def bandwidth(self) -> float | None:
-        return self._width * self._unit if self._radial else None
+        return self.width * self._unit if self._radial else None
 
     def block(self, rows: Rows, columns: Rows = ALL) -> np.ndarray:
         """S[rows][:, columns], as a new array. Each is an array of row numbers or a slice."""
@@ -81,7 +85,7 @@ class Similarity:
         one = slice(row, row + 1)
         if self._kept:
             return self._matrix[row], self.distances(one)[0]
-        found = _row(self.name, self._points[one], self._resident, self._width)
+        found = _row(self.name, self._points[one], self.resident, self.width)
         similarities, *distances = (np.asarray(values)[:, : len(self)] for values in found)
         return similarities[0], (distances or [self._induced(similarities, one, ALL)])[0][0]
 
@@ -106,7 +110,8 @@ class Similarity:
         return float(np.median(pairs) or np.median(pairs[pairs > 0])) * self._unit
 
     @cached_property
-    def _width(self) -> float:
+    def width(self) -> float:
+        """The bandwidth in the units of `resident`."""
         if not self._radial:
             return 1.0
         value, times_median = self._asked
@@ -136,7 +141,8 @@ class Similarity:
         return self._padded[: len(self)]
 
     @cached_property
-    def _resident(self) -> jax.Array:
+    def resident(self) -> jax.Array:
+        """The padded points, on the device."""
         return put(self._padded)
 
     @cached_property
@@ -155,7 +161,7 @@ class Similarity:
         return self._in_tiles(partial(_distances, self.name), ALL, ALL)
 
     def _kernel(self, a: np.ndarray, b: np.ndarray) -> jax.Array:
-        return _cross_kernel(self.name, a, b, self._width)
+        return _cross_kernel(self.name, a, b, self.width)
 
     def _induced(self, block: np.ndarray, rows: Rows, columns: Rows) -> np.ndarray:
         selves = kernels.SHRINK * (self.diagonal[rows, None] + self.diagonal[columns])

@@ -11,9 +11,9 @@ import numpy as np
 
 from domi_jax.jax_extras import hinted
 from domi_jax.sampling import kdpp, small
-from domi_jax.sampling.factor import columns_at_once
-from domi_jax.sampling.kernels import dot
+from domi_jax.sampling.factor import Factor
 from domi_jax.sampling.programs import DOUBLING_UP_TO, Program, bucket, coarse_bucket, pad, put
+from domi_jax.sampling.streamed import StreamedFactor
 
 SMALL_K = 16  # up to here even a single draw is quicker in `small.py`'s layout
 PATIENCE = 5  # fewer than one draw in e⁵ runs out of proposals, and is made again
@@ -55,9 +55,13 @@ class Spectrum:
     """
 
     def __init__(
-        self, values: np.ndarray, vectors: np.ndarray, k: int, factor: jax.Array | None = None
+        self,
+        values: np.ndarray,
+        vectors: np.ndarray,
+        k: int,
+        factor: Factor | StreamedFactor | None = None,
     ):
-        size = coarse_bucket(len(values)) if factor is None else len(factor)
+        size = coarse_bucket(len(values)) if factor is None else factor.height
         most = SMALL_K if k <= SMALL_K else size if size <= DOUBLING_UP_TO else bucket(k, 64)
         self._table = _polynomials(pad(values, size), k, most=most)
         self._vectors, self._factor, self._k = put(pad(vectors, size, size)), factor, k
@@ -79,7 +83,7 @@ class Spectrum:
 
     def _large(self, rng: np.random.Generator) -> np.ndarray:
         uniforms = rng.random(kdpp.uniforms_needed(len(self._table), PATIENCE))
-        program = _draw if self._factor is None else partial(_draw_factored, self._factor)
+        program = _draw if self._factor is None else self._factor.draw
         rows = np.asarray(program(uniforms, self._table, self._vectors, self._traced_k))
         return rows[None, : self._k] if rows[0] >= 0 else np.empty((0, self._k), rows.dtype)
 
@@ -124,22 +128,3 @@ def _draw_small(*arguments: Any) -> jax.Array:
     # ask the CPU compiler for a single kernel.
     rows = jax.jit(small.draw_one, static_argnums=5)(*arguments)
     return hinted(rows, xla_cpu_small_call="true", inlineable="false")
-
-
-@Program
-def _draw_factored(
-    factor: jax.Array, uniforms: jax.Array, table: jax.Array, vectors: jax.Array, k: jax.Array
-) -> jax.Array:
-    most = len(table)
-    rotation = kdpp.pick_basis(uniforms[:most], table, vectors, k)
-    width = columns_at_once(factor.shape[1])
-
-    def lengths_from(at: jax.Array) -> jax.Array:
-        basis = dot(rotation, jax.lax.dynamic_slice_in_dim(factor, at, width, axis=1))
-        return dot(jnp.ones(len(basis)), basis**2)
-
-    def vectors_of(rows: jax.Array) -> jax.Array:
-        return dot(jax.lax.map(lambda row: factor[:, row], rows), rotation.T)
-
-    lengths = jax.lax.map(lengths_from, jnp.arange(0, factor.shape[1], width)).ravel()
-    return kdpp.pick_rows(uniforms[most:], vectors_of, lengths, k, most)

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
+import scipy.sparse
 
-from domi_jax.sampling import Chooser, choose
+from domi_jax import DomiError
+from domi_jax.sampling import Chooser, choose, factor, streamed
 
 Q = np.array([1, 2, 0.5, 1, 3, 1, 0.7, 1.5])
 
@@ -97,3 +99,32 @@ def test_the_seed_moves_the_landmarks():
         for row in choose(np.eye(40), 2, seed=seed, rank=4, bandwidth=0.01)
     }
     assert len(seen) > 15
+
+
+@pytest.mark.parametrize(
+    ("columns", "options"),
+    [
+        (16, {}),
+        (16, {"kernel": "laplace", "include": range(5), "weights": np.linspace(0, 1, 5000)}),
+        (16, {"kernel": "cosine"}),  # of a rank below k
+        (2, {"include": range(3)}),  # nearly singular
+        (16, {"rank": 64}),
+    ],
+)
+def test_a_factor_too_large_to_hold_gives_the_same_rows(columns, options, monkeypatch):
+    features = np.random.default_rng(0).normal(size=(5000, columns))
+    options = {"rank": 256} | options
+    held = Chooser(features, 40, **options)
+    rows = held.draw(1, 3)
+    monkeypatch.setattr(streamed, "LARGEST_HELD", 0)
+    monkeypatch.delattr(factor.Factor, "extend")
+    remade = Chooser(features, 40, **options)
+    assert np.array_equal(remade.draw(1, 3), rows)
+    assert remade.details == pytest.approx(held.details, abs=1e-9)
+
+
+def test_a_sparse_matrix_is_taken_as_its_dense_form():
+    matrix = scipy.sparse.random(50, 20, 0.3, "csr", random_state=0)
+    assert np.array_equal(choose(matrix, 5), choose(matrix.toarray(), 5))
+    with pytest.raises(DomiError, match=r"dense copy of the sparse features .* GB"):
+        choose(scipy.sparse.csr_array((10**6, 10**7)), 5)

@@ -6,16 +6,18 @@ from typing import Any
 import numpy as np
 
 from domi_jax.core.seeds import generator
-from domi_jax.sampling.factor import condition, factor_shape, nystrom
+from domi_jax.sampling.factor import Factor, condition, factor_shape, nystrom
 from domi_jax.sampling.programs import check_memory, coarse_bucket
 from domi_jax.sampling.request import Prepared, Request
 from domi_jax.sampling.spectrum import Spectrum, decompose, decompose_root
+from domi_jax.sampling.streamed import StreamedFactor, streams
 
 DENSE_ROWS = 3000
 DENSE_ROWS_FOR_LARGE_K = 8000
 LOWEST_RANK, HIGHEST_RANK = 512, 2048
 NOISE = 1e-13  # eigenvalues below this share of the trace are rounding errors
 JITTER = 1e-9  # of the mean diagonal
+VECTORS_HELD = 10  # of a number for each row
 COPIES = 7  # of a square matrix, held while it is decomposed
 
 
@@ -34,6 +36,8 @@ def _numbers_held(request: Request, dense: bool) -> int:
     n, given, rank = len(request.similarity), len(request.included), _rank(request)
     if dense:
         held = COPIES * coarse_bucket(len(request.candidates)) ** 2
+    elif request.k <= rank and streams(request.similarity, rank, given):
+        return VECTORS_HELD * n + COPIES * (rank + given) ** 2
     elif request.k <= rank:
         held = math.prod(factor_shape(rank, n)) + COPIES * rank**2
     else:
@@ -84,12 +88,13 @@ class _Round:
         rng: np.random.Generator,
     ):
         asked, q = _rank(request), q / q.max()
-        factor = nystrom(request.similarity, given, q, asked, rng)
+        kind = StreamedFactor if streams(request.similarity, asked, len(given)) else Factor
+        factor = nystrom(request.similarity, given, q, asked, rng, kind)
         # The dual kernel FFᵀ has L's eigenvalues; F carries its eigenvectors over to L's.
-        values, vectors = decompose(factor.weigh(q))
+        dual, left_over = factor.weigh(q)
+        values, vectors = decompose(dual)
         # Eigenvectors found this way are orthogonal only to rounding × λ₁/λ.
         self.rank = int(np.count_nonzero(values > 1e3 * NOISE * values.sum()))
-        left_over = float(factor.residual @ q**2)
         self.missed = left_over / ((left_over + float(values.sum())) or 1)
         # A draw of a truncated factor's whole rank would hardly leave its landmarks.
         truncated = self.rank == asked and left_over > 0 and wanted > self.rank
@@ -97,7 +102,7 @@ class _Round:
         if self.k:
             values, vectors = values[: self.rank], vectors[: self.rank]
             rotation = vectors / np.sqrt(values)[:, None]
-            self.spectrum = Spectrum(values, rotation, self.k, factor.rows)
+            self.spectrum = Spectrum(values, rotation, self.k, factor)
 
 
 def _factored(request: Request) -> Prepared:
