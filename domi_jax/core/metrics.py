@@ -10,6 +10,7 @@ class Metric:
     label: str
     task: str
     is_error: bool = False
+    is_minimum: bool = False
 
     @property
     def sign(self) -> int:
@@ -23,7 +24,7 @@ class Metric:
 METRICS = {
     "accuracy": Metric("accuracy", "classification"),
     "macro_f1": Metric("macro-F1", "classification"),
-    "worst_domain_accuracy": Metric("worst-domain accuracy", "classification"),
+    "worst_domain_accuracy": Metric("worst-domain accuracy", "classification", is_minimum=True),
     "balanced_accuracy": Metric("balanced accuracy", "classification"),
     "roc_auc": Metric("ROC-AUC", "classification"),
     "r2": Metric("R²", "regression"),

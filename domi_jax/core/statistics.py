@@ -1,7 +1,7 @@
 """95% intervals for figures that vary by seed, for one backbone and pooled over several."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.special import stdtrit
@@ -10,16 +10,23 @@ BySeed = Mapping[int, float]
 ByUnit = Mapping[str, tuple[float, float]]
 """For each test domain, or other unit of a test set, its rows and its value."""
 
+Pair = tuple[float, float]
+
 _UPPER_QUANTILE = 0.975
+_FEWEST_UNITS = 5
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A mean of `count` values, and half the width of its 95% interval (None for one seed)."""
+    """A mean of `count` values, and half the width of its 95% interval (None for one seed).
+
+    `floor` is the part of the margin that more seeds cannot remove: that of the test set.
+    """
 
     mean: float
     margin: float | None
     count: int
+    floor: float = field(default=0.0, compare=False)
 
     @property
     def interval(self) -> tuple[float, float] | None:
@@ -42,13 +49,16 @@ def mean_estimate(values: Iterable[float]) -> Estimate:
     return Estimate(float(sample.mean()), float(margin), count)
 
 
-def crossed_estimate(values: BySeed, units: Mapping[int, ByUnit], tries: int = 1) -> Estimate:
+def crossed_estimate(
+    values: BySeed, units: Mapping[int, ByUnit], tries: int = 1, lumpy: bool = False
+) -> Estimate:
     """The mean of `values`, whose seeds draw their test sets from one pool of units.
 
     More seeds cannot average away what is peculiar to the pool, so the variance is clustered two
     ways, by seed and by unit (Cameron, Gelbach and Miller 2011). It is never below that by seed,
     and the fewer of the seeds and the effective units give the degrees of freedom. The interval
-    is wide enough for `tries` of them to hold all at once (Bonferroni).
+    is wide enough for `tries` of them to hold all at once (Bonferroni). For a `lumpy` score,
+    only the units that sway it count as degrees of freedom.
     """
     count, mean = len(values), float(np.mean(list(values.values())))
     if count == 1:
@@ -64,15 +74,53 @@ def crossed_estimate(values: BySeed, units: Mapping[int, ByUnit], tries: int = 1
     def clustered(sums: np.ndarray, shares: np.ndarray) -> float:
         return float(np.sum(sums**2 / (1 - shares)))
 
-    variance, freedom = clustered(errors.sum(1), weights.sum(1)), count - 1.0
+    by_seed, lasting, freedom = clustered(errors.sum(1), weights.sum(1)), 0.0, count - 1.0
     if len(names) > 1:
         # Units are few and uneven, so theirs is the jackknife's variance, which errs upward.
         shares = weights.sum(0)
-        by_unit = float(np.sum((errors.sum(0) / (1 - shares)) ** 2))
-        variance += max(by_unit - clustered(errors, weights), 0)
-        freedom = min(freedom, max(1 / np.sum(shares**2) - 1, 1))
-    quantile = 1 - (1 - _UPPER_QUANTILE) / tries
-    return Estimate(mean, float(stdtrit(freedom, quantile) * variance**0.5), count)
+        by_unit = (errors.sum(0) / (1 - shares)) ** 2
+        lasting = max(by_unit.sum() - clustered(errors, weights), 0)
+        freedom = min(freedom, _effective(shares) - 1, _effective(by_unit) if lumpy else np.inf)
+    return _estimate(mean, count, (by_seed, lasting), freedom, tries)
+
+
+def minimum_estimate(scores: Mapping[int, Mapping[str, Pair]], tries: int = 1) -> Estimate:
+    """The mean gain in the lowest of the units' scores, which are given for an arm and a baseline.
+
+    The jackknife fails for a minimum, as one or two units sway it. So the variance of one unit's
+    gain is taken from the worse half of the units, and counts as often as the same ones are lowest.
+    """
+    names = list({name: 0 for own in scores.values() for name in own})
+    missing = (np.nan, np.nan)
+    table = np.array([[own.get(name, missing) for name in names] for own in scores.values()])
+    lowest = np.nanmin(table, axis=1)
+    values, count = lowest[:, 0] - lowest[:, 1], len(table)
+    if count == 1 or len(names) == 1:
+        return mean_estimate(values)
+    shares = np.bincount(np.nanargmin(table, axis=1).ravel(), minlength=len(names)) / (2 * count)
+    means = np.nanmean(table, axis=0)
+    worse = np.argsort(means.sum(1), kind="stable")[: max(_FEWEST_UNITS, len(names) // 2)]
+    gains = means[:, 0] - means[:, 1]
+    lasting = max(
+        gains[worse].var(ddof=1) * np.sum(shares**2),
+        np.sum((shares * (gains - gains[worse].mean())) ** 2),
+    )
+    variances = values.var(ddof=1) / count, lasting
+    return _estimate(values.mean(), count, variances, min(count, len(worse)) - 1, tries)
+
+
+def _estimate(
+    mean: float, count: int, variances: tuple[float, float], freedom: float, tries: int
+) -> Estimate:
+    """Of the two `variances`, the second does not shrink with more seeds."""
+    quantile = stdtrit(max(freedom, 1), 1 - (1 - _UPPER_QUANTILE) / tries)
+    margin, floor = (float(quantile * each**0.5) for each in (sum(variances), variances[1]))
+    return Estimate(float(mean), margin, count, floor)
+
+
+def _effective(weights: np.ndarray) -> float:
+    """How many equal weights would be as concentrated."""
+    return weights.sum() ** 2 / np.sum(weights**2) if weights.any() else np.inf
 
 
 def paired_differences(arm: BySeed, baseline: BySeed) -> dict[int, float]:

@@ -12,6 +12,7 @@ import psutil
 from domi_jax import __version__
 from domi_jax.core.data import Splits
 from domi_jax.core.errors import DivergedError
+from domi_jax.core.metrics import find_metric
 from domi_jax.core.records import RunRecord, digest
 from domi_jax.core.selection import Selection
 from domi_jax.study.trials import Scored, Trial, scored
@@ -29,10 +30,13 @@ def record_of(trial: Trial, remake: str | None, seconds: float) -> RunRecord:
             "size": spec.select.budget or trial.shared.count(spec),
             "domains": len(splits.train.domain_names),
             "remake": remake,
+            **_own_scores(trial.outcomes["own"], metric, splits),
         }
     if trial.equal_rows is not None:
         cuts = {name: outcome for name, outcome in trial.outcomes.items() if name != "own"}
         scores = {name: _test_scores(outcome, metric, splits) for name, outcome in cuts.items()}
+        for name, outcome in cuts.items():
+            scores[name] |= _own_scores(outcome, metric, splits)
         comparison["equal"] = {"rows": trial.equal_rows, **scores}
     named: dict[str, Any] = spec.identity._asdict() | {"settings": spec.settings}
     return RunRecord(
@@ -135,6 +139,17 @@ def _test_scores(outcome: Scored | DivergedError, metric: str, splits: Splits) -
             without = outcome.test.only(owners != unit).score(metric) if others else score
             units[str(unit)] = [int(rows), _short(float(score + others / rows * (score - without)))]
     return {"test": score, "units": units}
+
+
+def _own_scores(outcome: Scored | DivergedError, metric: str, splits: Splits) -> dict[str, Any]:
+    """For a minimum over domains, each unit's own score, if units are whole domains."""
+    test = None if isinstance(outcome, DivergedError) else outcome.test
+    if not (find_metric(metric).is_minimum and test and splits.test) or splits.test_units is None:
+        return {}
+    owners = splits.test_units[splits.test.labelled]
+    if len(set(zip(test.domains, owners, strict=True))) > len(set(test.domains)):
+        return {}
+    return {"own": {str(u): test.only(owners == u).score(metric) for u in np.unique(owners)}}
 
 
 def _short(value: float) -> float:

@@ -1,4 +1,4 @@
-"""A comparison in tables and in words."""
+"""The tables of a comparison."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from domi_jax.core.statistics import Estimate
 from domi_jax.report.study.findings import decimals
 from domi_jax.report.study.groups import backbone_name
 from domi_jax.report.study.judging import Judgement, Line
-from domi_jax.report.tables import MISSING, Section, Table, counted, plain
+from domi_jax.report.tables import MISSING, Section, Table, plain
 
 CONTROLS = {
     "largest": "the largest domains",
@@ -26,28 +26,15 @@ def comparison_section(found: Judgement) -> Section:
     return Section(title, found.group.about, [table for table in tables if table.rows])
 
 
-def unit_of(found: Judgement) -> str:
-    return found.metric.label if found.metric.is_error else f"points of {found.metric.label}"
-
-
-def _figure(found: Judgement, value: float | None, sign: str = "", places: int = 1) -> str:
-    if value is None:
-        return MISSING
-    if found.metric.is_error:  # in the label's units, so as many digits as the score needs
-        largest = max(abs(line.score or 0) for line in found.lines)
-        places = max(0, 3 - int(np.floor(np.log10(largest or 1))))
-    return f"{value:{sign}z.{places}f}"
-
-
 def _gain(found: Judgement, estimate: Estimate | None) -> str:
     if estimate is None:
         return MISSING
     places = decimals(estimate)
-    mean = _figure(found, estimate.mean, "+", places)
+    mean = found.group.figure(estimate.mean, "+", places)
     return (
         mean
         if estimate.margin is None
-        else f"{mean} ± {_figure(found, estimate.margin, '', places)}"
+        else f"{mean} ± {found.group.figure(estimate.margin, '', places)}"
     )
 
 
@@ -76,7 +63,7 @@ def _gains(found: Judgement) -> Table:
     if present := [name for name in CONTROLS if any(line.name == name for line in found.lines)]:
         note += f" Controls: {'; '.join(f'{name} is {CONTROLS[name]}' for name in present)}."
     header = ["Arm", "k", "At equal rows", "Verdict", "As chosen"]
-    return Table(f"Gain over random domains ({unit_of(found)})", header, rows, note)
+    return Table(f"Gain over random domains ({found.group.unit})", header, rows, note)
 
 
 def _arms(found: Judgement) -> Table:
@@ -86,7 +73,7 @@ def _arms(found: Judgement) -> Table:
             _size(found, line),
             f"{line.rows:,}",
             MISSING if line.equal_rows is None else f"{line.equal_rows:,}",
-            _figure(found, line.score),
+            found.group.figure(line.score),
             str(sum(run.failure is None for run in line.runs)),
         ]
         for line in found.lines
@@ -119,62 +106,6 @@ def _domains(found: Judgement) -> Table:
             rows.append([line.name, _size(found, line), ", ".join(shown) + more])
     note = "Each seed holds other domains out, so it chooses anew. The records list them all."
     return Table("Chosen domains (in how many seeds)", ["Arm", "k", "Domains"], rows, note)
-
-
-def verdict_sentences(found: Judgement) -> list[str]:
-    samplers = [line for line in found.lines if line.role == "sampler"]
-    judged = [(line, line.equal) for line in samplers if line.equal]
-    judged.sort(key=lambda pair: (-pair[1].sign, -pair[1].mean))
-    sentences = [_sentence(found, line, estimate) for line, estimate in judged]
-    sentences += [
-        f"{line.name} cannot be judged against random domains: no seed finished in both."
-        for line in samplers
-        if not line.equal
-    ]
-    for line in found.lines:
-        if line.name == "spread" and line.equal and line.equal.sign > 0:
-            sentences.append(
-                f"If you can take rows from anywhere, {line.rows:,} from all domains gain "
-                f"{_figure(found, line.equal.mean)} without choosing."
-            )
-    return sentences
-
-
-def advice(found: Judgement) -> tuple[str, str | None]:
-    """What to do, and the command or call that does it."""
-    samplers = [line for line in found.lines if line.role == "sampler" and line.equal]
-    winners = [line for line in samplers if line.equal and line.equal.sign > 0]
-    if winners:
-        smallest = [line for line in winners if line.size == winners[0].size]
-        best = max(smallest, key=lambda line: line.equal.mean if line.equal else 0)
-        remake = best.runs[-1].comparison.get("remake")
-        return f"What to do: choose by {best.name}{', like this:' if remake else '.'}", remake
-    bounds = [line.gain.high for line in samplers if line.gain]
-    text = "What to do: random domains will serve, since no sampler is shown to beat them."
-    if np.isinf(bounds).any():
-        text += " One seed gives no interval, so run more."
-    elif bounds and max(bounds) > 0:
-        text += (
-            f" A gain of up to {_figure(found, max(bounds))} is not ruled out; more seeds, and "
-            "more domains to test on, would narrow that."
-        )
-    return text, None
-
-
-def _sentence(found: Judgement, line: Line, estimate: Estimate) -> str:
-    name = line.name if len(found.sizes) == 1 else f"{line.name} at k = {line.size}"
-    places, basis = decimals(estimate), counted(estimate.count, "seed")
-    if estimate.interval is not None:
-        low, high = (_figure(found, end, "+", places) for end in estimate.interval)
-        basis = f"95% interval {low} to {high}; {basis}"
-    if estimate.sign == 0:
-        gain = _figure(found, estimate.mean, "+", places)
-        return f"{name} against random domains is unresolved: {gain} {unit_of(found)} ({basis})."
-    verb, gain = (
-        "beat" if estimate.sign > 0 else "lost to",
-        _figure(found, abs(estimate.mean), "", places),
-    )
-    return f"{name} {verb} random domains by {gain} {unit_of(found)} at equal rows ({basis})."
 
 
 def gap_tables(judgements: Sequence[Judgement]) -> list[Section]:

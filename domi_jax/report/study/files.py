@@ -21,7 +21,7 @@ from domi_jax.report.study.groups import Group, group_runs
 from domi_jax.report.study.judging import Judgement
 from domi_jax.report.study.plots import group_plots, history_plot, kernel_plot
 from domi_jax.report.study.single_run import run_section
-from domi_jax.report.study.verdicts import verdict_sentences
+from domi_jax.report.study.verdicts import advice, verdict_sentences
 from domi_jax.report.tables import (
     Section,
     Table,
@@ -80,7 +80,7 @@ def page_parts(records: Iterable[RunRecord], tables: Sequence[Table]) -> list[Pa
             Part(_section(group, found), _group_lines(group, found), group_plots(group), words)
         )
     for own in judgements:
-        said = comparison.verdict_sentences(own), comparison.advice(own)
+        said = verdict_sentences(own), advice(own)
         section, lines = comparison.comparison_section(own), _comparison_lines(own)
         parts.append(Part(section, lines, comparison_plots(own), *said))
     for section in comparison.gap_tables(judgements):

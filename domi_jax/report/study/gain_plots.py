@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING
 
 from domi_jax.report.drawing import GREEN, GREY, INK, RED, Plot, draw, label, margins
-from domi_jax.report.study.comparison import unit_of
 from domi_jax.report.study.judging import Judgement
 
 if TYPE_CHECKING:
@@ -35,7 +34,7 @@ def _gains(found: Judgement) -> Plot:
         size = "" if sized else f", {'budget' if found.budget else 'k ='} {found.sizes[0]:,.10g}"
         axes.set_title(label(f"{found.group.title}, {found.learner}{size}", 80))
         axes.set(
-            xlabel=f"gain over random domains ({unit_of(found)})", ylim=(len(lines) - 0.4, -0.6)
+            xlabel=f"gain over random domains ({found.group.unit})", ylim=(len(lines) - 0.4, -0.6)
         )
         axes.grid(axis="x")
 

@@ -115,9 +115,9 @@ def chosen_angles(group: Group, backbone: str) -> dict[str, dict[int, list[float
             if short and all(isinstance(name, int | float) for name in lists[0]):
                 by_seed[record.seed] = sorted(lists[0])
         # Level 2 and its controls keep level 1's domains.
-        repeats = arm not in ("greedy", "kcenter", "coverage", "even") and any(
-            by_seed.items() <= other.items() for other in chosen.values()
-        )
+        runs = group.runs(backbone, arm)
+        thinned = any(record.selection.get("batch_share", 1) < 1 for record in runs)
+        repeats = thinned and any(by_seed.items() <= other.items() for other in chosen.values())
         if by_seed and not repeats:
             chosen[arm] = by_seed
     return chosen

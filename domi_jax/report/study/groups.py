@@ -1,5 +1,6 @@
 """Runs that may be compared with each other, and the names that a report gives them."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +12,7 @@ from domi_jax.core.errors import DomiError
 from domi_jax.core.metrics import find_metric
 from domi_jax.core.records import RunRecord
 from domi_jax.report.study import paper
-from domi_jax.report.tables import counted
+from domi_jax.report.tables import MISSING, counted
 
 ARMS = (
     *("random", *paper.LEVELS, "auto", "dpp", "greedy", "kcenter", "coverage", "proxy"),
@@ -82,6 +83,21 @@ class Group:
     @property
     def metric(self) -> str:
         return find_metric(self.first.metric).label
+
+    @property
+    def unit(self) -> str:
+        """Of a difference."""
+        return (
+            self.metric if find_metric(self.first.metric).is_error else f"points of {self.metric}"
+        )
+
+    def figure(self, value: float | None, sign: str = "", places: int = 1) -> str:
+        if value is None:
+            return MISSING
+        if find_metric(self.first.metric).is_error:  # as many digits as the label's units need
+            largest = max(abs(record.test or 0) for record in self.records)
+            places = max(0, 3 - math.floor(math.log10(largest or 1)))
+        return f"{value:{sign}z.{places}f}"
 
     @property
     def is_rotated(self) -> bool:

@@ -11,11 +11,11 @@ import numpy as np
 from domi_jax.core.data import Name
 from domi_jax.core.metrics import Metric, find_metric
 from domi_jax.core.records import RunRecord
-from domi_jax.core.statistics import Estimate, crossed_estimate
+from domi_jax.core.statistics import Estimate, crossed_estimate, minimum_estimate
 from domi_jax.report.study.groups import Group
 
 Scores = dict[str, Any]
-"""A run's `test` score and its `units`."""
+"""A run's `test` score and its `units`; for a minimum, also the units' `own` scores."""
 
 
 @dataclass(frozen=True)
@@ -69,8 +69,7 @@ class Line:
     @property
     def domains(self) -> list[tuple[Name, int]]:
         """The chosen domains, each with its number of seeds, the commonest first."""
-        chosen = (sorted({n for names in r.selection["lists"] for n in names}) for r in self.runs)
-        return Counter(name for names in chosen for name in names).most_common()
+        return Counter(name for run in self.runs for name in _domains_of(run)).most_common()
 
     @property
     def gain(self) -> Gain | None:
@@ -133,6 +132,18 @@ class Judgement:
         gap = self._gain(self.everything.runs, random.runs, 1, equal=False)
         return line.equal.mean / gap.mean if gap and gap.mean > 0 else None
 
+    def had_a_choice(self, line: Line) -> bool:
+        """Whether, in some seed, a random choice could have been another."""
+        random = self.baseline_of(line)
+        drawn = {run.seed: _domains_of(run) for run in (random.runs if random else ())}
+        return any(_domains_of(run) != drawn.get(run.seed) for run in line.runs)
+
+    @property
+    def test_rows(self) -> int:
+        """About how many different rows were tested on, over all seeds."""
+        units = (pair for run in self.group.records for pair in run.units.items())
+        return sum({name: int(rows) for name, (rows, _) in units}.values())
+
     def baseline_of(self, line: Line) -> Line | None:
         return next((own for own in self.lines if own.runs[0].arm in line.runs[0].baselines), None)
 
@@ -186,13 +197,23 @@ def paired_gain(
     """From each seed's scores of an arm and its baseline. Diverged runs are in no pair."""
     pairs = {s: (a, b) for s, (a, b) in pairs.items() if None not in (a["test"], b["test"])}
     scale = metric.sign * metric.scale
+    if pairs and all(a.get("own") and b.get("own") for a, b in pairs.values()):
+        scores = {
+            seed: {u: (scale * own, scale * b["own"][u]) for u, own in a["own"].items()}
+            for seed, (a, b) in pairs.items()
+        }
+        return minimum_estimate(scores, tries)
     gains = {seed: scale * (a["test"] - b["test"]) for seed, (a, b) in pairs.items()}
     units = {
         seed: {u: (n, scale * (value - b["units"][u][1])) for u, (n, value) in a["units"].items()}
         for seed, (a, b) in pairs.items()
     }
-    return crossed_estimate(gains, units, tries) if pairs else None
+    return crossed_estimate(gains, units, tries, metric.is_minimum) if pairs else None
 
 
 def scores_of(run: RunRecord) -> Scores:
-    return {"test": run.test, "units": run.units}
+    return {"test": run.test, "units": run.units, "own": run.comparison.get("own")}
+
+
+def _domains_of(run: RunRecord) -> list[Name]:
+    return sorted({name for names in run.selection["lists"] for name in names})
