@@ -1,7 +1,8 @@
 """What the commands share: starting JAX, and turning options into the library's settings."""
 
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,9 @@ from domi_jax.core.files import check_writable
 from domi_jax.core.options import part_of_several
 from domi_jax.core.progress import notices
 from domi_jax.data import LoadOptions
+from domi_jax.study.claims import claim
 from domi_jax.training.config import TrainConfig, Tuning, usual_precision
-from domi_jax.training.devices import describe_devices, unused_gpu
+from domi_jax.training.devices import describe_hardware, unused_gpu
 
 
 def start_jax(options: Options) -> None:
@@ -29,7 +31,7 @@ def start_jax(options: Options) -> None:
 
 
 def announce_devices(precision: str | None = None) -> None:
-    notices.info("Computing on %s, in %s.", describe_devices(), precision or usual_precision())
+    notices.info("Computing on %s, in %s.", describe_hardware(), precision or usual_precision())
     if gpu := unused_gpu():
         notices.warning("JAX does not use %s; install domi-jax with its [cuda] extra.", gpu)
 
@@ -77,9 +79,18 @@ def train_settings(options: Options) -> dict[str, Any]:
     return settings_of(options, TrainConfig) | settings_of(options, Tuning)
 
 
-def claim_output(folder: Path, names: list[str], overwrite: bool) -> None:
+def check_output(folder: Path, names: list[str], overwrite: bool) -> None:
     """Refuse now what would fail, or destroy something, after the work is done."""
     for name in names:
         if (folder / name).exists() and not overwrite:
             raise DomiError(f"{folder / name} exists; give another --out, or --overwrite")
     check_writable(folder)
+
+
+@contextmanager
+def claimed(folder: Path, command: str) -> Iterator[None]:
+    """Keeps a second `command` out of `folder`. Check it again inside: one may have finished."""
+    with ExitStack() as held:
+        if jax.process_index() == 0 and not claim(folder, command, held):
+            raise DomiError(f"another domi {command} is writing to {folder}; give another --out")
+        yield

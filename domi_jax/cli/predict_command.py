@@ -27,7 +27,7 @@ def run(options: Options, progress: Progress) -> str:
         raise DomiError(f"--out must name a .csv file, not {out}")
     if out.exists() and Path(options.data).exists() and out.samefile(options.data):
         raise DomiError(f"--out {out} would replace the data itself")
-    common.claim_output(out.parent, [out.name], options.overwrite)
+    common.check_output(out.parent, [out.name], options.overwrite)
     common.start_jax(options)
     result = Result.load(model / MODEL if model.is_dir() else model)
     columns = result.predictions(
@@ -35,5 +35,5 @@ def run(options: Options, progress: Progress) -> str:
     )
     cells = zip(*(column.tolist() for column in columns.values()), strict=True)
     text = csv_text(list(columns), ([None if c != c else c for c in row] for row in cells))
-    write_atomically(out, text if text.isascii() else FOR_EXCEL + text)
+    write_atomically(out, text if text.isascii() else FOR_EXCEL + text, options.overwrite)
     return f"In {out}: {counted(len(columns['prediction']), 'row')}"

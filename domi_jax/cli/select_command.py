@@ -10,11 +10,16 @@ from domi_jax.core.selection import Selection
 from domi_jax.data import LoadedData, load
 from domi_jax.report import diagnose, write_selection_report
 from domi_jax.report.selection.page import selection_text
+from domi_jax.report.tables import paragraph
 from domi_jax.selection.api import job_for, selection_for
 from domi_jax.selection.config import SelectConfig
 from domi_jax.selection.curve import curve_of
 
 FILES = ["selection.json", "rows.csv", "report.html", "domains.csv", "diagnosis.json"]
+WITHOUT_A_SAMPLER = (
+    "This choice was made by dpp, the paper's sampler and the default. --sampler auto is the one "
+    "to use: it chose better on real data sets."
+)
 
 
 def add_options(parser: Parser) -> None:
@@ -28,21 +33,26 @@ def add_options(parser: Parser) -> None:
 
 
 def run(options: Options, progress: Progress) -> str:
-    out, config = Path(options.out), SelectConfig(**settings_of(options, SelectConfig))
-    common.claim_output(out, FILES, options.overwrite)
+    asked = settings_of(options, SelectConfig)
+    out, config = Path(options.out), SelectConfig(**asked)
+    common.check_output(out, FILES, options.overwrite)
     common.start_jax(options)
     data = load(options.data, common.load_options(options), progress=progress)
     job = job_for(data, config, options.seed, progress)
     common.announce_devices()
-    selection, curve = selection_for(job), None if options.no_curve else curve_of(job)
-    means = job.features.means(config.distance, with_class="rows" in config.strategy.needs)
-    diagnosis = diagnose(data, selection, means, options.seed, curve)
-
-    with written_together(out) as stage:
-        selection.save(stage / "selection.json")
-        write_atomically(stage / "rows.csv", _kept_rows(data, selection))
-        write_selection_report(stage, diagnosis)
-    return f"{selection_text(diagnosis)}\n\nIn {out}: {', '.join(FILES)}"
+    with common.claimed(out, "select"):
+        common.check_output(out, FILES, options.overwrite)
+        selection, curve = selection_for(job), None if options.no_curve else curve_of(job)
+        means = job.features.means(config.distance, with_class="rows" in config.strategy.needs)
+        diagnosis = diagnose(data, selection, means, options.seed, curve)
+        with written_together(out) as stage:
+            selection.save(stage / "selection.json")
+            write_atomically(stage / "rows.csv", _kept_rows(data, selection))
+            write_selection_report(stage, diagnosis)
+    blocks = [selection_text(diagnosis), f"In {out}: {', '.join(FILES)}"]
+    if "sampler" not in asked:
+        blocks.insert(1, paragraph(WITHOUT_A_SAMPLER))
+    return "\n\n".join(blocks)
 
 
 def _kept_rows(data: LoadedData, selection: Selection) -> str:

@@ -1,7 +1,6 @@
 """`domi train`."""
 
 import time
-from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
@@ -15,7 +14,6 @@ from domi_jax.core.progress import Progress
 from domi_jax.core.selection import Selection
 from domi_jax.data import load_splits
 from domi_jax.report import study_text
-from domi_jax.study.claims import claim
 from domi_jax.study.holdout import training_splits, with_given_splits
 from domi_jax.study.recording import record_of_training
 from domi_jax.training import train
@@ -81,10 +79,8 @@ def run(options: Options, progress: Progress) -> str:
     settings |= {name: value for name, value in further.items() if value is not None}
     settings["hyperparameters"] = backbone.defaults("pretrained" in settings) | hyperparameters
     name, writes = Path(options.data).resolve().stem, jax.process_index() == 0
-    with ExitStack() as held:
-        if writes and not claim(out, "train", held):
-            raise DomiError(f"another domi train is writing to {out}; give another --out")
-        _check_free(out, options.overwrite)  # another may have finished while the data was read
+    with common.claimed(out, "train"):
+        _check_free(out, options.overwrite)
         started = time.perf_counter()
         try:
             result = fit()
@@ -104,4 +100,4 @@ def run(options: Options, progress: Progress) -> str:
 
 def _check_free(out: Path, overwrite: bool) -> None:
     """A run that has saved an epoch was allowed to write here, and only that run can go on."""
-    common.claim_output(out, [MODEL, RECORD], overwrite or (out / RESUME).exists())
+    common.check_output(out, [MODEL, RECORD], overwrite or (out / RESUME).exists())

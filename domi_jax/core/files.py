@@ -24,7 +24,7 @@ FOR_EXCEL = "\ufeff"
 _PLAIN_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 
 
-def write_atomically(path: PathLike, content: str | bytes) -> None:
+def write_atomically(path: PathLike, content: str | bytes, replace: bool = True) -> None:
     """Leave either the old file or the whole new one, whatever happens meanwhile."""
     path = Path(path)
     partial = path.parent / f".{path.name}.{uuid.uuid4().hex[:8]}.partial"
@@ -34,6 +34,8 @@ def write_atomically(path: PathLike, content: str | bytes) -> None:
             file.write(content.encode(errors="replace") if isinstance(content, str) else content)
             file.flush()
             os.fsync(file.fileno())
+        if not replace:
+            path.touch(exist_ok=False)  # of two writers, only one can
         partial.replace(path)
     except OSError as error:
         raise DomiError(f"cannot write {path}: {error.strerror}") from error

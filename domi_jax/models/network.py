@@ -105,7 +105,9 @@ class Network:
         self, loss: Callable[[Tree], tuple[jax.Array, Tree]], params: Tree
     ) -> tuple[jax.Array, Tree, Tree]:
         """The value, statistics and gradient of `loss`, the same on every device."""
-        (value, stats), gradient = jax.value_and_grad(loss, has_aux=True)(params)
+        value, backward, stats = jax.vjp(loss, params, has_aux=True)
+        with self._precision():  # a `custom_vjp` traces its backward pass only now
+            (gradient,) = backward(jnp.ones_like(value))
         if self.engine.axis is not None:
             # Each device differentiates its own copy of the one loss.
             gradient = jax.lax.pmean(gradient, self.engine.axis)

@@ -2,8 +2,10 @@
 
 import shutil
 import subprocess
+import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
@@ -12,11 +14,14 @@ import jax
 import numpy as np
 import psutil
 
+from domi_jax.core.threads import cores
 from domi_jax.jax_extras import core_devices
 from domi_jax.models.network import Network, Tree
 from domi_jax.training.cores import frugal_options, usable_cores
 
 AXIS = "devices"
+# Devices that got two threads' programs in different orders would wait for each other forever.
+_launching = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -98,7 +103,13 @@ class Layout:
         mapped = _pmap(function, self.devices, self.runs_per_device > 1, donate)
         if self.frugal:
             mapped = partial(_call_frugally, mapped)
-        return lambda *args, shared=0: mapped(np.full(self.shape[0], shared, np.int32), *args)
+        turn = _launching if self.axis else nullcontext()
+
+        def call(*args: Tree, shared: int = 0) -> Tree:
+            with turn:
+                return mapped(np.full(self.shape[0], shared, np.int32), *args)
+
+        return call
 
 
 @cache
@@ -143,6 +154,13 @@ def describe_devices() -> str:
     kinds = Counter(device.device_kind for device in jax.devices())
     text = ", ".join(f"{count} × {kind}" for kind, count in kinds.items())
     return text if jax.process_count() == 1 else f"{text} in {jax.process_count()} processes"
+
+
+def describe_hardware() -> str:
+    """A lone CPU is one device to JAX, though its cores share the work."""
+    if jax.default_backend() != "cpu" or jax.device_count() > 1:
+        return describe_devices()
+    return "the CPU, with one core" if cores() == 1 else f"the CPU, with up to {cores()} cores"
 
 
 def unused_gpu() -> str | None:
