@@ -17,13 +17,15 @@ if [[ ${2:-} == development ]]; then
   for epochs in 1 2 6; do study "${quarter[@]}" --sampler dpp --erm-epochs "$epochs"; done
   study "${quarter[@]}" --dataset shortcut_fashion_mnist
   study "${quarter[@]}" --dataset shortcut_fashion_mnist --train-per-domain 2000
+  python "$here/develop_auto.py" "$1"
   exit
 fi
 
 out=(--out "$here/results")
-for preset in cpu controls delta shortcut noise writers resnet level2 natural rows target; do
+for preset in cpu controls delta shortcut noise writers resnet level2 natural beyond rows target; do
   study "$preset" "${data[@]}" "${out[@]}"
 done
+study cpu "${data[@]}" "${out[@]}" --backbones coral --levels auto
 study resnet "${data[@]}" "${out[@]}" --backbones erm dann matchdg fish mmd coral --levels 0 1 2 \
   --seeds 1 --epochs 2 --train-per-domain 640 --validation-per-domain 10 --test-per-domain 300
 study angles "${data[@]}" "${out[@]}"

@@ -30,6 +30,7 @@ class Selection:
             each domain of the step's list.
         order: the domains of a single list in the order picked, the included ones first.
         gains: what each of those added to the ones before it; see docs/choosing.md.
+        reasons: by domain, why `auto` picked it, in words.
         version1: it comes from a file of format version 1; see `check`.
     """
 
@@ -42,6 +43,7 @@ class Selection:
     schedule: np.ndarray | None = None
     order: list[Name] = field(default_factory=list, kw_only=True)
     gains: list[float] = field(default_factory=list, kw_only=True)
+    reasons: dict[Name, str] = field(default_factory=dict, kw_only=True)
     version1: bool = field(default=False, kw_only=True)
 
     @cached_property
@@ -115,6 +117,7 @@ class Selection:
             "batch_rows": self.batch_rows.tolist(),
             "schedule": None if self.schedule is None else self.schedule.tolist(),
             **({"order": self.order, "gains": self.gains} if self.order else {}),
+            **({"reasons": list(self.reasons.items())} if self.reasons else {}),
         }
 
     @classmethod
@@ -132,7 +135,7 @@ class Selection:
         order, gains = list(document.get("order", ())), list(map(float, document.get("gains", ())))
         if len(gains) not in (0, len(order)) or not set(order) <= set(document["domains"]):
             raise ValueError("its domains, order and gains disagree")
-        described |= {"order": order, "gains": gains}
+        described |= {"order": order, "gains": gains, "reasons": dict(document.get("reasons", ()))}
         selection = cls(document["lists"], rows, owners, schedule=steps, **described)
         if rows.ndim != 2 or rows.min() < PADDING or rows.max(axis=1).min() < 0:
             raise ValueError("batch_rows must be lists of row numbers")

@@ -25,6 +25,7 @@ def choose_domains(pool: Pool, config: SelectConfig) -> Selection:
         selection_of(pool.data, lists, shuffled_rows(pool.data, pool.seed), config.batch_size),
         details=_DETAILS | picks.details,
         order=[pool.names[domain] for domain in lists[0]] if len(lists) == 1 else [],
+        reasons={pool.names[d]: why for d, why in picks.reasons.items() if d in lists},
         gains=[float(f"{gain:z.6g}") for gain in picks.gains],
     )
 

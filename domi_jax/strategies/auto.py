@@ -1,112 +1,109 @@
 """`auto`: the two ends of the main direction between domains, and the proxy's picks around them.
 
 The ends serve when new domains lie beyond the known ones, and the proxy when they resemble them.
+Where no direction dominates, the ends cost more than they bring, so all picks are the proxy's.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from domi_jax.core import geometry
-from domi_jax.core.seeds import generator
+from domi_jax.core.errors import keyword
+from domi_jax.core.progress import notices
 from domi_jax.core.threads import one_blas_thread
-from domi_jax.features.descriptions import group_means
 from domi_jax.strategies.allowance import Allowance
 from domi_jax.strategies.base import Picks
+from domi_jax.strategies.direction import Direction, main_direction
 from domi_jax.strategies.pool import Pool
 from domi_jax.strategies.proxy import Proxy
 from domi_jax.strategies.ridge.model import RidgeModel
 
-FEWEST_DOMAINS = 4  # among fewer, a broken one cannot be told from an end
-FEWEST_ROWS, SMALLEST_SHARE = 5, 1 / 3  # of an end; the share is of a domain's mean rows
-OUTER_SHARE = 0.2  # of the domains on each side, beyond which none counts as an end
-
-
-class Line(NamedTuple):
-    """Sound domains in order along the main direction, and its share of their means' variance."""
-
-    domains: np.ndarray
-    places: np.ndarray
-    share: float
+LEAST_SHARES = {1: np.inf, 2: 0.8, 3: 2 / 3}  # by picks: the fewer, the more the ends cost
+LEAST_SHARE = 0.5
+OUTER_SHARE = 0.2  # of the domains on each side, within which an end is sought
+STRAY_SHARE = 0.02  # more far domains than this, and than one, may be a group of their own
 
 
 class Auto(Proxy):
-    """The class attributes are what experiments/develop_auto.py varies.
-
-    Attributes:
-        least_share: of the variance, below which no direction counts as the main one.
-        reach: the share of the line within which the proxy chooses each end.
-        fewest_picks: with fewer, all are the proxy's.
-    """
-
-    least_share: ClassVar[float] = 0.0
-    reach: ClassVar[float] = 0.0
-    fewest_picks: ClassVar[int] = 2
+    def least_share(self, picks: int) -> float:
+        """Of the variance between domains, that a direction needs for its ends to be taken."""
+        return LEAST_SHARES.get(picks, LEAST_SHARE)
 
     @one_blas_thread
     def pick(self, pool: Pool) -> Picks:
         model = self.model(pool)
-        line = main_direction(pool, model)
-        ends = self._ends(pool, model, line)
-        picks = self.searched(pool.narrowed(included=[*pool.included, *ends]), model)
+        if pool.target_rows is not None or not pool.k:  # a target says where new domains lie
+            return _explained(self.searched(pool, model), pool, model)
+        direction = main_direction(pool, model)
+        opened = self._opened(pool, model, direction)
+        for stray in np.flatnonzero(pool.allowance.allowed & ~opened.allowed):
+            notices.warning(
+                "The domain %r lies far from all others and may be broken, so auto passes it "
+                "over. To have it, name it in %s.",
+                *(pool.names[stray], keyword("include")),
+            )
+        picks = _explained(self.searched(replace(pool, allowance=opened), model), pool, model)
         reason = (
-            "Lies at one end of the main direction in which the domains differ "
-            f"({line.share:.0%} of their spread), in case new domains lie beyond yours."
+            "it lies at one end of the main direction in which the domains differ, in case new "
+            "ones lie beyond them"
         )
-        return replace(picks, reasons=picks.reasons | dict.fromkeys(ends, reason))
+        ends = dict.fromkeys(opened.included[len(pool.included) :], reason)
+        details = picks.details | {"main_direction": round(direction.share, 3)}
+        return replace(picks, details=details, reasons=picks.reasons | ends)
 
     @one_blas_thread
     def pick_sizes(self, pool: Pool, sizes: Sequence[Allowance], at: int) -> list[list[int]]:
-        model, opened = self.model(replace(pool, allowance=sizes[at])), []
-        line = main_direction(pool, model)
-        for size in sizes:
-            ends = self._ends(replace(pool, allowance=size), model, line)
-            opened.append(replace(size, included=[*size.included, *ends]))
+        model = self.model(replace(pool, allowance=sizes[at]))
+        direction = main_direction(pool, model)
+        opened = [self._opened(replace(pool, allowance=size), model, direction) for size in sizes]
         return super().pick_sizes(pool, opened, at)
 
-    def _ends(self, pool: Pool, model: RidgeModel, line: Line) -> list[int]:
-        """Those to add. A target says where new domains lie, so it needs none."""
-        too_few = not pool.k or len(pool.included) + pool.k < self.fewest_picks
-        if pool.target_rows is not None or too_few or line.share <= self.least_share:
-            return []
+    def _opened(self, pool: Pool, model: RidgeModel, direction: Direction) -> Allowance:
+        """The pool's allowance, with the ends included and stray domains ruled out."""
+        allowance = pool.allowance
+        if len(direction.far) <= max(1, STRAY_SHARE * len(direction.domains)):
+            allowed = allowance.allowed.copy()
+            allowed[np.setdiff1d(direction.far, pool.included).astype(int)] = False
+            without = replace(allowance, allowed=allowed)
+            if len(without.fitting(pool.included)) >= pool.k:
+                allowance = without
+        no_room = pool.k < (1 if pool.lists == 1 else 3)  # lists need a pick in which to differ
+        if no_room or direction.share < self.least_share(len(pool.included) + pool.k):
+            return allowance
+        return replace(allowance, included=allowance.take(self._ends(pool, model, direction)))
+
+    def _ends(self, pool: Pool, model: RidgeModel, direction: Direction) -> list[int]:
+        """The outermost sound domain of each side, unless that is an included one."""
         # An end may not eat up the budget.
         wanted = pool.costs <= pool.allowance.left(pool.included) / min(pool.k, 3)
         wanted &= True if pool.weights is None else pool.weights > 0
-        outer, ends = max(1, round(OUTER_SHARE * len(line.domains))), list[int]()
-        objective, near = self.objective(pool, model), self.reach * np.ptp(line.places)
-        for side in (slice(outer), slice(None, -outer - 1, -1)):
-            found: dict[int, float] = {}
-            for domain, place in zip(line.domains[side].tolist(), line.places[side], strict=True):
-                if found and abs(place - next(iter(found.values()))) > near:
+        outer, ends = max(2, round(OUTER_SHARE * len(direction.domains))), []
+        for side in (direction.domains[:outer], direction.domains[: -outer - 1 : -1]):
+            for domain in side.tolist():
+                if domain in pool.included:
                     break
-                if domain in pool.included or (wanted[domain] and model.makes_sense(domain)):
-                    found[domain] = place
-            if found and found.keys().isdisjoint(pool.included):
-                gains = objective.gains(objective.sums([*pool.included, *ends]))
-                ends.append(list(found)[np.argmax(gains(np.array(list(found)), False))])
-        if pool.k < len(ends):
-            gains = objective.gains(objective.sums(pool.included))
-            ends = [ends[np.argmax(gains(np.array(ends), False))]]
-        return pool.allowance.take(ends)[len(pool.included) :]
+                if wanted[domain] and model.makes_sense(domain):
+                    ends.append(domain)
+                    break
+        if len(ends) < 2:
+            return ends
+        objective = self.objective(pool, model)
+        gains = objective.gains(objective.sums(pool.included))(np.array(ends), False)
+        return ends if gains[0] >= gains[1] else ends[::-1]
 
 
-def main_direction(pool: Pool, model: RidgeModel) -> Line:
-    """Tiny domains have noisy means, and far ones may be broken, so neither has a say in it."""
-    owners = pool.data.domain_ids[model.rows]
-    sizes = np.bincount(owners)
-    sound = np.flatnonzero(sizes >= max(FEWEST_ROWS, SMALLEST_SHARE * sizes[sizes > 0].mean()))
-    if len(sound) < FEWEST_DOMAINS:
-        return Line(sound[:0], np.empty(0), 0.0)
-    used = np.isin(owners, sound)
-    means = group_means(
-        lambda rows: model.lift.space(model.featurizer.of_rows(rows)),
-        model.rows[used],
-        np.searchsorted(sound, owners[used]),
-    )
-    space = geometry.Space.of(means, generator(0, "main direction"))
-    far = geometry.isolation(space, FEWEST_DOMAINS) > 1
-    places, shares = geometry.flat_map(space, np.flatnonzero(far))
-    order = np.argsort(places[~far, 0], kind="stable")
-    return Line(sound[~far][order], places[~far, 0][order], float(shares[0]) * places.any())
+def _explained(picks: Picks, pool: Pool, model: RidgeModel) -> Picks:
+    about = "all the domains" if pool.target_rows is None else "the target"
+    taught = f"it teaches a simple model most about {about}, given the picks before it"
+    reasons = {}
+    for domain in (domain for own in picks.lists for domain in own):
+        if domain in pool.included:
+            reasons[domain] = "you included it"
+        elif pool.lists > 1:
+            reasons[domain] = f"it is in a list that teaches a simple model much about {about}"
+        elif picks.details["proxy"]["labels"] or (model.targets and model.domains.sizes[domain]):
+            reasons[domain] = taught
+        else:
+            reasons[domain] = f"its rows do most to cover {about}, given the picks before it"
+    return replace(picks, reasons=reasons)

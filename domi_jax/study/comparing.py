@@ -40,7 +40,7 @@ _CONTROLS = ("random", "largest", "spread", "all")
 @dataclass(frozen=True)
 class CompareOptions:
     samplers: Sequence[Any] = option(
-        ("dpp", "greedy", "kcenter", "coverage", "proxy"),
+        ("auto", "dpp", "greedy", "kcenter", "coverage", "proxy"),
         "to set against random domains",
         metavar="NAME",
         names=("--samplers", "--sampler"),

@@ -5,7 +5,7 @@ from dataclasses import replace
 from domi_jax.backbones.fish import FISH_WILDS
 from domi_jax.selection.config import SelectConfig
 from domi_jax.study.arms import EVERYTHING, comparison_arms
-from domi_jax.study.natural import SETS
+from domi_jax.study.natural import BEYOND, SETS
 from domi_jax.study.specs import Protocol, Study
 from domi_jax.training.config import TrainConfig
 
@@ -59,13 +59,15 @@ _THINNED = (
     "random-examples",
     "proxy-examples",
 )
-_SAMPLERS = {name: {"sampler": name} for name in ("dpp", "greedy", "coverage", "proxy")}
+_SAMPLERS = {name: {"sampler": name} for name in ("auto", "dpp", "greedy", "coverage", "proxy")}
+_BLIND = {f"{name}-no-labels": {"sampler": name, "labels": False} for name in ("auto", "proxy")}
+_RIVALS = {name: _SAMPLERS[name] for name in ("auto", "greedy", "proxy")}
 NATURAL = Study(
     "natural",
     Protocol(SelectConfig(domains=5, model="mlp"), TrainConfig("mlp", 1, 400)),
     tuple(SETS),
     ("erm", "trees"),
-    tuple(comparison_arms(_SAMPLERS | {"proxy-no-labels": {"sampler": "proxy", "labels": False}})),
+    tuple(comparison_arms(_SAMPLERS | _BLIND)),
     seeds=10,
     by_dataset={name: {"domains": own.k} for name, own in SETS.items()},
     kind="comparison",
@@ -88,7 +90,7 @@ PRESETS = {
         arms=(
             *LEVELS,
             *("random-batches", "level2-equal-steps", "even", "all"),
-            *("kcenter", "coverage", "proxy", "mmd-distance"),
+            *("kcenter", "coverage", "proxy", "auto", "mmd-distance"),
         ),
     ),
     "delta": replace(
@@ -140,6 +142,14 @@ PRESETS = {
         seeds=5,
     ),
     "natural": NATURAL,
+    "beyond": replace(
+        NATURAL,
+        experiment="beyond",
+        datasets=tuple(BEYOND + name for name in SETS),
+        backbones=("erm",),
+        arms=(*comparison_arms(_RIVALS, controls=False), EVERYTHING),
+        by_dataset={BEYOND + name: own for name, own in NATURAL.by_dataset.items()},
+    ),
     "rows": Study(
         "rows",
         replace(

@@ -1,5 +1,6 @@
 """What a selection keeps, what it loses, and whether anything in it looks broken."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
@@ -38,6 +39,7 @@ class Diagnosis:
         random_coverage: the same, for each of many random choices of as many domains.
         class_names, class_rows, kept_class_rows: per class; empty without labels.
         order, gains: as in the `Selection`.
+        reasons: (domain, why it was picked), where the sampler says.
         curve: the score against the number of domains, if it was measured.
     """
 
@@ -61,6 +63,7 @@ class Diagnosis:
     order: list[int] = field(default_factory=list)
     gains: list[float] = field(default_factory=list)
     curve: Curve | None = None
+    reasons: list[list[Any]] = field(default_factory=list)
 
     def __repr__(self) -> str:
         return f"Diagnosis({len(self.chosen)} of {len(self.names)} domains)"
@@ -103,10 +106,20 @@ class Diagnosis:
             found.append(
                 f"{counted(len(names), 'chosen domain')} {'lies' if one else 'lie'} far from the "
                 f"rest and may be broken: {_listed(names)}. Look at the data; if it is faulty, "
-                "exclude it or use the coverage sampler."
+                "exclude it."
                 + (f" domains.csv marks {others:,} more that were not chosen." if others else "")
             )
         return found
+
+    def explanations(self) -> list[str]:
+        """A sentence for each reason, with its domains."""
+        alike = defaultdict(list)
+        for domain, why in self.reasons:
+            alike[why].append(self.names[domain])
+        return [
+            f"{_listed(names, 20)}: {'for each, ' * (len(names) > 1)}{why}."
+            for why, names in alike.items()
+        ]
 
     def summary(self) -> str:
         """A few lines for the terminal, without the warnings."""
@@ -163,6 +176,8 @@ class Diagnosis:
             raise ValueError("it refers to domains that it does not hold")
         if not set(self.order) <= chosen or len(self.gains) not in (0, len(self.order)):
             raise ValueError("its order and gains disagree")
+        if not dict(self.reasons).keys() <= chosen:
+            raise ValueError("it gives reasons for domains that were not chosen")
 
 
 def diagnose(
@@ -213,6 +228,7 @@ def diagnose(
         order=order,
         gains=selection.gains,
         curve=curve,
+        reasons=[[place_of[name], why] for name, why in selection.reasons.items()],
     )
 
 

@@ -29,10 +29,22 @@ def curve_table(curve: Curve) -> Table:
     return Table(f"{_score_name(curve)} (%)", header, rows, note)
 
 
+def claim(d: Diagnosis) -> tuple[str, str] | None:
+    """A count of random choices, and what it says."""
+    if d.curve is None:
+        return None
+    said = "random choices score lower on held-out domains"
+    if len(d.curve.draws) > 1:
+        said += f", on average over {len(d.curve.draws)} draws of this sampler"
+    elif not d.curve.draws:
+        said += " than one choice by this sampler, which may be its luck"
+    return f"{d.curve.beaten} of {len(d.curve.random)}", said
+
+
 def advice(d: Diagnosis) -> str | None:
     """What to try, if the choice looks no better than random."""
     curve = d.curve
-    if curve is None or d.settings.get("sampler") == "random":
+    if curve is None:
         return None
     if curve.labels and curve.everything < LEAST_LEARNT:
         return (
@@ -42,16 +54,13 @@ def advice(d: Diagnosis) -> str | None:
         )
     if curve.beaten >= CONVINCING * len(curve.random):
         return None
-    remedy = (
-        "Random domains may serve, or other --features may help."
-        if d.settings.get("sampler") == "proxy"
-        else "If new domains will resemble the known ones, try --sampler proxy. If they will lie "
-        "beyond them, diversity can still pay, and this score cannot show it."
-    )
+    # A sampler that gives its reasons has already weighed what the others could offer.
+    remedy = "Other --features may help." if d.reasons else "Try --sampler auto."
     return (
         f"This choice looks no better than random: on held-out domains its rule beats "
-        f"{curve.beaten} of {len(curve.random)} random choices. {remedy} domi compare measures "
-        "it with your own learner."
+        f"{curve.beaten} of {len(curve.random)} random choices. That speaks only of domains like "
+        f"yours, and not of any that lie beyond them. {remedy} domi compare measures it with your "
+        "own learner."
     )
 
 

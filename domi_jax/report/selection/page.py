@@ -23,6 +23,8 @@ _MOST_CLASSES = 40
 def selection_text(diagnosis: Diagnosis) -> str:
     """For the terminal."""
     blocks = [diagnosis.summary()]
+    if why := diagnosis.explanations():
+        blocks.append("\n".join(["Why these:", *(paragraph(f"- {each}", "  ") for each in why)]))
     if diagnosis.curve:
         section = Section("How many is enough", "", [enough.curve_table(diagnosis.curve)])
         blocks.append(terminal_text([section]))
@@ -47,6 +49,7 @@ def write_selection_page(folder: Path, diagnosis: Diagnosis) -> list[Path]:
         map=map_plot(diagnosis),
         coverage=coverage_plot(diagnosis) if some_left_out else None,
         advice=enough.advice(diagnosis),
+        claim=enough.claim(diagnosis),
         curve=curve and (enough.curve_plot(curve), enough.curve_table(curve)),
         cards=_cards(diagnosis),
         classes=_classes(diagnosis),
@@ -82,7 +85,7 @@ def _cards(d: Diagnosis) -> list[dict[str, Any]]:
     for domain in np.argsort(d.distances, kind="stable").tolist():
         if d.stand_ins[domain] != domain:
             stood_for[d.stand_ins[domain]].append(str(d.names[domain]))
-    strips, outliers = dict(d.thumbnails), set(d.outliers)
+    strips, outliers, reasons = dict(d.thumbnails), set(d.outliers), dict(d.reasons)
     shown = list(dict.fromkeys([*d.outliers, *(d.order or d.chosen)]))[:MOST_SHOWN]
     picks = {domain: number for number, domain in enumerate(d.order, 1)}
     most = _MOST_NAMES if len(d.names) <= _MOST_NAMES else _MOST_NAMES // len(shown)
@@ -93,6 +96,7 @@ def _cards(d: Diagnosis) -> list[dict[str, Any]]:
             "kept": d.kept_rows[domain],
             "pick": picks.get(domain),
             "gain": d.gains[picks[domain] - 1] if d.gains else None,
+            "reason": reasons.get(domain),
             "outlier": domain in outliers,
             "strip": strips.get(domain),
             "count": len(stood_for[domain]),
