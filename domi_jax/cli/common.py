@@ -14,7 +14,7 @@ from domi_jax.core.files import check_writable
 from domi_jax.core.options import part_of_several
 from domi_jax.core.progress import notices
 from domi_jax.data import LoadOptions
-from domi_jax.study.claims import claim
+from domi_jax.study.claims import claim, tidy
 from domi_jax.training.config import TrainConfig, Tuning, usual_precision
 from domi_jax.training.devices import describe_hardware, unused_gpu
 
@@ -93,4 +93,5 @@ def claimed(folder: Path, command: str) -> Iterator[None]:
     with ExitStack() as held:
         if jax.process_index() == 0 and not claim(folder, command, held):
             raise DomiError(f"another domi {command} is writing to {folder}; give another --out")
+        held.callback(tidy, folder, command)
         yield

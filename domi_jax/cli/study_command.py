@@ -30,7 +30,7 @@ def run(options: Options, progress: Progress) -> str:
     study, sweep = running.customised(name, settings)
     if name not in running.SMALL_STUDIES:
         out = options.out or f"results/{study.experiment}"
-        return run_sweep(running.study_sweep(study, sweep, out), options, progress)
+        return run_sweep(running.study_sweep(study, sweep, out, settings), options, progress)
     if options.dry_run:
         return f"{name} makes one table, and no run records."
     common.announce_devices()

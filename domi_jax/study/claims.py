@@ -1,7 +1,7 @@
 """Locks by which sweeps that share a folder divide its work. They only ever save work."""
 
 import errno
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
 
@@ -28,6 +28,13 @@ def claim(out: Path, name: str, held: ExitStack) -> bool:
             raise DomiError(f"cannot write in {out}: {error.strerror}") from error
         _say_unlocked(out)
     return True
+
+
+def tidy(out: Path, name: str) -> None:
+    """For the holder of the claim `name`, just before it lets go."""
+    with suppress(OSError):
+        (out / ".locks" / f"{name}.lock").unlink()
+        (out / ".locks").rmdir()
 
 
 @cache

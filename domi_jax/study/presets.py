@@ -20,9 +20,12 @@ QUICK = Study(
     Protocol(_PAPER_SELECTION, TrainConfig("convnet"), epoch_share=0.2, sizes=(800, 20, None)),
     datasets=("mnist",),
     backbones=("coral",),
-    arms=LEVELS,
+    arms=("level0", "level1", "level2", "auto"),
     seeds=5,
     source="sample",
+    # Random domains vary so much that five seeds resolve nothing.
+    arm_seeds={"level0": 12, "auto": 12, "level1": 3, "level2": 3},
+    introductory=True,
 )
 PAPER = Study(
     "paper",

@@ -1,7 +1,7 @@
 """`run_study`: a preset with the user's changes, run and reported."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,9 @@ from domi_jax.core.progress import Progress, silent
 from domi_jax.core.records import digest
 from domi_jax.data.costs import read_costs
 from domi_jax.report import StudyReport, Table, write_study_report
+from domi_jax.report.study.verdicts import for_a_newcomer
 from domi_jax.selection.config import SelectConfig
+from domi_jax.selection.pipeline import tell_unread
 from domi_jax.study.angles import angles_table
 from domi_jax.study.benchmarks import benchmarks_of
 from domi_jax.study.presets import PRESETS
@@ -83,7 +85,7 @@ def run_study(
     """
     study, sweep = customised(preset, options)
     if preset not in SMALL_STUDIES:
-        return finish(study_sweep(study, sweep, out), progress)
+        return finish(study_sweep(study, sweep, out, options), progress)
     table = SMALL_STUDIES[preset](study, progress)
     if out is not None:
         # The note states the settings, so other settings get another file.
@@ -92,19 +94,26 @@ def run_study(
     return StudyReport([], [Table(**table)])
 
 
-def study_sweep(study: Study, sweep: SweepOptions, out: PathLike | None) -> Sweep:
-    return Sweep(study, benchmarks_of(study), out, sweep.shard, sweep.at_once)
+def study_sweep(
+    study: Study, sweep: SweepOptions, out: PathLike | None, given: Iterable[str] = ()
+) -> Sweep:
+    """`given` names the options that the user set, for a notice of those that no arm reads."""
+    made = Sweep(study, benchmarks_of(study), out, sweep.shard, sweep.at_once)
+    own = ("model" if name == "featurizer_model" else name for name in given if name != "model")
+    tell_unread(own, study.select_configs(), made.samples[study.datasets[0]].train)
+    return made
 
 
 def finish(sweep: Sweep, progress: Progress) -> StudyReport:
     """Run a sweep, and write the report of its folder."""
     records = sweep.run(progress)
-    if sweep.out is None or jax.process_index() > 0 or not records:
-        return StudyReport(records)
-    names = ", ".join(path.name for path in write_study_report(sweep.out))
-    return StudyReport(
-        records, note=f"{len(records)} of {len(sweep.specs)} runs; in {sweep.out}: {names}"
-    )
+    notes = []
+    if sweep.out is not None and jax.process_index() == 0 and records:
+        names = ", ".join(path.name for path in write_study_report(sweep.out))
+        notes.append(f"{len(records)} of {len(sweep.specs)} runs; in {sweep.out}: {names}")
+    if sweep.study.introductory and records:
+        notes.append(for_a_newcomer(records))
+    return StudyReport(records, note="\n\n".join(notes))
 
 
 def customised(name: str, options: dict[str, Any]) -> tuple[Study, SweepOptions]:
@@ -157,6 +166,7 @@ def customised(name: str, options: dict[str, Any]) -> tuple[Study, SweepOptions]
         backbones=_several(asked.backbones) or preset.backbones,
         arms=tuple(named.get(level, level) for level in _several(asked.levels)) or preset.arms,
         seeds=preset.seeds if sweep.seeds is None else sweep.seeds,
+        arm_seeds=preset.arm_seeds if sweep.seeds is None and asked.levels is None else {},
         first_seed=sweep.seed,
         source=source,
         by_dataset=by_dataset,

@@ -1,5 +1,6 @@
 """A study, and the runs that it consists of."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -64,8 +65,10 @@ class Study:
         backbones, arms: names, or the user's own learners and sampler functions.
         source: "sample", "tfds" or a folder.
         most_seeds: by learner, where it takes only the first of the seeds.
+        arm_seeds: by arm, in place of `seeds`, unless the user asks for other seeds or arms.
         by_dataset: selection options that one dataset has for itself.
         kind: of its records.
+        introductory: its report ends with a few words for a newcomer.
     """
 
     experiment: str
@@ -79,6 +82,8 @@ class Study:
     most_seeds: Mapping[str, int] = field(default_factory=dict)
     by_dataset: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     kind: str = "study"
+    arm_seeds: Mapping[str, int] = field(default_factory=dict)
+    introductory: bool = False
 
     def __post_init__(self) -> None:
         check_count("seeds", self.seeds)
@@ -124,9 +129,10 @@ class Study:
             ]
         return [
             first.with_seed(self.first_seed + offset)
-            for offset in range(self.seeds)
+            for offset in range(max([self.seeds, *self.arm_seeds.values()]))
             for first in firsts
-            if offset < self.most_seeds.get(first.backbone.name, self.seeds)
+            if offset < self.arm_seeds.get(first.arm.name, self.seeds)
+            and offset < self.most_seeds.get(first.backbone.name, math.inf)
         ]
 
 

@@ -10,6 +10,7 @@ from scipy.special import log_softmax
 import domi_jax as domi
 from domi_jax.backbones import BACKBONES, Batch, Phase, coral_penalty, mmd_penalty
 from domi_jax.backbones.penalties import contrastive_loss, match_penalty
+from domi_jax.core.statistics import mean_estimate
 from domi_jax.models.network import Network
 
 NETWORK = Network("mlp", (5,))
@@ -51,13 +52,16 @@ def test_matchdg_first_learns_by_contrast():
 
 @pytest.mark.parametrize("name", WEIGHTS)
 def test_training_lowers_the_penalty_by_its_weight(blobs, name):
-    def last_penalty(weight):
-        options = {"epochs": 8, "hyperparameters": {WEIGHTS[name]: weight}}
+    def last_penalty(weight, seed):
+        options = {"epochs": 8, "seed": seed, "hyperparameters": {WEIGHTS[name]: weight}}
         row = domi.train(blobs(), None, name, **options).history[-1]
         assert row["loss"] == pytest.approx(row["loss_task"] + row["loss_penalty"])
         return row["loss_penalty"] / weight
 
-    assert 0 < last_penalty(1.0 if name == "matchdg" else 10.0) < 0.9 * last_penalty(1e-6)
+    # How far it can fall depends on the penalty: MMD's estimate has a floor from each row's
+    # likeness to itself. So the claim is only that it falls, by a 95% interval over seeds.
+    falls = [np.log(last_penalty(1e-6, seed) / last_penalty(10.0, seed)) for seed in range(4)]
+    assert mean_estimate(falls).sign == 1
 
 
 @pytest.mark.parametrize("number", [0, 1])

@@ -1,6 +1,7 @@
 import shlex
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
@@ -50,3 +51,22 @@ def molecules(tmp_path):
     lines = ["smiles,assay,active", *(",".join(map(str, row)) for row in rows)]
     (tmp_path / "molecules.csv").write_text("\n".join(lines))
     return rows
+
+
+@pytest.fixture
+def visits(tmp_path):
+    """The outcomes of next-month.xlsx, which lacks them. A high dose keeps a patient in."""
+    random = np.random.default_rng(0)
+    dose = random.integers(5, 40, 660)
+    frame = pd.DataFrame(
+        {
+            "site": np.resize([f"site {number}" for number in range(12)], 660),
+            "date": pd.date_range("2024-01-31", periods=660),
+            "dose": [f"{mg} mg" if row % 15 else None for row, mg in enumerate(dose)],
+            "ward": random.choice(["surgery", "medical"], 660),
+            "outcome": np.where(dose > 22, "stayed", "home"),
+        }
+    )
+    frame[:600].to_csv(tmp_path / "visits.csv", index=False)
+    frame[600:][["ward", "dose", "date"]].to_excel(tmp_path / "next-month.xlsx", index=False)
+    return frame.outcome[600:].to_numpy()

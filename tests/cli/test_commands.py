@@ -1,6 +1,7 @@
 import csv
 import re
 import sys
+from collections import Counter
 from pathlib import Path
 
 import nbformat
@@ -12,6 +13,7 @@ import domi_jax as domi
 from domi_jax.cli import train_command
 from domi_jax.cli.main import main
 from domi_jax.core.records import load_records
+from domi_jax.study.running import customised, study_sweep
 from domi_jax.training import loop
 
 ROOT = Path(__file__).parents[2]
@@ -20,25 +22,6 @@ SMALL = "--train-per-domain 32 --validation-per-domain 2 --test-per-domain 20"
 
 def code_blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-
-
-@pytest.fixture
-def visits(tmp_path):
-    """The outcomes of next-month.xlsx, which lacks them. A high dose keeps a patient in."""
-    random = np.random.default_rng(0)
-    dose = random.integers(5, 40, 660)
-    frame = pd.DataFrame(
-        {
-            "site": np.resize([f"site {number}" for number in range(12)], 660),
-            "date": pd.date_range("2024-01-31", periods=660),
-            "dose": [f"{mg} mg" if row % 15 else None for row, mg in enumerate(dose)],
-            "ward": random.choice(["surgery", "medical"], 660),
-            "outcome": np.where(dose > 22, "stayed", "home"),
-        }
-    )
-    frame[:600].to_csv(tmp_path / "visits.csv", index=False)
-    frame[600:][["ward", "dose", "date"]].to_excel(tmp_path / "next-month.xlsx", index=False)
-    return frame.outcome[600:].to_numpy()
 
 
 def test_the_guide(domi_says, photos, molecules, visits):
@@ -120,12 +103,24 @@ def test_a_study_prints_its_table_and_repeats_itself(domi_says):
     assert "6 of 6 runs are left: about" in domi_says(f"{line} --dry-run")
     assert not Path("results").exists()
     printed = domi_says(line)
+    ending = " ".join(printed.partition("In short")[2].split())
+    assert "level1 against random domains" in ending or "level1 beat random" in ending
+    assert ending.endswith("domi compare YOUR_DATA --domains 5")
     assert printed.replace("results/quick", "again") == domi_says(f"{line} --out again")
     assert "bundled sample" in printed
     for record in load_records("results"):
         assert " ".join(map(str, record.selection["lists"][0])) in printed
         assert len(record.selection["lists"][0]) == 3
     assert Path("results/quick/accuracy.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_first_run_spends_its_seeds_on_auto():
+    def runs(**options):
+        sweep = study_sweep(*customised("quick", options), None)
+        return Counter(spec.arm.name for spec in sweep.specs)
+
+    assert runs() == {"level0": 12, "auto": 12, "level1": 3, "level2": 3}
+    assert set(runs(seeds=4).values()) == {4} and runs(levels=[0, 1]) == {"level0": 5, "level1": 5}
 
 
 def test_the_side_studies_reach_the_report(domi_says):
@@ -145,17 +140,17 @@ def test_the_side_studies_reach_the_report(domi_says):
         ("study --delta 0", "(δ) must be a share in (0, 1]"),
         ("study --beta 1.5", "(β) must be a share in (0, 1]"),
         ("study fast", "unknown preset 'fast'; choose from quick, paper"),
-        ("study --backbones corral", "unknown backbone 'corral'; choose from erm"),
+        ("study --backbones corral", "unknown --backbone 'corral'; choose from erm"),
         ("study --levels 3", "unknown level '3'; choose from 0, 1, 2"),
-        ("study --dataset cifar", "unknown dataset 'cifar'; choose from mnist"),
-        ("study --sampler best", "unknown sampler 'best'; choose from dpp"),
-        ("study --model vgg", "unknown model 'vgg'; choose from resnet18"),
+        ("study --dataset cifar", "unknown --dataset 'cifar'; choose from mnist"),
+        ("study --sampler best", "unknown --sampler 'best'; choose from dpp"),
+        ("study --model vgg", "unknown --model 'vgg'; choose from resnet18"),
         ("study --sedes 3", "unknown option --sedes; did you mean --seeds?"),
         ("study --seeds many", "--seeds: invalid int value: 'many'"),
         ("study --shard 3/2", "must be I/N"),
         ("study --set lr=1", "unknown hyperparameter 'lr'; choose from learning_rate"),
         ("study --data-dir nowhere", "nowhere"),
-        ("study writers", "give --data-dir"),
+        ("study writers", "give --source"),
         ("select nan.npz --out out", "say how many domains"),
         ("select nan.npz --domains 1 --out out", "NaN"),
         ("select nan.npz --domains 1 --out nan.npz/out", "is not a folder"),

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,8 @@ import pandas as pd
 import pytest
 
 import domi_jax as domi
+from domi_jax.cli import select_command
+from domi_jax.cli.main import main
 from domi_jax.cli.select_command import FILES
 
 
@@ -36,7 +39,7 @@ def test_advice_comes_when_a_choice_looks_no_better_than_random(domi_says, sites
             " ".join(domi_says(f"report {folder}").split()),
         ):
             assert "How many is enough" in text
-            assert ("try --sampler proxy" in text) == (folder == "poor")
+            assert ("Try --sampler auto" in text) == (folder == "poor")
     chosen, listed = domi.Selection.load("good/selection.json"), pd.read_csv("good/domains.csv")
     picks = listed.dropna().sort_values("pick")
     assert (picks.domain.tolist(), picks.gain.tolist()) == (chosen.order, chosen.gains)
@@ -84,3 +87,24 @@ def test_a_full_disk_leaves_the_folder_as_it_was(domi_says, sites, monkeypatch, 
     before = files()
     fails(line + "5 --overwrite")
     assert files() == before and sorted(before) == sorted(FILES)
+
+
+def test_of_two_commands_into_one_folder_one_is_refused(domi_says, sites, monkeypatch):
+    line, said = "select sites.csv --features raw --no-curve --out out --domains ", []
+
+    def meanwhile(name):
+        """Runs a second command when the first one reaches the function `name`."""
+        real = getattr(select_command, name)
+
+        def interrupted(*arguments, **named):
+            monkeypatch.setattr(select_command, name, real)
+            said.append(main((line + "5").split()))
+            return real(*arguments, **named)
+
+        monkeypatch.setattr(select_command, name, interrupted)
+        said.append(main((line + "3").split()))
+        return len(domi.Selection.load("out/selection.json").domains)
+
+    assert meanwhile("selection_for") == 3 and said == [2, 0]
+    shutil.rmtree("out")
+    assert meanwhile("load") == 5 and said[2:] == [0, 2]

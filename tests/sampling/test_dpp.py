@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import scipy.sparse
+from dppy.finite_dpps import FiniteDPP
 
 from domi_jax import DomiError
 from domi_jax.sampling import Chooser, choose, factor, streamed
@@ -50,7 +51,7 @@ def test_a_factor_of_several_blocks_keeps_the_marginals(truth):
 
 
 def test_dppy_draws_from_the_distribution_that_these_tests_expect(truth, points):
-    peer = pytest.importorskip("dppy.finite_dpps").FiniteDPP("likelihood", L=truth.rbf(points))
+    peer = FiniteDPP("likelihood", L=truth.rbf(points))
     state = np.random.RandomState(0)
     drawn = [peer.sample_exact_k_dpp(3, random_state=state) for _ in range(1500)]
     assert truth.fit(drawn, truth.kdpp(truth.rbf(points), 3)) > 1e-3

@@ -119,6 +119,6 @@ def test_compare_toward_a_target(blobs):
     found = domi.compare(
         data, 1, target=there.x[:24], test=there.subset(slice(24, None)), **options
     )
-    assert list(found.gains) == ["proxy", "herding"]
+    assert list(found.gains) == ["auto", "proxy", "herding"]
     chosen = {r.selection["lists"][0][0] for r in found.records if r.arm == "herding"}
     assert chosen <= {"site06", "site07"}

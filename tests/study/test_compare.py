@@ -55,10 +55,15 @@ def test_each_pair_is_fitted_on_equal_rows_and_never_on_test_rows(tables):
     assert set(runs["largest"].selection["lists"][0]) == set(largest)
 
 
-def test_the_output_shows_the_arms_and_ends_with_a_command_that_works(tables, here, capsys):
-    save(tables("planted", 0), "sites.npz")
-    line = "compare sites.npz --domains 4 --samplers proxy --learner linear --features raw"
-    assert main([*line.split(), "--seeds", "40", "--out", "out"]) == 0
+def test_the_output_shows_the_arms_and_ends_with_a_command_that_works(here, capsys):
+    # Every fourth site has all ten classes, and the others one each. Over half of all random pairs
+    # miss such a site and lose 80 points: a gain of 45 ± 40, or five standard errors at 20 seeds.
+    domain = np.arange(800) // 20
+    y = np.where(domain % 4, domain // 4, np.arange(800) % 10)
+    x = 10 * np.eye(10)[y] + np.random.default_rng(0).normal(size=(800, 10))
+    save(domi.DomainData(x, y, domain), "sites.npz")
+    line = "compare sites.npz --domains 2 --samplers proxy --learner linear --features raw"
+    assert main([*line.split(), "--seeds", "20", "--out", "out"]) == 0
     printed = capsys.readouterr().out
     for words in (
         "At equal rows",
@@ -72,19 +77,42 @@ def test_the_output_shows_the_arms_and_ends_with_a_command_that_works(tables, he
     assert "racle" not in printed + Path("out/report.html").read_text()
     command = shlex.split(printed.splitlines()[-1])
     assert command[:3] == ["domi", "select", "sites.npz"] and main(command[1:]) == 0
-    assert sum(name % 2 for name in domi.Selection.load("chosen/selection.json").domains) >= 3
+    assert not any(name % 4 for name in domi.Selection.load("chosen/selection.json").domains)
 
     found = domi.compare(
-        "sites.npz", 4, samplers="proxy", learner="linear", features="raw", seeds=3
+        "sites.npz", 2, samplers="proxy", learner="linear", features="raw", seeds=3
     )
     stored = [record.test for record in load_records("out") if record.seed < 3]
     assert sorted(record.test for record in found.records) == sorted(stored)
     assert "data:image/png" in found._repr_html_()
 
 
-def test_without_a_winner_random_will_serve(tables, quick):
+def advice(found):
+    return " ".join(str(found).split("\n\n")[-1].split())
+
+
+def test_only_a_narrow_interval_says_that_random_will_serve(quick):
+    def compared(k=4, rows=100, **options):
+        y, domain = np.arange(20 * rows) % 2, np.arange(20 * rows) // rows
+        x = np.random.default_rng(0).normal(size=(len(y), 2)) + 20 * y[:, None]
+        data = domi.DomainData(x, y, domain)
+        return advice(domi.compare(data, k, samplers=["dpp"], controls=False, **quick | options))
+
+    assert "random domains will serve. No sampler makes a difference worth" in compared()
+    assert "ask for fewer domains" in compared(k=16)
+    assert "too little evidence to tell. A seed tested on at most 16 rows" in compared(rows=4)
+    assert "at least two seeds" in compared(seeds=1)
+    x = np.random.default_rng(0).normal(size=(8, 2))
+    single = domi.DomainData(x, x[:, 0], np.arange(8), "regression")
+    found = domi.compare(
+        single, 3, samplers=["dpp"], learner="linear", test_share=0.1, features="raw"
+    )
+    assert "too little evidence to tell. A seed tested on at most 1 row" in advice(found)
+
+
+def test_a_wide_interval_is_too_little_evidence(tables, quick):
     found = domi.compare(tables("coin flips", 1), 4, samplers=["dpp", "greedy"], **quick)
-    assert "random domains will serve" in str(found).split("\n\n")[-1]
+    assert "too little evidence" in advice(found) and "settle it" in advice(found)
     gain = found.gains["dpp"]
     assert gain.low < gain.mean < gain.high and gain.verdict == "unresolved"
     alone = domi.compare(tables("coin flips", 1), 4, samplers=["dpp"], **quick).gains["dpp"]

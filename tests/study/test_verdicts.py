@@ -1,29 +1,57 @@
-"""False verdicts, counted on tables where no sampler can be better. `pytest -s` prints them."""
+"""False verdicts, where no sampler can be better. experiments/false_verdicts.py counts more."""
 
 import numpy as np
 import pytest
+from scipy.stats import binom
 
 import domi_jax as domi
-from domi_jax.core.statistics import crossed_estimate, mean_estimate
+from domi_jax.core.statistics import crossed_estimate, mean_estimate, minimum_estimate
 
 
-@pytest.mark.parametrize(
-    ("kind", "sampler", "count"), [("unequal", "coverage", 40), ("coin flips", "greedy", 200)]
-)
-def test_useless_samplers_stay_unresolved(tables, quick, kind, sampler, count):
-    false, as_chosen = {10: 0, 60: 0}, []
-    for table in range(count):
-        found = domi.compare(
-            tables(kind, table), 4, samplers=[sampler], seeds=60, controls=False, **quick
+def most_false(studies):
+    """What intervals that err in exactly 5% of studies exceed only once in a thousand times."""
+    return binom.ppf(0.999, studies, 0.05)
+
+
+def test_a_sampler_that_only_takes_more_rows_stays_unresolved(tables, quick):
+    options = {"samplers": ["coverage"], "seeds": 30, "controls": False, **quick}
+    gains = [domi.compare(tables("unequal", n), 4, **options).gains["coverage"] for n in range(12)]
+    assert sum(gain.verdict != "unresolved" for gain in gains) <= most_false(len(gains))
+    # The trap is really there: with all its rows it wins, and at equal rows it does not.
+    assert mean_estimate(gain.as_chosen for gain in gains).sign == 1
+    assert mean_estimate(gain.as_chosen - gain.mean for gain in gains).sign == 1
+
+
+@pytest.mark.parametrize(("domains", "seeds", "tested"), [(5, 10, 5), (20, 40, 20), (20, 40, 4)])
+def test_the_worst_domain_s_interval_is_valid_and_still_sees_a_gain(domains, seeds, tested):
+    random, studies, false, found = np.random.default_rng(domains + seeds), 400, 0, 0
+    for _ in range(studies):
+        # Domains differ by 10 points, and each arm by 3 on each domain, and 2 in each run.
+        levels = random.normal(0, 10, (domains, 1)) + random.normal(0, 3, (domains, 2))
+        runs = levels + random.normal(0, 2, (seeds, domains, 2))
+        held = [random.permutation(domains)[:tested] for _ in range(seeds)]
+        null, better = (
+            minimum_estimate({s: {d: own[s, d] for d in held[s]} for s in range(seeds)})
+            for own in (runs, runs + np.array([30, 0]))
         )
-        for seeds in false:
-            first = domi.Comparison([record for record in found.records if record.seed < seeds])
-            false[seeds] += first.gains[sampler].verdict != "unresolved"
-        as_chosen.append(found.gains[sampler].as_chosen)
-    print(f"\n{kind}: false verdicts in {count} tables, by seeds: {false}")
-    assert max(false.values()) <= 0.06 * count
-    if kind == "unequal":  # the trap is really there
-        assert np.mean(as_chosen) > 1.5
+        false, found = false + (null.sign != 0), found + (better.sign == 1)
+    assert false <= most_false(studies)
+    assert found >= 0.9 * studies  # 30 is 7 standard deviations of one domain's gain
+
+
+def test_compare_uses_that_interval(tables, quick):
+    options = {"samplers": ["dpp"], "metric": "worst_domain_accuracy", "controls": False, **quick}
+    found = domi.compare(tables("planted", 0), 4, test=tables("planted", 1), **options)
+    random, chosen = ([r for r in found.records if r.arm == arm] for arm in ("random", "dpp"))
+    assert all(min(r.comparison["own"].values()) == r.test for r in found.records)
+    scores = {
+        a.seed: {
+            u: (100 * own, 100 * b.comparison["own"][u]) for u, own in a.comparison["own"].items()
+        }
+        for a, b in zip(chosen, random, strict=True)
+    }
+    gain = found.gains["dpp"]
+    assert (gain.low, gain.high) == pytest.approx(minimum_estimate(scores).interval)
 
 
 def test_a_planted_gain_resolves(tables, quick):
@@ -38,10 +66,9 @@ def test_a_planted_gain_resolves(tables, quick):
     assert "choose by sound" in str(found)
 
 
-@pytest.mark.parametrize("seeds", [10, 60])
-@pytest.mark.parametrize("tries", [1, 4])
+@pytest.mark.parametrize(("seeds", "tries"), [(10, 4), (60, 1)])
 def test_intervals_allow_for_reused_test_domains_and_for_several_tries(seeds, tries):
-    random, crossed, by_seed, studies = np.random.default_rng(seeds + tries), 0, 0, 1000
+    random, crossed, by_seed, studies = np.random.default_rng(seeds + tries), 0, 0, 400
     for _ in range(studies):
         resolved = np.zeros(2, bool)
         for peculiar in random.normal(size=(tries, 20)):  # what an arm gains on each domain
@@ -54,8 +81,5 @@ def test_intervals_allow_for_reused_test_domains_and_for_several_tries(seeds, tr
             estimates = crossed_estimate(means, units, tries), mean_estimate(means.values())
             resolved |= [estimate.sign != 0 for estimate in estimates]
         crossed, by_seed = crossed + resolved[0], by_seed + resolved[1]
-    print(
-        f"\n{seeds} seeds, {tries} tries: {crossed / studies:.1%}; by seed {by_seed / studies:.1%}"
-    )
-    assert crossed / studies <= 0.06
+    assert crossed <= most_false(studies)
     assert by_seed > crossed

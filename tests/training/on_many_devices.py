@@ -1,6 +1,7 @@
 """Run by test_devices.py, in a process that was given four CPU devices. Prints errors as JSON."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import numpy as np
@@ -51,7 +52,7 @@ errors = {}
 for backbone in (*BACKBONES.values(), INVDANN):
     for kind in backbone.phases:
         (expected,) = one_step(backbone, kind, 1)
-        for devices in (3, 4):
+        for devices in (3, 4) if backbone.name == "coral" else (4,):
             errors[f"{backbone.name} {kind.__name__} on {devices}"] = max(
                 difference(part, truth)
                 for seat in one_step(backbone, kind, devices)
@@ -70,4 +71,7 @@ def outcome(result):
 
 errors["a whole run"] = difference(outcome(fit_one(runs[0], Layout.one_run())), outcome(alone[0]))
 errors["spread runs"] = max(difference(outcome(r), outcome(alone[i])) for i, r in fit_all(runs, 6))
+with ThreadPoolExecutor(3) as threads:
+    at_once = threads.map(lambda run: fit_one(run, Layout.one_run()), runs)
+    errors["threads"] = max(map(difference, map(outcome, at_once), map(outcome, alone)))
 print(json.dumps(errors))

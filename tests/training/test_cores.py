@@ -1,3 +1,5 @@
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -6,6 +8,7 @@ from jaxlib import xla_client
 
 import domi_jax as domi
 from domi_jax.jax_extras import core_devices
+from domi_jax.models.encoders import MODELS, ResNet
 from domi_jax.models.layers import Engine
 from domi_jax.models.network import Network
 from domi_jax.training import devices
@@ -23,6 +26,8 @@ def with_cores(monkeypatch, count):
 
 
 def test_photos_train_and_predict_on_two_cores_as_on_one(monkeypatch):
+    # One block a stage has every kind of layer, and compiles in half the time.
+    monkeypatch.setitem(MODELS, "shallow", partial(ResNet, depths=(1, 1, 1, 1)))
     random = np.random.default_rng(0)
     x = random.integers(256, size=(14, *PHOTOS.input_shape), dtype=np.uint8)
     data = domi.DomainData(x, np.arange(14) % 3, np.arange(14) // 7)
@@ -31,7 +36,12 @@ def test_photos_train_and_predict_on_two_cores_as_on_one(monkeypatch):
 
     def outcome(count):
         with_cores(monkeypatch, count)
-        options = {"epochs": 1, "batch_size": 7, "augment": lambda key, x: x * tint}
+        options = {
+            "model": "shallow",
+            "epochs": 1,
+            "batch_size": 7,
+            "augment": lambda key, x: x * tint,
+        }
         return domi.train(data, None, "coral", validation=data, **options)
 
     monkeypatch.setattr(devices, "core_devices", lambda n: used.append(n) or core_devices(n))

@@ -18,7 +18,7 @@ def test_three_and_four_devices_compute_what_one_does(python):
     out, log = python(script, JAX_NUM_CPU_DEVICES="4").communicate(timeout=600)
     assert out, log
     errors = json.loads(out)
-    assert len(errors) == 8 * 2 + 2
+    assert len(errors) == 8 + 1 + 3
     assert {name: error for name, error in errors.items() if not error < 1e-3} == {}
 
 

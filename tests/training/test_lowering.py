@@ -69,3 +69,27 @@ def test_a_tpu_computes_in_bfloat16_unless_asked(blobs, monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "tpu")
     assert TrainConfig().suited_to(blobs(), 16).precision == "bfloat16"
     assert TrainConfig(precision="float32").suited_to(blobs(), 16).precision == "float32"
+
+
+def test_backward_passes_multiply_in_float32_too():
+    layout = Layout(tuple(jax.devices()[:1]))
+    network = Network("convnet", (136, 136, 3), Engine(False, "float32"))
+    program, arguments = REAL["training"](layout, BACKBONES["erm"], network, steps=1)
+    text = lowered(jax.jit(jax.vmap(program.__wrapped__)), arguments, "cuda")
+    products = [line for line in text.splitlines() if "dot_general" in line]
+    assert len(products) > 10 and all("HIGHEST" in line for line in products)
+
+
+def test_choosing_works_beside_a_tpu_without_a_cpu_backend(monkeypatch):
+    def no_cpu(backend):
+        raise RuntimeError(f"Unknown backend {backend}")
+
+    features = np.random.default_rng(0).normal(size=(40, 4))
+    expected = choose(features, 5)
+    monkeypatch.setattr(jax, "default_backend", lambda: "tpu")
+    monkeypatch.setattr(jax, "local_devices", no_cpu)
+    monkeypatch.setattr(programs, "_device", programs._device.__wrapped__)
+    assert np.array_equal(choose(features, 5), expected)
+    monkeypatch.setattr(programs, "core_devices", lambda count: ())
+    with pytest.raises(domi.DomiError, match="JAX_PLATFORMS=tpu,cpu"):
+        choose(features, 5)

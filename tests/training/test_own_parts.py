@@ -140,15 +140,17 @@ def test_the_loss_may_still_be_one_number(blobs):
 
 
 def test_all_four_work_in_compare_and_in_a_study(blobs):
-    parts = {"model": Encoder(), "augment": jitter, "epochs": 3, "features": "raw", "seeds": 2}
+    parts = {"model": Encoder(), "augment": jitter, "features": "raw", "seeds": 2}
     found = domi.compare(
-        blobs(), 3, samplers=[first_ones], learner=CONTRARY, controls=False, **parts
+        blobs(), 3, samplers=[first_ones], learner=CONTRARY, controls=False, epochs=20, **parts
     )
     assert list(found.gains) == ["first_ones"]
+    # Classes lie 4σ apart, so a trained model hardly ever finds the true one least likely. The
+    # kept epoch is no guide: for a contrary model, validation prefers the least trained one.
     for record in found.records:
-        assert record.history[-1]["test_accuracy"] < 0.2 and record.model == "Encoder"
+        assert record.history[-1]["test_accuracy"] < 0.1 and record.model == "Encoder"
     sizes = {"train_per_domain": 16, "validation_per_domain": 2, "test_per_domain": 20}
-    study = domi.run_study(backbones=[CONTRARY], levels=[0, first_ones], **parts | sizes)
+    study = domi.run_study(backbones=[CONTRARY], levels=[0, first_ones], epochs=3, **parts | sizes)
     assert {(record.backbone, record.arm) for record in study.records} == {
         ("contrary", "level0"),
         ("contrary", "first_ones"),

@@ -54,8 +54,8 @@ def advice(d: Diagnosis) -> str | None:
         )
     if curve.beaten >= CONVINCING * len(curve.random):
         return None
-    # A sampler that gives its reasons has already weighed what the others could offer.
-    remedy = "Other --features may help." if d.reasons else "Try --sampler auto."
+    by_this_model = "proxy" in d.details
+    remedy = "Other --features may help." if by_this_model else "Try --sampler auto."
     return (
         f"This choice looks no better than random: on held-out domains its rule beats "
         f"{curve.beaten} of {len(curve.random)} random choices. That speaks only of domains like "

@@ -45,6 +45,25 @@ def verdict(records: Iterable[RunRecord]) -> str:
     return "\n\n".join(blocks) or "There are no runs to compare."
 
 
+def for_a_newcomer(records: Iterable[RunRecord]) -> str:
+    """What the first run found, what it cannot show, and what to do next."""
+    blocks = [
+        _listed(
+            f"In short: a network learnt from a few domains of {group.title.rpartition(' (')[0]}, "
+            "and was tested on others. level0 picks them at random, level1 and level2 are the "
+            "paper's method, and auto is the sampler to use.",
+            verdict_sentences(group),
+        )
+        for group in group_runs(records)
+    ]
+    limits = (
+        "So small a run shows only large gains. The paper's own are 2 to 3 points, which take "
+        "many more runs to see, and one benchmark says little about other data. To find out "
+        "whether choosing helps on yours:"
+    )
+    return "\n\n".join([*blocks, f"{paragraph(limits)}\n    domi compare YOUR_DATA --domains 5"])
+
+
 def _listed(heading: str, sentences: list[str]) -> str:
     return "\n".join([paragraph(heading), *(paragraph(f"- {each}", "  ") for each in sentences)])
 

@@ -20,7 +20,21 @@ from domi_jax.cli.main import main
 
 PACKAGES = ("", ".sampling", ".data", ".backbones", ".models", ".report", ".selection", ".training")
 SINGLE_NAMES = {"domi_jax.core.records": ["load_records"], "domi_jax.cli.main": ["main"]}
-PAGES = ("README.md", *(f"docs/{n}.md" for n in ("your-data", "library", "sampling", "datasets")))
+GUIDES = ("your-data", "library", "sampling", "datasets", "choosing", "comparing")
+PAGES = ("README.md", *(f"docs/{name}.md" for name in GUIDES))
+SELECTIONS = [
+    {"domains": 3, "sampler": sampler, "features": "raw", "seed": 1, **more}
+    for sampler in ("dpp", "greedy", "kcenter", "coverage", "random", "proxy", "herding")
+    for more in (
+        {},
+        {"include": [2], "exclude": [7]},
+        {"lists": 3},
+        {"domains": None, "budget": 70},
+    )
+] + [
+    {"domains": 3, "sampler": "proxy", "labels": labels, "examples": 0.25}
+    for labels in (True, False)
+]
 COMMANDS = (
     "select data.npz --domains 3 --batches 0.5 --features raw --out chosen",
     "train data.npz --selection chosen/selection.json --backbone coral --epochs 2 --out trained",
@@ -66,6 +80,11 @@ def surface():
     return found
 
 
+def seeded(options):
+    chosen = domi.select(domi.load("data.npz"), **options)
+    return [chosen.lists, int(chosen.indices.sum())]
+
+
 def write_files():
     random = np.random.default_rng(0)
     domain, y = np.repeat(np.arange(8), 32), random.integers(2, size=256)
@@ -86,6 +105,7 @@ def write_files():
         "predictions": model.predict(x).tolist(),
         "features": model.features(x[:2])[:, :8].tolist(),
         "indices": domi.Selection.load("chosen/selection.json").indices.tolist(),
+        "seeded": [[options, seeded(options)] for options in SELECTIONS],
         "losses": [row["loss"] for row in domi.train(data, None, "dann", epochs=4).history],
     }
     for path in [p for p in Path().rglob("*.*") if p.suffix in (".html", ".png", ".tex", ".md")]:
@@ -98,9 +118,10 @@ if __name__ == "__main__":
     folder.mkdir(parents=True)
     os.chdir(folder)
     fences = r"```(python|sh)\n(.*?)```"
+    commands = ("study", "select", "train", "predict", "compare", "report")
     snapshot = {
         "names": surface(),
-        "flags": {name: flags(name) for name in ("study", "select", "train", "compare", "report")},
+        "flags": {name: flags(name) for name in commands},
         "examples": {p: re.findall(fences, (checkout / p).read_text(), re.S) for p in PAGES},
         "expected": write_files(),
     }

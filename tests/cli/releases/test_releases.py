@@ -18,6 +18,7 @@ from domi_jax.report import Diagnosis
 from domi_jax.selection.config import SelectConfig
 from domi_jax.training.config import TrainConfig, Tuning
 
+ROOT = Path(__file__).parents[3]
 SNAPSHOT = runpy.run_path(str(Path(__file__).with_name("snapshot.py")))
 OPTIONS = {"select": [SelectConfig], "train": [TrainConfig, Tuning]}
 
@@ -52,11 +53,15 @@ def test_every_flag_is_still_there(release):
         assert set(before) <= set(SNAPSHOT["flags"](command)), command
 
 
-def test_its_documented_examples_run(release, domi_says, photos, molecules, blobs, tmp_path):
+@pytest.mark.usefixtures("photos", "molecules", "visits")
+def test_its_documented_examples_run(release, domi_says, blobs, tmp_path):
     (tmp_path / "chosen").rename("chosen before")
-    names = {"data": blobs()}
+    names, ran = {"data": blobs()}, []
     for page, examples in release["examples"].items():
+        if all(code in (ROOT / page).read_text("utf-8") for _, code in examples):
+            continue  # the tests of today's manual run them
         names["selection"] = None
+        ran.append(page)
         for language, code in examples:
             if language == "sh" and code.startswith("domi "):
                 for line in code.splitlines():
@@ -65,8 +70,16 @@ def test_its_documented_examples_run(release, domi_says, photos, molecules, blob
                 exec(code, names)
         if page == "README.md":
             assert names["result"].test_accuracy > 0.5
-    assert names["labels"].tolist() == ["fox"] * 8
-    assert names["schedule"].shape == (1000, 10)
+        if page == "docs/your-data.md":
+            assert set(names["labels"]) == {"fox"}
+    assert ran
+
+
+def test_its_seeds_give_the_same_selections(release):
+    before = release["expected"].get("seeded")
+    if before is None:
+        pytest.skip("this release's seeds were for version 1 of the sampler")
+    assert [[options, SNAPSHOT["seeded"](options)] for options, _ in before] == before
 
 
 def test_its_selection_and_model_mean_what_they_did(release, domi_says):
