@@ -91,7 +91,7 @@ def test_the_notebook_runs_and_resumes(tmp_path, blobs, monkeypatch):
         return names
 
     first = run_all(tmp_path / "own.csv")
-    assert first["result"].test_accuracy > 0.2 and list(first["verdict"].gains) == ["dpp", "proxy"]
+    assert first["result"].test_accuracy > 0.2 and list(first["verdict"].gains) == ["auto", "dpp"]
     monkeypatch.delattr(loop._Group, "_train")  # the second time, nothing is left to train
     assert run_all("")["result"].history == first["result"].history
 

@@ -11,7 +11,11 @@ DOCS = Path(__file__).parents[2] / "docs"
     [
         (
             "choosing.md",
-            lambda n: "site07" in n["aimed"].domains and len(n["thinned"].indices) == 36,
+            lambda n: (
+                len(n["varied"].domains) == 3
+                and "site07" in n["aimed"].domains
+                and len(n["thinned"].indices) == 36
+            ),
         ),
         ("comparing.md", lambda n: n["gain"].low < n["gain"].mean < n["gain"].high),
     ],
