@@ -29,6 +29,7 @@ study cpu "${data[@]}" "${out[@]}" --backbones coral --levels auto
 study resnet "${data[@]}" "${out[@]}" --backbones erm dann matchdg fish mmd coral --levels 0 1 2 \
   --seeds 1 --epochs 2 --train-per-domain 640 --validation-per-domain 10 --test-per-domain 300
 study angles "${data[@]}" "${out[@]}"
+for seed in 200 300 400 500 600; do study --seed "$seed" --levels 0 auto --seeds 10; done
 study toy "${out[@]}"
 
 synthetic=results/iwildcam_like

@@ -24,7 +24,7 @@ QUICK = Study(
     seeds=5,
     source="sample",
     # Random domains vary so much that five seeds resolve nothing.
-    arm_seeds={"level0": 12, "auto": 12, "level1": 3, "level2": 3},
+    arm_seeds={"level0": 10, "auto": 10, "level1": 3, "level2": 3},
     introductory=True,
 )
 PAPER = Study(

@@ -119,7 +119,7 @@ def test_the_first_run_spends_its_seeds_on_auto():
         sweep = study_sweep(*customised("quick", options), None)
         return Counter(spec.arm.name for spec in sweep.specs)
 
-    assert runs() == {"level0": 12, "auto": 12, "level1": 3, "level2": 3}
+    assert runs() == {"level0": 10, "auto": 10, "level1": 3, "level2": 3}
     assert set(runs(seeds=4).values()) == {4} and runs(levels=[0, 1]) == {"level0": 5, "level1": 5}
 
 
