@@ -3,16 +3,17 @@
 import copy
 import hashlib
 import json
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from domi_jax.core.encoding import Encoding, Kind
 from domi_jax.core.errors import DomiError
 from domi_jax.core.labels import as_values, read_names, task_of
-from domi_jax.core.rows import LazyRows, encoding_of
+from domi_jax.core.rows import LazyRows, MoleculeRows, encoding_of
 from domi_jax.core.sparse import SparseRows
 
 Name = str | int | float
@@ -20,6 +21,23 @@ Name = str | int | float
 STRATA = 10
 ONE_DOMAIN = "all"
 """The domain of new rows that come without one."""
+
+
+class Raw(NamedTuple):
+    """What the `rows` of a table were before they were encoded.
+
+    Attributes:
+        exact: its dates and times, in days.
+        frame, frame_rows: the user's own, without its domain and label, and their places in it.
+    """
+
+    rows: np.ndarray
+    exact: Mapping[str, np.ndarray] = {}
+    frame: Any = None
+    frame_rows: np.ndarray = np.empty(0, int)
+
+    def subset(self, rows: np.ndarray) -> "Raw":
+        return self._replace(rows=self.rows[rows]) if len(self.rows) else self
 
 
 class DomainData:
@@ -41,6 +59,8 @@ class DomainData:
         labelled: per row, whether it has a label.
         values: for regression, the labels in float32, with NaN in the gaps; else None.
     """
+
+    raw = Raw(np.empty(0, int))
 
     def __init__(self, x: Any, y: Any, domain: Any, task: str | None = None) -> None:
         self.x, self.encoding = self._encoded(x)
@@ -110,7 +130,9 @@ class DomainData:
             raise DomiError("a subset needs at least one row")
         x = self.x.subset(rows) if isinstance(self.x, LazyRows) else self.x[rows]
         y = None if self.y is None else self.y[rows]
-        return self.with_inputs(x, self.encoding).relabelled(y, self.domain[rows])
+        part = self.with_inputs(x, self.encoding).relabelled(y, self.domain[rows])
+        part.raw = self.raw.subset(rows)
+        return part
 
     def relabelled(self, y: Any, domain: Any, task: str | None = None) -> Self:
         """The same examples under other labels and domains, by default for the same task."""
@@ -129,14 +151,28 @@ class DomainData:
 
     def filled_from(self, rows: Any) -> Self:
         """The same data, with the same fingerprint, whose gaps are filled from `rows` alone."""
-        if not self.encoding.columns or isinstance(self.x, LazyRows):
+        if not self.encoding.columns:
             return self
-        encoding = self.encoding.fitted(self.x, np.arange(len(self))[rows])
-        return self.with_inputs(encoding.filled(self.x), encoding)
+        encoding = self.encoding.fitted(self.column_values, np.arange(len(self))[rows])
+        return self.with_columns(encoding.filled(self.column_values), encoding)
+
+    @property
+    def column_values(self) -> np.ndarray:
+        """The part of `x` that stands for a table's columns."""
+        return self.x.columns if isinstance(self.x, MoleculeRows) else np.asarray(self.x)
+
+    def with_columns(self, values: np.ndarray, encoding: Encoding) -> Self:
+        """With other `column_values`."""
+        x = self.x.with_columns(values) if isinstance(self.x, MoleculeRows) else values
+        return self.with_inputs(x, replace(encoding, shape=x.shape[1:]))
 
     def as_version1(self) -> tuple["DomainData", np.ndarray] | None:
         """For data from a file: as it was read for stored files of format version 1, and the
         row here of each row there, or -1."""
+        return None
+
+    def as_version2(self) -> tuple["DomainData", np.ndarray] | None:
+        """The same for format version 2, and also for data from a frame."""
         return None
 
     def in_source(self) -> tuple[np.ndarray, int]:
@@ -165,11 +201,14 @@ class DomainData:
     def _digest(self) -> str:
         # Labels count alike for both tasks, so that a selection holds for either.
         labels, label_ids = self._classes(self.y)
+        if not self.labelled.all():  # stored fingerprints count truth beside gaps as 0 and 1
+            labels = [int(name) if isinstance(name, bool) else name for name in labels]
         digest = hashlib.sha256(json.dumps([self.domain_names, labels]).encode())
         arrays = [self.domain_ids, label_ids]
-        if not isinstance(self.x, LazyRows):
+        if self.encoding.columns or not isinstance(self.x, LazyRows):
             # Without the fill values, which depend on the rows that are trained on.
-            arrays.append(self.encoding.filled(self.x, blank=True))
+            arrays.append(self.encoding.filled(self.column_values, blank=True))
+            arrays += [np.array(c.offset) for c in self.encoding.columns if c.offset]
         for array in arrays:
             digest.update(f"{array.dtype}{array.shape}".encode())
             digest.update(np.ascontiguousarray(array).data)
@@ -196,6 +235,18 @@ class Splits:
     sizes: np.ndarray | None = None
     test_units: np.ndarray | None = None
     target: DomainData | None = None
+
+
+def name_finder(names: Sequence[Name]) -> Callable[[Any], int | None]:
+    """Gives a name's place. A number finds the text that it is written as, and the reverse."""
+    places: dict[Any, int] = {str(name): at for at, name in enumerate(names)}
+    places |= {name: at for at, name in enumerate(names)}
+
+    def find(name: Any) -> int | None:
+        whole = int(name) if isinstance(name, float) and name.is_integer() else name
+        return next((places[key] for key in (name, str(name), str(whole)) if key in places), None)
+
+    return find
 
 
 def to_numpy(values: Any) -> np.ndarray:

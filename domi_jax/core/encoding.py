@@ -22,6 +22,9 @@ class InputColumn:
         cycles: of a date or time, those of "year", "week" and "day" that get a sine and a cosine.
         date_order: of a date such as 01/02/2024: "dmy", "mdy" or "ymd".
         fill: what replaces a gap, for each of `parts`.
+        date_mark: what stood between the parts of such a date.
+        duration: whether the number is a typed duration, in days.
+        offset: what is taken off a number that would lose its last digits in float32.
         flagged: whether a further column of `x` is 1 where this one had a gap.
     """
 
@@ -34,6 +37,13 @@ class InputColumn:
     date_order: str | None = None
     fill: tuple[float, ...] = ()
     flagged: bool = False
+    date_mark: str | None = None
+    offset: float = 0.0
+    duration: bool = False
+
+    @property
+    def width(self) -> int:
+        return len(self.categories) if self.kind == "category" else 1 + 2 * len(self.cycles)
 
     @property
     def parts(self) -> list[str]:
@@ -50,13 +60,15 @@ class Encoding(Mapping[str, tuple[str, ...] | None]):
 
     Attributes:
         shape: of one row.
-        columns: a table's input columns. Without them, inputs are matched by position.
+        columns: a table's input columns, which come before any fingerprint. Without them, inputs
+            are matched by position.
         source_column: the column of SMILES or of image paths.
         domain_column, label_column, decimal: as they were in the table.
         grey_range: the values that became 0 and 255, in image files of more than 8 bits.
         pixel_range: the least and the greatest pixel that a network gets; uint8 gives (0, 1).
         fingerprint_radius: of the Morgan fingerprints, whose length is `shape`.
         version1: it belongs to a model of format version 1, which stored only `shape`.
+        version2: it belongs to a model of format version 2.
     """
 
     kind: Kind
@@ -70,6 +82,7 @@ class Encoding(Mapping[str, tuple[str, ...] | None]):
     pixel_range: tuple[float, float] | None = None
     fingerprint_radius: int | None = None
     version1: bool = False
+    version2: bool = False
 
     def __getitem__(self, name: str) -> tuple[str, ...] | None:
         for column in self.columns:
@@ -95,6 +108,11 @@ class Encoding(Mapping[str, tuple[str, ...] | None]):
         ]
 
     @property
+    def width(self) -> int:
+        """Of the part of a row that stands for `columns`."""
+        return sum(column.width + column.flagged for column in self.columns)
+
+    @property
     def has_gaps(self) -> bool:
         return any(column.flagged for column in self.columns)
 
@@ -102,7 +120,7 @@ class Encoding(Mapping[str, tuple[str, ...] | None]):
         """Each column with the place of its parts in a row. Its flag is at the slice's stop."""
         start = 0
         for column in self.columns:
-            stop = start + len(column.parts)
+            stop = start + column.width
             yield column, slice(start, stop)
             start = stop + column.flagged
 
@@ -110,18 +128,22 @@ class Encoding(Mapping[str, tuple[str, ...] | None]):
         """With the medians of `x[rows]` as fill values."""
         # A column without gaps needs a fill value only for later files, so a sample will do.
         spread = rows[:: -(-len(rows) // _ROWS_FOR_A_SPARE_FILL)]
-        columns = []
+        medians, columns = np.median(x.T[:, spread], axis=1).tolist(), []
         for column, place in self.places():
-            if column.kind != "category":
-                known = rows[x[rows, place.stop] == 0] if column.flagged else spread
-                values = x[known, place] if len(known) else np.zeros((1, len(column.parts)))
-                column = replace(column, fill=tuple(np.median(values, axis=0).tolist()))
-            columns.append(column)
+            fill = medians[place]
+            if column.flagged:
+                known = rows[x[rows, place.stop] == 0]
+                fill = np.median(x[known, place], 0).tolist() if len(known) else [0.0] * len(fill)
+            columns.append(
+                column if column.kind == "category" else replace(column, fill=tuple(fill))
+            )
         return replace(self, columns=tuple(columns))
 
     def filled(self, x: np.ndarray, blank: bool = False) -> np.ndarray:
         """`x` with this encoding's fill values in its gaps, or with zeros if `blank`."""
-        x = x.copy() if self.has_gaps else x
+        if not self.has_gaps:
+            return x
+        x = x.copy("K")
         for column, place in self.places():
             if column.flagged:
                 x[x[:, place.stop] == 1, place] = 0 if blank else column.fill

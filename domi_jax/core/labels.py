@@ -1,5 +1,6 @@
 """Names of domains and labels: their gaps, and whether labels are classes or measured numbers."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,8 @@ def read_names(names: np.ndarray, role: str) -> tuple[np.ndarray, np.ndarray]:
     if not missing.any():
         return present, missing
     text = present.dtype.kind in "UO"
-    filled = np.full(len(names), "" if text else np.nan, present.dtype if text else float)
+    kind = present.dtype if text else object if present.dtype == bool else float
+    filled = np.full(len(names), "" if text else np.nan, kind)
     filled[~missing] = present
     return filled, missing
 
@@ -43,14 +45,34 @@ def task_of(labels: np.ndarray, task: str | None) -> str:
         return "classification"
     if (distinct % 1).any():
         return "regression"
-    numbered = 0 <= distinct[0] <= 1 and distinct[-1] < 2 * len(distinct)
-    if len(distinct) > MANY_LABELS and not numbered:
-        notices.warning(
-            "The labels are %d different whole numbers from %g to %g, and count as classes. If "
-            "they are measured, pass %s.",
-            *(len(distinct), distinct[0], distinct[-1], keyword("task", "regression")),
-        )
+    if doubt := doubt_about_classes(distinct.tolist()):
+        notices.warning("%s", doubt)
     return "classification"
+
+
+def doubt_about_classes(classes: Sequence[Any]) -> str:
+    """A remark if they look like measured whole numbers, such as prices."""
+    try:
+        numbers = np.sort(np.array(classes, float))
+    except ValueError:
+        return ""
+    if len(numbers) <= MANY_LABELS or (0 <= numbers[0] <= 1 and numbers[-1] < 2 * len(numbers)):
+        return ""
+    return (
+        f"The labels are {len(numbers)} different {'whole ' * (not (numbers % 1).any())}numbers "
+        f"from {numbers[0]:g} to {numbers[-1]:g}, and count as classes. If they are measured, "
+        f"pass {keyword('task', 'regression')}."
+    )
+
+
+def tell_of_minus_one(classes: list[Any], ids: np.ndarray) -> None:
+    """scikit-learn marks rows without a label so. Beside 1 alone, -1 is an ordinary class."""
+    spelt = [str(name).removesuffix(".0") for name in classes]
+    if "-1" in spelt and set(spelt) != {"-1", "1"} and np.mean(ids == spelt.index("-1")) > 0.5:
+        notices.warning(
+            "Most labels are -1, which counts as a class. If it means no label, leave those "
+            "cells empty, or give None or NaN."
+        )
 
 
 def as_values(labels: np.ndarray, labelled: np.ndarray) -> np.ndarray:

@@ -47,9 +47,13 @@ class LazyRows(ABC):
 
 
 class MoleculeRows(LazyRows):
-    """Fingerprints that know their molecules."""
+    """Fingerprints that know their molecules. In a row, any further `columns` come first."""
 
     smiles: np.ndarray
+    columns: np.ndarray
+
+    @abstractmethod
+    def with_columns(self, columns: np.ndarray) -> "MoleculeRows": ...
 
     @abstractmethod
     def drawing(self, row: int, size: int) -> np.ndarray:
@@ -64,3 +68,12 @@ def encoding_of(x: np.ndarray | LazyRows) -> Encoding:
     if pixels is None and isinstance(x, np.ndarray):
         pixels = (float(x.min()), float(x.max()))
     return Encoding("images", x.shape[1:], pixel_range=pixels)
+
+
+def standardising(x: np.ndarray | LazyRows) -> tuple[np.ndarray, np.ndarray]:
+    """The shift and the scale of each column of vectors, from a spread of the rows."""
+    sample = x[np.linspace(0, len(x) - 1, min(len(x), 8192)).astype(int)].astype(np.float64)
+    # Standardising a rare bit would blow it up.
+    plain = (sample.std(0) == 0) | ((sample == 0) | (sample == 1)).all(0)
+    spread = np.where(plain, 1, sample.std(0))
+    return sample.mean(0).astype(np.float32), (1 / spread).astype(np.float32)

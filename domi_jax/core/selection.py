@@ -9,10 +9,12 @@ import numpy as np
 from domi_jax.core.data import DomainData, Name
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import PathLike, parse_with_version, read_bytes, write_document
+from domi_jax.core.notebook import html_table
 from domi_jax.core.version1 import rows_now
 
 FORMAT_VERSION = 2
 PADDING = -1
+MOST_SHOWN = 30
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,15 +61,29 @@ class Selection:
     def __repr__(self) -> str:
         return f"Selection(domains={self.domains}, rows={len(self.indices)})"
 
+    def _repr_html_(self) -> str:
+        owners = self.batch_domains[np.nonzero(self.batch_rows != PADDING)[0]]
+        kept = dict(zip(self.domains, np.bincount(owners).tolist(), strict=True))
+        gains = {name: f"{gain:.3g}" for name, gain in zip(self.order, self.gains, strict=False)}
+        rows = [
+            [name, f"{kept[name]:,}", gains.get(name, ""), self.reasons.get(name, "")]
+            for name in (self.order or self.domains)[:MOST_SHOWN]
+        ]
+        title = f"{len(kept):,} domains, {len(self.indices):,} rows"
+        note = "A gain is what a domain added to those before it." * bool(gains)
+        note += f" The first {MOST_SHOWN} are shown." * (len(kept) > MOST_SHOWN)
+        return html_table(title, ["Domain", "Rows", "Gain", "Why" * bool(self.reasons)], rows, note)
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Selection) and self._document() == other._document()
 
     def check(self, data: DomainData) -> None:
         """Refuse data other than that which this selection was drawn from.
 
-        One of format version 1 is renumbered, so that `indices` means the same rows in `data`.
+        One from a release that read the data differently is brought up to date, so that `indices`
+        means the same rows in `data`.
         """
-        if self.version1 and not self._is_of(data):
+        if not self._is_of(data):
             self._renumber_for(data)
         if not self._is_of(data):
             raise DomiError(
@@ -87,12 +103,30 @@ class Selection:
         return self.indices[-1] < len(data) and data.fingerprint(self.indices) == self.fingerprint
 
     def _renumber_for(self, data: DomainData) -> None:
-        if (now := rows_now(data, self.indices, self.fingerprint)) is None:
+        if (now := rows_now(data, self.indices, self.fingerprint, 2 - self.version1)) is None:
             return
         rows = np.where(self.batch_rows == PADDING, PADDING, now[self.batch_rows])
         indices = np.sort(now[self.indices])
         # In place, as callers go on to read `indices` from the object that they have checked.
         vars(self).update(batch_rows=rows, indices=indices, fingerprint=data.fingerprint(indices))
+        self._rename_for(data)
+
+    def _rename_for(self, data: DomainData) -> None:
+        """A domain that was 'True' is now True."""
+        batch, place = np.nonzero(self.batch_rows != PADDING)
+        owners = data.domain_ids[self.batch_rows[batch, place]]
+        pairs = np.unique(np.stack([self.batch_domains[batch], owners], axis=1), axis=0)
+        if len(pairs) > len(self.domains):
+            raise DomiError("a domain of the selection is now read as several; select again")
+        names = {self.domains[then]: data.domain_names[now] for then, now in pairs.tolist()}
+        if len(set(names.values())) == len(names):
+            vars(self).update(
+                batch_domains=pairs[:, 1].argsort().argsort()[self.batch_domains].astype(np.int32),
+                domains=sorted(names.values()),
+                lists=[[names[name] for name in own] for own in self.lists],
+                order=[names[name] for name in self.order],
+                reasons={names[name]: why for name, why in self.reasons.items()},
+            )
 
     def save(self, path: PathLike) -> None:
         write_document(path, "selection", 1 if self.version1 else FORMAT_VERSION, self._document())

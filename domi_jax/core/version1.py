@@ -47,10 +47,12 @@ def _is_plausible(name: str, tensor: np.ndarray) -> bool:
     return longest < min(tensor.size, max(_SUSPECT_ZEROS, tensor.size // 8))
 
 
-def rows_now(data: DomainData, rows: np.ndarray, fingerprint: str) -> np.ndarray | None:
-    """If a selection's `rows` and `fingerprint` are of `data` as it was read then, for example
-    without the rows that had gaps: today's number of each row of then."""
-    old, now = data.as_version1() or (None, np.empty(0))
+def rows_now(
+    data: DomainData, rows: np.ndarray, fingerprint: str, version: int
+) -> np.ndarray | None:
+    """If a selection's `rows` and `fingerprint` are of `data` as it was read for that format
+    `version`, for example without the rows that had gaps: today's number of each row of then."""
+    old, now = (data.as_version1() if version == 1 else data.as_version2()) or (None, np.empty(0))
     if old is None or rows[-1] >= len(old) or old.fingerprint(rows) != fingerprint:
         return None
     if lost := np.count_nonzero(now[rows] < 0):

@@ -25,7 +25,7 @@ class LoadedData(frames.DomainData):
         origin_name: which of those it is: "path", "row", "record", "line" or "index".
         skipped: one line for each row that `skip_bad` left out.
         is_part: whether the user cut it from the data that was read.
-        read_version1: does the work of `as_version1`, for data from a file.
+        read_again: reads the source by the rules of an earlier format version.
     """
 
     def __init__(
@@ -52,7 +52,7 @@ class LoadedData(frames.DomainData):
         self.source_origins, self.origin_name = np.asarray(origins), origin_name
         self.positions, self.skipped = np.arange(len(self)), skipped
         self.is_part = False
-        self.read_version1: Callable[[LoadedData], Any] | None = None
+        self.read_again: Callable[[LoadedData, int], Any] | None = None
 
     @classmethod
     def without(cls, bad: BadRows, x: Any, y: Any, domain: Any, task: str | None) -> Self:
@@ -79,7 +79,10 @@ class LoadedData(frames.DomainData):
         return self.source_origins if self.origin_name == "path" else None
 
     def as_version1(self) -> tuple[DomainData, np.ndarray] | None:
-        return self.read_version1(self) if self.read_version1 else None
+        return self.read_again(self, 1) if self.read_again else None
+
+    def as_version2(self) -> tuple[DomainData, np.ndarray] | None:
+        return self.read_again(self, 2) if self.read_again else None
 
 
 @dataclass(frozen=True)
@@ -89,12 +92,14 @@ class Rules:
     Attributes:
         forgiving: rows of totals and wrapper folders are passed over, a header is known by any
             of its names, and labels and scaffolds may have gaps.
+        keeps_types: typed columns keep their type, and SMILES go with further columns.
         finds_numbers: labels that look measured make the task regression.
         rescales: the levels of images with more than 8 bits set the range of grey.
         read_columns, inspect_image: stand in for today's functions.
     """
 
     forgiving: bool = True
+    keeps_types: bool = True
     finds_numbers: bool = True
     rescales: bool = True
     longest_name: int = 10_000

@@ -165,9 +165,10 @@ def _read(path: Any, source: Source, split: str, reading: Reading) -> LoadedData
         check_shape(name_of(path), data.x.shape[1:], reading.encoding)
     if reading.rules is version1.RULES:
         data.encoding = replace(data.encoding, version1=True)
-    elif isinstance(path, str | os.PathLike):
-        lasting = path if str(path).startswith("tfds:") else Path(path).expanduser().absolute()
-        data.read_version1 = partial(
+    else:
+        as_given = is_frame(path) or str(path).startswith("tfds:")
+        lasting = path if as_given else Path(path).expanduser().absolute()
+        data.read_again = partial(
             version1.read_again, read_source, lasting, replace(reading, progress=silent), split
         )
     return data

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from domi_jax.core.encoding import Encoding
+from domi_jax.core.encoding import Encoding, Kind
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.progress import notices
 from domi_jax.core.rows import MoleculeRows
@@ -27,22 +27,30 @@ RARE = "(rare scaffolds)"
 class FingerprintRows(MoleculeRows):
     """float32 zeros and ones `[n, 2048]`, stored as bits: 256 bytes a molecule, not 8 KB."""
 
-    def __init__(self, packed: np.ndarray, smiles: np.ndarray, radius: int) -> None:
+    def __init__(
+        self, packed: np.ndarray, smiles: np.ndarray, radius: int, columns: np.ndarray | None = None
+    ) -> None:
         self._packed, self.smiles, self._radius = packed, smiles, radius
-        self.shape = (len(packed), 8 * packed.shape[1])
+        self.columns = np.empty((len(packed), 0), np.float32) if columns is None else columns
+        self.shape = (len(packed), self.columns.shape[1] + 8 * packed.shape[1])
         self.dtype = np.dtype(np.float32)
 
     def read(self, rows: np.ndarray) -> np.ndarray:
-        return np.unpackbits(self._packed[rows], axis=1).astype(np.float32)
+        return np.hstack([self.columns[rows], np.unpackbits(self._packed[rows], axis=1)])
 
     def subset(self, rows: np.ndarray) -> "FingerprintRows":
-        return FingerprintRows(self._packed[rows], self.smiles[rows], self._radius)
+        own = self._packed[rows], self.smiles[rows]
+        return FingerprintRows(*own, self._radius, self.columns[rows])
+
+    def with_columns(self, columns: np.ndarray) -> "FingerprintRows":
+        return FingerprintRows(self._packed, self.smiles, self._radius, columns)
 
     def fingerprint(self, rows: np.ndarray) -> str:
         return hashlib.sha256(self._packed.data).hexdigest()
 
     def encoding(self) -> Encoding:
-        return Encoding("fingerprints", self.shape[1:], fingerprint_radius=self._radius)
+        kind: Kind = "vectors" if self.columns.size else "fingerprints"
+        return Encoding(kind, self.shape[1:], fingerprint_radius=self._radius)
 
     def drawing(self, row: int, size: int) -> np.ndarray:
         from rdkit import Chem, rdBase
@@ -70,7 +78,7 @@ def read_molecules(
 
     trained, radius, bits = reading.encoding, RADIUS, BITS
     if trained is not None and trained.fingerprint_radius is not None:
-        radius, bits = trained.fingerprint_radius, trained.shape[0]
+        radius, bits = trained.fingerprint_radius, trained.shape[0] - trained.width
     morgan = rdFingerprintGenerator.GetMorganGenerator(radius=radius, fpSize=bits)
     parsing = Chem.SmilesParserParams()
     parsing.parseName = False  # type: ignore[assignment]  # or "CC O" would be ethane named O

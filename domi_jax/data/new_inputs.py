@@ -7,20 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from domi_jax.core.data import ONE_DOMAIN, DomainData
+from domi_jax.core.data import ONE_DOMAIN, DomainData, Raw
 from domi_jax.core.encoding import Encoding
 from domi_jax.core.errors import DomiError
 from domi_jax.core.progress import Progress, notices, silent
-from domi_jax.data import frames, version1
+from domi_jax.data import frames, version1, version2
 from domi_jax.data.bad_rows import BadRows, listed
 from domi_jax.data.frames import all_rows, is_frame
 from domi_jax.data.images.rows import ImageRows
 from domi_jax.data.images.scales import on_training_scale
 from domi_jax.data.loading import check_shape, read_source, reading_for
 from domi_jax.data.options import LoadOptions
+from domi_jax.data.recoding import decode
 from domi_jax.data.sources import name_of
 from domi_jax.data.tables import features, values
 from domi_jax.data.tables.columns import Cells, as_text, value_key
+from domi_jax.data.tables.numbers import TRUTH
 from domi_jax.data.tables.roles import read_table
 
 
@@ -55,7 +57,11 @@ def read_like(
     if isinstance(source, str | os.PathLike) or (is_frame(source) and (named or labels)):
         data: DomainData = read_source(source, reading, split)
         role = name_of(source)
-    elif trained.kind != "vectors" and _is_list_of_text(source):
+    elif trained.columns and trained.columns[0].name in getattr(source, "axes", [()])[0]:
+        raise DomiError(
+            f"{role} is one row as a Series; give it as a frame, such as frame.iloc[[0]]"
+        )
+    elif (trained.kind != "vectors" or trained.source_column) and _is_list_of_text(source):
         name = trained.source_column or ("path" if trained.kind == "images" else "smiles")
         bad = BadRows(role, "index", np.arange(len(source)))
         data = read_table(Cells({name: list(map(as_text, source))}, bad, Path()), reading)
@@ -75,28 +81,35 @@ def read_like(
 def _in_encoding(data: DomainData, trained: Encoding, role: str, resize: bool) -> DomainData:
     if trained.version1:
         data, trained = version1.for_model(data, trained, role)
+    elif trained.version2:
+        data = version2.for_model(data, trained)
     own = data.encoding
     if isinstance(data.x, ImageRows):
         return data.with_inputs(data.x.encoded_as(trained, resize), trained)
     if own.kind == trained.kind == "images":
         x = on_training_scale(data.x, own, trained, role)
         return data if x is data.x else data.with_inputs(x, replace(trained, shape=own.shape))
-    if own.fingerprint_radius != trained.fingerprint_radius and own.kind == trained.kind:
+    alike = own.kind == trained.kind and bool(own.columns) == bool(trained.columns)
+    if own.fingerprint_radius != trained.fingerprint_radius and alike:
         raise DomiError(f"{role} has other fingerprints than the training data; give its SMILES")
     if not own.columns or not trained.columns:
         if own.shape == trained.shape and (own.columns or trained.columns):
             _tell_order(role, own, trained)
         return data
     if own.same_columns(trained):
-        return data.with_inputs(trained.filled(np.asarray(data.x)), trained)
-    table = features.decode(np.asarray(data.x), own, role)
+        return data.with_columns(trained.filled(data.column_values), trained)
+    table = decode(data, role)
     try:
         parsed = values.read_known(table, trained, LoadOptions(decimal="point"))
     except DomiError as error:
         raise DomiError(
             f"{error}. If its source has them, give that, or load it with like="
         ) from error
-    return data.with_inputs(*features.encode(table, parsed, all_rows(table), trained))
+    x, _, exact = features.encode(table, parsed, all_rows(table), trained)
+    recoded, raw = data.with_columns(x, trained), data.raw
+    frame_rows = raw.frame_rows if raw.frame is None else raw.frame_rows[raw.rows]
+    recoded.raw = Raw(np.arange(len(x)), exact, raw.frame, frame_rows)
+    return recoded
 
 
 def _tell_order(role: str, own: Encoding, trained: Encoding) -> None:
@@ -142,6 +155,8 @@ def _with_labels_like(data: DomainData, like: DomainData) -> DomainData:
 
 def _number_key(name: Any) -> str:
     text = as_text(name)
+    if text.lower() in TRUTH:
+        return text.lower()
     return value_key(text) if text[-1:].isdigit() and not text[:1].isalpha() else text
 
 

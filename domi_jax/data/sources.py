@@ -72,12 +72,12 @@ def _open_folder(path: Path, reading: Reading) -> Source:
 
 
 def open_table(
-    path: Path, expected: Sequence[str], sheet: str | None = None
+    path: Path, expected: Sequence[str], sheet: str | None = None, every_row: bool = False
 ) -> tuple[str, Cells] | None:
     """Its format in words and its cells, if it is a table. `expected` names help find a header."""
     name = path.name.lower()
     if name.removesuffix(".gz").endswith(_DELIMITED):
-        return "a text table", read_delimited(path, expected)
+        return "a text table", read_delimited(path, expected, every_row)
     if name.removesuffix(".gz").endswith(_JSON_LINES):
         from domi_jax.data.tables.typed import read_json_lines
 
@@ -85,7 +85,7 @@ def open_table(
     if name.endswith(_WORKBOOKS):
         from domi_jax.data.tables.workbook import read_workbook
 
-        return "a workbook", read_workbook(path, expected, sheet)
+        return "a workbook", read_workbook(path, expected, sheet, every_row)
     if name.endswith(_PARQUET):
         from domi_jax.data.tables.parquet import read_parquet
 
@@ -94,7 +94,8 @@ def open_table(
 
 
 def _open_file(path: Path, reading: Reading) -> Source:
-    if table := open_table(path, expected_names(reading), reading.options.sheet):
+    every_row = reading.needs == "inputs" and reading.rules.forgiving
+    if table := open_table(path, expected_names(reading), reading.options.sheet, every_row):
         return _table(*table)
     name = path.name.lower()
     if name.endswith(".npz"):

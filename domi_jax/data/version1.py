@@ -18,6 +18,7 @@ from domi_jax.core.encoding import Encoding, InputColumn
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.progress import notices, without_notices
 from domi_jax.data.bad_rows import counted, quoted
+from domi_jax.data.frames import is_frame
 from domi_jax.data.images import decoding, depth, scales
 from domi_jax.data.images.rows import ImageRows
 from domi_jax.data.loaded import LoadedData, Reading, Rules
@@ -39,17 +40,26 @@ _DOTTED_DATE = re.compile(r"\d{1,2}\.\d{1,2}\.(\d\d|\d{4})")
 
 
 def read_again(
-    read: Callable[..., LoadedData], path: Any, reading: Reading, split: str, data: LoadedData
+    read: Callable[..., LoadedData],
+    path: Any,
+    reading: Reading,
+    split: str,
+    data: LoadedData,
+    version: int,
 ) -> tuple[DomainData, np.ndarray] | None:
     """See `DomainData.as_version1`. `data` is what `read` gave today, or a part of that."""
-    if reading.like is not None and (like := reading.like.as_version1()):
-        reading = replace(reading, like=like[0], encoding=like[0].encoding)
-    # Where nothing is bad, skipping changes nothing, unless it has every image decoded.
-    skips = reading.options.skip_bad or not Path(path).is_dir()
-    options = replace(reading.options, skip_bad=skips, date_order=None)
+    options, rules, like = reading.options, Rules(keeps_types=False), reading.like
+    if version == 1:
+        if is_frame(path):
+            return None
+        # Where nothing is bad, skipping changes nothing, unless it has every image decoded.
+        skips = options.skip_bad or not Path(path).is_dir()
+        options, rules = replace(options, skip_bad=skips, date_order=None), RULES
+    if like is not None and (then := like.as_version1() if version == 1 else like.as_version2()):
+        reading = replace(reading, like=then[0], encoding=then[0].encoding)
     try:
         with without_notices():  # they would describe a reading that is no longer used
-            old = read(path, replace(reading, options=options, rules=RULES), split)
+            old = read(path, replace(reading, options=options, rules=rules), split)
     except DomiError:
         return None
     if not data.is_part:
@@ -76,7 +86,9 @@ def for_model(data: DomainData, trained: Encoding, role: str) -> tuple[DomainDat
             "format version 1 does not store whether those of training were.",
             *(role, own.pixel_range[1]),
         )
-    converted = any(c.unit or c.flagged or c.kind in ("date", "time") for c in own.columns)
+    converted = any(
+        c.unit or c.flagged or c.offset or c.kind in ("date", "time") for c in own.columns
+    )
     may_differ = own.columns and (converted or own.shape != trained.shape)
     if not (may_differ and (read_then := data.as_version1())):
         return data, trained
@@ -132,7 +144,9 @@ def _looks_numeric(cells: list[str]) -> bool:
 
 def _is_left_out(table: Cells, name: str, numeric: bool) -> bool:
     cells = table.columns[name]
-    empty = {c.lower() for c in cells} <= _GAPS if isinstance(cells, list) else not cells.count()
+    empty = (
+        {c.lower() for c in cells} <= _GAPS if isinstance(cells, list) else not np.ma.count(cells)
+    )
     if is_id_name(name) or empty:
         return True
     if len(cells) < judging.ROWS_TO_JUDGE:
@@ -157,6 +171,7 @@ def _numbers(table: Cells, name: str, decimal: str) -> np.ndarray:
 
 RULES = Rules(
     forgiving=False,
+    keeps_types=False,
     finds_numbers=False,
     rescales=False,
     longest_name=500,

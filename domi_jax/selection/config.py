@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from domi_jax.core.data import DomainData, Name, to_numpy
+from domi_jax.core.data import DomainData, Name, name_finder, to_numpy
 from domi_jax.core.errors import (
     DomiError,
     check_choice,
@@ -304,15 +304,12 @@ def domain_positions(data: DomainData, option: str, names: list[Name]) -> list[i
     """Names may also be spelt as text, which is how a command line gives them."""
     if not names:
         return []
-    known: dict[Name, int] = {str(name): i for i, name in enumerate(data.domain_names)}
-    known |= {name: i for i, name in enumerate(data.domain_names)}
-    for name in names:
-        if name not in known:
-            examples = ", ".join(map(repr, data.domain_names[:5]))
-            raise DomiError(
-                f"{keyword(option)} names the domain {name!r}; the data has {examples}, …"
-            )
-    return [known[name] for name in names]
+    find = name_finder(data.domain_names)
+    places = [place for place in map(find, names) if place is not None]
+    for name in (name for name in names if find(name) is None):
+        examples = ", ".join(map(repr, data.domain_names[:5]))
+        raise DomiError(f"{keyword(option)} names the domain {name!r}; the data has {examples}, …")
+    return places
 
 
 def _per_domain(data: DomainData, noun: str, given: Any, default: float) -> np.ndarray:

@@ -1,6 +1,6 @@
 """How the time of some work grows with ten times the rows.
 
-python experiments/benchmarks/growth.py [table] [examples] [matching]
+python experiments/benchmarks/growth.py [table] [wide] [examples] [matching]
 """
 
 import sys
@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
 
@@ -21,14 +22,18 @@ TURNS = 3
 DOMAINS, CLASSES, FEATURES = 5, 2, 64
 
 
-def growth(title: str, rows: int, work_for: Callable[[int], Callable[[], object]]) -> None:
-    """The two sizes take turns, after a first call of each that compiles."""
-    works, times = [work_for(rows), work_for(10 * rows)], np.empty((1 + TURNS, 2))
+def in_turns(works: list[Callable[[], object]]) -> np.ndarray:
+    """Their median seconds, after a first call of each that compiles."""
+    times = np.empty((1 + TURNS, len(works)))
     for turn, size in np.ndindex(times.shape):
         start = time.perf_counter()
         works[size]()
         times[turn, size] = time.perf_counter() - start
-    small, large = np.median(times[1:], axis=0)
+    return np.median(times[1:], axis=0)
+
+
+def growth(title: str, rows: int, work_for: Callable[[int], Callable[[], object]]) -> None:
+    small, large = in_turns([work_for(rows), work_for(10 * rows)])
     print(f"{title}: {rows:,} rows {small:.2f} s; ten times {large:.2f} s, {large / small:.1f}×")
 
 
@@ -49,6 +54,29 @@ def table() -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         growth("a CSV with gaps, dates, units and text", 100_000, partial(loading, folder))
+
+
+def wide() -> None:
+    """Two million numbers, in 20 columns and in 2,000."""
+
+    def frame(rows: int, columns: int) -> pd.DataFrame:
+        rng = np.random.default_rng(0)
+        numbers = pd.DataFrame(rng.normal(size=(rows, columns)).round(4)).add_prefix("gene")
+        sites = np.char.add("site", rng.integers(50, size=rows).astype(str))
+        names = pd.DataFrame({"domain": sites, "label": rng.choice(["yes", "no"], rows)})
+        return pd.concat([names, numbers], axis=1)
+
+    frames = frame(100_000, 20), frame(1_000, 2_000)
+    with tempfile.TemporaryDirectory() as folder:
+        paths = Path(folder, "tall.csv"), Path(folder, "wide.csv")
+        for own, path in zip(frames, paths, strict=True):
+            own.to_csv(path, index=False)
+        for title, sources in {"a pandas frame": frames, "a CSV": paths}.items():
+            tall, broad = in_turns([partial(domi.load, source) for source in sources])
+            print(
+                f"{title}: 100,000 × 20 {tall:.2f} s; 1,000 × 2,000 {broad:.2f} s, "
+                f"{broad / tall:.1f}×"
+            )
 
 
 def vectors(rows: int) -> domi.DomainData:
@@ -75,7 +103,7 @@ def matching() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (table, examples, matching)}
+    parts = {part.__name__: part for part in (table, wide, examples, matching)}
     if not set(sys.argv[1:]) <= set(parts):
         sys.exit(__doc__)
     for name in sys.argv[1:] or parts:

@@ -34,6 +34,7 @@ class Header:
     grey: bool
     file_size: int
     levels: depth.Levels | None  # of an image with more than 8 bits
+    was_shallow: bool = False
 
 
 def inspect(file: BinaryIO, thorough: bool) -> Header:
@@ -88,11 +89,12 @@ def _inspect(file: BinaryIO, thorough: bool, file_size: int) -> Header:
         if "exif" in image.info and metadata.orientation(image) in _QUARTER_TURNS:
             width, height = height, width
         grey = Image.getmodebase(image.mode) == "L"
+        was_shallow = depth.was_shallow(image)
         if depth.is_deep(image):
             levels = depth.levels(depth.deep_values(image, partial(open_image, file)))
         elif thorough or not _is_complete(image, file_size, tail):
             _pixels(file, (8, 8, 3), depth.FULL_RANGE)
-    return Header(height, width, grey, file_size, levels)
+    return Header(height, width, grey, file_size, levels, was_shallow)
 
 
 def _is_complete(image: Image.Image, file_size: int, tail: bytes) -> bool:
@@ -113,6 +115,8 @@ def _pixels(file: BinaryIO, shape: tuple[int, ...], grey_range: tuple[float, flo
     if depth.is_deep(stored):
         values = depth.deep_values(stored, partial(open_image, file))
         image = Image.fromarray(depth.as_bytes(values, grey_range))
+        if stored.mode == "RGBA":
+            image.putalpha(stored.getchannel("A"))
     stored.load()
     if (turn := metadata.TURNS.get(metadata.orientation(stored))) is not None:
         image = image.transpose(turn)

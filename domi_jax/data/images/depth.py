@@ -1,39 +1,66 @@
 """Images of more than 8 bits, such as scans and thermal frames, on one scale for a data set."""
 
+import re
 import sys
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageFile
 
 FULL_RANGE = (0.0, 65535.0)
+HIGH_BYTE = (127.5, 65407.5)  # the range that rounds a value to its high byte
 Levels = tuple[float, float, float, float]
 """The least value, the two between which all but a thousandth at each end lie, the greatest."""
 
+_DEEP = re.compile(r"RGBA?;16[BLN]|LA;16B")
 _SWAPPED = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
 
 
 def is_deep(image: Image.Image) -> bool:
     """Ask before the image is loaded."""
-    return image.mode[0] in "IF" or _colour_layout(image) is not None
+    return image.mode[0] in "IF" or _layout(image) is not None
+
+
+def was_shallow(image: Image.Image) -> bool:
+    """Whether it was cut to 8 bits for models of format version 2. Ask before it is loaded."""
+    return _layout(image) not in (None, "RGB;16B", "RGB;16L", "RGB;16N")
 
 
 def deep_values(image: Image.Image, reopen: Callable[[], Image.Image]) -> np.ndarray:
-    """`[h, w]` or `[h, w, 3]` in float32."""
-    layout = _colour_layout(image)
+    """`[h, w]` or `[h, w, 3]` in float32. What is fully transparent is NaN."""
+    layout = _layout(image)
     if layout is None:
         return np.asarray(image).astype(np.float32)
+    if layout.startswith("ppm"):
+        return _ppm_values(reopen())
     # Pillow keeps the high byte of 16-bit colour. Told the other byte order, it keeps the low one.
     high, other = np.asarray(image), reopen()
     assert isinstance(other, ImageFile.ImageFile)
-    swapped = layout[:-1] + _SWAPPED[layout[-1]]
+    grey = layout == "LA;16B"  # then its four bytes come as they are
+    swapped = "RGBA" if grey else layout[:-1] + _SWAPPED[layout[-1]]
     other.tile = [
         tile._replace(
             args=swapped if isinstance(tile.args, str) else (swapped, *(tile.args or ())[1:])
         )
         for tile in other.tile
     ]
-    return high.astype(np.float32) * 256 + np.asarray(other)
+    low = np.asarray(other)
+    values = high[..., :3].astype(np.float32) * 256 + (low[..., 1:2] if grey else low[..., :3])
+    if high.shape[-1] == 4:
+        values[high[..., 3] == 0] = np.nan
+    return values[..., 0] if grey else values
+
+
+def _ppm_values(image: Any) -> np.ndarray:
+    (tile,), count = image.tile, image.height * image.width * 3
+    image.fp.seek(tile.offset)
+    content = image.fp.read()
+    plain = tile.codec_name == "ppm_plain"
+    values = (
+        np.array(content.split()[:count], int) if plain else np.frombuffer(content, ">u2", count)
+    )
+    return values.reshape(image.height, image.width, 3) * np.float32(FULL_RANGE[1] / tile.args[-1])
 
 
 def levels(values: np.ndarray) -> Levels | None:
@@ -61,8 +88,11 @@ def as_bytes(values: np.ndarray, grey_range: tuple[float, float]) -> np.ndarray:
     return np.rint(scaled).astype(np.uint8)
 
 
-def _colour_layout(image: Image.Image) -> str | None:
+def _layout(image: Image.Image) -> str | None:
+    """Of the deep images that Pillow would cut to 8 bits."""
     tiles = getattr(image, "tile", None)
-    arguments = tiles[0].args if tiles and image.mode == "RGB" else None
+    arguments = tiles[0].args if tiles and image.mode in ("RGB", "RGBA") else None
+    if tiles and isinstance(arguments, tuple) and tiles[0].codec_name.startswith("ppm"):
+        return tiles[0].codec_name if arguments[-1] > 255 else None
     layout = arguments[0] if isinstance(arguments, tuple) and arguments else arguments
-    return layout if layout in ("RGB;16B", "RGB;16L", "RGB;16N") else None
+    return layout if isinstance(layout, str) and _DEEP.fullmatch(layout) else None

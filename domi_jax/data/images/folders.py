@@ -1,6 +1,7 @@
 """Image folders: DOMAIN/CLASS/IMAGE, or DOMAIN/IMAGE without labels."""
 
 import os
+import re
 import unicodedata
 from collections.abc import Iterator
 from functools import partial
@@ -18,6 +19,7 @@ from domi_jax.data.images.rows import check_images, open_file
 from domi_jax.data.loaded import LoadedData, Reading
 
 _LITTER = {"__macosx", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"}
+_CARD_FOLDER = re.compile(r"[1-9]\d\d[0-9A-Z_]{5}")
 _LAYOUT = "the layout is DOMAIN/CLASS/IMAGE, or DOMAIN/IMAGE without labels"
 
 
@@ -88,6 +90,12 @@ def _class_folders(root: Path, stored: list[Folders], reading: Reading) -> list[
         raise DomiError(
             f"{root} would have the classes {listed(classes, 5)}, which look like kinds of file; "
             f"{_LAYOUT}. Move the other folders away, or list the images in a table"
+        )
+    if cards := list(filter(_CARD_FOLDER.fullmatch, classes)):
+        notices.warning(
+            "%s: the folders %s count as classes, but look like those that a camera makes. For "
+            "photos without labels, put them straight into their domain's folder.",
+            *(root, listed(cards, 5)),
         )
     if max(map(len, plain.values())) > 2:
         notices.warning("%s: folders inside a class folder count as that class; %s", root, _LAYOUT)

@@ -41,9 +41,10 @@ class ImageRows(LazyRows):
         sizes: np.ndarray,
         shape: tuple[int, ...],
         grey_range: tuple[float, float] | None,
+        was_shallow: bool = False,
     ) -> None:
         self._opener, self._keys, self._sizes = opener, keys, sizes
-        self._grey_range = grey_range
+        self._grey_range, self._was_shallow = grey_range, was_shallow
         self.shape = (len(keys), *shape)
         self.dtype = np.dtype(np.uint8)
 
@@ -58,9 +59,8 @@ class ImageRows(LazyRows):
         return images if np.array_equal(distinct, rows) else images[places]
 
     def subset(self, rows: np.ndarray) -> "ImageRows":
-        return ImageRows(
-            self._opener, self._keys[rows], self._sizes[rows], self.shape[1:], self._grey_range
-        )
+        own = self._keys[rows], self._sizes[rows], self.shape[1:]
+        return ImageRows(self._opener, *own, self._grey_range, self._was_shallow)
 
     def encoding(self) -> Encoding:
         return Encoding("images", self.shape[1:], grey_range=self._grey_range, pixel_range=(0, 1))
@@ -68,9 +68,10 @@ class ImageRows(LazyRows):
     def encoded_as(self, trained: Encoding, resize: bool) -> "ImageRows":
         """The same files on the training data's scale of grey, and if `resize` in its shape."""
         shape = trained.shape if resize and _is_picture(trained.shape) else self.shape[1:]
-        return ImageRows(
-            self._opener, self._keys, self._sizes, shape, trained.grey_range or self._grey_range
-        )
+        scale = trained.grey_range or self._grey_range
+        if self._was_shallow and (trained.version1 or trained.version2):
+            scale = depth.HIGH_BYTE
+        return ImageRows(self._opener, self._keys, self._sizes, shape, scale)
 
     def fingerprint(self, rows: np.ndarray) -> str:
         # The shape is left out, so that a selection holds at any image size.
@@ -117,6 +118,7 @@ def check_images(opener: Opener, keys: Sequence[str], bad: BadRows, reading: Rea
             return f"the image {decoding.explain(error)}"
 
     sizes, shapes, levels = np.zeros(len(keys), np.int64), set(), []
+    shallow = 0
     with unwarned(module=r"PIL\."):  # `bad` says it better
         for row, header in enumerate(_mapped(inspect, keys, threaded=reading.options.skip_bad)):
             if isinstance(header, str):
@@ -128,10 +130,13 @@ def check_images(opener: Opener, keys: Sequence[str], bad: BadRows, reading: Rea
                 sizes[row] = header.file_size
                 shapes.add((header.height, header.width, 1 if header.grey else 3))
                 levels += [header.levels] if header.levels else []
+                shallow += header.was_shallow
             if row % _MAX_CHUNK == 0 or row + 1 == len(keys):
                 reading.progress("checking images", row + 1, len(keys))
     shape, grey_range = _common_shape(shapes, reading), _grey_range(levels, bad.place, reading)
-    return ImageRows(opener, np.array(keys, object), sizes, shape, grey_range)
+    return ImageRows(
+        opener, np.array(keys, object), sizes, shape, grey_range, 0 < shallow >= len(levels)
+    )
 
 
 def _grey_range(

@@ -3,11 +3,11 @@
 import re
 import unicodedata
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,8 +15,8 @@ from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.progress import notices
 from domi_jax.data.bad_rows import BadRows, listed, quoted
 
-Column = list[str] | np.ma.MaskedArray
-"""Stripped text with "" for a gap, or numbers that the format typed, with the gaps masked."""
+Column = list[str] | np.ndarray
+"""Stripped text with "" for a gap, or numbers that the format typed, with gaps masked or NaN."""
 
 MAX_UNPACKED_BYTES = 2**33
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}|")
@@ -34,6 +34,17 @@ _LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 _SAMPLE = 1000
 
 
+class Typed(NamedTuple):
+    """A column's `kind`, if its format says it. Dates and times are days. `source` is Arrow's."""
+
+    kind: str | None
+    source: Any = None
+    unit: str = ""
+
+
+_UNTYPED = Typed(None)
+
+
 @dataclass(frozen=True)
 class Cells:
     """`bad` numbers the rows and gathers their faults. Image paths start from `folder`."""
@@ -41,7 +52,9 @@ class Cells:
     columns: dict[str, Column]
     bad: BadRows
     folder: Path
-    semicolons: bool = False
+    delimiter: str = ""
+    types: dict[str, Typed] = field(default_factory=dict)
+    frame: Any = None
 
     @property
     def place(self) -> str:
@@ -79,15 +92,23 @@ class Cells:
             found += globbed or [self.require(pattern, option)]
         return list(dict.fromkeys(found))
 
+    def typed(self, name: str) -> Typed:
+        return self.types.get(name, _UNTYPED)
+
     def text(self, name: str) -> list[str]:
-        column = self.columns[name]
-        return column if isinstance(column, list) else [as_text(cell) for cell in column.tolist()]
+        column, source = self.columns[name], self.typed(name).source
+        if isinstance(column, list):
+            return column
+        try:
+            return list(map(as_text, source.to_pylist() if source else column.tolist()))
+        except (OverflowError, ValueError):  # a year that Python cannot hold
+            return list(map(as_text, source.cast("string").to_pylist()))
 
     def sample(self, name: str) -> list[str]:
         """Up to a thousand filled cells, from all over the column."""
         column = self.columns[name]
         if not isinstance(column, list):
-            known = column.compressed()
+            known = np.ma.compressed(column)
             return list(filter(None, map(as_text, _spread(known[~np.isnan(known)]).tolist())))
         filled = [cell for cell in _spread(column) if not is_gap(cell)]
         # A column that is mostly gaps needs a closer look.
@@ -129,6 +150,7 @@ def is_id_name(name: str) -> bool:
     return bool(_ID_NAME.fullmatch(column_key(name)) or _CAMEL_ID.fullmatch(name))
 
 
+@lru_cache(2**16)
 def column_key(name: str) -> str:
     """What two spellings of one column name have in common."""
     return "_".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
@@ -167,7 +189,8 @@ def notice_lookalikes(place: str, values: Iterable[str]) -> None:
 def as_text(value: object) -> str:
     """A typed value as a cell of text."""
     if isinstance(value, bytes):
-        value = value.decode(errors="replace")
+        text = value.decode(errors="replace")
+        value = text if text.isprintable() and "\ufffd" not in text else value.hex()
     if isinstance(value, float) and not np.isfinite(value):
         return ""
     if isinstance(value, float) and value.is_integer():
@@ -189,6 +212,6 @@ def as_integers(cells: list[str]) -> Column:
     return np.ma.array([int(cell or 0) for cell in cells], mask=[not cell for cell in cells])
 
 
-def vector_columns(name: str, values: np.ma.MaskedArray) -> list[tuple[str, Column]]:
+def vector_columns(name: str, values: np.ndarray) -> list[tuple[str, Column]]:
     """`[rows, d]` as d columns."""
     return [(f"{name}[{index}]", values[:, index]) for index in range(values.shape[1])]

@@ -4,6 +4,7 @@ import datetime
 import re
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from dateutil import parser
 
 from domi_jax.core.encoding import InputColumn
 from domi_jax.core.errors import DomiError, keyword
+from domi_jax.core.progress import notices
 from domi_jax.data.bad_rows import quoted
 from domi_jax.data.tables.columns import column_key, is_gap
 
@@ -38,11 +40,18 @@ _NAMED = re.compile(
     rf"|{_MONTH}[-\s]({_DAY},?\s)?\d{{4}}|\d{{4}}[-\s]{_MONTH}[-\s]\d{{1,2}})" + _THEN_TIME,
     re.IGNORECASE,
 )
-_CLOCK = re.compile(r"(\d{1,3}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?\s?(?:([ap])\.?m\.?)?", re.I)
+_CLOCK = re.compile(
+    r"(?:(-?\d+) days?,? \+?)?(\d{1,6}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?\s?(?:([ap])\.?m\.?)?",
+    re.IGNORECASE,
+)
+_EXIF = re.compile(r"\d{4}:\d\d:\d\d(?= \d)")
 _SERIAL = re.compile(r"[2-6]\d{4}(\.\d+)?")
 _COMPACT = re.compile(r"(19|20)\d{6}")
 _DATE_NAME = re.compile(r"day|(.*[_.-])?(date|datum|fecha|datetime|timestamp|dob)([_.-].*)?")
+_CAMEL_HUMP = re.compile("(?<=[a-z])(?=[A-Z])")
 _LONGEST = 60
+_FAR_OFF = 20 * 365  # days, and five times the span of the others, mark a placeholder
+_POSIX_MIDDLE = 2018.5  # of the years 1969 to 2068
 
 
 class Moments(NamedTuple):
@@ -51,17 +60,22 @@ class Moments(NamedTuple):
     values: np.ndarray
     faults: dict[str, str]
     order: str | None = None
+    mark: str | None = None
 
 
 def looks_like_dates(name: str, sample: list[str]) -> bool:
     """Whether half of these filled cells are dates. Bare numbers count if the name says so."""
-    named = _DATE_NAME.fullmatch(column_key(re.sub("(?<=[a-z])(?=[A-Z])", "_", name)))
+    named = is_date_name(name)
     dates = sum(
         any(not np.isnan(_days(order, cell)) for order in ORDERS)
         for cell in sample
         if named or not (is_serial(cell) or _COMPACT.fullmatch(cell))
     )
     return 2 * dates >= len(sample) > 0
+
+
+def is_date_name(name: str) -> bool:
+    return bool(_DATE_NAME.fullmatch(column_key(_CAMEL_HUMP.sub("_", name))))
 
 
 def looks_like_times(sample: list[str]) -> bool:
@@ -73,26 +87,53 @@ def is_serial(cell: str) -> bool:
     return bool(_SERIAL.fullmatch(cell))
 
 
-def read_dates(place: str, cells: list[str], given: str | None, usual: str | None) -> Moments:
-    """The order of day and month is the one `given`, or the one shown, or else the `usual`."""
+def read_dates(place: str, cells: list[str], given: str | None, known: InputColumn) -> Moments:
+    """The order of day and month is the one `given`, or the one shown, or else that of training.
+
+    A year of two digits falls in the century nearest to the dates of training.
+    """
     distinct = list(dict.fromkeys(cells))
-    order = _order(place, distinct, given, usual)
-    return Moments(*_each(cells, distinct, partial(_days, order), "is not a date"), order)
+    open_cells: dict[str, str] = {}
+    for cell in distinct:
+        if not cell[:4].isdigit() and (found := _NUMERIC.fullmatch(cell[: _LONGEST + 1])):
+            open_cells.setdefault(cell[: found.end("c")], found["mark"])
+    mark = next(iter(open_cells.values()), None)
+    usual = None if mark == "." and known.date_mark not in (None, ".") else known.date_order
+    order = (given or _order(place, open_cells, usual)) if open_cells else None
+    middle = 1970 + sum(known.span) / 2 / _PERIODS["year"] if known.fill else _POSIX_MIDDLE
+    days, faults = _each(cells, distinct, partial(_days, order, middle=middle), "is not a date")
+    if not known.fill and (short := [c for c in open_cells if not re.search(r"\d{4}", c)]):
+        notices.warning("%s: years of two digits, as in %s, are 1969 to 2068", place, short[0])
+    return Moments(days, faults, order, mark)
 
 
 def read_times(cells: list[str]) -> Moments:
     return Moments(*_each(cells, list(dict.fromkeys(cells)), _time_of_day, "is not a time"))
 
 
-def date_column(name: str, moments: Moments) -> InputColumn:
-    """A cycle counts only if the dates cover it, or later ones would fall where none was seen."""
-    days = moments.values[~np.isnan(moments.values)]
-    first, last = (float(days.min()), float(days.max())) if len(days) else (0.0, 0.0)
+def date_column(column: InputColumn, days: np.ndarray, placeholders: bool = True) -> InputColumn:
+    """A cycle counts only if the dates cover it, or later ones would fall where none was seen.
+
+    With `placeholders`, a date such as 9999-12-31 has no say in the span.
+    """
+    days = np.unique(days[~np.isnan(days)])
+    while placeholders and len(days) > 2:
+        cuts = [days[:-1], days[1:], days[1:-1]][: len(days) - 1]
+        rests = [own for own in cuts if _is_far_off(days, own)]
+        if not rests:
+            break
+        days = rests[0]
+    first, last = (float(days[0]), float(days[-1])) if len(days) else (0.0, 0.0)
     cycles = [cycle for cycle, period in _PERIODS.items() if last - first >= 0.85 * period]
     if len(np.unique(days % 1)) < 2:
         cycles = cycles[:-1]
     span = (first, last if last > first else first + 1)
-    return InputColumn(name, "date", span=span, cycles=tuple(cycles), date_order=moments.order)
+    return replace(column, span=span, cycles=tuple(cycles))
+
+
+def _is_far_off(days: np.ndarray, rest: np.ndarray) -> bool:
+    gaps = [gap for gap in (rest[0] - days[0], days[-1] - rest[-1]) if gap]
+    return min(gaps) > max(_FAR_OFF, 5 * (rest[-1] - rest[0]))
 
 
 def date_parts(column: InputColumn, days: np.ndarray) -> np.ndarray:
@@ -105,23 +146,6 @@ def date_parts(column: InputColumn, days: np.ndarray) -> np.ndarray:
     return np.stack([trend, *(wave(a) for a in angles for wave in (np.sin, np.cos))], axis=1)
 
 
-def date_texts(column: InputColumn, parts: np.ndarray) -> list[str]:
-    """The reverse of `date_parts`, to the second."""
-    trend = parts[:, 0].astype(np.float64)
-    if column.kind == "time":
-        seconds = np.rint(trend * 86400).astype(int).tolist()
-        return [f"{s // 3600}:{s // 60 % 60:02}:{s % 60:02}" for s in seconds]
-    levelled = trend - trend.clip(0, 1)
-    trend += _REACH * levelled / np.maximum(_REACH - np.abs(levelled), 1e-9) - levelled
-    days = column.span[0] + trend * (column.span[1] - column.span[0])
-    if "day" in column.cycles or column.span[1] - column.span[0] >= 1:
-        # The trend has too few digits for the time of day.
-        turn = np.arctan2(*parts[:, -2:].T.astype(np.float64)) / (2 * np.pi)
-        time = turn % 1 if "day" in column.cycles else column.span[0] % 1
-        days = np.rint(days - time) + time
-    return np.rint(days * 86400).astype(np.int64).astype("datetime64[s]").astype(str).tolist()
-
-
 def _each(
     cells: list[str], distinct: list[str], read: Callable[[str], float], cause: str
 ) -> tuple[np.ndarray, dict[str, str]]:
@@ -130,14 +154,8 @@ def _each(
     return np.fromiter(map(known.__getitem__, cells), np.float64, len(cells)), faults
 
 
-def _order(place: str, distinct: list[str], given: str | None, usual: str | None) -> str | None:
-    """The order that makes most of the cells such as 01/02/2024 valid. None if there are none."""
-    open_cells: dict[str, str] = {}
-    for cell in distinct:
-        if not cell[:4].isdigit() and (found := _NUMERIC.fullmatch(cell[: _LONGEST + 1])):
-            open_cells.setdefault(cell[: found.end("c")], found["mark"])
-    if given or not open_cells:
-        return given if open_cells else None
+def _order(place: str, open_cells: dict[str, str], usual: str | None) -> str | None:
+    """The order that makes most of the cells such as 01/02/2024 valid."""
     readings = {order: [_days(order, cell) for cell in open_cells] for order in ORDERS}
     valid = Counter({order: int(np.isfinite(days).sum()) for order, days in readings.items()})
     best = [order for order in ORDERS if valid[order] == max(valid.values())]
@@ -155,11 +173,11 @@ def _order(place: str, distinct: list[str], given: str | None, usual: str | None
     return best[0]
 
 
-def _days(order: str | None, cell: str) -> float:
+def _days(order: str | None, cell: str, middle: float = _POSIX_MIDDLE) -> float:
     if is_serial(cell):
         return float(cell) + _SPREADSHEET_EPOCH
     try:
-        moment = _moment(order, cell) if len(cell) <= _LONGEST else None
+        moment = _moment(order, cell, middle) if len(cell) <= _LONGEST else None
     except (ValueError, OverflowError):
         return np.nan
     if moment is None:
@@ -167,7 +185,8 @@ def _days(order: str | None, cell: str) -> float:
     return (moment.replace(tzinfo=None) - _EPOCH).total_seconds() / 86400
 
 
-def _moment(order: str | None, cell: str) -> datetime.datetime | None:
+def _moment(order: str | None, cell: str, middle: float) -> datetime.datetime | None:
+    cell = cell.replace(":", "-", 2) if _EXIF.match(cell) else cell
     if _ISO.fullmatch(cell) or _COMPACT.fullmatch(cell):
         try:
             return datetime.datetime.fromisoformat(cell)
@@ -183,10 +202,12 @@ def _moment(order: str | None, cell: str) -> datetime.datetime | None:
             # Version numbers such as 1.2.10 are no dates.
             if len(fields["y"]) == 1 or (found["mark"] == "." and found.end("c") < 8):
                 return None
-            year += 1900 if year >= 69 else 2000  # as POSIX has it
+            year += 100 * round((middle - year) / 100)
         day = datetime.datetime(year, int(fields["m"]), int(fields["d"]))
     elif found := _NAMED.fullmatch(cell):
         day = parser.parse(found["date"], default=_EPOCH, dayfirst=True)
+        if middle != _POSIX_MIDDLE and not re.search(r"\d{4}", found["date"]):
+            day = day.replace(year=day.year + 100 * round((middle - day.year) / 100))
     else:
         return None
     time = _time_of_day(found["time"].lstrip("Tt, a").replace(",", ".")) if found["time"] else 0
@@ -197,6 +218,6 @@ def _time_of_day(cell: str) -> float:
     """In days. More than 24 hours are allowed, as in a duration."""
     if not (found := _CLOCK.fullmatch(cell)):
         return np.nan
-    hours, minutes, seconds, half = found.groups()
+    days, hours, minutes, seconds, half = found.groups()
     hour = int(hours) % 12 + 12 * (half.lower() == "p") if half else int(hours)
-    return (hour * 3600 + int(minutes) * 60 + float(seconds or 0)) / 86400
+    return int(days or 0) + (hour * 3600 + int(minutes) * 60 + float(seconds or 0)) / 86400

@@ -18,7 +18,7 @@ _HEAD_CHARACTERS = 2**21
 _WRITTEN_BY_R = re.compile(r'"[^"\n]*"( "[^"\n]*")+\r?\n')  # write.table, with its spaces
 
 
-def read_delimited(path: Path, expected: Sequence[str]) -> Cells:
+def read_delimited(path: Path, expected: Sequence[str], every_row: bool = False) -> Cells:
     """The table whose header is the early row that has most of the `expected` names."""
     text = read_text(path)
     head = text[:_HEAD_CHARACTERS]
@@ -29,14 +29,30 @@ def read_delimited(path: Path, expected: Sequence[str]) -> Cells:
         raise DomiError(f"{path} has no header in its first {MAX_HEADER_ROW} rows")
     if header.width == 1 and not header.expected_names:
         raise DomiError(f"{path} has no commas, semicolons, tabs or bars between its columns")
-    table = cells_below(str(path), _all_rows(path, text, delimiter), header.number, path.parent)
-    return replace(table, semicolons=delimiter == ";")
+    rows, quoted = _all_rows(path, text, delimiter), '\n"' in head
+    table = cells_below(str(path), rows, header.number, path.parent, every_row, quoted)
+    return replace(table, delimiter=delimiter)
 
 
 def _rows(text: str, delimiter: str, strict: bool) -> Iterator[list[str]]:
-    lines = io.StringIO(text, newline="")
-    for cells in csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict):
+    lines, read = io.StringIO(text, newline=""), 0
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+    for cells in reader:
+        if strict and reader.line_num > read + 1 and _swallows_rows(cells, delimiter):
+            raise csv.Error(f"a quoted cell takes in the {reader.line_num - read - 1} rows below")
+        read = reader.line_num
         yield list(map(str.strip, cells))
+
+
+def _swallows_rows(cells: list[str], delimiter: str) -> bool:
+    """Whether the lines of a cell would be whole rows, were its quotation marks plain text."""
+    if delimiter == " " or len(cells) < 2:
+        return False
+    lines = delimiter.join(c if "\n" in c else "" for c in cells).split("\n")
+    # Two lines of an address may have just as many commas.
+    edge = any("\n" in cell and cell[0] in f"{delimiter}\r\n" for cell in cells)
+    sure = delimiter != "," or edge or len(lines) > 3
+    return sure and all(line.count(delimiter) == len(cells) - 1 for line in lines)
 
 
 def _first_rows(head: str, delimiter: str) -> Iterator[list[str]]:
@@ -51,4 +67,8 @@ def _all_rows(path: Path, text: str, delimiter: str) -> Iterator[list[str]]:
             yield row
             number += 1
     except csv.Error as error:
-        raise DomiError(f"{path}, row {number}: {error}; check its quotation marks") from error
+        cause = f"{error}; check its quotation marks"
+        if "field limit" in cause:
+            limit = f"{csv.field_size_limit():,} characters allowed"
+            cause = f"a cell is over the {limit}, or a quotation mark is never closed"
+        raise DomiError(f"{path}, row {number}: {cause}") from error

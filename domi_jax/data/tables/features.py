@@ -1,102 +1,107 @@
-"""A table's input columns as one float32 matrix, and back."""
+"""A table's input columns as one float32 matrix."""
 
 import unicodedata
 from dataclasses import replace
-from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from domi_jax.core.encoding import Encoding, InputColumn
 from domi_jax.core.errors import DomiError
 from domi_jax.core.progress import notices
-from domi_jax.data.bad_rows import BadRows, joined, listed, quoted
+from domi_jax.data.bad_rows import joined, listed, quoted
 from domi_jax.data.tables import dates
 from domi_jax.data.tables.columns import (
     Cells,
-    Column,
+    as_text,
     is_gap,
     notice_lookalikes,
     value_key,
 )
 from domi_jax.data.tables.judging import MAX_CATEGORIES
-from domi_jax.data.tables.numbers import amount_text
 from domi_jax.data.tables.values import Parsed
 
-_UNSEEN = "(unseen)"
+_NARROW = 1e-3  # a spread of less than this share of the values may be lost in float32
+_LOST = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "<NA>")  # by pandas
+
+
+class Encoded(NamedTuple):
+    """`exact` has the columns that float32 cannot give back, for the same rows."""
+
+    x: np.ndarray
+    encoding: Encoding
+    exact: dict[str, np.ndarray]
 
 
 def encode(
-    table: Cells, parsed: list[Parsed], rows: np.ndarray, known: Encoding | None
-) -> tuple[np.ndarray, Encoding]:
-    """`rows` in the encoding `known`, or else in one that is fitted to them."""
+    table: Cells, parsed: list[Parsed], rows: np.ndarray, known: Encoding | None, keen: bool = True
+) -> Encoded:
+    """`rows` in the encoding `known`, or else in one that is fitted to them.
+
+    Only a `keen` fit allows for placeholder dates, and for numbers too long for float32.
+    """
+    every = len(rows) == len(table.bad.origins)
     contents = [
-        _category_cells(table, name, rows) if values is None else values[rows]
+        _category_cells(table, name, rows) if values is None else values if every else values[rows]
         for name, _, values in parsed
     ]
-    encoding = known
+    encoding, exact, filled = known, {}, []
     if encoding is None:
-        columns = tuple(map(_completed, [table.place] * len(parsed), parsed, contents))
-        width = sum(len(column.parts) + column.flagged for column in columns)
-        encoding = Encoding("vectors", (width,), columns)
-    x, filled = np.zeros((len(rows), *encoding.shape), np.float32), []
+        pairs = zip(parsed, contents, strict=True)
+        columns = tuple(_completed(table.place, each.column, own, keen) for each, own in pairs)
+        encoding = Encoding("vectors", (0,), columns)
+        encoding = replace(encoding, shape=(encoding.width,))
+    x = np.zeros((encoding.width, len(rows)), np.float32).T  # written a column at a time
     for (column, place), content in zip(encoding.places(), contents, strict=True):
         if isinstance(content, list):
             positions = _positions(f"{table.place}: column {quoted(column.name)}", content, column)
             x[positions >= 0, place.start + positions[positions >= 0]] = 1
             continue
-        gaps = np.isnan(content)
-        x[:, place] = (
-            content[:, None] if column.kind == "number" else dates.date_parts(column, content)
-        )
-        if gaps.any():
+        if column.kind == "number":
+            x[:, place.start] = content - column.offset if column.offset else content
+        else:
+            x[:, place], exact[column.name] = dates.date_parts(column, content), content
+        if (known or column.flagged) and (gaps := np.isnan(content)).any():
             x[gaps, place] = column.fill or 0
+            x[gaps, place.stop : place.stop + column.flagged] = 1
             filled.append(f"{quoted(column.name)} ({gaps.sum():,})")
-        if column.flagged:
-            x[:, place.stop] = gaps
     if filled:
         how = "filled with the training rows' median" + ", and flagged" * (known is None)
         notices.warning("%s: missing values are %s: %s", table.place, how, joined(filled))
-    if known is None:
-        encoding = encoding.fitted(x, np.arange(len(x)))
-        x = encoding.filled(x)
-    return x, encoding
-
-
-def decode(x: np.ndarray, encoding: Encoding, place: str) -> Cells:
-    """A table that `encoding` would turn into `x`, ready for another encoding."""
-    columns: dict[str, Column] = {}
-    for column, span in encoding.places():
-        parts = x[:, span]
-        gaps = x[:, span.stop] == 1 if column.flagged else np.zeros(len(x), bool)
-        if column.kind == "category":
-            positions = np.where(parts.any(axis=1), parts.argmax(axis=1), -1)
-            cells = np.array([*column.categories, _UNSEEN], object)[positions].tolist()
-        elif column.kind != "number":
-            cells = dates.date_texts(column, parts)
-        elif column.unit:
-            cells = [amount_text(value, column.unit) for value in parts[:, 0].tolist()]
-        else:
-            # Through its shortest text, so that 0.1 is still the category "0.1".
-            exact = parts[:, 0].astype(str).astype(np.float64)
-            columns[column.name] = np.ma.array(exact, mask=gaps)
-            continue
-        columns[column.name] = ["" if gap else cell for cell, gap in zip(cells, gaps, strict=True)]
-    return Cells(columns, BadRows(place, "index", np.arange(len(x))), Path())
+    encoding = known or encoding.fitted(x, np.arange(len(x)))
+    return Encoded(np.ascontiguousarray(x if known else encoding.filled(x)), encoding, exact)
 
 
 def _category_cells(table: Cells, name: str, rows: np.ndarray) -> list[str]:
     text = table.text(name)
+    if getattr(table.columns[name], "dtype", None) == np.float32:  # 0.1, and not 0.100000001
+        text = [cell and as_text(float(str(np.float32(cell)))) for cell in text]
     return [unicodedata.normalize("NFC", text[row]) for row in rows.tolist()]
 
 
-def _completed(place: str, parsed: Parsed, content: list[str] | np.ndarray) -> InputColumn:
-    if not isinstance(content, list):
-        return replace(parsed.column, flagged=bool(np.isnan(content).any()))
-    categories, place = tuple(sorted(set(content))), f"{place}: column {quoted(parsed.name)}"
-    if len(categories) > MAX_CATEGORIES:
-        raise DomiError(f"{place} has {len(categories):,} categories; {MAX_CATEGORIES:,} at most")
-    notice_lookalikes(place, categories)
-    return replace(parsed.column, categories=categories)
+def _completed(place: str, column: InputColumn, content: Any, keen: bool) -> InputColumn:
+    if isinstance(content, list):
+        categories, place = tuple(sorted(set(content))), f"{place}: column {quoted(column.name)}"
+        if len(categories) > MAX_CATEGORIES:
+            raise DomiError(
+                f"{place} has {len(categories):,} categories; {MAX_CATEGORIES:,} at most"
+            )
+        notice_lookalikes(place, categories)
+        return replace(column, categories=categories)
+    least, most = content.min(), content.max()
+    if flagged := bool(least != least):
+        least, most = np.fmin.reduce(content), np.fmax.reduce(content)
+    if column.kind == "date":
+        column = dates.date_column(column, content, keen)
+        if least < column.span[0] or most > column.span[1]:
+            notices.warning(
+                "%s: in column %s, a date far from all others is taken for a placeholder",
+                *(place, quoted(column.name)),
+            )
+    elif keen and column.kind == "number" and most - least < _NARROW * abs(most):
+        merges = len(np.unique(content.astype(np.float32))) < len(np.unique(content))
+        column = replace(column, offset=float(least) * merges)
+    return replace(column, flagged=True) if flagged else column
 
 
 def _positions(place: str, cells: list[str], column: InputColumn) -> np.ndarray:
@@ -107,7 +112,11 @@ def _positions(place: str, cells: list[str], column: InputColumn) -> np.ndarray:
         spellings.setdefault(_spelling(category), []).append(category)
     unseen, respelt = [], []
     for cell in sorted(set(cells) - position.keys()):
-        if len(alike := spellings.get(_spelling(cell), [])) == 1:
+        alike = spellings.get(_spelling(cell), [])
+        if is_gap(cell):  # "none" is a category of its own, and no other word for "?"
+            same = [own for own in alike if value_key(own) == value_key(cell)]
+            alike = same or [own for own in alike if not own or (not cell and own in _LOST)]
+        if len(alike) == 1:
             position[cell] = position[alike[0]]
             respelt.append(f"{quoted(cell)} as {quoted(alike[0])}")
         else:

@@ -12,6 +12,7 @@ from domi_jax.core.errors import DomiError
 from domi_jax.core.progress import notices
 from domi_jax.data.bad_rows import BadRows, counted, quoted
 from domi_jax.data.tables.columns import Cells, Column, column_key, is_id_name, named_columns
+from domi_jax.data.tables.numbers import looks_numeric
 
 MAX_HEADER_ROW = 50
 _TOTAL = re.compile(r"(grand )?(totals?|totale|sum|summe|gesamt)\s*:?", re.IGNORECASE)
@@ -39,25 +40,45 @@ def find_header(rows: Iterable[list[str]], expected: Sequence[str]) -> Header:
     keys = set(map(column_key, expected))
     candidates = (
         Header(len(keys.intersection(map(column_key, row))), _filled_width(row), -number)
-        for number, row in enumerate(islice(rows, MAX_HEADER_ROW), start=1)
+        for number, row in enumerate(islice(rows, 20 * MAX_HEADER_ROW), start=1)
     )
-    return max(candidates, default=NO_HEADER)
+    best = max(islice(candidates, MAX_HEADER_ROW), default=NO_HEADER)
+    late = (own for own in candidates if own.expected_names and own.width > 1)
+    return best if best.expected_names else next(late, best)
 
 
-def cells_below(place: str, rows: Iterator[list[str]], header_row: int, folder: Path) -> Cells:
-    """The table under row `header_row` of `rows`, whose cells are stripped."""
+def cells_below(
+    place: str,
+    rows: Iterator[list[str]],
+    header_row: int,
+    folder: Path,
+    every_row: bool = False,
+    quoted_rows: bool = False,
+) -> Cells:
+    """The table under row `header_row` of `rows`, whose cells are stripped.
+
+    `every_row` keeps rows of empty cells, since each needs its prediction.
+    """
+    if header_row > MAX_HEADER_ROW:
+        raise DomiError(
+            f"{place} has its header in row {header_row}, and it must be within the first "
+            f"{MAX_HEADER_ROW}; delete the rows above it"
+        )
     header = next(islice(rows, header_row - 1, None))
     width = _filled_width(header)
     names = header[:width]
     # One column more than the header names, which is where R's row names push the last.
     columns: list[list[str]] = [[] for _ in range(width + 1)]
-    numbers, widths, short = [], [], []
+    numbers, widths, short, passed = [], [], [], []
     numbered = enumerate(rows, start=header_row + 1)
     while chunk := list(islice(numbered, _ROWS_AT_ONCE)):
         kept = []
         for number, row in chunk:
             filled = _filled_width(row)
-            if filled and (filled != width or row[:width] != names):
+            empty_cells = every_row and len(row) >= width
+            if not (filled or empty_cells) or (filled == width and row[:width] == names):
+                passed.append(number)
+            else:
                 numbers.append(number)
                 widths.append(filled)
                 if len(row) < width:
@@ -68,7 +89,12 @@ def cells_below(place: str, rows: Iterator[list[str]], header_row: int, folder: 
     if not numbers:
         raise DomiError(f"{place} has no rows below its header")
 
-    if len(header) == width and _has_row_names(names, columns, widths):
+    if every_row and (passed := [n for n in passed if n < numbers[-1] or width == 1]):
+        notices.warning(  # or whoever pastes the predictions beside the table would shift them
+            "%s: passed over %s (empty, or a repeat of the header), first row %d",
+            *(place, counted(len(passed), "row"), passed[0]),
+        )
+    if len(header) == width and _has_row_names(names, columns[0], widths, quoted_rows):
         notices.info("%s: each row begins with a name that the header lacks, as R writes", place)
         names = ["", *names]
     bad = BadRows(place, "row", np.array(numbers))
@@ -112,8 +138,11 @@ def _filled_width(row: list[str]) -> int:
     return width
 
 
-def _has_row_names(names: list[str], columns: list[list[str]], widths: list[int]) -> bool:
+def _has_row_names(names: list[str], first: list[str], widths: list[int], quoted: bool) -> bool:
+    """R's are text, or whole numbers that are in quotes or count the rows."""
     if max(widths) != len(names) + 1 or not names[0] or is_id_name(names[0]):
         return False
-    mostly_wider = 2 * widths.count(len(names) + 1) > len(widths)
-    return mostly_wider and 1 < len(widths) == len(set(columns[0]))
+    counting = first == [str(number + 1) for number in range(len(first))]
+    if looks_numeric(first[:50]) and not (counting or (quoted and all(map(str.isdigit, first)))):
+        return False
+    return 2 * widths.count(len(names) + 1) > len(widths) and 1 < len(widths) == len(set(first))

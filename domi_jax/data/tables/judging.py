@@ -1,6 +1,7 @@
 """What each column of a table is: a number, a date, a time, a category, or of no use."""
 
 import re
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from domi_jax.core.progress import notices
 from domi_jax.data.bad_rows import joined, quoted
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.tables import dates, numbers
-from domi_jax.data.tables.columns import Cells, is_id_name
+from domi_jax.data.tables.columns import Cells, is_gap, is_id_name
 
 MAX_CATEGORIES = 1000
 FEW_VALUES = 20
@@ -25,19 +26,18 @@ def choose_columns(
     forced = table.matching(options.categorical_columns or (), "categorical_columns")
     chosen, left_out = {}, []
     for name in offered:
-        sample = table.sample(name)
-        kind = "category" if name in forced else _kind(table, name, sample)
+        kind = "category" if name in forced else _kind(table, name)
         asked_for = options.feature_columns is not None or name in forced
-        asked_for |= keep_numbers and kind == "number" and bool(sample)
+        asked_for |= keep_numbers and kind == "number" and not _is_empty(table, name)
         if kind == "category" and _differs_in_every_row(table, name):
-            reason = _about_text(sample)
+            reason = _about_text(table.sample(name))
             if name in forced or name in map(table.find, options.feature_columns or ()):
                 raise DomiError(
                     f"{table.place}: column {quoted(name)} has other text in every row, so "
                     f"categories of it would teach nothing; it is {reason}"
                 )
         else:
-            reason = "" if asked_for else _reason_to_leave_out(table, name, kind, sample)
+            reason = "" if asked_for else _reason_to_leave_out(table, name, kind)
         if reason:
             left_out.append(f"{quoted(name)} ({reason})")
         else:
@@ -74,17 +74,38 @@ def counts_up(values: np.ndarray) -> bool:
 
 def _counts_rows(table: Cells, name: str) -> bool:
     """Under either decimal mark, since the table's is settled only after its columns are."""
-    readings = (first_numbers(table, name, mark) for mark in ("point", "comma"))
+    column: Any = table.columns[name]
+    first, second = column[:2]
+    if not isinstance(column, list):
+        return bool(second == 1.0 + first and first % 1 == 0) and counts_up(column[:ROWS_TO_COUNT])
+    marks = ("point", "comma")
+    likely = (m for m in marks if counts_up(numbers.plain_numbers([first, second], m)))
+    readings = (first_numbers(table, name, mark) for mark in likely)
     return any(counts_up(values) and values[0] % 1 == 0 for values in readings)
 
 
-def _kind(table: Cells, name: str, sample: list[str]) -> str:
-    typed = not isinstance(table.columns[name], list)
+def _kind(table: Cells, name: str) -> str:
+    if typed := table.typed(name).kind:
+        return typed
+    cells = table.columns[name]
+    if not dates.is_date_name(name):  # or else 20240131 is one
+        if not isinstance(cells, list):
+            return "number"
+        plain = numbers.by_float(cells[:: -(-len(cells) // 100)], "point")
+        if plain is not None and np.isfinite(plain).mean() > 0.75:
+            return "number"
+    sample = table.sample(name)
     if dates.looks_like_dates(name, sample):
         return "date"
-    if typed or numbers.looks_numeric(sample):
+    if not isinstance(cells, list) or numbers.looks_numeric(sample):
         return "number"
     return "time" if dates.looks_like_times(sample) else "category"
+
+
+def _is_empty(table: Cells, name: str) -> bool:
+    first = table.columns[name][0]
+    filled = not is_gap(first) if isinstance(first, str) else bool(np.isfinite(first))
+    return not filled and not table.sample(name)
 
 
 def _differs_in_every_row(table: Cells, name: str) -> bool:
@@ -101,13 +122,14 @@ def _about_text(sample: list[str]) -> str:
     )
 
 
-def _reason_to_leave_out(table: Cells, name: str, kind: str, sample: list[str]) -> str:
+def _reason_to_leave_out(table: Cells, name: str, kind: str) -> str:
     if is_id_name(name):
         return "an ID"
-    if not sample:
+    if _is_empty(table, name):
         return "empty"
     if len(table.columns[name]) < ROWS_TO_JUDGE:
         return ""
     if kind == "number" and _counts_rows(table, name):
         return "a row number"
-    return _about_text(sample) if kind == "category" and has_many_values(table, name) else ""
+    many = kind == "category" and has_many_values(table, name)
+    return _about_text(table.sample(name)) if many else ""

@@ -78,8 +78,10 @@ def _names(
     column = table.columns[name]
     if like is not None and like.dtype.kind in "iuUO":
         column = table.text(name) if like.dtype.kind in "UO" else as_integers(table.text(name))
+    if str(getattr(table.typed(name).source, "type", "")).startswith(("date", "time")):
+        column = table.text(name)
     if not isinstance(column, list):
-        return column.data, np.ma.getmaskarray(column) | ~np.isfinite(column.data)
+        return np.ma.getdata(column), ~np.ma.filled(np.isfinite(column), False)
     limit = reading.rules.longest_name
     spelt = {cell: unicodedata.normalize("NFC", cell[:limit]) or if_empty for cell in set(column)}
     if any(len(cell) > limit for cell in spelt):

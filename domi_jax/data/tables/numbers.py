@@ -76,13 +76,6 @@ def as_amount(cell: str) -> Amount | None:
     return Amount(found["digits"], signs == 1, unit, bool(found["bound"] or found["back"] == "+"))
 
 
-def amount_text(value: float, unit: str) -> str:
-    """What `read_numbers` reads as `value` in `unit`."""
-    currency, _, rest = unit.partition(" ")
-    front, back = (currency, rest) if re.fullmatch(_CURRENCY, currency) else ("", unit)
-    return f"{front}{value * (100 if unit == '%' else 1)!r} {back}".strip()
-
-
 def looks_numeric(sample: list[str]) -> bool:
     """Whether at least half of these filled cells are meant as numbers."""
     amounts = [amount for amount in map(as_amount, sample) if amount and _marks_that_fit(amount)]
@@ -95,25 +88,24 @@ def looks_numeric(sample: list[str]) -> bool:
 
 def decimal_mark(table: Cells, names: Iterable[str], usual: str | None = None) -> str | None:
     """The mark that the numeric columns `names` show, or else `usual`: "point" or "comma"."""
-    marked = (
-        (name, row, cell)
-        for name in names
-        if isinstance(cells := table.columns[name], list)
-        for row, cell in islice(
-            ((row, cell) for row, cell in enumerate(cells) if "," in cell or "." in cell), _SAMPLE
-        )
-    )
+    texts = {name: cells for name in names if isinstance(cells := table.columns[name], list)}
+    commas = any("," in "".join(cells) for cells in texts.values())
+    # Semicolons are the sign of a locale in which 1.234 may be a thousand and more.
+    continental = table.delimiter == ";" or usual == "comma"
     votes: Counter[str] = Counter()
     doubt = None
-    for name, row, cell in marked:
-        amount = as_amount(cell)
-        fits = _marks_that_fit(amount) if amount and re.search("[.,]", amount.digits) else []
-        if len(fits) == 1:
-            votes[fits[0]] += 1
-        # Semicolons are the sign of a locale in which 1.234 may be a thousand and more.
-        elif fits and doubt is None and ("," in cell or table.semicolons):
-            doubt = f"{table.bad.name(row)}: {quoted(cell)} in column {quoted(name)}"
-    if doubt and not votes and usual == ("comma" if table.semicolons else "point"):
+    for name, cells in texts.items():
+        marked = ((row, cell) for row, cell in enumerate(cells) if "," in cell or "." in cell)
+        for row, cell in islice(marked, _SAMPLE):
+            amount = as_amount(cell)
+            fits = _marks_that_fit(amount) if amount and re.search("[.,]", amount.digits) else []
+            if fits == ["point"] and not commas:
+                return "point"
+            if len(fits) == 1:
+                votes[fits[0]] += 1
+            elif fits and doubt is None and ("," in cell or continental):
+                doubt = f"{table.bad.name(row)}: {quoted(cell)} in column {quoted(name)}"
+    if doubt and not votes and usual and table.delimiter != {"comma": ",", "point": ";"}[usual]:
         return usual
     if doubt and len(votes) != 1:
         raise DomiError(
@@ -126,7 +118,7 @@ def decimal_mark(table: Cells, names: Iterable[str], usual: str | None = None) -
 def read_numbers(cells: list[str], decimal: str | None, unit: str | None = None) -> Numbers:
     """The cells as numbers in `unit`, or else in their commonest. A percentage becomes a share."""
     decimal = decimal or "point"
-    if (values := _by_float(cells, decimal)) is not None:
+    if (values := by_float(cells, decimal)) is not None:
         return Numbers(values)
     counts = Counter(cells)
     amounts = {cell: as_amount(cell) for cell in counts if not is_gap(cell)}
@@ -152,7 +144,7 @@ def read_numbers(cells: list[str], decimal: str | None, unit: str | None = None)
 
 def plain_numbers(cells: list[str], decimal: str) -> np.ndarray:
     """float64, with NaN for a cell that is anything but a bare number."""
-    values = _by_float(cells, decimal)
+    values = by_float(cells, decimal)
     return np.array([plain_number(cell, decimal) for cell in cells]) if values is None else values
 
 
@@ -162,14 +154,15 @@ def plain_number(cell: str, decimal: str) -> float:
     return TRUTH.get(cell.lower(), np.nan)
 
 
-def _by_float(cells: list[str], decimal: str) -> np.ndarray | None:
+def by_float(cells: list[str], decimal: str) -> np.ndarray | None:
     """The quick way, where every cell is empty or a number as Python writes it."""
     joined = "".join(cells)
     # float() would read 1_2 as 12, and knows no thousands separator.
     if "_" not in joined and (decimal == "point" or "." not in joined):
-        plain = cells if decimal == "point" else (cell.replace(",", ".") for cell in cells)
+        plain = cells if decimal == "point" else [cell.replace(",", ".") for cell in cells]
+        plain = [cell or "nan" for cell in plain] if "" in plain else plain
         with suppress(ValueError):
-            return np.fromiter((float(cell or "nan") for cell in plain), np.float64, len(cells))
+            return np.fromiter(map(float, plain), np.float64, len(cells))
     return None
 
 

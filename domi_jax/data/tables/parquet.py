@@ -11,7 +11,7 @@ from domi_jax.core.errors import DomiError
 from domi_jax.core.progress import notices
 from domi_jax.data.bad_rows import BadRows, listed, one_line
 from domi_jax.data.tables.columns import MAX_UNPACKED_BYTES, Cells, as_integers
-from domi_jax.data.tables.typed import typed_cells
+from domi_jax.data.tables.typed import arrow_cells
 
 MAX_FILES = 10_000
 
@@ -23,7 +23,7 @@ def read_parquet(path: Path, parts: list[str] | None = None) -> Cells:
         if len(table) == 0:
             raise DomiError(f"{path} has no rows")
         bad = BadRows(str(path), "record", np.arange(1, len(table) + 1))
-        cells = typed_cells(zip(table.column_names, table.columns, strict=True), bad, path.parent)
+        cells = arrow_cells(table, bad, path.parent)
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise DomiError(f"cannot read {path} as Parquet: {one_line(error)}") from error
     cells.columns.update({name: as_integers(cells.text(name)) for name in partitions})

@@ -3,16 +3,17 @@
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from domi_jax.core.data import ONE_DOMAIN
+from domi_jax.core.data import ONE_DOMAIN, Raw
 from domi_jax.core.encoding import Encoding
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.progress import notices
 from domi_jax.core.rows import LazyRows
-from domi_jax.data import molecules
-from domi_jax.data.bad_rows import counted, listed, quoted
+from domi_jax.data import molecules, version2
+from domi_jax.data.bad_rows import listed, quoted
 from domi_jax.data.images.paths import as_on_disk, looks_like_paths
 from domi_jax.data.images.rows import check_images, open_file
 from domi_jax.data.loaded import LoadedData, Reading
@@ -77,7 +78,7 @@ class NamedRows:
         data.source_origins, data.origin_name = np.array(paths, object), "path"
         return data
 
-    def with_molecules(self, column: str) -> LoadedData:
+    def with_molecules(self, column: str, further: bool = False) -> LoadedData:
         table, reading = self.table, self.reading
         by_scaffold = self._domain is None and reading.needs != "inputs"
         by_scaffold &= column_key(reading.options.domain_column or _SCAFFOLD) == _SCAFFOLD
@@ -86,10 +87,19 @@ class NamedRows:
         )
         given_scaffolds = _SCAFFOLD in column_key(self._domain or "") and reading.rules.forgiving
         self._read_names(scaffolds, molecules.NO_RING if given_scaffolds else "")
-        return self._finished(self._kept(rows), column)
+        if not further:
+            return self._finished(self._kept(rows), column)
+        x, encoding, exact = self._encoded([name for name in self.offered() if name != column])
+        both = rows.subset(self._good).with_columns(x)
+        own = replace(both.encoding(), columns=encoding.columns, decimal=encoding.decimal)
+        return self._finished(both, column, own, exact)
 
     def with_features(self) -> LoadedData:
         self._read_names()
+        x, encoding, exact = self._encoded(self.offered())
+        return self._finished(x, None, encoding, exact)
+
+    def _encoded(self, offered: list[str]) -> features.Encoded:
         options, known = self.reading.options, self.reading.encoding
         known, decimal = known if known and known.columns else None, None
         if not len(self.table.bad.good()):
@@ -99,14 +109,14 @@ class NamedRows:
         if known:
             parsed = values.read_known(table, known, options)
         elif rules.read_columns:
-            parsed = rules.read_columns(table, self.offered(), options)
+            parsed = rules.read_columns(table, offered, options)
         else:
-            kinds = judging.choose_columns(table, self.offered(), options)
+            kinds = judging.choose_columns(table, offered, options)
             parsed, decimal = values.read_new(table, kinds, options)
         if self._y is not None and self.reading.needs == "domains":
             _refuse_notes(table, self._label, parsed)
-        x, encoding = features.encode(table, parsed, self._good, known)
-        return self._finished(x, None, known or replace(encoding, decimal=decimal))
+        found = features.encode(table, parsed, self._good, known, rules.keeps_types)
+        return found._replace(encoding=known or replace(found.encoding, decimal=decimal))
 
     def with_rows(self, x: np.ndarray | LazyRows) -> LoadedData:
         """The data, given an input for every row of the table."""
@@ -148,7 +158,11 @@ class NamedRows:
         return x.subset(self._good) if isinstance(x, LazyRows) else x[self._good]
 
     def _finished(
-        self, x: np.ndarray | LazyRows, source_column: str | None, encoding: Encoding | None = None
+        self,
+        x: np.ndarray | LazyRows,
+        source_column: str | None,
+        encoding: Encoding | None = None,
+        exact: Any = (),
     ) -> LoadedData:
         y = None if self._y is None else self._y[self._good]
         data = LoadedData.without(self.table.bad, x, y, self._domains[self._good], self._task)
@@ -158,6 +172,8 @@ class NamedRows:
             domain_column=self._domain,
             label_column=self._label,
         )
+        frame = _without(self.table.frame, {self._domain, self._label})
+        data.raw = Raw(np.arange(len(data)), dict(exact), frame, self._good)
         names.tell_unlabelled(self.table.place, data.labelled)
         return data
 
@@ -165,9 +181,8 @@ class NamedRows:
 def read_table(table: Cells, reading: Reading) -> LoadedData:
     """The inputs are a column of image paths if there is one, else of SMILES, else features."""
     table = without_total(table) if reading.rules.forgiving else table
+    table = table if reading.rules.keeps_types else version2.untyped(table)
     options, rows = reading.options, NamedRows(table, reading)
-    if reading.needs == "inputs" and table.bad.unit == "row":
-        _tell_passed_over(table)
     paths, smiles = _input_columns(rows)
     if not paths and not smiles:
         options.allow_only((*NAME_OPTIONS, *_FEATURE_OPTIONS), "a table without image paths")
@@ -179,10 +194,16 @@ def read_table(table: Cells, reading: Reading) -> LoadedData:
             f"{table.place}: the inputs could be any of {listed(paths + smiles)}; name one with "
             + keyword("feature_columns")
         )
-    if reading.encoding is None and (unused := [n for n in rows.offered() if n != column]):
+    unused = [name for name in rows.offered() if name != column] * (reading.encoding is None)
+    asked = unused and options.feature_columns and reading.rules.keeps_types
+    if smiles and (asked or reading.known.columns):
+        options.allow_only((*NAME_OPTIONS, *_FEATURE_OPTIONS, "smiles_column"), "molecules")
+        return rows.with_molecules(column, further=True)
+    if unused:
+        remedy = "can name them beside it" if smiles else "overrides"
         notices.info(
-            "%s: the inputs are in %s; unused: %s; %s overrides",
-            *(table.place, quoted(column), listed(unused, 5), keyword("feature_columns")),
+            "%s: the inputs are in %s; unused: %s; %s %s",
+            *(table.place, quoted(column), listed(unused, 5), keyword("feature_columns"), remedy),
         )
     common = (*NAME_OPTIONS, "feature_columns", "decimal")
     if smiles:
@@ -198,7 +219,7 @@ def _input_columns(rows: NamedRows) -> tuple[list[str], list[str]]:
     if options.smiles_column:
         return [], [table.require(options.smiles_column, "smiles_column")]
     if known.columns:
-        return [], []
+        return [], [table.require(c, "smiles_column") for c in [known.source_column] if c]
     if (
         known.source_column
         and not options.feature_columns
@@ -206,11 +227,14 @@ def _input_columns(rows: NamedRows) -> tuple[list[str], list[str]]:
     ):
         return ([same], []) if known.kind == "images" else ([], [same])
     offered = rows.offered()
-    if options.feature_columns is not None and len(offered) > 1:
+    several = options.feature_columns is not None and len(offered) > 1
+    if several and not rows.reading.rules.keeps_types:
         return [], []
     texts = {name: cells for name in offered if isinstance(cells := table.columns[name], list)}
-    paths = [name for name, cells in texts.items() if looks_like_paths(cells)]
+    paths = [name for name, cells in texts.items() if not several and looks_like_paths(cells)]
     smiles = [name for name in texts if "smiles" in column_key(name) and not is_id_name(name)]
+    if several:  # a column such as smiles_length is one more feature
+        smiles = [name for name in smiles if judging.looks_like_smiles(table.sample(name))]
     if known.kind == "fingerprints" and not smiles:
         name = known.source_column or "smiles"
         raise missing_column(table.place, name, "smiles_column", table.columns)
@@ -219,18 +243,11 @@ def _input_columns(rows: NamedRows) -> tuple[list[str], list[str]]:
     return paths, smiles
 
 
-def _tell_passed_over(table: Cells) -> None:
-    """Or whoever pastes the predictions beside the table would shift them."""
-    holes = np.diff(table.bad.origins) - 1
-    if holes.any():
-        notices.warning(
-            "%s: passed over %s (empty, or a repeat of the header), first row %d",
-            *(
-                table.place,
-                counted(holes.sum(), "row"),
-                table.bad.origins[np.argmax(holes > 0)] + 1,
-            ),
-        )
+def _without(frame: Any, names: set[str | None]) -> Any:
+    if frame is None:
+        return None
+    own = [n for n in getattr(frame, "column_names", frame.columns) if str(n).strip() in names]
+    return frame.drop(columns=own) if hasattr(frame, "iloc") else frame.drop(own)
 
 
 def _refuse_notes(table: Cells, label: str | None, parsed: list[values.Parsed]) -> None:

@@ -1,5 +1,6 @@
 """The values of a table's input columns, with gaps as NaN and faults reported."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
@@ -12,10 +13,12 @@ from domi_jax.core.progress import notices
 from domi_jax.data.bad_rows import counted, joined, listed, quoted
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.tables import dates, numbers
-from domi_jax.data.tables.columns import Cells, is_gap
+from domi_jax.data.tables.columns import Cells, Column, is_gap
 from domi_jax.data.tables.judging import FEW_VALUES
 
 _FAULTS_PER_ROW = 5
+_LARGEST = float(np.finfo(np.float32).max)
+_PADDED = re.compile(r"0\d+")
 
 
 class Parsed(NamedTuple):
@@ -38,7 +41,7 @@ def read_new(
         if kind == "category":
             parsed.append(Parsed(name, column))
             continue
-        column, found = _read(table, name, column, decimal, options, new=True)
+        column, found = _read(table, name, column, decimal, options)
         odd = [*found.faults, *found.bounds]
         if odd and _is_category(table.text(name), found):
             notices.warning(
@@ -50,7 +53,17 @@ def read_new(
             remedy = f"{keyword('categorical_columns')} reads it as categories"
             parsed.append(Parsed(name, column, checked(table, name, found, remedy)))
     _tell_kinds(table.place, [each.column for each in parsed])
+    texts = (p.name for p in parsed if p.column.kind == "number")
+    if padded := [n for n in texts if _is_padded(table.columns[n])]:
+        notices.warning(
+            "%s: read as quantities, though zeros in front suggest codes: %s; see %s",
+            *(table.place, listed(padded), keyword("categorical_columns")),
+        )
     return parsed, decimal
+
+
+def _is_padded(cells: Column) -> bool:
+    return isinstance(cells, list) and any(map(_PADDED.fullmatch, cells[:200]))
 
 
 def read_known(table: Cells, encoding: Encoding, options: LoadOptions) -> list[Parsed]:
@@ -69,7 +82,7 @@ def read_known(table: Cells, encoding: Encoding, options: LoadOptions) -> list[P
         if column.kind == "category":
             parsed.append(Parsed(name, column))
         else:
-            _, found = _read(table, name, column, decimal, options, new=False)
+            _, found = _read(table, name, column, decimal, options)
             _compare_units(f"{table.place}: column {quoted(name)}", found, column.unit)
             parsed.append(Parsed(name, column, checked(table, name, found)))
     _tell_empty_rows(table, parsed)
@@ -99,14 +112,15 @@ def column_numbers(
     cells = table.columns[name]
     if isinstance(cells, list):
         return numbers.read_numbers(cells, decimal, unit)
-    return numbers.Numbers(np.ma.filled(cells.astype(np.float64), np.nan))
+    values = np.ma.filled(cells.astype(np.float64, copy=False), np.nan)
+    return numbers.Numbers(values, table.typed(name).unit)
 
 
 def checked(table: Cells, name: str, found: numbers.Numbers, remedy: str = "") -> np.ndarray:
     """The values, with the rows of faulty cells added to the table's bad rows."""
     cells, values = table.columns[name], found.values
-    endless = np.abs(values) > np.finfo(np.float32).max
-    for row in np.flatnonzero(endless | (np.isnan(values) & bool(found.faults))).tolist():
+    endless = np.abs(values) > _LARGEST
+    for row in (endless | np.isnan(values) if found.faults else endless).nonzero()[0].tolist():
         cause = "is not finite" if endless[row] else found.faults.get(cells[row])
         if cause and len(table.bad.faults.get(row, ())) < _FAULTS_PER_ROW:
             advice = "empty those cells to have them filled" if endless[row] else remedy
@@ -120,23 +134,28 @@ def checked(table: Cells, name: str, found: numbers.Numbers, remedy: str = "") -
 
 
 def _read(
-    table: Cells,
-    name: str,
-    column: InputColumn,
-    decimal: str | None,
-    options: LoadOptions,
-    new: bool,
+    table: Cells, name: str, column: InputColumn, decimal: str | None, options: LoadOptions
 ) -> tuple[InputColumn, numbers.Numbers]:
-    """The values, and `column` with the unit or the span that they show."""
-    if column.kind == "number":
-        found = column_numbers(table, name, decimal, None if new else column.unit)
-        return replace(column, unit=found.unit), found
-    cells, place = table.text(name), f"{table.place}: column {quoted(name)}"
+    """The values, and `column` with the unit or the way of writing dates that they show."""
+    place = f"{table.place}: column {quoted(name)}"
+    typed = table.typed(name).kind
+    if typed in ("date", "time") and column.kind != typed:
+        raise DomiError(f"{place} holds {typed}s, and the training data's held {column.kind}s")
     if column.kind == "time":
-        moments, column = dates.read_times(cells), replace(column, cycles=("day",))
+        column = replace(column, cycles=("day",))
+    if typed == "number" and not column.fill and table.typed(name).source is None:
+        column = replace(column, duration=True)
+    if column.kind in ("number", typed) or (column.kind, typed) == ("time", "number"):
+        found = column_numbers(table, name, decimal, column.unit if column.fill else None)
+        if column.duration and dates.looks_like_times(list(found.faults)):
+            moments = dates.read_times(table.text(name))  # a duration, now as text
+            found = numbers.Numbers(moments.values, faults=moments.faults)
+        return replace(column, unit=found.unit) if found.unit else column, found
+    if column.kind == "time":
+        moments = dates.read_times(table.text(name))
     else:
-        moments = dates.read_dates(place, cells, options.date_order, column.date_order)
-        column = dates.date_column(name, moments)
+        moments = dates.read_dates(place, table.text(name), options.date_order, column)
+        column = replace(column, date_order=moments.order, date_mark=moments.mark)
         if serial := next(filter(dates.is_serial, table.sample(name)), None):
             notices.warning(
                 "%s: numbers such as %s count days as a spreadsheet does", place, serial

@@ -26,7 +26,9 @@ Blanks = dict[int, int]
 """By row, a bit for each column whose cell is stored but has no value."""
 
 
-def read_workbook(path: Path, expected: Sequence[str], sheet: str | None) -> Cells:
+def read_workbook(
+    path: Path, expected: Sequence[str], sheet: str | None, every_row: bool = False
+) -> Cells:
     """The table on `sheet`, or else on the one sheet that has most of the `expected` names."""
     try:
         with zipfile.ZipFile(path) as archive:
@@ -40,7 +42,7 @@ def read_workbook(path: Path, expected: Sequence[str], sheet: str | None) -> Cel
             path.open("rb") as file,
             closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book,
         ):
-            return _read_sheet(path, _candidates(path, book, sheet), expected)
+            return _read_sheet(path, _candidates(path, book, sheet), expected, every_row)
     except (DomiError, MemoryError, PermissionError):
         raise
     except Exception as error:  # openpyxl lets the errors of zipfile and of XML parsers through
@@ -56,7 +58,7 @@ def _candidates(path: Path, book: Any, name: str | None) -> list[Any]:
     return named[:1]
 
 
-def _read_sheet(path: Path, sheets: list[Any], expected: Sequence[str]) -> Cells:
+def _read_sheet(path: Path, sheets: list[Any], expected: Sequence[str], every_row: bool) -> Cells:
     found = [(find_header(_rows(path, sheet, {}), expected), sheet) for sheet in sheets]
     header, sheet = max(found, key=lambda pair: pair[0])
     if header.width == 0:
@@ -72,7 +74,7 @@ def _read_sheet(path: Path, sheets: list[Any], expected: Sequence[str]) -> Cells
         )
     place = f"{path} (sheet {quoted(sheet.title)})" if len(sheets) > 1 else str(path)
     blanks: Blanks = {}
-    cells = cells_below(place, _rows(path, sheet, blanks), header.number, path.parent)
+    cells = cells_below(place, _rows(path, sheet, blanks), header.number, path.parent, every_row)
     _refuse_bare_formulas(path, place, sheet.title, blanks)
     return cells
 

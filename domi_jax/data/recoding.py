@@ -1,0 +1,63 @@
+"""From encoded data back to typed columns, for another encoding or for a user's estimator."""
+
+import importlib.util
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from domi_jax.core.data import DomainData
+from domi_jax.data.bad_rows import BadRows
+from domi_jax.data.tables import features, values
+from domi_jax.data.tables.columns import Cells, Column, Typed
+
+_UNSEEN = "(unseen)"
+
+
+def decode(data: DomainData, place: str) -> Cells:
+    """The typed table that `data` was encoded from, ready for another encoding."""
+    columns: dict[str, Column] = {}
+    x, types = data.column_values, {}
+    for column, span in data.encoding.places():
+        parts, name = x[:, span], column.name
+        types[name] = Typed(column.kind, unit=column.unit)
+        if column.kind == "category":
+            positions = np.where(parts.any(axis=1), parts.argmax(axis=1), -1)
+            columns[name] = np.array([*column.categories, _UNSEEN], object)[positions].tolist()
+        elif column.kind != "number":
+            columns[name] = data.raw.exact[name][data.raw.rows]
+        else:
+            values = parts[:, 0] + np.float64(column.offset) if column.offset else parts[:, 0]
+            columns[name] = np.where(x[:, span.stop], np.nan, values) if column.flagged else values
+    return Cells(columns, BadRows(place, "index", np.arange(len(x))), Path(), types=types)
+
+
+def refitted(data: DomainData) -> DomainData:
+    """With categories, spans of dates and fill values that come from its own rows alone."""
+    if not data.encoding.columns:
+        return data
+    table, parsed = decode(data, "the training rows"), []
+    for column in data.encoding.columns:
+        own = None if column.kind == "category" else values.column_numbers(table, column.name, None)
+        bare = replace(column, flagged=False, fill=(), offset=0.0)
+        parsed.append(values.Parsed(column.name, bare, own and own.values))
+    x, encoding, _ = features.encode(table, parsed, np.arange(len(data)), None)
+    return data.with_columns(x, replace(data.encoding, columns=encoding.columns))
+
+
+def frame_of(data: DomainData, rows: np.ndarray | None = None) -> Any:
+    """The user's own rows, or for a file its columns as they were read. None for"""
+    data = data if rows is None else data.subset(rows)
+    raw = data.raw
+    if raw.frame is not None:
+        rows = raw.frame_rows[raw.rows]
+        return raw.frame.take(rows) if hasattr(raw.frame, "take") else raw.frame[rows]
+    if not data.encoding.columns or importlib.util.find_spec("pandas") is None:
+        return None
+    import pandas as pd
+
+    table = decode(data, "the data")
+    for name in (column.name for column in data.encoding.columns if column.kind == "date"):
+        table.columns[name] = (np.array(table.columns[name]) * 86400e3).round().astype("M8[ms]")
+    return pd.DataFrame(table.columns)
