@@ -6,19 +6,21 @@ from pathlib import Path
 
 import jax
 
-from domi_jax.backbones import BACKBONES
+from domi_jax.backbones import Backbone
 from domi_jax.cli import common
 from domi_jax.cli.parser import Options, Parser, given
 from domi_jax.core.errors import DomiError
 from domi_jax.core.progress import Progress
 from domi_jax.core.selection import Selection
 from domi_jax.data import load_splits
+from domi_jax.learners import LEARNERS, find_learner
 from domi_jax.report import study_text
-from domi_jax.study.holdout import training_splits, with_given_splits
+from domi_jax.study.holdout import with_given_splits
 from domi_jax.study.recording import record_of_training
 from domi_jax.training import train
 from domi_jax.training.api import DEFAULT_BACKBONE
-from domi_jax.training.config import check_hyperparameters, find_backbone
+from domi_jax.training.config import check_hyperparameters
+from domi_jax.training.holdout import training_splits
 from domi_jax.training.resume import UnusableResumeError
 
 MODEL, RECORD, RESUME = "model.safetensors", "runs/train.json", "resume.safetensors"
@@ -32,10 +34,11 @@ def add_options(parser: Parser) -> None:
     add("--selection", metavar="FILE", help="from domi select (default: train on everything)")
     add(
         "--backbone",
+        "--learner",
         default=DEFAULT_BACKBONE,
-        help=f"{', '.join(BACKBONES)} (default: %(default)s)",
+        help=f"{', '.join(LEARNERS)} (default: %(default)s)",
     )
-    add("--validation", metavar="DATA", help="picks the epoch (default: rows not trained on)")
+    add("--validation", metavar="DATA", help="picks the epoch (default: auto, rows not trained on)")
     add("--test", metavar="DATA", help="is only scored")
     add("--batch-size", type=int, metavar="N", help="rows per domain and step, without a selection")
     common.add_data(parser)
@@ -45,14 +48,17 @@ def add_options(parser: Parser) -> None:
 def run(options: Options, progress: Progress) -> str:
     out, training = Path(options.out), common.train_settings(options)
     hyperparameters = training.get("hyperparameters", {})
-    backbone = find_backbone(options.backbone)
-    check_hyperparameters(backbone, hyperparameters)
+    backbone = find_learner(options.backbone)
+    if isinstance(backbone, Backbone):
+        check_hyperparameters(backbone, hyperparameters)
     _check_free(out, options.overwrite)
     selection = None if options.selection is None else Selection.load(options.selection)
     common.start_jax(options)
 
     reading = common.load_options(options)
     splits = load_splits(options.data, reading, progress=progress)
+    if options.validation == "auto":
+        options.validation = None
     splits = with_given_splits(splits, given(options, "validation", "test"), reading, progress)
     if selection is not None:
         try:
@@ -77,7 +83,8 @@ def run(options: Options, progress: Progress) -> str:
     further = {"pretrained": training.get("pretrained"), "image_size": reading.image_size}
     settings = given(options, "seed", "batch_size")
     settings |= {name: value for name, value in further.items() if value is not None}
-    settings["hyperparameters"] = backbone.defaults("pretrained" in settings) | hyperparameters
+    if isinstance(backbone, Backbone):
+        settings["hyperparameters"] = backbone.defaults("pretrained" in settings) | hyperparameters
     name, writes = Path(options.data).resolve().stem, jax.process_index() == 0
     with common.claimed(out, "train"):
         _check_free(out, options.overwrite)

@@ -135,6 +135,10 @@ class _Walk:
             return getattr(value, "__dict__", None)
         if hasattr(value, "fingerprint") and hasattr(value, "__len__"):
             return value.fingerprint(np.arange(len(value)))
+        if hasattr(value, "dist") and hasattr(value, "kwds"):  # one of SciPy's distributions
+            return [value.dist.name, value.args, value.kwds]
+        if isinstance(value, np.random.RandomState):
+            return value.get_state()
         if hasattr(value, "tocoo"):
             return vars(value.tocoo())
         text = repr(value)

@@ -23,7 +23,7 @@ from domi_jax.core.files import (
 )
 from domi_jax.core.progress import notices
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class Identity(NamedTuple):
@@ -77,7 +77,7 @@ class RunRecord:
         units: by test domain, or group of them, its rows and its share in `test`.
         comparison: the arm's `role` and `size`, the source `domains` in all, the two scores at
             `equal` rows, and how to `remake` its selection.
-        class_scores: as in a `Result`.
+        class_scores, guessing: as the `class_scores` and `baseline` of a `Result`.
     """
 
     experiment: str
@@ -103,6 +103,7 @@ class RunRecord:
     units: dict[str, list[float]] = field(default_factory=dict)
     comparison: dict[str, Any] = field(default_factory=dict)
     class_scores: dict[str, Any] = field(default_factory=dict)
+    guessing: dict[str, float] = field(default_factory=dict)
 
     @cached_property
     def identity(self) -> Identity:

@@ -10,7 +10,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from domi_jax.backbones import BACKBONES, Backbone
+from domi_jax.backbones import Backbone
 from domi_jax.core.data import DomainData, Splits
 from domi_jax.core.errors import keyword
 from domi_jax.core.files import PathLike
@@ -18,6 +18,7 @@ from domi_jax.core.options import changed, command_words, keywords_of, option, s
 from domi_jax.core.parts import described, name_of
 from domi_jax.core.progress import Progress, notices, silent
 from domi_jax.data import LoadOptions, load_splits
+from domi_jax.learners import LEARNERS, find_learner
 from domi_jax.report import Comparison
 from domi_jax.selection.api import RareSelectKeywords
 from domi_jax.selection.config import SelectConfig
@@ -26,11 +27,15 @@ from domi_jax.strategies import Strategy, find_strategy, names_of
 from domi_jax.strategies.base import Scheduling
 from domi_jax.study.arms import Arm, comparison_arms
 from domi_jax.study.holdout import comparison_splits, with_given_splits
-from domi_jax.study.learners import ESTIMATORS, find_learner
 from domi_jax.study.running import finish
 from domi_jax.study.specs import Protocol, RunSpec, Study
 from domi_jax.study.sweep import Sweep, SweepOptions
-from domi_jax.training.api import DEFAULT_BACKBONE, RareTrainKeywords, starting_point
+from domi_jax.training.api import (
+    DEFAULT_BACKBONE,
+    RareTrainKeywords,
+    for_an_estimator,
+    starting_point,
+)
 from domi_jax.training.config import TrainConfig, Tuning
 
 SEEDS = 10
@@ -48,7 +53,7 @@ class CompareOptions:
     )
     learner: Any = option(
         DEFAULT_BACKBONE,
-        ", ".join([*BACKBONES, *ESTIMATORS]),
+        ", ".join(LEARNERS),
         metavar="NAME",
         names=("--learner", "--backbone"),
     )
@@ -142,7 +147,7 @@ def comparison_sweep(
         *(CompareOptions, SweepOptions, TrainConfig, Tuning, SelectConfig, LoadOptions),
     )
     asked, sweep, start = CompareOptions(**own), SweepOptions(**sweeping), Tuning(**tuning)
-    learner = find_learner(asked.learner)
+    learner = find_learner(asked.learner, "learner")
     sizes = sorted(set(np.ravel(domains).tolist())) if np.ndim(domains) else [domains]
     if selecting.get("target") is not None:
         selecting["sampler"] = "proxy"  # stands in the protocol; each arm puts its own in its place
@@ -152,14 +157,7 @@ def comparison_sweep(
     arms = _arms(asked, sizes)
     config = TrainConfig(**training)
     if not isinstance(learner, Backbone):
-        if unused := [
-            name for name in training | tuning if name not in ("metric", "class_weights")
-        ]:
-            notices.warning("%s is no network, so it ignores %s.", learner.name, ", ".join(unused))
-        config, start = (
-            TrainConfig(metric=config.metric, class_weights=config.class_weights),
-            Tuning(),
-        )
+        config, start = for_an_estimator(learner.name, config, training | tuning), Tuning()
     protocol = Protocol(
         select,
         starting_point(config, start.pretrained)[0],

@@ -13,10 +13,12 @@ from domi_jax.core.errors import DomiError
 from domi_jax.core.seeds import generator
 from domi_jax.data import load
 from domi_jax.data.benchmarks.writers import images_with_writers
+from domi_jax.data.new_inputs import read_like
 from domi_jax.features.descriptions import group_means
-from domi_jax.study.holdout import HELD_OUT_ROWS, MOST_TEST_UNITS, filled_alike, fingerprint_of
+from domi_jax.study.holdout import MOST_TEST_UNITS, fingerprint_of
 from domi_jax.training.batching import ranks_within
 from domi_jax.training.feed import Scaling
+from domi_jax.training.holdout import HELD_OUT_ROWS
 
 TOWARD = "toward_"  # tests on one held-out domain, and shows some of its other rows as a target
 BEYOND = "beyond_"  # tests on the outermost domains
@@ -98,7 +100,7 @@ class NaturalBenchmark:
         tested = shuffled[np.isin(owners, held[:1] if toward else held)]
         shown = min(MOST_TARGET_ROWS, len(tested) // 2) if toward else 0
         target, tested = tested[:shown], np.sort(tested[shown:][:HELD_OUT_ROWS])
-        train, (test, seen) = filled_alike(
+        train, (test, seen) = _filled_alike(
             data.subset(np.sort(sources)),
             data.subset(tested),
             data.subset(target) if shown else None,
@@ -129,3 +131,13 @@ def _read(wanted: NaturalSet, folder: Path) -> DomainData:
     if wanted.logarithm and data.values is not None:
         return data.relabelled(np.log(data.values), data.domain)
     return data
+
+
+def _filled_alike(
+    train: DomainData, *others: DomainData | None
+) -> tuple[DomainData, list[DomainData | None]]:
+    """With all gaps filled from `train` alone, so that held-out rows steer nothing."""
+    filled = train.filled_from(np.arange(len(train)))
+    if filled is train:
+        return train, list(others)
+    return filled, [part and read_like(part, filled, labels=True) for part in others]

@@ -17,6 +17,7 @@ from domi_jax.core.records import RunRecord, digest
 from domi_jax.core.selection import Selection
 from domi_jax.study.trials import Scored, Trial, scored
 from domi_jax.training.devices import describe_devices
+from domi_jax.training.metrics import guessing
 from domi_jax.training.result import Result, best_score
 
 
@@ -24,6 +25,7 @@ def record_of(trial: Trial, remake: str | None, seconds: float) -> RunRecord:
     spec, splits = trial.spec, trial.shared.splits
     metric = spec.identity.metric
     comparison: dict[str, Any] = {}
+    guessed = {}
     if spec.study.kind == "comparison":
         comparison = {
             "role": spec.arm.role,
@@ -32,6 +34,9 @@ def record_of(trial: Trial, remake: str | None, seconds: float) -> RunRecord:
             "remake": remake,
             **_own_scores(trial.outcomes["own"], metric, splits),
         }
+    if comparison and spec.arm.role == "baseline" and splits.test is not None:
+        answers = guessing(splits.train, np.arange(len(splits.train)), splits.test)
+        guessed[f"test_{metric}"] = answers.score(metric)
     if trial.equal_rows is not None:
         cuts = {name: outcome for name, outcome in trial.outcomes.items() if name != "own"}
         scores = {name: _test_scores(outcome, metric, splits) for name, outcome in cuts.items()}
@@ -47,6 +52,7 @@ def record_of(trial: Trial, remake: str | None, seconds: float) -> RunRecord:
         seconds=round(seconds, 2),
         kind=spec.study.kind,
         comparison=comparison,
+        guessing=guessed,
         **_describe_outcome(trial.outcomes["own"], metric, splits),
     )
 
@@ -89,6 +95,7 @@ def record_of_training(
         seconds=round(seconds, 2),
         kind="training",
         class_scores=result.class_scores,
+        guessing=result.baseline,
         **_describe_outcome(scored(result), str(result.config.metric), splits),
     )
 

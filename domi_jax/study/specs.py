@@ -12,10 +12,10 @@ from domi_jax.core.data import Splits
 from domi_jax.core.errors import DomiError, check_count, check_positive
 from domi_jax.core.parts import fingerprint
 from domi_jax.core.records import Identity, digest
+from domi_jax.learners import Learner, find_learner
 from domi_jax.selection.config import SelectConfig
 from domi_jax.study.arms import Arm, find_arm
-from domi_jax.study.learners import Learner, code_of, find_learner
-from domi_jax.training.config import TrainConfig
+from domi_jax.training.config import TrainConfig, own_code
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ class Study:
 
     @cached_property
     def _learners(self) -> list[Learner]:
-        return _distinct(map(find_learner, self.backbones), code_of)
+        return _distinct(map(find_learner, self.backbones), own_code)
 
     def select_configs(self) -> list[SelectConfig]:
         """Of the arms that a sampler chooses for, with the lists of each learner."""
@@ -187,7 +187,7 @@ class RunSpec:
     @cached_property
     def settings(self) -> dict[str, Any]:
         """All that decides the outcome."""
-        code = code_of(self.backbone)
+        code = own_code(self.backbone)
         return self.protocol.description | {
             "dataset": self.dataset,
             "source": self.source,
@@ -206,7 +206,7 @@ class RunSpec:
             self.study.experiment,
             self.dataset,
             self.source,
-            self.train.model_name if self.train.model else "none",
+            self.train.model_name,
             digest(self.protocol.description),
             str(self.train.metric),
             self.backbone.name,

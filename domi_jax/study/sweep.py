@@ -26,6 +26,7 @@ from domi_jax.study.trials import Shared, Trial, run_trials
 from domi_jax.training.api import starting_point
 from domi_jax.training.config import check_task
 from domi_jax.training.devices import Layout
+from domi_jax.training.estimating import check_estimator
 from domi_jax.training.labels import check_classes
 
 Benchmarks = Callable[[str, int], Splits]
@@ -130,6 +131,8 @@ class Sweep:
                 if isinstance(spec.backbone, Backbone):
                     check_task(spec.backbone, splits.train)
                     _ = spec.train.network(splits.train.x.shape[1:], Layout.many_runs(1)).width
+                else:
+                    check_estimator(spec.backbone, spec.train, splits.train)
 
     def _claims(self, width: int) -> Iterator[list[Unit]]:
         """Up to `width` units that no other sweep holds; in the end it waits for theirs."""

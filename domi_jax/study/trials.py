@@ -16,16 +16,17 @@ from domi_jax.core.seeds import derive, generator
 from domi_jax.core.selection import Selection
 from domi_jax.features.base import Setting
 from domi_jax.features.descriptions import DomainFeatures
+from domi_jax.learners.base import Estimator
 from domi_jax.models.network import Tree
 from domi_jax.selection.config import SelectConfig, domain_positions
 from domi_jax.selection.pipeline import Job, Levels, select_all
 from domi_jax.study.equal_rows import cut, equalised, spread_like
-from domi_jax.study.learners import Estimator
 from domi_jax.study.specs import Protocol, RunSpec
 from domi_jax.training.api import starting_point
 from domi_jax.training.batching import StepOrder, selection_of, shuffled_rows
 from domi_jax.training.config import Run, labelled_part
 from domi_jax.training.devices import Layout
+from domi_jax.training.estimating import fit_estimator
 from domi_jax.training.feed import BLOCK_BYTES, row_bytes
 from domi_jax.training.groups import fit_all
 from domi_jax.training.metrics import Answers
@@ -237,10 +238,12 @@ def _run(trial: Trial, domains: Selection, data: DomainData, kept: Selection) ->
 def _estimated(trial: Trial, data: DomainData, kept: Selection) -> Scored | DivergedError:
     spec, test = trial.spec, trial.shared.held_out[1]
     assert isinstance(spec.backbone, Estimator) and test is not None
-    answers = spec.backbone.answers(data, kept.indices, test, spec.train, own_seed(spec))
-    if not np.isfinite(answers.guesses).all():
-        return DivergedError(f"{spec.backbone.name} predicted NaN or infinite values")
-    return Scored([], None, answers)
+    how = spec.train, own_seed(spec), {"test": test}
+    try:
+        result = fit_estimator(spec.backbone, data, kept.indices, *how, tune=False)
+    except DivergedError as error:
+        return error
+    return Scored([], None, result.answers["test"])
 
 
 def _read_once(data: DomainData | None) -> DomainData | None:

@@ -1,27 +1,31 @@
-"""`train`: check the request, and hand one run to the loop."""
+"""`train`: check the request, and hand it to the loop or to an estimator."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
 from domi_jax.backbones import Backbone
-from domi_jax.core.data import DomainData
+from domi_jax.core.data import DomainData, Splits
 from domi_jax.core.errors import DomiError, check_count, keyword
 from domi_jax.core.files import PathLike
-from domi_jax.core.labels import tell_unknown_classes
-from domi_jax.core.options import keywords_of, sort_options
+from domi_jax.core.labels import doubt_about_classes, tell_unknown_classes
+from domi_jax.core.options import changed, keywords_of, sort_options
 from domi_jax.core.progress import Progress, notices, silent
 from domi_jax.core.selection import PADDING, Selection
 from domi_jax.data.new_inputs import read_like
+from domi_jax.learners import find_learner
 from domi_jax.models.network import Tree
 from domi_jax.models.pretrained import load_pretrained
 from domi_jax.training.batching import BATCH_SIZE, all_domains
-from domi_jax.training.config import Run, TrainConfig, Tuning, find_backbone
+from domi_jax.training.config import Run, TrainConfig, Tuning, check_held_out, labelled_part
 from domi_jax.training.devices import Layout
+from domi_jax.training.estimating import check_estimator, fit_estimator
+from domi_jax.training.holdout import training_splits
 from domi_jax.training.labels import check_classes
 from domi_jax.training.loop import fit_one
+from domi_jax.training.metrics import guessing
 from domi_jax.training.result import Result
 from domi_jax.training.resume import ResumeFile
 
@@ -39,7 +43,7 @@ class RareTrainKeywords(TypedDict, total=False):
 def train(
     data: DomainData,
     selection: Selection | None = None,
-    backbone: str | Backbone = DEFAULT_BACKBONE,
+    backbone: Any = DEFAULT_BACKBONE,
     *,
     seed: int = 0,
     validation: Any = None,
@@ -55,12 +59,14 @@ def train(
     progress: Progress = silent,
     **options: Unpack[RareTrainKeywords],
 ) -> Result:
-    """Train a backbone on the selected rows of `data`, over all devices.
+    """Train a model on the selected rows of `data`. A network uses all devices.
 
     Args:
         selection: from `select`, on the same data. None trains on everything.
-        backbone: "erm", "dann", "matchdg", "fish", "mmd", "coral", or a `Backbone`.
-        validation: picks the epoch, by `metric`. Without it the last epoch is kept.
+        backbone: "erm", "dann", "matchdg", "fish", "mmd", "coral" or a `Backbone`, which train a
+            network; "linear" or "trees"; or an estimator with scikit-learn's `fit` and `predict`.
+        validation: picks a network's epoch, by `metric`. Without it the last epoch is kept. "auto"
+            holds out domains that the selection leaves out, or else a tenth of the rows.
         test: scored after every epoch, and steers nothing. Like `validation`, it is a
             `DomainData`, a path or a data frame, whose columns are matched by name.
         model: a name or a Flax module. By default "resnet18", or "mlp" for vectors.
@@ -90,20 +96,56 @@ def train(
         raise DomiError(f"data must be a DomainData, not {type(data).__name__}")
     if data.y is None:
         raise DomiError("training needs labels, and data has none")
+    learner, config, start = find_learner(backbone), TrainConfig(**shaping), Tuning(**tuning)
+    if isinstance(validation, str) and validation == "auto":
+        _checked_selection(data, selection, batch_size, seed)
+        given = Splits(data, None, _held_out(test, data, "test"), "")
+        splits, selection = training_splits(given, selection, seed)
+        data, validation, test = splits.train, splits.validation, splits.test
     selection = _checked_selection(data, selection, batch_size, seed)
     check_classes(data, selection.indices)
     data = data.filled_from(selection.indices)
     validation, test = _held_out(validation, data, "validation"), _held_out(test, data, "test")
-    algorithm, start = find_backbone(backbone), Tuning(**tuning)
-    config, weights = starting_point(TrainConfig(**shaping), start.pretrained)
-    settings = start.hyperparameters or {}
-    run = Run(data, selection, algorithm, config, seed, validation, test, settings, weights)
-    _say_what_goes_unused(run, selection)
-    resume = None if checkpoint is None else ResumeFile(checkpoint, run)
-    result = fit_one(run, Layout.one_run(), progress, resume)
-    if validation is None:
-        notices.warning("No validation data was given, so the last epoch's weights are kept.")
-    return result
+    held_out = {"validation": validation, "test": test}
+    held_out = {role: part for role, part in held_out.items() if part is not None}
+    rows = labelled_part(selection, data).indices
+    if unlabelled := len(selection.indices) - len(rows):
+        notices.warning(
+            "Training leaves out %s of the %s rows, which have no label.",
+            *(f"{unlabelled:,}", f"{len(selection.indices):,}"),
+        )
+    if isinstance(learner, Backbone):
+        config, weights = starting_point(config, start.pretrained)
+        settings = start.hyperparameters or {}
+        run = Run(data, selection, learner, config, seed, validation, test, settings, weights)
+        _tell_of_short_epochs(run)
+        resume = None if checkpoint is None else ResumeFile(checkpoint, run)
+        result = fit_one(run, Layout.one_run(), progress, resume)
+        if validation is None:
+            notices.warning(
+                "No validation data was given, so the last epoch's weights are kept. %s holds "
+                "some out.",
+                keyword("validation", "auto"),
+            )
+    else:
+        asked = [*changed(config), *changed(start), *["batch_size"] * (batch_size is not None)]
+        config = for_an_estimator(learner.name, config, asked)
+        config = replace(config, metric=config.suited_to(data, BATCH_SIZE).metric)
+        check_held_out(data, held_out)
+        check_estimator(learner, config, data)
+        result = fit_estimator(learner, data, rows, config, seed, held_out, tune=True)
+    if doubt := doubt_about_classes(result.class_names):
+        notices.warning("%s", doubt)
+    scores = {role: guessing(data, rows, part).scores() for role, part in held_out.items()}
+    baseline = {f"{role}_{name}": own[name] for role, own in scores.items() for name in own}
+    return replace(result, baseline=baseline)
+
+
+def for_an_estimator(name: str, config: TrainConfig, asked: Iterable[str]) -> TrainConfig:
+    """`config` without what only a network reads. Such options among `asked` get a notice."""
+    if unused := [keyword(own) for own in asked if own not in ("metric", "class_weights")]:
+        notices.warning("%s is no network, so it ignores %s.", name, ", ".join(unused))
+    return TrainConfig(metric=config.metric, class_weights=config.class_weights)
 
 
 def starting_point(
@@ -128,12 +170,7 @@ def _held_out(source: Any, data: DomainData, role: str) -> DomainData | None:
     return part
 
 
-def _say_what_goes_unused(run: Run, asked: Selection) -> None:
-    if unlabelled := np.count_nonzero(~run.data.labelled[asked.indices]):
-        notices.warning(
-            "Training leaves out %s of the %s rows, which have no label.",
-            *(f"{unlabelled:,}", f"{len(asked.indices):,}"),
-        )
+def _tell_of_short_epochs(run: Run) -> None:
     kept = run.selection
     if run.config.steps_per_epoch or run.backbone.steps_per_epoch or kept.schedule is not None:
         return
@@ -151,6 +188,7 @@ def _checked_selection(
 ) -> Selection:
     if batch_size is not None:
         check_count("batch_size", batch_size)
+    check_count("seed", seed, low=0)
     if selection is None:
         return all_domains(data, batch_size or BATCH_SIZE, seed)
     if not isinstance(selection, Selection):

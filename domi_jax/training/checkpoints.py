@@ -14,7 +14,7 @@ from domi_jax.core.errors import DomiError
 from domi_jax.core.files import PathLike, document_text, parse_with_version, write_atomically
 from domi_jax.models.network import Tree
 
-FORMAT_VERSION = 2
+FORMAT_VERSIONS = {"model": 3, "resume": 2}
 
 
 def write_checkpoint(path: PathLike, kind: str, tree: Tree, about: Mapping[str, Any]) -> None:
@@ -22,7 +22,9 @@ def write_checkpoint(path: PathLike, kind: str, tree: Tree, about: Mapping[str, 
         _name(key): np.array(leaf, order="C") for key, leaf in jax.tree.leaves_with_path(tree)
     }
     about = {**about, "sha256": _checksum(kind, tensors, about)}
-    write_atomically(path, save(tensors, {"domi": document_text(kind, FORMAT_VERSION, about)}))
+    write_atomically(
+        path, save(tensors, {"domi": document_text(kind, FORMAT_VERSIONS[kind], about)})
+    )
 
 
 def read_checkpoint(path: PathLike, kind: str) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
@@ -30,7 +32,7 @@ def read_checkpoint(path: PathLike, kind: str) -> tuple[dict[str, np.ndarray], d
     try:
         with safe_open(path, "numpy") as file:
             text = (file.metadata() or {}).get("domi", "{}")
-            about, version = parse_with_version(text, kind, FORMAT_VERSION, path)
+            about, version = parse_with_version(text, kind, FORMAT_VERSIONS[kind], path)
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (OSError, SafetensorError) as error:
         raise DomiError(f"cannot read {path} as a {kind} file: {error}") from error

@@ -19,6 +19,7 @@ from domi_jax.core.options import describe, option
 from domi_jax.core.parts import Part, fingerprint, name_of
 from domi_jax.core.records import digest
 from domi_jax.core.selection import Selection
+from domi_jax.learners import Learner
 from domi_jax.models.encoders import MODELS
 from domi_jax.models.layers import Engine
 from domi_jax.models.network import PRECISIONS, Network, Tree
@@ -81,7 +82,7 @@ class TrainConfig:
 
     @property
     def model_name(self) -> str:
-        return self.model if isinstance(self.model, str) else name_of(self.model)
+        return (self.model or "none") if isinstance(self.model, str | None) else name_of(self.model)
 
     def describe(self) -> dict[str, Any]:
         return describe(self, _ALWAYS_DESCRIBED)
@@ -130,19 +131,7 @@ class Run:
         config = self.config.suited_to(self.data, self.selection.batch_rows.shape[1])
         object.__setattr__(self, "config", config)
         object.__setattr__(self, "selection", labelled_part(self.selection, self.data))
-        for role, data in self.held_out.items():
-            if data.x.shape[1:] != self.data.x.shape[1:]:
-                raise DomiError(
-                    f"{role} examples have shape {data.x.shape[1:]}, but training examples "
-                    f"{self.data.x.shape[1:]}"
-                )
-            if self.data.task == "regression":
-                data.relabelled(data.y, data.domain, "regression")  # refuses text
-            elif not set(data.class_names) & set(self.data.class_names):
-                raise DomiError(
-                    f"{role} shares no label with the training data: it has "
-                    f"{data.class_names[:3]}, and training has {self.data.class_names[:3]}"
-                )
+        check_held_out(self.data, self.held_out)
         if self.pretrained is not None:
             check_pretrained_input(self.data.x.shape[1:])
 
@@ -221,9 +210,11 @@ def labelled_part(selection: Selection, data: DomainData) -> Selection:
     return selection if np.all(labelled) else only_rows(selection, data.labelled)
 
 
-def own_code(backbone: Backbone) -> str | None:
-    """The fingerprint of a backbone that is not one of the built-in ones."""
-    return None if BACKBONES.get(backbone.name) is backbone else fingerprint(backbone)
+def own_code(learner: Learner) -> str | None:
+    """The fingerprint of a learner that is not one of the built-in ones."""
+    if not isinstance(learner, Backbone):
+        return learner.code
+    return None if BACKBONES.get(learner.name) is learner else fingerprint(learner)
 
 
 def check_model(model: Any) -> None:
@@ -244,11 +235,20 @@ def check_task(backbone: Backbone, data: DomainData) -> None:
         )
 
 
-def find_backbone(backbone: str | Backbone) -> Backbone:
-    if isinstance(backbone, Backbone):
-        return backbone
-    check_choice("backbone", backbone, BACKBONES)
-    return BACKBONES[backbone]
+def check_held_out(trained: DomainData, held_out: Mapping[str, DomainData]) -> None:
+    for role, data in held_out.items():
+        if data.x.shape[1:] != trained.x.shape[1:]:
+            raise DomiError(
+                f"{role} examples have shape {data.x.shape[1:]}, but training examples "
+                f"{trained.x.shape[1:]}"
+            )
+        if trained.task == "regression":
+            data.relabelled(data.y, data.domain, "regression")  # refuses text
+        elif not set(data.class_names) & set(trained.class_names):
+            raise DomiError(
+                f"{role} shares no label with the training data: it has "
+                f"{data.class_names[:3]}, and training has {trained.class_names[:3]}"
+            )
 
 
 def check_hyperparameters(backbone: Backbone, hyperparameters: Mapping[str, float]) -> None:

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from domi_jax.core.data import LazyRows
+from domi_jax.core.rows import standardising
 from domi_jax.models.pretrained import IMAGENET_MEAN, IMAGENET_STD
 from domi_jax.training.devices import Layout, memory_per_device
 
@@ -33,11 +34,7 @@ class Scaling(NamedTuple):
             return cls(IMAGENET_MEAN, 1 / IMAGENET_STD)
         if x.ndim == 4:
             return cls(np.zeros(x.shape[-1], np.float32), np.ones(x.shape[-1], np.float32))
-        sample = x[np.linspace(0, len(x) - 1, min(len(x), 8192)).astype(int)].astype(np.float64)
-        # Standardising a rare bit would blow it up.
-        plain = (sample.std(0) == 0) | ((sample == 0) | (sample == 1)).all(0)
-        spread = np.where(plain, 1, sample.std(0))
-        return cls(sample.mean(0).astype(np.float32), (1 / spread).astype(np.float32))
+        return cls(*standardising(x))
 
     def apply(
         self, x: jax.Array, images: bool, augment: Callable[[jax.Array], jax.Array] | None = None
@@ -122,3 +119,9 @@ class Gather:
 
     def __call__(self, shared: jax.Array, pool: jax.Array, places: jax.Array) -> jax.Array:
         return pool[places].reshape(*places.shape, *self.shape)
+
+
+def flat(x: np.ndarray) -> np.ndarray:
+    """float32 `[n, d]`, with 8-bit pixels from 0 to 1."""
+    pixels = x.ndim == 4 and x.dtype == np.uint8
+    return x.reshape(len(x), -1).astype(np.float32) / np.float32(255 if pixels else 1)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from domi_jax.core.data import DomainData, Name
+from domi_jax.core.data import DomainData, Name, name_finder
 from domi_jax.core.errors import DomiError, check_positive, keyword
 
 
@@ -64,12 +64,12 @@ def class_weights(asked: Any, data: DomainData, rows: np.ndarray) -> np.ndarray:
 
 
 def _given(asked: Mapping[Name, float], data: DomainData) -> np.ndarray:
-    weights = np.ones(len(data.class_names))
+    weights, find = np.ones(len(data.class_names)), name_finder(data.class_names)
     for name, weight in asked.items():
-        if name not in data.class_names:
+        if (place := find(name)) is None:
             raise DomiError(
                 f"class_weights names {name!r}; the classes are {data.class_names[:10]}"
             )
         check_positive(f"the weight of class {name!r}", weight, or_zero=True)
-        weights[data.class_names.index(name)] = weight
+        weights[place] = weight
     return weights

@@ -1,12 +1,12 @@
 """Scores of predictions. Rows without a label count in none."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from domi_jax.core.data import DomainData, Name
-from domi_jax.core.metrics import metrics_for
+from domi_jax.core.metrics import LEAST_ODDS, METRICS, Guesses, metrics_for
 
 
 @dataclass(frozen=True)
@@ -16,36 +16,51 @@ class Answers:
     Attributes:
         truth, guesses: numbers, or positions in the data's classes. A class that only the model
             knows comes after those.
-        odds: `[rows, the data's classes]`, or None for regression.
+        odds, ranks: `[rows, the data's classes]`, as in `Guesses`.
+        task: "classification" or "regression".
     """
 
     truth: np.ndarray
     guesses: np.ndarray
     odds: np.ndarray | None
     domains: np.ndarray
+    ranks: np.ndarray | None = None
+    task: str = "regression"
 
     @classmethod
-    def of(cls, predicted: np.ndarray, class_names: list[Name], data: DomainData) -> "Answers":
-        """`predicted` is numbers `[n]`, or probabilities `[n, len(class_names)]`."""
-        predicted, domains = predicted[data.labelled], data.domain_ids[data.labelled]
+    def of(
+        cls, given: np.ndarray | Guesses, class_names: list[Name], data: DomainData
+    ) -> "Answers":
+        """An array is numbers `[n]`, or probabilities `[n, len(class_names)]`."""
+        (best, odds, ranks), rows = (
+            given if isinstance(given, Guesses) else Guesses.of(given),
+            data.labelled,
+        )
         if not class_names:
-            truth = np.asarray(data.y)[data.labelled].astype(float)
-            return cls(truth, predicted.astype(float), None, domains)
+            truth = np.asarray(data.y)[rows].astype(float)
+            return cls(truth, best[rows].astype(float), None, data.domain_ids[rows])
         position = {name: i for i, name in enumerate(data.class_names)}
         places = np.array([position.get(name, len(position)) for name in class_names])
-        odds = np.zeros((len(predicted), len(position) + 1))
-        odds[:, places] = predicted
-        return cls(
-            data.class_ids[data.labelled], places[predicted.argmax(1)], odds[:, :-1], domains
-        )
+
+        def in_order(table: np.ndarray | None) -> np.ndarray | None:
+            if table is None:
+                return None
+            own = np.zeros((np.count_nonzero(rows), len(position) + 1))
+            own[:, places] = table[rows]
+            return own[:, :-1]
+
+        same, odds = ranks is odds, in_order(odds)
+        answers = data.class_ids[rows], places[best[rows]], odds, data.domain_ids[rows]
+        return cls(*answers, odds if same else in_order(ranks), "classification")
 
     def only(self, rows: np.ndarray) -> "Answers":
-        odds = None if self.odds is None else self.odds[rows]
-        return Answers(self.truth[rows], self.guesses[rows], odds, self.domains[rows])
+        arrays = {name: own for name, own in vars(self).items() if isinstance(own, np.ndarray)}
+        return replace(self, **{name: own[rows] for name, own in arrays.items()})  # type: ignore[arg-type]
 
     def scores(self) -> dict[str, float]:
-        task = "regression" if self.odds is None else "classification"
-        return {name: self.score(name) for name in metrics_for(task)}
+        """All that the model's output allows."""
+        needs = {name: METRICS[name].needs or "guesses" for name in metrics_for(self.task)}
+        return {name: self.score(name) for name in needs if getattr(self, needs[name]) is not None}
 
     def score(self, metric: str) -> float:
         return float(getattr(self, f"_{metric}")())
@@ -92,13 +107,28 @@ class Answers:
 
     def _roc_auc(self) -> float:
         """The mean over classes of one against the rest; ½ if only one class occurs."""
-        assert self.odds is not None
+        assert self.ranks is not None
         present, areas = np.unique(self.truth), []
         for c in present if len(present) > 1 else []:
-            own, rest = self.odds[self.truth == c, c], np.sort(self.odds[self.truth != c, c])
+            own, rest = self.ranks[self.truth == c, c], np.sort(self.ranks[self.truth != c, c])
             beaten = rest.searchsorted(own, "left") + rest.searchsorted(own, "right")
             areas.append(beaten.mean() / (2 * len(rest)))
         return float(np.mean(areas or 0.5))
+
+    def _average_precision(self) -> float:
+        """Of the second of two classes, or else the mean over classes of one against the rest."""
+        assert self.ranks is not None
+        present, areas = np.unique(self.truth), []
+        for c in present[-1:] if self.ranks.shape[1] == 2 else present:
+            own, every = np.sort(self.ranks[self.truth == c, c]), np.sort(self.ranks[:, c])
+            found, claimed = (len(each) - each.searchsorted(own) for each in (own, every))
+            areas.append(np.mean(found / claimed))
+        return float(np.mean(areas))
+
+    def _log_loss(self) -> float:
+        assert self.odds is not None
+        own = self.odds[np.arange(len(self.truth)), self.truth]
+        return -np.mean(np.log(np.maximum(own, LEAST_ODDS)))
 
     def _rmse(self) -> float:
         return np.sqrt(np.mean((self.guesses - self.truth) ** 2))
@@ -109,3 +139,12 @@ class Answers:
     def _r2(self) -> float:
         """0 where the labels do not vary."""
         return 1 - self._rmse() ** 2 / self.truth.var() if np.ptp(self.truth) else 0.0
+
+
+def guessing(data: DomainData, rows: np.ndarray, held_out: DomainData) -> Answers:
+    """Those of a model that knows only how common each class is among `rows`, or their mean."""
+    rows = rows[data.labelled[rows]]
+    if data.values is not None:
+        return Answers.of(np.full(len(held_out), data.values[rows].mean(dtype=float)), [], held_out)
+    shares = np.bincount(data.class_ids[rows], minlength=len(data.class_names)) / len(rows)
+    return Answers.of(np.tile(shares, (len(held_out), 1)), data.class_names, held_out)

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from typing import Any
 
 import jax
@@ -14,16 +15,33 @@ from domi_jax.core.data import DomainData, Name
 from domi_jax.core.encoding import Encoding
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import PathLike
-from domi_jax.core.metrics import find_metric
+from domi_jax.core.labels import doubt_about_classes
+from domi_jax.core.metrics import METRICS, Guesses, find_metric
+from domi_jax.core.notebook import html_table
 from domi_jax.data.new_inputs import read_like
+from domi_jax.data.recoding import frame_of
+from domi_jax.learners import ESTIMATORS
+from domi_jax.learners.base import Fitted, Stored
 from domi_jax.models.network import Tree
 from domi_jax.training.checkpoints import read_checkpoint, restore, write_checkpoint
 from domi_jax.training.config import TrainConfig, check_model, make_phase
 from domi_jax.training.devices import Layout
-from domi_jax.training.feed import Feed, Inputs, Scaling
+from domi_jax.training.feed import Feed, Inputs, Scaling, flat
 from domi_jax.training.labels import LabelScale, readable
 from domi_jax.training.metrics import Answers
 from domi_jax.training.programs import Predictor
+
+
+class Predictions(dict[str, np.ndarray]):
+    """Columns by name, with a value for each row of the input."""
+
+    index: Any = None
+
+    def to_frame(self) -> Any:
+        """A pandas frame, with the index of the input if it had one."""
+        import pandas as pd
+
+        return pd.DataFrame(dict(self), index=self.index)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +58,8 @@ class Result:
         phase, domains: the backbone's last phase, which predicts, and the domains that it knew.
         answers: what these weights gave on the held-out rows. A file does not keep them.
         encoding: how raw inputs became those of the network.
+        baseline: the held-out `metrics` of always guessing the commonest class, or the mean.
+        fitted: the model, if it is no network. Then `history` is one row, without weights.
     """
 
     backbone: str
@@ -57,6 +77,8 @@ class Result:
     domains: int = field(default=1, repr=False)
     answers: dict[str, Answers] = field(default_factory=dict, repr=False)
     encoding: Encoding = field(default=Encoding("vectors", ()), repr=False)
+    baseline: dict[str, float] = field(default_factory=dict, repr=False)
+    fitted: Fitted | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if not self.encoding.shape:
@@ -73,6 +95,27 @@ class Result:
         return (
             last if self.best_epoch is None else self.history[self.best_epoch - last["epoch"] - 1]
         )
+
+    @property
+    def estimator(self) -> Any:
+        """The fitted clone of your own estimator, or None."""
+        return self.fitted and self.fitted.estimator
+
+    def _repr_html_(self) -> str:
+        rows = [
+            [
+                f"{role} {metric.label}",
+                *(metric.shown(own[key]) for own in (self.metrics, self.baseline)),
+            ]
+            for role in ("validation", "test")
+            for name, metric in METRICS.items()
+            if (key := f"{role}_{name}") in self.metrics and key in self.baseline
+        ]
+        kept = "" if self.best_epoch is None else f", at its best epoch ({self.best_epoch})"
+        note = (
+            doubt_about_classes(self.class_names) if rows else "Give validation or test for scores."
+        )
+        return html_table(f"{self.backbone}{kept}", ["Score", "Model", "Guessing"], rows, note)
 
     @property
     def test_accuracy(self) -> float | None:
@@ -92,50 +135,56 @@ class Result:
                 encoded as the training data's `x`.
             reading: keywords of `load`. A row that `skip_bad` leaves out gets None or NaN.
         """
-        return self._labels(self._predicted(x, reading)[0])
+        data = self._read(x, reading)
+        return self._labels(_spread(self._guesses(data).best, data, x))
 
     def probabilities(self, x: Any, **reading: Any) -> np.ndarray:
         """`[n, classes]`, in the order of `class_names`."""
         if self.label_scale:
             raise DomiError("a regression model gives no probabilities; use predict")
-        return self._predicted(x, reading)[0]
+        data = self._read(x, reading)
+        if (odds := self._guesses(data).odds) is None:
+            raise DomiError(f"{self.backbone} has no predict_proba, so it gives no probabilities")
+        return _spread(odds, data, x)
 
-    def predictions(self, x: Any, **reading: Any) -> dict[str, np.ndarray]:
+    def predictions(self, x: Any, **reading: Any) -> Predictions:
         """Columns: "prediction", "probability_CLASS" for each class, and for image files "path"."""
-        predicted, paths = self._predicted(x, reading)
-        columns = {"prediction": self._labels(predicted)}
-        for at, name in enumerate(self.class_names):
-            columns[f"probability_{name}"] = predicted[:, at].round(6)
-        return columns if paths is None else columns | {"path": paths}
+        data = self._read(x, reading)
+        best, odds, _ = self._guesses(data)
+        columns = Predictions(prediction=self._labels(_spread(best, data, x)))
+        columns.index = x.index if hasattr(x, "iloc") else None
+        if odds is not None:
+            names = (f"probability_{name}" for name in self.class_names)
+            columns.update(zip(names, _spread(odds, data, x).round(6).T, strict=True))
+        if (paths := data.source_paths) is not None:
+            columns["path"] = paths[data.in_source()[0]] if isinstance(x, DomainData) else paths
+        return columns
 
     def features(self, x: Any, **reading: Any) -> np.ndarray:
-        """The encoder's output `[n, d]`, in evaluation mode."""
-        return self._outputs("features", x, reading)[0]
+        """A network's features `[n, d]`, in evaluation mode."""
+        if self.fitted:
+            raise DomiError(f"{self.backbone} is no network, so it has no features")
+        data = self._read(x, reading)
+        return _spread(_finite(outputs(self, "features", data.x, np.arange(len(data)))), data, x)
 
-    def _labels(self, predicted: np.ndarray) -> np.ndarray:
+    def _read(self, x: Any, reading: dict[str, Any]) -> DomainData:
+        return read_like(x, self.encoding, role="x", any_size=not self.fitted, **reading)
+
+    def _guesses(self, data: DomainData) -> Guesses:
+        if self.fitted:
+            guesses = self.fitted.guess(flat(data.x[:]), partial(frame_of, data))
+            return guesses._replace(best=_finite(guesses.best))
+        logits = _finite(outputs(self, "logits", data.x, np.arange(len(data))))
+        return Guesses.of(readable(logits, self.label_scale))
+
+    def _labels(self, best: np.ndarray) -> np.ndarray:
         if self.label_scale:
-            return predicted
-        labels, skipped = np.array(self.class_names)[predicted.argmax(1)], np.isnan(predicted[:, 0])
+            return best
+        labels, skipped = (
+            np.array(self.class_names)[np.nan_to_num(best).astype(int)],
+            np.isnan(best),
+        )
         return np.where(skipped, np.array(None), labels) if skipped.any() else labels
-
-    def _predicted(self, x: Any, reading: dict[str, Any]) -> tuple[np.ndarray, np.ndarray | None]:
-        logits, paths = self._outputs("logits", x, reading)
-        return readable(logits, self.label_scale), paths
-
-    def _outputs(
-        self, output: str, x: Any, reading: dict[str, Any]
-    ) -> tuple[np.ndarray, np.ndarray | None]:
-        """A row for every row of `x`, and their paths if they are image files."""
-        data = read_like(x, self.encoding, role="x", any_size=True, **reading)
-        found = outputs(self, output, data.x, np.arange(len(data)))
-        if not (finite := np.isfinite(found).all(axis=1)).all():
-            raise DomiError(f"index {np.argmin(finite)} of x is too large for the model's numbers")
-        (places, total), paths = data.in_source(), data.source_paths
-        if isinstance(x, DomainData):
-            return found, None if paths is None else paths[places]
-        spread = np.full((total, found.shape[1]), np.nan, found.dtype)
-        spread[places] = found
-        return spread, paths
 
     def save(self, path: PathLike) -> None:
         """Write a safetensors file that `Result.load` reads."""
@@ -143,6 +192,7 @@ class Result:
         about |= {"config": self.config.describe(), "own_predict": self.phase.overrides("predict")}
         about["encoding"] = asdict(self.encoding)
         tree = {"params": self.params, "stats": self.stats, "scaling": self.scaling._asdict()}
+        tree |= {"arrays": dict(self.fitted.arrays())} if self.fitted else {}
         write_checkpoint(path, "model", tree, about)
 
     @classmethod
@@ -157,6 +207,9 @@ class Result:
             )
         try:
             scale = about.get("label_scale")
+            if "arrays" in tree:
+                learner = ESTIMATORS[about["backbone"]]
+                about["fitted"], tree["params"] = Stored(learner, tree["arrays"], not scale), {}
             about |= {
                 "config": _stored_config(about["config"], model, path),
                 "input_shape": tuple(about["input_shape"]),
@@ -165,7 +218,8 @@ class Result:
                 "phase": Phase if backbone is None else backbone.phases[-1],
             }
             if "encoding" in about:
-                about["encoding"] = Encoding.from_document(about["encoding"])
+                earlier = {"version2": True} if "baseline" not in about else {}
+                about["encoding"] = Encoding.from_document(about["encoding"] | earlier)
             params, stats = tree["params"], tree.get("stats", {})
             if model is not None:
                 encoder, own = _fitted(about["config"], about["input_shape"], tensors, path)
@@ -177,13 +231,29 @@ class Result:
 
 _DESCRIBED = (
     *("backbone", "input_shape", "class_names", "best_epoch", "history"),
-    *("label_scale", "class_scores", "domains"),
+    *("label_scale", "class_scores", "domains", "baseline"),
 )
+
+
+def _finite(found: np.ndarray) -> np.ndarray:
+    if not (finite := np.isfinite(found).reshape(len(found), -1).all(axis=1)).all():
+        raise DomiError(f"index {np.argmin(finite)} of x is too large for the model's numbers")
+    return found
+
+
+def _spread(found: np.ndarray, data: DomainData, source: Any) -> np.ndarray:
+    """With NaN for each row of the `source` that `data` left out."""
+    places, total = data.in_source()
+    if isinstance(source, DomainData) or total == len(found):
+        return found
+    spread = np.full((total, *found.shape[1:]), np.nan, np.result_type(found, np.float32))
+    spread[places] = found
+    return spread
 
 
 def _stored_config(stored: dict[str, Any], model: Any, path: PathLike) -> TrainConfig:
     check_model(model)
-    name, own, _ = stored["model"].partition("#")
+    name, own, _ = (stored["model"] or "").partition("#")
     if bool(own) == isinstance(model, str | None):
         advice = f"load it with Result.load(path, model={name}(...))" if own else "give no model"
         raise DomiError(
@@ -191,7 +261,8 @@ def _stored_config(stored: dict[str, Any], model: Any, path: PathLike) -> TrainC
         )
     # Of a function or a mapping only the name is stored, and predictions need neither.
     plain = {key: value for key, value in stored.items() if "#" not in str(value)}
-    return TrainConfig(**plain | {"model": model if own else name})
+    plain["model"] = model if own else name or None
+    return TrainConfig(**plain)
 
 
 def _fitted(

@@ -80,6 +80,10 @@ def _arms(found: Judgement) -> Table:
     ]
     score = f"Test {found.metric.label}{'' if found.metric.is_error else ' (%)'}"
     note = "Means over seeds. Equal rows: what the arm and random domains were both cut to."
+    if guessed := [own for run in found.group.records for own in run.guessing.values()]:
+        usual = "mean" if found.metric.task == "regression" else "commonest class"
+        figure = found.group.figure(found.metric.scale * fmean(guessed))
+        note += f" Guessing the {usual} scores {figure}."
     if found.budget:
         note += f" k is how many domains a budget of {found.budget:,.10g} bought."
     return Table("The arms", ["Arm", "k", "Rows", "Equal rows", score, "Seeds"], rows, note)

@@ -20,7 +20,7 @@ from domi_jax.report.study.group_tables import group_tables
 from domi_jax.report.study.groups import Group, group_runs
 from domi_jax.report.study.judging import Judgement
 from domi_jax.report.study.plots import group_plots, history_plot, kernel_plot
-from domi_jax.report.study.single_run import run_section
+from domi_jax.report.study.single_run import has_epochs, run_section
 from domi_jax.report.study.verdicts import advice, verdict_sentences
 from domi_jax.report.tables import (
     Section,
@@ -87,7 +87,8 @@ def page_parts(records: Iterable[RunRecord], tables: Sequence[Table]) -> list[Pa
         parts.append(Part(section, _table_lines(section.tables, {"experiment": section.title})))
     for record in single_runs:
         section, shared = run_section(record), _shared(record) | _run(record.backbone, record.arm)
-        parts.append(Part(section, _table_lines(section.tables, shared), [history_plot(record)]))
+        curves = [history_plot(record)] if has_epochs(record) else []
+        parts.append(Part(section, _table_lines(section.tables, shared), curves))
     return parts + [Part(section, _table_lines(tables, {})) for section in _other_sections(tables)]
 
 
@@ -104,8 +105,8 @@ def write_study_files(
         "table.tex": latex_text(sections),
         "table.csv": csv_text(_CSV_COLUMNS, ([r.get(c) for c in _CSV_COLUMNS] for r in lines)),
     }
-    if records:
-        contents["accuracy.png"] = headline_picture(groups) if groups else parts[0].plots[0].png
+    if (plots := [plot for part in parts for plot in part.plots]) or groups:
+        contents["accuracy.png"] = headline_picture(groups) if groups else plots[0].png
     # A selection's page in the same folder keeps its name.
     page = "runs.html" if (folder / DIAGNOSIS_FILE).exists() else "report.html"
     contents[page] = render("study.html", parts=parts, kernels=kernels)

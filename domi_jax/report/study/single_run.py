@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from domi_jax.core.labels import doubt_about_classes
 from domi_jax.core.metrics import METRICS, find_metric
 from domi_jax.core.records import RunRecord
 from domi_jax.report.study.groups import backbone_name
@@ -18,7 +19,7 @@ def run_section(record: RunRecord) -> Section:
     about = f"Source: {record.source}. Model: {record.model}. Seed: {record.seed}."
     if record.failure is not None:
         about += f" The run diverged: {record.failure}"
-    elif record.best_epoch is None:
+    elif record.best_epoch is None and has_epochs(record):
         about += " No validation score chose an epoch, so the last one was kept."
     title = f"{backbone_name(record.backbone)} on {trained_on} of {record.dataset}"
     tables = _scores(record), _classes(record), _history(record)
@@ -28,7 +29,11 @@ def run_section(record: RunRecord) -> Section:
 def _shown(value: float | None, metric: str = "accuracy") -> str:
     if value is None:
         return MISSING
-    return f"{value:.4g}" if find_metric(metric).is_error else f"{100 * value:.1f}"
+    return find_metric(metric).shown(value)
+
+
+def has_epochs(record: RunRecord) -> bool:
+    return any("epoch" in row for row in record.history)
 
 
 def _classes(record: RunRecord) -> Table:
@@ -49,28 +54,40 @@ def _classes(record: RunRecord) -> Table:
 
 def _scores(record: RunRecord) -> Table:
     epochs: dict[str, dict[str, Any]] = {}
-    if record.history:
+    if record.history and not has_epochs(record):
+        epochs["Model"] = record.history[0]
+    elif record.history:
         best = [row for row in record.history if row.get("epoch") == record.best_epoch]
         if best and record.best_epoch is not None:
             # Epoch numbers may restart with each phase, and the scored phase is the last.
             epochs[f"Best epoch ({record.best_epoch})"] = best[-1]
         epochs[f"Last epoch ({record.history[-1].get('epoch')})"] = record.history[-1]
+    columns = epochs | ({"Guessing": record.guessing} if record.guessing else {})
     rows = [
         [
             f"{split} {about.label}",
-            *(_shown(row.get(f"{split}_{metric}"), metric) for row in epochs.values()),
+            *(_shown(row.get(f"{split}_{metric}"), metric) for row in columns.values()),
         ]
         for split in _SPLITS
         for metric, about in METRICS.items()
         if any(row.get(f"{split}_{metric}") is not None for row in epochs.values())
     ]
     measured = find_metric(record.metric).task == "regression"
-    note = "R² is in percent, and the errors are in the label's units." * measured
-    return Table("Scores" if measured else "Scores (%)", ["Score", *epochs], rows, note)
+    classes = [line["class"] for lines in record.class_scores.values() for line in lines]
+    notes = [
+        "R² is in percent, and the errors are in the label's units." * measured,
+        "Log-loss is no percentage, and lower is better."
+        * any("log-loss" in row[0] for row in rows),
+        f"Guessing always gives the {'mean' if measured else 'commonest class'}."
+        * bool(record.guessing),
+        doubt_about_classes(sorted(set(classes), key=str)),
+    ]
+    title = "Scores" if measured else "Scores (%)"
+    return Table(title, ["Score", *columns], rows, " ".join(filter(None, notes)))
 
 
 def _history(record: RunRecord) -> Table:
-    count = len(record.history)
+    count = len(record.history) * has_epochs(record)
     places = np.linspace(0, count - 1, min(count, _MOST_EPOCHS_LISTED)).round().astype(int)
     keys = {split: f"{split}_{record.metric}" for split in _SPLITS}
     keys = {s: key for s, key in keys.items() if any(key in row for row in record.history)}

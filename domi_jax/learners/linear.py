@@ -1,0 +1,68 @@
+"""`linear`: logistic regression for classes, and ridge regression for numbers."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from domi_jax.core.metrics import LEAST_ODDS
+from domi_jax.core.seeds import generator
+from domi_jax.core.threads import unwarned
+from domi_jax.learners.base import Arrays, BuiltIn, Examples
+
+PENALTIES = np.logspace(4, -2, 7)  # the strongest first, so that each fit starts near its end
+FOLDS = 5
+
+
+class Linear(BuiltIn):
+    name = "linear"
+
+    def learn(self, examples: Examples, seed: int, tune: bool) -> dict[str, np.ndarray]:
+        from sklearn.linear_model import RidgeCV
+
+        x, y, classes, _, weights, _ = examples
+        penalty = _best_penalty(examples, seed) if tune else None
+        if penalty is None and not classes:
+            model = RidgeCV(PENALTIES[::-1]).fit(x, y, sample_weight=weights)
+            penalty = model.alpha_
+        else:
+            model = next(_fits(examples, slice(None), [penalty := penalty or 1.0]))
+        return {
+            "weights": np.atleast_2d(model.coef_).T,
+            "bias": np.atleast_1d(model.intercept_),
+            "penalty": np.array([penalty], float),
+        }
+
+    def scores(self, arrays: Arrays, x: np.ndarray) -> np.ndarray:
+        return x.astype(float) @ arrays["weights"] + arrays["bias"]
+
+
+def _best_penalty(examples: Examples, seed: int) -> float | None:
+    """By the log-loss or squared error on held-out domains; of a single domain, on its rows."""
+    x, y, classes, domains, weights, _ = examples
+    names, units = np.unique(domains if np.ptp(domains) else np.arange(len(y)), return_inverse=True)
+    folds = (generator(seed, "folds").permutation(len(names)) % FOLDS)[units]
+    losses = np.zeros(len(PENALTIES))
+    for held in (folds == fold for fold in np.unique(folds)):
+        if held.all() or (classes and not np.ptp(y[~held])):
+            continue
+        for at, model in enumerate(_fits(examples, ~held, PENALTIES)):
+            if classes:
+                odds = np.sum(model.predict_proba(x[held]) * (model.classes_ == y[held, None]), 1)
+                own = -np.log(np.maximum(odds, LEAST_ODDS))
+            else:
+                own = (model.predict(x[held]) - y[held]) ** 2
+            losses[at] += own.sum() if weights is None else own @ weights[held]
+    return float(PENALTIES[np.argmin(losses)]) if losses.any() else None
+
+
+def _fits(examples: Examples, rows: Any, penalties: Any) -> Iterator[Any]:
+    from sklearn.linear_model import LogisticRegression, Ridge
+
+    x, y, classes, _, weights, _ = examples
+    model = LogisticRegression(max_iter=1000, warm_start=True) if classes else Ridge()
+    for penalty in penalties:
+        model.set_params(**{"C": 1 / penalty} if classes else {"alpha": penalty})
+        with unwarned(module="sklearn|scipy"):  # a weak penalty need not converge to lose
+            model.fit(x[rows], y[rows], sample_weight=None if weights is None else weights[rows])
+        yield model

@@ -1,0 +1,146 @@
+"""A user's estimator, by scikit-learn's contract."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from domi_jax.core.data import Name
+from domi_jax.core.errors import DomiError, keyword
+from domi_jax.core.metrics import Guesses
+from domi_jax.core.parts import fingerprint, name_of
+from domi_jax.learners.base import Arrays, Estimator, Examples, Fitted
+
+
+class Own(Estimator):
+    def __init__(self, estimator: Any) -> None:
+        self._given, self.name = estimator, name_of(estimator)
+
+    @cached_property
+    def code(self) -> str:  # type: ignore[override]
+        return fingerprint(self._given)
+
+    def check(self, needs: str | None, weighted: bool) -> None:
+        methods = {"odds": ["predict_proba"], "ranks": ["predict_proba", "decision_function"]}
+        if needs and not any(hasattr(self._given, name) for name in methods[needs]):
+            raise DomiError(
+                f"this {keyword('metric')} needs {' or '.join(methods[needs])}, and {self.name} "
+                "has no such method"
+            )
+        if weighted and _argument(self._given, "sample_weight") is None:
+            raise DomiError(
+                f"{keyword('class_weights')} needs an estimator whose fit takes sample_weight, "
+                f"and {self.name}'s does not"
+            )
+
+    def fit(self, examples: Examples, seed: int, tune: bool) -> Fitted:
+        """Nothing but a try tells whether it takes numbers or columns by name, and any labels."""
+        given = {"sample_weight": examples.weights, "groups": examples.domains}
+        names = {key: _argument(self._given, key) for key in given if given[key] is not None}
+        arguments = {name: given[key] for key, name in names.items() if name}
+        classes, errors = np.array(examples.classes), dict[bool, Exception]()
+        # Classes such as 0.1 would be taken for measured numbers.
+        fractions = classes.dtype.kind == "f" and (classes % 1).any()
+        for by_name in (False, True):
+            if (x := examples.frame() if by_name else examples.x) is None:
+                continue
+            for coded in (True,) if fractions or not len(classes) else (False, True):
+                model = _seeded_clone(self._given, seed)
+                try:
+                    model.fit(x, examples.y if coded else classes[examples.y], **arguments)
+                except Exception as error:  # the user's code may raise anything
+                    errors.setdefault(by_name, error)
+                else:
+                    return _Trained(
+                        self.name, model, examples.classes, coded, x if by_name else None
+                    )
+        said = dict.fromkeys(" ".join(str(error).split())[:400] for error in errors.values())
+        causes = "; and with a data frame: ".join(said)
+        raise DomiError(f"{self.name} could not be fitted: {causes}") from errors[False]
+
+
+class _Trained(Fitted):
+    """If `coded`, it knows each class by its position. `frame` is what it learnt from, if one."""
+
+    def __init__(self, name: str, model: Any, classes: list[Name], coded: bool, frame: Any) -> None:
+        self.estimator, self._name, self._classes = model, name, classes
+        self._places = {at if coded else own: at for at, own in enumerate(classes)}
+        self._columns = None if frame is None else _columns_of(frame)
+
+    def guess(self, x: np.ndarray, frame: Callable[[], Any]) -> Guesses:
+        model, asked = self.estimator, x if self._columns is None else self._chosen(frame())
+        predicted = np.asarray(model.predict(asked)).ravel()
+        if len(predicted) != len(x):
+            raise DomiError(f"{self._name} gave {len(predicted)} predictions for {len(x)} rows")
+        if not self._classes:
+            return Guesses(predicted.astype(float))
+        best, tables = self._positions(predicted), []
+        order = np.argsort(self._positions(getattr(model, "classes_", list(self._places))))
+        for method in ("predict_proba", "decision_function"):
+            found: Any = (
+                np.asarray(getattr(model, method)(asked), float) if hasattr(model, method) else None
+            )
+            found = np.stack([-found, found], 1) if found is not None and found.ndim == 1 else found
+            tables.append(found[:, order] if np.shape(found) == (len(x), len(order)) else None)
+        return Guesses(best, tables[0], tables[1] if tables[0] is None else tables[0])
+
+    def arrays(self) -> Arrays:
+        raise DomiError(
+            f"a model file holds no code, so it cannot store your {self._name}; save "
+            "result.estimator in a way of your own, or train 'linear' or 'trees'"
+        )
+
+    def _chosen(self, frame: Any) -> Any:
+        if frame is None:
+            raise DomiError(f"{self._name} takes its columns by name, so give it a data frame")
+        names = [name for name in self._columns or () if name in _columns_of(frame)]
+        return frame[names] if hasattr(frame, "iloc") else frame.select(names)
+
+    def _positions(self, labels: Any) -> np.ndarray:
+        distinct, places = np.unique(labels, return_inverse=True)
+        if strange := [own for own in distinct.tolist() if own not in self._places]:
+            raise DomiError(f"{self._name} predicted {strange[0]!r}, which is none of the classes")
+        return np.array([self._places[own] for own in distinct.tolist()])[places]
+
+
+def _columns_of(frame: Any) -> list[Any]:
+    return list(getattr(frame, "column_names", frame.columns))
+
+
+def _seeded_clone(estimator: Any, seed: int) -> Any:
+    from sklearn.base import clone
+
+    model = clone(estimator, safe=False)
+    if hasattr(model, "get_params") and hasattr(model, "set_params"):
+        for key, value in model.get_params().items():
+            if value is None and key.endswith("random_state"):
+                model.set_params(**{key: seed})
+            elif hasattr(value, "split") and getattr(value, "random_state", 0) is None:
+                value.random_state = seed  # a splitter has no set_params
+    return model
+
+
+def _argument(model: Any, key: str) -> str | None:
+    """The name under which `fit` takes the per-row "sample_weight" or "groups", if it does."""
+    from sklearn import get_config
+    from sklearn.pipeline import Pipeline
+    from sklearn.utils.metadata_routing import get_routing_for_object
+    from sklearn.utils.validation import has_fit_parameter
+
+    if get_config()["enable_metadata_routing"] and hasattr(model, "get_metadata_routing"):
+        routed = get_routing_for_object(model).consumes("fit", [key])
+        return key if routed or has_fit_parameter(model, key) else None
+    if isinstance(model, Pipeline):
+        step, last = model.steps[-1]
+        return (inner := _argument(last, key)) and f"{step}__{inner}"
+    if has_fit_parameter(model, key):
+        return key
+    if key == "groups":
+        splitter = getattr(model, "cv", None)
+        return key if get_routing_for_object(splitter).consumes("split", [key]) else None
+    return (
+        _argument(model.estimator, key)
+        if hasattr(model, "cv") and hasattr(model, "estimator")
+        else None
+    )

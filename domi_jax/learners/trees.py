@@ -1,0 +1,62 @@
+"""`trees`: gradient-boosted trees, which scikit-learn grows and plain arrays then hold."""
+
+from typing import Any
+
+import numpy as np
+
+from domi_jax.core.errors import DomiError
+from domi_jax.learners.base import Arrays, BuiltIn, Examples
+
+SMALLEST_LEAF = 5  # rows; a few domains may hold few
+_FIELDS = {"column": "feature_idx", "threshold": "num_threshold", "value": "value"}
+
+
+class Trees(BuiltIn):
+    """The nodes of all trees stand in one list. A leaf is its own `left` and `right`."""
+
+    name = "trees"
+    fewest = SMALLEST_LEAF
+
+    def learn(self, examples: Examples, seed: int, tune: bool) -> dict[str, np.ndarray]:
+        from sklearn import ensemble
+
+        x, y, classes, _, weights, _ = examples
+        kinds = ensemble.HistGradientBoostingRegressor, ensemble.HistGradientBoostingClassifier
+        model = kinds[bool(classes)](
+            learning_rate=0.2,
+            max_iter=50,
+            max_leaf_nodes=15,
+            min_samples_leaf=SMALLEST_LEAF,
+            l2_regularization=1.0,
+            max_bins=32,
+            early_stopping=False,
+            random_state=seed,
+        ).fit(x, y, sample_weight=weights)
+        # scikit-learn does not promise how it keeps its trees, so the copy is checked.
+        arrays, some = _arrays_of(model), x[:64]
+        expected = (model.decision_function if classes else model.predict)(some)
+        if not np.allclose(self.scores(arrays, some), expected.reshape(len(some), -1)):
+            raise DomiError("this scikit-learn keeps its trees in a new form; upgrade domi-jax")
+        return arrays
+
+    def scores(self, arrays: Arrays, x: np.ndarray) -> np.ndarray:
+        total, rows = np.tile(arrays["bias"], (len(x), 1)), np.arange(len(x))[:, None]
+        for roots in arrays["roots"]:
+            nodes = np.tile(roots, (len(x), 1))
+            while ((left := arrays["left"][nodes]) != nodes).any():
+                low = x[rows, arrays["column"][nodes]] <= arrays["threshold"][nodes]
+                nodes = np.where(low, left, arrays["right"][nodes])
+            total += arrays["value"][nodes]
+        return total
+
+
+def _arrays_of(model: Any) -> dict[str, np.ndarray]:
+    trees = [tree.nodes for step in model._predictors for tree in step]
+    sizes, nodes = np.array(list(map(len, trees))), np.concatenate(trees)
+    roots = np.cumsum(sizes) - sizes
+    arrays = {name: np.ascontiguousarray(nodes[field]) for name, field in _FIELDS.items()}
+    for side in ("left", "right"):
+        child = np.repeat(roots, sizes) + nodes[side]
+        arrays[side] = np.where(nodes["is_leaf"], np.arange(len(nodes)), child)
+    bias = np.ravel(model._baseline_prediction)
+    return arrays | {"roots": roots.reshape(-1, len(bias)), "bias": bias}
