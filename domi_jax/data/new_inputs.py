@@ -95,6 +95,8 @@ def _in_encoding(data: DomainData, trained: Encoding, role: str, resize: bool) -
     if not own.columns or not trained.columns:
         if own.shape == trained.shape and (own.columns or trained.columns):
             _tell_order(role, own, trained)
+            if trained.columns and isinstance(data.x, np.ndarray) and data.x.dtype == np.float32:
+                return data.with_inputs(data.x, trained)  # so that it can be encoded anew
         return data
     if own.same_columns(trained):
         return data.with_columns(trained.filled(data.column_values), trained)

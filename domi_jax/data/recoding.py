@@ -25,18 +25,20 @@ def decode(data: DomainData, place: str) -> Cells:
         if column.kind == "category":
             positions = np.where(parts.any(axis=1), parts.argmax(axis=1), -1)
             columns[name] = np.array([*column.categories, _UNSEEN], object)[positions].tolist()
-        elif column.kind != "number":
+        elif name in data.raw.exact:
             columns[name] = data.raw.exact[name][data.raw.rows]
         else:
             values = parts[:, 0] + np.float64(column.offset) if column.offset else parts[:, 0]
+            if column.kind != "number":  # of an array that came encoded, only the trend tells
+                values = column.span[0] + values * np.ptp(column.span)
             columns[name] = np.where(x[:, span.stop], np.nan, values) if column.flagged else values
     return Cells(columns, BadRows(place, "index", np.arange(len(x))), Path(), types=types)
 
 
 def refitted(data: DomainData) -> DomainData:
     """With categories, spans of dates and fill values that come from its own rows alone."""
-    if not data.encoding.columns:
-        return data
+    if all(c.kind == "number" and not (c.flagged or c.offset) for c in data.encoding.columns):
+        return data.filled_from(slice(None))
     table, parsed = decode(data, "the training rows"), []
     for column in data.encoding.columns:
         own = None if column.kind == "category" else values.column_numbers(table, column.name, None)

@@ -20,7 +20,7 @@ def test_a_version_1_record_opens_and_survives_a_round_trip(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("change", "message"), [({"version": 3}, "upgrade"), ({"surprise": 1}, "damaged run record")]
+    ("change", "message"), [({"version": 99}, "upgrade"), ({"surprise": 1}, "damaged run record")]
 )
 def test_a_damaged_or_newer_record_is_refused_by_name(tmp_path, change, message):
     path = tmp_path / "edited.json"

@@ -209,3 +209,17 @@ def test_sixteen_bit_images_are_rescaled(tmp_path, kind):
     expected = np.arange(256).reshape(16, 16)
     expected[8, 8] = expected[8, 8] if "ppm" in kind else 255
     np.testing.assert_array_equal(domi.load(tmp_path).x[0][..., 1], expected)
+
+
+def test_encoded_arrays_follow_each_seed_s_encoding():
+    rows = np.arange(100)
+    days = pd.Timestamp("2024-01-01") + pd.to_timedelta(rows * 7 % 90, "D")
+    frame = pd.DataFrame({"seen": days, "ward": (rows % 10).astype(str), "dose": rows * 3.0 % 7})
+    frame = frame.assign(ward="w" + frame.ward, domain=rows % 10, label=frame.dose > 3)
+    data, options = domi.load(frame), {"samplers": ["auto"], "learner": "linear", "seeds": 2}
+    by_array, by_frame = (
+        domi.compare(data, 2, target=t, **options) for t in (data.x[:30], frame[:30])
+    )
+    assert [r.selection["lists"] for r in by_array.records] == [
+        r.selection["lists"] for r in by_frame.records
+    ]

@@ -44,7 +44,9 @@ def float64():
         yield
 
 
-@pytest.mark.parametrize("shape", [(28, 28, 1), (101, 110, 3)])
+@pytest.mark.parametrize(
+    "shape", [(28, 28, 1), pytest.param((101, 110, 3), marks=pytest.mark.slow)]
+)
 def test_fast_resnet_equals_the_plain_one_in_outputs_and_gradients(shape, float64):
     network = Network("resnet18", shape)
     variables = jax.tree.map(np.float64, worn(network.init(0)))

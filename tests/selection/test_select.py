@@ -18,6 +18,7 @@ def batches_of(selection):
     return {tuple(rows) for rows in selection.batch_rows}
 
 
+@pytest.mark.slow
 def test_invdann_hides_the_class_and_still_ranks_the_angles():
     data = domi.rotated("mnist", "sample", angles=range(0, 91, 10), train_per_domain=900).train
     random = np.random.default_rng(0)

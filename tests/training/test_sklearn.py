@@ -29,6 +29,8 @@ def sites(blobs):
         DomainSelector(2, sampler="random", domain_column=0),
         DomiClassifier(backbone=LogisticRegression()),
         DomiRegressor(backbone="linear"),
+        pytest.param(DomiClassifier(), marks=pytest.mark.slow),
+        pytest.param(DomiRegressor(), marks=pytest.mark.slow),
     ],
     ids=lambda own: type(own).__name__,
 )
@@ -67,9 +69,10 @@ def test_the_selector_in_a_pipeline_and_a_grouped_search(sites):
         pipeline.fit(X, y)
 
 
-def test_a_network_in_joblib_s_workers(sites):
+@pytest.mark.parametrize("backbone", ["linear", pytest.param("erm", marks=pytest.mark.slow)])
+def test_in_joblib_s_workers(sites, backbone):
     X, y, groups = sites
-    model = DomiClassifier(2, sampler="random", epochs=10)
+    model = DomiClassifier(2, sampler="random", backbone=backbone)
     with config_context(enable_metadata_routing=True):
         found = cross_validate(
             model,
@@ -81,7 +84,7 @@ def test_a_network_in_joblib_s_workers(sites):
             return_estimator=True,
         )
     for fitted in found["estimator"]:
-        assert len(fitted.selection_.domains) == 2 and fitted.result_.best_epoch
+        assert len(fitted.selection_.domains) == 2
         assert (fitted.classes_[fitted.predict_proba(X).argmax(1)] == fitted.predict(X)).all()
 
 

@@ -16,7 +16,7 @@ WORTH_HAVING = 0.01  # of the scale of a share, or of the error of random domain
 # If two models agree on n rows, they may still differ on 3/n of all rows (the rule of three).
 FEWEST_TEST_ROWS = round(3 / WORTH_HAVING)
 FEWEST_ROWS_A_SEED = 10
-MOST_SEEDS = 500
+FEWEST_SEEDS, MOST_SEEDS = 10, 500
 
 
 class Claim(NamedTuple):
@@ -172,6 +172,8 @@ def _without_a_winner(found: Judgement, judged: list[tuple[Line, Estimate]]) -> 
             "random domains will serve. No sampler makes a difference worth having: a gain of "
             f"more than {group.figure(worth)} {group.unit} is ruled out for each."
         )
+    if estimate.count < FEWEST_SEEDS:
+        return f"{unsure} {estimate.count} seeds seldom settle it, so run {FEWEST_SEEDS} or more."
     # It is settled once the interval leaves out either zero or a gain worth having.
     settling, floor = max(estimate.mean, worth - estimate.mean), estimate.floor
     seeds = estimate.count * (margin**2 - floor**2) / max(settling**2 - floor**2, 1e-300)
