@@ -55,7 +55,7 @@ class Own(Estimator):
                     return _Trained(
                         self.name, model, examples.classes, coded, x if by_name else None
                     )
-        said = dict.fromkeys(" ".join(str(error).split())[:400] for error in errors.values())
+        said = dict.fromkeys(map(_one_line, errors.values()))
         causes = "; and with a data frame: ".join(said)
         raise DomiError(f"{self.name} could not be fitted: {causes}") from errors[False]
 
@@ -70,20 +70,26 @@ class _Trained(Fitted):
 
     def guess(self, x: np.ndarray, frame: Callable[[], Any]) -> Guesses:
         model, asked = self.estimator, x if self._columns is None else self._chosen(frame())
-        predicted = np.asarray(model.predict(asked)).ravel()
+        try:
+            predicted = np.asarray(model.predict(asked)).ravel()
+        except (KeyError, ValueError) as error:
+            raise DomiError(f"{self._name} could not predict: {_one_line(error)}") from error
         if len(predicted) != len(x):
             raise DomiError(f"{self._name} gave {len(predicted)} predictions for {len(x)} rows")
         if not self._classes:
             return Guesses(predicted.astype(float))
-        best, tables = self._positions(predicted), []
-        order = np.argsort(self._positions(getattr(model, "classes_", list(self._places))))
-        for method in ("predict_proba", "decision_function"):
-            found: Any = (
-                np.asarray(getattr(model, method)(asked), float) if hasattr(model, method) else None
-            )
-            found = np.stack([-found, found], 1) if found is not None and found.ndim == 1 else found
-            tables.append(found[:, order] if np.shape(found) == (len(x), len(order)) else None)
-        return Guesses(best, tables[0], tables[1] if tables[0] is None else tables[0])
+        best = self._positions(predicted)
+        odds = self._by_class("predict_proba", asked)
+        ranks = self._by_class("decision_function", asked) if odds is None else odds
+        return Guesses(best, odds, ranks)
+
+    def _by_class(self, method: str, asked: Any) -> np.ndarray | None:
+        if not hasattr(self.estimator, method):
+            return None
+        found = np.asarray(getattr(self.estimator, method)(asked), float)
+        found = np.stack([-found, found], 1) if found.ndim == 1 else found
+        order = np.argsort(self._positions(getattr(self.estimator, "classes_", list(self._places))))
+        return found[:, order] if found.shape[1] == len(order) else None
 
     def arrays(self) -> Arrays:
         raise DomiError(
@@ -102,6 +108,10 @@ class _Trained(Fitted):
         if strange := [own for own in distinct.tolist() if own not in self._places]:
             raise DomiError(f"{self._name} predicted {strange[0]!r}, which is none of the classes")
         return np.array([self._places[own] for own in distinct.tolist()])[places]
+
+
+def _one_line(error: Exception) -> str:
+    return " ".join(str(error).split())[:400]
 
 
 def _columns_of(frame: Any) -> list[Any]:

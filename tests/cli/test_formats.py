@@ -93,6 +93,7 @@ def test_tensorflow_datasets(validation_accuracy, blobs, tmp_path):
         assert validation_accuracy("tfds:domi_blobs --domain-column site --label-column kind") > 0.9
 
 
+@pytest.mark.slow
 def test_iwildcam_and_its_protocol(validation_accuracy, domi_says):
     make = runpy.run_path(str(ROOT / "experiments/make_iwildcam_like.py"))["make"]
     make(Path("wild"), scale=0.02, cameras=20, classes=4, size=8)

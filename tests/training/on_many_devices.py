@@ -1,6 +1,7 @@
 """Run by test_devices.py, in a process that was given four CPU devices. Prints errors as JSON."""
 
 import json
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
@@ -49,7 +50,7 @@ def one_step(backbone, kind, devices):
 
 
 errors = {}
-for backbone in (*BACKBONES.values(), INVDANN):
+for backbone in (BACKBONES.get(name, INVDANN) for name in sys.argv[1:]):
     for kind in backbone.phases:
         (expected,) = one_step(backbone, kind, 1)
         for devices in (3, 4) if backbone.name == "coral" else (4,):

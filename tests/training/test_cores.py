@@ -25,6 +25,7 @@ def with_cores(monkeypatch, count):
     monkeypatch.setattr(devices, "usable_cores", lambda: count)
 
 
+@pytest.mark.slow
 def test_photos_train_and_predict_on_two_cores_as_on_one(monkeypatch):
     # One block a stage has every kind of layer, and compiles in half the time.
     monkeypatch.setitem(MODELS, "shallow", partial(ResNet, depths=(1, 1, 1, 1)))

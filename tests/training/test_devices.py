@@ -13,12 +13,16 @@ from domi_jax.core.records import load_records
 from domi_jax.training.devices import unused_gpu
 
 
-def test_three_and_four_devices_compute_what_one_does(python):
+@pytest.mark.parametrize(
+    ("backbones", "steps"),
+    [("coral fish", 3), pytest.param("erm dann matchdg mmd invdann", 6, marks=pytest.mark.slow)],
+)
+def test_three_and_four_devices_compute_what_one_does(python, backbones, steps):
     script = Path(__file__).with_name("on_many_devices.py")
-    out, log = python(script, JAX_NUM_CPU_DEVICES="4").communicate(timeout=600)
+    out, log = python(script, *backbones.split(), JAX_NUM_CPU_DEVICES="4").communicate(timeout=600)
     assert out, log
     errors = json.loads(out)
-    assert len(errors) == 8 + 1 + 3
+    assert len(errors) == steps + 3
     assert {name: error for name, error in errors.items() if not error < 1e-3} == {}
 
 
@@ -57,6 +61,7 @@ def test_two_processes_give_the_weights_of_one(python, archive, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_two_processes_divide_a_sweep(python, archive, tmp_path):
     options = "--domains 2 --features raw --model mlp --epochs 1 --seeds 3 --samplers greedy"
     command = ["compare", archive, *options.split(), "--no-controls", "--out"]
