@@ -91,7 +91,10 @@ def check_output(folder: Path, names: list[str], overwrite: bool) -> None:
 def claimed(folder: Path, command: str) -> Iterator[None]:
     """Keeps a second `command` out of `folder`. Check it again inside: one may have finished."""
     with ExitStack() as held:
-        if jax.process_index() == 0 and not claim(folder, command, held):
-            raise DomiError(f"another domi {command} is writing to {folder}; give another --out")
-        held.callback(tidy, folder, command)
+        if jax.process_index() == 0:
+            if not claim(folder, command, held):
+                raise DomiError(
+                    f"another domi {command} is writing to {folder}; give another --out"
+                )
+            held.callback(tidy, folder, command)
         yield

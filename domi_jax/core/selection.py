@@ -85,11 +85,11 @@ class Selection:
         """
         if not self._is_of(data):
             self._renumber_for(data)
-        if not self._is_of(data):
-            raise DomiError(
-                "the selection was made on different data (rows, labels, domains or their "
-                "order have changed); select again"
-            )
+            if not self._is_of(data):
+                raise DomiError(
+                    "the selection was made on different data (rows, labels, domains or their "
+                    "order have changed); select again"
+                )
         batch, place = np.nonzero(self.batch_rows != PADDING)
         found, named = data.domain_ids[self.batch_rows[batch, place]], self.batch_domains[batch]
         for own, claimed in np.unique(np.stack([found, named], axis=1), axis=0).tolist():

@@ -49,7 +49,7 @@ def refitted(data: DomainData) -> DomainData:
 
 
 def frame_of(data: DomainData, rows: np.ndarray | None = None) -> Any:
-    """The user's own rows, or for a file its columns as they were read. None for"""
+    """The user's own rows, or for a file its columns as they were read. None for arrays."""
     data = data if rows is None else data.subset(rows)
     raw = data.raw
     if raw.frame is not None:
