@@ -16,6 +16,7 @@ _HOMES = {
     "Selection": "core.selection",
     "choose": "sampling",
     "compare": "study.comparing",
+    "embed": "data",
     "load": "data",
     "rotated": "data",
     "run_study": "study.running",
@@ -30,6 +31,7 @@ __all__ = [
     "Selection",
     "choose",
     "compare",
+    "embed",
     "load",
     "rotated",
     "run_study",
@@ -41,7 +43,7 @@ if TYPE_CHECKING:
     from domi_jax.core.data import DomainData
     from domi_jax.core.errors import DomiError
     from domi_jax.core.selection import Selection
-    from domi_jax.data import load, rotated
+    from domi_jax.data import embed, load, rotated
     from domi_jax.report import Comparison
     from domi_jax.sampling import choose
     from domi_jax.selection import select

@@ -3,6 +3,7 @@ import subprocess
 import sys
 import tempfile
 
+import huggingface_hub.constants
 import jax
 import numpy as np
 import pytest
@@ -37,6 +38,13 @@ def private_compilation_cache(tmp_path_factory, worker_id):
 def private_temporary_folder(tmp_path_factory):
     """Long lists of bad rows are written there."""
     tempfile.tempdir = os.environ["TMPDIR"] = str(tmp_path_factory.mktemp("temporary"))
+
+
+@pytest.fixture(autouse=True)
+def private_embeddings(tmp_path_factory, monkeypatch):
+    """Each test has a cache of its own. Downloaded weights stay where the user keeps them."""
+    monkeypatch.setenv("HF_HOME", huggingface_hub.constants.HF_HOME)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,5 @@
 """What the commands share: starting JAX, and turning options into the library's settings."""
 
-import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -10,23 +9,22 @@ import jax
 
 from domi_jax.cli.parser import Options, Parser, settings_of
 from domi_jax.core.errors import DomiError
-from domi_jax.core.files import check_writable
+from domi_jax.core.files import cache_folder, check_writable
 from domi_jax.core.options import part_of_several
 from domi_jax.core.progress import notices
 from domi_jax.data import LoadOptions
+from domi_jax.devices import describe_hardware, unused_gpu
 from domi_jax.study.claims import claim, tidy
 from domi_jax.training.config import TrainConfig, Tuning, usual_precision
-from domi_jax.training.devices import describe_hardware, unused_gpu
 
 
 def start_jax(options: Options) -> None:
     """Must come before anything that computes."""
     _join_processes(options)
     if not jax.config.values.get("jax_compilation_cache_dir"):
-        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
         with suppress(OSError):  # without a cache, it only compiles again
-            (home / "domi-jax" / "xla").mkdir(parents=True, exist_ok=True)
-            jax.config.update("jax_compilation_cache_dir", str(home / "domi-jax" / "xla"))
+            (cache_folder() / "xla").mkdir(parents=True, exist_ok=True)
+            jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "xla"))
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 
 

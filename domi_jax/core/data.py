@@ -13,7 +13,7 @@ import numpy as np
 from domi_jax.core.encoding import Encoding, Kind
 from domi_jax.core.errors import DomiError
 from domi_jax.core.labels import as_values, read_names, task_of
-from domi_jax.core.rows import LazyRows, MoleculeRows, encoding_of
+from domi_jax.core.rows import LazyRows, MoleculeRows, encoding_of, rows_of
 from domi_jax.core.sparse import SparseRows
 
 Name = str | int | float
@@ -40,6 +40,23 @@ class Raw(NamedTuple):
         return self._replace(rows=self.rows[rows]) if len(self.rows) else self
 
 
+class Originals(NamedTuple):
+    """What the rows were before an encoder made vectors of them.
+
+    Attributes:
+        digests: uint8 `[n, bytes]`, of their content. Vectors round differently on each machine.
+    """
+
+    digests: np.ndarray
+    texts: Mapping[str, np.ndarray] = {}
+    photos: np.ndarray | LazyRows | None = None
+
+    def subset(self, rows: np.ndarray) -> "Originals":
+        texts = {name: column[rows] for name, column in self.texts.items()}
+        photos = None if self.photos is None else rows_of(self.photos, rows)
+        return Originals(self.digests[rows], texts, photos)
+
+
 class DomainData:
     """Examples, their labels and the domain that each came from.
 
@@ -58,9 +75,12 @@ class DomainData:
         encoding: what the columns or pixels of `x` mean.
         labelled: per row, whether it has a label.
         values: for regression, the labels in float32, with NaN in the gaps; else None.
+        sequences: for camera traps, a number that the frames of one burst share; else None.
     """
 
     raw = Raw(np.empty(0, int))
+    originals: Originals | None = None
+    sequences: np.ndarray | None = None
 
     def __init__(self, x: Any, y: Any, domain: Any, task: str | None = None) -> None:
         self.x, self.encoding = self._encoded(x)
@@ -128,10 +148,12 @@ class DomainData:
         rows = np.arange(len(self))[rows]
         if len(rows) == 0:
             raise DomiError("a subset needs at least one row")
-        x = self.x.subset(rows) if isinstance(self.x, LazyRows) else self.x[rows]
+        x = rows_of(self.x, rows)
         y = None if self.y is None else self.y[rows]
         part = self.with_inputs(x, self.encoding).relabelled(y, self.domain[rows])
         part.raw = self.raw.subset(rows)
+        part.originals = self.originals and self.originals.subset(rows)
+        part.sequences = None if self.sequences is None else self.sequences[rows]
         return part
 
     def relabelled(self, y: Any, domain: Any, task: str | None = None) -> Self:
@@ -159,11 +181,20 @@ class DomainData:
     @property
     def column_values(self) -> np.ndarray:
         """The part of `x` that stands for a table's columns."""
+        if self.encoding.embedding:
+            return np.asarray(self.x)[:, : self.encoding.width]
         return self.x.columns if isinstance(self.x, MoleculeRows) else np.asarray(self.x)
+
+    @property
+    def photos(self) -> np.ndarray | LazyRows | None:
+        """The images, also if `x` holds their vectors."""
+        return self.x if self.x.ndim == 4 else self.originals.photos if self.originals else None
 
     def with_columns(self, values: np.ndarray, encoding: Encoding) -> Self:
         """With other `column_values`."""
         x = self.x.with_columns(values) if isinstance(self.x, MoleculeRows) else values
+        if self.encoding.embedding:
+            x = np.hstack([values, self.x[:, self.encoding.width :]])
         return self.with_inputs(x, replace(encoding, shape=x.shape[1:]))
 
     def as_version1(self) -> tuple["DomainData", np.ndarray] | None:
@@ -209,6 +240,11 @@ class DomainData:
             # Without the fill values, which depend on the rows that are trained on.
             arrays.append(self.encoding.filled(self.column_values, blank=True))
             arrays += [np.array(c.offset) for c in self.encoding.columns if c.offset]
+        if embedding := self.encoding.embedding:
+            if self.originals is None or embedding.own:
+                arrays.append(self.x[:, self.encoding.width :])
+            else:
+                arrays += [self.originals.digests, np.array(embedding.checksum)]
         for array in arrays:
             digest.update(f"{array.dtype}{array.shape}".encode())
             digest.update(np.ascontiguousarray(array).data)

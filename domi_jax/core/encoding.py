@@ -1,7 +1,7 @@
 """How raw inputs became `x`: plain data that a model stores, so that later inputs get the same."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -55,13 +55,40 @@ class InputColumn:
 
 
 @dataclass(frozen=True)
+class Embedding:
+    """The encoder whose vectors end each row of `x`.
+
+    Attributes:
+        encoder: a hub name, a folder, or the name of a user's `own` function.
+        checksum: of its weights and its preprocessing, or of a function's code.
+        width: of one vector.
+        texts: the columns that each gave a vector. Without any, a photo gave it.
+        photo_shape: in which photos are read for it.
+        given: the function or the folder that the user gave in this process. It is not stored.
+    """
+
+    encoder: str
+    revision: str | None
+    checksum: str
+    width: int
+    texts: tuple[str, ...] = ()
+    photo_shape: tuple[int, ...] = ()
+    own: bool = False
+    given: Any = field(default=None, compare=False, repr=False)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.texts or ("photo",)
+
+
+@dataclass(frozen=True)
 class Encoding(Mapping[str, tuple[str, ...] | None]):
     """What a row of `x` means. As a mapping, each column's categories, or None if it has none.
 
     Attributes:
         shape: of one row.
-        columns: a table's input columns, which come before any fingerprint. Without them, inputs
-            are matched by position.
+        columns: a table's input columns, which come before any fingerprint or embedding. Without
+            them, inputs are matched by position.
         source_column: the column of SMILES or of image paths.
         domain_column, label_column, decimal: as they were in the table.
         grey_range: the values that became 0 and 255, in image files of more than 8 bits.
@@ -83,6 +110,7 @@ class Encoding(Mapping[str, tuple[str, ...] | None]):
     fingerprint_radius: int | None = None
     version1: bool = False
     version2: bool = False
+    embedding: Embedding | None = None
 
     def __getitem__(self, name: str) -> tuple[str, ...] | None:
         for column in self.columns:
@@ -101,11 +129,32 @@ class Encoding(Mapping[str, tuple[str, ...] | None]):
 
     @property
     def feature_names(self) -> list[str]:
-        return [
+        names = [
             name
             for column in self.columns
             for name in column.parts + [f"{column.name} is missing"] * column.flagged
         ]
+        if own := self.embedding:
+            names += [f"{name}[{at}]" for name in own.names for at in range(own.width)]
+        return names
+
+    @property
+    def vector_of(self) -> np.ndarray | None:
+        """With an embedding, for each column of `x` the number of its vector, or 0 for none."""
+        if (own := self.embedding) is None:
+            return None
+        return np.repeat(np.arange(1 + len(own.names)), [self.width, *[own.width] * len(own.names)])
+
+    @property
+    def of_photos(self) -> "Encoding":
+        """That of the photos which were embedded; if none were, this one."""
+        if (own := self.embedding) is None or own.texts:
+            return self
+        return replace(self, kind="images", shape=own.photo_shape, embedding=None)
+
+    def with_encoder(self, given: Any) -> "Encoding":
+        """Whose encoder is found at `given`, or if that is None, by its stored name."""
+        return replace(self, embedding=self.embedding and replace(self.embedding, given=given))
 
     @property
     def width(self) -> int:
@@ -158,7 +207,9 @@ class Encoding(Mapping[str, tuple[str, ...] | None]):
     def from_document(cls, document: Mapping[str, Any]) -> "Encoding":
         """The reverse of `dataclasses.asdict`, after JSON has turned tuples into lists."""
         columns = tuple(InputColumn(**_with_tuples(column)) for column in document["columns"])
-        return cls(**_with_tuples({**document, "columns": columns}))
+        embedding = document.get("embedding")
+        embedding = embedding and Embedding(**_with_tuples(embedding))
+        return cls(**_with_tuples({**document, "columns": columns, "embedding": embedding}))
 
 
 def _with_tuples(fields: Mapping[str, Any]) -> dict[str, Any]:

@@ -61,6 +61,11 @@ def written_together(folder: Path) -> Iterator[Path]:
         shutil.rmtree(stage, ignore_errors=True)
 
 
+def cache_folder() -> Path:
+    """For what can be made again: compiled programs and embeddings."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "domi-jax"
+
+
 def check_writable(folder: Path) -> None:
     """Refuse now a folder that would fail only after the work is done."""
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())

@@ -7,6 +7,8 @@ import numpy as np
 
 from domi_jax.core.encoding import Encoding
 
+LEAST_VARIANCE = 16.0  # of an embedding in all: it counts as so many standardised columns
+
 
 class LazyRows(ABC):
     """Rows that are produced only when asked for, such as image files or rotations."""
@@ -70,10 +72,26 @@ def encoding_of(x: np.ndarray | LazyRows) -> Encoding:
     return Encoding("images", x.shape[1:], pixel_range=pixels)
 
 
-def standardising(x: np.ndarray | LazyRows) -> tuple[np.ndarray, np.ndarray]:
-    """The shift and the scale of each column of vectors, from a spread of the rows."""
+def rows_of(x: np.ndarray | LazyRows, rows: np.ndarray) -> np.ndarray | LazyRows:
+    """Lazy ones stay unread."""
+    return x.subset(rows) if isinstance(x, LazyRows) else x[rows]
+
+
+def standardising(
+    x: np.ndarray | LazyRows, vector_of: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The shift and the scale of each column of vectors, from a spread of the rows.
+
+    With `Encoding.vector_of`, the columns of an embedding share one scale, and each embedding
+    varies as much in all as the other columns do together. So neither drowns the other.
+    """
     sample = x[np.linspace(0, len(x) - 1, min(len(x), 8192)).astype(int)].astype(np.float64)
     # Standardising a rare bit would blow it up.
     plain = (sample.std(0) == 0) | ((sample == 0) | (sample == 1)).all(0)
     spread = np.where(plain, 1, sample.std(0))
+    if vector_of is not None:
+        spread[vector_of > 0] = 1
+        variances = np.bincount(vector_of, sample.var(0) / spread**2)
+        common = max(variances[0], LEAST_VARIANCE)
+        spread *= np.sqrt(np.where(variances > 0, variances / common, 1))[vector_of]
     return sample.mean(0).astype(np.float32), (1 / spread).astype(np.float32)

@@ -12,6 +12,7 @@ from domi_jax.core.progress import Progress, silent
 from domi_jax.data import frames
 from domi_jax.data.bad_rows import BadRows
 from domi_jax.data.options import LoadOptions
+from domi_jax.embedding.base import Encoder
 
 
 class LoadedData(frames.DomainData):
@@ -115,6 +116,7 @@ class Reading:
         encoding: of the training data or of a model, to be repeated.
         like: the training data, whose kind of domains and labels is repeated too.
         needs: "domains" to select and train, "labels" to score, or just "inputs" to predict.
+        encoder: the one that the options name, or that `encoding` was made with.
     """
 
     options: LoadOptions
@@ -123,6 +125,7 @@ class Reading:
     like: DomainData | None = None
     needs: Literal["domains", "labels", "inputs"] = "domains"
     rules: Rules = Rules()
+    encoder: Encoder | None = None
 
     @property
     def known(self) -> Encoding:

@@ -1,7 +1,7 @@
 """`load` and `load_splits`: what all readers share."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields, replace
 from functools import partial
@@ -15,6 +15,7 @@ from domi_jax.core.options import changed, keywords_of
 from domi_jax.core.progress import Progress, silent
 from domi_jax.data import version1
 from domi_jax.data.bad_rows import listed, one_line
+from domi_jax.data.embedded import embedded, encoder_for
 from domi_jax.data.frames import is_frame
 from domi_jax.data.loaded import LoadedData, Reading, Rules, Source
 from domi_jax.data.options import LoadOptions, RareLoadKeywords
@@ -35,12 +36,13 @@ def load(
     task: str | None = _AS_IN_OPTIONS,
     image_size: int | None = _AS_IN_OPTIONS,
     skip_bad: bool = _AS_IN_OPTIONS,
+    encoder: Any = _AS_IN_OPTIONS,
     split: str = "train",
     like: Any = None,
     progress: Progress = silent,
     **settings: Unpack[RareLoadKeywords],
 ) -> LoadedData:
-    """Read an image folder, a table, an .npz file, iWildCam, DrugOOD or "tfds:NAME".
+    """Read an image folder, a table, an .npz file, camera traps, DrugOOD or "tfds:NAME".
 
     Args:
         path: the file or folder, or a data frame.
@@ -50,10 +52,12 @@ def load(
         task: "classification" or "regression". By default the labels decide.
         image_size: resize images to this side.
         skip_bad: list bad rows and go on without them.
+        encoder: turns photos or text into vectors: "dinov2", "minilm", a hub name, a folder, or
+            a function of a list of texts or of uint8 photos `[n, h, w, 3]`.
         split: "train", "validation", "test" or the format's own name, if it has splits.
         like: the training data, or a trained model. The result gets its columns, categories,
             fill values and image shape.
-        progress: told how far the checking of images or molecules has come.
+        progress: told how far the checking and the embedding have come.
         **settings: rarer ones; see docs/formats.md.
 
     Example:
@@ -131,6 +135,19 @@ def read_source(path: Any, reading: Reading, split: str = "train") -> LoadedData
         return _read(path, open_source(path, reading), split, reading)
 
 
+def read_opened(place: str, read: Callable[[Reading], LoadedData], reading: Reading) -> LoadedData:
+    """What one split's reader gives, through the encoder if there is one."""
+    trained = reading.encoding
+    if (encoder := encoder_for(reading)) is None:
+        data = read(reading)
+    else:
+        plain = replace(reading, encoder=encoder, encoding=trained and trained.of_photos)
+        data = embedded(read(plain), plain, trained, place)
+    if trained is not None:
+        check_shape(place, data.x.shape[1:], trained)
+    return data
+
+
 def check_shape(place: str, shape: tuple[int, ...], trained: Encoding) -> None:
     if shape != trained.shape:
         raise DomiError(
@@ -160,12 +177,10 @@ def _read(path: Any, source: Source, split: str, reading: Reading) -> LoadedData
     if name is None:
         splits = listed(source.splits) or "none"
         raise DomiError(f"{name_of(path)} has no split {split!r}; it has {splits}")
-    data = source.splits[name](reading)
-    if reading.encoding is not None:
-        check_shape(name_of(path), data.x.shape[1:], reading.encoding)
+    data = read_opened(name_of(path), source.splits[name], reading)
     if reading.rules is version1.RULES:
         data.encoding = replace(data.encoding, version1=True)
-    else:
+    elif data.encoding.embedding is None:
         as_given = is_frame(path) or str(path).startswith("tfds:")
         lasting = path if as_given else Path(path).expanduser().absolute()
         data.read_again = partial(

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +13,20 @@ from domi_jax.core.encoding import Encoding
 from domi_jax.core.errors import DomiError
 from domi_jax.core.progress import Progress, notices, silent
 from domi_jax.data import frames, version1, version2
-from domi_jax.data.bad_rows import BadRows, listed
+from domi_jax.data.bad_rows import BadRows, listed, quoted
+from domi_jax.data.embedded import embed_photos, embedded, encoder_for, is_picture
 from domi_jax.data.frames import all_rows, is_frame
 from domi_jax.data.images.rows import ImageRows
 from domi_jax.data.images.scales import on_training_scale
-from domi_jax.data.loading import check_shape, read_source, reading_for
+from domi_jax.data.loading import check_shape, read_opened, read_source, reading_for
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.recoding import decode
 from domi_jax.data.sources import name_of
 from domi_jax.data.tables import features, values
-from domi_jax.data.tables.columns import Cells, as_text, value_key
+from domi_jax.data.tables.columns import Cells, as_text, column_key, value_key
 from domi_jax.data.tables.numbers import TRUTH
 from domi_jax.data.tables.roles import read_table
+from domi_jax.embedding import encoder_of
 
 
 def read_like(
@@ -41,8 +44,8 @@ def read_like(
     """New rows, in their order, encoded as the training data was.
 
     Args:
-        source: a file, a folder, a data frame, a `DomainData`, a list of SMILES or image paths,
-            or an array that is encoded already. Columns are matched by name.
+        source: a file, a folder, a data frame, a `DomainData`, a list of texts, SMILES or
+            image paths, or an array that is encoded already. Columns are matched by name.
         like: the training data, or its encoding.
         labels: also read the labels, and the domains if there are any. Otherwise a file needs
             neither, and all of its rows get one domain.
@@ -53,7 +56,10 @@ def read_like(
     reading = reading_for(options, like, progress, settings)
     reading = replace(reading, needs="labels" if labels else "inputs")
     trained = like if isinstance(like, Encoding) else like.encoding
-    named = trained.columns or trained.source_column or trained.kind == "images"
+    texts = trained.embedding.texts if trained.embedding else ()
+    named = trained.columns or trained.source_column or trained.of_photos.kind == "images" or texts
+    if texts and isinstance(source, str) and not os.path.exists(source):  # noqa: PTH110
+        raise DomiError(f"there is no file {quoted(source)}; give a single text in a list")
     if isinstance(source, str | os.PathLike) or (is_frame(source) and (named or labels)):
         data: DomainData = read_source(source, reading, split)
         role = name_of(source)
@@ -61,21 +67,62 @@ def read_like(
         raise DomiError(
             f"{role} is one row as a Series; give it as a frame, such as frame.iloc[[0]]"
         )
-    elif (trained.kind != "vectors" or trained.source_column) and _is_list_of_text(source):
-        name = trained.source_column or ("path" if trained.kind == "images" else "smiles")
+    elif (name := _column_of_a_list(trained)) and _is_list_of_text(source):
         bad = BadRows(role, "index", np.arange(len(source)))
-        data = read_table(Cells({name: list(map(as_text, source))}, bad, Path()), reading)
+        table = Cells({name: list(map(as_text, source))}, bad, Path())
+        data = read_opened(role, partial(read_table, table), reading)
+    elif (
+        trained.embedding
+        and not texts
+        and isinstance(source, list)
+        and any(map(is_picture, source))
+    ):
+        x = embed_photos(source, encoder_of(trained.embedding), reading.options.cache, progress)[0]
+        data = frames.DomainData(x, None, np.full(len(x), ONE_DOMAIN))
     elif isinstance(source, DomainData):
         data = source
     else:
         rows = source.shape[0] if getattr(source, "shape", ()) else _length(source, role)
         data = frames.DomainData(source, None, np.full(rows, ONE_DOMAIN))
+    if trained.embedding and data.x.ndim == 4:
+        photos = (
+            _in_encoding(data, trained.of_photos, role, True)
+            if isinstance(data.x, ImageRows)
+            else data
+        )
+        data = embedded(photos, replace(reading, encoder=encoder_for(reading)), trained, role)
+    _check_encoder(data.encoding, trained, role)
     data = _in_encoding(data, trained, role, resize=isinstance(source, DomainData))
     if not (any_size and data.x.ndim == 4):
         check_shape(role, data.x.shape[1:], trained)
     if labels and data.y is None:
         raise DomiError(f"scoring needs labels, and {role} has none")
     return _with_labels_like(data, like) if labels and isinstance(like, DomainData) else data
+
+
+def _column_of_a_list(trained: Encoding) -> str | None:
+    """What a plain list of strings is taken for: texts, image paths or SMILES."""
+    if trained.embedding and trained.embedding.texts:
+        return trained.embedding.texts[0]
+    usual = {"images": "path", "fingerprints": "smiles"}.get(trained.of_photos.kind)
+    return trained.source_column or usual
+
+
+def _check_encoder(own: Encoding, trained: Encoding, role: str) -> None:
+    if (now := own.embedding) is None or (then := trained.embedding) is None:
+        return
+    # A function's checksum may change where its vectors do not.
+    same = now.checksum == then.checksum or (now.own and then.own and now.encoder == then.encoder)
+    if not (same or (now.given is then.given is not None)):
+        raise DomiError(
+            f"{role} was embedded by {now.encoder}, otherwise than the training data by "
+            f"{then.encoder}; give its file, or load it with like="
+        )
+    if list(map(column_key, now.texts)) != list(map(column_key, then.texts)):
+        raise DomiError(
+            f"{role} has vectors of the columns {listed(now.texts)}, and training had "
+            f"{listed(then.texts)}; give its file, or load it with like="
+        )
 
 
 def _in_encoding(data: DomainData, trained: Encoding, role: str, resize: bool) -> DomainData:
@@ -164,7 +211,8 @@ def _number_key(name: Any) -> str:
 
 def _is_list_of_text(source: Any) -> bool:
     flat = isinstance(source, list | tuple) or getattr(source, "ndim", 0) == 1
-    return flat and isinstance(next(iter(source), None), str | os.PathLike)
+    filled = (each for each in source if as_text(each)) if flat else iter(())
+    return flat and len(source) > 0 and isinstance(next(filled, ""), str | os.PathLike)
 
 
 def _length(source: Any, role: str) -> int:

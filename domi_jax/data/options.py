@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from domi_jax.core.errors import DomiError, check_choice, check_count, keyword
 from domi_jax.core.labels import TASKS
 from domi_jax.core.options import option
 
 MAX_IMAGE_SIZE = 2048
+_GENERAL = ("skip_bad", "task", "sheet", "encoder", "cache")
 _CHOICES = {"decimal": ("point", "comma"), "date_order": ("dmy", "mdy", "ymd"), "task": TASKS}
 
 
@@ -19,6 +20,8 @@ class RareLoadKeywords(TypedDict, total=False):
     date_order: str | None
     image_root: str | None
     sheet: str | None
+    text_columns: Sequence[str] | None
+    cache: bool
 
 
 class LoadKeywords(RareLoadKeywords, total=False):
@@ -30,6 +33,7 @@ class LoadKeywords(RareLoadKeywords, total=False):
     task: str | None
     image_size: int | None
     skip_bad: bool
+    encoder: Any
 
 
 @dataclass(frozen=True)
@@ -60,12 +64,21 @@ class LoadOptions:
         None, "dmy, mdy or ymd, where dates such as 01/02/2024 leave it open", metavar="ORDER"
     )
     sheet: str | None = option(None, "of a workbook that holds several tables", metavar="NAME")
+    encoder: Any = option(
+        None,
+        "makes vectors of photos or text: dinov2, minilm, a hub name or a folder",
+        metavar="NAME",
+    )
+    text_columns: tuple[str, ...] | None = option(
+        None, "for the encoder (default: those with free text)", metavar="NAME", many="words"
+    )
+    cache: bool = option(True, "keep no embeddings on disk", names=["--no-cache"])
 
     def __post_init__(self) -> None:
         for key in ("domain_column", "label_column", "smiles_column", "sheet"):
             if not isinstance(name := getattr(self, key), str | None):
                 raise DomiError(f"{keyword(key)} must be a name, not {name!r}")
-        for key in ("feature_columns", "categorical_columns"):
+        for key in ("feature_columns", "categorical_columns", "text_columns"):
             if (names := getattr(self, key)) is not None:
                 object.__setattr__(self, key, _as_column_names(key, names))
         for key, allowed in _CHOICES.items():
@@ -77,8 +90,7 @@ class LoadOptions:
     def allow_only(self, allowed: tuple[str, ...], what: str) -> None:
         """Refuse an option that would have no effect on `what`."""
         for field in fields(self):
-            general = field.name in ("skip_bad", "task", "sheet")
-            if not general and field.name not in allowed and getattr(self, field.name) is not None:
+            if field.name not in (*_GENERAL, *allowed) and getattr(self, field.name) is not None:
                 raise DomiError(f"{keyword(field.name)} does not apply to {what}")
 
 

@@ -1,7 +1,7 @@
 """From encoded data back to typed columns, for another encoding or for a user's estimator."""
 
-import importlib.util
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -55,7 +55,7 @@ def frame_of(data: DomainData, rows: np.ndarray | None = None) -> Any:
     if raw.frame is not None:
         rows = raw.frame_rows[raw.rows]
         return raw.frame.take(rows) if hasattr(raw.frame, "take") else raw.frame[rows]
-    if not data.encoding.columns or importlib.util.find_spec("pandas") is None:
+    if not data.encoding.columns or data.encoding.embedding or not find_spec("pandas"):
         return None
     import pandas as pd
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from domi_jax.data.images.folders import list_files, read_folder, read_loose_ima
 from domi_jax.data.loaded import Reading, Source
 from domi_jax.data.npz import read_npz
 from domi_jax.data.tables.columns import Cells
-from domi_jax.data.tables.delimited import read_delimited
+from domi_jax.data.tables.delimited import long_cells, read_delimited
 from domi_jax.data.tables.roles import expected_names, read_table
 
 _DELIMITED = (".csv", ".tsv", ".tab", ".txt")
@@ -95,7 +96,10 @@ def open_table(
 
 def _open_file(path: Path, reading: Reading) -> Source:
     every_row = reading.needs == "inputs" and reading.rules.forgiving
-    if table := open_table(path, expected_names(reading), reading.options.sheet, every_row):
+    texts = reading.options.encoder is not None or reading.known.embedding is not None
+    with long_cells() if texts else nullcontext():
+        table = open_table(path, expected_names(reading), reading.options.sheet, every_row)
+    if table:
         return _table(*table)
     name = path.name.lower()
     if name.endswith(".npz"):

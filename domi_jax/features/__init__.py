@@ -6,6 +6,7 @@ from typing import Any
 
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import check_choice
+from domi_jax.core.model_files import SHORT_NAMES
 from domi_jax.core.progress import notices
 from domi_jax.features.base import Features, Featurizer, Setting
 from domi_jax.features.invdann import InvDann
@@ -33,14 +34,16 @@ class Usual(InvDann):
 
 
 def find_features(choice: Any) -> Features:
-    """From a name, a path, an array, or None."""
+    """From a name, a path, an array, a function, or None."""
     if choice is None:
         return Usual()
+    if callable(choice):
+        return Pretrained(choice)
     if not isinstance(choice, str | os.PathLike) or os.fspath(choice).endswith(".npy"):
         return Embeddings(choice)
     if isinstance(choice, str):
         if choice in FEATURES:
             return FEATURES[choice]
         if not ("/" in choice or choice.endswith(".safetensors") or Path(choice).exists()):
-            check_choice("features", choice, [*FEATURES, "a hub name or a safetensors file"])
+            check_choice("features", choice, [*FEATURES, *SHORT_NAMES, "a hub name or a folder"])
     return Pretrained(os.fspath(choice))

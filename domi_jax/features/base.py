@@ -9,9 +9,10 @@ import numpy as np
 from domi_jax.core.data import DomainData
 from domi_jax.core.options import option
 from domi_jax.core.progress import Progress
+from domi_jax.core.rows import standardising
 from domi_jax.core.seeds import generator
+from domi_jax.devices import Layout
 from domi_jax.training.batching import ranks_within
-from domi_jax.training.devices import Layout
 from domi_jax.training.feed import Inputs
 
 REMEMBERED_BYTES = 2**28
@@ -20,7 +21,7 @@ REMEMBERED_BYTES = 2**28
 @dataclass(frozen=True, eq=False, kw_only=True)
 class FeatureOptions:
     features: Any = option(
-        None, "invdann, raw, standardised, a .npy of embeddings, or ResNet weights"
+        None, "invdann, raw, standardised, a .npy of embeddings, or an encoder of photos"
     )
     model: Any = option(
         None, "of invDANN and of level 2's ERM", metavar="NAME", names=("--featurizer-model",)
@@ -49,6 +50,7 @@ class Featurizer:
     Attributes:
         own_columns: they are the columns of the data, however scaled.
         one_unit: they are to be compared as they are, and not standardised.
+        vector_of: as in an `Encoding`, if they hold an encoder's vectors.
     """
 
     name: str
@@ -56,6 +58,11 @@ class Featurizer:
     embed: Callable[[Inputs, np.ndarray], np.ndarray]
     own_columns: bool = False
     one_unit: bool = False
+    vector_of: np.ndarray | None = None
+
+    def scale_of(self, sample: np.ndarray) -> np.ndarray | float:
+        """What these features are multiplied by before distances are taken."""
+        return 1.0 if self.one_unit else standardising(sample, self.vector_of)[1]
 
     def of_rows(self, rows: np.ndarray) -> np.ndarray:
         return self.embed(self.x, rows)

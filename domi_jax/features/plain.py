@@ -24,9 +24,11 @@ class Raw(Features):
 
 class Standardised(Features):
     def make(self, setting: Setting) -> Featurizer:
-        x = setting.data.x
-        scale = Scaling.of(x).scale if x.ndim == 2 else 1
-        return Featurizer("standardised", x, lambda x, rows: _raw(x, rows) * scale, True)
+        x, vector_of = setting.data.x, setting.data.encoding.vector_of
+        scale = Scaling.of(x, vector_of=vector_of).scale if x.ndim == 2 else 1
+        return Featurizer(
+            "standardised", x, lambda x, rows: _raw(x, rows) * scale, True, vector_of=vector_of
+        )
 
 
 def plain_for(data: DomainData) -> Features:

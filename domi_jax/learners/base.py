@@ -23,6 +23,7 @@ class Examples(NamedTuple):
         y: positions in `classes`, all of which occur; or numbers, if there are no classes.
         weights: per row, or None.
         frame: gives the same rows as a data frame, or None.
+        vector_of: as in the `Encoding`.
     """
 
     x: np.ndarray
@@ -31,6 +32,7 @@ class Examples(NamedTuple):
     domains: np.ndarray
     weights: np.ndarray | None
     frame: Callable[[], Any]
+    vector_of: np.ndarray | None = None
 
 
 class Fitted:
@@ -84,7 +86,8 @@ class BuiltIn(Estimator):
         x = examples.x
         varying = np.count_nonzero(x != np.median(x, axis=0), axis=0) >= self.fewest
         varying[0] |= not varying.any()
-        shift, scale = standardising(x[:, varying])
+        vector_of = None if examples.vector_of is None else examples.vector_of[varying]
+        shift, scale = standardising(x[:, varying], vector_of)
         learnt = self.learn(examples._replace(x=(x[:, varying] - shift) * scale), seed, tune)
         inputs = {"columns": np.flatnonzero(varying), "shift": shift, "scale": scale}
         return Stored(self, inputs | learnt, bool(examples.classes))

@@ -20,7 +20,7 @@ class Linear(BuiltIn):
     def learn(self, examples: Examples, seed: int, tune: bool) -> dict[str, np.ndarray]:
         from sklearn.linear_model import RidgeCV
 
-        x, y, classes, _, weights, _ = examples
+        x, y, classes, _, weights, *_ = examples
         penalty = _best_penalty(examples, seed) if tune else None
         if penalty is None and not classes:
             model = RidgeCV(PENALTIES[::-1]).fit(x, y, sample_weight=weights)
@@ -39,7 +39,7 @@ class Linear(BuiltIn):
 
 def _best_penalty(examples: Examples, seed: int) -> float | None:
     """By the log-loss or squared error on held-out domains; of a single domain, on its rows."""
-    x, y, classes, domains, weights, _ = examples
+    x, y, classes, domains, weights, *_ = examples
     names, units = np.unique(domains if np.ptp(domains) else np.arange(len(y)), return_inverse=True)
     folds = (generator(seed, "folds").permutation(len(names)) % FOLDS)[units]
     losses = np.zeros(len(PENALTIES))
@@ -59,7 +59,7 @@ def _best_penalty(examples: Examples, seed: int) -> float | None:
 def _fits(examples: Examples, rows: Any, penalties: Any) -> Iterator[Any]:
     from sklearn.linear_model import LogisticRegression, Ridge
 
-    x, y, classes, _, weights, _ = examples
+    x, y, classes, _, weights, *_ = examples
     model = LogisticRegression(max_iter=1000, warm_start=True) if classes else Ridge()
     for penalty in penalties:
         model.set_params(**{"C": 1 / penalty} if classes else {"alpha": penalty})

@@ -20,7 +20,7 @@ class Trees(BuiltIn):
     def learn(self, examples: Examples, seed: int, tune: bool) -> dict[str, np.ndarray]:
         from sklearn import ensemble
 
-        x, y, classes, _, weights, _ = examples
+        x, y, classes, _, weights, *_ = examples
         kinds = ensemble.HistGradientBoostingRegressor, ensemble.HistGradientBoostingClassifier
         model = kinds[bool(classes)](
             learning_rate=0.2,

@@ -9,8 +9,10 @@ from safetensors.numpy import load_file
 
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import PathLike
+from domi_jax.core.model_files import WEIGHTS, ModelFiles
 from domi_jax.models.network import Network, Tree
 
+RESNETS = ("resnet18", "resnet50")
 IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
 IMAGENET_STD = np.array([0.229, 0.224, 0.225], np.float32)
 
@@ -18,12 +20,15 @@ _NAMES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": 
 _SETTLED = 1000.0  # batch-norm steps: enough that the running statistics are kept
 
 
-def load_pretrained(weights: PathLike) -> tuple[str, Tree]:
+def load_pretrained(weights: PathLike | ModelFiles) -> tuple[str, Tree]:
     """The model's name and standard variables, from a local file or a Hugging Face hub name."""
-    try:
-        tensors = load_file(_locate(weights))
-    except (SafetensorError, OSError, TypeError) as error:
-        raise DomiError(f"{weights} is not a readable safetensors file: {error}") from error
+    files = weights if isinstance(weights, ModelFiles) else ModelFiles.of(weights)
+    config = files.settings("config.json")
+    # Variants such as resnetaa50 have ResNet-50's tensors, and compute something else with them.
+    kind = isinstance(config, dict) and (config.get("architecture") or config.get("model_type"))
+    if kind and kind not in RESNETS:
+        raise _foreign(files.name, f"its config.json names the architecture {kind}")
+    tensors = read_tensors(files.require(WEIGHTS))
     model = "resnet50" if "layer1.0.conv3.weight" in tensors else "resnet18"
     variables = {}
     for path, leaf in flatten_dict(Network(model, (32, 32, 3)).shapes()).items():
@@ -37,10 +42,10 @@ def load_pretrained(weights: PathLike) -> tuple[str, Tree]:
             np.float32
         )
         if variables[path].shape != leaf.shape:
-            raise _foreign(weights, f"its tensor {name} is missing or has another shape")
+            raise _foreign(files.name, f"its tensor {name} is missing or has another shape")
     for name in tensors:
         if name.startswith("layer") and not name.endswith("num_batches_tracked"):
-            raise _foreign(weights, f"it has the extra tensor {name}")
+            raise _foreign(files.name, f"it has the extra tensor {name}")
     return model, unflatten_dict(variables)
 
 
@@ -50,22 +55,8 @@ def _foreign(weights: PathLike, cause: str) -> DomiError:
     )
 
 
-def _locate(weights: PathLike) -> str:
-    path = Path(weights)
-    if path.is_dir():
-        return str(path / "model.safetensors")
-    if path.exists() or path.suffix == ".safetensors":
-        return str(path)
-    if len(path.parts) != 2:
-        raise DomiError(
-            f"{weights} is neither a safetensors file nor a hub name such as timm/resnet18.a1_in1k"
-        )
-    from huggingface_hub import hf_hub_download
-
+def read_tensors(file: Path) -> dict[str, np.ndarray]:
     try:
-        return hf_hub_download(path.as_posix(), "model.safetensors")
-    except Exception as error:  # the hub client's errors share no base class
-        raise DomiError(
-            f"cannot fetch {weights} from the Hugging Face hub ({type(error).__name__}); "
-            "download its model.safetensors and give that file's path"
-        ) from error
+        return load_file(file)
+    except (SafetensorError, OSError, TypeError) as error:
+        raise DomiError(f"{file} is not a readable safetensors file: {error}") from error

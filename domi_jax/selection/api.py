@@ -10,6 +10,7 @@ from domi_jax.core.progress import Progress, silent
 from domi_jax.core.selection import Selection
 from domi_jax.data.loading import as_data
 from domi_jax.data.options import LoadKeywords, LoadOptions
+from domi_jax.devices import Layout
 from domi_jax.features.base import Setting
 from domi_jax.features.descriptions import DomainFeatures
 from domi_jax.sampling import Sampler
@@ -17,7 +18,6 @@ from domi_jax.selection.config import SelectConfig
 from domi_jax.selection.curve import curve_of
 from domi_jax.selection.pipeline import Job, ready_to_store, select_all, tell_unread
 from domi_jax.strategies import Strategy
-from domi_jax.training.devices import Layout
 
 
 class RareSelectKeywords(LoadKeywords, total=False):

@@ -12,7 +12,7 @@ import numpy as np
 
 from domi_jax.backbones import Backbone
 from domi_jax.core.data import DomainData, Splits
-from domi_jax.core.errors import keyword
+from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.files import PathLike
 from domi_jax.core.options import changed, command_words, keywords_of, option, sort_options
 from domi_jax.core.parts import described, name_of
@@ -220,6 +220,8 @@ def _arms(asked: CompareOptions, sizes: list[Any]) -> list[Arm]:
 def _splits(data: Any, asked: CompareOptions, reading: LoadOptions, progress: Progress) -> Splits:
     if isinstance(data, DomainData | Splits):
         reading.allow_only((), "data that is already read")
+        if reading.encoder is not None:
+            raise DomiError(f"{keyword('encoder')} does not apply to data that is already read")
         if asked.validation is None and asked.test is None:
             for name in changed(reading):
                 notices.warning("%s has no effect on data that is already read.", keyword(name))

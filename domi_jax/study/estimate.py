@@ -8,12 +8,12 @@ import numpy as np
 
 from domi_jax.backbones import Backbone
 from domi_jax.backbones.erm import ERM
+from domi_jax.devices import Layout
 from domi_jax.features.invdann import INVDANN_DOMAINS
 from domi_jax.study.specs import RunSpec
 from domi_jax.study.sweep import Sweep
 from domi_jax.training.batching import selection_of
 from domi_jax.training.config import Run
-from domi_jax.training.devices import Layout
 from domi_jax.training.loop import fit_one
 
 EVALUATION_COST = 0.25  # of a training example

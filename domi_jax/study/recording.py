@@ -15,8 +15,8 @@ from domi_jax.core.errors import DivergedError
 from domi_jax.core.metrics import find_metric
 from domi_jax.core.records import RunRecord, digest
 from domi_jax.core.selection import Selection
+from domi_jax.devices import describe_devices
 from domi_jax.study.trials import Scored, Trial, scored
-from domi_jax.training.devices import describe_devices
 from domi_jax.training.metrics import guessing
 from domi_jax.training.result import Result, best_score
 

@@ -18,6 +18,7 @@ from domi_jax.core.files import PathLike, check_writable, write_document
 from domi_jax.core.options import option, part_of_several
 from domi_jax.core.progress import Progress, notices, silent
 from domi_jax.core.records import RecordStore, RunRecord, digest
+from domi_jax.devices import Layout
 from domi_jax.sampling import kernel_matrix
 from domi_jax.study.claims import claim
 from domi_jax.study.recording import record_of
@@ -25,7 +26,6 @@ from domi_jax.study.specs import RunSpec, Study
 from domi_jax.study.trials import Shared, Trial, run_trials
 from domi_jax.training.api import starting_point
 from domi_jax.training.config import check_task
-from domi_jax.training.devices import Layout
 from domi_jax.training.estimating import check_estimator
 from domi_jax.training.labels import check_classes
 

@@ -14,6 +14,7 @@ from domi_jax.core.progress import Progress
 from domi_jax.core.records import RunRecord, digest
 from domi_jax.core.seeds import derive, generator
 from domi_jax.core.selection import Selection
+from domi_jax.devices import Layout
 from domi_jax.features.base import Setting
 from domi_jax.features.descriptions import DomainFeatures
 from domi_jax.learners.base import Estimator
@@ -25,7 +26,6 @@ from domi_jax.study.specs import Protocol, RunSpec
 from domi_jax.training.api import starting_point
 from domi_jax.training.batching import StepOrder, selection_of, shuffled_rows
 from domi_jax.training.config import Run, labelled_part
-from domi_jax.training.devices import Layout
 from domi_jax.training.estimating import fit_estimator
 from domi_jax.training.feed import BLOCK_BYTES, row_bytes
 from domi_jax.training.groups import fit_all

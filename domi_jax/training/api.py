@@ -15,12 +15,19 @@ from domi_jax.core.options import changed, keywords_of, sort_options
 from domi_jax.core.progress import Progress, notices, silent
 from domi_jax.core.selection import PADDING, Selection
 from domi_jax.data.new_inputs import read_like
+from domi_jax.devices import Layout
 from domi_jax.learners import find_learner
 from domi_jax.models.network import Tree
 from domi_jax.models.pretrained import load_pretrained
 from domi_jax.training.batching import BATCH_SIZE, all_domains
-from domi_jax.training.config import Run, TrainConfig, Tuning, check_held_out, labelled_part
-from domi_jax.training.devices import Layout
+from domi_jax.training.config import (
+    Run,
+    TrainConfig,
+    Tuning,
+    check_held_out,
+    labelled_part,
+    tell_of_own_size,
+)
 from domi_jax.training.estimating import check_estimator, fit_estimator
 from domi_jax.training.holdout import training_splits
 from domi_jax.training.labels import check_classes
@@ -116,6 +123,8 @@ def train(
         )
     if isinstance(learner, Backbone):
         config, weights = starting_point(config, start.pretrained)
+        if weights is not None:
+            tell_of_own_size("pretrained", data.x.shape[1:])
         settings = start.hyperparameters or {}
         run = Run(data, selection, learner, config, seed, validation, test, settings, weights)
         _tell_of_short_epochs(run)

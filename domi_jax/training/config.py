@@ -1,5 +1,6 @@
 """What a training run is: its data, and the settings that shape its program."""
 
+import logging
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -12,20 +13,21 @@ import numpy as np
 
 from domi_jax.backbones import BACKBONES, Backbone, Phase
 from domi_jax.core.data import DomainData
-from domi_jax.core.errors import DomiError, check_choice, check_count, check_positive
+from domi_jax.core.errors import DomiError, check_choice, check_count, check_positive, keyword
 from domi_jax.core.files import PathLike
 from domi_jax.core.metrics import METRICS, metrics_for
 from domi_jax.core.options import describe, option
 from domi_jax.core.parts import Part, fingerprint, name_of
+from domi_jax.core.progress import notices
 from domi_jax.core.records import digest
 from domi_jax.core.selection import Selection
+from domi_jax.devices import Layout
 from domi_jax.learners import Learner
 from domi_jax.models.encoders import MODELS
 from domi_jax.models.layers import Engine
 from domi_jax.models.network import PRECISIONS, Network, Tree
 from domi_jax.models.own_module import OwnNetwork
 from domi_jax.training.batching import StepOrder, only_rows
-from domi_jax.training.devices import Layout
 from domi_jax.training.labels import LabelScale, class_weights
 
 CONVOLUTIONS = ("auto", "matmul", "native")
@@ -260,3 +262,14 @@ def check_hyperparameters(backbone: Backbone, hyperparameters: Mapping[str, floa
 def check_pretrained_input(shape: tuple[int, ...]) -> None:
     if len(shape) != 3 or shape[-1] not in (1, 3):
         raise DomiError(f"pretrained weights need grey or RGB images, not rows of shape {shape}")
+
+
+def tell_of_own_size(option: str, shape: tuple[int, ...]) -> None:
+    """For the options that give a pretrained ResNet the images as they were read."""
+    if len(shape) == 3:
+        notices.log(
+            logging.WARNING if min(shape[:2]) < 224 else logging.INFO,
+            "%s gives the ResNet these images as they were read, at %d×%d pixels. The same name "
+            "as %s resizes and crops them as its weights expect, which often scores higher.",
+            *(keyword(option), *shape[:2], keyword("encoder")),
+        )

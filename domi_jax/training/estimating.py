@@ -42,7 +42,8 @@ def fit_estimator(
     fitted = None
     if len(classes) != 1:  # most classifiers refuse a single class
         y, frame = y if classes else data.y[rows].astype(float), partial(frame_of, data, rows)
-        examples = Examples(flat(data.x[rows]), y, classes, data.domain_ids[rows], weights, frame)
+        x, vector_of = flat(data.x[rows]), data.encoding.vector_of
+        examples = Examples(x, y, classes, data.domain_ids[rows], weights, frame, vector_of)
         fitted = learner.fit(examples, seed, tune)
     answers, row = {}, dict(fitted.about if fitted else {})
     for role, part in held_out.items():

@@ -12,8 +12,8 @@ import numpy as np
 
 from domi_jax.core.data import LazyRows
 from domi_jax.core.rows import standardising
+from domi_jax.devices import Layout, memory_per_device
 from domi_jax.models.pretrained import IMAGENET_MEAN, IMAGENET_STD
-from domi_jax.training.devices import Layout, memory_per_device
 
 Inputs = np.ndarray | LazyRows
 
@@ -28,13 +28,15 @@ class Scaling(NamedTuple):
     scale: Any
 
     @classmethod
-    def of(cls, x: Inputs, pretrained: bool = False) -> "Scaling":
+    def of(
+        cls, x: Inputs, pretrained: bool = False, vector_of: np.ndarray | None = None
+    ) -> "Scaling":
         """Vectors are standardised by a spread of all rows, so selections do not differ in it."""
         if pretrained:
             return cls(IMAGENET_MEAN, 1 / IMAGENET_STD)
         if x.ndim == 4:
             return cls(np.zeros(x.shape[-1], np.float32), np.ones(x.shape[-1], np.float32))
-        return cls(*standardising(x))
+        return cls(*standardising(x, vector_of))
 
     def apply(
         self, x: jax.Array, images: bool, augment: Callable[[jax.Array], jax.Array] | None = None

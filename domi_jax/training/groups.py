@@ -8,8 +8,8 @@ import jax
 
 from domi_jax.core.errors import DivergedError, DomiError, keyword
 from domi_jax.core.progress import Progress, notices, silent
+from domi_jax.devices import Layout, memory_per_device
 from domi_jax.training.config import Run
-from domi_jax.training.devices import Layout, memory_per_device
 from domi_jax.training.feed import BLOCK_BYTES, row_bytes
 from domi_jax.training.loop import fit
 from domi_jax.training.result import Result

@@ -17,8 +17,8 @@ from domi_jax.core.parts import Part
 from domi_jax.core.progress import Progress, silent
 from domi_jax.core.seeds import derive, generator
 from domi_jax.core.selection import PADDING
+from domi_jax.devices import Layout
 from domi_jax.training.config import Run, make_phase
-from domi_jax.training.devices import Layout
 from domi_jax.training.feed import Feed, Scaling, block_length, pad_to
 from domi_jax.training.labels import readable, targets
 from domi_jax.training.matching import match
@@ -69,7 +69,10 @@ class _Group:
         self.trails = [
             Trail(run.pretrained or self.network.init(derive(run.seed, "encoder"))) for run in runs
         ]
-        self.scalings = [Scaling.of(run.data.x, run.pretrained is not None) for run in runs]
+        self.scalings = [
+            Scaling.of(run.data.x, run.pretrained is not None, run.data.encoding.vector_of)
+            for run in runs
+        ]
         self.scaling = layout.place(self.scalings)
 
         inputs, kept = [run.data.x for run in runs], [run.selection.indices for run in runs]

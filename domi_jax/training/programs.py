@@ -18,8 +18,8 @@ from domi_jax.backbones.base import Parts, as_parts
 from domi_jax.core.errors import DomiError
 from domi_jax.core.parts import Part
 from domi_jax.core.selection import PADDING
+from domi_jax.devices import Layout
 from domi_jax.models.network import Tree
-from domi_jax.training.devices import Layout
 from domi_jax.training.feed import Feed, Inputs, Scaling, block_length, pad_to
 
 CHUNK_PIXELS = 128 * 28 * 28

@@ -20,12 +20,13 @@ from domi_jax.core.metrics import METRICS, Guesses, find_metric
 from domi_jax.core.notebook import html_table
 from domi_jax.data.new_inputs import read_like
 from domi_jax.data.recoding import frame_of
+from domi_jax.devices import Layout
+from domi_jax.embedding import encoder_of
 from domi_jax.learners import ESTIMATORS
 from domi_jax.learners.base import Fitted, Stored
 from domi_jax.models.network import Tree
 from domi_jax.training.checkpoints import read_checkpoint, restore, write_checkpoint
 from domi_jax.training.config import TrainConfig, check_model, make_phase
-from domi_jax.training.devices import Layout
 from domi_jax.training.feed import Feed, Inputs, Scaling, flat
 from domi_jax.training.labels import LabelScale, readable
 from domi_jax.training.metrics import Answers
@@ -130,8 +131,8 @@ class Result:
         """A label for each row: a number, or a class by its name in the training data.
 
         Args:
-            x: a file, a folder of images, a data frame, a `DomainData`, or a list of SMILES or of
-                image paths, all matched to the training data by column name; or an array that is
+            x: a file, a folder of images, a data frame, a `DomainData`, or a list of texts, SMILES
+                or image paths, all matched to the training data by column name; or an array that is
                 encoded as the training data's `x`.
             reading: keywords of `load`. A row that `skip_bad` leaves out gets None or NaN.
         """
@@ -190,14 +191,23 @@ class Result:
         """Write a safetensors file that `Result.load` reads."""
         about = {name: getattr(self, name) for name in _DESCRIBED}
         about |= {"config": self.config.describe(), "own_predict": self.phase.overrides("predict")}
-        about["encoding"] = asdict(self.encoding)
+        about["encoding"] = asdict(self.encoding.with_encoder(None))
         tree = {"params": self.params, "stats": self.stats, "scaling": self.scaling._asdict()}
         tree |= {"arrays": dict(self.fitted.arrays())} if self.fitted else {}
         write_checkpoint(path, "model", tree, about)
 
     @classmethod
-    def load(cls, path: PathLike, model: Any = None, backbone: Backbone | None = None) -> "Result":
-        """A file holds no code, so give your own `model`, and a `backbone` that has `predict`."""
+    def load(
+        cls,
+        path: PathLike,
+        model: Any = None,
+        backbone: Backbone | None = None,
+        *,
+        encoder: Any = None,
+    ) -> "Result":
+        """A file holds no code, so give your own `model`, a `backbone` that has `predict`, and
+        a function that was the `encoder`. A pretrained encoder is found by its stored name, unless
+        you give another place for it."""
         tensors, about = read_checkpoint(path, "model")
         tree = unflatten_dict(tensors, sep="/")
         if about.pop("own_predict", False) and backbone is None:
@@ -220,6 +230,8 @@ class Result:
             if "encoding" in about:
                 earlier = {"version2": True} if "baseline" not in about else {}
                 about["encoding"] = Encoding.from_document(about["encoding"] | earlier)
+            if encoder is not None:
+                about["encoding"] = _with_encoder(about.get("encoding"), encoder, path)
             params, stats = tree["params"], tree.get("stats", {})
             if model is not None:
                 encoder, own = _fitted(about["config"], about["input_shape"], tensors, path)
@@ -233,6 +245,12 @@ _DESCRIBED = (
     *("backbone", "input_shape", "class_names", "best_epoch", "history"),
     *("label_scale", "class_scores", "domains", "baseline"),
 )
+
+
+def _with_encoder(encoding: Encoding | None, given: Any, path: PathLike) -> Encoding:
+    if encoding is None or encoding.embedding is None:
+        raise DomiError(f"{path} was trained without an encoder; give none")
+    return encoding.with_encoder(encoder_of(encoding.embedding, given))
 
 
 def _finite(found: np.ndarray) -> np.ndarray:

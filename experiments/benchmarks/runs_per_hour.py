@@ -17,10 +17,10 @@ import numpy as np
 import pytorch_peer
 import torch
 
+from domi_jax.devices import describe_devices
 from domi_jax.study.benchmarks import benchmarks_of
 from domi_jax.study.presets import PRESETS
 from domi_jax.study.sweep import Sweep
-from domi_jax.training.devices import describe_devices
 
 
 def pytorch_run(splits, epochs, device, compiled):

@@ -7,10 +7,10 @@ from scipy.stats import spearmanr
 
 import domi_jax as domi
 from domi_jax.core.progress import silent
+from domi_jax.devices import Layout
 from domi_jax.features import descriptions, invdann
 from domi_jax.selection.api import job_for
 from domi_jax.selection.config import SelectConfig
-from domi_jax.training.devices import Layout
 from domi_jax.training.loop import fit_one
 
 

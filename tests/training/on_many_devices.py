@@ -10,9 +10,9 @@ import numpy as np
 import domi_jax as domi
 from domi_jax.backbones import BACKBONES, Batch
 from domi_jax.backbones.dann import INVDANN
+from domi_jax.devices import Layout
 from domi_jax.training.batching import all_domains
 from domi_jax.training.config import Run, TrainConfig
-from domi_jax.training.devices import Layout
 from domi_jax.training.groups import fit_all
 from domi_jax.training.loop import fit_one
 

@@ -7,12 +7,12 @@ import pytest
 from jaxlib import xla_client
 
 import domi_jax as domi
+from domi_jax import devices
+from domi_jax.devices import Layout
 from domi_jax.jax_extras import core_devices
 from domi_jax.models.encoders import MODELS, ResNet
 from domi_jax.models.layers import Engine
 from domi_jax.models.network import Network
-from domi_jax.training import devices
-from domi_jax.training.devices import Layout
 
 PHOTOS = Network("resnet18", (60, 57, 3))
 

@@ -8,10 +8,10 @@ import pytest
 import domi_jax as domi
 from domi_jax.backbones import BACKBONES, Backbone, Phase
 from domi_jax.core.errors import DivergedError
+from domi_jax.devices import Layout
 from domi_jax.training import feed, groups
 from domi_jax.training.batching import all_domains
 from domi_jax.training.config import Run, TrainConfig
-from domi_jax.training.devices import Layout
 from domi_jax.training.loop import fit_one
 
 

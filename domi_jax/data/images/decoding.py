@@ -48,6 +48,11 @@ def decode(file: BinaryIO, shape: tuple[int, ...], grey_range: tuple[float, floa
     return _despite_metadata(partial(_pixels, shape=shape, grey_range=grey_range), file)
 
 
+def decode_upright(file: BinaryIO, side: int, grey_range: tuple[float, float]) -> Image.Image:
+    """In its own proportions, with a short side of at least twice `side` if it has that."""
+    return _despite_metadata(partial(_upright, side=side, grey_range=grey_range), file)
+
+
 def explain(error: Exception) -> str:
     """What is wrong with an image, given what `inspect` or `decode` raised."""
     if isinstance(error, DomiError):
@@ -109,9 +114,15 @@ def _is_complete(image: Image.Image, file_size: int, tail: bytes) -> bool:
 
 def _pixels(file: BinaryIO, shape: tuple[int, ...], grey_range: tuple[float, float]) -> np.ndarray:
     height, width, channels = shape
+    image = _upright(file, max(height, width), grey_range).convert("L" if channels == 1 else "RGB")
+    return np.asarray(image.resize((width, height), Image.Resampling.BILINEAR)).reshape(shape)
+
+
+def _upright(file: BinaryIO, side: int, grey_range: tuple[float, float]) -> Image.Image:
+    """Opaque, in 8 bits, and good enough to be resized to `side`."""
     image = stored = open_image(file)
     # A JPEG decodes several times faster at a reduced scale. Square, as it may yet be turned.
-    stored.draft(None, (2 * max(height, width),) * 2)
+    stored.draft(None, (2 * side,) * 2)
     if depth.is_deep(stored):
         values = depth.deep_values(stored, partial(open_image, file))
         image = Image.fromarray(depth.as_bytes(values, grey_range))
@@ -122,5 +133,4 @@ def _pixels(file: BinaryIO, shape: tuple[int, ...], grey_range: tuple[float, flo
         image = image.transpose(turn)
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    image = image.convert("L" if channels == 1 else "RGB")
-    return np.asarray(image.resize((width, height), Image.Resampling.BILINEAR)).reshape(shape)
+    return image

@@ -1,6 +1,7 @@
 """Many encoded images as lazy rows: all checked up front, and decoded in threads when read."""
 
 import hashlib
+import io
 import json
 import os
 import stat
@@ -20,6 +21,7 @@ from domi_jax.core.threads import unwarned
 from domi_jax.data.bad_rows import BadRows, quoted
 from domi_jax.data.images import decoding, depth
 from domi_jax.data.loaded import Reading
+from domi_jax.embedding.base import Crop
 
 DEFAULT_SIZE = 224
 _MAX_THREADS = 16
@@ -76,9 +78,29 @@ class ImageRows(LazyRows):
     def fingerprint(self, rows: np.ndarray) -> str:
         # The shape is left out, so that a selection holds at any image size.
         digest = hashlib.sha256(json.dumps([self._keys.tolist(), self._sizes.tolist()]).encode())
-        for content in self._each(lambda file: hashlib.sha256(file.read()).digest(), rows):
+        for content in self.digests(rows):
             digest.update(content)
         return digest.hexdigest()
+
+    def digests(self, rows: np.ndarray) -> Iterator[bytes]:
+        """Of the files' content."""
+        return self._each(lambda file: hashlib.sha256(file.read()).digest(), rows)
+
+    def for_encoder(self, rows: np.ndarray, crop: Crop | None) -> tuple[np.ndarray, list[bytes]]:
+        """RGB pixels, and the digests of the very bytes that they came from."""
+        grey_range = self._grey_range or depth.FULL_RANGE
+
+        def one(file: BinaryIO) -> tuple[np.ndarray, bytes]:
+            content = file.read()
+            if crop is None:
+                pixels = decoding.decode(io.BytesIO(content), (*self.shape[1:3], 3), grey_range)
+            else:
+                side = crop.short_side
+                pixels = crop(decoding.decode_upright(io.BytesIO(content), side, grey_range))
+            return pixels, hashlib.sha256(content).digest()
+
+        pixels, digests = zip(*self._each(one, rows), strict=True)
+        return np.stack(pixels), list(digests)
 
     def _each(self, work: Callable[[BinaryIO], T], rows: np.ndarray) -> Iterator[T]:
         remedy = f"replace it, or pass {keyword('skip_bad', True)}"
@@ -166,6 +188,8 @@ def _is_picture(shape: tuple[int, ...]) -> bool:
 def _common_shape(shapes: set[tuple[int, int, int]], reading: Reading) -> tuple[int, ...]:
     if reading.encoding is not None and _is_picture(reading.encoding.shape):
         return reading.encoding.shape
+    if reading.encoder and reading.encoder.crop:
+        return (*reading.encoder.crop.size, 3)
     channels = max((shape[2] for shape in shapes), default=3)
     if reading.options.image_size is not None:
         return (reading.options.image_size, reading.options.image_size, channels)

@@ -4,15 +4,17 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from domi_jax.core.errors import DomiError
+from domi_jax.core.threads import process_wide
 from domi_jax.data.tables.columns import Cells
 from domi_jax.data.tables.grid import MAX_HEADER_ROW, cells_below, find_header
 from domi_jax.data.tables.text_files import read_text
 
+LONGEST_TEXT = 2**24
 _DELIMITERS = ",;\t|"
 _HEAD_CHARACTERS = 2**21
 _WRITTEN_BY_R = re.compile(r'"[^"\n]*"( "[^"\n]*")+\r?\n')  # write.table, with its spaces
@@ -32,6 +34,17 @@ def read_delimited(path: Path, expected: Sequence[str], every_row: bool = False)
     rows, quoted = _all_rows(path, text, delimiter), '\n"' in head
     table = cells_below(str(path), rows, header.number, path.parent, every_row, quoted)
     return replace(table, delimiter=delimiter)
+
+
+@contextmanager
+def long_cells() -> Iterator[None]:
+    """For documents. Otherwise a cell past the usual limit is a quotation mark left open."""
+    with process_wide:
+        usual = csv.field_size_limit(LONGEST_TEXT)
+        try:
+            yield
+        finally:
+            csv.field_size_limit(usual)
 
 
 def _rows(text: str, delimiter: str, strict: bool) -> Iterator[list[str]]:

@@ -20,30 +20,42 @@ _SMILES = re.compile(r"(?:Cl|Br|[BCNOPSFIbcnops]|\[[^\[\]\s]+\]|[-=#$:/\\.()%\d*
 
 
 def choose_columns(
-    table: Cells, offered: list[str], options: LoadOptions, keep_numbers: bool = False
+    table: Cells,
+    offered: list[str],
+    options: LoadOptions,
+    keep_numbers: bool = False,
+    optional: bool = False,
 ) -> dict[str, str]:
-    """The input columns among `offered`, each with the kind that most of its cells have."""
+    """The input columns among `offered`, each with the kind that most of its cells have.
+
+    They are `optional` beside a column of text that an encoder reads.
+    """
     forced = table.matching(options.categorical_columns or (), "categorical_columns")
-    chosen, left_out = {}, []
+    chosen, left_out, unnamed = {}, [], 0
     for name in offered:
-        kind = "category" if name in forced else _kind(table, name)
+        kind = "category" if name in forced else kind_of(table, name)
         asked_for = options.feature_columns is not None or name in forced
         asked_for |= keep_numbers and kind == "number" and not _is_empty(table, name)
         if kind == "category" and _differs_in_every_row(table, name):
-            reason = _about_text(table.sample(name))
+            reason = _about_text(table.sample(name), options)
             if name in forced or name in map(table.find, options.feature_columns or ()):
                 raise DomiError(
                     f"{table.place}: column {quoted(name)} has other text in every row, so "
                     f"categories of it would teach nothing; it is {reason}"
                 )
         else:
-            reason = "" if asked_for else _reason_to_leave_out(table, name, kind)
+            reason = "" if asked_for else _reason_to_leave_out(table, name, kind, options)
         if reason:
             left_out.append(f"{quoted(name)} ({reason})")
+            unnamed += not reason.startswith(("an ID or", "probably"))
         else:
             chosen[name] = kind
-    hint = f"left out of the features: {joined(left_out)}; {keyword('feature_columns')} overrides"
-    if not chosen:
+    hint = f"left out of the features: {joined(left_out)}"
+    if unnamed:
+        hint += f"; {keyword('feature_columns')} overrides" + " for the others" * (
+            unnamed < len(left_out)
+        )
+    if not (chosen or optional):
         why = f" ({hint})" if left_out else ""
         raise DomiError(f"{table.place} has no column of features, image paths or SMILES{why}")
     if left_out:
@@ -84,7 +96,7 @@ def _counts_rows(table: Cells, name: str) -> bool:
     return any(counts_up(values) and values[0] % 1 == 0 for values in readings)
 
 
-def _kind(table: Cells, name: str) -> str:
+def kind_of(table: Cells, name: str) -> str:
     if typed := table.typed(name).kind:
         return typed
     cells = table.columns[name]
@@ -114,15 +126,14 @@ def _differs_in_every_row(table: Cells, name: str) -> bool:
     return len(filled) >= ROWS_TO_JUDGE and len(set(filled)) > 0.95 * len(filled)
 
 
-def _about_text(sample: list[str]) -> str:
-    return (
-        f"probably SMILES: see {keyword('smiles_column')}"
-        if looks_like_smiles(sample)
-        else "an ID or free text"
-    )
+def _about_text(sample: list[str], options: LoadOptions) -> str:
+    if looks_like_smiles(sample):
+        return f"probably SMILES: see {keyword('smiles_column')}"
+    remedy = keyword("encoder", "minilm") if options.encoder is None else keyword("text_columns")
+    return f"an ID or free text: {remedy} reads text"
 
 
-def _reason_to_leave_out(table: Cells, name: str, kind: str) -> str:
+def _reason_to_leave_out(table: Cells, name: str, kind: str, options: LoadOptions) -> str:
     if is_id_name(name):
         return "an ID"
     if _is_empty(table, name):
@@ -132,4 +143,4 @@ def _reason_to_leave_out(table: Cells, name: str, kind: str) -> str:
     if kind == "number" and _counts_rows(table, name):
         return "a row number"
     many = kind == "category" and has_many_values(table, name)
-    return _about_text(table.sample(name)) if many else ""
+    return _about_text(table.sample(name), options) if many else ""

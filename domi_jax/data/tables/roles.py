@@ -1,5 +1,6 @@
 """From a table to data: which columns are the domain, the label and the inputs."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -7,19 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from domi_jax.core.data import ONE_DOMAIN, Raw
+from domi_jax.core.data import ONE_DOMAIN, Originals, Raw
 from domi_jax.core.encoding import Encoding
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.progress import notices
-from domi_jax.core.rows import LazyRows
+from domi_jax.core.rows import LazyRows, rows_of
 from domi_jax.data import molecules, version2
 from domi_jax.data.bad_rows import listed, quoted
+from domi_jax.data.embedded import embed_texts, record_of
 from domi_jax.data.images.paths import as_on_disk, looks_like_paths
 from domi_jax.data.images.rows import check_images, open_file
 from domi_jax.data.loaded import LoadedData, Reading
 from domi_jax.data.tables import features, judging, names, values
 from domi_jax.data.tables.columns import Cells, column_key, is_id_name, missing_column
 from domi_jax.data.tables.grid import without_total
+from domi_jax.data.tables.texts import text_columns
+from domi_jax.embedding.base import Encoder
 
 NAME_OPTIONS = ("domain_column", "label_column")
 _FEATURE_OPTIONS = ("feature_columns", "categorical_columns", "decimal", "date_order")
@@ -36,6 +40,7 @@ def expected_names(reading: Reading) -> list[str]:
         *(options.domain_column or "domain", options.label_column or "label", "smiles"),
         *filter(None, given),
         *(column.name for column in known.columns),
+        *(known.embedding.texts if known.embedding else ()),
     ]
 
 
@@ -99,7 +104,39 @@ class NamedRows:
         x, encoding, exact = self._encoded(self.offered())
         return self._finished(x, None, encoding, exact)
 
-    def _encoded(self, offered: list[str]) -> features.Encoded:
+    def with_texts(self, encoder: Encoder) -> LoadedData:
+        """The table's other features, and then a vector for each column of text."""
+        table, reading, known = self.table, self.reading, self.reading.encoding
+        self._read_names()
+        offered = self.offered()
+        columns = text_columns(table, offered, reading)
+        if clash := set(columns) - set(self.others):
+            raise DomiError(
+                f"{keyword('text_columns')} names the domain or the label: {listed(clash)}"
+            )
+        if known and not known.columns:
+            x, encoding, exact = features.Encoded(np.empty((len(self._good), 0)), known, {})
+        else:
+            x, encoding, exact = self._encoded([n for n in offered if n not in columns], columns)
+        texts = {name: np.array(table.text(name), object)[self._good] for name in columns}
+        if not known:
+            notices.info("%s: %s reads the text in %s", table.place, encoder.name, listed(columns))
+        how = encoder, reading.options.cache, reading.progress
+        vectors, digests = zip(
+            *(
+                embed_texts(cells.tolist(), *how, f"{table.place}: column {quoted(name)}")
+                for name, cells in texts.items()
+            ),
+            strict=True,
+        )
+        x = np.hstack([x, *vectors], dtype=np.float32) if x.size or vectors[1:] else vectors[0]
+        own = replace(record_of(encoder, vectors[0].shape[1]), texts=tuple(columns))
+        own = replace(own, texts=encoding.embedding.texts) if encoding.embedding else own
+        data = self._finished(x, None, replace(encoding, shape=x.shape[1:], embedding=own), exact)
+        data.originals = Originals(np.hstack(digests), texts)
+        return data
+
+    def _encoded(self, offered: list[str], texts: Sequence[str] = ()) -> features.Encoded:
         options, known = self.reading.options, self.reading.encoding
         known, decimal = known if known and known.columns else None, None
         if not len(self.table.bad.good()):
@@ -111,9 +148,9 @@ class NamedRows:
         elif rules.read_columns:
             parsed = rules.read_columns(table, offered, options)
         else:
-            kinds = judging.choose_columns(table, offered, options)
+            kinds = judging.choose_columns(table, offered, options, optional=bool(texts))
             parsed, decimal = values.read_new(table, kinds, options)
-        if self._y is not None and self.reading.needs == "domains":
+        if self._y is not None and self.reading.needs == "domains" and not texts:
             _refuse_notes(table, self._label, parsed)
         found = features.encode(table, parsed, self._good, known, rules.keeps_types)
         return found._replace(encoding=known or replace(found.encoding, decimal=decimal))
@@ -155,7 +192,7 @@ class NamedRows:
     def _kept(self, x: np.ndarray | LazyRows) -> np.ndarray | LazyRows:
         if len(self._good) == len(x):
             return x
-        return x.subset(self._good) if isinstance(x, LazyRows) else x[self._good]
+        return rows_of(x, self._good)
 
     def _finished(
         self,
@@ -183,7 +220,17 @@ def read_table(table: Cells, reading: Reading) -> LoadedData:
     table = without_total(table) if reading.rules.forgiving else table
     table = table if reading.rules.keeps_types else version2.untyped(table)
     options, rows = reading.options, NamedRows(table, reading)
-    paths, smiles = _input_columns(rows)
+    encoder, stored = reading.encoder, reading.known.embedding
+    for_text = encoder is not None and (encoder.reads == "text" or options.text_columns or stored)
+    paths, smiles = ([], []) if for_text else _input_columns(rows)
+    if encoder is not None and not paths:
+        if encoder.reads == "photos":
+            raise DomiError(
+                f"{encoder.name} reads photos, and the inputs of {table.place} are not one column "
+                f"of image paths; for text, give {keyword('encoder', 'minilm')}"
+            )
+        options.allow_only((*NAME_OPTIONS, *_FEATURE_OPTIONS, "text_columns"), "a table of text")
+        return rows.with_texts(encoder)
     if not paths and not smiles:
         options.allow_only((*NAME_OPTIONS, *_FEATURE_OPTIONS), "a table without image paths")
         return rows.with_features()

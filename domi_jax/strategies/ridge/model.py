@@ -15,7 +15,6 @@ from domi_jax.strategies.pool import Pool
 from domi_jax.strategies.ridge import algebra
 from domi_jax.strategies.ridge.lift import WIDTH, Lift, Space
 from domi_jax.strategies.ridge.objectives import Groups
-from domi_jax.training.feed import Scaling
 
 MOST_TARGETS = 64  # more classes share as many random codes
 SAMPLE_ROWS = 4096  # that the lift is made from
@@ -175,7 +174,7 @@ def _lifts(
     data: DomainData, featurizer: Featurizer, sample: np.ndarray, rng: np.random.Generator
 ) -> Iterator[Lift]:
     """Those to try; the first serves without labels."""
-    space = Space.principal(sample, 1.0 if featurizer.one_unit else Scaling.of(sample).scale, rng)
+    space = Space.principal(sample, featurizer.scale_of(sample), rng)
     yield Lift.of(sample, space, "laplace")
     yield Lift.of(sample, space, "rbf", RBF_REACH)
     if data.kind == "fingerprints" and featurizer.own_columns:

@@ -15,9 +15,9 @@ import numpy as np
 import psutil
 
 from domi_jax.core.threads import cores
+from domi_jax.devices.cores import frugal_options, usable_cores
 from domi_jax.jax_extras import core_devices
 from domi_jax.models.network import Network, Tree
-from domi_jax.training.cores import frugal_options, usable_cores
 
 AXIS = "devices"
 # Devices that got two threads' programs in different orders would wait for each other forever.
@@ -51,9 +51,12 @@ class Layout:
         return cls(devices[:runs], split=False, runs_per_device=-(-runs // len(devices)))
 
     def over_cores(self, network: Network, shares: int | None = None) -> "Layout":
+        """`by_core`, if that suits the network."""
+        return self.by_core(shares) if network.in_pieces else self
+
+    def by_core(self, shares: int | None = None) -> "Layout":
         """This layout, or its lone CPU as a device a core. `shares` counts the work's parts."""
-        alone = self.split and self.platform == "cpu" and len(self.devices) == 1
-        if not (alone and network.in_pieces):
+        if not (self.split and self.platform == "cpu" and len(self.devices) == 1):
             return self
         count = usable_cores() if jax.process_count() == 1 else 1  # ours know no other process
         if shares is not None:
