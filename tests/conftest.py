@@ -1,11 +1,15 @@
 import os
+import runpy
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
+from types import SimpleNamespace
 
 import huggingface_hub.constants
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 
 import domi_jax as domi
@@ -78,3 +82,29 @@ def python():
         )
 
     return start
+
+
+@pytest.fixture(scope="session")
+def tiny():
+    return SimpleNamespace(**runpy.run_path(str(Path(__file__).parent / "embedding" / "tiny.py")))
+
+
+@pytest.fixture(scope="session")
+def tiny_dinov2(tiny, tmp_path_factory):
+    return tiny.make_dinov2(tmp_path_factory.mktemp("dinov2"))
+
+
+@pytest.fixture(scope="session")
+def tiny_bert(tiny, tmp_path_factory):
+    return tiny.make_bert(tmp_path_factory.mktemp("bert"))
+
+
+@pytest.fixture
+def tweets(tiny):
+    """8 events × 30 texts. A text's first words give its kind away, and `hour` says nothing."""
+    random = np.random.default_rng(0)
+    kinds = np.resize(["fire", "flood"], 240)
+    texts = [" ".join([kind] * 3 + list(random.choice(tiny.WORDS[2:], 4))) for kind in kinds]
+    events = [f"event{number}" for number in np.arange(240) // 30]
+    hours = random.integers(24, size=240)
+    return pd.DataFrame({"domain": events, "label": kinds, "text": texts, "hour": hours})

@@ -156,6 +156,18 @@ class DomainData:
         part.sequences = None if self.sequences is None else self.sequences[rows]
         return part
 
+    def one_a_sequence(self, rows: np.ndarray) -> np.ndarray:
+        """Of `rows`, the first frame of each sequence, in their order."""
+        if self.sequences is None:
+            return rows
+        return rows[np.sort(np.unique(self.sequences[rows], return_index=True)[1])]
+
+    def whole_sequences(self, rows: np.ndarray) -> np.ndarray:
+        """`rows` and all other frames of their sequences, sorted."""
+        if self.sequences is None:
+            return np.sort(rows)
+        return np.flatnonzero(np.isin(self.sequences, self.sequences[rows]))
+
     def relabelled(self, y: Any, domain: Any, task: str | None = None) -> Self:
         """The same examples under other labels and domains, by default for the same task."""
         other = self.with_inputs(self.x, self.encoding)

@@ -10,6 +10,8 @@ from typing import Any
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.data.benchmarks.drugood import open_drugood
 from domi_jax.data.benchmarks.iwildcam import find_iwildcam, open_iwildcam
+from domi_jax.data.camera_traps.camtrap_dp import FILE_NAME, is_camtrap_dp, open_camtrap_dp
+from domi_jax.data.camera_traps.coco import is_coco, open_coco
 from domi_jax.data.frames import is_frame
 from domi_jax.data.images.decoding import SUFFIXES
 from domi_jax.data.images.folders import list_files, read_folder, read_loose_images
@@ -18,6 +20,7 @@ from domi_jax.data.npz import read_npz
 from domi_jax.data.tables.columns import Cells
 from domi_jax.data.tables.delimited import long_cells, read_delimited
 from domi_jax.data.tables.roles import expected_names, read_table
+from domi_jax.data.tables.text_files import read_json
 
 _DELIMITED = (".csv", ".tsv", ".tab", ".txt")
 _JSON_LINES = (".jsonl", ".ndjson")
@@ -61,6 +64,8 @@ def open_source(source: Any, reading: Reading) -> Source:
 def _open_folder(path: Path, reading: Reading) -> Source:
     if root := find_iwildcam(path):
         return open_iwildcam(root, reading.options)
+    if (package := path / FILE_NAME).is_file() and is_camtrap_dp(document := read_json(package)):
+        return open_camtrap_dp(package, document, reading.options)
     files = list_files(path)
     # Spark keeps unfinished files under _temporary.
     parts = [f for f in files if f.lower().endswith(_PARQUET) and "/_" not in f"/{f}"]
@@ -104,8 +109,10 @@ def _open_file(path: Path, reading: Reading) -> Source:
     name = path.name.lower()
     if name.endswith(".npz"):
         return Source("a NumPy archive", {"train": partial(read_npz, path)})
-    if name.endswith(".json"):
-        return open_drugood(path, reading.options)
+    if name.removesuffix(".gz").endswith(".json"):
+        if is_camtrap_dp(document := read_json(path)):
+            return open_camtrap_dp(path, document, reading.options)
+        return (open_coco if is_coco(document) else open_drugood)(path, document, reading.options)
     if name.endswith(SUFFIXES) and reading.needs == "inputs":
         return Source("an image", {"train": partial(read_loose_images, path.parent, [path.name])})
     suffixes = ", ".join(

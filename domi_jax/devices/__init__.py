@@ -15,7 +15,7 @@ import numpy as np
 import psutil
 
 from domi_jax.core.threads import cores
-from domi_jax.devices.cores import frugal_options, usable_cores
+from domi_jax.devices.cpu import frugal_options, usable_cores
 from domi_jax.jax_extras import core_devices
 from domi_jax.models.network import Network, Tree
 

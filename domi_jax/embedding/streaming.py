@@ -91,7 +91,8 @@ def _read_ahead(
     read: Callable[[np.ndarray], Any], parts: list[np.ndarray]
 ) -> Iterator[tuple[np.ndarray, Any]]:
     with ThreadPoolExecutor(1) as reader:
-        begin = partial(reader.submit, partial(copy_context().run, read))  # messages name flags
+        context = copy_context()  # so that its messages name flags too
+        begin = partial(reader.submit, lambda rows: context.run(read, rows))
         ahead = list(map(begin, parts[:1]))
         for at, rows in enumerate(parts):
             ahead += map(begin, parts[at + 1 : at + 2])

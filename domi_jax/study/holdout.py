@@ -77,12 +77,15 @@ def _units_of_a_fixed_set(test: DomainData) -> np.ndarray:
 
 def _validation_rows(data: DomainData, rows: np.ndarray, seed: int) -> np.ndarray:
     """The same share of every domain, so that domains of one size stay so."""
-    rows = generator(seed, "validation rows").permutation(rows[data.labelled[rows]])
-    owners, share = data.domain_ids[rows], min(1 / VALIDATION_EVERY, HELD_OUT_ROWS / len(rows))
+    labelled = rows[data.labelled[rows]]
+    share = min(1 / VALIDATION_EVERY, HELD_OUT_ROWS / len(labelled))
+    drawn = generator(seed, "validation rows").permutation(data.one_a_sequence(labelled))
+    owners = data.domain_ids[drawn]
     ranks = ranks_within(owners)
-    held = rows[ranks < np.round(share * np.bincount(owners))[owners]]
-    wanted = int(share * len(rows))
-    return np.sort(held if 2 * len(held) >= wanted else rows[ranks > 0][:wanted])
+    held = drawn[ranks < np.round(share * np.bincount(owners))[owners]]
+    wanted = int(share * len(drawn))
+    held = held if 2 * len(held) >= wanted else drawn[ranks > 0][:wanted]
+    return np.intersect1d(data.whole_sequences(held), rows)
 
 
 def with_given_splits(

@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
+from zipfile import ZipFile
 
 import numpy as np
 
@@ -62,17 +64,24 @@ SETS = {
 }
 
 
+RAW_SETS = {
+    "crisis": NaturalSet("crisis_event.csv.gz", 3, _columns("event", "kind", encoder="minilm")),
+    "signs": NaturalSet("signs_student.zip", 3, {"encoder": "dinov2"}),
+}
+"""Text and photos, which an encoder reads."""
+
+
 class NaturalBenchmark:
     """One set's splits, by seed. Its domains are cut to one size, and smaller ones left out."""
 
     def __init__(self, name: str, folder: str) -> None:
-        data = _read(SETS[name], Path(folder))
+        data = read_set(wanted := (SETS | RAW_SETS)[name], Path(folder))
         self._rows = min(MOST_ROWS_PER_DOMAIN, int(np.quantile(data.domain_sizes, 0.25)))
         self._data = data.subset(data.domain_sizes[data.domain_ids] >= self._rows)
         total = len(self._data.domain_names)
         self._held = max(1, round(TEST_SHARE * total))
         self._source = (
-            f"{SETS[name].file}, {{sources}} domains of {self._rows} rows and "
+            f"{wanted.file}, {{sources}} domains of {self._rows} rows and "
             f"{{held}} held out, fingerprint {fingerprint_of(Splits(data, None, None, ''))}"
         )
 
@@ -116,7 +125,7 @@ class NaturalBenchmark:
         )
 
 
-def _read(wanted: NaturalSet, folder: Path) -> DomainData:
+def read_set(wanted: NaturalSet, folder: Path) -> DomainData:
     places = (
         place / wanted.file for place in (folder, folder / "natural", folder.resolve().parent)
     )
@@ -127,6 +136,11 @@ def _read(wanted: NaturalSet, folder: Path) -> DomainData:
         base, writer = images_with_writers(path)
         own = slice(base.train_size)
         return DomainData(base.images[own], base.labels[own], writer[own])
+    if path.suffix == ".zip":
+        with TemporaryDirectory() as scratch, ZipFile(path) as archive:
+            archive.extractall(scratch)
+            data = load(scratch, **wanted.columns)
+            return data if data.x.ndim == 2 else data.with_inputs(data.x[:], data.encoding)
     data = load(path, **wanted.columns)
     if wanted.logarithm and data.values is not None:
         return data.relabelled(np.log(data.values), data.domain)

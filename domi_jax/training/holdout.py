@@ -29,7 +29,9 @@ def training_splits(
     random = generator(seed, "held-out domains")
     unseen = np.setdiff1d(data.domain_ids[data.labelled], data.domain_ids[selection.indices])
     if len(unseen) == 0:
-        spare = random.permutation(np.setdiff1d(np.flatnonzero(data.labelled), selection.indices))
+        spare = random.permutation(
+            np.setdiff1d(np.flatnonzero(data.labelled), data.whole_sequences(selection.indices))
+        )
         if len(spare) == 0:
             return given, selection
         validation = data.subset(np.sort(spare[:HELD_OUT_ROWS]))
@@ -63,10 +65,12 @@ def _is_everything(selection: Selection, data: DomainData) -> bool:
 
 
 def _spare_rows(data: DomainData, seed: int) -> np.ndarray:
-    """A random tenth of the labelled rows. Every domain keeps one."""
-    rows = generator(seed, "validation rows").permutation(np.flatnonzero(data.labelled))
+    """A random tenth of the labelled rows, or of their sequences. Every domain keeps one."""
+    labelled = np.flatnonzero(data.labelled)
+    rows = generator(seed, "validation rows").permutation(data.one_a_sequence(labelled))
     spare = rows[ranks_within(data.domain_ids[rows]) > 0]
-    return np.sort(spare[: min(len(rows) // VALIDATION_EVERY, HELD_OUT_ROWS)])
+    most = HELD_OUT_ROWS * len(rows) // len(labelled)
+    return data.whole_sequences(spare[: min(len(rows) // VALIDATION_EVERY, most)])
 
 
 def _with_validation(splits: Splits, seed: int) -> Splits:

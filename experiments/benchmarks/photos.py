@@ -1,6 +1,6 @@
 """Images per second at the sizes of photos: ours, and PyTorch's, eager and compiled.
 
-    python experiments/benchmarks/photos.py [features] [training] [select]
+    python experiments/benchmarks/photos.py [features] [training] [two_domains] [select]
 
 Contenders take turns. A figure is the median over the turns after the first, which compiles.
 `select` downloads the weights of timm/resnet18.a1_in1k.
@@ -18,7 +18,7 @@ import numpy as np
 import pytorch_peer
 import torch
 from PIL import Image
-from training import DOMAINS, EXAMPLES, STEP, Race
+from training import DOMAINS, EXAMPLES, Race
 
 import domi_jax as domi
 
@@ -28,10 +28,10 @@ WEIGHTS = "timm/resnet18.a1_in1k"
 FILES, CAMERAS, PHOTO = 2000, 40, (2000, 1500)
 
 
-def images(rows, side):
+def images(rows, side, domains=DOMAINS):
     random = np.random.default_rng(0)
     x = random.integers(256, size=(rows, side, side, 3), dtype=np.uint8)
-    return domi.DomainData(x, random.integers(10, size=rows), np.arange(rows) % DOMAINS)
+    return domi.DomainData(x, random.integers(10, size=rows), np.arange(rows) % domains)
 
 
 def show(work, race):
@@ -72,35 +72,42 @@ def features():
         race_features(model, 96, 1024)
 
 
-def race_training(side, steps):
-    data, race = images(steps * STEP, side), Race()
+def race_training(side, steps, domains=DOMAINS):
+    step = domains * EXAMPLES
+    data, race = images(steps * step, side, domains), Race()
     x, y = (
-        torch.tensor(a[:STEP].reshape(DOMAINS, EXAMPLES, *a.shape[1:])) for a in (data.x, data.y)
+        torch.tensor(a[:step].reshape(domains, EXAMPLES, *a.shape[1:])) for a in (data.x, data.y)
     )
     peers = {
-        name: pytorch_peer.Trainer("erm", DOMAINS, name == "compiled", channels=3)
+        name: pytorch_peer.Trainer("erm", domains, name == "compiled", channels=3)
         for name in ("eager", "compiled")
     }
 
     def turn(trainer, phase):
-        return STEP * len([trainer.step(x, y) for _ in range(steps // 4)])
+        return step * len([trainer.step(x, y) for _ in range(steps // 4)])
 
     def after_epoch(task, done, total):
         nonlocal started
         if done % steps == 0:
-            race.turns["ours"].append((0, steps * STEP, time.perf_counter() - started))
+            race.turns["ours"].append((0, steps * step, time.perf_counter() - started))
             for name, trainer in peers.items():
                 race.take(name, partial(turn, trainer))
             started = time.perf_counter()
 
     started = time.perf_counter()
     domi.train(data, epochs=TURNS + 1, progress=after_epoch)
-    show(f"resnet18 training, {side} pixels", race)
+    show(f"resnet18 training, {side} pixels, {domains} domains a step", race)
 
 
 def training():
     race_training(224, 5)
     race_training(96, 16)
+
+
+def two_domains():
+    """A small step, in which the work on the weights counts for most."""
+    race_training(224, 8, domains=2)
+    race_features("resnet18", 224, 256)
 
 
 def write_photos(folder):
@@ -149,7 +156,7 @@ def select():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (features, training, select)}
+    parts = {part.__name__: part for part in (features, training, two_domains, select)}
     if not set(sys.argv[1:]) <= set(parts):
         sys.exit(__doc__)
     print("| work | ours | PyTorch | torch.compile | / PyTorch |")

@@ -1,3 +1,4 @@
+import json
 from functools import partial
 
 import jax
@@ -5,6 +6,7 @@ import numpy as np
 import pytest
 from flax.traverse_util import flatten_dict
 from huggingface_hub import hf_hub_download
+from PIL import Image
 from safetensors.numpy import load_file, save_file
 
 import domi_jax as domi
@@ -76,11 +78,12 @@ def our_features(weights, images):
     return job_for(data, config, 0, silent).features.featurizer.of_rows(np.arange(len(images)))
 
 
-def test_a_local_file_gives_the_features_of_a_float64_resnet(weights_file):
+def test_a_local_file_gives_the_features_of_a_float64_resnet(weights_file, caplog):
     images = np.random.default_rng(0).integers(256, size=(3, 40, 32, 3), dtype=np.uint8)
     tensors = load_file(weights_file)
     expected = resnet(tensors, partial(numpy_layer, tensors), images)
     np.testing.assert_allclose(our_features(weights_file, images), expected, atol=1e-3)
+    assert "as they were read, at 40×32 pixels. The same name as encoder" in caplog.text
 
 
 def test_the_same_weights_start_a_backbone_on_grey_images(weights_file):
@@ -144,3 +147,19 @@ def test_hub_weights_give_the_features_that_pytorch_computes(name):
     images = np.random.default_rng(0).integers(256, size=(2, 224, 224, 3), dtype=np.uint8)
     expected = resnet(tensors, layer, images)
     np.testing.assert_allclose(our_features(f"timm/{name}.a1_in1k", images), expected, atol=1e-3)
+
+
+def test_as_an_encoder_it_gets_the_preprocessing_of_its_config(weights_file, tmp_path):
+    how = {"input_size": [3, 32, 32], "crop_pct": 0.8, "interpolation": "bicubic"}
+    (tmp_path / "model.safetensors").symlink_to(weights_file)
+    config = tmp_path / "config.json"
+    config.write_text(json.dumps({"architecture": "resnet18", "pretrained_cfg": how}))
+    image = np.random.default_rng(0).integers(256, size=(10, 15, 3), dtype=np.uint8)
+    cropped = np.asarray(Image.fromarray(image).resize((60, 40), Image.BICUBIC))[4:36, 14:46]
+    tensors = load_file(weights_file)
+    expected = resnet(tensors, partial(numpy_layer, tensors), cropped[None])
+    np.testing.assert_allclose(domi.embed([image], tmp_path), expected, atol=1e-3)
+
+    config.write_text(json.dumps({"architecture": "resnetaa50"}))
+    with pytest.raises(domi.DomiError, match="names the architecture resnetaa50"):
+        load_pretrained(tmp_path)

@@ -14,19 +14,16 @@ from domi_jax.data.loaded import LoadedData, Reading, Source
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.tables.columns import Cells, Column, as_integers, as_text, missing_column
 from domi_jax.data.tables.roles import NAME_OPTIONS, NamedRows
-from domi_jax.data.tables.text_files import check_nesting, parse_json, read_text
 
 
-def open_drugood(path: Path, options: LoadOptions) -> Source:
+def open_drugood(path: Path, document: Any, options: LoadOptions) -> Source:
     options.allow_only((*NAME_OPTIONS, "smiles_column"), "DrugOOD's JSON")
-    text = read_text(path)
-    check_nesting(path, text)
-    document = parse_json(str(path), text)
     splits = document.get("split") if isinstance(document, dict) else None
     if not isinstance(splits, dict) or not all(isinstance(rows, list) for rows in splits.values()):
         raise DomiError(
             f"{path} is not DrugOOD's JSON, in which 'split' maps names such as 'train' to lists "
-            "of records; save other data as CSV, or as JSON Lines in a .jsonl file"
+            "of records, nor COCO Camera Traps, nor Camtrap DP; save other data as CSV, or as "
+            "JSON Lines in a .jsonl file"
         )
     readers = {name: partial(_read, path, name, rows) for name, rows in splits.items() if rows}
     return Source("DrugOOD JSON", readers)

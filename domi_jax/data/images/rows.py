@@ -143,7 +143,9 @@ def check_images(opener: Opener, keys: Sequence[str], bad: BadRows, reading: Rea
     shallow = 0
     with unwarned(module=r"PIL\."):  # `bad` says it better
         for row, header in enumerate(_mapped(inspect, keys, threaded=reading.options.skip_bad)):
-            if isinstance(header, str):
+            if row in bad.faults and not keys[row]:
+                pass  # its reader has said why it has no path
+            elif isinstance(header, str):
                 named = bad.unit != "path" and keys[row]
                 lost = named and header.endswith("missing")
                 remedy = f"see {keyword('image_root')}" if lost else ""

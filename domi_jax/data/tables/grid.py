@@ -20,6 +20,10 @@ _TOTAL = re.compile(r"(grand )?(totals?|totale|sum|summe|gesamt)\s*:?", re.IGNOR
 _ROWS_AT_ONCE = 256
 
 
+class NoRowsError(DomiError):
+    """A table has a header and nothing else."""
+
+
 class Header(NamedTuple):
     """Orders candidates: the one with most expected names, then the widest, then the first."""
 
@@ -87,7 +91,7 @@ def cells_below(
         for column, cells in zip(columns, zip(*kept, strict=False), strict=False):
             column.extend(cells)
     if not numbers:
-        raise DomiError(f"{place} has no rows below its header")
+        raise NoRowsError(f"{place} has no rows below its header")
 
     if every_row and (passed := [n for n in passed if n < numbers[-1] or width == 1]):
         notices.warning(  # or whoever pastes the predictions beside the table would shift them

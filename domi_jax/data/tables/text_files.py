@@ -64,6 +64,12 @@ def check_nesting(path: Path, text: str) -> None:
         raise DomiError(f"{path} is nested deeper than the {MAX_JSON_DEPTH} levels allowed")
 
 
+def read_json(path: Path) -> Any:
+    text = read_text(path)
+    check_nesting(path, text)
+    return parse_json(str(path), text)
+
+
 def parse_json(place: str, text: str) -> Any:
     try:
         return json.loads(text)

@@ -15,7 +15,7 @@ from domi_jax.core.files import PathLike, read_document, write_document
 from domi_jax.core.rows import MoleculeRows
 from domi_jax.core.seeds import generator
 from domi_jax.core.selection import Selection
-from domi_jax.report.selection.thumbnails import PER_DOMAIN, thumbnails
+from domi_jax.report.selection.thumbnails import PER_DOMAIN, TEXTS_PER_DOMAIN, excerpts, thumbnails
 from domi_jax.report.tables import counted, paragraph, plain
 
 FILE_NAME = "diagnosis.json"
@@ -40,6 +40,7 @@ class Diagnosis:
         class_names, class_rows, kept_class_rows: per class; empty without labels.
         order, gains: as in the `Selection`.
         reasons: (domain, why it was picked), where the sampler says.
+        texts: (domain, a few of its texts), for the same domains as `thumbnails`.
         curve: the score against the number of domains, if it was measured.
     """
 
@@ -64,6 +65,7 @@ class Diagnosis:
     gains: list[float] = field(default_factory=list)
     curve: Curve | None = None
     reasons: list[list[Any]] = field(default_factory=list)
+    texts: list[list[Any]] = field(default_factory=list)
 
     def __repr__(self) -> str:
         return f"Diagnosis({len(self.chosen)} of {len(self.names)} domains)"
@@ -199,13 +201,19 @@ def diagnose(
     coverage = _rounded(geometry.coverage(space, chosen, rng))
 
     place_of = dict(zip(selection.domains, chosen.tolist(), strict=True))
-    order, strips = [place_of[name] for name in selection.order], []
-    if data.x.ndim == 4 or isinstance(data.x, MoleculeRows):
+    order, strips, texts = [place_of[name] for name in selection.order], [], []
+    if data.photos is not None or data.originals or isinstance(data.x, MoleculeRows):
         outliers = far[np.isin(far, chosen)].tolist()
         shown = list(dict.fromkeys([*outliers, *(order or chosen.tolist())]))[:MOST_SHOWN]
         owners = data.domain_ids[kept]
         rows = [np.sort(rng.permutation(kept[owners == domain])[:PER_DOMAIN]) for domain in shown]
-        strips = [list(pair) for pair in zip(shown, thumbnails(data, rows), strict=True)]
+        if data.originals and data.originals.texts:
+            texts = [
+                [domain, excerpts(data, own[:TEXTS_PER_DOMAIN])]
+                for domain, own in zip(shown, rows, strict=True)
+            ]
+        else:
+            strips = [list(pair) for pair in zip(shown, thumbnails(data, rows), strict=True)]
     classes, ids = len(data.class_names), data.class_ids + 1  # 0 for a row without a label
     return Diagnosis(
         names=list(data.domain_names),
@@ -228,6 +236,7 @@ def diagnose(
         order=order,
         gains=selection.gains,
         curve=curve,
+        texts=texts,
         reasons=[[place_of[name], why] for name, why in selection.reasons.items()],
     )
 

@@ -87,6 +87,7 @@ def _cards(d: Diagnosis) -> list[dict[str, Any]]:
             stood_for[d.stand_ins[domain]].append(str(d.names[domain]))
     strips, outliers, reasons = dict(d.thumbnails), set(d.outliers), dict(d.reasons)
     shown = list(dict.fromkeys([*d.outliers, *(d.order or d.chosen)]))[:MOST_SHOWN]
+    texts = dict(d.texts)
     picks = {domain: number for number, domain in enumerate(d.order, 1)}
     most = _MOST_NAMES if len(d.names) <= _MOST_NAMES else _MOST_NAMES // len(shown)
     return [
@@ -99,6 +100,7 @@ def _cards(d: Diagnosis) -> list[dict[str, Any]]:
             "reason": reasons.get(domain),
             "outlier": domain in outliers,
             "strip": strips.get(domain),
+            "texts": texts.get(domain, []),
             "count": len(stood_for[domain]),
             "stands_for": stood_for[domain][:most],
         }

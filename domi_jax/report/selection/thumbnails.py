@@ -1,4 +1,4 @@
-"""Small strips of a domain's images or molecules."""
+"""Small strips of a domain's images or molecules, and excerpts of its texts."""
 
 import base64
 import io
@@ -10,6 +10,7 @@ from domi_jax.core.data import DomainData
 from domi_jax.core.rows import MoleculeRows
 
 PER_DOMAIN = 5
+TEXTS_PER_DOMAIN = 3
 _SIDE = 64
 _MOLECULES, _MOLECULE_SIDE = 2, 200
 
@@ -20,14 +21,23 @@ def thumbnails(data: DomainData, row_lists: Sequence[np.ndarray]) -> list[str]:
         drawing = data.x.drawing
         strips = ([drawing(row, _MOLECULE_SIDE) for row in rows[:_MOLECULES]] for rows in row_lists)
         return [_jpeg(np.hstack(strip) / 255) for strip in strips]
-    blocks = [np.stack([_shrunk(image) for image in data.x[rows]]) for rows in row_lists]
+    assert data.photos is not None
+    blocks = [np.stack([_shrunk(image) for image in data.photos[rows]]) for rows in row_lists]
     low, high = 0.0, 255.0
-    if data.x.dtype != np.uint8:
+    if data.photos.dtype != np.uint8:
         # One scale for all, or a camera that is nearly black would be stretched to look normal;
         # medians, or one with wild values would turn the others black.
         low = min(0.0, float(np.median([block.min() for block in blocks])))
         high = max(1.0, float(np.median([block.max() for block in blocks])))
     return [_jpeg(np.hstack(list((block - low) / (high - low)))) for block in blocks]
+
+
+def excerpts(data: DomainData, rows: np.ndarray, most: int = 200) -> list[str]:
+    """The start of each row's text, on one line."""
+    assert data.originals is not None
+    columns = data.originals.texts.values()
+    texts = (" | ".join(" ".join(own[row][: 4 * most].split()) for own in columns) for row in rows)
+    return [text[:most] + "…" * (len(text) > most) for text in texts]
 
 
 def _shrunk(image: np.ndarray) -> np.ndarray:

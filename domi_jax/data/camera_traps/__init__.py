@@ -1,0 +1,1 @@
+"""COCO Camera Traps and Camtrap DP. The place is the domain."""

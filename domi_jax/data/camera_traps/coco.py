@@ -1,0 +1,114 @@
+"""COCO Camera Traps: one JSON object with `images`, `annotations` and `categories`."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from domi_jax.core.errors import DomiError, keyword
+from domi_jax.core.progress import notices
+from domi_jax.data.bad_rows import BadRows, counted, listed, quoted
+from domi_jax.data.camera_traps.frames import OPTIONS, Frames, read_frames
+from domi_jax.data.loaded import LoadedData, Reading, Source
+from domi_jax.data.options import LoadOptions
+from domi_jax.data.tables.columns import as_text, column_key
+
+Record = dict[str, Any]
+_TRUE = ("true", "1")
+
+
+def is_coco(document: Any) -> bool:
+    return isinstance(document, dict) and "images" in document and "split" not in document
+
+
+def open_coco(path: Path, document: Record, options: LoadOptions) -> Source:
+    options.allow_only(OPTIONS, "COCO Camera Traps JSON")
+    if "detection_categories" in document:
+        raise DomiError(
+            f"{path} is MegaDetector's output, which has no locations and no true labels; give "
+            "the photos as a folder for each camera"
+        )
+    return Source("COCO Camera Traps JSON", {"train": partial(_read, path, document)})
+
+
+def _read(path: Path, document: Record, reading: Reading) -> LoadedData:
+    if not (images := _records(path, document, "images")):
+        raise DomiError(f"{path} lists no images")
+    key = reading.options.domain_column or "location"
+    places = [_text(image, key) for image in images]
+    if reading.needs == "domains" and not any(places):
+        fields = listed(dict.fromkeys(name for image in images[:1000] for name in image))
+        raise DomiError(
+            f"{path} gives no {quoted(key)} for its images, so there are no domains to choose "
+            f"among. Add a location to each image, or name the field that tells the cameras apart "
+            f"with {keyword('domain_column')}; its images have {fields}"
+        )
+    places = places if any(places) else ["all"] * len(places)
+    bad = BadRows(str(path), "record", np.arange(1, len(images) + 1))
+    numbers: dict[Any, int] = {}
+    sequences = np.empty(len(images), int)
+    for row, image in enumerate(images):
+        name = _text(image, "seq_id")
+        burst = (_text(image, "location"), name) if name else row
+        sequences[row] = numbers.setdefault(burst, len(numbers))
+        if _text(image, "corrupt").lower() in _TRUE:
+            bad.add(row, "the image is marked as corrupt")
+    names = _by_id(path, _records(path, document, "categories"), "categories")
+    classes = {own: _text(document["categories"][at], "name") for own, at in names.items()}
+    empty = next((name for name in classes.values() if column_key(name) == "empty"), "empty")
+    files = [_text(image, "file_name") for image in images]
+    frames = Frames(bad, path.parent, files, places, sequences, empty)
+    if reading.needs != "inputs":
+        rows = _by_id(path, images, "images")
+        _annotate(frames, _records(path, document, "annotations"), rows, {"0": empty} | classes)
+    return read_frames(frames, reading)
+
+
+def _annotate(
+    frames: Frames, annotations: list[Record], rows: dict[str, int], classes: dict[str, str]
+) -> None:
+    of_sequences: dict[int, set[str]] = {}
+    strays = []
+    for annotation in annotations:
+        image, category = _text(annotation, "image_id"), _text(annotation, "category_id")
+        if (row := rows.get(image)) is None:
+            strays.append(image)
+        elif not classes.get(category):
+            frames.bad.add(row, "an annotation names no known category", quoted(category))
+        elif _text(annotation, "sequence_level_annotation").lower() in _TRUE:
+            of_sequences.setdefault(int(frames.sequences[row]), set()).add(classes[category])
+        else:
+            frames.seen.setdefault(row, set()).add(classes[category])
+    for row in np.flatnonzero(np.isin(frames.sequences, list(of_sequences))).tolist():
+        frames.seen_in_sequence[row] = of_sequences[frames.sequences[row]]
+    if strays:
+        notices.warning(
+            "%s: passed over %s of images that it does not list: %s",
+            *(frames.bad.place, counted(len(strays), "annotation"), listed(strays, 3)),
+        )
+
+
+def _records(path: Path, document: Record, key: str) -> list[Record]:
+    records = document.get(key) or []
+    if not (isinstance(records, list) and all(isinstance(each, dict) for each in records)):
+        raise DomiError(f"{path}: {key!r} must be a list of objects, as in COCO Camera Traps")
+    return records
+
+
+def _by_id(path: Path, records: list[Record], key: str) -> dict[str, int]:
+    places: dict[str, int] = {}
+    for at, record in enumerate(records):
+        if not (own := _text(record, "id")):
+            raise DomiError(f"{path}: record {at + 1} of {key!r} has no id")
+        if places.setdefault(own, at) != at:
+            raise DomiError(
+                f"{path}: records {places[own] + 1} and {at + 1} of {key!r} have the same id, "
+                f"{quoted(own)}, so annotations could mean either"
+            )
+    return places
+
+
+def _text(record: Record, key: str) -> str:
+    value = record.get(key)
+    return value.strip() if isinstance(value, str) else "" if value is None else as_text(value)

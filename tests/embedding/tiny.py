@@ -1,0 +1,182 @@
+"""Tiny models with random weights, saved as transformers saves them, and the same in NumPy."""
+
+import json
+import string
+
+import numpy as np
+from safetensors.numpy import load_file, save_file
+from scipy.special import erf, expit, softmax
+from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
+
+WIDTH, HEADS, DEPTH, PATCH = 16, 2, 2, 4
+WORDS = ["fire", "flood", "help", "road", "closed", "need", "water", "send", "the", "is"]
+SIZES = {"hidden_size": WIDTH, "num_hidden_layers": DEPTH, "num_attention_heads": HEADS}
+
+
+class Drawn(dict):
+    def __init__(self, seed):
+        self.random = np.random.default_rng(seed)
+
+    def put(self, name, *shape, mean=0.0, spread=0.3):
+        self[name] = self.random.normal(mean, spread, shape).astype(np.float32)
+
+    def layer(self, name, out=WIDTH, *inputs):
+        self.put(f"{name}.weight", out, *inputs, mean=float(not inputs), spread=0.2)
+        self.put(f"{name}.bias", out, spread=0.1)
+
+
+def save(folder, tensors, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(json.dumps(content))
+    save_file(dict(tensors), folder / "model.safetensors")
+    return folder
+
+
+def make_dinov2(folder, seed=0, gated=False, registers=0):
+    t, hidden = Drawn(seed), 24 if gated else 32
+    t.put("embeddings.cls_token", 1, 1, WIDTH)
+    t.put("embeddings.position_embeddings", 1, 1 + 7 * 7, WIDTH)
+    if registers:
+        t.put("embeddings.register_tokens", 1, registers, WIDTH)
+    t.layer("embeddings.patch_embeddings.projection", WIDTH, 3, PATCH, PATCH)
+    t.layer("layernorm")
+    for block in (f"encoder.layer.{number}." for number in range(DEPTH)):
+        for name in ("attention.query", "attention.key", "attention.value", "output.dense"):
+            t.layer(f"{block}attention.{name}", WIDTH, WIDTH)
+        t.layer(block + ("mlp.weights_in" if gated else "mlp.fc1"), hidden * (1 + gated), WIDTH)
+        t.layer(block + ("mlp.weights_out" if gated else "mlp.fc2"), WIDTH, hidden)
+        for place in (1, 2):
+            t.layer(f"{block}norm{place}")
+            t.put(f"{block}layer_scale{place}.lambda1", WIDTH, mean=1)
+    config = SIZES | {"model_type": "dinov2", "patch_size": PATCH, "image_size": 28, "mlp_ratio": 2}
+    config["use_swiglu_ffn"] = gated
+    if registers:
+        config |= {"model_type": "dinov2_with_registers", "num_register_tokens": registers}
+    how = {"size": {"shortest_edge": 20}, "crop_size": {"height": 16, "width": 16}, "resample": 3}
+    how |= {"image_mean": [0.5, 0.4, 0.3], "image_std": [0.2, 0.3, 0.4]}
+    return save(folder, t, {"config.json": config, "preprocessor_config.json": how})
+
+
+def make_bert(folder, seed=0, pooling="mean_tokens", longest=160):
+    letters = [*string.ascii_lowercase, *string.digits]
+    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", *WORDS, *letters, *(f"##{c}" for c in letters)]
+    t = Drawn(seed)
+    for name, rows in {"word": len(pieces), "position": 200, "token_type": 2}.items():
+        t.put(
+            f"embeddings.{name}_embeddings.weight", rows, WIDTH, spread=1 if name == "word" else 0.2
+        )
+    t.layer("embeddings.LayerNorm")
+    for block in (f"encoder.layer.{number}." for number in range(DEPTH)):
+        for name in ("self.query", "self.key", "self.value", "output.dense"):
+            t.layer(f"{block}attention.{name}", WIDTH, WIDTH)
+        t.layer(f"{block}intermediate.dense", 32, WIDTH)
+        t.layer(f"{block}output.dense", WIDTH, 32)
+        t.layer(f"{block}attention.output.LayerNorm")
+        t.layer(f"{block}output.LayerNorm")
+    config = {"model_type": "bert", "intermediate_size": 32, "vocab_size": len(pieces)}
+    steps = {"Transformer": "", "Pooling": "1_Pooling", "Normalize": "2_Normalize"}
+    files = {
+        "config.json": SIZES | config | {"max_position_embeddings": 200},
+        "modules.json": [{"type": f"models.{kind}", "path": path} for kind, path in steps.items()],
+        "1_Pooling/config.json": {
+            "pooling_mode_max_tokens": False,
+            f"pooling_mode_{pooling}": True,
+        },
+        "sentence_bert_config.json": {"max_seq_length": longest},
+    }
+    save(folder, t, files)
+    tokenizer = Tokenizer(
+        models.WordPiece({p: at for at, p in enumerate(pieces)}, unk_token="[UNK]")
+    )
+    tokenizer.normalizer = normalizers.BertNormalizer()
+    tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    tokenizer.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
+    tokenizer.enable_truncation(8)  # as in the real files, these are not the model's
+    tokenizer.enable_padding(length=8)
+    tokenizer.save(str(folder / "tokenizer.json"))
+    return folder
+
+
+class Plain:
+    """One example at a time, in float64."""
+
+    def __init__(self, folder, epsilon):
+        tensors = load_file(folder / "model.safetensors")
+        self.t, self.epsilon = {name: own.astype(float) for name, own in tensors.items()}, epsilon
+
+    def dense(self, x, name):
+        return x @ self.t[f"{name}.weight"].T + self.t[f"{name}.bias"]
+
+    def norm(self, x, name):
+        x = (x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + self.epsilon)
+        return x * self.t[f"{name}.weight"] + self.t[f"{name}.bias"]
+
+    def attend(self, x, block, inner):
+        names = (f"{block}attention.{inner}.{name}" for name in ("query", "key", "value"))
+        heads = zip(*(np.hsplit(self.dense(x, name), HEADS) for name in names), strict=True)
+        mixed = [softmax(q @ k.T / np.sqrt(WIDTH / HEADS), axis=1) @ v for q, k, v in heads]
+        return self.dense(np.hstack(mixed), f"{block}attention.output.dense")
+
+
+def gelu(x):
+    return x * (1 + erf(x / np.sqrt(2))) / 2
+
+
+def cubic(line, length):
+    """Keys' convolution with a = -0.75, by its four polynomials, along the first axis."""
+    resized = []
+    for centre in (np.arange(length) + 0.5) * len(line) / length - 0.5:
+        t, first = centre % 1, int(np.floor(centre)) - 1
+        weights = [
+            -0.75 * t * (1 - t) ** 2,
+            1 - 2.25 * t**2 + 1.25 * t**3,
+            0.75 * t + 1.5 * t**2 - 1.25 * t**3,
+            -0.75 * t**2 * (1 - t),
+        ]
+        taps = np.clip(np.arange(first, first + 4), 0, len(line) - 1)
+        resized.append(np.tensordot(weights, line[taps], 1))
+    return np.array(resized)
+
+
+def dinov2(folder, photo):
+    """Of a Pillow image, for a model without registers."""
+    m, short = Plain(folder, 1e-6), min(photo.size)
+    pixels = np.asarray(photo.resize([side * 20 // short for side in photo.size], 3))
+    top, left = ((side - 16) // 2 for side in pixels.shape[:2])
+    pixels = (pixels[top : top + 16, left : left + 16] / 255 - [0.5, 0.4, 0.3]) / [0.2, 0.3, 0.4]
+    kernel, bias = (m.t[f"embeddings.patch_embeddings.projection.{k}"] for k in ("weight", "bias"))
+    positions = m.t["embeddings.position_embeddings"][0]
+    grid = cubic(cubic(positions[1:].reshape(7, 7, -1), 4).swapaxes(0, 1), 4).swapaxes(0, 1)
+    x = [m.t["embeddings.cls_token"][0, 0] + positions[0]]
+    for i, j in np.ndindex(4, 4):
+        patch = pixels[4 * i : 4 * i + 4, 4 * j : 4 * j + 4]
+        x.append(np.einsum("hwc,ochw->o", patch, kernel) + bias + grid[i, j])
+    x = np.array(x)
+    for block in (f"encoder.layer.{number}." for number in range(DEPTH)):
+        attended = m.attend(m.norm(x, f"{block}norm1"), block, "attention")
+        x = x + m.t[f"{block}layer_scale1.lambda1"] * attended
+        y = m.norm(x, f"{block}norm2")
+        if f"{block}mlp.fc1.weight" in m.t:
+            y = m.dense(gelu(m.dense(y, f"{block}mlp.fc1")), f"{block}mlp.fc2")
+        else:
+            gate, y = np.hsplit(m.dense(y, f"{block}mlp.weights_in"), 2)
+            y = m.dense(gate * expit(gate) * y, f"{block}mlp.weights_out")
+        x = x + m.t[f"{block}layer_scale2.lambda1"] * y
+    return m.norm(x, "layernorm")[0]
+
+
+def bert(folder, text, pool=lambda x: x.mean(0)):
+    m, tokenizer = Plain(folder, 1e-12), Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer.no_padding()
+    tokenizer.enable_truncation(160)
+    ids = tokenizer.encode(text).ids
+    words, places, kinds = (
+        m.t[f"embeddings.{name}_embeddings.weight"] for name in ("word", "position", "token_type")
+    )
+    x = m.norm(words[ids] + places[: len(ids)] + kinds[0], "embeddings.LayerNorm")
+    for block in (f"encoder.layer.{number}." for number in range(DEPTH)):
+        x = m.norm(x + m.attend(x, block, "self"), f"{block}attention.output.LayerNorm")
+        y = m.dense(gelu(m.dense(x, f"{block}intermediate.dense")), f"{block}output.dense")
+        x = m.norm(x + y, f"{block}output.LayerNorm")
+    return pool(x) / np.linalg.norm(pool(x))
