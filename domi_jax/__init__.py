@@ -21,6 +21,7 @@ _HOMES = {
     "rotated": "data",
     "run_study": "study.running",
     "select": "selection",
+    "suggest": "study.campaign",
     "train": "training",
 }
 __all__ = [
@@ -36,6 +37,7 @@ __all__ = [
     "rotated",
     "run_study",
     "select",
+    "suggest",
     "train",
 ]
 
@@ -47,6 +49,7 @@ if TYPE_CHECKING:
     from domi_jax.report import Comparison
     from domi_jax.sampling import choose
     from domi_jax.selection import select
+    from domi_jax.study.campaign import suggest
     from domi_jax.study.comparing import compare
     from domi_jax.study.running import run_study
     from domi_jax.training import train

@@ -1,7 +1,6 @@
 """What the commands share: starting JAX, and turning options into the library's settings."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +12,8 @@ from domi_jax.core.files import cache_folder, check_writable
 from domi_jax.core.options import part_of_several
 from domi_jax.core.progress import notices
 from domi_jax.data import LoadOptions
+from domi_jax.data.sheets.files import check_no_sheet
 from domi_jax.devices import describe_hardware, unused_gpu
-from domi_jax.study.claims import claim, tidy
 from domi_jax.training.config import TrainConfig, Tuning, usual_precision
 
 
@@ -56,7 +55,11 @@ def _join_processes(options: Options) -> None:
 
 
 def add_data(parser: Parser) -> None:
-    parser.add_argument("data", metavar="DATA", help="a folder, table, .npz, .json or tfds:NAME")
+    parser.add_argument(
+        "data",
+        metavar="DATA",
+        help="a folder of photos, a table, camera traps, an .npz or tfds:NAME",
+    )
     parser.add_flags("reading the data", LoadOptions)
 
 
@@ -80,19 +83,7 @@ def train_settings(options: Options) -> dict[str, Any]:
 def check_output(folder: Path, names: list[str], overwrite: bool) -> None:
     """Refuse now what would fail, or destroy something, after the work is done."""
     for name in names:
+        check_no_sheet(folder / name)
         if (folder / name).exists() and not overwrite:
             raise DomiError(f"{folder / name} exists; give another --out, or --overwrite")
     check_writable(folder)
-
-
-@contextmanager
-def claimed(folder: Path, command: str) -> Iterator[None]:
-    """Keeps a second `command` out of `folder`. Check it again inside: one may have finished."""
-    with ExitStack() as held:
-        if jax.process_index() == 0:
-            if not claim(folder, command, held):
-                raise DomiError(
-                    f"another domi {command} is writing to {folder}; give another --out"
-                )
-            held.callback(tidy, folder, command)
-        yield

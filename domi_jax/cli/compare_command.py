@@ -1,6 +1,7 @@
 """`domi compare`."""
 
 from domi_jax.cli import common
+from domi_jax.cli.next_steps import again, on_same_data
 from domi_jax.cli.parser import Options, Parser, settings_of
 from domi_jax.cli.sweeps import add_sweep, run_sweep, sweep_settings
 from domi_jax.core.progress import Progress
@@ -24,4 +25,8 @@ def run(options: Options, progress: Progress) -> str:
     settings |= sweep_settings(options)
     domains = settings.pop("domains", None)
     sweep = comparison_sweep(options.data, domains, options.out, progress, settings)
-    return run_sweep(sweep, options, progress)
+    steps = {
+        "narrow the intervals with more seeds": again(options, "--seeds", 2 * sweep.study.seeds),
+        "train on all that is labelled": on_same_data("train", options, "--out", "model"),
+    }
+    return run_sweep(sweep, options, progress, steps)

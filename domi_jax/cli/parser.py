@@ -18,6 +18,7 @@ Options = argparse.Namespace
 COMMANDS = {
     "study": "run the paper's experiments",
     "select": "choose domains of your data",
+    "suggest": "say what to label next, and how good the model is",
     "train": "train on your data",
     "predict": "apply a trained model to new rows or images",
     "compare": "does selection beat random domains on your data?",
@@ -102,6 +103,7 @@ def parse(arguments: Sequence[str] | None) -> tuple[ModuleType, Options]:
         raise DomiError(f"unknown option {unknown[0]}; {hint} domi {options.command} --help")
     options.flags = {a.dest.rpartition(".")[2]: a.option_strings[0] for a in flags.values()}
     options.flags |= {flag.lstrip("-").replace("-", "_"): flag for flag in flags}
+    options.words = list(arguments)
     return module, options
 
 

@@ -1,8 +1,10 @@
 """`domi predict`."""
 
+import shlex
 from pathlib import Path
 
 from domi_jax.cli import common
+from domi_jax.cli.next_steps import with_next
 from domi_jax.cli.parser import Options, Parser
 from domi_jax.cli.train_command import MODEL
 from domi_jax.core.errors import DomiError
@@ -36,4 +38,7 @@ def run(options: Options, progress: Progress) -> str:
     cells = zip(*(column.tolist() for column in columns.values()), strict=True)
     text = csv_text(list(columns), ([None if c != c else c for c in row] for row in cells))
     write_atomically(out, text if text.isascii() else FOR_EXCEL + text, options.overwrite)
-    return f"In {out}: {counted(len(columns['prediction']), 'row')}"
+    words = ["--rows", "100", "--target", options.data, "--out", "campaign"]
+    more = shlex.join(["domi", "suggest", "TRAINING_DATA", *words])
+    text = f"In {out}: {counted(len(columns['prediction']), 'row')}"
+    return with_next(text, {"for a better model of such rows, ask what to label": more})

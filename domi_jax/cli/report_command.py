@@ -1,5 +1,9 @@
 """`domi report`."""
 
+import shlex
+from pathlib import Path
+
+from domi_jax.cli.next_steps import ON_YOUR_DATA, predicting, with_next
 from domi_jax.cli.parser import Options, Parser
 from domi_jax.core.progress import Progress
 from domi_jax.core.records import pack_records
@@ -16,4 +20,14 @@ def add_options(parser: Parser) -> None:
 def run(options: Options, progress: Progress) -> str:
     if options.pack:
         pack_records(options.folder)
-    return report_folder(options.folder)
+    text, folder, steps = report_folder(options.folder), Path(options.folder), ON_YOUR_DATA
+    if (folder / "model.safetensors").exists():
+        steps = predicting(folder)
+    elif (selection := folder / "selection.json").exists():
+        words = ["domi", "train", "DATA", "--selection", str(selection), "--out", "model"]
+        steps = {"train on the chosen domains": shlex.join(words)}
+    elif any(folder.glob("runs/compare*")):
+        steps = {
+            "choose from all the data": "domi select DATA --domains K --sampler auto --out chosen"
+        }
+    return with_next(text, steps)

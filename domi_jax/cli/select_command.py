@@ -3,17 +3,22 @@
 from pathlib import Path
 
 from domi_jax.cli import common
+from domi_jax.cli.next_steps import on_same_data, with_next
 from domi_jax.cli.parser import Options, Parser, settings_of
+from domi_jax.cli.train_command import RECORD
 from domi_jax.core.files import FOR_EXCEL, csv_text, write_atomically, written_together
 from domi_jax.core.progress import Progress
 from domi_jax.core.selection import Selection
 from domi_jax.data import LoadedData, load
 from domi_jax.report import diagnose, write_selection_report
+from domi_jax.report.selection.diagnosis import FILE_NAME
 from domi_jax.report.selection.page import selection_text
+from domi_jax.report.study.files import write_runs_page
 from domi_jax.report.tables import paragraph
 from domi_jax.selection.api import job_for, selection_for
 from domi_jax.selection.config import SelectConfig
 from domi_jax.selection.curve import curve_of
+from domi_jax.study.claims import claimed
 
 FILES = ["selection.json", "rows.csv", "report.html", "domains.csv", "diagnosis.json"]
 WITHOUT_A_SAMPLER = (
@@ -35,13 +40,16 @@ def add_options(parser: Parser) -> None:
 def run(options: Options, progress: Progress) -> str:
     asked = settings_of(options, SelectConfig)
     out, config = Path(options.out), SelectConfig(**asked)
-    common.check_output(out, FILES, options.overwrite)
+    # The page of a model in the same folder makes way.
+    trained = (out / RECORD).exists() and not (out / FILE_NAME).exists()
+    guarded = [name for name in FILES if not (trained and name == "report.html")]
+    common.check_output(out, guarded, options.overwrite)
     common.start_jax(options)
     data = load(options.data, common.load_options(options), progress=progress)
     job = job_for(data, config, options.seed, progress)
     common.announce_devices()
-    with common.claimed(out, "select"):
-        common.check_output(out, FILES, options.overwrite)
+    with claimed(out, "select"):
+        common.check_output(out, guarded, options.overwrite)
         selection, curve = selection_for(job), None if options.no_curve else curve_of(job)
         means = job.features.means(config.distance, with_class="rows" in config.strategy.needs)
         diagnosis = diagnose(data, selection, means, options.seed, curve)
@@ -49,10 +57,18 @@ def run(options: Options, progress: Progress) -> str:
             selection.save(stage / "selection.json")
             write_atomically(stage / "rows.csv", _kept_rows(data, selection))
             write_selection_report(stage, diagnosis)
+        if trained:
+            write_runs_page(out)
     blocks = [selection_text(diagnosis), f"In {out}: {', '.join(FILES)}"]
     if "sampler" not in asked:
         blocks.insert(1, paragraph(WITHOUT_A_SAMPLER))
-    return "\n\n".join(blocks)
+    if data.labelled[selection.indices].any():
+        words: list[object] = ["--selection", out / "selection.json", "--out", "model"]
+        steps = {"train on the chosen domains": on_same_data("train", options, *words)}
+    else:
+        words = ["--domains", len(selection.domains), "--out", "campaign"]
+        steps = {"get a sheet of rows to label": on_same_data("suggest", options, *words)}
+    return with_next("\n\n".join(blocks), steps)
 
 
 def _kept_rows(data: LoadedData, selection: Selection) -> str:

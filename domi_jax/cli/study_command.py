@@ -1,6 +1,7 @@
 """`domi study`."""
 
 from domi_jax.cli import common
+from domi_jax.cli.next_steps import ON_YOUR_DATA, again, with_next
 from domi_jax.cli.parser import Options, Parser, settings_of
 from domi_jax.cli.sweeps import add_sweep, run_sweep, sweep_settings
 from domi_jax.core.progress import Progress
@@ -30,9 +31,12 @@ def run(options: Options, progress: Progress) -> str:
     study, sweep = running.customised(name, settings)
     if name not in running.SMALL_STUDIES:
         out = options.out or f"results/{study.experiment}"
-        return run_sweep(running.study_sweep(study, sweep, out, settings), options, progress)
+        planned = running.study_sweep(study, sweep, out, settings)
+        return run_sweep(planned, options, progress, ON_YOUR_DATA)
     if options.dry_run:
-        return f"{name} makes one table, and no run records."
+        steps = {"run it": again(options, without="--dry-run")}
+        return with_next(f"{name} makes one table, and no run records.", steps)
     common.announce_devices()
     out = options.out or f"results/{name}"
-    return str(running.run_study(name, out=out, progress=progress, **settings))
+    report = running.run_study(name, out=out, progress=progress, **settings)
+    return with_next(str(report), ON_YOUR_DATA)

@@ -1,10 +1,12 @@
 """What `domi study` and `domi compare` share."""
 
+import shlex
 from typing import Any
 
 import jax
 
 from domi_jax.cli import common
+from domi_jax.cli.next_steps import again, with_next
 from domi_jax.cli.parser import Options, Parser, settings_of
 from domi_jax.core.progress import Progress
 from domi_jax.selection.config import SelectConfig
@@ -28,11 +30,14 @@ def sweep_settings(options: Options) -> dict[str, Any]:
     return selecting | common.train_settings(options) | settings_of(options, SweepOptions)
 
 
-def run_sweep(sweep: Sweep, options: Options, progress: Progress) -> str:
+def run_sweep(sweep: Sweep, options: Options, progress: Progress, steps: dict[str, str]) -> str:
     common.announce_devices(sweep.study.protocol.train.precision)
     if options.dry_run:
-        return work_left(sweep)
+        return with_next(work_left(sweep), {"run it": again(options, without="--dry-run")})
     report = finish(sweep, progress)
     if jax.process_index() > 0 or not report.records:
-        return "This part of the sweep is done."
-    return str(report)
+        merge = {
+            "once all parts are done, join them": shlex.join(["domi", "report", str(sweep.out)])
+        }
+        return with_next("This part of the sweep is done.", merge if sweep.out else {})
+    return with_next(str(report), steps)

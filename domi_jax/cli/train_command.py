@@ -1,6 +1,7 @@
 """`domi train`."""
 
 import time
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import jax
 
 from domi_jax.backbones import Backbone
 from domi_jax.cli import common
+from domi_jax.cli.next_steps import predicting, with_next
 from domi_jax.cli.parser import Options, Parser, given
 from domi_jax.core.errors import DomiError
 from domi_jax.core.progress import Progress
@@ -15,6 +17,9 @@ from domi_jax.core.selection import Selection
 from domi_jax.data import load_splits
 from domi_jax.learners import LEARNERS, find_learner
 from domi_jax.report import study_text
+from domi_jax.report.study.files import page_name, write_runs_page
+from domi_jax.report.subject import subject_of
+from domi_jax.study.claims import claimed
 from domi_jax.study.holdout import with_given_splits
 from domi_jax.study.recording import record_of_training
 from domi_jax.training import train
@@ -28,7 +33,7 @@ MODEL, RECORD, RESUME = "model.safetensors", "runs/train.json", "resume.safetens
 
 def add_options(parser: Parser) -> None:
     add = parser.add_argument
-    add("--out", required=True, metavar="DIR", help="for model.safetensors and the run's record")
+    add("--out", required=True, metavar="DIR", help="for model.safetensors and its page")
     add("--overwrite", action="store_true", help="replace a model, or another run, in DIR")
     add("--seed", type=int, default=0)
     add("--selection", metavar="FILE", help="from domi select (default: train on everything)")
@@ -65,6 +70,7 @@ def run(options: Options, progress: Progress) -> str:
             selection.check(splits.train)
         except DomiError as error:
             raise DomiError(f"{options.selection}: {error}") from error
+    subject = subject_of(splits.train)
     splits, selection = training_splits(splits, selection, options.seed)
 
     common.announce_devices(training.get("precision"))
@@ -86,7 +92,7 @@ def run(options: Options, progress: Progress) -> str:
     if isinstance(backbone, Backbone):
         settings["hyperparameters"] = backbone.defaults("pretrained" in settings) | hyperparameters
     name, writes = Path(options.data).resolve().stem, jax.process_index() == 0
-    with common.claimed(out, "train"):
+    with claimed(out, "train"):
         _check_free(out, options.overwrite)
         started = time.perf_counter()
         try:
@@ -98,11 +104,14 @@ def run(options: Options, progress: Progress) -> str:
             result = fit()
         seconds = time.perf_counter() - started
         record = record_of_training(name, splits, selection, result, settings, seconds)
+        record = replace(record, subject=subject)
         if writes:
             result.save(out / MODEL)
             record.save(out / RECORD)
             (out / RESUME).unlink(missing_ok=True)
-    return f"{study_text([record])}\n\nIn {out}: {MODEL}, {RECORD}"
+            write_runs_page(out)
+    text = f"{study_text([record])}\n\nIn {out}: {MODEL}, {page_name(out)}, {RECORD}"
+    return with_next(text, predicting(out))
 
 
 def _check_free(out: Path, overwrite: bool) -> None:

@@ -6,6 +6,7 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -57,6 +58,30 @@ class Originals(NamedTuple):
         return Originals(self.digests[rows], texts, photos)
 
 
+class Sheets(NamedTuple):
+    """What label sheets added to the data.
+
+    Attributes:
+        rounds: per row, the number of the first sheet that asked for it, or 0.
+        answered: per row, whether a sheet gives its label, or says that it can have none.
+        own_labels, own_task: those of the data itself.
+        places, asked_task: how the sheets were read.
+    """
+
+    rounds: np.ndarray
+    answered: np.ndarray
+    own_labels: np.ndarray | None
+    own_task: str
+    places: tuple[Path, ...]
+    asked_task: str | None
+
+    def subset(self, rows: np.ndarray) -> "Sheets":
+        labels = None if self.own_labels is None else self.own_labels[rows]
+        return self._replace(
+            rounds=self.rounds[rows], answered=self.answered[rows], own_labels=labels
+        )
+
+
 class DomainData:
     """Examples, their labels and the domain that each came from.
 
@@ -75,12 +100,15 @@ class DomainData:
         encoding: what the columns or pixels of `x` mean.
         labelled: per row, whether it has a label.
         values: for regression, the labels in float32, with NaN in the gaps; else None.
+        place: the name of the file or folder that it was read from.
         sequences: for camera traps, a number that the frames of one burst share; else None.
     """
 
     raw = Raw(np.empty(0, int))
     originals: Originals | None = None
     sequences: np.ndarray | None = None
+    sheets: Sheets | None = None
+    place: str | None = None
 
     def __init__(self, x: Any, y: Any, domain: Any, task: str | None = None) -> None:
         self.x, self.encoding = self._encoded(x)
@@ -152,6 +180,7 @@ class DomainData:
         y = None if self.y is None else self.y[rows]
         part = self.with_inputs(x, self.encoding).relabelled(y, self.domain[rows])
         part.raw = self.raw.subset(rows)
+        part.sheets = self.sheets and self.sheets.subset(rows)
         part.originals = self.originals and self.originals.subset(rows)
         part.sequences = None if self.sequences is None else self.sequences[rows]
         return part
@@ -239,6 +268,14 @@ class DomainData:
         """A digest that changes with the data. Of lazy rows, only `rows` are opened."""
         lazy = self.x.fingerprint(rows) if isinstance(self.x, LazyRows) else ""
         return hashlib.sha256((self._digest + lazy).encode()).hexdigest()
+
+    def without_sheets(self) -> Self:
+        """With its own labels alone. A selection is known by that, so it outlasts new labels."""
+        if self.sheets is None:
+            return self
+        own = self.relabelled(self.sheets.own_labels, self.domain, self.sheets.own_task)
+        own.sheets = None
+        return own
 
     @cached_property
     def _digest(self) -> str:

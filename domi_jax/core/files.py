@@ -34,14 +34,21 @@ def write_atomically(path: PathLike, content: str | bytes, replace: bool = True)
             file.write(content.encode(errors="replace") if isinstance(content, str) else content)
             file.flush()
             os.fsync(file.fileno())
-        if not replace:
-            path.touch(exist_ok=False)  # of two writers, only one can
-        partial.replace(path)
+        (os.replace if replace else _create)(partial, path)
     except OSError as error:
         raise DomiError(f"cannot write {path}: {error.strerror}") from error
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+def _create(whole: Path, path: Path) -> None:
+    """Of two writers, only one can."""
+    try:
+        os.link(whole, path)
+    except OSError:  # the name is taken, or the file system has no links
+        path.touch(exist_ok=False)
+        whole.replace(path)
 
 
 @contextmanager

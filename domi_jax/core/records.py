@@ -78,6 +78,8 @@ class RunRecord:
         comparison: the arm's `role` and `size`, the source `domains` in all, the two scores at
             `equal` rows, and how to `remake` its selection.
         class_scores, guessing: as the `class_scores` and `baseline` of a `Result`.
+        domain_scores: for "validation" and "test", each domain's name, rows and `metric`.
+        subject: the user's file, its domain and its label, in words.
     """
 
     experiment: str
@@ -104,6 +106,8 @@ class RunRecord:
     comparison: dict[str, Any] = field(default_factory=dict)
     class_scores: dict[str, Any] = field(default_factory=dict)
     guessing: dict[str, float] = field(default_factory=dict)
+    domain_scores: dict[str, Any] = field(default_factory=dict)
+    subject: str = ""
 
     @cached_property
     def identity(self) -> Identity:

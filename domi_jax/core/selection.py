@@ -100,7 +100,14 @@ class Selection:
                 )
 
     def _is_of(self, data: DomainData) -> bool:
-        return self.indices[-1] < len(data) and data.fingerprint(self.indices) == self.fingerprint
+        """A selection that was made before there were any labels holds whatever labels come."""
+        if self.indices[-1] >= len(data):
+            return False
+        own = data.without_sheets()
+        return own.fingerprint(self.indices) == self.fingerprint or (
+            own.y is not None
+            and own.relabelled(None, own.domain).fingerprint(self.indices) == self.fingerprint
+        )
 
     def _renumber_for(self, data: DomainData) -> None:
         if (now := rows_now(data, self.indices, self.fingerprint, 2 - self.version1)) is None:
@@ -108,7 +115,8 @@ class Selection:
         rows = np.where(self.batch_rows == PADDING, PADDING, now[self.batch_rows])
         indices = np.sort(now[self.indices])
         # In place, as callers go on to read `indices` from the object that they have checked.
-        vars(self).update(batch_rows=rows, indices=indices, fingerprint=data.fingerprint(indices))
+        fingerprint = data.without_sheets().fingerprint(indices)
+        vars(self).update(batch_rows=rows, indices=indices, fingerprint=fingerprint)
         self._rename_for(data)
 
     def _rename_for(self, data: DomainData) -> None:

@@ -12,6 +12,7 @@ from domi_jax.core.progress import Progress, silent
 from domi_jax.data import frames
 from domi_jax.data.bad_rows import BadRows
 from domi_jax.data.options import LoadOptions
+from domi_jax.data.tables.columns import Cells
 from domi_jax.embedding.base import Encoder
 
 
@@ -27,7 +28,10 @@ class LoadedData(frames.DomainData):
         skipped: one line for each row that `skip_bad` left out.
         is_part: whether the user cut it from the data that was read.
         read_again: reads the source by the rules of an earlier format version.
+        table: its cells, if labels are yet to come: a sheet shows them, and knows rows by them.
     """
+
+    table: Cells | None = None
 
     def __init__(
         self,
@@ -95,6 +99,7 @@ class Rules:
             of its names, and labels and scaffolds may have gaps.
         keeps_types: typed columns keep their type, and SMILES go with further columns.
         finds_numbers: labels that look measured make the task regression.
+        few_labels: an image folder may have labels for fewer than half of its images.
         rescales: the levels of images with more than 8 bits set the range of grey.
         read_columns, inspect_image: stand in for today's functions.
     """
@@ -102,6 +107,7 @@ class Rules:
     forgiving: bool = True
     keeps_types: bool = True
     finds_numbers: bool = True
+    few_labels: bool = True
     rescales: bool = True
     longest_name: int = 10_000
     read_columns: Callable[..., Any] | None = None

@@ -19,6 +19,7 @@ from domi_jax.data.embedded import embedded, encoder_for
 from domi_jax.data.frames import is_frame
 from domi_jax.data.loaded import LoadedData, Reading, Rules, Source
 from domi_jax.data.options import LoadOptions, RareLoadKeywords
+from domi_jax.data.sheets.merging import with_sheets
 from domi_jax.data.sources import name_of, open_source
 
 # What the formats call their official validation and test sets, which hold unseen domains.
@@ -57,6 +58,7 @@ def load(
         split: "train", "validation", "test" or the format's own name, if it has splits.
         like: the training data, or a trained model. The result gets its columns, categories,
             fill values and image shape.
+        label_sheets: a filled sheet of `suggest`, or its folder. Its labels join the data's own.
         progress: told how far the checking and the embedding have come.
         **settings: rarer ones; see docs/formats.md.
 
@@ -97,10 +99,10 @@ def load_splits(
     with file_errors(path):
         source = open_source(path, reading)
         train = _read(path, source, "train", reading)
+        options = replace(reading.options, label_sheets=None)
+        alike = replace(reading, options=options, like=train, encoding=train.encoding)
         validation, test = (
-            _read(path, source, split, replace(reading, like=train, encoding=train.encoding))
-            if _own_name(source, split)
-            else None
+            _read(path, source, split, alike) if _own_name(source, split) else None
             for split in ("validation", "test")
         )
     # Some data sets withhold the labels of their test set, which then cannot score anything.
@@ -178,10 +180,14 @@ def _read(path: Any, source: Source, split: str, reading: Reading) -> LoadedData
         splits = listed(source.splits) or "none"
         raise DomiError(f"{name_of(path)} has no split {split!r}; it has {splits}")
     data = read_opened(name_of(path), source.splits[name], reading)
+    as_given = is_frame(path) or str(path).startswith("tfds:")
+    data.place = name_of(path) if as_given else Path(path).expanduser().resolve().name
+    if reading.options.label_sheets is not None and reading.needs == "domains":
+        sheets = Path(reading.options.label_sheets).expanduser()
+        data = with_sheets(data, [sheets], reading.options.task)
     if reading.rules is version1.RULES:
         data.encoding = replace(data.encoding, version1=True)
     elif data.encoding.embedding is None:
-        as_given = is_frame(path) or str(path).startswith("tfds:")
         lasting = path if as_given else Path(path).expanduser().absolute()
         data.read_again = partial(
             version1.read_again, read_source, lasting, replace(reading, progress=silent), split

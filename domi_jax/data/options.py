@@ -1,5 +1,6 @@
 """How to read a data set."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any, TypedDict
@@ -9,7 +10,7 @@ from domi_jax.core.labels import TASKS
 from domi_jax.core.options import option
 
 MAX_IMAGE_SIZE = 2048
-_GENERAL = ("skip_bad", "task", "sheet", "encoder", "cache")
+_GENERAL = ("skip_bad", "task", "sheet", "encoder", "cache", "label_sheets")
 _CHOICES = {"decimal": ("point", "comma"), "date_order": ("dmy", "mdy", "ymd"), "task": TASKS}
 
 
@@ -22,6 +23,7 @@ class RareLoadKeywords(TypedDict, total=False):
     sheet: str | None
     text_columns: Sequence[str] | None
     cache: bool
+    label_sheets: Any
 
 
 class LoadKeywords(RareLoadKeywords, total=False):
@@ -73,6 +75,9 @@ class LoadOptions:
         None, "for the encoder (default: those with free text)", metavar="NAME", many="words"
     )
     cache: bool = option(True, "keep no embeddings on disk", names=["--no-cache"])
+    label_sheets: Any = option(
+        None, "a filled sheet of domi suggest, or its folder, for their labels", metavar="PATH"
+    )
 
     def __post_init__(self) -> None:
         for key in ("domain_column", "label_column", "smiles_column", "sheet"):
@@ -84,6 +89,10 @@ class LoadOptions:
         for key, allowed in _CHOICES.items():
             if getattr(self, key) is not None:
                 check_choice(key, getattr(self, key), allowed)
+        if not isinstance(self.label_sheets, str | os.PathLike | None) or self.label_sheets == "":
+            raise DomiError(
+                f"{keyword('label_sheets')} must be a file or a folder, not {self.label_sheets!r}"
+            )
         if self.image_size is not None:
             check_count("image_size", self.image_size, high=MAX_IMAGE_SIZE)
 

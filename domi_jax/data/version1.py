@@ -48,7 +48,8 @@ def read_again(
     version: int,
 ) -> tuple[DomainData, np.ndarray] | None:
     """See `DomainData.as_version1`. `data` is what `read` gave today, or a part of that."""
-    options, rules, like = reading.options, Rules(keeps_types=False), reading.like
+    options, like = replace(reading.options, label_sheets=None), reading.like
+    rules = Rules(keeps_types=False, few_labels=False)
     if version == 1:
         if is_frame(path):
             return None
@@ -173,6 +174,7 @@ RULES = Rules(
     forgiving=False,
     keeps_types=False,
     finds_numbers=False,
+    few_labels=False,
     rescales=False,
     longest_name=500,
     read_columns=_read_columns,

@@ -1,10 +1,9 @@
 """The vectors of many inputs: from the cache, or else made and cached a few at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -92,7 +91,10 @@ def _read_ahead(
 ) -> Iterator[tuple[np.ndarray, Any]]:
     with ThreadPoolExecutor(1) as reader:
         context = copy_context()  # so that its messages name flags too
-        begin = partial(reader.submit, lambda rows: context.run(read, rows))
+
+        def begin(rows: np.ndarray) -> Future[Any]:
+            return reader.submit(context.run, read, rows)
+
         ahead = list(map(begin, parts[:1]))
         for at, rows in enumerate(parts):
             ahead += map(begin, parts[at + 1 : at + 2])

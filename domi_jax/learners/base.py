@@ -64,6 +64,10 @@ class Estimator:
         """`tune` lets it try settings on held-out domains of the `examples`."""
         raise NotImplementedError
 
+    def tuned(self, examples: Examples, seed: int) -> "Estimator":
+        """With the settings that `tune` would find."""
+        return self
+
 
 class BuiltIn(Estimator):
     """Its model is plain arrays, which give a score for each class, or the number.

@@ -17,11 +17,17 @@ FOLDS = 5
 class Linear(BuiltIn):
     name = "linear"
 
+    def __init__(self, penalty: float | None = None) -> None:
+        self._penalty = penalty
+
+    def tuned(self, examples: Examples, seed: int) -> "Linear":
+        return Linear(self.fit(examples, seed, tune=True).about["penalty"])
+
     def learn(self, examples: Examples, seed: int, tune: bool) -> dict[str, np.ndarray]:
         from sklearn.linear_model import RidgeCV
 
         x, y, classes, _, weights, *_ = examples
-        penalty = _best_penalty(examples, seed) if tune else None
+        penalty = _best_penalty(examples, seed) if tune else self._penalty
         if penalty is None and not classes:
             model = RidgeCV(PENALTIES[::-1]).fit(x, y, sample_weight=weights)
             penalty = model.alpha_

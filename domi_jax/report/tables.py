@@ -96,6 +96,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
 
 
+def listed(names: Sequence[Any], most: int = 10) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(plain(str(name)) for name in names[:most]) + more
+
+
 def paragraph(text: str, indent: str = "") -> str:
     return textwrap.fill(plain(text), WIDTH, subsequent_indent=indent, break_on_hyphens=False)
 

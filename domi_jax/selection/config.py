@@ -203,7 +203,7 @@ class SelectConfig(DiverseOptions, FeatureOptions):
         if (weights := self.given_weights(whole)) is not None:
             changes["weights"] = weights[domain_positions(whole, "weights", part.domain_names)]
         if self.costs is not None:
-            costs = dict(zip(whole.domain_names, self._costs(whole).tolist(), strict=True))
+            costs = dict(zip(whole.domain_names, self.costs_of(whole).tolist(), strict=True))
             changes["costs"] = {name: costs[name] for name in part.domain_names}
         return replace(self, **changes)
 
@@ -247,7 +247,7 @@ class SelectConfig(DiverseOptions, FeatureOptions):
                 k = max(1, round((self.domain_share or 1) * total))
             check_count("domains", k, low=max(1, len(included)), high=total - len(excluded))
             return Allowance(np.ones(total), k, included, allowed)
-        allowance = Allowance(self._costs(data), self.budget, included, allowed)
+        allowance = Allowance(self.costs_of(data), self.budget, included, allowed)
         budget = f"the budget of {self.budget:,.10g}{' rows' * (self.costs is None)}"
         if allowance.left(included) < 0:
             spent = allowance.costs[included].sum()
@@ -266,7 +266,7 @@ class SelectConfig(DiverseOptions, FeatureOptions):
     def _given_costs(self) -> Any:
         return read_costs(self.costs)
 
-    def _costs(self, data: DomainData) -> np.ndarray:
+    def costs_of(self, data: DomainData, option: str = "costs") -> np.ndarray:
         if self.costs is None:
             return data.domain_sizes.astype(float)
         costs = _per_domain(data, "cost", self._given_costs, np.nan)
@@ -275,7 +275,7 @@ class SelectConfig(DiverseOptions, FeatureOptions):
         if len(lacking := np.flatnonzero(np.isnan(costs))):
             more = f" and {len(lacking) - 1:,} more" * (len(lacking) > 1)
             raise DomiError(
-                f"{keyword('costs')} lacks the domain {data.domain_names[lacking[0]]!r}{more}; "
+                f"{keyword(option)} lacks the domain {data.domain_names[lacking[0]]!r}{more}; "
                 "give every domain a cost, or exclude it"
             )
         return costs

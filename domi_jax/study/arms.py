@@ -10,6 +10,7 @@ from domi_jax.core.parts import described, name_of
 from domi_jax.sampling import Sampler
 from domi_jax.selection.config import SelectConfig
 from domi_jax.strategies import Strategy
+from domi_jax.study.replays import Replay
 
 LABEL_NOISE = 0.1
 
@@ -26,6 +27,7 @@ class Arm:
         equal_steps: train as long as on all rows, rather than for as many epochs.
         rival: the arm beside which it is also trained at equal rows.
         targeted: it is shown the unlabelled rows of the benchmark's target.
+        replay: a labelling campaign, which gives its rows.
     """
 
     name: str
@@ -37,6 +39,7 @@ class Arm:
     label_noise: float = 0.0
     rival: "Arm | None" = None
     targeted: bool = False
+    replay: Replay | None = None
 
     @property
     def role(self) -> str:
@@ -115,6 +118,10 @@ def comparison_arms(
     arms = [random, *(beside(name, {**size, **own}) for name, own in samplers.items())]
     fixed = [beside("largest", blind, "largest"), beside("spread", blind, "spread")]
     return [*arms, *fixed, EVERYTHING] if controls else arms
+
+
+def campaign_arm(name: str, replay: Replay, *baselines: str) -> Arm:
+    return Arm(name, baselines, {"sampler": "random"}, replay=replay)
 
 
 EVERYTHING = Arm("all", ("random",), {"sampler": "random"}, fixed="all")

@@ -1,10 +1,12 @@
 """Locks by which sweeps that share a folder divide its work. They only ever save work."""
 
 import errno
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
+import jax
 from filelock import FileLock, Timeout
 
 from domi_jax.core.errors import DomiError, keyword
@@ -30,11 +32,24 @@ def claim(out: Path, name: str, held: ExitStack) -> bool:
     return True
 
 
-def tidy(out: Path, name: str) -> None:
+def _tidy(out: Path, name: str) -> None:
     """For the holder of the claim `name`, just before it lets go."""
     with suppress(OSError):
         (out / ".locks" / f"{name}.lock").unlink()
         (out / ".locks").rmdir()
+
+
+@contextmanager
+def claimed(folder: Path, command: str) -> Iterator[None]:
+    """Keeps a second `command` out of `folder`. Check it again inside: one may have finished."""
+    with ExitStack() as held:
+        if jax.process_index() == 0:
+            if not claim(folder, command, held):
+                raise DomiError(
+                    f"another domi {command} is writing to {folder}; give another {keyword('out')}"
+                )
+            held.callback(_tidy, folder, command)
+        yield
 
 
 @cache

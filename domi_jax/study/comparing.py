@@ -181,7 +181,8 @@ def comparison_sweep(
     loading = LoadOptions(**reading)
     splits = _splits(data, asked, loading, progress)
     included, excluded = select.constraints(splits.train)
-    benchmarks = comparison_splits(splits, asked.test_share, [*included, *excluded])
+    most = max(filter(None, sizes), default=1)
+    benchmarks = comparison_splits(splits, asked.test_share, [*included, *excluded], most)
     if select.target is not None and splits.test is None:
         notices.warning(
             "The test domains are held out at random, so they need not be like the target. To "
@@ -220,8 +221,8 @@ def _arms(asked: CompareOptions, sizes: list[Any]) -> list[Arm]:
 def _splits(data: Any, asked: CompareOptions, reading: LoadOptions, progress: Progress) -> Splits:
     if isinstance(data, DomainData | Splits):
         reading.allow_only((), "data that is already read")
-        if reading.encoder is not None:
-            raise DomiError(f"{keyword('encoder')} does not apply to data that is already read")
+        for name in changed(reading).keys() & {"encoder", "label_sheets"}:
+            raise DomiError(f"{keyword(name)} does not apply to data that is already read")
         if asked.validation is None and asked.test is None:
             for name in changed(reading):
                 notices.warning("%s has no effect on data that is already read.", keyword(name))

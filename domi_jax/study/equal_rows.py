@@ -55,6 +55,16 @@ def spread_like(
     return mixed, selection_of(mixed, lists, rows, rival.batch_rows.shape[1])
 
 
+def dealt_out(
+    data: DomainData, rows: np.ndarray, like: Selection, seed: int
+) -> tuple[DomainData, Selection]:
+    """`rows` in as many even groups as `like` has domains, so that every row weighs the same."""
+    rows, groups = generator(seed, "dealt").permutation(np.sort(rows)), np.zeros(len(data), int)
+    groups[rows] = np.arange(len(rows)) % len(like.domains)
+    mixed, lists = data.relabelled(data.y, groups), np.arange(len(like.domains))[None]
+    return mixed, selection_of(mixed, lists, rows, like.batch_rows.shape[1])
+
+
 def _with_rows(data: DomainData, selection: Selection, rows: np.ndarray) -> Selection:
     if len(rows) == len(selection.indices):
         return selection

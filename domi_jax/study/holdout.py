@@ -8,7 +8,7 @@ import numpy as np
 
 from domi_jax.core.data import DomainData, Splits
 from domi_jax.core.errors import DomiError, check_share
-from domi_jax.core.progress import Progress, without_notices
+from domi_jax.core.progress import Progress, notices, without_notices
 from domi_jax.core.records import digest
 from domi_jax.core.seeds import generator
 from domi_jax.data import LoadOptions
@@ -19,12 +19,16 @@ from domi_jax.training.holdout import HELD_OUT_ROWS, VALIDATION_EVERY
 
 MOST_TEST_UNITS = 64
 FEWEST_TEST_DOMAINS = 5
+_LABEL_MORE = "domi suggest says what to label next, and how good a model of the labels is"
 
 
 def comparison_splits(
-    given: Splits, test_share: float, never_tested: Sequence[int] = ()
+    given: Splits, test_share: float, never_tested: Sequence[int] = (), wanted: int = 1
 ) -> Callable[[str, int], Splits]:
-    """Without an official test set, each seed tests on its own random share of whole domains."""
+    """Without an official test set, each seed tests on its own random share of whole domains.
+
+    Domains without any label take no part. `wanted` is the most that are to be chosen.
+    """
     data, total = given.train, len(given.train.domain_names)
     check_share("test_share", test_share)
     for role, part in {
@@ -33,9 +37,20 @@ def comparison_splits(
         "test": given.test,
     }.items():
         if part is not None and part.y is None:
-            raise DomiError(f"comparing needs labels, and {role} has none")
+            raise DomiError(f"comparing needs labels, and {role} has none; {_LABEL_MORE}")
     eligible = np.setdiff1d(data.domain_ids[data.labelled], never_tested)
     held = 0 if given.test is not None else max(1, round(test_share * len(eligible)))
+    used = np.union1d(data.domain_ids[data.labelled], never_tested)
+    if (labelled := len(np.unique(data.domain_ids[data.labelled]))) < total:
+        some = f"only {labelled:,} of the {total:,} domains have labels"
+        if held > len(eligible) or labelled - held <= wanted:
+            raise DomiError(
+                f"{some}, which is too few to compare: it takes {held:,} to test on, not counting "
+                f"included or excluded ones, and more than {wanted:,} others to choose from; "
+                + _LABEL_MORE
+            )
+        notices.warning("The comparison uses the labelled part: %s.", some)
+        total = len(used)
     if held >= total or held > len(eligible):
         raise DomiError(f"holding out {held} of the {total} domains leaves none to train on")
     tested_on = f"{held} of {total} domains held out" if held else "its own test set"
@@ -44,7 +59,10 @@ def comparison_splits(
     def splits(dataset: str, seed: int) -> Splits:
         domains = generator(seed, "test domains").permutation(eligible)[:held]
         tested = np.isin(data.domain_ids, domains)
-        rows, validation = np.flatnonzero(~tested), given.validation
+        rows, validation = (
+            np.flatnonzero(~tested & np.isin(data.domain_ids, used)),
+            given.validation,
+        )
         if validation is None and len(spare := _validation_rows(data, rows, seed)):
             rows, validation = np.setdiff1d(rows, spare), data.subset(spare)
         if given.test is None:

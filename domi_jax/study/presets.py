@@ -4,8 +4,10 @@ from dataclasses import replace
 
 from domi_jax.backbones.fish import FISH_WILDS
 from domi_jax.selection.config import SelectConfig
-from domi_jax.study.arms import EVERYTHING, comparison_arms
-from domi_jax.study.natural import BEYOND, SETS
+from domi_jax.study import replays
+from domi_jax.study.arms import EVERYTHING, campaign_arm, comparison_arms
+from domi_jax.study.natural import BEYOND, RAW_SETS, SETS
+from domi_jax.study.replays import Replay
 from domi_jax.study.specs import Protocol, Study
 from domi_jax.training.config import TrainConfig
 
@@ -84,6 +86,22 @@ _RANDOM, _UNTARGETED, *_TARGETED = comparison_arms(
     controls=False,
 )
 
+CAMPAIGN = replace(
+    NATURAL,
+    experiment="campaign",
+    datasets=(*SETS, *RAW_SETS),
+    backbones=("linear", "erm", "trees"),
+    arms=(
+        campaign_arm("random-domains", Replay(replays.random_domains, True)),
+        campaign_arm("suggest-domains", Replay(replays.suggested_domains, True), "random-domains"),
+        campaign_arm("random-rows", Replay(replays.random_rows, False)),
+        campaign_arm("suggest-rows", Replay(replays.suggested_rows, False), "random-rows"),
+        replace(EVERYTHING, baselines=("random-domains",)),
+    ),
+    by_dataset={name: {"domains": own.k} for name, own in (SETS | RAW_SETS).items()},
+    kind="study",
+)
+
 PRESETS = {
     "quick": QUICK,
     "paper": PAPER,
@@ -145,6 +163,7 @@ PRESETS = {
         seeds=5,
     ),
     "natural": NATURAL,
+    "campaign": CAMPAIGN,
     "beyond": replace(
         NATURAL,
         experiment="beyond",

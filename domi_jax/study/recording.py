@@ -10,14 +10,15 @@ import numpy as np
 import psutil
 
 from domi_jax import __version__
-from domi_jax.core.data import Splits
+from domi_jax.core.data import DomainData, Splits
 from domi_jax.core.errors import DivergedError
 from domi_jax.core.metrics import find_metric
 from domi_jax.core.records import RunRecord, digest
 from domi_jax.core.selection import Selection
 from domi_jax.devices import describe_devices
+from domi_jax.report.subject import subject_of
 from domi_jax.study.trials import Scored, Trial, scored
-from domi_jax.training.metrics import guessing
+from domi_jax.training.metrics import Answers, guessing
 from domi_jax.training.result import Result, best_score
 
 
@@ -53,6 +54,7 @@ def record_of(trial: Trial, remake: str | None, seconds: float) -> RunRecord:
         kind=spec.study.kind,
         comparison=comparison,
         guessing=guessed,
+        subject="" if trial.shared.whole is None else subject_of(trial.shared.whole),
         **_describe_outcome(trial.outcomes["own"], metric, splits),
     )
 
@@ -96,8 +98,21 @@ def record_of_training(
         kind="training",
         class_scores=result.class_scores,
         guessing=result.baseline,
+        domain_scores={
+            role: _by_domain(answers, getattr(splits, role), str(result.config.metric))
+            for role, answers in result.answers.items()
+        },
         **_describe_outcome(scored(result), str(result.config.metric), splits),
     )
+
+
+def _by_domain(answers: Answers, data: DomainData, metric: str) -> list[list[Any]]:
+    order = np.argsort(answers.domains, kind="stable")
+    domains, starts = np.unique(answers.domains[order], return_index=True)
+    return [
+        [data.domain_names[domain], len(rows), _short(answers.only(rows).score(metric))]
+        for domain, rows in zip(domains, np.split(order, starts[1:]), strict=True)
+    ]
 
 
 def _describe_selection(selection: Selection | None, share: float) -> dict[str, Any]:

@@ -21,7 +21,8 @@ from domi_jax.learners.base import Estimator
 from domi_jax.models.network import Tree
 from domi_jax.selection.config import SelectConfig, domain_positions
 from domi_jax.selection.pipeline import Job, Levels, select_all
-from domi_jax.study.equal_rows import cut, equalised, spread_like
+from domi_jax.study.equal_rows import cut, dealt_out, equalised, spread_like
+from domi_jax.study.replays import Replay
 from domi_jax.study.specs import Protocol, RunSpec
 from domi_jax.training.api import starting_point
 from domi_jax.training.batching import StepOrder, selection_of, shuffled_rows
@@ -48,13 +49,14 @@ class Shared:
         finished: Iterable[RunRecord],
         progress: Progress,
     ) -> None:
-        self.splits, self._whole, self._protocol, self._seed = splits, whole, protocol, seed
+        self.splits, self.whole, self._protocol, self._seed = splits, whole, protocol, seed
         self._progress = progress
         self._drawn = {
             _draw_name(record.settings): record.selection
             for record in finished
             if record.selection["details"].get("features") and record.kind == "study"
         }
+        self._replayed: dict[Replay, np.ndarray] = {}
         self._variants: dict[float, tuple[DomainData, DomainFeatures]] = {}
 
     @cached_property
@@ -84,13 +86,20 @@ class Shared:
         domains = selection_of(data, lists, shuffled_rows(data, seed), config.batch_size)
         return Job(data, config, seed, features, replace(domains, details=details))
 
+    def replayed(self, replay: Replay, k: int) -> np.ndarray:
+        """A campaign's rows, which are the same for every learner."""
+        if replay not in self._replayed:
+            rounds = replay.rounds(self.splits.train, k, self._seed)
+            self._replayed[replay] = np.concatenate(list(rounds))
+        return self._replayed[replay]
+
     def count(self, spec: RunSpec) -> int:
         return self._within(spec.select).count(self.splits.train)
 
     def _within(self, config: SelectConfig) -> SelectConfig:
-        if self._whole is None or self.splits.rows is None:
+        if self.whole is None or self.splits.rows is None:
             return config
-        return config.within(self._whole, self.splits.train, self.splits.rows)
+        return config.within(self.whole, self.splits.train, self.splits.rows)
 
     def _given_domains(
         self, spec: RunSpec, config: SelectConfig, data: DomainData
@@ -206,6 +215,10 @@ def _plan_parts(trial: Trial, job: Job, levels: Levels) -> None:
         share = spec.protocol.select.examples or spec.protocol.select.batches
         kept = cut(data, kept, max(1, round(share * len(kept.indices))), job.seed)
     trial.selection, trial.parts["own"] = kept, (data, kept)
+    if spec.arm.replay is not None:
+        rows = trial.shared.replayed(spec.arm.replay, len(kept.domains))
+        trial.parts["own"] = dealt_out(data, rows, kept, job.seed)
+        trial.selection = replace(trial.parts["own"][1], lists=[])
     if spec.arm.rival is None:
         return
     (theirs,) = select_all([trial.shared.job(replace(spec, arm=spec.arm.rival))])

@@ -1,6 +1,7 @@
 """Fits a learner that is no network."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +24,18 @@ def check_estimator(learner: Estimator, config: TrainConfig, data: DomainData) -
         class_weights(config.class_weights, data, np.flatnonzero(data.labelled))
 
 
+def examples_of(data: DomainData, rows: np.ndarray, asked_weights: Any = None) -> Examples:
+    assert data.y is not None
+    y, weights = data.class_ids[rows], None
+    if asked_weights is not None:
+        weights = class_weights(asked_weights, data, rows)[y]
+    present, y = np.unique(y, return_inverse=True)
+    classes = [data.class_names[at] for at in present] if data.class_names else []
+    y, frame = y if classes else data.y[rows].astype(float), partial(frame_of, data, rows)
+    x, vector_of = flat(data.x[rows]), data.encoding.vector_of
+    return Examples(x, y, classes, data.domain_ids[rows], weights, frame, vector_of)
+
+
 def fit_estimator(
     learner: Estimator,
     data: DomainData,
@@ -33,18 +46,10 @@ def fit_estimator(
     tune: bool,
 ) -> Result:
     """On the labelled `rows` of `data`, with images flattened."""
-    assert data.y is not None
-    classes, y, weights = data.class_names, data.class_ids[rows], None
-    if config.class_weights is not None:
-        weights = class_weights(config.class_weights, data, rows)[y]
-    present, y = np.unique(y, return_inverse=True)
-    classes = [classes[at] for at in present] if classes else []
-    fitted = None
-    if len(classes) != 1:  # most classifiers refuse a single class
-        y, frame = y if classes else data.y[rows].astype(float), partial(frame_of, data, rows)
-        x, vector_of = flat(data.x[rows]), data.encoding.vector_of
-        examples = Examples(x, y, classes, data.domain_ids[rows], weights, frame, vector_of)
-        fitted = learner.fit(examples, seed, tune)
+    examples = examples_of(data, rows, config.class_weights)
+    classes = examples.classes
+    # Most classifiers refuse a single class.
+    fitted = None if len(classes) == 1 else learner.fit(examples, seed, tune)
     answers, row = {}, dict(fitted.about if fitted else {})
     for role, part in held_out.items():
         guesses = Guesses.of(np.ones((len(part), 1)))

@@ -1,5 +1,6 @@
 """Scores of predictions. Rows without a label count in none."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -52,6 +53,17 @@ class Answers:
         same, odds = ranks is odds, in_order(odds)
         answers = data.class_ids[rows], places[best[rows]], odds, data.domain_ids[rows]
         return cls(*answers, odds if same else in_order(ranks), "classification")
+
+    @classmethod
+    def joined(cls, parts: Sequence["Answers"]) -> "Answers":
+        """Those of several models. What one of them lacks is left out."""
+        names = ("truth", "guesses", "odds", "domains", "ranks")
+        columns = {name: [getattr(part, name) for part in parts] for name in names}
+        arrays: dict[str, Any] = {
+            name: None if any(each is None for each in own) else np.concatenate(own)
+            for name, own in columns.items()
+        }
+        return cls(**arrays, task=parts[0].task)
 
     def only(self, rows: np.ndarray) -> "Answers":
         arrays = {name: own for name, own in vars(self).items() if isinstance(own, np.ndarray)}

@@ -40,7 +40,10 @@ def read_folder(root: Path, files: list[str], reading: Reading) -> LoadedData:
     labels = np.array([parts[1] if parts[1:] else "" for parts in folders])
 
     bad = BadRows(str(root), "path", np.array(keys, object))
-    labelled = bool(np.mean(labels != "") >= 0.5)
+    # One name among a few images is a stray folder, and no class.
+    labelled = bool(np.mean(labels != "") >= 0.5) or (
+        reading.rules.few_labels and len(set(labels) - {""}) > 1
+    )
     if not (labelled and reading.rules.forgiving):
         for row in np.flatnonzero((labels != "") != labelled):
             bad.add(row, f"the image is {'not ' * labelled}in a class folder, unlike most")

@@ -47,7 +47,10 @@ _UNTYPED = Typed(None)
 
 @dataclass(frozen=True)
 class Cells:
-    """`bad` numbers the rows and gathers their faults. Image paths start from `folder`."""
+    """`bad` numbers the rows and gathers their faults. Image paths start from `folder`.
+
+    The header is `padded` if it ends in empty cells, as a spreadsheet writes it above notes.
+    """
 
     columns: dict[str, Column]
     bad: BadRows
@@ -55,6 +58,7 @@ class Cells:
     delimiter: str = ""
     types: dict[str, Typed] = field(default_factory=dict)
     frame: Any = None
+    padded: bool = False
 
     @property
     def place(self) -> str:

@@ -114,7 +114,7 @@ def cells_below(
         for index, (name, cells) in enumerate(zip(names, columns, strict=False))
         if name or any(cells)
     ]
-    return Cells(named_columns(place, pairs), bad, folder)
+    return Cells(named_columns(place, pairs), bad, folder, padded=len(header) > width)
 
 
 def without_total(table: Cells) -> Cells:

@@ -84,7 +84,7 @@ def counts_up(values: np.ndarray) -> bool:
         return bool(np.all(np.diff(values) == 1))
 
 
-def _counts_rows(table: Cells, name: str) -> bool:
+def counts_rows(table: Cells, name: str) -> bool:
     """Under either decimal mark, since the table's is settled only after its columns are."""
     column: Any = table.columns[name]
     first, second = column[:2]
@@ -140,7 +140,7 @@ def _reason_to_leave_out(table: Cells, name: str, kind: str, options: LoadOption
         return "empty"
     if len(table.columns[name]) < ROWS_TO_JUDGE:
         return ""
-    if kind == "number" and _counts_rows(table, name):
+    if kind == "number" and counts_rows(table, name):
         return "a row number"
     many = kind == "category" and has_many_values(table, name)
     return _about_text(table.sample(name), options) if many else ""

@@ -177,7 +177,7 @@ class NamedRows:
         elif options.label_column or reading.needs == "labels":
             name = options.label_column or reading.known.label_column or "label"
             raise missing_column(table.place, name, "label_column", table.columns)
-        else:
+        elif options.label_sheets is None:
             notices.warning(
                 "%s has no 'label' column, so no labels; see %s",
                 table.place,
@@ -211,7 +211,11 @@ class NamedRows:
         )
         frame = _without(self.table.frame, {self._domain, self._label})
         data.raw = Raw(np.arange(len(data)), dict(exact), frame, self._good)
-        names.tell_unlabelled(self.table.place, data.labelled)
+        sheets = self.reading.options.label_sheets is not None
+        if self.reading.needs == "domains" and (sheets or not data.labelled.all()):
+            data.table = self.table
+        if not sheets:
+            names.tell_unlabelled(self.table.place, data.labelled)
         return data
 
 

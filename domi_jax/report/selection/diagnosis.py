@@ -1,7 +1,6 @@
 """What a selection keeps, what it loses, and whether anything in it looks broken."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
@@ -9,14 +8,15 @@ import numpy as np
 
 from domi_jax.core import geometry
 from domi_jax.core.curve import Curve
-from domi_jax.core.data import DomainData, Name, to_numpy
+from domi_jax.core.data import DomainData, Name, name_finder, to_numpy
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import PathLike, read_document, write_document
 from domi_jax.core.rows import MoleculeRows
 from domi_jax.core.seeds import generator
 from domi_jax.core.selection import Selection
 from domi_jax.report.selection.thumbnails import PER_DOMAIN, TEXTS_PER_DOMAIN, excerpts, thumbnails
-from domi_jax.report.tables import counted, paragraph, plain
+from domi_jax.report.subject import subject_of
+from domi_jax.report.tables import counted, listed, paragraph, plain
 
 FILE_NAME = "diagnosis.json"
 FORMAT_VERSION = 3
@@ -42,6 +42,7 @@ class Diagnosis:
         reasons: (domain, why it was picked), where the sampler says.
         texts: (domain, a few of its texts), for the same domains as `thumbnails`.
         curve: the score against the number of domains, if it was measured.
+        subject: the file, its domain and its label, in words.
     """
 
     names: list[Name]
@@ -66,6 +67,7 @@ class Diagnosis:
     curve: Curve | None = None
     reasons: list[list[Any]] = field(default_factory=list)
     texts: list[list[Any]] = field(default_factory=list)
+    subject: str = ""
 
     def __repr__(self) -> str:
         return f"Diagnosis({len(self.chosen)} of {len(self.names)} domains)"
@@ -74,6 +76,12 @@ class Diagnosis:
     def outliers(self) -> list[int]:
         """The chosen domains that lie far from the rest."""
         return [domain for domain in self.far if self.kept_rows[domain]]
+
+    @property
+    def included(self) -> list[int]:
+        """The chosen domains that the user asked for."""
+        found = map(name_finder(self.names), self.settings.get("include") or ())
+        return [domain for domain in found if domain is not None]
 
     @property
     def lost_classes(self) -> list[Name]:
@@ -95,7 +103,7 @@ class Diagnosis:
         found = []
         if lost := self.lost_classes:
             found.append(
-                f"Classes lost ({len(lost):,} of {len(self.class_names):,}): {_listed(lost)}. "
+                f"Classes lost ({len(lost):,} of {len(self.class_names):,}): {listed(lost)}. "
                 "The selection keeps no row of these, so a model cannot learn them; choose more "
                 "domains, or include one that has them."
             )
@@ -107,7 +115,7 @@ class Diagnosis:
             ]
             found.append(
                 f"{counted(len(names), 'chosen domain')} {'lies' if one else 'lie'} far from the "
-                f"rest and may be broken: {_listed(names)}. Look at the data; if it is faulty, "
+                f"rest and may be broken: {listed(names)}. Look at the data; if it is faulty, "
                 "exclude it."
                 + (f" domains.csv marks {others:,} more that were not chosen." if others else "")
             )
@@ -119,7 +127,7 @@ class Diagnosis:
         for domain, why in self.reasons:
             alike[why].append(self.names[domain])
         return [
-            f"{_listed(names, 20)}: {'for each, ' * (len(names) > 1)}{why}."
+            f"{listed(names, 20)}: {'for each, ' * (len(names) > 1)}{why}."
             for why, names in alike.items()
         ]
 
@@ -128,7 +136,7 @@ class Diagnosis:
         kept, total = sum(self.kept_rows), sum(self.rows)
         lines = [
             f"Chose {len(self.chosen):,} of {counted(len(self.names), 'domain')}: "
-            f"{_listed([self.names[domain] for domain in self.order or self.chosen], 20)}.",
+            f"{listed([self.names[domain] for domain in self.order or self.chosen], 20)}.",
             f"Kept {kept:,} of {counted(total, 'row')} ({kept / total:.1%}); as many random "
             f"domains hold {self.random_rows:,} on average.",
         ]
@@ -237,6 +245,7 @@ def diagnose(
         gains=selection.gains,
         curve=curve,
         texts=texts,
+        subject=subject_of(data),
         reasons=[[place_of[name], why] for name, why in selection.reasons.items()],
     )
 
@@ -267,8 +276,3 @@ def _checked_features(features: Any, data: DomainData) -> np.ndarray:
 def _rounded(values: np.ndarray) -> list[Any]:
     """Six significant digits, which keeps the file small at any scale of the features."""
     return np.char.mod("%.6g", values).astype(float).tolist()
-
-
-def _listed(names: Sequence[Any], most: int = 10) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(plain(str(name)) for name in names[:most]) + more

@@ -26,6 +26,8 @@ def curve_table(curve: Curve) -> Table:
         f"A ridge model's score on held-out domains, after choosing among {curve.candidates:,} "
         "others; the mean of three such splits. Larger domains score more by their rows alone."
     )
+    if not curve.labels:
+        note += " No label was read, so this is not an accuracy. domi suggest estimates that."
     return Table(f"{_score_name(curve)} (%)", header, rows, note)
 
 
@@ -90,4 +92,4 @@ def _size_name(curve: Curve) -> str:
 
 
 def _score_name(curve: Curve) -> str:
-    return "Label variance explained" if curve.labels else "Uncertainty removed"
+    return "Label variance explained" if curve.labels else "Variety of the inputs covered"

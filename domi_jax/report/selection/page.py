@@ -14,7 +14,7 @@ from domi_jax.report.pages import render
 from domi_jax.report.selection import enough
 from domi_jax.report.selection.diagnosis import FILE_NAME, MOST_SHOWN, Diagnosis
 from domi_jax.report.selection.plots import coverage_plot, map_plot
-from domi_jax.report.tables import Section, Table, paragraph, terminal_text
+from domi_jax.report.tables import Section, Table, listed, paragraph, terminal_text
 
 _MOST_NAMES = 6_000
 _MOST_CLASSES = 40
@@ -46,6 +46,8 @@ def write_selection_page(folder: Path, diagnosis: Diagnosis) -> list[Path]:
     page = render(
         "selection.html",
         d=diagnosis,
+        finding=_finding(diagnosis),
+        outliers=listed([diagnosis.names[domain] for domain in diagnosis.far], 100),
         map=map_plot(diagnosis),
         coverage=coverage_plot(diagnosis) if some_left_out else None,
         advice=enough.advice(diagnosis),
@@ -61,6 +63,15 @@ def write_selection_page(folder: Path, diagnosis: Diagnosis) -> list[Path]:
     write_atomically(folder / "report.html", page)
     write_atomically(folder / "domains.csv", _domain_lines(diagnosis))
     return [folder / "report.html", folder / "domains.csv"]
+
+
+def _finding(d: Diagnosis) -> str:
+    names = listed([d.names[domain] for domain in d.order or d.chosen])
+    said = f"The domains to use are {names}: {len(d.chosen):,} of {len(d.names):,}."
+    if d.curve is None:
+        return said
+    counts = f"{d.curve.beaten} of {len(d.curve.random)}"
+    return f"{said} In a quick test, this way of choosing beat {counts} random choices."
 
 
 def _domain_lines(d: Diagnosis) -> str:
@@ -88,7 +99,9 @@ def _cards(d: Diagnosis) -> list[dict[str, Any]]:
     strips, outliers, reasons = dict(d.thumbnails), set(d.outliers), dict(d.reasons)
     shown = list(dict.fromkeys([*d.outliers, *(d.order or d.chosen)]))[:MOST_SHOWN]
     texts = dict(d.texts)
-    picks = {domain: number for number, domain in enumerate(d.order, 1)}
+    included, gains = set(d.included), dict(zip(d.order, d.gains, strict=False))
+    picked = (domain for domain in d.order if domain not in included)
+    picks = {domain: number for number, domain in enumerate(picked, 1)}
     most = _MOST_NAMES if len(d.names) <= _MOST_NAMES else _MOST_NAMES // len(shown)
     return [
         {
@@ -96,7 +109,8 @@ def _cards(d: Diagnosis) -> list[dict[str, Any]]:
             "rows": d.rows[domain],
             "kept": d.kept_rows[domain],
             "pick": picks.get(domain),
-            "gain": d.gains[picks[domain] - 1] if d.gains else None,
+            "included": domain in included,
+            "gain": gains.get(domain),
             "reason": reasons.get(domain),
             "outlier": domain in outliers,
             "strip": strips.get(domain),

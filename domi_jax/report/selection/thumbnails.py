@@ -11,18 +11,18 @@ from domi_jax.core.rows import MoleculeRows
 
 PER_DOMAIN = 5
 TEXTS_PER_DOMAIN = 3
-_SIDE = 64
+_SIDE, _LARGE_SIDE = 64, 192
 _MOLECULES, _MOLECULE_SIDE = 2, 200
 
 
-def thumbnails(data: DomainData, row_lists: Sequence[np.ndarray]) -> list[str]:
+def thumbnails(data: DomainData, row_lists: Sequence[np.ndarray], side: int = _SIDE) -> list[str]:
     """For each list of rows, its images side by side as a base64 JPEG. Only those are read."""
     if isinstance(data.x, MoleculeRows):
         drawing = data.x.drawing
         strips = ([drawing(row, _MOLECULE_SIDE) for row in rows[:_MOLECULES]] for rows in row_lists)
         return [_jpeg(np.hstack(strip) / 255) for strip in strips]
     assert data.photos is not None
-    blocks = [np.stack([_shrunk(image) for image in data.photos[rows]]) for rows in row_lists]
+    blocks = [np.stack([_shrunk(image, side) for image in data.photos[rows]]) for rows in row_lists]
     low, high = 0.0, 255.0
     if data.photos.dtype != np.uint8:
         # One scale for all, or a camera that is nearly black would be stretched to look normal;
@@ -30,6 +30,12 @@ def thumbnails(data: DomainData, row_lists: Sequence[np.ndarray]) -> list[str]:
         low = min(0.0, float(np.median([block.min() for block in blocks])))
         high = max(1.0, float(np.median([block.max() for block in blocks])))
     return [_jpeg(np.hstack(list((block - low) / (high - low)))) for block in blocks]
+
+
+def pictures(data: DomainData, rows: np.ndarray) -> list[str]:
+    """One for each row, large enough to label it by."""
+    side = _LARGE_SIDE if data.photos is None else min(_LARGE_SIDE, data.photos.shape[1])
+    return thumbnails(data, list(rows[:, None]), side)
 
 
 def excerpts(data: DomainData, rows: np.ndarray, most: int = 200) -> list[str]:
@@ -40,13 +46,13 @@ def excerpts(data: DomainData, rows: np.ndarray, most: int = 200) -> list[str]:
     return [text[:most] + "…" * (len(text) > most) for text in texts]
 
 
-def _shrunk(image: np.ndarray) -> np.ndarray:
+def _shrunk(image: np.ndarray, side: int) -> np.ndarray:
     """[side, side, 3] float32. Channels that are not colours show as the first one in grey."""
     from PIL import Image
 
     channels = [0, 1, 2] if image.shape[-1] in (3, 4) else [0, 0, 0]
     planes = (Image.fromarray(image[..., channel].astype(np.float32)) for channel in channels)
-    return np.dstack([np.asarray(p.resize((_SIDE, _SIDE), Image.Resampling.BOX)) for p in planes])
+    return np.dstack([np.asarray(p.resize((side, side), Image.Resampling.BOX)) for p in planes])
 
 
 def _jpeg(strip: np.ndarray) -> str:

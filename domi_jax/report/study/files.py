@@ -1,5 +1,6 @@
 """The report of a folder of runs: terminal text, Markdown, LaTeX, CSV, a picture and a page."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any
 
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import PathLike, csv_text, write_atomically
-from domi_jax.core.records import RunRecord, load_records
+from domi_jax.core.records import RecordStore, RunRecord, load_records
 from domi_jax.core.statistics import mean_estimate
 from domi_jax.report.drawing import Plot
 from domi_jax.report.pages import render
@@ -20,7 +21,7 @@ from domi_jax.report.study.group_tables import group_tables
 from domi_jax.report.study.groups import Group, group_runs
 from domi_jax.report.study.judging import Judgement
 from domi_jax.report.study.plots import group_plots, history_plot, kernel_plot
-from domi_jax.report.study.single_run import has_epochs, run_section
+from domi_jax.report.study.single_run import has_epochs, run_finding, run_section
 from domi_jax.report.study.verdicts import advice, verdict_sentences
 from domi_jax.report.tables import (
     Section,
@@ -32,6 +33,12 @@ from domi_jax.report.tables import (
 )
 
 _GROUP_COLUMNS = ("experiment", "dataset", "source", "model", "protocol", "metric")
+_PAIRED = ("domain", "arm", "seed", "95% interval", "points", "verdict")
+_TERMS = defaultdict(
+    lambda: (*_PAIRED, "backbone", "level 0, 1, 2", "maximal"),
+    comparison=(*_PAIRED, "sampler", "k", "held-out domains", "equal rows"),
+    training=("domain", "validation", "test", "guessing", "epoch", "precision, recall, F1"),
+)
 _CSV_COLUMNS = (
     *_GROUP_COLUMNS,
     *("quantity", "backbone", "arm", "baseline", "value", "low", "high", "count", "verdict"),
@@ -68,6 +75,7 @@ class Part:
     plots: Sequence[Plot] = ()
     words: Sequence[str] = ()
     advice: tuple[str, str | None] | None = None
+    subject: str = ""
 
 
 def page_parts(records: Iterable[RunRecord], tables: Sequence[Table]) -> list[Part]:
@@ -75,20 +83,21 @@ def page_parts(records: Iterable[RunRecord], tables: Sequence[Table]) -> list[Pa
     parts = []
     for group in groups:
         found = findings(group)
-        words = verdict_sentences(group) if group.first.kind == "comparison" else []
+        words = verdict_sentences(group)
         parts.append(
             Part(_section(group, found), _group_lines(group, found), group_plots(group), words)
         )
     for own in judgements:
         said = verdict_sentences(own), advice(own)
         section, lines = comparison.comparison_section(own), _comparison_lines(own)
-        parts.append(Part(section, lines, comparison_plots(own), *said))
+        parts.append(Part(section, lines, comparison_plots(own), *said, own.group.first.subject))
     for section in comparison.gap_tables(judgements):
         parts.append(Part(section, _table_lines(section.tables, {"experiment": section.title})))
     for record in single_runs:
         section, shared = run_section(record), _shared(record) | _run(record.backbone, record.arm)
         curves = [history_plot(record)] if has_epochs(record) else []
-        parts.append(Part(section, _table_lines(section.tables, shared), curves))
+        lines = _table_lines(section.tables, shared)
+        parts.append(Part(section, lines, curves, [run_finding(record)], subject=record.subject))
     return parts + [Part(section, _table_lines(tables, {})) for section in _other_sections(tables)]
 
 
@@ -107,12 +116,28 @@ def write_study_files(
     }
     if (plots := [plot for part in parts for plot in part.plots]) or groups:
         contents["accuracy.png"] = headline_picture(groups) if groups else plots[0].png
-    # A selection's page in the same folder keeps its name.
-    page = "runs.html" if (folder / DIAGNOSIS_FILE).exists() else "report.html"
-    contents[page] = render("study.html", parts=parts, kernels=kernels)
+    contents[page_name(folder)] = _page(records, parts, kernels)
     for name, content in contents.items():
         write_atomically(folder / name, content)
     return [folder / name for name in contents]
+
+
+def write_runs_page(folder: Path) -> None:
+    """The page alone, of the runs that were made in this very folder."""
+    records = list(RecordStore(folder / "runs").finished().values())
+    write_atomically(folder / page_name(folder), _page(records, page_parts(records, ()), ()))
+
+
+def page_name(folder: Path) -> str:
+    """A selection's page in the same folder keeps its name."""
+    return "runs.html" if (folder / DIAGNOSIS_FILE).exists() else "report.html"
+
+
+def _page(records: Sequence[RunRecord], parts: Sequence[Part], kernels: Sequence[Plot]) -> str:
+    terms = dict.fromkeys(
+        term for kind in sorted({r.kind for r in records}) for term in _TERMS[kind]
+    )
+    return render("study.html", parts=parts, kernels=kernels, terms=list(terms))
 
 
 def _split(records: Iterable[RunRecord]) -> tuple[list[Group], list[Judgement], list[RunRecord]]:

@@ -10,7 +10,7 @@ from domi_jax.core.records import RunRecord
 from domi_jax.report.study.groups import backbone_name
 from domi_jax.report.tables import MISSING, Section, Table
 
-_MOST_EPOCHS_LISTED = _MOST_CLASSES_LISTED = 20
+_MOST_EPOCHS_LISTED = _MOST_CLASSES_LISTED = _MOST_DOMAINS_LISTED = 20
 _SPLITS = ("train", "validation", "test")
 
 
@@ -22,8 +22,36 @@ def run_section(record: RunRecord) -> Section:
     elif record.best_epoch is None and has_epochs(record):
         about += " No validation score chose an epoch, so the last one was kept."
     title = f"{backbone_name(record.backbone)} on {trained_on} of {record.dataset}"
-    tables = _scores(record), _classes(record), _history(record)
+    tables = _scores(record), _domains(record), _classes(record), _history(record)
     return Section(title, about, [table for table in tables if table.rows])
+
+
+def run_finding(record: RunRecord) -> str:
+    """The one score that matters most, beside that of guessing."""
+    metric, name = find_metric(record.metric), backbone_name(record.backbone)
+    kept = [row for row in record.history if row.get("epoch") == record.best_epoch]
+    row = (kept or record.history or [{}])[-1]
+    split = next((s for s in ("test", "validation") if f"{s}_{record.metric}" in row), None)
+    if split is None:
+        return f"{name} was trained, but no rows were held out to score it."
+    key, unit = f"{split}_{record.metric}", "%" * (not metric.is_error)
+    said = f"On the {split} rows, the {metric.label} of {name} is {metric.shown(row[key])}{unit}"
+    if key in record.guessing:
+        said += f", where guessing gives {metric.shown(record.guessing[key])}{unit}"
+    if split == "validation" and "rows held out" in record.source:
+        said += ". Those rows come from the training domains, so expect less on new ones"
+    return f"{said}."
+
+
+def _domains(record: RunRecord) -> Table:
+    split, metric = "test" if "test" in record.domain_scores else "validation", record.metric
+    about = find_metric(metric)
+    lines = sorted(record.domain_scores.get(split, []), key=lambda line: about.sign * line[2])
+    rows = [[str(name), count, _shown(score, metric)] for name, count, score in lines]
+    note = f"The record has all {len(rows):,} domains." * (len(rows) > _MOST_DOMAINS_LISTED)
+    header = ["Domain", "Rows", about.label + " (%)" * (not about.is_error)]
+    title = f"Domains in the {split} data, the weakest first"
+    return Table(title, header, rows[:_MOST_DOMAINS_LISTED], note)
 
 
 def _shown(value: float | None, metric: str = "accuracy") -> str:

@@ -1,6 +1,7 @@
 """The lift φ of a row: Nyström features of one of the samplers' kernels, and a 1."""
 
 from dataclasses import dataclass
+from itertools import product
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +16,7 @@ from domi_jax.sampling.spectrum import decompose
 WIDTH = 256
 COMPONENTS = 64
 ROWS_AT_ONCE = 1024
+TILE = 512
 NEGLIGIBLE = 1e-9  # of the largest eigenvalue
 POWER_ITERATIONS = 4
 
@@ -71,6 +73,20 @@ class Lift:
         kept = values > NEGLIGIBLE * values[0]
         whitening = pad(vectors[kept].T / np.sqrt(values[kept]), WIDTH, WIDTH)
         return cls(space, kernel, bandwidth, landmarks, whitening)
+
+    def similarities(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """The kernel itself, in float32, between two sets of points of `space`."""
+        found, width = np.empty((len(a), len(b)), np.float32), self.landmarks.shape[1]
+
+        def fill(corner: tuple[int, int]) -> None:
+            down, across = (slice(at, at + TILE) for at in corner)
+            tile = _kernel(
+                self.kernel, pad(a[down], TILE, width), pad(b[across], TILE, width), self.bandwidth
+            )
+            found[down, across] = np.asarray(tile)[: len(a[down]), : len(b[across])]
+
+        list(side_by_side(fill, list(product(range(0, len(a), TILE), range(0, len(b), TILE)))))
+        return found
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         """`float32[rows, WIDTH]`."""

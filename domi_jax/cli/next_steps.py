@@ -1,0 +1,41 @@
+"""The commands that a command's output ends with."""
+
+import shlex
+from pathlib import Path
+
+from domi_jax.cli.parser import Options, settings_of
+from domi_jax.core.options import command_words
+from domi_jax.data.options import LoadOptions
+from domi_jax.report.tables import paragraph, plain
+
+_INDENT = "    "
+ON_YOUR_DATA = {"try it on your own data": "domi compare YOUR_DATA --domains 5 --out verdict"}
+
+
+def on_same_data(name: str, options: Options, *words: object, **reading: str) -> str:
+    """Another command, which reads the data as this one did."""
+    flags = command_words(LoadOptions, settings_of(options, LoadOptions) | reading)
+    parts = shlex.join(["domi", name, options.data]), flags, shlex.join(map(str, words))
+    return " ".join(filter(None, parts))
+
+
+def again(options: Options, *words: object, without: str = "") -> str:
+    """Of a flag that is given twice, the last counts."""
+    kept = (word for word in options.words if word != without)
+    return shlex.join(["domi", *map(str, [*kept, *words])])
+
+
+def predicting(model: Path) -> dict[str, str]:
+    command = shlex.join(["domi", "predict", str(model), "NEW_DATA", "--out", "predictions.csv"])
+    return {"apply the model to new rows": command}
+
+
+def with_next(text: str, steps: dict[str, str]) -> str:
+    """`steps` gives the command for each thing to do next. A text may end with its own."""
+    if text.rpartition("\n")[2].startswith(f"{_INDENT}domi "):
+        return text
+    lines = (
+        f"{paragraph(('Or ' if at else 'Next, ') + what + ':')}\n{_INDENT}{plain(how)}"
+        for at, (what, how) in enumerate(steps.items())
+    )
+    return "\n\n".join([text, *lines])

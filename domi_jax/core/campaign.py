@@ -1,0 +1,41 @@
+"""What a campaign's labels say about a model: its score on new domains, round by round."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+FEWEST_DOMAINS = 3
+
+
+class Interval(NamedTuple):
+    mean: float
+    low: float
+    high: float
+
+
+class Stage(NamedTuple):
+    """A model of the `labels` up to a `round`. `gain` is what all later ones have added."""
+
+    round: int
+    labels: int
+    score: Interval
+    gain: Interval
+
+
+@dataclass(frozen=True)
+class Score:
+    """The `metric` to expect of the `learner` on new domains, with a 95% interval.
+
+    Attributes:
+        domains: how many labelled domains were held out in turn.
+        guessing: the score of always giving the commonest class, or the mean.
+        stages: the latest rounds, all scored on the same rows. The last has every label.
+    """
+
+    mean: float
+    low: float
+    high: float
+    metric: str
+    learner: str
+    domains: int
+    guessing: float
+    stages: tuple[Stage, ...]

@@ -1,0 +1,1 @@
+"""Label sheets: the rows that a campaign asks for, and the labels that people fill in."""

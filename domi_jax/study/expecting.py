@@ -1,0 +1,162 @@
+"""The score to expect on new domains, by holding out the labelled ones in turn."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import stdtrit
+
+from domi_jax.backbones import Backbone
+from domi_jax.core.campaign import FEWEST_DOMAINS, Interval, Score, Stage
+from domi_jax.core.data import DomainData
+from domi_jax.core.errors import DomiError, check_choice, keyword
+from domi_jax.core.metrics import METRICS, metrics_for
+from domi_jax.core.progress import Progress, without_notices
+from domi_jax.core.seeds import generator
+from domi_jax.learners import Learner
+from domi_jax.study.holdout import MOST_TEST_UNITS
+from domi_jax.training import train
+from domi_jax.training.config import TrainConfig
+from domi_jax.training.estimating import check_estimator, examples_of, fit_estimator
+from domi_jax.training.metrics import Answers, guessing
+
+MOST_FOLDS = 10
+MOST_STAGES = 6
+_NORMAL_QUANTILE = 1.96
+
+
+def metric_for(data: DomainData, learner: Learner, asked: str | None) -> str:
+    """Refuses now what would fail only when the score is read."""
+    check_choice("metric", asked or "accuracy", METRICS)
+    metric = asked or metrics_for(data.task)[0]
+    if METRICS[metric].is_minimum:
+        raise DomiError(
+            f"{keyword('metric', metric)} has no honest interval: a few labelled domains cannot "
+            "tell how bad the worst new one is"
+        )
+    if lacking(data) is None:
+        check_choice(f"{data.task} metric", metric, metrics_for(data.task))
+        if not isinstance(learner, Backbone):
+            check_estimator(learner, TrainConfig(metric=metric), data)
+    return metric
+
+
+def lacking(data: DomainData) -> str | None:
+    """Why there is no score yet."""
+    domains = len(np.unique(data.domain_ids[data.labelled]))
+    if domains < FEWEST_DOMAINS:
+        have = ("none has any", "only 1 has any", "only 2 have any")[domains]
+        return f"it takes labels in at least {FEWEST_DOMAINS} domains, and {have}"
+    assert data.y is not None
+    return None if len(np.unique(data.y[data.labelled])) > 1 else "all labels so far are the same"
+
+
+def expected_score(
+    data: DomainData, learner: Learner, metric: str, seed: int, progress: Progress
+) -> Score:
+    with without_notices():  # they would repeat for every fold
+        folds = _Folds(data.subset(data.labelled), learner, metric, seed)
+        rounds = np.unique(folds.rounds)[-MOST_STAGES:].tolist()
+        usable = [last for last in rounds if np.ptp(folds.of_rows[folds.rounds <= last])]
+        scores: list[np.ndarray] = []
+        for last in usable:
+            progress("scoring", len(scores), len(usable))
+            scores.append(folds.jackknife(folds.answers(last)))
+        progress("scoring", len(usable), len(usable))
+        guessed = folds.answers(usable[-1], guess=True).score(metric)
+    stages = tuple(
+        Stage(
+            last,
+            int(np.sum(folds.rounds <= last)),
+            folds.score_interval(own),
+            folds.interval(METRICS[metric].sign * (scores[-1] - own)),
+        )
+        for last, own in zip(usable, scores, strict=True)
+    )
+    domains = len(folds.data.domain_names)
+    return Score(*stages[-1].score, metric, learner.name, domains, guessed, stages)
+
+
+@dataclass(frozen=True, eq=False)
+class _Folds:
+    """Every row of `data` has a label."""
+
+    data: DomainData
+    learner: Learner
+    metric: str
+    seed: int
+
+    @cached_property
+    def rounds(self) -> np.ndarray:
+        """Per row, when its label came. The data's own were there before the first round."""
+        if (sheets := self.data.sheets) is None:
+            return np.zeros(len(self.data), int)
+        return np.where(self.data.without_sheets().labelled, 0, sheets.rounds)
+
+    @cached_property
+    def _places(self) -> np.ndarray:
+        count = len(self.data.domain_names)
+        return generator(self.seed, "folds").permutation(count)[self.data.domain_ids]
+
+    @cached_property
+    def of_rows(self) -> np.ndarray:
+        return self._places % MOST_FOLDS
+
+    @cached_property
+    def _tuned(self) -> Learner:
+        """Tuning in each fold would take 35 times as long."""
+        if isinstance(self.learner, Backbone):
+            return self.learner
+        return self.learner.tuned(examples_of(self.data, np.arange(len(self.data))), self.seed)
+
+    def answers(self, last_round: int, guess: bool = False) -> Answers:
+        """For each row, that of a model without the row's domain, and without later rounds."""
+        folds = np.unique(self.of_rows)
+        parts = []
+        for held in (self.of_rows == fold for fold in folds):
+            rows = np.flatnonzero(~held & (self.rounds <= last_round))
+            parts.append(self._answers_of(rows, guess).only(held))
+        return Answers.joined(parts).only(np.argsort(np.argsort(self.of_rows, kind="stable")))
+
+    def _answers_of(self, rows: np.ndarray, guess: bool) -> Answers:
+        data, learner = self.data, self._tuned
+        assert data.y is not None
+        if guess or len(np.unique(data.y[rows])) == 1:
+            return guessing(data, rows, data)
+        if isinstance(learner, Backbone):
+            result = train(data.subset(rows), None, learner, seed=self.seed, test=data)
+        else:
+            data, config = data.filled_from(rows), TrainConfig(metric=self.metric)
+            result = fit_estimator(learner, data, rows, config, self.seed, {"test": data}, False)
+        return result.answers["test"]
+
+    def jackknife(self, answers: Answers) -> np.ndarray:
+        """The score, and then the score without each domain, or each group of many domains."""
+        units = self._places % MOST_TEST_UNITS
+        others = (answers.only(units != unit).score(self.metric) for unit in np.unique(units))
+        return np.array([answers.score(self.metric), *others])
+
+    def interval(self, scores: np.ndarray) -> Interval:
+        """Student's t on the jackknife's variance.
+
+        The folds' models share most of their rows, so their errors go together. The factor is that
+        of Nadeau and Bengio (2003).
+        """
+        mean, others = float(scores[0]), scores[1:]
+        count, folds = len(others), min(len(others), MOST_FOLDS)
+        variance = (count - 1) * others.var() * (1 + folds / (folds - 1))
+        margin = float(stdtrit(count - 1, 0.975) * variance**0.5)
+        return Interval(mean, mean - margin, mean + margin)
+
+    def score_interval(self, scores: np.ndarray) -> Interval:
+        """Within the metric's range. A share's is at least Wilson's, lest 30 of 30 look certain."""
+        (mean, low, high), metric = self.interval(scores), METRICS[self.metric]
+        if metric.is_error:
+            return Interval(mean, max(low, 0.0), high)
+        if metric.task == "regression":
+            return Interval(mean, low, min(high, 1.0))
+        weight = _NORMAL_QUANTILE**2 / len(self.data)
+        middle = (mean + weight / 2) / (1 + weight)
+        margin = (weight * mean * (1 - mean) + weight**2 / 4) ** 0.5 / (1 + weight)
+        low, high = min(low, middle - margin), max(high, middle + margin, mean)
+        return Interval(mean, max(low, 0.0), min(high, 1.0))

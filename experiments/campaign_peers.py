@@ -1,0 +1,136 @@
+"""The `campaign` preset beside scikit-activeml's rules, and beside more random labels.
+
+    python experiments/campaign_peers.py DATA_DIR OUT_DIR [SEEDS]
+
+It adds its runs to those of the preset in OUT_DIR, and prints the tables of docs/results.md.
+"""
+
+import sys
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from skactiveml.classifier import SklearnClassifier
+from skactiveml.pool import Badge, CoreSet, UncertaintySampling
+from sklearn.linear_model import LogisticRegression
+
+from domi_jax.core.rows import standardising
+from domi_jax.core.statistics import crossed_estimate, mean_estimate
+from domi_jax.core.threads import unwarned
+from domi_jax.study.arms import campaign_arm
+from domi_jax.study.presets import CAMPAIGN
+from domi_jax.study.replays import Replay, random_domains, random_rows
+from domi_jax.study.running import study_sweep
+from domi_jax.study.sweep import SweepOptions
+from domi_jax.training.feed import flat
+
+PEERS = ("margin", "BADGE", "CoreSet")
+
+
+@dataclass(frozen=True)
+class Peer:
+    """With logistic regression, on the inputs that our learners get. It starts at random."""
+
+    name: str
+
+    def __call__(self, data, count, seed):
+        if len(data.class_names) < 2 and self.name != "CoreSet":  # also where labels are numbers
+            return random_rows(data, count, seed)
+        x = flat(data.x[:])
+        shift, scale = standardising(x, data.encoding.vector_of)
+        return query(
+            self.name,
+            (x - shift) * scale,
+            np.where(data.labelled, data.class_ids, np.nan),
+            count,
+            seed,
+        )
+
+
+def query(name, x, y, count, seed):
+    state = {"random_state": seed % 2**32}
+    if name == "CoreSet":
+        return CoreSet(**state).query(x, y, batch_size=count)
+    model = SklearnClassifier(LogisticRegression(max_iter=1000), **state)
+    rule = Badge(**state) if name == "BADGE" else UncertaintySampling("margin_sampling", **state)
+    with unwarned(module="sklearn|skactiveml"):
+        return rule.query(x, y, model, batch_size=count)
+
+
+ARMS = (
+    *CAMPAIGN.arms,
+    *(campaign_arm(name, Replay(Peer(name), False), "random-rows") for name in PEERS),
+    campaign_arm("more-domains", Replay(random_domains, True, 2), "random-domains"),
+    campaign_arm("more-rows", Replay(random_rows, False, 2), "random-rows"),
+)
+
+
+def gain(runs, arm, baseline):
+    """In points, with an interval that allows for reused test domains."""
+    ours, theirs = ({run.seed: run for run in runs if run.arm == name} for name in (arm, baseline))
+    values = {seed: 100 * (run.test - theirs[seed].test) for seed, run in ours.items()}
+    units = {
+        seed: {
+            unit: (rows, 100 * (score - theirs[seed].units[unit][1]))
+            for unit, (rows, score) in run.units.items()
+        }
+        for seed, run in ours.items()
+    }
+    return crossed_estimate(values, units)
+
+
+def shown(estimate):
+    text = f"{estimate.mean:+z.1f} ± {estimate.margin:.1f}"
+    return f"**{text}**" if estimate.sign else text
+
+
+def line(*cells):
+    print("|", " | ".join(cells), "|")
+
+
+def tables(records):
+    learners, sets = CAMPAIGN.backbones, sorted({run.dataset for run in records})
+    runs = {
+        (name, learner): [r for r in records if (r.dataset, r.backbone) == (name, learner)]
+        for name in sets
+        for learner in learners
+    }
+    line("", *(f"{what}: {own}" for what in ("domains", "rows") for own in learners))
+    for name in sets:
+        arms = [(f"suggest-{what}", f"random-{what}") for what in ("domains", "rows")]
+        line(name, *(shown(gain(runs[name, own], *pair)) for pair in arms for own in learners))
+
+    frame = pd.DataFrame(vars(run) for run in records)
+    scores = 100 * frame.pivot_table("test", ["backbone", "dataset", "seed"], "arm")
+    means = scores.groupby(["backbone", "dataset"]).mean()
+    gap = means["all"] - means["random-domains"]
+    closed = ((means["suggest-domains"] - means["random-domains"]) / gap).clip(upper=1)[gap > 0]
+    print(f"\nShare of the gap closed by whole domains:\n{closed.unstack().T.round(2)}")
+    print(closed.groupby("backbone").mean().round(2).to_dict())
+
+    print("\nMean gain over random rows, on the sets of classes:")
+    of_classes = frame.dataset[frame.metric == "accuracy"].unique()
+    classes = scores[scores.index.get_level_values("dataset").isin(of_classes)]
+    line("", *learners, "mean", "ours against it")
+    for arm in ("suggest-rows", *PEERS, "more-rows"):
+        by_seed = (classes[arm] - classes["random-rows"]).groupby(["seed", "backbone"]).mean()
+        lead = (classes["suggest-rows"] - classes[arm]).groupby("seed").mean()
+        columns = [*(by_seed[:, own] for own in learners), by_seed.groupby("seed").mean(), lead]
+        line(arm, *(shown(mean_estimate(column)) for column in columns))
+
+    print("\nRandom labels that match one of ours, if the score rises with their logarithm:")
+    overall = means.groupby("backbone").mean()
+    for what in ("domains", "rows"):
+        ours, twice = (
+            overall[f"{a}-{what}"] - overall[f"random-{what}"] for a in ("suggest", "more")
+        )
+        print(what, (2 ** (ours / twice)).round(2).to_dict())
+
+
+def main(folder, out, seeds=CAMPAIGN.seeds):
+    study = replace(CAMPAIGN, arms=ARMS, seeds=int(seeds), source=folder)
+    tables(study_sweep(study, SweepOptions(), out).run())
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:]) if len(sys.argv) in (3, 4) else sys.exit(__doc__)

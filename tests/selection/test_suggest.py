@@ -1,0 +1,119 @@
+import numpy as np
+import pytest
+from scipy import stats
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
+
+import domi_jax as domi
+from domi_jax.core.campaign import Interval, Score, Stage
+from domi_jax.report.campaign import whether_to_go_on
+from domi_jax.strategies.next_labels import NEARNESS, greedy_cover
+from domi_jax.study.replays import with_labels_of
+
+
+@pytest.fixture(scope="module")
+def clusters():
+    """Twelve domains of 20 rows, three each in four clusters that lie far apart."""
+    random, domain = np.random.default_rng(0), np.arange(240) // 20
+    x = 20 * np.eye(4)[domain // 3] + random.normal(size=(240, 4))
+    return domi.DomainData(x, random.normal(size=240), domain)
+
+
+def partly(data, domains):
+    return with_labels_of(data, np.isin(data.domain_ids, domains))
+
+
+def test_the_lazy_cover_is_the_plain_greedy_one():
+    random = np.random.default_rng(0)
+    similar, nearest, weights = random.random((40, 60)), random.random(60), random.random(60)
+    picks, best = [], nearest
+    for _ in range(15):
+        gains = (np.maximum(similar, best) + NEARNESS * similar) @ weights
+        gains[picks] = -np.inf
+        picks.append(gains.argmax())
+        best = np.maximum(best, similar[picks[-1]])
+    assert greedy_cover(similar, nearest, weights, 15) == picks
+
+
+@pytest.mark.parametrize("size", ["domains", "rows"])
+def test_it_goes_where_there_are_no_labels(clusters, size):
+    first = domi.suggest(partly(clusters, []), **{size: 4})
+    assert sorted(np.array(first.domains) // 3) == [0, 1, 2, 3] and first.score is None
+    later = domi.suggest(partly(clusters, [0, 3]), **{size: 2})
+    assert sorted(np.array(later.domains) // 3) == [2, 3] and later.score is None
+    assert len(later.indices) == (40 if size == "domains" else 2)
+    aimed = domi.suggest(partly(clusters, []), **{size: 1}, target=clusters.x[60:80], exclude=[3])
+    assert aimed.domains[0] in (4, 5)
+
+
+def test_rows_within_new_domains(clusters):
+    found = domi.suggest(partly(clusters, [0, 3]), domains=3, rows=3)
+    assert sorted(clusters.domain[found.indices]) == sorted(found.domains)
+    assert len(found.domains) == 3 and not {0, 3} & set(found.domains)
+
+
+def test_a_budget_pays_for_new_domains_only(clusters):
+    data = with_labels_of(clusters, np.arange(240) == 0)
+    costs = dict.fromkeys(range(1, 12), 5.0) | dict.fromkeys([9, 10, 11], 100.0)
+    found = domi.suggest(data, budget=40, domain_cost=costs, row_cost=2)
+    spent = sum(costs.get(name, 0) for name in found.domains) + 2 * len(found.indices)
+    assert 38 < spent == found.cost <= 40
+    assert {name // 3 for name in found.domains} >= {1, 2} and max(found.domains) < 9
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({}, "say how much to label"),
+        ({"rows": 5, "budget": 5}, "say how much to label"),
+        ({"domains": 3, "rows": 2}, "rows must be a whole number of at least 3"),
+        ({"rows": 5, "row_cost": 2}, "need a budget"),
+        ({"budget": 3, "domain_cost": 5, "exclude": [0, 1, 2]}, "buys no label"),
+        ({"rows": 5, "metric": "accuracy"}, "unknown regression metric"),
+        ({"rows": 5, "metric": "worst_domain_accuracy"}, "no honest interval"),
+        ({"rows": 5, "exclude": ["nowhere"]}, "nowhere"),
+    ],
+)
+def test_impossible_requests(clusters, options, cause):
+    with pytest.raises(domi.DomiError, match=cause):
+        domi.suggest(partly(clusters, [0, 1, 2]), **options)
+
+
+def test_the_score_is_that_of_leaving_one_domain_out():
+    random, domain = np.random.default_rng(0), np.arange(300) % 6
+    x = random.normal(size=(300, 3)).astype(np.float32)
+    y, seen = (x[:, 0] + random.normal(size=300) > 0).astype(int), domain < 5
+    data = partly(domi.DomainData(x, y, domain), range(5))
+    score = domi.suggest(data, rows=1, learner=LogisticRegression()).score
+    how = {"groups": domain[seen], "cv": LeaveOneGroupOut()}
+    right = cross_val_predict(LogisticRegression(), x[seen], y[seen], **how) == y[seen]
+    by_domain = [right[domain[seen] == own].mean() for own in range(5)]
+    margin = stats.t.ppf(0.975, 4) * np.sqrt(np.var(by_domain, ddof=1) * (1 / 5 + 1 / 4))
+    np.testing.assert_allclose(
+        [score.low, score.mean, score.high], right.mean() + np.array([-margin, 0, margin])
+    )
+
+
+@pytest.mark.parametrize("learner", ["linear", "erm"])
+def test_a_perfect_score_is_not_certain(learner):
+    y = np.arange(80) % 2
+    data = partly(domi.DomainData(10.0 * np.eye(2)[y], y, np.arange(80) // 20), range(3))
+    score = domi.suggest(data, rows=1, learner=learner).score
+    wilson = stats.binomtest(60, 60).proportion_ci(method="wilson").low
+    assert (score.mean, score.high, score.low) == (1, 1, pytest.approx(wilson, abs=1e-4))
+
+
+@pytest.mark.parametrize(
+    ("gains", "words"),
+    [
+        ([], "after a further round"),
+        ([(0.05, 0.02, 0.08)], "last round still helped, by 5.0 points"),
+        ([(0.05, 0.02, 0.08), (0.01, -0.02, 0.04)], "last two rounds still helped"),
+        ([(0.0, -0.005, 0.005)] * 2, "good time to stop"),
+        ([(0.0, -0.05, 0.05)], "not clear"),
+    ],
+)
+def test_the_words_follow_the_interval(gains, words):
+    level = Interval(0.7, 0.6, 0.8)
+    stages = tuple(Stage(1, 10, level, Interval(*gain)) for gain in [*gains, (0, 0, 0)])
+    assert words in whether_to_go_on(Score(*level, "accuracy", "linear", 5, 0.5, stages))
