@@ -54,7 +54,7 @@ def query(name, x, y, count, seed):
     model = SklearnClassifier(LogisticRegression(max_iter=1000), **state)
     rule = Badge(**state) if name == "BADGE" else UncertaintySampling("margin_sampling", **state)
     with unwarned(module="sklearn|skactiveml"):
-        return rule.query(x, y, model, batch_size=count)
+        return np.array(rule.query(x, y, model, batch_size=count))
 
 
 ARMS = (

@@ -29,7 +29,7 @@ OUT = "results/develop_suggest"
 class Herding(NextLabels):
     """Rows whose mean similarity to every row is that of all rows."""
 
-    def rows(self, among, count):
+    def rows(self, among, count, beside):
         similar = self._model.lift.similarities(self._points(among), self._points(among))
         wanted, taken, picks = self._similar(among) @ self._weights, np.flatnonzero(self.taken), []
         near = (
@@ -61,11 +61,11 @@ class Rows:
     rule: type = NextLabels
 
     def __call__(self, data, count, seed):
-        planner = Planner(data, Request(rows=count), seed, silent)
+        planner = Planner(data, Request(rows=count), seed, silent, None)
         drawn = random_rows(data, round(self.share * count), seed)
         taken = data.labelled | np.isin(np.arange(len(data)), drawn)
         rule = self.rule(planner.next.pool, taken, self.doubt)
-        return np.append(drawn, rule.rows(np.flatnonzero(~taken), count - len(drawn)))
+        return np.append(drawn, rule.rows(np.flatnonzero(~taken), count - len(drawn), drawn[:0]))
 
 
 ROWS = {
@@ -78,7 +78,7 @@ ROWS = {
 
 def covering_domains(data, count, seed):
     """The rule for rows, with a domain's nearest row in place of a row."""
-    rule = Planner(data, Request(domains=count), seed, silent).next
+    rule = Planner(data, Request(domains=count), seed, silent, None).next
     offered = np.unique(data.domain_ids[~data.labelled])
     similar = np.array(
         [rule._similar(np.flatnonzero(data.domain_ids == d)).max(0) for d in offered]
@@ -88,7 +88,7 @@ def covering_domains(data, count, seed):
 
 
 ARMS = [
-    *(arm for arm in CAMPAIGN.arms if arm.name != "suggest-rows"),
+    *CAMPAIGN.arms,
     campaign_arm("covering-domains", Replay(covering_domains, True), "random-domains"),
     *(campaign_arm(name, Replay(rule, False), "random-rows") for name, rule in ROWS.items()),
 ]

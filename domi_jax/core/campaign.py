@@ -4,6 +4,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 FEWEST_DOMAINS = 3
+AT_RANDOM_EVERY = 4
+"""One row in so many is set aside by its key. It is only ever drawn at random, never chosen, so
+those that get a label are a fair sample to score on."""
 
 
 class Interval(NamedTuple):
@@ -26,7 +29,7 @@ class Score:
     """The `metric` to expect of the `learner` on new domains, with a 95% interval.
 
     Attributes:
-        domains: how many labelled domains were held out in turn.
+        domains, rows: how many held-out domains and rows it was scored on.
         guessing: the score of always giving the commonest class, or the mean.
         stages: the latest rounds, all scored on the same rows. The last has every label.
     """
@@ -37,5 +40,6 @@ class Score:
     metric: str
     learner: str
     domains: int
+    rows: int
     guessing: float
     stages: tuple[Stage, ...]

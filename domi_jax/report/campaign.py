@@ -94,8 +94,8 @@ def _judgement(score: Score) -> list[str]:
     expected = (
         f"On new domains, expect the {metric.label} of {score.learner} to be about "
         f"{_figure(score, score.mean)} (95% interval: {_span(score, score)}, from "
-        f"{score.domains:,} labelled domains). Always guessing the {usual} gives "
-        f"{_figure(score, score.guessing)}."
+        f"{score.rows:,} rows of {score.domains:,} labelled domains). Always guessing the "
+        f"{usual} gives {_figure(score, score.guessing)}."
     )
     return [expected, whether_to_go_on(score)]
 
@@ -173,8 +173,9 @@ def _curve_table(score: Score) -> Table:
         for stage in score.stages
     ]
     note = (
-        "Every line is scored on all rows that are labelled today, so an earlier round's figure "
-        "may differ from the one that it reported at the time."
+        "Every line is scored on the same rows, so an earlier round's figure may differ from the "
+        "one that it reported at the time. In a domain that is only partly labelled, only rows "
+        "that were drawn at random are scored."
     )
     header = ["After", "Labels", METRICS[score.metric].label, "95% interval"]
     return Table("The score, round by round", header, rows, note)

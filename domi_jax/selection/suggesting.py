@@ -1,14 +1,17 @@
 """From a request for so many domains, rows or money to the rows that need a label next."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from domi_jax.core.campaign import AT_RANDOM_EVERY
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError, check_count, check_positive, keyword
 from domi_jax.core.options import option
 from domi_jax.core.progress import Progress, notices
+from domi_jax.core.seeds import generator
 from domi_jax.selection.api import job_for
 from domi_jax.selection.config import SelectConfig
 from domi_jax.strategies.allowance import ROUNDING, Allowance
@@ -76,10 +79,20 @@ class Plan(NamedTuple):
 
 
 class Planner:
-    """A row is open if it has no label and is on no sheet. A new domain has only open rows."""
+    """A row is open if it has no label and is on no sheet. A new domain has only open rows.
 
-    def __init__(self, data: DomainData, request: Request, seed: int, progress: Progress) -> None:
-        self.data, self.request = data, request
+    `set_aside` gives a mask of the rows that may only be drawn at random.
+    """
+
+    def __init__(
+        self,
+        data: DomainData,
+        request: Request,
+        seed: int,
+        progress: Progress,
+        set_aside: Callable[[], np.ndarray],
+    ) -> None:
+        self.data, self.request, self._seed, self._set_aside = data, request, seed, set_aside
         taken = data.labelled if data.sheets is None else data.labelled | (data.sheets.rounds > 0)
         asked = SelectConfig(1, sampler="proxy", exclude=request.exclude)
         allowed = ~np.isin(np.arange(len(data.domain_names)), asked.constraints(data)[1])
@@ -136,7 +149,12 @@ class Planner:
         among = np.flatnonzero(self.open & domains[self.data.domain_ids])
         if len(among) < count and not quietly:
             notices.warning("Only %s of the rows on offer have no label yet.", f"{len(among):,}")
-        return among if len(among) <= count else self.next.rows(among, count)
+        if len(among) <= count:
+            return among
+        aside = self._set_aside()[among]
+        wanted = max(round(count / AT_RANDOM_EVERY), count - np.sum(~aside))
+        drawn = generator(self._seed, "rows to score on").permutation(among[aside])[:wanted]
+        return np.append(self.next.rows(among[~aside], count - len(drawn), drawn), drawn)
 
     def _in_each(self, rows: np.ndarray, domains: list[int]) -> np.ndarray:
         """With the last of `rows` giving way to one of each of the `domains` that has none."""

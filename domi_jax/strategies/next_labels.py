@@ -1,7 +1,8 @@
 """What to label next, given the rows that are labelled or already asked for.
 
 Whole domains are those that most lower a ridge model's predictive variance on all rows. Single
-rows are those that most raise the similarity of all rows to their nearest labelled one.
+rows are those that most raise the similarity of all rows to their nearest labelled one, where rows
+of a doubtful class count more.
 """
 
 import heapq
@@ -37,7 +38,7 @@ class NextLabels:
 
     pool: Pool
     taken: np.ndarray
-    doubt: float = 0.0
+    doubt: float = 1.0
 
     @cached_property
     def _model(self) -> RidgeModel:
@@ -61,13 +62,13 @@ class NextLabels:
         return search.run(pool.progress)[1:]
 
     @one_blas_thread
-    def rows(self, among: np.ndarray, count: int) -> np.ndarray:
-        """`count` of the rows `among`, the best first."""
+    def rows(self, among: np.ndarray, count: int, beside: np.ndarray) -> np.ndarray:
+        """`count` of the rows `among`, the best first. Those `beside` get a label too."""
         rng, picks = generator(self.pool.seed, "next rows"), np.empty(0, int)
         while len(picks) < count:
             self.pool.progress("picks", len(picks), count)
             offered = rng.permutation(np.setdiff1d(among, picks, assume_unique=True))[:SAMPLE]
-            similar, nearest = self._similar(offered), self._nearest(picks)
+            similar, nearest = self._similar(offered), self._nearest(np.append(beside, picks))
             found = greedy_cover(
                 similar, nearest, self._weights, min(count - len(picks), PICKS_AT_ONCE)
             )

@@ -19,6 +19,7 @@ from domi_jax.core.progress import Progress, notices, silent
 from domi_jax.data.loading import as_data, file_errors
 from domi_jax.data.options import LoadKeywords, LoadOptions
 from domi_jax.data.sheets.files import candidates, round_of, sheet_path
+from domi_jax.data.sheets.keys import Keys
 from domi_jax.data.sheets.merging import with_sheets
 from domi_jax.data.sheets.writing import row_columns, write_sheet
 from domi_jax.learners import LEARNERS, find_learner
@@ -135,9 +136,14 @@ def suggest(
     with nullcontext() if folder is None else claimed(folder, "suggest"):
         data = data if folder is None else _with_sheets_of(folder, data, reading)
         metric = metric_for(data, learner, metric)
-        found = _next_round(data, request, seed, folder, progress)
+        keys = Keys(data, folder or _sheets_folder(data))
+        planner = partial(Planner, data, request, seed, progress, keys.set_aside)
+        found = _next_round(data, folder, planner)
+        if data.x.ndim == 4 and features is None:
+            advice = keyword("encoder", "dinov2")
+            notices.warning("The photos are compared by their pixels. %s does better.", advice)
         found = found._replace(no_score=lacking(data) if score else "it was not asked for")
-        scored = partial(expected_score, data, learner, metric, seed, progress)
+        scored = partial(expected_score, data, learner, metric, seed, progress, keys.set_aside)
         suggestion = Suggestion(
             [data.domain_names[at] for at in found.domains],
             *(found.rows, found.cost, found.sheet, data),
@@ -146,7 +152,7 @@ def suggest(
         )
         if folder is not None:
             if found.sheet is not None and not found.repeated:
-                write_sheet(found.sheet, data, found.rows)
+                write_sheet(found.sheet, data, found.rows, keys)
             page = round_page(found, suggestion.score, partial(row_columns, data))
             write_atomically(folder / PAGE, page)
     return suggestion
@@ -169,20 +175,19 @@ def _with_sheets_of(folder: Path, data: DomainData, reading: LoadOptions) -> Dom
         return with_sheets(data, list(dict.fromkeys([*places, folder.resolve()])), task)
 
 
-def _next_round(
-    data: DomainData, request: Request, seed: int, folder: Path | None, progress: Progress
-) -> Round:
+def _sheets_folder(data: DomainData) -> Path | None:
+    if data.sheets is None:
+        return None
+    return place if (place := data.sheets.places[-1]).is_dir() else place.parent
+
+
+def _next_round(data: DomainData, folder: Path | None, planner: Callable[[], Planner]) -> Round:
     asked = np.zeros(len(data), int) if data.sheets is None else data.sheets.rounds
     done = data.labelled if data.sheets is None else data.labelled | data.sheets.answered
     last = max(int(asked.max()), 0 if folder is None else _last_round(folder))
     waiting = np.flatnonzero((asked == last) & (asked > 0))
-    if repeated := bool(len(waiting) and not done[waiting].any()):
-        plan = Plan.of(data, waiting)
-    else:
-        if data.x.ndim == 4 and request.features is None:
-            advice = keyword("encoder", "dinov2")
-            notices.warning("The photos are compared by their pixels. %s does better.", advice)
-        plan = Planner(data, request, seed, progress).plan()
+    repeated = bool(len(waiting) and not done[waiting].any())
+    plan = Plan.of(data, waiting) if repeated else planner().plan()
     number = last + (not repeated)
     sheet = sheet_path(folder, number) if folder is not None and len(plan.rows) else None
     return Round(data, number, plan.rows, plan.domains, plan.cost, sheet, repeated)

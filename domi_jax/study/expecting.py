@@ -1,5 +1,6 @@
 """The score to expect on new domains, by holding out the labelled ones in turn."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -22,6 +23,8 @@ from domi_jax.training.metrics import Answers, guessing
 
 MOST_FOLDS = 10
 MOST_STAGES = 6
+FEWEST_ROWS = 10
+NEARLY_ALL = 0.9
 _NORMAL_QUANTILE = 1.96
 
 
@@ -52,10 +55,16 @@ def lacking(data: DomainData) -> str | None:
 
 
 def expected_score(
-    data: DomainData, learner: Learner, metric: str, seed: int, progress: Progress
+    data: DomainData,
+    learner: Learner,
+    metric: str,
+    seed: int,
+    progress: Progress,
+    set_aside: Callable[[], np.ndarray],
 ) -> Score:
+    scored = _fair_sample(data, set_aside)[data.labelled]
     with without_notices():  # they would repeat for every fold
-        folds = _Folds(data.subset(data.labelled), learner, metric, seed)
+        folds = _Folds(data.subset(data.labelled), scored, learner, metric, seed)
         rounds = np.unique(folds.rounds)[-MOST_STAGES:].tolist()
         usable = [last for last in rounds if np.ptp(folds.of_rows[folds.rounds <= last])]
         scores: list[np.ndarray] = []
@@ -73,15 +82,30 @@ def expected_score(
         )
         for last, own in zip(usable, scores, strict=True)
     )
-    domains = len(folds.data.domain_names)
-    return Score(*stages[-1].score, metric, learner.name, domains, guessed, stages)
+    sizes = len(np.unique(folds.data.domain_ids[scored])), int(scored.sum())
+    return Score(*stages[-1].score, metric, learner.name, *sizes, guessed, stages)
+
+
+def _fair_sample(data: DomainData, set_aside: Callable[[], np.ndarray]) -> np.ndarray:
+    """The labelled rows to score on. Chosen rows are harder than most, and would lower the score.
+
+    With very few labels all are taken, since the interval then dwarfs that bias.
+    """
+    asked = data.labelled if data.sheets is None else data.labelled | (data.sheets.rounds > 0)
+    whole = np.bincount(data.domain_ids, asked) >= NEARLY_ALL * data.domain_sizes
+    if not (data.labelled & ~whole[data.domain_ids]).any():
+        return data.labelled
+    fair = data.labelled & (whole[data.domain_ids] | set_aside())
+    enough = len(np.unique(data.domain_ids[fair])) >= FEWEST_DOMAINS and fair.sum() >= FEWEST_ROWS
+    return fair if enough else data.labelled
 
 
 @dataclass(frozen=True, eq=False)
 class _Folds:
-    """Every row of `data` has a label."""
+    """Every row of `data` has a label, and is trained on. `scored` is a mask of some."""
 
     data: DomainData
+    scored: np.ndarray
     learner: Learner
     metric: str
     seed: int
@@ -95,8 +119,11 @@ class _Folds:
 
     @cached_property
     def _places(self) -> np.ndarray:
-        count = len(self.data.domain_names)
-        return generator(self.seed, "folds").permutation(count)[self.data.domain_ids]
+        """Each row's domain, numbered at random, with the scored domains first."""
+        owners = self.data.domain_ids
+        order = generator(self.seed, "folds").permutation(len(self.data.domain_names))
+        order = order[np.argsort(~np.isin(order, owners[self.scored]), kind="stable")]
+        return np.argsort(order)[owners]
 
     @cached_property
     def of_rows(self) -> np.ndarray:
@@ -110,13 +137,12 @@ class _Folds:
         return self.learner.tuned(examples_of(self.data, np.arange(len(self.data))), self.seed)
 
     def answers(self, last_round: int, guess: bool = False) -> Answers:
-        """For each row, that of a model without the row's domain, and without later rounds."""
-        folds = np.unique(self.of_rows)
-        parts = []
-        for held in (self.of_rows == fold for fold in folds):
+        """For each scored row, that of a model without its domain, and without later rounds."""
+        folds, parts = self.of_rows[self.scored], []
+        for held in (self.of_rows == fold for fold in np.unique(folds)):
             rows = np.flatnonzero(~held & (self.rounds <= last_round))
-            parts.append(self._answers_of(rows, guess).only(held))
-        return Answers.joined(parts).only(np.argsort(np.argsort(self.of_rows, kind="stable")))
+            parts.append(self._answers_of(rows, guess).only(held & self.scored))
+        return Answers.joined(parts).only(np.argsort(np.argsort(folds, kind="stable")))
 
     def _answers_of(self, rows: np.ndarray, guess: bool) -> Answers:
         data, learner = self.data, self._tuned
@@ -132,7 +158,7 @@ class _Folds:
 
     def jackknife(self, answers: Answers) -> np.ndarray:
         """The score, and then the score without each domain, or each group of many domains."""
-        units = self._places % MOST_TEST_UNITS
+        units = self._places[self.scored] % MOST_TEST_UNITS
         others = (answers.only(units != unit).score(self.metric) for unit in np.unique(units))
         return np.array([answers.score(self.metric), *others])
 
@@ -155,7 +181,7 @@ class _Folds:
             return Interval(mean, max(low, 0.0), high)
         if metric.task == "regression":
             return Interval(mean, low, min(high, 1.0))
-        weight = _NORMAL_QUANTILE**2 / len(self.data)
+        weight = _NORMAL_QUANTILE**2 / int(self.scored.sum())
         middle = (mean + weight / 2) / (1 + weight)
         margin = (weight * mean * (1 - mean) + weight**2 / 4) ** 0.5 / (1 + weight)
         low, high = min(low, middle - margin), max(high, middle + margin, mean)

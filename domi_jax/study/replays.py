@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from domi_jax.core.data import DomainData
-from domi_jax.core.progress import silent, without_notices
+from domi_jax.core.progress import without_notices
 from domi_jax.core.seeds import derive, generator
-from domi_jax.selection.suggesting import Planner, Request
+from domi_jax.study.campaign import suggest
 
 ROUNDS_OF_DOMAINS, ROUNDS_OF_ROWS = 3, 5
 
@@ -46,11 +46,11 @@ def with_labels_of(data: DomainData, rows: np.ndarray) -> DomainData:
 
 
 def suggested_domains(data: DomainData, count: int, seed: int) -> np.ndarray:
-    return Planner(data, Request(domains=count), seed, silent).plan().rows
+    return suggest(data, count, seed=seed).indices
 
 
 def suggested_rows(data: DomainData, count: int, seed: int) -> np.ndarray:
-    return Planner(data, Request(rows=count), seed, silent).plan().rows
+    return suggest(data, rows=count, seed=seed).indices
 
 
 def random_domains(data: DomainData, count: int, seed: int) -> np.ndarray:

@@ -1,8 +1,10 @@
 """How the time of some work grows with ten times the rows.
 
-python experiments/benchmarks/growth.py [table] [wide] [examples] [matching]
+python experiments/benchmarks/growth.py [table] [wide] [examples] [matching] [camera_traps]
 """
 
+import json
+import subprocess
 import sys
 import tempfile
 import time
@@ -13,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from PIL import Image
 from pyarrow import csv
 
 import domi_jax as domi
@@ -20,6 +23,13 @@ from domi_jax.training.matching import match
 
 TURNS = 3
 DOMAINS, CLASSES, FEATURES = 5, 2, 64
+LOADING = """
+import re, sys, time
+from domi_jax import load
+start, data = time.perf_counter(), load(sys.argv[1])
+peak = int(re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())[1]) / 2**20
+print(f"{data.place}: {len(data):,} records, {time.perf_counter() - start:.1f} s, {peak:.2f} GB")
+"""
 
 
 def in_turns(works: list[Callable[[], object]]) -> np.ndarray:
@@ -79,6 +89,40 @@ def wide() -> None:
             )
 
 
+def write_traps(folder: Path, rows: int) -> None:
+    """The same records in both formats, in bursts of five. They share one small photo."""
+    Image.new("RGB", (8, 8)).save(folder / "0.png")
+    own = pd.DataFrame({"id": np.arange(rows), "file_name": "0.png"})
+    own["seq_id"], own["location"], kinds = own.id // 5, own.id // 5 % 500, own.id % 20
+    parts = {
+        "images": own,
+        "annotations": pd.DataFrame({"image_id": own.id, "category_id": kinds}),
+        "categories": pd.DataFrame({"id": range(20), "name": [f"kind {n}" for n in range(20)]}),
+    }
+    document = {name: part.to_dict("records") for name, part in parts.items()}
+    (folder / "coco.json").write_text(json.dumps(document))
+    media = pd.DataFrame({"mediaID": own.id, "deploymentID": own.location, "filePath": "0.png"})
+    tables = {
+        "deployments": pd.DataFrame({"deploymentID": range(500), "locationID": range(500)}),
+        "media": media,
+        "observations": media.assign(
+            eventID=own.seq_id, observationType="animal", scientificName=kinds
+        ),
+    }
+    for name, part in tables.items():
+        part.to_csv(folder / f"{name}.csv", index=False)
+    resources = [{"name": name, "path": f"{name}.csv"} for name in tables]
+    (folder / "datapackage.json").write_text(json.dumps({"resources": resources}))
+
+
+def camera_traps() -> None:
+    for rows in (100_000, 1_000_000):
+        with tempfile.TemporaryDirectory() as folder:
+            write_traps(Path(folder), rows)
+            for name in ("coco.json", "datapackage.json"):
+                subprocess.run([sys.executable, "-c", LOADING, Path(folder, name)], check=True)
+
+
 def vectors(rows: int) -> domi.DomainData:
     rng, domain = np.random.default_rng(0), np.arange(rows) % DOMAINS
     y = rng.integers(CLASSES, size=rows)
@@ -103,7 +147,7 @@ def matching() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (table, wide, examples, matching)}
+    parts = {part.__name__: part for part in (table, wide, examples, matching, camera_traps)}
     if not set(sys.argv[1:]) <= set(parts):
         sys.exit(__doc__)
     for name in sys.argv[1:] or parts:

@@ -34,7 +34,7 @@ def measure(who, rows):
         found = suggest(DomainData(x, labels, np.arange(rows) % 100), rows=200)
         picks, _ = found.indices, "score" in who and found.score
     seconds, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    assert len(set(picks.tolist())) == 200
+    assert len(set(picks)) == 200
     print(f"| {who} | {rows:,} | {seconds:.1f} s | {peak / 2**20:.2f} GB |")
 
 

@@ -31,6 +31,11 @@ def test_the_guide(domi_says, photos, molecules, visits):
     assert np.mean(pd.read_csv("predictions.csv").prediction == visits) > 0.8
     assert re.search("unresolved|better|worse", printed["compare"])
     assert len(load_records("verdict")) == 3 * (3 + 3)
+    assert all(text.splitlines()[-1].startswith("    domi ") for text in printed.values())
+    page = Path("outcomes/report.html").read_text()
+    order = ["where guessing gives", "visits.csv", "“site”", "“outcome”", "Domains in"]
+    places = [page.index(text) for text in [*order, "Classes in", "Terms", "Seed: 0"]]
+    assert places == sorted(places) and "data:image/png" in page
 
     names = {}
     exec(code_blocks("docs/your-data.md", "python")[0], names)
@@ -64,10 +69,11 @@ def test_pytorch_trains_from_the_selection_without_jax(domi_says, photos, python
     assert re.search(r"\| +torch\n", imports) and not re.search(r"\| +jax\n", imports)
 
 
-def test_the_notebook_runs_and_resumes(tmp_path, blobs, monkeypatch):
+def test_the_notebook_runs_and_resumes(tmp_path, blobs, monkeypatch, tweets, tiny_bert):
     data = blobs()
     table = pd.DataFrame(data.x, columns=list("abcdef")).assign(domain=data.domain, label=data.y)
     table.to_csv(tmp_path / "own.csv", index=False)
+    tweets.assign(label=tweets.label[:120]).to_csv(tmp_path / "raw.csv", index=False)
     monkeypatch.setenv("MPLBACKEND", "agg")
     notebook = nbformat.read(ROOT / "experiments/notebooks/colab_tpu.ipynb", as_version=4)
     nbformat.validate(notebook)
@@ -86,12 +92,14 @@ def test_the_notebook_runs_and_resumes(tmp_path, blobs, monkeypatch):
                 exec(cell.source, names)
             if "parameters" in cell.metadata.get("tags", ()):
                 names |= small | {"OUT": str(tmp_path), "TABLE": own_table}
+                names |= {"RAW": own_table and tmp_path / "raw.csv", "ENCODER": tiny_bert}
         sys.modules["matplotlib.pyplot"].close("all")
         assert len(names["study"].records) == 3 and len(names["typical"].domains) == 5
         return names
 
     first = run_all(tmp_path / "own.csv")
     assert first["result"].test_accuracy > 0.2 and list(first["verdict"].gains) == ["auto", "dpp"]
+    assert len(first["next_"].indices) == 100 and first["next_"].indices.min() >= 120
     monkeypatch.delattr(loop._Group, "_train")  # the second time, nothing is left to train
     assert run_all("")["result"].history == first["result"].history
 

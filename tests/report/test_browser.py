@@ -1,4 +1,4 @@
-"""Both pages as headless Chromium sees them."""
+"""The pages as headless Chromium sees them."""
 
 import html
 import json
@@ -10,7 +10,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from domi_jax import DomainData
+from domi_jax import DomainData, suggest
 from domi_jax.report import diagnose, write_selection_report, write_study_report
 
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
@@ -80,3 +80,13 @@ def test_the_study_page(tmp_path, study, save):
     assert (facts["title"], len(facts["images"])) == ("DOMI results", 2)
     assert all(name in facts["text"] for name in NAMES)
     assert f"{NAMES[3]} beat random domains" in facts["text"]
+
+
+def test_the_campaign_page(tmp_path):
+    images = np.random.default_rng(0).integers(256, size=(30, 8, 8, 3), dtype=np.uint8)
+    data = DomainData(images, ["cat", NAMES[1]] * 9 + [None] * 12, np.repeat(NAMES[::-1], 6))
+    suggest(data, domains=2, out=tmp_path)
+
+    facts = seen(tmp_path / "campaign.html")
+    assert len(facts["images"]) == 12 + 1
+    assert all(words in facts["text"] for words in (*NAMES[:2], "of 3 labelled domains"))

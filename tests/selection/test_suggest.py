@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
 from scipy import stats
+from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 
 import domi_jax as domi
 from domi_jax.core.campaign import Interval, Score, Stage
+from domi_jax.data.sheets.keys import Keys
 from domi_jax.report.campaign import whether_to_go_on
 from domi_jax.strategies.next_labels import NEARNESS, greedy_cover
 from domi_jax.study.replays import with_labels_of
@@ -94,6 +96,18 @@ def test_the_score_is_that_of_leaving_one_domain_out():
     )
 
 
+def test_chosen_rows_do_not_sway_the_score(blobs):
+    """Only the random quarter is scored, so the others may be as hard as they like."""
+    whole = blobs()
+    asked = domi.suggest(partly(whole, []), rows=120).indices
+    aside = Keys(whole).set_aside()
+    assert aside[asked].sum() == 30
+    labels = np.where(np.isin(np.arange(len(whole)), asked), np.where(aside, "ant", "bee"), "")
+    always_ant = DummyClassifier(strategy="constant", constant="ant")
+    score = domi.suggest(whole.relabelled(labels, whole.domain), rows=1, learner=always_ant).score
+    assert (score.rows, score.mean) == (30, 1)
+
+
 @pytest.mark.parametrize("learner", ["linear", "erm"])
 def test_a_perfect_score_is_not_certain(learner):
     y = np.arange(80) % 2
@@ -116,4 +130,4 @@ def test_a_perfect_score_is_not_certain(learner):
 def test_the_words_follow_the_interval(gains, words):
     level = Interval(0.7, 0.6, 0.8)
     stages = tuple(Stage(1, 10, level, Interval(*gain)) for gain in [*gains, (0, 0, 0)])
-    assert words in whether_to_go_on(Score(*level, "accuracy", "linear", 5, 0.5, stages))
+    assert words in whether_to_go_on(Score(*level, "accuracy", "linear", 5, 50, 0.5, stages))

@@ -8,10 +8,12 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
+from domi_jax.core.campaign import AT_RANDOM_EVERY
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import read_document, write_document
@@ -46,9 +48,9 @@ def table_of(data: DomainData) -> tuple[Cells, np.ndarray] | None:
     return frame_cells(data.raw.frame, "x", with_index=False), data.raw.frame_rows[data.raw.rows]
 
 
-def key_columns(data: DomainData, folder: Path) -> list[str]:
+def key_columns(data: DomainData, folder: Path | None) -> list[str]:
     """Those that the campaign in `folder` began with, so that the table may gain others."""
-    if (path := folder / FILE_NAME).exists():
+    if folder is not None and (path := folder / FILE_NAME).exists():
         names = read_document(path, "campaign", FORMAT_VERSION).get("key_columns")
         if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
             raise DomiError(f"{path} is damaged: it lists no key_columns")
@@ -58,6 +60,24 @@ def key_columns(data: DomainData, folder: Path) -> list[str]:
     table, label = found[0], data.encoding.label_column
     names = [name for name in table.columns if name != label and not _is_index(table, name)]
     return sorted(names, key=column_key)
+
+
+class Keys:
+    """Those of the campaign in `folder`. They are computed when first needed."""
+
+    def __init__(self, data: DomainData, folder: Path | None = None) -> None:
+        self._data, self._folder = data, folder
+
+    @cached_property
+    def columns(self) -> list[str]:
+        return key_columns(self._data, self._folder)
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        return row_keys(self._data, self.columns)
+
+    def set_aside(self) -> np.ndarray:
+        return self.values % np.uint64(AT_RANDOM_EVERY) == 0
 
 
 def keep_key_columns(folder: Path, names: list[str]) -> None:

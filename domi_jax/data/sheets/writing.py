@@ -16,12 +16,11 @@ MOST_COLUMNS = 40
 LONGEST_CELL = 30_000  # Excel spills what is over 32,767 characters into the next row
 
 
-def write_sheet(path: Path, data: DomainData, rows: np.ndarray) -> None:
+def write_sheet(path: Path, data: DomainData, rows: np.ndarray, known: keys.Keys) -> None:
     """It never takes the place of a file."""
-    names = keys.key_columns(data, path.parent)
-    own = list(map(keys.written, keys.row_keys(data, names)[rows].tolist()))
+    own = list(map(keys.written, known.values[rows].tolist()))
     columns = {"key": own, **row_columns(data, rows), "label": [""] * len(rows)}
-    keys.keep_key_columns(path.parent, names)
+    keys.keep_key_columns(path.parent, known.columns)
     text = csv_text(list(columns), zip(*columns.values(), strict=True))
     write_atomically(path, FOR_EXCEL + text, replace=False)
 
