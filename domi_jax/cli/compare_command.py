@@ -7,7 +7,7 @@ from domi_jax.cli.sweeps import add_sweep, run_sweep, sweep_settings
 from domi_jax.core.progress import Progress
 from domi_jax.data import LoadOptions
 from domi_jax.selection.config import SelectConfig
-from domi_jax.study.comparing import CompareOptions, comparison_sweep
+from domi_jax.study.comparing import SEEDS, CompareOptions, comparison_sweep
 
 
 def add_options(parser: Parser) -> None:
@@ -25,8 +25,9 @@ def run(options: Options, progress: Progress) -> str:
     settings |= sweep_settings(options)
     domains = settings.pop("domains", None)
     sweep = comparison_sweep(options.data, domains, options.out, progress, settings)
+    more = "--seeds", max(SEEDS, 2 * sweep.study.seeds)
     steps = {
-        "narrow the intervals with more seeds": again(options, "--seeds", 2 * sweep.study.seeds),
+        "narrow the intervals with more seeds": again(options, *more, without="--seeds"),
         "train on all that is labelled": on_same_data("train", options, "--out", "model"),
     }
     return run_sweep(sweep, options, progress, steps)

@@ -20,9 +20,15 @@ def on_same_data(name: str, options: Options, *words: object, **reading: str) ->
 
 
 def again(options: Options, *words: object, without: str = "") -> str:
-    """Of a flag that is given twice, the last counts."""
-    kept = (word for word in options.words if word != without)
-    return shlex.join(["domi", *map(str, [*kept, *words])])
+    """This command, `without` a flag and its number."""
+    kept, before = [], None
+    for word in map(str, options.words):
+        if not without or not (
+            word.partition("=")[0] == without or (before == without and word.isdigit())
+        ):
+            kept.append(word)
+        before = word
+    return shlex.join(["domi", *kept, *map(str, words)])
 
 
 def predicting(model: Path) -> dict[str, str]:

@@ -51,7 +51,7 @@ def round_sentences(found: Round, score: Score | None) -> list[str]:
 def _task(found: Round) -> str:
     if not len(found.rows):
         return "Nothing is left to ask for: every row on offer has a label, or is on a sheet."
-    names = listed([found.data.domain_names[at] for at in found.domains])
+    names = listed([found.data.domain_names[at] for at in found.domains], 3)
     what = f"{counted(len(found.rows), 'row')} from {counted(len(found.domains), 'domain')}"
     if found.repeated:
         return (
@@ -92,7 +92,7 @@ def _judgement(score: Score) -> list[str]:
     metric = METRICS[score.metric]
     usual = "mean" if metric.task == "regression" else "commonest class"
     expected = (
-        f"On new domains, expect the {metric.label} of {score.learner} to be about "
+        f"On new domains, expect the {metric.label} of the {score.learner} model to be about "
         f"{_figure(score, score.mean)} (95% interval: {_span(score, score)}, from "
         f"{score.rows:,} rows of {score.domains:,} labelled domains). Always guessing the "
         f"{usual} gives {_figure(score, score.guessing)}."

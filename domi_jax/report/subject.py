@@ -10,7 +10,7 @@ def subject_of(data: DomainData) -> str:
     rows = counted(len(data), "row" if data.photos is None else "image")
     domain = _origin(known.domain_column, "an image's folder" if in_folders else "")
     said = (
-        f"The data{f' is {data.place}, and' * bool(data.place)} has {rows} from "
+        f"The data{f' is “{data.place}”, and' * bool(data.place)} has {rows} from "
         f"{counted(len(data.domain_names), 'domain')}. A domain is one source of data{domain}. "
     )
     if data.y is None:

@@ -102,7 +102,10 @@ def train(
     if not isinstance(data, DomainData):
         raise DomiError(f"data must be a DomainData, not {type(data).__name__}")
     if data.y is None:
-        raise DomiError("training needs labels, and data has none")
+        raise DomiError(
+            f"training needs labels, and data has none; {keyword('label_column')} names a table's, "
+            f"and {keyword('label_sheets')} reads those of a campaign"
+        )
     learner, config, start = find_learner(backbone), TrainConfig(**shaping), Tuning(**tuning)
     if isinstance(validation, str) and validation == "auto":
         _checked_selection(data, selection, batch_size, seed)

@@ -71,7 +71,7 @@ def _spare_rows(data: DomainData, seed: int) -> np.ndarray:
     labelled = np.flatnonzero(data.labelled)
     rows = generator(seed, "validation rows").permutation(data.one_a_sequence(labelled))
     spare = rows[ranks_within(data.domain_ids[rows]) > 0]
-    most = HELD_OUT_ROWS * len(rows) // len(labelled)
+    most = HELD_OUT_ROWS * len(rows) // max(len(labelled), 1)
     return data.whole_sequences(spare[: min(len(rows) // VALIDATION_EVERY, most)])
 
 

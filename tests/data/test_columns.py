@@ -81,7 +81,7 @@ def test_a_bound_among_measurements_counts_as_its_number(column, caplog):
 
 def test_text_that_differs_in_every_row_is_no_category(column, refusal):
     notes, smiles = [f"seen by nurse {n}" for n in range(9)], ["C" * n + "O" for n in range(1, 10)]
-    assert "'v' (an ID or free text)" in refusal(column, notes)
+    assert "'v' (an ID or free text: encoder='minilm' reads text)" in refusal(column, notes)
     for option in ("feature_columns", "categorical_columns"):
         assert "other text in every row" in refusal(column, notes, **{option: "v"})
     assert "smiles_column" in refusal(column, smiles, "mol", feature_columns="mol")

@@ -131,7 +131,10 @@ def _column_codes(table: Cells, name: str, decimal: str) -> np.ndarray:
     """The same for every way of writing a number, a date or a gap."""
     cells = table.text(name) if table.typed(name).kind in ("date", "time") else table.columns[name]
     if isinstance(cells, list):
-        values = numbers.plain_numbers(cells, decimal)
+        if numbers.looks_numeric(table.sample(name)):  # also with units, or a minus as (5)
+            values = numbers.read_numbers(cells, decimal).values
+        else:
+            values = numbers.plain_numbers(cells, decimal)
     else:
         values = np.ma.filled(cells.astype(np.float64), np.nan)
     with np.errstate(over="ignore", invalid="ignore"):
@@ -148,8 +151,9 @@ def _text_codes(cells: list[str]) -> np.ndarray:
 
 
 def _plain(cell: str) -> bytes:
-    if _DATE.fullmatch(cell):  # a spreadsheet writes its parts in another order
-        return str(sorted(filter(None, map(int, re.findall(r"\d+", cell))))).encode()
+    if _DATE.fullmatch(cell):  # a spreadsheet reorders its parts, and may drop the century
+        parts = (int(part) % 100 for part in re.findall(r"\d+", cell))
+        return str(sorted(filter(None, parts))).encode()
     text = "" if is_gap(cell) else " ".join(unicodedata.normalize("NFC", cell).split())
     return text.encode(errors="replace")
 

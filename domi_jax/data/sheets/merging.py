@@ -14,7 +14,7 @@ from domi_jax.core.progress import notices, without_notices
 from domi_jax.data.bad_rows import counted, listed, quoted
 from domi_jax.data.loaded import LoadedData
 from domi_jax.data.sheets.files import IMPOSSIBLE, Sheet, read_sheets
-from domi_jax.data.sheets.keys import key_columns, row_keys
+from domi_jax.data.sheets.keys import FILE_NAME, key_columns, row_keys
 from domi_jax.data.tables import numbers
 from domi_jax.data.tables.columns import as_text, is_gap, notice_lookalikes
 
@@ -42,7 +42,7 @@ def with_sheets(data: Data, places: Sequence[Path], task: str | None) -> Data:
     """With the labels of the sheets at `places`, in place of those of any earlier ones."""
     data = data.without_sheets()
     rounds, answered = np.zeros(len(data), np.int32), np.zeros(len(data), bool)
-    answers, strays = list[Answer](), list[Answer]()
+    answers, strays, needless = list[Answer](), list[Answer](), list[Answer]()
 
     @cache
     def rows_by_key(columns: tuple[str, ...]) -> dict[int | None, int]:
@@ -56,9 +56,16 @@ def with_sheets(data: Data, places: Sequence[Path], task: str | None) -> Data:
         for line, (key, text) in enumerate(zip(sheet.keys, sheet.labels, strict=True)):
             if (row := known.get(key, -1)) >= 0:
                 rounds[row], answered[row] = rounds[row] or sheet.round, answered[row] or bool(text)
-            if text and text != IMPOSSIBLE:
+            if row < 0 and key is not None and not text:
+                needless.append(Answer(row, sheet, line))
+            elif text and text != IMPOSSIBLE:
                 (answers if row >= 0 else strays).append(Answer(row, sheet, line))
     _tell_of_strays(data, strays, bool(rounds.any()))
+    if needless:
+        notices.warning(
+            "No need to fill in %s that the data has changed or lost, first %s.",
+            *(counted(len(needless), "row"), needless[0].place),
+        )
     labels, found_task = _merged(data, answers, task) if answers else (data.y, data.task)
     with without_notices():
         merged = data.relabelled(labels, data.domain, found_task)
@@ -74,7 +81,7 @@ def _tell_of_strays(data: DomainData, strays: list[Answer], any_matched: bool) -
     if strays and not any_matched:
         raise DomiError(
             f"no row of {strays[0].sheet.path} is in {name}; give the data that the sheets were "
-            "made from"
+            f"made from, and keep {FILE_NAME} beside them"
         )
     if strays:
         notices.warning(

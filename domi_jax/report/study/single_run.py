@@ -35,7 +35,9 @@ def run_finding(record: RunRecord) -> str:
     if split is None:
         return f"{name} was trained, but no rows were held out to score it."
     key, unit = f"{split}_{record.metric}", "%" * (not metric.is_error)
-    said = f"On the {split} rows, the {metric.label} of {name} is {metric.shown(row[key])}{unit}"
+    said = (
+        f"On the {split} rows, the {name} model's {metric.label} is {metric.shown(row[key])}{unit}"
+    )
     if key in record.guessing:
         said += f", where guessing gives {metric.shown(record.guessing[key])}{unit}"
     if split == "validation" and "rows held out" in record.source:
