@@ -108,8 +108,11 @@ def tables(records):
     print(f"\nShare of the gap closed by whole domains:\n{closed.unstack().T.round(2)}")
     print(closed.groupby("backbone").mean().round(2).to_dict())
 
-    print("\nMean gain over random rows, on the sets of classes:")
     of_classes = frame.dataset[frame.metric == "accuracy"].unique()
+    among = closed[closed.index.get_level_values("dataset").isin(of_classes)]
+    print("On the sets of classes:", among.groupby("backbone").mean().round(2).to_dict())
+
+    print("\nMean gain over random rows, on the sets of classes:")
     classes = scores[scores.index.get_level_values("dataset").isin(of_classes)]
     line("", *learners, "mean", "ours against it")
     for arm in ("suggest-rows", *PEERS, "more-rows"):
@@ -119,7 +122,7 @@ def tables(records):
         line(arm, *(shown(mean_estimate(column)) for column in columns))
 
     print("\nRandom labels that match one of ours, if the score rises with their logarithm:")
-    overall = means.groupby("backbone").mean()
+    overall = classes.groupby("backbone").mean()
     for what in ("domains", "rows"):
         ours, twice = (
             overall[f"{a}-{what}"] - overall[f"random-{what}"] for a in ("suggest", "more")

@@ -18,6 +18,8 @@ if [[ ${2:-} == development ]]; then
   study "${quarter[@]}" --dataset shortcut_fashion_mnist
   study "${quarter[@]}" --dataset shortcut_fashion_mnist --train-per-domain 2000
   python "$here/develop_auto.py" "$1"
+  python "$here/develop_suggest.py" "$1"
+  python "$here/campaign_intervals.py" "$1" results/development/intervals development
   exit
 fi
 
@@ -29,8 +31,10 @@ study cpu "${data[@]}" "${out[@]}" --backbones coral --levels auto
 study resnet "${data[@]}" "${out[@]}" --backbones erm dann matchdg fish mmd coral --levels 0 1 2 \
   --seeds 1 --epochs 2 --train-per-domain 640 --validation-per-domain 10 --test-per-domain 300
 study angles "${data[@]}" "${out[@]}"
-for seed in 200 300 400 500 600; do study --seed "$seed" --levels 0 auto --seeds 10; done
 study toy "${out[@]}"
+python "$here/encoder_gains.py" "$1" results/encoder_gains
+python "$here/campaign_peers.py" "$1" "$here/results"
+python "$here/campaign_intervals.py" "$1" results/intervals
 
 synthetic=results/iwildcam_like
 [[ -d $synthetic ]] || python "$here/make_iwildcam_like.py" "$synthetic" --scale 0.2

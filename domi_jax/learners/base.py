@@ -24,6 +24,7 @@ class Examples(NamedTuple):
         weights: per row, or None.
         frame: gives the same rows as a data frame, or None.
         vector_of: as in the `Encoding`.
+        sequences: as in the `DomainData`.
     """
 
     x: np.ndarray
@@ -33,6 +34,7 @@ class Examples(NamedTuple):
     weights: np.ndarray | None
     frame: Callable[[], Any]
     vector_of: np.ndarray | None = None
+    sequences: np.ndarray | None = None
 
 
 class Fitted:

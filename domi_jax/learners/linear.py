@@ -46,7 +46,8 @@ class Linear(BuiltIn):
 def _best_penalty(examples: Examples, seed: int) -> float | None:
     """By the log-loss or squared error on held-out domains; of a single domain, on its rows."""
     x, y, classes, domains, weights, *_ = examples
-    names, units = np.unique(domains if np.ptp(domains) else np.arange(len(y)), return_inverse=True)
+    apart = np.arange(len(y)) if examples.sequences is None else examples.sequences
+    names, units = np.unique(domains if np.ptp(domains) else apart, return_inverse=True)
     folds = (generator(seed, "folds").permutation(len(names)) % FOLDS)[units]
     losses = np.zeros(len(PENALTIES))
     for held in (folds == fold for fold in np.unique(folds)):

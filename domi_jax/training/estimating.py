@@ -33,7 +33,8 @@ def examples_of(data: DomainData, rows: np.ndarray, asked_weights: Any = None) -
     classes = [data.class_names[at] for at in present] if data.class_names else []
     y, frame = y if classes else data.y[rows].astype(float), partial(frame_of, data, rows)
     x, vector_of = flat(data.x[rows]), data.encoding.vector_of
-    return Examples(x, y, classes, data.domain_ids[rows], weights, frame, vector_of)
+    sequences = None if data.sequences is None else data.sequences[rows]
+    return Examples(x, y, classes, data.domain_ids[rows], weights, frame, vector_of, sequences)
 
 
 def fit_estimator(

@@ -177,3 +177,13 @@ def test_camtrap_dp_refusals(package, refusal):
     assert "leads out" in refusal(domi.load, write(media="../media.csv"))
     tables["observations"].loc[0, "eventStart"] = "2024-01-31 09:00"
     assert "eventStart is not written like" in refusal(domi.load, write())
+
+
+def test_one_cameras_penalty_is_tuned_on_other_sequences():
+    """Labels are noise, so only a frame's twin in another fold could reward a weak penalty."""
+    random, burst = np.random.default_rng(0), np.arange(200) // 5
+    x, y = random.normal(size=(40, 60))[burst], random.integers(2, size=40)[burst]
+    data = domi.DomainData(x, y, np.zeros(200))
+    leaky = domi.train(data, None, "linear").metrics["penalty"]
+    data.sequences = burst
+    assert leaky < 1 < domi.train(data, None, "linear").metrics["penalty"]
