@@ -1,5 +1,6 @@
 """BERT-style sentence encoders, as sentence-transformers saves them."""
 
+import json
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -30,16 +31,10 @@ class SentenceEncoder(FrozenNetwork):
         )
         self._longest = int(min(stated or module.longest, module.longest))
         self._lower = how.get("do_lower_case", False)
-        path = files.require("tokenizer.json")
-        try:
-            self._tokenizer = Tokenizer.from_file(str(path))
-        except Exception as error:  # the library raises nothing more exact
-            raise DomiError(f"its tokenizer.json is damaged ({error})") from error
-        if self._tokenizer.get_vocab_size() > module.vocabulary:
+        files.require("tokenizer.json")
+        self._tokenizer = _tokenizer_of(files.settings("tokenizer.json"))
+        if len(self._tokenizer.get_vocab()) > module.vocabulary:
             raise DomiError("its tokenizer.json has more tokens than its weights")
-        # The file's own cutting and padding are not the model's.
-        self._tokenizer.no_padding()
-        self._tokenizer.no_truncation()
         self.identify(files)
         params = text_params(module, files.require(WEIGHTS))
         self.weights = checked(params, module, *np.zeros((3, 1, 2), np.int32))
@@ -73,7 +68,7 @@ class SentenceEncoder(FrozenNetwork):
 
     def _tokens(self, texts: list[str]) -> list[list[int]]:
         texts = [text.strip().lower() if self._lower else text.strip() for text in texts]
-        return [each.ids for each in self._tokenizer.encode_batch_fast(texts)]
+        return [each.ids for each in self._tokenizer.encode_batch(texts)]
 
     def _packed(self, texts: list[list[int]], length: int) -> np.ndarray:
         rows = list(packed_rows(list(map(len, texts)), length, self._module.texts))
@@ -99,6 +94,16 @@ def packed_rows(lengths: Sequence[int], room: int, most: int) -> Iterator[list[i
             row.append(waiting.pop(fit - 1))
             left -= lengths[row[-1]]
         yield row
+
+
+def _tokenizer_of(settings: Any) -> Any:
+    """Without the file's own cutting and padding, which are not the model's."""
+    try:
+        read = Tokenizer.from_str(json.dumps(settings | {"padding": None, "truncation": None}))
+        # From tokenizers 1.0 on, only a compiled one encodes. transformers still holds it below.
+        return read.compile() if hasattr(read, "compile") else read
+    except Exception as error:  # the library raises nothing more exact
+        raise DomiError(f"its tokenizer.json is damaged ({error})") from error
 
 
 def _pooling(files: ModelFiles) -> tuple[str, bool]:

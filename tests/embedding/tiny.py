@@ -6,7 +6,7 @@ import string
 import numpy as np
 from safetensors.numpy import load_file, save_file
 from scipy.special import erf, expit, softmax
-from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
+from tokenizers import Tokenizer
 
 WIDTH, HEADS, DEPTH, PATCH = 16, 2, 2, 4
 WORDS = ["fire", "flood", "help", "road", "closed", "need", "water", "send", "the", "is"]
@@ -58,6 +58,34 @@ def make_dinov2(folder, seed=0, gated=False, registers=0):
     return save(folder, t, {"config.json": config, "preprocessor_config.json": how})
 
 
+def tokenizer_settings(pieces):
+    """As in the real files, its cutting and padding are not the model's."""
+    cleaning = dict.fromkeys(["clean_text", "handle_chinese_chars", "lowercase"], True)
+    padding = {"pad_to_multiple_of": None, "pad_id": 0, "pad_type_id": 0, "pad_token": "[PAD]"}
+    return {
+        "version": "1.0",
+        "truncation": {
+            "direction": "Right",
+            "max_length": 8,
+            "strategy": "LongestFirst",
+            "stride": 0,
+        },
+        "padding": {"strategy": {"Fixed": 8}, "direction": "Right", **padding},
+        "added_tokens": [],
+        "normalizer": {"type": "BertNormalizer", "strip_accents": None, **cleaning},
+        "pre_tokenizer": {"type": "BertPreTokenizer"},
+        "post_processor": {"type": "BertProcessing", "sep": ["[SEP]", 3], "cls": ["[CLS]", 2]},
+        "decoder": None,
+        "model": {
+            "type": "WordPiece",
+            "unk_token": "[UNK]",
+            "continuing_subword_prefix": "##",
+            "max_input_chars_per_word": 100,
+            "vocab": {piece: at for at, piece in enumerate(pieces)},
+        },
+    }
+
+
 def make_bert(folder, seed=0, pooling="mean_tokens", longest=160):
     letters = [*string.ascii_lowercase, *string.digits]
     pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", *WORDS, *letters, *(f"##{c}" for c in letters)]
@@ -85,16 +113,7 @@ def make_bert(folder, seed=0, pooling="mean_tokens", longest=160):
         },
         "sentence_bert_config.json": {"max_seq_length": longest},
     }
-    save(folder, t, files)
-    tokenizer = Tokenizer(
-        models.WordPiece({p: at for at, p in enumerate(pieces)}, unk_token="[UNK]")
-    )
-    tokenizer.normalizer = normalizers.BertNormalizer()
-    tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
-    tokenizer.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
-    tokenizer.enable_truncation(8)  # as in the real files, these are not the model's
-    tokenizer.enable_padding(length=8)
-    tokenizer.save(str(folder / "tokenizer.json"))
+    save(folder, t, files | {"tokenizer.json": tokenizer_settings(pieces)})
     return folder
 
 
@@ -167,9 +186,10 @@ def dinov2(folder, photo):
 
 
 def bert(folder, text, pool=lambda x: x.mean(0)):
-    m, tokenizer = Plain(folder, 1e-12), Tokenizer.from_file(str(folder / "tokenizer.json"))
-    tokenizer.no_padding()
-    tokenizer.enable_truncation(160)
+    m, settings = Plain(folder, 1e-12), json.loads((folder / "tokenizer.json").read_text())
+    settings["padding"], settings["truncation"]["max_length"] = None, 160
+    tokenizer = Tokenizer.from_str(json.dumps(settings))
+    tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
     ids = tokenizer.encode(text).ids
     words, places, kinds = (
         m.t[f"embeddings.{name}_embeddings.weight"] for name in ("word", "position", "token_type")
