@@ -42,16 +42,16 @@ class Round(NamedTuple):
     no_score: str | None = None
 
 
-def round_sentences(found: Round, score: Score | None) -> list[str]:
+def round_sentences(found: Round, score: Score | None, most_names: int = 20) -> list[str]:
     """What to do, how good the model is, whether to go on, and what is labelled."""
     said = [f"There is no score yet: {found.no_score}."] if score is None else _judgement(score)
-    return [_task(found), *said, _progress(found)]
+    return [_task(found, most_names), *said, _progress(found)]
 
 
-def _task(found: Round) -> str:
+def _task(found: Round, most_names: int) -> str:
     if not len(found.rows):
         return "Nothing is left to ask for: every row on offer has a label, or is on a sheet."
-    names = listed([found.data.domain_names[at] for at in found.domains], 3)
+    names = listed([found.data.domain_names[at] for at in found.domains], most_names)
     what = f"{counted(len(found.rows), 'row')} from {counted(len(found.domains), 'domain')}"
     if found.repeated:
         return (
@@ -79,9 +79,13 @@ def _progress(found: Round) -> str:
     return said
 
 
-def _figure(score: Score, value: float) -> str:
+def _number(score: Score, value: float) -> str:
     metric = METRICS[score.metric]
-    return metric.shown(value) + "%" * (not metric.is_error)
+    return f"{value:,.0f}" if metric.is_error and abs(value) >= 1000 else metric.shown(value)
+
+
+def _figure(score: Score, value: float) -> str:
+    return _number(score, value) + "%" * (not METRICS[score.metric].is_error)
 
 
 def _span(score: Score, interval: Interval | Score) -> str:
@@ -106,7 +110,7 @@ def whether_to_go_on(score: Score) -> str:
         return "Whether more labels help will show after a further round."
 
     def gained(gain: Interval) -> str:
-        mean, low, high = map(metric.shown, gain)
+        mean, low, high = (_number(score, value) for value in gain)
         unit = f"in {metric.label}" if metric.is_error else "points"
         return f"{mean} {unit} (95% interval: {low} to {high})"
 
@@ -140,7 +144,7 @@ def round_page(
         "campaign.html",
         round=found,
         subject=subject_of(data),
-        sentences=round_sentences(found, score),
+        sentences=round_sentences(found, score, most_names=3),
         curve=score and (_curve_plot(score), _curve_table(score)),
         domains=_domain_table(found),
         cards=cards,

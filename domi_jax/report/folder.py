@@ -31,6 +31,7 @@ def report_folder(folder: PathLike) -> str:
     if not written:
         raise DomiError(
             f"{folder} holds nothing to report: no runs/*.json, tables/*.json or {FILE_NAME}; "
-            "give a folder that domi study, select, train or compare wrote"
+            "give a folder that domi study, select, train or compare wrote. domi suggest rebuilds "
+            "its own page"
         )
     return "\n\n".join([*blocks, "\n".join(f"Wrote {path}" for path in written)])

@@ -13,6 +13,7 @@ from domi_jax.core.campaign import Score
 from domi_jax.core.data import DomainData, Name
 from domi_jax.core.errors import check_count, keyword
 from domi_jax.core.files import PathLike, check_writable, write_atomically
+from domi_jax.core.labels import doubt_about_classes
 from domi_jax.core.notebook import html_table
 from domi_jax.core.options import keywords_of, option, sort_options
 from domi_jax.core.progress import Progress, notices, silent
@@ -136,6 +137,8 @@ def suggest(
     with nullcontext() if folder is None else claimed(folder, "suggest"):
         data = data if folder is None else _with_sheets_of(folder, data, reading)
         metric = metric_for(data, learner, metric)
+        if doubt := doubt_about_classes(data.class_names):
+            notices.warning("%s", doubt)
         keys = Keys(data, folder or _sheets_folder(data))
         planner = partial(Planner, data, request, seed, progress, keys.set_aside)
         found = _next_round(data, folder, planner)

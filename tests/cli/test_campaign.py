@@ -238,6 +238,12 @@ def test_measured_labels_keep_each_sheets_decimal_mark(domi_says, table):
     assert "round-3.csv, row 2: 'tall' is not a number" in domi_says(SUGGEST, 2)
 
 
+def test_prices_taken_for_classes_get_a_notice(filled, caplog):
+    save(filled.assign(label=1000 + 50 * np.arange(30)))
+    domi.suggest("data.csv", rows=1, label_sheets="campaign")
+    assert "If they are measured, pass task='regression'" in caplog.text
+
+
 def test_sheets_join_labels_that_are_no_text(domi_says, table):
     frame = table.assign(label=pd.array([*(table.a > 0)[:20], *[None] * 100], "boolean"))
     found = domi.suggest(frame, domains=1, out="campaign")
@@ -245,6 +251,13 @@ def test_sheets_join_labels_that_are_no_text(domi_says, table):
     data = loaded(frame)
     assert data.class_names == [False, True]
     assert data.y[found.indices].tolist() == (table.a > 0)[found.indices].tolist()
+
+
+def test_a_code_keeps_the_zeros_that_a_spreadsheet_drops(domi_says, table):
+    frame = table.assign(label=["007", "010"] * 5 + [""] * 110)
+    domi.suggest(frame, domains=1, out="campaign")
+    save(sheet().assign(label=[7, 10] * 5))
+    assert loaded(frame).class_names == ["007", "010"]
 
 
 def test_arrays_have_campaigns_too(domi_says, blobs):

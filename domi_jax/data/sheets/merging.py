@@ -129,8 +129,15 @@ def _classes(data: DomainData, answers: list[Answer]) -> list[Any]:
         )
     own = data.class_names
     if not own or isinstance(own[0], str):
-        notice_lookalikes("The column 'label' of the sheets", texts | set(map(str, own)))
-        return [answer.text for answer in answers]
+        known = set(map(str, own))
+        # A spreadsheet drops the zeros in front of a code.
+        codes = {name.lstrip("0") or "0": name for name in sorted(known) if name.isdecimal()}
+        spelt = {text: text if text in known else codes.get(text, text) for text in texts}
+        if padded := sorted(text for text in texts if spelt[text] != text):
+            said = "In the label sheets, %s is read as the data's class %s."
+            notices.warning(said, listed(padded), listed(map(spelt.__getitem__, padded)))
+        notice_lookalikes("The column 'label' of the sheets", known.union(spelt.values()))
+        return [spelt[answer.text] for answer in answers]
     names = {float(name): name for name in own}
     found = {text: numbers.plain_number(text.replace(",", "."), "point") for text in texts}
     for answer in answers:
