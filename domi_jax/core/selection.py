@@ -31,7 +31,7 @@ class Selection:
         schedule: `[steps, slots]`, the batches of each step, or None to take one batch from
             each domain of the step's list.
         order: the domains of a single list in the order picked, the included ones first.
-        gains: what each of those added to the ones before it; see docs/choosing.md.
+        gains: what each of those added to the ones before it; see docs/method.md.
         reasons: by domain, why `auto` picked it, in words.
         version1: it comes from a file of format version 1; see `check`.
     """

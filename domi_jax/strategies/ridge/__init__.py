@@ -1,1 +1,1 @@
-"""A ridge model that is cheap enough to try out every candidate. See docs/choosing.md."""
+"""A ridge model that is cheap enough to try out every candidate. See docs/method.md."""
