@@ -1,5 +1,6 @@
 """What the commands share: starting JAX, and turning options into the library's settings."""
 
+import shlex
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ import jax
 from domi_jax.cli.parser import Options, Parser, settings_of
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import cache_folder, check_writable
-from domi_jax.core.options import part_of_several
+from domi_jax.core.options import command_words, part_of_several
 from domi_jax.core.progress import notices
 from domi_jax.data import LoadOptions
 from domi_jax.data.sheets.files import check_no_sheet
@@ -87,3 +88,10 @@ def check_output(folder: Path, names: list[str], overwrite: bool) -> None:
         if (folder / name).exists() and not overwrite:
             raise DomiError(f"{folder / name} exists; give another --out, or --overwrite")
     check_writable(folder)
+
+
+def on_same_data(name: str, options: Options, *words: object, **reading: str) -> str:
+    """Another command, which reads the data as this one did."""
+    flags = command_words(LoadOptions, settings_of(options, LoadOptions) | reading)
+    parts = shlex.join(["domi", name, options.data]), flags, shlex.join(map(str, words))
+    return " ".join(filter(None, parts))

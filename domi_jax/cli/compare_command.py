@@ -1,7 +1,7 @@
 """`domi compare`."""
 
 from domi_jax.cli import common
-from domi_jax.cli.next_steps import again, on_same_data
+from domi_jax.cli.next_steps import again
 from domi_jax.cli.parser import Options, Parser, settings_of
 from domi_jax.cli.sweeps import add_sweep, run_sweep, sweep_settings
 from domi_jax.core.progress import Progress
@@ -28,6 +28,6 @@ def run(options: Options, progress: Progress) -> str:
     more = "--seeds", max(SEEDS, 2 * sweep.study.seeds)
     steps = {
         "narrow the intervals with more seeds": again(options, *more, without="--seeds"),
-        "train on all that is labelled": on_same_data("train", options, "--out", "model"),
+        "train on all that is labelled": common.on_same_data("train", options, "--out", "model"),
     }
     return run_sweep(sweep, options, progress, steps)

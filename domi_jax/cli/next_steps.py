@@ -3,20 +3,11 @@
 import shlex
 from pathlib import Path
 
-from domi_jax.cli.parser import Options, settings_of
-from domi_jax.core.options import command_words
-from domi_jax.data.options import LoadOptions
+from domi_jax.cli.parser import Options
 from domi_jax.report.tables import paragraph, plain
 
 _INDENT = "    "
 ON_YOUR_DATA = {"try it on your own data": "domi compare YOUR_DATA --domains 5 --out verdict"}
-
-
-def on_same_data(name: str, options: Options, *words: object, **reading: str) -> str:
-    """Another command, which reads the data as this one did."""
-    flags = command_words(LoadOptions, settings_of(options, LoadOptions) | reading)
-    parts = shlex.join(["domi", name, options.data]), flags, shlex.join(map(str, words))
-    return " ".join(filter(None, parts))
 
 
 def again(options: Options, *words: object, without: str = "") -> str:

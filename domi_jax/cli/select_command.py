@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from domi_jax.cli import common
-from domi_jax.cli.next_steps import on_same_data, with_next
+from domi_jax.cli.next_steps import with_next
 from domi_jax.cli.parser import Options, Parser, settings_of
 from domi_jax.cli.train_command import RECORD
 from domi_jax.core.files import FOR_EXCEL, csv_text, write_atomically, written_together
@@ -64,10 +64,10 @@ def run(options: Options, progress: Progress) -> str:
         blocks.insert(1, paragraph(WITHOUT_A_SAMPLER))
     if data.labelled[selection.indices].any():
         words: list[object] = ["--selection", out / "selection.json", "--out", "model"]
-        steps = {"train on the chosen domains": on_same_data("train", options, *words)}
+        steps = {"train on the chosen domains": common.on_same_data("train", options, *words)}
     else:
         words = ["--domains", len(selection.domains), "--out", "campaign"]
-        steps = {"get a sheet of rows to label": on_same_data("suggest", options, *words)}
+        steps = {"get a sheet of rows to label": common.on_same_data("suggest", options, *words)}
     return with_next("\n\n".join(blocks), steps)
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from domi_jax.cli import common
-from domi_jax.cli.next_steps import again, on_same_data, with_next
+from domi_jax.cli.next_steps import again, with_next
 from domi_jax.cli.parser import Options, Parser, settings_of
 from domi_jax.core.progress import Progress
 from domi_jax.data import LoadOptions
@@ -36,7 +36,7 @@ def run(options: Options, progress: Progress) -> str:
         words = ["--backbone", scoring["learner"]]
         words += ["--metric", scoring["metric"]] if "metric" in scoring else []
         sheets = {"label_sheets": options.out} if (out / FILE_NAME).exists() else {}
-        train = on_same_data("train", options, *words, "--out", "model", **sheets)
+        train = common.on_same_data("train", options, *words, "--out", "model", **sheets)
         steps["train on the labels so far"] = train
     blocks = [repr(found), f"{out / PAGE} shows all this."]
     return with_next("\n\n".join(blocks), steps)

@@ -66,6 +66,7 @@ class Sheets(NamedTuple):
         answered: per row, whether a sheet gives its label, or says that it can have none.
         own_labels, own_task: those of the data itself.
         places, asked_task: how the sheets were read.
+        keys: the rows' keys, by the columns that they come from. Finding them reads all the data.
     """
 
     rounds: np.ndarray
@@ -74,11 +75,12 @@ class Sheets(NamedTuple):
     own_task: str
     places: tuple[Path, ...]
     asked_task: str | None
+    keys: Mapping[tuple[str, ...], np.ndarray]
 
     def subset(self, rows: np.ndarray) -> "Sheets":
         labels = None if self.own_labels is None else self.own_labels[rows]
         return self._replace(
-            rounds=self.rounds[rows], answered=self.answered[rows], own_labels=labels
+            rounds=self.rounds[rows], answered=self.answered[rows], own_labels=labels, keys={}
         )
 
 
@@ -269,8 +271,17 @@ class DomainData:
         lazy = self.x.fingerprint(rows) if isinstance(self.x, LazyRows) else ""
         return hashlib.sha256((self._digest + lazy).encode()).hexdigest()
 
+    def own_fingerprint(self, rows: np.ndarray) -> str:
+        """Without the sheets' labels. A selection is known by that, so it outlasts new ones."""
+        return self.without_sheets().fingerprint(rows)
+
+    @property
+    def asked(self) -> np.ndarray:
+        """Per row, whether it has a label or is on a sheet."""
+        return self.labelled if self.sheets is None else self.labelled | (self.sheets.rounds > 0)
+
     def without_sheets(self) -> Self:
-        """With its own labels alone. A selection is known by that, so it outlasts new labels."""
+        """With its own labels alone."""
         if self.sheets is None:
             return self
         own = self.relabelled(self.sheets.own_labels, self.domain, self.sheets.own_task)

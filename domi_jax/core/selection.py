@@ -103,10 +103,9 @@ class Selection:
         """A selection that was made before there were any labels holds whatever labels come."""
         if self.indices[-1] >= len(data):
             return False
-        own = data.without_sheets()
-        return own.fingerprint(self.indices) == self.fingerprint or (
-            own.y is not None
-            and own.relabelled(None, own.domain).fingerprint(self.indices) == self.fingerprint
+        return data.own_fingerprint(self.indices) == self.fingerprint or (
+            data.y is not None
+            and data.relabelled(None, data.domain).fingerprint(self.indices) == self.fingerprint
         )
 
     def _renumber_for(self, data: DomainData) -> None:
@@ -115,7 +114,7 @@ class Selection:
         rows = np.where(self.batch_rows == PADDING, PADDING, now[self.batch_rows])
         indices = np.sort(now[self.indices])
         # In place, as callers go on to read `indices` from the object that they have checked.
-        fingerprint = data.without_sheets().fingerprint(indices)
+        fingerprint = data.own_fingerprint(indices)
         vars(self).update(batch_rows=rows, indices=indices, fingerprint=fingerprint)
         self._rename_for(data)
 

@@ -13,6 +13,7 @@ from domi_jax.core.rows import MoleculeRows
 from domi_jax.report.drawing import BLUE, GREY, Plot, draw, label, margins
 from domi_jax.report.pages import render
 from domi_jax.report.selection.thumbnails import pictures
+from domi_jax.report.study.verdicts import WORTH_HAVING
 from domi_jax.report.subject import subject_of
 from domi_jax.report.tables import Table, counted, listed
 
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
 
 PAGE = "campaign.html"
 MOST_SHOWN = 300
-SMALL_GAIN = 0.01  # a point, or for an error that share of it
 
 
 class Round(NamedTuple):
@@ -120,7 +120,7 @@ def whether_to_go_on(score: Score) -> str:
         if gain.low > 0:
             return f"The {name} still helped, by {gained(gain)}. Another may well help too."
     name, gain = list(spans.items())[-1]
-    if gain.high < SMALL_GAIN * (score.mean if metric.is_error else 1):
+    if gain.high < WORTH_HAVING * (score.mean if metric.is_error else 1):
         return f"The {name} did not help: the gain was {gained(gain)}. This is a good time to stop."
     return (
         f"It is not clear whether the {name} helped: the gain was {gained(gain)}. Stop if the "

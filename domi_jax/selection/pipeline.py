@@ -100,7 +100,7 @@ def ready_to_store(selection: Selection, job: Job) -> Selection:
     """With the data's fingerprint and the settings, of which those that had no effect are None."""
     unread = dict.fromkeys(job.config.unread(job.data) & job.config.describe().keys())
     settings = job.config.describe() | unread | {"seed": int(job.seed)}
-    fingerprint = job.data.without_sheets().fingerprint(selection.indices)
+    fingerprint = job.data.own_fingerprint(selection.indices)
     return replace(selection, settings=settings, fingerprint=fingerprint)
 
 

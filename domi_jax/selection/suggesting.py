@@ -93,7 +93,7 @@ class Planner:
         set_aside: Callable[[], np.ndarray],
     ) -> None:
         self.data, self.request, self._seed, self._set_aside = data, request, seed, set_aside
-        taken = data.labelled if data.sheets is None else data.labelled | (data.sheets.rounds > 0)
+        taken = data.asked
         asked = SelectConfig(1, sampler="proxy", exclude=request.exclude)
         allowed = ~np.isin(np.arange(len(data.domain_names)), asked.constraints(data)[1])
         self.open = ~taken & allowed[data.domain_ids]

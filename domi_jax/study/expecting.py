@@ -91,8 +91,7 @@ def _fair_sample(data: DomainData, set_aside: Callable[[], np.ndarray]) -> np.nd
 
     With very few labels all are taken, since the interval then dwarfs that bias.
     """
-    asked = data.labelled if data.sheets is None else data.labelled | (data.sheets.rounds > 0)
-    whole = np.bincount(data.domain_ids, asked) >= NEARLY_ALL * data.domain_sizes
+    whole = np.bincount(data.domain_ids, data.asked) >= NEARLY_ALL * data.domain_sizes
     if not (data.labelled & ~whole[data.domain_ids]).any():
         return data.labelled
     fair = data.labelled & (whole[data.domain_ids] | set_aside())

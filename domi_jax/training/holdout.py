@@ -25,9 +25,7 @@ def training_splits(
     if len(selection.indices) == len(data):  # its lists or its schedule still say what meets what
         held = _spare_rows(data, seed)
         selection = only_rows(selection, ~np.isin(np.arange(len(data)), held))
-        selection = replace(
-            selection, fingerprint=data.without_sheets().fingerprint(selection.indices)
-        )
+        selection = replace(selection, fingerprint=data.own_fingerprint(selection.indices))
     random = generator(seed, "held-out domains")
     unseen = np.setdiff1d(data.domain_ids[data.labelled], data.domain_ids[selection.indices])
     if len(unseen) == 0:

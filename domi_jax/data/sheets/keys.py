@@ -74,7 +74,10 @@ class Keys:
 
     @cached_property
     def values(self) -> np.ndarray:
-        return row_keys(self._data, self.columns)
+        sheets, columns = self._data.sheets, tuple(self.columns)
+        if sheets is not None and columns in sheets.keys:
+            return sheets.keys[columns]
+        return row_keys(self._data, columns)
 
     def set_aside(self) -> np.ndarray:
         return self.values % np.uint64(AT_RANDOM_EVERY) == 0

@@ -17,9 +17,9 @@ from domi_jax.data.sheets.files import IMPOSSIBLE, Sheet, read_sheets
 from domi_jax.data.sheets.keys import FILE_NAME, key_columns, row_keys
 from domi_jax.data.tables import numbers
 from domi_jax.data.tables.columns import as_text, is_gap, notice_lookalikes
+from domi_jax.data.tables.values import LARGEST
 
 Data = TypeVar("Data", bound=DomainData)
-_LARGEST = float(np.finfo(np.float32).max)
 
 
 class Answer(NamedTuple):
@@ -44,9 +44,12 @@ def with_sheets(data: Data, places: Sequence[Path], task: str | None) -> Data:
     rounds, answered = np.zeros(len(data), np.int32), np.zeros(len(data), bool)
     answers, strays, needless = list[Answer](), list[Answer](), list[Answer]()
 
+    keys: dict[tuple[str, ...], np.ndarray] = {}
+
     @cache
     def rows_by_key(columns: tuple[str, ...]) -> dict[int | None, int]:
-        return dict(zip(row_keys(data, columns).tolist(), range(len(data)), strict=True))
+        keys[columns] = row_keys(data, columns)
+        return dict(zip(keys[columns].tolist(), range(len(data)), strict=True))
 
     sheets = [sheet for place in places for sheet in read_sheets(place)]
     if not sheets:
@@ -70,7 +73,7 @@ def with_sheets(data: Data, places: Sequence[Path], task: str | None) -> Data:
     with without_notices():
         merged = data.relabelled(labels, data.domain, found_task)
     lasting = tuple(place.resolve() for place in places)
-    merged.sheets = Sheets(rounds, answered, data.y, data.task, lasting, task)
+    merged.sheets = Sheets(rounds, answered, data.y, data.task, lasting, task, keys)
     gained = counted(merged.labelled.sum() - data.labelled.sum(), "label")
     notices.info("Read %s from %s.", gained, counted(len(sheets), "sheet"))
     return merged
@@ -163,7 +166,7 @@ def _measured(
     sheets = {answer.sheet.path: answer.sheet for answer in answers}
     read = {path: _numbers(sheet) for path, sheet in sheets.items()}
     values = np.array([read[answer.sheet.path].values[answer.line] for answer in answers])
-    every, faulty = np.append(own, values), ~(np.abs(values) <= _LARGEST)
+    every, faulty = np.append(own, values), ~(np.abs(values) <= LARGEST)
     known = every[np.isfinite(every)]
     if task is None:
         with without_notices():

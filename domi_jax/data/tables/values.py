@@ -17,7 +17,7 @@ from domi_jax.data.tables.columns import Cells, Column, is_gap
 from domi_jax.data.tables.judging import FEW_VALUES
 
 _FAULTS_PER_ROW = 5
-_LARGEST = float(np.finfo(np.float32).max)
+LARGEST = float(np.finfo(np.float32).max)
 _PADDED = re.compile(r"0\d+")
 
 
@@ -119,7 +119,7 @@ def column_numbers(
 def checked(table: Cells, name: str, found: numbers.Numbers, remedy: str = "") -> np.ndarray:
     """The values, with the rows of faulty cells added to the table's bad rows."""
     cells, values = table.columns[name], found.values
-    endless = np.abs(values) > _LARGEST
+    endless = np.abs(values) > LARGEST
     for row in (endless | np.isnan(values) if found.faults else endless).nonzero()[0].tolist():
         cause = "is not finite" if endless[row] else found.faults.get(cells[row])
         if cause and len(table.bad.faults.get(row, ())) < _FAULTS_PER_ROW:

@@ -29,8 +29,7 @@ def run_section(record: RunRecord) -> Section:
 def run_finding(record: RunRecord) -> str:
     """The one score that matters most, beside that of guessing."""
     metric, name = find_metric(record.metric), backbone_name(record.backbone)
-    kept = [row for row in record.history if row.get("epoch") == record.best_epoch]
-    row = (kept or record.history or [{}])[-1]
+    row = _best_row(record) or (record.history or [{}])[-1]
     split = next((s for s in ("test", "validation") if f"{s}_{record.metric}" in row), None)
     if split is None:
         return f"{name} was trained, but no rows were held out to score it."
@@ -43,6 +42,12 @@ def run_finding(record: RunRecord) -> str:
     if split == "validation" and "rows held out" in record.source:
         said += ". Those rows come from the training domains, so expect less on new ones"
     return f"{said}."
+
+
+def _best_row(record: RunRecord) -> dict[str, Any] | None:
+    """Epoch numbers may restart with each phase, and the scored phase is the last."""
+    best = [row for row in record.history if row.get("epoch") == record.best_epoch]
+    return best[-1] if best and record.best_epoch is not None else None
 
 
 def _domains(record: RunRecord) -> Table:
@@ -87,10 +92,8 @@ def _scores(record: RunRecord) -> Table:
     if record.history and not has_epochs(record):
         epochs["Model"] = record.history[0]
     elif record.history:
-        best = [row for row in record.history if row.get("epoch") == record.best_epoch]
-        if best and record.best_epoch is not None:
-            # Epoch numbers may restart with each phase, and the scored phase is the last.
-            epochs[f"Best epoch ({record.best_epoch})"] = best[-1]
+        if best := _best_row(record):
+            epochs[f"Best epoch ({record.best_epoch})"] = best
         epochs[f"Last epoch ({record.history[-1].get('epoch')})"] = record.history[-1]
     columns = epochs | ({"Guessing": record.guessing} if record.guessing else {})
     rows = [
