@@ -6,11 +6,11 @@ The exports are lazy, so that reading a saved `Selection` imports no JAX.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+from domi_jax.core import __version__ as __version__
 
 _HOMES = {
     "Comparison": "report",
-    "DomainData": "data.frames",
+    "DomainData": "core.data",
     "DomiError": "core.errors",
     "Result": "training.result",
     "Selection": "core.selection",
@@ -19,39 +19,25 @@ _HOMES = {
     "embed": "data",
     "load": "data",
     "rotated": "data",
-    "run_study": "study.running",
+    "run_study": "study.paper.running",
     "select": "selection",
-    "suggest": "study.campaign",
+    "suggest": "labelling.api",
     "train": "training",
 }
-__all__ = [
-    "Comparison",
-    "DomainData",
-    "DomiError",
-    "Result",
-    "Selection",
-    "choose",
-    "compare",
-    "embed",
-    "load",
-    "rotated",
-    "run_study",
-    "select",
-    "suggest",
-    "train",
-]
+__all__ = ["Comparison", "DomainData", "DomiError", "Result", "Selection", "choose", "compare"]
+__all__ += ["embed", "load", "rotated", "run_study", "select", "suggest", "train"]
 
 if TYPE_CHECKING:
     from domi_jax.core.data import DomainData
     from domi_jax.core.errors import DomiError
     from domi_jax.core.selection import Selection
     from domi_jax.data import embed, load, rotated
+    from domi_jax.labelling.api import suggest
     from domi_jax.report import Comparison
     from domi_jax.sampling import choose
     from domi_jax.selection import select
-    from domi_jax.study.campaign import suggest
     from domi_jax.study.comparing import compare
-    from domi_jax.study.running import run_study
+    from domi_jax.study.paper.running import run_study
     from domi_jax.training import train
     from domi_jax.training.result import Result
 else:

@@ -9,12 +9,11 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, check_X_y, validate_data
 
-from domi_jax.backbones import Backbone
-from domi_jax.core.data import name_finder
+from domi_jax.core.data import DomainData, name_finder
 from domi_jax.core.errors import DomiError
 from domi_jax.core.progress import notices
 from domi_jax.core.selection import Selection
-from domi_jax.data.frames import DomainData, is_frame
+from domi_jax.core.types import is_frame
 from domi_jax.learners import find_learner
 from domi_jax.selection import select
 from domi_jax.training import train
@@ -46,8 +45,10 @@ class _Choosing(BaseEstimator):
         if X.shape[1] == 1:
             raise DomiError("X has 1 feature(s), the domain_column, and needs inputs beside it")
         inputs = _safe_indexing(X, [other for other in range(X.shape[1]) if other != at], axis=1)
-        own = _safe_indexing(X, [at], axis=1)
-        return inputs, np.ravel(own.toarray() if hasattr(own, "toarray") else own)
+        column_values = _safe_indexing(X, [at], axis=1)
+        return inputs, np.ravel(
+            column_values.toarray() if hasattr(column_values, "toarray") else column_values
+        )
 
     def _seed(self) -> int:
         if isinstance(self.random_state, int | np.integer):
@@ -95,14 +96,14 @@ class DomainSelector(_Choosing):
         self.select_options, self.random_state = select_options, random_state
 
     def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
-        inputs, own = self._split(X, reset=True)
-        if own is None and groups is None:
+        inputs, domains = self._split(X, reset=True)
+        if domains is None and groups is None:
             raise DomiError(
                 "DomainSelector needs each row's domain: give groups, or set domain_column. In a "
                 "Pipeline, groups reach it only with set_config(enable_metadata_routing=True)"
             )
         task = (self.select_options or {}).get("task")
-        data = DomainData(inputs, y, groups if own is None else own, task)
+        data = DomainData(inputs, y, groups if domains is None else domains, task)
         self.selection_ = chosen = self._selected(data, self._seed())
         self.ranking_ = np.array(chosen.order or chosen.domains)
         self.gains_, self.sample_indices_ = np.array(chosen.gains), chosen.indices
@@ -146,9 +147,9 @@ class _Learning(_Choosing):
         self.select_options, self.train_options = select_options, train_options
 
     def _checked(self, X: Any, y: Any, groups: Any) -> tuple[Any, np.ndarray, Any]:
-        inputs, own = self._split(X, reset=True)
+        inputs, domains = self._split(X, reset=True)
         _, y = check_X_y(np.zeros((inputs.shape[0], 1)), y, estimator=self)
-        return inputs, y, groups if own is None else own
+        return inputs, y, groups if domains is None else domains
 
     def _train(self, inputs: Any, y: np.ndarray, groups: Any, task: str) -> Self:
         data = DomainData(inputs, y, np.zeros(len(y), int) if groups is None else groups, task)
@@ -158,7 +159,7 @@ class _Learning(_Choosing):
                 notices.warning("Without groups or a domain_column, no domains are chosen.")
             else:
                 self.selection_ = self._selected(data, seed)
-        network = isinstance(find_learner(self.backbone), Backbone)
+        network = find_learner(self.backbone).has_epochs
         options: dict[str, Any] = {"validation": "auto" if network else None, "epochs": self.epochs}
         options |= self.train_options or {}
         self.result_ = train(data, self.selection_, self.backbone, seed=seed, **options)
@@ -188,11 +189,11 @@ class DomiClassifier(ClassifierMixin, _Learning):
     def predict_proba(self, X: Any) -> np.ndarray:
         """In the order of `classes_`. A class that no chosen domain has gets 0."""
         inputs, find = self._inputs(X), name_finder(self.classes_.tolist())
-        odds = np.zeros((inputs.shape[0], len(self.classes_)))
-        odds[:, np.array(list(map(find, self.result_.class_names)))] = self.result_.probabilities(
-            inputs
+        probabilities = np.zeros((inputs.shape[0], len(self.classes_)))
+        probabilities[:, np.array(list(map(find, self.result_.class_names)))] = (
+            self.result_.probabilities(inputs)
         )
-        return odds
+        return probabilities
 
 
 class DomiRegressor(RegressorMixin, _Learning):

@@ -18,7 +18,7 @@ import pandas as pd
 import domi_jax as domi
 from domi_jax.core.files import write_atomically
 from domi_jax.core.progress import without_notices
-from domi_jax.study.natural import RAW_SETS, SETS, NaturalBenchmark
+from domi_jax.study.paper.natural import RAW_SETS, SETS, NaturalBenchmark
 from domi_jax.study.replays import with_labels_of
 
 DEVELOPMENT = ("vowels", "phone", "weather", "chembl_ca2")

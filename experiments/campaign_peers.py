@@ -15,14 +15,14 @@ from skactiveml.pool import Badge, CoreSet, UncertaintySampling
 from sklearn.linear_model import LogisticRegression
 
 from domi_jax.core.rows import standardising
-from domi_jax.core.statistics import crossed_estimate, mean_estimate
 from domi_jax.core.threads import unwarned
+from domi_jax.learners.network.feed import flat
+from domi_jax.scoring.paired import crossed_estimate, mean_estimate
 from domi_jax.study.arms import campaign_arm
-from domi_jax.study.presets import CAMPAIGN
+from domi_jax.study.paper.presets import CAMPAIGN
+from domi_jax.study.paper.running import study_sweep
 from domi_jax.study.replays import Replay, random_domains, random_rows
-from domi_jax.study.running import study_sweep
 from domi_jax.study.sweep import SweepOptions
-from domi_jax.training.feed import flat
 
 PEERS = ("margin", "BADGE", "CoreSet")
 

@@ -9,8 +9,8 @@ from dataclasses import replace
 from domi_jax.strategies.auto import Auto
 from domi_jax.strategies.diverse import DiverseOptions
 from domi_jax.study.arms import comparison_arms
-from domi_jax.study.presets import CPU, NATURAL
-from domi_jax.study.running import finish, study_sweep
+from domi_jax.study.paper.presets import CPU, NATURAL
+from domi_jax.study.paper.running import finish, study_sweep
 from domi_jax.study.sweep import SweepOptions
 
 SETS = ("vowels", "phone", "weather", "chembl_ca2")

@@ -14,12 +14,12 @@ import pandas as pd
 from domi_jax.core.options import part_of_several
 from domi_jax.core.progress import silent
 from domi_jax.core.records import load_records
-from domi_jax.selection.suggesting import Planner, Request
-from domi_jax.strategies.next_labels import NextLabels, greedy_cover
+from domi_jax.labelling.next_labels import NextLabels, greedy_cover
+from domi_jax.labelling.planning import Planner, Request
 from domi_jax.study.arms import campaign_arm
-from domi_jax.study.presets import CAMPAIGN
+from domi_jax.study.paper.presets import CAMPAIGN
+from domi_jax.study.paper.running import study_sweep
 from domi_jax.study.replays import Replay, random_rows
-from domi_jax.study.running import study_sweep
 from domi_jax.study.sweep import SweepOptions
 
 SETS = ("vowels", "phone", "weather", "chembl_ca2")

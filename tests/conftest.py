@@ -86,7 +86,7 @@ def python():
 
 @pytest.fixture(scope="session")
 def tiny():
-    return SimpleNamespace(**runpy.run_path(str(Path(__file__).parent / "embedding" / "tiny.py")))
+    return SimpleNamespace(**runpy.run_path(str(Path(__file__).parent / "encoders" / "tiny.py")))
 
 
 @pytest.fixture(scope="session")

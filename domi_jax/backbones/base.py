@@ -121,19 +121,14 @@ class Phase:
         _, (parts, stats), gradient = self.network.gradient(objective, state.params)
         return parts, stats, gradient
 
-    def gradient(self, state: State, batch: Batch) -> tuple[jax.Array, Tree, Tree]:
-        parts, stats, gradient = self.gradient_in_parts(state, batch)
-        return total(parts), stats, gradient
-
     def step_in_parts(self, key: jax.Array, state: State, batch: Batch) -> tuple[State, Parts]:
         """The next state, and the loss."""
-        differentiate = self.gradient if self.overrides("gradient") else self.gradient_in_parts
-        loss, stats, gradient = differentiate(state, batch)
+        loss, stats, gradient = self.gradient_in_parts(state, batch)
         updates, moments = self.optimiser(state.settings).update(
             gradient, state.optimiser, state.params
         )
         params = optax.apply_updates(state.params, updates)
-        return State(params, stats, moments, state.settings), as_parts(loss)
+        return State(params, stats, moments, state.settings), loss
 
     def step(self, key: jax.Array, state: State, batch: Batch) -> tuple[State, jax.Array]:
         state, parts = self.step_in_parts(key, state, batch)

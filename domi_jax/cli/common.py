@@ -9,13 +9,13 @@ import jax
 
 from domi_jax.cli.parser import Options, Parser, settings_of
 from domi_jax.core.errors import DomiError
-from domi_jax.core.files import cache_folder, check_writable
+from domi_jax.core.files import cache_folder, check_free
 from domi_jax.core.options import command_words, part_of_several
 from domi_jax.core.progress import notices
 from domi_jax.data import LoadOptions
-from domi_jax.data.sheets.files import check_no_sheet
 from domi_jax.devices import describe_hardware, unused_gpu
-from domi_jax.training.config import TrainConfig, Tuning, usual_precision
+from domi_jax.labelling.sheets.files import check_no_sheet
+from domi_jax.learners.config import TrainConfig, Tuning, usual_precision
 
 
 def start_jax(options: Options) -> None:
@@ -82,12 +82,9 @@ def train_settings(options: Options) -> dict[str, Any]:
 
 
 def check_output(folder: Path, names: list[str], overwrite: bool) -> None:
-    """Refuse now what would fail, or destroy something, after the work is done."""
     for name in names:
         check_no_sheet(folder / name)
-        if (folder / name).exists() and not overwrite:
-            raise DomiError(f"{folder / name} exists; give another --out, or --overwrite")
-    check_writable(folder)
+    check_free(folder, names, overwrite)
 
 
 def on_same_data(name: str, options: Options, *words: object, **reading: str) -> str:

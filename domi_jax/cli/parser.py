@@ -9,7 +9,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any, NoReturn
 
-from domi_jax import __version__
+from domi_jax.core import __version__
 from domi_jax.core.errors import DomiError
 from domi_jax.core.options import Flag, flags_of
 

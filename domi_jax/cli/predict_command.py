@@ -6,12 +6,11 @@ from pathlib import Path
 from domi_jax.cli import common
 from domi_jax.cli.next_steps import with_next
 from domi_jax.cli.parser import Options, Parser
-from domi_jax.cli.train_command import MODEL
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import FOR_EXCEL, csv_text, write_atomically
 from domi_jax.core.progress import Progress
-from domi_jax.data.bad_rows import counted
-from domi_jax.training.result import Result
+from domi_jax.core.words import counted
+from domi_jax.training.result import MODEL, Result
 
 
 def add_options(parser: Parser) -> None:

@@ -5,11 +5,12 @@ from pathlib import Path
 from domi_jax.cli import common
 from domi_jax.cli.next_steps import with_next
 from domi_jax.cli.parser import Options, Parser, settings_of
-from domi_jax.cli.train_command import RECORD
+from domi_jax.core.data import DomainData
 from domi_jax.core.files import FOR_EXCEL, csv_text, write_atomically, written_together
+from domi_jax.core.locks import claimed
 from domi_jax.core.progress import Progress
 from domi_jax.core.selection import Selection
-from domi_jax.data import LoadedData, load
+from domi_jax.data import load
 from domi_jax.report import diagnose, write_selection_report
 from domi_jax.report.selection.diagnosis import FILE_NAME
 from domi_jax.report.selection.page import selection_text
@@ -18,7 +19,7 @@ from domi_jax.report.tables import paragraph
 from domi_jax.selection.api import job_for, selection_for
 from domi_jax.selection.config import SelectConfig
 from domi_jax.selection.curve import curve_of
-from domi_jax.study.claims import claimed
+from domi_jax.training.folder import RECORD
 
 FILES = ["selection.json", "rows.csv", "report.html", "domains.csv", "diagnosis.json"]
 WITHOUT_A_SAMPLER = (
@@ -71,7 +72,7 @@ def run(options: Options, progress: Progress) -> str:
     return with_next("\n\n".join(blocks), steps)
 
 
-def _kept_rows(data: LoadedData, selection: Selection) -> str:
+def _kept_rows(data: DomainData, selection: Selection) -> str:
     rows = selection.indices
     columns = {"index": rows, data.origin_name: data.origins[rows], "domain": data.domain[rows]}
     if data.y is not None:

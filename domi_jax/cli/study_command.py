@@ -6,8 +6,8 @@ from domi_jax.cli.parser import Options, Parser, settings_of
 from domi_jax.cli.sweeps import add_sweep, run_sweep, sweep_settings
 from domi_jax.core.progress import Progress
 from domi_jax.selection.config import SelectConfig
-from domi_jax.study import running
-from domi_jax.study.presets import PRESETS
+from domi_jax.study.paper import running
+from domi_jax.study.paper.presets import PRESETS
 
 
 def add_options(parser: Parser) -> None:

@@ -7,16 +7,15 @@ from domi_jax.cli.next_steps import again, with_next
 from domi_jax.cli.parser import Options, Parser, settings_of
 from domi_jax.core.progress import Progress
 from domi_jax.data import LoadOptions
-from domi_jax.data.sheets.keys import FILE_NAME
-from domi_jax.report.campaign import PAGE
-from domi_jax.selection.suggesting import Request
-from domi_jax.study.campaign import Scoring, suggest
+from domi_jax.labelling.api import Scoring, suggest
+from domi_jax.labelling.keys import FILE_NAME
+from domi_jax.labelling.page import PAGE
+from domi_jax.labelling.planning import Request
 
 
 def add_options(parser: Parser) -> None:
     add = parser.add_argument
     add("--out", required=True, metavar="DIR", help="the campaign's folder, for all its rounds")
-    add("--overwrite", action="store_true", help="has no effect: a sheet is never replaced")
     add("--seed", type=int, default=0)
     parser.add_flags("what to label", Request)
     parser.add_flags("the score", Scoring)

@@ -1,1 +1,3 @@
-"""Data, selections, run records and statistics. Nothing here imports JAX."""
+"""Data, selections, options, errors, files and seeds. Nothing here imports JAX."""
+
+__version__ = "0.1.0"

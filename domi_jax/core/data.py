@@ -6,18 +6,17 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from domi_jax.core.encoding import Encoding, Kind
 from domi_jax.core.errors import DomiError
-from domi_jax.core.labels import as_values, read_names, task_of
+from domi_jax.core.files import PathLike
+from domi_jax.core.labels import as_values, read_names, task_of, tell_of_minus_one
 from domi_jax.core.rows import LazyRows, MoleculeRows, encoding_of, rows_of
 from domi_jax.core.sparse import SparseRows
-
-Name = str | int | float
+from domi_jax.core.types import ArrayLike, Frame, Name, is_frame
 
 STRATA = 10
 ONE_DOMAIN = "all"
@@ -58,30 +57,52 @@ class Originals(NamedTuple):
         return Originals(self.digests[rows], texts, photos)
 
 
-class Sheets(NamedTuple):
-    """What label sheets added to the data.
+class Provenance(NamedTuple):
+    """Where the rows of loaded data came from.
 
     Attributes:
-        rounds: per row, the number of the first sheet that asked for it, or 0.
-        answered: per row, whether a sheet gives its label, or says that it can have none.
+        origins: for every row of the source, bad ones too, its image file's path, or else its
+            number: the row that a spreadsheet shows, the record or the line counted from 1, or
+            the index in an array.
+        unit: which of those it is: "path", "row", "record", "line" or "index".
+        positions: per row of this data, its place among the `origins`.
+        skipped: one line for each row that `skip_bad` left out.
+        is_part: whether the user cut it from the data that was read.
+        table: the source's cells, if labels are yet to come.
+        call: the source, the `Reading` and the split that gave it.
+    """
+
+    origins: np.ndarray
+    unit: str
+    positions: np.ndarray
+    skipped: tuple[str, ...] = ()
+    is_part: bool = False
+    table: Any = None
+    call: tuple[Any, Any, str] | None = None
+
+    def subset(self, rows: np.ndarray) -> "Provenance":
+        return self._replace(positions=self.positions[rows], skipped=(), is_part=True)
+
+
+@dataclass(frozen=True, eq=False)
+class AddedLabels:
+    """The labels that came to the data after it was read.
+
+    Attributes:
+        rounds: per row, the number of the first round that asked for it, or 0.
+        answered: per row, whether it got its label, or the answer that it can have none.
         own_labels, own_task: those of the data itself.
-        places, asked_task: how the sheets were read.
-        keys: the rows' keys, by the columns that they come from. Finding them reads all the data.
     """
 
     rounds: np.ndarray
     answered: np.ndarray
     own_labels: np.ndarray | None
     own_task: str
-    places: tuple[Path, ...]
-    asked_task: str | None
-    keys: Mapping[tuple[str, ...], np.ndarray]
 
-    def subset(self, rows: np.ndarray) -> "Sheets":
-        labels = None if self.own_labels is None else self.own_labels[rows]
-        return self._replace(
-            rounds=self.rounds[rows], answered=self.answered[rows], own_labels=labels, keys={}
-        )
+    def subset(self, rows: np.ndarray) -> Self:
+        names = ("rounds", "answered", "own_labels")
+        columns = {name: getattr(self, name) for name in names}
+        return replace(self, **{n: c[rows] for n, c in columns.items() if c is not None})
 
 
 class DomainData:
@@ -109,18 +130,27 @@ class DomainData:
     raw = Raw(np.empty(0, int))
     originals: Originals | None = None
     sequences: np.ndarray | None = None
-    sheets: Sheets | None = None
+    added: AddedLabels | None = None
+    provenance: Provenance | None = None
     place: str | None = None
 
-    def __init__(self, x: Any, y: Any, domain: Any, task: str | None = None) -> None:
-        self.x, self.encoding = self._encoded(x)
+    def __init__(
+        self, x: ArrayLike, y: ArrayLike | None, domain: ArrayLike, task: str | None = None
+    ) -> None:
+        if is_frame(x) and not isinstance(x, LazyRows):
+            from domi_jax.data.frames import (
+                encode_frame,  # the readers of tables are slow to import
+            )
+
+            self.x, self.encoding, self.raw = encode_frame(x)
+        else:
+            self.x = as_inputs(x)
+            self.encoding = (
+                self.x.encoding() if isinstance(self.x, LazyRows) else encoding_of(self.x)
+            )
         self._set_domains(domain)
         self._set_labels(y, task)
-
-    def _encoded(self, given: Any) -> tuple[np.ndarray | LazyRows, Encoding]:
-        """`domi_jax.data.frames` extends this to data frames."""
-        x = as_inputs(given)
-        return x, x.encoding() if isinstance(x, LazyRows) else encoding_of(x)
+        tell_of_minus_one(self.class_names, self.class_ids)
 
     def _set_domains(self, domain: Any) -> None:
         self.domain, missing = _as_names(domain, "domain", len(self))
@@ -182,7 +212,8 @@ class DomainData:
         y = None if self.y is None else self.y[rows]
         part = self.with_inputs(x, self.encoding).relabelled(y, self.domain[rows])
         part.raw = self.raw.subset(rows)
-        part.sheets = self.sheets and self.sheets.subset(rows)
+        part.added = self.added and self.added.subset(rows)
+        part.provenance = self.provenance and self.provenance.subset(rows)
         part.originals = self.originals and self.originals.subset(rows)
         part.sequences = None if self.sequences is None else self.sequences[rows]
         return part
@@ -240,23 +271,21 @@ class DomainData:
             x = np.hstack([values, self.x[:, self.encoding.width :]])
         return self.with_inputs(x, replace(encoding, shape=x.shape[1:]))
 
-    def as_version1(self) -> tuple["DomainData", np.ndarray] | None:
-        """For data from a file: as it was read for stored files of format version 1, and the
-        row here of each row there, or -1."""
-        return None
-
-    def as_version2(self) -> tuple["DomainData", np.ndarray] | None:
-        """The same for format version 2, and also for data from a frame."""
-        return None
-
-    def in_source(self) -> tuple[np.ndarray, int]:
-        """Each row's place among those of its source, and their number with the bad ones."""
-        return np.arange(len(self)), len(self)
+    @property
+    def origins(self) -> np.ndarray:
+        """Each row's path, or its number in the source."""
+        source = self.provenance
+        return np.arange(len(self)) if source is None else source.origins[source.positions]
 
     @property
-    def source_paths(self) -> np.ndarray | None:
-        """The source's image files, with the bad ones."""
-        return None
+    def origin_name(self) -> str:
+        """What the `origins` are: "path", "row", "record", "line" or "index"."""
+        return self.provenance.unit if self.provenance else "index"
+
+    @property
+    def skipped(self) -> tuple[str, ...]:
+        """One line for each row that `skip_bad` left out."""
+        return self.provenance.skipped if self.provenance else ()
 
     @cached_property
     def strata(self) -> np.ndarray:
@@ -272,21 +301,20 @@ class DomainData:
         return hashlib.sha256((self._digest + lazy).encode()).hexdigest()
 
     def own_fingerprint(self, rows: np.ndarray) -> str:
-        """Without the sheets' labels. A selection is known by that, so it outlasts new ones."""
-        return self.without_sheets().fingerprint(rows)
+        """Without added labels. A selection is known by that, so it outlasts new ones."""
+        return self.without_added_labels().fingerprint(rows)
 
     @property
     def asked(self) -> np.ndarray:
-        """Per row, whether it has a label or is on a sheet."""
-        return self.labelled if self.sheets is None else self.labelled | (self.sheets.rounds > 0)
+        """Per row, whether it has a label or has been asked for."""
+        return self.labelled if self.added is None else self.labelled | (self.added.rounds > 0)
 
-    def without_sheets(self) -> Self:
-        """With its own labels alone."""
-        if self.sheets is None:
+    def without_added_labels(self) -> Self:
+        if self.added is None:
             return self
-        own = self.relabelled(self.sheets.own_labels, self.domain, self.sheets.own_task)
-        own.sheets = None
-        return own
+        bare = self.relabelled(self.added.own_labels, self.domain, self.added.own_task)
+        bare.added = None
+        return bare
 
     @cached_property
     def _digest(self) -> str:
@@ -309,6 +337,10 @@ class DomainData:
             digest.update(f"{array.dtype}{array.shape}".encode())
             digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
+
+
+DataLike = DomainData | PathLike | Frame
+"""Data, or what `load` reads."""
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,8 @@
 """How raw inputs became `x`: plain data that a model stores, so that later inputs get the same."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
@@ -81,9 +81,22 @@ class Embedding:
         return self.texts or ("photo",)
 
 
+class EarlierReader(Protocol):
+    """Reads new rows as they were read for a model of the format `version`."""
+
+    @property
+    def version(self) -> int: ...
+
+    def open(self, path: Any, reading: Any) -> Any:
+        """In place of `open_source`."""
+
+    def conform(self, data: Any, trained: "Encoding", role: str) -> tuple[Any, "Encoding"]:
+        """Data that was read today as the model needs it, and the encoding to give it then."""
+
+
 @dataclass(frozen=True)
-class Encoding(Mapping[str, tuple[str, ...] | None]):
-    """What a row of `x` means. As a mapping, each column's categories, or None if it has none.
+class Encoding:
+    """What a row of `x` means.
 
     Attributes:
         shape: of one row.
@@ -94,8 +107,7 @@ class Encoding(Mapping[str, tuple[str, ...] | None]):
         grey_range: the values that became 0 and 255, in image files of more than 8 bits.
         pixel_range: the least and the greatest pixel that a network gets; uint8 gives (0, 1).
         fingerprint_radius: of the Morgan fingerprints, whose length is `shape`.
-        version1: it belongs to a model of format version 1, which stored only `shape`.
-        version2: it belongs to a model of format version 2.
+        reader: of a model that was stored when files were read in another way.
     """
 
     kind: Kind
@@ -108,49 +120,36 @@ class Encoding(Mapping[str, tuple[str, ...] | None]):
     grey_range: tuple[float, float] | None = None
     pixel_range: tuple[float, float] | None = None
     fingerprint_radius: int | None = None
-    version1: bool = False
-    version2: bool = False
     embedding: Embedding | None = None
-
-    def __getitem__(self, name: str) -> tuple[str, ...] | None:
-        for column in self.columns:
-            if column.name == name:
-                return column.categories or None
-        raise KeyError(name)
-
-    def __iter__(self) -> Iterator[str]:
-        return (column.name for column in self.columns)
-
-    def __len__(self) -> int:
-        return len(self.columns)
-
-    def __bool__(self) -> bool:
-        return True  # also without columns
+    reader: EarlierReader | None = None
 
     @property
     def feature_names(self) -> list[str]:
-        names = [
-            name
-            for column in self.columns
-            for name in column.parts + [f"{column.name} is missing"] * column.flagged
-        ]
-        if own := self.embedding:
-            names += [f"{name}[{at}]" for name in own.names for at in range(own.width)]
+        names = []
+        for column in self.columns:
+            names += (
+                [*column.parts, f"{column.name} is missing"] if column.flagged else column.parts
+            )
+        if embedding := self.embedding:
+            names += [f"{name}[{at}]" for name in embedding.names for at in range(embedding.width)]
         return names
 
     @property
     def vector_of(self) -> np.ndarray | None:
         """With an embedding, for each column of `x` the number of its vector, or 0 for none."""
-        if (own := self.embedding) is None:
+        if (embedding := self.embedding) is None:
             return None
-        return np.repeat(np.arange(1 + len(own.names)), [self.width, *[own.width] * len(own.names)])
+        return np.repeat(
+            np.arange(1 + len(embedding.names)),
+            [self.width, *[embedding.width] * len(embedding.names)],
+        )
 
     @property
     def of_photos(self) -> "Encoding":
         """That of the photos which were embedded; if none were, this one."""
-        if (own := self.embedding) is None or own.texts:
+        if (embedding := self.embedding) is None or embedding.texts:
             return self
-        return replace(self, kind="images", shape=own.photo_shape, embedding=None)
+        return replace(self, kind="images", shape=embedding.photo_shape, embedding=None)
 
     def with_encoder(self, given: Any) -> "Encoding":
         """Whose encoder is found at `given`, or if that is None, by its stored name."""
@@ -200,12 +199,16 @@ class Encoding(Mapping[str, tuple[str, ...] | None]):
 
     def same_columns(self, other: "Encoding") -> bool:
         """Whether the two differ at most in their fill values."""
-        own, others = ([replace(c, fill=()) for c in each.columns] for each in (self, other))
-        return own == others
+        these, others = ([replace(c, fill=()) for c in each.columns] for each in (self, other))
+        return these == others
+
+    def document(self) -> dict[str, Any]:
+        plain = asdict(replace(self.with_encoder(None), reader=None))
+        return plain | {"reader": self.reader and self.reader.version}
 
     @classmethod
     def from_document(cls, document: Mapping[str, Any]) -> "Encoding":
-        """The reverse of `dataclasses.asdict`, after JSON has turned tuples into lists."""
+        """The reverse of `document`, after JSON has turned tuples into lists."""
         columns = tuple(InputColumn(**_with_tuples(column)) for column in document["columns"])
         embedding = document.get("embedding")
         embedding = embedding and Embedding(**_with_tuples(embedding))

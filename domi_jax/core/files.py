@@ -82,6 +82,17 @@ def check_writable(folder: Path) -> None:
         )
 
 
+def check_free(folder: Path, names: Iterable[str], overwrite: bool) -> None:
+    """Refuse now what would fail, or destroy something, after the work is done."""
+    for name in names:
+        if (folder / name).exists() and not overwrite:
+            raise DomiError(
+                f"{folder / name} exists; give another {keyword('out')}, or "
+                + keyword("overwrite", True)
+            )
+    check_writable(folder)
+
+
 def plain_number(value: Any) -> Any:
     """Lets `json` write NumPy's scalars."""
     if isinstance(value, np.generic):
@@ -94,14 +105,10 @@ def document_text(kind: str, version: int, body: Mapping[str, Any]) -> str:
     return json.dumps(document, allow_nan=False, default=plain_number, separators=(",", ":")) + "\n"
 
 
-def parse_document(text: str | bytes, kind: str, version: int, place: PathLike) -> dict[str, Any]:
-    """The body of a document written by `document_text`, at `version` or an earlier one."""
-    return parse_with_version(text, kind, version, place)[0]
-
-
-def parse_with_version(
+def parse_document(
     text: str | bytes, kind: str, version: int, place: PathLike
 ) -> tuple[dict[str, Any], int]:
+    """The body of what `document_text` wrote, at `version` or an earlier one, and at which."""
     try:
         document = json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -129,7 +136,7 @@ def read_bytes(path: PathLike) -> bytes:
 
 
 def read_document(path: PathLike, kind: str, version: int) -> dict[str, Any]:
-    return parse_document(read_bytes(path), kind, version, path)
+    return parse_document(read_bytes(path), kind, version, path)[0]
 
 
 def csv_text(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:

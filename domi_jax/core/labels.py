@@ -7,6 +7,7 @@ import numpy as np
 
 from domi_jax.core.errors import DomiError, check_choice, keyword
 from domi_jax.core.progress import notices
+from domi_jax.core.words import joined
 
 TASKS = ("classification", "regression")
 MANY_LABELS = 20
@@ -58,8 +59,9 @@ def doubt_about_classes(classes: Sequence[Any]) -> str:
         return ""
     if len(numbers) <= MANY_LABELS or (0 <= numbers[0] <= 1 and numbers[-1] < 2 * len(numbers)):
         return ""
+    kind = "numbers" if (numbers % 1).any() else "whole numbers"
     return (
-        f"The labels are {len(numbers)} different {'whole ' * (not (numbers % 1).any())}numbers "
+        f"The labels are {len(numbers)} different {kind} "
         f"from {numbers[0]:g} to {numbers[-1]:g}, and count as classes. If they are measured, "
         f"pass {keyword('task', 'regression')}."
     )
@@ -95,10 +97,8 @@ def tell_unknown_classes(role: str, classes: list[Any], trained: list[Any]) -> N
         alike = spellings.get(str(name).strip().casefold())
         unknown.append(f"{name!r:.60}" + ("" if alike is None else f" (looks like {alike!r:.60})"))
     if unknown:
-        notices.warning(
-            "%s has labels that are no training class, so their rows count as wrong: %s%s",
-            *(role, ", ".join(unknown[:5]), f" and {len(unknown) - 5:,} more" * (len(unknown) > 5)),
-        )
+        said = "%s has labels that are no training class, so their rows count as wrong: %s"
+        notices.warning(said, role, joined(unknown, 5))
 
 
 def _is_missing(name: Any) -> bool:

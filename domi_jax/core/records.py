@@ -11,7 +11,6 @@ from pathlib import Path
 from types import GenericAlias
 from typing import Any, NamedTuple, get_origin
 
-from domi_jax.core import version1
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import (
     PathLike,
@@ -22,6 +21,7 @@ from domi_jax.core.files import (
     write_document,
 )
 from domi_jax.core.progress import notices
+from domi_jax.legacy.documents import upgraded_run
 
 FORMAT_VERSION = 3
 
@@ -123,7 +123,7 @@ class RunRecord:
 
     @classmethod
     def parse(cls, text: bytes, place: PathLike) -> "RunRecord":
-        body = version1.run_record(parse_document(text, "run", FORMAT_VERSION, place))
+        body = upgraded_run(*parse_document(text, "run", FORMAT_VERSION, place))
         try:
             record = cls(**body)
             for each in fields(cls):

@@ -48,6 +48,9 @@ class LazyRows(ABC):
         return np.asarray(self[:], dtype=dtype)
 
 
+Inputs = np.ndarray | LazyRows
+
+
 class MoleculeRows(LazyRows):
     """Fingerprints that know their molecules. In a row, any further `columns` come first."""
 

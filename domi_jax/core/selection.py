@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from domi_jax.core.data import DomainData, Name
+from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError
-from domi_jax.core.files import PathLike, parse_with_version, read_bytes, write_document
+from domi_jax.core.files import PathLike, parse_document, read_bytes, write_document
 from domi_jax.core.notebook import html_table
-from domi_jax.core.version1 import rows_now
+from domi_jax.core.types import Name
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 PADDING = -1
 MOST_SHOWN = 30
 
@@ -33,7 +33,7 @@ class Selection:
         order: the domains of a single list in the order picked, the included ones first.
         gains: what each of those added to the ones before it; see docs/method.md.
         reasons: by domain, why `auto` picked it, in words.
-        version1: it comes from a file of format version 1; see `check`.
+        version: that of its file, until `check` has brought it up to date.
     """
 
     lists: list[list[Name]]
@@ -46,7 +46,7 @@ class Selection:
     order: list[Name] = field(default_factory=list, kw_only=True)
     gains: list[float] = field(default_factory=list, kw_only=True)
     reasons: dict[Name, str] = field(default_factory=dict, kw_only=True)
-    version1: bool = field(default=False, kw_only=True)
+    version: int = field(default=FORMAT_VERSION, kw_only=True)
 
     @cached_property
     def domains(self) -> list[Name]:
@@ -70,9 +70,11 @@ class Selection:
             for name in (self.order or self.domains)[:MOST_SHOWN]
         ]
         title = f"{len(kept):,} domains, {len(self.indices):,} rows"
-        note = "A gain is what a domain added to those before it." * bool(gains)
-        note += f" The first {MOST_SHOWN} are shown." * (len(kept) > MOST_SHOWN)
-        return html_table(title, ["Domain", "Rows", "Gain", "Why" * bool(self.reasons)], rows, note)
+        note = "A gain is what a domain added to those before it." if gains else ""
+        if len(kept) > MOST_SHOWN:
+            note += f" The first {MOST_SHOWN} are shown."
+        header = ["Domain", "Rows", "Gain", "Why" if self.reasons else ""]
+        return html_table(title, header, rows, note)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Selection) and self._document() == other._document()
@@ -83,21 +85,31 @@ class Selection:
         One from a release that read the data differently is brought up to date, so that `indices`
         means the same rows in `data`.
         """
-        if not self._is_of(data):
-            self._renumber_for(data)
-            if not self._is_of(data):
+        current = self if self._is_of(data) else None
+        if current is None and self.version < FORMAT_VERSION:
+            from domi_jax.legacy.selections import renumbered  # it needs all the readers
+
+            current = renumbered(self, data)
+        if current is None:
+            raise DomiError(
+                "the selection was made on different data (rows, labels, domains or their "
+                "order have changed); select again"
+            )
+        if self.version < FORMAT_VERSION:
+            # In place, as callers go on to read `indices` from the object that they have checked.
+            object.__setattr__(self, "__dict__", vars(replace(current, version=FORMAT_VERSION)))
+        for claimed, found in self.domain_pairs(data).tolist():
+            if data.domain_names[found] != self.domains[claimed]:
                 raise DomiError(
-                    "the selection was made on different data (rows, labels, domains or their "
-                    "order have changed); select again"
-                )
-        batch, place = np.nonzero(self.batch_rows != PADDING)
-        found, named = data.domain_ids[self.batch_rows[batch, place]], self.batch_domains[batch]
-        for own, claimed in np.unique(np.stack([found, named], axis=1), axis=0).tolist():
-            if data.domain_names[own] != self.domains[claimed]:
-                raise DomiError(
-                    f"the selection lists rows of domain {data.domain_names[own]!r} under "
+                    f"the selection lists rows of domain {data.domain_names[found]!r} under "
                     f"{self.domains[claimed]!r}; to change its domains, select again with include"
                 )
+
+    def domain_pairs(self, data: DomainData) -> np.ndarray:
+        """Each position in `domains`, beside that in `data.domain_names` of the rows under it."""
+        batch, place = np.nonzero(self.batch_rows != PADDING)
+        found = data.domain_ids[self.batch_rows[batch, place]]
+        return np.unique(np.stack([self.batch_domains[batch], found], axis=1), axis=0)
 
     def _is_of(self, data: DomainData) -> bool:
         """A selection that was made before there were any labels holds whatever labels come."""
@@ -108,41 +120,14 @@ class Selection:
             and data.relabelled(None, data.domain).fingerprint(self.indices) == self.fingerprint
         )
 
-    def _renumber_for(self, data: DomainData) -> None:
-        if (now := rows_now(data, self.indices, self.fingerprint, 2 - self.version1)) is None:
-            return
-        rows = np.where(self.batch_rows == PADDING, PADDING, now[self.batch_rows])
-        indices = np.sort(now[self.indices])
-        # In place, as callers go on to read `indices` from the object that they have checked.
-        fingerprint = data.own_fingerprint(indices)
-        vars(self).update(batch_rows=rows, indices=indices, fingerprint=fingerprint)
-        self._rename_for(data)
-
-    def _rename_for(self, data: DomainData) -> None:
-        """A domain that was 'True' is now True."""
-        batch, place = np.nonzero(self.batch_rows != PADDING)
-        owners = data.domain_ids[self.batch_rows[batch, place]]
-        pairs = np.unique(np.stack([self.batch_domains[batch], owners], axis=1), axis=0)
-        if len(pairs) > len(self.domains):
-            raise DomiError("a domain of the selection is now read as several; select again")
-        names = {self.domains[then]: data.domain_names[now] for then, now in pairs.tolist()}
-        if len(set(names.values())) == len(names):
-            vars(self).update(
-                batch_domains=pairs[:, 1].argsort().argsort()[self.batch_domains].astype(np.int32),
-                domains=sorted(names.values()),
-                lists=[[names[name] for name in own] for own in self.lists],
-                order=[names[name] for name in self.order],
-                reasons={names[name]: why for name, why in self.reasons.items()},
-            )
-
     def save(self, path: PathLike) -> None:
-        write_document(path, "selection", 1 if self.version1 else FORMAT_VERSION, self._document())
+        write_document(path, "selection", self.version, self._document())
 
     @classmethod
     def load(cls, path: PathLike) -> "Selection":
-        document, version = parse_with_version(read_bytes(path), "selection", FORMAT_VERSION, path)
+        document, version = parse_document(read_bytes(path), "selection", FORMAT_VERSION, path)
         try:
-            return replace(cls._from_document(document), version1=version == 1)
+            return replace(cls._from_document(document), version=version)
         except (KeyError, TypeError, ValueError, OverflowError) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else error
             raise DomiError(f"{path} is a damaged selection file: {cause}") from error

@@ -3,8 +3,7 @@
 from domi_jax.data.benchmarks.rotated import rotated
 from domi_jax.data.benchmarks.writers import writers
 from domi_jax.data.embedded import embed
-from domi_jax.data.loaded import LoadedData
 from domi_jax.data.loading import load, load_splits
 from domi_jax.data.options import LoadOptions
 
-__all__ = ["LoadOptions", "LoadedData", "embed", "load", "load_splits", "rotated", "writers"]
+__all__ = ["LoadOptions", "embed", "load", "load_splits", "rotated", "writers"]

@@ -2,7 +2,6 @@
 
 import os
 import tempfile
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -11,6 +10,7 @@ import numpy as np
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.files import csv_text
 from domi_jax.core.progress import notices
+from domi_jax.core.words import counted, quoted
 
 _CAUSES_SHOWN = 5
 _EXAMPLES_SHOWN = 3
@@ -74,7 +74,7 @@ class BadRows:
         parts = []
         for (cause, remedy), rows in commonest[:_CAUSES_SHOWN]:
             shown = [self.name(row) + (e and f": {e}") for row, e in rows[:_EXAMPLES_SHOWN]]
-            examples = ", ".join(shown + ["…"] * (len(rows) > _EXAMPLES_SHOWN))
+            examples = ", ".join([*shown, "…"] if len(rows) > _EXAMPLES_SHOWN else shown)
             advice = remedy and f": {remedy}"
             parts.append(f"{cause} in {counted(len(rows), 'row')} ({examples}){advice}")
         if others := commonest[_CAUSES_SHOWN:]:
@@ -96,24 +96,6 @@ class BadRows:
         except OSError as error:
             return f"the full list could not be written ({one_line(error)})"
         return f"the full list is in {path}"
-
-
-def counted(number: int | np.integer, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def quoted(text: str, limit: int = 60) -> str:
-    """A user's text, fit for a one-line message."""
-    return repr(text if len(text) <= limit else text[:limit] + "…")
-
-
-def listed(names: Iterable[str], limit: int = 20) -> str:
-    return joined([quoted(name) for name in names], limit)
-
-
-def joined(phrases: list[str], limit: int = 20) -> str:
-    rest = f" and {len(phrases) - limit:,} more" if phrases[limit:] else ""
-    return ", ".join(phrases[:limit]) + rest
 
 
 def one_line(error: BaseException) -> str:

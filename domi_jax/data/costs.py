@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from domi_jax.core.errors import DomiError, keyword
-from domi_jax.data.bad_rows import listed, quoted
-from domi_jax.data.frames import is_frame
+from domi_jax.core.types import is_frame
+from domi_jax.core.words import listed, quoted
 from domi_jax.data.loading import file_errors
 from domi_jax.data.sources import open_table
 from domi_jax.data.tables.columns import Cells

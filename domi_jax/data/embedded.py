@@ -3,7 +3,7 @@
 import hashlib
 import os
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -17,22 +17,28 @@ from domi_jax.core.encoding import Embedding, Encoding
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.progress import Progress, silent
 from domi_jax.core.rows import LazyRows
-from domi_jax.data.bad_rows import BadRows, quoted
+from domi_jax.core.types import ArrayLike, EncoderLike
+from domi_jax.core.words import quoted
+from domi_jax.data.bad_rows import BadRows
 from domi_jax.data.images.paths import looks_like_paths
 from domi_jax.data.images.rows import DEFAULT_SIZE, ImageRows, check_images, open_file
-from domi_jax.data.loaded import Reading
 from domi_jax.data.options import LoadOptions
+from domi_jax.data.reading import Reading
 from domi_jax.data.tables.columns import as_text
-from domi_jax.embedding import encoder_of, find_encoder
-from domi_jax.embedding.base import Crop, Encoder
-from domi_jax.embedding.streaming import Inputs, vectors_of
+from domi_jax.encoders import encoder_of, find_encoder
+from domi_jax.encoders.base import Crop, Encoder
+from domi_jax.encoders.streaming import Inputs, vectors_of
 
 Data = TypeVar("Data", bound=DomainData)
 PHOTOS_AT_ONCE = 256
 
 
 def embed(
-    inputs: Any, encoder: Any, cache: bool = True, *, progress: Progress = silent
+    inputs: ArrayLike | Iterable[Any],
+    encoder: EncoderLike,
+    cache: bool = True,
+    *,
+    progress: Progress = silent,
 ) -> np.ndarray:
     """The vectors `[n, d]` of texts or photos, in float32.
 
@@ -47,6 +53,10 @@ def embed(
         >>> domi.embed(["a fox", "an owl"], lambda texts: [[len(t)] for t in texts], False).tolist()
         [[5.0], [6.0]]
     """
+    return _vectors(inputs, encoder, cache, progress)
+
+
+def _vectors(inputs: Any, encoder: EncoderLike, cache: bool, progress: Progress) -> np.ndarray:
     if isinstance(inputs, str | bytes | os.PathLike | Mapping) or not hasattr(inputs, "__iter__"):
         if not isinstance(inputs, LazyRows):
             raise DomiError(f"embed takes a list of texts or of photos, not {inputs!r:.60}")
@@ -69,8 +79,8 @@ def embed(
         bad = BadRows("the list", "path", np.array(texts, object))
         reading = Reading(LoadOptions(), progress, encoder=found)
         inputs = check_images(partial(open_file, Path.cwd()), texts, bad, reading)
-        for line in bad.lines()[:1]:
-            raise DomiError(f"{found.name} reads photos, and cannot read {line}")
+        if bad.faults:
+            raise DomiError(f"{found.name} reads photos, and cannot read {bad.lines()[0]}")
     return embed_photos(inputs, found, cache, progress)[0]
 
 

@@ -1,4 +1,4 @@
-"""The `DomainData` that users get: that of `core`, which also takes a data frame as its `x`."""
+"""A data frame as the inputs of a `DomainData`."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -6,55 +6,37 @@ from typing import Any
 
 import numpy as np
 
-from domi_jax.core import data as arrays
+from domi_jax.core.data import Raw, as_inputs
 from domi_jax.core.encoding import Encoding
 from domi_jax.core.errors import DomiError
-from domi_jax.core.labels import tell_of_minus_one
-from domi_jax.core.progress import without_notices
-from domi_jax.core.rows import LazyRows
-from domi_jax.data import version2
+from domi_jax.core.rows import LazyRows, encoding_of
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.tables import features, judging, values
 from domi_jax.data.tables.columns import Cells
 
 
-class DomainData(arrays.DomainData):
-    __doc__ = arrays.DomainData.__doc__
+def encode_frame(frame: Any) -> tuple[np.ndarray | LazyRows, Encoding, Raw]:
+    from domi_jax.data.tables.typed import frame_cells  # slow to import
 
-    def __init__(self, x: Any, y: Any, domain: Any, task: str | None = None) -> None:
-        super().__init__(x, y, domain, task)
-        tell_of_minus_one(self.class_names, self.class_ids)
-
-    def _encoded(self, given: Any) -> tuple[np.ndarray | LazyRows, Encoding]:
-        if not is_frame(given):
-            return super()._encoded(given)
-        names = list(getattr(given, "column_names", given.columns))
-        if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
-            kinds = {getattr(kind, "kind", "O") for kind in getattr(given, "dtypes", ())}
-            with suppress(DomiError):  # numbers without names are an array
-                if kinds <= set("biuf"):
-                    return super()._encoded(given)
-        (x, encoding, exact), frame = read_inputs(given)
-        self.raw = arrays.Raw(np.arange(len(x)), exact, frame, np.arange(len(x)))
-        return x, encoding
-
-    def as_version2(self) -> tuple[arrays.DomainData, np.ndarray] | None:
-        if self.raw.frame is None:
-            return None
-        frame, rows = self.raw.frame, self.raw.frame_rows[self.raw.rows]
-        try:
-            with without_notices():
-                x, encoding, exact = version2.frame_inputs(frame) or read_inputs(frame, False)[0]
-        except DomiError:
-            return None
-        old = self.with_inputs(x[rows], encoding)
-        old.raw = arrays.Raw(rows, exact, frame, np.arange(len(x)))
-        return old, np.arange(len(self))
+    names = list(getattr(frame, "column_names", frame.columns))
+    if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
+        kinds = {getattr(kind, "kind", "O") for kind in getattr(frame, "dtypes", ())}
+        with suppress(DomiError):  # numbers without names are an array
+            if kinds <= set("biuf"):
+                array = as_inputs(frame)
+                return array, encoding_of(array), Raw(np.empty(0, int))
+    table = frame_cells(frame, "x", with_index=False)
+    x, encoding, exact = encode_all_columns(table)
+    return x, encoding, Raw(np.arange(len(x)), exact, table.frame, np.arange(len(x)))
 
 
-def is_frame(value: Any) -> bool:
-    """Whether it is a table of pandas, Polars or Arrow."""
-    return hasattr(value, "columns") and len(getattr(value, "shape", ())) == 2
+def encode_all_columns(table: Cells, fit: features.Fit = features.fit_column) -> features.Encoded:
+    """The user chose these columns, so of the numeric ones none is left out."""
+    options = LoadOptions()
+    kinds = judging.choose_columns(table, list(table.columns), options, keep_numbers=True)
+    parsed, decimal = values.read_new(table, kinds, options)
+    found = features.encode(table, parsed, all_rows(table), None, fit)
+    return found._replace(encoding=replace(found.encoding, decimal=decimal))
 
 
 def all_rows(table: Cells) -> np.ndarray:
@@ -62,15 +44,3 @@ def all_rows(table: Cells) -> np.ndarray:
         return table.bad.settle(skip_bad=False)
     except DomiError as error:
         raise DomiError(f"{error}. These options are keywords of domi.load(frame)") from error
-
-
-def read_inputs(frame: Any, keen: bool = True) -> tuple[features.Encoded, Any]:
-    """The user chose these columns, so of the numeric ones none is left out."""
-    from domi_jax.data.tables.typed import frame_cells  # slow to import
-
-    table, options = frame_cells(frame, "x", with_index=False), LoadOptions()
-    table = table if keen else version2.untyped(table)
-    kinds = judging.choose_columns(table, list(table.columns), options, keep_numbers=True)
-    parsed, decimal = values.read_new(table, kinds, options)
-    found = features.encode(table, parsed, all_rows(table), None, keen)
-    return found._replace(encoding=replace(found.encoding, decimal=decimal)), table.frame

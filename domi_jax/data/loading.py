@@ -4,31 +4,39 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields, replace
-from functools import partial
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, Protocol, Unpack
 
-from domi_jax.core.data import DomainData, Splits
+from domi_jax.core.data import DataLike, DomainData, Splits
 from domi_jax.core.encoding import Encoding
 from domi_jax.core.errors import DomiError, check_choice, keyword
+from domi_jax.core.files import PathLike
 from domi_jax.core.options import changed, keywords_of
 from domi_jax.core.progress import Progress, silent
-from domi_jax.data import version1
-from domi_jax.data.bad_rows import listed, one_line
+from domi_jax.core.types import EncoderLike, Frame, is_frame
+from domi_jax.core.words import listed
+from domi_jax.data.bad_rows import one_line
 from domi_jax.data.embedded import embedded, encoder_for
-from domi_jax.data.frames import is_frame
-from domi_jax.data.loaded import LoadedData, Reading, Rules, Source
 from domi_jax.data.options import LoadOptions, RareLoadKeywords
-from domi_jax.data.sheets.merging import with_sheets
+from domi_jax.data.reading import Reading, Source
 from domi_jax.data.sources import name_of, open_source
+from domi_jax.data.tables.columns import Cells
+from domi_jax.data.tables.roles import read_table
 
 # What the formats call their official validation and test sets, which hold unseen domains.
 _OTHER_NAMES = {"validation": ("val", "ood_val", "valid", "dev"), "test": ("ood_test",)}
 _AS_IN_OPTIONS: Any = ...
 
 
+class Encoded(Protocol):
+    """Data, or a trained model."""
+
+    @property
+    def encoding(self) -> Encoding: ...
+
+
 def load(
-    path: Any,
+    path: PathLike | Frame,
     options: LoadOptions | None = None,
     *,
     domain_column: str | None = _AS_IN_OPTIONS,
@@ -37,12 +45,12 @@ def load(
     task: str | None = _AS_IN_OPTIONS,
     image_size: int | None = _AS_IN_OPTIONS,
     skip_bad: bool = _AS_IN_OPTIONS,
-    encoder: Any = _AS_IN_OPTIONS,
+    encoder: EncoderLike | None = _AS_IN_OPTIONS,
     split: str = "train",
-    like: Any = None,
+    like: Encoded | None = None,
     progress: Progress = silent,
     **settings: Unpack[RareLoadKeywords],
-) -> LoadedData:
+) -> DomainData:
     """Read an image folder, a table, an .npz file, camera traps, DrugOOD or "tfds:NAME".
 
     Args:
@@ -74,35 +82,39 @@ def load(
     return read_source(path, reading_for(options, like, progress, given | settings), split)
 
 
-def as_data(source: Any, options: LoadOptions, progress: Progress) -> DomainData:
+def as_data(source: DataLike, options: LoadOptions, progress: Progress) -> DomainData:
     """Data as it is, and a path or a data frame loaded."""
     if isinstance(source, DomainData):
-        for name in changed(options):
-            raise DomiError(f"{keyword(name)} does not apply to data that is already read")
+        if given := list(changed(options)):
+            raise DomiError(f"{keyword(given[0])} does not apply to data that is already read")
         return source
-    if not (isinstance(source, str | os.PathLike) or is_frame(source)):
-        kind = type(source).__name__
-        raise DomiError(f"data must be a DomainData, a path or a data frame, not {kind}")
+    check_readable(source)
     return load(source, options, progress=progress)
 
 
+def check_readable(source: object) -> None:
+    if not (isinstance(source, str | os.PathLike) or is_frame(source)):
+        kind = type(source).__name__
+        raise DomiError(f"data must be a DomainData, a path or a data frame, not {kind}")
+
+
 def load_splits(
-    path: Any,
+    path: PathLike | Frame,
     options: LoadOptions | None = None,
     *,
-    like: Any = None,
+    like: Encoded | None = None,
     progress: Progress = silent,
     **settings: Any,
 ) -> Splits:
     """As `load`, with the official validation and test sets, or None where there are none."""
     reading = reading_for(options, like, progress, settings)
     with file_errors(path):
-        source = open_source(path, reading)
-        train = _read(path, source, "train", reading)
+        source = _open(path, reading)
+        train = read_split(path, source, "train", reading)
         options = replace(reading.options, label_sheets=None)
         alike = replace(reading, options=options, like=train, encoding=train.encoding)
         validation, test = (
-            _read(path, source, split, alike) if _own_name(source, split) else None
+            read_split(path, source, split, alike) if _own_name(source, split) else None
             for split in ("validation", "test")
         )
     # Some data sets withhold the labels of their test set, which then cannot score anything.
@@ -128,23 +140,25 @@ def reading_for(
         progress,
         encoding,
         like if isinstance(like, DomainData) else None,
-        rules=version1.RULES if encoding and encoding.version1 else Rules(),
     )
 
 
-def read_source(path: Any, reading: Reading, split: str = "train") -> LoadedData:
+def read_source(path: Any, reading: Reading, split: str = "train") -> DomainData:
     with file_errors(path):
-        return _read(path, open_source(path, reading), split, reading)
+        return read_split(path, _open(path, reading), split, reading)
 
 
-def read_opened(place: str, read: Callable[[Reading], LoadedData], reading: Reading) -> LoadedData:
+def read_opened(
+    place: str, read: Callable[[Reading], DomainData | Cells], reading: Reading
+) -> DomainData:
     """What one split's reader gives, through the encoder if there is one."""
     trained = reading.encoding
-    if (encoder := encoder_for(reading)) is None:
-        data = read(reading)
-    else:
-        plain = replace(reading, encoder=encoder, encoding=trained and trained.of_photos)
-        data = embedded(read(plain), plain, trained, place)
+    if (encoder := encoder_for(reading)) is not None:
+        reading = replace(reading, encoder=encoder, encoding=trained and trained.of_photos)
+    found = read(reading)
+    data = read_table(found, reading) if isinstance(found, Cells) else found
+    if encoder is not None:
+        data = embedded(data, reading, trained, place)
     if trained is not None:
         check_shape(place, data.x.shape[1:], trained)
     return data
@@ -154,7 +168,6 @@ def check_shape(place: str, shape: tuple[int, ...], trained: Encoding) -> None:
     if shape != trained.shape:
         raise DomiError(
             f"{place} has rows of shape {shape}, but the training data's are {trained.shape}"
-            + version1.NO_COLUMNS * (trained.version1 and len(shape) == 1)
         )
 
 
@@ -169,12 +182,17 @@ def file_errors(path: Any) -> Iterator[None]:
         raise DomiError(f"{name_of(path)} does not fit in this machine's memory") from error
 
 
+def _open(path: Any, reading: Reading) -> Source:
+    reader = reading.known.reader
+    return reader.open(path, reading) if reader else open_source(path, reading)
+
+
 def _own_name(source: Source, split: str) -> str | None:
     names = (split, *_OTHER_NAMES.get(split, ()))
     return next((name for name in names if name in source.splits), None)
 
 
-def _read(path: Any, source: Source, split: str, reading: Reading) -> LoadedData:
+def read_split(path: Any, source: Source, split: str, reading: Reading) -> DomainData:
     name = _own_name(source, split)
     if name is None:
         splits = listed(source.splits) or "none"
@@ -182,14 +200,12 @@ def _read(path: Any, source: Source, split: str, reading: Reading) -> LoadedData
     data = read_opened(name_of(path), source.splits[name], reading)
     as_given = is_frame(path) or str(path).startswith("tfds:")
     data.place = name_of(path) if as_given else Path(path).expanduser().resolve().name
+    lasting = path if as_given else Path(path).expanduser().absolute()
+    call = lasting, replace(reading, progress=silent), split
+    data.provenance = data.provenance and data.provenance._replace(call=call)
     if reading.options.label_sheets is not None and reading.needs == "domains":
+        from domi_jax.labelling.sheets.merging import with_sheets  # sheets are read as tables
+
         sheets = Path(reading.options.label_sheets).expanduser()
         data = with_sheets(data, [sheets], reading.options.task)
-    if reading.rules is version1.RULES:
-        data.encoding = replace(data.encoding, version1=True)
-    elif data.encoding.embedding is None:
-        lasting = path if as_given else Path(path).expanduser().absolute()
-        data.read_again = partial(
-            version1.read_again, read_source, lasting, replace(reading, progress=silent), split
-        )
     return data

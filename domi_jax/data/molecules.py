@@ -14,8 +14,9 @@ from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.progress import notices
 from domi_jax.core.rows import MoleculeRows
 from domi_jax.core.threads import process_wide
-from domi_jax.data.bad_rows import BadRows, Fault, quoted
-from domi_jax.data.loaded import Reading
+from domi_jax.core.words import quoted
+from domi_jax.data.bad_rows import BadRows, Fault
+from domi_jax.data.reading import Reading
 
 BITS = 2048
 RADIUS = 2

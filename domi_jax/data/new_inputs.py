@@ -2,20 +2,20 @@
 
 import os
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from domi_jax.core.data import ONE_DOMAIN, DomainData, Raw
+from domi_jax.core.data import ONE_DOMAIN, DataLike, DomainData, Raw
 from domi_jax.core.encoding import Encoding
 from domi_jax.core.errors import DomiError
 from domi_jax.core.progress import Progress, notices, silent
-from domi_jax.data import frames, version1, version2
-from domi_jax.data.bad_rows import BadRows, listed, quoted
+from domi_jax.core.types import ArrayLike, is_frame
+from domi_jax.core.words import listed, quoted
+from domi_jax.data.bad_rows import BadRows
 from domi_jax.data.embedded import embed_photos, embedded, encoder_for, is_picture
-from domi_jax.data.frames import all_rows, is_frame
+from domi_jax.data.frames import all_rows
 from domi_jax.data.images.rows import ImageRows
 from domi_jax.data.images.scales import on_training_scale
 from domi_jax.data.loading import check_shape, read_opened, read_source, reading_for
@@ -25,8 +25,10 @@ from domi_jax.data.sources import name_of
 from domi_jax.data.tables import features, values
 from domi_jax.data.tables.columns import Cells, as_text, column_key, value_key
 from domi_jax.data.tables.numbers import TRUTH
-from domi_jax.data.tables.roles import read_table
-from domi_jax.embedding import encoder_of
+from domi_jax.encoders import encoder_of
+
+NewRows = DataLike | ArrayLike
+"""Also a list of texts, SMILES or image paths, or an array that is encoded already."""
 
 
 def read_like(
@@ -70,7 +72,7 @@ def read_like(
     elif (name := _column_of_a_list(trained)) and _is_list_of_text(source):
         bad = BadRows(role, "index", np.arange(len(source)))
         table = Cells({name: list(map(as_text, source))}, bad, Path())
-        data = read_opened(role, partial(read_table, table), reading)
+        data = read_opened(role, lambda reading: table, reading)
     elif (
         trained.embedding
         and not texts
@@ -78,12 +80,12 @@ def read_like(
         and any(map(is_picture, source))
     ):
         x = embed_photos(source, encoder_of(trained.embedding), reading.options.cache, progress)[0]
-        data = frames.DomainData(x, None, np.full(len(x), ONE_DOMAIN))
+        data = DomainData(x, None, np.full(len(x), ONE_DOMAIN))
     elif isinstance(source, DomainData):
         data = source
     else:
         rows = source.shape[0] if getattr(source, "shape", ()) else _length(source, role)
-        data = frames.DomainData(source, None, np.full(rows, ONE_DOMAIN))
+        data = DomainData(source, None, np.full(rows, ONE_DOMAIN))
     if trained.embedding and data.x.ndim == 4:
         photos = (
             _in_encoding(data, trained.of_photos, role, True)
@@ -108,44 +110,44 @@ def _column_of_a_list(trained: Encoding) -> str | None:
     return trained.source_column or usual
 
 
-def _check_encoder(own: Encoding, trained: Encoding, role: str) -> None:
-    if (now := own.embedding) is None or (then := trained.embedding) is None:
+def _check_encoder(given: Encoding, trained: Encoding, role: str) -> None:
+    if (now := given.embedding) is None or (stored := trained.embedding) is None:
         return
     # A function's checksum may change where its vectors do not.
-    same = now.checksum == then.checksum or (now.own and then.own and now.encoder == then.encoder)
-    if not (same or (now.given is then.given is not None)):
+    same = now.checksum == stored.checksum or (
+        now.own and stored.own and now.encoder == stored.encoder
+    )
+    if not (same or (now.given is stored.given is not None)):
         raise DomiError(
             f"{role} was embedded by {now.encoder}, otherwise than the training data by "
-            f"{then.encoder}; give its file, or load it with like="
+            f"{stored.encoder}; give its file, or load it with like="
         )
-    if list(map(column_key, now.texts)) != list(map(column_key, then.texts)):
+    if list(map(column_key, now.texts)) != list(map(column_key, stored.texts)):
         raise DomiError(
             f"{role} has vectors of the columns {listed(now.texts)}, and training had "
-            f"{listed(then.texts)}; give its file, or load it with like="
+            f"{listed(stored.texts)}; give its file, or load it with like="
         )
 
 
 def _in_encoding(data: DomainData, trained: Encoding, role: str, resize: bool) -> DomainData:
-    if trained.version1:
-        data, trained = version1.for_model(data, trained, role)
-    elif trained.version2:
-        data = version2.for_model(data, trained)
-    own = data.encoding
+    if trained.reader:
+        data, trained = trained.reader.conform(data, trained, role)
+    given = data.encoding
     if isinstance(data.x, ImageRows):
         return data.with_inputs(data.x.encoded_as(trained, resize), trained)
-    if own.kind == trained.kind == "images":
-        x = on_training_scale(data.x, own, trained, role)
-        return data if x is data.x else data.with_inputs(x, replace(trained, shape=own.shape))
-    alike = own.kind == trained.kind and bool(own.columns) == bool(trained.columns)
-    if own.fingerprint_radius != trained.fingerprint_radius and alike:
+    if given.kind == trained.kind == "images":
+        x = on_training_scale(data.x, given, trained, role)
+        return data if x is data.x else data.with_inputs(x, replace(trained, shape=given.shape))
+    alike = given.kind == trained.kind and bool(given.columns) == bool(trained.columns)
+    if given.fingerprint_radius != trained.fingerprint_radius and alike:
         raise DomiError(f"{role} has other fingerprints than the training data; give its SMILES")
-    if not own.columns or not trained.columns:
-        if own.shape == trained.shape and (own.columns or trained.columns):
-            _tell_order(role, own, trained)
+    if not given.columns or not trained.columns:
+        if given.shape == trained.shape and (given.columns or trained.columns):
+            _tell_order(role, given, trained)
             if trained.columns and isinstance(data.x, np.ndarray) and data.x.dtype == np.float32:
                 return data.with_inputs(data.x, trained)  # so that it can be encoded anew
         return data
-    if own.same_columns(trained):
+    if given.same_columns(trained):
         return data.with_columns(trained.filled(data.column_values), trained)
     table = decode(data, role)
     try:
@@ -161,11 +163,11 @@ def _in_encoding(data: DomainData, trained: Encoding, role: str, resize: bool) -
     return recoded
 
 
-def _tell_order(role: str, own: Encoding, trained: Encoding) -> None:
-    if own.columns:
+def _tell_order(role: str, given: Encoding, trained: Encoding) -> None:
+    if given.columns:
         notices.warning(
             "Training stored no column names, so %s is taken in its own order: %s",
-            *(role, listed(own.feature_names, 4)),
+            *(role, listed(given.feature_names, 4)),
         )
     else:
         notices.warning(

@@ -9,16 +9,18 @@ from tokenize import TokenError
 
 import numpy as np
 
+from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError
-from domi_jax.data.bad_rows import BadRows, listed, one_line
-from domi_jax.data.loaded import LoadedData, Reading
+from domi_jax.core.words import listed
+from domi_jax.data.bad_rows import BadRows, one_line
+from domi_jax.data.reading import Reading
 from domi_jax.data.tables.columns import MAX_UNPACKED_BYTES, Cells, Column, as_text
 from domi_jax.data.tables.roles import NAME_OPTIONS, NamedRows
 
 _DAMAGE = (ValueError, EOFError, RuntimeError, TokenError, zipfile.BadZipFile, zlib.error)
 
 
-def read_npz(path: Path, reading: Reading) -> LoadedData:
+def read_npz(path: Path, reading: Reading) -> DomainData:
     options = reading.options
     options.allow_only(NAME_OPTIONS, "an .npz file")
     arrays = _read_arrays(path)
@@ -41,7 +43,7 @@ def read_npz(path: Path, reading: Reading) -> LoadedData:
     return with_array(NamedRows(table, reading), x)
 
 
-def with_array(rows: NamedRows, x: np.ndarray) -> LoadedData:
+def with_array(rows: NamedRows, x: np.ndarray) -> DomainData:
     if x.dtype.kind == "f":
         with np.errstate(over="ignore"):
             x = x.astype(np.float32, copy=False)

@@ -6,8 +6,10 @@ from dataclasses import dataclass, fields
 from typing import Any, TypedDict
 
 from domi_jax.core.errors import DomiError, check_choice, check_count, keyword
+from domi_jax.core.files import PathLike
 from domi_jax.core.labels import TASKS
 from domi_jax.core.options import option
+from domi_jax.core.types import EncoderLike
 
 MAX_IMAGE_SIZE = 2048
 _GENERAL = ("skip_bad", "task", "sheet", "encoder", "cache", "label_sheets")
@@ -23,7 +25,7 @@ class RareLoadKeywords(TypedDict, total=False):
     sheet: str | None
     text_columns: Sequence[str] | None
     cache: bool
-    label_sheets: Any
+    label_sheets: PathLike | None
 
 
 class LoadKeywords(RareLoadKeywords, total=False):
@@ -35,7 +37,7 @@ class LoadKeywords(RareLoadKeywords, total=False):
     task: str | None
     image_size: int | None
     skip_bad: bool
-    encoder: Any
+    encoder: EncoderLike | None
 
 
 @dataclass(frozen=True)

@@ -8,24 +8,25 @@ from pathlib import Path
 from typing import Any
 
 from domi_jax.core.errors import DomiError, keyword
+from domi_jax.core.types import is_frame
 from domi_jax.data.benchmarks.drugood import open_drugood
 from domi_jax.data.benchmarks.iwildcam import find_iwildcam, open_iwildcam
 from domi_jax.data.camera_traps.camtrap_dp import FILE_NAME, is_camtrap_dp, open_camtrap_dp
 from domi_jax.data.camera_traps.coco import is_coco, open_coco
-from domi_jax.data.frames import is_frame
 from domi_jax.data.images.decoding import SUFFIXES
 from domi_jax.data.images.folders import list_files, read_folder, read_loose_images
-from domi_jax.data.loaded import Reading, Source
 from domi_jax.data.npz import read_npz
+from domi_jax.data.reading import Reading, Source
 from domi_jax.data.tables.columns import Cells
 from domi_jax.data.tables.delimited import long_cells, read_delimited
-from domi_jax.data.tables.roles import expected_names, read_table
+from domi_jax.data.tables.roles import expected_names
 from domi_jax.data.tables.text_files import read_json
 
 _DELIMITED = (".csv", ".tsv", ".tab", ".txt")
 _JSON_LINES = (".jsonl", ".ndjson")
 _PARQUET = (".parquet", ".pq")
 _WORKBOOKS = (".xlsx", ".xlsm")
+IMAGE_FOLDER = "an image folder"
 _FRAME = "the data frame"
 
 
@@ -74,7 +75,7 @@ def _open_folder(path: Path, reading: Reading) -> Source:
 
         return _table("a folder of Parquet files", read_parquet(path, parts))
     read = read_loose_images if reading.needs == "inputs" else read_folder
-    return Source("an image folder", {"train": partial(read, path, files)})
+    return Source(IMAGE_FOLDER, {"train": partial(read, path, files)})
 
 
 def open_table(
@@ -100,7 +101,7 @@ def open_table(
 
 
 def _open_file(path: Path, reading: Reading) -> Source:
-    every_row = reading.needs == "inputs" and reading.rules.forgiving
+    every_row = reading.needs == "inputs"
     texts = reading.options.encoder is not None or reading.known.embedding is not None
     with long_cells() if texts else nullcontext():
         table = open_table(path, expected_names(reading), reading.options.sheet, every_row)
@@ -122,4 +123,4 @@ def _open_file(path: Path, reading: Reading) -> Source:
 
 
 def _table(description: str, table: Cells) -> Source:
-    return Source(description, {"train": partial(read_table, table)})
+    return Source(description, {"train": lambda reading: table})

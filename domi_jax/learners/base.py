@@ -1,121 +1,138 @@
-"""What the learners share that are no networks."""
+"""The one interface of all that can be trained."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from scipy.special import softmax
 
-from domi_jax.core.data import Name
-from domi_jax.core.metrics import Guesses
-from domi_jax.core.rows import standardising
-
-Arrays = Mapping[str, np.ndarray]
-ROWS_AT_ONCE = 2048
-
-
-class Examples(NamedTuple):
-    """Labelled rows.
-
-    Attributes:
-        x: float32 `[n, d]`.
-        y: positions in `classes`, all of which occur; or numbers, if there are no classes.
-        weights: per row, or None.
-        frame: gives the same rows as a data frame, or None.
-        vector_of: as in the `Encoding`.
-        sequences: as in the `DomainData`.
-    """
-
-    x: np.ndarray
-    y: np.ndarray
-    classes: list[Name]
-    domains: np.ndarray
-    weights: np.ndarray | None
-    frame: Callable[[], Any]
-    vector_of: np.ndarray | None = None
-    sequences: np.ndarray | None = None
-
-
-class Fitted:
-    """A trained model. `about` is what it settled for itself, such as a penalty."""
-
-    about: Mapping[str, float] = {}
-    estimator: Any = None
-
-    def guess(self, x: np.ndarray, frame: Callable[[], Any]) -> Guesses:
-        raise NotImplementedError
-
-    def arrays(self) -> Arrays:
-        """All that a file needs."""
-        raise NotImplementedError
-
-
-class Estimator:
-    """`code` tells one user's estimator from another."""
-
-    name: str
-    code: str | None = None
-    lists: ClassVar[int] = 1
-    settings: ClassVar[dict[str, float]] = {}
-
-    def check(self, needs: str | None, weighted: bool) -> None:
-        """Refuses a metric that `needs` "odds" or "ranks", or weights, if it cannot serve."""
-
-    def fit(self, examples: Examples, seed: int, tune: bool) -> Fitted:
-        """`tune` lets it try settings on held-out domains of the `examples`."""
-        raise NotImplementedError
-
-    def tuned(self, examples: Examples, seed: int) -> "Estimator":
-        """With the settings that `tune` would find."""
-        return self
-
-
-class BuiltIn(Estimator):
-    """Its model is plain arrays, which give a score for each class, or the number.
-
-    Attributes:
-        fewest: rows that must differ in a column for it to be of use.
-    """
-
-    fewest: ClassVar[int] = 1
-
-    def learn(self, examples: Examples, seed: int, tune: bool) -> dict[str, np.ndarray]:
-        """From standardised columns, and at least two classes."""
-        raise NotImplementedError
-
-    def scores(self, arrays: Arrays, x: np.ndarray) -> np.ndarray:
-        """`[n, outputs]`. For two classes, one output: the log-odds of the second."""
-        raise NotImplementedError
-
-    def fit(self, examples: Examples, seed: int, tune: bool) -> Fitted:
-        x = examples.x
-        varying = np.count_nonzero(x != np.median(x, axis=0), axis=0) >= self.fewest
-        varying[0] |= not varying.any()
-        vector_of = None if examples.vector_of is None else examples.vector_of[varying]
-        shift, scale = standardising(x[:, varying], vector_of)
-        learnt = self.learn(examples._replace(x=(x[:, varying] - shift) * scale), seed, tune)
-        inputs = {"columns": np.flatnonzero(varying), "shift": shift, "scale": scale}
-        return Stored(self, inputs | learnt, bool(examples.classes))
+from domi_jax.core.batches import labelled_part
+from domi_jax.core.data import DomainData
+from domi_jax.core.errors import DivergedError, DomiError
+from domi_jax.core.files import PathLike
+from domi_jax.core.parts import name_of
+from domi_jax.core.progress import Progress
+from domi_jax.core.rows import Inputs
+from domi_jax.core.selection import Selection
+from domi_jax.core.types import Name
+from domi_jax.learners.config import TrainConfig, Tuning
+from domi_jax.models.network import Tree
+from domi_jax.scoring.answers import Answers
+from domi_jax.scoring.metrics import Predicted
 
 
 @dataclass(frozen=True, eq=False)
-class Stored(Fitted):
-    learner: BuiltIn
-    own: Arrays
-    classifies: bool
+class Training:
+    """A request for one model, of the selection's labelled rows."""
+
+    data: DomainData
+    selection: Selection
+    config: TrainConfig
+    seed: int
+    validation: DomainData | None = None
+    test: DomainData | None = None
+    hyperparameters: Mapping[str, float] = field(default_factory=dict)
+    pretrained: Tree | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "selection", labelled_part(self.selection, self.data))
 
     @property
-    def about(self) -> Mapping[str, float]:  # type: ignore[override]
-        return {"penalty": float(self.own["penalty"][0])} if "penalty" in self.own else {}
+    def held_out(self) -> dict[str, DomainData]:
+        roles = {"validation": self.validation, "test": self.test}
+        return {role: data for role, data in roles.items() if data is not None}
 
-    def guess(self, x: np.ndarray, frame: Callable[[], Any]) -> Guesses:
-        own, parts = self.own, np.array_split(x, -(-len(x) // ROWS_AT_ONCE))
-        standard = ((part[:, own["columns"]] - own["shift"]) * own["scale"] for part in parts)
-        scores = np.vstack([self.learner.scores(own, part) for part in standard])
-        if not self.classifies:
-            return Guesses(scores[:, 0])
-        return Guesses.of(softmax(np.pad(scores, ((0, 0), (int(scores.shape[1] == 1), 0))), axis=1))
 
-    def arrays(self) -> Arrays:
-        return self.own
+class Model(ABC):
+    """What a learner has learnt. Regression has no `class_names`."""
+
+    class_names: list[Name]
+    takes_any_image_size: ClassVar[bool] = False
+    estimator: Any = None
+
+    @abstractmethod
+    def predict(self, data: DomainData) -> Predicted: ...
+
+    def embed(self, x: Inputs, rows: np.ndarray) -> np.ndarray:
+        """A network's features of `x[rows]`."""
+        raise DomiError("this model is no network, so it has no features")
+
+    @property
+    def weights(self) -> tuple[Tree, Tree]:
+        """A network's parameters and statistics."""
+        return {}, {}
+
+    def stored(self) -> tuple[Tree, dict[str, Any]]:
+        """The arrays and the description that a file needs."""
+        raise DomiError(
+            f"a model file holds no code, so it cannot store your {name_of(self.estimator)}; save "
+            "result.estimator in a way of your own, or train 'linear' or 'trees'"
+        )
+
+
+class Outcome(NamedTuple):
+    """`answers` are those of the model on the validation and test rows, by role."""
+
+    model: Model
+    config: TrainConfig
+    history: list[dict[str, Any]]
+    best_epoch: int | None
+    answers: dict[str, Answers]
+
+
+class Learner(ABC):
+    """A way to get a model from labelled rows.
+
+    Attributes:
+        code: a fingerprint that tells one user's learner from another; None for a built-in one.
+        lists: how many domain lists a selection for it should draw.
+        has_epochs: it trains in epochs, of which validation rows pick one.
+        weighs_domains: every domain counts the same, whatever its size.
+    """
+
+    name: str
+    code: str | None = None
+    lists: int = 1
+    has_epochs: ClassVar[bool] = False
+    weighs_domains: ClassVar[bool] = False
+
+    def hyperparameters(self, pretrained: bool = False) -> dict[str, float]:
+        """Those that it has, with their defaults."""
+        return {}
+
+    @abstractmethod
+    def options_read(
+        self, config: TrainConfig, tuning: Tuning, asked: Sequence[str] = ()
+    ) -> tuple[TrainConfig, Tuning]:
+        """The options without those that it ignores. Such ones among `asked` get a notice."""
+
+    def shortened(self, config: TrainConfig, share: float) -> TrainConfig:
+        """For that `share` of its usual schedule, unless `config` sets the length."""
+        return config
+
+    def as_long_as_on(self, config: TrainConfig, selection: Selection) -> TrainConfig:
+        """For as many steps as it would take on `selection`."""
+        return config
+
+    def work(self, config: TrainConfig, rows: float, step: int, held_out: int) -> float | None:
+        """A run's cost in ERM's training examples, if that is known. A step has `step` rows."""
+        return None
+
+    @abstractmethod
+    def check(self, config: TrainConfig, data: DomainData) -> None:
+        """Refuses now what would fail only after a fit."""
+
+    @abstractmethod
+    def fit(self, training: Training, progress: Progress, checkpoint: PathLike | None) -> Outcome:
+        """The best model that it can make, on all devices."""
+
+    @abstractmethod
+    def fit_all(
+        self, trainings: Sequence[Training], at_once: int | None, progress: Progress
+    ) -> Iterator[tuple[int, Outcome | DivergedError]]:
+        """Many models without tuning: each one's position and outcome, as it is finished."""
+
+    def settled(self, outcome: Outcome) -> "Learner":
+        """With the settings that `fit` found for itself, for further fits on parts of the rows."""
+        return self

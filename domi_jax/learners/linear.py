@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from domi_jax.core.metrics import LEAST_ODDS
 from domi_jax.core.seeds import generator
 from domi_jax.core.threads import unwarned
-from domi_jax.learners.base import Arrays, BuiltIn, Examples
+from domi_jax.learners.base import Outcome
+from domi_jax.learners.estimator import Arrays, BuiltIn, Examples
+from domi_jax.scoring.metrics import LEAST_PROBABILITY
 
 PENALTIES = np.logspace(4, -2, 7)  # the strongest first, so that each fit starts near its end
 FOLDS = 5
@@ -20,8 +21,8 @@ class Linear(BuiltIn):
     def __init__(self, penalty: float | None = None) -> None:
         self._penalty = penalty
 
-    def tuned(self, examples: Examples, seed: int) -> "Linear":
-        return Linear(self.fit(examples, seed, tune=True).about["penalty"])
+    def settled(self, outcome: Outcome) -> "Linear":
+        return Linear(outcome.history[0].get("penalty"))
 
     def learn(self, examples: Examples, seed: int, tune: bool) -> dict[str, np.ndarray]:
         from sklearn.linear_model import RidgeCV
@@ -55,11 +56,13 @@ def _best_penalty(examples: Examples, seed: int) -> float | None:
             continue
         for at, model in enumerate(_fits(examples, ~held, PENALTIES)):
             if classes:
-                odds = np.sum(model.predict_proba(x[held]) * (model.classes_ == y[held, None]), 1)
-                own = -np.log(np.maximum(odds, LEAST_ODDS))
+                probabilities = np.sum(
+                    model.predict_proba(x[held]) * (model.classes_ == y[held, None]), 1
+                )
+                errors = -np.log(np.maximum(probabilities, LEAST_PROBABILITY))
             else:
-                own = (model.predict(x[held]) - y[held]) ** 2
-            losses[at] += own.sum() if weights is None else own @ weights[held]
+                errors = (model.predict(x[held]) - y[held]) ** 2
+            losses[at] += errors.sum() if weights is None else errors @ weights[held]
     return float(PENALTIES[np.argmin(losses)]) if losses.any() else None
 
 

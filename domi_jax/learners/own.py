@@ -2,15 +2,24 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from domi_jax.core.data import Name
+from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError, keyword
-from domi_jax.core.metrics import Guesses
 from domi_jax.core.parts import fingerprint, name_of
-from domi_jax.learners.base import Arrays, Estimator, Examples, Fitted
+from domi_jax.core.types import Name
+from domi_jax.data.recoding import frame_of
+from domi_jax.learners.base import Model
+from domi_jax.learners.config import TrainConfig
+from domi_jax.learners.estimator import Estimator, Examples, flat
+from domi_jax.scoring.metrics import Predicted, find_metric
+
+
+class SklearnLike(Protocol):
+    fit: Callable[..., Any]
+    predict: Callable[..., Any]
 
 
 class Own(Estimator):
@@ -21,8 +30,12 @@ class Own(Estimator):
     def code(self) -> str:  # type: ignore[override]
         return fingerprint(self._given)
 
-    def check(self, needs: str | None, weighted: bool) -> None:
-        methods = {"odds": ["predict_proba"], "ranks": ["predict_proba", "decision_function"]}
+    def check(self, config: TrainConfig, data: DomainData) -> None:
+        needs, weighted = find_metric(str(config.metric)).needs, config.class_weights is not None
+        methods = {
+            "probabilities": ["predict_proba"],
+            "ranks": ["predict_proba", "decision_function"],
+        }
         if needs and not any(hasattr(self._given, name) for name in methods[needs]):
             raise DomiError(
                 f"this {keyword('metric')} needs {' or '.join(methods[needs])}, and {self.name} "
@@ -33,8 +46,9 @@ class Own(Estimator):
                 f"{keyword('class_weights')} needs an estimator whose fit takes sample_weight, "
                 f"and {self.name}'s does not"
             )
+        super().check(config, data)
 
-    def fit(self, examples: Examples, seed: int, tune: bool) -> Fitted:
+    def model_of(self, examples: Examples, seed: int, tune: bool) -> tuple[Model, dict[str, float]]:
         """Nothing but a try tells whether it takes numbers or columns by name, and any labels."""
         given = {"sample_weight": examples.weights, "groups": examples.domains}
         names = {key: _argument(self._given, key) for key in given if given[key] is not None}
@@ -52,36 +66,38 @@ class Own(Estimator):
                 except Exception as error:  # the user's code may raise anything
                     errors.setdefault(by_name, error)
                 else:
-                    return _Trained(
-                        self.name, model, examples.classes, coded, x if by_name else None
-                    )
+                    frame = x if by_name else None
+                    return _Trained(self.name, model, examples.classes, coded, frame), {}
         said = dict.fromkeys(map(_one_line, errors.values()))
         causes = "; and with a data frame: ".join(said)
         raise DomiError(f"{self.name} could not be fitted: {causes}") from errors[False]
 
 
-class _Trained(Fitted):
+class _Trained(Model):
     """If `coded`, it knows each class by its position. `frame` is what it learnt from, if one."""
 
     def __init__(self, name: str, model: Any, classes: list[Name], coded: bool, frame: Any) -> None:
-        self.estimator, self._name, self._classes = model, name, classes
-        self._places = {at if coded else own: at for at, own in enumerate(classes)}
+        self.estimator, self._name, self.class_names = model, name, classes
+        self._places = {at if coded else label: at for at, label in enumerate(classes)}
         self._columns = None if frame is None else _columns_of(frame)
 
-    def guess(self, x: np.ndarray, frame: Callable[[], Any]) -> Guesses:
-        model, asked = self.estimator, x if self._columns is None else self._chosen(frame())
+    def predict(self, data: DomainData) -> Predicted:
+        model = self.estimator
+        asked = flat(data.x[:]) if self._columns is None else self._chosen(frame_of(data))
         try:
             predicted = np.asarray(model.predict(asked)).ravel()
         except (KeyError, ValueError) as error:
             raise DomiError(f"{self._name} could not predict: {_one_line(error)}") from error
-        if len(predicted) != len(x):
-            raise DomiError(f"{self._name} gave {len(predicted)} predictions for {len(x)} rows")
-        if not self._classes:
-            return Guesses(predicted.astype(float))
+        if len(predicted) != len(data):
+            raise DomiError(f"{self._name} gave {len(predicted)} predictions for {len(data)} rows")
+        if not self.class_names:
+            return Predicted(predicted.astype(float))
         best = self._positions(predicted)
-        odds = self._by_class("predict_proba", asked)
-        ranks = self._by_class("decision_function", asked) if odds is None else odds
-        return Guesses(best, odds, ranks)
+        probabilities = self._by_class("predict_proba", asked)
+        ranks = (
+            self._by_class("decision_function", asked) if probabilities is None else probabilities
+        )
+        return Predicted(best, probabilities, ranks)
 
     def _by_class(self, method: str, asked: Any) -> np.ndarray | None:
         if not hasattr(self.estimator, method):
@@ -91,12 +107,6 @@ class _Trained(Fitted):
         order = np.argsort(self._positions(getattr(self.estimator, "classes_", list(self._places))))
         return found[:, order] if found.shape[1] == len(order) else None
 
-    def arrays(self) -> Arrays:
-        raise DomiError(
-            f"a model file holds no code, so it cannot store your {self._name}; save "
-            "result.estimator in a way of your own, or train 'linear' or 'trees'"
-        )
-
     def _chosen(self, frame: Any) -> Any:
         if frame is None:
             raise DomiError(f"{self._name} takes its columns by name, so give it a data frame")
@@ -105,9 +115,9 @@ class _Trained(Fitted):
 
     def _positions(self, labels: Any) -> np.ndarray:
         distinct, places = np.unique(labels, return_inverse=True)
-        if strange := [own for own in distinct.tolist() if own not in self._places]:
+        if strange := [label for label in distinct.tolist() if label not in self._places]:
             raise DomiError(f"{self._name} predicted {strange[0]!r}, which is none of the classes")
-        return np.array([self._places[own] for own in distinct.tolist()])[places]
+        return np.array([self._places[label] for label in distinct.tolist()])[places]
 
 
 def _one_line(error: Exception) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from domi_jax.core.errors import DomiError
-from domi_jax.learners.base import Arrays, BuiltIn, Examples
+from domi_jax.learners.estimator import Arrays, BuiltIn, Examples
 
 SMALLEST_LEAF = 5  # rows; a few domains may hold few
 _FIELDS = {"column": "feature_idx", "threshold": "num_threshold", "value": "value"}

@@ -10,8 +10,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from domi_jax.models import convolution, large_maps, pooling
-from domi_jax.models.pieces import divisor
+from domi_jax.models.cpu import convolution, large_maps, pooling
+from domi_jax.models.cpu.pieces import divisor
 
 MOMENTUM = 0.1
 EPSILON = 1e-5

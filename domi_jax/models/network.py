@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
-from domi_jax.models.encoders import MODELS, ResNet
+from domi_jax.models.architectures import MODELS, ResNet
 from domi_jax.models.layers import Engine, LiveTaps
 
 Tree = Any

@@ -1,16 +1,17 @@
 """What a page is about, for a reader who has nothing but the page."""
 
 from domi_jax.core.data import DomainData
-from domi_jax.report.tables import counted, plain
+from domi_jax.core.words import counted
+from domi_jax.report.tables import plain
 
 
 def subject_of(data: DomainData) -> str:
     """Names the file, the domain and the label."""
-    known, in_folders = data.encoding, data.source_paths is not None
+    known, in_folders = data.encoding, data.origin_name == "path"
     rows = counted(len(data), "row" if data.photos is None else "image")
     domain = _origin(known.domain_column, "an image's folder" if in_folders else "")
     said = (
-        f"The data{f' is “{data.place}”, and' * bool(data.place)} has {rows} from "
+        f"The data{f' is “{data.place}”, and' if data.place else ''} has {rows} from "
         f"{counted(len(data.domain_names), 'domain')}. A domain is one source of data{domain}. "
     )
     if data.y is None:
@@ -18,10 +19,10 @@ def subject_of(data: DomainData) -> str:
     kind = "a number" if data.values is not None else f"one of {len(data.class_names):,} classes"
     own = "the folder within that" if in_folders and not known.domain_column else ""
     label = _origin(known.label_column, own)
-    if data.sheets is not None and data.sheets.answered.any():
+    if data.added is not None and data.added.answered.any():
         label = (
             ", given by the label sheets"
-            if data.sheets.own_labels is None or not label
+            if data.added.own_labels is None or not label
             else f"{label} and by the label sheets"
         )
     return plain(f"{said}The label, which a model learns to predict, is {kind}{label}.")

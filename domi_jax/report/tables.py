@@ -16,6 +16,7 @@ from rich.text import Text
 
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import PathLike, read_document
+from domi_jax.core.words import joined
 
 FORMAT_VERSION = 1
 WIDTH = 80
@@ -92,13 +93,8 @@ def plain(value: Any) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
-
-
 def listed(names: Sequence[Any], most: int = 10) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(plain(str(name)) for name in names[:most]) + more
+    return joined([plain(str(name)) for name in names], most)
 
 
 def paragraph(text: str, indent: str = "") -> str:

@@ -2,22 +2,25 @@
 
 from typing import Any, Unpack
 
-from domi_jax.core.curve import Curve
-from domi_jax.core.data import DomainData
+from domi_jax.core.data import DataLike, DomainData
 from domi_jax.core.errors import DivergedError, check_count
 from domi_jax.core.options import changed, keywords_of, sort_options
 from domi_jax.core.progress import Progress, silent
 from domi_jax.core.selection import Selection
+from domi_jax.core.types import FeaturesLike, Names, PerDomain
 from domi_jax.data.loading import as_data
+from domi_jax.data.new_inputs import NewRows
 from domi_jax.data.options import LoadKeywords, LoadOptions
 from domi_jax.devices import Layout
-from domi_jax.features.base import Setting
-from domi_jax.features.descriptions import DomainFeatures
+from domi_jax.learners.config import ModelLike
 from domi_jax.sampling import Sampler
+from domi_jax.scoring.curve import Curve
 from domi_jax.selection.config import SelectConfig
 from domi_jax.selection.curve import curve_of
 from domi_jax.selection.pipeline import Job, ready_to_store, select_all, tell_unread
-from domi_jax.strategies import Strategy
+from domi_jax.strategies import SamplerLike
+from domi_jax.strategies.features.base import Setting
+from domi_jax.strategies.features.descriptions import DomainFeatures
 
 
 class RareSelectKeywords(LoadKeywords, total=False):
@@ -30,8 +33,8 @@ class RareSelectKeywords(LoadKeywords, total=False):
     kernel: str | None
     bandwidth: str | float
     rank: int | None
-    weights: Any
-    model: Any
+    weights: PerDomain | None
+    model: ModelLike | None
     batch_size: int
     rows_per_domain: int
     featurizer_epochs: int
@@ -39,18 +42,18 @@ class RareSelectKeywords(LoadKeywords, total=False):
 
 
 def select(
-    data: Any,
+    data: DataLike,
     domains: int | None = None,
     *,
-    sampler: str | Sampler | Strategy = SelectConfig.sampler,
+    sampler: SamplerLike = SelectConfig.sampler,
     seed: int = 0,
-    include: Any = SelectConfig.include,
-    exclude: Any = SelectConfig.exclude,
+    include: Names = SelectConfig.include,
+    exclude: Names = SelectConfig.exclude,
     budget: float | None = None,
-    costs: Any = None,
-    target: Any = None,
+    costs: PerDomain | None = None,
+    target: NewRows | None = None,
     labels: bool = SelectConfig.labels,
-    features: Any = None,
+    features: FeaturesLike | None = None,
     batches: float = SelectConfig.batches,
     examples: float | None = None,
     progress: Progress = silent,
@@ -85,7 +88,7 @@ def select(
 
 
 def score_curve(
-    data: Any,
+    data: DataLike,
     domains: int | None = None,
     *,
     seed: int = 0,

@@ -7,7 +7,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from domi_jax.core.data import DomainData, Name, name_finder, to_numpy
+from domi_jax.core.batches import BATCH_SIZE
+from domi_jax.core.data import DomainData, name_finder, to_numpy
 from domi_jax.core.errors import (
     DomiError,
     check_choice,
@@ -19,19 +20,19 @@ from domi_jax.core.errors import (
 from domi_jax.core.options import describe, option
 from domi_jax.core.parts import described, name_of
 from domi_jax.core.rows import encoding_of
+from domi_jax.core.types import Name
 from domi_jax.data.costs import read_costs
 from domi_jax.data.new_inputs import read_like
-from domi_jax.features import find_features
-from domi_jax.features.base import FeatureOptions
-from domi_jax.features.plain import array_or_path
+from domi_jax.learners.config import check_model
 from domi_jax.sampling import KERNELS, Sampler
 from domi_jax.sampling.options import read_bandwidth
 from domi_jax.strategies import STRATEGIES, Strategy, find_strategy, names_of
 from domi_jax.strategies.allowance import Allowance
 from domi_jax.strategies.base import Scheduling, Thinning
 from domi_jax.strategies.diverse import DiverseOptions
-from domi_jax.training.batching import BATCH_SIZE
-from domi_jax.training.config import check_model
+from domi_jax.strategies.features import find_features
+from domi_jax.strategies.features.base import FeatureOptions
+from domi_jax.strategies.features.plain import array_or_path
 
 _ALWAYS_DESCRIBED = (
     *("domains", "domain_share", "batches", "examples", "sampler", "batch_sampler", "scope"),
@@ -139,7 +140,9 @@ class SelectConfig(DiverseOptions, FeatureOptions):
     @cached_property
     def thinning(self) -> Thinning:
         """Level 2's strategy."""
-        found = find_strategy(self.batch_sampler or self.strategy.then, self, "batch_sampler")
+        found = find_strategy(
+            self.batch_sampler or self.strategy.level2_sampler, self, "batch_sampler"
+        )
         if not isinstance(found, Thinning):
             thinning = names_of(lambda each: isinstance(each, Thinning))
             check_choice("batch_sampler", self.batch_sampler, thinning)
@@ -187,8 +190,10 @@ class SelectConfig(DiverseOptions, FeatureOptions):
 
     def suited_to(self, data: DomainData) -> "SelectConfig":
         """With what depends on the data settled: raw fingerprints get the kernel made for them."""
-        suiting: dict[str, Any] = {"kernel": "rbf"} | find_features(self.features).suiting(data)
-        return replace(self, **{k: v for k, v in suiting.items() if getattr(self, k) is None})
+        defaults: dict[str, Any] = {"kernel": "rbf"} | find_features(self.features).default_options(
+            data
+        )
+        return replace(self, **{k: v for k, v in defaults.items() if getattr(self, k) is None})
 
     def within(self, whole: DomainData, part: DomainData, rows: np.ndarray) -> "SelectConfig":
         """For `part`, which is the `rows` of the data `whole` that these options speak of."""
@@ -248,7 +253,7 @@ class SelectConfig(DiverseOptions, FeatureOptions):
             check_count("domains", k, low=max(1, len(included)), high=total - len(excluded))
             return Allowance(np.ones(total), k, included, allowed)
         allowance = Allowance(self.costs_of(data), self.budget, included, allowed)
-        budget = f"the budget of {self.budget:,.10g}{' rows' * (self.costs is None)}"
+        budget = f"the budget of {self.budget:,.10g}{' rows' if self.costs is None else ''}"
         if allowance.left(included) < 0:
             spent = allowance.costs[included].sum()
             raise DomiError(f"the included domains take {spent:,.10g}, more than {budget}")
@@ -272,10 +277,10 @@ class SelectConfig(DiverseOptions, FeatureOptions):
         costs = _per_domain(data, "cost", self._given_costs, np.nan)
         excluded = self.constraints(data)[1]
         costs[excluded] = np.nan_to_num(costs[excluded])
-        if len(lacking := np.flatnonzero(np.isnan(costs))):
-            more = f" and {len(lacking) - 1:,} more" * (len(lacking) > 1)
+        if len(unpriced := np.flatnonzero(np.isnan(costs))):
+            more = f" and {len(unpriced) - 1:,} more" if len(unpriced) > 1 else ""
             raise DomiError(
-                f"{keyword(option)} lacks the domain {data.domain_names[lacking[0]]!r}{more}; "
+                f"{keyword(option)} lacks the domain {data.domain_names[unpriced[0]]!r}{more}; "
                 "give every domain a cost, or exclude it"
             )
         return costs
@@ -284,9 +289,9 @@ class SelectConfig(DiverseOptions, FeatureOptions):
         """The positions of the included and the excluded domains."""
         included = domain_positions(data, "include", _listed(self.include))
         excluded = domain_positions(data, "exclude", _listed(self.exclude))
-        for both in set(included) & set(excluded):
+        if both := set(included) & set(excluded):
             raise DomiError(
-                f"domain {data.domain_names[both]!r} is in both {keyword('include')} and "
+                f"domain {data.domain_names[min(both)]!r} is in both {keyword('include')} and "
                 + keyword("exclude")
             )
         return list(dict.fromkeys(included)), list(dict.fromkeys(excluded))
@@ -306,9 +311,11 @@ def domain_positions(data: DomainData, option: str, names: list[Name]) -> list[i
         return []
     find = name_finder(data.domain_names)
     places = [place for place in map(find, names) if place is not None]
-    for name in (name for name in names if find(name) is None):
+    if unknown := [name for name in names if find(name) is None]:
         examples = ", ".join(map(repr, data.domain_names[:5]))
-        raise DomiError(f"{keyword(option)} names the domain {name!r}; the data has {examples}, …")
+        raise DomiError(
+            f"{keyword(option)} names the domain {unknown[0]!r}; the data has {examples}, …"
+        )
     return places
 
 

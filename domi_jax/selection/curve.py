@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from domi_jax.core.curve import Curve
-from domi_jax.core.data import LazyRows
 from domi_jax.core.progress import silent
+from domi_jax.core.rows import LazyRows
 from domi_jax.core.seeds import derive, generator
 from domi_jax.core.threads import one_blas_thread
+from domi_jax.scoring.curve import Curve
 from domi_jax.selection.pipeline import Job
 from domi_jax.strategies.allowance import Allowance
 from domi_jax.strategies.pool import Fold, described_rows

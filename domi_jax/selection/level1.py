@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from domi_jax.core.batches import ranks_within, selection_of, shuffled_rows
 from domi_jax.core.selection import Selection
 from domi_jax.sampling import SAMPLER_VERSION
 from domi_jax.selection.config import SelectConfig
 from domi_jax.strategies import Pool
 from domi_jax.strategies.base import Scheduling
-from domi_jax.training.batching import ranks_within, selection_of, shuffled_rows
 
 _DETAILS = {"features": None, "sampler_version": SAMPLER_VERSION}
 

@@ -6,17 +6,18 @@ from functools import partial
 import numpy as np
 
 from domi_jax.backbones.erm import ERM
+from domi_jax.core.batches import StepOrder, selection_of, shuffled_rows
 from domi_jax.core.data import DomainData
 from domi_jax.core.seeds import derive
 from domi_jax.core.selection import Selection
-from domi_jax.features.descriptions import OfRows
-from domi_jax.features.invdann import FEWEST_STEPS_PER_EPOCH
+from domi_jax.learners.base import Model
+from domi_jax.learners.config import MOST_DOMAINS_PER_STEP, TrainConfig
+from domi_jax.learners.network.run import Run
 from domi_jax.selection.config import SelectConfig, domain_positions
 from domi_jax.selection.level1 import with_schedule
 from domi_jax.strategies import Pool
-from domi_jax.training.batching import StepOrder, selection_of, shuffled_rows
-from domi_jax.training.config import MOST_DOMAINS_PER_STEP, Run, TrainConfig
-from domi_jax.training.result import Result, outputs
+from domi_jax.strategies.features.descriptions import OfRows
+from domi_jax.strategies.features.invdann import FEWEST_STEPS_PER_EPOCH
 
 
 def erm_run(data: DomainData, chosen: Selection, config: SelectConfig, seed: int) -> Run | None:
@@ -28,15 +29,15 @@ def erm_run(data: DomainData, chosen: Selection, config: SelectConfig, seed: int
     share = len(chosen.lists[0]) / len(chosen.domains)
     steps = max(round(share * len(chosen.batch_rows) / slots), FEWEST_STEPS_PER_EPOCH)
     training = TrainConfig(config.model_for(data), config.erm_epochs, steps)
-    return Run(data, chosen, ERM, training, derive(seed, "erm featurizer"))
+    return Run(data, chosen, training, derive(seed, "erm featurizer"), backbone=ERM)
 
 
-def thin(pool: Pool, chosen: Selection, config: SelectConfig, erm: Result | None) -> Selection:
-    """`erm` is the outcome of `erm_run`."""
+def thin(pool: Pool, chosen: Selection, config: SelectConfig, erm: Model | None) -> Selection:
+    """`erm` is the model of `erm_run`."""
     if not config.has_level2:
         return chosen
     data = pool.data
-    of_rows: OfRows = _featureless if erm is None else partial(outputs, erm, "features", data.x)
+    of_rows: OfRows = _featureless if erm is None else partial(erm.embed, data.x)
     if config.examples is not None:
         rows = shuffled_rows(data, pool.seed)
         rows = rows[np.isin(rows, chosen.indices)]

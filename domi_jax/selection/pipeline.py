@@ -9,13 +9,13 @@ from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DivergedError, DomiError, keyword
 from domi_jax.core.progress import Progress, notices, silent
 from domi_jax.core.selection import Selection
-from domi_jax.features.descriptions import DomainFeatures
+from domi_jax.learners.base import Model
+from domi_jax.learners.network.groups import fit_all
 from domi_jax.selection.config import SelectConfig
 from domi_jax.selection.level1 import choose_domains
 from domi_jax.selection.level2 import erm_run, thin
 from domi_jax.strategies import Pool
-from domi_jax.training.groups import fit_all
-from domi_jax.training.result import Result
+from domi_jax.strategies.features.descriptions import DomainFeatures
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +61,7 @@ class Job:
             progress=self.features.setting.progress,
         )
 
-    def thinned(self, chosen: Selection, erm: Result | None) -> "Levels":
+    def thinned(self, chosen: Selection, erm: Model | None) -> "Levels":
         return Levels(chosen, thin(self.pool, chosen, self.config, erm))
 
 
@@ -92,7 +92,7 @@ def select_all(
         if isinstance(erm, DivergedError):
             outcomes[position] = erm
         else:
-            outcomes[position] = job.thinned(chosen, erm)
+            outcomes[position] = job.thinned(chosen, erm.model)
     return [outcomes[position] for position in range(len(jobs))]
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from domi_jax.core.errors import DomiError, check_choice, keyword
+from domi_jax.sampling import Sampler
 from domi_jax.strategies.auto import Auto
 from domi_jax.strategies.base import Strategy
 from domi_jax.strategies.diverse import Diverse, DiverseOptions, Random
@@ -23,6 +24,7 @@ STRATEGIES: dict[str, Callable[[str, DiverseOptions], Strategy]] = {
     "herding": Herding,
     "auto": Auto,
 }
+SamplerLike = str | Sampler | Strategy
 _DEFAULTS = DiverseOptions()
 
 

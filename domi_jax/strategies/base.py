@@ -10,8 +10,8 @@ from domi_jax.core.errors import DomiError
 from domi_jax.core.parts import name_of
 from domi_jax.core.seeds import derive
 from domi_jax.core.selection import Selection
-from domi_jax.features.descriptions import OfRows
 from domi_jax.strategies.allowance import Allowance
+from domi_jax.strategies.features.descriptions import OfRows
 from domi_jax.strategies.pool import Pool
 
 Kept = tuple[np.ndarray, dict[str, Any]]
@@ -50,7 +50,7 @@ class Strategy:
         raise NotImplementedError
 
     @property
-    def then(self) -> Any:
+    def level2_sampler(self) -> Any:
         """The sampler of level 2, unless another is asked for."""
         return "proxy"
 

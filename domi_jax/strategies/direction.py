@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from domi_jax.core import geometry
+from domi_jax.core.batches import ranks_within
 from domi_jax.core.seeds import generator
-from domi_jax.features.descriptions import group_means
+from domi_jax.strategies.features.descriptions import group_means
 from domi_jax.strategies.pool import Pool, described_rows
 from domi_jax.strategies.ridge.model import RidgeModel
-from domi_jax.training.batching import ranks_within
 
 FEWEST_DOMAINS = 4  # among fewer, a broken one cannot be told from an end
 FEWEST_ROWS, SMALLEST_SHARE = 4, 1 / 3  # of an end; the share is of the median domain's rows

@@ -11,13 +11,13 @@ import numpy as np
 from domi_jax.core.options import option
 from domi_jax.core.seeds import derive, generator
 from domi_jax.core.selection import PADDING, Selection
-from domi_jax.features.descriptions import OfRows, group_means
 from domi_jax.sampling import Chooser, Sampler, draw_schedule
 from domi_jax.sampling.kernels import RADIAL
 from domi_jax.sampling.similarity import Similarity
 from domi_jax.strategies import diverse_batches
 from domi_jax.strategies.allowance import Allowance
 from domi_jax.strategies.base import Kept, Picks, Scheduling, Strategy, Thinning
+from domi_jax.strategies.features.descriptions import OfRows, group_means
 from domi_jax.strategies.pool import Pool
 
 MOST_GAINS = 4096  # picks; their kernel is factored in full
@@ -58,7 +58,7 @@ class Diverse(Strategy, Thinning, Scheduling):
         return callable(self.sampler) or self.sampler in ("dpp", "random")
 
     @property
-    def then(self) -> Any:
+    def level2_sampler(self) -> Any:
         return self.sampler
 
     def reads(self, lists: int, scheduled: bool) -> set[str]:

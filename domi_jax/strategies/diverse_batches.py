@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from domi_jax.core.batches import ranks_within
 from domi_jax.core.seeds import derive, generator
 from domi_jax.sampling import Chooser, Sampler, choose
-from domi_jax.training.batching import ranks_within
 
 MOST_REDRAWS = 100
 # Choosing a share of n items costs n³, so larger groups are cut into random blocks.

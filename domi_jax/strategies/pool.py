@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from domi_jax.core.batches import ranks_within
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError
 from domi_jax.core.progress import Progress, silent
+from domi_jax.core.rows import Inputs
 from domi_jax.core.seeds import generator
-from domi_jax.features.descriptions import DomainFeatures
 from domi_jax.sampling.options import subsample
 from domi_jax.strategies.allowance import Allowance
-from domi_jax.training.batching import ranks_within
-from domi_jax.training.feed import Inputs
+from domi_jax.strategies.features.descriptions import DomainFeatures
 
 MOST_ROWS = 2**19
 MOST_TARGET_ROWS = 2**14

@@ -9,8 +9,8 @@ from domi_jax.core.progress import notices
 from domi_jax.core.seeds import generator
 from domi_jax.core.selection import Selection
 from domi_jax.core.threads import one_blas_thread
-from domi_jax.features.descriptions import OfRows
 from domi_jax.strategies.base import Kept, Picks, Thinning
+from domi_jax.strategies.features.descriptions import OfRows
 from domi_jax.strategies.pool import Pool
 from domi_jax.strategies.ridge import thinning
 from domi_jax.strategies.ridge.model import RidgeModel, has_labels, lifted_target, model_of

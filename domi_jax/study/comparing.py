@@ -10,33 +10,30 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from domi_jax.backbones import Backbone
-from domi_jax.core.data import DomainData, Splits
+from domi_jax.core.data import DataLike, DomainData, Splits
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.files import PathLike
 from domi_jax.core.options import changed, command_words, keywords_of, option, sort_options
 from domi_jax.core.parts import described, name_of
 from domi_jax.core.progress import Progress, notices, silent
-from domi_jax.data import LoadOptions, load_splits
-from domi_jax.learners import LEARNERS, find_learner
+from domi_jax.core.types import FeaturesLike, Names, PerDomain
+from domi_jax.data import LoadOptions
+from domi_jax.data.new_inputs import NewRows
+from domi_jax.data.splits import read_splits
+from domi_jax.learners import DEFAULT_LEARNER, LEARNERS, LearnerLike, find_learner
+from domi_jax.learners.config import ClassWeights, ModelLike, TrainConfig, Tuning, starting_point
 from domi_jax.report import Comparison
 from domi_jax.selection.api import RareSelectKeywords
 from domi_jax.selection.config import SelectConfig
 from domi_jax.selection.pipeline import tell_unread
-from domi_jax.strategies import Strategy, find_strategy, names_of
+from domi_jax.strategies import SamplerLike, Strategy, find_strategy, names_of
 from domi_jax.strategies.base import Scheduling
 from domi_jax.study.arms import Arm, comparison_arms
-from domi_jax.study.holdout import comparison_splits, with_given_splits
-from domi_jax.study.running import finish
+from domi_jax.study.holdout import comparison_splits
+from domi_jax.study.paper.running import finish
 from domi_jax.study.specs import Protocol, RunSpec, Study
 from domi_jax.study.sweep import Sweep, SweepOptions
-from domi_jax.training.api import (
-    DEFAULT_BACKBONE,
-    RareTrainKeywords,
-    for_an_estimator,
-    starting_point,
-)
-from domi_jax.training.config import TrainConfig, Tuning
+from domi_jax.training.api import RareTrainKeywords
 
 SEEDS = 10
 _CONTROLS = ("random", "largest", "spread", "all")
@@ -48,15 +45,9 @@ class CompareOptions:
         ("auto", "dpp", "greedy", "kcenter", "coverage", "proxy"),
         "to set against random domains",
         metavar="NAME",
-        names=("--samplers", "--sampler"),
         many="words",
     )
-    learner: Any = option(
-        DEFAULT_BACKBONE,
-        ", ".join(LEARNERS),
-        metavar="NAME",
-        names=("--learner", "--backbone"),
-    )
+    learner: Any = option(DEFAULT_LEARNER, ", ".join(LEARNERS), metavar="NAME")
     test_share: float = option(0.2, "of the domains, to hold out", float, "SHARE")
     validation: Any = option(
         None, "picks the epoch; by default a tenth of the rows", metavar="DATA"
@@ -67,38 +58,36 @@ class CompareOptions:
 
 
 class RareCompareKeywords(RareSelectKeywords, RareTrainKeywords, total=False):
-    sampler: Any
-    backbone: Any
-    featurizer_model: Any
+    featurizer_model: ModelLike | None
     shard: tuple[int, int] | None
     at_once: int | None
-    include: Any
-    exclude: Any
+    include: Names
+    exclude: Names
     budget: float | None
-    costs: Any
-    target: Any
+    costs: PerDomain | None
+    target: NewRows | None
     labels: bool
     batches: float
     examples: float | None
     epochs: int | None
-    class_weights: Any
+    class_weights: ClassWeights | None
     pretrained: PathLike | None
     hyperparameters: Mapping[str, float] | None
 
 
 def compare(
-    data: Any,
+    data: DataLike | Splits,
     domains: int | Sequence[int] | None = None,
     *,
-    samplers: Any = None,
-    learner: Any = CompareOptions.learner,
+    samplers: SamplerLike | Sequence[SamplerLike] | None = None,
+    learner: LearnerLike = CompareOptions.learner,
     metric: str | None = None,
-    features: Any = None,
+    features: FeaturesLike | None = None,
     seeds: int = SEEDS,
     seed: int = SweepOptions.seed,
     test_share: float = CompareOptions.test_share,
-    validation: Any = None,
-    test: Any = None,
+    validation: DataLike | None = None,
+    test: DataLike | None = None,
     controls: bool = CompareOptions.controls,
     out: PathLike | None = None,
     progress: Progress = silent,
@@ -141,23 +130,24 @@ def compare(
 def comparison_sweep(
     data: Any, domains: Any, out: PathLike | None, progress: Progress, options: dict[str, Any]
 ) -> Sweep:
-    aliases = {"sampler": "samplers", "backbone": "learner"}
-    own, sweeping, training, tuning, selecting, reading = sort_options(
-        {aliases.get(name, name): value for name, value in options.items()},
+    if "sampler" in options:
+        raise DomiError("compare takes samplers, a list, in place of sampler")
+    comparing, sweeping, training, tuning, selecting, reading = sort_options(
+        options,
         *(CompareOptions, SweepOptions, TrainConfig, Tuning, SelectConfig, LoadOptions),
     )
-    asked, sweep, start = CompareOptions(**own), SweepOptions(**sweeping), Tuning(**tuning)
+    asked, sweep, start = CompareOptions(**comparing), SweepOptions(**sweeping), Tuning(**tuning)
     learner = find_learner(asked.learner, "learner")
     sizes = sorted(set(np.ravel(domains).tolist())) if np.ndim(domains) else [domains]
     if selecting.get("target") is not None:
-        selecting["sampler"] = "proxy"  # stands in the protocol; each arm puts its own in its place
+        selecting["sampler"] = (
+            "proxy"  # stands in the protocol; each arm puts its comparing in its place
+        )
     select = SelectConfig(next(iter(sizes), None), model=asked.featurizer_model, **selecting)
-    if "samplers" not in own:
+    if "samplers" not in comparing:
         asked = replace(asked, samplers=_usual_samplers(select))
     arms = _arms(asked, sizes)
-    config = TrainConfig(**training)
-    if not isinstance(learner, Backbone):
-        config, start = for_an_estimator(learner.name, config, training | tuning), Tuning()
+    config, start = learner.options_read(TrainConfig(**training), start, [*training, *tuning])
     protocol = Protocol(
         select,
         starting_point(config, start.pretrained)[0],
@@ -179,7 +169,7 @@ def comparison_sweep(
         kind="comparison",
     )
     loading = LoadOptions(**reading)
-    splits = _splits(data, asked, loading, progress)
+    splits = read_splits(data, asked.validation, asked.test, loading, progress)
     included, excluded = select.constraints(splits.train)
     most = max(filter(None, sizes), default=1)
     benchmarks = comparison_splits(splits, asked.test_share, [*included, *excluded], most)
@@ -216,21 +206,6 @@ def _arms(asked: CompareOptions, sizes: list[Any]) -> list[Arm]:
     for size in sizes[1:]:
         arms += comparison_arms(samplers, {"domains": size}, f":{size}", asked.controls)
     return arms
-
-
-def _splits(data: Any, asked: CompareOptions, reading: LoadOptions, progress: Progress) -> Splits:
-    if isinstance(data, DomainData | Splits):
-        reading.allow_only((), "data that is already read")
-        for name in changed(reading).keys() & {"encoder", "label_sheets"}:
-            raise DomiError(f"{keyword(name)} does not apply to data that is already read")
-        if asked.validation is None and asked.test is None:
-            for name in changed(reading):
-                notices.warning("%s has no effect on data that is already read.", keyword(name))
-        splits = data if isinstance(data, Splits) else Splits(data, None, None, "the given data")
-    else:
-        splits = load_splits(data, reading, progress=progress)
-    given = {"validation": asked.validation, "test": asked.test}
-    return with_given_splits(splits, given, reading, progress)
 
 
 def _remake(

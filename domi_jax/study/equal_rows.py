@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from domi_jax.core.batches import only_rows, ranks_within, selection_of
 from domi_jax.core.data import DomainData
 from domi_jax.core.seeds import generator
 from domi_jax.core.selection import Selection
-from domi_jax.training.batching import only_rows, ranks_within, selection_of
 
 
 def equalised(

@@ -1,23 +1,19 @@
 """Validation and test sets for a user's own data, where its format brings none."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from domi_jax.core.batches import ranks_within
 from domi_jax.core.data import DomainData, Splits
 from domi_jax.core.errors import DomiError, check_share
-from domi_jax.core.progress import Progress, notices, without_notices
+from domi_jax.core.progress import notices, without_notices
 from domi_jax.core.records import digest
 from domi_jax.core.seeds import generator
-from domi_jax.data import LoadOptions
 from domi_jax.data.new_inputs import read_like
 from domi_jax.data.recoding import refitted
-from domi_jax.training.batching import ranks_within
-from domi_jax.training.holdout import HELD_OUT_ROWS, VALIDATION_EVERY
+from domi_jax.scoring.holdout import HELD_OUT_ROWS, MOST_TEST_UNITS, VALIDATION_EVERY
 
-MOST_TEST_UNITS = 64
 FEWEST_TEST_DOMAINS = 5
 _LABEL_MORE = "domi suggest says what to label next, and how good a model of the labels is"
 
@@ -104,16 +100,3 @@ def _validation_rows(data: DomainData, rows: np.ndarray, seed: int) -> np.ndarra
     wanted = int(share * len(drawn))
     held = held if 2 * len(held) >= wanted else drawn[ranks > 0][:wanted]
     return np.intersect1d(data.whole_sequences(held), rows)
-
-
-def with_given_splits(
-    splits: Splits, sources: Mapping[str, Any], reading: LoadOptions, progress: Progress
-) -> Splits:
-    """With the user's own "validation" and "test", read as the training data was."""
-    how: dict[str, Any] = {"labels": True, "options": reading, "progress": progress}
-    parts: dict[str, Any] = {
-        role: read_like(source, splits.train, role=role, **how)
-        for role, source in sources.items()
-        if source is not None
-    }
-    return replace(splits, **parts)

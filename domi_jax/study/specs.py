@@ -7,15 +7,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from domi_jax.backbones import Backbone
 from domi_jax.core.data import Splits
 from domi_jax.core.errors import DomiError, check_count, check_positive
 from domi_jax.core.parts import fingerprint
 from domi_jax.core.records import Identity, digest
 from domi_jax.learners import Learner, find_learner
+from domi_jax.learners.config import TrainConfig, Tuning
 from domi_jax.selection.config import SelectConfig
 from domi_jax.study.arms import Arm, find_arm
-from domi_jax.training.config import TrainConfig, own_code
 
 
 @dataclass(frozen=True)
@@ -91,7 +90,7 @@ class Study:
         for arm in self._arms:
             if not arm.targeted:
                 arm.select_config(self.protocol.select)
-        known = {name for learner in self._learners for name in learner.settings}
+        known = {name for learner in self._learners for name in learner.hyperparameters()}
         for name, value in self.protocol.hyperparameters.items():
             if name not in known:
                 choices = f"choose from {', '.join(sorted(known))}" if known else "there are none"
@@ -104,7 +103,10 @@ class Study:
 
     @cached_property
     def _learners(self) -> list[Learner]:
-        return _distinct(map(find_learner, self.backbones), own_code)
+        return _distinct(
+            (find_learner(each, "backbones") for each in self.backbones),
+            lambda learner: learner.code,
+        )
 
     def select_configs(self) -> list[SelectConfig]:
         """Of the arms that a sampler chooses for, with the lists of each learner."""
@@ -132,7 +134,7 @@ class Study:
             for offset in range(max([self.seeds, *self.arm_seeds.values()]))
             for first in firsts
             if offset < self.arm_seeds.get(first.arm.name, self.seeds)
-            and offset < self.most_seeds.get(first.backbone.name, math.inf)
+            and offset < self.most_seeds.get(first.learner.name, math.inf)
         ]
 
 
@@ -150,7 +152,7 @@ class RunSpec:
     protocol: Protocol
     dataset: str
     source: str
-    backbone: Learner
+    learner: Learner
     arm: Arm
     seed: int
 
@@ -165,33 +167,28 @@ class RunSpec:
         """A targeted arm's sampler is left for when the target is known."""
         arm = replace(self.arm, options={}) if self.arm.targeted else self.arm
         config = arm.select_config(self.protocol.select)
-        if self.backbone.lists == 1 or config.schedule is not None or config.lists > 1:
+        if self.learner.lists == 1 or config.schedule is not None or config.lists > 1:
             return config
-        return replace(config, lists=self.backbone.lists, scope="domain")
+        return replace(config, lists=self.learner.lists, scope="domain")
 
     @cached_property
     def train(self) -> TrainConfig:
-        config = self.protocol.train
-        if not isinstance(self.backbone, Backbone):
-            return TrainConfig(metric=config.metric, class_weights=config.class_weights)
-        scaled = max(1, round(self.protocol.epoch_share * self.backbone.epochs[-1]))
-        return replace(config, epochs=config.epochs or scaled)
+        config = self.learner.options_read(self.protocol.train, Tuning())[0]
+        return self.learner.shortened(config, self.protocol.epoch_share)
 
     @property
     def hyperparameters(self) -> dict[str, float]:
-        if not isinstance(self.backbone, Backbone):
-            return {}
-        given, tunes = self.protocol.hyperparameters, self.protocol.pretrained is not None
-        return {name: given.get(name, own) for name, own in self.backbone.defaults(tunes).items()}
+        defaults = self.learner.hyperparameters(self.protocol.pretrained is not None)
+        return {name: self.protocol.hyperparameters.get(name, v) for name, v in defaults.items()}
 
     @cached_property
     def settings(self) -> dict[str, Any]:
         """All that decides the outcome."""
-        code = own_code(self.backbone)
+        code = self.learner.code
         return self.protocol.description | {
             "dataset": self.dataset,
             "source": self.source,
-            "backbone": self.backbone.name,
+            "backbone": self.learner.name,
             "seed": self.seed,
             "arm": self.arm.describe(),
             "select": self.select.describe(),
@@ -209,7 +206,7 @@ class RunSpec:
             self.train.model_name,
             digest(self.protocol.description),
             str(self.train.metric),
-            self.backbone.name,
+            self.learner.name,
             self.arm.name,
             self.seed,
             digest(self.settings),

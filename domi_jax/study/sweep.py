@@ -11,23 +11,20 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
-from domi_jax.backbones import Backbone
 from domi_jax.core.data import DomainData, Splits
 from domi_jax.core.errors import DivergedError, DomiError, check_count
 from domi_jax.core.files import PathLike, check_writable, write_document
+from domi_jax.core.locks import claim
 from domi_jax.core.options import option, part_of_several
 from domi_jax.core.progress import Progress, notices, silent
 from domi_jax.core.records import RecordStore, RunRecord, digest
 from domi_jax.devices import Layout
+from domi_jax.learners.config import starting_point
+from domi_jax.learners.targets import check_classes
 from domi_jax.sampling import kernel_matrix
-from domi_jax.study.claims import claim
 from domi_jax.study.recording import record_of
 from domi_jax.study.specs import RunSpec, Study
 from domi_jax.study.trials import Shared, Trial, run_trials
-from domi_jax.training.api import starting_point
-from domi_jax.training.config import check_task
-from domi_jax.training.estimating import check_estimator
-from domi_jax.training.labels import check_classes
 
 Benchmarks = Callable[[str, int], Splits]
 """Gives the splits of a dataset for a seed."""
@@ -121,18 +118,16 @@ class Sweep:
         """Refuses now what would otherwise fail only after a featurizer has trained."""
         firsts = [spec for spec in self.specs if spec.seed == self.study.first_seed]
         for dataset, splits in self.samples.items():
-            own = [spec for spec in firsts if spec.dataset == dataset]
-            shared = self._shared(own[0], splits, silent)
+            specs = [spec for spec in firsts if spec.dataset == dataset]
+            shared = self._shared(specs[0], splits, silent)
             check_classes(splits.train, np.arange(len(splits.train)))
-            starting_point(own[0].protocol.train, own[0].protocol.pretrained)
-            for spec in own:
+            starting_point(specs[0].protocol.train, specs[0].protocol.pretrained)
+            for spec in specs:
                 shared.job(spec)
                 self.counts[dataset, spec.arm.name] = shared.count(spec)
-                if isinstance(spec.backbone, Backbone):
-                    check_task(spec.backbone, splits.train)
+                spec.learner.check(spec.train, splits.train)
+                if spec.train.model is not None:  # a user's module may not fit the inputs
                     _ = spec.train.network(splits.train.x.shape[1:], Layout.many_runs(1)).width
-                else:
-                    check_estimator(spec.backbone, spec.train, splits.train)
 
     def _claims(self, width: int) -> Iterator[list[Unit]]:
         """Up to `width` units that no other sweep holds; in the end it waits for theirs."""
@@ -167,7 +162,7 @@ class Sweep:
             key = spec.dataset, spec.seed
             if key not in shared:
                 shared[key] = self._shared(spec, self.benchmarks(*key), progress)
-            by_learner[spec.backbone.name].append(Trial(spec, shared[key]))
+            by_learner[spec.learner.name].append(Trial(spec, shared[key]))
         clock = time.perf_counter()
         for trials in by_learner.values():
             for trial in run_trials(trials, self.at_once, progress):

@@ -3,35 +3,30 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from domi_jax.backbones import Backbone
-from domi_jax.core.data import DomainData, LazyRows, Splits
+from domi_jax.core.batches import labelled_part, selection_of, shuffled_rows
+from domi_jax.core.data import DomainData, Splits
 from domi_jax.core.errors import DivergedError, DomiError
 from domi_jax.core.progress import Progress
 from domi_jax.core.records import RunRecord, digest
+from domi_jax.core.rows import LazyRows
 from domi_jax.core.seeds import derive, generator
 from domi_jax.core.selection import Selection
 from domi_jax.devices import Layout
-from domi_jax.features.base import Setting
-from domi_jax.features.descriptions import DomainFeatures
-from domi_jax.learners.base import Estimator
+from domi_jax.learners.base import Outcome, Training
+from domi_jax.learners.config import starting_point
+from domi_jax.learners.network.feed import BLOCK_BYTES, row_bytes
 from domi_jax.models.network import Tree
 from domi_jax.selection.config import SelectConfig, domain_positions
 from domi_jax.selection.pipeline import Job, Levels, select_all
+from domi_jax.strategies.features.base import Setting
+from domi_jax.strategies.features.descriptions import DomainFeatures
 from domi_jax.study.equal_rows import cut, dealt_out, equalised, spread_like
 from domi_jax.study.replays import Replay
 from domi_jax.study.specs import Protocol, RunSpec
-from domi_jax.training.api import starting_point
-from domi_jax.training.batching import StepOrder, selection_of, shuffled_rows
-from domi_jax.training.config import Run, labelled_part
-from domi_jax.training.estimating import fit_estimator
-from domi_jax.training.feed import BLOCK_BYTES, row_bytes
-from domi_jax.training.groups import fit_all
-from domi_jax.training.metrics import Answers
-from domi_jax.training.result import Result
 
 
 class Shared:
@@ -150,14 +145,6 @@ def with_label_noise(data: DomainData, share: float, seed: int) -> DomainData:
     )
 
 
-class Scored(NamedTuple):
-    """What is kept of a trained model."""
-
-    history: list[dict[str, Any]]
-    best_epoch: int | None
-    test: Answers | None
-
-
 @dataclass
 class Trial:
     """One arm's work for one seed, and its outcome.
@@ -173,12 +160,12 @@ class Trial:
     selection: Selection | None = None
     parts: dict[str, tuple[DomainData, Selection]] = field(default_factory=dict)
     equal_rows: int | None = None
-    outcomes: dict[str, Scored | DivergedError] = field(default_factory=dict)
+    outcomes: dict[str, Outcome | DivergedError] = field(default_factory=dict)
 
 
 def run_trials(trials: Sequence[Trial], at_once: int | None, progress: Progress) -> Iterator[Trial]:
     """Each of one learner's trials, as it ends. Runs that share a shape train as one."""
-    runs, owners = [], []
+    trainings, owners = [], []
     jobs = [trial.shared.job(trial.spec) for trial in trials]
     for trial, job, levels in zip(trials, jobs, select_all(jobs, at_once, progress), strict=True):
         if isinstance(levels, DivergedError):
@@ -186,26 +173,19 @@ def run_trials(trials: Sequence[Trial], at_once: int | None, progress: Progress)
             yield trial
             continue
         _plan_parts(trial, job, levels)
-        if isinstance(trial.spec.backbone, Estimator):
-            trial.outcomes = {name: _estimated(trial, *part) for name, part in trial.parts.items()}
-            yield trial
-        else:
-            runs += [_run(trial, levels.domains, *part) for part in trial.parts.values()]
-            owners += [(trial, name) for name in trial.parts]
-    for number, result in fit_all(runs, at_once, progress):
+        trainings += [_training(trial, levels.domains, *part) for part in trial.parts.values()]
+        owners += [(trial, name) for name in trial.parts]
+    for number, outcome in trials[0].spec.learner.fit_all(trainings, at_once, progress):
         trial, name = owners[number]
-        trial.outcomes[name] = result if isinstance(result, DivergedError) else scored(result)
+        trial.outcomes[name] = outcome
         if len(trial.outcomes) == len(trial.parts):
             yield trial
-
-
-def scored(result: Result) -> Scored:
-    return Scored(result.history, result.best_epoch, result.answers.get("test"))
+            trial.outcomes.clear()  # or every run's weights would stay in memory
 
 
 def own_seed(spec: RunSpec) -> int:
     """Shared by the arms of a seed. Each backbone has its own draws, so that they can be pooled."""
-    return derive(spec.seed, spec.backbone.name)
+    return derive(spec.seed, spec.learner.name)
 
 
 def _plan_parts(trial: Trial, job: Job, levels: Levels) -> None:
@@ -229,7 +209,7 @@ def _plan_parts(trial: Trial, job: Job, levels: Levels) -> None:
         trial.selection = replace(trial.parts["own"][1], lists=[])
         trial.equal_rows = len(rival.indices)
         return
-    by_domain = isinstance(spec.backbone, Backbone) and not job.config.has_level2
+    by_domain = spec.learner.weighs_domains and not job.config.has_level2
     equal = equalised(data, (kept, rival), by_domain, job.seed)
     trial.equal_rows = len(equal[0].indices)
     for name, before, after in zip(("arm", "baseline"), (kept, rival), equal, strict=True):
@@ -237,26 +217,11 @@ def _plan_parts(trial: Trial, job: Job, levels: Levels) -> None:
             trial.parts[name] = data, after
 
 
-def _run(trial: Trial, domains: Selection, data: DomainData, kept: Selection) -> Run:
-    spec, shared, config = trial.spec, trial.shared, trial.spec.train
-    assert isinstance(spec.backbone, Backbone) and config.domains_per_step
-    if spec.arm.equal_steps:
-        steps = config.steps_per_epoch or spec.backbone.steps_per_epoch
-        full = StepOrder.of(domains, config.domains_per_step, steps, 0)
-        config = replace(config, steps_per_epoch=full.steps)
+def _training(trial: Trial, domains: Selection, data: DomainData, kept: Selection) -> Training:
+    spec, shared = trial.spec, trial.shared
+    config = spec.learner.as_long_as_on(spec.train, domains) if spec.arm.equal_steps else spec.train
     tuning = spec.hyperparameters, shared.pretrained
-    return Run(data, kept, spec.backbone, config, own_seed(spec), *shared.held_out, *tuning)
-
-
-def _estimated(trial: Trial, data: DomainData, kept: Selection) -> Scored | DivergedError:
-    spec, test = trial.spec, trial.shared.held_out[1]
-    assert isinstance(spec.backbone, Estimator) and test is not None
-    how = spec.train, own_seed(spec), {"test": test}
-    try:
-        result = fit_estimator(spec.backbone, data, kept.indices, *how, tune=False)
-    except DivergedError as error:
-        return error
-    return Scored([], None, result.answers["test"])
+    return Training(data, kept, config, own_seed(spec), *shared.held_out, *tuning)
 
 
 def _read_once(data: DomainData | None) -> DomainData | None:

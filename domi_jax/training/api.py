@@ -1,42 +1,36 @@
-"""`train`: check the request, and hand it to the loop or to an estimator."""
+"""`train`: read the data, hold some out, fit a learner, and keep the result."""
 
-from collections.abc import Callable, Iterable, Mapping
+import os
+import time
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
-import numpy as np
-
-from domi_jax.backbones import Backbone
-from domi_jax.core.data import DomainData, Splits
+from domi_jax.core.batches import BATCH_SIZE, all_domains
+from domi_jax.core.data import DataLike, DomainData, Splits
 from domi_jax.core.errors import DomiError, check_count, keyword
 from domi_jax.core.files import PathLike
 from domi_jax.core.labels import doubt_about_classes, tell_unknown_classes
 from domi_jax.core.options import changed, keywords_of, sort_options
 from domi_jax.core.progress import Progress, notices, silent
-from domi_jax.core.selection import PADDING, Selection
+from domi_jax.core.selection import Selection
 from domi_jax.data.new_inputs import read_like
-from domi_jax.devices import Layout
-from domi_jax.learners import find_learner
-from domi_jax.models.network import Tree
-from domi_jax.models.pretrained import load_pretrained
-from domi_jax.training.batching import BATCH_SIZE, all_domains
-from domi_jax.training.config import (
-    Run,
-    TrainConfig,
-    Tuning,
-    check_held_out,
-    labelled_part,
-    tell_of_own_size,
-)
-from domi_jax.training.estimating import check_estimator, fit_estimator
-from domi_jax.training.holdout import training_splits
-from domi_jax.training.labels import check_classes
-from domi_jax.training.loop import fit_one
-from domi_jax.training.metrics import guessing
+from domi_jax.data.options import LoadKeywords, LoadOptions
+from domi_jax.data.splits import read_splits
+from domi_jax.learners import DEFAULT_LEARNER, LearnerLike, find_learner
+from domi_jax.learners.base import Learner, Outcome, Training
+from domi_jax.learners.config import ClassWeights, ModelLike, TrainConfig, Tuning, starting_point
+from domi_jax.learners.network.resume import UnusableResumeError
+from domi_jax.learners.targets import check_classes, check_held_out
+from domi_jax.report.subject import subject_of
+from domi_jax.scoring.answers import guessing
+from domi_jax.scoring.holdout import training_splits
+from domi_jax.scoring.metrics import metric_for
+from domi_jax.training.folder import ModelFolder
+from domi_jax.training.records import record_of_training
 from domi_jax.training.result import Result
-from domi_jax.training.resume import ResumeFile
-
-DEFAULT_BACKBONE = "erm"
 
 
 class RareTrainKeywords(TypedDict, total=False):
@@ -47,29 +41,36 @@ class RareTrainKeywords(TypedDict, total=False):
     augment: Callable[..., Any] | None
 
 
+class _Keywords(RareTrainKeywords, LoadKeywords):
+    pass
+
+
 def train(
-    data: DomainData,
-    selection: Selection | None = None,
-    backbone: Any = DEFAULT_BACKBONE,
+    data: DataLike,
+    selection: Selection | PathLike | None = None,
+    backbone: LearnerLike = DEFAULT_LEARNER,
     *,
     seed: int = 0,
-    validation: Any = None,
-    test: Any = None,
-    model: Any = None,
+    validation: DataLike | None = None,
+    test: DataLike | None = None,
+    model: ModelLike | None = None,
     epochs: int | None = None,
     metric: str | None = None,
-    class_weights: Any = None,
+    class_weights: ClassWeights | None = None,
     pretrained: PathLike | None = None,
     hyperparameters: Mapping[str, float] | None = None,
     batch_size: int | None = None,
     checkpoint: PathLike | None = None,
+    out: PathLike | None = None,
+    overwrite: bool = False,
     progress: Progress = silent,
-    **options: Unpack[RareTrainKeywords],
+    **options: Unpack[_Keywords],
 ) -> Result:
     """Train a model on the selected rows of `data`. A network uses all devices.
 
     Args:
-        selection: from `select`, on the same data. None trains on everything.
+        data: a `DomainData`, or a path or a data frame for `load`.
+        selection: from `select` on the same data, or its file. None trains on everything.
         backbone: "erm", "dann", "matchdg", "fish", "mmd", "coral" or a `Backbone`, which train a
             network; "linear" or "trees"; or an estimator with scikit-learn's `fit` and `predict`.
         validation: picks a network's epoch, by `metric`. Without it the last epoch is kept. "auto"
@@ -83,7 +84,9 @@ def train(
         pretrained: ResNet weights to start from, as a hub name or a safetensors file.
         batch_size: examples per domain and step. A selection brings its own.
         checkpoint: a file that is written after every epoch. The same call resumes from it.
-        **options: rarer ones; see docs/library.md.
+        out: a folder for the model, its record, its page and the checkpoint.
+        overwrite: replace a model, or another run, in that folder.
+        **options: rarer ones, and those of `load`; see docs/library.md.
 
     Raises:
         DomiError: for an impossible request, before any training, or if the loss turns NaN.
@@ -98,119 +101,143 @@ def train(
         ['east', 'west']
     """
     named = keywords_of(locals(), TrainConfig, Tuning)
-    shaping, tuning = sort_options(named | options, TrainConfig, Tuning)
-    if not isinstance(data, DomainData):
-        raise DomiError(f"data must be a DomainData, not {type(data).__name__}")
+    shaping, tuned, loading = sort_options(named | options, TrainConfig, Tuning, LoadOptions)
+    learner, config, tuning = find_learner(backbone), TrainConfig(**shaping), Tuning(**tuned)
+    asked = [*changed(config), *changed(tuning), *(["batch_size"] if batch_size else [])]
+    config, tuning = learner.options_read(config, tuning, asked)
+    check_count("seed", seed, low=0)
+    if batch_size is not None:
+        check_count("batch_size", batch_size)
+    folder = None if out is None else ModelFolder(Path(out).expanduser(), overwrite)
+    if folder is not None:
+        folder.check()
+
+    automatic = isinstance(validation, str) and validation == "auto"
+    reading = LoadOptions(**loading)
+    splits = read_splits(data, None if automatic else validation, test, reading, progress)
+    whole = _labelled(splits.train)
+    chosen = _checked_selection(whole, selection, batch_size)
+    if automatic:
+        splits, chosen = training_splits(splits, chosen, seed)
+    kept = chosen or all_domains(splits.train, batch_size or BATCH_SIZE, seed)
+    training = _training(learner, splits, kept, config, tuning, seed)
+
+    with nullcontext() if folder is None else folder.claimed():
+        started = time.perf_counter()
+        outcome = _fit(learner, training, progress, checkpoint, folder)
+        result = _result(learner, training, outcome)
+        if folder is None:
+            return result
+        settings: dict[str, Any] = {
+            "seed": seed,
+            "batch_size": batch_size,
+            "image_size": reading.image_size,
+        }
+        settings |= {"pretrained": tuning.pretrained and os.fspath(tuning.pretrained)}
+        defaults = learner.hyperparameters(tuning.pretrained is not None)
+        settings |= {"hyperparameters": defaults | dict(training.hyperparameters) or None}
+        settings = {name: value for name, value in settings.items() if value is not None}
+        name = Path(data).resolve().stem if isinstance(data, str | os.PathLike) else "data"
+        seconds = time.perf_counter() - started
+        record = record_of_training(name, splits, chosen, result, outcome, settings, seconds)
+        result = replace(result, record=replace(record, subject=subject_of(whole)))
+        folder.write(result)
+    return result
+
+
+def _labelled(data: DomainData) -> DomainData:
     if data.y is None:
         raise DomiError(
             f"training needs labels, and data has none; {keyword('label_column')} names a table's, "
             f"and {keyword('label_sheets')} reads those of a campaign"
         )
-    learner, config, start = find_learner(backbone), TrainConfig(**shaping), Tuning(**tuning)
-    if isinstance(validation, str) and validation == "auto":
-        _checked_selection(data, selection, batch_size, seed)
-        given = Splits(data, None, _held_out(test, data, "test"), "")
-        splits, selection = training_splits(given, selection, seed)
-        data, validation, test = splits.train, splits.validation, splits.test
-    selection = _checked_selection(data, selection, batch_size, seed)
-    check_classes(data, selection.indices)
-    data = data.filled_from(selection.indices)
-    validation, test = _held_out(validation, data, "validation"), _held_out(test, data, "test")
-    held_out = {"validation": validation, "test": test}
-    held_out = {role: part for role, part in held_out.items() if part is not None}
-    rows = labelled_part(selection, data).indices
-    if unlabelled := len(selection.indices) - len(rows):
-        notices.warning(
-            "Training leaves out %s of the %s rows, which have no label.",
-            *(f"{unlabelled:,}", f"{len(selection.indices):,}"),
-        )
-    if isinstance(learner, Backbone):
-        config, weights = starting_point(config, start.pretrained)
-        if weights is not None:
-            tell_of_own_size("pretrained", data.x.shape[1:])
-        settings = start.hyperparameters or {}
-        run = Run(data, selection, learner, config, seed, validation, test, settings, weights)
-        _tell_of_short_epochs(run)
-        resume = None if checkpoint is None else ResumeFile(checkpoint, run)
-        result = fit_one(run, Layout.one_run(), progress, resume)
-        if validation is None:
-            notices.warning(
-                "No validation data was given, so the last epoch's weights are kept. %s holds "
-                "some out.",
-                keyword("validation", "auto"),
-            )
-    else:
-        asked = [*changed(config), *changed(start), *["batch_size"] * (batch_size is not None)]
-        config = for_an_estimator(learner.name, config, asked)
-        config = replace(config, metric=config.suited_to(data, BATCH_SIZE).metric)
-        check_held_out(data, held_out)
-        check_estimator(learner, config, data)
-        result = fit_estimator(learner, data, rows, config, seed, held_out, tune=True)
-    if doubt := doubt_about_classes(result.class_names):
-        notices.warning("%s", doubt)
-    scores = {role: guessing(data, rows, part).scores() for role, part in held_out.items()}
-    baseline = {f"{role}_{name}": own[name] for role, own in scores.items() for name in own}
-    return replace(result, baseline=baseline)
+    return data
 
 
-def for_an_estimator(name: str, config: TrainConfig, asked: Iterable[str]) -> TrainConfig:
-    """`config` without what only a network reads. Such options among `asked` get a notice."""
-    if unused := [keyword(own) for own in asked if own not in ("metric", "class_weights")]:
-        notices.warning("%s is no network, so it ignores %s.", name, ", ".join(unused))
-    return TrainConfig(metric=config.metric, class_weights=config.class_weights)
-
-
-def starting_point(
-    config: TrainConfig, pretrained: PathLike | None
-) -> tuple[TrainConfig, Tree | None]:
-    """`config` with the model of the pretrained variables, and those, if there are any."""
-    if pretrained is None:
-        return config, None
-    stored, weights = load_pretrained(pretrained)
-    if config.model not in (None, stored):
+def _checked_selection(
+    data: DomainData, given: Selection | PathLike | None, batch_size: int | None
+) -> Selection | None:
+    if isinstance(given, str | os.PathLike):
+        selection = Selection.load(given)
+        try:
+            return _checked_selection(data, selection, batch_size)
+        except DomiError as error:
+            raise DomiError(f"{given}: {error}") from error
+    if given is None:
+        return None
+    if not isinstance(given, Selection):
         raise DomiError(
-            f"{pretrained} holds a {stored}, but the model asked for is {config.model_name}"
+            f"selection must come from select or Selection.load; got {type(given).__name__}"
         )
-    return replace(config, model=stored), weights
+    given.check(data)
+    if batch_size not in (None, given.batch_rows.shape[1]):
+        raise DomiError(
+            f"the selection's batches hold {given.batch_rows.shape[1]} rows, not "
+            f"{batch_size}; give {keyword('batch_size')} to select"
+        )
+    return given
 
 
-def _held_out(source: Any, data: DomainData, role: str) -> DomainData | None:
+def _training(
+    learner: Learner,
+    splits: Splits,
+    kept: Selection,
+    config: TrainConfig,
+    tuning: Tuning,
+    seed: int,
+) -> Training:
+    """With all gaps filled from the training rows, and all that can be refused before a fit."""
+    check_classes(splits.train, kept.indices)
+    data = splits.train.filled_from(kept.indices)
+    validation = _held_out(splits.validation, data, "validation")
+    test = _held_out(splits.test, data, "test")
+    config, weights = starting_point(config, tuning.pretrained)
+    config = replace(config, metric=metric_for(data.task, config.metric))
+    learner.check(config, data)
+    settings = tuning.hyperparameters or {}
+    training = Training(data, kept, config, seed, validation, test, settings, weights)
+    if unlabelled := len(kept.indices) - len(training.selection.indices):
+        said = "Training leaves out %s of the %s rows, which have no label."
+        notices.warning(said, f"{unlabelled:,}", f"{len(kept.indices):,}")
+    return training
+
+
+def _held_out(source: DomainData | None, data: DomainData, role: str) -> DomainData | None:
     if source is None:
         return None
     part = read_like(source, data, labels=True, role=role)
     tell_unknown_classes(role, part.class_names, data.class_names)
+    check_held_out(role, part, data)
     return part
 
 
-def _tell_of_short_epochs(run: Run) -> None:
-    kept = run.selection
-    if run.config.steps_per_epoch or run.backbone.steps_per_epoch or kept.schedule is not None:
-        return
-    seen = np.count_nonzero(kept.batch_rows[np.unique(run.order.epoch(0, 0))] != PADDING)
-    if seen < len(kept.indices) / 2:
-        notices.warning(
-            "Every domain weighs the same in a step, so an epoch of %d steps visits %.0f%% of the "
-            "rows, and other ones of the large domains each time. %s lengthens it.",
-            *(run.order.steps, 100 * seen / len(kept.indices), keyword("steps_per_epoch")),
-        )
+def _fit(
+    learner: Learner,
+    training: Training,
+    progress: Progress,
+    checkpoint: PathLike | None,
+    folder: ModelFolder | None,
+) -> Outcome:
+    if checkpoint is not None or folder is None:
+        return learner.fit(training, progress, checkpoint)
+    try:
+        return learner.fit(training, progress, folder.checkpoint)
+    except UnusableResumeError:
+        if not folder.overwrite:
+            raise
+        folder.checkpoint.unlink(missing_ok=True)
+        return learner.fit(training, progress, folder.checkpoint)
 
 
-def _checked_selection(
-    data: DomainData, selection: Selection | None, batch_size: int | None, seed: int
-) -> Selection:
-    if batch_size is not None:
-        check_count("batch_size", batch_size)
-    check_count("seed", seed, low=0)
-    if selection is None:
-        return all_domains(data, batch_size or BATCH_SIZE, seed)
-    if not isinstance(selection, Selection):
-        raise DomiError(
-            f"selection must come from select or Selection.load; got {type(selection).__name__}"
-        )
-    selection.check(data)
-    if batch_size not in (None, selection.batch_rows.shape[1]):
-        raise DomiError(
-            f"the selection's batches hold {selection.batch_rows.shape[1]} rows, not "
-            f"{batch_size}; give {keyword('batch_size')} to select"
-        )
-    return selection
+def _result(learner: Learner, training: Training, outcome: Outcome) -> Result:
+    model, config, history, best_epoch, answers = outcome
+    if doubt := doubt_about_classes(model.class_names):
+        notices.warning("%s", doubt)
+    class_scores, baseline = {}, dict[str, float]()
+    for role, part in training.held_out.items():
+        if model.class_names:
+            class_scores[role] = answers[role].by_class(part.class_names)
+        guessed = guessing(training.data, training.selection.indices, part).scores()
+        baseline |= {f"{role}_{name}": score for name, score in guessed.items()}
+    described = history, class_scores, baseline, training.data.encoding
+    return Result(learner.name, config, best_epoch, model, *described)

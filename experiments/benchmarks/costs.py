@@ -17,8 +17,8 @@ import psutil
 import domi_jax as domi
 from domi_jax.backbones import coral_penalty, mmd_penalty
 from domi_jax.devices import Layout
-from domi_jax.study.benchmarks import benchmarks_of
-from domi_jax.study.presets import PRESETS
+from domi_jax.study.paper.benchmarks import benchmarks_of
+from domi_jax.study.paper.presets import PRESETS
 from domi_jax.study.sweep import Sweep
 
 

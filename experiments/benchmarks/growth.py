@@ -19,7 +19,7 @@ from PIL import Image
 from pyarrow import csv
 
 import domi_jax as domi
-from domi_jax.training.matching import match
+from domi_jax.learners.network.matching import match
 
 TURNS = 3
 DOMAINS, CLASSES, FEATURES = 5, 2, 64

@@ -18,8 +18,8 @@ import pytorch_peer
 import torch
 
 from domi_jax.devices import describe_devices
-from domi_jax.study.benchmarks import benchmarks_of
-from domi_jax.study.presets import PRESETS
+from domi_jax.study.paper.benchmarks import benchmarks_of
+from domi_jax.study.paper.presets import PRESETS
 from domi_jax.study.sweep import Sweep
 
 

@@ -10,8 +10,8 @@ from scipy.special import log_softmax
 import domi_jax as domi
 from domi_jax.backbones import BACKBONES, Batch, Phase, coral_penalty, mmd_penalty
 from domi_jax.backbones.penalties import contrastive_loss, match_penalty
-from domi_jax.core.statistics import mean_estimate
 from domi_jax.models.network import Network
+from domi_jax.scoring.paired import mean_estimate
 
 NETWORK = Network("mlp", (5,))
 RANDOM = np.random.default_rng(0)

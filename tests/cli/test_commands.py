@@ -13,8 +13,8 @@ import domi_jax as domi
 from domi_jax.cli import train_command
 from domi_jax.cli.main import main
 from domi_jax.core.records import load_records
-from domi_jax.study.running import customised, study_sweep
-from domi_jax.training import loop
+from domi_jax.learners.network import loop
+from domi_jax.study.paper.running import customised, study_sweep
 
 ROOT = Path(__file__).parents[2]
 SMALL = "--train-per-domain 32 --validation-per-domain 2 --test-per-domain 20"
@@ -148,7 +148,7 @@ def test_the_side_studies_reach_the_report(domi_says):
         ("study --delta 0", "(δ) must be a share in (0, 1]"),
         ("study --beta 1.5", "(β) must be a share in (0, 1]"),
         ("study fast", "unknown preset 'fast'; choose from quick, paper"),
-        ("study --backbones corral", "unknown --backbone 'corral'; choose from erm"),
+        ("study --backbones corral", "unknown --backbones 'corral'; choose from erm"),
         ("study --levels 3", "unknown level '3'; choose from 0, 1, 2"),
         ("study --dataset cifar", "unknown --dataset 'cifar'; choose from mnist"),
         ("study --sampler best", "unknown --sampler 'best'; choose from dpp"),

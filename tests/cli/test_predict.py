@@ -11,7 +11,7 @@ import pytest
 import domi_jax as domi
 from domi_jax.cli import train_command
 from domi_jax.cli.main import main
-from domi_jax.study.claims import claim
+from domi_jax.core.locks import claim
 
 
 @pytest.fixture(scope="module")

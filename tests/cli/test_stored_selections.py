@@ -8,7 +8,7 @@ import pytest
 
 import domi_jax as domi
 from domi_jax.core.records import load_records
-from domi_jax.training import loop
+from domi_jax.learners.network import loop
 
 
 @pytest.fixture

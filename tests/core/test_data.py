@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from domi_jax import DomainData, DomiError
-from domi_jax.core.data import LazyRows
+from domi_jax.core.rows import LazyRows
 
 X = np.arange(8, dtype=np.float32).reshape(4, 2)
 Y = np.array([1, 0, 1, 1])

@@ -12,15 +12,15 @@ import pytest
 
 import domi_jax as domi
 from domi_jax.data import LoadOptions
+from domi_jax.learners.config import TrainConfig, Tuning
 from domi_jax.selection.config import SelectConfig
 from domi_jax.study.comparing import CompareOptions
 from domi_jax.study.sweep import SweepOptions
-from domi_jax.training.config import TrainConfig, Tuning
 
 OPTIONS = {
     "load": [LoadOptions],
     "select": [SelectConfig, LoadOptions],
-    "train": [TrainConfig, Tuning],
+    "train": [TrainConfig, Tuning, LoadOptions],
     "compare": [CompareOptions, SweepOptions, SelectConfig, TrainConfig, Tuning, LoadOptions],
 }
 
@@ -31,8 +31,9 @@ def test_an_editor_sees_every_option(name):
     rest = next(p for p in parameters.values() if p.kind == p.VAR_KEYWORD)
     (rare,) = typing.get_args(rest.annotation)
     wanted = {field.name for config in OPTIONS[name] for field in fields(config)}
+    wanted -= {"sampler"} if name == "compare" else set()  # it takes several samplers
     assert wanted <= {*parameters, *rare.__annotations__}
-    assert set(rare.__annotations__) - wanted <= {"backbone"}  # another name for learner
+    assert set(rare.__annotations__) <= wanted
     assert files("domi_jax").joinpath("py.typed").is_file()
 
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from domi_jax.core.statistics import (
-    Estimate,
+from domi_jax.scoring.interval import Interval, around
+from domi_jax.scoring.paired import (
     mean_estimate,
     paired_differences,
     pooled_estimate,
@@ -28,7 +28,7 @@ def test_a_gain_has_the_interval_of_a_paired_t_test():
     estimate = mean_estimate(pairs.values())
     assert estimate.count == 7
     expected = stats.ttest_rel(arm[:7], baseline[:7]).confidence_interval()
-    assert estimate.interval == pytest.approx(tuple(expected))
+    assert (estimate.low, estimate.high) == pytest.approx(tuple(expected))
 
 
 @pytest.mark.parametrize(
@@ -36,18 +36,19 @@ def test_a_gain_has_the_interval_of_a_paired_t_test():
     [(2, 1, 1), (-2, 1, -1), (2, 3, 0), (2, 2, 0), (0, 0, 0), (50, None, 0)],
 )
 def test_an_interval_that_holds_zero_is_unresolved(mean, margin, sign):
-    assert Estimate(mean, margin, 5).sign == sign
+    assert around(mean, margin or np.inf, 5).sign == sign
 
 
 def test_one_seed_gives_no_interval():
-    assert mean_estimate([3.0]) == Estimate(3.0, None, 1)
-    assert pooled_estimate([{0: 1.0}, {0: 2.0, 1: 4.0}]) == Estimate(2.0, None, 3)
+    assert mean_estimate([3.0]) == Interval(3.0)
+    assert pooled_estimate([{0: 1.0}, {0: 2.0, 1: 4.0}]) == Interval(2.0, count=3)
 
 
 def test_with_equal_seeds_the_pool_is_the_t_interval_of_per_seed_means():
     gains = np.random.default_rng(1).normal(size=(4, 8)) * [[1], [2], [5], [0.1]]
     expected = stats.ttest_1samp(gains.mean(axis=0), 0).confidence_interval()
-    assert pooled_estimate(map(by_seed, gains)).interval == pytest.approx(tuple(expected))
+    pooled = pooled_estimate(map(by_seed, gains))
+    assert (pooled.low, pooled.high) == pytest.approx(tuple(expected))
 
 
 def test_with_disjoint_seeds_the_pool_is_welchs_interval():
@@ -55,11 +56,11 @@ def test_with_disjoint_seeds_the_pool_is_welchs_interval():
     few, many = 5 * rng.normal(size=5), rng.normal(size=20)
     welch = stats.ttest_ind(few, -many, equal_var=False).confidence_interval()
     estimate = pooled_estimate([by_seed(few), dict(enumerate(many, start=100))])
-    assert estimate.interval == pytest.approx((welch.low / 2, welch.high / 2))
+    assert (estimate.low, estimate.high) == pytest.approx((welch.low / 2, welch.high / 2))
 
 
 def test_backbones_weigh_equally_whatever_their_seeds():
-    assert pooled_estimate([by_seed([1.0] * 20), by_seed([5.0] * 5)]) == Estimate(3.0, 0.0, 25)
+    assert pooled_estimate([by_seed([1.0] * 20), by_seed([5.0] * 5)]) == around(3.0, 0.0, 25)
 
 
 SCENARIOS = {

@@ -6,8 +6,8 @@ import pytest
 
 import domi_jax as domi
 from domi_jax.core.data import Splits
+from domi_jax.scoring.holdout import training_splits
 from domi_jax.study.holdout import comparison_splits
-from domi_jax.training.holdout import training_splits
 
 CATEGORIES = [{"id": 0, "name": "empty"}, {"id": 7, "name": "fox"}, {"id": 3, "name": "owl"}]
 

@@ -11,8 +11,8 @@ from safetensors.numpy import load_file, save_file
 
 import domi_jax as domi
 from domi_jax.core.progress import silent
+from domi_jax.encoders.resnet_weights import load_pretrained
 from domi_jax.models.network import Network
-from domi_jax.models.pretrained import load_pretrained
 from domi_jax.selection.api import job_for
 from domi_jax.selection.config import SelectConfig
 

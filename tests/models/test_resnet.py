@@ -6,8 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from domi_jax.models import convolution, large_maps, winograd
-from domi_jax.models.encoders import Block
+from domi_jax.models.architectures import Block
+from domi_jax.models.cpu import convolution, large_maps, winograd
 from domi_jax.models.layers import Engine
 from domi_jax.models.network import Network
 from domi_jax.sampling import programs

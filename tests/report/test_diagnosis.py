@@ -10,7 +10,7 @@ from PIL import Image
 from scipy.spatial.distance import cdist, pdist
 
 from domi_jax import DomainData, DomiError
-from domi_jax.core.data import LazyRows
+from domi_jax.core.rows import LazyRows
 from domi_jax.report import Diagnosis, diagnose, report_folder, write_selection_report
 
 

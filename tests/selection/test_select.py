@@ -8,10 +8,10 @@ from scipy.stats import spearmanr
 import domi_jax as domi
 from domi_jax.core.progress import silent
 from domi_jax.devices import Layout
-from domi_jax.features import descriptions, invdann
+from domi_jax.learners.network.loop import fit_one
 from domi_jax.selection.api import job_for
 from domi_jax.selection.config import SelectConfig
-from domi_jax.training.loop import fit_one
+from domi_jax.strategies.features import descriptions, invdann
 
 
 def batches_of(selection):
@@ -35,7 +35,7 @@ def test_invdann_hides_the_class_and_still_ranks_the_angles():
         result = fit_one(
             replace(run, hyperparameters={"adversary_weight": strength}), Layout.one_run()
         )
-        features = result.features(fresh.x)
+        features = result.model.embed(fresh.x, np.arange(len(fresh)))
         inputs = np.c_[features, np.ones(len(fresh))]
         probe = np.linalg.lstsq(inputs[::2], np.eye(10)[fresh.y[::2]], rcond=1e-6)[0]
         means = [features[fresh.domain == angle].mean(0) for angle in fresh.domain_names]

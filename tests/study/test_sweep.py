@@ -13,15 +13,15 @@ import domi_jax as domi
 from domi_jax.cli.main import main
 from domi_jax.core.data import Splits
 from domi_jax.core.records import load_records
-from domi_jax.features import invdann
-from domi_jax.features.descriptions import DomainFeatures
+from domi_jax.learners.config import TrainConfig
+from domi_jax.learners.network import groups
 from domi_jax.selection.config import SelectConfig
-from domi_jax.study.presets import PRESETS
-from domi_jax.study.running import customised
+from domi_jax.strategies.features import invdann
+from domi_jax.strategies.features.descriptions import DomainFeatures
+from domi_jax.study.paper.presets import PRESETS
+from domi_jax.study.paper.running import customised
 from domi_jax.study.specs import Protocol, Study
 from domi_jax.study.sweep import Sweep
-from domi_jax.training import groups
-from domi_jax.training.config import TrainConfig
 
 PROTOCOL = Protocol(SelectConfig(domains=4, batches=0.7, features="raw"), TrainConfig("mlp", 2))
 STUDY = Study("test", PROTOCOL, ("blobs",), ("erm",), ("0", "1", "2"), seeds=3)

@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import binom
 
 import domi_jax as domi
-from domi_jax.core.statistics import crossed_estimate, mean_estimate, minimum_estimate
+from domi_jax.scoring.paired import crossed_estimate, mean_estimate, minimum_estimate
 
 
 def most_false(studies):
@@ -51,7 +51,8 @@ def test_compare_uses_that_interval(tables, quick):
         for a, b in zip(chosen, random, strict=True)
     }
     gain = found.gains["dpp"]
-    assert (gain.low, gain.high) == pytest.approx(minimum_estimate(scores).interval)
+    expected = minimum_estimate(scores)
+    assert (gain.low, gain.high) == pytest.approx((expected.low, expected.high))
 
 
 def test_a_planted_gain_resolves(tables, quick):

@@ -10,11 +10,12 @@ import numpy as np
 import domi_jax as domi
 from domi_jax.backbones import BACKBONES, Batch
 from domi_jax.backbones.dann import INVDANN
+from domi_jax.core.batches import all_domains
 from domi_jax.devices import Layout
-from domi_jax.training.batching import all_domains
-from domi_jax.training.config import Run, TrainConfig
-from domi_jax.training.groups import fit_all
-from domi_jax.training.loop import fit_one
+from domi_jax.learners.config import TrainConfig
+from domi_jax.learners.network.groups import fit_all
+from domi_jax.learners.network.loop import fit_one
+from domi_jax.learners.network.run import Run
 
 random = np.random.default_rng(0)
 # Five examples divide by neither 3 nor 4, and on 4 devices one gets nothing but padding.
@@ -62,12 +63,15 @@ for backbone in (BACKBONES.get(name, INVDANN) for name in sys.argv[1:]):
 
 data = domi.DomainData(random.normal(size=(90, 4)), np.arange(90) % 3, np.arange(90) // 30)
 config = TrainConfig("mlp", epochs=2)
-runs = [Run(data, all_domains(data, 7, s), BACKBONES["dann"], config, s, data) for s in range(6)]
+runs = [
+    Run(data, all_domains(data, 7, s), config, s, data, backbone=BACKBONES["dann"])
+    for s in range(6)
+]
 alone = [fit_one(run, Layout.one_run(jax.devices()[:1])) for run in runs]
 
 
 def outcome(result):
-    return result.params, [row["validation_accuracy"] for row in result.history]
+    return result.model.weights[0], [row["validation_accuracy"] for row in result.history]
 
 
 errors["a whole run"] = difference(outcome(fit_one(runs[0], Layout.one_run())), outcome(alone[0]))

@@ -7,10 +7,10 @@ import numpy as np
 
 from domi_jax.backbones import Batch
 from domi_jax.devices import _pmap
+from domi_jax.learners.network.feed import Scaling
+from domi_jax.learners.network.programs import Predictions, Steps
 from domi_jax.models.network import Network
 from domi_jax.sampling import kernel_matrix, sample_kdpp
-from domi_jax.training.feed import Scaling
-from domi_jax.training.programs import Predictions, Steps
 
 DOMAINS, EXAMPLES, CLASSES = 5, 16, 10
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import domi_jax as domi
-from domi_jax.training.batching import StepOrder, all_domains
-from domi_jax.training.matching import match
-from domi_jax.training.metrics import Answers
+from domi_jax.core.batches import StepOrder, all_domains
+from domi_jax.learners.network.matching import match
+from domi_jax.scoring.answers import Answers
 
 
 def with_sizes(sizes, classes=3):

@@ -10,7 +10,7 @@ import domi_jax as domi
 from domi_jax import devices
 from domi_jax.devices import Layout
 from domi_jax.jax_extras import core_devices
-from domi_jax.models.encoders import MODELS, ResNet
+from domi_jax.models.architectures import MODELS, ResNet
 from domi_jax.models.layers import Engine
 from domi_jax.models.network import Network
 

@@ -12,10 +12,10 @@ from domi_jax.backbones import BACKBONES
 from domi_jax.backbones.dann import INVDANN
 from domi_jax.backbones.fish import FISH_WILDS
 from domi_jax.devices import Layout
+from domi_jax.learners.config import TrainConfig
 from domi_jax.models.layers import Engine
 from domi_jax.models.network import Network
 from domi_jax.sampling import choose, programs
-from domi_jax.training.config import TrainConfig
 
 REAL = runpy.run_path(str(Path(__file__).with_name("real_programs.py")))
 PLATFORMS = {"cuda": "float32", "tpu": "bfloat16"}

@@ -1,7 +1,7 @@
 import numpy as np
 
 import domi_jax as domi
-from domi_jax.training import matching
+from domi_jax.learners.network import matching
 
 
 def test_large_domains_get_near_matches_for_linear_work(monkeypatch):

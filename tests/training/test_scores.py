@@ -5,7 +5,7 @@ import pytest
 from sklearn import metrics
 
 import domi_jax as domi
-from domi_jax.training.metrics import Answers
+from domi_jax.scoring.answers import Answers
 
 
 def measured(seed=0, rows=480):
@@ -19,11 +19,11 @@ def measured(seed=0, rows=480):
 def test_classification_scores_match_scikit_learn(classes):
     random = np.random.default_rng(classes)
     y = random.choice(classes, 300, p=random.dirichlet(np.full(classes, 3)))
-    odds = random.integers(1, 6, (300, classes)) + 2.0 * np.eye(classes)[y]  # with ties
-    odds /= odds.sum(1, keepdims=True)
-    data, guesses = domi.DomainData(odds, y, y * 0), odds.argmax(1)
-    answers = Answers.of(odds, data.class_names, data)
-    area = metrics.roc_auc_score(y, odds[:, 1] if classes == 2 else odds, multi_class="ovr")
+    shares = random.integers(1, 6, (300, classes)) + 2.0 * np.eye(classes)[y]  # with ties
+    shares /= shares.sum(1, keepdims=True)
+    data, guesses = domi.DomainData(shares, y, y * 0), shares.argmax(1)
+    answers = Answers.of(shares, data.class_names, data)
+    area = metrics.roc_auc_score(y, shares[:, 1] if classes == 2 else shares, multi_class="ovr")
     assert answers.score("roc_auc") == pytest.approx(area)
     balanced = metrics.balanced_accuracy_score(y, guesses)
     assert answers.score("balanced_accuracy") == pytest.approx(balanced)

@@ -7,19 +7,20 @@ import pytest
 
 import domi_jax as domi
 from domi_jax.backbones import BACKBONES, Backbone, Phase
+from domi_jax.core.batches import all_domains
 from domi_jax.core.errors import DivergedError
 from domi_jax.devices import Layout
-from domi_jax.training import feed, groups
-from domi_jax.training.batching import all_domains
-from domi_jax.training.config import Run, TrainConfig
-from domi_jax.training.loop import fit_one
+from domi_jax.learners.config import TrainConfig
+from domi_jax.learners.network import feed, groups
+from domi_jax.learners.network.loop import fit_one
+from domi_jax.learners.network.run import Run
 
 
 def assert_same_weights(found, expected, tolerance=0):
     jax.tree.map(
         lambda a, b: np.testing.assert_allclose(a, b, atol=tolerance, rtol=0),
-        (found.params, found.stats),
-        (expected.params, expected.stats),
+        found.model.weights,
+        expected.model.weights,
     )
 
 
@@ -89,7 +90,9 @@ def test_a_vmapped_group_gives_what_its_runs_give_alone(blobs, backbone):
         data, held_out = blobs(seed=seed), blobs(per_domain=20 + 50 * seed, seed=9)
         chosen = domi.select(data, 4, sampler="random", seed=seed)
         rate = {"learning_rate": 0.01 / (seed + 1)}
-        runs.append(Run(data, chosen, BACKBONES[backbone], config, seed, held_out, None, rate))
+        runs.append(
+            Run(data, chosen, config, seed, held_out, None, rate, backbone=BACKBONES[backbone])
+        )
     together = dict(groups.fit_all(runs, at_once=3))
     for position, run in enumerate(runs):
         alone = fit_one(run, Layout.one_run())
@@ -100,7 +103,14 @@ def test_a_vmapped_group_gives_what_its_runs_give_alone(blobs, backbone):
 def test_a_diverged_run_leaves_its_group_alone(blobs):
     data, config = blobs(), TrainConfig("mlp", epochs=3)
     runs = [
-        Run(data, all_domains(data, 16, 0), BACKBONES["dann"], config, 0, hyperparameters=given)
+        Run(
+            data,
+            all_domains(data, 16, 0),
+            config,
+            0,
+            hyperparameters=given,
+            backbone=BACKBONES["dann"],
+        )
         for given in ({"learning_rate": 1e9}, {})
     ]
     outcomes = dict(groups.fit_all(runs, at_once=2))
@@ -112,7 +122,7 @@ def test_a_diverged_run_leaves_its_group_alone(blobs):
 
 def test_an_accelerator_takes_as_many_runs_as_its_memory_holds(blobs, monkeypatch):
     data = blobs()
-    run = Run(data, all_domains(data, 16, 0), BACKBONES["erm"], TrainConfig("mlp"), 0)
+    run = Run(data, all_domains(data, 16, 0), TrainConfig("mlp"), 0, backbone=BACKBONES["erm"])
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     capacities = []
     for memory in (1 << 20, 1 << 32, 1 << 34):

@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError
 from domi_jax.core.progress import notices
-from domi_jax.data.bad_rows import BadRows, quoted
-from domi_jax.data.loaded import LoadedData, Reading, Source
+from domi_jax.core.words import quoted
+from domi_jax.data.bad_rows import BadRows
 from domi_jax.data.options import LoadOptions
+from domi_jax.data.reading import Reading, Source
 from domi_jax.data.tables.columns import Cells, Column, as_integers, as_text, missing_column
 from domi_jax.data.tables.roles import NAME_OPTIONS, NamedRows
 
@@ -29,7 +31,7 @@ def open_drugood(path: Path, document: Any, options: LoadOptions) -> Source:
     return Source("DrugOOD JSON", readers)
 
 
-def _read(path: Path, split: str, entries: list[Any], reading: Reading) -> LoadedData:
+def _read(path: Path, split: str, entries: list[Any], reading: Reading) -> DomainData:
     place = f"{path} (split {quoted(split)})"
     records = [entry if isinstance(entry, dict) else {} for entry in entries]
     present = dict.fromkeys(key for record in records for key in record)

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError
-from domi_jax.data.bad_rows import listed
-from domi_jax.data.loaded import LoadedData, Reading, Source
+from domi_jax.core.words import listed
 from domi_jax.data.options import LoadOptions
+from domi_jax.data.reading import Reading, Source
 from domi_jax.data.tables.columns import Cells, as_integers
 from domi_jax.data.tables.delimited import read_delimited
 from domi_jax.data.tables.roles import NAME_OPTIONS, NamedRows
@@ -51,7 +52,7 @@ def open_iwildcam(root: Path, options: LoadOptions) -> Source:
     return Source(f"{kind} in the WILDS iWildCam v2.0 format", readers)
 
 
-def _read(whole: Cells, rows: np.ndarray, reading: Reading) -> LoadedData:
+def _read(whole: Cells, rows: np.ndarray, reading: Reading) -> DomainData:
     domain = whole.require(reading.options.domain_column or _CAMERA, "domain_column")
     label = whole.require(reading.options.label_column or "y", "label_column")
     file = whole.require("filename", "WILDS")

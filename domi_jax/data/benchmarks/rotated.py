@@ -5,12 +5,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from domi_jax.core.data import LazyRows, Splits
+from domi_jax.core.data import DomainData, Splits
 from domi_jax.core.errors import DomiError, check_count, check_share
 from domi_jax.core.files import PathLike
+from domi_jax.core.rows import LazyRows
 from domi_jax.core.seeds import generator
 from domi_jax.data.benchmarks.base_images import CLASSES, SIDE, BaseImages, base_images
-from domi_jax.data.frames import DomainData
 
 _DEFAULT_SIZES = {"train": 2000, "validation": 400}
 _HELD_BACK_PARTS = 6

@@ -10,12 +10,14 @@ from typing import Any, BinaryIO
 import numpy as np
 import tensorflow_datasets as tfds
 
+from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError, keyword
-from domi_jax.data.bad_rows import BadRows, listed, one_line
+from domi_jax.core.words import listed
+from domi_jax.data.bad_rows import BadRows, one_line
 from domi_jax.data.benchmarks.tfds_records import Records, prepared_builder
 from domi_jax.data.images.rows import check_images
-from domi_jax.data.loaded import LoadedData, Reading, Source
 from domi_jax.data.npz import with_array
+from domi_jax.data.reading import Reading, Source
 from domi_jax.data.tables.columns import Cells, Column, as_text, vector_columns
 from domi_jax.data.tables.roles import NAME_OPTIONS, NamedRows, read_table
 
@@ -26,7 +28,7 @@ def open_tfds(name: str) -> Source:
     return Source(f"tensorflow-datasets {builder.info.full_name}", readers)
 
 
-def _read(builder: Any, split: str, reading: Reading) -> LoadedData:
+def _read(builder: Any, split: str, reading: Reading) -> DomainData | Cells:
     place, options = f"tfds:{builder.info.name} (split {split!r})", reading.options
     features = dict(_leaves(builder.info.features, ""))
     keys = Cells({key: [] for key in features}, BadRows(place, "index", np.arange(0)), Path())
@@ -50,12 +52,13 @@ def _read(builder: Any, split: str, reading: Reading) -> LoadedData:
         if key != picture
         for pair in _columns(key, features[key], values[key])
     )
-    if label and all(value == -1 for value in values[label]):  # how tfds withholds labels
+    withheld = label is not None and all(value == -1 for value in values[label])  # as tfds does
+    if label and withheld:
         del columns[label]
         reading = replace(reading, options=replace(options, label_column=None))
     table = Cells(columns, BadRows(place, "index", np.arange(len(records))), Path())
     if picture is None:
-        return read_table(table, reading)
+        return read_table(table, reading) if withheld else table
     options.allow_only((*NAME_OPTIONS, "feature_columns", *["image_size"] * len(encoded)), place)
     rows = NamedRows(table, reading)
     if not encoded:

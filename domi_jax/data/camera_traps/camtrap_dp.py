@@ -10,13 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError
 from domi_jax.core.progress import notices
-from domi_jax.data.bad_rows import counted, listed, quoted
+from domi_jax.core.words import counted, listed, quoted
 from domi_jax.data.camera_traps.files import ADDRESS, inside
 from domi_jax.data.camera_traps.frames import OPTIONS, Frames, read_frames
-from domi_jax.data.loaded import LoadedData, Reading, Source
 from domi_jax.data.options import LoadOptions
+from domi_jax.data.reading import Reading, Source
 from domi_jax.data.tables.columns import Cells
 from domi_jax.data.tables.delimited import read_delimited
 from domi_jax.data.tables.grid import NoRowsError
@@ -42,7 +43,7 @@ def _resources(document: Any) -> dict[str, Any]:
     return {str(own.get("name")): own.get("path") for own in records if isinstance(own, dict)}
 
 
-def _read(path: Path, resources: dict[str, Any], reading: Reading) -> LoadedData:
+def _read(path: Path, resources: dict[str, Any], reading: Reading) -> DomainData:
     media = _photos(_table(path, resources, "media"))
     deployments, names = _column(media, "deploymentID"), _column(media, "fileName", False)
     place_of = _places(_table(path, resources, "deployments"), reading.options.domain_column)

@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.progress import notices
-from domi_jax.data.bad_rows import BadRows, counted, listed, quoted
+from domi_jax.core.words import counted, listed, quoted
+from domi_jax.data.bad_rows import BadRows
 from domi_jax.data.camera_traps.frames import OPTIONS, Frames, read_frames
-from domi_jax.data.loaded import LoadedData, Reading, Source
 from domi_jax.data.options import LoadOptions
+from domi_jax.data.reading import Reading, Source
 from domi_jax.data.tables.columns import as_text, column_key
 
 Record = dict[str, Any]
@@ -32,7 +34,7 @@ def open_coco(path: Path, document: Record, options: LoadOptions) -> Source:
     return Source("COCO Camera Traps JSON", {"train": partial(_read, path, document)})
 
 
-def _read(path: Path, document: Record, reading: Reading) -> LoadedData:
+def _read(path: Path, document: Record, reading: Reading) -> DomainData:
     if not (images := _records(path, document, "images")):
         raise DomiError(f"{path} lists no images")
     key = reading.options.domain_column or "location"

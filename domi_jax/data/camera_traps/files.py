@@ -10,7 +10,8 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from domi_jax.core.errors import keyword
-from domi_jax.data.bad_rows import BadRows, Fault, quoted
+from domi_jax.core.words import quoted
+from domi_jax.data.bad_rows import BadRows, Fault
 from domi_jax.data.images.paths import as_on_disk
 
 ADDRESS = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
@@ -33,7 +34,8 @@ def local_files(
         if ADDRESS.match(file):
             names = _names(file, other_names[row] if other_names else ()) if seek else ()
             path = next((p for p in map(within, names) if p and (root / p).is_file()), "")
-            sought += [row] * bool(path)
+            if path:
+                sought.append(row)
             if not path:
                 remedy = f"download the photos, and give their folder as {keyword('image_root')}"
                 remedy = f"{root} holds no file of that name" if seek else remedy

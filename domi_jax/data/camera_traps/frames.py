@@ -6,10 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from domi_jax.core.data import DomainData
 from domi_jax.core.progress import notices
-from domi_jax.data.bad_rows import BadRows, counted, listed, quoted
+from domi_jax.core.words import counted, listed, quoted
+from domi_jax.data.bad_rows import BadRows
 from domi_jax.data.camera_traps.files import local_files
-from domi_jax.data.loaded import LoadedData, Reading
+from domi_jax.data.reading import Reading
 from domi_jax.data.tables.columns import Cells
 from domi_jax.data.tables.roles import NamedRows
 
@@ -44,7 +46,7 @@ class Frames:
         return names - {self.empty} or names
 
 
-def read_frames(frames: Frames, reading: Reading) -> LoadedData:
+def read_frames(frames: Frames, reading: Reading) -> DomainData:
     given = reading.options.image_root
     root = Path(given or frames.folder).expanduser()
     paths = local_files(root, frames.files, frames.other_names, frames.bad, given is not None)
@@ -53,31 +55,32 @@ def read_frames(frames: Frames, reading: Reading) -> LoadedData:
     table = Cells({"path": paths, "location": frames.places, "label": labels}, frames.bad, root)
     options = replace(reading.options, domain_column="location", label_column="label")
     data = NamedRows(table, replace(reading, options=options)).with_image_files("path", root)
-    data.source_origins = np.where(
-        data.source_origins == "", np.array(frames.files, object), data.source_origins
-    )
-    data.sequences = frames.sequences[data.positions]
+    source = data.provenance
+    assert source is not None
+    origins = np.where(source.origins == "", np.array(frames.files, object), source.origins)
+    data.provenance = source._replace(origins=origins)
+    data.sequences = frames.sequences[source.positions]
     if reading.needs != "inputs":
-        _tell_of_labels(frames, data)
+        _tell_of_labels(frames, data, source.positions)
     return data
 
 
-def _tell_of_labels(frames: Frames, data: LoadedData) -> None:
+def _tell_of_labels(frames: Frames, data: DomainData, photos: np.ndarray) -> None:
     counts, mixed = Counter[str](), Counter[str]()
-    for photo in data.positions.tolist():
+    for photo in photos.tolist():
         names = frames.classes(photo)
         counts["empty"] += names == {frames.empty}
         counts["none"] += not names
         counts["sequence"] += len(names) == 1 and photo not in frames.seen
         if len(names) > 1:
             mixed[" + ".join(sorted(names))] += 1
-    examples = f" ({listed([name for name, _ in mixed.most_common(3)])})" * bool(mixed)
+    examples = f" ({listed([name for name, _ in mixed.most_common(3)])})" if mixed else ""
     notices.warning(
         "%s: %s from %s, in %s. Empty frames, kept as the class %s: %s. Several species in a "
         "frame, kept without a label: %s%s. Labelled only as a whole sequence, so that the animal "
         "may be out of the frame: %s. No label given, kept without one: %s.",
         *(frames.bad.place, counted(len(data), "photo"), counted(len(data.domain_names), "place")),
-        counted(len(np.unique(frames.sequences[data.positions])), "sequence"),
+        counted(len(np.unique(frames.sequences[photos])), "sequence"),
         *(quoted(frames.empty), f"{counts['empty']:,}", f"{mixed.total():,}", examples),
         *(f"{counts['sequence']:,}", f"{counts['none']:,}"),
     )

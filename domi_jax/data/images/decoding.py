@@ -34,7 +34,6 @@ class Header:
     grey: bool
     file_size: int
     levels: depth.Levels | None  # of an image with more than 8 bits
-    was_shallow: bool = False
 
 
 def inspect(file: BinaryIO, thorough: bool) -> Header:
@@ -94,12 +93,11 @@ def _inspect(file: BinaryIO, thorough: bool, file_size: int) -> Header:
         if "exif" in image.info and metadata.orientation(image) in _QUARTER_TURNS:
             width, height = height, width
         grey = Image.getmodebase(image.mode) == "L"
-        was_shallow = depth.was_shallow(image)
         if depth.is_deep(image):
             levels = depth.levels(depth.deep_values(image, partial(open_image, file)))
         elif thorough or not _is_complete(image, file_size, tail):
             _pixels(file, (8, 8, 3), depth.FULL_RANGE)
-    return Header(height, width, grey, file_size, levels, was_shallow)
+    return Header(height, width, grey, file_size, levels)
 
 
 def _is_complete(image: Image.Image, file_size: int, tail: bytes) -> bool:

@@ -9,7 +9,6 @@ import numpy as np
 from PIL import Image, ImageFile
 
 FULL_RANGE = (0.0, 65535.0)
-HIGH_BYTE = (127.5, 65407.5)  # the range that rounds a value to its high byte
 Levels = tuple[float, float, float, float]
 """The least value, the two between which all but a thousandth at each end lie, the greatest."""
 
@@ -19,17 +18,12 @@ _SWAPPED = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
 
 def is_deep(image: Image.Image) -> bool:
     """Ask before the image is loaded."""
-    return image.mode[0] in "IF" or _layout(image) is not None
-
-
-def was_shallow(image: Image.Image) -> bool:
-    """Whether it was cut to 8 bits for models of format version 2. Ask before it is loaded."""
-    return _layout(image) not in (None, "RGB;16B", "RGB;16L", "RGB;16N")
+    return image.mode[0] in "IF" or deep_layout(image) is not None
 
 
 def deep_values(image: Image.Image, reopen: Callable[[], Image.Image]) -> np.ndarray:
     """`[h, w]` or `[h, w, 3]` in float32. What is fully transparent is NaN."""
-    layout = _layout(image)
+    layout = deep_layout(image)
     if layout is None:
         return np.asarray(image).astype(np.float32)
     if layout.startswith("ppm"):
@@ -88,7 +82,7 @@ def as_bytes(values: np.ndarray, grey_range: tuple[float, float]) -> np.ndarray:
     return np.rint(scaled).astype(np.uint8)
 
 
-def _layout(image: Image.Image) -> str | None:
+def deep_layout(image: Image.Image) -> str | None:
     """Of the deep images that Pillow would cut to 8 bits."""
     tiles = getattr(image, "tile", None)
     arguments = tiles[0].args if tiles and image.mode in ("RGB", "RGBA") else None

@@ -9,14 +9,15 @@ from pathlib import Path
 
 import numpy as np
 
-from domi_jax.core.data import ONE_DOMAIN
+from domi_jax.core.data import ONE_DOMAIN, DomainData
 from domi_jax.core.errors import DomiError
 from domi_jax.core.progress import notices
-from domi_jax.data.bad_rows import BadRows, counted, listed
+from domi_jax.core.words import counted, listed
+from domi_jax.data.bad_rows import BadRows
 from domi_jax.data.images.decoding import SUFFIXES
 from domi_jax.data.images.layout import IMAGE_FOLDERS, SPLIT_NAMES, Folders, without_wrappers
 from domi_jax.data.images.rows import check_images, open_file
-from domi_jax.data.loaded import LoadedData, Reading
+from domi_jax.data.reading import Reading, as_read, good_rows
 
 _LITTER = {"__macosx", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"}
 _CARD_FOLDER = re.compile(r"[1-9]\d\d[0-9A-Z_]{5}")
@@ -28,35 +29,30 @@ def list_files(root: Path) -> list[str]:
     return list(_walk(root, "", ()))
 
 
-def read_folder(root: Path, files: list[str], reading: Reading) -> LoadedData:
-    reading.options.allow_only(("image_size",), "an image folder")
-    root, keys = _domain_images(root, files)
-    # macOS spells accents in file names differently, which must not split a class in two.
-    stored = [tuple(unicodedata.normalize("NFC", key).split("/")[:-1]) for key in keys]
-    if {"train"} <= {parts[0].lower() for parts in stored} <= SPLIT_NAMES:
-        raise DomiError(f"{root} holds splits, not domains; give one of them, as {_LAYOUT}")
-    folders = _class_folders(root, stored, reading) if reading.rules.forgiving else stored
-    domains = np.array([parts[0] for parts in folders])
-    labels = np.array([parts[1] if parts[1:] else "" for parts in folders])
-
+def read_folder(root: Path, files: list[str], reading: Reading) -> DomainData:
+    root, keys, stored = domain_images(root, files, reading)
+    folders = class_folders(root, stored, reading)
+    labels = labels_of(folders)
     bad = BadRows(str(root), "path", np.array(keys, object))
     # One name among a few images is a stray folder, and no class.
-    labelled = bool(np.mean(labels != "") >= 0.5) or (
-        reading.rules.few_labels and len(set(labels) - {""}) > 1
-    )
-    if not (labelled and reading.rules.forgiving):
-        for row in np.flatnonzero((labels != "") != labelled):
-            bad.add(row, f"the image is {'not ' * labelled}in a class folder, unlike most")
+    labelled = bool(np.mean(labels != "") >= 0.5) or len(set(labels) - {""}) > 1
+    if not labelled:
+        for row in np.flatnonzero(labels != ""):
+            bad.add(row, "the image is in a class folder, unlike most")
     elif loose := [key for key, label in zip(keys, labels, strict=True) if not label]:
         notices.warning(
             "%s: %s in no class folder, so without a label: %s",
             *(root, counted(len(loose), "image"), listed(loose, 3)),
         )
-    data = _checked(root, bad, labels if labelled else None, domains, reading)
-    return data if folders is stored else _without_copies(root, data)
+    domains = np.array([parts[0] for parts in folders])
+    return without_copies(root, checked(root, bad, labels if labelled else None, domains, reading))
 
 
-def read_loose_images(root: Path, files: list[str], reading: Reading) -> LoadedData:
+def labels_of(folders: list[Folders]) -> np.ndarray:
+    return np.array([parts[1] if parts[1:] else "" for parts in folders])
+
+
+def read_loose_images(root: Path, files: list[str], reading: Reading) -> DomainData:
     """Every image under `root`, in whatever folders, without domains or labels."""
     reading.options.allow_only(("image_size",), "an image folder")
     keys = [file for file in files if file.lower().endswith(SUFFIXES)]
@@ -65,19 +61,19 @@ def read_loose_images(root: Path, files: list[str], reading: Reading) -> LoadedD
     if others := sorted(set(files) - set(keys)):
         notices.warning("%s: not images, so ignored: %s", root, listed(others, 5))
     bad = BadRows(str(root), "path", np.array(keys, object))
-    return _checked(root, bad, None, np.full(len(keys), ONE_DOMAIN), reading)
+    return checked(root, bad, None, np.full(len(keys), ONE_DOMAIN), reading)
 
 
-def _checked(
+def checked(
     root: Path, bad: BadRows, labels: np.ndarray | None, domains: np.ndarray, reading: Reading
-) -> LoadedData:
+) -> DomainData:
     images = check_images(partial(open_file, root.absolute()), bad.origins.tolist(), bad, reading)
     good = bad.settle(reading.options.skip_bad)
     y = None if labels is None else labels[good]
-    return LoadedData.without(bad, images.subset(good), y, domains[good], reading.options.task)
+    return good_rows(bad, images.subset(good), y, domains[good], reading.options.task)
 
 
-def _class_folders(root: Path, stored: list[Folders], reading: Reading) -> list[Folders]:
+def class_folders(root: Path, stored: list[Folders], reading: Reading) -> list[Folders]:
     """Each image's domain, then its class if it has one."""
     if reading.needs == "labels" and reading.like is not None and max(map(len, stored)) == 1:
         known = set(map(str, reading.like.class_names))
@@ -105,7 +101,7 @@ def _class_folders(root: Path, stored: list[Folders], reading: Reading) -> list[
     return [plain[path] for path in stored]
 
 
-def _without_copies(root: Path, data: LoadedData) -> LoadedData:
+def without_copies(root: Path, data: DomainData) -> DomainData:
     """Drops DOMAIN/full/CLASS/IMAGE where a split beside `full` has it too, as in VLCS."""
     paths = [key.split("/") for key in data.origins]
     whole = np.array([len(parts) > 3 and parts[1].lower() in ("full", "all") for parts in paths])
@@ -117,13 +113,14 @@ def _without_copies(root: Path, data: LoadedData) -> LoadedData:
     if not copies.any():
         return data
     notices.warning("%s: left out %s that a split repeats", root, counted(copies.sum(), "image"))
-    kept = data.subset(~copies)
-    kept.skipped, kept.is_part = data.skipped, False
-    return kept
+    return as_read(data, ~copies)
 
 
-def _domain_images(root: Path, files: list[str]) -> tuple[Path, list[str]]:
-    """The folder that holds the domains, and its images' relative paths."""
+def domain_images(
+    root: Path, files: list[str], reading: Reading
+) -> tuple[Path, list[str], list[Folders]]:
+    """The folder that holds the domains, its images' relative paths, and the folders of each."""
+    reading.options.allow_only(("image_size",), "an image folder")
     keys: list[str] = []
     others: list[str] = []
     for file in files:
@@ -139,7 +136,11 @@ def _domain_images(root: Path, files: list[str]) -> tuple[Path, list[str]]:
         root /= keys[0].partition("/")[0]
         keys = [key.partition("/")[2] for key in keys]
         notices.warning("reading the domains inside %s", root)
-    return root, keys
+    # macOS spells accents in file names differently, which must not split a class in two.
+    stored = [tuple(unicodedata.normalize("NFC", key).split("/")[:-1]) for key in keys]
+    if {"train"} <= {parts[0].lower() for parts in stored} <= SPLIT_NAMES:
+        raise DomiError(f"{root} holds splits, not domains; give one of them, as {_LAYOUT}")
+    return root, keys, stored
 
 
 def _depths(keys: list[str]) -> Iterator[int]:

@@ -18,10 +18,11 @@ from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.progress import notices
 from domi_jax.core.rows import LazyRows
 from domi_jax.core.threads import unwarned
-from domi_jax.data.bad_rows import BadRows, quoted
+from domi_jax.core.words import quoted
+from domi_jax.data.bad_rows import BadRows
 from domi_jax.data.images import decoding, depth
-from domi_jax.data.loaded import Reading
-from domi_jax.embedding.base import Crop
+from domi_jax.data.reading import Reading
+from domi_jax.encoders.base import Crop
 
 DEFAULT_SIZE = 224
 _MAX_THREADS = 16
@@ -43,10 +44,9 @@ class ImageRows(LazyRows):
         sizes: np.ndarray,
         shape: tuple[int, ...],
         grey_range: tuple[float, float] | None,
-        was_shallow: bool = False,
     ) -> None:
         self._opener, self._keys, self._sizes = opener, keys, sizes
-        self._grey_range, self._was_shallow = grey_range, was_shallow
+        self._grey_range = grey_range
         self.shape = (len(keys), *shape)
         self.dtype = np.dtype(np.uint8)
 
@@ -55,14 +55,14 @@ class ImageRows(LazyRows):
         images = np.empty((len(rows), *self.shape[1:]), np.uint8)
         grey_range = self._grey_range or depth.FULL_RANGE
         decode = partial(decoding.decode, shape=self.shape[1:], grey_range=grey_range)
-        decoded = self._each(decode, distinct)
+        decoded = self.each(decode, distinct)
         for place, image in enumerate(decoded):
             images[place] = image
         return images if np.array_equal(distinct, rows) else images[places]
 
     def subset(self, rows: np.ndarray) -> "ImageRows":
         own = self._keys[rows], self._sizes[rows], self.shape[1:]
-        return ImageRows(self._opener, *own, self._grey_range, self._was_shallow)
+        return ImageRows(self._opener, *own, self._grey_range)
 
     def encoding(self) -> Encoding:
         return Encoding("images", self.shape[1:], grey_range=self._grey_range, pixel_range=(0, 1))
@@ -71,8 +71,6 @@ class ImageRows(LazyRows):
         """The same files on the training data's scale of grey, and if `resize` in its shape."""
         shape = trained.shape if resize and _is_picture(trained.shape) else self.shape[1:]
         scale = trained.grey_range or self._grey_range
-        if self._was_shallow and (trained.version1 or trained.version2):
-            scale = depth.HIGH_BYTE
         return ImageRows(self._opener, self._keys, self._sizes, shape, scale)
 
     def fingerprint(self, rows: np.ndarray) -> str:
@@ -84,7 +82,7 @@ class ImageRows(LazyRows):
 
     def digests(self, rows: np.ndarray) -> Iterator[bytes]:
         """Of the files' content."""
-        return self._each(lambda file: hashlib.sha256(file.read()).digest(), rows)
+        return self.each(lambda file: hashlib.sha256(file.read()).digest(), rows)
 
     def for_encoder(self, rows: np.ndarray, crop: Crop | None) -> tuple[np.ndarray, list[bytes]]:
         """RGB pixels, and the digests of the very bytes that they came from."""
@@ -99,10 +97,10 @@ class ImageRows(LazyRows):
                 pixels = crop(decoding.decode_upright(io.BytesIO(content), side, grey_range))
             return pixels, hashlib.sha256(content).digest()
 
-        pixels, digests = zip(*self._each(one, rows), strict=True)
+        pixels, digests = zip(*self.each(one, rows), strict=True)
         return np.stack(pixels), list(digests)
 
-    def _each(self, work: Callable[[BinaryIO], T], rows: np.ndarray) -> Iterator[T]:
+    def each(self, work: Callable[[BinaryIO], T], rows: np.ndarray) -> Iterator[T]:
         remedy = f"replace it, or pass {keyword('skip_bad', True)}"
 
         def one(key: str) -> T:
@@ -128,19 +126,16 @@ def open_file(root: Path, key: str) -> BinaryIO:
 def check_images(opener: Opener, keys: Sequence[str], bad: BadRows, reading: Reading) -> ImageRows:
     """All of `keys` as rows of one shape, with those that cannot be read added to `bad`."""
 
-    read_header = reading.rules.inspect_image or decoding.inspect
-
     def inspect(key: str) -> decoding.Header | str:
         if not key:
             return "the image path is empty"
         try:
             with opener(key) as file:
-                return read_header(file, reading.options.skip_bad)
+                return decoding.inspect(file, reading.options.skip_bad)
         except Exception as error:  # Pillow's decoders raise many types
             return f"the image {decoding.explain(error)}"
 
     sizes, shapes, levels = np.zeros(len(keys), np.int64), set(), []
-    shallow = 0
     with unwarned(module=r"PIL\."):  # `bad` says it better
         for row, header in enumerate(_mapped(inspect, keys, threaded=reading.options.skip_bad)):
             if row in bad.faults and not keys[row]:
@@ -154,20 +149,17 @@ def check_images(opener: Opener, keys: Sequence[str], bad: BadRows, reading: Rea
                 sizes[row] = header.file_size
                 shapes.add((header.height, header.width, 1 if header.grey else 3))
                 levels += [header.levels] if header.levels else []
-                shallow += header.was_shallow
             if row % _MAX_CHUNK == 0 or row + 1 == len(keys):
                 reading.progress("checking images", row + 1, len(keys))
     shape, grey_range = _common_shape(shapes, reading), _grey_range(levels, bad.place, reading)
-    return ImageRows(
-        opener, np.array(keys, object), sizes, shape, grey_range, 0 < shallow >= len(levels)
-    )
+    return ImageRows(opener, np.array(keys, object), sizes, shape, grey_range)
 
 
 def _grey_range(
     levels: list[depth.Levels], place: str, reading: Reading
 ) -> tuple[float, float] | None:
     trained = reading.known.grey_range
-    if not (levels and reading.rules.rescales):
+    if not levels:
         return trained
     own = depth.common_range(levels)
     if not trained:

@@ -13,7 +13,8 @@ import numpy as np
 
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.progress import notices
-from domi_jax.data.bad_rows import BadRows, listed, quoted
+from domi_jax.core.words import listed, quoted
+from domi_jax.data.bad_rows import BadRows
 
 Column = list[str] | np.ndarray
 """Stripped text with "" for a gap, or numbers that the format typed, with gaps masked or NaN."""

@@ -14,7 +14,7 @@ from dateutil import parser
 from domi_jax.core.encoding import InputColumn
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.progress import notices
-from domi_jax.data.bad_rows import quoted
+from domi_jax.core.words import quoted
 from domi_jax.data.tables.columns import column_key, is_gap
 
 ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
@@ -111,18 +111,20 @@ def read_times(cells: list[str]) -> Moments:
     return Moments(*_each(cells, list(dict.fromkeys(cells)), _time_of_day, "is not a time"))
 
 
-def date_column(column: InputColumn, days: np.ndarray, placeholders: bool = True) -> InputColumn:
-    """A cycle counts only if the dates cover it, or later ones would fall where none was seen.
-
-    With `placeholders`, a date such as 9999-12-31 has no say in the span.
-    """
+def date_column(column: InputColumn, days: np.ndarray) -> InputColumn:
+    """A placeholder such as 9999-12-31 has no say in the span."""
     days = np.unique(days[~np.isnan(days)])
-    while placeholders and len(days) > 2:
+    while len(days) > 2:
         cuts = [days[:-1], days[1:], days[1:-1]][: len(days) - 1]
         rests = [own for own in cuts if _is_far_off(days, own)]
         if not rests:
             break
         days = rests[0]
+    return spanning(column, days)
+
+
+def spanning(column: InputColumn, days: np.ndarray) -> InputColumn:
+    """A cycle counts only if the sorted `days` cover it, or later ones would fall outside."""
     first, last = (float(days[0]), float(days[-1])) if len(days) else (0.0, 0.0)
     cycles = [cycle for cycle, period in _PERIODS.items() if last - first >= 0.85 * period]
     if len(np.unique(days % 1)) < 2:

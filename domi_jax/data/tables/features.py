@@ -1,6 +1,7 @@
 """A table's input columns as one float32 matrix."""
 
 import unicodedata
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ import numpy as np
 from domi_jax.core.encoding import Encoding, InputColumn
 from domi_jax.core.errors import DomiError
 from domi_jax.core.progress import notices
-from domi_jax.data.bad_rows import joined, listed, quoted
+from domi_jax.core.words import joined, listed, quoted
 from domi_jax.data.tables import dates
 from domi_jax.data.tables.columns import (
     Cells,
@@ -25,6 +26,9 @@ _NARROW = 1e-3  # a spread of less than this share of the values may be lost in 
 _LOST = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "<NA>")  # by pandas
 
 
+Fit = Callable[[str, InputColumn, Any], InputColumn]
+
+
 class Encoded(NamedTuple):
     """`exact` has the columns that float32 cannot give back, for the same rows."""
 
@@ -34,12 +38,14 @@ class Encoded(NamedTuple):
 
 
 def encode(
-    table: Cells, parsed: list[Parsed], rows: np.ndarray, known: Encoding | None, keen: bool = True
+    table: Cells,
+    parsed: list[Parsed],
+    rows: np.ndarray,
+    known: Encoding | None,
+    fit: Fit | None = None,
 ) -> Encoded:
-    """`rows` in the encoding `known`, or else in one that is fitted to them.
-
-    Only a `keen` fit allows for placeholder dates, and for numbers too long for float32.
-    """
+    """`rows` in the encoding `known`, or else in one whose columns `fit` makes from them."""
+    fit = fit or fit_column
     every = len(rows) == len(table.bad.origins)
     contents = [
         _category_cells(table, name, rows) if values is None else values if every else values[rows]
@@ -48,7 +54,7 @@ def encode(
     encoding, exact, filled = known, {}, []
     if encoding is None:
         pairs = zip(parsed, contents, strict=True)
-        columns = tuple(_completed(table.place, each.column, own, keen) for each, own in pairs)
+        columns = tuple(fit(table.place, each.column, content) for each, content in pairs)
         encoding = Encoding("vectors", (0,), columns)
         encoding = replace(encoding, shape=(encoding.width,))
     x = np.zeros((encoding.width, len(rows)), np.float32).T  # written a column at a time
@@ -66,7 +72,7 @@ def encode(
             x[gaps, place.stop : place.stop + column.flagged] = 1
             filled.append(f"{quoted(column.name)} ({gaps.sum():,})")
     if filled:
-        how = "filled with the training rows' median" + ", and flagged" * (known is None)
+        how = "filled with the training rows' median" + ("" if known else ", and flagged")
         notices.warning("%s: missing values are %s: %s", table.place, how, joined(filled))
     encoding = known or encoding.fitted(x, np.arange(len(x)))
     return Encoded(np.ascontiguousarray(x if known else encoding.filled(x)), encoding, exact)
@@ -79,7 +85,8 @@ def _category_cells(table: Cells, name: str, rows: np.ndarray) -> list[str]:
     return [unicodedata.normalize("NFC", text[row]) for row in rows.tolist()]
 
 
-def _completed(place: str, column: InputColumn, content: Any, keen: bool) -> InputColumn:
+def fit_column(place: str, column: InputColumn, content: Any) -> InputColumn:
+    """With the categories, the span of dates, the offset and the flag that its cells need."""
     if isinstance(content, list):
         categories, place = tuple(sorted(set(content))), f"{place}: column {quoted(column.name)}"
         if len(categories) > MAX_CATEGORIES:
@@ -92,15 +99,15 @@ def _completed(place: str, column: InputColumn, content: Any, keen: bool) -> Inp
     if flagged := bool(least != least):
         least, most = np.fmin.reduce(content), np.fmax.reduce(content)
     if column.kind == "date":
-        column = dates.date_column(column, content, keen)
+        column = dates.date_column(column, content)
         if least < column.span[0] or most > column.span[1]:
             notices.warning(
                 "%s: in column %s, a date far from all others is taken for a placeholder",
                 *(place, quoted(column.name)),
             )
-    elif keen and column.kind == "number" and most - least < _NARROW * abs(most):
+    elif column.kind == "number" and most - least < _NARROW * abs(most):
         merges = len(np.unique(content.astype(np.float32))) < len(np.unique(content))
-        column = replace(column, offset=float(least) * merges)
+        column = replace(column, offset=float(least) if merges else 0.0)
     return replace(column, flagged=True) if flagged else column
 
 

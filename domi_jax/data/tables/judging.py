@@ -7,7 +7,7 @@ import numpy as np
 
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.progress import notices
-from domi_jax.data.bad_rows import joined, quoted
+from domi_jax.core.words import joined, quoted
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.tables import dates, numbers
 from domi_jax.data.tables.columns import Cells, is_gap, is_id_name
@@ -52,8 +52,8 @@ def choose_columns(
             chosen[name] = kind
     hint = f"left out of the features: {joined(left_out)}"
     if unnamed:
-        hint += f"; {keyword('feature_columns')} overrides" + " for the others" * (
-            unnamed < len(left_out)
+        hint += f"; {keyword('feature_columns')} overrides" + (
+            " for the others" if unnamed < len(left_out) else ""
         )
     if not (chosen or optional):
         why = f" ({hint})" if left_out else ""

@@ -7,18 +7,21 @@ import numpy as np
 from domi_jax.core.errors import keyword
 from domi_jax.core.labels import MANY_LABELS, task_of
 from domi_jax.core.progress import notices
-from domi_jax.data.bad_rows import counted, listed, quoted
-from domi_jax.data.loaded import Reading
+from domi_jax.core.words import counted, listed, quoted
+from domi_jax.data.reading import Reading
 from domi_jax.data.tables import numbers
 from domi_jax.data.tables.columns import Cells, as_integers, is_gap, notice_lookalikes
 from domi_jax.data.tables.judging import looks_like_smiles
 from domi_jax.data.tables.values import checked, column_numbers
 
+LONGEST_NAME = 10_000
+
 
 def read_domains(table: Cells, name: str, reading: Reading, if_empty: str = "") -> np.ndarray:
     like = None if reading.like is None else reading.like.domain
-    names, empty = _names(table, name, like, reading, if_empty)
-    _refuse_empty(table, name, empty)
+    names, empty = _names(table, name, like, if_empty)
+    for row in np.flatnonzero(empty).tolist():
+        table.bad.add(row, f"{quoted(name)} is empty")
     return names
 
 
@@ -26,15 +29,12 @@ def read_labels(table: Cells, name: str, reading: Reading) -> tuple[np.ndarray, 
     """The labels, with None, NaN or "" in the gaps, and the task if it is settled."""
     like = reading.like
     task = reading.options.task or (None if like is None or like.y is None else like.task)
-    task = task if reading.rules.finds_numbers else "classification"
     if task == "regression" or (task is None and isinstance(table.columns[name], list)):
         values, task = _measured(table, name, reading, task)
         if values is not None:
             return values, task
-    names, empty = _names(table, name, None if like is None else like.y, reading)
-    if not reading.rules.forgiving:
-        _refuse_empty(table, name, empty)
-    elif names.dtype.kind == "O" and (gaps := sorted(filter(is_gap, set(names) - {""}))):
+    names, empty = _names(table, name, None if like is None else like.y)
+    if names.dtype.kind == "O" and (gaps := sorted(filter(is_gap, set(names) - {""}))):
         notices.warning(
             "%s: in column %s, %s is a class; a row without a label has an empty cell",
             *(table.place, quoted(name), listed(gaps)),
@@ -71,7 +71,7 @@ def _measured(
 
 
 def _names(
-    table: Cells, name: str, like: np.ndarray | None, reading: Reading, if_empty: str = ""
+    table: Cells, name: str, like: np.ndarray | None, if_empty: str = ""
 ) -> tuple[np.ndarray, np.ndarray]:
     """The names and their gaps. Text stays as typed and typed numbers stay numbers, unless `like`
     has the other kind."""
@@ -82,7 +82,7 @@ def _names(
         column = table.text(name)
     if not isinstance(column, list):
         return np.ma.getdata(column), ~np.ma.filled(np.isfinite(column), False)
-    limit = reading.rules.longest_name
+    limit = LONGEST_NAME
     spelt = {cell: unicodedata.normalize("NFC", cell[:limit]) or if_empty for cell in set(column)}
     if any(len(cell) > limit for cell in spelt):
         for row in (row for row, cell in enumerate(column) if len(cell) > limit):
@@ -92,8 +92,3 @@ def _names(
         notice_lookalikes(f"{table.place}: column {quoted(name)}", set(spelt.values()))
     names = np.array([spelt[cell] for cell in column], object)
     return names, names == ""
-
-
-def _refuse_empty(table: Cells, name: str, empty: np.ndarray) -> None:
-    for row in np.flatnonzero(empty).tolist():
-        table.bad.add(row, f"{quoted(name)} is empty")

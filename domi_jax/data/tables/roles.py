@@ -8,22 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from domi_jax.core.data import ONE_DOMAIN, Originals, Raw
+from domi_jax.core.data import ONE_DOMAIN, DomainData, Originals, Raw
 from domi_jax.core.encoding import Encoding
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.progress import notices
 from domi_jax.core.rows import LazyRows, rows_of
-from domi_jax.data import molecules, version2
-from domi_jax.data.bad_rows import listed, quoted
+from domi_jax.core.words import listed, quoted
+from domi_jax.data import molecules
 from domi_jax.data.embedded import embed_texts, record_of
 from domi_jax.data.images.paths import as_on_disk, looks_like_paths
 from domi_jax.data.images.rows import check_images, open_file
-from domi_jax.data.loaded import LoadedData, Reading
+from domi_jax.data.reading import Reading, good_rows
 from domi_jax.data.tables import features, judging, names, values
 from domi_jax.data.tables.columns import Cells, column_key, is_id_name, missing_column
 from domi_jax.data.tables.grid import without_total
 from domi_jax.data.tables.texts import text_columns
-from domi_jax.embedding.base import Encoder
+from domi_jax.encoders.base import Encoder
 
 NAME_OPTIONS = ("domain_column", "label_column")
 _FEATURE_OPTIONS = ("feature_columns", "categorical_columns", "decimal", "date_order")
@@ -33,8 +33,6 @@ _SCAFFOLD = "scaffold"
 def expected_names(reading: Reading) -> list[str]:
     """The names by which a header is known."""
     options, known = reading.options, reading.known
-    if not reading.rules.forgiving and reading.needs == "domains":
-        return [options.domain_column or "domain"]
     given = (options.smiles_column, known.source_column, known.domain_column, known.label_column)
     return [
         *(options.domain_column or "domain", options.label_column or "label", "smiles"),
@@ -47,14 +45,20 @@ def expected_names(reading: Reading) -> list[str]:
 class NamedRows:
     """A table with its domain and label columns found, waiting for its inputs."""
 
+    fit_column = staticmethod(features.fit_column)
+
     def __init__(self, table: Cells, reading: Reading) -> None:
         self.table, self.reading = table, reading
         options, known = reading.options, reading.known
-        self._domain = self._find(options.domain_column, known.domain_column, "domain")
-        self._label = self._find(options.label_column, known.label_column, "label")
-        if self._label is not None and self._label == self._domain:
-            raise DomiError(f"{table.place}: {quoted(self._label)} cannot be both domain and label")
-        self.others = [name for name in table.columns if name not in (self._domain, self._label)]
+        self.domain_column = self._find(options.domain_column, known.domain_column, "domain")
+        self.label_column = self._find(options.label_column, known.label_column, "label")
+        if self.label_column is not None and self.label_column == self.domain_column:
+            raise DomiError(
+                f"{table.place}: {quoted(self.label_column)} cannot be both domain and label"
+            )
+        self.others = [
+            name for name in table.columns if name not in (self.domain_column, self.label_column)
+        ]
 
     def _find(self, given: str | None, trained: str | None, default: str) -> str | None:
         candidates = [given] if given else [trained or default, default]
@@ -74,23 +78,24 @@ class NamedRows:
         allowed = set(self.others)
         return [name for name in matched if name in allowed]
 
-    def with_image_files(self, column: str, root: Path) -> LoadedData:
+    def with_image_files(self, column: str, root: Path) -> DomainData:
         self._read_names()
         paths = as_on_disk(root, self.table.text(column))
         opener = partial(open_file, root.absolute())
         images = check_images(opener, paths, self.table.bad, self.reading)
         data = self._finished(self._kept(images), column)
-        data.source_origins, data.origin_name = np.array(paths, object), "path"
+        assert data.provenance is not None
+        data.provenance = data.provenance._replace(origins=np.array(paths, object), unit="path")
         return data
 
-    def with_molecules(self, column: str, further: bool = False) -> LoadedData:
+    def with_molecules(self, column: str, further: bool = False) -> DomainData:
         table, reading = self.table, self.reading
-        by_scaffold = self._domain is None and reading.needs != "inputs"
+        by_scaffold = self.domain_column is None and reading.needs != "inputs"
         by_scaffold &= column_key(reading.options.domain_column or _SCAFFOLD) == _SCAFFOLD
         rows, scaffolds = molecules.read_molecules(
             table.text(column), table.bad, reading, by_scaffold
         )
-        given_scaffolds = _SCAFFOLD in column_key(self._domain or "") and reading.rules.forgiving
+        given_scaffolds = _SCAFFOLD in column_key(self.domain_column or "")
         self._read_names(scaffolds, molecules.NO_RING if given_scaffolds else "")
         if not further:
             return self._finished(self._kept(rows), column)
@@ -99,12 +104,12 @@ class NamedRows:
         own = replace(both.encoding(), columns=encoding.columns, decimal=encoding.decimal)
         return self._finished(both, column, own, exact)
 
-    def with_features(self) -> LoadedData:
+    def with_features(self) -> DomainData:
         self._read_names()
         x, encoding, exact = self._encoded(self.offered())
         return self._finished(x, None, encoding, exact)
 
-    def with_texts(self, encoder: Encoder) -> LoadedData:
+    def with_texts(self, encoder: Encoder) -> DomainData:
         """The table's other features, and then a vector for each column of text."""
         table, reading, known = self.table, self.reading, self.reading.encoding
         self._read_names()
@@ -141,21 +146,24 @@ class NamedRows:
         known, decimal = known if known and known.columns else None, None
         if not len(self.table.bad.good()):
             self.table.bad.settle(skip_bad=False)
-        rules = self.reading.rules
-        table = self.table.with_bad_rows_empty() if rules.forgiving else self.table
+        table = self.table.with_bad_rows_empty()
         if known:
             parsed = values.read_known(table, known, options)
-        elif rules.read_columns:
-            parsed = rules.read_columns(table, offered, options)
         else:
-            kinds = judging.choose_columns(table, offered, options, optional=bool(texts))
-            parsed, decimal = values.read_new(table, kinds, options)
+            parsed, decimal = self.parse_columns(table, offered, optional=bool(texts))
         if self._y is not None and self.reading.needs == "domains" and not texts:
-            _refuse_notes(table, self._label, parsed)
-        found = features.encode(table, parsed, self._good, known, rules.keeps_types)
+            _refuse_notes(table, self.label_column, parsed)
+        found = features.encode(table, parsed, self._good, known, self.fit_column)
         return found._replace(encoding=known or replace(found.encoding, decimal=decimal))
 
-    def with_rows(self, x: np.ndarray | LazyRows) -> LoadedData:
+    def parse_columns(
+        self, table: Cells, offered: list[str], optional: bool
+    ) -> tuple[list[values.Parsed], str | None]:
+        """Those of the `offered` columns that are inputs, and the table's decimal mark."""
+        kinds = judging.choose_columns(table, offered, self.reading.options, optional=optional)
+        return values.read_new(table, kinds, self.reading.options)
+
+    def with_rows(self, x: np.ndarray | LazyRows) -> DomainData:
         """The data, given an input for every row of the table."""
         self._read_names()
         return self._finished(self._kept(x), None)
@@ -167,13 +175,13 @@ class NamedRows:
         self._task = options.task
         if reading.needs == "inputs":
             return
-        if self._domain is not None:
-            self._domains = names.read_domains(table, self._domain, reading, if_empty)
+        if self.domain_column is not None:
+            self._domains = names.read_domains(table, self.domain_column, reading, if_empty)
         elif domains is None and reading.needs == "domains":
             name = options.domain_column or "domain"
             raise missing_column(table.place, name, "domain_column", table.columns)
-        if self._label is not None:
-            self._y, self._task = names.read_labels(table, self._label, reading)
+        if self.label_column is not None:
+            self._y, self._task = names.read_labels(table, self.label_column, reading)
         elif options.label_column or reading.needs == "labels":
             name = options.label_column or reading.known.label_column or "label"
             raise missing_column(table.place, name, "label_column", table.columns)
@@ -200,30 +208,32 @@ class NamedRows:
         source_column: str | None,
         encoding: Encoding | None = None,
         exact: Any = (),
-    ) -> LoadedData:
+    ) -> DomainData:
         y = None if self._y is None else self._y[self._good]
-        data = LoadedData.without(self.table.bad, x, y, self._domains[self._good], self._task)
+        data = good_rows(self.table.bad, x, y, self._domains[self._good], self._task)
         data.encoding = replace(
             encoding or data.encoding,
             source_column=source_column,
-            domain_column=self._domain,
-            label_column=self._label,
+            domain_column=self.domain_column,
+            label_column=self.label_column,
         )
-        frame = _without(self.table.frame, {self._domain, self._label})
+        frame = _without(self.table.frame, {self.domain_column, self.label_column})
         data.raw = Raw(np.arange(len(data)), dict(exact), frame, self._good)
         sheets = self.reading.options.label_sheets is not None
         if self.reading.needs == "domains" and (sheets or not data.labelled.all()):
-            data.table = self.table
+            data.provenance = data.provenance and data.provenance._replace(table=self.table)
         if not sheets:
             names.tell_unlabelled(self.table.place, data.labelled)
         return data
 
 
-def read_table(table: Cells, reading: Reading) -> LoadedData:
+def read_table(table: Cells, reading: Reading) -> DomainData:
+    return read_inputs(NamedRows(without_total(table), reading))
+
+
+def read_inputs(rows: NamedRows) -> DomainData:
     """The inputs are a column of image paths if there is one, else of SMILES, else features."""
-    table = without_total(table) if reading.rules.forgiving else table
-    table = table if reading.rules.keeps_types else version2.untyped(table)
-    options, rows = reading.options, NamedRows(table, reading)
+    table, reading, options = rows.table, rows.reading, rows.reading.options
     encoder, stored = reading.encoder, reading.known.embedding
     for_text = encoder is not None and (encoder.reads == "text" or options.text_columns or stored)
     paths, smiles = ([], []) if for_text else _input_columns(rows)
@@ -245,8 +255,8 @@ def read_table(table: Cells, reading: Reading) -> LoadedData:
             f"{table.place}: the inputs could be any of {listed(paths + smiles)}; name one with "
             + keyword("feature_columns")
         )
-    unused = [name for name in rows.offered() if name != column] * (reading.encoding is None)
-    asked = unused and options.feature_columns and reading.rules.keeps_types
+    unused = [] if reading.encoding else [name for name in rows.offered() if name != column]
+    asked = unused and options.feature_columns
     if smiles and (asked or reading.known.columns):
         options.allow_only((*NAME_OPTIONS, *_FEATURE_OPTIONS, "smiles_column"), "molecules")
         return rows.with_molecules(column, further=True)
@@ -279,8 +289,6 @@ def _input_columns(rows: NamedRows) -> tuple[list[str], list[str]]:
         return ([same], []) if known.kind == "images" else ([], [same])
     offered = rows.offered()
     several = options.feature_columns is not None and len(offered) > 1
-    if several and not rows.reading.rules.keeps_types:
-        return [], []
     texts = {name: cells for name in offered if isinstance(cells := table.columns[name], list)}
     paths = [name for name, cells in texts.items() if not several and looks_like_paths(cells)]
     smiles = [name for name in texts if "smiles" in column_key(name) and not is_id_name(name)]

@@ -10,7 +10,7 @@ import numpy as np
 from domi_jax.core.encoding import Encoding, InputColumn
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.progress import notices
-from domi_jax.data.bad_rows import counted, joined, listed, quoted
+from domi_jax.core.words import counted, joined, listed, quoted
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.tables import dates, numbers
 from domi_jax.data.tables.columns import Cells, Column, is_gap
@@ -173,8 +173,8 @@ def _is_category(cells: list[str], found: numbers.Numbers) -> bool:
 def _compare_units(place: str, found: numbers.Numbers, trained: str) -> None:
     if found.unit == trained or not np.nan_to_num(found.values).any():
         return
-    now, then = (f"in {quoted(u)}" if u else "without a unit" for u in (found.unit, trained))
-    difference = f"{place} has numbers {now}, and the training data's were {then}"
+    now, before = (f"in {quoted(u)}" if u else "without a unit" for u in (found.unit, trained))
+    difference = f"{place} has numbers {now}, and the training data's were {before}"
     # A bare 0.5 could be 0.5% or 50%.
     if (found.unit and trained) or "%" in (found.unit, trained):
         raise DomiError(f"{difference}; write them alike")

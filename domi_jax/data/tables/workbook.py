@@ -14,7 +14,8 @@ from openpyxl.cell.read_only import EMPTY_CELL
 
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.threads import unwarned
-from domi_jax.data.bad_rows import listed, one_line, quoted
+from domi_jax.core.words import listed, quoted
+from domi_jax.data.bad_rows import one_line
 from domi_jax.data.tables.columns import Cells, as_text, column_key, number_text
 from domi_jax.data.tables.grid import MAX_HEADER_ROW, cells_below, find_header
 

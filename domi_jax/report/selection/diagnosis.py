@@ -7,16 +7,18 @@ from typing import Any
 import numpy as np
 
 from domi_jax.core import geometry
-from domi_jax.core.curve import Curve
-from domi_jax.core.data import DomainData, Name, name_finder, to_numpy
+from domi_jax.core.data import DomainData, name_finder, to_numpy
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import PathLike, read_document, write_document
 from domi_jax.core.rows import MoleculeRows
 from domi_jax.core.seeds import generator
 from domi_jax.core.selection import Selection
+from domi_jax.core.types import Name
+from domi_jax.core.words import counted
 from domi_jax.report.selection.thumbnails import PER_DOMAIN, TEXTS_PER_DOMAIN, excerpts, thumbnails
 from domi_jax.report.subject import subject_of
-from domi_jax.report.tables import counted, listed, paragraph, plain
+from domi_jax.report.tables import listed, paragraph, plain
+from domi_jax.scoring.curve import Curve
 
 FILE_NAME = "diagnosis.json"
 FORMAT_VERSION = 3
@@ -127,7 +129,7 @@ class Diagnosis:
         for domain, why in self.reasons:
             alike[why].append(self.names[domain])
         return [
-            f"{listed(names, 20)}: {'for each, ' * (len(names) > 1)}{why}."
+            f"{listed(names, 20)}: {'for each, ' if len(names) > 1 else ''}{why}."
             for why, names in alike.items()
         ]
 

@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from domi_jax.core.curve import Curve
 from domi_jax.report.drawing import BLUE, GREY, INK, Plot, draw, margins
 from domi_jax.report.selection.diagnosis import Diagnosis
 from domi_jax.report.tables import Table
+from domi_jax.scoring.curve import Curve
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

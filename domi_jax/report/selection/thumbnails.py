@@ -43,7 +43,7 @@ def excerpts(data: DomainData, rows: np.ndarray, most: int = 200) -> list[str]:
     assert data.originals is not None
     columns = data.originals.texts.values()
     texts = (" | ".join(" ".join(own[row][: 4 * most].split()) for own in columns) for row in rows)
-    return [text[:most] + "…" * (len(text) > most) for text in texts]
+    return [text[:most] + "…" if len(text) > most else text for text in texts]
 
 
 def _shrunk(image: np.ndarray, side: int) -> np.ndarray:

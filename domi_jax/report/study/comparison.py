@@ -6,11 +6,11 @@ from statistics import fmean
 
 import numpy as np
 
-from domi_jax.core.statistics import Estimate
 from domi_jax.report.study.findings import decimals
 from domi_jax.report.study.groups import backbone_name
 from domi_jax.report.study.judging import Judgement, Line
 from domi_jax.report.tables import MISSING, Section, Table, plain
+from domi_jax.scoring.interval import Interval
 
 CONTROLS = {
     "largest": "the largest domains",
@@ -26,7 +26,7 @@ def comparison_section(found: Judgement) -> Section:
     return Section(title, found.group.about, [table for table in tables if table.rows])
 
 
-def _gain(found: Judgement, estimate: Estimate | None) -> str:
+def _gain(found: Judgement, estimate: Interval | None) -> str:
     if estimate is None:
         return MISSING
     places = decimals(estimate)
@@ -122,7 +122,8 @@ def gap_tables(judgements: Sequence[Judgement]) -> list[Section]:
             )
     return [
         Section(
-            f"{experiment}{' (development)' * tuning}, with {backbone_name(learner)}, overall",
+            f"{experiment}{' (development)' if tuning else ''}, with "
+            f"{backbone_name(learner)}, overall",
             "",
             [_gap_table(members)],
         )

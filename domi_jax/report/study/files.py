@@ -9,7 +9,6 @@ from typing import Any
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import PathLike, csv_text, write_atomically
 from domi_jax.core.records import RecordStore, RunRecord, load_records
-from domi_jax.core.statistics import mean_estimate
 from domi_jax.report.drawing import Plot
 from domi_jax.report.pages import render
 from domi_jax.report.selection.diagnosis import FILE_NAME as DIAGNOSIS_FILE
@@ -31,6 +30,7 @@ from domi_jax.report.tables import (
     markdown_text,
     terminal_text,
 )
+from domi_jax.scoring.paired import mean_estimate
 
 _GROUP_COLUMNS = ("experiment", "dataset", "source", "model", "protocol", "metric")
 _PAIRED = ("domain", "arm", "seed", "95% interval", "points", "verdict")
@@ -171,7 +171,8 @@ def _run(backbone: str, arm: str) -> dict[str, Any]:
 def _group_lines(group: Group, found: Sequence[Finding]) -> Iterator[dict[str, Any]]:
     shared = _shared(group.first)
     for finding in found:
-        low, high = finding.estimate.interval or (None, None)
+        bounded = finding.estimate.margin is not None
+        low, high = (finding.estimate.low, finding.estimate.high) if bounded else (None, None)
         figures = {"value": finding.estimate.mean, "low": low, "high": high}
         figures["paper"] = finding.published
         yield {

@@ -4,16 +4,16 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from statistics import fmean
 
-from domi_jax.core.metrics import find_metric
-from domi_jax.core.statistics import (
-    Estimate,
+from domi_jax.report.study.groups import Group
+from domi_jax.report.study.judging import paired_gain, scores_of
+from domi_jax.scoring.interval import Interval
+from domi_jax.scoring.metrics import find_metric
+from domi_jax.scoring.paired import (
     mean_estimate,
     paired_differences,
     pooled_estimate,
     spread_differences,
 )
-from domi_jax.report.study.groups import Group
-from domi_jax.report.study.judging import paired_gain, scores_of
 
 _VERDICTS = {
     "gain": {1: "better", -1: "worse"},
@@ -36,7 +36,7 @@ class Finding:
     backbones: tuple[str, ...]
     arm: str
     baseline: str | None
-    estimate: Estimate
+    estimate: Interval
     published: float | None = None
 
     @property
@@ -65,7 +65,7 @@ def gains(group: Group, arm: str, baseline: str) -> list[Finding]:
     return _differences(group, "gain", arm, baseline)
 
 
-def decimals(estimate: Estimate) -> int:
+def decimals(estimate: Interval) -> int:
     """One, or two where rounding would hide the margin or seem to put zero inside it."""
     if not estimate.margin:
         return 1
@@ -90,11 +90,11 @@ def _differences(group: Group, quantity: str, arm: str, baseline: str) -> list[F
         peak = group.scores(backbone, arm, "maximal")
         return paired_differences(peak, group.scores(backbone, arm))
 
-    def finding(backbones: tuple[str, ...], estimate: Estimate) -> Finding:
+    def finding(backbones: tuple[str, ...], estimate: Interval) -> Finding:
         published = _published_gain(group, backbones, arm, baseline) if quantity == "gain" else None
         return Finding(quantity, backbones, arm, baseline, estimate, published)
 
-    def interval(backbone: str, values: dict[int, float]) -> Estimate:
+    def interval(backbone: str, values: dict[int, float]) -> Interval:
         """Where seeds draw their test domains from one pool, it allows for that."""
         ours, theirs = (
             {run.seed: scores_of(run) for run in group.runs(backbone, name) if run.units}

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from domi_jax.core.statistics import Estimate
 from domi_jax.report.study.findings import Finding, decimals
 from domi_jax.report.study.groups import Group, backbone_name
 from domi_jax.report.tables import MISSING, Table
+from domi_jax.scoring.interval import Interval
 
 _MOST_SEEDS_LISTED = 10
 _MOST_ANGLES_LISTED = 12
@@ -24,7 +24,7 @@ def group_tables(group: Group, found: Sequence[Finding], *, brief: bool = False)
     return [table for table in tables if table.rows]
 
 
-def _with_margin(estimate: Estimate, sign: str = "") -> str:
+def _with_margin(estimate: Interval, sign: str = "") -> str:
     places = decimals(estimate)
     mean = f"{estimate.mean:{sign}z.{places}f}"
     return mean if estimate.margin is None else f"{mean} ± {estimate.margin:.{places}f}"

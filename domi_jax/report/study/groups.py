@@ -9,10 +9,11 @@ from itertools import groupby, product
 from typing import Any
 
 from domi_jax.core.errors import DomiError
-from domi_jax.core.metrics import find_metric
 from domi_jax.core.records import RunRecord
+from domi_jax.core.words import counted
 from domi_jax.report.study import paper
-from domi_jax.report.tables import MISSING, counted
+from domi_jax.report.tables import MISSING
+from domi_jax.scoring.metrics import find_metric
 
 ARMS = (
     *("random", *paper.LEVELS, "auto", "dpp", "greedy", "kcenter", "coverage", "proxy"),
@@ -142,7 +143,11 @@ class Group:
             f"Source: {self.first.source}. Model: {self.first.model}. Seeds: {seeds_text}. "
             f"Protocol: {self.first.protocol}. {counted(len(self.records), 'run')}, "
             f"{diverged or 'none'} diverged."
-            + (" Development runs, not scored on the final test set." * self.is_development)
+            + (
+                " Development runs, not scored on the final test set."
+                if self.is_development
+                else ""
+            )
         )
 
 

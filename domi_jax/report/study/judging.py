@@ -8,30 +8,24 @@ from typing import Any
 
 import numpy as np
 
-from domi_jax.core.data import Name
-from domi_jax.core.metrics import Metric, find_metric
 from domi_jax.core.records import RunRecord
-from domi_jax.core.statistics import Estimate, crossed_estimate, minimum_estimate
+from domi_jax.core.types import Name
 from domi_jax.report.study.groups import Group
+from domi_jax.scoring.interval import Interval
+from domi_jax.scoring.metrics import Metric, find_metric
+from domi_jax.scoring.paired import crossed_estimate, minimum_estimate
 
 Scores = dict[str, Any]
 """A run's `test` score and its `units`; for a minimum, also the units' `own` scores."""
 
 
-@dataclass(frozen=True)
-class Gain:
-    """An arm's gain over random domains, in points or in the label's units. Above 0 is better.
+@dataclass(frozen=True, kw_only=True)
+class Gain(Interval):
+    """An arm's gain over random domains at equal rows, in points or in the label's units.
 
-    Attributes:
-        mean, low, high: at equal rows. One seed gives an unbounded interval.
-        verdict: "better" or "worse" if the interval excludes zero, and else "unresolved".
-        as_chosen: the mean gain with all the rows of each arm.
+    Above 0 is better. `as_chosen` is the mean gain with all the rows of each arm.
     """
 
-    mean: float
-    low: float
-    high: float
-    verdict: str
     as_chosen: float
 
 
@@ -41,8 +35,8 @@ class Line:
 
     runs: Sequence[RunRecord]
     score: float | None
-    equal: Estimate | None = None
-    as_chosen: Estimate | None = None
+    equal: Interval | None = None
+    as_chosen: Interval | None = None
 
     @property
     def name(self) -> str:
@@ -75,9 +69,7 @@ class Line:
     def gain(self) -> Gain | None:
         if self.equal is None or self.as_chosen is None:
             return None
-        low, high = self.equal.interval or (-np.inf, np.inf)
-        verdict = {1: "better", -1: "worse", 0: "unresolved"}[self.equal.sign]
-        return Gain(self.equal.mean, low, high, verdict, self.as_chosen.mean)
+        return Gain(**vars(self.equal), as_chosen=self.as_chosen.mean)
 
 
 @dataclass(frozen=True)
@@ -181,7 +173,7 @@ class Judgement:
 
     def _gain(
         self, runs: Sequence[RunRecord], rivals: Sequence[RunRecord], tries: int, equal: bool
-    ) -> Estimate | None:
+    ) -> Interval | None:
         theirs, pairs = {run.seed: scores_of(run) for run in rivals}, {}
         for run in (run for run in runs if run.seed in theirs):
             cuts = run.comparison.get("equal") if equal else {}
@@ -193,7 +185,7 @@ class Judgement:
 
 def paired_gain(
     pairs: dict[int, tuple[Scores, Scores]], metric: Metric, tries: int = 1
-) -> Estimate | None:
+) -> Interval | None:
     """From each seed's scores of an arm and its baseline. Diverged runs are in no pair."""
     pairs = {s: (a, b) for s, (a, b) in pairs.items() if None not in (a["test"], b["test"])}
     scale = metric.sign * metric.scale

@@ -8,13 +8,14 @@ import numpy as np
 
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import read_document
-from domi_jax.core.metrics import find_metric
 from domi_jax.core.records import RunRecord
-from domi_jax.core.statistics import Estimate, mean_estimate
 from domi_jax.report.drawing import BLUE, GREY, ORANGE, Plot, draw, label, margins
 from domi_jax.report.study.box_plots import arm_colours, box_plots
 from domi_jax.report.study.group_tables import chosen_angles
 from domi_jax.report.study.groups import Group, backbone_name
+from domi_jax.scoring.interval import Interval
+from domi_jax.scoring.metrics import find_metric
+from domi_jax.scoring.paired import mean_estimate
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -69,9 +70,9 @@ def _curves(group: Group, backbone: str) -> Plot | None:
     return Plot(draw(paint, (10, 3.4)), caption)
 
 
-def delta_series(group: Group) -> dict[str, dict[float, Estimate]]:
+def delta_series(group: Group) -> dict[str, dict[float, Interval]]:
     """The test score by δ, for each backbone and each family of arms named like `level2@0.25`."""
-    series: dict[str, dict[float, Estimate]] = defaultdict(dict)
+    series: dict[str, dict[float, Interval]] = defaultdict(dict)
     families = dict.fromkeys(arm.partition("@")[0] for arm in group.arms if "@" in arm)
     for backbone in group.backbones:
         for family in families:
@@ -150,7 +151,7 @@ def history_plot(record: RunRecord) -> Plot:
         panels[0].set(title="Training loss", xlabel="epochs done")
         for (split, curve), colour in zip(scores.items(), (BLUE, ORANGE), strict=False):
             panels[1].plot(curve[:, 0], metric.scale * curve[:, 1], ".-", color=colour, label=split)
-            panels[1].set(title=label(metric.label) + " (%)" * (not metric.is_error), xlabel="step")
+            panels[1].set(title=label(metric.heading), xlabel="step")
             panels[1].legend()
 
     return Plot(draw(paint, (10, 3.4)), "The run during training.")

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from domi_jax.core.labels import doubt_about_classes
-from domi_jax.core.metrics import METRICS, find_metric
 from domi_jax.core.records import RunRecord
 from domi_jax.report.study.groups import backbone_name
 from domi_jax.report.tables import MISSING, Section, Table
+from domi_jax.scoring.metrics import METRICS, find_metric
 
 _MOST_EPOCHS_LISTED = _MOST_CLASSES_LISTED = _MOST_DOMAINS_LISTED = 20
 _SPLITS = ("train", "validation", "test")

@@ -5,11 +5,12 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from domi_jax.core.records import RunRecord
-from domi_jax.core.statistics import Estimate
+from domi_jax.core.words import counted
 from domi_jax.report.study.findings import decimals, gains
 from domi_jax.report.study.groups import Group, backbone_name, group_runs
 from domi_jax.report.study.judging import Judgement, Line
-from domi_jax.report.tables import counted, paragraph, plain
+from domi_jax.report.tables import paragraph, plain
+from domi_jax.scoring.interval import Interval
 
 _BASELINES = {"random": "random domains", "level0": "random domains", "all": "all domains"}
 WORTH_HAVING = 0.01  # of the scale of a share, or of the error of random domains
@@ -24,7 +25,7 @@ class Claim(NamedTuple):
 
     arm: str
     baseline: str
-    estimate: Estimate | None
+    estimate: Interval | None
     basis: str = ""
     proviso: str = ""
 
@@ -122,10 +123,10 @@ def _sentence(group: Group, claim: Claim) -> str:
     if estimate is None:
         return f"{arm} cannot be judged against {against}: no seed finished in both."
     places = decimals(estimate)
-    if estimate.interval is None:
+    if estimate.margin is None:
         basis += "; one seed gives no interval"
     else:
-        low, high = (group.figure(end, "+", places) for end in estimate.interval)
+        low, high = (group.figure(end, "+", places) for end in (estimate.low, estimate.high))
         basis = f"95% interval {low} to {high}; {basis}"
     if estimate.sign == 0:
         gain = group.figure(estimate.mean, "+", places)
@@ -146,7 +147,7 @@ def advice(found: Judgement) -> tuple[str, str | None]:
     return f"What to do: {_without_a_winner(found, judged)}", None
 
 
-def _without_a_winner(found: Judgement, judged: list[tuple[Line, Estimate]]) -> str:
+def _without_a_winner(found: Judgement, judged: list[tuple[Line, Interval]]) -> str:
     """It tells no difference worth having from too little evidence."""
     group, unsure = found.group, "there is too little evidence to tell."
     if not judged or any(estimate.margin is None for _, estimate in judged):

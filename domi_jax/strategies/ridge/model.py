@@ -10,7 +10,7 @@ import numpy as np
 from domi_jax.core.data import DomainData
 from domi_jax.core.progress import Progress, silent
 from domi_jax.core.seeds import generator
-from domi_jax.features.base import Featurizer
+from domi_jax.strategies.features.base import Featurizer
 from domi_jax.strategies.pool import Pool
 from domi_jax.strategies.ridge import algebra
 from domi_jax.strategies.ridge.lift import WIDTH, Lift, Space

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from domi_jax.core.batches import ranks_within
 from domi_jax.core.selection import PADDING
 from domi_jax.sampling.kernels import dot
 from domi_jax.sampling.programs import Program, bucket, pad
@@ -13,7 +14,6 @@ from domi_jax.strategies.ridge.lift import WIDTH
 from domi_jax.strategies.ridge.model import RidgeModel
 from domi_jax.strategies.ridge.objectives import RidgeLoss
 from domi_jax.strategies.ridge.search import Search
-from domi_jax.training.batching import ranks_within
 
 # Each random block of so many picks its own share, so the work grows in line with the rows.
 LARGEST_BLOCK = 2048

@@ -10,10 +10,13 @@ import io
 import json
 import os
 import re
+import shutil
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
+import pandas as pd
 
 import domi_jax as domi
 from domi_jax.cli.main import main
@@ -43,6 +46,12 @@ COMMANDS = (
     "--validation-per-domain 2 --test-per-domain 10 --out study",
     "study toy --out study",
 )
+MODELS = {
+    "linear": "classes.csv --backbone linear",
+    "trees": "classes.csv --backbone trees",
+    "ridge": "numbers.csv --backbone linear",
+}
+INTERRUPTED = "train data.npz --epochs 4"
 
 
 def says(line):
@@ -113,16 +122,79 @@ def write_files():
     return expected
 
 
+def write_later_files():
+    """Tables' models, a campaign, and a `domi train` that was interrupted."""
+    random = np.random.default_rng(1)
+    table = pd.DataFrame(
+        {"domain": np.repeat(list("ABCDEFGH"), 12), "dose": random.normal(size=96)}
+    )
+    table = table.round(2).assign(day=pd.date_range("2024-01-13", periods=96, freq="5D"))
+    table["ward"] = random.choice(["surgery", "medical"], 96)
+    outcome = np.where(table.dose > 0, "stayed", "home")
+    table.loc[::11, "dose"] = None
+    table.to_csv("unlabelled.csv", index=False)
+    table.assign(label=outcome).to_csv("classes.csv", index=False)
+    table.assign(label=random.normal(size=96).round(2)).to_csv("numbers.csv", index=False)
+    for name, line in MODELS.items():
+        says(f"train {line} --out {name}")
+    for number, amount in enumerate(["--domains 3", "--rows 12"], 1):
+        says(f"suggest unlabelled.csv {amount} --out campaign")
+        sheet = pd.read_csv(path := f"campaign/round-{number}.csv", dtype=str)
+        sheet.assign(label=outcome[sheet.row.astype(int) - 2]).to_csv(path, index=False)
+    Path("campaign/campaign.html").unlink()
+
+    def interrupted(*arguments):
+        save(*arguments)
+        if len(arguments[-1].history) == 2:
+            raise KeyboardInterrupt
+
+    says(f"{INTERRUPTED} --out whole")
+    history = domi.Result.load("whole/model.safetensors").history
+    shutil.rmtree("whole")
+    (resuming,) = (m.ResumeFile for n, m in sys.modules.items() if n.endswith(".resume"))
+    save = resuming.save
+    with mock.patch.object(resuming, "save", interrupted):
+        main(f"{INTERRUPTED} --out interrupted".split())
+    for path in list(Path().rglob("*.html")):
+        path.unlink()
+    models = {name: domi.Result.load(f"{name}/model.safetensors") for name in MODELS}
+    return {
+        "tables": {
+            name: list(model.predictions("classes.csv").values())[-1].tolist()
+            for name, model in models.items()
+        },
+        "labels": domi.load("unlabelled.csv", label_sheets="campaign").y.tolist(),
+        "interrupted": [row["loss"] for row in history],
+    }
+
+
+def shown_only(snapshot, manual):
+    """Only what the manual shows is promised."""
+    words = set(re.findall(r"--[a-z-]+|\w+", manual))
+
+    def is_shown(place):
+        module, name = place.split(":")
+        in_its_module = module == "domi_jax" or module in manual or name == "main"
+        return in_its_module and words.issuperset(name.split(".")) and "LoadedData" not in name
+
+    names = {place: form for place, form in snapshot["names"].items() if is_shown(place)}
+    # Of these classes, the manual shows only what the library gives back.
+    for place in filter(re.compile(r":(Result|Selection|Diagnosis)$").search, names):
+        names[place] = None
+    return {"names": names}
+
+
 if __name__ == "__main__":
     checkout, folder = (Path(name).resolve() for name in sys.argv[1:])
     folder.mkdir(parents=True)
     os.chdir(folder)
     fences = r"```(python|sh)\n(.*?)```"
-    commands = ("study", "select", "train", "predict", "compare", "report")
+    commands = ("study", "select", "train", "predict", "compare", "report", "suggest")
     snapshot = {
         "names": surface(),
         "flags": {name: flags(name) for name in commands},
         "examples": {p: re.findall(fences, (checkout / p).read_text(), re.S) for p in PAGES},
-        "expected": write_files(),
+        "expected": write_files() | (write_later_files() if hasattr(domi, "suggest") else {}),
     }
+    snapshot |= shown_only(snapshot, "".join(p.read_text() for p in checkout.glob("docs/*.md")))
     Path("snapshot.json").write_text(json.dumps(snapshot) + "\n")

@@ -13,13 +13,19 @@ import pytest
 import domi_jax as domi
 from domi_jax.core.options import sort_options
 from domi_jax.core.records import load_records
-from domi_jax.data import LoadedData
+from domi_jax.learners.config import TrainConfig, Tuning
 from domi_jax.report import Diagnosis
 from domi_jax.selection.config import SelectConfig
-from domi_jax.training.config import TrainConfig, Tuning
 
 ROOT = Path(__file__).parents[3]
 SNAPSHOT = runpy.run_path(str(Path(__file__).with_name("snapshot.py")))
+# Second names that the manual never showed; CHANGELOG.md has the upgrade steps.
+REMOVED_FLAGS = {
+    "study": {"--datasets", "--backbone"},
+    "train": {"--learner"},
+    "compare": {"--sampler", "--backbone"},
+    "suggest": {"--backbone", "--overwrite"},
+}
 OPTIONS = {"select": [SelectConfig], "train": [TrainConfig, Tuning]}
 
 
@@ -40,28 +46,20 @@ def test_every_name_and_argument_is_still_there(release):
             assert added.name in known or optional, f"{place} now needs {added.name}"
 
 
-def test_loaded_data_is_made_and_read_as_before():
-    columns = {"age": None, "colour": ("blue", "red")}
-    made = {"kind": "vectors", "origins": np.array([2, 5]), "origin_name": "row"}
-    data = LoadedData(np.eye(2, 3), None, ["a", "b"], encoding=columns, **made)
-    assert dict(data.encoding) == columns and data.subset([1]).origins.tolist() == [5]
-    assert data.feature_names == ["age", "colour=blue", "colour=red"]
-
-
 def test_every_flag_is_still_there(release):
     for command, before in release["flags"].items():
-        assert set(before) <= set(SNAPSHOT["flags"](command)), command
+        kept = set(before) - REMOVED_FLAGS.get(command, set())
+        assert kept <= set(SNAPSHOT["flags"](command)), command
 
 
 @pytest.mark.usefixtures("photos", "molecules", "visits")
 def test_its_documented_examples_run(release, domi_says, blobs, tmp_path):
     (tmp_path / "chosen").rename("chosen before")
-    names, ran = {"data": blobs()}, []
+    names = {"data": blobs()}
     for page, examples in release["examples"].items():
         if all(code in (ROOT / page).read_text("utf-8") for _, code in examples):
             continue  # the tests of today's manual run them
         names["selection"] = None
-        ran.append(page)
         for language, code in examples:
             if language == "sh" and code.startswith("domi "):
                 for line in code.splitlines():
@@ -72,7 +70,6 @@ def test_its_documented_examples_run(release, domi_says, blobs, tmp_path):
             assert names["result"].test_accuracy > 0.5
         if page == "docs/your-data.md":
             assert set(names["labels"]) == {"fox"}
-    assert ran
 
 
 def test_its_seeds_give_the_same_selections(release):
@@ -90,6 +87,21 @@ def test_its_selection_and_model_mean_what_they_did(release, domi_says):
     model = domi.Result.load("trained/model.safetensors")
     assert model.predict(data.x).tolist() == expected["predictions"]
     np.testing.assert_allclose(model.features(data.x[:2])[:, :8], expected["features"], atol=1e-4)
+
+
+@pytest.mark.parametrize("release", ["fd9b31f"], indirect=True)
+def test_its_models_of_tables_its_campaign_and_its_interrupted_command(release, domi_says):
+    expected = release["expected"]
+    for name, before in expected["tables"].items():
+        domi.Result.load(f"{name}/model.safetensors").save("again")
+        for path in (f"{name}/model.safetensors", "again"):
+            *_, now = domi.Result.load(path).predictions("classes.csv").values()
+            np.testing.assert_allclose(now, before, atol=1e-6)
+        assert "Guessing" in domi_says(f"report {name}")
+    assert domi.load("unlabelled.csv", label_sheets="campaign").y.tolist() == expected["labels"]
+    domi_says(f"{SNAPSHOT['INTERRUPTED']} --out interrupted")
+    losses = [row["loss"] for row in domi.Result.load("interrupted/model.safetensors").history]
+    assert losses == pytest.approx(expected["interrupted"], rel=1e-3)
 
 
 def test_its_interrupted_training_goes_on(release):

@@ -1,0 +1,35 @@
+"""The types of what users pass in, where no one class names them."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Protocol
+
+from domi_jax.core.files import PathLike
+
+
+class Shaped(Protocol):
+    """An array of NumPy, pandas, PyTorch or JAX, a sparse matrix, or a data frame."""
+
+    @property
+    def shape(self) -> Any: ...
+
+
+class Frame(Shaped, Protocol):
+    """A table of pandas, Polars or Arrow."""
+
+    @property
+    def columns(self) -> Any: ...
+
+
+Name = str | int | float
+Names = Name | Iterable[Name]
+ArrayLike = Shaped | Sequence[Any]
+PerDomain = Mapping[Any, float] | ArrayLike | PathLike
+"""A number for each domain: by name, in the order of `domain_names`, or as a table."""
+EncoderLike = PathLike | Callable[[Any], Any]
+"""A short name, a hub name, a folder, or a function of a list of texts or of photos."""
+FeaturesLike = EncoderLike | ArrayLike
+"""A name such as "raw", an encoder of photos, or embeddings `[n, d]`."""
+
+
+def is_frame(value: object) -> bool:
+    return hasattr(value, "columns") and len(getattr(value, "shape", ())) == 2

@@ -1,0 +1,107 @@
+"""Pretrained encoders of photos, each with the preprocessing that its weights were made for."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+from PIL import Image
+
+from domi_jax.core.errors import DomiError
+from domi_jax.encoders.base import Crop
+from domi_jax.encoders.hub import WEIGHTS, ModelFiles
+from domi_jax.encoders.resnet_weights import IMAGENET_MEAN, IMAGENET_STD, load_pretrained
+from domi_jax.encoders.running import Forward, FrozenNetwork, checked
+from domi_jax.encoders.transformer_weights import vision_module, vision_params
+from domi_jax.models.layers import Engine
+from domi_jax.models.network import Network, Tree
+
+CALLS_AT_ONCE = 16
+
+
+@dataclass(frozen=True)
+class Normalised:
+    """Pixels travel to the devices as bytes. The weights are `(params, mean, deviation)`."""
+
+    program: Callable[..., jax.Array]
+
+    def __call__(self, shared: jax.Array, weights: Tree, photos: jax.Array) -> jax.Array:
+        params, mean, deviation = weights
+        return self.program(shared, params, (photos - mean) / deviation)
+
+
+class PhotoEncoder(FrozenNetwork):
+    reads = "photos"
+    on_a_core = 1
+
+    @property
+    def at_once(self) -> int:  # type: ignore[override]
+        return CALLS_AT_ONCE * self.layout.seats * self.share(1)
+
+    def __call__(self, inputs: np.ndarray) -> np.ndarray:
+        return self.run(self.share(self.on_a_core), inputs)
+
+    def set_up(
+        self, program: Any, params: Tree, mean: Any, deviation: Any, top: float = 255
+    ) -> None:
+        """`mean` and `deviation` are in units of `top`."""
+        levels = (
+            np.broadcast_to(np.float32(each), 3) * np.float32(top) for each in (mean, deviation)
+        )
+        self.program, self.weights = Normalised(program), (params, *levels)
+
+
+class Dinov2(PhotoEncoder):
+    def __init__(self, files: ModelFiles) -> None:
+        module = vision_module(files.settings("config.json"))
+        files.require("preprocessor_config.json")
+        how = files.settings("preprocessor_config.json")
+        self.crop = crop = _crop_of(how)
+        self.identify(files)
+        params = vision_params(module, files.require(WEIGHTS), crop.size)
+        params = checked(params, module, np.zeros((1, *crop.size, 3), np.float32))
+        mean, deviation = (
+            (how["image_mean"], how["image_std"]) if how.get("do_normalize", True) else (0, 1)
+        )
+        factor = how.get("rescale_factor", 1 / 255) if how.get("do_rescale", True) else 1
+        self.set_up(Forward(module), params, mean, deviation, 1 / factor)
+
+
+def _crop_of(how: dict[str, Any]) -> Crop:
+    size, kept = how["size"], how["crop_size"]
+    by_short_side = isinstance(size, int) or "shortest_edge" in size
+    if not (by_short_side and how.get("do_resize", True) and how.get("do_center_crop", True)):
+        raise DomiError("its preprocessing does not resize the short side and crop the centre")
+    return Crop(
+        size if isinstance(size, int) else size["shortest_edge"],
+        (kept, kept) if isinstance(kept, int) else (kept["height"], kept["width"]),
+        Image.Resampling(how.get("resample", Image.Resampling.BICUBIC)),
+    )
+
+
+@dataclass(frozen=True)
+class _Features:
+    network: Network
+
+    def __call__(self, shared: jax.Array, variables: Tree, photos: jax.Array) -> jax.Array:
+        return self.network.embed(variables["params"], variables["stats"], photos)
+
+
+class PretrainedResNet(PhotoEncoder):
+    """By timm's config, or without one by torchvision's preprocessing."""
+
+    on_a_core = 8
+
+    def __init__(self, files: ModelFiles) -> None:
+        config = files.settings("config.json") or {}
+        how = config.get("pretrained_cfg", config)
+        _, height, width = how.get("input_size", (3, 224, 224))
+        resample = Image.Resampling[how.get("interpolation", "bilinear").upper()]
+        self.crop = Crop(int(height / how.get("crop_pct", 0.875)), (height, width), resample)
+        self.identify(files)
+        model, variables = load_pretrained(files)
+        network = Network(model, (height, width, 3), Engine(self.layout.platform != "cpu"))
+        variables["params"] = network.pack(variables["params"])
+        levels = how.get("mean", IMAGENET_MEAN), how.get("std", IMAGENET_STD)
+        self.set_up(_Features(network), variables, *levels)

@@ -1,0 +1,62 @@
+"""ResNet weights from a safetensors file with the layer names of timm and torchvision."""
+
+from pathlib import Path
+
+import numpy as np
+from flax.traverse_util import flatten_dict, unflatten_dict
+from safetensors import SafetensorError
+from safetensors.numpy import load_file
+
+from domi_jax.core.errors import DomiError
+from domi_jax.core.files import PathLike
+from domi_jax.encoders.hub import WEIGHTS, ModelFiles
+from domi_jax.models.network import Network, Tree
+
+RESNETS = ("resnet18", "resnet50")
+IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
+IMAGENET_STD = np.array([0.229, 0.224, 0.225], np.float32)
+
+_NAMES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
+_SETTLED = 1000.0  # batch-norm steps: enough that the running statistics are kept
+
+
+def load_pretrained(weights: PathLike | ModelFiles) -> tuple[str, Tree]:
+    """The model's name and standard variables, from a local file or a Hugging Face hub name."""
+    files = weights if isinstance(weights, ModelFiles) else ModelFiles.of(weights)
+    config = files.settings("config.json")
+    # Variants such as resnetaa50 have ResNet-50's tensors, and compute something else with them.
+    kind = isinstance(config, dict) and (config.get("architecture") or config.get("model_type"))
+    if kind and kind not in RESNETS:
+        raise _foreign(files.name, f"its config.json names the architecture {kind}")
+    tensors = read_tensors(files.require(WEIGHTS))
+    model = "resnet50" if "layer1.0.conv3.weight" in tensors else "resnet18"
+    variables = {}
+    for path, leaf in flatten_dict(Network(model, (32, 32, 3)).shapes()).items():
+        _, *layer, kind = path
+        if kind == "steps":
+            variables[path] = np.array(_SETTLED, np.float32)
+            continue
+        name = ".".join([*layer, _NAMES.get(kind, kind)])
+        tensor = tensors.pop(name, np.empty(0))
+        variables[path] = (tensor.transpose(2, 3, 1, 0) if tensor.ndim == 4 else tensor).astype(
+            np.float32
+        )
+        if variables[path].shape != leaf.shape:
+            raise _foreign(files.name, f"its tensor {name} is missing or has another shape")
+    for name in tensors:
+        if name.startswith("layer") and not name.endswith("num_batches_tracked"):
+            raise _foreign(files.name, f"it has the extra tensor {name}")
+    return model, unflatten_dict(variables)
+
+
+def _foreign(weights: PathLike, cause: str) -> DomiError:
+    return DomiError(
+        f"{weights} is not a ResNet-18 or ResNet-50 with timm's or torchvision's names: {cause}"
+    )
+
+
+def read_tensors(file: Path) -> dict[str, np.ndarray]:
+    try:
+        return load_file(file)
+    except (SafetensorError, OSError, TypeError) as error:
+        raise DomiError(f"{file} is not a readable safetensors file: {error}") from error

@@ -1,0 +1,125 @@
+"""BERT-style sentence encoders, as sentence-transformers saves them."""
+
+import json
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from tokenizers import Tokenizer
+
+from domi_jax.core.errors import DomiError
+from domi_jax.core.progress import notices
+from domi_jax.encoders.hub import WEIGHTS, ModelFiles
+from domi_jax.encoders.running import Forward, FrozenNetwork, checked
+from domi_jax.encoders.transformer_weights import text_module, text_params
+
+ROW = 128  # tokens. Short texts share a row, so that little is padding and little compiles
+TOKENS_ON_A_CORE = 256
+TEXTS_AT_ONCE = 512  # on a core
+_POOLINGS = {"mean_tokens": "mean", "cls_token": "cls", "max_tokens": "max"}
+
+
+class SentenceEncoder(FrozenNetwork):
+    reads = "text"
+
+    def __init__(self, files: ModelFiles) -> None:
+        self._module = module = text_module(files.settings("config.json"), *_pooling(files))
+        how = files.settings("sentence_bert_config.json") or {}
+        stated = how.get("max_seq_length") or (files.settings("tokenizer_config.json") or {}).get(
+            "model_max_length"
+        )
+        self._longest = int(min(stated or module.longest, module.longest))
+        self._lower = how.get("do_lower_case", False)
+        files.require("tokenizer.json")
+        self._tokenizer = _tokenizer_of(files.settings("tokenizer.json"))
+        if len(self._tokenizer.get_vocab()) > module.vocabulary:
+            raise DomiError("its tokenizer.json has more tokens than its weights")
+        self.identify(files)
+        params = text_params(module, files.require(WEIGHTS))
+        self.weights = checked(params, module, *np.zeros((3, 1, 2), np.int32))
+        self.program = Forward(module)
+
+    @property
+    def at_once(self) -> int:  # type: ignore[override]
+        return self.layout.seats * self.share(TEXTS_AT_ONCE)
+
+    def tell_of(self, texts: list[str], place: str) -> None:
+        # But for a word's mark at the start, no token is shorter than a byte.
+        long = [text for text in texts if len(text.encode()) + 3 > self._longest]
+        parts = (long[at : at + TEXTS_AT_ONCE] for at in range(0, len(long), TEXTS_AT_ONCE))
+        if cut := sum(len(ids) > self._longest for part in parts for ids in self._tokens(part)):
+            notices.warning(
+                "%s: cut %s of %s texts to their first %d tokens (words or parts of words), "
+                "which is all that %s reads",
+                *(place, f"{cut:,}", f"{len(texts):,}", self._longest, self.name),
+            )
+
+    def __call__(self, inputs: list[str]) -> np.ndarray:
+        tokens = [ids[:-1][: self._longest - 1] + ids[-1:] for ids in self._tokens(inputs)]
+        lengths = np.array(list(map(len, tokens)))
+        vectors = np.zeros((len(inputs), self._module.form.width), np.float32)
+        shorter, length = 0, min(ROW, self._longest)
+        while shorter < lengths.max():
+            if len(some := np.flatnonzero((shorter < lengths) & (lengths <= length))):
+                vectors[some] = self._packed([tokens[at] for at in some], length)
+            shorter, length = length, min(2 * length, self._longest)
+        return vectors
+
+    def _tokens(self, texts: list[str]) -> list[list[int]]:
+        texts = [text.strip().lower() if self._lower else text.strip() for text in texts]
+        return [each.ids for each in self._tokenizer.encode_batch(texts)]
+
+    def _packed(self, texts: list[list[int]], length: int) -> np.ndarray:
+        rows = list(packed_rows(list(map(len, texts)), length, self._module.texts))
+        tokens, places, owners = np.zeros((3, len(rows), length), np.int32)
+        owners -= 1
+        seats = np.empty((2, len(texts)), int)
+        for number, row in enumerate(rows):
+            start = 0
+            for seat, text in enumerate(row):
+                span = slice(start, start := start + len(texts[text]))
+                tokens[number, span], owners[number, span] = texts[text], seat
+                places[number, span], seats[:, text] = range(len(texts[text])), (number, seat)
+        share = self.share(max(1, TOKENS_ON_A_CORE // length))
+        return self.run(share, tokens, places, owners)[tuple(seats)]
+
+
+def packed_rows(lengths: Sequence[int], room: int, most: int) -> Iterator[list[int]]:
+    """Each row takes the longest text that still fits, until it is full or has `most`."""
+    waiting = sorted(range(len(lengths)), key=lengths.__getitem__)
+    while waiting:
+        row, left = list[int](), room
+        while len(row) < most and (fit := bisect_right(waiting, left, key=lengths.__getitem__)):
+            row.append(waiting.pop(fit - 1))
+            left -= lengths[row[-1]]
+        yield row
+
+
+def _tokenizer_of(settings: Any) -> Any:
+    """Without the file's own cutting and padding, which are not the model's."""
+    try:
+        read = Tokenizer.from_str(json.dumps(settings | {"padding": None, "truncation": None}))
+        # From tokenizers 1.0 on, only a compiled one encodes. transformers still holds it below.
+        return read.compile() if hasattr(read, "compile") else read
+    except Exception as error:  # the library raises nothing more exact
+        raise DomiError(f"its tokenizer.json is damaged ({error})") from error
+
+
+def _pooling(files: ModelFiles) -> tuple[str, bool]:
+    """The pooling, and whether vectors get length 1. A plain BERT gives its tokens' mean."""
+    steps: dict[str, Any] = {
+        step["type"].rpartition(".")[2]: step["path"]
+        for step in files.settings("modules.json") or ()
+    }
+    if step := min(steps.keys() - {"Transformer", "Pooling", "Normalize"}, default=None):
+        raise DomiError(f"its modules.json has the step {step}, which is not supported")
+    how = files.settings(f"{steps.get('Pooling', '1_Pooling')}/config.json")
+    if how is None and "Pooling" in steps:
+        raise DomiError(f"it lacks {steps['Pooling']}/config.json")
+    how = how or {"pooling_mode": "mean"}
+    modes = [key.removeprefix("pooling_mode_") for key in how if "_mode_" in key and how[key]]
+    modes = [_POOLINGS.get(mode, mode) for mode in modes or np.ravel(how["pooling_mode"]).tolist()]
+    if len(modes) > 1 or modes[0] not in _POOLINGS.values():
+        raise DomiError(f"its pooling is {' and '.join(modes)}, and not one of mean, cls and max")
+    return modes[0], "Normalize" in steps

@@ -1,0 +1,144 @@
+"""One transformer encoder, which serves as DINOv2 for photos and as BERT for text."""
+
+from dataclasses import dataclass
+
+import chex
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """The form of a transformer's blocks.
+
+    Attributes:
+        norm_first: normalise a branch's input, as DINOv2 does, or else each sum, as BERT does.
+        gated: the MLP is SwiGLU, and not GELU.
+    """
+
+    width: int
+    depth: int
+    heads: int
+    hidden: int
+    epsilon: float
+    norm_first: bool
+    gated: bool = False
+
+    def norm(self, name: str) -> nn.LayerNorm:
+        # The one-pass variance loses digits on the few huge activations that these models have.
+        return nn.LayerNorm(self.epsilon, use_fast_variance=False, name=name)
+
+
+class Block(nn.Module):
+    form: Blocks
+
+    @nn.compact
+    def __call__(self, x: jax.Array, sees: jax.Array | None, first_only: bool) -> jax.Array:
+        """`x` is `[n, tokens, width]`, and `sees` `[n, tokens, tokens]`."""
+        before, after = self.form.norm("norm1"), self.form.norm("norm2")
+        wanted = slice(1 if first_only else None)
+        if self.form.norm_first:
+            x = x[:, wanted] + self._attend(before(x), sees, wanted)
+            return x + self._mlp(after(x))
+        x = before(x[:, wanted] + self._attend(x, sees, wanted))
+        return after(x + self._mlp(x))
+
+    @nn.nowrap
+    def _attend(self, x: jax.Array, sees: jax.Array | None, wanted: slice) -> jax.Array:
+        width, heads = self.form.width, self.form.heads
+        query, key, value = (
+            _dense(tokens, width, name).reshape(len(x), -1, heads, width // heads).swapaxes(1, 2)
+            for name, tokens in {"query": x[:, wanted], "key": x, "value": x}.items()
+        )
+        scores = (query * (width // heads) ** -0.5) @ key.swapaxes(2, 3)
+        if sees is not None:
+            scores = jnp.where(sees[:, None, wanted], scores, -jnp.inf)
+        weights = jnp.exp(scores - scores.max(-1, keepdims=True))
+        mixed = (weights @ value) / weights.sum(-1, keepdims=True)  # fewer divisions than before it
+        return _dense(mixed.swapaxes(1, 2).reshape(len(x), -1, width), width, "attended")
+
+    @nn.nowrap
+    def _mlp(self, x: jax.Array) -> jax.Array:
+        x = _dense(x, self.form.hidden * (1 + self.form.gated), "up")
+        if self.form.gated:
+            gate, x = jnp.split(x, 2, axis=-1)
+            return _dense(nn.silu(gate) * x, self.form.width, "down")
+        # The exact GELU. JAX's own takes the slower erfc, for a tail that does not matter here.
+        return _dense(0.5 * x * (1 + jax.lax.erf(x * 0.5**0.5)), self.form.width, "down")
+
+
+def _dense(x: jax.Array, features: int, name: str) -> jax.Array:
+    return nn.Dense(features, name=name)(x.reshape(-1, x.shape[-1])).reshape(*x.shape[:-1], -1)
+
+
+class Transformer(nn.Module):
+    """With `first_only`, the last block computes only the first token, which is all it returns."""
+
+    form: Blocks
+
+    @nn.compact
+    def __call__(
+        self, x: jax.Array, sees: jax.Array | None = None, first_only: bool = False
+    ) -> jax.Array:
+        for number in range(self.form.depth):
+            last = number == self.form.depth - 1
+            x = Block(self.form, name=str(number))(x, sees, first_only and last)
+        return x
+
+
+class VisionTransformer(nn.Module):
+    """Normalised photos `[n, h, w, 3]` to their class tokens `[n, width]`."""
+
+    form: Blocks
+    patch: int
+    registers: int = 0
+
+    @nn.compact
+    def __call__(self, photos: jax.Array) -> jax.Array:
+        chex.assert_shape(photos, (None, None, None, 3))
+        count, patch, width = len(photos), self.patch, self.form.width
+        down, across = (side // patch for side in photos.shape[1:3])
+        patches = photos[:, : down * patch, : across * patch]
+        patches = patches.reshape(count, down, patch, across, patch * 3).swapaxes(2, 3)
+        x = _dense(patches.reshape(count, down * across, -1), width, "patches")
+        x += self.param("positions", nn.initializers.normal(), (down * across, width))
+        leading = self.param("leading", nn.initializers.normal(), (1 + self.registers, width))
+        x = jnp.concatenate([jnp.broadcast_to(leading, (count, *leading.shape)), x], axis=1)
+        x = Transformer(self.form, name="blocks")(x, first_only=True)
+        return self.form.norm("norm")(x[:, 0])
+
+
+class TextTransformer(nn.Module):
+    """Rows of tokens, each holding up to `texts` texts, to vectors `[n, texts, width]`.
+
+    Attributes:
+        pooling: "mean", "cls" or "max", over a text's tokens.
+        unit: scale each vector to length 1.
+    """
+
+    form: Blocks
+    vocabulary: int
+    longest: int
+    pooling: str = "mean"
+    unit: bool = False
+    texts: int = 16
+
+    @nn.compact
+    def __call__(self, tokens: jax.Array, places: jax.Array, owners: jax.Array) -> jax.Array:
+        """`places` count within a text. `owners` number a row's texts, with -1 for padding."""
+        chex.assert_equal_shape([tokens, places, owners])
+        x = nn.Embed(self.vocabulary, self.form.width, name="words")(tokens)
+        x += nn.Embed(self.longest, self.form.width, name="positions")(places)
+        sees = owners[:, :, None] == owners[:, None]
+        x = Transformer(self.form, name="blocks")(self.form.norm("norm")(x), sees)
+        pooled = owners[:, None] == jnp.arange(self.texts)[:, None]
+        if self.pooling == "cls":
+            pooled &= places[:, None] == 0
+        if self.pooling == "max":
+            x = jnp.where(pooled[..., None], x[:, None], x.min()).max(2)
+        else:
+            x = (pooled / jnp.maximum(pooled.sum(-1, keepdims=True), 1)) @ x
+        return (
+            x / jnp.maximum(jnp.linalg.norm(x, axis=-1, keepdims=True), 1e-12) if self.unit else x
+        )

@@ -1,0 +1,137 @@
+"""From the config and the tensors that transformers saves to our modules and their parameters."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from domi_jax.core.errors import DomiError
+from domi_jax.encoders.resnet_weights import read_tensors
+from domi_jax.encoders.transformer import Blocks, TextTransformer, VisionTransformer
+from domi_jax.models.network import Tree
+
+Config = Mapping[str, Any]
+
+_DINOV2 = {
+    **{name: f"attention.attention.{name}" for name in ("query", "key", "value")},
+    **{"attended": "attention.output.dense", "up": "mlp.fc1", "down": "mlp.fc2"},
+    **{"norm1": "norm1", "norm2": "norm2"},
+}
+_SWIGLU = {"up": "mlp.weights_in", "down": "mlp.weights_out"}
+_BERT = {
+    **{name: f"attention.self.{name}" for name in ("query", "key", "value")},
+    **{"attended": "attention.output.dense", "up": "intermediate.dense", "down": "output.dense"},
+    **{"norm1": "attention.output.LayerNorm", "norm2": "output.LayerNorm"},
+}
+_EARLIER_NAMES = {"gamma": "weight", "beta": "bias"}
+
+
+def vision_module(config: Config) -> VisionTransformer:
+    hidden = int(config["hidden_size"] * config.get("mlp_ratio", 4))
+    if gated := config.get("use_swiglu_ffn", False):
+        hidden = (int(hidden * 2 / 3) + 7) // 8 * 8
+    form = _form(config, hidden, config.get("layer_norm_eps", 1e-6), norm_first=True, gated=gated)
+    return VisionTransformer(form, config["patch_size"], config.get("num_register_tokens", 0))
+
+
+def text_module(config: Config, pooling: str, unit: bool) -> TextTransformer:
+    epsilon = config.get("layer_norm_eps", 1e-12)
+    form = _form(config, config["intermediate_size"], epsilon, norm_first=False)
+    sizes = config["vocab_size"], config["max_position_embeddings"]
+    return TextTransformer(form, *sizes, pooling, unit)
+
+
+def _form(config: Config, hidden: int, epsilon: float, **kind: bool) -> Blocks:
+    usual = {"hidden_act": "gelu", "position_embedding_type": "absolute", "is_decoder": False}
+    for key, value in usual.items():
+        if config.get(key, value) != value:
+            raise DomiError(f"its {key} is {config[key]!r}, and only {value!r} is supported")
+    sizes = (config[key] for key in ("hidden_size", "num_hidden_layers", "num_attention_heads"))
+    width, depth, heads = sizes
+    return Blocks(width, depth, heads, hidden, epsilon, **kind)
+
+
+def vision_params(module: VisionTransformer, file: Path, size: tuple[int, int]) -> Tree:
+    """For photos of `size`. Each layer scale is folded into the layer before it."""
+    tensors, form = _tensors(file, ("dinov2.", "dinov2_with_registers.")), module.form
+    blocks = _blocks(tensors, form, _DINOV2 | (_SWIGLU if form.gated else {}))
+    for number, block in blocks.items():
+        for place, name in enumerate(("attended", "down"), 1):
+            scale = tensors[f"encoder.layer.{number}.layer_scale{place}.lambda1"]
+            block[name] = {key: value * scale for key, value in block[name].items()}
+    positions = tensors["embeddings.position_embeddings"][0]
+    leading = [tensors["embeddings.cls_token"][0] + positions[0]]
+    leading += [tensors["embeddings.register_tokens"][0]] if module.registers else []
+    side = math.isqrt(len(positions) - 1)
+    resizing = _antialiased if module.registers else _bicubic
+    down, across = (resizing(side, pixels // module.patch) for pixels in size)
+    grid = positions[1:].reshape(side, side, -1)
+    grid = np.einsum("ij,kl,jld->ikd", down, across, grid, optimize=True).astype(np.float32)
+    patches = "embeddings.patch_embeddings.projection"
+    kernel = tensors[f"{patches}.weight"].transpose(2, 3, 1, 0).reshape(-1, form.width)
+    return {
+        "patches": {"kernel": kernel, "bias": tensors[f"{patches}.bias"]},
+        "positions": grid.reshape(-1, form.width),
+        "leading": np.vstack(leading),
+        "blocks": blocks,
+        "norm": _layer(tensors, "layernorm"),
+    }
+
+
+def text_params(module: TextTransformer, file: Path) -> Tree:
+    tensors = _tensors(file, ("bert.",))
+    words, positions, types = (
+        tensors[f"embeddings.{name}_embeddings.weight"]
+        for name in ("word", "position", "token_type")
+    )
+    return {
+        "words": {"embedding": words},
+        "positions": {"embedding": positions + types[0]},
+        "norm": _layer(tensors, "embeddings.LayerNorm"),
+        "blocks": _blocks(tensors, module.form, _BERT),
+    }
+
+
+def _tensors(file: Path, prefixes: tuple[str, ...]) -> dict[str, np.ndarray]:
+    """A model that was saved with a head has one of `prefixes` before its names."""
+    tensors = {}
+    for name, tensor in read_tensors(file).items():
+        *path, last = name.split(".")[name.startswith(prefixes) :]
+        tensors[".".join([*path, _EARLIER_NAMES.get(last, last)])] = np.asarray(tensor, np.float32)
+    return tensors
+
+
+def _blocks(tensors: Mapping[str, np.ndarray], form: Blocks, names: Mapping[str, str]) -> Tree:
+    if any(name.startswith(f"encoder.layer.{form.depth}.") for name in tensors):
+        raise DomiError(f"it has more blocks than the {form.depth} of its config.json")
+    return {
+        str(number): {
+            ours: _layer(tensors, f"encoder.layer.{number}.{theirs}")
+            for ours, theirs in names.items()
+        }
+        for number in range(form.depth)
+    }
+
+
+def _layer(tensors: Mapping[str, np.ndarray], name: str) -> Tree:
+    weight = tensors[f"{name}.weight"]
+    bias = tensors.get(f"{name}.bias", np.zeros(len(weight), np.float32))
+    return {"kernel" if weight.ndim == 2 else "scale": weight.T, "bias": bias}
+
+
+def _bicubic(old: int, new: int) -> np.ndarray:
+    """`[new, old]`: PyTorch's resizing, with a = −0.75 and clamped edges. JAX's is 18% off."""
+    centres = (np.arange(new) + 0.5) * old / new - 0.5
+    taps = np.floor(centres)[:, None] + np.arange(-1, 3)
+    d, a = np.abs(taps - centres[:, None]), -0.75
+    weights = np.where(d <= 1, ((a + 2) * d - a - 3) * d * d + 1, a * (((d - 5) * d + 8) * d - 4))
+    return np.einsum("nt,nto->no", weights, np.eye(old)[taps.clip(0, old - 1).astype(int)])
+
+
+def _antialiased(old: int, new: int) -> np.ndarray:
+    """The same for the models with registers, which resize as Pillow does."""
+    identity = Image.fromarray(np.eye(old, dtype=np.float32))
+    return np.asarray(identity.resize((old, new), Image.Resampling.BICUBIC))

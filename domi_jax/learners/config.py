@@ -1,0 +1,155 @@
+"""The options of `train`."""
+
+import logging
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import flax.linen as nn
+import jax
+
+from domi_jax.core.data import DomainData
+from domi_jax.core.errors import DomiError, check_choice, check_count, keyword
+from domi_jax.core.files import PathLike
+from domi_jax.core.options import describe, option
+from domi_jax.core.parts import Part, name_of
+from domi_jax.core.progress import notices
+from domi_jax.devices import Layout
+from domi_jax.encoders.resnet_weights import load_pretrained
+from domi_jax.models.architectures import MODELS
+from domi_jax.models.layers import Engine
+from domi_jax.models.network import PRECISIONS, Network, Tree
+from domi_jax.models.own_module import OwnNetwork
+from domi_jax.scoring.metrics import METRICS, metric_for
+
+CONVOLUTIONS = ("auto", "matmul", "native")
+MOST_DOMAINS_PER_STEP = 64
+PIXELS_PER_STEP = 5 * 16 * 224 * 224  # about 1.6 GB of scratch memory for ResNet-18 on a CPU
+_ALWAYS_DESCRIBED = (
+    *("model", "epochs", "steps_per_epoch", "domains_per_step"),
+    *("metric", "precision", "convolutions"),
+)
+
+ModelLike = str | nn.Module
+ClassWeights = str | Mapping[Any, float]
+
+
+@dataclass(frozen=True)
+class TrainConfig:
+    """The options of `train` that shape its program. `suited_to` settles those left at None."""
+
+    model: ModelLike | None = option(
+        None, f"{', '.join(MODELS)}; by default resnet18, or mlp for vectors"
+    )
+    epochs: int | None = option(None, "by default the paper's", int, "N")
+    steps_per_epoch: int | None = option(None, "by default a domain's mean batches", int, "N")
+    domains_per_step: int | None = option(None, "at most; 64, or fewer for large images", int, "N")
+    metric: str | None = option(None, f"that picks the epoch: {', '.join(METRICS)}")
+    precision: str | None = option(
+        None, f"{', '.join(PRECISIONS)}; by default float32, or bfloat16 on a TPU"
+    )
+    convolutions: str = option("auto", ", ".join(CONVOLUTIONS))
+    class_weights: ClassWeights | None = option(
+        None, "balanced: each class weighs the same", metavar="balanced"
+    )
+    augment: Callable[..., Any] | None = None
+
+    def __post_init__(self) -> None:
+        check_model(self.model)
+        if self.metric is not None:
+            check_choice("metric", self.metric, METRICS)
+        if self.precision is not None:
+            check_choice("precision", self.precision, PRECISIONS)
+        check_choice("convolutions", self.convolutions, CONVOLUTIONS)
+        for name in ("epochs", "steps_per_epoch", "domains_per_step"):
+            if getattr(self, name) is not None:
+                check_count(name, getattr(self, name))
+        if not isinstance(self.class_weights, Mapping | None):
+            check_choice("class_weights", str(self.class_weights), ["balanced"])
+        if self.augment is not None and not callable(self.augment):
+            raise DomiError(f"augment must be a function (key, x) -> x, not {self.augment!r:.60}")
+
+    def suited_to(self, data: DomainData, batch_size: int) -> "TrainConfig":
+        fitting = PIXELS_PER_STEP // (batch_size * math.prod(data.x.shape[1:-1]))
+        return replace(
+            self,
+            model=self.model or ("resnet18" if data.x.ndim == 4 else "mlp"),
+            domains_per_step=self.domains_per_step or max(2, min(MOST_DOMAINS_PER_STEP, fitting)),
+            metric=metric_for(data.task, self.metric),
+            precision=self.precision or usual_precision(),
+        )
+
+    @property
+    def model_name(self) -> str:
+        return (self.model or "none") if isinstance(self.model, str | None) else name_of(self.model)
+
+    def describe(self) -> dict[str, Any]:
+        return describe(self, _ALWAYS_DESCRIBED)
+
+    def network(self, input_shape: tuple[int, ...], layout: Layout) -> Network:
+        automatic = "matmul" if layout.platform == "cpu" else "native"
+        form = automatic if self.convolutions == "auto" else self.convolutions
+        engine = Engine(form == "native", self.precision or usual_precision(), layout.axis)
+        if not isinstance(self.model, str):
+            return OwnNetwork(Part.of(self.model), input_shape, engine)
+        if len(input_shape) == 1 and self.model != "mlp":
+            raise DomiError(f"the model {self.model} needs images; for vectors use mlp")
+        return Network(self.model, input_shape, engine)
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The options of `train` that leave its program as it is."""
+
+    pretrained: PathLike | None = option(
+        None, "a hub name or a safetensors file to start from", metavar="WEIGHTS"
+    )
+    hyperparameters: Mapping[str, float] | None = option(
+        None, "such as learning_rate=0.001", float, "NAME=NUMBER", names=["--set"], many="pairs"
+    )
+
+
+def usual_precision() -> str:
+    """A TPU multiplies in bfloat16, and takes six passes for one product in float32."""
+    return "bfloat16" if jax.default_backend() == "tpu" else "float32"
+
+
+def check_model(model: Any) -> None:
+    if isinstance(model, str):
+        check_choice("model", model, MODELS)
+    elif not isinstance(model, nn.Module | None):
+        raise DomiError(
+            f"model must be one of {', '.join(MODELS)} or an instance of a flax.linen module, "
+            f"not {model!r:.80}"
+        )
+
+
+def starting_point(
+    config: TrainConfig, pretrained: PathLike | None
+) -> tuple[TrainConfig, Tree | None]:
+    """`config` with the model of the pretrained variables, and those, if there are any."""
+    if pretrained is None:
+        return config, None
+    stored, weights = load_pretrained(pretrained)
+    if config.model not in (None, stored):
+        raise DomiError(
+            f"{pretrained} holds a {stored}, but the model asked for is {config.model_name}"
+        )
+    return replace(config, model=stored), weights
+
+
+def check_pretrained_input(shape: tuple[int, ...]) -> None:
+    if len(shape) != 3 or shape[-1] not in (1, 3):
+        raise DomiError(f"pretrained weights need grey or RGB images, not rows of shape {shape}")
+
+
+def tell_of_own_size(option: str, shape: tuple[int, ...]) -> None:
+    """For the options that give a pretrained ResNet the images as they were read."""
+    if len(shape) == 3:
+        notices.log(
+            logging.WARNING if min(shape[:2]) < 224 else logging.INFO,
+            "%s gives the ResNet these images as they were read, at %d×%d pixels. The same name "
+            "as %s resizes and crops them as its weights expect, which often scores higher.",
+            *(keyword(option), *shape[:2], keyword("encoder")),
+        )

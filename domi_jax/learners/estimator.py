@@ -1,0 +1,177 @@
+"""What the learners share that are fitted in one go, on vectors."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from domi_jax.core.data import DomainData
+from domi_jax.core.errors import DivergedError, keyword
+from domi_jax.core.files import PathLike
+from domi_jax.core.progress import Progress, notices
+from domi_jax.core.rows import standardising
+from domi_jax.core.types import Name
+from domi_jax.data.recoding import frame_of
+from domi_jax.learners.base import Learner, Model, Outcome, Training
+from domi_jax.learners.config import TrainConfig, Tuning
+from domi_jax.learners.targets import class_weights
+from domi_jax.models.network import Tree
+from domi_jax.scoring.answers import Answers
+from domi_jax.scoring.metrics import Predicted, metric_for
+
+Arrays = Mapping[str, np.ndarray]
+ROWS_AT_ONCE = 2048
+
+
+class Examples(NamedTuple):
+    """Labelled rows.
+
+    Attributes:
+        x: float32 `[n, d]`.
+        y: positions in `classes`, all of which occur; or numbers, if there are no classes.
+        weights: per row, or None.
+        frame: gives the same rows as a data frame, or None.
+        vector_of: as in the `Encoding`.
+        sequences: as in the `DomainData`.
+    """
+
+    x: np.ndarray
+    y: np.ndarray
+    classes: list[Name]
+    domains: np.ndarray
+    weights: np.ndarray | None
+    frame: Callable[[], Any]
+    vector_of: np.ndarray | None = None
+    sequences: np.ndarray | None = None
+
+
+class Estimator(Learner):
+    @abstractmethod
+    def model_of(self, examples: Examples, seed: int, tune: bool) -> tuple[Model, dict[str, float]]:
+        """Also what it settled for itself. `tune` lets it try settings on held-out domains."""
+
+    def options_read(
+        self, config: TrainConfig, tuning: Tuning, asked: Sequence[str] = ()
+    ) -> tuple[TrainConfig, Tuning]:
+        if unused := [keyword(name) for name in asked if name not in ("metric", "class_weights")]:
+            notices.warning("%s is no network, so it ignores %s.", self.name, ", ".join(unused))
+        return TrainConfig(metric=config.metric, class_weights=config.class_weights), Tuning()
+
+    def check(self, config: TrainConfig, data: DomainData) -> None:
+        if config.class_weights is not None:
+            class_weights(config.class_weights, data, np.flatnonzero(data.labelled))
+
+    def fit(self, training: Training, progress: Progress, checkpoint: PathLike | None) -> Outcome:
+        outcome = self._outcome(training, tune=True)
+        for role, answers in outcome.answers.items():
+            outcome.history[0] |= {f"{role}_{name}": v for name, v in answers.scores().items()}
+        return outcome
+
+    def fit_all(
+        self, trainings: Sequence[Training], at_once: int | None, progress: Progress
+    ) -> Iterator[tuple[int, Outcome | DivergedError]]:
+        for position, training in enumerate(trainings):
+            try:
+                outcome = self._outcome(replace(training, validation=None), tune=False)
+            except DivergedError as error:
+                yield position, error
+            else:
+                yield position, outcome._replace(history=[])
+
+    def _outcome(self, training: Training, tune: bool) -> Outcome:
+        data, config = training.data, training.config
+        examples = _examples_of(data, training.selection.indices, config.class_weights)
+        model: Model
+        if len(examples.classes) == 1:  # most classifiers refuse that
+            model, settled = _OneClass(examples.classes), dict[str, float]()
+        else:
+            model, settled = self.model_of(examples, training.seed, tune)
+        answers = {}
+        for role, part in training.held_out.items():
+            predicted = model.predict(part)
+            if not np.isfinite(predicted.best).all():
+                raise DivergedError(f"{self.name} predicted NaN or infinite values")
+            answers[role] = Answers.of(predicted, model.class_names, part)
+        config = replace(config, metric=metric_for(data.task, config.metric))
+        return Outcome(model, config, [settled], None, answers)
+
+
+class BuiltIn(Estimator):
+    """Its model is plain arrays, which give a score for each class, or the number.
+
+    Attributes:
+        fewest: rows that must differ in a column for it to be of use.
+    """
+
+    fewest: ClassVar[int] = 1
+
+    @abstractmethod
+    def learn(self, examples: Examples, seed: int, tune: bool) -> dict[str, np.ndarray]:
+        """From standardised columns, and at least two classes."""
+
+    @abstractmethod
+    def scores(self, arrays: Arrays, x: np.ndarray) -> np.ndarray:
+        """`[n, outputs]`. For two classes, one output: the log-odds of the second."""
+
+    def model_of(self, examples: Examples, seed: int, tune: bool) -> tuple[Model, dict[str, float]]:
+        x = examples.x
+        varying = np.count_nonzero(x != np.median(x, axis=0), axis=0) >= self.fewest
+        varying[0] |= not varying.any()
+        vector_of = None if examples.vector_of is None else examples.vector_of[varying]
+        shift, scale = standardising(x[:, varying], vector_of)
+        learnt = self.learn(examples._replace(x=(x[:, varying] - shift) * scale), seed, tune)
+        inputs = {"columns": np.flatnonzero(varying), "shift": shift, "scale": scale}
+        settled = {"penalty": float(learnt["penalty"][0])} if "penalty" in learnt else {}
+        return ArrayModel(self, inputs | learnt, examples.classes), settled
+
+
+@dataclass(frozen=True, eq=False)
+class ArrayModel(Model):
+    learner: BuiltIn
+    arrays: Arrays
+    class_names: list[Name]
+
+    def predict(self, data: DomainData) -> Predicted:
+        arrays = self.arrays
+        parts = (flat(data.x[at : at + ROWS_AT_ONCE]) for at in range(0, len(data), ROWS_AT_ONCE))
+        standard = ((x[:, arrays["columns"]] - arrays["shift"]) * arrays["scale"] for x in parts)
+        scores = np.vstack([self.learner.scores(arrays, x) for x in standard])
+        if not self.class_names:
+            return Predicted(scores[:, 0])
+        if scores.shape[1] == 1:
+            scores = np.pad(scores, ((0, 0), (1, 0)))
+        return Predicted.of(softmax(scores, axis=1))
+
+    def stored(self) -> tuple[Tree, dict[str, Any]]:
+        return {"arrays": dict(self.arrays)}, {}
+
+
+@dataclass(frozen=True, eq=False)
+class _OneClass(Model):
+    class_names: list[Name]
+
+    def predict(self, data: DomainData) -> Predicted:
+        return Predicted.of(np.ones((len(data), 1)))
+
+
+def flat(x: np.ndarray) -> np.ndarray:
+    """float32 `[n, d]`, with 8-bit pixels from 0 to 1."""
+    pixels = x.ndim == 4 and x.dtype == np.uint8
+    return x.reshape(len(x), -1).astype(np.float32) / np.float32(255 if pixels else 1)
+
+
+def _examples_of(data: DomainData, rows: np.ndarray, asked_weights: Any) -> Examples:
+    assert data.y is not None
+    y, weights = data.class_ids[rows], None
+    if asked_weights is not None:
+        weights = class_weights(asked_weights, data, rows)[y]
+    present, y = np.unique(y, return_inverse=True)
+    classes = [data.class_names[at] for at in present] if data.class_names else []
+    y, frame = y if classes else data.y[rows].astype(float), partial(frame_of, data, rows)
+    x, vector_of = flat(data.x[rows]), data.encoding.vector_of
+    sequences = None if data.sequences is None else data.sequences[rows]
+    return Examples(x, y, classes, data.domain_ids[rows], weights, frame, vector_of, sequences)

@@ -1,0 +1,76 @@
+"""Many runs as one: those that share a shape are vmapped and spread over the devices."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import jax
+
+from domi_jax.core.errors import DivergedError, DomiError, keyword
+from domi_jax.core.progress import Progress, notices, silent
+from domi_jax.devices import Layout, memory_per_device
+from domi_jax.learners.base import Outcome
+from domi_jax.learners.network.feed import BLOCK_BYTES, row_bytes
+from domi_jax.learners.network.loop import fit
+from domi_jax.learners.network.run import Run
+
+# Generous guesses at a step's scratch bytes per input pixel.
+_BYTES_PER_PIXEL = {"resnet18": 2000, "resnet50": 6000, "convnet": 150, "mlp": 16}
+_WEIGHT_COPIES = 6  # weights, gradient, two moments, FISH's copy, and room for an update
+
+
+def capacity(run: Run) -> int:
+    """How many runs like this one to train at once on the local devices."""
+    devices = jax.local_device_count()
+    if jax.default_backend() == "cpu":
+        return devices  # one run fills a CPU; more only spill its caches
+    if jax.default_backend() == "tpu" and run.config.model != "mlp":
+        return devices  # stacked convolutions become grouped ones, which gain nothing there
+    network = run.config.network(run.input_shape, Layout.many_runs(1))
+    weights = 4 * sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(network.shapes()))
+    examples = max(run.order.slots * run.selection.batch_rows.shape[1], 256)
+    per_pixel = _BYTES_PER_PIXEL.get(run.config.model_name, max(_BYTES_PER_PIXEL.values()))
+    step = examples * math.prod(run.input_shape[:2]) * per_pixel
+    rows = len(run.selection.indices) + sum(map(len, run.held_out.values()))
+    data = min(2 * rows * row_bytes(run.data.x), memory_per_device() // 2) + BLOCK_BYTES
+    needed = _WEIGHT_COPIES * weights + step + data
+    return devices * max(1, int(0.7 * memory_per_device() // needed))
+
+
+def fit_all(
+    runs: Sequence[Run], at_once: int | None = None, progress: Progress = silent
+) -> Iterator[tuple[int, Outcome | DivergedError]]:
+    """Each run's position and outcome, as its group finishes."""
+    by_shape = defaultdict(list)
+    for position, run in enumerate(runs):
+        by_shape[run.shape].append(position)
+    for positions in by_shape.values():
+        groups = -(-len(positions) // (at_once or capacity(runs[positions[0]])))
+        size = -(-len(positions) // groups)  # equal groups share one program
+        for start in range(0, len(positions), size):
+            yield from _fit_group(runs, positions[start : start + size], size, progress)
+
+
+def _fit_group(
+    runs: Sequence[Run], group: list[int], seats: int, progress: Progress
+) -> Iterator[tuple[int, Outcome | DivergedError]]:
+    """A group that runs out of device memory is halved and tried again."""
+    outcomes = None
+    try:
+        outcomes = fit([runs[i] for i in group], Layout.many_runs(seats), progress)
+    except jax.errors.JaxRuntimeError as error:
+        if "RESOURCE_EXHAUSTED" not in str(error):
+            raise
+        if seats == 1:
+            raise DomiError(
+                f"one run does not fit in the device's memory; lower {keyword('batch_size')}, "
+                f"{keyword('domains_per_step')} or {keyword('image_size')}"
+            ) from error
+    if outcomes is not None:
+        yield from zip(group, outcomes, strict=True)
+        return
+    # Out here the error is gone, and with it the arrays that its traceback held.
+    half = -(-seats // 2)
+    notices.warning("%d runs at once ran out of device memory; trying %d.", seats, half)
+    for part in filter(None, (group[:half], group[half:])):
+        yield from _fit_group(runs, part, half, progress)

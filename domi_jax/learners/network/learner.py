@@ -1,0 +1,103 @@
+"""A backbone as a learner."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from domi_jax.backbones import BACKBONES, Backbone
+from domi_jax.core.batches import StepOrder
+from domi_jax.core.data import DomainData
+from domi_jax.core.errors import DivergedError, DomiError, check_choice, check_positive, keyword
+from domi_jax.core.files import PathLike
+from domi_jax.core.parts import fingerprint
+from domi_jax.core.progress import Progress, notices
+from domi_jax.core.selection import PADDING, Selection
+from domi_jax.devices import Layout
+from domi_jax.learners.base import Learner, Outcome, Training
+from domi_jax.learners.config import TrainConfig, Tuning, tell_of_own_size
+from domi_jax.learners.network.groups import fit_all
+from domi_jax.learners.network.loop import fit_one
+from domi_jax.learners.network.resume import ResumeFile
+from domi_jax.learners.network.run import Run
+
+EVALUATION_COST = 0.25  # of a training example
+
+
+class NetworkLearner(Learner):
+    has_epochs = weighs_domains = True
+
+    def __init__(self, backbone: Backbone) -> None:
+        self.backbone, self.name, self.lists = backbone, backbone.name, backbone.lists
+
+    @cached_property
+    def code(self) -> str | None:  # type: ignore[override]
+        return None if BACKBONES.get(self.name) is self.backbone else fingerprint(self.backbone)
+
+    def hyperparameters(self, pretrained: bool = False) -> dict[str, float]:
+        return self.backbone.defaults(pretrained)
+
+    def options_read(
+        self, config: TrainConfig, tuning: Tuning, asked: Sequence[str] = ()
+    ) -> tuple[TrainConfig, Tuning]:
+        for name, value in (tuning.hyperparameters or {}).items():
+            check_choice(f"{self.name} hyperparameter", name, self.backbone.settings)
+            check_positive(name, value, or_zero=True)
+        return config, tuning
+
+    def shortened(self, config: TrainConfig, share: float) -> TrainConfig:
+        epochs = config.epochs or max(1, round(share * self.backbone.epochs[-1]))
+        return replace(config, epochs=epochs)
+
+    def as_long_as_on(self, config: TrainConfig, selection: Selection) -> TrainConfig:
+        assert config.domains_per_step is not None
+        steps = config.steps_per_epoch or self.backbone.steps_per_epoch
+        order = StepOrder.of(selection, config.domains_per_step, steps, 0)
+        return replace(config, steps_per_epoch=order.steps)
+
+    def work(self, config: TrainConfig, rows: float, step: int, held_out: int) -> float:
+        steps = config.steps_per_epoch or self.backbone.steps_per_epoch
+        epochs = self.backbone.schedule(config.epochs)
+        trained = sum(epochs) * (steps * step if steps else rows) * self.backbone.cost
+        return trained + epochs[-1] * held_out * EVALUATION_COST
+
+    def check(self, config: TrainConfig, data: DomainData) -> None:
+        if data.task == "regression" and any(phase.matched for phase in self.backbone.phases):
+            raise DomiError(
+                f"{self.name} matches examples by class, so it is not defined for regression; "
+                "choose another backbone"
+            )
+
+    def fit(self, training: Training, progress: Progress, checkpoint: PathLike | None) -> Outcome:
+        run = Run.of(training, self.backbone)
+        if run.pretrained is not None:
+            tell_of_own_size("pretrained", run.data.x.shape[1:])
+        _tell_of_short_epochs(run)
+        resume = None if checkpoint is None else ResumeFile(checkpoint, run, self.code)
+        outcome = fit_one(run, Layout.one_run(), progress, resume)
+        if run.validation is None:
+            notices.warning(
+                "No validation data was given, so the last epoch's weights are kept. %s holds "
+                "some out.",
+                keyword("validation", "auto"),
+            )
+        return outcome
+
+    def fit_all(
+        self, trainings: Sequence[Training], at_once: int | None, progress: Progress
+    ) -> Iterator[tuple[int, Outcome | DivergedError]]:
+        return fit_all([Run.of(each, self.backbone) for each in trainings], at_once, progress)
+
+
+def _tell_of_short_epochs(run: Run) -> None:
+    kept = run.selection
+    if run.config.steps_per_epoch or run.backbone.steps_per_epoch or kept.schedule is not None:
+        return
+    seen = np.count_nonzero(kept.batch_rows[np.unique(run.order.epoch(0, 0))] != PADDING)
+    if seen < len(kept.indices) / 2:
+        notices.warning(
+            "Every domain weighs the same in a step, so an epoch of %d steps visits %.0f%% of the "
+            "rows, and other ones of the large domains each time. %s lengthens it.",
+            *(run.order.steps, 100 * seen / len(kept.indices), keyword("steps_per_epoch")),
+        )

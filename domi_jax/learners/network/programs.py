@@ -1,0 +1,144 @@
+"""The two compiled loops: a block of training steps, and a block of predictions.
+
+Their trip count is an argument, so one program serves epochs of any length.
+"""
+
+import math
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from domi_jax.backbones import Batch, Phase, State
+from domi_jax.backbones.base import Parts, as_parts
+from domi_jax.core.errors import DomiError
+from domi_jax.core.parts import Part
+from domi_jax.core.rows import Inputs
+from domi_jax.core.selection import PADDING
+from domi_jax.devices import Layout
+from domi_jax.learners.network.feed import Feed, Scaling, block_length, pad_to
+from domi_jax.models.network import Tree
+
+CHUNK_PIXELS = 128 * 28 * 28
+LARGE_CHUNK_PIXELS = 32 * 224 * 224
+
+
+@dataclass(frozen=True)
+class Steps:
+    phase: Phase
+    augment: Part | None = None
+
+    def __call__(
+        self,
+        count: jax.Array,
+        state: State,
+        scaling: Scaling,
+        seed: jax.Array,
+        first_step: jax.Array,
+        batches: Batch,
+    ) -> tuple[State, Parts]:
+        """The state after the first `count` of `batches`, and the sums of their losses' parts."""
+        phase, key = self.phase, jax.random.key(seed)
+        advance = phase.step if phase.overrides("step") else phase.step_in_parts
+
+        @jax.jit  # traced once, for the names of the parts and for the loop
+        def step(i: jax.Array, state: State) -> tuple[State, Parts]:
+            batch = jax.tree.map(lambda part: part[i], batches)
+            step_key = jax.random.fold_in(key, first_step + i)
+            augment = None if self.augment is None else partial(self._augmented, step_key)
+            x = scaling.apply(batch.x, len(phase.network.input_shape) == 3, augment)
+            state, loss = advance(step_key, state, batch._replace(x=x))
+            return state, as_parts(loss)
+
+        def add(i: jax.Array, carry: tuple[State, Parts]) -> tuple[State, Parts]:
+            state, parts = step(i, carry[0])
+            return state, jax.tree.map(jnp.add, carry[1], parts)
+
+        sums = dict.fromkeys(step.eval_shape(count, state)[1], jnp.float32(0))
+        return jax.lax.fori_loop(jnp.zeros_like(count), count, add, (state, sums))
+
+    def _augmented(self, key: jax.Array, x: jax.Array) -> jax.Array:
+        assert self.augment is not None
+        rows = x.reshape(-1, *x.shape[2:]).astype(jnp.float32)
+        changed = self.augment.value(jax.random.fold_in(key, 1), rows)
+        if jnp.shape(changed) != rows.shape:
+            raise DomiError(
+                f"augment must keep a batch's shape, {rows.shape}, not give {jnp.shape(changed)}"
+            )
+        return changed.reshape(x.shape)
+
+
+@dataclass(frozen=True)
+class Predictions:
+    phase: Phase
+
+    def __call__(
+        self, count: jax.Array, params: Tree, stats: Tree, scaling: Scaling, x: jax.Array
+    ) -> dict[str, jax.Array]:
+        """Features and logits of the first `count` chunks of `x [chunks, rows, ...]`."""
+        images = len(self.phase.network.input_shape) == 3
+
+        def predict(chunk: jax.Array) -> dict[str, jax.Array]:
+            features, logits = self.phase.predict(params, stats, scaling.apply(chunk, images))
+            return {"features": features, "logits": logits}
+
+        def fill(i: jax.Array, outputs: dict[str, jax.Array]) -> dict[str, jax.Array]:
+            return jax.tree.map(lambda whole, part: whole.at[i].set(part), outputs, predict(x[i]))
+
+        shapes = jax.eval_shape(predict, x[0])
+        empty = jax.tree.map(lambda part: jnp.zeros((len(x), *part.shape)), shapes)
+        return jax.lax.fori_loop(0, count, fill, empty)
+
+
+def chunk_rows(shape: tuple[int, ...], platform: str) -> int:
+    """Rows predicted at once. With fewer large images, reading the weights would dominate."""
+    pixels = math.prod(shape[:-1])
+    large = min(LARGE_CHUNK_PIXELS // pixels, 64)
+    rows = 512 if len(shape) == 1 else int(np.clip(max(CHUNK_PIXELS // pixels, large), 4, 128))
+    return rows if platform == "cpu" else 4 * rows
+
+
+class Predictor:
+    """Applies the seats' weights to some rows of each run. A split run's devices share the rows."""
+
+    def __init__(
+        self, layout: Layout, inputs: Sequence[Inputs], rows: Sequence[np.ndarray], feed: Feed
+    ) -> None:
+        self._layout, self._feed = layout, feed
+        chunk = chunk_rows(inputs[0].shape[1:], layout.platform)
+        # One program keeps a CPU's cores only partly busy, so two blocks run side by side.
+        one_cpu = layout.platform == "cpu" and len(layout.devices) == 1
+        self._length = block_length(inputs[0], chunk, longest=8 if one_cpu else 32)
+        seated = np.array_split(rows[0], layout.seats) if layout.split else list(rows)
+        self._shares = [len(share) for share in seated]
+        chunks = -(-max(self._shares) // chunk)
+        self._lanes = 2 if one_cpu and chunks > self._length else 1
+        self._rows = [pad_to(share, chunks * chunk, PADDING).reshape(-1, chunk) for share in seated]
+
+    def __call__(
+        self, output: str, phase: Phase, params: Tree, stats: Tree, scaling: Scaling
+    ) -> list[np.ndarray]:
+        """The "features" or "logits" of each run's rows."""
+        program = partial(self._layout.map(Predictions(phase)), params, stats, scaling)
+
+        def compute(x: jax.Array, chunks: int) -> list[np.ndarray]:
+            return self._layout.fetch(program(x, shared=chunks)[output], len(self._rows))
+
+        pending: list[Future[list[np.ndarray]]] = []
+        with ThreadPoolExecutor(self._lanes) as lanes:
+            for span, x in self._feed.blocks(self._rows, self._length):
+                if self._lanes > 1 and not pending:
+                    compute(x, 0)  # compiles once, before the lanes could both begin to
+                pending.append(lanes.submit(compute, x, span.stop - span.start))
+                if len(pending) > self._lanes:
+                    pending[-self._lanes - 1].result()  # bounds the blocks in memory
+        blocks = [block.result() for block in pending]
+        seats = [
+            np.concatenate(parts).reshape(-1, parts[0].shape[-1])[:share]
+            for parts, share in zip(zip(*blocks, strict=True), self._shares, strict=True)
+        ]
+        return [np.concatenate(seats)] if self._layout.split else seats

@@ -1,0 +1,82 @@
+"""A network's training run: its settings, the order of its steps, and its shape."""
+
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from typing import Any
+
+from domi_jax.backbones import Backbone
+from domi_jax.core.batches import StepOrder
+from domi_jax.core.records import digest
+from domi_jax.learners.base import Training
+from domi_jax.learners.config import check_pretrained_input
+from domi_jax.learners.targets import LabelScale, check_held_out, class_weights
+
+
+@dataclass(frozen=True, eq=False)
+class Run(Training):
+    """Runs of one `shape` train as one."""
+
+    backbone: Backbone = field(kw_only=True)
+
+    @classmethod
+    def of(cls, training: Training, backbone: Backbone) -> "Run":
+        return cls(*(getattr(training, each.name) for each in fields(Training)), backbone=backbone)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for role, part in self.held_out.items():
+            check_held_out(role, part, self.data)
+        if self.pretrained is not None:
+            check_pretrained_input(self.data.x.shape[1:])
+        batch_size = self.selection.batch_rows.shape[1]
+        object.__setattr__(self, "config", self.config.suited_to(self.data, batch_size))
+
+    @property
+    def settings(self) -> dict[str, float]:
+        return {**self.backbone.defaults(self.pretrained is not None), **self.hyperparameters}
+
+    @property
+    def arrays(self) -> dict[str, Any]:
+        """The settings as a step gets them."""
+        if self.config.class_weights is None:
+            return self.settings
+        weights = class_weights(self.config.class_weights, self.data, self.selection.indices)
+        return self.settings | {"class_weights": weights}
+
+    @cached_property
+    def label_scale(self) -> LabelScale | None:
+        return LabelScale.of(self.data, self.selection.indices)
+
+    @cached_property
+    def order(self) -> StepOrder:
+        assert self.config.domains_per_step is not None
+        steps = self.config.steps_per_epoch or self.backbone.steps_per_epoch
+        return StepOrder.of(self.selection, self.config.domains_per_step, steps, self.seed)
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        shape = self.data.x.shape[1:]
+        return shape if self.pretrained is None else (*shape[:2], 3)
+
+    @property
+    def domains(self) -> int:
+        """The width of a domain head. The union of several lists varies by seed; all do not."""
+        several = len(self.selection.lists) > 1
+        return len(self.data.domain_names if several else self.selection.domains)
+
+    @property
+    def shape(self) -> tuple[object, ...]:
+        return (
+            self.backbone.phases,
+            self.backbone.schedule(self.config.epochs),
+            tuple(sorted(self.settings)),
+            digest(self.config.describe()),
+            self.input_shape,
+            self.data.x.dtype,
+            len(self.data.class_names),
+            self.domains,
+            self.order.slots,
+            self.order.steps,
+            self.selection.batch_rows.shape[1],
+            tuple(self.held_out),
+        )

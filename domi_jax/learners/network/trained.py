@@ -1,0 +1,144 @@
+"""A trained network: its outputs, and its place in a model's file."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+from flax.traverse_util import unflatten_dict
+
+from domi_jax.backbones import Backbone, Phase
+from domi_jax.core.data import DomainData
+from domi_jax.core.errors import DomiError
+from domi_jax.core.files import PathLike
+from domi_jax.core.rows import Inputs
+from domi_jax.core.types import Name
+from domi_jax.devices import Layout
+from domi_jax.learners.base import Model
+from domi_jax.learners.config import TrainConfig
+from domi_jax.learners.files import restore
+from domi_jax.learners.network.feed import Feed, Scaling
+from domi_jax.learners.network.programs import Predictor
+from domi_jax.learners.targets import LabelScale, check_finite, readable
+from domi_jax.models.network import Network, Tree
+from domi_jax.scoring.metrics import Predicted
+
+
+@dataclass(frozen=True, eq=False)
+class FrozenBody:
+    """A network without its heads. `params` and `stats` are in the model's standard shapes."""
+
+    config: TrainConfig
+    input_shape: tuple[int, ...]
+    params: Tree
+    stats: Tree
+    scaling: Scaling
+
+    def embed(self, x: Inputs, rows: np.ndarray) -> np.ndarray:
+        return self._outputs("features", x, rows)
+
+    def _predictor(self, network: Network) -> tuple[Phase, Tree]:
+        """The phase that predicts, and the heads that it needs."""
+        return Phase(network, 1, 1), {"classes": {}}
+
+    def _outputs(self, output: str, x: Inputs, rows: np.ndarray) -> np.ndarray:
+        """The "features" or "logits" of `x[rows]`, read as they are needed."""
+        layout = Layout.one_run(jax.local_devices())
+        network = self.config.network(self._input_for(x.shape[1:]), layout).on_one_device()
+        layout = layout.over_cores(network)
+        phase, heads = self._predictor(network)
+        params = heads | {"encoder": network.pack(self.params["encoder"])}
+        weights = layout.place([(params, self.stats, self.scaling)])
+        return Predictor(layout, [x], [rows], Feed(layout, [x], None))(output, phase, *weights)[0]
+
+    def _input_for(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        """A ResNet pools over space, so it takes any image size; the others take their own."""
+        expected = self.input_shape
+        if len(shape) == len(expected) == 3 and shape[-1] in (1, expected[-1]):
+            shape = (*shape[:2], expected[-1])
+            if self.config.model in ("resnet18", "resnet50"):
+                return shape
+        if shape != expected:
+            raise DomiError(f"x has rows of shape {shape}, but the model was trained on {expected}")
+        return shape
+
+
+@dataclass(frozen=True, eq=False)
+class TrainedNetwork(FrozenBody, Model):
+    """`phase` is the backbone's last one, and `domains` is how many of them it knew."""
+
+    class_names: list[Name]
+    label_scale: LabelScale | None
+    phase: type[Phase]
+    domains: int
+
+    takes_any_image_size = True
+
+    def predict(self, data: DomainData) -> Predicted:
+        logits = self._outputs("logits", data.x, np.arange(len(data)))
+        return Predicted.of(readable(check_finite(logits), self.label_scale))
+
+    @property
+    def weights(self) -> tuple[Tree, Tree]:
+        return self.params, self.stats
+
+    def _predictor(self, network: Network) -> tuple[Phase, Tree]:
+        classes = len(self.class_names)
+        if self.phase.overrides("predict"):
+            return make_phase(self.phase, network, classes, self.domains), self.params
+        # All other backbones share one program.
+        return make_phase(Phase, network, classes, 1), {"classes": self.params["classes"]}
+
+    def stored(self) -> tuple[Tree, dict[str, Any]]:
+        tree = {"params": self.params, "stats": self.stats, "scaling": self.scaling._asdict()}
+        about = {name: getattr(self, name) for name in ("input_shape", "label_scale", "domains")}
+        return tree, about | {"own_predict": self.phase.overrides("predict")}
+
+    @classmethod
+    def restored(
+        cls,
+        tensors: dict[str, np.ndarray],
+        about: dict[str, Any],
+        config: TrainConfig,
+        backbone: Backbone | None,
+        path: PathLike,
+    ) -> "TrainedNetwork":
+        if about["own_predict"] and backbone is None:
+            raise DomiError(
+                f"{path} predicts by the code of its backbone {about['backbone']!r}; load it "
+                "with Result.load(path, backbone=...)"
+            )
+        tree, shape = unflatten_dict(tensors, sep="/"), tuple(about["input_shape"])
+        params, stats = tree["params"], tree.get("stats", {})
+        if not isinstance(config.model, str):
+            module_params, module_stats = _of_module(config, shape, tensors, path)
+            params, stats = params | module_params, stats | module_stats
+        scale = about["label_scale"] and LabelScale(*about["label_scale"])
+        phase = Phase if backbone is None else backbone.phases[-1]
+        body = config, shape, params, stats, Scaling(**tree["scaling"])
+        return cls(*body, about["class_names"], scale, phase, about["domains"])
+
+
+def make_phase(kind: type[Phase], network: Network, classes: int, domains: int) -> Phase:
+    """No classes means regression."""
+    return (
+        kind(network, classes, domains) if classes else kind(network, 1, domains, regression=True)
+    )
+
+
+def _of_module(
+    config: TrainConfig, shape: tuple[int, ...], tensors: dict[str, np.ndarray], path: PathLike
+) -> tuple[Tree, Tree]:
+    """The stored parameters and statistics of a user's module, if they are of its form."""
+    shapes = config.network(shape, Layout.one_run(jax.local_devices())).shapes()
+    form = {"params": {"encoder": shapes["params"]}, "stats": shapes["stats"]}
+    stored = sum(name.startswith(("params/encoder/", "stats/collections/")) for name in tensors)
+    with suppress(DomiError):
+        tree = restore(form, tensors, path)
+        alike = jax.tree.leaves(jax.tree.map(lambda a, b: a.shape == b.shape, tree, form))
+        if all(alike) and len(alike) == stored + 1:  # the one more is the noise
+            return tree["params"], tree["stats"]
+    raise DomiError(
+        f"{path} holds the weights of a module with other layers than {config.model_name}"
+    )

@@ -1,0 +1,59 @@
+"""Stored documents of earlier format versions, as today's. This imports no other part."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+Document = dict[str, Any]
+_SUSPECT_ZEROS = 4096
+
+
+def upgraded_run(body: Document, version: int) -> Document:
+    if version == 1:  # the experiment's name told the kind of a run
+        kinds = {"train": "training", "compare": "comparison"}
+        body = {"kind": kinds.get(str(body.get("experiment")), "study")} | body
+    return body
+
+
+def upgraded_model(about: Document, version: int) -> Document:
+    """Its encoding's `reader` is the format version whose reading the model needs, or None."""
+    if version == 1:  # it stored only the shape of its inputs
+        shape = about["input_shape"]
+        encoding = {"kind": "images" if shape[1:] else "vectors", "shape": shape, "columns": []}
+        unknown: Document = {
+            "label_scale": None,
+            "domains": 1,
+            "own_predict": False,
+            "class_scores": {},
+        }
+        about = unknown | about | {"encoding": encoding}
+    if version <= 2:
+        about = {"baseline": {}} | about
+    if version <= 3:
+        encoding = dict(about["encoding"])
+        # An earlier model that a later release saved again has one of these marks.
+        marks = [old for old in (1, 2) if encoding.pop(f"version{old}", False) or old == version]
+        about = about | {"encoding": encoding | {"reader": min(marks, default=None)}}
+    return about
+
+
+def upgraded_resume(about: Document, version: int, code: str | None) -> Document:
+    """Version 1 knew neither regression nor the `code` of a user's backbone."""
+    return {"task": "classification", "code": code} | about if version == 1 else about
+
+
+def is_intact(tensors: Mapping[str, np.ndarray]) -> bool:
+    """Version 1 had no checksum. But a lost stretch of a file is zeros, which weights are not."""
+    return all(_is_plausible(*item) for item in tensors.items())
+
+
+def _is_plausible(name: str, tensor: np.ndarray) -> bool:
+    if not np.isfinite(tensor).all():
+        return False
+    if name == "scaling/scale":
+        return bool(tensor.all())
+    if not (name.removeprefix("state/").startswith("params/") and name.endswith("/kernel")):
+        return True
+    longest = np.diff(np.flatnonzero(tensor), prepend=-1, append=tensor.size).max() - 1
+    return longest < min(tensor.size, max(_SUSPECT_ZEROS, tensor.size // 8))

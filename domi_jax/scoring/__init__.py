@@ -1,0 +1,1 @@
+"""Metrics, intervals, and which rows are held out. Nothing here imports JAX."""

@@ -1,0 +1,40 @@
+"""The one type of interval."""
+
+import math
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Interval:
+    """An estimate, and the range that holds the true value in 95% of cases.
+
+    Attributes:
+        low, high: infinite where nothing bounds it, as with a single seed.
+        count: of the seeds or the rows that it rests on.
+        floor: for a mean over seeds, the part of the margin that more seeds cannot remove.
+    """
+
+    mean: float
+    low: float = -math.inf
+    high: float = math.inf
+    count: int = field(default=1, repr=False)
+    floor: float = field(default=0.0, compare=False, repr=False)
+
+    @property
+    def margin(self) -> float | None:
+        """Half its width, if it is bounded."""
+        return half if math.isfinite(half := (self.high - self.low) / 2) else None
+
+    @property
+    def sign(self) -> int:
+        """+1 or -1 if the whole interval lies on that side of zero, else 0."""
+        return 1 if self.low > 0 else -1 if self.high < 0 else 0
+
+    @property
+    def verdict(self) -> str:
+        """Of a gain."""
+        return {1: "better", -1: "worse", 0: "unresolved"}[self.sign]
+
+
+def around(mean: float, margin: float, count: int = 1, floor: float = 0.0) -> Interval:
+    return Interval(float(mean), float(mean - margin), float(mean + margin), count, floor)

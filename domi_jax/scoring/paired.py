@@ -1,0 +1,162 @@
+"""95% intervals for figures that vary by seed, for one backbone and pooled over several."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+from scipy.special import stdtrit
+
+from domi_jax.scoring.interval import Interval, around
+
+BySeed = Mapping[int, float]
+ByUnit = Mapping[str, tuple[float, float]]
+"""For each test domain, or other unit of a test set, its rows and its value."""
+
+Pair = tuple[float, float]
+
+_UPPER_QUANTILE = 0.975
+_FEWEST_UNITS = 5
+
+
+def mean_estimate(values: Iterable[float]) -> Interval:
+    """Student's t interval for the mean of one or more independent values."""
+    sample = np.fromiter(values, float)
+    count = len(sample)
+    if count == 1:
+        return Interval(float(sample[0]))
+    margin = stdtrit(count - 1, _UPPER_QUANTILE) * sample.std(ddof=1) / np.sqrt(count)
+    return around(sample.mean(), margin, count)
+
+
+def crossed_estimate(
+    values: BySeed, units: Mapping[int, ByUnit], tries: int = 1, few_units_dominate: bool = False
+) -> Interval:
+    """The mean of `values`, whose seeds draw their test sets from one pool of units.
+
+    More seeds cannot average away what is peculiar to the pool, so the variance is clustered two
+    ways, by seed and by unit (Cameron, Gelbach and Miller 2011). It is never below that by seed,
+    and the fewer of the seeds and the effective units give the degrees of freedom. The interval
+    is wide enough for `tries` of them to hold all at once (Bonferroni). Where `few_units_dominate`,
+    only those that sway the score count as degrees of freedom.
+    """
+    count, mean = len(values), float(np.mean(list(values.values())))
+    if count == 1:
+        return Interval(mean)
+    names = {name: i for i, name in enumerate({n: 0 for seed in values for n in units[seed]})}
+    weights, errors = np.zeros((2, count, len(names)))
+    for row, (seed, value) in enumerate(values.items()):
+        rows, scores = np.transpose(list(units[seed].values()))
+        share, columns = rows / rows.sum(), [names[name] for name in units[seed]]
+        weights[row, columns] = share / count
+        errors[row, columns] = share / count * (scores - share @ scores + value - mean)
+
+    def clustered(sums: np.ndarray, shares: np.ndarray) -> float:
+        return float(np.sum(sums**2 / (1 - shares)))
+
+    by_seed, lasting, freedom = clustered(errors.sum(1), weights.sum(1)), 0.0, count - 1.0
+    if len(names) > 1:
+        # Units are few and uneven, so theirs is the jackknife's variance, which errs upward.
+        shares = weights.sum(0)
+        by_unit = (errors.sum(0) / (1 - shares)) ** 2
+        lasting = max(by_unit.sum() - clustered(errors, weights), 0)
+        freedom = min(
+            freedom, _effective(shares) - 1, _effective(by_unit) if few_units_dominate else np.inf
+        )
+    return _estimate(mean, count, (by_seed, lasting), freedom, tries)
+
+
+def minimum_estimate(scores: Mapping[int, Mapping[str, Pair]], tries: int = 1) -> Interval:
+    """The mean gain in the lowest of the units' scores, which are given for an arm and a baseline.
+
+    The jackknife fails for a minimum, as one or two units sway it. So the variance of one unit's
+    gain is taken from the worse half of the units, and counts as often as the same ones are lowest.
+    """
+    names = list({name: 0 for units in scores.values() for name in units})
+    missing = (np.nan, np.nan)
+    table = np.array([[units.get(name, missing) for name in names] for units in scores.values()])
+    lowest = np.nanmin(table, axis=1)
+    values, count = lowest[:, 0] - lowest[:, 1], len(table)
+    if count == 1 or len(names) == 1:
+        return mean_estimate(values)
+    shares = np.bincount(np.nanargmin(table, axis=1).ravel(), minlength=len(names)) / (2 * count)
+    means = np.nanmean(table, axis=0)
+    worse = np.argsort(means.sum(1), kind="stable")[: max(_FEWEST_UNITS, len(names) // 2)]
+    gains = means[:, 0] - means[:, 1]
+    lasting = max(
+        gains[worse].var(ddof=1) * np.sum(shares**2),
+        np.sum((shares * (gains - gains[worse].mean())) ** 2),
+    )
+    variances = values.var(ddof=1) / count, lasting
+    return _estimate(values.mean(), count, variances, min(count, len(worse)) - 1, tries)
+
+
+def _estimate(
+    mean: float, count: int, variances: tuple[float, float], freedom: float, tries: int
+) -> Interval:
+    """Of the two `variances`, the second does not shrink with more seeds."""
+    quantile = stdtrit(max(freedom, 1), 1 - (1 - _UPPER_QUANTILE) / tries)
+    margin, floor = (float(quantile * each**0.5) for each in (sum(variances), variances[1]))
+    return around(mean, margin, count, floor)
+
+
+def _effective(weights: np.ndarray) -> float:
+    """How many equal weights would be as concentrated."""
+    return weights.sum() ** 2 / np.sum(weights**2) if weights.any() else np.inf
+
+
+def paired_differences(arm: BySeed, baseline: BySeed) -> dict[int, float]:
+    """`arm` minus `baseline`, for the seeds that both have."""
+    return {seed: arm[seed] - baseline[seed] for seed in sorted(arm.keys() & baseline.keys())}
+
+
+def spread_differences(arm: BySeed, baseline: BySeed) -> dict[int, float]:
+    """Jackknife pseudo-values of sd(`arm`) - sd(`baseline`), to be treated like paired gains.
+
+    They are shifted so that their mean is that difference. Under four shared seeds give none.
+    """
+    seeds = sorted(arm.keys() & baseline.keys())
+    if len(seeds) < 4:
+        return {}
+    pairs = np.array([[arm[seed], baseline[seed]] for seed in seeds])
+
+    def difference(rows: np.ndarray) -> float:
+        return float(np.subtract(*rows.std(axis=0, ddof=1)))
+
+    without = np.array([difference(np.delete(pairs, row, axis=0)) for row in range(len(seeds))])
+    values = difference(pairs) - (len(seeds) - 1) * (without - without.mean())
+    return dict(zip(seeds, values.tolist(), strict=True))
+
+
+def pooled_estimate(backbones: Iterable[BySeed]) -> Interval:
+    """The mean of the backbones' means, each weighing the same whatever its number of seeds.
+
+    The runs of one seed share their data, so the seed is the independent unit: the variance is
+    the sum over seeds of that seed's squared share of the error (cluster-robust, with the CR2
+    correction). When all backbones have the same seeds, this is exactly the t interval of the
+    per-seed means. There is no interval if some backbone has a single seed.
+    """
+    columns = list(backbones)
+    seeds = sorted({seed for column in columns for seed in column})
+    values = np.array([[column.get(seed, np.nan) for seed in seeds] for column in columns])
+    present = ~np.isnan(values)
+    counts, means = present.sum(axis=1), np.nanmean(values, axis=1)
+    if counts.min() < 2:
+        return Interval(float(means.mean()), count=int(counts.sum()))
+
+    residuals = np.where(present, values - means[:, None], 0.0)
+    weights = 1 / (len(columns) * np.sqrt(counts * (counts - 1)))
+    error = np.linalg.norm(weights @ residuals)
+    # A backbone with few seeds may look steadier than it is, so its own variance may only
+    # lower the degrees of freedom that equal variances would give.
+    freedom = _degrees_of_freedom(present, weights**2)
+    if error > 0:
+        variances = (residuals**2).sum(axis=1) / (counts - 1)
+        freedom = min(freedom, _degrees_of_freedom(present, weights**2 * variances))
+    margin = stdtrit(freedom, _UPPER_QUANTILE) * error
+    return around(means.mean(), margin, int(counts.sum()))
+
+
+def _degrees_of_freedom(present: np.ndarray, variances: np.ndarray) -> float:
+    """Satterthwaite's tr(C)² / tr(C²), where C is the covariance of the seeds' error shares."""
+    scaled = present.T * (variances / variances.max())
+    covariance = np.diag(scaled.sum(axis=1)) - (scaled / present.sum(axis=1)) @ present
+    return float(np.trace(covariance) ** 2 / np.sum(covariance**2))

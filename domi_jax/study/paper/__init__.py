@@ -1,0 +1,1 @@
+"""The presets of `domi study`, their data sets, and the paper's two small studies."""

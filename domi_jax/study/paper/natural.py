@@ -1,0 +1,157 @@
+"""The benchmark of natural domains: nine real data sets, read from a folder."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+from zipfile import ZipFile
+
+import numpy as np
+
+from domi_jax.core.batches import ranks_within
+from domi_jax.core.data import DomainData, Splits
+from domi_jax.core.errors import DomiError
+from domi_jax.core.seeds import generator
+from domi_jax.data import load
+from domi_jax.data.benchmarks.writers import images_with_writers
+from domi_jax.data.new_inputs import read_like
+from domi_jax.learners.network.feed import Scaling
+from domi_jax.scoring.holdout import HELD_OUT_ROWS, MOST_TEST_UNITS
+from domi_jax.strategies.features.descriptions import group_means
+from domi_jax.study.holdout import fingerprint_of
+
+TOWARD = "toward_"  # tests on one held-out domain, and shows some of its other rows as a target
+BEYOND = "beyond_"  # tests on the outermost domains
+KINDS = ("", TOWARD, BEYOND)
+TEST_SHARE = 0.3
+MOST_ROWS_PER_DOMAIN = 60
+MOST_TARGET_ROWS = 30
+
+
+@dataclass(frozen=True)
+class NaturalSet:
+    """`k` domains are chosen from `file`, which is read with `columns`."""
+
+    file: str
+    k: int
+    columns: Mapping[str, Any] = field(default_factory=dict)
+    logarithm: bool = False
+
+
+def _columns(domain: str, label: str, **more: Any) -> dict[str, Any]:
+    return {"domain_column": domain, "label_column": label, **more}
+
+
+_FORMANTS = ("dur", "f0", "f1", "f2", "f3")
+SETS = {
+    "speech": NaturalSet("speech_speaker.npz", 10),
+    "vowels": NaturalSet(
+        "vowels_speaker.csv.gz", 5, _columns("speaker", "vowel", feature_columns=_FORMANTS)
+    ),
+    "phone": NaturalSet("wisdm_phone_user.csv.gz", 5, _columns("user", "class")),
+    "watch": NaturalSet("wisdm_watch_subject.npz", 10),
+    "weather": NaturalSet("weather_station.csv.gz", 5, _columns("Location", "RainTomorrow")),
+    "houses": NaturalSet(
+        "houses_zip.csv.gz", 5, _columns("zipcode", "price", task="regression"), logarithm=True
+    ),
+    "chembl_ca2": NaturalSet(
+        "chembl_ca2_assay.csv.gz", 5, _columns("assay_chembl_id", "pchembl_value")
+    ),
+    "chembl_all": NaturalSet("chembl_all_assay.csv.gz", 10, _columns("assay_chembl_id", "active")),
+    "handwriting": NaturalSet("mnist", 10),
+}
+
+
+RAW_SETS = {
+    "crisis": NaturalSet("crisis_event.csv.gz", 3, _columns("event", "kind", encoder="minilm")),
+    "signs": NaturalSet("signs_student.zip", 3, {"encoder": "dinov2"}),
+}
+"""Text and photos, which an encoder reads."""
+
+
+class NaturalBenchmark:
+    """One set's splits, by seed. Its domains are cut to one size, and smaller ones left out."""
+
+    def __init__(self, name: str, folder: str) -> None:
+        data = read_set(wanted := (SETS | RAW_SETS)[name], Path(folder))
+        self._rows = min(MOST_ROWS_PER_DOMAIN, int(np.quantile(data.domain_sizes, 0.25)))
+        self._data = data.subset(data.domain_sizes[data.domain_ids] >= self._rows)
+        total = len(self._data.domain_names)
+        self._held = max(1, round(TEST_SHARE * total))
+        self._source = (
+            f"{wanted.file}, {{sources}} domains of {self._rows} rows and "
+            f"{{held}} held out, fingerprint {fingerprint_of(Splits(data, None, None, ''))}"
+        )
+
+    @cached_property
+    def _outermost(self) -> np.ndarray:
+        """The domains at both ends of the first principal direction of their standardised means."""
+        data = self._data
+        scale = Scaling.of(data.x).scale if data.x.ndim == 2 else 1
+        rows = np.arange(len(data))
+        means = group_means(
+            lambda some: data.x[some].reshape(len(some), -1) * scale, rows, data.domain_ids
+        )
+        axes = np.linalg.svd(means - means.mean(0, np.float64), full_matrices=False)[0]
+        order, each = np.argsort(axes[:, 0]), self._held // 2
+        return np.sort([*order[:each], *order[-each:]])
+
+    def splits(self, seed: int, kind: str = "") -> Splits:
+        """`kind` is one of `KINDS`. By default the test domains are random ones."""
+        data, toward = self._data, kind == TOWARD
+        held = generator(seed, "test domains").permutation(len(data.domain_names))[: self._held]
+        held = self._outermost if kind == BEYOND else held
+        shuffled = generator(seed, "natural rows").permutation(len(data))
+        owners = data.domain_ids[shuffled]
+        sources = shuffled[~np.isin(owners, held) & (ranks_within(owners) < self._rows)]
+        tested = shuffled[np.isin(owners, held[:1] if toward else held)]
+        shown = min(MOST_TARGET_ROWS, len(tested) // 2) if toward else 0
+        target, tested = tested[:shown], np.sort(tested[shown:][:HELD_OUT_ROWS])
+        train, (test, seen) = _filled_alike(
+            data.subset(np.sort(sources)),
+            data.subset(tested),
+            data.subset(target) if shown else None,
+        )
+        return Splits(
+            train,
+            None,
+            test,
+            self._source.format(sources=len(data.domain_names) - len(held), held=len(held)),
+            sizes=np.delete(data.domain_sizes, held),
+            test_units=data.domain_ids[tested] % MOST_TEST_UNITS,
+            target=seen and seen.relabelled(None, seen.domain),
+        )
+
+
+def read_set(wanted: NaturalSet, folder: Path) -> DomainData:
+    places = (
+        place / wanted.file for place in (folder, folder / "natural", folder.resolve().parent)
+    )
+    path = next((place for place in places if place.exists()), None)
+    if path is None:
+        raise DomiError(f"{folder} lacks {wanted.file}; docs/datasets.md says where it comes from")
+    if path.is_dir():
+        base, writer = images_with_writers(path)
+        rows = slice(base.train_size)
+        return DomainData(base.images[rows], base.labels[rows], writer[rows])
+    if path.suffix == ".zip":
+        with TemporaryDirectory() as scratch, ZipFile(path) as archive:
+            archive.extractall(scratch)
+            data = load(scratch, **wanted.columns)
+            return data if data.x.ndim == 2 else data.with_inputs(data.x[:], data.encoding)
+    data = load(path, **wanted.columns)
+    if wanted.logarithm and data.values is not None:
+        return data.relabelled(np.log(data.values), data.domain)
+    return data
+
+
+def _filled_alike(
+    train: DomainData, *others: DomainData | None
+) -> tuple[DomainData, list[DomainData | None]]:
+    """With all gaps filled from `train` alone, so that held-out rows steer nothing."""
+    filled = train.filled_from(np.arange(len(train)))
+    if filled is train:
+        return train, list(others)
+    return filled, [part and read_like(part, filled, labels=True) for part in others]

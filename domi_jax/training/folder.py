@@ -1,0 +1,45 @@
+"""The folder that a training writes: its model, its record, its page, and where it resumes from."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+
+import jax
+
+from domi_jax.core.files import check_free
+from domi_jax.core.locks import claimed
+from domi_jax.report.study.files import write_runs_page
+from domi_jax.training.result import MODEL, Result
+
+RECORD, RESUME = "runs/train.json", "resume.safetensors"
+
+
+@dataclass(frozen=True)
+class ModelFolder:
+    """Of several processes that train together, only the first writes."""
+
+    path: Path
+    overwrite: bool
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.path / RESUME
+
+    def check(self) -> None:
+        """A run that has saved an epoch was allowed to write here, and only that run can go on."""
+        check_free(self.path, [MODEL, RECORD], self.overwrite or self.checkpoint.exists())
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        with claimed(self.path, "train") if jax.process_index() == 0 else nullcontext():
+            self.check()
+            yield
+
+    def write(self, result: Result) -> None:
+        assert result.record is not None
+        if jax.process_index() == 0:
+            result.save(self.path / MODEL)
+            result.record.save(self.path / RECORD)
+            self.checkpoint.unlink(missing_ok=True)
+            write_runs_page(self.path)
