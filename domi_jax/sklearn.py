@@ -161,7 +161,7 @@ class _Learning(_Choosing):
                 self.selection_ = self._selected(data, seed)
         network = find_learner(self.backbone).has_epochs
         options: dict[str, Any] = {"validation": "auto" if network else None, "epochs": self.epochs}
-        options |= self.train_options or {}
+        options |= {"score": False} | (self.train_options or {})  # a search does its own scoring
         self.result_ = train(data, self.selection_, self.backbone, seed=seed, **options)
         return self
 

@@ -4,7 +4,7 @@
 
 Each campaign has three rounds: of three whole domains, of up to 60 rows within three domains, or
 of as many rows from anywhere as three domains hold.
-The truth is the test score of `train` on the labels so far.
+The truth is the score of `train` on the labels so far, with every test domain counting the same.
 """
 
 import json
@@ -31,8 +31,8 @@ def campaign(splits, request, learner, seed):
         data = with_labels_of(whole, shown)
         found = domi.suggest(data, **request, learner=learner, seed=seed)
         if score := found.score:
-            model = domi.train(data, None, learner, test=splits.test, seed=seed)
-            truth = model.metrics[f"test_{score.metric}"]
+            model = domi.train(data, None, learner, seed=seed, score=False)
+            truth = domi.evaluate(model, splits.test, metric=score.metric).over_domains.mean
             figures = {key: getattr(score, key) for key in ("mean", "low", "high", "metric")}
             yield {"round": number, "truth": truth, **figures}
         shown[found.indices] = True

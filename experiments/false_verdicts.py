@@ -1,6 +1,6 @@
 """Counts compare's false verdicts on made-up tables where no sampler can be better than random.
 
-python experiments/false_verdicts.py [TABLES]
+python experiments/false_verdicts.py [TABLES [SAMPLER]]
 """
 
 import sys
@@ -52,4 +52,5 @@ def count(tables, make, sampler, metric, own_test):
 if __name__ == "__main__":
     tables = int(sys.argv[1]) if sys.argv[1:] else 200
     for make, *case in CASES:
-        print(make.__name__, *case, count(tables, make, *case), flush=True)
+        if sys.argv[2:] in ([], case[:1]):
+            print(make.__name__, *case, count(tables, make, *case), flush=True)

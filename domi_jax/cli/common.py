@@ -16,6 +16,7 @@ from domi_jax.data import LoadOptions
 from domi_jax.devices import describe_hardware, unused_gpu
 from domi_jax.labelling.sheets.files import check_no_sheet
 from domi_jax.learners.config import TrainConfig, Tuning, usual_precision
+from domi_jax.training.result import MODEL
 
 
 def start_jax(options: Options) -> None:
@@ -62,6 +63,13 @@ def add_data(parser: Parser) -> None:
         help="a folder of photos, a table, camera traps, an .npz or tfds:NAME",
     )
     parser.add_flags("reading the data", LoadOptions)
+
+
+def add_model(parser: Parser) -> None:
+    """For the commands that apply one to data."""
+    add = parser.add_argument
+    add("model", metavar="MODEL", help=f"the --out of domi train, or the {MODEL} in it")
+    add("--split", default="train", metavar="NAME", help="of a data set that has several")
 
 
 def load_options(options: Options) -> LoadOptions:

@@ -20,6 +20,7 @@ COMMANDS = {
     "select": "choose domains of your data",
     "suggest": "say what to label next, and how good the model is",
     "train": "train on your data",
+    "evaluate": "score a trained model on labelled rows",
     "predict": "apply a trained model to new rows or images",
     "compare": "does selection beat random domains on your data?",
     "report": "rebuild the tables and pages of a folder",

@@ -10,16 +10,15 @@ from domi_jax.core.errors import DomiError
 from domi_jax.core.files import FOR_EXCEL, csv_text, write_atomically
 from domi_jax.core.progress import Progress
 from domi_jax.core.words import counted
-from domi_jax.training.result import MODEL, Result
+from domi_jax.training.result import Result
 
 
 def add_options(parser: Parser) -> None:
     add = parser.add_argument
-    add("model", metavar="MODEL", help=f"the --out of domi train, or the {MODEL} in it")
+    common.add_model(parser)
     common.add_data(parser)
     add("--out", required=True, metavar="FILE.csv", help="a row for each row or image of DATA")
     add("--overwrite", action="store_true", help="replace that file")
-    add("--split", default="train", metavar="NAME", help="of a data set that has several")
 
 
 def run(options: Options, progress: Progress) -> str:
@@ -30,7 +29,7 @@ def run(options: Options, progress: Progress) -> str:
         raise DomiError(f"--out {out} would replace the data itself")
     common.check_output(out.parent, [out.name], options.overwrite)
     common.start_jax(options)
-    result = Result.load(model / MODEL if model.is_dir() else model)
+    result = Result.load(model)
     columns = result.predictions(
         options.data, options=common.load_options(options), split=options.split, progress=progress
     )

@@ -34,6 +34,8 @@ def run(options: Options, progress: Progress) -> str:
         scoring = {"learner": Scoring.learner} | settings_of(options, Scoring)
         words = ["--backbone", scoring["learner"]]
         words += ["--metric", scoring["metric"]] if "metric" in scoring else []
+        words += ["--random-labels"] if "random_labels" in scoring else []
+        words += ["--seed", options.seed] if options.seed else []
         sheets = {"label_sheets": options.out} if (out / FILE_NAME).exists() else {}
         train = common.on_same_data("train", options, *words, "--out", "model", **sheets)
         steps["train on the labels so far"] = train

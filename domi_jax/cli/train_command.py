@@ -30,10 +30,12 @@ def add_options(parser: Parser) -> None:
         "--validation",
         default="auto",
         metavar="DATA",
-        help="picks the epoch (default: auto, rows not trained on)",
+        help="picks a network's epoch: data, none, or auto (the default), which holds some out",
     )
     add("--test", metavar="DATA", help="is only scored")
     add("--batch-size", type=int, metavar="N", help="rows per domain and step, without a selection")
+    add("--no-score", dest="score", action="store_false", help="skip the score on new domains")
+    add("--random-labels", action="store_true", help="no labelled row was chosen for being hard")
     common.add_data(parser)
     common.add_training(parser)
 
@@ -42,6 +44,7 @@ def run(options: Options, progress: Progress) -> str:
     common.start_jax(options)
     settings = common.train_settings(options) | settings_of(options, LoadOptions)
     settings |= given(options, "seed", "validation", "test", "batch_size", "out", "overwrite")
+    settings |= given(options, "score", "random_labels")
     common.announce_devices(settings.get("precision"))
     result = train(options.data, options.selection, options.backbone, progress=progress, **settings)
     assert result.record is not None

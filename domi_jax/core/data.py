@@ -91,16 +91,18 @@ class AddedLabels:
     Attributes:
         rounds: per row, the number of the first round that asked for it, or 0.
         answered: per row, whether it got its label, or the answer that it can have none.
+        set_aside: per row, whether it may only be drawn at random, and never chosen.
         own_labels, own_task: those of the data itself.
     """
 
     rounds: np.ndarray
     answered: np.ndarray
+    set_aside: np.ndarray
     own_labels: np.ndarray | None
     own_task: str
 
     def subset(self, rows: np.ndarray) -> Self:
-        names = ("rounds", "answered", "own_labels")
+        names = ("rounds", "answered", "set_aside", "own_labels")
         columns = {name: getattr(self, name) for name in names}
         return replace(self, **{n: c[rows] for n, c in columns.items() if c is not None})
 
@@ -217,6 +219,11 @@ class DomainData:
         part.originals = self.originals and self.originals.subset(rows)
         part.sequences = None if self.sequences is None else self.sequences[rows]
         return part
+
+    def in_domains(self, names: Sequence[Name]) -> np.ndarray:
+        """Per row, whether its domain is one of `names`, as a number or as text."""
+        find = name_finder(names)
+        return np.array([find(name) is not None for name in self.domain_names])[self.domain_ids]
 
     def one_a_sequence(self, rows: np.ndarray) -> np.ndarray:
         """Of `rows`, the first frame of each sequence, in their order."""

@@ -23,7 +23,7 @@ from domi_jax.core.files import (
 from domi_jax.core.progress import notices
 from domi_jax.legacy.documents import upgraded_run
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 class Identity(NamedTuple):
@@ -80,6 +80,7 @@ class RunRecord:
         class_scores, guessing: as the `class_scores` and `baseline` of a `Result`.
         domain_scores: for "validation" and "test", each domain's name, rows and `metric`.
         subject: the user's file, its domain and its label, in words.
+        score, remarks: as in a `Result`. The score also says whether it is `on_new_domains`.
     """
 
     experiment: str
@@ -108,6 +109,8 @@ class RunRecord:
     guessing: dict[str, float] = field(default_factory=dict)
     domain_scores: dict[str, Any] = field(default_factory=dict)
     subject: str = ""
+    score: dict[str, Any] = field(default_factory=dict)
+    remarks: list[str] = field(default_factory=list)
 
     @cached_property
     def identity(self) -> Identity:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any, Protocol, Unpack
+from typing import Any, Unpack
 
 from domi_jax.core.data import DataLike, DomainData, Splits
 from domi_jax.core.encoding import Encoding
@@ -18,7 +18,7 @@ from domi_jax.core.words import listed
 from domi_jax.data.bad_rows import one_line
 from domi_jax.data.embedded import embedded, encoder_for
 from domi_jax.data.options import LoadOptions, RareLoadKeywords
-from domi_jax.data.reading import Reading, Source
+from domi_jax.data.reading import Reading, Source, Trained
 from domi_jax.data.sources import name_of, open_source
 from domi_jax.data.tables.columns import Cells
 from domi_jax.data.tables.roles import read_table
@@ -26,13 +26,6 @@ from domi_jax.data.tables.roles import read_table
 # What the formats call their official validation and test sets, which hold unseen domains.
 _OTHER_NAMES = {"validation": ("val", "ood_val", "valid", "dev"), "test": ("ood_test",)}
 _AS_IN_OPTIONS: Any = ...
-
-
-class Encoded(Protocol):
-    """Data, or a trained model."""
-
-    @property
-    def encoding(self) -> Encoding: ...
 
 
 def load(
@@ -47,7 +40,7 @@ def load(
     skip_bad: bool = _AS_IN_OPTIONS,
     encoder: EncoderLike | None = _AS_IN_OPTIONS,
     split: str = "train",
-    like: Encoded | None = None,
+    like: Trained | None = None,
     progress: Progress = silent,
     **settings: Unpack[RareLoadKeywords],
 ) -> DomainData:
@@ -102,7 +95,7 @@ def load_splits(
     path: PathLike | Frame,
     options: LoadOptions | None = None,
     *,
-    like: Encoded | None = None,
+    like: Trained | None = None,
     progress: Progress = silent,
     **settings: Any,
 ) -> Splits:
@@ -139,7 +132,7 @@ def reading_for(
         replace(options or LoadOptions(), **settings),
         progress,
         encoding,
-        like if isinstance(like, DomainData) else None,
+        None if like is encoding else like,
     )
 
 

@@ -20,6 +20,7 @@ from domi_jax.data.images.rows import ImageRows
 from domi_jax.data.images.scales import on_training_scale
 from domi_jax.data.loading import check_shape, read_opened, read_source, reading_for
 from domi_jax.data.options import LoadOptions
+from domi_jax.data.reading import Trained
 from domi_jax.data.recoding import decode
 from domi_jax.data.sources import name_of
 from domi_jax.data.tables import features, values
@@ -33,7 +34,7 @@ NewRows = DataLike | ArrayLike
 
 def read_like(
     source: Any,
-    like: DomainData | Encoding,
+    like: Trained | Encoding,
     *,
     labels: bool = False,
     role: str = "the input",
@@ -48,7 +49,7 @@ def read_like(
     Args:
         source: a file, a folder, a data frame, a `DomainData`, a list of texts, SMILES or
             image paths, or an array that is encoded already. Columns are matched by name.
-        like: the training data, or its encoding.
+        like: the training data, a model of it, or its encoding.
         labels: also read the labels, and the domains if there are any. Otherwise a file needs
             neither, and all of its rows get one domain.
         role: what a message calls a `source` that has no path.
@@ -99,7 +100,7 @@ def read_like(
         check_shape(role, data.x.shape[1:], trained)
     if labels and data.y is None:
         raise DomiError(f"scoring needs labels, and {role} has none")
-    return _with_labels_like(data, like) if labels and isinstance(like, DomainData) else data
+    return _with_labels_like(data, like) if labels and not isinstance(like, Encoding) else data
 
 
 def _column_of_a_list(trained: Encoding) -> str | None:
@@ -177,7 +178,7 @@ def _tell_order(role: str, given: Encoding, trained: Encoding) -> None:
         )
 
 
-def _with_labels_like(data: DomainData, like: DomainData) -> DomainData:
+def _with_labels_like(data: DomainData, like: Trained) -> DomainData:
     """The same task, and the same spelling of a number: 1, 1.0 and "1" are one class."""
     if like.task == "regression":
         return data if data.task == like.task else data.relabelled(data.y, data.domain, like.task)

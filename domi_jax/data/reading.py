@@ -2,17 +2,31 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
 from domi_jax.core.data import DomainData, Provenance
 from domi_jax.core.encoding import Encoding
 from domi_jax.core.progress import Progress, silent
+from domi_jax.core.types import Name
 from domi_jax.data.bad_rows import BadRows
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.tables.columns import Cells
 from domi_jax.encoders.base import Encoder
+
+
+class Trained(Protocol):
+    """Training data, or a model of it."""
+
+    @property
+    def encoding(self) -> Encoding: ...
+
+    @property
+    def task(self) -> str: ...
+
+    @property
+    def class_names(self) -> list[Name]: ...
 
 
 @dataclass(frozen=True)
@@ -21,7 +35,7 @@ class Reading:
 
     Attributes:
         encoding: of the training data or of a model, to be repeated.
-        like: the training data, whose kind of domains and labels is repeated too.
+        like: the training data or a model, whose kind of labels is repeated too, and of domains.
         needs: "domains" to select and train, "labels" to score, or just "inputs" to predict.
         encoder: the one that the options name, or that `encoding` was made with.
     """
@@ -29,7 +43,7 @@ class Reading:
     options: LoadOptions
     progress: Progress = silent
     encoding: Encoding | None = None
-    like: DomainData | None = None
+    like: Trained | None = None
     needs: Literal["domains", "labels", "inputs"] = "domains"
     encoder: Encoder | None = None
 

@@ -58,7 +58,10 @@ class VectorCache:
         for last_try in (False, True):
             try:
                 self.path.parent.mkdir(parents=True, exist_ok=True)
-                with closing(sqlite3.connect(self.path, SECONDS_TO_WAIT)) as database, database:
+                with (
+                    closing(sqlite3.connect(self.path, timeout=SECONDS_TO_WAIT)) as database,
+                    database,
+                ):
                     database.text_factory = bytes
                     database.execute("PRAGMA page_size = 16384")  # several vectors fill a page
                     database.execute("CREATE TABLE IF NOT EXISTS vectors (key UNIQUE, sealed)")

@@ -24,13 +24,14 @@ from domi_jax.data.options import LoadKeywords, LoadOptions
 from domi_jax.labelling.keys import Keys, Sheets
 from domi_jax.labelling.page import PAGE, Round, round_page, round_sentences
 from domi_jax.labelling.planning import Plan, Planner, Request
-from domi_jax.labelling.score import checked_metric, expected_score, why_no_score
 from domi_jax.labelling.sheets.files import candidates, round_of, sheet_path
 from domi_jax.labelling.sheets.merging import with_sheets
 from domi_jax.labelling.sheets.writing import row_columns, write_sheet
-from domi_jax.labelling.stages import Score
+from domi_jax.labelling.standing import Standing, check_scoring, standing_of
 from domi_jax.learners import LEARNERS, LearnerLike, find_learner
+from domi_jax.learners.config import TrainConfig
 from domi_jax.report.tables import paragraph
+from domi_jax.scoring.score import Score
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Scoring:
     learner: Any = option("linear", ", ".join(LEARNERS), metavar="NAME")
     metric: str | None = option(None, "by default accuracy, or r2 for numbers", metavar="NAME")
     score: bool = option(True, "skip the score", names=["--no-score"])
+    random_labels: bool = option(False, "no labelled row was chosen for being hard")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,21 +60,25 @@ class Suggestion:
     sheet: Path | None
     data: DomainData
     _round: Round = field(kw_only=True)
-    _scored: Callable[[], Score | None] = field(kw_only=True)
+    _scored: Callable[[], Standing] = field(kw_only=True)
 
     @cached_property
+    def _standing(self) -> Standing:
+        return self._scored()
+
+    @property
     def score(self) -> Score | None:
         """What to expect on new domains, or None while too little is labelled.
 
         It is computed when it is first read.
         """
-        return self._scored()
+        return self._standing.score
 
     def __repr__(self) -> str:
-        return "\n\n".join(map(paragraph, round_sentences(self._round, self.score)))
+        return "\n\n".join(map(paragraph, round_sentences(self._round, self._standing)))
 
     def _repr_html_(self) -> str:
-        first, *others = round_sentences(self._round, self.score)
+        first, *others = round_sentences(self._round, self._standing)
         return html_table(first, [], [], " ".join(others))
 
 
@@ -90,6 +96,7 @@ def suggest(
     learner: LearnerLike = Scoring.learner,
     metric: str | None = None,
     score: bool = Scoring.score,
+    random_labels: bool = Scoring.random_labels,
     seed: int = 0,
     out: PathLike | None = None,
     progress: Progress = silent,
@@ -108,6 +115,7 @@ def suggest(
         features: to choose on, in place of the data's own: embeddings, or an encoder of photos.
         learner, metric: for the score, as in `train`. They do not change what is suggested.
         score: False skips it.
+        random_labels: as in `train`.
         out: the campaign's folder. Its sheets are read, and the next sheet and a page are written.
         **options: those of `load`.
 
@@ -124,6 +132,7 @@ def suggest(
     reading = LoadOptions(**sort_options(options, LoadOptions)[0])
     check_count("seed", seed, low=0)
     learner = find_learner(learner, "learner")
+    config = TrainConfig(metric=metric)
     folder = None if out is None else Path(out).expanduser()
     if folder is not None:
         check_writable(folder)
@@ -136,7 +145,7 @@ def suggest(
     data = as_data(data, reading, progress)
     with nullcontext() if folder is None else claimed(folder, "suggest"):
         data = data if folder is None else _with_sheets_of(folder, data, reading)
-        metric = checked_metric(data, learner, metric)
+        check_scoring(data, learner, config)
         if doubt := doubt_about_classes(data.class_names):
             notices.warning("%s", doubt)
         keys = Keys(data, folder or _sheets_folder(data))
@@ -145,18 +154,18 @@ def suggest(
         if data.x.ndim == 4 and features is None:
             advice = keyword("encoder", "dinov2")
             notices.warning("The photos are compared by their pixels. %s does better.", advice)
-        found = found._replace(no_score=why_no_score(data) if score else "it was not asked for")
-        scored = partial(expected_score, data, learner, metric, seed, progress, keys.set_aside)
+        scored = partial(standing_of, data, learner, config, seed, random_labels, progress)
+        skipped = partial(Standing, learner.name, None, (), ["The score was not asked for."])
         suggestion = Suggestion(
             [data.domain_names[at] for at in found.domains],
             *(found.rows, found.cost, found.sheet, data),
             _round=found,
-            _scored=(lambda: None) if found.no_score else scored,
+            _scored=scored if score else skipped,
         )
         if folder is not None:
             if found.sheet is not None and not found.repeated:
                 write_sheet(found.sheet, data, found.rows, keys)
-            page = round_page(found, suggestion.score, partial(row_columns, data))
+            page = round_page(found, suggestion._standing, partial(row_columns, data))
             write_atomically(folder / PAGE, page)
     return suggestion
 

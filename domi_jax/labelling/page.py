@@ -1,7 +1,6 @@
 """A round of a labelling campaign, in words and as a page."""
 
-from collections.abc import Callable
-from dataclasses import astuple
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -10,15 +9,18 @@ import numpy as np
 from domi_jax.core.data import DomainData
 from domi_jax.core.rows import MoleculeRows
 from domi_jax.core.words import counted
-from domi_jax.labelling.stages import Score
+from domi_jax.labelling.stages import Stage
+from domi_jax.labelling.standing import Standing
 from domi_jax.report.drawing import BLUE, GREY, Plot, draw, label, margins
 from domi_jax.report.pages import render
+from domi_jax.report.score import figure, number, score_sentences, span
 from domi_jax.report.selection.thumbnails import pictures
 from domi_jax.report.study.verdicts import WORTH_HAVING
 from domi_jax.report.subject import subject_of
 from domi_jax.report.tables import Table, listed
 from domi_jax.scoring.interval import Interval
-from domi_jax.scoring.metrics import METRICS
+from domi_jax.scoring.metrics import find_metric
+from domi_jax.scoring.score import Score
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -32,7 +34,6 @@ class Round(NamedTuple):
 
     Attributes:
         repeated: the sheet was there already, with nothing filled in.
-        no_score: why there is none.
     """
 
     data: DomainData
@@ -42,12 +43,13 @@ class Round(NamedTuple):
     cost: float | None
     sheet: Path | None
     repeated: bool
-    no_score: str | None = None
 
 
-def round_sentences(found: Round, score: Score | None, most_names: int = 20) -> list[str]:
+def round_sentences(found: Round, standing: Standing, most_names: int = 20) -> list[str]:
     """What to do, how good the model is, whether to go on, and what is labelled."""
-    said = [f"There is no score yet: {found.no_score}."] if score is None else _judgement(score)
+    said = [*score_sentences(standing.score, standing.learner, True), *standing.remarks]
+    if standing.score is not None:
+        said.append(whether_to_go_on(standing.score, standing.stages))
     return [_task(found, most_names), *said, _progress(found)]
 
 
@@ -82,39 +84,14 @@ def _progress(found: Round) -> str:
     return said
 
 
-def _number(score: Score, value: float) -> str:
-    metric = METRICS[score.metric]
-    return f"{value:,.0f}" if metric.is_error and abs(value) >= 1000 else metric.shown(value)
-
-
-def _figure(score: Score, value: float) -> str:
-    return _number(score, value) + METRICS[score.metric].unit
-
-
-def _span(score: Score, interval: Interval) -> str:
-    return f"{_figure(score, interval.low)} to {_figure(score, interval.high)}"
-
-
-def _judgement(score: Score) -> list[str]:
-    metric = METRICS[score.metric]
-    usual = "mean" if metric.task == "regression" else "commonest class"
-    expected = (
-        f"On new domains, expect the {metric.label} of the {score.learner} model to be about "
-        f"{_figure(score, score.mean)} (95% interval: {_span(score, score)}, from "
-        f"{score.rows:,} rows of {score.domains:,} labelled domains). Always guessing the "
-        f"{usual} gives {_figure(score, score.guessing)}."
-    )
-    return [expected, whether_to_go_on(score)]
-
-
-def whether_to_go_on(score: Score) -> str:
-    metric, earlier = METRICS[score.metric], score.stages[:-1]
+def whether_to_go_on(score: Score, stages: Sequence[Stage]) -> str:
+    metric, earlier = find_metric(score.metric), stages[:-1]
     if not earlier:
         return "Whether more labels help will show after a further round."
 
     def gained(gain: Interval) -> str:
-        mean, low, high = (_number(score, value) for value in (gain.mean, gain.low, gain.high))
-        unit = f"in {metric.label}" if metric.is_error else "points"
+        mean, low, high = (number(metric, value) for value in (gain.mean, gain.low, gain.high))
+        unit = "points" if metric.unit else f"in {metric.label}"
         return f"{mean} {unit} (95% interval: {low} to {high})"
 
     latest_first = (stage.gain for stage in earlier[::-1])
@@ -132,7 +109,7 @@ def whether_to_go_on(score: Score) -> str:
 
 
 def round_page(
-    found: Round, score: Score | None, columns_of: Callable[[np.ndarray], dict[str, list[Any]]]
+    found: Round, standing: Standing, columns_of: Callable[[np.ndarray], dict[str, list[Any]]]
 ) -> str:
     """`columns_of` gives what the sheet shows of some rows."""
     data, rows = found.data, found.rows[:MOST_SHOWN]
@@ -147,8 +124,9 @@ def round_page(
         "campaign.html",
         round=found,
         subject=subject_of(data),
-        sentences=round_sentences(found, score, most_names=3),
-        curve=score and (_curve_plot(score), _curve_table(score)),
+        sentences=round_sentences(found, standing, most_names=3),
+        curve=standing.score
+        and (_curve_plot(standing.score, standing), _curve_table(standing.score, standing.stages)),
         domains=_domain_table(found),
         cards=cards,
         rows=Table("", list(columns), cells),
@@ -169,34 +147,38 @@ def _domain_table(found: Round) -> Table:
     return Table("Domains of this round", ["Domain", "To label", "Labelled", "All rows"], rows)
 
 
-def _curve_table(score: Score) -> Table:
+def _curve_table(score: Score, stages: Sequence[Stage]) -> Table:
+    metric = find_metric(score.metric)
     rows = [
         [
             f"round {stage.round}" if stage.round else "the data's own labels",
             f"{stage.labels:,}",
-            _figure(score, stage.score.mean),
-            _span(score, stage.score),
+            figure(metric, stage.score.mean),
+            span(metric, stage.score),
         ]
-        for stage in score.stages
+        for stage in stages
     ]
     note = (
         "Every line is scored on the same rows, so an earlier round's figure may differ from the "
         "one that it reported at the time. In a domain that is only partly labelled, only rows "
         "that were drawn at random are scored."
     )
-    header = ["After", "Labels", METRICS[score.metric].label, "95% interval"]
+    header = ["After", "Labels", metric.label, "95% interval"]
     return Table("The score, round by round", header, rows, note)
 
 
-def _curve_plot(score: Score) -> Plot:
-    metric, spent = METRICS[score.metric], [stage.labels for stage in score.stages]
-    mean, low, high = metric.scale * np.array([astuple(s.score)[:3] for s in score.stages]).T
+def _curve_plot(score: Score, standing: Standing) -> Plot:
+    metric, spent = find_metric(score.metric), [stage.labels for stage in standing.stages]
+    scale = 100 if metric.unit else 1
+    mean, low, high = (
+        scale * np.array([[s.score.mean, s.score.low, s.score.high] for s in standing.stages]).T
+    )
 
-    def paint(figure: "Figure") -> None:
-        axes = figure.subplots(gridspec_kw=margins(figure, left=0.8))
-        errors = np.abs([mean - low, high - mean])
-        axes.errorbar(spent, mean, errors, fmt="o-", color=BLUE, capsize=4, label=score.learner)
-        axes.axhline(metric.scale * score.guessing, color=GREY, linestyle=":", label="guessing")
+    def paint(canvas: "Figure") -> None:
+        axes = canvas.subplots(gridspec_kw=margins(canvas, left=0.8))
+        errors = np.nan_to_num(np.abs([mean - low, high - mean]), posinf=0)
+        axes.errorbar(spent, mean, errors, fmt="o-", color=BLUE, capsize=4, label=standing.learner)
+        axes.axhline(scale * score.guessing, color=GREY, linestyle=":", label="guessing")
         axes.set(xlabel="labels spent", xlim=(0, 1.1 * spent[-1]))
         axes.set_ylabel(metric.heading)
         axes.grid(axis="y")

@@ -12,8 +12,8 @@ from domi_jax.core.errors import DomiError, check_count, check_positive, keyword
 from domi_jax.core.options import option
 from domi_jax.core.progress import Progress, notices
 from domi_jax.core.seeds import generator
+from domi_jax.data.keys import AT_RANDOM_EVERY
 from domi_jax.labelling.next_labels import NextLabels
-from domi_jax.labelling.stages import AT_RANDOM_EVERY
 from domi_jax.selection.api import job_for
 from domi_jax.selection.config import SelectConfig
 from domi_jax.strategies.allowance import ROUNDING, Allowance

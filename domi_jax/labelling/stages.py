@@ -1,14 +1,16 @@
-"""What a campaign's labels say about a model: its score on new domains, round by round."""
+"""How the score grew from round to round."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
-from domi_jax.scoring.interval import Interval
+import numpy as np
 
-FEWEST_DOMAINS = 3
-AT_RANDOM_EVERY = 4
-"""One row in so many is set aside by its key. It is only ever drawn at random, never chosen, so
-those that get a label are a fair sample to score on."""
+from domi_jax.core.data import DomainData
+from domi_jax.scoring.interval import Interval
+from domi_jax.scoring.jackknife import gain_of, interval_of
+from domi_jax.scoring.metrics import find_metric
+from domi_jax.training.cross_validation import HeldOut
+
+MOST_STAGES = 6
 
 
 class Stage(NamedTuple):
@@ -20,19 +22,25 @@ class Stage(NamedTuple):
     gain: Interval
 
 
-@dataclass(frozen=True, kw_only=True)
-class Score(Interval):
-    """The `metric` to expect of the `learner` on new domains, with a 95% interval.
+def stages_of(held_out: HeldOut) -> list[Stage]:
+    """The latest rounds, all scored on the same rows. The last has every label."""
+    data, score = held_out.data, held_out.score
+    assert score is not None
+    metric, rounds = find_metric(score.metric), _rounds(data)
+    *earlier, last = np.unique(rounds[data.labelled])[-MOST_STAGES:].tolist()
+    latest, stages = held_out.answers.with_domains_alike(), []
+    for number in earlier:
+        known = data.labelled & (rounds <= number)
+        if all(known[held_out.training_rows(fold)].any() for fold in held_out.folds):
+            answers = held_out.answers_from(known).with_domains_alike()
+            before = interval_of(metric, answers, answers.domains)
+            gain = gain_of(metric, latest, answers, answers.domains)
+            stages.append(Stage(number, int(known.sum()), before, gain))
+    return [*stages, Stage(last, int(data.labelled.sum()), score, Interval(0.0, 0.0, 0.0))]
 
-    Attributes:
-        domains, rows: how many held-out domains and rows it was scored on.
-        guessing: the score of always giving the commonest class, or the mean.
-        stages: the latest rounds, all scored on the same rows. The last has every label.
-    """
 
-    metric: str
-    learner: str
-    domains: int
-    rows: int
-    guessing: float
-    stages: tuple[Stage, ...]
+def _rounds(data: DomainData) -> np.ndarray:
+    """Per row, when its label came. The data's own were there before the first round."""
+    if data.added is None:
+        return np.zeros(len(data), int)
+    return np.where(data.without_added_labels().labelled, 0, data.added.rounds)

@@ -18,8 +18,7 @@ from domi_jax.core.selection import Selection
 from domi_jax.core.types import Name
 from domi_jax.learners.config import TrainConfig, Tuning
 from domi_jax.models.network import Tree
-from domi_jax.scoring.answers import Answers
-from domi_jax.scoring.metrics import Predicted
+from domi_jax.scoring.answers import Answers, Predicted
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,6 +132,10 @@ class Learner(ABC):
     ) -> Iterator[tuple[int, Outcome | DivergedError]]:
         """Many models without tuning: each one's position and outcome, as it is finished."""
 
-    def settled(self, outcome: Outcome) -> "Learner":
+    def is_quick(self, outcome: Outcome, rows: int) -> bool:
+        """Whether a few more fits on so many rows are a fair price for a score."""
+        return True
+
+    def settled(self, outcome: Outcome) -> tuple["Learner", TrainConfig]:
         """With the settings that `fit` found for itself, for further fits on parts of the rows."""
-        return self
+        return self, outcome.config

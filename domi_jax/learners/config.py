@@ -21,7 +21,7 @@ from domi_jax.models.architectures import MODELS
 from domi_jax.models.layers import Engine
 from domi_jax.models.network import PRECISIONS, Network, Tree
 from domi_jax.models.own_module import OwnNetwork
-from domi_jax.scoring.metrics import METRICS, metric_for
+from domi_jax.scoring.metrics import NAMES, check_metric, metric_for
 
 CONVOLUTIONS = ("auto", "matmul", "native")
 MOST_DOMAINS_PER_STEP = 64
@@ -45,7 +45,7 @@ class TrainConfig:
     epochs: int | None = option(None, "by default the paper's", int, "N")
     steps_per_epoch: int | None = option(None, "by default a domain's mean batches", int, "N")
     domains_per_step: int | None = option(None, "at most; 64, or fewer for large images", int, "N")
-    metric: str | None = option(None, f"that picks the epoch: {', '.join(METRICS)}")
+    metric: str | None = option(None, ", ".join(NAMES))
     precision: str | None = option(
         None, f"{', '.join(PRECISIONS)}; by default float32, or bfloat16 on a TPU"
     )
@@ -58,7 +58,7 @@ class TrainConfig:
     def __post_init__(self) -> None:
         check_model(self.model)
         if self.metric is not None:
-            check_choice("metric", self.metric, METRICS)
+            check_metric(self.metric)
         if self.precision is not None:
             check_choice("precision", self.precision, PRECISIONS)
         check_choice("convolutions", self.convolutions, CONVOLUTIONS)
@@ -76,7 +76,7 @@ class TrainConfig:
             self,
             model=self.model or ("resnet18" if data.x.ndim == 4 else "mlp"),
             domains_per_step=self.domains_per_step or max(2, min(MOST_DOMAINS_PER_STEP, fitting)),
-            metric=metric_for(data.task, self.metric),
+            metric=metric_for(data, self.metric),
             precision=self.precision or usual_precision(),
         )
 

@@ -20,8 +20,8 @@ from domi_jax.learners.base import Learner, Model, Outcome, Training
 from domi_jax.learners.config import TrainConfig, Tuning
 from domi_jax.learners.targets import class_weights
 from domi_jax.models.network import Tree
-from domi_jax.scoring.answers import Answers
-from domi_jax.scoring.metrics import Predicted, metric_for
+from domi_jax.scoring.answers import Answers, Predicted
+from domi_jax.scoring.metrics import all_scores, metric_for
 
 Arrays = Mapping[str, np.ndarray]
 ROWS_AT_ONCE = 2048
@@ -68,7 +68,8 @@ class Estimator(Learner):
     def fit(self, training: Training, progress: Progress, checkpoint: PathLike | None) -> Outcome:
         outcome = self._outcome(training, tune=True)
         for role, answers in outcome.answers.items():
-            outcome.history[0] |= {f"{role}_{name}": v for name, v in answers.scores().items()}
+            scores = all_scores(answers, outcome.config.metric)
+            outcome.history[0] |= {f"{role}_{name}": score for name, score in scores.items()}
         return outcome
 
     def fit_all(
@@ -96,7 +97,7 @@ class Estimator(Learner):
             if not np.isfinite(predicted.best).all():
                 raise DivergedError(f"{self.name} predicted NaN or infinite values")
             answers[role] = Answers.of(predicted, model.class_names, part)
-        config = replace(config, metric=metric_for(data.task, config.metric))
+        config = replace(config, metric=metric_for(data, config.metric))
         return Outcome(model, config, [settled], None, answers)
 
 

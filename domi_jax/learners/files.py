@@ -14,7 +14,7 @@ from domi_jax.core.files import PathLike, document_text, parse_document, write_a
 from domi_jax.legacy import documents
 from domi_jax.models.network import Tree
 
-FORMAT_VERSIONS = {"model": 4, "resume": 2}
+FORMAT_VERSIONS = {"model": 4, "resume": 3}
 
 
 def write_checkpoint(path: PathLike, kind: str, tree: Tree, about: Mapping[str, Any]) -> None:

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from domi_jax.core.seeds import generator
 from domi_jax.core.threads import unwarned
 from domi_jax.learners.base import Outcome
+from domi_jax.learners.config import TrainConfig
 from domi_jax.learners.estimator import Arrays, BuiltIn, Examples
-from domi_jax.scoring.metrics import LEAST_PROBABILITY
+from domi_jax.scoring.folds import deal
+from domi_jax.scoring.formulas import LEAST_PROBABILITY
 
 PENALTIES = np.logspace(4, -2, 7)  # the strongest first, so that each fit starts near its end
-FOLDS = 5
 
 
 class Linear(BuiltIn):
@@ -21,8 +21,8 @@ class Linear(BuiltIn):
     def __init__(self, penalty: float | None = None) -> None:
         self._penalty = penalty
 
-    def settled(self, outcome: Outcome) -> "Linear":
-        return Linear(outcome.history[0].get("penalty"))
+    def settled(self, outcome: Outcome) -> tuple["Linear", TrainConfig]:
+        return Linear(outcome.history[0].get("penalty")), outcome.config
 
     def learn(self, examples: Examples, seed: int, tune: bool) -> dict[str, np.ndarray]:
         from sklearn.linear_model import RidgeCV
@@ -48,8 +48,7 @@ def _best_penalty(examples: Examples, seed: int) -> float | None:
     """By the log-loss or squared error on held-out domains; of a single domain, on its rows."""
     x, y, classes, domains, weights, *_ = examples
     apart = np.arange(len(y)) if examples.sequences is None else examples.sequences
-    names, units = np.unique(domains if np.ptp(domains) else apart, return_inverse=True)
-    folds = (generator(seed, "folds").permutation(len(names)) % FOLDS)[units]
+    folds = deal(domains if np.ptp(domains) else apart, y, seed)
     losses = np.zeros(len(PENALTIES))
     for held in (folds == fold for fold in np.unique(folds)):
         if held.all() or (classes and not np.ptp(y[~held])):

@@ -14,7 +14,10 @@ from domi_jax.data.recoding import frame_of
 from domi_jax.learners.base import Model
 from domi_jax.learners.config import TrainConfig
 from domi_jax.learners.estimator import Estimator, Examples, flat
-from domi_jax.scoring.metrics import Predicted, find_metric
+from domi_jax.scoring.answers import Predicted
+from domi_jax.scoring.metrics import find_metric
+
+_TRIED_ROWS = 256
 
 
 class SklearnLike(Protocol):
@@ -67,7 +70,9 @@ class Own(Estimator):
                     errors.setdefault(by_name, error)
                 else:
                     frame = x if by_name else None
-                    return _Trained(self.name, model, examples.classes, coded, frame), {}
+                    trained = _Trained(self.name, model, examples.classes, coded, frame)
+                    trained.find_pairwise(x[:_TRIED_ROWS])
+                    return trained, {}
         said = dict.fromkeys(map(_one_line, errors.values()))
         causes = "; and with a data frame: ".join(said)
         raise DomiError(f"{self.name} could not be fitted: {causes}") from errors[False]
@@ -79,7 +84,23 @@ class _Trained(Model):
     def __init__(self, name: str, model: Any, classes: list[Name], coded: bool, frame: Any) -> None:
         self.estimator, self._name, self.class_names = model, name, classes
         self._places = {at if coded else label: at for at, label in enumerate(classes)}
+        self._pairwise = False
         self._columns = None if frame is None else _columns_of(frame)
+
+    def find_pairwise(self, x: Any) -> None:
+        """A `decision_function` may have a column for each pair of classes, as an SVC's can.
+
+        Three classes make three pairs, so only its own predictions tell which it has.
+        """
+        model, count = self.estimator, len(self.class_names)
+        if count < 3 or hasattr(model, "predict_proba") or not hasattr(model, "decision_function"):
+            return
+        found, pairs = np.asarray(model.decision_function(x), float), count * (count - 1) // 2
+        if found.shape[1:] == (pairs,):
+            order = self._positions(getattr(model, "classes_", list(self._places)))
+            best = self._positions(np.ravel(model.predict(x)))
+            votes = np.sum(order[_against_the_rest(found, count).argmax(1)] == best)
+            self._pairwise = pairs > count or votes > np.sum(order[found.argmax(1)] == best)
 
     def predict(self, data: DomainData) -> Predicted:
         model = self.estimator
@@ -104,6 +125,8 @@ class _Trained(Model):
             return None
         found = np.asarray(getattr(self.estimator, method)(asked), float)
         found = np.stack([-found, found], 1) if found.ndim == 1 else found
+        if method == "decision_function" and self._pairwise:
+            found = _against_the_rest(found, len(self.class_names))
         order = np.argsort(self._positions(getattr(self.estimator, "classes_", list(self._places))))
         return found[:, order] if found.shape[1] == len(order) else None
 
@@ -118,6 +141,14 @@ class _Trained(Model):
         if strange := [label for label in distinct.tolist() if label not in self._places]:
             raise DomiError(f"{self._name} predicted {strange[0]!r}, which is none of the classes")
         return np.array([self._places[label] for label in distinct.tolist()])[places]
+
+
+def _against_the_rest(pairwise: np.ndarray, classes: int) -> np.ndarray:
+    """Each class's wins, with its margins as less than one further win to break ties."""
+    first, second = np.triu_indices(classes, 1)
+    signs = np.eye(classes)[first] - np.eye(classes)[second]
+    margins = pairwise @ signs
+    return np.sign(pairwise) @ signs + margins / (1 + np.abs(margins))
 
 
 def _one_line(error: Exception) -> str:

@@ -1,5 +1,6 @@
 """`trees`: gradient-boosted trees, which scikit-learn grows and plain arrays then hold."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -33,11 +34,12 @@ class Trees(BuiltIn):
             random_state=seed,
         ).fit(x, y, sample_weight=weights)
         # scikit-learn does not promise how it keeps its trees, so the copy is checked.
-        arrays, some = _arrays_of(model), x[:64]
-        expected = (model.decision_function if classes else model.predict)(some)
-        if not np.allclose(self.scores(arrays, some), expected.reshape(len(some), -1)):
-            raise DomiError("this scikit-learn keeps its trees in a new form; upgrade domi-jax")
-        return arrays
+        expected = (model.decision_function if classes else model.predict)(x[:64])
+        with suppress(AttributeError, KeyError, IndexError, TypeError, ValueError):
+            arrays = _arrays_of(model)
+            if np.allclose(self.scores(arrays, x[:64]), expected.reshape(len(expected), -1)):
+                return arrays
+        raise DomiError("this scikit-learn keeps its trees in a new form; upgrade domi-jax")
 
     def scores(self, arrays: Arrays, x: np.ndarray) -> np.ndarray:
         total, rows = np.tile(arrays["bias"], (len(x), 1)), np.arange(len(x))[:, None]

@@ -13,6 +13,9 @@ def upgraded_run(body: Document, version: int) -> Document:
     if version == 1:  # the experiment's name told the kind of a run
         kinds = {"train": "training", "compare": "comparison"}
         body = {"kind": kinds.get(str(body.get("experiment")), "study")} | body
+    if version <= 3 and "rows held out" in str(body.get("source")):
+        remark = "The validation rows come from the training domains, so expect less on new ones."
+        body = {"remarks": [remark]} | body
     return body
 
 
@@ -31,6 +34,7 @@ def upgraded_model(about: Document, version: int) -> Document:
     if version <= 2:
         about = {"baseline": {}} | about
     if version <= 3:
+        about = {"score": None, "score_within": None, "remarks": [], "trained_on": []} | about
         encoding = dict(about["encoding"])
         # An earlier model that a later release saved again has one of these marks.
         marks = [old for old in (1, 2) if encoding.pop(f"version{old}", False) or old == version]
@@ -39,8 +43,9 @@ def upgraded_model(about: Document, version: int) -> Document:
 
 
 def upgraded_resume(about: Document, version: int, code: str | None) -> Document:
-    """Version 1 knew neither regression nor the `code` of a user's backbone."""
-    return {"task": "classification", "code": code} | about if version == 1 else about
+    if version == 1:  # it knew neither regression nor the `code` of a user's backbone
+        about = {"task": "classification", "code": code} | about
+    return {"validated_on": "rows"} | about if version <= 2 else about
 
 
 def is_intact(tensors: Mapping[str, np.ndarray]) -> bool:

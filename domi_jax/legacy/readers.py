@@ -81,7 +81,7 @@ def _source_again(data: DomainData, version: int) -> Again | None:
         skips = options.skip_bad or not Path(path).is_dir()
         options = replace(options, skip_bad=skips, date_order=None)
     reading = replace(reading, options=options)
-    if reading.like is not None and (like := read_again(reading.like, version)):
+    if isinstance(reading.like, DomainData) and (like := read_again(reading.like, version)):
         reading = replace(reading, like=like[0], encoding=like[0].encoding)
     with file_errors(path):
         old = read_split(path, _open(path, reading, version), split, reading)

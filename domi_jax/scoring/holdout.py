@@ -1,6 +1,7 @@
 """What `validation="auto"` holds out."""
 
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 
@@ -8,34 +9,41 @@ from domi_jax.core.batches import BATCH_SIZE, only_rows, ranks_within
 from domi_jax.core.data import DomainData, Splits
 from domi_jax.core.seeds import generator
 from domi_jax.core.selection import Selection
+from domi_jax.core.words import counted
 
 VALIDATION_EVERY = 10
+FEWEST_TO_SPARE_ONE = 5  # labelled domains
 MOST_TEST_UNITS = 64
 HELD_OUT_ROWS = 5000  # enough for ±1.4 points; they are scored after every epoch
 
+Spare = Literal["domains", "rows"] | None
+"""What may be taken from the training rows: whole domains if there are enough, rows, or nothing."""
+
 
 def training_splits(
-    given: Splits, selection: Selection | None, seed: int
+    given: Splits, selection: Selection | None, seed: int, spare: Spare
 ) -> tuple[Splits, Selection | None]:
-    """Validates and tests on domains that the selection leaves out, or else on spare rows."""
+    """Validates and tests on domains that the selection leaves out, or else on what is `spare`."""
     data = given.train
     if given.validation is not None:
         return given, selection
     if selection is None or _is_everything(selection, data):
-        return _with_validation(given, seed), None
-    if len(selection.indices) == len(data):  # its lists or its schedule still say what meets what
+        return _with_validation(given, seed, spare), None
+    if spare and len(selection.indices) == len(
+        data
+    ):  # its lists or its schedule still say what meets what
         held = _spare_rows(data, seed)
         selection = only_rows(selection, ~np.isin(np.arange(len(data)), held))
         selection = replace(selection, fingerprint=data.own_fingerprint(selection.indices))
     random = generator(seed, "held-out domains")
     unseen = np.setdiff1d(data.domain_ids[data.labelled], data.domain_ids[selection.indices])
     if len(unseen) == 0:
-        spare = random.permutation(
+        left = random.permutation(
             np.setdiff1d(np.flatnonzero(data.labelled), data.whole_sequences(selection.indices))
         )
-        if len(spare) == 0:
+        if len(left) == 0:
             return given, selection
-        validation = data.subset(np.sort(spare[:HELD_OUT_ROWS]))
+        validation = data.subset(np.sort(left[:HELD_OUT_ROWS]))
         source = f"{given.source}; validation on rows that the selection leaves out"
         return replace(given, validation=validation, source=source), selection
     unseen = random.permutation(unseen)
@@ -74,10 +82,43 @@ def _spare_rows(data: DomainData, seed: int) -> np.ndarray:
     return data.whole_sequences(spare[: min(len(rows) // VALIDATION_EVERY, most)])
 
 
-def _with_validation(splits: Splits, seed: int) -> Splits:
-    data, held = splits.train, _spare_rows(splits.train, seed)
-    rows = np.arange(len(data))
-    if splits.validation is not None or len(held) == 0:
+def _spare_domains(data: DomainData, seed: int) -> np.ndarray:
+    """A fifth of the labelled domains, or a tenth of many. They leave most rows of every class."""
+    labelled = np.flatnonzero(data.labelled)
+    owners, classes = data.domain_ids[labelled], data.class_ids[labelled]
+    candidates, sizes = np.unique(owners), np.bincount(owners)
+    if len(candidates) < FEWEST_TO_SPARE_ONE:
+        return np.empty(0, int)
+    wanted = max(min(round(len(candidates) / 5), 5), len(candidates) // VALIDATION_EVERY)
+    by_domain = np.split(classes[np.argsort(owners, kind="stable")], np.cumsum(sizes))
+    room, rows, held = np.bincount(classes) // 2, 0, list[int]()
+    for domain in generator(seed, "validation domains").permutation(candidates):
+        taken = np.bincount(by_domain[domain], minlength=len(room))
+        if (taken <= room).all() and 3 * (rows + sizes[domain]) <= len(labelled):
+            room, rows = room - taken, rows + int(sizes[domain])
+            held.append(domain)
+        if len(held) == wanted or (len(held) >= 5 and rows >= HELD_OUT_ROWS):
+            break
+    return np.array(held, int)
+
+
+def spread_over_domains(data: DomainData, rows: np.ndarray, most: int, seed: int) -> np.ndarray:
+    """At most so many of the `rows`, sorted. The large domains give up theirs first."""
+    shuffled = generator(seed, "scored rows").permutation(rows)
+    order = np.argsort(ranks_within(data.domain_ids[shuffled]), kind="stable")
+    return np.sort(shuffled[order[:most]])
+
+
+def _with_validation(splits: Splits, seed: int, spare: Spare) -> Splits:
+    data = splits.train
+    if spare == "domains" and len(domains := _spare_domains(data, seed)):
+        held = np.flatnonzero(np.isin(data.domain_ids, domains))
+        scored = spread_over_domains(data, held[data.labelled[held]], HELD_OUT_ROWS, seed)
+        what = counted(len(domains), "whole domain")
+    elif spare and len(held := _spare_rows(data, seed)):
+        scored, what = held, f"{len(held):,} rows"
+    else:
         return splits
-    source = f"{splits.source}; validation on {len(held):,} rows held out"
-    return Splits(data.subset(np.setdiff1d(rows, held)), data.subset(held), splits.test, source)
+    train = data.subset(np.setdiff1d(np.arange(len(data)), held))
+    source = f"{splits.source}; validation on {what} held out"
+    return Splits(train, data.subset(scored), splits.test, source)

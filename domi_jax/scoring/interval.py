@@ -3,6 +3,10 @@
 import math
 from dataclasses import dataclass, field
 
+import numpy as np
+
+_NORMAL_QUANTILE = 1.959964
+
 
 @dataclass(frozen=True)
 class Interval:
@@ -34,6 +38,14 @@ class Interval:
     def verdict(self) -> str:
         """Of a gain."""
         return {1: "better", -1: "worse", 0: "unresolved"}[self.sign]
+
+
+def wilson(shares: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The ends of Wilson's interval for each proportion, by which 30 of 30 is not certain."""
+    weight = _NORMAL_QUANTILE**2 / sizes
+    middle = (shares + weight / 2) / (1 + weight)
+    margin = np.sqrt(weight * np.abs(shares * (1 - shares)) + weight**2 / 4) / (1 + weight)
+    return np.clip(middle - margin, 0, shares), np.clip(middle + margin, shares, 1)
 
 
 def around(mean: float, margin: float, count: int = 1, floor: float = 0.0) -> Interval:

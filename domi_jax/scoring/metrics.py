@@ -1,48 +1,45 @@
-"""The figures that a model is judged by."""
+"""The figures that a model is judged by. Each kind knows its range and its own interval."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, ClassVar
 
 import numpy as np
+from scipy.special import stdtrit
 
-from domi_jax.core.errors import check_choice
+from domi_jax.core.data import DomainData, name_finder
+from domi_jax.core.errors import DomiError, check_choice, keyword
+from domi_jax.core.words import listed
+from domi_jax.scoring import formulas
+from domi_jax.scoring.answers import Answers
+from domi_jax.scoring.formulas import Shares, over_present_classes
+from domi_jax.scoring.interval import Interval, wilson
 
-LEAST_PROBABILITY = 1e-15  # so that a class that a model never saw costs much, and not all
-
-
-class Predicted(NamedTuple):
-    """A model's output for some rows.
-
-    Attributes:
-        best: numbers, or positions among the model's classes.
-        probabilities, ranks: `[rows, classes]`, if it has them. Ranks are any scores that rise
-            with the probabilities.
-    """
-
-    best: np.ndarray
-    probabilities: np.ndarray | None = None
-    ranks: np.ndarray | None = None
-
-    @classmethod
-    def of(cls, predicted: np.ndarray) -> "Predicted":
-        """From numbers `[rows]`, or probabilities."""
-        return (
-            cls(predicted.argmax(1), predicted, predicted) if predicted.ndim > 1 else cls(predicted)
-        )
+_LARGEST_EXPONENT = 700  # beyond it, exp overflows
 
 
 @dataclass(frozen=True)
 class Metric:
-    """An error is better when lower, and shown as it is; all others are shown in percent.
+    """A share, which is shown in percent.
 
-    `needs` names the part of `Predicted` that it takes beside `best`.
+    Attributes:
+        needs: the part of `Predicted` that it takes beside `best`.
+        undefined: what `of` gives where the rows leave it open, as one class does for ROC-AUC.
+        is_minimum: it is the worst domain's, so it has no honest interval.
     """
 
     label: str
     task: str
-    is_error: bool = False
-    is_minimum: bool = False
+    formula: Callable[[Answers], Any]
     needs: str | None = None
+    undefined: float = 0.0
+    is_minimum: bool = False
+
+    is_error: ClassVar[bool] = False
+    unit: ClassVar[str] = "%"
+    bounds: ClassVar[tuple[float, float]] = (0.0, 1.0)
 
     @property
     def sign(self) -> int:
@@ -50,48 +47,161 @@ class Metric:
 
     @property
     def scale(self) -> int:
+        """A difference is told in points, or for an error in the label's units."""
         return 1 if self.is_error else 100
 
     @property
-    def unit(self) -> str:
-        return "" if self.is_error else "%"
-
-    @property
     def heading(self) -> str:
-        return self.label if self.is_error else f"{self.label} (%)"
+        return f"{self.label} ({self.unit})" if self.unit else self.label
 
     def shown(self, value: float) -> str:
-        return f"{value:.4g}" if self.is_error else f"{100 * value:z.1f}"
+        return f"{100 * value:z.1f}"
+
+    def of(self, answers: Answers) -> float:
+        return self.undefined if math.isnan(value := self.value(answers)) else value
+
+    def value(self, answers: Answers) -> float:
+        """NaN where it is undefined."""
+        values = self.formula(answers).values
+        return float(values.mean()) if len(values) else math.nan
+
+    def among_rows(self, answers: Answers) -> Interval:
+        """Its interval, were the rows independent.
+
+        Wilson's for each class, joined as in Zou and Donner (2008), so a rare class widens it.
+        """
+        values, sizes = self.formula(answers)
+        if not len(values) or np.isnan(values).any():
+            return Interval(math.nan, *self.bounds, len(answers))
+        down, up = (np.linalg.norm(end - values) / len(values) for end in wilson(values, sizes))
+        mean = float(values.mean())
+        return Interval(mean, float(mean - down), float(mean + up), len(answers))
+
+    def linear(self, values: Any) -> Any:
+        """On a scale where its error is about as large upward as downward."""
+        return values
+
+    def from_linear(self, value: float) -> float:
+        return min(max(value, 0.0), 1.0)
 
 
+class Error(Metric):
+    """Lower is better. A few rows make up most of it, so its interval is on a log scale."""
+
+    is_error, unit, bounds = True, "", (0.0, math.inf)
+
+    def shown(self, value: float) -> str:
+        return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+
+    def value(self, answers: Answers) -> float:
+        return float(self.formula(answers).value)
+
+    def among_rows(self, answers: Answers) -> Interval:
+        mean = self.value(answers)
+        if len(answers) < 2 or math.isnan(mean):
+            return Interval(mean, *self.bounds, len(answers))
+        margin = stdtrit(len(answers) - 1, 0.975) * self.formula(answers).log_variance ** 0.5
+        ends = [self.from_linear(self.linear(mean) + side * margin) for side in (-1, 1)]
+        return Interval(mean, min(*ends, mean), max(*ends, mean), len(answers))
+
+    def linear(self, values: Any) -> Any:
+        return np.log(np.maximum(values, 1e-300))
+
+    def from_linear(self, value: float) -> float:
+        return math.exp(value) if value < _LARGEST_EXPONENT else math.inf
+
+
+class Explained(Error):
+    """R². What it leaves unexplained is an error."""
+
+    is_error, bounds = False, (-math.inf, 1.0)
+
+    def shown(self, value: float) -> str:
+        return f"{value:z.2f}" if abs(value) < 1000 else f"{value:.2g}"
+
+    def value(self, answers: Answers) -> float:
+        return 1 - super().value(answers)
+
+    def linear(self, values: Any) -> Any:
+        return super().linear(1 - values)
+
+    def from_linear(self, value: float) -> float:
+        return 1 - super().from_linear(value)
+
+
+def _over_classes(formula: Callable[[Answers], Shares], answers: Answers) -> Shares:
+    return over_present_classes(formula(answers))
+
+
+def _of_class(formula: Callable[[Answers], Shares], name: str, answers: Answers) -> Shares:
+    at = name_finder(answers.class_names)(name)
+    return Shares(*(column[[] if at is None else [at]] for column in formula(answers)))
+
+
+_CLASSES, _NUMBERS = "classification", "regression"
 METRICS = {
-    "accuracy": Metric("accuracy", "classification"),
-    "macro_f1": Metric("macro-F1", "classification"),
-    "worst_domain_accuracy": Metric("worst-domain accuracy", "classification", is_minimum=True),
-    "balanced_accuracy": Metric("balanced accuracy", "classification"),
-    "roc_auc": Metric("ROC-AUC", "classification", needs="ranks"),
-    "average_precision": Metric("average precision", "classification", needs="ranks"),
-    "log_loss": Metric("log-loss", "classification", is_error=True, needs="probabilities"),
-    "r2": Metric("R²", "regression"),
-    "rmse": Metric("RMSE", "regression", is_error=True),
-    "mae": Metric("MAE", "regression", is_error=True),
+    "accuracy": Metric("accuracy", _CLASSES, formulas.accuracy),
+    "macro_f1": Metric("macro-F1", _CLASSES, partial(_over_classes, formulas.f1_scores)),
+    "worst_domain_accuracy": Metric(
+        "worst-domain accuracy", _CLASSES, formulas.worst_domain_accuracy, is_minimum=True
+    ),
+    "balanced_accuracy": Metric(
+        "balanced accuracy", _CLASSES, partial(_over_classes, formulas.recalls)
+    ),
+    "roc_auc": Metric("ROC-AUC", _CLASSES, formulas.roc_auc, "ranks", undefined=0.5),
+    "average_precision": Metric("average precision", _CLASSES, formulas.average_precision, "ranks"),
+    "log_loss": Error("log-loss", _CLASSES, formulas.log_loss, "probabilities"),
+    "r2": Explained("R²", _NUMBERS, formulas.unexplained),
+    "rmse": Error("RMSE", _NUMBERS, formulas.root_squared_error),
+    "mae": Error("MAE", _NUMBERS, formulas.absolute_error),
 }
-
-
-def metrics_for(task: str) -> list[str]:
-    """Their names, the default first."""
-    return [name for name, metric in METRICS.items() if metric.task == task]
-
-
-def metric_for(task: str, asked: str | None) -> str:
-    metrics = metrics_for(task)
-    check_choice(f"{task} metric", asked or metrics[0], metrics)
-    return asked or metrics[0]
+OF_A_CLASS = {"recall": formulas.recalls, "precision": formulas.precisions}
+"""These are named with their class, as in "recall:fox"."""
+NAMES = (*METRICS, *(f"{kind}:CLASS" for kind in OF_A_CLASS))
 
 
 def find_metric(name: str) -> Metric:
     """A stored run may name a metric of its own, which is then taken for a share."""
-    return METRICS.get(name, Metric(name, "classification"))
+    kind, _, label = name.partition(":")
+    if label and kind in OF_A_CLASS:
+        return Metric(f"{kind} of {label}", _CLASSES, partial(_of_class, OF_A_CLASS[kind], label))
+    return METRICS.get(name) or Metric(name, _CLASSES, formulas.accuracy)
+
+
+def check_metric(name: str) -> None:
+    kind, _, label = str(name).partition(":")
+    if not (label and kind in OF_A_CLASS):
+        check_choice("metric", name, NAMES)
+
+
+def metric_for(data: DomainData, asked: str | None) -> str:
+    """By default accuracy, or R² for numbers."""
+    fitting = [name for name, metric in METRICS.items() if metric.task == data.task]
+    kind, _, label = (asked or "").partition(":")
+    if not (label and kind in OF_A_CLASS and data.task == _CLASSES):
+        check_choice(f"{data.task} metric", asked or fitting[0], fitting)
+    elif name_finder(data.class_names)(label) is None:
+        classes = listed(map(str, data.class_names))
+        raise DomiError(f"{keyword('metric', asked)} names no class of the data; it has {classes}")
+    return asked or fitting[0]
+
+
+def check_has_interval(name: str) -> None:
+    if find_metric(name).is_minimum:
+        raise DomiError(
+            f"{keyword('metric', name)} has no honest interval: a few labelled domains cannot "
+            "tell how bad the worst new one is"
+        )
+
+
+def all_scores(answers: Answers, asked: str | None = None) -> dict[str, float]:
+    """Of the metric `asked`, and of all the usual ones that the model's output allows."""
+    metrics = METRICS | ({asked: find_metric(asked)} if asked else {})
+    return {
+        name: metric.of(answers)
+        for name, metric in metrics.items()
+        if metric.task == answers.task and getattr(answers, metric.needs or "truth") is not None
+    }
 
 
 def best_score(history: list[dict[str, Any]], role: str, metric: str) -> float | None:

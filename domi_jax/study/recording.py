@@ -30,7 +30,7 @@ def record_of(trial: Trial, remake: str | None, seconds: float) -> RunRecord:
         }
     if comparison and spec.arm.role == "baseline" and splits.test is not None:
         answers = guessing(splits.train, np.arange(len(splits.train)), splits.test)
-        guessed[f"test_{metric}"] = answers.score(metric)
+        guessed[f"test_{metric}"] = find_metric(metric).of(answers)
     if trial.equal_rows is not None:
         cuts = {name: outcome for name, outcome in trial.outcomes.items() if name != "own"}
         scores = {name: _test_scores(outcome, metric, splits) for name, outcome in cuts.items()}
@@ -60,13 +60,15 @@ def _test_scores(outcome: Outcome | DivergedError, metric: str, splits: Splits) 
     """
     if isinstance(outcome, DivergedError) or "test" not in outcome.answers or splits.test is None:
         return {"test": None, "units": {}}
-    score, units = outcome.answers["test"].score(metric), {}
+    score, units = find_metric(metric).of(outcome.answers["test"]), {}
     if splits.test_units is not None:
         owners = splits.test_units[splits.test.labelled]
         for unit, rows in zip(*np.unique(owners, return_counts=True), strict=True):
             others = len(owners) - rows
             without = (
-                outcome.answers["test"].only(owners != unit).score(metric) if others else score
+                find_metric(metric).of(outcome.answers["test"].only(owners != unit))
+                if others
+                else score
             )
             units[str(unit)] = [int(rows), short(float(score + others / rows * (score - without)))]
     return {"test": score, "units": units}
@@ -75,9 +77,14 @@ def _test_scores(outcome: Outcome | DivergedError, metric: str, splits: Splits) 
 def _own_scores(outcome: Outcome | DivergedError, metric: str, splits: Splits) -> dict[str, Any]:
     """For a minimum over domains, each unit's own score, if units are whole domains."""
     test = None if isinstance(outcome, DivergedError) else outcome.answers.get("test")
-    if not (find_metric(metric).is_minimum and test and splits.test) or splits.test_units is None:
+    if (
+        not (find_metric(metric).is_minimum and test is not None and splits.test)
+        or splits.test_units is None
+    ):
         return {}
     owners = splits.test_units[splits.test.labelled]
     if len(set(zip(test.domains, owners, strict=True))) > len(set(test.domains)):
         return {}
-    return {"own": {str(u): test.only(owners == u).score(metric) for u in np.unique(owners)}}
+    return {
+        "own": {str(u): find_metric(metric).of(test.only(owners == u)) for u in np.unique(owners)}
+    }

@@ -1,37 +1,42 @@
 """The record of one training, and what it shares with those of a sweep."""
 
+import os
 import platform
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import psutil
 
 from domi_jax.core import __version__
-from domi_jax.core.data import DomainData, Splits
+from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DivergedError
 from domi_jax.core.records import RunRecord, digest
 from domi_jax.core.selection import Selection
 from domi_jax.devices import describe_devices
 from domi_jax.learners.base import Outcome
+from domi_jax.report.subject import subject_of
 from domi_jax.scoring.answers import Answers
-from domi_jax.scoring.metrics import best_score
-from domi_jax.training.result import Result
+from domi_jax.scoring.metrics import best_score, find_metric
+from domi_jax.training.fitting import Fitted, Order
 
 
 def record_of_training(
-    dataset: str,
-    splits: Splits,
-    selection: Selection | None,
-    result: Result,
-    outcome: Outcome,
-    settings: dict[str, Any],
-    seconds: float,
+    dataset: str, order: Order, fitted: Fitted, further: dict[str, Any], seconds: float
 ) -> RunRecord:
-    """`settings` holds those that `result` does not."""
-    data, metric = splits.train, str(result.config.metric)
+    """`further` holds the settings that the order does not."""
+    result, splits, selection, outcome, *_ = fitted
+    data, metric, tuning = splits.train, str(result.config.metric), order.tuning
+    defaults = order.learner.hyperparameters(tuning.pretrained is not None)
+    further = further | {
+        "seed": order.seed,
+        "own_test": order.splits.test is not None or None,
+        "pretrained": tuning.pretrained and os.fspath(tuning.pretrained),
+        "hyperparameters": defaults | dict(tuning.hyperparameters or {}) or None,
+    }
+    settings = {name: value for name, value in further.items() if value is not None}
+    score = result.score or result.score_within
     if selection is None:
         kept = {"lists": [data.domain_names], "rows": len(data), "batch_share": 1.0, "details": {}}
     else:
@@ -59,23 +64,24 @@ def record_of_training(
         metric=metric,
         seconds=round(seconds, 2),
         kind="training",
+        subject=subject_of(order.splits.train),
+        score=score.document() | {"on_new_domains": score is result.score} if score else {},
+        remarks=result.remarks,
         class_scores=result.class_scores,
         guessing=result.baseline,
         domain_scores={
             role: _by_domain(answers, getattr(splits, role), metric)
             for role, answers in outcome.answers.items()
         },
-        test=outcome.answers["test"].score(metric) if "test" in outcome.answers else None,
+        test=find_metric(metric).of(outcome.answers["test"]) if "test" in outcome.answers else None,
         **describe_outcome(outcome, metric),
     )
 
 
 def _by_domain(answers: Answers, data: DomainData, metric: str) -> list[list[Any]]:
-    order = np.argsort(answers.domains, kind="stable")
-    domains, starts = np.unique(answers.domains[order], return_index=True)
+    score = find_metric(metric).of
     return [
-        [data.domain_names[domain], len(rows), short(answers.only(rows).score(metric))]
-        for domain, rows in zip(domains, np.split(order, starts[1:]), strict=True)
+        [data.domain_names[at], len(part), short(score(part))] for at, part in answers.by_domain()
     ]
 
 

@@ -1,6 +1,7 @@
 """`Result`: a trained model with its history, and its file."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import flax.linen as nn
@@ -28,7 +29,10 @@ from domi_jax.learners.targets import check_finite
 from domi_jax.legacy.documents import upgraded_model
 from domi_jax.legacy.readers import Reader
 from domi_jax.models.network import Tree
-from domi_jax.scoring.metrics import METRICS, Predicted, best_score
+from domi_jax.report.score import score_sentences
+from domi_jax.scoring.answers import Predicted
+from domi_jax.scoring.metrics import METRICS, best_score
+from domi_jax.scoring.score import Score
 
 MODEL = "model.safetensors"
 
@@ -57,6 +61,10 @@ class Result:
         class_scores: for "validation" and "test", each class's rows, precision, recall and F1.
         baseline: the held-out `metrics` of always guessing the commonest class, or the mean.
         encoding: how raw inputs became those of the model.
+        trained_on: the names of the domains that it learnt from.
+        score: the metric on new domains, with its interval. None if nothing can tell.
+        score_within: then, if rows could be held out, the metric on further rows of its domains.
+        remarks: what to know about the score: why there is none, or what validation cost.
         record: of the training, if it was given a folder to write to.
     """
 
@@ -68,6 +76,10 @@ class Result:
     class_scores: dict[str, list[dict[str, Any]]] = field(repr=False)
     baseline: dict[str, float] = field(repr=False)
     encoding: Encoding = field(repr=False)
+    trained_on: list[Name] = field(repr=False)
+    score: Score | None = None
+    score_within: Score | None = field(default=None, repr=False)
+    remarks: list[str] = field(default_factory=list, repr=False)
     record: RunRecord | None = field(default=None, repr=False)
 
     @property
@@ -111,9 +123,10 @@ class Result:
             if (key := f"{role}_{name}") in self.metrics and key in self.baseline
         ]
         kept = "" if self.best_epoch is None else f", at its best epoch ({self.best_epoch})"
-        note = (
-            doubt_about_classes(self.class_names) if rows else "Give validation or test for scores."
+        said = score_sentences(
+            self.score or self.score_within, self.backbone, self.score is not None
         )
+        note = " ".join([*said, *self.remarks, doubt_about_classes(self.class_names)])
         return html_table(f"{self.backbone}{kept}", ["Score", "Model", "Guessing"], rows, note)
 
     @property
@@ -187,6 +200,7 @@ class Result:
         tree, about = self.model.stored()
         about |= {name: getattr(self, name) for name in ("class_names", *_DESCRIBED)}
         about |= {"config": self.config.describe(), "encoding": self.encoding.document()}
+        about |= {name: (score := getattr(self, name)) and score.document() for name in _SCORES}
         write_checkpoint(path, "model", tree, about)
 
     @classmethod
@@ -201,6 +215,7 @@ class Result:
         """A file holds no code, so give your own `model`, a `backbone` that has `predict`, and
         a function that was the `encoder`. A pretrained encoder is found by its stored name, unless
         you give another place for it."""
+        path = Path(path) / MODEL if Path(path).is_dir() else path
         tensors, about, version = read_checkpoint(path, "model")
         try:
             about = upgraded_model(about, version)
@@ -212,12 +227,26 @@ class Result:
                 learnt = TrainedNetwork.restored(tensors, about, config, backbone, path)
             encoding = _stored_encoding(about["encoding"], encoder, path)
             described = {name: about[name] for name in _DESCRIBED}
+            described |= {
+                name: about[name] and Score.from_document(about[name]) for name in _SCORES
+            }
             return cls(config=config, model=learnt, encoding=encoding, **described)
-        except (KeyError, TypeError) as error:
+        except DomiError:
+            raise
+        except (KeyError, TypeError, ValueError) as error:
             raise DomiError(f"{path} is a damaged model file: {error}") from error
 
 
-_DESCRIBED = ("backbone", "best_epoch", "history", "class_scores", "baseline")
+_DESCRIBED = (
+    "backbone",
+    "best_epoch",
+    "history",
+    "class_scores",
+    "baseline",
+    "trained_on",
+    "remarks",
+)
+_SCORES = ("score", "score_within")
 
 
 def _stored_encoding(document: dict[str, Any], encoder: Any, path: PathLike) -> Encoding:

@@ -154,13 +154,13 @@ def test_a_mangled_sheet_gives_the_same_labels(filled):
 def test_no_row_is_asked_twice_and_no_sheet_is_touched(domi_says, table):
     assert "Round 1: label 30 rows from 3 domains" in domi_says(SUGGEST)
     before, data = stored(), Path("data.csv").read_bytes()
-    assert "Round 1 is still open" in domi_says(f"{SUGGEST} --seed 5 --overwrite")
+    assert "Round 1 is still open" in domi_says(f"{SUGGEST} --seed 5")
     assert stored() == before
     first = sheet().assign(label=truth)
     first.loc[::2, "label"], first.loc[0, "label"] = "", "?"
     save(first)
     before = stored()
-    said = " ".join(domi_says("suggest data.csv --rows 500 --out campaign --overwrite").split())
+    said = " ".join(domi_says("suggest data.csv --rows 500 --out campaign").split())
     assert "impossible to label: 1." in said and "filled in later: 14." in said
     assert len(sheet(2)) == 90 and not set(sheet(2).key) & set(first.key)
     domi_says("train data.csv --label-sheets campaign --backbone linear --out campaign")

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -9,7 +11,7 @@ import domi_jax as domi
 from domi_jax.labelling.keys import Keys
 from domi_jax.labelling.next_labels import NEARNESS, greedy_cover
 from domi_jax.labelling.page import whether_to_go_on
-from domi_jax.labelling.stages import Score, Stage
+from domi_jax.labelling.stages import Stage
 from domi_jax.scoring.interval import Interval
 from domi_jax.study.replays import with_labels_of
 
@@ -131,5 +133,5 @@ def test_a_perfect_score_is_not_certain(learner):
 def test_the_words_follow_the_interval(gains, words):
     level = Interval(0.7, 0.6, 0.8)
     stages = tuple(Stage(1, 10, level, Interval(*gain)) for gain in [*gains, (0, 0, 0)])
-    about = {"metric": "accuracy", "learner": "linear", "domains": 5, "rows": 50, "guessing": 0.5}
-    assert words in whether_to_go_on(Score(0.7, 0.6, 0.8, **about, stages=stages))
+    score = SimpleNamespace(metric="accuracy", mean=0.7)
+    assert words in whether_to_go_on(score, stages)

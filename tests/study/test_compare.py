@@ -143,11 +143,11 @@ def test_embeddings_and_a_scikit_learn_estimator(tables):
         assert {0, 1, 2, 3} - set(map(int, run.units)) <= set(run.selection["lists"][0])
 
 
-@pytest.mark.parametrize("change", ["--batches 0.5", "--delta 0.5", "--sampler kcenter"])
+@pytest.mark.parametrize("change", ["--batches 0.5", "--delta 0.5", "--samplers kcenter"])
 def test_other_options_in_the_same_folder_are_compared_too(blobs, here, capsys, change):
     save(blobs(), "a.npz")
     line = "compare a.npz --domains 3 --features raw --learner linear --seeds 2 --out out "
-    for options in ("--sampler greedy", f"--sampler greedy {change}"):
+    for options in ("--samplers greedy", f"--samplers greedy {change}"):
         assert main((line + options).split()) == 0
         printed = capsys.readouterr().out
         assert "Verdict for" in printed and "Nothing can be compared" not in printed

@@ -20,7 +20,7 @@ def test_the_paper_preset_has_the_papers_runs_and_schedules():
     sample = domi.rotated("mnist", "sample", train_per_domain=2)
     specs = PRESETS["paper"].specs({"mnist": sample, "fashion_mnist": sample})
     assert len({spec.identity.name for spec in specs}) == 2 * 4 * (4 * 20 + 5)
-    schedules = {s.backbone.name: s.backbone.schedule(s.train.epochs) for s in specs}
+    schedules = {s.learner.name: s.backbone.schedule(s.train.epochs) for s in specs}
     assert schedules == {
         "dann": (50,),
         "matchdg": (30, 25),
@@ -28,7 +28,7 @@ def test_the_paper_preset_has_the_papers_runs_and_schedules():
         "mmd": (30,),
         "coral": (30,),
     }
-    kinds = {(s.backbone.name == "fish", s.select.lists, s.select.scope) for s in specs}
+    kinds = {(s.learner.name == "fish", s.select.lists, s.select.scope) for s in specs}
     assert kinds == {(True, 30, "domain"), (False, 1, "global")}
 
 

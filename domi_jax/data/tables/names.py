@@ -4,6 +4,7 @@ import unicodedata
 
 import numpy as np
 
+from domi_jax.core.data import DomainData
 from domi_jax.core.errors import keyword
 from domi_jax.core.labels import MANY_LABELS, task_of
 from domi_jax.core.progress import notices
@@ -18,7 +19,7 @@ LONGEST_NAME = 10_000
 
 
 def read_domains(table: Cells, name: str, reading: Reading, if_empty: str = "") -> np.ndarray:
-    like = None if reading.like is None else reading.like.domain
+    like = reading.like.domain if isinstance(reading.like, DomainData) else None
     names, empty = _names(table, name, like, if_empty)
     for row in np.flatnonzero(empty).tolist():
         table.bad.add(row, f"{quoted(name)} is empty")
@@ -28,12 +29,14 @@ def read_domains(table: Cells, name: str, reading: Reading, if_empty: str = "") 
 def read_labels(table: Cells, name: str, reading: Reading) -> tuple[np.ndarray, str | None]:
     """The labels, with None, NaN or "" in the gaps, and the task if it is settled."""
     like = reading.like
-    task = reading.options.task or (None if like is None or like.y is None else like.task)
+    if like is not None and like.task == "classification" and not like.class_names:
+        like = None  # it had no labels
+    task = reading.options.task or (None if like is None else like.task)
     if task == "regression" or (task is None and isinstance(table.columns[name], list)):
         values, task = _measured(table, name, reading, task)
         if values is not None:
             return values, task
-    names, empty = _names(table, name, None if like is None else like.y)
+    names, empty = _names(table, name, None if like is None else np.array(like.class_names[:1]))
     if names.dtype.kind == "O" and (gaps := sorted(filter(is_gap, set(names) - {""}))):
         notices.warning(
             "%s: in column %s, %s is a class; a row without a label has an empty cell",

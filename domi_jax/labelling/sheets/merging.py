@@ -12,10 +12,11 @@ from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.labels import task_of
 from domi_jax.core.progress import notices, without_notices
 from domi_jax.core.words import counted, listed, quoted
+from domi_jax.data.keys import is_set_aside, row_keys
 from domi_jax.data.tables import numbers
 from domi_jax.data.tables.columns import as_text, is_gap, notice_lookalikes
 from domi_jax.data.tables.values import LARGEST
-from domi_jax.labelling.keys import FILE_NAME, Sheets, key_columns, row_keys
+from domi_jax.labelling.keys import FILE_NAME, Sheets, key_columns
 from domi_jax.labelling.sheets.files import IMPOSSIBLE, Sheet, read_sheets
 
 Data = TypeVar("Data", bound=DomainData)
@@ -72,7 +73,8 @@ def with_sheets(data: Data, places: Sequence[Path], task: str | None) -> Data:
     with without_notices():
         merged = data.relabelled(labels, data.domain, found_task)
     lasting = tuple(place.resolve() for place in places)
-    merged.added = Sheets(rounds, answered, data.y, data.task, lasting, task, keys)
+    aside = is_set_aside(keys[tuple(key_columns(data, sheets[-1].path.parent))])
+    merged.added = Sheets(rounds, answered, aside, data.y, data.task, lasting, task, keys)
     gained = counted(merged.labelled.sum() - data.labelled.sum(), "label")
     notices.info("Read %s from %s.", gained, counted(len(sheets), "sheet"))
     return merged

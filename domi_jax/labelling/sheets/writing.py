@@ -8,6 +8,7 @@ import numpy as np
 from domi_jax.core.data import DomainData
 from domi_jax.core.files import FOR_EXCEL, csv_text, write_atomically
 from domi_jax.core.rows import MoleculeRows
+from domi_jax.data.keys import table_of
 from domi_jax.data.tables.columns import column_key, is_id_name
 from domi_jax.labelling import keys
 
@@ -39,7 +40,7 @@ def row_columns(data: DomainData, rows: np.ndarray) -> dict[str, list[Any]]:
 
 def _content(data: DomainData, rows: np.ndarray) -> dict[str, list[str]]:
     texts = data.originals.texts if data.originals else {}
-    if (found := keys.table_of(data)) is None:
+    if (found := table_of(data)) is None:
         smiles = {"smiles": data.x.smiles} if isinstance(data.x, MoleculeRows) else {}
         return {name: column[rows].tolist() for name, column in {**texts, **smiles}.items()}
     (table, places), known = found, data.encoding

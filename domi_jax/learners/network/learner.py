@@ -22,6 +22,7 @@ from domi_jax.learners.network.loop import fit_one
 from domi_jax.learners.network.resume import ResumeFile
 from domi_jax.learners.network.run import Run
 
+MOST_ROWS_TO_REFIT = 5000
 EVALUATION_COST = 0.25  # of a training example
 
 
@@ -88,6 +89,14 @@ class NetworkLearner(Learner):
         self, trainings: Sequence[Training], at_once: int | None, progress: Progress
     ) -> Iterator[tuple[int, Outcome | DivergedError]]:
         return fit_all([Run.of(each, self.backbone) for each in trainings], at_once, progress)
+
+    def is_quick(self, outcome: Outcome, rows: int) -> bool:
+        """Without validation rows, the caller has asked for one plain training."""
+        small = outcome.config.model == "mlp" and rows <= MOST_ROWS_TO_REFIT
+        return small and outcome.best_epoch is not None
+
+    def settled(self, outcome: Outcome) -> tuple[Learner, TrainConfig]:
+        return self, replace(outcome.config, epochs=outcome.best_epoch)
 
 
 def _tell_of_short_epochs(run: Run) -> None:

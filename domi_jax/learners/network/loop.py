@@ -26,7 +26,7 @@ from domi_jax.learners.network.run import Run
 from domi_jax.learners.network.trained import TrainedNetwork, make_phase
 from domi_jax.learners.targets import readable, targets
 from domi_jax.scoring.answers import Answers
-from domi_jax.scoring.metrics import METRICS, best_score
+from domi_jax.scoring.metrics import all_scores, best_score, find_metric
 
 # Each call maps its scratch memory afresh, which only a long block makes cheap.
 LONGEST_BLOCK = 128
@@ -198,7 +198,8 @@ class _Group:
                 logits = outputs(role, "logits")[seat]
                 self._watch(trail, logits, f"output on the {role} data")
                 answers[role] = _answers(run, np.nan_to_num(logits), data)
-                row |= {f"{role}_{name}": value for name, value in answers[role].scores().items()}
+                scores = all_scores(answers[role], metric)
+                row |= {f"{role}_{name}": score for name, score in scores.items()}
             if run.validation is None:
                 trail.answers = answers
             elif _improves(row[f"validation_{metric}"], record, metric):
@@ -249,5 +250,5 @@ def _answers(run: Run, logits: np.ndarray, data: DomainData) -> Answers:
 
 def _improves(score: float, record: float | None, metric: str) -> bool:
     # A perfect score cannot rank epochs, and the first such epoch may have barely trained.
-    perfect = score == (0 if METRICS[metric].is_error else 1)
-    return record is None or perfect or METRICS[metric].sign * (score - record) > 0
+    perfect = score == (0 if find_metric(metric).is_error else 1)
+    return record is None or perfect or find_metric(metric).sign * (score - record) > 0

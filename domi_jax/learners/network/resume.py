@@ -1,7 +1,9 @@
 """What a run has reached at the end of an epoch, and the file from which it goes on."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -16,6 +18,7 @@ from domi_jax.learners.files import read_checkpoint, restore, write_checkpoint
 from domi_jax.learners.network.run import Run
 from domi_jax.legacy.documents import upgraded_resume
 from domi_jax.models.network import Tree
+from domi_jax.scoring.holdout import Spare
 
 
 class UnusableResumeError(DomiError):
@@ -42,6 +45,8 @@ class ResumeFile:
         self.path = path
         selection = run.selection
         self._further = {"task": run.data.task, "code": code}
+        shared = run.validation is not None and run.validation.in_domains(selection.domains).any()
+        self._validated_on = "rows" if shared else "domains"
         before = [run.backbone.name, run.config.describe()]
         after = [
             int(run.seed),
@@ -71,6 +76,7 @@ class ResumeFile:
             "representation": trail.representation,
         }
         about = {"run": self._identity, "history": trail.history, "best_epoch": trail.best_epoch}
+        about |= {"validated_on": self._validated_on}
         write_checkpoint(self.path, "resume", tree, about | self._further)
 
     def load(self, trail: Trail, fresh: Callable[[int], tuple[Phase, State]]) -> State:
@@ -98,6 +104,15 @@ class ResumeFile:
         tree = _map_encoders(phase.network.pack, tree)
         trail.best, trail.representation = tree["best"], tensors.get("representation")
         return tree["state"]
+
+
+def validated_on(checkpoint: PathLike | None) -> Spare:
+    """What to hold out: whole domains, unless a run that has begun held out rows."""
+    if checkpoint is not None and Path(checkpoint).exists():
+        with suppress(DomiError, KeyError):  # loading it will say what is wrong
+            _, about, version = read_checkpoint(checkpoint, "resume")
+            return upgraded_resume(about, version, None)["validated_on"]
+    return "domains"
 
 
 def _map_encoders(function: Callable[[Tree], Tree], tree: Tree) -> Tree:

@@ -22,7 +22,7 @@ from domi_jax.learners.network.feed import Feed, Scaling
 from domi_jax.learners.network.programs import Predictor
 from domi_jax.learners.targets import LabelScale, check_finite, readable
 from domi_jax.models.network import Network, Tree
-from domi_jax.scoring.metrics import Predicted
+from domi_jax.scoring.answers import Predicted
 
 
 @dataclass(frozen=True, eq=False)

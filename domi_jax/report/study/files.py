@@ -20,7 +20,7 @@ from domi_jax.report.study.group_tables import group_tables
 from domi_jax.report.study.groups import Group, group_runs
 from domi_jax.report.study.judging import Judgement
 from domi_jax.report.study.plots import group_plots, history_plot, kernel_plot
-from domi_jax.report.study.single_run import has_epochs, run_finding, run_section
+from domi_jax.report.study.single_run import has_epochs, run_findings, run_section
 from domi_jax.report.study.verdicts import advice, verdict_sentences
 from domi_jax.report.tables import (
     Section,
@@ -28,6 +28,7 @@ from domi_jax.report.tables import (
     latex_text,
     load_tables,
     markdown_text,
+    paragraph,
     terminal_text,
 )
 from domi_jax.scoring.paired import mean_estimate
@@ -37,7 +38,16 @@ _PAIRED = ("domain", "arm", "seed", "95% interval", "points", "verdict")
 _TERMS = defaultdict(
     lambda: (*_PAIRED, "backbone", "level 0, 1, 2", "maximal"),
     comparison=(*_PAIRED, "sampler", "k", "held-out domains", "equal rows"),
-    training=("domain", "validation", "test", "guessing", "epoch", "precision, recall, F1"),
+    training=(
+        "domain",
+        "new domains",
+        "95% interval",
+        "validation",
+        "test",
+        "guessing",
+        "epoch",
+        "precision, recall, F1",
+    ),
 )
 _CSV_COLUMNS = (
     *_GROUP_COLUMNS,
@@ -55,7 +65,8 @@ def study_text(records: Iterable[RunRecord], tables: Iterable[Table] = ()) -> st
         *comparison.gap_tables(judgements),
     ]
     sections += [*map(run_section, single_runs), *_other_sections(tables)]
-    return terminal_text(sections) or "There are no runs to report."
+    lead = [paragraph(sentence) for record in single_runs for sentence in run_findings(record)]
+    return "\n\n".join([*lead, terminal_text(sections)]) or "There are no runs to report."
 
 
 def write_study_report(folder: PathLike) -> list[Path]:
@@ -97,7 +108,7 @@ def page_parts(records: Iterable[RunRecord], tables: Sequence[Table]) -> list[Pa
         section, shared = run_section(record), _shared(record) | _run(record.backbone, record.arm)
         curves = [history_plot(record)] if has_epochs(record) else []
         lines = _table_lines(section.tables, shared)
-        parts.append(Part(section, lines, curves, [run_finding(record)], subject=record.subject))
+        parts.append(Part(section, lines, curves, run_findings(record), subject=record.subject))
     return parts + [Part(section, _table_lines(tables, {})) for section in _other_sections(tables)]
 
 

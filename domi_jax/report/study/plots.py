@@ -150,7 +150,13 @@ def history_plot(record: RunRecord) -> Plot:
         panels[0].plot(np.arange(1, len(losses) + 1), np.array(losses, float), ".-", color=GREY)
         panels[0].set(title="Training loss", xlabel="epochs done")
         for (split, curve), colour in zip(scores.items(), (BLUE, ORANGE), strict=False):
-            panels[1].plot(curve[:, 0], metric.scale * curve[:, 1], ".-", color=colour, label=split)
+            panels[1].plot(
+                curve[:, 0],
+                (100 if metric.unit else 1) * curve[:, 1],
+                ".-",
+                color=colour,
+                label=split,
+            )
             panels[1].set(title=label(metric.heading), xlabel="step")
             panels[1].legend()
 

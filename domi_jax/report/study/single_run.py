@@ -1,16 +1,19 @@
 """The tables of one `domi train` run, which has nothing to be compared with."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from domi_jax.core.labels import doubt_about_classes
 from domi_jax.core.records import RunRecord
+from domi_jax.report.score import figure, number, ranking, score_sentences, score_tables
 from domi_jax.report.study.groups import backbone_name
 from domi_jax.report.tables import MISSING, Section, Table
 from domi_jax.scoring.metrics import METRICS, find_metric
+from domi_jax.scoring.score import Score
 
-_MOST_EPOCHS_LISTED = _MOST_CLASSES_LISTED = _MOST_DOMAINS_LISTED = 20
+_MOST_EPOCHS_LISTED = 20
 _SPLITS = ("train", "validation", "test")
 
 
@@ -22,26 +25,33 @@ def run_section(record: RunRecord) -> Section:
     elif record.best_epoch is None and has_epochs(record):
         about += " No validation score chose an epoch, so the last one was kept."
     title = f"{backbone_name(record.backbone)} on {trained_on} of {record.dataset}"
-    tables = _scores(record), _domains(record), _classes(record), _history(record)
+    if record.score:
+        tables = score_tables(Score.from_document(record.score))
+        # A network's validation rows only picked its epoch, but a test set has a score of its own.
+        tables += [
+            _scores(record, ["test"] if record.settings.get("own_test") else []),
+            _history(record),
+        ]
+    else:
+        tables = [_scores(record, _SPLITS), _domains(record), _classes(record), _history(record)]
     return Section(title, about, [table for table in tables if table.rows])
 
 
-def run_finding(record: RunRecord) -> str:
-    """The one score that matters most, beside that of guessing."""
-    metric, name = find_metric(record.metric), backbone_name(record.backbone)
-    row = _best_row(record) or (record.history or [{}])[-1]
+def run_findings(record: RunRecord) -> list[str]:
+    """The one score that matters most, beside that of guessing, and what to know about it."""
+    name = backbone_name(record.backbone)
+    if record.score:
+        score, on_new_domains = Score.from_document(record.score), record.score["on_new_domains"]
+        return [*score_sentences(score, name, on_new_domains), *record.remarks]
+    metric, row = find_metric(record.metric), _best_row(record) or (record.history or [{}])[-1]
     split = next((s for s in ("test", "validation") if f"{s}_{record.metric}" in row), None)
     if split is None:
-        return f"{name} was trained, but no rows were held out to score it."
-    key, unit = f"{split}_{record.metric}", "%" * (not metric.is_error)
-    said = (
-        f"On the {split} rows, the {name} model's {metric.label} is {metric.shown(row[key])}{unit}"
-    )
+        return record.remarks or [f"{name} was trained, and not scored."]
+    key = f"{split}_{record.metric}"
+    said = f"On the {split} rows, the {name} model's {metric.label} is {figure(metric, row[key])}"
     if key in record.guessing:
-        said += f", where guessing gives {metric.shown(record.guessing[key])}{unit}"
-    if split == "validation" and "rows held out" in record.source:
-        said += ". Those rows come from the training domains, so expect less on new ones"
-    return f"{said}."
+        said += f", where guessing gives {figure(metric, record.guessing[key])}"
+    return [f"{said}.", *record.remarks]
 
 
 def _best_row(record: RunRecord) -> dict[str, Any] | None:
@@ -53,18 +63,15 @@ def _best_row(record: RunRecord) -> dict[str, Any] | None:
 def _domains(record: RunRecord) -> Table:
     split, metric = "test" if "test" in record.domain_scores else "validation", record.metric
     about = find_metric(metric)
-    lines = sorted(record.domain_scores.get(split, []), key=lambda line: about.sign * line[2])
-    rows = [[str(name), count, _shown(score, metric)] for name, count, score in lines]
-    note = f"The record has all {len(rows):,} domains." * (len(rows) > _MOST_DOMAINS_LISTED)
-    header = ["Domain", "Rows", about.label + " (%)" * (not about.is_error)]
-    title = f"Domains in the {split} data, the weakest first"
-    return Table(title, header, rows[:_MOST_DOMAINS_LISTED], note)
+    lines = {
+        name: (count, about.sign * score, [number(about, score)])
+        for name, count, score in record.domain_scores.get(split, [])
+    }
+    return ranking(f"Domains in the {split} data", "domain", [about.heading], lines)
 
 
 def _shown(value: float | None, metric: str = "accuracy") -> str:
-    if value is None:
-        return MISSING
-    return find_metric(metric).shown(value)
+    return number(find_metric(metric), value)
 
 
 def has_epochs(record: RunRecord) -> bool:
@@ -73,21 +80,20 @@ def has_epochs(record: RunRecord) -> bool:
 
 def _classes(record: RunRecord) -> Table:
     split = "test" if "test" in record.class_scores else "validation"
-    lines = sorted(record.class_scores.get(split, []), key=lambda line: line["f1"])
-    rows = [
-        [
-            str(line["class"]),
+    lines = {
+        line["class"]: (
             line["rows"],
-            *(_shown(line[k]) for k in ("precision", "recall", "f1")),
-        ]
-        for line in lines[:_MOST_CLASSES_LISTED]
-    ]
-    note = f"The record has all {len(lines):,} classes." if len(rows) < len(lines) else ""
-    header = ["Class", "Rows", "Precision", "Recall", "F1"]
-    return Table(f"Classes in the {split} data (%), the weakest first", header, rows, note)
+            line["f1"],
+            [_shown(line[k]) for k in ("precision", "recall", "f1")],
+        )
+        for line in record.class_scores.get(split, [])
+    }
+    return ranking(
+        f"Classes in the {split} data (%)", "class", ["Precision", "Recall", "F1"], lines
+    )
 
 
-def _scores(record: RunRecord) -> Table:
+def _scores(record: RunRecord, splits: Sequence[str]) -> Table:
     epochs: dict[str, dict[str, Any]] = {}
     if record.history and not has_epochs(record):
         epochs["Model"] = record.history[0]
@@ -101,26 +107,25 @@ def _scores(record: RunRecord) -> Table:
             f"{split} {about.label}",
             *(_shown(row.get(f"{split}_{metric}"), metric) for row in columns.values()),
         ]
-        for split in _SPLITS
-        for metric, about in METRICS.items()
+        for split in splits
+        for metric, about in (METRICS | {record.metric: find_metric(record.metric)}).items()
         if any(row.get(f"{split}_{metric}") is not None for row in epochs.values())
     ]
     measured = find_metric(record.metric).task == "regression"
     classes = [line["class"] for lines in record.class_scores.values() for line in lines]
-    notes = [
-        "R² is in percent, and the errors are in the label's units." * measured,
-        "Log-loss is no percentage, and lower is better."
-        * any("log-loss" in row[0] for row in rows),
-        f"Guessing always gives the {'mean' if measured else 'commonest class'}."
-        * bool(record.guessing),
-        doubt_about_classes(sorted(set(classes), key=str)),
-    ]
-    title = "Scores" if measured else "Scores (%)"
-    return Table(title, ["Score", *columns], rows, " ".join(filter(None, notes)))
+    notes = ["The errors are in the label's units."] if measured else []
+    if any("log-loss" in row[0] for row in rows):
+        notes.append("Log-loss is no percentage, and lower is better.")
+    if record.guessing:
+        notes.append(f"Guessing always gives the {'mean' if measured else 'commonest class'}.")
+    notes.append(doubt_about_classes(sorted(set(classes), key=str)))
+    return Table(
+        "Scores" if measured else "Scores (%)", ["Score", *columns], rows, " ".join(notes).strip()
+    )
 
 
 def _history(record: RunRecord) -> Table:
-    count = len(record.history) * has_epochs(record)
+    count = len(record.history) if has_epochs(record) else 0
     places = np.linspace(0, count - 1, min(count, _MOST_EPOCHS_LISTED)).round().astype(int)
     keys = {split: f"{split}_{record.metric}" for split in _SPLITS}
     keys = {s: key for s, key in keys.items() if any(key in row for row in record.history)}
@@ -130,8 +135,10 @@ def _history(record: RunRecord) -> Table:
         + [_shown(row.get(key), record.metric) for key in keys.values()]
         for row in (record.history[place] for place in places)
     ]
-    metric = find_metric(record.metric)
-    notes = [f"Scores are {metric.label}{'' if metric.is_error else ' (%)'}."] * bool(keys)
-    notes += [f"{len(rows)} of {count} epochs are shown."] * (len(rows) < count)
+    notes = [f"Scores are {find_metric(record.metric).heading}."] if keys else []
+    if "validation" in keys:
+        notes.append("The best validation score picked the epoch, so it flatters.")
+    if len(rows) < count:
+        notes.append(f"{len(rows)} of {count} epochs are shown.")
     header = ["Epoch", "Phase", "Step", "Loss", *map(str.capitalize, keys)]
     return Table("History", header, rows, " ".join(notes))

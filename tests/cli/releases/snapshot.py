@@ -170,7 +170,8 @@ def write_later_files():
 
 def shown_only(snapshot, manual):
     """Only what the manual shows is promised."""
-    words = set(re.findall(r"--[a-z-]+|\w+", manual))
+    code = " ".join(re.findall(r"```.*?```|`[^`]+`", manual, re.S))
+    words = set(re.findall(r"\w+", code))
 
     def is_shown(place):
         module, name = place.split(":")

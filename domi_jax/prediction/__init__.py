@@ -1,0 +1,1 @@
+"""What a trained model answers about new rows."""

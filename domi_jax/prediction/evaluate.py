@@ -1,0 +1,178 @@
+"""`evaluate`: a trained model's score on labelled rows."""
+
+import math
+import os
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Unpack
+
+import numpy as np
+
+from domi_jax.core.data import ONE_DOMAIN, DataLike, DomainData, name_finder
+from domi_jax.core.errors import DomiError, keyword
+from domi_jax.core.files import PathLike, check_writable, write_atomically
+from domi_jax.core.labels import tell_unknown_classes
+from domi_jax.core.options import sort_options
+from domi_jax.core.progress import Progress, silent
+from domi_jax.core.words import counted
+from domi_jax.data.keys import fair_rows
+from domi_jax.data.loading import load
+from domi_jax.data.new_inputs import read_like
+from domi_jax.data.options import LoadKeywords, LoadOptions
+from domi_jax.learners.targets import check_finite
+from domi_jax.report.pages import render
+from domi_jax.report.score import differs, figure, guessing, score_tables, span
+from domi_jax.report.subject import subject_of
+from domi_jax.report.tables import Section, paragraph, terminal_text
+from domi_jax.scoring.answers import Answers, guess
+from domi_jax.scoring.folds import FEWEST_DOMAINS
+from domi_jax.scoring.metrics import check_has_interval, check_metric, find_metric, metric_for
+from domi_jax.scoring.score import Score
+from domi_jax.training.result import Result
+
+PAGE = "evaluation.html"
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Evaluation(Score):
+    """A score in which every row counts the same. It prints as text, or in a notebook as a page.
+
+    Attributes:
+        sentences: what it says, and what it does not.
+        subject: the data, in words.
+        page: the file that shows it, if one was written.
+    """
+
+    sentences: list[str] = field(default_factory=list)
+    subject: str = ""
+    page: Path | None = None
+
+    def __repr__(self) -> str:
+        tables = terminal_text([Section("In detail", self.subject, score_tables(self))])
+        return "\n\n".join([*map(paragraph, self.sentences), tables])
+
+    def _repr_html_(self) -> str:
+        return render("score.html", score=self, tables=score_tables(self))
+
+
+def evaluate(
+    model: Result | PathLike,
+    data: DataLike,
+    *,
+    metric: str | None = None,
+    split: str = "train",
+    random_labels: bool = False,
+    out: PathLike | None = None,
+    progress: Progress = silent,
+    **options: Unpack[LoadKeywords],
+) -> Evaluation:
+    """Score a trained model on labelled rows.
+
+    Args:
+        model: a `Result`, its file, or the folder that `train` wrote.
+        data: read as the training data was. Rows without a label are passed over.
+        metric: as in `train`. By default the model's own.
+        split: of a data set that has several.
+        random_labels: also score the rows that a campaign chose.
+        out: a folder for the page, or the page's own name.
+        **options: those of `load`.
+
+    Example:
+        >>> import numpy as np
+        >>> import domi_jax as domi
+        >>> x, site = np.random.default_rng(0).normal(size=(600, 2)), np.arange(600) % 12
+        >>> data = domi.DomainData(x, np.where(x[:, 0] > 0, "east", "west"), site)
+        >>> model = domi.train(data.subset(site < 6), None, "linear")
+        >>> found = domi.evaluate(model, data.subset(site >= 6))
+        >>> found.low > 0.9, found.by_class["east"].mean > 0.9, len(found.by_domain)
+        (True, True, 6)
+    """
+    reading = LoadOptions(**sort_options(options, LoadOptions)[0])
+    if metric is not None:
+        check_metric(metric)
+        check_has_interval(metric)
+    page = None if out is None else Path(out).expanduser()
+    if page is not None:
+        page = page if page.suffix.lower() in (".html", ".htm") else page / PAGE
+        check_writable(page.parent)
+    result = _loaded(model, reading)
+    if reading.label_sheets is not None and not isinstance(data, DomainData):
+        data, reading = load(data, reading, like=result, progress=progress), LoadOptions()
+    how: dict[str, Any] = {
+        "any_size": result.model.takes_any_image_size,
+        "options": reading,
+        "split": split,
+    }
+    rows = read_like(data, result, labels=True, role="the data", progress=progress, **how)
+    tell_unknown_classes("The data", rows.class_names, result.class_names)
+    found = _evaluation(result, rows, metric, random_labels)
+    if page is not None:
+        write_atomically(page, render("evaluation.html", score=found, tables=score_tables(found)))
+    return replace(found, page=page)
+
+
+def _loaded(model: Result | PathLike, reading: LoadOptions) -> Result:
+    if isinstance(model, Result):
+        return model
+    if not isinstance(model, str | os.PathLike):
+        raise DomiError(f"model must be a Result or its path, not {type(model).__name__}")
+    return Result.load(Path(model).expanduser(), encoder=reading.encoder)
+
+
+def _evaluation(
+    result: Result, data: DomainData, asked: str | None, random_labels: bool
+) -> Evaluation:
+    usual = result.config.metric
+    name = metric_for(data, asked or (None if find_metric(str(usual)).is_minimum else usual))
+    metric = find_metric(name)
+    rows = np.flatnonzero(data.labelled if random_labels or not data.added else fair_rows(data))
+    if not len(rows):
+        raise DomiError(
+            "none of the labelled rows was drawn at random, so none is a fair sample; "
+            f"{keyword('random_labels', True)} scores them all the same"
+        )
+    if result.class_names and not set(data.class_names) & set(result.class_names):
+        raise DomiError(
+            f"the data shares no label with the model: it has {data.class_names[:3]}, and the "
+            f"model has {result.class_names[:3]}"
+        )
+    predicted = result.model.predict(data.subset(rows))
+    check_finite(predicted.best)
+    if metric.needs and getattr(predicted, metric.needs) is None:
+        raise DomiError(f"{metric.label} needs probabilities, and {result.backbone} gives none")
+    answers = Answers.of(predicted, result.class_names, data, rows)
+    guessed = Answers.of(guess(data, rows, len(rows)), data.class_names, data, rows)
+    vary = len(np.unique(answers.domains)) >= FEWEST_DOMAINS
+    how: dict[str, Any] = {"basis": "the given rows", "domains_vary": vary, "weigh_domains": False}
+    found = Evaluation.of(name, answers, guessed, data, **how)
+    if math.isnan(found.mean):
+        raise DomiError(
+            f"these rows leave the {metric.label} undefined; give another {keyword('metric')}"
+        )
+    sentences = _sentences(found, result, int(data.labelled.sum()) - len(rows))
+    return replace(found, sentences=sentences, subject=subject_of(data))
+
+
+def _sentences(found: Evaluation, result: Result, chosen: int) -> list[str]:
+    metric, domains = find_metric(found.metric), counted(found.domains, "domain")
+    said = [
+        f"On {counted(found.rows, 'row')} of {domains}, the {metric.label} of the "
+        f"{result.backbone} model is {figure(metric, found.mean)} (95% interval: "
+        f"{span(metric, found)}). {guessing(found)}"
+    ]
+    if differs(found):
+        alike = found.over_domains
+        said.append(
+            "With every domain counting the same, whatever its size, it is "
+            f"{figure(metric, alike.mean)} ({span(metric, alike)})."
+        )
+    if found.domains < FEWEST_DOMAINS:
+        said.append("With so few domains, the interval says nothing about new ones.")
+    find = name_finder(result.trained_on)
+    if known := sum(find(name) is not None for name in found.by_domain if name != ONE_DOMAIN):
+        said.append(
+            f"The model was trained on {known:,} of these domains, so expect less on new ones."
+        )
+    if chosen:
+        said.append(f"Left out, as the campaign chose them: {counted(chosen, 'labelled row')}.")
+    return said

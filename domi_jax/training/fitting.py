@@ -1,0 +1,205 @@
+"""From checked data to a `Result`: hold rows out, fit the learner, and score it."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from domi_jax.core.batches import BATCH_SIZE, all_domains, labelled_part
+from domi_jax.core.data import DomainData, Splits
+from domi_jax.core.errors import DomiError, keyword
+from domi_jax.core.files import PathLike
+from domi_jax.core.labels import doubt_about_classes, tell_unknown_classes
+from domi_jax.core.progress import Progress, notices
+from domi_jax.core.selection import Selection
+from domi_jax.core.words import counted
+from domi_jax.data.keys import fair_rows
+from domi_jax.data.new_inputs import read_like
+from domi_jax.learners.base import Learner, Outcome, Training
+from domi_jax.learners.config import TrainConfig, Tuning, starting_point
+from domi_jax.learners.network.resume import validated_on
+from domi_jax.learners.targets import check_classes, check_held_out
+from domi_jax.scoring.answers import Answers, guessing
+from domi_jax.scoring.folds import FEWEST_DOMAINS
+from domi_jax.scoring.holdout import training_splits
+from domi_jax.scoring.metrics import all_scores, find_metric, metric_for
+from domi_jax.scoring.score import class_scores
+from domi_jax.training.cross_validation import Fit, HeldOut, hold_out
+from domi_jax.training.result import Result
+
+
+@dataclass(frozen=True, eq=False)
+class Order:
+    """What `train` was asked for. `automatic` has it find its own validation rows."""
+
+    learner: Learner
+    splits: Splits
+    selection: Selection | None
+    config: TrainConfig
+    seed: int
+    tuning: Tuning = field(default_factory=Tuning)
+    batch_size: int = BATCH_SIZE
+    automatic: bool = True
+    score: bool = True
+    random_labels: bool = False
+
+
+class Fitted(NamedTuple):
+    """`splits` and `selection` are as they were trained on."""
+
+    result: Result
+    splits: Splits
+    selection: Selection | None
+    outcome: Outcome
+    held_out: HeldOut | None
+    about_the_score: list[str]
+
+
+def fit_and_score(order: Order, progress: Progress, checkpoint: PathLike | None = None) -> Fitted:
+    learner, splits, chosen, whole = (
+        order.learner,
+        order.splits,
+        order.selection,
+        order.splits.train,
+    )
+    everything = chosen or all_domains(whole, order.batch_size, order.seed)
+    if order.automatic:
+        spare = validated_on(checkpoint) if learner.has_epochs else None
+        splits, chosen = training_splits(splits, chosen, order.seed, spare)
+    kept = chosen or all_domains(splits.train, order.batch_size, order.seed)
+    training = _training(order, splits, kept)
+    fit = Fit(
+        learner,
+        training,
+        learner.fit(training, progress, checkpoint),
+        whole,
+        labelled_part(everything, whole),
+    )
+    result = _result(fit)
+    held_out, said = None, list[str]()
+    if order.score:
+        result, held_out, said = _scored(order, fit, result, progress)
+    result = replace(result, remarks=said + _cost_of_validation(fit))
+    return Fitted(result, splits, chosen, fit.outcome, held_out, said)
+
+
+def _training(order: Order, splits: Splits, kept: Selection) -> Training:
+    """With all gaps filled from the training rows, and all that can be refused before a fit."""
+    check_classes(splits.train, kept.indices)
+    data = splits.train.filled_from(kept.indices)
+    validation = _held_out(splits.validation, data, "validation")
+    test = _held_out(splits.test, data, "test")
+    config, weights = starting_point(order.config, order.tuning.pretrained)
+    config = replace(config, metric=metric_for(data, config.metric))
+    order.learner.check(config, data)
+    settings = order.tuning.hyperparameters or {}
+    training = Training(data, kept, config, order.seed, validation, test, settings, weights)
+    if unlabelled := len(kept.indices) - len(training.selection.indices):
+        said = "Training leaves out %s of the %s rows, which have no label."
+        notices.warning(said, f"{unlabelled:,}", f"{len(kept.indices):,}")
+    return training
+
+
+def _held_out(source: DomainData | None, data: DomainData, role: str) -> DomainData | None:
+    if source is None:
+        return None
+    part = read_like(source, data, labels=True, role=role)
+    tell_unknown_classes(role, part.class_names, data.class_names)
+    check_held_out(role, part, data)
+    return part
+
+
+def _result(fit: Fit) -> Result:
+    training, (model, config, history, best_epoch, answers) = fit.training, fit.outcome
+    if doubt := doubt_about_classes(model.class_names):
+        notices.warning("%s", doubt)
+    by_class, baseline = {}, dict[str, float]()
+    for role, part in training.held_out.items():
+        if model.class_names:
+            by_class[role] = _class_lines(answers[role])
+        guessed = guessing(training.data, training.selection.indices, part)
+        baseline |= _named(role, all_scores(guessed, config.metric))
+    described = history, by_class, baseline, training.data.encoding, training.selection.domains
+    return Result(fit.learner.name, config, best_epoch, model, *described)
+
+
+def _scored(
+    order: Order, fit: Fit, result: Result, progress: Progress
+) -> tuple[Result, HeldOut | None, list[str]]:
+    data, learner = fit.data, fit.learner
+    fair = data.labelled if order.random_labels else fair_rows(data)
+    quick = learner.is_quick(fit.outcome, len(fit.selection.indices))
+    held_out = hold_out(fit, fair, quick and (order.automatic or not learner.has_epochs), progress)
+    try:
+        score = None if held_out is None else held_out.score
+    except DomiError as error:  # a part of the rows may be too few for it
+        return result, None, [f"There is no score, since a fit without some rows failed: {error}."]
+    remarks = []
+    if chosen := int(data.labelled.sum() - fair.sum()):
+        remarks.append(
+            f"The score leaves out {counted(chosen, 'label')} in partly labelled domains, which "
+            "may have been chosen for being hard. If all were drawn at random, say "
+            f"{keyword('random_labels', True)}."
+        )
+    if held_out is None or score is None or not held_out.new_domains:
+        remarks.insert(0, _why_no_score(fit, fair, held_out))
+    if held_out is None or score is None:
+        return result, None, remarks
+    if order.automatic and not learner.has_epochs and fit.training.validation is None:
+        # Its validation rows are those of the cross-validation.
+        result.history[0] |= _named("validation", all_scores(held_out.answers, score.metric))
+        result.baseline.update(_named("validation", all_scores(held_out.guessed, score.metric)))
+        if result.class_names:
+            result.class_scores["validation"] = _class_lines(held_out.answers)
+    if held_out.new_domains:
+        return replace(result, score=score), held_out, remarks
+    return replace(result, score_within=score), None, remarks
+
+
+def _why_no_score(fit: Fit, fair: np.ndarray, held_out: HeldOut | None) -> str:
+    labelled = len(set(fit.data.domain_ids[fit.data.labelled].tolist()))
+    if labelled < FEWEST_DOMAINS:
+        have = "only 1 has any" if labelled == 1 else f"only {labelled} have any"
+        cause = f"it takes labels in at least {FEWEST_DOMAINS} domains, and {have}"
+    elif held_out is not None and held_out.score is None:
+        metric = find_metric(str(fit.outcome.config.metric)).label
+        cause = f"the labels of the held-out domains leave the {metric} undefined"
+    elif fair.sum() < 2:
+        cause = "too few of the labels were drawn at random"
+    elif fit.training.validation is None:
+        cause = f"no domain was held out. {keyword('validation', 'auto')} holds some out"
+    else:
+        cause = (
+            f"no whole domain was held out. Give labelled rows of other domains as "
+            f"{keyword('test')}, or train {keyword('backbone', 'linear')}, which needs none"
+        )
+    return f"There is no score on new domains: {cause}."
+
+
+def _cost_of_validation(fit: Fit) -> list[str]:
+    offered, validation = len(fit.selection.indices), fit.training.validation
+    if validation is None or not (cost := offered - len(fit.training.selection.indices)):
+        return []
+    domains = len(fit.selection.domains) - len(fit.training.selection.domains)
+    held = counted(domains, "whole domain") if domains else "rows of the training domains"
+    return [
+        f"The epoch was picked on {held}, which cost {cost:,} of the {offered:,} labelled rows. "
+        f"{keyword('validation', 'none')} trains on all of them."
+    ]
+
+
+def _named(role: str, scores: dict[str, float]) -> dict[str, float]:
+    return {f"{role}_{name}": score for name, score in scores.items()}
+
+
+def _class_lines(answers: Answers) -> list[dict[str, Any]]:
+    return [
+        {
+            "class": name,
+            "rows": each.count,
+            "precision": each.precision.mean if each.precision.count else 0.0,
+            "recall": each.mean,
+            "f1": each.f1,
+        }
+        for name, each in class_scores(answers).items()
+    ]
