@@ -20,6 +20,7 @@ if [[ ${2:-} == development ]]; then
   python "$here/develop_auto.py" "$1"
   python "$here/develop_suggest.py" "$1"
   python "$here/campaign_intervals.py" "$1" results/development/intervals development
+  python "$here/score_intervals.py" "$1" results/development/scores development
   exit
 fi
 
@@ -35,6 +36,7 @@ study toy "${out[@]}"
 python "$here/encoder_gains.py" "$1" results/encoder_gains
 python "$here/campaign_peers.py" "$1" "$here/results"
 python "$here/campaign_intervals.py" "$1" results/intervals
+python "$here/score_intervals.py" "$1" results/scores
 
 synthetic=results/iwildcam_like
 [[ -d $synthetic ]] || python "$here/make_iwildcam_like.py" "$synthetic" --scale 0.2

@@ -15,17 +15,12 @@ from domi_jax.report import diagnose, write_selection_report
 from domi_jax.report.selection.diagnosis import FILE_NAME
 from domi_jax.report.selection.page import selection_text
 from domi_jax.report.study.files import write_runs_page
-from domi_jax.report.tables import paragraph
 from domi_jax.selection.api import job_for, selection_for
 from domi_jax.selection.config import SelectConfig
 from domi_jax.selection.curve import curve_of
 from domi_jax.training.folder import RECORD
 
 FILES = ["selection.json", "rows.csv", "report.html", "domains.csv", "diagnosis.json"]
-WITHOUT_A_SAMPLER = (
-    "This choice was made by dpp, the paper's sampler and the default. --sampler auto is the one "
-    "to use: it chose better on real data sets."
-)
 
 
 def add_options(parser: Parser) -> None:
@@ -39,8 +34,7 @@ def add_options(parser: Parser) -> None:
 
 
 def run(options: Options, progress: Progress) -> str:
-    asked = settings_of(options, SelectConfig)
-    out, config = Path(options.out), SelectConfig(**asked)
+    out, config = Path(options.out), SelectConfig(**settings_of(options, SelectConfig))
     # The page of a model in the same folder makes way.
     trained = (out / RECORD).exists() and not (out / FILE_NAME).exists()
     guarded = [name for name in FILES if not (trained and name == "report.html")]
@@ -61,8 +55,6 @@ def run(options: Options, progress: Progress) -> str:
         if trained:
             write_runs_page(out)
     blocks = [selection_text(diagnosis), f"In {out}: {', '.join(FILES)}"]
-    if "sampler" not in asked:
-        blocks.insert(1, paragraph(WITHOUT_A_SAMPLER))
     if data.labelled[selection.indices].any():
         words: list[object] = ["--selection", out / "selection.json", "--out", "model"]
         steps = {"train on the chosen domains": common.on_same_data("train", options, *words)}

@@ -64,7 +64,7 @@ def select(
     Args:
         data: a `DomainData`, or a path or a data frame for `load`.
         domains: how many to choose. Or give `budget`, or `domain_share`, the paper's β.
-        sampler: "auto" is the one to use. The default is the paper's "dpp".
+        sampler: by default the paper's "dpp". On real data, "auto" chooses better.
         include, exclude: names of domains. `domains` counts the included ones.
         budget: in rows, or in `costs`, which give each domain its own.
         target: unlabelled rows from where the model will run.

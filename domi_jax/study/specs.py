@@ -64,7 +64,7 @@ class Study:
         backbones, arms: names, or the user's own learners and sampler functions.
         source: "sample", "tfds" or a folder.
         most_seeds: by learner, where it takes only the first of the seeds.
-        arm_seeds: by arm, in place of `seeds`, unless the user asks for other seeds or arms.
+        seeds_per_featurizer: so many seeds in a row share one invDANN, and make their own draws.
         by_dataset: selection options that one dataset has for itself.
         kind: of its records.
         introductory: its report ends with a few words for a newcomer.
@@ -81,7 +81,7 @@ class Study:
     most_seeds: Mapping[str, int] = field(default_factory=dict)
     by_dataset: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     kind: str = "study"
-    arm_seeds: Mapping[str, int] = field(default_factory=dict)
+    seeds_per_featurizer: int = 1
     introductory: bool = False
 
     def __post_init__(self) -> None:
@@ -131,10 +131,9 @@ class Study:
             ]
         return [
             first.with_seed(self.first_seed + offset)
-            for offset in range(max([self.seeds, *self.arm_seeds.values()]))
+            for offset in range(self.seeds)
             for first in firsts
-            if offset < self.arm_seeds.get(first.arm.name, self.seeds)
-            and offset < self.most_seeds.get(first.learner.name, math.inf)
+            if offset < self.most_seeds.get(first.learner.name, math.inf)
         ]
 
 

@@ -79,6 +79,7 @@ class Sweep:
         self.samples = {name: benchmarks(name, study.first_seed) for name in study.datasets}
         self.specs = study.specs(self.samples)
         self.counts: dict[tuple[str, str], int] = {}  # of domains, by dataset and arm
+        self._lenders: dict[tuple[str, int], Shared] = {}
         self._check()
         units = defaultdict(list)
         for spec in self.specs:
@@ -119,7 +120,7 @@ class Sweep:
         firsts = [spec for spec in self.specs if spec.seed == self.study.first_seed]
         for dataset, splits in self.samples.items():
             specs = [spec for spec in firsts if spec.dataset == dataset]
-            shared = self._shared(specs[0], splits, silent)
+            shared = Shared(splits, self._whole, specs[0].protocol, specs[0].seed, (), silent)
             check_classes(splits.train, np.arange(len(splits.train)))
             starting_point(specs[0].protocol.train, specs[0].protocol.pretrained)
             for spec in specs:
@@ -153,7 +154,20 @@ class Sweep:
             for record in self._store.finished().values()
             if record.seed == spec.seed and record.identity[:2] == spec.identity[:2]
         )
-        return Shared(splits, self._whole, spec.protocol, spec.seed, beside, progress)
+        lender = self._lender(spec, progress)
+        # With other domains, its featurizer might have learnt from this seed's test domains.
+        if lender is not None and lender.splits.train.domain_names != splits.train.domain_names:
+            lender = None
+        return Shared(splits, self._whole, spec.protocol, spec.seed, beside, progress, lender)
+
+    def _lender(self, spec: RunSpec, progress: Progress) -> Shared | None:
+        if self.study.seeds_per_featurizer == 1:
+            return None
+        key = spec.dataset, spec.seed - spec.seed % self.study.seeds_per_featurizer
+        if key not in self._lenders:
+            splits = self.benchmarks(*key)
+            self._lenders[key] = Shared(splits, self._whole, spec.protocol, key[1], (), progress)
+        return self._lenders[key]
 
     def _run_units(self, units: list[Unit], progress: Progress) -> Iterator[RunSpec]:
         by_learner = defaultdict(list)

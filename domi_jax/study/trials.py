@@ -33,6 +33,7 @@ class Shared:
     """What all arms and learners of one dataset and seed have in common.
 
     `whole` is the data that the options speak of, if the training split is a part of it.
+    `lender` is of another seed with the same domains, whose featurizer serves this one too.
     """
 
     def __init__(
@@ -43,9 +44,10 @@ class Shared:
         seed: int,
         finished: Iterable[RunRecord],
         progress: Progress,
+        lender: "Shared | None" = None,
     ) -> None:
         self.splits, self.whole, self._protocol, self._seed = splits, whole, protocol, seed
-        self._progress = progress
+        self._progress, self._lender = progress, lender
         self._drawn = {
             _draw_name(record.settings): record.selection
             for record in finished
@@ -66,7 +68,9 @@ class Shared:
         if label_noise not in self._variants:
             data = with_label_noise(self.splits.train, label_noise, self._seed)
             config, layout = self._within(self._protocol.select), Layout.many_runs(1)
-            features = DomainFeatures(Setting(data, config, self._seed, layout, self._progress))
+            lent = None if self._lender is None else self._lender.training(label_noise)[1]
+            setting = Setting(data, config, self._seed, layout, self._progress)
+            features = DomainFeatures(setting, lent)
             self._variants[label_noise] = data, features
         return self._variants[label_noise]
 

@@ -52,15 +52,16 @@ def for_a_newcomer(records: Iterable[RunRecord]) -> str:
         _listed(
             f"In short: a network learnt from a few domains of {group.title.rpartition(' (')[0]}, "
             "and was tested on others. level0 picks them at random, level1 and level2 are the "
-            "paper's method, and auto is the sampler to use.",
+            "paper's method, and auto is this project's rule for real data.",
             verdict_sentences(group),
         )
         for group in group_runs(records)
     ]
     limits = (
         "So small a run shows only large gains. The paper's own are 2 to 3 points, which take "
-        "many more runs to see, and one benchmark says little about other data. To find out "
-        "whether choosing helps on yours:"
+        "many more runs to see: docs/results.md has the full study, with five backbones and 20 "
+        "seeds. One benchmark says little about other data. To find out whether choosing helps "
+        "on yours:"
     )
     return "\n\n".join([*blocks, f"{paragraph(limits)}\n    domi compare YOUR_DATA --domains 5"])
 

@@ -1,6 +1,7 @@
 """Describes groups of rows, domains or batches, by their mean features."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -49,13 +50,17 @@ class DomainFeatures:
         kept: whatever else those draws want to make only once.
     """
 
-    def __init__(self, setting: Setting) -> None:
+    def __init__(self, setting: Setting, lender: "DomainFeatures | None" = None) -> None:
+        """A `lender`, of other rows from the same domains, spares training a featurizer."""
+        self._lender = lender
         self.setting, self._kind = setting, find_features(setting.options.features)
         self._means: dict[tuple[str, str], np.ndarray] = {}
         self.kept: dict[object, Any] = {}
 
     @cached_property
     def featurizer(self) -> Featurizer:
+        if self._lender is not None and self._kind.learns_labels:
+            return replace(self._lender.featurizer, x=self.setting.data.x)
         return self._kind.make(self.setting)
 
     @cached_property

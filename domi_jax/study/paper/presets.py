@@ -23,10 +23,9 @@ QUICK = Study(
     datasets=("mnist",),
     backbones=("coral",),
     arms=("level0", "level1", "level2", "auto"),
-    seeds=5,
+    seeds=10,  # random domains vary so much that five resolve nothing
     source="sample",
-    # Random domains vary so much that five seeds resolve nothing.
-    arm_seeds={"level0": 10, "auto": 10, "level1": 3, "level2": 3},
+    seeds_per_featurizer=10,  # it takes four times as long as a run
     introductory=True,
 )
 PAPER = Study(
@@ -66,7 +65,7 @@ _THINNED = (
 )
 _SAMPLERS = {name: {"sampler": name} for name in ("auto", "dpp", "greedy", "coverage", "proxy")}
 _BLIND = {f"{name}-no-labels": {"sampler": name, "labels": False} for name in ("auto", "proxy")}
-_RIVALS = {name: _SAMPLERS[name] for name in ("auto", "greedy", "proxy")}
+_RIVALS = {name: _SAMPLERS[name] for name in ("auto", "dpp", "greedy", "proxy")}
 NATURAL = Study(
     "natural",
     Protocol(SelectConfig(domains=5, model="mlp"), TrainConfig("mlp", 1, 400)),

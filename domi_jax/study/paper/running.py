@@ -164,7 +164,6 @@ def customised(name: str, options: dict[str, Any]) -> tuple[Study, SweepOptions]
         backbones=_several(asked.backbones) or preset.backbones,
         arms=tuple(named.get(level, level) for level in _several(asked.levels)) or preset.arms,
         seeds=preset.seeds if sweep.seeds is None else sweep.seeds,
-        arm_seeds=preset.arm_seeds if sweep.seeds is None and asked.levels is None else {},
         first_seed=sweep.seed,
         source=source,
         by_dataset=by_dataset,
