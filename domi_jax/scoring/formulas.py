@@ -73,7 +73,7 @@ def roc_auc(answers: Answers) -> Shares:
             pairs += weights[is_label].sum() * weights[~is_label].sum()
         if pairs:
             sides = _effective_sizes(answers, (answers.truth == label).astype(int), 2)
-            areas.append(won / pairs)
+            areas.append(min(won / pairs, 1))  # weights round
             sizes.append(2 / np.sum(1 / sides))  # the smaller side limits what is known
     return Shares(np.array(areas), np.array(sizes))
 
@@ -88,7 +88,7 @@ def average_precision(answers: Answers) -> Shares:
             right = _Tally(ours, shares).below(ours, "right")
             precise += shares @ (right / _Tally(-ranks, weights).below(ours, "right"))
             found += shares.sum()
-        areas.append(precise / found)
+        areas.append(min(precise / found, 1))
     return Shares(np.array(areas), _effective_sizes(answers, answers.truth)[labels])
 
 

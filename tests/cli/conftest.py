@@ -68,5 +68,6 @@ def visits(tmp_path):
         }
     )
     frame[:600].to_csv(tmp_path / "visits.csv", index=False)
+    frame[600:].assign(site="new site").to_csv(tmp_path / "audit.csv", index=False)
     frame[600:][["ward", "dose", "date"]].to_excel(tmp_path / "next-month.xlsx", index=False)
     return frame.outcome[600:].to_numpy()

@@ -27,14 +27,14 @@ def code_blocks(page, language):
 def test_the_guide(domi_says, photos, molecules, visits):
     lines = "".join(code_blocks("docs/your-data.md", "sh")).splitlines()
     printed = {line.split()[1]: domi_says(line.removeprefix("domi ")) for line in lines}
-    assert set(printed) == {"select", "train", "predict", "compare", "report"}
+    assert set(printed) == {"select", "train", "evaluate", "predict", "compare", "report"}
     assert np.mean(pd.read_csv("predictions.csv").prediction == visits) > 0.8
     assert re.search("unresolved|better|worse", printed["compare"])
     assert len(load_records("verdict")) == 3 * (3 + 3)
     assert all(text.splitlines()[-1].startswith("    domi ") for text in printed.values())
     page = Path("outcomes/report.html").read_text()
-    order = ["where guessing gives", "visits.csv", "“site”", "“outcome”", "Domains in"]
-    places = [page.index(text) for text in [*order, "Classes in", "Terms", "Seed: 0"]]
+    order = ["On new domains, expect", "visits.csv", "“site”", "“outcome”", "Domains, the weakest"]
+    places = [page.index(text) for text in [*order, "Classes (%)", "Terms", "Seed: 0"]]
     assert places == sorted(places) and "data:image/png" in page
 
     names = {}
@@ -51,11 +51,26 @@ def test_the_guide(domi_says, photos, molecules, visits):
     assert all(row["path"].startswith(f"{row['domain']}/{row['label']}/") for row in rows)
 
 
+def test_the_page_on_scores(domi_says, visits):
+    names = {}
+    exec(code_blocks("docs/scores.md", "python")[0], names)
+    assert names["model"].score.low < names["found"].mean
+    names["model"].save("model")
+    (line,) = re.findall(r"^    domi (evaluate .*)", (ROOT / "docs/scores.md").read_text(), re.M)
+    assert "the recall of stayed" in domi_says(line)
+
+
 def test_the_readmes_library_example(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
     exec(code_blocks("README.md", "python")[0], names)
     assert names["result"].test_accuracy > 0.5
+    details = names["selection"].details
+    assert (details["features"], details["sampler"], details["level2"]["sampler"]) == (
+        "invdann",
+        "dpp",
+        "dpp",
+    )
 
 
 def test_pytorch_trains_from_the_selection_without_jax(domi_says, photos, python):

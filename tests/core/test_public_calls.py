@@ -37,7 +37,7 @@ def test_an_editor_sees_every_option(name):
     assert files("domi_jax").joinpath("py.typed").is_file()
 
 
-@pytest.mark.parametrize("name", OPTIONS)
+@pytest.mark.parametrize("name", [*OPTIONS, "suggest", "embed", "evaluate"])
 def test_the_example_in_the_docstring_runs(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text = getattr(domi, name).__doc__

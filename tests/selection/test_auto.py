@@ -120,11 +120,26 @@ def test_the_command_says_why_and_the_file_keeps_it(tmp_path, monkeypatch, capsy
     assert main(["select", "line.npz", "--domains", "4", "--sampler", "auto", "--out", "a"]) == 0
     printed = " ".join(capsys.readouterr().out.split())
     assert "one end of the main direction" in printed and "teaches a simple model" in printed
-    assert "is the one to use" not in printed
     assert (tmp_path / "a/report.html").read_text("utf-8").count("Chosen because") == 4
     assert domi.Selection.load("a/selection.json").reasons == auto("line.npz", 4).reasons
     assert main(["select", "line.npz", "--domains", "4", "--features", "raw", "--out", "b"]) == 0
-    assert "--sampler auto is the one to use" in " ".join(capsys.readouterr().out.split())
+    assert domi.Selection.load("b/selection.json").settings["sampler"] == "dpp"
+    assert "the one to use" not in " ".join(capsys.readouterr().out.split())
+
+
+def test_auto_beats_random_domains_on_held_out_rows():
+    """A domain varies in one of six groups of columns, and the label needs all six.
+
+    Six random domains of 36 miss two groups on average, whose weights then stay unknown.
+    """
+    random, domain = np.random.default_rng(0), np.arange(36 * 30) % 36
+    x = random.normal(size=(len(domain), 18))
+    x *= np.where(np.arange(18) // 3 == domain[:, None] % 6, 1, 0.02)
+    data = domi.DomainData(
+        x, x @ random.choice([-1, 1], 18) + random.normal(0, 0.3, len(x)), domain
+    )
+    found = domi.compare(data, 6, samplers=["auto"], learner="linear", seeds=20, controls=False)
+    assert found.gains["auto"].verdict == "better"
 
 
 def test_the_curve_allows_for_a_sampler_s_luck():

@@ -18,6 +18,30 @@ def batches_of(selection):
     return {tuple(rows) for rows in selection.batch_rows}
 
 
+def test_invdann_hides_the_class_of_vectors_and_keeps_the_domain():
+    random, domain = np.random.default_rng(0), np.arange(1600) % 8
+    # Each domain favours its own class, so the class is a tempting cue to the domain.
+    y = np.where(random.random(1600) < 0.5, domain % 4, random.integers(4, size=1600))
+    x = np.c_[3 * np.eye(4)[y], domain] + random.normal(0, 0.5, (1600, 5))
+    data, config = domi.DomainData(x, y, domain), SelectConfig(domains=1, featurizer_epochs=25)
+
+    def judge(seed, strength):
+        run = replace(
+            invdann.invdann_run(data, config, seed), hyperparameters={"adversary_weight": strength}
+        )
+        features = fit_one(run, Layout.one_run()).model.embed(data.x, np.arange(1600))
+        within = features - np.array([features[domain == d].mean(0) for d in range(8)])[domain]
+        by_class = np.array([within[y == c].mean(0) for c in range(4)])[y]
+        means = [features[domain == d].mean(0) for d in range(8)]
+        ranking = spearmanr(pdist(means), pdist(np.arange(8)[:, None])).statistic
+        return by_class.var(0).sum() / features.var(0).sum(), ranking
+
+    # The class's share of the features' variance is what would sway the DPP's distances.
+    hidden, ranking = np.mean([judge(seed, 1.0) for seed in range(3)], axis=0)
+    shown, _ = np.mean([judge(seed, 0.0) for seed in range(3)], axis=0)
+    assert hidden < shown / 2 and ranking > 0.8
+
+
 @pytest.mark.slow
 def test_invdann_hides_the_class_and_still_ranks_the_angles():
     data = domi.rotated("mnist", "sample", angles=range(0, 91, 10), train_per_domain=900).train

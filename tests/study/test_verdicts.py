@@ -10,12 +10,14 @@ from domi_jax.scoring.paired import crossed_estimate, mean_estimate, minimum_est
 
 def most_false(studies):
     """What intervals that err in exactly 5% of studies exceed only once in a thousand times."""
-    return binom.ppf(0.999, studies, 0.05)
+    most = binom.ppf(0.999, studies, 0.05)
+    assert binom.cdf(most, studies, 0.25) < 0.02, "too few studies to catch a false rate of 25%"
+    return most
 
 
 def test_a_sampler_that_only_takes_more_rows_stays_unresolved(tables, quick):
-    options = {"samplers": ["coverage"], "seeds": 30, "controls": False, **quick}
-    gains = [domi.compare(tables("unequal", n), 4, **options).gains["coverage"] for n in range(12)]
+    options = {"samplers": ["coverage"], "seeds": 8, "controls": False, **quick}
+    gains = [domi.compare(tables("unequal", n), 4, **options).gains["coverage"] for n in range(80)]
     assert sum(gain.verdict != "unresolved" for gain in gains) <= most_false(len(gains))
     # The trap is really there: with all its rows it wins, and at equal rows it does not.
     assert mean_estimate(gain.as_chosen for gain in gains).sign == 1

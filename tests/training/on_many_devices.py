@@ -17,6 +17,7 @@ from domi_jax.learners.network.groups import fit_all
 from domi_jax.learners.network.loop import fit_one
 from domi_jax.learners.network.run import Run
 
+MODEL = sys.argv[1]
 random = np.random.default_rng(0)
 # Five examples divide by neither 3 nor 4, and on 4 devices one gets nothing but padding.
 BATCH = Batch(
@@ -38,7 +39,7 @@ def difference(found, expected):
 def one_step(backbone, kind, devices):
     """Per device: the loss, the statistics, and the gradient as plain SGD's change of weights."""
     layout = Layout.one_run(jax.devices()[:devices])
-    network = TrainConfig("convnet").network((8, 8, 1), layout)
+    network = TrainConfig(MODEL).network((8, 8, 1), layout)
     phase = kind(network, 3, 3)
     sgd = {"learning_rate": 0.01, "momentum": 0.0, "weight_decay": 0.0}
     state = phase.init(0, network.init(0), {**backbone.settings, **sgd}, None)
@@ -51,7 +52,7 @@ def one_step(backbone, kind, devices):
 
 
 errors = {}
-for backbone in (BACKBONES.get(name, INVDANN) for name in sys.argv[1:]):
+for backbone in (BACKBONES.get(name, INVDANN) for name in sys.argv[2:]):
     for kind in backbone.phases:
         (expected,) = one_step(backbone, kind, 1)
         for devices in (3, 4) if backbone.name == "coral" else (4,):
@@ -60,6 +61,10 @@ for backbone in (BACKBONES.get(name, INVDANN) for name in sys.argv[1:]):
                 for seat in one_step(backbone, kind, devices)
                 for part, truth in zip(seat, expected, strict=True)
             )
+
+if MODEL != "mlp":
+    print(json.dumps(errors))
+    sys.exit()
 
 data = domi.DomainData(random.normal(size=(90, 4)), np.arange(90) % 3, np.arange(90) // 30)
 config = TrainConfig("mlp", epochs=2)

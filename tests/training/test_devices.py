@@ -14,15 +14,17 @@ from domi_jax.devices import unused_gpu
 
 
 @pytest.mark.parametrize(
-    ("backbones", "steps"),
-    [("coral fish", 3), pytest.param("erm dann matchdg mmd invdann", 6, marks=pytest.mark.slow)],
+    ("model", "backbones", "steps"),
+    [("convnet", "coral", 2), ("mlp", "erm dann matchdg fish mmd invdann", 7)],
 )
-def test_three_and_four_devices_compute_what_one_does(python, backbones, steps):
+def test_three_and_four_devices_compute_what_one_does(python, model, backbones, steps):
     script = Path(__file__).with_name("on_many_devices.py")
-    out, log = python(script, *backbones.split(), JAX_NUM_CPU_DEVICES="4").communicate(timeout=600)
+    out, log = python(script, model, *backbones.split(), JAX_NUM_CPU_DEVICES="4").communicate(
+        timeout=600
+    )
     assert out, log
     errors = json.loads(out)
-    assert len(errors) == steps + 3
+    assert len(errors) == steps + (3 if model == "mlp" else 0)
     assert {name: error for name, error in errors.items() if not error < 1e-3} == {}
 
 

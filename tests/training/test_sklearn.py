@@ -29,8 +29,8 @@ def sites(blobs):
         DomainSelector(2, sampler="random", domain_column=0),
         DomiClassifier(backbone=LogisticRegression()),
         DomiRegressor(backbone="linear"),
-        pytest.param(DomiClassifier(), marks=pytest.mark.slow),
-        pytest.param(DomiRegressor(), marks=pytest.mark.slow),
+        DomiClassifier(),
+        DomiRegressor(),
     ],
     ids=lambda own: type(own).__name__,
 )

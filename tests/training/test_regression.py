@@ -1,11 +1,10 @@
-"""Metrics against scikit-learn's, regression from end to end, and class weights."""
+"""Regression from end to end, and class weights."""
 
 import numpy as np
 import pytest
 from sklearn import metrics
 
 import domi_jax as domi
-from domi_jax.scoring.answers import Answers
 
 
 def measured(seed=0, rows=480):
@@ -13,27 +12,6 @@ def measured(seed=0, rows=480):
     x, domain = random.normal(size=(rows, 4)), np.arange(rows) % 8
     y = 5000 + 300 * (x[:, 0] - x[:, 1]) + random.normal(0, 30, rows)
     return domi.DomainData(x + np.outer(domain, [0, 0, 0, 1]), y, domain)
-
-
-@pytest.mark.parametrize("classes", [2, 5])
-def test_classification_scores_match_scikit_learn(classes):
-    random = np.random.default_rng(classes)
-    y = random.choice(classes, 300, p=random.dirichlet(np.full(classes, 3)))
-    shares = random.integers(1, 6, (300, classes)) + 2.0 * np.eye(classes)[y]  # with ties
-    shares /= shares.sum(1, keepdims=True)
-    data, guesses = domi.DomainData(shares, y, y * 0), shares.argmax(1)
-    answers = Answers.of(shares, data.class_names, data)
-    area = metrics.roc_auc_score(y, shares[:, 1] if classes == 2 else shares, multi_class="ovr")
-    assert answers.score("roc_auc") == pytest.approx(area)
-    balanced = metrics.balanced_accuracy_score(y, guesses)
-    assert answers.score("balanced_accuracy") == pytest.approx(balanced)
-    ours = [
-        [row[key] for key in ("precision", "recall", "f1", "rows")]
-        for row in answers.by_class(data.class_names)
-    ]
-    np.testing.assert_allclose(
-        np.transpose(ours), metrics.precision_recall_fscore_support(y, guesses, average=None)
-    )
 
 
 @pytest.mark.parametrize("backbone", ["erm", "dann", "fish", "mmd", "coral"])

@@ -1,0 +1,109 @@
+"""`evaluate` against scikit-learn's metrics, on files as users give them."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+from sklearn import metrics
+
+import domi_jax as domi
+from domi_jax.cli.main import main
+
+
+@pytest.fixture
+def wards(tmp_path, monkeypatch):
+    """Trains `model` on known.csv. It gives the rows of new.csv, whose sites differ in size."""
+    monkeypatch.chdir(tmp_path)
+    random, site = np.random.default_rng(0), np.repeat(np.arange(10), [30] * 6 + [200, 40, 20, 2])
+    frame = pd.DataFrame({"site": site, "dose": random.normal(size=len(site)).round(2)})
+    kinds = np.digitize(frame.dose + random.normal(0, 0.5, len(site)), [-0.5, 0.5])
+    frame["outcome"] = np.array(["home", "<b>stayed</b>", "moved"])[kinds]
+    frame[site < 6].to_csv("known.csv", index=False)
+    frame[site >= 6].to_csv("new.csv", index=False)
+    domi.train(
+        "known.csv", None, "linear", domain_column="site", label_column="outcome", out="model"
+    )
+    return frame[site >= 6]
+
+
+def test_its_figures_are_scikit_learns(wards):
+    predicted = domi.Result.load("model").predict("new.csv")
+    found, right = domi.evaluate("model", "new.csv"), wards.outcome == predicted
+    assert found.low < found.mean == pytest.approx(right.mean())
+    assert found.over_domains.mean == pytest.approx(right.groupby(wards.site).mean().mean())
+    assert found.guessing == pytest.approx(wards.outcome.value_counts(normalize=True).max())
+    by_site = {str(site): mean for site, mean in right.groupby(wards.site).mean().items()}
+    assert {str(k): each.mean for k, each in found.by_domain.items()} == pytest.approx(by_site)
+    expected = metrics.confusion_matrix(wards.outcome, predicted, labels=found.class_names)
+    np.testing.assert_array_equal(found.confusion, expected)
+    home = wards.outcome == "home", predicted == "home"
+    for name, truth in {
+        "recall": metrics.recall_score(*home),
+        "precision": metrics.precision_score(*home),
+    }.items():
+        assert getattr(found.by_class["home"], name).mean == pytest.approx(truth)
+        assert domi.evaluate(
+            "model/model.safetensors", wards, metric=f"{name}:home"
+        ).mean == pytest.approx(truth)
+
+
+def test_the_command_its_page_and_its_hint(wards, capsys):
+    assert main(["evaluate", "model", "new.csv"]) == 0
+    said = capsys.readouterr().out
+    assert "Confusion matrix" in said and "Not ranked" in said and "was trained on" not in said
+    assert main(said.splitlines()[-1].split()[1:]) == 0
+    page = Path("evaluation/evaluation.html").read_text()
+    assert "&lt;b&gt;stayed" in page and "<b>stayed" not in page and "Always guessing" in page
+    assert "was trained on 6 of these domains" in " ".join(
+        repr(domi.evaluate("model", "known.csv")).split()
+    )
+
+
+def test_rows_without_a_domain_a_label_or_a_known_class(wards, caplog):
+    rows = wards.drop(columns="site").copy()
+    rows.iloc[:5, 1], rows.iloc[5:8, 1] = None, "died"
+    found = domi.evaluate("model", rows)
+    assert (found.rows, found.domains, found.by_class["died"].mean) == (len(rows) - 5, 1, 0)
+    assert "'died'" in caplog.text and "nothing about new ones" in " ".join(found.sentences)
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "cause"),
+    [
+        (lambda rows: rows.drop(columns="outcome"), {}, "outcome"),
+        (lambda rows: rows.assign(outcome="other"), {}, "shares no label"),
+        (lambda rows: rows.assign(outcome="home"), {"metric": "roc_auc"}, "undefined"),
+        (lambda rows: rows, {"metric": "recall:lynx"}, "names no class"),
+        (lambda rows: rows, {"metric": "recall"}, "recall:CLASS"),
+        (lambda rows: rows, {"metric": "r2"}, "unknown classification metric"),
+        (lambda rows: rows, {"metric": "worst_domain_accuracy"}, "no honest interval"),
+    ],
+)
+def test_refusals(wards, change, options, cause):
+    with pytest.raises(domi.DomiError, match=cause):
+        domi.evaluate("model", change(wards), **options)
+
+
+@pytest.mark.parametrize(
+    "labels", [lambda x: (x > 0).astype(int), lambda x: x > 0, lambda x: (100 * x).round()]
+)
+def test_a_files_labels_are_read_as_the_model_knows_them(labels, tmp_path):
+    x = np.random.default_rng(0).normal(size=200).round(2)
+    frame = pd.DataFrame({"domain": np.arange(200) % 5, "a": x, "label": labels(x)})
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    task = "regression" if frame.label.nunique() > 2 else None
+    assert (
+        domi.evaluate(domi.train(frame, None, "linear", task=task), tmp_path / "a.csv").mean > 0.95
+    )
+
+
+def test_photos_in_class_folders_alone(tmp_path):
+    for number in range(24):
+        name = ("fox", "owl")[number % 2]
+        for folder in (tmp_path / f"known/cam{number // 8}/{name}", tmp_path / f"new/{name}"):
+            folder.mkdir(parents=True, exist_ok=True)
+            Image.new("L", (4, 4), 200 * (number % 2) + number).save(folder / f"{number}.png")
+    found = domi.evaluate(domi.train(tmp_path / "known", None, "linear"), tmp_path / "new")
+    assert (found.mean, set(found.by_class)) == (1, {"fox", "owl"})
