@@ -55,7 +55,9 @@ class Parser(argparse.ArgumentParser):
             settings: dict[str, Any] = {"action": "store_const", "const": not default}
             if flag.parse is not None:
                 settings = {"type": flag.parse, "metavar": flag.metavar or field.name.upper()}
-            if flag.many or field.name in several:
+            if flag.many == "all":
+                settings["action"] = "append"
+            elif flag.many or field.name in several:
                 settings |= {"type": str, "nargs": "+", "action": _Many, "const": flag}
             group.add_argument(
                 *names, dest=f"{config.__name__}.{field.name}", help=text, **settings

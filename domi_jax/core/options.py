@@ -19,7 +19,7 @@ class Flag:
             the opposite of the default.
         names: the flags, if they are not just the field's name with dashes.
         many: "words" takes `a b` and `a,b` alike; "names" takes `a b` and leaves commas alone;
-            "pairs" takes `a=1 b=2` as a mapping.
+            "all" takes one name, and may be given again; "pairs" takes `a=1 b=2` as a mapping.
     """
 
     help: str
@@ -100,7 +100,10 @@ def command_words(config: Any, options: Mapping[str, Any]) -> str | None:
         values = list(value) if flag.many and isinstance(value, list | tuple) else [value]
         if not all(isinstance(one, str | int | float) for one in values):
             return None
-        words += [spelling, *(values if flag.parse else [])]
+        if flag.many == "all":
+            words += [word for one in values for word in (spelling, one)]
+        else:
+            words += [spelling, *(values if flag.parse else [])]
     return shlex.join(map(str, words))
 
 

@@ -199,6 +199,6 @@ def read_split(path: Any, source: Source, split: str, reading: Reading) -> Domai
     if reading.options.label_sheets is not None and reading.needs == "domains":
         from domi_jax.labelling.sheets.merging import with_sheets  # sheets are read as tables
 
-        sheets = Path(reading.options.label_sheets).expanduser()
-        data = with_sheets(data, [sheets], reading.options.task)
+        places = [Path(place).expanduser() for place in reading.options.label_sheets]
+        data = with_sheets(data, places, reading.options.task)
     return data

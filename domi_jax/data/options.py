@@ -25,7 +25,7 @@ class RareLoadKeywords(TypedDict, total=False):
     sheet: str | None
     text_columns: Sequence[str] | None
     cache: bool
-    label_sheets: PathLike | None
+    label_sheets: PathLike | Sequence[PathLike] | None
 
 
 class LoadKeywords(RareLoadKeywords, total=False):
@@ -78,7 +78,7 @@ class LoadOptions:
     )
     cache: bool = option(True, "keep no embeddings on disk", names=["--no-cache"])
     label_sheets: Any = option(
-        None, "a filled sheet of domi suggest, or its folder, for their labels", metavar="PATH"
+        None, "filled sheets of domi suggest, or their folders", metavar="PATH", many="all"
     )
 
     def __post_init__(self) -> None:
@@ -91,10 +91,8 @@ class LoadOptions:
         for key, allowed in _CHOICES.items():
             if getattr(self, key) is not None:
                 check_choice(key, getattr(self, key), allowed)
-        if not isinstance(self.label_sheets, str | os.PathLike | None) or self.label_sheets == "":
-            raise DomiError(
-                f"{keyword('label_sheets')} must be a file or a folder, not {self.label_sheets!r}"
-            )
+        if self.label_sheets is not None:
+            object.__setattr__(self, "label_sheets", _as_places(self.label_sheets))
         if self.image_size is not None:
             check_count("image_size", self.image_size, high=MAX_IMAGE_SIZE)
 
@@ -103,6 +101,13 @@ class LoadOptions:
         for field in fields(self):
             if field.name not in (*_GENERAL, *allowed) and getattr(self, field.name) is not None:
                 raise DomiError(f"{keyword(field.name)} does not apply to {what}")
+
+
+def _as_places(given: object) -> tuple[str, ...]:
+    places = tuple(given) if isinstance(given, list | tuple) else (given,)
+    if not places or not all(isinstance(p, str | os.PathLike) and p != "" for p in places):
+        raise DomiError(f"{keyword('label_sheets')} must be a file or a folder, not {given!r}")
+    return tuple(map(os.fspath, places))
 
 
 def _as_column_names(key: str, names: object) -> tuple[str, ...]:

@@ -9,7 +9,8 @@ from typing import Self
 
 import numpy as np
 
-from domi_jax.core.data import AddedLabels, DomainData
+from domi_jax.core.added_labels import AddedLabels
+from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import read_document, write_document
 from domi_jax.data.keys import content_columns, is_set_aside, row_keys

@@ -9,9 +9,8 @@ from domi_jax.report.tables import MISSING, Table
 from domi_jax.scoring.folds import FEWEST_DOMAINS
 from domi_jax.scoring.interval import Interval
 from domi_jax.scoring.metrics import METRICS, Metric, find_metric
-from domi_jax.scoring.score import Score
+from domi_jax.scoring.score import FEWEST_RANKED_ROWS, Score
 
-FEWEST_RANKED_ROWS = 5
 MOST_LISTED = 20
 MOST_CLASSES_IN_A_MATRIX = 15
 _SHARE = METRICS["accuracy"]
@@ -86,7 +85,12 @@ def score_tables(score: Score) -> list[Table]:
         )
         for name, each in score.by_class.items()
     }
+    metrics = [
+        [find_metric(name).heading, *(number(find_metric(name), value) for value in values)]
+        for name, values in score.metrics.items()
+    ]
     tables = [
+        Table("All metrics of those rows", ["Metric", "Model", "Guessing"], metrics),
         ranking("Domains", "domain", [metric.heading, "95% interval"], domains),
         ranking("Classes (%)", "class", ["Precision", "Recall", "Its 95% interval", "F1"], classes),
         _confusions(score),

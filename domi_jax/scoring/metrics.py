@@ -194,14 +194,18 @@ def check_has_interval(name: str) -> None:
         )
 
 
-def all_scores(answers: Answers, asked: str | None = None) -> dict[str, float]:
-    """Of the metric `asked`, and of all the usual ones that the model's output allows."""
+def metrics_of(answers: Answers, asked: str | None = None) -> dict[str, Metric]:
+    """The metric `asked`, and all the usual ones that the model's output allows."""
     metrics = METRICS | ({asked: find_metric(asked)} if asked else {})
     return {
-        name: metric.of(answers)
+        name: metric
         for name, metric in metrics.items()
         if metric.task == answers.task and getattr(answers, metric.needs or "truth") is not None
     }
+
+
+def all_scores(answers: Answers, asked: str | None = None) -> dict[str, float]:
+    return {name: metric.of(answers) for name, metric in metrics_of(answers, asked).items()}
 
 
 def best_score(history: list[dict[str, Any]], role: str, metric: str) -> float | None:

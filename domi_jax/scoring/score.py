@@ -12,7 +12,9 @@ from domi_jax.scoring import formulas
 from domi_jax.scoring.answers import Answers
 from domi_jax.scoring.interval import Interval, wilson
 from domi_jax.scoring.jackknife import interval_of
-from domi_jax.scoring.metrics import find_metric
+from domi_jax.scoring.metrics import find_metric, metrics_of
+
+FEWEST_RANKED_ROWS = 5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +36,7 @@ class Score(Interval):
     Attributes:
         guessing: the score of always giving the commonest class, or the mean.
         over_rows, over_domains: with every row, or every domain, counting the same.
+        metrics: by name, each usual metric of the same rows, and that of guessing.
         basis: which rows were scored, in words.
         by_domain: by name. The mean is NaN where a domain's rows leave the metric undefined.
         by_class: by name, for the classes that occur. Their intervals take rows for independent.
@@ -45,6 +48,7 @@ class Score(Interval):
     guessing: float
     over_rows: Interval = field(repr=False)
     over_domains: Interval = field(repr=False)
+    metrics: dict[str, list[float]] = field(repr=False)
     basis: str = field(repr=False)
     by_domain: dict[Name, Interval] = field(repr=False)
     by_class: dict[Name, ClassScore] = field(repr=False)
@@ -86,11 +90,13 @@ class Score(Interval):
         over_rows = over_domains = interval_of(metric, answers, groups)
         if np.ptp(np.asarray(alike.weights)):
             over_domains = interval_of(metric, alike, groups)
+        guessed = guessed.with_domains_alike() if weigh_domains else guessed
         pairs = np.stack([answers.truth, answers.predicted], 1) if answers.class_names else None
         return cls(
             **vars(over_domains if weigh_domains else over_rows),
             metric=name,
-            guessing=metric.of(guessed.with_domains_alike() if weigh_domains else guessed),
+            guessing=metric.of(guessed),
+            metrics=_all_metrics(alike if weigh_domains else answers, guessed),
             over_rows=over_rows,
             over_domains=over_domains,
             basis=basis,
@@ -132,7 +138,17 @@ class Score(Interval):
         )
 
 
-_PLAIN = ("metric", "guessing", "basis", "class_names", "confusions")
+_PLAIN = ("metric", "guessing", "metrics", "basis", "class_names", "confusions")
+
+
+def _all_metrics(answers: Answers, guessed: Answers) -> dict[str, list[float]]:
+    """Those that the rows define. A domain of a row or two is not taken for the worst."""
+    large, found = np.bincount(answers.domains)[answers.domains] >= FEWEST_RANKED_ROWS, {}
+    for name, metric in metrics_of(answers).items():
+        both = [each.only(large) if metric.is_minimum else each for each in (answers, guessed)]
+        if len(both[0]) and math.isfinite(value := metric.value(both[0])):
+            found[name] = [value, metric.of(both[1])]
+    return found
 
 
 def class_scores(answers: Answers) -> dict[Name, ClassScore]:

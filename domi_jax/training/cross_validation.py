@@ -64,13 +64,15 @@ class HeldOut:
     def answers_from(self, known: np.ndarray | None) -> Answers:
         """Had only the labels in the mask `known` been there. Each fold must keep some."""
         parts = []
+        refits = known is not None or any(fold.trained is not None for fold in self.folds)
+        progress = self.progress if refits else silent
         with without_notices():  # they would repeat for every fold
             for number, fold in enumerate(self.folds):
-                self.progress("scoring", number, len(self.folds))
+                progress("scoring", number, len(self.folds))
                 model, like = self._model(fold, known)
                 predicted = model.predict(read_like(self.data.subset(fold.scored), like))
                 parts.append(Answers.of(predicted, model.class_names, self.data, fold.scored))
-        self.progress("scoring", len(self.folds), len(self.folds))
+        progress("scoring", len(self.folds), len(self.folds))
         return Answers.joined(parts)
 
     def training_rows(self, fold: Fold) -> np.ndarray:
@@ -173,7 +175,8 @@ def _of_further_rows(fit: Fit, fair: np.ndarray, may_refit: bool) -> HeldOut | N
         )
     for role, part in reversed(fit.training.held_out.items()):
         # Validation rows that were set apart from a campaign's labels are as hard as those.
-        if part.added is None or fair[data.labelled].all():
+        is_fair = part.added is None or fair[data.labelled].all()
+        if is_fair and part.in_domains(data.domain_names).all():
             folds = [Fold(np.flatnonzero(part.labelled))]
             return HeldOut(fit, part, folds, False, f"the {role} rows")
     return None

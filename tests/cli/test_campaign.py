@@ -84,7 +84,7 @@ def test_the_guide_takes_photos_to_predictions(domi_says, photos, tiny_dinov2):
         return [("fox", "owl")[int(Path(path).stem) % 2] for path in frame.path]
 
     printed = follow_guide(domi_says, ("unlabelled", "model"), label)
-    assert "no score yet" in printed[0] and "of 3 labelled domains" in printed[1]
+    assert "no score yet" in printed[0] and "72 rows of 3 domains" in printed[1]
     assert "Labelled so far: 144 of 216 rows" in printed[2]
     predicted = pd.read_csv("predictions.csv")
     # The encoder's weights are random, so the yardstick is a model of the same rows' true labels.

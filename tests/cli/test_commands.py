@@ -14,6 +14,7 @@ from domi_jax.cli import train_command
 from domi_jax.cli.main import main
 from domi_jax.core.records import load_records
 from domi_jax.learners.network import loop
+from domi_jax.strategies.features import invdann
 from domi_jax.study.paper.running import customised, study_sweep
 
 ROOT = Path(__file__).parents[2]
@@ -54,7 +55,8 @@ def test_the_guide(domi_says, photos, molecules, visits):
 def test_the_page_on_scores(domi_says, visits):
     names = {}
     exec(code_blocks("docs/scores.md", "python")[0], names)
-    assert names["model"].score.low < names["found"].mean
+    assert names["model"].score.domains == 12
+    assert names["found"].mean == np.mean(names["model"].predict("next-month.xlsx") == visits)
     names["model"].save("model")
     (line,) = re.findall(r"^    domi (evaluate .*)", (ROOT / "docs/scores.md").read_text(), re.M)
     assert "the recall of stayed" in domi_says(line)
@@ -137,13 +139,18 @@ def test_a_study_prints_its_table_and_repeats_itself(domi_says):
     assert Path("results/quick/accuracy.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_the_first_run_spends_its_seeds_on_auto():
-    def runs(**options):
-        sweep = study_sweep(*customised("quick", options), None)
-        return Counter(spec.arm.name for spec in sweep.specs)
-
-    assert runs() == {"level0": 10, "auto": 10, "level1": 3, "level2": 3}
-    assert set(runs(seeds=4).values()) == {4} and runs(levels=[0, 1]) == {"level0": 5, "level1": 5}
+def test_the_first_run_gives_every_level_all_seeds_and_trains_one_featurizer(monkeypatch):
+    assert Counter(
+        spec.arm.name for spec in study_sweep(*customised("quick", {}), None).specs
+    ) == dict.fromkeys(["level0", "level1", "level2", "auto"], 10)
+    trained, fit_one = [], invdann.fit_one
+    monkeypatch.setattr(invdann, "fit_one", lambda *a: trained.append(a) or fit_one(*a))
+    small = {"model": "mlp", "featurizer_model": "mlp", "featurizer_epochs": 1, "epochs": 1}
+    sizes = {"train_per_domain": 16, "validation_per_domain": 2, "test_per_domain": 10}
+    records = domi.run_study("quick", levels=[1], seeds=3, **small, **sizes).records
+    assert len(trained) == 1 and len({str(r.selection["lists"]) for r in records}) == 3
+    (alone,) = domi.run_study("quick", levels=[1], seed=2, seeds=1, **small, **sizes).records
+    assert alone.selection["lists"] == records[2].selection["lists"]
 
 
 def test_the_side_studies_reach_the_report(domi_says):
@@ -226,7 +233,7 @@ def test_an_interrupted_training_resumes(domi_says, archive, monkeypatch):
 
     def interrupted(*arguments, **options):
         def progress(task, done, total):
-            first_steps.append(done)
+            first_steps.extend([done] if task == "erm" else [])
             if len(first_steps) == 3:
                 raise KeyboardInterrupt
 

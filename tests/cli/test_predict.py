@@ -135,6 +135,8 @@ def test_the_same_command_goes_on_after_an_interrupted_overwrite(domi_says, trai
 
     def interrupted(*arguments, **options):
         def progress(task, done, total):
+            if task == "scoring":
+                return
             epochs.append(4 * done // total)
             if len(epochs) in (3, 8):
                 raise KeyboardInterrupt

@@ -103,7 +103,7 @@ def test_a_sequence_never_straddles_training_and_validation(coco):
     thinned = domi.select(data, 4, sampler="random", examples=0.5, batch_sampler="proxy")
     for seed in range(3):
         for selection in (None, thinned, domi.select(data, 4, sampler="random", batch_size=8)):
-            splits, kept = training_splits(given, selection, seed)
+            splits, kept = training_splits(given, selection, seed, "rows")
             trained = splits.train.sequences[slice(None) if kept is None else kept.indices]
             assert not set(trained) & set(splits.validation.sequences)
         splits = comparison_splits(given, 0.25)("traps", seed)

@@ -89,4 +89,4 @@ def test_the_campaign_page(tmp_path):
 
     facts = seen(tmp_path / "campaign.html")
     assert len(facts["images"]) == 12 + 1
-    assert all(words in facts["text"] for words in (*NAMES[:2], "of 3 labelled domains"))
+    assert all(words in facts["text"] for words in (*NAMES[:2], "rows of 3 domains"))

@@ -20,7 +20,7 @@ def test_the_paper_preset_has_the_papers_runs_and_schedules():
     sample = domi.rotated("mnist", "sample", train_per_domain=2)
     specs = PRESETS["paper"].specs({"mnist": sample, "fashion_mnist": sample})
     assert len({spec.identity.name for spec in specs}) == 2 * 4 * (4 * 20 + 5)
-    schedules = {s.learner.name: s.backbone.schedule(s.train.epochs) for s in specs}
+    schedules = {s.learner.name: s.learner.backbone.schedule(s.train.epochs) for s in specs}
     assert schedules == {
         "dann": (50,),
         "matchdg": (30, 25),
@@ -56,7 +56,7 @@ def test_a_comparison_tests_on_whole_domains_that_it_never_trains_on(blobs):
 def test_training_is_never_judged_on_its_own_rows(blobs, domains, batches):
     data = blobs()
     chosen = domi.select(data, domains, batches=batches, sampler="random")
-    splits, chosen = training_splits(Splits(data, None, None, "made up"), chosen, 0)
+    splits, chosen = training_splits(Splits(data, None, None, "made up"), chosen, 0, "domains")
     trained = splits.train if chosen is None else splits.train.subset(chosen.indices)
     parts = [part for part in (trained, splits.validation, splits.test) if part is not None]
     assert len(parts) == (3 if domains == 3 else 2)

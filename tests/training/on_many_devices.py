@@ -60,6 +60,7 @@ for backbone in (BACKBONES.get(name, INVDANN) for name in sys.argv[2:]):
                 difference(part, truth)
                 for seat in one_step(backbone, kind, devices)
                 for part, truth in zip(seat, expected, strict=True)
+                if jax.tree.leaves(truth)  # the MLP has no statistics
             )
 
 if MODEL != "mlp":

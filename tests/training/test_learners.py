@@ -129,7 +129,7 @@ def test_a_search_gets_the_domains_as_groups(routing):
     search, data = GridSearchCV(LogisticRegression(), {"C": [1]}, cv=Watching(2)), noisy()
     with config_context(enable_metadata_routing=routing):
         for learner in (search, make_pipeline(StandardScaler(), search)):
-            domi.train(data, None, learner)
+            domi.train(data, None, learner, score=False)
             np.testing.assert_array_equal(seen.pop(), data.domain_ids)
 
 
@@ -214,5 +214,5 @@ def test_prices_as_classes_point_to_the_task_beside_the_score(tmp_path, capsys):
     rows = np.arange(400)
     np.savez(tmp_path / "a.npz", x=rows[:, None] % 7, y=1000 + 50 * (rows % 60), domain=rows % 4)
     assert main(["train", str(tmp_path / "a.npz"), "--epochs", "1", "--out", str(tmp_path)]) == 0
-    scores = capsys.readouterr().out.partition("Classes in")[0]
+    scores = capsys.readouterr().out.partition("====")[0]
     assert "pass --task regression" in " ".join(scores.split())

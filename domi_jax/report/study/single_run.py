@@ -42,16 +42,17 @@ def run_findings(record: RunRecord) -> list[str]:
     name = backbone_name(record.backbone)
     if record.score:
         score, on_new_domains = Score.from_document(record.score), record.score["on_new_domains"]
-        return [*score_sentences(score, name, on_new_domains), *record.remarks]
+        said = [*score_sentences(score, name, on_new_domains), *record.remarks]
+        return [*said, doubt] if (doubt := doubt_about_classes(score.class_names)) else said
     metric, row = find_metric(record.metric), _best_row(record) or (record.history or [{}])[-1]
     split = next((s for s in ("test", "validation") if f"{s}_{record.metric}" in row), None)
     if split is None:
         return record.remarks or [f"{name} was trained, and not scored."]
     key = f"{split}_{record.metric}"
-    said = f"On the {split} rows, the {name} model's {metric.label} is {figure(metric, row[key])}"
+    found = f"On the {split} rows, the {name} model's {metric.label} is {figure(metric, row[key])}"
     if key in record.guessing:
-        said += f", where guessing gives {figure(metric, record.guessing[key])}"
-    return [f"{said}.", *record.remarks]
+        found += f", where guessing gives {figure(metric, record.guessing[key])}"
+    return [f"{found}.", *record.remarks]
 
 
 def _best_row(record: RunRecord) -> dict[str, Any] | None:

@@ -175,13 +175,15 @@ def shown_only(snapshot, manual):
 
     def is_shown(place):
         module, name = place.split(":")
-        in_its_module = module == "domi_jax" or module in manual or name == "main"
-        return in_its_module and words.issuperset(name.split(".")) and "LoadedData" not in name
+        in_its_module = module == "domi_jax" or module in manual
+        return name == "main" or (in_its_module and words.issuperset(name.split(".")))
 
     names = {place: form for place, form in snapshot["names"].items() if is_shown(place)}
     # Of these classes, the manual shows only what the library gives back.
     for place in filter(re.compile(r":(Result|Selection|Diagnosis)$").search, names):
         names[place] = None
+    for namesake in ("Result.domains", "Selection.version1"):  # of something that it does show
+        names.pop(f"domi_jax:{namesake}", None)
     return {"names": names}
 
 
