@@ -1,14 +1,22 @@
-"""Counts compare's false verdicts on made-up tables where no sampler can be better than random.
+"""Counts compare's verdicts on made-up tables where no sampler is better than random on average.
 
-python experiments/false_verdicts.py [TABLES [SAMPLER]]
+    python experiments/false_verdicts.py [TABLES [SAMPLER]]
+
+On one table, the domains that a sampler keeps choosing may still hold luckier rows than the rest.
+So each verdict on accuracy is tried again on fresh test rows, with other seeds. One that was
+chance alone is then as likely to be reversed as borne out.
 """
 
 import sys
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from sklearn.neighbors import NearestCentroid
 
 import domi_jax as domi
+from domi_jax.core.progress import silent
+from domi_jax.study.comparing import comparison_sweep
 
 SEEDS = (10, 60)
 
@@ -35,18 +43,33 @@ CASES = [  # tables, sampler, metric, whether the test set is the user's own
 ]
 
 
+def gain_on_fresh_rows(data, fresh, options):
+    sweep = comparison_sweep(data, 4, None, silent, options | {"seed": 1000, "seeds": 200})
+    usual = sweep.benchmarks
+    sweep.benchmarks = lambda *key: replace(usual(*key), test=fresh(), test_units=None)
+    (gain,) = domi.Comparison(sweep.run()).gains.values()
+    return gain.mean
+
+
 def count(tables, make, sampler, metric, own_test):
-    false = dict.fromkeys(SEEDS, 0)
+    signs, borne_out = {seeds: [] for seeds in SEEDS}, 0
     options = {"learner": NearestCentroid(), "features": "raw", "controls": False}
+    options |= {"samplers": [sampler], "metric": metric}
     for random in map(np.random.default_rng, range(tables)):
         data, test = make(random), make(random) if own_test else None
-        found = domi.compare(
-            data, 4, samplers=[sampler], metric=metric, test=test, seeds=max(SEEDS), **options
-        )
+        found = domi.compare(data, 4, test=test, seeds=max(SEEDS), **options)
         for seeds in SEEDS:
             first = domi.Comparison([record for record in found.records if record.seed < seeds])
-            false[seeds] += first.gains[sampler].verdict != "unresolved"
-    return ", ".join(f"{number / tables:.1%} with {seeds} seeds" for seeds, number in false.items())
+            signs[seeds].append(first.gains[sampler].sign)
+        if metric == "accuracy" and (sign := found.gains[sampler].sign):
+            borne_out += sign * gain_on_fresh_rows(data, partial(make, random), options) > 0
+    said = [
+        f"{np.mean(np.abs(each)):.1%} with {seeds} seeds ({each.count(1)} better, {each.count(-1)} worse)"
+        for seeds, each in signs.items()
+    ]
+    return ", ".join(said) + (
+        f"; {borne_out} of the last are borne out" if metric == "accuracy" else ""
+    )
 
 
 if __name__ == "__main__":
