@@ -46,7 +46,12 @@ CASES = [  # tables, sampler, metric, whether the test set is the user's own
 def gain_on_fresh_rows(data, fresh, options):
     sweep = comparison_sweep(data, 4, None, silent, options | {"seed": 1000, "seeds": 200})
     usual = sweep.benchmarks
-    sweep.benchmarks = lambda *key: replace(usual(*key), test=fresh(), test_units=None)
+
+    def with_fresh_test(*key):
+        test = fresh()
+        return replace(usual(*key), test=test, test_units=test.domain_ids)
+
+    sweep.benchmarks = with_fresh_test
     (gain,) = domi.Comparison(sweep.run()).gains.values()
     return gain.mean
 
@@ -64,7 +69,8 @@ def count(tables, make, sampler, metric, own_test):
         if metric == "accuracy" and (sign := found.gains[sampler].sign):
             borne_out += sign * gain_on_fresh_rows(data, partial(make, random), options) > 0
     said = [
-        f"{np.mean(np.abs(each)):.1%} with {seeds} seeds ({each.count(1)} better, {each.count(-1)} worse)"
+        f"{np.mean(np.abs(each)):.1%} with {seeds} seeds "
+        f"({each.count(1)} better, {each.count(-1)} worse)"
         for seeds, each in signs.items()
     ]
     return ", ".join(said) + (
