@@ -11,12 +11,22 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 from skactiveml.classifier import SklearnClassifier
-from skactiveml.pool import Badge, CoreSet, UncertaintySampling
+from skactiveml.pool import (
+    Badge,
+    CoreSet,
+    DropQuery,
+    MaxHerding,
+    ProbCover,
+    TypiClust,
+    UncertaintySampling,
+)
 from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import normalize
 
 from domi_jax.core.rows import standardising
 from domi_jax.core.threads import unwarned
-from domi_jax.learners.network.feed import flat
+from domi_jax.labelling.next_labels import SAMPLE
+from domi_jax.learners.estimator import flat
 from domi_jax.scoring.paired import crossed_estimate, mean_estimate
 from domi_jax.study.arms import campaign_arm
 from domi_jax.study.paper.presets import CAMPAIGN
@@ -25,6 +35,8 @@ from domi_jax.study.replays import Replay, random_domains, random_rows
 from domi_jax.study.sweep import SweepOptions
 
 PEERS = ("margin", "BADGE", "CoreSet")
+# Whether each gets vectors of length 1, as in its paper. develop_suggest.py tried both ways.
+SMALL_BUDGET_PEERS = {"TypiClust": True, "ProbCover": True, "MaxHerding": True, "DropQuery": True}
 
 
 @dataclass(frozen=True)
@@ -55,6 +67,41 @@ def query(name, x, y, count, seed):
     rule = Badge(**state) if name == "BADGE" else UncertaintySampling("margin_sampling", **state)
     with unwarned(module="sklearn|skactiveml"):
         return np.array(rule.query(x, y, model, batch_size=count))
+
+
+@dataclass(frozen=True)
+class SmallBudgetPeer:
+    """These cluster the rows, or hold a matrix of all pairs, so they get a sample as ours does."""
+
+    name: str
+    unit_length: bool
+
+    def __call__(self, data, count, seed):
+        if len(data.class_names) < 2 and self.name == "DropQuery":
+            return random_rows(data, count, seed)
+        rows = np.append(np.flatnonzero(data.labelled), random_rows(data, SAMPLE, seed))
+        x = flat(data.x[rows])
+        shift, scale = standardising(x, data.encoding.vector_of)
+        x = (x - shift) * scale
+        lengths = np.linalg.norm(x, axis=1)
+        x = normalize(x) if self.unit_length else x / np.median(lengths)
+        y = np.where(data.labelled, data.class_ids, np.nan)[rows]
+        with unwarned(module="sklearn|skactiveml"):
+            picks = rows[self.query(x, y, count, seed % 2**32, np.median(lengths))]
+        # TypiClust may name a row twice. Random ones make up the count.
+        return np.array(list(dict.fromkeys([*picks, *random_rows(data, count, seed)]))[:count])
+
+    def query(self, x, y, count, seed, length):
+        if self.name == "DropQuery":
+            model = SklearnClassifier(LogisticRegression(max_iter=1000), random_state=seed)
+            rule = DropQuery(cluster_algo_dict={"random_state": seed}, random_state=seed)
+            return rule.query(x * length, y, model, batch_size=count)
+        rules = {
+            "TypiClust": TypiClust(random_state=seed),
+            "ProbCover": ProbCover(deltas=np.arange(0.1, 2.1, 0.1), random_state=seed),
+            "MaxHerding": MaxHerding(False, metric_dict={"gamma": 1.0}, random_state=seed),
+        }
+        return rules[self.name].query(x, y, batch_size=count)
 
 
 ARMS = (

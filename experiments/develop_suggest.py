@@ -7,9 +7,13 @@ It prints each rule's mean gain over random labels, in points.
 
 import sys
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from campaign_peers import PEERS, SMALL_BUDGET_PEERS, Peer, SmallBudgetPeer
+from scipy.spatial.distance import cdist, pdist
+from scipy.special import log_softmax, softmax
 
 from domi_jax.core.options import part_of_several
 from domi_jax.core.progress import silent
@@ -52,6 +56,44 @@ class Sharper(NextLabels):
         return super()._similar(rows) ** 4
 
 
+class Calibrated(NextLabels):
+    """As in UHerding, a row weighs 1 − the margin of calibrated probabilities."""
+
+    @cached_property
+    def _weights(self):
+        data, weights = self.pool.data, np.ones(len(self._goal_points), np.float32)
+        if len(data.class_names) > 1:
+            rows = np.flatnonzero(data.labelled)
+            lifted = self._model.lifted(rows).astype(float)
+            codes = np.eye(len(data.class_names))[data.class_ids[rows]]
+            solved = np.linalg.solve(lifted.T @ lifted + 0.1 * np.eye(lifted.shape[1]), lifted.T)
+            leverage = np.einsum("ij,ji->i", lifted, solved)[:, None]
+            left_out = (lifted @ solved @ codes - leverage * codes) / (1 - leverage)
+            sharpness = max(
+                np.geomspace(0.5, 50, 21),
+                key=lambda t: np.sum(codes * log_softmax(t * left_out, 1)),
+            )
+            scores = self._model.lift(self._goal) @ solved @ codes
+            probabilities = np.sort(softmax(sharpness * scores, 1), axis=1)
+            weights *= (1 - probabilities[:, -1] + probabilities[:, -2]) ** self.doubt
+        return weights / weights.sum()
+
+
+class Narrowing(NextLabels):
+    """As in UHerding, the kernel's width is the least distance between two labelled rows."""
+
+    def _similar(self, rows):
+        distances = pdist(self._points(np.flatnonzero(self.pool.data.labelled)))
+        if not distances.any():
+            return super()._similar(rows)
+        squares = cdist(self._points(rows), self._goal_points, "sqeuclidean")
+        return np.exp(-squares / distances[distances > 0].min() ** 2).astype(np.float32)
+
+
+class CalibratedAndNarrowing(Calibrated, Narrowing):
+    pass
+
+
 @dataclass(frozen=True)
 class Rows:
     """A `share` of each round is drawn at random."""
@@ -73,6 +115,12 @@ ROWS = {
     "doubt2-quarter-random": Rows(2, 0.25),
     "doubt1-sharper": Rows(1, rule=Sharper),
     **{f"doubt{doubt}-herding": Rows(doubt, rule=Herding) for doubt in (0, 2)},
+    "calibrated": Rows(1, rule=Calibrated),
+    "narrowing": Rows(1, rule=Narrowing),
+    "calibrated-narrowing": Rows(1, rule=CalibratedAndNarrowing),
+    **{name: Peer(name) for name in PEERS},
+    **{f"{name}-unit": SmallBudgetPeer(name, True) for name in SMALL_BUDGET_PEERS},
+    **{name: SmallBudgetPeer(name, False) for name in SMALL_BUDGET_PEERS},
 }
 
 
@@ -105,7 +153,10 @@ def main(folder, shard="1/1"):
         {a.name: scores[a.name] - scores[a.baselines[0]] for a in ARMS if a.baselines}
     )
     for by in (["dataset", "backbone"], "backbone"):
-        print(gains.groupby(by).mean().round(1).to_string())
+        print(gains.groupby(by).mean().T.round(1).to_string())
+    by_seed = gains.drop("chembl_ca2", level="dataset").groupby("seed").mean()
+    print("On the sets of classes, with standard errors over seeds:")
+    print(by_seed.agg(["mean", "sem"]).T.round(2).to_string())
 
 
 if __name__ == "__main__":

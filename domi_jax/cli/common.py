@@ -1,16 +1,16 @@
 """What the commands share: starting JAX, and turning options into the library's settings."""
 
-import shlex
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import jax
 
+from domi_jax.cli.next_steps import Source
 from domi_jax.cli.parser import Options, Parser, settings_of
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import cache_folder, check_free
-from domi_jax.core.options import command_words, part_of_several
+from domi_jax.core.options import part_of_several
 from domi_jax.core.progress import notices
 from domi_jax.data import LoadOptions
 from domi_jax.devices import describe_hardware, unused_gpu
@@ -60,7 +60,7 @@ def add_data(parser: Parser) -> None:
     parser.add_argument(
         "data",
         metavar="DATA",
-        help="a folder of photos, a table, camera traps, an .npz or tfds:NAME",
+        help="a folder of photos, a table, camera traps, an .npz, tfds:NAME, or a campaign",
     )
     parser.add_flags("reading the data", LoadOptions)
 
@@ -95,8 +95,5 @@ def check_output(folder: Path, names: list[str], overwrite: bool) -> None:
     check_free(folder, names, overwrite)
 
 
-def on_same_data(name: str, options: Options, *words: object, **reading: str) -> str:
-    """Another command, which reads the data as this one did."""
-    flags = command_words(LoadOptions, settings_of(options, LoadOptions) | reading)
-    parts = shlex.join(["domi", name, options.data]), flags, shlex.join(map(str, words))
-    return " ".join(filter(None, parts))
+def source_of(options: Options) -> Source:
+    return Source(options.data, settings_of(options, LoadOptions))

@@ -1,11 +1,14 @@
 """`domi compare`."""
 
+from pathlib import Path
+
 from domi_jax.cli import common
 from domi_jax.cli.next_steps import again
 from domi_jax.cli.parser import Options, Parser, settings_of
 from domi_jax.cli.sweeps import add_sweep, run_sweep, sweep_settings
 from domi_jax.core.progress import Progress
 from domi_jax.data import LoadOptions
+from domi_jax.data.noted_sources import note_source
 from domi_jax.selection.config import SelectConfig
 from domi_jax.study.comparing import SEEDS, CompareOptions, comparison_sweep
 
@@ -28,6 +31,8 @@ def run(options: Options, progress: Progress) -> str:
     more = "--seeds", max(SEEDS, 2 * sweep.study.seeds)
     steps = {
         "narrow the intervals with more seeds": again(options, *more, without="--seeds"),
-        "train on all that is labelled": common.on_same_data("train", options, "--out", "model"),
+        "train on all that is labelled": common.source_of(options).training(),
     }
+    if options.out is not None and not options.dry_run:
+        note_source(Path(options.out), options.data, common.load_options(options))
     return run_sweep(sweep, options, progress, steps)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from domi_jax.cli import common
-from domi_jax.cli.next_steps import again, predicting, with_next
+from domi_jax.cli.next_steps import again, with_next
 from domi_jax.cli.parser import Options, Parser, given, settings_of
 from domi_jax.core.progress import Progress
 from domi_jax.data import LoadOptions
@@ -25,7 +25,8 @@ def run(options: Options, progress: Progress) -> str:
     settings = settings_of(options, LoadOptions)
     settings |= given(options, "metric", "split", "random_labels", "out")
     found = evaluate(options.model, options.data, progress=progress, **settings)
-    steps = predicting(Path(options.model))
+    split = () if options.split == "train" else ("--split", options.split)
+    steps = common.source_of(options).predicting(Path(options.model), *split)
     if found.page is None:
         return with_next(
             repr(found), steps | {"get this as a page": again(options, "--out", "evaluation")}

@@ -19,6 +19,7 @@ COMMANDS = {
     "study": "run the paper's experiments",
     "select": "choose domains of your data",
     "suggest": "say what to label next, and how good the model is",
+    "label": "label a campaign's rows in your browser",
     "train": "train on your data",
     "evaluate": "score a trained model on labelled rows",
     "predict": "apply a trained model to new rows or images",

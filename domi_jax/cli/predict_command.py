@@ -1,16 +1,18 @@
 """`domi predict`."""
 
-import shlex
 from pathlib import Path
 
 from domi_jax.cli import common
-from domi_jax.cli.next_steps import with_next
+from domi_jax.cli.next_steps import Source, with_next
 from domi_jax.cli.parser import Options, Parser
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import FOR_EXCEL, csv_text, write_atomically
 from domi_jax.core.progress import Progress
 from domi_jax.core.words import counted
+from domi_jax.data.campaigns import folder_of
 from domi_jax.training.result import Result
+
+MORE_ROWS = 100
 
 
 def add_options(parser: Parser) -> None:
@@ -36,7 +38,20 @@ def run(options: Options, progress: Progress) -> str:
     cells = zip(*(column.tolist() for column in columns.values()), strict=True)
     text = csv_text(list(columns), ([None if c != c else c for c in row] for row in cells))
     write_atomically(out, text if text.isascii() else FOR_EXCEL + text, options.overwrite)
-    words = ["--rows", "100", "--target", options.data, "--out", "campaign"]
-    more = shlex.join(["domi", "suggest", "TRAINING_DATA", *words])
     text = f"In {out}: {counted(len(columns['prediction']), 'row')}"
-    return with_next(text, {"for a better model of such rows, ask what to label": more})
+    return with_next(text, _improving(model if model.is_dir() else model.parent, options))
+
+
+def _improving(model: Path, options: Options) -> dict[str, str]:
+    """A command that will run, which takes known training data, and rows that can be a target."""
+    training, new = Source.behind(model), common.source_of(options)
+    if folder_of(new.data):
+        return {"for a better model, ask for more labels": new.suggesting("--rows", MORE_ROWS)}
+    if training is None or not Path(new.data).exists() or options.split != "train":
+        return {}
+    shared = {name: new.options[name] for name in ("skip_bad", "cache") if name in new.options}
+    if Path(new.data).samefile(training.data) or new.options.keys() - {*shared, "encoder"}:
+        return {}
+    training = Source(training.data, training.options | shared)
+    more = training.suggesting("--rows", MORE_ROWS, "--target", new.data)
+    return {"for a better model of such rows, ask which of them to label": more}

@@ -1,9 +1,8 @@
 """`domi report`."""
 
-import shlex
 from pathlib import Path
 
-from domi_jax.cli.next_steps import ON_YOUR_DATA, predicting, with_next
+from domi_jax.cli.next_steps import Source, with_next
 from domi_jax.cli.parser import Options, Parser
 from domi_jax.core.progress import Progress
 from domi_jax.core.records import pack_records
@@ -20,14 +19,13 @@ def add_options(parser: Parser) -> None:
 def run(options: Options, progress: Progress) -> str:
     if options.pack:
         pack_records(options.folder)
-    text, folder, steps = report_folder(options.folder), Path(options.folder), ON_YOUR_DATA
+    text, folder = report_folder(options.folder), Path(options.folder)
+    if (source := Source.behind(folder)) is None:
+        return text
     if (folder / "model.safetensors").exists():
-        steps = predicting(folder)
-    elif (selection := folder / "selection.json").exists():
-        words = ["domi", "train", "DATA", "--selection", str(selection), "--out", "model"]
-        steps = {"train on the chosen domains": shlex.join(words)}
-    elif any(folder.glob("runs/compare*")):
-        steps = {
-            "choose from all the data": "domi select DATA --domains K --sampler auto --out chosen"
-        }
-    return with_next(text, steps)
+        return with_next(text, source.predicting(folder))
+    if (selection := folder / "selection.json").exists():
+        return with_next(
+            text, {"train on the chosen domains": source.training("--selection", selection)}
+        )
+    return with_next(text, {"train on all that is labelled": source.training()})

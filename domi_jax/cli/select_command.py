@@ -11,6 +11,7 @@ from domi_jax.core.locks import claimed
 from domi_jax.core.progress import Progress
 from domi_jax.core.selection import Selection
 from domi_jax.data import load
+from domi_jax.data.noted_sources import note_source
 from domi_jax.report import diagnose, write_selection_report
 from domi_jax.report.selection.diagnosis import FILE_NAME
 from domi_jax.report.selection.page import selection_text
@@ -52,15 +53,15 @@ def run(options: Options, progress: Progress) -> str:
             selection.save(stage / "selection.json")
             write_atomically(stage / "rows.csv", _kept_rows(data, selection))
             write_selection_report(stage, diagnosis)
+        note_source(out, options.data, common.load_options(options))
         if trained:
             write_runs_page(out)
     blocks = [selection_text(diagnosis), f"In {out}: {', '.join(FILES)}"]
+    source = common.source_of(options)
     if data.labelled[selection.indices].any():
-        words: list[object] = ["--selection", out / "selection.json", "--out", "model"]
-        steps = {"train on the chosen domains": common.on_same_data("train", options, *words)}
+        steps = {"train on the chosen domains": source.training("--selection", out / FILES[0])}
     else:
-        words = ["--domains", len(selection.domains), "--out", "campaign"]
-        steps = {"get a sheet of rows to label": common.on_same_data("suggest", options, *words)}
+        steps = {"ask what to label": source.suggesting("--domains", len(selection.domains))}
     return with_next("\n\n".join(blocks), steps)
 
 

@@ -3,41 +3,40 @@
 from pathlib import Path
 
 from domi_jax.cli import common
-from domi_jax.cli.next_steps import again, with_next
+from domi_jax.cli.next_steps import command, with_next
 from domi_jax.cli.parser import Options, Parser, settings_of
+from domi_jax.core.errors import DomiError
+from domi_jax.core.options import command_words
 from domi_jax.core.progress import Progress
 from domi_jax.data import LoadOptions
-from domi_jax.labelling.api import Scoring, suggest
-from domi_jax.labelling.keys import FILE_NAME
+from domi_jax.data.campaigns import folder_of, remembered_settings
+from domi_jax.labelling.api import suggest
 from domi_jax.labelling.page import PAGE
-from domi_jax.labelling.planning import Request
+from domi_jax.labelling.request import SIZES, Request, Scoring
 
 
 def add_options(parser: Parser) -> None:
-    add = parser.add_argument
-    add("--out", required=True, metavar="DIR", help="the campaign's folder, for all its rounds")
-    add("--seed", type=int, default=0)
+    parser.add_argument(
+        "--out", metavar="DIR", help="the campaign's folder. Later, give that in place of DATA."
+    )
     parser.add_flags("what to label", Request)
     parser.add_flags("the score", Scoring)
     common.add_data(parser)
 
 
 def run(options: Options, progress: Progress) -> str:
+    if (folder := options.out or folder_of(options.data)) is None:
+        raise DomiError("--out is required, unless DATA is a campaign (see domi suggest --help)")
     common.start_jax(options)
     configs = Request, Scoring, LoadOptions
     settings = {k: v for config in configs for k, v in settings_of(options, config).items()}
-    found = suggest(options.data, seed=options.seed, out=options.out, progress=progress, **settings)
-    out, steps = Path(options.out), {}
+    found = suggest(options.data, out=folder, progress=progress, **settings)
+    folder, steps = Path(folder).expanduser(), {}
     if found.sheet is not None:
-        steps[f"fill in the column 'label' of {found.sheet}, and run"] = again(options)
-    if found.data.y is not None:
-        scoring = {"learner": Scoring.learner} | settings_of(options, Scoring)
-        words = ["--backbone", scoring["learner"]]
-        words += ["--metric", scoring["metric"]] if "metric" in scoring else []
-        words += ["--random-labels"] if "random_labels" in scoring else []
-        words += ["--seed", options.seed] if options.seed else []
-        sheets = {"label_sheets": options.out} if (out / FILE_NAME).exists() else {}
-        train = common.on_same_data("train", options, *words, "--out", "model", **sheets)
-        steps["train on the labels so far"] = train
-    blocks = [repr(found), f"{out / PAGE} shows all this."]
-    return with_next("\n\n".join(blocks), steps)
+        what = f"label them in your browser, or fill in the column 'label' of {found.sheet}"
+        steps[what] = command("label", folder)
+        size = command_words(Request, remembered_settings(folder, *SIZES))
+        steps["Then ask for the next round"] = f"{command('suggest', folder)} {size}"
+    if found.data.y is not None and len(set(found.data.y[found.data.labelled].tolist())) > 1:
+        steps["train on the labels so far"] = command("train", folder)
+    return with_next(f"{found!r}\n\n{folder / PAGE} shows all this.", steps)

@@ -3,10 +3,12 @@
 from pathlib import Path
 
 from domi_jax.cli import common
-from domi_jax.cli.next_steps import predicting, with_next
+from domi_jax.cli.next_steps import with_next
 from domi_jax.cli.parser import Options, Parser, given, settings_of
+from domi_jax.core.errors import DomiError
 from domi_jax.core.progress import Progress
 from domi_jax.data import LoadOptions
+from domi_jax.data.campaigns import folder_of
 from domi_jax.learners import DEFAULT_LEARNER, LEARNERS
 from domi_jax.report import study_text
 from domi_jax.report.study.files import page_name
@@ -17,14 +19,13 @@ from domi_jax.training.result import MODEL
 
 def add_options(parser: Parser) -> None:
     add = parser.add_argument
-    add("--out", required=True, metavar="DIR", help="for model.safetensors and its page")
+    add("--out", metavar="DIR", help=f"for {MODEL} and its page (default: a campaign's model/)")
     add("--overwrite", action="store_true", help="replace a model, or another run, in DIR")
-    add("--seed", type=int, default=0)
+    add("--seed", type=int, help="default: 0, or a campaign's")
     add("--selection", metavar="FILE", help="from domi select (default: train on everything)")
     add(
         "--backbone",
-        default=DEFAULT_LEARNER,
-        help=f"{', '.join(LEARNERS)} (default: %(default)s)",
+        help=f"{', '.join(LEARNERS)} (default: {DEFAULT_LEARNER}, or a campaign's learner)",
     )
     add(
         "--validation",
@@ -35,12 +36,21 @@ def add_options(parser: Parser) -> None:
     add("--test", metavar="DATA", help="is only scored")
     add("--batch-size", type=int, metavar="N", help="rows per domain and step, without a selection")
     add("--no-score", dest="score", action="store_false", help="skip the score on new domains")
-    add("--random-labels", action="store_true", help="no labelled row was chosen for being hard")
+    add(
+        "--random-labels",
+        action="store_true",
+        default=None,
+        help="no labelled row was chosen for being hard",
+    )
     common.add_data(parser)
     common.add_training(parser)
 
 
 def run(options: Options, progress: Progress) -> str:
+    if options.out is None:
+        if (campaign := folder_of(options.data)) is None:
+            raise DomiError("--out is required, unless DATA is a campaign (see domi train --help)")
+        options.out, options.overwrite = campaign / "model", True  # that of the latest labels
     common.start_jax(options)
     settings = common.train_settings(options) | settings_of(options, LoadOptions)
     settings |= given(options, "seed", "validation", "test", "batch_size", "out", "overwrite")
@@ -50,4 +60,4 @@ def run(options: Options, progress: Progress) -> str:
     assert result.record is not None
     out = Path(options.out)
     text = f"{study_text([result.record])}\n\nIn {out}: {MODEL}, {page_name(out)}, {RECORD}"
-    return with_next(text, predicting(out))
+    return with_next(text, common.source_of(options).predicting(out))

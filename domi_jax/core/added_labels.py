@@ -8,22 +8,25 @@ import numpy as np
 
 @dataclass(frozen=True, eq=False)
 class AddedLabels:
-    """The labels that came to the data after it was read.
+    """The labels that came to the data after it was read. Every array has an entry for each row.
 
     Attributes:
-        rounds: per row, the number of the first round that asked for it, or 0.
-        answered: per row, whether it got its label, or the answer that it can have none.
-        set_aside: per row, whether it may only be drawn at random, and never chosen.
+        rounds: the number of the first round that asked for it, or 0.
+        answered: whether it got its label, or the answer that it can have none.
+        chances: if it was drawn at random, the chance that it had in that round; else 0.
+        whole: whether its round asked for all that was left of its domain.
+        prompted: whether its label was given in sight of a model's suggestion.
         own_labels, own_task: those of the data itself.
     """
 
     rounds: np.ndarray
     answered: np.ndarray
-    set_aside: np.ndarray
+    chances: np.ndarray
+    whole: np.ndarray
+    prompted: np.ndarray
     own_labels: np.ndarray | None
     own_task: str
 
     def subset(self, rows: np.ndarray) -> Self:
-        names = ("rounds", "answered", "set_aside", "own_labels")
-        columns = {name: getattr(self, name) for name in names}
-        return replace(self, **{n: c[rows] for n, c in columns.items() if c is not None})
+        columns = {name: c for name, c in vars(self).items() if isinstance(c, np.ndarray)}
+        return replace(self, **{name: column[rows] for name, column in columns.items()})  # type: ignore[arg-type]

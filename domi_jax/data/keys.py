@@ -1,6 +1,7 @@
-"""A row's key, which comes from its content, so that it holds when the data is sorted or grows.
+"""Which labels may be scored, and the keys that come from a row's content.
 
-Stored sheets rest on these rules. A change to them needs a new version of the campaign's format.
+Without a campaign's folder, nothing records which rows were drawn at random, so a key sets those
+aside. The sheets of version 1 hold such keys too, so these rules must not change.
 """
 
 import hashlib
@@ -33,17 +34,32 @@ def is_set_aside(keys: np.ndarray) -> np.ndarray:
     return keys % np.uint64(AT_RANDOM_EVERY) == 0
 
 
+def set_aside(data: DomainData) -> np.ndarray:
+    return is_set_aside(row_keys(data, content_columns(data)))
+
+
 def fair_rows(data: DomainData) -> np.ndarray:
-    """A mask of the labelled rows that cannot have been chosen for being hard."""
-    if data.asked.mean() >= NEARLY_ALL:
-        return data.labelled
+    """A mask of the labelled rows that were neither chosen for being hard nor led by a model."""
+    fair, unrecorded = whole_domains(data)[data.domain_ids], data.labelled
+    if (added := data.added) is not None:
+        # Without the rows that had a suggestion, the rest of their domain is no fair sample.
+        fair &= ~np.isin(data.domain_ids, data.domain_ids[added.prompted])
+        fair |= added.chances > 0
+        unrecorded = data.labelled & (added.rounds == 0)
+    if (unrecorded & ~fair).any():
+        fair |= unrecorded & set_aside(data)
+    return data.labelled & fair
+
+
+def whole_domains(data: DomainData) -> np.ndarray:
+    """Per domain, whether its rows were asked for together, and not picked one by one."""
     asked, sizes = np.bincount(data.domain_ids, data.asked), data.domain_sizes
-    whole = ((asked >= NEARLY_ALL * sizes) & (sizes >= FEWEST_OF_A_WHOLE_DOMAIN))[data.domain_ids]
-    if whole[data.labelled].all():
-        return data.labelled
-    if data.added is None:
-        return data.labelled & (whole | is_set_aside(row_keys(data, content_columns(data))))
-    return data.labelled & (whole | data.added.set_aside)
+    whole = (asked >= NEARLY_ALL * sizes) & (sizes >= FEWEST_OF_A_WHOLE_DOMAIN)
+    nearly_all = np.full(len(sizes), data.asked.mean() >= NEARLY_ALL)
+    if data.added is not None:
+        whole[data.domain_ids[data.added.whole]] = True
+        nearly_all[data.domain_ids[data.added.rounds > 0]] = False  # such as a small target's
+    return whole | nearly_all
 
 
 def table_of(data: DomainData) -> tuple[Cells, np.ndarray] | None:
@@ -67,25 +83,36 @@ def content_columns(data: DomainData) -> list[str]:
 
 
 def row_keys(data: DomainData, columns: Sequence[str]) -> np.ndarray:
-    """uint64. A photo is known by its bytes alone. Equal rows are told apart by their order."""
-    keys = np.zeros(len(data), np.uint64)
-    for codes in _contents(data, columns):
-        keys = _mixed(keys ^ codes)
-    order = np.argsort(keys, kind="stable")
+    return told_apart(content_codes(data, columns))
+
+
+def content_codes(data: DomainData, columns: Sequence[str]) -> np.ndarray:
+    """uint64. A photo is known by its bytes alone. Rows with like dates may share a code."""
+    codes = np.zeros(len(data), np.uint64)
+    for part in _contents(data, columns):
+        codes = mixed(codes ^ part)
+    return codes
+
+
+def told_apart(codes: np.ndarray) -> np.ndarray:
+    """Keys in which equal codes differ by their order."""
+    keys, order = codes.copy(), np.argsort(codes, kind="stable")
     repeats = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
     keys[order] += repeats.astype(np.uint64)
-    return _mixed(keys)
+    return mixed(keys)
 
 
 def _contents(data: DomainData, columns: Sequence[str]) -> Iterable[np.ndarray]:
     photos, found = data.photos, table_of(data) if columns else None
     if isinstance(photos, ImageRows):
         digests = data.originals.digests if data.originals else photos.digests(np.arange(len(data)))
-        yield _codes(map(bytes, digests))
+        yield digest_codes(map(bytes, digests))
     elif found is None:
         x = data.x if photos is None else photos
         step = max(1, _VALUES_AT_ONCE // int(np.prod(x.shape[1:])))
-        yield _codes(row.tobytes() for at in range(0, len(x), step) for row in x[at : at + step])
+        yield digest_codes(
+            row.tobytes() for at in range(0, len(x), step) for row in x[at : at + step]
+        )
         yield _text_codes(list(map(as_text, data.domain_names)))[data.domain_ids]
     else:
         table, rows = found
@@ -129,7 +156,7 @@ def _column_codes(table: Cells, name: str, decimal: str) -> np.ndarray:
 
 def _text_codes(cells: list[str]) -> np.ndarray:
     distinct = list(set(cells))
-    codes = dict(zip(distinct, _codes(map(_plain, distinct)), strict=True))
+    codes = dict(zip(distinct, digest_codes(map(_plain, distinct)), strict=True))
     return np.array([codes[cell] for cell in cells], np.uint64)
 
 
@@ -141,13 +168,13 @@ def _plain(cell: str) -> bytes:
     return text.encode(errors="replace")
 
 
-def _codes(contents: Iterable[bytes]) -> np.ndarray:
+def digest_codes(contents: Iterable[bytes]) -> np.ndarray:
     return np.frombuffer(
         b"".join(hashlib.sha256(content).digest()[:8] for content in contents), "<u8"
     )
 
 
-def _mixed(codes: np.ndarray) -> np.ndarray:
+def mixed(codes: np.ndarray) -> np.ndarray:
     """The step of SplitMix64 (Steele, Lea and Flood 2014), which is one to one."""
     codes = codes + np.uint64(0x9E3779B97F4A7C15)
     codes = (codes ^ (codes >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)

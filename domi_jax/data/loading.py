@@ -16,6 +16,7 @@ from domi_jax.core.progress import Progress, silent
 from domi_jax.core.types import EncoderLike, Frame, is_frame
 from domi_jax.core.words import listed
 from domi_jax.data.bad_rows import one_line
+from domi_jax.data.campaigns import expanded
 from domi_jax.data.embedded import embedded, encoder_for
 from domi_jax.data.options import LoadOptions, RareLoadKeywords
 from domi_jax.data.reading import Reading, Source, Trained
@@ -47,7 +48,8 @@ def load(
     """Read an image folder, a table, an .npz file, camera traps, DrugOOD or "tfds:NAME".
 
     Args:
-        path: the file or folder, or a data frame.
+        path: the file or folder, or a data frame. A campaign's folder stands for its data, its
+            options and its labels.
         options: how to read it. Its fields also work as keywords, which then come first.
         domain_column, label_column: if they are not named "domain" and "label".
         feature_columns: the inputs, by name or pattern. By default all other columns but IDs.
@@ -59,7 +61,7 @@ def load(
         split: "train", "validation", "test" or the format's own name, if it has splits.
         like: the training data, or a trained model. The result gets its columns, categories,
             fill values and image shape.
-        label_sheets: a filled sheet of `suggest`, or its folder. Its labels join the data's own.
+        label_sheets: campaigns' folders, or filled sheets. Their labels join the data's own.
         progress: told how far the checking and the embedding have come.
         **settings: rarer ones; see docs/formats.md.
 
@@ -100,7 +102,7 @@ def load_splits(
     **settings: Any,
 ) -> Splits:
     """As `load`, with the official validation and test sets, or None where there are none."""
-    reading = reading_for(options, like, progress, settings)
+    path, reading = _for_campaign(path, reading_for(options, like, progress, settings))
     with file_errors(path):
         source = _open(path, reading)
         train = read_split(path, source, "train", reading)
@@ -137,8 +139,24 @@ def reading_for(
 
 
 def read_source(path: Any, reading: Reading, split: str = "train") -> DomainData:
+    path, reading = _for_campaign(path, reading)
     with file_errors(path):
         return read_split(path, _open(path, reading), split, reading)
+
+
+def read_before_sheets(path: Any, reading: Reading, split: str = "train") -> DomainData:
+    """Without the labels of its `label_sheets`, but with the cells that those need."""
+    with file_errors(path):
+        return _read_split(path, _open(path, reading), split, reading)
+
+
+def _for_campaign(path: Any, reading: Reading) -> tuple[Any, Reading]:
+    source, options = expanded(path, reading.options)
+    if source is not path:
+        if reading.encoding is not None and reading.encoding.embedding is None:
+            options = replace(options, encoder=None, text_columns=None)  # a model that had none
+        reading = replace(reading, needs="inputs" if reading.needs == "inputs" else "domains")
+    return source, replace(reading, options=options)
 
 
 def read_opened(
@@ -150,6 +168,8 @@ def read_opened(
         reading = replace(reading, encoder=encoder, encoding=trained and trained.of_photos)
     found = read(reading)
     data = read_table(found, reading) if isinstance(found, Cells) else found
+    if isinstance(found, Cells) and reading.options.label_sheets and data.provenance:
+        data.provenance = data.provenance._replace(table=found)
     if encoder is not None:
         data = embedded(data, reading, trained, place)
     if trained is not None:
@@ -186,6 +206,15 @@ def _own_name(source: Source, split: str) -> str | None:
 
 
 def read_split(path: Any, source: Source, split: str, reading: Reading) -> DomainData:
+    data = _read_split(path, source, split, reading)
+    if reading.options.label_sheets is None or reading.needs != "domains":
+        return data
+    from domi_jax.labelling.merging import with_campaigns  # sheets are read as tables
+
+    return with_campaigns(data, reading.options, reading.progress)
+
+
+def _read_split(path: Any, source: Source, split: str, reading: Reading) -> DomainData:
     name = _own_name(source, split)
     if name is None:
         splits = listed(source.splits) or "none"
@@ -196,9 +225,4 @@ def read_split(path: Any, source: Source, split: str, reading: Reading) -> Domai
     lasting = path if as_given else Path(path).expanduser().absolute()
     call = lasting, replace(reading, progress=silent), split
     data.provenance = data.provenance and data.provenance._replace(call=call)
-    if reading.options.label_sheets is not None and reading.needs == "domains":
-        from domi_jax.labelling.sheets.merging import with_sheets  # sheets are read as tables
-
-        places = [Path(place).expanduser() for place in reading.options.label_sheets]
-        data = with_sheets(data, places, reading.options.task)
     return data

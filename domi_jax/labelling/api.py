@@ -1,57 +1,51 @@
 """`suggest`: one round of a labelling campaign."""
 
-from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
 
-from domi_jax.core.data import DataLike, DomainData
-from domi_jax.core.errors import check_count, keyword
+from domi_jax.core.data import DataLike, DomainData, name_finder
+from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.files import PathLike, check_writable, write_atomically
 from domi_jax.core.labels import doubt_about_classes
 from domi_jax.core.locks import claimed
 from domi_jax.core.notebook import html_table
-from domi_jax.core.options import keywords_of, option, sort_options
+from domi_jax.core.options import keywords_of, sort_options
 from domi_jax.core.progress import Progress, notices, silent
 from domi_jax.core.types import FeaturesLike, Name, Names, PerDomain
-from domi_jax.data.loading import as_data, file_errors
+from domi_jax.core.words import listed
+from domi_jax.data.campaigns import folder_of
 from domi_jax.data.new_inputs import NewRows
 from domi_jax.data.options import LoadKeywords, LoadOptions
-from domi_jax.labelling.keys import Keys, Sheets
+from domi_jax.labelling.classes import class_key
+from domi_jax.labelling.merging import Opened, open_over
+from domi_jax.labelling.opening import as_now, read_for_round, settings_for, standing_for
+from domi_jax.labelling.outlook import Outlook
 from domi_jax.labelling.page import PAGE, Round, round_page, round_sentences
-from domi_jax.labelling.planning import Plan, Planner, Request
-from domi_jax.labelling.sheets.files import candidates, round_of, sheet_path
-from domi_jax.labelling.sheets.merging import with_sheets
-from domi_jax.labelling.sheets.writing import row_columns, write_sheet
-from domi_jax.labelling.standing import Standing, check_scoring, standing_of
-from domi_jax.learners import LEARNERS, LearnerLike, find_learner
-from domi_jax.learners.config import TrainConfig
-from domi_jax.report.tables import paragraph
+from domi_jax.labelling.planning import Plan, Planner
+from domi_jax.labelling.record import Campaign
+from domi_jax.labelling.request import Request, Scoring
+from domi_jax.labelling.rounds import add_round, last_round, withdrawn
+from domi_jax.labelling.sheets.files import sheet_path
+from domi_jax.learners import LearnerLike, find_learner
+from domi_jax.report.tables import paragraph, table_text
+from domi_jax.scoring.interval import Interval
 from domi_jax.scoring.score import Score
-
-
-@dataclass(frozen=True)
-class Scoring:
-    learner: Any = option("linear", ", ".join(LEARNERS), metavar="NAME")
-    metric: str | None = option(None, "by default accuracy, or r2 for numbers", metavar="NAME")
-    score: bool = option(True, "skip the score", names=["--no-score"])
-    random_labels: bool = option(False, "no labelled row was chosen for being hard")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Suggestion:
-    """What to label next.
+    """What to label next. Its scores and its advice are computed when they are first read.
 
     Attributes:
         domains: their names, the most useful first.
         indices: the rows of `data`, sorted. None of them has a label.
+        chances: for each of those, the chance with which it was drawn at random, or else 0.
         cost: what they cost, under a budget.
-        sheet: the file to fill in, if `out` was given and anything is left to label.
-        data: with the labels of all sheets, ready for `train`.
+        sheet: the file to fill in, if there is a campaign's folder and anything is left to label.
+        data: with all labels so far, ready for `train`. A target's rows come after its own.
     """
 
     domains: list[Name]
@@ -59,27 +53,39 @@ class Suggestion:
     cost: float | None
     sheet: Path | None
     data: DomainData
+    chances: np.ndarray = field(kw_only=True)
     _round: Round = field(kw_only=True)
-    _scored: Callable[[], Standing] = field(kw_only=True)
-
-    @cached_property
-    def _standing(self) -> Standing:
-        return self._scored()
+    _outlook: Outlook = field(kw_only=True)
 
     @property
     def score(self) -> Score | None:
-        """What to expect on new domains, or None while too little is labelled.
+        """What to expect on new domains, or None while too little is labelled."""
+        return self._outlook.standing.score
 
-        It is computed when it is first read.
-        """
-        return self._standing.score
+    @property
+    def score_here(self) -> Score | None:
+        """The same on the target, or without one on the rows that have no label."""
+        return self._outlook.standing.score_here
+
+    @property
+    def advice(self) -> str:
+        """One of "go on", "stop" and "unclear"."""
+        return self._outlook.advice.word
+
+    @property
+    def forecasts(self) -> dict[str, Interval]:
+        """What twice the labels would probably gain: on "new" domains, "here", or both."""
+        return self._outlook.advice.forecasts
 
     def __repr__(self) -> str:
-        return "\n\n".join(map(paragraph, round_sentences(self._round, self._standing)))
+        blocks = list(map(paragraph, round_sentences(self._round, self._outlook)))
+        classes = self._outlook.class_table
+        return "\n\n".join([*blocks, table_text(classes)] if classes.rows else blocks)
 
     def _repr_html_(self) -> str:
-        first, *others = round_sentences(self._round, self._standing)
-        return html_table(first, [], [], " ".join(others))
+        first, *others = round_sentences(self._round, self._outlook)
+        header, *rows = self._outlook.class_table.cells()
+        return html_table(first, header if rows else [], rows, " ".join(others))
 
 
 def suggest(
@@ -89,15 +95,19 @@ def suggest(
     rows: int | None = None,
     budget: float | None = None,
     domain_cost: float | PerDomain | None = None,
-    row_cost: float = Request.row_cost,
-    exclude: Names = Request.exclude,
+    row_cost: float | None = None,
+    exclude: Names | None = None,
     target: NewRows | None = None,
     features: FeaturesLike | None = None,
-    learner: LearnerLike = Scoring.learner,
+    classes: Names | None = None,
+    find: Name | None = None,
+    repeats: bool | None = None,
+    learner: LearnerLike | None = None,
     metric: str | None = None,
-    score: bool = Scoring.score,
-    random_labels: bool = Scoring.random_labels,
-    seed: int = 0,
+    goal: str | None = None,
+    score: bool = True,
+    random_labels: bool | None = None,
+    seed: int | None = None,
     out: PathLike | None = None,
     progress: Progress = silent,
     **options: Unpack[LoadKeywords],
@@ -105,18 +115,27 @@ def suggest(
     """Say what to label next, and how good a model of the labels so far is.
 
     Args:
-        data: a `DomainData`, a path or a data frame, with any share of labels.
+        data: a `DomainData`, a path or a data frame, with any share of labels. Or a campaign's
+            folder, which stands for its data, for `out`, and for every argument that is left out.
         domains, rows: so many whole sources, so many rows from anywhere, or with both, so many
             rows within so many new sources.
         budget: in place of those, what the round may cost. A source's first label costs
-            `domain_cost`, a number or one for each domain, and every label costs `row_cost`.
+            `domain_cost`, a number or one for each domain, and every label costs `row_cost`, or 1.
         exclude: names of domains that get no labels.
-        target: unlabelled rows from where the model will run.
+        target: unlabelled rows from where the model will run. In a campaign, the rows of such a
+            file or folder are on offer too, unless `domains` are asked for.
         features: to choose on, in place of the data's own: embeddings, or an encoder of photos.
-        learner, metric: for the score, as in `train`. They do not change what is suggested.
-        score: False skips it.
+        classes: the labels that there may be. By default they are those that people type.
+        find: a class. The chosen rows are those that are likeliest to be of it.
+        repeats: also ask for rows whose input is that of a row that was asked for.
+        learner, metric: for the scores, as in `train`, but "linear" by default. They do not change
+            what is suggested.
+        goal: the score that the advice follows, "new" or "here". By default it follows the
+            target's, or without a target both.
+        score: False skips the scores and the advice.
         random_labels: as in `train`.
-        out: the campaign's folder. Its sheets are read, and the next sheet and a page are written.
+        seed: by default 0.
+        out: the campaign's folder. Its labels are read, and the next round is written.
         **options: those of `load`.
 
     Example:
@@ -128,80 +147,102 @@ def suggest(
         >>> len(next_.indices), min(next_.domains) >= 3, next_.score.mean > 0.9
         (40, True, True)
     """
-    request = Request(**keywords_of(locals(), Request))
+    settings, remembered = settings_for(data, keywords_of(locals(), Request, Scoring))
+    asked, judged = sort_options(settings, Request, Scoring)
+    request, scoring = Request(**asked), Scoring(**judged)
+    find_learner(scoring.learner, "learner")
     reading = LoadOptions(**sort_options(options, LoadOptions)[0])
-    check_count("seed", seed, low=0)
-    learner = find_learner(learner, "learner")
-    config = TrainConfig(metric=metric)
-    folder = None if out is None else Path(out).expanduser()
+    folder = folder_of(data) if out is None else Path(out).expanduser()
     if folder is not None:
         check_writable(folder)
-        if (
-            reading.label_sheets is None
-            and _last_round(folder)
-            and not isinstance(data, DomainData)
-        ):
-            reading = replace(reading, label_sheets=folder)
-    data = as_data(data, reading, progress)
-    with nullcontext() if folder is None else claimed(folder, "suggest"):
-        data = data if folder is None else _with_sheets_of(folder, data, reading)
-        check_scoring(data, learner, config)
-        if doubt := doubt_about_classes(data.class_names):
-            notices.warning("%s", doubt)
-        keys = Keys(data, folder or _sheets_folder(data))
-        planner = partial(Planner, data, request, seed, progress, keys.set_aside)
-        found = _next_round(data, folder, planner)
-        if data.x.ndim == 4 and features is None:
-            advice = keyword("encoder", "dinov2")
-            notices.warning("The photos are compared by their pixels. %s does better.", advice)
-        scored = partial(standing_of, data, learner, config, seed, random_labels, progress)
-        skipped = partial(Standing, learner.name, None, (), ["The score was not asked for."])
-        suggestion = Suggestion(
-            [data.domain_names[at] for at in found.domains],
-            *(found.rows, found.cost, found.sheet, data),
-            _round=found,
-            _scored=scored if score else skipped,
-        )
-        if folder is not None:
-            if found.sheet is not None and not found.repeated:
-                write_sheet(found.sheet, data, found.rows, keys)
-            page = round_page(found, suggestion._standing, partial(row_columns, data))
-            write_atomically(folder / PAGE, page)
-    return suggestion
+    data, reading = read_for_round(data, reading, folder, progress)
+    if folder is None:
+        opened = open_over(data, reading, progress) if reading.label_sheets else None
+        outlook = _outlook(data, opened, request, scoring, progress)
+        return _suggestion(*_next_round(outlook, request, None), outlook)
+    with claimed(folder, "suggest"):
+        campaign = as_now(Campaign.load(folder), data, reading, request, remembered)
+        opened = _opened(campaign, data, reading, progress)
+        outlook = _outlook(data, opened, request, scoring, progress)
+        found, plan = _next_round(outlook, request, folder)
+        campaign = opened.papers.campaigns[0]
+        new = Plan.chosen(found.rows[:0]) if found.repeated else plan
+        parts = add_round(campaign, opened, new, found.number)
+        parts = [part for part in parts if part.round == found.number and not part.withdrawn]
+        write_atomically(folder / PAGE, round_page(found, outlook, parts))
+    return _suggestion(found, plan, outlook)
 
 
-def _last_round(folder: Path) -> int:
-    with file_errors(folder):
-        return max(map(round_of, candidates(folder)), default=0) if folder.is_dir() else 0
+def _opened(
+    campaign: Campaign, data: DomainData, reading: LoadOptions, progress: Progress
+) -> Opened:
+    """A last round without a label gives way, once its sheet is deleted."""
+    reading = replace(reading, task=campaign.task)
+    opened = open_over(data, reading, progress, campaign)
+    last = last_round(opened)
+    if len(last.rows) and not last.answered and last.sheet is None:
+        return open_over(data, reading, progress, withdrawn(campaign, last.number))
+    return opened
 
 
-def _with_sheets_of(folder: Path, data: DomainData, reading: LoadOptions) -> DomainData:
-    """Unless `load` has just read them, they are read anew: people may have filled in more."""
-    places, task = (
-        (data.added.places, data.added.asked_task)
-        if isinstance(data.added, Sheets)
-        else ((), reading.task)
+def _outlook(
+    data: DomainData, opened: Opened | None, request: Request, scoring: Scoring, progress: Progress
+) -> Outlook:
+    if opened is not None:
+        opened.check_agreement()
+        data = opened.data
+    standing = standing_for(data, opened, scoring, request.target, request.features, progress)
+    standing.check()
+    if doubt := doubt_about_classes(data.class_names):
+        notices.warning("%s", doubt)
+    if data.x.ndim == 4 and request.features is None:
+        advice = keyword("encoder", "dinov2")
+        notices.warning("The photos are compared by their pixels. %s does better.", advice)
+    return Outlook(standing, opened, request.classes or [])
+
+
+def _next_round(outlook: Outlook, request: Request, folder: Path | None) -> tuple[Round, Plan]:
+    data, standing, opened = outlook.data, outlook.standing, outlook.opened
+    request = replace(request, find=_class_to_find(request.find, outlook))
+    last = last_round(opened) if opened else None
+    if last is not None and last.sheet and len(last.rows) and not last.answered:
+        assert data.added is not None
+        plan = Plan(last.rows, data.added.chances[last.rows])
+        return Round(data, last.number, last.rows, plan.domains(data), None, last.sheet, True), plan
+    barred = ~opened.rows_of(None) if opened and request.domains else None
+    request = replace(request, target=standing.target or request.target)
+    how = standing.scoring.seed, standing.progress, folder is not None, standing.in_target, barred
+    plan = Planner(data, request, *how).plan()
+    number = 1 + (
+        last.number if last else 0 if data.added is None else int(data.added.rounds.max())
     )
-    is_fresh = reading.label_sheets is not None and folder.resolve() in places
-    if is_fresh or not _last_round(folder):
-        return data
-    with file_errors(folder):
-        return with_sheets(data, list(dict.fromkeys([*places, folder.resolve()])), task)
-
-
-def _sheets_folder(data: DomainData) -> Path | None:
-    if not isinstance(data.added, Sheets):
-        return None
-    return place if (place := data.added.places[-1]).is_dir() else place.parent
-
-
-def _next_round(data: DomainData, folder: Path | None, planner: Callable[[], Planner]) -> Round:
-    asked = np.zeros(len(data), int) if data.added is None else data.added.rounds
-    done = data.labelled if data.added is None else data.labelled | data.added.answered
-    last = max(int(asked.max()), 0 if folder is None else _last_round(folder))
-    waiting = np.flatnonzero((asked == last) & (asked > 0))
-    repeated = bool(len(waiting) and not done[waiting].any())
-    plan = Plan.of(data, waiting) if repeated else planner().plan()
-    number = last + (not repeated)
     sheet = sheet_path(folder, number) if folder is not None and len(plan.rows) else None
-    return Round(data, number, plan.rows, plan.domains, plan.cost, sheet, repeated)
+    rows, domains = np.sort(plan.rows), plan.domains(data)
+    return Round(data, number, rows, domains, plan.cost, sheet, False, plan.remarks), plan
+
+
+def _class_to_find(find: Any, outlook: Outlook) -> Any:
+    """As the labels spell it."""
+    if find is None or name_finder(outlook.data.class_names)(find) is not None:
+        return find
+    classes = outlook.classes
+    if alike := [name for name in classes if class_key(name) == class_key(str(find))]:
+        return alike[0]
+    if outlook.data.task == "regression":
+        raise DomiError(f"{keyword('find')} needs classes, and the labels are numbers")
+    if classes:
+        raise DomiError(
+            f"{keyword('find', find)} names none of the classes {listed(classes)}; a class that "
+            f"has no label yet must be among {keyword('classes')}"
+        )
+    return find
+
+
+def _suggestion(found: Round, plan: Plan, outlook: Outlook) -> Suggestion:
+    return Suggestion(
+        [found.data.domain_names[at] for at in found.domains],
+        *(found.rows, found.cost, found.sheet, found.data),
+        chances=plan.chances[np.argsort(plan.rows)],
+        _round=found,
+        _outlook=outlook,
+    )

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from domi_jax.core.seeds import generator
-from domi_jax.core.threads import one_blas_thread
+from domi_jax.core.threads import one_blas_thread, unwarned
 from domi_jax.strategies.allowance import Allowance
 from domi_jax.strategies.pool import Pool
 from domi_jax.strategies.ridge import algebra
@@ -25,6 +25,7 @@ SAMPLE = 4096  # rows to choose among, and as many to be covered, for every `PIC
 PICKS_AT_ONCE = 512
 MOST_TAKEN = 16_384  # more rows with labels are stood for by so many
 NEARNESS = 1e-4  # breaks ties toward the rows to be covered, once all of them are
+FINDING = 10.0  # the inverse of the penalty, for features whose variances add up to 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +76,28 @@ class NextLabels:
             picks = np.append(picks, offered[found])
         self.pool.progress("picks", count, count)
         return picks
+
+    @one_blas_thread
+    def likely(self, among: np.ndarray, count: int, class_id: int) -> np.ndarray:
+        """The `count` rows `among` that are likeliest of that class, by a logistic regression."""
+        from sklearn.linear_model import LogisticRegression  # slow to import
+
+        data, featurizer = self.pool.data, self._model.featurizer
+        found = np.flatnonzero(data.class_ids == class_id)
+        others = np.flatnonzero(data.labelled & (data.class_ids != class_id))
+        if not len(others):  # most rows are not of a rare class
+            others = generator(self.pool.seed, "stand-ins").permutation(among)[:SAMPLE]
+        known = np.append(self._sample(found), self._sample(others))
+        features, space = featurizer.of_rows(known), self._model.lift.space
+        scale = space.scale / (((features - space.shift) * space.scale).std() or 1)
+        model = LogisticRegression(C=FINDING / features.shape[1], class_weight="balanced")
+        with unwarned(module="sklearn|scipy"):
+            model.fit((features - space.shift) * scale, data.class_ids[known] == class_id)
+        parts = np.array_split(among, -(-len(among) // SAMPLE))
+        scores = np.concatenate(
+            [model.decision_function((featurizer.of_rows(p) - space.shift) * scale) for p in parts]
+        )
+        return among[np.argsort(-scores, kind="stable")[:count]]
 
     def coverage(self, picks: np.ndarray) -> float:
         """What `rows` raises."""

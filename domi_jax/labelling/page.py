@@ -1,24 +1,27 @@
 """A round of a labelling campaign, in words and as a page."""
 
-from collections.abc import Callable, Sequence
+from base64 import b64encode
+from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from domi_jax.core.data import DomainData
+from domi_jax.core.errors import keyword
 from domi_jax.core.rows import MoleculeRows
-from domi_jax.core.words import counted
-from domi_jax.labelling.stages import Stage
-from domi_jax.labelling.standing import Standing
+from domi_jax.core.words import counted, quoted
+from domi_jax.labelling.outlook import Outlook
+from domi_jax.labelling.pictures import media_type, picture_of_row
+from domi_jax.labelling.record import Asked
+from domi_jax.labelling.sheets.writing import row_columns
+from domi_jax.labelling.stages import Stage, stages_of
 from domi_jax.report.drawing import BLUE, GREY, Plot, draw, label, margins
 from domi_jax.report.pages import render
-from domi_jax.report.score import figure, number, score_sentences, span
-from domi_jax.report.selection.thumbnails import pictures
-from domi_jax.report.study.verdicts import WORTH_HAVING
+from domi_jax.report.score import figure, span
 from domi_jax.report.subject import subject_of
 from domi_jax.report.tables import Table, listed
-from domi_jax.scoring.interval import Interval
 from domi_jax.scoring.metrics import find_metric
 from domi_jax.scoring.score import Score
 
@@ -27,13 +30,15 @@ if TYPE_CHECKING:
 
 PAGE = "campaign.html"
 MOST_SHOWN = 300
+_SIDE = 256
 
 
 class Round(NamedTuple):
     """The `rows` of `data` to label, and their `domains` by position.
 
     Attributes:
-        repeated: the sheet was there already, with nothing filled in.
+        repeated: the round was there already, with nothing filled in.
+        remarks: why it is not what was asked for.
     """
 
     data: DomainData
@@ -43,93 +48,81 @@ class Round(NamedTuple):
     cost: float | None
     sheet: Path | None
     repeated: bool
+    remarks: Sequence[str] = ()
 
 
-def round_sentences(found: Round, standing: Standing, most_names: int = 20) -> list[str]:
-    """What to do, how good the model is, whether to go on, and what is labelled."""
-    said = [*score_sentences(standing.score, standing.learner, True), *standing.remarks]
-    if standing.score is not None:
-        said.append(whether_to_go_on(standing.score, standing.stages))
-    return [_task(found, most_names), *said, _progress(found)]
+def round_sentences(found: Round, outlook: Outlook, most_names: int = 20) -> list[str]:
+    """What to do, what to check, how good the model is, whether to go on, and what is labelled."""
+    return [
+        " ".join([_task(found, most_names), *found.remarks]),
+        *outlook.warnings,
+        *outlook.score_sentences,
+        *outlook.advice.sentences,
+        " ".join([outlook.progress(found.number), *outlook.class_news]),
+    ]
 
 
 def _task(found: Round, most_names: int) -> str:
     if not len(found.rows):
-        return "Nothing is left to ask for: every row on offer has a label, or is on a sheet."
+        return _nothing_left(found.data)
     names = listed([found.data.domain_names[at] for at in found.domains], most_names)
     what = f"{counted(len(found.rows), 'row')} from {counted(len(found.domains), 'domain')}"
     if found.repeated:
         return (
-            f"Round {found.number} is still open, as nothing on its sheet is filled in: label "
-            f"{what} ({names}). To ask for something else, delete that sheet."
+            f"Round {found.number} is still open, as none of its rows has a label yet: label "
+            f"{what} ({names}). To ask for something else, delete its sheet, {found.sheet}."
         )
     cost = "" if found.cost is None else f" It costs {found.cost:,.10g}."
     return f"Round {found.number}: label {what} ({names}).{cost}"
 
 
-def _progress(found: Round) -> str:
-    data = found.data
-    domains = len(np.unique(data.domain_ids[data.labelled]))
-    said = (
-        f"Labelled so far: {data.labelled.sum():,} of {counted(len(data), 'row')}, in "
-        f"{domains:,} of {counted(len(data.domain_names), 'domain')}."
-    )
-    if (sheets := data.added) is None:
+def _nothing_left(data: DomainData) -> str:
+    """With what was taken for labels, since those may be folders or a column of something else."""
+    said = "Nothing is left to ask for: every row on offer has a label, or was asked for."
+    own = data.without_added_labels()
+    if own.y is None:
         return said
-    if impossible := np.sum(sheets.answered & ~data.labelled):
-        said += f" Marked as impossible to label: {impossible:,}."
-    earlier = (sheets.rounds > 0) & (sheets.rounds < found.number)
-    if blank := np.sum(earlier & ~sheets.answered & ~data.labelled):
-        said += f" Still empty on earlier sheets, where they can be filled in later: {blank:,}."
-    return said
-
-
-def whether_to_go_on(score: Score, stages: Sequence[Stage]) -> str:
-    metric, earlier = find_metric(score.metric), stages[:-1]
-    if not earlier:
-        return "Whether more labels help will show after a further round."
-
-    def gained(gain: Interval) -> str:
-        mean, low, high = (number(metric, value) for value in (gain.mean, gain.low, gain.high))
-        unit = "points" if metric.unit else f"in {metric.label}"
-        return f"{mean} {unit} (95% interval: {low} to {high})"
-
-    latest_first = (stage.gain for stage in earlier[::-1])
-    spans = dict(zip(("last round", "last two rounds"), latest_first, strict=False))
-    for name, gain in spans.items():
-        if gain.low > 0:
-            return f"The {name} still helped, by {gained(gain)}. Another may well help too."
-    name, gain = list(spans.items())[-1]
-    if gain.high < WORTH_HAVING * (score.mean if metric.is_error else 1):
-        return f"The {name} did not help: the gain was {gained(gain)}. This is a good time to stop."
+    examples = listed(np.unique(own.y[own.labelled]).tolist(), 5)
+    source, remedy = "the data", "leave them out"
+    if column := own.encoding.label_column:
+        source = f"the column {quoted(column)}"
+        remedy = f"rename that column, or name another with {keyword('label_column')}"
+    elif own.origin_name == "path":
+        source = "the names of the folders within each domain's folder"
+        remedy = "put the photos straight into their domain's folder"
     return (
-        f"It is not clear whether the {name} helped: the gain was {gained(gain)}. Stop if the "
-        "score is good enough, or if even the top of that interval is not worth a round."
+        f"{said} The labels of {counted(own.labelled.sum(), 'row')} were taken from {source}: "
+        f"{examples}. If those are no labels, {remedy}."
     )
 
 
-def round_page(
-    found: Round, standing: Standing, columns_of: Callable[[np.ndarray], dict[str, list[Any]]]
-) -> str:
-    """`columns_of` gives what the sheet shows of some rows."""
-    data, rows = found.data, found.rows[:MOST_SHOWN]
-    columns, cards = columns_of(rows), []
-    lines = list(zip(*columns.values(), strict=True))
-    if len(rows) and (data.photos is not None or isinstance(data.x, MoleculeRows)):
-        place = list(columns)[1]
-        names = [line[1] if place == "path" else f"{place} {line[1]}" for line in lines]
-        cards = list(zip(pictures(data, rows), names, strict=True))
-    cells = [[label(str(cell), 500) for cell in line] for line in lines]
+def round_page(found: Round, outlook: Outlook, parts: Sequence[Asked]) -> str:
+    """`parts` are the record of the round's rows."""
+    data, standing, cards = found.data, outlook.standing, []
+    assert outlook.opened is not None
+    columns = row_columns(parts)
+    lines = list(islice(zip(*columns.values(), strict=True), MOST_SHOWN))
+    if len(found.rows) and (data.photos is not None or isinstance(data.x, MoleculeRows)):
+        rows = found.rows[:MOST_SHOWN]
+        unit = "" if data.origin_name == "path" else f"{data.origin_name} "
+        names = [f"{unit}{origin}" for origin in data.origins[rows].tolist()]
+        shown = (picture_of_row(*outlook.opened.as_read(row), _SIDE) for row in rows.tolist())
+        uris = [f"data:{media_type(each)};base64,{b64encode(each).decode()}" for each in shown]
+        cards = list(zip(uris, names, strict=True))
+    curve = None
+    if (held_out := standing.on_new_domains) is not None and standing.score is not None:
+        stages, score = stages_of(held_out), standing.score
+        curve = _curve_plot(score, stages, standing.learner.name), _curve_table(score, stages)
     return render(
         "campaign.html",
         round=found,
         subject=subject_of(data),
-        sentences=round_sentences(found, standing, most_names=3),
-        curve=standing.score
-        and (_curve_plot(standing.score, standing), _curve_table(standing.score, standing.stages)),
+        sentences=round_sentences(found, outlook, most_names=3),
+        curve=curve,
+        classes=outlook.class_table,
         domains=_domain_table(found),
         cards=cards,
-        rows=Table("", list(columns), cells),
+        rows=Table("", list(columns), [[label(str(cell), 500) for cell in line] for line in lines]),
         texts=bool(data.originals and data.originals.texts),
     )
 
@@ -167,17 +160,17 @@ def _curve_table(score: Score, stages: Sequence[Stage]) -> Table:
     return Table("The score, round by round", header, rows, note)
 
 
-def _curve_plot(score: Score, standing: Standing) -> Plot:
-    metric, spent = find_metric(score.metric), [stage.labels for stage in standing.stages]
+def _curve_plot(score: Score, stages: Sequence[Stage], learner: str) -> Plot:
+    metric, spent = find_metric(score.metric), [stage.labels for stage in stages]
     scale = 100 if metric.unit else 1
     mean, low, high = (
-        scale * np.array([[s.score.mean, s.score.low, s.score.high] for s in standing.stages]).T
+        scale * np.array([[s.score.mean, s.score.low, s.score.high] for s in stages]).T
     )
 
     def paint(canvas: "Figure") -> None:
         axes = canvas.subplots(gridspec_kw=margins(canvas, left=0.8))
         errors = np.nan_to_num(np.abs([mean - low, high - mean]), posinf=0)
-        axes.errorbar(spent, mean, errors, fmt="o-", color=BLUE, capsize=4, label=standing.learner)
+        axes.errorbar(spent, mean, errors, fmt="o-", color=BLUE, capsize=4, label=learner)
         axes.axhline(scale * score.guessing, color=GREY, linestyle=":", label="guessing")
         axes.set(xlabel="labels spent", xlim=(0, 1.1 * spent[-1]))
         axes.set_ylabel(metric.heading)

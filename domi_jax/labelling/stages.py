@@ -6,7 +6,7 @@ import numpy as np
 
 from domi_jax.core.data import DomainData
 from domi_jax.scoring.interval import Interval
-from domi_jax.scoring.jackknife import gain_of, interval_of
+from domi_jax.scoring.jackknife import interval_of
 from domi_jax.scoring.metrics import find_metric
 from domi_jax.training.cross_validation import HeldOut
 
@@ -14,12 +14,11 @@ MOST_STAGES = 6
 
 
 class Stage(NamedTuple):
-    """A model of the `labels` up to a `round`. `gain` is what all later ones have added."""
+    """A model of the `labels` up to a `round`."""
 
     round: int
     labels: int
     score: Interval
-    gain: Interval
 
 
 def stages_of(held_out: HeldOut) -> list[Stage]:
@@ -28,15 +27,14 @@ def stages_of(held_out: HeldOut) -> list[Stage]:
     assert score is not None
     metric, rounds = find_metric(score.metric), _rounds(data)
     *earlier, last = np.unique(rounds[data.labelled])[-MOST_STAGES:].tolist()
-    latest, stages = held_out.answers.with_domains_alike(), []
+    stages = []
     for number in earlier:
         known = data.labelled & (rounds <= number)
-        if all(known[held_out.training_rows(fold)].any() for fold in held_out.folds):
-            answers = held_out.answers_from(known).with_domains_alike()
+        if held_out.can_do_with(known):
+            answers = held_out.as_scored(held_out.answers_of(held_out.models_from(known)))
             before = interval_of(metric, answers, answers.domains)
-            gain = gain_of(metric, latest, answers, answers.domains)
-            stages.append(Stage(number, int(known.sum()), before, gain))
-    return [*stages, Stage(last, int(data.labelled.sum()), score, Interval(0.0, 0.0, 0.0))]
+            stages.append(Stage(number, int(known.sum()), before))
+    return [*stages, Stage(last, int(data.labelled.sum()), score)]
 
 
 def _rounds(data: DomainData) -> np.ndarray:

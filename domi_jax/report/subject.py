@@ -21,9 +21,9 @@ def subject_of(data: DomainData) -> str:
     label = _origin(known.label_column, own)
     if data.added is not None and data.added.answered.any():
         label = (
-            ", given by the label sheets"
+            ", given in a labelling campaign"
             if data.added.own_labels is None or not label
-            else f"{label} and by the label sheets"
+            else f"{label} and in a labelling campaign"
         )
     return plain(f"{said}The label, which a model learns to predict, is {kind}{label}.")
 

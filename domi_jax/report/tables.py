@@ -107,10 +107,13 @@ def terminal_text(sections: Sequence[Section]) -> str:
         heading = paragraph(section.title)
         rule = "=" * min(cell_len(heading), WIDTH)
         blocks.append(f"{heading}\n{rule}\n{paragraph(section.about)}".rstrip())
-        for table in section.tables:
-            grids = "\n\n".join(_grid(table, columns) for columns in _column_runs(table))
-            blocks.append(f"{paragraph(table.title)}\n{grids}\n{paragraph(table.note)}".rstrip())
+        blocks += map(table_text, section.tables)
     return "\n\n".join(blocks)
+
+
+def table_text(table: Table) -> str:
+    grids = "\n\n".join(_grid(table, columns) for columns in _column_runs(table))
+    return f"{paragraph(table.title)}\n{grids}\n{paragraph(table.note)}".rstrip()
 
 
 def _column_runs(table: Table) -> Iterator[list[int]]:

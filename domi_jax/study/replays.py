@@ -46,7 +46,8 @@ def with_labels_of(data: DomainData, rows: np.ndarray) -> DomainData:
 
 
 def suggested_domains(data: DomainData, count: int, seed: int) -> np.ndarray:
-    return suggest(data, count, seed=seed).indices
+    """With every row of them, so that it has as many as random domains."""
+    return suggest(data, count, repeats=True, seed=seed).indices
 
 
 def suggested_rows(data: DomainData, count: int, seed: int) -> np.ndarray:

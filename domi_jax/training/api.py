@@ -14,6 +14,7 @@ from domi_jax.core.files import PathLike
 from domi_jax.core.options import changed, keywords_of, sort_options
 from domi_jax.core.progress import Progress, notices, silent
 from domi_jax.core.selection import Selection
+from domi_jax.data.campaigns import CAMPAIGNS_LEARNER, folder_of, remembered_settings
 from domi_jax.data.options import LoadKeywords, LoadOptions
 from domi_jax.data.splits import read_splits
 from domi_jax.learners import DEFAULT_LEARNER, LearnerLike, find_learner
@@ -40,9 +41,9 @@ class _Keywords(RareTrainKeywords, LoadKeywords):
 def train(
     data: DataLike,
     selection: Selection | PathLike | None = None,
-    backbone: LearnerLike = DEFAULT_LEARNER,
+    backbone: LearnerLike | None = None,
     *,
-    seed: int = 0,
+    seed: int | None = None,
     validation: DataLike | None = None,
     test: DataLike | None = None,
     model: ModelLike | None = None,
@@ -53,7 +54,7 @@ def train(
     hyperparameters: Mapping[str, float] | None = None,
     batch_size: int | None = None,
     score: bool = True,
-    random_labels: bool = False,
+    random_labels: bool | None = None,
     checkpoint: PathLike | None = None,
     out: PathLike | None = None,
     overwrite: bool = False,
@@ -63,10 +64,13 @@ def train(
     """Train a model on the selected rows of `data`. A network uses all devices.
 
     Args:
-        data: a `DomainData`, or a path or a data frame for `load`.
+        data: a `DomainData`, or a path or a data frame for `load`. A campaign's folder also
+            gives the `backbone`, `metric`, `random_labels` and `seed` of its score.
         selection: from `select` on the same data, or its file. None trains on everything.
         backbone: "erm", "dann", "matchdg", "fish", "mmd", "coral" or a `Backbone`, which train a
             network; "linear" or "trees"; or an estimator with scikit-learn's `fit` and `predict`.
+            By default "erm".
+        seed: by default 0.
         validation: picks a network's epoch, by `metric`. Without it the last epoch is kept. "auto"
             holds out whole domains, or of fewer than five a tenth of the rows.
         test: scored after every epoch, and steers nothing. Like `validation`, it is a
@@ -97,11 +101,17 @@ def train(
         ['east', 'west']
     """
     named = keywords_of(locals(), TrainConfig, Tuning)
+    how: Any = {"learner": backbone, "metric": metric, "random_labels": random_labels, "seed": seed}
+    how = remembered_settings(data, *how, **how)
+    backbone = how.get("learner", CAMPAIGNS_LEARNER if folder_of(data) else DEFAULT_LEARNER)
+    seed, named["metric"] = how.get("seed", 0), how.get("metric")
+    random_labels = bool(how.get("random_labels"))
     shaping, tuned, loading = sort_options(named | options, TrainConfig, Tuning, LoadOptions)
     learner, config, tuning = find_learner(backbone), TrainConfig(**shaping), Tuning(**tuned)
     asked = [*changed(config), *changed(tuning), *(["batch_size"] if batch_size else [])]
     config, tuning = learner.options_read(config, tuning, asked)
     check_count("seed", seed, low=0)
+    assert seed is not None
     if batch_size is not None:
         check_count("batch_size", batch_size)
     folder = None if out is None else ModelFolder(Path(out).expanduser(), overwrite)
@@ -115,8 +125,8 @@ def train(
     splits = read_splits(data, None if word else validation, test, reading, progress)
     splits = replace(splits, validation=None) if word == "none" else splits
     _check(splits.train, selection, batch_size, place)
-    how = batch_size or BATCH_SIZE, word == "auto", score, random_labels
-    order = Order(learner, splits, selection, config, seed, tuning, *how)
+    more = batch_size or BATCH_SIZE, word == "auto", score, random_labels
+    order = Order(learner, splits, selection, config, seed, tuning, *more)
     if folder is None:
         result = fit_and_score(order, progress, checkpoint).result
         for remark in result.remarks:
@@ -135,7 +145,7 @@ def train(
             folder.checkpoint.unlink(missing_ok=True)
             fitted = fit_and_score(order, progress, folder.checkpoint)
         record = record_of_training(name, order, fitted, settings, time.perf_counter() - started)
-        folder.write(result := replace(fitted.result, record=record))
+        folder.write(result := replace(fitted.result, record=record), data, reading)
     return result
 
 

@@ -4,7 +4,8 @@ Every score of a model comes from here, so all calls agree on the same labels an
 """
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,13 +13,16 @@ import numpy as np
 
 from domi_jax.core.batches import only_rows
 from domi_jax.core.data import ONE_DOMAIN, DomainData
+from domi_jax.core.encoding import Encoding
 from domi_jax.core.errors import DivergedError
 from domi_jax.core.progress import Progress, silent, without_notices
+from domi_jax.core.seeds import generator
 from domi_jax.core.selection import Selection
+from domi_jax.core.types import Name
 from domi_jax.data.new_inputs import read_like
 from domi_jax.learners.base import Learner, Model, Outcome, Training
-from domi_jax.scoring.answers import Answers, guess
-from domi_jax.scoring.folds import FEWEST_DOMAINS, deal
+from domi_jax.scoring.answers import Answers, Predicted, guess
+from domi_jax.scoring.folds import FEWEST_DOMAINS, FOLDS, deal
 from domi_jax.scoring.holdout import HELD_OUT_ROWS, spread_over_domains
 from domi_jax.scoring.metrics import find_metric
 from domi_jax.scoring.score import Score
@@ -41,6 +45,21 @@ class Fold(NamedTuple):
     trained: np.ndarray | None = None
 
 
+class FoldModel(NamedTuple):
+    """`like` fills the gaps of new rows from those that it learnt from."""
+
+    model: Model
+    like: Encoding
+
+    @property
+    def classes(self) -> list[Name]:
+        return self.model.class_names
+
+    def predict(self, rows: DomainData) -> Predicted:
+        with without_notices():
+            return self.model.predict(read_like(rows, self.like))
+
+
 @dataclass(frozen=True, eq=False)
 class HeldOut:
     """Rows of `data`, each with a model that did not learn from it.
@@ -48,6 +67,7 @@ class HeldOut:
     Attributes:
         new_domains: nor did that model learn from the row's domain.
         basis: which rows these are, in words.
+        weights: per row of `data`, if the scored rows do not all count the same.
     """
 
     fit: Fit
@@ -56,24 +76,60 @@ class HeldOut:
     new_domains: bool
     basis: str
     progress: Progress = silent
+    weights: np.ndarray | None = field(default=None, kw_only=True)
+
+    @cached_property
+    def models(self) -> list[FoldModel]:
+        return list(self.models_from(None))
+
+    def models_from(self, known: np.ndarray | None) -> Iterator[FoldModel]:
+        """Each fold's, had only the labels in the mask `known` been there. See `can_do_with`."""
+        refits = known is not None or any(fold.trained is not None for fold in self.folds)
+        progress = self.progress if refits else silent
+        for number, fold in enumerate(self.folds):
+            progress("scoring", number, len(self.folds))
+            with without_notices():  # they would repeat for every fold
+                model = self._model(fold, known)
+            yield model
+        progress("scoring", len(self.folds), len(self.folds))
+
+    def can_do_with(self, known: np.ndarray) -> bool:
+        """Whether every fold keeps some of the labels in that mask."""
+        return all(known[self.training_rows(fold)].any() for fold in self.folds)
 
     @cached_property
     def answers(self) -> Answers:
-        return self.answers_from(None)
+        return self.answers_of(self.models)
 
-    def answers_from(self, known: np.ndarray | None) -> Answers:
-        """Had only the labels in the mask `known` been there. Each fold must keep some."""
-        parts = []
-        refits = known is not None or any(fold.trained is not None for fold in self.folds)
-        progress = self.progress if refits else silent
-        with without_notices():  # they would repeat for every fold
-            for number, fold in enumerate(self.folds):
-                progress("scoring", number, len(self.folds))
-                model, like = self._model(fold, known)
-                predicted = model.predict(read_like(self.data.subset(fold.scored), like))
-                parts.append(Answers.of(predicted, model.class_names, self.data, fold.scored))
-        progress("scoring", len(self.folds), len(self.folds))
-        return Answers.joined(parts)
+    def answers_of(self, models: Iterable[FoldModel]) -> Answers:
+        parts = [
+            Answers.of(
+                each.predict(self.data.subset(fold.scored)), each.classes, self.data, fold.scored
+            )
+            for each, fold in zip(models, self.folds, strict=True)
+        ]
+        return self._joined(parts)
+
+    @cached_property
+    def domains_vary(self) -> bool:
+        """Whether most rows' models saw nothing of their domain, so that domains are the units."""
+        owners = self.data.domain_ids
+        unseen = [
+            ~np.isin(owners[fold.scored], self.fit.data.domain_ids[fold.trained])
+            for fold in self.folds
+            if fold.trained is not None
+        ]
+        return self.new_domains or (bool(unseen) and np.concatenate(unseen).mean() > 0.5)
+
+    def as_scored(self, answers: Answers) -> Answers:
+        """With the weights that the score gives them."""
+        return answers.with_domains_alike() if self.new_domains else answers
+
+    def _joined(self, parts: list[Answers]) -> Answers:
+        joined = Answers.joined(parts)
+        return (
+            joined if self.weights is None else replace(joined, weights=self.weights[joined.rows])
+        )
 
     def training_rows(self, fold: Fold) -> np.ndarray:
         if fold.trained is not None:
@@ -90,22 +146,21 @@ class HeldOut:
         for fold in self.folds:
             predicted = guess(data, self.training_rows(fold), len(fold.scored))
             parts.append(Answers.of(predicted, data.class_names, self.data, fold.scored))
-        return Answers.joined(parts)
+        return self._joined(parts)
 
     @cached_property
     def score(self) -> Score | None:
         """None if these rows leave the metric undefined, as one class does for ROC-AUC."""
         metric = str(self.fit.outcome.config.metric)
         metric = "accuracy" if find_metric(metric).is_minimum else metric
-        how = dict.fromkeys(("domains_vary", "weigh_domains"), self.new_domains)
+        how = {"domains_vary": self.domains_vary, "weigh_domains": self.new_domains}
         score = Score.of(metric, self.answers, self.guessed, self.data, basis=self.basis, **how)
         return None if math.isnan(score.mean) else score
 
-    def _model(self, fold: Fold, known: np.ndarray | None) -> tuple[Model, DomainData]:
-        """Also the data whose encoding it has."""
+    def _model(self, fold: Fold, known: np.ndarray | None) -> FoldModel:
         learner, training, outcome, data, selection = self.fit
         if fold.trained is None and known is None:
-            return outcome.model, training.data
+            return FoldModel(outcome.model, training.data.encoding)
         rows = self.training_rows(fold)
         rows = rows if known is None else rows[known[rows]]
         learner, config = learner.settled(outcome)
@@ -119,7 +174,7 @@ class HeldOut:
         ((_, refit),) = learner.fit_all([again], None, silent)
         if isinstance(refit, DivergedError):
             raise refit
-        return refit.model, data
+        return FoldModel(refit.model, data.encoding)
 
 
 def hold_out(fit: Fit, fair: np.ndarray, may_refit: bool, progress: Progress) -> HeldOut | None:
@@ -127,6 +182,44 @@ def hold_out(fit: Fit, fair: np.ndarray, may_refit: bool, progress: Progress) ->
     found = _of_new_domains(fit, fair, may_refit) or _of_given_domains(fit)
     found = found or _of_further_rows(fit, fair, may_refit)
     return found and replace(found, progress=progress)
+
+
+def hold_out_like(
+    fit: Fit, fair: np.ndarray, wanted: np.ndarray, basis: str, progress: Progress
+) -> HeldOut | None:
+    """`fair` rows that stand for the unlabelled rows in the mask `wanted`.
+
+    Some of those lie in domains that have labels. As large a share of the scored rows is held out
+    one by one, from just those domains. The others are held out with their whole domain.
+    """
+    data = fit.data
+    begun = np.isin(data.domain_ids, data.domain_ids[data.labelled])
+    share = float(begun[wanted].mean())
+    rows = generator(fit.training.seed, "rows like those at hand").permutation(np.flatnonzero(fair))
+    beside = rows[np.isin(data.domain_ids[rows], data.domain_ids[wanted])]
+    if len(beside) < FOLDS and share < 1:
+        beside = rows
+    single = beside[: round(share * len(rows))]
+    total = round(len(single) / share) if len(single) else len(rows)
+    with_domain = rows[~np.isin(rows, single)][: total - len(single)]
+    if _count(data, data.labelled) < FEWEST_DOMAINS and share < 0.5:
+        return None
+    folds = _cross_validated(fit, single, bursts_of(data))
+    folds += _cross_validated(fit, with_domain, data.domain_ids)
+    if sum(len(fold.scored) for fold in folds) < FOLDS:
+        return None
+    return HeldOut(fit, data, folds, False, basis, progress)
+
+
+def hold_out_every_label(fit: Fit, progress: Progress) -> HeldOut | None:
+    """Chosen rows too, each with a model of the other rows. That is no score, but a check."""
+    folds = _cross_validated(fit, fit.data.labelled, bursts_of(fit.data))
+    return HeldOut(fit, fit.data, folds, False, "all labelled rows", progress) if folds else None
+
+
+def bursts_of(data: DomainData) -> np.ndarray:
+    """Per row, a number that it shares only with the other frames of its burst."""
+    return np.arange(len(data)) if data.sequences is None else data.sequences
 
 
 def _of_new_domains(fit: Fit, fair: np.ndarray, may_refit: bool) -> HeldOut | None:
@@ -167,7 +260,7 @@ def _of_given_domains(fit: Fit) -> HeldOut | None:
 def _of_further_rows(fit: Fit, fair: np.ndarray, may_refit: bool) -> HeldOut | None:
     data = fit.data
     scored = fair & data.in_domains(fit.selection.domains)
-    groups = np.arange(len(data)) if data.sequences is None else data.sequences
+    groups = bursts_of(data)
     if may_refit and len(np.unique(groups[scored])) > 1:
         folds = _cross_validated(fit, scored, groups)
         return HeldOut(
@@ -183,8 +276,13 @@ def _of_further_rows(fit: Fit, fair: np.ndarray, may_refit: bool) -> HeldOut | N
 
 
 def _cross_validated(fit: Fit, scored: np.ndarray, groups: np.ndarray) -> list[Fold]:
-    """No model learns from a row that shares its group with one that it is scored on."""
-    data, rows, kept = fit.data, np.flatnonzero(scored), fit.selection.indices
+    """No model learns from a row that shares its group with one that it is scored on.
+
+    `scored` is a mask, or rows.
+    """
+    data, rows, kept = fit.data, np.arange(len(fit.data))[scored], fit.selection.indices
+    if not len(rows):
+        return []
     labels = data.class_ids if data.values is None else data.values
     numbers, folds = deal(groups[rows], labels[rows], fit.training.seed), []
     for held in (rows[numbers == number] for number in np.unique(numbers)):

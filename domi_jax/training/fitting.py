@@ -1,6 +1,7 @@
 """From checked data to a `Result`: hold rows out, fit the learner, and score it."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,6 +44,12 @@ class Order:
     score: bool = True
     random_labels: bool = False
 
+    @cached_property
+    def fair(self) -> np.ndarray:
+        """A mask of the rows that may be scored."""
+        data = self.splits.train
+        return data.labelled if self.random_labels else fair_rows(data)
+
 
 class Fitted(NamedTuple):
     """`splits` and `selection` are as they were trained on."""
@@ -53,6 +60,7 @@ class Fitted(NamedTuple):
     outcome: Outcome
     held_out: HeldOut | None
     about_the_score: list[str]
+    fit: Fit
 
 
 def fit_and_score(order: Order, progress: Progress, checkpoint: PathLike | None = None) -> Fitted:
@@ -80,7 +88,7 @@ def fit_and_score(order: Order, progress: Progress, checkpoint: PathLike | None 
     if order.score:
         result, held_out, said = _scored(order, fit, result, progress)
     result = replace(result, remarks=said + _cost_of_validation(fit))
-    return Fitted(result, splits, chosen, fit.outcome, held_out, said)
+    return Fitted(result, splits, chosen, fit.outcome, held_out, said, fit)
 
 
 def _training(order: Order, splits: Splits, kept: Selection) -> Training:
@@ -126,8 +134,7 @@ def _result(fit: Fit) -> Result:
 def _scored(
     order: Order, fit: Fit, result: Result, progress: Progress
 ) -> tuple[Result, HeldOut | None, list[str]]:
-    data, learner = fit.data, fit.learner
-    fair = data.labelled if order.random_labels else fair_rows(data)
+    data, learner, fair = fit.data, fit.learner, order.fair
     quick = learner.is_quick(fit.outcome, len(fit.selection.indices))
     held_out = hold_out(fit, fair, quick and (order.automatic or not learner.has_epochs), progress)
     try:
@@ -136,11 +143,7 @@ def _scored(
         return result, None, [f"There is no score, since a fit without some rows failed: {error}."]
     remarks = []
     if chosen := int(data.labelled.sum() - fair.sum()):
-        remarks.append(
-            f"The score leaves out {counted(chosen, 'label')} in partly labelled domains, which "
-            "may have been chosen for being hard. If all were drawn at random, say "
-            f"{keyword('random_labels', True)}."
-        )
+        remarks.append(_left_out(data, fair, chosen))
     if held_out is None or score is None or not held_out.new_domains:
         remarks.insert(0, _why_no_score(fit, fair, held_out))
     if held_out is None or score is None:
@@ -154,6 +157,16 @@ def _scored(
     if held_out.new_domains:
         return replace(result, score=score), held_out, remarks
     return replace(result, score_within=score), None, remarks
+
+
+def _left_out(data: DomainData, fair: np.ndarray, count: int) -> str:
+    said = f"The score leaves out {counted(count, 'label')}"
+    if data.added is not None and data.added.rounds[data.labelled & ~fair].all():
+        return f"{said} of rows that were not drawn at random. The model still learns from them."
+    return (
+        f"{said} in partly labelled domains, which may have been chosen for being hard. If all "
+        f"were drawn at random, say {keyword('random_labels', True)}."
+    )
 
 
 def _why_no_score(fit: Fit, fair: np.ndarray, held_out: HeldOut | None) -> str:

@@ -9,6 +9,8 @@ import jax
 
 from domi_jax.core.files import check_free
 from domi_jax.core.locks import claimed
+from domi_jax.data.noted_sources import note_source
+from domi_jax.data.options import LoadOptions
 from domi_jax.report.study.files import write_runs_page
 from domi_jax.training.result import MODEL, Result
 
@@ -36,10 +38,11 @@ class ModelFolder:
             self.check()
             yield
 
-    def write(self, result: Result) -> None:
+    def write(self, result: Result, source: object, options: LoadOptions) -> None:
         assert result.record is not None
         if jax.process_index() == 0:
             result.save(self.path / MODEL)
             result.record.save(self.path / RECORD)
+            note_source(self.path, source, options)
             self.checkpoint.unlink(missing_ok=True)
             write_runs_page(self.path)

@@ -2,15 +2,14 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from domi_jax.data.keys import set_aside
 from scipy import stats
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 
 import domi_jax as domi
-from domi_jax.labelling.keys import Keys
 from domi_jax.labelling.next_labels import NEARNESS, greedy_cover
-from domi_jax.labelling.page import whether_to_go_on
 from domi_jax.labelling.stages import Stage
 from domi_jax.scoring.interval import Interval
 from domi_jax.study.replays import with_labels_of
@@ -103,7 +102,7 @@ def test_chosen_rows_do_not_sway_the_score(blobs):
     """Only the random quarter is scored, so the others may be as hard as they like."""
     whole = blobs()
     asked = domi.suggest(partly(whole, []), rows=120).indices
-    aside = Keys(whole).set_aside()
+    aside = set_aside(whole)
     assert aside[asked].sum() == 30
     labels = np.where(np.isin(np.arange(len(whole)), asked), np.where(aside, "ant", "bee"), "")
     always_ant = DummyClassifier(strategy="constant", constant="ant")

@@ -1,51 +1,58 @@
 """A new sheet, with what a person needs to label each row."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from domi_jax.core.data import DomainData
 from domi_jax.core.files import FOR_EXCEL, csv_text, write_atomically
-from domi_jax.core.rows import MoleculeRows
-from domi_jax.data.keys import table_of
-from domi_jax.data.tables.columns import column_key, is_id_name
-from domi_jax.labelling import keys
+from domi_jax.data.tables.columns import column_key
+from domi_jax.labelling.record import Asked
+from domi_jax.labelling.sheets.reading import is_label_column
 
-MOST_COLUMNS = 40
 LONGEST_CELL = 30_000  # Excel spills what is over 32,767 characters into the next row
+OURS = ("key", "domain", "file", "path", "row", "line", "record", "index", "label")
 
 
-def write_sheet(path: Path, data: DomainData, rows: np.ndarray, known: keys.Keys) -> None:
+def write_sheet(path: Path, parts: Sequence[Asked]) -> None:
     """It never takes the place of a file."""
-    written = list(map(keys.written, known.values[rows].tolist()))
-    columns = {"key": written, **row_columns(data, rows), "label": [""] * len(rows)}
-    keys.keep_key_columns(path.parent, known.columns)
+    keys = [key for part in parts for key in part.keys]
+    columns = {"key": keys, **row_columns(parts), "label": [""] * len(keys)}
     text = csv_text(list(columns), zip(*columns.values(), strict=True))
     write_atomically(path, FOR_EXCEL + text, replace=False)
 
 
-def row_columns(data: DomainData, rows: np.ndarray) -> dict[str, list[Any]]:
-    """Each row's domain, its place in the data, and its cells."""
-    columns: dict[str, list[Any]] = {"domain": data.domain[rows].tolist()}
-    columns[data.origin_name] = data.origins[rows].tolist()
-    for name, cells in _content(data, rows).items():
-        cells = [" ".join(cell[:LONGEST_CELL].split()) for cell in cells]
-        if cells != columns.get("path"):
-            while column_key(name) in {"key", "label", *map(column_key, columns)}:
-                name = f"data {name}"
-            columns[name] = cells
+def row_columns(parts: Sequence[Asked]) -> dict[str, list[Any]]:
+    """Each row's domain, its place in its file, and its cells."""
+    tables = [_columns(part, any(each.target for each in parts)) for part in parts]
+    names = dict.fromkeys(name for table in tables for name in table)
+    return {
+        name: [
+            cell
+            for part, table in zip(parts, tables, strict=True)
+            for cell in table.get(name, [""] * len(part.keys))
+        ]
+        for name in names
+    }
+
+
+def column_names(part: Asked, with_file: bool) -> dict[str, str]:
+    """For each column that is shown, its name on the sheet, which is none of the sheet's own."""
+    taken, names = {"key", "domain", part.rows.unit, *(["file"] if with_file else [])}, {}
+    for shown in part.rows.shown:
+        name = shown
+        while column_key(name) in taken or is_label_column(name):
+            name = f"data {name}"
+        taken.add(column_key(name))
+        names[shown] = name
+    return names
+
+
+def _columns(part: Asked, with_file: bool) -> dict[str, list[Any]]:
+    rows = part.rows
+    columns: dict[str, list[Any]] = {"domain": rows.domains}
+    if with_file:
+        columns["file"] = [part.target.name if part.target else ""] * len(part.keys)
+    columns[rows.unit] = rows.origins
+    for shown, name in column_names(part, with_file).items():
+        columns[name] = [" ".join(cell[:LONGEST_CELL].split()) for cell in rows.cells[shown]]
     return columns
-
-
-def _content(data: DomainData, rows: np.ndarray) -> dict[str, list[str]]:
-    texts = data.originals.texts if data.originals else {}
-    if (found := table_of(data)) is None:
-        smiles = {"smiles": data.x.smiles} if isinstance(data.x, MoleculeRows) else {}
-        return {name: column[rows].tolist() for name, column in {**texts, **smiles}.items()}
-    (table, places), known = found, data.encoding
-    names = [n for n in table.columns if n not in (known.domain_column, known.label_column)]
-    first = {*texts, known.source_column, *filter(is_id_name, names)}
-    shown = set(sorted(names, key=lambda name: name not in first)[:MOST_COLUMNS])
-    cells = ((name, table.text(name)) for name in names if name in shown)
-    return {name: [column[row] for row in places[rows]] for name, column in cells}

@@ -11,7 +11,7 @@ from domi_jax.core.rows import MoleculeRows
 
 PER_DOMAIN = 5
 TEXTS_PER_DOMAIN = 3
-_SIDE, _LARGE_SIDE = 64, 192
+_SIDE = 64
 _MOLECULES, _MOLECULE_SIDE = 2, 200
 
 
@@ -30,12 +30,6 @@ def thumbnails(data: DomainData, row_lists: Sequence[np.ndarray], side: int = _S
         low = min(0.0, float(np.median([block.min() for block in blocks])))
         high = max(1.0, float(np.median([block.max() for block in blocks])))
     return [_jpeg(np.hstack(list((block - low) / (high - low)))) for block in blocks]
-
-
-def pictures(data: DomainData, rows: np.ndarray) -> list[str]:
-    """One for each row, large enough to label it by."""
-    side = _LARGE_SIDE if data.photos is None else min(_LARGE_SIDE, data.photos.shape[1])
-    return thumbnails(data, list(rows[:, None]), side)
 
 
 def excerpts(data: DomainData, rows: np.ndarray, most: int = 200) -> list[str]:

@@ -1,0 +1,82 @@
+"""`domi label`. It imports no JAX before the page is up."""
+
+import webbrowser
+from pathlib import Path
+from threading import Thread
+
+from domi_jax.cli.next_steps import command, with_next
+from domi_jax.cli.parser import Options, Parser
+from domi_jax.core.errors import DomiError, spelt_as
+from domi_jax.core.progress import Progress, notices
+from domi_jax.core.words import counted
+from domi_jax.data.campaigns import folder_of
+from domi_jax.labelling.app.server import USUAL_PORT, Server
+from domi_jax.labelling.app.session import Session
+from domi_jax.labelling.journal import FOLDER
+from domi_jax.report.tables import paragraph
+
+# Messages send people to domi suggest for these.
+_FLAGS = {
+    name: f"--{name.replace('_', '-')}"
+    for name in (
+        "task",
+        "classes",
+        "find",
+        "skip_bad",
+        "date_order",
+        "random_labels",
+        "repeats",
+        "encoder",
+    )
+}
+
+
+def add_options(parser: Parser) -> None:
+    add = parser.add_argument
+    add("campaign", metavar="CAMPAIGN", help="the --out of domi suggest")
+    add("--port", type=int, metavar="N", help=f"default: {USUAL_PORT}, or else a free one")
+    add("--no-browser", action="store_true", help="only print the address")
+    add("--label-studio", action="store_true", help="write tasks for Label Studio instead")
+
+
+def run(options: Options, progress: Progress) -> str:
+    if (folder := folder_of(options.campaign)) is None:
+        raise DomiError(
+            f"{options.campaign} is no campaign's folder; start one with: "
+            "domi suggest DATA --rows 50 --out campaign"
+        )
+    with spelt_as(_FLAGS | options.flags):
+        if options.label_studio:
+            return _for_label_studio(folder, progress)
+        session = Session(folder)
+        server = Server(session, options.port)
+        print(server.address, flush=True)
+        notices.info(
+            "Open that address in a browser. Each label is saved at once. Ctrl-C ends this."
+        )
+        if not options.no_browser:
+            Thread(target=webbrowser.open, args=[server.address], daemon=True).start()
+        server.run()
+    steps = {
+        "see the score, and ask for the next round": command("suggest", folder),
+        "go on labelling": command("label", folder),
+    }
+    return with_next(f"The labels are in {folder / FOLDER}.", steps)
+
+
+def _for_label_studio(folder: Path, progress: Progress) -> str:
+    from domi_jax.labelling.studio_tasks import CONFIG, TASKS, write_tasks
+
+    place, tasks, root = write_tasks(folder, progress)
+    blocks = [
+        f"In {place}: {counted(tasks, 'task')}. Make a project in Label Studio, paste {CONFIG} as "
+        f"its labelling interface, and import {TASKS}."
+    ]
+    if root is not None:
+        blocks.append(
+            "For the photos, start it with LABEL_STUDIO_LOCAL_FILES_SERVING_ENABLED=true and "
+            f"LABEL_STUDIO_LOCAL_FILES_DOCUMENT_ROOT={root.parent}, and add {root} to the project "
+            "as a storage of local files."
+        )
+    step = {f"export the project as JSON or CSV into {folder}, and run": command("suggest", folder)}
+    return with_next("\n\n".join(map(paragraph, blocks)), step)

@@ -1,0 +1,97 @@
+"""Several sets of rows in one encoding, as one `DomainData`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from domi_jax.core.data import DomainData, Originals, Provenance
+from domi_jax.core.encoding import Encoding
+from domi_jax.core.rows import Inputs, LazyRows, MoleculeRows
+from domi_jax.data.tables.columns import as_text
+
+
+class JoinedRows(LazyRows):
+    """Row i is the row `rows[i]` of all `parts`, counted through."""
+
+    def __init__(self, parts: Sequence[Any], rows: np.ndarray | None = None) -> None:
+        self._parts, self._starts = parts, np.cumsum([0, *map(len, parts)])
+        self._rows = np.arange(self._starts[-1]) if rows is None else rows
+        self.shape, self.dtype = (len(self._rows), *parts[0].shape[1:]), parts[0].dtype
+
+    def _places(self, rows: Any) -> tuple[Any, Any]:
+        """Their parts, and their rows within those."""
+        numbers = np.searchsorted(self._starts, self._rows[rows], side="right") - 1
+        return numbers, self._rows[rows] - self._starts[numbers]
+
+    def read(self, rows: np.ndarray) -> np.ndarray:
+        (numbers, within), found = (
+            self._places(rows),
+            np.empty((len(rows), *self.shape[1:]), self.dtype),
+        )
+        for number in np.unique(numbers):
+            found[numbers == number] = self._parts[number][within[numbers == number]]
+        return found
+
+    def subset(self, rows: np.ndarray) -> LazyRows:
+        return type(self)(self._parts, self._rows[rows])
+
+    def fingerprint(self, rows: np.ndarray) -> str:
+        numbers, within = self._places(rows)
+        lazy = [(at, part) for at, part in enumerate(self._parts) if isinstance(part, LazyRows)]
+        return "".join(part.fingerprint(within[numbers == at]) for at, part in lazy)
+
+    def encoding(self) -> Encoding:
+        return self._parts[0].encoding()
+
+
+class JoinedMolecules(JoinedRows, MoleculeRows):
+    def __init__(self, parts: Sequence[Any], rows: np.ndarray | None = None) -> None:
+        super().__init__(parts, rows)
+        self.smiles = np.concatenate([part.smiles for part in parts])[self._rows]
+        self.columns = np.concatenate([part.columns for part in parts])[self._rows]
+
+    def with_columns(self, columns: np.ndarray) -> MoleculeRows:
+        every = np.zeros((self._starts[-1], columns.shape[1]), columns.dtype)
+        every[self._rows] = columns
+        pairs = zip(self._parts, np.split(every, self._starts[1:-1]), strict=True)
+        return JoinedMolecules([part.with_columns(some) for part, some in pairs], self._rows)
+
+    def drawing(self, row: int, size: int) -> np.ndarray:
+        number, within = self._places(row)
+        return self._parts[number].drawing(int(within), size)
+
+
+def joined(first: DomainData, *others: DomainData) -> DomainData:
+    """`others` are in the encoding of `first`, and have no labels. Their rows come last."""
+    if not others:
+        return first
+    parts, count = (first, *others), sum(map(len, others))
+    labels = None if first.y is None else [*first.y.tolist(), *[None] * count]
+    domains = [name for part in parts for name in part.domain.tolist()]
+    if len({isinstance(name, str) for name in domains}) > 1:
+        domains = list(map(as_text, domains))
+    data = DomainData(_joined_rows([part.x for part in parts]), None, domains)
+    data = data.with_inputs(data.x, first.encoding).relabelled(labels, domains, first.task)
+    data.place = first.place
+    origins = np.concatenate([part.origins.astype(object) for part in parts])
+    data.provenance = Provenance(origins, first.origin_name, np.arange(len(data)), first.skipped)
+    if first.originals is not None:
+        originals: list[Any] = [part.originals for part in parts]
+        texts = zip(*(each.texts.values() for each in originals), strict=True)
+        data.originals = Originals(
+            np.concatenate([each.digests for each in originals]),
+            dict(zip(first.originals.texts, map(np.concatenate, texts), strict=True)),
+            None if first.photos is None else _joined_rows([each.photos for each in originals]),
+        )
+    if any(part.sequences is not None for part in parts):
+        bursts = [np.arange(len(p)) if p.sequences is None else p.sequences for p in parts]
+        numbered = [np.unique(each, return_inverse=True)[1] for each in bursts]
+        data.sequences = np.concatenate([at * len(data) + n for at, n in enumerate(numbered)])
+    return data
+
+
+def _joined_rows(parts: list[Any]) -> Inputs:
+    if all(isinstance(part, np.ndarray) for part in parts):
+        return np.concatenate(parts)
+    return (JoinedMolecules if isinstance(parts[0], MoleculeRows) else JoinedRows)(parts)

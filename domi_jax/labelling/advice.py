@@ -1,0 +1,85 @@
+"""Whether to go on labelling."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from domi_jax.core.errors import keyword
+from domi_jax.core.words import counted, quoted
+from domi_jax.labelling.forecast import forecast
+from domi_jax.labelling.standing import Standing
+from domi_jax.report.score import number
+from domi_jax.scoring.interval import Interval
+from domi_jax.scoring.metrics import Metric, find_metric
+
+GO_ON, STOP, UNCLEAR = "go on", "stop", "unclear"
+WORTH_DOUBLING = 0.02  # two points, or of an error 2%
+LOW_RECALL, ENOUGH_OF_A_CLASS = 0.5, 100
+
+
+class Advice(NamedTuple):
+    """`forecasts` has the gain that twice the labels would probably bring, by goal."""
+
+    word: str
+    sentences: list[str]
+    forecasts: dict[str, Interval] = {}  # noqa: RUF012
+
+
+def advise(standing: Standing, unfinished: str = "") -> Advice:
+    """`unfinished` says that most of a round still lacks its labels."""
+    scores = {"new": standing.score, "here": standing.score_here}
+    halves = standing.second_halves
+    if not halves or None in halves.values():
+        said = "Whether more labels help will show after a further round."
+        return Advice(UNCLEAR, [said] if any(scores.values()) else [])
+    forecasts, verdicts, phrases = {}, set(), []
+    for goal, half in halves.items():
+        score = scores[goal]
+        assert score is not None and half is not None
+        metric = find_metric(score.metric)
+        scale = score.mean if metric.is_error else 1.0
+        gain = forecasts[goal] = forecast(half, scale)
+        worth = WORTH_DOUBLING * scale
+        verdicts.add(STOP if gain.high < worth else GO_ON if gain.mean >= worth else UNCLEAR)
+        phrases.append(f"{_gain(metric, gain)} {standing.where(goal)}")
+    twice = f"Twice the labels ({2 * standing.data.labelled.sum():,}) would probably bring"
+    said = [f"{twice} {', and '.join(phrases)}."]
+    if weak := _weak_classes(standing):
+        return Advice(GO_ON, [f"Go on. {weak}", *said], forecasts)
+    if GO_ON in verdicts:
+        return Advice(GO_ON, [f"Go on. {said[0]}"], forecasts)
+    if unfinished:
+        return Advice(UNCLEAR, [f"{unfinished} Finish it before you decide.", *said], forecasts)
+    if verdicts == {STOP}:
+        return Advice(STOP, [f"This is a good time to stop. {said[0]}"], forecasts)
+    return Advice(UNCLEAR, [f"{said[0]} Go on if that is worth the work."], forecasts)
+
+
+def _gain(metric: Metric, gain: Interval) -> str:
+    mean, low, high = (number(metric, value) for value in (gain.mean, gain.low, gain.high))
+    unit = "points" if metric.unit else f"in {metric.label}"
+    return f"about {mean} {unit} ({low} to {high})"
+
+
+def _weak_classes(standing: Standing) -> str:
+    """A rare class hardly shows in a score, and is often learnt only after the others."""
+    checked = standing.every_label or standing.here or standing.on_new_domains
+    if checked is None or checked.score is None:
+        return ""
+    data = standing.data
+    counts = dict(zip(data.class_names, np.bincount(data.class_ids[data.labelled]), strict=False))
+    weak = {
+        name: recall
+        for name, recall in checked.score.by_class.items()
+        if recall.mean < LOW_RECALL and counts[name] < ENOUGH_OF_A_CLASS
+    }
+    if not weak:
+        return ""
+    name = max(weak, key=lambda name: counts[name])
+    found = f"{round(weak[name].mean * weak[name].count)} of {counted(weak[name].count, 'held-out row')}"
+    others = f" The same goes for {counted(len(weak) - 1, 'other class')}." if len(weak) > 1 else ""
+    return (
+        f"The class {quoted(str(name))} is not learnt yet: it has {counted(counts[name], 'label')}, "
+        f"and the model finds {found}.{others} {keyword('find', name)} asks for rows that are "
+        "likely to be of it."
+    )

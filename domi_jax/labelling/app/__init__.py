@@ -1,0 +1,1 @@
+"""`domi label`: a page on this computer, on which people label the rows of a campaign."""

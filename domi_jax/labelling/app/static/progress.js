@@ -1,0 +1,93 @@
+// The view of the score and the advice, from which the next round is started.
+
+import { byId, counted, make } from "./dom.js";
+import { call, isSaved, loadCampaign, store, watchAnalysis } from "./store.js";
+
+const ADVICE = { "go on": "More labels will help", stop: "You can stop here", unclear: "It is your call" };
+
+export function prepareNextRound(started) {
+  const { rows, domains, budget } = store.request;
+  const size = byId("size");
+  if (budget) size.append(new Option("in cost, at most", "budget"));
+  if (rows && domains) size.append(new Option(`rows in ${counted(domains, "new source")}`, "both"));
+  size.value = budget ? "budget" : rows && domains ? "both" : domains ? "domains" : "rows";
+  const usual = () => {
+    byId("amount").value = { budget, both: rows, rows: rows ?? 50, domains: domains ?? 3 }[size.value];
+    byId("amount").step = size.value === "budget" ? "any" : 1;
+  };
+  usual();
+  size.onchange = () => {
+    usual();
+    showProgress();
+  };
+  byId("next-round").onsubmit = async (event) => {
+    event.preventDefault();
+    const amount = byId("amount").valueAsNumber;
+    const request = size.value === "both" ? { rows: amount, domains } : { [size.value]: amount };
+    const find = byId("find").hidden ? undefined : byId("find").value || undefined;
+    try {
+      await call("rounds", { ...request, find });
+      await untilTheRoundIsMade();
+      if (store.analysis.errors.round) return;
+      await loadCampaign();
+      started();
+    } catch (error) {
+      byId("job-fault").textContent = error.message;
+    }
+  };
+}
+
+// The suggestions for it follow later.
+async function untilTheRoundIsMade() {
+  store.analysis = await call("analysis");
+  watchAnalysis();
+  showProgress();
+  while (store.analysis.jobs.includes("round")) await new Promise((resolve) => setTimeout(resolve, 100));
+}
+
+let look;
+
+export function showProgress() {
+  const { jobs, progress, errors, findings } = store.analysis;
+  const last = store.rows.reduce((most, row) => Math.max(most, row.round), 0);
+  const rows = store.rows.filter((row) => row.round === last);
+  const left = rows.filter((row) => !isSaved(row.key)).length;
+  const all = store.rows.filter((row) => isSaved(row.key)).length;
+  byId("progress-title").textContent = left ? `Round ${last}: ${counted(left, "row")} to go` : `Round ${last} is done`;
+  byId("progress-text").textContent = `${counted(all, "row")} done in ${counted(last, "round")}.`;
+
+  const [bar, text] = byId("working").children;
+  byId("working").hidden = !jobs.length;
+  const step = progress ? ` (${progress[0]}: ${progress[1].toLocaleString("en")} of ${progress[2].toLocaleString("en")})` : "";
+  text.textContent = `${jobs.includes("round") ? "Choosing the next rows" : "Working out the score"}…${step}`;
+  if (progress) Object.assign(bar, { max: progress[2], value: progress[1] });
+  else bar.removeAttribute("value");
+  byId("job-fault").textContent = errors.round ? `No new round. ${errors.round}` : errors.analysis ? `No score: ${errors.analysis}` : "";
+  byId("start").disabled = jobs.includes("round") || store.waiting.length > 0;
+  byId("find").hidden = store.classes.length < 2 || byId("size").value === "domains";
+
+  if (look === (look = JSON.stringify([findings.labels, findings.about, findings.why, findings.classes, store.classes]))) return;
+  const chosen = byId("find").value;
+  byId("find").replaceChildren(
+    new Option("that teach the model most", ""),
+    ...store.classes.map((name) => new Option(`that are likely ${name}`, name, false, name === chosen)),
+  );
+  if (findings.about) showFindings(findings);
+}
+
+function showFindings({ scores, about, advice, why, classes }) {
+  const paragraphs = (sentences) => sentences.map((sentence) => make("p", {}, sentence));
+  const tiles = scores.map(({ name, value, range }) => (
+    make("div", {}, make("span", {}, name), make("b", {}, value), make("span", { className: "note" }, `probably ${range}`))
+  ));
+  const verdict = make("div", { className: `card advice ${advice}` }, make("h3", {}, ADVICE[advice]), ...paragraphs(why));
+  byId("verdict").replaceChildren(
+    ...(scores.length ? [make("div", { className: "scores" }, ...tiles)] : paragraphs(about)),
+    ...(why.length ? [verdict] : []),
+  );
+  const line = (cells, at) => make("tr", {}, ...cells.map((cell) => make(at ? "td" : "th", {}, cell)));
+  byId("details").replaceChildren(
+    ...(classes.cells[1] ? [make("table", {}, ...classes.cells.map(line)), make("p", { className: "note" }, classes.note)] : []),
+    ...(scores.length ? [make("details", {}, make("summary", {}, "Where the score comes from"), ...paragraphs(about))] : []),
+  );
+}

@@ -1,0 +1,135 @@
+"""The rows that the sheets of a campaign of version 1 speak of.
+
+It recorded nothing. A key came from the row's content, without IDs and with dates blurred, and
+equal ones were told apart by their order. So where keys collide, the sheet's own cells decide.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from domi_jax.core.data import DomainData
+from domi_jax.core.errors import DomiError
+from domi_jax.data.identity.search import Comparison, despite_renumbering
+from domi_jax.data.identity.tables import Found, Table
+from domi_jax.data.identity.values import Style, ranges, read_column
+from domi_jax.data.keys import content_codes, content_columns, is_set_aside, told_apart
+from domi_jax.data.tables.columns import Cells, as_text, column_key
+
+_COLLIDES = "its key fits several rows, and the cells on its sheet do not tell them apart"
+
+
+def chances_of(keys: Sequence[str], data: DomainData, rows: np.ndarray) -> np.ndarray:
+    """For one round. Rows that their key had set aside were drawn at random from its domains."""
+    drawn = is_set_aside(np.array([int(key[1:], 16) for key in keys], np.uint64))
+    return drawn * drawn.sum() / data.domain_sizes[np.unique(data.domain_ids[rows])].sum()
+
+
+class EarlierKeys:
+    """`columns` are those of `campaign.json`. Without that file, nothing but a key finds a row."""
+
+    def __init__(self, data: DomainData, columns: list[str] | None, date_order: str | None) -> None:
+        self._data, self._has_record = data, columns is not None
+        self._columns = content_columns(data) if columns is None else columns
+        self._table = None if data.photos is not None else Table.of(data, date_order)
+        self._codes = content_codes(data, self._columns)
+        keys = (f"r{key:016x}" for key in told_apart(self._codes).tolist())
+        self._row_of = dict(zip(keys, range(len(data)), strict=True))
+        self._alike = defaultdict(list)
+        for row, code in enumerate(self._codes.tolist()):
+            self._alike[code].append(row)
+
+    def find(
+        self, sheet: Cells, lines: np.ndarray, keys: list[str], taken: Collection[int]
+    ) -> Found:
+        """For those `lines` of a sheet. Other keys have `taken` their rows."""
+        by_key = np.array([self._row_of.get(key, -1) for key in keys])
+        alike = [
+            np.array(self._alike[int(self._codes[row])] if row >= 0 else [], int) for row in by_key
+        ]
+        name, data = sheet.find(self._data.origin_name), self._data
+        origins = [sheet.text(name)[line].removeprefix("'") if name else "" for line in lines]
+        at_origin = dict(zip(map(as_text, data.origins.tolist()), range(len(data)), strict=True))
+        stood = np.array([at_origin.get(origin, -1) for origin in origins])
+        if self._table is not None:
+            return self._by_cells(self._table, sheet, lines, by_key, alike, stood)
+        if data.origin_name != "path":
+            return Found(by_key, {})
+        rows, doubts = by_key.copy(), {}
+        for at, near in enumerate(alike):
+            if stood[at] in near:
+                rows[at] = stood[at]
+            elif len(near) > 1:
+                rows[at], doubts[at] = -1, ("its photo has moved, and has copies", near)
+        for at in np.flatnonzero(
+            by_key < 0
+        ).tolist():  # a tag changes the bytes, and with them the key
+            if self._has_record and stood[at] not in taken and stood[at] not in rows:
+                rows[at] = stood[at]
+        return Found(rows, doubts)
+
+    def _by_cells(
+        self,
+        table: Table,
+        sheet: Cells,
+        lines: np.ndarray,
+        by_key: np.ndarray,
+        alike: list[np.ndarray],
+        stood: np.ndarray,
+    ) -> Found:
+        columns, sizes = self._compared(table, sheet, lines), (len(lines), len(table.rows))
+        in_key = {table.cells.find(name) for name in self._columns}
+        ids = [name for name in columns if name not in in_key]
+        unseen = {n: c for n, c in columns.items() if n in ids or c.new.style.kind == "date"}
+        found = despite_renumbering(unseen, ids, *sizes, within=alike)[0]
+        if self._has_record and (by_key < 0).any() and in_key <= set(columns):
+            anywhere = despite_renumbering(columns, ids, *sizes)[0]
+            found = [
+                near if row >= 0 else far
+                for row, near, far in zip(by_key, found, anywhere, strict=True)
+            ]
+        # If no row has moved, the order that told equal keys apart is still the same.
+        unmoved = all(stood[at] in near for at, near in enumerate(found) if len(near))
+        rows, doubts = np.full(len(lines), -1), {}
+        for at, near in enumerate(found):
+            if len(near) == 1:
+                rows[at] = near[0]
+            elif len(near) and unmoved:
+                rows[at] = stood[at]
+            elif by_key[at] in near and table.are_equal(near):
+                rows[at] = by_key[at]
+            elif len(near) or len(alike[at]) > 1:
+                doubts[at] = _COLLIDES, near if len(near) else alike[at]
+        return Found(rows, doubts)
+
+    def _compared(self, table: Table, sheet: Cells, lines: np.ndarray) -> dict[str, Comparison]:
+        """The columns that the sheet shows. A spreadsheet may have blurred either side."""
+        columns, ours = {}, {"key", "label", "domain", self._data.origin_name}
+        for name in table.names:
+            shown = f"data {name}" if column_key(name) in ours else name
+            shown = "domain" if name == self._data.encoding.domain_column else shown
+            if (spelling := sheet.find(shown)) is None:
+                continue
+            new = table.values(name)
+            try:
+                old = read_column(sheet, spelling, lines, new.style, table.date_order)
+            except DomiError:  # the order of day and month is open
+                continue
+            low, high, blur = ranges(old, old.style, new.style)
+            more, most = _before_rounding(old.numbers, old.style, new.style)
+            columns[name] = Comparison(
+                old, new, np.minimum(low, more), np.maximum(high, most), blur
+            )
+        return columns
+
+
+def _before_rounding(
+    values: np.ndarray, shown: Style, true: Style
+) -> tuple[np.ndarray, np.ndarray]:
+    """The range of the numbers that a sheet may show as `values`."""
+    width = shown.width(values)
+    width = np.where(width > 1.5 * true.width(values), width, 0.0)
+    if shown.kind == "number":
+        return values - width / 2, values + width / 2
+    return values, values + np.maximum(width - 1e-4, 0)

@@ -1,0 +1,134 @@
+"""Whether the advice of `suggest` is right, and how well `find` finds a rare class.
+
+    python experiments/campaign_advice.py DATA_DIR OUT_DIR [development]
+
+A campaign doubles its labels with each round, so the next round shows what twice the labels bring.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from replayed_campaigns import Replayed
+
+from domi_jax.core.files import write_atomically
+from domi_jax.core.progress import without_notices
+from domi_jax.core.seeds import generator
+from domi_jax.labelling.advice import advise
+from domi_jax.scoring.answers import Answers
+from domi_jax.scoring.metrics import find_metric, metric_for
+from domi_jax.study.paper.natural import RAW_SETS, SETS, NaturalSet, read_set
+
+DEVELOPMENT = ("vowels", "phone", "weather", "chembl_ca2")
+ALL_SETS = SETS | RAW_SETS
+ALL_SETS |= {
+    "stroke": NaturalSet(
+        "stroke_hospital.csv.gz", 10, {"domain_column": "HOSPNUM", "label_column": "outcome"}
+    ),
+    "faces": NaturalSet("faces_person.zip", 3, {"encoder": "dinov2"}),
+    "meetings": NaturalSet("meetings_speaker.csv.gz", 8, {"encoder": "minilm"}),
+}
+KINDS = ("rows", "domains", "target", "unlabelled target")
+FIRST, MOST_ROWS, MOST_SCORED = 50, 12_000, 5000
+MOST_LABELS, MOST_LABELS_IF_WIDE = 6400, 1600
+
+
+def split(data, seed):
+    """The rows at hand, and those of 30% of the domains, which are new. Some of those are a target."""
+    random = generator(seed, "advice")
+    domains = random.permutation(len(data.domain_names))
+    held = domains[: round(0.3 * len(domains))]
+    rows = random.permutation(np.flatnonzero(data.labelled))
+    new = np.isin(data.domain_ids[rows], held)
+    pool = np.flatnonzero(data.labelled & ~np.isin(data.domain_ids, held))
+    # Large domains are thinned, so that a few dozen whole ones make a campaign.
+    pool = np.sort(rows[~new][:MOST_ROWS]) if len(pool) > MOST_ROWS else pool
+    enough = np.searchsorted(np.cumsum(data.domain_sizes[held]), 1000) + 1
+    target = rows[np.isin(data.domain_ids[rows], held[:enough])][:MOST_SCORED]
+    return pool, np.sort(rows[new][:MOST_SCORED]), np.sort(target)
+
+
+def score_of(model, data, rows, by_domain=False):
+    predicted = model.predict(data.subset(rows))
+    answers = Answers.of(predicted, model.class_names, data, rows)
+    metric = find_metric(metric_for(data, None))
+    return metric.value(answers.with_domains_alike() if by_domain else answers)
+
+
+def campaign(data, kind, learner, seed):
+    """A line for each round that another followed."""
+    pool, new, target = split(data, seed)
+    places, how = pool, {}
+    if kind == "target":
+        places = np.append(pool, target)
+        how = {"in_target": np.arange(len(places)) >= len(pool)}
+    elif kind == "unlabelled target":
+        how = {"target": data.subset(target)}
+    replay, before = Replayed(data.subset(places), learner, seed, **how), None
+    wide = np.prod(data.x.shape[1:]) > 500
+    most = min(MOST_LABELS_IF_WIDE if wide else MOST_LABELS, 0.7 * len(pool))
+    most = min(most, 0.8 * len(target)) if kind == "target" else most
+    while 2 * (count := int(np.sum(replay.rounds > 0))) <= most:
+        if kind == "domains":
+            replay.label(domains=len(np.unique(replay.whole.domain_ids[replay.rounds > 0])) or 4)
+        else:
+            replay.label(rows=count or FIRST)
+        if (fitted := (standing := replay.standing()).fitted) is None:
+            continue
+        model, left = fitted.result.model, np.setdiff1d(target, places[replay.rounds > 0])
+        if "target" not in kind:
+            left = generator(seed, "left").permutation(places[replay.rounds == 0])[:MOST_SCORED]
+        if not len(left):
+            return
+        if before is not None:
+            line, earlier = before
+            gains = {"here": score_of(model, data, left) - score_of(earlier, data, left)}
+            if "target" not in kind:
+                gains["new"] = score_of(model, data, new, True) - score_of(earlier, data, new, True)
+            yield line | {"gains": gains}
+        if 2 * np.sum(replay.rounds > 0) <= most:
+            before = described(standing) | {"truth_here": score_of(model, data, left)}, model
+
+
+def described(standing):
+    advice, here = advise(standing), standing.score_here
+    halves = {goal: half for goal, half in standing.second_halves.items() if half}
+    return {
+        "labels": int(standing.data.labelled.sum()),
+        "advice": advice.word,
+        "forecasts": {goal: [f.mean, f.low, f.high] for goal, f in advice.forecasts.items()},
+        "halves": {g: [h.observed.mean, h.observed.high, h.expected] for g, h in halves.items()},
+        "classes": [
+            [c.count, c.mean]
+            for c in (standing.every_label.score.by_class.values() if standing.every_label else [])
+        ],
+        "here": here and [here.mean, here.low, here.high],
+    }
+
+
+def kept(path, make):
+    if not path.exists():
+        write_atomically(path, json.dumps(list(make())))
+    return json.loads(path.read_text())
+
+
+def main(folder, out, development=None):
+    lines = []
+    for name in DEVELOPMENT if development else ALL_SETS:
+        data = read_set(ALL_SETS[name], Path(folder))
+        for seed in range(1000, 1005) if development else range(3):
+            for kind in KINDS:
+                for learner in ["linear"] + ["trees"] * (seed % 5 == 0 and kind == "rows"):
+                    path = Path(out, f"{name}-{kind}-{learner}-{seed}.json")
+                    found = kept(path, lambda: campaign(data, kind, learner, seed))
+                    lines += [
+                        {"set": name, "kind": kind, "run": path.stem} | each for each in found
+                    ]
+    print(pd.DataFrame(lines))
+
+
+if __name__ == "__main__":
+    with without_notices():
+        main(*sys.argv[1:]) if len(sys.argv) in (3, 4) else sys.exit(__doc__)

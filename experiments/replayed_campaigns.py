@@ -1,0 +1,39 @@
+"""A campaign as its folder would record it, replayed in memory on data whose labels are known."""
+
+import numpy as np
+
+from domi_jax.core.added_labels import AddedLabels
+from domi_jax.core.progress import silent
+from domi_jax.labelling.planning import Planner
+from domi_jax.labelling.request import Request, Scoring
+from domi_jax.labelling.standing import Standing
+from domi_jax.study.replays import with_labels_of
+
+
+class Replayed:
+    """`in_target` marks rows of `whole` that are a target's. A `target` gets no labels."""
+
+    def __init__(self, whole, learner, seed, in_target=None, target=None):
+        self.whole, self.scoring, self.in_target = whole, Scoring(learner, seed=seed), in_target
+        self.target = target if in_target is None else whole.subset(in_target)
+        self.rounds, self.chances = np.zeros(len(whole), int), np.zeros(len(whole))
+        self.of_whole_domains = np.zeros(len(whole), bool)
+
+    @property
+    def data(self):
+        shown = self.rounds > 0
+        data = with_labels_of(self.whole, shown)
+        record = self.rounds.copy(), shown, self.chances.copy(), self.of_whole_domains.copy()
+        data.added = AddedLabels(*record, np.zeros(len(data), bool), None, data.task)
+        return data
+
+    def label(self, **asked):
+        """One more round."""
+        request = Request(**asked, target=self.target)
+        plan = Planner(self.data, request, self.scoring.seed, silent, True, self.in_target).plan()
+        self.rounds[plan.rows] = self.rounds.max() + 1
+        self.chances[plan.rows], self.of_whole_domains[plan.rows] = plan.chances, plan.whole
+        return plan
+
+    def standing(self):
+        return Standing(self.data, self.scoring, self.target, self.in_target)
