@@ -52,13 +52,18 @@ def fair_rows(data: DomainData) -> np.ndarray:
 
 
 def whole_domains(data: DomainData) -> np.ndarray:
-    """Per domain, whether its rows were asked for together, and not picked one by one."""
-    asked, sizes = np.bincount(data.domain_ids, data.asked), data.domain_sizes
-    whole = (asked >= NEARLY_ALL * sizes) & (sizes >= FEWEST_OF_A_WHOLE_DOMAIN)
-    nearly_all = np.full(len(sizes), data.asked.mean() >= NEARLY_ALL)
-    if data.added is not None:
-        whole[data.domain_ids[data.added.whole]] = True
-        nearly_all[data.domain_ids[data.added.rounds > 0]] = False  # such as a small target's
+    """Per domain, whether its rows were labelled together, and not picked one by one.
+
+    Only answers count, so that asking for the next round does not change the score.
+    """
+    added, sizes = data.added, data.domain_sizes
+    done = data.labelled if added is None else data.labelled | added.answered
+    whole = np.bincount(data.domain_ids, done) >= NEARLY_ALL * sizes
+    whole &= sizes >= FEWEST_OF_A_WHOLE_DOMAIN
+    nearly_all = np.full(len(sizes), done.mean() >= NEARLY_ALL)
+    if added is not None:
+        whole[data.domain_ids[added.whole & done]] = True
+        nearly_all[data.domain_ids[added.answered]] = False  # such as a small target's
     return whole | nearly_all
 
 

@@ -74,7 +74,7 @@ class ClassNames:
         meant = {*self._declared, *(as_typed(answer.text) for answer in from_app)}
         dates = {text: pairs for text in counts.keys() - meant if (pairs := _as_date(text))}
         by_key = self._grouped(self._declared)
-        for text in [*self._earlier, *sorted(counts, key=lambda t: (-_zeros(t), -counts[t], t))]:
+        for text in [*self._earlier, *sorted(counts, key=lambda t: (_damage(t), -counts[t], t))]:
             if text not in dates and not by_key[self._key(text)]:
                 by_key[self._key(text)].append(text)
         allowed, names = {self._key(text) for text in meant}, dict[str, str]()
@@ -115,17 +115,18 @@ class ClassNames:
         return alike[0]
 
     def _unknown(self, answer: Answer) -> str:
-        near = difflib.get_close_matches(answer.text, self._declared, 1)
-        guess = f" (did you mean {quoted(near[0])}?)" if near else ""
+        names = {name.casefold(): name for name in self._declared}
+        near = difflib.get_close_matches(answer.text.casefold(), names, 1)
+        guess = f" (did you mean {quoted(names[near[0]])}?)" if near else ""
         return (
             f"{answer.place}: {quoted(answer.text)} is none of the classes "
             f"{listed(self._declared, 10)}{guess}; correct it, or add it to {keyword('classes')}"
         )
 
 
-def _zeros(text: str) -> int:
-    """The spelling of a code with the most digits is the one that no spreadsheet has cut."""
-    return len(text) if _NUMBER.fullmatch(text) else 0
+def _damage(text: str) -> int:
+    """Orders one name's spellings. A spreadsheet shortens a code, and lengthens a ratio."""
+    return -len(text) if _NUMBER.fullmatch(text) else len(text) if _RATIO.fullmatch(text) else 0
 
 
 def _as_date(text: str) -> list[set[int]]:

@@ -8,7 +8,7 @@ from domi_jax.core.threads import one_blas_thread
 from domi_jax.data.identity.photos import time_taken
 from domi_jax.data.images.rows import ImageRows
 
-LARGEST_GROUP = 24
+LARGEST_GROUP = 20
 LONGEST_PAUSE = 60  # seconds between two frames of one burst
 _SIDE = 16  # pixels that a photo without an encoder is compared by
 _ROWS_AT_ONCE = 256

@@ -15,9 +15,9 @@ from domi_jax.data.campaigns import FILE_NAME
 from domi_jax.data.identity.description import Finder
 from domi_jax.data.identity.tables import Found
 from domi_jax.labelling.answers import Answer
-from domi_jax.labelling.papers import Papers
+from domi_jax.labelling.papers import Papers, unknown_key
 from domi_jax.labelling.sheets.files import round_of
-from domi_jax.legacy.campaigns import EarlierKeys, chances_of
+from domi_jax.legacy.campaigns import EarlierKeys, how_drawn
 
 _CORRECTED = 2  # so many labelled rows of a table may change before that looks like damage
 
@@ -35,7 +35,7 @@ class Spot(NamedTuple):
     row: int
     round: int
     chance: float
-    whole: bool = False
+    whole: bool
 
 
 @dataclass
@@ -107,15 +107,13 @@ def _locate_earlier(
             if row >= 0:
                 rounds[key] = round_of(sheet.path) or 1, row
             elif columns is None and key not in located.doubts:
-                raise DomiError(
-                    f"{sheet.place(line)}: no campaign here has asked for the key {key}. Restore "
-                    f"the key, or put the sheet into the folder that has its {FILE_NAME}"
-                )
+                raise unknown_key(sheet.place(line), key)
     for number in sorted({number for number, _ in rounds.values()}):
         keys = [key for key, (its, _) in rounds.items() if its == number]
         rows = np.array([rounds[key][1] for key in keys])
-        for key, row, chance in zip(keys, rows.tolist(), chances_of(keys, data, rows), strict=True):
-            located.spots[key] = Spot(row, number, float(chance))
+        chances, whole = how_drawn(keys, data, rows)
+        for key, row, chance in zip(keys, rows.tolist(), chances.tolist(), strict=True):
+            located.spots[key] = Spot(row, number, chance, whole)
         located.earlier += keys
 
 

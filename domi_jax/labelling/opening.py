@@ -109,8 +109,7 @@ def as_now(
     if request.classes and options.task == NUMBERS != campaign.task:
         raise DomiError(f"{keyword('classes')} does not go with {keyword('task', NUMBERS)}")
     kept = {name: value for name, value in changed(options).items() if name != "task"}
-    earlier = restored({"label_sheets": campaign.options.get("label_sheets", [])}, folder, {})
-    places = [*earlier["label_sheets"], *kept.pop("label_sheets")]
+    places = [*campaign.earlier_places, *kept.pop("label_sheets")]
     others = dict.fromkeys(Path(place).expanduser().resolve() for place in places)
     others.pop(folder.resolve())
     kept |= {"label_sheets": list(others)} if others else {}

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.words import quoted
-from domi_jax.data.campaigns import folder_of, restored
+from domi_jax.data.campaigns import FILE_NAME, folder_of
 from domi_jax.data.loading import file_errors
 from domi_jax.labelling.answers import Answer
 from domi_jax.labelling.journal import read_journal
@@ -35,7 +35,8 @@ class Papers:
     @cached_property
     def places(self) -> dict[str, tuple[Asked, int]]:
         """Where each key is recorded."""
-        return _places(self.asked)
+        parts = sorted(self.asked, key=lambda part: not part.withdrawn)
+        return {key: (part, at) for part in parts for at, key in enumerate(part.keys)}
 
     @cached_property
     def answers(self) -> list[Answer]:
@@ -48,35 +49,48 @@ class Papers:
 
 def read_papers(places: Sequence[Path], current: Campaign | None = None) -> Papers:
     """From folders or single files, the last first. `current` stands for its folder's record."""
-    campaigns, lent, files = dict[Path, Campaign](), dict[Path, Campaign](), dict[Path, Path]()
+    campaigns, lenders, files = dict[Path, Campaign](), set[Path](), dict[Path, Path]()
     waiting = list(places)
     while waiting:
-        place = waiting.pop()
-        if current is not None and place.resolve() == current.folder.resolve():
-            campaign: Campaign | None = current
-        elif not place.exists():
-            raise DomiError(f"{keyword('label_sheets')} {place} does not exist")
-        else:
-            campaign = Campaign.load(place) if folder_of(place) else None
-        if campaign is not None and place.resolve() not in campaigns:
-            campaigns[place.resolve()] = campaign
-            earlier = {"label_sheets": campaign.options.get("label_sheets", [])}
-            waiting += map(Path, restored(earlier, campaign.folder, {})["label_sheets"])
-        elif campaign is None and (above := _campaign_above(place)) is not None:
-            lent[above] = Campaign.load(above)
+        if (place := waiting.pop()).resolve() in campaigns:
+            continue
+        campaign = _campaign_at(place, current)
         with file_errors(place):
-            found = [place] if place.is_file() else list(files_with_labels(place))
-        if campaign is None and not found:
-            raise DomiError(f"{keyword('label_sheets')} {place} holds no sheet of domi suggest")
+            found = [place] if place.is_file() else _files_of(place, campaign)
         files |= {path.resolve(): path for path in found}
-    return _papers(
-        campaigns, {k: v for k, v in lent.items() if k not in campaigns}, [*files.values()]
-    )
+        if campaign is not None:
+            campaigns[place.resolve()] = campaign
+            waiting += campaign.earlier_places
+        elif not found:
+            raise DomiError(f"{keyword('label_sheets')} {place} holds no sheet of domi suggest")
+        else:
+            lenders.update(filter(None, map(_campaign_above, found)))
+    lent = [Campaign.load(folder) for folder in sorted(lenders - campaigns.keys())]
+    return _papers(list(campaigns.values()), lent, list(files.values()))
 
 
-def _papers(
-    campaigns: dict[Path, Campaign], lent: dict[Path, Campaign], files: list[Path]
-) -> Papers:
+def _campaign_at(place: Path, current: Campaign | None) -> Campaign | None:
+    if current is not None and place.resolve() == current.folder.resolve():
+        return current
+    if not place.exists():
+        raise DomiError(f"{keyword('label_sheets')} {place} does not exist")
+    return Campaign.load(place) if folder_of(place) else None
+
+
+def _files_of(folder: Path, campaign: Campaign | None) -> list[Path]:
+    """Without those of another campaign that lies within it. A copy of its own is read."""
+
+    def is_foreign(inner: Path) -> bool:
+        if campaign is None or not folder_of(inner):
+            return False
+        other = Campaign.load(inner)
+        is_copy_of_version1 = not other.asked and other.key_columns == campaign.key_columns
+        return other.id != campaign.id and not is_copy_of_version1
+
+    return list(files_with_labels(folder, is_foreign))
+
+
+def _papers(campaigns: list[Campaign], lent: list[Campaign], files: list[Path]) -> Papers:
     sheets, from_app = list[Sheet](), dict[tuple[str, str], Answer]()
     for path in files:
         with file_errors(path):
@@ -86,25 +100,23 @@ def _papers(
             for answer in read_journal(path):  # a person may have several files, such as copies
                 name = answer.person.casefold(), answer.key
                 from_app[name] = max(answer, from_app.get(name, answer), key=lambda a: a.time)
-    keys = {*(key for sheet in sheets for key in sheet.keys), *(key for _, key in from_app)}
-    asked = [each for campaign in campaigns.values() for each in campaign.asked]
-    asked += [each for c in lent.values() for each in c.asked if not keys.isdisjoint(each.keys)]
-    places, known = _places(asked), {*campaigns, *lent, None}
-    # Another campaign may lie within this one's folder. A copy of this one has its keys.
-    sheets = [
-        sheet
-        for sheet in sheets
-        if _campaign_above(sheet.path) in known or not places.keys().isdisjoint(sheet.keys)
-    ]
+    answers = [answer for answer in from_app.values() if answer.text]
+    keys = {*(key for sheet in sheets for key in sheet.keys), *(answer.key for answer in answers)}
+    asked = [each for campaign in campaigns for each in campaign.asked]
+    asked += [each for campaign in lent for each in campaign.asked if keys & {*each.keys}]
+    papers = Papers([*campaigns, *lent], asked, sheets, answers)
     for sheet in sheets:
-        _check(sheet, places)
-    answers = [answer for answer in from_app.values() if answer.text and answer.key in places]
-    return Papers([*campaigns.values(), *lent.values()], asked, sheets, answers)
+        _check(sheet, papers.places)
+    if strays := [answer for answer in answers if answer.key not in papers.places]:
+        raise unknown_key(strays[0].place, strays[0].key)
+    return papers
 
 
-def _places(asked: list[Asked]) -> dict[str, tuple[Asked, int]]:
-    parts = sorted(asked, key=lambda part: not part.withdrawn)
-    return {key: (part, at) for part in parts for at, key in enumerate(part.keys)}
+def unknown_key(place: str, key: str) -> DomiError:
+    return DomiError(
+        f"{place}: no campaign here has asked for the key {key}. Restore the key, or put the file "
+        f"into the folder that has its {FILE_NAME}"
+    )
 
 
 def _campaign_above(path: Path) -> Path | None:

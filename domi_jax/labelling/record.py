@@ -1,5 +1,6 @@
 """`campaign.json`: the data, the options, the classes, and every row that was asked for."""
 
+import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -64,6 +65,7 @@ class Campaign:
     """`data`, `options` (of `load`) and `settings` (of `suggest`) are as `stored` gives them.
 
     Attributes:
+        id: which a copy of its folder shares, and no other campaign.
         task: once it was given, or the labels have left no doubt.
         classes: those that were given. A sheet may then have no other.
         seen: the classes as of the last round, the data's own among them.
@@ -73,6 +75,7 @@ class Campaign:
     """
 
     folder: Path
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
     data: Any = None
     options: dict[str, Any] = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)
@@ -97,6 +100,11 @@ class Campaign:
             return cls(folder, **_paths(body, folder))
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise DomiError(f"{folder / FILE_NAME} is damaged: {error}") from error
+
+    @property
+    def earlier_places(self) -> list[Path]:
+        """Other campaigns and sheets, whose labels it was started with."""
+        return [restored_path(each, self.folder) for each in self.options.get("label_sheets", ())]
 
     def save(self) -> None:
         asked = [self._plain(each) | {"rows": each.rows.document()} for each in self.asked]

@@ -99,7 +99,8 @@ def _earlier(opened: Opened) -> list[Asked]:
         keys = [key for key in opened.located.earlier if spots[key].round == number]
         rows = describe(data, np.array([spots[k].row for k in keys]), opened.options.date_order)
         chances = np.array([spots[key].chance for key in keys])
-        parts.append(replace(_asked(data, rows, number, keys, chances, False, None), earlier=True))
+        asked = _asked(data, rows, number, keys, chances, spots[keys[0]].whole, None)
+        parts.append(replace(asked, earlier=True))
     return parts
 
 

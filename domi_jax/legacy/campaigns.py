@@ -14,16 +14,28 @@ from domi_jax.core.errors import DomiError
 from domi_jax.data.identity.search import Comparison, despite_renumbering
 from domi_jax.data.identity.tables import Found, Table
 from domi_jax.data.identity.values import Style, ranges, read_column
-from domi_jax.data.keys import content_codes, content_columns, is_set_aside, told_apart
+from domi_jax.data.keys import (
+    FEWEST_OF_A_WHOLE_DOMAIN,
+    NEARLY_ALL,
+    content_codes,
+    content_columns,
+    is_set_aside,
+    told_apart,
+)
 from domi_jax.data.tables.columns import Cells, as_text, column_key
 
 _COLLIDES = "its key fits several rows, and the cells on its sheet do not tell them apart"
 
 
-def chances_of(keys: Sequence[str], data: DomainData, rows: np.ndarray) -> np.ndarray:
-    """For one round. Rows that their key had set aside were drawn at random from its domains."""
+def how_drawn(keys: Sequence[str], data: DomainData, rows: np.ndarray) -> tuple[np.ndarray, bool]:
+    """One round's chances, and whether it took its domains whole.
+
+    Rows that their key had set aside were drawn at random from its domains.
+    """
     drawn = is_set_aside(np.array([int(key[1:], 16) for key in keys], np.uint64))
-    return drawn * drawn.sum() / data.domain_sizes[np.unique(data.domain_ids[rows])].sum()
+    sizes = data.domain_sizes[np.unique(data.domain_ids[rows])]
+    is_whole = len(rows) >= NEARLY_ALL * sizes.sum() and sizes.mean() >= FEWEST_OF_A_WHOLE_DOMAIN
+    return drawn * drawn.sum() / sizes.sum(), bool(is_whole)
 
 
 class EarlierKeys:

@@ -2,13 +2,13 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from domi_jax.data.keys import set_aside
 from scipy import stats
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 
 import domi_jax as domi
+from domi_jax.data.keys import set_aside
 from domi_jax.labelling.next_labels import NEARNESS, greedy_cover
 from domi_jax.labelling.stages import Stage
 from domi_jax.scoring.interval import Interval

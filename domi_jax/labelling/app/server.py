@@ -52,6 +52,11 @@ class Server:
         self._session.analyse()
         self._server.run()
 
+    def close(self) -> None:
+        """From another thread."""
+        self._server.task_dispatcher.shutdown()
+        self._server.trigger.pull_trigger(self._server.close)
+
 
 def _listening(port: int | None) -> socket.socket:
     if port is not None:

@@ -3,7 +3,7 @@
 import os
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from domi_jax.core.errors import DomiError
@@ -31,10 +31,11 @@ def round_of(path: Path) -> int:
     return int(found[1]) if (found := _ROUND.search(path.name)) else 0
 
 
-def files_with_labels(folder: Path) -> Iterator[Path]:
+def files_with_labels(folder: Path, is_foreign: Callable[[Path], bool]) -> Iterator[Path]:
     """One that is named like a sheet counts even without keys, so that their loss is noticed."""
     for place, folders, names in os.walk(folder):
-        folders[:] = sorted(name for name in folders if not name.startswith(_LITTER))
+        kept = (name for name in folders if not name.startswith(_LITTER))
+        folders[:] = sorted(name for name in kept if not is_foreign(Path(place, name)))
         for name in sorted(name for name in names if not name.startswith(_LITTER[:2])):
             suffix = name[name.rfind(".") :].lower()
             if suffix in (*TEXTS, *WORKBOOKS, *CLOSED, ".json", ".jsonl"):

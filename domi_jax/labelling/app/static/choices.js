@@ -58,7 +58,7 @@ export class Choices {
     const look = JSON.stringify([offers, this.first, this.search.value]);
     if (look !== this.look) {
       this.look = look;
-      const none = make("p", { className: "note" }, "No classes yet. Type the name of what you see, and press Enter.");
+      const none = make("p", { className: "note" }, "Each class will get a button and a key here.");
       const more = make("p", { className: "note" }, "Type to find the others.");
       const buttons = offers.slice(0, MOST_LISTED).map((offer, at) => this.button(offer, at));
       byId("classes").replaceChildren(...(offers.length ? buttons : [none]), ...(offers[MOST_LISTED] ? [more] : []));

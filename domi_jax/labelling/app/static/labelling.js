@@ -6,7 +6,7 @@ import { chip, chipsOf, itemOf, largeItemOf, nameOf } from "./items.js";
 import { IMPOSSIBLE, give, isOpen, isSaved, labelsOf, on, standing, store, undo } from "./store.js";
 import { Zoom } from "./zoom.js";
 
-const LARGEST_GRID = 24;
+const SMALLEST_TILE = { wide: [175, 150], narrow: [105, 105] }; // pixels
 const LOADED_AHEAD = 3;
 const PAN = 80;
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
@@ -35,6 +35,7 @@ export class Labelling {
       next: () => this.turn(1),
       "zoom-in": () => this.zoom.by(1.5),
       "zoom-out": () => this.zoom.by(1 / 1.5),
+      brighten: () => this.brighten(),
       "select-all": () => this.selectAll(),
       impossible: () => this.choose(IMPOSSIBLE),
       undo: () => this.undo(),
@@ -50,6 +51,7 @@ export class Labelling {
       this.update();
     };
     addEventListener("keydown", (event) => this.onKey(event));
+    new ResizeObserver(() => this.fitGrid()).observe(this.stage);
     on("change", () => this.update());
     on("analysis", () => this.update());
   }
@@ -98,15 +100,35 @@ export class Labelling {
       button.hidden = this.reviewing || !offered.includes(button.dataset.layout);
       button.setAttribute("aria-pressed", button.dataset.layout === this.layout);
     }
+    this.room = this.roomForTiles();
     const groups = new Map();
     for (const each of this.rows) {
       const name = this.isGrid ? each[this.layout] : each.key;
       if (!groups.has(name)) groups.set(name, [[]]);
-      if (groups.get(name).at(-1).length === LARGEST_GRID) groups.get(name).push([]);
+      if (groups.get(name).at(-1).length === this.room) groups.get(name).push([]);
       groups.get(name).at(-1).push(each);
     }
     this.pages = [...groups.values()].flat();
     this.go(Math.max(this.pages.findIndex((page) => page.includes(row)), 0), row);
+  }
+
+  // A grid never scrolls, so that no label goes to a row that is out of sight.
+  roomForTiles() {
+    const { clientWidth: width, clientHeight: height } = this.stage;
+    const [across, down] = SMALLEST_TILE[width < 600 ? "narrow" : "wide"];
+    return Math.max(Math.floor(width / across), 1) * Math.max(Math.floor(height / down), 1);
+  }
+
+  // As many columns as make the photos largest.
+  fitGrid() {
+    const grid = this.stage.querySelector(".grid");
+    const { clientWidth: width, clientHeight: height } = this.stage;
+    if (!grid || !width) return;
+    if (this.room !== this.roomForTiles()) return this.arrange(this.layout);
+    const count = this.page.length;
+    const size = (columns) => Math.min(width / columns, (height / Math.ceil(count / columns) - 30) * 1.4);
+    const [columns] = this.page.map((_, at) => at + 1).sort((a, b) => size(b) - size(a));
+    grid.style.gridTemplate = `repeat(${Math.ceil(count / columns)}, minmax(0, 1fr)) / repeat(${columns}, minmax(0, 1fr))`;
   }
 
   go(at, cursor) {
@@ -119,7 +141,6 @@ export class Labelling {
     this.choices.clear();
     if (this.isGrid) this.showGrid();
     else this.showOne();
-    this.stage.scrollTop = 0;
     this.update();
     if (!byId("choices").contains(document.activeElement) && document.activeElement !== byId("round")) this.focus();
   }
@@ -145,8 +166,8 @@ export class Labelling {
       return make("div", { ...properties, ondblclick: () => this.lookCloser() }, this.items.get(row).element, make("footer"));
     });
     const grid = make("div", { className: "grid", role: "listbox", ariaMultiSelectable: true, ariaLabel: "Rows" }, ...tiles);
-    grid.style.setProperty("--tile", tiles.length <= 6 ? "19rem" : "13rem");
     this.stage.replaceChildren(grid);
+    this.fitGrid();
   }
 
   get tiles() {
@@ -178,8 +199,9 @@ export class Labelling {
     byId("next").disabled = this.at === this.pages.length - 1;
     byId("undo").disabled = !store.undone.length;
     byId("zooming").hidden = isGrid || !["photo", "molecule"].includes(cursor.kind);
+    byId("brighten").hidden = cursor.kind !== "photo";
     byId("select-all").hidden = !isGrid;
-    byId("select-all").firstChild.textContent = this.selected.size ? "Select none " : "Select all ";
+    byId("select-all").firstChild.textContent = this.selected.size ? "Tick none " : "Tick all ";
     this.tiles.forEach((tile, at) => {
       const suggestion = this.suggestionFor(page[at]);
       tile.ariaSelected = this.selected.has(page[at]);
@@ -190,7 +212,7 @@ export class Labelling {
     const where = isGrid
       ? `${this.layout === "burst" ? "Burst" : "Group"} ${this.at + 1} of ${this.pages.length}`
       : cursor.name.startsWith(cursor.domain) ? cursor.name : `${cursor.domain} · ${cursor.name}`;
-    const what = isGrid ? [`${this.selected.size} of ${page.length} selected`] : chipsOf(cursor.key);
+    const what = isGrid ? [`${this.selected.size} of ${page.length} ticked`] : chipsOf(cursor.key);
     byId("about").replaceChildren(
       ...(what.length ? what : ["No label yet"]),
       !isGrid && others.length ? ` from ${others.join(", ")}` : "",
@@ -211,14 +233,15 @@ export class Labelling {
 
   showHint() {
     const offers = this.confirmable();
-    let text = this.isGrid ? "A label goes to all that are selected. Click on those that do not belong." : "";
+    let text = this.isGrid ? "A label goes to all that are ticked. Untick those that do not belong." : "";
     if (offers.length) {
       const name = nameOf(offers[0].label);
       text = this.isGrid ? `Confirm ${counted(offers.length, "suggestion")}` : `${this.reviewing ? "Keep" : "Suggested:"} ${name}`;
     } else if (!this.isGrid && this.cursor.random && Object.keys(store.analysis.findings.suggestions ?? {}).length) {
       text = "No suggestion: this one was drawn at random, to test the model.";
     }
-    text ||= store.task === "regression" ? "Type the number, and press Enter." : "Press a label's key, or click on it.";
+    if (store.task === "regression") text ||= "Type the number, and press Enter.";
+    text ||= store.classes.length ? "Press a label's key, or click on it." : "Type a name for what you see, and press Enter.";
     if (text === this.hint) return;
     this.hint = text;
     const onclick = (event) => this.clicked(event, () => this.confirm());
@@ -277,6 +300,10 @@ export class Labelling {
     this.update();
   }
 
+  brighten() {
+    byId("brighten").ariaPressed = this.stage.classList.toggle("bright");
+  }
+
   toggle(row) {
     if (!this.selected.delete(row)) this.selected.add(row);
     this.update();
@@ -299,7 +326,6 @@ export class Labelling {
     const at = this.page.indexOf(this.cursor) + across + down * columns;
     if (!this.page[at]) return across ? this.turn(across) : undefined;
     this.cursor = this.page[at];
-    tiles[at].scrollIntoView({ block: "nearest" });
     this.update();
     this.focus();
   }
@@ -340,6 +366,7 @@ export class Labelling {
       " ": isGrid && (() => this.toggle(this.cursor)),
       "+": closer,
       "=": closer,
+      "*": () => this.brighten(),
       "-": () => this.zoom.by(1 / 1.5),
       escape: () => (this.gridToReturnTo ? this.arrange(this.gridToReturnTo) : this.zoom.reset()),
       pageup: () => this.turn(-1),

@@ -9,7 +9,7 @@ export function prepareNextRound(started) {
   const { rows, domains, budget } = store.request;
   const size = byId("size");
   if (budget) size.append(new Option("in cost, at most", "budget"));
-  if (rows && domains) size.append(new Option(`rows in ${counted(domains, "new source")}`, "both"));
+  if (rows && domains) size.append(new Option(`rows in ${counted(domains, "new domain")}`, "both"));
   size.value = budget ? "budget" : rows && domains ? "both" : domains ? "domains" : "rows";
   const usual = () => {
     byId("amount").value = { budget, both: rows, rows: rows ?? 50, domains: domains ?? 3 }[size.value];
