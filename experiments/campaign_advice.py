@@ -1,12 +1,16 @@
-"""Whether the advice of `suggest` is right, and how well `find` finds a rare class.
+"""Whether the advice of `suggest` is right, and how often its intervals hold the truth.
 
     python experiments/campaign_advice.py DATA_DIR OUT_DIR [development]
 
 A campaign doubles its labels with each round, so the next round shows what twice the labels bring.
+Finished campaigns are kept, and several processes may share OUT_DIR.
 """
 
 import json
 import sys
+from contextlib import ExitStack
+from functools import cache
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -14,9 +18,10 @@ import pandas as pd
 from replayed_campaigns import Replayed
 
 from domi_jax.core.files import write_atomically
+from domi_jax.core.locks import claim
 from domi_jax.core.progress import without_notices
 from domi_jax.core.seeds import generator
-from domi_jax.labelling.advice import advise
+from domi_jax.labelling.advice import STOP, WORTH_DOUBLING, advise
 from domi_jax.scoring.answers import Answers
 from domi_jax.scoring.metrics import find_metric, metric_for
 from domi_jax.study.paper.natural import RAW_SETS, SETS, NaturalSet, read_set
@@ -36,7 +41,7 @@ MOST_LABELS, MOST_LABELS_IF_WIDE = 6400, 1600
 
 
 def split(data, seed):
-    """The rows at hand, and those of 30% of the domains, which are new. Some of those are a target."""
+    """The rows at hand, those of the 30% of domains that are new, and a target among the new."""
     random = generator(seed, "advice")
     domains = random.permutation(len(data.domain_names))
     held = domains[: round(0.3 * len(domains))]
@@ -89,44 +94,72 @@ def campaign(data, kind, learner, seed):
                 gains["new"] = score_of(model, data, new, True) - score_of(earlier, data, new, True)
             yield line | {"gains": gains}
         if 2 * np.sum(replay.rounds > 0) <= most:
-            before = described(standing) | {"truth_here": score_of(model, data, left)}, model
+            truths = {"here": score_of(model, data, left), "new": score_of(model, data, new, True)}
+            before = described(standing, truths), model
 
 
-def described(standing):
-    advice, here = advise(standing), standing.score_here
+def described(standing, truths):
+    advice, scores = advise(standing), {"new": standing.score, "here": standing.score_here}
     halves = {goal: half for goal, half in standing.second_halves.items() if half}
     return {
         "labels": int(standing.data.labelled.sum()),
         "advice": advice.word,
         "forecasts": {goal: [f.mean, f.low, f.high] for goal, f in advice.forecasts.items()},
         "halves": {g: [h.observed.mean, h.observed.high, h.expected] for g, h in halves.items()},
-        "classes": [
-            [c.count, c.mean]
-            for c in (standing.every_label.score.by_class.values() if standing.every_label else [])
-        ],
-        "here": here and [here.mean, here.low, here.high],
+        "scores": {g: [s.mean, s.low, s.high, truths[g]] for g, s in scores.items() if s},
     }
 
 
-def kept(path, make):
-    if not path.exists():
-        write_atomically(path, json.dumps(list(make())))
-    return json.loads(path.read_text())
+def report_advice(frame):
+    frame["gain"] = [max(gains.values()) for gains in frame.gains]
+    frame["worth it"] = frame.gain > WORTH_DOUBLING
+    how = {"run": "size", "worth it": ["sum", "mean"], "gain": "median"}
+    for by in (["advice"], ["advice", "kind"], ["advice", "set"]):
+        print(frame.groupby(by).agg(how).round(3).to_string())
+    late = []
+    for _, rounds in frame.groupby("run"):
+        # The curve is flat from the round after which no doubling gains two points.
+        flat = ~np.maximum.accumulate(rounds["worth it"].to_numpy()[::-1])[::-1]
+        if flat.any():
+            stops = np.flatnonzero(rounds.advice[flat] == STOP)
+            late.append((flat.sum(), stops[0] if len(stops) else "never"))
+    print(f"{frame.run.nunique()} campaigns. Of those that went flat, how many said stop how late:")
+    print(pd.crosstab(*map(list, zip(*late, strict=True)), ["flat rounds"], ["doublings late"]))
+
+
+def report_intervals(frame):
+    scores = pd.DataFrame(
+        (line.set, line.kind, goal, mean - truth, (high - low) / 2, low <= truth <= high)
+        for line in frame.itertuples()
+        for goal, (mean, low, high, truth) in line.scores.items()
+    )
+    forecasts = pd.DataFrame(
+        (line.set, line.kind, goal, mean - gain, (high - low) / 2, low <= gain <= high)
+        for line in frame.itertuples()
+        for goal, (mean, low, high) in line.forecasts.items()
+        for gain in [line.gains[goal]]
+    )
+    how = {"error": "median", "half width": "median", "held": ["mean", "size"]}
+    for name, table in {"Scores": scores, "Forecasts": forecasts}.items():
+        table.columns = ["set", "kind", "goal", "error", "half width", "held"]
+        for by in (["goal", "kind"], ["goal"], ["set"]):
+            print(name, table.groupby(by).agg(how).round(3).to_string(), sep="\n")
 
 
 def main(folder, out, development=None):
-    lines = []
-    for name in DEVELOPMENT if development else ALL_SETS:
-        data = read_set(ALL_SETS[name], Path(folder))
-        for seed in range(1000, 1005) if development else range(3):
-            for kind in KINDS:
-                for learner in ["linear"] + ["trees"] * (seed % 5 == 0 and kind == "rows"):
-                    path = Path(out, f"{name}-{kind}-{learner}-{seed}.json")
-                    found = kept(path, lambda: campaign(data, kind, learner, seed))
-                    lines += [
-                        {"set": name, "kind": kind, "run": path.stem} | each for each in found
-                    ]
-    print(pd.DataFrame(lines))
+    lines, data_of = [], cache(lambda name: read_set(ALL_SETS[name], Path(folder)))
+    seeds, names = (range(1000, 1005), DEVELOPMENT) if development else (range(3), ALL_SETS)
+    for seed, name, kind in product(seeds, names, KINDS):
+        for learner in ["linear"] + ["trees"] * (seed % 5 == 0 and kind == "rows"):
+            path = Path(out, f"{name}-{kind}-{learner}-{seed}.json")
+            with ExitStack() as held:
+                if not path.exists() and claim(Path(out), path.stem, held):
+                    found = list(campaign(data_of(name), kind, learner, seed))
+                    write_atomically(path, json.dumps(found))
+            found = json.loads(path.read_text()) if path.exists() else []
+            lines += [{"set": name, "kind": kind, "run": path.stem} | each for each in found]
+    report_advice(pd.DataFrame(lines))
+    report_intervals(pd.DataFrame(lines))
 
 
 if __name__ == "__main__":

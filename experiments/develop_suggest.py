@@ -19,7 +19,8 @@ from domi_jax.core.options import part_of_several
 from domi_jax.core.progress import silent
 from domi_jax.core.records import load_records
 from domi_jax.labelling.next_labels import NextLabels, greedy_cover
-from domi_jax.labelling.planning import Planner, Request
+from domi_jax.labelling.planning import Planner
+from domi_jax.labelling.request import Request
 from domi_jax.study.arms import campaign_arm
 from domi_jax.study.paper.presets import CAMPAIGN
 from domi_jax.study.paper.running import study_sweep
@@ -103,7 +104,7 @@ class Rows:
     rule: type = NextLabels
 
     def __call__(self, data, count, seed):
-        planner = Planner(data, Request(rows=count), seed, silent, None)
+        planner = Planner(data, Request(rows=count), seed, silent)
         drawn = random_rows(data, round(self.share * count), seed)
         taken = data.labelled | np.isin(np.arange(len(data)), drawn)
         rule = self.rule(planner.next.pool, taken, self.doubt)
@@ -126,7 +127,7 @@ ROWS = {
 
 def covering_domains(data, count, seed):
     """The rule for rows, with a domain's nearest row in place of a row."""
-    rule = Planner(data, Request(domains=count), seed, silent, None).next
+    rule = Planner(data, Request(domains=count), seed, silent).next
     offered = np.unique(data.domain_ids[~data.labelled])
     similar = np.array(
         [rule._similar(np.flatnonzero(data.domain_ids == d)).max(0) for d in offered]

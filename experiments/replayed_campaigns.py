@@ -1,5 +1,7 @@
 """A campaign as its folder would record it, replayed in memory on data whose labels are known."""
 
+from copy import deepcopy
+
 import numpy as np
 
 from domi_jax.core.added_labels import AddedLabels
@@ -34,6 +36,9 @@ class Replayed:
         self.rounds[plan.rows] = self.rounds.max() + 1
         self.chances[plan.rows], self.of_whole_domains[plan.rows] = plan.chances, plan.whole
         return plan
+
+    def copy(self):
+        return deepcopy(self, {id(self.whole): self.whole})
 
     def standing(self):
         return Standing(self.data, self.scoring, self.target, self.in_target)
