@@ -37,7 +37,7 @@ ALL_SETS |= {
 }
 KINDS = ("rows", "domains", "target", "unlabelled target")
 FIRST, MOST_ROWS, MOST_SCORED = 50, 12_000, 5000
-MOST_LABELS, MOST_LABELS_IF_WIDE = 6400, 1600
+MOST_LABELS, MOST_LABELS_IF_WIDE, MOST_LABELS_FOR_TREES = 6400, 1600, 800
 
 
 def split(data, seed):
@@ -74,6 +74,7 @@ def campaign(data, kind, learner, seed):
     replay, before = Replayed(data.subset(places), learner, seed, **how), None
     wide = np.prod(data.x.shape[1:]) > 500
     most = min(MOST_LABELS_IF_WIDE if wide else MOST_LABELS, 0.7 * len(pool))
+    most = min(most, MOST_LABELS_FOR_TREES) if learner == "trees" else most
     most = min(most, 0.8 * len(target)) if kind == "target" else most
     while 2 * (count := int(np.sum(replay.rounds > 0))) <= most:
         if kind == "domains":

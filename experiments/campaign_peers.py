@@ -77,7 +77,7 @@ class SmallBudgetPeer:
     unit_length: bool
 
     def __call__(self, data, count, seed):
-        if len(data.class_names) < 2 and self.name == "DropQuery":
+        if data.task == "regression" or (len(data.class_names) < 2 and self.name == "DropQuery"):
             return random_rows(data, count, seed)
         rows = np.append(np.flatnonzero(data.labelled), random_rows(data, SAMPLE, seed))
         x = flat(data.x[rows])
@@ -107,6 +107,10 @@ class SmallBudgetPeer:
 ARMS = (
     *CAMPAIGN.arms,
     *(campaign_arm(name, Replay(Peer(name), False), "random-rows") for name in PEERS),
+    *(
+        campaign_arm(name, Replay(SmallBudgetPeer(name, unit), False), "random-rows")
+        for name, unit in SMALL_BUDGET_PEERS.items()
+    ),
     campaign_arm("more-domains", Replay(random_domains, True, 2), "random-domains"),
     campaign_arm("more-rows", Replay(random_rows, False, 2), "random-rows"),
 )
@@ -162,7 +166,7 @@ def tables(records):
     print("\nMean gain over random rows, on the sets of classes:")
     classes = scores[scores.index.get_level_values("dataset").isin(of_classes)]
     line("", *learners, "mean", "ours against it")
-    for arm in ("suggest-rows", *PEERS, "more-rows"):
+    for arm in ("suggest-rows", *PEERS, *SMALL_BUDGET_PEERS, "more-rows"):
         by_seed = (classes[arm] - classes["random-rows"]).groupby(["seed", "backbone"]).mean()
         lead = (classes["suggest-rows"] - classes[arm]).groupby("seed").mean()
         columns = [*(by_seed[:, own] for own in learners), by_seed.groupby("seed").mean(), lead]

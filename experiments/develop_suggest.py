@@ -1,8 +1,9 @@
 """The rules that were tried for `suggest`, on the development sets and seeds alone.
 
-    python experiments/develop_suggest.py DATA_DIR [I/N]
+    python experiments/develop_suggest.py DATA_DIR [RULE ...]
 
-It prints each rule's mean gain over random labels, in points.
+It prints each rule's mean gain over random labels, in points. Rules that are named run alone, and
+only on the sets of classes.
 """
 
 import sys
@@ -15,9 +16,7 @@ from campaign_peers import PEERS, SMALL_BUDGET_PEERS, Peer, SmallBudgetPeer
 from scipy.spatial.distance import cdist, pdist
 from scipy.special import log_softmax, softmax
 
-from domi_jax.core.options import part_of_several
 from domi_jax.core.progress import silent
-from domi_jax.core.records import load_records
 from domi_jax.labelling.next_labels import NextLabels, greedy_cover
 from domi_jax.labelling.planning import Planner
 from domi_jax.labelling.request import Request
@@ -143,22 +142,21 @@ ARMS = [
 ]
 
 
-def main(folder, shard="1/1"):
-    study = replace(
-        CAMPAIGN, datasets=SETS, arms=tuple(ARMS), first_seed=1000, seeds=10, source=folder
-    )
-    study_sweep(study, SweepOptions(shard=part_of_several(shard)), OUT).run()
-    runs = pd.DataFrame(vars(record) for record in load_records(OUT))
+def main(folder, *rules):
+    arms = tuple(arm for arm in ARMS if not rules or arm.name in ("random-rows", *rules))
+    sets = SETS[:-1] if rules else SETS
+    study = replace(CAMPAIGN, datasets=sets, arms=arms, first_seed=1000, seeds=10, source=folder)
+    runs = pd.DataFrame(map(vars, study_sweep(study, SweepOptions(), OUT).run()))
     scores = 100 * runs.pivot_table("test", ["backbone", "dataset", "seed"], "arm").dropna()
     gains = pd.DataFrame(
-        {a.name: scores[a.name] - scores[a.baselines[0]] for a in ARMS if a.baselines}
+        {a.name: scores[a.name] - scores[a.baselines[0]] for a in arms if a.baselines}
     )
     for by in (["dataset", "backbone"], "backbone"):
         print(gains.groupby(by).mean().T.round(1).to_string())
-    by_seed = gains.drop("chembl_ca2", level="dataset").groupby("seed").mean()
+    by_seed = gains.query("dataset != 'chembl_ca2'").groupby("seed").mean()
     print("On the sets of classes, with standard errors over seeds:")
     print(by_seed.agg(["mean", "sem"]).T.round(2).to_string())
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:]) if len(sys.argv) in (2, 3) else sys.exit(__doc__)
+    main(*sys.argv[1:]) if sys.argv[1:] else sys.exit(__doc__)

@@ -19,7 +19,7 @@ if [[ ${2:-} == development ]]; then
   study "${quarter[@]}" --dataset shortcut_fashion_mnist --train-per-domain 2000
   python "$here/develop_auto.py" "$1"
   python "$here/develop_suggest.py" "$1"
-  python "$here/campaign_intervals.py" "$1" results/development/intervals development
+  python "$here/campaign_advice.py" "$1" results/development/advice development
   python "$here/score_intervals.py" "$1" results/development/scores development
   exit
 fi
@@ -35,7 +35,8 @@ study angles "${data[@]}" "${out[@]}"
 study toy "${out[@]}"
 python "$here/encoder_gains.py" "$1" results/encoder_gains
 python "$here/campaign_peers.py" "$1" "$here/results"
-python "$here/campaign_intervals.py" "$1" results/intervals
+python "$here/campaign_advice.py" "$1" results/advice
+python "$here/find_rare.py" "$1"
 python "$here/score_intervals.py" "$1" results/scores
 
 synthetic=results/iwildcam_like
