@@ -16,19 +16,8 @@ from domi_jax.labelling.journal import FOLDER
 from domi_jax.report.tables import paragraph
 
 # Messages send people to domi suggest for these.
-_FLAGS = {
-    name: f"--{name.replace('_', '-')}"
-    for name in (
-        "task",
-        "classes",
-        "find",
-        "skip_bad",
-        "date_order",
-        "random_labels",
-        "repeats",
-        "encoder",
-    )
-}
+_NAMES = "task", "classes", "find", "skip_bad", "date_order", "random_labels", "repeats", "encoder"
+_FLAGS = {name: f"--{name.replace('_', '-')}" for name in _NAMES}
 
 
 def add_options(parser: Parser) -> None:

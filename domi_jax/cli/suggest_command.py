@@ -37,6 +37,10 @@ def run(options: Options, progress: Progress) -> str:
         steps[what] = command("label", folder)
         size = command_words(Request, remembered_settings(folder, *SIZES))
         steps["Then ask for the next round"] = f"{command('suggest', folder)} {size}"
+        if found.to_find is not None:
+            more = "--rows", len(found.indices), f"--find={found.to_find}"
+            what = "ask then for rows that are likely to be of the class that is not learnt yet"
+            steps[what] = command("suggest", folder, *more)
     if found.data.y is not None and len(set(found.data.y[found.data.labelled].tolist())) > 1:
         steps["train on the labels so far"] = command("train", folder)
     return with_next(f"{found!r}\n\n{folder / PAGE} shows all this.", steps)

@@ -1,6 +1,7 @@
 """The errors that a user can cause, and the checks that raise them."""
 
 import math
+import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -23,7 +24,7 @@ def keyword(name: str, value: Any = None) -> str:
     flag = (_flags.get() or {}).get(name)
     if flag is None:
         return name if value is None else f"{name}={value!r}"
-    return flag if value is None or isinstance(value, bool) else f"{flag} {value}"
+    return flag if value is None or isinstance(value, bool) else f"{flag} {shlex.quote(str(value))}"
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import hashlib
 import io
 from collections import Counter
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
@@ -112,6 +113,14 @@ def read_molecules(
         return rows, None
     domains = _scaffold_domains(scaffolds, bad.place)
     return rows, np.array([domains.get(text, RARE) for text in smiles], object)
+
+
+def canonical(smiles: Iterable[str]) -> list[str]:
+    """One spelling for each compound. All of `smiles` are valid."""
+    from rdkit import Chem, rdBase
+
+    with process_wide, rdBase.BlockLogs():
+        return list(map(cache(Chem.CanonSmiles), smiles))
 
 
 def _scaffold_and_frame(scaffold: Any) -> tuple[str, str]:

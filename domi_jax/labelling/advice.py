@@ -2,9 +2,7 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
-from domi_jax.core.errors import keyword
+from domi_jax.core.types import Name
 from domi_jax.core.words import counted, quoted
 from domi_jax.labelling.forecast import forecast
 from domi_jax.labelling.standing import Standing
@@ -15,14 +13,20 @@ from domi_jax.scoring.metrics import Metric, find_metric
 GO_ON, STOP, UNCLEAR = "go on", "stop", "unclear"
 WORTH_DOUBLING = 0.02  # two points, or of an error 2%
 LOW_RECALL, ENOUGH_OF_A_CLASS = 0.5, 100
+RARE = 0.25  # of the labels that the commonest class has
 
 
 class Advice(NamedTuple):
-    """`forecasts` has the gain that twice the labels would probably bring, by goal."""
+    """`forecasts` has the gain that twice the labels would probably bring, by goal.
+
+    Attributes:
+        to_find: a class that is not learnt yet, and is so rare that it pays to look for it.
+    """
 
     word: str
     sentences: list[str]
     forecasts: dict[str, Interval] = {}  # noqa: RUF012
+    to_find: Name | None = None
 
 
 def advise(standing: Standing, unfinished: str = "") -> Advice:
@@ -45,7 +49,7 @@ def advise(standing: Standing, unfinished: str = "") -> Advice:
     twice = f"Twice the labels ({2 * standing.data.labelled.sum():,}) would probably bring"
     said = [f"{twice} {', and '.join(phrases)}."]
     if weak := _weak_classes(standing):
-        return Advice(GO_ON, [f"Go on. {weak}", *said], forecasts)
+        return _for_weak_classes(standing, weak, said, forecasts)
     if GO_ON in verdicts:
         return Advice(GO_ON, [f"Go on. {said[0]}"], forecasts)
     if unfinished:
@@ -61,25 +65,30 @@ def _gain(metric: Metric, gain: Interval) -> str:
     return f"about {mean} {unit} ({low} to {high})"
 
 
-def _weak_classes(standing: Standing) -> str:
-    """A rare class hardly shows in a score, and is often learnt only after the others."""
+def _weak_classes(standing: Standing) -> dict[Name, Interval]:
+    """Their recalls. A rare class hardly shows in a score, and is often learnt after the others."""
     checked = standing.every_label or standing.here or standing.on_new_domains
     if checked is None or checked.score is None:
-        return ""
-    data = standing.data
-    counts = dict(zip(data.class_names, np.bincount(data.class_ids[data.labelled]), strict=False))
-    weak = {
+        return {}
+    return {
         name: recall
         for name, recall in checked.score.by_class.items()
-        if recall.mean < LOW_RECALL and counts[name] < ENOUGH_OF_A_CLASS
+        if recall.mean < LOW_RECALL and standing.class_counts[name] < ENOUGH_OF_A_CLASS
     }
-    if not weak:
-        return ""
-    name = max(weak, key=lambda name: counts[name])
-    found = f"{round(weak[name].mean * weak[name].count)} of {counted(weak[name].count, 'held-out row')}"
-    others = f" The same goes for {counted(len(weak) - 1, 'other class')}." if len(weak) > 1 else ""
-    return (
-        f"The class {quoted(str(name))} is not learnt yet: it has {counted(counts[name], 'label')}, "
-        f"and the model finds {found}.{others} {keyword('find', name)} asks for rows that are "
-        "likely to be of it."
+
+
+def _for_weak_classes(
+    standing: Standing, weak: dict[Name, Interval], said: list[str], forecasts: dict[str, Interval]
+) -> Advice:
+    counts = standing.class_counts
+    name = min(weak, key=lambda name: (weak[name].mean, -counts[name]))
+    recall = weak[name]
+    text = (
+        f"Go on. The class {quoted(str(name))} is not learnt yet: it has "
+        f"{counted(counts[name], 'label')}, and the model finds {round(recall.mean * recall.count)} "
+        f"of {counted(recall.count, 'held-out row')}."
     )
+    if len(weak) > 1:
+        text += f" The same goes for {counted(len(weak) - 1, 'other class')}."
+    is_rare = counts[name] < RARE * max(counts.values())
+    return Advice(GO_ON, [text, *said], forecasts, name if is_rare else None)

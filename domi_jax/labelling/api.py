@@ -77,6 +77,11 @@ class Suggestion:
         """What twice the labels would probably gain: on "new" domains, "here", or both."""
         return self._outlook.advice.forecasts
 
+    @property
+    def to_find(self) -> Name | None:
+        """A rare class that the model has not learnt yet, for the next round's `find`."""
+        return self._outlook.advice.to_find
+
     def __repr__(self) -> str:
         blocks = list(map(paragraph, round_sentences(self._round, self._outlook)))
         classes = self._outlook.class_table

@@ -6,9 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from domi_jax.core.data import DomainData
+from domi_jax.core.errors import keyword
 from domi_jax.core.types import Name
 from domi_jax.core.words import counted
 from domi_jax.labelling.advice import Advice, advise
+from domi_jax.labelling.meaning import CLASSES, NUMBERS
 from domi_jax.labelling.merging import Opened
 from domi_jax.labelling.rounds import last_round
 from domi_jax.labelling.standing import Standing
@@ -122,9 +124,8 @@ class Outlook:
 
     @property
     def class_table(self) -> Table:
-        data, share = self.data, METRICS["accuracy"]
-        counts = np.bincount(data.class_ids[data.labelled]).tolist() if data.class_names else []
-        count_of = dict(zip(map(str, data.class_names), counts, strict=True))
+        share = METRICS["accuracy"]
+        count_of = {str(name): count for name, count in self.standing.class_counts.items()}
         goal = "new" if self.standing.score and self.standing.goal != "here" else "here"
         score = self.standing.score if goal == "new" else self.standing.score_here
         recalls = {str(name): each for name, each in score.by_class.items()} if score else {}
@@ -142,7 +143,19 @@ class Outlook:
         return Table("Classes", ["Class", "Labels", "Recall", "95% interval"], rows, note)
 
     @property
+    def _are_numbers_by_guess(self) -> bool:
+        if self.opened is None or self.data.task != NUMBERS:
+            return False
+        recorded = any(campaign.task for campaign in self.opened.papers.campaigns)
+        return not (
+            recorded or self.opened.options.task or self.opened.parts[None].data.task == NUMBERS
+        )
+
+    @property
     def class_news(self) -> list[str]:
+        if self._are_numbers_by_guess:
+            remedy = keyword("task", CLASSES)
+            return [f"The labels are read as measured numbers. If they are codes, say {remedy}."]
         if not (new := self.new_classes):
             return []
         return [f"New {'classes' if new[1:] else 'class'}: {listed(new, 50)}."]

@@ -10,6 +10,7 @@ from domi_jax.core.errors import DomiError
 from domi_jax.core.progress import Progress, silent, without_notices
 from domi_jax.core.rows import standardising
 from domi_jax.core.seeds import generator
+from domi_jax.core.types import Name
 from domi_jax.labelling.forecast import ROWS_A_FOLD, SecondHalf, second_half
 from domi_jax.labelling.request import Scoring
 from domi_jax.learners import find_learner
@@ -62,6 +63,12 @@ class Standing:
     def _has_enough_labels(self) -> bool:
         data = self.data
         return data.y is not None and len(np.unique(data.y[data.labelled])) > 1
+
+    @cached_property
+    def class_counts(self) -> dict[Name, int]:
+        data = self.data
+        counts = np.bincount(data.class_ids[data.labelled]).tolist() if data.class_names else []
+        return dict(zip(data.class_names, counts, strict=True))
 
     @cached_property
     def fitted(self) -> Fitted | None:

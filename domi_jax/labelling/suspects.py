@@ -1,9 +1,11 @@
 """Labels that a model of the other rows contradicts, and runs of them that look shifted."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from domi_jax.core.types import Name
 from domi_jax.labelling.merging import Opened
@@ -16,6 +18,7 @@ SHIFTS = (1, -1, 2, -2)
 SHORTEST_RUN = 6
 FALSE_ALARMS = 1e-3  # the chance of one on a sheet, were the model's probabilities right
 _NOISE = 0.1  # the share of labels that may be anything, so that no single one weighs too much
+_POWERS = 2.0 ** np.arange(-2, 5)
 
 
 class Shift(NamedTuple):
@@ -91,11 +94,25 @@ class _Judge:
         """Of the label at each of the places `labels`, given the row at that of `rows`."""
         answers, truth = self._answers, self._answers.truth[labels]
         if answers.probabilities is not None:
-            usual = np.bincount(answers.truth)[truth] / len(answers)
-            return np.log((1 - _NOISE) * answers.probabilities[rows, truth] + _NOISE * usual)
+            return self._with_noise(self._calibrated[rows, truth], truth)
         near = _laplace(truth - answers.predicted[rows], self._error)
         usual = _laplace(truth - np.median(answers.truth), self._spread)
         return np.logaddexp(np.log(1 - _NOISE) + near, np.log(_NOISE) + usual)
+
+    @cached_property
+    def _calibrated(self) -> np.ndarray:
+        """Wrong labels make a model timid, so its probabilities are sharpened as far as fits."""
+        probabilities, truth = self._answers.probabilities, self._answers.truth
+        assert probabilities is not None
+        logarithms, rows = np.log(np.maximum(probabilities, 1e-12)), np.arange(len(truth))
+        return max(
+            (softmax(power * logarithms, axis=1) for power in _POWERS),
+            key=lambda each: self._with_noise(each[rows, truth], truth).sum(),
+        )
+
+    def _with_noise(self, probabilities: np.ndarray, classes: np.ndarray) -> np.ndarray:
+        usual = np.bincount(self._answers.truth)[classes] / len(self._answers)
+        return np.log((1 - _NOISE) * probabilities + _NOISE * usual)
 
 
 def _laplace(errors: np.ndarray, median: float) -> np.ndarray:

@@ -64,11 +64,11 @@ def assert_labels(data, count):
 def follow_guide(domi_says, data, label):
     printed = []
     for line in re.findall(r"^domi (.*)", GUIDE, re.MULTILINE):
-        if line.split()[1] in data:
+        if line.split()[1] in data and not line.startswith("label"):  # see test_app.py
             printed.append(domi_says(line))
             assert printed[-1].splitlines()[-1].startswith("    domi ")
             if line.startswith("suggest"):
-                path = Path(line.split()[-1], f"round-{len(printed)}.csv")
+                path = Path(re.search(r"\S+/round-\d+\.csv", printed[-1])[0])
                 pd.read_csv(path).assign(label=label).to_csv(path, index=False)
     return [" ".join(text.split()) for text in printed]
 
@@ -83,7 +83,7 @@ def test_the_guide_takes_photos_to_predictions(domi_says, photos, tiny_dinov2):
     def label(frame):
         return [("fox", "owl")[int(Path(path).stem) % 2] for path in frame.path]
 
-    printed = follow_guide(domi_says, ("unlabelled", "model"), label)
+    printed = follow_guide(domi_says, ("unlabelled", "campaign", "campaign/model"), label)
     assert "no score yet" in printed[0] and "72 rows of 3 domains" in printed[1]
     assert "Labelled so far: 144 of 216 rows" in printed[2]
     predicted = pd.read_csv("predictions.csv")
@@ -102,7 +102,9 @@ def test_the_guide_takes_a_table_to_predictions(domi_says, visits):
     whole = pd.read_csv("visits.csv")
     whole.drop(columns="outcome").to_csv("patients.csv", index=False)
     outcomes = whole.outcome.to_numpy()
-    follow_guide(domi_says, ("patients.csv", "outcomes"), lambda frame: outcomes[frame.row - 2])
+    follow_guide(
+        domi_says, ("patients.csv", "study", "study/model"), lambda frame: outcomes[frame.row - 2]
+    )
     first, second, third = (sheet(number, "study") for number in (1, 2, 3))
     assert (len(first), first.domain.nunique(), len(third)) == (60, 3, 40)
     assert len(second) + 10 * len(set(second.domain) - set(first.domain)) == 100
@@ -195,25 +197,19 @@ def test_labels_follow_their_rows_when_the_data_changes(filled, table, caplog):
         loaded(table.drop(columns="b"))
 
 
-def test_keys_are_those_of_the_stored_format(domi_says):
-    """Users' sheets hold such keys, so these must never change."""
-    Path("data.csv").write_text("domain,dose,ward,day\nA,1.5,east,2024-01-31\nB,,west,2024-02-01\n")
-    domi_says("suggest data.csv --rows 2 --out campaign")
-    assert sheet().key.tolist() == ["r7f2a3c777e7e7ba3", "rf500542a3468e748"]
+def test_a_later_releases_campaign_is_refused(domi_says, filled):
     record = Path("campaign/campaign.json")
-    record.write_text(record.read_text().replace('"version":1', '"version":2'))
-    assert "campaign format version 2" in domi_says(SUGGEST, 2)
+    record.write_text(record.read_text().replace('"version":2', '"version":3', 1))
+    assert "campaign format version 3" in domi_says(SUGGEST, 2)
 
 
-def test_doubtful_sheets_are_named(domi_says, filled, table, caplog):
+def test_doubtful_sheets_are_named(domi_says, filled, table):
     save(filled.assign(label=["Fox", "fox ", *filled.label[2:]]))
-    assert {"Fox", "fox"} < set(loaded().class_names)
-    assert "look alike but stay distinct: 'Fox', 'fox'" in caplog.text
     filled[1:2].assign(label="cat").to_csv("campaign/round-1 copy.csv", index=False)
     said = domi_says(SUGGEST, 2)
     assert "round-1.csv, row 3" in said and "round-1 copy.csv, row 2" in said
     Path("campaign/round-1 copy.csv").rename("campaign/round-1.ods")
-    assert "round-1.ods cannot be read" in domi_says(SUGGEST, 2)
+    assert "cannot read campaign/round-1.ods" in domi_says(SUGGEST, 2)
     Path("campaign/round-1.ods").unlink()
     with pytest.raises(domi.DomiError, match=r"'bat' in the data frame, index .* and 'Fox' in"):
         loaded(table.assign(label="bat"))
@@ -227,7 +223,8 @@ def test_doubtful_sheets_are_named(domi_says, filled, table, caplog):
 
 def test_measured_labels_keep_each_sheets_decimal_mark(domi_says, table):
     for number, how in enumerate([{}, {"sep": ";", "decimal": ","}], 1):
-        domi_says(SUGGEST)
+        said = " ".join(domi_says(SUGGEST).split())
+        assert ("read as measured numbers" in said) == (number == 2)
         frame = sheet(number).assign(label=lambda own: 2 * own.a.astype(float))
         frame.to_csv(f"campaign/round-{number}.csv", index=False, **how)
     data = loaded()
@@ -238,10 +235,11 @@ def test_measured_labels_keep_each_sheets_decimal_mark(domi_says, table):
     assert "round-3.csv, row 2: 'tall' is not a number" in domi_says(SUGGEST, 2)
 
 
-def test_prices_taken_for_classes_get_a_notice(filled, caplog):
+def test_prices_are_not_taken_for_classes(domi_says, filled):
     save(filled.assign(label=1000 + 50 * np.arange(30)))
-    domi.suggest("data.csv", rows=1, label_sheets="campaign")
-    assert "If they are measured, pass task='regression'" in caplog.text
+    assert "pass --task regression or --task classification" in domi_says(SUGGEST, 2)
+    domi_says("suggest campaign --task regression --no-score")
+    assert domi.load("campaign").task == "regression"
 
 
 def test_sheets_join_labels_that_are_no_text(domi_says, table):
@@ -318,7 +316,7 @@ def test_texts_stay_text_in_the_sheet_and_the_page(domi_says, tweets, tiny_bert)
     assert page.count("&lt;script&gt; 🔥") == 5 and "<script" not in page
 
 
-@pytest.mark.parametrize("writes", [0, 1])
+@pytest.mark.parametrize("writes", [0, 1, 2])  # of the record, the sheet and the page
 def test_a_full_disk_loses_no_label(domi_says, filled, monkeypatch, writes):
     before, room = stored(), iter(range(writes))
 
@@ -329,7 +327,7 @@ def test_a_full_disk_loses_no_label(domi_says, filled, monkeypatch, writes):
     with monkeypatch.context() as full:
         full.setattr(os, "fsync", fsync)
         assert "No space left" in domi_says(SUGGEST, 2)
-    assert len(stored()) == 1 + writes and before.items() <= stored().items()
+    assert len(stored()) == 1 + (writes == 2) and before.items() <= stored().items()
     domi_says(SUGGEST)
     assert len(stored()) == 2 and len(sheet(2)) == 30
     assert_labels(loaded(), 30)

@@ -32,7 +32,7 @@ def table():
 
 @pytest.fixture(scope="session")
 def fill(sheet):
-    """Types `labels` into a round's sheet: a list for its first rows, or a function of the sheet."""
+    """Types `labels` into a sheet: a list for its first rows, or a function of the sheet."""
 
     def type_in(labels, number=1, folder="campaign"):
         frame = sheet(number, folder)

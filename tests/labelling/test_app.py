@@ -70,7 +70,12 @@ def test_the_server_answers_only_its_own_page(client, sheet):
 def test_it_serves_only_the_campaigns_rows_and_takes_only_labels(client, sheet):
     key, path = sheet().key[0], sheet().path[0]
     assert Image.open(io.BytesIO(client.get(f"/secret/picture/{key}").data)).size == (32, 12)
-    for other in ("picture/r" + "0" * 16, "picture/..%2Fcampaign.json", "..%2Fserver.py", "api/cells/1"):
+    for other in (
+        "picture/r" + "0" * 16,
+        "picture/..%2Fcampaign.json",
+        "..%2Fserver.py",
+        "api/cells/1",
+    ):
         assert client.get(f"/secret/{other}").status_code in (400, 404)
     shutil.copy(Path("photos", sheet().path[1]), Path("photos", path))
     assert "no longer what it was" in client.get(f"/secret/picture/{key}").json["error"]
@@ -79,7 +84,9 @@ def test_it_serves_only_the_campaigns_rows_and_takes_only_labels(client, sheet):
         request = {"person": "Anna", "entries": [good, good | bad]}
         assert client.post("/secret/api/labels", json=request).status_code == 400
     client.post("/secret/api/labels", json={"person": "../../Anna", "entries": [good]})
-    assert [file.name for file in Path().rglob("*.jsonl")] == ["by-anna.jsonl"] and len(saved()) == 1
+    assert [file.name for file in Path().rglob("*.jsonl")] == ["by-anna.jsonl"] and len(
+        saved()
+    ) == 1
 
 
 @pytest.fixture(scope="module")
@@ -161,12 +168,18 @@ def test_two_rounds_of_photos_by_keyboard_alone(cameras, serve, page):
 
     expect_done(page, "0 of 12 done")
     chances = json.loads(Path("campaign/campaign.json").read_text())["asked"][1]
-    random = {path for path, chance in zip(chances["rows"]["origins"], chances["chances"], strict=True) if chance}
+    random = {
+        path
+        for path, chance in zip(chances["rows"]["origins"], chances["chances"], strict=True)
+        if chance
+    }
     page.set_viewport_size({"width": 1100, "height": 900})
     page.keyboard.press("g")
     expect(page.locator("#confirm")).to_contain_text("Confirm 9 suggestions")
     expect(page.locator(".tile img")).to_have_count(12)
-    assert {tile.get_attribute("title") for tile in page.locator(".tile:not(:has(.chip))").all()} == random
+    assert {
+        tile.get_attribute("title") for tile in page.locator(".tile:not(:has(.chip))").all()
+    } == random
     page.keyboard.press("Enter")
     expect_done(page, "9 of 12 done")
     page.keyboard.press("g")
@@ -185,9 +198,17 @@ def test_two_rounds_of_photos_by_keyboard_alone(cameras, serve, page):
 
 
 def test_texts_stay_text_and_a_kill_loses_none_of_their_labels(tweets, ask, page, python):
-    frame = tweets.drop(columns="label").assign(text=MARKUP + " " + tweets.text, domain=MARKUP + tweets.domain)
+    frame = tweets.drop(columns="label").assign(
+        text=MARKUP + " " + tweets.text, domain=MARKUP + tweets.domain
+    )
     classes = [MARKUP, *(f"topic {number}" for number in range(300))]
-    ask(frame, rows=6, classes=classes, encoder=lambda texts: [[len(text), sum(text.encode())] for text in texts], cache=False)
+    ask(
+        frame,
+        rows=6,
+        classes=classes,
+        encoder=lambda texts: [[len(text), sum(text.encode())] for text in texts],
+        cache=False,
+    )
 
     def start(port):
         process = python("-m", "domi_jax", "label", "campaign", "--no-browser", "--port", port)
@@ -215,13 +236,20 @@ def test_texts_stay_text_and_a_kill_loses_none_of_their_labels(tweets, ask, page
             page.keyboard.press("3")
         expect(page.locator("#progress-title")).to_have_text("Round 1 is done")
         assert page.locator("img").count() == 0
-        assert [line["label"] for line in saved()] == [MARKUP, "topic 217", "topic 0", *["topic 1"] * 3]
+        assert [line["label"] for line in saved()] == [
+            MARKUP,
+            "topic 217",
+            "topic 0",
+            *["topic 1"] * 3,
+        ]
     finally:
         process.kill()
         process.communicate()
 
 
-def test_numbers_in_a_narrow_window_on_a_full_disk_and_in_two_tabs(table, ask, serve, page, monkeypatch):
+def test_numbers_in_a_narrow_window_on_a_full_disk_and_in_two_tabs(
+    table, ask, serve, page, monkeypatch
+):
     own = [f"{20 + n / 7:.1f} kg" for n in range(30)]
     table.assign(label=own + [""] * 90).to_csv("data.csv", index=False)
     rows = ask(rows=4).indices
@@ -269,7 +297,9 @@ def test_a_review_settles_a_disagreement_and_a_doubt(cameras, serve, page, fill)
     enter(page, serve())
     page.get_by_role("button", name="Review").click()
     page.get_by_role("button", name="It is owl").click()
-    page.locator(".case", has_text="The model expects").get_by_role("button", name="Look closer").click()
+    page.locator(".case", has_text="The model expects").get_by_role(
+        "button", name="Look closer"
+    ).click()
     assert shown_photo(page) == filled.path[0]
     page.keyboard.press("1")
     expect(page.locator("#review h2")).to_have_text("Nothing to review")

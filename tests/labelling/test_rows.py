@@ -26,7 +26,7 @@ def made_up_table(random, count=48):
         {"domain": random.choice(list("AB"), count), "sex": random.choice(list("fm"), count)}
     )
     start = pd.Timestamp("2024-01-01")
-    swapped = [(m, d) for m in range(1, 8) for d in range(1, 8)][: count - 1] + [(1, 25)]
+    swapped = [*(1 + np.argwhere(np.ones((7, 7))))[: count - 1], (1, 25)]
     kinds = {
         "day": lambda: [pd.Timestamp(2024, *pair) for pair in swapped],
         "hour": lambda: start + pd.to_timedelta(np.arange(count) * 7 + 12 * 24, "h"),
@@ -137,7 +137,7 @@ def test_no_mix_of_changes_puts_a_label_on_a_wrong_row(version, ask, sheet):
         outcomes["read"] += 1
         labels = pd.Series(data.y).str.lower()
         # Rows that were, and are, equal in every cell can stand for each other.
-        # Version 1 did not note its rows' lookalikes, so there it is enough that they are equal now.
+        # Version 1 noted no lookalikes, so there it is enough that they are equal now.
         known = before if version == 2 else pd.concat([before, after])
         cells = dict(
             zip(known.who, known.drop(columns="who").astype(str).values.tolist(), strict=True)
@@ -304,7 +304,7 @@ def test_the_stored_digests_and_keys_never_change():
     ]
     Image.new("L", (2, 1), 7).save(file := io.BytesIO(), "PNG")
     assert photo_digest(io.BytesIO(file.getvalue())) == sha256(b"(2, 1)\7\7").hexdigest()[:24]
-    jpeg = b"\xff\xd8" b"\xff\xe1\0\4xx" b"\xff\xdb\0\3q" b"\xff\xda\0\2scan" b"\xff\xd9more"  # fmt: skip
+    jpeg = b"\xff".join([b"", b"\xd8", b"\xe1\0\4xx", b"\xdb\0\3q", b"\xda\0\2scan", b"\xd9more"])
     assert (
         photo_digest(io.BytesIO(jpeg)) == sha256(b"\xff\xdb\0\3q\xff\xda\0\2scan").hexdigest()[:24]
     )

@@ -1,6 +1,5 @@
-from types import SimpleNamespace
-
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 from sklearn.dummy import DummyClassifier
@@ -10,8 +9,6 @@ from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 import domi_jax as domi
 from domi_jax.data.keys import set_aside
 from domi_jax.labelling.next_labels import NEARNESS, greedy_cover
-from domi_jax.labelling.stages import Stage
-from domi_jax.scoring.interval import Interval
 from domi_jax.study.replays import with_labels_of
 
 
@@ -119,18 +116,22 @@ def test_a_perfect_score_is_not_certain(learner):
     assert (score.mean, score.high, score.low) == (1, 1, pytest.approx(wilson, abs=1e-4))
 
 
-@pytest.mark.parametrize(
-    ("gains", "words"),
-    [
-        ([], "after a further round"),
-        ([(0.05, 0.02, 0.08)], "last round still helped, by 5.0 points"),
-        ([(0.05, 0.02, 0.08), (0.01, -0.02, 0.04)], "last two rounds still helped"),
-        ([(0.0, -0.005, 0.005)] * 2, "good time to stop"),
-        ([(0.0, -0.05, 0.05)], "not clear"),
-    ],
-)
-def test_the_words_follow_the_interval(gains, words):
-    level = Interval(0.7, 0.6, 0.8)
-    stages = tuple(Stage(1, 10, level, Interval(*gain)) for gain in [*gains, (0, 0, 0)])
-    score = SimpleNamespace(metric="accuracy", mean=0.7)
-    assert words in whether_to_go_on(score, stages)
+def test_an_input_is_asked_for_once_unless_repeats_are_wanted():
+    compounds = ["CCO", "OCC", "C" * 8, "C" * 9, "c1ccccc1"]  # the first two are one
+    frame = pd.DataFrame({"domain": np.repeat(list("ABCD"), 5), "smiles": compounds * 4})
+    found = domi.suggest(frame, rows=10)
+    assert sorted(frame.smiles[found.indices].replace("OCC", "CCO")) == sorted(
+        [*compounds[2:], "CCO"]
+    )
+    assert "the same input" in " ".join(repr(found).split())
+    assert len(domi.suggest(frame, rows=10, repeats=True).indices) == 10
+    begun = frame.assign(label=["active", *[""] * 19])
+    assert set(frame.smiles[domi.suggest(begun, rows=10).indices]) == set(compounds[2:])
+
+
+def test_a_budget_is_spent_or_the_cause_is_named(clusters):
+    for budget in range(6, 120, 17):
+        found = domi.suggest(partly(clusters, []), budget=budget, domain_cost=5)
+        assert found.cost == 5 * len(found.domains) + len(found.indices) <= budget
+        assert (found.cost < budget) == ("is not spent" in " ".join(repr(found).split()))
+        assert budget - found.cost < 5 + 1

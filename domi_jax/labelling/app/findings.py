@@ -36,6 +36,7 @@ def findings_of(outlook: Outlook) -> dict[str, Any]:
         "about": outlook.score_sentences,
         "advice": outlook.advice.word,
         "why": outlook.advice.sentences,
+        "toFind": None if (name := outlook.advice.to_find) is None else str(name),
         "classes": {"cells": outlook.class_table.cells(), "note": outlook.class_table.note},
         "suggestions": {key: shown(label) for key, label in outlook.suggestions.items()},
         "disagreements": {

@@ -68,9 +68,10 @@ export function showProgress() {
 
   if (look === (look = JSON.stringify([findings.labels, findings.about, findings.why, findings.classes, store.classes]))) return;
   const chosen = byId("find").value;
+  const advised = (name) => (name === findings.toFind ? " (not learnt yet)" : "");
   byId("find").replaceChildren(
     new Option("that teach the model most", ""),
-    ...store.classes.map((name) => new Option(`that are likely ${name}`, name, false, name === chosen)),
+    ...store.classes.map((name) => new Option(`that are likely ${name}${advised(name)}`, name, false, name === chosen)),
   );
   if (findings.about) showFindings(findings);
 }

@@ -1,0 +1,97 @@
+"""The scores and the advice of a campaign, on made-up data whose learning curve is known."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import domi_jax as domi
+
+
+def sites(count, per_site=100, seed=0, width=2):
+    """data.csv, without labels."""
+    x = np.random.default_rng(seed).normal(size=(count * per_site, width)).round(3)
+    frame = pd.DataFrame(x, columns=[f"x{n}" for n in range(width)])
+    frame.insert(0, "domain", [f"site{n // per_site}" for n in range(len(x))])
+    return frame
+
+
+def sign(frame):
+    return np.where(frame.x0.astype(float) > 0, "up", "down")
+
+
+def words(found):
+    return " ".join(repr(found).split())
+
+
+@pytest.fixture
+def flat(ask, fill):
+    """Two classes that lie far apart, with many labels."""
+    frame = sites(20)
+    frame["x0"] += 4 * np.sign(frame.x0)
+    frame.to_csv("data.csv", index=False)
+    ask(rows=600)
+    fill(sign)
+
+
+def test_it_says_stop_once_the_curve_is_flat_but_not_after_half_a_round(flat, fill):
+    found = domi.suggest("campaign", rows=150)
+    assert found.advice == "stop" and found.score_here.mean == 1
+    fill(lambda sheet: sign(sheet)[:2], 2)
+    found = domi.suggest("campaign")
+    assert found.advice == "unclear" and "Only 2 of the 150 rows of round 2" in words(found)
+
+
+def test_it_says_go_on_while_labels_are_few_whatever_their_file_is_called(ask, sheet):
+    frame = sites(20, width=30)
+    frame.to_csv("data.csv", index=False)
+    ask(rows=40)
+    total = sheet().filter(like="x").astype(float).sum(axis=1)
+    sheet().assign(label=np.where(total > 0, "up", "down")).to_csv("campaign/anna.csv")
+    found = domi.suggest("campaign", out="first")
+    assert found.advice == "go on" and "Twice the labels (80)" in words(found)
+    Path("campaign/anna.csv").rename("campaign/round-1-anna.csv")
+    assert domi.suggest("campaign", out="second").forecasts == found.forecasts
+
+
+def test_a_rare_class_keeps_it_going_and_is_found(ask, fill):
+    frame = sites(40, width=8)
+    frame.to_csv("data.csv", index=False)
+    chance = 1 / (1 + np.exp(5.5 - 2 * frame.x1))
+    truth = np.where(np.random.default_rng(1).random(len(frame)) < chance, "red lynx", "deer")
+    share = np.mean(truth == "red lynx")
+    assert 0.01 < share < 0.03
+    ask(rows=500)
+    fill(lambda sheet: truth[sheet.row.astype(int) - 2])
+    found = domi.suggest("campaign", rows=100, find="Red Lynx")
+    assert found.score.mean > 0.9 and (found.advice, found.to_find) == ("go on", "red lynx")
+    assert np.mean(truth[found.indices] == "red lynx") > 3 * share
+    with pytest.raises(domi.DomiError, match="none of the classes"):
+        domi.suggest("campaign", rows=5, find="wolf")
+
+
+def test_with_a_target_the_advice_follows_the_target(flat, fill, sheet):
+    target = sites(1, 800, seed=1).assign(domain="new")
+    target.to_csv("new.csv", index=False)
+    found = domi.suggest("campaign", rows=60, target="new.csv")
+    assert (sheet(2).file == "new.csv").mean() > 0.9
+    fill(lambda rows: np.where(rows.x1.astype(float) > 0, "up", "down"), 2)  # another rule
+    found = domi.suggest("campaign", rows=60)
+    assert found.score_here.mean < found.score.mean and found.advice != "stop"
+    assert set(found.forecasts) == {"here"} and "On the target" in words(found)
+    asked = sheet(2)[sheet(2).file == "new.csv"]
+    rows = 2000 + asked.row.astype(int) - 2
+    assert found.data.y[rows].tolist() == asked.label.tolist()
+
+
+@pytest.mark.parametrize("skipped", [False, True])
+def test_a_skipped_line_is_pointed_out(ask, fill, skipped):
+    sites(10).to_csv("data.csv", index=False)
+    ask(rows=120)
+    fill(lambda sheet: np.delete(sign(sheet), [84] if skipped else []))
+    said = words(domi.suggest("campaign"))
+    assert ("look shifted" in said) == skipped
+    if skipped:
+        first = int(said.partition("round-1.csv, from about row ")[2].split()[0])
+        assert abs(first - 86) <= 5 and "the row below" in said
