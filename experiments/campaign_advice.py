@@ -21,7 +21,8 @@ from domi_jax.core.files import write_atomically
 from domi_jax.core.locks import claim
 from domi_jax.core.progress import without_notices
 from domi_jax.core.seeds import generator
-from domi_jax.labelling.advice import STOP, WORTH_DOUBLING, advise
+from domi_jax.labelling.advice import STOP, advise
+from domi_jax.labelling.forecast import WORTH_DOUBLING
 from domi_jax.scoring.answers import Answers
 from domi_jax.scoring.metrics import find_metric, metric_for
 from domi_jax.study.paper.natural import RAW_SETS, SETS, NaturalSet, read_set
@@ -125,7 +126,8 @@ def report_advice(frame):
             stops = np.flatnonzero(rounds.advice[flat] == STOP)
             late.append((flat.sum(), stops[0] if len(stops) else "never"))
     print(f"{frame.run.nunique()} campaigns. Of those that went flat, how many said stop how late:")
-    print(pd.crosstab(*map(list, zip(*late, strict=True)), ["flat rounds"], ["doublings late"]))
+    late = pd.DataFrame(late, columns=["flat rounds", "doublings late"]).astype(str)
+    print(late.value_counts().unstack(fill_value=0))
 
 
 def report_intervals(frame):
@@ -135,7 +137,7 @@ def report_intervals(frame):
         for goal, (mean, low, high, truth) in line.scores.items()
     )
     forecasts = pd.DataFrame(
-        (line.set, line.kind, goal, mean - gain, (high - low) / 2, low <= gain <= high)
+        (line.set, line.kind, goal, mean - gain, (high - low) / 2, gain <= high)
         for line in frame.itertuples()
         for goal, (mean, low, high) in line.forecasts.items()
         for gain in [line.gains[goal]]

@@ -1,18 +1,19 @@
 """Whether to go on labelling."""
 
+import math
 from typing import NamedTuple
 
 from domi_jax.core.types import Name
 from domi_jax.core.words import counted, quoted
-from domi_jax.labelling.forecast import forecast
+from domi_jax.labelling.forecast import WORTH_DOUBLING, forecast
 from domi_jax.labelling.standing import Standing
 from domi_jax.report.score import number
 from domi_jax.scoring.interval import Interval
 from domi_jax.scoring.metrics import Metric, find_metric
 
 GO_ON, STOP, UNCLEAR = "go on", "stop", "unclear"
-WORTH_DOUBLING = 0.02  # two points, or of an error 2%
 LOW_RECALL, ENOUGH_OF_A_CLASS = 0.5, 100
+NEGLIGIBLE = 0.005  # of all labels; such a class may be a slip, and must not keep people at work
 RARE = 0.25  # of the labels that the commonest class has
 
 
@@ -41,9 +42,8 @@ def advise(standing: Standing, unfinished: str = "") -> Advice:
         score = scores[goal]
         assert score is not None and half is not None
         metric = find_metric(score.metric)
-        scale = score.mean if metric.is_error else 1.0
-        gain = forecasts[goal] = forecast(half, scale)
-        worth = WORTH_DOUBLING * scale
+        gain = forecasts[goal] = forecast(half, score, *_labels_for(goal, standing))
+        worth = WORTH_DOUBLING * (score.mean if metric.is_error else 1)
         verdicts.add(STOP if gain.high < worth else GO_ON if gain.mean >= worth else UNCLEAR)
         phrases.append(f"{_gain(metric, gain)} {standing.where(goal)}")
     twice = f"Twice the labels ({2 * standing.data.labelled.sum():,}) would probably bring"
@@ -59,10 +59,22 @@ def advise(standing: Standing, unfinished: str = "") -> Advice:
     return Advice(UNCLEAR, [f"{said[0]} Go on if that is worth the work."], forecasts)
 
 
+def _labels_for(goal: str, standing: Standing) -> tuple[int, float]:
+    """Those that matter to a goal, and how often twice all labels would double them.
+
+    A target that can be labelled would get all the new ones, as far as it has rows.
+    """
+    labelled, mask = standing.data.labelled, standing.in_target
+    if goal == "new" or mask is None or labelled[mask].all():
+        return int(labelled.sum()), 1
+    own = int(labelled[mask].sum())
+    then = min(own + labelled.sum(), mask.sum())
+    return own, max(1, math.log2(then / own)) if own else 1
+
+
 def _gain(metric: Metric, gain: Interval) -> str:
-    mean, low, high = (number(metric, value) for value in (gain.mean, gain.low, gain.high))
     unit = "points" if metric.unit else f"in {metric.label}"
-    return f"about {mean} {unit} ({low} to {high})"
+    return f"about {number(metric, gain.mean)} {unit} (up to {number(metric, gain.high)})"
 
 
 def _weak_classes(standing: Standing) -> dict[Name, Interval]:
@@ -70,10 +82,11 @@ def _weak_classes(standing: Standing) -> dict[Name, Interval]:
     checked = standing.every_label or standing.here or standing.on_new_domains
     if checked is None or checked.score is None:
         return {}
+    counts, fewest = standing.class_counts, NEGLIGIBLE * standing.data.labelled.sum()
     return {
         name: recall
         for name, recall in checked.score.by_class.items()
-        if recall.mean < LOW_RECALL and standing.class_counts[name] < ENOUGH_OF_A_CLASS
+        if recall.mean < LOW_RECALL and fewest <= counts[name] < ENOUGH_OF_A_CLASS
     }
 
 
@@ -85,8 +98,8 @@ def _for_weak_classes(
     recall = weak[name]
     text = (
         f"Go on. The class {quoted(str(name))} is not learnt yet: it has "
-        f"{counted(counts[name], 'label')}, and the model finds {round(recall.mean * recall.count)} "
-        f"of {counted(recall.count, 'held-out row')}."
+        f"{counted(counts[name], 'label')}, and the model finds "
+        f"{round(recall.mean * recall.count)} of {counted(recall.count, 'held-out row')}."
     )
     if len(weak) > 1:
         text += f" The same goes for {counted(len(weak) - 1, 'other class')}."

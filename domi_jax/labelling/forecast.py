@@ -19,11 +19,18 @@ from domi_jax.scoring.answers import Answers
 from domi_jax.scoring.interval import Interval, around
 from domi_jax.scoring.jackknife import gain_of
 from domi_jax.scoring.metrics import find_metric
+from domi_jax.scoring.score import Score
 from domi_jax.training.cross_validation import Fold, FoldModel, HeldOut, bursts_of
 
 ROWS_A_FOLD = 500
 DRAWS = 10  # of a made-up label for each of those rows
 FEWEST_TO_HALVE = 4  # whole domains. Of fewer, the rows are halved.
+WORTH_DOUBLING = 0.02  # two points, or of an error 2%
+# What the next doubling brought on the development sets, as a share of the last one's gain: in the
+# median, and at most in nine of ten rounds.
+USUAL_SHARE, LARGEST_SHARE = 0.6, 2.0
+# Rows of a kind that n labels have all missed may still make up 3/n of the data.
+UNSEEN, UNSEEN_BEFORE_LEARNING = 3, 30
 
 RowsFor = Callable[[Fold], DomainData]
 """Rows like those that the score speaks of, which that fold's model did not learn from."""
@@ -104,6 +111,12 @@ def _made_up_labels(answers: Answers, known: Answers, random: np.random.Generato
     return np.sum(bounds < random.random((*shape, 1)), axis=2)
 
 
-def forecast(half: SecondHalf, scale: float) -> Interval:
-    mean = max(half.expected, 0)
-    return Interval(mean, mean / 3, 2 * mean)
+def forecast(half: SecondHalf, score: Score, labels: int, doublings: float = 1) -> Interval:
+    """The gain from so many `doublings` of the `labels` that matter to the score."""
+    metric = find_metric(score.metric)
+    scale = score.mean if metric.is_error else 1.0
+    # A curve is also flat before it starts to rise.
+    has_learnt = metric.sign * (score.mean - score.guessing) > WORTH_DOUBLING * scale
+    unseen = scale * min(1, (UNSEEN if has_learnt else UNSEEN_BEFORE_LEARNING) / max(labels, 1))
+    gain = doublings * max(half.expected, half.observed.low, 0)
+    return Interval(USUAL_SHARE * gain, 0.0, max(LARGEST_SHARE * gain, unseen))

@@ -87,7 +87,8 @@ def _files_of(folder: Path, campaign: Campaign | None) -> list[Path]:
         is_copy_of_version1 = not other.asked and other.key_columns == campaign.key_columns
         return other.id != campaign.id and not is_copy_of_version1
 
-    return list(files_with_labels(folder, is_foreign))
+    inputs = {path.resolve() for path in campaign.inputs} if campaign else ()
+    return [path for path in files_with_labels(folder, is_foreign) if path.resolve() not in inputs]
 
 
 def _papers(campaigns: list[Campaign], lent: list[Campaign], files: list[Path]) -> Papers:

@@ -106,6 +106,12 @@ class Campaign:
         """Other campaigns and sheets, whose labels it was started with."""
         return [restored_path(each, self.folder) for each in self.options.get("label_sheets", ())]
 
+    @property
+    def inputs(self) -> list[Path]:
+        """The files or folders of its data and its targets."""
+        data = [restored_path(self.data, self.folder)] if isinstance(self.data, dict) else []
+        return [*data, *filter(None, [self.target, *(each.target for each in self.asked)])]
+
     def save(self) -> None:
         asked = [self._plain(each) | {"rows": each.rows.document()} for each in self.asked]
         body = self._plain(self) | {"asked": asked}

@@ -28,6 +28,8 @@ from domi_jax.scoring.score import class_scores
 from domi_jax.training.cross_validation import Fit, HeldOut, hold_out
 from domi_jax.training.result import Result
 
+_FEW_LABELS_LEFT = 0.6  # of three equal domains, each fold still has two thirds
+
 
 @dataclass(frozen=True, eq=False)
 class Order:
@@ -155,8 +157,24 @@ def _scored(
         if result.class_names:
             result.class_scores["validation"] = _class_lines(held_out.answers)
     if held_out.new_domains:
-        return replace(result, score=score), held_out, remarks
+        return replace(result, score=score), held_out, [*remarks, *_why_too_low(held_out)]
     return replace(result, score_within=score), None, remarks
+
+
+def _why_too_low(held_out: HeldOut) -> list[str]:
+    """Where the scored domains hold most of the labels, as a target's do."""
+    folds, data = held_out.folds, held_out.data
+    if any(fold.trained is None for fold in folds):
+        return []
+    kept = [len(held_out.training_rows(fold)) for fold in folds]
+    domains = [len(np.unique(data.domain_ids[fold.scored])) for fold in folds]
+    share = np.average(kept, weights=domains) / len(held_out.fit.selection.indices)
+    if share > _FEW_LABELS_LEFT:
+        return []
+    return [
+        f"The score is probably too low. The scored domains hold most of the labels, so the models "
+        f"that were tested on them learnt from only {share:.0%} of all."
+    ]
 
 
 def _left_out(data: DomainData, fair: np.ndarray, count: int) -> str:

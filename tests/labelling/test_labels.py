@@ -98,12 +98,17 @@ def test_what_cannot_be_read_is_named(blank):
     blank.assign(label=TYPED, key=["r" + "0" * 16, *blank.key[1:]]).to_csv("campaign/round-1.csv")
     refused("row 2: no campaign here has asked for the key r0000")
     blank.assign(label=TYPED).to_csv("campaign/round-1.csv")
+    for keyless in (blank.drop(columns="key"), blank.assign(key="")):
+        keyless.assign(label=TYPED).to_csv("campaign/anna.csv", index=False)
+        refused("anna.csv.*key")
+    Path("campaign/anna.csv").unlink()
     Path("campaign/anna.numbers").write_bytes(b"PK")
     refused("anna.numbers cannot be read")
 
 
 def test_data_in_the_campaigns_folder_is_no_sheet(table, ask, fill):
-    Path("data.csv").rename("background2.csv")
+    table.insert(1, "row", range(120))  # with it, the header is like a sheet's
+    table.assign(label="").to_csv("background2.csv", index=False)
     ask("background2.csv", out="inner")
     fill(["bat"], folder="inner")
     ask("background2.csv", out=".")

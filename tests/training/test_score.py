@@ -79,6 +79,12 @@ def test_three_huge_easy_domains_do_not_speak_for_small_ones():
     assert result.score.over_rows.mean > 0.95
 
 
+@pytest.mark.parametrize("sizes", [[50, 50, 50], [400, 400, 1]])
+def test_a_score_from_half_of_the_labels_is_called_too_low(sizes):
+    remarks = " ".join(domi.train(sites(sizes), None, "linear").remarks)
+    assert ("learnt from only 50% of all" in remarks) == (sizes[0] == 400)
+
+
 def test_roc_auc_is_not_biased_by_the_domains_base_rates():
     def table(domains, seed):
         random, domain = np.random.default_rng(seed), np.arange(200 * domains) % domains
