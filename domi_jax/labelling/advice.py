@@ -35,8 +35,8 @@ def advise(standing: Standing, unfinished: str = "") -> Advice:
     scores = {"new": standing.score, "here": standing.score_here}
     halves = standing.second_halves
     if not halves or None in halves.values():
-        said = "Whether more labels help will show after a further round."
-        return Advice(UNCLEAR, [said] if any(scores.values()) else [])
+        too_early = "Whether more labels help will show after a further round."
+        return Advice(UNCLEAR, [too_early] if any(scores.values()) else [])
     forecasts, verdicts, phrases = {}, set(), []
     for goal, half in halves.items():
         score = scores[goal]
