@@ -79,10 +79,14 @@ def test_three_huge_easy_domains_do_not_speak_for_small_ones():
     assert result.score.over_rows.mean > 0.95
 
 
-@pytest.mark.parametrize("sizes", [[50, 50, 50], [400, 400, 1]])
-def test_a_score_from_half_of_the_labels_is_called_too_low(sizes):
-    remarks = " ".join(domi.train(sites(sizes), None, "linear").remarks)
-    assert ("learnt from only 50% of all" in remarks) == (sizes[0] == 400)
+def test_a_score_from_half_of_the_labels_is_called_too_low():
+    whole = sites([200, 200, 200])
+    assert "too low" not in " ".join(domi.train(whole, None, "linear").remarks)
+    # The third domain is only begun, so it is not scored: each fold has 202 of 402 labels.
+    begun = domi.DomainData(
+        whole.x, np.where(np.arange(600) < 402, whole.y, np.nan), whole.domain_ids
+    )
+    assert "learnt from only 50% of all" in " ".join(domi.train(begun, None, "linear").remarks)
 
 
 def test_roc_auc_is_not_biased_by_the_domains_base_rates():
