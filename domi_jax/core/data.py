@@ -3,7 +3,7 @@
 import copy
 import hashlib
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -11,12 +11,23 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from domi_jax.core.added_labels import AddedLabels
+from domi_jax.core.arrays import NO_RAW, encode_array, to_numpy
 from domi_jax.core.encoding import Encoding, Kind
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import PathLike
-from domi_jax.core.labels import as_values, read_names, task_of, tell_of_minus_one
-from domi_jax.core.rows import LazyRows, MoleculeRows, encoding_of, rows_of
-from domi_jax.core.sparse import SparseRows
+from domi_jax.core.labels import (
+    as_values,
+    check_minus_one,
+    read_names,
+    respelt,
+    task_of,
+    without_codes,
+    without_missing,
+)
+from domi_jax.core.missing import OFF, MissingValues, as_missing_values
+from domi_jax.core.offsets import less_offset
+from domi_jax.core.rows import LazyRows, MoleculeRows, rows_of
+from domi_jax.core.spellings import name_finder
 from domi_jax.core.types import ArrayLike, Frame, Name, is_frame
 
 STRATA = 10
@@ -24,21 +35,14 @@ ONE_DOMAIN = "all"
 """The domain of new rows that come without one."""
 
 
-class Raw(NamedTuple):
-    """What the `rows` of a table were before they were encoded.
+class GivenNames(NamedTuple):
+    """The labels and the domains as they were given, where some are now spelt otherwise or gaps."""
 
-    Attributes:
-        exact: its dates and times, in days.
-        frame, frame_rows: the user's own, without its domain and label, and their places in it.
-    """
+    y: np.ndarray | None = None
+    domain: np.ndarray | None = None
 
-    rows: np.ndarray
-    exact: Mapping[str, np.ndarray] = {}
-    frame: Any = None
-    frame_rows: np.ndarray = np.empty(0, int)
-
-    def subset(self, rows: np.ndarray) -> "Raw":
-        return self._replace(rows=self.rows[rows]) if len(self.rows) else self
+    def subset(self, rows: np.ndarray) -> "GivenNames":
+        return GivenNames(*(None if names is None else names[rows] for names in self))
 
 
 class Originals(NamedTuple):
@@ -95,42 +99,70 @@ class DomainData:
         y: `n` labels (numbers or strings), or None. None, NaN or "" marks a row without one.
         domain: `n` domain names (numbers or strings).
         task: "classification" or "regression". By default, many different labels with fractions
-            are numbers, and all others are classes.
+            are numbers, whole numbers that look measured are refused, and all others are classes.
+        missing_values: what else stands for a gap, among the labels and in a data frame. "off"
+            keeps codes such as 999, and labels such as "NA".
+        exact_names: keep apart names that differ only in case or spaces.
 
     Attributes:
         domain_names, class_names: the distinct values, sorted. Regression has no classes.
         domain_ids, class_ids: each row's position in those lists; -1 for a gap among labels.
         encoding: what the columns or pixels of `x` mean.
         labelled: per row, whether it has a label.
-        values: for regression, the labels in float32, with NaN in the gaps; else None.
+        values: for regression, the labels as floats, with NaN in the gaps; else None.
         place: the name of the file or folder that it was read from.
         sequences: for camera traps, a number that the frames of one burst share; else None.
+        cache: whether an encoder's vectors of its rows may be kept on disk.
     """
 
-    raw = Raw(np.empty(0, int))
+    raw = NO_RAW
+    given_names = GivenNames()
     originals: Originals | None = None
     sequences: np.ndarray | None = None
     added: AddedLabels | None = None
     provenance: Provenance | None = None
     place: str | None = None
+    cache = True
 
     def __init__(
-        self, x: ArrayLike, y: ArrayLike | None, domain: ArrayLike, task: str | None = None
+        self,
+        x: ArrayLike,
+        y: ArrayLike | None,
+        domain: ArrayLike,
+        task: str | None = None,
+        *,
+        missing_values: MissingValues | None = None,
+        exact_names: bool = False,
     ) -> None:
+        rules: dict[str, Any] = {
+            "missing_values": as_missing_values(missing_values),
+            "exact_names": exact_names,
+        }
         if is_frame(x) and not isinstance(x, LazyRows):
             from domi_jax.data.frames import (
                 encode_frame,  # the readers of tables are slow to import
             )
 
-            self.x, self.encoding, self.raw = encode_frame(x)
+            self.x, encoding, self.raw = encode_frame(x, missing_values, exact_names)
         else:
-            self.x = as_inputs(x)
-            self.encoding = (
-                self.x.encoding() if isinstance(self.x, LazyRows) else encoding_of(self.x)
-            )
-        self._set_domains(domain)
-        self._set_labels(y, task)
-        tell_of_minus_one(self.class_names, self.class_ids)
+            self.x, encoding, self.raw = encode_array(x)
+        self.encoding = replace(encoding, **rules)
+        self._set_given_names(y, domain, task)
+
+    def _set_given_names(self, y: Any, domain: Any, task: str | None) -> None:
+        missing_values, exact = self.encoding.missing_values, self.encoding.exact_names
+        given_domain = _as_names(domain, "domain", len(self))[0]
+        self._set_domains(domain := given_domain if exact else respelt(given_domain, "domains"))
+        given = _as_names(np.full(len(self), np.nan) if y is None else y, "y", len(self))[0]
+        labels = without_missing(given, missing_values)
+        self._set_labels(labels := labels if exact else respelt(labels, "labels"), task)
+        if OFF not in missing_values and self.y is not None:
+            if self.task == "regression" and (known := without_codes(self.y)) is not self.y:
+                self._set_labels(labels := known, self.task)
+            check_minus_one(self.class_names, self.class_ids)
+        self.given_names = GivenNames(
+            None if labels is given else given, None if domain is given_domain else given_domain
+        )
 
     def _set_domains(self, domain: Any) -> None:
         self.domain, missing = _as_names(domain, "domain", len(self))
@@ -192,6 +224,7 @@ class DomainData:
         y = None if self.y is None else self.y[rows]
         part = self.with_inputs(x, self.encoding).relabelled(y, self.domain[rows])
         part.raw = self.raw.subset(rows)
+        part.given_names = self.given_names.subset(rows)
         part.added = self.added and self.added.subset(rows)
         part.provenance = self.provenance and self.provenance.subset(rows)
         part.originals = self.originals and self.originals.subset(rows)
@@ -200,7 +233,7 @@ class DomainData:
 
     def in_domains(self, names: Sequence[Name]) -> np.ndarray:
         """Per row, whether its domain is one of `names`, as a number or as text."""
-        find = name_finder(names)
+        find = name_finder(names, exact=True)
         return np.array([find(name) is not None for name in self.domain_names])[self.domain_ids]
 
     def one_a_sequence(self, rows: np.ndarray) -> np.ndarray:
@@ -229,6 +262,30 @@ class DomainData:
             vars(other).pop(cached, None)
         other.x, other.encoding = x, encoding
         return other
+
+    def with_offsets(self, offsets: Mapping[int, float]) -> Self:
+        """With those taken off the columns of `x`, in place of its own, and no column names."""
+        own = self.encoding.offsets
+        if offsets == own or self.x.ndim != 2 or not isinstance(self.x, np.ndarray):
+            return self
+        x, names = self.x.astype(np.float32), dict(enumerate(self.feature_names))
+        for at in (own.keys() | offsets.keys()) & set(range(x.shape[1])):
+            values = x[:, at] + np.float64(own.get(at, 0))
+            if (exact := self.raw.exact.get(names.get(at, at))) is not None:
+                values = np.where(np.isnan(exact[self.raw.rows]), values, exact[self.raw.rows])
+            x[:, at] = less_offset(values, offsets.get(at, 0))
+        each = tuple(offsets.get(at, 0.0) for at in range(x.shape[1])) if offsets else ()
+        return self.with_inputs(x, replace(self.encoding, columns=(), array_offsets=each))
+
+    @property
+    def given_x(self) -> np.ndarray | LazyRows:
+        """`x`; for an array, its plain values in float32, from which no offset is taken."""
+        return self.with_offsets({}).x if self.encoding.array_offsets else self.x
+
+    @property
+    def given_domain(self) -> np.ndarray:
+        """`domain`, with each row's own spelling."""
+        return self.domain if self.given_names.domain is None else self.given_names.domain
 
     def filled_from(self, rows: Any) -> Self:
         """The same data, with the same fingerprint, whose gaps are filled from `rows` alone."""
@@ -312,12 +369,15 @@ class DomainData:
         if self.encoding.columns or not isinstance(self.x, LazyRows):
             # Without the fill values, which depend on the rows that are trained on.
             arrays.append(self.encoding.filled(self.column_values, blank=True))
-            arrays += [np.array(c.offset) for c in self.encoding.columns if c.offset]
+            arrays += map(np.array, self.encoding.offsets.values())
         if embedding := self.encoding.embedding:
             if self.originals is None or embedding.own:
                 arrays.append(self.x[:, self.encoding.width :])
             else:
-                arrays += [self.originals.digests, np.array(embedding.checksum)]
+                arrays += [
+                    self.originals.digests,
+                    np.array(embedding.checksum + embedding.usage.mark),
+                ]
         for array in arrays:
             digest.update(f"{array.dtype}{array.shape}".encode())
             digest.update(np.ascontiguousarray(array).data)
@@ -348,63 +408,6 @@ class Splits:
     sizes: np.ndarray | None = None
     test_units: np.ndarray | None = None
     target: DomainData | None = None
-
-
-def name_finder(names: Sequence[Name]) -> Callable[[Any], int | None]:
-    """Gives a name's place. A number finds the text that it is written as, and the reverse."""
-    places: dict[Any, int] = {str(name): at for at, name in enumerate(names)}
-    places |= {name: at for at, name in enumerate(names)}
-
-    def find(name: Any) -> int | None:
-        whole = int(name) if isinstance(name, float) and name.is_integer() else name
-        return next((places[key] for key in (name, str(name), str(whole)) if key in places), None)
-
-    return find
-
-
-def to_numpy(values: Any) -> np.ndarray:
-    """A NumPy view of a NumPy, pandas, PyTorch or JAX array, without importing any of them."""
-    if hasattr(values, "detach"):
-        values = values.detach().cpu()
-        values = values.float() if "bfloat16" in str(values.dtype) else values
-        return values.numpy()
-    return np.asarray(values)
-
-
-def as_inputs(x: Any) -> np.ndarray | LazyRows:
-    """Checked examples: uint8 stays uint8, and every other type becomes float32."""
-    if isinstance(x, LazyRows):
-        return x
-    if hasattr(x, "tocsr"):
-        return SparseRows(x)
-    try:
-        array = to_numpy(x)
-        if array.dtype.kind == "c":
-            raise TypeError("it is complex")
-        if array.dtype != np.uint8:
-            with np.errstate(over="ignore"):
-                array = array.astype(np.float32, copy=False)
-    except (TypeError, ValueError) as error:
-        raise DomiError(f"x must be a rectangular array of numbers: {error}") from error
-    if array.ndim == 3:
-        array = array[..., None]
-    if array.ndim not in (2, 4) or array.size == 0:
-        raise DomiError(
-            f"x must hold vectors [n, d] or images [n, h, w, c], not shape {array.shape}"
-        )
-    if array.ndim == 4 and array.shape[1] in (1, 3) and array.shape[3] > 4:
-        raise DomiError(
-            f"x has shape {array.shape}, which looks channels-first; images must be "
-            "[n, h, w, c], so move axis 1 to the end"
-        )
-    if array.dtype == np.float32:
-        finite = np.isfinite(array).all(axis=tuple(range(1, array.ndim)))
-        if not finite.all():
-            raise DomiError(
-                f"x has NaN or infinite values in row {np.argmin(finite)} "
-                f"({np.sum(~finite)} of {len(array)} rows); all must be finite in float32"
-            )
-    return array
 
 
 def _as_names(values: Any, role: str, rows: int) -> tuple[np.ndarray, np.ndarray]:

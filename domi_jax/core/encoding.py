@@ -8,6 +8,7 @@ import numpy as np
 
 Kind = Literal["images", "vectors", "fingerprints"]
 
+MOST_LOST = 0.1
 _ROWS_FOR_A_SPARE_FILL = 20_000
 
 
@@ -25,6 +26,8 @@ class InputColumn:
         date_mark: what stood between the parts of such a date.
         duration: whether the number is a typed duration, in days.
         offset: what is taken off a number that would lose its last digits in float32.
+        codes: numbers such as 999 that were found to stand for a gap.
+        usual: the range of the other numbers, by which later codes are known; None if none are.
         flagged: whether a further column of `x` is 1 where this one had a gap.
     """
 
@@ -40,6 +43,8 @@ class InputColumn:
     date_mark: str | None = None
     offset: float = 0.0
     duration: bool = False
+    codes: tuple[float, ...] = ()
+    usual: tuple[float, float] | None = None
 
     @property
     def width(self) -> int:
@@ -55,6 +60,26 @@ class InputColumn:
 
 
 @dataclass(frozen=True)
+class Usage:
+    """How an encoder is used, beyond what its checksum covers.
+
+    Attributes:
+        whole_photo: it gets all of a photo, and not just the centre.
+        prompt: what is put before each text.
+        dimensions: how many of a vector's first numbers are kept; None keeps all.
+    """
+
+    whole_photo: bool = False
+    prompt: str = ""
+    dimensions: int | None = None
+
+    @property
+    def mark(self) -> str:
+        """For digests. It names only what is not the default, so a new field changes none."""
+        return "".join(f" {name}={value!r}" for name, value in asdict(self).items() if value)
+
+
+@dataclass(frozen=True)
 class Embedding:
     """The encoder whose vectors end each row of `x`.
 
@@ -64,6 +89,9 @@ class Embedding:
         width: of one vector.
         texts: the columns that each gave a vector. Without any, a photo gave it.
         photo_shape: in which photos are read for it.
+        most_lost: the share of new texts that may be lost in unknown tokens.
+        probe_texts, probe_sketch: of a function, made-up texts, and a few numbers that sum up its
+            vectors of those or of made-up photos. They show whether it is still the same.
         given: the function or the folder that the user gave in this process. It is not stored.
     """
 
@@ -74,6 +102,10 @@ class Embedding:
     texts: tuple[str, ...] = ()
     photo_shape: tuple[int, ...] = ()
     own: bool = False
+    usage: Usage = Usage()
+    most_lost: float = MOST_LOST
+    probe_texts: tuple[str, ...] = ()
+    probe_sketch: tuple[float, ...] = ()
     given: Any = field(default=None, compare=False, repr=False)
 
     @property
@@ -107,6 +139,8 @@ class Encoding:
         grey_range: the values that became 0 and 255, in image files of more than 8 bits.
         pixel_range: the least and the greatest pixel that a network gets; uint8 gives (0, 1).
         fingerprint_radius: of the Morgan fingerprints, whose length is `shape`.
+        array_offsets: without `columns`, what is taken off each column, if off any.
+        missing_values, exact_names: the options that it was read with.
         reader: of a model that was stored when files were read in another way.
     """
 
@@ -121,6 +155,9 @@ class Encoding:
     pixel_range: tuple[float, float] | None = None
     fingerprint_radius: int | None = None
     embedding: Embedding | None = None
+    array_offsets: tuple[float, ...] = ()
+    missing_values: tuple[str, ...] = ()
+    exact_names: bool = False
     reader: EarlierReader | None = None
 
     @property
@@ -159,6 +196,12 @@ class Encoding:
     def width(self) -> int:
         """Of the part of a row that stands for `columns`."""
         return sum(column.width + column.flagged for column in self.columns)
+
+    @property
+    def offsets(self) -> dict[int, float]:
+        """By column of `x`, what was taken off it so that float32 keeps its last digits."""
+        named = ((place.start, column.offset) for column, place in self.places())
+        return {at: offset for at, offset in (*enumerate(self.array_offsets), *named) if offset}
 
     @property
     def has_gaps(self) -> bool:
@@ -210,8 +253,9 @@ class Encoding:
     def from_document(cls, document: Mapping[str, Any]) -> "Encoding":
         """The reverse of `document`, after JSON has turned tuples into lists."""
         columns = tuple(InputColumn(**_with_tuples(column)) for column in document["columns"])
-        embedding = document.get("embedding")
-        embedding = embedding and Embedding(**_with_tuples(embedding))
+        if embedding := document.get("embedding"):
+            fields = _with_tuples({**embedding, "usage": Usage(**embedding["usage"])})
+            embedding = Embedding(**fields)
         return cls(**_with_tuples({**document, "columns": columns, "embedding": embedding}))
 
 

@@ -22,6 +22,7 @@ FOR_EXCEL = "\ufeff"
 """Without this mark at its start, Excel misreads a CSV in UTF-8."""
 
 _PLAIN_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+_FORMULA = re.compile(r"'*\s*[-=+@]")
 
 
 def write_atomically(path: PathLike, content: str | bytes, replace: bool = True) -> None:
@@ -147,5 +148,10 @@ def csv_text(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
 
 
 def _defused(cell: Any) -> Any:
-    risky = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+    risky = isinstance(cell, str) and _FORMULA.match(cell)
     return f"'{cell}" if risky and not _PLAIN_NUMBER.fullmatch(cell) else cell
+
+
+def as_written(cell: str) -> str:
+    """A cell of `csv_text` without the apostrophe that it got there."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell

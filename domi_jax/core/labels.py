@@ -1,17 +1,27 @@
 """Names of domains and labels: their gaps, and whether labels are classes or measured numbers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from domi_jax.core.errors import DomiError, check_choice, keyword
+from domi_jax.core.missing import (
+    OFF,
+    declared_words,
+    is_declared,
+    repeated_codes,
+    words_for_no_label,
+)
+from domi_jax.core.offsets import offset_of
 from domi_jax.core.progress import notices
-from domi_jax.core.words import joined
+from domi_jax.core.spellings import respellings
+from domi_jax.core.words import counted, joined, quoted
 
 TASKS = ("classification", "regression")
 MANY_LABELS = 20
 _LONG_NAME = 500
+_MOSTLY = 0.75  # of the labels. Up to there, -1 beside 0 and 1 passes for "negative"
 
 
 def read_names(names: np.ndarray, role: str) -> tuple[np.ndarray, np.ndarray]:
@@ -34,8 +44,59 @@ def read_names(names: np.ndarray, role: str) -> tuple[np.ndarray, np.ndarray]:
     return filled, missing
 
 
+def respelt(names: np.ndarray, role: str, known: Iterable[Any] = ()) -> np.ndarray:
+    """With one spelling for each name, that of `known` if it has one. Often `names` itself."""
+    if names.dtype.kind not in "UO":
+        return names
+    cells = names.tolist()
+    spelt = respellings(
+        [cell for cell in cells if cell and isinstance(cell, str)],
+        [name for name in known if isinstance(name, str)],
+    )
+    if not spelt:
+        return names
+    pairs = [f"{quoted(name)} as {quoted(other)}" for name, other in spelt.items()]
+    said = "Among the %s, read %s. %s keeps every spelling apart."
+    notices.warning(said, role, joined(pairs, 5), keyword("exact_names", True))
+    return np.array([spelt.get(cell, cell) for cell in cells], object)
+
+
+def without_missing(labels: np.ndarray, missing_values: Sequence[str]) -> np.ndarray:
+    """With None for the declared values and for words such as NA. Often `labels` itself."""
+    if labels.dtype.kind in "iuf":
+        return _blanked(labels, is_declared(labels, missing_values), told=False)
+    words = {label for label in labels.tolist() if isinstance(label, str)}
+    declared = declared_words(words, missing_values)
+    usual = set() if OFF in missing_values else words_for_no_label(words - declared)
+    if not (declared or usual):
+        return labels
+    return _blanked(labels, np.isin(labels, [*declared, *usual]), told=bool(usual))
+
+
+def without_codes(labels: np.ndarray) -> np.ndarray:
+    """Measured ones, with None for codes such as -9999. Often `labels` itself."""
+    codes = repeated_codes(labels.astype(float)) if labels.dtype.kind in "iuf" else ()
+    return _blanked(labels, np.isin(labels, codes), told=True) if codes else labels
+
+
+def _blanked(labels: np.ndarray, gaps: np.ndarray, told: bool) -> np.ndarray:
+    if not gaps.any():
+        return labels
+    if told:
+        notices.warning(
+            "%s with %s count as having no label. %s keeps those.",
+            counted(gaps.sum(), "row"),
+            joined([repr(label) for label in np.unique(labels[gaps]).tolist()], 5),
+            keyword("missing_values", OFF),
+        )
+    return np.where(gaps, np.array(None), labels)
+
+
 def task_of(labels: np.ndarray, task: str | None) -> str:
-    """The task asked for. By default, many different labels with fractions are numbers."""
+    """The task asked for. By default, many different labels with fractions are numbers.
+
+    Whole numbers that look measured could be either, and are refused.
+    """
     if task is not None:
         check_choice("task", task, TASKS)
         return task
@@ -46,8 +107,11 @@ def task_of(labels: np.ndarray, task: str | None) -> str:
         return "classification"
     if (distinct % 1).any():
         return "regression"
-    if doubt := doubt_about_classes(distinct.tolist()):
-        notices.warning("%s", doubt)
+    if _look_measured(distinct):
+        raise DomiError(
+            f"the labels are {_described(distinct)}, which could be measured or stand for classes; "
+            f"pass {keyword('task', 'regression')} or {keyword('task', 'classification')}"
+        )
     return "classification"
 
 
@@ -57,37 +121,50 @@ def doubt_about_classes(classes: Sequence[Any]) -> str:
         numbers = np.sort(np.array(classes, float))
     except ValueError:
         return ""
-    if len(numbers) <= MANY_LABELS or (0 <= numbers[0] <= 1 and numbers[-1] < 2 * len(numbers)):
+    if not _look_measured(numbers):
         return ""
-    kind = "numbers" if (numbers % 1).any() else "whole numbers"
     return (
-        f"The labels are {len(numbers)} different {kind} "
-        f"from {numbers[0]:g} to {numbers[-1]:g}, and count as classes. If they are measured, "
+        f"The labels are {_described(numbers)}, and count as classes. If they are measured, "
         f"pass {keyword('task', 'regression')}."
     )
 
 
-def tell_of_minus_one(classes: list[Any], ids: np.ndarray) -> None:
+def _look_measured(distinct: np.ndarray) -> bool:
+    """Class numbers count up from 0 or 1, or from -1 for none, and leave few out."""
+    dense = len(distinct) and -1 <= distinct[0] <= 1 and distinct[-1] < 2 * len(distinct)
+    return len(distinct) > MANY_LABELS and not dense
+
+
+def _described(distinct: np.ndarray) -> str:
+    kind = "numbers" if (distinct % 1).any() else "whole numbers"
+    return f"{len(distinct):,} different {kind} from {distinct[0]:,.10g} to {distinct[-1]:,.10g}"
+
+
+def check_minus_one(classes: list[Any], ids: np.ndarray) -> None:
     """scikit-learn marks rows without a label so. Beside 1 alone, -1 is an ordinary class."""
     spelt = [str(name).removesuffix(".0") for name in classes]
-    if "-1" in spelt and set(spelt) != {"-1", "1"} and np.mean(ids == spelt.index("-1")) > 0.5:
-        notices.warning(
-            "Most labels are -1, which counts as a class. If it means no label, leave those "
-            "cells empty, or give None or NaN."
+    if "-1" not in spelt or set(spelt) == {"-1", "1"} or "-2" in spelt:
+        return
+    share = np.mean(ids[ids >= 0] == spelt.index("-1"))
+    if share > (_MOSTLY if set(spelt) == {"-1", "0", "1"} else 0.5):
+        raise DomiError(
+            f"{share:.0%} of the labels are -1. If that means no label, pass "
+            f"{keyword('missing_values', -1)}; if it is a class, {keyword('missing_values', OFF)}"
         )
 
 
 def as_values(labels: np.ndarray, labelled: np.ndarray) -> np.ndarray:
-    """Measured labels in float32, with NaN in the gaps."""
-    values = np.full(len(labels), np.nan, np.float32)
+    """Measured labels with NaN in the gaps: in float32, unless that would merge close ones."""
+    exact = np.full(len(labels), np.nan)
     try:
-        with np.errstate(over="ignore"):
-            values[labelled] = labels[labelled].astype(float)
+        exact[labelled] = labels[labelled].astype(float)
     except ValueError as error:
         raise DomiError(f"regression needs labels that are numbers: {error}") from error
+    with np.errstate(over="ignore"):
+        values = exact.astype(np.float32)
     if len(rows := np.flatnonzero(labelled & ~np.isfinite(values))):
         raise DomiError(f"the label in row {rows[0]} is no finite number in float32")
-    return values
+    return exact if offset_of(exact) else values
 
 
 def tell_unknown_classes(role: str, classes: list[Any], trained: list[Any]) -> None:

@@ -85,7 +85,7 @@ class Selection:
         One from a release that read the data differently is brought up to date, so that `indices`
         means the same rows in `data`.
         """
-        current = self if self._is_of(data) else None
+        current = self if self.is_of(data) else None
         if current is None and self.version < FORMAT_VERSION:
             from domi_jax.legacy.selections import renumbered  # it needs all the readers
 
@@ -111,7 +111,7 @@ class Selection:
         found = data.domain_ids[self.batch_rows[batch, place]]
         return np.unique(np.stack([self.batch_domains[batch], found], axis=1), axis=0)
 
-    def _is_of(self, data: DomainData) -> bool:
+    def is_of(self, data: DomainData) -> bool:
         """A selection that was made before there were any labels holds whatever labels come."""
         if self.indices[-1] >= len(data):
             return False

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from domi_jax.core.errors import DomiError, keyword
+from domi_jax.core.files import as_written
 from domi_jax.core.types import is_frame
 from domi_jax.core.words import listed, quoted
 from domi_jax.data.loading import file_errors
@@ -37,7 +38,10 @@ def read_costs(source: Any) -> Any:
     costs: dict[str, float] = {}
     rows = zip(table.text(domain), table.text(cost), found.values.tolist(), strict=True)
     for row, (cell, written, value) in enumerate(rows):
-        name, place = unicodedata.normalize("NFC", cell), f"{table.place}, {table.bad.name(row)}"
+        name, place = (
+            unicodedata.normalize("NFC", as_written(cell)),
+            f"{table.place}, {table.bad.name(row)}",
+        )
         if row in table.bad.faults:
             raise DomiError(f"{place}: {table.bad.faults[row][0].cause}")
         if not name or name in costs:

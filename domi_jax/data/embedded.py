@@ -12,8 +12,9 @@ from typing import Any, TypeVar
 import numpy as np
 from PIL import Image, ImageOps
 
-from domi_jax.core.data import DomainData, Originals, as_inputs
-from domi_jax.core.encoding import Embedding, Encoding
+from domi_jax.core.arrays import as_inputs
+from domi_jax.core.data import DomainData, Originals
+from domi_jax.core.encoding import MOST_LOST, Embedding, Encoding
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.progress import Progress, silent
 from domi_jax.core.rows import LazyRows
@@ -26,7 +27,8 @@ from domi_jax.data.options import LoadOptions
 from domi_jax.data.reading import Reading
 from domi_jax.data.tables.columns import as_text
 from domi_jax.encoders import encoder_of, find_encoder
-from domi_jax.encoders.base import Crop, Encoder
+from domi_jax.encoders.base import Encoder, Framing
+from domi_jax.encoders.probes import with_probes
 from domi_jax.encoders.streaming import Inputs, vectors_of
 
 Data = TypeVar("Data", bound=DomainData)
@@ -44,13 +46,13 @@ def embed(
 
     Args:
         inputs: texts, image paths, Pillow images, or pixels `[n, h, w, c]`.
-        encoder: "dinov2", "minilm", a hub name, a folder, or a function of a list of texts or of
-            uint8 photos `[n, h, w, 3]`.
-        cache: keep the vectors on disk, and use those that are there.
+        encoder: "dinov2", "minilm", "multilingual", a hub name, a folder, or a function of a list
+            of texts or of uint8 photos `[n, h, w, 3]`.
+        cache: keep a pretrained encoder's vectors on disk, and use those that are there.
 
     Example:
         >>> import domi_jax as domi
-        >>> domi.embed(["a fox", "an owl"], lambda texts: [[len(t)] for t in texts], False).tolist()
+        >>> domi.embed(["a fox", "an owl"], lambda texts: [[len(t)] for t in texts]).tolist()
         [[5.0], [6.0]]
     """
     return _vectors(inputs, encoder, cache, progress)
@@ -117,25 +119,57 @@ def embedded(data: Data, reading: Reading, trained: Encoding | None, place: str)
         wanted = encoder.reads or "photos or text"
         raise DomiError(f"{place} holds no {wanted} for the encoder {encoder.name} to read")
     vectors, digests = embed_photos(data.x, encoder, options.cache, reading.progress)
-    own = replace(record_of(encoder, vectors.shape[1]), photo_shape=data.x.shape[1:])
+    own = record_of(encoder, vectors.shape[1], trained, photo_shape=data.x.shape[1:])
     made = replace(data.encoding, kind="vectors", shape=vectors.shape[1:], embedding=own)
     photos, data = data.x, data.with_inputs(vectors, made)
     data.originals = Originals(digests, photos=photos)
     return data
 
 
-def record_of(encoder: Encoder, width: int) -> Embedding:
-    known = encoder.name, encoder.revision, encoder.checksum, width
-    return Embedding(*known, own=encoder.own, given=encoder if encoder.own else None)
+def record_of(
+    encoder: Encoder,
+    width: int,
+    trained: Encoding | None,
+    texts: Mapping[str, np.ndarray] | None = None,
+    photo_shape: tuple[int, ...] = (),
+) -> Embedding:
+    """What made vectors of these columns of text, or of photos. New rows keep that of training."""
+    given = encoder if encoder.own else None
+    if trained and trained.embedding:
+        return replace(trained.embedding, given=given or trained.embedding.given)
+    known = encoder.name, encoder.revision, encoder.checksum, width, tuple(texts or ()), photo_shape
+    record = Embedding(*known, own=encoder.own, usage=encoder.usage, given=given)
+    if not encoder.own:
+        return record
+    cells = [_plain_text(cell) for column in (texts or {}).values() for cell in column]
+    return with_probes(record, encoder, cells)
+
+
+def embedded_again(data: Data, stored: Embedding, reading: Reading, place: str) -> Data:
+    """With the vectors that its photos or texts have when the encoder is used as `stored` says."""
+    assert data.originals is not None
+    given = reading.options.encoder
+    how = encoder_of(stored, given), reading.options.cache, reading.progress
+    vectors = [
+        embed_texts(cells.tolist(), *how, place, stored.most_lost)[0]
+        for cells in data.originals.texts.values()
+    ] or [embed_photos(data.originals.photos, *how)[0]]
+    x = np.hstack([data.column_values, *vectors])
+    return data.with_inputs(x, replace(data.encoding, shape=x.shape[1:], embedding=stored))
 
 
 def embed_texts(
-    cells: Sequence[str], encoder: Encoder, cache: bool, progress: Progress, place: str
+    cells: Sequence[str],
+    encoder: Encoder,
+    cache: bool,
+    progress: Progress,
+    place: str,
+    most_lost: float = MOST_LOST,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The vectors, and the digests of the texts."""
     texts = [_plain_text(cell) for cell in cells]
     digests = [hashlib.sha256(text.encode()).digest() for text in texts]
-    encoder.tell_of(texts, place)
+    encoder.check_texts(texts, place, most_lost)
 
     def read(rows: np.ndarray) -> tuple[list[str], list[bytes]]:
         return [texts[row] for row in rows], [digests[row] for row in rows]
@@ -152,10 +186,10 @@ def embed_photos(
             f"{encoder.name} reads text, and these are photos; give {keyword('encoder', 'dinov2')}"
         )
     if isinstance(photos, ImageRows):
-        read, digests_of = partial(photos.for_encoder, crop=encoder.crop), photos.digests
-        how: Any = photos.encoding().grey_range, encoder.crop or photos.shape[1:3]
+        read, digests_of = partial(photos.for_encoder, framing=encoder.framing), photos.digests
+        how: Any = photos.encoding().grey_range, encoder.framing or photos.shape[1:3]
     else:
-        how = encoder.crop or _common_size(photos)
+        how = encoder.framing or _common_size(photos)
         read = partial(_from_memory, photos, how)
 
         def digests_of(rows: np.ndarray) -> Any:
@@ -191,14 +225,14 @@ def _common_size(photos: Any) -> tuple[int, int]:
 
 
 def _from_memory(
-    photos: Any, how: Crop | tuple[int, int], rows: np.ndarray
-) -> tuple[np.ndarray, list[bytes]]:
+    photos: Any, how: Framing | tuple[int, int], rows: np.ndarray
+) -> tuple[list[np.ndarray], list[bytes]]:
     pixels, digests = [], []
     for image in (_as_image(photos, row) for row in rows):
         fitted = how(image) if callable(how) else image.resize(how, Image.Resampling.BILINEAR)
         pixels.append(np.asarray(fitted))
         digests.append(_digest(image))
-    return np.stack(pixels), digests
+    return pixels, digests
 
 
 def _as_image(photos: Any, row: int) -> Image.Image:

@@ -6,16 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from domi_jax.core.data import Raw, as_inputs
+from domi_jax.core.arrays import Raw, encode_array
 from domi_jax.core.encoding import Encoding
 from domi_jax.core.errors import DomiError
-from domi_jax.core.rows import LazyRows, encoding_of
+from domi_jax.core.rows import LazyRows
 from domi_jax.data.options import LoadOptions
-from domi_jax.data.tables import features, judging, values
+from domi_jax.data.tables import features, values
 from domi_jax.data.tables.columns import Cells
 
 
-def encode_frame(frame: Any) -> tuple[np.ndarray | LazyRows, Encoding, Raw]:
+def encode_frame(
+    frame: Any, missing_values: Any, exact_names: bool
+) -> tuple[np.ndarray | LazyRows, Encoding, Raw]:
     from domi_jax.data.tables.typed import frame_cells  # slow to import
 
     names = list(getattr(frame, "column_names", frame.columns))
@@ -23,19 +25,18 @@ def encode_frame(frame: Any) -> tuple[np.ndarray | LazyRows, Encoding, Raw]:
         kinds = {getattr(kind, "kind", "O") for kind in getattr(frame, "dtypes", ())}
         with suppress(DomiError):  # numbers without names are an array
             if kinds <= set("biuf"):
-                array = as_inputs(frame)
-                return array, encoding_of(array), Raw(np.empty(0, int))
+                return encode_array(frame)
     table = frame_cells(frame, "x", with_index=False)
-    x, encoding, exact = encode_all_columns(table)
+    options = LoadOptions(missing_values=missing_values, exact_names=exact_names)
+    x, encoding, exact = encode_all_columns(table, options)
     return x, encoding, Raw(np.arange(len(x)), exact, table.frame, np.arange(len(x)))
 
 
-def encode_all_columns(table: Cells, fit: features.Fit = features.fit_column) -> features.Encoded:
+def encode_all_columns(table: Cells, options: LoadOptions) -> features.Encoded:
     """The user chose these columns, so of the numeric ones none is left out."""
-    options = LoadOptions()
-    kinds = judging.choose_columns(table, list(table.columns), options, keep_numbers=True)
-    parsed, decimal = values.read_new(table, kinds, options)
-    found = features.encode(table, parsed, all_rows(table), None, fit)
+    table = table.without(options.missing_values)
+    parsed, decimal = values.read_chosen(table, list(table.columns), options, keep_numbers=True)
+    found = features.encode(table, parsed, all_rows(table), None, exact_names=options.exact_names)
     return found._replace(encoding=replace(found.encoding, decimal=decimal))
 
 

@@ -7,20 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from domi_jax.core.data import ONE_DOMAIN, DataLike, DomainData, Raw
+from domi_jax.core.arrays import Raw
+from domi_jax.core.data import ONE_DOMAIN, DataLike, DomainData
 from domi_jax.core.encoding import Encoding
 from domi_jax.core.errors import DomiError
+from domi_jax.core.missing import OFF
 from domi_jax.core.progress import Progress, notices, silent
 from domi_jax.core.types import ArrayLike, is_frame
 from domi_jax.core.words import listed, quoted
 from domi_jax.data.bad_rows import BadRows
-from domi_jax.data.embedded import embed_photos, embedded, encoder_for, is_picture
+from domi_jax.data.embedded import embed_photos, embedded, embedded_again, encoder_for, is_picture
 from domi_jax.data.frames import all_rows
 from domi_jax.data.images.rows import ImageRows
-from domi_jax.data.images.scales import on_training_scale
+from domi_jax.data.images.scales import check_grey_range, on_training_scale
 from domi_jax.data.loading import check_shape, read_opened, read_source, reading_for
 from domi_jax.data.options import LoadOptions
-from domi_jax.data.reading import Trained
+from domi_jax.data.reading import Trained, spelt_like
 from domi_jax.data.recoding import decode
 from domi_jax.data.sources import name_of
 from domi_jax.data.tables import features, values
@@ -86,7 +88,10 @@ def read_like(
         data = source
     else:
         rows = source.shape[0] if getattr(source, "shape", ()) else _length(source, role)
-        data = DomainData(source, None, np.full(rows, ONE_DOMAIN))
+        # Only the encoding of training says what is a gap, and which spellings are one.
+        data = DomainData(
+            source, None, np.full(rows, ONE_DOMAIN), missing_values=OFF, exact_names=True
+        )
     if trained.embedding and data.x.ndim == 4:
         photos = (
             _in_encoding(data, trained.of_photos, role, True)
@@ -95,6 +100,10 @@ def read_like(
         )
         data = embedded(photos, replace(reading, encoder=encoder_for(reading)), trained, role)
     _check_encoder(data.encoding, trained, role)
+    if trained.reader and data.x.ndim == 2:
+        data, trained = trained.reader.conform(data, trained, role)
+    if (now := data.encoding.embedding) and (stored := trained.embedding):
+        data = data if now.usage == stored.usage else embedded_again(data, stored, reading, role)
     data = _in_encoding(data, trained, role, resize=isinstance(source, DomainData))
     if not (any_size and data.x.ndim == 4):
         check_shape(role, data.x.shape[1:], trained)
@@ -114,11 +123,10 @@ def _column_of_a_list(trained: Encoding) -> str | None:
 def _check_encoder(given: Encoding, trained: Encoding, role: str) -> None:
     if (now := given.embedding) is None or (stored := trained.embedding) is None:
         return
-    # A function's checksum may change where its vectors do not.
-    same = now.checksum == stored.checksum or (
-        now.own and stored.own and now.encoder == stored.encoder
-    )
-    if not (same or (now.given is stored.given is not None)):
+    if now.own and stored.own and now != stored:
+        # Its function must be as it was for these rows, and as it was for training.
+        encoder_of(stored, encoder_of(now))
+    elif now.checksum != stored.checksum:
         raise DomiError(
             f"{role} was embedded by {now.encoder}, otherwise than the training data by "
             f"{stored.encoder}; give its file, or load it with like="
@@ -131,11 +139,13 @@ def _check_encoder(given: Encoding, trained: Encoding, role: str) -> None:
 
 
 def _in_encoding(data: DomainData, trained: Encoding, role: str, resize: bool) -> DomainData:
-    if trained.reader:
+    if trained.reader and data.x.ndim == 4:
         data, trained = trained.reader.conform(data, trained, role)
     given = data.encoding
     if isinstance(data.x, ImageRows):
-        return data.with_inputs(data.x.encoded_as(trained, resize), trained)
+        check_grey_range(given, trained, role)
+        files = data.x.encoded_as(trained, resize)
+        return data.with_inputs(on_training_scale(files, files.encoding(), trained, role), trained)
     if given.kind == trained.kind == "images":
         x = on_training_scale(data.x, given, trained, role)
         return data if x is data.x else data.with_inputs(x, replace(trained, shape=given.shape))
@@ -143,6 +153,7 @@ def _in_encoding(data: DomainData, trained: Encoding, role: str, resize: bool) -
     if given.fingerprint_radius != trained.fingerprint_radius and alike:
         raise DomiError(f"{role} has other fingerprints than the training data; give its SMILES")
     if not given.columns or not trained.columns:
+        data = data.with_offsets(trained.offsets)
         if given.shape == trained.shape and (given.columns or trained.columns):
             _tell_order(role, given, trained)
             if trained.columns and isinstance(data.x, np.ndarray) and data.x.dtype == np.float32:
@@ -150,9 +161,10 @@ def _in_encoding(data: DomainData, trained: Encoding, role: str, resize: bool) -
         return data
     if given.same_columns(trained):
         return data.with_columns(trained.filled(data.column_values), trained)
-    table = decode(data, role)
+    options = LoadOptions(decimal="point").repeating(trained)
+    table = decode(data, role).without(options.missing_values)
     try:
-        parsed = values.read_known(table, trained, LoadOptions(decimal="point"))
+        parsed = values.read_known(table, trained, options)
     except DomiError as error:
         raise DomiError(
             f"{error}. If its source has them, give that, or load it with like="
@@ -179,7 +191,8 @@ def _tell_order(role: str, given: Encoding, trained: Encoding) -> None:
 
 
 def _with_labels_like(data: DomainData, like: Trained) -> DomainData:
-    """The same task, and the same spelling of a number: 1, 1.0 and "1" are one class."""
+    """The same task and the same spellings, also of a number: 1, 1.0 and "1" are one class."""
+    data = spelt_like(data, like)
     if like.task == "regression":
         return data if data.task == like.task else data.relabelled(data.y, data.domain, like.task)
     if data.task != like.task:

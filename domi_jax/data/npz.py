@@ -46,10 +46,11 @@ def read_npz(path: Path, reading: Reading) -> DomainData:
 def with_array(rows: NamedRows, x: np.ndarray) -> DomainData:
     if x.dtype.kind == "f":
         with np.errstate(over="ignore"):
-            x = x.astype(np.float32, copy=False)
-        for row in np.flatnonzero(~np.isfinite(x).all(axis=tuple(range(1, x.ndim)))):
+            rounded = x.astype(np.float32, copy=False)
+        for row in np.flatnonzero(~np.isfinite(rounded).all(axis=tuple(range(1, x.ndim)))):
             rows.table.bad.add(row, "x holds NaN or an infinite value")
-    return rows.with_rows(x)
+    data, trained = rows.with_rows(x), rows.reading.encoding
+    return data if trained is None else data.with_offsets(trained.offsets)
 
 
 def _read_arrays(path: Path) -> dict[str, np.ndarray]:

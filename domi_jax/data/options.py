@@ -2,17 +2,28 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, TypedDict
 
+from domi_jax.core.encoding import Encoding
 from domi_jax.core.errors import DomiError, check_choice, check_count, keyword
 from domi_jax.core.files import PathLike
 from domi_jax.core.labels import TASKS
+from domi_jax.core.missing import MissingValues, as_missing_values
 from domi_jax.core.options import option
 from domi_jax.core.types import EncoderLike
 
 MAX_IMAGE_SIZE = 2048
-_GENERAL = ("skip_bad", "task", "sheet", "encoder", "cache", "label_sheets")
+_GENERAL = (
+    "skip_bad",
+    "task",
+    "sheet",
+    "encoder",
+    "cache",
+    "label_sheets",
+    "missing_values",
+    "exact_names",
+)
 _CHOICES = {"decimal": ("point", "comma"), "date_order": ("dmy", "mdy", "ymd"), "task": TASKS}
 
 
@@ -26,6 +37,8 @@ class RareLoadKeywords(TypedDict, total=False):
     text_columns: Sequence[str] | None
     cache: bool
     label_sheets: PathLike | Sequence[PathLike] | None
+    missing_values: MissingValues | None
+    exact_names: bool
 
 
 class LoadKeywords(RareLoadKeywords, total=False):
@@ -70,7 +83,7 @@ class LoadOptions:
     sheet: str | None = option(None, "of a workbook that holds several tables", metavar="NAME")
     encoder: Any = option(
         None,
-        "makes vectors of photos or text: dinov2, minilm, a hub name or a folder",
+        "makes vectors of photos or text: dinov2, minilm, multilingual, a hub name or a folder",
         metavar="NAME",
     )
     text_columns: tuple[str, ...] | None = option(
@@ -80,6 +93,13 @@ class LoadOptions:
     label_sheets: Any = option(
         None, "filled sheets of domi suggest, or their folders", metavar="PATH", many="all"
     )
+    missing_values: Any = option(
+        None,
+        "what else stands for a gap, also among labels; off keeps codes such as 999",
+        metavar="VALUE",
+        many="words",
+    )
+    exact_names: bool = option(False, "keep apart names that differ only in case or spaces")
 
     def __post_init__(self) -> None:
         for key in ("domain_column", "label_column", "smiles_column", "sheet"):
@@ -93,8 +113,16 @@ class LoadOptions:
                 check_choice(key, getattr(self, key), allowed)
         if self.label_sheets is not None:
             object.__setattr__(self, "label_sheets", _as_places(self.label_sheets))
+        if self.missing_values is not None:
+            object.__setattr__(self, "missing_values", as_missing_values(self.missing_values))
         if self.image_size is not None:
             check_count("image_size", self.image_size, high=MAX_IMAGE_SIZE)
+
+    def repeating(self, trained: Encoding) -> "LoadOptions":
+        """With the gaps and the way of reading names that the training data had, too."""
+        declared = dict.fromkeys([*trained.missing_values, *(self.missing_values or ())])
+        exact_names = self.exact_names or trained.exact_names
+        return replace(self, missing_values=tuple(declared) or None, exact_names=exact_names)
 
     def allow_only(self, allowed: tuple[str, ...], what: str) -> None:
         """Refuse an option that would have no effect on `what`."""

@@ -1,13 +1,15 @@
 """What a reader is asked, and what it offers."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol
 
 import numpy as np
 
-from domi_jax.core.data import DomainData, Provenance
+from domi_jax.core.data import DomainData, GivenNames, Provenance
 from domi_jax.core.encoding import Encoding
+from domi_jax.core.labels import respelt
+from domi_jax.core.missing import OFF, words_for_no_label
 from domi_jax.core.progress import Progress, silent
 from domi_jax.core.types import Name
 from domi_jax.data.bad_rows import BadRows
@@ -47,6 +49,9 @@ class Reading:
     needs: Literal["domains", "labels", "inputs"] = "domains"
     encoder: Encoder | None = None
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "options", self.options.repeating(self.known))
+
     @property
     def known(self) -> Encoding:
         """`encoding`, or one that says nothing."""
@@ -64,11 +69,45 @@ class Source:
     splits: Mapping[str, Callable[[Reading], DomainData | Cells]]
 
 
-def good_rows(bad: BadRows, x: Any, y: Any, domain: Any, task: str | None) -> DomainData:
+def good_rows(
+    bad: BadRows, x: Any, y: Any, domain: Any, task: str | None, reading: Reading
+) -> DomainData:
     """The data of those rows of a source that are not `bad`."""
-    data = DomainData(x, y, domain, task)
+    options = reading.options
+    missing_values = options.missing_values
+    if reading.like is not None and reading.like.class_names:  # it has settled what is a class
+        missing_values = None if y is None else _missing_like(y, reading)
+    data = DomainData(
+        x, y, domain, task, missing_values=missing_values, exact_names=options.exact_names
+    )
+    data.encoding = replace(data.encoding, missing_values=options.missing_values or ())
     data.provenance = Provenance(bad.origins, bad.unit, bad.good(), bad.lines())
-    return data
+    data.cache = options.cache
+    return data if reading.like is None else spelt_like(data, reading.like)
+
+
+def _missing_like(y: np.ndarray, reading: Reading) -> tuple[str, ...]:
+    """The `missing_values` of new labels. A class of the training data, such as -1, is no gap."""
+    assert reading.like is not None
+    declared = reading.options.missing_values or ()
+    words = {label for label in y.tolist() if isinstance(label, str)}
+    usual = set() if OFF in declared else words_for_no_label(words)
+    return (OFF, *declared, *(usual - set(reading.like.class_names)))
+
+
+def spelt_like(data: DomainData, like: Trained) -> DomainData:
+    """With its classes and domains as the training data spells them."""
+    if like.encoding.exact_names or data.encoding.exact_names:
+        return data
+    y = None if data.y is None else respelt(data.y, "labels", like.class_names)
+    domain = respelt(data.domain, "domains", getattr(like, "domain_names", ()))
+    if y is data.y and domain is data.domain:
+        return data
+    other = data.relabelled(y, domain)
+    other.given_names = GivenNames(
+        data.y if data.given_names.y is None else data.given_names.y, data.given_domain
+    )
+    return other
 
 
 def as_read(data: DomainData, rows: np.ndarray) -> DomainData:

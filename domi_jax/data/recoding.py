@@ -44,7 +44,8 @@ def refitted(data: DomainData) -> DomainData:
         own = None if column.kind == "category" else values.column_numbers(table, column.name, None)
         bare = replace(column, flagged=False, fill=(), offset=0.0)
         parsed.append(values.Parsed(column.name, bare, own and own.values))
-    x, encoding, _ = features.encode(table, parsed, np.arange(len(data)), None)
+    # Its categories have the spellings that they are to keep.
+    x, encoding, _ = features.encode(table, parsed, np.arange(len(data)), None, exact_names=True)
     return data.with_columns(x, replace(data.encoding, columns=encoding.columns))
 
 

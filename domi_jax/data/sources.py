@@ -17,14 +17,13 @@ from domi_jax.data.images.decoding import SUFFIXES
 from domi_jax.data.images.folders import list_files, read_folder, read_loose_images
 from domi_jax.data.npz import read_npz
 from domi_jax.data.reading import Reading, Source
-from domi_jax.data.tables.columns import Cells
+from domi_jax.data.tables.columns import PARQUET_SUFFIXES, Cells
 from domi_jax.data.tables.delimited import long_cells, read_delimited
 from domi_jax.data.tables.roles import expected_names
 from domi_jax.data.tables.text_files import read_json
 
 _DELIMITED = (".csv", ".tsv", ".tab", ".txt")
 _JSON_LINES = (".jsonl", ".ndjson")
-_PARQUET = (".parquet", ".pq")
 _WORKBOOKS = (".xlsx", ".xlsm")
 IMAGE_FOLDER = "an image folder"
 _FRAME = "the data frame"
@@ -69,7 +68,7 @@ def _open_folder(path: Path, reading: Reading) -> Source:
         return open_camtrap_dp(package, document, reading.options)
     files = list_files(path)
     # Spark keeps unfinished files under _temporary.
-    parts = [f for f in files if f.lower().endswith(_PARQUET) and "/_" not in f"/{f}"]
+    parts = [f for f in files if f.lower().endswith(PARQUET_SUFFIXES) and "/_" not in f"/{f}"]
     if parts and not any(file.lower().endswith(SUFFIXES) for file in files):
         from domi_jax.data.tables.parquet import read_parquet
 
@@ -93,7 +92,7 @@ def open_table(
         from domi_jax.data.tables.workbook import read_workbook
 
         return "a workbook", read_workbook(path, expected, sheet, every_row)
-    if name.endswith(_PARQUET):
+    if name.endswith(PARQUET_SUFFIXES):
         from domi_jax.data.tables.parquet import read_parquet
 
         return "a Parquet table", read_parquet(path)
@@ -117,7 +116,7 @@ def _open_file(path: Path, reading: Reading) -> Source:
     if name.endswith(SUFFIXES) and reading.needs == "inputs":
         return Source("an image", {"train": partial(read_loose_images, path.parent, [path.name])})
     suffixes = ", ".join(
-        (*_DELIMITED, ".csv.gz", *_JSON_LINES, *_WORKBOOKS, *_PARQUET, ".npz", ".json")
+        (*_DELIMITED, ".csv.gz", *_JSON_LINES, *_WORKBOOKS, *PARQUET_SUFFIXES, ".npz", ".json")
     )
     raise DomiError(f"{path} is in no known format; give a folder, tfds:NAME or one of {suffixes}")
 

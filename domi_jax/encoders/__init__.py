@@ -7,10 +7,10 @@ from typing import Any
 
 from domi_jax.core.encoding import Embedding
 from domi_jax.core.errors import DomiError, keyword
-from domi_jax.core.progress import notices
 from domi_jax.encoders.base import Encoder
 from domi_jax.encoders.hub import ModelFiles
 from domi_jax.encoders.own import OwnEncoder
+from domi_jax.encoders.probes import check_function
 
 
 def find_encoder(given: Any, revision: str | None = None) -> Encoder:
@@ -31,7 +31,10 @@ def find_encoder(given: Any, revision: str | None = None) -> Encoder:
 
 
 def encoder_of(stored: Embedding, given: Any = None) -> Encoder:
-    """The one that made the vectors of some data or of a model, or `given` if that is the same."""
+    """The one that made the vectors of some data or of a model, or `given` if that is the same.
+
+    It is used as it was then.
+    """
     if given is None and (given := stored.given) is None and stored.own:
         raise DomiError(
             f"training embedded its rows with your function {stored.encoder}, which no file can "
@@ -46,19 +49,14 @@ def encoder_of(stored: Embedding, given: Any = None) -> Encoder:
     revision = stored.revision if given is None or by_name else None
     encoder = find_encoder(stored.encoder if given is None else given, revision)
     if encoder.own and stored.own:
-        if encoder.checksum != stored.checksum and given is not stored.given:
-            notices.warning(
-                "The function %s is not as %s was in training. Unless it gives the same vectors, "
-                "the predictions are wrong.",
-                *(encoder.name, stored.encoder),
-            )
+        check_function(stored, encoder)
     elif encoder.checksum != stored.checksum:
         raise DomiError(
             f"the weights or settings of the encoder {encoder.name} are not those of training "
             f"({stored.encoder}, checksum {stored.checksum[:12]}); give those with "
             f"{keyword('encoder')}, or train again"
         )
-    return encoder
+    return encoder.used_as(stored.usage)
 
 
 @lru_cache(2)  # they hold their weights, and their compiled programs go with them

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from domi_jax.core.errors import DomiError
 from domi_jax.encoders.base import Encoder
-from domi_jax.encoders.hub import WEIGHTS, ModelFiles
+from domi_jax.encoders.hub import ModelFiles
 from domi_jax.encoders.photos import Dinov2, PretrainedResNet
 from domi_jax.encoders.resnet_weights import RESNETS
 from domi_jax.encoders.text import SentenceEncoder
@@ -21,7 +21,7 @@ def architecture_of(files: ModelFiles) -> str:
     """Weights without a config are taken for a ResNet's, which torchvision saves so."""
     config = files.settings("config.json")
     if not isinstance(config, dict):
-        files.require(WEIGHTS)
+        files.weights()
         return RESNETS[0]
     name = str(config.get("model_type") or config.get("architecture"))
     if name not in ARCHITECTURES:

@@ -1,10 +1,39 @@
 """What every encoder offers."""
 
+import copy
+import math
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from PIL import Image
+
+from domi_jax.core.encoding import Usage
+
+# Photos are brought to one of a few proportions, since each needs a compiled program of its own.
+_RATIO_STEP = 4 / 3  # its powers hold 4:3 and 16:9, and no photo is distorted by more than 15%
+_MOST_STEPS = 5  # up to 4.2:1
+
+
+@dataclass(frozen=True)
+class Whole:
+    """All of a photo, nearly in its own shape and about as large as a square of `short_side`.
+
+    Its sides are multiples of `step`, which is a patch or a stride.
+    """
+
+    short_side: int
+    step: int
+    resample: Image.Resampling
+
+    def __call__(self, photo: Image.Image) -> np.ndarray:
+        steps = round(math.log(photo.width / photo.height, _RATIO_STEP))
+        stretch = _RATIO_STEP ** (min(max(steps, -_MOST_STEPS), _MOST_STEPS) / 2)
+        width, height = (
+            self.step * max(1, round(self.short_side * factor / self.step))
+            for factor in (stretch, 1 / stretch)
+        )
+        return np.asarray(photo.convert("RGB").resize((width, height), self.resample))
 
 
 @dataclass(frozen=True)
@@ -27,13 +56,17 @@ class Crop:
         return np.asarray(photo.convert("RGB").resize(self.size[::-1], self.resample, box))
 
 
+Framing = Whole | Crop
+
+
 class Encoder:
-    """Turns a list of texts, or uint8 photos `[n, h, w, 3]`, into float32 `[n, d]`.
+    """Turns a list of texts, or of uint8 photos `[h, w, 3]`, into float32 `[n, d]`.
 
     Attributes:
         reads: None for a user's function, which gets whichever the data holds.
         checksum: changes with its weights and its preprocessing.
-        crop: how it wants its photos. Without one it gets them as `load` reads them.
+        crop: the one that its files prescribe. Without one it gets photos as `load` reads them.
+        step: of which the sides of its photos are multiples.
         at_once: how many inputs are embedded between two writes to the cache.
         own: it is a user's function, whose checksum cannot see all that it depends on.
     """
@@ -43,11 +76,30 @@ class Encoder:
     revision: str | None = None
     reads: Literal["text", "photos"] | None = None
     crop: Crop | None = None
+    step: int = 1
+    usage: Usage = Usage()
     at_once: int = 64
     own: ClassVar[bool] = False
 
     def __call__(self, inputs: Any) -> np.ndarray:
         raise NotImplementedError
 
-    def tell_of(self, texts: list[str], place: str) -> None:
-        """Gives notice of what it will do to these texts, whether or not they are cached."""
+    @property
+    def framing(self) -> Framing | None:
+        """How a photo is brought to the size that it takes."""
+        if self.crop and self.usage.whole_photo:
+            return Whole(math.isqrt(math.prod(self.crop.size)), self.step, self.crop.resample)
+        return self.crop
+
+    def used_as(self, usage: Usage) -> Self:
+        if usage == self.usage:
+            return self
+        other = copy.copy(self)
+        other.usage = usage
+        return other
+
+    def check_texts(self, texts: list[str], place: str, most_lost: float) -> None:
+        """Says what it will lose of these texts, whether or not they are cached.
+
+        It refuses them if it cannot read more than the share `most_lost`.
+        """

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from domi_jax.core.data import to_numpy
+from domi_jax.core.arrays import to_numpy
 from domi_jax.core.errors import DomiError
 from domi_jax.core.parts import fingerprint, name_of
 from domi_jax.encoders.base import Encoder
@@ -19,7 +19,7 @@ class OwnEncoder(Encoder):
         self.name, self.checksum = name_of(function), fingerprint(function)
 
     def __call__(self, inputs: Any) -> np.ndarray:
-        answer = self._function(inputs)
+        answer = self._function(inputs if isinstance(inputs[0], str) else np.stack(inputs))
         vectors = to_numpy(answer.toarray() if hasattr(answer, "toarray") else answer)
         fits = vectors.ndim == 2 and len(vectors) == len(inputs) and vectors.size
         if not fits or vectors.dtype.kind not in "biuf":

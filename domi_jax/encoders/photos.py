@@ -1,6 +1,6 @@
 """Pretrained encoders of photos, each with the preprocessing that its weights were made for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,12 +8,18 @@ import jax
 import numpy as np
 from PIL import Image
 
+from domi_jax.core.encoding import Usage
 from domi_jax.core.errors import DomiError
 from domi_jax.encoders.base import Crop
-from domi_jax.encoders.hub import WEIGHTS, ModelFiles
-from domi_jax.encoders.resnet_weights import IMAGENET_MEAN, IMAGENET_STD, load_pretrained
+from domi_jax.encoders.hub import ModelFiles
+from domi_jax.encoders.resnet_weights import (
+    IMAGENET_MEAN,
+    IMAGENET_STD,
+    load_pretrained,
+    preprocessing_of,
+)
 from domi_jax.encoders.running import Forward, FrozenNetwork, checked
-from domi_jax.encoders.transformer_weights import vision_module, vision_params
+from domi_jax.encoders.transformer_weights import vision_model
 from domi_jax.models.layers import Engine
 from domi_jax.models.network import Network, Tree
 
@@ -33,14 +39,20 @@ class Normalised:
 
 class PhotoEncoder(FrozenNetwork):
     reads = "photos"
+    usage = Usage(whole_photo=True)
     on_a_core = 1
 
     @property
     def at_once(self) -> int:  # type: ignore[override]
         return CALLS_AT_ONCE * self.layout.seats * self.share(1)
 
-    def __call__(self, inputs: np.ndarray) -> np.ndarray:
-        return self.run(self.share(self.on_a_core), inputs)
+    def __call__(self, inputs: Sequence[np.ndarray]) -> np.ndarray:
+        vectors: dict[int, np.ndarray] = {}
+        for shape in dict.fromkeys(photo.shape for photo in inputs):
+            rows = [at for at, photo in enumerate(inputs) if photo.shape == shape]
+            found = self.run(self.share(self.on_a_core), np.stack([inputs[at] for at in rows]))
+            vectors.update(zip(rows, found, strict=True))
+        return np.stack([vectors[at] for at in range(len(inputs))])
 
     def set_up(
         self, program: Any, params: Tree, mean: Any, deviation: Any, top: float = 255
@@ -54,12 +66,13 @@ class PhotoEncoder(FrozenNetwork):
 
 class Dinov2(PhotoEncoder):
     def __init__(self, files: ModelFiles) -> None:
-        module = vision_module(files.settings("config.json"))
+        config = files.settings("config.json")
         files.require("preprocessor_config.json")
         how = files.settings("preprocessor_config.json")
         self.crop = crop = _crop_of(how)
         self.identify(files)
-        params = vision_params(module, files.require(WEIGHTS), crop.size)
+        module, params = vision_model(config, files.weights())
+        self.step = module.patch
         params = checked(params, module, np.zeros((1, *crop.size, 3), np.float32))
         mean, deviation = (
             (how["image_mean"], how["image_std"]) if how.get("do_normalize", True) else (0, 1)
@@ -82,26 +95,26 @@ def _crop_of(how: dict[str, Any]) -> Crop:
 
 @dataclass(frozen=True)
 class _Features:
-    network: Network
+    model: str
+    engine: Engine
 
     def __call__(self, shared: jax.Array, variables: Tree, photos: jax.Array) -> jax.Array:
-        return self.network.embed(variables["params"], variables["stats"], photos)
+        network = Network(self.model, photos.shape[1:], self.engine)
+        return network.embed(network.pack(variables["params"]), variables["stats"], photos)
 
 
 class PretrainedResNet(PhotoEncoder):
     """By timm's config, or without one by torchvision's preprocessing."""
 
     on_a_core = 8
+    step = 32
 
     def __init__(self, files: ModelFiles) -> None:
-        config = files.settings("config.json") or {}
-        how = config.get("pretrained_cfg", config)
-        _, height, width = how.get("input_size", (3, 224, 224))
+        how = preprocessing_of(files)
+        _, height, width = how["input_size"]
         resample = Image.Resampling[how.get("interpolation", "bilinear").upper()]
         self.crop = Crop(int(height / how.get("crop_pct", 0.875)), (height, width), resample)
         self.identify(files)
         model, variables = load_pretrained(files)
-        network = Network(model, (height, width, 3), Engine(self.layout.platform != "cpu"))
-        variables["params"] = network.pack(variables["params"])
         levels = how.get("mean", IMAGENET_MEAN), how.get("std", IMAGENET_STD)
-        self.set_up(_Features(network), variables, *levels)
+        self.set_up(_Features(model, Engine(self.layout.platform != "cpu")), variables, *levels)

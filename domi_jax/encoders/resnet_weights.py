@@ -1,6 +1,8 @@
 """ResNet weights from a safetensors file with the layer names of timm and torchvision."""
 
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
@@ -9,7 +11,7 @@ from safetensors.numpy import load_file
 
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import PathLike
-from domi_jax.encoders.hub import WEIGHTS, ModelFiles
+from domi_jax.encoders.hub import ModelFiles
 from domi_jax.models.network import Network, Tree
 
 RESNETS = ("resnet18", "resnet50")
@@ -28,7 +30,7 @@ def load_pretrained(weights: PathLike | ModelFiles) -> tuple[str, Tree]:
     kind = isinstance(config, dict) and (config.get("architecture") or config.get("model_type"))
     if kind and kind not in RESNETS:
         raise _foreign(files.name, f"its config.json names the architecture {kind}")
-    tensors = read_tensors(files.require(WEIGHTS))
+    tensors = read_tensors(files.weights())
     model = "resnet50" if "layer1.0.conv3.weight" in tensors else "resnet18"
     variables = {}
     for path, leaf in flatten_dict(Network(model, (32, 32, 3)).shapes()).items():
@@ -49,14 +51,23 @@ def load_pretrained(weights: PathLike | ModelFiles) -> tuple[str, Tree]:
     return model, unflatten_dict(variables)
 
 
+def preprocessing_of(files: ModelFiles) -> dict[str, Any]:
+    """By timm's config. Without one, the `input_size` is torchvision's."""
+    config = files.settings("config.json") or {}
+    return {"input_size": (3, 224, 224)} | config.get("pretrained_cfg", config)
+
+
 def _foreign(weights: PathLike, cause: str) -> DomiError:
     return DomiError(
         f"{weights} is not a ResNet-18 or ResNet-50 with timm's or torchvision's names: {cause}"
     )
 
 
-def read_tensors(file: Path) -> dict[str, np.ndarray]:
-    try:
-        return load_file(file)
-    except (SafetensorError, OSError, TypeError) as error:
-        raise DomiError(f"{file} is not a readable safetensors file: {error}") from error
+def read_tensors(files: Iterable[Path]) -> dict[str, np.ndarray]:
+    tensors: dict[str, np.ndarray] = {}
+    for file in files:
+        try:
+            tensors |= load_file(file)
+        except (SafetensorError, OSError, TypeError) as error:
+            raise DomiError(f"{file} is not a readable safetensors file: {error}") from error
+    return tensors

@@ -13,7 +13,7 @@ from flax.traverse_util import flatten_dict
 from domi_jax.core.errors import DomiError
 from domi_jax.devices import Layout
 from domi_jax.encoders.base import Encoder
-from domi_jax.encoders.hub import WEIGHTS, ModelFiles
+from domi_jax.encoders.hub import ModelFiles
 from domi_jax.models.network import Tree
 
 ACCELERATOR_SHARE = 32  # times the rows of a core, which must stay within its cache
@@ -39,7 +39,7 @@ class FrozenNetwork(Encoder):
 
     def identify(self, files: ModelFiles) -> None:
         """Call it once all of the model's settings are read."""
-        files.require(WEIGHTS)
+        files.weights()
         self.name, self.revision, self.checksum = files.name, files.revision, files.checksum()
 
     @cached_property

@@ -13,8 +13,6 @@ from domi_jax.core.progress import Progress
 from domi_jax.encoders.base import Encoder
 from domi_jax.encoders.cache import KEYS_AT_ONCE, VectorCache
 
-TRIED = 8  # inputs whose vectors show that a user's function is still the same
-
 
 @dataclass(frozen=True)
 class Inputs:
@@ -37,11 +35,10 @@ def vectors_of(inputs: Inputs, encoder: Encoder, cached: bool, progress: Progres
     first_of: dict[bytes, int] = {}
     firsts = np.array([first_of.setdefault(each, at) for at, each in enumerate(inputs.digests)])
     made = _Vectors(len(firsts), encoder.name)
-    wanted, space = np.unique(firsts), f"{encoder.checksum} {inputs.noun} {inputs.how}".encode()
-    if encoder.own and cached:
-        tried, wanted = wanted[:TRIED], wanted[TRIED:]
-        space += made.put(tried, encoder(inputs.read(tried)[0])).tobytes()
-    cache = VectorCache("functions" if encoder.own else encoder.checksum[:16], space)
+    # A function may rest on a file or a server, whose changes nothing here could see.
+    wanted, cached = np.unique(firsts), cached and not encoder.own
+    space = f"{encoder.checksum} {inputs.noun} {inputs.how}{encoder.usage.mark}"
+    cache = VectorCache(encoder.checksum[:16], space.encode())
     for rows in _parts(wanted if cached else wanted[:0], KEYS_AT_ONCE):
         if found := cache.read([inputs.digests[row] for row in rows]):
             made.put(np.array([first_of[each] for each in found]), np.stack(list(found.values())))

@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 from tokenizers import Tokenizer
 
-from domi_jax.core.errors import DomiError
+from domi_jax.core.encoding import Usage
+from domi_jax.core.errors import DomiError, check_count
 from domi_jax.core.progress import notices
-from domi_jax.encoders.hub import WEIGHTS, ModelFiles
+from domi_jax.encoders.hub import ModelFiles
 from domi_jax.encoders.running import Forward, FrozenNetwork, checked
 from domi_jax.encoders.transformer_weights import text_module, text_params
+from domi_jax.encoders.unknown_tokens import UnknownTokens
 
 ROW = 128  # tokens. Short texts share a row, so that little is padding and little compiles
 TOKENS_ON_A_CORE = 256
@@ -24,7 +26,8 @@ class SentenceEncoder(FrozenNetwork):
     reads = "text"
 
     def __init__(self, files: ModelFiles) -> None:
-        self._module = module = text_module(files.settings("config.json"), *_pooling(files))
+        pooling, unit, self._pools_prompt = _pooling(files)
+        self._module = module = text_module(files.settings("config.json"), pooling, unit)
         how = files.settings("sentence_bert_config.json") or {}
         stated = how.get("max_seq_length") or (files.settings("tokenizer_config.json") or {}).get(
             "model_max_length"
@@ -32,19 +35,29 @@ class SentenceEncoder(FrozenNetwork):
         self._longest = int(min(stated or module.longest, module.longest))
         self._lower = how.get("do_lower_case", False)
         files.require("tokenizer.json")
-        self._tokenizer = _tokenizer_of(files.settings("tokenizer.json"))
-        if len(self._tokenizer.get_vocab()) > module.vocabulary:
+        self._tokenizer = _tokenizer_of(settings := files.settings("tokenizer.json"))
+        if len(vocabulary := self._tokenizer.get_vocab()) > module.vocabulary:
             raise DomiError("its tokenizer.json has more tokens than its weights")
+        self._unknown = UnknownTokens(settings["model"], vocabulary, self._tokens)
         self.identify(files)
-        params = text_params(module, files.require(WEIGHTS))
+        self.usage = _usage(files)  # after the checksum: a model stores the usage by itself
+        params = text_params(module, files.weights())
         self.weights = checked(params, module, *np.zeros((3, 1, 2), np.int32))
-        self.program = Forward(module)
+
+    @property
+    def program(self) -> Forward:  # type: ignore[override]
+        if self._pools_prompt or not self.usage.prompt:
+            return Forward(self._module)
+        (prompt,) = self._tokens([self.usage.prompt])
+        return Forward(self._module.clone(unpooled=len(prompt) - 1))  # less its closing token
 
     @property
     def at_once(self) -> int:  # type: ignore[override]
         return self.layout.seats * self.share(TEXTS_AT_ONCE)
 
-    def tell_of(self, texts: list[str], place: str) -> None:
+    def check_texts(self, texts: list[str], place: str, most_lost: float) -> None:
+        self._unknown.check(texts, place, self.name, most_lost)
+        texts = self._prompted(texts)
         # But for a word's mark at the start, no token is shorter than a byte.
         long = [text for text in texts if len(text.encode()) + 3 > self._longest]
         parts = (long[at : at + TEXTS_AT_ONCE] for at in range(0, len(long), TEXTS_AT_ONCE))
@@ -56,7 +69,8 @@ class SentenceEncoder(FrozenNetwork):
             )
 
     def __call__(self, inputs: list[str]) -> np.ndarray:
-        tokens = [ids[:-1][: self._longest - 1] + ids[-1:] for ids in self._tokens(inputs)]
+        uncut = self._tokens(self._prompted(inputs))
+        tokens = [ids[:-1][: self._longest - 1] + ids[-1:] for ids in uncut]
         lengths = np.array(list(map(len, tokens)))
         vectors = np.zeros((len(inputs), self._module.form.width), np.float32)
         shorter, length = 0, min(ROW, self._longest)
@@ -64,7 +78,10 @@ class SentenceEncoder(FrozenNetwork):
             if len(some := np.flatnonzero((shorter < lengths) & (lengths <= length))):
                 vectors[some] = self._packed([tokens[at] for at in some], length)
             shorter, length = length, min(2 * length, self._longest)
-        return vectors
+        return vectors[:, : self.usage.dimensions]
+
+    def _prompted(self, texts: list[str]) -> list[str]:
+        return [self.usage.prompt + text for text in texts]
 
     def _tokens(self, texts: list[str]) -> list[list[int]]:
         texts = [text.strip().lower() if self._lower else text.strip() for text in texts]
@@ -106,8 +123,21 @@ def _tokenizer_of(settings: Any) -> Any:
         raise DomiError(f"its tokenizer.json is damaged ({error})") from error
 
 
-def _pooling(files: ModelFiles) -> tuple[str, bool]:
-    """The pooling, and whether vectors get length 1. A plain BERT gives its tokens' mean."""
+def _usage(files: ModelFiles) -> Usage:
+    how = files.settings("config_sentence_transformers.json") or {}
+    name, prompts = how.get("default_prompt_name"), how.get("prompts") or {}
+    if name is not None and not isinstance(prompts.get(name), str):
+        raise DomiError(f"its default prompt, {name!r}, is not among its prompts")
+    if (dimensions := how.get("truncate_dim")) is not None:
+        check_count("truncate_dim", dimensions)
+    return Usage(prompt=prompts.get(name, ""), dimensions=dimensions)
+
+
+def _pooling(files: ModelFiles) -> tuple[str, bool, bool]:
+    """The pooling, whether vectors get length 1, and whether a prompt's tokens are pooled.
+
+    A plain BERT gives its tokens' mean.
+    """
     steps: dict[str, Any] = {
         step["type"].rpartition(".")[2]: step["path"]
         for step in files.settings("modules.json") or ()
@@ -122,4 +152,4 @@ def _pooling(files: ModelFiles) -> tuple[str, bool]:
     modes = [_POOLINGS.get(mode, mode) for mode in modes or np.ravel(how["pooling_mode"]).tolist()]
     if len(modes) > 1 or modes[0] not in _POOLINGS.values():
         raise DomiError(f"its pooling is {' and '.join(modes)}, and not one of mean, cls and max")
-    return modes[0], "Normalize" in steps
+    return modes[0], "Normalize" in steps, how.get("include_prompt", True)

@@ -6,6 +6,8 @@ import chex
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
+from PIL import Image
 
 
 @dataclass(frozen=True)
@@ -88,10 +90,14 @@ class Transformer(nn.Module):
 
 
 class VisionTransformer(nn.Module):
-    """Normalised photos `[n, h, w, 3]` to their class tokens `[n, width]`."""
+    """Normalised photos `[n, h, w, 3]` to their class tokens `[n, width]`.
+
+    Its positions are a square `grid`, which is resized to that of the photos' patches.
+    """
 
     form: Blocks
     patch: int
+    grid: int
     registers: int = 0
 
     @nn.compact
@@ -102,7 +108,10 @@ class VisionTransformer(nn.Module):
         patches = photos[:, : down * patch, : across * patch]
         patches = patches.reshape(count, down, patch, across, patch * 3).swapaxes(2, 3)
         x = _dense(patches.reshape(count, down * across, -1), width, "patches")
-        x += self.param("positions", nn.initializers.normal(), (down * across, width))
+        positions = self.param("positions", nn.initializers.normal(), (self.grid, self.grid, width))
+        resizing = _antialiased if self.registers else _bicubic
+        weights = (resizing(self.grid, side).astype(np.float32) for side in (down, across))
+        x += jnp.einsum("ij,kl,jld->ikd", *weights, positions).reshape(-1, width)
         leading = self.param("leading", nn.initializers.normal(), (1 + self.registers, width))
         x = jnp.concatenate([jnp.broadcast_to(leading, (count, *leading.shape)), x], axis=1)
         x = Transformer(self.form, name="blocks")(x, first_only=True)
@@ -115,6 +124,7 @@ class TextTransformer(nn.Module):
     Attributes:
         pooling: "mean", "cls" or "max", over a text's tokens.
         unit: scale each vector to length 1.
+        unpooled: how many of a text's first tokens stay out of a mean or a maximum.
     """
 
     form: Blocks
@@ -123,6 +133,7 @@ class TextTransformer(nn.Module):
     pooling: str = "mean"
     unit: bool = False
     texts: int = 16
+    unpooled: int = 0
 
     @nn.compact
     def __call__(self, tokens: jax.Array, places: jax.Array, owners: jax.Array) -> jax.Array:
@@ -135,6 +146,8 @@ class TextTransformer(nn.Module):
         pooled = owners[:, None] == jnp.arange(self.texts)[:, None]
         if self.pooling == "cls":
             pooled &= places[:, None] == 0
+        elif self.unpooled:
+            pooled &= places[:, None] >= self.unpooled
         if self.pooling == "max":
             x = jnp.where(pooled[..., None], x[:, None], x.min()).max(2)
         else:
@@ -142,3 +155,18 @@ class TextTransformer(nn.Module):
         return (
             x / jnp.maximum(jnp.linalg.norm(x, axis=-1, keepdims=True), 1e-12) if self.unit else x
         )
+
+
+def _bicubic(old: int, new: int) -> np.ndarray:
+    """`[new, old]`: PyTorch's resizing, with a = −0.75 and clamped edges. JAX's is 18% off."""
+    centres = (np.arange(new) + 0.5) * old / new - 0.5
+    taps = np.floor(centres)[:, None] + np.arange(-1, 3)
+    d, a = np.abs(taps - centres[:, None]), -0.75
+    weights = np.where(d <= 1, ((a + 2) * d - a - 3) * d * d + 1, a * (((d - 5) * d + 8) * d - 4))
+    return np.einsum("nt,nto->no", weights, np.eye(old)[taps.clip(0, old - 1).astype(int)])
+
+
+def _antialiased(old: int, new: int) -> np.ndarray:
+    """The same for the models with registers, which resize as Pillow does."""
+    identity = Image.fromarray(np.eye(old, dtype=np.float32))
+    return np.asarray(identity.resize((old, new), Image.Resampling.BICUBIC))

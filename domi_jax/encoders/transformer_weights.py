@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from domi_jax.core.errors import DomiError
 from domi_jax.encoders.resnet_weights import read_tensors
@@ -29,12 +28,12 @@ _BERT = {
 _EARLIER_NAMES = {"gamma": "weight", "beta": "bias"}
 
 
-def vision_module(config: Config) -> VisionTransformer:
+def _vision_module(config: Config, grid: int) -> VisionTransformer:
     hidden = int(config["hidden_size"] * config.get("mlp_ratio", 4))
     if gated := config.get("use_swiglu_ffn", False):
         hidden = (int(hidden * 2 / 3) + 7) // 8 * 8
     form = _form(config, hidden, config.get("layer_norm_eps", 1e-6), norm_first=True, gated=gated)
-    return VisionTransformer(form, config["patch_size"], config.get("num_register_tokens", 0))
+    return VisionTransformer(form, config["patch_size"], grid, config.get("num_register_tokens", 0))
 
 
 def text_module(config: Config, pooling: str, unit: bool) -> TextTransformer:
@@ -54,35 +53,32 @@ def _form(config: Config, hidden: int, epsilon: float, **kind: bool) -> Blocks:
     return Blocks(width, depth, heads, hidden, epsilon, **kind)
 
 
-def vision_params(module: VisionTransformer, file: Path, size: tuple[int, int]) -> Tree:
-    """For photos of `size`. Each layer scale is folded into the layer before it."""
-    tensors, form = _tensors(file, ("dinov2.", "dinov2_with_registers.")), module.form
+def vision_model(config: Config, files: list[Path]) -> tuple[VisionTransformer, Tree]:
+    """Each layer scale is folded into the layer before it."""
+    tensors = _tensors(files, ("dinov2.", "dinov2_with_registers."))
+    positions = tensors["embeddings.position_embeddings"][0]
+    module = _vision_module(config, math.isqrt(len(positions) - 1))
+    form = module.form
     blocks = _blocks(tensors, form, _DINOV2 | (_SWIGLU if form.gated else {}))
     for number, block in blocks.items():
         for place, name in enumerate(("attended", "down"), 1):
             scale = tensors[f"encoder.layer.{number}.layer_scale{place}.lambda1"]
             block[name] = {key: value * scale for key, value in block[name].items()}
-    positions = tensors["embeddings.position_embeddings"][0]
     leading = [tensors["embeddings.cls_token"][0] + positions[0]]
     leading += [tensors["embeddings.register_tokens"][0]] if module.registers else []
-    side = math.isqrt(len(positions) - 1)
-    resizing = _antialiased if module.registers else _bicubic
-    down, across = (resizing(side, pixels // module.patch) for pixels in size)
-    grid = positions[1:].reshape(side, side, -1)
-    grid = np.einsum("ij,kl,jld->ikd", down, across, grid, optimize=True).astype(np.float32)
     patches = "embeddings.patch_embeddings.projection"
     kernel = tensors[f"{patches}.weight"].transpose(2, 3, 1, 0).reshape(-1, form.width)
-    return {
+    return module, {
         "patches": {"kernel": kernel, "bias": tensors[f"{patches}.bias"]},
-        "positions": grid.reshape(-1, form.width),
+        "positions": positions[1:].reshape(module.grid, module.grid, -1),
         "leading": np.vstack(leading),
         "blocks": blocks,
         "norm": _layer(tensors, "layernorm"),
     }
 
 
-def text_params(module: TextTransformer, file: Path) -> Tree:
-    tensors = _tensors(file, ("bert.",))
+def text_params(module: TextTransformer, files: list[Path]) -> Tree:
+    tensors = _tensors(files, ("bert.",))
     words, positions, types = (
         tensors[f"embeddings.{name}_embeddings.weight"]
         for name in ("word", "position", "token_type")
@@ -95,10 +91,10 @@ def text_params(module: TextTransformer, file: Path) -> Tree:
     }
 
 
-def _tensors(file: Path, prefixes: tuple[str, ...]) -> dict[str, np.ndarray]:
+def _tensors(files: list[Path], prefixes: tuple[str, ...]) -> dict[str, np.ndarray]:
     """A model that was saved with a head has one of `prefixes` before its names."""
     tensors = {}
-    for name, tensor in read_tensors(file).items():
+    for name, tensor in read_tensors(files).items():
         *path, last = name.split(".")[name.startswith(prefixes) :]
         tensors[".".join([*path, _EARLIER_NAMES.get(last, last)])] = np.asarray(tensor, np.float32)
     return tensors
@@ -120,18 +116,3 @@ def _layer(tensors: Mapping[str, np.ndarray], name: str) -> Tree:
     weight = tensors[f"{name}.weight"]
     bias = tensors.get(f"{name}.bias", np.zeros(len(weight), np.float32))
     return {"kernel" if weight.ndim == 2 else "scale": weight.T, "bias": bias}
-
-
-def _bicubic(old: int, new: int) -> np.ndarray:
-    """`[new, old]`: PyTorch's resizing, with a = −0.75 and clamped edges. JAX's is 18% off."""
-    centres = (np.arange(new) + 0.5) * old / new - 0.5
-    taps = np.floor(centres)[:, None] + np.arange(-1, 3)
-    d, a = np.abs(taps - centres[:, None]), -0.75
-    weights = np.where(d <= 1, ((a + 2) * d - a - 3) * d * d + 1, a * (((d - 5) * d + 8) * d - 4))
-    return np.einsum("nt,nto->no", weights, np.eye(old)[taps.clip(0, old - 1).astype(int)])
-
-
-def _antialiased(old: int, new: int) -> np.ndarray:
-    """The same for the models with registers, which resize as Pillow does."""
-    identity = Image.fromarray(np.eye(old, dtype=np.float32))
-    return np.asarray(identity.resize((old, new), Image.Resampling.BICUBIC))

@@ -1,6 +1,5 @@
 """The options of `train`."""
 
-import logging
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -10,13 +9,14 @@ import flax.linen as nn
 import jax
 
 from domi_jax.core.data import DomainData
-from domi_jax.core.errors import DomiError, check_choice, check_count, keyword
+from domi_jax.core.errors import DomiError, check_choice, check_count
 from domi_jax.core.files import PathLike
 from domi_jax.core.options import describe, option
 from domi_jax.core.parts import Part, name_of
-from domi_jax.core.progress import notices
+from domi_jax.data.options import MAX_IMAGE_SIZE
 from domi_jax.devices import Layout
-from domi_jax.encoders.resnet_weights import load_pretrained
+from domi_jax.encoders.hub import ModelFiles
+from domi_jax.encoders.resnet_weights import load_pretrained, preprocessing_of
 from domi_jax.models.architectures import MODELS
 from domi_jax.models.layers import Engine
 from domi_jax.models.network import PRECISIONS, Network, Tree
@@ -54,6 +54,9 @@ class TrainConfig:
         None, "balanced: each class weighs the same", metavar="balanced"
     )
     augment: Callable[..., Any] | None = None
+    enlarge_to: int | None = option(
+        None, "the least side of an image; by default that of pretrained weights", int, "PIXELS"
+    )
 
     def __post_init__(self) -> None:
         check_model(self.model)
@@ -65,20 +68,28 @@ class TrainConfig:
         for name in ("epochs", "steps_per_epoch", "domains_per_step"):
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name))
+        if self.enlarge_to is not None:
+            check_count("enlarge_to", self.enlarge_to, high=MAX_IMAGE_SIZE)
         if not isinstance(self.class_weights, Mapping | None):
             check_choice("class_weights", str(self.class_weights), ["balanced"])
         if self.augment is not None and not callable(self.augment):
             raise DomiError(f"augment must be a function (key, x) -> x, not {self.augment!r:.60}")
 
     def suited_to(self, data: DomainData, batch_size: int) -> "TrainConfig":
-        fitting = PIXELS_PER_STEP // (batch_size * math.prod(data.x.shape[1:-1]))
+        shape = self.enlarged(data.x.shape[1:])
+        fitting = PIXELS_PER_STEP // (batch_size * math.prod(shape[:-1]))
         return replace(
             self,
             model=self.model or ("resnet18" if data.x.ndim == 4 else "mlp"),
             domains_per_step=self.domains_per_step or max(2, min(MOST_DOMAINS_PER_STEP, fitting)),
             metric=metric_for(data, self.metric),
             precision=self.precision or usual_precision(),
+            enlarge_to=None if shape == data.x.shape[1:] else self.enlarge_to,
         )
+
+    def enlarged(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        """The shape in which the network gets rows of `shape`."""
+        return (*(max(side, self.enlarge_to or 0) for side in shape[:-1]), shape[-1])
 
     @property
     def model_name(self) -> str:
@@ -128,28 +139,18 @@ def check_model(model: Any) -> None:
 def starting_point(
     config: TrainConfig, pretrained: PathLike | None
 ) -> tuple[TrainConfig, Tree | None]:
-    """`config` with the model of the pretrained variables, and those, if there are any."""
+    """`config` with the model and the image size of the pretrained variables, and those."""
     if pretrained is None:
         return config, None
-    stored, weights = load_pretrained(pretrained)
+    stored, weights = load_pretrained(files := ModelFiles.of(pretrained))
     if config.model not in (None, stored):
         raise DomiError(
             f"{pretrained} holds a {stored}, but the model asked for is {config.model_name}"
         )
-    return replace(config, model=stored), weights
+    side = config.enlarge_to or min(preprocessing_of(files)["input_size"][1:])
+    return replace(config, model=stored, enlarge_to=side), weights
 
 
 def check_pretrained_input(shape: tuple[int, ...]) -> None:
     if len(shape) != 3 or shape[-1] not in (1, 3):
         raise DomiError(f"pretrained weights need grey or RGB images, not rows of shape {shape}")
-
-
-def tell_of_own_size(option: str, shape: tuple[int, ...]) -> None:
-    """For the options that give a pretrained ResNet the images as they were read."""
-    if len(shape) == 3:
-        notices.log(
-            logging.WARNING if min(shape[:2]) < 224 else logging.INFO,
-            "%s gives the ResNet these images as they were read, at %d×%d pixels. The same name "
-            "as %s resizes and crops them as its weights expect, which often scores higher.",
-            *(keyword(option), *shape[:2], keyword("encoder")),
-        )

@@ -37,7 +37,13 @@ def upgraded_model(about: Document, version: int) -> Document:
         about = {"score": None, "score_within": None, "remarks": [], "trained_on": []} | about
         encoding = dict(about["encoding"])
         # An earlier model that a later release saved again has one of these marks.
-        marks = [old for old in (1, 2) if encoding.pop(f"version{old}", False) or old == version]
+        marks = [old for old in (1, 2, 3) if encoding.pop(f"version{old}", False) or old == version]
+        # No code stood for a gap, and every spelling was a name of its own.
+        encoding |= {"missing_values": ["off"], "exact_names": True}
+        if embedding := encoding.get("embedding"):
+            # Encoders got the centre of a photo, no prompt, and any text.
+            usage = {"whole_photo": False, "prompt": "", "dimensions": None}
+            encoding["embedding"] = embedding | {"usage": usage, "most_lost": 1.0}
         about = about | {"encoding": encoding | {"reader": min(marks, default=None)}}
     return about
 

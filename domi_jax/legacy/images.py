@@ -1,4 +1,4 @@
-"""How images were read for selections and models of the format versions 1 and 2."""
+"""How images were read for selections and models of the format versions 1 to 3."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -17,9 +17,14 @@ HIGH_BYTE = (127.5, 65407.5)  # the range of grey that rounds a value to its hig
 
 
 def read_folder(root: Path, reading: Reading, version: int) -> DomainData:
-    """Labels took half of the images. Version 1 knew no wrapper folders, and no gaps."""
+    """A folder named like a camera was a class. Up to version 2, labels took half of the images.
+
+    Version 1 knew no wrapper folders, and no gaps.
+    """
     root, keys, stored = folders.domain_images(root, folders.list_files(root), reading)
     paths = stored if version == 1 else folders.class_folders(root, stored, reading)
+    if version == 3:
+        return folders.labelled_images(root, keys, paths, reading)
     labels, domains = folders.labels_of(paths), np.array([parts[0] for parts in paths])
     labelled = bool(np.mean(labels != "") >= 0.5)
     bad = BadRows(str(root), "path", np.array(keys, object))

@@ -1,4 +1,6 @@
-"""Data as it was read for the format versions 1 and 2.
+"""Data as it was read for the format versions 1 to 3.
+
+A version is a model's. A selection of version 2 may come from the reading of version 2 or of 3.
 
 Those files do not store all that the readers decided. So only the same reading can tell which rows
 a selection means, and which columns a model takes.
@@ -12,13 +14,16 @@ from typing import Any
 
 import numpy as np
 
-from domi_jax.core.data import DomainData, Raw
+from domi_jax.core.arrays import Raw
+from domi_jax.core.data import DomainData
 from domi_jax.core.encoding import Encoding
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.progress import notices, without_notices
+from domi_jax.core.spellings import name_key
 from domi_jax.core.types import is_frame
 from domi_jax.core.words import counted
 from domi_jax.data.bad_rows import BadRows
+from domi_jax.data.camera_traps import camtrap_dp, coco
 from domi_jax.data.images import depth, scales
 from domi_jax.data.images.rows import ImageRows
 from domi_jax.data.loading import file_errors, read_split
@@ -27,7 +32,7 @@ from domi_jax.data.reading import Reading, Source, as_read
 from domi_jax.data.sources import IMAGE_FOLDER, open_source, open_table
 from domi_jax.data.tables.columns import Cells
 from domi_jax.data.tables.roles import expected_names
-from domi_jax.legacy import images, tables
+from domi_jax.legacy import camera_traps, images, tables
 
 Again = tuple[DomainData, np.ndarray]
 """Data as it was read then, and today's number of each of its rows, or -1."""
@@ -40,13 +45,13 @@ class Reader:
     version: int
 
     def open(self, path: Any, reading: Reading) -> Source:
-        # A model of version 2 stores its columns, so today's readers can repeat them.
+        # From version 2 on, a model stores its columns, which today's readers can repeat.
         return _open(path, reading, 1) if self.version == 1 else open_source(path, reading)
 
     def conform(
         self, data: DomainData, trained: Encoding, role: str
     ) -> tuple[DomainData, Encoding]:
-        if isinstance(data.x, ImageRows):
+        if isinstance(data.x, ImageRows) and self.version < 3:
             if data.encoding.grey_range and images.were_cut_to_8_bits(data.x):
                 return data, replace(trained, grey_range=images.HIGH_BYTE)
             return data, replace(
@@ -54,26 +59,36 @@ class Reader:
             ) if self.version == 1 else trained
         if self.version == 1:
             return _checked_shape(_for_version1(data, trained, role), trained, role), trained
-        return _for_version2(data, trained), trained
+        return _with_columns_of_then(data, trained, self.version), trained
 
 
-def read_again(data: DomainData, version: int) -> Again | None:
-    """None if that version could not have read it, or read it as today's does."""
+def read_again(data: DomainData, version: int, task: str | None = None) -> Again | None:
+    """None if that version could not have read it. `task` takes the place of the option's."""
     try:
         with without_notices():  # they would describe a reading that is no longer used
             if data.provenance is not None:
-                return _source_again(data, version)
-            return _frame_again(data) if version == 2 and data.raw.frame is not None else None
+                return _source_again(data, version, task)
+            return (
+                _frame_again(data, version) if version > 1 and data.raw.frame is not None else None
+            )
     except DomiError:
         return None
 
 
-def _source_again(data: DomainData, version: int) -> Again | None:
+def as_given(data: DomainData) -> DomainData:
+    """With every name as it was spelt, and an array's values only rounded."""
+    y = data.y if data.given_names.y is None else data.given_names.y
+    plain = data.with_offsets({}) if data.encoding.array_offsets else data
+    return plain.relabelled(y, data.given_domain, "classification")
+
+
+def _source_again(data: DomainData, version: int, task: str | None) -> Again | None:
     source = data.provenance
-    if source is None or source.call is None or data.encoding.embedding:
+    if source is None or source.call is None or (data.encoding.embedding and version < 3):
         return None
     path, reading, split = source.call
-    options = replace(reading.options, label_sheets=None)
+    options = replace(reading.options, label_sheets=None, task=task or reading.options.task)
+    options = replace(options, **tables.AS_TYPED)
     if version == 1:
         if is_frame(path):
             return None
@@ -93,10 +108,10 @@ def _source_again(data: DomainData, version: int) -> Again | None:
     return (old.subset(old_rows[rows]), rows) if len(rows) else None
 
 
-def _frame_again(data: DomainData) -> Again:
+def _frame_again(data: DomainData, version: int) -> Again:
     frame, rows = data.raw.frame, data.raw.frame_rows[data.raw.rows]
-    x, encoding, exact = tables.frame_inputs(frame)
-    old = data.with_inputs(x[rows], encoding)
+    x, encoding, exact = tables.frame_inputs(frame, version)
+    old = as_given(data).with_inputs(x[rows], encoding)
     old.raw = Raw(rows, exact, frame, np.arange(len(x)))
     return old, np.arange(len(data))
 
@@ -116,6 +131,10 @@ def _open(path: Any, reading: Reading, version: int) -> Source:
         if table := open_table(Path(path).expanduser(), names, reading.options.sheet):
             source = Source(table[0], {"train": lambda reading: table[1]})
     source = source or open_source(path, reading)
+    if source.description == coco.DESCRIPTION:
+        source = camera_traps.open_coco(Path(path).expanduser(), reading.options)
+    elif source.description == camtrap_dp.DESCRIPTION:
+        source = camera_traps.open_camtrap_dp(Path(path).expanduser())
     splits = source.splits
     if source.description == IMAGE_FOLDER and reading.needs != "inputs":
         splits = {"train": partial(images.read_folder, Path(path).expanduser(), version=version)}
@@ -128,7 +147,9 @@ def _read(read: Callable[[Reading], Any], version: int, reading: Reading) -> Dom
     data = read(reading)
     if isinstance(data, Cells):
         data = tables.read_table(data, reading, version)
-    if version == 2:
+    if data.encoding.array_offsets:
+        data = data.with_offsets({})
+    if version > 1:
         return data
     data = _without_refused_rows(data, reading)
     data.encoding = replace(data.encoding, reader=Reader(1))
@@ -188,10 +209,18 @@ def _for_version1(data: DomainData, trained: Encoding, role: str) -> DomainData:
     return data.with_inputs(old.x, old.encoding)
 
 
-def _for_version2(data: DomainData, trained: Encoding) -> DomainData:
-    """`data` as it was read then, if it now has columns of other kinds than the model knows."""
-    kinds = [[(c.name, c.kind, c.duration) for c in e.columns] for e in (data.encoding, trained)]
-    again = None if kinds[0] == kinds[1] else read_again(data, 2)
+def _with_columns_of_then(data: DomainData, trained: Encoding, version: int) -> DomainData:
+    """`data` as it was read then, if today's reading has lost something that the model needs."""
+    given = data.encoding
+    kinds = [[(c.name, c.kind, c.duration) for c in e.columns] for e in (given, trained)]
+    may_differ = (
+        kinds[0] != kinds[1]
+        or any(c.codes or (c.kind == "date" and c.span[0] < 0) for c in given.columns)
+        or any(len(set(map(name_key, c.categories))) < len(c.categories) for c in trained.columns)
+    )
+    # The labels play no part, and any of them can be read as classes.
+    needed = may_differ and not given.reader and data.x.ndim == 2
+    again = read_again(data, version, "classification") if needed else None
     if again is None or not np.array_equal(again[1], np.arange(len(data))):
         return data
     conformed = data.with_inputs(again[0].x, again[0].encoding)

@@ -1,5 +1,6 @@
-"""How tables were read for selections and models of the format versions 1 and 2.
+"""How tables were read for selections and models of the format versions 1 to 3.
 
+In version 3, codes with zeros in front were numbers, and years of two digits were 1969 to 2068.
 In version 2, only numbers kept their type. Everything else became text, and was judged as in a CSV.
 In version 1, a column was numbers or categories, and any cell but a bare number made its row bad.
 """
@@ -7,22 +8,28 @@ In version 1, a column was numbers or categories, and any cell but a bare number
 import re
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from domi_jax.core.data import DomainData, as_inputs
+from domi_jax.core.arrays import as_inputs
+from domi_jax.core.data import DomainData
 from domi_jax.core.encoding import Encoding, InputColumn
 from domi_jax.core.errors import DomiError
+from domi_jax.core.missing import OFF
 from domi_jax.core.words import quoted
-from domi_jax.data.frames import encode_all_columns
+from domi_jax.data.frames import all_rows
+from domi_jax.data.options import LoadOptions
 from domi_jax.data.reading import Reading
 from domi_jax.data.tables import dates, features, judging, numbers
 from domi_jax.data.tables.columns import Cells, Column, Typed, is_id_name
 from domi_jax.data.tables.grid import without_total
 from domi_jax.data.tables.roles import NamedRows, read_inputs
-from domi_jax.data.tables.values import Parsed
+from domi_jax.data.tables.values import Parsed, read_chosen
 
+AS_TYPED: dict[str, Any] = {"missing_values": OFF, "exact_names": True}
+"""The options under which no code stands for a gap, and every spelling is a name of its own."""
 LONGEST_NAME = 500  # of a domain or a label, in version 1
 _GAPS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "inf", "-inf"}
 _AMOUNT = re.compile(
@@ -34,6 +41,8 @@ _WAS_TEXT = re.compile(r"-?\d+ days?,? .*|\d{4,}:\d\d:\d\d.*")  # durations, and
 
 
 def read_table(table: Cells, reading: Reading, version: int) -> DomainData:
+    if version == 3:
+        return read_inputs(_Version3Rows(without_total(table), reading))
     options = reading.options
     several = options.feature_columns is not None
     if options.smiles_column:  # SMILES went with no further columns
@@ -47,16 +56,40 @@ def read_table(table: Cells, reading: Reading, version: int) -> DomainData:
     return read_inputs(rows)
 
 
-def frame_inputs(frame: Any) -> features.Encoded:
+def frame_inputs(frame: Any, version: int) -> features.Encoded:
     """In version 2, `DomainData` took a frame as an array if NumPy could make numbers of it."""
     from domi_jax.data.tables.typed import frame_cells  # slow to import
 
-    if not any(getattr(kind, "kind", "") in ("m", "M") for kind in getattr(frame, "dtypes", ())):
+    kinds = {getattr(kind, "kind", "") for kind in getattr(frame, "dtypes", ())}
+    if version == 2 and not kinds & {"m", "M"}:
         with suppress(DomiError):
             x, names = np.asarray(as_inputs(frame)), getattr(frame, "column_names", frame.columns)
             columns = tuple(InputColumn(str(name).strip()) for name in names)
             return features.Encoded(x, Encoding("vectors", x.shape[1:], columns), {})
-    return encode_all_columns(untyped(frame_cells(frame, "x", with_index=False)), _fit_column)
+    table = frame_cells(frame, "x", with_index=False)
+    table, fit = (untyped(table), _fit_column) if version == 2 else (table, features.fit_column)
+    parsed, _ = _parsed(table, list(table.columns), LoadOptions(**AS_TYPED), keep_numbers=True)
+    return features.encode(table, parsed, all_rows(table), None, fit, exact_names=True)
+
+
+def _parsed(
+    table: Cells, offered: list[str], options: LoadOptions, **choosing: bool
+) -> tuple[list[Parsed], str | None]:
+    forced = table.matching(options.categorical_columns or (), "categorical_columns")
+    unpadded: dict[str, Column] = {
+        name: [cell.lstrip("0") or cell[:1] for cell in table.text(name)]
+        for name in offered
+        if name not in forced
+        and judging.has_zeros_in_front(table, name)
+        and judging.kind_of(table, name) == "number"
+    }
+    table = replace(table, columns=table.columns | unpadded)
+    parsed, decimal = read_chosen(table, offered, options, **choosing)
+    for at, (name, column, _) in enumerate(parsed):
+        if column.kind == "date" and table.typed(name).kind != "date":
+            how = column.date_order, column, dates.POSIX_MIDDLE
+            parsed[at] = Parsed(name, column, dates.read_dates("", table.text(name), *how).values)
+    return parsed, decimal
 
 
 def _fit_column(place: str, column: InputColumn, content: Any) -> InputColumn:
@@ -67,7 +100,24 @@ def _fit_column(place: str, column: InputColumn, content: Any) -> InputColumn:
     return column
 
 
-class _Version2Rows(NamedRows):
+class _Version3Rows(NamedRows):
+    """A labelling tool's columns were like any others, and no column held the images' folders."""
+
+    aside: dict[str, str] = {}  # noqa: RUF012
+
+    def image_paths(self, column: str, root: Path) -> tuple[list[str], str | None]:
+        return self.table.text(column), None
+
+    def labelled_table(self) -> Cells:
+        return self.table
+
+    def parse_columns(
+        self, table: Cells, offered: list[str], optional: bool
+    ) -> tuple[list[Parsed], str | None]:
+        return _parsed(table, offered, self.reading.options, optional=optional)
+
+
+class _Version2Rows(_Version3Rows):
     fit_column = staticmethod(_fit_column)
 
 

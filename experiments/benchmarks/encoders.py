@@ -4,7 +4,8 @@
 
 DATA_DIR holds natural/. Contenders take turns, and a figure is the median over the turns after the
 first, which compiles. Our cache is off, and no input is repeated. transformers gets its best batch
-size, and its texts sorted by length, as sentence-transformers gives them.
+size, and its texts sorted by length, as sentence-transformers gives them. The photos are square,
+and both sides resize the whole of them to 224×224.
 """
 
 import os
@@ -60,7 +61,7 @@ def race(work, name, inputs, theirs, batches):
 
 def photos(folder):
     model = transformers.AutoModel.from_pretrained(DINOV2)
-    prepare = transformers.AutoImageProcessor.from_pretrained(DINOV2)
+    prepare = transformers.AutoImageProcessor.from_pretrained(DINOV2, size={"shortest_edge": 224})
 
     @torch.inference_mode()
     def theirs(paths, batch):

@@ -140,3 +140,17 @@ def test_tables_as_people_save_them_give_the_same_selection(domi_says, table):
         selections.append(domi.Selection.load(f"{name}.out/selection.json"))
     assert all(selection == selections[0] for selection in selections)
     assert len({"007", "7", "NA"} & set(selections[0].domains)) >= 2
+
+
+def test_the_advice_about_a_word_among_numbers_can_be_followed(domi_says, tmp_path):
+    cells = ["no reading" if row % 9 == 0 else row * 7 % 40 for row in range(60)]
+    lines = [f"s{row % 3},{cell},{('+ve', '-ve')[row % 2]}" for row, cell in enumerate(cells)]
+    (tmp_path / "a.csv").write_text("\n".join(["domain,dew,label", *lines, "s0,5,-1"]))
+    train = "train a.csv --backbone linear --no-score --out model"
+    advice = "--missing-values 'no reading'"
+    assert f"{advice} reads that as a gap" in domi_says(train, 2)
+    domi_says(f"{train} {advice} -1")
+    domi_says("predict model a.csv --out found.csv")
+    header, *found = (tmp_path / "found.csv").read_text().splitlines()
+    assert header == "prediction,probability_+ve,probability_-ve"
+    assert {line[:4] for line in found} <= {"'+ve", "'-ve"}

@@ -117,7 +117,7 @@ def test_a_gap_among_labels_is_a_row_without_one(y, names):
     assert data.subset([1, 3]).y is None
 
 
-def test_measured_labels_are_numbers_and_whole_ones_stay_classes(caplog):
+def test_measured_labels_are_numbers_and_class_numbers_stay_classes(caplog):
     x, domain, rows = np.zeros((60, 1)), np.arange(60) % 3, np.arange(60)
     measured = DomainData(x, rows / 7, domain)
     assert (measured.task, measured.class_names) == ("regression", [])
@@ -128,7 +128,8 @@ def test_measured_labels_are_numbers_and_whole_ones_stay_classes(caplog):
     assert DomainData(x, rows % 3 / 2, domain).class_names == [0, 0.5, 1]
     assert DomainData(x, rows, domain).task == "classification"
     assert not caplog.text
-    assert DomainData(x, 1000 * rows, domain).task == "classification"
-    assert "task='regression'" in caplog.text
+    with pytest.raises(DomiError, match="task='regression' or task='classification'"):
+        DomainData(x, 1000 * rows, domain)
+    assert len(DomainData(x, 1000 * rows, domain, "classification").class_names) == 60
     with pytest.raises(DomiError, match=r"regression needs labels that are numbers.*tall"):
         DomainData(X, ["1", "2", "tall", "4"], DOMAIN, task="regression")

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from domi_jax import DomiError
-from domi_jax.core.files import csv_text, read_document, write_atomically
+from domi_jax.core.files import as_written, csv_text, read_document, write_atomically
 
 
 def failing_with(error):
@@ -59,3 +59,9 @@ def test_formulas_stay_text_in_a_spreadsheet_and_numbers_stay_numbers():
     header, row = csv.reader(csv_text(["+h"], [cells]).splitlines())
     assert header == ["'+h"]
     assert row == ["'=1+1", "' @cmd", "'-a", "-1.5", "-2", 'a,"b"']
+
+
+def test_the_apostrophe_comes_off_again():
+    cells = ["+ve", "'+ve", "-", "=", "'tis", "'", "-5"]
+    (written,) = csv.reader(csv_text(cells, []).splitlines())
+    assert list(map(as_written, written)) == cells

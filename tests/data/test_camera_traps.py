@@ -179,6 +179,80 @@ def test_camtrap_dp_refusals(package, refusal):
     assert "eventStart is not written like" in refusal(domi.load, write())
 
 
+def observed(tables, *rows):
+    """Observations of (photo, type, species, method), in place of the package's own."""
+    columns = ["mediaID", "observationType", "scientificName", "classificationMethod"]
+    tables["observations"] = pd.DataFrame(rows, columns=columns).assign(deploymentID="1")
+
+
+def test_no_machine_overrules_a_person(package):
+    write, tables = package
+    people = [("a", "animal"), ("b", "unknown"), ("c", "animal"), ("d", "unclassified")]
+    observed(
+        tables,
+        *((photo, kind, "", "human") for photo, kind in people),
+        *((photo, "blank", "", "machine") for photo in "ad"),
+        *((photo, "animal", "Meles", "machine") for photo in "bc"),
+        *(("e", kind, "", "human") for kind in ("animal", "blank")),
+        *(("f", "animal", name, "human") for name in ("", "Vulpes")),
+    )
+    assert domi.load(write()).y.tolist() == ["", "", "", "blank", "", "Vulpes", ""]
+
+
+def test_a_time_lapse_frame_keeps_to_its_own_event(package):
+    write, tables = package
+    tables["media"]["captureMethod"] = ["activityDetection", "timeLapse", *[""] * 6]
+    burst = tables["observations"][:1]
+    instant = dict.fromkeys(["eventStart", "eventEnd"], "2024-01-31T09:01:00Z")
+    lapse = burst.assign(observationType="unclassified", scientificName="", **instant)
+    tables["observations"] = pd.concat([burst, lapse])
+    data = domi.load(write())
+    assert data.y[:3].tolist() == ["Vulpes", "", "Vulpes"]
+    assert data.sequences[0] == data.sequences[2] != data.sequences[1]
+
+
+def test_an_event_without_an_end_can_be_left_out(package, refusal):
+    write, tables = package
+    tables["observations"].loc[0, "eventEnd"] = ""
+    assert "skip_bad=True leaves them out" in refusal(domi.load, write())
+    assert domi.load(write(), skip_bad=True).y[:2].tolist() == ["", "blank"]
+
+
+def test_times_need_no_offset_if_none_has_one(package, refusal):
+    write, tables = package
+    tables["media"]["timestamp"] = [f"2024-01-31 09:0{minute}:00" for minute in range(8)]
+    assert "as the photos' times are" in refusal(domi.load, write())
+    for name in ("eventStart", "eventEnd"):
+        tables["observations"][name] = tables["observations"][name].str.rstrip("Z")
+    assert domi.load(write()).y[:3].tolist() == ["Vulpes", "blank", "Vulpes"]
+
+
+def test_resources_in_parquet_or_a_declared_encoding(package, refusal):
+    write, tables = package
+    tables["deployments"]["locationID"] = ["Łódź", "Łódź", "Żary"]
+    expected = domi.load(folder := write())
+    tables["deployments"].to_csv(folder / "places.csv", index=False, encoding="iso-8859-2")
+    media = tables["media"]
+    media.assign(timestamp=pd.to_datetime(media.timestamp)).to_parquet(folder / "media.parquet")
+    tables["observations"].to_parquet(folder / "seen", index=False)
+    resources = [
+        {"name": "deployments", "path": "places.csv", "encoding": "iso-8859-2"},
+        {"name": "media", "path": "media.parquet"},
+        {"name": "observations", "path": "seen", "format": "parquet"},
+    ]
+    (folder / "datapackage.json").write_text(text := json.dumps({"resources": resources}))
+    data = domi.load(folder)
+    assert data.domain_names == ["Łódź", "Żary"] and data.y.tolist() == expected.y.tolist()
+    (folder / "datapackage.json").write_text(text.replace("iso-8859-2", "runes"))
+    assert "in its declared encoding" in refusal(domi.load, folder)
+
+
+def test_category_0_is_empty_whatever_its_name(coco):
+    path = coco([{"location": 1}] * 2, [(0, 0), (1, 0), (1, 7)])
+    path.write_text(path.read_text().replace('"empty"', '"vide"'))
+    assert domi.load(path).y.tolist() == ["vide", "fox"]
+
+
 def test_one_cameras_penalty_is_tuned_on_other_sequences():
     """Labels are noise, so only a frame's twin in another fold could reward a weak penalty."""
     random, burst = np.random.default_rng(0), np.arange(200) // 5

@@ -6,7 +6,6 @@ import zlib
 import numpy as np
 import pandas as pd
 import pytest
-from PIL import Image
 
 import domi_jax as domi
 from domi_jax.data.new_inputs import read_like
@@ -37,12 +36,15 @@ def year_of(data):
     return (1970 + data.raw.exact["u"] // 365.2425).tolist()
 
 
-def test_codes_with_zeros_in_front_get_a_notice(trained, caplog):
-    trained("0060", "0301", "0011")
-    assert "zeros in front suggest codes: 'u'; see categorical_columns" in caplog.text
-    caplog.clear()
-    trained("0.6", "0", "301")
-    assert "zeros in front" not in caplog.text
+def test_codes_with_zeros_in_front_are_categories(trained, write, caplog):
+    data = trained("0060", "0301", "1100", "")
+    assert data.feature_names == ["u=", "u=0060", "u=0301", "u=1100"]
+    assert read_like(pd.DataFrame({"u": [301, 60]}), data).x.argmax(1).tolist() == [2, 1]
+    assert trained(*["4110"] * 300, "0871").feature_names == ["u=0871", "u=4110"]
+    assert trained("0.6", "0", "301").feature_names == ["u"]
+    many = write("domain,zip,v", *(f"a,{37 * n:05},{n % 3}" for n in range(40)))
+    assert domi.load(many).feature_names == ["v"] and "too many for categories" in caplog.text
+    assert domi.load(many, feature_columns=["zip"]).x[2] == 74
 
 
 def test_a_number_finds_the_name_that_is_written_so(write):
@@ -70,9 +72,11 @@ def test_later_files_are_read_as_training_was(trained, write):
     assert later(smells, "?", "unknown", "", "None").x.sum(1).tolist() == [0, 0, 0, 1]
 
 
-def test_two_digit_years_in_training_get_a_notice(trained, caplog):
-    assert year_of(trained("07/19/48", "11/23/71")) == [2048, 1971]
-    assert "years of two digits" in caplog.text
+def test_years_of_two_digits_stay_together(trained, caplog):
+    assert year_of(trained("07/19/48", "11/23/71", "05/14/03")) == [1948, 1971, 2003]
+    assert year_of(trained("19-Jul-66", "23-Nov-71")) == [1966, 1971]
+    assert year_of(trained("07/19/98", "11/23/31")) == [1998, 2031]
+    assert "as in 07/19/98, are 1969 to 2068" in caplog.text
 
 
 def test_exif_dates(trained):
@@ -121,13 +125,6 @@ def test_one_row_as_a_series_names_the_remedy(trained):
         read_like(frame.iloc[0], trained("1", "2"))
 
 
-def test_mostly_minus_one_gets_a_notice(caplog):
-    domi.DomainData(np.eye(5), [-1, -1, -1, 1, 1], range(5))
-    assert not caplog.text
-    domi.DomainData(np.eye(5), [-1, -1, -1, 0, 1], range(5))
-    assert "If it means no label" in caplog.text
-
-
 def test_nothing_is_fitted_on_held_out_domains():
     def training_rows(frame):
         given = domi.data.load_splits(frame)
@@ -167,16 +164,6 @@ def test_smiles_go_with_further_columns(write, tmp_path, caplog):
     low, high, amine = domi.Result.load(tmp_path / "model").predict(new)
     assert high - low > 3 and amine - low > 3  # they are 5.4 and 5
     assert domi.compare(data, 2, samplers=["auto"], learner="linear", seeds=2).gains
-
-
-def test_a_camera_s_folders_get_a_notice(tmp_path, caplog):
-    for folder in ("creek/100EK113", "gate/100_BTCF"):
-        (tmp_path / folder).mkdir(parents=True)
-        Image.new("RGB", (4, 4)).save(tmp_path / folder / "0001.JPG")
-    domi.load(tmp_path)
-    assert (
-        "'100EK113', '100_BTCF' count as classes, but look like those that a camera" in caplog.text
-    )
 
 
 def deep_png(values):

@@ -83,9 +83,30 @@ def test_pixels_reach_the_network_on_the_scale_of_training(trained, given):
 
 
 @pytest.mark.parametrize("given", [PIXELS * 16, (PIXELS - 128) / 60], ids=["12 bits", "centred"])
-def test_pixels_on_an_unknown_scale_get_a_notice(given, caplog):
-    read_like(given, domi.DomainData(PIXELS.astype(np.uint8), None, [0] * 4))
-    assert "Put them on one scale" in caplog.text
+def test_pixels_on_an_unknown_scale_are_refused(given, refusal):
+    train = domi.DomainData(PIXELS.astype(np.uint8), None, [0] * 4)
+    assert "and training had 0 to 1; scale them" in refusal(read_like, given, train)
+
+
+def test_one_hot_pixel_or_a_dark_photo_is_no_other_scale():
+    spot = PIXELS / 255
+    spot[0, 0, 0, 0] = -0.9
+    assert read_like(spot, domi.DomainData(PIXELS / 255, None, [0] * 4)).x.min() < 0
+    dark = np.full((1, 5, 5, 3), 2, np.uint8)
+    assert read_like(dark, domi.DomainData(PIXELS * 1.0, None, [0] * 4)).x.max() == 2
+
+
+def test_image_files_follow_the_scale_of_training(tmp_path, save_image, refusal):
+    save_image(tmp_path / "plain/0.png", PIXELS[0].astype(np.uint8))
+    floats = domi.DomainData(PIXELS * 1.0, None, [0] * 4)
+    found = read_like(tmp_path / "plain", floats).x
+    assert found.dtype == np.float32 and found[0].tolist() == PIXELS[0].tolist()
+    for name, least in {"cold": 1000, "warm": 1040, "hot": 30_000}.items():
+        save_image(tmp_path / name / "site/0.png", (PIXELS[0, ..., 0] + least).astype(np.uint16))
+    cold = domi.load(tmp_path / "cold")
+    assert len(read_like(tmp_path / "warm", cold)) == 1
+    for hot in (tmp_path / "hot", domi.load(tmp_path / "hot")):
+        assert "as those were" in refusal(read_like, hot, cold)
 
 
 def test_images_need_no_domain_or_class(tmp_path, save_image, refusal):

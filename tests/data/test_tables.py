@@ -122,13 +122,11 @@ def test_bad_rows_are_counted_by_column_and_cause(table, refusal, caplog):
     assert all(cause in message and cause in caplog.text for cause in causes)
 
 
-def test_lookalike_names_stay_distinct_with_a_notice(table, caplog):
-    data = load(table("domain,label,v\n007,1,red\n7,1.0,Red\n7,10,red\n"))
-    assert data.class_names == ["1", "1.0", "10"]
-    assert [line.partition("distinct: ")[2] for line in caplog.messages if "alike" in line] == [
-        "'1', '1.0'",
-        "'Red', 'red'",
-    ]
+def test_codes_that_look_alike_stay_distinct_with_a_notice(table, caplog):
+    data = load(table("domain,label,v\n007,i,m\n7,I,M\n7,a,m\n"))
+    assert (data.domain_names, data.class_names) == (["007", "7"], ["I", "a", "i"])
+    said = [line.partition("distinct: ")[2] for line in caplog.messages if "alike" in line]
+    assert said == ["'I', 'i'", "'M', 'm'"]
 
 
 def test_thousands_of_bad_rows_give_a_short_message_and_a_full_list(table, refusal):

@@ -104,6 +104,15 @@ def test_functions_that_look_alike_keep_their_own_vectors():
         np.testing.assert_allclose(domi.embed(texts, fitted), fitted(texts).toarray(), rtol=1e-6)
 
 
+def test_a_function_that_reads_a_file_gets_no_old_vectors(tmp_path):
+    def lookup(texts):
+        return np.load(tmp_path / "table.npy")[list(map(int, texts))]
+
+    for last in (0, 1):  # only the last text's vector changes
+        np.save(tmp_path / "table.npy", table := np.vstack([TRUTH[:-1], np.full(64, last)]))
+        np.testing.assert_array_equal(domi.embed(TEXTS, lookup), table)
+
+
 def test_photos_are_known_by_content_and_not_by_name(tiny_dinov2, tmp_path):
     paths, tasks = [tmp_path / "a.bmp", tmp_path / "b.bmp"], []
     for path, colour in zip(paths, ("red", "blue"), strict=True):

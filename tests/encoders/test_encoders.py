@@ -3,7 +3,6 @@
 import json
 import shutil
 
-import huggingface_hub
 import jax
 import ml_dtypes
 import numpy as np
@@ -12,6 +11,7 @@ from PIL import Image
 from safetensors.numpy import load_file, save_file
 
 import domi_jax as domi
+from domi_jax.core.encoding import Usage
 from domi_jax.encoders import find_encoder
 from domi_jax.encoders.text import packed_rows
 
@@ -30,15 +30,81 @@ def least_cosine(a, b):
 @pytest.mark.parametrize("gated", [False, True])
 def test_photos_get_the_vectors_of_a_plain_dinov2(tiny, tmp_path, gated):
     folder = tiny.make_dinov2(tmp_path / "model", gated=gated)
-    photos = [picture(20, 20), picture(20, 33, 1), picture(90, 41, 2), picture(7, 9, 3)]
-    expected = np.array([tiny.dinov2(folder, photo) for photo in photos])
+    patches = {(16, 16): (4, 4), (7, 7): (4, 4)}
+    patches |= {} if gated else {(18, 32): (5, 3), (900, 9): (2, 8)}
+    photos = [picture(*size, seed) for seed, size in enumerate(patches)]
+    expected = np.array([tiny.dinov2(folder, photo, *patches[photo.size]) for photo in photos])
     found = domi.embed(photos, folder)
-    np.testing.assert_allclose(found[:2], expected[:2], atol=1e-4)  # these need no resizing
-    assert least_cosine(found, expected) > 0.9999
+    np.testing.assert_allclose(found, expected, atol=1e-4)
     for at, photo in enumerate(photos):
         photo.save(tmp_path / f"{at}.png")
     np.testing.assert_allclose(domi.embed(sorted(tmp_path.glob("*.png")), folder), found, atol=1e-5)
     np.testing.assert_allclose(domi.embed(np.array(photos[:1]) / 255, folder), found[:1], atol=1e-5)
+
+
+@pytest.mark.parametrize("size", [(90, 160), (16, 16)])
+def test_every_corner_of_a_photo_reaches_the_encoder(tiny_dinov2, size):
+    photos = np.stack([np.asarray(picture(*size))] * 5)
+    for photo, (down, across) in zip(photos[1:], np.ndindex(2, 2), strict=True):
+        photo[:: 1 - 2 * down, :: 1 - 2 * across][: size[1] // 16, : size[0] // 16] ^= 128
+    whole = find_encoder(tiny_dinov2)
+    for encoder, sees in [(whole.used_as(Usage()), False), (whole, True)]:  # both in one cache
+        plain, *marked = domi.embed(photos, encoder)
+        if sees or size != (16, 16):
+            assert [not np.array_equal(plain, other) for other in marked] == [sees] * 4
+
+
+def with_files(source, folder, **files):
+    """A copy of a model, with these settings added to its JSON files."""
+    shutil.copytree(source, folder)
+    for name, settings in files.items():
+        path = folder / ("1_Pooling/config.json" if name == "pooling" else f"{name}.json")
+        path.write_text(
+            json.dumps(json.loads(path.read_text() if path.exists() else "{}") | settings)
+        )
+    return folder
+
+
+def test_the_default_prompt_and_truncate_dim_are_applied(tiny, tiny_bert, tmp_path):
+    how = {"prompts": {"query": "send help "}, "default_prompt_name": "query", "truncate_dim": 5}
+    domi.embed(["the road"], tiny_bert)  # the cache must not answer with these
+    for skipped, pooling in [(0, {}), (3, {"include_prompt": False})]:
+        folder = with_files(
+            tiny_bert, tmp_path / f"{skipped}", config_sentence_transformers=how, pooling=pooling
+        )
+        expected = tiny.bert(folder, "send help the road", lambda x, n=skipped: x[n:].mean(0))
+        np.testing.assert_allclose(domi.embed(["the road"], folder), [expected[:5]], atol=1e-5)
+
+
+def test_texts_that_are_lost_in_unknown_tokens(tiny_bert, caplog):
+    thai = [f"RT {chr(0xE01 + number) * 12}" for number in range(6)]
+    emoji = [f"the road is closed {face}" for face in "😍😡👍👎🔥🙏"]
+    plain = [f"need water {number}" for number in range(60)]
+    for lost in (thai, emoji, ["a" * length for length in range(101, 107)]):
+        with pytest.raises(domi.DomiError, match=r"cannot read 6 of 16 .*encoder='multilingual'"):
+            domi.embed(plain[:10] + lost, tiny_bert)
+    assert not caplog.text
+    domi.embed([f"{text} 🔥" for text in plain] + ["Fïre", "fire 🔥", "FIRE  🔥"], tiny_bert)
+    assert not caplog.text
+    domi.embed(plain + thai, tiny_bert)
+    assert "cannot read 6 of 66 different texts" in caplog.text
+    assert len(domi.embed(thai[:1], tiny_bert)) == 1
+
+
+def test_sharded_weights_give_the_same_vectors(tiny_bert, tmp_path):
+    tensors = load_file(tiny_bert / "model.safetensors")
+    shards = {name: f"model-{at % 2}.safetensors" for at, name in enumerate(tensors)}
+    index = {"model.safetensors.index": {"weight_map": shards}}
+    (with_files(tiny_bert, tmp_path / "model", **index) / "model.safetensors").unlink()
+    for shard in set(shards.values()):
+        save_file(
+            {n: t for n, t in tensors.items() if shards[n] == shard}, tmp_path / "model" / shard
+        )
+    expected = domi.embed(["fire"], tiny_bert)
+    np.testing.assert_array_equal(domi.embed(["fire"], tmp_path / "model"), expected)
+    (tmp_path / "model/model-1.safetensors").unlink()
+    with pytest.raises(domi.DomiError, match=r"has no model-1\.safetensors"):
+        domi.embed(["fire"], tmp_path / "model")
 
 
 POOLINGS = {
@@ -114,7 +180,7 @@ def test_wrong_inputs_are_named(tiny_bert, tiny_dinov2):
         ([picture(9, 9)], tiny_bert, "reads text, and these are photos"),
         (["a sentence"], tiny_dinov2, "reads photos, and cannot read 'a sentence'"),
         (np.full((1, 9, 9, 3), 7.5), tiny_dinov2, "in uint8, or from 0 to 1"),
-        (["a"], "dino", "neither dinov2 nor minilm"),
+        (["a"], "dino", "none of dinov2, minilm, multilingual"),
         (["a", "b"], lambda texts: [1, 2], r"shape \[2, d\]"),
         (
             ["a", "b"],
@@ -124,15 +190,6 @@ def test_wrong_inputs_are_named(tiny_bert, tiny_dinov2):
     ]:
         with pytest.raises(domi.DomiError, match=message):
             domi.embed(inputs, encoder)
-
-
-def test_without_a_network_it_says_what_to_fetch(monkeypatch):
-    def unreachable(*arguments, **keywords):
-        raise huggingface_hub.errors.LocalEntryNotFoundError("no network")
-
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", unreachable)
-    with pytest.raises(domi.DomiError, match=r"hf download some/model --local-dir.*give its path"):
-        domi.embed(["fire"], "some/model")
 
 
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])
@@ -170,14 +227,26 @@ def test_dinov2_agrees_with_transformers(name, tiny, tmp_path):
     for at, size in enumerate([(100, 100), (480, 640), (2048, 1536)]):
         picture(*size, at).save(paths[at])
     prepare = transformers.BitImageProcessor.from_pretrained(name)
-    pixels = prepare(list(map(Image.open, paths)), return_tensors="pt").pixel_values
-    with torch.inference_mode():
-        expected = transformers.AutoModel.from_pretrained(name)(pixels).pooler_output.numpy()
-    assert least_cosine(domi.embed(paths, name), expected) > 0.995
-    same = pixels.permute(0, 2, 3, 1).numpy() * prepare.image_std + prepare.image_mean
-    assert (
-        least_cosine(find_encoder(name)((255 * same).round().astype(np.uint8)), expected) > 0.9999
-    )
+    model, encoder = transformers.AutoModel.from_pretrained(name), find_encoder(name)
+    for path in paths:
+        framed = encoder.framing(Image.open(path))
+        pixels = prepare(framed, do_resize=False, do_center_crop=False, return_tensors="pt")
+        with torch.inference_mode():
+            expected = model(**pixels).pooler_output.numpy()
+        assert least_cosine(encoder([framed]), expected) > 0.9999
+        assert least_cosine(domi.embed([path], name), expected) > 0.995  # it is decoded smaller
+
+
+@pytest.mark.network
+@pytest.mark.parametrize("include_prompt", [True, False])
+def test_a_prompt_agrees_with_sentence_transformers(include_prompt, tmp_path):
+    peer = pytest.importorskip("sentence_transformers").SentenceTransformer
+    how = {"prompts": {"query": "query: "}, "default_prompt_name": "query", "truncate_dim": 64}
+    model = peer("sentence-transformers/all-MiniLM-L6-v2", **how)
+    model.set_pooling_include_prompt(include_prompt)
+    model.save(str(tmp_path))
+    expected = peer(str(tmp_path)).encode(TEXTS)
+    np.testing.assert_allclose(domi.embed(TEXTS, tmp_path), expected, atol=1e-4)
 
 
 @pytest.mark.network

@@ -5,8 +5,10 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.feature_extraction.text import TfidfVectorizer
 
 import domi_jax as domi
+from domi_jax.core.files import cache_folder
 from domi_jax.core.rows import standardising
 
 
@@ -66,18 +68,72 @@ def test_changed_weights_are_refused_and_moved_ones_found(tweets, tiny, tiny_ber
     assert found.tolist() == tweets.label.tolist()
 
 
-def test_a_function_is_given_again(tweets, tmp_path, caplog):
+def test_a_function_is_given_again(tweets, tmp_path):
     result = domi.train(domi.load(tweets, encoder=lengths), None, "trees")
     assert result.predict(tweets).tolist() == tweets.label.tolist()
     result.save(tmp_path / "model")
     with pytest.raises(domi.DomiError, match=r"Result.load\(path, encoder=lengths\)"):
         domi.Result.load(tmp_path / "model").predict(tweets)
     again = domi.Result.load(tmp_path / "model", encoder=lengths)
-    assert (
-        again.predict(tweets).tolist() == tweets.label.tolist() and "is not as" not in caplog.text
-    )
-    domi.Result.load(tmp_path / "model", encoder=lambda texts: lengths(texts)[::-1])
-    assert "is not as lengths was in training" in caplog.text
+    assert again.predict(tweets).tolist() == tweets.label.tolist()
+    rewritten = domi.Result.load(tmp_path / "model", encoder=lambda texts: np.array(lengths(texts)))
+    assert rewritten.predict(tweets).tolist() == tweets.label.tolist()
+    with pytest.raises(domi.DomiError, match="gives other vectors than lengths did"):
+        domi.Result.load(tmp_path / "model", encoder=lambda texts: np.fliplr(lengths(texts)))
+
+
+def test_a_function_that_has_learnt_anew_is_refused(tweets, tmp_path):
+    words = TfidfVectorizer().fit(tweets.text)
+    model = domi.train(domi.load(tweets, encoder=words.transform), None, "linear")
+    model.save(tmp_path / "model")
+    assert not any(text.encode() in (tmp_path / "model").read_bytes() for text in tweets.text)
+    copy = TfidfVectorizer().fit(tweets.text).transform
+    later = domi.load(tweets[:60], encoder=copy)
+    assert domi.Result.load(tmp_path / "model").predict(later).tolist() == later.y.tolist()
+    words.fit(tweets.text.str.replace("water", "aid"))  # as many words, in other places
+    for wrong in (
+        lambda: domi.Result.load(tmp_path / "model", encoder=words.transform),
+        lambda: model.predict(tweets),
+        lambda: model.predict(domi.load(tweets, encoder=words.transform)),
+    ):
+        with pytest.raises(domi.DomiError, match="gives other vectors"):
+            wrong()
+
+
+def test_a_function_of_photos_that_reads_a_changed_file_is_refused(tmp_path):
+    x = np.random.default_rng(0).integers(256, size=(12, 4, 4, 3), dtype=np.uint8)
+    np.savez(tmp_path / "x.npz", x=x, y=np.arange(12) % 2, domain=np.arange(12) // 4)
+    np.save(weights := tmp_path / "weights.npy", np.eye(3))
+
+    def colours(photos):
+        return photos.mean((1, 2)) @ np.load(weights)
+
+    model = domi.train(tmp_path / "x.npz", None, "linear", encoder=colours, score=False)
+    assert len(model.predict(x)) == 12
+    np.save(weights, np.eye(3)[::-1])
+    with pytest.raises(domi.DomiError, match="gives other vectors"):
+        model.predict(x)
+
+
+def test_a_function_that_knows_only_its_own_texts_goes_by_its_code(tweets, tmp_path):
+    def lookup(table):
+        return lambda texts: [table[text] for text in texts]
+
+    table = dict(zip(tweets.text, lengths(tweets.text), strict=True))
+    domi.train(tweets, None, "linear", encoder=lookup(table), score=False).save(tmp_path / "model")
+    again = domi.Result.load(tmp_path / "model", encoder=lookup(dict(table)))
+    assert again.predict(tweets).tolist() == tweets.label.tolist()
+    swapped = {text: vector[::-1] for text, vector in table.items()}
+    with pytest.raises(domi.DomiError, match="is not as <lambda> was in training"):
+        domi.Result.load(tmp_path / "model", encoder=lookup(swapped))
+
+
+def test_features_keep_nothing_on_disk_without_the_cache(tiny_dinov2, tmp_path):
+    x = np.random.default_rng(0).integers(256, size=(12, 4, 4, 3), dtype=np.uint8)
+    np.savez(tmp_path / "x.npz", x=x, domain=np.arange(12) // 4)
+    for cache in (False, True):
+        domi.select(tmp_path / "x.npz", 2, sampler="greedy", features=tiny_dinov2, cache=cache)
+        assert (cache_folder() / "embeddings").exists() == cache
 
 
 def test_a_selection_does_not_depend_on_how_vectors_round(tweets, tiny_bert):

@@ -158,17 +158,19 @@ def cubic(line, length):
     return np.array(resized)
 
 
-def dinov2(folder, photo):
-    """Of a Pillow image, for a model without registers."""
-    m, short = Plain(folder, 1e-6), min(photo.size)
-    pixels = np.asarray(photo.resize([side * 20 // short for side in photo.size], 3))
-    top, left = ((side - 16) // 2 for side in pixels.shape[:2])
-    pixels = (pixels[top : top + 16, left : left + 16] / 255 - [0.5, 0.4, 0.3]) / [0.2, 0.3, 0.4]
+def dinov2(folder, photo, down, across):
+    """Of a Pillow image in so many patches, for a model without registers."""
+    m = Plain(folder, 1e-6)
+    pixels = (np.asarray(photo.resize((4 * across, 4 * down), 3)) / 255 - [0.5, 0.4, 0.3]) / [
+        0.2,
+        0.3,
+        0.4,
+    ]
     kernel, bias = (m.t[f"embeddings.patch_embeddings.projection.{k}"] for k in ("weight", "bias"))
     positions = m.t["embeddings.position_embeddings"][0]
-    grid = cubic(cubic(positions[1:].reshape(7, 7, -1), 4).swapaxes(0, 1), 4).swapaxes(0, 1)
+    grid = cubic(cubic(positions[1:].reshape(7, 7, -1), down).swapaxes(0, 1), across).swapaxes(0, 1)
     x = [m.t["embeddings.cls_token"][0, 0] + positions[0]]
-    for i, j in np.ndindex(4, 4):
+    for i, j in np.ndindex(down, across):
         patch = pixels[4 * i : 4 * i + 4, 4 * j : 4 * j + 4]
         x.append(np.einsum("hwc,ochw->o", patch, kernel) + bias + grid[i, j])
     x = np.array(x)

@@ -34,6 +34,9 @@ def weights_file(tmp_path_factory):
             )
     path = tmp_path_factory.mktemp("weights") / "model.safetensors"
     save_file(tensors, path)
+    how = {"input_size": [3, 8, 8], "interpolation": "bicubic"}
+    config = {"architecture": "resnet18", "pretrained_cfg": how}
+    path.with_name("config.json").write_text(json.dumps(config))
     return path
 
 
@@ -78,16 +81,8 @@ def our_features(weights, images):
     return job_for(data, config, 0, silent).features.featurizer.of_rows(np.arange(len(images)))
 
 
-def test_a_local_file_gives_the_features_of_a_float64_resnet(weights_file, caplog):
-    images = np.random.default_rng(0).integers(256, size=(3, 40, 32, 3), dtype=np.uint8)
-    tensors = load_file(weights_file)
-    expected = resnet(tensors, partial(numpy_layer, tensors), images)
-    np.testing.assert_allclose(our_features(weights_file, images), expected, atol=1e-3)
-    assert "as they were read, at 40×32 pixels. The same name as encoder" in caplog.text
-
-
 def test_the_same_weights_start_a_backbone_on_grey_images(weights_file):
-    images = np.random.default_rng(0).integers(256, size=(8, 8, 8, 1), dtype=np.uint8)
+    images = np.random.default_rng(0).integers(256, size=(8, 4, 4, 1), dtype=np.uint8)
     data = domi.DomainData(images, np.arange(8) % 2, np.arange(8) // 4)
     frozen = {"learning_rate": 0.0}
     result = domi.train(
@@ -95,10 +90,11 @@ def test_the_same_weights_start_a_backbone_on_grey_images(weights_file):
     )
     stored = load_pretrained(weights_file)[1]["params"]
     jax.tree.map(np.testing.assert_array_equal, result.params["encoder"], stored)
+    assert result.model.input_shape == (8, 8, 3)  # the size that the weights were made for
 
 
 def test_pretrained_weights_move_at_the_fine_tuning_rate(weights_file):
-    images = np.random.default_rng(0).integers(256, size=(8, 8, 8, 1), dtype=np.uint8)
+    images = np.random.default_rng(0).integers(256, size=(8, 4, 4, 1), dtype=np.uint8)
     data = domi.DomainData(images, np.arange(8) % 2, np.arange(8) // 4)
     result = domi.train(data, pretrained=weights_file, epochs=1, batch_size=4)
     before = load_pretrained(weights_file)[1]["params"]["conv1"]["kernel"]
@@ -106,11 +102,17 @@ def test_pretrained_weights_move_at_the_fine_tuning_rate(weights_file):
     assert moved == pytest.approx(5e-5, rel=0.01)  # Adam's first step is its rate
 
 
-def test_a_run_begun_at_the_usual_rate_goes_on_at_it(weights_file, tmp_path, caplog):
-    images = np.random.default_rng(0).integers(256, size=(8, 8, 8, 1), dtype=np.uint8)
+@pytest.mark.parametrize(
+    ("usual", "said"),
+    [
+        ({"hyperparameters": {"learning_rate": 1e-3}}, "learning rate"),  # as in version 1
+        pytest.param({"enlarge_to": 4}, "image size", marks=pytest.mark.slow),  # as up to version 2
+    ],
+)
+def test_a_run_goes_on_as_it_was_begun(weights_file, tmp_path, caplog, usual, said):
+    images = np.random.default_rng(0).integers(256, size=(8, 4, 4, 1), dtype=np.uint8)
     data = domi.DomainData(images, np.arange(8) % 2, np.arange(8) // 4)
     fit = partial(domi.train, data, pretrained=weights_file, epochs=2, batch_size=4)
-    usual = {"hyperparameters": {"learning_rate": 1e-3}}  # as every file of version 1 has
 
     def interrupt(task, done, total):
         if done == total:
@@ -119,8 +121,18 @@ def test_a_run_begun_at_the_usual_rate_goes_on_at_it(weights_file, tmp_path, cap
     with pytest.raises(KeyboardInterrupt):
         fit(checkpoint=tmp_path / "resume.safetensors", progress=interrupt, **usual)
     resumed = fit(checkpoint=tmp_path / "resume.safetensors")
-    assert "keeps the learning rate" in caplog.text
+    assert f"keeps the {said}" in caplog.text
     jax.tree.map(np.testing.assert_allclose, resumed.params, fit(**usual).params)
+
+
+def test_a_stored_model_enlarges_images_as_pillow_does(tmp_path):
+    images = np.random.default_rng(0).integers(256, size=(8, 4, 4, 1), dtype=np.uint8)
+    data = domi.DomainData(images, np.arange(8) % 2, np.arange(8) // 4)
+    domi.train(data, model="mlp", enlarge_to=8, epochs=1, batch_size=4).save(tmp_path / "model")
+    model = domi.Result.load(tmp_path / "model")
+    planes = (Image.fromarray(image[..., 0] / np.float32(255)) for image in images)
+    large = np.stack([plane.resize((8, 8), Image.BILINEAR) for plane in planes])
+    np.testing.assert_allclose(model.features(images), model.features(large), atol=1e-3)
 
 
 def test_other_files_are_refused(tmp_path, weights_file):
@@ -149,16 +161,18 @@ def test_hub_weights_give_the_features_that_pytorch_computes(name):
     np.testing.assert_allclose(our_features(f"timm/{name}.a1_in1k", images), expected, atol=1e-3)
 
 
-def test_as_an_encoder_it_gets_the_preprocessing_of_its_config(weights_file, tmp_path):
-    how = {"input_size": [3, 32, 32], "crop_pct": 0.8, "interpolation": "bicubic"}
+def test_as_an_encoder_and_as_features_it_gets_the_whole_photo(weights_file, tmp_path, caplog):
+    how = {"input_size": [3, 48, 48], "crop_pct": 0.8, "interpolation": "bicubic"}
     (tmp_path / "model.safetensors").symlink_to(weights_file)
     config = tmp_path / "config.json"
     config.write_text(json.dumps({"architecture": "resnet18", "pretrained_cfg": how}))
-    image = np.random.default_rng(0).integers(256, size=(10, 15, 3), dtype=np.uint8)
-    cropped = np.asarray(Image.fromarray(image).resize((60, 40), Image.BICUBIC))[4:36, 14:46]
+    images = np.random.default_rng(0).integers(256, size=(2, 9, 16, 3), dtype=np.uint8)
+    whole = np.stack([Image.fromarray(image).resize((64, 32), Image.BICUBIC) for image in images])
     tensors = load_file(weights_file)
-    expected = resnet(tensors, partial(numpy_layer, tensors), cropped[None])
-    np.testing.assert_allclose(domi.embed([image], tmp_path), expected, atol=1e-3)
+    expected = resnet(tensors, partial(numpy_layer, tensors), whole)
+    np.testing.assert_allclose(domi.embed(images, tmp_path), expected, atol=1e-3)
+    np.testing.assert_allclose(our_features(tmp_path, images), expected, atol=1e-3)
+    assert not caplog.text
 
     config.write_text(json.dumps({"architecture": "resnetaa50"}))
     with pytest.raises(domi.DomiError, match="names the architecture resnetaa50"):

@@ -61,4 +61,5 @@ def _read(whole: Cells, rows: np.ndarray, reading: Reading) -> DomainData:
     columns[file] = [cell and f"train/{cell}" for cell in part.text(file)]
     table = replace(part, columns=columns)
     options = replace(reading.options, domain_column=domain, label_column=label)
+    options = replace(options, task=options.task or "classification")  # species, by their numbers
     return NamedRows(table, replace(reading, options=options)).with_image_files(file, whole.folder)

@@ -1,9 +1,8 @@
 """Camtrap DP: `datapackage.json`, with tables of deployments, media and observations."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable
 from contextlib import suppress
-from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,18 +13,23 @@ from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError
 from domi_jax.core.progress import notices
 from domi_jax.core.words import counted, listed, quoted
+from domi_jax.data.camera_traps.events import column, sightings
 from domi_jax.data.camera_traps.files import ADDRESS, inside
 from domi_jax.data.camera_traps.frames import OPTIONS, Frames, read_frames
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.reading import Reading, Source
-from domi_jax.data.tables.columns import Cells
+from domi_jax.data.tables.columns import PARQUET_SUFFIXES, Cells
 from domi_jax.data.tables.delimited import read_delimited
 from domi_jax.data.tables.grid import NoRowsError
 
 FILE_NAME = "datapackage.json"
-_GAPS = {"NA", "NaN", "nan"}
+DESCRIPTION = "a Camtrap DP package"
 _PLACES = ("locationID", "locationName", "deploymentID")
-_CLASSES = ("blank", "human", "vehicle")  # "unknown" and "unclassified" say nothing
+_CLASSES = ("blank", "human", "vehicle")
+_UTF8 = ("utf-8", "utf8", "utf-8-sig")  # the default, which a spreadsheet may since have changed
+
+Tables = Callable[[str], Cells]
+"""Reads a resource by its name."""
 
 
 def is_camtrap_dp(document: Any) -> bool:
@@ -34,35 +38,41 @@ def is_camtrap_dp(document: Any) -> bool:
 
 def open_camtrap_dp(path: Path, document: Any, options: LoadOptions) -> Source:
     options.allow_only(OPTIONS, "Camtrap DP")
-    return Source("a Camtrap DP package", {"train": partial(_read, path, _resources(document))})
+    return Source(DESCRIPTION, {"train": partial(read_package, path, tables_of(path, document))})
 
 
 def _resources(document: Any) -> dict[str, Any]:
     listing = document.get("resources") if isinstance(document, dict) else None
     records = listing if isinstance(listing, list) else []
-    return {str(own.get("name")): own.get("path") for own in records if isinstance(own, dict)}
+    return {str(own.get("name")): own for own in records if isinstance(own, dict)}
 
 
-def _read(path: Path, resources: dict[str, Any], reading: Reading) -> DomainData:
-    media = _photos(_table(path, resources, "media"))
-    deployments, names = _column(media, "deploymentID"), _column(media, "fileName", False)
-    place_of = _places(_table(path, resources, "deployments"), reading.options.domain_column)
+def tables_of(path: Path, document: Any) -> Tables:
+    return partial(_table, path, _resources(document))
+
+
+def read_package(path: Path, tables: Tables, reading: Reading) -> DomainData:
+    media, options = _photos(tables("media")), reading.options
+    deployments, names = column(media, "deploymentID"), column(media, "fileName", False)
+    place_of = _places(tables("deployments"), options)
     for row in (row for row, own in enumerate(deployments) if own not in place_of):
         media.bad.add(row, "its deployment is not listed", quoted(deployments[row]))
     places = [place_of.get(own, own) for own in deployments]
     others: list[tuple[str, ...]] = [
         (f"{deployment}/{name}", own + Path(name).suffix, own, name)
-        for deployment, name, own in zip(deployments, names, _column(media, "mediaID"), strict=True)
+        for deployment, name, own in zip(deployments, names, column(media, "mediaID"), strict=True)
     ]
-    files, alone = _column(media, "filePath"), np.arange(len(places))
+    files, alone = column(media, "filePath"), np.arange(len(places))
     frames = Frames(media.bad, path.parent, files, places, alone, "blank", others)
     if reading.needs != "inputs":
-        _observe(frames, media, _table(path, resources, "observations", may_be_empty=True))
+        with suppress(NoRowsError):
+            _observe(frames, media, tables("observations"), options.skip_bad)
     return read_frames(frames, reading)
 
 
-def _table(path: Path, resources: dict[str, Any], name: str, may_be_empty: bool = False) -> Any:
-    given = resources.get(name)
+def _table(path: Path, resources: dict[str, Any], name: str) -> Cells:
+    resource = resources.get(name, {})
+    given = resource.get("path")
     given = given[0] if isinstance(given, list) and len(given) == 1 else given
     if not isinstance(given, str):
         raise DomiError(f"{path} must list the resource {name!r}, with the path of one file")
@@ -73,24 +83,17 @@ def _table(path: Path, resources: dict[str, Any], name: str, may_be_empty: bool 
         )
     if not (file := inside(path.parent)(given)):
         raise DomiError(f"{path}: the path of {name!r}, {quoted(given)}, leads out of its folder")
-    try:
-        return read_delimited(path.parent / file, ["deploymentID", "mediaID"])
-    except NoRowsError:
-        if not may_be_empty:
-            raise
-        return None
+    if file.lower().endswith(PARQUET_SUFFIXES) or resource.get("format") == "parquet":
+        from domi_jax.data.tables.parquet import read_parquet  # slow to import
 
-
-def _column(table: Cells, name: str, required: bool = True) -> list[str]:
-    if (found := table.find(name)) is None:
-        if required:
-            raise DomiError(f"{table.place} lacks the column {name!r}, which Camtrap DP requires")
-        return [""] * len(table.bad.origins)
-    return ["" if cell in _GAPS else cell for cell in table.text(found)]
+        return read_parquet(path.parent / file)
+    declared = str(resource.get("encoding") or _UTF8[0])
+    encoding = None if declared.lower() in _UTF8 else declared
+    return read_delimited(path.parent / file, ["deploymentID", "mediaID"], encoding=encoding)
 
 
 def _photos(media: Cells) -> Cells:
-    kinds = _column(media, "fileMediatype", False)
+    kinds = column(media, "fileMediatype", False)
     still = np.array([not kind or kind.lower().startswith("image") for kind in kinds])
     if not still.any():
         raise DomiError(f"{media.place} lists no photos, only {listed(sorted(set(kinds)))}")
@@ -100,106 +103,65 @@ def _photos(media: Cells) -> Cells:
     return media.subset(np.flatnonzero(still))
 
 
-def _places(deployments: Cells, column: str | None) -> dict[str, str]:
+def _places(deployments: Cells, options: LoadOptions) -> dict[str, str]:
     """One place may have had many deployments."""
-    deployments.bad.settle(skip_bad=False)
-    names = [deployments.require(column, "domain_column")] if column else _PLACES
-    choices = zip(*(_column(deployments, name, False) for name in names), strict=True)
+    good, given = deployments.bad.settle(options.skip_bad), options.domain_column
+    deployments = deployments.subset(good) if deployments.bad.faults else deployments
+    names = [deployments.require(given, "domain_column")] if given else _PLACES
+    choices = zip(*(column(deployments, name, False) for name in names), strict=True)
     places = (next(filter(None, own), "") for own in choices)
-    return dict(zip(_column(deployments, "deploymentID"), places, strict=True))
+    return dict(zip(column(deployments, "deploymentID"), places, strict=True))
 
 
-def _observe(frames: Frames, media: Cells, observations: Cells | None) -> None:
+def _observe(frames: Frames, media: Cells, observations: Cells, skip_bad: bool) -> None:
     """Sets the labels and the sequences. What a person saw comes before a machine's guess."""
-    from scipy.sparse import coo_array, csgraph
-
-    if observations is None:
-        return
-    observations.bad.settle(skip_bad=False)
-    kinds, species, methods, single, events = (
-        _column(observations, name, name == "observationType")
-        for name in (
-            "observationType",
-            "scientificName",
-            "classificationMethod",
-            "mediaID",
-            "eventID",
-        )
+    kinds = [kind.lower() for kind in column(observations, "observationType")]
+    species, methods, single = (
+        column(observations, name, False)
+        for name in ("scientificName", "classificationMethod", "mediaID")
     )
-    deployments = _column(observations, "deploymentID")
     guessed = Frames(frames.bad, frames.folder, [], [], frames.sequences, frames.empty)
-    bursts: dict[Any, int] = {}
-    links = []
-    for at, photos in _shown(media, observations):
-        kind = kinds[at].lower()
-        name = kind if kind in _CLASSES else species[at] if kind == "animal" else ""
-        side = guessed if methods[at] == "machine" else frames
+    shown = sightings(media, observations, skip_bad)
+    judged, occupied = set[int](), set[tuple[int, bool]]()
+    for at, photos in shown.items():
+        name = kinds[at] if kinds[at] in _CLASSES else species[at] if kinds[at] == "animal" else ""
+        by_person = methods[at].lower() != "machine"
+        side = frames if by_person else guessed
         for photo in photos if name else ():
             (side.seen if single[at] else side.seen_in_sequence).setdefault(photo, set()).add(name)
-        burst = bursts.setdefault((deployments[at], events[at] or at), len(bursts))
-        links += [(photo, len(frames.files) + burst) for photo in photos]
-    for photo, name in enumerate(_column(media, "sequenceID", False)):
-        links += [(photo, len(frames.files) + bursts.setdefault(name, len(bursts)))] if name else []
-    by_machine = {*guessed.seen, *guessed.seen_in_sequence} - {
-        *frames.seen,
-        *frames.seen_in_sequence,
-    }
-    for photo in by_machine:
-        (frames.seen if photo in guessed.seen else frames.seen_in_sequence)[photo] = (
-            guessed.classes(photo)
-        )
-    if by_machine:
+        if by_person and (name or kinds[at] in ("animal", "unknown")):
+            judged.update(photos)
+        if by_person and not name and kinds[at] == "animal":
+            occupied.update((photo, bool(single[at])) for photo in photos)
+    for photo, in_the_frame in occupied:  # an animal without a name still rules out `blank`
+        if frames.classes(photo) == {frames.empty} and (in_the_frame or photo not in frames.seen):
+            frames.seen.pop(photo, None)
+            frames.seen_in_sequence.pop(photo, None)
+    if by_machine := {*guessed.seen, *guessed.seen_in_sequence} - judged:
+        for photo in by_machine:
+            seen = frames.seen if photo in guessed.seen else frames.seen_in_sequence
+            seen[photo] = guessed.classes(photo)
         count = counted(len(by_machine), "photo")
         notices.warning("%s: only a machine labelled %s", observations.place, count)
-    ends, size = np.array(links, int).reshape(-1, 2).T, len(frames.files) + len(bursts)
+    frames.sequences = _sequences(media, observations, shown)
+
+
+def _sequences(media: Cells, observations: Cells, shown: dict[int, list[int]]) -> np.ndarray:
+    """A number that all photos share which an event or a named sequence links."""
+    from scipy.sparse import coo_array, csgraph
+
+    deployments, events = (
+        column(observations, "deploymentID"),
+        column(observations, "eventID", False),
+    )
+    bursts = defaultdict[Any, list[int]](list)
+    for at, photos in shown.items():
+        bursts[deployments[at], events[at] or at] += photos
+    for photo, name in enumerate(column(media, "sequenceID", False)):
+        if name:
+            bursts[name].append(photo)
+    count = len(media.bad.origins)
+    links = [(photo, count + at) for at, photos in enumerate(bursts.values()) for photo in photos]
+    ends, size = np.array(links, int).reshape(-1, 2).T, count + len(bursts)
     graph = coo_array((np.ones(len(links)), tuple(ends)), shape=(size, size))
-    frames.sequences = csgraph.connected_components(graph, directed=False)[1][: len(frames.files)]
-
-
-def _shown(media: Cells, observations: Cells) -> Iterator[tuple[int, list[int]]]:
-    """Each observation, with the photos that show it: its own, or those of its event."""
-    by_id, by_sequence, by_deployment = (
-        _grouped(_column(media, name, False)) for name in ("mediaID", "sequenceID", "deploymentID")
-    )
-    single, sequences, deployments = (
-        _column(observations, name, False) for name in ("mediaID", "sequenceID", "deploymentID")
-    )
-    timed = []
-    for at, (own, sequence) in enumerate(zip(single, sequences, strict=True)):
-        if own or sequence:  # before version 1.0, an event was a named sequence
-            yield at, by_id.get(own, []) if own else by_sequence.get(sequence, [])
-        else:
-            timed.append(at)
-    if not timed:
-        return
-    taken = _times(media, "timestamp", range(len(media.bad.origins)))
-    starts, ends = (_times(observations, name, timed) for name in ("eventStart", "eventEnd"))
-    observations.bad.settle(skip_bad=False)
-    in_order = {}
-    for deployment, photos in by_deployment.items():
-        rows = np.array(photos)[np.argsort(taken[photos], kind="stable")]
-        in_order[deployment] = rows, taken[rows]
-    for at, start, end in zip(timed, starts, ends, strict=True):
-        if deployments[at] in in_order:
-            rows, times = in_order[deployments[at]]
-            yield at, rows[times.searchsorted(start) : times.searchsorted(end, "right")].tolist()
-
-
-def _grouped(cells: list[str]) -> dict[str, list[int]]:
-    groups = defaultdict(list)
-    for row, cell in enumerate(cells):
-        groups[cell].append(row)
-    return dict(groups)
-
-
-def _times(table: Cells, name: str, rows: Any) -> np.ndarray:
-    """In seconds, or NaN. Without its offset, a time could meet the wrong event."""
-    cells, times = _column(table, name), np.full(len(rows), np.nan)
-    for at, row in enumerate(rows):
-        with suppress(ValueError, OverflowError):
-            moment = datetime.fromisoformat(cells[row])
-            times[at] = moment.timestamp() if moment.tzinfo else np.nan
-    for row in np.array(rows)[np.isnan(times)]:
-        cause = f"{name} is not written like 2024-01-31T09:30:00+01:00"
-        table.bad.add(row, cause, quoted(cells[row]))
-    return times
+    return csgraph.connected_components(graph, directed=False)[1][:count]

@@ -17,6 +17,7 @@ from domi_jax.data.reading import Reading, Source
 from domi_jax.data.tables.columns import as_text, column_key
 
 Record = dict[str, Any]
+DESCRIPTION = "COCO Camera Traps JSON"
 _TRUE = ("true", "1")
 
 
@@ -25,13 +26,13 @@ def is_coco(document: Any) -> bool:
 
 
 def open_coco(path: Path, document: Record, options: LoadOptions) -> Source:
-    options.allow_only(OPTIONS, "COCO Camera Traps JSON")
+    options.allow_only(OPTIONS, DESCRIPTION)
     if "detection_categories" in document:
         raise DomiError(
             f"{path} is MegaDetector's output, which has no locations and no true labels; give "
             "the photos as a folder for each camera"
         )
-    return Source("COCO Camera Traps JSON", {"train": partial(_read, path, document)})
+    return Source(DESCRIPTION, {"train": partial(_read, path, document)})
 
 
 def _read(path: Path, document: Record, reading: Reading) -> DomainData:
@@ -58,12 +59,19 @@ def _read(path: Path, document: Record, reading: Reading) -> DomainData:
             bad.add(row, "the image is marked as corrupt")
     names = _by_id(path, _records(path, document, "categories"), "categories")
     classes = {own: _text(document["categories"][at], "name") for own, at in names.items()}
-    empty = next((name for name in classes.values() if column_key(name) == "empty"), "empty")
+    # The format keeps category 0 for empty frames, unless the file plainly has another for them.
+    named = (name for name in classes.values() if column_key(name) == "empty")
+    empty = next(named, classes.get("0") or "empty")
     files = [_text(image, "file_name") for image in images]
     frames = Frames(bad, path.parent, files, places, sequences, empty)
     if reading.needs != "inputs":
         rows = _by_id(path, images, "images")
-        _annotate(frames, _records(path, document, "annotations"), rows, {"0": empty} | classes)
+        _annotate(
+            frames,
+            _records(path, document, "annotations"),
+            rows,
+            classes | {"0": classes.get("0") or empty},
+        )
     return read_frames(frames, reading)
 
 

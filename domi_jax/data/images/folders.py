@@ -1,7 +1,6 @@
 """Image folders: DOMAIN/CLASS/IMAGE, or DOMAIN/IMAGE without labels."""
 
 import os
-import re
 import unicodedata
 from collections.abc import Iterator
 from functools import partial
@@ -12,15 +11,21 @@ import numpy as np
 from domi_jax.core.data import ONE_DOMAIN, DomainData
 from domi_jax.core.errors import DomiError
 from domi_jax.core.progress import notices
+from domi_jax.core.spellings import name_key
 from domi_jax.core.words import counted, listed
 from domi_jax.data.bad_rows import BadRows
 from domi_jax.data.images.decoding import SUFFIXES
-from domi_jax.data.images.layout import IMAGE_FOLDERS, SPLIT_NAMES, Folders, without_wrappers
+from domi_jax.data.images.layout import (
+    IMAGE_FOLDERS,
+    SPLIT_NAMES,
+    Folders,
+    device_folders,
+    without_wrappers,
+)
 from domi_jax.data.images.rows import check_images, open_file
 from domi_jax.data.reading import Reading, as_read, good_rows
 
 _LITTER = {"__macosx", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"}
-_CARD_FOLDER = re.compile(r"[1-9]\d\d[0-9A-Z_]{5}")
 _LAYOUT = "the layout is DOMAIN/CLASS/IMAGE, or DOMAIN/IMAGE without labels"
 
 
@@ -31,11 +36,29 @@ def list_files(root: Path) -> list[str]:
 
 def read_folder(root: Path, files: list[str], reading: Reading) -> DomainData:
     root, keys, stored = domain_images(root, files, reading)
-    folders = class_folders(root, stored, reading)
+    known = () if reading.like is None else reading.like.class_names
+    devices = device_folders({name for parts in stored for name in parts[1:]}) - set(known)
+    if devices:
+        said = "%s: these folders are named like cameras, cards or days, so they are no classes: %s"
+        notices.warning(said, root, listed(sorted(devices), 5))
+    kept = {path: (path[0], *(n for n in path[1:] if n not in devices)) for path in set(stored)}
+    folders = class_folders(root, [kept[path] for path in stored], reading)
+    return labelled_images(root, keys, folders, reading, partly_sorted=bool(devices))
+
+
+def labelled_images(
+    root: Path,
+    keys: list[str],
+    folders: list[Folders],
+    reading: Reading,
+    partly_sorted: bool = False,
+) -> DomainData:
+    """Where the images are `partly_sorted`, even a single small class folder is meant as one."""
     labels = labels_of(folders)
     bad = BadRows(str(root), "path", np.array(keys, object))
     # One name among a few images is a stray folder, and no class.
     labelled = bool(np.mean(labels != "") >= 0.5) or len(set(labels) - {""}) > 1
+    labelled |= partly_sorted and any(labels)
     if not labelled:
         for row in np.flatnonzero(labels != ""):
             bad.add(row, "the image is in a class folder, unlike most")
@@ -70,14 +93,14 @@ def checked(
     images = check_images(partial(open_file, root.absolute()), bad.origins.tolist(), bad, reading)
     good = bad.settle(reading.options.skip_bad)
     y = None if labels is None else labels[good]
-    return good_rows(bad, images.subset(good), y, domains[good], reading.options.task)
+    return good_rows(bad, images.subset(good), y, domains[good], reading.options.task, reading)
 
 
 def class_folders(root: Path, stored: list[Folders], reading: Reading) -> list[Folders]:
     """Each image's domain, then its class if it has one."""
     if reading.needs == "labels" and reading.like is not None and max(map(len, stored)) == 1:
-        known = set(map(str, reading.like.class_names))
-        if any(parts[0] in known for parts in stored):  # CLASS/IMAGE, which needs no domain
+        known = {name_key(str(name)) for name in reading.like.class_names}
+        if any(name_key(parts[0]) in known for parts in set(stored)):  # CLASS/IMAGE
             return [(ONE_DOMAIN, *parts) for parts in stored]
     plain = without_wrappers(set(stored))
     if passed := sorted({path[1] for path, own in plain.items() if own != path}):
@@ -89,12 +112,6 @@ def class_folders(root: Path, stored: list[Folders], reading: Reading) -> list[F
         raise DomiError(
             f"{root} would have the classes {listed(classes, 5)}, which look like kinds of file; "
             f"{_LAYOUT}. Move the other folders away, or list the images in a table"
-        )
-    if cards := list(filter(_CARD_FOLDER.fullmatch, classes)):
-        notices.warning(
-            "%s: the folders %s count as classes, but look like those that a camera makes. For "
-            "photos without labels, put them straight into their domain's folder.",
-            *(root, listed(cards, 5)),
         )
     if max(map(len, plain.values())) > 2:
         notices.warning("%s: folders inside a class folder count as that class; %s", root, _LAYOUT)

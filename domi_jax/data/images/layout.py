@@ -1,5 +1,6 @@
 """Which folder level names the class, where wrappers or splits lie between domain and class."""
 
+import re
 from collections import Counter
 
 SPLIT_NAMES = {
@@ -11,7 +12,27 @@ _WRAPPER_NAMES = IMAGE_FOLDERS | {
     *("image", "img", "photos", "pictures", "pics", "frames", "data", "files", "raw", "dcim"),
 }
 
+_CAMERA = r"(?:^|(?<=[^a-z]))(?:trail|game)?(?:cam|camera|cameratrap|sd|sd[ _-]?card)"
+_DEVICE = re.compile(
+    rf"(?i:.*?{_CAMERA}(?:[ _.#-]*[a-z]?\d.*|[ _.-]+[a-z]))"  # north_cam2, Cam_A, SD card 3
+    r"|(?i:dcim)|.*Cam(era)?[A-Z]|[a-z]+Cam(era)?\d+"
+    r"|[1-9]\d\d(?=.*[A-Z_])[0-9A-Z_]{5}"  # 100EK113, as the standard for memory cards has it
+    r"|(19|20)\d\d[-_.]?(0\d|1[0-2])[-_.]?[0-3]\d"
+)
+_NAMES_A_CAMERA = re.compile(r"(.*[ _.-])?(cam|camera)([ _.-].*)?", re.IGNORECASE)
+
 Folders = tuple[str, ...]
+
+
+def device_folders(names: set[str]) -> set[str]:
+    """Those that tell where or when photos were taken, and not what they show.
+
+    "web cam" is a class among other goods. north_cam is none among other cameras.
+    """
+    devices = set(filter(_DEVICE.fullmatch, names))
+    others = names - devices
+    cameras = set(filter(_NAMES_A_CAMERA.fullmatch, others))
+    return names if cameras == others and len(names) > 1 else devices
 
 
 def without_wrappers(paths: set[Folders]) -> dict[Folders, Folders]:

@@ -21,8 +21,9 @@ from domi_jax.core.threads import unwarned
 from domi_jax.core.words import quoted
 from domi_jax.data.bad_rows import BadRows
 from domi_jax.data.images import decoding, depth
+from domi_jax.data.images.scales import is_clipped_away
 from domi_jax.data.reading import Reading
-from domi_jax.encoders.base import Crop
+from domi_jax.encoders.base import Framing
 
 DEFAULT_SIZE = 224
 _MAX_THREADS = 16
@@ -84,21 +85,23 @@ class ImageRows(LazyRows):
         """Of the files' content."""
         return self.each(lambda file: hashlib.sha256(file.read()).digest(), rows)
 
-    def for_encoder(self, rows: np.ndarray, crop: Crop | None) -> tuple[np.ndarray, list[bytes]]:
+    def for_encoder(
+        self, rows: np.ndarray, framing: Framing | None
+    ) -> tuple[list[np.ndarray], list[bytes]]:
         """RGB pixels, and the digests of the very bytes that they came from."""
         grey_range = self._grey_range or depth.FULL_RANGE
 
         def one(file: BinaryIO) -> tuple[np.ndarray, bytes]:
             content = file.read()
-            if crop is None:
+            if framing is None:
                 pixels = decoding.decode(io.BytesIO(content), (*self.shape[1:3], 3), grey_range)
             else:
-                side = crop.short_side
-                pixels = crop(decoding.decode_upright(io.BytesIO(content), side, grey_range))
+                side = framing.short_side
+                pixels = framing(decoding.decode_upright(io.BytesIO(content), side, grey_range))
             return pixels, hashlib.sha256(content).digest()
 
         pixels, digests = zip(*self.each(one, rows), strict=True)
-        return np.stack(pixels), list(digests)
+        return list(pixels), list(digests)
 
     def each(self, work: Callable[[BinaryIO], T], rows: np.ndarray) -> Iterator[T]:
         remedy = f"replace it, or pass {keyword('skip_bad', True)}"
@@ -136,6 +139,7 @@ def check_images(opener: Opener, keys: Sequence[str], bad: BadRows, reading: Rea
             return f"the image {decoding.explain(error)}"
 
     sizes, shapes, levels = np.zeros(len(keys), np.int64), set(), []
+    trained = reading.known.grey_range
     with unwarned(module=r"PIL\."):  # `bad` says it better
         for row, header in enumerate(_mapped(inspect, keys, threaded=reading.options.skip_bad)):
             if row in bad.faults and not keys[row]:
@@ -145,6 +149,10 @@ def check_images(opener: Opener, keys: Sequence[str], bad: BadRows, reading: Rea
                 lost = named and header.endswith("missing")
                 remedy = f"see {keyword('image_root')}" if lost else ""
                 bad.add(row, header, quoted(keys[row], 200) if named else "", remedy)
+            elif trained and header.levels and is_clipped_away(header.levels[1:3], trained):
+                cause = "the image's values are far from the {:g} to {:g} of training"
+                found = "{:g} to {:g}".format(*header.levels[1:3])
+                bad.add(row, cause.format(*trained), found, "scale it as those were")
             elif row not in bad.faults:
                 sizes[row] = header.file_size
                 shapes.add((header.height, header.width, 1 if header.grey else 3))

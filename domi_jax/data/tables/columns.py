@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from domi_jax.core.errors import DomiError, keyword
+from domi_jax.core.missing import OFF, declared_words, is_declared
 from domi_jax.core.progress import notices
 from domi_jax.core.words import listed, quoted
 from domi_jax.data.bad_rows import BadRows
@@ -20,6 +21,7 @@ Column = list[str] | np.ndarray
 """Stripped text with "" for a gap, or numbers that the format typed, with gaps masked or NaN."""
 
 MAX_UNPACKED_BYTES = 2**33
+PARQUET_SUFFIXES = (".parquet", ".pq")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}|")
 _GAPS = {
     *("", "na", "n/a", "n.a.", "nan", "nat", "<na>", "null", "none", "missing", "unknown", "\\n"),
@@ -129,6 +131,23 @@ class Cells:
             for row in self.bad.faults if isinstance(column, list) else ():
                 column[row] = ""
         return replace(self, columns=columns)
+
+    def without(self, missing_values: Collection[str] | None, names: Iterable[str] = ()) -> "Cells":
+        """With gaps for the declared values, in the columns `names` or else in all."""
+        if not set(missing_values or ()) - {OFF}:
+            return self
+        assert missing_values is not None
+        columns, types = dict(self.columns), dict(self.types)
+        for name in names or self.columns:
+            column, typed = columns[name], self.typed(name)
+            if isinstance(column, list):
+                words = declared_words(column, missing_values)
+                columns[name] = ["" if cell in words else cell for cell in column]
+            elif typed.kind in (None, "category") and column.dtype != bool:
+                gaps = is_declared(np.ma.getdata(column), missing_values)
+                columns[name] = np.ma.masked_where(gaps, column)
+                types[name] = typed._replace(source=None)  # or its text would come from there
+        return replace(self, columns=columns, types=types)
 
     def subset(self, rows: np.ndarray) -> "Cells":
         picked = rows.tolist()

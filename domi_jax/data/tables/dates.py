@@ -51,7 +51,7 @@ _DATE_NAME = re.compile(r"day|(.*[_.-])?(date|datum|fecha|datetime|timestamp|dob
 _CAMEL_HUMP = re.compile("(?<=[a-z])(?=[A-Z])")
 _LONGEST = 60
 _FAR_OFF = 20 * 365  # days, and five times the span of the others, mark a placeholder
-_POSIX_MIDDLE = 2018.5  # of the years 1969 to 2068
+POSIX_MIDDLE = 2018.5  # of the years 1969 to 2068
 
 
 class Moments(NamedTuple):
@@ -87,10 +87,13 @@ def is_serial(cell: str) -> bool:
     return bool(_SERIAL.fullmatch(cell))
 
 
-def read_dates(place: str, cells: list[str], given: str | None, known: InputColumn) -> Moments:
+def read_dates(
+    place: str, cells: list[str], given: str | None, known: InputColumn, middle: float | None = None
+) -> Moments:
     """The order of day and month is the one `given`, or the one shown, or else that of training.
 
-    A year of two digits falls in the century nearest to the dates of training.
+    A year of two digits falls in the century around `middle`: by default that of the dates of
+    training, or else the one that keeps the years together.
     """
     distinct = list(dict.fromkeys(cells))
     open_cells: dict[str, str] = {}
@@ -100,11 +103,33 @@ def read_dates(place: str, cells: list[str], given: str | None, known: InputColu
     mark = next(iter(open_cells.values()), None)
     usual = None if mark == "." and known.date_mark not in (None, ".") else known.date_order
     order = (given or _order(place, open_cells, usual)) if open_cells else None
-    middle = 1970 + sum(known.span) / 2 / _PERIODS["year"] if known.fill else _POSIX_MIDDLE
-    days, faults = _each(cells, distinct, partial(_days, order, middle=middle), "is not a date")
-    if not known.fill and (short := [c for c in open_cells if not re.search(r"\d{4}", c)]):
-        notices.warning("%s: years of two digits, as in %s, are 1969 to 2068", place, short[0])
+    if known.fill:
+        middle = 1970 + sum(known.span) / 2 / _PERIODS["year"]
+    elif short := [cell for cell in distinct if _has_short_year(cell)]:
+        middle = middle or _middle_year([_days(order, cell) for cell in short])
+        said = "%s: years of two digits, as in %s, are %d to %d"
+        notices.warning(said, place, short[0], middle - 49.5, middle + 49.5)
+    read = partial(_days, order, middle=middle or POSIX_MIDDLE)
+    days, faults = _each(cells, distinct, read, "is not a date")
     return Moments(days, faults, order, mark)
+
+
+def _has_short_year(cell: str) -> bool:
+    if cell[:4].isdigit() or len(cell) > _LONGEST:
+        return False
+    found = _NUMERIC.fullmatch(cell) or _NAMED.fullmatch(cell)
+    return bool(found) and not re.search(r"\d{4}", cell.partition(":")[0])
+
+
+def _middle_year(days: list[float]) -> float:
+    """That of 1969 to 2068, unless the years run on through 68 and 69, as those of birth do."""
+    known = np.array(days)[np.isfinite(days)].astype("M8[D]")
+    years = np.unique((known.astype("M8[Y]").astype(int) + 1970) % 100)
+    if len(years) < 2:
+        return POSIX_MIDDLE
+    first = years[np.argmax((years - np.roll(years, 1)) % 100)]
+    last = first + ((years - first) % 100).max()
+    return 1900 + (first + last) // 2 + 0.5 if first < 69 <= last else POSIX_MIDDLE
 
 
 def read_times(cells: list[str]) -> Moments:
@@ -175,7 +200,7 @@ def _order(place: str, open_cells: dict[str, str], usual: str | None) -> str | N
     return best[0]
 
 
-def _days(order: str | None, cell: str, middle: float = _POSIX_MIDDLE) -> float:
+def _days(order: str | None, cell: str, middle: float = POSIX_MIDDLE) -> float:
     if is_serial(cell):
         return float(cell) + _SPREADSHEET_EPOCH
     try:
@@ -208,7 +233,7 @@ def _moment(order: str | None, cell: str, middle: float) -> datetime.datetime | 
         day = datetime.datetime(year, int(fields["m"]), int(fields["d"]))
     elif found := _NAMED.fullmatch(cell):
         day = parser.parse(found["date"], default=_EPOCH, dayfirst=True)
-        if middle != _POSIX_MIDDLE and not re.search(r"\d{4}", found["date"]):
+        if middle != POSIX_MIDDLE and not re.search(r"\d{4}", found["date"]):
             day = day.replace(year=day.year + 100 * round((middle - day.year) / 100))
     else:
         return None

@@ -20,9 +20,11 @@ _HEAD_CHARACTERS = 2**21
 _WRITTEN_BY_R = re.compile(r'"[^"\n]*"( "[^"\n]*")+\r?\n')  # write.table, with its spaces
 
 
-def read_delimited(path: Path, expected: Sequence[str], every_row: bool = False) -> Cells:
+def read_delimited(
+    path: Path, expected: Sequence[str], every_row: bool = False, encoding: str | None = None
+) -> Cells:
     """The table whose header is the early row that has most of the `expected` names."""
-    text = read_text(path)
+    text = read_text(path, encoding)
     head = text[:_HEAD_CHARACTERS]
     delimiters = " " if _WRITTEN_BY_R.match(head) else _DELIMITERS
     headers = {mark: find_header(_first_rows(head, mark), expected) for mark in delimiters}

@@ -9,7 +9,10 @@ import numpy as np
 
 from domi_jax.core.encoding import Encoding, InputColumn
 from domi_jax.core.errors import DomiError
+from domi_jax.core.labels import respelt
+from domi_jax.core.offsets import are_fragile, fragile_columns, offset_of
 from domi_jax.core.progress import notices
+from domi_jax.core.spellings import name_key
 from domi_jax.core.words import joined, listed, quoted
 from domi_jax.data.tables import dates
 from domi_jax.data.tables.columns import (
@@ -22,7 +25,6 @@ from domi_jax.data.tables.columns import (
 from domi_jax.data.tables.judging import MAX_CATEGORIES
 from domi_jax.data.tables.values import Parsed
 
-_NARROW = 1e-3  # a spread of less than this share of the values may be lost in float32
 _LOST = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "<NA>")  # by pandas
 
 
@@ -43,6 +45,7 @@ def encode(
     rows: np.ndarray,
     known: Encoding | None,
     fit: Fit | None = None,
+    exact_names: bool = False,
 ) -> Encoded:
     """`rows` in the encoding `known`, or else in one whose columns `fit` makes from them."""
     fit = fit or fit_column
@@ -53,6 +56,8 @@ def encode(
     ]
     encoding, exact, filled = known, {}, []
     if encoding is None:
+        if not exact_names:
+            contents = list(map(_one_spelling, parsed, contents))
         pairs = zip(parsed, contents, strict=True)
         columns = tuple(fit(table.place, each.column, content) for each, content in pairs)
         encoding = Encoding("vectors", (0,), columns)
@@ -65,6 +70,8 @@ def encode(
             continue
         if column.kind == "number":
             x[:, place.start] = content - column.offset if column.offset else content
+            if column.offset or _is_fragile(content):
+                exact[column.name] = content
         else:
             x[:, place], exact[column.name] = dates.date_parts(column, content), content
         if (known or column.flagged) and (gaps := np.isnan(content)).any():
@@ -76,6 +83,17 @@ def encode(
         notices.warning("%s: missing values are %s: %s", table.place, how, joined(filled))
     encoding = known or encoding.fitted(x, np.arange(len(x)))
     return Encoded(np.ascontiguousarray(x if known else encoding.filled(x)), encoding, exact)
+
+
+def _one_spelling(column: Parsed, content: Any) -> Any:
+    if not isinstance(content, list):
+        return content
+    return respelt(np.array(content, object), f"values of {quoted(column.name)}").tolist()
+
+
+def _is_fragile(values: np.ndarray) -> bool:
+    """The ends of a column tell at once that most are not."""
+    return bool(fragile_columns(values[[0, -1], None]) and fragile_columns(values[:, None]))
 
 
 def _category_cells(table: Cells, name: str, rows: np.ndarray) -> list[str]:
@@ -105,9 +123,8 @@ def fit_column(place: str, column: InputColumn, content: Any) -> InputColumn:
                 "%s: in column %s, a date far from all others is taken for a placeholder",
                 *(place, quoted(column.name)),
             )
-    elif column.kind == "number" and most - least < _NARROW * abs(most):
-        merges = len(np.unique(content.astype(np.float32))) < len(np.unique(content))
-        column = replace(column, offset=float(least) if merges else 0.0)
+    elif column.kind == "number" and are_fragile(least, most):
+        column = replace(column, offset=offset_of(content))
     return replace(column, flagged=True) if flagged else column
 
 
@@ -115,21 +132,23 @@ def _positions(place: str, cells: list[str], column: InputColumn) -> np.ndarray:
     """Each cell's category, or -1. Another spelling of exactly one category is that category."""
     position = {category: index for index, category in enumerate(column.categories)}
     spellings: dict[str, list[str]] = {}
+    same_name: dict[str, list[str]] = {}
     for category in column.categories:
         spellings.setdefault(_spelling(category), []).append(category)
-    unseen, respelt = [], []
+        same_name.setdefault(name_key(category), []).append(category)
+    unseen, read_as = [], []
     for cell in sorted(set(cells) - position.keys()):
-        alike = spellings.get(_spelling(cell), [])
+        alike = spellings.get(_spelling(cell), []) or same_name.get(name_key(cell), [])
         if is_gap(cell):  # "none" is a category of its own, and no other word for "?"
             same = [own for own in alike if value_key(own) == value_key(cell)]
             alike = same or [own for own in alike if not own or (not cell and own in _LOST)]
         if len(alike) == 1:
             position[cell] = position[alike[0]]
-            respelt.append(f"{quoted(cell)} as {quoted(alike[0])}")
+            read_as.append(f"{quoted(cell)} as {quoted(alike[0])}")
         else:
             unseen.append(cell)
-    if respelt:
-        notices.warning("%s: read %s", place, joined(respelt, 5))
+    if read_as:
+        notices.warning("%s: read %s", place, joined(read_as, 5))
     if unseen:
         notices.warning("%s has new categories, encoded as zeros: %s", place, listed(unseen))
     return np.fromiter((position.get(cell, -1) for cell in cells), np.int64, len(cells))

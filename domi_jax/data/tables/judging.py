@@ -7,6 +7,7 @@ import numpy as np
 
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.progress import notices
+from domi_jax.core.spellings import SMILES
 from domi_jax.core.words import joined, quoted
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.tables import dates, numbers
@@ -16,7 +17,7 @@ MAX_CATEGORIES = 1000
 FEW_VALUES = 20
 ROWS_TO_JUDGE = 8
 ROWS_TO_COUNT = 1000
-_SMILES = re.compile(r"(?:Cl|Br|[BCNOPSFIbcnops]|\[[^\[\]\s]+\]|[-=#$:/\\.()%\d*])+")
+_PADDED = re.compile(r"0\d+")
 
 
 def choose_columns(
@@ -36,7 +37,13 @@ def choose_columns(
         kind = "category" if name in forced else kind_of(table, name)
         asked_for = options.feature_columns is not None or name in forced
         asked_for |= keep_numbers and kind == "number" and not _is_empty(table, name)
-        if kind == "category" and _differs_in_every_row(table, name):
+        codes = kind == "number" and has_zeros_in_front(table, name)
+        many = codes and len(table.columns[name]) >= ROWS_TO_JUDGE and has_many_values(table, name)
+        if codes and not many:
+            kind, reason = "category", "an ID" if is_id_name(name) and not asked_for else ""
+        elif many and not asked_for:
+            reason = "codes with zeros in front, too many for categories"
+        elif kind == "category" and _differs_in_every_row(table, name):
             reason = _about_text(table.sample(name), options)
             if name in forced or name in map(table.find, options.feature_columns or ()):
                 raise DomiError(
@@ -64,8 +71,17 @@ def choose_columns(
 
 
 def looks_like_smiles(sample: list[str]) -> bool:
-    molecules = sum(bool(_SMILES.fullmatch(cell) and re.search("[Cc]", cell)) for cell in sample)
+    molecules = sum(bool(SMILES.fullmatch(cell) and re.search("[Cc]", cell)) for cell in sample)
     return molecules >= 0.8 * len(sample) > 0
+
+
+def has_zeros_in_front(table: Cells, name: str) -> bool:
+    """Whether it holds only digits, and some cells such as 0060. No quantity is written so."""
+    cells = table.columns[name]
+    if not isinstance(cells, list) or not all(c.isdecimal() or is_gap(c) for c in cells[:20]):
+        return False
+    distinct = [cell for cell in set(cells) if not is_gap(cell)]
+    return all(map(str.isdecimal, distinct)) and any(map(_PADDED.fullmatch, distinct))
 
 
 def has_many_values(table: Cells, name: str) -> bool:

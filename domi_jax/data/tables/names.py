@@ -7,12 +7,14 @@ import numpy as np
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import keyword
 from domi_jax.core.labels import MANY_LABELS, task_of
+from domi_jax.core.missing import words_for_no_label
 from domi_jax.core.progress import notices
+from domi_jax.core.spellings import name_key
 from domi_jax.core.words import counted, listed, quoted
 from domi_jax.data.reading import Reading
 from domi_jax.data.tables import numbers
 from domi_jax.data.tables.columns import Cells, as_integers, is_gap, notice_lookalikes
-from domi_jax.data.tables.judging import looks_like_smiles
+from domi_jax.data.tables.judging import has_zeros_in_front, looks_like_smiles
 from domi_jax.data.tables.values import checked, column_numbers
 
 LONGEST_NAME = 10_000
@@ -28,7 +30,7 @@ def read_domains(table: Cells, name: str, reading: Reading, if_empty: str = "") 
 
 def read_labels(table: Cells, name: str, reading: Reading) -> tuple[np.ndarray, str | None]:
     """The labels, with None, NaN or "" in the gaps, and the task if it is settled."""
-    like = reading.like
+    like, table = reading.like, table.without(reading.options.missing_values, [name])
     if like is not None and like.task == "classification" and not like.class_names:
         like = None  # it had no labels
     task = reading.options.task or (None if like is None else like.task)
@@ -37,10 +39,11 @@ def read_labels(table: Cells, name: str, reading: Reading) -> tuple[np.ndarray, 
         if values is not None:
             return values, task
     names, empty = _names(table, name, None if like is None else np.array(like.class_names[:1]))
-    if names.dtype.kind == "O" and (gaps := sorted(filter(is_gap, set(names) - {""}))):
+    words = set(names) - {""} if names.dtype.kind == "O" else set()
+    if gaps := sorted(filter(is_gap, words - words_for_no_label(words))):
         notices.warning(
-            "%s: in column %s, %s is a class; a row without a label has an empty cell",
-            *(table.place, quoted(name), listed(gaps)),
+            "%s: in column %s, %s is a class; if it means no label, see %s",
+            *(table.place, quoted(name), listed(gaps), keyword("missing_values")),
         )
     return np.where(empty, np.array(None), names) if empty.any() else names, task
 
@@ -57,6 +60,8 @@ def _measured(
     if task is None:
         distinct = sorted(set(table.sample(name)))
         if len(distinct) <= MANY_LABELS // 4 or not numbers.looks_numeric(distinct):
+            return None, "classification"
+        if has_zeros_in_front(table, name):
             return None, "classification"
     numeric = (n for n in table.columns if n == name or numbers.looks_numeric(table.sample(n)[:50]))
     decimal = reading.options.decimal or numbers.decimal_mark(table, numeric, reading.known.decimal)
@@ -92,6 +97,7 @@ def _names(
             table.bad.add(row, f"{quoted(name)} is over {limit:,} characters long")
     # In SMILES, C1CCCCC1 and c1ccccc1 are different rings.
     if not looks_like_smiles(sorted(spelt)[:: len(spelt) // 200 + 1]) and not if_empty:
-        notice_lookalikes(f"{table.place}: column {quoted(name)}", set(spelt.values()))
+        apart = {name_key(value): value for value in sorted(spelt.values())}
+        notice_lookalikes(f"{table.place}: column {quoted(name)}", apart.values())
     names = np.array([spelt[cell] for cell in column], object)
     return names, names == ""

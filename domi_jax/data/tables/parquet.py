@@ -12,6 +12,7 @@ from domi_jax.core.progress import notices
 from domi_jax.core.words import listed
 from domi_jax.data.bad_rows import BadRows, one_line
 from domi_jax.data.tables.columns import MAX_UNPACKED_BYTES, Cells, as_integers
+from domi_jax.data.tables.grid import NoRowsError
 from domi_jax.data.tables.typed import arrow_cells
 
 MAX_FILES = 10_000
@@ -22,7 +23,7 @@ def read_parquet(path: Path, parts: list[str] | None = None) -> Cells:
     try:
         table, partitions = _read_folder(path, parts) if parts else (_read_files([path])[0], [])
         if len(table) == 0:
-            raise DomiError(f"{path} has no rows")
+            raise NoRowsError(f"{path} has no rows")
         bad = BadRows(str(path), "record", np.arange(1, len(table) + 1))
         cells = arrow_cells(table, bad, path.parent)
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:

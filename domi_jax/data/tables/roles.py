@@ -1,5 +1,6 @@
 """From a table to data: which columns are the domain, the label and the inputs."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -8,26 +9,29 @@ from typing import Any
 
 import numpy as np
 
-from domi_jax.core.data import ONE_DOMAIN, DomainData, Originals, Raw
-from domi_jax.core.encoding import Encoding
+from domi_jax.core.arrays import Raw
+from domi_jax.core.data import ONE_DOMAIN, DomainData, Originals
+from domi_jax.core.encoding import MOST_LOST, Encoding
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.progress import notices
 from domi_jax.core.rows import LazyRows, rows_of
-from domi_jax.core.words import listed, quoted
+from domi_jax.core.words import counted, joined, listed, quoted
 from domi_jax.data import molecules
 from domi_jax.data.embedded import embed_texts, record_of
-from domi_jax.data.images.paths import as_on_disk, looks_like_paths
+from domi_jax.data.images.paths import as_on_disk, in_folders, looks_like_paths
 from domi_jax.data.images.rows import check_images, open_file
 from domi_jax.data.reading import Reading, good_rows
 from domi_jax.data.tables import features, judging, names, values
 from domi_jax.data.tables.columns import Cells, column_key, is_id_name, missing_column
 from domi_jax.data.tables.grid import without_total
+from domi_jax.data.tables.side_columns import side_columns, unaccepted_rows
 from domi_jax.data.tables.texts import text_columns
 from domi_jax.encoders.base import Encoder
 
 NAME_OPTIONS = ("domain_column", "label_column")
 _FEATURE_OPTIONS = ("feature_columns", "categorical_columns", "decimal", "date_order")
 _SCAFFOLD = "scaffold"
+_FOLDER_NAMES = ("directory", "relativepath", "folder", "subfolder", "dir", "path", "filepath")
 
 
 def expected_names(reading: Reading) -> list[str]:
@@ -64,11 +68,20 @@ class NamedRows:
         candidates = [given] if given else [trained or default, default]
         return next(filter(None, map(self.table.find, candidates)), None)
 
+    @cached_property
+    def aside(self) -> dict[str, str]:
+        """The columns that are inputs only if the user names them, each with the reason."""
+        options = self.reading.options
+        named = self.table.matching(options.categorical_columns or (), "categorical_columns")
+        found = side_columns(self.table, [name for name in self.others if name not in named])
+        rest = [name for name in self.others if name not in found and not is_id_name(name)]
+        return found if rest else {}
+
     def offered(self) -> list[str]:
         """The columns that may be inputs."""
         patterns = self.reading.options.feature_columns
         if patterns is None:
-            return self.others
+            return [name for name in self.others if name not in self.aside]
         matched = self.table.matching(patterns, "feature_columns")
         named = {self.table.find(pattern) for pattern in patterns}
         if clash := [name for name in matched if name in named and name not in self.others]:
@@ -78,14 +91,27 @@ class NamedRows:
         allowed = set(self.others)
         return [name for name in matched if name in allowed]
 
-    def with_image_files(self, column: str, root: Path) -> DomainData:
+    def image_paths(self, column: str, root: Path) -> tuple[list[str], str | None]:
+        """Also the column that holds their folders, if one does."""
+        files = self.table.text(column)
+        for name in self.table.columns:
+            is_folder = name != column and column_key(name).replace("_", "") in _FOLDER_NAMES
+            if is_folder and (paths := in_folders(root, self.table.text(name), files)):
+                return paths, name
+        return files, None
+
+    def with_image_files(
+        self, column: str, root: Path, paths: list[str] | None = None
+    ) -> DomainData:
+        """The `paths` are by default the cells of `column`."""
         self._read_names()
-        paths = as_on_disk(root, self.table.text(column))
+        paths = as_on_disk(root, paths or self.table.text(column))
         opener = partial(open_file, root.absolute())
         images = check_images(opener, paths, self.table.bad, self.reading)
         data = self._finished(self._kept(images), column)
         assert data.provenance is not None
         data.provenance = data.provenance._replace(origins=np.array(paths, object), unit="path")
+        _tell_of_shared_files(self.table.place, data)
         return data
 
     def with_molecules(self, column: str, further: bool = False) -> DomainData:
@@ -127,16 +153,18 @@ class NamedRows:
         if not known:
             notices.info("%s: %s reads the text in %s", table.place, encoder.name, listed(columns))
         how = encoder, reading.options.cache, reading.progress
+        most_lost = known.embedding.most_lost if known and known.embedding else MOST_LOST
         vectors, digests = zip(
             *(
-                embed_texts(cells.tolist(), *how, f"{table.place}: column {quoted(name)}")
+                embed_texts(
+                    cells.tolist(), *how, f"{table.place}: column {quoted(name)}", most_lost
+                )
                 for name, cells in texts.items()
             ),
             strict=True,
         )
         x = np.hstack([x, *vectors], dtype=np.float32) if x.size or vectors[1:] else vectors[0]
-        own = replace(record_of(encoder, vectors[0].shape[1]), texts=tuple(columns))
-        own = replace(own, texts=encoding.embedding.texts) if encoding.embedding else own
+        own = record_of(encoder, vectors[0].shape[1], known, texts)
         data = self._finished(x, None, replace(encoding, shape=x.shape[1:], embedding=own), exact)
         data.originals = Originals(np.hstack(digests), texts)
         return data
@@ -146,22 +174,38 @@ class NamedRows:
         known, decimal = known if known and known.columns else None, None
         if not len(self.table.bad.good()):
             self.table.bad.settle(skip_bad=False)
-        table = self.table.with_bad_rows_empty()
+        written = self.table.with_bad_rows_empty()
+        table = written.without(options.missing_values)
         if known:
             parsed = values.read_known(table, known, options)
         else:
             parsed, decimal = self.parse_columns(table, offered, optional=bool(texts))
         if self._y is not None and self.reading.needs == "domains" and not texts:
-            _refuse_notes(table, self.label_column, parsed)
-        found = features.encode(table, parsed, self._good, known, self.fit_column)
+            _refuse_notes(written, self.label_column, parsed)
+        found = features.encode(
+            table, parsed, self._good, known, self.fit_column, options.exact_names
+        )
         return found._replace(encoding=known or replace(found.encoding, decimal=decimal))
 
     def parse_columns(
         self, table: Cells, offered: list[str], optional: bool
     ) -> tuple[list[values.Parsed], str | None]:
         """Those of the `offered` columns that are inputs, and the table's decimal mark."""
-        kinds = judging.choose_columns(table, offered, self.reading.options, optional=optional)
-        return values.read_new(table, kinds, self.reading.options)
+        if self.reading.options.feature_columns is None and self.aside:
+            reasons = [f"{quoted(name)} ({reason})" for name, reason in self.aside.items()]
+            said = "%s: left out of the features: %s; %s overrides"
+            notices.warning(said, table.place, joined(reasons), keyword("feature_columns"))
+        return values.read_chosen(table, offered, self.reading.options, optional=optional)
+
+    def labelled_table(self) -> Cells:
+        """Without the labels that the table itself says are wrong."""
+        if self.label_column is None or not (rows := set(unaccepted_rows(self.table))):
+            return self.table
+        said = "%s: %s without a label, as the answer there is 'reject' or 'ignore'"
+        notices.warning(said, self.table.place, counted(len(rows), "row"))
+        cells = enumerate(self.table.text(self.label_column))
+        labels = ["" if row in rows else cell for row, cell in cells]
+        return replace(self.table, columns=self.table.columns | {self.label_column: labels})
 
     def with_rows(self, x: np.ndarray | LazyRows) -> DomainData:
         """The data, given an input for every row of the table."""
@@ -181,7 +225,9 @@ class NamedRows:
             name = options.domain_column or "domain"
             raise missing_column(table.place, name, "domain_column", table.columns)
         if self.label_column is not None:
-            self._y, self._task = names.read_labels(table, self.label_column, reading)
+            self._y, self._task = names.read_labels(
+                self.labelled_table(), self.label_column, reading
+            )
         elif options.label_column or reading.needs == "labels":
             name = options.label_column or reading.known.label_column or "label"
             raise missing_column(table.place, name, "label_column", table.columns)
@@ -210,15 +256,17 @@ class NamedRows:
         exact: Any = (),
     ) -> DomainData:
         y = None if self._y is None else self._y[self._good]
-        data = good_rows(self.table.bad, x, y, self._domains[self._good], self._task)
+        data = good_rows(self.table.bad, x, y, self._domains[self._good], self._task, self.reading)
         data.encoding = replace(
             encoding or data.encoding,
             source_column=source_column,
             domain_column=self.domain_column,
             label_column=self.label_column,
+            missing_values=data.encoding.missing_values,
+            exact_names=data.encoding.exact_names,
         )
         frame = _without(self.table.frame, {self.domain_column, self.label_column})
-        data.raw = Raw(np.arange(len(data)), dict(exact), frame, self._good)
+        data.raw = Raw(np.arange(len(data)), {**data.raw.exact, **dict(exact)}, frame, self._good)
         sheets = self.reading.options.label_sheets is not None
         if self.reading.needs == "domains" and (sheets or not data.labelled.all()):
             data.provenance = data.provenance and data.provenance._replace(table=self.table)
@@ -255,7 +303,9 @@ def read_inputs(rows: NamedRows) -> DomainData:
             f"{table.place}: the inputs could be any of {listed(paths + smiles)}; name one with "
             + keyword("feature_columns")
         )
-    unused = [] if reading.encoding else [name for name in rows.offered() if name != column]
+    root = Path(options.image_root or table.folder).expanduser()
+    files, folder = rows.image_paths(column, root) if paths else ([], None)
+    unused = [] if reading.encoding else [n for n in rows.offered() if n not in (column, folder)]
     asked = unused and options.feature_columns
     if smiles and (asked or reading.known.columns):
         options.allow_only((*NAME_OPTIONS, *_FEATURE_OPTIONS, "smiles_column"), "molecules")
@@ -271,7 +321,7 @@ def read_inputs(rows: NamedRows) -> DomainData:
         options.allow_only((*common, "smiles_column"), "molecules")
         return rows.with_molecules(column)
     options.allow_only((*common, "image_root", "image_size"), "images")
-    return rows.with_image_files(column, Path(options.image_root or table.folder).expanduser())
+    return rows.with_image_files(column, root, files)
 
 
 def _input_columns(rows: NamedRows) -> tuple[list[str], list[str]]:
@@ -300,6 +350,17 @@ def _input_columns(rows: NamedRows) -> tuple[list[str], list[str]]:
     if known.kind == "images" and not paths:
         raise DomiError(f"{table.place} has no column of image paths, and training was on images")
     return paths, smiles
+
+
+def _tell_of_shared_files(place: str, data: DomainData) -> None:
+    """Cameras repeat their file names, so a table without folders may name one file for many."""
+    users = Counter(path for path, _ in set(zip(data.origins, data.domain_ids, strict=True)))
+    if shared := sorted(path for path, domains in users.items() if domains > 1):
+        notices.warning(
+            "%s: rows of several domains share %s, such as %s; if those are different photos, "
+            "give each path its folder",
+            *(place, counted(len(shared), "image file"), listed(shared, 3)),
+        )
 
 
 def _without(frame: Any, names: set[str | None]) -> Any:

@@ -22,13 +22,18 @@ _BEST_DEFLATE_RATIO = 1032
 _ALL_BUT_BRACKETS = re.compile(r'(?:"(?:[^"\\]++|\\.)*+"?|[^"\[\]{}]++)++')
 
 
-def read_text(path: Path) -> str:
-    """A file in UTF-8, UTF-16 with a byte-order mark, or else Windows-1252."""
+def read_text(path: Path, encoding: str | None = None) -> str:
+    """A file in its declared `encoding`; else in UTF-8, UTF-16 with its mark, or Windows-1252."""
     if path.stat().st_size > MAX_TEXT_BYTES:
         raise DomiError(f"{path} is over the {MAX_TEXT_BYTES:,} bytes allowed for text")
     content = _gunzipped(path) if path.suffix.lower() == ".gz" else path.read_bytes()
     if not content:
         raise DomiError(f"{path} is empty")
+    if encoding is not None:
+        try:
+            return content.decode(encoding).replace("\ufeff", "")
+        except (LookupError, ValueError) as error:
+            raise DomiError(f"cannot read {path} in its declared encoding: {error}") from error
     decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
     text = decoded.unicode_markup or ""
     lossy = decoded.contains_replacement_characters

@@ -1,7 +1,6 @@
 """The values of a table's input columns, with gaps as NaN and faults reported."""
 
-import re
-from collections.abc import Mapping
+import shlex
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,16 +8,17 @@ import numpy as np
 
 from domi_jax.core.encoding import Encoding, InputColumn
 from domi_jax.core.errors import DomiError, keyword
+from domi_jax.core.missing import OFF, is_declared, new_codes, repeated_codes, usual_range
 from domi_jax.core.progress import notices
 from domi_jax.core.words import counted, joined, listed, quoted
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.tables import dates, numbers
-from domi_jax.data.tables.columns import Cells, Column, is_gap
-from domi_jax.data.tables.judging import FEW_VALUES
+from domi_jax.data.tables.columns import Cells, is_gap
+from domi_jax.data.tables.judging import FEW_VALUES, choose_columns
 
 _FAULTS_PER_ROW = 5
 LARGEST = float(np.finfo(np.float32).max)
-_PADDED = re.compile(r"0\d+")
+_FEW_WORDS = 3
 
 
 class Parsed(NamedTuple):
@@ -29,10 +29,15 @@ class Parsed(NamedTuple):
     values: np.ndarray | None = None
 
 
-def read_new(
-    table: Cells, kinds: Mapping[str, str], options: LoadOptions
+def read_chosen(
+    table: Cells,
+    offered: list[str],
+    options: LoadOptions,
+    keep_numbers: bool = False,
+    optional: bool = False,
 ) -> tuple[list[Parsed], str | None]:
-    """The columns of a training table, and the decimal mark that they show."""
+    """Those columns of a training table that `choose_columns` takes, and its decimal mark."""
+    kinds = choose_columns(table, offered, options, keep_numbers, optional)
     numeric = [name for name, kind in kinds.items() if kind == "number"]
     decimal = options.decimal or numbers.decimal_mark(table, numeric)
     parsed = []
@@ -51,19 +56,36 @@ def read_new(
             parsed.append(Parsed(name, InputColumn(name, "category")))
         else:
             remedy = f"{keyword('categorical_columns')} reads it as categories"
-            parsed.append(Parsed(name, column, checked(table, name, found, remedy)))
+            values = checked(table, name, found, remedy)
+            if kind == "number" and OFF not in (options.missing_values or ()):
+                column = replace(column, codes=repeated_codes(values))
+                values = _without_codes(table, name, values, column.codes)
+                column = replace(column, usual=usual_range(values))
+            parsed.append(Parsed(name, column, values))
     _tell_kinds(table.place, [each.column for each in parsed])
-    texts = (p.name for p in parsed if p.column.kind == "number")
-    if padded := [n for n in texts if _is_padded(table.columns[n])]:
-        notices.warning(
-            "%s: read as quantities, though zeros in front suggest codes: %s; see %s",
-            *(table.place, listed(padded), keyword("categorical_columns")),
-        )
     return parsed, decimal
 
 
-def _is_padded(cells: Column) -> bool:
-    return isinstance(cells, list) and any(map(_PADDED.fullmatch, cells[:200]))
+def _without_codes(
+    table: Cells, name: str, values: np.ndarray, codes: tuple[float, ...]
+) -> np.ndarray:
+    # In float32, since a later file may hold the same code in another precision.
+    if (
+        not codes
+        or not (gaps := np.isin(values.astype(np.float32), np.array(codes, np.float32))).any()
+    ):
+        return values
+    notices.warning(
+        "%s: in column %s, %s lies far from all other values, and is read as a gap in %s; %s "
+        "keeps it",
+        *(
+            table.place,
+            quoted(name),
+            " or ".join(f"{code:.9g}" for code in np.unique(values[gaps])),
+        ),
+        *(counted(gaps.sum(), "row"), keyword("missing_values", OFF)),
+    )
+    return np.where(gaps, np.nan, values)
 
 
 def read_known(table: Cells, encoding: Encoding, options: LoadOptions) -> list[Parsed]:
@@ -84,7 +106,11 @@ def read_known(table: Cells, encoding: Encoding, options: LoadOptions) -> list[P
         else:
             _, found = _read(table, name, column, decimal, options)
             _compare_units(f"{table.place}: column {quoted(name)}", found, column.unit)
-            parsed.append(Parsed(name, column, checked(table, name, found)))
+            values = checked(table, name, found)
+            if OFF not in (options.missing_values or ()):
+                codes = (*column.codes, *(new_codes(values, column.usual) if column.usual else ()))
+                values = _without_codes(table, name, values, codes)
+            parsed.append(Parsed(name, column, values))
     _tell_empty_rows(table, parsed)
     return parsed
 
@@ -119,7 +145,7 @@ def column_numbers(
 def checked(table: Cells, name: str, found: numbers.Numbers, remedy: str = "") -> np.ndarray:
     """The values, with the rows of faulty cells added to the table's bad rows."""
     cells, values = table.columns[name], found.values
-    endless = np.abs(values) > LARGEST
+    endless, remedy = np.abs(values) > LARGEST, _declaring(found) or remedy
     for row in (endless | np.isnan(values) if found.faults else endless).nonzero()[0].tolist():
         cause = "is not finite" if endless[row] else found.faults.get(cells[row])
         if cause and len(table.bad.faults.get(row, ())) < _FAULTS_PER_ROW:
@@ -131,6 +157,18 @@ def checked(table: Cells, name: str, found: numbers.Numbers, remedy: str = "") -
             *(table.place, quoted(name), listed(found.bounds, 3)),
         )
     return values
+
+
+def _declaring(found: numbers.Numbers) -> str:
+    """The advice for a few words among numbers, such as UNK."""
+    words = [cell for cell, cause in found.faults.items() if cause.startswith("is not a")]
+    if not words or len(words) < len(found.faults) or len(words) > _FEW_WORDS:
+        return ""
+    if any(character.isdigit() for word in words for character in word):
+        return ""
+    flag = keyword("missing_values")
+    option = f"{flag} {shlex.join(words)}" if flag.startswith("-") else f"{flag}={words!r}"
+    return f"{option} reads that as a gap"
 
 
 def _read(
@@ -150,6 +188,9 @@ def _read(
         if column.duration and dates.looks_like_times(list(found.faults)):
             moments = dates.read_times(table.text(name))  # a duration, now as text
             found = numbers.Numbers(moments.values, faults=moments.faults)
+        if options.missing_values:  # also with a unit, or with thousands set apart
+            gaps = is_declared(found.values, options.missing_values)
+            found = found._replace(values=np.where(gaps, np.nan, found.values))
         return replace(column, unit=found.unit) if found.unit else column, found
     if column.kind == "time":
         moments = dates.read_times(table.text(name))

@@ -16,7 +16,7 @@ from domi_jax.core.progress import Progress, notices
 from domi_jax.core.selection import PADDING, Selection
 from domi_jax.devices import Layout
 from domi_jax.learners.base import Learner, Outcome, Training
-from domi_jax.learners.config import TrainConfig, Tuning, tell_of_own_size
+from domi_jax.learners.config import TrainConfig, Tuning
 from domi_jax.learners.network.groups import fit_all
 from domi_jax.learners.network.loop import fit_one
 from domi_jax.learners.network.resume import ResumeFile
@@ -72,10 +72,14 @@ class NetworkLearner(Learner):
 
     def fit(self, training: Training, progress: Progress, checkpoint: PathLike | None) -> Outcome:
         run = Run.of(training, self.backbone)
-        if run.pretrained is not None:
-            tell_of_own_size("pretrained", run.data.x.shape[1:])
-        _tell_of_short_epochs(run)
         resume = None if checkpoint is None else ResumeFile(checkpoint, run, self.code)
+        if resume is not None and run.config.enlarge_to and run.pretrained is not None:
+            config = replace(training.config, enlarge_to=None)
+            plain = Run.of(replace(training, config=config), self.backbone)
+            if (begun := ResumeFile(resume.path, plain, self.code)).holds_this_run():
+                notices.warning("%s keeps the image size that it was begun with.", resume.path)
+                run, resume = plain, begun
+        _tell_of_short_epochs(run)
         outcome = fit_one(run, Layout.one_run(), progress, resume)
         if run.validation is None:
             notices.warning(

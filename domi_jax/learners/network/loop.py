@@ -78,11 +78,12 @@ class _Group:
 
         inputs, kept = [run.data.x for run in runs], [run.selection.indices for run in runs]
         self.feed = Feed(layout, inputs, kept)
-        self.predictors = {"train": Predictor(layout, inputs, kept, self.feed)}
+        self.predictors = {"train": Predictor(layout, inputs, kept, self.feed, lead.input_shape)}
         for role in lead.held_out:
             inputs = [run.held_out[role].x for run in runs]
             rows = [np.arange(len(x)) for x in inputs]
-            self.predictors[role] = Predictor(layout, inputs, rows, Feed(layout, inputs, rows))
+            feed = Feed(layout, inputs, rows)
+            self.predictors[role] = Predictor(layout, inputs, rows, feed, lead.input_shape)
 
     def fit(self) -> list[Outcome | DivergedError]:
         state = self._resumed()

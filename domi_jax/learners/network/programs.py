@@ -51,7 +51,7 @@ class Steps:
             step_key = jax.random.fold_in(key, first_step + i)
             augment = None if self.augment is None else partial(self._augmented, step_key)
             x = scaling.apply(batch.x, len(phase.network.input_shape) == 3, augment)
-            state, loss = advance(step_key, state, batch._replace(x=x))
+            state, loss = advance(step_key, state, batch._replace(x=_enlarged(x, phase)))
             return state, as_parts(loss)
 
         def add(i: jax.Array, carry: tuple[State, Parts]) -> tuple[State, Parts]:
@@ -83,7 +83,8 @@ class Predictions:
         images = len(self.phase.network.input_shape) == 3
 
         def predict(chunk: jax.Array) -> dict[str, jax.Array]:
-            features, logits = self.phase.predict(params, stats, scaling.apply(chunk, images))
+            scaled = _enlarged(scaling.apply(chunk, images), self.phase)
+            features, logits = self.phase.predict(params, stats, scaled)
             return {"features": features, "logits": logits}
 
         def fill(i: jax.Array, outputs: dict[str, jax.Array]) -> dict[str, jax.Array]:
@@ -92,6 +93,14 @@ class Predictions:
         shapes = jax.eval_shape(predict, x[0])
         empty = jax.tree.map(lambda part: jnp.zeros((len(x), *part.shape)), shapes)
         return jax.lax.fori_loop(0, count, fill, empty)
+
+
+def _enlarged(x: jax.Array, phase: Phase) -> jax.Array:
+    """Images grow on the device, so they are stored and sent at their own size."""
+    shape = phase.network.input_shape
+    if len(shape) == 1 or x.shape[-3:-1] == shape[:2]:
+        return x
+    return jax.image.resize(x, (*x.shape[:-3], *shape[:2], x.shape[-1]), "bilinear")
 
 
 def chunk_rows(shape: tuple[int, ...], platform: str) -> int:
@@ -103,13 +112,21 @@ def chunk_rows(shape: tuple[int, ...], platform: str) -> int:
 
 
 class Predictor:
-    """Applies the seats' weights to some rows of each run. A split run's devices share the rows."""
+    """Applies the seats' weights to some rows of each run. A split run's devices share the rows.
+
+    `shape` is that in which the network gets a row.
+    """
 
     def __init__(
-        self, layout: Layout, inputs: Sequence[Inputs], rows: Sequence[np.ndarray], feed: Feed
+        self,
+        layout: Layout,
+        inputs: Sequence[Inputs],
+        rows: Sequence[np.ndarray],
+        feed: Feed,
+        shape: tuple[int, ...],
     ) -> None:
         self._layout, self._feed = layout, feed
-        chunk = chunk_rows(inputs[0].shape[1:], layout.platform)
+        chunk = chunk_rows(shape, layout.platform)
         # One program keeps a CPU's cores only partly busy, so two blocks run side by side.
         one_cpu = layout.platform == "cpu" and len(layout.devices) == 1
         self._length = block_length(inputs[0], chunk, longest=8 if one_cpu else 32)

@@ -62,6 +62,12 @@ class ResumeFile:
         usual = {**run.backbone.settings, **run.hyperparameters}
         self._untuned = None if usual == run.settings else digest([*before, usual, *after])
 
+    def holds_this_run(self) -> bool:
+        with suppress(DomiError):  # there is no such file, or loading it will say what is wrong
+            stored = read_checkpoint(self.path, "resume")[1].get("run", "")
+            return stored in (self._identity, self._untuned)
+        return False
+
     def save(self, phase: Phase, state: State, trail: Trail) -> None:
         def standard(tree: Tree, dead_taps: Tree) -> Tree:
             return _map_encoders(lambda packed: phase.network.unpack(packed, dead_taps), tree)

@@ -55,7 +55,7 @@ class Run(Training):
 
     @property
     def input_shape(self) -> tuple[int, ...]:
-        shape = self.data.x.shape[1:]
+        shape = self.config.enlarged(self.data.x.shape[1:])
         return shape if self.pretrained is None else (*shape[:2], 3)
 
     @property
@@ -72,6 +72,7 @@ class Run(Training):
             tuple(sorted(self.settings)),
             digest(self.config.describe()),
             self.input_shape,
+            self.data.x.shape[1:],
             self.data.x.dtype,
             len(self.data.class_names),
             self.domains,

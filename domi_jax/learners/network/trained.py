@@ -26,21 +26,26 @@ from domi_jax.scoring.answers import Predicted
 
 
 @dataclass(frozen=True, eq=False)
-class FrozenBody:
-    """A network without its heads. `params` and `stats` are in the model's standard shapes."""
+class TrainedNetwork(Model):
+    """`params` and `stats` are in the model's standard shapes.
+
+    `phase` is the backbone's last one, and `domains` is how many of them it knew.
+    """
 
     config: TrainConfig
     input_shape: tuple[int, ...]
     params: Tree
     stats: Tree
     scaling: Scaling
+    class_names: list[Name]
+    label_scale: LabelScale | None
+    phase: type[Phase]
+    domains: int
+
+    takes_any_image_size = True
 
     def embed(self, x: Inputs, rows: np.ndarray) -> np.ndarray:
         return self._outputs("features", x, rows)
-
-    def _predictor(self, network: Network) -> tuple[Phase, Tree]:
-        """The phase that predicts, and the heads that it needs."""
-        return Phase(network, 1, 1), {"classes": {}}
 
     def _outputs(self, output: str, x: Inputs, rows: np.ndarray) -> np.ndarray:
         """The "features" or "logits" of `x[rows]`, read as they are needed."""
@@ -50,11 +55,12 @@ class FrozenBody:
         phase, heads = self._predictor(network)
         params = heads | {"encoder": network.pack(self.params["encoder"])}
         weights = layout.place([(params, self.stats, self.scaling)])
-        return Predictor(layout, [x], [rows], Feed(layout, [x], None))(output, phase, *weights)[0]
+        predictor = Predictor(layout, [x], [rows], Feed(layout, [x], None), network.input_shape)
+        return predictor(output, phase, *weights)[0]
 
     def _input_for(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         """A ResNet pools over space, so it takes any image size; the others take their own."""
-        expected = self.input_shape
+        expected, shape = self.input_shape, self.config.enlarged(shape)
         if len(shape) == len(expected) == 3 and shape[-1] in (1, expected[-1]):
             shape = (*shape[:2], expected[-1])
             if self.config.model in ("resnet18", "resnet50"):
@@ -62,18 +68,6 @@ class FrozenBody:
         if shape != expected:
             raise DomiError(f"x has rows of shape {shape}, but the model was trained on {expected}")
         return shape
-
-
-@dataclass(frozen=True, eq=False)
-class TrainedNetwork(FrozenBody, Model):
-    """`phase` is the backbone's last one, and `domains` is how many of them it knew."""
-
-    class_names: list[Name]
-    label_scale: LabelScale | None
-    phase: type[Phase]
-    domains: int
-
-    takes_any_image_size = True
 
     def predict(self, data: DomainData) -> Predicted:
         logits = self._outputs("logits", data.x, np.arange(len(data)))
@@ -84,6 +78,7 @@ class TrainedNetwork(FrozenBody, Model):
         return self.params, self.stats
 
     def _predictor(self, network: Network) -> tuple[Phase, Tree]:
+        """The phase that predicts, and the heads that it needs."""
         classes = len(self.class_names)
         if self.phase.overrides("predict"):
             return make_phase(self.phase, network, classes, self.domains), self.params

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from domi_jax.core.data import DomainData, as_inputs
+from domi_jax.core.arrays import as_inputs
+from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.rows import Inputs
 from domi_jax.learners.network.feed import BLOCK_BYTES, Scaling, row_bytes

@@ -1,0 +1,96 @@
+"""The inputs that users give as arrays, checked and in float32."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from domi_jax.core.encoding import Encoding
+from domi_jax.core.errors import DomiError
+from domi_jax.core.offsets import fragile_columns, offset_of
+from domi_jax.core.rows import LazyRows, encoding_of
+from domi_jax.core.sparse import SparseRows
+
+
+class Raw(NamedTuple):
+    """What the `rows` of a table were before they were encoded.
+
+    Attributes:
+        exact: its dates and times, in days, and the numbers whose last digits float32 lacks. The
+            columns of an array go by their position.
+        frame, frame_rows: the user's own, without its domain and label, and their places in it.
+    """
+
+    rows: np.ndarray
+    exact: Mapping[Any, np.ndarray] = {}
+    frame: Any = None
+    frame_rows: np.ndarray = np.empty(0, int)
+
+    def subset(self, rows: np.ndarray) -> "Raw":
+        return self._replace(rows=self.rows[rows]) if len(self.rows) else self
+
+
+NO_RAW = Raw(np.empty(0, int))
+
+
+def to_numpy(values: Any) -> np.ndarray:
+    """A NumPy view of a NumPy, pandas, PyTorch or JAX array, without importing any of them."""
+    if hasattr(values, "detach"):
+        values = values.detach().cpu()
+        values = values.float() if "bfloat16" in str(values.dtype) else values
+        return values.numpy()
+    return np.asarray(values)
+
+
+def encode_array(given: Any) -> tuple[np.ndarray | LazyRows, Encoding, Raw]:
+    """A column whose values float32 would merge has its least taken off, as in a table."""
+    x = as_inputs(given)
+    if isinstance(x, LazyRows):
+        return x, x.encoding(), NO_RAW
+    if not (exact := fragile_columns(to_numpy(given)) if x.ndim == 2 else {}):
+        return x, encoding_of(x), NO_RAW
+    offsets = np.zeros(x.shape[1])
+    for at, values in exact.items():
+        offsets[at] = offset_of(values)
+        x[:, at] = values - offsets[at]
+    encoding = replace(
+        encoding_of(x), array_offsets=tuple(offsets.tolist()) if offsets.any() else ()
+    )
+    return x, encoding, Raw(np.arange(len(x)), exact)
+
+
+def as_inputs(x: Any) -> np.ndarray | LazyRows:
+    """Checked examples: uint8 stays uint8, and every other type becomes float32."""
+    if isinstance(x, LazyRows):
+        return x
+    if hasattr(x, "tocsr"):
+        return SparseRows(x)
+    try:
+        array = to_numpy(x)
+        if array.dtype.kind == "c":
+            raise TypeError("it is complex")
+        if array.dtype != np.uint8:
+            with np.errstate(over="ignore"):
+                array = array.astype(np.float32, copy=False)
+    except (TypeError, ValueError) as error:
+        raise DomiError(f"x must be a rectangular array of numbers: {error}") from error
+    if array.ndim == 3:
+        array = array[..., None]
+    if array.ndim not in (2, 4) or array.size == 0:
+        raise DomiError(
+            f"x must hold vectors [n, d] or images [n, h, w, c], not shape {array.shape}"
+        )
+    if array.ndim == 4 and array.shape[1] in (1, 3) and array.shape[3] > 4:
+        raise DomiError(
+            f"x has shape {array.shape}, which looks channels-first; images must be "
+            "[n, h, w, c], so move axis 1 to the end"
+        )
+    if array.dtype == np.float32:
+        finite = np.isfinite(array).all(axis=tuple(range(1, array.ndim)))
+        if not finite.all():
+            raise DomiError(
+                f"x has NaN or infinite values in row {np.argmin(finite)} "
+                f"({np.sum(~finite)} of {len(array)} rows); all must be finite in float32"
+            )
+    return array

@@ -1,0 +1,75 @@
+"""Which spellings of a class, a domain or a category are one name."""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from typing import Any
+
+from domi_jax.core.files import as_written
+from domi_jax.core.types import Name
+
+SMILES = re.compile(r"(?:Cl|Br|[BCNOPSFIbcnops]|\[[^\[\]\s]+\]|[-=#$:/\\.()%\d*])+")
+_SPACES = re.compile(r"(?<![\d ]) +| +(?![\d ])")  # but those between digits: 1 23 is not 12 3
+_WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
+_WORD = re.compile(r"[^\W\d_]{3}|^(no|ok|on|up|ja|si|sí)$", re.IGNORECASE)
+_GENOTYPE = re.compile(r"(?:([a-z])\1)+", re.IGNORECASE)
+
+
+def name_key(name: str) -> str:
+    """What the spellings of one name have in common.
+
+    Spaces and underscores do not count, 1.0 is 1, and a word's case does not matter. In a code it
+    does: the vowels i and I, the genotypes AaBb and aabb, the rings C1CCCCC1 and c1ccccc1.
+    """
+    text = unicodedata.normalize("NFC", as_written(name))
+    spaced = " ".join(text.replace("_", " ").split())
+    key = _SPACES.sub("", spaced) or text
+    if whole := _WHOLE_NUMBER.fullmatch(key):
+        return whole[1]
+    is_ring = SMILES.fullmatch(key) and len(re.findall(r"\d", key)) > 1
+    is_word = _WORD.search(spaced) and not (is_ring or _GENOTYPE.fullmatch(key))
+    return key.casefold() if is_word else key
+
+
+def respellings(names: Sequence[str], known: Iterable[str] = ()) -> dict[str, str]:
+    """For each of `names` that should be spelt otherwise: a `known` way, or else the commonest."""
+    groups, usual, known = defaultdict(list), defaultdict(list), set(known)
+    for name in known:
+        usual[name_key(name)].append(name)
+    counts = Counter(names)
+    for name in sorted(counts.keys() - known, key=lambda name: (-counts[name], name)):
+        groups[name_key(name)].append(name)
+    spelt = {
+        name: usual[key][0] if len(usual[key]) == 1 else as_written(group[0])
+        for key, group in groups.items()
+        for name in group
+    }
+    return {name: other for name, other in spelt.items() if other != name}
+
+
+def name_finder(names: Sequence[Name], exact: bool = False) -> Callable[[Any], int | None]:
+    """Gives a name's place. A number finds the text that it is written as, and the reverse.
+
+    Unless `exact`, another spelling of just one of the names finds it too.
+    """
+    places: dict[Any, int] = {str(name): at for at, name in enumerate(names)}
+    places |= {name: at for at, name in enumerate(names)}
+
+    @cache
+    def spellings() -> dict[str, list[int]]:
+        groups = defaultdict(list)
+        for at, name in enumerate(names):
+            groups[name_key(str(name))].append(at)
+        return groups
+
+    def find(name: Any) -> int | None:
+        whole = int(name) if isinstance(name, float) and name.is_integer() else name
+        found = next((places[key] for key in (name, str(name), str(whole)) if key in places), None)
+        if found is not None or exact:
+            return found
+        alike = spellings().get(name_key(str(name)), [])
+        return alike[0] if len(alike) == 1 else None
+
+    return find

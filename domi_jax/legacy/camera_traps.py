@@ -1,0 +1,53 @@
+"""How camera traps were read up to the format version 3: changed so that today's reader agrees."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from domi_jax.data.camera_traps import camtrap_dp, coco
+from domi_jax.data.camera_traps.events import column
+from domi_jax.data.options import LoadOptions
+from domi_jax.data.reading import Source
+from domi_jax.data.tables.columns import Cells, as_text
+from domi_jax.data.tables.text_files import read_json
+
+
+def open_coco(path: Path, options: LoadOptions) -> Source:
+    """Category 0 was the empty class only if it had that name, or none."""
+    document = read_json(path)
+    ids = [(record, "id") for record in document.get("categories") or ()]
+    if any(as_text(record.get(key)) == "0" for record, key in ids):
+        ids += [(record, "category_id") for record in document.get("annotations") or ()]
+        for record, key in ids:
+            record[key] = "zero" if as_text(record.get(key)) == "0" else record.get(key)
+    return coco.open_coco(path, document, options)
+
+
+def open_camtrap_dp(path: Path) -> Source:
+    """A declared encoding was passed over."""
+    path = path / camtrap_dp.FILE_NAME if path.is_dir() else path
+    document = read_json(path)
+    for resource in document["resources"]:
+        if isinstance(resource, dict):
+            resource.pop("encoding", None)
+    tables = partial(_table, camtrap_dp.tables_of(path, document))
+    return Source(camtrap_dp.DESCRIPTION, {"train": partial(camtrap_dp.read_package, path, tables)})
+
+
+def _table(tables: camtrap_dp.Tables, resource: str) -> Cells:
+    """A time-lapse frame was like any other, and an observation without a class said nothing."""
+    table = tables(resource)
+    columns: dict[str, Any] = dict(table.columns)
+    columns.pop(table.find("captureMethod") or "", None)
+    if resource == "observations":
+        pairs = zip(
+            column(table, "observationType"), column(table, "scientificName", False), strict=True
+        )
+        columns[str(table.find("observationType"))] = [
+            "" if kind.lower() == "unknown" or (kind.lower() == "animal" and not name) else kind
+            for kind, name in pairs
+        ]
+        if methods := table.find("classificationMethod"):
+            columns[methods] = [cell if cell == "machine" else "" for cell in table.text(methods)]
+    return replace(table, columns=columns)
