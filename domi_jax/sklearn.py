@@ -152,7 +152,8 @@ class _Learning(_Choosing):
         return inputs, y, groups if domains is None else domains
 
     def _train(self, inputs: Any, y: np.ndarray, groups: Any, task: str) -> Self:
-        data = DomainData(inputs, y, np.zeros(len(y), int) if groups is None else groups, task)
+        bare = DomainData(inputs, None, np.zeros(len(y), int) if groups is None else groups)
+        data = bare.relabelled(y, bare.domain, task)  # every label stays as it is, as in `classes_`
         seed, self.selection_ = self._seed(), None
         if self.domains is not None or "budget" in (self.select_options or {}):
             if groups is None:

@@ -11,6 +11,7 @@ from domi_jax.core.files import as_written
 from domi_jax.core.types import Name
 
 SMILES = re.compile(r"(?:Cl|Br|[BCNOPSFIbcnops]|\[[^\[\]\s]+\]|[-=#$:/\\.()%\d*])+")
+_FULL_WIDTH = {0xFEE0 + code: code for code in range(0x21, 0x7F)}  # as East Asian keyboards type
 _SPACES = re.compile(r"(?<![\d ]) +| +(?![\d ])")  # but those between digits: 1 23 is not 12 3
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
 _WORD = re.compile(r"[^\W\d_]{3}|^(no|ok|on|up|ja|si|sí)$", re.IGNORECASE)
@@ -20,25 +21,25 @@ _GENOTYPE = re.compile(r"(?:([a-z])\1)+", re.IGNORECASE)
 def name_key(name: str) -> str:
     """What the spellings of one name have in common.
 
-    Spaces and underscores do not count, 1.0 is 1, and a word's case does not matter. In a code it
-    does: the vowels i and I, the genotypes AaBb and aabb, the rings C1CCCCC1 and c1ccccc1.
+    Spaces and underscores do not count, 1.0 is 1, and a word's case and full stop do not matter.
+    In a code case does: the vowels i and I, the genotypes AaBb and aabb, C1CCCCC1 and c1ccccc1.
     """
-    text = unicodedata.normalize("NFC", as_written(name))
+    text = unicodedata.normalize("NFC", as_written(name).translate(_FULL_WIDTH))
     spaced = " ".join(text.replace("_", " ").split())
     key = _SPACES.sub("", spaced) or text
     if whole := _WHOLE_NUMBER.fullmatch(key):
         return whole[1]
     is_ring = SMILES.fullmatch(key) and len(re.findall(r"\d", key)) > 1
     is_word = _WORD.search(spaced) and not (is_ring or _GENOTYPE.fullmatch(key))
-    return key.casefold() if is_word else key
+    return key.casefold().removesuffix(".") if is_word else key
 
 
 def respellings(names: Sequence[str], known: Iterable[str] = ()) -> dict[str, str]:
     """For each of `names` that should be spelt otherwise: a `known` way, or else the commonest."""
     groups, usual, known = defaultdict(list), defaultdict(list), set(known)
-    for name in known:
-        usual[name_key(name)].append(name)
     counts = Counter(names)
+    for name in known if counts.keys() - known else ():
+        usual[name_key(name)].append(name)
     for name in sorted(counts.keys() - known, key=lambda name: (-counts[name], name)):
         groups[name_key(name)].append(name)
     spelt = {

@@ -11,6 +11,7 @@ from domi_jax.core.files import csv_text
 from domi_jax.core.spellings import name_key
 from domi_jax.data.costs import read_costs
 from domi_jax.data.new_inputs import read_like
+from domi_jax.sklearn import DomiClassifier
 
 ROWS = np.arange(60)
 AGES = 18.0 + ROWS * 7 % 60
@@ -105,7 +106,7 @@ def test_labels_that_stand_for_none(load, refusal):
 @pytest.mark.parametrize(
     "spellings",
     [
-        ["fox", "Fox", "FOX", " fox "],
+        ["fox", "Fox", "FOX", " fox ", "fox.", "ｆｏｘ"],
         ["red fox", "Red  Fox", "red\u00a0fox", "red_fox", "RedFox"],
         ["Site 1", "site1"],
         ["No", "no", "NO"],
@@ -162,6 +163,12 @@ def test_arrays_and_folders_have_one_name_too(tmp_path, save_image):
     for at, name in enumerate(names):
         save_image(tmp_path / f"site{at}/{name}/0.png")
     assert domi.load(tmp_path).class_names == ["fox"]
+
+
+def test_a_classifier_of_scikit_learn_keeps_its_classes_as_given():
+    labels = np.resize(["NA", "fox", "Fox"], 60)
+    fitted = DomiClassifier(backbone="linear").fit(x := np.eye(3)[ROWS % 3], labels)
+    assert fitted.predict(x).tolist() == labels.tolist()
 
 
 def test_a_class_that_a_spreadsheet_would_compute_comes_back(table):
