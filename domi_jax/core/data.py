@@ -263,6 +263,11 @@ class DomainData:
         other.x, other.encoding = x, encoding
         return other
 
+    def without_cache(self) -> Self:
+        other = copy.copy(self)
+        other.cache = False
+        return other
+
     def with_offsets(self, offsets: Mapping[int, float]) -> Self:
         """With those taken off the columns of `x`, in place of its own, and no column names."""
         own = self.encoding.offsets
