@@ -54,7 +54,7 @@ def test_a_model_predicts_the_same(files, name, tmp_path):
 
 def test_a_model_keeps_its_classes_when_it_is_scored(files):
     found = domi.evaluate(FOLDER / "file.safetensors", files[1]["file"])
-    assert sorted(found.by_class) == sorted(set(MAKE["KINDS"]))
+    assert sorted(found.by_class) == sorted(set(MAKE["KINDS"]) - {""})
 
 
 def test_a_function_that_is_known_to_have_changed_is_refused(refusal):

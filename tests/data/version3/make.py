@@ -15,7 +15,7 @@ import domi_jax as domi
 HERE = Path(__file__).parent
 ROWS = np.arange(48)
 SITES = np.resize(["North", "north", "East", "West", "east ", "South"], 48)
-KINDS = np.resize(["fox", "Fox", "owl", "NA", "'+ve"], 48)
+KINDS = np.where(ROWS == 13, "", np.resize(["fox", "Fox", "owl", "NA", "'+ve"], 48))
 CLOCKS = np.c_[1.7e9 + ROWS * 7 % 41 * 9, ROWS % 5]
 HASHED = HashingVectorizer(n_features=8).transform
 
