@@ -31,7 +31,7 @@ def inputs(folder):
             "ResNet-18": {"encoder": "timm/resnet18.a1_in1k"},
             "DINOv2-small": {},
         },
-        "crisis": {"TF-IDF": {"encoder": words.transform, "cache": False}, "MiniLM": {}},
+        "crisis": {"TF-IDF": {"encoder": words.transform}, "MiniLM": {}},
     }
 
 

@@ -134,31 +134,31 @@ class DomainData:
         missing_values: MissingValues | None = None,
         exact_names: bool = False,
     ) -> None:
-        rules: dict[str, Any] = {
-            "missing_values": as_missing_values(missing_values),
-            "exact_names": exact_names,
-        }
+        declared = as_missing_values(missing_values)
         if is_frame(x) and not isinstance(x, LazyRows):
             from domi_jax.data.frames import (
                 encode_frame,  # the readers of tables are slow to import
             )
 
-            self.x, encoding, self.raw = encode_frame(x, missing_values, exact_names)
+            self.x, encoding, self.raw = encode_frame(x, declared or None, exact_names)
         else:
             self.x, encoding, self.raw = encode_array(x)
-        self.encoding = replace(encoding, **rules)
+        self.encoding = replace(encoding, missing_values=declared, exact_names=exact_names)
         self._set_given_names(y, domain, task)
 
     def _set_given_names(self, y: Any, domain: Any, task: str | None) -> None:
         missing_values, exact = self.encoding.missing_values, self.encoding.exact_names
         given_domain = _as_names(domain, "domain", len(self))[0]
-        self._set_domains(domain := given_domain if exact else respelt(given_domain, "domains"))
+        domain = given_domain if exact else respelt(given_domain, "domains")
+        self._set_domains(domain)
         given = _as_names(np.full(len(self), np.nan) if y is None else y, "y", len(self))[0]
         labels = without_missing(given, missing_values)
-        self._set_labels(labels := labels if exact else respelt(labels, "labels"), task)
+        labels = labels if exact else respelt(labels, "labels")
+        self._set_labels(labels, task)
         if OFF not in missing_values and self.y is not None:
             if self.task == "regression" and (known := without_codes(self.y)) is not self.y:
-                self._set_labels(labels := known, self.task)
+                labels = known
+                self._set_labels(labels, self.task)
             check_minus_one(self.class_names, self.class_ids)
         self.given_names = GivenNames(
             None if labels is given else given, None if domain is given_domain else given_domain
@@ -379,10 +379,8 @@ class DomainData:
             if self.originals is None or embedding.own:
                 arrays.append(self.x[:, self.encoding.width :])
             else:
-                arrays += [
-                    self.originals.digests,
-                    np.array(embedding.checksum + embedding.usage.mark),
-                ]
+                encoder = np.array(embedding.checksum + embedding.usage.mark)
+                arrays += [self.originals.digests, encoder]
         for array in arrays:
             digest.update(f"{array.dtype}{array.shape}".encode())
             digest.update(np.ascontiguousarray(array).data)

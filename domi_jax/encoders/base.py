@@ -11,7 +11,7 @@ from PIL import Image
 from domi_jax.core.encoding import Usage
 
 # Photos are brought to one of a few proportions, since each needs a compiled program of its own.
-_RATIO_STEP = 4 / 3  # its powers hold 4:3 and 16:9, and no photo is distorted by more than 15%
+_RATIO_STEP = 4 / 3  # its powers hold 4:3 and 16:9, and lie within 15% of any other ratio
 _MOST_STEPS = 5  # up to 4.2:1
 
 
