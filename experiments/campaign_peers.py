@@ -35,8 +35,8 @@ from domi_jax.study.replays import Replay, random_domains, random_rows
 from domi_jax.study.sweep import SweepOptions
 
 PEERS = ("margin", "BADGE", "CoreSet")
-# Whether each gets vectors of length 1, as in its paper. develop_suggest.py tried both ways.
-SMALL_BUDGET_PEERS = {"TypiClust": True, "ProbCover": True, "MaxHerding": True, "DropQuery": True}
+# Whether each gets vectors of length 1: the better way on the development sets.
+SMALL_BUDGET_PEERS = {"TypiClust": False, "ProbCover": False, "MaxHerding": True, "DropQuery": True}
 
 
 @dataclass(frozen=True)

@@ -67,11 +67,13 @@ class Usage:
         whole_photo: it gets all of a photo, and not just the centre.
         prompt: what is put before each text.
         dimensions: how many of a vector's first numbers are kept; None keeps all.
+        int8: its dense layers compute in 8 bits.
     """
 
     whole_photo: bool = False
     prompt: str = ""
     dimensions: int | None = None
+    int8: bool = False
 
     @property
     def mark(self) -> str:

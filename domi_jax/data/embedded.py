@@ -28,6 +28,7 @@ from domi_jax.data.reading import Reading
 from domi_jax.data.tables.columns import as_text
 from domi_jax.encoders import encoder_of, find_encoder
 from domi_jax.encoders.base import Encoder, Framing
+from domi_jax.encoders.precision import at_precision
 from domi_jax.encoders.probes import with_probes
 from domi_jax.encoders.streaming import Inputs, vectors_of
 
@@ -40,6 +41,7 @@ def embed(
     encoder: EncoderLike,
     cache: bool = True,
     *,
+    precision: str | None = None,
     progress: Progress = silent,
 ) -> np.ndarray:
     """The vectors `[n, d]` of texts or photos, in float32.
@@ -49,16 +51,19 @@ def embed(
         encoder: "dinov2", "minilm", "multilingual", a hub name, a folder, or a function of a list
             of texts or of uint8 photos `[n, h, w, 3]`.
         cache: keep a pretrained encoder's vectors on disk, and use those that are there.
+        precision: "float32", the default, or "int8", which is faster on a CPU.
 
     Example:
         >>> import domi_jax as domi
         >>> domi.embed(["a fox", "an owl"], lambda texts: [[len(t)] for t in texts]).tolist()
         [[5.0], [6.0]]
     """
-    return _vectors(inputs, encoder, cache, progress)
+    return _vectors(inputs, encoder, precision, cache, progress)
 
 
-def _vectors(inputs: Any, encoder: EncoderLike, cache: bool, progress: Progress) -> np.ndarray:
+def _vectors(
+    inputs: Any, encoder: EncoderLike, precision: str | None, cache: bool, progress: Progress
+) -> np.ndarray:
     if isinstance(inputs, str | bytes | os.PathLike | Mapping) or not hasattr(inputs, "__iter__"):
         if not isinstance(inputs, LazyRows):
             raise DomiError(f"embed takes a list of texts or of photos, not {inputs!r:.60}")
@@ -70,7 +75,7 @@ def _vectors(inputs: Any, encoder: EncoderLike, cache: bool, progress: Progress)
         inputs = list(inputs.to_pylist() if hasattr(inputs, "to_pylist") else inputs)
     if not len(inputs):
         raise DomiError("embed needs at least one text or photo")
-    found = find_encoder(encoder)
+    found = at_precision(find_encoder(encoder), precision, "precision")
     if isinstance(inputs, list) and not any(map(is_picture, inputs)):
         texts = list(map(as_text, inputs))
         named = any(isinstance(each, os.PathLike) for each in inputs)
@@ -94,14 +99,23 @@ def encoder_for(reading: Reading) -> Encoder | None:
     """That of the training data, which the options may give again; or else the one they name."""
     options, stored = reading.options, reading.known.embedding
     if stored is not None:
+        used = "int8" if stored.usage.int8 else "float32"
+        if options.encoder_precision not in (None, used):
+            raise DomiError(
+                f"training had {keyword('encoder_precision', used)}, and so must new rows"
+            )
         return encoder_of(stored, options.encoder)
     if options.encoder is None:
         if options.text_columns:
             raise DomiError(f"{keyword('text_columns')} needs {keyword('encoder', 'minilm')}")
+        if options.encoder_precision:
+            raise DomiError(f"{keyword('encoder_precision')} needs {keyword('encoder')}")
         return None
     if reading.encoding is not None:
         raise DomiError(f"training had no {keyword('encoder')}, so new rows cannot have one")
-    encoder = find_encoder(options.encoder)
+    encoder = at_precision(
+        find_encoder(options.encoder), options.encoder_precision, "encoder_precision"
+    )
     if options.image_size and encoder.reads:
         raise DomiError(
             f"{keyword('image_size')} does not apply to {encoder.name}, which has its own"

@@ -19,6 +19,7 @@ _GENERAL = (
     "task",
     "sheet",
     "encoder",
+    "encoder_precision",
     "cache",
     "label_sheets",
     "missing_values",
@@ -35,6 +36,7 @@ class RareLoadKeywords(TypedDict, total=False):
     image_root: str | None
     sheet: str | None
     text_columns: Sequence[str] | None
+    encoder_precision: str | None
     cache: bool
     label_sheets: PathLike | Sequence[PathLike] | None
     missing_values: MissingValues | None
@@ -100,6 +102,9 @@ class LoadOptions:
         many="words",
     )
     exact_names: bool = option(False, "keep apart names that differ only in case or spaces")
+    encoder_precision: str | None = option(
+        None, "float32 (the default), or int8, which is faster on a CPU", metavar="NAME"
+    )
 
     def __post_init__(self) -> None:
         for key in ("domain_column", "label_column", "smiles_column", "sheet"):

@@ -68,6 +68,8 @@ class Encoder:
         crop: the one that its files prescribe. Without one it gets photos as `load` reads them.
         step: of which the sides of its photos are multiples.
         at_once: how many inputs are embedded between two writes to the cache.
+        has_int8: it can compute in 8 bits.
+        faster_with: an option that the user could have given, which would speed it up.
         own: it is a user's function, whose checksum cannot see all that it depends on.
     """
 
@@ -79,6 +81,8 @@ class Encoder:
     step: int = 1
     usage: Usage = Usage()
     at_once: int = 64
+    faster_with: str = ""
+    has_int8: ClassVar[bool] = False
     own: ClassVar[bool] = False
 
     def __call__(self, inputs: Any) -> np.ndarray:

@@ -1,17 +1,18 @@
 """Pretrained encoders of photos, each with the preprocessing that its weights were made for."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from domi_jax.core.encoding import Usage
 from domi_jax.core.errors import DomiError
 from domi_jax.encoders.base import Crop
 from domi_jax.encoders.hub import ModelFiles
+from domi_jax.encoders.int8 import in_8_bits
 from domi_jax.encoders.resnet_weights import (
     IMAGENET_MEAN,
     IMAGENET_STD,
@@ -54,17 +55,17 @@ class PhotoEncoder(FrozenNetwork):
             vectors.update(zip(rows, found, strict=True))
         return np.stack([vectors[at] for at in range(len(inputs))])
 
-    def set_up(
-        self, program: Any, params: Tree, mean: Any, deviation: Any, top: float = 255
-    ) -> None:
+    def set_weights(self, params: Tree, mean: Any, deviation: Any, top: float = 255) -> None:
         """`mean` and `deviation` are in units of `top`."""
         levels = (
             np.broadcast_to(np.float32(each), 3) * np.float32(top) for each in (mean, deviation)
         )
-        self.program, self.weights = Normalised(program), (params, *levels)
+        self.weights = params, *levels
 
 
 class Dinov2(PhotoEncoder):
+    has_int8 = True
+
     def __init__(self, files: ModelFiles) -> None:
         config = files.settings("config.json")
         files.require("preprocessor_config.json")
@@ -72,13 +73,37 @@ class Dinov2(PhotoEncoder):
         self.crop = crop = _crop_of(how)
         self.identify(files)
         module, params = vision_model(config, files.weights())
-        self.step = module.patch
+        self._module, self.step = module, module.patch
         params = checked(params, module, np.zeros((1, *crop.size, 3), np.float32))
         mean, deviation = (
             (how["image_mean"], how["image_std"]) if how.get("do_normalize", True) else (0, 1)
         )
         factor = how.get("rescale_factor", 1 / 255) if how.get("do_rescale", True) else 1
-        self.set_up(Forward(module), params, mean, deviation, 1 / factor)
+        self.set_weights(params, mean, deviation, 1 / factor)
+
+    @property
+    def program(self) -> Normalised:  # type: ignore[override]
+        form = replace(self._module.form, int8=self.usage.int8)
+        return Normalised(Forward(self._module.clone(form=form)))
+
+    def weights_in_8_bits(self) -> Tree:
+        assert self.crop is not None
+        params, mean, deviation = self.weights
+        photos = (_made_up_scenes(*self.crop.size) - mean) / deviation
+        return in_8_bits(self._module, params, photos), mean, deviation
+
+
+def _made_up_scenes(height: int, width: int) -> np.ndarray:
+    """A few things before a plain background, which excites the same large channels as photos."""
+    random, scenes = np.random.RandomState(0), []  # it draws the same in every NumPy
+    for _ in range(4):
+        corners = Image.fromarray(random.randint(256, size=(2, 2, 3), dtype=np.uint8))
+        scenes.append(scene := corners.resize((width, height), Image.Resampling.BICUBIC))
+        for size in (0.22, 0.13, 0.05, 0.035, 0.02):
+            centre, radii = random.uniform(0.2, 0.8, 2), size * np.array([1, 0.6])
+            box = np.ravel([centre - radii, centre + radii] * np.array([width, height]))
+            ImageDraw.Draw(scene).ellipse(box.tolist(), tuple(random.randint(256, size=3)))
+    return np.stack(scenes)
 
 
 def _crop_of(how: dict[str, Any]) -> Crop:
@@ -116,5 +141,5 @@ class PretrainedResNet(PhotoEncoder):
         self.crop = Crop(int(height / how.get("crop_pct", 0.875)), (height, width), resample)
         self.identify(files)
         model, variables = load_pretrained(files)
-        levels = how.get("mean", IMAGENET_MEAN), how.get("std", IMAGENET_STD)
-        self.set_up(_Features(model, Engine(self.layout.platform != "cpu")), variables, *levels)
+        self.set_weights(variables, how.get("mean", IMAGENET_MEAN), how.get("std", IMAGENET_STD))
+        self.program = Normalised(_Features(model, Engine(self.layout.platform != "cpu")))

@@ -22,7 +22,7 @@ IN_FLIGHT = 4  # calls, so that no device waits for the host or for another
 
 @dataclass(frozen=True)
 class Forward:
-    """In float32 on every platform, so that cached vectors are the same wherever they were made."""
+    """Floats keep all 32 bits on every platform, so it does not matter where vectors are made."""
 
     module: nn.Module
 
@@ -32,7 +32,7 @@ class Forward:
 
 
 class FrozenNetwork(Encoder):
-    """A subclass sets `program(shared, weights, *inputs)` and `weights`."""
+    """A subclass sets `program(shared, weights, *inputs)`, for its usage, and `weights`."""
 
     program: Callable[..., jax.Array]
     weights: Tree
@@ -41,6 +41,10 @@ class FrozenNetwork(Encoder):
         """Call it once all of the model's settings are read."""
         files.weights()
         self.name, self.revision, self.checksum = files.name, files.revision, files.checksum()
+        self._on_devices: dict[bool, Tree] = {}  # by precision, for all its copies
+
+    def weights_in_8_bits(self) -> Tree:
+        raise NotImplementedError
 
     @cached_property
     def layout(self) -> Layout:
@@ -63,9 +67,12 @@ class FrozenNetwork(Encoder):
         parts = [*done, *map(np.asarray, pending)]
         return np.concatenate([part.reshape(step, *part.shape[3:]) for part in parts])[:rows]
 
-    @cached_property
+    @property
     def _placed(self) -> Tree:
-        return self.layout.place([self.weights])
+        if (int8 := self.usage.int8) not in self._on_devices:
+            weights = self.weights_in_8_bits() if int8 else self.weights
+            self._on_devices[int8] = self.layout.place([weights])
+        return self._on_devices[int8]
 
 
 def checked(params: Tree, module: nn.Module, *inputs: np.ndarray) -> Tree:

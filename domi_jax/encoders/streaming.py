@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from domi_jax.core.errors import DomiError
-from domi_jax.core.progress import Progress
+from domi_jax.core.progress import Progress, notices
 from domi_jax.encoders.base import Encoder
 from domi_jax.encoders.cache import KEYS_AT_ONCE, VectorCache
+
+_MANY = {"photos": 2000, "texts": 30_000}  # over two minutes on two cores
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,9 @@ def vectors_of(inputs: Inputs, encoder: Encoder, cached: bool, progress: Progres
         if found := cache.read([inputs.digests[row] for row in rows]):
             made.put(np.array([first_of[each] for each in found]), np.stack(list(found.values())))
     lacking, done = wanted[~made.has[wanted]], 0
+    if encoder.faster_with and len(lacking) >= _MANY[inputs.noun]:
+        said = "%s %s take a while. %s is up to twice as fast, and gives nearly the same vectors."
+        notices.warning(said, f"{len(lacking):,}", inputs.noun, encoder.faster_with)
     for rows, (given, digests) in _read_ahead(inputs.read, _parts(lacking, encoder.at_once)):
         progress(f"embedding {inputs.noun}", done, len(lacking))
         vectors, done = made.put(rows, encoder(given)), done + len(rows)

@@ -3,6 +3,7 @@
 import json
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,18 +13,27 @@ from domi_jax.core.encoding import Usage
 from domi_jax.core.errors import DomiError, check_count
 from domi_jax.core.progress import notices
 from domi_jax.encoders.hub import ModelFiles
+from domi_jax.encoders.int8 import in_8_bits
 from domi_jax.encoders.running import Forward, FrozenNetwork, checked
 from domi_jax.encoders.transformer_weights import text_module, text_params
 from domi_jax.encoders.unknown_tokens import UnknownTokens
+from domi_jax.models.network import Tree
 
 ROW = 128  # tokens. Short texts share a row, so that little is padding and little compiles
 TOKENS_ON_A_CORE = 256
 TEXTS_AT_ONCE = 512  # on a core
 _POOLINGS = {"mean_tokens": "mean", "cls_token": "cls", "max_tokens": "max"}
+_MADE_UP_TEXTS = [
+    "Yes.",
+    "The river rose by 2.5 m overnight, and most roads to the north are closed!",
+    "why didn't they call? @desk #help (see http://example.org/a1)",
+    "Das Ergebnis war gut; el resultado fue bueno: 結果は良かった",
+]
 
 
 class SentenceEncoder(FrozenNetwork):
     reads = "text"
+    has_int8 = True
 
     def __init__(self, files: ModelFiles) -> None:
         pooling, unit, self._pools_prompt = _pooling(files)
@@ -46,10 +56,15 @@ class SentenceEncoder(FrozenNetwork):
 
     @property
     def program(self) -> Forward:  # type: ignore[override]
+        module = self._module.clone(form=replace(self._module.form, int8=self.usage.int8))
         if self._pools_prompt or not self.usage.prompt:
-            return Forward(self._module)
+            return Forward(module)
         (prompt,) = self._tokens([self.usage.prompt])
-        return Forward(self._module.clone(unpooled=len(prompt) - 1))  # less its closing token
+        return Forward(module.clone(unpooled=len(prompt) - 1))  # less its closing token
+
+    def weights_in_8_bits(self) -> Tree:
+        rows, _ = self._rows(self._cut_tokens(_MADE_UP_TEXTS), min(ROW, self._longest))
+        return in_8_bits(self._module, self.weights, *rows)
 
     @property
     def at_once(self) -> int:  # type: ignore[override]
@@ -69,14 +84,15 @@ class SentenceEncoder(FrozenNetwork):
             )
 
     def __call__(self, inputs: list[str]) -> np.ndarray:
-        uncut = self._tokens(self._prompted(inputs))
-        tokens = [ids[:-1][: self._longest - 1] + ids[-1:] for ids in uncut]
+        tokens = self._cut_tokens(self._prompted(inputs))
         lengths = np.array(list(map(len, tokens)))
         vectors = np.zeros((len(inputs), self._module.form.width), np.float32)
         shorter, length = 0, min(ROW, self._longest)
         while shorter < lengths.max():
             if len(some := np.flatnonzero((shorter < lengths) & (lengths <= length))):
-                vectors[some] = self._packed([tokens[at] for at in some], length)
+                rows, seats = self._rows([tokens[at] for at in some], length)
+                share = self.share(max(1, TOKENS_ON_A_CORE // length))
+                vectors[some] = self.run(share, *rows)[tuple(seats)]
             shorter, length = length, min(2 * length, self._longest)
         return vectors[:, : self.usage.dimensions]
 
@@ -87,7 +103,11 @@ class SentenceEncoder(FrozenNetwork):
         texts = [text.strip().lower() if self._lower else text.strip() for text in texts]
         return [each.ids for each in self._tokenizer.encode_batch(texts)]
 
-    def _packed(self, texts: list[list[int]], length: int) -> np.ndarray:
+    def _cut_tokens(self, texts: list[str]) -> list[list[int]]:
+        return [ids[:-1][: self._longest - 1] + ids[-1:] for ids in self._tokens(texts)]
+
+    def _rows(self, texts: list[list[int]], length: int) -> tuple[list[np.ndarray], np.ndarray]:
+        """The module's inputs, and each text's row and seat in its output."""
         rows = list(packed_rows(list(map(len, texts)), length, self._module.texts))
         tokens, places, owners = np.zeros((3, len(rows), length), np.int32)
         owners -= 1
@@ -98,8 +118,7 @@ class SentenceEncoder(FrozenNetwork):
                 span = slice(start, start := start + len(texts[text]))
                 tokens[number, span], owners[number, span] = texts[text], seat
                 places[number, span], seats[:, text] = range(len(texts[text])), (number, seat)
-        share = self.share(max(1, TOKENS_ON_A_CORE // length))
-        return self.run(share, tokens, places, owners)[tuple(seats)]
+        return [tokens, places, owners], seats
 
 
 def packed_rows(lengths: Sequence[int], room: int, most: int) -> Iterator[list[int]]:

@@ -9,6 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from PIL import Image
 
+from domi_jax.encoders.int8 import PEAKS, Int8Dense
+
 
 @dataclass(frozen=True)
 class Blocks:
@@ -17,6 +19,7 @@ class Blocks:
     Attributes:
         norm_first: normalise a branch's input, as DINOv2 does, or else each sum, as BERT does.
         gated: the MLP is SwiGLU, and not GELU.
+        int8: its dense layers compute in 8 bits.
     """
 
     width: int
@@ -26,6 +29,7 @@ class Blocks:
     epsilon: float
     norm_first: bool
     gated: bool = False
+    int8: bool = False
 
     def norm(self, name: str) -> nn.LayerNorm:
         # The one-pass variance loses digits on the few huge activations that these models have.
@@ -50,7 +54,9 @@ class Block(nn.Module):
     def _attend(self, x: jax.Array, sees: jax.Array | None, wanted: slice) -> jax.Array:
         width, heads = self.form.width, self.form.heads
         query, key, value = (
-            _dense(tokens, width, name).reshape(len(x), -1, heads, width // heads).swapaxes(1, 2)
+            self._dense(tokens, width, name)
+            .reshape(len(x), -1, heads, width // heads)
+            .swapaxes(1, 2)
             for name, tokens in {"query": x[:, wanted], "key": x, "value": x}.items()
         )
         scores = (query * (width // heads) ** -0.5) @ key.swapaxes(2, 3)
@@ -58,20 +64,27 @@ class Block(nn.Module):
             scores = jnp.where(sees[:, None, wanted], scores, -jnp.inf)
         weights = jnp.exp(scores - scores.max(-1, keepdims=True))
         mixed = (weights @ value) / weights.sum(-1, keepdims=True)  # fewer divisions than before it
-        return _dense(mixed.swapaxes(1, 2).reshape(len(x), -1, width), width, "attended")
+        return self._dense(mixed.swapaxes(1, 2).reshape(len(x), -1, width), width, "attended")
 
     @nn.nowrap
     def _mlp(self, x: jax.Array) -> jax.Array:
-        x = _dense(x, self.form.hidden * (1 + self.form.gated), "up")
+        x = self._dense(x, self.form.hidden * (1 + self.form.gated), "up")
         if self.form.gated:
             gate, x = jnp.split(x, 2, axis=-1)
-            return _dense(nn.silu(gate) * x, self.form.width, "down")
+            return self._dense(nn.silu(gate) * x, self.form.width, "down")
         # The exact GELU. JAX's own takes the slower erfc, for a tail that does not matter here.
-        return _dense(0.5 * x * (1 + jax.lax.erf(x * 0.5**0.5)), self.form.width, "down")
+        return self._dense(0.5 * x * (1 + jax.lax.erf(x * 0.5**0.5)), self.form.width, "down")
+
+    @nn.nowrap
+    def _dense(self, x: jax.Array, features: int, name: str) -> jax.Array:
+        if self.is_mutable_collection(PEAKS):
+            self.put_variable(PEAKS, name, jnp.abs(x).max((0, 1)))
+        layer = Int8Dense(name=name) if self.form.int8 else nn.Dense(features, name=name)
+        return _by_token(layer, x)
 
 
-def _dense(x: jax.Array, features: int, name: str) -> jax.Array:
-    return nn.Dense(features, name=name)(x.reshape(-1, x.shape[-1])).reshape(*x.shape[:-1], -1)
+def _by_token(layer: nn.Module, x: jax.Array) -> jax.Array:
+    return layer(x.reshape(-1, x.shape[-1])).reshape(*x.shape[:-1], -1)
 
 
 class Transformer(nn.Module):
@@ -107,7 +120,7 @@ class VisionTransformer(nn.Module):
         down, across = (side // patch for side in photos.shape[1:3])
         patches = photos[:, : down * patch, : across * patch]
         patches = patches.reshape(count, down, patch, across, patch * 3).swapaxes(2, 3)
-        x = _dense(patches.reshape(count, down * across, -1), width, "patches")
+        x = _by_token(nn.Dense(width, name="patches"), patches.reshape(count, down * across, -1))
         positions = self.param("positions", nn.initializers.normal(), (self.grid, self.grid, width))
         resizing = _antialiased if self.registers else _bicubic
         weights = (resizing(self.grid, side).astype(np.float32) for side in (down, across))

@@ -1,0 +1,43 @@
+"""The user's choice between float32 and 8 bits."""
+
+import copy
+from dataclasses import replace
+
+from domi_jax.core.errors import DomiError, check_choice, keyword
+from domi_jax.core.progress import notices
+from domi_jax.encoders.base import Encoder
+
+PRECISIONS = ("float32", "int8")
+_FAST_FROM = (0, 12)  # the JAX whose CPU backend multiplies 8-bit integers quickly
+
+
+def at_precision(encoder: Encoder, precision: str | None, option: str) -> Encoder:
+    """`option` is the name under which the user gave it, or could have."""
+    if precision is None:
+        if encoder.has_int8 and not encoder.usage.int8 and _on_a_cpu() and _has_fast_integers():
+            encoder = copy.copy(encoder)
+            encoder.faster_with = keyword(option, "int8")
+        return encoder
+    check_choice(option, precision, PRECISIONS)
+    if int8 := precision == "int8":
+        if not encoder.has_int8:
+            raise DomiError(
+                f"{keyword(option, 'int8')} is for DINOv2 and the encoders of text, and not for "
+                f"{encoder.name}"
+            )
+        if _on_a_cpu() and not _has_fast_integers():
+            said = "%s saves time only from JAX %d.%d on, which needs Python 3.12 or later."
+            notices.warning(said, keyword(option, "int8"), *_FAST_FROM)
+    return encoder.used_as(replace(encoder.usage, int8=int8))
+
+
+def _on_a_cpu() -> bool:
+    import jax  # a user's function needs none
+
+    return jax.default_backend() == "cpu"
+
+
+def _has_fast_integers() -> bool:
+    import jax
+
+    return jax.__version_info__ >= _FAST_FROM
