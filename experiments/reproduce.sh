@@ -17,6 +17,7 @@ if [[ ${2:-} == development ]]; then
   for epochs in 1 2 6; do study "${quarter[@]}" --sampler dpp --erm-epochs "$epochs"; done
   study "${quarter[@]}" --dataset shortcut_fashion_mnist
   study "${quarter[@]}" --dataset shortcut_fashion_mnist --train-per-domain 2000
+  python "$here/photo_shapes.py" "$1"
   python "$here/develop_auto.py" "$1"
   python "$here/develop_suggest.py" "$1"
   python "$here/campaign_advice.py" "$1" results/development/advice development
@@ -34,6 +35,7 @@ study resnet "${data[@]}" "${out[@]}" --backbones erm dann matchdg fish mmd cora
 study angles "${data[@]}" "${out[@]}"
 study toy "${out[@]}"
 python "$here/encoder_gains.py" "$1" results/encoder_gains
+python "$here/int8_accuracy.py" "$1"
 python "$here/campaign_peers.py" "$1" "$here/results"
 python "$here/campaign_advice.py" "$1" results/advice
 python "$here/find_rare.py" "$1"

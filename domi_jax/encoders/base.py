@@ -26,6 +26,11 @@ class Whole:
     step: int
     resample: Image.Resampling
 
+    @property
+    def decoded_side(self) -> int:
+        """The least short side to which a JPEG may be reduced as it is decoded."""
+        return self.short_side
+
     def __call__(self, photo: Image.Image) -> np.ndarray:
         steps = round(math.log(photo.width / photo.height, _RATIO_STEP))
         stretch = _RATIO_STEP ** (min(max(steps, -_MOST_STEPS), _MOST_STEPS) / 2)
@@ -43,6 +48,10 @@ class Crop:
     short_side: int
     size: tuple[int, int]
     resample: Image.Resampling
+
+    @property
+    def decoded_side(self) -> int:
+        return 2 * self.short_side
 
     def __call__(self, photo: Image.Image) -> np.ndarray:
         """Only the centre is resized, so a long, thin photo takes no more memory."""

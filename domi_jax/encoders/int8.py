@@ -30,7 +30,7 @@ class Int8Dense(nn.Module):
 
     def __call__(self, x: jax.Array) -> jax.Array:
         params = self.variables["params"]
-        x *= params["smoothing"]
+        x = x * params["smoothing"]
         steps = jnp.maximum(jnp.abs(x).max(-1, keepdims=True), _TINY) / _TOP
         levels = jnp.round(x * (1 / steps)).astype(jnp.int8)
         sums = jnp.einsum("ti,oi->to", levels, params["levels"], preferred_element_type=jnp.int32)

@@ -27,7 +27,7 @@ def picture_of_file(file: BinaryIO, side: int, grey_range: Sequence[float] | Non
     if side == LARGE and content.startswith(_JPEG):
         return content
     low, high = grey_range or FULL_RANGE
-    return _encoded(decode_upright(io.BytesIO(content), side // 4, (low, high)), side)
+    return _encoded(decode_upright(io.BytesIO(content), side // 2, (low, high)), side)
 
 
 def picture_of_row(data: DomainData, row: int, side: int) -> bytes:

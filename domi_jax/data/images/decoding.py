@@ -48,7 +48,7 @@ def decode(file: BinaryIO, shape: tuple[int, ...], grey_range: tuple[float, floa
 
 
 def decode_upright(file: BinaryIO, side: int, grey_range: tuple[float, float]) -> Image.Image:
-    """In its own proportions, with a short side of at least twice `side` if it has that."""
+    """In its own proportions, with a short side of at least `side` if it has that."""
     return _despite_metadata(partial(_upright, side=side, grey_range=grey_range), file)
 
 
@@ -112,15 +112,16 @@ def _is_complete(image: Image.Image, file_size: int, tail: bytes) -> bool:
 
 def _pixels(file: BinaryIO, shape: tuple[int, ...], grey_range: tuple[float, float]) -> np.ndarray:
     height, width, channels = shape
-    image = _upright(file, max(height, width), grey_range).convert("L" if channels == 1 else "RGB")
+    image = _upright(file, 2 * max(height, width), grey_range)
+    image = image.convert("L" if channels == 1 else "RGB")
     return np.asarray(image.resize((width, height), Image.Resampling.BILINEAR)).reshape(shape)
 
 
 def _upright(file: BinaryIO, side: int, grey_range: tuple[float, float]) -> Image.Image:
-    """Opaque, in 8 bits, and good enough to be resized to `side`."""
+    """Opaque, in 8 bits, and not reduced to a short side of less than `side`."""
     image = stored = open_image(file)
     # A JPEG decodes several times faster at a reduced scale. Square, as it may yet be turned.
-    stored.draft(None, (2 * side,) * 2)
+    stored.draft(None, (side, side))
     if depth.is_deep(stored):
         values = depth.deep_values(stored, partial(open_image, file))
         image = Image.fromarray(depth.as_bytes(values, grey_range))

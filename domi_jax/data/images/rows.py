@@ -96,7 +96,7 @@ class ImageRows(LazyRows):
             if framing is None:
                 pixels = decoding.decode(io.BytesIO(content), (*self.shape[1:3], 3), grey_range)
             else:
-                side = framing.short_side
+                side = framing.decoded_side
                 pixels = framing(decoding.decode_upright(io.BytesIO(content), side, grey_range))
             return pixels, hashlib.sha256(content).digest()
 
