@@ -81,7 +81,8 @@ def case(data, learner, most_rows, seed):
     known, new = split(data, most_rows, seed)
     if known.task == "classification" and len(known.class_names) < 2:
         return
-    order = Order(LEARNERS[learner], Splits(known, None, None, ""), None, TrainConfig(), seed)
+    config = TrainConfig("mlp")  # also for pixels, as in the `natural` preset
+    order = Order(LEARNERS[learner], Splits(known, None, None, ""), None, config, seed)
     fitted = fit_and_score(order, silent)
     held = fitted.held_out
     for metric, truth in truths(fitted.result, new).items():
