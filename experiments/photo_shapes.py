@@ -3,9 +3,9 @@
     python experiments/photo_shapes.py DATA_DIR
 
 DATA_DIR holds natural/ and ena24/. Each hand sign is pasted into one of ena24's frames, at a random
-place and two thirds as high as the frame. The score is that of `linear` on new students, and a
-difference is paired by student. Of ena24 itself, a photo is right if its nearest other photo shows
-the same species.
+place and two thirds as high as the frame. The score is that of `linear` on new students, of whom
+there are 20, and a difference is paired by student. Of ena24 itself, a photo is right if its
+nearest other photo shows the same species.
 """
 
 import sys
@@ -22,7 +22,7 @@ from domi_jax.core.encoding import Usage
 from domi_jax.encoders import find_encoder
 from domi_jax.study.paper.natural import RAW_SETS, read_set
 
-SEED = 1000
+SEED, STUDENTS = 1000, 20
 FRAMES = {"16:9": (448, 252), "4:3": (336, 252)}
 ENCODERS = ("dinov2", "timm/resnet18.a1_in1k")
 WAYS = ("in its shape", "stretched", "centre")
@@ -62,6 +62,7 @@ def neighbours_right(x, labels):
 
 def main(folder):
     signs = read_set(replace(RAW_SETS["signs"], columns={}), Path(folder))
+    signs = signs.subset(np.flatnonzero(signs.domain_ids < STUDENTS))
     table = pd.read_csv(Path(folder, "ena24/labels.csv"))
     traps = [Image.open(Path(folder, "ena24", name)).convert("RGB") for name in table.filepath]
     print("| encoder | photos |", " | ".join(WAYS), "|")

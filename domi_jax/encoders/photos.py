@@ -103,7 +103,7 @@ def _made_up_scenes(height: int, width: int) -> np.ndarray:
             centre, radii = random.uniform(0.2, 0.8, 2), size * np.array([1, 0.6])
             box = np.ravel([centre - radii, centre + radii] * np.array([width, height]))
             ImageDraw.Draw(scene).ellipse(box.tolist(), tuple(random.randint(256, size=3)))
-    return np.stack(scenes)
+    return np.array(scenes)
 
 
 def _crop_of(how: dict[str, Any]) -> Crop:
