@@ -32,6 +32,7 @@ class RareTrainKeywords(TypedDict, total=False):
     precision: str | None
     convolutions: str
     augment: Callable[..., Any] | None
+    enlarge_to: int | None
 
 
 class _Keywords(RareTrainKeywords, LoadKeywords):

@@ -106,13 +106,13 @@ def test_measured_labels_are_predicted_as_numbers(domi_says, frame):
 
 def test_held_out_data_is_matched_by_name_and_its_unknown_labels_are_named(frame, caplog):
     data, reversed_columns = domi.load(frame), frame.iloc[:, ::-1]
-    shouted = frame.drop(columns="domain").replace({"label": {"ant": "ANT"}})
+    renamed = frame.drop(columns="domain").replace({"label": {"ant": "emmet"}})
     scores = domi.train(
-        data, validation=domi.load(reversed_columns), test=shouted, epochs=10
+        data, validation=domi.load(reversed_columns), test=renamed, epochs=10
     ).metrics
     assert scores["validation_accuracy"] > 0.95 > 0.75 > scores["test_accuracy"]
     assert "test has labels that are no training class" in caplog.text
-    assert "'ANT' (looks like 'ant')" in caplog.text
+    assert "'emmet'" in caplog.text
 
 
 def test_gaps_are_filled_from_the_rows_that_are_trained_on(frame):

@@ -86,7 +86,7 @@ def test_a_full_disk_leaves_the_folder_as_it_was(domi_says, sites, monkeypatch, 
     domi_says(line + "3")
     before = files()
     fails(line + "5 --overwrite")
-    assert files() == before and sorted(before) == sorted(FILES)
+    assert files() == before and sorted(before) == sorted([*FILES, ".source.json"])
 
 
 def test_of_two_commands_into_one_folder_one_is_refused(domi_says, sites, monkeypatch):

@@ -210,9 +210,10 @@ def test_validation_auto_is_what_the_command_does(learner, tmp_path, monkeypatch
     assert main(["report", "some"]) == 0
 
 
-def test_prices_as_classes_point_to_the_task_beside_the_score(tmp_path, capsys):
+def test_whole_prices_are_refused_until_the_task_is_given(tmp_path, capsys):
     rows = np.arange(400)
     np.savez(tmp_path / "a.npz", x=rows[:, None] % 7, y=1000 + 50 * (rows % 60), domain=rows % 4)
-    assert main(["train", str(tmp_path / "a.npz"), "--epochs", "1", "--out", str(tmp_path)]) == 0
-    scores = capsys.readouterr().out.partition("====")[0]
-    assert "pass --task regression" in " ".join(scores.split())
+    words = ["train", str(tmp_path / "a.npz"), "--backbone", "linear", "--out", str(tmp_path)]
+    assert main(words) == 2
+    assert "--task regression" in capsys.readouterr().err
+    assert main([*words, "--task", "regression"]) == 0

@@ -49,4 +49,4 @@ def angles_table(study: Study, progress: Progress) -> dict[str, Any]:
 
 def _task(data: DomainData, target: str) -> DomainData:
     labels = data.domain if target == "angle" else data.y
-    return DomainData(data.x, labels, np.arange(len(data)) % GROUPS)
+    return DomainData(data.x, labels, np.arange(len(data)) % GROUPS, "classification")
