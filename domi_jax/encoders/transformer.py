@@ -38,6 +38,7 @@ class Blocks:
 
 class Block(nn.Module):
     form: Blocks
+    is_first: bool = False
 
     @nn.compact
     def __call__(self, x: jax.Array, sees: jax.Array | None, first_only: bool) -> jax.Array:
@@ -77,9 +78,12 @@ class Block(nn.Module):
 
     @nn.nowrap
     def _dense(self, x: jax.Array, features: int, name: str) -> jax.Array:
-        if self.is_mutable_collection(PEAKS):
+        # In DINOv2, rounding this one layer's inputs costs some photos more than all others do.
+        may_round = not (self.is_first and self.form.norm_first and name == "down")
+        if may_round and self.is_mutable_collection(PEAKS):
             self.put_variable(PEAKS, name, jnp.abs(x).max((0, 1)))
-        layer = Int8Dense(name=name) if self.form.int8 else nn.Dense(features, name=name)
+        in_8_bits = may_round and self.form.int8
+        layer = Int8Dense(name=name) if in_8_bits else nn.Dense(features, name=name)
         return _by_token(layer, x)
 
 
@@ -98,7 +102,7 @@ class Transformer(nn.Module):
     ) -> jax.Array:
         for number in range(self.form.depth):
             last = number == self.form.depth - 1
-            x = Block(self.form, name=str(number))(x, sees, first_only and last)
+            x = Block(self.form, number == 0, name=str(number))(x, sees, first_only and last)
         return x
 
 
