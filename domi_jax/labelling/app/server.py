@@ -35,7 +35,7 @@ class Server:
     """Without a `port` it takes the usual one, so that a browser remembers the person's name."""
 
     def __init__(self, session: Session, port: int | None = None) -> None:
-        self._session, listening, token = session, _listening(port), secrets.token_urlsafe(18)
+        listening, token = _listening(port), secrets.token_urlsafe(18)
         self.address = f"http://{LOOPBACK}:{listening.getsockname()[1]}/{token}/"
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a grid asks for many photos
         self._server = waitress.create_server(
@@ -49,7 +49,6 @@ class Server:
 
     def run(self) -> None:
         """Until Ctrl-C."""
-        self._session.analyse()
         self._server.run()
 
     def close(self) -> None:

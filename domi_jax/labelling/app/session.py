@@ -46,6 +46,7 @@ class Session:
     def __init__(self, folder: Path) -> None:
         self._folder, self._background = folder, Background()
         self._opened: Opened | None = None
+        self._has_begun = False
         self._findings: dict[str, Any] = {}
         self._papers = read_papers([folder])
         if not self._papers.asked:
@@ -143,7 +144,7 @@ class Session:
                     return picture_of_file(io.BytesIO(content), side, part.grey_range)
         opened = self._opened
         if opened is None or key not in opened.located.spots:
-            if self._background.status()["jobs"]:
+            if self.analysis()["jobs"]:
                 raise NotReadyError("the data is still being read")
             raise RefusedError(f"{part.name(at)} is not found, or is no longer what it was")
         data, row = opened.as_read(opened.located.spots[key].row)
@@ -200,9 +201,12 @@ class Session:
         return self.answers()
 
     def analysis(self) -> dict[str, Any]:
+        if not self._has_begun:  # not at the start, where it would slow the opening of the page
+            self.analyse()
         return self._background.status() | {"findings": self._findings}
 
     def analyse(self) -> None:
+        self._has_begun = True
         self._background.start("analysis", self._analyse, again=True)
 
     def _analyse(self, progress: Progress) -> None:
