@@ -17,6 +17,7 @@ _HOMES = {
     "choose": "sampling",
     "compare": "study.comparing",
     "embed": "data",
+    "estimate": "prediction.estimate",
     "evaluate": "prediction.evaluate",
     "load": "data",
     "rotated": "data",
@@ -26,7 +27,8 @@ _HOMES = {
     "train": "training",
 }
 __all__ = ["Comparison", "DomainData", "DomiError", "Result", "Selection", "choose", "compare"]
-__all__ += ["embed", "evaluate", "load", "rotated", "run_study", "select", "suggest", "train"]
+__all__ += ["embed", "estimate", "evaluate", "load", "rotated", "run_study", "select", "suggest"]
+__all__ += ["train"]
 
 if TYPE_CHECKING:
     from domi_jax.core.data import DomainData
@@ -34,6 +36,7 @@ if TYPE_CHECKING:
     from domi_jax.core.selection import Selection
     from domi_jax.data import embed, load, rotated
     from domi_jax.labelling.api import suggest
+    from domi_jax.prediction.estimate import estimate
     from domi_jax.prediction.evaluate import evaluate
     from domi_jax.report import Comparison
     from domi_jax.sampling import choose

@@ -14,6 +14,7 @@ from domi_jax.core.errors import DomiError
 from domi_jax.core.progress import notices
 from domi_jax.core.selection import Selection
 from domi_jax.core.types import is_frame
+from domi_jax.data.new_inputs import read_like
 from domi_jax.learners import find_learner
 from domi_jax.selection import select
 from domi_jax.training import train
@@ -122,6 +123,7 @@ class _Learning(_Choosing):
         domains, sampler: as for `select`. Without `domains` or without groups, all rows are used.
         backbone: as for `train`. A network picks its epoch with `validation="auto"`.
         domain_column: a name or a position in X, in place of `groups`. It is no input.
+        adapt: as for `train`. New rows then need their domains, in that column or as `groups`.
         select_options, train_options: further keywords of `select` and of `train`.
 
     Attributes:
@@ -137,13 +139,14 @@ class _Learning(_Choosing):
         sampler: Any = "auto",
         backbone: Any = "erm",
         epochs: int | None = None,
+        adapt: bool = False,
         domain_column: str | int | None = None,
         select_options: dict[str, Any] | None = None,
         train_options: dict[str, Any] | None = None,
         random_state: Any = 0,
     ) -> None:
         self.domains, self.sampler, self.backbone, self.epochs = domains, sampler, backbone, epochs
-        self.domain_column, self.random_state = domain_column, random_state
+        self.adapt, self.domain_column, self.random_state = adapt, domain_column, random_state
         self.select_options, self.train_options = select_options, train_options
 
     def _checked(self, X: Any, y: Any, groups: Any) -> tuple[Any, np.ndarray, Any]:
@@ -162,13 +165,19 @@ class _Learning(_Choosing):
                 self.selection_ = self._selected(data, seed)
         network = find_learner(self.backbone).has_epochs
         options: dict[str, Any] = {"validation": "auto" if network else None, "epochs": self.epochs}
-        options |= {"score": False} | (self.train_options or {})  # a search does its own scoring
+        options |= {"adapt": self.adapt, "score": False}  # a search does its own scoring
+        options |= self.train_options or {}
         self.result_ = train(data, self.selection_, self.backbone, seed=seed, **options)
         return self
 
-    def _inputs(self, X: Any) -> Any:
+    def _inputs(self, X: Any, groups: Any) -> Any:
         check_is_fitted(self)
-        return self._split(X, reset=False)[0]
+        inputs, domains = self._split(X, reset=False)
+        domains = groups if domains is None else domains
+        if domains is None or not self.result_.config.adapt:
+            return inputs
+        data = read_like(inputs, self.result_, role="X")
+        return data.relabelled(None, DomainData(np.zeros((len(data), 1)), None, domains).domain)
 
 
 class DomiClassifier(ClassifierMixin, _Learning):
@@ -180,20 +189,19 @@ class DomiClassifier(ClassifierMixin, _Learning):
         self.classes_ = np.unique(y)
         return self._train(inputs, y, groups, "classification")
 
-    def predict(self, X: Any) -> np.ndarray:
-        inputs = self._inputs(X)
+    def predict(self, X: Any, groups: Any = None) -> np.ndarray:
+        inputs = self._inputs(X, groups)
         return self.result_.predict(inputs).astype(self.classes_.dtype)
 
     @available_if(
         lambda self: hasattr(self.backbone, "predict_proba") or not hasattr(self.backbone, "fit")
     )
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Any, groups: Any = None) -> np.ndarray:
         """In the order of `classes_`. A class that no chosen domain has gets 0."""
-        inputs, find = self._inputs(X), name_finder(self.classes_.tolist())
-        probabilities = np.zeros((inputs.shape[0], len(self.classes_)))
-        probabilities[:, np.array(list(map(find, self.result_.class_names)))] = (
-            self.result_.probabilities(inputs)
-        )
+        inputs, find = self._inputs(X, groups), name_finder(self.classes_.tolist())
+        known = self.result_.probabilities(inputs)
+        probabilities = np.zeros((len(known), len(self.classes_)))
+        probabilities[:, np.array(list(map(find, self.result_.class_names)))] = known
         return probabilities
 
 
@@ -203,6 +211,6 @@ class DomiRegressor(RegressorMixin, _Learning):
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         return self._train(*self._checked(X, y, groups), "regression")
 
-    def predict(self, X: Any) -> np.ndarray:
-        inputs = self._inputs(X)
+    def predict(self, X: Any, groups: Any = None) -> np.ndarray:
+        inputs = self._inputs(X, groups)
         return self.result_.predict(inputs)

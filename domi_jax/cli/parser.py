@@ -23,6 +23,7 @@ COMMANDS = {
     "train": "train on your data",
     "evaluate": "score a trained model on labelled rows",
     "predict": "apply a trained model to new rows or images",
+    "estimate": "count each class, or give a mean, by domain and with intervals",
     "compare": "does selection beat random domains on your data?",
     "report": "rebuild the tables and pages of a folder",
 }

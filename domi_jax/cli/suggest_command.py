@@ -35,8 +35,11 @@ def run(options: Options, progress: Progress) -> str:
     if found.sheet is not None:
         what = f"label them in your browser, or fill in the column 'label' of {found.sheet}"
         steps[what] = command("label", folder)
-        size = command_words(Request, remembered_settings(folder, *SIZES))
-        steps["Then ask for the next round"] = f"{command('suggest', folder)} {size}"
+        size = command_words(Request, remembered_settings(folder, *SIZES) or {"rows": 50})
+        if settings.get("random"):
+            steps["Then count"] = command("estimate", folder)
+        else:
+            steps["Then ask for the next round"] = f"{command('suggest', folder)} {size}"
         if found.to_find is not None:
             more = "--rows", len(found.indices), f"--find={found.to_find}"
             what = "ask then for rows that are likely to be of the class that is not learnt yet"

@@ -236,6 +236,11 @@ class DomainData:
         find = name_finder(names, exact=True)
         return np.array([find(name) is not None for name in self.domain_names])[self.domain_ids]
 
+    @property
+    def named_domains(self) -> np.ndarray:
+        """Per domain, whether it is one: new rows without a domain are all in `ONE_DOMAIN`."""
+        return np.array([name != ONE_DOMAIN for name in self.domain_names])
+
     def one_a_sequence(self, rows: np.ndarray) -> np.ndarray:
         """Of `rows`, the first frame of each sequence, in their order."""
         if self.sequences is None:

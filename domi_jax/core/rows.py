@@ -40,7 +40,10 @@ class LazyRows(ABC):
 
     def __getitem__(self, key: Any) -> np.ndarray:
         first, *rest = key if isinstance(key, tuple) else (key,)
-        rows = np.asarray(np.arange(len(self))[first])
+        if isinstance(first, slice):  # or reading in blocks would take quadratic time
+            rows = np.arange(*first.indices(len(self)))
+        else:
+            rows = np.asarray(np.arange(len(self))[first])
         block = self.read(rows.ravel()).reshape(rows.shape + self.shape[1:])
         return block[(slice(None),) * rows.ndim + tuple(rest)]
 

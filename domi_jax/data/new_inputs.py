@@ -16,11 +16,12 @@ from domi_jax.core.progress import Progress, notices, silent
 from domi_jax.core.types import ArrayLike, is_frame
 from domi_jax.core.words import listed, quoted
 from domi_jax.data.bad_rows import BadRows
+from domi_jax.data.campaigns import folder_of
 from domi_jax.data.embedded import embed_photos, embedded, embedded_again, encoder_for, is_picture
 from domi_jax.data.frames import all_rows
 from domi_jax.data.images.rows import ImageRows
 from domi_jax.data.images.scales import check_grey_range, on_training_scale
-from domi_jax.data.loading import check_shape, read_opened, read_source, reading_for
+from domi_jax.data.loading import check_readable, check_shape, read_opened, read_source, reading_for
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.reading import Trained, spelt_like
 from domi_jax.data.recoding import decode
@@ -52,8 +53,8 @@ def read_like(
         source: a file, a folder, a data frame, a `DomainData`, a list of texts, SMILES or
             image paths, or an array that is encoded already. Columns are matched by name.
         like: the training data, a model of it, or its encoding.
-        labels: also read the labels, and the domains if there are any. Otherwise a file needs
-            neither, and all of its rows get one domain.
+        labels: also read the labels. Domains are read where there are any, and the rows that have
+            none are in `ONE_DOMAIN`.
         role: what a message calls a `source` that has no path.
         any_size: lets images in memory keep their size.
         settings: the keywords of `load`.
@@ -110,6 +111,25 @@ def read_like(
     if labels and data.y is None:
         raise DomiError(f"scoring needs labels, and {role} has none")
     return _with_labels_like(data, like) if labels and not isinstance(like, Encoding) else data
+
+
+def with_peoples_labels(
+    source: Any,
+    like: Trained,
+    *,
+    options: LoadOptions | None = None,
+    split: str = "train",
+    progress: Progress = silent,
+    **settings: Any,
+) -> DomainData | None:
+    """For a campaign, or with `label_sheets`, the rows with their labels so far. Else None."""
+    if isinstance(source, DomainData):
+        return source if source.added is not None else None
+    reading = reading_for(options, like, progress, settings)
+    if folder_of(source) is None and reading.options.label_sheets is None:
+        return None
+    check_readable(source)
+    return read_source(source, reading, split)
 
 
 def _column_of_a_list(trained: Encoding) -> str | None:

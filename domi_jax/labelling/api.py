@@ -33,6 +33,8 @@ from domi_jax.learners import LearnerLike, find_learner
 from domi_jax.report.tables import paragraph, table_text
 from domi_jax.scoring.interval import Interval
 from domi_jax.scoring.score import Score
+from domi_jax.training.judging import Misses
+from domi_jax.training.result import Result
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -107,8 +109,13 @@ def suggest(
     classes: Names | None = None,
     find: Name | None = None,
     repeats: bool | None = None,
+    random: bool = False,
+    review: Result | PathLike | None = None,
+    error: float | None = None,
+    misses: Misses | None = None,
     learner: LearnerLike | None = None,
     metric: str | None = None,
+    adapt: bool | None = None,
     goal: str | None = None,
     score: bool = True,
     random_labels: bool | None = None,
@@ -133,8 +140,11 @@ def suggest(
         classes: the labels that there may be. By default they are those that people type.
         find: a class. The chosen rows are those that are likeliest to be of it.
         repeats: also ask for rows whose input is that of a row that was asked for.
-        learner, metric: for the scores, as in `train`, but "linear" by default. They do not change
-            what is suggested.
+        random: draw all `rows` at random, which is what `estimate` needs.
+        review: a model. The round is the rows that it does not accept at that `error` and those
+            `misses`, or the least sure `rows` of them.
+        learner, metric, adapt: for the scores, as in `train`, but "linear" by default. They do not
+            change what is suggested.
         goal: the score that the advice follows, "new" or "here". By default it follows the
             target's, or without a target both.
         score: False skips the scores and the advice.

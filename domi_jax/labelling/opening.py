@@ -24,7 +24,7 @@ from domi_jax.selection.config import SelectConfig
 from domi_jax.strategies.features import find_features
 
 _COSTS = ("domain_cost", "row_cost")
-_FOR_ONE_CALL = ("classes", "find", "score")
+_FOR_ONE_CALL = ("classes", "find", "score", "random", "review", "error", "misses")
 SETTINGS = tuple(
     f.name for c in (Request, Scoring) for f in fields(c) if f.name not in _FOR_ONE_CALL
 )
@@ -55,14 +55,16 @@ def settings_for(source: Any, given: dict[str, Any]) -> tuple[dict[str, Any], di
         given["exclude"] = (
             list(given["exclude"]) if hasattr(given["exclude"], "__iter__") else given["exclude"]
         )
-    resized = not given.keys().isdisjoint(SIZES)
+    is_apart = given.get("random") or "review" in given  # from the campaign's usual rounds
+    resized = is_apart or not given.keys().isdisjoint(SIZES)
     kept = remembered_settings(
         source, *(n for n in SETTINGS if not (resized and n in SIZES)), **given
     )
     idle = () if "budget" in kept else set(_COSTS) - set(given)
-    return {n: v for n, v in kept.items() if n not in idle}, {
-        n: kept[n] for n in SETTINGS if n in kept
-    }
+    remembered = {n: kept[n] for n in SETTINGS if n in kept}
+    if is_apart and (usual := remembered_settings(source, *SIZES)):
+        remembered = {n: v for n, v in remembered.items() if n not in SIZES} | usual
+    return {n: v for n, v in kept.items() if n not in idle}, remembered
 
 
 def read_for_round(

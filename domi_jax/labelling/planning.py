@@ -16,9 +16,11 @@ from domi_jax.data.identity.inputs import input_codes
 from domi_jax.data.keys import AT_RANDOM_EVERY, set_aside
 from domi_jax.labelling.next_labels import NextLabels
 from domi_jax.labelling.request import Request
+from domi_jax.scoring.acceptance import USUAL_ERROR
 from domi_jax.selection.api import job_for
 from domi_jax.selection.config import SelectConfig
 from domi_jax.strategies.allowance import ROUNDING, Allowance
+from domi_jax.training.result import as_result
 
 PLANS = 12  # numbers of new domains that are tried under a budget
 
@@ -82,7 +84,8 @@ class Planner:
         self._unasked = ~taken & allowed[data.domain_ids]
         if barred is not None:
             self._unasked &= ~barred
-        self._inputs = np.arange(len(data)) if request.repeats else input_codes(data)
+        every_row = request.repeats or request.random or request.review is not None
+        self._inputs = np.arange(len(data)) if every_row else input_codes(data)
         self.open = self._unasked & ~np.isin(self._inputs, self._inputs[taken])
         self.sizes = np.bincount(data.domain_ids[self.open], minlength=count)
         self.new = (self.sizes > 0) & ~np.isin(np.arange(count), data.domain_ids[taken])
@@ -92,11 +95,18 @@ class Planner:
         config = replace(
             asked, exclude=[data.domain_names[at] for at in unread if len(unread) < count]
         )
-        config = replace(config, target=request.target, features=request.features, labels=False)
-        self.next = NextLabels(job_for(data, config, seed, progress).pool, taken)
+        self._config = replace(
+            config, target=request.target, features=request.features, labels=False
+        )
+        self._progress = progress
         self._to_find = (
             None if request.find is None else name_finder(data.class_names)(request.find)
         )
+
+    @cached_property
+    def next(self) -> NextLabels:
+        job = job_for(self.data, self._config, self._seed, self._progress)
+        return NextLabels(job.pool, self.data.asked)
 
     def _fees(self, asked: SelectConfig) -> np.ndarray:
         """Per domain, what its first label costs beside that row's own cost."""
@@ -115,6 +125,14 @@ class Planner:
         request, remarks = self.request, []
         if not self.open.any():
             plan = Plan.chosen(np.empty(0, int))
+        elif request.review is not None:
+            return Plan.chosen(self._to_review()[: request.rows])
+        elif request.random:
+            offered = np.flatnonzero(self.open)
+            drawn = generator(self._seed, "random rows", len(offered)).permutation(offered)[
+                : request.rows
+            ]
+            plan = Plan(drawn, np.full(len(drawn), len(drawn) / len(offered)))
         elif request.budget is not None:
             plan = self._within_budget(request.budget)
         elif request.domains is None:
@@ -137,6 +155,16 @@ class Planner:
                 "look for. These rows are of all kinds, which is the best way to meet the first."
             )
         return plan._replace(remarks=(*plan.remarks, *remarks))
+
+    def _to_review(self) -> np.ndarray:
+        """The open rows that the model does not accept, the least sure first."""
+        request = self.request
+        judged = as_result(request.review).judged(self.data, progress=self._progress)
+        error = USUAL_ERROR if request.error is None else request.error
+        rows = np.flatnonzero(self.open & ~judged.accepted(error, request.misses))
+        if not len(rows):
+            raise DomiError("there is nothing to review: the model accepts every row on offer")
+        return rows[np.argsort(np.asarray(judged.confidence)[rows], kind="stable")]
 
     def _repeats_left_out(self, plan: Plan) -> int:
         """Where that has cut the round short."""

@@ -43,12 +43,28 @@ class Request:
     )
     find: Any = option(None, "ask for rows that are likely to be of this class", metavar="CLASS")
     repeats: bool = option(False, "also ask for rows whose input was asked for before")
+    random: bool = option(False, "draw all rows at random, as domi estimate needs them")
+    review: Any = option(None, "ask for the rows that this model does not accept", metavar="MODEL")
+    error: float | None = option(
+        None,
+        "the greatest share of the accepted rows that may be wrong, such as 0.05",
+        float,
+        "SHARE",
+    )
+    misses: Any = option(
+        None,
+        "the greatest share of a class's rows that may be accepted as another",
+        float,
+        "CLASS=SHARE",
+        many="pairs",
+    )
 
     def __post_init__(self) -> None:
+        self._check_kind()
         if self.classes is not None:
             object.__setattr__(self, "classes", _class_names(self.classes))
         sizes = [name for name in ("domains", "rows") if getattr(self, name) is not None]
-        if bool(sizes) == (self.budget is not None):
+        if bool(sizes) == (self.budget is not None) and self.review is None:
             raise DomiError(
                 f"say how much to label: {keyword('domains')}, {keyword('rows')} or both of "
                 f"them, or else {keyword('budget')}"
@@ -67,6 +83,17 @@ class Request:
                 f"{keyword('domain_cost')} and {keyword('row_cost')} need a {keyword('budget')}"
             )
 
+    def _check_kind(self) -> None:
+        """Random rows, and rows to review, are single rows from anywhere."""
+        kinds = [keyword(name) for name in ("random", "review") if getattr(self, name)]
+        others = [keyword(n) for n in ("domains", "budget", "find") if getattr(self, n) is not None]
+        if kinds and (both := kinds + others)[1:]:
+            raise DomiError(
+                f"{both[0]} does not go with {both[1]}; {keyword('rows')} says how many"
+            )
+        if self.review is None and (self.error is not None or self.misses):
+            raise DomiError(f"{keyword('error')} and {keyword('misses')} need {keyword('review')}")
+
 
 def _class_names(given: Any) -> list[str]:
     """One word with commas in it is a list, as people type one."""
@@ -84,6 +111,7 @@ class Scoring:
 
     learner: Any = option(CAMPAIGNS_LEARNER, ", ".join(LEARNERS), metavar="NAME")
     metric: str | None = option(None, "by default accuracy, or r2 for numbers", metavar="NAME")
+    adapt: bool = option(False, "score a model that adapts to each domain, as in domi train")
     goal: str | None = option(
         None,
         "the score that the advice follows: new (domains) or here (the unlabelled rows, or the "

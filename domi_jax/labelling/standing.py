@@ -20,6 +20,7 @@ from domi_jax.learners.estimator import flat
 from domi_jax.scoring.folds import FEWEST_DOMAINS
 from domi_jax.scoring.metrics import check_has_interval, metric_for
 from domi_jax.scoring.score import Score
+from domi_jax.training.adapting import check_can_adapt
 from domi_jax.training.cross_validation import Fold, HeldOut, hold_out_every_label, hold_out_like
 from domi_jax.training.fitting import Fitted, Order, fit_and_score
 
@@ -49,6 +50,8 @@ class Standing:
         """Refuses now what would fail only when the score is read."""
         learner, metric = self.learner, self._order.config.metric
         check_has_interval(metric or "accuracy")
+        if self.scoring.adapt:
+            check_can_adapt(self.data)
         if self._has_enough_labels:
             learner.check(TrainConfig(metric=metric_for(self.data, metric)), self.data)
 
@@ -56,7 +59,7 @@ class Standing:
     def _order(self) -> Order:
         """That of `train` with `validation="auto"`, so that the two give one score."""
         how, splits = self.scoring, Splits(self.data, None, None, "")
-        config = TrainConfig(metric=how.metric)
+        config = TrainConfig(metric=how.metric, adapt=how.adapt)
         return Order(self.learner, splits, None, config, how.seed, random_labels=how.random_labels)
 
     @property

@@ -1,7 +1,7 @@
 """The one interface of all that can be trained."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
@@ -43,6 +43,10 @@ class Training:
         return {role: data for role, data in roles.items() if data is not None}
 
 
+def _as_it_is(data: DomainData) -> DomainData:
+    return data
+
+
 class Model(ABC):
     """What a learner has learnt. Regression has no `class_names`."""
 
@@ -52,6 +56,20 @@ class Model(ABC):
 
     @abstractmethod
     def predict(self, data: DomainData) -> Predicted: ...
+
+    def predict_at(
+        self,
+        data: DomainData,
+        rows: np.ndarray,
+        read: Callable[[DomainData], DomainData] = _as_it_is,
+    ) -> Predicted:
+        """Of those `rows`, beside any others that it needs. `read` gives them its encoding."""
+        return self.predict(read(data.subset(rows)))
+
+    @property
+    def plain(self) -> "Model":
+        """Without any adapting to a row's domain."""
+        return self
 
     def embed(self, x: Inputs, rows: np.ndarray) -> np.ndarray:
         """A network's features of `x[rows]`."""
@@ -131,6 +149,13 @@ class Learner(ABC):
         self, trainings: Sequence[Training], at_once: int | None, progress: Progress
     ) -> Iterator[tuple[int, Outcome | DivergedError]]:
         """Many models without tuning: each one's position and outcome, as it is finished."""
+
+    def fit_untuned(self, training: Training, progress: Progress) -> Outcome:
+        """One of those, or the error."""
+        ((_, outcome),) = self.fit_all([training], None, progress)
+        if isinstance(outcome, DivergedError):
+            raise outcome
+        return outcome
 
     def is_quick(self, outcome: Outcome, rows: int) -> bool:
         """Whether a few more fits on so many rows are a fair price for a score."""

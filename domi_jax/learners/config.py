@@ -57,9 +57,11 @@ class TrainConfig:
     enlarge_to: int | None = option(
         None, "the least side of an image; by default that of pretrained weights", int, "PIXELS"
     )
+    adapt: bool = option(False, "read each row beside the other rows of its domain, if that helps")
 
     def __post_init__(self) -> None:
         check_model(self.model)
+        check_choice("adapt", self.adapt, (False, True))
         if self.metric is not None:
             check_metric(self.metric)
         if self.precision is not None:

@@ -57,9 +57,10 @@ class Estimator(Learner):
     def options_read(
         self, config: TrainConfig, tuning: Tuning, asked: Sequence[str] = ()
     ) -> tuple[TrainConfig, Tuning]:
-        if unused := [keyword(name) for name in asked if name not in ("metric", "class_weights")]:
+        read = {name: getattr(config, name) for name in ("metric", "class_weights", "adapt")}
+        if unused := [keyword(name) for name in asked if name not in read]:
             notices.warning("%s is no network, so it ignores %s.", self.name, ", ".join(unused))
-        return TrainConfig(metric=config.metric, class_weights=config.class_weights), Tuning()
+        return TrainConfig(**read), Tuning()
 
     def check(self, config: TrainConfig, data: DomainData) -> None:
         if config.class_weights is not None:

@@ -35,6 +35,7 @@ def upgraded_model(about: Document, version: int) -> Document:
         about = {"baseline": {}} | about
     if version <= 3:
         about = {"score": None, "score_within": None, "remarks": [], "trained_on": []} | about
+        about = {"adapted": None, "adaptation": None} | about
         encoding = dict(about["encoding"])
         # An earlier model that a later release saved again has one of these marks.
         marks = [old for old in (1, 2, 3) if encoding.pop(f"version{old}", False) or old == version]

@@ -1,7 +1,6 @@
 """`evaluate`: a trained model's score on labelled rows."""
 
 import math
-import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Unpack
@@ -28,7 +27,7 @@ from domi_jax.scoring.answers import Answers, guess
 from domi_jax.scoring.folds import FEWEST_DOMAINS
 from domi_jax.scoring.metrics import check_has_interval, check_metric, find_metric, metric_for
 from domi_jax.scoring.score import Score
-from domi_jax.training.result import Result
+from domi_jax.training.result import Result, as_result
 
 PAGE = "evaluation.html"
 
@@ -95,7 +94,7 @@ def evaluate(
     if page is not None:
         page = page if page.suffix.lower() in (".html", ".htm") else page / PAGE
         check_writable(page.parent)
-    result = _loaded(model, reading)
+    result = as_result(model, reading.encoder)
     if reading.label_sheets is not None and not isinstance(data, DomainData):
         data, reading = load(data, reading, like=result, progress=progress), LoadOptions()
     how: dict[str, Any] = {
@@ -109,14 +108,6 @@ def evaluate(
     if page is not None:
         write_atomically(page, render("evaluation.html", score=found, tables=score_tables(found)))
     return replace(found, page=page)
-
-
-def _loaded(model: Result | PathLike, reading: LoadOptions) -> Result:
-    if isinstance(model, Result):
-        return model
-    if not isinstance(model, str | os.PathLike):
-        raise DomiError(f"model must be a Result or its path, not {type(model).__name__}")
-    return Result.load(Path(model).expanduser(), encoder=reading.encoder)
 
 
 def _evaluation(
@@ -136,7 +127,7 @@ def _evaluation(
             f"the data shares no label with the model: it has {data.class_names[:3]}, and the "
             f"model has {result.class_names[:3]}"
         )
-    predicted = result.model.predict(data.subset(rows))
+    predicted = result.model.predict_at(data, rows)
     check_finite(predicted.best)
     if metric.needs and getattr(predicted, metric.needs) is None:
         raise DomiError(f"{metric.label} needs probabilities, and {result.backbone} gives none")

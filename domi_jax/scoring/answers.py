@@ -17,16 +17,34 @@ class Predicted(NamedTuple):
         best: numbers, or positions among the model's classes.
         probabilities, ranks: `[rows, classes]`, if it has them. Ranks are any scores that rise
             with the probabilities.
+        unadapted: of a model that adapts, for each row why it did not, or 0 where it did.
     """
 
     best: np.ndarray
     probabilities: np.ndarray | None = None
     ranks: np.ndarray | None = None
+    unadapted: np.ndarray | None = None
 
     @classmethod
     def of(cls, output: np.ndarray) -> "Predicted":
         """From numbers `[rows]`, or probabilities."""
         return cls(output.argmax(1), output, output) if output.ndim > 1 else cls(output)
+
+    def only(self, some: np.ndarray) -> "Predicted":
+        return Predicted._make(None if each is None else each[some] for each in self)  # type: ignore[misc]
+
+    def table(self, own: Sequence[Name], wanted: Sequence[Name]) -> np.ndarray:
+        """`[rows, wanted classes]`, from those that are the model's `own`; for numbers one column.
+
+        A model without probabilities counts as certain.
+        """
+        if not own:
+            return self.best[:, None].astype(float)
+        found = np.eye(len(own))[self.best] if self.probabilities is None else self.probabilities
+        if list(own) == list(wanted):
+            return found.astype(float, copy=False)
+        place = {name: at for at, name in enumerate(own)}
+        return np.pad(found, ((0, 0), (0, 1)))[:, [place.get(name, -1) for name in wanted]]
 
 
 @dataclass(frozen=True)

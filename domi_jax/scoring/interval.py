@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-_NORMAL_QUANTILE = 1.959964
+NORMAL_QUANTILE = 1.959964
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Interval:
 
 def wilson(shares: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The ends of Wilson's interval for each proportion, by which 30 of 30 is not certain."""
-    weight = _NORMAL_QUANTILE**2 / sizes
+    weight = NORMAL_QUANTILE**2 / sizes
     middle = (shares + weight / 2) / (1 + weight)
     margin = np.sqrt(weight * np.abs(shares * (1 - shares)) + weight**2 / 4) / (1 + weight)
     return np.clip(middle - margin, 0, shares), np.clip(middle + margin, shares, 1)

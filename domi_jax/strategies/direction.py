@@ -6,8 +6,8 @@ import numpy as np
 
 from domi_jax.core import geometry
 from domi_jax.core.batches import ranks_within
+from domi_jax.core.groups import group_means
 from domi_jax.core.seeds import generator
-from domi_jax.strategies.features.descriptions import group_means
 from domi_jax.strategies.pool import Pool, described_rows
 from domi_jax.strategies.ridge.model import RidgeModel
 

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from domi_jax.core.groups import OfRows, group_means
 from domi_jax.core.options import option
 from domi_jax.core.seeds import derive, generator
 from domi_jax.core.selection import PADDING, Selection
@@ -17,7 +18,6 @@ from domi_jax.sampling.similarity import Similarity
 from domi_jax.strategies import diverse_batches
 from domi_jax.strategies.allowance import Allowance
 from domi_jax.strategies.base import Kept, Picks, Scheduling, Strategy, Thinning
-from domi_jax.strategies.features.descriptions import OfRows, group_means
 from domi_jax.strategies.pool import Pool
 
 MOST_GAINS = 4096  # picks; their kernel is factored in full

@@ -33,6 +33,7 @@ from domi_jax.study.holdout import comparison_splits
 from domi_jax.study.paper.running import finish
 from domi_jax.study.specs import Protocol, RunSpec, Study
 from domi_jax.study.sweep import Sweep, SweepOptions
+from domi_jax.training.adapting import check_can_adapt
 from domi_jax.training.api import RareTrainKeywords
 
 SEEDS = 10
@@ -70,6 +71,7 @@ class RareCompareKeywords(RareSelectKeywords, RareTrainKeywords, total=False):
     batches: float
     examples: float | None
     epochs: int | None
+    adapt: bool
     class_weights: ClassWeights | None
     pretrained: PathLike | None
     hyperparameters: Mapping[str, float] | None
@@ -170,6 +172,8 @@ def comparison_sweep(
     )
     loading = LoadOptions(**reading)
     splits = read_splits(data, asked.validation, asked.test, loading, progress)
+    if config.adapt:
+        check_can_adapt(splits.train)
     included, excluded = select.constraints(splits.train)
     most = max(filter(None, sizes), default=1)
     benchmarks = comparison_splits(splits, asked.test_share, [*included, *excluded], most)

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from domi_jax.core.batches import labelled_part, selection_of, shuffled_rows
+from domi_jax.core.batches import all_domains, labelled_part, only_rows, selection_of, shuffled_rows
 from domi_jax.core.data import DomainData, Splits
 from domi_jax.core.errors import DivergedError, DomiError
-from domi_jax.core.progress import Progress
+from domi_jax.core.progress import Progress, silent
 from domi_jax.core.records import RunRecord, digest
 from domi_jax.core.rows import LazyRows
 from domi_jax.core.seeds import derive, generator
 from domi_jax.core.selection import Selection
 from domi_jax.devices import Layout
-from domi_jax.learners.base import Outcome, Training
+from domi_jax.learners.base import Learner, Outcome, Training
 from domi_jax.learners.config import starting_point
 from domi_jax.learners.network.feed import BLOCK_BYTES, row_bytes
 from domi_jax.models.network import Tree
@@ -27,6 +27,8 @@ from domi_jax.strategies.features.descriptions import DomainFeatures
 from domi_jax.study.equal_rows import cut, dealt_out, equalised, spread_like
 from domi_jax.study.replays import Replay
 from domi_jax.study.specs import Protocol, RunSpec
+from domi_jax.training.adapting import adapted, check_can_adapt
+from domi_jax.training.cross_validation import Fit
 
 
 class Shared:
@@ -177,14 +179,34 @@ def run_trials(trials: Sequence[Trial], at_once: int | None, progress: Progress)
             yield trial
             continue
         _plan_parts(trial, job, levels)
+        if trial.spec.train.adapt:
+            trial.parts = {name: _in_own_domains(job, *part) for name, part in trial.parts.items()}
         trainings += [_training(trial, levels.domains, *part) for part in trial.parts.values()]
         owners += [(trial, name) for name in trial.parts]
     for number, outcome in trials[0].spec.learner.fit_all(trainings, at_once, progress):
         trial, name = owners[number]
-        trial.outcomes[name] = outcome
+        trial.outcomes[name] = _adapted(trial.spec.learner, trainings[number], outcome)
         if len(trial.outcomes) == len(trial.parts):
             yield trial
             trial.outcomes.clear()  # or every run's weights would stay in memory
+
+
+def _adapted(
+    learner: Learner, training: Training, outcome: Outcome | DivergedError
+) -> Outcome | DivergedError:
+    """If that is asked for. Only the arm's own labels choose the form."""
+    if not training.config.adapt or isinstance(outcome, DivergedError):
+        return outcome
+    data, selection = training.data, training.selection
+    check_can_adapt(data)
+    own, fit = (
+        np.isin(np.arange(len(data)), selection.indices),
+        Fit(learner, training, outcome, data, selection),
+    )
+    try:
+        return adapted(fit, own, False, silent).fit.outcome
+    except DivergedError as error:
+        return error
 
 
 def own_seed(spec: RunSpec) -> int:
@@ -219,6 +241,14 @@ def _plan_parts(trial: Trial, job: Job, levels: Levels) -> None:
     for name, before, after in zip(("arm", "baseline"), (kept, rival), equal, strict=True):
         if after is not before:
             trial.parts[name] = data, after
+
+
+def _in_own_domains(job: Job, data: DomainData, kept: Selection) -> tuple[DomainData, Selection]:
+    """Rows that were dealt into made-up domains go back to theirs, which adapting needs."""
+    if data is job.data:
+        return data, kept
+    everything = all_domains(job.data, kept.batch_rows.shape[1], job.seed)
+    return job.data, only_rows(everything, np.isin(np.arange(len(data)), kept.indices))
 
 
 def _training(trial: Trial, domains: Selection, data: DomainData, kept: Selection) -> Training:

@@ -12,7 +12,7 @@ from domi_jax.core.data import DataLike, DomainData
 from domi_jax.core.errors import DomiError, check_count, keyword
 from domi_jax.core.files import PathLike
 from domi_jax.core.options import changed, keywords_of, sort_options
-from domi_jax.core.progress import Progress, notices, silent
+from domi_jax.core.progress import Progress, notices, silent, without_notices
 from domi_jax.core.selection import Selection
 from domi_jax.data.campaigns import CAMPAIGNS_LEARNER, folder_of, remembered_settings
 from domi_jax.data.options import LoadKeywords, LoadOptions
@@ -20,7 +20,8 @@ from domi_jax.data.splits import read_splits
 from domi_jax.learners import DEFAULT_LEARNER, LearnerLike, find_learner
 from domi_jax.learners.config import ClassWeights, ModelLike, TrainConfig, Tuning
 from domi_jax.learners.network.resume import UnusableResumeError
-from domi_jax.training.fitting import Order, fit_and_score
+from domi_jax.training.adapting import hint_to_adapt
+from domi_jax.training.fitting import Fitted, Order, fit_and_score
 from domi_jax.training.folder import ModelFolder
 from domi_jax.training.records import record_of_training
 from domi_jax.training.result import Result
@@ -54,6 +55,7 @@ def train(
     pretrained: PathLike | None = None,
     hyperparameters: Mapping[str, float] | None = None,
     batch_size: int | None = None,
+    adapt: bool | None = None,
     score: bool = True,
     random_labels: bool | None = None,
     checkpoint: PathLike | None = None,
@@ -66,7 +68,7 @@ def train(
 
     Args:
         data: a `DomainData`, or a path or a data frame for `load`. A campaign's folder also
-            gives the `backbone`, `metric`, `random_labels` and `seed` of its score.
+            gives the `backbone`, `metric`, `adapt`, `random_labels` and `seed` of its score.
         selection: from `select` on the same data, or its file. None trains on everything.
         backbone: "erm", "dann", "matchdg", "fish", "mmd", "coral" or a `Backbone`, which train a
             network; "linear" or "trees"; or an estimator with scikit-learn's `fit` and `predict`.
@@ -82,6 +84,8 @@ def train(
         class_weights: "balanced", or weights by class name.
         pretrained: ResNet weights to start from, as a hub name or a safetensors file.
         batch_size: examples per domain and step. A selection brings its own.
+        adapt: read each row beside the other rows of its domain, if that helps on held-out
+            domains. A prediction then depends on the rows that come with it.
         score: False skips the result's `score`, which may take five more fits.
         random_labels: the labelled rows were not chosen for being hard, so all may be scored.
         checkpoint: a file that is written after every epoch. The same call resumes from it.
@@ -103,9 +107,10 @@ def train(
     """
     named = keywords_of(locals(), TrainConfig, Tuning)
     how: Any = {"learner": backbone, "metric": metric, "random_labels": random_labels, "seed": seed}
-    how = remembered_settings(data, *how, **how)
+    how = remembered_settings(data, *how, "adapt", adapt=adapt, **how)
     backbone = how.get("learner", CAMPAIGNS_LEARNER if folder_of(data) else DEFAULT_LEARNER)
     seed, named["metric"] = how.get("seed", 0), how.get("metric")
+    named["adapt"] = how.get("adapt", False)
     random_labels = bool(how.get("random_labels"))
     shaping, tuned, loading = sort_options(named | options, TrainConfig, Tuning, LoadOptions)
     learner, config, tuning = find_learner(backbone), TrainConfig(**shaping), Tuning(**tuned)
@@ -129,7 +134,7 @@ def train(
     more = batch_size or BATCH_SIZE, word == "auto", score, random_labels
     order = Order(learner, splits, selection, config, seed, tuning, *more)
     if folder is None:
-        result = fit_and_score(order, progress, checkpoint).result
+        result = _trained(order, progress, checkpoint).result
         for remark in result.remarks:
             notices.info("%s", remark)
         return result
@@ -139,15 +144,23 @@ def train(
     with folder.claimed():
         started = time.perf_counter()
         try:
-            fitted = fit_and_score(order, progress, checkpoint or folder.checkpoint)
+            fitted = _trained(order, progress, checkpoint or folder.checkpoint)
         except UnusableResumeError:
             if checkpoint or not overwrite:
                 raise
             folder.checkpoint.unlink(missing_ok=True)
-            fitted = fit_and_score(order, progress, folder.checkpoint)
+            fitted = _trained(order, progress, folder.checkpoint)
         record = record_of_training(name, order, fitted, settings, time.perf_counter() - started)
         folder.write(result := replace(fitted.result, record=record), data, reading)
     return result
+
+
+def _trained(order: Order, progress: Progress, checkpoint: PathLike | None) -> Fitted:
+    fitted = fit_and_score(order, progress, checkpoint)
+    if order.score and not order.config.adapt:
+        with without_notices():
+            fitted.result.remarks.extend(hint_to_adapt(fitted.fit, order.fair))
+    return fitted
 
 
 def _check(data: DomainData, selection: object, batch_size: int | None, place: str) -> None:

@@ -14,7 +14,6 @@ import numpy as np
 from domi_jax.core.batches import only_rows
 from domi_jax.core.data import ONE_DOMAIN, DomainData
 from domi_jax.core.encoding import Encoding
-from domi_jax.core.errors import DivergedError
 from domi_jax.core.progress import Progress, silent, without_notices
 from domi_jax.core.seeds import generator
 from domi_jax.core.selection import Selection
@@ -26,6 +25,8 @@ from domi_jax.scoring.folds import FEWEST_DOMAINS, FOLDS, deal
 from domi_jax.scoring.holdout import HELD_OUT_ROWS, spread_over_domains
 from domi_jax.scoring.metrics import find_metric
 from domi_jax.scoring.score import Score
+
+_IN_TURN = "the labelled domains, each held out in turn"
 
 
 class Fit(NamedTuple):
@@ -59,6 +60,10 @@ class FoldModel(NamedTuple):
         with without_notices():
             return self.model.predict(read_like(rows, self.like))
 
+    def predict_at(self, data: DomainData, rows: np.ndarray) -> Predicted:
+        with without_notices():
+            return self.model.predict_at(data, rows, lambda some: read_like(some, self.like))
+
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
@@ -82,6 +87,12 @@ class HeldOut:
     def models(self) -> list[FoldModel]:
         return list(self.models_from(None))
 
+    def with_models(self, fit: Fit, models: list[FoldModel]) -> "HeldOut":
+        """The same folds for another fit, whose models for them are there already."""
+        other = replace(self, fit=fit)
+        vars(other)["models"] = models
+        return other
+
     def models_from(self, known: np.ndarray | None) -> Iterator[FoldModel]:
         """Each fold's, had only the labels in the mask `known` been there. See `can_do_with`."""
         refits = known is not None or any(fold.trained is not None for fold in self.folds)
@@ -104,7 +115,7 @@ class HeldOut:
     def answers_of(self, models: Iterable[FoldModel]) -> Answers:
         parts = [
             Answers.of(
-                each.predict(self.data.subset(fold.scored)), each.classes, self.data, fold.scored
+                each.predict_at(self.data, fold.scored), each.classes, self.data, fold.scored
             )
             for each, fold in zip(models, self.folds, strict=True)
         ]
@@ -171,10 +182,7 @@ class HeldOut:
         again = replace(
             training, data=data, selection=kept, config=config, validation=None, test=None
         )
-        ((_, refit),) = learner.fit_all([again], None, silent)
-        if isinstance(refit, DivergedError):
-            raise refit
-        return FoldModel(refit.model, data.encoding)
+        return FoldModel(learner.fit_untuned(again, silent).model, data.encoding)
 
 
 def hold_out(fit: Fit, fair: np.ndarray, may_refit: bool, progress: Progress) -> HeldOut | None:
@@ -182,6 +190,15 @@ def hold_out(fit: Fit, fair: np.ndarray, may_refit: bool, progress: Progress) ->
     found = _of_new_domains(fit, fair, may_refit) or _of_given_domains(fit)
     found = found or _of_further_rows(fit, fair, may_refit)
     return found and replace(found, progress=progress)
+
+
+def hold_out_own_domains(fit: Fit, fair: np.ndarray, progress: Progress) -> HeldOut | None:
+    """Each selected domain in turn, so that no other domain's labels steer what is chosen by it."""
+    selected = fair & fit.data.in_domains(fit.selection.domains)
+    if _count(fit.data, selected) < FEWEST_DOMAINS:
+        return None
+    folds = _cross_validated(fit, selected, fit.data.domain_ids)
+    return HeldOut(fit, fit.data, folds, True, _IN_TURN, progress)
 
 
 def hold_out_like(
@@ -217,6 +234,15 @@ def hold_out_every_label(fit: Fit, progress: Progress) -> HeldOut | None:
     return HeldOut(fit, fit.data, folds, False, "all labelled rows", progress) if folds else None
 
 
+def hold_out_sample(fit: Fit, sample: np.ndarray, progress: Progress) -> HeldOut:
+    """The rows in a mask, each with a model that may have seen other rows of its domain."""
+    import os
+
+    groups = fit.data.domain_ids if os.environ.get("BYD") else bursts_of(fit.data)
+    folds = _cross_validated(fit, sample, groups)
+    return HeldOut(fit, fit.data, folds, False, "the random rows", progress)
+
+
 def bursts_of(data: DomainData) -> np.ndarray:
     """Per row, a number that it shares only with the other frames of its burst."""
     return np.arange(len(data)) if data.sequences is None else data.sequences
@@ -239,7 +265,7 @@ def _of_new_domains(fit: Fit, fair: np.ndarray, may_refit: bool) -> HeldOut | No
         )
     if may_refit and len(fit.selection.domains) > 1 and np.sum(selected) > 1:
         folds = _cross_validated(fit, selected, data.domain_ids) + _final(fit, left_out)
-        return HeldOut(fit, data, folds, True, "the labelled domains, each held out in turn")
+        return HeldOut(fit, data, folds, True, _IN_TURN)
     if np.sum(unseen) > 1:
         picked = fit.outcome.best_epoch is not None
         basis = "held-out domains, which also picked the epoch" if picked else "held-out domains"

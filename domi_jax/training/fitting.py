@@ -25,8 +25,10 @@ from domi_jax.scoring.folds import FEWEST_DOMAINS
 from domi_jax.scoring.holdout import training_splits
 from domi_jax.scoring.metrics import all_scores, find_metric, metric_for
 from domi_jax.scoring.score import class_scores
+from domi_jax.training.adapting import adapted, check_can_adapt
 from domi_jax.training.cross_validation import Fit, HeldOut, hold_out
 from domi_jax.training.result import Result
+from domi_jax.training.trust import Trust
 
 _FEW_LABELS_LEFT = 0.6  # of three equal domains, each fold still has two thirds
 
@@ -85,10 +87,16 @@ def fit_and_score(order: Order, progress: Progress, checkpoint: PathLike | None 
         whole,
         labelled_part(everything, whole),
     )
-    result = _result(fit)
+    adapting = adapted(fit, order.fair, True, progress) if order.config.adapt else None
+    fit = adapting.fit if adapting else fit
+    result = replace(_result(fit), adaptation=adapting and adapting.adaptation)
     held_out, said = None, list[str]()
     if order.score:
-        result, held_out, said = _scored(order, fit, result, progress)
+        evidence = _evidence(order, fit, adapting and adapting.held_out, progress)
+        result, held_out, said = _scored(order, fit, result, evidence)
+        if result.score or result.score_within:
+            result = replace(result, trust=Trust.of(fit, _without_test(order, evidence, progress)))
+    said += [adapting.remark] if adapting else []
     result = replace(result, remarks=said + _cost_of_validation(fit))
     return Fitted(result, splits, chosen, fit.outcome, held_out, said, fit)
 
@@ -96,6 +104,8 @@ def fit_and_score(order: Order, progress: Progress, checkpoint: PathLike | None 
 def _training(order: Order, splits: Splits, kept: Selection) -> Training:
     """With all gaps filled from the training rows, and all that can be refused before a fit."""
     check_classes(splits.train, kept.indices)
+    if order.config.adapt:
+        check_can_adapt(splits.train)
     data = splits.train.filled_from(kept.indices)
     validation = _held_out(splits.validation, data, "validation")
     test = _held_out(splits.test, data, "test")
@@ -133,12 +143,29 @@ def _result(fit: Fit) -> Result:
     return Result(fit.learner.name, config, best_epoch, model, *described)
 
 
+def _evidence(
+    order: Order, fit: Fit, own_domains: HeldOut | None, progress: Progress
+) -> HeldOut | None:
+    """`own_domains` are the selected ones, if adapting has held them out already."""
+    if own_domains is not None and fit.data.in_domains(fit.selection.domains)[order.fair].all():
+        return own_domains
+    quick = fit.learner.is_quick(fit.outcome, len(fit.selection.indices))
+    may_refit = quick and (order.automatic or not order.learner.has_epochs)
+    return hold_out(fit, order.fair, may_refit or own_domains is not None, progress)
+
+
+def _without_test(order: Order, held_out: HeldOut | None, progress: Progress) -> HeldOut | None:
+    """The user's test rows steer nothing, so they do not calibrate the model either."""
+    if held_out is None or held_out.data is not held_out.fit.training.test:
+        return held_out
+    fit = held_out.fit._replace(training=replace(held_out.fit.training, test=None))
+    return hold_out(fit, order.fair, False, progress)
+
+
 def _scored(
-    order: Order, fit: Fit, result: Result, progress: Progress
+    order: Order, fit: Fit, result: Result, held_out: HeldOut | None
 ) -> tuple[Result, HeldOut | None, list[str]]:
-    data, learner, fair = fit.data, fit.learner, order.fair
-    quick = learner.is_quick(fit.outcome, len(fit.selection.indices))
-    held_out = hold_out(fit, fair, quick and (order.automatic or not learner.has_epochs), progress)
+    data, learner, fair = fit.data, order.learner, order.fair
     try:
         score = None if held_out is None else held_out.score
     except DomiError as error:  # a part of the rows may be too few for it

@@ -1,12 +1,13 @@
 """`Result`: a trained model with its history, and its file."""
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import flax.linen as nn
 import numpy as np
-from flax.traverse_util import unflatten_dict
+from flax.traverse_util import flatten_dict, unflatten_dict
 
 from domi_jax.backbones import Backbone
 from domi_jax.core.data import DomainData
@@ -17,9 +18,12 @@ from domi_jax.core.labels import doubt_about_classes
 from domi_jax.core.notebook import html_table
 from domi_jax.core.records import RunRecord
 from domi_jax.core.types import EncoderLike, Name
-from domi_jax.data.new_inputs import NewRows, read_like
+from domi_jax.data.new_inputs import NewRows, read_like, with_peoples_labels
 from domi_jax.encoders import encoder_of
 from domi_jax.learners import ESTIMATORS
+from domi_jax.learners.adapting.blend import Blend
+from domi_jax.learners.adapting.centring import Centring
+from domi_jax.learners.adapting.model import AdaptedModel, CentredModel
 from domi_jax.learners.base import Model
 from domi_jax.learners.config import TrainConfig, check_model
 from domi_jax.learners.estimator import ArrayModel
@@ -30,23 +34,24 @@ from domi_jax.legacy.documents import upgraded_model
 from domi_jax.legacy.readers import Reader
 from domi_jax.models.network import Tree
 from domi_jax.report.score import score_sentences
+from domi_jax.scoring.acceptance import USUAL_ERROR
 from domi_jax.scoring.answers import Predicted
 from domi_jax.scoring.metrics import METRICS, best_score
 from domi_jax.scoring.score import Score
+from domi_jax.training.adapting import Adaptation
+from domi_jax.training.judging import Judged, Misses
+from domi_jax.training.predictions import (
+    Predictions,
+    as_labels,
+    check_request,
+    columns_of,
+    spread,
+    tell_of_unadapted,
+    with_labels,
+)
+from domi_jax.training.trust import Trust
 
 MODEL = "model.safetensors"
-
-
-class Predictions(dict[str, np.ndarray]):
-    """Columns by name, with a value for each row of the input."""
-
-    index: Any = None
-
-    def to_frame(self) -> Any:
-        """A pandas frame, with the index of the input if it had one."""
-        import pandas as pd
-
-        return pd.DataFrame(dict(self), index=self.index)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +71,8 @@ class Result:
         score_within: then, if rows could be held out, the metric on further rows of its domains.
         remarks: what to know about the score: why there is none, or what validation cost.
         record: of the training, if it was given a folder to write to.
+        adaptation: if `adapt` was asked for, the `form` that was chosen and its `gain`.
+        trust: its errors on held-out domains, and what the training domains looked like.
     """
 
     backbone: str
@@ -81,6 +88,8 @@ class Result:
     score_within: Score | None = field(default=None, repr=False)
     remarks: list[str] = field(default_factory=list, repr=False)
     record: RunRecord | None = field(default=None, repr=False)
+    adaptation: Adaptation | None = field(default=None, repr=False)
+    trust: Trust = field(default_factory=Trust, repr=False)
 
     @property
     def class_names(self) -> list[Name]:
@@ -148,7 +157,7 @@ class Result:
             reading: keywords of `load`. A row that `skip_bad` leaves out gets None or NaN.
         """
         data = self._read(x, reading)
-        return self._labels(_spread(self._predicted(data).best, data, x))
+        return as_labels(spread(self._predicted(data).best, data, x), self.class_names)
 
     def probabilities(self, x: NewRows, **reading: Any) -> np.ndarray:
         """`[n, classes]`, in the order of `class_names`."""
@@ -157,43 +166,76 @@ class Result:
         data = self._read(x, reading)
         if (probabilities := self._predicted(data).probabilities) is None:
             raise DomiError(f"{self.backbone} has no predict_proba, so it gives no probabilities")
-        return _spread(probabilities, data, x)
+        return spread(probabilities, data, x)
 
-    def predictions(self, x: NewRows, **reading: Any) -> Predictions:
-        """Columns: "prediction", "probability_CLASS" for each class, and for image files "path"."""
+    def sets(self, x: NewRows, coverage: float = 0.9, **reading: Any) -> np.ndarray:
+        """bool `[n, classes]`. On new domains, that share of the sets holds the true class."""
+        judged = self.judged(x, **reading)
+        return spread(judged.sets(coverage), judged.data, x, False)
+
+    def intervals(self, x: NewRows, coverage: float = 0.9, **reading: Any) -> np.ndarray:
+        """`[n, 2]`. On new domains, that share of the intervals holds the true number."""
+        judged = self.judged(x, **reading)
+        return spread(judged.intervals(coverage), judged.data, x)
+
+    def accepted(
+        self, x: NewRows, error: float = USUAL_ERROR, misses: Misses | None = None, **reading: Any
+    ) -> np.ndarray:
+        """A mask of the rows that need no review. Both bounds hold in nine uses of ten.
+
+        Args:
+            error: the greatest share of the accepted rows that may be wrong.
+            misses: by class, the greatest share of its rows that may be accepted as another.
+        """
+        judged = self.judged(x, **reading)
+        return spread(judged.accepted(error, misses), judged.data, x, False)
+
+    def unlike(self, x: NewRows, **reading: Any) -> dict[Name, str]:
+        """The domains of `x` that are unlike all training domains, each with the reason."""
+        return self.judged(x, **reading).unlike
+
+    def predictions(
+        self,
+        x: NewRows,
+        *,
+        coverage: float | None = None,
+        error: float | None = None,
+        misses: Misses | None = None,
+        **reading: Any,
+    ) -> Predictions:
+        """Columns: "prediction", and where there are any, "probability_CLASS" for each class,
+        "path", "domain" and "confidence". `coverage` adds "set", or "low" and "high". `error` adds
+        "review", which is true for the rows that are not `accepted`.
+
+        Given a campaign, or `label_sheets`, people's labels take the place of predictions, and
+        "labelled_by" says "person" or "model".
+        """
+        check_request(self.class_names, coverage, error, misses)
+        labelled = with_peoples_labels(x, self, **reading)
+        judged = self.judged(x if labelled is None else labelled, **reading)
+        columns = columns_of(judged, x, coverage, error, misses)
+        return columns if labelled is None else with_labels(columns, labelled, x)
+
+    def judged(self, x: NewRows, **reading: Any) -> Judged:
+        """What all of those come from."""
         data = self._read(x, reading)
-        best, probabilities, _ = self._predicted(data)
-        columns = Predictions(prediction=self._labels(_spread(best, data, x)))
-        columns.index = getattr(x, "index", None) if hasattr(x, "iloc") else None
-        if probabilities is not None:
-            names = (f"probability_{name}" for name in self.class_names)
-            columns.update(zip(names, _spread(probabilities, data, x).round(6).T, strict=True))
-        if data.provenance is not None and data.origin_name == "path":
-            columns["path"] = data.origins if isinstance(x, DomainData) else data.provenance.origins
-        return columns
+        return Judged(data, self._predicted(data), self.class_names, self.trust)
 
     def features(self, x: NewRows, **reading: Any) -> np.ndarray:
         """A network's features `[n, d]`, in evaluation mode."""
         data = self._read(x, reading)
-        return _spread(check_finite(self.model.embed(data.x, np.arange(len(data)))), data, x)
+        return spread(check_finite(self.model.embed(data.x, np.arange(len(data)))), data, x)
 
     def _read(self, x: NewRows, reading: dict[str, Any]) -> DomainData:
         any_size = self.model.takes_any_image_size
-        return read_like(x, self.encoding, role="x", any_size=any_size, **reading)
+        return read_like(x, self, role="x", any_size=any_size, **reading)
 
     def _predicted(self, data: DomainData) -> Predicted:
         predicted = self.model.predict(data)
         check_finite(predicted.best)
+        if predicted.unadapted is not None:
+            tell_of_unadapted(data, predicted.unadapted)
         return predicted
-
-    def _labels(self, best: np.ndarray) -> np.ndarray:
-        if not self.class_names:
-            return best
-        labels, skipped = (
-            np.array(self.class_names)[np.nan_to_num(best).astype(int)],
-            np.isnan(best),
-        )
-        return np.where(skipped, np.array(None), labels) if skipped.any() else labels
 
     def save(self, path: PathLike) -> None:
         """Write a safetensors file that `Result.load` reads."""
@@ -201,7 +243,11 @@ class Result:
         about |= {name: getattr(self, name) for name in ("class_names", *_DESCRIBED)}
         about |= {"config": self.config.describe(), "encoding": self.encoding.document()}
         about |= {name: (score := getattr(self, name)) and score.document() for name in _SCORES}
-        write_checkpoint(path, "model", tree, about)
+        about = {
+            "adapted": None,
+            "adaptation": self.adaptation and self.adaptation.document(),
+        } | about
+        write_checkpoint(path, "model", tree | {"trust": self.trust.tensors()}, about)
 
     @classmethod
     def load(
@@ -220,21 +266,28 @@ class Result:
         try:
             about = upgraded_model(about, version)
             config = _stored_config(about["config"], model, path)
-            learnt: Model
-            if arrays := unflatten_dict(tensors, sep="/").get("arrays"):
-                learnt = ArrayModel(ESTIMATORS[about["backbone"]], arrays, about["class_names"])
-            else:
-                learnt = TrainedNetwork.restored(tensors, about, config, backbone, path)
+            learnt = _stored_model(tensors, about, config, backbone, path)
             encoding = _stored_encoding(about["encoding"], encoder, path)
             described = {name: about[name] for name in _DESCRIBED}
             described |= {
                 name: about[name] and Score.from_document(about[name]) for name in _SCORES
             }
+            described["trust"] = Trust.from_tensors(unflatten_dict(tensors, "/").get("trust", {}))
+            if about["adaptation"]:
+                described["adaptation"] = Adaptation.from_document(about["adaptation"])
             return cls(config=config, model=learnt, encoding=encoding, **described)
         except DomiError:
             raise
         except (KeyError, TypeError, ValueError) as error:
             raise DomiError(f"{path} is a damaged model file: {error}") from error
+
+
+def as_result(model: Result | PathLike, encoder: EncoderLike | None = None) -> Result:
+    if isinstance(model, Result):
+        return model
+    if not isinstance(model, str | os.PathLike):
+        raise DomiError(f"model must be a Result or its path, not {type(model).__name__}")
+    return Result.load(Path(model).expanduser(), encoder=encoder)
 
 
 _DESCRIBED = (
@@ -259,16 +312,18 @@ def _stored_encoding(document: dict[str, Any], encoder: Any, path: PathLike) -> 
     return encoding.with_encoder(encoder_of(encoding.embedding, encoder))
 
 
-def _spread(found: np.ndarray, data: DomainData, source: Any) -> np.ndarray:
-    """With NaN for each row of the `source` that `data` left out."""
-    rows = data.provenance
-    if isinstance(source, DomainData) or rows is None or len(rows.origins) == len(found):
-        return found
-    spread = np.full(
-        (len(rows.origins), *found.shape[1:]), np.nan, np.result_type(found, np.float32)
-    )
-    spread[rows.positions] = found
-    return spread
+def _stored_model(tensors: dict[str, np.ndarray], about: dict[str, Any], *network: Any) -> Model:
+    """`network` is what else a network needs."""
+    tree, plain = unflatten_dict(tensors, sep="/"), dict(about, adapted=None)
+    if adapted := about["adapted"]:
+        inner = flatten_dict(tree["centred"], sep="/")
+        centring = Centring(adapted["form"], table_width=adapted["table_width"], **tree["centring"])
+        centred = CentredModel(_stored_model(inner, plain | adapted["centred"], *network), centring)
+        blend = Blend(**adapted["blend"])
+        return AdaptedModel(_stored_model(tensors, plain, *network), centred, blend)
+    if arrays := tree.get("arrays"):
+        return ArrayModel(ESTIMATORS[about["backbone"]], arrays, about["class_names"])
+    return TrainedNetwork.restored(tensors, about, *network)
 
 
 def _stored_config(stored: dict[str, Any], model: Any, path: PathLike) -> TrainConfig:

@@ -49,8 +49,9 @@ def _read(path: Path, split: str, entries: list[Any], reading: Reading) -> Domai
     label = reading.options.label_column or "cls_label"
     smiles = reading.options.smiles_column or "smiles"
     columns: dict[str, Column] = {}
-    if reading.needs != "inputs":
+    if reading.needs != "inputs" or domain in present:
         columns[domain] = as_integers(cells(domain, "domain_column"))
+    if reading.needs != "inputs":
         columns[label] = as_integers(cells(label, "label_column"))
     columns[smiles] = cells(smiles, "smiles_column")
     if "protein" in present and "protein" not in columns:

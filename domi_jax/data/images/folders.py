@@ -76,7 +76,7 @@ def labels_of(folders: list[Folders]) -> np.ndarray:
 
 
 def read_loose_images(root: Path, files: list[str], reading: Reading) -> DomainData:
-    """Every image under `root`, in whatever folders, without domains or labels."""
+    """Every image under `root`, in whatever folders, without labels."""
     reading.options.allow_only(("image_size",), "an image folder")
     keys = [file for file in files if file.lower().endswith(SUFFIXES)]
     if not keys:
@@ -84,7 +84,19 @@ def read_loose_images(root: Path, files: list[str], reading: Reading) -> DomainD
     if others := sorted(set(files) - set(keys)):
         notices.warning("%s: not images, so ignored: %s", root, listed(others, 5))
     bad = BadRows(str(root), "path", np.array(keys, object))
-    return checked(root, bad, None, np.full(len(keys), ONE_DOMAIN), reading)
+    return checked(root, bad, None, _first_folders(keys, reading), reading)
+
+
+def _first_folders(keys: list[str], reading: Reading) -> np.ndarray:
+    """Each image's domain, as in training. Folders that are named as classes are no domains."""
+    paths = [unicodedata.normalize("NFC", key).split("/") for key in keys]
+    while len({path[0] for path in paths}) == 1 and min(map(len, paths)) > 3:
+        paths = [path[1:] for path in paths]
+    classes = {name_key(str(name)) for name in getattr(reading.like, "class_names", ())}
+    folders = {path[0] for path in paths if path[1:]}
+    if {name_key(name) for name in folders} <= classes and max(map(len, paths)) == 2:
+        return np.full(len(keys), ONE_DOMAIN)
+    return np.array([path[0] if path[1:] else ONE_DOMAIN for path in paths])
 
 
 def checked(

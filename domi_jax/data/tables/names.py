@@ -4,7 +4,7 @@ import unicodedata
 
 import numpy as np
 
-from domi_jax.core.data import DomainData
+from domi_jax.core.data import ONE_DOMAIN, DomainData
 from domi_jax.core.errors import keyword
 from domi_jax.core.labels import MANY_LABELS, task_of
 from domi_jax.core.missing import words_for_no_label
@@ -26,6 +26,14 @@ def read_domains(table: Cells, name: str, reading: Reading, if_empty: str = "") 
     for row in np.flatnonzero(empty).tolist():
         table.bad.add(row, f"{quoted(name)} is empty")
     return names
+
+
+def domains_if_any(table: Cells, name: str, if_empty: str = "") -> np.ndarray:
+    """Of rows to predict, which need none."""
+    names, empty = _names(table, name, None, if_empty or ONE_DOMAIN)
+    if not empty.any():
+        return names
+    return np.where(empty, ONE_DOMAIN, np.array(table.text(name), object))
 
 
 def read_labels(table: Cells, name: str, reading: Reading) -> tuple[np.ndarray, str | None]:

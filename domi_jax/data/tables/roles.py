@@ -116,7 +116,8 @@ class NamedRows:
 
     def with_molecules(self, column: str, further: bool = False) -> DomainData:
         table, reading = self.table, self.reading
-        by_scaffold = self.domain_column is None and reading.needs != "inputs"
+        trained_so = reading.known.source_column and not reading.known.domain_column
+        by_scaffold = self.domain_column is None and (reading.needs != "inputs" or bool(trained_so))
         by_scaffold &= column_key(reading.options.domain_column or _SCAFFOLD) == _SCAFFOLD
         rows, scaffolds = molecules.read_molecules(
             table.text(column), table.bad, reading, by_scaffold
@@ -218,6 +219,8 @@ class NamedRows:
         self._y: np.ndarray | None = None
         self._task = options.task
         if reading.needs == "inputs":
+            if self.domain_column is not None:
+                self._domains = names.domains_if_any(table, self.domain_column, if_empty)
             return
         if self.domain_column is not None:
             self._domains = names.read_domains(table, self.domain_column, reading, if_empty)

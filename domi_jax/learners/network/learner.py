@@ -100,7 +100,7 @@ class NetworkLearner(Learner):
         return small and outcome.best_epoch is not None
 
     def settled(self, outcome: Outcome) -> tuple[Learner, TrainConfig]:
-        return self, replace(outcome.config, epochs=outcome.best_epoch)
+        return self, replace(outcome.config, epochs=outcome.best_epoch or outcome.config.epochs)
 
 
 def _tell_of_short_epochs(run: Run) -> None:

@@ -1,13 +1,12 @@
 """Describes groups of rows, domains or batches, by their mean features."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from domi_jax.core.progress import Progress, silent
+from domi_jax.core.groups import OfRows, group_means
 from domi_jax.core.rows import LazyRows
 from domi_jax.sampling import median_distance, mmd_features
 from domi_jax.strategies.features import find_features
@@ -16,31 +15,6 @@ from domi_jax.strategies.features.plain import plain_for
 
 ROWS_AT_ONCE = 8192
 BANDWIDTH_ROWS = 1000
-
-OfRows = Callable[[np.ndarray], np.ndarray]
-
-
-def group_means(
-    of_rows: OfRows,
-    rows: np.ndarray,
-    groups: np.ndarray,
-    progress: Progress = silent,
-) -> np.ndarray:
-    """The mean feature of each group 0, 1, …, accumulated in a stream."""
-    order = np.argsort(groups, kind="stable")
-    rows, groups, counts = rows[order], groups[order], np.bincount(groups)
-    means = np.empty(0, np.float32)
-    for start in range(0, len(rows), ROWS_AT_ONCE):
-        span = slice(start, start + ROWS_AT_ONCE)
-        features = of_rows(rows[span])
-        if start == 0:
-            means = np.zeros((len(counts), features.shape[1]), np.float32)
-        present, firsts = np.unique(groups[span], return_index=True)
-        means[present] += (
-            np.add.reduceat(features, firsts, dtype=np.float64) / counts[present, None]
-        )
-        progress("features", start + len(features), len(rows))
-    return means
 
 
 class DomainFeatures:

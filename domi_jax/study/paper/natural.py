@@ -13,13 +13,13 @@ import numpy as np
 from domi_jax.core.batches import ranks_within
 from domi_jax.core.data import DomainData, Splits
 from domi_jax.core.errors import DomiError
+from domi_jax.core.groups import group_means
 from domi_jax.core.seeds import generator
 from domi_jax.data import load
 from domi_jax.data.benchmarks.writers import images_with_writers
 from domi_jax.data.new_inputs import read_like
 from domi_jax.learners.network.feed import Scaling
 from domi_jax.scoring.holdout import HELD_OUT_ROWS, MOST_TEST_UNITS
-from domi_jax.strategies.features.descriptions import group_means
 from domi_jax.study.holdout import fingerprint_of
 
 TOWARD = "toward_"  # tests on one held-out domain, and shows some of its other rows as a target

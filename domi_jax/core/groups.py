@@ -1,0 +1,44 @@
+"""Means over groups of rows, such as domains."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from domi_jax.core.progress import Progress, silent
+
+ROWS_AT_ONCE = 8192
+
+OfRows = Callable[[np.ndarray], np.ndarray]
+
+
+def group_means(
+    of_rows: OfRows,
+    rows: np.ndarray,
+    groups: np.ndarray,
+    progress: Progress = silent,
+    dtype: DTypeLike = np.float32,
+) -> np.ndarray:
+    """The mean feature of each group 0, 1, …, accumulated in a stream."""
+    order = np.argsort(groups, kind="stable")
+    rows, groups, counts = rows[order], groups[order], np.bincount(groups)
+    means = np.empty(0, dtype)
+    for start in range(0, len(rows), ROWS_AT_ONCE):
+        span = slice(start, start + ROWS_AT_ONCE)
+        features = of_rows(rows[span])
+        if start == 0:
+            means = np.zeros((len(counts), features.shape[1]), dtype)
+        present, firsts = np.unique(groups[span], return_index=True)
+        means[present] += (
+            np.add.reduceat(features, firsts, dtype=np.float64) / counts[present, None]
+        )
+        progress("features", start + len(features), len(rows))
+    return means
+
+
+def means_by(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The same for `values` `[rows, ...]` that are at hand, in float64. An empty group gets 0."""
+    columns = values.reshape(len(values), -1).T
+    sums = np.stack([np.bincount(groups, column) for column in columns], axis=1)
+    means = sums / np.maximum(np.bincount(groups), 1)[:, None]
+    return means.reshape(len(means), *values.shape[1:])

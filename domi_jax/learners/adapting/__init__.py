@@ -1,0 +1,1 @@
+"""Models that read each row beside the other rows of its domain."""

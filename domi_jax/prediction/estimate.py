@@ -1,0 +1,205 @@
+"""`estimate`: how many rows there are of each class, or a number's mean, with intervals."""
+
+import shlex
+from pathlib import Path
+from typing import Any, Unpack
+
+import numpy as np
+
+from domi_jax.core.data import DataLike, DomainData, Splits
+from domi_jax.core.errors import DomiError, check_count, keyword
+from domi_jax.core.files import PathLike
+from domi_jax.core.options import sort_options
+from domi_jax.core.progress import Progress, silent, without_notices
+from domi_jax.core.spellings import name_key
+from domi_jax.core.types import Name
+from domi_jax.core.words import counted
+from domi_jax.data.campaigns import CAMPAIGNS_LEARNER, folder_of, read_campaign, remembered_settings
+from domi_jax.data.loading import as_data
+from domi_jax.data.options import LoadKeywords, LoadOptions
+from domi_jax.learners import LearnerLike, find_learner
+from domi_jax.learners.config import TrainConfig
+from domi_jax.report.estimate import MEAN, Estimate, check_output
+from domi_jax.report.subject import subject_of
+from domi_jax.scoring.folds import FEWEST_DOMAINS
+from domi_jax.scoring.survey import Rows, labels_to_halve, sums_of
+from domi_jax.training.cross_validation import bursts_of, hold_out_sample
+from domi_jax.training.fitting import Order, fit_and_score
+
+FEWEST_RANDOM, ADVISED_RANDOM = 10, 100
+
+
+def estimate(
+    data: DataLike,
+    *,
+    random_labels: bool | None = None,
+    learner: LearnerLike | None = None,
+    adapt: bool | None = None,
+    seed: int | None = None,
+    out: PathLike | None = None,
+    progress: Progress = silent,
+    **options: Unpack[LoadKeywords],
+) -> Estimate:
+    """Each class's share and count, or a number's mean, overall and in each domain.
+
+    A model of all labels predicts the other rows, and the labels of the random rows correct it.
+
+    Args:
+        data: a campaign's folder, which records the rows that were drawn at random, and gives the
+            arguments that are left out. Or other data, with any share of labels.
+        random_labels: all labelled rows were drawn at random.
+        learner, adapt, seed: as in `train`, but "linear" by default. A better model gives narrower
+            intervals, and a poor one no wrong ones.
+        out: a folder for the table and the page.
+        **options: those of `load`.
+
+    Example:
+        >>> import numpy as np
+        >>> import domi_jax as domi
+        >>> x, site = np.random.default_rng(0).normal(size=(2000, 2)), np.arange(2000) % 7
+        >>> labels = np.where(x[:, 0] > 1, "fox", "deer")
+        >>> few = domi.DomainData(x, np.where(np.arange(2000) < 200, labels, None), site)
+        >>> fox = domi.estimate(few, random_labels=True).overall["fox"]
+        >>> bool(fox.low < np.mean(labels == "fox") < fox.high < 0.2)
+        True
+    """
+    given = {"random_labels": random_labels, "learner": learner, "adapt": adapt, "seed": seed}
+    how = remembered_settings(data, *given, **given)
+    fitter = find_learner(how.get("learner", CAMPAIGNS_LEARNER), "learner")
+    config, is_random = TrainConfig(adapt=how.get("adapt", False)), bool(how.get("random_labels"))
+    check_count("seed", first := how.get("seed", 0), low=0)
+    folder = None if out is None else Path(out).expanduser()
+    if folder is not None:
+        check_output(folder)
+    rows = as_data(data, LoadOptions(**sort_options(options, LoadOptions)[0]), progress)
+    weights = _sample_weights(rows, is_random)
+    _check_sample(rows, weights > 0, folder_of(data), is_random)
+
+    classes = [] if rows.values is not None else [*rows.class_names, *_unseen(data, rows)]
+    order = Order(
+        fitter,
+        Splits(rows, None, None, ""),
+        None,
+        config,
+        first,
+        score=False,
+        random_labels=is_random,
+    )
+    predicted = _predicted(order, weights > 0, classes, progress)
+    labels = rows.class_ids if rows.values is None else rows.values
+    bursts = np.unique(bursts_of(rows), return_inverse=True)[1]
+    sums = sums_of(
+        Rows(predicted, labels, rows.labelled, weights, rows.domain_ids, bursts), bool(classes)
+    )
+    random = int(np.sum(weights > 0))
+    found = Estimate(
+        classes=classes or [MEAN],
+        task=rows.task,
+        domains=rows.domain_names,
+        sums=sums,
+        sizes=np.append(len(rows), rows.domain_sizes),
+        labelled=np.append(rows.labelled.sum(), np.bincount(rows.domain_ids, rows.labelled)).astype(
+            int
+        ),
+        random=random,
+        labels_to_halve=labels_to_halve(random, int(np.sum(~rows.labelled))),
+        remarks=_remarks(rows, weights > 0),
+        subject=subject_of(rows),
+    )
+    if folder is not None:
+        found.save(folder)
+    return found
+
+
+def _sample_weights(data: DomainData, random_labels: bool) -> np.ndarray:
+    """Above 0 for the labelled rows that may speak for those without a label.
+
+    A round that took whole domains says nothing of others, since it chose them. Within a round, a
+    row had a lower chance if others share its input, and weighs more for that. Chances that differ
+    between domains need no weights, since every domain is corrected on its own.
+    """
+    if random_labels or (added := data.added) is None:
+        return data.labelled * float(random_labels)
+    rows = np.flatnonzero(data.labelled & (added.chances > 0) & ~added.whole)
+    greatest, weights = np.zeros(added.rounds.max() + 1), np.zeros(len(data))
+    np.maximum.at(greatest, added.rounds[rows], added.chances[rows])
+    weights[rows] = greatest[added.rounds[rows]] / added.chances[rows]
+    return weights
+
+
+def _check_sample(data: DomainData, sample: np.ndarray, campaign: Path | None, told: bool) -> None:
+    if data.labelled.all():
+        return
+    reached = np.unique(data.domain_ids[sample])
+    others = ~np.isin(data.domain_ids, reached) & ~data.labelled
+    if sample.sum() < FEWEST_RANDOM:
+        have = (
+            f"only {sample.sum()} are"
+            if sample.sum() > 1
+            else "only 1 is"
+            if sample.any()
+            else "none is"
+        )
+        cause = f"an estimate needs {FEWEST_RANDOM} labels of random rows, and {have} known as such"
+    elif len(reached) < FEWEST_DOMAINS and others.any():
+        cause = f"the random rows lie in only {counted(len(reached), 'domain')}, which cannot speak for the others"
+    else:
+        return
+    if data.labelled.any() and not told and campaign is None:
+        cause += (
+            f". If all labelled rows were drawn at random, say {keyword('random_labels', True)}"
+        )
+    source = shlex.quote(str(campaign)) if campaign else "DATA --out campaign"
+    raise DomiError(
+        f"{cause}. {ADVISED_RANDOM} random labels give shares within 10 points or better, and "
+        f"{4 * ADVISED_RANDOM} within 5: domi suggest {source} --rows {ADVISED_RANDOM} --random"
+    )
+
+
+def _unseen(source: Any, data: DomainData) -> list[Name]:
+    """The classes that a campaign was given, and that no label has yet."""
+    folder, seen = folder_of(source), {name_key(str(name)) for name in data.class_names}
+    named = read_campaign(folder)["classes"] if folder else []
+    return [name for name in named if name_key(name) not in seen]
+
+
+def _predicted(
+    order: Order, sample: np.ndarray, classes: list[Name], progress: Progress
+) -> np.ndarray:
+    """A random row by the model that was not given its label, and any other by the models' mean."""
+    data = order.splits.train
+    table = np.zeros((len(data), len(classes) or 1))
+    if data.y is None or data.labelled.all() or len(np.unique(data.y[data.labelled])) < 2:
+        return table
+    with without_notices():  # they speak of a model that is not kept
+        held_out = hold_out_sample(fit_and_score(order, progress).fit, sample, progress)
+    own = table.copy()
+    import os
+
+    byd = os.environ.get("BYD")
+    turn = np.arange(len(data.domain_names)) % len(held_out.folds)
+    for at, fold in enumerate(held_out.folds):
+        turn[data.domain_ids[fold.scored]] = at
+    for at, (fold, model) in enumerate(zip(held_out.folds, held_out.models, strict=True)):
+        found = model.predict(data).table(model.classes, classes)
+        table += (
+            found * (turn[data.domain_ids] == at)[:, None] if byd else found / len(held_out.folds)
+        )
+        own[fold.scored] = found[fold.scored]
+    return np.where(sample[:, None], own, table)
+
+
+def _remarks(data: DomainData, sample: np.ndarray) -> list[str]:
+    said, added = [], data.added
+    unreached = ~np.isin(data.domain_ids, data.domain_ids[sample]) & ~data.labelled
+    if domains := len(np.unique(data.domain_ids[unreached])):
+        said.append(
+            f"No random row has a label in {domains:,} of the domains. The model is taken to err "
+            "there as much as it does in the others."
+        )
+    if added is not None and (left := np.sum((added.chances > 0) & ~added.whole & ~data.labelled)):
+        said.append(
+            f"Of the random rows that were asked for, {left:,} have no label. They are taken to be "
+            "like the others, which is wrong if the hard ones were skipped."
+        )
+    return said

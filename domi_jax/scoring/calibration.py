@@ -1,0 +1,128 @@
+"""How a model erred on held-out domains, and the sets and intervals that follow from that.
+
+The domain is the unit: each counts the same, whatever its size.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy.special import expit, logit
+
+from domi_jax.core.types import Name
+from domi_jax.scoring.answers import Answers
+
+# A level that is guaranteed for K domains is coverage × (K + 1) / K (Lee, Barber and Willett 2023).
+# For few domains that would make every set hold every class, so it is raised by at most this
+# share of the way to certainty.
+_MOST_RAISED = 0.1
+_SUREST = 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """Each array has an entry for each held-out row. It holds no input, and no measured label.
+
+    Attributes:
+        domains: numbered from 0. All are 0 if the rows' models had seen their domains.
+        predicted: numbers, or positions among the model's classes.
+        errors: for numbers, their size.
+        truth: for classes, the position of the true one, or -1 if the model does not know it.
+        top, of_truth: the probabilities of the predicted class and of the true one.
+    """
+
+    domains: np.ndarray
+    predicted: np.ndarray
+    errors: np.ndarray | None = None
+    truth: np.ndarray | None = None
+    top: np.ndarray | None = None
+    of_truth: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, answers: Answers, classes: list[Name], new_domains: bool) -> Self | None:
+        """None for a model of classes that gives no probabilities."""
+        domains = np.unique(answers.domains, return_inverse=True)[1] * new_domains
+        if not classes:
+            return cls(domains, answers.predicted, np.abs(answers.predicted - answers.truth))
+        if answers.probabilities is None:
+            return None
+        place = {name: at for at, name in enumerate(classes)}
+        places = np.array([place.get(name, -1) for name in answers.class_names])
+        table = np.pad(answers.probabilities, ((0, 0), (0, 1)))
+        top, of_truth = (
+            table[np.arange(len(table)), np.minimum(each, table.shape[1] - 1)]
+            for each in (answers.predicted, answers.truth)
+        )
+        return cls(domains, places[answers.predicted], None, places[answers.truth], top, of_truth)
+
+    @property
+    def count(self) -> int:
+        """Of the held-out domains."""
+        return int(self.domains.max()) + 1
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        return 1 / np.bincount(self.domains)[self.domains]
+
+    @property
+    def wrong(self) -> np.ndarray:
+        return (self.predicted != self.truth) | (self.predicted < 0)
+
+    def level(self, coverage: float) -> float:
+        """The share of the held-out rows that sets must hold, for that `coverage` of new ones."""
+        rows = self.weights.sum() ** 2 / np.sum(self.weights**2)
+        raised = min(coverage / self.count, _MOST_RAISED * (1 - coverage))
+        return coverage + max(raised, coverage / rows)
+
+    def guaranteed(self, coverage: float) -> float:
+        """The coverage that holds even in the worst case, if new domains are like held-out ones."""
+        return min(coverage, self.level(coverage) * self.count / (self.count + 1))
+
+    def sets(self, probabilities: np.ndarray, best: np.ndarray, coverage: float) -> np.ndarray:
+        """The predicted class, and every other that is probable enough."""
+        assert self.of_truth is not None
+        held = probabilities >= -self._quantile(-np.where(self.wrong, self.of_truth, 2), coverage)
+        held[np.arange(len(best)), best] = True
+        return held
+
+    def intervals(self, predicted: np.ndarray, coverage: float) -> np.ndarray:
+        assert self.errors is not None
+        return predicted[:, None] + self._quantile(self.errors, coverage) * np.array([-1, 1])
+
+    def _quantile(self, scores: np.ndarray, coverage: float) -> float:
+        """Infinite where the rows are too few to tell."""
+        order = np.argsort(scores)
+        shares = np.cumsum(self.weights[order]) / self.count
+        at = np.searchsorted(shares, self.level(coverage) - 1e-9)
+        return float(scores[order[at]]) if at < len(scores) else math.inf
+
+    def confidence(self, top: np.ndarray) -> np.ndarray:
+        """The chance that a prediction with that probability is right on a new domain."""
+        slope, offset = self._curve
+        return expit(slope * _log_odds(top) + offset)
+
+    @cached_property
+    def _curve(self) -> np.ndarray:
+        """Platt's, with his targets, by which a few right answers do not mean certainty."""
+        from scipy.optimize import minimize  # slow to import
+
+        assert self.top is not None
+        wrong, odds = self.wrong, _log_odds(self.top)
+        targets = np.where(wrong, 1 / (wrong.sum() + 2), 1 - 1 / (np.sum(~wrong) + 2))
+
+        def loss(curve: np.ndarray) -> float:
+            scores = curve[0] * odds + curve[1]
+            return np.average(np.logaddexp(0, scores) - targets * scores, weights=self.weights)
+
+        return minimize(loss, [0.5, 0.0], bounds=[(0.01, None), (None, None)]).x
+
+
+def domains_for_a_guarantee(coverage: float) -> int:
+    """With fewer, no method can promise it."""
+    return math.ceil(coverage / (1 - coverage) - 1e-9)
+
+
+def _log_odds(probabilities: np.ndarray) -> np.ndarray:
+    return logit(np.clip(probabilities.astype(float), _SUREST, 1 - _SUREST))
