@@ -23,7 +23,7 @@ from domi_jax.report.estimate import MEAN, Estimate, check_output
 from domi_jax.report.subject import subject_of
 from domi_jax.scoring.folds import FEWEST_DOMAINS
 from domi_jax.scoring.survey import Rows, labels_to_halve, sums_of
-from domi_jax.training.cross_validation import bursts_of, hold_out_sample
+from domi_jax.training.cross_validation import bursts_of, predict_every_row
 from domi_jax.training.fitting import Order, fit_and_score
 
 FEWEST_RANDOM, ADVISED_RANDOM = 10, 100
@@ -142,7 +142,8 @@ def _check_sample(data: DomainData, sample: np.ndarray, campaign: Path | None, t
         )
         cause = f"an estimate needs {FEWEST_RANDOM} labels of random rows, and {have} known as such"
     elif len(reached) < FEWEST_DOMAINS and others.any():
-        cause = f"the random rows lie in only {counted(len(reached), 'domain')}, which cannot speak for the others"
+        few = counted(len(reached), "domain")
+        cause = f"the random rows lie in only {few}, which cannot speak for the others"
     else:
         return
     if data.labelled.any() and not told and campaign is None:
@@ -166,27 +167,11 @@ def _unseen(source: Any, data: DomainData) -> list[Name]:
 def _predicted(
     order: Order, sample: np.ndarray, classes: list[Name], progress: Progress
 ) -> np.ndarray:
-    """A random row by the model that was not given its label, and any other by the models' mean."""
     data = order.splits.train
-    table = np.zeros((len(data), len(classes) or 1))
     if data.y is None or data.labelled.all() or len(np.unique(data.y[data.labelled])) < 2:
-        return table
+        return np.zeros((len(data), len(classes) or 1))
     with without_notices():  # they speak of a model that is not kept
-        held_out = hold_out_sample(fit_and_score(order, progress).fit, sample, progress)
-    own = table.copy()
-    import os
-
-    byd = os.environ.get("BYD")
-    turn = np.arange(len(data.domain_names)) % len(held_out.folds)
-    for at, fold in enumerate(held_out.folds):
-        turn[data.domain_ids[fold.scored]] = at
-    for at, (fold, model) in enumerate(zip(held_out.folds, held_out.models, strict=True)):
-        found = model.predict(data).table(model.classes, classes)
-        table += (
-            found * (turn[data.domain_ids] == at)[:, None] if byd else found / len(held_out.folds)
-        )
-        own[fold.scored] = found[fold.scored]
-    return np.where(sample[:, None], own, table)
+        return predict_every_row(fit_and_score(order, progress).fit, sample, classes, progress)
 
 
 def _remarks(data: DomainData, sample: np.ndarray) -> list[str]:

@@ -12,7 +12,7 @@ from domi_jax.scoring.folds import FEWEST_DOMAINS
 
 USUAL_ERROR = 0.05
 # Of each bound. The promise is to hold in 90% of uses, and picking among thresholds costs some.
-SURENESS = 0.95
+SURENESS = 0.975
 FEWEST_NEW_ROWS = 100  # the luck of a smaller batch is not allowed for
 _THRESHOLDS = 40
 

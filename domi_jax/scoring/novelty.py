@@ -10,7 +10,6 @@ from scipy.spatial.distance import cdist
 from domi_jax.core.groups import means_by
 
 MOST_KNOWN = 128  # domains
-FURTHER = 1.5  # times as far as nearly every known domain is from its nearest
 _NOISE = 4.0  # times the squared distance that sampling alone gives, on average
 
 
@@ -32,12 +31,13 @@ class KnownDomains:
         largest = np.argsort(-sizes, kind="stable")[:MOST_KNOWN]
         return cls(means[largest].astype(np.float32), sizes[largest], np.array([spread]))
 
-    def remoteness(self, means: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        """Above 1 for a new domain that is unlike them all."""
+    def remoteness(self, means: np.ndarray, sizes: np.ndarray, further: float) -> np.ndarray:
+        """Above 1 for a new domain that is `further` times as far from the nearest known one as
+        nearly all known ones are, beyond what its few rows explain."""
         noise = self.spread * (1 / sizes[:, None] + 1 / self.sizes)
         squares = cdist(means, self.means, "sqeuclidean") - noise
         nearest = np.arange(len(means)), squares.argmin(1)
-        allowed = FURTHER**2 * self._usual + (_NOISE - 1) * noise[nearest]
+        allowed = further**2 * self._usual + (_NOISE - 1) * noise[nearest]
         return np.sqrt(np.maximum(squares[nearest], 0) / np.maximum(allowed, 1e-12))
 
     @cached_property

@@ -145,6 +145,12 @@ def _counts(rows: Rows, design: _Design, rest: np.ndarray) -> list[np.ndarray]:
     usual = np.vstack([spreads[0], np.tile(design.sizes @ spreads[1:] / labels, (design.count, 1))])
     worth = (usual + UNSEEN_ERRORS / labels) / np.maximum(variances, 1e-18)
     low, high = wilson(shares, worth * (NORMAL_QUANTILE / design.quantile) ** 2)
+    # Those never reach 0, but a model may well see a class in a domain that has none.
+    margin = design.quantile * np.sqrt(spreads / worth)[1:]
+    low[1:], high[1:] = (
+        np.clip(shares[1:] - margin, 0, low[1:]),
+        np.maximum(shares[1:] + margin, high[1:]),
+    )
     mean = rest * shares
     low = np.minimum(np.round(rest * low), np.floor(mean))
     return [mean, low, np.minimum(np.maximum(np.round(rest * high), np.ceil(mean)), rest)]

@@ -234,13 +234,28 @@ def hold_out_every_label(fit: Fit, progress: Progress) -> HeldOut | None:
     return HeldOut(fit, fit.data, folds, False, "all labelled rows", progress) if folds else None
 
 
-def hold_out_sample(fit: Fit, sample: np.ndarray, progress: Progress) -> HeldOut:
-    """The rows in a mask, each with a model that may have seen other rows of its domain."""
-    import os
+def predict_every_row(
+    fit: Fit, sample: np.ndarray, classes: list[Name], progress: Progress
+) -> np.ndarray:
+    """A table as in `Predicted.table`, in which the rows of the mask `sample` err as all others do.
 
-    groups = fit.data.domain_ids if os.environ.get("BYD") else bursts_of(fit.data)
+    Each domain is predicted by one model, which was given no label of it if it has any of those
+    rows. Where too few domains have, bursts take their place.
+    """
+    data = fit.data
+    groups = data.domain_ids if _count(data, sample) >= FOLDS else bursts_of(data)
+    groups = np.unique(groups, return_inverse=True)[1]
     folds = _cross_validated(fit, sample, groups)
-    return HeldOut(fit, fit.data, folds, False, "the random rows", progress)
+    table, turns = (
+        np.zeros((len(data), len(classes) or 1)),
+        np.arange(groups.max() + 1) % max(len(folds), 1),
+    )
+    for turn, fold in enumerate(folds):
+        turns[groups[fold.scored]] = turn
+    for turn, model in enumerate(HeldOut(fit, data, folds, False, "", progress).models_from(None)):
+        rows = np.flatnonzero(turns[groups] == turn)
+        table[rows] = model.predict_at(data, rows).table(model.classes, classes)
+    return table
 
 
 def bursts_of(data: DomainData) -> np.ndarray:

@@ -23,6 +23,7 @@ from domi_jax.scoring.score import FEWEST_RANKED_ROWS
 from domi_jax.training.trust import Trust
 
 Misses = Mapping[Name, float]
+_FURTHER = 1.5  # more than for inputs: the classes of ordinary domains differ too
 _SWEPT_AWAY = 0.3  # of a class's rows
 
 
@@ -106,7 +107,7 @@ class Judged:
         for record, own in ((self.trust.calibration, ~plain), (self.trust.plain, plain)):
             if record is not None and record.count >= FEWEST_DOMAINS and own.any():
                 known = KnownDomains.of(self._signature(record.predicted), record.domains)
-                found[1, own] = known.remoteness(means[own], data.domain_sizes[own])
+                found[1, own] = known.remoteness(means[own], data.domain_sizes[own], _FURTHER)
         return found * (data.domain_sizes >= FEWEST_RANKED_ROWS)
 
     @cached_property

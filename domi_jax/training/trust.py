@@ -20,6 +20,7 @@ from domi_jax.training.cross_validation import Fit, HeldOut
 
 MOST_HELD_OUT = 20_000  # rows
 _ROWS_A_DOMAIN, _PHOTOS_A_DOMAIN = 64, 16
+_FURTHER = 1.2
 _GRID = 4  # a photo is summed up by the brightness of so many patches a side
 
 
@@ -64,7 +65,7 @@ class Trust:
             rows = rows[ranks_within(data.domain_ids) % steps[data.domain_ids] == 0]
         owners = data.domain_ids[rows]
         means = group_means(lambda some: _vectors(data, some), rows, owners)
-        return self.inputs.remoteness(means * self.scale, np.bincount(owners))
+        return self.inputs.remoteness(means * self.scale, np.bincount(owners), _FURTHER)
 
     def tensors(self) -> dict[str, Any]:
         def arrays(part: Any) -> Any:

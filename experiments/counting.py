@@ -1,0 +1,104 @@
+"""How often the intervals of `estimate` hold the truth, and how many labels one of its labels is worth.
+
+    python experiments/counting.py DATA_DIR OUT_DIR [development]
+
+The data is up to 6,000 rows of a set, whose class shares are made unequal where all domains have the
+same. "random" labels 300 random rows, or a third of fewer. "campaign" has a usual round of as many
+before it, and "bursts" repeats each row of a quarter of the data up to eight times. Labels alone
+give the share among the random rows, for a domain without any that of all domains.
+"""
+
+import sys
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from cases import ALL_SETS, DEVELOPMENT, FIRST_DEVELOPMENT_SEED, kept, skewed, vectors_of
+from replayed_campaigns import Replayed
+
+import domi_jax as domi
+from domi_jax.core.groups import means_by
+from domi_jax.core.progress import without_notices
+from domi_jax.core.seeds import generator
+
+SEEDS = {"random": 16, "campaign": 4, "bursts": 4}
+EVEN_SETS = ("speech", "vowels", "signs", "watch", "handwriting", "faces")
+MOST_ROWS, LABELS, RARE = 6000, 300, 0.02
+
+
+def population(name, folder, kind, seed):
+    data, random = vectors_of(name, folder), generator(seed, "population")
+    rows = np.arange(len(data))
+    rows = skewed(data, rows, random) if name in EVEN_SETS else rows
+    # Whole domains are left out first, so that those that stay keep a few dozen rows.
+    domains = random.permutation(len(data.domain_names))[:150]
+    rows = np.sort(random.permutation(rows[np.isin(data.domain_ids[rows], domains)])[:MOST_ROWS])
+    if kind != "bursts":
+        return data.subset(rows)
+    rows = np.sort(random.permutation(rows)[: len(rows) // 4])
+    rows = np.repeat(rows, random.integers(1, 9, len(rows)))
+    data = data.subset(rows)
+    data.sequences = rows
+    return data
+
+
+def case(name, folder, kind, seed):
+    data = population(name, folder, kind, seed)
+    campaign, count = Replayed(data, "linear", seed), min(LABELS, len(data) // 3)
+    if kind == "campaign":
+        campaign.label(rows=count // 3)
+        campaign.label(rows=count - count // 3)
+    campaign.label(rows=count, random=True)
+    found, drawn = domi.estimate(campaign.data, seed=seed), campaign.chances > 0
+    table = (
+        data.values[:, None]
+        if data.values is not None
+        else data.y[:, None] == np.array(found.classes)
+    )
+    truth = np.vstack([table.mean(0), means_by(table, data.domain_ids)])
+    owners, alone = data.domain_ids[drawn], np.tile(table[drawn].mean(0), (len(truth), 1))
+    alone[1 + np.unique(owners)] = means_by(table[drawn], owners)[np.unique(owners)]
+    mean, low, high = (end / found.sizes[:, None] for end in found.sums)
+    held = (low - 1e-9 <= truth) & (truth <= high + 1e-9)
+    every, rare = np.ones(table.shape[1], bool), (truth[0] < RARE) & (data.values is None)
+    unfinished = np.append(False, (found.labelled < found.sizes)[1:])
+    parts = {
+        "overall": ([0], every),
+        "overall, rare classes": ([0], rare),
+        "by domain": (unfinished, every),
+        "by domain, rare classes": (unfinished, rare),
+        "domains without labels": (found.labelled == 0, every),
+    }
+    for part, place in parts.items():
+        if (cells := held[np.ix_(*place)]).size:
+            ours, theirs = (np.mean((each - truth)[np.ix_(*place)] ** 2) for each in (mean, alone))
+            yield {"part": part, "held": cells.mean(), "ours": ours, "alone": theirs}
+
+
+def report(frame):
+    by_set = frame.groupby(["part", "kind", "set"])[["held", "ours", "alone"]].mean()
+    by_set["worth"] = by_set.alone / by_set.ours
+    summary = by_set.groupby(["part", "kind"]).agg(
+        {"held": ["mean", "min", "size"], "worth": "median"}
+    )
+    print(summary.round(3).to_string())
+    for part in ("overall", "by domain"):
+        print(part, by_set.loc[part][["held", "worth"]].unstack(0).round(2).to_string(), sep="\n")
+
+
+def main(folder, out, development=None):
+    lines, first = [], FIRST_DEVELOPMENT_SEED if development else 0
+    for turn in range(max(SEEDS.values())):
+        for name in DEVELOPMENT if development else ALL_SETS:
+            for kind in (each for each, seeds in SEEDS.items() if turn < seeds):
+                run = partial(case, name, folder, kind, seed := first + turn)
+                lines += [
+                    {"set": name, "kind": kind} | line
+                    for line in kept(out, f"{name}-{kind}-{seed}", run)
+                ]
+    report(pd.DataFrame(lines))
+
+
+if __name__ == "__main__":
+    with without_notices():
+        main(*sys.argv[1:]) if len(sys.argv) in (3, 4) else sys.exit(__doc__)
