@@ -21,14 +21,14 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GroupKFold, KFold
 
 from domi_jax.core.data import Splits
-from domi_jax.learners import LEARNERS
-from domi_jax.learners.config import TrainConfig
-from domi_jax.training.fitting import Order, fit_and_score
 from domi_jax.core.groups import means_by
 from domi_jax.core.progress import silent, without_notices
 from domi_jax.core.rows import standardising
 from domi_jax.core.seeds import generator
 from domi_jax.core.threads import unwarned
+from domi_jax.learners import LEARNERS
+from domi_jax.learners.config import TrainConfig
+from domi_jax.training.fitting import Order, fit_and_score
 
 SEEDS = {"6 domains": 20, "20 domains": 6, "campaign": 10}
 COVERAGE, ERRORS, MISSES = 0.9, (0.05, 0.1, 0.2), 0.2

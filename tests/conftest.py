@@ -69,6 +69,22 @@ def blobs():
 
 
 @pytest.fixture(scope="session")
+def voices():
+    """Makes a frame of four vowels, in which each speaker shifts all three bands by `offset`."""
+
+    def make(speakers, rows=40, seed=0, offset=2.0, noise=0.6):
+        random, speaker = np.random.default_rng(seed), np.repeat(np.arange(speakers), rows)
+        kind, centres = np.arange(len(speaker)) % 4, 2 * np.eye(4, 3)
+        x = centres[kind] + random.normal(0, noise, (len(kind), 3))
+        x += random.normal(0, offset, (speakers, 3))[speaker]
+        names = [f"speaker {seed}-{number}" for number in speaker]
+        bands = dict(zip(("low_band", "mid_band", "top_band"), x.T.round(3), strict=True))
+        return pd.DataFrame({"domain": names, "label": np.array(list("aeou"))[kind]} | bands)
+
+    return make
+
+
+@pytest.fixture(scope="session")
 def python():
     """Starts Python with `arguments` on the CPU, with extra environment variables."""
 

@@ -22,7 +22,8 @@ class Linear(BuiltIn):
         self._penalty = penalty
 
     def settled(self, outcome: Outcome) -> tuple["Linear", TrainConfig]:
-        return Linear(outcome.history[0].get("penalty")), outcome.config
+        penalty = outcome.history[0].get("penalty") if outcome.history else self._penalty
+        return Linear(penalty), outcome.config
 
     def learn(self, examples: Examples, seed: int, tune: bool) -> dict[str, np.ndarray]:
         from sklearn.linear_model import RidgeCV

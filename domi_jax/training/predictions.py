@@ -21,12 +21,14 @@ class Predictions(dict[str, np.ndarray]):
 
     index: Any = None
     unlike: dict[Name, str]
+    input_has_domain = False
 
     def to_frame(self) -> Any:
-        """A pandas frame, with the index of the input if it had one."""
+        """A pandas frame that can be joined to the input: with its index, and no second domain."""
         import pandas as pd
 
-        return pd.DataFrame(dict(self), index=self.index)
+        frame = pd.DataFrame(dict(self), index=self.index)
+        return frame.drop(columns="domain", errors="ignore") if self.input_has_domain else frame
 
 
 def check_request(
@@ -49,7 +51,11 @@ def columns_of(
     """`source` is what the rows were read from."""
     data, classes, (best, probabilities, *_) = judged.data, judged.classes, judged.predicted
     columns = Predictions(prediction=as_labels(spread(best, data, source), classes))
-    columns.index = getattr(source, "index", None) if hasattr(source, "iloc") else None
+    if hasattr(source, "iloc"):
+        columns.index, columns.input_has_domain = (
+            source.index,
+            "domain" in getattr(source, "columns", ()),
+        )
     if probabilities is not None:
         names = (f"probability_{name}" for name in classes)
         columns.update(zip(names, spread(probabilities, data, source).round(6).T, strict=True))

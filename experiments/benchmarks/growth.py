@@ -1,6 +1,6 @@
 """How the time of some work grows with ten times the rows.
 
-python experiments/benchmarks/growth.py [table] [wide] [examples] [matching] [camera_traps]
+python experiments/benchmarks/growth.py [table] [wide] [examples] [matching] [camera_traps] [answers]
 """
 
 import json
@@ -29,6 +29,14 @@ from domi_jax import load
 start, data = time.perf_counter(), load(sys.argv[1])
 peak = int(re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())[1]) / 2**20
 print(f"{data.place}: {len(data):,} records, {time.perf_counter() - start:.1f} s, {peak:.2f} GB")
+"""
+COMMAND = """
+import re, sys, time
+start = time.perf_counter()
+from domi_jax.cli.main import main
+assert main(sys.argv[1:]) == 0
+peak = int(re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())[1]) / 2**20
+print(f"{time.perf_counter() - start:.1f} s, {peak:.2f} GB")
 """
 
 
@@ -146,8 +154,48 @@ def matching() -> None:
     growth("MatchDG's matching", 40_000, one_epoch)
 
 
+def write_voices(path: Path, rows: int, labelled: int) -> None:
+    """Domains of 100 rows, each with an offset of its own. So many random rows have a label."""
+    rng, domain = np.random.default_rng(0), np.arange(rows) // 100
+    centres, y = rng.normal(size=(5, 20)), rng.integers(5, size=rows)
+    x = centres[y] + rng.normal(size=(rows, 20)) + 1.5 * rng.normal(size=(rows // 100, 20))[domain]
+    labels = pa.array(np.array(list("aeiou"))[y], mask=rng.permutation(rows) >= labelled)
+    columns = {f"band_{at}": column.round(3) for at, column in enumerate(x.T)}
+    csv.write_csv(pa.table({"domain": domain, "label": labels} | columns), path)
+
+
+def answers() -> None:
+    """Whole commands, each in a process of its own, once."""
+    commands = {
+        "plain predict": "predict plain new.csv --out p.csv --overwrite",
+        "adapting and sets": "predict adapted new.csv --coverage 0.9 --out p.csv --overwrite",
+        "estimate": "estimate new.csv --random-labels --out counts",
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        write_voices(Path(folder, "all.csv"), 2000, 2000)
+        for name, adapt in {"plain": False, "adapted": True}.items():
+            model = domi.train(
+                Path(folder, "all.csv"), None, "linear", adapt=adapt, out=Path(folder, name)
+            )
+        assert model.adaptation.form != "none"
+        for rows in (100_000, 1_000_000):
+            write_voices(Path(folder, "new.csv"), rows, 1000)
+            for title, words in commands.items():
+                print(f"{rows:,} rows, {title}: ", end="", flush=True)
+                done = subprocess.run(
+                    [sys.executable, "-c", COMMAND, *words.split()],
+                    cwd=folder,
+                    capture_output=True,
+                    text=True,
+                    check=True,
+                )
+                print(done.stdout.splitlines()[-1])
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (table, wide, examples, matching, camera_traps)}
+    parts = {
+        part.__name__: part for part in (table, wide, examples, matching, camera_traps, answers)
+    }
     if not set(sys.argv[1:]) <= set(parts):
         sys.exit(__doc__)
     for name in sys.argv[1:] or parts:

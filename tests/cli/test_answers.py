@@ -1,0 +1,101 @@
+"""docs/answers.md, command by command."""
+
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+import domi_jax as domi
+
+GUIDE = (Path(__file__).parents[2] / "docs/answers.md").read_text()
+COUNTS, REVIEW, MOLECULES, ADAPTING = (
+    [line.removeprefix("domi ") for line in block.splitlines()]
+    for block in re.findall(r"```sh\n(.*?)```", GUIDE, re.DOTALL)
+)
+
+
+def hints(said):
+    return re.findall(r"^    domi (.*)", said, re.MULTILINE)
+
+
+def test_from_unlabelled_photos_to_counts_and_a_list_to_review(domi_says, tiny_dinov2):
+    shutil.copytree(tiny_dinov2, "dinov2")
+    random, truth = np.random.default_rng(0), {}
+    for camera, number in np.ndindex(10, 30):
+        pixels, is_owl = random.integers(40, size=(8, 8, 3)), number < 3 * camera
+        pixels[:, :, 2 * is_owl] += 200 * (number % 10 > 0)  # a tenth is too dark to tell
+        truth[name := f"cam{camera:02}/{number:02}.png"] = ("fox", "owl")[is_owl]
+        Path("traps", name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels.astype(np.uint8)).save(f"traps/{name}")
+
+    def answer(said):
+        sheet = pd.read_csv(path := re.search(r"survey/round-\d.csv", said)[0])
+        sheet.assign(label=sheet.path.map(truth)).to_csv(path, index=False)
+        return set(sheet.path)
+
+    asked = answer(domi_says(COUNTS[0])) | answer(said := domi_says(COUNTS[1]))
+    assert COUNTS[2] in hints(said)
+    more = hints(domi_says(COUNTS[2]))
+    counts = pd.read_csv("survey/estimate.csv").query("`class` == 'owl'")
+    owls = np.array([135, *range(0, 30, 3)])
+    assert np.mean((counts.count_low <= owls) & (owls <= counts.count_high)) > 0.8
+    assert np.abs(counts["count"] - owls)[1:].mean() < 1.5
+    page = Path("survey/estimate.html").read_text()
+    assert "cam04" in page and "data:image/png" in page and "would halve" in page
+
+    domi_says(REVIEW[0])
+    assert REVIEW[2] in hints(domi_says(REVIEW[1]))
+    table = pd.read_csv("reviewed.csv")
+    by_people = table[table.labelled_by == "person"]
+    assert set(by_people.path) == asked and not by_people.review.any()
+    assert (by_people.prediction == by_people.path.map(truth)).all()
+    assert (table.domain == table.path.str[:5]).all() and table.columns[0] == "prediction"
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", GUIDE, re.DOTALL)[1], names)
+    assert names["sets"].shape == (300, 2) and names["table"].review.equals(table.review)
+    assert answer(domi_says(REVIEW[2])) == set(table.path[table.review])
+    assert "Round 4" in domi_says(more[0])
+
+
+def test_intervals_for_molecules(domi_says, molecules):
+    frame = pd.DataFrame(molecules, columns=["smiles", "assay", "pchembl"])
+    frame["pchembl"] = 5 + 2 * frame.pchembl + np.random.default_rng(0).normal(0, 0.3, len(frame))
+    frame[16:].to_csv("potency.csv", index=False)
+    frame[:16].smiles.to_csv("candidates.csv", index=False)
+    for line in MOLECULES:
+        domi_says(line)
+    found = pd.read_csv("ranges.csv")
+    assert list(found) == ["prediction", "low", "high"] and (found.high - found.low < 2).all()
+    assert frame.pchembl[:16].between(found.low, found.high).mean() > 0.6
+    assert "for classes" in domi_says("predict potency candidates.csv --error 0.1 --out e.csv", 2)
+
+
+def test_adapting_and_a_round_of_new_rows_to_review(domi_says, voices):
+    names = {"domain": "speaker", "label": "vowel"}
+    voices(12).rename(columns=names).to_csv("voices.csv", index=False)
+    (new := voices(10, seed=1)).rename(columns=names).drop(columns="vowel").to_csv(
+        "new-voices.csv", index=False
+    )
+    assert "The model adapts" in domi_says(ADAPTING[0])
+    domi_says(ADAPTING[1])
+    assert np.mean(pd.read_csv("heard.csv").prediction == new.label) > 0.8
+    said = domi_says("predict vowels new-voices.csv --error 0.1 --misses a=0.3 --out r.csv")
+    domi_says(hints(said)[0])
+    asked = domi.load("campaign").asked
+    assert 0 < asked.sum() < len(new) and (asked == pd.read_csv("r.csv").review).all()
+
+
+@pytest.mark.parametrize("words", ["--random --domains 2", "--rows 5 --error 0.1", "--random"])
+def test_a_round_that_makes_no_sense_is_refused(domi_says, voices, words):
+    voices(4).drop(columns="label").to_csv("a.csv", index=False)
+    assert "--" in domi_says(f"suggest a.csv {words} --out campaign", 2)
+
+
+def test_folders_of_classes_are_no_domains(photos):
+    model = domi.train(photos, None, "linear")
+    assert "domain" not in model.predictions(photos / "cam03")
+    assert set(model.predictions(photos)["domain"]) == {f"cam{n:02}" for n in range(10)}

@@ -1,0 +1,109 @@
+"""`estimate` against closed forms, and against the truth of made-up surveys."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+from scipy.stats import binom, t
+
+import domi_jax as domi
+from domi_jax.scoring.survey import Rows, labels_to_halve, sums_of
+
+
+def test_one_domain_gives_the_regression_estimator():
+    random, known = np.random.default_rng(0), np.arange(20_000) < 400
+    predicted = random.normal(size=20_000)
+    y = 3 + 0.7 * predicted + random.normal(0, 0.5, 20_000)
+    rows = Rows(predicted[:, None], y, known, known * 1.0, np.zeros(20_000, int), np.arange(20_000))
+    mean, low, high = (end[0, 0] / 20_000 for end in sums_of(rows, False))
+    line = np.polyfit(predicted[known], y[known], 1)
+    error = np.std(y[known] - np.polyval(line, predicted[known])) * np.sqrt(1 / 400 - 1 / 20_000)
+    assert mean == pytest.approx(np.polyval(line, predicted.mean()), abs=error / 20)
+    assert (high - low) / 2 == pytest.approx(t.ppf(0.975, 398) * error, rel=0.02)
+
+
+def survey(random, frames):
+    """30 cameras of 200 photos. The model is biased, differently on each, and never sees class 2."""
+    domains, bursts = np.repeat(np.arange(30), 200), np.arange(6000) // frames
+    truth = (random.random(6000)[bursts] < random.beta(1, 2, 30)[domains]).astype(int)
+    odds = 4 * truth - 1 + random.normal(size=30)[domains] + random.normal(size=6000)[bursts]
+    truth[random.random(6000)[bursts] < 0.004] = 2
+    known = (random.random(6000) < 0.05) & (domains >= 5)
+    table = np.c_[expit(-odds), expit(odds), np.zeros(6000)]
+    return Rows(table, truth, known, known * 1.0, domains, bursts)
+
+
+@pytest.mark.parametrize("frames", [1, 20])
+def test_intervals_hold_for_rare_classes_bursts_and_domains_without_labels(frames):
+    random, held, errors = np.random.default_rng(0), [], []
+    for _ in range(100):
+        rows = survey(random, frames)
+        counts = np.bincount(rows.domains * 3 + rows.labels, minlength=90).reshape(30, 3)
+        counts, (mean, low, high) = np.vstack([counts.sum(0), counts]), sums_of(rows, True)
+        held.append((low <= counts) & (counts <= high))
+        errors.append(
+            np.array([mean[0, 1], np.mean(rows.labels[rows.known] == 1) * 6000]) - counts[0, 1]
+        )
+        np.testing.assert_allclose(mean[1:].sum(1), 200)
+        np.testing.assert_allclose(mean[1:].sum(0), mean[0])
+        assert ((low <= mean + 1e-6) & (mean <= high + 1e-6) & (low >= 0)).all()
+    held, (ours, alone) = np.array(held), np.mean(np.square(errors), 0)
+    assert held[:, 0].sum(0).min() >= binom.ppf(0.01, 100, 0.95)
+    assert held[:, 1:6].mean((0, 1)).min() > 0.9 and held[:, 6:].mean((0, 1)).min() > 0.9
+    assert alone > 2 * ours
+
+
+def test_so_many_more_labels_halve_the_interval():
+    more = labels_to_halve(100, 900)
+    assert 1 / (100 + more) - 1 / 1000 == pytest.approx((1 / 100 - 1 / 1000) / 4, rel=0.01)
+
+
+@pytest.fixture
+def answering(voices, tmp_path, monkeypatch):
+    """Writes a.csv without labels, in which "a" is rare. It gives the truth, and fills in sheets."""
+    monkeypatch.chdir(tmp_path)
+    frame = voices(8, 200, offset=0.3)
+    frame = frame[(frame.label != "a") | (frame.index % 20 == 0)].reset_index(drop=True)
+    frame.drop(columns="label").to_csv("a.csv", index=False)
+
+    def answer(next_):
+        pd.read_csv(next_.sheet).assign(label=frame.label[next_.indices].to_numpy()).to_csv(
+            next_.sheet, index=False
+        )
+
+    return frame, answer
+
+
+def test_only_random_rows_speak_for_the_others(answering):
+    frame, answer = answering
+    answer(domi.suggest("a.csv", domains=3, classes=list("aeiou"), out="campaign", score=False))
+    with pytest.raises(domi.DomiError, match=r"none is .* suggest campaign --rows 100 --random"):
+        domi.estimate("campaign")
+    answer(domi.suggest("campaign", rows=40, find="a", score=False))
+    answer(drawn := domi.suggest("campaign", rows=100, random=True, score=False))
+    assert (drawn.chances == 100 / (len(frame) * 5 / 8 - 40)).all()
+    found, share = domi.estimate("campaign"), np.mean(frame.label == "a")
+    assert found.random == 110 and found.overall["a"].low < share < found.overall["a"].high
+    assert found.counts["i"].low == 0 < found.counts["i"].high
+    assert sum(each["a"].margin == 0 for each in found.by_domain.values()) == 3
+
+    rest = domi.suggest("campaign", rows=10**6, random=True, score=False)
+    answer(rest)
+    exact = domi.estimate("campaign")
+    assert exact.overall["a"].low == exact.overall["a"].high == share and not exact.labels_to_halve
+
+
+def test_other_labels_count_as_random_only_if_told(answering):
+    frame, _ = answering
+    few = frame.assign(label=frame.low_band.where(frame.index % 9 == 0) + frame.mid_band)
+    with pytest.raises(domi.DomiError, match="random_labels=True"):
+        domi.estimate(few)
+    found = domi.estimate(few, random_labels=True, out="counts")
+    truth = (frame.low_band + frame.mid_band).groupby(frame.domain).mean()
+    table = pd.read_csv("counts/estimate.csv")
+    assert list(table) == ["scope", "domain", "rows", "labelled", "mean", "low", "high"]
+    np.testing.assert_allclose(table["mean"][1:], truth, atol=0.01)
+    assert found.overall["mean"].mean == pytest.approx(truth.mean(), abs=0.01)
+    frame.to_csv("counts/estimate.csv")
+    with pytest.raises(domi.DomiError, match="is no estimate"):
+        domi.estimate(few, random_labels=True, out="counts")
