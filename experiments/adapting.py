@@ -1,10 +1,10 @@
-"""What `adapt=True` gains over the plain model on new domains, and what it loses where it is unsafe.
+"""What `adapt=True` gains over the plain model on new domains, and loses on unusual ones.
 
     python experiments/adapting.py DATA_DIR OUT_DIR [development]
 
-A few domains get up to 60 labels each, and up to 40 others are new. A gain is in points of accuracy,
-or of R² with the variance of all labels. Finished cases are kept, and several processes may share
-OUT_DIR.
+A few domains get up to 60 labels each, and up to 40 others are new. A gain is in points of
+accuracy, or of R² with the variance of all labels. Finished cases are kept, and several processes
+may share OUT_DIR.
 """
 
 import sys

@@ -27,7 +27,7 @@ ALL_SETS |= {
 
 
 def kept(out, name, run):
-    """The lines that `run` gives, from a file if it has run. Empty while another process runs it."""
+    """The lines that `run` gives, from a file if it has run. None yet while another runs it."""
     path = Path(out, f"{name}.json")
     with ExitStack() as held:
         if not path.exists() and claim(Path(out), name, held):

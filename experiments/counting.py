@@ -1,11 +1,11 @@
-"""How often the intervals of `estimate` hold the truth, and how many labels one of its labels is worth.
+"""How often the intervals of `estimate` hold the truth, and what a label is worth to it.
 
     python experiments/counting.py DATA_DIR OUT_DIR [development]
 
-The data is up to 6,000 rows of a set, whose class shares are made unequal where all domains have the
-same. "random" labels 300 random rows, or a third of fewer. "campaign" has a usual round of as many
-before it, and "bursts" repeats each row of a quarter of the data up to eight times. Labels alone
-give the share among the random rows, for a domain without any that of all domains.
+The data is up to 6,000 rows of a set, whose class shares are made unequal where all domains have
+the same. "random" labels 300 random rows, or a third of fewer. "campaign" has usual rounds of as
+many before that, and "bursts" repeats each row of a quarter of the data up to eight times. Labels
+alone give the share among the random rows, for a domain without any that of all domains.
 """
 
 import sys

@@ -2,9 +2,9 @@
 
     python experiments/trust.py DATA_DIR OUT_DIR [development]
 
-The learner is `linear`. MAPIE's cross-conformal method gets the same rows and the same penalty, with
-its usual folds of rows and with folds of domains. Finished cases are kept, and several processes
-may share OUT_DIR.
+The learner is `linear`. MAPIE's cross-conformal method gets the same rows and the same penalty,
+with its usual folds of rows and with folds of domains. Finished cases are kept, and several
+processes may share OUT_DIR.
 """
 
 import sys

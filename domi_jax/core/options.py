@@ -98,6 +98,8 @@ def command_words(config: Any, options: Mapping[str, Any]) -> str | None:
             return None
         flag, spelling = flags[name]
         values = list(value) if flag.many and isinstance(value, list | tuple) else [value]
+        if flag.many == "pairs":
+            values = [f"{key}={number}" for key, number in value.items()]
         if not all(isinstance(one, str | int | float) for one in values):
             return None
         if flag.many == "all":

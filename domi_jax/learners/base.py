@@ -71,6 +71,11 @@ class Model(ABC):
         """Without any adapting to a row's domain."""
         return self
 
+    @property
+    def unguarded(self) -> "Model":
+        """Adapting also to domains whose mix of rows is unusual."""
+        return self
+
     def embed(self, x: Inputs, rows: np.ndarray) -> np.ndarray:
         """A network's features of `x[rows]`."""
         raise DomiError("this model is no network, so it has no features")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from domi_jax.core.data import DomainData
 from domi_jax.core.types import Name
@@ -36,11 +37,12 @@ class Predicted(NamedTuple):
     def table(self, own: Sequence[Name], wanted: Sequence[Name]) -> np.ndarray:
         """`[rows, wanted classes]`, from those that are the model's `own`; for numbers one column.
 
-        A model without probabilities counts as certain.
+        Ranks stand in for probabilities, and a model without either counts as certain.
         """
         if not own:
             return self.best[:, None].astype(float)
-        found = np.eye(len(own))[self.best] if self.probabilities is None else self.probabilities
+        if (found := self.probabilities) is None:
+            found = np.eye(len(own))[self.best] if self.ranks is None else softmax(self.ranks, 1)
         if list(own) == list(wanted):
             return found.astype(float, copy=False)
         place = {name: at for at, name in enumerate(own)}

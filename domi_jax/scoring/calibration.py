@@ -11,13 +11,10 @@ from typing import Self
 import numpy as np
 from scipy.special import expit, logit
 
+from domi_jax.core.groups import means_by
 from domi_jax.core.types import Name
 from domi_jax.scoring.answers import Answers
 
-# A level that is guaranteed for K domains is coverage × (K + 1) / K (Lee, Barber and Willett 2023).
-# For few domains that would make every set hold every class, so it is raised by at most this
-# share of the way to certainty.
-_MOST_RAISED = 0.1
 _SUREST = 1e-9
 
 
@@ -70,15 +67,14 @@ class Calibration:
     def wrong(self) -> np.ndarray:
         return (self.predicted != self.truth) | (self.predicted < 0)
 
-    def level(self, coverage: float) -> float:
-        """The share of the held-out rows that sets must hold, for that `coverage` of new ones."""
-        rows = self.weights.sum() ** 2 / np.sum(self.weights**2)
-        raised = min(coverage / self.count, _MOST_RAISED * (1 - coverage))
-        return coverage + max(raised, coverage / rows)
+    @property
+    def _rows(self) -> float:
+        """How many of equal weight they are worth."""
+        return float(self.weights.sum() ** 2 / np.sum(self.weights**2))
 
-    def guaranteed(self, coverage: float) -> float:
-        """The coverage that holds even in the worst case, if new domains are like held-out ones."""
-        return min(coverage, self.level(coverage) * self.count / (self.count + 1))
+    def has_rows_for(self, coverage: float) -> bool:
+        """With fewer, sets hold every class, and intervals are infinite."""
+        return coverage + coverage / self._rows <= 1 + 1e-9
 
     def sets(self, probabilities: np.ndarray, best: np.ndarray, coverage: float) -> np.ndarray:
         """The predicted class, and every other that is probable enough."""
@@ -92,11 +88,24 @@ class Calibration:
         return predicted[:, None] + self._quantile(self.errors, coverage) * np.array([-1, 1])
 
     def _quantile(self, scores: np.ndarray, coverage: float) -> float:
-        """Infinite where the rows are too few to tell."""
+        """At the level coverage × (1 + 1/n), as conformal prediction has it for n independent rows.
+
+        Here n is what the rows are worth: as many as they are if domains do not differ in their
+        misses, and as many as the domains if each misses as one (Lee, Barber and Willett 2023).
+        """
+        if not self.has_rows_for(coverage):
+            return math.inf
         order = np.argsort(scores)
         shares = np.cumsum(self.weights[order]) / self.count
-        at = np.searchsorted(shares, self.level(coverage) - 1e-9)
-        return float(scores[order[at]]) if at < len(scores) else math.inf
+
+        def at(level: float) -> float:
+            return float(scores[order[min(np.searchsorted(shares, level - 1e-9), len(order) - 1)]])
+
+        worth = self._rows
+        if self.count > 1:
+            variance = means_by(scores <= at(coverage), self.domains).var(ddof=1) / self.count
+            worth = np.clip(coverage * (1 - coverage) / max(variance, 1e-12), self.count, worth)
+        return at(coverage * (1 + 1 / worth))
 
     def confidence(self, top: np.ndarray) -> np.ndarray:
         """The chance that a prediction with that probability is right on a new domain."""

@@ -94,12 +94,11 @@ def adapted(fit: Fit, fair: np.ndarray, tune: bool, progress: Progress) -> Adapt
         return kept(f"it takes labels in {FEWEST_DOMAINS} domains to tell whether that helps")
     if not len(Centring.of("both", fit.training.data, fit.training.selection.indices).columns):
         return kept("all inputs are categories or bits, which have no level to correct")
-    judge = _Judge(plain)
     forms = [_centred(plain, form, tune) for form in FORMS]
-    centred, blend = judge.best(forms)
-    if blend is None:
+    centred, blends = _Judge(plain).best(forms)
+    if not blends:
         return kept("on held-out domains, no form of it was clearly better than the plain model")
-    held_out = _blended(plain, centred, blend)
+    blend, held_out = blends[0], _blended(plain, centred, *blends)
     metric = _metric_of(fit)
     answers = held_out.as_scored(held_out.answers), plain.as_scored(plain.answers)
     gain = gain_of(metric, *answers, held_out.answers.domains)
@@ -175,18 +174,18 @@ def _centred(plain: HeldOut, form: str, tune: bool) -> HeldOut:
     )
 
 
-def _blended(plain: HeldOut, centred: HeldOut, blend: Blend) -> HeldOut:
+def _blended(plain: HeldOut, centred: HeldOut, blend: Blend, *of_folds: Blend) -> HeldOut:
     fit = plain.fit
 
-    def model(one: Any, other: Any) -> AdaptedModel:
+    def model(one: Any, other: Any, blend: Blend) -> AdaptedModel:
         return AdaptedModel(one.model, other.model, blend)
 
     assert isinstance(centred.fit.learner, CentredLearner)
     quick = fit.learner.is_quick(fit.outcome, len(fit.selection.indices))
     learner = AdaptedLearner(*fit.learner.settled(fit.outcome), centred.fit.learner, blend, quick)
-    outcome = with_model(fit.outcome, model(fit.outcome, centred.fit.outcome), fit.training)
-    pairs = zip(plain.models, centred.models, strict=True)
-    models = [one._replace(model=model(one, other)) for one, other in pairs]
+    outcome = with_model(fit.outcome, model(fit.outcome, centred.fit.outcome, blend), fit.training)
+    folds = zip(plain.models, centred.models, of_folds, strict=True)
+    models = [parts[0]._replace(model=model(*parts)) for parts in folds]
     return plain.with_models(fit._replace(learner=learner, outcome=outcome), models)
 
 
@@ -212,8 +211,12 @@ class _Judge:
             self._truth = data.values[scored, None]
         self._plain = self._table(plain)
 
-    def best(self, forms: list[HeldOut]) -> tuple[HeldOut, Blend | None]:
-        """The form that is best at the first step, and the boldest step that it has earned."""
+    def best(self, forms: list[HeldOut]) -> tuple[HeldOut, list[Blend]]:
+        """The form that is best at the first step, and the boldest step that it has earned, if any.
+
+        After that blend comes one for each fold, with the other folds' limits: the guard will turn
+        some ordinary new domains away, and the score must show it.
+        """
         tried = []
         for form in forms:
             tables = self._plain, self._table(form)
@@ -233,7 +236,13 @@ class _Judge:
                 best, to_beat = step, losses
             elif best is None:
                 break
-        return form, best
+        if best is None:
+            return form, []
+        folds = means_by(
+            np.repeat(range(len(self._parts)), list(map(len, self._parts))), self._owners
+        )
+        others = (folds != fold for fold in range(len(self._parts)))
+        return form, [best, *(best.guarded_by(tables, self._owners, each) for each in others)]
 
     def _table(self, held_out: HeldOut) -> np.ndarray:
         pairs, data = zip(held_out.models, self._parts, strict=True), self._data

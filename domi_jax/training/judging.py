@@ -151,7 +151,7 @@ class Judged:
     def _tell_of_guarantee(self, coverage: float) -> None:
         check_promise("coverage", coverage)
         record, needed = self._record, domains_for_a_guarantee(coverage)
-        if record.level(coverage) > 1:
+        if not record.has_rows_for(coverage):
             said = "The model was calibrated on %s, too few to rule anything out at %s."
             notices.warning(said, counted(len(record.domains), "row"), _percent(coverage))
         elif record.count < needed:

@@ -53,7 +53,8 @@ class Trust:
         if model.plain is model:
             return cls(calibration(held_out.answers), None, *known)
         plain = held_out.answers_of(m._replace(model=m.model.plain) for m in held_out.models)
-        return cls(calibration(held_out.answers), calibration(plain), *known)
+        adapted = held_out.answers_of(m._replace(model=m.model.unguarded) for m in held_out.models)
+        return cls(calibration(adapted), calibration(plain), *known)
 
     def remoteness(self, data: DomainData) -> np.ndarray:
         """For each domain, by its inputs. Above 1, it is unlike all training domains."""

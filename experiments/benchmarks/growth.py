@@ -1,6 +1,7 @@
 """How the time of some work grows with ten times the rows.
 
-python experiments/benchmarks/growth.py [table] [wide] [examples] [matching] [camera_traps] [answers]
+python experiments/benchmarks/growth.py [table] [wide] [examples] [matching] [camera_traps]
+    [answers]
 """
 
 import json

@@ -23,7 +23,7 @@ def test_one_domain_gives_the_regression_estimator():
 
 
 def survey(random, frames):
-    """30 cameras of 200 photos. The model is biased, differently on each, and never sees class 2."""
+    """30 cameras of 200 photos. The model has a bias for each, and never sees class 2."""
     domains, bursts = np.repeat(np.arange(30), 200), np.arange(6000) // frames
     truth = (random.random(6000)[bursts] < random.beta(1, 2, 30)[domains]).astype(int)
     odds = 4 * truth - 1 + random.normal(size=30)[domains] + random.normal(size=6000)[bursts]
@@ -60,7 +60,7 @@ def test_so_many_more_labels_halve_the_interval():
 
 @pytest.fixture
 def answering(voices, tmp_path, monkeypatch):
-    """Writes a.csv without labels, in which "a" is rare. It gives the truth, and fills in sheets."""
+    """Writes a.csv without labels, in which "a" is rare. Gives the truth, and fills in sheets."""
     monkeypatch.chdir(tmp_path)
     frame = voices(8, 200, offset=0.3)
     frame = frame[(frame.label != "a") | (frame.index % 20 == 0)].reset_index(drop=True)

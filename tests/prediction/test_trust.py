@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 from scipy.stats import binom
+from sklearn.tree import DecisionTreeRegressor
 
 import domi_jax as domi
 from domi_jax.scoring import acceptance
@@ -12,11 +13,11 @@ from domi_jax.scoring.calibration import Calibration
 
 
 def test_every_domain_counts_the_same_in_a_quantile():
-    """One domain of 900 rows errs by 1. Nine of 100 rows err by 1 to 900, in equal steps."""
-    domains = np.repeat(np.arange(10), [900] + [100] * 9)
-    record = Calibration(domains, np.zeros(1800), np.append(np.ones(900), np.arange(1, 901)))
-    # At the level 0.91, the first domain gives 0.1, and each further row 0.001.
-    np.testing.assert_array_equal(record.intervals(np.array([5.0]), 0.9), [[5 - 810, 5 + 810]])
+    """Domain k errs by k in all its rows, and the first is the largest by far."""
+    domains = np.repeat(np.arange(40), [5000] + [10] * 39)
+    record = Calibration(domains, np.zeros(len(domains)), domains + 1.0)
+    # For 40 independent errors, conformal prediction takes the ⌈0.8 × 41⌉ = 33rd.
+    np.testing.assert_array_equal(record.intervals(np.array([5.0]), 0.8), [[5 - 33, 5 + 33]])
     assert np.isinf(record.intervals(np.array([5.0]), 0.9999)).all()
 
 
@@ -89,16 +90,17 @@ def test_unlike_domains_are_named_and_never_accepted(model, voices):
 
 
 def test_intervals_hold_on_new_domains_where_rows_alone_would_fail():
-    """Each domain has a level of its own, which a model can learn only for its training domains."""
+    """Each domain has a level of its own, which trees can learn only for their training domains."""
 
     def assays(count, seed):
-        random, domain = np.random.default_rng(seed), np.repeat(np.arange(count), 20)
-        x = random.normal(size=(count, 60))[domain] + random.normal(0, 0.1, (len(domain), 60))
+        random, domain = np.random.default_rng(seed), np.repeat(np.arange(count), 10)
+        x = random.normal(size=(count, 3))[domain] + random.normal(0, 0.01, (len(domain), 3))
         return domi.DomainData(x, random.normal(size=count)[domain] + x[:, 0], domain)
 
-    new, held = assays(200, 100), []
-    for seed in range(8):
-        low, high = domi.train(assays(30, seed), None, "linear").intervals(new).T
+    held, learner = [], DecisionTreeRegressor()
+    for seed in range(30):
+        new = assays(100, 100 + seed)
+        low, high = domi.train(assays(30, seed), None, learner).intervals(new).T
         held.append(np.mean((low <= new.y) & (new.y <= high)))
     assert 0.87 < np.mean(held) < 0.95
 

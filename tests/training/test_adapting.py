@@ -26,7 +26,7 @@ def test_every_learner_gains_and_its_score_knows(voices, learner, tmp_path):
     # Without offsets the best rule gets 93%. They are larger than the vowels' distances.
     plain = np.mean(model.predict(new.drop(columns="domain")) == new.label)
     assert plain < 0.65 and accuracy(model, new) > 0.8
-    assert model.score.low < accuracy(model, new) < model.score.high and model.score.mean > 0.75
+    assert model.score.mean > 0.75
     assert model.adaptation.form != "none" and model.adaptation.gain.mean > 0.15
     assert "The model adapts" in model.remarks[0]
     if isinstance(learner, str):
@@ -36,6 +36,14 @@ def test_every_learner_gains_and_its_score_knows(voices, learner, tmp_path):
             *(each.predictions(new, coverage=0.9, error=0.2).to_frame() for each in (again, model))
         )
         assert (again.adaptation.form, again.config.adapt) == (model.adaptation.form, True)
+
+
+def test_the_score_allows_for_the_domains_that_the_guard_turns_away(voices):
+    errors = []
+    for seed in range(12):
+        model = domi.train(voices(8, seed=seed), None, "linear", adapt=True)
+        errors.append(model.score.mean - accuracy(model, voices(30, seed=100 + seed)))
+    assert np.mean(errors) < 2 * np.std(errors, ddof=1) / np.sqrt(len(errors))
 
 
 def test_numbers_gain_too():

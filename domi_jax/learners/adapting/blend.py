@@ -16,8 +16,10 @@ from domi_jax.learners.adapting.centring import PRIOR_ROWS
 NO_DOMAIN, TOO_SMALL, UNLIKE = 1, 2, 3
 """Why a row is not adapted."""
 FEWEST_ROWS, ENOUGH_ROWS = 5, 30
-# How far each of a new domain's `signs` may exceed the greatest among the held-out domains.
-_SLACK_FOR_CLASSES, _SLACK_FOR_NUMBERS = (1.5, 2.0, 1.2, 1.1), (1.5, 1.35)
+# How far each of a new domain's `signs` may exceed the greatest among the held-out domains:
+# by a factor, and then by an amount.
+_SLACK_FOR_CLASSES = (1.5, 2.0, 1.2, 1.1), (0.02, 0.02, 0.02, 0.0)
+_SLACK_FOR_NUMBERS = (1.5, 1.35), (0.0, 0.0)
 _TINY = 1e-6
 
 
@@ -55,13 +57,19 @@ class Blend:
         """That which takes domains like these for ordinary."""
         sizes = np.bincount(owners)
         fewest = np.clip(np.median(sizes) / 2, FEWEST_ROWS, max(ENOUGH_ROWS, 2 * len(classes)))
-        large = sizes >= min(fewest, sizes.max())
         blend = cls(classes, powers, [], int(np.ceil(fewest)), [])
-        plain, centred = blend.calibrated(*tables)
-        usual = [means_by(each, owners)[large].mean(0).tolist() for each in (plain, centred)]
-        signs = replace(blend, usual=usual).signs(plain, centred, owners)[large]
-        slack = _SLACK_FOR_CLASSES if classes else _SLACK_FOR_NUMBERS
-        return replace(blend, usual=usual, limits=(signs.max(0) * slack + _TINY).tolist())
+        large = sizes >= min(fewest, sizes.max())
+        usual = [means_by(t, owners)[large].mean(0).tolist() for t in blend.calibrated(*tables)]
+        return replace(blend, usual=usual).guarded_by(tables, owners, large)
+
+    def guarded_by(
+        self, tables: tuple[np.ndarray, np.ndarray], owners: np.ndarray, ordinary: np.ndarray
+    ) -> Self:
+        """With the limits of the domains in the mask `ordinary`."""
+        ordinary = ordinary & (np.bincount(owners) >= self.fewest_rows)
+        greatest = self.signs(*self.calibrated(*tables), owners)[ordinary].max(0, initial=0)
+        times, plus = _SLACK_FOR_CLASSES if self.classes else _SLACK_FOR_NUMBERS
+        return replace(self, limits=(greatest * times + plus).tolist())
 
     def calibrated(self, plain: np.ndarray, centred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if not self.classes:

@@ -39,6 +39,11 @@ class AdaptedModel(Model):
     def plain(self) -> Model:
         return self._plain
 
+    @property
+    def unguarded(self) -> Model:
+        blend = replace(self.blend, limits=[np.inf] * len(self.blend.limits))
+        return AdaptedModel(self._plain, self.centred, blend)
+
     def predict_at(self, data: DomainData, rows: np.ndarray, *how: Any) -> Predicted:  # type: ignore[override]
         beside = np.flatnonzero(np.isin(data.domain_ids, data.domain_ids[rows]))
         return super().predict_at(data, beside, *how).only(np.searchsorted(beside, rows))
