@@ -6,36 +6,24 @@ A campaign doubles its labels with each round, so the next round shows what twic
 Finished campaigns are kept, and several processes may share OUT_DIR.
 """
 
-import json
 import sys
-from contextlib import ExitStack
 from functools import cache
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from cases import ALL_SETS, DEVELOPMENT, kept
 from replayed_campaigns import Replayed
 
-from domi_jax.core.files import write_atomically
-from domi_jax.core.locks import claim
 from domi_jax.core.progress import without_notices
 from domi_jax.core.seeds import generator
 from domi_jax.labelling.advice import STOP, advise
 from domi_jax.labelling.forecast import WORTH_DOUBLING
 from domi_jax.scoring.answers import Answers
 from domi_jax.scoring.metrics import find_metric, metric_for
-from domi_jax.study.paper.natural import RAW_SETS, SETS, NaturalSet, read_set
+from domi_jax.study.paper.natural import read_set
 
-DEVELOPMENT = ("vowels", "phone", "weather", "chembl_ca2")
-ALL_SETS = SETS | RAW_SETS
-ALL_SETS |= {
-    "stroke": NaturalSet(
-        "stroke_hospital.csv.gz", 10, {"domain_column": "HOSPNUM", "label_column": "outcome"}
-    ),
-    "faces": NaturalSet("faces_person.zip", 3, {"encoder": "dinov2"}),
-    "meetings": NaturalSet("meetings_speaker.csv.gz", 8, {"encoder": "minilm"}),
-}
 KINDS = ("rows", "domains", "target", "unlabelled target")
 FIRST, MOST_ROWS, MOST_SCORED = 50, 12_000, 5000
 MOST_LABELS, MOST_LABELS_IF_WIDE, MOST_LABELS_FOR_TREES = 6400, 1600, 800
@@ -154,13 +142,9 @@ def main(folder, out, development=None):
     seeds, names = (range(1000, 1005), DEVELOPMENT) if development else (range(2), ALL_SETS)
     for seed, name, kind in product(seeds, names, KINDS):
         for learner in ["linear"] + ["trees"] * (seed % 5 == 0 and kind == "rows"):
-            path = Path(out, f"{name}-{kind}-{learner}-{seed}.json")
-            with ExitStack() as held:
-                if not path.exists() and claim(Path(out), path.stem, held):
-                    found = list(campaign(data_of(name), kind, learner, seed))
-                    write_atomically(path, json.dumps(found))
-            found = json.loads(path.read_text()) if path.exists() else []
-            lines += [{"set": name, "kind": kind, "run": path.stem} | each for each in found]
+            run = f"{name}-{kind}-{learner}-{seed}"
+            found = kept(out, run, lambda: campaign(data_of(name), kind, learner, seed))  # noqa: B023
+            lines += [{"set": name, "kind": kind, "run": run} | each for each in found]
     report_advice(pd.DataFrame(lines))
     report_intervals(pd.DataFrame(lines))
 

@@ -20,6 +20,7 @@ import domi_jax as domi
 from domi_jax.core.groups import means_by
 from domi_jax.core.progress import without_notices
 from domi_jax.core.seeds import generator
+from domi_jax.scoring.survey import Rows, sums_of
 
 SEEDS = {"random": 16, "campaign": 4, "bursts": 4}
 EVEN_SETS = ("speech", "vowels", "signs", "watch", "handwriting", "faces")
@@ -75,6 +76,25 @@ def case(name, folder, kind, seed):
             yield {"part": part, "held": cells.mean(), "ours": ours, "alone": theirs}
 
 
+def beside_ppi_python(trials=200):
+    """The simple case: one domain, and fixed predictions of a number."""
+    from ppi_py import ppi_mean_ci
+
+    known, ratios = np.arange(30_000) < LABELS, []
+    for random in map(np.random.default_rng, range(trials)):
+        predicted = random.normal(size=len(known))
+        y = 1 + 0.8 * predicted + random.normal(0, 0.5, len(known))
+        units = np.zeros(len(y), int), np.arange(len(y))
+        found = sums_of(Rows(predicted[:, None], y, known, known * 1.0, *units), False)
+        mean, low, high = (end[0, 0] / len(y) for end in found)
+        theirs = np.ravel(ppi_mean_ci(y[known], predicted[known], predicted[~known], alpha=0.05))
+        ratios.append(np.array([abs(mean - theirs.mean()), high - low]) / np.ptp(theirs))
+    print(
+        "In widths of ppi-python's interval, our distance from it and our width:",
+        np.mean(ratios, 0).round(3),
+    )
+
+
 def report(frame):
     by_set = frame.groupby(["part", "kind", "set"])[["held", "ours", "alone"]].mean()
     by_set["worth"] = by_set.alone / by_set.ours
@@ -97,6 +117,7 @@ def main(folder, out, development=None):
                     for line in kept(out, f"{name}-{kind}-{seed}", run)
                 ]
     report(pd.DataFrame(lines))
+    beside_ppi_python()
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from campaign_advice import ALL_SETS
+from cases import ALL_SETS
 from replayed_campaigns import Replayed
 
 from domi_jax.core.progress import without_notices

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from campaign_advice import ALL_SETS
+from cases import ALL_SETS
 from sklearn.preprocessing import normalize
 
 import domi_jax as domi

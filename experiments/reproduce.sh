@@ -22,6 +22,9 @@ if [[ ${2:-} == development ]]; then
   python "$here/develop_suggest.py" "$1"
   python "$here/campaign_advice.py" "$1" results/development/advice development
   python "$here/score_intervals.py" "$1" results/development/scores development
+  for job in adapting trust counting; do
+    python "$here/$job.py" "$1" "results/development/$job" development
+  done
   exit
 fi
 
@@ -40,6 +43,7 @@ python "$here/campaign_peers.py" "$1" "$here/results"
 python "$here/campaign_advice.py" "$1" results/advice
 python "$here/find_rare.py" "$1"
 python "$here/score_intervals.py" "$1" results/scores
+for job in adapting trust counting; do python "$here/$job.py" "$1" "results/$job"; done
 
 synthetic=results/iwildcam_like
 [[ -d $synthetic ]] || python "$here/make_iwildcam_like.py" "$synthetic" --scale 0.2

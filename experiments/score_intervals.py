@@ -7,21 +7,18 @@ the same, by scikit-learn's metrics. One model serves all the metrics of its tas
 are kept, and several processes may share OUT_DIR.
 """
 
-import json
 import sys
-from contextlib import ExitStack
-from functools import cache
+from functools import cache, partial
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from cases import DEVELOPMENT, kept
 from sklearn import metrics
 
 from domi_jax.core.batches import ranks_within
 from domi_jax.core.data import Splits
-from domi_jax.core.files import write_atomically
-from domi_jax.core.locks import claim
 from domi_jax.core.progress import silent, without_notices
 from domi_jax.core.threads import unwarned
 from domi_jax.learners import LEARNERS
@@ -30,7 +27,6 @@ from domi_jax.scoring.score import Score
 from domi_jax.study.paper.natural import RAW_SETS, SETS, read_set
 from domi_jax.training.fitting import Order, fit_and_score
 
-DEVELOPMENT = ("vowels", "phone", "weather", "chembl_ca2")
 NUMBERS = ("houses", "chembl_ca2")  # the only two, so they get three times the seeds
 MOST_ROWS = {  # of each labelled domain
     "4 domains": [60] * 4,
@@ -94,23 +90,21 @@ def case(data, learner, most_rows, seed):
         yield {"metric": metric, "truth": float(truth), **ends}
 
 
+def cases(name, folder, learner, labels, seeds):
+    for seed in seeds:
+        yield from case(data_of(name, folder), learner, MOST_ROWS[labels], seed)
+
+
 def main(folder, out, development=None):
     lines = []
     for name in DEVELOPMENT if development else (*SETS, *RAW_SETS):
         first, count = 1000 if development else 0, 24 if name in NUMBERS else 8
         for learner, labels in product(("linear", "erm", "trees"), MOST_ROWS):
             about = {"set": name, "learner": learner, "labels": labels}
-            path = Path(out, f"{name}-{learner}-{labels[:2].strip()}.json")
-            with ExitStack() as held:
-                if not path.exists() and claim(Path(out), path.stem, held):
-                    data, seeds = data_of(name, folder), range(first, first + count)
-                    found = [
-                        line for s in seeds for line in case(data, learner, MOST_ROWS[labels], s)
-                    ]
-                    write_atomically(path, json.dumps(found))
-            lines += (
-                [about | line for line in json.loads(path.read_text())] if path.exists() else []
-            )
+            run = partial(cases, name, folder, learner, labels, range(first, first + count))
+            lines += [
+                about | line for line in kept(out, f"{name}-{learner}-{labels[:2].strip()}", run)
+            ]
     frame = pd.DataFrame(lines)
     print(f"No score in {frame['mean'].isna().sum()} of {len(frame)} cases.")
     frame = frame.dropna(subset="mean")

@@ -82,7 +82,7 @@ def _sentences(columns: Predictions, of_classes: bool) -> list[str]:
         said.append(f"People's labels stand in place of {counted(people, 'prediction')}.")
     if "review" in columns:
         count = int(columns["review"].sum())
-        said.append(f"To review: {counted(count, 'row')}, which is {count / rows:.0%}.")
+        said.append(f"To review: {counted(count, 'row')}, which is {count / rows:.1%}.")
     if columns.unlike:
         names = listed(list(columns.unlike), MOST_CLASSES) if "domain" in columns else "these rows"
         said.append(f"Unlike all training domains: {names}.")

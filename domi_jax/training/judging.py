@@ -24,6 +24,7 @@ from domi_jax.training.trust import Trust
 
 Misses = Mapping[Name, float]
 _FURTHER = 1.5  # more than for inputs: the classes of ordinary domains differ too
+_EXCESS = 0.2  # of a class's predicted share over its greatest in a training domain, beyond noise
 _SWEPT_AWAY = 0.3  # of a class's rows
 
 
@@ -107,7 +108,12 @@ class Judged:
         for record, own in ((self.trust.calibration, ~plain), (self.trust.plain, plain)):
             if record is not None and record.count >= FEWEST_DOMAINS and own.any():
                 known = KnownDomains.of(self._signature(record.predicted), record.domains)
-                found[1, own] = known.remoteness(means[own], data.domain_sizes[own], _FURTHER)
+                found[1, own] = known.remoteness(
+                    means[own], sizes := data.domain_sizes[own], _FURTHER
+                )
+                if self.classes:
+                    excess = (means[own] - known.means.max(0)).max(1) / (_EXCESS + sizes**-0.5)
+                    found[1, own] = np.maximum(found[1, own], excess)
         return found * (data.domain_sizes >= FEWEST_RANKED_ROWS)
 
     @cached_property

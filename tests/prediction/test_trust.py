@@ -9,7 +9,10 @@ from sklearn.tree import DecisionTreeRegressor
 
 import domi_jax as domi
 from domi_jax.scoring import acceptance
+from domi_jax.scoring.answers import Predicted
 from domi_jax.scoring.calibration import Calibration
+from domi_jax.training.judging import Judged
+from domi_jax.training.trust import Trust
 
 
 def test_every_domain_counts_the_same_in_a_quantile():
@@ -87,6 +90,16 @@ def test_unlike_domains_are_named_and_never_accepted(model, voices):
     assert "its inputs" in unlike["far"] and "% are 'u'" in unlike["only u"] and len(unlike) <= 6
     assert not model.accepted(every, 0.2)[every.domain == "far"].any()
     assert model.probabilities(far).max(1).min() > 0.999
+
+
+def test_a_class_that_swamps_a_domain_is_named_even_where_the_known_ones_differ_widely():
+    shares = np.array([[26, 27, 17, 30], [42, 2, 46, 10], [8, 1, 58, 33], [8, 0, 54, 38]])
+    predicted = np.concatenate([np.repeat(range(4), 2 * line) for line in shares])
+    record = Calibration(np.repeat(range(4), 200), predicted)
+    best = np.concatenate([np.repeat(range(4), n) for n in ([45, 0, 425, 30], [75, 25, 300, 100])])
+    new = domi.DomainData(np.zeros((1000, 1)), None, np.repeat(["meteor", "flood"], 500))
+    found = Judged(new, Predicted(best), ["hurt", "gifts", "other", "sympathy"], Trust(record))
+    assert found.unlike == {"meteor": "its predictions (85% are 'other')"}
 
 
 def test_intervals_hold_on_new_domains_where_rows_alone_would_fail():
