@@ -77,9 +77,9 @@ class Estimate:
         return {name: self._intervals(at, 1) for at, name in enumerate(self.domains, 1)}
 
     def _intervals(self, line: int, size: int) -> dict[Name, Interval]:
-        ends = zip(*((end[line] / size).tolist() for end in self.sums), strict=True)
+        lines = zip(self.classes, *((end[line] / size).tolist() for end in self.sums), strict=True)
         rows = int(self.labelled[line])
-        return {name: Interval(*each, rows) for name, each in zip(self.classes, ends, strict=True)}
+        return {name: Interval(mean, low, high, rows) for name, mean, low, high in lines}
 
     @property
     def _of_classes(self) -> bool:

@@ -60,7 +60,7 @@ def swept_away(record: Calibration, least: float, classes: int) -> np.ndarray:
 
 def _suspicion(record: Calibration, batch: Batch, least: float, at: int, bound: float) -> float:
     """The probability of that class from which a row that is taken for another needs review."""
-    assert record.top is not None and record.of_truth is not None
+    assert record.top is not None and record.of_truth is not None and record.truth is not None
     own, slips = record.truth == at, record.wrong & (record.top >= least)
     limits = np.sort(record.of_truth[own & slips])
     for limit in (math.inf, *limits[:: max(1, len(limits) // _THRESHOLDS)][::-1]):

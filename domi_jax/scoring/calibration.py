@@ -99,7 +99,7 @@ class Calibration:
         shares = np.cumsum(self.weights[order]) / self.count
 
         def at(level: float) -> float:
-            return float(scores[order[min(np.searchsorted(shares, level - 1e-9), len(order) - 1)]])
+            return float(scores[order[np.searchsorted(shares[:-1], level - 1e-9)]])
 
         worth = self._rows
         if self.count > 1:

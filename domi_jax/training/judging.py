@@ -92,7 +92,7 @@ class Judged:
             )
         )
         self._tell_of_acceptance(batch, error, bounds)
-        return sure & ~(self.remoteness > 1).any(0)[self.data.domain_ids]
+        return sure & (self.remoteness.max(0) <= 1)[self.data.domain_ids]
 
     @cached_property
     def remoteness(self) -> np.ndarray:
