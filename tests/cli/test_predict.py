@@ -33,12 +33,16 @@ def test_columns_in_another_order_give_the_same_predictions(domi_says, frame, tr
     frame[list("fedcba")].to_excel("next.xlsx", index=False)
     assert "384 rows" in domi_says(f"predict {trained} {trained}/a.csv --out same.csv")
     domi_says(f"predict {trained}/model.safetensors next.xlsx --out next.csv")
-    assert Path("next.csv").read_bytes() == Path("same.csv").read_bytes()
+    assert pd.read_csv("next.csv").equals(pd.read_csv("same.csv").drop(columns="domain"))
     written, model = pd.read_csv("next.csv"), domi.Result.load(trained / "model.safetensors")
-    assert list(written) == ["prediction", *(f"probability_{c}" for c in ("ant", "bee", "cat"))]
+    assert list(written) == [
+        "prediction",
+        *(f"probability_{c}" for c in ("ant", "bee", "cat")),
+        "confidence",
+    ]
     assert (written.prediction == frame.label).mean() > 0.95
     assert model.predict(frame.iloc[:, ::-1]).tolist() == written.prediction.tolist()
-    np.testing.assert_allclose(model.probabilities(frame), written.iloc[:, 1:], atol=1e-6)
+    np.testing.assert_allclose(model.probabilities(frame), written.iloc[:, 1:4], atol=1e-6)
 
 
 def test_a_bad_row_keeps_its_place(domi_says, frame, trained):
@@ -46,7 +50,7 @@ def test_a_bad_row_keeps_its_place(domi_says, frame, trained):
     line = f"predict {trained} next.csv --out p.csv"
     assert "'a' is not a number in 1 row (row 3: 'oops')" in domi_says(line, status=2)
     domi_says(f"{line} --skip-bad")
-    assert Path("p.csv").read_text().splitlines()[2] == ",,,"
+    assert Path("p.csv").read_text().splitlines()[2] == ",,,,,"
     assert pd.read_csv("p.csv").prediction[[0, 2]].tolist() == frame.label[[0, 2]].tolist()
 
 
@@ -100,7 +104,7 @@ def test_measured_labels_are_predicted_as_numbers(domi_says, frame):
     domi_says("train a.csv --epochs 30 --out model")
     domi_says("predict model a.csv --out p.csv")
     written = pd.read_csv("p.csv")
-    assert list(written) == ["prediction"]
+    assert list(written) == ["prediction", "domain"]
     assert np.abs(written.prediction - 100 - 3 * frame.a).mean() < 1
 
 

@@ -174,7 +174,8 @@ def test_roc_auc_takes_a_decision_function():
     expected = metrics.roc_auc_score(test.y, result.estimator.decision_function(test.x))
     assert result.metrics["test_roc_auc"] == pytest.approx(expected)
     assert "test_log_loss" not in result.metrics and list(result.predictions(test)) == [
-        "prediction"
+        "prediction",
+        "domain",
     ]
     with pytest.raises(domi.DomiError, match="needs predict_proba"):
         domi.train(data, None, LinearSVC(), metric="log_loss")

@@ -95,7 +95,8 @@ def test_its_models_of_tables_its_campaign_and_its_interrupted_command(release, 
     for name, before in expected["tables"].items():
         domi.Result.load(f"{name}/model.safetensors").save("again")
         for path in (f"{name}/model.safetensors", "again"):
-            *_, now = domi.Result.load(path).predictions("classes.csv").values()
+            columns = domi.Result.load(path).predictions("classes.csv")
+            *_, now = (column for name, column in columns.items() if name != "domain")
             np.testing.assert_allclose(now, before, atol=1e-6)
         assert "Guessing" in domi_says(f"report {name}")
     assert domi.load("unlabelled.csv", label_sheets="campaign").y.tolist() == expected["labels"]
