@@ -152,5 +152,5 @@ def test_the_advice_about_a_word_among_numbers_can_be_followed(domi_says, tmp_pa
     domi_says(f"{train} {advice} -1")
     domi_says("predict model a.csv --out found.csv")
     header, *found = (tmp_path / "found.csv").read_text().splitlines()
-    assert header == "prediction,probability_+ve,probability_-ve,domain,confidence"
+    assert header == "prediction,probability_+ve,probability_-ve,domain"
     assert {line[:4] for line in found} <= {"'+ve", "'-ve"}

@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import threading
+import time
 from pathlib import Path
 
 import numpy as np
@@ -78,6 +79,8 @@ def test_it_serves_only_the_campaigns_rows_and_takes_only_labels(client, sheet):
     ):
         assert client.get(f"/secret/{other}").status_code in (400, 404)
     shutil.copy(Path("photos", sheet().path[1]), Path("photos", path))
+    while client.get("/secret/api/analysis").json["jobs"]:  # it may turn up elsewhere in the data
+        time.sleep(0.05)
     assert "no longer what it was" in client.get(f"/secret/picture/{key}").json["error"]
     good = {"key": key, "label": "fox"}
     for bad in ({"key": "x"}, {"label": 7}, {"label": "x" * 999}, {"overrules": "owl"}):

@@ -221,6 +221,7 @@ def test_masked_rows_count_for_nothing(native):
     )
 
 
+@pytest.mark.slow
 def test_photos_have_gradients_in_bfloat16_and_for_stacked_runs():
     x, mask = (
         np.random.default_rng(0).random((2, 1, 4, 60, 57, 3), np.float32),

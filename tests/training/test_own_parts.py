@@ -67,6 +67,7 @@ def test_a_module_brings_its_initialisers_batch_norm_and_dropout(blobs, trained)
     )
 
 
+@pytest.mark.slow
 def test_dropout_draws_anew_at_every_step(blobs):
     def losses(dropout):
         frozen = {"hyperparameters": {"learning_rate": 0}, "batch_size": 48, "epochs": 3}

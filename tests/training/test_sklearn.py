@@ -70,6 +70,7 @@ def test_the_selector_in_a_pipeline_and_a_grouped_search(sites):
 
 
 @pytest.mark.parametrize("backbone", ["linear", pytest.param("erm", marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_in_joblib_s_workers(sites, backbone):
     X, y, groups = sites
     model = DomiClassifier(2, sampler="random", backbone=backbone)
