@@ -10,7 +10,7 @@ from domi_jax.cli import common
 from domi_jax.cli.next_steps import Source, with_next
 from domi_jax.cli.parser import Options, Parser, settings_of
 from domi_jax.core.errors import DomiError
-from domi_jax.core.files import FOR_EXCEL, csv_text, write_atomically
+from domi_jax.core.files import columns_as_csv, write_atomically
 from domi_jax.core.options import changed, command_words
 from domi_jax.core.progress import Progress
 from domi_jax.core.words import counted, joined
@@ -61,9 +61,7 @@ def run(options: Options, progress: Progress) -> str:
         "progress": progress,
     }
     columns = result.predictions(options.data, coverage=options.coverage, **bounds, **reading)
-    cells = zip(*(column.tolist() for column in columns.values()), strict=True)
-    text = csv_text(list(columns), ([None if c != c else c for c in row] for row in cells))
-    write_atomically(out, text if text.isascii() else FOR_EXCEL + text, options.overwrite)
+    write_atomically(out, columns_as_csv(columns), options.overwrite)
     text = f"In {out}: {counted(len(columns['prediction']), 'row')}"
     text = "\n\n".join([text, *map(paragraph, _sentences(columns, bool(result.class_names)))])
     folder = model if model.is_dir() else model.parent

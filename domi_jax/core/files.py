@@ -147,6 +147,13 @@ def csv_text(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     return buffer.getvalue()
 
 
+def columns_as_csv(columns: Mapping[str, Any]) -> str:
+    """From arrays by name. NaN is an empty cell, and Excel is told of UTF-8 where that matters."""
+    rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+    text = csv_text(list(columns), ([None if c != c else c for c in row] for row in rows))
+    return text if text.isascii() else FOR_EXCEL + text
+
+
 def _defused(cell: Any) -> Any:
     risky = isinstance(cell, str) and _FORMULA.match(cell)
     return f"'{cell}" if risky and not _PLAIN_NUMBER.fullmatch(cell) else cell

@@ -10,10 +10,9 @@ import numpy as np
 
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import (
-    FOR_EXCEL,
     PathLike,
     check_writable,
-    csv_text,
+    columns_as_csv,
     read_bytes,
     write_atomically,
 )
@@ -111,10 +110,8 @@ class Estimate:
     def save(self, folder: PathLike) -> None:
         """Writes estimate.csv and estimate.html."""
         check_output(folder := Path(folder))
-        columns = self.columns()
-        text = csv_text(list(columns), zip(*(c.tolist() for c in columns.values()), strict=True))
         page = render("estimate.html", **self._parts())
-        write_atomically(folder / TABLE, text if text.isascii() else FOR_EXCEL + text)
+        write_atomically(folder / TABLE, columns_as_csv(self.columns()))
         write_atomically(folder / PAGE, page)
 
     @property

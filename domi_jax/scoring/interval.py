@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -50,3 +51,15 @@ def wilson(shares: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 def around(mean: float, margin: float, count: int = 1, floor: float = 0.0) -> Interval:
     return Interval(float(mean), float(mean - margin), float(mean + margin), count, floor)
+
+
+def stored_interval(interval: Interval) -> list[float | None]:
+    """Fit for JSON, which has neither NaN nor infinities."""
+    ends = interval.mean, interval.low, interval.high
+    return [*(end if math.isfinite(end) else None for end in ends), interval.count]
+
+
+def restored_interval(stored: list[Any]) -> Interval:
+    pairs = zip(stored[:3], (math.nan, -math.inf, math.inf), strict=True)
+    mean, low, high = (otherwise if value is None else value for value, otherwise in pairs)
+    return Interval(mean, low, high, stored[3])

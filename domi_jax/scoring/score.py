@@ -10,7 +10,7 @@ from domi_jax.core.data import DomainData
 from domi_jax.core.types import Name
 from domi_jax.scoring import formulas
 from domi_jax.scoring.answers import Answers
-from domi_jax.scoring.interval import Interval, wilson
+from domi_jax.scoring.interval import Interval, restored_interval, stored_interval, wilson
 from domi_jax.scoring.jackknife import interval_of
 from domi_jax.scoring.metrics import find_metric, metrics_of
 
@@ -113,12 +113,12 @@ class Score(Interval):
     def document(self) -> dict[str, Any]:
         """Fit for JSON, which has neither infinities nor keys that are numbers."""
         return {name: getattr(self, name) for name in _PLAIN} | {
-            "over_rows": _stored(self.over_rows),
-            "over_domains": _stored(self.over_domains),
-            "score": _stored(self),
-            "by_domain": [[name, _stored(each)] for name, each in self.by_domain.items()],
+            "over_rows": stored_interval(self.over_rows),
+            "over_domains": stored_interval(self.over_domains),
+            "score": stored_interval(self),
+            "by_domain": [[name, stored_interval(each)] for name, each in self.by_domain.items()],
             "by_class": [
-                [name, _stored(each), _stored(each.precision), each.f1]
+                [name, stored_interval(each), stored_interval(each.precision), each.f1]
                 for name, each in self.by_class.items()
             ],
         }
@@ -126,13 +126,15 @@ class Score(Interval):
     @classmethod
     def from_document(cls, document: dict[str, Any]) -> Self:
         return cls(
-            **vars(_restored(document["score"])),
+            **vars(restored_interval(document["score"])),
             **{name: document[name] for name in _PLAIN},
-            over_rows=_restored(document["over_rows"]),
-            over_domains=_restored(document["over_domains"]),
-            by_domain={name: _restored(each) for name, each in document["by_domain"]},
+            over_rows=restored_interval(document["over_rows"]),
+            over_domains=restored_interval(document["over_domains"]),
+            by_domain={name: restored_interval(each) for name, each in document["by_domain"]},
             by_class={
-                name: ClassScore(**vars(_restored(recall)), precision=_restored(precision), f1=f1)
+                name: ClassScore(
+                    **vars(restored_interval(recall)), precision=restored_interval(precision), f1=f1
+                )
                 for name, recall, precision, f1 in document["by_class"]
             },
         )
@@ -167,14 +169,3 @@ def _intervals(shares: formulas.Shares) -> list[Interval]:
     ends = wilson(np.nan_to_num(shares.values), np.maximum(shares.sizes, 1e-12))
     lines = np.stack([shares.values, *ends, shares.sizes], axis=1).tolist()
     return [Interval(mean, low, high, round(size)) for mean, low, high, size in lines]
-
-
-def _stored(interval: Interval) -> list[float | None]:
-    ends = interval.mean, interval.low, interval.high
-    return [*(end if math.isfinite(end) else None for end in ends), interval.count]
-
-
-def _restored(stored: list[Any]) -> Interval:
-    pairs = zip(stored[:3], (math.nan, -math.inf, math.inf), strict=True)
-    mean, low, high = (otherwise if value is None else value for value, otherwise in pairs)
-    return Interval(mean, low, high, stored[3])

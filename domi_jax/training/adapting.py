@@ -26,7 +26,7 @@ from domi_jax.learners.linear import Linear
 from domi_jax.report.score import number
 from domi_jax.scoring.folds import FEWEST_DOMAINS
 from domi_jax.scoring.holdout import spread_over_domains
-from domi_jax.scoring.interval import Interval
+from domi_jax.scoring.interval import Interval, restored_interval, stored_interval
 from domi_jax.scoring.jackknife import gain_of
 from domi_jax.scoring.metrics import Metric, find_metric, metric_for
 from domi_jax.training.cross_validation import Fit, HeldOut, hold_out_own_domains
@@ -51,14 +51,11 @@ class Adaptation:
     gain: Interval
 
     def document(self) -> dict[str, Any]:
-        ends = self.gain.mean, self.gain.low, self.gain.high
-        return {"form": self.form, "gain": [end if np.isfinite(end) else None for end in ends]}
+        return {"form": self.form, "gain": stored_interval(self.gain)}
 
     @classmethod
     def from_document(cls, document: dict[str, Any]) -> Self:
-        pairs = zip(document["gain"], (np.nan, -np.inf, np.inf), strict=True)
-        mean, low, high = (other if end is None else end for end, other in pairs)
-        return cls(document["form"], Interval(mean, low, high))
+        return cls(document["form"], restored_interval(document["gain"]))
 
 
 class Adapting(NamedTuple):
@@ -99,7 +96,7 @@ def adapted(fit: Fit, fair: np.ndarray, tune: bool, progress: Progress) -> Adapt
     if not blends:
         return kept("on held-out domains, no form of it was clearly better than the plain model")
     blend, held_out = blends[0], _blended(plain, centred, *blends)
-    metric = _metric_of(fit)
+    metric = find_metric(fit.scored_metric)
     answers = held_out.as_scored(held_out.answers), plain.as_scored(plain.answers)
     gain = gain_of(metric, *answers, held_out.answers.domains)
     if not gain.mean > 0:
@@ -141,13 +138,8 @@ def hint_to_adapt(fit: Fit, fair: np.ndarray) -> list[str]:
     return [
         f"{keyword('adapt', True)} would probably help: in a quick check with a linear model, "
         "reading each row beside the others of its domain gained "
-        f"{_shown(_metric_of(quick), gain)}."
+        f"{_shown(find_metric(quick.scored_metric), gain)}."
     ]
-
-
-def _metric_of(fit: Fit) -> Metric:
-    metric = find_metric(str(fit.outcome.config.metric))
-    return find_metric("accuracy") if metric.is_minimum else metric
 
 
 def _shown(metric: Metric, gain: Interval) -> str:

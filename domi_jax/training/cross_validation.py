@@ -38,6 +38,12 @@ class Fit(NamedTuple):
     data: DomainData
     selection: Selection
 
+    @property
+    def scored_metric(self) -> str:
+        """Its own, unless that is a minimum over domains, which has no honest interval."""
+        metric = str(self.outcome.config.metric)
+        return "accuracy" if find_metric(metric).is_minimum else metric
+
 
 class Fold(NamedTuple):
     """`scored` rows, and the rows that their model may learn from; None for the final model."""
@@ -162,8 +168,7 @@ class HeldOut:
     @cached_property
     def score(self) -> Score | None:
         """None if these rows leave the metric undefined, as one class does for ROC-AUC."""
-        metric = str(self.fit.outcome.config.metric)
-        metric = "accuracy" if find_metric(metric).is_minimum else metric
+        metric = self.fit.scored_metric
         how = {"domains_vary": self.domains_vary, "weigh_domains": self.new_domains}
         score = Score.of(metric, self.answers, self.guessed, self.data, basis=self.basis, **how)
         return None if math.isnan(score.mean) else score

@@ -99,7 +99,7 @@ class Judged:
         """`[2, domains]`, by the inputs and by the predictions. Above 1 is unlike all known."""
         data, found = self.data, np.zeros((2, len(self.data.domain_names)))
         found[0], unadapted = self.trust.remoteness(data), self.predicted.unadapted
-        means = means_by(self._signature(self.predicted.best), data.domain_ids)
+        means = self._mean_predictions
         plain = (
             np.zeros(len(means), bool)
             if unadapted is None
@@ -120,7 +120,7 @@ class Judged:
     def unlike(self) -> dict[Name, str]:
         """The domains that are unlike all training domains, the furthest first, with the reason."""
         data, far, reasons = self.data, self.remoteness > 1, {}
-        means = means_by(self._signature(self.predicted.best), data.domain_ids)
+        means = self._mean_predictions
         for at in np.argsort(-self.remoteness.max(0), kind="stable")[: far.any(0).sum()]:
             what = f"their mean is {means[at, 0]:.3g}"
             if self.classes:
@@ -129,6 +129,11 @@ class Judged:
             causes += [f"its predictions ({what})"] if far[1, at] else []
             reasons[data.domain_names[at]] = " and ".join(causes)
         return reasons
+
+    @cached_property
+    def _mean_predictions(self) -> np.ndarray:
+        """By domain, the share of each predicted class, or the mean number."""
+        return means_by(self._signature(self.predicted.best), self.data.domain_ids)
 
     def _signature(self, best: np.ndarray) -> np.ndarray:
         return best[:, None] == np.arange(len(self.classes)) if self.classes else best[:, None]

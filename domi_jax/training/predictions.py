@@ -84,9 +84,7 @@ def with_labels(columns: Predictions, data: DomainData, source: Any) -> Predicti
     known = spread(data.labelled, data, source, False)
     given = data.values
     if given is None:
-        given = np.array([*data.class_names, None], object)[
-            np.where(known.any(), data.class_ids, -1)
-        ]
+        given = np.array([*data.class_names, None], object)[data.class_ids]
     labels = spread(given, data, source, None if given.dtype == object else np.nan)
     settled = dict.fromkeys(("prediction", "low", "high"), labels)
     settled |= {
