@@ -117,7 +117,7 @@ def spread(found: np.ndarray, data: DomainData, source: Any, gap: Any = np.nan) 
 
 
 def _in_words(sets: np.ndarray, classes: list[Name]) -> np.ndarray:
-    packed = np.packbits(sets, axis=1)
+    packed = np.ascontiguousarray(np.packbits(sets, axis=1))
     keys = packed.view(f"V{packed.shape[1]}").ravel()
     _, firsts, kinds = np.unique(keys, return_index=True, return_inverse=True)
     names = np.array(list(map(str, classes)), object)

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 from scipy.stats import binom
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeRegressor
 
 import domi_jax as domi
@@ -79,6 +80,13 @@ def test_a_models_sets_confidence_and_review_agree_with_the_truth(model, voices,
     assert right[~table.review].mean() > 0.9 and table.review.mean() < 0.4
     assert list(new.join(table))[len(new.columns)] == "prediction"
     assert model.predictions(new)["domain"].tolist() == new.domain.tolist()
+
+
+def test_sets_of_over_eight_classes_are_written_for_an_own_estimator():
+    y = np.arange(200) % 10
+    data = domi.DomainData(np.eye(10)[y], y, np.arange(200) // 40)
+    model = domi.train(data, None, KNeighborsClassifier(1))
+    assert model.predictions(data, coverage=0.9)["set"].tolist() == list(map(str, y))
 
 
 def test_unlike_domains_are_named_and_never_accepted(model, voices):
