@@ -12,15 +12,12 @@ from domi_jax.core.data import DomainData
 from domi_jax.core.files import write_atomically
 from domi_jax.core.locks import claim
 from domi_jax.learners.estimator import flat
-from domi_jax.study.paper.natural import RAW_SETS, SETS, NaturalSet, read_set
+from domi_jax.study.paper.natural import HOSPITALS, RAW_SETS, SETS, NaturalSet, read_set
 
 DEVELOPMENT = ("vowels", "phone", "weather", "chembl_ca2")
 FIRST_DEVELOPMENT_SEED = 1000
-ALL_SETS = SETS | RAW_SETS
+ALL_SETS = SETS | RAW_SETS | HOSPITALS
 ALL_SETS |= {
-    "stroke": NaturalSet(
-        "stroke_hospital.csv.gz", 10, {"domain_column": "HOSPNUM", "label_column": "outcome"}
-    ),
     "faces": NaturalSet("faces_person.zip", 3, {"encoder": "dinov2"}),
     "meetings": NaturalSet("meetings_speaker.csv.gz", 8, {"encoder": "minilm"}),
 }

@@ -29,7 +29,7 @@ if [[ ${2:-} == development ]]; then
 fi
 
 out=(--out "$here/results")
-for preset in cpu controls delta shortcut noise writers resnet level2 natural beyond rows target; do
+for preset in cpu backbones controls delta shortcut noise writers resnet level2 natural beyond rows target; do
   study "$preset" "${data[@]}" "${out[@]}"
 done
 study cpu "${data[@]}" "${out[@]}" --backbones coral --levels auto

@@ -1,7 +1,7 @@
 """What backbones are made of. `Phase` as it stands is ERM; a backbone overrides what differs."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import ClassVar, NamedTuple
 
@@ -11,12 +11,17 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from domi_jax.core.parts import NOT_IN_FINGERPRINT
+from domi_jax.core.ranges import Space
 from domi_jax.models.network import Network, Tree, initialise
 
 SGD = {"learning_rate": 0.01, "momentum": 0.9, "weight_decay": 5e-4}
 ADAM = {"learning_rate": 1e-3}
 # The usual rates would wipe out what pretrained weights know. Adam's is DomainBed's.
 GENTLE_ADAM, GENTLE_SGD = {"learning_rate": 5e-5}, {"learning_rate": 5e-4}
+OPTIMISERS = {"adam": (ADAM, GENTLE_ADAM), "sgd": (SGD, GENTLE_SGD)}
+ADDED_DECAY = "added_weight_decay"
+"""The name under which a step gets `weight_decay`, if the backbone has no such setting itself."""
 
 HIGHEST = jax.lax.Precision.HIGHEST
 
@@ -51,13 +56,21 @@ class Phase:
     matched: ClassVar[bool] = False
     """Whether `batch.x[:, b]` should be same-class matches across the domains."""
 
+    reshuffled: ClassVar[bool] = False
+    """Whether a domain's rows are dealt into new batches for every epoch."""
+
     def heads(self) -> dict[str, tuple[int, ...]]:
         """The layer widths of each head on the features. `classes` makes the predictions."""
         return {"classes": (self.classes,)}
 
     def optimiser(self, settings: Mapping[str, jax.Array]) -> optax.GradientTransformation:
         """Adam. A backbone that has a `momentum` setting and names no optimiser gets SGD."""
-        return sgd(settings) if "momentum" in settings else optax.adam(settings["learning_rate"])
+        if "momentum" not in settings:
+            return optax.adam(settings["learning_rate"])
+        return optax.chain(
+            optax.add_decayed_weights(settings.get("weight_decay", 0.0)),
+            optax.sgd(settings["learning_rate"], settings["momentum"]),
+        )
 
     def own_state(self) -> dict[str, Tree]:
         """Arrays that are neither weights nor settings, as they start. See `next_state`."""
@@ -84,13 +97,19 @@ class Phase:
         self, params: Tree, features: jax.Array, batch: Batch, settings: Tree
     ) -> jax.Array:
         """`[domains, examples]`: the weighted cross-entropy, or half the squared error."""
-        outputs = head(params["classes"], features)
+        return self.output_losses(head(params["classes"], features), batch.y, settings)
+
+    def output_losses(self, outputs: jax.Array, y: jax.Array, settings: Tree) -> jax.Array:
+        """The same, from the outputs of the head `classes`."""
         if self.regression:
-            return optax.l2_loss(outputs[..., 0], batch.y)
-        losses = optax.softmax_cross_entropy_with_integer_labels(outputs, batch.y)
-        return (
-            losses * settings["class_weights"][batch.y] if "class_weights" in settings else losses
-        )
+            return optax.l2_loss(outputs[..., 0], y)
+        losses = optax.softmax_cross_entropy_with_integer_labels(outputs, y)
+        return losses * settings["class_weights"][y] if "class_weights" in settings else losses
+
+    def risks(self, params: Tree, features: jax.Array, batch: Batch, settings: Tree) -> jax.Array:
+        """`[domains]`: each one's mean loss, which is 0 for one without rows."""
+        losses = self.example_losses(params, features, batch, settings)
+        return jax.vmap(masked_mean)(losses, batch.mask)
 
     def loss_parts(self, params: Tree, features: jax.Array, batch: Batch, settings: Tree) -> Parts:
         """The objective's terms, given the batch's features `[domains, examples, d]`."""
@@ -119,6 +138,8 @@ class Phase:
             return total(parts), (parts, stats)
 
         _, (parts, stats), gradient = self.network.gradient(objective, state.params)
+        if ADDED_DECAY in state.settings:
+            gradient = optax.tree.add_scale(gradient, state.settings[ADDED_DECAY], state.params)
         return parts, stats, gradient
 
     def step_in_parts(self, key: jax.Array, state: State, batch: Batch) -> tuple[State, Parts]:
@@ -154,11 +175,6 @@ class Phase:
         return None
 
 
-class SgdPhase(Phase):
-    def optimiser(self, settings: Mapping[str, jax.Array]) -> optax.GradientTransformation:
-        return sgd(settings)
-
-
 @dataclass(frozen=True)
 class Backbone:
     """A training algorithm. Only the last phase is scored.
@@ -170,6 +186,7 @@ class Backbone:
         steps_per_epoch: fixed, or None for the mean number of kept batches in a domain.
         cost: of an example, against ERM's, for estimates of time.
         fine_tuning: the settings whose defaults differ when it starts from pretrained weights.
+        search: where `compare_learners` looks for its settings, beside those of the optimiser.
     """
 
     name: str
@@ -180,6 +197,20 @@ class Backbone:
     steps_per_epoch: int | None = None
     cost: float = 1.0
     fine_tuning: Mapping[str, float] = field(default_factory=dict)
+    search: Space = field(default_factory=dict, metadata=NOT_IN_FINGERPRINT)
+
+    def with_optimiser(self, name: str | None) -> "Backbone":
+        """With the settings of one of the `OPTIMISERS` in place of its own optimiser's."""
+        if name is None or any(phase.overrides("optimiser") for phase in self.phases):
+            return self
+        usual, gentle = OPTIMISERS[name]
+        settings, fine_tuning = (
+            {key: value for key, value in given.items() if key not in ("learning_rate", "momentum")}
+            for given in (self.settings, self.fine_tuning)
+        )
+        if "momentum" in self.settings:  # then the decay is SGD's, and no part of its own loss
+            settings.pop("weight_decay", None)
+        return replace(self, settings=usual | settings, fine_tuning=gentle | fine_tuning)
 
     def defaults(self, pretrained: bool) -> dict[str, float]:
         return {**self.settings, **(self.fine_tuning if pretrained else {})}
@@ -188,13 +219,6 @@ class Backbone:
         """Each phase's length when the last has `epochs`; the others keep their proportion."""
         scale = 1 if epochs is None else epochs / self.epochs[-1]
         return tuple(max(1, round(length * scale)) for length in self.epochs)
-
-
-def sgd(settings: Mapping[str, jax.Array]) -> optax.GradientTransformation:
-    return optax.chain(
-        optax.add_decayed_weights(settings["weight_decay"]),
-        optax.sgd(settings["learning_rate"], settings["momentum"]),
-    )
 
 
 def as_parts(loss: jax.Array | Parts) -> Parts:

@@ -13,4 +13,11 @@ class Coral(Phase):
         return super().loss_parts(params, features, batch, settings) | {"penalty": penalty}
 
 
-CORAL = Backbone("coral", (Coral,), (30,), {**ADAM, "penalty_weight": 1.0}, fine_tuning=GENTLE_ADAM)
+CORAL = Backbone(
+    "coral",
+    (Coral,),
+    (30,),
+    {**ADAM, "penalty_weight": 1.0},
+    fine_tuning=GENTLE_ADAM,
+    search={"penalty_weight": (0.1, 10.0)},
+)

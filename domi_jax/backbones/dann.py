@@ -14,7 +14,6 @@ from domi_jax.backbones.base import (
     Batch,
     Parts,
     Phase,
-    SgdPhase,
     cross_entropy,
     head,
 )
@@ -29,7 +28,7 @@ def _reversed(features: jax.Array, batch: Batch, settings: Tree) -> jax.Array:
     return reverse_gradient(features, settings["adversary_weight"] * ramp)
 
 
-class Dann(SgdPhase):
+class Dann(Phase):
     def heads(self) -> dict[str, tuple[int, ...]]:
         return {"classes": (self.classes,), "domains": (ADVERSARY_WIDTH, self.domains)}
 
@@ -64,5 +63,12 @@ class InverseDann(Phase):
         return {"task": domains, "adversary": adversary}
 
 
-DANN = Backbone("dann", (Dann,), (50,), {**SGD, "adversary_weight": 1.0}, fine_tuning=GENTLE_SGD)
+DANN = Backbone(
+    "dann",
+    (Dann,),
+    (50,),
+    {**SGD, "adversary_weight": 1.0},
+    fine_tuning=GENTLE_SGD,
+    search={"adversary_weight": (0.01, 10.0)},
+)
 INVDANN = Backbone("invdann", (InverseDann,), (10,), {**ADAM, "adversary_weight": 1.0})

@@ -6,11 +6,11 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from domi_jax.backbones.base import GENTLE_SGD, SGD, Backbone, Batch, Parts, Phase, SgdPhase, State
+from domi_jax.backbones.base import GENTLE_SGD, SGD, Backbone, Batch, Parts, Phase, State
 from domi_jax.models.network import Tree
 
 
-class Fish(SgdPhase):
+class Fish(Phase):
     def step_in_parts(self, key: jax.Array, state: State, batch: Batch) -> tuple[State, Parts]:
         def inner_step(copy: State, one: tuple[jax.Array, ...]) -> tuple[State, Parts]:
             x, y, mask, domain = (part[None] for part in one)
@@ -37,6 +37,7 @@ FISH = Backbone(
     steps_per_epoch=30,
     cost=2.0,
     fine_tuning=GENTLE_SGD,
+    search={"meta_step": (0.05, 1.0)},
 )
 
 

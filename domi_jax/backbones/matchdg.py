@@ -5,12 +5,12 @@ from collections.abc import Callable, Mapping
 import jax
 import numpy as np
 
-from domi_jax.backbones.base import GENTLE_SGD, SGD, Backbone, Batch, Parts, SgdPhase, head
+from domi_jax.backbones.base import GENTLE_SGD, SGD, Backbone, Batch, Parts, Phase, head
 from domi_jax.backbones.penalties import contrastive_loss, match_penalty
 from domi_jax.models.network import Tree
 
 
-class LearnMatches(SgdPhase):
+class LearnMatches(Phase):
     matched = True
 
     def loss_parts(self, params: Tree, features: jax.Array, batch: Batch, settings: Tree) -> Parts:
@@ -29,7 +29,7 @@ class LearnMatches(SgdPhase):
         return embed() if due else None
 
 
-class UseMatches(SgdPhase):
+class UseMatches(Phase):
     matched = True
 
     def loss_parts(self, params: Tree, features: jax.Array, batch: Batch, settings: Tree) -> Parts:
@@ -44,4 +44,5 @@ MATCHDG = Backbone(
     (30, 25),
     {**SGD, "temperature": 0.05, "match_weight": 0.1, "rematch_every": 5},
     fine_tuning=GENTLE_SGD,
+    search={"match_weight": (0.01, 1.0)},
 )

@@ -13,4 +13,11 @@ class Mmd(Phase):
         return super().loss_parts(params, features, batch, settings) | {"penalty": penalty}
 
 
-MMD = Backbone("mmd", (Mmd,), (30,), {**ADAM, "penalty_weight": 1.0}, fine_tuning=GENTLE_ADAM)
+MMD = Backbone(
+    "mmd",
+    (Mmd,),
+    (30,),
+    {**ADAM, "penalty_weight": 1.0},
+    fine_tuning=GENTLE_ADAM,
+    search={"penalty_weight": (0.1, 10.0)},
+)

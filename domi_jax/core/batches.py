@@ -77,6 +77,16 @@ def labelled_part(selection: Selection, data: DomainData) -> Selection:
     return selection if np.all(labelled) else only_rows(selection, data.labelled)
 
 
+def reshuffled(selection: Selection, random: np.random.Generator) -> np.ndarray:
+    """Its `batch_rows`, with the rows of each domain in other places."""
+    rows = selection.batch_rows.copy()
+    held = rows != PADDING
+    owners = selection.batch_domains[np.nonzero(held)[0]]
+    moved = np.lexsort((random.random(len(owners)), owners))
+    rows[held] = rows[held][moved[np.argsort(np.argsort(owners, kind="stable"))]]
+    return rows
+
+
 def _dealt(rows: np.ndarray, owners: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     """`rows` in batches of one owner each, in order, and each batch's owner."""
     batches = -(-np.bincount(owners) // size)

@@ -14,6 +14,8 @@ import numpy as np
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, types.EllipsisType)
 _LARGEST_SPELT_OUT = 20
+NOT_IN_FINGERPRINT = {"in_fingerprint": False}
+"""The metadata of a dataclass field that changes no result."""
 
 
 def name_of(part: Any) -> str:
@@ -129,7 +131,11 @@ class _Walk:
         if hasattr(value, "get_params"):  # an estimator's settings, without what it has learnt
             return value.get_params(deep=False)
         if dataclasses.is_dataclass(value):
-            names = (each.name for each in dataclasses.fields(value) if each.name != "parent")
+            names = (
+                each.name
+                for each in dataclasses.fields(value)
+                if each.name != "parent" and each.metadata != NOT_IN_FINGERPRINT
+            )
             return {name: getattr(value, name, None) for name in names}
         if self._is_users(type(value)) or isinstance(value, types.SimpleNamespace):
             return getattr(value, "__dict__", None)

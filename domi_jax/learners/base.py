@@ -9,10 +9,11 @@ import numpy as np
 
 from domi_jax.core.batches import labelled_part
 from domi_jax.core.data import DomainData
-from domi_jax.core.errors import DivergedError, DomiError
+from domi_jax.core.errors import DivergedError, DomiError, check_positive
 from domi_jax.core.files import PathLike
 from domi_jax.core.parts import name_of
 from domi_jax.core.progress import Progress
+from domi_jax.core.ranges import Space
 from domi_jax.core.rows import Inputs
 from domi_jax.core.selection import Selection
 from domi_jax.core.types import Name
@@ -23,7 +24,12 @@ from domi_jax.scoring.answers import Answers, Predicted
 
 @dataclass(frozen=True, eq=False)
 class Training:
-    """A request for one model, of the selection's labelled rows."""
+    """A request for one model, of the selection's labelled rows.
+
+    Attributes:
+        brief: an epoch is scored only by the validation rows' metric, and the test rows at the end.
+        most_domains: of the runs that are to share its programs, if they differ in their domains.
+    """
 
     data: DomainData
     selection: Selection
@@ -31,8 +37,10 @@ class Training:
     seed: int
     validation: DomainData | None = None
     test: DomainData | None = None
-    hyperparameters: Mapping[str, float] = field(default_factory=dict)
+    hyperparameters: Mapping[str, Any] = field(default_factory=dict)
     pretrained: Tree | None = None
+    brief: bool = False
+    most_domains: int | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "selection", labelled_part(self.selection, self.data))
@@ -94,7 +102,10 @@ class Model(ABC):
 
 
 class Outcome(NamedTuple):
-    """`answers` are those of the model on the validation and test rows, by role."""
+    """`answers` are those of the model on the validation and test rows, by role.
+
+    A brief run also has those of its last epoch on the test rows, as "last".
+    """
 
     model: Model
     config: TrainConfig
@@ -119,9 +130,23 @@ class Learner(ABC):
     has_epochs: ClassVar[bool] = False
     weighs_domains: ClassVar[bool] = False
 
-    def hyperparameters(self, pretrained: bool = False) -> dict[str, float]:
-        """Those that it has, with their defaults."""
+    def hyperparameters(self, config: TrainConfig, pretrained: bool = False) -> dict[str, float]:
+        """Those that every record of it states, with their defaults."""
         return {}
+
+    def accepted(self, config: TrainConfig) -> list[str]:
+        """The names of all its hyperparameters. The others count only where they are given."""
+        return list(self.search_space(config, False))
+
+    def search_space(self, config: TrainConfig, pretrained: bool) -> Space:
+        return {}
+
+    def check_hyperparameter(self, name: str, value: Any) -> None:
+        check_positive(name, value, or_zero=True)
+
+    def is_whole(self, name: str) -> bool:
+        """Whether a hyperparameter may be a count."""
+        return False
 
     @abstractmethod
     def options_read(

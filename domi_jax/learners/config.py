@@ -8,8 +8,9 @@ from typing import Any
 import flax.linen as nn
 import jax
 
+from domi_jax.backbones.base import OPTIMISERS
 from domi_jax.core.data import DomainData
-from domi_jax.core.errors import DomiError, check_choice, check_count
+from domi_jax.core.errors import DomiError, check_choice, check_count, keyword
 from domi_jax.core.files import PathLike
 from domi_jax.core.options import describe, option
 from domi_jax.core.parts import Part, name_of
@@ -18,6 +19,7 @@ from domi_jax.devices import Layout
 from domi_jax.encoders.hub import ModelFiles
 from domi_jax.encoders.resnet_weights import load_pretrained, preprocessing_of
 from domi_jax.models.architectures import MODELS
+from domi_jax.models.augmentation import AUGMENTATIONS
 from domi_jax.models.layers import Engine
 from domi_jax.models.network import PRECISIONS, Network, Tree
 from domi_jax.models.own_module import OwnNetwork
@@ -32,6 +34,7 @@ _ALWAYS_DESCRIBED = (
 )
 
 ModelLike = str | nn.Module
+AugmentLike = str | Callable[..., Any]
 ClassWeights = str | Mapping[Any, float]
 
 
@@ -53,15 +56,22 @@ class TrainConfig:
     class_weights: ClassWeights | None = option(
         None, "balanced: each class weighs the same", metavar="balanced"
     )
-    augment: Callable[..., Any] | None = None
+    augment: AugmentLike | None = option(
+        None, "domainbed: random crops, flips and colours for photos", metavar="NAME"
+    )
     enlarge_to: int | None = option(
         None, "the least side of an image; by default that of pretrained weights", int, "PIXELS"
     )
     adapt: bool = option(False, "read each row beside the other rows of its domain, if that helps")
+    average: bool = option(False, "predict with the mean of the weights over training")
+    optimiser: str | None = option(None, f"{' or '.join(OPTIMISERS)}; by default the paper's")
 
     def __post_init__(self) -> None:
         check_model(self.model)
         check_choice("adapt", self.adapt, (False, True))
+        check_choice("average", self.average, (False, True))
+        if self.optimiser is not None:
+            check_choice("optimiser", self.optimiser, OPTIMISERS)
         if self.metric is not None:
             check_metric(self.metric)
         if self.precision is not None:
@@ -74,8 +84,29 @@ class TrainConfig:
             check_count("enlarge_to", self.enlarge_to, high=MAX_IMAGE_SIZE)
         if not isinstance(self.class_weights, Mapping | None):
             check_choice("class_weights", str(self.class_weights), ["balanced"])
-        if self.augment is not None and not callable(self.augment):
-            raise DomiError(f"augment must be a function (key, x) -> x, not {self.augment!r:.60}")
+        if isinstance(self.augment, str):
+            check_choice("augment", self.augment, AUGMENTATIONS)
+        elif self.augment is not None and not callable(self.augment):
+            raise DomiError(
+                f"augment must be a name or a function (key, x) -> x, not {self.augment!r:.60}"
+            )
+
+    @property
+    def augmentation(self) -> Part | None:
+        named = AUGMENTATIONS[self.augment] if isinstance(self.augment, str) else self.augment
+        return None if named is None else Part.of(named)
+
+    def check_augment(self, data: DomainData) -> None:
+        if not isinstance(self.augment, str):
+            return
+        asked = keyword("augment", self.augment)
+        if data.x.ndim != 4:
+            raise DomiError(f"{asked} changes photos, but the rows are vectors")
+        low, high = data.encoding.pixel_range or (0, 1)
+        if low < 0 or high > 1:
+            raise DomiError(
+                f"{asked} needs 8-bit pixels or ones from 0 to 1, not from {low:g} to {high:g}"
+            )
 
     def suited_to(self, data: DomainData, batch_size: int) -> "TrainConfig":
         shape = self.enlarged(data.x.shape[1:])
@@ -118,7 +149,7 @@ class Tuning:
     pretrained: PathLike | None = option(
         None, "a hub name or a safetensors file to start from", metavar="WEIGHTS"
     )
-    hyperparameters: Mapping[str, float] | None = option(
+    hyperparameters: Mapping[str, Any] | None = option(
         None, "such as learning_rate=0.001", float, "NAME=NUMBER", names=["--set"], many="pairs"
     )
 

@@ -72,6 +72,7 @@ class RareCompareKeywords(RareSelectKeywords, RareTrainKeywords, total=False):
     examples: float | None
     epochs: int | None
     adapt: bool
+    average: bool
     class_weights: ClassWeights | None
     pretrained: PathLike | None
     hyperparameters: Mapping[str, float] | None

@@ -34,7 +34,7 @@ class Protocol:
     development: bool = False
     pretrained: str | None = None
     image_size: int | None = None
-    hyperparameters: Mapping[str, float] = field(default_factory=dict)
+    hyperparameters: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         check_positive("epoch_share", self.epoch_share)
@@ -66,6 +66,7 @@ class Study:
         most_seeds: by learner, where it takes only the first of the seeds.
         seeds_per_featurizer: so many seeds in a row share one invDANN, and make their own draws.
         by_dataset: selection options that one dataset has for itself.
+        metrics: of the datasets that have their own, unless the protocol names one.
         kind: of its records.
         introductory: its report ends with a few words for a newcomer.
     """
@@ -80,6 +81,7 @@ class Study:
     first_seed: int = 0
     most_seeds: Mapping[str, int] = field(default_factory=dict)
     by_dataset: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    metrics: Mapping[str, str] = field(default_factory=dict)
     kind: str = "study"
     seeds_per_featurizer: int = 1
     introductory: bool = False
@@ -90,19 +92,21 @@ class Study:
         for arm in self._arms:
             if not arm.targeted:
                 arm.select_config(self.protocol.select)
-        known = {name for learner in self._learners for name in learner.hyperparameters()}
+        accepted = {learner: learner.accepted(self.protocol.train) for learner in self.learners}
+        known = {name for names in accepted.values() for name in names}
         for name, value in self.protocol.hyperparameters.items():
             if name not in known:
                 choices = f"choose from {', '.join(sorted(known))}" if known else "there are none"
                 raise DomiError(f"unknown hyperparameter {name!r}; {choices}")
-            check_positive(name, value, or_zero=True)
+            for learner in (learner for learner, names in accepted.items() if name in names):
+                learner.check_hyperparameter(name, value)
 
     @cached_property
     def _arms(self) -> list[Arm]:
         return _distinct(map(find_arm, self.arms), Arm.describe)
 
     @cached_property
-    def _learners(self) -> list[Learner]:
+    def learners(self) -> list[Learner]:
         return _distinct(
             (find_learner(each, "backbones") for each in self.backbones),
             lambda learner: learner.code,
@@ -112,7 +116,7 @@ class Study:
         """Of the arms that a sampler chooses for, with the lists of each learner."""
         return [
             RunSpec(self, self.protocol, "", "", learner, arm, 0).select
-            for learner in self._learners
+            for learner in self.learners
             for arm in self._arms
             if arm.role == "sampler"
         ]
@@ -122,11 +126,13 @@ class Study:
         firsts = []
         for dataset, splits in samples.items():
             select = replace(self.protocol.select, **self.by_dataset.get(dataset, {}))
-            train = self.protocol.train.suited_to(splits.train, select.batch_size)
+            metric = self.protocol.train.metric or self.metrics.get(dataset)
+            train = replace(self.protocol.train, metric=metric)
+            train = train.suited_to(splits.train, select.batch_size)
             protocol = replace(self.protocol, select=select.suited_to(splits.train), train=train)
             firsts += [
                 RunSpec(self, protocol, dataset, splits.source, learner, arm, self.first_seed)
-                for learner in self._learners
+                for learner in self.learners
                 for arm in self._arms
             ]
         return [
@@ -176,9 +182,10 @@ class RunSpec:
         return self.learner.shortened(config, self.protocol.epoch_share)
 
     @property
-    def hyperparameters(self) -> dict[str, float]:
-        defaults = self.learner.hyperparameters(self.protocol.pretrained is not None)
-        return {name: self.protocol.hyperparameters.get(name, v) for name, v in defaults.items()}
+    def hyperparameters(self) -> dict[str, Any]:
+        defaults = self.learner.hyperparameters(self.train, self.protocol.pretrained is not None)
+        accepted, given = self.learner.accepted(self.train), self.protocol.hyperparameters
+        return defaults | {name: value for name, value in given.items() if name in accepted}
 
     @cached_property
     def settings(self) -> dict[str, Any]:

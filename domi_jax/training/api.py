@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
@@ -18,7 +18,7 @@ from domi_jax.data.campaigns import CAMPAIGNS_LEARNER, folder_of, remembered_set
 from domi_jax.data.options import LoadKeywords, LoadOptions
 from domi_jax.data.splits import read_splits
 from domi_jax.learners import DEFAULT_LEARNER, LearnerLike, find_learner
-from domi_jax.learners.config import ClassWeights, ModelLike, TrainConfig, Tuning
+from domi_jax.learners.config import AugmentLike, ClassWeights, ModelLike, TrainConfig, Tuning
 from domi_jax.learners.network.resume import UnusableResumeError
 from domi_jax.training.adapting import hint_to_adapt
 from domi_jax.training.fitting import Fitted, Order, fit_and_score
@@ -32,7 +32,8 @@ class RareTrainKeywords(TypedDict, total=False):
     domains_per_step: int | None
     precision: str | None
     convolutions: str
-    augment: Callable[..., Any] | None
+    augment: AugmentLike | None
+    optimiser: str | None
     enlarge_to: int | None
 
 
@@ -53,8 +54,9 @@ def train(
     metric: str | None = None,
     class_weights: ClassWeights | None = None,
     pretrained: PathLike | None = None,
-    hyperparameters: Mapping[str, float] | None = None,
+    hyperparameters: Mapping[str, Any] | None = None,
     batch_size: int | None = None,
+    average: bool = False,
     adapt: bool | None = None,
     score: bool = True,
     random_labels: bool | None = None,
@@ -70,9 +72,9 @@ def train(
         data: a `DomainData`, or a path or a data frame for `load`. A campaign's folder also
             gives the `backbone`, `metric`, `adapt`, `random_labels` and `seed` of its score.
         selection: from `select` on the same data, or its file. None trains on everything.
-        backbone: "erm", "dann", "matchdg", "fish", "mmd", "coral" or a `Backbone`, which train a
-            network; "linear" or "trees"; or an estimator with scikit-learn's `fit` and `predict`.
-            By default "erm".
+        backbone: "erm", which is the default, "dann", "matchdg", "fish", "mmd", "coral",
+            "group_dro", "irm", "vrex", "mixup" or a `Backbone`, which train a network; "linear"
+            or "trees"; or an estimator with scikit-learn's `fit` and `predict`.
         seed: by default 0.
         validation: picks a network's epoch, by `metric`. Without it the last epoch is kept. "auto"
             holds out whole domains, or of fewer than five a tenth of the rows.
@@ -84,6 +86,7 @@ def train(
         class_weights: "balanced", or weights by class name.
         pretrained: ResNet weights to start from, as a hub name or a safetensors file.
         batch_size: examples per domain and step. A selection brings its own.
+        average: predict with the mean of a network's weights over training.
         adapt: read each row beside the other rows of its domain, if that helps on held-out
             domains. A prediction then depends on the rows that come with it.
         score: False skips the result's `score`, which may take five more fits.

@@ -28,7 +28,7 @@ def record_of_training(
     """`further` holds the settings that the order does not."""
     result, splits, selection, outcome, *_ = fitted
     data, metric, tuning = splits.train, str(result.config.metric), order.tuning
-    defaults = order.learner.hyperparameters(tuning.pretrained is not None)
+    defaults = order.learner.hyperparameters(order.config, tuning.pretrained is not None)
     further = further | {
         "seed": order.seed,
         "own_test": order.splits.test is not None or None,

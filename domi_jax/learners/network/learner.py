@@ -9,10 +9,11 @@ import numpy as np
 from domi_jax.backbones import BACKBONES, Backbone
 from domi_jax.core.batches import StepOrder
 from domi_jax.core.data import DomainData
-from domi_jax.core.errors import DivergedError, DomiError, check_choice, check_positive, keyword
+from domi_jax.core.errors import DivergedError, DomiError, check_choice, keyword
 from domi_jax.core.files import PathLike
 from domi_jax.core.parts import fingerprint
 from domi_jax.core.progress import Progress, notices
+from domi_jax.core.ranges import Space
 from domi_jax.core.selection import PADDING, Selection
 from domi_jax.devices import Layout
 from domi_jax.learners.base import Learner, Outcome, Training
@@ -23,6 +24,8 @@ from domi_jax.learners.network.resume import ResumeFile
 from domi_jax.learners.network.run import Run
 
 MOST_ROWS_TO_REFIT = 5000
+RATE_SPAN = 5  # a search tries learning rates up to so many times the default, or as much less
+WEIGHT_DECAYS = (1e-6, 1e-2)
 EVALUATION_COST = 0.25  # of a training example
 
 
@@ -34,17 +37,29 @@ class NetworkLearner(Learner):
 
     @cached_property
     def code(self) -> str | None:  # type: ignore[override]
-        return None if BACKBONES.get(self.name) is self.backbone else fingerprint(self.backbone)
+        built_in = BACKBONES.get(self.backbone.name) is self.backbone
+        return None if built_in else fingerprint(self.backbone)
 
-    def hyperparameters(self, pretrained: bool = False) -> dict[str, float]:
-        return self.backbone.defaults(pretrained)
+    def hyperparameters(self, config: TrainConfig, pretrained: bool = False) -> dict[str, float]:
+        return self.backbone.with_optimiser(config.optimiser).defaults(pretrained)
+
+    def accepted(self, config: TrainConfig) -> list[str]:
+        return list(self.hyperparameters(config) | {"weight_decay": 0.0})
+
+    def search_space(self, config: TrainConfig, pretrained: bool) -> Space:
+        shared: dict[str, tuple[float, float]] = {"weight_decay": WEIGHT_DECAYS}
+        if rate := self.hyperparameters(config, pretrained).get("learning_rate"):
+            shared = {"learning_rate": (rate / RATE_SPAN, rate * RATE_SPAN), **shared}
+        return {**shared, **self.backbone.search}
 
     def options_read(
         self, config: TrainConfig, tuning: Tuning, asked: Sequence[str] = ()
     ) -> tuple[TrainConfig, Tuning]:
         for name, value in (tuning.hyperparameters or {}).items():
-            check_choice(f"{self.name} hyperparameter", name, self.backbone.settings)
-            check_positive(name, value, or_zero=True)
+            check_choice(f"{self.name} hyperparameter", name, self.accepted(config))
+            self.check_hyperparameter(name, value)
+        if config.optimiser and self.backbone.with_optimiser(config.optimiser) is self.backbone:
+            notices.warning("%s has an optimiser of its own, and keeps it.", self.name)
         return config, tuning
 
     def shortened(self, config: TrainConfig, share: float) -> TrainConfig:
@@ -64,6 +79,7 @@ class NetworkLearner(Learner):
         return trained + epochs[-1] * held_out * EVALUATION_COST
 
     def check(self, config: TrainConfig, data: DomainData) -> None:
+        config.check_augment(data)
         if data.task == "regression" and any(phase.matched for phase in self.backbone.phases):
             raise DomiError(
                 f"{self.name} matches examples by class, so it is not defined for regression; "

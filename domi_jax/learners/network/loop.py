@@ -10,14 +10,15 @@ import jax
 import numpy as np
 
 from domi_jax.backbones import Batch, Phase, State
+from domi_jax.core.batches import reshuffled
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DivergedError
-from domi_jax.core.parts import Part
 from domi_jax.core.progress import Progress, silent
 from domi_jax.core.seeds import derive, generator
 from domi_jax.core.selection import PADDING
 from domi_jax.devices import Layout
 from domi_jax.learners.base import Outcome
+from domi_jax.learners.network.averaging import Averaged, weights_of
 from domi_jax.learners.network.feed import Feed, Scaling, block_length, pad_to
 from domi_jax.learners.network.matching import match
 from domi_jax.learners.network.programs import Predictor, Steps
@@ -64,7 +65,7 @@ class _Group:
             make_phase(phase, self.network, len(lead.data.class_names), lead.domains)
             for phase in lead.backbone.phases
         ]
-        self.augment = None if lead.config.augment is None else Part.of(lead.config.augment)
+        self.augment = lead.config.augmentation
         self.targets = [targets(run.data, run.label_scale) for run in runs]
         self.epochs = lead.backbone.schedule(lead.config.epochs)
         self.trails = [
@@ -98,7 +99,7 @@ class _Group:
             if self.resume is not None and jax.process_index() == 0:
                 self.resume.save(self.phases[number], self._fetch(state)[0], self.trails[0])
         assert state is not None
-        last = self._fetch((state.params, state.stats))
+        last = self._fetch(weights_of(state))
         return [self._outcome(seat, weights) for seat, weights in enumerate(last)]
 
     def _fetch(self, tree: object) -> list:
@@ -106,7 +107,9 @@ class _Group:
 
     def _init(self, seat: int, number: int, previous: State | None) -> State:
         run, encoder = self.runs[seat], self.trails[seat].encoder
-        return self.phases[number].init(derive(run.seed, "heads"), encoder, run.arrays, previous)
+        state = self.phases[number].init(derive(run.seed, "heads"), encoder, run.arrays, previous)
+        is_last = number == len(self.phases) - 1
+        return Averaged.begun(state) if run.config.average and is_last else state
 
     def _start(self, number: int, previous: State | None) -> State:
         before = [None] * len(self.runs) if previous is None else self._fetch(previous)
@@ -161,7 +164,10 @@ class _Group:
         """An epoch's rows `[steps, domains, examples]`, and its batches but for `x`."""
         run = self.runs[seat]
         batches = run.order.epoch(number, epoch)
-        rows = run.selection.batch_rows[batches]
+        rows = run.selection.batch_rows
+        if self.phases[number].reshuffled:
+            rows = reshuffled(run.selection, generator(run.seed, "reshuffle", number, epoch))
+        rows = rows[batches]
         if self.phases[number].matched:
             random = generator(run.seed, "matches", number, epoch)
             representation = self.trails[seat].representation
@@ -177,9 +183,9 @@ class _Group:
 
         @cache
         def outputs(role: str, output: str) -> list[np.ndarray]:
-            return self.predictors[role](output, phase, state.params, state.stats, self.scaling)
+            return self.predictors[role](output, phase, *weights_of(state), self.scaling)
 
-        weights = cache(lambda: self._fetch((state.params, state.stats)))
+        weights = cache(lambda: self._fetch(weights_of(state)))
         for seat, (run, trail) in enumerate(zip(self.runs, self.trails, strict=True)):
             if trail.failure:
                 continue

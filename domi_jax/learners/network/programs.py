@@ -20,6 +20,7 @@ from domi_jax.core.parts import Part
 from domi_jax.core.rows import Inputs
 from domi_jax.core.selection import PADDING
 from domi_jax.devices import Layout
+from domi_jax.learners.network.averaging import Averaged
 from domi_jax.learners.network.feed import Feed, Scaling, block_length, pad_to
 from domi_jax.models.network import Tree
 
@@ -51,7 +52,11 @@ class Steps:
             step_key = jax.random.fold_in(key, first_step + i)
             augment = None if self.augment is None else partial(self._augmented, step_key)
             x = scaling.apply(batch.x, len(phase.network.input_shape) == 3, augment)
-            state, loss = advance(step_key, state, batch._replace(x=_enlarged(x, phase)))
+            batch = batch._replace(x=_enlarged(x, phase))
+            if isinstance(mean := state.optimiser, Averaged):
+                state, loss = advance(step_key, state._replace(optimiser=mean.moments), batch)
+                return mean.including(state, batch, phase.network), as_parts(loss)
+            state, loss = advance(step_key, state, batch)
             return state, as_parts(loss)
 
         def add(i: jax.Array, carry: tuple[State, Parts]) -> tuple[State, Parts]:

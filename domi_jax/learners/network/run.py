@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from domi_jax.backbones import Backbone
+from domi_jax.backbones.base import ADDED_DECAY
 from domi_jax.core.batches import StepOrder
 from domi_jax.core.records import digest
 from domi_jax.learners.base import Training
@@ -20,7 +21,8 @@ class Run(Training):
 
     @classmethod
     def of(cls, training: Training, backbone: Backbone) -> "Run":
-        return cls(*(getattr(training, each.name) for each in fields(Training)), backbone=backbone)
+        given = (getattr(training, each.name) for each in fields(Training))
+        return cls(*given, backbone=backbone.with_optimiser(training.config.optimiser))
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -38,10 +40,12 @@ class Run(Training):
     @property
     def arrays(self) -> dict[str, Any]:
         """The settings as a step gets them."""
-        if self.config.class_weights is None:
-            return self.settings
-        weights = class_weights(self.config.class_weights, self.data, self.selection.indices)
-        return self.settings | {"class_weights": weights}
+        arrays: dict[str, Any] = self.settings
+        if "weight_decay" in arrays and "weight_decay" not in self.backbone.settings:
+            arrays[ADDED_DECAY] = arrays.pop("weight_decay")
+        if (asked := self.config.class_weights) is not None:
+            arrays["class_weights"] = class_weights(asked, self.data, self.selection.indices)
+        return arrays
 
     @cached_property
     def label_scale(self) -> LabelScale | None:
@@ -62,7 +66,8 @@ class Run(Training):
     def domains(self) -> int:
         """The width of a domain head. The union of several lists varies by seed; all do not."""
         several = len(self.selection.lists) > 1
-        return len(self.data.domain_names if several else self.selection.domains)
+        own = len(self.data.domain_names if several else self.selection.domains)
+        return max(own, self.most_domains or 0)
 
     @property
     def shape(self) -> tuple[object, ...]:
@@ -80,4 +85,5 @@ class Run(Training):
             self.order.steps,
             self.selection.batch_rows.shape[1],
             tuple(self.held_out),
+            self.brief,
         )

@@ -21,6 +21,7 @@ ARMS = (
 )
 _BACKBONES = {"erm": "ERM", "dann": "DANN", "matchdg": "MatchDG", "fish": "FISH"}
 _BACKBONES |= {"mmd": "MMD", "coral": "CORAL"}
+_BACKBONES |= {"group_dro": "GroupDRO", "irm": "IRM", "vrex": "VREx", "mixup": "Mixup"}
 _ROTATED = {
     "mnist": "Rotated MNIST",
     "fashion_mnist": "Rotated Fashion-MNIST",

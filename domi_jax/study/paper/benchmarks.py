@@ -7,12 +7,12 @@ from domi_jax.core.data import Splits
 from domi_jax.core.errors import DomiError, check_choice, keyword
 from domi_jax.data import load_splits, rotated, writers
 from domi_jax.study.holdout import fingerprint_of
-from domi_jax.study.paper.natural import KINDS, RAW_SETS, SETS, NaturalBenchmark
+from domi_jax.study.paper.natural import ALL_SETS, KINDS, NaturalBenchmark
 from domi_jax.study.specs import Study
 from domi_jax.study.sweep import Benchmarks
 
 _BUNDLED = ("mnist", "fashion_mnist", "shortcut_mnist", "shortcut_fashion_mnist")
-_NATURAL = {f"{kind}{name}": (name, kind) for kind in KINDS for name in SETS | RAW_SETS}
+_NATURAL = {f"{kind}{name}": (name, kind) for kind in KINDS for name in ALL_SETS}
 DATASETS = (*_BUNDLED, "writers", "iwildcam", *_NATURAL)
 SHORTCUT_SHARE = 0.95
 

@@ -1,4 +1,4 @@
-"""The benchmark of natural domains: nine real data sets, read from a folder."""
+"""The benchmark of natural domains: real data sets, read from a folder."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -62,7 +62,8 @@ SETS = {
     "chembl_all": NaturalSet("chembl_all_assay.csv.gz", 10, _columns("assay_chembl_id", "active")),
     "handwriting": NaturalSet("mnist", 10),
 }
-
+HOSPITALS = {"stroke": NaturalSet("stroke_hospital.csv.gz", 10, _columns("HOSPNUM", "outcome"))}
+"""Judged by ROC-AUC, as clinical models are."""
 
 RAW_SETS = {
     "crisis": NaturalSet("crisis_event.csv.gz", 3, _columns("event", "kind", encoder="minilm")),
@@ -70,12 +71,15 @@ RAW_SETS = {
 }
 """Text and photos, which an encoder reads."""
 
+ALL_SETS = SETS | RAW_SETS | HOSPITALS
+
 
 class NaturalBenchmark:
     """One set's splits, by seed. Its domains are cut to one size, and smaller ones left out."""
 
     def __init__(self, name: str, folder: str) -> None:
-        data = read_set(wanted := (SETS | RAW_SETS)[name], Path(folder))
+        data = read_set(wanted := ALL_SETS[name], Path(folder))
+        data = data if data.labelled.all() else data.subset(data.labelled)
         self._rows = min(MOST_ROWS_PER_DOMAIN, int(np.quantile(data.domain_sizes, 0.25)))
         self._data = data.subset(data.domain_sizes[data.domain_ids] >= self._rows)
         total = len(self._data.domain_names)

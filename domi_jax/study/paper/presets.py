@@ -7,7 +7,7 @@ from domi_jax.learners.config import TrainConfig
 from domi_jax.selection.config import SelectConfig
 from domi_jax.study import replays
 from domi_jax.study.arms import EVERYTHING, campaign_arm, comparison_arms
-from domi_jax.study.paper.natural import BEYOND, RAW_SETS, SETS
+from domi_jax.study.paper.natural import BEYOND, HOSPITALS, RAW_SETS, SETS
 from domi_jax.study.replays import Replay
 from domi_jax.study.specs import Protocol, Study
 
@@ -69,11 +69,12 @@ _RIVALS = {name: _SAMPLERS[name] for name in ("auto", "dpp", "greedy", "proxy")}
 NATURAL = Study(
     "natural",
     Protocol(SelectConfig(domains=5, model="mlp"), TrainConfig("mlp", 1, 400)),
-    tuple(SETS),
+    (*SETS, *HOSPITALS),
     ("erm", "trees"),
     tuple(comparison_arms(_SAMPLERS | _BLIND)),
     seeds=10,
-    by_dataset={name: {"domains": each.k} for name, each in SETS.items()},
+    by_dataset={name: {"domains": each.k} for name, each in (SETS | HOSPITALS).items()},
+    metrics=dict.fromkeys(HOSPITALS, "roc_auc"),
     kind="comparison",
 )
 _RANDOM, _UNTARGETED, *_TARGETED = comparison_arms(
@@ -105,6 +106,12 @@ PRESETS = {
     "quick": QUICK,
     "paper": PAPER,
     "cpu": CPU,
+    "backbones": replace(
+        CPU,
+        experiment="backbones",
+        backbones=("group_dro", "irm", "vrex", "mixup"),
+        arms=("level0", "level1"),
+    ),
     "controls": replace(
         _ONE_BACKBONE,
         arms=(

@@ -1,0 +1,36 @@
+"""IRM (Arjovsky et al. 2019): learn features on which one classifier is best in every domain."""
+
+import jax
+import jax.numpy as jnp
+
+from domi_jax.backbones.base import ADAM, GENTLE_ADAM, Backbone, Batch, head, masked_mean
+from domi_jax.backbones.warm_up import SEARCH, WARM_UP, WarmedUp
+from domi_jax.models.network import Tree
+
+
+class Irm(WarmedUp):
+    # A network that could learn which half a row falls in would drive the penalty below zero.
+    reshuffled = True
+
+    def penalty(self, params: Tree, features: jax.Array, batch: Batch, settings: Tree) -> jax.Array:
+        """The squared slope of each domain's risk in a scale on the outputs.
+
+        The product of the slopes on two halves of the rows estimates it without bias.
+        """
+        outputs = head(params["classes"], features)
+        _, slopes = jax.jvp(
+            lambda scale: self.output_losses(scale * outputs, batch.y, settings), (1.0,), (1.0,)
+        )
+        side = jnp.cumsum(batch.mask, axis=1) % 2
+        first, second = (jax.vmap(masked_mean)(slopes, batch.mask & (side == s)) for s in (0, 1))
+        return masked_mean(first * second, batch.mask.sum(1) > 1)
+
+
+IRM = Backbone(
+    "irm",
+    (Irm,),
+    (30,),
+    {**ADAM, "penalty_weight": 100.0, "warm_up": WARM_UP},
+    fine_tuning=GENTLE_ADAM,
+    search=SEARCH,
+)

@@ -1,0 +1,45 @@
+"""The values that a search may give a hyperparameter."""
+
+import math
+from collections.abc import Mapping, Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from domi_jax.core.errors import DomiError
+
+Range = tuple[float, float] | Sequence[Any] | Any
+"""A tuple `(low, high)`, a list of choices, or one of SciPy's distributions."""
+
+Space = Mapping[str, Range]
+
+
+def check_range(name: str, values: Range) -> None:
+    if hasattr(values, "rvs") or (isinstance(values, list | range | np.ndarray) and len(values)):
+        return
+    is_pair = isinstance(values, tuple) and len(values) == 2
+    if not (is_pair and all(isinstance(end, Real) and math.isfinite(end) for end in values)):
+        raise DomiError(
+            f"the values of {name} must be a tuple (low, high), a list of choices or a SciPy "
+            f"distribution, not {values!r:.60}"
+        )
+    if values[0] > values[1]:
+        raise DomiError(f"the range of {name} must give its low end first, not {values}")
+
+
+def draw(values: Range, random: np.random.Generator, whole: bool = False) -> Any:
+    """A range above 0 is uniform on a log scale. Three digits are kept, so that it can be typed."""
+    if hasattr(values, "rvs"):
+        value = values.rvs(random_state=random)
+    elif isinstance(values, tuple):
+        (low, high), share = values, random.random()
+        value = low * (high / low) ** share if low > 0 else low + (high - low) * share
+        value = round(value) if whole else float(np.clip(float(f"{value:.3g}"), low, high))
+    else:
+        value = values[random.integers(len(values))]
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def has_whole_ends(values: Range) -> bool:
+    return isinstance(values, tuple) and all(isinstance(end, Integral) for end in values)
