@@ -1,12 +1,17 @@
 """Mixup across domains (Yan et al. 2020): train on blends of the rows of two domains."""
 
+from collections.abc import Mapping
+
 import jax
 import jax.numpy as jnp
+import numpy as np
+from scipy.special import betaincinv
 
 from domi_jax.backbones.base import ADAM, GENTLE_ADAM, Backbone, Batch, Parts, Phase, State, head
 from domi_jax.models.network import Tree
 
-_LEAST_ALPHA = 1e-4  # Beta(0, 0) is undefined; this mixes as good as nothing
+_QUANTILES = 1024
+_LEAST_ALPHA = 1e-3  # Beta(0, 0) is undefined; this mixes as good as nothing
 
 
 def partners(key: jax.Array, mask: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -21,10 +26,17 @@ def partners(key: jax.Array, mask: jax.Array) -> tuple[jax.Array, jax.Array]:
 
 
 class Mixup(Phase):
+    def init(
+        self, seed: int, encoder: Tree, settings: Mapping[str, float], previous: State | None
+    ) -> State:
+        """Shares are drawn from quantiles of Beta(α, α), as JAX's sampler is slow to compile."""
+        alpha = max(settings["alpha"], _LEAST_ALPHA)
+        quantiles = betaincinv(alpha, alpha, (np.arange(_QUANTILES) + 0.5) / _QUANTILES)
+        return super().init(seed, encoder, {**settings, "quantiles": quantiles}, previous)
+
     def step_in_parts(self, key: jax.Array, state: State, batch: Batch) -> tuple[State, Parts]:
         share_key, partner_key = jax.random.split(key)
-        alpha = jnp.maximum(state.settings["alpha"], _LEAST_ALPHA)
-        shares = jax.random.beta(share_key, alpha, alpha, batch.domain.shape)
+        shares = jax.random.choice(share_key, state.settings["quantiles"], batch.domain.shape)
         domains, rows = partners(partner_key, batch.mask)
         own = shares.reshape(-1, *[1] * (batch.x.ndim - 1))
         mixed = batch._replace(x=own * batch.x + (1 - own) * batch.x[domains[:, None], rows])

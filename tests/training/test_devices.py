@@ -15,7 +15,10 @@ from domi_jax.devices import unused_gpu
 
 @pytest.mark.parametrize(
     ("model", "backbones", "steps"),
-    [("convnet", "coral", 2), ("mlp", "erm dann matchdg fish mmd invdann", 7)],
+    [
+        ("convnet", "coral", 2),
+        ("mlp", "erm dann matchdg fish mmd invdann group_dro irm vrex mixup", 11),
+    ],
 )
 def test_three_and_four_devices_compute_what_one_does(python, model, backbones, steps):
     script = Path(__file__).with_name("on_many_devices.py")
