@@ -12,10 +12,12 @@ _HOMES = {
     "Comparison": "report",
     "DomainData": "core.data",
     "DomiError": "core.errors",
+    "LearnerComparison": "report",
     "Result": "training.result",
     "Selection": "core.selection",
     "choose": "sampling",
     "compare": "study.comparing",
+    "compare_learners": "study.search.api",
     "embed": "data",
     "estimate": "prediction.estimate",
     "evaluate": "prediction.evaluate",
@@ -28,7 +30,7 @@ _HOMES = {
 }
 __all__ = ["Comparison", "DomainData", "DomiError", "Result", "Selection", "choose", "compare"]
 __all__ += ["embed", "estimate", "evaluate", "load", "rotated", "run_study", "select", "suggest"]
-__all__ += ["train"]
+__all__ += ["LearnerComparison", "compare_learners", "train"]
 
 if TYPE_CHECKING:
     from domi_jax.core.data import DomainData
@@ -38,11 +40,12 @@ if TYPE_CHECKING:
     from domi_jax.labelling.api import suggest
     from domi_jax.prediction.estimate import estimate
     from domi_jax.prediction.evaluate import evaluate
-    from domi_jax.report import Comparison
+    from domi_jax.report import Comparison, LearnerComparison
     from domi_jax.sampling import choose
     from domi_jax.selection import select
     from domi_jax.study.comparing import compare
     from domi_jax.study.paper.running import run_study
+    from domi_jax.study.search.api import compare_learners
     from domi_jax.training import train
     from domi_jax.training.result import Result
 else:

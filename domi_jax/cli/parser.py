@@ -25,6 +25,7 @@ COMMANDS = {
     "predict": "apply a trained model to new rows or images",
     "estimate": "count each class, or give a mean, by domain and with intervals",
     "compare": "does selection beat random domains on your data?",
+    "compare-learners": "which learner does best on domains that it has not seen?",
     "report": "rebuild the tables and pages of a folder",
 }
 
@@ -98,7 +99,7 @@ def parse(arguments: Sequence[str] | None) -> tuple[ModuleType, Options]:
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary)
         if name in arguments[:1]:
-            module = import_module(f"domi_jax.cli.{name}_command")
+            module = import_module(f"domi_jax.cli.{name.replace('-', '_')}_command")
             module.add_options(command)
     options, unknown = parser.parse_known_args(arguments)
     flags = commands.choices[options.command]._option_string_actions

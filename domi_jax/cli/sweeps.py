@@ -1,4 +1,4 @@
-"""What `domi study` and `domi compare` share."""
+"""What the commands that run a sweep share."""
 
 import shlex
 from typing import Any
@@ -30,10 +30,14 @@ def sweep_settings(options: Options) -> dict[str, Any]:
     return selecting | common.train_settings(options) | settings_of(options, SweepOptions)
 
 
+def dry_run(sweep: Sweep, options: Options) -> str:
+    return with_next(work_left(sweep), {"run it": again(options, without="--dry-run")})
+
+
 def run_sweep(sweep: Sweep, options: Options, progress: Progress, steps: dict[str, str]) -> str:
     common.announce_devices(sweep.study.protocol.train.precision)
     if options.dry_run:
-        return with_next(work_left(sweep), {"run it": again(options, without="--dry-run")})
+        return dry_run(sweep, options)
     report = finish(sweep, progress)
     if jax.process_index() > 0 or not report.records:
         merge = {

@@ -1,7 +1,7 @@
 """The values that a search may give a hyperparameter."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from domi_jax.core.errors import DomiError
 
-Range = tuple[float, float] | Sequence[Any] | Any
+Range = Any
 """A tuple `(low, high)`, a list of choices, or one of SciPy's distributions."""
 
 Space = Mapping[str, Range]

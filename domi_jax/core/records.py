@@ -2,10 +2,11 @@
 
 import hashlib
 import json
+import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field, fields
+from collections.abc import Iterator, Set
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
 from types import GenericAlias
@@ -73,10 +74,11 @@ class RunRecord:
         test: the test `metric` at that epoch.
         maximal: its peak over epochs, an oracle figure.
         failure: why the run diverged. Then it has no `best_epoch`, `test` or `maximal`.
-        kind: "study", "comparison", or "training" for a run that stands alone.
+        kind: "study", "comparison", "search", or "training" for a run that stands alone.
         units: by test domain, or group of them, its rows and its share in `test`.
         comparison: the arm's `role` and `size`, the source `domains` in all, the two scores at
-            `equal` rows, and how to `remake` its selection.
+            `equal` rows, and how to `remake` its selection. Of a search, the scores of each
+            model that the run trained.
         class_scores, guessing: as the `class_scores` and `baseline` of a `Result`.
         domain_scores: for "validation" and "test", each domain's name, rows and `metric`.
         subject: the user's file, its domain and its label, in words.
@@ -118,7 +120,8 @@ class RunRecord:
         return Identity._make([*named, digest(self.settings)])
 
     def save(self, path: PathLike) -> None:
-        write_document(path, "run", FORMAT_VERSION, asdict(self))
+        body = {each.name: getattr(self, each.name) for each in fields(self)}
+        write_document(path, "run", FORMAT_VERSION, body)
 
     @classmethod
     def load(cls, path: PathLike) -> "RunRecord":
@@ -143,19 +146,19 @@ class RecordStore:
 
     def __init__(self, folder: Path | None) -> None:
         self._folder = folder
-        self._read: set[Path] = set()
+        self._read: set[str] = set()
         self._records: dict[Identity, RunRecord] = {}
 
     def finished(self) -> dict[Identity, RunRecord]:
-        for path in _record_files(self._folder) if self._folder else []:
-            if path not in self._read:
-                self._read.add(path)
-                self._records |= {r.identity: r for _, r in _entries(path) if r is not None}
+        for path in _record_files(self._folder, self._read) if self._folder else []:
+            self._read.add(path.name)
+            self._records |= {r.identity: r for _, r in _entries(path) if r is not None}
         return self._records
 
     def add(self, record: RunRecord) -> None:
         if self._folder is not None:
-            record.save(self._folder / f"{record.identity.name}.json")
+            record.save(path := self._folder / f"{record.identity.name}.json")
+            self._read.add(path.name)
         self._records[record.identity] = record
 
 
@@ -187,8 +190,9 @@ def _runs_folders(folder: PathLike) -> list[Path]:
     return sorted(Path(folder).glob("**/runs"))
 
 
-def _record_files(runs: Path) -> list[Path]:
-    return sorted([*runs.glob("[!.]*.json"), *runs.glob("[!.]*.jsonl")])
+def _record_files(runs: Path, known: Set[str] = frozenset()) -> list[Path]:
+    names = sorted(set(os.listdir(runs) if runs.is_dir() else ()) - known)  # noqa: PTH208
+    return [runs / n for n in names if n.endswith((".json", ".jsonl")) and not n.startswith(".")]
 
 
 def _entries(path: Path) -> Iterator[tuple[bytes, RunRecord | None]]:

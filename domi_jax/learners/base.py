@@ -13,7 +13,7 @@ from domi_jax.core.errors import DivergedError, DomiError, check_positive
 from domi_jax.core.files import PathLike
 from domi_jax.core.parts import name_of
 from domi_jax.core.progress import Progress
-from domi_jax.core.ranges import Space
+from domi_jax.core.ranges import Range, Space
 from domi_jax.core.rows import Inputs
 from domi_jax.core.selection import Selection
 from domi_jax.core.types import Name
@@ -22,13 +22,20 @@ from domi_jax.models.network import Tree
 from domi_jax.scoring.answers import Answers, Predicted
 
 
+class Room(NamedTuple):
+    """The most that any of some runs has. Each is padded to it, so that they share programs."""
+
+    domains: int = 0
+    rows: int = 0
+    validation_rows: int = 0
+
+
 @dataclass(frozen=True, eq=False)
 class Training:
     """A request for one model, of the selection's labelled rows.
 
-    Attributes:
-        brief: an epoch is scored only by the validation rows' metric, and the test rows at the end.
-        most_domains: of the runs that are to share its programs, if they differ in their domains.
+    If it is `brief`, an epoch is scored only by the metric on the validation rows, and the test
+    rows wait until the end.
     """
 
     data: DomainData
@@ -40,7 +47,7 @@ class Training:
     hyperparameters: Mapping[str, Any] = field(default_factory=dict)
     pretrained: Tree | None = None
     brief: bool = False
-    most_domains: int | None = None
+    room: Room = field(default_factory=Room)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "selection", labelled_part(self.selection, self.data))
@@ -104,7 +111,7 @@ class Model(ABC):
 class Outcome(NamedTuple):
     """`answers` are those of the model on the validation and test rows, by role.
 
-    A brief run also has those of its last epoch on the test rows, as "last".
+    A brief run also has those of its last epoch on the test rows, as "last", where they may differ.
     """
 
     model: Model
@@ -144,8 +151,8 @@ class Learner(ABC):
     def check_hyperparameter(self, name: str, value: Any) -> None:
         check_positive(name, value, or_zero=True)
 
-    def is_whole(self, name: str) -> bool:
-        """Whether a hyperparameter may be a count."""
+    def is_count(self, name: str, values: Range) -> bool:
+        """Whether a search of that hyperparameter among `values` draws whole numbers."""
         return False
 
     @abstractmethod

@@ -1,10 +1,12 @@
 """What the learners share that are fitted in one go, on vectors."""
 
+import copy
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar, NamedTuple
+from types import MappingProxyType
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy.special import softmax
@@ -50,17 +52,33 @@ class Examples(NamedTuple):
 
 
 class Estimator(Learner):
+    """`settings` are the hyperparameters that were given."""
+
+    settings: Mapping[str, Any] = MappingProxyType({})
+
     @abstractmethod
     def model_of(self, examples: Examples, seed: int, tune: bool) -> tuple[Model, dict[str, float]]:
         """Also what it settled for itself. `tune` lets it try settings on held-out domains."""
+
+    def with_settings(self, hyperparameters: Mapping[str, Any]) -> Self:
+        other = copy.copy(self)
+        other.settings = {**self.settings, **hyperparameters}
+        return other
 
     def options_read(
         self, config: TrainConfig, tuning: Tuning, asked: Sequence[str] = ()
     ) -> tuple[TrainConfig, Tuning]:
         read = {name: getattr(config, name) for name in ("metric", "class_weights", "adapt")}
-        if unused := [keyword(name) for name in asked if name not in read]:
+        given, accepted = tuning.hyperparameters or {}, self.accepted(config)
+        own = {name: value for name, value in given.items() if name in accepted}
+        for name, value in own.items():
+            self.check_hyperparameter(name, value)
+        if unused := [keyword(name) for name in asked if name not in (*read, "hyperparameters")]:
             notices.warning("%s is no network, so it ignores %s.", self.name, ", ".join(unused))
-        return TrainConfig(**read), Tuning()
+        if unknown := ", ".join(name for name in given if name not in own):
+            has = ", ".join(accepted) or "none"
+            notices.warning("%s ignores %s; its hyperparameters are %s.", self.name, unknown, has)
+        return TrainConfig(**read), Tuning(hyperparameters=own or None)
 
     def check(self, config: TrainConfig, data: DomainData) -> None:
         if config.class_weights is not None:
@@ -78,7 +96,8 @@ class Estimator(Learner):
     ) -> Iterator[tuple[int, Outcome | DivergedError]]:
         for position, training in enumerate(trainings):
             try:
-                outcome = self._outcome(replace(training, validation=None), tune=False)
+                validation = training.validation if training.brief else None
+                outcome = self._outcome(replace(training, validation=validation), tune=False)
             except DivergedError as error:
                 yield position, error
             else:
@@ -91,7 +110,8 @@ class Estimator(Learner):
         if len(examples.classes) == 1:  # most classifiers refuse that
             model, settled = _OneClass(examples.classes), dict[str, float]()
         else:
-            model, settled = self.model_of(examples, training.seed, tune)
+            learner = self.with_settings(training.hyperparameters)
+            model, settled = learner.model_of(examples, training.seed, tune)
         answers = {}
         for role, part in training.held_out.items():
             predicted = model.predict(part)

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from domi_jax.core.errors import check_positive
+from domi_jax.core.ranges import Space
 from domi_jax.core.threads import unwarned
 from domi_jax.learners.base import Outcome
 from domi_jax.learners.config import TrainConfig
@@ -18,18 +20,23 @@ PENALTIES = np.logspace(4, -2, 7)  # the strongest first, so that each fit start
 class Linear(BuiltIn):
     name = "linear"
 
-    def __init__(self, penalty: float | None = None) -> None:
-        self._penalty = penalty
+    def search_space(self, config: TrainConfig, pretrained: bool) -> Space:
+        return {"penalty": (float(PENALTIES[-1]), float(PENALTIES[0]))}
+
+    def check_hyperparameter(self, name: str, value: Any) -> None:
+        check_positive(name, value)
 
     def settled(self, outcome: Outcome) -> tuple["Linear", TrainConfig]:
-        penalty = outcome.history[0].get("penalty") if outcome.history else self._penalty
-        return Linear(penalty), outcome.config
+        found = {"penalty": outcome.history[0].get("penalty")} if outcome.history else {}
+        return self.with_settings(found), outcome.config
 
     def learn(self, examples: Examples, seed: int, tune: bool) -> dict[str, np.ndarray]:
         from sklearn.linear_model import RidgeCV
 
         x, y, classes, _, weights, *_ = examples
-        penalty = _best_penalty(examples, seed) if tune else self._penalty
+        penalty = self.settings.get("penalty")
+        if penalty is None and tune:
+            penalty = _best_penalty(examples, seed)
         if penalty is None and not classes:
             model = RidgeCV(PENALTIES[::-1]).fit(x, y, sample_weight=weights)
             penalty = model.alpha_

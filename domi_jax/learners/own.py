@@ -1,6 +1,6 @@
 """A user's estimator, by scikit-learn's contract."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -9,6 +9,7 @@ import numpy as np
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.parts import fingerprint, name_of
+from domi_jax.core.ranges import Range, has_whole_ends
 from domi_jax.core.types import Name
 from domi_jax.data.recoding import frame_of
 from domi_jax.learners.base import Model
@@ -32,6 +33,17 @@ class Own(Estimator):
     @cached_property
     def code(self) -> str:  # type: ignore[override]
         return fingerprint(self._given)
+
+    def accepted(self, config: TrainConfig) -> list[str]:
+        tunable = hasattr(self._given, "get_params") and hasattr(self._given, "set_params")
+        return list(self._given.get_params()) if tunable else []
+
+    def check_hyperparameter(self, name: str, value: Any) -> None:
+        """Only its `fit` knows."""
+
+    def is_count(self, name: str, values: Range) -> bool:
+        """As in scikit-learn, unless the parameter now holds a float."""
+        return has_whole_ends(values) and not isinstance(self._given.get_params()[name], float)
 
     def check(self, config: TrainConfig, data: DomainData) -> None:
         needs, weighted = find_metric(str(config.metric)).needs, config.class_weights is not None
@@ -63,7 +75,7 @@ class Own(Estimator):
             if (x := examples.frame() if by_name else examples.x) is None:
                 continue
             for coded in (True,) if fractions or not len(classes) else (False, True):
-                model = _seeded_clone(self._given, seed)
+                model = _seeded_clone(self._given, seed, self.settings)
                 try:
                     model.fit(x, examples.y if coded else classes[examples.y], **arguments)
                 except Exception as error:  # the user's code may raise anything
@@ -159,11 +171,12 @@ def _columns_of(frame: Any) -> list[Any]:
     return list(getattr(frame, "column_names", frame.columns))
 
 
-def _seeded_clone(estimator: Any, seed: int) -> Any:
+def _seeded_clone(estimator: Any, seed: int, settings: Mapping[str, Any]) -> Any:
     from sklearn.base import clone
 
     model = clone(estimator, safe=False)
     if hasattr(model, "get_params") and hasattr(model, "set_params"):
+        model.set_params(**clone(dict(settings), safe=False))
         for key, value in model.get_params().items():
             if value is None and key.endswith("random_state"):
                 model.set_params(**{key: seed})

@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from domi_jax.core.errors import DomiError
+from domi_jax.core.errors import DomiError, check_count, check_positive
+from domi_jax.core.ranges import Range, Space
+from domi_jax.learners.config import TrainConfig
 from domi_jax.learners.estimator import Arrays, BuiltIn, Examples
 
 SMALLEST_LEAF = 5  # rows; a few domains may hold few
+DEFAULTS = {"shrinkage": 0.2, "rounds": 50, "leaves": 15, "smallest_leaf": SMALLEST_LEAF}
 _FIELDS = {"column": "feature_idx", "threshold": "num_threshold", "value": "value"}
 
 
@@ -18,16 +21,33 @@ class Trees(BuiltIn):
     name = "trees"
     fewest = SMALLEST_LEAF
 
+    def search_space(self, config: TrainConfig, pretrained: bool) -> Space:
+        return {
+            "shrinkage": (0.03, 0.4),
+            "rounds": (25, 100),
+            "leaves": (3, 31),
+            "smallest_leaf": (2, 50),
+        }
+
+    def is_count(self, name: str, values: Range) -> bool:
+        return name != "shrinkage"
+
+    def check_hyperparameter(self, name: str, value: Any) -> None:
+        check_positive(name, value)
+        if name != "shrinkage":  # a command line gives 15 as 15.0
+            check_count(name, value if value % 1 else int(value), low=2 if name == "leaves" else 1)
+
     def learn(self, examples: Examples, seed: int, tune: bool) -> dict[str, np.ndarray]:
         from sklearn import ensemble
 
         x, y, classes, _, weights, *_ = examples
         kinds = ensemble.HistGradientBoostingRegressor, ensemble.HistGradientBoostingClassifier
+        settings = {**DEFAULTS, **self.settings}
         model = kinds[bool(classes)](
-            learning_rate=0.2,
-            max_iter=50,
-            max_leaf_nodes=15,
-            min_samples_leaf=SMALLEST_LEAF,
+            learning_rate=settings["shrinkage"],
+            max_iter=int(settings["rounds"]),
+            max_leaf_nodes=int(settings["leaves"]),
+            min_samples_leaf=int(settings["smallest_leaf"]),
             l2_regularization=1.0,
             max_bins=32,
             early_stopping=False,

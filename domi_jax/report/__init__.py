@@ -1,6 +1,7 @@
 """Tables, plots and HTML pages. Nothing here imports JAX, and matplotlib only when drawing."""
 
 from domi_jax.report.folder import report_folder
+from domi_jax.report.search.outcome import LearnerComparison
 from domi_jax.report.selection.diagnosis import Diagnosis, diagnose
 from domi_jax.report.selection.page import write_selection_report
 from domi_jax.report.study.files import study_text, write_study_report
@@ -11,6 +12,7 @@ from domi_jax.report.tables import Table, load_tables
 __all__ = [
     "Comparison",
     "Diagnosis",
+    "LearnerComparison",
     "StudyReport",
     "Table",
     "diagnose",

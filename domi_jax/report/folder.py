@@ -5,6 +5,7 @@ from pathlib import Path
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import PathLike
 from domi_jax.core.records import load_records
+from domi_jax.report.search.plan import load_plans
 from domi_jax.report.selection.diagnosis import FILE_NAME, Diagnosis
 from domi_jax.report.selection.page import selection_text, write_selection_page
 from domi_jax.report.study.files import study_text, write_study_files
@@ -25,7 +26,7 @@ def report_folder(folder: PathLike) -> str:
     records, tables = load_records(folder), load_tables(folder)
     if records or tables:
         written += write_study_files(folder, records, tables)
-        blocks.append(study_text(records, tables))
+        blocks.append(study_text(records, tables, load_plans(folder)))
     if compared := [record for record in records if record.kind == "comparison"]:
         blocks.append(verdict(compared))
     if not written:

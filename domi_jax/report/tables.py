@@ -3,8 +3,8 @@
 import io
 import re
 import textwrap
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -57,11 +57,16 @@ class Table:
 
 @dataclass(frozen=True)
 class Section:
-    """Tables under one heading. `about` says what was run."""
+    """Tables under one heading. `about` says what was run.
+
+    The `verdict`, and the `commands` by what they do, follow the tables. LaTeX has neither.
+    """
 
     title: str
     about: str
     tables: Sequence[Table]
+    verdict: Sequence[str] = ()
+    commands: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
 def load_tables(folder: PathLike) -> list[Table]:
@@ -108,7 +113,13 @@ def terminal_text(sections: Sequence[Section]) -> str:
         rule = "=" * min(cell_len(heading), WIDTH)
         blocks.append(f"{heading}\n{rule}\n{paragraph(section.about)}".rstrip())
         blocks += map(table_text, section.tables)
-    return "\n\n".join(blocks)
+        blocks.append("\n".join(paragraph(f"- {each}", "  ") for each in section.verdict))
+        blocks += (f"{paragraph(what)}\n{_code(how)}" for what, how in section.commands.items())
+    return "\n\n".join(filter(None, blocks))
+
+
+def _code(lines: Sequence[str]) -> str:
+    return "\n".join(f"    {plain(line)}" for line in lines)
 
 
 def table_text(table: Table) -> str:
@@ -153,6 +164,8 @@ def markdown_text(sections: Sequence[Section]) -> str:
             lines.insert(1, ["--:" if numeric else "---" for numeric in table.numeric_columns()])
             grid = "\n".join(f"| {' | '.join(line)} |" for line in lines)
             blocks += [f"### {_markdown(table.title)}", grid, _markdown(table.note)]
+        blocks.append("\n".join(f"- {_markdown(each)}" for each in section.verdict))
+        blocks += (f"{_markdown(what)}\n\n{_code(how)}" for what, how in section.commands.items())
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 

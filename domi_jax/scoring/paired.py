@@ -1,6 +1,6 @@
 """95% intervals for figures that vary by seed, for one backbone and pooled over several."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from scipy.special import stdtrit
@@ -62,6 +62,26 @@ def crossed_estimate(
             freedom, _effective(shares) - 1, _effective(by_unit) if few_units_dominate else np.inf
         )
     return _estimate(mean, count, (by_seed, lasting), freedom, tries)
+
+
+def fixed_domains_estimate(tables: Sequence[np.ndarray], tries: int = 1) -> Interval:
+    """The mean over test sets that are given, not drawn. Each table is `[seeds, parts of rows]`.
+
+    A test set's mean varies by seed and by which rows it holds, as in a two-way analysis of
+    variance. Satterthwaite's rule gives the degrees of freedom of their sum.
+    """
+    mean, seeds = float(np.mean([table.mean() for table in tables])), len(tables[0])
+    if seeds == 1 or min(table.shape[1] for table in tables) == 1:
+        return Interval(mean, count=seeds)
+    variances, freedoms = np.zeros((2, len(tables), 2))
+    for at, table in enumerate(tables):
+        by_seed, by_part, parts = table.mean(1), table.mean(0), table.shape[1]
+        rest = table - by_seed[:, None] - by_part + table.mean()
+        twice = np.sum(rest**2) / ((seeds - 1) * (parts - 1)) / table.size
+        variances[at] = by_seed.var(ddof=1) / seeds, max(by_part.var(ddof=1) / parts - twice, 0)
+        freedoms[at] = seeds - 1, parts - 1
+    freedom = variances.sum() ** 2 / np.sum(variances**2 / freedoms) if variances.any() else np.inf
+    return _estimate(mean, seeds, tuple(variances.sum(0) / len(tables) ** 2), freedom, tries)
 
 
 def minimum_estimate(scores: Mapping[int, Mapping[str, Pair]], tries: int = 1) -> Interval:

@@ -125,7 +125,7 @@ class SelectConfig(DiverseOptions, FeatureOptions):
                 f"forget the class; leave {keyword('features')} out, or give embeddings or "
                 "pretrained weights"
             )
-        drawn_once = self.lists > 1 or _listed(self.include) or self.budget
+        drawn_once = self.lists > 1 or listed_names(self.include) or self.budget
         if self.schedule and (drawn_once or not all(isinstance(p, Scheduling) for p in parts)):
             drawing = ", ".join(names_of(lambda each: isinstance(each, Scheduling)))
             raise DomiError(
@@ -287,8 +287,8 @@ class SelectConfig(DiverseOptions, FeatureOptions):
 
     def constraints(self, data: DomainData) -> tuple[list[int], list[int]]:
         """The positions of the included and the excluded domains."""
-        included = domain_positions(data, "include", _listed(self.include))
-        excluded = domain_positions(data, "exclude", _listed(self.exclude))
+        included = domain_positions(data, "include", listed_names(self.include))
+        excluded = domain_positions(data, "exclude", listed_names(self.exclude))
         if both := set(included) & set(excluded):
             raise DomiError(
                 f"domain {data.domain_names[min(both)]!r} is in both {keyword('include')} and "
@@ -298,7 +298,7 @@ class SelectConfig(DiverseOptions, FeatureOptions):
 
     def describe(self) -> dict[str, Any]:
         """The options, fit for JSON."""
-        names = {key: _listed(getattr(self, key)) for key in ("include", "exclude")}
+        names = {key: listed_names(getattr(self, key)) for key in ("include", "exclude")}
         return describe(self, _ALWAYS_DESCRIBED) | {
             "kernel": self.kernel or "rbf",
             **{key: list(map(described, value)) for key, value in names.items()},
@@ -337,7 +337,7 @@ def _per_domain(data: DomainData, noun: str, given: Any, default: float) -> np.n
     return numbers
 
 
-def _listed(names: Any) -> list[Any]:
+def listed_names(names: Any) -> list[Any]:
     if names is None:
         return []
     return [names] if isinstance(names, str | int | float | np.generic) else list(names)

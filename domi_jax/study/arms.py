@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from domi_jax.core.errors import DomiError, check_share
+from domi_jax.core.errors import DomiError, check_share, keyword
 from domi_jax.core.options import describe
 from domi_jax.core.parts import described, name_of
 from domi_jax.sampling import Sampler
@@ -13,6 +13,7 @@ from domi_jax.strategies import Strategy
 from domi_jax.study.replays import Replay
 
 LABEL_NOISE = 0.1
+_CONTROLS = ("random", "largest", "spread", "all")
 
 
 @dataclass(frozen=True)
@@ -99,6 +100,24 @@ ARMS = {
         ),
     )
 }
+
+
+def samplers_by_name(given: Any) -> dict[str, dict[str, Any]]:
+    """The options of each of the user's samplers, but for those that a comparison has anyway."""
+    samplers: dict[str, dict[str, Any]] = {}
+    for sampler in [given] if isinstance(given, str | Strategy) or callable(given) else given:
+        name = sampler if isinstance(sampler, str) else name_of(sampler)
+        if sampler in _CONTROLS:
+            continue
+        while name in _CONTROLS or (name in samplers and samplers[name]["sampler"] != sampler):
+            name += "'"
+        samplers[name] = {"sampler": sampler}
+    if not samplers:
+        raise DomiError(
+            f"{keyword('samplers')} leaves nothing to compare with random domains; name one such "
+            "as auto or dpp"
+        )
+    return samplers
 
 
 def comparison_arms(

@@ -28,16 +28,16 @@ from domi_jax.selection.config import SelectConfig
 from domi_jax.selection.pipeline import tell_unread
 from domi_jax.strategies import SamplerLike, Strategy, find_strategy, names_of
 from domi_jax.strategies.base import Scheduling
-from domi_jax.study.arms import Arm, comparison_arms
+from domi_jax.study.arms import Arm, comparison_arms, samplers_by_name
 from domi_jax.study.holdout import comparison_splits
 from domi_jax.study.paper.running import finish
+from domi_jax.study.recording import record_of
 from domi_jax.study.specs import Protocol, RunSpec, Study
 from domi_jax.study.sweep import Sweep, SweepOptions
 from domi_jax.training.adapting import check_can_adapt
 from domi_jax.training.api import RareTrainKeywords
 
 SEEDS = 10
-_CONTROLS = ("random", "largest", "spread", "all")
 
 
 @dataclass(frozen=True)
@@ -143,9 +143,7 @@ def comparison_sweep(
     learner = find_learner(asked.learner, "learner")
     sizes = sorted(set(np.ravel(domains).tolist())) if np.ndim(domains) else [domains]
     if selecting.get("target") is not None:
-        selecting["sampler"] = (
-            "proxy"  # stands in the protocol; each arm puts its comparing in its place
-        )
+        selecting["sampler"] = "proxy"  # for the protocol; each arm puts its own in its place
     select = SelectConfig(next(iter(sizes), None), model=asked.featurizer_model, **selecting)
     if "samplers" not in comparing:
         asked = replace(asked, samplers=_usual_samplers(select))
@@ -162,9 +160,7 @@ def comparison_sweep(
     study = Study(
         "compare",
         protocol,
-        datasets=(
-            "data" if path is None else Path(path).resolve().name.partition(".")[0] or "data",
-        ),
+        datasets=(dataset_name(path),),
         backbones=(learner,),
         arms=tuple(arms),
         seeds=SEEDS if sweep.seeds is None else sweep.seeds,
@@ -186,8 +182,12 @@ def comparison_sweep(
         )
     study = replace(study, protocol=replace(protocol, select=select.with_files_read(splits.train)))
     tell_unread(changed(select), study.select_configs(), splits.train)
-    remake = partial(_remake, path, loading, select, splits.train)
-    return Sweep(study, benchmarks, out, sweep.shard, sweep.at_once, splits.train, remake)
+    record = partial(record_of, remake=partial(select_command, path, loading, select, splits.train))
+    return Sweep(study, benchmarks, out, sweep.shard, sweep.at_once, splits.train, record)
+
+
+def dataset_name(path: str | None) -> str:
+    return "data" if path is None else Path(path).resolve().name.partition(".")[0] or "data"
 
 
 def _usual_samplers(select: SelectConfig) -> Sequence[str]:
@@ -198,22 +198,14 @@ def _usual_samplers(select: SelectConfig) -> Sequence[str]:
 
 
 def _arms(asked: CompareOptions, sizes: list[Any]) -> list[Arm]:
-    given = asked.samplers
-    samplers: dict[str, dict[str, Any]] = {}
-    for sampler in [given] if isinstance(given, str | Strategy) or callable(given) else given:
-        name = sampler if isinstance(sampler, str) else name_of(sampler)
-        if sampler in _CONTROLS:
-            continue
-        while name in _CONTROLS or (name in samplers and samplers[name]["sampler"] != sampler):
-            name += "'"
-        samplers[name] = {"sampler": sampler}
+    samplers = samplers_by_name(asked.samplers)
     arms = comparison_arms(samplers, controls=asked.controls)
     for size in sizes[1:]:
         arms += comparison_arms(samplers, {"domains": size}, f":{size}", asked.controls)
     return arms
 
 
-def _remake(
+def select_command(
     path: str | None, reading: LoadOptions, asked: SelectConfig, data: DomainData, spec: RunSpec
 ) -> str | None:
     """The command, or else the call, that makes this arm's selection from all the data."""

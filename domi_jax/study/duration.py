@@ -21,7 +21,7 @@ TRIAL_SECONDS = 1.0
 def work_left(sweep: Sweep) -> str:
     """The runs that are left, and how long they will take."""
     missing = sweep.missing()
-    lines = [f"{s.dataset}  {s.learner.name}  {s.arm.name}  seed {s.seed}" for s in missing]
+    lines = [spec.label for spec in missing]
     summary = f"{len(missing)} of {sum(map(len, sweep.units))} runs are left"
     estimate = timedelta(seconds=round(estimate_seconds(sweep)))
     summary += f": about {estimate} one at a time, plus compiling"

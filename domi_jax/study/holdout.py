@@ -27,13 +27,7 @@ def comparison_splits(
     """
     data, total = given.train, len(given.train.domain_names)
     check_share("test_share", test_share)
-    for role, part in {
-        "the data": data,
-        "validation": given.validation,
-        "test": given.test,
-    }.items():
-        if part is not None and part.y is None:
-            raise DomiError(f"comparing needs labels, and {role} has none; {_LABEL_MORE}")
+    check_labelled(given)
     eligible = np.setdiff1d(data.domain_ids[data.labelled], never_tested)
     held = 0 if given.test is not None else max(1, round(test_share * len(eligible)))
     used = np.union1d(data.domain_ids[data.labelled], never_tested)
@@ -59,21 +53,35 @@ def comparison_splits(
             np.flatnonzero(~tested & np.isin(data.domain_ids, used)),
             given.validation,
         )
-        if validation is None and len(spare := _validation_rows(data, rows, seed)):
+        if validation is None and len(spare := validation_rows(data, rows, seed)):
             rows, validation = np.setdiff1d(rows, spare), data.subset(spare)
         if given.test is None:
             unseen, units = data.subset(tested), data.domain_ids[tested] % MOST_TEST_UNITS
         else:
             unseen, units = given.test, _units_of_a_fixed_set(given.test)
-        with without_notices():  # they would repeat for every seed
-            train = refitted(data.subset(rows))
-            validation, test = (
-                read_like(part, train, labels=True) if part and train.encoding.columns else part
-                for part in (validation, unseen)
-            )
-        return Splits(train, validation, test, source, rows, test_units=units)
+        return Splits(*apart(data, rows, validation, unseen), source, rows, test_units=units)
 
     return splits
+
+
+def check_labelled(given: Splits) -> None:
+    parts = {"the data": given.train, "validation": given.validation, "test": given.test}
+    for role, part in parts.items():
+        if part is not None and part.y is None:
+            raise DomiError(f"comparing needs labels, and {role} has none; {_LABEL_MORE}")
+
+
+def apart(
+    data: DomainData, rows: np.ndarray, validation: DomainData | None, test: DomainData
+) -> tuple[DomainData, DomainData | None, DomainData | None]:
+    """The training `rows` and the held-out parts, all encoded as those rows alone suggest."""
+    with without_notices():  # they would repeat for every seed
+        train = refitted(data.subset(rows))
+        held, tested = (
+            read_like(part, train, labels=True) if part and train.encoding.columns else part
+            for part in (validation, test)
+        )
+    return train, held, tested
 
 
 def fingerprint_of(splits: Splits) -> str:
@@ -89,10 +97,12 @@ def _units_of_a_fixed_set(test: DomainData) -> np.ndarray:
     return generator(0, "test units").permutation(len(test)) % MOST_TEST_UNITS
 
 
-def _validation_rows(data: DomainData, rows: np.ndarray, seed: int) -> np.ndarray:
+def validation_rows(
+    data: DomainData, rows: np.ndarray, seed: int, every: int = VALIDATION_EVERY
+) -> np.ndarray:
     """The same share of every domain, so that domains of one size stay so."""
     labelled = rows[data.labelled[rows]]
-    share = min(1 / VALIDATION_EVERY, HELD_OUT_ROWS / len(labelled))
+    share = min(1 / every, HELD_OUT_ROWS / len(labelled))
     drawn = generator(seed, "validation rows").permutation(data.one_a_sequence(labelled))
     owners = data.domain_ids[drawn]
     ranks = ranks_within(owners)

@@ -1,5 +1,7 @@
 """Turns a sweep's outcomes into run records."""
 
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,13 +11,17 @@ from domi_jax.core.errors import DivergedError
 from domi_jax.core.records import RunRecord
 from domi_jax.learners.base import Outcome
 from domi_jax.report.subject import subject_of
-from domi_jax.scoring.answers import guessing
+from domi_jax.scoring.answers import Answers, guessing
 from domi_jax.scoring.metrics import find_metric
+from domi_jax.study.specs import RunSpec
 from domi_jax.study.trials import Trial
 from domi_jax.training.records import describe_outcome, describe_selection, environment, short
 
 
-def record_of(trial: Trial, remake: str | None, seconds: float) -> RunRecord:
+def record_of(
+    trial: Trial, seconds: float, remake: Callable[[RunSpec], str | None] = lambda spec: None
+) -> RunRecord:
+    """`remake` says how a user makes a run's selection."""
     spec, splits = trial.spec, trial.shared.splits
     metric = spec.identity.metric
     comparison: dict[str, Any] = {}
@@ -25,7 +31,7 @@ def record_of(trial: Trial, remake: str | None, seconds: float) -> RunRecord:
             "role": spec.arm.role,
             "size": spec.select.budget or trial.shared.count(spec),
             "domains": len(splits.train.domain_names),
-            "remake": remake,
+            "remake": remake(spec),
             **_own_scores(trial.outcomes["own"], metric, splits),
         }
     if comparison and spec.arm.role == "baseline" and splits.test is not None:
@@ -37,6 +43,13 @@ def record_of(trial: Trial, remake: str | None, seconds: float) -> RunRecord:
         for name, outcome in cuts.items():
             scores[name] |= _own_scores(outcome, metric, splits)
         comparison["equal"] = {"rows": trial.equal_rows, **scores}
+    scored = _test_scores(trial.outcomes["own"], metric, splits)
+    return record_with(trial, seconds, comparison=comparison, guessing=guessed, **scored)
+
+
+def record_with(trial: Trial, seconds: float, **scores: Any) -> RunRecord:
+    """`scores` are the fields that depend on the kind of study."""
+    spec = trial.spec
     named: dict[str, Any] = spec.identity._asdict() | {"settings": spec.settings}
     return RunRecord(
         **named,
@@ -45,33 +58,39 @@ def record_of(trial: Trial, remake: str | None, seconds: float) -> RunRecord:
         selection=describe_selection(trial.selection, spec.select.examples or spec.select.batches),
         seconds=round(seconds, 2),
         kind=spec.study.kind,
-        comparison=comparison,
-        guessing=guessed,
         subject="" if trial.shared.whole is None else subject_of(trial.shared.whole),
-        **describe_outcome(trial.outcomes["own"], metric),
-        **_test_scores(trial.outcomes["own"], metric, splits),
+        **describe_outcome(trial.outcomes["own"], spec.identity.metric),
+        **scores,
     )
 
 
 def _test_scores(outcome: Outcome | DivergedError, metric: str, splits: Splits) -> dict[str, Any]:
-    """The test score, and each unit's rows and its pseudo-value by the jackknife.
+    if isinstance(outcome, DivergedError) or "test" not in outcome.answers or splits.test is None:
+        return {"test": None, "units": {}}
+    score, answers, units = find_metric(metric).of, outcome.answers["test"], {}
+    if splits.test_units is not None:
+        owners = splits.test_units[splits.test.labelled]
+        units = unit_scores(score, answers, owners, np.ones(len(owners), int))
+    return {"test": score(answers), "units": units}
+
+
+def unit_scores(
+    score: Callable[[Answers], float], answers: Answers, owners: np.ndarray, weights: np.ndarray
+) -> dict[str, list[float]]:
+    """For each unit of a test set, the weight of its rows and its pseudo-value by the jackknife.
 
     For accuracy or MAE that is the unit's own score, and for the others its like to first order.
     """
-    if isinstance(outcome, DivergedError) or "test" not in outcome.answers or splits.test is None:
-        return {"test": None, "units": {}}
-    score, units = find_metric(metric).of(outcome.answers["test"]), {}
-    if splits.test_units is not None:
-        owners = splits.test_units[splits.test.labelled]
-        for unit, rows in zip(*np.unique(owners, return_counts=True), strict=True):
-            others = len(owners) - rows
-            without = (
-                find_metric(metric).of(outcome.answers["test"].only(owners != unit))
-                if others
-                else score
-            )
-            units[str(unit)] = [int(rows), short(float(score + others / rows * (score - without)))]
-    return {"test": score, "units": units}
+    whole, units = score(answers), {}
+    for unit in np.unique(owners):
+        rest = owners != unit
+        own, without = (
+            weights[~rest].sum().item(),
+            score(answers.only(rest)) if rest.any() else whole,
+        )
+        change = whole - without if math.isfinite(without) else 0
+        units[str(unit)] = [short(own), short(float(whole + weights[rest].sum() / own * change))]
+    return units
 
 
 def _own_scores(outcome: Outcome | DivergedError, metric: str, splits: Splits) -> dict[str, Any]:

@@ -9,9 +9,11 @@ from typing import Any
 
 from domi_jax.core.data import Splits
 from domi_jax.core.errors import DomiError, check_count, check_positive
-from domi_jax.core.parts import fingerprint
+from domi_jax.core.parts import described, fingerprint
 from domi_jax.core.records import Identity, digest
+from domi_jax.core.seeds import derive
 from domi_jax.learners import Learner, find_learner
+from domi_jax.learners.base import Training
 from domi_jax.learners.config import TrainConfig, Tuning
 from domi_jax.selection.config import SelectConfig
 from domi_jax.study.arms import Arm, find_arm
@@ -47,7 +49,7 @@ class Protocol:
             "train": self.train.describe(),
             "sizes": list(self.sizes),
             "pretrained": self.pretrained,
-            "hyperparameters": dict(self.hyperparameters),
+            "hyperparameters": {k: described(v) for k, v in self.hyperparameters.items()},
         }
         names = (name for name in (self.pretrained, self.select.features) if isinstance(name, str))
         if files := [Path(name) for name in names if Path(name).is_file()]:
@@ -161,6 +163,19 @@ class RunSpec:
     arm: Arm
     seed: int
 
+    @property
+    def label(self) -> str:
+        return f"{self.dataset}  {self.learner.name}  {self.arm.name}  seed {self.seed}"
+
+    @property
+    def run_seed(self) -> int:
+        """Shared by the arms of a seed. Each backbone has its own, so that they can be pooled."""
+        return derive(self.seed, self.learner.name)
+
+    def completed(self, training: Training) -> Training:
+        """With what its kind of study adds."""
+        return training
+
     def with_seed(self, seed: int) -> "RunSpec":
         """It keeps this one's description, since fingerprints of embeddings and code take time."""
         other = replace(self, seed=seed)
@@ -199,7 +214,7 @@ class RunSpec:
             "arm": self.arm.describe(),
             "select": self.select.describe(),
             "train": self.train.describe(),
-            "hyperparameters": self.hyperparameters,
+            "hyperparameters": {k: described(v) for k, v in self.hyperparameters.items()},
             **({} if code is None else {"code": code}),
         }
 

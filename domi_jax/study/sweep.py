@@ -1,7 +1,7 @@
 """The sweep: runs what a folder lacks, and writes each record as its run ends."""
 
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 
 from domi_jax.core.data import DomainData, Splits
-from domi_jax.core.errors import DivergedError, DomiError, check_count
+from domi_jax.core.errors import DivergedError, DomiError, check_count, keyword
 from domi_jax.core.files import PathLike, check_writable, write_document
 from domi_jax.core.locks import claim
 from domi_jax.core.options import option, part_of_several
@@ -20,8 +20,10 @@ from domi_jax.core.progress import Progress, notices, silent
 from domi_jax.core.records import RecordStore, RunRecord, digest
 from domi_jax.devices import Layout
 from domi_jax.learners.config import starting_point
+from domi_jax.learners.network.groups import small_runs_at_once
 from domi_jax.learners.targets import check_classes
 from domi_jax.sampling import kernel_matrix
+from domi_jax.selection.pipeline import Job
 from domi_jax.study.recording import record_of
 from domi_jax.study.specs import RunSpec, Study
 from domi_jax.study.trials import Shared, Trial, run_trials
@@ -54,7 +56,7 @@ class Sweep:
         shard: (2, 8) takes the second eighth of the work. The processes of one job divide it.
         at_once: limits the runs that are trained as one; by default, memory does.
         whole: the user's data, if the training splits are cut from it.
-        remake: says how a user makes a run's selection.
+        record: makes the record of a trial that took so many seconds.
     """
 
     def __init__(
@@ -65,14 +67,14 @@ class Sweep:
         shard: tuple[int, int] | None = None,
         at_once: int | None = None,
         whole: DomainData | None = None,
-        remake: Callable[[RunSpec], str | None] = lambda spec: None,
+        record: Callable[[Trial, float], RunRecord] = record_of,
     ) -> None:
         number, parts = shard or (1, 1)
         check_count("the shard's number", number, high=parts)
         if at_once is not None:
             check_count("at_once", at_once)
         self.study, self.benchmarks, self.at_once = study, benchmarks, at_once
-        self.out, self._whole, self._remake = None if out is None else Path(out), whole, remake
+        self.out, self._whole, self._record = None if out is None else Path(out), whole, record
         if self.out is not None:
             check_writable(self.out)
         self._store = RecordStore(self.out and self.out / "runs")
@@ -101,8 +103,11 @@ class Sweep:
         """Does what is missing, and gives `records`."""
         total, done = len(self.missing()), 0
         # A few seeds fill an accelerator. More would put off the first record, and leave none
-        # for a second sweep. A CPU gains nothing from waiting for them.
-        least = 1 if jax.default_backend() == "cpu" else UNITS_ON_AN_ACCELERATOR
+        # for a second sweep. A CPU only needs a run of each learner for every core.
+        least = UNITS_ON_AN_ACCELERATOR
+        if jax.default_backend() == "cpu":
+            runs = Counter(spec.learner.name for unit in self.units[:1] for spec in unit)
+            least = -(-small_runs_at_once() // min(runs.values(), default=1))
         for units in self._claims(self.at_once or max(jax.local_device_count(), least)):
             progress("runs", done, total)
             for _ in self._run_units(units, progress):
@@ -119,13 +124,16 @@ class Sweep:
         """Refuses now what would otherwise fail only after a featurizer has trained."""
         firsts = [spec for spec in self.specs if spec.seed == self.study.first_seed]
         for dataset, splits in self.samples.items():
-            specs = [spec for spec in firsts if spec.dataset == dataset]
+            kinds = {(s.learner.name, s.arm.name): s for s in firsts if s.dataset == dataset}
+            specs = list(kinds.values())
             shared = Shared(splits, self._whole, specs[0].protocol, specs[0].seed, (), silent)
             check_classes(splits.train, np.arange(len(splits.train)))
             starting_point(specs[0].protocol.train, specs[0].protocol.pretrained)
             for spec in specs:
                 shared.job(spec)
                 self.counts[dataset, spec.arm.name] = shared.count(spec)
+                if spec.arm.rival and spec.arm.role == "sampler":
+                    _check_choice_is_left(shared.job(spec))
                 spec.learner.check(spec.train, splits.train)
                 if spec.train.model is not None:  # a user's module may not fit the inputs
                     _ = spec.train.network(splits.train.x.shape[1:], Layout.many_runs(1)).width
@@ -182,11 +190,11 @@ class Sweep:
             for trial in run_trials(trials, self.at_once, progress):
                 spec, outcome = trial.spec, trial.outcomes["own"]
                 if isinstance(outcome, DivergedError):
-                    notices.warning("%s, seed %d: %s", spec.arm.name, spec.seed, outcome)
+                    notices.warning("%s: %s", spec.label, outcome)
                 elif trial.selection is not None and trial.selection.details.get("features"):
                     self._save_kernel(spec, trial.shared)
                 now = time.perf_counter()
-                self._store.add(record_of(trial, self._remake(spec), now - clock))
+                self._store.add(self._record(trial, now - clock))
                 clock = now
                 yield spec
 
@@ -208,3 +216,19 @@ class Sweep:
             }
             name = "-".join(study.values()) + ".json"
             write_document(self.out / "kernels" / name, "kernel", 1, body)
+
+
+def _check_choice_is_left(job: Job) -> None:
+    """Unless level 2 thins the domains, all samplers would train on the same rows."""
+    allowance, size = job.pool.allowance, keyword("budget" if job.config.budget else "domains")
+    if job.config.has_level2:
+        return
+    if allowance.takes_all:
+        raise DomiError(
+            f"there is nothing to compare, as {size} takes all {allowance.allowed.sum():,} "
+            "domains that are not held out; ask for fewer domains"
+        )
+    if not len(allowance.fitting(allowance.included)):
+        raise DomiError(
+            f"there is nothing to compare, as {size} takes the included domains alone; ask for more"
+        )

@@ -13,7 +13,7 @@ from domi_jax.core.errors import DivergedError, DomiError
 from domi_jax.core.progress import Progress, silent
 from domi_jax.core.records import RunRecord, digest
 from domi_jax.core.rows import LazyRows
-from domi_jax.core.seeds import derive, generator
+from domi_jax.core.seeds import generator
 from domi_jax.core.selection import Selection
 from domi_jax.devices import Layout
 from domi_jax.learners.base import Learner, Outcome, Training
@@ -55,6 +55,7 @@ class Shared:
             for record in finished
             if record.selection["details"].get("features") and record.kind == "study"
         }
+        self.selected: dict[tuple[Any, ...], tuple[Job, Levels | DivergedError]] = {}
         self._replayed: dict[Replay, np.ndarray] = {}
         self._variants: dict[float, tuple[DomainData, DomainFeatures]] = {}
 
@@ -78,7 +79,7 @@ class Shared:
 
     def job(self, spec: RunSpec) -> Job:
         data, features = self.training(spec.arm.label_noise)
-        config, seed = self._within(spec.select), own_seed(spec)
+        config, seed = self._within(spec.select), spec.run_seed
         if spec.arm.targeted:
             config = replace(config, **{**spec.arm.options, "target": self.splits.target})
         lists, details = self._given_domains(spec, config, data)
@@ -172,8 +173,8 @@ class Trial:
 def run_trials(trials: Sequence[Trial], at_once: int | None, progress: Progress) -> Iterator[Trial]:
     """Each of one learner's trials, as it ends. Runs that share a shape train as one."""
     trainings, owners = [], []
-    jobs = [trial.shared.job(trial.spec) for trial in trials]
-    for trial, job, levels in zip(trials, jobs, select_all(jobs, at_once, progress), strict=True):
+    asked = [(trial.shared, trial.spec) for trial in trials]
+    for trial, (job, levels) in zip(trials, _selections(asked, at_once, progress), strict=True):
         if isinstance(levels, DivergedError):
             trial.outcomes["own"] = levels
             yield trial
@@ -189,6 +190,19 @@ def run_trials(trials: Sequence[Trial], at_once: int | None, progress: Progress)
         if len(trial.outcomes) == len(trial.parts):
             yield trial
             trial.outcomes.clear()  # or every run's weights would stay in memory
+
+
+def _selections(
+    asked: Sequence[tuple[Shared, RunSpec]], at_once: int | None = None, progress: Progress = silent
+) -> list[tuple[Job, Levels | DivergedError]]:
+    """Runs that differ only in how they train share one."""
+    keys = [(shared, (spec.arm.name, spec.run_seed, spec.select.lists)) for shared, spec in asked]
+    specs = {key: spec for key, (_, spec) in zip(keys, asked, strict=True)}
+    jobs = {(s, key): s.job(spec) for (s, key), spec in specs.items() if key not in s.selected}
+    found = select_all(list(jobs.values()), at_once, progress)
+    for ((shared, key), job), levels in zip(jobs.items(), found, strict=True):
+        shared.selected[key] = job, levels
+    return [shared.selected[key] for shared, key in keys]
 
 
 def _adapted(
@@ -209,11 +223,6 @@ def _adapted(
         return error
 
 
-def own_seed(spec: RunSpec) -> int:
-    """Shared by the arms of a seed. Each backbone has its own draws, so that they can be pooled."""
-    return derive(spec.seed, spec.learner.name)
-
-
 def _plan_parts(trial: Trial, job: Job, levels: Levels) -> None:
     spec, data = trial.spec, job.data
     kept = labelled_part(levels.kept, data)
@@ -227,7 +236,7 @@ def _plan_parts(trial: Trial, job: Job, levels: Levels) -> None:
         trial.selection = replace(trial.parts["own"][1], lists=[])
     if spec.arm.rival is None:
         return
-    (theirs,) = select_all([trial.shared.job(replace(spec, arm=spec.arm.rival))])
+    ((_, theirs),) = _selections([(trial.shared, replace(spec, arm=spec.arm.rival))])
     assert isinstance(theirs, Levels)  # a random draw trains nothing that could diverge
     rival = labelled_part(theirs.kept, data)
     if spec.arm.fixed == "spread":
@@ -255,7 +264,7 @@ def _training(trial: Trial, domains: Selection, data: DomainData, kept: Selectio
     spec, shared = trial.spec, trial.shared
     config = spec.learner.as_long_as_on(spec.train, domains) if spec.arm.equal_steps else spec.train
     tuning = spec.hyperparameters, shared.pretrained
-    return Training(data, kept, config, own_seed(spec), *shared.held_out, *tuning)
+    return spec.completed(Training(data, kept, config, spec.run_seed, *shared.held_out, *tuning))
 
 
 def _read_once(data: DomainData | None) -> DomainData | None:

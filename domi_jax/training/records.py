@@ -12,6 +12,7 @@ import psutil
 from domi_jax.core import __version__
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DivergedError
+from domi_jax.core.parts import described
 from domi_jax.core.records import RunRecord, digest
 from domi_jax.core.selection import Selection
 from domi_jax.devices import describe_devices
@@ -29,11 +30,12 @@ def record_of_training(
     result, splits, selection, outcome, *_ = fitted
     data, metric, tuning = splits.train, str(result.config.metric), order.tuning
     defaults = order.learner.hyperparameters(order.config, tuning.pretrained is not None)
+    given = {name: described(value) for name, value in (tuning.hyperparameters or {}).items()}
     further = further | {
         "seed": order.seed,
         "own_test": order.splits.test is not None or None,
         "pretrained": tuning.pretrained and os.fspath(tuning.pretrained),
-        "hyperparameters": defaults | dict(tuning.hyperparameters or {}) or None,
+        "hyperparameters": defaults | given or None,
     }
     settings = {name: value for name, value in further.items() if value is not None}
     score = result.score or result.score_within

@@ -16,6 +16,7 @@ from domi_jax.encoders.resnet_weights import IMAGENET_MEAN, IMAGENET_STD
 
 RESIDENT_BYTES = 1 << 29
 BLOCK_BYTES = 1 << 26
+ALIGNMENT = 64
 
 
 class Scaling(NamedTuple):
@@ -53,16 +54,25 @@ def block_length(x: Inputs, rows_per_step: int, longest: int) -> int:
 
 
 class Feed:
-    """The examples of each run. `used` lists, sorted, the rows that will be asked for again."""
+    """The examples of each run. `used` lists, sorted, the rows that will be asked for again.
+
+    Room is kept for at least `room` of those.
+    """
 
     def __init__(
-        self, layout: Layout, inputs: Sequence[Inputs], used: Sequence[np.ndarray] | None
+        self,
+        layout: Layout,
+        inputs: Sequence[Inputs],
+        used: Sequence[np.ndarray] | None,
+        room: int = 0,
     ) -> None:
         self._layout, self._inputs, self._used = layout, inputs, used or []
         self._pool = None
-        if used is not None:
+        lone_cpu = layout.platform == "cpu" and layout.seats == 1
+        self._at_hand = lone_cpu and isinstance(x := inputs[0], np.ndarray) and x.flags.c_contiguous
+        if used is not None and not self._at_hand:
             # A power of two, so that selections of similar size share the gather's program.
-            length = 1 << (max(map(len, used)) - 1).bit_length()
+            length = 1 << (max(room, *map(len, used)) - 1).bit_length()
             cpu = layout.platform == "cpu"
             budget = RESIDENT_BYTES // len(layout.devices) if cpu else memory_per_device() // 6
             if length * row_bytes(inputs[0]) * layout.runs_per_device <= budget:
@@ -74,9 +84,10 @@ class Feed:
         """Each stretch of `length` steps of the seats' `rows [steps, ...]`, with its examples."""
         steps = len(rows[0])
         spans = [slice(start, min(start + length, steps)) for start in range(0, steps, length)]
-        if self._pool is not None:
+        if self._at_hand or self._pool is not None:
+            take = self._take if self._at_hand else self._gather
             for span in spans:
-                yield span, self._gather([seat_rows[span] for seat_rows in rows], length)
+                yield span, take([seat_rows[span] for seat_rows in rows], length)
             return
         with ThreadPoolExecutor(1) as reader:
             ahead = reader.submit(self._read, [seat_rows[spans[0]] for seat_rows in rows], length)
@@ -87,6 +98,19 @@ class Feed:
                         self._read, [seat_rows[following] for seat_rows in rows], length
                     )
                 yield span, block
+
+    def _take(self, rows: list[np.ndarray], length: int) -> np.ndarray:
+        """A CPU uses an aligned array where it lies, and never reads the steps beyond `rows`."""
+        x = np.asarray(self._inputs[0])
+        size = length * rows[0][0].size * row_bytes(x)
+        memory = np.empty(size + ALIGNMENT, np.uint8)
+        start = -memory.ctypes.data % ALIGNMENT
+        block = memory[start : start + size].view(x.dtype)
+        block = block.reshape(length, *rows[0].shape[1:], *x.shape[1:])
+        # Padding repeats a row in use, since any other might hold values too large to compute with.
+        wanted = np.where(rows[0] < 0, rows[0].max(), rows[0])
+        np.take(x, wanted, axis=0, out=block[: len(wanted)], mode="clip")  # "raise" would copy
+        return block[None, None]
 
     def _gather(self, rows: list[np.ndarray], length: int) -> Any:
         places = [
@@ -108,8 +132,9 @@ class Feed:
 
 
 def pad_to(array: np.ndarray, length: int, value: int = 0) -> np.ndarray:
-    widths = [(0, length - len(array))] + [(0, 0)] * (array.ndim - 1)
-    return np.pad(array, widths, constant_values=value)
+    padded = np.full((length, *array.shape[1:]), value, array.dtype)
+    padded[: len(array)] = array
+    return padded
 
 
 @dataclass(frozen=True)

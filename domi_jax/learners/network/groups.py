@@ -1,13 +1,20 @@
-"""Many runs as one: those that share a shape are vmapped and spread over the devices."""
+"""Many runs as one: those that share a shape are vmapped and spread over the devices.
+
+On a lone CPU, small runs take a core each instead.
+"""
 
 import math
+import threading
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from contextvars import copy_context
 
 import jax
 
 from domi_jax.core.errors import DivergedError, DomiError, keyword
 from domi_jax.core.progress import Progress, notices, silent
+from domi_jax.core.threads import cores
 from domi_jax.devices import Layout, memory_per_device
 from domi_jax.learners.base import Outcome
 from domi_jax.learners.network.feed import BLOCK_BYTES, row_bytes
@@ -16,6 +23,7 @@ from domi_jax.learners.network.run import Run
 
 # Generous guesses at a step's scratch bytes per input pixel.
 _BYTES_PER_PIXEL = {"resnet18": 2000, "resnet50": 6000, "convnet": 150, "mlp": 16}
+_SMALL_MODELS = ("mlp", "convnet")
 _WEIGHT_COPIES = 6  # weights, gradient, two moments, FISH's copy, and room for an update
 
 
@@ -41,6 +49,10 @@ def fit_all(
     runs: Sequence[Run], at_once: int | None = None, progress: Progress = silent
 ) -> Iterator[tuple[int, Outcome | DivergedError]]:
     """Each run's position and outcome, as its group finishes."""
+    lanes = min(small_runs_at_once(), len(runs))
+    if at_once is None and lanes > 1 and all(run.config.model in _SMALL_MODELS for run in runs):
+        yield from _fit_on_cores(runs, lanes)
+        return
     by_shape = defaultdict(list)
     for position, run in enumerate(runs):
         by_shape[run.shape].append(position)
@@ -49,6 +61,31 @@ def fit_all(
         size = -(-len(positions) // groups)  # equal groups share one program
         for start in range(0, len(positions), size):
             yield from _fit_group(runs, positions[start : start + size], size, progress)
+
+
+def small_runs_at_once() -> int:
+    """On a lone CPU, where their steps are too short to share between cores."""
+    return cores() if jax.default_backend() == "cpu" and jax.local_device_count() == 1 else 1
+
+
+def _fit_on_cores(runs: Sequence[Run], lanes: int) -> Iterator[tuple[int, Outcome | DivergedError]]:
+    stopped = threading.Event()
+
+    def unless_stopped(task: str, done: int, total: int) -> None:
+        if stopped.is_set():
+            raise CancelledError
+
+    def fit_at(position: int) -> tuple[int, Outcome | DivergedError]:
+        return position, fit([runs[position]], Layout.many_runs(1), unless_stopped)[0]
+
+    pool = ThreadPoolExecutor(lanes)
+    try:
+        jobs = (pool.submit(copy_context().run, fit_at, at) for at in range(len(runs)))
+        for job in as_completed(jobs):
+            yield job.result()
+    finally:
+        stopped.set()
+        pool.shutdown(cancel_futures=True)
 
 
 def _fit_group(

@@ -58,7 +58,7 @@ class NetworkLearner(Learner):
         for name, value in (tuning.hyperparameters or {}).items():
             check_choice(f"{self.name} hyperparameter", name, self.accepted(config))
             self.check_hyperparameter(name, value)
-        if config.optimiser and self.backbone.with_optimiser(config.optimiser) is self.backbone:
+        if "optimiser" in asked and self.backbone.with_optimiser(config.optimiser) is self.backbone:
             notices.warning("%s has an optimiser of its own, and keeps it.", self.name)
         return config, tuning
 

@@ -11,7 +11,6 @@ import numpy as np
 
 from domi_jax.backbones import Batch, Phase, State
 from domi_jax.core.batches import reshuffled
-from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DivergedError
 from domi_jax.core.progress import Progress, silent
 from domi_jax.core.seeds import derive, generator
@@ -19,13 +18,14 @@ from domi_jax.core.selection import PADDING
 from domi_jax.devices import Layout
 from domi_jax.learners.base import Outcome
 from domi_jax.learners.network.averaging import Averaged, weights_of
-from domi_jax.learners.network.feed import Feed, Scaling, block_length, pad_to
+from domi_jax.learners.network.feed import Feed, block_length, pad_to
 from domi_jax.learners.network.matching import match
 from domi_jax.learners.network.programs import Predictor, Steps
 from domi_jax.learners.network.resume import ResumeFile, Trail
 from domi_jax.learners.network.run import Run
 from domi_jax.learners.network.trained import TrainedNetwork, make_phase
 from domi_jax.learners.targets import readable, targets
+from domi_jax.models.network import Tree
 from domi_jax.scoring.answers import Answers
 from domi_jax.scoring.metrics import all_scores, best_score, find_metric
 
@@ -71,19 +71,18 @@ class _Group:
         self.trails = [
             Trail(run.pretrained or self.network.init(derive(run.seed, "encoder"))) for run in runs
         ]
-        self.scalings = [
-            Scaling.of(run.data.x, run.pretrained is not None, run.data.encoding.vector_of)
-            for run in runs
-        ]
+        self.scalings = [run.scaling for run in runs]
         self.scaling = layout.place(self.scalings)
 
         inputs, kept = [run.data.x for run in runs], [run.selection.indices for run in runs]
-        self.feed = Feed(layout, inputs, kept)
+        self.feed = Feed(layout, inputs, kept, lead.room.rows)
         self.predictors = {"train": Predictor(layout, inputs, kept, self.feed, lead.input_shape)}
+        self.watched = [role for role in lead.held_out if role == "validation" or not lead.brief]
         for role in lead.held_out:
             inputs = [run.held_out[role].x for run in runs]
             rows = [np.arange(len(x)) for x in inputs]
-            feed = Feed(layout, inputs, rows)
+            again = rows if role in self.watched else None
+            feed = Feed(layout, inputs, again, lead.room.validation_rows)
             self.predictors[role] = Predictor(layout, inputs, rows, feed, lead.input_shape)
 
     def fit(self) -> list[Outcome | DivergedError]:
@@ -100,6 +99,7 @@ class _Group:
                 self.resume.save(self.phases[number], self._fetch(state)[0], self.trails[0])
         assert state is not None
         last = self._fetch(weights_of(state))
+        self._answer_what_is_left(last)
         return [self._outcome(seat, weights) for seat, weights in enumerate(last)]
 
     def _fetch(self, tree: object) -> list:
@@ -201,16 +201,40 @@ class _Group:
             answers = {}
             row, metric = trail.history[-1], str(run.config.metric)
             record = best_score(trail.history, "validation", metric)
-            for role, data in run.held_out.items():
-                logits = outputs(role, "logits")[seat]
-                self._watch(trail, logits, f"output on the {role} data")
-                answers[role] = _answers(run, np.nan_to_num(logits), data)
-                scores = all_scores(answers[role], metric)
+            for role in self.watched:
+                answers[role] = self._answers(seat, role, outputs(role, "logits")[seat])
+                if run.brief:
+                    scores = {metric: find_metric(metric).of(answers[role])}
+                else:
+                    scores = all_scores(answers[role], metric)
                 row |= {f"{role}_{name}": score for name, score in scores.items()}
             if run.validation is None:
                 trail.answers = answers
             elif _improves(row[f"validation_{metric}"], record, metric):
                 trail.best_epoch, trail.best, trail.answers = epoch, weights()[seat], answers
+
+    def _answer_what_is_left(self, last: list[Tree]) -> None:
+        """The test rows of a brief run, and all of one whose kept epoch came from a resume file."""
+        kept = [trail.best or weights for trail, weights in zip(self.trails, last, strict=True)]
+        alive = [trail for trail in self.trails if not trail.failure]
+        left = [role for role in self.lead.held_out if any(role not in t.answers for t in alive)]
+        asked = {role: (role, kept) for role in left}
+        ended_worse = any(t.best_epoch not in (None, self.epochs[-1]) for t in alive)
+        if self.lead.brief and "test" in left and ended_worse:
+            asked["last"] = "test", last
+        for name, (role, weights) in asked.items():
+            params, stats = self.layout.place(weights)
+            outputs = self.predictors[role](
+                "logits", self._on_one_device(-1), params, stats, self.scaling
+            )
+            for seat, (trail, logits) in enumerate(zip(self.trails, outputs, strict=True)):
+                trail.answers[name] = self._answers(seat, role, logits)
+
+    def _answers(self, seat: int, role: str, logits: np.ndarray) -> Answers:
+        run = self.runs[seat]
+        self._watch(self.trails[seat], logits, f"output on the {role} data")
+        output = readable(np.nan_to_num(logits), run.label_scale)
+        return Answers.of(output, run.data.class_names, run.held_out[role])
 
     def _on_one_device(self, number: int) -> Phase:
         return replace(self.phases[number], network=self.network.on_one_device())
@@ -233,11 +257,6 @@ class _Group:
                 Path(self.resume.path).unlink(missing_ok=True)
             return DivergedError(trail.failure)
         params, stats = trail.best or last
-        if not trail.answers and run.held_out:  # they are not in the file that it resumed from
-            phase, (weights, kept) = self._on_one_device(-1), self.layout.place([(params, stats)])
-            for role, data in run.held_out.items():
-                (logits,) = self.predictors[role]("logits", phase, weights, kept, self.scaling)
-                trail.answers[role] = _answers(run, logits, data)
         encoder = self.network.unpack(params["encoder"], trail.encoder["params"])
         body = (
             run.config,
@@ -249,10 +268,6 @@ class _Group:
         heads = run.data.class_names, run.label_scale, run.backbone.phases[-1], run.domains
         model = TrainedNetwork(*body, *heads)
         return Outcome(model, run.config, trail.history, trail.best_epoch, trail.answers)
-
-
-def _answers(run: Run, logits: np.ndarray, data: DomainData) -> Answers:
-    return Answers.of(readable(logits, run.label_scale), run.data.class_names, data)
 
 
 def _improves(score: float, record: float | None, metric: str) -> bool:

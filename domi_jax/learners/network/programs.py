@@ -80,24 +80,22 @@ class Steps:
 @dataclass(frozen=True)
 class Predictions:
     phase: Phase
+    output: str
 
     def __call__(
         self, count: jax.Array, params: Tree, stats: Tree, scaling: Scaling, x: jax.Array
-    ) -> dict[str, jax.Array]:
-        """Features and logits of the first `count` chunks of `x [chunks, rows, ...]`."""
+    ) -> jax.Array:
+        """The "features" or "logits" of the first `count` chunks of `x [chunks, rows, ...]`."""
         images = len(self.phase.network.input_shape) == 3
 
-        def predict(chunk: jax.Array) -> dict[str, jax.Array]:
+        @jax.jit  # traced once, for its shape and for the loop
+        def predict(chunk: jax.Array) -> jax.Array:
             scaled = _enlarged(scaling.apply(chunk, images), self.phase)
             features, logits = self.phase.predict(params, stats, scaled)
-            return {"features": features, "logits": logits}
+            return {"features": features, "logits": logits}[self.output]
 
-        def fill(i: jax.Array, outputs: dict[str, jax.Array]) -> dict[str, jax.Array]:
-            return jax.tree.map(lambda whole, part: whole.at[i].set(part), outputs, predict(x[i]))
-
-        shapes = jax.eval_shape(predict, x[0])
-        empty = jax.tree.map(lambda part: jnp.zeros((len(x), *part.shape)), shapes)
-        return jax.lax.fori_loop(0, count, fill, empty)
+        empty = jnp.zeros((len(x), *jax.eval_shape(predict, x[0]).shape))
+        return jax.lax.fori_loop(0, count, lambda i, all: all.at[i].set(predict(x[i])), empty)
 
 
 def _enlarged(x: jax.Array, phase: Phase) -> jax.Array:
@@ -145,20 +143,28 @@ class Predictor:
         self, output: str, phase: Phase, params: Tree, stats: Tree, scaling: Scaling
     ) -> list[np.ndarray]:
         """The "features" or "logits" of each run's rows."""
-        program = partial(self._layout.map(Predictions(phase)), params, stats, scaling)
+        if not phase.overrides("predict"):  # then all backbones share one program
+            phase = Phase(phase.network, phase.classes, 1, regression=phase.regression)
+            params = {name: params[name] for name in ("encoder", "classes") if name in params}
+            stats = {name: value for name, value in stats.items() if name != "own"}
+        program = partial(self._layout.map(Predictions(phase, output)), params, stats, scaling)
 
         def compute(x: jax.Array, chunks: int) -> list[np.ndarray]:
-            return self._layout.fetch(program(x, shared=chunks)[output], len(self._rows))
+            return self._layout.fetch(program(x, shared=chunks), len(self._rows))
 
-        pending: list[Future[list[np.ndarray]]] = []
-        with ThreadPoolExecutor(self._lanes) as lanes:
-            for span, x in self._feed.blocks(self._rows, self._length):
-                if self._lanes > 1 and not pending:
-                    compute(x, 0)  # compiles once, before the lanes could both begin to
-                pending.append(lanes.submit(compute, x, span.stop - span.start))
-                if len(pending) > self._lanes:
-                    pending[-self._lanes - 1].result()  # bounds the blocks in memory
-        blocks = [block.result() for block in pending]
+        fed = self._feed.blocks(self._rows, self._length)
+        if self._lanes == 1:
+            blocks = [compute(x, span.stop - span.start) for span, x in fed]
+        else:
+            pending: list[Future[list[np.ndarray]]] = []
+            with ThreadPoolExecutor(self._lanes) as lanes:
+                for span, x in fed:
+                    if not pending:
+                        compute(x, 0)  # compiles once, before the lanes could both begin to
+                    pending.append(lanes.submit(compute, x, span.stop - span.start))
+                    if len(pending) > self._lanes:
+                        pending[-self._lanes - 1].result()  # bounds the blocks in memory
+            blocks = [block.result() for block in pending]
         seats = [
             np.concatenate(parts).reshape(-1, parts[0].shape[-1])[:share]
             for parts, share in zip(zip(*blocks, strict=True), self._shares, strict=True)

@@ -3,14 +3,20 @@
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from domi_jax.backbones import Backbone
 from domi_jax.backbones.base import ADDED_DECAY
 from domi_jax.core.batches import StepOrder
+from domi_jax.core.data import DomainData
 from domi_jax.core.records import digest
 from domi_jax.learners.base import Training
 from domi_jax.learners.config import check_pretrained_input
+from domi_jax.learners.network.feed import Scaling
 from domi_jax.learners.targets import LabelScale, check_held_out, class_weights
+
+# Finding one takes as long as a fifth of a small run, and many runs share their data.
+_scalings: WeakKeyDictionary[DomainData, Scaling] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +53,14 @@ class Run(Training):
             arrays["class_weights"] = class_weights(asked, self.data, self.selection.indices)
         return arrays
 
+    @property
+    def scaling(self) -> Scaling:
+        if self.pretrained is not None:
+            return Scaling.of(self.data.x, pretrained=True)
+        if self.data not in _scalings:
+            _scalings[self.data] = Scaling.of(self.data.x, False, self.data.encoding.vector_of)
+        return _scalings[self.data]
+
     @cached_property
     def label_scale(self) -> LabelScale | None:
         return LabelScale.of(self.data, self.selection.indices)
@@ -67,7 +81,7 @@ class Run(Training):
         """The width of a domain head. The union of several lists varies by seed; all do not."""
         several = len(self.selection.lists) > 1
         own = len(self.data.domain_names if several else self.selection.domains)
-        return max(own, self.most_domains or 0)
+        return max(own, self.room.domains)
 
     @property
     def shape(self) -> tuple[object, ...]:

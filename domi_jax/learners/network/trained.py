@@ -52,8 +52,8 @@ class TrainedNetwork(Model):
         layout = Layout.one_run(jax.local_devices())
         network = self.config.network(self._input_for(x.shape[1:]), layout).on_one_device()
         layout = layout.over_cores(network)
-        phase, heads = self._predictor(network)
-        params = heads | {"encoder": network.pack(self.params["encoder"])}
+        phase = make_phase(self.phase, network, len(self.class_names), self.domains)
+        params = self.params | {"encoder": network.pack(self.params["encoder"])}
         weights = layout.place([(params, self.stats, self.scaling)])
         predictor = Predictor(layout, [x], [rows], Feed(layout, [x], None), network.input_shape)
         return predictor(output, phase, *weights)[0]
@@ -76,14 +76,6 @@ class TrainedNetwork(Model):
     @property
     def weights(self) -> tuple[Tree, Tree]:
         return self.params, self.stats
-
-    def _predictor(self, network: Network) -> tuple[Phase, Tree]:
-        """The phase that predicts, and the heads that it needs."""
-        classes = len(self.class_names)
-        if self.phase.overrides("predict"):
-            return make_phase(self.phase, network, classes, self.domains), self.params
-        # All other backbones share one program.
-        return make_phase(Phase, network, classes, 1), {"classes": self.params["classes"]}
 
     def stored(self) -> tuple[Tree, dict[str, Any]]:
         tree = {"params": self.params, "stats": self.stats, "scaling": self.scaling._asdict()}

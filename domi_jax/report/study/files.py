@@ -11,6 +11,9 @@ from domi_jax.core.files import PathLike, csv_text, write_atomically
 from domi_jax.core.records import RecordStore, RunRecord, load_records
 from domi_jax.report.drawing import Plot
 from domi_jax.report.pages import render
+from domi_jax.report.search.plan import Plan, load_plans
+from domi_jax.report.search.ranking import Ranking
+from domi_jax.report.search.tables import search_lines, search_plots, search_section
 from domi_jax.report.selection.diagnosis import FILE_NAME as DIAGNOSIS_FILE
 from domi_jax.report.study import comparison
 from domi_jax.report.study.box_plots import headline_picture
@@ -38,6 +41,7 @@ _PAIRED = ("domain", "arm", "seed", "95% interval", "points", "verdict")
 _TERMS = defaultdict(
     lambda: (*_PAIRED, "backbone", "level 0, 1, 2", "maximal"),
     comparison=(*_PAIRED, "sampler", "k", "held-out domains", "equal rows"),
+    search=("domain", "learner", "setting", "fold", "seed", "95% interval", "points", "verdict"),
     training=(
         "domain",
         "new domains",
@@ -56,15 +60,18 @@ _CSV_COLUMNS = (
 )
 
 
-def study_text(records: Iterable[RunRecord], tables: Iterable[Table] = ()) -> str:
+def study_text(
+    records: Iterable[RunRecord], tables: Iterable[Table] = (), plans: Sequence[Plan] = ()
+) -> str:
     """The tables of `records` and then `tables`, as plain text of at most 80 columns."""
-    groups, judgements, single_runs = _split(records)
+    groups, judgements, single_runs = _split(records := list(records))
     sections = [_section(group, findings(group), brief=True) for group in groups]
     sections += [
         *map(comparison.comparison_section, judgements),
         *comparison.gap_tables(judgements),
     ]
     sections += [*map(run_section, single_runs), *_other_sections(tables)]
+    sections += [search_section(Ranking(plan, records)) for plan in plans]
     lead = [paragraph(sentence) for record in single_runs for sentence in run_findings(record)]
     return "\n\n".join([*lead, terminal_text(sections)]) or "There are no runs to report."
 
@@ -89,9 +96,15 @@ class Part:
     subject: str = ""
 
 
-def page_parts(records: Iterable[RunRecord], tables: Sequence[Table]) -> list[Part]:
-    groups, judgements, single_runs = _split(records)
+def page_parts(
+    records: Iterable[RunRecord], tables: Sequence[Table], plans: Sequence[Plan] = ()
+) -> list[Part]:
+    groups, judgements, single_runs = _split(records := list(records))
     parts = []
+    for ranking in (Ranking(plan, records) for plan in plans):
+        section, lines = search_section(ranking), search_lines(ranking)
+        plots, subject = search_plots(ranking), ranking.plan.subject
+        parts.append(Part(section, lines, plots, section.verdict, subject=subject))
     for group in groups:
         found = findings(group)
         words = verdict_sentences(group)
@@ -115,7 +128,7 @@ def page_parts(records: Iterable[RunRecord], tables: Sequence[Table]) -> list[Pa
 def write_study_files(
     folder: Path, records: Sequence[RunRecord], tables: Sequence[Table]
 ) -> list[Path]:
-    parts, groups = page_parts(records, tables), _split(records)[0]
+    parts, groups = page_parts(records, tables, load_plans(folder)), _split(records)[0]
     lines = (line for part in parts for line in part.lines)
     kernels = [kernel_plot(path) for path in sorted(folder.glob("**/kernels/[!.]*.json"))]
 
@@ -153,7 +166,7 @@ def _page(records: Sequence[RunRecord], parts: Sequence[Part], kernels: Sequence
 
 def _split(records: Iterable[RunRecord]) -> tuple[list[Group], list[Judgement], list[RunRecord]]:
     records = list(records)
-    groups = group_runs(record for record in records if record.kind != "training")
+    groups = group_runs(record for record in records if record.kind not in ("training", "search"))
     judged = [Judgement.all_of(group) for group in groups]
     return (
         [group for group, own in zip(groups, judged, strict=True) if not own],

@@ -1,0 +1,1 @@
+"""The figures, tables and verdict of `compare_learners`."""

@@ -1,0 +1,1 @@
+"""`compare_learners`: a sweep over learners, their settings and test domains."""
