@@ -16,6 +16,7 @@ _HOMES = {
     "Result": "training.result",
     "Selection": "core.selection",
     "choose": "sampling",
+    "colored_mnist": "data",
     "compare": "study.comparing",
     "compare_learners": "study.search.api",
     "embed": "data",
@@ -30,13 +31,13 @@ _HOMES = {
 }
 __all__ = ["Comparison", "DomainData", "DomiError", "Result", "Selection", "choose", "compare"]
 __all__ += ["embed", "estimate", "evaluate", "load", "rotated", "run_study", "select", "suggest"]
-__all__ += ["LearnerComparison", "compare_learners", "train"]
+__all__ += ["LearnerComparison", "colored_mnist", "compare_learners", "train"]
 
 if TYPE_CHECKING:
     from domi_jax.core.data import DomainData
     from domi_jax.core.errors import DomiError
     from domi_jax.core.selection import Selection
-    from domi_jax.data import embed, load, rotated
+    from domi_jax.data import colored_mnist, embed, load, rotated
     from domi_jax.labelling.api import suggest
     from domi_jax.prediction.estimate import estimate
     from domi_jax.prediction.evaluate import evaluate

@@ -18,6 +18,7 @@ if [[ ${2:-} == development ]]; then
   study "${quarter[@]}" --dataset shortcut_fashion_mnist
   study "${quarter[@]}" --dataset shortcut_fashion_mnist --train-per-domain 2000
   python "$here/photo_shapes.py" "$1"
+  python "$here/colored_mnist.py" "$1" results/development/colored_mnist development
   python "$here/develop_auto.py" "$1"
   python "$here/develop_suggest.py" "$1"
   python "$here/campaign_advice.py" "$1" results/development/advice development
@@ -43,7 +44,9 @@ python "$here/campaign_peers.py" "$1" "$here/results"
 python "$here/campaign_advice.py" "$1" results/advice
 python "$here/find_rare.py" "$1"
 python "$here/score_intervals.py" "$1" results/scores
-for job in adapting trust counting; do python "$here/$job.py" "$1" "results/$job"; done
+for job in adapting trust counting colored_mnist learners; do
+  python "$here/$job.py" "$1" "results/$job"
+done
 
 synthetic=results/iwildcam_like
 [[ -d $synthetic ]] || python "$here/make_iwildcam_like.py" "$synthetic" --scale 0.2

@@ -1,0 +1,29 @@
+"""DomainBed's table for Colored MNIST, with a smaller network and a shorter schedule.
+
+    python experiments/colored_mnist.py DATA_DIR OUT_DIR [development]
+
+Several of these can share OUT_DIR, and one that was stopped goes on.
+"""
+
+import sys
+
+import domi_jax as domi
+
+LEARNERS = ["erm", "group_dro", "irm", "vrex"]
+TRAINING = {"model": "mlp", "batch_size": 128, "epochs": 10, "steps_per_epoch": 100}
+
+
+def main(folder, out, development=False):
+    seed = 1000 if development else 0
+    whole = domi.colored_mnist(folder, seed)
+    data = domi.DomainData(whole.x[:, ::2, ::2].copy(), whole.y, whole.domain)
+    search = {"search": 20, "seeds": 3}
+    if development:
+        search = {"search": 8, "seeds": 1, "test_domains": ["-90%"]}
+    print(
+        domi.compare_learners(data, LEARNERS, oracle=True, seed=seed, out=out, **search, **TRAINING)
+    )
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,71 @@
+"""Does any learner beat ERM on real domains? All of them, at equal search, on the natural sets.
+
+    python experiments/learners.py DATA_DIR OUT_DIR [SET ...]
+
+Each set gives at most 3,000 rows, spread over at most 100 of its domains. Several of these can
+share OUT_DIR, and one that was stopped goes on.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+from cases import ALL_SETS, vectors_of
+
+import domi_jax as domi
+from domi_jax.backbones import BACKBONES
+from domi_jax.core.seeds import generator
+from domi_jax.report.tables import Table, table_text
+from domi_jax.scoring.holdout import spread_over_domains
+from domi_jax.scoring.paired import mean_estimate
+
+LEARNERS = [*BACKBONES, "erm+average", "linear", "trees"]
+SEARCH = {"search": 5, "seeds": 1, "epochs": 10, "steps_per_epoch": 40, "domains_per_step": 5}
+MOST_ROWS, MOST_DOMAINS, FEWEST_ROWS = 3000, 100, 5
+
+
+def part_of(data):
+    large = np.flatnonzero(data.domain_sizes >= FEWEST_ROWS)
+    domains = generator(0, "learners").permutation(large)[:MOST_DOMAINS]
+    rows = np.flatnonzero(np.isin(data.domain_ids, domains))
+    return data.subset(spread_over_domains(data, rows, MOST_ROWS, 0))
+
+
+def compared(name, folder, out):
+    data = part_of(vectors_of(name, folder))
+    learners = [one for one in LEARNERS if data.class_names or one != "matchdg"]
+    metric = "roc_auc" if name == "stroke" else None
+    return domi.compare_learners(data, learners, metric=metric, out=Path(out, name), **SEARCH)
+
+
+def points(gain):
+    return "–" if gain is None else f"{100 * gain.mean:+z.1f} ± {100 * gain.margin:.1f}"
+
+
+def main(folder, out, *names):
+    found = {name: compared(name, folder, out) for name in names or ALL_SETS}
+    rows = [
+        [
+            name,
+            f"{100 * each.scores['erm'].mean:.1f}",
+            *(points(each.gains.get(n)) for n in LEARNERS[1:]),
+        ]
+        for name, each in found.items()
+    ]
+    print(table_text(Table("ERM's score, and the gains over it", ["Set", *LEARNERS], rows)))
+    rows = []
+    for learner in LEARNERS[1:]:
+        gains = {name: each.gains[learner] for name, each in found.items() if learner in each.gains}
+        means = [gain.mean for gain in gains.values()]
+        sides = [[name for name, gain in gains.items() if gain.sign == s] for s in (1, -1)]
+        overall = points(mean_estimate(means)) if means[1:] else "–"
+        median = f"{100 * np.median(means):+z.1f}" if means else "–"
+        rows.append([learner, overall, median, *map(", ".join, sides)])
+    header = ["Learner", "Mean gain", "Median", "Clearly better", "Clearly worse"]
+    runs = [record for each in found.values() for record in each.records]
+    note = f"{len(runs):,} runs, of which {sum(bool(run.failure) for run in runs)} diverged."
+    print(table_text(Table("Over the sets", header, rows, note)))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
