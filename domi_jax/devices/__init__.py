@@ -21,7 +21,9 @@ from domi_jax.models.network import Network, Tree
 
 AXIS = "devices"
 # Devices that got two threads' programs in different orders would wait for each other forever.
+# A first call takes the lock too, or two threads would both compile the same program.
 _launching = threading.RLock()
+_called: set[tuple[Any, ...]] = set()
 
 
 @dataclass(frozen=True)
@@ -103,14 +105,15 @@ class Layout:
         Call it as `mapped(*per_seat, shared=...)`. `shared` is one integer that `vmap` leaves
         alone, so that it can bound a loop. `donate` gives up the first per-seat argument.
         """
-        mapped = _pmap(function, self.devices, self.runs_per_device > 1, donate)
-        if self.frugal:
-            mapped = partial(_call_frugally, mapped)
-        turn = _launching if self.axis else nullcontext()
+        program = _pmap(function, self.devices, self.runs_per_device > 1, donate)
+        mapped = partial(_call_frugally, program) if self.frugal else program
 
         def call(*args: Tree, shared: int = 0) -> Tree:
-            with turn:
-                return mapped(np.full(self.shape[0], shared, np.int32), *args)
+            form = program, self.frugal, *(leaf.shape for leaf in jax.tree.leaves(args))
+            with _launching if self.axis or form not in _called else nullcontext():
+                result = mapped(np.full(self.shape[0], shared, np.int32), *args)
+                _called.add(form)
+            return result
 
         return call
 

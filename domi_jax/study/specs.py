@@ -44,7 +44,7 @@ class Protocol:
     @cached_property
     def description(self) -> dict[str, Any]:
         plain = {name: getattr(self, name) for name in ("epoch_share", "development", "image_size")}
-        described = plain | {
+        whole = plain | {
             "select": self.select.describe(),
             "train": self.train.describe(),
             "sizes": list(self.sizes),
@@ -53,8 +53,8 @@ class Protocol:
         }
         names = (name for name in (self.pretrained, self.select.features) if isinstance(name, str))
         if files := [Path(name) for name in names if Path(name).is_file()]:
-            described["files"] = fingerprint([file.read_bytes() for file in files])
-        return described
+            whole["files"] = fingerprint([file.read_bytes() for file in files])
+        return whole
 
 
 @dataclass(frozen=True)

@@ -181,7 +181,9 @@ def forward_operations():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("work", nargs="*", default=[*BACKBONES, "evaluation"])
+    parser.add_argument(
+        "work", nargs="*", default=["erm", "dann", "matchdg", "fish", "mmd", "coral", "evaluation"]
+    )
     parser.add_argument("--turns", type=int, default=5)
     options = parser.parse_args()
     lazy = domi.rotated("mnist", "sample", angles=range(15, 76, 15)).train

@@ -99,7 +99,8 @@ def test_only_a_narrow_interval_says_that_random_will_serve(quick):
         return advice(domi.compare(data, k, samplers=["dpp"], controls=False, **quick | options))
 
     assert "random domains will serve. No sampler makes a difference worth" in compared()
-    assert "ask for fewer domains" in compared(k=16)
+    with pytest.raises(domi.DomiError, match=r"nothing to compare.*ask for fewer domains"):
+        compared(k=16)
     assert "too little evidence to tell. A seed tested on at most 16 rows" in compared(rows=4)
     assert "at least two seeds" in compared(seeds=1)
     x = np.random.default_rng(0).normal(size=(8, 2))

@@ -17,6 +17,10 @@ DOCS = Path(__file__).parents[2] / "docs"
                 and len(n["thinned"].indices) == 36
             ),
         ),
+        (
+            "learners.md",
+            lambda n: n["found"].scores["forest"].low > 0.9 and n["model"].score.low > 0.9,
+        ),
         ("comparing.md", lambda n: n["gain"].low < n["gain"].mean < n["gain"].high),
     ],
 )

@@ -159,8 +159,6 @@ class Predictor:
             pending: list[Future[list[np.ndarray]]] = []
             with ThreadPoolExecutor(self._lanes) as lanes:
                 for span, x in fed:
-                    if not pending:
-                        compute(x, 0)  # compiles once, before the lanes could both begin to
                     pending.append(lanes.submit(compute, x, span.stop - span.start))
                     if len(pending) > self._lanes:
                         pending[-self._lanes - 1].result()  # bounds the blocks in memory

@@ -1,7 +1,6 @@
 """What `compare_learners` returns: printable, and a page in a notebook."""
 
 from collections.abc import Sequence
-from statistics import fmean
 from typing import Any
 
 from domi_jax.core.records import RunRecord
@@ -55,7 +54,7 @@ class LearnerComparison:
     def oracle_scores(self) -> dict[str, float]:
         """With the settings picked by the test labels. Empty unless that was asked for."""
         picks = {name: self._found.oracle_picks(name) for name in self.scores if self._plan.oracle}
-        return {n: fmean(each["test"] for each in own.values()) for n, own in picks.items() if own}
+        return {n: mean for n, own in picks.items() if (mean := self._found.mean(own)) is not None}
 
     @property
     def oracle_by_domain(self) -> dict[str, dict[Name, float]]:

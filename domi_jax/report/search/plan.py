@@ -64,9 +64,10 @@ class Plan:
 
 
 def load_plans(folder: PathLike) -> list[Plan]:
-    """Those beside a `runs` folder, anywhere under `folder`."""
+    """Those beside a `runs` folder, anywhere under `folder`. The shards of one give it once."""
     paths = (runs.parent / FILE_NAME for runs in sorted(Path(folder).glob("**/runs")))
-    return [_load(path) for path in paths if path.exists()]
+    plans = [_load(path) for path in paths if path.exists()]
+    return [plan for at, plan in enumerate(plans) if plan not in plans[:at]]
 
 
 def _load(path: Path) -> Plan:

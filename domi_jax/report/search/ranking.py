@@ -90,6 +90,13 @@ class Ranking:
             return record.comparison["own"] if record else None
         return parts.get(part, parts["own"])
 
+    def mean(self, picks: Picks | None) -> float | None:
+        """Every test domain counts the same, so a fold counts by how many it has."""
+        if picks is None:
+            return None
+        weights = [len(self.plan.folds[fold]) for fold, _ in picks]
+        return fmean([each["test"] for each in picks.values()], weights)
+
     def score(self, picks: Picks | None) -> Interval | None:
         if picks is None:
             return None
@@ -121,8 +128,14 @@ class Ranking:
             }
         seeds = self.plan.seeds
         if self.plan.domains_vary:
-            numbered = dict(enumerate(values.values())), dict(enumerate(units.values()))
-            return replace(crossed_estimate(*numbered, tries), count=len(seeds))
+            # Draws count alike there, so a larger fold is moved further from the mean.
+            domains = np.array([len(self.plan.folds[fold]) for fold, _ in values])
+            mean = fmean(values.values(), domains.tolist())
+            draws, parts = {}, {}
+            for at, (key, share) in enumerate(zip(values, domains / domains.mean(), strict=True)):
+                draws[at] = mean + share * (values[key] - mean)
+                parts[at] = {unit: (n, share * score) for unit, (n, score) in units[key].items()}
+            return replace(crossed_estimate(draws, parts, tries), count=len(seeds))
         tables = []
         for fold in range(len(self.plan.folds)):
             table = np.array([list(units[fold, seed].values()) for seed in seeds])

@@ -1,7 +1,6 @@
 """The tables of a search, its lines of the CSV, and its plot."""
 
 from collections.abc import Iterator
-from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from domi_jax.core.words import counted
@@ -48,15 +47,11 @@ def _domain_cells(found: Ranking, picks: Picks | None) -> list[str]:
     return [figure(found, scores.get(name)) for name in _columns(found)]
 
 
-def _mean(picks: Picks | None) -> float | None:
-    return fmean(each["test"] for each in picks.values()) if picks else None
-
-
 def _learners(found: Ranking) -> Table:
     plan, rows = found.plan, []
     for learner in plan.learners:
         picks, gain = found.picks(learner), found.gains.get(learner)
-        scores = [figure(found, _mean(picks)), figure(found, found.worst(picks))]
+        scores = [figure(found, found.mean(picks)), figure(found, found.worst(picks))]
         gains = [difference(found, gain), gain.verdict if gain else MISSING]
         rows.append([learner, *_domain_cells(found, picks), *scores, *gains])
     header = ["Learner", *_columns(found), "Mean", "Worst", "Gain", "Verdict"]
@@ -83,7 +78,7 @@ def _oracle(found: Ranking) -> Table:
     rows = []
     for learner in found.plan.learners:
         picks = found.oracle_picks(learner)
-        scores = [figure(found, _mean(picks)), figure(found, found.worst(picks))]
+        scores = [figure(found, found.mean(picks)), figure(found, found.worst(picks))]
         rows.append([f"{learner} (oracle)", *_domain_cells(found, picks), *scores])
     return Table(
         f"Oracle: {found.metric.heading} with the settings picked by the test labels",
@@ -96,7 +91,7 @@ def _oracle(found: Ranking) -> Table:
 def _by_sampler(found: Ranking) -> Table:
     plan = found.plan
     rows = [
-        [arm, *(figure(found, _mean(found.picks(learner, arm))) for learner in plan.learners)]
+        [arm, *(figure(found, found.mean(found.picks(learner, arm))) for learner in plan.learners)]
         for arm in plan.arms
     ]
     title = f"{_heading(found)} on the test domains, by way of choosing"
@@ -157,7 +152,7 @@ def search_lines(found: Ranking) -> Iterator[dict[str, Any]]:
         ways = {"": found.picks(learner)}
         if plan.oracle:
             ways["oracle_"] = found.oracle_picks(learner)
-            yield line("oracle_test", _mean(ways["oracle_"]))
+            yield line("oracle_test", found.mean(ways["oracle_"]))
         for prefix, picks in ways.items():
             yield line(f"{prefix}worst_domain", found.worst(picks))
             for name, score in found.by_domain(picks).items():

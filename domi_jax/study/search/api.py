@@ -193,7 +193,9 @@ def search_sweep(
     def command(spec: Try) -> list[str]:
         chosen = select_command(path, loading, select, splits.train, spec)
         trained = train_command(path, loading, given[spec.learner.name], typed, spec)
-        return [*([chosen] if chosen else []), trained]
+        # Each learner's commands can then be run, one after the other.
+        again = " --overwrite" if chosen and chosen.startswith("domi ") else ""
+        return [*([chosen + again] if chosen else []), trained]
 
     return made, plan_of(made, folds, asked.oracle, command)
 
