@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The commands behind docs/results.md. Finished runs are kept, so this only does what is missing.
+# The commands behind docs/results-*.md. Finished runs are kept, so this only does what is missing.
 #
 #     experiments/reproduce.sh DATA_DIR [development]
 #

@@ -6,6 +6,7 @@ from domi_jax.cli import common
 from domi_jax.cli.next_steps import command, with_next
 from domi_jax.cli.parser import Options, Parser, settings_of
 from domi_jax.cli.sweeps import add_sweep, dry_run, sweep_settings
+from domi_jax.core.errors import DomiError
 from domi_jax.core.progress import Progress
 from domi_jax.data import LoadOptions
 from domi_jax.data.noted_sources import note_source
@@ -26,6 +27,11 @@ def run(options: Options, progress: Progress) -> str:
     common.start_jax(options)
     settings = settings_of(options, SearchOptions) | settings_of(options, LoadOptions)
     settings |= sweep_settings(options)
+    for key, values in settings.pop("spaces", {}).items():
+        learner, _, name = key.rpartition(".")
+        if not learner:
+            raise DomiError(f"--spaces needs the learner before the name, as in erm.{name}")
+        settings.setdefault("spaces", {}).setdefault(learner, {})[name] = values
     sweep, plan = search_sweep(options.data, options.out, progress, settings)
     common.announce_devices(sweep.study.protocol.train.precision)
     if options.dry_run:

@@ -15,6 +15,14 @@ Range = Any
 Space = Mapping[str, Range]
 
 
+def parse_range(text: str) -> Range:
+    """From a command line: `1:100` is a range, and `1,10,100` are choices."""
+    if ":" not in text:
+        return [float(word) for word in text.split(",")]
+    low, high = text.split(":")
+    return float(low), float(high)
+
+
 def check_range(name: str, values: Range) -> None:
     if hasattr(values, "rvs") or (isinstance(values, list | range | np.ndarray) and len(values)):
         return

@@ -36,7 +36,7 @@ def estimate_seconds(sweep: Sweep) -> float:
     if not missing:
         return 0.0
     work = sum(_examples(spec, sweep) or 0 for spec in missing)
-    for dataset, _ in {(spec.dataset, spec.seed) for spec in missing}:
+    for dataset, _ in {(spec.dataset, spec.seed) for spec in missing if spec.arm.role == "sampler"}:
         config, sizes = missing[0].select, sweep.samples[dataset].train.domain_sizes
         rows = np.minimum(sizes, config.rows_per_domain)[:INVDANN_DOMAINS].sum()
         work += rows * config.featurizer_epochs
@@ -52,7 +52,8 @@ def _examples(spec: RunSpec, sweep: Sweep) -> float | None:
     rows = domains * data.domain_sizes.mean()
     share = 1 if spec.arm.equal_steps else config.examples or config.batches
     held_out = sum(len(part) for part in (splits.validation, splits.test) if part is not None)
-    work = spec.learner.work(spec.train, rows * share, domains * config.batch_size, held_out)
+    step = min(domains, spec.train.domains_per_step or domains) * config.batch_size
+    work = spec.learner.work(spec.train, rows * share, step, held_out)
     return work and runs * (work + (rows * config.erm_epochs if config.has_level2 else 0))
 
 

@@ -21,7 +21,7 @@ from domi_jax.core.records import RecordStore, RunRecord, digest
 from domi_jax.devices import Layout
 from domi_jax.learners.config import starting_point
 from domi_jax.learners.network.groups import small_runs_at_once
-from domi_jax.learners.targets import check_classes
+from domi_jax.learners.targets import check_classes, check_held_out
 from domi_jax.sampling import kernel_matrix
 from domi_jax.selection.pipeline import Job
 from domi_jax.study.recording import record_of
@@ -128,6 +128,9 @@ class Sweep:
             specs = list(kinds.values())
             shared = Shared(splits, self._whole, specs[0].protocol, specs[0].seed, (), silent)
             check_classes(splits.train, np.arange(len(splits.train)))
+            for role, part in {"validation": splits.validation, "test": splits.test}.items():
+                if part is not None:
+                    check_held_out(role, part, splits.train)
             starting_point(specs[0].protocol.train, specs[0].protocol.pretrained)
             for spec in specs:
                 shared.job(spec)

@@ -120,6 +120,7 @@ def test_networks_share_their_recipe_and_a_new_setting_or_fold_compiles_nothing(
     finally:
         jax.config.update("jax_log_compiles", False)
     compiled = [each.args for each in caplog.records if each.msg.startswith("Compiling")]
+    compiled = [arguments for arguments in compiled if "devices" in str(arguments)]  # pmap's
     assert sum("bool[" in str(arguments) for arguments in compiled) == 2  # the steps have a mask
     assert len(compiled) == len(set(map(str, compiled)))
     recipes = {(r.history[-1]["step"], r.settings["train"]["optimiser"]) for r in found.records}

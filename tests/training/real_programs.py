@@ -50,7 +50,7 @@ def training(layout, backbone, network, phase=-1, steps=128):
 def prediction(layout, backbone, network, rows, chunks=2):
     phase, state, scaling = _start(backbone, backbone.phases[-1], network)
     x = of_shape((chunks, rows, *network.input_shape), np.uint8)
-    return mapped(layout, Predictions(phase), state.params, state.stats, scaling, x)
+    return mapped(layout, Predictions(phase, "logits"), state.params, state.stats, scaling, x)
 
 
 def draws(items, k, count):

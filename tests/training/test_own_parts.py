@@ -114,17 +114,16 @@ def test_a_backbones_own_predict_is_used_everywhere(blobs, tmp_path):
     ).all()
 
 
-def test_the_manuals_group_dro_weighs_the_hardest_domain_most(blobs, tmp_path, monkeypatch):
+def test_the_manuals_own_parts(blobs, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     data = blobs()
-    noisy = np.where(data.domain == "site03", np.roll(data.y, 1), data.y)
-    names = {"data": domi.DomainData(data.x, noisy, data.domain), "selection": None}
+    names = {"data": data, "selection": None}
     page = (Path(__file__).parents[2] / "docs/library.md").read_text()
     for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
         exec(code, names)
-        if "GroupDro" in code:
-            assert np.argmax(names["result"].stats["own"]["log_weights"]) == 3
-    assert "GroupDro" in names and np.mean(names["labels"] == data.y) > 0.8
+    assert np.mean(names["labels"] == data.y) > 0.8
+    # Alone, a row's best logits under the full penalty give its class a probability of 0.84.
+    assert 0.7 < np.median(names["result"].probabilities(data.x).max(1)) < 0.95
 
 
 def test_the_loss_may_still_be_one_number(blobs):

@@ -28,9 +28,12 @@ def assert_same_weights(found, expected, tolerance=0):
 def test_every_backbone_learns_at_every_level(blobs, backbone):
     data, test = blobs(), blobs(seed=1)
     common = {"features": "raw", "lists": BACKBONES[backbone].lists}
+    short = {"epochs": 3, "steps_per_epoch": 20}
+    if backbone == "irm":  # its usual weight of 100 leaves the task only the warm-up's six steps
+        short["hyperparameters"] = {"penalty_weight": 1}
     for level in ({"sampler": "random"}, {}, {"batches": 0.7}, {"examples": 0.5}):
         selection = domi.select(data, 4, **common, **level)
-        result = domi.train(data, selection, backbone, epochs=3, steps_per_epoch=20, test=test)
+        result = domi.train(data, selection, backbone, test=test, **short)
         assert result.test_accuracy > 0.9
         assert np.mean(result.predict(test.x) == test.y) == result.test_accuracy
 

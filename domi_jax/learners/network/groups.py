@@ -7,8 +7,9 @@ import math
 import threading
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from concurrent.futures import FIRST_COMPLETED, CancelledError, ThreadPoolExecutor, wait
 from contextvars import copy_context
+from itertools import islice
 
 import jax
 
@@ -80,9 +81,13 @@ def _fit_on_cores(runs: Sequence[Run], lanes: int) -> Iterator[tuple[int, Outcom
 
     pool = ThreadPoolExecutor(lanes)
     try:
+        # Only a few are handed out ahead, so the work ends soon if the caller stops asking.
         jobs = (pool.submit(copy_context().run, fit_at, at) for at in range(len(runs)))
-        for job in as_completed(jobs):
-            yield job.result()
+        begun = set(islice(jobs, 2 * lanes))
+        while begun:
+            done, begun = wait(begun, return_when=FIRST_COMPLETED)
+            begun.update(islice(jobs, len(done)))
+            yield from (job.result() for job in done)
     finally:
         stopped.set()
         pool.shutdown(cancel_futures=True)

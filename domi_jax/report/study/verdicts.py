@@ -59,8 +59,8 @@ def for_a_newcomer(records: Iterable[RunRecord]) -> str:
     ]
     limits = (
         "So small a run shows only large gains. The paper's own are 2 to 3 points, which take "
-        "many more runs to see: docs/results.md has the full study, with five backbones and 20 "
-        "seeds. One benchmark says little about other data. To find out whether choosing helps "
+        "many more runs to see: docs/results-paper.md has the full study, with five backbones and "
+        "20 seeds. One benchmark says little about other data. To find out whether choosing helps "
         "on yours:"
     )
     return "\n\n".join([*blocks, f"{paragraph(limits)}\n    domi compare YOUR_DATA --domains 5"])

@@ -13,7 +13,7 @@ from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.files import PathLike
 from domi_jax.core.options import changed, keywords_of, option, sort_options
 from domi_jax.core.progress import Progress, notices, silent
-from domi_jax.core.ranges import Space
+from domi_jax.core.ranges import Space, parse_range
 from domi_jax.core.types import Names
 from domi_jax.data import LoadOptions
 from domi_jax.data.splits import read_splits
@@ -61,7 +61,13 @@ class SearchOptions:
     samplers: Any = option(
         ("dpp",), "with --domains: to set against random domains", metavar="NAME", many="words"
     )
-    spaces: Mapping[str, Space] | None = None
+    spaces: Any = option(
+        None,
+        "such as vrex.penalty_weight=1:1000, or =1,10 for choices",
+        parse_range,
+        "LEARNER.NAME=LOW:HIGH",
+        many="pairs",
+    )
     featurizer_model: Any = None
 
 
@@ -250,9 +256,8 @@ def _check_tries(study: Search, sweep: Sweep) -> None:
         )
     if study.tries > 1 and (left := [one.name for one in study.learners if one not in searched]):
         notices.warning(
-            "There is nothing to search for %s, so only the defaults are tried. `spaces` gives "
-            "the ranges.",
-            ", ".join(left),
+            "There is nothing to search for %s, so only the defaults are tried. %s gives ranges.",
+            *(", ".join(left), keyword("spaces")),
         )
     elif study.spaces and study.tries == 1:
-        notices.warning("spaces has no effect without %s.", keyword("search"))
+        notices.warning("%s has no effect without %s.", keyword("spaces"), keyword("search"))
