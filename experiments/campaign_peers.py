@@ -2,7 +2,7 @@
 
     python experiments/campaign_peers.py DATA_DIR OUT_DIR [SEEDS]
 
-It adds its runs to those of the preset in OUT_DIR, and prints the tables of docs/results-real-data.md.
+It adds its runs to those of the preset in OUT_DIR, and prints the manual's tables.
 """
 
 import sys

@@ -100,6 +100,8 @@ def test_the_notebook_runs_and_resumes(tmp_path, blobs, monkeypatch, tweets, tin
         "IMAGES": (64, 2, 200),
         "EPOCHS": 4,
         "SEEDS": 1,
+        "LEARNERS": ["linear", "trees"],
+        "SEARCH": 1,
     }
 
     def run_all(own_table):
@@ -117,6 +119,7 @@ def test_the_notebook_runs_and_resumes(tmp_path, blobs, monkeypatch, tweets, tin
     first = run_all(tmp_path / "own.csv")
     assert first["result"].test_accuracy > 0.2 and list(first["verdict"].gains) == ["auto", "dpp"]
     assert len(first["next_"].indices) == 100 and first["next_"].indices.min() >= 120
+    assert list(first["ranking"].gains) == ["trees"] and len(first["predicted"]["set"]) == len(data)
     monkeypatch.delattr(loop._Group, "_train")  # the second time, nothing is left to train
     assert run_all("")["result"].history == first["result"].history
 

@@ -51,7 +51,8 @@ def test_the_guide_and_a_search_that_is_killed(domi_says, photos, tiny_dinov2, p
 @pytest.mark.usefixtures("visits")
 def test_shards_join_to_the_same_table_and_the_hints_run(domi_says):
     line = f"compare-learners {SITE} --learners linear trees --search 2 --seeds 2 --domains 3"
-    line += " --spaces linear.penalty=3,3 trees.leaves=2:4 --samplers auto --test-domains 'site 0' 'site 1' --out"
+    line += " --spaces linear.penalty=3,3 trees.leaves=2:4"
+    line += " --samplers auto --test-domains 'site 0' 'site 1' --out"
     printed = domi_says(f"{line} whole")
     assert "domi report first" in domi_says(f"{line} first --shard 1/2")
     domi_says(f"{line} second --shard 2/2")

@@ -59,6 +59,8 @@ def test_its_documented_examples_run(release, domi_says, blobs, tmp_path):
     for page, examples in release["examples"].items():
         if all(code in (ROOT / page).read_text("utf-8") for _, code in examples):
             continue  # the tests of today's manual run them
+        if examples in (other["examples"].get(page) for other in release["others"]):
+            continue  # the test of that release runs them
         names["selection"] = None
         for language, code in examples:
             if language == "sh" and code.startswith("domi "):
