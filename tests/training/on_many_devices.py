@@ -68,7 +68,7 @@ if MODEL != "mlp":
     sys.exit()
 
 data = domi.DomainData(random.normal(size=(90, 4)), np.arange(90) % 3, np.arange(90) // 30)
-config = TrainConfig("mlp", epochs=2)
+config = TrainConfig("mlp", epochs=2, average=True)
 runs = [
     Run(data, all_domains(data, 7, s), config, s, data, backbone=BACKBONES["dann"])
     for s in range(6)

@@ -1,4 +1,5 @@
 import colorsys
+from dataclasses import replace
 
 import jax
 import numpy as np
@@ -6,6 +7,11 @@ import pytest
 
 import domi_jax as domi
 from domi_jax.backbones import BACKBONES, Batch, Phase
+from domi_jax.core.batches import all_domains
+from domi_jax.core.progress import silent
+from domi_jax.learners import LEARNERS
+from domi_jax.learners.base import Training
+from domi_jax.learners.config import TrainConfig
 from domi_jax.learners.network.averaging import Averaged, weights_of
 from domi_jax.models.augmentation import _cropped, domainbed, turn_hue
 from domi_jax.models.network import Network
@@ -109,3 +115,23 @@ def test_the_photo_augmentation_refuses_other_inputs(shape, scale, message):
     x = scale * np.random.default_rng(0).random((20, *shape))
     with pytest.raises(domi.DomiError, match=message):
         domi.train(domi.DomainData(x, np.arange(20) % 2, np.arange(20) // 5), augment="domainbed")
+
+
+def test_the_augmentation_by_name_reaches_the_step():
+    """Which half is bright tells the class, until the photos are flipped."""
+    y = np.arange(128) % 2
+    x = np.zeros((128, 8, 8, 3), np.uint8)
+    x[y == 0, :, :4] = x[y == 1, :, 4:] = 200
+    data, options = domi.DomainData(x, y, np.arange(128) // 64), {"model": "mlp", "epochs": 8}
+    plain, flipped = (domi.train(data, augment=name, **options) for name in (None, "domainbed"))
+    assert plain.history[-1]["loss"] < 0.01 and flipped.history[-1]["loss"] > 0.9 * np.log(2)
+
+
+def test_the_fits_for_a_score_repeat_the_start_of_the_run_and_not_all_of_it_faster(blobs):
+    data, config = blobs(), TrainConfig(epochs=8, average=True)
+    training = Training(data, all_domains(data, 16, 0), config, 0)
+    whole = LEARNERS["erm"].fit_untuned(training, silent)
+    learner, config = LEARNERS["erm"].settled(whole._replace(best_epoch=2))
+    again = learner.fit_untuned(replace(training, config=config), silent)
+    # Averaging begins after a quarter of the whole run, so it has not begun yet.
+    assert_close(again.model.weights[0], domi.train(data, epochs=2).params)

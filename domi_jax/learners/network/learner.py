@@ -1,5 +1,6 @@
 """A backbone as a learner."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -31,6 +32,7 @@ EVALUATION_COST = 0.25  # of a training example
 
 class NetworkLearner(Learner):
     has_epochs = weighs_domains = True
+    _progress = 1.0  # at which its runs end
 
     def __init__(self, backbone: Backbone) -> None:
         self.backbone, self.name, self.lists = backbone, backbone.name, backbone.lists
@@ -108,7 +110,8 @@ class NetworkLearner(Learner):
     def fit_all(
         self, trainings: Sequence[Training], at_once: int | None, progress: Progress
     ) -> Iterator[tuple[int, Outcome | DivergedError]]:
-        return fit_all([Run.of(each, self.backbone) for each in trainings], at_once, progress)
+        runs = [Run.of(each, self.backbone, self._progress) for each in trainings]
+        return fit_all(runs, at_once, progress)
 
     def is_quick(self, outcome: Outcome, rows: int) -> bool:
         """Without validation rows, the caller has asked for one plain training."""
@@ -116,7 +119,12 @@ class NetworkLearner(Learner):
         return small and outcome.best_epoch is not None
 
     def settled(self, outcome: Outcome) -> tuple[Learner, TrainConfig]:
-        return self, replace(outcome.config, epochs=outcome.best_epoch or outcome.config.epochs)
+        """It stops at the kept epoch, and a warm-up or a ramp keeps the pace that it had."""
+        if outcome.best_epoch is None:
+            return self, outcome.config
+        stopping = copy.copy(self)
+        stopping._progress *= outcome.best_epoch / self.backbone.schedule(outcome.config.epochs)[-1]
+        return stopping, replace(outcome.config, epochs=outcome.best_epoch)
 
 
 def _tell_of_short_epochs(run: Run) -> None:

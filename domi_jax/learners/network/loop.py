@@ -102,14 +102,16 @@ class _Group:
         self._answer_what_is_left(last)
         return [self._outcome(seat, weights) for seat, weights in enumerate(last)]
 
+    def _is_last(self, number: int) -> bool:
+        return number == len(self.phases) - 1
+
     def _fetch(self, tree: object) -> list:
         return self.layout.fetch(tree, len(self.runs))
 
     def _init(self, seat: int, number: int, previous: State | None) -> State:
         run, encoder = self.runs[seat], self.trails[seat].encoder
         state = self.phases[number].init(derive(run.seed, "heads"), encoder, run.arrays, previous)
-        is_last = number == len(self.phases) - 1
-        return Averaged.begun(state) if run.config.average and is_last else state
+        return Averaged.begun(state) if run.config.average and self._is_last(number) else state
 
     def _start(self, number: int, previous: State | None) -> State:
         before = [None] * len(self.runs) if previous is None else self._fetch(previous)
@@ -172,9 +174,8 @@ class _Group:
             random = generator(run.seed, "matches", number, epoch)
             representation = self.trails[seat].representation
             rows = match(rows, run.data, run.selection.indices, representation, random)
-        progress = (epoch + np.arange(len(rows), dtype=np.float32) / len(rows)) / self.epochs[
-            number
-        ]
+        epochs = epoch + np.arange(len(rows), dtype=np.float32) / len(rows)
+        progress = epochs / self.epochs[number] * (run.progress if self._is_last(number) else 1)
         y, domain = self.targets[seat][rows], run.selection.batch_domains[batches]
         return rows, Batch(None, y, rows != PADDING, domain, progress)  # type: ignore[arg-type]
 
@@ -196,7 +197,7 @@ class _Group:
                 lambda seat=seat: outputs("train", "features")[seat],  # type: ignore[misc]
             )
             trail.representation = trail.representation if learnt is None else learnt
-            if number < len(self.phases) - 1:
+            if not self._is_last(number):
                 continue
             answers = {}
             row, metric = trail.history[-1], str(run.config.metric)

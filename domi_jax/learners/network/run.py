@@ -21,14 +21,19 @@ _scalings: WeakKeyDictionary[DomainData, Scaling] = WeakKeyDictionary()
 
 @dataclass(frozen=True, eq=False)
 class Run(Training):
-    """Runs of one `shape` train as one."""
+    """Runs of one `shape` train as one.
+
+    One that repeats the start of a longer run ends at a `progress` below 1.
+    """
 
     backbone: Backbone = field(kw_only=True)
+    progress: float = field(default=1.0, kw_only=True)
 
     @classmethod
-    def of(cls, training: Training, backbone: Backbone) -> "Run":
+    def of(cls, training: Training, backbone: Backbone, progress: float = 1.0) -> "Run":
         given = (getattr(training, each.name) for each in fields(Training))
-        return cls(*given, backbone=backbone.with_optimiser(training.config.optimiser))
+        backbone = backbone.with_optimiser(training.config.optimiser)
+        return cls(*given, backbone=backbone, progress=progress)
 
     def __post_init__(self) -> None:
         super().__post_init__()
