@@ -38,6 +38,9 @@ study resnet "${data[@]}" "${out[@]}" --backbones erm dann matchdg fish mmd cora
   --seeds 1 --epochs 2 --train-per-domain 640 --validation-per-domain 10 --test-per-domain 300
 study angles "${data[@]}" "${out[@]}"
 study toy "${out[@]}"
+python -m domi_jax compare "$1/natural/stroke_hospital.csv.gz" --domain-column HOSPNUM \
+  --label-column outcome --metric roc_auc --domains 10 --samplers auto --learner linear \
+  --out results/stroke
 python "$here/encoder_gains.py" "$1" results/encoder_gains
 python "$here/int8_accuracy.py" "$1"
 python "$here/campaign_peers.py" "$1" "$here/results"

@@ -64,11 +64,12 @@ def crossed_estimate(
     return _estimate(mean, count, (by_seed, lasting), freedom, tries)
 
 
-def fixed_domains_estimate(tables: Sequence[np.ndarray], tries: int = 1) -> Interval:
-    """The mean over test sets that are given, not drawn. Each table is `[seeds, parts of rows]`.
+def two_way_estimate(tables: Sequence[np.ndarray], tries: int = 1) -> Interval:
+    """The mean over test sets that are given, not drawn. Each table is `[seeds, units]`.
 
-    A test set's mean varies by seed and by which rows it holds, as in a two-way analysis of
-    variance. Satterthwaite's rule gives the degrees of freedom of their sum.
+    A test set's mean varies by seed and by which units it holds, as in a two-way analysis of
+    variance. Satterthwaite's rule gives the degrees of freedom of their sum. Seeds that agree by
+    chance do not lower it below what the residuals alone imply.
     """
     mean, seeds = float(np.mean([table.mean() for table in tables])), len(tables[0])
     if seeds == 1 or min(table.shape[1] for table in tables) == 1:
@@ -77,8 +78,9 @@ def fixed_domains_estimate(tables: Sequence[np.ndarray], tries: int = 1) -> Inte
     for at, table in enumerate(tables):
         by_seed, by_part, parts = table.mean(1), table.mean(0), table.shape[1]
         rest = table - by_seed[:, None] - by_part + table.mean()
-        twice = np.sum(rest**2) / ((seeds - 1) * (parts - 1)) / table.size
-        variances[at] = by_seed.var(ddof=1) / seeds, max(by_part.var(ddof=1) / parts - twice, 0)
+        residual = np.sum(rest**2) / ((seeds - 1) * (parts - 1)) / table.size
+        of_seeds, of_parts = by_seed.var(ddof=1) / seeds, by_part.var(ddof=1) / parts
+        variances[at] = max(of_seeds, residual), max(of_parts - residual, 0)
         freedoms[at] = seeds - 1, parts - 1
     freedom = variances.sum() ** 2 / np.sum(variances**2 / freedoms) if variances.any() else np.inf
     return _estimate(mean, seeds, tuple(variances.sum(0) / len(tables) ** 2), freedom, tries)

@@ -220,6 +220,7 @@ def select_command(
     flags = [command_words(LoadOptions, changed(reading)), command_words(SelectConfig, options)]
     if path is not None and None not in flags:
         return " ".join(filter(None, ["domi select", shlex.quote(path), *flags, "--out chosen"]))
+    options = changed(reading) | options
     return f"domi.select(data, {', '.join(f'{k}={_spelt(k, v)}' for k, v in options.items())})"
 
 

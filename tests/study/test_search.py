@@ -13,7 +13,7 @@ from domi_jax.core.ranges import draw
 from domi_jax.core.threads import cores
 from domi_jax.learners.estimator import Estimator
 from domi_jax.learners.network import groups
-from domi_jax.scoring.paired import fixed_domains_estimate
+from domi_jax.scoring.paired import two_way_estimate
 
 QUICK = {"epochs": 3, "seeds": 1}
 
@@ -233,9 +233,20 @@ def test_the_interval_for_given_test_domains_holds(by_seed, by_rows):
         noise = by_seed * random.normal(size=(3, 1)) + by_rows * random.normal(size=16)
         return noise + random.normal(size=(3, 16))
 
-    found = [fixed_domains_estimate([table() + 5, table() - 5, table()]) for _ in range(trials)]
+    found = [two_way_estimate([table() + 5, table() - 5, table()]) for _ in range(trials)]
     misses = np.mean([interval.sign != 0 for interval in found])
     assert misses == pytest.approx(0.05, abs=4 * (0.05 * 0.95 / trials) ** 0.5)
+
+
+def test_two_seeds_that_agree_by_chance_give_no_verdict():
+    assert two_way_estimate([np.array([[3.0, -2, 1, 0, 0], [-2, 3, 0, 0, 1]])]).sign == 0
+
+
+def test_the_calls_run_on_the_frame_that_was_given(voices):
+    names = {"domi": domi, "data": voices(10).rename(columns={"domain": "speaker"})}
+    options = {"domain_column": "speaker", "domains": 3, "samplers": "auto", "seeds": 1}
+    exec(domi.compare_learners(names["data"], ["linear"], **options).commands["linear"], names)
+    assert len(names["selection"].domains) == 3
 
 
 def test_colored_mnist():

@@ -14,7 +14,7 @@ from domi_jax.core.types import Name
 from domi_jax.report.search.plan import Plan, Planned
 from domi_jax.scoring.interval import Interval
 from domi_jax.scoring.metrics import find_metric
-from domi_jax.scoring.paired import crossed_estimate, fixed_domains_estimate
+from domi_jax.scoring.paired import crossed_estimate, two_way_estimate
 from domi_jax.scoring.score import FEWEST_RANKED_ROWS
 
 Scores = dict[str, Any]
@@ -127,7 +127,7 @@ class Ranking:
                 for unit, (size, _) in first["units"].items()
             }
         seeds = self.plan.seeds
-        if self.plan.domains_vary:
+        if self.plan.domains_vary and len(self.plan.folds) > 1:
             # Draws count alike there, so a larger fold is moved further from the mean.
             domains = np.array([len(self.plan.folds[fold]) for fold, _ in values])
             mean = fmean(values.values(), domains.tolist())
@@ -142,7 +142,7 @@ class Ranking:
             sizes, scores = table[0, :, 0] / table[0, :, 0].mean(), table[..., 1]
             moves = sizes * (scores - np.average(scores, 1, sizes)[:, None])
             tables.append(moves + [[values[fold, seed]] for seed in seeds])
-        return fixed_domains_estimate(tables, tries)
+        return two_way_estimate(tables, tries)
 
     @cached_property
     def scores(self) -> dict[str, Interval]:

@@ -9,7 +9,7 @@ from typing import Any, Unpack
 import jax
 
 from domi_jax.core.data import DataLike, Splits
-from domi_jax.core.errors import DomiError, keyword
+from domi_jax.core.errors import DomiError, check_choice, keyword
 from domi_jax.core.files import PathLike
 from domi_jax.core.options import changed, keywords_of, option, sort_options
 from domi_jax.core.progress import Progress, notices, silent
@@ -27,7 +27,7 @@ from domi_jax.selection.pipeline import tell_unread
 from domi_jax.strategies import SamplerLike
 from domi_jax.study.arms import EVERYTHING, Arm, comparison_arms, samplers_by_name
 from domi_jax.study.comparing import RareCompareKeywords, dataset_name, select_command
-from domi_jax.study.search.commands import train_command
+from domi_jax.study.search.commands import commands_for
 from domi_jax.study.search.entrants import Entrant, LearnersLike, entrants_of
 from domi_jax.study.search.folds import VALIDATIONS, Folds
 from domi_jax.study.search.planning import SHARED_OPTIMISER, alike_for_all, plan_of, scorable
@@ -197,11 +197,8 @@ def search_sweep(
     typed = replace(study.protocol.train, domains_per_step=config.domains_per_step)
 
     def command(spec: Try) -> list[str]:
-        chosen = select_command(path, loading, select, splits.train, spec)
-        trained = train_command(path, loading, given[spec.learner.name], typed, spec)
-        # Each learner's commands can then be run, one after the other.
-        again = " --overwrite" if chosen and chosen.startswith("domi ") else ""
-        return [*([chosen + again] if chosen else []), trained]
+        choosing = select_command(path, loading, select, splits.train, spec)
+        return commands_for(path, loading, given[spec.learner.name], typed, spec, choosing)
 
     return made, plan_of(made, folds, asked.oracle, command)
 
@@ -229,6 +226,8 @@ def _choosing(
 def _check(asked: SearchOptions, entrants: list[Entrant]) -> None:
     if not entrants:
         raise DomiError(f"{keyword('learners')} names none; choose from {', '.join(LEARNERS)}")
+    if isinstance(asked.validation, str) and asked.validation in ("auto", "none"):  # as in `train`
+        check_choice("validation", asked.validation, VALIDATIONS)
     if asked.test is not None and listed_names(asked.test_domains):
         raise DomiError(f"give either {keyword('test')} or {keyword('test_domains')}")
 
