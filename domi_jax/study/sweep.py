@@ -132,11 +132,12 @@ class Sweep:
                 if part is not None:
                     check_held_out(role, part, splits.train)
             starting_point(specs[0].protocol.train, specs[0].protocol.pretrained)
+            jobs = {spec: shared.job(spec) for spec in specs}
+            compared = (s for s in specs if s.arm.rival and s.arm.role == "sampler")
+            if (causes := [_why_no_choice(jobs[spec]) for spec in compared]) and all(causes):
+                raise DomiError(f"there is nothing to compare, as {causes[0]}")
             for spec in specs:
-                shared.job(spec)
                 self.counts[dataset, spec.arm.name] = shared.count(spec)
-                if spec.arm.rival and spec.arm.role == "sampler":
-                    _check_choice_is_left(shared.job(spec))
                 spec.learner.check(spec.train, splits.train)
                 if spec.train.model is not None:  # a user's module may not fit the inputs
                     _ = spec.train.network(splits.train.x.shape[1:], Layout.many_runs(1)).width
@@ -221,17 +222,14 @@ class Sweep:
             write_document(self.out / "kernels" / name, "kernel", 1, body)
 
 
-def _check_choice_is_left(job: Job) -> None:
-    """Unless level 2 thins the domains, all samplers would train on the same rows."""
+def _why_no_choice(job: Job) -> str | None:
+    """If every sampler would train on the same rows."""
     allowance, size = job.pool.allowance, keyword("budget" if job.config.budget else "domains")
     if job.config.has_level2:
-        return
+        return None
     if allowance.takes_all:
-        raise DomiError(
-            f"there is nothing to compare, as {size} takes all {allowance.allowed.sum():,} "
-            "domains that are not held out; ask for fewer domains"
-        )
+        count = allowance.allowed.sum()
+        return f"{size} takes all {count:,} domains that are not held out; ask for fewer domains"
     if not len(allowance.fitting(allowance.included)):
-        raise DomiError(
-            f"there is nothing to compare, as {size} takes the included domains alone; ask for more"
-        )
+        return f"{size} takes the included domains alone; ask for more"
+    return None

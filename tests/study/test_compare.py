@@ -101,6 +101,7 @@ def test_only_a_narrow_interval_says_that_random_will_serve(quick):
     assert "random domains will serve. No sampler makes a difference worth" in compared()
     with pytest.raises(domi.DomiError, match=r"nothing to compare.*ask for fewer domains"):
         compared(k=16)
+    assert "What to do" in compared(k=[4, 16], seeds=2)
     assert "too little evidence to tell. A seed tested on at most 16 rows" in compared(rows=4)
     assert "at least two seeds" in compared(seeds=1)
     x = np.random.default_rng(0).normal(size=(8, 2))
