@@ -17,13 +17,13 @@ _UPPER_QUANTILE = 0.975
 _FEWEST_UNITS = 5
 
 
-def mean_estimate(values: Iterable[float]) -> Interval:
-    """Student's t interval for the mean of one or more independent values."""
+def mean_estimate(values: Iterable[float], tries: int = 1) -> Interval:
+    """Student's t interval for the mean of one or more independent values, as one of `tries`."""
     sample = np.fromiter(values, float)
     count = len(sample)
     if count == 1:
         return Interval(float(sample[0]))
-    margin = stdtrit(count - 1, _UPPER_QUANTILE) * sample.std(ddof=1) / np.sqrt(count)
+    margin = _quantile(count - 1, tries) * sample.std(ddof=1) / np.sqrt(count)
     return around(sample.mean(), margin, count)
 
 
@@ -115,9 +115,13 @@ def _estimate(
     mean: float, count: int, variances: tuple[float, float], freedom: float, tries: int
 ) -> Interval:
     """Of the two `variances`, the second does not shrink with more seeds."""
-    quantile = stdtrit(max(freedom, 1), 1 - (1 - _UPPER_QUANTILE) / tries)
+    quantile = _quantile(max(freedom, 1), tries)
     margin, floor = (float(quantile * each**0.5) for each in (sum(variances), variances[1]))
     return around(mean, margin, count, floor)
+
+
+def _quantile(freedom: float, tries: int) -> float:
+    return float(stdtrit(freedom, 1 - (1 - _UPPER_QUANTILE) / tries))
 
 
 def _effective(weights: np.ndarray) -> float:
