@@ -82,7 +82,10 @@ def _tabs(path: Path) -> Iterator[Cells]:
     try:
         with path.open("rb") as file:
             book = CalamineWorkbook.from_filelike(file)
-        tabs = {n: book.get_sheet_by_name(n).to_python(False) for n in book.sheet_names}
+        tabs = {
+            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(False)
+            for name in book.sheet_names
+        }
     except CalamineError as error:
         raise DomiError(f"cannot read {path} as a workbook: {one_line(error)}") from error
     grids = {name: [list(map(_text, row)) for row in rows] for name, rows in tabs.items()}
