@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from scipy.special import stdtrit
 
 NORMAL_QUANTILE = 1.959964
 
@@ -39,6 +40,11 @@ class Interval:
     def verdict(self) -> str:
         """Of a gain."""
         return {1: "better", -1: "worse", 0: "unresolved"}[self.sign]
+
+
+def t_quantile(freedom: float, tries: int = 1) -> float:
+    """The standard errors in a 95% margin, wide enough for `tries` to hold at once (Bonferroni)."""
+    return stdtrit(freedom, 1 - (1 - 0.975) / tries)
 
 
 def wilson(shares: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -4,11 +4,10 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import stdtrit
 
 from domi_jax.scoring.answers import Answers
 from domi_jax.scoring.holdout import MOST_TEST_UNITS
-from domi_jax.scoring.interval import Interval, around
+from domi_jax.scoring.interval import Interval, around, t_quantile
 from domi_jax.scoring.metrics import Metric
 
 
@@ -43,4 +42,4 @@ def _margin(
     if answers.models is not None and (models := len(np.unique(answers.models))) > 1:
         # They share most of their training rows, so they err together (Nadeau and Bengio 2003).
         variance *= 1 + models / (models - 1)
-    return math.inf if math.isnan(variance) else float(stdtrit(count - 1, 0.975) * variance**0.5)
+    return math.inf if math.isnan(variance) else float(t_quantile(count - 1) * variance**0.5)

@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import stdtrit
 
 from domi_jax.core.data import DomainData, name_finder
 from domi_jax.core.errors import DomiError, check_choice, keyword
@@ -15,7 +14,7 @@ from domi_jax.core.words import listed
 from domi_jax.scoring import formulas
 from domi_jax.scoring.answers import Answers
 from domi_jax.scoring.formulas import Shares, over_present_classes
-from domi_jax.scoring.interval import Interval, wilson
+from domi_jax.scoring.interval import Interval, t_quantile, wilson
 
 _LARGEST_EXPONENT = 700  # beyond it, exp overflows
 
@@ -100,7 +99,7 @@ class Error(Metric):
         mean = self.value(answers)
         if len(answers) < 2 or math.isnan(mean):
             return Interval(mean, *self.bounds, len(answers))
-        margin = stdtrit(len(answers) - 1, 0.975) * self.formula(answers).log_variance ** 0.5
+        margin = t_quantile(len(answers) - 1) * self.formula(answers).log_variance ** 0.5
         ends = [self.from_linear(self.linear(mean) + side * margin) for side in (-1, 1)]
         return Interval(mean, min(*ends, mean), max(*ends, mean), len(answers))
 

@@ -3,9 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
-from scipy.special import stdtrit
 
-from domi_jax.scoring.interval import Interval, around
+from domi_jax.scoring.interval import Interval, around, t_quantile
 
 BySeed = Mapping[int, float]
 ByUnit = Mapping[str, tuple[float, float]]
@@ -13,7 +12,6 @@ ByUnit = Mapping[str, tuple[float, float]]
 
 Pair = tuple[float, float]
 
-_UPPER_QUANTILE = 0.975
 _FEWEST_UNITS = 5
 
 
@@ -23,7 +21,7 @@ def mean_estimate(values: Iterable[float], tries: int = 1) -> Interval:
     count = len(sample)
     if count == 1:
         return Interval(float(sample[0]))
-    margin = _quantile(count - 1, tries) * sample.std(ddof=1) / np.sqrt(count)
+    margin = t_quantile(count - 1, tries) * sample.std(ddof=1) / np.sqrt(count)
     return around(sample.mean(), margin, count)
 
 
@@ -115,13 +113,9 @@ def _estimate(
     mean: float, count: int, variances: tuple[float, float], freedom: float, tries: int
 ) -> Interval:
     """Of the two `variances`, the second does not shrink with more seeds."""
-    quantile = _quantile(max(freedom, 1), tries)
+    quantile = t_quantile(max(freedom, 1), tries)
     margin, floor = (float(quantile * each**0.5) for each in (sum(variances), variances[1]))
     return around(mean, margin, count, floor)
-
-
-def _quantile(freedom: float, tries: int) -> float:
-    return float(stdtrit(freedom, 1 - (1 - _UPPER_QUANTILE) / tries))
 
 
 def _effective(weights: np.ndarray) -> float:
@@ -177,7 +171,7 @@ def pooled_estimate(backbones: Iterable[BySeed]) -> Interval:
     if error > 0:
         variances = (residuals**2).sum(axis=1) / (counts - 1)
         freedom = min(freedom, _degrees_of_freedom(present, weights**2 * variances))
-    margin = stdtrit(freedom, _UPPER_QUANTILE) * error
+    margin = t_quantile(freedom) * error
     return around(means.mean(), margin, int(counts.sum()))
 
 

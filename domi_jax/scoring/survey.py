@@ -9,10 +9,10 @@ the rows without a label. Those with one count as they are.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax, stdtrit
+from scipy.special import softmax
 
 from domi_jax.core.groups import means_by
-from domi_jax.scoring.interval import NORMAL_QUANTILE, wilson
+from domi_jax.scoring.interval import NORMAL_QUANTILE, t_quantile, wilson
 
 # The variance of the domains' offsets, as a multiple of the noise's. The results are averaged over
 # these by their likelihood, so a few labels that happen to agree do not rule out large offsets.
@@ -87,7 +87,7 @@ class _Design:
         self.rest = np.bincount(others, minlength=self.count)
         frames = np.bincount(rows.bursts[self.unknown])[rows.bursts[self.unknown]]
         self.noise = np.bincount(others, frames, self.count) / np.maximum(self.rest, 1) ** 2
-        self.quantile = float(stdtrit(max(self.weights.sum() - 3, 1), 0.975))
+        self.quantile = float(t_quantile(max(self.weights.sum() - 3, 1)))
 
     def corrected(
         self, predicted: np.ndarray, truth: np.ndarray, unseen: float
