@@ -64,5 +64,13 @@ class _OneBlasThread(ContextDecorator):
                 self._limit.restore_original_limits()
 
 
-_cores_once, _thread_pools = cache(cores), cache(ThreadpoolController)
+@cache
+def _thread_pools() -> ThreadpoolController:
+    # SciPy has a BLAS of its own, and the controller sees only the libraries that are loaded.
+    import scipy.linalg  # noqa: F401
+
+    return ThreadpoolController()
+
+
+_cores_once = cache(cores)
 one_blas_thread = _OneBlasThread()

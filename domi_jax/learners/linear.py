@@ -7,7 +7,7 @@ import numpy as np
 
 from domi_jax.core.errors import check_positive
 from domi_jax.core.ranges import Space
-from domi_jax.core.threads import unwarned
+from domi_jax.core.threads import one_blas_thread, unwarned
 from domi_jax.learners.base import Outcome
 from domi_jax.learners.config import TrainConfig
 from domi_jax.learners.estimator import Arrays, BuiltIn, Examples
@@ -30,6 +30,7 @@ class Linear(BuiltIn):
         found = {"penalty": outcome.history[0].get("penalty")} if outcome.history else {}
         return self.with_settings(found), outcome.config
 
+    @one_blas_thread  # the solver goes to and fro between NumPy's, SciPy's and OpenMP's threads
     def learn(self, examples: Examples, seed: int, tune: bool) -> dict[str, np.ndarray]:
         from sklearn.linear_model import RidgeCV
 
