@@ -17,8 +17,8 @@ _HOMES = {
     "Selection": "core.selection",
     "choose": "sampling",
     "colored_mnist": "data",
-    "compare": "study.comparing",
-    "compare_learners": "study.search.api",
+    "compare": "study.compare.samplers",
+    "compare_learners": "study.compare.learners",
     "embed": "data",
     "estimate": "prediction.estimate",
     "evaluate": "prediction.evaluate",
@@ -44,9 +44,9 @@ if TYPE_CHECKING:
     from domi_jax.report import Comparison, LearnerComparison
     from domi_jax.sampling import choose
     from domi_jax.selection import select
-    from domi_jax.study.comparing import compare
+    from domi_jax.study.compare.learners import compare_learners
+    from domi_jax.study.compare.samplers import compare
     from domi_jax.study.paper.running import run_study
-    from domi_jax.study.search.api import compare_learners
     from domi_jax.training import train
     from domi_jax.training.result import Result
 else:

@@ -28,11 +28,11 @@ from domi_jax.core.threads import unwarned
 from domi_jax.labelling.next_labels import SAMPLE
 from domi_jax.learners.estimator import flat
 from domi_jax.scoring.paired import crossed_estimate, mean_estimate
-from domi_jax.study.arms import campaign_arm
 from domi_jax.study.paper.presets import CAMPAIGN
 from domi_jax.study.paper.running import study_sweep
-from domi_jax.study.replays import Replay, random_domains, random_rows
-from domi_jax.study.sweep import SweepOptions
+from domi_jax.study.sweep.arms import campaign_arm
+from domi_jax.study.sweep.replays import Replay, random_domains, random_rows
+from domi_jax.study.sweep.runner import SweepOptions
 
 PEERS = ("margin", "BADGE", "CoreSet")
 # Whether each gets vectors of length 1: the better way on the development sets.

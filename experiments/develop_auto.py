@@ -8,10 +8,10 @@ from dataclasses import replace
 
 from domi_jax.strategies.auto import Auto
 from domi_jax.strategies.diverse import DiverseOptions
-from domi_jax.study.arms import comparison_arms
 from domi_jax.study.paper.presets import CPU, NATURAL
 from domi_jax.study.paper.running import finish, study_sweep
-from domi_jax.study.sweep import SweepOptions
+from domi_jax.study.sweep.arms import comparison_arms
+from domi_jax.study.sweep.runner import SweepOptions
 
 SETS = ("vowels", "phone", "weather", "chembl_ca2")
 FIRST_SEED = 1000

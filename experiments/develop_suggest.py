@@ -20,11 +20,11 @@ from domi_jax.core.progress import silent
 from domi_jax.labelling.next_labels import NextLabels, greedy_cover
 from domi_jax.labelling.planning import Planner
 from domi_jax.labelling.request import Request
-from domi_jax.study.arms import campaign_arm
 from domi_jax.study.paper.presets import CAMPAIGN
 from domi_jax.study.paper.running import study_sweep
-from domi_jax.study.replays import Replay, random_rows
-from domi_jax.study.sweep import SweepOptions
+from domi_jax.study.sweep.arms import campaign_arm
+from domi_jax.study.sweep.replays import Replay, random_rows
+from domi_jax.study.sweep.runner import SweepOptions
 
 SETS = ("vowels", "phone", "weather", "chembl_ca2")
 OUT = "results/develop_suggest"

@@ -16,7 +16,7 @@ from sklearn.neighbors import NearestCentroid
 
 import domi_jax as domi
 from domi_jax.core.progress import silent
-from domi_jax.study.comparing import comparison_sweep
+from domi_jax.study.compare.samplers import comparison_sweep
 
 SEEDS = (10, 60)
 

@@ -9,7 +9,7 @@ from domi_jax.core.progress import silent
 from domi_jax.labelling.planning import Planner
 from domi_jax.labelling.request import Request, Scoring
 from domi_jax.labelling.standing import Standing
-from domi_jax.study.replays import with_labels_of
+from domi_jax.study.sweep.replays import with_labels_of
 
 
 class Replayed:

@@ -10,7 +10,7 @@ from domi_jax.core.progress import Progress
 from domi_jax.data import LoadOptions
 from domi_jax.data.noted_sources import note_source
 from domi_jax.selection.config import SelectConfig
-from domi_jax.study.comparing import SEEDS, CompareOptions, comparison_sweep
+from domi_jax.study.compare.samplers import SEEDS, CompareOptions, comparison_sweep
 
 
 def add_options(parser: Parser) -> None:

@@ -11,7 +11,7 @@ from domi_jax.core.progress import Progress
 from domi_jax.data import LoadOptions
 from domi_jax.data.noted_sources import note_source
 from domi_jax.selection.config import SelectConfig
-from domi_jax.study.search.api import SearchOptions, finish_search, search_sweep
+from domi_jax.study.compare.learners import SearchOptions, finish_search, search_sweep
 
 
 def add_options(parser: Parser) -> None:

@@ -13,9 +13,9 @@ from domi_jax.core.selection import Selection
 from domi_jax.data import load
 from domi_jax.data.noted_sources import note_source
 from domi_jax.report import diagnose, write_selection_report
+from domi_jax.report.folder import write_runs_page
 from domi_jax.report.selection.diagnosis import FILE_NAME
 from domi_jax.report.selection.page import selection_text
-from domi_jax.report.study.files import write_runs_page
 from domi_jax.selection.api import job_for, selection_for
 from domi_jax.selection.config import SelectConfig
 from domi_jax.selection.curve import curve_of

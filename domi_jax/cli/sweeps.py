@@ -10,9 +10,9 @@ from domi_jax.cli.next_steps import again, with_next
 from domi_jax.cli.parser import Options, Parser, settings_of
 from domi_jax.core.progress import Progress
 from domi_jax.selection.config import SelectConfig
-from domi_jax.study.duration import work_left
 from domi_jax.study.paper.running import finish
-from domi_jax.study.sweep import Sweep, SweepOptions
+from domi_jax.study.sweep.duration import work_left
+from domi_jax.study.sweep.runner import Sweep, SweepOptions
 
 
 def add_sweep(parser: Parser) -> None:

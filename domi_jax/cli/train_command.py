@@ -11,7 +11,7 @@ from domi_jax.data import LoadOptions
 from domi_jax.data.campaigns import folder_of
 from domi_jax.learners import DEFAULT_LEARNER, LEARNERS
 from domi_jax.report import study_text
-from domi_jax.report.study.files import page_name
+from domi_jax.report.folder import page_name
 from domi_jax.training import train
 from domi_jax.training.folder import RECORD
 from domi_jax.training.result import MODEL

@@ -7,7 +7,7 @@ from domi_jax.core.types import Name
 from domi_jax.core.words import counted, quoted
 from domi_jax.labelling.forecast import WORTH_DOUBLING, forecast
 from domi_jax.labelling.standing import Standing
-from domi_jax.report.score import number
+from domi_jax.report.score import format_number
 from domi_jax.scoring.interval import Interval
 from domi_jax.scoring.metrics import Metric, find_metric
 
@@ -74,7 +74,8 @@ def _labels_for(goal: str, standing: Standing) -> tuple[int, float]:
 
 def _gain(metric: Metric, gain: Interval) -> str:
     unit = "points" if metric.unit else f"in {metric.label}"
-    return f"about {number(metric, gain.mean)} {unit} (up to {number(metric, gain.high)})"
+    expected, most = format_number(metric, gain.mean), format_number(metric, gain.high)
+    return f"about {expected} {unit} (up to {most})"
 
 
 def _weak_classes(standing: Standing) -> dict[Name, Interval]:

@@ -15,7 +15,7 @@ from domi_jax.labelling.merging import Opened
 from domi_jax.labelling.rounds import last_round
 from domi_jax.labelling.standing import Standing
 from domi_jax.labelling.suspects import Suspects, suspects_of
-from domi_jax.report.score import figure, score_sentences, span
+from domi_jax.report.score import format_interval, format_score, score_sentences
 from domi_jax.report.tables import MISSING, Table, listed
 from domi_jax.scoring.metrics import METRICS, find_metric
 from domi_jax.training.cross_validation import FoldModel
@@ -87,8 +87,8 @@ class Outlook:
             what = "" if said else f" the {metric.label} to be"
             said.append(
                 f"{standing.where('here').capitalize()}, expect{what} about "
-                f"{figure(metric, here.mean)} ({span(metric, here)}). That comes from "
-                f"{counted(here.rows, 'row')}: {here.basis}."
+                f"{format_score(metric, here.mean)} ({format_interval(metric, here)}). "
+                f"That comes from {counted(here.rows, 'row')}: {here.basis}."
             )
         return [*said, *standing.remarks]
 
@@ -132,7 +132,11 @@ class Outlook:
         rows = []
         for name in sorted(self.classes, key=lambda name: -count_of.get(name, 0)):
             recall = recalls.get(name)
-            cells = [figure(share, recall.mean), span(share, recall)] if recall else [MISSING] * 2
+            cells = (
+                [format_score(share, recall.mean), format_interval(share, recall)]
+                if recall
+                else [MISSING] * 2
+            )
             rows.append([name, f"{count_of.get(name, 0):,}", *(cells if score else ())])
         if score is None:
             return Table("Classes", ["Class", "Labels"], rows)

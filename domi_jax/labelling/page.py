@@ -17,10 +17,9 @@ from domi_jax.labelling.pictures import media_type, picture_of_row
 from domi_jax.labelling.record import Asked
 from domi_jax.labelling.sheets.writing import row_columns
 from domi_jax.labelling.stages import Stage, stages_of
-from domi_jax.report.drawing import BLUE, GREY, Plot, draw, label, margins
-from domi_jax.report.pages import render
-from domi_jax.report.score import figure, span
-from domi_jax.report.subject import subject_of
+from domi_jax.report.drawing import BLUE, GREY, Plot, draw, margins, short_label
+from domi_jax.report.pages import render, subject_of
+from domi_jax.report.score import format_interval, format_score
 from domi_jax.report.tables import Table, listed
 from domi_jax.scoring.metrics import find_metric
 from domi_jax.scoring.score import Score
@@ -122,7 +121,9 @@ def round_page(found: Round, outlook: Outlook, parts: Sequence[Asked]) -> str:
         classes=outlook.class_table,
         domains=_domain_table(found),
         cards=cards,
-        rows=Table("", list(columns), [[label(str(cell), 500) for cell in line] for line in lines]),
+        rows=Table(
+            "", list(columns), [[short_label(str(cell), 500) for cell in line] for line in lines]
+        ),
         texts=bool(data.originals and data.originals.texts),
     )
 
@@ -146,8 +147,8 @@ def _curve_table(score: Score, stages: Sequence[Stage]) -> Table:
         [
             f"round {stage.round}" if stage.round else "the data's own labels",
             f"{stage.labels:,}",
-            figure(metric, stage.score.mean),
-            span(metric, stage.score),
+            format_score(metric, stage.score.mean),
+            format_interval(metric, stage.score),
         ]
         for stage in stages
     ]

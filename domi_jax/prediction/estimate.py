@@ -20,7 +20,7 @@ from domi_jax.data.options import LoadKeywords, LoadOptions
 from domi_jax.learners import LearnerLike, find_learner
 from domi_jax.learners.config import TrainConfig
 from domi_jax.report.estimate import MEAN, Estimate, check_output
-from domi_jax.report.subject import subject_of
+from domi_jax.report.pages import subject_of
 from domi_jax.scoring.folds import FEWEST_DOMAINS
 from domi_jax.scoring.survey import Rows, labels_to_halve, sums_of
 from domi_jax.training.cross_validation import bursts_of, predict_every_row

@@ -19,9 +19,14 @@ from domi_jax.data.loading import load
 from domi_jax.data.new_inputs import read_like
 from domi_jax.data.options import LoadKeywords, LoadOptions
 from domi_jax.learners.targets import check_finite
-from domi_jax.report.pages import render
-from domi_jax.report.score import differs, figure, guessing, score_tables, span
-from domi_jax.report.subject import subject_of
+from domi_jax.report.pages import render, subject_of
+from domi_jax.report.score import (
+    format_interval,
+    format_score,
+    guessing_sentence,
+    score_tables,
+    weighting_matters,
+)
 from domi_jax.report.tables import Section, paragraph, terminal_text
 from domi_jax.scoring.answers import Answers, guess
 from domi_jax.scoring.folds import FEWEST_DOMAINS
@@ -148,14 +153,14 @@ def _sentences(found: Evaluation, result: Result, chosen: int) -> list[str]:
     metric, domains = find_metric(found.metric), counted(found.domains, "domain")
     said = [
         f"On {counted(found.rows, 'row')} of {domains}, the {metric.label} of the "
-        f"{result.backbone} model is {figure(metric, found.mean)} (95% interval: "
-        f"{span(metric, found)}). {guessing(found)}"
+        f"{result.backbone} model is {format_score(metric, found.mean)} (95% interval: "
+        f"{format_interval(metric, found)}). {guessing_sentence(found)}"
     ]
-    if differs(found):
+    if weighting_matters(found):
         alike = found.over_domains
         said.append(
             "With every domain counting the same, whatever its size, it is "
-            f"{figure(metric, alike.mean)} ({span(metric, alike)})."
+            f"{format_score(metric, alike.mean)} ({format_interval(metric, alike)})."
         )
     if found.domains < FEWEST_DOMAINS:
         said.append("With so few domains, the interval says nothing about new ones.")

@@ -68,7 +68,7 @@ def margins(
     }
 
 
-def label(name: object, width: int = 24) -> str:
+def short_label(name: object, width: int = 24) -> str:
     text = plain(name)
     return text if len(text) <= width else text[: width - 1] + "…"
 

@@ -18,7 +18,7 @@ from domi_jax.core.files import (
 )
 from domi_jax.core.types import Name
 from domi_jax.core.words import counted
-from domi_jax.report.drawing import BLUE, GREY, Plot, draw, label, margins
+from domi_jax.report.drawing import BLUE, GREY, Plot, draw, margins, short_label
 from domi_jax.report.pages import render
 from domi_jax.report.tables import Table, paragraph, table_text
 from domi_jax.scoring.interval import Interval
@@ -217,9 +217,9 @@ class Estimate:
                 )
                 axes.hlines(places, low, high, color=BLUE, lw=1.5)
                 axes.plot(mean, places, "o", color=BLUE, ms=4)
-                axes.set_title(label(self.classes[at]) + (" (%)" if self._of_classes else ""))
+                axes.set_title(short_label(self.classes[at]) + (" (%)" if self._of_classes else ""))
                 axes.grid(axis="y")
-            grid[0].set_yticks(places, [label(self.domains[line - 1]) for line in lines])
+            grid[0].set_yticks(places, [short_label(self.domains[line - 1]) for line in lines])
             grid[0].set_ylim(len(lines) - 0.5, -0.5)
             for axes in grid[len(shown) :]:
                 axes.remove()

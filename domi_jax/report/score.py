@@ -16,18 +16,18 @@ MOST_CLASSES_IN_A_MATRIX = 15
 _SHARE = METRICS["accuracy"]
 
 
-def number(metric: Metric, value: float | None) -> str:
+def format_number(metric: Metric, value: float | None) -> str:
     if value is None or math.isnan(value):
         return MISSING
     return metric.shown(value) if math.isfinite(value) else "∞" if value > 0 else "-∞"
 
 
-def figure(metric: Metric, value: float) -> str:
-    return number(metric, value) + metric.unit
+def format_score(metric: Metric, value: float) -> str:
+    return format_number(metric, value) + metric.unit
 
 
-def span(metric: Metric, interval: Interval) -> str:
-    return f"{figure(metric, interval.low)} to {figure(metric, interval.high)}"
+def format_interval(metric: Metric, interval: Interval) -> str:
+    return f"{format_score(metric, interval.low)} to {format_score(metric, interval.high)}"
 
 
 def score_sentences(score: Score | None, learner: str, on_new_domains: bool) -> list[str]:
@@ -38,7 +38,8 @@ def score_sentences(score: Score | None, learner: str, on_new_domains: bool) -> 
     where = "new domains" if on_new_domains else "further rows of the same domains"
     said = [
         f"On {where}, expect the {metric.label} of the {learner} model to be about "
-        f"{figure(metric, score.mean)} (95% interval: {span(metric, score)}). {guessing(score)}",
+        f"{format_score(metric, score.mean)} (95% interval: {format_interval(metric, score)}). "
+        f"{guessing_sentence(score)}",
         f"That comes from {counted(score.rows, 'row')} of {counted(score.domains, 'domain')}: "
         f"{score.basis}.",
     ]
@@ -46,30 +47,37 @@ def score_sentences(score: Score | None, learner: str, on_new_domains: bool) -> 
         said[-1] += " It says nothing about new domains, where a model often does much worse."
     elif score.domains < FEWEST_DOMAINS:
         said[-1] += " So few cannot show how much domains differ, which leaves the interval wide."
-    elif differs(score):
+    elif weighting_matters(score):
         said[-1] += (
             " Every domain counts the same. With every row counting the same, it is "
-            f"{figure(metric, score.over_rows.mean)} ({span(metric, score.over_rows)})."
+            f"{format_score(metric, score.over_rows.mean)} "
+            f"({format_interval(metric, score.over_rows)})."
         )
     return said
 
 
-def guessing(score: Score) -> str:
+def guessing_sentence(score: Score) -> str:
     metric = find_metric(score.metric)
     usual = "mean" if metric.task == "regression" else "commonest class"
-    return f"Always guessing the {usual} gives {figure(metric, score.guessing)}."
+    return f"Always guessing the {usual} gives {format_score(metric, score.guessing)}."
 
 
-def differs(score: Score) -> bool:
+def weighting_matters(score: Score) -> bool:
     """Whether it shows if domains or rows count the same."""
     metric = find_metric(score.metric)
-    return number(metric, score.over_rows.mean) != number(metric, score.over_domains.mean)
+    return format_number(metric, score.over_rows.mean) != format_number(
+        metric, score.over_domains.mean
+    )
 
 
 def score_tables(score: Score) -> list[Table]:
     metric = find_metric(score.metric)
     domains = {
-        name: (each.count, metric.sign * each.mean, [number(metric, each.mean), span(metric, each)])
+        name: (
+            each.count,
+            metric.sign * each.mean,
+            [format_number(metric, each.mean), format_interval(metric, each)],
+        )
         for name, each in score.by_domain.items()
     }
     classes = {
@@ -77,16 +85,16 @@ def score_tables(score: Score) -> list[Table]:
             each.count,
             each.f1,
             [
-                number(_SHARE, each.precision.mean),
-                number(_SHARE, each.mean),
-                span(_SHARE, each),
-                number(_SHARE, each.f1),
+                format_number(_SHARE, each.precision.mean),
+                format_number(_SHARE, each.mean),
+                format_interval(_SHARE, each),
+                format_number(_SHARE, each.f1),
             ],
         )
         for name, each in score.by_class.items()
     }
     metrics = [
-        [find_metric(name).heading, *(number(find_metric(name), value) for value in values)]
+        [find_metric(name).heading, *(format_number(find_metric(name), value) for value in values)]
         for name, values in score.metrics.items()
     ]
     tables = [

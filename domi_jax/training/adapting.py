@@ -23,7 +23,7 @@ from domi_jax.learners.adapting.model import (
 from domi_jax.learners.base import Training
 from domi_jax.learners.config import TrainConfig
 from domi_jax.learners.linear import Linear
-from domi_jax.report.score import number
+from domi_jax.report.score import format_number
 from domi_jax.scoring.folds import FEWEST_DOMAINS
 from domi_jax.scoring.holdout import spread_over_domains
 from domi_jax.scoring.interval import Interval, restored_interval, stored_interval
@@ -143,7 +143,7 @@ def hint_to_adapt(fit: Fit, fair: np.ndarray) -> list[str]:
 
 
 def _shown(metric: Metric, gain: Interval) -> str:
-    mean, low, high = (number(metric, end) for end in (gain.mean, gain.low, gain.high))
+    mean, low, high = (format_number(metric, end) for end in (gain.mean, gain.low, gain.high))
     unit = " points" if metric.unit == "%" else ""
     return f"{mean}{unit} in {metric.label} (95% interval: {low} to {high})"
 

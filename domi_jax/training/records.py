@@ -17,7 +17,7 @@ from domi_jax.core.records import RunRecord, digest
 from domi_jax.core.selection import Selection
 from domi_jax.devices import describe_devices
 from domi_jax.learners.base import Outcome
-from domi_jax.report.subject import subject_of
+from domi_jax.report.pages import subject_of
 from domi_jax.scoring.answers import Answers
 from domi_jax.scoring.metrics import best_score, find_metric
 from domi_jax.training.fitting import Fitted, Order

@@ -19,7 +19,7 @@ from domi_jax.backbones import coral_penalty, mmd_penalty
 from domi_jax.devices import Layout
 from domi_jax.study.paper.benchmarks import benchmarks_of
 from domi_jax.study.paper.presets import PRESETS
-from domi_jax.study.sweep import Sweep
+from domi_jax.study.sweep.runner import Sweep
 
 
 def penalty_share(name):

@@ -20,7 +20,7 @@ import torch
 from domi_jax.devices import describe_devices
 from domi_jax.study.paper.benchmarks import benchmarks_of
 from domi_jax.study.paper.presets import PRESETS
-from domi_jax.study.sweep import Sweep
+from domi_jax.study.sweep.runner import Sweep
 
 
 def pytorch_run(splits, epochs, device, compiled):

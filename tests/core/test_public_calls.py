@@ -14,8 +14,8 @@ import domi_jax as domi
 from domi_jax.data import LoadOptions
 from domi_jax.learners.config import TrainConfig, Tuning
 from domi_jax.selection.config import SelectConfig
-from domi_jax.study.comparing import CompareOptions
-from domi_jax.study.sweep import SweepOptions
+from domi_jax.study.compare.samplers import CompareOptions
+from domi_jax.study.sweep.runner import SweepOptions
 
 OPTIONS = {
     "load": [LoadOptions],

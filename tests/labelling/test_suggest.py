@@ -9,7 +9,7 @@ from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 import domi_jax as domi
 from domi_jax.data.keys import set_aside
 from domi_jax.labelling.next_labels import NEARNESS, greedy_cover
-from domi_jax.study.replays import with_labels_of
+from domi_jax.study.sweep.replays import with_labels_of
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ from domi_jax.scoring.holdout import training_splits
 from domi_jax.study.holdout import comparison_splits
 from domi_jax.study.paper.presets import PRESETS
 from domi_jax.study.paper.toy import METHODS, shortcut_accuracies
-from domi_jax.study.trials import with_label_noise
+from domi_jax.study.sweep.trials import with_label_noise
 
 
 def test_the_toy_examples_draws_approach_its_enumeration():

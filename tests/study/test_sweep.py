@@ -20,8 +20,8 @@ from domi_jax.strategies.features import invdann
 from domi_jax.strategies.features.descriptions import DomainFeatures
 from domi_jax.study.paper.presets import PRESETS
 from domi_jax.study.paper.running import customised
-from domi_jax.study.specs import Protocol, Study
-from domi_jax.study.sweep import Sweep
+from domi_jax.study.sweep.runner import Sweep
+from domi_jax.study.sweep.specs import Protocol, Study
 
 PROTOCOL = Protocol(SelectConfig(domains=4, batches=0.7, features="raw"), TrainConfig("mlp", 2))
 STUDY = Study("test", PROTOCOL, ("blobs",), ("erm",), ("0", "1", "2"), seeds=3)

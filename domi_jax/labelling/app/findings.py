@@ -3,7 +3,7 @@
 from typing import Any
 
 from domi_jax.labelling.outlook import Outlook
-from domi_jax.report.score import figure, span
+from domi_jax.report.score import format_interval, format_score
 from domi_jax.scoring.metrics import find_metric
 
 
@@ -27,8 +27,8 @@ def findings_of(outlook: Outlook) -> dict[str, Any]:
         "scores": [
             {
                 "name": f"{(metric := find_metric(score.metric)).label} {standing.where(goal)}",
-                "value": figure(metric, score.mean),
-                "range": span(metric, score),
+                "value": format_score(metric, score.mean),
+                "range": format_interval(metric, score),
             }
             for goal, score in scores.items()
             if score is not None

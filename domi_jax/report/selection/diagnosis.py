@@ -15,8 +15,8 @@ from domi_jax.core.seeds import generator
 from domi_jax.core.selection import Selection
 from domi_jax.core.types import Name
 from domi_jax.core.words import counted
+from domi_jax.report.pages import subject_of
 from domi_jax.report.selection.thumbnails import PER_DOMAIN, TEXTS_PER_DOMAIN, excerpts, thumbnails
-from domi_jax.report.subject import subject_of
 from domi_jax.report.tables import listed, paragraph, plain
 from domi_jax.scoring.curve import Curve
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from domi_jax.core.files import FOR_EXCEL, PathLike, csv_text, write_atomically
-from domi_jax.report.drawing import label
+from domi_jax.report.drawing import short_label
 from domi_jax.report.pages import render
 from domi_jax.report.selection import enough
 from domi_jax.report.selection.diagnosis import FILE_NAME, MOST_SHOWN, Diagnosis
@@ -143,4 +143,4 @@ def _flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[list[str
             yield from _flattened(value, f"{prefix}{key}.")
         elif value is not None:
             text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-            yield [f"{prefix}{key}", label(text, 300)]
+            yield [f"{prefix}{key}", short_label(text, 300)]

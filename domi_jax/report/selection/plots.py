@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from domi_jax.report.drawing import BLUE, GREY, INK, RED, Plot, draw, label, margins
+from domi_jax.report.drawing import BLUE, GREY, INK, RED, Plot, draw, margins, short_label
 from domi_jax.report.selection.diagnosis import Diagnosis
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ def _name_points(axes: "Axes", d: Diagnosis, places: np.ndarray, chosen: np.ndar
     for domain in chosen:
         side = -1 if places[domain, 0] > np.mean(axes.get_xlim()) else 1
         text = axes.annotate(
-            label(str(d.names[domain]), 20),
+            short_label(str(d.names[domain]), 20),
             tuple(places[domain]),
             xytext=(5 * side, 6),
             textcoords="offset points",

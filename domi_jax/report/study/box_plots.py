@@ -6,7 +6,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from domi_jax.report.drawing import BLUE, GREEN, GREY, INK, ORANGE, RED, Plot, draw, label, wrapped
+from domi_jax.report.drawing import (
+    BLUE,
+    GREEN,
+    GREY,
+    INK,
+    ORANGE,
+    RED,
+    Plot,
+    draw,
+    short_label,
+    wrapped,
+)
 from domi_jax.report.study.groups import Group, backbone_name
 
 if TYPE_CHECKING:
@@ -60,7 +71,7 @@ def _panels(panels: Sequence[tuple[Group, str]], dpi: int) -> bytes:
             top = height - _PANEL_HEIGHT * row
             axes = figure.add_axes((0.07, (top - 3.0) / height, 0.91, 2.2 / height))
             title = group.title if score == "test" else f"{group.title}: maximal, an oracle figure"
-            figure.text(0.07, (top - 0.3) / height, label(title, 85), size=12, weight="bold")
+            figure.text(0.07, (top - 0.3) / height, short_label(title, 85), size=12, weight="bold")
             about = wrapped(group.about, 150)
             figure.text(0.07, (top - 0.4) / height, about, size=8, color=GREY, va="top")
             _boxes(axes, group, score)
@@ -102,22 +113,22 @@ def _boxes(axes: "Axes", group: Group, score: str) -> None:
         axes.add_collection(LineCollection(means, colors=INK, linewidths=2, zorder=3))
 
     axes.set_xlim(-0.8, stride * len(group.backbones) - 1.2)
-    axes.set_ylabel(f"{score} {label(group.metric)} (%)")
+    axes.set_ylabel(f"{score} {short_label(group.metric)} (%)")
     axes.grid(axis="y")
     axes.tick_params(axis="x", length=0)
     if len(group.backbones) == 1:
         crowded = len(group.arms) > 5
-        names = [label(arm, 30) for arm in group.arms]
+        names = [short_label(arm, 30) for arm in group.arms]
         if crowded:
             names = [name.replace("-", "-\n", 1).replace("+", "\n+") for name in names]
         axes.set_xticks(range(len(names)), names, size=8 if crowded else 10)
-        axes.set_title(label(backbone_name(group.backbones[0])), loc="right", size=10, pad=2)
+        axes.set_title(short_label(backbone_name(group.backbones[0])), loc="right", size=10, pad=2)
         return
     centres = np.arange(len(group.backbones)) * stride + (stride - 2) / 2
-    axes.set_xticks(centres, [label(backbone_name(backbone)) for backbone in group.backbones])
+    axes.set_xticks(centres, [short_label(backbone_name(backbone)) for backbone in group.backbones])
     axes.legend(
         [Patch(facecolor=(colour, 0.5), edgecolor=colour) for colour in colours.values()],
-        [label(arm) for arm in colours],
+        [short_label(arm) for arm in colours],
         loc="upper center",
         bbox_to_anchor=(0.5, -0.08),
         ncols=min(len(colours), 7),

@@ -6,9 +6,9 @@ from statistics import fmean
 
 import numpy as np
 
+from domi_jax.report.compare.sampler_gains import Judgement, Line
 from domi_jax.report.study.findings import decimals
 from domi_jax.report.study.groups import backbone_name
-from domi_jax.report.study.judging import Judgement, Line
 from domi_jax.report.tables import MISSING, Section, Table, plain
 from domi_jax.scoring.interval import Interval
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from statistics import fmean
 
+from domi_jax.report.compare.sampler_gains import paired_gain, scores_of
 from domi_jax.report.study.groups import Group
-from domi_jax.report.study.judging import paired_gain, scores_of
 from domi_jax.scoring.interval import Interval
 from domi_jax.scoring.metrics import find_metric
 from domi_jax.scoring.paired import (

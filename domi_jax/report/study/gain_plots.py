@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from domi_jax.report.drawing import GREEN, GREY, INK, RED, Plot, draw, label, margins
-from domi_jax.report.study.judging import Judgement
+from domi_jax.report.compare.sampler_gains import Judgement
+from domi_jax.report.drawing import GREEN, GREY, INK, RED, Plot, draw, margins, short_label
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -27,12 +27,12 @@ def _gains(found: Judgement) -> Plot:
                 axes.errorbar(line.equal.mean, place, None, line.equal.margin, "o", color=colour)
         sized = len(found.sizes) > 1
         names = [
-            label(line.name, 16) + (f", k = {line.size}" if sized and line.equal else "")
+            short_label(line.name, 16) + (f", k = {line.size}" if sized and line.equal else "")
             for line in lines
         ]
         axes.set_yticks(range(len(lines)), names)
         size = "" if sized else f", {'budget' if found.budget else 'k ='} {found.sizes[0]:,.10g}"
-        axes.set_title(label(f"{found.group.title}, {found.learner}{size}", 80))
+        axes.set_title(short_label(f"{found.group.title}, {found.learner}{size}", 80))
         axes.set(
             xlabel=f"gain over random domains ({found.group.unit})", ylim=(len(lines) - 0.4, -0.6)
         )
@@ -59,6 +59,8 @@ def _sizes(found: Judgement) -> Plot:
         axes.set_xticks(sizes, [f"{size:g}" for size in sizes])
         axes.minorticks_off()
         axes.grid(axis="y")
-        axes.legend(drawn, map(label, ["random", *names]), loc="upper left", bbox_to_anchor=(1, 1))
+        axes.legend(
+            drawn, map(short_label, ["random", *names]), loc="upper left", bbox_to_anchor=(1, 1)
+        )
 
     return Plot(draw(paint, (8, 3.4)), "The score as chosen, against the number of domains.")

@@ -9,7 +9,7 @@ import numpy as np
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import read_document
 from domi_jax.core.records import RunRecord
-from domi_jax.report.drawing import BLUE, GREY, ORANGE, Plot, draw, label, margins
+from domi_jax.report.drawing import BLUE, GREY, ORANGE, Plot, draw, margins, short_label
 from domi_jax.report.study.box_plots import arm_colours, box_plots
 from domi_jax.report.study.group_tables import chosen_angles
 from domi_jax.report.study.groups import Group, backbone_name
@@ -42,7 +42,7 @@ def _cycles(record: RunRecord) -> bool:
 
 def _curves(group: Group, backbone: str) -> Plot | None:
     """For a backbone that cycles through several lists of domains, as the paper has for FISH."""
-    curves, name = {}, label(backbone_name(backbone))
+    curves, name = {}, short_label(backbone_name(backbone))
     for arm in group.arms:
         finished = [
             run for run in group.runs(backbone, arm) if run.failure is None and _cycles(run)
@@ -62,9 +62,9 @@ def _curves(group: Group, backbone: str) -> Plot | None:
             lines += axes.plot(steps, mean, ".-", color=colours[arm], markersize=4)
             low, high = runs[..., 1].min(axis=0), runs[..., 1].max(axis=0)
             axes.fill_between(steps, low, high, color=colours[arm], alpha=0.1, linewidth=0)
-        axes.set(title=name, xlabel="iteration", ylabel=f"test {label(group.metric)} (%)")
+        axes.set(title=name, xlabel="iteration", ylabel=f"test {short_label(group.metric)} (%)")
         axes.grid(axis="y")
-        axes.legend(lines, list(map(label, curves)), loc="upper left", bbox_to_anchor=(1, 1))
+        axes.legend(lines, list(map(short_label, curves)), loc="upper left", bbox_to_anchor=(1, 1))
 
     caption = f"{name} during training: the mean over seeds, shaded from the lowest to the highest."
     return Plot(draw(paint, (10, 3.4)), caption)
@@ -105,9 +105,9 @@ def _delta_sweep(group: Group) -> Plot | None:
             for points in series.values()
         ]
         axes.set(title="The δ sweep", xlabel="δ, the share of batches kept (1 is level 1)")
-        axes.set(ylabel=f"test {label(group.metric)} (%)", xlim=(0, 1.05))
+        axes.set(ylabel=f"test {short_label(group.metric)} (%)", xlim=(0, 1.05))
         axes.grid(axis="y")
-        axes.legend(bars, list(map(label, series)), loc="upper left", bbox_to_anchor=(1, 1))
+        axes.legend(bars, list(map(short_label, series)), loc="upper left", bbox_to_anchor=(1, 1))
 
     caption = "Means with 95% intervals over seeds. The paired gains in the table are sharper."
     return Plot(draw(paint, (10, 3.4)), caption)
@@ -129,7 +129,7 @@ def _angles(group: Group) -> Plot | None:
             axes.hlines(heights, firsts, lasts, color=colours[arm], alpha=0.3, linewidth=0.8)
             levels = np.repeat(heights, list(map(len, lists)))
             axes.scatter(np.concatenate(lists), levels, s=12, color=colours[arm], linewidths=0)
-            names.append(f"{label(arm, 18)}\nmean span {np.mean(lasts - firsts):.0f}°")
+            names.append(f"{short_label(arm, 18)}\nmean span {np.mean(lasts - firsts):.0f}°")
         axes.set_yticks(range(len(names)), names)
         axes.set(title="The chosen angles", xlabel="degrees", ylim=(len(names) - 0.5, -0.5))
         axes.grid(axis="x")
@@ -157,7 +157,7 @@ def history_plot(record: RunRecord) -> Plot:
                 color=colour,
                 label=split,
             )
-            panels[1].set(title=label(metric.heading), xlabel="step")
+            panels[1].set(title=short_label(metric.heading), xlabel="step")
             panels[1].legend()
 
     return Plot(draw(paint, (10, 3.4)), "The run during training.")
@@ -179,8 +179,8 @@ def kernel_plot(path: Path) -> Plot:
         axes = figure.subplots(gridspec_kw=margins(figure, right=0.5, top=0.2))
         figure.colorbar(axes.imshow(matrix), ax=axes, label="similarity")
         ticks = np.unique(np.linspace(0, len(names) - 1, 7).round().astype(int))
-        axes.set_xticks(ticks, [label(names[tick], 6) for tick in ticks])
-        axes.set_yticks(ticks, [label(names[tick], 6) for tick in ticks])
+        axes.set_xticks(ticks, [short_label(names[tick], 6) for tick in ticks])
+        axes.set_yticks(ticks, [short_label(names[tick], 6) for tick in ticks])
         axes.set_xlabel("domain")
 
     return Plot(draw(paint, (4.9, 3.9)), f"{caption}: how alike each pair of domains looks.")

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from domi_jax.core.records import RunRecord
 from domi_jax.core.words import counted
+from domi_jax.report.compare.sampler_gains import Judgement, Line
 from domi_jax.report.study.findings import decimals, gains
 from domi_jax.report.study.groups import Group, backbone_name, group_runs
-from domi_jax.report.study.judging import Judgement, Line
 from domi_jax.report.tables import paragraph, plain
 from domi_jax.scoring.interval import Interval
 

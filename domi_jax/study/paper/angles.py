@@ -8,7 +8,7 @@ from domi_jax.core.data import DomainData
 from domi_jax.core.progress import Progress
 from domi_jax.core.seeds import generator
 from domi_jax.study.paper.benchmarks import benchmarks_of
-from domi_jax.study.specs import Study
+from domi_jax.study.sweep.specs import Study
 from domi_jax.training import train
 
 GROUPS = 5  # arbitrary stand-ins for domains, so that both tasks get well-mixed batches

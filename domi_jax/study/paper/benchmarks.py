@@ -8,8 +8,8 @@ from domi_jax.core.errors import DomiError, check_choice, keyword
 from domi_jax.data import load_splits, rotated, writers
 from domi_jax.study.holdout import fingerprint_of
 from domi_jax.study.paper.natural import ALL_SETS, KINDS, NaturalBenchmark
-from domi_jax.study.specs import Study
-from domi_jax.study.sweep import Benchmarks
+from domi_jax.study.sweep.runner import Benchmarks
+from domi_jax.study.sweep.specs import Study
 
 _BUNDLED = ("mnist", "fashion_mnist", "shortcut_mnist", "shortcut_fashion_mnist")
 _NATURAL = {f"{kind}{name}": (name, kind) for kind in KINDS for name in ALL_SETS}

@@ -5,11 +5,11 @@ from dataclasses import replace
 from domi_jax.backbones.fish import FISH_WILDS
 from domi_jax.learners.config import TrainConfig
 from domi_jax.selection.config import SelectConfig
-from domi_jax.study import replays
-from domi_jax.study.arms import EVERYTHING, campaign_arm, comparison_arms
 from domi_jax.study.paper.natural import BEYOND, HOSPITALS, RAW_SETS, SETS
-from domi_jax.study.replays import Replay
-from domi_jax.study.specs import Protocol, Study
+from domi_jax.study.sweep import replays
+from domi_jax.study.sweep.arms import EVERYTHING, campaign_arm, comparison_arms
+from domi_jax.study.sweep.replays import Replay
+from domi_jax.study.sweep.specs import Protocol, Study
 
 ROTATED = ("mnist", "fashion_mnist")
 FIVE_BACKBONES = ("dann", "matchdg", "fish", "mmd", "coral")

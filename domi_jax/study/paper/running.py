@@ -24,8 +24,8 @@ from domi_jax.study.paper.angles import angles_table
 from domi_jax.study.paper.benchmarks import benchmarks_of
 from domi_jax.study.paper.presets import PRESETS
 from domi_jax.study.paper.toy import toy_table
-from domi_jax.study.specs import Study
-from domi_jax.study.sweep import Sweep, SweepOptions
+from domi_jax.study.sweep.runner import Sweep, SweepOptions
+from domi_jax.study.sweep.specs import Study
 
 DEFAULT_PRESET = "quick"
 SMALL_STUDIES = {"angles": angles_table, "toy": toy_table}

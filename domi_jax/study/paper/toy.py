@@ -8,7 +8,7 @@ import numpy as np
 from domi_jax.core.progress import Progress
 from domi_jax.core.seeds import derive
 from domi_jax.sampling import Chooser
-from domi_jax.study.specs import Study
+from domi_jax.study.sweep.specs import Study
 
 X = np.array(
     [

@@ -28,12 +28,12 @@ from domi_jax.selection.config import SelectConfig
 from domi_jax.selection.pipeline import tell_unread
 from domi_jax.strategies import SamplerLike, Strategy, find_strategy, names_of
 from domi_jax.strategies.base import Scheduling
-from domi_jax.study.arms import Arm, comparison_arms, samplers_by_name
 from domi_jax.study.holdout import comparison_splits
 from domi_jax.study.paper.running import finish
-from domi_jax.study.recording import record_of
-from domi_jax.study.specs import Protocol, RunSpec, Study
-from domi_jax.study.sweep import Sweep, SweepOptions
+from domi_jax.study.sweep.arms import Arm, comparison_arms, samplers_by_name
+from domi_jax.study.sweep.records import record_of
+from domi_jax.study.sweep.runner import Sweep, SweepOptions
+from domi_jax.study.sweep.specs import Protocol, RunSpec, Study
 from domi_jax.training.adapting import check_can_adapt
 from domi_jax.training.api import RareTrainKeywords
 

@@ -10,11 +10,11 @@ from domi_jax.core.data import Splits
 from domi_jax.core.errors import DivergedError
 from domi_jax.core.records import RunRecord
 from domi_jax.learners.base import Outcome
-from domi_jax.report.subject import subject_of
+from domi_jax.report.pages import subject_of
 from domi_jax.scoring.answers import Answers, guessing
 from domi_jax.scoring.metrics import find_metric
-from domi_jax.study.specs import RunSpec
-from domi_jax.study.trials import Trial
+from domi_jax.study.sweep.specs import RunSpec
+from domi_jax.study.sweep.trials import Trial
 from domi_jax.training.records import describe_outcome, describe_selection, environment, short
 
 

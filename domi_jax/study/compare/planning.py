@@ -10,16 +10,16 @@ from domi_jax.backbones.erm import ERM
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.parts import described
 from domi_jax.core.progress import notices
-from domi_jax.report.search.plan import Plan, Planned
-from domi_jax.report.subject import subject_of
+from domi_jax.report.compare.search_plan import Plan, Planned
+from domi_jax.report.pages import subject_of
 from domi_jax.report.tables import listed
 from domi_jax.scoring.answers import guessing
 from domi_jax.scoring.metrics import find_metric
-from domi_jax.study.search.folds import Folds
-from domi_jax.study.search.recording import fold_score
-from domi_jax.study.search.specs import Try
-from domi_jax.study.specs import Protocol
-from domi_jax.study.sweep import Sweep
+from domi_jax.study.compare.folds import Folds
+from domi_jax.study.compare.search import Try
+from domi_jax.study.compare.search_records import fold_score
+from domi_jax.study.sweep.runner import Sweep
+from domi_jax.study.sweep.specs import Protocol
 
 SHARED_OPTIMISER = "adam"
 FEWEST_STEPS = 10  # in an epoch, or networks would lose on small data by being untrained

@@ -7,7 +7,13 @@ import numpy as np
 
 from domi_jax.core.labels import doubt_about_classes
 from domi_jax.core.records import RunRecord
-from domi_jax.report.score import figure, number, ranking, score_sentences, score_tables
+from domi_jax.report.score import (
+    format_number,
+    format_score,
+    ranking,
+    score_sentences,
+    score_tables,
+)
 from domi_jax.report.study.groups import backbone_name
 from domi_jax.report.tables import MISSING, Section, Table
 from domi_jax.scoring.metrics import METRICS, find_metric
@@ -49,9 +55,10 @@ def run_findings(record: RunRecord) -> list[str]:
     if split is None:
         return record.remarks or [f"{name} was trained, and not scored."]
     key = f"{split}_{record.metric}"
-    found = f"On the {split} rows, the {name} model's {metric.label} is {figure(metric, row[key])}"
+    found = f"On the {split} rows, the {name} model's {metric.label} is "
+    found += format_score(metric, row[key])
     if key in record.guessing:
-        found += f", where guessing gives {figure(metric, record.guessing[key])}"
+        found += f", where guessing gives {format_score(metric, record.guessing[key])}"
     return [f"{found}.", *record.remarks]
 
 
@@ -65,14 +72,14 @@ def _domains(record: RunRecord) -> Table:
     split, metric = "test" if "test" in record.domain_scores else "validation", record.metric
     about = find_metric(metric)
     lines = {
-        name: (count, about.sign * score, [number(about, score)])
+        name: (count, about.sign * score, [format_number(about, score)])
         for name, count, score in record.domain_scores.get(split, [])
     }
     return ranking(f"Domains in the {split} data", "domain", [about.heading], lines)
 
 
 def _shown(value: float | None, metric: str = "accuracy") -> str:
-    return number(find_metric(metric), value)
+    return format_number(find_metric(metric), value)
 
 
 def has_epochs(record: RunRecord) -> bool:

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from domi_jax.core.words import counted
-from domi_jax.report.drawing import GREEN, GREY, INK, RED, Plot, draw, label, margins
-from domi_jax.report.search.ranking import Picks, Ranking
-from domi_jax.report.search.wording import commands, difference, figure, unit, verdict
+from domi_jax.report.compare.ranking import Picks, Ranking
+from domi_jax.report.compare.wording import commands, difference, figure, unit, verdict
+from domi_jax.report.drawing import GREEN, GREY, INK, RED, Plot, draw, margins, short_label
 from domi_jax.report.tables import MISSING, Section, Table, plain
 from domi_jax.scoring.interval import Interval
 
@@ -174,9 +174,9 @@ def search_plots(found: Ranking) -> list[Plot]:
             axes.errorbar(
                 scale * gain.mean, place, None, margin and scale * margin, "o", color=colour
             )
-        axes.set_yticks(range(len(gains)), [label(name) for name in gains])
-        axes.set_title(label(f"Learners on {found.plan.name}", 80))
-        against = label(found.plan.learners[0])
+        axes.set_yticks(range(len(gains)), [short_label(name) for name in gains])
+        axes.set_title(short_label(f"Learners on {found.plan.name}", 80))
+        against = short_label(found.plan.learners[0])
         axes.set(xlabel=f"gain over {against} ({unit(found)})", ylim=(len(gains) - 0.4, -0.6))
         axes.grid(axis="x")
 

@@ -12,8 +12,8 @@ from domi_jax.devices import Layout
 from domi_jax.learners.network.loop import fit_one
 from domi_jax.learners.network.run import Run
 from domi_jax.strategies.features.invdann import INVDANN_DOMAINS
-from domi_jax.study.specs import RunSpec
-from domi_jax.study.sweep import Sweep
+from domi_jax.study.sweep.runner import Sweep
+from domi_jax.study.sweep.specs import RunSpec
 
 TRIAL_SECONDS = 1.0
 

@@ -16,7 +16,7 @@ from domi_jax.learners import Learner, find_learner
 from domi_jax.learners.base import Training
 from domi_jax.learners.config import TrainConfig, Tuning
 from domi_jax.selection.config import SelectConfig
-from domi_jax.study.arms import Arm, find_arm
+from domi_jax.study.sweep.arms import Arm, find_arm
 
 
 @dataclass(frozen=True)

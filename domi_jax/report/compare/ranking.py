@@ -11,7 +11,7 @@ import numpy as np
 
 from domi_jax.core.records import RunRecord
 from domi_jax.core.types import Name
-from domi_jax.report.search.plan import Plan, Planned
+from domi_jax.report.compare.search_plan import Plan, Planned
 from domi_jax.scoring.interval import Interval
 from domi_jax.scoring.metrics import find_metric
 from domi_jax.scoring.paired import crossed_estimate, two_way_estimate

@@ -24,9 +24,9 @@ from domi_jax.selection.config import SelectConfig, domain_positions
 from domi_jax.selection.pipeline import Job, Levels, select_all
 from domi_jax.strategies.features.base import Setting
 from domi_jax.strategies.features.descriptions import DomainFeatures
-from domi_jax.study.equal_rows import cut, dealt_out, equalised, spread_like
-from domi_jax.study.replays import Replay
-from domi_jax.study.specs import Protocol, RunSpec
+from domi_jax.study.sweep.equal_rows import cut, dealt_out, equalised, spread_like
+from domi_jax.study.sweep.replays import Replay
+from domi_jax.study.sweep.specs import Protocol, RunSpec
 from domi_jax.training.adapting import adapted, check_can_adapt
 from domi_jax.training.cross_validation import Fit
 

@@ -5,11 +5,11 @@ from typing import Any
 
 from domi_jax.core.records import RunRecord
 from domi_jax.core.types import Name
+from domi_jax.report.compare.learner_report import search_section
+from domi_jax.report.compare.ranking import Ranking
+from domi_jax.report.compare.search_plan import Plan
+from domi_jax.report.folder import page_parts
 from domi_jax.report.pages import render
-from domi_jax.report.search.plan import Plan
-from domi_jax.report.search.ranking import Ranking
-from domi_jax.report.search.tables import search_section
-from domi_jax.report.study.files import page_parts
 from domi_jax.report.tables import latex_text, markdown_text, terminal_text
 from domi_jax.scoring.interval import Interval
 

@@ -10,7 +10,7 @@ from domi_jax.core.parts import described, name_of
 from domi_jax.sampling import Sampler
 from domi_jax.selection.config import SelectConfig
 from domi_jax.strategies import Strategy
-from domi_jax.study.replays import Replay
+from domi_jax.study.sweep.replays import Replay
 
 LABEL_NOISE = 0.1
 _CONTROLS = ("random", "largest", "spread", "all")

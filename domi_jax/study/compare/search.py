@@ -13,7 +13,7 @@ from domi_jax.learners import Learner
 from domi_jax.learners.base import Room, Training
 from domi_jax.learners.config import TrainConfig, Tuning
 from domi_jax.selection.config import SelectConfig
-from domi_jax.study.specs import RunSpec, Study
+from domi_jax.study.sweep.specs import RunSpec, Study
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from functools import cached_property
 from typing import Any
 
 from domi_jax.core.records import RunRecord
+from domi_jax.report.compare.sampler_gains import Gain, Judgement
+from domi_jax.report.folder import page_parts, study_text
 from domi_jax.report.pages import render
-from domi_jax.report.study.files import page_parts, study_text
 from domi_jax.report.study.groups import group_runs
-from domi_jax.report.study.judging import Gain, Judgement
 from domi_jax.report.study.verdicts import verdict
 from domi_jax.report.tables import Table
 

@@ -24,9 +24,9 @@ from domi_jax.learners.network.groups import small_runs_at_once
 from domi_jax.learners.targets import check_classes, check_held_out
 from domi_jax.sampling import kernel_matrix
 from domi_jax.selection.pipeline import Job
-from domi_jax.study.recording import record_of
-from domi_jax.study.specs import RunSpec, Study
-from domi_jax.study.trials import Shared, Trial, run_trials
+from domi_jax.study.sweep.records import record_of
+from domi_jax.study.sweep.specs import RunSpec, Study
+from domi_jax.study.sweep.trials import Shared, Trial, run_trials
 
 Benchmarks = Callable[[str, int], Splits]
 """Gives the splits of a dataset for a seed."""

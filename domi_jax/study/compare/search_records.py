@@ -13,8 +13,8 @@ from domi_jax.core.records import RunRecord
 from domi_jax.learners.base import Outcome
 from domi_jax.scoring.answers import Answers
 from domi_jax.scoring.metrics import Metric, find_metric
-from domi_jax.study.recording import record_with, unit_scores
-from domi_jax.study.trials import Trial
+from domi_jax.study.sweep.records import record_with, unit_scores
+from domi_jax.study.sweep.trials import Trial
 from domi_jax.training.records import short
 
 

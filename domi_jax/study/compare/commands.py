@@ -9,7 +9,7 @@ from domi_jax.core.options import changed, command_words
 from domi_jax.core.parts import name_of
 from domi_jax.data import LoadOptions
 from domi_jax.learners.config import TrainConfig, Tuning
-from domi_jax.study.search.specs import Try
+from domi_jax.study.compare.search import Try
 
 _CHOSEN = "chosen/selection.json"
 

@@ -20,21 +20,21 @@ from domi_jax.data.splits import read_splits
 from domi_jax.learners import LEARNERS
 from domi_jax.learners.config import TrainConfig, Tuning, starting_point
 from domi_jax.report import LearnerComparison, write_study_report
-from domi_jax.report.search.plan import Plan
+from domi_jax.report.compare.search_plan import Plan
 from domi_jax.scoring.metrics import check_has_interval, metric_for
 from domi_jax.selection.config import SelectConfig, domain_positions, listed_names
 from domi_jax.selection.pipeline import tell_unread
 from domi_jax.strategies import SamplerLike
-from domi_jax.study.arms import EVERYTHING, Arm, comparison_arms, samplers_by_name
-from domi_jax.study.comparing import RareCompareKeywords, dataset_name, select_command
-from domi_jax.study.search.commands import commands_for
-from domi_jax.study.search.entrants import Entrant, LearnersLike, entrants_of
-from domi_jax.study.search.folds import VALIDATIONS, Folds
-from domi_jax.study.search.planning import SHARED_OPTIMISER, alike_for_all, plan_of, scorable
-from domi_jax.study.search.recording import record_of_try
-from domi_jax.study.search.specs import Search, Try
-from domi_jax.study.specs import Protocol
-from domi_jax.study.sweep import Sweep, SweepOptions
+from domi_jax.study.compare.commands import commands_for
+from domi_jax.study.compare.folds import VALIDATIONS, Folds
+from domi_jax.study.compare.named_learners import Entrant, LearnersLike, entrants_of
+from domi_jax.study.compare.planning import SHARED_OPTIMISER, alike_for_all, plan_of, scorable
+from domi_jax.study.compare.samplers import RareCompareKeywords, dataset_name, select_command
+from domi_jax.study.compare.search import Search, Try
+from domi_jax.study.compare.search_records import record_of_try
+from domi_jax.study.sweep.arms import EVERYTHING, Arm, comparison_arms, samplers_by_name
+from domi_jax.study.sweep.runner import Sweep, SweepOptions
+from domi_jax.study.sweep.specs import Protocol
 from domi_jax.training.adapting import check_can_adapt
 
 SEEDS = 3

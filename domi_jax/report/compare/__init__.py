@@ -1,0 +1,1 @@
+"""The figures, tables and advice of `compare` and `compare_learners`."""

@@ -1,1 +1,0 @@
-"""The figures, tables and verdict of `compare_learners`."""

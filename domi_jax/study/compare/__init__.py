@@ -1,0 +1,1 @@
+"""Comparisons on the user's own data: of samplers, and of learners."""

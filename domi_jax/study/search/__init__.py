@@ -1,1 +1,0 @@
-"""`compare_learners`: a sweep over learners, their settings and test domains."""

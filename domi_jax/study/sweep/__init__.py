@@ -1,0 +1,1 @@
+"""The resumable sweep: the runs of a study, their training, and their records."""
