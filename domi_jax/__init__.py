@@ -26,7 +26,7 @@ _HOMES = {
     "rotated": "data",
     "run_study": "study.paper.running",
     "select": "selection",
-    "suggest": "labelling.api",
+    "suggest": "labelling.suggest",
     "train": "training",
 }
 __all__ = ["Comparison", "DomainData", "DomiError", "Result", "Selection", "choose", "compare"]
@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from domi_jax.core.errors import DomiError
     from domi_jax.core.selection import Selection
     from domi_jax.data import colored_mnist, embed, load, rotated
-    from domi_jax.labelling.api import suggest
+    from domi_jax.labelling.suggest import suggest
     from domi_jax.prediction.estimate import estimate
     from domi_jax.prediction.evaluate import evaluate
     from domi_jax.report import Comparison, LearnerComparison

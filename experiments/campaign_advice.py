@@ -18,8 +18,8 @@ from replayed_campaigns import Replayed
 
 from domi_jax.core.progress import without_notices
 from domi_jax.core.seeds import generator
-from domi_jax.labelling.advice import STOP, advise
-from domi_jax.labelling.forecast import WORTH_DOUBLING
+from domi_jax.labelling.progress.advice import STOP, advise
+from domi_jax.labelling.progress.forecast import WORTH_DOUBLING
 from domi_jax.scoring.answers import Answers
 from domi_jax.scoring.metrics import find_metric, metric_for
 from domi_jax.study.paper.natural import read_set

@@ -25,7 +25,7 @@ from sklearn.preprocessing import normalize
 
 from domi_jax.core.rows import standardising
 from domi_jax.core.threads import unwarned
-from domi_jax.labelling.next_labels import SAMPLE
+from domi_jax.labelling.rounds.next_labels import SAMPLE
 from domi_jax.learners.estimator import flat
 from domi_jax.scoring.paired import crossed_estimate, mean_estimate
 from domi_jax.study.paper.presets import CAMPAIGN

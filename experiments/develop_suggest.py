@@ -17,9 +17,9 @@ from scipy.spatial.distance import cdist, pdist
 from scipy.special import log_softmax, softmax
 
 from domi_jax.core.progress import silent
-from domi_jax.labelling.next_labels import NextLabels, greedy_cover
-from domi_jax.labelling.planning import Planner
-from domi_jax.labelling.request import Request
+from domi_jax.labelling.options import SuggestRequest
+from domi_jax.labelling.rounds.next_labels import NextLabels, greedy_cover
+from domi_jax.labelling.rounds.planning import Planner
 from domi_jax.study.paper.presets import CAMPAIGN
 from domi_jax.study.paper.running import study_sweep
 from domi_jax.study.sweep.arms import campaign_arm
@@ -103,7 +103,7 @@ class Rows:
     rule: type = NextLabels
 
     def __call__(self, data, count, seed):
-        planner = Planner(data, Request(rows=count), seed, silent)
+        planner = Planner(data, SuggestRequest(rows=count), seed, silent)
         drawn = random_rows(data, round(self.share * count), seed)
         taken = data.labelled | np.isin(np.arange(len(data)), drawn)
         rule = self.rule(planner.next.pool, taken, self.doubt)
@@ -126,7 +126,7 @@ ROWS = {
 
 def covering_domains(data, count, seed):
     """The rule for rows, with a domain's nearest row in place of a row."""
-    rule = Planner(data, Request(domains=count), seed, silent).next
+    rule = Planner(data, SuggestRequest(domains=count), seed, silent).next
     offered = np.unique(data.domain_ids[~data.labelled])
     similar = np.array(
         [rule._similar(np.flatnonzero(data.domain_ids == d)).max(0) for d in offered]

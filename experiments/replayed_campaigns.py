@@ -6,9 +6,9 @@ import numpy as np
 
 from domi_jax.core.added_labels import AddedLabels
 from domi_jax.core.progress import silent
-from domi_jax.labelling.planning import Planner
-from domi_jax.labelling.request import Request, Scoring
-from domi_jax.labelling.standing import Standing
+from domi_jax.labelling.options import ScoreOptions, SuggestRequest
+from domi_jax.labelling.progress.scores import CampaignScores
+from domi_jax.labelling.rounds.planning import Planner
 from domi_jax.study.sweep.replays import with_labels_of
 
 
@@ -16,7 +16,11 @@ class Replayed:
     """`in_target` marks rows of `whole` that are a target's. A `target` gets no labels."""
 
     def __init__(self, whole, learner, seed, in_target=None, target=None):
-        self.whole, self.scoring, self.in_target = whole, Scoring(learner, seed=seed), in_target
+        self.whole, self.scoring, self.in_target = (
+            whole,
+            ScoreOptions(learner, seed=seed),
+            in_target,
+        )
         self.target = target if in_target is None else whole.subset(in_target)
         self.rounds, self.chances = np.zeros(len(whole), int), np.zeros(len(whole))
         self.of_whole_domains = np.zeros(len(whole), bool)
@@ -31,7 +35,7 @@ class Replayed:
 
     def label(self, **asked):
         """One more round."""
-        request = Request(**asked, target=self.target)
+        request = SuggestRequest(**asked, target=self.target)
         plan = Planner(self.data, request, self.scoring.seed, silent, True, self.in_target).plan()
         self.rounds[plan.rows] = self.rounds.max() + 1
         self.chances[plan.rows], self.of_whole_domains[plan.rows] = plan.chances, plan.whole
@@ -41,4 +45,4 @@ class Replayed:
         return deepcopy(self, {id(self.whole): self.whole})
 
     def standing(self):
-        return Standing(self.data, self.scoring, self.target, self.in_target)
+        return CampaignScores(self.data, self.scoring, self.target, self.in_target)

@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 
+from domi_jax.campaign.sheets.files import check_no_sheet
 from domi_jax.cli.next_steps import Source
 from domi_jax.cli.parser import Options, Parser, settings_of
 from domi_jax.core.errors import DomiError
@@ -14,7 +15,6 @@ from domi_jax.core.options import part_of_several
 from domi_jax.core.progress import notices
 from domi_jax.data import LoadOptions
 from domi_jax.devices import describe_hardware, unused_gpu
-from domi_jax.labelling.sheets.files import check_no_sheet
 from domi_jax.learners.config import TrainConfig, Tuning, usual_precision
 from domi_jax.training.result import MODEL
 

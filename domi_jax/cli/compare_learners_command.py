@@ -9,7 +9,7 @@ from domi_jax.cli.sweeps import add_sweep, dry_run, sweep_settings
 from domi_jax.core.errors import DomiError
 from domi_jax.core.progress import Progress
 from domi_jax.data import LoadOptions
-from domi_jax.data.noted_sources import note_source
+from domi_jax.data.stored_options import note_source
 from domi_jax.selection.config import SelectConfig
 from domi_jax.study.compare.learners import SearchOptions, finish_search, search_sweep
 

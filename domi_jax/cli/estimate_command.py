@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
+from domi_jax.campaign.folder import CAMPAIGN_LEARNER, campaign_folder
 from domi_jax.cli import common
 from domi_jax.cli.next_steps import again, command, unused, with_next
 from domi_jax.cli.parser import Options, Parser, given, settings_of
 from domi_jax.core.progress import Progress
 from domi_jax.data import LoadOptions
-from domi_jax.data.campaigns import CAMPAIGNS_LEARNER, folder_of
 from domi_jax.learners import LEARNERS
 from domi_jax.prediction.estimate import estimate
 from domi_jax.report.estimate import PAGE, TABLE
@@ -25,7 +25,7 @@ def add_options(parser: Parser) -> None:
     add(
         "--learner",
         metavar="NAME",
-        help=f"{', '.join(LEARNERS)} (default: {CAMPAIGNS_LEARNER}, or a campaign's)",
+        help=f"{', '.join(LEARNERS)} (default: {CAMPAIGN_LEARNER}, or a campaign's)",
     )
     add("--adapt", action="store_true", default=None, help="as in domi train")
     add("--seed", type=int, help="default: 0, or a campaign's")
@@ -34,7 +34,7 @@ def add_options(parser: Parser) -> None:
 
 def run(options: Options, progress: Progress) -> str:
     common.start_jax(options)
-    campaign = folder_of(options.data)
+    campaign = campaign_folder(options.data)
     settings = settings_of(options, LoadOptions)
     settings |= given(options, "random_labels", "learner", "adapt", "seed")
     found = estimate(

@@ -4,15 +4,15 @@ import webbrowser
 from pathlib import Path
 from threading import Thread
 
+from domi_jax.campaign.folder import campaign_folder
+from domi_jax.campaign.labels.journal import FOLDER
 from domi_jax.cli.next_steps import command, with_next
 from domi_jax.cli.parser import Options, Parser
 from domi_jax.core.errors import DomiError, spelt_as
 from domi_jax.core.progress import Progress, notices
 from domi_jax.core.words import counted
-from domi_jax.data.campaigns import folder_of
 from domi_jax.labelling.app.server import USUAL_PORT, Server
 from domi_jax.labelling.app.session import Session
-from domi_jax.labelling.journal import FOLDER
 from domi_jax.report.tables import paragraph
 
 # Messages send people to domi suggest for these.
@@ -29,7 +29,7 @@ def add_options(parser: Parser) -> None:
 
 
 def run(options: Options, progress: Progress) -> str:
-    if (folder := folder_of(options.campaign)) is None:
+    if (folder := campaign_folder(options.campaign)) is None:
         raise DomiError(
             f"{options.campaign} is no campaign's folder; start one with: "
             "domi suggest DATA --rows 50 --out campaign"
@@ -54,7 +54,7 @@ def run(options: Options, progress: Progress) -> str:
 
 
 def _for_label_studio(folder: Path, progress: Progress) -> str:
-    from domi_jax.labelling.studio_tasks import CONFIG, TASKS, write_tasks
+    from domi_jax.labelling.app.label_studio import CONFIG, TASKS, write_tasks
 
     place, tasks, root = write_tasks(folder, progress)
     blocks = [

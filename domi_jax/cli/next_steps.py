@@ -6,11 +6,11 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from domi_jax.campaign.folder import campaign_folder
 from domi_jax.cli.parser import Options
 from domi_jax.core.options import command_words
-from domi_jax.data.campaigns import folder_of
-from domi_jax.data.noted_sources import noted_source
 from domi_jax.data.options import LoadOptions
+from domi_jax.data.stored_options import noted_source
 from domi_jax.report.tables import paragraph, plain
 
 _INDENT = "    "
@@ -60,15 +60,15 @@ class Source(NamedTuple):
 
     def training(self, *words: object) -> str:
         return self.command(
-            "train", *words, *(() if folder_of(self.data) else ("--out", unused("model")))
+            "train", *words, *(() if campaign_folder(self.data) else ("--out", unused("model")))
         )
 
     def suggesting(self, *words: object) -> str:
         sheets = self.options.get("label_sheets", ())
-        if folder := next(filter(None, map(folder_of, sheets)), None):
+        if folder := next(filter(None, map(campaign_folder, sheets)), None):
             others = {k: v for k, v in self.options.items() if k != "label_sheets" or sheets[1:]}
             return Source(self.data, others).command("suggest", *words, "--out", folder)
-        out = () if folder_of(self.data) else ("--out", unused("campaign"))
+        out = () if campaign_folder(self.data) else ("--out", unused("campaign"))
         return self.command("suggest", *words, *out)
 
     def predicting(self, model: Path, *words: object) -> dict[str, str]:

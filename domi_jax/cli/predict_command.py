@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from domi_jax.campaign.folder import campaign_folder, expand_campaign
 from domi_jax.cli import common
 from domi_jax.cli.next_steps import Source, with_next
 from domi_jax.cli.parser import Options, Parser, settings_of
@@ -14,9 +15,8 @@ from domi_jax.core.files import columns_as_csv, write_atomically
 from domi_jax.core.options import changed, command_words
 from domi_jax.core.progress import Progress
 from domi_jax.core.words import counted, joined
-from domi_jax.data.campaigns import expanded, folder_of
 from domi_jax.data.options import LoadOptions
-from domi_jax.labelling.request import Request
+from domi_jax.labelling.options import SuggestRequest
 from domi_jax.report.tables import listed, paragraph
 from domi_jax.training.predictions import Predictions
 from domi_jax.training.result import Result
@@ -27,7 +27,7 @@ _OF_THE_INPUTS = (
     *("domain_column", "feature_columns", "categorical_columns", "smiles_column", "text_columns"),
     *("image_size", "encoder", "encoder_precision", "missing_values", "exact_names"),
 )
-_OF_ROUNDS = [each.name for each in fields(Request) if each.name not in ("error", "misses")]
+_OF_ROUNDS = [each.name for each in fields(SuggestRequest) if each.name not in ("error", "misses")]
 
 
 def add_options(parser: Parser) -> None:
@@ -42,7 +42,7 @@ def add_options(parser: Parser) -> None:
         metavar="SHARE",
         help="add a set of classes, or an interval, that holds the truth so often, such as 0.9",
     )
-    parser.add_flags("what needs review", Request, without=_OF_ROUNDS)
+    parser.add_flags("what needs review", SuggestRequest, without=_OF_ROUNDS)
 
 
 def run(options: Options, progress: Progress) -> str:
@@ -54,7 +54,7 @@ def run(options: Options, progress: Progress) -> str:
     common.check_output(out.parent, [out.name], options.overwrite)
     common.start_jax(options)
     result = Result.load(model)
-    bounds = settings_of(options, Request)
+    bounds = settings_of(options, SuggestRequest)
     reading = {
         "options": common.load_options(options),
         "split": options.split,
@@ -94,19 +94,19 @@ def _reviewing(model: Path, folder: Path, columns: Predictions, options: Options
     new, training = common.source_of(options), Source.behind(folder)
     if options.split != "train" or not Path(new.data).exists():
         return {}
-    if not folder_of(new.data):
+    if not campaign_folder(new.data):
         if training is None:
             return {}
-        known = changed(expanded(training.data, LoadOptions(**training.options))[1])
+        known = changed(expand_campaign(training.data, LoadOptions(**training.options))[1])
         new = Source(new.data, {n: known[n] for n in _OF_THE_INPUTS if n in known} | new.options)
-    bounds = command_words(Request, settings_of(options, Request))
+    bounds = command_words(SuggestRequest, settings_of(options, SuggestRequest))
     return {"make a round of the rows to review": f"{new.suggesting('--review', model)} {bounds}"}
 
 
 def _improving(model: Path, options: Options) -> dict[str, str]:
     """A command that will run, which takes known training data, and rows that can be a target."""
     training, new = Source.behind(model), common.source_of(options)
-    if folder_of(new.data):
+    if campaign_folder(new.data):
         return {"for a better model, ask for more labels": new.suggesting("--rows", MORE_ROWS)}
     if training is None or not Path(new.data).exists() or options.split != "train":
         return {}

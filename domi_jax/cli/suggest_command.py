@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from domi_jax.campaign.folder import campaign_folder, remembered_settings
 from domi_jax.cli import common
 from domi_jax.cli.next_steps import command, with_next
 from domi_jax.cli.parser import Options, Parser, settings_of
@@ -9,33 +10,34 @@ from domi_jax.core.errors import DomiError
 from domi_jax.core.options import command_words
 from domi_jax.core.progress import Progress
 from domi_jax.data import LoadOptions
-from domi_jax.data.campaigns import folder_of, remembered_settings
-from domi_jax.labelling.api import suggest
-from domi_jax.labelling.page import PAGE
-from domi_jax.labelling.request import SIZES, Request, Scoring
+from domi_jax.labelling.options import SIZE_OPTIONS, ScoreOptions, SuggestRequest
+from domi_jax.labelling.progress.page import PAGE
+from domi_jax.labelling.suggest import suggest
 
 
 def add_options(parser: Parser) -> None:
     parser.add_argument(
         "--out", metavar="DIR", help="the campaign's folder. Later, give that in place of DATA."
     )
-    parser.add_flags("what to label", Request)
-    parser.add_flags("the score", Scoring)
+    parser.add_flags("what to label", SuggestRequest)
+    parser.add_flags("the score", ScoreOptions)
     common.add_data(parser)
 
 
 def run(options: Options, progress: Progress) -> str:
-    if (folder := options.out or folder_of(options.data)) is None:
+    if (folder := options.out or campaign_folder(options.data)) is None:
         raise DomiError("--out is required, unless DATA is a campaign (see domi suggest --help)")
     common.start_jax(options)
-    configs = Request, Scoring, LoadOptions
+    configs = SuggestRequest, ScoreOptions, LoadOptions
     settings = {k: v for config in configs for k, v in settings_of(options, config).items()}
     found = suggest(options.data, out=folder, progress=progress, **settings)
     folder, steps = Path(folder).expanduser(), {}
     if found.sheet is not None:
         what = f"label them in your browser, or fill in the column 'label' of {found.sheet}"
         steps[what] = command("label", folder)
-        size = command_words(Request, remembered_settings(folder, *SIZES) or {"rows": 50})
+        size = command_words(
+            SuggestRequest, remembered_settings(folder, *SIZE_OPTIONS) or {"rows": 50}
+        )
         if settings.get("random"):
             steps["Then count"] = command("estimate", folder)
         else:

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
+from domi_jax.campaign.folder import campaign_folder
 from domi_jax.cli import common
 from domi_jax.cli.next_steps import with_next
 from domi_jax.cli.parser import Options, Parser, given, settings_of
 from domi_jax.core.errors import DomiError
 from domi_jax.core.progress import Progress
 from domi_jax.data import LoadOptions
-from domi_jax.data.campaigns import folder_of
 from domi_jax.learners import DEFAULT_LEARNER, LEARNERS
 from domi_jax.report import study_text
 from domi_jax.report.folder import page_name
@@ -48,7 +48,7 @@ def add_options(parser: Parser) -> None:
 
 def run(options: Options, progress: Progress) -> str:
     if options.out is None:
-        if (campaign := folder_of(options.data)) is None:
+        if (campaign := campaign_folder(options.data)) is None:
             raise DomiError("--out is required, unless DATA is a campaign (see domi train --help)")
         options.out, options.overwrite = campaign / "model", True  # that of the latest labels
     common.start_jax(options)

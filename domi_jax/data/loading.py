@@ -16,7 +16,6 @@ from domi_jax.core.progress import Progress, silent
 from domi_jax.core.types import EncoderLike, Frame, is_frame
 from domi_jax.core.words import listed
 from domi_jax.data.bad_rows import one_line
-from domi_jax.data.campaigns import expanded
 from domi_jax.data.embedded import embedded, encoder_for
 from domi_jax.data.options import LoadOptions, RareLoadKeywords
 from domi_jax.data.reading import Reading, Source, Trained
@@ -151,7 +150,9 @@ def read_before_sheets(path: Any, reading: Reading, split: str = "train") -> Dom
 
 
 def _for_campaign(path: Any, reading: Reading) -> tuple[Any, Reading]:
-    source, options = expanded(path, reading.options)
+    from domi_jax.campaign.folder import expand_campaign
+
+    source, options = expand_campaign(path, reading.options)
     if source is not path:
         if reading.encoding is not None and reading.encoding.embedding is None:
             options = replace(options, encoder=None, text_columns=None)  # a model that had none
@@ -209,9 +210,9 @@ def read_split(path: Any, source: Source, split: str, reading: Reading) -> Domai
     data = _read_split(path, source, split, reading)
     if reading.options.label_sheets is None or reading.needs != "domains":
         return data
-    from domi_jax.labelling.merging import with_campaigns  # sheets are read as tables
+    from domi_jax.loading.campaigns import with_campaign_labels  # sheets are read as tables
 
-    return with_campaigns(data, reading.options, reading.progress)
+    return with_campaign_labels(data, reading.options, reading.progress)
 
 
 def _read_split(path: Any, source: Source, split: str, reading: Reading) -> DomainData:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from domi_jax.campaign.folder import campaign_folder
 from domi_jax.core.arrays import Raw
 from domi_jax.core.data import ONE_DOMAIN, DataLike, DomainData
 from domi_jax.core.encoding import Encoding
@@ -16,7 +17,6 @@ from domi_jax.core.progress import Progress, notices, silent
 from domi_jax.core.types import ArrayLike, is_frame
 from domi_jax.core.words import listed, quoted
 from domi_jax.data.bad_rows import BadRows
-from domi_jax.data.campaigns import folder_of
 from domi_jax.data.embedded import embed_photos, embedded, embedded_again, encoder_for, is_picture
 from domi_jax.data.frames import all_rows
 from domi_jax.data.images.rows import ImageRows
@@ -126,7 +126,7 @@ def with_peoples_labels(
     if isinstance(source, DomainData):
         return source if source.added is not None else None
     reading = reading_for(options, like, progress, settings)
-    if folder_of(source) is None and reading.options.label_sheets is None:
+    if campaign_folder(source) is None and reading.options.label_sheets is None:
         return None
     check_readable(source)
     return read_source(source, reading, split)

@@ -1,51 +1,56 @@
 """A campaign's folder with its data, its labels and what it was last asked for."""
 
+import os
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from domi_jax.campaign.folder import campaign_folder, expand_campaign, remembered_settings
+from domi_jax.campaign.labels.parsing import CLASSES, NUMBERS
+from domi_jax.campaign.merging import CampaignLabels, LabelledCampaign
+from domi_jax.campaign.record import Campaign
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.options import changed
 from domi_jax.core.progress import Progress, silent
 from domi_jax.core.types import is_frame
-from domi_jax.data.campaigns import expanded, folder_of, remembered_settings, restored, stored
+from domi_jax.data.duplicates import input_codes
 from domi_jax.data.loading import as_data, check_readable, read_before_sheets
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.reading import Reading
-from domi_jax.labelling.meaning import CLASSES, NUMBERS
-from domi_jax.labelling.merging import CampaignLabels, Opened, open_over
-from domi_jax.labelling.outlook import Outlook
-from domi_jax.labelling.record import Campaign
-from domi_jax.labelling.request import SIZES, Request, Scoring
-from domi_jax.labelling.standing import Standing
-from domi_jax.labelling.targets import can_be_labelled, own_rows_in
+from domi_jax.data.stored_options import restored, stored
+from domi_jax.labelling.options import SIZE_OPTIONS, ScoreOptions, SuggestRequest
+from domi_jax.labelling.progress.scores import CampaignScores
+from domi_jax.labelling.progress.summary import CampaignSummary
+from domi_jax.loading.campaigns import apply_campaign
 from domi_jax.selection.config import SelectConfig
 from domi_jax.strategies.features import find_features
 
 _COSTS = ("domain_cost", "row_cost")
 _FOR_ONE_CALL = ("classes", "find", "score", "random", "review", "error", "misses")
 SETTINGS = tuple(
-    f.name for c in (Request, Scoring) for f in fields(c) if f.name not in _FOR_ONE_CALL
+    f.name for c in (SuggestRequest, ScoreOptions) for f in fields(c) if f.name not in _FOR_ONE_CALL
 )
 
 
 def open_campaign(
     folder: Path, progress: Progress = silent, as_read: DomainData | None = None
-) -> Opened:
+) -> LabelledCampaign:
     """Rows on which people disagree have no label. `as_read` spares reading the data again."""
-    source, options = expanded(folder, LoadOptions())
+    source, options = expand_campaign(folder, LoadOptions())
     data = as_read or read_before_sheets(source, Reading(options, progress))
-    return open_over(data, options, progress)
+    return apply_campaign(data, options, progress)
 
 
-def outlook_of(opened: Opened, progress: Progress = silent) -> Outlook:
+def outlook_of(opened: LabelledCampaign, progress: Progress = silent) -> CampaignSummary:
     """What `suggest` would say of the labels so far, without a new round."""
     folder = opened.papers.campaigns[0].folder
-    judged = remembered_settings(folder, *(each.name for each in fields(Scoring)))
+    judged = remembered_settings(folder, *(each.name for each in fields(ScoreOptions)))
     aims = remembered_settings(folder, "target", "features")
-    how = Scoring(**judged), aims.get("target"), aims.get("features"), progress
-    return Outlook(standing_for(opened.data, opened, *how), opened)
+    how = ScoreOptions(**judged), aims.get("target"), aims.get("features"), progress
+    return CampaignSummary(standing_for(opened.data, opened, *how), opened)
 
 
 def settings_for(source: Any, given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -56,14 +61,14 @@ def settings_for(source: Any, given: dict[str, Any]) -> tuple[dict[str, Any], di
             list(given["exclude"]) if hasattr(given["exclude"], "__iter__") else given["exclude"]
         )
     is_apart = given.get("random") or "review" in given  # from the campaign's usual rounds
-    resized = is_apart or not given.keys().isdisjoint(SIZES)
+    resized = is_apart or not given.keys().isdisjoint(SIZE_OPTIONS)
     kept = remembered_settings(
-        source, *(n for n in SETTINGS if not (resized and n in SIZES)), **given
+        source, *(n for n in SETTINGS if not (resized and n in SIZE_OPTIONS)), **given
     )
     idle = () if "budget" in kept else set(_COSTS) - set(given)
     remembered = {n: kept[n] for n in SETTINGS if n in kept}
-    if is_apart and (usual := remembered_settings(source, *SIZES)):
-        remembered = {n: v for n, v in remembered.items() if n not in SIZES} | usual
+    if is_apart and (usual := remembered_settings(source, *SIZE_OPTIONS)):
+        remembered = {n: v for n, v in remembered.items() if n not in SIZE_OPTIONS} | usual
     return {n: v for n, v in kept.items() if n not in idle}, remembered
 
 
@@ -81,9 +86,9 @@ def read_for_round(
             options = replace(data.provenance.call[1].options, label_sheets=None)
     else:
         check_readable(source)
-        if folder is not None and folder_of(folder) and not folder_of(source):
+        if folder is not None and campaign_folder(folder) and not campaign_folder(source):
             options = _with_remembered(source, options, Campaign.load(folder))
-        source, options = expanded(source, options)
+        source, options = expand_campaign(source, options)
     places = [*(options.label_sheets or ()), *([folder] if folder else [])]
     options = replace(options, label_sheets=places or None)
     if isinstance(source, DomainData):
@@ -99,11 +104,11 @@ def _with_remembered(source: Any, options: LoadOptions, campaign: Campaign) -> L
     return LoadOptions(**restored(campaign.options, campaign.folder, changed(options)))
 
 
-def as_now(
+def updated_campaign(
     campaign: Campaign,
     data: DomainData,
     options: LoadOptions,
-    request: Request,
+    request: SuggestRequest,
     settings: dict[str, Any],
 ) -> Campaign:
     """With what this call has said of its data, its options and its classes."""
@@ -139,20 +144,33 @@ def _file_of(data: DomainData) -> Any:
 
 def standing_for(
     data: DomainData,
-    opened: Opened | None,
-    scoring: Scoring,
+    opened: LabelledCampaign | None,
+    scoring: ScoreOptions,
     target: Any,
     features: Any,
     progress: Progress,
-) -> Standing:
+) -> CampaignScores:
     """With the target read, and with the rows of the data that are its own."""
     if target is None or find_features(features).given(data) is not None:
-        return Standing(data, scoring, progress=progress)
+        return CampaignScores(data, scoring, progress=progress)
     if opened is not None and can_be_labelled(target, None, data):
         path = Path(target).expanduser()
         if path.resolve() in opened.parts:
             rows = opened.rows_of(path)
-            return Standing(data, scoring, data.subset(rows), rows, progress)
+            return CampaignScores(data, scoring, data.subset(rows), rows, progress)
     read = SelectConfig(1, sampler="proxy", target=target).target_for(data)
     assert read is not None
-    return Standing(data, scoring, read, own_rows_in(read, data), progress)
+    return CampaignScores(data, scoring, read, own_rows_in(read, data), progress)
+
+
+def can_be_labelled(target: Any, features: Any, data: DomainData) -> bool:
+    """A campaign can find a row again only in a file, and needs it in the data's own encoding."""
+    is_file = isinstance(target, str | os.PathLike) and not os.fspath(target).endswith(".npy")
+    is_file = is_file and Path(target).expanduser().exists() and campaign_folder(target) is None
+    return is_file and find_features(features).given(data) is None
+
+
+def own_rows_in(target: DomainData, data: DomainData) -> np.ndarray | None:
+    """A mask of the rows of `data` that are the target's, if most of the target is among them."""
+    theirs, ours = input_codes(target), input_codes(data)
+    return np.isin(ours, theirs) if np.isin(theirs, ours).mean() > 0.5 else None

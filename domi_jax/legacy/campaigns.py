@@ -9,19 +9,21 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from domi_jax.core.data import DomainData
-from domi_jax.core.errors import DomiError
-from domi_jax.data.identity.search import Comparison, despite_renumbering
-from domi_jax.data.identity.tables import Found, Table
-from domi_jax.data.identity.values import Style, ranges, read_column
-from domi_jax.data.keys import (
-    FEWEST_OF_A_WHOLE_DOMAIN,
-    NEARLY_ALL,
+from domi_jax.campaign.files import CampaignFiles, unknown_key
+from domi_jax.campaign.identity.content_keys import (
     content_codes,
     content_columns,
     is_set_aside,
     told_apart,
 )
+from domi_jax.campaign.identity.search import ColumnComparison, despite_renumbering
+from domi_jax.campaign.identity.tables import Found, SourceTable
+from domi_jax.campaign.identity.values import Style, ranges, read_column
+from domi_jax.campaign.match_rows import Located, MatchedRow
+from domi_jax.campaign.scorable import FEWEST_OF_A_WHOLE_DOMAIN, NEARLY_ALL
+from domi_jax.campaign.sheets.files import round_of
+from domi_jax.core.data import DomainData
+from domi_jax.core.errors import DomiError
 from domi_jax.data.tables.columns import Cells, as_text, column_key
 
 _COLLIDES = "its key fits several rows, and the cells on its sheet do not tell them apart"
@@ -44,7 +46,7 @@ class EarlierKeys:
     def __init__(self, data: DomainData, columns: list[str] | None, date_order: str | None) -> None:
         self._data, self._has_record = data, columns is not None
         self._columns = content_columns(data) if columns is None else columns
-        self._table = None if data.photos is not None else Table.of(data, date_order)
+        self._table = None if data.photos is not None else SourceTable.of(data, date_order)
         self._codes = content_codes(data, self._columns)
         keys = (f"r{key:016x}" for key in told_apart(self._codes).tolist())
         self._row_of = dict(zip(keys, range(len(data)), strict=True))
@@ -83,7 +85,7 @@ class EarlierKeys:
 
     def _by_cells(
         self,
-        table: Table,
+        table: SourceTable,
         sheet: Cells,
         lines: np.ndarray,
         by_key: np.ndarray,
@@ -115,7 +117,9 @@ class EarlierKeys:
                 doubts[at] = _COLLIDES, near if len(near) else alike[at]
         return Found(rows, doubts)
 
-    def _compared(self, table: Table, sheet: Cells, lines: np.ndarray) -> dict[str, Comparison]:
+    def _compared(
+        self, table: SourceTable, sheet: Cells, lines: np.ndarray
+    ) -> dict[str, ColumnComparison]:
         """The columns that the sheet shows. A spreadsheet may have blurred either side."""
         columns, ours = {}, {"key", "label", "domain", self._data.origin_name}
         for name in table.names:
@@ -130,7 +134,7 @@ class EarlierKeys:
                 continue
             low, high, blur = ranges(old, old.style, new.style)
             more, most = _before_rounding(old.numbers, old.style, new.style)
-            columns[name] = Comparison(
+            columns[name] = ColumnComparison(
                 old, new, np.minimum(low, more), np.maximum(high, most), blur
             )
         return columns
@@ -145,3 +149,40 @@ def _before_rounding(
     if shown.kind == "number":
         return values - width / 2, values + width / 2
     return values, values + np.maximum(width - 1e-4, 0)
+
+
+def match_version1_keys(
+    papers: CampaignFiles, data: DomainData, date_order: str | None, located: Located
+) -> None:
+    """Sheets that are named after their round come first, since a copy may lack the cells."""
+    readers, rounds, tried = dict[object, EarlierKeys](), dict[str, tuple[int, int]](), set[str]()
+    for sheet in sorted(
+        papers.sheets, key=lambda s: (round_of(s.path) or np.inf, -len(s.table.columns))
+    ):
+        lines = [
+            n
+            for n, key in enumerate(sheet.keys)
+            if key and key not in papers.places and key not in tried
+        ]
+        if not lines:
+            continue
+        campaign, keys = papers.campaign_of(sheet), [sheet.keys[line] for line in lines]
+        columns = campaign.key_columns if campaign else None
+        if (name := None if columns is None else tuple(columns)) not in readers:
+            readers[name] = EarlierKeys(data, columns, date_order)
+        taken = {*(spot.row for spot in located.spots.values()), *(r for _, r in rounds.values())}
+        found = readers[name].find(sheet.table, np.array(lines), keys, taken)
+        located.note_doubts(found, keys, data)
+        tried.update(keys)
+        for line, key, row in zip(lines, keys, found.rows.tolist(), strict=True):
+            if row >= 0:
+                rounds[key] = round_of(sheet.path) or 1, row
+            elif columns is None and key not in located.doubts:
+                raise unknown_key(sheet.place(line), key)
+    for number in sorted({number for number, _ in rounds.values()}):
+        keys = [key for key, (its, _) in rounds.items() if its == number]
+        rows = np.array([rounds[key][1] for key in keys])
+        chances, whole = how_drawn(keys, data, rows)
+        for key, row, chance in zip(keys, rows.tolist(), chances.tolist(), strict=True):
+            located.spots[key] = MatchedRow(row, number, chance, whole)
+        located.earlier += keys

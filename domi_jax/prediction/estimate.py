@@ -6,6 +6,12 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from domi_jax.campaign.folder import (
+    CAMPAIGN_LEARNER,
+    campaign_folder,
+    read_campaign,
+    remembered_settings,
+)
 from domi_jax.core.data import DataLike, DomainData, Splits
 from domi_jax.core.errors import DomiError, check_count, keyword
 from domi_jax.core.files import PathLike
@@ -14,7 +20,6 @@ from domi_jax.core.progress import Progress, silent, without_notices
 from domi_jax.core.spellings import name_key
 from domi_jax.core.types import Name
 from domi_jax.core.words import counted
-from domi_jax.data.campaigns import CAMPAIGNS_LEARNER, folder_of, read_campaign, remembered_settings
 from domi_jax.data.loading import as_data
 from domi_jax.data.options import LoadKeywords, LoadOptions
 from domi_jax.learners import LearnerLike, find_learner
@@ -65,7 +70,7 @@ def estimate(
     """
     given = {"random_labels": random_labels, "learner": learner, "adapt": adapt, "seed": seed}
     how = remembered_settings(data, *given, **given)
-    fitter = find_learner(how.get("learner", CAMPAIGNS_LEARNER), "learner")
+    fitter = find_learner(how.get("learner", CAMPAIGN_LEARNER), "learner")
     config, is_random = TrainConfig(adapt=how.get("adapt", False)), bool(how.get("random_labels"))
     check_count("seed", first := how.get("seed", 0), low=0)
     folder = None if out is None else Path(out).expanduser()
@@ -73,7 +78,7 @@ def estimate(
         check_output(folder)
     rows = as_data(data, LoadOptions(**sort_options(options, LoadOptions)[0]), progress)
     weights = _sample_weights(rows, is_random)
-    _check_sample(rows, weights > 0, folder_of(data), is_random)
+    _check_sample(rows, weights > 0, campaign_folder(data), is_random)
 
     classes = [] if rows.values is not None else [*rows.class_names, *_unseen(data, rows)]
     order = Order(
@@ -159,7 +164,7 @@ def _check_sample(data: DomainData, sample: np.ndarray, campaign: Path | None, t
 
 def _unseen(source: Any, data: DomainData) -> list[Name]:
     """The classes that a campaign was given, and that no label has yet."""
-    folder, seen = folder_of(source), {name_key(str(name)) for name in data.class_names}
+    folder, seen = campaign_folder(source), {name_key(str(name)) for name in data.class_names}
     named = read_campaign(folder)["classes"] if folder else []
     return [name for name in named if name_key(name) not in seen]
 

@@ -7,6 +7,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from domi_jax.campaign.scorable import scorable_rows
 from domi_jax.core.data import ONE_DOMAIN, DataLike, DomainData, name_finder
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.files import PathLike, check_writable, write_atomically
@@ -14,7 +15,6 @@ from domi_jax.core.labels import tell_unknown_classes
 from domi_jax.core.options import sort_options
 from domi_jax.core.progress import Progress, silent
 from domi_jax.core.words import counted
-from domi_jax.data.keys import fair_rows
 from domi_jax.data.loading import load
 from domi_jax.data.new_inputs import read_like
 from domi_jax.data.options import LoadKeywords, LoadOptions
@@ -121,7 +121,7 @@ def _evaluation(
     usual = result.config.metric
     name = metric_for(data, asked or (None if find_metric(str(usual)).is_minimum else usual))
     metric = find_metric(name)
-    rows = np.flatnonzero(data.labelled if random_labels or not data.added else fair_rows(data))
+    rows = np.flatnonzero(data.labelled if random_labels or not data.added else scorable_rows(data))
     if not len(rows):
         raise DomiError(
             "none of the labelled rows was drawn at random, so none is a fair sample; "

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
+from domi_jax.campaign.folder import CAMPAIGN_LEARNER, campaign_folder, remembered_settings
 from domi_jax.core.batches import BATCH_SIZE
 from domi_jax.core.data import DataLike, DomainData
 from domi_jax.core.errors import DomiError, check_count, keyword
@@ -14,7 +15,6 @@ from domi_jax.core.files import PathLike
 from domi_jax.core.options import changed, keywords_of, sort_options
 from domi_jax.core.progress import Progress, notices, silent, without_notices
 from domi_jax.core.selection import Selection
-from domi_jax.data.campaigns import CAMPAIGNS_LEARNER, folder_of, remembered_settings
 from domi_jax.data.options import LoadKeywords, LoadOptions
 from domi_jax.data.splits import read_splits
 from domi_jax.learners import DEFAULT_LEARNER, LearnerLike, find_learner
@@ -111,7 +111,7 @@ def train(
     named = keywords_of(locals(), TrainConfig, Tuning)
     how: Any = {"learner": backbone, "metric": metric, "random_labels": random_labels, "seed": seed}
     how = remembered_settings(data, *how, "adapt", adapt=adapt, **how)
-    backbone = how.get("learner", CAMPAIGNS_LEARNER if folder_of(data) else DEFAULT_LEARNER)
+    backbone = how.get("learner", CAMPAIGN_LEARNER if campaign_folder(data) else DEFAULT_LEARNER)
     seed, named["metric"] = how.get("seed", 0), how.get("metric")
     named["adapt"] = how.get("adapt", False)
     random_labels = bool(how.get("random_labels"))

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from domi_jax.campaign.scorable import scorable_rows
 from domi_jax.core.batches import BATCH_SIZE, all_domains, labelled_part
 from domi_jax.core.data import DomainData, Splits
 from domi_jax.core.errors import DomiError, keyword
@@ -14,7 +15,6 @@ from domi_jax.core.labels import doubt_about_classes, tell_unknown_classes
 from domi_jax.core.progress import Progress, notices
 from domi_jax.core.selection import Selection
 from domi_jax.core.words import counted
-from domi_jax.data.keys import fair_rows
 from domi_jax.data.new_inputs import read_like
 from domi_jax.learners.base import Learner, Outcome, Training
 from domi_jax.learners.config import TrainConfig, Tuning, starting_point
@@ -52,7 +52,7 @@ class Order:
     def fair(self) -> np.ndarray:
         """A mask of the rows that may be scored."""
         data = self.splits.train
-        return data.labelled if self.random_labels else fair_rows(data)
+        return data.labelled if self.random_labels else scorable_rows(data)
 
 
 class Fitted(NamedTuple):

@@ -9,8 +9,8 @@ import jax
 
 from domi_jax.core.files import check_free
 from domi_jax.core.locks import claimed
-from domi_jax.data.noted_sources import note_source
 from domi_jax.data.options import LoadOptions
+from domi_jax.data.stored_options import note_source
 from domi_jax.report.folder import write_runs_page
 from domi_jax.training.result import MODEL, Result
 

@@ -19,7 +19,7 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 import domi_jax as domi
-from domi_jax.labelling import journal
+from domi_jax.campaign.labels import journal
 
 ROWS, SHOWN, PAUSE = 20_000, 50, 1 / 3
 PRESS = """() => new Promise((resolve) => {

@@ -11,8 +11,8 @@ import pandas as pd
 import pytest
 
 import domi_jax as domi
-from domi_jax.labelling import journal
-from domi_jax.labelling.studio_tasks import write_tasks
+from domi_jax.campaign.labels import journal
+from domi_jax.labelling.app.label_studio import write_tasks
 
 
 def labels(source="campaign", **how):

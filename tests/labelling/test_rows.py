@@ -14,8 +14,8 @@ import pytest
 from PIL import ExifTags, Image
 
 import domi_jax as domi
-from domi_jax.data.identity.photos import photo_digest
-from domi_jax.data.keys import content_columns, row_keys
+from domi_jax.campaign.identity.content_keys import content_columns, row_keys
+from domi_jax.campaign.identity.photos import photo_digest
 
 TRIALS = int(os.environ.get("DOMI_TRIALS", 40))  # more for a longer search
 

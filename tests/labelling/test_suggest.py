@@ -7,8 +7,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 
 import domi_jax as domi
-from domi_jax.data.keys import set_aside
-from domi_jax.labelling.next_labels import NEARNESS, greedy_cover
+from domi_jax.campaign.identity.content_keys import set_aside
+from domi_jax.labelling.rounds.next_labels import NEARNESS, greedy_cover
 from domi_jax.study.sweep.replays import with_labels_of
 
 

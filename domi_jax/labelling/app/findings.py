@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from domi_jax.labelling.outlook import Outlook
+from domi_jax.labelling.progress.summary import CampaignSummary
 from domi_jax.report.score import format_interval, format_score
 from domi_jax.scoring.metrics import find_metric
 
 
-def findings_of(outlook: Outlook) -> dict[str, Any]:
+def findings_of(outlook: CampaignSummary) -> dict[str, Any]:
     opened, standing = outlook.opened, outlook.standing
     assert opened is not None
     scale = 100 if opened.meaning.unit == "%" else 1

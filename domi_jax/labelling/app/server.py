@@ -14,7 +14,7 @@ import waitress
 
 from domi_jax.core.errors import DomiError, check_count, keyword
 from domi_jax.labelling.app.session import NotReadyError, RefusedError, Session
-from domi_jax.labelling.pictures import LARGE, SMALL, media_type
+from domi_jax.labelling.rounds.pictures import LARGE, SMALL, media_type
 
 LOOPBACK, USUAL_PORT = "127.0.0.1", 8765
 _STATIC = Path(__file__).with_name("static")

@@ -10,25 +10,25 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from domi_jax.campaign.files import CampaignFiles, read_papers
+from domi_jax.campaign.identity.photos import digest_of, photo_digest
+from domi_jax.campaign.labels import journal
+from domi_jax.campaign.labels.annotations import IMPOSSIBLE, Annotation, by_row, standing_answers
+from domi_jax.campaign.labels.parsing import NUMBERS, Given, ParsedLabels, meaning_of
+from domi_jax.campaign.record import Campaign, RoundRecord
 from domi_jax.core.errors import DomiError
 from domi_jax.core.labels import TASKS
 from domi_jax.core.locks import claimed
 from domi_jax.core.progress import Progress, without_notices
 from domi_jax.core.words import quoted
-from domi_jax.data.identity.photos import digest_of, photo_digest
 from domi_jax.data.images.rows import open_file
 from domi_jax.data.tables import numbers
 from domi_jax.data.tables.values import LARGEST
-from domi_jax.labelling import journal
-from domi_jax.labelling.answers import IMPOSSIBLE, Answer, by_row, standing_answers
 from domi_jax.labelling.app.background import Background
-from domi_jax.labelling.meaning import NUMBERS, Given, Meaning, meaning_of
-from domi_jax.labelling.papers import Papers, read_papers
-from domi_jax.labelling.pictures import picture_of_file, picture_of_row
-from domi_jax.labelling.record import Asked, Campaign
+from domi_jax.labelling.rounds.pictures import picture_of_file, picture_of_row
 
 if TYPE_CHECKING:
-    from domi_jax.labelling.merging import Opened
+    from domi_jax.campaign.merging import LabelledCampaign
 
 LONGEST_LABEL, LONGEST_NAME = 200, 60
 _SIZES = ("domains", "rows", "budget")
@@ -45,7 +45,7 @@ class NotReadyError(DomiError):
 class Session:
     def __init__(self, folder: Path) -> None:
         self._folder, self._background = folder, Background()
-        self._opened: Opened | None = None
+        self._opened: LabelledCampaign | None = None
         self._has_begun = False
         self._findings: dict[str, Any] = {}
         self._papers = read_papers([folder])
@@ -83,12 +83,12 @@ class Session:
         """As the folder has them now, since other tabs and other people write there too."""
         return self._answers(self._read_again())
 
-    def _read_again(self) -> Papers:
+    def _read_again(self) -> CampaignFiles:
         papers = read_papers([self._folder])
         self._papers, self._meaning = papers, self._meaning_in(papers)
         return papers
 
-    def _meaning_in(self, papers: Papers) -> Meaning | None:
+    def _meaning_in(self, papers: CampaignFiles) -> ParsedLabels | None:
         """None while it is open whether the labels are classes or numbers. The page then asks."""
         campaign = papers.campaigns[0]
         exact = bool(campaign.options.get("exact_names"))
@@ -103,7 +103,7 @@ class Session:
             return None
         return meaning if meaning.is_settled else None
 
-    def _answers(self, papers: Papers) -> dict[str, Any]:
+    def _answers(self, papers: CampaignFiles) -> dict[str, Any]:
         meaning, answers = self._meaning, {}
         for key, given in by_row(papers.answers, str).items():
             stand = standing_answers(given)
@@ -115,7 +115,7 @@ class Session:
             "answers": answers,
         }
 
-    def _answer(self, answer: Answer, stands: bool) -> dict[str, Any]:
+    def _answer(self, answer: Annotation, stands: bool) -> dict[str, Any]:
         value = self._meaning.values.get(answer, answer.text) if self._meaning else answer.text
         if self._meaning and isinstance(value, float):
             value = f"{value * (100 if self._meaning.unit == '%' else 1):.12g}"
@@ -154,7 +154,7 @@ class Session:
                 raise RefusedError(f"{part.name(at)} is no longer what it was")
         return picture_of_row(data, row, side)
 
-    def _place(self, key: object) -> tuple[Asked, int]:
+    def _place(self, key: object) -> tuple[RoundRecord, int]:
         if not isinstance(key, str) or key not in self._papers.places:
             raise RefusedError("this campaign has not asked for such a row")
         return self._papers.places[key]
@@ -223,7 +223,7 @@ class Session:
         size = {name: request[name] for name in (*_SIZES, "find") if request.get(name) is not None}
 
         def next_round(progress: Progress) -> None:
-            from domi_jax.labelling.api import suggest
+            from domi_jax.labelling.suggest import suggest
 
             before = len(self._papers.places)
             with without_notices():

@@ -8,7 +8,7 @@ import numpy as np
 from domi_jax.core.data import DomainData
 from domi_jax.core.progress import without_notices
 from domi_jax.core.seeds import derive, generator
-from domi_jax.labelling.api import suggest
+from domi_jax.labelling.suggest import suggest
 
 ROUNDS_OF_DOMAINS, ROUNDS_OF_ROWS = 3, 5
 

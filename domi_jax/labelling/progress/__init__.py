@@ -1,0 +1,1 @@
+"""How far a campaign has come: its scores, the advice, and the page that shows them."""

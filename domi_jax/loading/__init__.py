@@ -1,0 +1,1 @@
+"""Data with the labels of its campaigns. This stands above the readers and `campaign`."""
