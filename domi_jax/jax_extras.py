@@ -9,7 +9,7 @@ except ImportError:
     set_xla_metadata = None  # type: ignore[assignment]
 
 
-def hinted(value: Any, **hints: str) -> Any:
+def with_compiler_hints(value: Any, **hints: str) -> Any:
     """`value`, with hints to the compiler about the call that made it. They change no result."""
     return value if set_xla_metadata is None else set_xla_metadata(value, **hints)
 

@@ -24,7 +24,7 @@ from cases import (
 )
 
 import domi_jax as domi
-from domi_jax.core.batches import ranks_within
+from domi_jax.core.groups import ranks_within
 from domi_jax.core.progress import without_notices
 from domi_jax.core.seeds import generator
 from domi_jax.data.new_inputs import read_like

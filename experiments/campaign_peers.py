@@ -23,8 +23,8 @@ from skactiveml.pool import (
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
-from domi_jax.core.rows import standardising
-from domi_jax.core.threads import unwarned
+from domi_jax.core.rows import shift_and_scale
+from domi_jax.core.threads import ignoring_warnings
 from domi_jax.labelling.rounds.next_labels import SAMPLE
 from domi_jax.learners.estimator import flat
 from domi_jax.scoring.paired import crossed_estimate, mean_estimate
@@ -49,7 +49,7 @@ class Peer:
         if len(data.class_names) < 2 and self.name != "CoreSet":  # also where labels are numbers
             return random_rows(data, count, seed)
         x = flat(data.x[:])
-        shift, scale = standardising(x, data.encoding.vector_of)
+        shift, scale = shift_and_scale(x, data.encoding.embedding_numbers)
         return query(
             self.name,
             (x - shift) * scale,
@@ -65,7 +65,7 @@ def query(name, x, y, count, seed):
         return CoreSet(**state).query(x, y, batch_size=count)
     model = SklearnClassifier(LogisticRegression(max_iter=1000), **state)
     rule = Badge(**state) if name == "BADGE" else UncertaintySampling("margin_sampling", **state)
-    with unwarned(module="sklearn|skactiveml"):
+    with ignoring_warnings(module="sklearn|skactiveml"):
         return np.array(rule.query(x, y, model, batch_size=count))
 
 
@@ -81,12 +81,12 @@ class SmallBudgetPeer:
             return random_rows(data, count, seed)
         rows = np.append(np.flatnonzero(data.labelled), random_rows(data, SAMPLE, seed))
         x = flat(data.x[rows])
-        shift, scale = standardising(x, data.encoding.vector_of)
+        shift, scale = shift_and_scale(x, data.encoding.embedding_numbers)
         x = (x - shift) * scale
         lengths = np.linalg.norm(x, axis=1)
         x = normalize(x) if self.unit_length else x / np.median(lengths)
         y = np.where(data.labelled, data.class_ids, np.nan)[rows]
-        with unwarned(module="sklearn|skactiveml"):
+        with ignoring_warnings(module="sklearn|skactiveml"):
             picks = rows[self.query(x, y, count, seed % 2**32, np.median(lengths))]
         # TypiClust may name a row twice. Random ones make up the count.
         return np.array(list(dict.fromkeys([*picks, *random_rows(data, count, seed)]))[:count])

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from domi_jax.core.batches import ranks_within
 from domi_jax.core.data import DomainData
 from domi_jax.core.files import write_atomically
-from domi_jax.core.locks import claim
+from domi_jax.core.groups import ranks_within
+from domi_jax.core.locks import try_lock
 from domi_jax.learners.estimator import flat
 from domi_jax.study.paper.natural import HOSPITALS, RAW_SETS, SETS, NaturalSet, read_set
 
@@ -27,7 +27,7 @@ def kept(out, name, run):
     """The lines that `run` gives, from a file if it has run. None yet while another runs it."""
     path = Path(out, f"{name}.json")
     with ExitStack() as held:
-        if not path.exists() and claim(Path(out), name, held):
+        if not path.exists() and try_lock(Path(out), name, held):
             write_atomically(path, json.dumps(list(run())))
     return json.loads(path.read_text()) if path.exists() else []
 

@@ -18,7 +18,7 @@ from PIL import Image
 from scipy import stats
 
 import domi_jax as domi
-from domi_jax.core.encoding import Usage
+from domi_jax.core.encoding import EncoderUsage
 from domi_jax.encoders import find_encoder
 from domi_jax.study.paper.natural import RAW_SETS, read_set
 
@@ -31,7 +31,7 @@ WAYS = ("in its shape", "stretched", "centre")
 def vectors(photos, name, way):
     if way == "stretched":  # a photo of this size goes in as it is
         photos = [photo.resize((224, 224), Image.Resampling.BICUBIC) for photo in photos]
-    return domi.embed(photos, find_encoder(name).used_as(Usage(whole_photo=way != "centre")))
+    return domi.embed(photos, find_encoder(name).used_as(EncoderUsage(whole_photo=way != "centre")))
 
 
 def pasted(signs, backgrounds, size):

@@ -17,10 +17,10 @@ import pandas as pd
 from cases import DEVELOPMENT, kept
 from sklearn import metrics
 
-from domi_jax.core.batches import ranks_within
 from domi_jax.core.data import Splits
+from domi_jax.core.groups import ranks_within
 from domi_jax.core.progress import silent, without_notices
-from domi_jax.core.threads import unwarned
+from domi_jax.core.threads import ignoring_warnings
 from domi_jax.learners import LEARNERS
 from domi_jax.learners.config import TrainConfig
 from domi_jax.scoring.score import Score
@@ -122,5 +122,5 @@ def main(folder, out, development=None):
 
 
 if __name__ == "__main__":
-    with without_notices(), unwarned(module="sklearn"):
+    with without_notices(), ignoring_warnings(module="sklearn"):
         main(*sys.argv[1:]) if len(sys.argv) in (3, 4) else sys.exit(__doc__)

@@ -23,9 +23,9 @@ from sklearn.model_selection import GroupKFold, KFold
 from domi_jax.core.data import Splits
 from domi_jax.core.groups import means_by
 from domi_jax.core.progress import silent, without_notices
-from domi_jax.core.rows import standardising
+from domi_jax.core.rows import shift_and_scale
 from domi_jax.core.seeds import generator
-from domi_jax.core.threads import unwarned
+from domi_jax.core.threads import ignoring_warnings
 from domi_jax.learners import LEARNERS
 from domi_jax.learners.config import TrainConfig
 from domi_jax.training.fitting import Order, fit_and_score
@@ -60,7 +60,7 @@ def judged(found, classes, new, spread):
 
 
 def mapie(known, new, model, by_domain, seed):
-    shift, scale = standardising(known.x, known.encoding.vector_of)
+    shift, scale = shift_and_scale(known.x, known.encoding.embedding_numbers)
     x, other = ((each.x[:] - shift) * scale for each in (known, new))
     penalty, folds = (
         model.history[0]["penalty"],
@@ -170,5 +170,5 @@ def main(folder, out, development=None):
 
 
 if __name__ == "__main__":
-    with without_notices(), unwarned(module="sklearn|mapie"):
+    with without_notices(), ignoring_warnings(module="sklearn|mapie"):
         main(*sys.argv[1:]) if len(sys.argv) in (3, 4) else sys.exit(__doc__)

@@ -11,8 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from domi_jax.core.parts import NOT_IN_FINGERPRINT
-from domi_jax.core.ranges import Space
+from domi_jax.core.fingerprints import NOT_IN_FINGERPRINT
+from domi_jax.core.search_space import SearchSpace
 from domi_jax.models.network import Network, Tree, initialise
 
 SGD = {"learning_rate": 0.01, "momentum": 0.9, "weight_decay": 5e-4}
@@ -197,7 +197,7 @@ class Backbone:
     steps_per_epoch: int | None = None
     cost: float = 1.0
     fine_tuning: Mapping[str, float] = field(default_factory=dict)
-    search: Space = field(default_factory=dict, metadata=NOT_IN_FINGERPRINT)
+    search: SearchSpace = field(default_factory=dict, metadata=NOT_IN_FINGERPRINT)
 
     def with_optimiser(self, name: str | None) -> "Backbone":
         """With the settings of one of the `OPTIMISERS` in place of its own optimiser's."""

@@ -8,7 +8,7 @@ from typing import Any
 
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import parse_document, read_bytes
-from domi_jax.core.options import changed
+from domi_jax.core.options import changed_options
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.stored_options import restored
 
@@ -72,7 +72,7 @@ def expand_campaign(source: Any, options: LoadOptions) -> tuple[Any, LoadOptions
     body = read_campaign(folder)
     if body["data"] is None and any(path.is_dir() for path in folder.glob("[!.]*")):
         return source, options  # an earlier release's sheets, among the photos
-    known = restored(body["options"], folder, changed(options))
+    known = restored(body["options"], folder, changed_options(options))
     known["label_sheets"] = (*(options.label_sheets or ()), folder)
     try:
         return remembered_source(folder, body), LoadOptions(**{"task": body["task"]} | known)

@@ -12,8 +12,8 @@ from domi_jax.campaign.identity.tables import Found
 from domi_jax.campaign.labels.annotations import Annotation
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError, keyword
+from domi_jax.core.formatting import counted, joined
 from domi_jax.core.progress import notices
-from domi_jax.core.words import counted, joined
 
 _CORRECTED = 2  # so many labelled rows of a table may change before that looks like damage
 

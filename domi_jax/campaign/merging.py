@@ -17,10 +17,10 @@ from domi_jax.campaign.targets import read_target
 from domi_jax.core.added_labels import AddedLabels
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError, keyword
-from domi_jax.core.options import changed
+from domi_jax.core.formatting import counted, listed, quoted
+from domi_jax.core.options import changed_options
 from domi_jax.core.progress import Progress, notices, without_notices
 from domi_jax.core.types import Name
-from domi_jax.core.words import counted, listed, quoted
 from domi_jax.data.joining import joined
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.tables import numbers
@@ -136,7 +136,7 @@ def _own_answer(data: DomainData, row: int, key: str) -> Annotation:
 
 
 def _given(data: DomainData, options: LoadOptions) -> Given:
-    exact = bool(changed(options).get("exact_names"))
+    exact = bool(changed_options(options).get("exact_names"))
     if data.y is None:
         return Given(options.task, exact=exact)
     unit, found = "", table_of(data)

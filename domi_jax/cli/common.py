@@ -10,11 +10,11 @@ from domi_jax.campaign.sheets.files import check_no_sheet
 from domi_jax.cli.next_steps import Source
 from domi_jax.cli.parser import Options, Parser, settings_of
 from domi_jax.core.errors import DomiError
-from domi_jax.core.files import cache_folder, check_free
-from domi_jax.core.options import part_of_several
+from domi_jax.core.files import cache_folder, check_no_overwrite
+from domi_jax.core.options import parse_shard
 from domi_jax.core.progress import notices
 from domi_jax.data import LoadOptions
-from domi_jax.devices import describe_hardware, unused_gpu
+from domi_jax.devices.layout import describe_hardware, unused_gpu
 from domi_jax.learners.config import TrainConfig, Tuning, usual_precision
 from domi_jax.training.result import MODEL
 
@@ -82,7 +82,7 @@ def add_training(parser: Parser) -> None:
     add = parser.add_argument_group("several hosts").add_argument
     add("--distributed", action="store_true", help="join a TPU pod's or a Slurm job's processes")
     add("--coordinator", metavar="HOST:PORT", help="or join those that meet at this address")
-    add("--process", type=part_of_several, metavar="I/N", help="as the I-th of N, counted from 1")
+    add("--process", type=parse_shard, metavar="I/N", help="as the I-th of N, counted from 1")
 
 
 def train_settings(options: Options) -> dict[str, Any]:
@@ -92,7 +92,7 @@ def train_settings(options: Options) -> dict[str, Any]:
 def check_output(folder: Path, names: list[str], overwrite: bool) -> None:
     for name in names:
         check_no_sheet(folder / name)
-    check_free(folder, names, overwrite)
+    check_no_overwrite(folder, names, overwrite)
 
 
 def source_of(options: Options) -> Source:

@@ -8,9 +8,9 @@ from domi_jax.campaign.folder import campaign_folder
 from domi_jax.campaign.labels.journal import FOLDER
 from domi_jax.cli.next_steps import command, with_next
 from domi_jax.cli.parser import Options, Parser
-from domi_jax.core.errors import DomiError, spelt_as
+from domi_jax.core.errors import DomiError, naming_options_by_flags
+from domi_jax.core.formatting import counted
 from domi_jax.core.progress import Progress, notices
-from domi_jax.core.words import counted
 from domi_jax.labelling.app.server import USUAL_PORT, Server
 from domi_jax.labelling.app.session import Session
 from domi_jax.report.tables import paragraph
@@ -34,7 +34,7 @@ def run(options: Options, progress: Progress) -> str:
             f"{options.campaign} is no campaign's folder; start one with: "
             "domi suggest DATA --rows 50 --out campaign"
         )
-    with spelt_as(_FLAGS | options.flags):
+    with naming_options_by_flags(_FLAGS | options.flags):
         if options.label_studio:
             return _for_label_studio(folder, progress)
         session = Session(folder)

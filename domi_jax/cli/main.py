@@ -6,14 +6,14 @@ from collections.abc import Sequence
 
 from domi_jax.cli.display import display
 from domi_jax.cli.parser import parse
-from domi_jax.core.errors import DomiError, spelt_as
+from domi_jax.core.errors import DomiError, naming_options_by_flags
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Results go to standard output, progress to standard error. A user's mistake returns 2."""
     try:
         command, options = parse(arguments)
-        with display() as progress, spelt_as(options.flags):
+        with display() as progress, naming_options_by_flags(options.flags):
             text = command.run(options, progress)
         encoding = sys.stdout.encoding or "utf-8"
         print(text.encode(encoding, "replace").decode(encoding), flush=True)

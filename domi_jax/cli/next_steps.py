@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from domi_jax.campaign.folder import campaign_folder
 from domi_jax.cli.parser import Options
-from domi_jax.core.options import command_words
+from domi_jax.core.options import as_command_line
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.stored_options import noted_source
 from domi_jax.report.tables import paragraph, plain
@@ -54,7 +54,7 @@ class Source(NamedTuple):
         return found and cls(*found)
 
     def command(self, name: str, *words: object, before: Sequence[object] = ()) -> str:
-        flags = command_words(LoadOptions, self.options)
+        flags = as_command_line(LoadOptions, self.options)
         parts = command(name, *before, self.data), flags, shlex.join(map(str, words))
         return " ".join(filter(None, parts))
 

@@ -12,9 +12,9 @@ from domi_jax.cli.next_steps import Source, with_next
 from domi_jax.cli.parser import Options, Parser, settings_of
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import columns_as_csv, write_atomically
-from domi_jax.core.options import changed, command_words
+from domi_jax.core.formatting import counted, joined
+from domi_jax.core.options import as_command_line, changed_options
 from domi_jax.core.progress import Progress
-from domi_jax.core.words import counted, joined
 from domi_jax.data.options import LoadOptions
 from domi_jax.labelling.options import SuggestRequest
 from domi_jax.report.tables import listed, paragraph
@@ -97,9 +97,9 @@ def _reviewing(model: Path, folder: Path, columns: Predictions, options: Options
     if not campaign_folder(new.data):
         if training is None:
             return {}
-        known = changed(expand_campaign(training.data, LoadOptions(**training.options))[1])
+        known = changed_options(expand_campaign(training.data, LoadOptions(**training.options))[1])
         new = Source(new.data, {n: known[n] for n in _OF_THE_INPUTS if n in known} | new.options)
-    bounds = command_words(SuggestRequest, settings_of(options, SuggestRequest))
+    bounds = as_command_line(SuggestRequest, settings_of(options, SuggestRequest))
     return {"make a round of the rows to review": f"{new.suggesting('--review', model)} {bounds}"}
 
 

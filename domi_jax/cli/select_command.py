@@ -6,8 +6,8 @@ from domi_jax.cli import common
 from domi_jax.cli.next_steps import with_next
 from domi_jax.cli.parser import Options, Parser, settings_of
 from domi_jax.core.data import DomainData
-from domi_jax.core.files import FOR_EXCEL, csv_text, write_atomically, written_together
-from domi_jax.core.locks import claimed
+from domi_jax.core.files import UTF8_BOM, csv_text, staged_writes, write_atomically
+from domi_jax.core.locks import locked_folder
 from domi_jax.core.progress import Progress
 from domi_jax.core.selection import Selection
 from domi_jax.data import load
@@ -44,12 +44,12 @@ def run(options: Options, progress: Progress) -> str:
     data = load(options.data, common.load_options(options), progress=progress)
     job = job_for(data, config, options.seed, progress)
     common.announce_devices()
-    with claimed(out, "select"):
+    with locked_folder(out, "select"):
         common.check_output(out, guarded, options.overwrite)
         selection, curve = selection_for(job), None if options.no_curve else curve_of(job)
         means = job.features.means(config.distance, with_class="rows" in config.strategy.needs)
         diagnosis = diagnose(data, selection, means, options.seed, curve)
-        with written_together(out) as stage:
+        with staged_writes(out) as stage:
             selection.save(stage / "selection.json")
             write_atomically(stage / "rows.csv", _kept_rows(data, selection))
             write_selection_report(stage, diagnosis)
@@ -71,4 +71,4 @@ def _kept_rows(data: DomainData, selection: Selection) -> str:
     if data.y is not None:
         columns["label"] = data.y[rows]
     cells = zip(*(column.tolist() for column in columns.values()), strict=True)
-    return FOR_EXCEL + csv_text(list(columns), cells)
+    return UTF8_BOM + csv_text(list(columns), cells)

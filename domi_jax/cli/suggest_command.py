@@ -7,7 +7,7 @@ from domi_jax.cli import common
 from domi_jax.cli.next_steps import command, with_next
 from domi_jax.cli.parser import Options, Parser, settings_of
 from domi_jax.core.errors import DomiError
-from domi_jax.core.options import command_words
+from domi_jax.core.options import as_command_line
 from domi_jax.core.progress import Progress
 from domi_jax.data import LoadOptions
 from domi_jax.labelling.options import SIZE_OPTIONS, ScoreOptions, SuggestRequest
@@ -35,7 +35,7 @@ def run(options: Options, progress: Progress) -> str:
     if found.sheet is not None:
         what = f"label them in your browser, or fill in the column 'label' of {found.sheet}"
         steps[what] = command("label", folder)
-        size = command_words(
+        size = as_command_line(
             SuggestRequest, remembered_settings(folder, *SIZE_OPTIONS) or {"rows": 50}
         )
         if settings.get("random"):

@@ -8,12 +8,12 @@ import numpy as np
 
 from domi_jax.core.encoding import Encoding
 from domi_jax.core.errors import DomiError
-from domi_jax.core.offsets import fragile_columns, offset_of
-from domi_jax.core.rows import LazyRows, encoding_of
-from domi_jax.core.sparse import SparseRows
+from domi_jax.core.rows import LazyRows, SparseRows, infer_encoding
+
+_NARROW = 1e-3  # a spread of less than this share of the values may be lost in float32
 
 
-class Raw(NamedTuple):
+class RawTable(NamedTuple):
     """What the `rows` of a table were before they were encoded.
 
     Attributes:
@@ -27,11 +27,11 @@ class Raw(NamedTuple):
     frame: Any = None
     frame_rows: np.ndarray = np.empty(0, int)
 
-    def subset(self, rows: np.ndarray) -> "Raw":
+    def subset(self, rows: np.ndarray) -> "RawTable":
         return self._replace(rows=self.rows[rows]) if len(self.rows) else self
 
 
-NO_RAW = Raw(np.empty(0, int))
+NO_RAW_TABLE = RawTable(np.empty(0, int))
 
 
 def to_numpy(values: Any) -> np.ndarray:
@@ -43,21 +43,21 @@ def to_numpy(values: Any) -> np.ndarray:
     return np.asarray(values)
 
 
-def encode_array(given: Any) -> tuple[np.ndarray | LazyRows, Encoding, Raw]:
+def encode_array(given: Any) -> tuple[np.ndarray | LazyRows, Encoding, RawTable]:
     """A column whose values float32 would merge has its least taken off, as in a table."""
     x = as_inputs(given)
     if isinstance(x, LazyRows):
-        return x, x.encoding(), NO_RAW
-    if not (exact := fragile_columns(to_numpy(given)) if x.ndim == 2 else {}):
-        return x, encoding_of(x), NO_RAW
+        return x, x.encoding(), NO_RAW_TABLE
+    if not (exact := columns_losing_digits(to_numpy(given)) if x.ndim == 2 else {}):
+        return x, infer_encoding(x), NO_RAW_TABLE
     offsets = np.zeros(x.shape[1])
     for at, values in exact.items():
-        offsets[at] = offset_of(values)
+        offsets[at] = float32_offset(values)
         x[:, at] = values - offsets[at]
     encoding = replace(
-        encoding_of(x), array_offsets=tuple(offsets.tolist()) if offsets.any() else ()
+        infer_encoding(x), array_offsets=tuple(offsets.tolist()) if offsets.any() else ()
     )
-    return x, encoding, Raw(np.arange(len(x)), exact)
+    return x, encoding, RawTable(np.arange(len(x)), exact)
 
 
 def as_inputs(x: Any) -> np.ndarray | LazyRows:
@@ -94,3 +94,34 @@ def as_inputs(x: Any) -> np.ndarray | LazyRows:
                 f"({np.sum(~finite)} of {len(array)} rows); all must be finite in float32"
             )
     return array
+
+
+def have_narrow_range(least: Any, most: Any) -> Any:
+    """Whether columns with those ends are so narrow that their last digits may matter."""
+    return most - least < _NARROW * np.abs(most)
+
+
+def float32_offset(values: np.ndarray) -> float:
+    """What to take off them so that float32 keeps them apart; usually 0. Gaps are NaN."""
+    least, most = (np.float64(end.reduce(values)) for end in (np.fmin, np.fmax))
+    if least == most or not have_narrow_range(least, most):
+        return 0.0
+    merges = len(np.unique(values.astype(np.float32))) < len(np.unique(values))
+    return float(least) if merges else 0.0
+
+
+def columns_losing_digits(array: np.ndarray) -> dict[int, np.ndarray]:
+    """By position, those of an array that float32 cannot hold, and whose last digits may matter."""
+    if array.ndim != 2 or array.dtype.kind not in "iufO" or np.can_cast(array.dtype, np.float32):
+        return {}
+    array = array.astype(float) if array.dtype == object else array
+    narrow = np.flatnonzero(
+        have_narrow_range(array.min(0).astype(float), array.max(0).astype(float))
+    )
+    rounded = (array[:, narrow].astype(np.float32) != array[:, narrow]).any(0)
+    return {at: array[:, at].copy() for at in narrow[rounded].tolist()}
+
+
+def subtract_offset(values: np.ndarray, offset: float) -> np.ndarray:
+    """A value nearer to 0 than to the offset has lost it already, as those of `data.x` have."""
+    return np.where(np.abs(values - offset) < np.abs(values), values - offset, values)

@@ -6,19 +6,11 @@ import numpy as np
 
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError
+from domi_jax.core.groups import ranks_within
 from domi_jax.core.seeds import generator
 from domi_jax.core.selection import PADDING, Selection
 
 BATCH_SIZE = 16
-
-
-def ranks_within(groups: np.ndarray) -> np.ndarray:
-    """For each entry, how many earlier entries are in its group."""
-    order = np.argsort(groups, kind="stable")
-    ordered = groups[order]
-    ranks = np.empty(len(groups), np.int64)
-    ranks[order] = np.arange(len(groups)) - np.searchsorted(ordered, ordered)
-    return ranks
 
 
 def shuffled_rows(data: DomainData, seed: int) -> np.ndarray:
@@ -26,7 +18,7 @@ def shuffled_rows(data: DomainData, seed: int) -> np.ndarray:
     return generator(seed, "batches").permutation(len(data))
 
 
-def selection_of(
+def batched_selection(
     data: DomainData, lists: np.ndarray, rows: np.ndarray, batch_size: int
 ) -> Selection:
     """Those of `rows` that lie in the domains `lists [lists, k]`, dealt into batches in order."""
@@ -37,12 +29,12 @@ def selection_of(
     return Selection(names, batch_rows, owners, fingerprint="")
 
 
-def all_domains(data: DomainData, batch_size: int, seed: int) -> Selection:
+def select_all_domains(data: DomainData, batch_size: int, seed: int) -> Selection:
     everything = np.arange(len(data.domain_names))[None]
-    return selection_of(data, everything, shuffled_rows(data, seed), batch_size)
+    return batched_selection(data, everything, shuffled_rows(data, seed), batch_size)
 
 
-def only_rows(selection: Selection, keep: np.ndarray) -> Selection:
+def keep_rows(selection: Selection, keep: np.ndarray) -> Selection:
     """`selection` without the rows where the mask `keep` is False. Some row must be left.
 
     Domains that keep no row go, and the lists are then cut to one length.
@@ -74,10 +66,10 @@ def labelled_part(selection: Selection, data: DomainData) -> Selection:
     labelled = data.labelled[selection.indices]
     if not labelled.any():
         raise DomiError("training needs labels, and none of the selected rows has one")
-    return selection if np.all(labelled) else only_rows(selection, data.labelled)
+    return selection if np.all(labelled) else keep_rows(selection, data.labelled)
 
 
-def reshuffled(selection: Selection, random: np.random.Generator) -> np.ndarray:
+def reshuffled_batch_rows(selection: Selection, random: np.random.Generator) -> np.ndarray:
     """Its `batch_rows`, with the rows of each domain in other places."""
     rows = selection.batch_rows.copy()
     held = rows != PADDING

@@ -11,22 +11,21 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from domi_jax.core.added_labels import AddedLabels
-from domi_jax.core.arrays import NO_RAW, encode_array, to_numpy
-from domi_jax.core.encoding import Encoding, Kind
+from domi_jax.core.arrays import NO_RAW_TABLE, encode_array, subtract_offset, to_numpy
+from domi_jax.core.encoding import Encoding, InputKind
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import PathLike
 from domi_jax.core.labels import (
-    as_values,
     check_minus_one,
+    infer_task,
     read_names,
-    respelt,
-    task_of,
+    regression_values,
+    unify_spellings,
     without_codes,
     without_missing,
 )
 from domi_jax.core.missing import OFF, MissingValues, as_missing_values
-from domi_jax.core.offsets import less_offset
-from domi_jax.core.rows import LazyRows, MoleculeRows, rows_of
+from domi_jax.core.rows import LazyRows, MoleculeRows, take_rows
 from domi_jax.core.spellings import name_finder
 from domi_jax.core.types import ArrayLike, Frame, Name, is_frame
 
@@ -58,7 +57,7 @@ class Originals(NamedTuple):
 
     def subset(self, rows: np.ndarray) -> "Originals":
         texts = {name: column[rows] for name, column in self.texts.items()}
-        photos = None if self.photos is None else rows_of(self.photos, rows)
+        photos = None if self.photos is None else take_rows(self.photos, rows)
         return Originals(self.digests[rows], texts, photos)
 
 
@@ -115,7 +114,7 @@ class DomainData:
         cache: whether an encoder's vectors of its rows may be kept on disk.
     """
 
-    raw = NO_RAW
+    raw = NO_RAW_TABLE
     given_names = GivenNames()
     originals: Originals | None = None
     sequences: np.ndarray | None = None
@@ -149,11 +148,11 @@ class DomainData:
     def _set_given_names(self, y: Any, domain: Any, task: str | None) -> None:
         missing_values, exact = self.encoding.missing_values, self.encoding.exact_names
         given_domain = _as_names(domain, "domain", len(self))[0]
-        domain = given_domain if exact else respelt(given_domain, "domains")
+        domain = given_domain if exact else unify_spellings(given_domain, "domains")
         self._set_domains(domain)
         given = _as_names(np.full(len(self), np.nan) if y is None else y, "y", len(self))[0]
         labels = without_missing(given, missing_values)
-        labels = labels if exact else respelt(labels, "labels")
+        labels = labels if exact else unify_spellings(labels, "labels")
         self._set_labels(labels, task)
         if OFF not in missing_values and self.y is not None:
             if self.task == "regression" and (known := without_codes(self.y)) is not self.y:
@@ -176,8 +175,10 @@ class DomainData:
         labels, missing = _as_names(np.full(len(self), np.nan) if y is None else y, "y", len(self))
         self.labelled = ~missing
         self.y = None if missing.all() else labels
-        self.task = task_of(labels[self.labelled], task)
-        self.values = as_values(labels, self.labelled) if self.task == "regression" else None
+        self.task = infer_task(labels[self.labelled], task)
+        self.values = (
+            regression_values(labels, self.labelled) if self.task == "regression" else None
+        )
         self.class_names, self.class_ids = self._classes(self.y if self.values is None else None)
 
     def _classes(self, labels: np.ndarray | None) -> tuple[list[Name], np.ndarray]:
@@ -202,7 +203,7 @@ class DomainData:
         )
 
     @property
-    def kind(self) -> Kind:
+    def kind(self) -> InputKind:
         """Images, vectors, or the fingerprints of molecules, which suit a Tanimoto kernel."""
         return self.encoding.kind
 
@@ -220,7 +221,7 @@ class DomainData:
         rows = np.arange(len(self))[rows]
         if len(rows) == 0:
             raise DomiError("a subset needs at least one row")
-        x = rows_of(self.x, rows)
+        x = take_rows(self.x, rows)
         y = None if self.y is None else self.y[rows]
         part = self.with_inputs(x, self.encoding).relabelled(y, self.domain[rows])
         part.raw = self.raw.subset(rows)
@@ -241,7 +242,7 @@ class DomainData:
         """Per domain, whether it is one: new rows without a domain are all in `ONE_DOMAIN`."""
         return np.array([name != ONE_DOMAIN for name in self.domain_names])
 
-    def one_a_sequence(self, rows: np.ndarray) -> np.ndarray:
+    def first_frames(self, rows: np.ndarray) -> np.ndarray:
         """Of `rows`, the first frame of each sequence, in their order."""
         if self.sequences is None:
             return rows
@@ -283,7 +284,7 @@ class DomainData:
             values = x[:, at] + np.float64(own.get(at, 0))
             if (exact := self.raw.exact.get(names.get(at, at))) is not None:
                 values = np.where(np.isnan(exact[self.raw.rows]), values, exact[self.raw.rows])
-            x[:, at] = less_offset(values, offsets.get(at, 0))
+            x[:, at] = subtract_offset(values, offsets.get(at, 0))
         each = tuple(offsets.get(at, 0.0) for at in range(x.shape[1])) if offsets else ()
         return self.with_inputs(x, replace(self.encoding, columns=(), array_offsets=each))
 

@@ -6,9 +6,9 @@ from typing import Any, Literal, Protocol
 
 import numpy as np
 
-Kind = Literal["images", "vectors", "fingerprints"]
+InputKind = Literal["images", "vectors", "fingerprints"]
 
-MOST_LOST = 0.1
+MAX_UNKNOWN_TOKEN_SHARE = 0.1
 _ROWS_FOR_A_SPARE_FILL = 20_000
 
 
@@ -60,7 +60,7 @@ class InputColumn:
 
 
 @dataclass(frozen=True)
-class Usage:
+class EncoderUsage:
     """How an encoder is used, beyond what its checksum covers.
 
     Attributes:
@@ -104,8 +104,8 @@ class Embedding:
     texts: tuple[str, ...] = ()
     photo_shape: tuple[int, ...] = ()
     own: bool = False
-    usage: Usage = Usage()
-    most_lost: float = MOST_LOST
+    usage: EncoderUsage = EncoderUsage()
+    most_lost: float = MAX_UNKNOWN_TOKEN_SHARE
     probe_texts: tuple[str, ...] = ()
     probe_sketch: tuple[float, ...] = ()
     given: Any = field(default=None, compare=False, repr=False)
@@ -146,7 +146,7 @@ class Encoding:
         reader: of a model that was stored when files were read in another way.
     """
 
-    kind: Kind
+    kind: InputKind
     shape: tuple[int, ...]
     columns: tuple[InputColumn, ...] = ()
     source_column: str | None = None
@@ -174,7 +174,7 @@ class Encoding:
         return names
 
     @property
-    def vector_of(self) -> np.ndarray | None:
+    def embedding_numbers(self) -> np.ndarray | None:
         """With an embedding, for each column of `x` the number of its vector, or 0 for none."""
         if (embedding := self.embedding) is None:
             return None
@@ -184,7 +184,7 @@ class Encoding:
         )
 
     @property
-    def of_photos(self) -> "Encoding":
+    def photo_encoding(self) -> "Encoding":
         """That of the photos which were embedded; if none were, this one."""
         if (embedding := self.embedding) is None or embedding.texts:
             return self
@@ -206,7 +206,7 @@ class Encoding:
         return {at: offset for at, offset in (*enumerate(self.array_offsets), *named) if offset}
 
     @property
-    def has_gaps(self) -> bool:
+    def has_missing_values(self) -> bool:
         return any(column.flagged for column in self.columns)
 
     def places(self) -> Iterator[tuple[InputColumn, slice]]:
@@ -234,7 +234,7 @@ class Encoding:
 
     def filled(self, x: np.ndarray, blank: bool = False) -> np.ndarray:
         """`x` with this encoding's fill values in its gaps, or with zeros if `blank`."""
-        if not self.has_gaps:
+        if not self.has_missing_values:
             return x
         x = x.copy("K")
         for column, place in self.places():
@@ -256,7 +256,7 @@ class Encoding:
         """The reverse of `document`, after JSON has turned tuples into lists."""
         columns = tuple(InputColumn(**_with_tuples(column)) for column in document["columns"])
         if embedding := document.get("embedding"):
-            fields = _with_tuples({**embedding, "usage": Usage(**embedding["usage"])})
+            fields = _with_tuples({**embedding, "usage": EncoderUsage(**embedding["usage"])})
             embedding = Embedding(**fields)
         return cls(**_with_tuples({**document, "columns": columns, "embedding": embedding}))
 

@@ -28,7 +28,7 @@ def keyword(name: str, value: Any = None) -> str:
 
 
 @contextmanager
-def spelt_as(flags: Mapping[str, str]) -> Iterator[None]:
+def naming_options_by_flags(flags: Mapping[str, str]) -> Iterator[None]:
     """Has this thread's messages name each keyword by its flag."""
     token = _flags.set(flags)
     try:

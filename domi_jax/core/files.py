@@ -10,7 +10,7 @@ import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -18,7 +18,11 @@ from domi_jax.core.errors import DomiError, keyword
 
 PathLike = str | os.PathLike[str]
 
-FOR_EXCEL = "\ufeff"
+Json: TypeAlias = "bool | int | float | str | Sequence[Json] | Mapping[str, Json] | None"
+JsonObject: TypeAlias = Mapping[str, Json]
+"""A document to be stored or hashed. One just parsed, and not yet checked, holds `Any`."""
+
+UTF8_BOM = "\ufeff"
 """Without this mark at its start, Excel misreads a CSV in UTF-8."""
 
 _PLAIN_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
@@ -53,7 +57,7 @@ def _create(whole: Path, path: Path) -> None:
 
 
 @contextmanager
-def written_together(folder: Path) -> Iterator[Path]:
+def staged_writes(folder: Path) -> Iterator[Path]:
     """A place for files that enter `folder` only once all of them are whole."""
     stage = folder / f".{uuid.uuid4().hex[:8]}.partial"
     try:
@@ -83,7 +87,7 @@ def check_writable(folder: Path) -> None:
         )
 
 
-def check_free(folder: Path, names: Iterable[str], overwrite: bool) -> None:
+def check_no_overwrite(folder: Path, names: Iterable[str], overwrite: bool) -> None:
     """Refuse now what would fail, or destroy something, after the work is done."""
     for name in names:
         if (folder / name).exists() and not overwrite:
@@ -151,7 +155,7 @@ def columns_as_csv(columns: Mapping[str, Any]) -> str:
     """From arrays by name. NaN is an empty cell, and Excel is told of UTF-8 where that matters."""
     rows = zip(*(column.tolist() for column in columns.values()), strict=True)
     text = csv_text(list(columns), ([None if c != c else c for c in row] for row in rows))
-    return text if text.isascii() else FOR_EXCEL + text
+    return text if text.isascii() else UTF8_BOM + text
 
 
 def _defused(cell: Any) -> Any:
@@ -159,6 +163,6 @@ def _defused(cell: Any) -> Any:
     return f"'{cell}" if risky and not _PLAIN_NUMBER.fullmatch(cell) else cell
 
 
-def as_written(cell: str) -> str:
+def unescape_formula(cell: str) -> str:
     """A cell of `csv_text` without the apostrophe that it got there."""
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell

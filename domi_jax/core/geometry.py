@@ -12,7 +12,7 @@ _FEWEST_FOR_OUTLIERS = 8
 
 
 @dataclass(frozen=True)
-class Space:
+class DomainSpace:
     """Domain features, read in float64 blocks about a centre that outliers cannot drag."""
 
     features: np.ndarray
@@ -20,7 +20,7 @@ class Space:
     centre: np.ndarray
 
     @classmethod
-    def of(cls, features: np.ndarray, rng: np.random.Generator) -> "Space":
+    def of(cls, features: np.ndarray, rng: np.random.Generator) -> "DomainSpace":
         sample = np.sort(rng.choice(len(features), min(len(features), _SAMPLE), replace=False))
         return cls(features, sample, np.median(features[sample].astype(float), axis=0))
 
@@ -43,7 +43,7 @@ class Space:
         return targets[np.concatenate(places)], np.concatenate(distances)
 
 
-def flat_map(space: Space, far: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def principal_plane(space: DomainSpace, far: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The domains on the first two principal axes, and the share of variance that each shows.
 
     The `far` domains would squash the rest into a corner, so they take no part and stay at zero.
@@ -68,7 +68,7 @@ def flat_map(space: Space, far: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return places / (np.abs(places).max() or 1), shares
 
 
-def coverage(space: Space, chosen: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def coverage(space: DomainSpace, chosen: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """[1 + draws, 2]: the mean and 95th percentile of the distance to the nearest chosen domain.
 
     The first row is for `chosen`, and the others for random choices of as many domains.
@@ -82,7 +82,7 @@ def coverage(space: Space, chosen: np.ndarray, rng: np.random.Generator) -> np.n
     return np.stack([distances.mean(axis=1), np.percentile(distances, 95, axis=1)], axis=1)
 
 
-def isolation(space: Space, fewest: int = _FEWEST_FOR_OUTLIERS) -> np.ndarray:
+def isolation(space: DomainSpace, fewest: int = _FEWEST_FOR_OUTLIERS) -> np.ndarray:
     """The gap between each domain and the mainstream; above 1 is an outlier.
 
     A domain's gap is the longest hop that it needs, hopping from domain to domain, to reach a

@@ -1,4 +1,4 @@
-"""Means over groups of rows, such as domains."""
+"""Means and ranks within groups of rows, such as domains."""
 
 from collections.abc import Callable
 
@@ -9,11 +9,11 @@ from domi_jax.core.progress import Progress, silent
 
 ROWS_AT_ONCE = 8192
 
-OfRows = Callable[[np.ndarray], np.ndarray]
+FeaturesOfRows = Callable[[np.ndarray], np.ndarray]
 
 
 def group_means(
-    of_rows: OfRows,
+    of_rows: FeaturesOfRows,
     rows: np.ndarray,
     groups: np.ndarray,
     progress: Progress = silent,
@@ -42,3 +42,12 @@ def means_by(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
     sums = np.stack([np.bincount(groups, column) for column in columns], axis=1)
     means = sums / np.maximum(np.bincount(groups), 1)[:, None]
     return means.reshape(len(means), *values.shape[1:])
+
+
+def ranks_within(groups: np.ndarray) -> np.ndarray:
+    """For each entry, how many earlier entries are in its group."""
+    order = np.argsort(groups, kind="stable")
+    ordered = groups[order]
+    ranks = np.empty(len(groups), np.int64)
+    ranks[order] = np.arange(len(groups)) - np.searchsorted(ordered, ordered)
+    return ranks

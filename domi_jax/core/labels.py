@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from domi_jax.core.arrays import float32_offset
 from domi_jax.core.errors import DomiError, check_choice, keyword
+from domi_jax.core.formatting import counted, joined, quoted
 from domi_jax.core.missing import (
     OFF,
     declared_words,
@@ -13,10 +15,8 @@ from domi_jax.core.missing import (
     repeated_codes,
     words_for_no_label,
 )
-from domi_jax.core.offsets import offset_of
 from domi_jax.core.progress import notices
 from domi_jax.core.spellings import respellings
-from domi_jax.core.words import counted, joined, quoted
 
 TASKS = ("classification", "regression")
 MANY_LABELS = 20
@@ -44,7 +44,7 @@ def read_names(names: np.ndarray, role: str) -> tuple[np.ndarray, np.ndarray]:
     return filled, missing
 
 
-def respelt(names: np.ndarray, role: str, known: Iterable[Any] = ()) -> np.ndarray:
+def unify_spellings(names: np.ndarray, role: str, known: Iterable[Any] = ()) -> np.ndarray:
     """With one spelling for each name, that of `known` if it has one. Often `names` itself."""
     if names.dtype.kind not in "UO":
         return names
@@ -92,7 +92,7 @@ def _blanked(labels: np.ndarray, gaps: np.ndarray, told: bool) -> np.ndarray:
     return np.where(gaps, np.array(None), labels)
 
 
-def task_of(labels: np.ndarray, task: str | None) -> str:
+def infer_task(labels: np.ndarray, task: str | None) -> str:
     """The task asked for. By default, many different labels with fractions are numbers.
 
     Whole numbers that look measured could be either, and are refused.
@@ -115,7 +115,7 @@ def task_of(labels: np.ndarray, task: str | None) -> str:
     return "classification"
 
 
-def doubt_about_classes(classes: Sequence[Any]) -> str:
+def remark_if_classes_look_measured(classes: Sequence[Any]) -> str:
     """A remark if they look like measured whole numbers, such as prices."""
     try:
         numbers = np.sort(np.array(classes, float))
@@ -153,7 +153,7 @@ def check_minus_one(classes: list[Any], ids: np.ndarray) -> None:
         )
 
 
-def as_values(labels: np.ndarray, labelled: np.ndarray) -> np.ndarray:
+def regression_values(labels: np.ndarray, labelled: np.ndarray) -> np.ndarray:
     """Measured labels with NaN in the gaps: in float32, unless that would merge close ones."""
     exact = np.full(len(labels), np.nan)
     try:
@@ -164,10 +164,10 @@ def as_values(labels: np.ndarray, labelled: np.ndarray) -> np.ndarray:
         values = exact.astype(np.float32)
     if len(rows := np.flatnonzero(labelled & ~np.isfinite(values))):
         raise DomiError(f"the label in row {rows[0]} is no finite number in float32")
-    return exact if offset_of(exact) else values
+    return exact if float32_offset(exact) else values
 
 
-def tell_unknown_classes(role: str, classes: list[Any], trained: list[Any]) -> None:
+def warn_of_unknown_classes(role: str, classes: list[Any], trained: list[Any]) -> None:
     spellings = {str(name).strip().casefold(): name for name in trained}
     unknown = []
     for name in sorted(set(classes) - set(trained)):

@@ -15,7 +15,7 @@ _KERNEL_NOT_SUPPORTED = 524  # what some cluster file systems leak in place of E
 _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, _KERNEL_NOT_SUPPORTED)
 
 
-def claim(out: Path, name: str, held: ExitStack) -> bool:
+def try_lock(out: Path, name: str, held: ExitStack) -> bool:
     """Whether the work `name` is ours until `held` closes, or until this process dies."""
     # The fallback is a marker file, which would outlive a dead job.
     lock = FileLock(out / ".locks" / f"{name}.lock", timeout=0, fallback_to_soft=False)
@@ -39,10 +39,10 @@ def _tidy(out: Path, name: str) -> None:
 
 
 @contextmanager
-def claimed(folder: Path, command: str) -> Iterator[None]:
+def locked_folder(folder: Path, command: str) -> Iterator[None]:
     """Keeps a second `command` out of `folder`. Check it again inside: one may have finished."""
     with ExitStack() as held:
-        if not claim(folder, command, held):
+        if not try_lock(folder, command, held):
             raise DomiError(
                 f"another domi {command} is writing to {folder}; give another {keyword('out')}"
             )

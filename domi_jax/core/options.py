@@ -7,7 +7,7 @@ from dataclasses import Field, dataclass, field, fields
 from typing import Any
 
 from domi_jax.core.errors import check_choice
-from domi_jax.core.parts import described
+from domi_jax.core.fingerprints import describe_value
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def flags_of(config: Any) -> list[tuple[Field[Any], Flag, tuple[str, ...]]]:
     ]
 
 
-def sort_options(options: Mapping[str, Any], *configs: Any) -> list[dict[str, Any]]:
+def split_options(options: Mapping[str, Any], *configs: Any) -> list[dict[str, Any]]:
     """For each config class, the options that are its own. The first to know a name takes it."""
     owners = {f.name: config for config in reversed(configs) for f in fields(config)}
     for name in options:
@@ -60,13 +60,13 @@ def sort_options(options: Mapping[str, Any], *configs: Any) -> list[dict[str, An
     return [{k: v for k, v in options.items() if owners[k] is config} for config in configs]
 
 
-def keywords_of(arguments: Mapping[str, Any], *configs: Any) -> dict[str, Any]:
+def options_among(arguments: Mapping[str, Any], *configs: Any) -> dict[str, Any]:
     """Those of a call's `arguments` that are options of the config classes."""
     names = (each.name for config in configs for each in fields(config))
     return {name: arguments[name] for name in names if name in arguments}
 
 
-def changed(config: Any) -> dict[str, Any]:
+def changed_options(config: Any) -> dict[str, Any]:
     """The options that differ from their defaults."""
     return {
         each.name: value
@@ -77,19 +77,21 @@ def changed(config: Any) -> dict[str, Any]:
 
 def _is_default(value: Any, default: Any) -> bool:
     """Describing an array would read all of it."""
-    return value is None if default is None else described(value) == described(default)
+    return value is None if default is None else describe_value(value) == describe_value(default)
 
 
-def describe(config: Any, always: Iterable[str]) -> dict[str, Any]:
+def describe_options(config: Any, always: Iterable[str]) -> dict[str, Any]:
     """The options, fit for JSON: those of `always`, and any other that is not at its default.
 
     Stored runs are known by this description, so a new option must leave theirs as it was.
     """
-    shown = {*always, *changed(config)}
-    return {f.name: described(getattr(config, f.name)) for f in fields(config) if f.name in shown}
+    shown = {*always, *changed_options(config)}
+    return {
+        f.name: describe_value(getattr(config, f.name)) for f in fields(config) if f.name in shown
+    }
 
 
-def command_words(config: Any, options: Mapping[str, Any]) -> str | None:
+def as_command_line(config: Any, options: Mapping[str, Any]) -> str | None:
     """`options` of a config class as a command line, or None if one of them has no such form."""
     flags = {each.name: (flag, names[0]) for each, flag, names in flags_of(config)}
     words: list[Any] = []
@@ -109,7 +111,7 @@ def command_words(config: Any, options: Mapping[str, Any]) -> str | None:
     return shlex.join(map(str, words))
 
 
-def part_of_several(text: str) -> tuple[int, int]:
+def parse_shard(text: str) -> tuple[int, int]:
     number, _, total = text.partition("/")
     if not (number.isdecimal() and total.isdecimal() and 1 <= int(number) <= int(total)):
         raise ArgumentTypeError(f"{text!r} must be I/N with I from 1 to N, such as 2/8")

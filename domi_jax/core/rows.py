@@ -1,11 +1,13 @@
 """Rows that are read on demand."""
 
+import hashlib
 from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
 
 from domi_jax.core.encoding import Encoding
+from domi_jax.core.errors import DomiError
 
 LEAST_VARIANCE = 16.0  # of an embedding in all: it counts as so many standardised columns
 
@@ -29,7 +31,7 @@ class LazyRows(ABC):
         """A digest of what is cheap to know about all rows, and of the content of `rows`."""
 
     def encoding(self) -> Encoding:
-        return encoding_of(self)
+        return infer_encoding(self)
 
     @property
     def ndim(self) -> int:
@@ -54,6 +56,33 @@ class LazyRows(ABC):
 Inputs = np.ndarray | LazyRows
 
 
+class SparseRows(LazyRows):
+    def __init__(self, matrix: Any) -> None:
+        if matrix.ndim != 2 or 0 in matrix.shape or matrix.dtype.kind == "c":
+            raise DomiError(f"a sparse x must hold real vectors [n, d], not shape {matrix.shape}")
+        with np.errstate(over="ignore"):
+            self._matrix = matrix.tocsr().astype(np.float32)
+        # One form for equal matrices, so that they have one fingerprint.
+        self._matrix.sum_duplicates()
+        self._matrix.eliminate_zeros()
+        if len(faulty := np.flatnonzero(~np.isfinite(self._matrix.data))):
+            row = np.searchsorted(self._matrix.indptr, faulty[0], side="right") - 1
+            raise DomiError(f"x has NaN or infinite values in row {row}; all must be finite")
+        self.shape, self.dtype = tuple(map(int, matrix.shape)), np.dtype(np.float32)
+
+    def read(self, rows: np.ndarray) -> np.ndarray:
+        return self._matrix[rows].toarray()
+
+    def subset(self, rows: np.ndarray) -> "SparseRows":
+        return SparseRows(self._matrix[rows])
+
+    def fingerprint(self, rows: np.ndarray) -> str:
+        digest = hashlib.sha256(self._matrix.data.tobytes())
+        for places in (self._matrix.indices, self._matrix.indptr, np.array(self.shape)):
+            digest.update(places.astype(np.int64).tobytes())
+        return digest.hexdigest()
+
+
 class MoleculeRows(LazyRows):
     """Fingerprints that know their molecules. In a row, any further `columns` come first."""
 
@@ -68,7 +97,7 @@ class MoleculeRows(LazyRows):
         """The structure of one molecule on white, as uint8 `[size, size, 3]`."""
 
 
-def encoding_of(x: np.ndarray | LazyRows) -> Encoding:
+def infer_encoding(x: np.ndarray | LazyRows) -> Encoding:
     """What can be told of inputs from the inputs alone."""
     if x.ndim == 2:
         return Encoding("vectors", x.shape[1:])
@@ -78,17 +107,17 @@ def encoding_of(x: np.ndarray | LazyRows) -> Encoding:
     return Encoding("images", x.shape[1:], pixel_range=pixels)
 
 
-def rows_of(x: np.ndarray | LazyRows, rows: np.ndarray) -> np.ndarray | LazyRows:
+def take_rows(x: np.ndarray | LazyRows, rows: np.ndarray) -> np.ndarray | LazyRows:
     """Lazy ones stay unread."""
     return x.subset(rows) if isinstance(x, LazyRows) else x[rows]
 
 
-def standardising(
+def shift_and_scale(
     x: np.ndarray | LazyRows, vector_of: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The shift and the scale of each column of vectors, from a spread of the rows.
 
-    With `Encoding.vector_of`, the columns of an embedding share one scale, and each embedding
+    With `Encoding.embedding_numbers`, the columns of an embedding share one scale, and each one
     varies as much in all as the other columns do together. So neither drowns the other.
     """
     sample = x[np.linspace(0, len(x) - 1, min(len(x), 8192)).astype(int)].astype(np.float64)

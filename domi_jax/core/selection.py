@@ -9,7 +9,7 @@ import numpy as np
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import PathLike, parse_document, read_bytes, write_document
-from domi_jax.core.notebook import html_table
+from domi_jax.core.formatting import html_table
 from domi_jax.core.types import Name
 
 FORMAT_VERSION = 3
@@ -85,7 +85,7 @@ class Selection:
         One from a release that read the data differently is brought up to date, so that `indices`
         means the same rows in `data`.
         """
-        current = self if self.is_of(data) else None
+        current = self if self.was_drawn_from(data) else None
         if current is None and self.version < FORMAT_VERSION:
             from domi_jax.legacy.selections import renumbered  # it needs all the readers
 
@@ -111,7 +111,7 @@ class Selection:
         found = data.domain_ids[self.batch_rows[batch, place]]
         return np.unique(np.stack([self.batch_domains[batch], found], axis=1), axis=0)
 
-    def is_of(self, data: DomainData) -> bool:
+    def was_drawn_from(self, data: DomainData) -> bool:
         """A selection that was made before there were any labels holds whatever labels come."""
         if self.indices[-1] >= len(data):
             return False

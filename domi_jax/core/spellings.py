@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import Any
 
-from domi_jax.core.files import as_written
+from domi_jax.core.files import unescape_formula
 from domi_jax.core.types import Name
 
 SMILES = re.compile(r"(?:Cl|Br|[BCNOPSFIbcnops]|\[[^\[\]\s]+\]|[-=#$:/\\.()%\d*])+")
@@ -24,7 +24,7 @@ def name_key(name: str) -> str:
     Spaces and underscores do not count, 1.0 is 1, and a word's case and full stop do not matter.
     In a code case does: the vowels i and I, the genotypes AaBb and aabb, C1CCCCC1 and c1ccccc1.
     """
-    text = unicodedata.normalize("NFC", as_written(name).translate(_FULL_WIDTH))
+    text = unicodedata.normalize("NFC", unescape_formula(name).translate(_FULL_WIDTH))
     spaced = " ".join(text.replace("_", " ").split())
     key = _SPACES.sub("", spaced) or text
     if whole := _WHOLE_NUMBER.fullmatch(key):
@@ -43,7 +43,7 @@ def respellings(names: Sequence[str], known: Iterable[str] = ()) -> dict[str, st
     for name in sorted(counts.keys() - known, key=lambda name: (-counts[name], name)):
         groups[name_key(name)].append(name)
     spelt = {
-        name: usual[key][0] if len(usual[key]) == 1 else as_written(group[0])
+        name: usual[key][0] if len(usual[key]) == 1 else unescape_formula(group[0])
         for key, group in groups.items()
         for name in group
     }

@@ -16,13 +16,13 @@ T = TypeVar("T")
 U = TypeVar("U")
 MOST_CORES = 8
 
-process_wide = threading.RLock()
+global_settings_lock = threading.RLock()
 """Held for as long as another library's global setting is changed."""
 
 
 @contextmanager
-def unwarned(message: str = "", module: str = "") -> Iterator[None]:
-    with process_wide, warnings.catch_warnings():
+def ignoring_warnings(message: str = "", module: str = "") -> Iterator[None]:
+    with global_settings_lock, warnings.catch_warnings():
         warnings.filterwarnings("ignore", message, module=module)
         yield
 
@@ -33,7 +33,7 @@ def cores() -> int:
     return min(allowed, psutil.cpu_count(logical=False) or 1, MOST_CORES)
 
 
-def side_by_side(work: Callable[[T], U], parts: Sequence[T]) -> Iterator[U]:
+def parallel_map(work: Callable[[T], U], parts: Sequence[T]) -> Iterator[U]:
     """`map` on all cores, for work that leaves Python's lock free."""
     if len(parts) < 2 or (lanes := _cores_once()) < 2:
         yield from map(work, parts)

@@ -1,7 +1,8 @@
 """The types of what users pass in, where no one class names them."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Protocol
+from dataclasses import Field
+from typing import Any, ClassVar, Protocol
 
 from domi_jax.core.files import PathLike
 
@@ -20,7 +21,14 @@ class Frame(Shaped, Protocol):
     def columns(self) -> Any: ...
 
 
+class Dataclass(Protocol):
+    """An instance of any dataclass, such as a config. Its class is a `type[Dataclass]`."""
+
+    __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
+
+
 Name = str | int | float
+"""The name of a domain or of a class."""
 Names = Name | Iterable[Name]
 ArrayLike = Shaped | Sequence[Any]
 PerDomain = Mapping[Any, float] | ArrayLike | PathLike

@@ -9,8 +9,8 @@ import numpy as np
 
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.files import csv_text
+from domi_jax.core.formatting import counted, quoted
 from domi_jax.core.progress import notices
-from domi_jax.core.words import counted, quoted
 
 _CAUSES_SHOWN = 5
 _EXAMPLES_SHOWN = 3

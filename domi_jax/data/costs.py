@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from domi_jax.core.errors import DomiError, keyword
-from domi_jax.core.files import as_written
+from domi_jax.core.files import unescape_formula
+from domi_jax.core.formatting import listed, quoted
 from domi_jax.core.types import is_frame
-from domi_jax.core.words import listed, quoted
 from domi_jax.data.loading import file_errors
 from domi_jax.data.sources import open_table
 from domi_jax.data.tables.columns import Cells
@@ -39,7 +39,7 @@ def read_costs(source: Any) -> Any:
     rows = zip(table.text(domain), table.text(cost), found.values.tolist(), strict=True)
     for row, (cell, written, value) in enumerate(rows):
         name, place = (
-            unicodedata.normalize("NFC", as_written(cell)),
+            unicodedata.normalize("NFC", unescape_formula(cell)),
             f"{table.place}, {table.bad.name(row)}",
         )
         if row in table.bad.faults:

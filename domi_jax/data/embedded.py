@@ -14,12 +14,12 @@ from PIL import Image, ImageOps
 
 from domi_jax.core.arrays import as_inputs
 from domi_jax.core.data import DomainData, Originals
-from domi_jax.core.encoding import MOST_LOST, Embedding, Encoding
+from domi_jax.core.encoding import MAX_UNKNOWN_TOKEN_SHARE, Embedding, Encoding
 from domi_jax.core.errors import DomiError, keyword
+from domi_jax.core.formatting import quoted
 from domi_jax.core.progress import Progress, silent
 from domi_jax.core.rows import LazyRows
 from domi_jax.core.types import ArrayLike, EncoderLike
-from domi_jax.core.words import quoted
 from domi_jax.data.bad_rows import BadRows
 from domi_jax.data.images.paths import looks_like_paths
 from domi_jax.data.images.rows import DEFAULT_SIZE, ImageRows, check_images, open_file
@@ -178,7 +178,7 @@ def embed_texts(
     cache: bool,
     progress: Progress,
     place: str,
-    most_lost: float = MOST_LOST,
+    most_lost: float = MAX_UNKNOWN_TOKEN_SHARE,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The vectors, and the digests of the texts."""
     texts = [_plain_text(cell) for cell in cells]

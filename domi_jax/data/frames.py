@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from domi_jax.core.arrays import Raw, encode_array
+from domi_jax.core.arrays import RawTable, encode_array
 from domi_jax.core.encoding import Encoding
 from domi_jax.core.errors import DomiError
 from domi_jax.core.rows import LazyRows
@@ -17,7 +17,7 @@ from domi_jax.data.tables.columns import Cells
 
 def encode_frame(
     frame: Any, missing_values: Any, exact_names: bool
-) -> tuple[np.ndarray | LazyRows, Encoding, Raw]:
+) -> tuple[np.ndarray | LazyRows, Encoding, RawTable]:
     from domi_jax.data.tables.typed import frame_cells  # slow to import
 
     names = list(getattr(frame, "column_names", frame.columns))
@@ -29,7 +29,7 @@ def encode_frame(
     table = frame_cells(frame, "x", with_index=False)
     options = LoadOptions(missing_values=missing_values, exact_names=exact_names)
     x, encoding, exact = encode_all_columns(table, options)
-    return x, encoding, Raw(np.arange(len(x)), exact, table.frame, np.arange(len(x)))
+    return x, encoding, RawTable(np.arange(len(x)), exact, table.frame, np.arange(len(x)))
 
 
 def encode_all_columns(table: Cells, options: LoadOptions) -> features.Encoded:

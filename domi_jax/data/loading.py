@@ -11,10 +11,10 @@ from domi_jax.core.data import DataLike, DomainData, Splits
 from domi_jax.core.encoding import Encoding
 from domi_jax.core.errors import DomiError, check_choice, keyword
 from domi_jax.core.files import PathLike
-from domi_jax.core.options import changed, keywords_of
+from domi_jax.core.formatting import listed
+from domi_jax.core.options import changed_options, options_among
 from domi_jax.core.progress import Progress, silent
 from domi_jax.core.types import EncoderLike, Frame, is_frame
-from domi_jax.core.words import listed
 from domi_jax.data.bad_rows import one_line
 from domi_jax.data.embedded import embedded, encoder_for
 from domi_jax.data.options import LoadOptions, RareLoadKeywords
@@ -71,7 +71,7 @@ def load(
         >>> domi.load(pd.DataFrame(visits), domain_column="site")
         DomainData(3 rows of shape (1,), 2 domains, 2 classes)
     """
-    named = keywords_of(locals(), LoadOptions)
+    named = options_among(locals(), LoadOptions)
     given = {name: value for name, value in named.items() if value is not _AS_IN_OPTIONS}
     return read_source(path, reading_for(options, like, progress, given | settings), split)
 
@@ -79,7 +79,7 @@ def load(
 def as_data(source: DataLike, options: LoadOptions, progress: Progress) -> DomainData:
     """Data as it is, and a path or a data frame loaded."""
     if isinstance(source, DomainData):
-        if given := list(changed(options)):
+        if given := list(changed_options(options)):
             raise DomiError(f"{keyword(given[0])} does not apply to data that is already read")
         return source
     check_readable(source)
@@ -166,7 +166,7 @@ def read_opened(
     """What one split's reader gives, through the encoder if there is one."""
     trained = reading.encoding
     if (encoder := encoder_for(reading)) is not None:
-        reading = replace(reading, encoder=encoder, encoding=trained and trained.of_photos)
+        reading = replace(reading, encoder=encoder, encoding=trained and trained.photo_encoding)
     found = read(reading)
     data = read_table(found, reading) if isinstance(found, Cells) else found
     if isinstance(found, Cells) and reading.options.label_sheets and data.provenance:

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from domi_jax.core.encoding import Encoding, Kind
+from domi_jax.core.encoding import Encoding, InputKind
 from domi_jax.core.errors import DomiError, keyword
+from domi_jax.core.formatting import quoted
 from domi_jax.core.progress import notices
 from domi_jax.core.rows import MoleculeRows
-from domi_jax.core.threads import process_wide
-from domi_jax.core.words import quoted
+from domi_jax.core.threads import global_settings_lock
 from domi_jax.data.bad_rows import BadRows, Fault
 from domi_jax.data.reading import Reading
 
@@ -51,7 +51,7 @@ class FingerprintRows(MoleculeRows):
         return hashlib.sha256(self._packed.data).hexdigest()
 
     def encoding(self) -> Encoding:
-        kind: Kind = "vectors" if self.columns.size else "fingerprints"
+        kind: InputKind = "vectors" if self.columns.size else "fingerprints"
         return Encoding(kind, self.shape[1:], fingerprint_radius=self._radius)
 
     def drawing(self, row: int, size: int) -> np.ndarray:
@@ -59,7 +59,7 @@ class FingerprintRows(MoleculeRows):
         from rdkit.Chem.Draw import rdMolDraw2D
 
         canvas = rdMolDraw2D.MolDraw2DCairo(size, size)
-        with process_wide, rdBase.BlockLogs():
+        with global_settings_lock, rdBase.BlockLogs():
             rdMolDraw2D.PrepareAndDrawMolecule(canvas, Chem.MolFromSmiles(self.smiles[row]))
         canvas.FinishDrawing()
         return np.asarray(Image.open(io.BytesIO(canvas.GetDrawingText())).convert("RGB"))
@@ -100,7 +100,7 @@ def read_molecules(
         return np.packbits(morgan.GetFingerprintAsNumPy(molecule))
 
     packed = np.zeros((len(smiles), bits // 8), np.uint8)
-    with process_wide, rdBase.BlockLogs():
+    with global_settings_lock, rdBase.BlockLogs():
         for row, result in enumerate(map(fingerprint, smiles)):
             if isinstance(result, Fault):
                 bad.add(row, *result)
@@ -119,7 +119,7 @@ def canonical(smiles: Iterable[str]) -> list[str]:
     """One spelling for each compound. All of `smiles` are valid."""
     from rdkit import Chem, rdBase
 
-    with process_wide, rdBase.BlockLogs():
+    with global_settings_lock, rdBase.BlockLogs():
         return list(map(cache(Chem.CanonSmiles), smiles))
 
 

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from domi_jax.campaign.folder import campaign_folder
-from domi_jax.core.arrays import Raw
+from domi_jax.core.arrays import RawTable
 from domi_jax.core.data import ONE_DOMAIN, DataLike, DomainData
 from domi_jax.core.encoding import Encoding
 from domi_jax.core.errors import DomiError
+from domi_jax.core.formatting import listed, quoted
 from domi_jax.core.missing import OFF
 from domi_jax.core.progress import Progress, notices, silent
 from domi_jax.core.types import ArrayLike, is_frame
-from domi_jax.core.words import listed, quoted
 from domi_jax.data.bad_rows import BadRows
 from domi_jax.data.embedded import embed_photos, embedded, embedded_again, encoder_for, is_picture
 from domi_jax.data.frames import all_rows
@@ -63,7 +63,9 @@ def read_like(
     reading = replace(reading, needs="labels" if labels else "inputs")
     trained = like if isinstance(like, Encoding) else like.encoding
     texts = trained.embedding.texts if trained.embedding else ()
-    named = trained.columns or trained.source_column or trained.of_photos.kind == "images" or texts
+    named = (
+        trained.columns or trained.source_column or trained.photo_encoding.kind == "images" or texts
+    )
     if texts and isinstance(source, str) and not os.path.exists(source):  # noqa: PTH110
         raise DomiError(f"there is no file {quoted(source)}; give a single text in a list")
     if isinstance(source, str | os.PathLike) or (is_frame(source) and (named or labels)):
@@ -95,7 +97,7 @@ def read_like(
         )
     if trained.embedding and data.x.ndim == 4:
         photos = (
-            _in_encoding(data, trained.of_photos, role, True)
+            _in_encoding(data, trained.photo_encoding, role, True)
             if isinstance(data.x, ImageRows)
             else data
         )
@@ -136,7 +138,7 @@ def _column_of_a_list(trained: Encoding) -> str | None:
     """What a plain list of strings is taken for: texts, image paths or SMILES."""
     if trained.embedding and trained.embedding.texts:
         return trained.embedding.texts[0]
-    usual = {"images": "path", "fingerprints": "smiles"}.get(trained.of_photos.kind)
+    usual = {"images": "path", "fingerprints": "smiles"}.get(trained.photo_encoding.kind)
     return trained.source_column or usual
 
 
@@ -192,7 +194,7 @@ def _in_encoding(data: DomainData, trained: Encoding, role: str, resize: bool) -
     x, _, exact = features.encode(table, parsed, all_rows(table), trained)
     recoded, raw = data.with_columns(x, trained), data.raw
     frame_rows = raw.frame_rows if raw.frame is None else raw.frame_rows[raw.rows]
-    recoded.raw = Raw(np.arange(len(x)), exact, raw.frame, frame_rows)
+    recoded.raw = RawTable(np.arange(len(x)), exact, raw.frame, frame_rows)
     return recoded
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError
-from domi_jax.core.words import listed
+from domi_jax.core.formatting import listed
 from domi_jax.data.bad_rows import BadRows, one_line
 from domi_jax.data.reading import Reading
 from domi_jax.data.tables.columns import MAX_UNPACKED_BYTES, Cells, Column, as_text

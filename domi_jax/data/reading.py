@@ -8,7 +8,7 @@ import numpy as np
 
 from domi_jax.core.data import DomainData, GivenNames, Provenance
 from domi_jax.core.encoding import Encoding
-from domi_jax.core.labels import respelt
+from domi_jax.core.labels import unify_spellings
 from domi_jax.core.missing import OFF, words_for_no_label
 from domi_jax.core.progress import Progress, silent
 from domi_jax.core.types import Name
@@ -99,8 +99,8 @@ def spelt_like(data: DomainData, like: Trained) -> DomainData:
     """With its classes and domains as the training data spells them."""
     if like.encoding.exact_names or data.encoding.exact_names:
         return data
-    y = None if data.y is None else respelt(data.y, "labels", like.class_names)
-    domain = respelt(data.domain, "domains", getattr(like, "domain_names", ()))
+    y = None if data.y is None else unify_spellings(data.y, "labels", like.class_names)
+    domain = unify_spellings(data.domain, "domains", getattr(like, "domain_names", ()))
     if y is data.y and domain is data.domain:
         return data
     other = data.relabelled(y, domain)

@@ -5,7 +5,7 @@ from typing import Any
 
 from domi_jax.core.data import DataLike, DomainData, Splits
 from domi_jax.core.errors import DomiError, keyword
-from domi_jax.core.options import changed
+from domi_jax.core.options import changed_options
 from domi_jax.core.progress import Progress, notices
 from domi_jax.data.loading import check_readable, load_splits
 from domi_jax.data.new_inputs import read_like
@@ -24,7 +24,7 @@ def read_splits(
     given = {role: source for role, source in sources.items() if source is not None}
     if isinstance(data, DomainData | Splits):
         reading.allow_only((), "data that is already read")
-        for name in changed(reading):
+        for name in changed_options(reading):
             if name in ("encoder", "label_sheets"):
                 raise DomiError(f"{keyword(name)} does not apply to data that is already read")
             if not given:

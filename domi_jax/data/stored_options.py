@@ -8,8 +8,8 @@ from typing import Any
 
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.files import read_document, write_document
-from domi_jax.core.options import changed
-from domi_jax.core.parts import name_of
+from domi_jax.core.fingerprints import name_of
+from domi_jax.core.options import changed_options
 from domi_jax.data.options import LoadOptions
 
 FILE_NAME = ".source.json"
@@ -72,7 +72,7 @@ def note_source(folder: Path, source: object, options: LoadOptions) -> None:
     if not isinstance(source, str | os.PathLike):
         (folder / FILE_NAME).unlink(missing_ok=True)
         return
-    values = {"data": source} | changed(options)
+    values = {"data": source} | changed_options(options)
     body = {name: stored(name, value, folder) for name, value in values.items()}
     write_document(folder / FILE_NAME, "source", FORMAT_VERSION, body)
 

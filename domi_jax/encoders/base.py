@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 from PIL import Image
 
-from domi_jax.core.encoding import Usage
+from domi_jax.core.encoding import EncoderUsage
 
 # Photos are brought to one of a few proportions, since each needs a compiled program of its own.
 _RATIO_STEP = 4 / 3  # its powers hold 4:3 and 16:9, and lie within 15% of any other ratio
@@ -88,7 +88,7 @@ class Encoder:
     reads: Literal["text", "photos"] | None = None
     crop: Crop | None = None
     step: int = 1
-    usage: Usage = Usage()
+    usage: EncoderUsage = EncoderUsage()
     at_once: int = 64
     faster_with: str = ""
     has_int8: ClassVar[bool] = False
@@ -104,7 +104,7 @@ class Encoder:
             return Whole(math.isqrt(math.prod(self.crop.size)), self.step, self.crop.resample)
         return self.crop
 
-    def used_as(self, usage: Usage) -> Self:
+    def used_as(self, usage: EncoderUsage) -> Self:
         if usage == self.usage:
             return self
         other = copy.copy(self)

@@ -7,7 +7,7 @@ import numpy as np
 
 from domi_jax.core.arrays import to_numpy
 from domi_jax.core.errors import DomiError
-from domi_jax.core.parts import fingerprint, name_of
+from domi_jax.core.fingerprints import fingerprint, name_of
 from domi_jax.encoders.base import Encoder
 
 

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from PIL import Image, ImageDraw
 
-from domi_jax.core.encoding import Usage
+from domi_jax.core.encoding import EncoderUsage
 from domi_jax.core.errors import DomiError
 from domi_jax.encoders.base import Crop
 from domi_jax.encoders.hub import ModelFiles
@@ -40,7 +40,7 @@ class Normalised:
 
 class PhotoEncoder(FrozenNetwork):
     reads = "photos"
-    usage = Usage(whole_photo=True)
+    usage = EncoderUsage(whole_photo=True)
     on_a_core = 1
 
     @property

@@ -11,7 +11,7 @@ import numpy as np
 from flax.traverse_util import flatten_dict
 
 from domi_jax.core.errors import DomiError
-from domi_jax.devices import Layout
+from domi_jax.devices.layout import Layout
 from domi_jax.encoders.base import Encoder
 from domi_jax.encoders.hub import ModelFiles
 from domi_jax.models.network import Tree

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from tokenizers import Tokenizer
 
-from domi_jax.core.encoding import Usage
+from domi_jax.core.encoding import EncoderUsage
 from domi_jax.core.errors import DomiError, check_count
 from domi_jax.core.progress import notices
 from domi_jax.encoders.hub import ModelFiles
@@ -142,14 +142,14 @@ def _tokenizer_of(settings: Any) -> Any:
         raise DomiError(f"its tokenizer.json is damaged ({error})") from error
 
 
-def _usage(files: ModelFiles) -> Usage:
+def _usage(files: ModelFiles) -> EncoderUsage:
     how = files.settings("config_sentence_transformers.json") or {}
     name, prompts = how.get("default_prompt_name"), how.get("prompts") or {}
     if name is not None and not isinstance(prompts.get(name), str):
         raise DomiError(f"its default prompt, {name!r}, is not among its prompts")
     if (dimensions := how.get("truncate_dim")) is not None:
         check_count("truncate_dim", dimensions)
-    return Usage(prompt=prompts.get(name, ""), dimensions=dimensions)
+    return EncoderUsage(prompt=prompts.get(name, ""), dimensions=dimensions)
 
 
 def _pooling(files: ModelFiles) -> tuple[str, bool, bool]:

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from domi_jax.core.errors import DomiError, keyword
+from domi_jax.core.formatting import listed
 from domi_jax.core.progress import notices
-from domi_jax.core.words import listed
 from domi_jax.encoders.hub import SHORT_NAMES
 
 LEAST_KNOWN = 2 / 3  # of a text's characters

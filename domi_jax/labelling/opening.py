@@ -13,7 +13,7 @@ from domi_jax.campaign.merging import CampaignLabels, LabelledCampaign
 from domi_jax.campaign.record import Campaign
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError, keyword
-from domi_jax.core.options import changed
+from domi_jax.core.options import changed_options
 from domi_jax.core.progress import Progress, silent
 from domi_jax.core.types import is_frame
 from domi_jax.data.duplicates import input_codes
@@ -101,7 +101,7 @@ def _with_remembered(source: Any, options: LoadOptions, campaign: Campaign) -> L
     options = replace(options, task=options.task or campaign.task)
     if is_frame(source) or stored("data", source, campaign.folder) != campaign.data:
         return options
-    return LoadOptions(**restored(campaign.options, campaign.folder, changed(options)))
+    return LoadOptions(**restored(campaign.options, campaign.folder, changed_options(options)))
 
 
 def updated_campaign(
@@ -115,7 +115,7 @@ def updated_campaign(
     folder = campaign.folder
     if request.classes and options.task == NUMBERS != campaign.task:
         raise DomiError(f"{keyword('classes')} does not go with {keyword('task', NUMBERS)}")
-    kept = {name: value for name, value in changed(options).items() if name != "task"}
+    kept = {name: value for name, value in changed_options(options).items() if name != "task"}
     places = [*campaign.earlier_places, *kept.pop("label_sheets")]
     others = dict.fromkeys(Path(place).expanduser().resolve() for place in places)
     others.pop(folder.resolve())

@@ -14,13 +14,12 @@ from domi_jax.campaign.sheets.files import sheet_path
 from domi_jax.core.data import DataLike, DomainData, name_finder
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.files import PathLike, check_writable, write_atomically
-from domi_jax.core.labels import doubt_about_classes
-from domi_jax.core.locks import claimed
-from domi_jax.core.notebook import html_table
-from domi_jax.core.options import keywords_of, sort_options
+from domi_jax.core.formatting import html_table, listed
+from domi_jax.core.labels import remark_if_classes_look_measured
+from domi_jax.core.locks import locked_folder
+from domi_jax.core.options import options_among, split_options
 from domi_jax.core.progress import Progress, notices, silent
 from domi_jax.core.types import FeaturesLike, Name, Names, PerDomain
-from domi_jax.core.words import listed
 from domi_jax.data.new_inputs import NewRows
 from domi_jax.data.options import LoadKeywords, LoadOptions
 from domi_jax.labelling.opening import read_for_round, settings_for, standing_for, updated_campaign
@@ -163,11 +162,11 @@ def suggest(
         >>> len(next_.indices), min(next_.domains) >= 3, next_.score.mean > 0.9
         (40, True, True)
     """
-    settings, remembered = settings_for(data, keywords_of(locals(), SuggestRequest, ScoreOptions))
-    asked, judged = sort_options(settings, SuggestRequest, ScoreOptions)
+    settings, remembered = settings_for(data, options_among(locals(), SuggestRequest, ScoreOptions))
+    asked, judged = split_options(settings, SuggestRequest, ScoreOptions)
     request, scoring = SuggestRequest(**asked), ScoreOptions(**judged)
     find_learner(scoring.learner, "learner")
-    reading = LoadOptions(**sort_options(options, LoadOptions)[0])
+    reading = LoadOptions(**split_options(options, LoadOptions)[0])
     folder = campaign_folder(data) if out is None else Path(out).expanduser()
     if folder is not None:
         check_writable(folder)
@@ -176,7 +175,7 @@ def suggest(
         opened = apply_campaign(data, reading, progress) if reading.label_sheets else None
         outlook = _outlook(data, opened, request, scoring, progress)
         return _suggestion(*_next_round(outlook, request, None), outlook)
-    with claimed(folder, "suggest"):
+    with locked_folder(folder, "suggest"):
         campaign = updated_campaign(Campaign.load(folder), data, reading, request, remembered)
         opened = _opened(campaign, data, reading, progress)
         outlook = _outlook(data, opened, request, scoring, progress)
@@ -213,7 +212,7 @@ def _outlook(
         data = opened.data
     standing = standing_for(data, opened, scoring, request.target, request.features, progress)
     standing.check()
-    if doubt := doubt_about_classes(data.class_names):
+    if doubt := remark_if_classes_look_measured(data.class_names):
         notices.warning("%s", doubt)
     if data.x.ndim == 4 and request.features is None:
         advice = keyword("encoder", "dinov2")

@@ -11,10 +11,10 @@ from domi_jax.core.batches import labelled_part
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DivergedError, DomiError, check_positive
 from domi_jax.core.files import PathLike
-from domi_jax.core.parts import name_of
+from domi_jax.core.fingerprints import name_of
 from domi_jax.core.progress import Progress
-from domi_jax.core.ranges import Range, Space
 from domi_jax.core.rows import Inputs
+from domi_jax.core.search_space import Range, SearchSpace
 from domi_jax.core.selection import Selection
 from domi_jax.core.types import Name
 from domi_jax.learners.config import TrainConfig, Tuning
@@ -145,7 +145,7 @@ class Learner(ABC):
         """The names of all its hyperparameters. The others count only where they are given."""
         return list(self.search_space(config, False))
 
-    def search_space(self, config: TrainConfig, pretrained: bool) -> Space:
+    def search_space(self, config: TrainConfig, pretrained: bool) -> SearchSpace:
         return {}
 
     def check_hyperparameter(self, name: str, value: Any) -> None:

@@ -12,10 +12,10 @@ from domi_jax.backbones.base import OPTIMISERS
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError, check_choice, check_count, keyword
 from domi_jax.core.files import PathLike
-from domi_jax.core.options import describe, option
-from domi_jax.core.parts import Part, name_of
+from domi_jax.core.fingerprints import Fingerprinted, name_of
+from domi_jax.core.options import describe_options, option
 from domi_jax.data.options import MAX_IMAGE_SIZE
-from domi_jax.devices import Layout
+from domi_jax.devices.layout import Layout
 from domi_jax.encoders.hub import ModelFiles
 from domi_jax.encoders.resnet_weights import load_pretrained, preprocessing_of
 from domi_jax.models.architectures import MODELS
@@ -92,9 +92,9 @@ class TrainConfig:
             )
 
     @property
-    def augmentation(self) -> Part | None:
+    def augmentation(self) -> Fingerprinted | None:
         named = AUGMENTATIONS[self.augment] if isinstance(self.augment, str) else self.augment
-        return None if named is None else Part.of(named)
+        return None if named is None else Fingerprinted.of(named)
 
     def check_augment(self, data: DomainData) -> None:
         if not isinstance(self.augment, str):
@@ -129,14 +129,14 @@ class TrainConfig:
         return (self.model or "none") if isinstance(self.model, str | None) else name_of(self.model)
 
     def describe(self) -> dict[str, Any]:
-        return describe(self, _ALWAYS_DESCRIBED)
+        return describe_options(self, _ALWAYS_DESCRIBED)
 
     def network(self, input_shape: tuple[int, ...], layout: Layout) -> Network:
         automatic = "matmul" if layout.platform == "cpu" else "native"
         form = automatic if self.convolutions == "auto" else self.convolutions
         engine = Engine(form == "native", self.precision or usual_precision(), layout.axis)
         if not isinstance(self.model, str):
-            return OwnNetwork(Part.of(self.model), input_shape, engine)
+            return OwnNetwork(Fingerprinted.of(self.model), input_shape, engine)
         if len(input_shape) == 1 and self.model != "mlp":
             raise DomiError(f"the model {self.model} needs images; for vectors use mlp")
         return Network(self.model, input_shape, engine)

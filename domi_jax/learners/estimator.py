@@ -15,7 +15,7 @@ from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DivergedError, keyword
 from domi_jax.core.files import PathLike
 from domi_jax.core.progress import Progress, notices
-from domi_jax.core.rows import standardising
+from domi_jax.core.rows import shift_and_scale
 from domi_jax.core.types import Name
 from domi_jax.data.recoding import frame_of
 from domi_jax.learners.base import Learner, Model, Outcome, Training
@@ -143,8 +143,10 @@ class BuiltIn(Estimator):
         x = examples.x
         varying = np.count_nonzero(x != np.median(x, axis=0), axis=0) >= self.fewest
         varying[0] |= not varying.any()
-        vector_of = None if examples.vector_of is None else examples.vector_of[varying]
-        shift, scale = standardising(x[:, varying], vector_of)
+        vector_of = (
+            None if examples.embedding_numbers is None else examples.embedding_numbers[varying]
+        )
+        shift, scale = shift_and_scale(x[:, varying], vector_of)
         learnt = self.learn(examples._replace(x=(x[:, varying] - shift) * scale), seed, tune)
         inputs = {"columns": np.flatnonzero(varying), "shift": shift, "scale": scale}
         settled = {"penalty": float(learnt["penalty"][0])} if "penalty" in learnt else {}
@@ -194,6 +196,6 @@ def _examples_of(data: DomainData, rows: np.ndarray, asked_weights: Any) -> Exam
     present, y = np.unique(y, return_inverse=True)
     classes = [data.class_names[at] for at in present] if data.class_names else []
     y, frame = y if classes else data.y[rows].astype(float), partial(frame_of, data, rows)
-    x, vector_of = flat(data.x[rows]), data.encoding.vector_of
+    x, vector_of = flat(data.x[rows]), data.encoding.embedding_numbers
     sequences = None if data.sequences is None else data.sequences[rows]
     return Examples(x, y, classes, data.domain_ids[rows], weights, frame, vector_of, sequences)

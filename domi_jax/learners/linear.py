@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from domi_jax.core.errors import check_positive
-from domi_jax.core.ranges import Space
-from domi_jax.core.threads import one_blas_thread, unwarned
+from domi_jax.core.search_space import SearchSpace
+from domi_jax.core.threads import ignoring_warnings, one_blas_thread
 from domi_jax.learners.base import Outcome
 from domi_jax.learners.config import TrainConfig
 from domi_jax.learners.estimator import Arrays, BuiltIn, Examples
@@ -20,7 +20,7 @@ PENALTIES = np.logspace(4, -2, 7)  # the strongest first, so that each fit start
 class Linear(BuiltIn):
     name = "linear"
 
-    def search_space(self, config: TrainConfig, pretrained: bool) -> Space:
+    def search_space(self, config: TrainConfig, pretrained: bool) -> SearchSpace:
         return {"penalty": (float(PENALTIES[-1]), float(PENALTIES[0]))}
 
     def check_hyperparameter(self, name: str, value: Any) -> None:
@@ -81,6 +81,6 @@ def _fits(examples: Examples, rows: Any, penalties: Any) -> Iterator[Any]:
     model = LogisticRegression(max_iter=1000, warm_start=True) if classes else Ridge()
     for penalty in penalties:
         model.set_params(**{"C": 1 / penalty} if classes else {"alpha": penalty})
-        with unwarned(module="sklearn|scipy"):  # a weak penalty need not converge to lose
+        with ignoring_warnings(module="sklearn|scipy"):  # a weak penalty need not converge to lose
             model.fit(x[rows], y[rows], sample_weight=None if weights is None else weights[rows])
         yield model

@@ -8,8 +8,8 @@ import numpy as np
 
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError, keyword
-from domi_jax.core.parts import fingerprint, name_of
-from domi_jax.core.ranges import Range, has_whole_ends
+from domi_jax.core.fingerprints import fingerprint, name_of
+from domi_jax.core.search_space import Range, has_whole_ends
 from domi_jax.core.types import Name
 from domi_jax.data.recoding import frame_of
 from domi_jax.learners.base import Model

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from domi_jax.core.errors import DomiError, check_count, check_positive
-from domi_jax.core.ranges import Range, Space
+from domi_jax.core.search_space import Range, SearchSpace
 from domi_jax.learners.config import TrainConfig
 from domi_jax.learners.estimator import Arrays, BuiltIn, Examples
 
@@ -21,7 +21,7 @@ class Trees(BuiltIn):
     name = "trees"
     fewest = SMALLEST_LEAF
 
-    def search_space(self, config: TrainConfig, pretrained: bool) -> Space:
+    def search_space(self, config: TrainConfig, pretrained: bool) -> SearchSpace:
         return {
             "shrinkage": (0.03, 0.4),
             "rounds": (25, 100),

@@ -14,14 +14,14 @@ from typing import Any
 
 import numpy as np
 
-from domi_jax.core.arrays import Raw
+from domi_jax.core.arrays import RawTable
 from domi_jax.core.data import DomainData
 from domi_jax.core.encoding import Encoding
 from domi_jax.core.errors import DomiError, keyword
+from domi_jax.core.formatting import counted
 from domi_jax.core.progress import notices, without_notices
 from domi_jax.core.spellings import name_key
 from domi_jax.core.types import is_frame
-from domi_jax.core.words import counted
 from domi_jax.data.bad_rows import BadRows
 from domi_jax.data.camera_traps import camtrap_dp, coco
 from domi_jax.data.images import depth, scales
@@ -112,7 +112,7 @@ def _frame_again(data: DomainData, version: int) -> Again:
     frame, rows = data.raw.frame, data.raw.frame_rows[data.raw.rows]
     x, encoding, exact = tables.frame_inputs(frame, version)
     old = as_given(data).with_inputs(x[rows], encoding)
-    old.raw = Raw(rows, exact, frame, np.arange(len(x)))
+    old.raw = RawTable(rows, exact, frame, np.arange(len(x)))
     return old, np.arange(len(data))
 
 

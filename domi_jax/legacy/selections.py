@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from domi_jax.core.data import DomainData
-from domi_jax.core.encoding import Usage
+from domi_jax.core.encoding import EncoderUsage
 from domi_jax.core.errors import DomiError
 from domi_jax.core.selection import PADDING, Selection
 from domi_jax.legacy.readers import Again, as_given, read_again
@@ -16,7 +16,7 @@ def renumbered(selection: Selection, data: DomainData) -> Selection | None:
     """None unless it was made on `data` as that was read then, say without rows that had gaps."""
     readings = _readings(data, selection.version)
     rows_today = next(
-        (rows for old, rows in readings if selection.is_of(_as_embedded_then(old))), None
+        (rows for old, rows in readings if selection.was_drawn_from(_as_embedded_then(old))), None
     )
     if rows_today is None:
         return None
@@ -42,7 +42,7 @@ def _as_embedded_then(data: DomainData) -> DomainData:
     """A fingerprint takes an encoder's usage, and not its vectors, so these can stay."""
     if (embedding := data.encoding.embedding) is None:
         return data
-    earlier = replace(embedding, usage=Usage())
+    earlier = replace(embedding, usage=EncoderUsage())
     return data.with_inputs(data.x, replace(data.encoding, embedding=earlier))
 
 

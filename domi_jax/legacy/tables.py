@@ -17,8 +17,8 @@ from domi_jax.core.arrays import as_inputs
 from domi_jax.core.data import DomainData
 from domi_jax.core.encoding import Encoding, InputColumn
 from domi_jax.core.errors import DomiError
+from domi_jax.core.formatting import quoted
 from domi_jax.core.missing import OFF
-from domi_jax.core.words import quoted
 from domi_jax.data.frames import all_rows
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.reading import Reading

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from domi_jax.core.errors import DomiError
-from domi_jax.core.parts import name_of
+from domi_jax.core.fingerprints import name_of
 from domi_jax.models.network import Network, Tree
 
 

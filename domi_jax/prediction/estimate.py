@@ -15,11 +15,11 @@ from domi_jax.campaign.folder import (
 from domi_jax.core.data import DataLike, DomainData, Splits
 from domi_jax.core.errors import DomiError, check_count, keyword
 from domi_jax.core.files import PathLike
-from domi_jax.core.options import sort_options
+from domi_jax.core.formatting import counted
+from domi_jax.core.options import split_options
 from domi_jax.core.progress import Progress, silent, without_notices
 from domi_jax.core.spellings import name_key
 from domi_jax.core.types import Name
-from domi_jax.core.words import counted
 from domi_jax.data.loading import as_data
 from domi_jax.data.options import LoadKeywords, LoadOptions
 from domi_jax.learners import LearnerLike, find_learner
@@ -76,7 +76,7 @@ def estimate(
     folder = None if out is None else Path(out).expanduser()
     if folder is not None:
         check_output(folder)
-    rows = as_data(data, LoadOptions(**sort_options(options, LoadOptions)[0]), progress)
+    rows = as_data(data, LoadOptions(**split_options(options, LoadOptions)[0]), progress)
     weights = _sample_weights(rows, is_random)
     _check_sample(rows, weights > 0, campaign_folder(data), is_random)
 

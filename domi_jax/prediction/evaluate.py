@@ -11,10 +11,10 @@ from domi_jax.campaign.scorable import scorable_rows
 from domi_jax.core.data import ONE_DOMAIN, DataLike, DomainData, name_finder
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.files import PathLike, check_writable, write_atomically
-from domi_jax.core.labels import tell_unknown_classes
-from domi_jax.core.options import sort_options
+from domi_jax.core.formatting import counted
+from domi_jax.core.labels import warn_of_unknown_classes
+from domi_jax.core.options import split_options
 from domi_jax.core.progress import Progress, silent
-from domi_jax.core.words import counted
 from domi_jax.data.loading import load
 from domi_jax.data.new_inputs import read_like
 from domi_jax.data.options import LoadKeywords, LoadOptions
@@ -91,7 +91,7 @@ def evaluate(
         >>> found.low > 0.9, found.by_class["east"].mean > 0.9, len(found.by_domain)
         (True, True, 6)
     """
-    reading = LoadOptions(**sort_options(options, LoadOptions)[0])
+    reading = LoadOptions(**split_options(options, LoadOptions)[0])
     if metric is not None:
         check_metric(metric)
         check_has_interval(metric)
@@ -108,7 +108,7 @@ def evaluate(
         "split": split,
     }
     rows = read_like(data, result, labels=True, role="the data", progress=progress, **how)
-    tell_unknown_classes("The data", rows.class_names, result.class_names)
+    warn_of_unknown_classes("The data", rows.class_names, result.class_names)
     found = _evaluation(result, rows, metric, random_labels)
     if page is not None:
         write_atomically(page, render("evaluation.html", score=found, tables=score_tables(found)))

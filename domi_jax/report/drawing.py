@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from domi_jax.core.threads import unwarned
+from domi_jax.core.threads import ignoring_warnings
 from domi_jax.report.tables import plain
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ def draw(paint: Callable[["Figure"], None], size: tuple[float, float], dpi: int 
 
     # Such a name shows as boxes in a plot, and stands in full in the tables beside it.
     no_glyph = "Glyph .* missing|Matplotlib currently does not support"
-    with unwarned(no_glyph), style.context(["default", _STYLE]):
+    with ignoring_warnings(no_glyph), style.context(["default", _STYLE]):
         figure = Figure(figsize=size, dpi=dpi)
         paint(figure)
         buffer = io.BytesIO()

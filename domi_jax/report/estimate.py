@@ -16,8 +16,8 @@ from domi_jax.core.files import (
     read_bytes,
     write_atomically,
 )
+from domi_jax.core.formatting import counted
 from domi_jax.core.types import Name
-from domi_jax.core.words import counted
 from domi_jax.report.drawing import BLUE, GREY, Plot, draw, margins, short_label
 from domi_jax.report.pages import render
 from domi_jax.report.tables import Table, paragraph, table_text

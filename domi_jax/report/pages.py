@@ -5,7 +5,7 @@ from typing import Any
 import jinja2
 
 from domi_jax.core.data import DomainData
-from domi_jax.core.words import counted
+from domi_jax.core.formatting import counted
 from domi_jax.report.tables import plain
 
 

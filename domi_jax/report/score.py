@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from domi_jax.core.words import counted
+from domi_jax.core.formatting import counted
 from domi_jax.report.tables import MISSING, Table
 from domi_jax.scoring.folds import FEWEST_DOMAINS
 from domi_jax.scoring.interval import Interval

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from domi_jax.core.labels import doubt_about_classes
+from domi_jax.core.labels import remark_if_classes_look_measured
 from domi_jax.core.records import RunRecord
 from domi_jax.report.score import (
     format_number,
@@ -49,7 +49,11 @@ def run_findings(record: RunRecord) -> list[str]:
     if record.score:
         score, on_new_domains = Score.from_document(record.score), record.score["on_new_domains"]
         said = [*score_sentences(score, name, on_new_domains), *record.remarks]
-        return [*said, doubt] if (doubt := doubt_about_classes(score.class_names)) else said
+        return (
+            [*said, doubt]
+            if (doubt := remark_if_classes_look_measured(score.class_names))
+            else said
+        )
     metric, row = find_metric(record.metric), _best_row(record) or (record.history or [{}])[-1]
     split = next((s for s in ("test", "validation") if f"{s}_{record.metric}" in row), None)
     if split is None:
@@ -126,7 +130,7 @@ def _scores(record: RunRecord, splits: Sequence[str]) -> Table:
         notes.append("Log-loss is no percentage, and lower is better.")
     if record.guessing:
         notes.append(f"Guessing always gives the {'mean' if measured else 'commonest class'}.")
-    notes.append(doubt_about_classes(sorted(set(classes), key=str)))
+    notes.append(remark_if_classes_look_measured(sorted(set(classes), key=str)))
     return Table(
         "Scores" if measured else "Scores (%)", ["Score", *columns], rows, " ".join(notes).strip()
     )

@@ -16,7 +16,7 @@ from rich.text import Text
 
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import PathLike, read_document
-from domi_jax.core.words import joined
+from domi_jax.core.formatting import joined
 
 FORMAT_VERSION = 1
 WIDTH = 80

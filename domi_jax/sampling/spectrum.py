@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from domi_jax.jax_extras import hinted
+from domi_jax.jax_extras import with_compiler_hints
 from domi_jax.sampling import kdpp, small
 from domi_jax.sampling.factor import Factor
 from domi_jax.sampling.programs import DOUBLING_UP_TO, Program, bucket, coarse_bucket, pad, put
@@ -127,4 +127,4 @@ def _draw_small(*arguments: Any) -> jax.Array:
     # Launching each tiny operation by itself would cost ten times their arithmetic. These hints
     # ask the CPU compiler for a single kernel.
     rows = jax.jit(small.draw_one, static_argnums=5)(*arguments)
-    return hinted(rows, xla_cpu_small_call="true", inlineable="false")
+    return with_compiler_hints(rows, xla_cpu_small_call="true", inlineable="false")

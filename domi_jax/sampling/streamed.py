@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from domi_jax.core.threads import side_by_side
+from domi_jax.core.threads import parallel_map
 from domi_jax.sampling import kdpp
 from domi_jax.sampling.factor import (
     EXPLAINED,
@@ -112,7 +112,7 @@ class StreamedFactor:
             return np.asarray(program(starts, *arrays, name=self._name, size=share // blocks))
 
         total = len(self._similarity.resident) // share
-        return [lane(0), *side_by_side(lane, range(1, total))]  # the first one compiles
+        return [lane(0), *parallel_map(lane, range(1, total))]  # the first one compiles
 
     def _arrays(self, mixing: np.ndarray) -> tuple[Any, ...]:
         similarity, count = self._similarity, -(-len(self._pivots) // PIVOTS_AT_ONCE)

@@ -5,11 +5,12 @@ from typing import Literal
 
 import numpy as np
 
-from domi_jax.core.batches import BATCH_SIZE, only_rows, ranks_within
+from domi_jax.core.batches import BATCH_SIZE, keep_rows
 from domi_jax.core.data import DomainData, Splits
+from domi_jax.core.formatting import counted
+from domi_jax.core.groups import ranks_within
 from domi_jax.core.seeds import generator
 from domi_jax.core.selection import Selection
-from domi_jax.core.words import counted
 
 VALIDATION_EVERY = 10
 FEWEST_TO_SPARE_ONE = 5  # labelled domains
@@ -33,7 +34,7 @@ def training_splits(
         data
     ):  # its lists or its schedule still say what meets what
         held = _spare_rows(data, seed)
-        selection = only_rows(selection, ~np.isin(np.arange(len(data)), held))
+        selection = keep_rows(selection, ~np.isin(np.arange(len(data)), held))
         selection = replace(selection, fingerprint=data.own_fingerprint(selection.indices))
     random = generator(seed, "held-out domains")
     unseen = np.setdiff1d(data.domain_ids[data.labelled], data.domain_ids[selection.indices])
@@ -76,7 +77,7 @@ def _is_everything(selection: Selection, data: DomainData) -> bool:
 def _spare_rows(data: DomainData, seed: int) -> np.ndarray:
     """A random tenth of the labelled rows, or of their sequences. Every domain keeps one."""
     labelled = np.flatnonzero(data.labelled)
-    rows = generator(seed, "validation rows").permutation(data.one_a_sequence(labelled))
+    rows = generator(seed, "validation rows").permutation(data.first_frames(labelled))
     spare = rows[ranks_within(data.domain_ids[rows]) > 0]
     most = HELD_OUT_ROWS * len(rows) // max(len(labelled), 1)
     return data.whole_sequences(spare[: min(len(rows) // VALIDATION_EVERY, most)])

@@ -10,7 +10,7 @@ import numpy as np
 
 from domi_jax.core.data import DomainData, name_finder
 from domi_jax.core.errors import DomiError, check_choice, keyword
-from domi_jax.core.words import listed
+from domi_jax.core.formatting import listed
 from domi_jax.scoring import formulas
 from domi_jax.scoring.answers import Answers
 from domi_jax.scoring.formulas import Shares, over_present_classes

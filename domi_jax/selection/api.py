@@ -4,14 +4,14 @@ from typing import Any, Unpack
 
 from domi_jax.core.data import DataLike, DomainData
 from domi_jax.core.errors import DivergedError, check_count
-from domi_jax.core.options import changed, keywords_of, sort_options
+from domi_jax.core.options import changed_options, options_among, split_options
 from domi_jax.core.progress import Progress, silent
 from domi_jax.core.selection import Selection
 from domi_jax.core.types import FeaturesLike, Names, PerDomain
 from domi_jax.data.loading import as_data
 from domi_jax.data.new_inputs import NewRows
 from domi_jax.data.options import LoadKeywords, LoadOptions
-from domi_jax.devices import Layout
+from domi_jax.devices.layout import Layout
 from domi_jax.learners.config import ModelLike
 from domi_jax.sampling import Sampler
 from domi_jax.scoring.curve import Curve
@@ -83,7 +83,7 @@ def select(
         >>> chosen.domains[0], chosen.domains[-1]
         (0, 90)
     """
-    named = keywords_of(locals(), SelectConfig)
+    named = options_among(locals(), SelectConfig)
     return selection_for(_job(data, named | options, seed, progress))
 
 
@@ -103,7 +103,7 @@ def score_curve(
 
 
 def _job(data: Any, options: dict[str, Any], seed: int, progress: Progress) -> Job:
-    own, reading = sort_options(options, SelectConfig, LoadOptions)
+    own, reading = split_options(options, SelectConfig, LoadOptions)
     config = SelectConfig(**own)
     return job_for(as_data(data, LoadOptions(**reading), progress), config, seed, progress)
 
@@ -112,7 +112,7 @@ def job_for(data: DomainData, config: SelectConfig, seed: int, progress: Progres
     check_count("seed", seed, low=0)
     setting = Setting(data, config.suited_to(data), seed, Layout.one_run(), progress)
     job = Job(data, config, seed, DomainFeatures(setting))
-    tell_unread(changed(config), [job.config], data)
+    tell_unread(changed_options(config), [job.config], data)
     return job
 
 

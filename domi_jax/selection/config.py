@@ -17,9 +17,9 @@ from domi_jax.core.errors import (
     check_share,
     keyword,
 )
-from domi_jax.core.options import describe, option
-from domi_jax.core.parts import described, name_of
-from domi_jax.core.rows import encoding_of
+from domi_jax.core.fingerprints import describe_value, name_of
+from domi_jax.core.options import describe_options, option
+from domi_jax.core.rows import infer_encoding
 from domi_jax.core.types import Name
 from domi_jax.data.costs import read_costs
 from domi_jax.data.new_inputs import read_like
@@ -225,7 +225,7 @@ class SelectConfig(DiverseOptions, FeatureOptions):
                 f"features are embeddings, so the target must be embeddings too: an array or a "
                 f".npy file of shape [rows, {embeddings.shape[1]}]"
             )
-        return read_like(given, encoding_of(embeddings), role="the target")
+        return read_like(given, infer_encoding(embeddings), role="the target")
 
     def with_files_read(self, data: DomainData) -> "SelectConfig":
         """So that they are read once, and a run is known by their content."""
@@ -299,9 +299,9 @@ class SelectConfig(DiverseOptions, FeatureOptions):
     def describe(self) -> dict[str, Any]:
         """The options, fit for JSON."""
         names = {key: listed_names(getattr(self, key)) for key in ("include", "exclude")}
-        return describe(self, _ALWAYS_DESCRIBED) | {
+        return describe_options(self, _ALWAYS_DESCRIBED) | {
             "kernel": self.kernel or "rbf",
-            **{key: list(map(described, value)) for key, value in names.items()},
+            **{key: list(map(describe_value, value)) for key, value in names.items()},
         }
 
 

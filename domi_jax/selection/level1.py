@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from domi_jax.core.batches import ranks_within, selection_of, shuffled_rows
+from domi_jax.core.batches import batched_selection, shuffled_rows
+from domi_jax.core.groups import ranks_within
 from domi_jax.core.selection import Selection
 from domi_jax.sampling import SAMPLER_VERSION
 from domi_jax.selection.config import SelectConfig
@@ -22,7 +23,7 @@ def choose_domains(pool: Pool, config: SelectConfig) -> Selection:
     length = min(map(len, picks.lists))  # a budget may fit more domains in one than in another
     lists = np.array([own[:length] for own in picks.lists])
     return replace(
-        selection_of(pool.data, lists, shuffled_rows(pool.data, pool.seed), config.batch_size),
+        batched_selection(pool.data, lists, shuffled_rows(pool.data, pool.seed), config.batch_size),
         details=_DETAILS | picks.details,
         order=[pool.names[domain] for domain in lists[0]] if len(lists) == 1 else [],
         reasons={pool.names[d]: why for d, why in picks.reasons.items() if d in lists},
@@ -37,7 +38,9 @@ def _scheduled(pool: Pool, config: SelectConfig) -> Selection:
     batches = -(-data.domain_sizes // config.batch_size) * pool.allowance.allowed
     picks = config.strategy.schedule(pool, batches, config.schedule)
     drawn, domains = np.array(picks.lists), np.unique(picks.lists)
-    selection = selection_of(data, domains[None], shuffled_rows(data, pool.seed), config.batch_size)
+    selection = batched_selection(
+        data, domains[None], shuffled_rows(data, pool.seed), config.batch_size
+    )
     first = np.searchsorted(selection.batch_domains, np.searchsorted(domains, drawn))
     visit = ranks_within(drawn.ravel()).reshape(drawn.shape)
     selection = with_schedule(selection, first + visit % batches[drawn])

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from domi_jax.backbones.erm import ERM
-from domi_jax.core.batches import StepOrder, selection_of, shuffled_rows
+from domi_jax.core.batches import StepOrder, batched_selection, shuffled_rows
 from domi_jax.core.data import DomainData
 from domi_jax.core.seeds import derive
 from domi_jax.core.selection import Selection
@@ -16,7 +16,7 @@ from domi_jax.learners.network.run import Run
 from domi_jax.selection.config import SelectConfig, domain_positions
 from domi_jax.selection.level1 import with_schedule
 from domi_jax.strategies import Pool
-from domi_jax.strategies.features.descriptions import OfRows
+from domi_jax.strategies.features.descriptions import FeaturesOfRows
 from domi_jax.strategies.features.invdann import FEWEST_STEPS_PER_EPOCH
 
 
@@ -37,13 +37,13 @@ def thin(pool: Pool, chosen: Selection, config: SelectConfig, erm: Model | None)
     if not config.has_level2:
         return chosen
     data = pool.data
-    of_rows: OfRows = _featureless if erm is None else partial(erm.embed, data.x)
+    of_rows: FeaturesOfRows = _featureless if erm is None else partial(erm.embed, data.x)
     if config.examples is not None:
         rows = shuffled_rows(data, pool.seed)
         rows = rows[np.isin(rows, chosen.indices)]
         keep, details = config.thinning.keep_rows(pool, rows, config.examples, of_rows)
         lists = np.array([domain_positions(data, "lists", names) for names in chosen.lists])
-        dealt = selection_of(data, lists, rows[keep], chosen.batch_rows.shape[1])
+        dealt = batched_selection(data, lists, rows[keep], chosen.batch_rows.shape[1])
         batch_rows, owners = dealt.batch_rows, dealt.batch_domains
     else:
         keep, details = config.thinning.keep_batches(pool, chosen, config.batches, of_rows)

@@ -7,11 +7,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from domi_jax.core.errors import DomiError
-from domi_jax.core.parts import name_of
+from domi_jax.core.fingerprints import name_of
 from domi_jax.core.seeds import derive
 from domi_jax.core.selection import Selection
 from domi_jax.strategies.allowance import Allowance
-from domi_jax.strategies.features.descriptions import OfRows
+from domi_jax.strategies.features.descriptions import FeaturesOfRows
 from domi_jax.strategies.pool import Pool
 
 Kept = tuple[np.ndarray, dict[str, Any]]
@@ -96,10 +96,14 @@ class Thinning:
     def reads_to_thin(self, batches: bool, scheduled: bool) -> set[str]:
         raise NotImplementedError
 
-    def keep_rows(self, pool: Pool, rows: np.ndarray, share: float, of_rows: OfRows) -> Kept:
+    def keep_rows(
+        self, pool: Pool, rows: np.ndarray, share: float, of_rows: FeaturesOfRows
+    ) -> Kept:
         raise NotImplementedError
 
-    def keep_batches(self, pool: Pool, chosen: Selection, share: float, of_rows: OfRows) -> Kept:
+    def keep_batches(
+        self, pool: Pool, chosen: Selection, share: float, of_rows: FeaturesOfRows
+    ) -> Kept:
         """For a schedule, the batches that each step keeps."""
         raise NotImplementedError
 

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from domi_jax.core import geometry
-from domi_jax.core.batches import ranks_within
-from domi_jax.core.groups import group_means
+from domi_jax.core.groups import group_means, ranks_within
 from domi_jax.core.seeds import generator
 from domi_jax.strategies.pool import Pool, described_rows
 from domi_jax.strategies.ridge.model import RidgeModel
@@ -62,9 +61,9 @@ def _halves(model: RidgeModel, rows: np.ndarray) -> np.ndarray:
 
 
 def _through(domains: np.ndarray, halves: np.ndarray) -> Direction:
-    space = geometry.Space.of(halves.mean(1), generator(0, "main direction"))
+    space = geometry.DomainSpace.of(halves.mean(1), generator(0, "main direction"))
     far = geometry.isolation(space, FEWEST_DOMAINS) > 1
-    places, shares = geometry.flat_map(space, np.flatnonzero(far))
+    places, shares = geometry.principal_plane(space, np.flatnonzero(far))
     spread = space.features[~far].var(0, ddof=1).sum()
     chance = np.mean(np.sum(np.diff(halves[~far], axis=1) ** 2, axis=2)) / 4
     share = 0.0

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from domi_jax.core.groups import OfRows, group_means
+from domi_jax.core.groups import FeaturesOfRows, group_means
 from domi_jax.core.options import option
 from domi_jax.core.seeds import derive, generator
 from domi_jax.core.selection import PADDING, Selection
@@ -137,14 +137,18 @@ class Diverse(Strategy, Thinning, Scheduling):
     def reads_to_thin(self, batches: bool, scheduled: bool) -> set[str]:
         return {"scope"} if batches and not scheduled else set()
 
-    def keep_rows(self, pool: Pool, rows: np.ndarray, share: float, of_rows: OfRows) -> Kept:
+    def keep_rows(
+        self, pool: Pool, rows: np.ndarray, share: float, of_rows: FeaturesOfRows
+    ) -> Kept:
         """Within each class of each domain."""
         data, largest = pool.data, diverse_batches.LARGEST_BLOCK_OF_ROWS
         cells = data.domain_ids[rows] * np.int64(data.strata.max() + 2) + data.strata[rows] + 1
         how = share, self.sampler, pool.seed, largest
         return diverse_batches.within_groups(of_rows(rows), cells, *how)
 
-    def keep_batches(self, pool: Pool, chosen: Selection, share: float, of_rows: OfRows) -> Kept:
+    def keep_batches(
+        self, pool: Pool, chosen: Selection, share: float, of_rows: FeaturesOfRows
+    ) -> Kept:
         batch, place = np.nonzero(chosen.batch_rows != PADDING)
         means, seed = group_means(of_rows, chosen.batch_rows[batch, place], batch), pool.seed
         if chosen.schedule is not None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from domi_jax.core.batches import ranks_within
+from domi_jax.core.groups import ranks_within
 from domi_jax.core.seeds import derive, generator
 from domi_jax.sampling import Chooser, Sampler, choose
 

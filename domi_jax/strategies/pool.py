@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from domi_jax.core.batches import ranks_within
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError
+from domi_jax.core.groups import ranks_within
 from domi_jax.core.progress import Progress, silent
 from domi_jax.core.rows import Inputs
 from domi_jax.core.seeds import generator

@@ -10,7 +10,7 @@ from domi_jax.core.seeds import generator
 from domi_jax.core.selection import Selection
 from domi_jax.core.threads import one_blas_thread
 from domi_jax.strategies.base import Kept, Picks, Thinning
-from domi_jax.strategies.features.descriptions import OfRows
+from domi_jax.strategies.features.descriptions import FeaturesOfRows
 from domi_jax.strategies.pool import Pool
 from domi_jax.strategies.ridge import thinning
 from domi_jax.strategies.ridge.model import RidgeModel, has_labels, lifted_target, model_of
@@ -53,10 +53,14 @@ class Proxy(Searching, Thinning):
     def reads_to_thin(self, batches: bool, scheduled: bool) -> set[str]:
         return {"labels", "target", "features", "rows_per_domain"}
 
-    def keep_rows(self, pool: Pool, rows: np.ndarray, share: float, of_rows: OfRows) -> Kept:
+    def keep_rows(
+        self, pool: Pool, rows: np.ndarray, share: float, of_rows: FeaturesOfRows
+    ) -> Kept:
         return self._kept(thinning.keep_rows, pool, rows, share)
 
-    def keep_batches(self, pool: Pool, chosen: Selection, share: float, of_rows: OfRows) -> Kept:
+    def keep_batches(
+        self, pool: Pool, chosen: Selection, share: float, of_rows: FeaturesOfRows
+    ) -> Kept:
         return self._kept(thinning.keep_batches, pool, chosen.batch_rows, share)
 
     @one_blas_thread

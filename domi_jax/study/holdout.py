@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from domi_jax.core.batches import ranks_within
 from domi_jax.core.data import DomainData, Splits
 from domi_jax.core.errors import DomiError, check_share
+from domi_jax.core.groups import ranks_within
 from domi_jax.core.progress import notices, without_notices
 from domi_jax.core.records import digest
 from domi_jax.core.seeds import generator
@@ -103,7 +103,7 @@ def validation_rows(
     """The same share of every domain, so that domains of one size stay so."""
     labelled = rows[data.labelled[rows]]
     share = min(1 / every, HELD_OUT_ROWS / len(labelled))
-    drawn = generator(seed, "validation rows").permutation(data.one_a_sequence(labelled))
+    drawn = generator(seed, "validation rows").permutation(data.first_frames(labelled))
     owners = data.domain_ids[drawn]
     ranks = ranks_within(owners)
     held = drawn[ranks < np.round(share * np.bincount(owners))[owners]]

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from domi_jax.core.batches import only_rows
+from domi_jax.core.batches import keep_rows
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.groups import means_by
@@ -124,7 +124,7 @@ def hint_to_adapt(fit: Fit, fair: np.ndarray) -> list[str]:
         return []
     sampled = np.isin(np.arange(len(data)), rows)
     selection, config = (
-        only_rows(fit.selection, sampled),
+        keep_rows(fit.selection, sampled),
         TrainConfig(metric=metric_for(data, None)),
     )
     training = Training(data, selection, config, seed)

@@ -12,7 +12,7 @@ from domi_jax.core.batches import BATCH_SIZE
 from domi_jax.core.data import DataLike, DomainData
 from domi_jax.core.errors import DomiError, check_count, keyword
 from domi_jax.core.files import PathLike
-from domi_jax.core.options import changed, keywords_of, sort_options
+from domi_jax.core.options import changed_options, options_among, split_options
 from domi_jax.core.progress import Progress, notices, silent, without_notices
 from domi_jax.core.selection import Selection
 from domi_jax.data.options import LoadKeywords, LoadOptions
@@ -108,16 +108,20 @@ def train(
         >>> result.predict([[2.0, 0.0], [-2.0, 0.0]]).tolist()
         ['east', 'west']
     """
-    named = keywords_of(locals(), TrainConfig, Tuning)
+    named = options_among(locals(), TrainConfig, Tuning)
     how: Any = {"learner": backbone, "metric": metric, "random_labels": random_labels, "seed": seed}
     how = remembered_settings(data, *how, "adapt", adapt=adapt, **how)
     backbone = how.get("learner", CAMPAIGN_LEARNER if campaign_folder(data) else DEFAULT_LEARNER)
     seed, named["metric"] = how.get("seed", 0), how.get("metric")
     named["adapt"] = how.get("adapt", False)
     random_labels = bool(how.get("random_labels"))
-    shaping, tuned, loading = sort_options(named | options, TrainConfig, Tuning, LoadOptions)
+    shaping, tuned, loading = split_options(named | options, TrainConfig, Tuning, LoadOptions)
     learner, config, tuning = find_learner(backbone), TrainConfig(**shaping), Tuning(**tuned)
-    asked = [*changed(config), *changed(tuning), *(["batch_size"] if batch_size else [])]
+    asked = [
+        *changed_options(config),
+        *changed_options(tuning),
+        *(["batch_size"] if batch_size else []),
+    ]
     config, tuning = learner.options_read(config, tuning, asked)
     check_count("seed", seed, low=0)
     assert seed is not None

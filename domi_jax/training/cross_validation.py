@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from domi_jax.core.batches import only_rows
+from domi_jax.core.batches import keep_rows
 from domi_jax.core.data import ONE_DOMAIN, DomainData
 from domi_jax.core.encoding import Encoding
 from domi_jax.core.progress import Progress, silent, without_notices
@@ -181,7 +181,7 @@ class HeldOut:
         rows = rows if known is None else rows[known[rows]]
         learner, config = learner.settled(outcome)
         kept, data = (
-            only_rows(selection, np.isin(np.arange(len(data)), rows)),
+            keep_rows(selection, np.isin(np.arange(len(data)), rows)),
             data.filled_from(rows),
         )
         again = replace(

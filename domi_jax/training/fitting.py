@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from domi_jax.campaign.scorable import scorable_rows
-from domi_jax.core.batches import BATCH_SIZE, all_domains, labelled_part
+from domi_jax.core.batches import BATCH_SIZE, labelled_part, select_all_domains
 from domi_jax.core.data import DomainData, Splits
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.files import PathLike
-from domi_jax.core.labels import doubt_about_classes, tell_unknown_classes
+from domi_jax.core.formatting import counted
+from domi_jax.core.labels import remark_if_classes_look_measured, warn_of_unknown_classes
 from domi_jax.core.progress import Progress, notices
 from domi_jax.core.selection import Selection
-from domi_jax.core.words import counted
 from domi_jax.data.new_inputs import read_like
 from domi_jax.learners.base import Learner, Outcome, Training
 from domi_jax.learners.config import TrainConfig, Tuning, starting_point
@@ -74,11 +74,11 @@ def fit_and_score(order: Order, progress: Progress, checkpoint: PathLike | None 
         order.selection,
         order.splits.train,
     )
-    everything = chosen or all_domains(whole, order.batch_size, order.seed)
+    everything = chosen or select_all_domains(whole, order.batch_size, order.seed)
     if order.automatic:
         spare = validated_on(checkpoint) if learner.has_epochs else None
         splits, chosen = training_splits(splits, chosen, order.seed, spare)
-    kept = chosen or all_domains(splits.train, order.batch_size, order.seed)
+    kept = chosen or select_all_domains(splits.train, order.batch_size, order.seed)
     training = _training(order, splits, kept)
     fit = Fit(
         learner,
@@ -124,14 +124,14 @@ def _held_out(source: DomainData | None, data: DomainData, role: str) -> DomainD
     if source is None:
         return None
     part = read_like(source, data, labels=True, role=role)
-    tell_unknown_classes(role, part.class_names, data.class_names)
+    warn_of_unknown_classes(role, part.class_names, data.class_names)
     check_held_out(role, part, data)
     return part
 
 
 def _result(fit: Fit) -> Result:
     training, (model, config, history, best_epoch, answers) = fit.training, fit.outcome
-    if doubt := doubt_about_classes(model.class_names):
+    if doubt := remark_if_classes_look_measured(model.class_names):
         notices.warning("%s", doubt)
     by_class, baseline = {}, dict[str, float]()
     for role, part in training.held_out.items():

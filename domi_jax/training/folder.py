@@ -7,8 +7,8 @@ from pathlib import Path
 
 import jax
 
-from domi_jax.core.files import check_free
-from domi_jax.core.locks import claimed
+from domi_jax.core.files import check_no_overwrite
+from domi_jax.core.locks import locked_folder
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.stored_options import note_source
 from domi_jax.report.folder import write_runs_page
@@ -30,11 +30,11 @@ class ModelFolder:
 
     def check(self) -> None:
         """A run that has saved an epoch was allowed to write here, and only that run can go on."""
-        check_free(self.path, [MODEL, RECORD], self.overwrite or self.checkpoint.exists())
+        check_no_overwrite(self.path, [MODEL, RECORD], self.overwrite or self.checkpoint.exists())
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
-        with claimed(self.path, "train") if jax.process_index() == 0 else nullcontext():
+        with locked_folder(self.path, "train") if jax.process_index() == 0 else nullcontext():
             self.check()
             yield
 

@@ -9,11 +9,11 @@ import numpy as np
 
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError, keyword
+from domi_jax.core.formatting import counted, listed, quoted
 from domi_jax.core.groups import means_by
 from domi_jax.core.progress import notices
 from domi_jax.core.spellings import name_finder
 from domi_jax.core.types import Name
-from domi_jax.core.words import counted, listed, quoted
 from domi_jax.scoring import acceptance
 from domi_jax.scoring.answers import Predicted
 from domi_jax.scoring.calibration import Calibration, domains_for_a_guarantee

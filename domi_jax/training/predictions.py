@@ -6,9 +6,9 @@ import numpy as np
 
 from domi_jax.core.data import ONE_DOMAIN, DomainData
 from domi_jax.core.errors import DomiError, keyword
+from domi_jax.core.formatting import counted, joined, listed
 from domi_jax.core.progress import notices
 from domi_jax.core.types import Name
-from domi_jax.core.words import counted, joined, listed
 from domi_jax.learners.adapting.blend import NO_DOMAIN, TOO_SMALL, UNLIKE
 from domi_jax.training.judging import Judged, Misses, by_position, check_has_classes, check_promise
 

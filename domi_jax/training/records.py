@@ -12,10 +12,10 @@ import psutil
 from domi_jax.core import __version__
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DivergedError
-from domi_jax.core.parts import described
+from domi_jax.core.fingerprints import describe_value
 from domi_jax.core.records import RunRecord, digest
 from domi_jax.core.selection import Selection
-from domi_jax.devices import describe_devices
+from domi_jax.devices.layout import describe_devices
 from domi_jax.learners.base import Outcome
 from domi_jax.report.pages import subject_of
 from domi_jax.scoring.answers import Answers
@@ -30,7 +30,7 @@ def record_of_training(
     result, splits, selection, outcome, *_ = fitted
     data, metric, tuning = splits.train, str(result.config.metric), order.tuning
     defaults = order.learner.hyperparameters(order.config, tuning.pretrained is not None)
-    given = {name: described(value) for name, value in (tuning.hyperparameters or {}).items()}
+    given = {name: describe_value(value) for name, value in (tuning.hyperparameters or {}).items()}
     further = further | {
         "seed": order.seed,
         "own_test": order.splits.test is not None or None,

@@ -14,8 +14,8 @@ from domi_jax.core.data import DomainData
 from domi_jax.core.encoding import Encoding
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import PathLike
-from domi_jax.core.labels import doubt_about_classes
-from domi_jax.core.notebook import html_table
+from domi_jax.core.formatting import html_table
+from domi_jax.core.labels import remark_if_classes_look_measured
 from domi_jax.core.records import RunRecord
 from domi_jax.core.types import EncoderLike, Name
 from domi_jax.data.new_inputs import NewRows, read_like, with_peoples_labels
@@ -135,7 +135,7 @@ class Result:
         said = score_sentences(
             self.score or self.score_within, self.backbone, self.score is not None
         )
-        note = " ".join([*said, *self.remarks, doubt_about_classes(self.class_names)])
+        note = " ".join([*said, *self.remarks, remark_if_classes_look_measured(self.class_names)])
         return html_table(f"{self.backbone}{kept}", ["Score", "Model", "Guessing"], rows, note)
 
     @property

@@ -6,10 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from domi_jax.core.batches import ranks_within
 from domi_jax.core.data import DomainData
-from domi_jax.core.groups import group_means
-from domi_jax.core.rows import standardising
+from domi_jax.core.groups import group_means, ranks_within
+from domi_jax.core.rows import shift_and_scale
 from domi_jax.core.seeds import generator
 from domi_jax.learners.estimator import flat
 from domi_jax.scoring.answers import Answers
@@ -91,7 +90,7 @@ def _training_domains(fit: Fit) -> tuple[KnownDomains | None, np.ndarray | None]
     rows, most = random.permutation(rows), _PHOTOS_A_DOMAIN if data.x.ndim == 4 else _ROWS_A_DOMAIN
     rows = np.sort(rows[ranks_within(data.domain_ids[rows]) < most])
     x = _vectors(data, rows)
-    scale = standardising(x, data.encoding.vector_of)[1]
+    scale = shift_and_scale(x, data.encoding.embedding_numbers)[1]
     return KnownDomains.of(
         x * scale, np.unique(data.domain_ids[rows], return_inverse=True)[1]
     ), scale

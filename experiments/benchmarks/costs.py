@@ -16,7 +16,7 @@ import psutil
 
 import domi_jax as domi
 from domi_jax.backbones import coral_penalty, mmd_penalty
-from domi_jax.devices import Layout
+from domi_jax.devices.layout import Layout
 from domi_jax.study.paper.benchmarks import benchmarks_of
 from domi_jax.study.paper.presets import PRESETS
 from domi_jax.study.sweep.runner import Sweep

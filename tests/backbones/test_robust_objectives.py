@@ -8,7 +8,7 @@ from scipy.special import log_softmax, softmax
 import domi_jax as domi
 from domi_jax.backbones import BACKBONES, Batch
 from domi_jax.backbones.mixup import partners
-from domi_jax.core.batches import all_domains, reshuffled
+from domi_jax.core.batches import reshuffled_batch_rows, select_all_domains
 from domi_jax.learners.network.trained import make_phase
 from domi_jax.models.network import Network
 
@@ -131,8 +131,8 @@ def test_mixup_mixes_inputs_and_losses_by_one_share(classes):
 
 def test_reshuffling_keeps_each_row_in_its_domain(blobs):
     data = blobs(per_domain=40)
-    selection = all_domains(data, 16, 0)
-    old, new = selection.batch_rows, reshuffled(selection, np.random.default_rng(0))
+    selection = select_all_domains(data, 16, 0)
+    old, new = selection.batch_rows, reshuffled_batch_rows(selection, np.random.default_rng(0))
     assert sorted(old.ravel()) == sorted(new.ravel()) and (old != new).mean() > 0.5
     assert ((old < 0) == (new < 0)).all()
     assert (data.domain_ids[old] == data.domain_ids[new]).all()

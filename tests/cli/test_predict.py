@@ -11,7 +11,7 @@ import pytest
 import domi_jax as domi
 from domi_jax.cli import train_command
 from domi_jax.cli.main import main
-from domi_jax.core.locks import claim
+from domi_jax.core.locks import try_lock
 
 
 @pytest.fixture(scope="module")
@@ -166,7 +166,7 @@ def model_bytes(folder):
 def test_two_trainings_do_not_share_a_folder(domi_says, trained, monkeypatch):
     line = f"train {trained}/a.csv --epochs 1 --out out"
     with ExitStack() as held:
-        assert claim(Path("out"), "train", held)
+        assert try_lock(Path("out"), "train", held)
         assert "another domi train" in domi_says(f"{line} --overwrite", status=2)
 
     def finishes_meanwhile(precision):

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from domi_jax import DomiError
-from domi_jax.core.files import as_written, csv_text, read_document, write_atomically
+from domi_jax.core.files import csv_text, read_document, unescape_formula, write_atomically
 
 
 def failing_with(error):
@@ -64,4 +64,4 @@ def test_formulas_stay_text_in_a_spreadsheet_and_numbers_stay_numbers():
 def test_the_apostrophe_comes_off_again():
     cells = ["+ve", "'+ve", "-", "=", "'tis", "'", "-5"]
     (written,) = csv.reader(csv_text(cells, []).splitlines())
-    assert list(map(as_written, written)) == cells
+    assert list(map(unescape_formula, written)) == cells

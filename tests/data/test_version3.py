@@ -26,7 +26,7 @@ def files(tmp_path_factory):
 def test_a_selection_means_the_same_rows(files, name, tmp_path):
     data, stored = files[0][name](), FOLDER / f"{name}.json"
     selection = domi.Selection.load(stored)
-    assert selection.is_of(data) == (name == "function")
+    assert selection.was_drawn_from(data) == (name == "function")
     selection.check(data)
     selection.save(tmp_path / "checked.json")
     for each in (selection, domi.Selection.load(tmp_path / "checked.json")):

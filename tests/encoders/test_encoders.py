@@ -11,7 +11,7 @@ from PIL import Image
 from safetensors.numpy import load_file, save_file
 
 import domi_jax as domi
-from domi_jax.core.encoding import Usage
+from domi_jax.core.encoding import EncoderUsage
 from domi_jax.encoders import find_encoder
 from domi_jax.encoders.text import packed_rows
 
@@ -48,7 +48,10 @@ def test_every_corner_of_a_photo_reaches_the_encoder(tiny_dinov2, size):
     for photo, (down, across) in zip(photos[1:], np.ndindex(2, 2), strict=True):
         photo[:: 1 - 2 * down, :: 1 - 2 * across][: size[1] // 16, : size[0] // 16] ^= 128
     whole = find_encoder(tiny_dinov2)
-    for encoder, sees in [(whole.used_as(Usage()), False), (whole, True)]:  # both in one cache
+    for encoder, sees in [
+        (whole.used_as(EncoderUsage()), False),
+        (whole, True),
+    ]:  # both in one cache
         plain, *marked = domi.embed(photos, encoder)
         if sees or size != (16, 16):
             assert [not np.array_equal(plain, other) for other in marked] == [sees] * 4

@@ -9,7 +9,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 import domi_jax as domi
 from domi_jax.core.files import cache_folder
-from domi_jax.core.rows import standardising
+from domi_jax.core.rows import shift_and_scale
 
 
 def lengths(texts):
@@ -31,7 +31,7 @@ def test_neither_drowns_the_other(tweets):
 
     tweets["label"] = tweets.hour > 11
     data = domi.load(tweets, encoder=noise)
-    shift, scale = standardising(data.x, data.encoding.vector_of)
+    shift, scale = shift_and_scale(data.x, data.encoding.embedding_numbers)
     variances = ((data.x - shift) * scale).var(0)
     assert variances[0] == pytest.approx(variances[1:].sum(), rel=1e-3)
     seen, unseen = data.subset(slice(90)), data.subset(slice(90, None))

@@ -7,7 +7,7 @@ from scipy.stats import spearmanr
 
 import domi_jax as domi
 from domi_jax.core.progress import silent
-from domi_jax.devices import Layout
+from domi_jax.devices.layout import Layout
 from domi_jax.learners.network.loop import fit_one
 from domi_jax.selection.api import job_for
 from domi_jax.selection.config import SelectConfig

@@ -9,7 +9,7 @@ from sklearn.metrics import accuracy_score
 
 import domi_jax as domi
 from domi_jax.backbones import BACKBONES
-from domi_jax.core.ranges import draw
+from domi_jax.core.search_space import draw_value
 from domi_jax.core.threads import cores
 from domi_jax.learners.estimator import Estimator
 from domi_jax.learners.network import groups
@@ -220,7 +220,7 @@ def test_refusals_come_before_any_training(
 def test_ranges_are_logarithmic_above_zero():
     random = np.random.default_rng(0)
     for values, middle in {(1e-4, 1.0): 1e-2, (0.0, 0.5): 0.25}.items():
-        drawn = np.array([draw(values, random) for _ in range(1600)])
+        drawn = np.array([draw_value(values, random) for _ in range(1600)])
         assert values[0] <= drawn.min() and drawn.max() <= values[1]
         assert np.mean(drawn < middle) == pytest.approx(0.5, abs=4 * 0.5 / 40)
 

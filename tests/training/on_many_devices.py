@@ -10,8 +10,8 @@ import numpy as np
 import domi_jax as domi
 from domi_jax.backbones import BACKBONES, Batch
 from domi_jax.backbones.dann import INVDANN
-from domi_jax.core.batches import all_domains
-from domi_jax.devices import Layout
+from domi_jax.core.batches import select_all_domains
+from domi_jax.devices.layout import Layout
 from domi_jax.learners.config import TrainConfig
 from domi_jax.learners.network.groups import fit_all
 from domi_jax.learners.network.loop import fit_one
@@ -70,7 +70,7 @@ if MODEL != "mlp":
 data = domi.DomainData(random.normal(size=(90, 4)), np.arange(90) % 3, np.arange(90) // 30)
 config = TrainConfig("mlp", epochs=2, average=True)
 runs = [
-    Run(data, all_domains(data, 7, s), config, s, data, backbone=BACKBONES["dann"])
+    Run(data, select_all_domains(data, 7, s), config, s, data, backbone=BACKBONES["dann"])
     for s in range(6)
 ]
 alone = [fit_one(run, Layout.one_run(jax.devices()[:1])) for run in runs]

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from domi_jax.backbones import Batch
-from domi_jax.devices import _pmap
+from domi_jax.devices.layout import _pmap
 from domi_jax.learners.network.feed import Scaling
 from domi_jax.learners.network.programs import Predictions, Steps
 from domi_jax.models.network import Network

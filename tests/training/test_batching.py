@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import domi_jax as domi
-from domi_jax.core.batches import StepOrder, all_domains
+from domi_jax.core.batches import StepOrder, select_all_domains
 from domi_jax.learners.network.matching import match
 from domi_jax.scoring.answers import Answers
 from domi_jax.scoring.metrics import all_scores
@@ -16,7 +16,7 @@ def with_sizes(sizes, classes=3):
 
 def test_batches_partition_each_domain_and_short_domains_cycle():
     data = with_sizes([1, 8, 17, 12])
-    selection = all_domains(data, 4, seed=0)
+    selection = select_all_domains(data, 4, seed=0)
     assert sorted(selection.batch_rows[selection.batch_rows >= 0]) == list(range(38))
     for rows, owner in zip(selection.batch_rows, selection.batch_domains, strict=True):
         assert set(data.domain[rows[rows >= 0]]) == {owner}
@@ -30,7 +30,7 @@ def test_batches_partition_each_domain_and_short_domains_cycle():
 
 
 def test_many_domains_take_turns():
-    selection = all_domains(with_sizes([4] * 12), 4, seed=0)
+    selection = select_all_domains(with_sizes([4] * 12), 4, seed=0)
     assert sorted(StepOrder.of(selection, 4, None, 0).epoch(0, 0).ravel()) == list(range(12))
 
 

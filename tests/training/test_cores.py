@@ -7,8 +7,8 @@ import pytest
 from jaxlib import xla_client
 
 import domi_jax as domi
-from domi_jax import devices
-from domi_jax.devices import Layout
+from domi_jax.devices import layout as devices
+from domi_jax.devices.layout import Layout
 from domi_jax.jax_extras import core_devices
 from domi_jax.models.architectures import MODELS, ResNet
 from domi_jax.models.layers import Engine

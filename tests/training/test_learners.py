@@ -18,7 +18,7 @@ from sklearn.svm import LinearSVC
 
 import domi_jax as domi
 from domi_jax.cli.main import main
-from domi_jax.core.parts import fingerprint
+from domi_jax.core.fingerprints import fingerprint
 from domi_jax.core.records import load_records
 
 

@@ -11,7 +11,7 @@ import domi_jax as domi
 from domi_jax.backbones import BACKBONES
 from domi_jax.backbones.dann import INVDANN
 from domi_jax.backbones.fish import FISH_WILDS
-from domi_jax.devices import Layout
+from domi_jax.devices.layout import Layout
 from domi_jax.learners.config import TrainConfig
 from domi_jax.models.layers import Engine
 from domi_jax.models.network import Network

@@ -7,9 +7,9 @@ import pytest
 
 import domi_jax as domi
 from domi_jax.backbones import BACKBONES, Backbone, Phase
-from domi_jax.core.batches import all_domains
+from domi_jax.core.batches import select_all_domains
 from domi_jax.core.errors import DivergedError
-from domi_jax.devices import Layout
+from domi_jax.devices.layout import Layout
 from domi_jax.learners.config import TrainConfig
 from domi_jax.learners.network import feed, groups
 from domi_jax.learners.network.loop import fit_one
@@ -108,7 +108,7 @@ def test_a_diverged_run_leaves_its_group_alone(blobs):
     runs = [
         Run(
             data,
-            all_domains(data, 16, 0),
+            select_all_domains(data, 16, 0),
             config,
             0,
             hyperparameters=given,
@@ -125,7 +125,9 @@ def test_a_diverged_run_leaves_its_group_alone(blobs):
 
 def test_an_accelerator_takes_as_many_runs_as_its_memory_holds(blobs, monkeypatch):
     data = blobs()
-    run = Run(data, all_domains(data, 16, 0), TrainConfig("mlp"), 0, backbone=BACKBONES["erm"])
+    run = Run(
+        data, select_all_domains(data, 16, 0), TrainConfig("mlp"), 0, backbone=BACKBONES["erm"]
+    )
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     capacities = []
     for memory in (1 << 20, 1 << 32, 1 << 34):

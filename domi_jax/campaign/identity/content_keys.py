@@ -13,8 +13,8 @@ import numpy as np
 
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError
+from domi_jax.core.formatting import listed
 from domi_jax.core.row_hashes import digest_codes, mixed
-from domi_jax.core.words import listed
 from domi_jax.data.images.rows import ImageRows
 from domi_jax.data.tables import judging, numbers
 from domi_jax.data.tables.columns import Cells, as_text, column_key, is_gap, is_id_name

@@ -8,9 +8,9 @@ import numpy as np
 
 from domi_jax.core.encoding import InputColumn
 from domi_jax.core.errors import DomiError
+from domi_jax.core.formatting import quoted
 from domi_jax.core.progress import without_notices
 from domi_jax.core.row_hashes import digest_codes, mixed
-from domi_jax.core.words import quoted
 from domi_jax.data.tables import dates, judging, numbers
 from domi_jax.data.tables.columns import Cells, Column, as_text, is_gap
 

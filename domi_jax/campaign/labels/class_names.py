@@ -9,8 +9,8 @@ from decimal import Decimal
 
 from domi_jax.campaign.labels.annotations import IMPOSSIBLE, Annotation
 from domi_jax.core.errors import DomiError, keyword
+from domi_jax.core.formatting import listed, quoted
 from domi_jax.core.progress import notices
-from domi_jax.core.words import listed, quoted
 from domi_jax.data.tables.columns import is_gap
 from domi_jax.data.tables.dates import is_serial
 

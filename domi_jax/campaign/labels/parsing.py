@@ -11,9 +11,9 @@ from domi_jax.campaign.files import CampaignFiles
 from domi_jax.campaign.labels.annotations import IMPOSSIBLE, Annotation
 from domi_jax.campaign.labels.class_names import ClassNames
 from domi_jax.core.errors import DomiError, keyword
-from domi_jax.core.labels import MANY_LABELS, doubt_about_classes
+from domi_jax.core.formatting import listed, quoted
+from domi_jax.core.labels import MANY_LABELS, remark_if_classes_look_measured
 from domi_jax.core.types import Name
-from domi_jax.core.words import listed, quoted
 from domi_jax.data.tables import numbers
 from domi_jax.data.tables.values import LARGEST
 
@@ -89,7 +89,7 @@ def _task_of(answers: Sequence[Annotation], own: Sequence[str]) -> tuple[str, bo
         return CLASSES, are_codes
     if fractions and not are_codes:
         return NUMBERS, len(distinct) > MANY_LABELS
-    if answers and (fractions or doubt_about_classes(distinct.tolist())):
+    if answers and (fractions or remark_if_classes_look_measured(distinct.tolist())):
         raise DomiError(
             f"the labels are {len(distinct):,} different numbers, such as "
             f"{quoted(answers[0].text)} in {answers[0].place}, which could be measured or stand "

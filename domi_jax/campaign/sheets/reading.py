@@ -12,7 +12,7 @@ from domi_jax.campaign.sheets import label_studio
 from domi_jax.campaign.sheets.files import KEY
 from domi_jax.campaign.sheets.tables import read_tables
 from domi_jax.core.errors import DomiError
-from domi_jax.core.words import listed, quoted
+from domi_jax.core.formatting import listed, quoted
 from domi_jax.data.tables import numbers
 from domi_jax.data.tables.columns import Cells, column_key, is_id_name
 

@@ -13,7 +13,7 @@ from typing import Any
 from domi_jax.campaign.sheets.files import CLOSED, KEY, WORKBOOKS
 from domi_jax.campaign.sheets.label_studio import read_export
 from domi_jax.core.errors import DomiError
-from domi_jax.core.words import quoted
+from domi_jax.core.formatting import quoted
 from domi_jax.data.bad_rows import one_line
 from domi_jax.data.tables.columns import Cells, as_text, number_text
 from domi_jax.data.tables.delimited import long_cells, read_delimited

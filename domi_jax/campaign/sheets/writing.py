@@ -6,7 +6,7 @@ from typing import Any
 
 from domi_jax.campaign.record import RoundRecord
 from domi_jax.campaign.sheets.reading import is_label_column
-from domi_jax.core.files import FOR_EXCEL, csv_text, write_atomically
+from domi_jax.core.files import UTF8_BOM, csv_text, write_atomically
 from domi_jax.data.tables.columns import column_key
 
 LONGEST_CELL = 30_000  # Excel spills what is over 32,767 characters into the next row
@@ -18,7 +18,7 @@ def write_sheet(path: Path, parts: Sequence[RoundRecord]) -> None:
     keys = [key for part in parts for key in part.keys]
     columns = {"key": keys, **row_columns(parts), "label": [""] * len(keys)}
     text = csv_text(list(columns), zip(*columns.values(), strict=True))
-    write_atomically(path, FOR_EXCEL + text, replace=False)
+    write_atomically(path, UTF8_BOM + text, replace=False)
 
 
 def row_columns(parts: Sequence[RoundRecord]) -> dict[str, list[Any]]:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from domi_jax.core.errors import DomiError, keyword
-from domi_jax.core.threads import process_wide
+from domi_jax.core.threads import global_settings_lock
 
 SILENT_SECONDS = 30
 
@@ -63,7 +63,7 @@ def brief_downloads() -> Iterator[None]:
     """
     from tensorflow_datasets.core.download import downloader
 
-    with process_wide, redirect_stdout(sys.stderr):
+    with global_settings_lock, redirect_stdout(sys.stderr):
         usual = downloader.MAX_RETRIES, downloader._open_with_requests
         downloader.MAX_RETRIES = 2
         downloader._open_with_requests = partial(usual[1], timeout=SILENT_SECONDS)

@@ -9,8 +9,8 @@ import numpy as np
 
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError
+from domi_jax.core.formatting import quoted
 from domi_jax.core.progress import notices
-from domi_jax.core.words import quoted
 from domi_jax.data.bad_rows import BadRows
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.reading import Reading, Source

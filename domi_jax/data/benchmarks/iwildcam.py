@@ -8,7 +8,7 @@ import numpy as np
 
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError
-from domi_jax.core.words import listed
+from domi_jax.core.formatting import listed
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.reading import Reading, Source
 from domi_jax.data.tables.columns import Cells, as_integers

@@ -12,7 +12,7 @@ import tensorflow_datasets as tfds
 
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError, keyword
-from domi_jax.core.words import listed
+from domi_jax.core.formatting import listed
 from domi_jax.data.bad_rows import BadRows, one_line
 from domi_jax.data.benchmarks.tfds_records import Records, prepared_builder
 from domi_jax.data.images.rows import check_images

@@ -8,8 +8,8 @@ import numpy as np
 
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError, keyword
+from domi_jax.core.formatting import counted, listed, quoted
 from domi_jax.core.progress import notices
-from domi_jax.core.words import counted, listed, quoted
 from domi_jax.data.bad_rows import BadRows
 from domi_jax.data.camera_traps.frames import OPTIONS, Frames, read_frames
 from domi_jax.data.options import LoadOptions

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import numpy as np
 
 from domi_jax.core.errors import DomiError
-from domi_jax.core.words import quoted
+from domi_jax.core.formatting import quoted
 from domi_jax.data.tables.columns import Cells
 
 _GAPS = {"NA", "NaN", "nan"}

@@ -10,7 +10,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from domi_jax.core.errors import keyword
-from domi_jax.core.words import quoted
+from domi_jax.core.formatting import quoted
 from domi_jax.data.bad_rows import BadRows, Fault
 from domi_jax.data.images.paths import as_on_disk
 

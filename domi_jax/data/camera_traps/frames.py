@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from domi_jax.core.data import DomainData
+from domi_jax.core.formatting import counted, listed, quoted
 from domi_jax.core.progress import notices
-from domi_jax.core.words import counted, listed, quoted
 from domi_jax.data.bad_rows import BadRows
 from domi_jax.data.camera_traps.files import local_files
 from domi_jax.data.reading import Reading

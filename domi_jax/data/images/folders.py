@@ -10,9 +10,9 @@ import numpy as np
 
 from domi_jax.core.data import ONE_DOMAIN, DomainData
 from domi_jax.core.errors import DomiError
+from domi_jax.core.formatting import counted, listed
 from domi_jax.core.progress import notices
 from domi_jax.core.spellings import name_key
-from domi_jax.core.words import counted, listed
 from domi_jax.data.bad_rows import BadRows
 from domi_jax.data.images.decoding import SUFFIXES
 from domi_jax.data.images.layout import (

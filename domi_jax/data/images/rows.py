@@ -15,10 +15,10 @@ import numpy as np
 
 from domi_jax.core.encoding import Encoding
 from domi_jax.core.errors import DomiError, keyword
+from domi_jax.core.formatting import quoted
 from domi_jax.core.progress import notices
 from domi_jax.core.rows import LazyRows
-from domi_jax.core.threads import unwarned
-from domi_jax.core.words import quoted
+from domi_jax.core.threads import ignoring_warnings
 from domi_jax.data.bad_rows import BadRows
 from domi_jax.data.images import decoding, depth
 from domi_jax.data.images.scales import is_clipped_away
@@ -140,7 +140,7 @@ def check_images(opener: Opener, keys: Sequence[str], bad: BadRows, reading: Rea
 
     sizes, shapes, levels = np.zeros(len(keys), np.int64), set(), []
     trained = reading.known.grey_range
-    with unwarned(module=r"PIL\."):  # `bad` says it better
+    with ignoring_warnings(module=r"PIL\."):  # `bad` says it better
         for row, header in enumerate(_mapped(inspect, keys, threaded=reading.options.skip_bad)):
             if row in bad.faults and not keys[row]:
                 pass  # its reader has said why it has no path

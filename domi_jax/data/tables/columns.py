@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from domi_jax.core.errors import DomiError, keyword
+from domi_jax.core.formatting import listed, quoted
 from domi_jax.core.missing import OFF, declared_words, is_declared
 from domi_jax.core.progress import notices
-from domi_jax.core.words import listed, quoted
 from domi_jax.data.bad_rows import BadRows
 
 Column = list[str] | np.ndarray

@@ -13,8 +13,8 @@ from dateutil import parser
 
 from domi_jax.core.encoding import InputColumn
 from domi_jax.core.errors import DomiError, keyword
+from domi_jax.core.formatting import quoted
 from domi_jax.core.progress import notices
-from domi_jax.core.words import quoted
 from domi_jax.data.tables.columns import column_key, is_gap
 
 ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from domi_jax.core.errors import DomiError
-from domi_jax.core.threads import process_wide
+from domi_jax.core.threads import global_settings_lock
 from domi_jax.data.tables.columns import Cells
 from domi_jax.data.tables.grid import MAX_HEADER_ROW, cells_below, find_header
 from domi_jax.data.tables.text_files import read_text
@@ -41,7 +41,7 @@ def read_delimited(
 @contextmanager
 def long_cells() -> Iterator[None]:
     """For documents. Otherwise a cell past the usual limit is a quotation mark left open."""
-    with process_wide:
+    with global_settings_lock:
         usual = csv.field_size_limit(LONGEST_TEXT)
         try:
             yield

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from domi_jax.core.arrays import columns_losing_digits, float32_offset, have_narrow_range
 from domi_jax.core.encoding import Encoding, InputColumn
 from domi_jax.core.errors import DomiError
-from domi_jax.core.labels import respelt
-from domi_jax.core.offsets import are_fragile, fragile_columns, offset_of
+from domi_jax.core.formatting import joined, listed, quoted
+from domi_jax.core.labels import unify_spellings
 from domi_jax.core.progress import notices
 from domi_jax.core.spellings import name_key
-from domi_jax.core.words import joined, listed, quoted
 from domi_jax.data.tables import dates
 from domi_jax.data.tables.columns import (
     Cells,
@@ -88,12 +88,14 @@ def encode(
 def _one_spelling(column: Parsed, content: Any) -> Any:
     if not isinstance(content, list):
         return content
-    return respelt(np.array(content, object), f"values of {quoted(column.name)}").tolist()
+    return unify_spellings(np.array(content, object), f"values of {quoted(column.name)}").tolist()
 
 
 def _is_fragile(values: np.ndarray) -> bool:
     """The ends of a column tell at once that most are not."""
-    return bool(fragile_columns(values[[0, -1], None]) and fragile_columns(values[:, None]))
+    return bool(
+        columns_losing_digits(values[[0, -1], None]) and columns_losing_digits(values[:, None])
+    )
 
 
 def _category_cells(table: Cells, name: str, rows: np.ndarray) -> list[str]:
@@ -123,8 +125,8 @@ def fit_column(place: str, column: InputColumn, content: Any) -> InputColumn:
                 "%s: in column %s, a date far from all others is taken for a placeholder",
                 *(place, quoted(column.name)),
             )
-    elif column.kind == "number" and are_fragile(least, most):
-        column = replace(column, offset=offset_of(content))
+    elif column.kind == "number" and have_narrow_range(least, most):
+        column = replace(column, offset=float32_offset(content))
     return replace(column, flagged=True) if flagged else column
 
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from domi_jax.core.errors import DomiError
+from domi_jax.core.formatting import counted, quoted
 from domi_jax.core.progress import notices
-from domi_jax.core.words import counted, quoted
 from domi_jax.data.bad_rows import BadRows
 from domi_jax.data.tables.columns import Cells, Column, column_key, is_id_name, named_columns
 from domi_jax.data.tables.numbers import looks_numeric

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from domi_jax.core.errors import DomiError, keyword
+from domi_jax.core.formatting import joined, quoted
 from domi_jax.core.progress import notices
 from domi_jax.core.spellings import SMILES
-from domi_jax.core.words import joined, quoted
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.tables import dates, numbers
 from domi_jax.data.tables.columns import Cells, is_gap, is_id_name

@@ -6,11 +6,11 @@ import numpy as np
 
 from domi_jax.core.data import ONE_DOMAIN, DomainData
 from domi_jax.core.errors import keyword
-from domi_jax.core.labels import MANY_LABELS, task_of
+from domi_jax.core.formatting import counted, listed, quoted
+from domi_jax.core.labels import MANY_LABELS, infer_task
 from domi_jax.core.missing import words_for_no_label
 from domi_jax.core.progress import notices
 from domi_jax.core.spellings import name_key
-from domi_jax.core.words import counted, listed, quoted
 from domi_jax.data.reading import Reading
 from domi_jax.data.tables import numbers
 from domi_jax.data.tables.columns import Cells, as_integers, is_gap, notice_lookalikes
@@ -77,7 +77,7 @@ def _measured(
     known = found.values[np.isfinite(found.values)]
     # Codes such as 250.01 beside V57 are classes.
     if task is None and (
-        4 * len(found.faults) > len(set(known.tolist())) or task_of(known, None) != "regression"
+        4 * len(found.faults) > len(set(known.tolist())) or infer_task(known, None) != "regression"
     ):
         return None, "classification"
     if task is None:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from domi_jax.core.errors import DomiError, keyword
-from domi_jax.core.words import quoted
+from domi_jax.core.formatting import quoted
 from domi_jax.data.tables.columns import Cells, is_gap
 
 SPACERS = " \u00a0\u202f\u2009'’"

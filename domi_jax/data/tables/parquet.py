@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from domi_jax.core.errors import DomiError
+from domi_jax.core.formatting import listed
 from domi_jax.core.progress import notices
-from domi_jax.core.words import listed
 from domi_jax.data.bad_rows import BadRows, one_line
 from domi_jax.data.tables.columns import MAX_UNPACKED_BYTES, Cells, as_integers
 from domi_jax.data.tables.grid import NoRowsError

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from domi_jax.core.arrays import Raw
+from domi_jax.core.arrays import RawTable
 from domi_jax.core.data import ONE_DOMAIN, DomainData, Originals
-from domi_jax.core.encoding import MOST_LOST, Encoding
+from domi_jax.core.encoding import MAX_UNKNOWN_TOKEN_SHARE, Encoding
 from domi_jax.core.errors import DomiError, keyword
+from domi_jax.core.formatting import counted, joined, listed, quoted
 from domi_jax.core.progress import notices
-from domi_jax.core.rows import LazyRows, rows_of
-from domi_jax.core.words import counted, joined, listed, quoted
+from domi_jax.core.rows import LazyRows, take_rows
 from domi_jax.data import molecules
 from domi_jax.data.embedded import embed_texts, record_of
 from domi_jax.data.images.paths import as_on_disk, in_folders, looks_like_paths
@@ -154,7 +154,9 @@ class NamedRows:
         if not known:
             notices.info("%s: %s reads the text in %s", table.place, encoder.name, listed(columns))
         how = encoder, reading.options.cache, reading.progress
-        most_lost = known.embedding.most_lost if known and known.embedding else MOST_LOST
+        most_lost = (
+            known.embedding.most_lost if known and known.embedding else MAX_UNKNOWN_TOKEN_SHARE
+        )
         vectors, digests = zip(
             *(
                 embed_texts(
@@ -249,7 +251,7 @@ class NamedRows:
     def _kept(self, x: np.ndarray | LazyRows) -> np.ndarray | LazyRows:
         if len(self._good) == len(x):
             return x
-        return rows_of(x, self._good)
+        return take_rows(x, self._good)
 
     def _finished(
         self,
@@ -269,7 +271,9 @@ class NamedRows:
             exact_names=data.encoding.exact_names,
         )
         frame = _without(self.table.frame, {self.domain_column, self.label_column})
-        data.raw = Raw(np.arange(len(data)), {**data.raw.exact, **dict(exact)}, frame, self._good)
+        data.raw = RawTable(
+            np.arange(len(data)), {**data.raw.exact, **dict(exact)}, frame, self._good
+        )
         sheets = self.reading.options.label_sheets is not None
         if self.reading.needs == "domains" and (sheets or not data.labelled.all()):
             data.provenance = data.provenance and data.provenance._replace(table=self.table)

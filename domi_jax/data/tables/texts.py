@@ -1,7 +1,7 @@
 """Which columns of a table an encoder reads."""
 
 from domi_jax.core.errors import DomiError, keyword
-from domi_jax.core.words import listed
+from domi_jax.core.formatting import listed
 from domi_jax.data.reading import Reading
 from domi_jax.data.tables import judging
 from domi_jax.data.tables.columns import Cells, is_id_name

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from domi_jax.core.errors import DomiError
+from domi_jax.core.formatting import counted, quoted
 from domi_jax.core.progress import notices
-from domi_jax.core.words import counted, quoted
 from domi_jax.data.bad_rows import BadRows, one_line
 from domi_jax.data.tables.columns import (
     Cells,

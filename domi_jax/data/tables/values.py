@@ -8,9 +8,9 @@ import numpy as np
 
 from domi_jax.core.encoding import Encoding, InputColumn
 from domi_jax.core.errors import DomiError, keyword
+from domi_jax.core.formatting import counted, joined, listed, quoted
 from domi_jax.core.missing import OFF, is_declared, new_codes, repeated_codes, usual_range
 from domi_jax.core.progress import notices
-from domi_jax.core.words import counted, joined, listed, quoted
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.tables import dates, numbers
 from domi_jax.data.tables.columns import Cells, is_gap

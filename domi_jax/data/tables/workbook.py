@@ -13,8 +13,8 @@ import openpyxl
 from openpyxl.cell.read_only import EMPTY_CELL
 
 from domi_jax.core.errors import DomiError, keyword
-from domi_jax.core.threads import unwarned
-from domi_jax.core.words import listed, quoted
+from domi_jax.core.formatting import listed, quoted
+from domi_jax.core.threads import ignoring_warnings
 from domi_jax.data.bad_rows import one_line
 from domi_jax.data.tables.columns import Cells, as_text, column_key, number_text
 from domi_jax.data.tables.grid import MAX_HEADER_ROW, cells_below, find_header
@@ -39,7 +39,7 @@ def read_workbook(
                     "workbook; save it as CSV"
                 )
         with (
-            unwarned(module="openpyxl"),  # of styles and extensions
+            ignoring_warnings(module="openpyxl"),  # of styles and extensions
             path.open("rb") as file,
             closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book,
         ):

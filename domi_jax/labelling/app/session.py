@@ -17,10 +17,10 @@ from domi_jax.campaign.labels.annotations import IMPOSSIBLE, Annotation, by_row,
 from domi_jax.campaign.labels.parsing import NUMBERS, Given, ParsedLabels, meaning_of
 from domi_jax.campaign.record import Campaign, RoundRecord
 from domi_jax.core.errors import DomiError
+from domi_jax.core.formatting import quoted
 from domi_jax.core.labels import TASKS
-from domi_jax.core.locks import claimed
+from domi_jax.core.locks import locked_folder
 from domi_jax.core.progress import Progress, without_notices
-from domi_jax.core.words import quoted
 from domi_jax.data.images.rows import open_file
 from domi_jax.data.tables import numbers
 from domi_jax.data.tables.values import LARGEST
@@ -191,7 +191,7 @@ class Session:
     def set_task(self, request: dict[str, Any]) -> dict[str, Any]:
         if (task := request.get("task")) not in TASKS:
             raise RefusedError("the labels must be classes or numbers")
-        with claimed(self._folder, "suggest"):
+        with locked_folder(self._folder, "suggest"):
             campaign = Campaign.load(self._folder)
             if campaign.task not in (None, task):
                 raise RefusedError("that has been settled meanwhile; reload the page")

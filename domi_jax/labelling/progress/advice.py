@@ -3,8 +3,8 @@
 import math
 from typing import NamedTuple
 
+from domi_jax.core.formatting import counted, quoted
 from domi_jax.core.types import Name
-from domi_jax.core.words import counted, quoted
 from domi_jax.labelling.progress.forecast import WORTH_DOUBLING, forecast
 from domi_jax.labelling.progress.scores import CampaignScores
 from domi_jax.report.score import format_number

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from domi_jax.campaign.scorable import whole_domains
-from domi_jax.core.batches import ranks_within
 from domi_jax.core.data import DomainData
+from domi_jax.core.groups import ranks_within
 from domi_jax.core.seeds import generator
 from domi_jax.scoring.answers import Answers
 from domi_jax.scoring.interval import Interval, around

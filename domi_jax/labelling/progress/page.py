@@ -12,8 +12,8 @@ from domi_jax.campaign.record import RoundRecord
 from domi_jax.campaign.sheets.writing import row_columns
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import keyword
+from domi_jax.core.formatting import counted, quoted
 from domi_jax.core.rows import MoleculeRows
-from domi_jax.core.words import counted, quoted
 from domi_jax.labelling.progress.stages import Stage, stages_of
 from domi_jax.labelling.progress.summary import CampaignSummary
 from domi_jax.labelling.rounds.pictures import media_type, picture_of_row

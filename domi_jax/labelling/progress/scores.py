@@ -8,7 +8,7 @@ import numpy as np
 from domi_jax.core.data import DomainData, Splits
 from domi_jax.core.errors import DomiError
 from domi_jax.core.progress import Progress, silent, without_notices
-from domi_jax.core.rows import standardising
+from domi_jax.core.rows import shift_and_scale
 from domi_jax.core.seeds import generator
 from domi_jax.core.types import Name
 from domi_jax.labelling.options import ScoreOptions
@@ -146,7 +146,7 @@ class CampaignScores:
         scored = self._sample(np.concatenate([f.scored for f in held_out.folds]), MOST_COMPARED)
         ours = flat(self.data.x[scored])
         theirs = flat(target.x[self._sample(np.arange(len(target)), MOST_COMPARED)])
-        scale = standardising(np.vstack([ours, theirs]), self.data.encoding.vector_of)[1]
+        scale = shift_and_scale(np.vstack([ours, theirs]), self.data.encoding.embedding_numbers)[1]
         nearest = scored[pairwise_distances_argmin(theirs * scale, ours * scale)]
         weights = np.bincount(nearest, minlength=len(self.data)).astype(float)
         folds = [f._replace(scored=f.scored[weights[f.scored] > 0]) for f in held_out.folds]

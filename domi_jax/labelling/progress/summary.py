@@ -9,8 +9,8 @@ from domi_jax.campaign.labels.parsing import CLASSES, NUMBERS
 from domi_jax.campaign.merging import LabelledCampaign
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import keyword
+from domi_jax.core.formatting import counted
 from domi_jax.core.types import Name
-from domi_jax.core.words import counted
 from domi_jax.labelling.progress.advice import Advice, advise
 from domi_jax.labelling.progress.scores import CampaignScores
 from domi_jax.labelling.progress.suspects import Suspects, suspects_of

@@ -4,7 +4,7 @@ import numpy as np
 
 from domi_jax.campaign.identity.photos import time_taken
 from domi_jax.core.data import DomainData
-from domi_jax.core.rows import standardising
+from domi_jax.core.rows import shift_and_scale
 from domi_jax.core.threads import one_blas_thread
 from domi_jax.data.images.rows import ImageRows
 
@@ -52,7 +52,7 @@ def _points(data: DomainData, rows: np.ndarray) -> np.ndarray:
         thinned = np.concatenate([part[:, ::down, ::across] for part in parts])
         return thinned.reshape(len(rows), -1).astype(np.float32)
     points = np.concatenate(list(parts))
-    return points * standardising(points, data.encoding.vector_of)[1]
+    return points * shift_and_scale(points, data.encoding.embedding_numbers)[1]
 
 
 def _two_means(points: np.ndarray) -> np.ndarray:

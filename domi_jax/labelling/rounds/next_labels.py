@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from domi_jax.core.seeds import generator
-from domi_jax.core.threads import one_blas_thread, unwarned
+from domi_jax.core.threads import ignoring_warnings, one_blas_thread
 from domi_jax.strategies.allowance import Allowance
 from domi_jax.strategies.pool import Pool
 from domi_jax.strategies.ridge import algebra
@@ -91,7 +91,7 @@ class NextLabels:
         features, space = featurizer.of_rows(known), self._model.lift.space
         scale = space.scale / (((features - space.shift) * space.scale).std() or 1)
         model = LogisticRegression(C=FINDING / features.shape[1], class_weight="balanced")
-        with unwarned(module="sklearn|scipy"):
+        with ignoring_warnings(module="sklearn|scipy"):
             model.fit((features - space.shift) * scale, data.class_ids[known] == class_id)
         parts = np.array_split(among, -(-len(among) // SAMPLE))
         scores = np.concatenate(

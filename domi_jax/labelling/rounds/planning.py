@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from domi_jax.campaign.identity.content_keys import AT_RANDOM_EVERY, set_aside
-from domi_jax.core.batches import ranks_within
 from domi_jax.core.data import DomainData, name_finder
 from domi_jax.core.errors import DomiError, check_positive, keyword
+from domi_jax.core.formatting import counted, quoted
+from domi_jax.core.groups import ranks_within
 from domi_jax.core.progress import Progress
 from domi_jax.core.seeds import generator
-from domi_jax.core.words import counted, quoted
 from domi_jax.data.duplicates import input_codes
 from domi_jax.labelling.options import SuggestRequest
 from domi_jax.labelling.rounds.next_labels import NextLabels

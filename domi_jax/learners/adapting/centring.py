@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from domi_jax.core.arrays import NO_RAW
+from domi_jax.core.arrays import NO_RAW_TABLE
 from domi_jax.core.data import DomainData
 from domi_jax.core.encoding import Encoding, InputColumn
 from domi_jax.core.groups import group_means
@@ -40,7 +40,7 @@ class Centring:
     def of(cls, form: str, data: DomainData, rows: np.ndarray) -> Self:
         sample = data.x[rows[:: -(-len(rows) // _SAMPLE)]]
         measured = ((sample != 0) & (sample != 1)).any(0)
-        if (vector_of := data.encoding.vector_of) is not None:
+        if (vector_of := data.encoding.embedding_numbers) is not None:
             measured |= vector_of > 0
         usual = sample[:, measured].mean(0, np.float64)
         return cls(form, np.flatnonzero(measured), usual, data.encoding.width)
@@ -54,7 +54,7 @@ class Centring:
         centres = (sizes * means + PRIOR_ROWS * self.usual) / (sizes + PRIOR_ROWS)
         x = _CentredRows(self, data.x, data.domain_ids, centres.astype(np.float32), every)
         other = data.with_inputs(x, self._encoding(data.encoding, x.shape[1]))
-        other.raw = NO_RAW
+        other.raw = NO_RAW_TABLE
         return other
 
     def _encoding(self, plain: Encoding, width: int) -> Encoding:

@@ -10,8 +10,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from domi_jax.core.rows import Inputs, standardising
-from domi_jax.devices import Layout, memory_per_device
+from domi_jax.core.rows import Inputs, shift_and_scale
+from domi_jax.devices.layout import Layout, memory_per_device
 from domi_jax.encoders.resnet_weights import IMAGENET_MEAN, IMAGENET_STD
 
 RESIDENT_BYTES = 1 << 29
@@ -34,7 +34,7 @@ class Scaling(NamedTuple):
             return cls(IMAGENET_MEAN, 1 / IMAGENET_STD)
         if x.ndim == 4:
             return cls(np.zeros(x.shape[-1], np.float32), np.ones(x.shape[-1], np.float32))
-        return cls(*standardising(x, vector_of))
+        return cls(*shift_and_scale(x, vector_of))
 
     def apply(
         self, x: jax.Array, images: bool, augment: Callable[[jax.Array], jax.Array] | None = None

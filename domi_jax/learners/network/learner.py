@@ -12,11 +12,11 @@ from domi_jax.core.batches import StepOrder
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DivergedError, DomiError, check_choice, keyword
 from domi_jax.core.files import PathLike
-from domi_jax.core.parts import fingerprint
+from domi_jax.core.fingerprints import fingerprint
 from domi_jax.core.progress import Progress, notices
-from domi_jax.core.ranges import Space
+from domi_jax.core.search_space import SearchSpace
 from domi_jax.core.selection import PADDING, Selection
-from domi_jax.devices import Layout
+from domi_jax.devices.layout import Layout
 from domi_jax.learners.base import Learner, Outcome, Training
 from domi_jax.learners.config import TrainConfig, Tuning
 from domi_jax.learners.network.groups import fit_all
@@ -48,7 +48,7 @@ class NetworkLearner(Learner):
     def accepted(self, config: TrainConfig) -> list[str]:
         return list(self.hyperparameters(config) | {"weight_decay": 0.0})
 
-    def search_space(self, config: TrainConfig, pretrained: bool) -> Space:
+    def search_space(self, config: TrainConfig, pretrained: bool) -> SearchSpace:
         shared: dict[str, tuple[float, float]] = {"weight_decay": WEIGHT_DECAYS}
         if rate := self.hyperparameters(config, pretrained).get("learning_rate"):
             shared = {"learning_rate": (rate / RATE_SPAN, rate * RATE_SPAN), **shared}

@@ -10,12 +10,12 @@ import jax
 import numpy as np
 
 from domi_jax.backbones import Batch, Phase, State
-from domi_jax.core.batches import reshuffled
+from domi_jax.core.batches import reshuffled_batch_rows
 from domi_jax.core.errors import DivergedError
 from domi_jax.core.progress import Progress, silent
 from domi_jax.core.seeds import derive, generator
 from domi_jax.core.selection import PADDING
-from domi_jax.devices import Layout
+from domi_jax.devices.layout import Layout
 from domi_jax.learners.base import Outcome
 from domi_jax.learners.network.averaging import Averaged, weights_of
 from domi_jax.learners.network.feed import Feed, block_length, pad_to
@@ -168,7 +168,9 @@ class _Group:
         batches = run.order.epoch(number, epoch)
         rows = run.selection.batch_rows
         if self.phases[number].reshuffled:
-            rows = reshuffled(run.selection, generator(run.seed, "reshuffle", number, epoch))
+            rows = reshuffled_batch_rows(
+                run.selection, generator(run.seed, "reshuffle", number, epoch)
+            )
         rows = rows[batches]
         if self.phases[number].matched:
             random = generator(run.seed, "matches", number, epoch)

@@ -16,10 +16,10 @@ import numpy as np
 from domi_jax.backbones import Batch, Phase, State
 from domi_jax.backbones.base import Parts, as_parts
 from domi_jax.core.errors import DomiError
-from domi_jax.core.parts import Part
+from domi_jax.core.fingerprints import Fingerprinted
 from domi_jax.core.rows import Inputs
 from domi_jax.core.selection import PADDING
-from domi_jax.devices import Layout
+from domi_jax.devices.layout import Layout
 from domi_jax.learners.network.averaging import Averaged
 from domi_jax.learners.network.feed import Feed, Scaling, block_length, pad_to
 from domi_jax.models.network import Tree
@@ -31,7 +31,7 @@ LARGE_CHUNK_PIXELS = 32 * 224 * 224
 @dataclass(frozen=True)
 class Steps:
     phase: Phase
-    augment: Part | None = None
+    augment: Fingerprinted | None = None
 
     def __call__(
         self,

@@ -63,7 +63,9 @@ class Run(Training):
         if self.pretrained is not None:
             return Scaling.of(self.data.x, pretrained=True)
         if self.data not in _scalings:
-            _scalings[self.data] = Scaling.of(self.data.x, False, self.data.encoding.vector_of)
+            _scalings[self.data] = Scaling.of(
+                self.data.x, False, self.data.encoding.embedding_numbers
+            )
         return _scalings[self.data]
 
     @cached_property

@@ -14,7 +14,7 @@ from domi_jax.core.errors import DomiError
 from domi_jax.core.files import PathLike
 from domi_jax.core.rows import Inputs
 from domi_jax.core.types import Name
-from domi_jax.devices import Layout
+from domi_jax.devices.layout import Layout
 from domi_jax.learners.base import Model
 from domi_jax.learners.config import TrainConfig
 from domi_jax.learners.files import restore

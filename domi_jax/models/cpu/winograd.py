@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from domi_jax.jax_extras import hinted
+from domi_jax.jax_extras import with_compiler_hints
 from domi_jax.models.cpu.pieces import Pieces
 
 LONGEST_TILE = 7  # its rounding error is 1e-5 in float32, and grows fast with the length
@@ -114,7 +114,7 @@ def _written_out(x: jax.Array) -> jax.Array:
 
     On a CPU, `optimization_barrier` does not stop that fusion in JAX 0.10.
     """
-    return hinted(jax.jit(lambda x: x)(x), inlineable="false")
+    return with_compiler_hints(jax.jit(lambda x: x)(x), inlineable="false")
 
 
 _written_out.defjvps(lambda change, *_: change)  # JAX 0.7 cannot transpose the mark

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from domi_jax.core.words import counted
+from domi_jax.core.formatting import counted
 from domi_jax.report.compare.ranking import Picks, Ranking
 from domi_jax.report.compare.wording import commands, difference, figure, unit, verdict
 from domi_jax.report.drawing import GREEN, GREY, INK, RED, Plot, draw, margins, short_label

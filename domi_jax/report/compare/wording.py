@@ -2,7 +2,7 @@
 
 import math
 
-from domi_jax.core.words import joined
+from domi_jax.core.formatting import joined
 from domi_jax.report.compare.ranking import Ranking
 from domi_jax.report.tables import MISSING
 from domi_jax.scoring.interval import Interval

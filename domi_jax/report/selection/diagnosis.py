@@ -10,11 +10,11 @@ from domi_jax.core import geometry
 from domi_jax.core.data import DomainData, name_finder, to_numpy
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import PathLike, read_document, write_document
+from domi_jax.core.formatting import counted
 from domi_jax.core.rows import MoleculeRows
 from domi_jax.core.seeds import generator
 from domi_jax.core.selection import Selection
 from domi_jax.core.types import Name
-from domi_jax.core.words import counted
 from domi_jax.report.pages import subject_of
 from domi_jax.report.selection.thumbnails import PER_DOMAIN, TEXTS_PER_DOMAIN, excerpts, thumbnails
 from domi_jax.report.tables import listed, paragraph, plain
@@ -202,12 +202,12 @@ def diagnose(
     count = len(data.domain_names)
     chosen, kept = _chosen_domains(data, selection), selection.indices
     rng = generator(seed, "diagnosis")
-    space = geometry.Space.of(_checked_features(features, data), rng)
+    space = geometry.DomainSpace.of(_checked_features(features, data), rng)
     stand_ins, distances = space.nearest(np.arange(count), chosen)
     stand_ins[chosen] = chosen  # even one that has a chosen twin
     isolation = geometry.isolation(space)
     far = np.argsort(-isolation, kind="stable")[: np.sum(isolation > 1)]
-    places, variance_shown = geometry.flat_map(space, far)
+    places, variance_shown = geometry.principal_plane(space, far)
     coverage = _rounded(geometry.coverage(space, chosen, rng))
 
     place_of = dict(zip(selection.domains, chosen.tolist(), strict=True))

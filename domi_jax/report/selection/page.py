@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from domi_jax.core.files import FOR_EXCEL, PathLike, csv_text, write_atomically
+from domi_jax.core.files import UTF8_BOM, PathLike, csv_text, write_atomically
 from domi_jax.report.drawing import short_label
 from domi_jax.report.pages import render
 from domi_jax.report.selection import enough
@@ -88,7 +88,7 @@ def _domain_lines(d: Diagnosis) -> str:
     for name, values in {"pick": range(1, len(d.order) + 1), "gain": d.gains}.items():
         known = dict(zip(d.order, values, strict=False))
         columns[name] = [known.get(domain) for domain in range(len(d.names))]
-    return FOR_EXCEL + csv_text(list(columns), zip(*columns.values(), strict=True))
+    return UTF8_BOM + csv_text(list(columns), zip(*columns.values(), strict=True))
 
 
 def _cards(d: Diagnosis) -> list[dict[str, Any]]:

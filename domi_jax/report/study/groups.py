@@ -9,8 +9,8 @@ from itertools import groupby, product
 from typing import Any
 
 from domi_jax.core.errors import DomiError
+from domi_jax.core.formatting import counted
 from domi_jax.core.records import RunRecord
-from domi_jax.core.words import counted
 from domi_jax.report.study import paper
 from domi_jax.report.tables import MISSING
 from domi_jax.scoring.metrics import find_metric

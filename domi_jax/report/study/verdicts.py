@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from domi_jax.core.formatting import counted
 from domi_jax.core.records import RunRecord
-from domi_jax.core.words import counted
 from domi_jax.report.compare.sampler_gains import Judgement, Line
 from domi_jax.report.study.findings import decimals, gains
 from domi_jax.report.study.groups import Group, backbone_name, group_runs

@@ -6,13 +6,13 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from domi_jax.core.batches import ranks_within
 from domi_jax.core.data import DomainData
+from domi_jax.core.groups import ranks_within
 from domi_jax.core.options import option
 from domi_jax.core.progress import Progress
-from domi_jax.core.rows import Inputs, standardising
+from domi_jax.core.rows import Inputs, shift_and_scale
 from domi_jax.core.seeds import generator
-from domi_jax.devices import Layout
+from domi_jax.devices.layout import Layout
 
 REMEMBERED_BYTES = 2**28
 
@@ -61,7 +61,7 @@ class Featurizer:
 
     def scale_of(self, sample: np.ndarray) -> np.ndarray | float:
         """What these features are multiplied by before distances are taken."""
-        return 1.0 if self.one_unit else standardising(sample, self.vector_of)[1]
+        return 1.0 if self.one_unit else shift_and_scale(sample, self.embedding_numbers)[1]
 
     def of_rows(self, rows: np.ndarray) -> np.ndarray:
         return self.embed(self.x, rows)

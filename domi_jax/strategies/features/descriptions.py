@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from domi_jax.core.groups import OfRows, group_means
+from domi_jax.core.groups import FeaturesOfRows, group_means
 from domi_jax.core.rows import LazyRows
 from domi_jax.sampling import median_distance, mmd_features
 from domi_jax.strategies.features import find_features
@@ -51,13 +51,13 @@ class DomainFeatures:
         data, options, seed, _, progress = self.setting
         if (key := (distance, featurizer.name)) not in self._means:
             rows = sample_rows(data, options.rows_per_domain, seed)
-            of_rows: OfRows = featurizer.of_rows
+            of_rows: FeaturesOfRows = featurizer.of_rows
             if distance != "mean":
                 of_rows = _kernel_embedding(of_rows, rows, seed)
             self._means[key] = group_means(of_rows, rows, data.domain_ids[rows], progress)
         return self._means[key]
 
 
-def _kernel_embedding(of_rows: OfRows, rows: np.ndarray, seed: int) -> OfRows:
+def _kernel_embedding(of_rows: FeaturesOfRows, rows: np.ndarray, seed: int) -> FeaturesOfRows:
     bandwidth = median_distance(of_rows(rows[:BANDWIDTH_ROWS]))
     return lambda some: mmd_features(of_rows(some), bandwidth, seed=seed)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from domi_jax.backbones.dann import INVDANN
-from domi_jax.core.batches import selection_of
+from domi_jax.core.batches import batched_selection
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.seeds import derive, generator
@@ -34,7 +34,7 @@ def invdann_run(data: DomainData, config: FeatureOptions, seed: int) -> Run:
     shuffled = generator(seed, "invdann domains").permutation(len(data.domain_names))
     domains = shuffled[:INVDANN_DOMAINS]
     rows = sample_rows(data, config.rows_per_domain, seed)
-    subset = selection_of(data, domains[None], rows, INVDANN_BATCH_SIZE)
+    subset = batched_selection(data, domains[None], rows, INVDANN_BATCH_SIZE)
     one_pass = -(-len(subset.batch_rows) // min(len(domains), INVDANN_DOMAINS_PER_STEP))
     training = TrainConfig(
         config.model_for(data),

@@ -26,7 +26,7 @@ class Raw(Features):
 
 class Standardised(Features):
     def make(self, setting: Setting) -> Featurizer:
-        x, vector_of = setting.data.x, setting.data.encoding.vector_of
+        x, vector_of = setting.data.x, setting.data.encoding.embedding_numbers
         scale = Scaling.of(x, vector_of=vector_of).scale if x.ndim == 2 else 1
         return Featurizer(
             "standardised", x, lambda x, rows: _raw(x, rows) * scale, True, vector_of=vector_of

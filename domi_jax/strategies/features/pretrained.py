@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from domi_jax.core.errors import DomiError, keyword
-from domi_jax.core.rows import Inputs, rows_of
+from domi_jax.core.rows import Inputs, take_rows
 from domi_jax.data.embedded import embed_photos
 from domi_jax.encoders import find_encoder
 from domi_jax.strategies.features.base import Features, Featurizer, Setting, remembering
@@ -28,7 +28,7 @@ class Pretrained(Features):
         encoder = find_encoder(self.encoder)
 
         def embed(photos: Inputs, rows: np.ndarray) -> np.ndarray:
-            some = rows_of(photos, rows)
+            some = take_rows(photos, rows)
             return embed_photos(some, encoder, setting.data.cache, setting.progress)[0]
 
         return remembering(Featurizer(f"pretrained {encoder.name}", x, embed, one_unit=True))

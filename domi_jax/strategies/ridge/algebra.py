@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import cholesky, lapack
 
-from domi_jax.core.threads import side_by_side
+from domi_jax.core.threads import parallel_map
 from domi_jax.strategies.ridge.lift import WIDTH
 
 ROWS_AT_ONCE = 2048
@@ -63,7 +63,7 @@ def sums_of(rows: np.ndarray) -> np.ndarray:
         part = rows[at : at + ROWS_AT_ONCE].astype(np.float64)
         return (part.T @ part)[:WIDTH]
 
-    parts = side_by_side(of_part, range(0, len(rows), ROWS_AT_ONCE))
+    parts = parallel_map(of_part, range(0, len(rows), ROWS_AT_ONCE))
     return sum(parts, np.zeros((WIDTH, rows.shape[1])))
 
 

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from domi_jax.core.threads import side_by_side
+from domi_jax.core.threads import parallel_map
 from domi_jax.sampling import median_distance
 from domi_jax.sampling.kernels import cross_kernel, dot
 from domi_jax.sampling.programs import Program, bucket, pad
@@ -85,7 +85,7 @@ class Lift:
             )
             found[down, across] = np.asarray(tile)[: len(a[down]), : len(b[across])]
 
-        list(side_by_side(fill, list(product(range(0, len(a), TILE), range(0, len(b), TILE)))))
+        list(parallel_map(fill, list(product(range(0, len(a), TILE), range(0, len(b), TILE)))))
         return found
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
@@ -98,7 +98,7 @@ class Lift:
             found = _lifted(self.kernel, points, self.landmarks, self.bandwidth, self.whitening)
             lifted[part] = np.asarray(found)[: len(x) - at]
 
-        list(side_by_side(fill, range(0, len(x), ROWS_AT_ONCE)))
+        list(parallel_map(fill, range(0, len(x), ROWS_AT_ONCE)))
         return lifted
 
 

@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from domi_jax.core.threads import side_by_side
+from domi_jax.core.threads import parallel_map
 from domi_jax.strategies.ridge import algebra
 from domi_jax.strategies.ridge.lift import WIDTH
 
@@ -88,6 +88,6 @@ class RidgeLoss:
         sizes = np.maximum(groups.sizes[candidates[order]], 1)
         kinds = np.cumsum(sizes) // ROWS_AT_ONCE + np.log2(sizes).astype(int)
         blocks = np.split(candidates[order], np.flatnonzero(np.diff(kinds)) + 1)
-        found = side_by_side(lambda block: algebra.gains(groups.padded(block), now), blocks)
+        found = parallel_map(lambda block: algebra.gains(groups.padded(block), now), blocks)
         gains[order] = np.concatenate(list(found))
         return gains

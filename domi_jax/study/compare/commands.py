@@ -5,8 +5,8 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from domi_jax.core.options import changed, command_words
-from domi_jax.core.parts import name_of
+from domi_jax.core.fingerprints import name_of
+from domi_jax.core.options import as_command_line, changed_options
 from domi_jax.data import LoadOptions
 from domi_jax.learners.config import TrainConfig, Tuning
 from domi_jax.study.compare.search import Try
@@ -26,9 +26,11 @@ def commands_for(
     protocol, learner = spec.protocol, spec.learner
     named = {*protocol.hyperparameters, *spec.drawn}
     settings = {name: value for name, value in spec.hyperparameters.items() if name in named}
-    shaping = changed(learner.options_read(config, Tuning())[0])
-    tuning = changed(Tuning(protocol.pretrained if learner.has_epochs else None, settings or None))
-    sized = learner.has_epochs and not choosing and "batch_size" in changed(spec.select)
+    shaping = changed_options(learner.options_read(config, Tuning())[0])
+    tuning = changed_options(
+        Tuning(protocol.pretrained if learner.has_epochs else None, settings or None)
+    )
+    sized = learner.has_epochs and not choosing and "batch_size" in changed_options(spec.select)
     in_a_shell = choosing is not None and choosing.startswith("domi ")
     # With --overwrite, the commands of several learners can be run one after the other.
     first = (
@@ -37,8 +39,8 @@ def commands_for(
         else [f"{choosing} --overwrite" if in_a_shell else f"selection = {choosing}"]
     )
 
-    parts = [(LoadOptions, changed(reading)), (TrainConfig, shaping), (Tuning, tuning)]
-    flags = [command_words(kind, options) for kind, options in parts]
+    parts = [(LoadOptions, changed_options(reading)), (TrainConfig, shaping), (Tuning, tuning)]
+    flags = [as_command_line(kind, options) for kind, options in parts]
     if path and isinstance(given, str) and None not in flags and (in_a_shell or not choosing):
         words = [
             *("domi train", shlex.quote(path), flags[0], choosing and f"--selection {_CHOSEN}"),
@@ -47,7 +49,7 @@ def commands_for(
             f"--out {shlex.quote(f'model-{learner.name}')}",
         ]
         return [*first, " ".join(filter(None, words))]
-    options = changed(reading) | shaping | tuning
+    options = changed_options(reading) | shaping | tuning
     options |= {"batch_size": spec.select.batch_size} if sized else {}
     options |= {"validation": "auto"} if learner.has_epochs else {}
     selection = repr(_CHOSEN) if in_a_shell else "selection" if choosing else "None"

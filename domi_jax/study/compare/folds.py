@@ -7,11 +7,11 @@ import numpy as np
 
 from domi_jax.core.data import DomainData, Splits
 from domi_jax.core.errors import DomiError, keyword
+from domi_jax.core.formatting import counted
 from domi_jax.core.progress import notices
 from domi_jax.core.records import digest
 from domi_jax.core.seeds import generator
 from domi_jax.core.types import Name
-from domi_jax.core.words import counted
 from domi_jax.scoring.folds import deal
 from domi_jax.scoring.holdout import HELD_OUT_ROWS, MOST_TEST_UNITS, spread_over_domains
 from domi_jax.study.holdout import (

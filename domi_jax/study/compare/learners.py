@@ -11,9 +11,9 @@ import jax
 from domi_jax.core.data import DataLike, Splits
 from domi_jax.core.errors import DomiError, check_choice, keyword
 from domi_jax.core.files import PathLike
-from domi_jax.core.options import changed, keywords_of, option, sort_options
+from domi_jax.core.options import changed_options, option, options_among, split_options
 from domi_jax.core.progress import Progress, notices, silent
-from domi_jax.core.ranges import Space, parse_range
+from domi_jax.core.search_space import SearchSpace, parse_range
 from domi_jax.core.types import Names
 from domi_jax.data import LoadOptions
 from domi_jax.data.splits import read_splits
@@ -76,7 +76,7 @@ def compare_learners(
     learners: LearnersLike,
     *,
     search: int = SearchOptions.search,
-    spaces: Mapping[str, Space] | None = None,
+    spaces: Mapping[str, SearchSpace] | None = None,
     seeds: int = SEEDS,
     seed: int = SweepOptions.seed,
     metric: str | None = None,
@@ -123,7 +123,7 @@ def compare_learners(
         >>> found.best, found.gains["trees"].verdict
         ('trees', 'better')
     """
-    named = keywords_of(locals(), SearchOptions, SweepOptions) | {"metric": metric}
+    named = options_among(locals(), SearchOptions, SweepOptions) | {"metric": metric}
     named = {name: v for name, v in (named | {"domains": domains}).items() if v is not None}
     return finish_search(*search_sweep(data, out, progress, named | options), progress)
 
@@ -144,7 +144,7 @@ def search_sweep(
 ) -> tuple[Sweep, Plan]:
     if "sampler" in options:
         raise DomiError("compare_learners takes samplers, a list, in place of sampler")
-    searching, sweeping, training, tuning, selecting, reading = sort_options(
+    searching, sweeping, training, tuning, selecting, reading = split_options(
         options, SearchOptions, SweepOptions, TrainConfig, Tuning, SelectConfig, LoadOptions
     )
     asked, sweep, start = SearchOptions(**searching), SweepOptions(**sweeping), Tuning(**tuning)
@@ -153,7 +153,7 @@ def search_sweep(
     _check(asked, entrants)
     config = starting_point(TrainConfig(**training), start.pretrained)[0]
     check_has_interval(str(config.metric))
-    _tell_ignored(entrants, config, asked.own_recipes, [*training, *changed(start)])
+    _tell_ignored(entrants, config, asked.own_recipes, [*training, *changed_options(start)])
 
     spare = asked.validation if isinstance(asked.validation, str) else None
     own_validation = None if spare in VALIDATIONS else asked.validation
@@ -188,7 +188,7 @@ def search_sweep(
         spaces=asked.spaces or {},
         own_recipes=asked.own_recipes,
     )
-    tell_unread(changed(select), study.select_configs(), splits.train)
+    tell_unread(changed_options(select), study.select_configs(), splits.train)
     record = partial(record_of_try, folds.are_few)
     made = Sweep(study, folds.splits, out, sweep.shard, sweep.at_once, splits.train, record)
     _check_tries(study, made)

@@ -8,7 +8,7 @@ import numpy as np
 
 from domi_jax.backbones.erm import ERM
 from domi_jax.core.errors import DomiError, keyword
-from domi_jax.core.parts import described
+from domi_jax.core.fingerprints import describe_value
 from domi_jax.core.progress import notices
 from domi_jax.report.compare.search_plan import Plan, Planned
 from domi_jax.report.pages import subject_of
@@ -114,7 +114,7 @@ def plan_of(sweep: Sweep, folds: Folds, oracle: bool, command: Callable[[Try], l
                 s.learner.name,
                 s.seed,
                 s.number,
-                {k: described(v) for k, v in s.drawn.items()},
+                {k: describe_value(v) for k, v in s.drawn.items()},
                 command(s),
             ]
             for s in tries

@@ -13,8 +13,14 @@ import numpy as np
 from domi_jax.core.data import DataLike, DomainData, Splits
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.files import PathLike
-from domi_jax.core.options import changed, command_words, keywords_of, option, sort_options
-from domi_jax.core.parts import described, name_of
+from domi_jax.core.fingerprints import describe_value, name_of
+from domi_jax.core.options import (
+    as_command_line,
+    changed_options,
+    option,
+    options_among,
+    split_options,
+)
 from domi_jax.core.progress import Progress, notices, silent
 from domi_jax.core.types import FeaturesLike, Names, PerDomain
 from domi_jax.data import LoadOptions
@@ -123,7 +129,7 @@ def compare(
         >>> gain.low < gain.mean < gain.high
         True
     """
-    named = keywords_of(locals(), CompareOptions, SweepOptions) | {"features": features}
+    named = options_among(locals(), CompareOptions, SweepOptions) | {"features": features}
     named = {name: value for name, value in named.items() if value is not None}
     settings = named | {"metric": metric} | options
     report = finish(comparison_sweep(data, domains, out, progress, settings), progress)
@@ -135,7 +141,7 @@ def comparison_sweep(
 ) -> Sweep:
     if "sampler" in options:
         raise DomiError("compare takes samplers, a list, in place of sampler")
-    comparing, sweeping, training, tuning, selecting, reading = sort_options(
+    comparing, sweeping, training, tuning, selecting, reading = split_options(
         options,
         *(CompareOptions, SweepOptions, TrainConfig, Tuning, SelectConfig, LoadOptions),
     )
@@ -181,7 +187,7 @@ def comparison_sweep(
             keyword("test"),
         )
     study = replace(study, protocol=replace(protocol, select=select.with_files_read(splits.train)))
-    tell_unread(changed(select), study.select_configs(), splits.train)
+    tell_unread(changed_options(select), study.select_configs(), splits.train)
     record = partial(record_of, remake=partial(select_command, path, loading, select, splits.train))
     return Sweep(study, benchmarks, out, sweep.shard, sweep.at_once, splits.train, record)
 
@@ -215,12 +221,15 @@ def select_command(
         spec.arm.select_config(asked), lists=spec.select.lists, scope=spec.select.scope
     )
     unread = config.unread(data)
-    options = {name: value for name, value in changed(config).items() if name not in unread}
+    options = {name: value for name, value in changed_options(config).items() if name not in unread}
     options["sampler"] = config.sampler
-    flags = [command_words(LoadOptions, changed(reading)), command_words(SelectConfig, options)]
+    flags = [
+        as_command_line(LoadOptions, changed_options(reading)),
+        as_command_line(SelectConfig, options),
+    ]
     if path is not None and None not in flags:
         return " ".join(filter(None, ["domi select", shlex.quote(path), *flags, "--out chosen"]))
-    options = changed(reading) | options
+    options = changed_options(reading) | options
     return f"domi.select(data, {', '.join(f'{k}={_spelt(k, v)}' for k, v in options.items())})"
 
 
@@ -229,5 +238,5 @@ def _spelt(name: str, value: Any) -> str:
         return f"{name_of(value)}()"
     if callable(value):
         return name_of(value)
-    plain = described(value)
+    plain = describe_value(value)
     return name if "#" in str(plain) and not isinstance(value, str) else repr(plain)

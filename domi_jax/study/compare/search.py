@@ -7,7 +7,7 @@ from typing import Any
 
 from domi_jax.core.data import Splits
 from domi_jax.core.errors import DomiError, check_choice, check_count, keyword
-from domi_jax.core.ranges import Space, check_range, draw
+from domi_jax.core.search_space import SearchSpace, check_range, draw_value
 from domi_jax.core.seeds import derive, generator
 from domi_jax.learners import Learner
 from domi_jax.learners.base import Room, Training
@@ -27,7 +27,7 @@ class Search(Study):
     """
 
     tries: int = 1
-    spaces: Mapping[str, Space] = field(default_factory=dict)
+    spaces: Mapping[str, SearchSpace] = field(default_factory=dict)
     own_recipes: bool = False
 
     def __post_init__(self) -> None:
@@ -50,7 +50,7 @@ class Search(Study):
     def config_of(self, learner: Learner) -> TrainConfig:
         return learner.options_read(self.protocol.train, Tuning())[0]
 
-    def _space(self, learner: Learner) -> Space:
+    def _space(self, learner: Learner) -> SearchSpace:
         """Without what the user has fixed."""
         pretrained = self.protocol.pretrained is not None
         declared = learner.search_space(self.config_of(learner), pretrained)
@@ -62,7 +62,7 @@ class Search(Study):
         space, found = self._space(learner), [dict[str, Any]()]
         for number in range(1, self.tries):
             drawn = {
-                name: draw(
+                name: draw_value(
                     values, generator(seed, "search", number, name), learner.is_count(name, values)
                 )
                 for name, values in space.items()

@@ -10,10 +10,9 @@ from zipfile import ZipFile
 
 import numpy as np
 
-from domi_jax.core.batches import ranks_within
 from domi_jax.core.data import DomainData, Splits
 from domi_jax.core.errors import DomiError
-from domi_jax.core.groups import group_means
+from domi_jax.core.groups import group_means, ranks_within
 from domi_jax.core.seeds import generator
 from domi_jax.data import load
 from domi_jax.data.benchmarks.writers import images_with_writers

@@ -11,7 +11,7 @@ import jax
 from domi_jax.backbones import BACKBONES
 from domi_jax.core.errors import DomiError, check_choice, check_count
 from domi_jax.core.files import PathLike, write_document
-from domi_jax.core.options import option, sort_options
+from domi_jax.core.options import option, split_options
 from domi_jax.core.progress import Progress, silent
 from domi_jax.core.records import digest
 from domi_jax.data.costs import read_costs
@@ -116,7 +116,7 @@ def finish(sweep: Sweep, progress: Progress) -> StudyReport:
 
 def customised(name: str, options: dict[str, Any]) -> tuple[Study, SweepOptions]:
     check_choice("preset", name, PRESETS)
-    changes, sweeping, training, tuning, selecting = sort_options(
+    changes, sweeping, training, tuning, selecting = split_options(
         options, StudyOptions, SweepOptions, TrainConfig, Tuning, SelectConfig
     )
     asked, sweep, start = StudyOptions(**changes), SweepOptions(**sweeping), Tuning(**tuning)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from domi_jax.core.errors import DomiError, check_share, keyword
-from domi_jax.core.options import describe
-from domi_jax.core.parts import described, name_of
+from domi_jax.core.fingerprints import describe_value, name_of
+from domi_jax.core.options import describe_options
 from domi_jax.sampling import Sampler
 from domi_jax.selection.config import SelectConfig
 from domi_jax.strategies import Strategy
@@ -49,8 +49,8 @@ class Arm:
     def describe(self) -> dict[str, Any]:
         always = ("name", "keeps", "fixed", "equal_steps", "label_noise")
         bare = replace(self, baselines=(), rival=None)
-        options = {name: described(value) for name, value in self.options.items()}
-        return describe(bare, always) | {"options": options}
+        options = {name: describe_value(value) for name, value in self.options.items()}
+        return describe_options(bare, always) | {"options": options}
 
     def select_config(self, base: SelectConfig) -> SelectConfig:
         if self.keeps == "asked":

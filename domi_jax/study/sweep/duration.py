@@ -7,8 +7,8 @@ from datetime import timedelta
 import numpy as np
 
 from domi_jax.backbones.erm import ERM
-from domi_jax.core.batches import selection_of
-from domi_jax.devices import Layout
+from domi_jax.core.batches import batched_selection
+from domi_jax.devices.layout import Layout
 from domi_jax.learners.network.loop import fit_one
 from domi_jax.learners.network.run import Run
 from domi_jax.strategies.features.invdann import INVDANN_DOMAINS
@@ -61,7 +61,7 @@ def _seconds_per_example(spec: RunSpec, sweep: Sweep) -> float:
     data, batch_size = sweep.samples[spec.dataset].train, spec.select.batch_size
     count = sweep.counts[spec.dataset, spec.arm.name]
     domains = np.arange(min(count, spec.train.domains_per_step or 1))
-    selection = selection_of(data, domains[None], np.arange(len(data)), batch_size)
+    selection = batched_selection(data, domains[None], np.arange(len(data)), batch_size)
 
     def seconds(steps: int) -> float:
         config = replace(spec.train, epochs=1, steps_per_epoch=steps)

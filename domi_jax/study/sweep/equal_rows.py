@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from domi_jax.core.batches import only_rows, ranks_within, selection_of
+from domi_jax.core.batches import batched_selection, keep_rows
 from domi_jax.core.data import DomainData
+from domi_jax.core.groups import ranks_within
 from domi_jax.core.seeds import generator
 from domi_jax.core.selection import Selection
 
@@ -52,7 +53,7 @@ def spread_like(
     groups[rows] = np.unique(data.domain_ids[rival.indices], return_inverse=True)[1]
     mixed = data.relabelled(data.y, groups)
     lists = np.searchsorted(rival.domains, rival.lists)
-    return mixed, selection_of(mixed, lists, rows, rival.batch_rows.shape[1])
+    return mixed, batched_selection(mixed, lists, rows, rival.batch_rows.shape[1])
 
 
 def dealt_out(
@@ -62,7 +63,7 @@ def dealt_out(
     rows, groups = generator(seed, "dealt").permutation(np.sort(rows)), np.zeros(len(data), int)
     groups[rows] = np.arange(len(rows)) % len(like.domains)
     mixed, lists = data.relabelled(data.y, groups), np.arange(len(like.domains))[None]
-    return mixed, selection_of(mixed, lists, rows, like.batch_rows.shape[1])
+    return mixed, batched_selection(mixed, lists, rows, like.batch_rows.shape[1])
 
 
 def _with_rows(data: DomainData, selection: Selection, rows: np.ndarray) -> Selection:
@@ -70,4 +71,4 @@ def _with_rows(data: DomainData, selection: Selection, rows: np.ndarray) -> Sele
         return selection
     keep = np.zeros(len(data), bool)
     keep[rows] = True
-    return only_rows(selection, keep)
+    return keep_rows(selection, keep)

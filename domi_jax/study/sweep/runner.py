@@ -14,11 +14,11 @@ from jax.experimental import multihost_utils
 from domi_jax.core.data import DomainData, Splits
 from domi_jax.core.errors import DivergedError, DomiError, check_count, keyword
 from domi_jax.core.files import PathLike, check_writable, write_document
-from domi_jax.core.locks import claim
-from domi_jax.core.options import option, part_of_several
+from domi_jax.core.locks import try_lock
+from domi_jax.core.options import option, parse_shard
 from domi_jax.core.progress import Progress, notices, silent
 from domi_jax.core.records import RecordStore, RunRecord, digest
-from domi_jax.devices import Layout
+from domi_jax.devices.layout import Layout
 from domi_jax.learners.config import starting_point
 from domi_jax.learners.network.groups import small_runs_at_once
 from domi_jax.learners.targets import check_classes, check_held_out
@@ -44,7 +44,7 @@ class SweepOptions:
     seeds: int | None = option(None, "how many seeds", int, "N")
     seed: int = option(0, "the first seed", int, "N")
     shard: tuple[int, int] | None = option(
-        None, "do the I-th of N parts, counted from 1", part_of_several, "I/N"
+        None, "do the I-th of N parts, counted from 1", parse_shard, "I/N"
     )
     at_once: int | None = option(None, "runs trained as one; by default what fits", int, "N")
 
@@ -151,7 +151,9 @@ class Sweep:
                 claimed: list[Unit] = []
                 for unit in waiting:
                     name = digest([*unit[0].identity.group, unit[0].seed])
-                    if len(claimed) < width and (self.out is None or claim(self.out, name, held)):
+                    if len(claimed) < width and (
+                        self.out is None or try_lock(self.out, name, held)
+                    ):
                         claimed.append(unit)
                 waiting = [unit for unit in waiting if unit not in claimed]
                 if claimed:

@@ -9,7 +9,7 @@ from typing import Any
 
 from domi_jax.core.data import Splits
 from domi_jax.core.errors import DomiError, check_count, check_positive
-from domi_jax.core.parts import described, fingerprint
+from domi_jax.core.fingerprints import describe_value, fingerprint
 from domi_jax.core.records import Identity, digest
 from domi_jax.core.seeds import derive
 from domi_jax.learners import Learner, find_learner
@@ -49,7 +49,7 @@ class Protocol:
             "train": self.train.describe(),
             "sizes": list(self.sizes),
             "pretrained": self.pretrained,
-            "hyperparameters": {k: described(v) for k, v in self.hyperparameters.items()},
+            "hyperparameters": {k: describe_value(v) for k, v in self.hyperparameters.items()},
         }
         names = (name for name in (self.pretrained, self.select.features) if isinstance(name, str))
         if files := [Path(name) for name in names if Path(name).is_file()]:
@@ -214,7 +214,7 @@ class RunSpec:
             "arm": self.arm.describe(),
             "select": self.select.describe(),
             "train": self.train.describe(),
-            "hyperparameters": {k: described(v) for k, v in self.hyperparameters.items()},
+            "hyperparameters": {k: describe_value(v) for k, v in self.hyperparameters.items()},
             **({} if code is None else {"code": code}),
         }
 

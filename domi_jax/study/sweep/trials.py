@@ -7,7 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from domi_jax.core.batches import all_domains, labelled_part, only_rows, selection_of, shuffled_rows
+from domi_jax.core.batches import (
+    batched_selection,
+    keep_rows,
+    labelled_part,
+    select_all_domains,
+    shuffled_rows,
+)
 from domi_jax.core.data import DomainData, Splits
 from domi_jax.core.errors import DivergedError, DomiError
 from domi_jax.core.progress import Progress, silent
@@ -15,7 +21,7 @@ from domi_jax.core.records import RunRecord, digest
 from domi_jax.core.rows import LazyRows
 from domi_jax.core.seeds import generator
 from domi_jax.core.selection import Selection
-from domi_jax.devices import Layout
+from domi_jax.devices.layout import Layout
 from domi_jax.learners.base import Learner, Outcome, Training
 from domi_jax.learners.config import starting_point
 from domi_jax.learners.network.feed import BLOCK_BYTES, row_bytes
@@ -85,7 +91,7 @@ class Shared:
         lists, details = self._given_domains(spec, config, data)
         if lists is None:
             return Job(data, config, seed, features)
-        domains = selection_of(data, lists, shuffled_rows(data, seed), config.batch_size)
+        domains = batched_selection(data, lists, shuffled_rows(data, seed), config.batch_size)
         return Job(data, config, seed, features, replace(domains, details=details))
 
     def replayed(self, replay: Replay, k: int) -> np.ndarray:
@@ -256,8 +262,8 @@ def _in_own_domains(job: Job, data: DomainData, kept: Selection) -> tuple[Domain
     """Rows that were dealt into made-up domains go back to theirs, which adapting needs."""
     if data is job.data:
         return data, kept
-    everything = all_domains(job.data, kept.batch_rows.shape[1], job.seed)
-    return job.data, only_rows(everything, np.isin(np.arange(len(data)), kept.indices))
+    everything = select_all_domains(job.data, kept.batch_rows.shape[1], job.seed)
+    return job.data, keep_rows(everything, np.isin(np.arange(len(data)), kept.indices))
 
 
 def _training(trial: Trial, domains: Selection, data: DomainData, kept: Selection) -> Training:

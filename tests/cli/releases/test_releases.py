@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import domi_jax as domi
-from domi_jax.core.options import sort_options
+from domi_jax.core.options import split_options
 from domi_jax.core.records import load_records
 from domi_jax.learners.config import TrainConfig, Tuning
 from domi_jax.report import Diagnosis
@@ -39,7 +39,7 @@ def test_every_name_and_argument_is_still_there(release):
         assert now["positional"][: len(before["positional"])] == before["positional"], place
         moved = set(before["named"]) - {*now["positional"], *now["named"]}
         assert not moved or name in OPTIONS, place
-        sort_options(dict.fromkeys(moved), *OPTIONS.get(name, ()))
+        split_options(dict.fromkeys(moved), *OPTIONS.get(name, ()))
         known = {*before["positional"], *before["named"]}
         for added in inspect.signature(thing).parameters.values():
             optional = added.default is not added.empty or added.kind.name.startswith("VAR")

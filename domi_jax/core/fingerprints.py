@@ -25,7 +25,7 @@ def name_of(part: Any) -> str:
     return name if isinstance(name, str) else type(part).__name__
 
 
-def described(value: Any) -> Any:
+def describe_value(value: Any) -> Any:
     """`value` fit for JSON: as it is if it is plain, and else its name and its fingerprint."""
     if isinstance(value, np.generic):
         return value.item()
@@ -34,7 +34,7 @@ def described(value: Any) -> Any:
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, list | tuple) and len(value) <= _LARGEST_SPELT_OUT:
-        return [described(each) for each in value]
+        return [describe_value(each) for each in value]
     return f"{name_of(value)}#{fingerprint(value)}"
 
 
@@ -48,14 +48,14 @@ def fingerprint(part: Any) -> str:
 
 
 @dataclasses.dataclass(frozen=True)
-class Part:
+class Fingerprinted:
     """A user's object as a key of compiled programs: equal while its fingerprint is."""
 
     value: Any = dataclasses.field(compare=False)
     key: tuple[type, str]
 
     @classmethod
-    def of(cls, value: Any) -> "Part":
+    def of(cls, value: Any) -> "Fingerprinted":
         return cls(value, (type(value), fingerprint(value)))
 
 

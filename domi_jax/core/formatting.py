@@ -1,6 +1,7 @@
-"""Counts and names in a sentence."""
+"""Text for people: counts and names in a sentence, and the table that a notebook shows."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from html import escape
 from typing import SupportsInt
 
 
@@ -21,3 +22,14 @@ def listed(names: Iterable[str], limit: int = 20) -> str:
 def joined(phrases: list[str], limit: int = 20) -> str:
     rest = f" and {len(phrases) - limit:,} more" if phrases[limit:] else ""
     return ", ".join(phrases[:limit]) + rest
+
+
+def html_table(
+    title: str, header: Sequence[str], rows: Sequence[Sequence[object]], note: str
+) -> str:
+    def line(tag: str, cells: Sequence[object]) -> str:
+        return f"<tr>{''.join(f'<{tag}>{escape(str(cell))}</{tag}>' for cell in cells)}</tr>"
+
+    body = "".join([line("th", header), *(line("td", row) for row in rows)])
+    table = f"<table>{body}</table>" if rows else ""
+    return f"<div><b>{escape(title)}</b>{table}<p>{escape(note)}</p></div>"

@@ -12,7 +12,7 @@ from domi_jax.core.errors import DomiError
 Range = Any
 """A tuple `(low, high)`, a list of choices, or one of SciPy's distributions."""
 
-Space = Mapping[str, Range]
+SearchSpace = Mapping[str, Range]
 
 
 def parse_range(text: str) -> Range:
@@ -36,7 +36,7 @@ def check_range(name: str, values: Range) -> None:
         raise DomiError(f"the range of {name} must give its low end first, not {values}")
 
 
-def draw(values: Range, random: np.random.Generator, whole: bool = False) -> Any:
+def draw_value(values: Range, random: np.random.Generator, whole: bool = False) -> Any:
     """A range above 0 is uniform on a log scale. Three digits are kept, so that it can be typed."""
     if hasattr(values, "rvs"):
         value = values.rvs(random_state=random)
