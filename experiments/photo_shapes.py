@@ -19,7 +19,7 @@ from scipy import stats
 
 import domi_jax as domi
 from domi_jax.core.encoding import EncoderUsage
-from domi_jax.encoders import find_encoder
+from domi_jax.encoders.lookup import find_encoder
 from domi_jax.study.paper.natural import RAW_SETS, read_set
 
 SEED, STUDENTS = 1000, 20

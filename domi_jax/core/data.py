@@ -385,7 +385,7 @@ class DomainData:
             if self.originals is None or embedding.own:
                 arrays.append(self.x[:, self.encoding.width :])
             else:
-                encoder = np.array(embedding.checksum + embedding.usage.mark)
+                encoder = np.array(embedding.checksum + embedding.usage.digest_suffix)
                 arrays += [self.originals.digests, encoder]
         for array in arrays:
             digest.update(f"{array.dtype}{array.shape}".encode())

@@ -76,7 +76,7 @@ class EncoderUsage:
     int8: bool = False
 
     @property
-    def mark(self) -> str:
+    def digest_suffix(self) -> str:
         """For digests. It names only what is not the default, so a new field changes none."""
         return "".join(f" {name}={value!r}" for name, value in asdict(self).items() if value)
 

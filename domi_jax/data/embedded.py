@@ -26,11 +26,11 @@ from domi_jax.data.images.rows import DEFAULT_SIZE, ImageRows, check_images, ope
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.reading import Reading
 from domi_jax.data.tables.columns import as_text
-from domi_jax.encoders import encoder_of, find_encoder
 from domi_jax.encoders.base import Encoder, Framing
-from domi_jax.encoders.precision import at_precision
-from domi_jax.encoders.probes import with_probes
-from domi_jax.encoders.streaming import Inputs, vectors_of
+from domi_jax.encoders.lookup import find_encoder, stored_encoder
+from domi_jax.encoders.precision import with_precision
+from domi_jax.encoders.streaming import EncoderInputs, embed_inputs
+from domi_jax.encoders.user_function import with_probes
 
 Data = TypeVar("Data", bound=DomainData)
 PHOTOS_AT_ONCE = 256
@@ -75,7 +75,7 @@ def _vectors(
         inputs = list(inputs.to_pylist() if hasattr(inputs, "to_pylist") else inputs)
     if not len(inputs):
         raise DomiError("embed needs at least one text or photo")
-    found = at_precision(find_encoder(encoder), precision, "precision")
+    found = with_precision(find_encoder(encoder), precision, "precision")
     if isinstance(inputs, list) and not any(map(is_picture, inputs)):
         texts = list(map(as_text, inputs))
         named = any(isinstance(each, os.PathLike) for each in inputs)
@@ -104,7 +104,7 @@ def encoder_for(reading: Reading) -> Encoder | None:
             raise DomiError(
                 f"training had {keyword('encoder_precision', used)}, and so must new rows"
             )
-        return encoder_of(stored, options.encoder)
+        return stored_encoder(stored, options.encoder)
     if options.encoder is None:
         if options.text_columns:
             raise DomiError(f"{keyword('text_columns')} needs {keyword('encoder', 'minilm')}")
@@ -113,7 +113,7 @@ def encoder_for(reading: Reading) -> Encoder | None:
         return None
     if reading.encoding is not None:
         raise DomiError(f"training had no {keyword('encoder')}, so new rows cannot have one")
-    encoder = at_precision(
+    encoder = with_precision(
         find_encoder(options.encoder), options.encoder_precision, "encoder_precision"
     )
     if options.image_size and encoder.reads:
@@ -148,12 +148,12 @@ def record_of(
     photo_shape: tuple[int, ...] = (),
 ) -> Embedding:
     """What made vectors of these columns of text, or of photos. New rows keep that of training."""
-    given = encoder if encoder.own else None
+    given = encoder if encoder.is_function else None
     if trained and trained.embedding:
         return replace(trained.embedding, given=given or trained.embedding.given)
     known = encoder.name, encoder.revision, encoder.checksum, width, tuple(texts or ()), photo_shape
-    record = Embedding(*known, own=encoder.own, usage=encoder.usage, given=given)
-    if not encoder.own:
+    record = Embedding(*known, own=encoder.is_function, usage=encoder.usage, given=given)
+    if not encoder.is_function:
         return record
     cells = [_plain_text(cell) for column in (texts or {}).values() for cell in column]
     return with_probes(record, encoder, cells)
@@ -163,7 +163,7 @@ def embedded_again(data: Data, stored: Embedding, reading: Reading, place: str) 
     """With the vectors that its photos or texts have when the encoder is used as `stored` says."""
     assert data.originals is not None
     given = reading.options.encoder
-    how = encoder_of(stored, given), reading.options.cache, reading.progress
+    how = stored_encoder(stored, given), reading.options.cache, reading.progress
     vectors = [
         embed_texts(cells.tolist(), *how, place, stored.most_lost)[0]
         for cells in data.originals.texts.values()
@@ -188,7 +188,9 @@ def embed_texts(
     def read(rows: np.ndarray) -> tuple[list[str], list[bytes]]:
         return [texts[row] for row in rows], [digests[row] for row in rows]
 
-    return vectors_of(Inputs("texts", digests, read), encoder, cache, progress), _table(digests)
+    return embed_inputs(EncoderInputs("texts", digests, read), encoder, cache, progress), _table(
+        digests
+    )
 
 
 def embed_photos(
@@ -213,8 +215,8 @@ def embed_photos(
     for start in range(0, len(photos), PHOTOS_AT_ONCE):
         digests += digests_of(np.arange(start, min(start + PHOTOS_AT_ONCE, len(photos))))
         progress("reading photos", len(digests), len(photos))
-    inputs = Inputs("photos", digests, read, how)
-    return vectors_of(inputs, encoder, cache, progress), _table(digests)
+    inputs = EncoderInputs("photos", digests, read, how)
+    return embed_inputs(inputs, encoder, cache, progress), _table(digests)
 
 
 def _plain_text(cell: str) -> str:

@@ -29,7 +29,7 @@ from domi_jax.data.sources import name_of
 from domi_jax.data.tables import features, values
 from domi_jax.data.tables.columns import Cells, as_text, column_key, value_key
 from domi_jax.data.tables.numbers import TRUTH
-from domi_jax.encoders import encoder_of
+from domi_jax.encoders.lookup import stored_encoder
 
 NewRows = DataLike | ArrayLike
 """Also a list of texts, SMILES or image paths, or an array that is encoded already."""
@@ -85,7 +85,9 @@ def read_like(
         and isinstance(source, list)
         and any(map(is_picture, source))
     ):
-        x = embed_photos(source, encoder_of(trained.embedding), reading.options.cache, progress)[0]
+        x = embed_photos(
+            source, stored_encoder(trained.embedding), reading.options.cache, progress
+        )[0]
         data = DomainData(x, None, np.full(len(x), ONE_DOMAIN))
     elif isinstance(source, DomainData):
         data = source
@@ -147,7 +149,7 @@ def _check_encoder(given: Encoding, trained: Encoding, role: str) -> None:
         return
     if now.own and stored.own and now != stored:
         # Its function must be as it was for these rows, and as it was for training.
-        encoder_of(stored, encoder_of(now))
+        stored_encoder(stored, stored_encoder(now))
     elif now.checksum != stored.checksum:
         raise DomiError(
             f"{role} was embedded by {now.encoder}, otherwise than the training data by "

@@ -52,7 +52,7 @@ class Layout:
             return cls(devices)
         return cls(devices[:runs], split=False, runs_per_device=-(-runs // len(devices)))
 
-    def over_cores(self, network: Network, shares: int | None = None) -> "Layout":
+    def on_cores_if_suited(self, network: Network, shares: int | None = None) -> "Layout":
         """`by_core`, if that suits the network."""
         return self.by_core(shares) if network.in_pieces else self
 

@@ -92,7 +92,7 @@ class Encoder:
     at_once: int = 64
     faster_with: str = ""
     has_int8: ClassVar[bool] = False
-    own: ClassVar[bool] = False
+    is_function: ClassVar[bool] = False
 
     def __call__(self, inputs: Any) -> np.ndarray:
         raise NotImplementedError

@@ -11,15 +11,15 @@ from PIL import Image, ImageDraw
 from domi_jax.core.encoding import EncoderUsage
 from domi_jax.core.errors import DomiError
 from domi_jax.encoders.base import Crop
+from domi_jax.encoders.frozen_network import Forward, FrozenNetwork, checked
 from domi_jax.encoders.hub import ModelFiles
 from domi_jax.encoders.int8 import in_8_bits
 from domi_jax.encoders.resnet_weights import (
     IMAGENET_MEAN,
     IMAGENET_STD,
-    load_pretrained,
-    preprocessing_of,
+    load_resnet,
+    resnet_preprocessing,
 )
-from domi_jax.encoders.running import Forward, FrozenNetwork, checked
 from domi_jax.encoders.transformer_weights import vision_model
 from domi_jax.models.layers import Engine
 from domi_jax.models.network import Network, Tree
@@ -135,11 +135,11 @@ class PretrainedResNet(PhotoEncoder):
     step = 32
 
     def __init__(self, files: ModelFiles) -> None:
-        how = preprocessing_of(files)
+        how = resnet_preprocessing(files)
         _, height, width = how["input_size"]
         resample = Image.Resampling[how.get("interpolation", "bilinear").upper()]
         self.crop = Crop(int(height / how.get("crop_pct", 0.875)), (height, width), resample)
         self.identify(files)
-        model, variables = load_pretrained(files)
+        model, variables = load_resnet(files)
         self.set_weights(variables, how.get("mean", IMAGENET_MEAN), how.get("std", IMAGENET_STD))
         self.program = Normalised(_Features(model, Engine(self.layout.platform != "cpu")))

@@ -11,7 +11,7 @@ PRECISIONS = ("float32", "int8")
 _FAST_FROM = (0, 12)  # the JAX whose CPU backend multiplies 8-bit integers quickly
 
 
-def at_precision(encoder: Encoder, precision: str | None, option: str) -> Encoder:
+def with_precision(encoder: Encoder, precision: str | None, option: str) -> Encoder:
     """`option` is the name under which the user gave it, or could have."""
     if precision is None:
         if encoder.has_int8 and not encoder.usage.int8 and _on_a_cpu() and _has_fast_integers():

@@ -22,7 +22,7 @@ _NAMES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": 
 _SETTLED = 1000.0  # batch-norm steps: enough that the running statistics are kept
 
 
-def load_pretrained(weights: PathLike | ModelFiles) -> tuple[str, Tree]:
+def load_resnet(weights: PathLike | ModelFiles) -> tuple[str, Tree]:
     """The model's name and standard variables, from a local file or a Hugging Face hub name."""
     files = weights if isinstance(weights, ModelFiles) else ModelFiles.of(weights)
     config = files.settings("config.json")
@@ -51,7 +51,7 @@ def load_pretrained(weights: PathLike | ModelFiles) -> tuple[str, Tree]:
     return model, unflatten_dict(variables)
 
 
-def preprocessing_of(files: ModelFiles) -> dict[str, Any]:
+def resnet_preprocessing(files: ModelFiles) -> dict[str, Any]:
     """By timm's config. Without one, the `input_size` is torchvision's."""
     config = files.settings("config.json") or {}
     return {"input_size": (3, 224, 224)} | config.get("pretrained_cfg", config)

@@ -17,7 +17,7 @@ _MANY = {"photos": 2000, "texts": 30_000}  # over two minutes on two cores
 
 
 @dataclass(frozen=True)
-class Inputs:
+class EncoderInputs:
     """Texts or photos.
 
     Attributes:
@@ -32,14 +32,16 @@ class Inputs:
     how: Any = None
 
 
-def vectors_of(inputs: Inputs, encoder: Encoder, cached: bool, progress: Progress) -> np.ndarray:
+def embed_inputs(
+    inputs: EncoderInputs, encoder: Encoder, cached: bool, progress: Progress
+) -> np.ndarray:
     """`[n, d]`. An input that is repeated is embedded once."""
     first_of: dict[bytes, int] = {}
     firsts = np.array([first_of.setdefault(each, at) for at, each in enumerate(inputs.digests)])
     made = _Vectors(len(firsts), encoder.name)
     # A function may rest on a file or a server, whose changes nothing here could see.
-    wanted, cached = np.unique(firsts), cached and not encoder.own
-    space = f"{encoder.checksum} {inputs.noun} {inputs.how}{encoder.usage.mark}"
+    wanted, cached = np.unique(firsts), cached and not encoder.is_function
+    space = f"{encoder.checksum} {inputs.noun} {inputs.how}{encoder.usage.digest_suffix}"
     cache = VectorCache(encoder.checksum[:16], space.encode())
     for rows in _parts(wanted if cached else wanted[:0], KEYS_AT_ONCE):
         if found := cache.read([inputs.digests[row] for row in rows]):

@@ -12,9 +12,9 @@ from tokenizers import Tokenizer
 from domi_jax.core.encoding import EncoderUsage
 from domi_jax.core.errors import DomiError, check_count
 from domi_jax.core.progress import notices
+from domi_jax.encoders.frozen_network import Forward, FrozenNetwork, checked
 from domi_jax.encoders.hub import ModelFiles
 from domi_jax.encoders.int8 import in_8_bits
-from domi_jax.encoders.running import Forward, FrozenNetwork, checked
 from domi_jax.encoders.transformer_weights import text_module, text_params
 from domi_jax.encoders.unknown_tokens import UnknownTokens
 from domi_jax.models.network import Tree

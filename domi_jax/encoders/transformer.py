@@ -13,7 +13,7 @@ from domi_jax.encoders.int8 import PEAKS, Int8Dense
 
 
 @dataclass(frozen=True)
-class Blocks:
+class BlockConfig:
     """The form of a transformer's blocks.
 
     Attributes:
@@ -36,8 +36,8 @@ class Blocks:
         return nn.LayerNorm(self.epsilon, use_fast_variance=False, name=name)
 
 
-class Block(nn.Module):
-    form: Blocks
+class TransformerBlock(nn.Module):
+    form: BlockConfig
     is_first: bool = False
 
     @nn.compact
@@ -94,7 +94,7 @@ def _by_token(layer: nn.Module, x: jax.Array) -> jax.Array:
 class Transformer(nn.Module):
     """With `first_only`, the last block computes only the first token, which is all it returns."""
 
-    form: Blocks
+    form: BlockConfig
 
     @nn.compact
     def __call__(
@@ -102,7 +102,9 @@ class Transformer(nn.Module):
     ) -> jax.Array:
         for number in range(self.form.depth):
             last = number == self.form.depth - 1
-            x = Block(self.form, number == 0, name=str(number))(x, sees, first_only and last)
+            x = TransformerBlock(self.form, number == 0, name=str(number))(
+                x, sees, first_only and last
+            )
         return x
 
 
@@ -112,7 +114,7 @@ class VisionTransformer(nn.Module):
     Its positions are a square `grid`, which is resized to that of the photos' patches.
     """
 
-    form: Blocks
+    form: BlockConfig
     patch: int
     grid: int
     registers: int = 0
@@ -144,7 +146,7 @@ class TextTransformer(nn.Module):
         unpooled: how many of a text's first tokens stay out of a mean or a maximum.
     """
 
-    form: Blocks
+    form: BlockConfig
     vocabulary: int
     longest: int
     pooling: str = "mean"

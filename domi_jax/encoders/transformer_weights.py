@@ -9,7 +9,7 @@ import numpy as np
 
 from domi_jax.core.errors import DomiError
 from domi_jax.encoders.resnet_weights import read_tensors
-from domi_jax.encoders.transformer import Blocks, TextTransformer, VisionTransformer
+from domi_jax.encoders.transformer import BlockConfig, TextTransformer, VisionTransformer
 from domi_jax.models.network import Tree
 
 Config = Mapping[str, Any]
@@ -43,14 +43,14 @@ def text_module(config: Config, pooling: str, unit: bool) -> TextTransformer:
     return TextTransformer(form, *sizes, pooling, unit)
 
 
-def _form(config: Config, hidden: int, epsilon: float, **kind: bool) -> Blocks:
+def _form(config: Config, hidden: int, epsilon: float, **kind: bool) -> BlockConfig:
     usual = {"hidden_act": "gelu", "position_embedding_type": "absolute", "is_decoder": False}
     for key, value in usual.items():
         if config.get(key, value) != value:
             raise DomiError(f"its {key} is {config[key]!r}, and only {value!r} is supported")
     sizes = (config[key] for key in ("hidden_size", "num_hidden_layers", "num_attention_heads"))
     width, depth, heads = sizes
-    return Blocks(width, depth, heads, hidden, epsilon, **kind)
+    return BlockConfig(width, depth, heads, hidden, epsilon, **kind)
 
 
 def vision_model(config: Config, files: list[Path]) -> tuple[VisionTransformer, Tree]:
@@ -100,7 +100,7 @@ def _tensors(files: list[Path], prefixes: tuple[str, ...]) -> dict[str, np.ndarr
     return tensors
 
 
-def _blocks(tensors: Mapping[str, np.ndarray], form: Blocks, names: Mapping[str, str]) -> Tree:
+def _blocks(tensors: Mapping[str, np.ndarray], form: BlockConfig, names: Mapping[str, str]) -> Tree:
     if any(name.startswith(f"encoder.layer.{form.depth}.") for name in tensors):
         raise DomiError(f"it has more blocks than the {form.depth} of its config.json")
     return {

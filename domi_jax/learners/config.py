@@ -17,12 +17,12 @@ from domi_jax.core.options import describe_options, option
 from domi_jax.data.options import MAX_IMAGE_SIZE
 from domi_jax.devices.layout import Layout
 from domi_jax.encoders.hub import ModelFiles
-from domi_jax.encoders.resnet_weights import load_pretrained, preprocessing_of
+from domi_jax.encoders.resnet_weights import load_resnet, resnet_preprocessing
 from domi_jax.models.architectures import MODELS
 from domi_jax.models.augmentation import AUGMENTATIONS
 from domi_jax.models.layers import Engine
 from domi_jax.models.network import PRECISIONS, Network, Tree
-from domi_jax.models.own_module import OwnNetwork
+from domi_jax.models.user_module import UserNetwork
 from domi_jax.scoring.metrics import NAMES, check_metric, metric_for
 
 CONVOLUTIONS = ("auto", "matmul", "native")
@@ -136,7 +136,7 @@ class TrainConfig:
         form = automatic if self.convolutions == "auto" else self.convolutions
         engine = Engine(form == "native", self.precision or usual_precision(), layout.axis)
         if not isinstance(self.model, str):
-            return OwnNetwork(Fingerprinted.of(self.model), input_shape, engine)
+            return UserNetwork(Fingerprinted.of(self.model), input_shape, engine)
         if len(input_shape) == 1 and self.model != "mlp":
             raise DomiError(f"the model {self.model} needs images; for vectors use mlp")
         return Network(self.model, input_shape, engine)
@@ -175,12 +175,12 @@ def starting_point(
     """`config` with the model and the image size of the pretrained variables, and those."""
     if pretrained is None:
         return config, None
-    stored, weights = load_pretrained(files := ModelFiles.of(pretrained))
+    stored, weights = load_resnet(files := ModelFiles.of(pretrained))
     if config.model not in (None, stored):
         raise DomiError(
             f"{pretrained} holds a {stored}, but the model asked for is {config.model_name}"
         )
-    side = config.enlarge_to or min(preprocessing_of(files)["input_size"][1:])
+    side = config.enlarge_to or min(resnet_preprocessing(files)["input_size"][1:])
     return replace(config, model=stored, enlarge_to=side), weights
 
 

@@ -14,7 +14,7 @@ from domi_jax.models.layers import BatchNorm, Conv, Engine, widened
 SEGMENTS = ((range(2), 18_000), (range(2, 3), 4_000), (range(3, 4), math.inf))
 
 
-class Block(nn.Module):
+class ResidualBlock(nn.Module):
     """A residual block, with the layer names of torchvision and timm."""
 
     engine: Engine
@@ -66,7 +66,9 @@ class ResNet(nn.Module):
             for index in range(self.depths[stage]):
                 stride = 2 if stage > 0 and index == 0 else 1
                 name = f"layer{stage + 1}.{index}"
-                x = Block(self.engine, 64 << stage, stride, self.bottleneck, name=name)(x, mask)
+                x = ResidualBlock(self.engine, 64 << stage, stride, self.bottleneck, name=name)(
+                    x, mask
+                )
         return x
 
 

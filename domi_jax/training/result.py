@@ -19,7 +19,7 @@ from domi_jax.core.labels import remark_if_classes_look_measured
 from domi_jax.core.records import RunRecord
 from domi_jax.core.types import EncoderLike, Name
 from domi_jax.data.new_inputs import NewRows, read_like, with_peoples_labels
-from domi_jax.encoders import encoder_of
+from domi_jax.encoders.lookup import stored_encoder
 from domi_jax.learners import ESTIMATORS
 from domi_jax.learners.adapting.blend import Blend
 from domi_jax.learners.adapting.centring import Centring
@@ -309,7 +309,7 @@ def _stored_encoding(document: dict[str, Any], encoder: Any, path: PathLike) -> 
         return encoding
     if encoding.embedding is None:
         raise DomiError(f"{path} was trained without an encoder; give none")
-    return encoding.with_encoder(encoder_of(encoding.embedding, encoder))
+    return encoding.with_encoder(stored_encoder(encoding.embedding, encoder))
 
 
 def _stored_model(tensors: dict[str, np.ndarray], about: dict[str, Any], *network: Any) -> Model:

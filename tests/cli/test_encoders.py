@@ -2,7 +2,7 @@ import json
 
 import pandas as pd
 
-from domi_jax.encoders.running import FrozenNetwork
+from domi_jax.encoders.frozen_network import FrozenNetwork
 
 
 def test_photos_go_from_files_to_predictions(domi_says, photos, tiny_dinov2, monkeypatch):

@@ -12,7 +12,7 @@ from safetensors.numpy import load_file, save_file
 
 import domi_jax as domi
 from domi_jax.core.encoding import EncoderUsage
-from domi_jax.encoders import find_encoder
+from domi_jax.encoders.lookup import find_encoder
 from domi_jax.encoders.text import packed_rows
 
 TEXTS = ["the road is closed", "", "Send help 🙏\nnow", "naïve 火", "fire " * 140, "water " * 5000]
@@ -212,7 +212,7 @@ def test_both_lower_for_accelerators_in_full_precision(tiny_bert, tiny_dinov2, p
 def test_three_devices_give_the_same_vectors(tiny_bert, python):
     texts = [f"fire {number} " * (number % 9) for number in range(150)]
     script = (
-        "import sys, domi_jax as domi; from domi_jax.encoders import find_encoder\n"
+        "import sys, domi_jax as domi; from domi_jax.encoders.lookup import find_encoder\n"
         "print(find_encoder(sys.argv[1]).layout.seats)\n"
         "print(domi.embed(sys.argv[2:], sys.argv[1], False).tolist())"
     )

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from domi_jax.models.architectures import Block
+from domi_jax.models.architectures import ResidualBlock
 from domi_jax.models.cpu import convolution, large_maps, winograd
 from domi_jax.models.layers import Engine
 from domi_jax.models.network import Network
@@ -227,7 +227,7 @@ def test_photos_have_gradients_in_bfloat16_and_for_stacked_runs():
         np.random.default_rng(0).random((2, 1, 4, 60, 57, 3), np.float32),
         np.ones((1, 4), bool),
     )
-    block = Block(Engine(large=True), 8, 2, False)
+    block = ResidualBlock(Engine(large=True), 8, 2, False)
     variables = block.init(jax.random.key(0), x[0, 0], None)
 
     def gradient(x):

@@ -67,7 +67,7 @@ def test_photos_train_and_predict_on_two_cores_as_on_one(monkeypatch):
 )
 def test_a_core_is_taken_only_if_it_shortens_the_shares(count, shares, expected, monkeypatch):
     with_cores(monkeypatch, count)
-    assert len(Layout.one_run().over_cores(PHOTOS, shares).devices) == expected
+    assert len(Layout.one_run().on_cores_if_suited(PHOTOS, shares).devices) == expected
 
 
 def test_other_work_keeps_its_one_device(monkeypatch):
@@ -77,12 +77,12 @@ def test_other_work_keeps_its_one_device(monkeypatch):
         Network("mlp", (5000,)),
         Network("resnet18", (96, 96, 3), Engine(native=True)),
     ):
-        assert Layout.one_run().over_cores(network, 8) == Layout.one_run()
-    assert Layout.many_runs(2).over_cores(PHOTOS, 8) == Layout.many_runs(2)
+        assert Layout.one_run().on_cores_if_suited(network, 8) == Layout.one_run()
+    assert Layout.many_runs(2).on_cores_if_suited(PHOTOS, 8) == Layout.many_runs(2)
 
 
 def test_a_jaxlib_without_the_call_leaves_one_device(monkeypatch):
     with_cores(monkeypatch, 2)
     monkeypatch.delattr(xla_client, "make_cpu_client")
     monkeypatch.setattr(devices, "core_devices", core_devices.__wrapped__)
-    assert Layout.one_run().over_cores(PHOTOS, 8).devices == tuple(jax.devices())
+    assert Layout.one_run().on_cores_if_suited(PHOTOS, 8).devices == tuple(jax.devices())

@@ -58,7 +58,7 @@ class _Group:
     ) -> None:
         self.lead = lead = runs[0]
         pairs = -(-lead.selection.batch_rows.shape[1] // 2)
-        layout = layout.over_cores(lead.config.network(lead.input_shape, layout), pairs)
+        layout = layout.on_cores_if_suited(lead.config.network(lead.input_shape, layout), pairs)
         self.runs, self.layout, self.progress, self.resume = runs, layout, progress, resume
         self.network = lead.config.network(lead.input_shape, layout)
         self.phases = [

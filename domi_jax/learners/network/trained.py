@@ -51,7 +51,7 @@ class TrainedNetwork(Model):
         """The "features" or "logits" of `x[rows]`, read as they are needed."""
         layout = Layout.one_run(jax.local_devices())
         network = self.config.network(self._input_for(x.shape[1:]), layout).on_one_device()
-        layout = layout.over_cores(network)
+        layout = layout.on_cores_if_suited(network)
         phase = make_phase(self.phase, network, len(self.class_names), self.domains)
         params = self.params | {"encoder": network.pack(self.params["encoder"])}
         weights = layout.place([(params, self.stats, self.scaling)])

@@ -5,13 +5,16 @@ that a stored model holds none of the user's texts or photos.
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from domi_jax.core.arrays import to_numpy
 from domi_jax.core.encoding import Embedding
 from domi_jax.core.errors import DomiError
+from domi_jax.core.fingerprints import fingerprint, name_of
 from domi_jax.encoders.base import Encoder
 
 PROBES = 8
@@ -21,6 +24,26 @@ _SAMPLE = 5000
 _NUMBERS_A_PROBE = 8
 # The share by which vectors may differ. Only unchanged code gets room for other hardware.
 _ROUNDING = {"same code": 1e-2, "other code": 1e-4}
+
+
+class FunctionEncoder(Encoder):
+    is_function = True
+
+    def __init__(self, function: Callable[[Any], Any]) -> None:
+        self._function = function
+        self.name, self.checksum = name_of(function), fingerprint(function)
+
+    def __call__(self, inputs: Any) -> np.ndarray:
+        answer = self._function(inputs if isinstance(inputs[0], str) else np.stack(inputs))
+        vectors = to_numpy(answer.toarray() if hasattr(answer, "toarray") else answer)
+        fits = vectors.ndim == 2 and len(vectors) == len(inputs) and vectors.size
+        if not fits or vectors.dtype.kind not in "biuf":
+            raise DomiError(
+                f"the encoder {self.name} must give numbers of shape [{len(inputs)}, d] for "
+                f"{len(inputs)} inputs, not {vectors.dtype} of shape {vectors.shape}"
+            )
+        with np.errstate(over="ignore"):
+            return vectors.astype(np.float32)
 
 
 def with_probes(record: Embedding, function: Encoder, texts: Sequence[str]) -> Embedding:

@@ -16,7 +16,7 @@ from domi_jax.models.network import Network, Tree
 
 
 @dataclass(frozen=True)
-class OwnNetwork(Network):
+class UserNetwork(Network):
     """`model` is a `Part` that holds a module: `__call__(x, train=False) -> [n, d]`.
 
     Its `stats` are the module's `collections` other than the weights, and the `noise` that seeds
@@ -93,7 +93,7 @@ def _streams(key: jax.Array) -> dict[str, jax.Array]:
 
 
 @partial(jax.jit, static_argnums=0)
-def _initial(network: OwnNetwork, seed: Any) -> tuple[jax.Array, Tree]:
+def _initial(network: UserNetwork, seed: Any) -> tuple[jax.Array, Tree]:
     key, noise = jax.random.split(jax.random.key(seed))
     x = jnp.zeros((2, *network.input_shape), jnp.float32)
     features, variables = network.module.init_with_output(_streams(key), x, **network._mode(False))
@@ -104,7 +104,7 @@ def _initial(network: OwnNetwork, seed: Any) -> tuple[jax.Array, Tree]:
 
 
 @cache
-def _outline(network: OwnNetwork) -> tuple[jax.ShapeDtypeStruct, Tree]:
+def _outline(network: UserNetwork) -> tuple[jax.ShapeDtypeStruct, Tree]:
     features, variables = _initial.eval_shape(network, np.int32(0))
     if not hasattr(features, "shape") or len(features.shape) != 2 or features.shape[0] != 2:
         raise DomiError(
