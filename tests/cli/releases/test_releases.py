@@ -3,6 +3,7 @@
 import csv
 import importlib
 import inspect
+import pkgutil
 import runpy
 from functools import reduce
 from pathlib import Path
@@ -29,6 +30,33 @@ REMOVED_FLAGS = {
 OPTIONS = {"select": [SelectConfig], "train": [TrainConfig, Tuning]}
 
 
+def written_by(*releases):
+    """For files that only some releases could write."""
+    return pytest.mark.parametrize("release", releases, indirect=True)
+
+
+def assert_same(now, before, place="the answers"):
+    """Nested lists and dictionaries are equal, with fractions equal up to rounding."""
+    if isinstance(before, dict):
+        assert list(now) == list(before), place
+        for key, value in before.items():
+            assert_same(now[key], value, f"{place}[{key!r}]")
+    elif isinstance(before, list):
+        assert len(now) == len(before), place
+        for position, value in enumerate(before):
+            assert_same(now[position], value, f"{place}[{position}]")
+    else:
+        expected = pytest.approx(before, rel=1e-5, abs=1e-6) if type(before) is float else before
+        assert now == expected, place
+
+
+@written_by("e3cfad5")
+def test_every_import_in_its_manual_still_works(release):
+    assert "domi_jax.data.load_splits" in release["imports"]
+    for dotted_name in release["imports"]:
+        assert pkgutil.resolve_name(dotted_name) is not None, dotted_name
+
+
 def test_every_name_and_argument_is_still_there(release):
     for place, before in release["names"].items():
         module, name = place.split(":")
@@ -48,8 +76,8 @@ def test_every_name_and_argument_is_still_there(release):
 
 def test_every_flag_is_still_there(release):
     for command, before in release["flags"].items():
-        kept = set(before) - REMOVED_FLAGS.get(command, set())
-        assert kept <= set(SNAPSHOT["flags"](command)), command
+        promised = set(before) - REMOVED_FLAGS.get(command, set())
+        assert promised <= set(SNAPSHOT["flags"](command)), command
 
 
 @pytest.mark.usefixtures("photos", "molecules", "visits")
@@ -78,7 +106,7 @@ def test_its_seeds_give_the_same_selections(release):
     before = release["expected"].get("seeded")
     if before is None:
         pytest.skip("this release's seeds were for version 1 of the sampler")
-    assert [[options, SNAPSHOT["seeded"](options)] for options, _ in before] == before
+    assert [[options, SNAPSHOT["seeded_selection"](options)] for options, _ in before] == before
 
 
 def test_its_selection_and_model_mean_what_they_did(release, domi_says):
@@ -91,14 +119,13 @@ def test_its_selection_and_model_mean_what_they_did(release, domi_says):
     np.testing.assert_allclose(model.features(data.x[:2])[:, :8], expected["features"], atol=1e-4)
 
 
-@pytest.mark.parametrize("release", ["fd9b31f"], indirect=True)
+@written_by("fd9b31f", "e3cfad5")
 def test_its_models_of_tables_its_campaign_and_its_interrupted_command(release, domi_says):
     expected = release["expected"]
     for name, before in expected["tables"].items():
         domi.Result.load(f"{name}/model.safetensors").save("again")
         for path in (f"{name}/model.safetensors", "again"):
-            columns = domi.Result.load(path).predictions("classes.csv")
-            *_, now = (column for name, column in columns.items() if name != "domain")
+            now = SNAPSHOT["last_answer_column"](domi.Result.load(path))
             np.testing.assert_allclose(now, before, atol=1e-6)
         assert "Guessing" in domi_says(f"report {name}")
     assert domi.load("unlabelled.csv", label_sheets="campaign").y.tolist() == expected["labels"]
@@ -142,3 +169,41 @@ def test_its_study_is_not_run_again_and_its_pages_are_rebuilt(release, domi_says
     domi_says("report chosen")
     assert "ERM" in domi_says("report both") and "CORAL" in domi_says("report trained")
     assert Path("chosen/report.html").stat().st_size > 10_000
+
+
+@written_by("b5ed884", "fd9b31f", "e3cfad5")
+def test_its_comparison_is_not_run_again(release, domi_says):
+    assert "0 of 10 runs are left" in domi_says(f"{SNAPSHOT['COMMANDS'][2]} --dry-run")
+
+
+@written_by("e3cfad5")
+def test_its_search_is_not_run_again_and_gives_the_same_table(release, domi_says):
+    table = Path("search/table.csv")
+    before = table.read_bytes()
+    runs = {path: path.read_bytes() for path in Path("search/runs").iterdir()}
+    assert f"0 of {len(runs)} runs are left" in domi_says(f"{SNAPSHOT['SEARCH']} --dry-run")
+    for line in ("report search", SNAPSHOT["SEARCH"]):
+        table.unlink()
+        # The hints name the data, which `report` knows only from .source.json.
+        assert "domi train speakers.csv" in domi_says(line)
+        assert table.read_bytes() == before
+    assert {path: path.read_bytes() for path in Path("search/runs").iterdir()} == runs
+
+
+@written_by("e3cfad5")
+@pytest.mark.parametrize("folder", SNAPSHOT["CALIBRATED_MODELS"])
+def test_its_adapted_and_calibrated_models_give_the_same_answers(release, folder):
+    before = release["expected"]["calibrated"][folder]
+    assert_same(SNAPSHOT["model_answers"](folder), before)
+    domi.Result.load(folder).save(Path(folder, "model.safetensors"))
+    assert_same(SNAPSHOT["model_answers"](folder), before)
+
+
+@written_by("e3cfad5")
+@pytest.mark.parametrize("folder", SNAPSHOT["NEXT_ROUNDS"])
+def test_its_campaigns_keep_their_labels_and_go_on_with_the_same_round(release, folder):
+    label_files = [*Path(folder).glob("round-*.csv"), *Path(folder).glob("labels/*.jsonl")]
+    before = {path: path.read_bytes() for path in label_files}
+    assert any(path.suffix == ".jsonl" for path in before)
+    assert_same(SNAPSHOT["campaign_answers"](folder), release["expected"]["campaigns"][folder])
+    assert {path: path.read_bytes() for path in label_files} == before
