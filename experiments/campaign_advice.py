@@ -20,8 +20,8 @@ from domi_jax.core.progress import without_notices
 from domi_jax.core.seeds import generator
 from domi_jax.labelling.progress.advice import STOP, advise
 from domi_jax.labelling.progress.forecast import WORTH_DOUBLING
-from domi_jax.scoring.answers import Answers
 from domi_jax.scoring.metrics import find_metric, metric_for
+from domi_jax.scoring.predictions import ScoredPredictions
 from domi_jax.study.paper.natural import read_set
 
 KINDS = ("rows", "domains", "target", "unlabelled target")
@@ -46,7 +46,7 @@ def split(data, seed):
 
 def score_of(model, data, rows, by_domain=False):
     predicted = model.predict(data.subset(rows))
-    answers = Answers.of(predicted, model.class_names, data, rows)
+    answers = ScoredPredictions.of(predicted, model.class_names, data, rows)
     metric = find_metric(metric_for(data, None))
     return metric.value(answers.with_domains_alike() if by_domain else answers)
 

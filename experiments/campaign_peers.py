@@ -26,7 +26,7 @@ from sklearn.preprocessing import normalize
 from domi_jax.core.rows import shift_and_scale
 from domi_jax.core.threads import ignoring_warnings
 from domi_jax.labelling.rounds.next_labels import SAMPLE
-from domi_jax.learners.estimator import flat
+from domi_jax.learners.estimator import flatten_rows
 from domi_jax.scoring.paired import crossed_estimate, mean_estimate
 from domi_jax.study.paper.presets import CAMPAIGN
 from domi_jax.study.paper.running import study_sweep
@@ -48,7 +48,7 @@ class Peer:
     def __call__(self, data, count, seed):
         if len(data.class_names) < 2 and self.name != "CoreSet":  # also where labels are numbers
             return random_rows(data, count, seed)
-        x = flat(data.x[:])
+        x = flatten_rows(data.x[:])
         shift, scale = shift_and_scale(x, data.encoding.embedding_numbers)
         return query(
             self.name,
@@ -80,7 +80,7 @@ class SmallBudgetPeer:
         if data.task == "regression" or (len(data.class_names) < 2 and self.name == "DropQuery"):
             return random_rows(data, count, seed)
         rows = np.append(np.flatnonzero(data.labelled), random_rows(data, SAMPLE, seed))
-        x = flat(data.x[rows])
+        x = flatten_rows(data.x[rows])
         shift, scale = shift_and_scale(x, data.encoding.embedding_numbers)
         x = (x - shift) * scale
         lengths = np.linalg.norm(x, axis=1)

@@ -11,7 +11,7 @@ from domi_jax.core.data import DomainData
 from domi_jax.core.files import write_atomically
 from domi_jax.core.groups import ranks_within
 from domi_jax.core.locks import try_lock
-from domi_jax.learners.estimator import flat
+from domi_jax.learners.estimator import flatten_rows
 from domi_jax.study.paper.natural import HOSPITALS, RAW_SETS, SETS, NaturalSet, read_set
 
 DEVELOPMENT = ("vowels", "phone", "weather", "chembl_ca2")
@@ -37,7 +37,7 @@ def vectors_of(name, folder):
     """The labelled rows of a set, with pixels as vectors."""
     data = read_set(ALL_SETS[name], Path(folder))
     if data.x.ndim == 4:
-        return DomainData(flat(data.x[:]), data.y, data.domain)
+        return DomainData(flatten_rows(data.x[:]), data.y, data.domain)
     return data.subset(data.labelled)
 
 

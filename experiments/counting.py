@@ -20,7 +20,7 @@ import domi_jax as domi
 from domi_jax.core.groups import means_by
 from domi_jax.core.progress import without_notices
 from domi_jax.core.seeds import generator
-from domi_jax.scoring.survey import Rows, sums_of
+from domi_jax.scoring.survey import SurveyRows, estimate_totals
 
 SEEDS = {"random": 16, "campaign": 4, "bursts": 4}
 EVEN_SETS = ("speech", "vowels", "signs", "watch", "handwriting", "faces")
@@ -85,7 +85,9 @@ def beside_ppi_python(trials=200):
         predicted = random.normal(size=len(known))
         y = 1 + 0.8 * predicted + random.normal(0, 0.5, len(known))
         units = np.zeros(len(y), int), np.arange(len(y))
-        found = sums_of(Rows(predicted[:, None], y, known, known * 1.0, *units), False)
+        found = estimate_totals(
+            SurveyRows(predicted[:, None], y, known, known * 1.0, *units), False
+        )
         mean, low, high = (end[0, 0] / len(y) for end in found)
         theirs = np.ravel(ppi_mean_ci(y[known], predicted[known], predicted[~known], alpha=0.05))
         ratios.append(np.array([abs(mean - theirs.mean()), high - low]) / np.ptp(theirs))

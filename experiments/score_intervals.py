@@ -85,7 +85,7 @@ def case(data, learner, most_rows, seed):
         ends = {"mean": np.nan}
         if held is not None:
             how = {"basis": "", "domains_vary": True, "weigh_domains": True}
-            score = Score.of(metric, held.answers, held.guessed, held.data, **how)
+            score = Score.of(metric, held.predictions, held.baseline, held.data, **how)
             ends = {end: getattr(score, end) for end in ("mean", "low", "high")}
         yield {"metric": metric, "truth": float(truth), **ends}
 

@@ -83,7 +83,7 @@ def case(name, folder, labels, seed):
     new = data.subset(at_most(data, new, NEW_ROWS, generator(seed, "new rows")))
     order = Order(LEARNERS["linear"], Splits(known, None, None, ""), None, TrainConfig(), seed)
     model = fit_and_score(order, silent).result
-    found, classes, predicted = model.judged(new), model.class_names, model.predict(new)
+    found, classes, predicted = model.assess(new), model.class_names, model.predict(new)
     spread = None if classes else data.values.std()
     ours = found.sets(COVERAGE) if classes else found.intervals(COVERAGE)
     yield {"what": "sets", "method": "ours"} | judged(ours, classes, new, spread)

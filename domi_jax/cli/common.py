@@ -16,7 +16,7 @@ from domi_jax.core.progress import notices
 from domi_jax.data import LoadOptions
 from domi_jax.devices.layout import describe_hardware, unused_gpu
 from domi_jax.learners.config import TrainConfig, Tuning, usual_precision
-from domi_jax.training.result import MODEL
+from domi_jax.training.result import MODEL_FILE
 
 
 def start_jax(options: Options) -> None:
@@ -68,7 +68,7 @@ def add_data(parser: Parser) -> None:
 def add_model(parser: Parser) -> None:
     """For the commands that apply one to data."""
     add = parser.add_argument
-    add("model", metavar="MODEL", help=f"the --out of domi train, or the {MODEL} in it")
+    add("model", metavar="MODEL", help=f"the --out of domi train, or the {MODEL_FILE} in it")
     add("--split", default="train", metavar="NAME", help="of a data set that has several")
 
 

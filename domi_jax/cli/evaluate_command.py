@@ -8,14 +8,14 @@ from domi_jax.cli.parser import Options, Parser, given, settings_of
 from domi_jax.core.progress import Progress
 from domi_jax.data import LoadOptions
 from domi_jax.prediction.evaluate import PAGE, evaluate
-from domi_jax.scoring.metrics import NAMES
+from domi_jax.scoring.metrics import METRIC_NAMES
 
 
 def add_options(parser: Parser) -> None:
     add = parser.add_argument
     common.add_model(parser)
     common.add_data(parser)
-    add("--metric", metavar="NAME", help=f"{', '.join(NAMES)} (default: the model's)")
+    add("--metric", metavar="NAME", help=f"{', '.join(METRIC_NAMES)} (default: the model's)")
     add("--random-labels", action="store_true", help="also score the rows that a campaign chose")
     add("--out", metavar="DIR", help=f"for {PAGE}")
 

@@ -17,8 +17,8 @@ from domi_jax.core.options import as_command_line, changed_options
 from domi_jax.core.progress import Progress
 from domi_jax.data.options import LoadOptions
 from domi_jax.labelling.options import SuggestRequest
+from domi_jax.prediction.trust.columns import Predictions
 from domi_jax.report.tables import listed, paragraph
-from domi_jax.training.predictions import Predictions
 from domi_jax.training.result import Result
 
 MORE_ROWS = 100

@@ -19,7 +19,7 @@ from domi_jax.report.selection.page import selection_text
 from domi_jax.selection.api import job_for, selection_for
 from domi_jax.selection.config import SelectConfig
 from domi_jax.selection.curve import curve_of
-from domi_jax.training.folder import RECORD
+from domi_jax.training.folder import RECORD_FILE
 
 FILES = ["selection.json", "rows.csv", "report.html", "domains.csv", "diagnosis.json"]
 
@@ -37,7 +37,7 @@ def add_options(parser: Parser) -> None:
 def run(options: Options, progress: Progress) -> str:
     out, config = Path(options.out), SelectConfig(**settings_of(options, SelectConfig))
     # The page of a model in the same folder makes way.
-    trained = (out / RECORD).exists() and not (out / FILE_NAME).exists()
+    trained = (out / RECORD_FILE).exists() and not (out / FILE_NAME).exists()
     guarded = [name for name in FILES if not (trained and name == "report.html")]
     common.check_output(out, guarded, options.overwrite)
     common.start_jax(options)

@@ -13,13 +13,15 @@ from domi_jax.learners import DEFAULT_LEARNER, LEARNERS
 from domi_jax.report import study_text
 from domi_jax.report.folder import page_name
 from domi_jax.training import train
-from domi_jax.training.folder import RECORD
-from domi_jax.training.result import MODEL
+from domi_jax.training.folder import RECORD_FILE
+from domi_jax.training.result import MODEL_FILE
 
 
 def add_options(parser: Parser) -> None:
     add = parser.add_argument
-    add("--out", metavar="DIR", help=f"for {MODEL} and its page (default: a campaign's model/)")
+    add(
+        "--out", metavar="DIR", help=f"for {MODEL_FILE} and its page (default: a campaign's model/)"
+    )
     add("--overwrite", action="store_true", help="replace a model, or another run, in DIR")
     add("--seed", type=int, help="default: 0, or a campaign's")
     add("--selection", metavar="FILE", help="from domi select (default: train on everything)")
@@ -59,5 +61,7 @@ def run(options: Options, progress: Progress) -> str:
     result = train(options.data, options.selection, options.backbone, progress=progress, **settings)
     assert result.record is not None
     out = Path(options.out)
-    text = f"{study_text([result.record])}\n\nIn {out}: {MODEL}, {page_name(out)}, {RECORD}"
+    text = (
+        f"{study_text([result.record])}\n\nIn {out}: {MODEL_FILE}, {page_name(out)}, {RECORD_FILE}"
+    )
     return with_next(text, common.source_of(options).predicting(out))

@@ -6,10 +6,11 @@ from typing import Any
 from domi_jax.core.data import DataLike, DomainData, Splits
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.options import changed_options
-from domi_jax.core.progress import Progress, notices
+from domi_jax.core.progress import Progress, notices, without_notices
 from domi_jax.data.loading import check_readable, load_splits
 from domi_jax.data.new_inputs import read_like
 from domi_jax.data.options import LoadOptions
+from domi_jax.data.recoding import refitted
 
 
 def read_splits(
@@ -36,3 +37,17 @@ def read_splits(
     how: dict[str, Any] = {"labels": True, "options": reading, "progress": progress}
     parts: dict[str, Any] = {r: read_like(s, splits.train, role=r, **how) for r, s in given.items()}
     return replace(splits, **parts)
+
+
+def with_training_encoding(splits: Splits) -> Splits:
+    """Splits that were cut from one table, all encoded as the training rows alone suggest.
+
+    Otherwise the held-out rows would have had a say in the categories and the filled-in values.
+    """
+    with without_notices():  # they would repeat for every seed
+        train = refitted(splits.train)
+        validation, test = (
+            read_like(part, train, labels=True) if part and train.encoding.columns else part
+            for part in (splits.validation, splits.test)
+        )
+    return replace(splits, train=train, validation=validation, test=test)

@@ -30,10 +30,10 @@ from domi_jax.labelling.rounds.planning import Planner, RoundPlan
 from domi_jax.labelling.rounds.recording import add_round, last_round, withdrawn
 from domi_jax.learners import LearnerLike, find_learner
 from domi_jax.loading.campaigns import apply_campaign
+from domi_jax.prediction.trust.uncertainty import MissBounds
 from domi_jax.report.tables import paragraph, table_text
 from domi_jax.scoring.interval import Interval
 from domi_jax.scoring.score import Score
-from domi_jax.training.judging import Misses
 from domi_jax.training.result import Result
 
 
@@ -112,7 +112,7 @@ def suggest(
     random: bool = False,
     review: Result | PathLike | None = None,
     error: float | None = None,
-    misses: Misses | None = None,
+    misses: MissBounds | None = None,
     learner: LearnerLike | None = None,
     metric: str | None = None,
     adapt: bool | None = None,

@@ -5,8 +5,8 @@ from domi_jax.core.errors import DomiError, check_choice, keyword
 from domi_jax.learners.base import Learner
 from domi_jax.learners.linear import Linear
 from domi_jax.learners.network.learner import NetworkLearner
-from domi_jax.learners.own import Own, SklearnLike
 from domi_jax.learners.trees import Trees
+from domi_jax.learners.user_estimator import SklearnLike, UserEstimator
 
 LearnerLike = str | Backbone | Learner | SklearnLike
 DEFAULT_LEARNER = "erm"
@@ -29,4 +29,4 @@ def find_learner(learner: LearnerLike, role: str = "backbone") -> Learner:
             f"{keyword(role)} must be a name, a Backbone, or an object with fit and predict, not "
             f"{learner!r:.80}"
         )
-    return Own(learner)
+    return UserEstimator(learner)

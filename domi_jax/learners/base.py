@@ -19,10 +19,10 @@ from domi_jax.core.selection import Selection
 from domi_jax.core.types import Name
 from domi_jax.learners.config import TrainConfig, Tuning
 from domi_jax.models.network import Tree
-from domi_jax.scoring.answers import Answers, Predicted
+from domi_jax.scoring.predictions import ModelOutput, ScoredPredictions
 
 
-class Room(NamedTuple):
+class PaddedSizes(NamedTuple):
     """The most that any of some runs has. Each is padded to it, so that they share programs."""
 
     domains: int = 0
@@ -31,7 +31,7 @@ class Room(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Training:
+class TrainRequest:
     """A request for one model, of the selection's labelled rows.
 
     If it is `brief`, an epoch is scored only by the metric on the validation rows, and the test
@@ -46,8 +46,8 @@ class Training:
     test: DomainData | None = None
     hyperparameters: Mapping[str, Any] = field(default_factory=dict)
     pretrained: Tree | None = None
-    brief: bool = False
-    room: Room = field(default_factory=Room)
+    minimal_scoring: bool = False
+    padded_sizes: PaddedSizes = field(default_factory=PaddedSizes)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "selection", labelled_part(self.selection, self.data))
@@ -70,14 +70,14 @@ class Model(ABC):
     estimator: Any = None
 
     @abstractmethod
-    def predict(self, data: DomainData) -> Predicted: ...
+    def predict(self, data: DomainData) -> ModelOutput: ...
 
     def predict_at(
         self,
         data: DomainData,
         rows: np.ndarray,
         read: Callable[[DomainData], DomainData] = _as_it_is,
-    ) -> Predicted:
+    ) -> ModelOutput:
         """Of those `rows`, beside any others that it needs. `read` gives them its encoding."""
         return self.predict(read(data.subset(rows)))
 
@@ -118,7 +118,7 @@ class Outcome(NamedTuple):
     config: TrainConfig
     history: list[dict[str, Any]]
     best_epoch: int | None
-    answers: dict[str, Answers]
+    predictions: dict[str, ScoredPredictions]
 
 
 class Learner(ABC):
@@ -141,7 +141,7 @@ class Learner(ABC):
         """Those that every record of it states, with their defaults."""
         return {}
 
-    def accepted(self, config: TrainConfig) -> list[str]:
+    def hyperparameter_names(self, config: TrainConfig) -> list[str]:
         """The names of all its hyperparameters. The others count only where they are given."""
         return list(self.search_space(config, False))
 
@@ -156,7 +156,7 @@ class Learner(ABC):
         return False
 
     @abstractmethod
-    def options_read(
+    def applicable_options(
         self, config: TrainConfig, tuning: Tuning, asked: Sequence[str] = ()
     ) -> tuple[TrainConfig, Tuning]:
         """The options without those that it ignores. Such ones among `asked` get a notice."""
@@ -165,11 +165,13 @@ class Learner(ABC):
         """For that `share` of its usual schedule, unless `config` sets the length."""
         return config
 
-    def as_long_as_on(self, config: TrainConfig, selection: Selection) -> TrainConfig:
+    def with_steps_of(self, config: TrainConfig, selection: Selection) -> TrainConfig:
         """For as many steps as it would take on `selection`."""
         return config
 
-    def work(self, config: TrainConfig, rows: float, step: int, held_out: int) -> float | None:
+    def training_cost(
+        self, config: TrainConfig, rows: float, step: int, held_out: int
+    ) -> float | None:
         """A run's cost in ERM's training examples, if that is known. A step has `step` rows."""
         return None
 
@@ -178,26 +180,28 @@ class Learner(ABC):
         """Refuses now what would fail only after a fit."""
 
     @abstractmethod
-    def fit(self, training: Training, progress: Progress, checkpoint: PathLike | None) -> Outcome:
+    def fit(
+        self, training: TrainRequest, progress: Progress, checkpoint: PathLike | None
+    ) -> Outcome:
         """The best model that it can make, on all devices."""
 
     @abstractmethod
     def fit_all(
-        self, trainings: Sequence[Training], at_once: int | None, progress: Progress
+        self, trainings: Sequence[TrainRequest], at_once: int | None, progress: Progress
     ) -> Iterator[tuple[int, Outcome | DivergedError]]:
         """Many models without tuning: each one's position and outcome, as it is finished."""
 
-    def fit_untuned(self, training: Training, progress: Progress) -> Outcome:
+    def fit_untuned(self, training: TrainRequest, progress: Progress) -> Outcome:
         """One of those, or the error."""
         ((_, outcome),) = self.fit_all([training], None, progress)
         if isinstance(outcome, DivergedError):
             raise outcome
         return outcome
 
-    def is_quick(self, outcome: Outcome, rows: int) -> bool:
+    def is_cheap_to_refit(self, outcome: Outcome, rows: int) -> bool:
         """Whether a few more fits on so many rows are a fair price for a score."""
         return True
 
-    def settled(self, outcome: Outcome) -> tuple["Learner", TrainConfig]:
+    def with_tuned_settings(self, outcome: Outcome) -> tuple["Learner", TrainConfig]:
         """With the settings that `fit` found for itself, for further fits on parts of the rows."""
         return self, outcome.config

@@ -23,7 +23,7 @@ from domi_jax.models.augmentation import AUGMENTATIONS
 from domi_jax.models.layers import Engine
 from domi_jax.models.network import PRECISIONS, Network, Tree
 from domi_jax.models.user_module import UserNetwork
-from domi_jax.scoring.metrics import NAMES, check_metric, metric_for
+from domi_jax.scoring.metrics import METRIC_NAMES, check_metric, metric_for
 
 CONVOLUTIONS = ("auto", "matmul", "native")
 MOST_DOMAINS_PER_STEP = 64
@@ -48,7 +48,7 @@ class TrainConfig:
     epochs: int | None = option(None, "by default the paper's", int, "N")
     steps_per_epoch: int | None = option(None, "by default a domain's mean batches", int, "N")
     domains_per_step: int | None = option(None, "at most; 64, or fewer for large images", int, "N")
-    metric: str | None = option(None, ", ".join(NAMES))
+    metric: str | None = option(None, ", ".join(METRIC_NAMES))
     precision: str | None = option(
         None, f"{', '.join(PRECISIONS)}; by default float32, or bfloat16 on a TPU"
     )
@@ -169,7 +169,7 @@ def check_model(model: Any) -> None:
         )
 
 
-def starting_point(
+def with_pretrained_weights(
     config: TrainConfig, pretrained: PathLike | None
 ) -> tuple[TrainConfig, Tree | None]:
     """`config` with the model and the image size of the pretrained variables, and those."""

@@ -18,12 +18,12 @@ from domi_jax.core.progress import Progress, notices
 from domi_jax.core.rows import shift_and_scale
 from domi_jax.core.types import Name
 from domi_jax.data.recoding import frame_of
-from domi_jax.learners.base import Learner, Model, Outcome, Training
+from domi_jax.learners.base import Learner, Model, Outcome, TrainRequest
 from domi_jax.learners.config import TrainConfig, Tuning
 from domi_jax.learners.targets import class_weights
 from domi_jax.models.network import Tree
-from domi_jax.scoring.answers import Answers, Predicted
 from domi_jax.scoring.metrics import all_scores, metric_for
+from domi_jax.scoring.predictions import ModelOutput, ScoredPredictions
 
 Arrays = Mapping[str, np.ndarray]
 ROWS_AT_ONCE = 2048
@@ -65,11 +65,11 @@ class Estimator(Learner):
         other.settings = {**self.settings, **hyperparameters}
         return other
 
-    def options_read(
+    def applicable_options(
         self, config: TrainConfig, tuning: Tuning, asked: Sequence[str] = ()
     ) -> tuple[TrainConfig, Tuning]:
         read = {name: getattr(config, name) for name in ("metric", "class_weights", "adapt")}
-        given, accepted = tuning.hyperparameters or {}, self.accepted(config)
+        given, accepted = tuning.hyperparameters or {}, self.hyperparameter_names(config)
         own = {name: value for name, value in given.items() if name in accepted}
         for name, value in own.items():
             self.check_hyperparameter(name, value)
@@ -84,26 +84,28 @@ class Estimator(Learner):
         if config.class_weights is not None:
             class_weights(config.class_weights, data, np.flatnonzero(data.labelled))
 
-    def fit(self, training: Training, progress: Progress, checkpoint: PathLike | None) -> Outcome:
+    def fit(
+        self, training: TrainRequest, progress: Progress, checkpoint: PathLike | None
+    ) -> Outcome:
         outcome = self._outcome(training, tune=True)
-        for role, answers in outcome.answers.items():
+        for role, answers in outcome.predictions.items():
             scores = all_scores(answers, outcome.config.metric)
             outcome.history[0] |= {f"{role}_{name}": score for name, score in scores.items()}
         return outcome
 
     def fit_all(
-        self, trainings: Sequence[Training], at_once: int | None, progress: Progress
+        self, trainings: Sequence[TrainRequest], at_once: int | None, progress: Progress
     ) -> Iterator[tuple[int, Outcome | DivergedError]]:
         for position, training in enumerate(trainings):
             try:
-                validation = training.validation if training.brief else None
+                validation = training.validation if training.minimal_scoring else None
                 outcome = self._outcome(replace(training, validation=validation), tune=False)
             except DivergedError as error:
                 yield position, error
             else:
                 yield position, outcome._replace(history=[])
 
-    def _outcome(self, training: Training, tune: bool) -> Outcome:
+    def _outcome(self, training: TrainRequest, tune: bool) -> Outcome:
         data, config = training.data, training.config
         examples = _examples_of(data, training.selection.indices, config.class_weights)
         model: Model
@@ -117,7 +119,7 @@ class Estimator(Learner):
             predicted = model.predict(part)
             if not np.isfinite(predicted.best).all():
                 raise DivergedError(f"{self.name} predicted NaN or infinite values")
-            answers[role] = Answers.of(predicted, model.class_names, part)
+            answers[role] = ScoredPredictions.of(predicted, model.class_names, part)
         config = replace(config, metric=metric_for(data, config.metric))
         return Outcome(model, config, [settled], None, answers)
 
@@ -159,16 +161,18 @@ class ArrayModel(Model):
     arrays: Arrays
     class_names: list[Name]
 
-    def predict(self, data: DomainData) -> Predicted:
+    def predict(self, data: DomainData) -> ModelOutput:
         arrays = self.arrays
-        parts = (flat(data.x[at : at + ROWS_AT_ONCE]) for at in range(0, len(data), ROWS_AT_ONCE))
+        parts = (
+            flatten_rows(data.x[at : at + ROWS_AT_ONCE]) for at in range(0, len(data), ROWS_AT_ONCE)
+        )
         standard = ((x[:, arrays["columns"]] - arrays["shift"]) * arrays["scale"] for x in parts)
         scores = np.vstack([self.learner.scores(arrays, x) for x in standard])
         if not self.class_names:
-            return Predicted(scores[:, 0])
+            return ModelOutput(scores[:, 0])
         if scores.shape[1] == 1:
             scores = np.pad(scores, ((0, 0), (1, 0)))
-        return Predicted.of(softmax(scores, axis=1))
+        return ModelOutput.of(softmax(scores, axis=1))
 
     def stored(self) -> tuple[Tree, dict[str, Any]]:
         return {"arrays": dict(self.arrays)}, {}
@@ -178,11 +182,11 @@ class ArrayModel(Model):
 class _OneClass(Model):
     class_names: list[Name]
 
-    def predict(self, data: DomainData) -> Predicted:
-        return Predicted.of(np.ones((len(data), 1)))
+    def predict(self, data: DomainData) -> ModelOutput:
+        return ModelOutput.of(np.ones((len(data), 1)))
 
 
-def flat(x: np.ndarray) -> np.ndarray:
+def flatten_rows(x: np.ndarray) -> np.ndarray:
     """float32 `[n, d]`, with 8-bit pixels from 0 to 1."""
     pixels = x.ndim == 4 and x.dtype == np.uint8
     return x.reshape(len(x), -1).astype(np.float32) / np.float32(255 if pixels else 1)
@@ -196,6 +200,6 @@ def _examples_of(data: DomainData, rows: np.ndarray, asked_weights: Any) -> Exam
     present, y = np.unique(y, return_inverse=True)
     classes = [data.class_names[at] for at in present] if data.class_names else []
     y, frame = y if classes else data.y[rows].astype(float), partial(frame_of, data, rows)
-    x, vector_of = flat(data.x[rows]), data.encoding.embedding_numbers
+    x, vector_of = flatten_rows(data.x[rows]), data.encoding.embedding_numbers
     sequences = None if data.sequences is None else data.sequences[rows]
     return Examples(x, y, classes, data.domain_ids[rows], weights, frame, vector_of, sequences)

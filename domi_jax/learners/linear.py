@@ -11,8 +11,8 @@ from domi_jax.core.threads import ignoring_warnings, one_blas_thread
 from domi_jax.learners.base import Outcome
 from domi_jax.learners.config import TrainConfig
 from domi_jax.learners.estimator import Arrays, BuiltIn, Examples
-from domi_jax.scoring.folds import deal
 from domi_jax.scoring.formulas import LEAST_PROBABILITY
+from domi_jax.scoring.holdout import assign_folds
 
 PENALTIES = np.logspace(4, -2, 7)  # the strongest first, so that each fit starts near its end
 
@@ -26,7 +26,7 @@ class Linear(BuiltIn):
     def check_hyperparameter(self, name: str, value: Any) -> None:
         check_positive(name, value)
 
-    def settled(self, outcome: Outcome) -> tuple["Linear", TrainConfig]:
+    def with_tuned_settings(self, outcome: Outcome) -> tuple["Linear", TrainConfig]:
         found = {"penalty": outcome.history[0].get("penalty")} if outcome.history else {}
         return self.with_settings(found), outcome.config
 
@@ -57,7 +57,7 @@ def _best_penalty(examples: Examples, seed: int) -> float | None:
     """By the log-loss or squared error on held-out domains; of a single domain, on its rows."""
     x, y, classes, domains, weights, *_ = examples
     apart = np.arange(len(y)) if examples.sequences is None else examples.sequences
-    folds = deal(domains if np.ptp(domains) else apart, y, seed)
+    folds = assign_folds(domains if np.ptp(domains) else apart, y, seed)
     losses = np.zeros(len(PENALTIES))
     for held in (folds == fold for fold in np.unique(folds)):
         if held.all() or (classes and not np.ptp(y[~held])):

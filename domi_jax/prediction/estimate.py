@@ -24,11 +24,11 @@ from domi_jax.data.loading import as_data
 from domi_jax.data.options import LoadKeywords, LoadOptions
 from domi_jax.learners import LearnerLike, find_learner
 from domi_jax.learners.config import TrainConfig
+from domi_jax.learners.cross_validation import burst_ids, predict_every_row
 from domi_jax.report.estimate import MEAN, Estimate, check_output
 from domi_jax.report.pages import subject_of
-from domi_jax.scoring.folds import FEWEST_DOMAINS
-from domi_jax.scoring.survey import Rows, labels_to_halve, sums_of
-from domi_jax.training.cross_validation import bursts_of, predict_every_row
+from domi_jax.scoring.holdout import FEWEST_DOMAINS
+from domi_jax.scoring.survey import SurveyRows, estimate_totals, labels_to_halve
 from domi_jax.training.fitting import Order, fit_and_score
 
 FEWEST_RANDOM, ADVISED_RANDOM = 10, 100
@@ -92,9 +92,10 @@ def estimate(
     )
     predicted = _predicted(order, weights > 0, classes, progress)
     labels = rows.class_ids if rows.values is None else rows.values
-    bursts = np.unique(bursts_of(rows), return_inverse=True)[1]
-    sums = sums_of(
-        Rows(predicted, labels, rows.labelled, weights, rows.domain_ids, bursts), bool(classes)
+    bursts = np.unique(burst_ids(rows), return_inverse=True)[1]
+    sums = estimate_totals(
+        SurveyRows(predicted, labels, rows.labelled, weights, rows.domain_ids, bursts),
+        bool(classes),
     )
     random = int(np.sum(weights > 0))
     found = Estimate(

@@ -28,9 +28,9 @@ from domi_jax.report.score import (
     weighting_matters,
 )
 from domi_jax.report.tables import Section, paragraph, terminal_text
-from domi_jax.scoring.answers import Answers, guess
-from domi_jax.scoring.folds import FEWEST_DOMAINS
+from domi_jax.scoring.holdout import FEWEST_DOMAINS
 from domi_jax.scoring.metrics import check_has_interval, check_metric, find_metric, metric_for
+from domi_jax.scoring.predictions import ScoredPredictions, baseline_output
 from domi_jax.scoring.score import Score
 from domi_jax.training.result import Result, as_result
 
@@ -136,8 +136,10 @@ def _evaluation(
     check_finite(predicted.best)
     if metric.needs and getattr(predicted, metric.needs) is None:
         raise DomiError(f"{metric.label} needs probabilities, and {result.backbone} gives none")
-    answers = Answers.of(predicted, result.class_names, data, rows)
-    guessed = Answers.of(guess(data, rows, len(rows)), data.class_names, data, rows)
+    answers = ScoredPredictions.of(predicted, result.class_names, data, rows)
+    guessed = ScoredPredictions.of(
+        baseline_output(data, rows, len(rows)), data.class_names, data, rows
+    )
     vary = len(np.unique(answers.domains)) >= FEWEST_DOMAINS
     how: dict[str, Any] = {"basis": "the given rows", "domains_vary": vary, "weigh_domains": False}
     found = Evaluation.of(name, answers, guessed, data, **how)

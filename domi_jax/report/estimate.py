@@ -22,7 +22,7 @@ from domi_jax.report.drawing import BLUE, GREY, Plot, draw, margins, short_label
 from domi_jax.report.pages import render
 from domi_jax.report.tables import Table, paragraph, table_text
 from domi_jax.scoring.interval import Interval
-from domi_jax.scoring.survey import Sums
+from domi_jax.scoring.survey import Totals
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -47,7 +47,7 @@ class Estimate:
     classes: list[Name]
     task: str
     domains: list[Name]
-    sums: Sums
+    sums: Totals
     sizes: np.ndarray
     labelled: np.ndarray
     random: int

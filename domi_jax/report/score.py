@@ -6,7 +6,7 @@ from typing import Any
 
 from domi_jax.core.formatting import counted
 from domi_jax.report.tables import MISSING, Table
-from domi_jax.scoring.folds import FEWEST_DOMAINS
+from domi_jax.scoring.holdout import FEWEST_DOMAINS
 from domi_jax.scoring.interval import Interval
 from domi_jax.scoring.metrics import METRICS, Metric, find_metric
 from domi_jax.scoring.score import FEWEST_RANKED_ROWS, Score

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from domi_jax.scoring.answers import Answers
+from domi_jax.scoring.predictions import ScoredPredictions
 
 LEAST_PROBABILITY = 1e-15  # so that a class that a model never saw costs much, and not all
 
@@ -28,26 +28,26 @@ class Loss(NamedTuple):
     log_variance: float
 
 
-def accuracy(answers: Answers) -> Shares:
+def accuracy(answers: ScoredPredictions) -> Shares:
     return _hit_rates(answers, np.zeros(len(answers), int))
 
 
-def worst_domain_accuracy(answers: Answers) -> Shares:
+def worst_domain_accuracy(answers: ScoredPredictions) -> Shares:
     values, sizes = _hit_rates(answers, answers.domains)
     worst = np.nanargmin(values)
     return Shares(values[[worst]], sizes[[worst]])
 
 
-def recalls(answers: Answers) -> Shares:
+def recalls(answers: ScoredPredictions) -> Shares:
     """For each of the `class_names`, as are the next two."""
     return _hit_rates(answers, answers.truth, len(answers.class_names))
 
 
-def precisions(answers: Answers) -> Shares:
+def precisions(answers: ScoredPredictions) -> Shares:
     return _hit_rates(answers, answers.predicted, len(answers.class_names))
 
 
-def f1_scores(answers: Answers) -> Shares:
+def f1_scores(answers: ScoredPredictions) -> Shares:
     found, claimed = recalls(answers), precisions(answers)
     recall, precision = found.values, np.nan_to_num(claimed.values)
     return Shares(2 * recall * precision / np.maximum(recall + precision, 1e-300), found.sizes)
@@ -58,7 +58,7 @@ def over_present_classes(shares: Shares) -> Shares:
     return Shares(*(column[shares.sizes > 0] for column in shares))
 
 
-def roc_auc(answers: Answers) -> Shares:
+def roc_auc(answers: ScoredPredictions) -> Shares:
     """Of each class against the rest.
 
     Two models' scores are on different scales, so only rows that one model answered are paired.
@@ -78,7 +78,7 @@ def roc_auc(answers: Answers) -> Shares:
     return Shares(np.array(areas), np.array(sizes))
 
 
-def average_precision(answers: Answers) -> Shares:
+def average_precision(answers: ScoredPredictions) -> Shares:
     """Of the second of two classes, or else of each class against the rest."""
     labels, areas = _ranked_classes(answers), []
     for label in labels:
@@ -92,22 +92,22 @@ def average_precision(answers: Answers) -> Shares:
     return Shares(np.array(areas), _effective_sizes(answers, answers.truth)[labels])
 
 
-def log_loss(answers: Answers) -> Loss:
+def log_loss(answers: ScoredPredictions) -> Loss:
     assert answers.probabilities is not None
     of_truth = answers.probabilities[np.arange(len(answers)), answers.truth]
     return _mean_loss(answers, -np.log(np.maximum(of_truth, LEAST_PROBABILITY)), 1.0)
 
 
-def absolute_error(answers: Answers) -> Loss:
+def absolute_error(answers: ScoredPredictions) -> Loss:
     return _mean_loss(answers, np.abs(answers.predicted - answers.truth), np.pi / 2 - 1)
 
 
-def root_squared_error(answers: Answers) -> Loss:
+def root_squared_error(answers: ScoredPredictions) -> Loss:
     squared = _mean_loss(answers, (answers.predicted - answers.truth) ** 2, 2.0)
     return Loss(squared.value**0.5, squared.log_variance / 4)
 
 
-def unexplained(answers: Answers) -> Loss:
+def unexplained(answers: ScoredPredictions) -> Loss:
     """1 − R²: the squared error as a share of the labels' variance."""
     if not np.ptp(answers.truth):
         return Loss(np.nan, np.inf)
@@ -123,7 +123,7 @@ def unexplained(answers: Answers) -> Loss:
     return Loss(error / variance, spread / _effective_sizes(answers)[0])
 
 
-def _mean_loss(answers: Answers, losses: np.ndarray, usual: float) -> Loss:
+def _mean_loss(answers: ScoredPredictions, losses: np.ndarray, usual: float) -> Loss:
     """`usual` is a loss's variance over its squared mean, where errors are normal."""
     weights = _weights(answers)
     mean = np.average(losses, weights=weights)
@@ -131,12 +131,12 @@ def _mean_loss(answers: Answers, losses: np.ndarray, usual: float) -> Loss:
     return Loss(mean, spread / _effective_sizes(answers)[0])
 
 
-def _weights(answers: Answers) -> np.ndarray:
+def _weights(answers: ScoredPredictions) -> np.ndarray:
     return np.ones(len(answers)) if answers.weights is None else answers.weights
 
 
 def _effective_sizes(
-    answers: Answers, groups: np.ndarray | None = None, count: int = 0
+    answers: ScoredPredictions, groups: np.ndarray | None = None, count: int = 0
 ) -> np.ndarray:
     """For each group of rows, how many equal ones would tell as much (Kish 1965)."""
     groups, weights = np.zeros(len(answers), int) if groups is None else groups, _weights(answers)
@@ -144,7 +144,7 @@ def _effective_sizes(
     return np.bincount(groups, weights, count) ** 2 / squares
 
 
-def _hit_rates(answers: Answers, groups: np.ndarray, count: int = 0) -> Shares:
+def _hit_rates(answers: ScoredPredictions, groups: np.ndarray, count: int = 0) -> Shares:
     weights = _weights(answers)
     hits = np.bincount(groups, weights * (answers.predicted == answers.truth), count)
     with np.errstate(invalid="ignore"):
@@ -152,13 +152,15 @@ def _hit_rates(answers: Answers, groups: np.ndarray, count: int = 0) -> Shares:
     return Shares(rates, _effective_sizes(answers, groups, count))
 
 
-def _ranked_classes(answers: Answers) -> np.ndarray:
+def _ranked_classes(answers: ScoredPredictions) -> np.ndarray:
     assert answers.ranks is not None
     present = np.flatnonzero(np.bincount(answers.truth))
     return present[-1:] if answers.ranks.shape[1] == 2 else present
 
 
-def _by_model(answers: Answers, label: int) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+def _by_model(
+    answers: ScoredPredictions, label: int
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """Each model's ranks for a class, which rows are of it, and the rows' weights."""
     assert answers.ranks is not None
     columns = answers.ranks[:, label], answers.truth == label, _weights(answers)

@@ -5,15 +5,17 @@ from collections.abc import Callable
 
 import numpy as np
 
-from domi_jax.scoring.answers import Answers
 from domi_jax.scoring.holdout import MOST_TEST_UNITS
 from domi_jax.scoring.interval import Interval, around, t_quantile
 from domi_jax.scoring.metrics import Metric
+from domi_jax.scoring.predictions import ScoredPredictions
 
 
-def interval_of(metric: Metric, answers: Answers, groups: np.ndarray | None) -> Interval:
+def jackknife_interval(
+    metric: Metric, answers: ScoredPredictions, groups: np.ndarray | None
+) -> Interval:
     """Never narrower than for independent rows, since a few groups may agree by chance."""
-    of_rows = metric.among_rows(answers)
+    of_rows = metric.row_interval(answers)
     if groups is None or math.isnan(of_rows.mean):
         return of_rows
     margin = _margin(lambda kept: metric.linear(metric.value(answers.only(kept))), answers, groups)
@@ -22,7 +24,9 @@ def interval_of(metric: Metric, answers: Answers, groups: np.ndarray | None) -> 
     return Interval(of_rows.mean, float(low), float(high), len(answers))
 
 
-def gain_of(metric: Metric, answers: Answers, before: Answers, groups: np.ndarray) -> Interval:
+def jackknife_gain(
+    metric: Metric, answers: ScoredPredictions, before: ScoredPredictions, groups: np.ndarray
+) -> Interval:
     """How much better `answers` are than those `before`, which are for the same rows."""
 
     def gain(kept: np.ndarray) -> float:
@@ -32,7 +36,7 @@ def gain_of(metric: Metric, answers: Answers, before: Answers, groups: np.ndarra
 
 
 def _margin(
-    statistic: Callable[[np.ndarray], float], answers: Answers, groups: np.ndarray
+    statistic: Callable[[np.ndarray], float], answers: ScoredPredictions, groups: np.ndarray
 ) -> float:
     """Student's t on the variance from leaving out each group. Many are dealt into fewer."""
     units = np.unique(groups, return_inverse=True)[1] % MOST_TEST_UNITS

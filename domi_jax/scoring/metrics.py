@@ -12,9 +12,9 @@ from domi_jax.core.data import DomainData, name_finder
 from domi_jax.core.errors import DomiError, check_choice, keyword
 from domi_jax.core.formatting import listed
 from domi_jax.scoring import formulas
-from domi_jax.scoring.answers import Answers
 from domi_jax.scoring.formulas import Shares, over_present_classes
 from domi_jax.scoring.interval import Interval, t_quantile, wilson
+from domi_jax.scoring.predictions import ScoredPredictions
 
 _LARGEST_EXPONENT = 700  # beyond it, exp overflows
 
@@ -31,7 +31,7 @@ class Metric:
 
     label: str
     task: str
-    formula: Callable[[Answers], Any]
+    formula: Callable[[ScoredPredictions], Any]
     needs: str | None = None
     undefined: float = 0.0
     is_minimum: bool = False
@@ -56,15 +56,15 @@ class Metric:
     def shown(self, value: float) -> str:
         return f"{100 * value:z.1f}"
 
-    def of(self, answers: Answers) -> float:
+    def of(self, answers: ScoredPredictions) -> float:
         return self.undefined if math.isnan(value := self.value(answers)) else value
 
-    def value(self, answers: Answers) -> float:
+    def value(self, answers: ScoredPredictions) -> float:
         """NaN where it is undefined."""
         values = self.formula(answers).values
         return float(values.mean()) if len(values) else math.nan
 
-    def among_rows(self, answers: Answers) -> Interval:
+    def row_interval(self, answers: ScoredPredictions) -> Interval:
         """Its interval, were the rows independent.
 
         Wilson's for each class, joined as in Zou and Donner (2008), so a rare class widens it.
@@ -92,10 +92,10 @@ class Error(Metric):
     def shown(self, value: float) -> str:
         return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
 
-    def value(self, answers: Answers) -> float:
+    def value(self, answers: ScoredPredictions) -> float:
         return float(self.formula(answers).value)
 
-    def among_rows(self, answers: Answers) -> Interval:
+    def row_interval(self, answers: ScoredPredictions) -> Interval:
         mean = self.value(answers)
         if len(answers) < 2 or math.isnan(mean):
             return Interval(mean, *self.bounds, len(answers))
@@ -118,7 +118,7 @@ class Explained(Error):
     def shown(self, value: float) -> str:
         return f"{value:z.2f}" if abs(value) < 1000 else f"{value:.2g}"
 
-    def value(self, answers: Answers) -> float:
+    def value(self, answers: ScoredPredictions) -> float:
         return 1 - super().value(answers)
 
     def linear(self, values: Any) -> Any:
@@ -128,11 +128,15 @@ class Explained(Error):
         return 1 - super().from_linear(value)
 
 
-def _over_classes(formula: Callable[[Answers], Shares], answers: Answers) -> Shares:
+def _over_classes(
+    formula: Callable[[ScoredPredictions], Shares], answers: ScoredPredictions
+) -> Shares:
     return over_present_classes(formula(answers))
 
 
-def _of_class(formula: Callable[[Answers], Shares], name: str, answers: Answers) -> Shares:
+def _of_class(
+    formula: Callable[[ScoredPredictions], Shares], name: str, answers: ScoredPredictions
+) -> Shares:
     at = name_finder(answers.class_names)(name)
     return Shares(*(column[[] if at is None else [at]] for column in formula(answers)))
 
@@ -156,7 +160,7 @@ METRICS = {
 }
 OF_A_CLASS = {"recall": formulas.recalls, "precision": formulas.precisions}
 """These are named with their class, as in "recall:fox"."""
-NAMES = (*METRICS, *(f"{kind}:CLASS" for kind in OF_A_CLASS))
+METRIC_NAMES = (*METRICS, *(f"{kind}:CLASS" for kind in OF_A_CLASS))
 
 
 def find_metric(name: str) -> Metric:
@@ -170,7 +174,7 @@ def find_metric(name: str) -> Metric:
 def check_metric(name: str) -> None:
     kind, _, label = str(name).partition(":")
     if not (label and kind in OF_A_CLASS):
-        check_choice("metric", name, NAMES)
+        check_choice("metric", name, METRIC_NAMES)
 
 
 def metric_for(data: DomainData, asked: str | None) -> str:
@@ -193,7 +197,7 @@ def check_has_interval(name: str) -> None:
         )
 
 
-def metrics_of(answers: Answers, asked: str | None = None) -> dict[str, Metric]:
+def metrics_of(answers: ScoredPredictions, asked: str | None = None) -> dict[str, Metric]:
     """The metric `asked`, and all the usual ones that the model's output allows."""
     metrics = METRICS | ({asked: find_metric(asked)} if asked else {})
     return {
@@ -203,7 +207,7 @@ def metrics_of(answers: Answers, asked: str | None = None) -> dict[str, Metric]:
     }
 
 
-def all_scores(answers: Answers, asked: str | None = None) -> dict[str, float]:
+def all_scores(answers: ScoredPredictions, asked: str | None = None) -> dict[str, float]:
     return {name: metric.of(answers) for name, metric in metrics_of(answers, asked).items()}
 
 

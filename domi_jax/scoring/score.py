@@ -9,10 +9,10 @@ import numpy as np
 from domi_jax.core.data import DomainData
 from domi_jax.core.types import Name
 from domi_jax.scoring import formulas
-from domi_jax.scoring.answers import Answers
 from domi_jax.scoring.interval import Interval, restored_interval, stored_interval, wilson
-from domi_jax.scoring.jackknife import interval_of
+from domi_jax.scoring.jackknife import jackknife_interval
 from domi_jax.scoring.metrics import find_metric, metrics_of
+from domi_jax.scoring.predictions import ScoredPredictions
 
 FEWEST_RANKED_ROWS = 5
 
@@ -75,8 +75,8 @@ class Score(Interval):
     def of(
         cls,
         name: str,
-        answers: Answers,
-        guessed: Answers,
+        answers: ScoredPredictions,
+        guessed: ScoredPredictions,
         data: DomainData,
         *,
         basis: str,
@@ -87,9 +87,9 @@ class Score(Interval):
         metric, alike = find_metric(name), answers.with_domains_alike()
         bursts = None if data.sequences is None else data.sequences[answers.rows]
         groups = answers.domains if domains_vary else bursts
-        over_rows = over_domains = interval_of(metric, answers, groups)
+        over_rows = over_domains = jackknife_interval(metric, answers, groups)
         if np.ptp(np.asarray(alike.weights)):
-            over_domains = interval_of(metric, alike, groups)
+            over_domains = jackknife_interval(metric, alike, groups)
         guessed = guessed.with_domains_alike() if weigh_domains else guessed
         pairs = np.stack([answers.truth, answers.predicted], 1) if answers.class_names else None
         return cls(
@@ -101,7 +101,7 @@ class Score(Interval):
             over_domains=over_domains,
             basis=basis,
             by_domain={
-                data.domain_names[at]: metric.among_rows(part) for at, part in answers.by_domain()
+                data.domain_names[at]: metric.row_interval(part) for at, part in answers.by_domain()
             },
             by_class=class_scores(answers),
             class_names=answers.class_names,
@@ -143,7 +143,7 @@ class Score(Interval):
 _PLAIN = ("metric", "guessing", "metrics", "basis", "class_names", "confusions")
 
 
-def _all_metrics(answers: Answers, guessed: Answers) -> dict[str, list[float]]:
+def _all_metrics(answers: ScoredPredictions, guessed: ScoredPredictions) -> dict[str, list[float]]:
     """Those that the rows define. A domain of a row or two is not taken for the worst."""
     large, found = np.bincount(answers.domains)[answers.domains] >= FEWEST_RANKED_ROWS, {}
     for name, metric in metrics_of(answers).items():
@@ -153,7 +153,7 @@ def _all_metrics(answers: Answers, guessed: Answers) -> dict[str, list[float]]:
     return found
 
 
-def class_scores(answers: Answers) -> dict[Name, ClassScore]:
+def class_scores(answers: ScoredPredictions) -> dict[Name, ClassScore]:
     if not answers.class_names:
         return {}
     recalls, precisions = map(_intervals, (formulas.recalls(answers), formulas.precisions(answers)))

@@ -23,7 +23,7 @@ UNSEEN_ERRORS = 2.0  # that every class is taken to have, so no errors seen is n
 _RAKINGS = 30
 
 
-class Rows(NamedTuple):
+class SurveyRows(NamedTuple):
     """All rows of the data.
 
     Attributes:
@@ -41,7 +41,7 @@ class Rows(NamedTuple):
     bursts: np.ndarray
 
 
-class Sums(NamedTuple):
+class Totals(NamedTuple):
     """`[1 + domains, columns]`: over all rows, and then over each domain."""
 
     mean: np.ndarray
@@ -49,7 +49,7 @@ class Sums(NamedTuple):
     high: np.ndarray
 
 
-def sums_of(rows: Rows, of_classes: bool) -> Sums:
+def estimate_totals(rows: SurveyRows, of_classes: bool) -> Totals:
     """Counts of classes, or sums of numbers, with 95% intervals."""
     count, width = rows.domains.max() + 1, rows.predicted.shape[1]
     owners, labels = rows.domains[rows.known], rows.labels[rows.known]
@@ -59,11 +59,11 @@ def sums_of(rows: Rows, of_classes: bool) -> Sums:
         known = np.bincount(owners, labels, count)[:, None]
     known = np.vstack([known.sum(0), known]).astype(float)
     if rows.known.all():
-        return Sums(known, known, known)
+        return Totals(known, known, known)
     design = _Design(rows)
     rest = np.append(design.rest.sum(), design.rest)[:, None]
     ends = (_counts if of_classes else _numbers)(rows, design, rest)
-    return Sums(*(known + end for end in ends))
+    return Totals(*(known + end for end in ends))
 
 
 def labels_to_halve(random: float, unlabelled: int) -> int:
@@ -75,7 +75,7 @@ def labels_to_halve(random: float, unlabelled: int) -> int:
 class _Design:
     """What all columns share: which rows are in the `sample`, and how many are the `rest`."""
 
-    def __init__(self, rows: Rows) -> None:
+    def __init__(self, rows: SurveyRows) -> None:
         self.count, self.sample = rows.domains.max() + 1, np.flatnonzero(rows.weights > 0)
         self.domains, self.unknown = rows.domains, ~rows.known
         self.owners, bursts = rows.domains[self.sample], rows.bursts[self.sample]
@@ -122,7 +122,7 @@ class _Design:
         return chances @ each, chances @ (variances + (each - chances @ each) ** 2)
 
 
-def _numbers(rows: Rows, design: _Design, rest: np.ndarray) -> list[np.ndarray]:
+def _numbers(rows: SurveyRows, design: _Design, rest: np.ndarray) -> list[np.ndarray]:
     truth = rows.labels[design.sample]
     shift, scale = truth.mean(), rows.labels[rows.known].std() or 1.0
     mean, variance = design.corrected(
@@ -132,7 +132,7 @@ def _numbers(rows: Rows, design: _Design, rest: np.ndarray) -> list[np.ndarray]:
     return [rest * (shift + scale * (mean + side * margin))[:, None] for side in (0, -1, 1)]
 
 
-def _counts(rows: Rows, design: _Design, rest: np.ndarray) -> list[np.ndarray]:
+def _counts(rows: SurveyRows, design: _Design, rest: np.ndarray) -> list[np.ndarray]:
     """A share's variance goes as share × (1 − share), so the intervals are Wilson's."""
     truth = rows.labels[design.sample]
     columns = [

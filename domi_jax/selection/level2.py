@@ -12,7 +12,7 @@ from domi_jax.core.seeds import derive
 from domi_jax.core.selection import Selection
 from domi_jax.learners.base import Model
 from domi_jax.learners.config import MOST_DOMAINS_PER_STEP, TrainConfig
-from domi_jax.learners.network.run import Run
+from domi_jax.learners.network.run import NetworkRun
 from domi_jax.selection.config import SelectConfig, domain_positions
 from domi_jax.selection.level1 import with_schedule
 from domi_jax.strategies import Pool
@@ -20,7 +20,9 @@ from domi_jax.strategies.features.descriptions import FeaturesOfRows
 from domi_jax.strategies.features.invdann import FEWEST_STEPS_PER_EPOCH
 
 
-def erm_run(data: DomainData, chosen: Selection, config: SelectConfig, seed: int) -> Run | None:
+def erm_run(
+    data: DomainData, chosen: Selection, config: SelectConfig, seed: int
+) -> NetworkRun | None:
     """The run whose features level 2 needs, if it needs any."""
     if not (config.has_level2 and config.thinning.needs_erm):
         return None
@@ -29,7 +31,7 @@ def erm_run(data: DomainData, chosen: Selection, config: SelectConfig, seed: int
     share = len(chosen.lists[0]) / len(chosen.domains)
     steps = max(round(share * len(chosen.batch_rows) / slots), FEWEST_STEPS_PER_EPOCH)
     training = TrainConfig(config.model_for(data), config.erm_epochs, steps)
-    return Run(data, chosen, training, derive(seed, "erm featurizer"), backbone=ERM)
+    return NetworkRun(data, chosen, training, derive(seed, "erm featurizer"), backbone=ERM)
 
 
 def thin(pool: Pool, chosen: Selection, config: SelectConfig, erm: Model | None) -> Selection:

@@ -18,9 +18,9 @@ from domi_jax.core.selection import Selection
 from domi_jax.data.options import LoadKeywords, LoadOptions
 from domi_jax.data.splits import read_splits
 from domi_jax.learners import DEFAULT_LEARNER, LearnerLike, find_learner
+from domi_jax.learners.adapting.choosing import hint_to_adapt
 from domi_jax.learners.config import AugmentLike, ClassWeights, ModelLike, TrainConfig, Tuning
 from domi_jax.learners.network.resume import UnusableResumeError
-from domi_jax.training.adapting import hint_to_adapt
 from domi_jax.training.fitting import Fitted, Order, fit_and_score
 from domi_jax.training.folder import ModelFolder
 from domi_jax.training.records import record_of_training
@@ -122,7 +122,7 @@ def train(
         *changed_options(tuning),
         *(["batch_size"] if batch_size else []),
     ]
-    config, tuning = learner.options_read(config, tuning, asked)
+    config, tuning = learner.applicable_options(config, tuning, asked)
     check_count("seed", seed, low=0)
     assert seed is not None
     if batch_size is not None:

@@ -16,19 +16,19 @@ from domi_jax.core.labels import remark_if_classes_look_measured, warn_of_unknow
 from domi_jax.core.progress import Progress, notices
 from domi_jax.core.selection import Selection
 from domi_jax.data.new_inputs import read_like
-from domi_jax.learners.base import Learner, Outcome, Training
-from domi_jax.learners.config import TrainConfig, Tuning, starting_point
+from domi_jax.learners.adapting.choosing import adapt_if_it_helps, check_can_adapt
+from domi_jax.learners.base import Learner, Outcome, TrainRequest
+from domi_jax.learners.config import TrainConfig, Tuning, with_pretrained_weights
+from domi_jax.learners.cross_validation import Fit, HeldOut, hold_out
 from domi_jax.learners.network.resume import validated_on
 from domi_jax.learners.targets import check_classes, check_held_out
-from domi_jax.scoring.answers import Answers, guessing
-from domi_jax.scoring.folds import FEWEST_DOMAINS
-from domi_jax.scoring.holdout import training_splits
+from domi_jax.prediction.trust.stored import Trust
+from domi_jax.scoring.holdout import FEWEST_DOMAINS
 from domi_jax.scoring.metrics import all_scores, find_metric, metric_for
+from domi_jax.scoring.predictions import ScoredPredictions, baseline_predictions
 from domi_jax.scoring.score import class_scores
-from domi_jax.training.adapting import adapted, check_can_adapt
-from domi_jax.training.cross_validation import Fit, HeldOut, hold_out
+from domi_jax.scoring.splits import training_splits
 from domi_jax.training.result import Result
-from domi_jax.training.trust import Trust
 
 _FEW_LABELS_LEFT = 0.6  # of three equal domains, each fold still has two thirds
 
@@ -87,7 +87,7 @@ def fit_and_score(order: Order, progress: Progress, checkpoint: PathLike | None 
         whole,
         labelled_part(everything, whole),
     )
-    adapting = adapted(fit, order.fair, True, progress) if order.config.adapt else None
+    adapting = adapt_if_it_helps(fit, order.fair, True, progress) if order.config.adapt else None
     fit = adapting.fit if adapting else fit
     result = replace(_result(fit), adaptation=adapting and adapting.adaptation)
     held_out, said = None, list[str]()
@@ -101,7 +101,7 @@ def fit_and_score(order: Order, progress: Progress, checkpoint: PathLike | None 
     return Fitted(result, splits, chosen, fit.outcome, held_out, said, fit)
 
 
-def _training(order: Order, splits: Splits, kept: Selection) -> Training:
+def _training(order: Order, splits: Splits, kept: Selection) -> TrainRequest:
     """With all gaps filled from the training rows, and all that can be refused before a fit."""
     check_classes(splits.train, kept.indices)
     if order.config.adapt:
@@ -109,11 +109,11 @@ def _training(order: Order, splits: Splits, kept: Selection) -> Training:
     data = splits.train.filled_from(kept.indices)
     validation = _held_out(splits.validation, data, "validation")
     test = _held_out(splits.test, data, "test")
-    config, weights = starting_point(order.config, order.tuning.pretrained)
+    config, weights = with_pretrained_weights(order.config, order.tuning.pretrained)
     config = replace(config, metric=metric_for(data, config.metric))
     order.learner.check(config, data)
     settings = order.tuning.hyperparameters or {}
-    training = Training(data, kept, config, order.seed, validation, test, settings, weights)
+    training = TrainRequest(data, kept, config, order.seed, validation, test, settings, weights)
     if unlabelled := len(kept.indices) - len(training.selection.indices):
         said = "Training leaves out %s of the %s rows, which have no label."
         notices.warning(said, f"{unlabelled:,}", f"{len(kept.indices):,}")
@@ -130,14 +130,14 @@ def _held_out(source: DomainData | None, data: DomainData, role: str) -> DomainD
 
 
 def _result(fit: Fit) -> Result:
-    training, (model, config, history, best_epoch, answers) = fit.training, fit.outcome
+    training, (model, config, history, best_epoch, answers) = fit.request, fit.outcome
     if doubt := remark_if_classes_look_measured(model.class_names):
         notices.warning("%s", doubt)
     by_class, baseline = {}, dict[str, float]()
     for role, part in training.held_out.items():
         if model.class_names:
             by_class[role] = _class_lines(answers[role])
-        guessed = guessing(training.data, training.selection.indices, part)
+        guessed = baseline_predictions(training.data, training.selection.indices, part)
         baseline |= _named(role, all_scores(guessed, config.metric))
     described = history, by_class, baseline, training.data.encoding, training.selection.domains
     return Result(fit.learner.name, config, best_epoch, model, *described)
@@ -149,16 +149,16 @@ def _evidence(
     """`own_domains` are the selected ones, if adapting has held them out already."""
     if own_domains is not None and fit.data.in_domains(fit.selection.domains)[order.fair].all():
         return own_domains
-    quick = fit.learner.is_quick(fit.outcome, len(fit.selection.indices))
+    quick = fit.learner.is_cheap_to_refit(fit.outcome, len(fit.selection.indices))
     may_refit = quick and (order.automatic or not order.learner.has_epochs)
     return hold_out(fit, order.fair, may_refit or own_domains is not None, progress)
 
 
 def _without_test(order: Order, held_out: HeldOut | None, progress: Progress) -> HeldOut | None:
     """The user's test rows steer nothing, so they do not calibrate the model either."""
-    if held_out is None or held_out.data is not held_out.fit.training.test:
+    if held_out is None or held_out.data is not held_out.fit.request.test:
         return held_out
-    fit = held_out.fit._replace(training=replace(held_out.fit.training, test=None))
+    fit = held_out.fit._replace(request=replace(held_out.fit.request, test=None))
     return hold_out(fit, order.fair, False, progress)
 
 
@@ -177,12 +177,12 @@ def _scored(
         remarks.insert(0, _why_no_score(fit, fair, held_out))
     if held_out is None or score is None:
         return result, None, remarks
-    if order.automatic and not learner.has_epochs and fit.training.validation is None:
+    if order.automatic and not learner.has_epochs and fit.request.validation is None:
         # Its validation rows are those of the cross-validation.
-        result.history[0] |= _named("validation", all_scores(held_out.answers, score.metric))
-        result.baseline.update(_named("validation", all_scores(held_out.guessed, score.metric)))
+        result.history[0] |= _named("validation", all_scores(held_out.predictions, score.metric))
+        result.baseline.update(_named("validation", all_scores(held_out.baseline, score.metric)))
         if result.class_names:
-            result.class_scores["validation"] = _class_lines(held_out.answers)
+            result.class_scores["validation"] = _class_lines(held_out.predictions)
     if held_out.new_domains:
         return replace(result, score=score), held_out, [*remarks, *_why_too_low(held_out)]
     return replace(result, score_within=score), None, remarks
@@ -224,7 +224,7 @@ def _why_no_score(fit: Fit, fair: np.ndarray, held_out: HeldOut | None) -> str:
         cause = f"the labels of the held-out domains leave the {metric} undefined"
     elif fair.sum() < 2:
         cause = "too few of the labels were drawn at random"
-    elif fit.training.validation is None:
+    elif fit.request.validation is None:
         cause = f"no domain was held out. {keyword('validation', 'auto')} holds some out"
     else:
         cause = (
@@ -235,10 +235,10 @@ def _why_no_score(fit: Fit, fair: np.ndarray, held_out: HeldOut | None) -> str:
 
 
 def _cost_of_validation(fit: Fit) -> list[str]:
-    offered, validation = len(fit.selection.indices), fit.training.validation
-    if validation is None or not (cost := offered - len(fit.training.selection.indices)):
+    offered, validation = len(fit.selection.indices), fit.request.validation
+    if validation is None or not (cost := offered - len(fit.request.selection.indices)):
         return []
-    domains = len(fit.selection.domains) - len(fit.training.selection.domains)
+    domains = len(fit.selection.domains) - len(fit.request.selection.domains)
     held = counted(domains, "whole domain") if domains else "rows of the training domains"
     return [
         f"The epoch was picked on {held}, which cost {cost:,} of the {offered:,} labelled rows. "
@@ -250,7 +250,7 @@ def _named(role: str, scores: dict[str, float]) -> dict[str, float]:
     return {f"{role}_{name}": score for name, score in scores.items()}
 
 
-def _class_lines(answers: Answers) -> list[dict[str, Any]]:
+def _class_lines(answers: ScoredPredictions) -> list[dict[str, Any]]:
     return [
         {
             "class": name,

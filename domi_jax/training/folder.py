@@ -12,9 +12,9 @@ from domi_jax.core.locks import locked_folder
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.stored_options import note_source
 from domi_jax.report.folder import write_runs_page
-from domi_jax.training.result import MODEL, Result
+from domi_jax.training.result import MODEL_FILE, Result
 
-RECORD, RESUME = "runs/train.json", "resume.safetensors"
+RECORD_FILE, RESUME_FILE = "runs/train.json", "resume.safetensors"
 
 
 @dataclass(frozen=True)
@@ -26,11 +26,13 @@ class ModelFolder:
 
     @property
     def checkpoint(self) -> Path:
-        return self.path / RESUME
+        return self.path / RESUME_FILE
 
     def check(self) -> None:
         """A run that has saved an epoch was allowed to write here, and only that run can go on."""
-        check_no_overwrite(self.path, [MODEL, RECORD], self.overwrite or self.checkpoint.exists())
+        check_no_overwrite(
+            self.path, [MODEL_FILE, RECORD_FILE], self.overwrite or self.checkpoint.exists()
+        )
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
@@ -41,8 +43,8 @@ class ModelFolder:
     def write(self, result: Result, source: object, options: LoadOptions) -> None:
         assert result.record is not None
         if jax.process_index() == 0:
-            result.save(self.path / MODEL)
-            result.record.save(self.path / RECORD)
+            result.save(self.path / MODEL_FILE)
+            result.record.save(self.path / RECORD_FILE)
             note_source(self.path, source, options)
             self.checkpoint.unlink(missing_ok=True)
             write_runs_page(self.path)

@@ -18,8 +18,8 @@ from domi_jax.core.selection import Selection
 from domi_jax.devices.layout import describe_devices
 from domi_jax.learners.base import Outcome
 from domi_jax.report.pages import subject_of
-from domi_jax.scoring.answers import Answers
 from domi_jax.scoring.metrics import best_score, find_metric
+from domi_jax.scoring.predictions import ScoredPredictions
 from domi_jax.training.fitting import Fitted, Order
 
 
@@ -73,17 +73,19 @@ def record_of_training(
         guessing=result.baseline,
         domain_scores={
             role: _by_domain(answers, getattr(splits, role), metric)
-            for role, answers in outcome.answers.items()
+            for role, answers in outcome.predictions.items()
         },
-        test=find_metric(metric).of(outcome.answers["test"]) if "test" in outcome.answers else None,
+        test=find_metric(metric).of(outcome.predictions["test"])
+        if "test" in outcome.predictions
+        else None,
         **describe_outcome(outcome, metric),
     )
 
 
-def _by_domain(answers: Answers, data: DomainData, metric: str) -> list[list[Any]]:
+def _by_domain(answers: ScoredPredictions, data: DomainData, metric: str) -> list[list[Any]]:
     score = find_metric(metric).of
     return [
-        [data.domain_names[at], len(part), short(score(part))] for at, part in answers.by_domain()
+        [data.domain_names[at], len(part), rounded(score(part))] for at, part in answers.by_domain()
     ]
 
 
@@ -103,14 +105,14 @@ def describe_outcome(outcome: Outcome | DivergedError, metric: str) -> dict[str,
     if isinstance(outcome, DivergedError):
         return {"history": [], "best_epoch": None, "maximal": None, "failure": str(outcome)}
     return {
-        "history": [{key: short(value) for key, value in row.items()} for row in outcome.history],
+        "history": [{key: rounded(value) for key, value in row.items()} for row in outcome.history],
         "best_epoch": outcome.best_epoch,
         "maximal": best_score(outcome.history, "test", metric),
         "failure": None,
     }
 
 
-def short(value: float) -> float:
+def rounded(value: float) -> float:
     return value if isinstance(value, int) else float(f"{value:.5g}")
 
 

@@ -23,6 +23,7 @@ from domi_jax.encoders.lookup import stored_encoder
 from domi_jax.learners import ESTIMATORS
 from domi_jax.learners.adapting.blend import Blend
 from domi_jax.learners.adapting.centring import Centring
+from domi_jax.learners.adapting.choosing import Adaptation
 from domi_jax.learners.adapting.model import AdaptedModel, CentredModel
 from domi_jax.learners.base import Model
 from domi_jax.learners.config import TrainConfig, check_model
@@ -33,14 +34,8 @@ from domi_jax.learners.targets import check_finite
 from domi_jax.legacy.documents import upgraded_model
 from domi_jax.legacy.readers import Reader
 from domi_jax.models.network import Tree
-from domi_jax.report.score import score_sentences
-from domi_jax.scoring.acceptance import USUAL_ERROR
-from domi_jax.scoring.answers import Predicted
-from domi_jax.scoring.metrics import METRICS, best_score
-from domi_jax.scoring.score import Score
-from domi_jax.training.adapting import Adaptation
-from domi_jax.training.judging import Judged, Misses
-from domi_jax.training.predictions import (
+from domi_jax.prediction.trust.acceptance import DEFAULT_ERROR
+from domi_jax.prediction.trust.columns import (
     Predictions,
     as_labels,
     check_request,
@@ -49,9 +44,14 @@ from domi_jax.training.predictions import (
     tell_of_unadapted,
     with_labels,
 )
-from domi_jax.training.trust import Trust
+from domi_jax.prediction.trust.stored import Trust
+from domi_jax.prediction.trust.uncertainty import AssessedPredictions, MissBounds
+from domi_jax.report.score import score_sentences
+from domi_jax.scoring.metrics import METRICS, best_score
+from domi_jax.scoring.predictions import ModelOutput
+from domi_jax.scoring.score import Score
 
-MODEL = "model.safetensors"
+MODEL_FILE = "model.safetensors"
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,16 +170,20 @@ class Result:
 
     def sets(self, x: NewRows, coverage: float = 0.9, **reading: Any) -> np.ndarray:
         """bool `[n, classes]`. On new domains, that share of the sets holds the true class."""
-        judged = self.judged(x, **reading)
+        judged = self.assess(x, **reading)
         return spread(judged.sets(coverage), judged.data, x, False)
 
     def intervals(self, x: NewRows, coverage: float = 0.9, **reading: Any) -> np.ndarray:
         """`[n, 2]`. On new domains, that share of the intervals holds the true number."""
-        judged = self.judged(x, **reading)
+        judged = self.assess(x, **reading)
         return spread(judged.intervals(coverage), judged.data, x)
 
     def accepted(
-        self, x: NewRows, error: float = USUAL_ERROR, misses: Misses | None = None, **reading: Any
+        self,
+        x: NewRows,
+        error: float = DEFAULT_ERROR,
+        misses: MissBounds | None = None,
+        **reading: Any,
     ) -> np.ndarray:
         """A mask of the rows that need no review. Both bounds hold in nine uses of ten.
 
@@ -187,12 +191,12 @@ class Result:
             error: the greatest share of the accepted rows that may be wrong.
             misses: by class, the greatest share of its rows that may be accepted as another.
         """
-        judged = self.judged(x, **reading)
+        judged = self.assess(x, **reading)
         return spread(judged.accepted(error, misses), judged.data, x, False)
 
     def unlike(self, x: NewRows, **reading: Any) -> dict[Name, str]:
         """The domains of `x` that are unlike all training domains, each with the reason."""
-        return self.judged(x, **reading).unlike
+        return self.assess(x, **reading).unlike
 
     def predictions(
         self,
@@ -200,7 +204,7 @@ class Result:
         *,
         coverage: float | None = None,
         error: float | None = None,
-        misses: Misses | None = None,
+        misses: MissBounds | None = None,
         **reading: Any,
     ) -> Predictions:
         """Columns: "prediction", and where there are any, "probability_CLASS" for each class,
@@ -212,14 +216,14 @@ class Result:
         """
         check_request(self.class_names, coverage, error, misses)
         labelled = with_peoples_labels(x, self, **reading)
-        judged = self.judged(x if labelled is None else labelled, **reading)
+        judged = self.assess(x if labelled is None else labelled, **reading)
         columns = columns_of(judged, x, coverage, error, misses)
         return columns if labelled is None else with_labels(columns, labelled, x)
 
-    def judged(self, x: NewRows, **reading: Any) -> Judged:
+    def assess(self, x: NewRows, **reading: Any) -> AssessedPredictions:
         """What all of those come from."""
         data = self._read(x, reading)
-        return Judged(data, self._predicted(data), self.class_names, self.trust)
+        return AssessedPredictions(data, self._predicted(data), self.class_names, self.trust)
 
     def features(self, x: NewRows, **reading: Any) -> np.ndarray:
         """A network's features `[n, d]`, in evaluation mode."""
@@ -230,7 +234,7 @@ class Result:
         any_size = self.model.takes_any_image_size
         return read_like(x, self, role="x", any_size=any_size, **reading)
 
-    def _predicted(self, data: DomainData) -> Predicted:
+    def _predicted(self, data: DomainData) -> ModelOutput:
         predicted = self.model.predict(data)
         check_finite(predicted.best)
         if predicted.unadapted is not None:
@@ -261,7 +265,7 @@ class Result:
         """A file holds no code, so give your own `model`, a `backbone` that has `predict`, and
         a function that was the `encoder`. A pretrained encoder is found by its stored name, unless
         you give another place for it."""
-        path = Path(path) / MODEL if Path(path).is_dir() else path
+        path = Path(path) / MODEL_FILE if Path(path).is_dir() else path
         tensors, about, version = read_checkpoint(path, "model")
         try:
             about = upgraded_model(about, version)

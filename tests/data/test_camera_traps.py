@@ -6,8 +6,8 @@ import pytest
 
 import domi_jax as domi
 from domi_jax.core.data import Splits
-from domi_jax.scoring.holdout import training_splits
-from domi_jax.study.holdout import comparison_splits
+from domi_jax.data.splits import with_training_encoding
+from domi_jax.scoring.splits import comparison_splits, training_splits
 
 CATEGORIES = [{"id": 0, "name": "empty"}, {"id": 7, "name": "fox"}, {"id": 3, "name": "owl"}]
 
@@ -106,7 +106,7 @@ def test_a_sequence_never_straddles_training_and_validation(coco):
             splits, kept = training_splits(given, selection, seed, "rows")
             trained = splits.train.sequences[slice(None) if kept is None else kept.indices]
             assert not set(trained) & set(splits.validation.sequences)
-        splits = comparison_splits(given, 0.25)("traps", seed)
+        splits = with_training_encoding(comparison_splits(given, 0.25)(seed))
         assert len(splits.validation) == 18
         assert not set(splits.train.sequences) & set(splits.validation.sequences)
 

@@ -9,7 +9,8 @@ import pytest
 
 import domi_jax as domi
 from domi_jax.data.new_inputs import read_like
-from domi_jax.study.holdout import comparison_splits
+from domi_jax.data.splits import with_training_encoding
+from domi_jax.scoring.splits import comparison_splits
 
 
 @pytest.fixture
@@ -128,7 +129,7 @@ def test_one_row_as_a_series_names_the_remedy(trained):
 def test_nothing_is_fitted_on_held_out_domains():
     def training_rows(frame):
         given = domi.data.load_splits(frame)
-        return comparison_splits(given, 0.2)("data", 0)
+        return with_training_encoding(comparison_splits(given, 0.2)(0))
 
     rows = np.arange(100)
     days = pd.Timestamp("2024-01-01") + pd.to_timedelta(rows * 7 % 90, "D")

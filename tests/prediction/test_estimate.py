@@ -7,15 +7,17 @@ from scipy.special import expit
 from scipy.stats import binom, t
 
 import domi_jax as domi
-from domi_jax.scoring.survey import Rows, labels_to_halve, sums_of
+from domi_jax.scoring.survey import SurveyRows, estimate_totals, labels_to_halve
 
 
 def test_one_domain_gives_the_regression_estimator():
     random, known = np.random.default_rng(0), np.arange(20_000) < 400
     predicted = random.normal(size=20_000)
     y = 3 + 0.7 * predicted + random.normal(0, 0.5, 20_000)
-    rows = Rows(predicted[:, None], y, known, known * 1.0, np.zeros(20_000, int), np.arange(20_000))
-    mean, low, high = (end[0, 0] / 20_000 for end in sums_of(rows, False))
+    rows = SurveyRows(
+        predicted[:, None], y, known, known * 1.0, np.zeros(20_000, int), np.arange(20_000)
+    )
+    mean, low, high = (end[0, 0] / 20_000 for end in estimate_totals(rows, False))
     line = np.polyfit(predicted[known], y[known], 1)
     error = np.std(y[known] - np.polyval(line, predicted[known])) * np.sqrt(1 / 400 - 1 / 20_000)
     assert mean == pytest.approx(np.polyval(line, predicted.mean()), abs=error / 20)
@@ -30,7 +32,7 @@ def survey(random, frames):
     truth[random.random(6000)[bursts] < 0.004] = 2
     known = (random.random(6000) < 0.05) & (domains >= 5)
     table = np.c_[expit(-odds), expit(odds), np.zeros(6000)]
-    return Rows(table, truth, known, known * 1.0, domains, bursts)
+    return SurveyRows(table, truth, known, known * 1.0, domains, bursts)
 
 
 @pytest.mark.parametrize("frames", [1, 20])
@@ -39,7 +41,7 @@ def test_intervals_hold_for_rare_classes_bursts_and_domains_without_labels(frame
     for _ in range(100):
         rows = survey(random, frames)
         counts = np.bincount(rows.domains * 3 + rows.labels, minlength=90).reshape(30, 3)
-        counts, (mean, low, high) = np.vstack([counts.sum(0), counts]), sums_of(rows, True)
+        counts, (mean, low, high) = np.vstack([counts.sum(0), counts]), estimate_totals(rows, True)
         held.append((low <= counts) & (counts <= high))
         errors.append(
             np.array([mean[0, 1], np.mean(rows.labels[rows.known] == 1) * 6000]) - counts[0, 1]

@@ -9,11 +9,11 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeRegressor
 
 import domi_jax as domi
-from domi_jax.scoring import acceptance
-from domi_jax.scoring.answers import Predicted
-from domi_jax.scoring.calibration import Calibration
-from domi_jax.training.judging import Judged
-from domi_jax.training.trust import Trust
+from domi_jax.prediction.trust import acceptance
+from domi_jax.prediction.trust.calibration import Calibration
+from domi_jax.prediction.trust.stored import Trust
+from domi_jax.prediction.trust.uncertainty import AssessedPredictions
+from domi_jax.scoring.predictions import ModelOutput
 
 
 def test_every_domain_counts_the_same_in_a_quantile():
@@ -43,7 +43,9 @@ def test_the_promises_are_kept_on_new_domains():
     for _ in range(trials):
         record, (new, table) = made_up(random, 12)[0], made_up(random, 8)
         held.append(record.sets(table, new.predicted, 0.95)[np.arange(480), new.truth].mean())
-        sure = acceptance.accepted(record, table, new.predicted, acceptance.Batch(8, 480), 0.08, {})
+        sure = acceptance.accepted(
+            record, table, new.predicted, acceptance.NewDataSize(8, 480), 0.08, {}
+        )
         broken += new.wrong[sure].sum() > 0.08 * sure.sum()
         shares.append(sure.mean())
     assert 0.95 * 12 / 13 < np.mean(held) < 0.97  # the floor that theory gives
@@ -55,7 +57,7 @@ def test_a_bound_on_misses_saves_a_rare_class():
     for _ in range(30):
         record, (new, table) = made_up(random, 20, 200, 0.04)[0], made_up(random, 20, 200, 0.04)
         for bound, found in missed.items():
-            how = acceptance.Batch(20, 4000), 0.1, {1: 0.2} if bound else {}
+            how = acceptance.NewDataSize(20, 4000), 0.1, {1: 0.2} if bound else {}
             sure = acceptance.accepted(record, table, new.predicted, *how)
             found.append((np.mean((sure & new.wrong)[new.truth == 1]), sure.mean()))
     (free, _), (bounded, shares) = np.transpose(missed[False]), np.transpose(missed[True])
@@ -106,7 +108,9 @@ def test_a_class_that_swamps_a_domain_is_named_even_where_the_known_ones_differ_
     record = Calibration(np.repeat(range(4), 200), predicted)
     best = np.concatenate([np.repeat(range(4), n) for n in ([45, 0, 425, 30], [75, 25, 300, 100])])
     new = domi.DomainData(np.zeros((1000, 1)), None, np.repeat(["meteor", "flood"], 500))
-    found = Judged(new, Predicted(best), ["hurt", "gifts", "other", "sympathy"], Trust(record))
+    found = AssessedPredictions(
+        new, ModelOutput(best), ["hurt", "gifts", "other", "sympathy"], Trust(record)
+    )
     assert found.unlike == {"meteor": "its predictions (85% are 'other')"}
 
 

@@ -8,10 +8,10 @@ from scipy import stats
 from sklearn import metrics
 
 import domi_jax as domi
-from domi_jax.scoring.answers import Answers
-from domi_jax.scoring.folds import deal
-from domi_jax.scoring.jackknife import interval_of
+from domi_jax.scoring.holdout import assign_folds
+from domi_jax.scoring.jackknife import jackknife_interval
 from domi_jax.scoring.metrics import METRICS, find_metric
+from domi_jax.scoring.predictions import ScoredPredictions
 from domi_jax.scoring.score import class_scores
 
 
@@ -19,7 +19,7 @@ def answers_of(output, y, domain=None, task=None):
     data = domi.DomainData(
         np.zeros((len(y), 1)), y, 0 * np.arange(len(y)) if domain is None else domain, task
     )
-    return Answers.of(output, data.class_names, data)
+    return ScoredPredictions.of(output, data.class_names, data)
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -76,7 +76,7 @@ def test_roc_auc_pairs_only_rows_of_one_model():
 )
 def test_four_positives_leave_a_perfect_score_uncertain(name):
     y = (np.arange(600) < 4).astype(int)
-    found = interval_of(
+    found = jackknife_interval(
         find_metric(name), answers_of(np.eye(2)[y], y, np.arange(600) % 10), np.arange(600) % 10
     )
     # A model that finds 60% of the positives finds four of four in 13% of trials, and scores 0.8.
@@ -85,7 +85,7 @@ def test_four_positives_leave_a_perfect_score_uncertain(name):
 
 def test_accuracy_among_rows_has_wilsons_interval():
     y = np.arange(50) % 2
-    found = METRICS["accuracy"].among_rows(answers_of(np.eye(2)[y ^ (np.arange(50) < 7)], y))
+    found = METRICS["accuracy"].row_interval(answers_of(np.eye(2)[y ^ (np.arange(50) < 7)], y))
     assert (found.low, found.high) == pytest.approx(
         stats.binomtest(43, 50).proportion_ci(method="wilson")
     )
@@ -99,13 +99,13 @@ def test_r2_from_twenty_rows_holds_the_truth(tails):
         answers = answers_of(
             0.22**0.5 * signal, 0.22**0.5 * signal + 0.78**0.5 * noise, task="regression"
         )
-        found = interval_of(METRICS["r2"], answers, np.arange(20) % 5)
+        found = jackknife_interval(METRICS["r2"], answers, np.arange(20) % 5)
         held += found.low <= 0.22 <= found.high < 1
     assert held >= stats.binom.ppf(0.001, trials, 0.95)
 
 
 def test_folds_keep_groups_together_and_spread_the_labels():
     groups = np.repeat(np.arange(20), 3)
-    folds = deal(groups, groups < 5, seed=0)
+    folds = assign_folds(groups, groups < 5, seed=0)
     assert (folds.reshape(20, 3) == folds[::3, None]).all()
     assert sorted(folds[:15:3]) == [0, 1, 2, 3, 4] and set(np.bincount(folds)) == {12}

@@ -3,8 +3,7 @@ import pytest
 
 import domi_jax as domi
 from domi_jax.core.data import Splits
-from domi_jax.scoring.holdout import training_splits
-from domi_jax.study.holdout import comparison_splits
+from domi_jax.scoring.splits import comparison_splits, training_splits
 from domi_jax.study.paper.presets import PRESETS
 from domi_jax.study.paper.toy import METHODS, shortcut_accuracies
 from domi_jax.study.sweep.trials import with_label_noise
@@ -44,12 +43,12 @@ def rows_of(data):
 def test_a_comparison_tests_on_whole_domains_that_it_never_trains_on(blobs):
     data = blobs(domains=10)
     benchmarks = comparison_splits(Splits(data, None, None, "made up"), 0.2)
-    splits = benchmarks("blobs", 0)
+    splits = benchmarks(0)
     assert splits.test.domain_sizes.tolist() == [48, 48]
     assert not set(splits.test.domain) & {*splits.train.domain, *splits.validation.domain}
     assert not rows_of(splits.train) & rows_of(splits.validation)
     assert len(splits.train) + len(splits.validation) + len(splits.test) == len(data)
-    assert splits.test.domain_names != benchmarks("blobs", 1).test.domain_names
+    assert splits.test.domain_names != benchmarks(1).test.domain_names
 
 
 @pytest.mark.parametrize(("domains", "batches"), [(3, 1), (7, 1), (8, 0.5), (8, 1)])

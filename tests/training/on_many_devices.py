@@ -15,7 +15,7 @@ from domi_jax.devices.layout import Layout
 from domi_jax.learners.config import TrainConfig
 from domi_jax.learners.network.groups import fit_all
 from domi_jax.learners.network.loop import fit_one
-from domi_jax.learners.network.run import Run
+from domi_jax.learners.network.run import NetworkRun
 
 MODEL = sys.argv[1]
 random = np.random.default_rng(0)
@@ -70,7 +70,7 @@ if MODEL != "mlp":
 data = domi.DomainData(random.normal(size=(90, 4)), np.arange(90) % 3, np.arange(90) // 30)
 config = TrainConfig("mlp", epochs=2, average=True)
 runs = [
-    Run(data, select_all_domains(data, 7, s), config, s, data, backbone=BACKBONES["dann"])
+    NetworkRun(data, select_all_domains(data, 7, s), config, s, data, backbone=BACKBONES["dann"])
     for s in range(6)
 ]
 alone = [fit_one(run, Layout.one_run(jax.devices()[:1])) for run in runs]

@@ -8,7 +8,7 @@ import numpy as np
 from domi_jax.backbones import Batch
 from domi_jax.devices.layout import _pmap
 from domi_jax.learners.network.feed import Scaling
-from domi_jax.learners.network.programs import Predictions, Steps
+from domi_jax.learners.network.programs import PredictionProgram, TrainingProgram
 from domi_jax.models.network import Network
 from domi_jax.sampling import kernel_matrix, sample_kdpp
 
@@ -23,7 +23,7 @@ def mapped(layout, function, *arguments):
     """As `Layout.map` calls it."""
     seated = jax.tree.map(lambda a: of_shape(layout.shape + a.shape, a.dtype), arguments)
     program = _pmap(
-        function, layout.devices, layout.runs_per_device > 1, isinstance(function, Steps)
+        function, layout.devices, layout.runs_per_device > 1, isinstance(function, TrainingProgram)
     )
     return program, (of_shape(layout.shape[:1], np.int32), *seated)
 
@@ -44,13 +44,13 @@ def training(layout, backbone, network, phase=-1, steps=128):
         of_shape(rows[:2], np.int32),
         of_shape(rows[:1], np.float32),
     )
-    return mapped(layout, Steps(phase), state, scaling, np.int32(0), np.int32(0), batches)
+    return mapped(layout, TrainingProgram(phase), state, scaling, np.int32(0), np.int32(0), batches)
 
 
 def prediction(layout, backbone, network, rows, chunks=2):
     phase, state, scaling = _start(backbone, backbone.phases[-1], network)
     x = of_shape((chunks, rows, *network.input_shape), np.uint8)
-    return mapped(layout, Predictions(phase, "logits"), state.params, state.stats, scaling, x)
+    return mapped(layout, PredictionProgram(phase, "logits"), state.params, state.stats, scaling, x)
 
 
 def draws(items, k, count):

@@ -10,7 +10,7 @@ from domi_jax.backbones import BACKBONES, Batch, Phase
 from domi_jax.core.batches import select_all_domains
 from domi_jax.core.progress import silent
 from domi_jax.learners import LEARNERS
-from domi_jax.learners.base import Training
+from domi_jax.learners.base import TrainRequest
 from domi_jax.learners.config import TrainConfig
 from domi_jax.learners.network.averaging import Averaged, weights_of
 from domi_jax.models.augmentation import _cropped, domainbed, turn_hue
@@ -129,9 +129,9 @@ def test_the_augmentation_by_name_reaches_the_step():
 
 def test_the_fits_for_a_score_repeat_the_start_of_the_run_and_not_all_of_it_faster(blobs):
     data, config = blobs(), TrainConfig(epochs=8, average=True)
-    training = Training(data, select_all_domains(data, 16, 0), config, 0)
+    training = TrainRequest(data, select_all_domains(data, 16, 0), config, 0)
     whole = LEARNERS["erm"].fit_untuned(training, silent)
-    learner, config = LEARNERS["erm"].settled(whole._replace(best_epoch=2))
+    learner, config = LEARNERS["erm"].with_tuned_settings(whole._replace(best_epoch=2))
     again = learner.fit_untuned(replace(training, config=config), silent)
     # Averaging begins after a quarter of the whole run, so it has not begun yet.
     assert_close(again.model.weights[0], domi.train(data, epochs=2).params)

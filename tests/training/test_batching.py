@@ -4,8 +4,8 @@ import pytest
 import domi_jax as domi
 from domi_jax.core.batches import StepOrder, select_all_domains
 from domi_jax.learners.network.matching import match
-from domi_jax.scoring.answers import Answers
 from domi_jax.scoring.metrics import all_scores
+from domi_jax.scoring.predictions import ScoredPredictions
 
 
 def with_sizes(sizes, classes=3):
@@ -70,6 +70,6 @@ def test_matches_are_nearest_kept_rows_of_the_class_or_masked():
 def test_metrics_by_hand():
     data = domi.DomainData(np.zeros((5, 1)), ["a", "a", "b", "b", "new"], [1, 1, 1, 2, 2])
     # The model knows "x", which never occurs here, and not "new".
-    found = all_scores(Answers.of(np.eye(3)[[0, 1, 1, 2, 0]], ["a", "b", "x"], data))
+    found = all_scores(ScoredPredictions.of(np.eye(3)[[0, 1, 1, 2, 0]], ["a", "b", "x"], data))
     expected = {"accuracy": 2 / 5, "macro_f1": (0.5 + 0.5 + 0) / 3, "worst_domain_accuracy": 0}
     assert {name: found[name] for name in expected} == pytest.approx(expected)

@@ -13,7 +13,7 @@ from domi_jax.devices.layout import Layout
 from domi_jax.learners.config import TrainConfig
 from domi_jax.learners.network import feed, groups
 from domi_jax.learners.network.loop import fit_one
-from domi_jax.learners.network.run import Run
+from domi_jax.learners.network.run import NetworkRun
 
 
 def assert_same_weights(found, expected, tolerance=0):
@@ -94,7 +94,9 @@ def test_a_vmapped_group_gives_what_its_runs_give_alone(blobs, backbone):
         chosen = domi.select(data, 4, sampler="random", seed=seed)
         rate = {"learning_rate": 0.01 / (seed + 1)}
         runs.append(
-            Run(data, chosen, config, seed, held_out, None, rate, backbone=BACKBONES[backbone])
+            NetworkRun(
+                data, chosen, config, seed, held_out, None, rate, backbone=BACKBONES[backbone]
+            )
         )
     together = dict(groups.fit_all(runs, at_once=3))
     for position, run in enumerate(runs):
@@ -106,7 +108,7 @@ def test_a_vmapped_group_gives_what_its_runs_give_alone(blobs, backbone):
 def test_a_diverged_run_leaves_its_group_alone(blobs):
     data, config = blobs(), TrainConfig("mlp", epochs=3)
     runs = [
-        Run(
+        NetworkRun(
             data,
             select_all_domains(data, 16, 0),
             config,
@@ -125,7 +127,7 @@ def test_a_diverged_run_leaves_its_group_alone(blobs):
 
 def test_an_accelerator_takes_as_many_runs_as_its_memory_holds(blobs, monkeypatch):
     data = blobs()
-    run = Run(
+    run = NetworkRun(
         data, select_all_domains(data, 16, 0), TrainConfig("mlp"), 0, backbone=BACKBONES["erm"]
     )
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")

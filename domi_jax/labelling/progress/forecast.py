@@ -15,12 +15,12 @@ from domi_jax.campaign.scorable import whole_domains
 from domi_jax.core.data import DomainData
 from domi_jax.core.groups import ranks_within
 from domi_jax.core.seeds import generator
-from domi_jax.scoring.answers import Answers
+from domi_jax.learners.cross_validation import Fold, FoldModel, HeldOut, burst_ids
 from domi_jax.scoring.interval import Interval, around
-from domi_jax.scoring.jackknife import gain_of
+from domi_jax.scoring.jackknife import jackknife_gain
 from domi_jax.scoring.metrics import find_metric
+from domi_jax.scoring.predictions import ScoredPredictions
 from domi_jax.scoring.score import Score
-from domi_jax.training.cross_validation import Fold, FoldModel, HeldOut, bursts_of
 
 ROWS_A_FOLD = 500
 DRAWS = 10  # of a made-up label for each of those rows
@@ -47,20 +47,20 @@ def second_half(held_out: HeldOut, rows_for: RowsFor) -> SecondHalf | None:
     """The mean over both ways of taking away a random half. None if there are too few labels."""
     assert held_out.score is not None
     metric, data = find_metric(held_out.score.metric), held_out.data
-    random = generator(held_out.fit.training.seed, "halves")
-    halves = list(filter(held_out.can_do_with, _halves(data, random)))
+    random = generator(held_out.fit.request.seed, "halves")
+    halves = list(filter(held_out.can_train_on, _halves(data, random)))
     if not halves:
         return None
-    answers = held_out.as_scored(held_out.answers)
+    answers = held_out.weighted(held_out.predictions)
     groups = answers.domains if held_out.domains_vary else answers.rows
     others = list(map(rows_for, held_out.folds))
     of_all = _without_labels(held_out, held_out.models, others)
     made_up = _made_up_labels(of_all, answers, random)
     observed, expected = [], []
     for half in halves:
-        models = list(held_out.models_from(half))
-        before = held_out.as_scored(held_out.answers_of(models))
-        observed.append(gain_of(metric, answers, before, groups))
+        models = list(held_out.models_trained_on(half))
+        before = held_out.weighted(held_out.predictions_of(models))
+        observed.append(jackknife_gain(metric, answers, before, groups))
         of_half = _without_labels(held_out, models, others)
         for labels in made_up:
             now, then = (metric.value(replace(each, truth=labels)) for each in (of_all, of_half))
@@ -75,7 +75,7 @@ def _halves(data: DomainData, random: np.random.Generator) -> list[np.ndarray]:
     rows = np.flatnonzero(data.labelled)
     owners = data.domain_ids[rows]
     whole = whole_domains(data)[owners]
-    singles = np.unique(bursts_of(data)[rows], return_inverse=True)[1]
+    singles = np.unique(burst_ids(data)[rows], return_inverse=True)[1]
     if len(np.unique(owners[whole])) < FEWEST_TO_HALVE:
         whole[:] = False
     units, unit_of = np.unique(np.where(whole, -1 - owners, singles), return_inverse=True)
@@ -89,17 +89,21 @@ def _halves(data: DomainData, random: np.random.Generator) -> list[np.ndarray]:
 
 def _without_labels(
     held_out: HeldOut, models: Sequence[FoldModel], others: Sequence[DomainData]
-) -> Answers:
+) -> ScoredPredictions:
     """Each model's answers for its rows. One labelled row stands in for their unknown truth."""
     stand_in = held_out.folds[0].scored[0]
     parts = [
-        Answers.of(model.predict(rows), model.classes, held_out.data, np.full(len(rows), stand_in))
+        ScoredPredictions.of(
+            model.predict(rows), model.class_names, held_out.data, np.full(len(rows), stand_in)
+        )
         for model, rows in zip(models, others, strict=True)
     ]
-    return Answers.joined(parts)
+    return ScoredPredictions.joined(parts)
 
 
-def _made_up_labels(answers: Answers, known: Answers, random: np.random.Generator) -> np.ndarray:
+def _made_up_labels(
+    answers: ScoredPredictions, known: ScoredPredictions, random: np.random.Generator
+) -> np.ndarray:
     """`[DRAWS, rows]`: drawn from the probabilities, or the numbers plus the `known` errors."""
     shape = DRAWS, len(answers)
     if not answers.class_names:

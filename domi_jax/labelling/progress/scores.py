@@ -14,14 +14,14 @@ from domi_jax.core.types import Name
 from domi_jax.labelling.options import ScoreOptions
 from domi_jax.labelling.progress.forecast import ROWS_A_FOLD, SecondHalf, second_half
 from domi_jax.learners import find_learner
+from domi_jax.learners.adapting.choosing import check_can_adapt
 from domi_jax.learners.base import Learner
 from domi_jax.learners.config import TrainConfig
-from domi_jax.learners.estimator import flat
-from domi_jax.scoring.folds import FEWEST_DOMAINS
+from domi_jax.learners.cross_validation import Fold, HeldOut, hold_out_every_label, hold_out_like
+from domi_jax.learners.estimator import flatten_rows
+from domi_jax.scoring.holdout import FEWEST_DOMAINS
 from domi_jax.scoring.metrics import check_has_interval, metric_for
 from domi_jax.scoring.score import Score
-from domi_jax.training.adapting import check_can_adapt
-from domi_jax.training.cross_validation import Fold, HeldOut, hold_out_every_label, hold_out_like
 from domi_jax.training.fitting import Fitted, Order, fit_and_score
 
 MOST_COMPARED = 2000  # rows of a target, and scored rows, when the nearest are sought
@@ -144,8 +144,8 @@ class CampaignScores:
         if (held_out := self.on_new_domains) is None:
             return None
         scored = self._sample(np.concatenate([f.scored for f in held_out.folds]), MOST_COMPARED)
-        ours = flat(self.data.x[scored])
-        theirs = flat(target.x[self._sample(np.arange(len(target)), MOST_COMPARED)])
+        ours = flatten_rows(self.data.x[scored])
+        theirs = flatten_rows(target.x[self._sample(np.arange(len(target)), MOST_COMPARED)])
         scale = shift_and_scale(np.vstack([ours, theirs]), self.data.encoding.embedding_numbers)[1]
         nearest = scored[pairwise_distances_argmin(theirs * scale, ours * scale)]
         weights = np.bincount(nearest, minlength=len(self.data)).astype(float)
@@ -162,7 +162,9 @@ class CampaignScores:
     def every_label(self) -> HeldOut | None:
         """Each labelled row with a model of the others, if that is quick."""
         fit = self.fitted.fit if self.fitted else None
-        if fit is None or not fit.learner.is_quick(fit.outcome, len(fit.selection.indices)):
+        if fit is None or not fit.learner.is_cheap_to_refit(
+            fit.outcome, len(fit.selection.indices)
+        ):
             return None
         found = hold_out_every_label(fit, self.progress)
         return found if found is not None and _score_of(found) else None

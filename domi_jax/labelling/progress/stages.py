@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from domi_jax.core.data import DomainData
+from domi_jax.learners.cross_validation import HeldOut
 from domi_jax.scoring.interval import Interval
-from domi_jax.scoring.jackknife import interval_of
+from domi_jax.scoring.jackknife import jackknife_interval
 from domi_jax.scoring.metrics import find_metric
-from domi_jax.training.cross_validation import HeldOut
 
 MOST_STAGES = 6
 
@@ -30,9 +30,9 @@ def stages_of(held_out: HeldOut) -> list[Stage]:
     stages = []
     for number in earlier:
         known = data.labelled & (rounds <= number)
-        if held_out.can_do_with(known):
-            answers = held_out.as_scored(held_out.answers_of(held_out.models_from(known)))
-            before = interval_of(metric, answers, answers.domains)
+        if held_out.can_train_on(known):
+            answers = held_out.weighted(held_out.predictions_of(held_out.models_trained_on(known)))
+            before = jackknife_interval(metric, answers, answers.domains)
             stages.append(Stage(number, int(known.sum()), before))
     return [*stages, Stage(last, int(data.labelled.sum()), score)]
 

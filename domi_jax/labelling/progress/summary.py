@@ -15,10 +15,10 @@ from domi_jax.labelling.progress.advice import Advice, advise
 from domi_jax.labelling.progress.scores import CampaignScores
 from domi_jax.labelling.progress.suspects import Suspects, suspects_of
 from domi_jax.labelling.rounds.recording import last_round
+from domi_jax.learners.cross_validation import FoldModel
 from domi_jax.report.score import format_interval, format_score, score_sentences
 from domi_jax.report.tables import MISSING, Table, listed
 from domi_jax.scoring.metrics import METRICS, find_metric
-from domi_jax.training.cross_validation import FoldModel
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +50,7 @@ class CampaignSummary:
         if self.opened is None or not self.opened.answers:
             return Suspects({}, [])
         checked = self.standing.every_label
-        return suspects_of(self.opened, checked.answers if checked else None)
+        return suspects_of(self.opened, checked.predictions if checked else None)
 
     @cached_property
     def open_keys(self) -> list[str]:
@@ -72,8 +72,8 @@ class CampaignSummary:
         model = FoldModel(fitted.result.model, fitted.result.encoding)
         best = model.predict(self.data.subset([spots[key].row for key in keys])).best.tolist()
         labels = (
-            [model.classes[at] for at in best]
-            if model.classes
+            [model.class_names[at] for at in best]
+            if model.class_names
             else [float(f"{v:.4g}") for v in best]
         )
         return dict(zip(keys, labels, strict=True))

@@ -10,7 +10,7 @@ from scipy.special import softmax
 from domi_jax.campaign.merging import LabelledCampaign
 from domi_jax.campaign.sheets.reading import Sheet
 from domi_jax.core.types import Name
-from domi_jax.scoring.answers import Answers
+from domi_jax.scoring.predictions import ScoredPredictions
 
 SURE, UNLIKELY = 0.8, 0.05  # the model's probability of its own class, and of the label
 FAR_OFF = 5.0  # times the usual error, for numbers
@@ -48,7 +48,7 @@ class Suspects(NamedTuple):
     shifts: list[Shift]
 
 
-def suspects_of(opened: LabelledCampaign, answers: Answers | None) -> Suspects:
+def suspects_of(opened: LabelledCampaign, answers: ScoredPredictions | None) -> Suspects:
     """`answers` are those of models that did not learn from the row. A second look clears a row."""
     if answers is None or (answers.class_names and answers.probabilities is None):
         return Suspects({}, [])
@@ -68,7 +68,7 @@ def suspects_of(opened: LabelledCampaign, answers: Answers | None) -> Suspects:
 class _LabelLikelihood:
     """How likely the model finds one row's label for another row, or for that row itself."""
 
-    def __init__(self, answers: Answers) -> None:
+    def __init__(self, answers: ScoredPredictions) -> None:
         self._answers = answers
         if not answers.class_names:
             spread = float(np.median(np.abs(answers.truth - np.median(answers.truth))))

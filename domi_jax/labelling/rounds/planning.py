@@ -16,7 +16,7 @@ from domi_jax.core.seeds import generator
 from domi_jax.data.duplicates import input_codes
 from domi_jax.labelling.options import SuggestRequest
 from domi_jax.labelling.rounds.next_labels import NextLabels
-from domi_jax.scoring.acceptance import USUAL_ERROR
+from domi_jax.prediction.trust.acceptance import DEFAULT_ERROR
 from domi_jax.selection.api import job_for
 from domi_jax.selection.config import SelectConfig
 from domi_jax.strategies.allowance import ROUNDING, Allowance
@@ -159,8 +159,8 @@ class Planner:
     def _to_review(self) -> np.ndarray:
         """The open rows that the model does not accept, the least sure first."""
         request = self.request
-        judged = as_result(request.review).judged(self.data, progress=self._progress)
-        error = USUAL_ERROR if request.error is None else request.error
+        judged = as_result(request.review).assess(self.data, progress=self._progress)
+        error = DEFAULT_ERROR if request.error is None else request.error
         rows = np.flatnonzero(self.open & ~judged.accepted(error, request.misses))
         if not len(rows):
             raise DomiError("there is nothing to review: the model accepts every row on offer")

@@ -13,18 +13,18 @@ from domi_jax.core.progress import Progress
 from domi_jax.core.rows import Inputs
 from domi_jax.learners.adapting.blend import NO_DOMAIN, Blend
 from domi_jax.learners.adapting.centring import Centring
-from domi_jax.learners.base import Learner, Model, Outcome, Training
+from domi_jax.learners.base import Learner, Model, Outcome, TrainRequest
 from domi_jax.learners.config import TrainConfig, Tuning
 from domi_jax.models.network import Tree
-from domi_jax.scoring.answers import Answers, Predicted
 from domi_jax.scoring.metrics import all_scores
+from domi_jax.scoring.predictions import ModelOutput, ScoredPredictions
 
 
 class CentredModel(Model):
     def __init__(self, model: Model, centring: Centring) -> None:
         self.model, self.centring, self.class_names = model, centring, model.class_names
 
-    def predict(self, data: DomainData) -> Predicted:
+    def predict(self, data: DomainData) -> ModelOutput:
         return self.model.predict(self.centring(data))
 
 
@@ -44,11 +44,11 @@ class AdaptedModel(Model):
         blend = replace(self.blend, limits=[np.inf] * len(self.blend.limits))
         return AdaptedModel(self._plain, self.centred, blend)
 
-    def predict_at(self, data: DomainData, rows: np.ndarray, *how: Any) -> Predicted:  # type: ignore[override]
+    def predict_at(self, data: DomainData, rows: np.ndarray, *how: Any) -> ModelOutput:  # type: ignore[override]
         beside = np.flatnonzero(np.isin(data.domain_ids, data.domain_ids[rows]))
         return super().predict_at(data, beside, *how).only(np.searchsorted(beside, rows))
 
-    def predict(self, data: DomainData) -> Predicted:
+    def predict(self, data: DomainData) -> ModelOutput:
         plain, named = self._plain.predict(data), data.named_domains
         if not named.any():
             return plain._replace(unadapted=np.full(len(data), NO_DOMAIN))
@@ -57,16 +57,16 @@ class AdaptedModel(Model):
         blended, refusals = self.blend(*tables, data.domain_ids)
         unadapted = np.where(named, refusals, NO_DOMAIN)[data.domain_ids]
         if not own:
-            return Predicted(np.where(unadapted, plain.best, blended[:, 0]), unadapted=unadapted)
-        blended = Predicted.of(blended).table(classes, own)
+            return ModelOutput(np.where(unadapted, plain.best, blended[:, 0]), unadapted=unadapted)
+        blended = ModelOutput.of(blended).table(classes, own)
         blended /= blended.sum(1, keepdims=True)
         best, kept = np.where(unadapted, plain.best, blended.argmax(1)), unadapted[:, None] > 0
         if plain.probabilities is not None:
             blended = np.where(kept, plain.probabilities, blended)
-            return Predicted(best, blended, blended, unadapted)
+            return ModelOutput(best, blended, blended, unadapted)
         if plain.ranks is None or centred.ranks is None:
-            return Predicted(best, unadapted=unadapted)
-        return Predicted(best, None, np.where(kept, plain.ranks, centred.ranks), unadapted)
+            return ModelOutput(best, unadapted=unadapted)
+        return ModelOutput(best, None, np.where(kept, plain.ranks, centred.ranks), unadapted)
 
     def embed(self, x: Inputs, rows: np.ndarray) -> np.ndarray:
         return self._plain.embed(x, rows)
@@ -92,15 +92,17 @@ class _Settled(Learner):
     def __post_init__(self) -> None:
         self.name = self.learner.name
 
-    def options_read(
+    def applicable_options(
         self, config: TrainConfig, tuning: Tuning, asked: Sequence[str] = ()
     ) -> tuple[TrainConfig, Tuning]:
-        return self.learner.options_read(config, tuning, asked)
+        return self.learner.applicable_options(config, tuning, asked)
 
     def check(self, config: TrainConfig, data: DomainData) -> None:
         self.learner.check(config, data)
 
-    def fit(self, training: Training, progress: Progress, checkpoint: PathLike | None) -> Outcome:
+    def fit(
+        self, training: TrainRequest, progress: Progress, checkpoint: PathLike | None
+    ) -> Outcome:
         return self.fit_untuned(training, progress)
 
 
@@ -110,7 +112,7 @@ class CentredLearner(_Settled):
     config: TrainConfig
 
     def fit_all(
-        self, trainings: Sequence[Training], at_once: int | None, progress: Progress
+        self, trainings: Sequence[TrainRequest], at_once: int | None, progress: Progress
     ) -> Iterator[tuple[int, Outcome | DivergedError]]:
         for position, training in enumerate(trainings):
             centring, centred = centred_training(replace(training, config=self.config), self.form)
@@ -126,7 +128,7 @@ class AdaptedLearner(_Settled):
     quick: bool
 
     def fit_all(
-        self, trainings: Sequence[Training], at_once: int | None, progress: Progress
+        self, trainings: Sequence[TrainRequest], at_once: int | None, progress: Progress
     ) -> Iterator[tuple[int, Outcome | DivergedError]]:
         for position, training in enumerate(trainings):
             plain = self.learner.fit_untuned(replace(training, config=self.config), progress)
@@ -137,26 +139,26 @@ class AdaptedLearner(_Settled):
                 with_model(plain, AdaptedModel(plain.model, centred, self.blend), training),
             )
 
-    def is_quick(self, outcome: Outcome, rows: int) -> bool:
+    def is_cheap_to_refit(self, outcome: Outcome, rows: int) -> bool:
         return self.quick
 
 
-def centred_training(training: Training, form: str) -> tuple[Centring, Training]:
+def centred_training(training: TrainRequest, form: str) -> tuple[Centring, TrainRequest]:
     """Validation rows may be too few to show their domains' means, so they are left out."""
     centring = Centring.of(form, training.data, training.selection.indices)
     return centring, replace(training, data=centring(training.data), validation=None, test=None)
 
 
-def with_model(outcome: Outcome, model: Model, training: Training) -> Outcome:
+def with_model(outcome: Outcome, model: Model, training: TrainRequest) -> Outcome:
     """With that model's answers on the held-out rows, also in the history of its epoch."""
     history = [dict(row) for row in outcome.history]
     kept = [row for row in history if outcome.best_epoch in (None, row.get("epoch"))][-1:]
     answers = {
-        role: Answers.of(model.predict(part), model.class_names, part)
+        role: ScoredPredictions.of(model.predict(part), model.class_names, part)
         for role, part in training.held_out.items()
-        if role in outcome.answers
+        if role in outcome.predictions
     }
     for row in kept:
         for role, each in answers.items():
             row |= {f"{role}_{k}": v for k, v in all_scores(each, outcome.config.metric).items()}
-    return outcome._replace(model=model, history=history, answers=answers)
+    return outcome._replace(model=model, history=history, predictions=answers)

@@ -20,7 +20,7 @@ from domi_jax.devices.layout import Layout, memory_per_device
 from domi_jax.learners.base import Outcome
 from domi_jax.learners.network.feed import BLOCK_BYTES, row_bytes
 from domi_jax.learners.network.loop import fit
-from domi_jax.learners.network.run import Run
+from domi_jax.learners.network.run import NetworkRun
 
 # Generous guesses at a step's scratch bytes per input pixel.
 _BYTES_PER_PIXEL = {"resnet18": 2000, "resnet50": 6000, "convnet": 150, "mlp": 16}
@@ -28,7 +28,7 @@ _SMALL_MODELS = ("mlp", "convnet")
 _WEIGHT_COPIES = 6  # weights, gradient, two moments, FISH's copy, and room for an update
 
 
-def capacity(run: Run) -> int:
+def capacity(run: NetworkRun) -> int:
     """How many runs like this one to train at once on the local devices."""
     devices = jax.local_device_count()
     if jax.default_backend() == "cpu":
@@ -47,7 +47,7 @@ def capacity(run: Run) -> int:
 
 
 def fit_all(
-    runs: Sequence[Run], at_once: int | None = None, progress: Progress = silent
+    runs: Sequence[NetworkRun], at_once: int | None = None, progress: Progress = silent
 ) -> Iterator[tuple[int, Outcome | DivergedError]]:
     """Each run's position and outcome, as its group finishes."""
     lanes = min(small_runs_at_once(), len(runs))
@@ -69,7 +69,9 @@ def small_runs_at_once() -> int:
     return cores() if jax.default_backend() == "cpu" and jax.local_device_count() == 1 else 1
 
 
-def _fit_on_cores(runs: Sequence[Run], lanes: int) -> Iterator[tuple[int, Outcome | DivergedError]]:
+def _fit_on_cores(
+    runs: Sequence[NetworkRun], lanes: int
+) -> Iterator[tuple[int, Outcome | DivergedError]]:
     stopped = threading.Event()
 
     def unless_stopped(task: str, done: int, total: int) -> None:
@@ -94,7 +96,7 @@ def _fit_on_cores(runs: Sequence[Run], lanes: int) -> Iterator[tuple[int, Outcom
 
 
 def _fit_group(
-    runs: Sequence[Run], group: list[int], seats: int, progress: Progress
+    runs: Sequence[NetworkRun], group: list[int], seats: int, progress: Progress
 ) -> Iterator[tuple[int, Outcome | DivergedError]]:
     """A group that runs out of device memory is halved and tried again."""
     outcomes = None

@@ -17,12 +17,12 @@ from domi_jax.core.progress import Progress, notices
 from domi_jax.core.search_space import SearchSpace
 from domi_jax.core.selection import PADDING, Selection
 from domi_jax.devices.layout import Layout
-from domi_jax.learners.base import Learner, Outcome, Training
+from domi_jax.learners.base import Learner, Outcome, TrainRequest
 from domi_jax.learners.config import TrainConfig, Tuning
 from domi_jax.learners.network.groups import fit_all
 from domi_jax.learners.network.loop import fit_one
 from domi_jax.learners.network.resume import ResumeFile
-from domi_jax.learners.network.run import Run
+from domi_jax.learners.network.run import NetworkRun
 
 MOST_ROWS_TO_REFIT = 5000
 RATE_SPAN = 5  # a search tries learning rates up to so many times the default, or as much less
@@ -45,7 +45,7 @@ class NetworkLearner(Learner):
     def hyperparameters(self, config: TrainConfig, pretrained: bool = False) -> dict[str, float]:
         return self.backbone.with_optimiser(config.optimiser).defaults(pretrained)
 
-    def accepted(self, config: TrainConfig) -> list[str]:
+    def hyperparameter_names(self, config: TrainConfig) -> list[str]:
         return list(self.hyperparameters(config) | {"weight_decay": 0.0})
 
     def search_space(self, config: TrainConfig, pretrained: bool) -> SearchSpace:
@@ -54,11 +54,11 @@ class NetworkLearner(Learner):
             shared = {"learning_rate": (rate / RATE_SPAN, rate * RATE_SPAN), **shared}
         return {**shared, **self.backbone.search}
 
-    def options_read(
+    def applicable_options(
         self, config: TrainConfig, tuning: Tuning, asked: Sequence[str] = ()
     ) -> tuple[TrainConfig, Tuning]:
         for name, value in (tuning.hyperparameters or {}).items():
-            check_choice(f"{self.name} hyperparameter", name, self.accepted(config))
+            check_choice(f"{self.name} hyperparameter", name, self.hyperparameter_names(config))
             self.check_hyperparameter(name, value)
         if "optimiser" in asked and self.backbone.with_optimiser(config.optimiser) is self.backbone:
             notices.warning("%s has an optimiser of its own, and keeps it.", self.name)
@@ -68,13 +68,13 @@ class NetworkLearner(Learner):
         epochs = config.epochs or max(1, round(share * self.backbone.epochs[-1]))
         return replace(config, epochs=epochs)
 
-    def as_long_as_on(self, config: TrainConfig, selection: Selection) -> TrainConfig:
+    def with_steps_of(self, config: TrainConfig, selection: Selection) -> TrainConfig:
         assert config.domains_per_step is not None
         steps = config.steps_per_epoch or self.backbone.steps_per_epoch
         order = StepOrder.of(selection, config.domains_per_step, steps, 0)
         return replace(config, steps_per_epoch=order.steps)
 
-    def work(self, config: TrainConfig, rows: float, step: int, held_out: int) -> float:
+    def training_cost(self, config: TrainConfig, rows: float, step: int, held_out: int) -> float:
         steps = config.steps_per_epoch or self.backbone.steps_per_epoch
         epochs = self.backbone.schedule(config.epochs)
         trained = sum(epochs) * (steps * step if steps else rows) * self.backbone.cost
@@ -88,12 +88,14 @@ class NetworkLearner(Learner):
                 "choose another backbone"
             )
 
-    def fit(self, training: Training, progress: Progress, checkpoint: PathLike | None) -> Outcome:
-        run = Run.of(training, self.backbone)
+    def fit(
+        self, training: TrainRequest, progress: Progress, checkpoint: PathLike | None
+    ) -> Outcome:
+        run = NetworkRun.of(training, self.backbone)
         resume = None if checkpoint is None else ResumeFile(checkpoint, run, self.code)
         if resume is not None and run.config.enlarge_to and run.pretrained is not None:
             config = replace(training.config, enlarge_to=None)
-            plain = Run.of(replace(training, config=config), self.backbone)
+            plain = NetworkRun.of(replace(training, config=config), self.backbone)
             if (begun := ResumeFile(resume.path, plain, self.code)).holds_this_run():
                 notices.warning("%s keeps the image size that it was begun with.", resume.path)
                 run, resume = plain, begun
@@ -108,17 +110,17 @@ class NetworkLearner(Learner):
         return outcome
 
     def fit_all(
-        self, trainings: Sequence[Training], at_once: int | None, progress: Progress
+        self, trainings: Sequence[TrainRequest], at_once: int | None, progress: Progress
     ) -> Iterator[tuple[int, Outcome | DivergedError]]:
-        runs = [Run.of(each, self.backbone, self._progress) for each in trainings]
+        runs = [NetworkRun.of(each, self.backbone, self._progress) for each in trainings]
         return fit_all(runs, at_once, progress)
 
-    def is_quick(self, outcome: Outcome, rows: int) -> bool:
+    def is_cheap_to_refit(self, outcome: Outcome, rows: int) -> bool:
         """Without validation rows, the caller has asked for one plain training."""
         small = outcome.config.model == "mlp" and rows <= MOST_ROWS_TO_REFIT
         return small and outcome.best_epoch is not None
 
-    def settled(self, outcome: Outcome) -> tuple[Learner, TrainConfig]:
+    def with_tuned_settings(self, outcome: Outcome) -> tuple[Learner, TrainConfig]:
         """It stops at the kept epoch, and a warm-up or a ramp keeps the pace that it had."""
         if outcome.best_epoch is None:
             return self, outcome.config
@@ -127,7 +129,7 @@ class NetworkLearner(Learner):
         return stopping, replace(outcome.config, epochs=outcome.best_epoch)
 
 
-def _tell_of_short_epochs(run: Run) -> None:
+def _tell_of_short_epochs(run: NetworkRun) -> None:
     kept = run.selection
     if run.config.steps_per_epoch or run.backbone.steps_per_epoch or kept.schedule is not None:
         return

@@ -20,21 +20,21 @@ from domi_jax.learners.base import Outcome
 from domi_jax.learners.network.averaging import Averaged, weights_of
 from domi_jax.learners.network.feed import Feed, block_length, pad_to
 from domi_jax.learners.network.matching import match
-from domi_jax.learners.network.programs import Predictor, Steps
-from domi_jax.learners.network.resume import ResumeFile, Trail
-from domi_jax.learners.network.run import Run
+from domi_jax.learners.network.programs import Predictor, TrainingProgram
+from domi_jax.learners.network.resume import ResumeFile, RunState
+from domi_jax.learners.network.run import NetworkRun
 from domi_jax.learners.network.trained import TrainedNetwork, make_phase
 from domi_jax.learners.targets import readable, targets
 from domi_jax.models.network import Tree
-from domi_jax.scoring.answers import Answers
 from domi_jax.scoring.metrics import all_scores, best_score, find_metric
+from domi_jax.scoring.predictions import ScoredPredictions
 
 # Each call maps its scratch memory afresh, which only a long block makes cheap.
 LONGEST_BLOCK = 128
 
 
 def fit(
-    runs: Sequence[Run],
+    runs: Sequence[NetworkRun],
     layout: Layout,
     progress: Progress = silent,
     resume: ResumeFile | None = None,
@@ -44,7 +44,7 @@ def fit(
 
 
 def fit_one(
-    run: Run, layout: Layout, progress: Progress = silent, resume: ResumeFile | None = None
+    run: NetworkRun, layout: Layout, progress: Progress = silent, resume: ResumeFile | None = None
 ) -> Outcome:
     (outcome,) = fit([run], layout, progress, resume)
     if isinstance(outcome, DivergedError):
@@ -54,7 +54,11 @@ def fit_one(
 
 class _Group:
     def __init__(
-        self, runs: Sequence[Run], layout: Layout, progress: Progress, resume: ResumeFile | None
+        self,
+        runs: Sequence[NetworkRun],
+        layout: Layout,
+        progress: Progress,
+        resume: ResumeFile | None,
     ) -> None:
         self.lead = lead = runs[0]
         pairs = -(-lead.selection.batch_rows.shape[1] // 2)
@@ -69,20 +73,23 @@ class _Group:
         self.targets = [targets(run.data, run.label_scale) for run in runs]
         self.epochs = lead.backbone.schedule(lead.config.epochs)
         self.trails = [
-            Trail(run.pretrained or self.network.init(derive(run.seed, "encoder"))) for run in runs
+            RunState(run.pretrained or self.network.init(derive(run.seed, "encoder")))
+            for run in runs
         ]
         self.scalings = [run.scaling for run in runs]
         self.scaling = layout.place(self.scalings)
 
         inputs, kept = [run.data.x for run in runs], [run.selection.indices for run in runs]
-        self.feed = Feed(layout, inputs, kept, lead.room.rows)
+        self.feed = Feed(layout, inputs, kept, lead.padded_sizes.rows)
         self.predictors = {"train": Predictor(layout, inputs, kept, self.feed, lead.input_shape)}
-        self.watched = [role for role in lead.held_out if role == "validation" or not lead.brief]
+        self.watched = [
+            role for role in lead.held_out if role == "validation" or not lead.minimal_scoring
+        ]
         for role in lead.held_out:
             inputs = [run.held_out[role].x for run in runs]
             rows = [np.arange(len(x)) for x in inputs]
             again = rows if role in self.watched else None
-            feed = Feed(layout, inputs, again, lead.room.validation_rows)
+            feed = Feed(layout, inputs, again, lead.padded_sizes.validation_rows)
             self.predictors[role] = Predictor(layout, inputs, rows, feed, lead.input_shape)
 
     def fit(self) -> list[Outcome | DivergedError]:
@@ -133,7 +140,7 @@ class _Group:
     def _train(self, number: int, epoch: int, state: State) -> State:
         """One epoch. Its mean loss opens a new row of each history."""
         layout, steps = self.layout, self.lead.order.steps
-        program = layout.map(Steps(self.phases[number], self.augment), donate=True)
+        program = layout.map(TrainingProgram(self.phases[number], self.augment), donate=True)
         rows, labels = zip(
             *(self._batches(seat, number, epoch) for seat in range(len(self.runs))), strict=True
         )
@@ -206,7 +213,7 @@ class _Group:
             record = best_score(trail.history, "validation", metric)
             for role in self.watched:
                 answers[role] = self._answers(seat, role, outputs(role, "logits")[seat])
-                if run.brief:
+                if run.minimal_scoring:
                     scores = {metric: find_metric(metric).of(answers[role])}
                 else:
                     scores = all_scores(answers[role], metric)
@@ -223,7 +230,7 @@ class _Group:
         left = [role for role in self.lead.held_out if any(role not in t.answers for t in alive)]
         asked = {role: (role, kept) for role in left}
         ended_worse = any(t.best_epoch not in (None, self.epochs[-1]) for t in alive)
-        if self.lead.brief and "test" in left and ended_worse:
+        if self.lead.minimal_scoring and "test" in left and ended_worse:
             asked["last"] = "test", last
         for name, (role, weights) in asked.items():
             params, stats = self.layout.place(weights)
@@ -233,16 +240,16 @@ class _Group:
             for seat, (trail, logits) in enumerate(zip(self.trails, outputs, strict=True)):
                 trail.answers[name] = self._answers(seat, role, logits)
 
-    def _answers(self, seat: int, role: str, logits: np.ndarray) -> Answers:
+    def _answers(self, seat: int, role: str, logits: np.ndarray) -> ScoredPredictions:
         run = self.runs[seat]
         self._watch(self.trails[seat], logits, f"output on the {role} data")
         output = readable(np.nan_to_num(logits), run.label_scale)
-        return Answers.of(output, run.data.class_names, run.held_out[role])
+        return ScoredPredictions.of(output, run.data.class_names, run.held_out[role])
 
     def _on_one_device(self, number: int) -> Phase:
         return replace(self.phases[number], network=self.network.on_one_device())
 
-    def _watch(self, trail: Trail, values: np.ndarray | float, what: str) -> None:
+    def _watch(self, trail: RunState, values: np.ndarray | float, what: str) -> None:
         if trail.failure is None and not np.isfinite(values).all():
             row = trail.history[-1]
             phase = f" of phase {row['phase']}" if len(self.phases) > 1 else ""

@@ -29,7 +29,7 @@ LARGE_CHUNK_PIXELS = 32 * 224 * 224
 
 
 @dataclass(frozen=True)
-class Steps:
+class TrainingProgram:
     phase: Phase
     augment: Fingerprinted | None = None
 
@@ -78,7 +78,7 @@ class Steps:
 
 
 @dataclass(frozen=True)
-class Predictions:
+class PredictionProgram:
     phase: Phase
     output: str
 
@@ -147,7 +147,9 @@ class Predictor:
             phase = Phase(phase.network, phase.classes, 1, regression=phase.regression)
             params = {name: params[name] for name in ("encoder", "classes") if name in params}
             stats = {name: value for name, value in stats.items() if name != "own"}
-        program = partial(self._layout.map(Predictions(phase, output)), params, stats, scaling)
+        program = partial(
+            self._layout.map(PredictionProgram(phase, output)), params, stats, scaling
+        )
 
         def compute(x: jax.Array, chunks: int) -> list[np.ndarray]:
             return self._layout.fetch(program(x, shared=chunks), len(self._rows))

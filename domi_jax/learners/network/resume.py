@@ -15,7 +15,7 @@ from domi_jax.core.files import PathLike
 from domi_jax.core.progress import notices
 from domi_jax.core.records import digest
 from domi_jax.learners.files import read_checkpoint, restore, write_checkpoint
-from domi_jax.learners.network.run import Run
+from domi_jax.learners.network.run import NetworkRun
 from domi_jax.legacy.documents import upgraded_resume
 from domi_jax.models.network import Tree
 from domi_jax.scoring.holdout import Spare
@@ -26,7 +26,7 @@ class UnusableResumeError(DomiError):
 
 
 @dataclass
-class Trail:
+class RunState:
     """The part of a run that lives on the host."""
 
     encoder: Tree  # the initial variables, in standard shapes
@@ -41,7 +41,7 @@ class Trail:
 class ResumeFile:
     """Holds one run's latest epoch, in standard shapes like every stored weight."""
 
-    def __init__(self, path: PathLike, run: Run, code: str | None) -> None:
+    def __init__(self, path: PathLike, run: NetworkRun, code: str | None) -> None:
         self.path = path
         selection = run.selection
         self._further = {"task": run.data.task, "code": code}
@@ -68,7 +68,7 @@ class ResumeFile:
             return stored in (self._identity, self._untuned)
         return False
 
-    def save(self, phase: Phase, state: State, trail: Trail) -> None:
+    def save(self, phase: Phase, state: State, trail: RunState) -> None:
         def standard(tree: Tree, dead_taps: Tree) -> Tree:
             return _map_encoders(lambda packed: phase.network.unpack(packed, dead_taps), tree)
 
@@ -85,7 +85,7 @@ class ResumeFile:
         about |= {"validated_on": self._validated_on}
         write_checkpoint(self.path, "resume", tree, about | self._further)
 
-    def load(self, trail: Trail, fresh: Callable[[int], tuple[Phase, State]]) -> State:
+    def load(self, trail: RunState, fresh: Callable[[int], tuple[Phase, State]]) -> State:
         """Fills `trail` and returns the state. `fresh` gives a phase and a state of its form."""
         try:
             tensors, about, version = read_checkpoint(self.path, "resume")

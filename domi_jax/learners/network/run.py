@@ -10,7 +10,7 @@ from domi_jax.backbones.base import ADDED_DECAY
 from domi_jax.core.batches import StepOrder
 from domi_jax.core.data import DomainData
 from domi_jax.core.records import digest
-from domi_jax.learners.base import Training
+from domi_jax.learners.base import TrainRequest
 from domi_jax.learners.config import check_pretrained_input
 from domi_jax.learners.network.feed import Scaling
 from domi_jax.learners.targets import LabelScale, check_held_out, class_weights
@@ -20,7 +20,7 @@ _scalings: WeakKeyDictionary[DomainData, Scaling] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
-class Run(Training):
+class NetworkRun(TrainRequest):
     """Runs of one `shape` train as one.
 
     One that repeats the start of a longer run ends at a `progress` below 1.
@@ -30,8 +30,8 @@ class Run(Training):
     progress: float = field(default=1.0, kw_only=True)
 
     @classmethod
-    def of(cls, training: Training, backbone: Backbone, progress: float = 1.0) -> "Run":
-        given = (getattr(training, each.name) for each in fields(Training))
+    def of(cls, training: TrainRequest, backbone: Backbone, progress: float = 1.0) -> "NetworkRun":
+        given = (getattr(training, each.name) for each in fields(TrainRequest))
         backbone = backbone.with_optimiser(training.config.optimiser)
         return cls(*given, backbone=backbone, progress=progress)
 
@@ -88,7 +88,7 @@ class Run(Training):
         """The width of a domain head. The union of several lists varies by seed; all do not."""
         several = len(self.selection.lists) > 1
         own = len(self.data.domain_names if several else self.selection.domains)
-        return max(own, self.room.domains)
+        return max(own, self.padded_sizes.domains)
 
     @property
     def shape(self) -> tuple[object, ...]:
@@ -106,5 +106,5 @@ class Run(Training):
             self.order.steps,
             self.selection.batch_rows.shape[1],
             tuple(self.held_out),
-            self.brief,
+            self.minimal_scoring,
         )

@@ -22,7 +22,7 @@ from domi_jax.learners.network.feed import Feed, Scaling
 from domi_jax.learners.network.programs import Predictor
 from domi_jax.learners.targets import LabelScale, check_finite, readable
 from domi_jax.models.network import Network, Tree
-from domi_jax.scoring.answers import Predicted
+from domi_jax.scoring.predictions import ModelOutput
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,9 +69,9 @@ class TrainedNetwork(Model):
             raise DomiError(f"x has rows of shape {shape}, but the model was trained on {expected}")
         return shape
 
-    def predict(self, data: DomainData) -> Predicted:
+    def predict(self, data: DomainData) -> ModelOutput:
         logits = self._outputs("logits", data.x, np.arange(len(data)))
-        return Predicted.of(readable(check_finite(logits), self.label_scale))
+        return ModelOutput.of(readable(check_finite(logits), self.label_scale))
 
     @property
     def weights(self) -> tuple[Tree, Tree]:

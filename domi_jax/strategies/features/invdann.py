@@ -9,7 +9,7 @@ from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.seeds import derive, generator
 from domi_jax.learners.config import TrainConfig
 from domi_jax.learners.network.loop import fit_one
-from domi_jax.learners.network.run import Run
+from domi_jax.learners.network.run import NetworkRun
 from domi_jax.strategies.features.base import (
     FeatureOptions,
     Features,
@@ -25,7 +25,7 @@ INVDANN_BATCH_SIZE = 8
 FEWEST_STEPS_PER_EPOCH = 20
 
 
-def invdann_run(data: DomainData, config: FeatureOptions, seed: int) -> Run:
+def invdann_run(data: DomainData, config: FeatureOptions, seed: int) -> NetworkRun:
     """Its domain head has at most `INVDANN_DOMAINS` outputs, however many domains there are."""
     if data.task == "regression":
         # Behind the reversal a squared error has no bound, so the adversary tells tenths apart.
@@ -42,7 +42,7 @@ def invdann_run(data: DomainData, config: FeatureOptions, seed: int) -> Run:
         max(one_pass, FEWEST_STEPS_PER_EPOCH),
         INVDANN_DOMAINS_PER_STEP,
     )
-    return Run(data, subset, training, derive(seed, "invdann"), backbone=INVDANN)
+    return NetworkRun(data, subset, training, derive(seed, "invdann"), backbone=INVDANN)
 
 
 class InvDann(Features):

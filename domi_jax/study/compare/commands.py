@@ -26,7 +26,7 @@ def commands_for(
     protocol, learner = spec.protocol, spec.learner
     named = {*protocol.hyperparameters, *spec.drawn}
     settings = {name: value for name, value in spec.hyperparameters.items() if name in named}
-    shaping = changed_options(learner.options_read(config, Tuning())[0])
+    shaping = changed_options(learner.applicable_options(config, Tuning())[0])
     tuning = changed_options(
         Tuning(protocol.pretrained if learner.has_epochs else None, settings or None)
     )

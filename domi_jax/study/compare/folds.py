@@ -12,15 +12,15 @@ from domi_jax.core.progress import notices
 from domi_jax.core.records import digest
 from domi_jax.core.seeds import generator
 from domi_jax.core.types import Name
-from domi_jax.scoring.folds import deal
-from domi_jax.scoring.holdout import HELD_OUT_ROWS, MOST_TEST_UNITS, spread_over_domains
-from domi_jax.study.holdout import (
-    FEWEST_TEST_DOMAINS,
-    apart,
-    check_labelled,
-    fingerprint_of,
-    validation_rows,
+from domi_jax.data.splits import with_training_encoding
+from domi_jax.scoring.holdout import (
+    HELD_OUT_ROWS,
+    MOST_TEST_UNITS,
+    assign_folds,
+    spread_over_domains,
+    validation_rows_by_domain,
 )
+from domi_jax.scoring.splits import FEWEST_TEST_DOMAINS, check_labelled, splits_fingerprint
 
 FEW_DOMAINS = 8  # each is the test in turn, and has a column
 VALIDATION_EVERY = 5  # as in DomainBed
@@ -104,7 +104,7 @@ class Folds:
 
     @cached_property
     def _fingerprint(self) -> str:
-        return fingerprint_of(self.given)
+        return splits_fingerprint(self.given)
 
     def splits(self, dataset: str, seed: int) -> Splits:
         data, test, own_test = self.given.train, self.datasets[dataset], self.given.test is not None
@@ -117,14 +117,16 @@ class Folds:
         unseen = self.tested.subset(np.isin(self.tested.domain_ids, test))
         layout = [[each.tolist() for each in self.tests], self.picked_on]
         source = f"{self.given.source}, fingerprint {self._fingerprint}, folds {digest(layout)}"
-        parts = apart(data, rows, validation, unseen)
-        return Splits(*parts, source, rows, test_units=self._units(unseen))
+        splits = Splits(
+            data.subset(rows), validation, unseen, source, rows, test_units=self._units(unseen)
+        )
+        return with_training_encoding(splits)
 
     def _held_out(self, rows: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
         """Those of the training domains' `rows` that are not trained on, and those that pick."""
         data = self.given.train
         if self.spare == "rows":
-            held = validation_rows(data, rows, seed, VALIDATION_EVERY)
+            held = validation_rows_by_domain(data, rows, seed, VALIDATION_EVERY)
             if not data.labelled[held].any():
                 raise DomiError(
                     "the training domains have too few labelled rows to hold some out; try "
@@ -161,5 +163,5 @@ def _dealt(domains: np.ndarray) -> list[np.ndarray]:
     if len(domains) <= FEW_DOMAINS:
         return list(domains[:, None])
     # At random, since folds that were balanced by their labels would let test labels steer.
-    folds = deal(domains, np.zeros(len(domains)), 0)
+    folds = assign_folds(domains, np.zeros(len(domains)), 0)
     return [domains[folds == fold] for fold in np.unique(folds)]

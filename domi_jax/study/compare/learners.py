@@ -18,7 +18,8 @@ from domi_jax.core.types import Names
 from domi_jax.data import LoadOptions
 from domi_jax.data.splits import read_splits
 from domi_jax.learners import LEARNERS
-from domi_jax.learners.config import TrainConfig, Tuning, starting_point
+from domi_jax.learners.adapting.choosing import check_can_adapt
+from domi_jax.learners.config import TrainConfig, Tuning, with_pretrained_weights
 from domi_jax.report import LearnerComparison, write_study_report
 from domi_jax.report.compare.search_plan import Plan
 from domi_jax.scoring.metrics import check_has_interval, metric_for
@@ -35,7 +36,6 @@ from domi_jax.study.compare.search_records import record_of_try
 from domi_jax.study.sweep.arms import EVERYTHING, Arm, comparison_arms, samplers_by_name
 from domi_jax.study.sweep.runner import Sweep, SweepOptions
 from domi_jax.study.sweep.specs import Protocol
-from domi_jax.training.adapting import check_can_adapt
 
 SEEDS = 3
 _SIZES = ("domains", "domain_share", "budget")
@@ -151,7 +151,7 @@ def search_sweep(
     entrants, loading = entrants_of(asked.learners), LoadOptions(**reading)
     select, arms = _choosing(asked, selecting, "samplers" in searching)
     _check(asked, entrants)
-    config = starting_point(TrainConfig(**training), start.pretrained)[0]
+    config = with_pretrained_weights(TrainConfig(**training), start.pretrained)[0]
     check_has_interval(str(config.metric))
     _tell_ignored(entrants, config, asked.own_recipes, [*training, *changed_options(start)])
 
@@ -243,7 +243,7 @@ def _tell_ignored(
             [*given, "optimiser"],
         )
     for learner in networks or [entrants[0].learner]:
-        learner.options_read(config, Tuning(), given)
+        learner.applicable_options(config, Tuning(), given)
 
 
 def _check_tries(study: Search, sweep: Sweep) -> None:

@@ -27,10 +27,10 @@ class _Averaging(NetworkLearner):
         super().__init__(backbone)
         self.name += AVERAGED
 
-    def options_read(
+    def applicable_options(
         self, config: TrainConfig, tuning: Tuning, asked: Sequence[str] = ()
     ) -> tuple[TrainConfig, Tuning]:
-        return super().options_read(replace(config, average=True), tuning, asked)
+        return super().applicable_options(replace(config, average=True), tuning, asked)
 
 
 def entrants_of(learners: LearnersLike) -> list[Entrant]:

@@ -13,8 +13,8 @@ from domi_jax.core.progress import notices
 from domi_jax.report.compare.search_plan import Plan, Planned
 from domi_jax.report.pages import subject_of
 from domi_jax.report.tables import listed
-from domi_jax.scoring.answers import guessing
 from domi_jax.scoring.metrics import find_metric
+from domi_jax.scoring.predictions import baseline_predictions
 from domi_jax.study.compare.folds import Folds
 from domi_jax.study.compare.search import Try
 from domi_jax.study.compare.search_records import fold_score
@@ -28,7 +28,7 @@ FEWEST_STEPS = 10  # in an epoch, or networks would lose on small data by being 
 def scorable(folds: Folds, name: str) -> Folds:
     """Without the folds whose labels leave the metric undefined, as one class does for ROC-AUC."""
     metric, data = find_metric(name), folds.tested
-    answers = guessing(data, np.arange(len(data)), data)
+    answers = baseline_predictions(data, np.arange(len(data)), data)
     scores = [
         fold_score(metric, folds.are_few, answers.only(np.isin(answers.domains, test)))
         for test in folds.tests

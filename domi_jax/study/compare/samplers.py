@@ -25,22 +25,28 @@ from domi_jax.core.progress import Progress, notices, silent
 from domi_jax.core.types import FeaturesLike, Names, PerDomain
 from domi_jax.data import LoadOptions
 from domi_jax.data.new_inputs import NewRows
-from domi_jax.data.splits import read_splits
+from domi_jax.data.splits import read_splits, with_training_encoding
 from domi_jax.learners import DEFAULT_LEARNER, LEARNERS, LearnerLike, find_learner
-from domi_jax.learners.config import ClassWeights, ModelLike, TrainConfig, Tuning, starting_point
+from domi_jax.learners.adapting.choosing import check_can_adapt
+from domi_jax.learners.config import (
+    ClassWeights,
+    ModelLike,
+    TrainConfig,
+    Tuning,
+    with_pretrained_weights,
+)
 from domi_jax.report import Comparison
+from domi_jax.scoring.splits import comparison_splits
 from domi_jax.selection.api import RareSelectKeywords
 from domi_jax.selection.config import SelectConfig
 from domi_jax.selection.pipeline import tell_unread
 from domi_jax.strategies import SamplerLike, Strategy, find_strategy, names_of
 from domi_jax.strategies.base import Scheduling
-from domi_jax.study.holdout import comparison_splits
 from domi_jax.study.paper.running import finish
 from domi_jax.study.sweep.arms import Arm, comparison_arms, samplers_by_name
 from domi_jax.study.sweep.records import record_of
 from domi_jax.study.sweep.runner import Sweep, SweepOptions
 from domi_jax.study.sweep.specs import Protocol, RunSpec, Study
-from domi_jax.training.adapting import check_can_adapt
 from domi_jax.training.api import RareTrainKeywords
 
 SEEDS = 10
@@ -154,10 +160,10 @@ def comparison_sweep(
     if "samplers" not in comparing:
         asked = replace(asked, samplers=_usual_samplers(select))
     arms = _arms(asked, sizes)
-    config, start = learner.options_read(TrainConfig(**training), start, [*training, *tuning])
+    config, start = learner.applicable_options(TrainConfig(**training), start, [*training, *tuning])
     protocol = Protocol(
         select,
-        starting_point(config, start.pretrained)[0],
+        with_pretrained_weights(config, start.pretrained)[0],
         pretrained=None if start.pretrained is None else os.fspath(start.pretrained),
         image_size=reading.get("image_size"),
         hyperparameters=dict(start.hyperparameters or {}),
@@ -179,7 +185,11 @@ def comparison_sweep(
         check_can_adapt(splits.train)
     included, excluded = select.constraints(splits.train)
     most = max(filter(None, sizes), default=1)
-    benchmarks = comparison_splits(splits, asked.test_share, [*included, *excluded], most)
+    draw_splits = comparison_splits(splits, asked.test_share, [*included, *excluded], most)
+
+    def benchmarks(dataset: str, seed: int) -> Splits:
+        return with_training_encoding(draw_splits(seed))
+
     if select.target is not None and splits.test is None:
         notices.warning(
             "The test domains are held out at random, so they need not be like the target. To "

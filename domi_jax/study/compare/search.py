@@ -10,7 +10,7 @@ from domi_jax.core.errors import DomiError, check_choice, check_count, keyword
 from domi_jax.core.search_space import SearchSpace, check_range, draw_value
 from domi_jax.core.seeds import derive, generator
 from domi_jax.learners import Learner
-from domi_jax.learners.base import Room, Training
+from domi_jax.learners.base import PaddedSizes, TrainRequest
 from domi_jax.learners.config import TrainConfig, Tuning
 from domi_jax.selection.config import SelectConfig
 from domi_jax.study.sweep.specs import RunSpec, Study
@@ -42,13 +42,13 @@ class Search(Study):
                     f"{{{name!r}: {{'learning_rate': (1e-4, 1e-2)}}}}, not {space!r:.60}"
                 )
         for learner in self.learners:
-            accepted = learner.accepted(self.config_of(learner))
+            accepted = learner.hyperparameter_names(self.config_of(learner))
             for name, values in self._space(learner).items():
                 check_choice(f"{learner.name} hyperparameter", name, accepted)
                 check_range(name, values)
 
     def config_of(self, learner: Learner) -> TrainConfig:
-        return learner.options_read(self.protocol.train, Tuning())[0]
+        return learner.applicable_options(self.protocol.train, Tuning())[0]
 
     def _space(self, learner: Learner) -> SearchSpace:
         """Without what the user has fixed."""
@@ -75,7 +75,7 @@ class Search(Study):
 
     def specs(self, samples: Mapping[str, Splits]) -> list[RunSpec]:
         chooses = any(arm.fixed is None for arm in self._arms)
-        room = Room(
+        room = PaddedSizes(
             0 if chooses else max(len(each.train.domain_names) for each in samples.values()),
             0 if chooses else max(len(each.train) for each in samples.values()),
             max(len(each.validation or ()) for each in samples.values()),
@@ -98,7 +98,7 @@ class Try(RunSpec):
     study: Search
     number: int
     drawn: Mapping[str, Any]
-    room: Room
+    room: PaddedSizes
 
     @property
     def label(self) -> str:
@@ -121,5 +121,5 @@ class Try(RunSpec):
         # With a decay of 0, the defaults take the same program as the other tries.
         return {"weight_decay": 0.0} | own if self.learner.has_epochs else own
 
-    def completed(self, training: Training) -> Training:
-        return replace(training, brief=True, room=self.room)
+    def completed(self, training: TrainRequest) -> TrainRequest:
+        return replace(training, minimal_scoring=True, padded_sizes=self.room)

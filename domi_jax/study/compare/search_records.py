@@ -11,11 +11,11 @@ from domi_jax.core.data import Splits
 from domi_jax.core.errors import DivergedError
 from domi_jax.core.records import RunRecord
 from domi_jax.learners.base import Outcome
-from domi_jax.scoring.answers import Answers
 from domi_jax.scoring.metrics import Metric, find_metric
+from domi_jax.scoring.predictions import ScoredPredictions
 from domi_jax.study.sweep.records import record_with, unit_scores
 from domi_jax.study.sweep.trials import Trial
-from domi_jax.training.records import short
+from domi_jax.training.records import rounded
 
 
 def record_of_try(few: bool, trial: Trial, seconds: float) -> RunRecord:
@@ -26,7 +26,7 @@ def record_of_try(few: bool, trial: Trial, seconds: float) -> RunRecord:
     return record_with(trial, seconds, comparison=parts, test=own and own["test"])
 
 
-def fold_score(metric: Metric, few: bool, answers: Answers) -> float:
+def fold_score(metric: Metric, few: bool, answers: ScoredPredictions) -> float:
     """Every domain counts the same. Where they are `few`, it is the mean of their own scores."""
     if answers.domains.min() == answers.domains.max():
         return metric.value(answers)
@@ -42,16 +42,20 @@ def _scores(
     if isinstance(outcome, DivergedError):
         return None
     assert splits.test is not None and splits.test_units is not None
-    score: Callable[[Answers], float] = partial(fold_score, metric, few)
-    names, kept = splits.test.domain_names, outcome.answers["test"]
+    score: Callable[[ScoredPredictions], float] = partial(fold_score, metric, few)
+    names, kept = splits.test.domain_names, outcome.predictions["test"]
 
-    def of(answers: Answers) -> dict[str, Any]:
+    def of(answers: ScoredPredictions) -> dict[str, Any]:
         own = ((names[at], len(part), metric.value(part)) for at, part in answers.by_domain())
-        domains = [[name, rows, short(value)] for name, rows, value in own if math.isfinite(value)]
+        domains = [
+            [name, rows, rounded(value)] for name, rows, value in own if math.isfinite(value)
+        ]
         return {"test": score(answers), "domains": domains}
 
     owners = splits.test_units[kept.rows]
     # A domain's weight is shared by its rows.
     units = unit_scores(score, kept, owners, np.asarray(kept.with_domains_alike().weights))
-    found = of(kept) | {"units": units, "validation": metric.of(outcome.answers["validation"])}
-    return found | ({"last": of(outcome.answers["last"])} if "last" in outcome.answers else {})
+    found = of(kept) | {"units": units, "validation": metric.of(outcome.predictions["validation"])}
+    return found | (
+        {"last": of(outcome.predictions["last"])} if "last" in outcome.predictions else {}
+    )

@@ -6,7 +6,7 @@ from functools import cache
 from domi_jax.core.data import Splits
 from domi_jax.core.errors import DomiError, check_choice, keyword
 from domi_jax.data import load_splits, rotated, writers
-from domi_jax.study.holdout import fingerprint_of
+from domi_jax.scoring.splits import splits_fingerprint
 from domi_jax.study.paper.natural import ALL_SETS, KINDS, NaturalBenchmark
 from domi_jax.study.sweep.runner import Benchmarks
 from domi_jax.study.sweep.specs import Study
@@ -54,4 +54,4 @@ def _iwildcam(folder: str, image_size: int | None) -> Splits:
     splits = load_splits(folder, image_size=image_size)
     if splits.validation is None or splits.test is None:
         raise DomiError(f"{folder} is not an iWildCam v2.0 folder with metadata.csv and its splits")
-    return replace(splits, source=f"{splits.source}, fingerprint {fingerprint_of(splits)}")
+    return replace(splits, source=f"{splits.source}, fingerprint {splits_fingerprint(splits)}")

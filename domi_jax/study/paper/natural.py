@@ -19,7 +19,7 @@ from domi_jax.data.benchmarks.writers import images_with_writers
 from domi_jax.data.new_inputs import read_like
 from domi_jax.learners.network.feed import Scaling
 from domi_jax.scoring.holdout import HELD_OUT_ROWS, MOST_TEST_UNITS
-from domi_jax.study.holdout import fingerprint_of
+from domi_jax.scoring.splits import splits_fingerprint
 
 TOWARD = "toward_"  # tests on one held-out domain, and shows some of its other rows as a target
 BEYOND = "beyond_"  # tests on the outermost domains
@@ -85,7 +85,7 @@ class NaturalBenchmark:
         self._held = max(1, round(TEST_SHARE * total))
         self._source = (
             f"{wanted.file}, {{sources}} domains of {self._rows} rows and "
-            f"{{held}} held out, fingerprint {fingerprint_of(Splits(data, None, None, ''))}"
+            f"{{held}} held out, fingerprint {splits_fingerprint(Splits(data, None, None, ''))}"
         )
 
     @cached_property

@@ -15,7 +15,7 @@ from domi_jax.core.options import option, split_options
 from domi_jax.core.progress import Progress, silent
 from domi_jax.core.records import digest
 from domi_jax.data.costs import read_costs
-from domi_jax.learners.config import TrainConfig, Tuning, starting_point
+from domi_jax.learners.config import TrainConfig, Tuning, with_pretrained_weights
 from domi_jax.report import StudyReport, Table, write_study_report
 from domi_jax.report.study.verdicts import for_a_newcomer
 from domi_jax.selection.config import SelectConfig
@@ -144,7 +144,7 @@ def customised(name: str, options: dict[str, Any]) -> tuple[Study, SweepOptions]
     protocol = replace(
         base,
         select=replace(base.select, **selecting),
-        train=starting_point(config, start.pretrained)[0],
+        train=with_pretrained_weights(config, start.pretrained)[0],
         sizes=(train, validation, test),
         development=asked.development,
         hyperparameters={**base.hyperparameters, **(start.hyperparameters or {})},

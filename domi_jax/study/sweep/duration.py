@@ -10,7 +10,7 @@ from domi_jax.backbones.erm import ERM
 from domi_jax.core.batches import batched_selection
 from domi_jax.devices.layout import Layout
 from domi_jax.learners.network.loop import fit_one
-from domi_jax.learners.network.run import Run
+from domi_jax.learners.network.run import NetworkRun
 from domi_jax.strategies.features.invdann import INVDANN_DOMAINS
 from domi_jax.study.sweep.runner import Sweep
 from domi_jax.study.sweep.specs import RunSpec
@@ -53,7 +53,7 @@ def _examples(spec: RunSpec, sweep: Sweep) -> float | None:
     share = 1 if spec.arm.equal_steps else config.examples or config.batches
     held_out = sum(len(part) for part in (splits.validation, splits.test) if part is not None)
     step = min(domains, spec.train.domains_per_step or domains) * config.batch_size
-    work = spec.learner.work(spec.train, rows * share, step, held_out)
+    work = spec.learner.training_cost(spec.train, rows * share, step, held_out)
     return work and runs * (work + (rows * config.erm_epochs if config.has_level2 else 0))
 
 
@@ -66,7 +66,7 @@ def _seconds_per_example(spec: RunSpec, sweep: Sweep) -> float:
     def seconds(steps: int) -> float:
         config = replace(spec.train, epochs=1, steps_per_epoch=steps)
         start = time.perf_counter()
-        fit_one(Run(data, selection, config, 0, backbone=ERM), Layout.many_runs(1))
+        fit_one(NetworkRun(data, selection, config, 0, backbone=ERM), Layout.many_runs(1))
         return time.perf_counter() - start
 
     seconds(1)  # compiles

@@ -11,11 +11,11 @@ from domi_jax.core.errors import DivergedError
 from domi_jax.core.records import RunRecord
 from domi_jax.learners.base import Outcome
 from domi_jax.report.pages import subject_of
-from domi_jax.scoring.answers import Answers, guessing
 from domi_jax.scoring.metrics import find_metric
+from domi_jax.scoring.predictions import ScoredPredictions, baseline_predictions
 from domi_jax.study.sweep.specs import RunSpec
 from domi_jax.study.sweep.trials import Trial
-from domi_jax.training.records import describe_outcome, describe_selection, environment, short
+from domi_jax.training.records import describe_outcome, describe_selection, environment, rounded
 
 
 def record_of(
@@ -35,7 +35,7 @@ def record_of(
             **_own_scores(trial.outcomes["own"], metric, splits),
         }
     if comparison and spec.arm.role == "baseline" and splits.test is not None:
-        answers = guessing(splits.train, np.arange(len(splits.train)), splits.test)
+        answers = baseline_predictions(splits.train, np.arange(len(splits.train)), splits.test)
         guessed[f"test_{metric}"] = find_metric(metric).of(answers)
     if trial.equal_rows is not None:
         cuts = {name: outcome for name, outcome in trial.outcomes.items() if name != "own"}
@@ -44,7 +44,9 @@ def record_of(
             scores[name] |= _own_scores(outcome, metric, splits)
         comparison["equal"] = {"rows": trial.equal_rows, **scores}
     scored = _test_scores(trial.outcomes["own"], metric, splits)
-    return record_with(trial, seconds, comparison=comparison, guessing=guessed, **scored)
+    return record_with(
+        trial, seconds, comparison=comparison, baseline_predictions=guessed, **scored
+    )
 
 
 def record_with(trial: Trial, seconds: float, **scores: Any) -> RunRecord:
@@ -65,9 +67,13 @@ def record_with(trial: Trial, seconds: float, **scores: Any) -> RunRecord:
 
 
 def _test_scores(outcome: Outcome | DivergedError, metric: str, splits: Splits) -> dict[str, Any]:
-    if isinstance(outcome, DivergedError) or "test" not in outcome.answers or splits.test is None:
+    if (
+        isinstance(outcome, DivergedError)
+        or "test" not in outcome.predictions
+        or splits.test is None
+    ):
         return {"test": None, "units": {}}
-    score, answers, units = find_metric(metric).of, outcome.answers["test"], {}
+    score, answers, units = find_metric(metric).of, outcome.predictions["test"], {}
     if splits.test_units is not None:
         owners = splits.test_units[splits.test.labelled]
         units = unit_scores(score, answers, owners, np.ones(len(owners), int))
@@ -75,7 +81,10 @@ def _test_scores(outcome: Outcome | DivergedError, metric: str, splits: Splits) 
 
 
 def unit_scores(
-    score: Callable[[Answers], float], answers: Answers, owners: np.ndarray, weights: np.ndarray
+    score: Callable[[ScoredPredictions], float],
+    answers: ScoredPredictions,
+    owners: np.ndarray,
+    weights: np.ndarray,
 ) -> dict[str, list[float]]:
     """For each unit of a test set, the weight of its rows and its pseudo-value by the jackknife.
 
@@ -89,13 +98,16 @@ def unit_scores(
             score(answers.only(rest)) if rest.any() else whole,
         )
         change = whole - without if math.isfinite(without) else 0
-        units[str(unit)] = [short(own), short(float(whole + weights[rest].sum() / own * change))]
+        units[str(unit)] = [
+            rounded(own),
+            rounded(float(whole + weights[rest].sum() / own * change)),
+        ]
     return units
 
 
 def _own_scores(outcome: Outcome | DivergedError, metric: str, splits: Splits) -> dict[str, Any]:
     """For a minimum over domains, each unit's own score, if units are whole domains."""
-    test = None if isinstance(outcome, DivergedError) else outcome.answers.get("test")
+    test = None if isinstance(outcome, DivergedError) else outcome.predictions.get("test")
     if (
         not (find_metric(metric).is_minimum and test is not None and splits.test)
         or splits.test_units is None

@@ -19,7 +19,7 @@ from domi_jax.core.options import option, parse_shard
 from domi_jax.core.progress import Progress, notices, silent
 from domi_jax.core.records import RecordStore, RunRecord, digest
 from domi_jax.devices.layout import Layout
-from domi_jax.learners.config import starting_point
+from domi_jax.learners.config import with_pretrained_weights
 from domi_jax.learners.network.groups import small_runs_at_once
 from domi_jax.learners.targets import check_classes, check_held_out
 from domi_jax.sampling import kernel_matrix
@@ -131,7 +131,7 @@ class Sweep:
             for role, part in {"validation": splits.validation, "test": splits.test}.items():
                 if part is not None:
                     check_held_out(role, part, splits.train)
-            starting_point(specs[0].protocol.train, specs[0].protocol.pretrained)
+            with_pretrained_weights(specs[0].protocol.train, specs[0].protocol.pretrained)
             jobs = {spec: shared.job(spec) for spec in specs}
             compared = (s for s in specs if s.arm.rival and s.arm.role == "sampler")
             if (causes := [_why_no_choice(jobs[spec]) for spec in compared]) and all(causes):

@@ -13,7 +13,7 @@ from domi_jax.core.fingerprints import describe_value, fingerprint
 from domi_jax.core.records import Identity, digest
 from domi_jax.core.seeds import derive
 from domi_jax.learners import Learner, find_learner
-from domi_jax.learners.base import Training
+from domi_jax.learners.base import TrainRequest
 from domi_jax.learners.config import TrainConfig, Tuning
 from domi_jax.selection.config import SelectConfig
 from domi_jax.study.sweep.arms import Arm, find_arm
@@ -94,7 +94,9 @@ class Study:
         for arm in self._arms:
             if not arm.targeted:
                 arm.select_config(self.protocol.select)
-        accepted = {learner: learner.accepted(self.protocol.train) for learner in self.learners}
+        accepted = {
+            learner: learner.hyperparameter_names(self.protocol.train) for learner in self.learners
+        }
         known = {name for names in accepted.values() for name in names}
         for name, value in self.protocol.hyperparameters.items():
             if name not in known:
@@ -172,7 +174,7 @@ class RunSpec:
         """Shared by the arms of a seed. Each backbone has its own, so that they can be pooled."""
         return derive(self.seed, self.learner.name)
 
-    def completed(self, training: Training) -> Training:
+    def completed(self, training: TrainRequest) -> TrainRequest:
         """With what its kind of study adds."""
         return training
 
@@ -193,13 +195,16 @@ class RunSpec:
 
     @cached_property
     def train(self) -> TrainConfig:
-        config = self.learner.options_read(self.protocol.train, Tuning())[0]
+        config = self.learner.applicable_options(self.protocol.train, Tuning())[0]
         return self.learner.shortened(config, self.protocol.epoch_share)
 
     @property
     def hyperparameters(self) -> dict[str, Any]:
         defaults = self.learner.hyperparameters(self.train, self.protocol.pretrained is not None)
-        accepted, given = self.learner.accepted(self.train), self.protocol.hyperparameters
+        accepted, given = (
+            self.learner.hyperparameter_names(self.train),
+            self.protocol.hyperparameters,
+        )
         return defaults | {name: value for name, value in given.items() if name in accepted}
 
     @cached_property

@@ -22,8 +22,10 @@ from domi_jax.core.rows import LazyRows
 from domi_jax.core.seeds import generator
 from domi_jax.core.selection import Selection
 from domi_jax.devices.layout import Layout
-from domi_jax.learners.base import Learner, Outcome, Training
-from domi_jax.learners.config import starting_point
+from domi_jax.learners.adapting.choosing import adapt_if_it_helps, check_can_adapt
+from domi_jax.learners.base import Learner, Outcome, TrainRequest
+from domi_jax.learners.config import with_pretrained_weights
+from domi_jax.learners.cross_validation import Fit
 from domi_jax.learners.network.feed import BLOCK_BYTES, row_bytes
 from domi_jax.models.network import Tree
 from domi_jax.selection.config import SelectConfig, domain_positions
@@ -33,8 +35,6 @@ from domi_jax.strategies.features.descriptions import DomainFeatures
 from domi_jax.study.sweep.equal_rows import cut, dealt_out, equalised, spread_like
 from domi_jax.study.sweep.replays import Replay
 from domi_jax.study.sweep.specs import Protocol, RunSpec
-from domi_jax.training.adapting import adapted, check_can_adapt
-from domi_jax.training.cross_validation import Fit
 
 
 class Shared:
@@ -71,7 +71,7 @@ class Shared:
 
     @cached_property
     def pretrained(self) -> Tree | None:
-        return starting_point(self._protocol.train, self._protocol.pretrained)[1]
+        return with_pretrained_weights(self._protocol.train, self._protocol.pretrained)[1]
 
     def training(self, label_noise: float) -> tuple[DomainData, DomainFeatures]:
         if label_noise not in self._variants:
@@ -212,7 +212,7 @@ def _selections(
 
 
 def _adapted(
-    learner: Learner, training: Training, outcome: Outcome | DivergedError
+    learner: Learner, training: TrainRequest, outcome: Outcome | DivergedError
 ) -> Outcome | DivergedError:
     """If that is asked for. Only the arm's own labels choose the form."""
     if not training.config.adapt or isinstance(outcome, DivergedError):
@@ -224,7 +224,7 @@ def _adapted(
         Fit(learner, training, outcome, data, selection),
     )
     try:
-        return adapted(fit, own, False, silent).fit.outcome
+        return adapt_if_it_helps(fit, own, False, silent).fit.outcome
     except DivergedError as error:
         return error
 
@@ -266,11 +266,13 @@ def _in_own_domains(job: Job, data: DomainData, kept: Selection) -> tuple[Domain
     return job.data, keep_rows(everything, np.isin(np.arange(len(data)), kept.indices))
 
 
-def _training(trial: Trial, domains: Selection, data: DomainData, kept: Selection) -> Training:
+def _training(trial: Trial, domains: Selection, data: DomainData, kept: Selection) -> TrainRequest:
     spec, shared = trial.spec, trial.shared
-    config = spec.learner.as_long_as_on(spec.train, domains) if spec.arm.equal_steps else spec.train
+    config = spec.learner.with_steps_of(spec.train, domains) if spec.arm.equal_steps else spec.train
     tuning = spec.hyperparameters, shared.pretrained
-    return spec.completed(Training(data, kept, config, spec.run_seed, *shared.held_out, *tuning))
+    return spec.completed(
+        TrainRequest(data, kept, config, spec.run_seed, *shared.held_out, *tuning)
+    )
 
 
 def _read_once(data: DomainData | None) -> DomainData | None:

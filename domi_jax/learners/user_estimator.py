@@ -14,9 +14,9 @@ from domi_jax.core.types import Name
 from domi_jax.data.recoding import frame_of
 from domi_jax.learners.base import Model
 from domi_jax.learners.config import TrainConfig
-from domi_jax.learners.estimator import Estimator, Examples, flat
-from domi_jax.scoring.answers import Predicted
+from domi_jax.learners.estimator import Estimator, Examples, flatten_rows
 from domi_jax.scoring.metrics import find_metric
+from domi_jax.scoring.predictions import ModelOutput
 
 _TRIED_ROWS = 256
 
@@ -26,7 +26,7 @@ class SklearnLike(Protocol):
     predict: Callable[..., Any]
 
 
-class Own(Estimator):
+class UserEstimator(Estimator):
     def __init__(self, estimator: Any) -> None:
         self._given, self.name = estimator, name_of(estimator)
 
@@ -34,7 +34,7 @@ class Own(Estimator):
     def code(self) -> str:  # type: ignore[override]
         return fingerprint(self._given)
 
-    def accepted(self, config: TrainConfig) -> list[str]:
+    def hyperparameter_names(self, config: TrainConfig) -> list[str]:
         tunable = hasattr(self._given, "get_params") and hasattr(self._given, "set_params")
         return list(self._given.get_params()) if tunable else []
 
@@ -114,9 +114,9 @@ class _Trained(Model):
             votes = np.sum(order[_against_the_rest(found, count).argmax(1)] == best)
             self._pairwise = pairs > count or votes > np.sum(order[found.argmax(1)] == best)
 
-    def predict(self, data: DomainData) -> Predicted:
+    def predict(self, data: DomainData) -> ModelOutput:
         model = self.estimator
-        asked = flat(data.x[:]) if self._columns is None else self._chosen(frame_of(data))
+        asked = flatten_rows(data.x[:]) if self._columns is None else self._chosen(frame_of(data))
         try:
             predicted = np.asarray(model.predict(asked)).ravel()
         except (KeyError, ValueError) as error:
@@ -124,13 +124,13 @@ class _Trained(Model):
         if len(predicted) != len(data):
             raise DomiError(f"{self._name} gave {len(predicted)} predictions for {len(data)} rows")
         if not self.class_names:
-            return Predicted(predicted.astype(float))
+            return ModelOutput(predicted.astype(float))
         best = self._positions(predicted)
         probabilities = self._by_class("predict_proba", asked)
         ranks = (
             self._by_class("decision_function", asked) if probabilities is None else probabilities
         )
-        return Predicted(best, probabilities, ranks)
+        return ModelOutput(best, probabilities, ranks)
 
     def _by_class(self, method: str, asked: Any) -> np.ndarray | None:
         if not hasattr(self.estimator, method):

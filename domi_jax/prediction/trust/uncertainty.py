@@ -14,15 +14,15 @@ from domi_jax.core.groups import means_by
 from domi_jax.core.progress import notices
 from domi_jax.core.spellings import name_finder
 from domi_jax.core.types import Name
-from domi_jax.scoring import acceptance
-from domi_jax.scoring.answers import Predicted
-from domi_jax.scoring.calibration import Calibration, domains_for_a_guarantee
-from domi_jax.scoring.folds import FEWEST_DOMAINS
-from domi_jax.scoring.novelty import KnownDomains
+from domi_jax.prediction.trust import acceptance
+from domi_jax.prediction.trust.calibration import Calibration, domains_for_a_guarantee
+from domi_jax.prediction.trust.novelty import KnownDomains
+from domi_jax.prediction.trust.stored import Trust
+from domi_jax.scoring.holdout import FEWEST_DOMAINS
+from domi_jax.scoring.predictions import ModelOutput
 from domi_jax.scoring.score import FEWEST_RANKED_ROWS
-from domi_jax.training.trust import Trust
 
-Misses = Mapping[Name, float]
+MissBounds = Mapping[Name, float]
 _FURTHER = 1.5  # more than for inputs: the classes of ordinary domains differ too
 _EXCESS = 0.2  # of a class's predicted share over its greatest in a training domain, beyond noise
 _SWEPT_AWAY = 0.3  # of a class's rows
@@ -38,7 +38,7 @@ def check_has_classes(classes: list[Name], asked: str, for_numbers: str) -> None
         raise DomiError(f"{asked} is for classes, and the model gives numbers; use {for_numbers}")
 
 
-def by_position(misses: Misses, classes: list[Name]) -> dict[int, float]:
+def by_position(misses: MissBounds, classes: list[Name]) -> dict[int, float]:
     if not isinstance(misses, Mapping):
         raise DomiError(f"{keyword('misses')} must give a share for a class, not {misses!r}")
     find, bounds = name_finder(classes), {}
@@ -54,11 +54,11 @@ def by_position(misses: Misses, classes: list[Name]) -> dict[int, float]:
 
 
 @dataclass(frozen=True, eq=False)
-class Judged:
+class AssessedPredictions:
     """Every array has an entry for each row of `data`."""
 
     data: DomainData
-    predicted: Predicted
+    predicted: ModelOutput
     classes: list[Name]
     trust: Trust
 
@@ -80,12 +80,12 @@ class Judged:
         self._tell_of_guarantee(coverage)
         return self._each(lambda record, own: record.intervals(own.best, coverage))
 
-    def accepted(self, error: float, misses: Misses | None = None) -> np.ndarray:
+    def accepted(self, error: float, misses: MissBounds | None = None) -> np.ndarray:
         """Rows of domains that are `unlike` are never accepted: nothing says how it errs there."""
         self._check_classes(keyword("error"), keyword("coverage"))
         check_promise("error", error)
         bounds, sizes = by_position(misses or {}, self.classes), self.data.domain_sizes
-        batch = acceptance.Batch(sizes.sum() ** 2 / np.sum(sizes**2.0), len(self.data))
+        batch = acceptance.NewDataSize(sizes.sum() ** 2 / np.sum(sizes**2.0), len(self.data))
         sure = self._each(
             lambda record, own: acceptance.accepted(
                 record, _probabilities(own), own.best, batch, error, bounds
@@ -138,7 +138,7 @@ class Judged:
     def _signature(self, best: np.ndarray) -> np.ndarray:
         return best[:, None] == np.arange(len(self.classes)) if self.classes else best[:, None]
 
-    def _each(self, answer: Callable[[Calibration, Predicted], np.ndarray]) -> np.ndarray:
+    def _each(self, answer: Callable[[Calibration, ModelOutput], np.ndarray]) -> np.ndarray:
         """Rows that the model did not adapt to are judged by the plain model's record."""
         found, unadapted = answer(self._record, self.predicted), self.predicted.unadapted
         if unadapted is not None and self.trust.plain is not None and unadapted.any():
@@ -176,7 +176,7 @@ class Judged:
             )
 
     def _tell_of_acceptance(
-        self, batch: acceptance.Batch, error: float, bounds: Mapping[int, float]
+        self, batch: acceptance.NewDataSize, error: float, bounds: Mapping[int, float]
     ) -> None:
         record = self._record
         least = acceptance.least_probability(record, batch, error)
@@ -192,7 +192,7 @@ class Judged:
                 *(counted(len(record.domains), "held-out row"), counted(record.count, "domain")),
                 _percent(error),
             )
-        swept = acceptance.swept_away(record, least, len(self.classes))
+        swept = acceptance.missed_share_by_class(record, least, len(self.classes))
         swept[list(bounds)] = 0
         if swept.max() > max(_SWEPT_AWAY, 2 * error):
             notices.warning(
@@ -202,7 +202,7 @@ class Judged:
             )
 
 
-def _probabilities(predicted: Predicted) -> np.ndarray:
+def _probabilities(predicted: ModelOutput) -> np.ndarray:
     assert predicted.probabilities is not None
     return predicted.probabilities
 

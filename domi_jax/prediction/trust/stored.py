@@ -10,12 +10,12 @@ from domi_jax.core.data import DomainData
 from domi_jax.core.groups import group_means, ranks_within
 from domi_jax.core.rows import shift_and_scale
 from domi_jax.core.seeds import generator
-from domi_jax.learners.estimator import flat
-from domi_jax.scoring.answers import Answers
-from domi_jax.scoring.calibration import Calibration
-from domi_jax.scoring.folds import FEWEST_DOMAINS
-from domi_jax.scoring.novelty import MOST_KNOWN, KnownDomains
-from domi_jax.training.cross_validation import Fit, HeldOut
+from domi_jax.learners.cross_validation import Fit, HeldOut
+from domi_jax.learners.estimator import flatten_rows
+from domi_jax.prediction.trust.calibration import Calibration
+from domi_jax.prediction.trust.novelty import MOST_KNOWN, KnownDomains
+from domi_jax.scoring.holdout import FEWEST_DOMAINS
+from domi_jax.scoring.predictions import ScoredPredictions
 
 MOST_HELD_OUT = 20_000  # rows
 _ROWS_A_DOMAIN, _PHOTOS_A_DOMAIN = 64, 16
@@ -43,16 +43,18 @@ class Trust:
         if held_out is None:
             return cls(None, None, *known)
 
-        def calibration(answers: Answers) -> Calibration | None:
-            order = generator(fit.training.seed, "calibration").permutation(len(answers))
+        def calibration(answers: ScoredPredictions) -> Calibration | None:
+            order = generator(fit.request.seed, "calibration").permutation(len(answers))
             order = order[np.argsort(ranks_within(answers.domains[order]), kind="stable")]
             some = answers.only(order[:MOST_HELD_OUT])
             return Calibration.of(some, model.class_names, held_out.new_domains)
 
         if model.plain is model:
-            return cls(calibration(held_out.answers), None, *known)
-        plain = held_out.answers_of(m._replace(model=m.model.plain) for m in held_out.models)
-        adapted = held_out.answers_of(m._replace(model=m.model.unguarded) for m in held_out.models)
+            return cls(calibration(held_out.predictions), None, *known)
+        plain = held_out.predictions_of(m._replace(model=m.model.plain) for m in held_out.models)
+        adapted = held_out.predictions_of(
+            m._replace(model=m.model.unguarded) for m in held_out.models
+        )
         return cls(calibration(adapted), calibration(plain), *known)
 
     def remoteness(self, data: DomainData) -> np.ndarray:
@@ -82,8 +84,8 @@ class Trust:
 
 
 def _training_domains(fit: Fit) -> tuple[KnownDomains | None, np.ndarray | None]:
-    data, random = fit.training.data, generator(fit.training.seed, "known domains")
-    domains = np.unique(data.domain_ids[fit.training.selection.indices])
+    data, random = fit.request.data, generator(fit.request.seed, "known domains")
+    domains = np.unique(data.domain_ids[fit.request.selection.indices])
     if len(domains) < FEWEST_DOMAINS:
         return None, None
     rows = np.flatnonzero(np.isin(data.domain_ids, random.permutation(domains)[:MOST_KNOWN]))
@@ -104,7 +106,7 @@ def _vectors(data: DomainData, rows: np.ndarray) -> np.ndarray:
 
 def _patches(photos: np.ndarray) -> np.ndarray:
     """Of any size and any number of channels."""
-    grey = flat(photos).reshape(photos.shape).mean(3)
+    grey = flatten_rows(photos).reshape(photos.shape).mean(3)
     for axis in (1, 2):
         starts = np.arange(_GRID) * grey.shape[axis] // _GRID
         sizes = np.maximum(np.diff(starts, append=grey.shape[axis]), 1)

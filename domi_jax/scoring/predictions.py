@@ -11,7 +11,7 @@ from domi_jax.core.data import DomainData
 from domi_jax.core.types import Name
 
 
-class Predicted(NamedTuple):
+class ModelOutput(NamedTuple):
     """A model's output for some rows.
 
     Attributes:
@@ -27,12 +27,12 @@ class Predicted(NamedTuple):
     unadapted: np.ndarray | None = None
 
     @classmethod
-    def of(cls, output: np.ndarray) -> "Predicted":
+    def of(cls, output: np.ndarray) -> "ModelOutput":
         """From numbers `[rows]`, or probabilities."""
         return cls(output.argmax(1), output, output) if output.ndim > 1 else cls(output)
 
-    def only(self, some: np.ndarray) -> "Predicted":
-        return Predicted._make(None if each is None else each[some] for each in self)  # type: ignore[misc]
+    def only(self, some: np.ndarray) -> "ModelOutput":
+        return ModelOutput._make(None if each is None else each[some] for each in self)  # type: ignore[misc]
 
     def table(self, own: Sequence[Name], wanted: Sequence[Name]) -> np.ndarray:
         """`[rows, wanted classes]`, from those that are the model's `own`; for numbers one column.
@@ -50,14 +50,14 @@ class Predicted(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Answers:
+class ScoredPredictions:
     """Every array has an entry for each row.
 
     Attributes:
         class_names: the data's, and then those that only the model knows. Regression has none.
         rows, domains: the positions in the data, and in its `domain_names`.
         truth, predicted: numbers, or positions in `class_names`.
-        probabilities, ranks: `[rows, the data's classes]`, as in `Predicted`.
+        probabilities, ranks: `[rows, the data's classes]`, as in `ModelOutput`.
         models: which model answered, if several did.
         weights: if rows do not all count the same.
     """
@@ -75,13 +75,13 @@ class Answers:
     @classmethod
     def of(
         cls,
-        output: np.ndarray | Predicted,
+        output: np.ndarray | ModelOutput,
         model_classes: list[Name],
         data: DomainData,
         rows: np.ndarray | None = None,
-    ) -> "Answers":
+    ) -> "ScoredPredictions":
         """From a model's `output` for those `rows` of the data, by default all."""
-        output = output if isinstance(output, Predicted) else Predicted.of(output)
+        output = output if isinstance(output, ModelOutput) else ModelOutput.of(output)
         rows = np.arange(len(data)) if rows is None else rows
         known = data.labelled[rows]
         rows, best = rows[known], output.best[known]
@@ -105,7 +105,7 @@ class Answers:
         return cls(list(position), rows, data.domain_ids[rows], *classes, probabilities, ranks)
 
     @classmethod
-    def joined(cls, parts: Sequence["Answers"]) -> "Answers":
+    def joined(cls, parts: Sequence["ScoredPredictions"]) -> "ScoredPredictions":
         """Those of several models, in the data's order. What one of them lacks is left out."""
         arrays: dict[str, Any] = {"models": np.repeat(range(len(parts)), list(map(len, parts)))}
         for name in ("rows", "domains", "truth", "predicted", "probabilities", "ranks"):
@@ -120,30 +120,34 @@ class Answers:
     def task(self) -> str:
         return "classification" if self.class_names else "regression"
 
-    def only(self, some: np.ndarray) -> "Answers":
+    def only(self, some: np.ndarray) -> "ScoredPredictions":
         arrays: dict[str, Any] = {
             name: array[some] for name, array in vars(self).items() if isinstance(array, np.ndarray)
         }
         return replace(self, **arrays)
 
-    def by_domain(self) -> Iterator[tuple[int, "Answers"]]:
+    def by_domain(self) -> Iterator[tuple[int, "ScoredPredictions"]]:
         order = np.argsort(self.domains, kind="stable")
         domains, starts = np.unique(self.domains[order], return_index=True)
         return zip(domains.tolist(), map(self.only, np.split(order, starts[1:])), strict=True)
 
-    def with_domains_alike(self) -> "Answers":
+    def with_domains_alike(self) -> "ScoredPredictions":
         """Weighted so that every domain counts the same."""
         return replace(self, weights=1 / np.bincount(self.domains)[self.domains])
 
 
-def guess(data: DomainData, known: np.ndarray, count: int) -> Predicted:
+def baseline_output(data: DomainData, known: np.ndarray, count: int) -> ModelOutput:
     """`count` rows by a model that knows only how common each class is in `known`, or the mean."""
     known = known[data.labelled[known]]
     if data.values is not None:
-        return Predicted(np.full(count, data.values[known].mean(dtype=float)))
+        return ModelOutput(np.full(count, data.values[known].mean(dtype=float)))
     shares = np.bincount(data.class_ids[known], minlength=len(data.class_names)) / len(known)
-    return Predicted.of(np.tile(shares, (count, 1)))
+    return ModelOutput.of(np.tile(shares, (count, 1)))
 
 
-def guessing(data: DomainData, known: np.ndarray, held_out: DomainData) -> Answers:
-    return Answers.of(guess(data, known, len(held_out)), data.class_names, held_out)
+def baseline_predictions(
+    data: DomainData, known: np.ndarray, held_out: DomainData
+) -> ScoredPredictions:
+    return ScoredPredictions.of(
+        baseline_output(data, known, len(held_out)), data.class_names, held_out
+    )

@@ -7,17 +7,17 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from domi_jax.scoring.calibration import Calibration
-from domi_jax.scoring.folds import FEWEST_DOMAINS
+from domi_jax.prediction.trust.calibration import Calibration
+from domi_jax.scoring.holdout import FEWEST_DOMAINS
 
-USUAL_ERROR = 0.05
+DEFAULT_ERROR = 0.05
 # Of each bound. The promise is to hold in 90% of uses, and picking among thresholds costs some.
 SURENESS = 0.975
 FEWEST_NEW_ROWS = 100  # the luck of a smaller batch is not allowed for
 _THRESHOLDS = 40
 
 
-class Batch(NamedTuple):
+class NewDataSize(NamedTuple):
     """The size of the new data, whose luck the promise must also allow for."""
 
     domains: float
@@ -28,7 +28,7 @@ def accepted(
     record: Calibration,
     probabilities: np.ndarray,
     best: np.ndarray,
-    batch: Batch,
+    batch: NewDataSize,
     error: float,
     misses: Mapping[int, float],
 ) -> np.ndarray:
@@ -40,7 +40,7 @@ def accepted(
     return sure
 
 
-def least_probability(record: Calibration, batch: Batch, error: float) -> float:
+def least_probability(record: Calibration, batch: NewDataSize, error: float) -> float:
     assert record.top is not None
     for least in np.unique(np.quantile(record.top, np.arange(_THRESHOLDS) / _THRESHOLDS)):
         if _upper_bound(record, record.top >= least, record.wrong, batch) <= error:
@@ -48,7 +48,7 @@ def least_probability(record: Calibration, batch: Batch, error: float) -> float:
     return math.inf
 
 
-def swept_away(record: Calibration, least: float, classes: int) -> np.ndarray:
+def missed_share_by_class(record: Calibration, least: float, classes: int) -> np.ndarray:
     """By class, the share of its held-out rows that would be accepted as another."""
     assert record.truth is not None and record.top is not None
     known = record.truth >= 0
@@ -58,7 +58,9 @@ def swept_away(record: Calibration, least: float, classes: int) -> np.ndarray:
     return missed / np.maximum(np.bincount(record.truth[known], minlength=classes), 1)
 
 
-def _suspicion(record: Calibration, batch: Batch, least: float, at: int, bound: float) -> float:
+def _suspicion(
+    record: Calibration, batch: NewDataSize, least: float, at: int, bound: float
+) -> float:
     """The probability of that class from which a row that is taken for another needs review."""
     assert record.top is not None and record.of_truth is not None and record.truth is not None
     own, slips = record.truth == at, record.wrong & (record.top >= least)
@@ -69,7 +71,9 @@ def _suspicion(record: Calibration, batch: Batch, least: float, at: int, bound: 
     return 0.0
 
 
-def _upper_bound(record: Calibration, among: np.ndarray, bad: np.ndarray, batch: Batch) -> float:
+def _upper_bound(
+    record: Calibration, among: np.ndarray, bad: np.ndarray, batch: NewDataSize
+) -> float:
     """On the share of `bad` rows `among` those of a new batch.
 
     It is Wilson's bound, widened for how much domains differ and for the batch's own luck.

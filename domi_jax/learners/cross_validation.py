@@ -19,11 +19,16 @@ from domi_jax.core.seeds import generator
 from domi_jax.core.selection import Selection
 from domi_jax.core.types import Name
 from domi_jax.data.new_inputs import read_like
-from domi_jax.learners.base import Learner, Model, Outcome, Training
-from domi_jax.scoring.answers import Answers, Predicted, guess
-from domi_jax.scoring.folds import FEWEST_DOMAINS, FOLDS, deal
-from domi_jax.scoring.holdout import HELD_OUT_ROWS, spread_over_domains
+from domi_jax.learners.base import Learner, Model, Outcome, TrainRequest
+from domi_jax.scoring.holdout import (
+    FEWEST_DOMAINS,
+    FOLDS,
+    HELD_OUT_ROWS,
+    assign_folds,
+    spread_over_domains,
+)
 from domi_jax.scoring.metrics import find_metric
+from domi_jax.scoring.predictions import ModelOutput, ScoredPredictions, baseline_output
 from domi_jax.scoring.score import Score
 
 _IN_TURN = "the labelled domains, each held out in turn"
@@ -33,7 +38,7 @@ class Fit(NamedTuple):
     """A finished training. `data` and `selection` are as they were before validation took rows."""
 
     learner: Learner
-    training: Training
+    request: TrainRequest
     outcome: Outcome
     data: DomainData
     selection: Selection
@@ -59,14 +64,14 @@ class FoldModel(NamedTuple):
     like: Encoding
 
     @property
-    def classes(self) -> list[Name]:
+    def class_names(self) -> list[Name]:
         return self.model.class_names
 
-    def predict(self, rows: DomainData) -> Predicted:
+    def predict(self, rows: DomainData) -> ModelOutput:
         with without_notices():
             return self.model.predict(read_like(rows, self.like))
 
-    def predict_at(self, data: DomainData, rows: np.ndarray) -> Predicted:
+    def predict_at(self, data: DomainData, rows: np.ndarray) -> ModelOutput:
         with without_notices():
             return self.model.predict_at(data, rows, lambda some: read_like(some, self.like))
 
@@ -91,7 +96,7 @@ class HeldOut:
 
     @cached_property
     def models(self) -> list[FoldModel]:
-        return list(self.models_from(None))
+        return list(self.models_trained_on(None))
 
     def with_models(self, fit: Fit, models: list[FoldModel]) -> "HeldOut":
         """The same folds for another fit, whose models for them are there already."""
@@ -99,8 +104,8 @@ class HeldOut:
         vars(other)["models"] = models
         return other
 
-    def models_from(self, known: np.ndarray | None) -> Iterator[FoldModel]:
-        """Each fold's, had only the labels in the mask `known` been there. See `can_do_with`."""
+    def models_trained_on(self, known: np.ndarray | None) -> Iterator[FoldModel]:
+        """Each fold's, had only the labels in the mask `known` been there. See `can_train_on`."""
         refits = known is not None or any(fold.trained is not None for fold in self.folds)
         progress = self.progress if refits else silent
         for number, fold in enumerate(self.folds):
@@ -110,18 +115,18 @@ class HeldOut:
             yield model
         progress("scoring", len(self.folds), len(self.folds))
 
-    def can_do_with(self, known: np.ndarray) -> bool:
+    def can_train_on(self, known: np.ndarray) -> bool:
         """Whether every fold keeps some of the labels in that mask."""
         return all(known[self.training_rows(fold)].any() for fold in self.folds)
 
     @cached_property
-    def answers(self) -> Answers:
-        return self.answers_of(self.models)
+    def predictions(self) -> ScoredPredictions:
+        return self.predictions_of(self.models)
 
-    def answers_of(self, models: Iterable[FoldModel]) -> Answers:
+    def predictions_of(self, models: Iterable[FoldModel]) -> ScoredPredictions:
         parts = [
-            Answers.of(
-                each.predict_at(self.data, fold.scored), each.classes, self.data, fold.scored
+            ScoredPredictions.of(
+                each.predict_at(self.data, fold.scored), each.class_names, self.data, fold.scored
             )
             for each, fold in zip(models, self.folds, strict=True)
         ]
@@ -138,12 +143,12 @@ class HeldOut:
         ]
         return self.new_domains or (bool(unseen) and np.concatenate(unseen).mean() > 0.5)
 
-    def as_scored(self, answers: Answers) -> Answers:
+    def weighted(self, answers: ScoredPredictions) -> ScoredPredictions:
         """With the weights that the score gives them."""
         return answers.with_domains_alike() if self.new_domains else answers
 
-    def _joined(self, parts: list[Answers]) -> Answers:
-        joined = Answers.joined(parts)
+    def _joined(self, parts: list[ScoredPredictions]) -> ScoredPredictions:
+        joined = ScoredPredictions.joined(parts)
         return (
             joined if self.weights is None else replace(joined, weights=self.weights[joined.rows])
         )
@@ -153,16 +158,16 @@ class HeldOut:
             return fold.trained
         # The final model's rows, in the numbers that they had before validation took some.
         data, rows = self.fit.data, self.fit.selection.indices
-        learnt = data.in_domains(self.fit.training.selection.domains)[rows]
+        learnt = data.in_domains(self.fit.request.selection.domains)[rows]
         return rows[learnt & data.labelled[rows]]
 
     @cached_property
-    def guessed(self) -> Answers:
+    def baseline(self) -> ScoredPredictions:
         """Those of always giving the commonest class of the training rows, or their mean."""
         data, parts = self.fit.data, []
         for fold in self.folds:
-            predicted = guess(data, self.training_rows(fold), len(fold.scored))
-            parts.append(Answers.of(predicted, data.class_names, self.data, fold.scored))
+            predicted = baseline_output(data, self.training_rows(fold), len(fold.scored))
+            parts.append(ScoredPredictions.of(predicted, data.class_names, self.data, fold.scored))
         return self._joined(parts)
 
     @cached_property
@@ -170,7 +175,9 @@ class HeldOut:
         """None if these rows leave the metric undefined, as one class does for ROC-AUC."""
         metric = self.fit.scored_metric
         how = {"domains_vary": self.domains_vary, "weigh_domains": self.new_domains}
-        score = Score.of(metric, self.answers, self.guessed, self.data, basis=self.basis, **how)
+        score = Score.of(
+            metric, self.predictions, self.baseline, self.data, basis=self.basis, **how
+        )
         return None if math.isnan(score.mean) else score
 
     def _model(self, fold: Fold, known: np.ndarray | None) -> FoldModel:
@@ -179,7 +186,7 @@ class HeldOut:
             return FoldModel(outcome.model, training.data.encoding)
         rows = self.training_rows(fold)
         rows = rows if known is None else rows[known[rows]]
-        learner, config = learner.settled(outcome)
+        learner, config = learner.with_tuned_settings(outcome)
         kept, data = (
             keep_rows(selection, np.isin(np.arange(len(data)), rows)),
             data.filled_from(rows),
@@ -217,7 +224,7 @@ def hold_out_like(
     data = fit.data
     begun = np.isin(data.domain_ids, data.domain_ids[data.labelled])
     share = float(begun[wanted].mean())
-    rows = generator(fit.training.seed, "rows like those at hand").permutation(np.flatnonzero(fair))
+    rows = generator(fit.request.seed, "rows like those at hand").permutation(np.flatnonzero(fair))
     beside = rows[np.isin(data.domain_ids[rows], data.domain_ids[wanted])]
     if len(beside) < FOLDS and share < 1:
         beside = rows
@@ -226,7 +233,7 @@ def hold_out_like(
     with_domain = rows[~np.isin(rows, single)][: total - len(single)]
     if _count(data, data.labelled) < FEWEST_DOMAINS and share < 0.5:
         return None
-    folds = _cross_validated(fit, single, bursts_of(data))
+    folds = _cross_validated(fit, single, burst_ids(data))
     folds += _cross_validated(fit, with_domain, data.domain_ids)
     if sum(len(fold.scored) for fold in folds) < FOLDS:
         return None
@@ -235,20 +242,20 @@ def hold_out_like(
 
 def hold_out_every_label(fit: Fit, progress: Progress) -> HeldOut | None:
     """Chosen rows too, each with a model of the other rows. That is no score, but a check."""
-    folds = _cross_validated(fit, fit.data.labelled, bursts_of(fit.data))
+    folds = _cross_validated(fit, fit.data.labelled, burst_ids(fit.data))
     return HeldOut(fit, fit.data, folds, False, "all labelled rows", progress) if folds else None
 
 
 def predict_every_row(
     fit: Fit, sample: np.ndarray, classes: list[Name], progress: Progress
 ) -> np.ndarray:
-    """A table as in `Predicted.table`, in which the rows of the mask `sample` err as all others do.
+    """A table as in `ModelOutput.table`, in which the rows of `sample` err as all others do.
 
     Each domain is predicted by one model, which was given no label of it if it has any of those
     rows. Where too few domains have, bursts take their place.
     """
     data = fit.data
-    groups = data.domain_ids if _count(data, sample) >= FOLDS else bursts_of(data)
+    groups = data.domain_ids if _count(data, sample) >= FOLDS else burst_ids(data)
     groups = np.unique(groups, return_inverse=True)[1]
     folds = _cross_validated(fit, sample, groups)
     table, turns = (
@@ -257,24 +264,26 @@ def predict_every_row(
     )
     for turn, fold in enumerate(folds):
         turns[groups[fold.scored]] = turn
-    for turn, model in enumerate(HeldOut(fit, data, folds, False, "", progress).models_from(None)):
+    for turn, model in enumerate(
+        HeldOut(fit, data, folds, False, "", progress).models_trained_on(None)
+    ):
         rows = np.flatnonzero(turns[groups] == turn)
-        table[rows] = model.predict_at(data, rows).table(model.classes, classes)
+        table[rows] = model.predict_at(data, rows).table(model.class_names, classes)
     return table
 
 
-def bursts_of(data: DomainData) -> np.ndarray:
+def burst_ids(data: DomainData) -> np.ndarray:
     """Per row, a number that it shares only with the other frames of its burst."""
     return np.arange(len(data)) if data.sequences is None else data.sequences
 
 
 def _of_new_domains(fit: Fit, fair: np.ndarray, may_refit: bool) -> HeldOut | None:
     """Domains that the selection leaves out cost nothing, so they come first."""
-    data, validation = fit.data, fit.training.validation
+    data, validation = fit.data, fit.request.validation
     if _count(data, data.labelled) < FEWEST_DOMAINS:
         return None
     selected = fair & data.in_domains(fit.selection.domains)
-    unseen = fair & ~data.in_domains(fit.training.selection.domains)
+    unseen = fair & ~data.in_domains(fit.request.selection.domains)
     left_out = fair & ~selected
     if validation is not None and fit.outcome.best_epoch is not None:
         untouched = left_out & ~data.in_domains(validation.domain_names)
@@ -294,8 +303,8 @@ def _of_new_domains(fit: Fit, fair: np.ndarray, may_refit: bool) -> HeldOut | No
 
 
 def _of_given_domains(fit: Fit) -> HeldOut | None:
-    trained = fit.training.selection.domains
-    for role, part in reversed(fit.training.held_out.items()):  # test rows have steered nothing
+    trained = fit.request.selection.domains
+    for role, part in reversed(fit.request.held_out.items()):  # test rows have steered nothing
         new = part.labelled & ~part.in_domains([*fit.data.domain_names, ONE_DOMAIN])
         if np.sum(new) > 1 and len(trained) + _count(part, new) >= FEWEST_DOMAINS:
             basis = f"the new domains of the {role} data"
@@ -306,13 +315,13 @@ def _of_given_domains(fit: Fit) -> HeldOut | None:
 def _of_further_rows(fit: Fit, fair: np.ndarray, may_refit: bool) -> HeldOut | None:
     data = fit.data
     scored = fair & data.in_domains(fit.selection.domains)
-    groups = bursts_of(data)
+    groups = burst_ids(data)
     if may_refit and len(np.unique(groups[scored])) > 1:
         folds = _cross_validated(fit, scored, groups)
         return HeldOut(
             fit, data, folds, False, "rows of the training domains, each held out in turn"
         )
-    for role, part in reversed(fit.training.held_out.items()):
+    for role, part in reversed(fit.request.held_out.items()):
         # Validation rows that were set apart from a campaign's labels are as hard as those.
         is_fair = part.added is None or fair[data.labelled].all()
         if is_fair and part.in_domains(data.domain_names).all():
@@ -330,7 +339,7 @@ def _cross_validated(fit: Fit, scored: np.ndarray, groups: np.ndarray) -> list[F
     if not len(rows):
         return []
     labels = data.class_ids if data.values is None else data.values
-    numbers, folds = deal(groups[rows], labels[rows], fit.training.seed), []
+    numbers, folds = assign_folds(groups[rows], labels[rows], fit.request.seed), []
     for held in (rows[numbers == number] for number in np.unique(numbers)):
         trained = kept[data.labelled[kept] & ~np.isin(groups[kept], groups[held])]
         if len(trained):
@@ -341,7 +350,7 @@ def _cross_validated(fit: Fit, scored: np.ndarray, groups: np.ndarray) -> list[F
 def _final(fit: Fit, scored: np.ndarray) -> list[Fold]:
     rows = np.flatnonzero(scored)
     if fit.data.x.ndim == 4:  # a network takes long over each image
-        rows = spread_over_domains(fit.data, rows, HELD_OUT_ROWS, fit.training.seed)
+        rows = spread_over_domains(fit.data, rows, HELD_OUT_ROWS, fit.request.seed)
     return [Fold(rows)] if len(rows) else []
 
 

@@ -20,16 +20,15 @@ from domi_jax.learners.adapting.model import (
     centred_training,
     with_model,
 )
-from domi_jax.learners.base import Training
+from domi_jax.learners.base import TrainRequest
 from domi_jax.learners.config import TrainConfig
+from domi_jax.learners.cross_validation import Fit, HeldOut, hold_out_own_domains
 from domi_jax.learners.linear import Linear
 from domi_jax.report.score import format_number
-from domi_jax.scoring.folds import FEWEST_DOMAINS
-from domi_jax.scoring.holdout import spread_over_domains
+from domi_jax.scoring.holdout import FEWEST_DOMAINS, spread_over_domains
 from domi_jax.scoring.interval import Interval, restored_interval, stored_interval
-from domi_jax.scoring.jackknife import gain_of
+from domi_jax.scoring.jackknife import jackknife_gain
 from domi_jax.scoring.metrics import Metric, find_metric, metric_for
-from domi_jax.training.cross_validation import Fit, HeldOut, hold_out_own_domains
 
 # Each step is bolder than the one before: the centred model's weight, whether it evens the class
 # shares, and the standard errors by which it must beat the best step so far.
@@ -75,7 +74,7 @@ def check_can_adapt(data: DomainData) -> None:
         )
 
 
-def adapted(fit: Fit, fair: np.ndarray, tune: bool, progress: Progress) -> Adapting:
+def adapt_if_it_helps(fit: Fit, fair: np.ndarray, tune: bool, progress: Progress) -> Adapting:
     """`fit` with the form that helps, if one does. `tune` is for the models of centred rows."""
     plain = hold_out_own_domains(fit, fair, progress)
 
@@ -89,16 +88,16 @@ def adapted(fit: Fit, fair: np.ndarray, tune: bool, progress: Progress) -> Adapt
 
     if plain is None:
         return kept(f"it takes labels in {FEWEST_DOMAINS} domains to tell whether that helps")
-    if not len(Centring.of("both", fit.training.data, fit.training.selection.indices).columns):
+    if not len(Centring.of("both", fit.request.data, fit.request.selection.indices).columns):
         return kept("all inputs are categories or bits, which have no level to correct")
     forms = [_centred(plain, form, tune) for form in FORMS]
-    centred, blends = _Judge(plain).best(forms)
+    centred, blends = _BlendSearch(plain).best(forms)
     if not blends:
         return kept("on held-out domains, no form of it was clearly better than the plain model")
     blend, held_out = blends[0], _blended(plain, centred, *blends)
     metric = find_metric(fit.scored_metric)
-    answers = held_out.as_scored(held_out.answers), plain.as_scored(plain.answers)
-    gain = gain_of(metric, *answers, held_out.answers.domains)
+    answers = held_out.weighted(held_out.predictions), plain.weighted(plain.predictions)
+    gain = jackknife_gain(metric, *answers, held_out.predictions.domains)
     if not gain.mean > 0:
         return kept(f"on held-out domains, no form of it improved the {metric.label}")
     learner = centred.fit.learner
@@ -113,7 +112,7 @@ def adapted(fit: Fit, fair: np.ndarray, tune: bool, progress: Progress) -> Adapt
 
 def hint_to_adapt(fit: Fit, fair: np.ndarray) -> list[str]:
     """A remark, if adapting clearly helps a linear model of a sample of the rows."""
-    data, seed = fit.data, fit.training.seed
+    data, seed = fit.data, fit.request.seed
     if data.x.ndim != 2 or data.kind == "fingerprints":
         return []
     rows = fit.selection.indices
@@ -127,10 +126,10 @@ def hint_to_adapt(fit: Fit, fair: np.ndarray) -> list[str]:
         keep_rows(fit.selection, sampled),
         TrainConfig(metric=metric_for(data, None)),
     )
-    training = Training(data, selection, config, seed)
+    training = TrainRequest(data, selection, config, seed)
     try:
         quick = Fit(Linear(), training, Linear().fit_untuned(training, silent), data, selection)
-        gain = adapted(quick, fair & sampled, False, silent).adaptation.gain
+        gain = adapt_if_it_helps(quick, fair & sampled, False, silent).adaptation.gain
     except DomiError:
         return []
     if gain.sign <= 0:
@@ -150,7 +149,7 @@ def _shown(metric: Metric, gain: Interval) -> str:
 
 def _centred(plain: HeldOut, form: str, tune: bool) -> HeldOut:
     fit = plain.fit
-    centring, training = centred_training(fit.training, form)
+    centring, training = centred_training(fit.request, form)
     try:
         with without_notices():  # the plain model has given them
             if tune:
@@ -159,7 +158,7 @@ def _centred(plain: HeldOut, form: str, tune: bool) -> HeldOut:
                 outcome = fit.learner.fit_untuned(training, silent)
     except DomiError as error:
         raise DomiError(f"{keyword('adapt')} gives it vectors without names: {error}") from error
-    learner, config = fit.learner.settled(outcome)
+    learner, config = fit.learner.with_tuned_settings(outcome)
     outcome = outcome._replace(model=CentredModel(outcome.model, centring))
     return replace(
         plain, fit=fit._replace(learner=CentredLearner(learner, form, config), outcome=outcome)
@@ -173,15 +172,17 @@ def _blended(plain: HeldOut, centred: HeldOut, blend: Blend, *of_folds: Blend) -
         return AdaptedModel(one.model, other.model, blend)
 
     assert isinstance(centred.fit.learner, CentredLearner)
-    quick = fit.learner.is_quick(fit.outcome, len(fit.selection.indices))
-    learner = AdaptedLearner(*fit.learner.settled(fit.outcome), centred.fit.learner, blend, quick)
-    outcome = with_model(fit.outcome, model(fit.outcome, centred.fit.outcome, blend), fit.training)
+    quick = fit.learner.is_cheap_to_refit(fit.outcome, len(fit.selection.indices))
+    learner = AdaptedLearner(
+        *fit.learner.with_tuned_settings(fit.outcome), centred.fit.learner, blend, quick
+    )
+    outcome = with_model(fit.outcome, model(fit.outcome, centred.fit.outcome, blend), fit.request)
     folds = zip(plain.models, centred.models, of_folds, strict=True)
     models = [parts[0]._replace(model=model(*parts)) for parts in folds]
     return plain.with_models(fit._replace(learner=learner, outcome=outcome), models)
 
 
-class _Judge:
+class _BlendSearch:
     """Compares blends by each held-out domain's Brier score, or squared error.
 
     The tables have all rows of those domains, since a new domain also comes whole.
@@ -240,7 +241,7 @@ class _Judge:
         pairs, data = zip(held_out.models, self._parts, strict=True), self._data
         return np.vstack(
             [
-                each.predict(data.subset(rows)).table(each.classes, data.class_names)
+                each.predict(data.subset(rows)).table(each.class_names, data.class_names)
                 for each, rows in pairs
             ]
         )

@@ -13,7 +13,7 @@ from scipy.special import expit, logit
 
 from domi_jax.core.groups import means_by
 from domi_jax.core.types import Name
-from domi_jax.scoring.answers import Answers
+from domi_jax.scoring.predictions import ScoredPredictions
 
 _SUREST = 1e-9
 
@@ -38,7 +38,7 @@ class Calibration:
     of_truth: np.ndarray | None = None
 
     @classmethod
-    def of(cls, answers: Answers, classes: list[Name], new_domains: bool) -> Self | None:
+    def of(cls, answers: ScoredPredictions, classes: list[Name], new_domains: bool) -> Self | None:
         """None for a model of classes that gives no probabilities."""
         domains = np.unique(answers.domains, return_inverse=True)[1] * new_domains
         if not classes:

@@ -10,7 +10,13 @@ from domi_jax.core.formatting import counted, joined, listed
 from domi_jax.core.progress import notices
 from domi_jax.core.types import Name
 from domi_jax.learners.adapting.blend import NO_DOMAIN, TOO_SMALL, UNLIKE
-from domi_jax.training.judging import Judged, Misses, by_position, check_has_classes, check_promise
+from domi_jax.prediction.trust.uncertainty import (
+    AssessedPredictions,
+    MissBounds,
+    by_position,
+    check_has_classes,
+    check_promise,
+)
 
 SEPARATOR = " | "
 MOST_NAMED = 5  # domains in a notice
@@ -32,7 +38,7 @@ class Predictions(dict[str, np.ndarray]):
 
 
 def check_request(
-    classes: list[Name], coverage: float | None, error: float | None, misses: Misses | None
+    classes: list[Name], coverage: float | None, error: float | None, misses: MissBounds | None
 ) -> None:
     """Before any row is read, which may take hours."""
     for name, share in {"coverage": coverage, "error": error}.items():
@@ -46,7 +52,11 @@ def check_request(
 
 
 def columns_of(
-    judged: Judged, source: Any, coverage: float | None, error: float | None, misses: Misses | None
+    judged: AssessedPredictions,
+    source: Any,
+    coverage: float | None,
+    error: float | None,
+    misses: MissBounds | None,
 ) -> Predictions:
     """`source` is what the rows were read from."""
     data, classes, (best, probabilities, *_) = judged.data, judged.classes, judged.predicted
