@@ -155,7 +155,7 @@ class Group:
 def group_runs(records: Iterable[RunRecord]) -> list[Group]:
     """Groups in an order that does not depend on that of `records`, the fullest Table 1 first."""
     members: dict[tuple[str, ...], dict[tuple[str, str, int], RunRecord]] = defaultdict(dict)
-    for r in _with_versions_named(list(records)):
+    for r in _with_deltas_named(_with_versions_named(list(records))):
         runs = members[r.identity.group]
         if runs.setdefault((r.backbone, r.arm, r.seed), r).settings != r.settings:
             raise DomiError(
@@ -192,6 +192,34 @@ def _with_versions_named(records: list[RunRecord]) -> list[RunRecord]:
             if code and len(known[key]) > 1
         }
         named.append(replace(record, **names) if names else record)
+    return named
+
+
+def _with_deltas_named(records: list[RunRecord]) -> list[RunRecord]:
+    """An arm that ran with its dataset's δ and with the protocol's gets a name for each.
+
+    The first keeps the plain name, and the second becomes `level2@0.5` or the like.
+    """
+
+    def has_own_delta(record: RunRecord) -> bool:
+        arm = record.settings.get("arm")
+        return isinstance(arm, dict) and "batches" in arm.get("options", {})
+
+    arms_with_own_delta = {(run.identity.group, run.arm) for run in records if has_own_delta(run)}
+    taken = {(run.identity.group, run.backbone, run.arm, run.seed) for run in records}
+    named = []
+    for record in records:
+        group = record.identity.group
+        if has_own_delta(record) or (group, record.arm) not in arms_with_own_delta:
+            named.append(record)
+            continue
+        suffix = f"@{record.selection['batch_share']}"
+        baselines = [
+            arm + suffix if (group, arm) in arms_with_own_delta else arm for arm in record.baselines
+        ]
+        # The same run may also have been asked for by that name.
+        if (group, record.backbone, record.arm + suffix, record.seed) not in taken:
+            named.append(replace(record, arm=record.arm + suffix, baselines=baselines))
     return named
 
 

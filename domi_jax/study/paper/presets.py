@@ -16,6 +16,8 @@ FIVE_BACKBONES = ("dann", "matchdg", "fish", "mmd", "coral")
 LEVELS = ("level0", "level1", "level2", "greedy")
 
 _PAPER_SELECTION = SelectConfig(domains=5, batches=0.5, scope="global")
+# The best δ on the development angles, of those that the `delta` preset tries.
+DELTAS = {"mnist": 0.9, "fashion_mnist": 0.75}
 
 QUICK = Study(
     "quick",
@@ -25,6 +27,7 @@ QUICK = Study(
     arms=("level0", "level1", "level2", "auto"),
     seeds=10,  # random domains vary so much that five resolve nothing
     source="sample",
+    deltas=DELTAS,
     seeds_per_featurizer=10,  # it takes four times as long as a run
     introductory=True,
 )
@@ -40,6 +43,7 @@ PAPER = Study(
     LEVELS,
     seeds=20,
     most_seeds={"fish": 5},
+    deltas=DELTAS,
 )
 CPU = replace(
     PAPER,
@@ -48,7 +52,7 @@ CPU = replace(
         _PAPER_SELECTION, TrainConfig("convnet"), epoch_share=0.3, sizes=(1000, 30, 1000)
     ),
 )
-_ONE_BACKBONE = replace(CPU, backbones=("coral",), seeds=10)
+_ONE_BACKBONE = replace(CPU, backbones=("coral",), seeds=10, deltas={})
 # Greedy domains vary little between seeds, which leaves level 2 in plain view.
 _QUARTER = replace(
     CPU.protocol,
@@ -119,11 +123,12 @@ PRESETS = {
             *("random-batches", "level2-equal-steps", "even", "all"),
             *("kcenter", "coverage", "proxy", "auto", "mmd-distance"),
         ),
+        deltas=DELTAS,
     ),
     "delta": replace(
         _ONE_BACKBONE,
         backbones=("dann",),
-        arms=("level1", "level2", "level2@0.1", "level2@0.25", "level2@0.75"),
+        arms=("level1", "level2", "level2@0.1", "level2@0.25", "level2@0.75", "level2@0.9"),
     ),
     "shortcut": replace(
         _ONE_BACKBONE,
@@ -167,6 +172,7 @@ PRESETS = {
         backbones=("coral",),
         arms=("level1", "level2", "random-batches"),
         seeds=5,
+        deltas={},  # it asks what keeping half of the batches costs
     ),
     "natural": NATURAL,
     "campaign": CAMPAIGN,

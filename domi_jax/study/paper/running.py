@@ -167,6 +167,7 @@ def customised(name: str, options: dict[str, Any]) -> tuple[Study, SweepOptions]
         first_seed=sweep.seed,
         source=source,
         by_dataset=by_dataset,
+        deltas={} if "batches" in selecting else preset.deltas,
     )
     return study, sweep
 

@@ -52,10 +52,20 @@ class Arm:
         options = {name: describe_value(value) for name, value in self.options.items()}
         return describe_options(bare, always) | {"options": options}
 
+    def with_delta(self, delta: float | None) -> "Arm":
+        """This arm with δ as its share, if it keeps a share and names none of its own."""
+        if delta is None or self.keeps in ("all", "asked"):
+            return self
+        return replace(self, options={"batches": delta, **self.options})
+
+    def share(self, base: SelectConfig) -> float:
+        """Of the batches or rows that it keeps."""
+        return self.options.get("batches", base.examples or base.batches)
+
     def select_config(self, base: SelectConfig) -> SelectConfig:
         if self.keeps == "asked":
             return base.changed_to(**self.options)
-        share = self.options.get("batches", base.examples or base.batches)
+        share = self.share(base)
         shares: dict[str, Any] = {
             "batches": share if self.keeps == "batches" else 1.0,
             "examples": share if self.keeps == "examples" else None,

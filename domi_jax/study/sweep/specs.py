@@ -68,6 +68,8 @@ class Study:
         most_seeds: by learner, where it takes only the first of the seeds.
         seeds_per_featurizer: so many seeds in a row share one invDANN, and make their own draws.
         by_dataset: selection options that one dataset has for itself.
+        deltas: by dataset, level 2's δ in place of the protocol's. It is set on the arms that keep
+            a share, so that the runs of all other arms serve every δ.
         metrics: of the datasets that have their own, unless the protocol names one.
         kind: of its records.
         introductory: its report ends with a few words for a newcomer.
@@ -83,6 +85,7 @@ class Study:
     first_seed: int = 0
     most_seeds: Mapping[str, int] = field(default_factory=dict)
     by_dataset: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    deltas: Mapping[str, float] = field(default_factory=dict)
     metrics: Mapping[str, str] = field(default_factory=dict)
     kind: str = "study"
     seeds_per_featurizer: int = 1
@@ -134,10 +137,11 @@ class Study:
             train = replace(self.protocol.train, metric=metric)
             train = train.suited_to(splits.train, select.batch_size)
             protocol = replace(self.protocol, select=select.suited_to(splits.train), train=train)
+            arms = [arm.with_delta(self.deltas.get(dataset)) for arm in self._arms]
             firsts += [
                 RunSpec(self, protocol, dataset, splits.source, learner, arm, self.first_seed)
                 for learner in self.learners
-                for arm in self._arms
+                for arm in arms
             ]
         return [
             first.with_seed(self.first_seed + offset)

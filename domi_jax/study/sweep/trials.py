@@ -233,7 +233,7 @@ def _plan_parts(trial: Trial, job: Job, levels: Levels) -> None:
     spec, data = trial.spec, job.data
     kept = labelled_part(levels.kept, data)
     if spec.arm.keeps == "rows":
-        share = spec.protocol.select.examples or spec.protocol.select.batches
+        share = spec.arm.share(spec.protocol.select)
         kept = cut(data, kept, max(1, round(share * len(kept.indices))), job.seed)
     trial.selection, trial.parts["own"] = kept, (data, kept)
     if spec.arm.replay is not None:
