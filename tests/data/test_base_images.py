@@ -68,7 +68,7 @@ def test_sample_is_small_balanced_and_credited(experiment, tmp_path):
     assert "LeCun" in (SAMPLE_FOLDER / "LICENSE.md").read_text()
     for name in ("mnist", "fashion_mnist"):
         assert np.bincount(base_images(name, "sample").labels).tolist() == [800] * 10
-    experiment("cut_sample.py")["cut"]("mnist", SAMPLE_FOLDER, tmp_path)
+    experiment("tools/cut_sample.py")["cut"]("mnist", SAMPLE_FOLDER, tmp_path)
     assert base_images("mnist", tmp_path).digest == base_images("mnist", "sample").digest
 
 

@@ -1,6 +1,6 @@
 """Does any learner beat ERM on real domains? All of them, at equal search, on the natural sets.
 
-    python experiments/learners.py DATA_DIR OUT_DIR [SET ...]
+    python experiments/evaluations/learners.py DATA_DIR OUT_DIR [SET ...]
 
 Each set gives at most 3,000 rows, spread over at most 100 of its domains. The best of many learners
 is partly lucky, so it meets ERM again on fresh seeds, with rows drawn anew. Several of these can

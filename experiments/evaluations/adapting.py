@@ -1,6 +1,6 @@
 """What `adapt=True` gains over the plain model on new domains, and loses on unusual ones.
 
-    python experiments/adapting.py DATA_DIR OUT_DIR [development]
+    python experiments/evaluations/adapting.py DATA_DIR OUT_DIR [development]
 
 A few domains get up to 60 labels each, and up to 40 others are new. A gain is in points of
 accuracy, or of R² with the variance of all labels. Finished cases are kept, and several processes

@@ -1,6 +1,6 @@
 """DomainBed's table for Colored MNIST, with a smaller network and a shorter schedule.
 
-    python experiments/colored_mnist.py DATA_DIR OUT_DIR [development]
+    python experiments/evaluations/colored_mnist.py DATA_DIR OUT_DIR [development]
 
 Several of these can share OUT_DIR, and one that was stopped goes on.
 """

@@ -1,6 +1,6 @@
 """The variants of `auto` that were tried, on the development sets and angles alone.
 
-python experiments/develop_auto.py DATA_DIR [natural|few|angles]
+python experiments/development/develop_auto.py DATA_DIR [natural|few|angles]
 """
 
 import sys

@@ -1,6 +1,6 @@
 """How often the interval of `train` holds the score on domains that it never saw.
 
-    python experiments/score_intervals.py DATA_DIR OUT_DIR [development]
+    python experiments/evaluations/score_intervals.py DATA_DIR OUT_DIR [development]
 
 A few random domains get labels. The truth is the model's score on all the others, each counting
 the same, by scikit-learn's metrics. One model serves all the metrics of its task. Finished cases

@@ -1,6 +1,6 @@
 """What `encoder_precision="int8"` costs in accuracy.
 
-    python experiments/int8_accuracy.py DATA_DIR
+    python experiments/evaluations/int8_accuracy.py DATA_DIR
 
 The score is that of `linear` on new domains, and the difference is paired by domain.
 """

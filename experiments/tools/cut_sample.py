@@ -1,6 +1,6 @@
 """Cut the bundled sample from the full MNIST and Fashion-MNIST: the first images of each class.
 
-python experiments/cut_sample.py MNIST_FOLDER FASHION_MNIST_FOLDER
+python experiments/tools/cut_sample.py MNIST_FOLDER FASHION_MNIST_FOLDER
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """How much more often `find` turns up a rare class than random rows do.
 
-    python experiments/find_rare.py DATA_DIR
+    python experiments/evaluations/find_rare.py DATA_DIR
 
 A campaign labels 200 rows as usual, and then two rounds of 50 with `find`. A rare class is one
 that at most a tenth of a real set's rows have.

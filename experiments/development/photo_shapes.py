@@ -1,6 +1,6 @@
 """How a wide photo should reach an encoder: in its shape, stretched to a square, or its centre.
 
-    python experiments/photo_shapes.py DATA_DIR
+    python experiments/development/photo_shapes.py DATA_DIR
 
 DATA_DIR holds natural/ and ena24/. Each hand sign is pasted into one of ena24's frames, at a random
 place and two thirds as high as the frame. The score is that of `linear` on new students, of whom

@@ -1,6 +1,6 @@
 """The rules that were tried for `suggest`, on the development sets and seeds alone.
 
-    python experiments/develop_suggest.py DATA_DIR [RULE ...]
+    python -m experiments.development.develop_suggest DATA_DIR [RULE ...]
 
 It prints each rule's mean gain over random labels, in points. Rules that are named run alone, and
 only on the sets of classes.
@@ -12,7 +12,6 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from campaign_peers import PEERS, SMALL_BUDGET_PEERS, Peer, SmallBudgetPeer
 from scipy.spatial.distance import cdist, pdist
 from scipy.special import log_softmax, softmax
 
@@ -25,6 +24,7 @@ from domi_jax.study.paper.running import study_sweep
 from domi_jax.study.sweep.arms import campaign_arm
 from domi_jax.study.sweep.replays import Replay, random_rows
 from domi_jax.study.sweep.runner import SweepOptions
+from experiments.evaluations.campaign_peers import PEERS, SMALL_BUDGET_PEERS, Peer, SmallBudgetPeer
 
 SETS = ("vowels", "phone", "weather", "chembl_ca2")
 OUT = "results/develop_suggest"

@@ -1,6 +1,6 @@
 """Draws the README's picture from the table.csv that `domi report` writes.
 
-python experiments/draw_situations.py experiments/results
+python experiments/tools/draw_situations.py experiments/results
 """
 
 import csv

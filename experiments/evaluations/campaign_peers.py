@@ -1,6 +1,6 @@
 """The `campaign` preset beside scikit-activeml's rules, and beside more random labels.
 
-    python experiments/campaign_peers.py DATA_DIR OUT_DIR [SEEDS]
+    python experiments/evaluations/campaign_peers.py DATA_DIR OUT_DIR [SEEDS]
 
 It adds its runs to those of the preset in OUT_DIR, and prints the manual's tables.
 """

@@ -1,6 +1,6 @@
 """Whether the advice of `suggest` is right, and how often its intervals hold the truth.
 
-    python experiments/campaign_advice.py DATA_DIR OUT_DIR [development]
+    python experiments/evaluations/campaign_advice.py DATA_DIR OUT_DIR [development]
 
 A campaign doubles its labels with each round, so the next round shows what twice the labels bring.
 Finished campaigns are kept, and several processes may share OUT_DIR.

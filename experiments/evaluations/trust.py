@@ -1,6 +1,6 @@
 """How sets, intervals, accepted rows and the warning of unlike domains do on new domains.
 
-    python experiments/trust.py DATA_DIR OUT_DIR [development]
+    python experiments/evaluations/trust.py DATA_DIR OUT_DIR [development]
 
 The learner is `linear`. MAPIE's cross-conformal method gets the same rows and the same penalty,
 with its usual folds of rows and with folds of domains. Finished cases are kept, and several

@@ -1,6 +1,6 @@
 """How often the intervals of `estimate` hold the truth, and what a label is worth to it.
 
-    python experiments/counting.py DATA_DIR OUT_DIR [development]
+    python experiments/evaluations/counting.py DATA_DIR OUT_DIR [development]
 
 The data is up to 6,000 rows of a set, whose class shares are made unequal where all domains have
 the same. "random" labels 300 random rows, or a third of fewer. "campaign" has usual rounds of as
