@@ -16,14 +16,14 @@ _HOMES = {
     "Result": "training.result",
     "Selection": "core.selection",
     "choose": "sampling",
-    "colored_mnist": "data",
+    "colored_mnist": "data.benchmarks.colored",
     "compare": "study.compare.samplers",
     "compare_learners": "study.compare.learners",
-    "embed": "data",
+    "embed": "data.embedding",
     "estimate": "prediction.estimate",
     "evaluate": "prediction.evaluate",
-    "load": "data",
-    "rotated": "data",
+    "load": "loading.api",
+    "rotated": "data.benchmarks.rotated",
     "run_study": "study.paper.running",
     "select": "selection",
     "suggest": "labelling.suggest",
@@ -37,8 +37,11 @@ if TYPE_CHECKING:
     from domi_jax.core.data import DomainData
     from domi_jax.core.errors import DomiError
     from domi_jax.core.selection import Selection
-    from domi_jax.data import colored_mnist, embed, load, rotated
+    from domi_jax.data.benchmarks.colored import colored_mnist
+    from domi_jax.data.benchmarks.rotated import rotated
+    from domi_jax.data.embedding import embed
     from domi_jax.labelling.suggest import suggest
+    from domi_jax.loading.api import load
     from domi_jax.prediction.estimate import estimate
     from domi_jax.prediction.evaluate import evaluate
     from domi_jax.report import Comparison, LearnerComparison

@@ -14,8 +14,8 @@ from domi_jax.core.errors import DomiError
 from domi_jax.core.progress import notices
 from domi_jax.core.selection import Selection
 from domi_jax.core.types import is_frame
-from domi_jax.data.new_inputs import read_like
 from domi_jax.learners import find_learner
+from domi_jax.loading.new_rows import read_like
 from domi_jax.selection import select
 from domi_jax.training import train
 

@@ -15,7 +15,7 @@ from domi_jax.campaign.sheets.reading import Sheet, read_sheets
 from domi_jax.campaign.sheets.writing import OURS, column_names
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.formatting import quoted
-from domi_jax.data.loading import file_errors
+from domi_jax.data.sources import file_errors
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,10 +21,10 @@ from domi_jax.core.formatting import counted, listed, quoted
 from domi_jax.core.options import changed_options
 from domi_jax.core.progress import Progress, notices, without_notices
 from domi_jax.core.types import Name
-from domi_jax.data.joining import joined
+from domi_jax.data.columns import numbers
+from domi_jax.data.columns.cells import as_text
+from domi_jax.data.joining import concatenated
 from domi_jax.data.options import LoadOptions
-from domi_jax.data.tables import numbers
-from domi_jax.data.tables.columns import as_text
 
 THE_DATA = "the data"
 
@@ -96,7 +96,7 @@ def merge_labels(
     data = parts[None].data
     labelled = {answer.key: answer for answer in papers.answers if answer.text != IMPOSSIBLE}
     check_lost(papers, located, labelled, parts, options.skip_bad)
-    bare = joined(*(part.data for part in parts.values()))
+    bare = concatenated(*(part.data for part in parts.values()))
     found = [answer for answer in papers.answers if answer.key in located.spots]
     answers = by_row(found, lambda key: located.spots[key].row)
     own = {

@@ -7,9 +7,9 @@ from domi_jax.campaign.identity.content_keys import table_of
 from domi_jax.campaign.identity.values import cells_at
 from domi_jax.core.data import DomainData, name_finder
 from domi_jax.core.progress import Progress
-from domi_jax.data.new_inputs import read_like
+from domi_jax.data.columns.cells import as_text
+from domi_jax.data.conforming import read_file_like
 from domi_jax.data.options import LoadOptions
-from domi_jax.data.tables.columns import as_text
 
 
 def read_target(
@@ -19,7 +19,7 @@ def read_target(
     how = LoadOptions(skip_bad=options.skip_bad, cache=options.cache, label_sheets=path)
     if data.encoding.columns:
         how = replace(how, date_order=options.date_order)
-    rows = read_like(path, data, role="the target", options=how, progress=progress)
+    rows = read_file_like(path, data, how, progress)
     rows.encoding = replace(rows.encoding, label_column=_label_column(rows, data))
     unnamed, place_of = path.name.partition(".")[0] or "target", name_finder(data.domain_names)
     names = [name or unnamed for name in _domains(rows, data.encoding.domain_column or "domain")]

@@ -7,7 +7,7 @@ from domi_jax.cli.next_steps import again
 from domi_jax.cli.parser import Options, Parser, settings_of
 from domi_jax.cli.sweeps import add_sweep, run_sweep, sweep_settings
 from domi_jax.core.progress import Progress
-from domi_jax.data import LoadOptions
+from domi_jax.data.options import LoadOptions
 from domi_jax.data.stored_options import note_source
 from domi_jax.selection.config import SelectConfig
 from domi_jax.study.compare.samplers import SEEDS, CompareOptions, comparison_sweep

@@ -7,7 +7,7 @@ from domi_jax.cli import common
 from domi_jax.cli.next_steps import again, command, unused, with_next
 from domi_jax.cli.parser import Options, Parser, given, settings_of
 from domi_jax.core.progress import Progress
-from domi_jax.data import LoadOptions
+from domi_jax.data.options import LoadOptions
 from domi_jax.learners import LEARNERS
 from domi_jax.prediction.estimate import estimate
 from domi_jax.report.estimate import PAGE, TABLE

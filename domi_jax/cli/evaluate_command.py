@@ -6,7 +6,7 @@ from domi_jax.cli import common
 from domi_jax.cli.next_steps import again, with_next
 from domi_jax.cli.parser import Options, Parser, given, settings_of
 from domi_jax.core.progress import Progress
-from domi_jax.data import LoadOptions
+from domi_jax.data.options import LoadOptions
 from domi_jax.prediction.evaluate import PAGE, evaluate
 from domi_jax.scoring.metrics import METRIC_NAMES
 

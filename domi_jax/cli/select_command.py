@@ -10,8 +10,8 @@ from domi_jax.core.files import UTF8_BOM, csv_text, staged_writes, write_atomica
 from domi_jax.core.locks import locked_folder
 from domi_jax.core.progress import Progress
 from domi_jax.core.selection import Selection
-from domi_jax.data import load
 from domi_jax.data.stored_options import note_source
+from domi_jax.loading.api import load
 from domi_jax.report import diagnose, write_selection_report
 from domi_jax.report.folder import write_runs_page
 from domi_jax.report.selection.diagnosis import FILE_NAME

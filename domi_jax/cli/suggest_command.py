@@ -9,7 +9,7 @@ from domi_jax.cli.parser import Options, Parser, settings_of
 from domi_jax.core.errors import DomiError
 from domi_jax.core.options import as_command_line
 from domi_jax.core.progress import Progress
-from domi_jax.data import LoadOptions
+from domi_jax.data.options import LoadOptions
 from domi_jax.labelling.options import SIZE_OPTIONS, ScoreOptions, SuggestRequest
 from domi_jax.labelling.progress.page import PAGE
 from domi_jax.labelling.suggest import suggest

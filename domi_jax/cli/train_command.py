@@ -8,7 +8,7 @@ from domi_jax.cli.next_steps import with_next
 from domi_jax.cli.parser import Options, Parser, given, settings_of
 from domi_jax.core.errors import DomiError
 from domi_jax.core.progress import Progress
-from domi_jax.data import LoadOptions
+from domi_jax.data.options import LoadOptions
 from domi_jax.learners import DEFAULT_LEARNER, LEARNERS
 from domi_jax.report import study_text
 from domi_jax.report.folder import page_name

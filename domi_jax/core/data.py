@@ -73,7 +73,7 @@ class Provenance(NamedTuple):
         skipped: one line for each row that `skip_bad` left out.
         is_part: whether the user cut it from the data that was read.
         table: the source's cells, if labels are yet to come.
-        call: the source, the `Reading` and the split that gave it.
+        call: the `ReadCall` that gave it, with which it can be read again.
     """
 
     origins: np.ndarray
@@ -135,9 +135,8 @@ class DomainData:
     ) -> None:
         declared = as_missing_values(missing_values)
         if is_frame(x) and not isinstance(x, LazyRows):
-            from domi_jax.data.frames import (
-                encode_frame,  # the readers of tables are slow to import
-            )
+            # A frame's columns are read as a file's are, by code in a higher layer.
+            from domi_jax.data.columns.frames import encode_frame
 
             self.x, encoding, self.raw = encode_frame(x, declared or None, exact_names)
         else:

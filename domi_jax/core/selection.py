@@ -87,9 +87,10 @@ class Selection:
         """
         current = self if self.was_drawn_from(data) else None
         if current is None and self.version < FORMAT_VERSION:
-            from domi_jax.legacy.selections import renumbered  # it needs all the readers
+            from domi_jax.legacy.selections import upgraded_selection  # it needs all the readers
 
-            current = renumbered(self, data)
+            body = upgraded_selection(self._document(), self.version, data, self.was_drawn_from)
+            current = None if body is None else self._from_document(body)
         if current is None:
             raise DomiError(
                 "the selection was made on different data (rows, labels, domains or their "

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from domi_jax.core.files import unescape_formula
@@ -32,6 +32,18 @@ def name_key(name: str) -> str:
     is_ring = SMILES.fullmatch(key) and len(re.findall(r"\d", key)) > 1
     is_word = _WORD.search(spaced) and not (is_ring or _GENOTYPE.fullmatch(key))
     return key.casefold().removesuffix(".") if is_word else key
+
+
+@lru_cache(2**16)
+def column_key(name: str) -> str:
+    """What the spellings of one column name have in common. Unlike in `name_key`, case never
+    counts, and words stay apart, so that patterns such as "id_*" can match the key."""
+    return "_".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
+
+
+def value_key(value: str) -> str:
+    """What values that merely look alike have in common: cat and Cat, AA and aa, 1 and 1,0."""
+    return re.sub(r"[.,]0*$", "", column_key(value))
 
 
 def respellings(names: Sequence[str], known: Iterable[str] = ()) -> dict[str, str]:

@@ -36,7 +36,7 @@ class BadRows:
     def add(self, row: int | np.integer, cause: str, example: str = "", remedy: str = "") -> None:
         self.faults.setdefault(int(row), []).append(Fault(cause, example, remedy))
 
-    def good(self) -> np.ndarray:
+    def good_rows(self) -> np.ndarray:
         """The rows without a fault so far."""
         return np.delete(np.arange(len(self.origins)), list(self.faults))
 
@@ -51,9 +51,9 @@ class BadRows:
             for row, faults in sorted(self.faults.items())
         )
 
-    def settle(self, skip_bad: bool) -> np.ndarray:
+    def rows_to_keep(self, skip_bad: bool) -> np.ndarray:
         """The good rows. Bad ones are counted in a notice with `skip_bad`, and refused without."""
-        good = self.good()
+        good = self.good_rows()
         if not self.faults:
             return good
         count, summary = counted(len(self.faults), "bad row"), self._summary()
@@ -94,11 +94,11 @@ class BadRows:
             with os.fdopen(handle, "w", encoding="utf-8-sig", errors="replace", newline="") as file:
                 file.write(csv_text((self.unit, "cause", "example"), cells))
         except OSError as error:
-            return f"the full list could not be written ({one_line(error)})"
+            return f"the full list could not be written ({short_message(error)})"
         return f"the full list is in {path}"
 
 
-def one_line(error: BaseException) -> str:
+def short_message(error: BaseException) -> str:
     """The start of a library's message."""
     text = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__
     return text.splitlines()[0][:200]

@@ -11,12 +11,11 @@ from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.files import unescape_formula
 from domi_jax.core.formatting import listed, quoted
 from domi_jax.core.types import is_frame
-from domi_jax.data.loading import file_errors
-from domi_jax.data.sources import open_table
-from domi_jax.data.tables.columns import Cells
+from domi_jax.data.columns.cells import Cells
+from domi_jax.data.columns.numbers import decimal_mark
+from domi_jax.data.columns.parsing import column_numbers
+from domi_jax.data.sources import file_errors, open_table
 from domi_jax.data.tables.grid import without_total
-from domi_jax.data.tables.numbers import decimal_mark
-from domi_jax.data.tables.values import column_numbers
 
 _COLUMNS = ("domain", "cost")
 
@@ -56,7 +55,7 @@ def read_costs(source: Any) -> Any:
 
 def _cells(source: Any) -> Cells:
     if is_frame(source):
-        from domi_jax.data.tables.typed import frame_cells  # slow to import
+        from domi_jax.data.columns.arrow import frame_cells  # slow to import
 
         return frame_cells(source, "costs")
     with file_errors(source):

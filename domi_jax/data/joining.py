@@ -8,7 +8,7 @@ import numpy as np
 from domi_jax.core.data import DomainData, Originals, Provenance
 from domi_jax.core.encoding import Encoding
 from domi_jax.core.rows import Inputs, LazyRows, MoleculeRows
-from domi_jax.data.tables.columns import as_text
+from domi_jax.data.columns.cells import as_text
 
 
 class JoinedRows(LazyRows):
@@ -62,7 +62,7 @@ class JoinedMolecules(JoinedRows, MoleculeRows):
         return self._parts[number].drawing(int(within), size)
 
 
-def joined(first: DomainData, *others: DomainData) -> DomainData:
+def concatenated(first: DomainData, *others: DomainData) -> DomainData:
     """`others` are in the encoding of `first`, and have no labels. Their rows come last."""
     if not others:
         return first

@@ -17,7 +17,7 @@ from domi_jax.core.progress import notices
 from domi_jax.core.rows import MoleculeRows
 from domi_jax.core.threads import global_settings_lock
 from domi_jax.data.bad_rows import BadRows, Fault
-from domi_jax.data.reading import Reading
+from domi_jax.data.reading import ReadRequest
 
 BITS = 2048
 RADIUS = 2
@@ -66,7 +66,7 @@ class FingerprintRows(MoleculeRows):
 
 
 def read_molecules(
-    smiles: list[str], bad: BadRows, reading: Reading, by_scaffold: bool
+    smiles: list[str], bad: BadRows, reading: ReadRequest, by_scaffold: bool
 ) -> tuple[FingerprintRows, np.ndarray | None]:
     """A row for each of `smiles`, and its domain if `by_scaffold`. Faults are added to `bad`."""
     try:

@@ -12,15 +12,15 @@ import numpy as np
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError
 from domi_jax.core.formatting import listed
-from domi_jax.data.bad_rows import BadRows, one_line
-from domi_jax.data.reading import Reading
-from domi_jax.data.tables.columns import MAX_UNPACKED_BYTES, Cells, Column, as_text
+from domi_jax.data.bad_rows import BadRows, short_message
+from domi_jax.data.columns.cells import MAX_UNPACKED_BYTES, Cells, Column, as_text
+from domi_jax.data.reading import ReadRequest
 from domi_jax.data.tables.roles import NAME_OPTIONS, NamedRows
 
 _DAMAGE = (ValueError, EOFError, RuntimeError, TokenError, zipfile.BadZipFile, zlib.error)
 
 
-def read_npz(path: Path, reading: Reading) -> DomainData:
+def read_npz(path: Path, reading: ReadRequest) -> DomainData:
     options = reading.options
     options.allow_only(NAME_OPTIONS, "an .npz file")
     arrays = _read_arrays(path)
@@ -70,7 +70,7 @@ def _read_arrays(path: Path) -> dict[str, np.ndarray]:
     except DomiError:
         raise
     except _DAMAGE as error:
-        raise DomiError(f"cannot read {path} as an .npz archive: {one_line(error)}") from error
+        raise DomiError(f"cannot read {path} as an .npz archive: {short_message(error)}") from error
 
 
 def _declared_bytes(path: Path, archive: zipfile.ZipFile, name: str) -> int:

@@ -123,7 +123,7 @@ class LoadOptions:
         if self.image_size is not None:
             check_count("image_size", self.image_size, high=MAX_IMAGE_SIZE)
 
-    def repeating(self, trained: Encoding) -> "LoadOptions":
+    def with_settings_of(self, trained: Encoding) -> "LoadOptions":
         """With the gaps and the way of reading names that the training data had, too."""
         declared = dict.fromkeys([*trained.missing_values, *(self.missing_values or ())])
         exact_names = self.exact_names or trained.exact_names

@@ -1,47 +1,123 @@
-"""The choice of a reader, by a path's suffix or a folder's content."""
+"""Chooses a reader by a path's suffix or a folder's content, and runs it.
+
+The readers that need pyarrow, openpyxl or tensorflow-datasets are imported late, as those are slow
+to import.
+"""
 
 import os
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
+from domi_jax.core.data import DomainData
+from domi_jax.core.encoding import Encoding
 from domi_jax.core.errors import DomiError, keyword
-from domi_jax.core.types import is_frame
+from domi_jax.core.files import PathLike
+from domi_jax.core.formatting import listed
+from domi_jax.core.progress import silent
+from domi_jax.core.types import Frame, is_frame
+from domi_jax.data.bad_rows import short_message
 from domi_jax.data.benchmarks.drugood import open_drugood
 from domi_jax.data.benchmarks.iwildcam import find_iwildcam, open_iwildcam
 from domi_jax.data.camera_traps.camtrap_dp import FILE_NAME, is_camtrap_dp, open_camtrap_dp
 from domi_jax.data.camera_traps.coco import is_coco, open_coco
+from domi_jax.data.columns.cells import PARQUET_SUFFIXES, Cells
+from domi_jax.data.embedding import embedded, encoder_for
 from domi_jax.data.images.decoding import SUFFIXES
 from domi_jax.data.images.folders import list_files, read_folder, read_loose_images
 from domi_jax.data.npz import read_npz
-from domi_jax.data.reading import Reading, Source
-from domi_jax.data.tables.columns import PARQUET_SUFFIXES, Cells
+from domi_jax.data.reading import OpenedSource, ReadCall, ReadRequest, SplitReader
 from domi_jax.data.tables.delimited import long_cells, read_delimited
-from domi_jax.data.tables.roles import expected_names
-from domi_jax.data.tables.text_files import read_json
+from domi_jax.data.tables.roles import expected_names, read_table
+from domi_jax.data.tables.text_files import read_json, read_json_lines
 
+IMAGE_FOLDER = "an image folder"
+_FRAME = "the data frame"
 _DELIMITED = (".csv", ".tsv", ".tab", ".txt")
 _JSON_LINES = (".jsonl", ".ndjson")
 _WORKBOOKS = (".xlsx", ".xlsm")
-IMAGE_FOLDER = "an image folder"
-_FRAME = "the data frame"
 
 
-def name_of(source: Any) -> str:
+def read_source(path: PathLike | Frame, request: ReadRequest, split: str = "train") -> DomainData:
+    """One split of a file, a folder or a data frame, with the labels that it holds itself."""
+    with file_errors(path):
+        return read_split(path, open_for(path, request), split, request)
+
+
+def open_for(path: PathLike | Frame, request: ReadRequest) -> OpenedSource:
+    """As `open_source`, unless the rows are for an old model that brings its own reader."""
+    reader = request.trained.reader
+    return reader.open(path, request) if reader else open_source(path, request)
+
+
+def read_split(
+    path: PathLike | Frame, source: OpenedSource, split: str, request: ReadRequest
+) -> DomainData:
+    """Read one split, and record the call, so that the data can be read again."""
+    if (name := source.split_name(split)) is None:
+        splits = listed(source.splits) or "none"
+        raise DomiError(f"{source_name(path)} has no split {split!r}; it has {splits}")
+    data = run_reader(source_name(path), source.splits[name], request)
+    data.place = source_name(path)
+    if isinstance(path, str | os.PathLike) and not str(path).startswith("tfds:"):
+        path = Path(path).expanduser().absolute()
+        data.place = path.resolve().name
+    call = ReadCall(path, replace(request, progress=silent), split)
+    data.provenance = data.provenance and data.provenance._replace(call=call)
+    return data
+
+
+def run_reader(place: str, read: SplitReader, request: ReadRequest) -> DomainData:
+    """What `read` gives, as data. Photos and texts go through the encoder, if there is one."""
+    trained = request.encoding
+    if (encoder := encoder_for(request)) is not None:
+        request = replace(request, encoder=encoder, encoding=trained and trained.photo_encoding)
+    content = read(request)
+    data = read_table(content, request) if isinstance(content, Cells) else content
+    if isinstance(content, Cells) and request.labels_follow and data.provenance:
+        data.provenance = data.provenance._replace(table=content)
+    if encoder is not None:
+        data = embedded(data, request, trained, place)
+    if trained is not None:
+        check_shape(place, data.x.shape[1:], trained)
+    return data
+
+
+def check_shape(place: str, shape: tuple[int, ...], trained: Encoding) -> None:
+    if shape != trained.shape:
+        raise DomiError(
+            f"{place} has rows of shape {shape}, but the training data's are {trained.shape}"
+        )
+
+
+def source_name(source: object) -> str:
+    """What messages call it."""
     return _FRAME if is_frame(source) else str(source)
 
 
-def open_source(source: Any, reading: Reading) -> Source:
-    """The readers that need pyarrow, openpyxl or tfds are imported late, as those are slow."""
-    is_workbook = name_of(source).lower().endswith(_WORKBOOKS)
-    if reading.options.sheet and not is_workbook and reading.encoding is None:
+@contextmanager
+def file_errors(path: object) -> Iterator[None]:
+    """Turn the system's errors while reading `path` into a `DomiError`."""
+    try:
+        yield
+    except OSError as error:
+        place = error.filename or source_name(path)
+        raise DomiError(f"cannot read {place}: {short_message(error)}") from error
+    except MemoryError as error:
+        raise DomiError(f"{source_name(path)} does not fit in this machine's memory") from error
+
+
+def open_source(source: object, request: ReadRequest) -> OpenedSource:
+    """Tell the format of a file, a folder, a data frame or "tfds:NAME", and find its splits."""
+    is_workbook = source_name(source).lower().endswith(_WORKBOOKS)
+    if request.options.sheet and not is_workbook and request.encoding is None:
         raise DomiError(f"{keyword('sheet')} applies only to a workbook")
     if is_frame(source):
-        from domi_jax.data.tables.typed import frame_cells
+        from domi_jax.data.columns.arrow import frame_cells
 
-        return _table("a data frame", frame_cells(source, _FRAME))
+        return OpenedSource.of_table("a data frame", frame_cells(source, _FRAME))
     if not isinstance(source, str | os.PathLike):
         raise DomiError(
             f"load takes a path or a data frame, not a {type(source).__name__}; for arrays use "
@@ -55,26 +131,10 @@ def open_source(source: Any, reading: Reading) -> Source:
         return open_tfds(str(source).removeprefix("tfds:"))
     path = Path(source).expanduser()
     if path.is_dir():
-        return _open_folder(path, reading)
+        return _open_folder(path, request)
     if not path.is_file():
         raise DomiError(f"{path} {'is not a regular file' if path.exists() else 'does not exist'}")
-    return _open_file(path, reading)
-
-
-def _open_folder(path: Path, reading: Reading) -> Source:
-    if root := find_iwildcam(path):
-        return open_iwildcam(root, reading.options)
-    if (package := path / FILE_NAME).is_file() and is_camtrap_dp(document := read_json(package)):
-        return open_camtrap_dp(package, document, reading.options)
-    files = list_files(path)
-    # Spark keeps unfinished files under _temporary.
-    parts = [f for f in files if f.lower().endswith(PARQUET_SUFFIXES) and "/_" not in f"/{f}"]
-    if parts and not any(file.lower().endswith(SUFFIXES) for file in files):
-        from domi_jax.data.tables.parquet import read_parquet
-
-        return _table("a folder of Parquet files", read_parquet(path, parts))
-    read = read_loose_images if reading.needs == "inputs" else read_folder
-    return Source(IMAGE_FOLDER, {"train": partial(read, path, files)})
+    return _open_file(path, request)
 
 
 def open_table(
@@ -85,8 +145,6 @@ def open_table(
     if name.removesuffix(".gz").endswith(_DELIMITED):
         return "a text table", read_delimited(path, expected, every_row)
     if name.removesuffix(".gz").endswith(_JSON_LINES):
-        from domi_jax.data.tables.typed import read_json_lines
-
         return "JSON Lines", read_json_lines(path)
     if name.endswith(_WORKBOOKS):
         from domi_jax.data.tables.workbook import read_workbook
@@ -99,27 +157,41 @@ def open_table(
     return None
 
 
-def _open_file(path: Path, reading: Reading) -> Source:
-    every_row = reading.needs == "inputs"
-    texts = reading.options.encoder is not None or reading.known.embedding is not None
-    with long_cells() if texts else nullcontext():
-        table = open_table(path, expected_names(reading), reading.options.sheet, every_row)
+def _open_folder(path: Path, request: ReadRequest) -> OpenedSource:
+    if root := find_iwildcam(path):
+        return open_iwildcam(root, request.options)
+    if (package := path / FILE_NAME).is_file() and is_camtrap_dp(document := read_json(package)):
+        return open_camtrap_dp(package, document, request.options)
+    files = list_files(path)
+    # Spark keeps unfinished files under _temporary.
+    parts = [f for f in files if f.lower().endswith(PARQUET_SUFFIXES) and "/_" not in f"/{f}"]
+    if parts and not any(file.lower().endswith(SUFFIXES) for file in files):
+        from domi_jax.data.tables.parquet import read_parquet
+
+        return OpenedSource.of_table("a folder of Parquet files", read_parquet(path, parts))
+    read = read_loose_images if request.needs == "inputs" else read_folder
+    return OpenedSource(IMAGE_FOLDER, {"train": partial(read, path, files)})
+
+
+def _open_file(path: Path, request: ReadRequest) -> OpenedSource:
+    to_predict = request.needs == "inputs"
+    has_encoder = request.options.encoder is not None or request.trained.embedding is not None
+    with long_cells() if has_encoder else nullcontext():
+        table = open_table(path, expected_names(request), request.options.sheet, to_predict)
     if table:
-        return _table(*table)
+        description, cells = table
+        return OpenedSource.of_table(description, cells)
     name = path.name.lower()
     if name.endswith(".npz"):
-        return Source("a NumPy archive", {"train": partial(read_npz, path)})
+        return OpenedSource("a NumPy archive", {"train": partial(read_npz, path)})
     if name.removesuffix(".gz").endswith(".json"):
         if is_camtrap_dp(document := read_json(path)):
-            return open_camtrap_dp(path, document, reading.options)
-        return (open_coco if is_coco(document) else open_drugood)(path, document, reading.options)
-    if name.endswith(SUFFIXES) and reading.needs == "inputs":
-        return Source("an image", {"train": partial(read_loose_images, path.parent, [path.name])})
+            return open_camtrap_dp(path, document, request.options)
+        return (open_coco if is_coco(document) else open_drugood)(path, document, request.options)
+    if name.endswith(SUFFIXES) and to_predict:
+        read = partial(read_loose_images, path.parent, [path.name])
+        return OpenedSource("an image", {"train": read})
     suffixes = ", ".join(
         (*_DELIMITED, ".csv.gz", *_JSON_LINES, *_WORKBOOKS, *PARQUET_SUFFIXES, ".npz", ".json")
     )
     raise DomiError(f"{path} is in no known format; give a folder, tfds:NAME or one of {suffixes}")
-
-
-def _table(description: str, table: Cells) -> Source:
-    return Source(description, {"train": lambda reading: table})

@@ -17,13 +17,14 @@ from domi_jax.core.options import changed_options
 from domi_jax.core.progress import Progress, silent
 from domi_jax.core.types import is_frame
 from domi_jax.data.duplicates import input_codes
-from domi_jax.data.loading import as_data, check_readable, read_before_sheets
 from domi_jax.data.options import LoadOptions
-from domi_jax.data.reading import Reading
+from domi_jax.data.reading import ReadRequest
+from domi_jax.data.sources import read_source
 from domi_jax.data.stored_options import restored, stored
 from domi_jax.labelling.options import SIZE_OPTIONS, ScoreOptions, SuggestRequest
 from domi_jax.labelling.progress.scores import CampaignScores
 from domi_jax.labelling.progress.summary import CampaignSummary
+from domi_jax.loading.api import as_data, check_readable
 from domi_jax.loading.campaigns import apply_campaign
 from domi_jax.selection.config import SelectConfig
 from domi_jax.strategies.features import find_features
@@ -40,7 +41,7 @@ def open_campaign(
 ) -> LabelledCampaign:
     """Rows on which people disagree have no label. `as_read` spares reading the data again."""
     source, options = expand_campaign(folder, LoadOptions())
-    data = as_read or read_before_sheets(source, Reading(options, progress))
+    data = as_read or read_source(source, ReadRequest(options, progress))
     return apply_campaign(data, options, progress)
 
 
@@ -93,7 +94,7 @@ def read_for_round(
     options = replace(options, label_sheets=places or None)
     if isinstance(source, DomainData):
         return data, options
-    return read_before_sheets(source, Reading(options, progress)), options
+    return read_source(source, ReadRequest(options, progress)), options
 
 
 def _with_remembered(source: Any, options: LoadOptions, campaign: Campaign) -> LoadOptions:

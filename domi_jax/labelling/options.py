@@ -8,7 +8,7 @@ from domi_jax.campaign.folder import CAMPAIGN_LEARNER
 from domi_jax.campaign.labels.annotations import IMPOSSIBLE
 from domi_jax.core.errors import DomiError, check_choice, check_count, check_positive, keyword
 from domi_jax.core.options import option
-from domi_jax.data.tables.columns import as_text
+from domi_jax.data.columns.cells import as_text
 from domi_jax.learners import LEARNERS
 
 GOALS = ("new", "here")

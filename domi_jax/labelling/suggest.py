@@ -20,7 +20,6 @@ from domi_jax.core.locks import locked_folder
 from domi_jax.core.options import options_among, split_options
 from domi_jax.core.progress import Progress, notices, silent
 from domi_jax.core.types import FeaturesLike, Name, Names, PerDomain
-from domi_jax.data.new_inputs import NewRows
 from domi_jax.data.options import LoadKeywords, LoadOptions
 from domi_jax.labelling.opening import read_for_round, settings_for, standing_for, updated_campaign
 from domi_jax.labelling.options import ScoreOptions, SuggestRequest
@@ -30,6 +29,7 @@ from domi_jax.labelling.rounds.planning import Planner, RoundPlan
 from domi_jax.labelling.rounds.recording import add_round, last_round, withdrawn
 from domi_jax.learners import LearnerLike, find_learner
 from domi_jax.loading.campaigns import apply_campaign
+from domi_jax.loading.new_rows import NewRows
 from domi_jax.prediction.trust.uncertainty import MissBounds
 from domi_jax.report.tables import paragraph, table_text
 from domi_jax.scoring.interval import Interval

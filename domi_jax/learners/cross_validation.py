@@ -18,8 +18,8 @@ from domi_jax.core.progress import Progress, silent, without_notices
 from domi_jax.core.seeds import generator
 from domi_jax.core.selection import Selection
 from domi_jax.core.types import Name
-from domi_jax.data.new_inputs import read_like
 from domi_jax.learners.base import Learner, Model, Outcome, TrainRequest
+from domi_jax.loading.new_rows import read_like
 from domi_jax.scoring.holdout import (
     FEWEST_DOMAINS,
     FOLDS,

@@ -17,7 +17,7 @@ from domi_jax.core.files import PathLike
 from domi_jax.core.progress import Progress, notices
 from domi_jax.core.rows import shift_and_scale
 from domi_jax.core.types import Name
-from domi_jax.data.recoding import frame_of
+from domi_jax.data.columns.recoding import frame_of
 from domi_jax.learners.base import Learner, Model, Outcome, TrainRequest
 from domi_jax.learners.config import TrainConfig, Tuning
 from domi_jax.learners.targets import class_weights

@@ -11,7 +11,7 @@ from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.fingerprints import fingerprint, name_of
 from domi_jax.core.search_space import Range, has_whole_ends
 from domi_jax.core.types import Name
-from domi_jax.data.recoding import frame_of
+from domi_jax.data.columns.recoding import frame_of
 from domi_jax.learners.base import Model
 from domi_jax.learners.config import TrainConfig
 from domi_jax.learners.estimator import Estimator, Examples, flatten_rows

@@ -24,7 +24,8 @@ from domi_jax.campaign.scorable import FEWEST_OF_A_WHOLE_DOMAIN, NEARLY_ALL
 from domi_jax.campaign.sheets.files import round_of
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError
-from domi_jax.data.tables.columns import Cells, as_text, column_key
+from domi_jax.core.spellings import column_key
+from domi_jax.data.columns.cells import Cells, as_text
 
 _COLLIDES = "its key fits several rows, and the cells on its sheet do not tell them apart"
 

@@ -1,6 +1,6 @@
-"""A selection of an earlier format, in the rows and names of the data as it is read today."""
+"""Brings a selection of an earlier format to the rows and names of the data as it is read today."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -8,61 +8,70 @@ import numpy as np
 from domi_jax.core.data import DomainData
 from domi_jax.core.encoding import EncoderUsage
 from domi_jax.core.errors import DomiError
-from domi_jax.core.selection import PADDING, Selection
-from domi_jax.legacy.readers import Again, as_given, read_again
+from domi_jax.legacy.documents import Document
+from domi_jax.legacy.readers.versions import EarlierData, as_given, read_again
 
 
-def renumbered(selection: Selection, data: DomainData) -> Selection | None:
-    """None unless it was made on `data` as that was read then, say without rows that had gaps."""
-    readings = _readings(data, selection.version)
-    rows_today = next(
-        (rows for old, rows in readings if selection.was_drawn_from(_as_embedded_then(old))), None
-    )
-    if rows_today is None:
+def upgraded_selection(
+    body: Document, version: int, data: DomainData, was_drawn_from: Callable[[DomainData], bool]
+) -> Document | None:
+    """The body of the selection's file, as it would be written today for `data`.
+
+    An earlier release may have read other rows from the same file, such as none with missing
+    values. The result is None if the selection was drawn from none of those earlier readings.
+    """
+    for earlier in _earlier_readings(data, version):
+        if was_drawn_from(_with_earlier_usage(earlier.data)):
+            break
+    else:
         return None
-    kept = selection.indices
-    if lost := np.count_nonzero(rows_today[kept] < 0):
+    old_rows = np.array(body["batch_rows"])
+    is_row = old_rows >= 0  # the rest is padding
+    kept_rows = earlier.rows_today[np.unique(old_rows[is_row])]
+    if lost := np.count_nonzero(kept_rows < 0):
         raise DomiError(f"{lost:,} of the selection's rows are now left out; select again")
-    rows = np.where(selection.batch_rows == PADDING, PADDING, rows_today[selection.batch_rows])
-    fingerprint = data.own_fingerprint(np.sort(rows_today[kept]))
-    return _renamed(replace(selection, batch_rows=rows, fingerprint=fingerprint), data)
+    rows = np.where(is_row, earlier.rows_today[old_rows], old_rows)
+    fingerprint = data.own_fingerprint(np.sort(kept_rows))
+    return _renamed(body | {"batch_rows": rows.tolist(), "fingerprint": fingerprint}, data)
 
 
-def _readings(data: DomainData, version: int) -> Iterator[Again]:
-    """All the ways in which the releases that wrote that version could have read it."""
-    yield as_given(data.without_added_labels()), np.arange(len(data))
+def _earlier_readings(data: DomainData, version: int) -> Iterator[EarlierData]:
+    """All the ways in which the releases that wrote that version could have read the data."""
+    yield EarlierData(as_given(data.without_added_labels()), np.arange(len(data)))
     # Whole numbers that look measured were classes, unless the task was given.
     for task in (None, "classification"):
-        for reading in (1,) if version == 1 else (3, 2):
-            if again := read_again(data, reading, task):
-                yield again
+        for reader_version in (1,) if version == 1 else (3, 2):
+            if earlier := read_again(data, reader_version, task):
+                yield earlier
 
 
-def _as_embedded_then(data: DomainData) -> DomainData:
-    """A fingerprint takes an encoder's usage, and not its vectors, so these can stay."""
+def _with_earlier_usage(data: DomainData) -> DomainData:
+    """A fingerprint covers how the encoder was used, and not its vectors, so those can stay."""
     if (embedding := data.encoding.embedding) is None:
         return data
     earlier = replace(embedding, usage=EncoderUsage())
     return data.with_inputs(data.x, replace(data.encoding, embedding=earlier))
 
 
-def _renamed(selection: Selection, data: DomainData) -> Selection:
-    """A domain that was 'True' is now True, and 'Site A' may now be one with 'site a'."""
-    pairs = selection.domain_pairs(data)
-    if len(pairs) > len(selection.domains):
+def _renamed(body: Document, data: DomainData) -> Document:
+    """With today's domain names: 'True' is now True, and 'Site A' may be one with 'site a'."""
+    rows, batch_domains = np.array(body["batch_rows"]), np.array(body["batch_domains"])
+    old_ids, new_ids = batch_domains[np.nonzero(rows >= 0)[0]], data.domain_ids[rows[rows >= 0]]
+    pairs = np.unique(np.stack([old_ids, new_ids], axis=1), axis=0)
+    if len(pairs) > len(body["domains"]):
         raise DomiError("a domain of the selection is now read as several; select again")
-    names = {selection.domains[old]: data.domain_names[new] for old, new in pairs.tolist()}
-    lists = [[names[name] for name in chosen] for chosen in selection.lists]
-    order = [names[name] for name in selection.order]
-    firsts = [at for at, name in enumerate(order) if order.index(name) == at]
-    places = np.unique(pairs[:, 1], return_inverse=True)[1]
-    return replace(
-        selection,
-        batch_domains=places[selection.batch_domains].astype(np.int32),
-        lists=lists
-        if lists[1:]
-        else [list(dict.fromkeys(lists[0]))],  # several must stay of one length
-        order=[order[at] for at in firsts],
-        gains=[selection.gains[at] for at in firsts if selection.gains],
-        reasons={names[name]: why for name, why in selection.reasons.items()},
-    )
+    new_name = {body["domains"][old]: data.domain_names[new] for old, new in pairs.tolist()}
+    new_positions = np.unique(pairs[:, 1], return_inverse=True)[1]
+    lists = [[new_name[name] for name in names] for names in body["lists"]]
+    if len(lists) == 1:  # several lists must stay of one length, so they keep any repeats
+        lists = [list(dict.fromkeys(lists[0]))]
+    order = [new_name[name] for name in body.get("order", ())]
+    first_picks = [at for at, name in enumerate(order) if order.index(name) == at]
+    return body | {
+        "domains": sorted(set(new_name.values())),
+        "batch_domains": new_positions[batch_domains].tolist(),
+        "lists": lists,
+        "order": [order[at] for at in first_picks],
+        "gains": [body["gains"][at] for at in first_picks if body["gains"]],
+        "reasons": [(new_name[name], reason) for name, reason in body.get("reasons", ())],
+    }

@@ -20,11 +20,11 @@ from domi_jax.core.options import split_options
 from domi_jax.core.progress import Progress, silent, without_notices
 from domi_jax.core.spellings import name_key
 from domi_jax.core.types import Name
-from domi_jax.data.loading import as_data
 from domi_jax.data.options import LoadKeywords, LoadOptions
 from domi_jax.learners import LearnerLike, find_learner
 from domi_jax.learners.config import TrainConfig
 from domi_jax.learners.cross_validation import burst_ids, predict_every_row
+from domi_jax.loading.api import as_data
 from domi_jax.report.estimate import MEAN, Estimate, check_output
 from domi_jax.report.pages import subject_of
 from domi_jax.scoring.holdout import FEWEST_DOMAINS

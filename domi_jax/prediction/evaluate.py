@@ -15,10 +15,10 @@ from domi_jax.core.formatting import counted
 from domi_jax.core.labels import warn_of_unknown_classes
 from domi_jax.core.options import split_options
 from domi_jax.core.progress import Progress, silent
-from domi_jax.data.loading import load
-from domi_jax.data.new_inputs import read_like
 from domi_jax.data.options import LoadKeywords, LoadOptions
 from domi_jax.learners.targets import check_finite
+from domi_jax.loading.api import load
+from domi_jax.loading.new_rows import read_like
 from domi_jax.report.pages import render, subject_of
 from domi_jax.report.score import (
     format_interval,

@@ -8,11 +8,11 @@ from domi_jax.core.options import changed_options, options_among, split_options
 from domi_jax.core.progress import Progress, silent
 from domi_jax.core.selection import Selection
 from domi_jax.core.types import FeaturesLike, Names, PerDomain
-from domi_jax.data.loading import as_data
-from domi_jax.data.new_inputs import NewRows
 from domi_jax.data.options import LoadKeywords, LoadOptions
 from domi_jax.devices.layout import Layout
 from domi_jax.learners.config import ModelLike
+from domi_jax.loading.api import as_data
+from domi_jax.loading.new_rows import NewRows
 from domi_jax.sampling import Sampler
 from domi_jax.scoring.curve import Curve
 from domi_jax.selection.config import SelectConfig

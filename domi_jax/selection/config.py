@@ -22,8 +22,8 @@ from domi_jax.core.options import describe_options, option
 from domi_jax.core.rows import infer_encoding
 from domi_jax.core.types import Name
 from domi_jax.data.costs import read_costs
-from domi_jax.data.new_inputs import read_like
 from domi_jax.learners.config import check_model
+from domi_jax.loading.new_rows import read_like
 from domi_jax.sampling import KERNELS, Sampler
 from domi_jax.sampling.options import read_bandwidth
 from domi_jax.strategies import STRATEGIES, Strategy, find_strategy, names_of

@@ -16,11 +16,11 @@ from domi_jax.core.options import changed_options, options_among, split_options
 from domi_jax.core.progress import Progress, notices, silent, without_notices
 from domi_jax.core.selection import Selection
 from domi_jax.data.options import LoadKeywords, LoadOptions
-from domi_jax.data.splits import read_splits
 from domi_jax.learners import DEFAULT_LEARNER, LearnerLike, find_learner
 from domi_jax.learners.adapting.choosing import hint_to_adapt
 from domi_jax.learners.config import AugmentLike, ClassWeights, ModelLike, TrainConfig, Tuning
 from domi_jax.learners.network.resume import UnusableResumeError
+from domi_jax.loading.new_rows import read_splits
 from domi_jax.training.fitting import Fitted, Order, fit_and_score
 from domi_jax.training.folder import ModelFolder
 from domi_jax.training.records import record_of_training

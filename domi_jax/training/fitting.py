@@ -15,13 +15,13 @@ from domi_jax.core.formatting import counted
 from domi_jax.core.labels import remark_if_classes_look_measured, warn_of_unknown_classes
 from domi_jax.core.progress import Progress, notices
 from domi_jax.core.selection import Selection
-from domi_jax.data.new_inputs import read_like
 from domi_jax.learners.adapting.choosing import adapt_if_it_helps, check_can_adapt
 from domi_jax.learners.base import Learner, Outcome, TrainRequest
 from domi_jax.learners.config import TrainConfig, Tuning, with_pretrained_weights
 from domi_jax.learners.cross_validation import Fit, HeldOut, hold_out
 from domi_jax.learners.network.resume import validated_on
 from domi_jax.learners.targets import check_classes, check_held_out
+from domi_jax.loading.new_rows import read_like
 from domi_jax.prediction.trust.stored import Trust
 from domi_jax.scoring.holdout import FEWEST_DOMAINS
 from domi_jax.scoring.metrics import all_scores, find_metric, metric_for

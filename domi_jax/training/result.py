@@ -18,7 +18,6 @@ from domi_jax.core.formatting import html_table
 from domi_jax.core.labels import remark_if_classes_look_measured
 from domi_jax.core.records import RunRecord
 from domi_jax.core.types import EncoderLike, Name
-from domi_jax.data.new_inputs import NewRows, read_like, with_peoples_labels
 from domi_jax.encoders.lookup import stored_encoder
 from domi_jax.learners import ESTIMATORS
 from domi_jax.learners.adapting.blend import Blend
@@ -32,7 +31,8 @@ from domi_jax.learners.files import read_checkpoint, write_checkpoint
 from domi_jax.learners.network.trained import TrainedNetwork
 from domi_jax.learners.targets import check_finite
 from domi_jax.legacy.documents import upgraded_model
-from domi_jax.legacy.readers import Reader
+from domi_jax.legacy.readers.versions import LegacyReader
+from domi_jax.loading.new_rows import NewRows, read_if_campaign, read_like
 from domi_jax.models.network import Tree
 from domi_jax.prediction.trust.acceptance import DEFAULT_ERROR
 from domi_jax.prediction.trust.columns import (
@@ -215,7 +215,7 @@ class Result:
         "labelled_by" says "person" or "model".
         """
         check_request(self.class_names, coverage, error, misses)
-        labelled = with_peoples_labels(x, self, **reading)
+        labelled = read_if_campaign(x, self, **reading)
         judged = self.assess(x if labelled is None else labelled, **reading)
         columns = columns_of(judged, x, coverage, error, misses)
         return columns if labelled is None else with_labels(columns, labelled, x)
@@ -307,7 +307,7 @@ _SCORES = ("score", "score_within")
 
 
 def _stored_encoding(document: dict[str, Any], encoder: Any, path: PathLike) -> Encoding:
-    reader = document["reader"] and Reader(document["reader"])
+    reader = document["reader"] and LegacyReader(document["reader"])
     encoding = Encoding.from_document(document | {"reader": reader})
     if encoder is None:
         return encoding

@@ -27,7 +27,7 @@ import domi_jax as domi
 from domi_jax.core.groups import ranks_within
 from domi_jax.core.progress import without_notices
 from domi_jax.core.seeds import generator
-from domi_jax.data.new_inputs import read_like
+from domi_jax.loading.new_rows import read_like
 from domi_jax.scoring.paired import mean_estimate
 
 SEEDS = {"linear": 6, "erm": 2, "trees": 2}

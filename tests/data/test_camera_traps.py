@@ -6,7 +6,7 @@ import pytest
 
 import domi_jax as domi
 from domi_jax.core.data import Splits
-from domi_jax.data.splits import with_training_encoding
+from domi_jax.loading.new_rows import with_training_encoding
 from domi_jax.scoring.splits import comparison_splits, training_splits
 
 CATEGORIES = [{"id": 0, "name": "empty"}, {"id": 7, "name": "fox"}, {"id": 3, "name": "owl"}]

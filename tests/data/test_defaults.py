@@ -10,7 +10,7 @@ import domi_jax as domi
 from domi_jax.core.files import csv_text
 from domi_jax.core.spellings import name_key
 from domi_jax.data.costs import read_costs
-from domi_jax.data.new_inputs import read_like
+from domi_jax.loading.new_rows import read_like
 from domi_jax.sklearn import DomiClassifier
 
 ROWS = np.arange(60)

@@ -8,8 +8,7 @@ import pandas as pd
 import pytest
 
 import domi_jax as domi
-from domi_jax.data.new_inputs import read_like
-from domi_jax.data.splits import with_training_encoding
+from domi_jax.loading.new_rows import read_like, with_training_encoding
 from domi_jax.scoring.splits import comparison_splits
 
 

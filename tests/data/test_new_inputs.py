@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import domi_jax as domi
-from domi_jax.data.new_inputs import read_like
+from domi_jax.loading.new_rows import read_like
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ import scipy.sparse
 
 import domi_jax as domi
 from domi_jax.data import load
-from domi_jax.data.tables import parquet, text_files, typed, workbook
+from domi_jax.data.tables import parquet, text_files, workbook
 
 
 @pytest.fixture
@@ -170,7 +170,7 @@ def test_damaged_files(table, refusal, name, content, words):
     [
         ("a.csv.gz", text_files, "MAX_GUNZIPPED_BYTES"),
         ("a.jsonl", text_files, "MAX_TEXT_BYTES"),
-        ("a.jsonl", typed, "MAX_JSON_CELLS"),
+        ("a.jsonl", text_files, "MAX_JSON_CELLS"),
         ("a.xlsx", workbook, "MAX_WORKBOOK_BYTES"),
         ("a.xlsx", workbook, "MAX_CELLS"),
         ("a.parquet", parquet, "MAX_UNPACKED_BYTES"),

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import domi_jax as domi
-from domi_jax.data.new_inputs import read_like
+from domi_jax.loading.new_rows import read_like
 
 ROWS = 24
 NAMES = {"domain": list("abc") * 8, "label": list("xy") * 12}

@@ -15,9 +15,10 @@ from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError
 from domi_jax.core.formatting import listed
 from domi_jax.core.row_hashes import digest_codes, mixed
+from domi_jax.core.spellings import column_key
+from domi_jax.data.columns import column_types, numbers
+from domi_jax.data.columns.cells import Cells, as_text, is_id_name, is_missing
 from domi_jax.data.images.rows import ImageRows
-from domi_jax.data.tables import judging, numbers
-from domi_jax.data.tables.columns import Cells, as_text, column_key, is_gap, is_id_name
 
 AT_RANDOM_EVERY = 4
 """One row in so many is set aside by its key. It is only ever drawn at random, never chosen, so
@@ -42,7 +43,7 @@ def table_of(data: DomainData) -> tuple[Cells, np.ndarray] | None:
         return data.provenance.table, data.provenance.positions
     if data.raw.frame is None:
         return None
-    from domi_jax.data.tables.typed import frame_cells  # slow to import
+    from domi_jax.data.columns.arrow import frame_cells  # slow to import
 
     return frame_cells(data.raw.frame, "x", with_index=False), data.raw.frame_rows[data.raw.rows]
 
@@ -107,7 +108,9 @@ def _contents(data: DomainData, columns: Sequence[str]) -> Iterable[np.ndarray]:
 
 def _is_index(table: Cells, name: str) -> bool:
     """Such a column is often numbered anew when rows join."""
-    counts = is_id_name(name) and len(table.columns[name]) > 1 and judging.counts_rows(table, name)
+    counts = (
+        is_id_name(name) and len(table.columns[name]) > 1 and column_types.counts_rows(table, name)
+    )
     return counts or bool(_INDEX.fullmatch(column_key(name)))
 
 
@@ -138,5 +141,5 @@ def _plain(cell: str) -> bytes:
     if _DATE.fullmatch(cell):  # a spreadsheet reorders its parts, and may drop the century
         parts = (int(part) % 100 for part in re.findall(r"\d+", cell))
         return str(sorted(filter(None, parts))).encode()
-    text = "" if is_gap(cell) else " ".join(unicodedata.normalize("NFC", cell).split())
+    text = "" if is_missing(cell) else " ".join(unicodedata.normalize("NFC", cell).split())
     return text.encode(errors="replace")

@@ -22,8 +22,8 @@ from domi_jax.campaign.identity.values import Style
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError
 from domi_jax.core.rows import MoleculeRows
+from domi_jax.data.columns.cells import as_text, is_id_name
 from domi_jax.data.images.rows import ImageRows
-from domi_jax.data.tables.columns import as_text, is_id_name
 
 MOST_SHOWN = 40
 _ROWS_AT_ONCE = 256

@@ -27,7 +27,7 @@ from domi_jax.campaign.identity.values import (
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError
 from domi_jax.core.formatting import listed
-from domi_jax.data.tables.columns import Cells, as_text, is_id_name
+from domi_jax.data.columns.cells import Cells, as_text, is_id_name
 
 FAR = 1e9  # the margin of a row that is like no other
 TINY = 1e-12  # and of one that differs from another only in its spelling

@@ -11,8 +11,8 @@ from domi_jax.core.errors import DomiError
 from domi_jax.core.formatting import quoted
 from domi_jax.core.progress import without_notices
 from domi_jax.core.row_hashes import digest_codes, mixed
-from domi_jax.data.tables import dates, judging, numbers
-from domi_jax.data.tables.columns import Cells, Column, as_text, is_gap
+from domi_jax.data.columns import column_types, dates, numbers
+from domi_jax.data.columns.cells import Cells, Column, as_text, is_missing
 
 ALL_DIGITS = 17
 _NOISE = 1e-14  # the share by which a fraction may change when a program reads and writes it
@@ -90,7 +90,7 @@ def read_column(
     table: Cells, name: str, rows: np.ndarray, known: Style | None = None, order: str | None = None
 ) -> Values:
     """As the kind that is `known`, or else the one that it has. `order` is that of its dates."""
-    kind = known.kind if known else judging.kind_of(table, name)
+    kind = known.kind if known else column_types.column_kind(table, name)
     column, typed = table.columns[name], table.typed(name).kind or "number"
     if isinstance(column, list) or kind != typed or kind == "category" or _is_long(column):
         column = cells_at(table, name, rows)
@@ -152,7 +152,7 @@ def _numbers(cells: Column, style: Style, place: str) -> tuple[np.ndarray, Style
         values = numbers.read_numbers(cells, style.decimal).values
         # Which unit is the commonest depends on the rows at hand.
         for row in np.flatnonzero(np.isnan(values)).tolist():
-            if not is_gap(cells[row]):
+            if not is_missing(cells[row]):
                 values[row] = numbers.read_numbers([cells[row]], style.decimal).values[0]
     elif style.kind == "time":
         values = dates.read_times(cells).values
@@ -170,7 +170,7 @@ def _plain(cell: str) -> bytes:
     if code := _CODE.fullmatch(text):  # a spreadsheet drops the zeros of 007
         text = code[1]
     text = text.lower() if text.lower() in numbers.TRUTH else text
-    return b"" if is_gap(text) else text.encode(errors="replace")
+    return b"" if is_missing(text) else text.encode(errors="replace")
 
 
 def _with_precision(style: Style, values: np.ndarray) -> Style:

@@ -11,8 +11,8 @@ from domi_jax.campaign.labels.annotations import IMPOSSIBLE, Annotation
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.formatting import listed, quoted
 from domi_jax.core.progress import notices
-from domi_jax.data.tables.columns import is_gap
-from domi_jax.data.tables.dates import is_serial
+from domi_jax.data.columns.cells import is_missing
+from domi_jax.data.columns.dates import is_serial
 
 _WORD = re.compile(r"[^\W\d_]{3}|^(no|ok)$", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?\d{1,30}([.,](\d{0,2}|\d{4,30}))?")  # 1.000 may be a thousand
@@ -87,7 +87,7 @@ class ClassNames:
                 names[text] = self._one(answer, text, alike or by_key[self._key(text)])
                 if self._closed and self._key(names[text]) not in allowed:
                     raise DomiError(self._unknown(answer))
-        if gaps := sorted(name for name in {*names.values()} - meant if is_gap(name)):
+        if gaps := sorted(name for name in {*names.values()} - meant if is_missing(name)):
             said = "In the label sheets, %s is a class. %s marks a row that cannot be labelled."
             notices.warning(said, listed(gaps), IMPOSSIBLE)
         return {answer: names[as_typed(answer.text)] for answer in answers}

@@ -14,8 +14,8 @@ from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.formatting import listed, quoted
 from domi_jax.core.labels import MANY_LABELS, remark_if_classes_look_measured
 from domi_jax.core.types import Name
-from domi_jax.data.tables import numbers
-from domi_jax.data.tables.values import LARGEST
+from domi_jax.data.columns import numbers
+from domi_jax.data.columns.parsing import FLOAT32_MAX
 
 CLASSES, NUMBERS = "classification", "regression"
 _FEW = 5
@@ -124,7 +124,7 @@ def _measured(
     values, first = dict[Annotation, Name](), "the data's own labels are"
     for answer in answers:
         found = read(answer.text, marks[answer.decimal_mark])
-        if not abs(value := float(found.values[0])) <= LARGEST:
+        if not abs(value := float(found.values[0])) <= FLOAT32_MAX:
             raise DomiError(
                 f"{answer.place}: {quoted(answer.text)} is not a number; {IMPOSSIBLE} marks a row "
                 f"that cannot be labelled, and {keyword('task', CLASSES)} reads classes"

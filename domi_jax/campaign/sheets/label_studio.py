@@ -11,7 +11,7 @@ from domi_jax.campaign.labels.annotations import IMPOSSIBLE, Annotation
 from domi_jax.core.errors import DomiError
 from domi_jax.core.formatting import listed
 from domi_jax.data.bad_rows import BadRows
-from domi_jax.data.tables.columns import Cells, Column, as_text
+from domi_jax.data.columns.cells import Cells, Column, as_text
 from domi_jax.data.tables.text_files import read_json
 
 OWN_COLUMNS = ("annotator", "annotation_id")

@@ -13,8 +13,9 @@ from domi_jax.campaign.sheets.files import KEY
 from domi_jax.campaign.sheets.tables import read_tables
 from domi_jax.core.errors import DomiError
 from domi_jax.core.formatting import listed, quoted
-from domi_jax.data.tables import numbers
-from domi_jax.data.tables.columns import Cells, column_key, is_id_name
+from domi_jax.core.spellings import column_key
+from domi_jax.data.columns import numbers
+from domi_jax.data.columns.cells import Cells, is_id_name
 
 _LABEL = re.compile(r"labels?([._]?\d+)?")  # also as pandas names a second such column
 _NOTE = re.compile(r"(note|comment|remark)s?")

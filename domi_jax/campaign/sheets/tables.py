@@ -14,8 +14,8 @@ from domi_jax.campaign.sheets.files import CLOSED, KEY, WORKBOOKS
 from domi_jax.campaign.sheets.label_studio import read_export
 from domi_jax.core.errors import DomiError
 from domi_jax.core.formatting import quoted
-from domi_jax.data.bad_rows import one_line
-from domi_jax.data.tables.columns import Cells, as_text, number_text
+from domi_jax.data.bad_rows import short_message
+from domi_jax.data.columns.cells import Cells, as_text, number_text
 from domi_jax.data.tables.delimited import long_cells, read_delimited
 from domi_jax.data.tables.grid import NoRowsError, cells_below, find_header
 from domi_jax.data.tables.text_files import read_text
@@ -87,7 +87,7 @@ def _tabs(path: Path) -> Iterator[Cells]:
             for name in book.sheet_names
         }
     except CalamineError as error:
-        raise DomiError(f"cannot read {path} as a workbook: {one_line(error)}") from error
+        raise DomiError(f"cannot read {path} as a workbook: {short_message(error)}") from error
     grids = {name: [list(map(_text, row)) for row in rows] for name, rows in tabs.items()}
     with_keys = [name for name, rows in grids.items() if _has_key(rows)]
     for name in with_keys or list(grids)[:1]:

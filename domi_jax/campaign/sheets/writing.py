@@ -7,7 +7,7 @@ from typing import Any
 from domi_jax.campaign.record import RoundRecord
 from domi_jax.campaign.sheets.reading import is_label_column
 from domi_jax.core.files import UTF8_BOM, csv_text, write_atomically
-from domi_jax.data.tables.columns import column_key
+from domi_jax.core.spellings import column_key
 
 LONGEST_CELL = 30_000  # Excel spills what is over 32,767 characters into the next row
 OURS = ("key", "domain", "file", "path", "row", "line", "record", "index", "label")

@@ -12,13 +12,13 @@ from domi_jax.core.errors import DomiError
 from domi_jax.core.formatting import quoted
 from domi_jax.core.progress import notices
 from domi_jax.data.bad_rows import BadRows
+from domi_jax.data.columns.cells import Cells, Column, as_integers, as_text, missing_column
 from domi_jax.data.options import LoadOptions
-from domi_jax.data.reading import Reading, Source
-from domi_jax.data.tables.columns import Cells, Column, as_integers, as_text, missing_column
+from domi_jax.data.reading import OpenedSource, ReadRequest
 from domi_jax.data.tables.roles import NAME_OPTIONS, NamedRows
 
 
-def open_drugood(path: Path, document: Any, options: LoadOptions) -> Source:
+def open_drugood(path: Path, document: Any, options: LoadOptions) -> OpenedSource:
     options.allow_only((*NAME_OPTIONS, "smiles_column"), "DrugOOD's JSON")
     splits = document.get("split") if isinstance(document, dict) else None
     if not isinstance(splits, dict) or not all(isinstance(rows, list) for rows in splits.values()):
@@ -28,10 +28,10 @@ def open_drugood(path: Path, document: Any, options: LoadOptions) -> Source:
             "JSON Lines in a .jsonl file"
         )
     readers = {name: partial(_read, path, name, rows) for name, rows in splits.items() if rows}
-    return Source("DrugOOD JSON", readers)
+    return OpenedSource("DrugOOD JSON", readers)
 
 
-def _read(path: Path, split: str, entries: list[Any], reading: Reading) -> DomainData:
+def _read(path: Path, split: str, entries: list[Any], reading: ReadRequest) -> DomainData:
     place = f"{path} (split {quoted(split)})"
     records = [entry if isinstance(entry, dict) else {} for entry in entries]
     present = dict.fromkeys(key for record in records for key in record)

@@ -9,9 +9,9 @@ import numpy as np
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError
 from domi_jax.core.formatting import listed
+from domi_jax.data.columns.cells import Cells, as_integers
 from domi_jax.data.options import LoadOptions
-from domi_jax.data.reading import Reading, Source
-from domi_jax.data.tables.columns import Cells, as_integers
+from domi_jax.data.reading import OpenedSource, ReadRequest
 from domi_jax.data.tables.delimited import read_delimited
 from domi_jax.data.tables.roles import NAME_OPTIONS, NamedRows
 
@@ -30,7 +30,7 @@ def find_iwildcam(folder: Path) -> Path | None:
     return None
 
 
-def open_iwildcam(root: Path, options: LoadOptions) -> Source:
+def open_iwildcam(root: Path, options: LoadOptions) -> OpenedSource:
     options.allow_only((*NAME_OPTIONS, "image_size"), "iWildCam")
     table = read_delimited(root / "metadata.csv", [_CAMERA])
     splits = np.array([name.lower() for name in table.text(table.require("split", "WILDS"))])
@@ -49,10 +49,10 @@ def open_iwildcam(root: Path, options: LoadOptions) -> Source:
     release = root / "RELEASE_v2.0.txt"
     synthetic = release.is_file() and release.read_bytes().startswith(b"Synthetic")
     kind = "synthetic photos" if synthetic else "a folder"
-    return Source(f"{kind} in the WILDS iWildCam v2.0 format", readers)
+    return OpenedSource(f"{kind} in the WILDS iWildCam v2.0 format", readers)
 
 
-def _read(whole: Cells, rows: np.ndarray, reading: Reading) -> DomainData:
+def _read(whole: Cells, rows: np.ndarray, reading: ReadRequest) -> DomainData:
     domain = whole.require(reading.options.domain_column or _CAMERA, "domain_column")
     label = whole.require(reading.options.label_column or "y", "label_column")
     file = whole.require("filename", "WILDS")

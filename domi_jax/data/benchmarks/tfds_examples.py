@@ -13,22 +13,22 @@ import tensorflow_datasets as tfds
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.formatting import listed
-from domi_jax.data.bad_rows import BadRows, one_line
+from domi_jax.data.bad_rows import BadRows, short_message
 from domi_jax.data.benchmarks.tfds_records import Records, prepared_builder
+from domi_jax.data.columns.cells import Cells, Column, as_text, vector_columns
 from domi_jax.data.images.rows import check_images
 from domi_jax.data.npz import with_array
-from domi_jax.data.reading import Reading, Source
-from domi_jax.data.tables.columns import Cells, Column, as_text, vector_columns
+from domi_jax.data.reading import OpenedSource, ReadRequest
 from domi_jax.data.tables.roles import NAME_OPTIONS, NamedRows, read_table
 
 
-def open_tfds(name: str) -> Source:
+def open_tfds(name: str) -> OpenedSource:
     builder = prepared_builder(name)
     readers = {split: partial(_read, builder, split) for split in map(str, builder.info.splits)}
-    return Source(f"tensorflow-datasets {builder.info.full_name}", readers)
+    return OpenedSource(f"tensorflow-datasets {builder.info.full_name}", readers)
 
 
-def _read(builder: Any, split: str, reading: Reading) -> DomainData | Cells:
+def _read(builder: Any, split: str, reading: ReadRequest) -> DomainData | Cells:
     place, options = f"tfds:{builder.info.name} (split {split!r})", reading.options
     features = dict(_leaves(builder.info.features, ""))
     keys = Cells({key: [] for key in features}, BadRows(place, "index", np.arange(0)), Path())
@@ -97,7 +97,7 @@ def _records(place: str, builder: Any, split: str) -> Records:
         if len(records):
             return records
     except (RuntimeError, NotImplementedError, ImportError) as error:
-        raise DomiError(f"cannot read {place}: {one_line(error)}") from error
+        raise DomiError(f"cannot read {place}: {short_message(error)}") from error
     raise DomiError(f"{place} has no examples")
 
 
@@ -108,7 +108,9 @@ def _values(place: str, records: Records, features: dict[str, Any]) -> dict[str,
         try:
             example = parser.deserialize_example_np(records[index])
         except Exception as error:  # protobuf, array_record and tfds share no base class
-            raise DomiError(f"cannot read {place}, index {index}: {one_line(error)}") from error
+            raise DomiError(
+                f"cannot read {place}, index {index}: {short_message(error)}"
+            ) from error
         for key, column in values.items():
             column.append(example[key])
     return values

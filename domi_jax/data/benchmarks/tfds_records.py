@@ -11,7 +11,7 @@ import tensorflow_datasets as tfds
 from tensorflow_datasets.core import naming, read_only_builder, registered
 
 from domi_jax.core.errors import DomiError
-from domi_jax.data.bad_rows import one_line
+from domi_jax.data.bad_rows import short_message
 from domi_jax.data.benchmarks.download import brief_downloads, tfds_folder
 
 _FRAME = struct.Struct("<QI")  # a TFRecord's length and the length's checksum
@@ -30,7 +30,7 @@ def prepared_builder(name: str) -> Any:
     except registered.DatasetNotFoundError as error:
         raise DomiError(f"tfds:{name} is neither registered nor in {tfds_folder()}") from error
     except Exception as error:  # a builder is foreign code, and may raise anything
-        cause = one_line(error)
+        cause = short_message(error)
         if isinstance(error, ImportError):
             cause = f"it needs {error.name or 'TensorFlow'} installed"
         raise DomiError(

@@ -15,10 +15,10 @@ from domi_jax.core.formatting import counted, listed, quoted
 from domi_jax.core.progress import notices
 from domi_jax.data.camera_traps.events import column, sightings
 from domi_jax.data.camera_traps.files import ADDRESS, inside
-from domi_jax.data.camera_traps.frames import OPTIONS, Frames, read_frames
+from domi_jax.data.camera_traps.photos import OPTIONS, Frames, read_frames
+from domi_jax.data.columns.cells import PARQUET_SUFFIXES, Cells
 from domi_jax.data.options import LoadOptions
-from domi_jax.data.reading import Reading, Source
-from domi_jax.data.tables.columns import PARQUET_SUFFIXES, Cells
+from domi_jax.data.reading import OpenedSource, ReadRequest
 from domi_jax.data.tables.delimited import read_delimited
 from domi_jax.data.tables.grid import NoRowsError
 
@@ -36,9 +36,11 @@ def is_camtrap_dp(document: Any) -> bool:
     return bool({"deployments", "media"} & _resources(document).keys())
 
 
-def open_camtrap_dp(path: Path, document: Any, options: LoadOptions) -> Source:
+def open_camtrap_dp(path: Path, document: Any, options: LoadOptions) -> OpenedSource:
     options.allow_only(OPTIONS, "Camtrap DP")
-    return Source(DESCRIPTION, {"train": partial(read_package, path, tables_of(path, document))})
+    return OpenedSource(
+        DESCRIPTION, {"train": partial(read_package, path, tables_of(path, document))}
+    )
 
 
 def _resources(document: Any) -> dict[str, Any]:
@@ -51,7 +53,7 @@ def tables_of(path: Path, document: Any) -> Tables:
     return partial(_table, path, _resources(document))
 
 
-def read_package(path: Path, tables: Tables, reading: Reading) -> DomainData:
+def read_package(path: Path, tables: Tables, reading: ReadRequest) -> DomainData:
     media, options = _photos(tables("media")), reading.options
     deployments, names = column(media, "deploymentID"), column(media, "fileName", False)
     place_of = _places(tables("deployments"), options)
@@ -105,7 +107,7 @@ def _photos(media: Cells) -> Cells:
 
 def _places(deployments: Cells, options: LoadOptions) -> dict[str, str]:
     """One place may have had many deployments."""
-    good, given = deployments.bad.settle(options.skip_bad), options.domain_column
+    good, given = deployments.bad.rows_to_keep(options.skip_bad), options.domain_column
     deployments = deployments.subset(good) if deployments.bad.faults else deployments
     names = [deployments.require(given, "domain_column")] if given else _PLACES
     choices = zip(*(column(deployments, name, False) for name in names), strict=True)

@@ -10,11 +10,12 @@ from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.formatting import counted, listed, quoted
 from domi_jax.core.progress import notices
+from domi_jax.core.spellings import column_key
 from domi_jax.data.bad_rows import BadRows
-from domi_jax.data.camera_traps.frames import OPTIONS, Frames, read_frames
+from domi_jax.data.camera_traps.photos import OPTIONS, Frames, read_frames
+from domi_jax.data.columns.cells import as_text
 from domi_jax.data.options import LoadOptions
-from domi_jax.data.reading import Reading, Source
-from domi_jax.data.tables.columns import as_text, column_key
+from domi_jax.data.reading import OpenedSource, ReadRequest
 
 Record = dict[str, Any]
 DESCRIPTION = "COCO Camera Traps JSON"
@@ -25,17 +26,17 @@ def is_coco(document: Any) -> bool:
     return isinstance(document, dict) and "images" in document and "split" not in document
 
 
-def open_coco(path: Path, document: Record, options: LoadOptions) -> Source:
+def open_coco(path: Path, document: Record, options: LoadOptions) -> OpenedSource:
     options.allow_only(OPTIONS, DESCRIPTION)
     if "detection_categories" in document:
         raise DomiError(
             f"{path} is MegaDetector's output, which has no locations and no true labels; give "
             "the photos as a folder for each camera"
         )
-    return Source(DESCRIPTION, {"train": partial(_read, path, document)})
+    return OpenedSource(DESCRIPTION, {"train": partial(_read, path, document)})
 
 
-def _read(path: Path, document: Record, reading: Reading) -> DomainData:
+def _read(path: Path, document: Record, reading: ReadRequest) -> DomainData:
     if not (images := _records(path, document, "images")):
         raise DomiError(f"{path} lists no images")
     key = reading.options.domain_column or "location"

@@ -9,7 +9,7 @@ import numpy as np
 
 from domi_jax.core.errors import DomiError
 from domi_jax.core.formatting import quoted
-from domi_jax.data.tables.columns import Cells
+from domi_jax.data.columns.cells import Cells
 
 _GAPS = {"NA", "NaN", "nan"}
 
@@ -39,7 +39,7 @@ def sightings(media: Cells, observations: Cells, skip_bad: bool) -> dict[int, li
             timed.append(at)
     if timed:
         shown |= _by_time(media, observations, timed)
-    good = observations.bad.settle(skip_bad).tolist()
+    good = observations.bad.rows_to_keep(skip_bad).tolist()
     # The rest of such an event could name one species where there were two.
     broken = {(deployments[at], events[at]) for at in observations.bad.faults if events[at]}
     return {at: shown.get(at, []) for at in good if (deployments[at], events[at]) not in broken}

@@ -23,7 +23,7 @@ from domi_jax.data.images.layout import (
     without_wrappers,
 )
 from domi_jax.data.images.rows import check_images, open_file
-from domi_jax.data.reading import Reading, as_read, good_rows
+from domi_jax.data.reading import ReadRequest, data_from_good_rows, reader_subset
 
 _LITTER = {"__macosx", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"}
 _LAYOUT = "the layout is DOMAIN/CLASS/IMAGE, or DOMAIN/IMAGE without labels"
@@ -34,7 +34,7 @@ def list_files(root: Path) -> list[str]:
     return list(_walk(root, "", ()))
 
 
-def read_folder(root: Path, files: list[str], reading: Reading) -> DomainData:
+def read_folder(root: Path, files: list[str], reading: ReadRequest) -> DomainData:
     root, keys, stored = domain_images(root, files, reading)
     known = () if reading.like is None else reading.like.class_names
     devices = device_folders({name for parts in stored for name in parts[1:]}) - set(known)
@@ -50,7 +50,7 @@ def labelled_images(
     root: Path,
     keys: list[str],
     folders: list[Folders],
-    reading: Reading,
+    reading: ReadRequest,
     partly_sorted: bool = False,
 ) -> DomainData:
     """Where the images are `partly_sorted`, even a single small class folder is meant as one."""
@@ -75,7 +75,7 @@ def labels_of(folders: list[Folders]) -> np.ndarray:
     return np.array([parts[1] if parts[1:] else "" for parts in folders])
 
 
-def read_loose_images(root: Path, files: list[str], reading: Reading) -> DomainData:
+def read_loose_images(root: Path, files: list[str], reading: ReadRequest) -> DomainData:
     """Every image under `root`, in whatever folders, without labels."""
     reading.options.allow_only(("image_size",), "an image folder")
     keys = [file for file in files if file.lower().endswith(SUFFIXES)]
@@ -87,7 +87,7 @@ def read_loose_images(root: Path, files: list[str], reading: Reading) -> DomainD
     return checked(root, bad, None, _first_folders(keys, reading), reading)
 
 
-def _first_folders(keys: list[str], reading: Reading) -> np.ndarray:
+def _first_folders(keys: list[str], reading: ReadRequest) -> np.ndarray:
     """Each image's domain, as in training. Folders that are named as classes are no domains."""
     paths = [unicodedata.normalize("NFC", key).split("/") for key in keys]
     while len({path[0] for path in paths}) == 1 and min(map(len, paths)) > 3:
@@ -100,15 +100,17 @@ def _first_folders(keys: list[str], reading: Reading) -> np.ndarray:
 
 
 def checked(
-    root: Path, bad: BadRows, labels: np.ndarray | None, domains: np.ndarray, reading: Reading
+    root: Path, bad: BadRows, labels: np.ndarray | None, domains: np.ndarray, reading: ReadRequest
 ) -> DomainData:
     images = check_images(partial(open_file, root.absolute()), bad.origins.tolist(), bad, reading)
-    good = bad.settle(reading.options.skip_bad)
+    good = bad.rows_to_keep(reading.options.skip_bad)
     y = None if labels is None else labels[good]
-    return good_rows(bad, images.subset(good), y, domains[good], reading.options.task, reading)
+    return data_from_good_rows(
+        bad, images.subset(good), y, domains[good], reading.options.task, reading
+    )
 
 
-def class_folders(root: Path, stored: list[Folders], reading: Reading) -> list[Folders]:
+def class_folders(root: Path, stored: list[Folders], reading: ReadRequest) -> list[Folders]:
     """Each image's domain, then its class if it has one."""
     if reading.needs == "labels" and reading.like is not None and max(map(len, stored)) == 1:
         known = {name_key(str(name)) for name in reading.like.class_names}
@@ -142,11 +144,11 @@ def without_copies(root: Path, data: DomainData) -> DomainData:
     if not copies.any():
         return data
     notices.warning("%s: left out %s that a split repeats", root, counted(copies.sum(), "image"))
-    return as_read(data, ~copies)
+    return reader_subset(data, ~copies)
 
 
 def domain_images(
-    root: Path, files: list[str], reading: Reading
+    root: Path, files: list[str], reading: ReadRequest
 ) -> tuple[Path, list[str], list[Folders]]:
     """The folder that holds the domains, its images' relative paths, and the folders of each."""
     reading.options.allow_only(("image_size",), "an image folder")

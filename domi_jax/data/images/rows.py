@@ -22,7 +22,7 @@ from domi_jax.core.threads import ignoring_warnings
 from domi_jax.data.bad_rows import BadRows
 from domi_jax.data.images import decoding, depth
 from domi_jax.data.images.scales import is_clipped_away
-from domi_jax.data.reading import Reading
+from domi_jax.data.reading import ReadRequest
 from domi_jax.encoders.base import Framing
 
 DEFAULT_SIZE = 224
@@ -126,7 +126,9 @@ def open_file(root: Path, key: str) -> BinaryIO:
     return path.open("rb")
 
 
-def check_images(opener: Opener, keys: Sequence[str], bad: BadRows, reading: Reading) -> ImageRows:
+def check_images(
+    opener: Opener, keys: Sequence[str], bad: BadRows, reading: ReadRequest
+) -> ImageRows:
     """All of `keys` as rows of one shape, with those that cannot be read added to `bad`."""
 
     def inspect(key: str) -> decoding.Header | str:
@@ -139,7 +141,7 @@ def check_images(opener: Opener, keys: Sequence[str], bad: BadRows, reading: Rea
             return f"the image {decoding.explain(error)}"
 
     sizes, shapes, levels = np.zeros(len(keys), np.int64), set(), []
-    trained = reading.known.grey_range
+    trained = reading.trained.grey_range
     with ignoring_warnings(module=r"PIL\."):  # `bad` says it better
         for row, header in enumerate(_mapped(inspect, keys, threaded=reading.options.skip_bad)):
             if row in bad.faults and not keys[row]:
@@ -164,9 +166,9 @@ def check_images(opener: Opener, keys: Sequence[str], bad: BadRows, reading: Rea
 
 
 def _grey_range(
-    levels: list[depth.Levels], place: str, reading: Reading
+    levels: list[depth.Levels], place: str, reading: ReadRequest
 ) -> tuple[float, float] | None:
-    trained = reading.known.grey_range
+    trained = reading.trained.grey_range
     if not levels:
         return trained
     own = depth.common_range(levels)
@@ -187,7 +189,7 @@ def _is_picture(shape: tuple[int, ...]) -> bool:
     return len(shape) == 3 and shape[2] in (1, 3)
 
 
-def _common_shape(shapes: set[tuple[int, int, int]], reading: Reading) -> tuple[int, ...]:
+def _common_shape(shapes: set[tuple[int, int, int]], reading: ReadRequest) -> tuple[int, ...]:
     if reading.encoding is not None and _is_picture(reading.encoding.shape):
         return reading.encoding.shape
     if reading.encoder and reading.encoder.crop:

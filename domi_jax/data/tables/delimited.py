@@ -10,7 +10,7 @@ from pathlib import Path
 
 from domi_jax.core.errors import DomiError
 from domi_jax.core.threads import global_settings_lock
-from domi_jax.data.tables.columns import Cells
+from domi_jax.data.columns.cells import Cells
 from domi_jax.data.tables.grid import MAX_HEADER_ROW, cells_below, find_header
 from domi_jax.data.tables.text_files import read_text
 

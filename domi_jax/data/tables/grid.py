@@ -11,9 +11,10 @@ import numpy as np
 from domi_jax.core.errors import DomiError
 from domi_jax.core.formatting import counted, quoted
 from domi_jax.core.progress import notices
+from domi_jax.core.spellings import column_key
 from domi_jax.data.bad_rows import BadRows
-from domi_jax.data.tables.columns import Cells, Column, column_key, is_id_name, named_columns
-from domi_jax.data.tables.numbers import looks_numeric
+from domi_jax.data.columns.cells import Cells, Column, is_id_name, named_columns
+from domi_jax.data.columns.numbers import looks_numeric
 
 MAX_HEADER_ROW = 50
 _TOTAL = re.compile(r"(grand )?(totals?|totale|sum|summe|gesamt)\s*:?", re.IGNORECASE)

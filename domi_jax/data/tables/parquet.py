@@ -10,10 +10,10 @@ import pyarrow.parquet as pq
 from domi_jax.core.errors import DomiError
 from domi_jax.core.formatting import listed
 from domi_jax.core.progress import notices
-from domi_jax.data.bad_rows import BadRows, one_line
-from domi_jax.data.tables.columns import MAX_UNPACKED_BYTES, Cells, as_integers
+from domi_jax.data.bad_rows import BadRows, short_message
+from domi_jax.data.columns.arrow import arrow_cells
+from domi_jax.data.columns.cells import MAX_UNPACKED_BYTES, Cells, as_integers
 from domi_jax.data.tables.grid import NoRowsError
-from domi_jax.data.tables.typed import arrow_cells
 
 MAX_FILES = 10_000
 
@@ -27,7 +27,7 @@ def read_parquet(path: Path, parts: list[str] | None = None) -> Cells:
         bad = BadRows(str(path), "record", np.arange(1, len(table) + 1))
         cells = arrow_cells(table, bad, path.parent)
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-        raise DomiError(f"cannot read {path} as Parquet: {one_line(error)}") from error
+        raise DomiError(f"cannot read {path} as Parquet: {short_message(error)}") from error
     cells.columns.update({name: as_integers(cells.text(name)) for name in partitions})
     return cells
 

@@ -16,13 +16,15 @@ from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.formatting import counted, joined, listed, quoted
 from domi_jax.core.progress import notices
 from domi_jax.core.rows import LazyRows, take_rows
+from domi_jax.core.spellings import column_key
 from domi_jax.data import molecules
-from domi_jax.data.embedded import embed_texts, record_of
+from domi_jax.data.columns import column_types, matrix, parsing
+from domi_jax.data.columns.cells import Cells, is_id_name, missing_column
+from domi_jax.data.embedding import embed_texts, record_of
 from domi_jax.data.images.paths import as_on_disk, in_folders, looks_like_paths
 from domi_jax.data.images.rows import check_images, open_file
-from domi_jax.data.reading import Reading, good_rows
-from domi_jax.data.tables import features, judging, names, values
-from domi_jax.data.tables.columns import Cells, column_key, is_id_name, missing_column
+from domi_jax.data.reading import ReadRequest, data_from_good_rows
+from domi_jax.data.tables import domains_and_labels as names
 from domi_jax.data.tables.grid import without_total
 from domi_jax.data.tables.side_columns import side_columns, unaccepted_rows
 from domi_jax.data.tables.texts import text_columns
@@ -34,9 +36,9 @@ _SCAFFOLD = "scaffold"
 _FOLDER_NAMES = ("directory", "relativepath", "folder", "subfolder", "dir", "path", "filepath")
 
 
-def expected_names(reading: Reading) -> list[str]:
+def expected_names(reading: ReadRequest) -> list[str]:
     """The names by which a header is known."""
-    options, known = reading.options, reading.known
+    options, known = reading.options, reading.trained
     given = (options.smiles_column, known.source_column, known.domain_column, known.label_column)
     return [
         *(options.domain_column or "domain", options.label_column or "label", "smiles"),
@@ -49,11 +51,11 @@ def expected_names(reading: Reading) -> list[str]:
 class NamedRows:
     """A table with its domain and label columns found, waiting for its inputs."""
 
-    fit_column = staticmethod(features.fit_column)
+    fit_column = staticmethod(matrix.fit_column)
 
-    def __init__(self, table: Cells, reading: Reading) -> None:
+    def __init__(self, table: Cells, reading: ReadRequest) -> None:
         self.table, self.reading = table, reading
-        options, known = reading.options, reading.known
+        options, known = reading.options, reading.trained
         self.domain_column = self._find(options.domain_column, known.domain_column, "domain")
         self.label_column = self._find(options.label_column, known.label_column, "label")
         if self.label_column is not None and self.label_column == self.domain_column:
@@ -116,7 +118,7 @@ class NamedRows:
 
     def with_molecules(self, column: str, further: bool = False) -> DomainData:
         table, reading = self.table, self.reading
-        trained_so = reading.known.source_column and not reading.known.domain_column
+        trained_so = reading.trained.source_column and not reading.trained.domain_column
         by_scaffold = self.domain_column is None and (reading.needs != "inputs" or bool(trained_so))
         by_scaffold &= column_key(reading.options.domain_column or _SCAFFOLD) == _SCAFFOLD
         rows, scaffolds = molecules.read_molecules(
@@ -147,7 +149,7 @@ class NamedRows:
                 f"{keyword('text_columns')} names the domain or the label: {listed(clash)}"
             )
         if known and not known.columns:
-            x, encoding, exact = features.Encoded(np.empty((len(self._good), 0)), known, {})
+            x, encoding, exact = matrix.Encoded(np.empty((len(self._good), 0)), known, {})
         else:
             x, encoding, exact = self._encoded([n for n in offered if n not in columns], columns)
         texts = {name: np.array(table.text(name), object)[self._good] for name in columns}
@@ -172,33 +174,35 @@ class NamedRows:
         data.originals = Originals(np.hstack(digests), texts)
         return data
 
-    def _encoded(self, offered: list[str], texts: Sequence[str] = ()) -> features.Encoded:
+    def _encoded(self, offered: list[str], texts: Sequence[str] = ()) -> matrix.Encoded:
         options, known = self.reading.options, self.reading.encoding
         known, decimal = known if known and known.columns else None, None
-        if not len(self.table.bad.good()):
-            self.table.bad.settle(skip_bad=False)
+        if not len(self.table.bad.good_rows()):
+            self.table.bad.rows_to_keep(skip_bad=False)
         written = self.table.with_bad_rows_empty()
-        table = written.without(options.missing_values)
+        table = written.with_declared_missing(options.missing_values)
         if known:
-            parsed = values.read_known(table, known, options)
+            parsed = parsing.parse_like(table, known, options)
         else:
             parsed, decimal = self.parse_columns(table, offered, optional=bool(texts))
         if self._y is not None and self.reading.needs == "domains" and not texts:
             _refuse_notes(written, self.label_column, parsed)
-        found = features.encode(
+        found = matrix.encode(
             table, parsed, self._good, known, self.fit_column, options.exact_names
         )
         return found._replace(encoding=known or replace(found.encoding, decimal=decimal))
 
     def parse_columns(
         self, table: Cells, offered: list[str], optional: bool
-    ) -> tuple[list[values.Parsed], str | None]:
+    ) -> tuple[list[parsing.Parsed], str | None]:
         """Those of the `offered` columns that are inputs, and the table's decimal mark."""
         if self.reading.options.feature_columns is None and self.aside:
             reasons = [f"{quoted(name)} ({reason})" for name, reason in self.aside.items()]
             said = "%s: left out of the features: %s; %s overrides"
             notices.warning(said, table.place, joined(reasons), keyword("feature_columns"))
-        return values.read_chosen(table, offered, self.reading.options, optional=optional)
+        return parsing.parse_training_columns(
+            table, offered, self.reading.options, optional=optional
+        )
 
     def labelled_table(self) -> Cells:
         """Without the labels that the table itself says are wrong."""
@@ -234,7 +238,7 @@ class NamedRows:
                 self.labelled_table(), self.label_column, reading
             )
         elif options.label_column or reading.needs == "labels":
-            name = options.label_column or reading.known.label_column or "label"
+            name = options.label_column or reading.trained.label_column or "label"
             raise missing_column(table.place, name, "label_column", table.columns)
         elif options.label_sheets is None:
             notices.warning(
@@ -246,7 +250,7 @@ class NamedRows:
     @cached_property
     def _good(self) -> np.ndarray:
         """The rows to keep. Ask only once every fault is known."""
-        return self.table.bad.settle(self.reading.options.skip_bad)
+        return self.table.bad.rows_to_keep(self.reading.options.skip_bad)
 
     def _kept(self, x: np.ndarray | LazyRows) -> np.ndarray | LazyRows:
         if len(self._good) == len(x):
@@ -261,7 +265,9 @@ class NamedRows:
         exact: Any = (),
     ) -> DomainData:
         y = None if self._y is None else self._y[self._good]
-        data = good_rows(self.table.bad, x, y, self._domains[self._good], self._task, self.reading)
+        data = data_from_good_rows(
+            self.table.bad, x, y, self._domains[self._good], self._task, self.reading
+        )
         data.encoding = replace(
             encoding or data.encoding,
             source_column=source_column,
@@ -282,14 +288,14 @@ class NamedRows:
         return data
 
 
-def read_table(table: Cells, reading: Reading) -> DomainData:
+def read_table(table: Cells, reading: ReadRequest) -> DomainData:
     return read_inputs(NamedRows(without_total(table), reading))
 
 
 def read_inputs(rows: NamedRows) -> DomainData:
     """The inputs are a column of image paths if there is one, else of SMILES, else features."""
     table, reading, options = rows.table, rows.reading, rows.reading.options
-    encoder, stored = reading.encoder, reading.known.embedding
+    encoder, stored = reading.encoder, reading.trained.embedding
     for_text = encoder is not None and (encoder.reads == "text" or options.text_columns or stored)
     paths, smiles = ([], []) if for_text else _input_columns(rows)
     if encoder is not None and not paths:
@@ -314,7 +320,7 @@ def read_inputs(rows: NamedRows) -> DomainData:
     files, folder = rows.image_paths(column, root) if paths else ([], None)
     unused = [] if reading.encoding else [n for n in rows.offered() if n not in (column, folder)]
     asked = unused and options.feature_columns
-    if smiles and (asked or reading.known.columns):
+    if smiles and (asked or reading.trained.columns):
         options.allow_only((*NAME_OPTIONS, *_FEATURE_OPTIONS, "smiles_column"), "molecules")
         return rows.with_molecules(column, further=True)
     if unused:
@@ -333,7 +339,7 @@ def read_inputs(rows: NamedRows) -> DomainData:
 
 def _input_columns(rows: NamedRows) -> tuple[list[str], list[str]]:
     """The columns of image paths, and those of SMILES."""
-    table, options, known = rows.table, rows.reading.options, rows.reading.known
+    table, options, known = rows.table, rows.reading.options, rows.reading.trained
     if options.smiles_column:
         return [], [table.require(options.smiles_column, "smiles_column")]
     if known.columns:
@@ -350,7 +356,7 @@ def _input_columns(rows: NamedRows) -> tuple[list[str], list[str]]:
     paths = [name for name, cells in texts.items() if not several and looks_like_paths(cells)]
     smiles = [name for name in texts if "smiles" in column_key(name) and not is_id_name(name)]
     if several:  # a column such as smiles_length is one more feature
-        smiles = [name for name in smiles if judging.looks_like_smiles(table.sample(name))]
+        smiles = [name for name in smiles if column_types.looks_like_smiles(table.sample(name))]
     if known.kind == "fingerprints" and not smiles:
         name = known.source_column or "smiles"
         raise missing_column(table.place, name, "smiles_column", table.columns)
@@ -377,7 +383,7 @@ def _without(frame: Any, names: set[str | None]) -> Any:
     return frame.drop(columns=own) if hasattr(frame, "iloc") else frame.drop(own)
 
 
-def _refuse_notes(table: Cells, label: str | None, parsed: list[values.Parsed]) -> None:
+def _refuse_notes(table: Cells, label: str | None, parsed: list[parsing.Parsed]) -> None:
     """A row with no label and no inputs is a remark below the table, and must not be a domain."""
     if label is None or len(parsed) < 2 or table.bad.unit != "row":
         return

@@ -2,8 +2,9 @@
 
 import re
 
+from domi_jax.core.spellings import column_key
+from domi_jax.data.columns.cells import Cells, is_missing
 from domi_jax.data.images.decoding import SUFFIXES
-from domi_jax.data.tables.columns import Cells, column_key, is_gap
 
 _HASH = re.compile(r"(.*_)?(hash|md5|sha1|sha256|checksum)")
 _PRODIGY = {"input_hash", "task_hash"}  # as `column_key` gives them
@@ -42,8 +43,8 @@ def _is_mostly_distinct(table: Cells, name: str) -> bool:
 
 def _names_a_few_files(table: Cells, name: str) -> bool:
     cells = table.columns[name]
-    if not isinstance(cells, list) or not any(map(is_gap, cells[:: len(cells) // 20 + 1])):
+    if not isinstance(cells, list) or not any(map(is_missing, cells[:: len(cells) // 20 + 1])):
         return False
-    filled = [cell for cell in cells if cell and not is_gap(cell)]
+    filled = [cell for cell in cells if cell and not is_missing(cell)]
     files = sum(cell.lower().endswith(SUFFIXES) for cell in filled)
     return 0 < len(filled) <= 2 * files and 2 * len(filled) < len(cells)

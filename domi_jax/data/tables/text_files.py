@@ -12,11 +12,14 @@ import numpy as np
 from bs4.dammit import UnicodeDammit
 
 from domi_jax.core.errors import DomiError
-from domi_jax.data.bad_rows import one_line
+from domi_jax.data.bad_rows import BadRows, short_message
+from domi_jax.data.columns.cells import Cells
 
 MAX_TEXT_BYTES = 2**31
 MAX_GUNZIPPED_BYTES = 2**30
 MAX_JSON_DEPTH = 32
+MAX_JSON_KEYS = 10_000
+MAX_JSON_CELLS = 2**28  # lines × keys, since a key that a line lacks is a gap
 _ENCODINGS = ("utf-8", "utf-16le", "utf-16be", "windows-1252")
 _BEST_DEFLATE_RATIO = 1032
 _ALL_BUT_BRACKETS = re.compile(r'(?:"(?:[^"\\]++|\\.)*+"?|[^"\[\]{}]++)++')
@@ -56,7 +59,7 @@ def _gunzipped(path: Path) -> bytes:
             packed.seek(0)
             content = file.read(MAX_GUNZIPPED_BYTES + 1)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise DomiError(f"cannot unpack {path}: {one_line(error)}") from error
+        raise DomiError(f"cannot unpack {path}: {short_message(error)}") from error
     if len(content) > MAX_GUNZIPPED_BYTES:
         raise DomiError(too_large)
     return content
@@ -79,4 +82,32 @@ def parse_json(place: str, text: str) -> Any:
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise DomiError(f"{place} is not valid JSON: {one_line(error)}") from error
+        raise DomiError(f"{place} is not valid JSON: {short_message(error)}") from error
+
+
+def read_json_lines(path: Path) -> Cells:
+    from domi_jax.data.columns.arrow import typed_cells  # pyarrow is slow to import
+
+    text = read_text(path)
+    check_nesting(path, text)
+    columns: dict[str, list[Any]] = {}
+    numbers: list[int] = []
+    for number, line in enumerate(text.split("\n"), start=1):
+        if not line.strip():
+            continue
+        record = parse_json(f"{path}, line {number},", line)
+        if not isinstance(record, dict):
+            raise DomiError(f"{path}, line {number}, is no JSON object of names and values")
+        for key, value in record.items():
+            column = columns.setdefault(key, [])
+            column += [None] * (len(numbers) - len(column))
+            column.append(value)
+        numbers.append(number)
+        if len(columns) > MAX_JSON_KEYS:
+            raise DomiError(f"{path} has more than the {MAX_JSON_KEYS:,} different keys allowed")
+        if len(columns) * len(numbers) > MAX_JSON_CELLS:
+            raise DomiError(f"{path} has more than the {MAX_JSON_CELLS:,} cells allowed")
+    if not columns:
+        raise DomiError(f"{path} has no rows")
+    padded = ((key, c + [None] * (len(numbers) - len(c))) for key, c in columns.items())
+    return typed_cells(padded, BadRows(str(path), "line", np.array(numbers)), path.parent)

@@ -2,16 +2,16 @@
 
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.formatting import listed
-from domi_jax.data.reading import Reading
-from domi_jax.data.tables import judging
-from domi_jax.data.tables.columns import Cells, is_id_name
+from domi_jax.data.columns import column_types
+from domi_jax.data.columns.cells import Cells, is_id_name
+from domi_jax.data.reading import ReadRequest
 
 SENTENCE = 4  # words, on average, from which even repeated texts are no categories
 
 
-def text_columns(table: Cells, offered: list[str], reading: Reading) -> list[str]:
+def text_columns(table: Cells, offered: list[str], reading: ReadRequest) -> list[str]:
     """Those of training, those that the options name, or else those with free text."""
-    options, stored = reading.options, reading.known.embedding
+    options, stored = reading.options, reading.trained.embedding
     if stored is not None:
         return [table.require(name, "text_columns") for name in stored.texts]
     if options.text_columns:
@@ -22,11 +22,11 @@ def text_columns(table: Cells, offered: list[str], reading: Reading) -> list[str
         for name in offered
         if name not in forced
         and not is_id_name(name)
-        and judging.kind_of(table, name) == "category"
+        and column_types.column_kind(table, name) == "category"
     ]
     if free := [name for name in written if _is_free_text(table, name)]:
         return free
-    if len(written) == 1 and (len(offered) == 1 or judging.has_many_values(table, written[0])):
+    if len(written) == 1 and (len(offered) == 1 or column_types.has_many_values(table, written[0])):
         return written
     raise DomiError(
         f"{table.place} has no column of free text for the encoder; name one of {listed(offered)} "

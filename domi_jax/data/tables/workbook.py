@@ -14,9 +14,10 @@ from openpyxl.cell.read_only import EMPTY_CELL
 
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.formatting import listed, quoted
+from domi_jax.core.spellings import column_key
 from domi_jax.core.threads import ignoring_warnings
-from domi_jax.data.bad_rows import one_line
-from domi_jax.data.tables.columns import Cells, as_text, column_key, number_text
+from domi_jax.data.bad_rows import short_message
+from domi_jax.data.columns.cells import Cells, as_text, number_text
 from domi_jax.data.tables.grid import MAX_HEADER_ROW, cells_below, find_header
 
 MAX_WORKBOOK_BYTES = 2**29
@@ -47,7 +48,9 @@ def read_workbook(
     except (DomiError, MemoryError, PermissionError):
         raise
     except Exception as error:  # openpyxl lets the errors of zipfile and of XML parsers through
-        raise DomiError(f"cannot read {path} as an .xlsx workbook: {one_line(error)}") from error
+        raise DomiError(
+            f"cannot read {path} as an .xlsx workbook: {short_message(error)}"
+        ) from error
 
 
 def _candidates(path: Path, book: Any, name: str | None) -> list[Any]:

@@ -21,9 +21,9 @@ from domi_jax.core.formatting import quoted
 from domi_jax.core.labels import TASKS
 from domi_jax.core.locks import locked_folder
 from domi_jax.core.progress import Progress, without_notices
+from domi_jax.data.columns import numbers
+from domi_jax.data.columns.parsing import FLOAT32_MAX
 from domi_jax.data.images.rows import open_file
-from domi_jax.data.tables import numbers
-from domi_jax.data.tables.values import LARGEST
 from domi_jax.labelling.app.background import Background
 from domi_jax.labelling.rounds.pictures import picture_of_file, picture_of_row
 
@@ -245,6 +245,6 @@ def _text(given: object, what: str, longest: int) -> str:
 def _with_unit(label: str, unit: str | None) -> str:
     """The page shows the unit beside the field, and sends a plain number."""
     value = numbers.plain_number(label, "point") if "," not in label else math.nan
-    if not abs(value) <= LARGEST:
+    if not abs(value) <= FLOAT32_MAX:
         raise RefusedError(f"{quoted(label)} is not a number")
     return f"{label} {unit}" if unit else label

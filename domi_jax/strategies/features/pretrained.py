@@ -7,7 +7,7 @@ import numpy as np
 
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.rows import Inputs, take_rows
-from domi_jax.data.embedded import embed_photos
+from domi_jax.data.embedding import embed_photos
 from domi_jax.encoders.lookup import find_encoder
 from domi_jax.strategies.features.base import Features, Featurizer, Setting, remembering
 

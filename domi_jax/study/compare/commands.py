@@ -7,7 +7,7 @@ from typing import Any
 
 from domi_jax.core.fingerprints import name_of
 from domi_jax.core.options import as_command_line, changed_options
-from domi_jax.data import LoadOptions
+from domi_jax.data.options import LoadOptions
 from domi_jax.learners.config import TrainConfig, Tuning
 from domi_jax.study.compare.search import Try
 

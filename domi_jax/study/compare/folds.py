@@ -12,7 +12,7 @@ from domi_jax.core.progress import notices
 from domi_jax.core.records import digest
 from domi_jax.core.seeds import generator
 from domi_jax.core.types import Name
-from domi_jax.data.splits import with_training_encoding
+from domi_jax.loading.new_rows import with_training_encoding
 from domi_jax.scoring.holdout import (
     HELD_OUT_ROWS,
     MOST_TEST_UNITS,

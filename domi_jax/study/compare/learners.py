@@ -15,11 +15,11 @@ from domi_jax.core.options import changed_options, option, options_among, split_
 from domi_jax.core.progress import Progress, notices, silent
 from domi_jax.core.search_space import SearchSpace, parse_range
 from domi_jax.core.types import Names
-from domi_jax.data import LoadOptions
-from domi_jax.data.splits import read_splits
+from domi_jax.data.options import LoadOptions
 from domi_jax.learners import LEARNERS
 from domi_jax.learners.adapting.choosing import check_can_adapt
 from domi_jax.learners.config import TrainConfig, Tuning, with_pretrained_weights
+from domi_jax.loading.new_rows import read_splits
 from domi_jax.report import LearnerComparison, write_study_report
 from domi_jax.report.compare.search_plan import Plan
 from domi_jax.scoring.metrics import check_has_interval, metric_for

@@ -23,9 +23,7 @@ from domi_jax.core.options import (
 )
 from domi_jax.core.progress import Progress, notices, silent
 from domi_jax.core.types import FeaturesLike, Names, PerDomain
-from domi_jax.data import LoadOptions
-from domi_jax.data.new_inputs import NewRows
-from domi_jax.data.splits import read_splits, with_training_encoding
+from domi_jax.data.options import LoadOptions
 from domi_jax.learners import DEFAULT_LEARNER, LEARNERS, LearnerLike, find_learner
 from domi_jax.learners.adapting.choosing import check_can_adapt
 from domi_jax.learners.config import (
@@ -35,6 +33,7 @@ from domi_jax.learners.config import (
     Tuning,
     with_pretrained_weights,
 )
+from domi_jax.loading.new_rows import NewRows, read_splits, with_training_encoding
 from domi_jax.report import Comparison
 from domi_jax.scoring.splits import comparison_splits
 from domi_jax.selection.api import RareSelectKeywords

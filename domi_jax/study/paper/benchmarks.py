@@ -5,7 +5,9 @@ from functools import cache
 
 from domi_jax.core.data import Splits
 from domi_jax.core.errors import DomiError, check_choice, keyword
-from domi_jax.data import load_splits, rotated, writers
+from domi_jax.data.benchmarks.rotated import rotated
+from domi_jax.data.benchmarks.writers import writers
+from domi_jax.loading.api import load_splits
 from domi_jax.scoring.splits import splits_fingerprint
 from domi_jax.study.paper.natural import ALL_SETS, KINDS, NaturalBenchmark
 from domi_jax.study.sweep.runner import Benchmarks

@@ -14,10 +14,10 @@ from domi_jax.core.data import DomainData, Splits
 from domi_jax.core.errors import DomiError
 from domi_jax.core.groups import group_means, ranks_within
 from domi_jax.core.seeds import generator
-from domi_jax.data import load
 from domi_jax.data.benchmarks.writers import images_with_writers
-from domi_jax.data.new_inputs import read_like
 from domi_jax.learners.network.feed import Scaling
+from domi_jax.loading.api import load
+from domi_jax.loading.new_rows import read_like
 from domi_jax.scoring.holdout import HELD_OUT_ROWS, MOST_TEST_UNITS
 from domi_jax.scoring.splits import splits_fingerprint
 

@@ -13,17 +13,11 @@ from domi_jax.core.errors import DomiError
 from domi_jax.core.formatting import joined, listed, quoted
 from domi_jax.core.labels import unify_spellings
 from domi_jax.core.progress import notices
-from domi_jax.core.spellings import name_key
-from domi_jax.data.tables import dates
-from domi_jax.data.tables.columns import (
-    Cells,
-    as_text,
-    is_gap,
-    notice_lookalikes,
-    value_key,
-)
-from domi_jax.data.tables.judging import MAX_CATEGORIES
-from domi_jax.data.tables.values import Parsed
+from domi_jax.core.spellings import name_key, value_key
+from domi_jax.data.columns import dates
+from domi_jax.data.columns.cells import Cells, as_text, is_missing, notice_lookalikes
+from domi_jax.data.columns.column_types import MAX_CATEGORIES
+from domi_jax.data.columns.parsing import Parsed
 
 _LOST = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "<NA>")  # by pandas
 
@@ -141,7 +135,7 @@ def _positions(place: str, cells: list[str], column: InputColumn) -> np.ndarray:
     unseen, read_as = [], []
     for cell in sorted(set(cells) - position.keys()):
         alike = spellings.get(_spelling(cell), []) or same_name.get(name_key(cell), [])
-        if is_gap(cell):  # "none" is a category of its own, and no other word for "?"
+        if is_missing(cell):  # "none" is a category of its own, and no other word for "?"
             same = [own for own in alike if value_key(own) == value_key(cell)]
             alike = same or [own for own in alike if not own or (not cell and own in _LOST)]
         if len(alike) == 1:
@@ -159,4 +153,4 @@ def _positions(place: str, cells: list[str], column: InputColumn) -> np.ndarray:
 def _spelling(cell: str) -> str:
     """pandas turns NA into a gap and 007 into 7, so a frame's cells differ from its file's."""
     key = value_key(cell)
-    return "" if is_gap(cell) else str(int(key)) if key.isdecimal() and len(key) < 19 else key
+    return "" if is_missing(cell) else str(int(key)) if key.isdecimal() and len(key) < 19 else key

@@ -9,9 +9,9 @@ from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.formatting import joined, quoted
 from domi_jax.core.progress import notices
 from domi_jax.core.spellings import SMILES
+from domi_jax.data.columns import dates, numbers
+from domi_jax.data.columns.cells import Cells, is_id_name, is_missing
 from domi_jax.data.options import LoadOptions
-from domi_jax.data.tables import dates, numbers
-from domi_jax.data.tables.columns import Cells, is_gap, is_id_name
 
 MAX_CATEGORIES = 1000
 FEW_VALUES = 20
@@ -34,7 +34,7 @@ def choose_columns(
     forced = table.matching(options.categorical_columns or (), "categorical_columns")
     chosen, left_out, unnamed = {}, [], 0
     for name in offered:
-        kind = "category" if name in forced else kind_of(table, name)
+        kind = "category" if name in forced else column_kind(table, name)
         asked_for = options.feature_columns is not None or name in forced
         asked_for |= keep_numbers and kind == "number" and not _is_empty(table, name)
         codes = kind == "number" and has_zeros_in_front(table, name)
@@ -78,9 +78,9 @@ def looks_like_smiles(sample: list[str]) -> bool:
 def has_zeros_in_front(table: Cells, name: str) -> bool:
     """Whether it holds only digits, and some cells such as 0060. No quantity is written so."""
     cells = table.columns[name]
-    if not isinstance(cells, list) or not all(c.isdecimal() or is_gap(c) for c in cells[:20]):
+    if not isinstance(cells, list) or not all(c.isdecimal() or is_missing(c) for c in cells[:20]):
         return False
-    distinct = [cell for cell in set(cells) if not is_gap(cell)]
+    distinct = [cell for cell in set(cells) if not is_missing(cell)]
     return all(map(str.isdecimal, distinct)) and any(map(_PADDED.fullmatch, distinct))
 
 
@@ -112,7 +112,7 @@ def counts_rows(table: Cells, name: str) -> bool:
     return any(counts_up(values) and values[0] % 1 == 0 for values in readings)
 
 
-def kind_of(table: Cells, name: str) -> str:
+def column_kind(table: Cells, name: str) -> str:
     if typed := table.typed(name).kind:
         return typed
     cells = table.columns[name]
@@ -132,7 +132,7 @@ def kind_of(table: Cells, name: str) -> str:
 
 def _is_empty(table: Cells, name: str) -> bool:
     first = table.columns[name][0]
-    filled = not is_gap(first) if isinstance(first, str) else bool(np.isfinite(first))
+    filled = not is_missing(first) if isinstance(first, str) else bool(np.isfinite(first))
     return not filled and not table.sample(name)
 
 

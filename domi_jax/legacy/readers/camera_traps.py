@@ -7,13 +7,13 @@ from typing import Any
 
 from domi_jax.data.camera_traps import camtrap_dp, coco
 from domi_jax.data.camera_traps.events import column
+from domi_jax.data.columns.cells import Cells, as_text
 from domi_jax.data.options import LoadOptions
-from domi_jax.data.reading import Source
-from domi_jax.data.tables.columns import Cells, as_text
+from domi_jax.data.reading import OpenedSource
 from domi_jax.data.tables.text_files import read_json
 
 
-def open_coco(path: Path, options: LoadOptions) -> Source:
+def open_coco(path: Path, options: LoadOptions) -> OpenedSource:
     """Category 0 was the empty class only if it had that name, or none."""
     document = read_json(path)
     ids = [(record, "id") for record in document.get("categories") or ()]
@@ -24,7 +24,7 @@ def open_coco(path: Path, options: LoadOptions) -> Source:
     return coco.open_coco(path, document, options)
 
 
-def open_camtrap_dp(path: Path) -> Source:
+def open_camtrap_dp(path: Path) -> OpenedSource:
     """A declared encoding was passed over."""
     path = path / camtrap_dp.FILE_NAME if path.is_dir() else path
     document = read_json(path)
@@ -32,7 +32,9 @@ def open_camtrap_dp(path: Path) -> Source:
         if isinstance(resource, dict):
             resource.pop("encoding", None)
     tables = partial(_table, camtrap_dp.tables_of(path, document))
-    return Source(camtrap_dp.DESCRIPTION, {"train": partial(camtrap_dp.read_package, path, tables)})
+    return OpenedSource(
+        camtrap_dp.DESCRIPTION, {"train": partial(camtrap_dp.read_package, path, tables)}
+    )
 
 
 def _table(tables: camtrap_dp.Tables, resource: str) -> Cells:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,27 +24,30 @@ from domi_jax.core.spellings import name_key
 from domi_jax.core.types import is_frame
 from domi_jax.data.bad_rows import BadRows
 from domi_jax.data.camera_traps import camtrap_dp, coco
+from domi_jax.data.columns.cells import Cells
 from domi_jax.data.images import depth, scales
 from domi_jax.data.images.rows import ImageRows
-from domi_jax.data.loading import file_errors, read_split
 from domi_jax.data.molecules import NO_RING
-from domi_jax.data.reading import Reading, Source, as_read
-from domi_jax.data.sources import IMAGE_FOLDER, open_source, open_table
-from domi_jax.data.tables.columns import Cells
+from domi_jax.data.reading import OpenedSource, ReadRequest, reader_subset
+from domi_jax.data.sources import IMAGE_FOLDER, file_errors, open_source, open_table, read_split
 from domi_jax.data.tables.roles import expected_names
-from domi_jax.legacy import camera_traps, images, tables
+from domi_jax.legacy.readers import camera_traps, images, tables
 
-Again = tuple[DomainData, np.ndarray]
-"""Data as it was read then, and today's number of each of its rows, or -1."""
+
+class EarlierData(NamedTuple):
+    """Data as an earlier release read it, and today's number of each of its rows, or -1."""
+
+    data: DomainData
+    rows_today: np.ndarray
 
 
 @dataclass(frozen=True)
-class Reader:
+class LegacyReader:
     """The `EarlierReader` of a model's encoding."""
 
     version: int
 
-    def open(self, path: Any, reading: Reading) -> Source:
+    def open(self, path: Any, reading: ReadRequest) -> OpenedSource:
         # From version 2 on, a model stores its columns, which today's readers can repeat.
         return _open(path, reading, 1) if self.version == 1 else open_source(path, reading)
 
@@ -62,7 +65,7 @@ class Reader:
         return _with_columns_of_then(data, trained, self.version), trained
 
 
-def read_again(data: DomainData, version: int, task: str | None = None) -> Again | None:
+def read_again(data: DomainData, version: int, task: str | None = None) -> EarlierData | None:
     """None if that version could not have read it. `task` takes the place of the option's."""
     try:
         with without_notices():  # they would describe a reading that is no longer used
@@ -82,7 +85,7 @@ def as_given(data: DomainData) -> DomainData:
     return plain.relabelled(y, data.given_domain, "classification")
 
 
-def _source_again(data: DomainData, version: int, task: str | None) -> Again | None:
+def _source_again(data: DomainData, version: int, task: str | None) -> EarlierData | None:
     source = data.provenance
     if source is None or source.call is None or (data.encoding.embedding and version < 3):
         return None
@@ -102,18 +105,18 @@ def _source_again(data: DomainData, version: int, task: str | None) -> Again | N
         old = read_split(path, _open(path, reading, version), split, reading)
     assert old.provenance is not None
     if not source.is_part:
-        return old, _places(old.provenance.positions, source.positions)
+        return EarlierData(old, _places(old.provenance.positions, source.positions))
     old_rows = _places(source.positions, old.provenance.positions)
     rows = np.flatnonzero(old_rows >= 0)
-    return (old.subset(old_rows[rows]), rows) if len(rows) else None
+    return EarlierData(old.subset(old_rows[rows]), rows) if len(rows) else None
 
 
-def _frame_again(data: DomainData, version: int) -> Again:
+def _frame_again(data: DomainData, version: int) -> EarlierData:
     frame, rows = data.raw.frame, data.raw.frame_rows[data.raw.rows]
     x, encoding, exact = tables.frame_inputs(frame, version)
     old = as_given(data).with_inputs(x[rows], encoding)
     old.raw = RawTable(rows, exact, frame, np.arange(len(x)))
-    return old, np.arange(len(data))
+    return EarlierData(old, np.arange(len(data)))
 
 
 def _places(wanted: np.ndarray, among: np.ndarray) -> np.ndarray:
@@ -122,14 +125,14 @@ def _places(wanted: np.ndarray, among: np.ndarray) -> np.ndarray:
     return places[wanted]
 
 
-def _open(path: Any, reading: Reading, version: int) -> Source:
+def _open(path: Any, reading: ReadRequest, version: int) -> OpenedSource:
     source = None
     if version == 1 and not is_frame(path) and Path(path).expanduser().is_file():
         # A header was known by the domain's column alone, and empty rows were passed over.
         domain = [reading.options.domain_column or "domain"]
         names = domain if reading.needs == "domains" else expected_names(reading)
         if table := open_table(Path(path).expanduser(), names, reading.options.sheet):
-            source = Source(table[0], {"train": lambda reading: table[1]})
+            source = OpenedSource(table[0], {"train": lambda reading: table[1]})
     source = source or open_source(path, reading)
     if source.description == coco.DESCRIPTION:
         source = camera_traps.open_coco(Path(path).expanduser(), reading.options)
@@ -141,7 +144,7 @@ def _open(path: Any, reading: Reading, version: int) -> Source:
     return replace(source, splits={k: partial(_read, read, version) for k, read in splits.items()})
 
 
-def _read(read: Callable[[Reading], Any], version: int, reading: Reading) -> DomainData:
+def _read(read: Callable[[ReadRequest], Any], version: int, reading: ReadRequest) -> DomainData:
     if version == 1:
         reading = replace(reading, options=replace(reading.options, task="classification"))
     data = read(reading)
@@ -152,14 +155,14 @@ def _read(read: Callable[[Reading], Any], version: int, reading: Reading) -> Dom
     if version > 1:
         return data
     data = _without_refused_rows(data, reading)
-    data.encoding = replace(data.encoding, reader=Reader(1))
+    data.encoding = replace(data.encoding, reader=LegacyReader(1))
     if isinstance(data.x, ImageRows):
         data = data.with_inputs(data.x, replace(data.encoding, grey_range=depth.FULL_RANGE))
         data.x = data.x.encoded_as(data.encoding, resize=False)  # type: ignore[union-attr]
     return _checked_shape(data, reading.encoding, "the data") if reading.encoding else data
 
 
-def _without_refused_rows(data: DomainData, reading: Reading) -> DomainData:
+def _without_refused_rows(data: DomainData, reading: ReadRequest) -> DomainData:
     """Those that version 1 took for bad, in any format."""
     lengths = np.array([len(str(name)) for name in data.domain_names])[data.domain_ids]
     refused = (lengths > tables.LONGEST_NAME) | (~data.labelled & (data.y is not None))
@@ -170,7 +173,7 @@ def _without_refused_rows(data: DomainData, reading: Reading) -> DomainData:
     bad = BadRows("the data", data.origin_name, data.origins)
     for row in np.flatnonzero(refused):
         bad.add(row, "a model of format version 1 cannot take it", remedy="train again")
-    return as_read(data, bad.settle(reading.options.skip_bad)) if bad.faults else data
+    return reader_subset(data, bad.rows_to_keep(reading.options.skip_bad)) if bad.faults else data
 
 
 def _checked_shape(data: DomainData, trained: Encoding, role: str) -> DomainData:

@@ -11,8 +11,8 @@ from domi_jax.core.formatting import counted, listed, quoted
 from domi_jax.core.progress import notices
 from domi_jax.data.bad_rows import BadRows
 from domi_jax.data.camera_traps.files import local_files
-from domi_jax.data.reading import Reading
-from domi_jax.data.tables.columns import Cells
+from domi_jax.data.columns.cells import Cells
+from domi_jax.data.reading import ReadRequest
 from domi_jax.data.tables.roles import NamedRows
 
 OPTIONS = ("domain_column", "image_root", "image_size")
@@ -46,7 +46,7 @@ class Frames:
         return names - {self.empty} or names
 
 
-def read_frames(frames: Frames, reading: Reading) -> DomainData:
+def read_frames(frames: Frames, reading: ReadRequest) -> DomainData:
     given = reading.options.image_root
     root = Path(given or frames.folder).expanduser()
     paths = local_files(root, frames.files, frames.other_names, frames.bad, given is not None)

@@ -11,12 +11,12 @@ from domi_jax.core.data import DomainData
 from domi_jax.data.bad_rows import BadRows
 from domi_jax.data.images import decoding, depth, folders
 from domi_jax.data.images.rows import ImageRows
-from domi_jax.data.reading import Reading
+from domi_jax.data.reading import ReadRequest
 
 HIGH_BYTE = (127.5, 65407.5)  # the range of grey that rounds a value to its high byte
 
 
-def read_folder(root: Path, reading: Reading, version: int) -> DomainData:
+def read_folder(root: Path, reading: ReadRequest, version: int) -> DomainData:
     """A folder named like a camera was a class. Up to version 2, labels took half of the images.
 
     Version 1 knew no wrapper folders, and no gaps.

@@ -11,13 +11,13 @@ from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.formatting import counted, joined, listed, quoted
 from domi_jax.core.missing import OFF, is_declared, new_codes, repeated_codes, usual_range
 from domi_jax.core.progress import notices
+from domi_jax.data.columns import dates, numbers
+from domi_jax.data.columns.cells import Cells, is_missing
+from domi_jax.data.columns.column_types import FEW_VALUES, choose_columns
 from domi_jax.data.options import LoadOptions
-from domi_jax.data.tables import dates, numbers
-from domi_jax.data.tables.columns import Cells, is_gap
-from domi_jax.data.tables.judging import FEW_VALUES, choose_columns
 
 _FAULTS_PER_ROW = 5
-LARGEST = float(np.finfo(np.float32).max)
+FLOAT32_MAX = float(np.finfo(np.float32).max)
 _FEW_WORDS = 3
 
 
@@ -29,7 +29,7 @@ class Parsed(NamedTuple):
     values: np.ndarray | None = None
 
 
-def read_chosen(
+def parse_training_columns(
     table: Cells,
     offered: list[str],
     options: LoadOptions,
@@ -88,7 +88,7 @@ def _without_codes(
     return np.where(gaps, np.nan, values)
 
 
-def read_known(table: Cells, encoding: Encoding, options: LoadOptions) -> list[Parsed]:
+def parse_like(table: Cells, encoding: Encoding, options: LoadOptions) -> list[Parsed]:
     """The columns that `encoding` names, read as they were for training."""
     names = {column.name: table.find(column.name) for column in encoding.columns}
     if missing := [name for name, found in names.items() if found is None]:
@@ -117,13 +117,13 @@ def read_known(table: Cells, encoding: Encoding, options: LoadOptions) -> list[P
 
 def _tell_empty_rows(table: Cells, parsed: list[Parsed]) -> None:
     """Such as a line of units or a footnote, which would get a prediction like any row."""
-    rows = table.bad.good()
+    rows = table.bad.good_rows()
     for name, _, values in sorted(parsed, key=lambda own: own.values is None):
         if values is not None:
             rows = rows[np.isnan(values[rows])]
         else:
             cells = table.text(name)
-            rows = rows[[is_gap(cells[row]) for row in rows]]
+            rows = rows[[is_missing(cells[row]) for row in rows]]
         if not len(rows):
             return
     notices.warning(
@@ -145,7 +145,7 @@ def column_numbers(
 def checked(table: Cells, name: str, found: numbers.Numbers, remedy: str = "") -> np.ndarray:
     """The values, with the rows of faulty cells added to the table's bad rows."""
     cells, values = table.columns[name], found.values
-    endless, remedy = np.abs(values) > LARGEST, _declaring(found) or remedy
+    endless, remedy = np.abs(values) > FLOAT32_MAX, _declaring(found) or remedy
     for row in (endless | np.isnan(values) if found.faults else endless).nonzero()[0].tolist():
         cause = "is not finite" if endless[row] else found.faults.get(cells[row])
         if cause and len(table.bad.faults.get(row, ())) < _FAULTS_PER_ROW:
@@ -206,7 +206,7 @@ def _read(
 
 def _is_category(cells: list[str], found: numbers.Numbers) -> bool:
     """A few repeated values, not all of them numbers: 0, 1, 2, 3+ or 2, 4, more."""
-    filled = [cell for cell in cells if not is_gap(cell)]
+    filled = [cell for cell in cells if not is_missing(cell)]
     distinct = len(set(filled))
     return distinct <= FEW_VALUES and (not found.faults or len(filled) >= 2 * distinct)
 

@@ -19,14 +19,14 @@ from domi_jax.core.encoding import Encoding, InputColumn
 from domi_jax.core.errors import DomiError
 from domi_jax.core.formatting import quoted
 from domi_jax.core.missing import OFF
-from domi_jax.data.frames import all_rows
+from domi_jax.data.columns import column_types, dates, matrix, numbers
+from domi_jax.data.columns.cells import Cells, Column, Typed, is_id_name
+from domi_jax.data.columns.frames import all_rows
+from domi_jax.data.columns.parsing import Parsed, parse_training_columns
 from domi_jax.data.options import LoadOptions
-from domi_jax.data.reading import Reading
-from domi_jax.data.tables import dates, features, judging, numbers
-from domi_jax.data.tables.columns import Cells, Column, Typed, is_id_name
+from domi_jax.data.reading import ReadRequest
 from domi_jax.data.tables.grid import without_total
 from domi_jax.data.tables.roles import NamedRows, read_inputs
-from domi_jax.data.tables.values import Parsed, read_chosen
 
 AS_TYPED: dict[str, Any] = {"missing_values": OFF, "exact_names": True}
 """The options under which no code stands for a gap, and every spelling is a name of its own."""
@@ -40,7 +40,7 @@ _DOTTED_DATE = re.compile(r"\d{1,2}\.\d{1,2}\.(\d\d|\d{4})")
 _WAS_TEXT = re.compile(r"-?\d+ days?,? .*|\d{4,}:\d\d:\d\d.*")  # durations, and EXIF's dates
 
 
-def read_table(table: Cells, reading: Reading, version: int) -> DomainData:
+def read_table(table: Cells, reading: ReadRequest, version: int) -> DomainData:
     if version == 3:
         return read_inputs(_Version3Rows(without_total(table), reading))
     options = reading.options
@@ -56,20 +56,20 @@ def read_table(table: Cells, reading: Reading, version: int) -> DomainData:
     return read_inputs(rows)
 
 
-def frame_inputs(frame: Any, version: int) -> features.Encoded:
+def frame_inputs(frame: Any, version: int) -> matrix.Encoded:
     """In version 2, `DomainData` took a frame as an array if NumPy could make numbers of it."""
-    from domi_jax.data.tables.typed import frame_cells  # slow to import
+    from domi_jax.data.columns.arrow import frame_cells  # slow to import
 
     kinds = {getattr(kind, "kind", "") for kind in getattr(frame, "dtypes", ())}
     if version == 2 and not kinds & {"m", "M"}:
         with suppress(DomiError):
             x, names = np.asarray(as_inputs(frame)), getattr(frame, "column_names", frame.columns)
             columns = tuple(InputColumn(str(name).strip()) for name in names)
-            return features.Encoded(x, Encoding("vectors", x.shape[1:], columns), {})
+            return matrix.Encoded(x, Encoding("vectors", x.shape[1:], columns), {})
     table = frame_cells(frame, "x", with_index=False)
-    table, fit = (untyped(table), _fit_column) if version == 2 else (table, features.fit_column)
+    table, fit = (untyped(table), _fit_column) if version == 2 else (table, matrix.fit_column)
     parsed, _ = _parsed(table, list(table.columns), LoadOptions(**AS_TYPED), keep_numbers=True)
-    return features.encode(table, parsed, all_rows(table), None, fit, exact_names=True)
+    return matrix.encode(table, parsed, all_rows(table), None, fit, exact_names=True)
 
 
 def _parsed(
@@ -80,11 +80,11 @@ def _parsed(
         name: [cell.lstrip("0") or cell[:1] for cell in table.text(name)]
         for name in offered
         if name not in forced
-        and judging.has_zeros_in_front(table, name)
-        and judging.kind_of(table, name) == "number"
+        and column_types.has_zeros_in_front(table, name)
+        and column_types.column_kind(table, name) == "number"
     }
     table = replace(table, columns=table.columns | unpadded)
-    parsed, decimal = read_chosen(table, offered, options, **choosing)
+    parsed, decimal = parse_training_columns(table, offered, options, **choosing)
     for at, (name, column, _) in enumerate(parsed):
         if column.kind == "date" and table.typed(name).kind != "date":
             how = column.date_order, column, dates.POSIX_MIDDLE
@@ -94,7 +94,7 @@ def _parsed(
 
 def _fit_column(place: str, column: InputColumn, content: Any) -> InputColumn:
     """Placeholder dates counted in the span, and no number had an offset."""
-    column = replace(features.fit_column(place, column, content), offset=0.0)
+    column = replace(matrix.fit_column(place, column, content), offset=0.0)
     if column.kind == "date":
         return dates.spanning(column, np.unique(content[~np.isnan(content)]))
     return column
@@ -122,7 +122,7 @@ class _Version2Rows(_Version3Rows):
 
 
 class _Version1Rows(_Version2Rows):
-    def __init__(self, table: Cells, reading: Reading) -> None:
+    def __init__(self, table: Cells, reading: ReadRequest) -> None:
         super().__init__(table, reading)
         names = () if reading.needs == "inputs" else (self.domain_column, self.label_column)
         for name in filter(None, names):
@@ -193,11 +193,11 @@ def _is_left_out(table: Cells, name: str, numeric: bool) -> bool:
     )
     if is_id_name(name) or empty:
         return True
-    if len(cells) < judging.ROWS_TO_JUDGE:
+    if len(cells) < column_types.ROWS_TO_JUDGE:
         return False
     if not numeric:
-        return judging.has_many_values(table, name)
-    return judging.counts_up(judging.first_numbers(table, name, "point"))
+        return column_types.has_many_values(table, name)
+    return column_types.counts_up(column_types.first_numbers(table, name, "point"))
 
 
 def _numbers(table: Cells, name: str, decimal: str) -> np.ndarray:

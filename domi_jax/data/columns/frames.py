@@ -10,15 +10,15 @@ from domi_jax.core.arrays import RawTable, encode_array
 from domi_jax.core.encoding import Encoding
 from domi_jax.core.errors import DomiError
 from domi_jax.core.rows import LazyRows
+from domi_jax.data.columns import matrix, parsing
+from domi_jax.data.columns.cells import Cells
 from domi_jax.data.options import LoadOptions
-from domi_jax.data.tables import features, values
-from domi_jax.data.tables.columns import Cells
 
 
 def encode_frame(
     frame: Any, missing_values: Any, exact_names: bool
 ) -> tuple[np.ndarray | LazyRows, Encoding, RawTable]:
-    from domi_jax.data.tables.typed import frame_cells  # slow to import
+    from domi_jax.data.columns.arrow import frame_cells  # slow to import
 
     names = list(getattr(frame, "column_names", frame.columns))
     if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
@@ -32,16 +32,18 @@ def encode_frame(
     return x, encoding, RawTable(np.arange(len(x)), exact, table.frame, np.arange(len(x)))
 
 
-def encode_all_columns(table: Cells, options: LoadOptions) -> features.Encoded:
+def encode_all_columns(table: Cells, options: LoadOptions) -> matrix.Encoded:
     """The user chose these columns, so of the numeric ones none is left out."""
-    table = table.without(options.missing_values)
-    parsed, decimal = values.read_chosen(table, list(table.columns), options, keep_numbers=True)
-    found = features.encode(table, parsed, all_rows(table), None, exact_names=options.exact_names)
+    table = table.with_declared_missing(options.missing_values)
+    parsed, decimal = parsing.parse_training_columns(
+        table, list(table.columns), options, keep_numbers=True
+    )
+    found = matrix.encode(table, parsed, all_rows(table), None, exact_names=options.exact_names)
     return found._replace(encoding=replace(found.encoding, decimal=decimal))
 
 
 def all_rows(table: Cells) -> np.ndarray:
     try:
-        return table.bad.settle(skip_bad=False)
+        return table.bad.rows_to_keep(skip_bad=False)
     except DomiError as error:
         raise DomiError(f"{error}. These options are keywords of domi.load(frame)") from error

@@ -11,7 +11,7 @@ import numpy as np
 
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.formatting import quoted
-from domi_jax.data.tables.columns import Cells, is_gap
+from domi_jax.data.columns.cells import Cells, is_missing
 
 SPACERS = " \u00a0\u202f\u2009'’"
 TRUTH = {"true": 1.0, "false": 0.0}
@@ -121,7 +121,7 @@ def read_numbers(cells: list[str], decimal: str | None, unit: str | None = None)
     if (values := by_float(cells, decimal)) is not None:
         return Numbers(values)
     counts = Counter(cells)
-    amounts = {cell: as_amount(cell) for cell in counts if not is_gap(cell)}
+    amounts = {cell: as_amount(cell) for cell in counts if not is_missing(cell)}
     units: Counter[str] = Counter()
     for cell, amount in amounts.items():
         if amount and not _is_zero(amount):

@@ -1,11 +1,10 @@
 """Named columns, whichever format they came from."""
 
 import re
-import unicodedata
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +14,7 @@ from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.formatting import listed, quoted
 from domi_jax.core.missing import OFF, declared_words, is_declared
 from domi_jax.core.progress import notices
+from domi_jax.core.spellings import column_key, value_key
 from domi_jax.data.bad_rows import BadRows
 
 Column = list[str] | np.ndarray
@@ -117,10 +117,10 @@ class Cells:
         if not isinstance(column, list):
             known = np.ma.compressed(column)
             return list(filter(None, map(as_text, _spread(known[~np.isnan(known)]).tolist())))
-        filled = [cell for cell in _spread(column) if not is_gap(cell)]
+        filled = [cell for cell in _spread(column) if not is_missing(cell)]
         # A column that is mostly gaps needs a closer look.
         few = len(filled) < _SAMPLE // 10 < len(column)
-        return _spread([cell for cell in column if not is_gap(cell)]) if few else filled
+        return _spread([cell for cell in column if not is_missing(cell)]) if few else filled
 
     def with_bad_rows_empty(self) -> "Cells":
         """So that a row that is left out, such as one of units, has no say in what a column is."""
@@ -132,7 +132,9 @@ class Cells:
                 column[row] = ""
         return replace(self, columns=columns)
 
-    def without(self, missing_values: Collection[str] | None, names: Iterable[str] = ()) -> "Cells":
+    def with_declared_missing(
+        self, missing_values: Collection[str] | None, names: Iterable[str] = ()
+    ) -> "Cells":
         """With gaps for the declared values, in the columns `names` or else in all."""
         if not set(missing_values or ()) - {OFF}:
             return self
@@ -165,24 +167,13 @@ def _spread(values: Any) -> Any:
     return values[:: max(1, -(-len(values) // _SAMPLE))]
 
 
-def is_gap(cell: str) -> bool:
+def is_missing(cell: str) -> bool:
     """Whether it is a usual way to write that a number or a date is missing."""
     return cell.lower() in _GAPS
 
 
 def is_id_name(name: str) -> bool:
     return bool(_ID_NAME.fullmatch(column_key(name)) or _CAMEL_ID.fullmatch(name))
-
-
-@lru_cache(2**16)
-def column_key(name: str) -> str:
-    """What two spellings of one column name have in common."""
-    return "_".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
-
-
-def value_key(value: str) -> str:
-    """What two spellings of one category or class have in common: cat and Cat, 1 and 1.0."""
-    return re.sub(r"[.,]0*$", "", column_key(value))
 
 
 def missing_column(place: str, name: str, option: str, columns: Iterable[str]) -> DomiError:

@@ -11,16 +11,16 @@ from domi_jax.core.labels import MANY_LABELS, infer_task
 from domi_jax.core.missing import words_for_no_label
 from domi_jax.core.progress import notices
 from domi_jax.core.spellings import name_key
-from domi_jax.data.reading import Reading
-from domi_jax.data.tables import numbers
-from domi_jax.data.tables.columns import Cells, as_integers, is_gap, notice_lookalikes
-from domi_jax.data.tables.judging import has_zeros_in_front, looks_like_smiles
-from domi_jax.data.tables.values import checked, column_numbers
+from domi_jax.data.columns import numbers
+from domi_jax.data.columns.cells import Cells, as_integers, is_missing, notice_lookalikes
+from domi_jax.data.columns.column_types import has_zeros_in_front, looks_like_smiles
+from domi_jax.data.columns.parsing import checked, column_numbers
+from domi_jax.data.reading import ReadRequest
 
 LONGEST_NAME = 10_000
 
 
-def read_domains(table: Cells, name: str, reading: Reading, if_empty: str = "") -> np.ndarray:
+def read_domains(table: Cells, name: str, reading: ReadRequest, if_empty: str = "") -> np.ndarray:
     like = reading.like.domain if isinstance(reading.like, DomainData) else None
     names, empty = _names(table, name, like, if_empty)
     for row in np.flatnonzero(empty).tolist():
@@ -36,9 +36,9 @@ def domains_if_any(table: Cells, name: str, if_empty: str = "") -> np.ndarray:
     return np.where(empty, ONE_DOMAIN, np.array(table.text(name), object))
 
 
-def read_labels(table: Cells, name: str, reading: Reading) -> tuple[np.ndarray, str | None]:
+def read_labels(table: Cells, name: str, reading: ReadRequest) -> tuple[np.ndarray, str | None]:
     """The labels, with None, NaN or "" in the gaps, and the task if it is settled."""
-    like, table = reading.like, table.without(reading.options.missing_values, [name])
+    like, table = reading.like, table.with_declared_missing(reading.options.missing_values, [name])
     if like is not None and like.task == "classification" and not like.class_names:
         like = None  # it had no labels
     task = reading.options.task or (None if like is None else like.task)
@@ -48,7 +48,7 @@ def read_labels(table: Cells, name: str, reading: Reading) -> tuple[np.ndarray, 
             return values, task
     names, empty = _names(table, name, None if like is None else np.array(like.class_names[:1]))
     words = set(names) - {""} if names.dtype.kind == "O" else set()
-    if gaps := sorted(filter(is_gap, words - words_for_no_label(words))):
+    if gaps := sorted(filter(is_missing, words - words_for_no_label(words))):
         notices.warning(
             "%s: in column %s, %s is a class; if it means no label, see %s",
             *(table.place, quoted(name), listed(gaps), keyword("missing_values")),
@@ -62,7 +62,7 @@ def tell_unlabelled(place: str, labelled: np.ndarray) -> None:
 
 
 def _measured(
-    table: Cells, name: str, reading: Reading, task: str | None
+    table: Cells, name: str, reading: ReadRequest, task: str | None
 ) -> tuple[np.ndarray | None, str]:
     """Labels of text as numbers, if that is asked for or if they look measured."""
     if task is None:
@@ -72,7 +72,9 @@ def _measured(
         if has_zeros_in_front(table, name):
             return None, "classification"
     numeric = (n for n in table.columns if n == name or numbers.looks_numeric(table.sample(n)[:50]))
-    decimal = reading.options.decimal or numbers.decimal_mark(table, numeric, reading.known.decimal)
+    decimal = reading.options.decimal or numbers.decimal_mark(
+        table, numeric, reading.trained.decimal
+    )
     found = column_numbers(table, name, decimal)
     known = found.values[np.isfinite(found.values)]
     # Codes such as 250.01 beside V57 are classes.

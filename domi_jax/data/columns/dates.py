@@ -15,7 +15,8 @@ from domi_jax.core.encoding import InputColumn
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.formatting import quoted
 from domi_jax.core.progress import notices
-from domi_jax.data.tables.columns import column_key, is_gap
+from domi_jax.core.spellings import column_key
+from domi_jax.data.columns.cells import is_missing
 
 ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 _PERIODS = {"year": 365.2425, "week": 7.0, "day": 1.0}
@@ -177,7 +178,7 @@ def _each(
     cells: list[str], distinct: list[str], read: Callable[[str], float], cause: str
 ) -> tuple[np.ndarray, dict[str, str]]:
     known = {cell: read(cell) for cell in distinct}
-    faults = {cell: cause for cell, days in known.items() if days != days and not is_gap(cell)}
+    faults = {cell: cause for cell, days in known.items() if days != days and not is_missing(cell)}
     return np.fromiter(map(known.__getitem__, cells), np.float64, len(cells)), faults
 
 

@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 from domi_jax.core.errors import DomiError
 from domi_jax.core.formatting import counted, quoted
 from domi_jax.core.progress import notices
-from domi_jax.data.bad_rows import BadRows, one_line
-from domi_jax.data.tables.columns import (
+from domi_jax.data.bad_rows import BadRows, short_message
+from domi_jax.data.columns.cells import (
     Cells,
     Column,
     Typed,
@@ -22,10 +22,6 @@ from domi_jax.data.tables.columns import (
     number_text,
     vector_columns,
 )
-from domi_jax.data.tables.text_files import check_nesting, parse_json, read_text
-
-MAX_JSON_KEYS = 10_000
-MAX_JSON_CELLS = 2**28  # lines × keys, since a key that a line lacks is a gap
 
 
 def frame_cells(frame: Any, place: str, with_index: bool = True) -> Cells:
@@ -37,7 +33,7 @@ def frame_cells(frame: Any, place: str, with_index: bool = True) -> Cells:
         try:
             return replace(arrow_cells(pa.table(frame), bad, Path()), frame=frame)
         except pa.ArrowException as error:
-            raise DomiError(f"cannot read {place}: {one_line(error)}") from error
+            raise DomiError(f"cannot read {place}: {short_message(error)}") from error
     levels = [n for n in frame.index.names if n is not None and n not in frame.columns]
     columns = [(n, frame.index.get_level_values(n)) for n in levels if with_index]
     # Taking thousands of columns out one by one would take longer than all the rest.
@@ -58,32 +54,6 @@ def arrow_cells(table: pa.Table, bad: BadRows, folder: Path) -> Cells:
             name = str(noted.get("field_name")).strip()
             cells.types[name] = cells.typed(name)._replace(kind="category")
     return cells
-
-
-def read_json_lines(path: Path) -> Cells:
-    text = read_text(path)
-    check_nesting(path, text)
-    columns: dict[str, list[Any]] = {}
-    numbers: list[int] = []
-    for number, line in enumerate(text.split("\n"), start=1):
-        if not line.strip():
-            continue
-        record = parse_json(f"{path}, line {number},", line)
-        if not isinstance(record, dict):
-            raise DomiError(f"{path}, line {number}, is no JSON object of names and values")
-        for key, value in record.items():
-            column = columns.setdefault(key, [])
-            column += [None] * (len(numbers) - len(column))
-            column.append(value)
-        numbers.append(number)
-        if len(columns) > MAX_JSON_KEYS:
-            raise DomiError(f"{path} has more than the {MAX_JSON_KEYS:,} different keys allowed")
-        if len(columns) * len(numbers) > MAX_JSON_CELLS:
-            raise DomiError(f"{path} has more than the {MAX_JSON_CELLS:,} cells allowed")
-    if not columns:
-        raise DomiError(f"{path} has no rows")
-    padded = ((key, c + [None] * (len(numbers) - len(c))) for key, c in columns.items())
-    return typed_cells(padded, BadRows(str(path), "line", np.array(numbers)), path.parent)
 
 
 def typed_cells(columns: Iterable[tuple[Any, Any]], bad: BadRows, folder: Path) -> Cells:

@@ -21,11 +21,11 @@ from domi_jax.core.progress import Progress, silent
 from domi_jax.core.rows import LazyRows
 from domi_jax.core.types import ArrayLike, EncoderLike
 from domi_jax.data.bad_rows import BadRows
+from domi_jax.data.columns.cells import as_text
 from domi_jax.data.images.paths import looks_like_paths
 from domi_jax.data.images.rows import DEFAULT_SIZE, ImageRows, check_images, open_file
 from domi_jax.data.options import LoadOptions
-from domi_jax.data.reading import Reading
-from domi_jax.data.tables.columns import as_text
+from domi_jax.data.reading import ReadRequest
 from domi_jax.encoders.base import Encoder, Framing
 from domi_jax.encoders.lookup import find_encoder, stored_encoder
 from domi_jax.encoders.precision import with_precision
@@ -84,7 +84,7 @@ def _vectors(
         if found.reads == "text" or not (found.reads or named or looks_like_paths(texts)):
             return embed_texts(texts, found, cache, progress, "embed")[0]
         bad = BadRows("the list", "path", np.array(texts, object))
-        reading = Reading(LoadOptions(), progress, encoder=found)
+        reading = ReadRequest(LoadOptions(), progress, encoder=found)
         inputs = check_images(partial(open_file, Path.cwd()), texts, bad, reading)
         if bad.faults:
             raise DomiError(f"{found.name} reads photos, and cannot read {bad.lines()[0]}")
@@ -95,9 +95,9 @@ def is_picture(value: Any) -> bool:
     return isinstance(value, Image.Image) or getattr(value, "ndim", 0) > 1
 
 
-def encoder_for(reading: Reading) -> Encoder | None:
+def encoder_for(reading: ReadRequest) -> Encoder | None:
     """That of the training data, which the options may give again; or else the one they name."""
-    options, stored = reading.options, reading.known.embedding
+    options, stored = reading.options, reading.trained.embedding
     if stored is not None:
         used = "int8" if stored.usage.int8 else "float32"
         if options.encoder_precision not in (None, used):
@@ -123,7 +123,7 @@ def encoder_for(reading: Reading) -> Encoder | None:
     return encoder
 
 
-def embedded(data: Data, reading: Reading, trained: Encoding | None, place: str) -> Data:
+def embedded(data: Data, reading: ReadRequest, trained: Encoding | None, place: str) -> Data:
     """With its photos as vectors. Texts are vectors already: a table's reader sees to that."""
     encoder, options = reading.encoder, reading.options
     assert encoder is not None
@@ -159,7 +159,7 @@ def record_of(
     return with_probes(record, encoder, cells)
 
 
-def embedded_again(data: Data, stored: Embedding, reading: Reading, place: str) -> Data:
+def embedded_again(data: Data, stored: Embedding, reading: ReadRequest, place: str) -> Data:
     """With the vectors that its photos or texts have when the encoder is used as `stored` says."""
     assert data.originals is not None
     given = reading.options.encoder

@@ -9,8 +9,8 @@ import numpy as np
 
 from domi_jax.core.data import DomainData
 from domi_jax.data.bad_rows import BadRows
-from domi_jax.data.tables import features, values
-from domi_jax.data.tables.columns import Cells, Column, Typed
+from domi_jax.data.columns import matrix, parsing
+from domi_jax.data.columns.cells import Cells, Column, Typed
 
 _UNSEEN = "(unseen)"
 
@@ -41,11 +41,13 @@ def refitted(data: DomainData) -> DomainData:
         return data.filled_from(slice(None))
     table, parsed = decode(data, "the training rows"), []
     for column in data.encoding.columns:
-        own = None if column.kind == "category" else values.column_numbers(table, column.name, None)
+        own = (
+            None if column.kind == "category" else parsing.column_numbers(table, column.name, None)
+        )
         bare = replace(column, flagged=False, fill=(), offset=0.0)
-        parsed.append(values.Parsed(column.name, bare, own and own.values))
+        parsed.append(parsing.Parsed(column.name, bare, own and own.values))
     # Its categories have the spellings that they are to keep.
-    x, encoding, _ = features.encode(table, parsed, np.arange(len(data)), None, exact_names=True)
+    x, encoding, _ = matrix.encode(table, parsed, np.arange(len(data)), None, exact_names=True)
     return data.with_columns(x, replace(data.encoding, columns=encoding.columns))
 
 

@@ -1,0 +1,180 @@
+"""Brings rows that are already read into the encoding and the labels of the training data."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from domi_jax.core.arrays import RawTable
+from domi_jax.core.data import DomainData
+from domi_jax.core.encoding import Encoding
+from domi_jax.core.errors import DomiError
+from domi_jax.core.formatting import listed
+from domi_jax.core.progress import Progress, notices
+from domi_jax.core.spellings import column_key, value_key
+from domi_jax.core.types import Name
+from domi_jax.data.columns import matrix, parsing
+from domi_jax.data.columns.cells import as_text
+from domi_jax.data.columns.frames import all_rows
+from domi_jax.data.columns.numbers import TRUTH
+from domi_jax.data.columns.recoding import decode
+from domi_jax.data.embedding import embedded, embedded_again, encoder_for
+from domi_jax.data.images.rows import ImageRows
+from domi_jax.data.images.scales import check_grey_range, on_training_scale
+from domi_jax.data.options import LoadOptions
+from domi_jax.data.reading import DataOrModel, ReadRequest, spelt_like
+from domi_jax.data.sources import check_shape, read_source
+from domi_jax.encoders.lookup import stored_encoder
+
+
+def read_file_like(
+    path: Path, like: DomainData, options: LoadOptions, progress: Progress
+) -> DomainData:
+    """The rows of a file or a folder, without labels, encoded as `like` is."""
+    request = ReadRequest(options, progress, like.encoding, like, needs="inputs")
+    return conform_inputs(read_source(path, request), request, str(path))
+
+
+def conform_inputs(
+    data: DomainData,
+    request: ReadRequest,
+    role: str,
+    *,
+    resize_files: bool = False,
+    any_size: bool = False,
+) -> DomainData:
+    """`data` in the encoding of training, or an error that calls it `role`.
+
+    Args:
+        resize_files: image files that were loaded at another size get that of training.
+        any_size: images may keep a size other than that of training.
+    """
+    trained = request.trained
+    if trained.embedding and data.x.ndim == 4:
+        if isinstance(data.x, ImageRows):
+            data = _in_encoding(data, trained.photo_encoding, role, resize_files=True)
+        data = embedded(data, replace(request, encoder=encoder_for(request)), trained, role)
+    _check_same_encoder(data.encoding, trained, role)
+    if trained.reader and data.x.ndim == 2:
+        data, trained = trained.reader.conform(data, trained, role)
+    embedding = data.encoding.embedding
+    if embedding and trained.embedding and embedding.usage != trained.embedding.usage:
+        data = embedded_again(data, trained.embedding, request, role)
+    data = _in_encoding(data, trained, role, resize_files)
+    if not (any_size and data.x.ndim == 4):
+        check_shape(role, data.x.shape[1:], trained)
+    return data
+
+
+def conform_labels(data: DomainData, like: DataOrModel) -> DomainData:
+    """`data` with the task of training, and its spellings: 1, 1.0 and "1" are one class."""
+    data = spelt_like(data, like)
+    if data.task != like.task:
+        data = data.relabelled(data.y, data.domain, like.task)
+    trained_classes = set(like.class_names)
+    if like.task == "regression" or trained_classes.issuperset(data.class_names):
+        return data
+    by_number: dict[str, list[Name]] = {}
+    for name in like.class_names:
+        by_number.setdefault(_number_key(name), []).append(name)
+
+    def as_trained(name: Name) -> Name:
+        matches = by_number.get(_number_key(name), [])
+        return matches[0] if name not in trained_classes and len(matches) == 1 else name
+
+    classes = list(map(as_trained, data.class_names))
+    if classes == data.class_names:
+        return data
+    if isinstance(like.class_names[0], str):
+        classes = list(map(as_text, classes))
+    elif any(isinstance(name, str) for name in classes):
+        return data  # labels cannot mix text and numbers; a later notice names the unknown classes
+    return data.relabelled(np.array([*classes, None], object)[data.class_ids], data.domain)
+
+
+def _number_key(name: Name) -> str:
+    """Equal for the ways to write one number or truth value. Other text is its own key."""
+    text = as_text(name)
+    if text.lower() in TRUTH:
+        return text.lower()
+    return value_key(text) if text[-1:].isdigit() and not text[:1].isalpha() else text
+
+
+def _check_same_encoder(given: Encoding, trained: Encoding, role: str) -> None:
+    if (new := given.embedding) is None or (stored := trained.embedding) is None:
+        return
+    if new.own and stored.own and new != stored:
+        # This raises unless the user's function still gives the vectors of both records.
+        stored_encoder(stored, stored_encoder(new))
+    elif new.checksum != stored.checksum:
+        raise DomiError(
+            f"{role} was embedded by {new.encoder}, otherwise than the training data by "
+            f"{stored.encoder}; give its file, or load it with like="
+        )
+    if list(map(column_key, new.texts)) != list(map(column_key, stored.texts)):
+        raise DomiError(
+            f"{role} has vectors of the columns {listed(new.texts)}, and training had "
+            f"{listed(stored.texts)}; give its file, or load it with like="
+        )
+
+
+def _in_encoding(data: DomainData, trained: Encoding, role: str, resize_files: bool) -> DomainData:
+    if trained.reader and data.x.ndim == 4:
+        data, trained = trained.reader.conform(data, trained, role)
+    given = data.encoding
+    if isinstance(data.x, ImageRows):
+        check_grey_range(given, trained, role)
+        files = data.x.encoded_as(trained, resize_files)
+        return data.with_inputs(on_training_scale(files, files.encoding(), trained, role), trained)
+    if given.kind == trained.kind == "images":
+        x = on_training_scale(data.x, given, trained, role)
+        return data if x is data.x else data.with_inputs(x, replace(trained, shape=given.shape))
+    same_kind = given.kind == trained.kind and bool(given.columns) == bool(trained.columns)
+    if same_kind and given.fingerprint_radius != trained.fingerprint_radius:
+        raise DomiError(f"{role} has other fingerprints than the training data; give its SMILES")
+    if not given.columns or not trained.columns:
+        return _matched_by_position(data, trained, role)
+    if given.same_columns(trained):
+        return data.with_columns(trained.filled(data.column_values), trained)
+    return _matched_by_name(data, trained, role)
+
+
+def _matched_by_position(data: DomainData, trained: Encoding, role: str) -> DomainData:
+    """For when the new rows or the training data have no column names."""
+    given = data.encoding
+    data = data.with_offsets(trained.offsets)
+    if given.shape != trained.shape:
+        return data
+    if given.columns:
+        notices.warning(
+            "Training stored no column names, so %s is taken in its own order: %s",
+            role,
+            listed(given.feature_names, 4),
+        )
+    elif trained.columns:
+        notices.warning(
+            "There are no column names in %s, so it is taken in the order of training: %s. "
+            "A file, a data frame or loaded data is matched by name.",
+            role,
+            listed(trained.feature_names, 4),
+        )
+        if isinstance(data.x, np.ndarray) and data.x.dtype == np.float32:
+            return data.with_inputs(data.x, trained)  # with names, it can be encoded again
+    return data
+
+
+def _matched_by_name(data: DomainData, trained: Encoding, role: str) -> DomainData:
+    """Decode the columns of `data`, and encode them again as those of training were."""
+    options = LoadOptions(decimal="point").with_settings_of(trained)
+    table = decode(data, role).with_declared_missing(options.missing_values)
+    try:
+        parsed = parsing.parse_like(table, trained, options)
+    except DomiError as error:
+        raise DomiError(
+            f"{error}. If its source has them, give that, or load it with like="
+        ) from error
+    x, _, exact = matrix.encode(table, parsed, all_rows(table), trained)
+    recoded, raw = data.with_columns(x, trained), data.raw
+    frame_rows = raw.frame_rows if raw.frame is None else raw.frame_rows[raw.rows]
+    recoded.raw = RawTable(np.arange(len(x)), exact, raw.frame, frame_rows)
+    return recoded
