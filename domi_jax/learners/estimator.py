@@ -37,7 +37,7 @@ class Examples(NamedTuple):
         y: positions in `classes`, all of which occur; or numbers, if there are no classes.
         weights: per row, or None.
         frame: gives the same rows as a data frame, or None.
-        vector_of: as in the `Encoding`.
+        embedding_numbers: as in the `Encoding`.
         sequences: as in the `DomainData`.
     """
 
@@ -47,7 +47,7 @@ class Examples(NamedTuple):
     domains: np.ndarray
     weights: np.ndarray | None
     frame: Callable[[], Any]
-    vector_of: np.ndarray | None = None
+    embedding_numbers: np.ndarray | None = None
     sequences: np.ndarray | None = None
 
 
@@ -145,10 +145,10 @@ class BuiltIn(Estimator):
         x = examples.x
         varying = np.count_nonzero(x != np.median(x, axis=0), axis=0) >= self.fewest
         varying[0] |= not varying.any()
-        vector_of = (
+        embedding_numbers = (
             None if examples.embedding_numbers is None else examples.embedding_numbers[varying]
         )
-        shift, scale = shift_and_scale(x[:, varying], vector_of)
+        shift, scale = shift_and_scale(x[:, varying], embedding_numbers)
         learnt = self.learn(examples._replace(x=(x[:, varying] - shift) * scale), seed, tune)
         inputs = {"columns": np.flatnonzero(varying), "shift": shift, "scale": scale}
         settled = {"penalty": float(learnt["penalty"][0])} if "penalty" in learnt else {}
@@ -200,6 +200,8 @@ def _examples_of(data: DomainData, rows: np.ndarray, asked_weights: Any) -> Exam
     present, y = np.unique(y, return_inverse=True)
     classes = [data.class_names[at] for at in present] if data.class_names else []
     y, frame = y if classes else data.y[rows].astype(float), partial(frame_of, data, rows)
-    x, vector_of = flatten_rows(data.x[rows]), data.encoding.embedding_numbers
+    x, embedding_numbers = flatten_rows(data.x[rows]), data.encoding.embedding_numbers
     sequences = None if data.sequences is None else data.sequences[rows]
-    return Examples(x, y, classes, data.domain_ids[rows], weights, frame, vector_of, sequences)
+    return Examples(
+        x, y, classes, data.domain_ids[rows], weights, frame, embedding_numbers, sequences
+    )

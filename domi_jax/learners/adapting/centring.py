@@ -40,8 +40,8 @@ class Centring:
     def of(cls, form: str, data: DomainData, rows: np.ndarray) -> Self:
         sample = data.x[rows[:: -(-len(rows) // _SAMPLE)]]
         measured = ((sample != 0) & (sample != 1)).any(0)
-        if (vector_of := data.encoding.embedding_numbers) is not None:
-            measured |= vector_of > 0
+        if (embedding_numbers := data.encoding.embedding_numbers) is not None:
+            measured |= embedding_numbers > 0
         usual = sample[:, measured].mean(0, np.float64)
         return cls(form, np.flatnonzero(measured), usual, data.encoding.width)
 

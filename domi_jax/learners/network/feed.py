@@ -27,14 +27,14 @@ class Scaling(NamedTuple):
 
     @classmethod
     def of(
-        cls, x: Inputs, pretrained: bool = False, vector_of: np.ndarray | None = None
+        cls, x: Inputs, pretrained: bool = False, embedding_numbers: np.ndarray | None = None
     ) -> "Scaling":
         """Vectors are standardised by a spread of all rows, so selections do not differ in it."""
         if pretrained:
             return cls(IMAGENET_MEAN, 1 / IMAGENET_STD)
         if x.ndim == 4:
             return cls(np.zeros(x.shape[-1], np.float32), np.ones(x.shape[-1], np.float32))
-        return cls(*shift_and_scale(x, vector_of))
+        return cls(*shift_and_scale(x, embedding_numbers))
 
     def apply(
         self, x: jax.Array, images: bool, augment: Callable[[jax.Array], jax.Array] | None = None
