@@ -14,7 +14,7 @@ import pandas as pd
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 import domi_jax as domi
-from domi_jax.report.compare.sampler_gains import paired_gain, scores_of
+from domi_jax.report.study.findings import paired_gain, scores_of
 from domi_jax.scoring.metrics import METRICS
 from domi_jax.study.paper.natural import RAW_SETS, read_set
 

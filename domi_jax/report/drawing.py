@@ -32,6 +32,8 @@ _STYLE = {
 
 @dataclass(frozen=True)
 class Plot:
+    """A picture for a page, which embeds it by its `uri`."""
+
     png: bytes
     caption: str
 
@@ -45,7 +47,7 @@ def draw(paint: Callable[["Figure"], None], size: tuple[float, float], dpi: int 
     from matplotlib import style
     from matplotlib.figure import Figure
 
-    # Such a name shows as boxes in a plot, and stands in full in the tables beside it.
+    # A name in a script that the font lacks shows as boxes, and is legible in the tables.
     no_glyph = "Glyph .* missing|Matplotlib currently does not support"
     with ignoring_warnings(no_glyph), style.context(["default", _STYLE]):
         figure = Figure(figsize=size, dpi=dpi)

@@ -1,7 +1,5 @@
 """HTML pages from the templates, and the sentence that says what data a page is about."""
 
-from typing import Any
-
 import jinja2
 
 from domi_jax.core.data import DomainData
@@ -9,7 +7,7 @@ from domi_jax.core.formatting import counted
 from domi_jax.report.tables import plain
 
 
-def render(template: str, **values: Any) -> str:
+def render(template: str, **values: object) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("domi_jax.report"),
         autoescape=True,
@@ -22,28 +20,28 @@ def render(template: str, **values: Any) -> str:
 
 
 def subject_of(data: DomainData) -> str:
-    """Names the file, the domain and the label."""
-    known, in_folders = data.encoding, data.origin_name == "path"
+    """Names the file, the domain and the label, for a reader who has nothing but the page."""
+    encoding, in_folders = data.encoding, data.origin_name == "path"
     rows = counted(len(data), "row" if data.photos is None else "image")
-    domain = _origin(known.domain_column, "an image's folder" if in_folders else "")
-    said = (
+    domain_origin = _given_by(encoding.domain_column, "an image's folder" if in_folders else "")
+    text = (
         f"The data{f' is “{data.place}”, and' if data.place else ''} has {rows} from "
-        f"{counted(len(data.domain_names), 'domain')}. A domain is one source of data{domain}. "
+        f"{counted(len(data.domain_names), 'domain')}. "
+        f"A domain is one source of data{domain_origin}. "
     )
     if data.y is None:
-        return plain(f"{said}There are no labels yet.")
+        return plain(f"{text}There are no labels yet.")
     kind = "a number" if data.values is not None else f"one of {len(data.class_names):,} classes"
-    own = "the folder within that" if in_folders and not known.domain_column else ""
-    label = _origin(known.label_column, own)
+    subfolder = "the folder within that" if in_folders and not encoding.domain_column else ""
+    label_origin = _given_by(encoding.label_column, subfolder)
     if data.added is not None and data.added.answered.any():
-        label = (
-            ", given in a labelling campaign"
-            if data.added.own_labels is None or not label
-            else f"{label} and in a labelling campaign"
-        )
-    return plain(f"{said}The label, which a model learns to predict, is {kind}{label}.")
+        if data.added.own_labels is None or not label_origin:
+            label_origin = ", given in a labelling campaign"
+        else:
+            label_origin += " and in a labelling campaign"
+    return plain(f"{text}The label, which a model learns to predict, is {kind}{label_origin}.")
 
 
-def _origin(column: str | None, otherwise: str) -> str:
-    where = f"the column “{column}”" if column else otherwise
-    return where and f", given by {where}"
+def _given_by(column: str | None, otherwise: str) -> str:
+    origin = f"the column “{column}”" if column else otherwise
+    return origin and f", given by {origin}"

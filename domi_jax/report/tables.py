@@ -6,12 +6,11 @@ import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from rich import box
 from rich.cells import cell_len
 from rich.console import Console
-from rich.table import Table as Grid
+from rich.table import Table as RichTable
 from rich.text import Text
 
 from domi_jax.core.errors import DomiError
@@ -23,7 +22,7 @@ WIDTH = 80
 MISSING = "–"
 
 _WRAPPED_WIDTH = 26
-_FIGURE = re.compile(r"[-+]?\d[\d.,e+\-% ±/]*|–|")
+_NUMERIC_CELL = re.compile(r"[-+]?\d[\d.,e+\-% ±/]*|–|")
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*\[\]|$~#]|(?<![^\W_])_|_(?![^\W_])")
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
@@ -40,8 +39,8 @@ class Table:
     """A titled table. Cells are text or numbers; the first column names the row."""
 
     title: str
-    header: Sequence[Any]
-    rows: Sequence[Sequence[Any]]
+    header: Sequence[object]
+    rows: Sequence[Sequence[object]]
     note: str = ""
 
     def cells(self) -> list[list[str]]:
@@ -49,9 +48,10 @@ class Table:
         return [[plain(cell) for cell in row] for row in (self.header, *self.rows)]
 
     def numeric_columns(self) -> list[bool]:
+        """For each column, whether it holds only numbers, and so is aligned to the right."""
         return [
-            place > 0 and all(_FIGURE.fullmatch(cell) for cell in column[1:])
-            for place, column in enumerate(zip(*self.cells(), strict=True))
+            index > 0 and all(_NUMERIC_CELL.fullmatch(cell) for cell in column[1:])
+            for index, column in enumerate(zip(*self.cells(), strict=True))
         ]
 
 
@@ -59,7 +59,7 @@ class Table:
 class Section:
     """Tables under one heading. `about` says what was run.
 
-    The `verdict`, and the `commands` by what they do, follow the tables. LaTeX has neither.
+    The `verdict` and the `commands`, each under its purpose, follow the tables, except in LaTeX.
     """
 
     title: str
@@ -78,32 +78,43 @@ def _load_table(path: Path) -> Table:
     body = read_document(path, "table", FORMAT_VERSION)
     try:
         table = Table(body["title"], body["header"], body["rows"], body.get("note") or "")
-        whole = bool(table.numeric_columns())
+        is_intact = bool(table.numeric_columns())  # it raises if the rows differ in length
     except (KeyError, TypeError, ValueError):
-        whole = False
-    if not whole:
+        is_intact = False
+    if not is_intact:
         raise DomiError(
             f"{path} is a damaged table: it needs a title, a header, and rows as long as the header"
         )
     return table
 
 
-def plain(value: Any) -> str:
+def plain(value: object) -> str:
     """One line of text, with control characters spelt out so that no terminal obeys them."""
     if value is None:
         return MISSING
     text = f"{value:.6g}" if isinstance(value, float) else str(value)
     if text.isprintable():
         return text
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
-def listed(names: Sequence[Any], most: int = 10) -> str:
+def listed(names: Sequence[object], most: int = 10) -> str:
+    """Up to `most` names without quotes, and how many more there are."""
     return joined([plain(str(name)) for name in names], most)
 
 
 def paragraph(text: str, indent: str = "") -> str:
     return textwrap.fill(plain(text), WIDTH, subsequent_indent=indent, break_on_hyphens=False)
+
+
+def bullets(sentences: Sequence[str], heading: str = "") -> str:
+    items = [paragraph(f"- {sentence}", "  ") for sentence in sentences]
+    return "\n".join([paragraph(heading), *items] if heading else items)
+
+
+def code_block(lines: Sequence[str]) -> str:
+    """Indented, and not wrapped, so that a command can be copied."""
+    return "\n".join(f"    {plain(line)}" for line in lines)
 
 
 def terminal_text(sections: Sequence[Section]) -> str:
@@ -113,43 +124,42 @@ def terminal_text(sections: Sequence[Section]) -> str:
         rule = "=" * min(cell_len(heading), WIDTH)
         blocks.append(f"{heading}\n{rule}\n{paragraph(section.about)}".rstrip())
         blocks += map(table_text, section.tables)
-        blocks.append("\n".join(paragraph(f"- {each}", "  ") for each in section.verdict))
-        blocks += (f"{paragraph(what)}\n{_code(how)}" for what, how in section.commands.items())
+        blocks.append(bullets(section.verdict))
+        for purpose, lines in section.commands.items():
+            blocks.append(f"{paragraph(purpose)}\n{code_block(lines)}")
     return "\n\n".join(filter(None, blocks))
 
 
-def _code(lines: Sequence[str]) -> str:
-    return "\n".join(f"    {plain(line)}" for line in lines)
-
-
 def table_text(table: Table) -> str:
-    grids = "\n\n".join(_grid(table, columns) for columns in _column_runs(table))
+    grids = "\n\n".join(_grid(table, columns) for columns in _column_blocks(table))
     return f"{paragraph(table.title)}\n{grids}\n{paragraph(table.note)}".rstrip()
 
 
-def _column_runs(table: Table) -> Iterator[list[int]]:
+def _column_blocks(table: Table) -> Iterator[list[int]]:
     """A table too wide for the terminal continues below, with its first column repeated."""
     widths = [
         min(max(map(cell_len, column)), _WRAPPED_WIDTH) + 1
         for column in zip(*table.cells(), strict=True)
     ]
-    run = [0]
+    block = [0]
     for column in range(1, len(widths)):
-        if len(run) > 1 and sum(widths[c] + 1 for c in [*run, column]) > WIDTH + 2:
-            yield run
-            run = [0]
-        run.append(column)
-    yield run
+        if len(block) > 1 and sum(widths[index] + 1 for index in [*block, column]) > WIDTH + 2:
+            yield block
+            block = [0]
+        block.append(column)
+    yield block
 
 
 def _grid(table: Table, columns: list[int]) -> str:
     header, *rows = table.cells()
     numeric = table.numeric_columns()
-    grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
-    for c in columns:
-        grid.add_column(Text(header[c]), justify="right" if numeric[c] else "left", overflow="fold")
+    grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    for column in columns:
+        grid.add_column(
+            Text(header[column]), justify="right" if numeric[column] else "left", overflow="fold"
+        )
     for row in rows:
-        grid.add_row(*(Text(row[c]) for c in columns))
+        grid.add_row(*(Text(row[column]) for column in columns))
     buffer = io.StringIO()
     Console(file=buffer, width=WIDTH, color_system=None, force_jupyter=False).print(grid)
     return "\n".join(line.rstrip() for line in buffer.getvalue().splitlines())
@@ -164,8 +174,9 @@ def markdown_text(sections: Sequence[Section]) -> str:
             lines.insert(1, ["--:" if numeric else "---" for numeric in table.numeric_columns()])
             grid = "\n".join(f"| {' | '.join(line)} |" for line in lines)
             blocks += [f"### {_markdown(table.title)}", grid, _markdown(table.note)]
-        blocks.append("\n".join(f"- {_markdown(each)}" for each in section.verdict))
-        blocks += (f"{_markdown(what)}\n\n{_code(how)}" for what, how in section.commands.items())
+        blocks.append("\n".join(f"- {_markdown(sentence)}" for sentence in section.verdict))
+        for purpose, lines in section.commands.items():
+            blocks += [_markdown(purpose), code_block(lines)]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 

@@ -110,7 +110,7 @@ def test_gains_are_paired_by_seed_and_diverged_runs_drop_out(record):
     records += [record("level1", 3, None, failure="the loss is NaN")]
     text = squeezed(study_text(records))
     # Differences 1, 2, 3: 4.303 / sqrt(3) = 2.5.
-    assert "level1 vs level0 CORAL +2.0 ± 2.5 3 unresolved" in text
+    assert "level1 vs level0 CORAL +2.0 ± 2.5 unresolved 3" in text
     assert "Source: the full set. Model: convnet. Seeds: 0–3." in text
     assert "8 runs, 1 diverged" in text
     assert "level1 CORAL 3 the loss is NaN" in text
@@ -132,8 +132,8 @@ def test_a_backbone_with_one_pair_has_no_interval_and_stays_out_of_the_pool(stud
     text = squeezed(
         study_text(study({"level0": 0, "greedy": 0.2}, {"dann": 5, "fish": 1, "mmd": 5}))
     )
-    assert re.search(r"FISH \+[\d.]+ 1 unresolved", text)
-    assert re.search(r"pooled, 2 of 3 \+[\d.]+ ± [\d.]+ 10 better", text)
+    assert re.search(r"FISH \+[\d.]+ unresolved 1", text)
+    assert re.search(r"pooled, 2 of 3 \+[\d.]+ ± [\d.]+ better 10", text)
 
 
 def test_the_paper_stands_only_beside_its_own_experiment(study, table_1):
@@ -153,9 +153,9 @@ def test_the_side_claims_are_measured(record):
         for seed, test in enumerate(0.5 + spread * rng.normal(size=21))
     ]
     text = squeezed(study_text(records))
-    assert re.search(r"spread: level2 vs level0 CORAL -[\d.]+ ± [\d.]+ 21 narrower", text)
-    assert "gap: level2 vs level0 CORAL -3.0 ± 0.3 21 narrower" in text
-    assert "gap: level2 vs level1 CORAL +2.0 ± 0.3 21 wider" in text
+    assert re.search(r"spread: level2 vs level0 CORAL -[\d.]+ ± [\d.]+ narrower 21", text)
+    assert "oracle excess: level2 vs level0 CORAL -3.0 ± 0.3 narrower 21" in text
+    assert "oracle excess: level2 vs level1 CORAL +2.0 ± 0.3 wider 21" in text
 
 
 def test_a_small_study_lists_its_angles(study):

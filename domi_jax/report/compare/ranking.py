@@ -1,198 +1,264 @@
-"""The figures of a search: each learner's picked runs, its scores, and its paired gains."""
+"""The figures of `compare_learners`: each learner's best runs, its scores and its paired gains."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 
 from domi_jax.core.records import RunRecord
 from domi_jax.core.types import Name
-from domi_jax.report.compare.search_plan import Plan, Planned
+from domi_jax.report.compare.search_plan import PlannedRun, PlannedSetting, SearchPlan
 from domi_jax.scoring.interval import Interval
 from domi_jax.scoring.metrics import find_metric
 from domi_jax.scoring.paired import crossed_estimate, two_way_estimate
 from domi_jax.scoring.score import FEWEST_RANKED_ROWS
 
-Scores = dict[str, Any]
-"""Of one model: `validation`, `test`, `domains`, `units`, and perhaps those of its `last` epoch."""
 
-Picks = dict[tuple[int, int], Scores]
-"""By fold and seed."""
+class EpochScores(TypedDict):
+    """The `test` score of a fold, and for each of its `domains` the name, rows and score."""
+
+    test: float
+    domains: list[tuple[Name, int, float]]
 
 
-class Setting(NamedTuple):
-    """The hyperparameters that differ from the defaults, and the commands that use them."""
+class ModelScores(EpochScores):
+    """What a search's record holds for one model, at the epoch that the validation rows picked.
 
-    values: dict[str, Any]
-    commands: list[str]
+    `units` has the weight and the score of each independent part of the test rows.
+    """
+
+    validation: float
+    units: dict[str, list[float]]
+    last: NotRequired[EpochScores]
+
+
+class PickedRun(NamedTuple):
+    run: PlannedRun
+    scores: ModelScores
+
+
+FoldAndSeed = tuple[int, int]
+Picks = dict[FoldAndSeed, PickedRun]
+"""The best of a learner's settings, for each fold and seed."""
 
 
 class Ranking:
-    """Scores are in the metric's own units. A learner has them only if it has every fold and seed.
+    """Scores are in the metric's own units, so a share runs from 0 to 1.
 
-    Otherwise one that diverged on a hard fold would win by that.
+    A learner is scored only if it has a run in every fold and seed. Otherwise one that diverged on
+    a hard fold would gain by it. Methods take and give None for a learner without such picks.
     """
 
-    def __init__(self, plan: Plan, records: Iterable[RunRecord]) -> None:
+    def __init__(self, plan: SearchPlan, records: Iterable[RunRecord]) -> None:
         self.plan, self.metric = plan, find_metric(plan.metric)
-        found = {record.identity.name: record for record in records if record.kind == "search"}
-        self.finished = {run: found[run.name] for run in plan.runs if run.name in found}
-        self._tries: dict[tuple[str, str], dict[tuple[int, int], list[Planned]]] = defaultdict(
-            lambda: defaultdict(list)
-        )
+        by_name = {record.identity.name: record for record in records if record.kind == "search"}
+        self.finished = {run: by_name[run.name] for run in plan.runs if run.name in by_name}
+        self._runs: dict[tuple[str, str], dict[FoldAndSeed, list[PlannedRun]]] = defaultdict(dict)
         for run in plan.runs:
-            self._tries[run.learner, run.arm][run.fold, run.seed].append(run)
+            self._runs[run.learner, run.arm].setdefault((run.fold, run.seed), []).append(run)
 
     @property
     def is_complete(self) -> bool:
         return len(self.finished) == len(self.plan.runs)
 
-    @property
-    def diverged(self) -> int:
-        return sum(record.failure is not None for record in self.finished.values())
+    def picks(self, learner: str, arm: str | None = None, side: str = "own") -> Picks | None:
+        """For each fold and seed, the setting that did best on the validation rows.
 
-    def picks(self, learner: str, arm: str | None = None, part: str = "own") -> Picks | None:
-        """For each fold and seed, the try that did best on the validation rows.
-
-        `part` is "own", or at equal rows "arm" or "baseline".
+        `side` is "own" for the arm as chosen. At equal rows, it is "arm" or "baseline".
         """
-        return self._best(learner, arm or self.plan.main_arm, part, "validation")
+        return self._best(learner, arm or self.plan.main_arm, side, "validation")
 
     def oracle_picks(self, learner: str) -> Picks | None:
-        """By the test labels, among the kept and the last epoch of each try."""
+        """Picked by the test labels, among the kept and the last epoch of each setting."""
         return self._best(learner, self.plan.main_arm, "own", "test")
 
-    def _best(self, learner: str, arm: str, part: str, by: str) -> Picks | None:
+    def _best(
+        self, learner: str, arm: str, side: str, criterion: Literal["validation", "test"]
+    ) -> Picks | None:
         picks = {}
-        for key, runs in self._tries[learner, arm].items():
+        for fold_and_seed, runs in self._runs[learner, arm].items():
             if any(run not in self.finished for run in runs):
                 return None
-            tried: list[Scores] = [
-                s | {"run": run} for run in runs if (s := self._scores(run, part))
+            candidates = [
+                PickedRun(run, scores) for run in runs if (scores := self._scores(run, side))
             ]
-            if by == "test":
-                tried += [each | each["last"] for each in tried if "last" in each]
-            if not tried:
+            if criterion == "test":
+                candidates += [
+                    PickedRun(run, {**scores, **scores["last"]})
+                    for run, scores in candidates
+                    if "last" in scores
+                ]
+            if not candidates:
                 return None
-            picks[key] = max(tried, key=lambda each: self.metric.sign * each[by])
+            picks[fold_and_seed] = max(
+                candidates, key=lambda candidate: self.metric.sign * candidate.scores[criterion]
+            )
         return picks
 
-    def _scores(self, run: Planned, part: str) -> Scores | None:
-        """A side that lost no rows was not trained again."""
-        parts = self.finished[run].comparison
-        if part == "baseline" and part not in parts:
-            randoms = self._tries[run.learner, self.plan.arms[0]][run.fold, run.seed]
-            record = self.finished.get(next(r for r in randoms if r.number == run.number))
+    def _scores(self, run: PlannedRun, side: str) -> ModelScores | None:
+        """None if it diverged. A side that lost no rows was not trained again, so has no entry."""
+        by_side = self.finished[run].comparison
+        if side == "baseline" and side not in by_side:
+            random_runs = self._runs[run.learner, self.plan.arms[0]][run.fold, run.seed]
+            record = self.finished.get(random_runs[run.setting_number])
             return record.comparison["own"] if record else None
-        return parts.get(part, parts["own"])
+        return by_side.get(side, by_side["own"])
 
     def mean(self, picks: Picks | None) -> float | None:
         """Every test domain counts the same, so a fold counts by how many it has."""
         if picks is None:
             return None
         weights = [len(self.plan.folds[fold]) for fold, _ in picks]
-        return fmean([each["test"] for each in picks.values()], weights)
+        return fmean([pick.scores["test"] for pick in picks.values()], weights)
 
-    def score(self, picks: Picks | None) -> Interval | None:
-        if picks is None:
-            return None
-        found, (low, high) = self._estimate([(1, picks)], 1), self.metric.bounds
-        return replace(found, low=max(found.low, low), high=min(found.high, high))
-
-    def gain(
-        self, pairs: Sequence[tuple[Picks | None, Picks | None]], tries: int
-    ) -> Interval | None:
-        """The mean of the first of each pair less the second. Above 0 is better."""
-        weight, terms = self.metric.sign / len(pairs), []
-        for ours, theirs in pairs:
-            if ours is None or theirs is None:
-                return None
-            terms += [(weight, ours), (-weight, theirs)]
-        return self._estimate(terms, tries)
-
-    def _estimate(self, terms: Sequence[tuple[float, Picks]], tries: int) -> Interval:
-        """Of a weighted sum of scores, which are paired by fold, seed and unit of the test rows."""
-        values, units = {}, {}
-        for key, first in terms[0][1].items():
-            values[key] = sum(weight * picks[key]["test"] for weight, picks in terms)
-            units[key] = {
-                f"{key[0]}/{unit}": (
-                    size,
-                    sum(w * picks[key]["units"][unit][1] for w, picks in terms),
-                )
-                for unit, (size, _) in first["units"].items()
-            }
-        seeds = self.plan.seeds
-        if self.plan.domains_vary and len(self.plan.folds) > 1:
-            # Draws count alike there, so a larger fold is moved further from the mean.
-            domains = np.array([len(self.plan.folds[fold]) for fold, _ in values])
-            mean = fmean(values.values(), domains.tolist())
-            draws, parts = {}, {}
-            for at, (key, share) in enumerate(zip(values, domains / domains.mean(), strict=True)):
-                draws[at] = mean + share * (values[key] - mean)
-                parts[at] = {unit: (n, share * score) for unit, (n, score) in units[key].items()}
-            return replace(crossed_estimate(draws, parts, tries), count=len(seeds))
-        tables = []
-        for fold in range(len(self.plan.folds)):
-            table = np.array([list(units[fold, seed].values()) for seed in seeds])
-            sizes, scores = table[0, :, 0] / table[0, :, 0].mean(), table[..., 1]
-            moves = sizes * (scores - np.average(scores, 1, sizes)[:, None])
-            tables.append(moves + [[values[fold, seed]] for seed in seeds])
-        return two_way_estimate(tables, tries)
+    def scores_on(self, arm: str) -> dict[str, Interval]:
+        """The mean test score of each learner that was trained on the arm's domains."""
+        lowest, highest = self.metric.bounds
+        scores = {}
+        for learner in self.plan.learners:
+            if (picks := self.picks(learner, arm)) is not None:
+                score = self._weighted_sum([(1, picks)], 1)
+                low, high = max(score.low, lowest), min(score.high, highest)
+                scores[learner] = replace(score, low=low, high=high)
+        return scores
 
     @cached_property
     def scores(self) -> dict[str, Interval]:
-        found = {learner: self.score(self.picks(learner)) for learner in self.plan.learners}
-        return {learner: score for learner, score in found.items() if score}
-
-    @cached_property
-    def gains(self) -> dict[str, Interval]:
-        first, *others = self.plan.learners
-        found = {o: self.gain([(self.picks(o), self.picks(first))], len(others)) for o in others}
-        return {learner: gain for learner, gain in found.items() if gain}
+        return self.scores_on(self.plan.main_arm)
 
     @property
     def best(self) -> str | None:
-        return max(self.scores, key=lambda n: self.metric.sign * self.scores[n].mean, default=None)
+        merits = {name: self.metric.sign * score.mean for name, score in self.scores.items()}
+        return max(merits, key=merits.__getitem__, default=None)
+
+    @cached_property
+    def gains(self) -> dict[str, Interval]:
+        """Against the first learner."""
+        first, *others = self.plan.learners
+        return {
+            learner: gain
+            for learner in others
+            if (gain := self._mean_gain([(self.picks(learner), self.picks(first))], len(others)))
+        }
 
     def sampler_gain(self, arm: str, learners: Sequence[str]) -> Interval | None:
-        """Over random domains at equal rows, in the mean over `learners`."""
-        pairs = [(self.picks(n, arm, "arm"), self.picks(n, arm, "baseline")) for n in learners]
-        cells = 1 if list(learners) == self.plan.learners else len(self.plan.learners)
-        return self.gain(pairs, cells * (len(self.plan.arms) - 1))
+        """The arm's gain over random domains at equal rows, in the mean over `learners`."""
+        pairs = [
+            (self.picks(learner, arm, "arm"), self.picks(learner, arm, "baseline"))
+            for learner in learners
+        ]
+        gains_per_arm = 1 if list(learners) == self.plan.learners else len(self.plan.learners)
+        return self._mean_gain(pairs, gains_per_arm * (len(self.plan.arms) - 1))
+
+    def _mean_gain(
+        self, pairs: Sequence[tuple[Picks | None, Picks | None]], comparisons: int
+    ) -> Interval | None:
+        """The mean gain of the first of each pair over the second. Above 0 is better."""
+        weight, terms = self.metric.sign / len(pairs), []
+        for challenger, baseline in pairs:
+            if challenger is None or baseline is None:
+                return None
+            terms += [(weight, challenger), (-weight, baseline)]
+        return self._weighted_sum(terms, comparisons)
+
+    def _weighted_sum(self, terms: Sequence[tuple[float, Picks]], comparisons: int) -> Interval:
+        """The interval of a weighted sum of scores, paired by fold, seed and unit of the test rows.
+
+        It is wide enough for `comparisons` such intervals to hold at once.
+        """
+        values, units = {}, {}
+        for key, first in terms[0][1].items():
+            weighted = [(weight, picks[key].scores) for weight, picks in terms]
+            values[key] = sum(weight * scores["test"] for weight, scores in weighted)
+            units[key] = {
+                f"{first.run.fold}/{unit}": (
+                    size,
+                    sum(weight * scores["units"][unit][1] for weight, scores in weighted),
+                )
+                for unit, (size, _) in first.scores["units"].items()
+            }
+        if self.plan.domains_vary and len(self.plan.folds) > 1:
+            return self._for_new_domains(values, units, comparisons)
+        return self._for_these_domains(values, units, comparisons)
+
+    def _for_new_domains(
+        self,
+        values: dict[FoldAndSeed, float],
+        units: dict[FoldAndSeed, dict[str, tuple[float, float]]],
+        comparisons: int,
+    ) -> Interval:
+        """Each fold and seed is one draw of test domains.
+
+        `crossed_estimate` counts all draws alike. So a fold with more domains gets its weight by
+        being moved further from the mean.
+        """
+        domains = np.array([len(self.plan.folds[fold]) for fold, _ in values])
+        mean = fmean(values.values(), domains.tolist())
+        draws, draw_units = {}, {}
+        for draw, (key, weight) in enumerate(zip(values, domains / domains.mean(), strict=True)):
+            draws[draw] = mean + weight * (values[key] - mean)
+            draw_units[draw] = {
+                unit: (size, weight * score) for unit, (size, score) in units[key].items()
+            }
+        interval = crossed_estimate(draws, draw_units, comparisons)
+        return replace(interval, count=len(self.plan.seeds))
+
+    def _for_these_domains(
+        self,
+        values: dict[FoldAndSeed, float],
+        units: dict[FoldAndSeed, dict[str, tuple[float, float]]],
+        comparisons: int,
+    ) -> Interval:
+        """The folds are fixed, and only the seeds and the units of each fold vary."""
+        seeds, tables = self.plan.seeds, []
+        for fold in range(len(self.plan.folds)):
+            table = np.array([list(units[fold, seed].values()) for seed in seeds])
+            sizes, scores = table[0, :, 0] / table[0, :, 0].mean(), table[..., 1]
+            deviations = sizes * (scores - np.average(scores, 1, sizes)[:, None])
+            tables.append(deviations + [[values[fold, seed]] for seed in seeds])
+        return two_way_estimate(tables, comparisons)
 
     def by_domain(self, picks: Picks | None, fewest_rows: int = 1) -> dict[Name, float]:
         """Means over the seeds, for the domains whose labels define the metric."""
-        found = defaultdict(list)
-        for name, rows, score in (d for each in (picks or {}).values() for d in each["domains"]):
-            if rows >= fewest_rows:
-                found[name].append(score)
-        return {name: fmean(scores) for name, scores in found.items()}
+        scores = defaultdict(list)
+        for pick in (picks or {}).values():
+            for name, rows, score in pick.scores["domains"]:
+                if rows >= fewest_rows:
+                    scores[name].append(score)
+        return {name: fmean(by_seed) for name, by_seed in scores.items()}
 
     def worst(self, picks: Picks | None) -> float | None:
-        """Among many, a domain of a row or two is not taken for the worst."""
+        """The worst domain's score. Among many domains, those with very few rows do not count."""
         scores = self.by_domain(picks, 1 if self.plan.has_columns else FEWEST_RANKED_ROWS).values()
         return min(scores, key=lambda score: self.metric.sign * score, default=None)
 
-    def setting(self, learner: str) -> Setting | None:
-        """The try with the best validation score over all folds, for a model of all the data.
+    @cached_property
+    def best_settings(self) -> dict[str, PlannedSetting]:
+        """By learner, the setting for a model of all the data."""
+        return {name: best for name in self.scores if (best := self._best_setting(name))}
 
-        Each seed has its own validation rows, so a try is measured against that seed's defaults.
+    def _best_setting(self, learner: str) -> PlannedSetting | None:
+        """The setting with the best validation score over all folds.
+
+        Each seed has its own validation rows, so a setting is measured against its seed's defaults.
         """
-        if learner not in self.scores:
-            return None
-        by_try: dict[tuple[int, int], list[Any]] = defaultdict(list)
-        for run in (r for runs in self._tries[learner, self.plan.main_arm].values() for r in runs):
-            scores = self._scores(run, "own")
-            by_try[run.seed, run.number].append(scores and self.metric.sign * scores["validation"])
-        means = {key: fmean(scores) for key, scores in by_try.items() if None not in scores}
-        defaults = {seed: means.get((seed, 0)) for seed in self.plan.seeds}
-        if None not in defaults.values():
-            means = {key: mean - means[key[0], 0] for key, mean in means.items()}
+        merits, diverged = defaultdict(list), set()
+        for runs in self._runs[learner, self.plan.main_arm].values():
+            for run in runs:
+                key = run.seed, run.setting_number
+                if scores := self._scores(run, "own"):
+                    merits[key].append(self.metric.sign * scores["validation"])
+                else:
+                    diverged.add(key)
+        means = {key: fmean(by_fold) for key, by_fold in merits.items() if key not in diverged}
+        if all((seed, 0) in means for seed in self.plan.seeds):
+            means = {
+                (seed, number): mean - means[seed, 0] for (seed, number), mean in means.items()
+            }
         best = max(means, key=means.__getitem__, default=None)
-        tries = (each for each in self.plan.tries if each[0] == learner)
-        return next((Setting(*each[3:]) for each in tries if tuple(each[1:3]) == best), None)
+        settings = (setting for setting in self.plan.tries if setting.learner == learner)
+        return next((tried for tried in settings if (tried.seed, tried.number) == best), None)

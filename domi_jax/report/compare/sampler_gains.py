@@ -1,22 +1,19 @@
-"""The figures of one comparison: each arm against random domains, at equal rows."""
+"""The figures of `compare`: each arm against random domains, at equal rows and as chosen."""
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from domi_jax.core.records import RunRecord
 from domi_jax.core.types import Name
-from domi_jax.report.study.groups import Group
+from domi_jax.report.study.findings import paired_gain, scores_of
+from domi_jax.report.study.groups import RunGroup
 from domi_jax.scoring.interval import Interval
-from domi_jax.scoring.metrics import Metric, find_metric
-from domi_jax.scoring.paired import crossed_estimate, minimum_estimate
 
-Scores = dict[str, Any]
-"""A run's `test` score and its `units`; for a minimum, also the units' `own` scores."""
+_ROLES = ("baseline", "sampler", "control")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,17 +27,21 @@ class Gain(Interval):
 
 
 @dataclass(frozen=True)
-class Line:
-    """One arm of a comparison, at one size. Its figures are means over the seeds."""
+class ArmResult:
+    """One arm of a comparison, at one size. Its figures are means over the seeds.
+
+    Attributes:
+        at_equal_rows, as_chosen: its gains over random domains, if it has such pairs.
+    """
 
     runs: Sequence[RunRecord]
     score: float | None
-    equal: Interval | None = None
-    as_chosen: Interval | None = None
+    at_equal_rows: Interval | None
+    as_chosen: Interval | None
 
     @property
     def name(self) -> str:
-        """Without the size that tells its records apart."""
+        """Without the suffix for the size, which its records have."""
         return self.runs[0].arm.partition(":")[0]
 
     @property
@@ -48,7 +49,8 @@ class Line:
         return self.runs[0].comparison["role"]
 
     @property
-    def size(self) -> Any:
+    def size(self) -> float:
+        """The number of domains, or the budget."""
         return self.runs[0].comparison["size"]
 
     @property
@@ -57,154 +59,145 @@ class Line:
 
     @property
     def equal_rows(self) -> int | None:
+        """The rows that the arm and random domains were both cut to."""
         rows = [run.comparison["equal"]["rows"] for run in self.runs if "equal" in run.comparison]
         return round(np.mean(rows)) if rows else None
 
     @property
     def domains(self) -> list[tuple[Name, int]]:
-        """The chosen domains, each with its number of seeds, the commonest first."""
+        """The chosen domains, each with the number of seeds that chose it, the commonest first."""
         return Counter(name for run in self.runs for name in _domains_of(run)).most_common()
 
     @property
     def gain(self) -> Gain | None:
-        if self.equal is None or self.as_chosen is None:
+        if self.at_equal_rows is None or self.as_chosen is None:
             return None
-        return Gain(**vars(self.equal), as_chosen=self.as_chosen.mean)
+        return Gain(**vars(self.at_equal_rows), as_chosen=self.as_chosen.mean)
 
 
 @dataclass(frozen=True)
-class Judgement:
-    """Of the runs of one group and one learner."""
+class SamplerComparison:
+    """The arms that one learner was trained on. `group` holds the runs of no other learner."""
 
-    group: Group
-
-    @classmethod
-    def all_of(cls, group: Group) -> list["Judgement"]:
-        """None for a study, or for a comparison whose records hold no scores at equal rows."""
-        group = Group([record for record in group.records if record.comparison])
-        return [cls(group.only([learner], group.arms)) for learner in group.backbones]
+    group: RunGroup
 
     @property
     def learner(self) -> str:
         return self.group.backbones[0]
 
     @property
-    def metric(self) -> Metric:
-        return find_metric(self.group.first.metric)
-
-    @property
     def budget(self) -> float | None:
         return self.group.first.settings.get("select", {}).get("budget")
 
-    @cached_property
-    def tries(self) -> int:
-        """The samplers, at all their sizes: each is a chance of a false win."""
-        return len({r.arm for r in self.group.records if r.comparison["role"] == "sampler"})
+    @property
+    def source_domains(self) -> int:
+        """How many domains there were to choose from."""
+        return self.group.first.comparison["domains"]
 
     @cached_property
-    def lines(self) -> list[Line]:
-        """By size, then the baseline, the samplers and the controls. Everything comes last."""
-        lines = [self._line(arm) for arm in self.group.arms]
-        roles = ("baseline", "sampler", "control")
-        return sorted(lines, key=lambda own: (own.name == "all", own.size, roles.index(own.role)))
+    def samplers_tried(self) -> int:
+        """Each sampler counts once for each size, since each is a chance of a false win."""
+        return len({run.arm for run in self.group.records if run.comparison["role"] == "sampler"})
+
+    @cached_property
+    def arms(self) -> list[ArmResult]:
+        """By size, and within it the baseline, the samplers and the controls. "all" comes last."""
+        arms = map(self._arm_result, self.group.arms)
+        return sorted(arms, key=lambda arm: (arm.name == "all", arm.size, _ROLES.index(arm.role)))
 
     @property
-    def sizes(self) -> list[Any]:
-        return list(dict.fromkeys(line.size for line in self.lines))
+    def samplers(self) -> list[ArmResult]:
+        return [arm for arm in self.arms if arm.role == "sampler"]
 
     @property
-    def everything(self) -> Line | None:
-        return next((line for line in self.lines if line.name == "all"), None)
+    def sizes(self) -> list[float]:
+        return list(dict.fromkeys(arm.size for arm in self.arms))
 
-    def gap_closed(self, line: Line) -> float | None:
-        """Its gain as a share of what all domains gain over as many random ones."""
-        random = self.baseline_of(line)
-        if not (line.equal and random and self.everything):
-            return None
-        gap = self._gain(self.everything.runs, random.runs, 1, equal=False)
-        return line.equal.mean / gap.mean if gap and gap.mean > 0 else None
-
-    def had_a_choice(self, line: Line) -> bool:
-        """Whether, in some seed, a random choice could have been another."""
-        random = self.baseline_of(line)
-        drawn = {run.seed: _domains_of(run) for run in (random.runs if random else ())}
-        return any(_domains_of(run) != drawn.get(run.seed) for run in line.runs)
+    @property
+    def all_domains(self) -> ArmResult | None:
+        return next((arm for arm in self.arms if arm.name == "all"), None)
 
     @property
     def test_rows(self) -> int:
         """About how many different rows were tested on, over all seeds."""
-        units = (pair for run in self.group.records for pair in run.units.items())
+        units = (unit for run in self.group.records for unit in run.units.items())
         return sum({name: int(rows) for name, (rows, _) in units}.values())
 
-    def baseline_of(self, line: Line) -> Line | None:
-        return next((own for own in self.lines if own.runs[0].arm in line.runs[0].baselines), None)
+    def share_of_headroom(self, arm: ArmResult) -> float | None:
+        """The arm's gain as a share of what all domains gain over the arm's random baseline."""
+        baseline = self._baseline_of(arm)
+        if not (arm.at_equal_rows and baseline and self.all_domains):
+            return None
+        headroom = self._gain(self.all_domains.runs, baseline.runs, 1, at_equal_rows=False)
+        return arm.at_equal_rows.mean / headroom.mean if headroom and headroom.mean > 0 else None
+
+    def differs_from_random(self, arm: ArmResult) -> bool:
+        """Whether, in some seed, the arm took other domains than the random choice."""
+        baseline = self._baseline_of(arm)
+        drawn = {run.seed: _domains_of(run) for run in (baseline.runs if baseline else ())}
+        return any(_domains_of(run) != drawn.get(run.seed) for run in arm.runs)
 
     def random_curve(self) -> np.ndarray:
-        """`[sizes, 2]`: how many random domains, and their score; all domains close it."""
-        points = {line.size: line.score for line in self.lines if line.role == "baseline"}
-        if self.everything:
-            points[self.group.first.comparison["domains"]] = self.everything.score
-        return np.array(sorted(p for p in points.items() if p[1] is not None)).reshape(-1, 2)
+        """`[sizes, 2]`: a number of random domains and their score. It ends at all domains."""
+        scores = {arm.size: arm.score for arm in self.arms if arm.role == "baseline"}
+        if self.all_domains:
+            scores[self.source_domains] = self.all_domains.score
+        points = [(size, score) for size, score in scores.items() if score is not None]
+        return np.array(sorted(points)).reshape(-1, 2)
 
-    def random_match(self, line: Line) -> float | None:
-        """How many random domains first score as `line` does: 0 or ∞ outside the sizes tried."""
+    def random_domains_to_match(self, arm: ArmResult) -> float | None:
+        """How many random domains first score as `arm` does: 0 or ∞ outside the sizes tried."""
         sizes, scores = self.random_curve().T
-        if line.score is None or len(self.sizes) < 2 or len(sizes) < 2:
+        if arm.score is None or len(self.sizes) < 2 or len(sizes) < 2:
             return None
-        scores, goal = self.metric.sign * scores, self.metric.sign * line.score
-        if goal < scores[0] or goal > scores.max():
-            return 0.0 if goal < scores[0] else np.inf
-        after = max(int(np.argmax(scores >= goal)), 1)
-        span = slice(after - 1, after + 1)
-        return float(
-            np.exp(np.interp(goal, np.maximum.accumulate(scores[span]), np.log(sizes[span])))
-        )
+        merits, goal = self.group.metric.sign * scores, self.group.metric.sign * arm.score
+        if goal < merits[0] or goal > merits.max():
+            return 0.0 if goal < merits[0] else np.inf
+        reached = max(int(np.argmax(merits >= goal)), 1)
+        around = slice(reached - 1, reached + 1)
+        log_size = np.interp(goal, np.maximum.accumulate(merits[around]), np.log(sizes[around]))
+        return float(np.exp(log_size))
 
-    def _line(self, arm: str) -> Line:
+    def _baseline_of(self, arm: ArmResult) -> ArmResult | None:
+        baselines = arm.runs[0].baselines
+        return next((other for other in self.arms if other.runs[0].arm in baselines), None)
+
+    def _arm_result(self, arm: str) -> ArmResult:
         runs, scores = self.group.runs(self.learner, arm), self.group.scores(self.learner, arm)
-        line = Line(runs, float(np.mean(list(scores.values()))) if scores else None)
-        rivals = [run for name in runs[0].baselines for run in self.group.runs(self.learner, name)]
-        tries = self.tries if line.role == "sampler" else 1
-        return replace(
-            line,
-            equal=self._gain(runs, rivals, tries, equal=True),
-            as_chosen=self._gain(runs, rivals, tries, equal=False),
+        baseline_runs = [
+            run for baseline in runs[0].baselines for run in self.group.runs(self.learner, baseline)
+        ]
+        comparisons = self.samplers_tried if runs[0].comparison["role"] == "sampler" else 1
+        return ArmResult(
+            runs,
+            score=float(np.mean(list(scores.values()))) if scores else None,
+            at_equal_rows=self._gain(runs, baseline_runs, comparisons, at_equal_rows=True),
+            as_chosen=self._gain(runs, baseline_runs, comparisons, at_equal_rows=False),
         )
 
     def _gain(
-        self, runs: Sequence[RunRecord], rivals: Sequence[RunRecord], tries: int, equal: bool
+        self,
+        runs: Sequence[RunRecord],
+        baseline_runs: Sequence[RunRecord],
+        comparisons: int,
+        at_equal_rows: bool,
     ) -> Interval | None:
-        theirs, pairs = {run.seed: scores_of(run) for run in rivals}, {}
-        for run in (run for run in runs if run.seed in theirs):
-            cuts = run.comparison.get("equal") if equal else {}
-            if cuts is not None:
-                own, other = cuts.get("arm", scores_of(run)), cuts.get("baseline", theirs[run.seed])
-                pairs[run.seed] = own, other
-        return paired_gain(pairs, self.metric, tries)
+        baseline, pairs = {run.seed: scores_of(run) for run in baseline_runs}, {}
+        for run in runs:
+            # Only a side that lost rows was trained again. The other keeps its score as chosen.
+            retrained = run.comparison.get("equal") if at_equal_rows else {}
+            if retrained is not None and run.seed in baseline:
+                pairs[run.seed] = (
+                    retrained.get("arm", scores_of(run)),
+                    retrained.get("baseline", baseline[run.seed]),
+                )
+        return paired_gain(pairs, self.group.metric, comparisons)
 
 
-def paired_gain(
-    pairs: dict[int, tuple[Scores, Scores]], metric: Metric, tries: int = 1
-) -> Interval | None:
-    """From each seed's scores of an arm and its baseline. Diverged runs are in no pair."""
-    pairs = {s: (a, b) for s, (a, b) in pairs.items() if None not in (a["test"], b["test"])}
-    scale = metric.sign * metric.scale
-    if pairs and all(a.get("own") and b.get("own") for a, b in pairs.values()):
-        scores = {
-            seed: {u: (scale * own, scale * b["own"][u]) for u, own in a["own"].items()}
-            for seed, (a, b) in pairs.items()
-        }
-        return minimum_estimate(scores, tries)
-    gains = {seed: scale * (a["test"] - b["test"]) for seed, (a, b) in pairs.items()}
-    units = {
-        seed: {u: (n, scale * (value - b["units"][u][1])) for u, (n, value) in a["units"].items()}
-        for seed, (a, b) in pairs.items()
-    }
-    return crossed_estimate(gains, units, tries, metric.is_minimum) if pairs else None
-
-
-def scores_of(run: RunRecord) -> Scores:
-    return {"test": run.test, "units": run.units, "own": run.comparison.get("own")}
+def comparisons_in(group: RunGroup) -> list[SamplerComparison]:
+    """One for each learner. There are none if the records are no comparison's, as in a study."""
+    group = RunGroup([record for record in group.records if record.comparison])
+    return [SamplerComparison(group.only([learner], group.arms)) for learner in group.backbones]
 
 
 def _domains_of(run: RunRecord) -> list[Name]:

@@ -1,39 +1,49 @@
-"""What the table of a search is made of. A folder keeps that of its latest request."""
+"""search.json: the runs that a `compare_learners` asked for. A folder keeps its latest request."""
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from domi_jax.core.errors import DomiError
-from domi_jax.core.files import PathLike, read_document, write_document
+from domi_jax.core.files import JsonObject, PathLike, read_document, write_document
 from domi_jax.core.types import Name
 
 FILE_NAME = "search.json"
 FORMAT_VERSION = 1
 
 
-class Planned(NamedTuple):
-    """A run. `name` is that of its identity, and `number` that of its try."""
+class PlannedRun(NamedTuple):
+    """`name` is that of the run's identity. Setting number 0 has the learner's defaults."""
 
     name: str
     learner: str
     arm: str
     fold: int
     seed: int
+    setting_number: int
+
+
+class PlannedSetting(NamedTuple):
+    """The `hyperparameters` that a search drew, and the `commands` that train with them."""
+
+    learner: str
+    seed: int
     number: int
+    hyperparameters: JsonObject
+    commands: list[str]
 
 
 @dataclass(frozen=True)
-class Plan:
-    """A search, without its results.
+class SearchPlan:
+    """A search, without its results. The names of the fields are the keys of search.json.
 
     Attributes:
         subject, picked_on, schedule: the data, the validation rows and the training, in words.
         learners, arms: gains are against the first of each.
-        folds: the test domains of each.
-        has_columns: the test domains are few, and each gets one.
-        domains_vary: they are enough for an interval to speak of others like them.
-        tries: each one's learner, seed and number, its settings, and the commands that use them.
+        folds: the test domains of each fold.
+        has_columns: the test domains are few, and each gets a column of the table.
+        domains_vary: there are enough test domains for an interval to speak of others like them.
+        tries: the settings that are tried.
     """
 
     name: str
@@ -47,8 +57,8 @@ class Plan:
     has_columns: bool
     domains_vary: bool
     oracle: bool
-    runs: list[Planned]
-    tries: list[list[Any]]
+    runs: list[PlannedRun]
+    tries: list[PlannedSetting]
 
     @property
     def seeds(self) -> list[int]:
@@ -56,24 +66,30 @@ class Plan:
 
     @property
     def main_arm(self) -> str:
-        """That on which the learners are ranked: all domains, or the first sampler's."""
-        return self.arms[min(1, len(self.arms) - 1)]
+        return main_arm_of(self.arms)
 
     def save(self, folder: Path) -> None:
         write_document(folder / FILE_NAME, "search", FORMAT_VERSION, vars(self))
 
 
-def load_plans(folder: PathLike) -> list[Plan]:
-    """Those beside a `runs` folder, anywhere under `folder`. The shards of one give it once."""
+def main_arm_of(arms: list[str]) -> str:
+    """The arm on which learners are ranked: the first sampler's, or else the only one."""
+    return arms[min(1, len(arms) - 1)]
+
+
+def load_plans(folder: PathLike) -> list[SearchPlan]:
+    """The plans beside every `runs` folder under `folder`. One that shards share counts once."""
     paths = (runs.parent / FILE_NAME for runs in sorted(Path(folder).glob("**/runs")))
-    plans = [_load(path) for path in paths if path.exists()]
-    return [plan for at, plan in enumerate(plans) if plan not in plans[:at]]
+    plans = [_load_plan(path) for path in paths if path.exists()]
+    return [plan for index, plan in enumerate(plans) if plan not in plans[:index]]
 
 
-def _load(path: Path) -> Plan:
+def _load_plan(path: Path) -> SearchPlan:
     body = read_document(path, "search", FORMAT_VERSION)
     try:
-        return Plan(runs=[Planned(*run) for run in body.pop("runs")], **body)
+        runs = [PlannedRun._make(run) for run in body.pop("runs")]
+        tries = [PlannedSetting._make(setting) for setting in body.pop("tries")]
+        return SearchPlan(runs=runs, tries=tries, **body)
     except (KeyError, TypeError) as error:
         raise DomiError(
             f"{path} is damaged; repeat its command, which trains nothing anew"

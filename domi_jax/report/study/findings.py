@@ -1,24 +1,32 @@
-"""Every figure that a group of runs supports. Tables, the CSV and verdicts all come from here."""
+"""Every figure that a study's runs support. Its tables, verdict and CSV all come from here."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from statistics import fmean
+from typing import NotRequired, TypedDict
 
-from domi_jax.report.compare.sampler_gains import paired_gain, scores_of
-from domi_jax.report.study.groups import Group
+from domi_jax.core.records import RunRecord
+from domi_jax.report.gains import VERDICTS
+from domi_jax.report.parts import CsvRow, group_columns
+from domi_jax.report.study.groups import RunGroup
 from domi_jax.scoring.interval import Interval
-from domi_jax.scoring.metrics import find_metric
+from domi_jax.scoring.metrics import Metric
 from domi_jax.scoring.paired import (
+    crossed_estimate,
     mean_estimate,
+    minimum_estimate,
     paired_differences,
     pooled_estimate,
     spread_differences,
 )
 
-_VERDICTS = {
-    "gain": {1: "better", -1: "worse"},
-    "spread_change": {1: "wider", -1: "narrower"},
-    "gap_change": {1: "wider", -1: "narrower"},
+WIDTH_VERDICTS = {1: "wider", 0: "unresolved", -1: "narrower"}
+SPREAD_CHANGE = "spread_change"  # in the standard deviation over seeds
+ORACLE_EXCESS_CHANGE = "gap_change"  # in the maximal minus the test score
+_VERDICTS_BY_QUANTITY = {
+    "gain": VERDICTS,
+    SPREAD_CHANGE: WIDTH_VERDICTS,
+    ORACLE_EXCESS_CHANGE: WIDTH_VERDICTS,
 }
 
 
@@ -27,7 +35,7 @@ class Finding:
     """One figure, in percent or points.
 
     Attributes:
-        quantity: "test", "oracle_maximal", or one of the differences in `_VERDICTS`.
+        quantity: its name in table.csv, such as "test", "oracle_maximal" or "gain".
         backbones: one, or those that were pooled.
         published: the paper's figure for the same thing.
     """
@@ -36,96 +44,154 @@ class Finding:
     backbones: tuple[str, ...]
     arm: str
     baseline: str | None
-    estimate: Interval
+    interval: Interval
     published: float | None = None
 
     @property
     def is_pooled(self) -> bool:
         return len(self.backbones) > 1
 
-    @property
-    def verdict(self) -> str | None:
-        words = _VERDICTS.get(self.quantity)
-        return None if words is None else words.get(self.estimate.sign, "unresolved")
 
-
-def findings(group: Group) -> list[Finding]:
-    found = list(_means(group))
+def study_findings(group: RunGroup) -> list[Finding]:
+    findings = list(_means(group))
     for arm, baseline in group.comparisons:
-        found += gains(group, arm, baseline)
+        findings += differences(group, "gain", arm, baseline)
     if group.mirrors_table_1:
         for baseline in ("level0", "level1"):
-            found += _differences(group, "spread_change", "level2", baseline)
-            found += _differences(group, "gap_change", "level2", baseline)
-    return found
+            findings += differences(group, SPREAD_CHANGE, "level2", baseline)
+            findings += differences(group, ORACLE_EXCESS_CHANGE, "level2", baseline)
+    return findings
 
 
-def gains(group: Group, arm: str, baseline: str) -> list[Finding]:
-    """The gain for each backbone that has pairs, and then the pooled one if there are several."""
-    return _differences(group, "gain", arm, baseline)
-
-
-def decimals(estimate: Interval) -> int:
-    """One, or two where rounding would hide the margin or seem to put zero inside it."""
-    if not estimate.margin:
-        return 1
-    touches_zero = estimate.sign != 0 and abs(estimate.mean) - estimate.margin < 0.1
-    return 2 if touches_zero or estimate.margin < 0.05 else 1
-
-
-def _means(group: Group) -> Iterator[Finding]:
+def _means(group: RunGroup) -> Iterator[Finding]:
     for backbone in group.backbones:
         for arm in group.arms:
             if test := group.scores(backbone, arm):
-                published = group.published(backbone, arm)
-                estimate = mean_estimate(test.values())
-                yield Finding("test", (backbone,), arm, None, estimate, published)
-            if group.first.kind == "study" and (peak := group.scores(backbone, arm, "maximal")):
-                estimate = mean_estimate(peak.values())
-                yield Finding("oracle_maximal", (backbone,), arm, None, estimate)
+                mean, published = mean_estimate(test.values()), group.published(backbone, arm)
+                yield Finding("test", (backbone,), arm, None, mean, published)
+            if group.first.kind == "study" and (maximal := group.scores(backbone, arm, "maximal")):
+                mean = mean_estimate(maximal.values())
+                yield Finding("oracle_maximal", (backbone,), arm, None, mean)
 
 
-def _differences(group: Group, quantity: str, arm: str, baseline: str) -> list[Finding]:
-    def gaps(backbone: str, arm: str) -> dict[int, float]:
-        peak = group.scores(backbone, arm, "maximal")
-        return paired_differences(peak, group.scores(backbone, arm))
+def differences(group: RunGroup, quantity: str, arm: str, baseline: str) -> list[Finding]:
+    """`arm` minus `baseline` for each backbone that has pairs, and then pooled over several."""
 
-    def finding(backbones: tuple[str, ...], estimate: Interval) -> Finding:
+    def by_seed(backbone: str, name: str) -> dict[int, float]:
+        test = group.scores(backbone, name)
+        if quantity == ORACLE_EXCESS_CHANGE:
+            return paired_differences(group.scores(backbone, name, "maximal"), test)
+        return test
+
+    def finding(backbones: tuple[str, ...], interval: Interval) -> Finding:
         published = _published_gain(group, backbones, arm, baseline) if quantity == "gain" else None
-        return Finding(quantity, backbones, arm, baseline, estimate, published)
+        return Finding(quantity, backbones, arm, baseline, interval, published)
 
-    def interval(backbone: str, values: dict[int, float]) -> Interval:
-        """Where seeds draw their test domains from one pool, it allows for that."""
-        ours, theirs = (
-            {run.seed: scores_of(run) for run in group.runs(backbone, name) if run.units}
-            for name in (arm, baseline)
-        )
-        pairs = {seed: (ours[seed], theirs[seed]) for seed in ours.keys() & theirs.keys()}
-        crossed = (
-            paired_gain(pairs, find_metric(group.first.metric)) if quantity == "gain" else None
-        )
-        return crossed or mean_estimate(values.values())
-
-    measure: Callable[[str, str], dict[int, float]] = group.scores
-    measure = gaps if quantity == "gap_change" else measure
-    subtract = spread_differences if quantity == "spread_change" else paired_differences
-    paired = {b: subtract(measure(b, arm), measure(b, baseline)) for b in group.backbones}
-    paired = {backbone: values for backbone, values in paired.items() if values}
-    found = [finding((b,), interval(b, values)) for b, values in paired.items()]
+    subtract = spread_differences if quantity == SPREAD_CHANGE else paired_differences
+    findings, paired = [], {}
+    for backbone in group.backbones:
+        if values := subtract(by_seed(backbone, arm), by_seed(backbone, baseline)):
+            paired[backbone] = values
+            by_unit = _gain_by_unit(group, backbone, arm, baseline) if quantity == "gain" else None
+            findings.append(finding((backbone,), by_unit or mean_estimate(values.values())))
     # One backbone with a single pair must not cost the others their pooled interval.
     pool = {backbone: values for backbone, values in paired.items() if len(values) > 1} or paired
     if len(pool) > 1:
-        found.append(finding(tuple(pool), pooled_estimate(pool.values())))
-    return found
+        findings.append(finding(tuple(pool), pooled_estimate(pool.values())))
+    return findings
+
+
+def _gain_by_unit(group: RunGroup, backbone: str, arm: str, baseline: str) -> Interval | None:
+    """A gain that allows for test domains that seeds share, if the runs were scored by domain."""
+    arm_scores, baseline_scores = (
+        {run.seed: scores_of(run) for run in group.runs(backbone, name) if run.units}
+        for name in (arm, baseline)
+    )
+    seeds = arm_scores.keys() & baseline_scores.keys()
+    pairs = {seed: (arm_scores[seed], baseline_scores[seed]) for seed in seeds}
+    return paired_gain(pairs, group.metric)
 
 
 def _published_gain(
-    group: Group, backbones: tuple[str, ...], arm: str, baseline: str
+    group: RunGroup, backbones: tuple[str, ...], arm: str, baseline: str
 ) -> float | None:
-    differences = []
+    gains = []
     for backbone in backbones:
-        ours, theirs = group.published(backbone, arm), group.published(backbone, baseline)
-        if ours is None or theirs is None:
+        score, baseline_score = group.published(backbone, arm), group.published(backbone, baseline)
+        if score is None or baseline_score is None:
             return None
-        differences.append(ours - theirs)
-    return fmean(differences)
+        gains.append(score - baseline_score)
+    return fmean(gains)
+
+
+class RunScores(TypedDict):
+    """A model's scores, under the keys that its record has.
+
+    Attributes:
+        test: None if the run diverged.
+        units: for each test domain, or other independent unit, its rows and its share in `test`.
+        own: where the metric is a minimum over domains, the score of each unit by itself.
+    """
+
+    test: float | None
+    units: dict[str, list[float]]
+    own: NotRequired[dict[str, float]]
+
+
+def scores_of(run: RunRecord) -> RunScores:
+    return {"test": run.test, "units": run.units, "own": run.comparison.get("own", {})}
+
+
+def paired_gain(
+    pairs: Mapping[int, tuple[RunScores, RunScores]], metric: Metric, comparisons: int = 1
+) -> Interval | None:
+    """The gain in points, from each seed's scores of an arm and of its baseline.
+
+    Diverged runs are in no pair. The interval is wide enough for `comparisons` to hold at once.
+    """
+    scale = metric.sign * metric.scale
+    gains, unit_gains, unit_scores = {}, {}, {}
+    for seed, (arm, baseline) in pairs.items():
+        if arm["test"] is None or baseline["test"] is None:
+            continue
+        gains[seed] = scale * (arm["test"] - baseline["test"])
+        unit_gains[seed] = {
+            unit: (rows, scale * (value - baseline["units"][unit][1]))
+            for unit, (rows, value) in arm["units"].items()
+        }
+        if arm.get("own") and baseline.get("own"):
+            unit_scores[seed] = {
+                unit: (scale * score, scale * baseline["own"][unit])
+                for unit, score in arm["own"].items()
+            }
+    if not gains:
+        return None
+    if len(unit_scores) == len(gains):
+        return minimum_estimate(unit_scores, comparisons)
+    return crossed_estimate(gains, unit_gains, comparisons, metric.is_minimum)
+
+
+def findings_as_csv_rows(group: RunGroup, findings: Iterable[Finding]) -> Iterator[CsvRow]:
+    """A row for each finding, and then one for each arm and backbone that has diverged runs."""
+    shared = group_columns(group.first)
+    for finding in findings:
+        interval, verdicts = finding.interval, _VERDICTS_BY_QUANTITY.get(finding.quantity, {})
+        figures = {"value": interval.mean, "paper": finding.published}
+        if interval.margin is not None:
+            figures |= {"low": interval.low, "high": interval.high}
+        yield {
+            **shared,
+            **{column: round(value, 4) for column, value in figures.items() if value is not None},
+            "quantity": finding.quantity,
+            "backbone": "pooled" if finding.is_pooled else finding.backbones[0],
+            "arm": finding.arm,
+            "baseline": finding.baseline,
+            "count": interval.count,
+            "verdict": verdicts.get(interval.sign),
+        }
+    for backbone in group.backbones:
+        for arm in group.arms:
+            runs = group.runs(backbone, arm)
+            if diverged := sum(run.failure is not None for run in runs):
+                counts: CsvRow = {"quantity": "diverged", "value": diverged, "count": len(runs)}
+                yield shared | counts | {"backbone": backbone, "arm": arm}

@@ -1,6 +1,7 @@
-"""Learning curves, the δ sweep, the chosen angles and the kernel."""
+"""The plots of a study: learning curves, the δ sweep, the chosen angles and the kernel."""
 
 from collections import defaultdict
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,12 +10,10 @@ import numpy as np
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import read_document
 from domi_jax.core.records import RunRecord
-from domi_jax.report.drawing import BLUE, GREY, ORANGE, Plot, draw, margins, short_label
+from domi_jax.report.drawing import Plot, draw, margins, short_label
 from domi_jax.report.study.box_plots import arm_colours, box_plots
-from domi_jax.report.study.group_tables import chosen_angles
-from domi_jax.report.study.groups import Group, backbone_name
+from domi_jax.report.study.groups import RunGroup, backbone_name
 from domi_jax.scoring.interval import Interval
-from domi_jax.scoring.metrics import find_metric
 from domi_jax.scoring.paired import mean_estimate
 
 if TYPE_CHECKING:
@@ -23,34 +22,34 @@ if TYPE_CHECKING:
 KERNEL_VERSION = 1
 
 
-def group_plots(group: Group) -> list[Plot]:
-    curves = [_curves(group, backbone) for backbone in group.backbones]
-    plots = [*box_plots(group), *curves, _delta_sweep(group), _angles(group)]
+def study_plots(group: RunGroup) -> list[Plot]:
+    curves = [_learning_curves_plot(group, backbone) for backbone in group.backbones]
+    plots = [*box_plots(group), *curves, _delta_plot(group), _angles_plot(group)]
     return [plot for plot in plots if plot is not None]
 
 
-def _curve(record: RunRecord, key: str) -> np.ndarray:
-    """[evaluations, 2]: the step and the value of `key`."""
+def learning_curve(record: RunRecord, split: str) -> np.ndarray:
+    """`[evaluations, 2]`: the step, and the run's metric on the "validation" or "test" rows."""
+    key = f"{split}_{record.metric}"
     points = [(row["step"], row[key]) for row in record.history if row.get(key) is not None]
     return np.array(points, float).reshape(-1, 2)
 
 
-def _cycles(record: RunRecord) -> bool:
+def _changes_domains(record: RunRecord) -> bool:
     scheduled = record.settings.get("select", {}).get("schedule")
     return len(record.selection.get("lists", ())) > 1 or scheduled is not None
 
 
-def _curves(group: Group, backbone: str) -> Plot | None:
+def _learning_curves_plot(group: RunGroup, backbone: str) -> Plot | None:
     """For a backbone that cycles through several lists of domains, as the paper has for FISH."""
     curves, name = {}, short_label(backbone_name(backbone))
     for arm in group.arms:
-        finished = [
-            run for run in group.runs(backbone, arm) if run.failure is None and _cycles(run)
-        ]
-        runs = [c for run in finished if len(c := _curve(run, f"test_{run.metric}"))]
-        if runs:
-            shortest = min(map(len, runs))
-            curves[arm] = np.stack([run[:shortest] for run in runs]) * [1, 100]
+        finished = (run for run in group.runs(backbone, arm) if run.failure is None)
+        by_seed = [learning_curve(run, "test") for run in finished if _changes_domains(run)]
+        if by_seed := [curve for curve in by_seed if len(curve)]:
+            shortest = min(map(len, by_seed))
+            in_percent = [1, group.metric.scale]
+            curves[arm] = np.stack([curve[:shortest] for curve in by_seed]) * in_percent
     if not curves:
         return None
 
@@ -62,7 +61,11 @@ def _curves(group: Group, backbone: str) -> Plot | None:
             lines += axes.plot(steps, mean, ".-", color=colours[arm], markersize=4)
             low, high = runs[..., 1].min(axis=0), runs[..., 1].max(axis=0)
             axes.fill_between(steps, low, high, color=colours[arm], alpha=0.1, linewidth=0)
-        axes.set(title=name, xlabel="iteration", ylabel=f"test {short_label(group.metric)} (%)")
+        axes.set(
+            title=name,
+            xlabel="iteration",
+            ylabel=f"test {short_label(group.score_format.heading, 28)}",
+        )
         axes.grid(axis="y")
         axes.legend(lines, list(map(short_label, curves)), loc="upper left", bbox_to_anchor=(1, 1))
 
@@ -70,24 +73,22 @@ def _curves(group: Group, backbone: str) -> Plot | None:
     return Plot(draw(paint, (10, 3.4)), caption)
 
 
-def delta_series(group: Group) -> dict[str, dict[float, Interval]]:
+def delta_series(group: RunGroup) -> dict[str, dict[float, Interval]]:
     """The test score by δ, for each backbone and each family of arms named like `level2@0.25`."""
     series: dict[str, dict[float, Interval]] = defaultdict(dict)
     families = dict.fromkeys(arm.partition("@")[0] for arm in group.arms if "@" in arm)
-    for backbone in group.backbones:
-        for family in families:
-            for arm in group.arms:
-                member = arm.partition("@")[0] in (family, "level1") and "+" not in arm
-                if not member or not (scores := group.scores(backbone, arm)):
-                    continue
-                share = group.runs(backbone, arm)[0].selection.get("batch_share")
-                if (share := 1.0 if arm == "level1" else share) is not None:
-                    name = f"{backbone_name(backbone)}, {family}"
-                    series[name][share] = mean_estimate(scores.values())
+    for backbone, family, arm in product(group.backbones, families, group.arms):
+        in_family = arm.partition("@")[0] in (family, "level1") and "+" not in arm
+        if in_family and (scores := group.scores(backbone, arm)):
+            kept_share = group.runs(backbone, arm)[0].selection.get("batch_share")
+            if (delta := 1.0 if arm == "level1" else kept_share) is not None:
+                series[f"{backbone_name(backbone)}, {family}"][delta] = mean_estimate(
+                    scores.values()
+                )
     return {name: dict(sorted(points.items())) for name, points in series.items()}
 
 
-def _delta_sweep(group: Group) -> Plot | None:
+def _delta_plot(group: RunGroup) -> Plot | None:
     series = {name: points for name, points in delta_series(group).items() if len(points) > 1}
     if not series:
         return None
@@ -97,15 +98,15 @@ def _delta_sweep(group: Group) -> Plot | None:
         bars = [
             axes.errorbar(
                 list(points),
-                [estimate.mean for estimate in points.values()],
-                [estimate.margin or 0 for estimate in points.values()],
+                [score.mean for score in points.values()],
+                [score.margin or 0 for score in points.values()],
                 marker="o",
                 capsize=3,
             )
             for points in series.values()
         ]
         axes.set(title="The δ sweep", xlabel="δ, the share of batches kept (1 is level 1)")
-        axes.set(ylabel=f"test {short_label(group.metric)} (%)", xlim=(0, 1.05))
+        axes.set(ylabel=f"test {short_label(group.score_format.heading, 28)}", xlim=(0, 1.05))
         axes.grid(axis="y")
         axes.legend(bars, list(map(short_label, series)), loc="upper left", bbox_to_anchor=(1, 1))
 
@@ -113,9 +114,9 @@ def _delta_sweep(group: Group) -> Plot | None:
     return Plot(draw(paint, (10, 3.4)), caption)
 
 
-def _angles(group: Group) -> Plot | None:
-    found = {backbone: chosen_angles(group, backbone) for backbone in group.backbones}
-    backbone, chosen = max(found.items(), key=lambda item: len(item[1]))
+def _angles_plot(group: RunGroup) -> Plot | None:
+    by_backbone = {backbone: group.chosen_angles(backbone) for backbone in group.backbones}
+    backbone, chosen = max(by_backbone.items(), key=lambda item: len(item[1]))
     if not chosen:
         return None
 
@@ -127,8 +128,8 @@ def _angles(group: Group) -> Plot | None:
             heights = row + np.linspace(-0.42, 0.42, len(lists) + 2)[1:-1]
             firsts, lasts = np.transpose([(angles[0], angles[-1]) for angles in lists])
             axes.hlines(heights, firsts, lasts, color=colours[arm], alpha=0.3, linewidth=0.8)
-            levels = np.repeat(heights, list(map(len, lists)))
-            axes.scatter(np.concatenate(lists), levels, s=12, color=colours[arm], linewidths=0)
+            dot_heights = np.repeat(heights, list(map(len, lists)))
+            axes.scatter(np.concatenate(lists), dot_heights, s=12, color=colours[arm], linewidths=0)
             names.append(f"{short_label(arm, 18)}\nmean span {np.mean(lasts - firsts):.0f}°")
         axes.set_yticks(range(len(names)), names)
         axes.set(title="The chosen angles", xlabel="degrees", ylim=(len(names) - 0.5, -0.5))
@@ -138,32 +139,8 @@ def _angles(group: Group) -> Plot | None:
     return Plot(draw(paint, (10, 1 + 0.9 * len(chosen))), caption)
 
 
-def history_plot(record: RunRecord) -> Plot:
-    metric = find_metric(record.metric)
-    scores = {split: _curve(record, f"{split}_{record.metric}") for split in ("validation", "test")}
-    scores = {split: curve for split, curve in scores.items() if len(curve)}
-
-    def paint(figure: "Figure") -> None:
-        grid = {**margins(figure), "wspace": 0.2}
-        panels = figure.subplots(1, 1 + bool(scores), squeeze=False, gridspec_kw=grid)[0]
-        losses = [row.get("loss") for row in record.history]
-        panels[0].plot(np.arange(1, len(losses) + 1), np.array(losses, float), ".-", color=GREY)
-        panels[0].set(title="Training loss", xlabel="epochs done")
-        for (split, curve), colour in zip(scores.items(), (BLUE, ORANGE), strict=False):
-            panels[1].plot(
-                curve[:, 0],
-                (100 if metric.unit else 1) * curve[:, 1],
-                ".-",
-                color=colour,
-                label=split,
-            )
-            panels[1].set(title=short_label(metric.heading), xlabel="step")
-            panels[1].legend()
-
-    return Plot(draw(paint, (10, 3.4)), "The run during training.")
-
-
 def kernel_plot(path: Path) -> Plot:
+    """Of a file in a sweep's `kernels` folder."""
     body = read_document(path, "kernel", KERNEL_VERSION)
     try:
         names, matrix = list(body["domains"]), np.array(body["matrix"], float)

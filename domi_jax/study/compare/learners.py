@@ -21,7 +21,7 @@ from domi_jax.learners.adapting.choosing import check_can_adapt
 from domi_jax.learners.config import TrainConfig, Tuning, with_pretrained_weights
 from domi_jax.loading.new_rows import read_splits
 from domi_jax.report import LearnerComparison, write_study_report
-from domi_jax.report.compare.search_plan import Plan
+from domi_jax.report.compare.search_plan import SearchPlan
 from domi_jax.scoring.metrics import check_has_interval, metric_for
 from domi_jax.selection.config import SelectConfig, domain_positions, listed_names
 from domi_jax.selection.pipeline import tell_unread
@@ -128,7 +128,7 @@ def compare_learners(
     return finish_search(*search_sweep(data, out, progress, named | options), progress)
 
 
-def finish_search(sweep: Sweep, plan: Plan, progress: Progress) -> LearnerComparison:
+def finish_search(sweep: Sweep, plan: SearchPlan, progress: Progress) -> LearnerComparison:
     writes = sweep.out is not None and jax.process_index() == 0
     if sweep.out is not None and writes:
         plan.save(sweep.out)
@@ -141,7 +141,7 @@ def finish_search(sweep: Sweep, plan: Plan, progress: Progress) -> LearnerCompar
 
 def search_sweep(
     data: Any, out: PathLike | None, progress: Progress, options: dict[str, Any]
-) -> tuple[Sweep, Plan]:
+) -> tuple[Sweep, SearchPlan]:
     if "sampler" in options:
         raise DomiError("compare_learners takes samplers, a list, in place of sampler")
     searching, sweeping, training, tuning, selecting, reading = split_options(

@@ -10,7 +10,7 @@ from domi_jax.backbones.erm import ERM
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.fingerprints import describe_value
 from domi_jax.core.progress import notices
-from domi_jax.report.compare.search_plan import Plan, Planned
+from domi_jax.report.compare.search_plan import PlannedRun, PlannedSetting, SearchPlan
 from domi_jax.report.pages import subject_of
 from domi_jax.report.tables import listed
 from domi_jax.scoring.metrics import find_metric
@@ -73,7 +73,9 @@ def alike_for_all(protocol: Protocol, folds: Folds, seed: int, own_recipes: bool
     return replace(protocol, train=config)
 
 
-def plan_of(sweep: Sweep, folds: Folds, oracle: bool, command: Callable[[Try], list[str]]) -> Plan:
+def plan_of(
+    sweep: Sweep, folds: Folds, oracle: bool, command: Callable[[Try], list[str]]
+) -> SearchPlan:
     specs = [spec for spec in sweep.specs if isinstance(spec, Try)]
     study, datasets = specs[0].study, list(folds.datasets)
     arms = list(dict.fromkeys(spec.arm.name for spec in specs))
@@ -86,7 +88,7 @@ def plan_of(sweep: Sweep, folds: Folds, oracle: bool, command: Callable[[Try], l
             f"The networks share the model {config.model_name}, the optimiser {config.optimiser} "
             f"and {config.epochs} epochs of {config.steps_per_epoch} steps."
         )
-    return Plan(
+    return SearchPlan(
         name=folds.name,
         subject=subject_of(folds.given.train),
         metric=specs[0].identity.metric,
@@ -99,7 +101,7 @@ def plan_of(sweep: Sweep, folds: Folds, oracle: bool, command: Callable[[Try], l
         domains_vary=folds.domains_vary,
         oracle=oracle,
         runs=[
-            Planned(
+            PlannedRun(
                 s.identity.name,
                 s.learner.name,
                 s.arm.name,
@@ -110,13 +112,13 @@ def plan_of(sweep: Sweep, folds: Folds, oracle: bool, command: Callable[[Try], l
             for s in specs
         ],
         tries=[
-            [
+            PlannedSetting(
                 s.learner.name,
                 s.seed,
                 s.number,
                 {k: describe_value(v) for k, v in s.drawn.items()},
                 command(s),
-            ]
+            )
             for s in tries
         ],
     )
