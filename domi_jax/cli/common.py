@@ -14,7 +14,7 @@ from domi_jax.core.files import cache_folder, check_no_overwrite
 from domi_jax.core.options import parse_shard
 from domi_jax.core.progress import notices
 from domi_jax.data.options import LoadOptions
-from domi_jax.devices.layout import describe_hardware, unused_gpu
+from domi_jax.devices.hardware import describe_hardware, unused_gpu
 from domi_jax.learners.config import TrainConfig, Tuning, usual_precision
 from domi_jax.training.result import MODEL_FILE
 

@@ -48,7 +48,7 @@ class FrozenNetwork(Encoder):
 
     @cached_property
     def layout(self) -> Layout:
-        return Layout.one_run(jax.local_devices()).by_core()
+        return Layout.one_run(jax.local_devices()).on_cores()
 
     def share(self, on_a_core: int) -> int:
         """How many rows a device takes at a time."""

@@ -1,4 +1,4 @@
-"""Flax encoders, as pure functions of their variables, and the gradient reversal."""
+"""The networks that backbones train, as pure functions of their variables."""
 
 from domi_jax.models.reversal import reverse_gradient
 

@@ -1,4 +1,8 @@
-"""Encoders: `(x, mask) -> features [n, d]`. A mask `[n]` means training; None means evaluation."""
+"""The built-in networks. Each is called as `(x, mask) -> features [n, d]`.
+
+In training, `mask [n]` is False for the rows that are padding. In evaluation it is None.
+Flax names an unnamed layer after its class, and stored models know their weights by those names.
+"""
 
 import math
 from collections.abc import Callable
@@ -7,11 +11,12 @@ from functools import partial
 import flax.linen as nn
 import jax
 
-from domi_jax.models.layers import BatchNorm, Conv, Engine, widened
+from domi_jax.models.layers import BatchNorm, Conv, Engine, at_least_float32
 
-# A ResNet's stages in evaluation, and how many input pixels go through them together. Early maps
-# should fit the cache; late weights do not, so many examples should share each reading of them.
-SEGMENTS = ((range(2), 18_000), (range(2, 3), 4_000), (range(3, 4), math.inf))
+# In evaluation on a CPU: some stages of a ResNet, and how many pixels of their input pass through
+# them together. The early stages take few, so that their large maps fit the cache. The late stages
+# take many, because their large weights never fit and should be read seldom.
+EVALUATION_SEGMENTS = ((range(2), 18_000), (range(2, 3), 4_000), (range(3, 4), math.inf))
 
 
 class ResidualBlock(nn.Module):
@@ -29,8 +34,10 @@ class ResidualBlock(nn.Module):
         else:
             layers = [(self.width, 3, self.stride), (self.width, 3, 1)]
         y = x
-        for number, layer in enumerate(layers, 1):
-            y = Conv(*layer, self.engine, name=f"conv{number}")(nn.relu(y) if number > 1 else y)
+        for number, (features, size, stride) in enumerate(layers, 1):
+            if number > 1:
+                y = nn.relu(y)
+            y = Conv(features, size, stride, self.engine, name=f"conv{number}")(y)
             y = BatchNorm(self.engine, name=f"bn{number}")(y, mask)
         if self.stride > 1 or x.shape[-1] != y.shape[-1]:
             x = Conv(y.shape[-1], 1, self.stride, self.engine, name="downsample.0")(x)
@@ -48,17 +55,17 @@ class ResNet(nn.Module):
     def __call__(self, x: jax.Array, mask: jax.Array | None = None) -> jax.Array:
         x = self.engine.to_maps(x)
         if mask is None and not self.is_initializing():
-            # With no batch statistics to wait for, a few examples can go through many layers.
+            # Evaluation needs no batch statistics, so the examples can pass in small groups.
             module, variables = self.unbind()
-            for stages, pixels in SEGMENTS:
-                through = partial(module.apply, variables, stages=stages, method="through")
-                x = self.engine.in_groups(through, x, pixels)
+            for stages, pixels in EVALUATION_SEGMENTS:
+                segment = partial(module.apply, variables, stages=stages, method="run_stages")
+                x = self.engine.map_in_groups(segment, x, pixels)
         else:
-            x = self.through(x, range(len(self.depths)), mask)
-        return widened(x).mean(self.engine.spatial_axes)
+            x = self.run_stages(x, range(len(self.depths)), mask)
+        return at_least_float32(x).mean(self.engine.spatial_axes)
 
     @nn.compact
-    def through(self, x: jax.Array, stages: range, mask: jax.Array | None = None) -> jax.Array:
+    def run_stages(self, x: jax.Array, stages: range, mask: jax.Array | None = None) -> jax.Array:
         if 0 in stages:
             stem = Conv(64, 7, 2, self.engine, name="conv1")
             x = nn.relu(BatchNorm(self.engine, name="bn1")(x, mask, stem))
@@ -80,13 +87,13 @@ class ConvNet(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array, mask: jax.Array | None = None) -> jax.Array:
         x = self.engine.to_maps(x)
-        features, size, stride = 32, 7, 4
+        features, size, stride = 32, 7, 4  # the first layer, which every input gets
         while size == 7 or max(x.shape[axis] for axis in self.engine.spatial_axes) > 4:
             x = Conv(features, size, stride, self.engine)(x)
             x = nn.relu(BatchNorm(self.engine)(x, mask))
             features, size, stride = 64, 3, 2
         x = nn.Dense(128, use_bias=False, dtype=self.engine.dtype)(self.engine.flatten(x))
-        return widened(nn.relu(BatchNorm(self.engine)(x, mask)))
+        return at_least_float32(nn.relu(BatchNorm(self.engine)(x, mask)))
 
 
 class MLP(nn.Module):
@@ -99,7 +106,7 @@ class MLP(nn.Module):
         x = x.reshape(len(x), -1)
         for features in (256, 128):
             x = nn.relu(nn.Dense(features, dtype=self.engine.dtype)(x))
-        return widened(x)
+        return at_least_float32(x)
 
 
 MODELS: dict[str, Callable[[Engine], nn.Module]] = {

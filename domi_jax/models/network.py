@@ -1,9 +1,10 @@
-"""An encoder bound to an input shape and to the devices: what a backbone computes with."""
+"""A network bound to an input shape and to the devices: what a backbone computes with."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import chex
 import flax.linen as nn
@@ -15,17 +16,31 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from domi_jax.models.architectures import MODELS, ResNet
 from domi_jax.models.layers import Engine, LiveTaps
 
-Tree = Any
+Tree = dict[str, Any]
+"""Arrays by name, in nested dicts, such as the `params` or the `stats` of a network."""
 
 _MATMUL_PRECISIONS = {"float32": "highest", "tensorfloat32": "high", "bfloat16": "default"}
 PRECISIONS = tuple(_MATMUL_PRECISIONS)
 
 
+class TracedShapes(NamedTuple):
+    """The shapes of what a module gives, found without computing anything."""
+
+    features: jax.ShapeDtypeStruct
+    variables: Tree
+
+
 @dataclass(frozen=True)
 class Network:
-    """Hides the devices: every device passes the whole batch and gets all of its features."""
+    """A network's body as pure functions of its weights (`params`) and batch statistics (`stats`).
 
-    model: Any  # a name in `MODELS`
+    It hides the devices: every device passes the whole batch and gets all of its features.
+
+    *Standard* weights have whole kernels, as files store them. *Packed* ones lack the taps that
+    meet only padding at this input size (see `layers.Conv`), and are what training updates.
+    """
+
+    model: str  # a name in `MODELS`
     input_shape: tuple[int, ...]
     engine: Engine = field(default_factory=Engine)
 
@@ -35,18 +50,18 @@ class Network:
 
     @property
     def in_pieces(self) -> bool:
-        """Whether it works through its maps in pieces that suit one core."""
+        """Whether it processes its maps in pieces that fit the cache of one CPU core."""
         module = self.module
         return isinstance(module, ResNet) and module.engine.in_pieces
 
     @property
     def width(self) -> int:
         """The number of features."""
-        return _outline(self)[0].shape[-1]
+        return _trace_shapes(self).features.shape[-1]
 
     def shapes(self) -> Tree:
         """The shapes of the standard variables."""
-        variables = _outline(self)[1]
+        variables = _trace_shapes(self).variables
         return {"params": variables["params"], "stats": variables.get("stats", {})}
 
     def init(self, seed: int) -> Tree:
@@ -54,12 +69,12 @@ class Network:
         return initialise(self.shapes(), seed)
 
     def pack(self, params: Tree) -> Tree:
-        """Standard parameters without the taps that meet only padding at this input size."""
+        """The packed form of standard parameters, or of an optimiser's moments of them."""
         flat, standard = flatten_dict(params), flatten_dict(self.shapes()["params"])
         cut = {
             path: flat[path][live.rows, live.columns]
             for path, live in self._live_taps().items()
-            if np.shape(flat.get(path)) == standard[path].shape  # unlike a factored moment
+            if np.shape(flat.get(path)) == standard[path].shape  # a factored moment is not cut
         }
         return unflatten_dict(flat | cut) if cut else params
 
@@ -84,7 +99,7 @@ class Network:
         """Features `[domains, examples, d]` in training mode, and the new statistics."""
         chex.assert_shape(x, (*mask.shape, *self.input_shape))
         domains, examples = mask.shape
-        x, mask = self._own_examples(x), self._own_examples(mask)
+        x, mask = self._local_examples(x), self._local_examples(mask)
         with self._precision():
             features, updated = self._training_pass(
                 params, stats, x.reshape(-1, *self.input_shape), mask.ravel()
@@ -104,7 +119,7 @@ class Network:
     def gradient(
         self, loss: Callable[[Tree], tuple[jax.Array, Tree]], params: Tree
     ) -> tuple[jax.Array, Tree, Tree]:
-        """The value, statistics and gradient of `loss`, the same on every device."""
+        """The value, new statistics and gradient of `loss`, the same on every device."""
         value, backward, stats = jax.vjp(loss, params, has_aux=True)
         with self._precision():  # a `custom_vjp` traces its backward pass only now
             (gradient,) = backward(jnp.ones_like(value))
@@ -116,7 +131,8 @@ class Network:
     def on_one_device(self) -> "Network":
         return replace(self, engine=replace(self.engine, axis=None))
 
-    def _own_examples(self, array: jax.Array, padding: str = "constant") -> jax.Array:
+    def _local_examples(self, array: jax.Array, padding: str = "constant") -> jax.Array:
+        """This device's share of axis 1, which is padded so that all shares are equal."""
         if self.engine.axis is None:
             return array
         devices = jax.lax.axis_size(self.engine.axis)
@@ -126,20 +142,20 @@ class Network:
         return jax.lax.dynamic_slice_in_dim(jnp.pad(array, widths, padding), start, share, axis=1)
 
     def _live_taps(self) -> dict[tuple[str, ...], LiveTaps]:
-        return flatten_dict(_outline(self)[1].get("live_taps", {}))
+        return flatten_dict(_trace_shapes(self).variables.get("live_taps", {}))
 
-    def _precision(self) -> Any:
+    def _precision(self) -> AbstractContextManager[object]:
         return jax.default_matmul_precision(_MATMUL_PRECISIONS[self.engine.precision])
 
 
 def initialise(shapes: Tree, seed: int) -> Tree:
     """He's normal for convolutions, LeCun's for dense layers, and neutral batch norm.
 
-    NumPy draws them: compiling the generator for every shape takes longer than a short run.
+    NumPy draws them, since compiling JAX's generator for every shape takes longer than a short run.
     """
     generator = np.random.default_rng(seed)
 
-    def draw(path: tuple[Any, ...], leaf: jax.ShapeDtypeStruct) -> np.ndarray:
+    def draw(path: tuple[jax.tree_util.DictKey, ...], leaf: jax.ShapeDtypeStruct) -> np.ndarray:
         name, shape = path[-1].key, leaf.shape
         if name != "kernel":
             return np.full(shape, name in ("scale", "var"), np.float32)
@@ -150,6 +166,9 @@ def initialise(shapes: Tree, seed: int) -> Tree:
 
 
 @cache
-def _outline(network: Network) -> tuple[jax.ShapeDtypeStruct, Tree]:
+def _trace_shapes(network: Network) -> TracedShapes:
     x = jax.ShapeDtypeStruct((1, *network.input_shape), jnp.float32)
-    return jax.eval_shape(lambda x: network.module.init_with_output(jax.random.key(0), x), x)
+    features, variables = jax.eval_shape(
+        lambda x: network.module.init_with_output(jax.random.key(0), x), x
+    )
+    return TracedShapes(features, variables)

@@ -15,7 +15,7 @@ from domi_jax.core.errors import DivergedError
 from domi_jax.core.fingerprints import describe_value
 from domi_jax.core.records import RunRecord, digest
 from domi_jax.core.selection import Selection
-from domi_jax.devices.layout import describe_devices
+from domi_jax.devices.hardware import describe_devices
 from domi_jax.learners.base import Outcome
 from domi_jax.report.pages import subject_of
 from domi_jax.scoring.metrics import best_score, find_metric

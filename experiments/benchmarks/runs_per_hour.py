@@ -17,7 +17,7 @@ import numpy as np
 import pytorch_peer
 import torch
 
-from domi_jax.devices.layout import describe_devices
+from domi_jax.devices.hardware import describe_devices
 from domi_jax.study.paper.benchmarks import benchmarks_of
 from domi_jax.study.paper.presets import PRESETS
 from domi_jax.study.sweep.runner import Sweep

@@ -10,7 +10,7 @@ import pytest
 import domi_jax as domi
 from domi_jax.cli.main import main
 from domi_jax.core.records import load_records
-from domi_jax.devices.layout import unused_gpu
+from domi_jax.devices.hardware import unused_gpu
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from domi_jax.core.rows import Inputs, shift_and_scale
-from domi_jax.devices.layout import Layout, memory_per_device
+from domi_jax.devices.hardware import memory_per_device
+from domi_jax.devices.layout import Layout
 from domi_jax.encoders.resnet_weights import IMAGENET_MEAN, IMAGENET_STD
 
 RESIDENT_BYTES = 1 << 29

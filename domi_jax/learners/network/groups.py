@@ -16,7 +16,8 @@ import jax
 from domi_jax.core.errors import DivergedError, DomiError, keyword
 from domi_jax.core.progress import Progress, notices, silent
 from domi_jax.core.threads import cores
-from domi_jax.devices.layout import Layout, memory_per_device
+from domi_jax.devices.hardware import memory_per_device
+from domi_jax.devices.layout import Layout
 from domi_jax.learners.base import Outcome
 from domi_jax.learners.network.feed import BLOCK_BYTES, row_bytes
 from domi_jax.learners.network.loop import fit

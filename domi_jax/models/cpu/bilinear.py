@@ -13,6 +13,8 @@ import numpy as np
 
 
 class Factors(NamedTuple):
+    """The three constant matrices."""
+
     pixels: np.ndarray  # [products, height * width]
     taps: np.ndarray  # [products, 9]
     out: np.ndarray  # [height * width, products]
@@ -25,15 +27,17 @@ def factors(height: int, width: int) -> Factors:
 
 
 def _karatsuba() -> Factors:
+    """Three products in place of four along each axis of a 2×2 map."""
     pixels = np.array([[1, 1], [0, 1], [1, 0]])
     taps = np.array([[0, 1, 0], [0, -1, 1], [1, -1, 0]])
     out = np.array([[1, 1, 0], [1, 0, 1]])
-    return Factors(*(np.kron(matrix, matrix) for matrix in (pixels, taps, out)))
+    return Factors(np.kron(pixels, pixels), np.kron(taps, taps), np.kron(out, out))
 
 
 def _fourier(height: int, width: int) -> Factors:
-    """A cyclic convolution whose one extra row and column is the padding on both sides.
+    """A cyclic convolution by the discrete Fourier transform, in real numbers.
 
+    The map gets one more row and column of zeros, which serve as the padding on both sides.
     Winograd's real points would save a tenth more, but lose digits on a 7×7 map.
     """
     period = np.array([height + 1, width + 1])
@@ -42,16 +46,17 @@ def _fourier(height: int, width: int) -> Factors:
     products = []
     for frequency in np.ndindex(*period):
         mirror = tuple(-np.array(frequency) % period)
-        turn = 2j * np.pi * np.array(frequency) / period
-        x, w = np.exp(-positions @ turn), np.exp(offsets @ turn)
-        back = x.conj() / period.prod()
+        phase_step = 2j * np.pi * np.array(frequency) / period
+        x, w = np.exp(-positions @ phase_step), np.exp(offsets @ phase_step)
+        inverse = x.conj() / period.prod()
+        # A frequency and its mirror image are complex conjugates, so one of them is enough.
         if frequency == mirror:
-            products.append((x.real, w.real, back.real))
-        elif frequency < mirror:  # Gauss: a complex product in three real ones
+            products.append((x.real, w.real, inverse.real))
+        elif frequency < mirror:  # Gauss's trick: a complex product from three real ones
             products += [
-                (x.real + x.imag, w.real, 2 * (back.real - back.imag)),
-                (x.real, w.imag - w.real, -2 * back.imag),
-                (x.imag, w.real + w.imag, -2 * back.real),
+                (x.real + x.imag, w.real, 2 * (inverse.real - inverse.imag)),
+                (x.real, w.imag - w.real, -2 * inverse.imag),
+                (x.imag, w.real + w.imag, -2 * inverse.real),
             ]
     pixels, taps, out = map(np.array, zip(*products, strict=True))
     return Factors(pixels, taps, out.T)

@@ -18,7 +18,13 @@ BILINEAR_PIXELS = 64
 
 
 class Axis(NamedTuple):
-    """One spatial axis of a convolution, without the taps that meet only padding."""
+    """One spatial axis of a convolution, without the taps that meet only padding.
+
+    Attributes:
+        live: the kernel's taps that meet a pixel.
+        padding: what the map needs before and after it for those taps.
+        outputs: the length of the output.
+    """
 
     live: slice
     padding: tuple[int, int]
@@ -30,38 +36,45 @@ class Axis(NamedTuple):
 
 
 def plan_axis(length: int, size: int, stride: int) -> Axis:
+    """For a map of `length` pixels and a kernel of `size` taps."""
     reach = size // 2
     outputs = (length - 1) // stride + 1
     last_centre = (outputs - 1) * stride
     first, stop = max(0, reach - last_centre), min(size, reach + length)
-    return Axis(slice(first, stop), (reach - first, last_centre + stop - reach - length), outputs)
+    padding = reach - first, last_centre + stop - reach - length
+    return Axis(slice(first, stop), padding, outputs)
 
 
 def convolve(x: jax.Array, kernel: jax.Array, rows: Axis, columns: Axis, stride: int) -> jax.Array:
     """`kernel` is `[rows.taps, columns.taps, in, out]`."""
     if kernel.shape[:2] != (3, 3) or stride > 1 or x.dtype == jnp.bfloat16:
-        return _patched(x, kernel, rows, columns, stride)
+        return _by_patches(x, kernel, rows, columns, stride)
     if x.shape[0] * x.shape[1] <= BILINEAR_PIXELS:
         return _bilinear(x, kernel)
-    return winograd.convolve(x.transpose(2, 0, 1, 3), kernel, whole=True).transpose(1, 2, 0, 3)
+    return winograd.convolve(x.transpose(2, 0, 1, 3), kernel, in_one_piece=True).transpose(
+        1, 2, 0, 3
+    )
 
 
 def native(
     images: jax.Array, kernel: jax.Array, rows: Axis, columns: Axis, stride: int
 ) -> jax.Array:
-    """XLA's own, on `[examples, height, width, channels]`."""
+    """XLA's own convolution, on `[examples, height, width, channels]`."""
     padding, layout = (rows.padding, columns.padding), ("NHWC", "HWIO", "NHWC")
     return jax.lax.conv_general_dilated(
         images, kernel, (stride, stride), padding, dimension_numbers=layout
     )
 
 
-def _patched(x: jax.Array, kernel: jax.Array, rows: Axis, columns: Axis, stride: int) -> jax.Array:
-    padded, matrix = pad(x, rows, columns, 0), kernel.reshape(-1, kernel.shape[-1])
+def _by_patches(
+    x: jax.Array, kernel: jax.Array, rows: Axis, columns: Axis, stride: int
+) -> jax.Array:
+    """One matmul of the kernel with every output pixel's patch ("im2col")."""
+    padded, matrix = pad(x, rows, columns, row_axis=0), kernel.reshape(-1, kernel.shape[-1])
     if x.shape[-1] <= 3:
         patches = _strip_patches(padded, rows, columns, stride)
     else:
-        patches = jnp.concatenate(windows(padded, rows, columns, stride, 0), axis=-1)
+        patches = jnp.concatenate(windows(padded, rows, columns, stride, row_axis=0), axis=-1)
     y = patches.reshape(-1, len(matrix)) @ matrix
     return y.reshape(rows.outputs, columns.outputs, x.shape[2], -1)
 
@@ -70,7 +83,7 @@ def _bilinear(x: jax.Array, kernel: jax.Array) -> jax.Array:
     height, width, examples, channels = x.shape
     pixels, taps, out = (matrix.astype(x.dtype) for matrix in factors(height, width))
 
-    def share(part: slice) -> jax.Array:
+    def some_products(part: slice) -> jax.Array:
         mixed_x = (pixels[part] @ x.reshape(height * width, -1)).reshape(-1, examples, channels)
         mixed_kernel = (taps[part] @ kernel.reshape(9, -1)).reshape(-1, *kernel.shape[2:])
         products = jnp.einsum("tnc,tcd->tnd", mixed_x, mixed_kernel)
@@ -78,33 +91,34 @@ def _bilinear(x: jax.Array, kernel: jax.Array) -> jax.Array:
 
     # XLA threads a batch of small matmuls poorly, but runs two independent batches side by side.
     half = len(taps) // 2
-    return (share(slice(half)) + share(slice(half, None))).reshape(height, width, examples, -1)
+    y = some_products(slice(half)) + some_products(slice(half, None))
+    return y.reshape(height, width, examples, -1)
 
 
-def pad(x: jax.Array, rows: Axis, columns: Axis, first: int) -> jax.Array:
-    """`first` is the rows' axis. A padding is negative where a stride leaves pixels unmet."""
+def pad(x: jax.Array, rows: Axis, columns: Axis, row_axis: int) -> jax.Array:
+    """With zeros. A padding is negative, and so crops, where the stride skips the last pixels."""
     widths = [(0, 0, 0)] * x.ndim
-    widths[first : first + 2] = (*rows.padding, 0), (*columns.padding, 0)
+    widths[row_axis : row_axis + 2] = (*rows.padding, 0), (*columns.padding, 0)
     return jax.lax.pad(x, jnp.zeros((), x.dtype), widths)
 
 
 def windows(
-    padded: jax.Array, rows: Axis, columns: Axis, stride: int, first: int
+    padded: jax.Array, rows: Axis, columns: Axis, stride: int, row_axis: int
 ) -> list[jax.Array]:
-    """What each tap meets, at every output pixel."""
+    """For each tap, the input pixel that it meets at every output pixel."""
 
-    def met(i: int, j: int) -> jax.Array:
+    def window(i: int, j: int) -> jax.Array:
         start, stop, steps = [0] * padded.ndim, list(padded.shape), [1] * padded.ndim
-        for number, axis, tap in ((first, rows, i), (first + 1, columns, j)):
-            start[number], steps[number] = tap, stride
-            stop[number] = tap + (axis.outputs - 1) * stride + 1
+        for dimension, axis, tap in ((row_axis, rows, i), (row_axis + 1, columns, j)):
+            start[dimension], steps[dimension] = tap, stride
+            stop[dimension] = tap + (axis.outputs - 1) * stride + 1
         return jax.lax.slice(padded, start, stop, steps)
 
-    return [met(i, j) for i, j in np.ndindex(rows.taps, columns.taps)]
+    return [window(i, j) for i, j in np.ndindex(rows.taps, columns.taps)]
 
 
 def _strip_patches(padded: jax.Array, rows: Axis, columns: Axis, stride: int) -> jax.Array:
-    """Patches of a map with few channels, copied a whole kernel row at a time."""
+    """Patches of a map with few channels, copied a in_one_piece kernel row at a time."""
     lines = padded.transpose(0, 2, 1, 3)
     starts = range(0, columns.outputs * stride, stride)
     strips = jnp.stack([lines[:, :, j : j + columns.taps] for j in starts], axis=1)

@@ -16,7 +16,9 @@ def _pool(x: jax.Array) -> jax.Array:
 
 
 def _forward(x: jax.Array) -> tuple[jax.Array, jax.Array]:
-    padded, (lead, height, width, *rest) = _pad(x, (1, 0), (1, 0), -np.inf), x.shape
+    """Each window's maximum, and which of its nine taps holds it. The sides of `x` are even."""
+    lead, height, width, *rest = x.shape
+    padded = _pad(x, (1, 0), (1, 0), -np.inf)
     start, strides = [0] * len(rest), (1, 2, 2, *[1] * len(rest))
     windows = [
         jax.lax.slice(
@@ -37,6 +39,7 @@ def _backward(winner: jax.Array, gradient: jax.Array) -> tuple[jax.Array]:
     winner, gradient = (_pad(a, (0, 1), (0, 1), 0) for a in (winner, gradient))
     total = jnp.zeros((lead, height, 2, width, 2, *rest), gradient.dtype)
     for down, right in np.ndindex(2, 2):
+        # The tap that each pixel of a 2×2 block is in this window, or -1 if it lies outside.
         row, column = np.array([1, 2]) - 2 * down, np.array([1, 2]) - 2 * right
         tap = np.where((row[:, None] < 0) | (column < 0), -1, 3 * row[:, None] + column)
         window = np.s_[:, down : down + height, None, right : right + width, None]
