@@ -16,7 +16,7 @@ from domi_jax.report import diagnose, write_selection_report
 from domi_jax.report.folder import write_runs_page
 from domi_jax.report.selection.diagnosis import FILE_NAME
 from domi_jax.report.selection.page import selection_text
-from domi_jax.selection.api import job_for, selection_for
+from domi_jax.selection.api import run_selection, selection_task
 from domi_jax.selection.config import SelectConfig
 from domi_jax.selection.curve import curve_of
 from domi_jax.training.folder import RECORD_FILE
@@ -42,11 +42,11 @@ def run(options: Options, progress: Progress) -> str:
     common.check_output(out, guarded, options.overwrite)
     common.start_jax(options)
     data = load(options.data, common.load_options(options), progress=progress)
-    job = job_for(data, config, options.seed, progress)
+    job = selection_task(data, config, options.seed, progress)
     common.announce_devices()
     with locked_folder(out, "select"):
         common.check_output(out, guarded, options.overwrite)
-        selection, curve = selection_for(job), None if options.no_curve else curve_of(job)
+        selection, curve = run_selection(job), None if options.no_curve else curve_of(job)
         means = job.features.means(config.distance, with_class="rows" in config.strategy.needs)
         diagnosis = diagnose(data, selection, means, options.seed, curve)
         with staged_writes(out) as stage:

@@ -26,8 +26,7 @@ from domi_jax.labelling.progress.scores import CampaignScores
 from domi_jax.labelling.progress.summary import CampaignSummary
 from domi_jax.loading.api import as_data, check_readable
 from domi_jax.loading.campaigns import apply_campaign
-from domi_jax.selection.config import SelectConfig
-from domi_jax.strategies.features import find_features
+from domi_jax.strategies.features import given_embeddings, read_target
 
 _COSTS = ("domain_cost", "row_cost")
 _FOR_ONE_CALL = ("classes", "find", "score", "random", "review", "error", "misses")
@@ -152,15 +151,14 @@ def standing_for(
     progress: Progress,
 ) -> CampaignScores:
     """With the target read, and with the rows of the data that are its own."""
-    if target is None or find_features(features).given(data) is not None:
+    if target is None or given_embeddings(features, data) is not None:
         return CampaignScores(data, scoring, progress=progress)
     if opened is not None and can_be_labelled(target, None, data):
         path = Path(target).expanduser()
         if path.resolve() in opened.parts:
             rows = opened.rows_of(path)
             return CampaignScores(data, scoring, data.subset(rows), rows, progress)
-    read = SelectConfig(1, sampler="proxy", target=target).target_for(data)
-    assert read is not None
+    read = read_target(target, data, None)
     return CampaignScores(data, scoring, read, own_rows_in(read, data), progress)
 
 
@@ -168,7 +166,7 @@ def can_be_labelled(target: Any, features: Any, data: DomainData) -> bool:
     """A campaign can find a row again only in a file, and needs it in the data's own encoding."""
     is_file = isinstance(target, str | os.PathLike) and not os.fspath(target).endswith(".npy")
     is_file = is_file and Path(target).expanduser().exists() and campaign_folder(target) is None
-    return is_file and find_features(features).given(data) is None
+    return is_file and given_embeddings(features, data) is None
 
 
 def own_rows_in(target: DomainData, data: DomainData) -> np.ndarray | None:

@@ -8,8 +8,8 @@ from domi_jax.core.errors import DomiError, check_count
 from domi_jax.core.seeds import generator
 from domi_jax.sampling import options, samplers
 from domi_jax.sampling.programs import check_memory
-from domi_jax.sampling.request import Prepared, Request, Sampler
-from domi_jax.sampling.similarity import Similarity
+from domi_jax.sampling.request import Details, Prepared, Request, Sampler
+from domi_jax.sampling.similarity import as_similarity
 
 SAMPLER_VERSION = 2  # rises whenever a seed comes to give other rows
 LOWEST_WEIGHT = 1e-100  # of the largest, so that q² stays above 0
@@ -40,9 +40,8 @@ class Chooser:
         check_count("seed", seed, low=0)
         if rank is not None:
             check_count("rank", rank)
-        features = options.read_features(features, kernel)
-        similarity = Similarity(features, kernel, bandwidth)
-        n = len(features)
+        similarity = as_similarity(features, kernel, bandwidth)
+        n = len(similarity)
         included, free = _read_constraints(n, k, include, exclude)
         q = np.ones(n) if weights is None else options.read_per_row("weights", weights, n)
         q = free * (1.0 if sampler == "random" else q)
@@ -58,13 +57,15 @@ class Chooser:
             )
         else:
             q = np.where(q > 0, np.maximum(q / q.max(), LOWEST_WEIGHT), 0)
-            self._prepared = prepare(Request(features, similarity, wanted, q, included, rank, seed))
-        self._settings: dict[str, Any] = {"sampler": name, "sampler_version": SAMPLER_VERSION}
+            self._prepared = prepare(
+                Request(similarity.features, similarity, wanted, q, included, rank, seed)
+            )
+        self._settings: Details = {"sampler": name, "sampler_version": SAMPLER_VERSION}
         if self._prepared.details["path"] != "none":
-            self._settings |= {"kernel": kernel, "bandwidth": similarity.bandwidth}
+            self._settings |= {"kernel": similarity.name, "bandwidth": similarity.bandwidth}
 
     @property
-    def details(self) -> dict[str, Any]:
+    def details(self) -> Details:
         """How the rows are drawn, fit for JSON. Read it after `draw`, which counts the rounds."""
         return self._settings | self._prepared.details
 

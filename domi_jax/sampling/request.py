@@ -7,7 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from domi_jax.core.files import Json
 from domi_jax.sampling.similarity import Similarity
+
+Details = dict[str, Json]
+"""How something was chosen, as it is stored with a selection."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,11 +51,11 @@ class Prepared(NamedTuple):
     """A built-in sampler's work so far. `draw(rng, lists)` gives `[lists, k]` rows."""
 
     draw: Callable[[np.random.Generator, int], np.ndarray]
-    details: dict[str, Any]
+    details: Details
 
 
 def prepare_ordered(
-    request: Request, order: Callable[[int | None], np.ndarray], details: dict[str, Any]
+    request: Request, order: Callable[[int | None], np.ndarray], details: Details
 ) -> Prepared:
     """A deterministic sampler, whose `order(first)` may be told its first row."""
 

@@ -11,7 +11,7 @@ from domi_jax.core.seeds import generator
 from domi_jax.sampling import options, samplers
 from domi_jax.sampling.programs import check_memory
 from domi_jax.sampling.request import Prepared, Request, Sampler
-from domi_jax.sampling.similarity import Similarity
+from domi_jax.sampling.similarity import as_similarity
 from domi_jax.sampling.spectrum import BULK_K
 
 # Rejections in a row before decomposing again, and proposals drawn at once, by their cost.
@@ -37,9 +37,8 @@ def draw_schedule(
     the weights q = √(batches left).
     """
     _, prepare = samplers.find(sampler)
-    features = options.read_features(features, kernel)
-    similarity = Similarity(features, kernel, bandwidth)
-    full = options.read_per_row("batches", batches, len(features))
+    similarity = as_similarity(features, kernel, bandwidth)
+    full = options.read_per_row("batches", batches, len(similarity))
     if len(broken := np.flatnonzero(full % 1)):
         raise DomiError(f"batches must be whole, but row {broken[0]} has {full[broken[0]]}")
     check_count("k", k)
@@ -49,7 +48,7 @@ def draw_schedule(
         raise DomiError(f"k is {k}, but only {np.count_nonzero(full)} domains have any batches")
     check_memory(int(steps) * int(k), f"a schedule of {steps:,} steps of {k:,}", "lower either")
     rng = generator(seed, "schedule")
-    request = Request(features, similarity, k, full, np.empty(0, np.int64), seed=seed)
+    request = Request(similarity.features, similarity, k, full, np.empty(0, np.int64), seed=seed)
 
     def weighted(left: np.ndarray) -> Prepared:
         return prepare(replace(request, weights=np.sqrt(left / left.max())))

@@ -30,6 +30,8 @@ class Similarity:
     """The kernel S of a set of rows, scaled so that its diagonal has a mean of 1.
 
     Attributes:
+        name: that of the kernel.
+        features: `[n, d]`, checked, in the caller's own dtype.
         diagonal: `[n]`.
         bandwidth: in the units of the caller's features; None where the kernel has none.
     """
@@ -39,7 +41,7 @@ class Similarity:
         self.name = kernel
         self._asked = options.read_bandwidth(bandwidth)
         self._radial = kernel in kernels.RADIAL
-        self._features = features = options.read_features(features, kernel)
+        self.features = features = options.read_features(features, kernel)
         # A power of two rescales without rounding, and keeps squares from overflowing.
         peak = max(abs(float(features.min())), abs(float(features.max())))
         self._unit = 2.0 ** (math.frexp(peak)[1] - 1)
@@ -50,11 +52,11 @@ class Similarity:
             self.diagonal = np.maximum(self._matrix.diagonal(), 0)
 
     def __len__(self) -> int:
-        return len(self._features)
+        return len(self.features)
 
     @property
     def columns(self) -> int:
-        return self._features.shape[1]
+        return self.features.shape[1]
 
     @property
     def bandwidth(self) -> float | None:
@@ -121,11 +123,11 @@ class Similarity:
     @cached_property
     def _padded(self) -> np.ndarray:
         """The features as the kernel uses them, centred or normalised, among zeros."""
-        n, d = self._features.shape
+        n, d = self.features.shape
         check_memory(n * d, f"a float64 copy of {n:,} × {d:,} features", "use fewer of either")
         used = d + (self.name == "cosine")
         padded = aligned_zeros((coarse_bucket(n), bucket(used) if n <= COARSE_UP_TO else used))
-        points = np.divide(self._features, self._unit, out=padded[:n, :d], dtype=np.float64)
+        points = np.divide(self.features, self._unit, out=padded[:n, :d], dtype=np.float64)
         if self.name == "cosine":
             # On the unit sphere, with a direction for rows of zeros, `remoteness` is the kernel's.
             lengths = np.linalg.norm(points, axis=1)
@@ -151,7 +153,7 @@ class Similarity:
             return self._in_tiles(self._kernel, ALL, ALL)
         n = len(self)
         check_memory(2 * n * n, f"a precomputed kernel of {n:,} rows", "pass features instead")
-        matrix = np.divide(self._features, self._unit, dtype=np.float64, order="C")
+        matrix = np.divide(self.features, self._unit, dtype=np.float64, order="C")
         matrix += matrix.T
         matrix /= max(matrix.diagonal().mean(), 0) or 1
         return matrix
@@ -182,6 +184,11 @@ class Similarity:
                 tile = program(pad(a[top : top + height], height), others)
                 part[:] = np.asarray(tile)[: len(part), : part.shape[1]]
         return whole
+
+
+def as_similarity(features: Any, kernel: str, bandwidth: str | float) -> Similarity:
+    """A `Similarity` is returned as it is, since it has a kernel and a bandwidth already."""
+    return features if isinstance(features, Similarity) else Similarity(features, kernel, bandwidth)
 
 
 def _as_rows(rows: Rows) -> Rows:

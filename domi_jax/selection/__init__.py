@@ -1,4 +1,7 @@
-"""DOMI's two levels: diverse domains, then diverse batches or examples."""
+"""`select`: checks a request, runs a strategy at both levels, and returns a `Selection`.
+
+The paper's own algorithm, which the default strategy runs, is in `domi_jax.method.domi`.
+"""
 
 from domi_jax.selection.api import score_curve, select
 

@@ -1,6 +1,10 @@
-"""`select`: both levels, from a request to a `Selection`."""
+"""`select` and `score_curve`, from their arguments to a `SelectionTask` and its outcome."""
 
-from typing import Any, Unpack
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Unpack
+
+import numpy as np
 
 from domi_jax.core.data import DataLike, DomainData
 from domi_jax.core.errors import DivergedError, check_count
@@ -13,17 +17,20 @@ from domi_jax.devices.layout import Layout
 from domi_jax.learners.config import ModelLike
 from domi_jax.loading.api import as_data
 from domi_jax.loading.new_rows import NewRows
+from domi_jax.method.domains import Allowance
+from domi_jax.method.features import FeatureContext, FeatureOptions
 from domi_jax.sampling import Sampler
 from domi_jax.scoring.curve import Curve
 from domi_jax.selection.config import SelectConfig
 from domi_jax.selection.curve import curve_of
-from domi_jax.selection.pipeline import Job, ready_to_store, select_all, tell_unread
-from domi_jax.strategies import SamplerLike
-from domi_jax.strategies.features.base import Setting
-from domi_jax.strategies.features.descriptions import DomainFeatures
+from domi_jax.selection.pipeline import SelectionTask, select_all, warn_of_unused_options
+from domi_jax.strategies import Pool, SamplerLike
+from domi_jax.strategies.features import SharedFeatures, find_features
 
 
 class RareSelectKeywords(LoadKeywords, total=False):
+    """The keywords that `select` takes as `**options`, for type checkers and editors."""
+
     domain_share: float | None
     batch_sampler: str | Sampler | None
     scope: str
@@ -84,7 +91,7 @@ def select(
         (0, 90)
     """
     named = options_among(locals(), SelectConfig)
-    return selection_for(_job(data, named | options, seed, progress))
+    return run_selection(_task_from_keywords(data, named | options, seed, progress))
 
 
 def score_curve(
@@ -93,31 +100,70 @@ def score_curve(
     *,
     seed: int = 0,
     progress: Progress = silent,
-    **options: Any,
+    **options: object,
 ) -> Curve | None:
     """For the arguments of `select`, the proxy's score against the number of domains.
 
     It is None with a target or a schedule, and where too few domains can be held out.
     """
-    return curve_of(_job(data, options | {"domains": domains}, seed, progress))
+    return curve_of(_task_from_keywords(data, options | {"domains": domains}, seed, progress))
 
 
-def _job(data: Any, options: dict[str, Any], seed: int, progress: Progress) -> Job:
-    own, reading = split_options(options, SelectConfig, LoadOptions)
-    config = SelectConfig(**own)
-    return job_for(as_data(data, LoadOptions(**reading), progress), config, seed, progress)
+def _task_from_keywords(
+    data: DataLike, options: Mapping[str, object], seed: int, progress: Progress
+) -> SelectionTask:
+    select_options, load_options = split_options(options, SelectConfig, LoadOptions)
+    config = SelectConfig(**select_options)
+    loaded = as_data(data, LoadOptions(**load_options), progress)
+    return selection_task(loaded, config, seed, progress)
 
 
-def job_for(data: DomainData, config: SelectConfig, seed: int, progress: Progress) -> Job:
+def selection_task(
+    data: DomainData, config: SelectConfig, seed: int, progress: Progress
+) -> SelectionTask:
+    """A task with features of its own. Options that have no effect on it get a notice."""
     check_count("seed", seed, low=0)
-    setting = Setting(data, config.suited_to(data), seed, Layout.one_run(), progress)
-    job = Job(data, config, seed, DomainFeatures(setting))
-    tell_unread(changed_options(config), [job.config], data)
-    return job
+    context = FeatureContext(data, config.suited_to(data), seed, Layout.one_run(), progress)
+    task = SelectionTask(data, config, seed, SharedFeatures(context))
+    warn_of_unused_options(changed_options(config), [task.config], data)
+    return task
 
 
-def selection_for(job: Job) -> Selection:
-    (outcome,) = select_all([job], progress=job.pool.progress)
+def run_selection(task: SelectionTask) -> Selection:
+    """With the data's fingerprint and the settings, of which those without effect are None."""
+    (outcome,) = select_all([task], progress=task.pool.progress)
     if isinstance(outcome, DivergedError):
         raise outcome
-    return ready_to_store(outcome.kept, job)
+    options, unused = task.config.describe(), task.config.unused_options(task.data)
+    settings = {name: None if name in unused else value for name, value in options.items()}
+    return replace(
+        outcome.kept,
+        settings=settings | {"seed": int(task.seed)},
+        fingerprint=task.data.own_fingerprint(outcome.kept.indices),
+    )
+
+
+def pool_without_labels(
+    data: DomainData,
+    allowed: np.ndarray,
+    features: FeaturesLike | None,
+    target: NewRows | None,
+    seed: int,
+    progress: Progress,
+) -> Pool:
+    """The domains in the mask `allowed`, as the proxy sees them when it reads no labels."""
+    check_count("seed", seed, low=0)
+    if features is None:
+        features = find_features(None).default_options(data).get("features")
+    options = FeatureOptions(features=features)
+    shared = SharedFeatures(FeatureContext(data, options, seed, Layout.one_run(), progress))
+    every_domain = Allowance(np.ones(len(allowed)), len(allowed), included=[], allowed=allowed)
+    return Pool(
+        data,
+        shared,
+        every_domain,
+        seed,
+        may_read_labels=False,
+        target_inputs=shared.target_inputs(target),
+        progress=progress,
+    )

@@ -1,7 +1,7 @@
-"""`auto`: the two ends of the main direction between domains, and the proxy's picks around them.
+"""`auto`: the two ends of the main direction between domains, and then the proxy's picks.
 
-The ends serve when new domains lie beyond the known ones, and the proxy when they resemble them.
-Where no direction dominates, the ends cost more than they bring, so all picks are the proxy's.
+The ends help when new domains lie beyond the known ones, and the proxy when they resemble them.
+Where no direction dominates, the ends cost more than they bring, so the proxy makes all picks.
 """
 
 from collections.abc import Sequence
@@ -12,78 +12,91 @@ import numpy as np
 from domi_jax.core.errors import keyword
 from domi_jax.core.progress import notices
 from domi_jax.core.threads import one_blas_thread
-from domi_jax.strategies.allowance import Allowance
-from domi_jax.strategies.base import Picks
+from domi_jax.method.domains import Allowance, Picks
 from domi_jax.strategies.direction import Direction, main_direction
 from domi_jax.strategies.pool import Pool
 from domi_jax.strategies.proxy import Proxy
 from domi_jax.strategies.ridge.model import RidgeModel
 
-LEAST_SHARES = {1: np.inf, 2: 0.8, 3: 2 / 3}  # by picks: the fewer, the more the ends cost
+# The share of the variance between domains that a direction must explain for its ends to be taken.
+# It is higher for few picks, where the two ends leave the proxy little to choose.
 LEAST_SHARE = 0.5
-OUTER_SHARE = 0.2  # of the domains on each side, within which an end is sought
-STRAY_SHARE = 0.02  # more far domains than this, and than one, may be a group of their own
+LEAST_SHARE_BY_PICKS = {1: np.inf, 2: 0.8, 3: 2 / 3}
+OUTER_SHARE = 0.2  # an end is sought among this share of the domains, on each side
+# Outliers are ruled out if there is one, or at most this share. More may be a real group.
+OUTLIER_SHARE = 0.02
 
 
 class Auto(Proxy):
     def least_share(self, picks: int) -> float:
-        """Of the variance between domains, that a direction needs for its ends to be taken."""
-        return LEAST_SHARES.get(picks, LEAST_SHARE)
+        """The share of the variance that a direction must explain, for so many picks."""
+        return LEAST_SHARE_BY_PICKS.get(picks, LEAST_SHARE)
 
     @one_blas_thread
     def pick(self, pool: Pool) -> Picks:
         model = self.model(pool)
-        if pool.target_rows is not None or not pool.k:  # a target says where new domains lie
-            return _explained(self.searched(pool, model), pool, model)
+        # A target says where new domains lie, so there is no need to guard against the ends.
+        if pool.target_inputs is not None or not pool.k:
+            return _with_reasons(self.search(pool, model), pool, model)
         direction = main_direction(pool, model)
-        opened = self._opened(pool, model, direction)
-        for stray in np.flatnonzero(pool.allowance.allowed & ~opened.allowed):
+        with_ends = self._allowance_with_ends(pool, model, direction)
+        for outlier in np.flatnonzero(pool.allowance.allowed & ~with_ends.allowed):
             notices.warning(
                 "The domain %r lies far from all others and may be broken, so auto passes it "
                 "over. To have it, name it in %s.",
-                *(pool.names[stray], keyword("include")),
+                pool.names[outlier],
+                keyword("include"),
             )
-        picks = _explained(self.searched(replace(pool, allowance=opened), model), pool, model)
+        picks = _with_reasons(self.search(replace(pool, allowance=with_ends), model), pool, model)
         reason = (
             "it lies at one end of the main direction in which the domains differ, in case new "
             "ones lie beyond them"
         )
-        ends = dict.fromkeys(opened.included[len(pool.included) :], reason)
+        ends = dict.fromkeys(with_ends.included[len(pool.included) :], reason)
         details = picks.details | {"main_direction": round(direction.share, 3)}
         return replace(picks, details=details, reasons=picks.reasons | ends)
 
     @one_blas_thread
-    def pick_sizes(self, pool: Pool, sizes: Sequence[Allowance], at: int) -> list[list[int]]:
-        model = self.model(replace(pool, allowance=sizes[at]))
+    def pick_sizes(self, pool: Pool, sizes: Sequence[Allowance], main: int) -> list[list[int]]:
+        model = self.model(replace(pool, allowance=sizes[main]))
         direction = main_direction(pool, model)
-        opened = [self._opened(replace(pool, allowance=size), model, direction) for size in sizes]
-        return super().pick_sizes(pool, opened, at)
+        with_ends = [
+            self._allowance_with_ends(replace(pool, allowance=size), model, direction)
+            for size in sizes
+        ]
+        return super().pick_sizes(pool, with_ends, main)
 
-    def _opened(self, pool: Pool, model: RidgeModel, direction: Direction) -> Allowance:
-        """The pool's allowance, with the ends included and stray domains ruled out."""
+    def _allowance_with_ends(
+        self, pool: Pool, model: RidgeModel, direction: Direction
+    ) -> Allowance:
+        """The pool's allowance, with the ends included and the outliers ruled out."""
         allowance = pool.allowance
-        if len(direction.far) <= max(1, STRAY_SHARE * len(direction.domains)):
+        if len(direction.outliers) <= max(1, OUTLIER_SHARE * len(direction.domains)):
             allowed = allowance.allowed.copy()
-            allowed[np.setdiff1d(direction.far, pool.included).astype(int)] = False
-            without = replace(allowance, allowed=allowed)
-            if len(without.fitting(pool.included)) >= pool.k:
-                allowance = without
-        no_room = pool.k < (1 if pool.lists == 1 else 3)  # lists need a pick in which to differ
-        if no_room or direction.share < self.least_share(len(pool.included) + pool.k):
+            allowed[np.setdiff1d(direction.outliers, pool.included).astype(int)] = False
+            without_outliers = replace(allowance, allowed=allowed)
+            if len(without_outliers.fitting(pool.included)) >= pool.k:
+                allowance = without_outliers
+        # Several lists share both ends, so they need a third pick in which to differ.
+        too_few_picks = pool.k < (1 if pool.lists == 1 else 3)
+        if too_few_picks or direction.share < self.least_share(pool.allowance.size):
             return allowance
         return replace(allowance, included=allowance.take(self._ends(pool, model, direction)))
 
     def _ends(self, pool: Pool, model: RidgeModel, direction: Direction) -> list[int]:
-        """The outermost sound domain of each side, unless that is an included one."""
-        # An end may not eat up the budget.
-        wanted = pool.costs <= pool.allowance.left(pool.included) / min(pool.k, 3)
-        wanted &= True if pool.weights is None else pool.weights > 0
+        """The outermost usable domain of each side, the one of higher marginal gain first.
+
+        A side gives no end if an included domain lies further out than any usable one.
+        """
+        # An end may take no more than a third of the budget, or its even share of a smaller one.
+        usable = pool.costs <= pool.allowance.remaining(pool.included) / min(pool.k, 3)
+        usable &= True if pool.weights is None else pool.weights > 0
         outer, ends = max(2, round(OUTER_SHARE * len(direction.domains))), []
         for side in (direction.domains[:outer], direction.domains[: -outer - 1 : -1]):
             for domain in side.tolist():
                 if domain in pool.included:
                     break
-                if wanted[domain] and model.makes_sense(domain):
+                if usable[domain] and model.is_predictable(domain):
                     ends.append(domain)
                     break
         if len(ends) < 2:
@@ -93,17 +106,18 @@ class Auto(Proxy):
         return ends if gains[0] >= gains[1] else ends[::-1]
 
 
-def _explained(picks: Picks, pool: Pool, model: RidgeModel) -> Picks:
-    about = "all the domains" if pool.target_rows is None else "the target"
-    taught = f"it teaches a simple model most about {about}, given the picks before it"
-    reasons = {}
-    for domain in (domain for own in picks.lists for domain in own):
+def _with_reasons(picks: Picks, pool: Pool, model: RidgeModel) -> Picks:
+    """With the reason for each of the proxy's picks, in words."""
+    subject = "all the domains" if pool.target_inputs is None else "the target"
+
+    def reason(domain: int) -> str:
         if domain in pool.included:
-            reasons[domain] = "you included it"
-        elif pool.lists > 1:
-            reasons[domain] = f"it is in a list that teaches a simple model much about {about}"
-        elif picks.details["proxy"]["labels"] or (model.targets and model.domains.sizes[domain]):
-            reasons[domain] = taught
-        else:
-            reasons[domain] = f"its rows do most to cover {about}, given the picks before it"
+            return "you included it"
+        if pool.lists > 1:
+            return f"it is in a list that teaches a simple model much about {subject}"
+        if model.responses and model.domains.sizes[domain]:
+            return f"it teaches a simple model most about {subject}, given the picks before it"
+        return f"its rows do most to cover {subject}, given the picks before it"
+
+    reasons = {domain: reason(domain) for domains in picks.lists for domain in domains}
     return replace(picks, reasons=reasons)

@@ -1,8 +1,8 @@
-"""What every way of choosing shares."""
+"""What a strategy does: choose domains, and perhaps also batches or a schedule."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar
+from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -10,27 +10,11 @@ from domi_jax.core.errors import DomiError
 from domi_jax.core.fingerprints import name_of
 from domi_jax.core.seeds import derive
 from domi_jax.core.selection import Selection
-from domi_jax.strategies.allowance import Allowance
-from domi_jax.strategies.features.descriptions import FeaturesOfRows
+from domi_jax.method.batches import BatchOptions
+from domi_jax.method.domains import Allowance, Picks
+from domi_jax.method.erm import PendingSelection
+from domi_jax.sampling import Sampler
 from domi_jax.strategies.pool import Pool
-
-Kept = tuple[np.ndarray, dict[str, Any]]
-"""The sorted places of what level 2 keeps, and how it chose them."""
-
-
-@dataclass(frozen=True)
-class Picks:
-    """Lists of domains in the order picked, and how it was done.
-
-    Attributes:
-        gains: those of a single list.
-        reasons: by domain, why it was picked, in words.
-    """
-
-    lists: list[list[int]]
-    details: dict[str, Any] = field(default_factory=dict)
-    gains: list[float] = field(default_factory=list)
-    reasons: dict[int, str] = field(default_factory=dict)
 
 
 class Strategy:
@@ -50,33 +34,37 @@ class Strategy:
         raise NotImplementedError
 
     @property
-    def level2_sampler(self) -> Any:
+    def level2_sampler(self) -> str | Sampler:
         """The sampler of level 2, unless another is asked for."""
         return "proxy"
 
-    def reads(self, lists: int, scheduled: bool) -> set[str]:
-        """The options that level 1 reads, other than those of its features."""
+    def level1_options(self, lists: int, scheduled: bool) -> set[str]:
+        """The options that it reads to choose domains, other than those of its features."""
         return set(self.needs) & {"labels", "target", "weights"}
 
     def pick(self, pool: Pool) -> Picks:
+        """`pool.lists` lists of domains."""
         seeds = [derive(pool.seed, "list", number) for number in range(1, pool.lists)]
-        lists = [self._taken(replace(pool, seed=seed)) for seed in (pool.seed, *seeds)]
-        used = pool.features.row_featurizer.name if "rows" in self.needs else None
-        return Picks(lists, {"sampler": name_of(self), "features": used})
+        lists = [self._take_ranked(replace(pool, seed=seed)) for seed in (pool.seed, *seeds)]
+        features = pool.features.row_featurizer.name if "rows" in self.needs else None
+        return Picks(lists, {"sampler": name_of(self), "features": features})
 
-    def pick_sizes(self, pool: Pool, sizes: Sequence[Allowance], at: int) -> list[list[int]]:
-        """One list for each of several sizes, of which the one `at` matters most."""
+    def pick_sizes(self, pool: Pool, sizes: Sequence[Allowance], main: int) -> list[list[int]]:
+        """One list for each of `sizes`, for the score curve. `sizes[main]` matters most."""
         return [self.pick(replace(pool, allowance=size)).lists[0] for size in sizes]
 
-    def _taken(self, pool: Pool) -> list[int]:
+    def _take_ranked(self, pool: Pool) -> list[int]:
+        """The included domains and those of `rank` that fit, once its answer is checked."""
         if not pool.k:
             return pool.included
         answer = self.rank(pool)
         ranked = np.array(list(answer) if isinstance(answer, Iterable) else answer)
-        whole = ranked.ndim == 1 and ranked.dtype.kind in "iu"
-        if whole and np.isin(ranked, [*pool.included, *pool.candidates]).all():
+        are_positions = ranked.ndim == 1 and ranked.dtype.kind in "iu"
+        if are_positions and np.isin(ranked, [*pool.included, *pool.candidates]).all():
             picks = pool.allowance.take(ranked)
-            if len(ranked) >= pool.k and (np.ptp(pool.costs) or not pool.allowance.room(picks)):
+            # With unequal costs, a ranking of k domains may rightly leave some budget unspent.
+            filled = np.ptp(pool.costs) or not pool.allowance.open_places(picks)
+            if len(ranked) >= pool.k and filled:
                 return picks
         raise DomiError(
             f"the strategy {name_of(self)} must rank at least {pool.k} different domains of "
@@ -84,33 +72,29 @@ class Strategy:
         )
 
 
-class Thinning:
+class BatchSelector:
     """A strategy that also serves at level 2.
 
     Attributes:
-        needs_erm: it is given `of_rows`, the features of an ERM model of the chosen domains.
+        needs_erm: it chooses on the features of an ERM model of the chosen domains.
     """
 
     needs_erm: ClassVar[bool] = False
 
-    def reads_to_thin(self, batches: bool, scheduled: bool) -> set[str]:
+    def level2_options(self, whole_batches: bool, scheduled: bool) -> set[str]:
+        """The options that it reads to choose batches, or single examples."""
         raise NotImplementedError
 
-    def keep_rows(
-        self, pool: Pool, rows: np.ndarray, share: float, of_rows: FeaturesOfRows
-    ) -> Kept:
-        raise NotImplementedError
-
-    def keep_batches(
-        self, pool: Pool, chosen: Selection, share: float, of_rows: FeaturesOfRows
-    ) -> Kept:
-        """For a schedule, the batches that each step keeps."""
+    def select_batches(
+        self, pool: Pool, domains: Picks, share: float, options: BatchOptions
+    ) -> Selection | PendingSelection:
+        """`share` of the batches, or of the examples, of `domains`; pending if it `needs_erm`."""
         raise NotImplementedError
 
 
-class Scheduling:
-    """A strategy that can draw anew for every step."""
+class Scheduler:
+    """A strategy that can draw new domains for every training step."""
 
     def schedule(self, pool: Pool, batches: np.ndarray, steps: int) -> Picks:
-        """A list for each step, from domains that have so many `batches`."""
+        """A list for each of `steps` steps. A domain has `batches[domain]` batches."""
         raise NotImplementedError

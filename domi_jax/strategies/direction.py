@@ -1,4 +1,4 @@
-"""The main direction in which the means of domains differ."""
+"""The main direction in which domains differ: the first principal axis of their means."""
 
 from typing import NamedTuple
 
@@ -7,67 +7,79 @@ import numpy as np
 from domi_jax.core import geometry
 from domi_jax.core.groups import group_means, ranks_within
 from domi_jax.core.seeds import generator
-from domi_jax.strategies.pool import Pool, described_rows
+from domi_jax.strategies.pool import Pool, representative_rows
 from domi_jax.strategies.ridge.model import RidgeModel
 
 FEWEST_DOMAINS = 4  # among fewer, a broken one cannot be told from an end
-FEWEST_ROWS, SMALLEST_SHARE = 4, 1 / 3  # of an end; the share is of the median domain's rows
-ABOVE_CHANCE = 1.5  # the spread of the means over that which their rows alone would cause
-CLOSER_LOOK, MORE_ROWS = 6, 5  # domains on each side, and by what factor
+# A domain is tiny if it has fewer rows than this, or than this share of the median domain's.
+FEWEST_ROWS, SMALLEST_SHARE = 4, 1 / 3
+# The means must vary this many times as much as sampling noise alone would make them.
+LEAST_SIGNAL_TO_NOISE = 1.5
+# So many domains on each side get their means computed again, from so many times the rows.
+REMEASURED_DOMAINS, REMEASURED_ROWS_FACTOR = 6, 5
+LEAST_SHARE_TO_REMEASURE = 1 / 3
 
 
 class Direction(NamedTuple):
-    """Tiny domains have noisy means, and `far` ones may be broken, so neither has a say in it.
+    """Tiny domains have noisy means, and outliers may be broken, so neither counts toward it.
 
     Attributes:
-        domains: the others, in order along it.
-        share: of the variance between their means that chance does not explain.
+        domains: the other domains, in order along it.
+        share: how much it explains of the variance between their means, beyond sampling noise.
+        outliers: the domains that lie far from all others.
     """
 
     domains: np.ndarray
     share: float
-    far: np.ndarray
+    outliers: np.ndarray
 
 
 def main_direction(pool: Pool, model: RidgeModel) -> Direction:
     data = pool.data
     sizes = np.bincount(data.domain_ids[model.rows])
-    fewest = max(FEWEST_ROWS, SMALLEST_SHARE * np.median(sizes[sizes > 0]))
-    sound = np.flatnonzero(sizes >= fewest)
-    if len(sound) < FEWEST_DOMAINS:
-        return Direction(sound[:0], 0.0, sound[:0])
-    halves = _halves(model, model.rows[np.isin(data.domain_ids[model.rows], sound)])
-    found = _through(sound, halves)
-    # The order of the outermost decides, so their means are made again from more rows.
-    outer = np.union1d(found.domains[:CLOSER_LOOK], found.domains[-CLOSER_LOOK:])
-    outer = outer[data.domain_sizes[outer] > sizes[outer]]
-    if not len(outer) or found.share < 1 / 3:
-        return found
-    wanted = np.isin(np.arange(len(data.domain_names)), outer)
-    rows = described_rows(data, wanted, MORE_ROWS * sizes.max(), pool.features.setting.seed)
-    halves[np.searchsorted(sound, outer)] = _halves(model, rows)
-    return _through(sound, halves)
+    fewest_rows = max(FEWEST_ROWS, SMALLEST_SHARE * np.median(sizes[sizes > 0]))
+    domains = np.flatnonzero(sizes >= fewest_rows)
+    if len(domains) < FEWEST_DOMAINS:
+        return Direction(domains[:0], 0.0, domains[:0])
+    half_means = _half_means(model, model.rows[np.isin(data.domain_ids[model.rows], domains)])
+    direction = _principal_direction(domains, half_means)
+    # The order of the outermost domains decides the ends, so measure them on more rows.
+    ordered = direction.domains
+    outermost = np.union1d(ordered[:REMEASURED_DOMAINS], ordered[-REMEASURED_DOMAINS:])
+    outermost = outermost[data.domain_sizes[outermost] > sizes[outermost]]
+    if not len(outermost) or direction.share < LEAST_SHARE_TO_REMEASURE:
+        return direction
+    is_outermost = np.isin(np.arange(len(data.domain_names)), outermost)
+    per_domain = REMEASURED_ROWS_FACTOR * sizes.max()
+    rows = representative_rows(data, is_outermost, per_domain, pool.features.context.seed)
+    half_means[np.searchsorted(domains, outermost)] = _half_means(model, rows)
+    return _principal_direction(domains, half_means)
 
 
-def _halves(model: RidgeModel, rows: np.ndarray) -> np.ndarray:
-    """`[domains, 2, d]`: the means of two halves of each domain's `rows`."""
+def _half_means(model: RidgeModel, rows: np.ndarray) -> np.ndarray:
+    """`[domains, 2, d]`: the means of two halves of each domain's `rows`.
+
+    The halves of a domain differ only by sampling noise, so their difference measures it.
+    """
     owners = np.unique(model.data.domain_ids[rows], return_inverse=True)[1]
     means = group_means(
-        lambda some: model.lift.space(model.featurizer.of_rows(some)),
+        lambda part: model.lift.projection(model.featurizer.of_rows(part)),
         rows,
         2 * owners + ranks_within(owners) % 2,
     )
     return means.reshape(-1, 2, means.shape[1]).astype(float)
 
 
-def _through(domains: np.ndarray, halves: np.ndarray) -> Direction:
-    space = geometry.DomainSpace.of(halves.mean(1), generator(0, "main direction"))
-    far = geometry.isolation(space, FEWEST_DOMAINS) > 1
-    places, shares = geometry.principal_plane(space, np.flatnonzero(far))
-    spread = space.features[~far].var(0, ddof=1).sum()
-    chance = np.mean(np.sum(np.diff(halves[~far], axis=1) ** 2, axis=2)) / 4
+def _principal_direction(domains: np.ndarray, half_means: np.ndarray) -> Direction:
+    space = geometry.DomainSpace.of(half_means.mean(1), generator(0, "main direction"))
+    is_outlier = geometry.isolation(space, FEWEST_DOMAINS) > 1
+    coordinates, axis_shares = geometry.principal_plane(space, np.flatnonzero(is_outlier))
+    variance = space.features[~is_outlier].var(0, ddof=1).sum()
+    # The halves' difference has four times the noise variance of their mean.
+    noise = np.mean(np.sum(np.diff(half_means[~is_outlier], axis=1) ** 2, axis=2)) / 4
     share = 0.0
-    if spread > ABOVE_CHANCE * chance:
-        share = min((shares[0] * spread - chance / halves.shape[2]) / (spread - chance), 1)
-    order = np.argsort(places[~far, 0], kind="stable")
-    return Direction(domains[~far][order], float(share), domains[far])
+    if variance > LEAST_SIGNAL_TO_NOISE * noise:
+        noise_per_axis = noise / half_means.shape[2]
+        share = min((axis_shares[0] * variance - noise_per_axis) / (variance - noise), 1)
+    order = np.argsort(coordinates[~is_outlier, 0], kind="stable")
+    return Direction(domains[~is_outlier][order], float(share), domains[is_outlier])

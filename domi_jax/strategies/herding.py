@@ -6,20 +6,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from domi_jax.strategies.pool import Pool
-from domi_jax.strategies.ridge.model import RidgeModel, lifted_target, model_of
-from domi_jax.strategies.ridge.objectives import Gains, Groups, Objective
-from domi_jax.strategies.searching import Searching
+from domi_jax.strategies.ridge.model import RidgeModel
+from domi_jax.strategies.ridge.objectives import CandidateGains, LiftedGroups, Objective
+from domi_jax.strategies.searching import SearchStrategy
 
 
-class Herding(Searching):
+class Herding(SearchStrategy):
     needs = ("rows", "target", "weights")
 
     def model(self, pool: Pool) -> RidgeModel:
-        return model_of(pool, labels=False)
+        return pool.ridge_model(labels=False)
 
     def objective(self, pool: Pool, model: RidgeModel) -> Objective:
-        """Without a target, it aims at all the source rows."""
-        if (target := lifted_target(pool, model)) is not None:
+        """Without a target, the rows of all domains take its place."""
+        if (target := pool.lifted_target(model)) is not None:
             return MeanDistance(model.domains, target.mean(0, np.float64))
         totals = model.domains.totals.sum(0)
         return MeanDistance(model.domains, totals / totals[-1])
@@ -27,10 +27,13 @@ class Herding(Searching):
 
 @dataclass(frozen=True, eq=False)
 class MeanDistance:
-    """The squared distance from the chosen rows' mean φ to `aim`, over that of no rows."""
+    """The squared distance from the chosen rows' mean φ to `target_mean`; 1 for no rows.
 
-    groups: Groups
-    aim: np.ndarray
+    A set of groups is known by the sum of φ over its rows, whose last entry counts the rows.
+    """
+
+    groups: LiftedGroups
+    target_mean: np.ndarray
 
     def sums(self, groups: Iterable[int]) -> np.ndarray:
         return self.groups.totals[list(groups)].sum(0)
@@ -38,10 +41,10 @@ class MeanDistance:
     def loss(self, sums: np.ndarray) -> float:
         return float(self._losses(sums))
 
-    def gains(self, sums: np.ndarray) -> Gains:
-        now, totals = self._losses(sums), self.groups.totals
-        return lambda candidates, rough: now - self._losses(sums + totals[candidates])
+    def gains(self, sums: np.ndarray) -> CandidateGains:
+        current, totals = self._losses(sums), self.groups.totals
+        return lambda candidates, rough: current - self._losses(sums + totals[candidates])
 
     def _losses(self, sums: np.ndarray) -> np.ndarray:
-        means, aim = sums[..., :-1] / np.maximum(sums[..., -1:], 1), self.aim[:-1]
-        return np.sum((means - aim) ** 2, axis=-1) / (aim @ aim or 1)
+        means, target = sums[..., :-1] / np.maximum(sums[..., -1:], 1), self.target_mean[:-1]
+        return np.sum((means - target) ** 2, axis=-1) / (target @ target or 1)

@@ -1,9 +1,8 @@
-"""What a strategy chooses from."""
+"""`Pool`: the domains that a strategy chooses from, and all that it may know of them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -13,13 +12,28 @@ from domi_jax.core.groups import ranks_within
 from domi_jax.core.progress import Progress, silent
 from domi_jax.core.rows import Inputs
 from domi_jax.core.seeds import generator
+from domi_jax.core.types import Name
+from domi_jax.method.domains import Allowance
 from domi_jax.sampling.options import subsample
-from domi_jax.strategies.allowance import Allowance
-from domi_jax.strategies.features.descriptions import DomainFeatures
+from domi_jax.strategies.features import SharedFeatures
+from domi_jax.strategies.ridge.model import RidgeModel
 
 MOST_ROWS = 2**19
 MOST_TARGET_ROWS = 2**14
 ROWS_AT_ONCE = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class CurveFold:
+    """One fold of the score curve: `count` of its domains are chosen, and scored on the others.
+
+    It has its own `rows`, `seed` and ridge models, so that no model sees a held-out domain.
+    """
+
+    rows: np.ndarray
+    seed: int
+    count: int
+    ridge_models: dict[tuple[bool, int], RidgeModel] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,24 +44,25 @@ class Pool:
     `target`, `weights`, `costs` and `rng`. The rest serves the built-in ones.
 
     Attributes:
+        lists: how many lists of domains are wanted.
         weights: per domain, the caller's own, or None.
-        by_size: whether tiny domains are to be held back.
+        by_size: whether tiny domains get a lower weight; see `qualities`.
     """
 
     data: DomainData
-    features: DomainFeatures
+    features: SharedFeatures
     allowance: Allowance
     seed: int
     lists: int = 1
     weights: np.ndarray | None = None
     by_size: bool = False
     may_read_labels: bool = True
-    target_rows: Inputs | None = None
+    target_inputs: Inputs | None = None
     progress: Progress = silent
-    fold: "Fold | None" = field(default=None, repr=False)
+    fold: CurveFold | None = field(default=None, repr=False)
 
     @property
-    def names(self) -> list[Any]:
+    def names(self) -> list[Name]:
         return self.data.domain_names
 
     @property
@@ -62,7 +77,7 @@ class Pool:
     @property
     def k(self) -> int:
         """How many more are wanted; under a budget, about how many will fit."""
-        return self.allowance.room(self.included)
+        return self.allowance.open_places(self.included)
 
     @property
     def costs(self) -> np.ndarray:
@@ -73,74 +88,89 @@ class Pool:
         return generator(self.seed, "strategy")
 
     def vectors(self, domain: int) -> np.ndarray:
-        """`[rows, d]`: the features of the rows that stand for a domain."""
+        """`[rows, d]`: the features of a sample of a domain's rows."""
         return self.features.row_featurizer.of_rows(self._rows_of(domain))
 
     def labels(self, domain: int) -> np.ndarray | None:
-        """Of the same rows, with NaN or "" in the gaps. None if there are none to be read."""
-        known = self.may_read_labels and self.data.y is not None
-        return np.asarray(self.data.y)[self._rows_of(domain)] if known else None
+        """Of the same rows, with NaN or "" for a missing one. None if no labels may be read."""
+        readable = self.may_read_labels and self.data.y is not None
+        return np.asarray(self.data.y)[self._rows_of(domain)] if readable else None
 
     @property
     def target(self) -> np.ndarray | None:
-        """`[rows, d]`: the features of the target's rows."""
-        parts = list(self.target_parts())
+        """`[rows, d]`: the features of a sample of the target's rows."""
+        parts = list(self._target_parts())
         return np.vstack(parts) if parts else None
-
-    def target_parts(self) -> Iterator[np.ndarray]:
-        if self.target_rows is not None:
-            rows = subsample(len(self.target_rows), MOST_TARGET_ROWS)
-            for part in np.array_split(rows, -(-len(rows) // ROWS_AT_ONCE)):
-                yield self.features.row_featurizer.embed(self.target_rows, part)
 
     @cached_property
     def rows(self) -> np.ndarray:
-        """Those that stand for the allowed domains."""
+        """The sample of rows that represents the allowed domains."""
         if self.fold:
             return self.fold.rows
-        _, options, seed, *_ = self.features.setting
-        return described_rows(self.data, self.allowance.allowed, options.rows_per_domain, seed)
+        context = self.features.context
+        per_domain = context.options.rows_per_domain
+        return representative_rows(self.data, self.allowance.allowed, per_domain, context.seed)
 
     @property
     def qualities(self) -> np.ndarray | None:
-        """The weights for a determinant. By size, q² = size / mean size, at most 1.
+        """The weights q of a DPP's kernel. By size, q² = size / mean size, and at most 1.
 
         The noise in a domain's mean adds about 1/size to its squared distance from the others,
-        which a determinant rewards; q² takes that back. The cap keeps bulk from being rewarded.
+        which a determinant rewards; q² takes that back. The cap keeps size itself from counting.
         """
         sizes = self.data.domain_sizes
         return np.sqrt(np.minimum(sizes / sizes.mean(), 1)) if self.by_size else self.weights
 
-    def narrowed(self, **changes: Any) -> "Pool":
-        """With other `included` or `allowed` domains."""
-        return replace(self, allowance=replace(self.allowance, **changes))
+    def with_included(self, included: Sequence[int]) -> "Pool":
+        return replace(self, allowance=replace(self.allowance, included=included))
+
+    def with_allowed(self, allowed: np.ndarray) -> "Pool":
+        return replace(self, allowance=replace(self.allowance, allowed=allowed))
+
+    def ridge_model(self, labels: bool) -> RidgeModel:
+        """The proxy's model of the allowed domains. Pools that share their features share it."""
+        if self.fold:
+            models, seed, count = self.fold.ridge_models, self.fold.seed, self.fold.count
+            progress: Progress = silent
+        else:
+            context, models = self.features.context, self.features.ridge_models
+            seed, count, progress = context.seed, self.allowance.size, context.progress
+        if (labels, count) not in models:
+            models[labels, count] = RidgeModel.of(
+                self.data, self.rows, self.features.row_featurizer, labels, count, seed, progress
+            )
+        return models[labels, count]
+
+    def lifted_target(self, model: RidgeModel) -> np.ndarray | None:
+        """`target`, mapped by the model's lift φ."""
+        parts = [model.lift(part) for part in self._target_parts()]
+        return np.vstack(parts) if parts else None
+
+    def _target_parts(self) -> Iterator[np.ndarray]:
+        if self.target_inputs is not None:
+            rows = subsample(len(self.target_inputs), MOST_TARGET_ROWS)
+            for part in np.array_split(rows, -(-len(rows) // ROWS_AT_ONCE)):
+                yield self.features.row_featurizer.embed(self.target_inputs, part)
 
     def _rows_of(self, domain: int) -> np.ndarray:
         if not self.allowance.allowed[domain]:
             raise DomiError(f"a strategy may not read the excluded domain {self.names[domain]!r}")
-        return self._by_domain[domain]
+        return self._rows_by_domain[domain]
 
     @cached_property
-    def _by_domain(self) -> list[np.ndarray]:
+    def _rows_by_domain(self) -> list[np.ndarray]:
         owners = self.data.domain_ids[self.rows]
         ends = np.cumsum(np.bincount(owners, minlength=len(self.names)))
         return np.split(self.rows[np.argsort(owners, kind="stable")], ends)
 
 
-@dataclass(frozen=True, eq=False)
-class Fold:
-    """Some of the domains, from which `count` are chosen to be scored on the others."""
-
-    rows: np.ndarray
-    seed: int
-    count: int
-    kept: dict[object, Any] = field(default_factory=dict)
-
-
-def described_rows(
+def representative_rows(
     data: DomainData, domains: np.ndarray, per_domain: int, seed: int, most: int = MOST_ROWS
 ) -> np.ndarray:
-    """Random rows of the domains in a mask, labelled ones first; fewer of each, above `most`."""
+    """Up to `per_domain` random rows of each domain in the mask `domains`, labelled ones first.
+
+    If that makes more than `most` rows in all, every domain gives fewer.
+    """
     rows = generator(seed, "described rows").permutation(len(data))
     rows = rows[domains[data.domain_ids[rows]]]
     rows = rows[np.argsort(~data.labelled[rows], kind="stable")]

@@ -1,7 +1,5 @@
 """`proxy`: the domains, batches or rows that teach a ridge model most about all the others."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from domi_jax.core.errors import keyword
@@ -9,64 +7,72 @@ from domi_jax.core.progress import notices
 from domi_jax.core.seeds import generator
 from domi_jax.core.selection import Selection
 from domi_jax.core.threads import one_blas_thread
-from domi_jax.strategies.base import Kept, Picks, Thinning
-from domi_jax.strategies.features.descriptions import FeaturesOfRows
+from domi_jax.method.batches import (
+    BatchOptions,
+    fixed_batches,
+    rows_in_dealing_order,
+    with_only_batches,
+    with_only_rows,
+)
+from domi_jax.method.domains import Picks
+from domi_jax.sampling.request import Details
+from domi_jax.strategies.base import BatchSelector
 from domi_jax.strategies.pool import Pool
-from domi_jax.strategies.ridge import thinning
-from domi_jax.strategies.ridge.model import RidgeModel, has_labels, lifted_target, model_of
+from domi_jax.strategies.ridge.level2 import best_batches, best_rows
+from domi_jax.strategies.ridge.model import RidgeModel, has_enough_labels
 from domi_jax.strategies.ridge.objectives import RidgeLoss
-from domi_jax.strategies.searching import Searching
+from domi_jax.strategies.searching import SearchStrategy
 
 
-class Proxy(Searching, Thinning):
+class Proxy(SearchStrategy, BatchSelector):
     needs = ("rows", "labels", "target", "weights")
 
     def model(self, pool: Pool) -> RidgeModel:
-        labels = pool.may_read_labels and has_labels(pool.data, pool.allowance.allowed)
+        labels = pool.may_read_labels and has_enough_labels(pool.data, pool.allowance.allowed)
         if pool.may_read_labels and not (labels or pool.fold or pool.data.y is None):
             notices.warning("The domains have too few labels, so the proxy does without.")
-        return model_of(pool, labels)
+        return pool.ridge_model(labels)
 
     def objective(self, pool: Pool, model: RidgeModel) -> RidgeLoss:
-        return RidgeLoss(model.domains, model.goal_toward(lifted_target(pool, model)))
+        return RidgeLoss(model.domains, model.goal_toward(pool.lifted_target(model)))
 
-    def searched(self, pool: Pool, model: RidgeModel) -> Picks:
-        """Labels say nothing of domains that have none, so those are chosen without, and last."""
-        blank = pool.candidates[model.domains.sizes[pool.candidates] == 0]
-        if not len(blank):
-            return super().searched(pool, model)
-        taught = pool.allowance.allowed & ~np.isin(np.arange(len(pool.names)), blank)
-        picks = super().searched(pool.narrowed(allowed=taught), model) if pool.lists == 1 else None
-        first = picks.lists[0] if picks else pool.allowance.take(np.flatnonzero(taught))
+    def search(self, pool: Pool, model: RidgeModel) -> Picks:
+        """Unlabelled domains come last, and are chosen by a model that uses no labels."""
+        unlabelled = pool.candidates[model.domains.sizes[pool.candidates] == 0]
+        if not len(unlabelled):
+            return super().search(pool, model)
+        labelled = pool.allowance.allowed & ~np.isin(np.arange(len(pool.names)), unlabelled)
+        picks = super().search(pool.with_allowed(labelled), model) if pool.lists == 1 else None
+        first = picks.lists[0] if picks else pool.allowance.take(np.flatnonzero(labelled))
         if not len(pool.allowance.fitting(first)):
             notices.warning(
                 "%d of the domains have no labels, so %s passes them over. %s weighs them all.",
-                *(len(blank), self.name, keyword("labels", False)),
+                len(unlabelled),
+                self.name,
+                keyword("labels", False),
             )
-            return picks or super().searched(pool, model)
+            return picks or super().search(pool, model)
         notices.warning(
             "No labelled domain is left, so %s chooses among the other %d without labels.",
-            *(self.name, len(blank)),
+            self.name,
+            len(unlabelled),
         )
-        return super().searched(pool.narrowed(included=first), model_of(pool, labels=False))
+        return super().search(pool.with_included(first), pool.ridge_model(labels=False))
 
-    def reads_to_thin(self, batches: bool, scheduled: bool) -> set[str]:
+    def level2_options(self, whole_batches: bool, scheduled: bool) -> set[str]:
         return {"labels", "target", "features", "rows_per_domain"}
 
-    def keep_rows(
-        self, pool: Pool, rows: np.ndarray, share: float, of_rows: FeaturesOfRows
-    ) -> Kept:
-        return self._kept(thinning.keep_rows, pool, rows, share)
-
-    def keep_batches(
-        self, pool: Pool, chosen: Selection, share: float, of_rows: FeaturesOfRows
-    ) -> Kept:
-        return self._kept(thinning.keep_batches, pool, chosen.batch_rows, share)
-
     @one_blas_thread
-    def _kept(
-        self, keep: Callable[..., np.ndarray], pool: Pool, rows: np.ndarray, share: float
-    ) -> Kept:
+    def select_batches(
+        self, pool: Pool, domains: Picks, share: float, options: BatchOptions
+    ) -> Selection:
+        batches = fixed_batches(pool.data, domains, options.batch_size, pool.seed)
         model, rng = self.model(pool), generator(pool.seed, "proxy blocks")
         goal = self.objective(pool, model).goal
-        return keep(model, goal, rows, share, rng), {"proxy": model.details}
+        details: Details = {"proxy": model.details}
+        if options.single_examples:
+            rows = rows_in_dealing_order(pool.data, batches, pool.seed)
+            kept = best_rows(model, goal, rows, share, rng)
+            return with_only_rows(pool.data, batches, rows[kept], details)
+        kept = best_batches(model, goal, batches.batch_rows, share, rng)
+        return with_only_batches(batches, kept, details)

@@ -1,4 +1,4 @@
-"""What strategies share that try out candidates against an objective."""
+"""What `proxy`, `auto` and `herding` share: a search for the domains that lower an objective."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,22 +7,29 @@ import numpy as np
 
 from domi_jax.core.seeds import generator
 from domi_jax.core.threads import one_blas_thread
-from domi_jax.strategies.allowance import Allowance
-from domi_jax.strategies.base import Picks, Strategy
-from domi_jax.strategies.diverse import Diverse, DiverseOptions
+from domi_jax.method.domains import Allowance, DiverseOptions, ListSampler, Picks
+from domi_jax.sampling.request import Details
+from domi_jax.sampling.similarity import Similarity
+from domi_jax.strategies.base import Strategy
 from domi_jax.strategies.pool import Pool
 from domi_jax.strategies.ridge.model import RidgeModel
 from domi_jax.strategies.ridge.objectives import Objective
-from domi_jax.strategies.ridge.search import Search, gains_in_order
+from domi_jax.strategies.ridge.search import ForwardSearch, marginal_gains
 
-FEWEST_DRAWS = 200  # of which several lists are the best
+# Several lists are the best of many draws from a k-DPP.
+FEWEST_DRAWS = 200
 DRAWS_PER_LIST = 10
-TRIES_PER_FOLD = 4_000  # candidates, over all its picks
+# On the score curve, a fold scores about so many candidates over all its picks.
+TRIES_PER_FOLD = 4_000
+SHORTEST_SHORTLIST_IN_FOLD = 32
 
 
 @dataclass(frozen=True, eq=False)
-class Searching(Strategy):
-    """`options` are those of the k-DPP that proposes several lists."""
+class SearchStrategy(Strategy):
+    """A subclass gives the `model` and the `objective`.
+
+    `options` are those of the k-DPP that proposes the lists, if several are wanted.
+    """
 
     name: str
     options: DiverseOptions
@@ -35,47 +42,58 @@ class Searching(Strategy):
     def objective(self, pool: Pool, model: RidgeModel) -> Objective:
         raise NotImplementedError
 
-    def reads(self, lists: int, scheduled: bool) -> set[str]:
-        return super().reads(lists, scheduled) | ({"bandwidth", "rank"} if lists > 1 else set())
+    def level1_options(self, lists: int, scheduled: bool) -> set[str]:
+        of_dpp = {"bandwidth", "rank"} if lists > 1 else set()
+        return super().level1_options(lists, scheduled) | of_dpp
 
     @one_blas_thread
     def pick(self, pool: Pool) -> Picks:
-        return self.searched(pool, self.model(pool))
+        return self.search(pool, self.model(pool))
 
-    def searched(self, pool: Pool, model: RidgeModel) -> Picks:
+    def search(self, pool: Pool, model: RidgeModel) -> Picks:
+        """One list by forward selection, or the best several of many that a k-DPP proposes."""
         objective = self.objective(pool, model)
-        details = {"features": model.featurizer.name, "sampler": self.name, "proxy": model.details}
+        details: Details = {
+            "features": model.featurizer.name,
+            "sampler": self.name,
+            "proxy": model.details,
+        }
         if pool.lists == 1:
-            picks = self._search(pool, model, objective).run(pool.progress)
-            return Picks([picks], details, gains_in_order(objective, picks))
-        totals, draws = model.domains.totals, max(FEWEST_DRAWS, DRAWS_PER_LIST * pool.lists)
-        options = DiverseOptions(bandwidth=self.options.bandwidth, rank=self.options.rank)
-        weights = (model.domains.sizes > 0) * (1.0 if pool.qualities is None else pool.qualities)
-        means = totals / np.maximum(totals[:, -1:], 1)
-        drawn = Diverse("dpp", options).draw(means, pool.allowance, weights, pool.seed, draws)
-        distinct = list({frozenset(own): own for own in drawn.lists}.values())
-        distinct.sort(key=lambda own: objective.loss(objective.sums(own)))
+            picks = _forward_search(pool, model, objective).run(pool.progress)
+            return Picks([picks], details, marginal_gains(objective, picks))
+        draws = max(FEWEST_DRAWS, DRAWS_PER_LIST * pool.lists)
+        proposed = self._propose_lists(pool, model, draws)
+        distinct = list({frozenset(picks): picks for picks in proposed}.values())
+        distinct.sort(key=lambda picks: objective.loss(objective.sums(picks)))
         best = [distinct[number % len(distinct)] for number in range(pool.lists)]
         return Picks(best, details | {"draws": draws})
 
+    def _propose_lists(self, pool: Pool, model: RidgeModel, draws: int) -> list[list[int]]:
+        """Draws from the k-DPP of the domains' mean lifted rows."""
+        totals, has_rows = model.domains.totals, model.domains.sizes > 0
+        L = Similarity(totals / np.maximum(totals[:, -1:], 1), bandwidth=self.options.bandwidth)
+        weights = has_rows * (1.0 if pool.qualities is None else pool.qualities)
+        dpp = ListSampler("dpp", weights, lists=draws, rank=self.options.rank)
+        return dpp.draw(L, pool.allowance, pool.seed).lists
+
     @one_blas_thread
-    def pick_sizes(self, pool: Pool, sizes: Sequence[Allowance], at: int) -> list[list[int]]:
-        """The picks at the size `at`, cut short for smaller sizes and extended for larger ones."""
-        pool = replace(pool, allowance=sizes[at])
-        model, shortlist = self.model(pool), max(TRIES_PER_FOLD // (pool.k or 1), 32)
-        search = self._search(pool, model, self.objective(pool, model), shortlist)
+    def pick_sizes(self, pool: Pool, sizes: Sequence[Allowance], main: int) -> list[list[int]]:
+        """The picks for `sizes[main]`, cut short for smaller sizes and extended for larger ones."""
+        pool = replace(pool, allowance=sizes[main])
+        model = self.model(pool)
+        shortlist = max(TRIES_PER_FOLD // (pool.k or 1), SHORTEST_SHORTLIST_IN_FOLD)
+        search = _forward_search(pool, model, self.objective(pool, model), shortlist)
         picks = search.run()[len(pool.included) :]
-        lists = [search.extend(size.take(picks), size) for size in sizes[: at + 1]]
-        for size in sizes[at + 1 :]:
+        lists = [search.extend(size.take(picks), size) for size in sizes[: main + 1]]
+        for size in sizes[main + 1 :]:
             lists.append(search.extend(size.take(lists[-1]), size))
         return lists
 
-    def _search(
-        self, pool: Pool, model: RidgeModel, objective: Objective, shortlist: int | None = None
-    ) -> Search:
-        """Domains without a row to learn from come last."""
-        given, rng = pool.weights, generator(pool.seed, "shortlists")
-        weights = 1.0 if given is None else (given / (given.max() or 1)) ** 2
-        return Search(
-            objective, pool.allowance, (model.domains.sizes > 0) * weights, rng, shortlist
-        )
+
+def _forward_search(
+    pool: Pool, model: RidgeModel, objective: Objective, shortlist: int | None = None
+) -> ForwardSearch:
+    """A domain without a row to learn from gets the weight 0, and so comes last."""
+    weights = 1.0 if pool.weights is None else (pool.weights / (pool.weights.max() or 1)) ** 2
+    has_rows, rng = model.domains.sizes > 0, generator(pool.seed, "shortlists")
+    return ForwardSearch(objective, pool.allowance, has_rows * weights, rng, shortlist)

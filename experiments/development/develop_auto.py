@@ -6,8 +6,8 @@ python experiments/development/develop_auto.py DATA_DIR [natural|few|angles]
 import sys
 from dataclasses import replace
 
+from domi_jax.method.domains import DiverseOptions
 from domi_jax.strategies.auto import Auto
-from domi_jax.strategies.diverse import DiverseOptions
 from domi_jax.study.paper.presets import CPU, NATURAL
 from domi_jax.study.paper.running import finish, study_sweep
 from domi_jax.study.sweep.arms import comparison_arms

@@ -14,7 +14,7 @@ from domi_jax.cli import train_command
 from domi_jax.cli.main import main
 from domi_jax.core.records import load_records
 from domi_jax.learners.network import loop
-from domi_jax.strategies.features import invdann
+from domi_jax.method import invdann
 from domi_jax.study.paper.running import customised, study_sweep
 
 ROOT = Path(__file__).parents[2]

@@ -13,7 +13,7 @@ import domi_jax as domi
 from domi_jax.core.progress import silent
 from domi_jax.encoders.resnet_weights import load_resnet
 from domi_jax.models.network import Network
-from domi_jax.selection.api import job_for
+from domi_jax.selection.api import selection_task
 from domi_jax.selection.config import SelectConfig
 
 NAMES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
@@ -78,7 +78,11 @@ def resnet(tensors, layer, images):
 def our_features(weights, images):
     data = domi.DomainData(images, None, np.arange(len(images)))
     config = SelectConfig(domains=1, features=weights)
-    return job_for(data, config, 0, silent).features.featurizer.of_rows(np.arange(len(images)))
+    return (
+        selection_task(data, config, 0, silent)
+        .features.train_featurizer()
+        .of_rows(np.arange(len(images)))
+    )
 
 
 def test_the_same_weights_start_a_backbone_on_grey_images(weights_file):

@@ -7,7 +7,7 @@ from scipy import stats
 import domi_jax as domi
 from domi_jax.cli.main import main
 from domi_jax.selection import score_curve
-from domi_jax.strategies.direction import ABOVE_CHANCE
+from domi_jax.strategies.direction import LEAST_SIGNAL_TO_NOISE
 
 COUNT = 20
 
@@ -73,7 +73,7 @@ def test_domains_that_differ_by_chance_alone_seldom_have_ends():
         return bool(ends_of(auto(domi.DomainData(x[:, :2], value > 0, domain), 4, labels=False)))
 
     # The spread of the means over that of chance is then an F ratio.
-    each = stats.f.sf(ABOVE_CHANCE, 2 * 59, 2 * 60)
+    each = stats.f.sf(LEAST_SIGNAL_TO_NOISE, 2 * 59, 2 * 60)
     assert sum(map(has_ends, range(10))) <= stats.binom.ppf(0.999, 10, each)
 
 

@@ -6,10 +6,10 @@ import pytest
 import domi_jax as domi
 from domi_jax.core.progress import silent
 from domi_jax.selection import score_curve
-from domi_jax.selection.api import job_for, selection_for
+from domi_jax.selection.api import run_selection, selection_task
 from domi_jax.selection.config import SelectConfig
-from domi_jax.strategies.ridge import search, thinning
-from domi_jax.strategies.ridge.lift import WIDTH, Lift, Space
+from domi_jax.strategies.ridge import level2, search
+from domi_jax.strategies.ridge.lift import WIDTH, Lift, Projection
 
 SIZES = [1, 3, 9, 20, 20, 30, 40, 40, 70, 300]  # the last has more rows than φ has columns
 
@@ -28,8 +28,8 @@ class Refit:
 
     def __init__(self, data, **options):
         config = SelectConfig(**{"sampler": "proxy", "rows_per_domain": 300} | options)
-        job = job_for(data, config, 0, silent)
-        self.selection, self.data = selection_for(job), data
+        job = selection_task(data, config, 0, silent)
+        self.selection, self.data = run_selection(job), data
         self.proxy = config.strategy.model(job.pool)
         self.phi, self.y = np.hsplit(self.proxy.lifted(np.arange(len(data))).astype(float), [WIDTH])
         self.asked, self.answers = self.phi, self.y
@@ -121,13 +121,13 @@ def test_each_row_of_level_2(task):
     while len(picks) < 5:
         picks.append(min(set(range(30)) - set(picks), key=lambda r: refit.loss([*picks, r])))
     rows = np.pad(np.hstack([refit.phi, refit.y]), [(0, 2), (0, 0)])
-    turns = np.asarray(thinning.order_rows(rows, 5, refit.proxy.goal))
+    turns = np.asarray(level2.order_rows(rows, 5, refit.proxy.goal))
     assert np.argsort(turns)[:5].tolist() == picks and (np.sort(turns)[5:] == 32).all()
 
 
 def test_the_lift_is_exact_at_its_landmarks():
     x = np.random.default_rng(0).normal(size=(100, 5)).astype(np.float32)
-    lift = Lift.of(x, Space(), "rbf")
+    lift = Lift.of(x, Projection(), "rbf")
     exact = np.exp(-((x[:, None] - x) ** 2).sum(-1) / (2 * lift.bandwidth**2))
     np.testing.assert_allclose(lift(x) @ lift(x).T, exact + 1, atol=1e-4)
 
@@ -200,7 +200,7 @@ def test_hundreds_of_classes():
 
 
 def test_a_shortlist_finds_the_domains_that_matter(monkeypatch):
-    monkeypatch.setattr(search, "SHORTEST_LIST", 20)
+    monkeypatch.setattr(search, "SHORTEST_SHORTLIST", 20)
     monkeypatch.setattr(search, "FEWEST_TRIES", 0)
     random = np.random.default_rng(0)
     domain, x = np.repeat(np.arange(100), 16), random.normal(size=(1600, 2))

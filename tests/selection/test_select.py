@@ -6,12 +6,13 @@ from scipy.spatial.distance import pdist
 from scipy.stats import spearmanr
 
 import domi_jax as domi
+from domi_jax.core import groups as core_groups
 from domi_jax.core.progress import silent
 from domi_jax.devices.layout import Layout
 from domi_jax.learners.network.loop import fit_one
-from domi_jax.selection.api import job_for
+from domi_jax.method import invdann
+from domi_jax.selection.api import selection_task
 from domi_jax.selection.config import SelectConfig
-from domi_jax.strategies.features import descriptions, invdann
 
 
 def batches_of(selection):
@@ -82,10 +83,10 @@ def test_invdann_trains_on_a_capped_subset():
 
 
 def test_streamed_means_equal_plain_means(monkeypatch):
-    monkeypatch.setattr(descriptions, "ROWS_AT_ONCE", 7)
+    monkeypatch.setattr(core_groups, "ROWS_AT_ONCE", 7)
     random = np.random.default_rng(0)
     features, groups = random.normal(size=(100, 3)), random.integers(6, size=100)
-    found = descriptions.group_means(features.__getitem__, np.arange(100), groups)
+    found = core_groups.group_means(features.__getitem__, np.arange(100), groups)
     np.testing.assert_allclose(found, [features[groups == g].mean(0) for g in range(6)], atol=1e-6)
 
 
@@ -169,7 +170,7 @@ def test_mmd_distance_sees_what_means_cannot():
     half = random.normal(size=(10, 100, 2)) * np.where(np.arange(10) == 6, 3, 1)[:, None, None]
     x = np.concatenate([half, -half], axis=1).reshape(-1, 2)  # every mean is exactly zero
     data = domi.DomainData(x, None, np.repeat(np.arange(10), 200))
-    features = job_for(data, SelectConfig(domains=2, features="raw"), 0, silent).features
+    features = selection_task(data, SelectConfig(domains=2, features="raw"), 0, silent).features
     assert np.abs(features.means("mean")).max() < 1e-6
     assert domi.select(data, 1, sampler="greedy", distance="mmd", features="raw").domains == [6]
 

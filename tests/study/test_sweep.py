@@ -15,9 +15,9 @@ from domi_jax.core.data import Splits
 from domi_jax.core.records import load_records
 from domi_jax.learners.config import TrainConfig
 from domi_jax.learners.network import groups
+from domi_jax.method import invdann
+from domi_jax.method.features import DomainFeatures
 from domi_jax.selection.config import SelectConfig
-from domi_jax.strategies.features import invdann
-from domi_jax.strategies.features.descriptions import DomainFeatures
 from domi_jax.study.paper.presets import PRESETS
 from domi_jax.study.paper.running import customised
 from domi_jax.study.sweep.runner import Sweep
@@ -159,8 +159,8 @@ def test_arms_added_on_another_machine_keep_the_domains_of_finished_ones(
         return [record.selection["lists"] for record in run(study, benchmarks, tmp_path / folder)]
 
     before = domains(("2", "greedy"), "moved")
-    means = DomainFeatures.means
-    monkeypatch.setattr(DomainFeatures, "means", lambda *a: np.roll(means(*a), 1, axis=0))
+    means = DomainFeatures.domain_means
+    monkeypatch.setattr(DomainFeatures, "domain_means", lambda *a: np.roll(means(*a), 1, axis=0))
     assert domains(("1", "greedy"), "moved") == before
     assert domains(("1", "greedy"), "fresh") != before
     for other in ("kcenter", "1+noise"):

@@ -9,13 +9,13 @@ import numpy as np
 
 import domi_jax as domi
 from domi_jax.backbones import BACKBONES, Batch
-from domi_jax.backbones.dann import INVDANN
 from domi_jax.core.batches import select_all_domains
 from domi_jax.devices.layout import Layout
 from domi_jax.learners.config import TrainConfig
 from domi_jax.learners.network.groups import fit_all
 from domi_jax.learners.network.loop import fit_one
 from domi_jax.learners.network.run import NetworkRun
+from domi_jax.method.invdann import INVDANN
 
 MODEL = sys.argv[1]
 random = np.random.default_rng(0)

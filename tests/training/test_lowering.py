@@ -9,10 +9,10 @@ import pytest
 
 import domi_jax as domi
 from domi_jax.backbones import BACKBONES
-from domi_jax.backbones.dann import INVDANN
 from domi_jax.backbones.fish import FISH_WILDS
 from domi_jax.devices.layout import Layout
 from domi_jax.learners.config import TrainConfig
+from domi_jax.method.invdann import INVDANN
 from domi_jax.models.layers import Engine
 from domi_jax.models.network import Network
 from domi_jax.sampling import choose, programs

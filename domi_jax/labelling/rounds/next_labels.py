@@ -13,13 +13,13 @@ import numpy as np
 
 from domi_jax.core.seeds import generator
 from domi_jax.core.threads import ignoring_warnings, one_blas_thread
-from domi_jax.strategies.allowance import Allowance
+from domi_jax.method.domains import Allowance
 from domi_jax.strategies.pool import Pool
 from domi_jax.strategies.ridge import algebra
 from domi_jax.strategies.ridge.lift import WIDTH
-from domi_jax.strategies.ridge.model import RidgeModel, lifted_target, model_of
+from domi_jax.strategies.ridge.model import RidgeModel
 from domi_jax.strategies.ridge.objectives import RidgeLoss
-from domi_jax.strategies.ridge.search import Search
+from domi_jax.strategies.ridge.search import ForwardSearch
 
 SAMPLE = 4096  # rows to choose among, and as many to be covered, for every `PICKS_AT_ONCE`
 PICKS_AT_ONCE = 512
@@ -43,7 +43,7 @@ class NextLabels:
 
     @cached_property
     def _model(self) -> RidgeModel:
-        return model_of(self.pool, labels=False)
+        return self.pool.ridge_model(labels=False)
 
     @one_blas_thread
     def domains(self, allowance: Allowance) -> list[int]:
@@ -52,12 +52,12 @@ class NextLabels:
         # The taken rows are one more group, which is included and costs nothing.
         owners = np.where(self.taken[model.rows], count, pool.data.domain_ids[model.rows])
         groups = model.grouped(model.rows, owners, count + 1)
-        target = lifted_target(pool, model)
+        target = pool.lifted_target(model)
         sums = algebra.sums_of(groups.rows if target is None else target)
         objective = RidgeLoss(groups, algebra.Goal.of(sums, 0, model.strength))
         costs, allowed = np.append(allowance.costs, 0), np.append(allowance.allowed, True)
         wider = Allowance(costs, allowance.limit, [count], allowed)
-        search = Search(
+        search = ForwardSearch(
             objective, wider, 1.0 * (groups.sizes > 0), generator(pool.seed, "shortlists")
         )
         return search.run(pool.progress)[1:]
@@ -88,7 +88,7 @@ class NextLabels:
         if not len(others):  # most rows are not of a rare class
             others = generator(self.pool.seed, "stand-ins").permutation(among)[:SAMPLE]
         known = np.append(self._sample(found), self._sample(others))
-        features, space = featurizer.of_rows(known), self._model.lift.space
+        features, space = featurizer.of_rows(known), self._model.lift.projection
         scale = space.scale / (((features - space.shift) * space.scale).std() or 1)
         model = LogisticRegression(C=FINDING / features.shape[1], class_weight="balanced")
         with ignoring_warnings(module="sklearn|scipy"):
@@ -113,10 +113,10 @@ class NextLabels:
 
     @cached_property
     def _goal_points(self) -> np.ndarray:
-        return self._model.lift.space(self._goal)
+        return self._model.lift.projection(self._goal)
 
     def _points(self, rows: np.ndarray) -> np.ndarray:
-        return self._model.lift.space(self._model.featurizer.of_rows(rows))
+        return self._model.lift.projection(self._model.featurizer.of_rows(rows))
 
     def _similar(self, rows: np.ndarray) -> np.ndarray:
         """`[rows, rows to be covered]`."""

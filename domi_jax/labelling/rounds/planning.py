@@ -1,6 +1,5 @@
 """From a request for so many domains, rows or money to the rows that need a label next."""
 
-from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,10 +15,11 @@ from domi_jax.core.seeds import generator
 from domi_jax.data.duplicates import input_codes
 from domi_jax.labelling.options import SuggestRequest
 from domi_jax.labelling.rounds.next_labels import NextLabels
+from domi_jax.method.domains import ROUNDING, Allowance
 from domi_jax.prediction.trust.acceptance import DEFAULT_ERROR
-from domi_jax.selection.api import job_for
-from domi_jax.selection.config import SelectConfig
-from domi_jax.strategies.allowance import ROUNDING, Allowance
+from domi_jax.selection.api import pool_without_labels
+from domi_jax.selection.arguments import domain_costs, domain_positions
+from domi_jax.strategies.features import check_keeps_class
 from domi_jax.training.result import as_result
 
 PLANS = 12  # numbers of new domains that are tried under a budget
@@ -79,8 +79,7 @@ class Planner:
         self.data, self.request, self._seed, self._recorded = data, request, seed, recorded
         self._in_target = np.zeros(len(data), bool) if in_target is None else in_target
         taken, count = data.asked, len(data.domain_names)
-        asked = SelectConfig(1, sampler="proxy", exclude=request.exclude)
-        allowed = ~np.isin(np.arange(count), asked.constraints(data)[1])
+        allowed = ~np.isin(np.arange(count), domain_positions(data, "exclude", request.exclude))
         self._unasked = ~taken & allowed[data.domain_ids]
         if barred is not None:
             self._unasked &= ~barred
@@ -89,15 +88,11 @@ class Planner:
         self.open = self._unasked & ~np.isin(self._inputs, self._inputs[taken])
         self.sizes = np.bincount(data.domain_ids[self.open], minlength=count)
         self.new = (self.sizes > 0) & ~np.isin(np.arange(count), data.domain_ids[taken])
-        self.fees = self._fees(asked)
+        self.fees = self._fees()
         # The labels of an excluded domain still teach.
         unread = np.setdiff1d(np.flatnonzero(~allowed), data.domain_ids[taken])
-        config = replace(
-            asked, exclude=[data.domain_names[at] for at in unread if len(unread) < count]
-        )
-        self._config = replace(
-            config, target=request.target, features=request.features, labels=False
-        )
+        self._readable = ~np.isin(np.arange(count), unread if len(unread) < count else [])
+        check_keeps_class(request.features, "proxy")
         self._progress = progress
         self._to_find = (
             None if request.find is None else name_finder(data.class_names)(request.find)
@@ -105,10 +100,13 @@ class Planner:
 
     @cached_property
     def next(self) -> NextLabels:
-        job = job_for(self.data, self._config, self._seed, self._progress)
-        return NextLabels(job.pool, self.data.asked)
+        data, features, target = self.data, self.request.features, self.request.target
+        pool = pool_without_labels(
+            data, self._readable, features, target, self._seed, self._progress
+        )
+        return NextLabels(pool, data.asked)
 
-    def _fees(self, asked: SelectConfig) -> np.ndarray:
+    def _fees(self) -> np.ndarray:
         """Per domain, what its first label costs beside that row's own cost."""
         given = 0 if self.request.domain_cost is None else self.request.domain_cost
         if isinstance(given, int | float | np.number):
@@ -117,9 +115,7 @@ class Planner:
         # A table of costs need not know the target's domains.
         dear = self.new.copy()
         dear[self.data.domain_ids[self._in_target]] = False
-        opened = [self.data.domain_names[at] for at in np.flatnonzero(~dear)]
-        free = replace(asked, domains=None, budget=1, costs=given, exclude=opened)
-        return dear * free.costs_of(self.data, "domain_cost")
+        return dear * domain_costs(self.data, given, np.flatnonzero(~dear).tolist(), "domain_cost")
 
     def plan(self) -> RoundPlan:
         request, remarks = self.request, []

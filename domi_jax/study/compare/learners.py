@@ -23,8 +23,9 @@ from domi_jax.loading.new_rows import read_splits
 from domi_jax.report import LearnerComparison, write_study_report
 from domi_jax.report.compare.search_plan import SearchPlan
 from domi_jax.scoring.metrics import check_has_interval, metric_for
-from domi_jax.selection.config import SelectConfig, domain_positions, listed_names
-from domi_jax.selection.pipeline import tell_unread
+from domi_jax.selection.arguments import domain_positions, listed_names
+from domi_jax.selection.config import SelectConfig
+from domi_jax.selection.pipeline import warn_of_unused_options
 from domi_jax.strategies import SamplerLike
 from domi_jax.study.compare.commands import commands_for
 from domi_jax.study.compare.folds import VALIDATIONS, Folds
@@ -164,7 +165,7 @@ def search_sweep(
         check_can_adapt(splits.train)
     path = os.fspath(data) if isinstance(data, str | os.PathLike) else None
     named = domain_positions(splits.train, "test_domains", listed_names(asked.test_domains))
-    kept = [at for positions in select.constraints(splits.train) for at in positions]
+    kept = [at for positions in select.included_and_excluded(splits.train) for at in positions]
     folds = Folds.of(splits, dataset_name(path), named, spare or "rows", kept)
     folds = scorable(folds, metric_for(splits.train, config.metric))
 
@@ -188,7 +189,7 @@ def search_sweep(
         spaces=asked.spaces or {},
         own_recipes=asked.own_recipes,
     )
-    tell_unread(changed_options(select), study.select_configs(), splits.train)
+    warn_of_unused_options(changed_options(select), study.select_configs(), splits.train)
     record = partial(record_of_try, folds.are_few)
     made = Sweep(study, folds.splits, out, sweep.shard, sweep.at_once, splits.train, record)
     _check_tries(study, made)

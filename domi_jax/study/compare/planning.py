@@ -55,7 +55,7 @@ def alike_for_all(protocol: Protocol, folds: Folds, seed: int, own_recipes: bool
         splits = folds.splits(dataset, seed)
         assert splits.rows is not None
         data = splits.train
-        counts.append(count := select.within(whole, data, splits.rows).count(data))
+        counts.append(count := select.restricted_to(whole, data, splits.rows).allowance(data).size)
         batches.append(
             count * np.ceil(np.bincount(data.domain_ids[data.labelled]) / select.batch_size).mean()
         )

@@ -38,9 +38,9 @@ from domi_jax.report import Comparison
 from domi_jax.scoring.splits import comparison_splits
 from domi_jax.selection.api import RareSelectKeywords
 from domi_jax.selection.config import SelectConfig
-from domi_jax.selection.pipeline import tell_unread
-from domi_jax.strategies import SamplerLike, Strategy, find_strategy, names_of
-from domi_jax.strategies.base import Scheduling
+from domi_jax.selection.pipeline import warn_of_unused_options
+from domi_jax.strategies import SamplerLike, Strategy, find_strategy, strategy_names
+from domi_jax.strategies.base import Scheduler
 from domi_jax.study.paper.running import finish
 from domi_jax.study.sweep.arms import Arm, comparison_arms, samplers_by_name
 from domi_jax.study.sweep.records import record_of
@@ -182,7 +182,7 @@ def comparison_sweep(
     splits = read_splits(data, asked.validation, asked.test, loading, progress)
     if config.adapt:
         check_can_adapt(splits.train)
-    included, excluded = select.constraints(splits.train)
+    included, excluded = select.included_and_excluded(splits.train)
     most = max(filter(None, sizes), default=1)
     draw_splits = comparison_splits(splits, asked.test_share, [*included, *excluded], most)
 
@@ -196,7 +196,7 @@ def comparison_sweep(
             keyword("test"),
         )
     study = replace(study, protocol=replace(protocol, select=select.with_files_read(splits.train)))
-    tell_unread(changed_options(select), study.select_configs(), splits.train)
+    warn_of_unused_options(changed_options(select), study.select_configs(), splits.train)
     record = partial(record_of, remake=partial(select_command, path, loading, select, splits.train))
     return Sweep(study, benchmarks, out, sweep.shard, sweep.at_once, splits.train, record)
 
@@ -207,9 +207,9 @@ def dataset_name(path: str | None) -> str:
 
 def _usual_samplers(select: SelectConfig) -> Sequence[str]:
     if select.target is not None:
-        return names_of(lambda strategy: "target" in strategy.needs)
+        return strategy_names(lambda strategy: "target" in strategy.needs)
     usual = CompareOptions.samplers
-    return [n for n in usual if not select.schedule or isinstance(find_strategy(n), Scheduling)]
+    return [n for n in usual if not select.schedule or isinstance(find_strategy(n), Scheduler)]
 
 
 def _arms(asked: CompareOptions, sizes: list[Any]) -> list[Arm]:
@@ -229,7 +229,7 @@ def select_command(
     config = replace(
         spec.arm.select_config(asked), lists=spec.select.lists, scope=spec.select.scope
     )
-    unread = config.unread(data)
+    unread = config.unused_options(data)
     options = {name: value for name, value in changed_options(config).items() if name not in unread}
     options["sampler"] = config.sampler
     flags = [

@@ -19,7 +19,7 @@ from domi_jax.learners.config import TrainConfig, Tuning, with_pretrained_weight
 from domi_jax.report import StudyReport, Table, write_study_report
 from domi_jax.report.study.verdicts import for_a_newcomer
 from domi_jax.selection.config import SelectConfig
-from domi_jax.selection.pipeline import tell_unread
+from domi_jax.selection.pipeline import warn_of_unused_options
 from domi_jax.study.paper.angles import angles_table
 from domi_jax.study.paper.benchmarks import benchmarks_of
 from domi_jax.study.paper.presets import PRESETS
@@ -98,7 +98,7 @@ def study_sweep(
     """`given` names the options that the user set, for a notice of those that no arm reads."""
     made = Sweep(study, benchmarks_of(study), out, sweep.shard, sweep.at_once)
     read = ("model" if name == "featurizer_model" else name for name in given if name != "model")
-    tell_unread(read, study.select_configs(), made.samples[study.datasets[0]].train)
+    warn_of_unused_options(read, study.select_configs(), made.samples[study.datasets[0]].train)
     return made
 
 

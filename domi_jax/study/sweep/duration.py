@@ -11,7 +11,7 @@ from domi_jax.core.batches import batched_selection
 from domi_jax.devices.layout import Layout
 from domi_jax.learners.network.loop import fit_one
 from domi_jax.learners.network.run import NetworkRun
-from domi_jax.strategies.features.invdann import INVDANN_DOMAINS
+from domi_jax.method.invdann import INVDANN_DOMAINS
 from domi_jax.study.sweep.runner import Sweep
 from domi_jax.study.sweep.specs import RunSpec
 

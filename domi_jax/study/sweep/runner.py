@@ -23,7 +23,7 @@ from domi_jax.learners.config import with_pretrained_weights
 from domi_jax.learners.network.groups import small_runs_at_once
 from domi_jax.learners.targets import check_classes, check_held_out
 from domi_jax.sampling import kernel_matrix
-from domi_jax.selection.pipeline import Job
+from domi_jax.selection.pipeline import SelectionTask
 from domi_jax.study.sweep.records import record_of
 from domi_jax.study.sweep.specs import RunSpec, Study
 from domi_jax.study.sweep.trials import Shared, Trial, run_trials
@@ -224,7 +224,7 @@ class Sweep:
             write_document(self.out / "kernels" / name, "kernel", 1, body)
 
 
-def _why_no_choice(job: Job) -> str | None:
+def _why_no_choice(job: SelectionTask) -> str | None:
     """If every sampler would train on the same rows."""
     allowance, size = job.pool.allowance, keyword("budget" if job.config.budget else "domains")
     if job.config.has_level2:

@@ -8,11 +8,9 @@ from typing import Any
 import numpy as np
 
 from domi_jax.core.batches import (
-    batched_selection,
     keep_rows,
     labelled_part,
     select_all_domains,
-    shuffled_rows,
 )
 from domi_jax.core.data import DomainData, Splits
 from domi_jax.core.errors import DivergedError, DomiError
@@ -27,11 +25,13 @@ from domi_jax.learners.base import Learner, Outcome, TrainRequest
 from domi_jax.learners.config import with_pretrained_weights
 from domi_jax.learners.cross_validation import Fit
 from domi_jax.learners.network.feed import BLOCK_BYTES, row_bytes
+from domi_jax.method.domains import Picks
+from domi_jax.method.features import FeatureContext
 from domi_jax.models.network import Tree
-from domi_jax.selection.config import SelectConfig, domain_positions
-from domi_jax.selection.pipeline import Job, Levels, select_all
-from domi_jax.strategies.features.base import Setting
-from domi_jax.strategies.features.descriptions import DomainFeatures
+from domi_jax.selection.arguments import domain_positions
+from domi_jax.selection.config import SelectConfig
+from domi_jax.selection.pipeline import Levels, SelectionTask, select_all
+from domi_jax.strategies.features import SharedFeatures
 from domi_jax.study.sweep.equal_rows import cut, dealt_out, equalised, spread_like
 from domi_jax.study.sweep.replays import Replay
 from domi_jax.study.sweep.specs import Protocol, RunSpec
@@ -61,9 +61,9 @@ class Shared:
             for record in finished
             if record.selection["details"].get("features") and record.kind == "study"
         }
-        self.selected: dict[tuple[Any, ...], tuple[Job, Levels | DivergedError]] = {}
+        self.selected: dict[tuple[Any, ...], tuple[SelectionTask, Levels | DivergedError]] = {}
         self._replayed: dict[Replay, np.ndarray] = {}
-        self._variants: dict[float, tuple[DomainData, DomainFeatures]] = {}
+        self._variants: dict[float, tuple[DomainData, SharedFeatures]] = {}
 
     @cached_property
     def held_out(self) -> tuple[DomainData | None, DomainData | None]:
@@ -73,26 +73,25 @@ class Shared:
     def pretrained(self) -> Tree | None:
         return with_pretrained_weights(self._protocol.train, self._protocol.pretrained)[1]
 
-    def training(self, label_noise: float) -> tuple[DomainData, DomainFeatures]:
+    def training(self, label_noise: float) -> tuple[DomainData, SharedFeatures]:
         if label_noise not in self._variants:
             data = with_label_noise(self.splits.train, label_noise, self._seed)
             config, layout = self._within(self._protocol.select), Layout.many_runs(1)
             lent = None if self._lender is None else self._lender.training(label_noise)[1]
-            setting = Setting(data, config, self._seed, layout, self._progress)
-            features = DomainFeatures(setting, lent)
+            setting = FeatureContext(data, config, self._seed, layout, self._progress)
+            features = SharedFeatures(setting, lent)
             self._variants[label_noise] = data, features
         return self._variants[label_noise]
 
-    def job(self, spec: RunSpec) -> Job:
+    def job(self, spec: RunSpec) -> SelectionTask:
         data, features = self.training(spec.arm.label_noise)
         config, seed = self._within(spec.select), spec.run_seed
         if spec.arm.targeted:
             config = replace(config, **{**spec.arm.options, "target": self.splits.target})
         lists, details = self._given_domains(spec, config, data)
         if lists is None:
-            return Job(data, config, seed, features)
-        domains = batched_selection(data, lists, shuffled_rows(data, seed), config.batch_size)
-        return Job(data, config, seed, features, replace(domains, details=details))
+            return SelectionTask(data, config, seed, features)
+        return SelectionTask(data, config, seed, features, Picks(lists.tolist(), details))
 
     def replayed(self, replay: Replay, k: int) -> np.ndarray:
         """A campaign's rows, which are the same for every learner."""
@@ -102,12 +101,12 @@ class Shared:
         return self._replayed[replay]
 
     def count(self, spec: RunSpec) -> int:
-        return self._within(spec.select).count(self.splits.train)
+        return self._within(spec.select).allowance(self.splits.train).size
 
     def _within(self, config: SelectConfig) -> SelectConfig:
         if self.whole is None or self.splits.rows is None:
             return config
-        return config.within(self.whole, self.splits.train, self.splits.rows)
+        return config.restricted_to(self.whole, self.splits.train, self.splits.rows)
 
     def _given_domains(
         self, spec: RunSpec, config: SelectConfig, data: DomainData
@@ -129,12 +128,14 @@ class Shared:
 def _fixed_domains(
     rule: str, config: SelectConfig, data: DomainData, sizes: np.ndarray, seed: int
 ) -> np.ndarray:
-    included, excluded = config.constraints(data)
+    included, excluded = config.included_and_excluded(data)
     allowed = np.setdiff1d(np.arange(len(sizes)), excluded)
     if rule == "all":
         return allowed
     if rule == "even":
-        return allowed[np.linspace(0, len(allowed) - 1, config.count(data)).round().astype(int)]
+        return allowed[
+            np.linspace(0, len(allowed) - 1, config.allowance(data).size).round().astype(int)
+        ]
     others = generator(seed, "equal sizes").permutation(np.setdiff1d(allowed, included))
     return np.array(config.allowance(data).take(others[np.argsort(-sizes[others], kind="stable")]))
 
@@ -200,7 +201,7 @@ def run_trials(trials: Sequence[Trial], at_once: int | None, progress: Progress)
 
 def _selections(
     asked: Sequence[tuple[Shared, RunSpec]], at_once: int | None = None, progress: Progress = silent
-) -> list[tuple[Job, Levels | DivergedError]]:
+) -> list[tuple[SelectionTask, Levels | DivergedError]]:
     """Runs that differ only in how they train share one."""
     keys = [(shared, (spec.arm.name, spec.run_seed, spec.select.lists)) for shared, spec in asked]
     specs = {key: spec for key, (_, spec) in zip(keys, asked, strict=True)}
@@ -229,7 +230,7 @@ def _adapted(
         return error
 
 
-def _plan_parts(trial: Trial, job: Job, levels: Levels) -> None:
+def _plan_parts(trial: Trial, job: SelectionTask, levels: Levels) -> None:
     spec, data = trial.spec, job.data
     kept = labelled_part(levels.kept, data)
     if spec.arm.keeps == "rows":
@@ -246,7 +247,9 @@ def _plan_parts(trial: Trial, job: Job, levels: Levels) -> None:
     assert isinstance(theirs, Levels)  # a random draw trains nothing that could diverge
     rival = labelled_part(theirs.kept, data)
     if spec.arm.fixed == "spread":
-        trial.parts["own"] = spread_like(data, rival, job.config.constraints(data)[1], job.seed)
+        trial.parts["own"] = spread_like(
+            data, rival, job.config.included_and_excluded(data)[1], job.seed
+        )
         trial.selection = replace(trial.parts["own"][1], lists=[])
         trial.equal_rows = len(rival.indices)
         return
@@ -258,7 +261,9 @@ def _plan_parts(trial: Trial, job: Job, levels: Levels) -> None:
             trial.parts[name] = data, after
 
 
-def _in_own_domains(job: Job, data: DomainData, kept: Selection) -> tuple[DomainData, Selection]:
+def _in_own_domains(
+    job: SelectionTask, data: DomainData, kept: Selection
+) -> tuple[DomainData, Selection]:
     """Rows that were dealt into made-up domains go back to theirs, which adapting needs."""
     if data is job.data:
         return data, kept

@@ -1,0 +1,1 @@
+"""The paper's method. Start with `domi.py`, which is its Algorithm 1."""

@@ -1,0 +1,54 @@
+"""Level 2, step 2: the ERM model whose features describe the batches."""
+
+from collections.abc import Generator, Iterator, Sequence
+
+from domi_jax.backbones.erm import ERM
+from domi_jax.core.batches import StepOrder
+from domi_jax.core.data import DomainData
+from domi_jax.core.errors import DivergedError
+from domi_jax.core.progress import Progress
+from domi_jax.core.seeds import derive
+from domi_jax.core.selection import Selection
+from domi_jax.learners.base import Model
+from domi_jax.learners.config import MOST_DOMAINS_PER_STEP, TrainConfig
+from domi_jax.learners.network.groups import fit_all
+from domi_jax.learners.network.run import NetworkRun
+from domi_jax.method.batches import BatchOptions
+from domi_jax.method.features import FEWEST_STEPS_PER_EPOCH
+
+PendingSelection = Generator[NetworkRun, Model, Selection]
+"""A call of `domi.level2`: it yields its ERM's run, is sent the model, and returns its choice."""
+
+
+def erm_run(data: DomainData, batches: Selection, options: BatchOptions, seed: int) -> NetworkRun:
+    """The training of a plain ERM model on `batches`."""
+    batches_per_step = StepOrder.of(batches, MOST_DOMAINS_PER_STEP, None, seed).slots
+    # An epoch is one pass over as many domains as one list holds. Otherwise FISH's 30 lists
+    # would make this training up to 30 times as long.
+    list_share = len(batches.lists[0]) / len(batches.domains)
+    steps = round(list_share * len(batches.batch_rows) / batches_per_step)
+    config = TrainConfig(
+        model=options.model,
+        epochs=options.erm_epochs,
+        steps_per_epoch=max(steps, FEWEST_STEPS_PER_EPOCH),
+    )
+    return NetworkRun(data, batches, config, derive(seed, "erm featurizer"), backbone=ERM)
+
+
+def train_and_resume(
+    pending: Sequence[PendingSelection], at_once: int | None, progress: Progress
+) -> Iterator[tuple[int, Selection | DivergedError]]:
+    """Train the ERM that each call of `domi.level2` asks for, and run that call to its end.
+
+    ERMs of one shape train as one, `at_once` at most. Each call's position and outcome are
+    yielded as soon as its ERM is trained.
+    """
+    runs = [next(call) for call in pending]
+    for position, trained in fit_all(runs, at_once, progress):
+        if isinstance(trained, DivergedError):
+            yield position, trained
+            continue
+        try:
+            pending[position].send(trained.model)
+        except StopIteration as finished:
+            yield position, finished.value

@@ -1,0 +1,250 @@
+"""The features that may stand in for invDANN's, and what selections from the same data share."""
+
+import math
+import os
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar, cast
+
+import numpy as np
+
+from domi_jax.core.arrays import as_inputs
+from domi_jax.core.data import DomainData
+from domi_jax.core.errors import DomiError, check_choice, keyword
+from domi_jax.core.progress import notices
+from domi_jax.core.rows import Inputs, LazyRows, infer_encoding, shift_and_scale, take_rows
+from domi_jax.core.types import EncoderLike, FeaturesLike
+from domi_jax.data.embedding import embed_photos
+from domi_jax.encoders.hub import SHORT_NAMES
+from domi_jax.encoders.lookup import find_encoder
+from domi_jax.loading.new_rows import NewRows, read_like
+from domi_jax.method.features import DomainFeatures, FeatureContext, FeatureSource, Featurizer
+from domi_jax.method.invdann import InvDannFeatures
+from domi_jax.strategies.ridge.model import RidgeModel
+
+RAW_IMAGE_SIDE = 32  # larger images are subsampled to at most this many pixels a side
+IMAGE_BYTES_AT_ONCE = 2**26
+CACHED_BYTES = 2**28
+
+Given = TypeVar("Given")
+
+
+class RawFeatures(FeatureSource):
+    """The rows themselves."""
+
+    def make(self, context: FeatureContext) -> Featurizer:
+        return Featurizer("raw", context.data.x, _flat_rows, keeps_columns=True, common_unit=True)
+
+    def default_options(self, data: DomainData) -> dict[str, str]:
+        return {"features": "raw", "kernel": "tanimoto"} if data.kind == "fingerprints" else {}
+
+
+class StandardisedFeatures(FeatureSource):
+    """The rows, with each column of vectors scaled to unit variance."""
+
+    def make(self, context: FeatureContext) -> Featurizer:
+        x, embedding_numbers = context.data.x, context.data.encoding.embedding_numbers
+        scale = shift_and_scale(x, embedding_numbers)[1] if x.ndim == 2 else 1
+
+        def embed(inputs: Inputs, rows: np.ndarray) -> np.ndarray:
+            return _flat_rows(inputs, rows) * scale
+
+        return Featurizer(
+            "standardised", x, embed, keeps_columns=True, embedding_numbers=embedding_numbers
+        )
+
+
+class EmbeddingFeatures(FeatureSource):
+    """The caller's own embeddings."""
+
+    def make(self, context: FeatureContext) -> Featurizer:
+        embeddings = given_embeddings(context.options.features, context.data)
+        assert embeddings is not None
+        return Featurizer("embeddings", embeddings, _flat_rows)
+
+
+@dataclass(frozen=True)
+class EncoderFeatures(FeatureSource):
+    """The embeddings that a pretrained encoder makes of photos, while the data keeps its pixels."""
+
+    encoder: EncoderLike
+
+    def make(self, context: FeatureContext) -> Featurizer:
+        x = context.data.x
+        if x.ndim != 4:
+            raise DomiError(
+                f"as {keyword('features')}, pretrained weights need grey or RGB images, not rows "
+                f"of shape {x.shape[1:]}; for text, give them as {keyword('encoder')}"
+            )
+        encoder, cache = find_encoder(self.encoder), context.data.cache
+
+        def embed(photos: Inputs, rows: np.ndarray) -> np.ndarray:
+            return embed_photos(take_rows(photos, rows), encoder, cache, context.progress)[0]
+
+        return _cached(Featurizer(f"pretrained {encoder.name}", x, embed, common_unit=True))
+
+
+class DefaultFeatures(InvDannFeatures):
+    """invDANN's, or the rows themselves if the data has no labels."""
+
+    def make(self, context: FeatureContext) -> Featurizer:
+        if context.data.y is not None:
+            return super().make(context)
+        notices.warning(
+            "The data has no labels, which invDANN needs, so domains are described by their "
+            "mean %s. Pretrained features or your own embeddings may do better.",
+            "pixels" if context.data.x.ndim == 4 else "standardised vectors",
+        )
+        return _plain_featurizer(context)
+
+    def default_options(self, data: DomainData) -> dict[str, str]:
+        return RawFeatures().default_options(data) if data.y is None else {}
+
+
+FEATURES = {
+    "invdann": InvDannFeatures(),
+    "raw": RawFeatures(),
+    "standardised": StandardisedFeatures(),
+}
+
+
+def find_features(features: FeaturesLike | None) -> FeatureSource:
+    """The source that the option `features` asks for."""
+    if features is None:
+        return DefaultFeatures()
+    if callable(features):
+        return EncoderFeatures(features)
+    if _are_embeddings(features):
+        return EmbeddingFeatures()
+    if isinstance(features, str):
+        if features in FEATURES:
+            return FEATURES[features]
+        if not ("/" in features or features.endswith(".safetensors") or Path(features).exists()):
+            check_choice("features", features, [*FEATURES, *SHORT_NAMES, "a hub name or a folder"])
+    return EncoderFeatures(os.fspath(cast(os.PathLike[str], features)))
+
+
+def check_keeps_class(features: FeaturesLike | None, sampler: str) -> None:
+    """For a sampler that learns the labels from single rows. With None it gets plain features."""
+    if features is not None and not find_features(features).keeps_class:
+        raise DomiError(
+            f"{sampler} cannot use {features}'s features, which are trained to forget the class; "
+            f"leave {keyword('features')} out, or give embeddings or pretrained weights"
+        )
+
+
+def given_embeddings(features: FeaturesLike | None, data: DomainData) -> Inputs | None:
+    """The checked `[rows, d]` that stand in for the rows of `data`, if `features` are such."""
+    if not _are_embeddings(features):
+        return None
+    array, option = _load_if_npy("features", features), keyword("features")
+    try:
+        embeddings = as_inputs(array)
+    except DomiError as error:
+        raise DomiError(f"{option}: {error}") from error
+    if embeddings.ndim != 2 or len(embeddings) != len(data):
+        raise DomiError(f"{option} must have shape [{len(data)}, d], not {embeddings.shape}")
+    return embeddings
+
+
+def read_target(target: NewRows, data: DomainData, features: FeaturesLike | None) -> DomainData:
+    """The target's rows, encoded like those of `data`, or like `features` that are embeddings."""
+    target = _load_if_npy("target", target)
+    if (embeddings := given_embeddings(features, data)) is None:
+        return read_like(target, data, role="the target")
+    shape = tuple(getattr(target.x if isinstance(target, DomainData) else target, "shape", ()))
+    if shape[1:] != embeddings.shape[1:] or not shape[0]:
+        raise DomiError(
+            f"features are embeddings, so the target must be embeddings too: an array or a "
+            f".npy file of shape [rows, {embeddings.shape[1]}]"
+        )
+    return read_like(target, infer_encoding(embeddings), role="the target")
+
+
+class SharedFeatures(DomainFeatures):
+    """All that selections from the same data and seed compute only once.
+
+    Attributes:
+        ridge_models: the proxy's, by whether they use labels and for how many domains they are.
+    """
+
+    def __init__(self, context: FeatureContext, lender: "SharedFeatures | None" = None) -> None:
+        super().__init__(context, find_features(context.options.features), lender)
+        self.ridge_models: dict[tuple[bool, int], RidgeModel] = {}
+        self._last_target: tuple[NewRows, Inputs] | None = None
+
+    @cached_property
+    def row_featurizer(self) -> Featurizer:
+        """For strategies that learn from single rows, and so need features that keep the class."""
+        if self.source.keeps_class:
+            return self.train_featurizer()
+        plain = _plain_featurizer(self.context)
+        return _cached(plain) if isinstance(plain.x, LazyRows) else plain
+
+    def means(self, distance: str = "mean", with_class: bool = False) -> np.ndarray:
+        """`[domains, d]`: the means of level 1's features, or else of `row_featurizer`'s."""
+        featurizer = self.row_featurizer if with_class else self.train_featurizer()
+        return self.domain_means(featurizer, distance)
+
+    def target_inputs(self, target: NewRows | None) -> Inputs | None:
+        """The target's rows as `row_featurizer` takes them. The same target is read only once."""
+        if target is None:
+            return None
+        if self._last_target is None or self._last_target[0] is not target:
+            rows = read_target(target, self.context.data, self.context.options.features)
+            self._last_target = target, rows.x
+        return self._last_target[1]
+
+
+def _are_embeddings(features: FeaturesLike | None) -> bool:
+    """As opposed to the name of some features, or an encoder."""
+    if isinstance(features, str | os.PathLike):
+        return os.fspath(features).endswith(".npy")
+    return features is not None and not callable(features)
+
+
+def _load_if_npy(option: str, given: Given) -> Given | np.ndarray:
+    """The array in `given` if that names a .npy file, and otherwise `given` itself."""
+    if not (isinstance(given, str | os.PathLike) and os.fspath(given).endswith(".npy")):
+        return given
+    try:
+        return np.load(given, mmap_mode="r", allow_pickle=False)
+    except (OSError, ValueError, EOFError) as error:
+        raise DomiError(
+            f"cannot read {keyword(option)} {given} as an array of numbers: {error}"
+        ) from error
+
+
+def _plain_featurizer(context: FeatureContext) -> Featurizer:
+    """The pixels of images, or standardised vectors."""
+    return (RawFeatures() if context.data.x.ndim == 4 else StandardisedFeatures()).make(context)
+
+
+def _flat_rows(x: Inputs, rows: np.ndarray) -> np.ndarray:
+    """`float32[rows, d]`. Images are read a part at a time, and subsampled."""
+    if x.ndim == 2:
+        return x[rows].astype(np.float32)
+    down, across = (-(-side // RAW_IMAGE_SIDE) for side in x.shape[1:3])
+    total_bytes = len(rows) * math.prod(x.shape[1:]) * x.dtype.itemsize
+    parts = np.array_split(rows, -(-total_bytes // IMAGE_BYTES_AT_ONCE))
+    pixels = np.concatenate([x[part][:, ::down, ::across].astype(np.float32) for part in parts])
+    return pixels.reshape(len(rows), -1)
+
+
+def _cached(featurizer: Featurizer) -> Featurizer:
+    """For costly features: those of the data's own rows are kept, up to `CACHED_BYTES`."""
+    cache: dict[int, np.ndarray] = {}
+
+    def embed(x: Inputs, rows: np.ndarray) -> np.ndarray:
+        if x is not featurizer.x:
+            return featurizer.embed(x, rows)
+        missing = [row for row in rows.tolist() if row not in cache]
+        computed = featurizer.of_rows(np.array(missing)) if missing else ()
+        fresh = dict(zip(missing, computed, strict=True))
+        features = np.stack([fresh[row] if row in fresh else cache[row] for row in rows.tolist()])
+        if (len(cache) + len(fresh)) * features[0].nbytes <= CACHED_BYTES:
+            cache.update(fresh)
+        return features
+
+    return replace(featurizer, embed=embed)
