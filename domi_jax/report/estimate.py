@@ -1,10 +1,11 @@
 """`Estimate`: shares, counts or means with their intervals, as text, a tidy table and a page."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -25,12 +26,13 @@ from domi_jax.scoring.interval import Interval
 from domi_jax.scoring.survey import Totals
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.figure import Figure
 
 MEAN = "mean"
 TABLE, PAGE = "estimate.csv", "estimate.html"
 MOST_DOMAINS, MOST_CLASSES, MOST_PLOTTED = 40, 40, 12
-_PLOTS_A_LINE = 3
+_PLOTS_PER_ROW = 3
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -39,8 +41,8 @@ class Estimate:
 
     Attributes:
         classes: their names; for numbers, just "mean".
-        sums, sizes, labelled: with a line for all rows, and then one for each of the `domains`.
-        random: how many of the labels are of rows that were drawn at random.
+        sums, sizes, labelled: by scope. Scope 0 is all rows, and the others are the `domains`.
+        random: how many of the labels are of rows that were drawn index random.
         labels_to_halve: how many more random labels would halve the overall intervals.
     """
 
@@ -63,7 +65,8 @@ class Estimate:
     @cached_property
     def by_domain(self) -> dict[Name, dict[Name, Interval]]:
         return {
-            name: self._intervals(at, self.sizes[at]) for at, name in enumerate(self.domains, 1)
+            name: self._intervals(index, self.sizes[index])
+            for index, name in enumerate(self.domains, 1)
         }
 
     @cached_property
@@ -73,36 +76,42 @@ class Estimate:
 
     @cached_property
     def counts_by_domain(self) -> dict[Name, dict[Name, Interval]]:
-        return {name: self._intervals(at, 1) for at, name in enumerate(self.domains, 1)}
+        return {name: self._intervals(index, 1) for index, name in enumerate(self.domains, 1)}
 
-    def _intervals(self, line: int, size: int) -> dict[Name, Interval]:
-        lines = zip(self.classes, *((end[line] / size).tolist() for end in self.sums), strict=True)
-        rows = int(self.labelled[line])
-        return {name: Interval(mean, low, high, rows) for name, mean, low, high in lines}
+    def _intervals(self, scope: int, size: int) -> dict[Name, Interval]:
+        """By class, its total in that scope divided by `size`."""
+        means, lows, highs = ((total[scope] / size).tolist() for total in self.sums)
+        by_class, labelled = (
+            zip(self.classes, means, lows, highs, strict=True),
+            int(self.labelled[scope]),
+        )
+        return {name: Interval(mean, low, high, labelled) for name, mean, low, high in by_class}
 
     @property
-    def _of_classes(self) -> bool:
+    def _has_classes(self) -> bool:
         return self.task == "classification"
 
     def columns(self) -> dict[str, np.ndarray]:
         """A line for each class in all rows, and then for each class in each domain."""
-        lines = np.repeat(np.arange(len(self.sizes)), len(self.classes))
+        scopes = np.repeat(np.arange(len(self.sizes)), len(self.classes))
         columns = {
-            "scope": np.where(lines, "domain", "overall"),
-            "domain": np.array([None, *self.domains], object)[lines],
-            "rows": self.sizes[lines],
-            "labelled": self.labelled[lines],
+            "scope": np.where(scopes, "domain", "overall"),
+            "domain": np.array([None, *self.domains], object)[scopes],
+            "rows": self.sizes[scopes],
+            "labelled": self.labelled[scopes],
         }
         shares = [(end / self.sizes[:, None]).ravel() for end in self.sums]
-        if not self._of_classes:
+        if not self._has_classes:
             return columns | dict(zip(("mean", "low", "high"), shares, strict=True))
         columns["class"] = np.tile(np.array(self.classes, object), len(self.sizes))
         for name, ends, digits in (("share", shares, 6), ("count", self.sums, 1)):
             names = name, f"{name}_low", f"{name}_high"
-            columns |= {n: end.ravel().round(digits) for n, end in zip(names, ends, strict=True)}
+            columns |= {
+                key: end.ravel().round(digits) for key, end in zip(names, ends, strict=True)
+            }
         return columns
 
-    def to_frame(self) -> Any:
+    def to_frame(self) -> "pd.DataFrame":
         import pandas as pd
 
         return pd.DataFrame(self.columns())
@@ -110,16 +119,16 @@ class Estimate:
     def save(self, folder: PathLike) -> None:
         """Writes estimate.csv and estimate.html."""
         check_output(folder := Path(folder))
-        page = render("estimate.html", **self._parts())
+        page = render("estimate.html", **self._page_values())
         write_atomically(folder / TABLE, columns_as_csv(self.columns()))
         write_atomically(folder / PAGE, page)
 
     @property
     def sentences(self) -> list[str]:
         rows, labelled = int(self.sizes[0]), int(self.labelled[0])
-        name = self.classes[self._commonest[0]]
-        middle, ends = self._shown(self.overall[name])
-        what = f"the commonest class is {name}, with" if self._of_classes else "the mean is"
+        name = self.classes[self._commonest_classes[0]]
+        middle, ends = self._format(self.overall[name])
+        what = f"the commonest class is {name}, with" if self._has_classes else "the mean is"
         lead = f"In {counted(rows, 'row')} of {counted(len(self.domains), 'domain')}, {what}"
         if labelled == rows:
             return [f"{lead} {middle}. Every row has a label, so the figures are exact."]
@@ -133,112 +142,114 @@ class Estimate:
         ]
 
     def __repr__(self) -> str:
-        tables = [self._overall_table()] if self._of_classes else []
+        tables = [self._overall_table()] if self._has_classes else []
         tables += list(self._domain_tables(1, 10)) if len(self.domains) > 1 else []
         return "\n\n".join([*map(paragraph, self.sentences), *map(table_text, tables)])
 
     def _repr_html_(self) -> str:
-        return render("estimate_body.html", **self._parts())
+        return render("estimate_body.html", **self._page_values())
 
-    def _parts(self) -> dict[str, Any]:
+    def _page_values(self) -> dict[str, object]:
         return {
-            "found": self,
-            "overall": self._overall_table() if self._of_classes else None,
+            "estimate": self,
+            "overall": self._overall_table() if self._has_classes else None,
             "plot": self._plot(),
             "tables": list(self._domain_tables(MOST_PLOTTED, MOST_DOMAINS)),
         }
 
     @cached_property
-    def _commonest(self) -> np.ndarray:
+    def _commonest_classes(self) -> np.ndarray:
         return np.argsort(-self.sums.mean[0], kind="stable")
 
-    def _largest(self, most: int) -> np.ndarray:
-        """The lines of so many domains, in the order of their names."""
+    def _largest_domains(self, most: int) -> np.ndarray:
+        """The scopes of the `most` largest domains, in the order of their names."""
         return 1 + np.sort(np.argsort(-self.sizes[1:], kind="stable")[:most])
 
-    def _shown(self, interval: Interval) -> tuple[str, str]:
+    def _format(self, interval: Interval) -> tuple[str, str]:
         ends = interval.mean, interval.low, interval.high
-        mean, low, high = (f"{end:.1%}" if self._of_classes else f"{end:,.6g}" for end in ends)
+        mean, low, high = (f"{end:.1%}" if self._has_classes else f"{end:,.6g}" for end in ends)
         return mean, f"{low} to {high}"
 
-    def _cells(self, line: int, at: int) -> list[str]:
-        mean, low, high = (end[line, at] for end in self.sums)
-        size = self.sizes[line]
-        shares = list(self._shown(Interval(mean / size, low / size, high / size)))
+    def _cells(self, scope: int, index: int) -> list[str]:
+        mean, low, high = (end[scope, index] for end in self.sums)
+        size = self.sizes[scope]
+        shares = list(self._format(Interval(mean / size, low / size, high / size)))
         return (
-            [f"{mean:,.0f}", f"{low:,.0f} to {high:,.0f}", *shares] if self._of_classes else shares
+            [f"{mean:,.0f}", f"{low:,.0f} to {high:,.0f}", *shares] if self._has_classes else shares
         )
 
     @property
     def _header(self) -> list[str]:
-        if self._of_classes:
+        if self._has_classes:
             return ["Count", "95% interval", "Share", "95% interval"]
         return ["Mean", "95% interval"]
 
     def _overall_table(self) -> Table:
         rows = [
-            [str(self.classes[at]), *self._cells(0, at)] for at in self._commonest[:MOST_CLASSES]
+            [str(self.classes[index]), *self._cells(0, index)]
+            for index in self._commonest_classes[:MOST_CLASSES]
         ]
-        note = _cut(len(rows), len(self.classes), "commonest", "class")
+        note = _truncation_note(len(rows), len(self.classes), "commonest", "class")
         return Table("All rows", ["Class", *self._header], rows, note)
 
     def _domain_tables(self, classes: int, domains: int) -> Iterator[Table]:
-        lines = self._largest(domains)
-        for at in self._commonest[:classes]:
+        scopes = self._largest_domains(domains)
+        for index in self._commonest_classes[:classes]:
             rows = [
                 [
-                    str(self.domains[line - 1]),
-                    f"{self.sizes[line]:,}",
-                    f"{self.labelled[line]:,}",
-                    *self._cells(line, at),
+                    str(self.domains[scope - 1]),
+                    f"{self.sizes[scope]:,}",
+                    f"{self.labelled[scope]:,}",
+                    *self._cells(scope, index),
                 ]
-                for line in lines
+                for scope in scopes
             ]
-            note = _cut(len(lines), len(self.domains), "largest", "domain")
-            title = f"By domain: {self.classes[at]}"
+            note = _truncation_note(len(scopes), len(self.domains), "largest", "domain")
+            title = f"By domain: {self.classes[index]}"
             yield Table(title, ["Domain", "Rows", "Labelled", *self._header], rows, note)
 
     def _plot(self) -> Plot:
-        lines, shown = self._largest(MOST_DOMAINS), self._commonest[:MOST_PLOTTED]
-        across = min(len(shown), _PLOTS_A_LINE)
-        down, scale = -(-len(shown) // across), 100 if self._of_classes else 1
-        height = 0.2 * len(lines) + 0.3
+        """A panel for each of the commonest classes, with a line for each large domain."""
+        scopes, shown = self._largest_domains(MOST_DOMAINS), self._commonest_classes[:MOST_PLOTTED]
+        columns = min(len(shown), _PLOTS_PER_ROW)
+        grid_rows, panel_height = math.ceil(len(shown) / columns), 0.2 * len(scopes) + 0.3
+        scale, unit = (100, " (%)") if self._has_classes else (1, "")
 
         def paint(figure: "Figure") -> None:
-            gaps = margins(figure, left=1.9, bottom=0.45) | {"hspace": 0.8 / height, "wspace": 0.15}
+            layout = margins(figure, left=1.9, bottom=0.45)
+            layout |= {"hspace": 0.8 / panel_height, "wspace": 0.15}
             grid = figure.subplots(
-                down, across, sharey=True, squeeze=False, gridspec_kw=gaps
+                grid_rows, columns, sharey=True, squeeze=False, gridspec_kw=layout
             ).ravel()
-            places = np.arange(len(lines))
-            for axes, at in zip(grid, shown, strict=False):
-                mean, low, high = (scale * end[lines, at] / self.sizes[lines] for end in self.sums)
-                axes.axvline(
-                    scale * self.sums.mean[0, at] / self.sizes[0], color=GREY, lw=1, ls=":"
-                )
-                axes.hlines(places, low, high, color=BLUE, lw=1.5)
-                axes.plot(mean, places, "o", color=BLUE, ms=4)
-                axes.set_title(short_label(self.classes[at]) + (" (%)" if self._of_classes else ""))
+            heights, sizes = np.arange(len(scopes)), self.sizes[scopes]
+            for axes, index in zip(grid, shown, strict=False):
+                mean, low, high = (scale * total[scopes, index] / sizes for total in self.sums)
+                overall = scale * self.sums.mean[0, index] / self.sizes[0]
+                axes.axvline(overall, color=GREY, lw=1, ls=":")
+                axes.hlines(heights, low, high, color=BLUE, lw=1.5)
+                axes.plot(mean, heights, "o", color=BLUE, ms=4)
+                axes.set_title(short_label(self.classes[index]) + unit)
                 axes.grid(axis="y")
-            grid[0].set_yticks(places, [short_label(self.domains[line - 1]) for line in lines])
-            grid[0].set_ylim(len(lines) - 0.5, -0.5)
+            grid[0].set_yticks(heights, [short_label(self.domains[scope - 1]) for scope in scopes])
+            grid[0].set_ylim(len(scopes) - 0.5, -0.5)
             for axes in grid[len(shown) :]:
                 axes.remove()
 
         caption = (
-            f"A dot is a domain's {'share of the class' if self._of_classes else 'mean'}, and the "
+            f"A dot is a domain's {'share of the class' if self._has_classes else 'mean'}, and the "
             "bar through it the 95% interval. The dotted line is that of all rows. "
-            f"{_cut(len(lines), len(self.domains), 'largest', 'domain')} "
-            f"{_cut(len(shown), len(self.classes), 'commonest', 'class')}"
+            f"{_truncation_note(len(scopes), len(self.domains), 'largest', 'domain')} "
+            f"{_truncation_note(len(shown), len(self.classes), 'commonest', 'class')}"
         )
-        return Plot(draw(paint, (9, down * (height + 0.8) + 0.05), 90), caption.strip())
+        return Plot(draw(paint, (9, grid_rows * (panel_height + 0.8) + 0.05), 90), caption.strip())
 
 
-def _cut(shown: int, count: int, which: str, noun: str) -> str:
+def _truncation_note(shown: int, count: int, which: str, noun: str) -> str:
     return f"The {shown} {which} of {counted(count, noun)} are shown." if shown < count else ""
 
 
 def check_output(folder: Path) -> None:
-    """Only an earlier estimate is replaced."""
+    """Refuses a folder that cannot be written, or whose estimate.csv is some other table."""
     check_writable(folder)
     if (path := folder / TABLE).exists() and b"scope,domain,rows," not in read_bytes(path)[:32]:
         raise DomiError(f"{path} is no estimate, and would be replaced; name another folder")

@@ -1,7 +1,7 @@
 """What a selection keeps, what it loses, and whether anything in it looks broken."""
 
 from collections import defaultdict
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -9,25 +9,33 @@ import numpy as np
 from domi_jax.core import geometry
 from domi_jax.core.data import DomainData, name_finder, to_numpy
 from domi_jax.core.errors import DomiError
-from domi_jax.core.files import PathLike, read_document, write_document
+from domi_jax.core.files import JsonObject, PathLike, parse_document, read_bytes, write_document
 from domi_jax.core.formatting import counted
 from domi_jax.core.rows import MoleculeRows
 from domi_jax.core.seeds import generator
 from domi_jax.core.selection import Selection
-from domi_jax.core.types import Name
+from domi_jax.core.types import ArrayLike, Name
+from domi_jax.legacy.reports import upgraded_diagnosis
 from domi_jax.report.pages import subject_of
-from domi_jax.report.selection.thumbnails import PER_DOMAIN, TEXTS_PER_DOMAIN, excerpts, thumbnails
+from domi_jax.report.selection.thumbnails import (
+    IMAGES_PER_DOMAIN,
+    TEXTS_PER_DOMAIN,
+    excerpts,
+    thumbnails,
+)
 from domi_jax.report.tables import listed, paragraph, plain
 from domi_jax.scoring.curve import Curve
 
 FILE_NAME = "diagnosis.json"
 FORMAT_VERSION = 3
-MOST_SHOWN = 60
+_MOST_DOMAINS_SHOWN = 60
 
 
 @dataclass(frozen=True, repr=False)
 class Diagnosis:
-    """All that the selection's page shows. Domains are referred to by their place in `names`.
+    """All that the selection's page shows. Domains are referred to by their position in `names`.
+
+    The names of the fields are the keys of diagnosis.json.
 
     Attributes:
         names, rows, kept_rows: per domain, its name, its size and the rows that were kept.
@@ -56,20 +64,20 @@ class Diagnosis:
     distances: list[float]
     chosen: list[int]
     far: list[int]
-    thumbnails: list[list[Any]]
+    thumbnails: list[tuple[int, str]]
     coverage: list[float]
     random_coverage: list[list[float]]
     class_names: list[Name]
     class_rows: list[int]
     kept_class_rows: list[int]
     settings: dict[str, Any]
-    details: dict[str, Any]
-    order: list[int] = field(default_factory=list)
-    gains: list[float] = field(default_factory=list)
-    curve: Curve | None = None
-    reasons: list[list[Any]] = field(default_factory=list)
-    texts: list[list[Any]] = field(default_factory=list)
-    subject: str = ""
+    details: JsonObject
+    order: list[int]
+    gains: list[float]
+    curve: Curve | None
+    reasons: list[tuple[int, str]]
+    texts: list[tuple[int, list[str]]]
+    subject: str
 
     def __repr__(self) -> str:
         return f"Diagnosis({len(self.chosen)} of {len(self.names)} domains)"
@@ -82,8 +90,8 @@ class Diagnosis:
     @property
     def included(self) -> list[int]:
         """The chosen domains that the user asked for."""
-        found = map(name_finder(self.names), self.settings.get("include") or ())
-        return [domain for domain in found if domain is not None]
+        positions = map(name_finder(self.names), self.settings.get("include") or ())
+        return [domain for domain in positions if domain is not None]
 
     @property
     def lost_classes(self) -> list[Name]:
@@ -102,35 +110,34 @@ class Diagnosis:
 
     def warnings(self) -> list[str]:
         """What to look at before training on the selection, one line each."""
-        found = []
+        warnings = []
         if lost := self.lost_classes:
-            found.append(
+            warnings.append(
                 f"Classes lost ({len(lost):,} of {len(self.class_names):,}): {listed(lost)}. "
                 "The selection keeps no row of these, so a model cannot learn them; choose more "
                 "domains, or include one that has them."
             )
         if outliers := self.outliers:
-            one, others = len(outliers) == 1, len(self.far) - len(outliers)
+            verb, others = "lies" if len(outliers) == 1 else "lie", len(self.far) - len(outliers)
             names = [
                 f"{plain(self.names[domain])} ({counted(self.rows[domain], 'row')})"
                 for domain in outliers
             ]
-            found.append(
-                f"{counted(len(names), 'chosen domain')} {'lies' if one else 'lie'} far from the "
-                f"rest and may be broken: {listed(names)}. Look at the data; if it is faulty, "
-                "exclude it."
+            warnings.append(
+                f"{counted(len(names), 'chosen domain')} {verb} far from the rest and may be "
+                f"broken: {listed(names)}. Look at the data; if it is faulty, exclude it."
                 + (f" domains.csv marks {others:,} more that were not chosen." if others else "")
             )
-        return found
+        return warnings
 
     def explanations(self) -> list[str]:
-        """A sentence for each reason, with its domains."""
-        alike = defaultdict(list)
-        for domain, why in self.reasons:
-            alike[why].append(self.names[domain])
+        """A sentence for each reason, with the domains that were picked for it."""
+        names_by_reason = defaultdict(list)
+        for domain, reason in self.reasons:
+            names_by_reason[reason].append(self.names[domain])
         return [
-            f"{listed(names, 20)}: {'for each, ' if len(names) > 1 else ''}{why}."
-            for why, names in alike.items()
+            f"{listed(names, 20)}: {'for each, ' if len(names) > 1 else ''}{reason}."
+            for reason, names in names_by_reason.items()
         ]
 
     def summary(self) -> str:
@@ -156,15 +163,17 @@ class Diagnosis:
         return "\n".join(paragraph(line, "  ") for line in lines)
 
     def save(self, path: PathLike) -> None:
-        body = {each.name: getattr(self, each.name) for each in fields(self)}
-        body["curve"] = self.curve and asdict(self.curve)
+        body = vars(self) | {"curve": self.curve and asdict(self.curve)}
         write_document(path, "diagnosis", FORMAT_VERSION, body)
 
     @classmethod
     def load(cls, path: PathLike) -> "Diagnosis":
-        body = read_document(path, "diagnosis", FORMAT_VERSION)
+        body, version = parse_document(read_bytes(path), "diagnosis", FORMAT_VERSION, path)
+        body = upgraded_diagnosis(body, version)
         try:
             body["curve"] = body.get("curve") and Curve(**body["curve"])
+            for name in body.keys() & {"thumbnails", "reasons", "texts"}:  # JSON has no tuples
+                body[name] = [(domain, value) for domain, value in body[name]]
             diagnosis = cls(**body)
             diagnosis._check()
         except (TypeError, ValueError) as error:
@@ -193,11 +202,15 @@ class Diagnosis:
 
 
 def diagnose(
-    data: DomainData, selection: Selection, features: Any, seed: int = 0, curve: Curve | None = None
+    data: DomainData,
+    selection: Selection,
+    features: ArrayLike,
+    seed: int = 0,
+    curve: Curve | None = None,
 ) -> Diagnosis:
     """Judge `selection` by `features`, `[domains, d]` in the order of `data.domain_names`.
 
-    Distances are Euclidean. Of the examples, only the few that become thumbnails are read.
+    Distances are Euclidean. Of the rows, only the few that become thumbnails are read.
     """
     count = len(data.domain_names)
     chosen, kept = _chosen_domains(data, selection), selection.indices
@@ -208,23 +221,25 @@ def diagnose(
     isolation = geometry.isolation(space)
     far = np.argsort(-isolation, kind="stable")[: np.sum(isolation > 1)]
     places, variance_shown = geometry.principal_plane(space, far)
-    coverage = _rounded(geometry.coverage(space, chosen, rng))
+    coverage = _rounded(geometry.coverage(space, chosen, rng)).tolist()
 
-    place_of = dict(zip(selection.domains, chosen.tolist(), strict=True))
-    order, strips, texts = [place_of[name] for name in selection.order], [], []
+    position_of = dict(zip(selection.domains, chosen.tolist(), strict=True))
+    order, strips, texts = [position_of[name] for name in selection.order], [], []
     if data.photos is not None or data.originals or isinstance(data.x, MoleculeRows):
-        outliers = far[np.isin(far, chosen)].tolist()
-        shown = list(dict.fromkeys([*outliers, *(order or chosen.tolist())]))[:MOST_SHOWN]
-        owners = data.domain_ids[kept]
-        rows = [np.sort(rng.permutation(kept[owners == domain])[:PER_DOMAIN]) for domain in shown]
+        shown = domains_to_show(far[np.isin(far, chosen)].tolist(), order or chosen.tolist())
+        kept_domains = data.domain_ids[kept]
+        samples = [
+            np.sort(rng.permutation(kept[kept_domains == domain])[:IMAGES_PER_DOMAIN])
+            for domain in shown
+        ]
         if data.originals and data.originals.texts:
             texts = [
-                [domain, excerpts(data, own[:TEXTS_PER_DOMAIN])]
-                for domain, own in zip(shown, rows, strict=True)
+                (domain, excerpts(data, rows[:TEXTS_PER_DOMAIN]))
+                for domain, rows in zip(shown, samples, strict=True)
             ]
         else:
-            strips = [list(pair) for pair in zip(shown, thumbnails(data, rows), strict=True)]
-    classes, ids = len(data.class_names), data.class_ids + 1  # 0 for a row without a label
+            strips = list(zip(shown, thumbnails(data, samples), strict=True))
+    classes, class_ids = len(data.class_names), data.class_ids + 1  # 0 for a row without a label
     return Diagnosis(
         names=list(data.domain_names),
         rows=data.domain_sizes.tolist(),
@@ -232,15 +247,17 @@ def diagnose(
         places=places.round(4).tolist(),
         variance_shown=round(min(float(variance_shown.sum()), 1.0), 4),
         stand_ins=stand_ins.tolist(),
-        distances=_rounded(distances),
+        distances=_rounded(distances).tolist(),
         chosen=chosen.tolist(),
         far=far.tolist(),
         thumbnails=strips,
         coverage=coverage[0],
         random_coverage=coverage[1:],
         class_names=list(data.class_names),
-        class_rows=np.bincount(ids)[1 : classes + 1].tolist(),
-        kept_class_rows=np.bincount(ids[kept], minlength=classes + 1)[1 : classes + 1].tolist(),
+        class_rows=np.bincount(class_ids)[1 : classes + 1].tolist(),
+        kept_class_rows=np.bincount(class_ids[kept], minlength=classes + 1)[
+            1 : classes + 1
+        ].tolist(),
         settings=selection.settings,
         details=selection.details,
         order=order,
@@ -248,20 +265,28 @@ def diagnose(
         curve=curve,
         texts=texts,
         subject=subject_of(data),
-        reasons=[[place_of[name], why] for name, why in selection.reasons.items()],
+        reasons=[(position_of[name], reason) for name, reason in selection.reasons.items()],
     )
+
+
+def domains_to_show(outliers: list[int], chosen: list[int]) -> list[int]:
+    """The domains that get a card on the page, the outliers first."""
+    return list(dict.fromkeys([*outliers, *chosen]))[:_MOST_DOMAINS_SHOWN]
 
 
 def _chosen_domains(data: DomainData, selection: Selection) -> np.ndarray:
     # `Selection.check` would open every kept image; the rows' domains tell enough here.
     kept = selection.indices
     chosen = np.unique(data.domain_ids[kept[kept < len(data)]])
-    if kept[-1] >= len(data) or [data.domain_names[d] for d in chosen] != selection.domains:
+    if (
+        kept[-1] >= len(data)
+        or [data.domain_names[domain] for domain in chosen] != selection.domains
+    ):
         raise DomiError("the selection was made on different data: its rows and domains disagree")
     return chosen
 
 
-def _checked_features(features: Any, data: DomainData) -> np.ndarray:
+def _checked_features(features: ArrayLike, data: DomainData) -> np.ndarray:
     array, count = to_numpy(features), len(data.domain_names)
     if array.dtype.kind not in "biuf" or array.ndim != 2 or len(array) != count or not array.size:
         raise DomiError(
@@ -275,6 +300,6 @@ def _checked_features(features: Any, data: DomainData) -> np.ndarray:
     return array
 
 
-def _rounded(values: np.ndarray) -> list[Any]:
+def _rounded(values: np.ndarray) -> np.ndarray:
     """Six significant digits, which keeps the file small at any scale of the features."""
-    return np.char.mod("%.6g", values).astype(float).tolist()
+    return np.char.mod("%.6g", values).astype(float)

@@ -2,34 +2,63 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from domi_jax.core.files import UTF8_BOM, PathLike, csv_text, write_atomically
+from domi_jax.core.files import UTF8_BOM, JsonObject, PathLike, csv_text, write_atomically
 from domi_jax.report.drawing import short_label
 from domi_jax.report.pages import render
-from domi_jax.report.selection import enough
-from domi_jax.report.selection.diagnosis import FILE_NAME, MOST_SHOWN, Diagnosis
+from domi_jax.report.selection.diagnosis import FILE_NAME, Diagnosis, domains_to_show
 from domi_jax.report.selection.plots import coverage_plot, map_plot
-from domi_jax.report.tables import Section, Table, listed, paragraph, terminal_text
+from domi_jax.report.selection.score_curve import (
+    curve_advice,
+    curve_plot,
+    curve_table,
+    random_choices_beaten,
+)
+from domi_jax.report.tables import Section, Table, bullets, listed, paragraph, terminal_text
 
-_MOST_NAMES = 6_000
+_MOST_NAMES = 6_000  # of left-out domains, on all cards together
 _MOST_CLASSES = 40
 
 
+@dataclass(frozen=True)
+class DomainCard:
+    """What the page shows of one chosen domain.
+
+    Attributes:
+        pick, gain: its place in the order of picking, and its marginal gain, where they are known.
+        thumbnails: a base64 JPEG.
+        stands_for: the nearest of the `stands_for_count` left-out domains that it is nearest to.
+    """
+
+    name: str
+    rows: int
+    kept_rows: int
+    is_included: bool
+    is_outlier: bool
+    pick: int | None
+    gain: float | None
+    reason: str | None
+    thumbnails: str | None
+    texts: Sequence[str]
+    stands_for: Sequence[str]
+    stands_for_count: int
+
+
 def selection_text(diagnosis: Diagnosis) -> str:
-    """For the terminal."""
+    """The findings of the page, for a terminal."""
     blocks = [diagnosis.summary()]
-    if why := diagnosis.explanations():
-        blocks.append("\n".join(["Why these:", *(paragraph(f"- {each}", "  ") for each in why)]))
+    if explanations := diagnosis.explanations():
+        blocks.append(bullets(explanations, "Why these:"))
     if diagnosis.curve:
-        section = Section("How many is enough", "", [enough.curve_table(diagnosis.curve)])
+        section = Section("How many is enough", "", [curve_table(diagnosis.curve)])
         blocks.append(terminal_text([section]))
     blocks += [paragraph(f"Warning: {warning}") for warning in diagnosis.warnings()]
-    if advice := enough.advice(diagnosis):
+    if advice := curve_advice(diagnosis):
         blocks.append(paragraph(f"Advice: {advice}"))
     return "\n\n".join(blocks)
 
@@ -45,99 +74,102 @@ def write_selection_page(folder: Path, diagnosis: Diagnosis) -> list[Path]:
     curve = diagnosis.curve
     page = render(
         "selection.html",
-        d=diagnosis,
-        finding=_finding(diagnosis),
+        diagnosis=diagnosis,
+        lead=_lead_sentence(diagnosis),
         outliers=listed([diagnosis.names[domain] for domain in diagnosis.far], 100),
         map=map_plot(diagnosis),
         coverage=coverage_plot(diagnosis) if some_left_out else None,
-        advice=enough.advice(diagnosis),
-        claim=enough.claim(diagnosis),
-        curve=curve and (enough.curve_plot(curve), enough.curve_table(curve)),
+        advice=curve_advice(diagnosis),
+        beaten=curve and random_choices_beaten(curve),
+        curve=curve and (curve_plot(curve), curve_table(curve)),
         cards=_cards(diagnosis),
-        classes=_classes(diagnosis),
+        classes=_classes_table(diagnosis),
         tables=[
             Table("Settings", ["Setting", "Value"], list(_flattened(diagnosis.settings))),
             Table("Details", ["Detail", "Value"], list(_flattened(diagnosis.details))),
         ],
     )
     write_atomically(folder / "report.html", page)
-    write_atomically(folder / "domains.csv", _domain_lines(diagnosis))
+    write_atomically(folder / "domains.csv", _domains_csv(diagnosis))
     return [folder / "report.html", folder / "domains.csv"]
 
 
-def _finding(d: Diagnosis) -> str:
-    names = listed([d.names[domain] for domain in d.order or d.chosen])
-    said = f"The domains to use are {names}: {len(d.chosen):,} of {len(d.names):,}."
-    if d.curve is None:
-        return said
-    counts = f"{d.curve.beaten} of {len(d.curve.random)}"
-    return f"{said} In a quick test, this way of choosing beat {counts} random choices."
+def _lead_sentence(diagnosis: Diagnosis) -> str:
+    names, curve = diagnosis.names, diagnosis.curve
+    chosen = listed([names[domain] for domain in diagnosis.order or diagnosis.chosen])
+    sentence = f"The domains to use are {chosen}: {len(diagnosis.chosen):,} of {len(names):,}."
+    if curve is None:
+        return sentence
+    beaten = f"{curve.beaten} of {len(curve.random)}"
+    return f"{sentence} In a quick test, this way of choosing beat {beaten} random choices."
 
 
-def _domain_lines(d: Diagnosis) -> str:
-    chosen, far = set(d.chosen), set(d.far)
-    columns: dict[str, list[Any]] = {
-        "domain": d.names,
-        "chosen": [int(domain in chosen) for domain in range(len(d.names))],
-        "outlier": [int(domain in far) for domain in range(len(d.names))],
-        "rows": d.rows,
-        "kept_rows": d.kept_rows,
-        "stand_in": [d.names[domain] for domain in d.stand_ins],
-        "distance": d.distances,
+def _domains_csv(diagnosis: Diagnosis) -> str:
+    domains, chosen, far = range(len(diagnosis.names)), set(diagnosis.chosen), set(diagnosis.far)
+    picks = {domain: number for number, domain in enumerate(diagnosis.order, 1)}
+    gains = dict(zip(diagnosis.order, diagnosis.gains, strict=False))
+    columns: dict[str, Sequence[object]] = {
+        "domain": diagnosis.names,
+        "chosen": [int(domain in chosen) for domain in domains],
+        "outlier": [int(domain in far) for domain in domains],
+        "rows": diagnosis.rows,
+        "kept_rows": diagnosis.kept_rows,
+        "stand_in": [diagnosis.names[domain] for domain in diagnosis.stand_ins],
+        "distance": diagnosis.distances,
+        "pick": [picks.get(domain) for domain in domains],
+        "gain": [gains.get(domain) for domain in domains],
     }
-    for name, values in {"pick": range(1, len(d.order) + 1), "gain": d.gains}.items():
-        known = dict(zip(d.order, values, strict=False))
-        columns[name] = [known.get(domain) for domain in range(len(d.names))]
     return UTF8_BOM + csv_text(list(columns), zip(*columns.values(), strict=True))
 
 
-def _cards(d: Diagnosis) -> list[dict[str, Any]]:
-    stood_for = defaultdict(list)
-    for domain in np.argsort(d.distances, kind="stable").tolist():
-        if d.stand_ins[domain] != domain:
-            stood_for[d.stand_ins[domain]].append(str(d.names[domain]))
-    strips, outliers, reasons = dict(d.thumbnails), set(d.outliers), dict(d.reasons)
-    shown = list(dict.fromkeys([*d.outliers, *(d.order or d.chosen)]))[:MOST_SHOWN]
-    texts = dict(d.texts)
-    included, gains = set(d.included), dict(zip(d.order, d.gains, strict=False))
-    picked = (domain for domain in d.order if domain not in included)
+def _cards(diagnosis: Diagnosis) -> list[DomainCard]:
+    names, order, outliers = diagnosis.names, diagnosis.order, diagnosis.outliers
+    stands_for = defaultdict(list)
+    for domain in np.argsort(diagnosis.distances, kind="stable").tolist():
+        if (stand_in := diagnosis.stand_ins[domain]) != domain:
+            stands_for[stand_in].append(str(names[domain]))
+    shown = domains_to_show(outliers, order or diagnosis.chosen)
+    names_per_card = _MOST_NAMES if len(names) <= _MOST_NAMES else _MOST_NAMES // len(shown)
+    included, gains = set(diagnosis.included), dict(zip(order, diagnosis.gains, strict=False))
+    picked = (domain for domain in order if domain not in included)
     picks = {domain: number for number, domain in enumerate(picked, 1)}
-    most = _MOST_NAMES if len(d.names) <= _MOST_NAMES else _MOST_NAMES // len(shown)
+    reasons, thumbnails, texts = (
+        dict(diagnosis.reasons),
+        dict(diagnosis.thumbnails),
+        dict(diagnosis.texts),
+    )
     return [
-        {
-            "name": str(d.names[domain]),
-            "rows": d.rows[domain],
-            "kept": d.kept_rows[domain],
-            "pick": picks.get(domain),
-            "included": domain in included,
-            "gain": gains.get(domain),
-            "reason": reasons.get(domain),
-            "outlier": domain in outliers,
-            "strip": strips.get(domain),
-            "texts": texts.get(domain, []),
-            "count": len(stood_for[domain]),
-            "stands_for": stood_for[domain][:most],
-        }
+        DomainCard(
+            name=str(names[domain]),
+            rows=diagnosis.rows[domain],
+            kept_rows=diagnosis.kept_rows[domain],
+            is_included=domain in included,
+            is_outlier=domain in outliers,
+            pick=picks.get(domain),
+            gain=gains.get(domain),
+            reason=reasons.get(domain),
+            thumbnails=thumbnails.get(domain),
+            texts=texts.get(domain, []),
+            stands_for=stands_for[domain][:names_per_card],
+            stands_for_count=len(stands_for[domain]),
+        )
         for domain in shown
     ]
 
 
-def _classes(d: Diagnosis) -> Table:
-    shares = np.divide(d.kept_class_rows, d.class_rows)
+def _classes_table(diagnosis: Diagnosis) -> Table:
+    names, sizes, kept = diagnosis.class_names, diagnosis.class_rows, diagnosis.kept_class_rows
+    shares = np.divide(kept, sizes)
     rows = [
-        [
-            str(d.class_names[c]),
-            f"{d.class_rows[c]:,}",
-            f"{d.kept_class_rows[c]:,}",
-            f"{shares[c]:.1%}",
-        ]
-        for c in np.argsort(shares, kind="stable")[:_MOST_CLASSES]
+        [str(names[index]), f"{sizes[index]:,}", f"{kept[index]:,}", f"{shares[index]:.1%}"]
+        for index in np.argsort(shares, kind="stable")[:_MOST_CLASSES]
     ]
     note = f"{len(rows)} of {len(shares):,} classes are shown." if len(rows) < len(shares) else ""
     return Table("Rows by class, least kept first", ["Class", "Rows", "Kept", "Share"], rows, note)
 
 
-def _flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[list[str]]:
+def _flattened(values: JsonObject, prefix: str = "") -> Iterator[list[str]]:
+    """A row for each value, with the keys of small nested mappings joined by dots."""
     for key, value in values.items():
         if isinstance(value, Mapping) and len(value) <= 30:
             yield from _flattened(value, f"{prefix}{key}.")

@@ -1,4 +1,4 @@
-"""How many domains are enough, and whether the choice looks better than random."""
+"""The score against the number of domains, and whether the choice looks better than random."""
 
 from typing import TYPE_CHECKING
 
@@ -12,14 +12,14 @@ from domi_jax.scoring.curve import Curve
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-CONVINCING = 0.9  # the share of random choices to beat
-LEAST_LEARNT = 0.02
+CONVINCING_SHARE = 0.9  # of random choices, that a sampler should beat
+LEAST_VARIANCE_EXPLAINED = 0.02  # below it, the ridge model has learnt next to nothing
 
 
 def curve_table(curve: Curve) -> Table:
     rows = [
-        [f"{size:,.10g}", *(f"{100 * score:z.1f}" for score in (own, random, curve.everything))]
-        for size, own, random in zip(curve.sizes, curve.chosen, curve.random_means, strict=True)
+        [f"{size:,.10g}", *(f"{100 * score:z.1f}" for score in (chosen, random, curve.everything))]
+        for size, chosen, random in zip(curve.sizes, curve.chosen, curve.random_means, strict=True)
     ]
     header = [_size_name(curve).capitalize(), "Chosen", "Random", f"All {curve.candidates:,}"]
     note = (
@@ -31,33 +31,31 @@ def curve_table(curve: Curve) -> Table:
     return Table(f"{_score_name(curve)} (%)", header, rows, note)
 
 
-def claim(d: Diagnosis) -> tuple[str, str] | None:
-    """A count of random choices, and what it says."""
-    if d.curve is None:
-        return None
-    said = "random choices score lower on held-out domains"
-    if len(d.curve.draws) > 1:
-        said += f", on average over {len(d.curve.draws)} draws of this sampler"
-    elif not d.curve.draws:
-        said += " than one choice by this sampler, which may be its luck"
-    return f"{d.curve.beaten} of {len(d.curve.random)}", said
+def random_choices_beaten(curve: Curve) -> tuple[str, str]:
+    """A count of random choices, and the words that say what it counts."""
+    words = "random choices score lower on held-out domains"
+    if len(curve.draws) > 1:
+        words += f", on average over {len(curve.draws)} draws of this sampler"
+    elif not curve.draws:
+        words += " than one choice by this sampler, which may be its luck"
+    return f"{curve.beaten} of {len(curve.random)}", words
 
 
-def advice(d: Diagnosis) -> str | None:
+def curve_advice(diagnosis: Diagnosis) -> str | None:
     """What to try, if the choice looks no better than random."""
-    curve = d.curve
+    curve = diagnosis.curve
     if curve is None:
         return None
-    if curve.labels and curve.everything < LEAST_LEARNT:
+    if curve.labels and curve.everything < LEAST_VARIANCE_EXPLAINED:
         return (
             "A ridge model learns next to nothing from these features, so it cannot tell this "
             "choice from a random one. Try --features with pretrained weights or your own "
             "embeddings, or measure it with domi compare."
         )
-    if curve.beaten >= CONVINCING * len(curve.random):
+    if curve.beaten >= CONVINCING_SHARE * len(curve.random):
         return None
-    by_this_model = "proxy" in d.details
-    remedy = "Other --features may help." if by_this_model else "Try --sampler auto."
+    chosen_by_proxy = "proxy" in diagnosis.details
+    remedy = "Other --features may help." if chosen_by_proxy else "Try --sampler auto."
     return (
         f"This choice looks no better than random: on held-out domains its rule beats "
         f"{curve.beaten} of {len(curve.random)} random choices. That speaks only of domains like "
