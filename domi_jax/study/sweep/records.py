@@ -44,9 +44,7 @@ def record_of(
             scores[name] |= _own_scores(outcome, metric, splits)
         comparison["equal"] = {"rows": trial.equal_rows, **scores}
     scored = _test_scores(trial.outcomes["own"], metric, splits)
-    return record_with(
-        trial, seconds, comparison=comparison, baseline_predictions=guessed, **scored
-    )
+    return record_with(trial, seconds, comparison=comparison, guessing=guessed, **scored)
 
 
 def record_with(trial: Trial, seconds: float, **scores: Any) -> RunRecord:
