@@ -2,11 +2,11 @@
 
 from domi_jax.backbones import BACKBONES, Backbone
 from domi_jax.core.errors import DomiError, check_choice, keyword
-from domi_jax.learners.base import Learner
+from domi_jax.learners.base import Learner, SklearnLike
 from domi_jax.learners.linear import Linear
 from domi_jax.learners.network.learner import NetworkLearner
 from domi_jax.learners.trees import Trees
-from domi_jax.learners.user_estimator import SklearnLike, UserEstimator
+from domi_jax.learners.user_estimator import UserEstimator
 
 LearnerLike = str | Backbone | Learner | SklearnLike
 DEFAULT_LEARNER = "erm"

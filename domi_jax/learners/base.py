@@ -1,29 +1,40 @@
-"""The one interface of all that can be trained."""
+"""The one interface of all that can be trained: a `Learner` turns a `TrainRequest` into a model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
 from domi_jax.core.batches import labelled_part
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DivergedError, DomiError, check_positive
-from domi_jax.core.files import PathLike
+from domi_jax.core.files import Json, PathLike
 from domi_jax.core.fingerprints import name_of
-from domi_jax.core.progress import Progress
+from domi_jax.core.progress import Progress, silent
 from domi_jax.core.rows import Inputs
 from domi_jax.core.search_space import Range, SearchSpace
 from domi_jax.core.selection import Selection
 from domi_jax.core.types import Name
-from domi_jax.learners.config import TrainConfig, Tuning
+from domi_jax.learners.config import Hyperparameters, TrainConfig, Tuning
 from domi_jax.models.network import Tree
+from domi_jax.scoring.metrics import History
 from domi_jax.scoring.predictions import ModelOutput, ScoredPredictions
+
+Encode = Callable[[DomainData], DomainData]
+"""Gives rows the encoding that a model was trained with."""
+
+
+class SklearnLike(Protocol):
+    """A user's estimator."""
+
+    fit: Callable[..., object]
+    predict: Callable[..., np.ndarray]
 
 
 class PaddedSizes(NamedTuple):
-    """The most that any of some runs has. Each is padded to it, so that they share programs."""
+    """The largest sizes among several runs. Each is padded to them, so that all share programs."""
 
     domains: int = 0
     rows: int = 0
@@ -32,10 +43,12 @@ class PaddedSizes(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class TrainRequest:
-    """A request for one model, of the selection's labelled rows.
+    """A request for one model of the selection's labelled rows.
 
-    If it is `brief`, an epoch is scored only by the metric on the validation rows, and the test
-    rows wait until the end.
+    Attributes:
+        pretrained: a network's variables to start from.
+        minimal_scoring: after an epoch, compute only the metric on the validation rows. The test
+            rows wait until the end.
     """
 
     data: DomainData
@@ -44,7 +57,7 @@ class TrainRequest:
     seed: int
     validation: DomainData | None = None
     test: DomainData | None = None
-    hyperparameters: Mapping[str, Any] = field(default_factory=dict)
+    hyperparameters: Hyperparameters = field(default_factory=dict)
     pretrained: Tree | None = None
     minimal_scoring: bool = False
     padded_sizes: PaddedSizes = field(default_factory=PaddedSizes)
@@ -54,41 +67,43 @@ class TrainRequest:
 
     @property
     def held_out(self) -> dict[str, DomainData]:
-        roles = {"validation": self.validation, "test": self.test}
-        return {role: data for role, data in roles.items() if data is not None}
+        """The "validation" and "test" data, where there is any. These two words are its roles."""
+        by_role = {"validation": self.validation, "test": self.test}
+        return {role: data for role, data in by_role.items() if data is not None}
 
 
-def _as_it_is(data: DomainData) -> DomainData:
-    return data
+class StoredModel(NamedTuple):
+    """What a model adds to its file."""
+
+    arrays: Tree
+    description: dict[str, Json]
 
 
 class Model(ABC):
-    """What a learner has learnt. Regression has no `class_names`."""
+    """What a learner has learnt. For regression, `class_names` is empty."""
 
     class_names: list[Name]
     takes_any_image_size: ClassVar[bool] = False
-    estimator: Any = None
+    estimator: SklearnLike | None = None
 
     @abstractmethod
     def predict(self, data: DomainData) -> ModelOutput: ...
 
     def predict_at(
-        self,
-        data: DomainData,
-        rows: np.ndarray,
-        read: Callable[[DomainData], DomainData] = _as_it_is,
+        self, data: DomainData, rows: np.ndarray, encode: Encode | None = None
     ) -> ModelOutput:
-        """Of those `rows`, beside any others that it needs. `read` gives them its encoding."""
-        return self.predict(read(data.subset(rows)))
+        """For those `rows` of `data`. A model that adapts also reads the rest of their domains."""
+        subset = data.subset(rows)
+        return self.predict(subset if encode is None else encode(subset))
 
     @property
     def plain(self) -> "Model":
-        """Without any adapting to a row's domain."""
+        """The same model without any adapting to a row's domain."""
         return self
 
     @property
     def unguarded(self) -> "Model":
-        """Adapting also to domains whose mix of rows is unusual."""
+        """The same model, but adapting even to domains whose mix of rows is unusual."""
         return self
 
     def embed(self, x: Inputs, rows: np.ndarray) -> np.ndarray:
@@ -100,8 +115,7 @@ class Model(ABC):
         """A network's parameters and statistics."""
         return {}, {}
 
-    def stored(self) -> tuple[Tree, dict[str, Any]]:
-        """The arrays and the description that a file needs."""
+    def stored(self) -> StoredModel:
         raise DomiError(
             f"a model file holds no code, so it cannot store your {name_of(self.estimator)}; save "
             "result.estimator in a way of your own, or train 'linear' or 'trees'"
@@ -109,16 +123,23 @@ class Model(ABC):
 
 
 class Outcome(NamedTuple):
-    """`answers` are those of the model on the validation and test rows, by role.
+    """What a learner returns for a `TrainRequest`.
 
-    A brief run also has those of its last epoch on the test rows, as "last", where they may differ.
+    Attributes:
+        config: the request's, with the defaults filled in that depend on the data.
+        predictions: the model's on the held-out data, by role. With `minimal_scoring`, "last" has
+            those of the last epoch on the test rows, if an earlier epoch was kept.
     """
 
     model: Model
     config: TrainConfig
-    history: list[dict[str, Any]]
+    history: History
     best_epoch: int | None
     predictions: dict[str, ScoredPredictions]
+
+
+Refit = Callable[[TrainRequest], Model]
+"""Repeats a training on the rows of another request."""
 
 
 class Learner(ABC):
@@ -126,9 +147,9 @@ class Learner(ABC):
 
     Attributes:
         code: a fingerprint that tells one user's learner from another; None for a built-in one.
-        lists: how many domain lists a selection for it should draw.
-        has_epochs: it trains in epochs, of which validation rows pick one.
-        weighs_domains: every domain counts the same, whatever its size.
+        lists: how many lists of domains a selection for it should draw.
+        has_epochs: it trains in epochs, and validation rows pick one of them.
+        weighs_domains: every domain counts the same in training, whatever its size.
     """
 
     name: str
@@ -137,12 +158,58 @@ class Learner(ABC):
     has_epochs: ClassVar[bool] = False
     weighs_domains: ClassVar[bool] = False
 
+    @abstractmethod
+    def applicable_options(
+        self, config: TrainConfig, tuning: Tuning, asked: Sequence[str] = ()
+    ) -> tuple[TrainConfig, Tuning]:
+        """The options without those that it ignores. It warns of ignored ones among `asked`."""
+
+    @abstractmethod
+    def check(self, config: TrainConfig, data: DomainData) -> None:
+        """Raises a `DomiError` now for what would otherwise fail only after training."""
+
+    @abstractmethod
+    def fit(
+        self, request: TrainRequest, progress: Progress, checkpoint: PathLike | None
+    ) -> Outcome:
+        """The best model that it can make. It may tune its settings, and use all devices."""
+
+    @abstractmethod
+    def fit_all(
+        self, requests: Sequence[TrainRequest], at_once: int | None, progress: Progress
+    ) -> Iterator[tuple[int, Outcome | DivergedError]]:
+        """Many models without tuning. Yields each one's position and outcome as it finishes."""
+
+    def fit_untuned(self, request: TrainRequest) -> Outcome:
+        """One model as `fit_all` makes it. Raises a `DivergedError` if it diverges."""
+        ((_, outcome),) = self.fit_all([request], None, silent)
+        if isinstance(outcome, DivergedError):
+            raise outcome
+        return outcome
+
+    # For cross-validation.
+
+    def is_cheap_to_refit(self, outcome: Outcome, rows: int) -> bool:
+        """Whether a few more fits on so many rows are a fair price for a score."""
+        return True
+
+    def with_tuned_settings(self, outcome: Outcome) -> tuple["Learner", TrainConfig]:
+        """The learner and the config that keep whatever `fit` tuned for that `outcome`."""
+        return self, outcome.config
+
+    def refitter(self, outcome: Outcome) -> Refit:
+        """Repeats the training of that `outcome` on other rows, without tuning again."""
+        learner, config = self.with_tuned_settings(outcome)
+        return lambda request: learner.fit_untuned(replace(request, config=config)).model
+
+    # For records and for searches of hyperparameters.
+
     def hyperparameters(self, config: TrainConfig, pretrained: bool = False) -> dict[str, float]:
-        """Those that every record of it states, with their defaults."""
+        """Those that every record of this learner states, with their defaults."""
         return {}
 
     def hyperparameter_names(self, config: TrainConfig) -> list[str]:
-        """The names of all its hyperparameters. The others count only where they are given."""
+        """All that it takes, including those that a record states only where they were given."""
         return list(self.search_space(config, False))
 
     def search_space(self, config: TrainConfig, pretrained: bool) -> SearchSpace:
@@ -155,53 +222,18 @@ class Learner(ABC):
         """Whether a search of that hyperparameter among `values` draws whole numbers."""
         return False
 
-    @abstractmethod
-    def applicable_options(
-        self, config: TrainConfig, tuning: Tuning, asked: Sequence[str] = ()
-    ) -> tuple[TrainConfig, Tuning]:
-        """The options without those that it ignores. Such ones among `asked` get a notice."""
+    # For sweeps.
 
     def shortened(self, config: TrainConfig, share: float) -> TrainConfig:
-        """For that `share` of its usual schedule, unless `config` sets the length."""
+        """The config for that `share` of its usual schedule, unless `config` sets the length."""
         return config
 
     def with_steps_of(self, config: TrainConfig, selection: Selection) -> TrainConfig:
-        """For as many steps as it would take on `selection`."""
+        """The config for as many steps as it would take on `selection`."""
         return config
 
     def training_cost(
-        self, config: TrainConfig, rows: float, step: int, held_out: int
+        self, config: TrainConfig, rows: float, rows_per_step: int, held_out_rows: int
     ) -> float | None:
-        """A run's cost in ERM's training examples, if that is known. A step has `step` rows."""
+        """A run's cost, in units of ERM's training on one row. None if that is not known."""
         return None
-
-    @abstractmethod
-    def check(self, config: TrainConfig, data: DomainData) -> None:
-        """Refuses now what would fail only after a fit."""
-
-    @abstractmethod
-    def fit(
-        self, training: TrainRequest, progress: Progress, checkpoint: PathLike | None
-    ) -> Outcome:
-        """The best model that it can make, on all devices."""
-
-    @abstractmethod
-    def fit_all(
-        self, trainings: Sequence[TrainRequest], at_once: int | None, progress: Progress
-    ) -> Iterator[tuple[int, Outcome | DivergedError]]:
-        """Many models without tuning: each one's position and outcome, as it is finished."""
-
-    def fit_untuned(self, training: TrainRequest, progress: Progress) -> Outcome:
-        """One of those, or the error."""
-        ((_, outcome),) = self.fit_all([training], None, progress)
-        if isinstance(outcome, DivergedError):
-            raise outcome
-        return outcome
-
-    def is_cheap_to_refit(self, outcome: Outcome, rows: int) -> bool:
-        """Whether a few more fits on so many rows are a fair price for a score."""
-        return True
-
-    def with_tuned_settings(self, outcome: Outcome) -> tuple["Learner", TrainConfig]:
-        """With the settings that `fit` found for itself, for further fits on parts of the rows."""
-        return self, outcome.config

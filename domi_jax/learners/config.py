@@ -36,6 +36,8 @@ _ALWAYS_DESCRIBED = (
 ModelLike = str | nn.Module
 AugmentLike = str | Callable[..., Any]
 ClassWeights = str | Mapping[Any, float]
+Hyperparameters = Mapping[str, Any]
+"""By name. Those of a user's estimator may be of any type."""
 
 
 @dataclass(frozen=True)
@@ -149,7 +151,7 @@ class Tuning:
     pretrained: PathLike | None = option(
         None, "a hub name or a safetensors file to start from", metavar="WEIGHTS"
     )
-    hyperparameters: Mapping[str, Any] | None = option(
+    hyperparameters: Hyperparameters | None = option(
         None, "such as learning_rate=0.001", float, "NAME=NUMBER", names=["--set"], many="pairs"
     )
 

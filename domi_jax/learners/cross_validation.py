@@ -18,7 +18,7 @@ from domi_jax.core.progress import Progress, silent, without_notices
 from domi_jax.core.seeds import generator
 from domi_jax.core.selection import Selection
 from domi_jax.core.types import Name
-from domi_jax.learners.base import Learner, Model, Outcome, TrainRequest
+from domi_jax.learners.base import Learner, Model, Outcome, Refit, TrainRequest
 from domi_jax.loading.new_rows import read_like
 from domi_jax.scoring.holdout import (
     FEWEST_DOMAINS,
@@ -30,50 +30,91 @@ from domi_jax.scoring.holdout import (
 from domi_jax.scoring.metrics import find_metric
 from domi_jax.scoring.predictions import ModelOutput, ScoredPredictions, baseline_output
 from domi_jax.scoring.score import Score
+from domi_jax.scoring.splits import TrainingSplits
 
-_IN_TURN = "the labelled domains, each held out in turn"
+_EACH_DOMAIN_IN_TURN = "the labelled domains, each held out in turn"
 
 
-class Fit(NamedTuple):
-    """A finished training. `data` and `selection` are as they were before validation took rows."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Fit:
+    """A finished training, with all that it takes to repeat it on parts of the rows.
+
+    Attributes:
+        refit: trains the same kind of model, with the same tuned settings, on other rows.
+        data, selection: as they were before any rows were set aside for validation.
+        scorable: a mask of the rows of `data` whose labels are a fair sample.
+        splits_used: what `train` set aside, for its record. None for the fits of a sweep.
+    """
 
     learner: Learner
     request: TrainRequest
     outcome: Outcome
+    refit: Refit
     data: DomainData
     selection: Selection
+    scorable: np.ndarray
+    splits_used: TrainingSplits | None = None
+
+    @classmethod
+    def of(
+        cls, learner: Learner, request: TrainRequest, outcome: Outcome, scorable: np.ndarray
+    ) -> "Fit":
+        """For a request from which no rows were set aside."""
+        return cls(
+            learner=learner,
+            request=request,
+            outcome=outcome,
+            refit=learner.refitter(outcome),
+            data=request.data,
+            selection=request.selection,
+            scorable=scorable,
+        )
 
     @property
     def scored_metric(self) -> str:
-        """Its own, unless that is a minimum over domains, which has no honest interval."""
+        """The model's metric, unless that is a minimum over domains, which has no interval."""
         metric = str(self.outcome.config.metric)
         return "accuracy" if find_metric(metric).is_minimum else metric
 
+    @property
+    def is_cheap_to_refit(self) -> bool:
+        return self.learner.is_cheap_to_refit(self.outcome, len(self.selection.indices))
+
+    @property
+    def scorable_in_selected_domains(self) -> np.ndarray:
+        return self.scorable & self.data.in_domains(self.selection.domains)
+
 
 class Fold(NamedTuple):
-    """`scored` rows, and the rows that their model may learn from; None for the final model."""
+    """The `scored` rows, and the rows that their model is `trained` on.
+
+    `trained` is None if the final model predicts them, so that nothing is trained again.
+    """
 
     scored: np.ndarray
     trained: np.ndarray | None = None
 
 
 class FoldModel(NamedTuple):
-    """`like` fills the gaps of new rows from those that it learnt from."""
+    """A fold's model. Its `encoding` fills missing values from its own training rows."""
 
     model: Model
-    like: Encoding
+    encoding: Encoding
 
     @property
     def class_names(self) -> list[Name]:
         return self.model.class_names
 
-    def predict(self, rows: DomainData) -> ModelOutput:
+    def predict(self, data: DomainData) -> ModelOutput:
         with without_notices():
-            return self.model.predict(read_like(rows, self.like))
+            return self.model.predict(self._encoded(data))
 
     def predict_at(self, data: DomainData, rows: np.ndarray) -> ModelOutput:
         with without_notices():
-            return self.model.predict_at(data, rows, lambda some: read_like(some, self.like))
+            return self.model.predict_at(data, rows, self._encoded)
+
+    def _encoded(self, data: DomainData) -> DomainData:
+        return read_like(data, self.encoding)
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +122,7 @@ class HeldOut:
     """Rows of `data`, each with a model that did not learn from it.
 
     Attributes:
-        new_domains: nor did that model learn from the row's domain.
+        new_domains: that model did not learn from the row's domain either.
         basis: which rows these are, in words.
         weights: per row of `data`, if the scored rows do not all count the same.
     """
@@ -89,9 +130,9 @@ class HeldOut:
     fit: Fit
     data: DomainData
     folds: list[Fold]
-    new_domains: bool
-    basis: str
-    progress: Progress = silent
+    new_domains: bool = field(kw_only=True)
+    basis: str = field(kw_only=True)
+    progress: Progress = field(default=silent, kw_only=True)
     weights: np.ndarray | None = field(default=None, kw_only=True)
 
     @cached_property
@@ -99,175 +140,187 @@ class HeldOut:
         return list(self.models_trained_on(None))
 
     def with_models(self, fit: Fit, models: list[FoldModel]) -> "HeldOut":
-        """The same folds for another fit, whose models for them are there already."""
+        """The same folds for another fit, whose fold models are already trained."""
         other = replace(self, fit=fit)
-        vars(other)["models"] = models
+        vars(other)["models"] = models  # fills the cached property
         return other
 
-    def models_trained_on(self, known: np.ndarray | None) -> Iterator[FoldModel]:
-        """Each fold's, had only the labels in the mask `known` been there. See `can_train_on`."""
-        refits = known is not None or any(fold.trained is not None for fold in self.folds)
+    def models_trained_on(self, labels: np.ndarray | None) -> Iterator[FoldModel]:
+        """Each fold's model, from only the rows in the mask `labels`. See `can_train_on`."""
+        refits = labels is not None or any(fold.trained is not None for fold in self.folds)
         progress = self.progress if refits else silent
         for number, fold in enumerate(self.folds):
             progress("scoring", number, len(self.folds))
             with without_notices():  # they would repeat for every fold
-                model = self._model(fold, known)
+                model = self._fold_model(fold, labels)
             yield model
         progress("scoring", len(self.folds), len(self.folds))
 
-    def can_train_on(self, known: np.ndarray) -> bool:
-        """Whether every fold keeps some of the labels in that mask."""
-        return all(known[self.training_rows(fold)].any() for fold in self.folds)
+    def can_train_on(self, labels: np.ndarray) -> bool:
+        """Whether every fold has some training rows in the mask `labels`."""
+        return all(labels[self.training_rows(fold)].any() for fold in self.folds)
+
+    def training_rows(self, fold: Fold) -> np.ndarray:
+        """The rows of `fit.data` that the fold's model learns from."""
+        if fold.trained is not None:
+            return fold.trained
+        data, rows = self.fit.data, self.fit.selection.indices
+        in_training_domain = data.in_domains(self.fit.request.selection.domains)[rows]
+        return rows[in_training_domain & data.labelled[rows]]
 
     @cached_property
     def predictions(self) -> ScoredPredictions:
         return self.predictions_of(self.models)
 
     def predictions_of(self, models: Iterable[FoldModel]) -> ScoredPredictions:
-        parts = [
-            ScoredPredictions.of(
-                each.predict_at(self.data, fold.scored), each.class_names, self.data, fold.scored
-            )
-            for each, fold in zip(models, self.folds, strict=True)
-        ]
-        return self._joined(parts)
-
-    @cached_property
-    def domains_vary(self) -> bool:
-        """Whether most rows' models saw nothing of their domain, so that domains are the units."""
-        owners = self.data.domain_ids
-        unseen = [
-            ~np.isin(owners[fold.scored], self.fit.data.domain_ids[fold.trained])
-            for fold in self.folds
-            if fold.trained is not None
-        ]
-        return self.new_domains or (bool(unseen) and np.concatenate(unseen).mean() > 0.5)
-
-    def weighted(self, answers: ScoredPredictions) -> ScoredPredictions:
-        """With the weights that the score gives them."""
-        return answers.with_domains_alike() if self.new_domains else answers
-
-    def _joined(self, parts: list[ScoredPredictions]) -> ScoredPredictions:
-        joined = ScoredPredictions.joined(parts)
-        return (
-            joined if self.weights is None else replace(joined, weights=self.weights[joined.rows])
-        )
-
-    def training_rows(self, fold: Fold) -> np.ndarray:
-        if fold.trained is not None:
-            return fold.trained
-        # The final model's rows, in the numbers that they had before validation took some.
-        data, rows = self.fit.data, self.fit.selection.indices
-        learnt = data.in_domains(self.fit.request.selection.domains)[rows]
-        return rows[learnt & data.labelled[rows]]
+        """Each fold's scored rows, predicted by the matching one of `models`."""
+        by_fold = []
+        for model, fold in zip(models, self.folds, strict=True):
+            output = model.predict_at(self.data, fold.scored)
+            by_fold.append(ScoredPredictions.of(output, model.class_names, self.data, fold.scored))
+        return self._joined(by_fold)
 
     @cached_property
     def baseline(self) -> ScoredPredictions:
-        """Those of always giving the commonest class of the training rows, or their mean."""
-        data, parts = self.fit.data, []
+        """Always predicting the commonest class of a fold's training rows, or their mean."""
+        data, by_fold = self.fit.data, []
         for fold in self.folds:
-            predicted = baseline_output(data, self.training_rows(fold), len(fold.scored))
-            parts.append(ScoredPredictions.of(predicted, data.class_names, self.data, fold.scored))
-        return self._joined(parts)
+            output = baseline_output(data, self.training_rows(fold), len(fold.scored))
+            by_fold.append(ScoredPredictions.of(output, data.class_names, self.data, fold.scored))
+        return self._joined(by_fold)
+
+    @cached_property
+    def domains_vary(self) -> bool:
+        """Whether most rows' models saw nothing of their domain.
+
+        An interval then takes domains for its independent units, and not rows.
+        """
+        domain_is_new = [
+            ~np.isin(self.data.domain_ids[fold.scored], self.fit.data.domain_ids[fold.trained])
+            for fold in self.folds
+            if fold.trained is not None
+        ]
+        return self.new_domains or (
+            bool(domain_is_new) and np.concatenate(domain_is_new).mean() > 0.5
+        )
+
+    def weighted(self, predictions: ScoredPredictions) -> ScoredPredictions:
+        """With the weights that the score gives the rows."""
+        return predictions.with_domains_alike() if self.new_domains else predictions
 
     @cached_property
     def score(self) -> Score | None:
-        """None if these rows leave the metric undefined, as one class does for ROC-AUC."""
-        metric = self.fit.scored_metric
-        how = {"domains_vary": self.domains_vary, "weigh_domains": self.new_domains}
+        """None if these rows leave the metric undefined, as a single class does for ROC-AUC."""
         score = Score.of(
-            metric, self.predictions, self.baseline, self.data, basis=self.basis, **how
+            self.fit.scored_metric,
+            self.predictions,
+            self.baseline,
+            self.data,
+            basis=self.basis,
+            domains_vary=self.domains_vary,
+            weigh_domains=self.new_domains,
         )
         return None if math.isnan(score.mean) else score
 
-    def _model(self, fold: Fold, known: np.ndarray | None) -> FoldModel:
-        learner, training, outcome, data, selection = self.fit
-        if fold.trained is None and known is None:
-            return FoldModel(outcome.model, training.data.encoding)
+    def _joined(self, by_fold: list[ScoredPredictions]) -> ScoredPredictions:
+        joined = ScoredPredictions.joined(by_fold)
+        if self.weights is None:
+            return joined
+        return replace(joined, weights=self.weights[joined.rows])
+
+    def _fold_model(self, fold: Fold, labels: np.ndarray | None) -> FoldModel:
+        fit = self.fit
+        if fold.trained is None and labels is None:
+            return FoldModel(fit.outcome.model, fit.request.data.encoding)
         rows = self.training_rows(fold)
-        rows = rows if known is None else rows[known[rows]]
-        learner, config = learner.with_tuned_settings(outcome)
-        kept, data = (
-            keep_rows(selection, np.isin(np.arange(len(data)), rows)),
-            data.filled_from(rows),
+        if labels is not None:
+            rows = rows[labels[rows]]
+        request = replace(
+            fit.request,
+            data=fit.data.filled_from(rows),
+            selection=keep_rows(fit.selection, np.isin(np.arange(len(fit.data)), rows)),
+            validation=None,
+            test=None,
         )
-        again = replace(
-            training, data=data, selection=kept, config=config, validation=None, test=None
-        )
-        return FoldModel(learner.fit_untuned(again, silent).model, data.encoding)
+        return FoldModel(fit.refit(request), request.data.encoding)
 
 
-def hold_out(fit: Fit, fair: np.ndarray, may_refit: bool, progress: Progress) -> HeldOut | None:
-    """The best evidence that there is. `fair` is a mask of the rows that may be scored."""
-    found = _of_new_domains(fit, fair, may_refit) or _of_given_domains(fit)
-    found = found or _of_further_rows(fit, fair, may_refit)
-    return found and replace(found, progress=progress)
+def hold_out(fit: Fit, may_refit: bool, progress: Progress) -> HeldOut | None:
+    """The best rows to score a model on: those of new domains, or else further rows of its own."""
+    held_out = (
+        _domains_of_the_data(fit, may_refit)
+        or _domains_of_test_or_validation(fit)
+        or _rows_of_training_domains(fit, may_refit)
+    )
+    return held_out and replace(held_out, progress=progress)
 
 
-def hold_out_own_domains(fit: Fit, fair: np.ndarray, progress: Progress) -> HeldOut | None:
-    """Each selected domain in turn, so that no other domain's labels steer what is chosen by it."""
-    selected = fair & fit.data.in_domains(fit.selection.domains)
-    if _count(fit.data, selected) < FEWEST_DOMAINS:
+def hold_out_selected_domains(fit: Fit, progress: Progress) -> HeldOut | None:
+    """Each selected domain in turn, for a choice that no other domain's labels may steer."""
+    scored = fit.scorable_in_selected_domains
+    if _domain_count(fit.data, scored) < FEWEST_DOMAINS:
         return None
-    folds = _cross_validated(fit, selected, fit.data.domain_ids)
-    return HeldOut(fit, fit.data, folds, True, _IN_TURN, progress)
+    folds = _folds(fit, scored, fit.data.domain_ids)
+    return HeldOut(
+        fit, fit.data, folds, new_domains=True, basis=_EACH_DOMAIN_IN_TURN, progress=progress
+    )
 
 
 def hold_out_like(
-    fit: Fit, fair: np.ndarray, wanted: np.ndarray, basis: str, progress: Progress
+    fit: Fit, scorable: np.ndarray, unlabelled: np.ndarray, basis: str, progress: Progress
 ) -> HeldOut | None:
-    """`fair` rows that stand for the unlabelled rows in the mask `wanted`.
+    """Rows in the mask `scorable`, held out so that they stand for those in the mask `unlabelled`.
 
-    Some of those lie in domains that have labels. As large a share of the scored rows is held out
-    one by one, from just those domains. The others are held out with their whole domain.
+    Some share of the unlabelled rows lies in domains that have labels. The same share of the scored
+    rows is taken from those domains and held out singly. The rest is held out with its domain.
     """
     data = fit.data
-    begun = np.isin(data.domain_ids, data.domain_ids[data.labelled])
-    share = float(begun[wanted].mean())
-    rows = generator(fit.request.seed, "rows like those at hand").permutation(np.flatnonzero(fair))
-    beside = rows[np.isin(data.domain_ids[rows], data.domain_ids[wanted])]
-    if len(beside) < FOLDS and share < 1:
-        beside = rows
-    single = beside[: round(share * len(rows))]
-    total = round(len(single) / share) if len(single) else len(rows)
-    with_domain = rows[~np.isin(rows, single)][: total - len(single)]
-    if _count(data, data.labelled) < FEWEST_DOMAINS and share < 0.5:
+    domain_has_labels = np.isin(data.domain_ids, data.domain_ids[data.labelled])
+    share = float(domain_has_labels[unlabelled].mean())
+    random = generator(fit.request.seed, "rows like those at hand")
+    rows = random.permutation(np.flatnonzero(scorable))
+    candidates = rows[np.isin(data.domain_ids[rows], data.domain_ids[unlabelled])]
+    if len(candidates) < FOLDS and share < 1:
+        candidates = rows
+    singly = candidates[: round(share * len(rows))]
+    total = round(len(singly) / share) if len(singly) else len(rows)
+    with_domain = rows[~np.isin(rows, singly)][: total - len(singly)]
+    if _domain_count(data, data.labelled) < FEWEST_DOMAINS and share < 0.5:
         return None
-    folds = _cross_validated(fit, single, burst_ids(data))
-    folds += _cross_validated(fit, with_domain, data.domain_ids)
+    folds = _folds(fit, singly, burst_ids(data)) + _folds(fit, with_domain, data.domain_ids)
     if sum(len(fold.scored) for fold in folds) < FOLDS:
         return None
-    return HeldOut(fit, data, folds, False, basis, progress)
+    return HeldOut(fit, data, folds, new_domains=False, basis=basis, progress=progress)
 
 
 def hold_out_every_label(fit: Fit, progress: Progress) -> HeldOut | None:
-    """Chosen rows too, each with a model of the other rows. That is no score, but a check."""
-    folds = _cross_validated(fit, fit.data.labelled, burst_ids(fit.data))
-    return HeldOut(fit, fit.data, folds, False, "all labelled rows", progress) if folds else None
+    """All labelled rows, even those chosen for being hard: to check labels, not for a score."""
+    folds = _folds(fit, fit.data.labelled, burst_ids(fit.data))
+    if not folds:
+        return None
+    basis = "all labelled rows"
+    return HeldOut(fit, fit.data, folds, new_domains=False, basis=basis, progress=progress)
 
 
 def predict_every_row(
     fit: Fit, sample: np.ndarray, classes: list[Name], progress: Progress
 ) -> np.ndarray:
-    """A table as in `ModelOutput.table`, in which the rows of `sample` err as all others do.
+    """A `ModelOutput.table` of all rows, in which those of the mask `sample` err like the others.
 
-    Each domain is predicted by one model, which was given no label of it if it has any of those
-    rows. Where too few domains have, bursts take their place.
+    One model predicts each domain. If the domain has rows of the sample, that model learnt from
+    none of its labels. Where too few domains have such rows, bursts take their place.
     """
     data = fit.data
-    groups = data.domain_ids if _count(data, sample) >= FOLDS else burst_ids(data)
+    groups = data.domain_ids if _domain_count(data, sample) >= FOLDS else burst_ids(data)
     groups = np.unique(groups, return_inverse=True)[1]
-    folds = _cross_validated(fit, sample, groups)
-    table, turns = (
-        np.zeros((len(data), len(classes) or 1)),
-        np.arange(groups.max() + 1) % max(len(folds), 1),
-    )
-    for turn, fold in enumerate(folds):
-        turns[groups[fold.scored]] = turn
-    for turn, model in enumerate(
-        HeldOut(fit, data, folds, False, "", progress).models_trained_on(None)
-    ):
-        rows = np.flatnonzero(turns[groups] == turn)
+    folds = _folds(fit, sample, groups)
+    fold_of_group = np.arange(groups.max() + 1) % max(len(folds), 1)
+    for number, fold in enumerate(folds):
+        fold_of_group[groups[fold.scored]] = number
+    held_out = HeldOut(fit, data, folds, new_domains=False, basis="", progress=progress)
+    table = np.zeros((len(data), len(classes) or 1))
+    for number, model in enumerate(held_out.models_trained_on(None)):
+        rows = np.flatnonzero(fold_of_group[groups] == number)
         table[rows] = model.predict_at(data, rows).table(model.class_names, classes)
     return table
 
@@ -277,82 +330,82 @@ def burst_ids(data: DomainData) -> np.ndarray:
     return np.arange(len(data)) if data.sequences is None else data.sequences
 
 
-def _of_new_domains(fit: Fit, fair: np.ndarray, may_refit: bool) -> HeldOut | None:
-    """Domains that the selection leaves out cost nothing, so they come first."""
+def _domains_of_the_data(fit: Fit, may_refit: bool) -> HeldOut | None:
+    """Domains that the selection leaves out need no further training, so they come first."""
     data, validation = fit.data, fit.request.validation
-    if _count(data, data.labelled) < FEWEST_DOMAINS:
+    if _domain_count(data, data.labelled) < FEWEST_DOMAINS:
         return None
-    selected = fair & data.in_domains(fit.selection.domains)
-    unseen = fair & ~data.in_domains(fit.request.selection.domains)
-    left_out = fair & ~selected
-    if validation is not None and fit.outcome.best_epoch is not None:
-        untouched = left_out & ~data.in_domains(validation.domain_names)
-        left_out = untouched if _count(data, untouched) >= FEWEST_DOMAINS else left_out
-    if _count(data, left_out) >= FEWEST_DOMAINS:
-        return HeldOut(
-            fit, data, _final(fit, left_out), True, "domains that the selection leaves out"
-        )
-    if may_refit and len(fit.selection.domains) > 1 and np.sum(selected) > 1:
-        folds = _cross_validated(fit, selected, data.domain_ids) + _final(fit, left_out)
-        return HeldOut(fit, data, folds, True, _IN_TURN)
-    if np.sum(unseen) > 1:
-        picked = fit.outcome.best_epoch is not None
-        basis = "held-out domains, which also picked the epoch" if picked else "held-out domains"
-        return HeldOut(fit, data, _final(fit, unseen), True, basis)
-    return None
+    picked_an_epoch = fit.outcome.best_epoch is not None
+    selected = fit.scorable_in_selected_domains
+    left_out = fit.scorable & ~selected
+    if validation is not None and picked_an_epoch:
+        not_validated = left_out & ~data.in_domains(validation.domain_names)
+        if _domain_count(data, not_validated) >= FEWEST_DOMAINS:
+            left_out = not_validated
+    not_trained_on = fit.scorable & ~data.in_domains(fit.request.selection.domains)
+
+    if _domain_count(data, left_out) >= FEWEST_DOMAINS:
+        folds, basis = _final_model_fold(fit, left_out), "domains that the selection leaves out"
+    elif may_refit and len(fit.selection.domains) > 1 and np.sum(selected) > 1:
+        folds = _folds(fit, selected, data.domain_ids) + _final_model_fold(fit, left_out)
+        basis = _EACH_DOMAIN_IN_TURN
+    elif np.sum(not_trained_on) > 1:
+        folds = _final_model_fold(fit, not_trained_on)
+        basis = "held-out domains" + (", which also picked the epoch" if picked_an_epoch else "")
+    else:
+        return None
+    return HeldOut(fit, data, folds, new_domains=True, basis=basis)
 
 
-def _of_given_domains(fit: Fit) -> HeldOut | None:
-    trained = fit.request.selection.domains
-    for role, part in reversed(fit.request.held_out.items()):  # test rows have steered nothing
-        new = part.labelled & ~part.in_domains([*fit.data.domain_names, ONE_DOMAIN])
-        if np.sum(new) > 1 and len(trained) + _count(part, new) >= FEWEST_DOMAINS:
+def _domains_of_test_or_validation(fit: Fit) -> HeldOut | None:
+    """The test data comes first, since it has steered nothing."""
+    training_domains = len(fit.request.selection.domains)
+    for role, data in reversed(fit.request.held_out.items()):
+        new = data.labelled & ~data.in_domains([*fit.data.domain_names, ONE_DOMAIN])
+        if np.sum(new) > 1 and training_domains + _domain_count(data, new) >= FEWEST_DOMAINS:
             basis = f"the new domains of the {role} data"
-            return HeldOut(fit, part, [Fold(np.flatnonzero(new))], True, basis)
+            return HeldOut(fit, data, [Fold(np.flatnonzero(new))], new_domains=True, basis=basis)
     return None
 
 
-def _of_further_rows(fit: Fit, fair: np.ndarray, may_refit: bool) -> HeldOut | None:
-    data = fit.data
-    scored = fair & data.in_domains(fit.selection.domains)
-    groups = burst_ids(data)
-    if may_refit and len(np.unique(groups[scored])) > 1:
-        folds = _cross_validated(fit, scored, groups)
-        return HeldOut(
-            fit, data, folds, False, "rows of the training domains, each held out in turn"
-        )
-    for role, part in reversed(fit.request.held_out.items()):
-        # Validation rows that were set apart from a campaign's labels are as hard as those.
-        is_fair = part.added is None or fair[data.labelled].all()
-        if is_fair and part.in_domains(data.domain_names).all():
-            folds = [Fold(np.flatnonzero(part.labelled))]
-            return HeldOut(fit, part, folds, False, f"the {role} rows")
+def _rows_of_training_domains(fit: Fit, may_refit: bool) -> HeldOut | None:
+    scored, bursts = fit.scorable_in_selected_domains, burst_ids(fit.data)
+    if may_refit and len(np.unique(bursts[scored])) > 1:
+        basis = "rows of the training domains, each held out in turn"
+        return HeldOut(fit, fit.data, _folds(fit, scored, bursts), new_domains=False, basis=basis)
+    for role, data in reversed(fit.request.held_out.items()):
+        # Validation rows that were taken from a campaign's labels are as biased as those are.
+        is_fair_sample = data.added is None or fit.scorable[fit.data.labelled].all()
+        if is_fair_sample and data.in_domains(fit.data.domain_names).all():
+            folds = [Fold(np.flatnonzero(data.labelled))]
+            return HeldOut(fit, data, folds, new_domains=False, basis=f"the {role} rows")
     return None
 
 
-def _cross_validated(fit: Fit, scored: np.ndarray, groups: np.ndarray) -> list[Fold]:
-    """No model learns from a row that shares its group with one that it is scored on.
-
-    `scored` is a mask, or rows.
-    """
-    data, rows, kept = fit.data, np.arange(len(fit.data))[scored], fit.selection.indices
+def _folds(fit: Fit, scored: np.ndarray, groups: np.ndarray) -> list[Fold]:
+    """Folds of `scored`, a mask or row numbers. No model learns from a group that it scores."""
+    data, selected = fit.data, fit.selection.indices
+    rows = np.arange(len(data))[scored]
     if not len(rows):
         return []
     labels = data.class_ids if data.values is None else data.values
-    numbers, folds = assign_folds(groups[rows], labels[rows], fit.request.seed), []
-    for held in (rows[numbers == number] for number in np.unique(numbers)):
-        trained = kept[data.labelled[kept] & ~np.isin(groups[kept], groups[held])]
+    fold_of_row = assign_folds(groups[rows], labels[rows], fit.request.seed)
+    folds = []
+    for number in np.unique(fold_of_row):
+        held = rows[fold_of_row == number]
+        trained = selected[data.labelled[selected] & ~np.isin(groups[selected], groups[held])]
         if len(trained):
             folds.append(Fold(held, trained))
     return folds
 
 
-def _final(fit: Fit, scored: np.ndarray) -> list[Fold]:
+def _final_model_fold(fit: Fit, scored: np.ndarray) -> list[Fold]:
+    """One fold of the rows in the mask `scored`, or none if there is no such row."""
     rows = np.flatnonzero(scored)
     if fit.data.x.ndim == 4:  # a network takes long over each image
         rows = spread_over_domains(fit.data, rows, HELD_OUT_ROWS, fit.request.seed)
     return [Fold(rows)] if len(rows) else []
 
 
-def _count(data: DomainData, rows: np.ndarray) -> int:
+def _domain_count(data: DomainData, rows: np.ndarray) -> int:
     return len(np.unique(data.domain_ids[rows]))

@@ -18,10 +18,9 @@ from domi_jax.core.progress import Progress, notices
 from domi_jax.core.rows import shift_and_scale
 from domi_jax.core.types import Name
 from domi_jax.data.columns.recoding import frame_of
-from domi_jax.learners.base import Learner, Model, Outcome, TrainRequest
+from domi_jax.learners.base import Learner, Model, Outcome, StoredModel, TrainRequest
 from domi_jax.learners.config import TrainConfig, Tuning
 from domi_jax.learners.targets import class_weights
-from domi_jax.models.network import Tree
 from domi_jax.scoring.metrics import all_scores, metric_for
 from domi_jax.scoring.predictions import ModelOutput, ScoredPredictions
 
@@ -85,37 +84,37 @@ class Estimator(Learner):
             class_weights(config.class_weights, data, np.flatnonzero(data.labelled))
 
     def fit(
-        self, training: TrainRequest, progress: Progress, checkpoint: PathLike | None
+        self, request: TrainRequest, progress: Progress, checkpoint: PathLike | None
     ) -> Outcome:
-        outcome = self._outcome(training, tune=True)
+        outcome = self._outcome(request, tune=True)
         for role, answers in outcome.predictions.items():
             scores = all_scores(answers, outcome.config.metric)
             outcome.history[0] |= {f"{role}_{name}": score for name, score in scores.items()}
         return outcome
 
     def fit_all(
-        self, trainings: Sequence[TrainRequest], at_once: int | None, progress: Progress
+        self, requests: Sequence[TrainRequest], at_once: int | None, progress: Progress
     ) -> Iterator[tuple[int, Outcome | DivergedError]]:
-        for position, training in enumerate(trainings):
+        for position, request in enumerate(requests):
             try:
-                validation = training.validation if training.minimal_scoring else None
-                outcome = self._outcome(replace(training, validation=validation), tune=False)
+                validation = request.validation if request.minimal_scoring else None
+                outcome = self._outcome(replace(request, validation=validation), tune=False)
             except DivergedError as error:
                 yield position, error
             else:
                 yield position, outcome._replace(history=[])
 
-    def _outcome(self, training: TrainRequest, tune: bool) -> Outcome:
-        data, config = training.data, training.config
-        examples = _examples_of(data, training.selection.indices, config.class_weights)
+    def _outcome(self, request: TrainRequest, tune: bool) -> Outcome:
+        data, config = request.data, request.config
+        examples = _examples_of(data, request.selection.indices, config.class_weights)
         model: Model
         if len(examples.classes) == 1:  # most classifiers refuse that
             model, settled = _OneClass(examples.classes), dict[str, float]()
         else:
-            learner = self.with_settings(training.hyperparameters)
-            model, settled = learner.model_of(examples, training.seed, tune)
+            learner = self.with_settings(request.hyperparameters)
+            model, settled = learner.model_of(examples, request.seed, tune)
         answers = {}
-        for role, part in training.held_out.items():
+        for role, part in request.held_out.items():
             predicted = model.predict(part)
             if not np.isfinite(predicted.best).all():
                 raise DivergedError(f"{self.name} predicted NaN or infinite values")
@@ -174,8 +173,8 @@ class ArrayModel(Model):
             scores = np.pad(scores, ((0, 0), (1, 0)))
         return ModelOutput.of(softmax(scores, axis=1))
 
-    def stored(self) -> tuple[Tree, dict[str, Any]]:
-        return {"arrays": dict(self.arrays)}, {}
+    def stored(self) -> StoredModel:
+        return StoredModel({"arrays": dict(self.arrays)}, {})
 
 
 @dataclass(frozen=True, eq=False)

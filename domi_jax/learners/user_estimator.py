@@ -1,8 +1,8 @@
 """A user's estimator, by scikit-learn's contract."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -19,11 +19,6 @@ from domi_jax.scoring.metrics import find_metric
 from domi_jax.scoring.predictions import ModelOutput
 
 _TRIED_ROWS = 256
-
-
-class SklearnLike(Protocol):
-    fit: Callable[..., Any]
-    predict: Callable[..., Any]
 
 
 class UserEstimator(Estimator):

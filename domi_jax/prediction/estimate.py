@@ -12,7 +12,7 @@ from domi_jax.campaign.folder import (
     read_campaign,
     remembered_settings,
 )
-from domi_jax.core.data import DataLike, DomainData, Splits
+from domi_jax.core.data import DataLike, DomainData
 from domi_jax.core.errors import DomiError, check_count, keyword
 from domi_jax.core.files import PathLike
 from domi_jax.core.formatting import counted
@@ -29,7 +29,7 @@ from domi_jax.report.estimate import MEAN, Estimate, check_output
 from domi_jax.report.pages import subject_of
 from domi_jax.scoring.holdout import FEWEST_DOMAINS
 from domi_jax.scoring.survey import SurveyRows, estimate_totals, labels_to_halve
-from domi_jax.training.fitting import Order, fit_and_score
+from domi_jax.training.fitting import fit_model
 
 FEWEST_RANDOM, ADVISED_RANDOM = 10, 100
 
@@ -81,16 +81,13 @@ def estimate(
     _check_sample(rows, weights > 0, campaign_folder(data), is_random)
 
     classes = [] if rows.values is not None else [*rows.class_names, *_unseen(data, rows)]
-    order = Order(
-        fitter,
-        Splits(rows, None, None, ""),
-        None,
-        config,
-        first,
-        score=False,
-        random_labels=is_random,
-    )
-    predicted = _predicted(order, weights > 0, classes, progress)
+    predicted = np.zeros((len(rows), len(classes) or 1))
+    if _needs_a_model(rows):
+        with without_notices():  # they would be about a model that is not kept
+            fit = fit_model(
+                fitter, rows, config=config, seed=first, random_labels=is_random, progress=progress
+            )
+            predicted = predict_every_row(fit, weights > 0, classes, progress)
     labels = rows.class_ids if rows.values is None else rows.values
     bursts = np.unique(burst_ids(rows), return_inverse=True)[1]
     sums = estimate_totals(
@@ -170,14 +167,11 @@ def _unseen(source: Any, data: DomainData) -> list[Name]:
     return [name for name in named if name_key(name) not in seen]
 
 
-def _predicted(
-    order: Order, sample: np.ndarray, classes: list[Name], progress: Progress
-) -> np.ndarray:
-    data = order.splits.train
-    if data.y is None or data.labelled.all() or len(np.unique(data.y[data.labelled])) < 2:
-        return np.zeros((len(data), len(classes) or 1))
-    with without_notices():  # they speak of a model that is not kept
-        return predict_every_row(fit_and_score(order, progress).fit, sample, classes, progress)
+def _needs_a_model(data: DomainData) -> bool:
+    """Whether some rows have no label, and there are different labels to learn."""
+    if data.y is None or data.labelled.all():
+        return False
+    return len(np.unique(data.y[data.labelled])) > 1
 
 
 def _remarks(data: DomainData, sample: np.ndarray) -> list[str]:

@@ -16,6 +16,9 @@ from domi_jax.scoring.formulas import Shares, over_present_classes
 from domi_jax.scoring.interval import Interval, t_quantile, wilson
 from domi_jax.scoring.predictions import ScoredPredictions
 
+History = list[dict[str, float]]
+"""A row for each epoch: its number, its losses and its held-out metrics."""
+
 _LARGEST_EXPONENT = 700  # beyond it, exp overflows
 
 
@@ -211,6 +214,13 @@ def all_scores(answers: ScoredPredictions, asked: str | None = None) -> dict[str
     return {name: metric.of(answers) for name, metric in metrics_of(answers, asked).items()}
 
 
-def best_score(history: list[dict[str, Any]], role: str, metric: str) -> float | None:
+def scores_for_role(
+    role: str, predictions: ScoredPredictions, asked: str | None
+) -> dict[str, float]:
+    """`all_scores` under the names that they have in a history, such as "test_accuracy"."""
+    return {f"{role}_{name}": score for name, score in all_scores(predictions, asked).items()}
+
+
+def best_score(history: History, role: str, metric: str) -> float | None:
     scores = (row[f"{role}_{metric}"] for row in history if f"{role}_{metric}" in row)
     return max(scores, key=lambda score: find_metric(metric).sign * score, default=None)

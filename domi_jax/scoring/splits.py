@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -93,15 +94,22 @@ def _units_of_a_fixed_set(test: DomainData) -> np.ndarray:
     return generator(0, "test units").permutation(len(test)) % MOST_TEST_UNITS
 
 
+class TrainingSplits(NamedTuple):
+    """The `selection` refers to `splits.train`. None means all of its rows."""
+
+    splits: Splits
+    selection: Selection | None
+
+
 def training_splits(
     given: Splits, selection: Selection | None, seed: int, spare: Spare
-) -> tuple[Splits, Selection | None]:
+) -> TrainingSplits:
     """Validates and tests on domains that the selection leaves out, or else on what is `spare`."""
     data = given.train
     if given.validation is not None:
-        return given, selection
+        return TrainingSplits(given, selection)
     if selection is None or _is_everything(selection, data):
-        return _with_validation(given, seed, spare), None
+        return TrainingSplits(_with_validation(given, seed, spare), None)
     if spare and len(selection.indices) == len(
         data
     ):  # its lists or its schedule still say what meets what
@@ -115,10 +123,10 @@ def training_splits(
             np.setdiff1d(np.flatnonzero(data.labelled), data.whole_sequences(selection.indices))
         )
         if len(left) == 0:
-            return given, selection
+            return TrainingSplits(given, selection)
         validation = data.subset(np.sort(left[:HELD_OUT_ROWS]))
         source = f"{given.source}; validation on rows that the selection leaves out"
-        return replace(given, validation=validation, source=source), selection
+        return TrainingSplits(replace(given, validation=validation, source=source), selection)
     unseen = random.permutation(unseen)
     splits = replace(given, validation=_first_domains(data, unseen[::2]))
     roles = "validation"
@@ -128,7 +136,7 @@ def training_splits(
             "validation and test",
         )
     source = f"{given.source}; {roles} on domains that the selection leaves out"
-    return replace(splits, source=source), selection
+    return TrainingSplits(replace(splits, source=source), selection)
 
 
 def _first_domains(data: DomainData, domains: np.ndarray) -> DomainData:

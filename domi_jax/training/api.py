@@ -2,10 +2,9 @@
 
 import os
 import time
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypedDict, Unpack
+from typing import TypedDict, Unpack
 
 from domi_jax.campaign.folder import CAMPAIGN_LEARNER, campaign_folder, remembered_settings
 from domi_jax.core.batches import BATCH_SIZE
@@ -18,16 +17,27 @@ from domi_jax.core.selection import Selection
 from domi_jax.data.options import LoadKeywords, LoadOptions
 from domi_jax.learners import DEFAULT_LEARNER, LearnerLike, find_learner
 from domi_jax.learners.adapting.choosing import hint_to_adapt
-from domi_jax.learners.config import AugmentLike, ClassWeights, ModelLike, TrainConfig, Tuning
+from domi_jax.learners.config import (
+    AugmentLike,
+    ClassWeights,
+    Hyperparameters,
+    ModelLike,
+    TrainConfig,
+    Tuning,
+)
+from domi_jax.learners.cross_validation import Fit
 from domi_jax.learners.network.resume import UnusableResumeError
 from domi_jax.loading.new_rows import read_splits
-from domi_jax.training.fitting import Fitted, Order, fit_and_score
+from domi_jax.training.fit_score import FitScore, remarks_on_adapting, score_fit
+from domi_jax.training.fitting import fit_model
 from domi_jax.training.folder import ModelFolder
 from domi_jax.training.records import record_of_training
 from domi_jax.training.result import Result
 
 
 class RareTrainKeywords(TypedDict, total=False):
+    """The options of `TrainConfig` that `train` and the comparisons take among `**options`."""
+
     steps_per_epoch: int | None
     domains_per_step: int | None
     precision: str | None
@@ -37,7 +47,7 @@ class RareTrainKeywords(TypedDict, total=False):
     enlarge_to: int | None
 
 
-class _Keywords(RareTrainKeywords, LoadKeywords):
+class _TrainKeywords(RareTrainKeywords, LoadKeywords):
     pass
 
 
@@ -54,7 +64,7 @@ def train(
     metric: str | None = None,
     class_weights: ClassWeights | None = None,
     pretrained: PathLike | None = None,
-    hyperparameters: Mapping[str, Any] | None = None,
+    hyperparameters: Hyperparameters | None = None,
     batch_size: int | None = None,
     average: bool = False,
     adapt: bool | None = None,
@@ -64,7 +74,7 @@ def train(
     out: PathLike | None = None,
     overwrite: bool = False,
     progress: Progress = silent,
-    **options: Unpack[_Keywords],
+    **options: Unpack[_TrainKeywords],
 ) -> Result:
     """Train a model on the selected rows of `data`. A network uses all devices.
 
@@ -108,77 +118,111 @@ def train(
         >>> result.predict([[2.0, 0.0], [-2.0, 0.0]]).tolist()
         ['east', 'west']
     """
-    named = options_among(locals(), TrainConfig, Tuning)
-    how: Any = {"learner": backbone, "metric": metric, "random_labels": random_labels, "seed": seed}
-    how = remembered_settings(data, *how, "adapt", adapt=adapt, **how)
-    backbone = how.get("learner", CAMPAIGN_LEARNER if campaign_folder(data) else DEFAULT_LEARNER)
-    seed, named["metric"] = how.get("seed", 0), how.get("metric")
-    named["adapt"] = how.get("adapt", False)
-    random_labels = bool(how.get("random_labels"))
-    shaping, tuned, loading = split_options(named | options, TrainConfig, Tuning, LoadOptions)
-    learner, config, tuning = find_learner(backbone), TrainConfig(**shaping), Tuning(**tuned)
-    asked = [
-        *changed_options(config),
-        *changed_options(tuning),
-        *(["batch_size"] if batch_size else []),
-    ]
+    keywords = options_among(locals(), TrainConfig, Tuning)
+    given = remembered_settings(
+        data,
+        "learner",
+        "metric",
+        "adapt",
+        "random_labels",
+        "seed",
+        learner=backbone,
+        metric=metric,
+        adapt=adapt,
+        random_labels=random_labels,
+        seed=seed,
+    )
+    keywords |= {"metric": given.get("metric"), "adapt": given.get("adapt", False)}
+    config_options, tuning_options, load_options = split_options(
+        keywords | options, TrainConfig, Tuning, LoadOptions
+    )
+    default_learner = CAMPAIGN_LEARNER if campaign_folder(data) else DEFAULT_LEARNER
+    learner = find_learner(given.get("learner", default_learner))
+    config, tuning = TrainConfig(**config_options), Tuning(**tuning_options)
+    asked = [*changed_options(config), *changed_options(tuning)]
+    asked += ["batch_size"] if batch_size else []
     config, tuning = learner.applicable_options(config, tuning, asked)
-    check_count("seed", seed, low=0)
-    assert seed is not None
+    check_count("seed", given.get("seed", 0), low=0)
     if batch_size is not None:
         check_count("batch_size", batch_size)
     folder = None if out is None else ModelFolder(Path(out).expanduser(), overwrite)
     if folder is not None:
         folder.check()
 
-    place = f"{selection}: " if isinstance(selection, str | os.PathLike) else ""
+    selection_file = selection if isinstance(selection, str | os.PathLike) else None
     selection = Selection.load(selection) if isinstance(selection, str | os.PathLike) else selection
-    word = validation if isinstance(validation, str) and validation in ("auto", "none") else None
-    reading = LoadOptions(**loading)
-    splits = read_splits(data, None if word else validation, test, reading, progress)
-    splits = replace(splits, validation=None) if word == "none" else splits
-    _check(splits.train, selection, batch_size, place)
-    more = batch_size or BATCH_SIZE, word == "auto", score, random_labels
-    order = Order(learner, splits, selection, config, seed, tuning, *more)
+    mode = validation if isinstance(validation, str) and validation in ("auto", "none") else None
+    reading = LoadOptions(**load_options)
+    splits = read_splits(data, None if mode else validation, test, reading, progress)
+    if mode == "none":
+        splits = replace(splits, validation=None)
+    _check_labels(splits.train)
+    if selection is not None:
+        _check_selection(selection, splits.train, batch_size, selection_file)
+
+    def fit_and_score(checkpoint: PathLike | None) -> tuple[Fit, Result]:
+        fit = fit_model(
+            learner,
+            splits,
+            selection,
+            config=config,
+            seed=given.get("seed", 0),
+            tuning=tuning,
+            batch_size=batch_size or BATCH_SIZE,
+            auto_validation=mode == "auto",
+            random_labels=bool(given.get("random_labels")),
+            progress=progress,
+            checkpoint=checkpoint,
+        )
+        if not score:
+            return fit, Result.of(fit, FitScore(remarks=remarks_on_adapting(fit)))
+        result = Result.of(fit, score_fit(fit, auto_validation=mode == "auto", progress=progress))
+        if not config.adapt:
+            with without_notices():
+                result.remarks.extend(hint_to_adapt(fit))
+        return fit, result
+
     if folder is None:
-        result = _trained(order, progress, checkpoint).result
+        _, result = fit_and_score(checkpoint)
         for remark in result.remarks:
             notices.info("%s", remark)
         return result
 
-    name = Path(data).resolve().stem if isinstance(data, str | os.PathLike) else "data"
-    settings = {"batch_size": batch_size, "image_size": reading.image_size}
-    with folder.claimed():
+    with folder.locked():
         started = time.perf_counter()
         try:
-            fitted = _trained(order, progress, checkpoint or folder.checkpoint)
+            fit, result = fit_and_score(checkpoint or folder.checkpoint)
         except UnusableResumeError:
             if checkpoint or not overwrite:
                 raise
             folder.checkpoint.unlink(missing_ok=True)
-            fitted = _trained(order, progress, folder.checkpoint)
-        record = record_of_training(name, order, fitted, settings, time.perf_counter() - started)
-        folder.write(result := replace(fitted.result, record=record), data, reading)
+            fit, result = fit_and_score(folder.checkpoint)
+        record = record_of_training(
+            fit,
+            result,
+            dataset=Path(data).resolve().stem if isinstance(data, str | os.PathLike) else "data",
+            tuning=tuning,
+            batch_size=batch_size,
+            image_size=reading.image_size,
+            has_own_test=splits.test is not None,
+            seconds=time.perf_counter() - started,
+        )
+        result = replace(result, record=record)
+        folder.write(result, data, reading)
     return result
 
 
-def _trained(order: Order, progress: Progress, checkpoint: PathLike | None) -> Fitted:
-    fitted = fit_and_score(order, progress, checkpoint)
-    if order.score and not order.config.adapt:
-        with without_notices():
-            fitted.result.remarks.extend(hint_to_adapt(fitted.fit, order.fair))
-    return fitted
-
-
-def _check(data: DomainData, selection: object, batch_size: int | None, place: str) -> None:
-    """`place` names the selection's file, if it came from one."""
+def _check_labels(data: DomainData) -> None:
     if data.y is None:
         raise DomiError(
             f"training needs labels, and data has none; {keyword('label_column')} names a table's, "
             f"and {keyword('label_sheets')} reads those of a campaign"
         )
-    if selection is None:
-        return
+
+
+def _check_selection(
+    selection: object, data: DomainData, batch_size: int | None, file: PathLike | None
+) -> None:
     if not isinstance(selection, Selection):
         raise DomiError(
             f"selection must come from select or Selection.load; got {type(selection).__name__}"
@@ -186,7 +230,7 @@ def _check(data: DomainData, selection: object, batch_size: int | None, place: s
     try:
         selection.check(data)
     except DomiError as error:
-        raise DomiError(f"{place}{error}") from error
+        raise DomiError(str(error) if file is None else f"{file}: {error}") from error
     if batch_size not in (None, selection.batch_rows.shape[1]):
         raise DomiError(
             f"the selection's batches hold {selection.batch_rows.shape[1]} rows, not "

@@ -1,4 +1,4 @@
-"""The folder that a training writes: its model, its record, its page, and where it resumes from."""
+"""The folder `out` of `train`: the model, its record, its page, and the checkpoint."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -19,7 +19,7 @@ RECORD_FILE, RESUME_FILE = "runs/train.json", "resume.safetensors"
 
 @dataclass(frozen=True)
 class ModelFolder:
-    """Of several processes that train together, only the first writes."""
+    """If several processes train together, only the first one locks and writes."""
 
     path: Path
     overwrite: bool
@@ -29,13 +29,16 @@ class ModelFolder:
         return self.path / RESUME_FILE
 
     def check(self) -> None:
-        """A run that has saved an epoch was allowed to write here, and only that run can go on."""
+        """Refuses to replace a model, unless a checkpoint shows that a run was allowed to.
+
+        Only that same run can resume from the checkpoint, so no other gets through this way.
+        """
         check_no_overwrite(
             self.path, [MODEL_FILE, RECORD_FILE], self.overwrite or self.checkpoint.exists()
         )
 
     @contextmanager
-    def claimed(self) -> Iterator[None]:
+    def locked(self) -> Iterator[None]:
         with locked_folder(self.path, "train") if jax.process_index() == 0 else nullcontext():
             self.check()
             yield

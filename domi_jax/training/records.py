@@ -1,55 +1,63 @@
-"""The record of one training, and what it shares with those of a sweep."""
+"""The record of one call of `train`, and the parts that it shares with the records of a sweep."""
 
 import os
 import platform
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import psutil
 
 from domi_jax.core import __version__
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DivergedError
+from domi_jax.core.files import Json
 from domi_jax.core.fingerprints import describe_value
 from domi_jax.core.records import RunRecord, digest
 from domi_jax.core.selection import Selection
 from domi_jax.devices.hardware import describe_devices
 from domi_jax.learners.base import Outcome
+from domi_jax.learners.config import Tuning
+from domi_jax.learners.cross_validation import Fit
 from domi_jax.report.pages import subject_of
-from domi_jax.scoring.metrics import best_score, find_metric
+from domi_jax.scoring.metrics import History, best_score, find_metric
 from domi_jax.scoring.predictions import ScoredPredictions
-from domi_jax.training.fitting import Fitted, Order
+from domi_jax.training.result import Result
 
 
 def record_of_training(
-    dataset: str, order: Order, fitted: Fitted, further: dict[str, Any], seconds: float
+    fit: Fit,
+    result: Result,
+    *,
+    dataset: str,
+    tuning: Tuning,
+    batch_size: int | None,
+    image_size: Json,
+    has_own_test: bool,
+    seconds: float,
 ) -> RunRecord:
-    """`further` holds the settings that the order does not."""
-    result, splits, selection, outcome, *_ = fitted
-    data, metric, tuning = splits.train, str(result.config.metric), order.tuning
-    defaults = order.learner.hyperparameters(order.config, tuning.pretrained is not None)
-    given = {name: describe_value(value) for name, value in (tuning.hyperparameters or {}).items()}
-    further = further | {
-        "seed": order.seed,
-        "own_test": order.splits.test is not None or None,
+    """The record of one call of `train`. The keywords are what neither `fit` nor `result` holds."""
+    assert fit.splits_used is not None
+    splits, selection = fit.splits_used.splits, fit.splits_used.selection
+    metric, predictions = str(result.config.metric), fit.outcome.predictions
+    defaults = fit.learner.hyperparameters(fit.request.config, tuning.pretrained is not None)
+    given = {name: describe_value(value) for name, value in fit.request.hyperparameters.items()}
+    optional_settings: dict[str, Json] = {
+        "batch_size": batch_size,
+        "image_size": image_size,
+        "seed": fit.request.seed,
+        "own_test": has_own_test or None,
         "pretrained": tuning.pretrained and os.fspath(tuning.pretrained),
         "hyperparameters": defaults | given or None,
     }
-    settings = {name: value for name, value in further.items() if value is not None}
-    score = result.score or result.score_within
-    if selection is None:
-        kept = {"lists": [data.domain_names], "rows": len(data), "batch_share": 1.0, "details": {}}
-    else:
-        share = selection.settings.get("examples") or selection.settings.get("batches", 1.0)
-        kept = describe_selection(selection, share)
-    settings = settings | {
+    settings = {name: value for name, value in optional_settings.items() if value is not None} | {
         "dataset": dataset,
         "backbone": result.backbone,
         "train": result.config.describe(),
         "select": selection and selection.settings,
     }
+    score = result.score or result.score_within
     return RunRecord(
         experiment="train",
         dataset=dataset,
@@ -59,37 +67,43 @@ def record_of_training(
         backbone=result.backbone,
         arm="all" if selection is None else "selection",
         baselines=[],
-        seed=settings["seed"],
+        seed=fit.request.seed,
         settings=settings,
         environment=environment(),
-        selection=kept,
+        selection=_describe_training_rows(splits.train, selection),
         metric=metric,
         seconds=round(seconds, 2),
         kind="training",
-        subject=subject_of(order.splits.train),
+        subject=subject_of(fit.data),
         score=score.document() | {"on_new_domains": score is result.score} if score else {},
         remarks=result.remarks,
         class_scores=result.class_scores,
         guessing=result.baseline,
         domain_scores={
-            role: _by_domain(answers, getattr(splits, role), metric)
-            for role, answers in outcome.predictions.items()
+            role: _domain_scores(scored, getattr(splits, role), metric)
+            for role, scored in predictions.items()
         },
-        test=find_metric(metric).of(outcome.predictions["test"])
-        if "test" in outcome.predictions
-        else None,
-        **describe_outcome(outcome, metric),
+        test=find_metric(metric).of(predictions["test"]) if "test" in predictions else None,
+        **describe_outcome(fit.outcome._replace(history=result.history), metric),
     )
 
 
-def _by_domain(answers: ScoredPredictions, data: DomainData, metric: str) -> list[list[Any]]:
-    score = find_metric(metric).of
+def _domain_scores(predictions: ScoredPredictions, data: DomainData, metric: str) -> Json:
     return [
-        [data.domain_names[at], len(part), rounded(score(part))] for at, part in answers.by_domain()
+        [data.domain_names[domain], len(part), rounded(find_metric(metric).of(part))]
+        for domain, part in predictions.by_domain()
     ]
 
 
-def describe_selection(selection: Selection | None, share: float) -> dict[str, Any]:
+def _describe_training_rows(data: DomainData, selection: Selection | None) -> dict[str, Json]:
+    if selection is None:
+        return {"lists": [data.domain_names], "rows": len(data), "batch_share": 1.0, "details": {}}
+    share = selection.settings.get("examples") or selection.settings.get("batches", 1.0)
+    return describe_selection(selection, share)
+
+
+def describe_selection(selection: Selection | None, share: float) -> dict[str, Json]:
+    """A record's `selection`. None is for a run that failed before it had one."""
     if selection is None:
         return {"lists": [], "rows": 0, "batches": 0, "batch_share": share, "details": {}}
     return {
@@ -101,7 +115,16 @@ def describe_selection(selection: Selection | None, share: float) -> dict[str, A
     }
 
 
-def describe_outcome(outcome: Outcome | DivergedError, metric: str) -> dict[str, Any]:
+class OutcomeFields(TypedDict):
+    """The fields of a `RunRecord` that say how training went."""
+
+    history: History
+    best_epoch: int | None
+    maximal: float | None
+    failure: str | None
+
+
+def describe_outcome(outcome: Outcome | DivergedError, metric: str) -> OutcomeFields:
     if isinstance(outcome, DivergedError):
         return {"history": [], "best_epoch": None, "maximal": None, "failure": str(outcome)}
     return {
@@ -113,11 +136,13 @@ def describe_outcome(outcome: Outcome | DivergedError, metric: str) -> dict[str,
 
 
 def rounded(value: float) -> float:
+    """To five significant digits, which keeps records small."""
     return value if isinstance(value, int) else float(f"{value:.5g}")
 
 
 @cache
-def environment() -> dict[str, Any]:
+def environment() -> dict[str, Json]:
+    """The versions of the libraries, and the hardware."""
     libraries = {name: version(name) for name in ("jax", "jaxlib", "flax", "optax", "numpy")}
     process = psutil.Process()
     cores = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count()

@@ -16,16 +16,18 @@ from domi_jax.core.errors import DomiError
 from domi_jax.core.files import PathLike
 from domi_jax.core.formatting import html_table
 from domi_jax.core.labels import remark_if_classes_look_measured
+from domi_jax.core.progress import notices
 from domi_jax.core.records import RunRecord
 from domi_jax.core.types import EncoderLike, Name
 from domi_jax.encoders.lookup import stored_encoder
 from domi_jax.learners import ESTIMATORS
 from domi_jax.learners.adapting.blend import Blend
 from domi_jax.learners.adapting.centring import Centring
-from domi_jax.learners.adapting.choosing import Adaptation
+from domi_jax.learners.adapting.choosing import Adaptation, AdaptedFit
 from domi_jax.learners.adapting.model import AdaptedModel, CentredModel
 from domi_jax.learners.base import Model
 from domi_jax.learners.config import TrainConfig, check_model
+from domi_jax.learners.cross_validation import Fit
 from domi_jax.learners.estimator import ArrayModel
 from domi_jax.learners.files import read_checkpoint, write_checkpoint
 from domi_jax.learners.network.trained import TrainedNetwork
@@ -47,9 +49,10 @@ from domi_jax.prediction.trust.columns import (
 from domi_jax.prediction.trust.stored import Trust
 from domi_jax.prediction.trust.uncertainty import AssessedPredictions, MissBounds
 from domi_jax.report.score import score_sentences
-from domi_jax.scoring.metrics import METRICS, best_score
-from domi_jax.scoring.predictions import ModelOutput
-from domi_jax.scoring.score import Score
+from domi_jax.scoring.metrics import METRICS, best_score, scores_for_role
+from domi_jax.scoring.predictions import ModelOutput, ScoredPredictions, baseline_predictions
+from domi_jax.scoring.score import Score, class_scores
+from domi_jax.training.fit_score import FitScore, remarks_on_validation
 
 MODEL_FILE = "model.safetensors"
 
@@ -90,6 +93,44 @@ class Result:
     record: RunRecord | None = field(default=None, repr=False)
     adaptation: Adaptation | None = field(default=None, repr=False)
     trust: Trust = field(default_factory=Trust, repr=False)
+
+    @classmethod
+    def of(cls, fit: Fit, fit_score: FitScore) -> "Result":
+        """The last step of `train`. It keeps none of the data."""
+        request, outcome, held_out = fit.request, fit.outcome, fit_score.held_out
+        if remark := remark_if_classes_look_measured(outcome.model.class_names):
+            notices.warning("%s", remark)
+        history, predictions = list(outcome.history), dict(outcome.predictions)
+        baseline: dict[str, float] = {}
+        for role, data in request.held_out.items():
+            guesses = baseline_predictions(request.data, request.selection.indices, data)
+            baseline |= scores_for_role(role, guesses, outcome.config.metric)
+        roles = list(request.held_out)
+        if held_out is not None and fit_score.replaces_validation:
+            metric = fit.scored_metric
+            history[0] = history[0] | scores_for_role("validation", held_out.predictions, metric)
+            baseline |= scores_for_role("validation", held_out.baseline, metric)
+            predictions["validation"] = held_out.predictions
+            roles.append("validation")
+        score = held_out.score if held_out else None
+        return cls(
+            backbone=fit.learner.name,
+            config=outcome.config,
+            best_epoch=outcome.best_epoch,
+            model=outcome.model,
+            history=history,
+            class_scores={
+                role: _class_table(predictions[role]) for role in roles if outcome.model.class_names
+            },
+            baseline=baseline,
+            encoding=request.data.encoding,
+            trained_on=request.selection.domains,
+            score=score if fit_score.on_new_domains else None,
+            score_within=None if fit_score.on_new_domains else score,
+            remarks=fit_score.remarks + remarks_on_validation(fit),
+            adaptation=fit.adaptation if isinstance(fit, AdaptedFit) else None,
+            trust=Trust() if held_out is None else Trust.of(fit, held_out),
+        )
 
     @property
     def class_names(self) -> list[Name]:
@@ -284,6 +325,19 @@ class Result:
             raise
         except (KeyError, TypeError, ValueError) as error:
             raise DomiError(f"{path} is a damaged model file: {error}") from error
+
+
+def _class_table(predictions: ScoredPredictions) -> list[dict[str, Name]]:
+    return [
+        {
+            "class": name,
+            "rows": score.count,
+            "precision": score.precision.mean if score.precision.count else 0.0,
+            "recall": score.mean,
+            "f1": score.f1,
+        }
+        for name, score in class_scores(predictions).items()
+    ]
 
 
 def as_result(model: Result | PathLike, encoder: EncoderLike | None = None) -> Result:

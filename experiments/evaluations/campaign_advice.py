@@ -70,9 +70,9 @@ def campaign(data, kind, learner, seed):
             replay.label(domains=len(np.unique(replay.whole.domain_ids[replay.rounds > 0])) or 4)
         else:
             replay.label(rows=count or FIRST)
-        if (fitted := (standing := replay.standing()).fitted) is None:
+        if (fit := (standing := replay.standing()).fit) is None:
             continue
-        model, left = fitted.result.model, np.setdiff1d(target, places[replay.rounds > 0])
+        model, left = fit.outcome.model, np.setdiff1d(target, places[replay.rounds > 0])
         if "target" not in kind:
             left = generator(seed, "left").permutation(places[replay.rounds == 0])[:MOST_SCORED]
         if not len(left):

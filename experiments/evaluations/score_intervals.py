@@ -17,15 +17,16 @@ import pandas as pd
 from cases import DEVELOPMENT, kept
 from sklearn import metrics
 
-from domi_jax.core.data import Splits
 from domi_jax.core.groups import ranks_within
-from domi_jax.core.progress import silent, without_notices
+from domi_jax.core.progress import without_notices
 from domi_jax.core.threads import ignoring_warnings
 from domi_jax.learners import LEARNERS
 from domi_jax.learners.config import TrainConfig
 from domi_jax.scoring.score import Score
 from domi_jax.study.paper.natural import RAW_SETS, SETS, read_set
-from domi_jax.training.fitting import Order, fit_and_score
+from domi_jax.training.fit_score import score_fit
+from domi_jax.training.fitting import fit_model
+from domi_jax.training.result import Result
 
 NUMBERS = ("houses", "chembl_ca2")  # the only two, so they get three times the seeds
 MOST_ROWS = {  # of each labelled domain
@@ -78,10 +79,10 @@ def case(data, learner, most_rows, seed):
     if known.task == "classification" and len(known.class_names) < 2:
         return
     config = TrainConfig("mlp")  # also for pixels, as in the `natural` preset
-    order = Order(LEARNERS[learner], Splits(known, None, None, ""), None, config, seed)
-    fitted = fit_and_score(order, silent)
-    held = fitted.held_out
-    for metric, truth in truths(fitted.result, new).items():
+    fit = fit_model(LEARNERS[learner], known, config=config, seed=seed)
+    fit_score = score_fit(fit)
+    held = fit_score.on_new_domains
+    for metric, truth in truths(Result.of(fit, fit_score), new).items():
         ends = {"mean": np.nan}
         if held is not None:
             how = {"basis": "", "domains_vary": True, "weigh_domains": True}

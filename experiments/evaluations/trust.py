@@ -20,15 +20,16 @@ from replayed_campaigns import Replayed
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GroupKFold, KFold
 
-from domi_jax.core.data import Splits
 from domi_jax.core.groups import means_by
-from domi_jax.core.progress import silent, without_notices
+from domi_jax.core.progress import without_notices
 from domi_jax.core.rows import shift_and_scale
 from domi_jax.core.seeds import generator
 from domi_jax.core.threads import ignoring_warnings
 from domi_jax.learners import LEARNERS
 from domi_jax.learners.config import TrainConfig
-from domi_jax.training.fitting import Order, fit_and_score
+from domi_jax.training.fit_score import score_fit
+from domi_jax.training.fitting import fit_model
+from domi_jax.training.result import Result
 
 SEEDS = {"6 domains": 20, "20 domains": 6, "campaign": 10}
 COVERAGE, ERRORS, MISSES = 0.9, (0.05, 0.1, 0.2), 0.2
@@ -81,8 +82,8 @@ def case(name, folder, labels, seed):
     offered, new = split(data, seed)
     known = labelled(data, offered, labels, seed)
     new = data.subset(at_most(data, new, NEW_ROWS, generator(seed, "new rows")))
-    order = Order(LEARNERS["linear"], Splits(known, None, None, ""), None, TrainConfig(), seed)
-    model = fit_and_score(order, silent).result
+    fit = fit_model(LEARNERS["linear"], known, config=TrainConfig(), seed=seed)
+    model = Result.of(fit, score_fit(fit))
     found, classes, predicted = model.assess(new), model.class_names, model.predict(new)
     spread = None if classes else data.values.std()
     ours = found.sets(COVERAGE) if classes else found.intervals(COVERAGE)

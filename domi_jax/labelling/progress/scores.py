@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from domi_jax.core.data import DomainData, Splits
+from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError
 from domi_jax.core.progress import Progress, silent, without_notices
 from domi_jax.core.rows import shift_and_scale
@@ -17,12 +17,19 @@ from domi_jax.learners import find_learner
 from domi_jax.learners.adapting.choosing import check_can_adapt
 from domi_jax.learners.base import Learner
 from domi_jax.learners.config import TrainConfig
-from domi_jax.learners.cross_validation import Fold, HeldOut, hold_out_every_label, hold_out_like
+from domi_jax.learners.cross_validation import (
+    Fit,
+    Fold,
+    HeldOut,
+    hold_out_every_label,
+    hold_out_like,
+)
 from domi_jax.learners.estimator import flatten_rows
 from domi_jax.scoring.holdout import FEWEST_DOMAINS
 from domi_jax.scoring.metrics import check_has_interval, metric_for
 from domi_jax.scoring.score import Score
-from domi_jax.training.fitting import Fitted, Order, fit_and_score
+from domi_jax.training.fit_score import FitScore, score_fit
+from domi_jax.training.fitting import fit_model
 
 MOST_COMPARED = 2000  # rows of a target, and scored rows, when the nearest are sought
 
@@ -48,7 +55,7 @@ class CampaignScores:
 
     def check(self) -> None:
         """Refuses now what would fail only when the score is read."""
-        learner, metric = self.learner, self._order.config.metric
+        learner, metric = self.learner, self._config.metric
         check_has_interval(metric or "accuracy")
         if self.scoring.adapt:
             check_can_adapt(self.data)
@@ -56,11 +63,8 @@ class CampaignScores:
             learner.check(TrainConfig(metric=metric_for(self.data, metric)), self.data)
 
     @cached_property
-    def _order(self) -> Order:
-        """That of `train` with `validation="auto"`, so that the two give one score."""
-        how, splits = self.scoring, Splits(self.data, None, None, "")
-        config = TrainConfig(metric=how.metric, adapt=how.adapt)
-        return Order(self.learner, splits, None, config, how.seed, random_labels=how.random_labels)
+    def _config(self) -> TrainConfig:
+        return TrainConfig(metric=self.scoring.metric, adapt=self.scoring.adapt)
 
     @property
     def _has_enough_labels(self) -> bool:
@@ -74,15 +78,27 @@ class CampaignScores:
         return dict(zip(data.class_names, counts, strict=True))
 
     @cached_property
-    def fitted(self) -> Fitted | None:
+    def fit(self) -> Fit | None:
+        """That of `train` with `validation="auto"`, so that the two give one score."""
         if not (self.scoring.score and self._has_enough_labels):
             return None
         with without_notices():  # they speak of a model that is not kept
-            return fit_and_score(self._order, self.progress)
+            return fit_model(
+                self.learner,
+                self.data,
+                config=self._config,
+                seed=self.scoring.seed,
+                random_labels=self.scoring.random_labels,
+                progress=self.progress,
+            )
+
+    @cached_property
+    def _fit_score(self) -> FitScore:
+        return FitScore() if self.fit is None else score_fit(self.fit, progress=self.progress)
 
     @property
     def score(self) -> Score | None:
-        return self.fitted.result.score if self.fitted else None
+        return self.on_new_domains.score if self.on_new_domains else None
 
     @property
     def remarks(self) -> list[str]:
@@ -97,20 +113,20 @@ class CampaignScores:
                 f"There is no score {where}: it takes labels in at least {FEWEST_DOMAINS} "
                 f"domains, and {have}."
             ]
-        if self.fitted is None:
+        if self.fit is None:
             return ["There is no score yet: all labels so far are the same."]
-        return self.fitted.about_the_score
+        return self._fit_score.remarks
 
     @property
     def on_new_domains(self) -> HeldOut | None:
-        return self.fitted.held_out if self.fitted else None
+        return self._fit_score.on_new_domains
 
     @cached_property
     def here(self) -> HeldOut | None:
         """Held-out rows that stand for the target, or else for the unlabelled rows."""
-        if self.fitted is None:
+        if self.fit is None:
             return None
-        fit, fair, unlabelled = self.fitted.fit, self._order.fair, ~self.data.labelled
+        fit, fair, unlabelled = self.fit, self.fit.scorable, ~self.data.labelled
         found = None
         if self.target is None and unlabelled.any():
             basis = "held-out rows like those without a label"
@@ -161,10 +177,7 @@ class CampaignScores:
     @cached_property
     def every_label(self) -> HeldOut | None:
         """Each labelled row with a model of the others, if that is quick."""
-        fit = self.fitted.fit if self.fitted else None
-        if fit is None or not fit.learner.is_cheap_to_refit(
-            fit.outcome, len(fit.selection.indices)
-        ):
+        if (fit := self.fit) is None or not fit.is_cheap_to_refit:
             return None
         found = hold_out_every_label(fit, self.progress)
         return found if found is not None and _score_of(found) else None

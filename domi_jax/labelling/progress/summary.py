@@ -63,13 +63,13 @@ class CampaignSummary:
     @cached_property
     def suggestions(self) -> dict[str, Name]:
         """The model's labels for open rows, but for those that are scored as a random sample."""
-        fitted = self.standing.fitted
-        if self.opened is None or fitted is None or self.standing.scoring.random_labels:
+        fit = self.standing.fit
+        if self.opened is None or fit is None or self.standing.scoring.random_labels:
             return {}
         spots = self.opened.located.spots
         if not (keys := [key for key in self.open_keys if not spots[key].chance]):
             return {}
-        model = FoldModel(fitted.result.model, fitted.result.encoding)
+        model = FoldModel(fit.outcome.model, fit.request.data.encoding)
         best = model.predict(self.data.subset([spots[key].row for key in keys])).best.tolist()
         labels = (
             [model.class_names[at] for at in best]

@@ -1,5 +1,6 @@
-"""Whether and how a model adapts to new domains. Its own labelled domains decide, held out."""
+"""Chooses whether and how a model adapts, by holding out its own labelled domains in turn."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -8,38 +9,45 @@ import numpy as np
 from domi_jax.core.batches import keep_rows
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError, keyword
+from domi_jax.core.files import JsonObject
 from domi_jax.core.groups import means_by
 from domi_jax.core.progress import Progress, silent, without_notices
 from domi_jax.learners.adapting.blend import Blend, tempered
 from domi_jax.learners.adapting.centring import FORMS, Centring
-from domi_jax.learners.adapting.model import (
-    AdaptedLearner,
-    AdaptedModel,
-    CentredLearner,
-    CentredModel,
-    centred_training,
-    with_model,
-)
-from domi_jax.learners.base import TrainRequest
+from domi_jax.learners.adapting.model import AdaptedModel, CentredModel
+from domi_jax.learners.base import Model, Outcome, TrainRequest
 from domi_jax.learners.config import TrainConfig
-from domi_jax.learners.cross_validation import Fit, HeldOut, hold_out_own_domains
+from domi_jax.learners.cross_validation import Fit, HeldOut, hold_out_selected_domains
 from domi_jax.learners.linear import Linear
 from domi_jax.report.score import format_number
 from domi_jax.scoring.holdout import FEWEST_DOMAINS, spread_over_domains
 from domi_jax.scoring.interval import Interval, restored_interval, stored_interval
 from domi_jax.scoring.jackknife import jackknife_gain
-from domi_jax.scoring.metrics import Metric, find_metric, metric_for
+from domi_jax.scoring.metrics import Metric, find_metric, metric_for, scores_for_role
+from domi_jax.scoring.predictions import ScoredPredictions
 
-# Each step is bolder than the one before: the centred model's weight, whether it evens the class
-# shares, and the standard errors by which it must beat the best step so far.
-_STEPS = ((0.5, False, 1.0), (1.0, False, 2.0), (1.0, True, 2.0))
-_POWERS = 2.0 ** -np.arange(-1, 4.1, 0.5)
-_QUICK_NUMBERS, _QUICK_ROWS = 500_000, 2000  # of the rows that the quick check reads
+
+class _BlendStep(NamedTuple):
+    """A blend to try. It must beat the best one so far by `standard_errors`."""
+
+    weight: float
+    evens: bool
+    standard_errors: float
+
+
+# Each step relies more on the centred model than the one before.
+_BLEND_STEPS = (
+    _BlendStep(weight=0.5, evens=False, standard_errors=1.0),
+    _BlendStep(weight=1.0, evens=False, standard_errors=2.0),
+    _BlendStep(weight=1.0, evens=True, standard_errors=2.0),
+)
+_CALIBRATION_POWERS = 2.0 ** -np.arange(-1, 4.1, 0.5)
+_HINT_ROWS, _HINT_CELLS = 2000, 500_000  # the most that `hint_to_adapt` trains on
 
 
 @dataclass(frozen=True)
 class Adaptation:
-    """What `adapt=True` came to.
+    """What was chosen for `adapt=True`.
 
     Attributes:
         form: "centred", "both", or "none" if the plain model was kept.
@@ -49,21 +57,26 @@ class Adaptation:
     form: str
     gain: Interval
 
-    def document(self) -> dict[str, Any]:
+    def document(self) -> JsonObject:
         return {"form": self.form, "gain": stored_interval(self.gain)}
 
     @classmethod
-    def from_document(cls, document: dict[str, Any]) -> Self:
+    def from_document(cls, document: Mapping[str, Any]) -> Self:
         return cls(document["form"], restored_interval(document["gain"]))
 
 
-class Adapting(NamedTuple):
-    """`held_out` has the selected domains, with the fold models of `fit`."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class AdaptedFit(Fit):
+    """A fit for which adapting was tried. Its model is still the plain one if that did not help.
 
-    fit: Fit
-    held_out: HeldOut | None
+    Attributes:
+        remark: the `adaptation` in words.
+        selected_domains: each held out in turn, with the models that chose the form.
+    """
+
     adaptation: Adaptation
     remark: str
+    selected_domains: HeldOut | None
 
 
 def check_can_adapt(data: DomainData) -> None:
@@ -74,62 +87,70 @@ def check_can_adapt(data: DomainData) -> None:
         )
 
 
-def adapt_if_it_helps(fit: Fit, fair: np.ndarray, tune: bool, progress: Progress) -> Adapting:
-    """`fit` with the form that helps, if one does. `tune` is for the models of centred rows."""
-    plain = hold_out_own_domains(fit, fair, progress)
+def adapt_if_it_helps(fit: Fit, *, tune: bool = False, progress: Progress = silent) -> AdaptedFit:
+    """`fit` with an adapted model if some form of it clearly helps.
 
-    def kept(cause: str) -> Adapting:
-        return Adapting(
-            fit,
-            plain,
-            Adaptation("none", Interval(0.0, 0.0, 0.0)),
-            f"The model does not adapt: {cause}.",
-        )
+    With `tune`, the learner tunes its settings anew for the centred rows.
+    """
+    plain = hold_out_selected_domains(fit, progress)
+
+    def unadapted(reason: str) -> AdaptedFit:
+        remark = f"The model does not adapt: {reason}."
+        adaptation = Adaptation("none", Interval(0.0, 0.0, 0.0))
+        return AdaptedFit(**vars(fit), adaptation=adaptation, remark=remark, selected_domains=plain)
 
     if plain is None:
-        return kept(f"it takes labels in {FEWEST_DOMAINS} domains to tell whether that helps")
+        return unadapted(f"it takes labels in {FEWEST_DOMAINS} domains to tell whether that helps")
     if not len(Centring.of("both", fit.request.data, fit.request.selection.indices).columns):
-        return kept("all inputs are categories or bits, which have no level to correct")
-    forms = [_centred(plain, form, tune) for form in FORMS]
-    centred, blends = _BlendSearch(plain).best(forms)
-    if not blends:
-        return kept("on held-out domains, no form of it was clearly better than the plain model")
-    blend, held_out = blends[0], _blended(plain, centred, *blends)
+        return unadapted("all inputs are categories or bits, which have no level to correct")
+
+    centred = {form: _with_centred_rows(plain, form, tune) for form in FORMS}
+    search = _BlendSearch(plain, centred)
+    blend = search.best_blend()
+    if blend is None:
+        return unadapted(
+            "on held-out domains, no form of it was clearly better than the plain model"
+        )
+    adapted = _blended(plain, centred[search.form], blend, search.blends_for_folds(blend))
     metric = find_metric(fit.scored_metric)
-    answers = held_out.weighted(held_out.predictions), plain.weighted(plain.predictions)
-    gain = jackknife_gain(metric, *answers, held_out.predictions.domains)
+    gain = jackknife_gain(
+        metric,
+        adapted.weighted(adapted.predictions),
+        plain.weighted(plain.predictions),
+        adapted.predictions.domains,
+    )
     if not gain.mean > 0:
-        return kept(f"on held-out domains, no form of it improved the {metric.label}")
-    learner = centred.fit.learner
-    assert isinstance(learner, CentredLearner)
+        return unadapted(f"on held-out domains, no form of it improved the {metric.label}")
+
+    evening = ", and evens out the shares of the classes" if blend.evens else ""
     remark = (
         f"The model adapts to each new domain of at least {blend.fewest_rows} rows: it reads "
-        f"{FORMS[learner.form]}{', and evens out the shares of the classes' if blend.evens else ''}"
-        f". On the held-out domains that chose this form, it gained {_shown(metric, gain)}."
+        f"{FORMS[search.form]}{evening}. On the held-out domains that chose this form, it gained "
+        f"{_format_gain(metric, gain)}."
     )
-    return Adapting(held_out.fit, held_out, Adaptation(learner.form, gain), remark)
+    adaptation = Adaptation(search.form, gain)
+    return AdaptedFit(
+        **vars(adapted.fit), adaptation=adaptation, remark=remark, selected_domains=adapted
+    )
 
 
-def hint_to_adapt(fit: Fit, fair: np.ndarray) -> list[str]:
+def hint_to_adapt(fit: Fit) -> list[str]:
     """A remark, if adapting clearly helps a linear model of a sample of the rows."""
     data, seed = fit.data, fit.request.seed
     if data.x.ndim != 2 or data.kind == "fingerprints":
         return []
-    rows = fit.selection.indices
-    rows = spread_over_domains(
-        data, rows, min(_QUICK_ROWS, _QUICK_NUMBERS // data.x.shape[1]), seed
-    )
+    most_rows = min(_HINT_ROWS, _HINT_CELLS // data.x.shape[1])
+    rows = spread_over_domains(data, fit.selection.indices, most_rows, seed)
     if len(rows) < 2 * FEWEST_DOMAINS:
         return []
     sampled = np.isin(np.arange(len(data)), rows)
-    selection, config = (
-        keep_rows(fit.selection, sampled),
-        TrainConfig(metric=metric_for(data, None)),
+    metric = metric_for(data, None)
+    request = TrainRequest(
+        data, keep_rows(fit.selection, sampled), TrainConfig(metric=metric), seed
     )
-    training = TrainRequest(data, selection, config, seed)
     try:
-        quick = Fit(Linear(), training, Linear().fit_untuned(training, silent), data, selection)
-        gain = adapt_if_it_helps(quick, fair & sampled, False, silent).adaptation.gain
+        linear = Fit.of(Linear(), request, Linear().fit_untuned(request), fit.scorable & sampled)
+        gain = adapt_if_it_helps(linear).adaptation.gain
     except DomiError:
         return []
     if gain.sign <= 0:
@@ -137,123 +158,171 @@ def hint_to_adapt(fit: Fit, fair: np.ndarray) -> list[str]:
     return [
         f"{keyword('adapt', True)} would probably help: in a quick check with a linear model, "
         "reading each row beside the others of its domain gained "
-        f"{_shown(find_metric(quick.scored_metric), gain)}."
+        f"{_format_gain(find_metric(metric), gain)}."
     ]
 
 
-def _shown(metric: Metric, gain: Interval) -> str:
+def _format_gain(metric: Metric, gain: Interval) -> str:
     mean, low, high = (format_number(metric, end) for end in (gain.mean, gain.low, gain.high))
     unit = " points" if metric.unit == "%" else ""
     return f"{mean}{unit} in {metric.label} (95% interval: {low} to {high})"
 
 
-def _centred(plain: HeldOut, form: str, tune: bool) -> HeldOut:
+def _centred_request(request: TrainRequest, form: str) -> tuple[Centring, TrainRequest]:
+    """Validation rows may be too few to show their domains' means, so they are left out."""
+    centring = Centring.of(form, request.data, request.selection.indices)
+    return centring, replace(request, data=centring(request.data), validation=None, test=None)
+
+
+def _with_centred_rows(plain: HeldOut, form: str, tune: bool) -> HeldOut:
+    """The same folds, for a model that learns from rows that are centred in that `form`."""
     fit = plain.fit
-    centring, training = centred_training(fit.request, form)
+    centring, request = _centred_request(fit.request, form)
     try:
         with without_notices():  # the plain model has given them
             if tune:
-                outcome = fit.learner.fit(training, plain.progress, None)
+                outcome = fit.learner.fit(request, plain.progress, None)
             else:
-                outcome = fit.learner.fit_untuned(training, silent)
+                outcome = fit.learner.fit_untuned(request)
     except DomiError as error:
         raise DomiError(f"{keyword('adapt')} gives it vectors without names: {error}") from error
-    learner, config = fit.learner.with_tuned_settings(outcome)
+    refit_on_centred_rows = fit.learner.refitter(outcome)
+
+    def refit(request: TrainRequest) -> Model:
+        centring, request = _centred_request(request, form)
+        return CentredModel(refit_on_centred_rows(request), centring)
+
     outcome = outcome._replace(model=CentredModel(outcome.model, centring))
-    return replace(
-        plain, fit=fit._replace(learner=CentredLearner(learner, form, config), outcome=outcome)
-    )
+    return replace(plain, fit=replace(fit, outcome=outcome, refit=refit))
 
 
-def _blended(plain: HeldOut, centred: HeldOut, blend: Blend, *of_folds: Blend) -> HeldOut:
-    fit = plain.fit
+def _blended(plain: HeldOut, centred: HeldOut, blend: Blend, fold_blends: list[Blend]) -> HeldOut:
+    """The same folds, with each pair of a plain and a centred model joined into one."""
 
-    def model(one: Any, other: Any, blend: Blend) -> AdaptedModel:
-        return AdaptedModel(one.model, other.model, blend)
+    def joined(plain_model: Model, centred_model: Model, blend: Blend) -> AdaptedModel:
+        assert isinstance(centred_model, CentredModel)
+        return AdaptedModel(plain_model, centred_model, blend)
 
-    assert isinstance(centred.fit.learner, CentredLearner)
-    quick = fit.learner.is_cheap_to_refit(fit.outcome, len(fit.selection.indices))
-    learner = AdaptedLearner(
-        *fit.learner.with_tuned_settings(fit.outcome), centred.fit.learner, blend, quick
-    )
-    outcome = with_model(fit.outcome, model(fit.outcome, centred.fit.outcome, blend), fit.request)
-    folds = zip(plain.models, centred.models, of_folds, strict=True)
-    models = [parts[0]._replace(model=model(*parts)) for parts in folds]
-    return plain.with_models(fit._replace(learner=learner, outcome=outcome), models)
+    def refit(request: TrainRequest) -> Model:
+        return joined(plain.fit.refit(request), centred.fit.refit(request), blend)
+
+    final_model = joined(plain.fit.outcome.model, centred.fit.outcome.model, blend)
+    outcome = _outcome_with_model(plain.fit, final_model)
+    fold_models = [
+        plain_fold._replace(model=joined(plain_fold.model, centred_fold.model, fold_blend))
+        for plain_fold, centred_fold, fold_blend in zip(
+            plain.models, centred.models, fold_blends, strict=True
+        )
+    ]
+    return plain.with_models(replace(plain.fit, outcome=outcome, refit=refit), fold_models)
+
+
+def _outcome_with_model(fit: Fit, model: Model) -> Outcome:
+    """With that model's predictions on the held-out rows, and its scores in the kept epoch."""
+    outcome = fit.outcome
+    predictions = {
+        role: ScoredPredictions.of(model.predict(data), model.class_names, data)
+        for role, data in fit.request.held_out.items()
+        if role in outcome.predictions
+    }
+    history = [dict(row) for row in outcome.history]
+    if kept_rows := [row for row in history if outcome.best_epoch in (None, row.get("epoch"))]:
+        for role, scored in predictions.items():
+            kept_rows[-1] |= scores_for_role(role, scored, outcome.config.metric)
+    return outcome._replace(model=model, history=history, predictions=predictions)
 
 
 class _BlendSearch:
-    """Compares blends by each held-out domain's Brier score, or squared error.
+    """Compares blends by each held-out domain's Brier score, or by its squared error.
 
-    The tables have all rows of those domains, since a new domain also comes whole.
+    The tables of predictions hold all rows of those domains, since a new domain also comes whole.
+
+    Attributes:
+        form: the one of the `centred` models that is best at the first of the steps.
     """
 
-    def __init__(self, plain: HeldOut) -> None:
+    def __init__(self, plain: HeldOut, centred: dict[str, HeldOut]) -> None:
         data = self._data = plain.data
-        self._parts = [
+        self._fold_rows = [
             np.flatnonzero(np.isin(data.domain_ids, data.domain_ids[fold.scored]))
             for fold in plain.folds
         ]
-        rows = np.concatenate(self._parts)
-        self._owners = np.unique(data.domain_ids[rows], return_inverse=True)[1]
-        self._scored = np.isin(rows, np.concatenate([fold.scored for fold in plain.folds]))
-        scored = rows[self._scored]
+        rows = np.concatenate(self._fold_rows)
+        self._domains = np.unique(data.domain_ids[rows], return_inverse=True)[1]
+        self._is_scored = np.isin(rows, np.concatenate([fold.scored for fold in plain.folds]))
+        scored = rows[self._is_scored]
         if data.values is None:
             self._truth = np.eye(len(data.class_names))[data.class_ids[scored]]
         else:
             self._truth = data.values[scored, None]
+
         self._plain = self._table(plain)
+        self._centred = {form: self._table(held_out) for form, held_out in centred.items()}
+        self._unweighted = {form: self._unweighted_blend(form) for form in centred}
 
-    def best(self, forms: list[HeldOut]) -> tuple[HeldOut, list[Blend]]:
-        """The form that is best at the first step, and the boldest step that it has earned, if any.
+        def loss_at_first_step(form: str) -> float:
+            blend = replace(self._unweighted[form], weight=_BLEND_STEPS[0].weight)
+            return self._losses_by_domain(form, blend).mean()
 
-        After that blend comes one for each fold, with the other folds' limits: the guard will turn
-        some ordinary new domains away, and the score must show it.
-        """
-        tried = []
-        for form in forms:
-            tables = self._plain, self._table(form)
-            powers = [self._power(table) for table in tables]
-            tried.append(
-                (form, tables, Blend.like(self._data.class_names, powers, tables, self._owners))
-            )
-        form, tables, blend = min(
-            tried,
-            key=lambda each: self._losses(each[1], replace(each[2], weight=_STEPS[0][0])).mean(),
-        )
-        best, to_beat = None, self._losses(tables, blend)
-        for weight, evens, errors in _STEPS:
-            step = replace(blend, weight=weight, evens=evens and bool(blend.classes))
-            gains = to_beat - (losses := self._losses(tables, step))
-            if gains.mean() > errors * gains.std(ddof=1) / np.sqrt(len(gains)):
-                best, to_beat = step, losses
+        self.form = min(centred, key=loss_at_first_step)
+
+    def best_blend(self) -> Blend | None:
+        """That of the last step which clearly beat those before it. None if the first does not."""
+        unweighted = self._unweighted[self.form]
+        best, best_losses = None, self._losses_by_domain(self.form, unweighted)
+        for step in _BLEND_STEPS:
+            evens = step.evens and bool(unweighted.classes)
+            blend = replace(unweighted, weight=step.weight, evens=evens)
+            losses = self._losses_by_domain(self.form, blend)
+            gains = best_losses - losses
+            if gains.mean() > step.standard_errors * gains.std(ddof=1) / np.sqrt(len(gains)):
+                best, best_losses = blend, losses
             elif best is None:
                 break
-        if best is None:
-            return form, []
-        folds = means_by(
-            np.repeat(range(len(self._parts)), list(map(len, self._parts))), self._owners
-        )
-        others = (folds != fold for fold in range(len(self._parts)))
-        return form, [best, *(best.guarded_by(tables, self._owners, each) for each in others)]
+        return best
+
+    def blends_for_folds(self, blend: Blend) -> list[Blend]:
+        """`blend` for each fold, with limits that come from the other folds' domains alone.
+
+        The limits will turn some ordinary new domains away, and the score must show that cost.
+        """
+        numbers = range(len(self._fold_rows))
+        fold_of_row = np.repeat(numbers, [len(rows) for rows in self._fold_rows])
+        fold_of_domain = means_by(fold_of_row, self._domains)
+        plain, centred = self._plain, self._centred[self.form]
+        return [
+            blend.with_limits_of(plain, centred, self._domains, fold_of_domain != number)
+            for number in numbers
+        ]
 
     def _table(self, held_out: HeldOut) -> np.ndarray:
-        pairs, data = zip(held_out.models, self._parts, strict=True), self._data
+        data = self._data
         return np.vstack(
             [
-                each.predict(data.subset(rows)).table(each.class_names, data.class_names)
-                for each, rows in pairs
+                model.predict(data.subset(rows)).table(model.class_names, data.class_names)
+                for model, rows in zip(held_out.models, self._fold_rows, strict=True)
             ]
         )
 
-    def _power(self, table: np.ndarray) -> float:
+    def _unweighted_blend(self, form: str) -> Blend:
+        """It is calibrated, but gives the centred model no weight yet."""
+        plain, centred = self._plain, self._centred[form]
+        powers = [self._best_power(plain), self._best_power(centred)]
+        return Blend.fitted_to(self._data.class_names, powers, plain, centred, self._domains)
+
+    def _best_power(self, table: np.ndarray) -> float:
         if not self._data.class_names:
             return 1.0
-        errors = [np.sum((tempered(table[self._scored], p) - self._truth) ** 2) for p in _POWERS]
-        return float(_POWERS[np.argmin(errors)])
+        errors = [
+            np.sum((tempered(table[self._is_scored], power) - self._truth) ** 2)
+            for power in _CALIBRATION_POWERS
+        ]
+        return float(_CALIBRATION_POWERS[np.argmin(errors)])
 
-    def _losses(self, tables: tuple[np.ndarray, np.ndarray], blend: Blend) -> np.ndarray:
-        blended, refusals = blend(*tables, self._owners)
-        blended = np.where(refusals[self._owners, None], blend.calibrated(*tables)[0], blended)
-        errors = np.sum((blended[self._scored] - self._truth) ** 2, axis=1)
-        return means_by(errors, self._owners[self._scored])
+    def _losses_by_domain(self, form: str, blend: Blend) -> np.ndarray:
+        plain, centred = self._plain, self._centred[form]
+        blended, refusals = blend(plain, centred, self._domains)
+        calibrated_plain = blend.calibrated(plain, centred)[0]
+        blended = np.where(refusals[self._domains, None], calibrated_plain, blended)
+        errors = np.sum((blended[self._is_scored] - self._truth) ** 2, axis=1)
+        return means_by(errors, self._domains[self._is_scored])

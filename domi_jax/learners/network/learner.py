@@ -89,13 +89,13 @@ class NetworkLearner(Learner):
             )
 
     def fit(
-        self, training: TrainRequest, progress: Progress, checkpoint: PathLike | None
+        self, request: TrainRequest, progress: Progress, checkpoint: PathLike | None
     ) -> Outcome:
-        run = NetworkRun.of(training, self.backbone)
+        run = NetworkRun.of(request, self.backbone)
         resume = None if checkpoint is None else ResumeFile(checkpoint, run, self.code)
         if resume is not None and run.config.enlarge_to and run.pretrained is not None:
-            config = replace(training.config, enlarge_to=None)
-            plain = NetworkRun.of(replace(training, config=config), self.backbone)
+            config = replace(request.config, enlarge_to=None)
+            plain = NetworkRun.of(replace(request, config=config), self.backbone)
             if (begun := ResumeFile(resume.path, plain, self.code)).holds_this_run():
                 notices.warning("%s keeps the image size that it was begun with.", resume.path)
                 run, resume = plain, begun
@@ -110,9 +110,9 @@ class NetworkLearner(Learner):
         return outcome
 
     def fit_all(
-        self, trainings: Sequence[TrainRequest], at_once: int | None, progress: Progress
+        self, requests: Sequence[TrainRequest], at_once: int | None, progress: Progress
     ) -> Iterator[tuple[int, Outcome | DivergedError]]:
-        runs = [NetworkRun.of(each, self.backbone, self._progress) for each in trainings]
+        runs = [NetworkRun.of(each, self.backbone, self._progress) for each in requests]
         return fit_all(runs, at_once, progress)
 
     def is_cheap_to_refit(self, outcome: Outcome, rows: int) -> bool:

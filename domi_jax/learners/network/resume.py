@@ -112,7 +112,7 @@ class ResumeFile:
         return tree["state"]
 
 
-def validated_on(checkpoint: PathLike | None) -> Spare:
+def validation_unit(checkpoint: PathLike | None) -> Spare:
     """What to hold out: whole domains, unless a run that has begun held out rows."""
     if checkpoint is not None and Path(checkpoint).exists():
         with suppress(DomiError, KeyError):  # loading it will say what is wrong

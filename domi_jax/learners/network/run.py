@@ -30,9 +30,9 @@ class NetworkRun(TrainRequest):
     progress: float = field(default=1.0, kw_only=True)
 
     @classmethod
-    def of(cls, training: TrainRequest, backbone: Backbone, progress: float = 1.0) -> "NetworkRun":
-        given = (getattr(training, each.name) for each in fields(TrainRequest))
-        backbone = backbone.with_optimiser(training.config.optimiser)
+    def of(cls, request: TrainRequest, backbone: Backbone, progress: float = 1.0) -> "NetworkRun":
+        given = (getattr(request, each.name) for each in fields(TrainRequest))
+        backbone = backbone.with_optimiser(request.config.optimiser)
         return cls(*given, backbone=backbone, progress=progress)
 
     def __post_init__(self) -> None:

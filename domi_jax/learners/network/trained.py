@@ -15,7 +15,7 @@ from domi_jax.core.files import PathLike
 from domi_jax.core.rows import Inputs
 from domi_jax.core.types import Name
 from domi_jax.devices.layout import Layout
-from domi_jax.learners.base import Model
+from domi_jax.learners.base import Model, StoredModel
 from domi_jax.learners.config import TrainConfig
 from domi_jax.learners.files import restore
 from domi_jax.learners.network.feed import Feed, Scaling
@@ -77,10 +77,10 @@ class TrainedNetwork(Model):
     def weights(self) -> tuple[Tree, Tree]:
         return self.params, self.stats
 
-    def stored(self) -> tuple[Tree, dict[str, Any]]:
+    def stored(self) -> StoredModel:
         tree = {"params": self.params, "stats": self.stats, "scaling": self.scaling._asdict()}
         about = {name: getattr(self, name) for name in ("input_shape", "label_scale", "domains")}
-        return tree, about | {"own_predict": self.phase.overrides("predict")}
+        return StoredModel(tree, about | {"own_predict": self.phase.overrides("predict")})
 
     @classmethod
     def restored(

@@ -1,16 +1,17 @@
 """What a model keeps from its training, to say later which predictions can be trusted."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
 
 from domi_jax.core.data import DomainData
 from domi_jax.core.groups import group_means, ranks_within
+from domi_jax.core.progress import silent
 from domi_jax.core.rows import shift_and_scale
 from domi_jax.core.seeds import generator
-from domi_jax.learners.cross_validation import Fit, HeldOut
+from domi_jax.learners.cross_validation import Fit, HeldOut, hold_out
 from domi_jax.learners.estimator import flatten_rows
 from domi_jax.prediction.trust.calibration import Calibration
 from domi_jax.prediction.trust.novelty import MOST_KNOWN, KnownDomains
@@ -39,6 +40,10 @@ class Trust:
 
     @classmethod
     def of(cls, fit: Fit, held_out: HeldOut | None) -> Self:
+        if held_out is not None and held_out.data is fit.request.test:
+            # The user's test rows steer nothing, so they do not calibrate the model either.
+            without_test = replace(fit, request=replace(fit.request, test=None))
+            held_out = hold_out(without_test, False, silent)
         known, model = _training_domains(fit), fit.outcome.model
         if held_out is None:
             return cls(None, None, *known)

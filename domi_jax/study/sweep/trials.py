@@ -220,12 +220,9 @@ def _adapted(
         return outcome
     data, selection = training.data, training.selection
     check_can_adapt(data)
-    own, fit = (
-        np.isin(np.arange(len(data)), selection.indices),
-        Fit(learner, training, outcome, data, selection),
-    )
+    own = np.isin(np.arange(len(data)), selection.indices)
     try:
-        return adapt_if_it_helps(fit, own, False, silent).fit.outcome
+        return adapt_if_it_helps(Fit.of(learner, training, outcome, own)).outcome
     except DivergedError as error:
         return error
 

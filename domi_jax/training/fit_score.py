@@ -1,0 +1,137 @@
+"""The second step of `train`: score the model on held-out rows, and say what the score means."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from domi_jax.core.errors import DomiError, keyword
+from domi_jax.core.formatting import counted
+from domi_jax.core.progress import Progress, silent
+from domi_jax.learners.adapting.choosing import AdaptedFit
+from domi_jax.learners.cross_validation import Fit, HeldOut, hold_out
+from domi_jax.scoring.holdout import FEWEST_DOMAINS
+from domi_jax.scoring.metrics import find_metric
+
+# If the folds' models learn from no more than this share of the labels, a remark says so. With
+# three equal domains, each fold still has two thirds.
+_LOW_SHARE_OF_LABELS = 0.6
+
+
+@dataclass(frozen=True, eq=False)
+class FitScore:
+    """The rows that give a model its score, and remarks on it.
+
+    Attributes:
+        held_out: its `score` is the model's. None if there is no score.
+        remarks: why there is no score on new domains, or what it leaves out.
+        replaces_validation: the learner needed no validation rows, so the metrics of these rows
+            are reported in their place.
+    """
+
+    held_out: HeldOut | None = None
+    remarks: list[str] = field(default_factory=list)
+    replaces_validation: bool = False
+
+    @property
+    def on_new_domains(self) -> HeldOut | None:
+        return self.held_out if self.held_out and self.held_out.new_domains else None
+
+
+def score_fit(fit: Fit, *, auto_validation: bool = True, progress: Progress = silent) -> FitScore:
+    """`auto_validation` is as it was for `fit_model`."""
+    held_out = _rows_to_score(fit, auto_validation, progress)
+    try:
+        score = None if held_out is None else held_out.score
+    except DomiError as error:  # a part of the rows may be too few for the learner
+        failure = f"There is no score, since a fit without some rows failed: {error}."
+        return FitScore(remarks=[failure, *remarks_on_adapting(fit)])
+    remarks = _remarks_on_unscored_labels(fit)
+    if held_out is not None and score is not None and held_out.new_domains:
+        remarks += _remarks_on_few_labels(held_out)
+    else:
+        remarks.insert(0, _why_no_score(fit, held_out))
+    has_no_validation = not fit.learner.has_epochs and fit.request.validation is None
+    return FitScore(
+        held_out=None if score is None else held_out,
+        remarks=remarks + remarks_on_adapting(fit),
+        replaces_validation=auto_validation and has_no_validation,
+    )
+
+
+def _rows_to_score(fit: Fit, auto_validation: bool, progress: Progress) -> HeldOut | None:
+    """If adapting has already held out the right domains, its folds are used again."""
+    adapting_folds = fit.selected_domains if isinstance(fit, AdaptedFit) else None
+    if adapting_folds is None:
+        may_refit = fit.is_cheap_to_refit and (auto_validation or not fit.learner.has_epochs)
+        return hold_out(fit, may_refit, progress)
+    if fit.data.in_domains(fit.selection.domains)[fit.scorable].all():
+        return adapting_folds
+    return hold_out(fit, True, progress)
+
+
+def remarks_on_adapting(fit: Fit) -> list[str]:
+    return [fit.remark] if isinstance(fit, AdaptedFit) else []
+
+
+def remarks_on_validation(fit: Fit) -> list[str]:
+    """How many labelled rows were set aside to pick the epoch."""
+    labelled, trained_on = fit.selection, fit.request.selection
+    rows = len(labelled.indices) - len(trained_on.indices)
+    if fit.request.validation is None or not rows:
+        return []
+    domains = len(labelled.domains) - len(trained_on.domains)
+    picked_on = counted(domains, "whole domain") if domains else "rows of the training domains"
+    return [
+        f"The epoch was picked on {picked_on}, which cost {rows:,} of the "
+        f"{len(labelled.indices):,} labelled rows. {keyword('validation', 'none')} trains on all "
+        "of them."
+    ]
+
+
+def _remarks_on_few_labels(held_out: HeldOut) -> list[str]:
+    """A warning where the scored domains hold most of the labels, as those of a target do."""
+    folds = held_out.folds
+    if any(fold.trained is None for fold in folds):
+        return []
+    training_rows = [len(held_out.training_rows(fold)) for fold in folds]
+    scored_domains = [len(np.unique(held_out.data.domain_ids[fold.scored])) for fold in folds]
+    share = np.average(training_rows, weights=scored_domains) / len(held_out.fit.selection.indices)
+    if share > _LOW_SHARE_OF_LABELS:
+        return []
+    return [
+        f"The score is probably too low. The scored domains hold most of the labels, so the models "
+        f"that were tested on them learnt from only {share:.0%} of all."
+    ]
+
+
+def _remarks_on_unscored_labels(fit: Fit) -> list[str]:
+    data = fit.data
+    if not (count := int(data.labelled.sum() - fit.scorable.sum())):
+        return []
+    start = f"The score leaves out {counted(count, 'label')}"
+    if data.added is not None and data.added.rounds[data.labelled & ~fit.scorable].all():
+        return [f"{start} of rows that were not drawn at random. The model still learns from them."]
+    return [
+        f"{start} in partly labelled domains, which may have been chosen for being hard. If all "
+        f"were drawn at random, say {keyword('random_labels', True)}."
+    ]
+
+
+def _why_no_score(fit: Fit, held_out: HeldOut | None) -> str:
+    domains = len(np.unique(fit.data.domain_ids[fit.data.labelled]))
+    if domains < FEWEST_DOMAINS:
+        have = "only 1 has any" if domains == 1 else f"only {domains} have any"
+        reason = f"it takes labels in at least {FEWEST_DOMAINS} domains, and {have}"
+    elif held_out is not None and held_out.score is None:
+        metric = find_metric(str(fit.outcome.config.metric)).label
+        reason = f"the labels of the held-out domains leave the {metric} undefined"
+    elif fit.scorable.sum() < 2:
+        reason = "too few of the labels were drawn at random"
+    elif fit.request.validation is None:
+        reason = f"no domain was held out. {keyword('validation', 'auto')} holds some out"
+    else:
+        reason = (
+            f"no whole domain was held out. Give labelled rows of other domains as "
+            f"{keyword('test')}, or train {keyword('backbone', 'linear')}, which needs none"
+        )
+    return f"There is no score on new domains: {reason}."
