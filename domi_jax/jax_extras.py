@@ -1,6 +1,7 @@
 """Two calls that JAX offers but may withdraw. Without them, only speed is lost."""
 
 from functools import cache
+from typing import Any
 
 import jax
 
@@ -24,6 +25,7 @@ def core_devices(count: int) -> tuple[jax.Device, ...]:
     try:
         from jaxlib.xla_client import make_cpu_client
 
-        return tuple(make_cpu_client(num_devices=count).devices())
+        client: Any = make_cpu_client(num_devices=count)  # jaxlib's stubs lack its class
+        return tuple(client.devices())
     except (ImportError, TypeError):
         return ()

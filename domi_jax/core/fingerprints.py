@@ -8,9 +8,11 @@ import types
 from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import PurePath
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
+
+T = TypeVar("T")
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, types.EllipsisType)
 _LARGEST_SPELT_OUT = 20
@@ -48,14 +50,14 @@ def fingerprint(part: Any) -> str:
 
 
 @dataclasses.dataclass(frozen=True)
-class Fingerprinted:
+class Fingerprinted(Generic[T]):
     """A user's object as a key of compiled programs: equal while its fingerprint is."""
 
-    value: Any = dataclasses.field(compare=False)
+    value: T = dataclasses.field(compare=False)
     key: tuple[type, str]
 
     @classmethod
-    def of(cls, value: Any) -> "Fingerprinted":
+    def of(cls, value: T) -> "Fingerprinted[T]":
         return cls(value, (type(value), fingerprint(value)))
 
 

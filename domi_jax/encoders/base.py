@@ -1,7 +1,8 @@
-"""What every encoder offers."""
+"""What every encoder offers, and the two ways of bringing a photo to an encoder's size."""
 
 import copy
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Self
 
@@ -12,14 +13,14 @@ from domi_jax.core.encoding import EncoderUsage
 
 # Photos are brought to one of a few proportions, since each needs a compiled program of its own.
 _RATIO_STEP = 4 / 3  # its powers hold 4:3 and 16:9, and lie within 15% of any other ratio
-_MOST_STEPS = 5  # up to 4.2:1
+_MAX_RATIO_STEPS = 5  # up to 4.2:1
 
 
 @dataclass(frozen=True)
 class Whole:
-    """All of a photo, nearly in its own shape and about as large as a square of `short_side`.
+    """Resizes all of a photo, nearly in its own proportions, to about `short_side`² pixels.
 
-    Its sides are multiples of `step`, which is a patch or a stride.
+    The new sides are multiples of `step`, which is the network's patch size or stride.
     """
 
     short_side: int
@@ -28,12 +29,12 @@ class Whole:
 
     @property
     def decoded_side(self) -> int:
-        """The least short side to which a JPEG may be reduced as it is decoded."""
+        """The smallest short side to which a JPEG may be reduced as it is decoded."""
         return self.short_side
 
     def __call__(self, photo: Image.Image) -> np.ndarray:
         steps = round(math.log(photo.width / photo.height, _RATIO_STEP))
-        stretch = _RATIO_STEP ** (min(max(steps, -_MOST_STEPS), _MOST_STEPS) / 2)
+        stretch = _RATIO_STEP ** (min(max(steps, -_MAX_RATIO_STEPS), _MAX_RATIO_STEPS) / 2)
         width, height = (
             self.step * max(1, round(self.short_side * factor / self.step))
             for factor in (stretch, 1 / stretch)
@@ -43,7 +44,7 @@ class Whole:
 
 @dataclass(frozen=True)
 class Crop:
-    """The centre, of `size` (height, width), of a photo whose short side is `short_side`."""
+    """Resizes a photo's short side to `short_side`, and keeps a centre of `size` (h, w)."""
 
     short_side: int
     size: tuple[int, int]
@@ -56,30 +57,31 @@ class Crop:
     def __call__(self, photo: Image.Image) -> np.ndarray:
         """Only the centre is resized, so a long, thin photo takes no more memory."""
         edges = []
-        for side, kept in zip(photo.size, self.size[::-1], strict=True):
-            resized = max(side * self.short_side // min(photo.size), kept)
-            start = (resized - kept) // 2
-            edges.append((start * side / resized, (start + kept) * side / resized))
+        for side, cropped in zip(photo.size, self.size[::-1], strict=True):
+            resized = max(side * self.short_side // min(photo.size), cropped)
+            start = (resized - cropped) // 2
+            edges.append((start * side / resized, (start + cropped) * side / resized))
         (left, right), (top, bottom) = edges
         box = left, top, right, bottom
         return np.asarray(photo.convert("RGB").resize(self.size[::-1], self.resample, box))
 
 
 Framing = Whole | Crop
+"""Its `repr` is part of the cache's keys, so a new name for a class or a field would miss them."""
 
 
 class Encoder:
     """Turns a list of texts, or of uint8 photos `[h, w, 3]`, into float32 `[n, d]`.
 
     Attributes:
-        reads: None for a user's function, which gets whichever the data holds.
         checksum: changes with its weights and its preprocessing.
-        crop: the one that its files prescribe. Without one it gets photos as `load` reads them.
-        step: of which the sides of its photos are multiples.
-        at_once: how many inputs are embedded between two writes to the cache.
-        has_int8: it can compute in 8 bits.
+        revision: the commit on the hub that its files came from.
+        reads: the kind of inputs. A user's function has None, and gets whichever the data holds.
+        crop: the crop that its files prescribe. Without one it gets photos as `load` reads them.
+        step: the sides of its photos must be multiples of this.
         faster_with: an option that the user could have given, which would speed it up.
-        own: it is a user's function, whose checksum cannot see all that it depends on.
+        has_int8: it can compute in 8 bits.
+        is_function: it is a user's function, whose checksum cannot see all that it depends on.
     """
 
     name: str
@@ -89,17 +91,21 @@ class Encoder:
     crop: Crop | None = None
     step: int = 1
     usage: EncoderUsage = EncoderUsage()
-    at_once: int = 64
     faster_with: str = ""
     has_int8: ClassVar[bool] = False
     is_function: ClassVar[bool] = False
 
-    def __call__(self, inputs: Any) -> np.ndarray:
+    def __call__(self, inputs: Sequence[Any]) -> np.ndarray:
         raise NotImplementedError
 
     @property
+    def inputs_per_call(self) -> int:
+        """How many inputs are embedded between two writes to the cache."""
+        return 64
+
+    @property
     def framing(self) -> Framing | None:
-        """How a photo is brought to the size that it takes."""
+        """How a photo is brought to the size that this encoder takes."""
         if self.crop and self.usage.whole_photo:
             return Whole(math.isqrt(math.prod(self.crop.size)), self.step, self.crop.resample)
         return self.crop
@@ -111,8 +117,8 @@ class Encoder:
         other.usage = usage
         return other
 
-    def check_texts(self, texts: list[str], place: str, most_lost: float) -> None:
-        """Says what it will lose of these texts, whether or not they are cached.
+    def check_texts(self, texts: list[str], place: str, max_unknown: float) -> None:
+        """Warn of texts that will be cut short or that the vocabulary lacks, cached or not.
 
-        It refuses them if it cannot read more than the share `most_lost`.
+        They are refused if more than the share `max_unknown` of them cannot be read.
         """

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import numpy as np
 from flax.traverse_util import flatten_dict
 
@@ -16,73 +17,81 @@ from domi_jax.encoders.base import Encoder
 from domi_jax.encoders.hub import ModelFiles
 from domi_jax.models.network import Tree
 
-ACCELERATOR_SHARE = 32  # times the rows of a core, which must stay within its cache
-IN_FLIGHT = 4  # calls, so that no device waits for the host or for another
+ACCELERATOR_BATCH_FACTOR = 32  # times the batch of a CPU core, which must stay within its cache
+MAX_PENDING_CALLS = 4  # queued ahead, so that no device waits for the host or for another
 
 
 @dataclass(frozen=True)
 class Forward:
-    """Floats keep all 32 bits on every platform, so it does not matter where vectors are made."""
+    """A module's forward pass in full float32, so that all platforms give the same embeddings."""
 
     module: nn.Module
 
-    def __call__(self, shared: jax.Array, params: Tree, *inputs: jax.Array) -> Tree:
+    def __call__(self, shared: jax.Array, params: Tree, *inputs: jax.Array) -> jax.Array:
         with jax.default_matmul_precision("highest"):
-            return self.module.apply({"params": params}, *inputs)
+            return jnp.asarray(self.module.apply({"params": params}, *inputs))
 
 
 class FrozenNetwork(Encoder):
-    """A subclass sets `program(shared, weights, *inputs)`, for its usage, and `weights`."""
+    """A subclass reads its `weights`, and gives the `program` that uses them."""
 
-    program: Callable[..., jax.Array]
     weights: Tree
 
+    @property
+    def program(self) -> Callable[..., jax.Array]:
+        """`program(shared, weights, *inputs)` for `Layout.map`, as the `usage` requires it."""
+        raise NotImplementedError
+
+    def int8_weights(self) -> Tree:
+        raise NotImplementedError
+
     def identify(self, files: ModelFiles) -> None:
-        """Call it once all of the model's settings are read."""
+        """Take the name and the checksum from `files`, once all settings have been read."""
         files.weights()
         self.name, self.revision, self.checksum = files.name, files.revision, files.checksum()
-        self._on_devices: dict[bool, Tree] = {}  # by precision, for all its copies
-
-    def weights_in_8_bits(self) -> Tree:
-        raise NotImplementedError
+        self._placed_weights: dict[bool, Tree] = {}  # by `usage.int8`; its copies share this
 
     @cached_property
     def layout(self) -> Layout:
         return Layout.one_run(jax.local_devices()).on_cores()
 
-    def share(self, on_a_core: int) -> int:
-        """How many rows a device takes at a time."""
-        return on_a_core * (1 if self.layout.platform == "cpu" else ACCELERATOR_SHARE)
+    def device_batch(self, core_batch: int) -> int:
+        """How many rows a device takes at a time, where a CPU core takes `core_batch`."""
+        return core_batch * (1 if self.layout.platform == "cpu" else ACCELERATOR_BATCH_FACTOR)
 
-    def run(self, share: int, *inputs: np.ndarray) -> np.ndarray:
-        """The program's output for all rows of `inputs`. One shape serves any number of them."""
-        mapped, rows = self.layout.map(self.program), len(inputs[0])
-        step, done, pending = self.layout.seats * share, [], deque[jax.Array]()
-        for start in range(0, rows, step):
-            some = np.arange(start, start + step).clip(max=rows - 1)
-            seated = (array[some.reshape(*self.layout.shape, share)] for array in inputs)
-            pending.append(mapped(self._placed, *seated))
-            if len(pending) > IN_FLIGHT:
-                done.append(np.asarray(pending.popleft()))
-        parts = [*done, *map(np.asarray, pending)]
-        return np.concatenate([part.reshape(step, *part.shape[3:]) for part in parts])[:rows]
+    def run(self, device_batch: int, *inputs: np.ndarray) -> np.ndarray:
+        """The program's output for all rows of `inputs`.
 
-    @property
-    def _placed(self) -> Tree:
-        if (int8 := self.usage.int8) not in self._on_devices:
-            weights = self.weights_in_8_bits() if int8 else self.weights
-            self._on_devices[int8] = self.layout.place([weights])
-        return self._on_devices[int8]
+        The last call repeats the last row, so one compiled shape serves any number of rows.
+        """
+        mapped, count = self.layout.map(self.program), len(inputs[0])
+        rows_per_call = self.layout.seats * device_batch
+        outputs, pending = [], deque[jax.Array]()
+        for start in range(0, count, rows_per_call):
+            rows = np.arange(start, start + rows_per_call).clip(max=count - 1)
+            per_seat = (array[rows.reshape(*self.layout.shape, device_batch)] for array in inputs)
+            pending.append(mapped(self._weights_on_devices(), *per_seat))
+            if len(pending) > MAX_PENDING_CALLS:
+                outputs.append(np.asarray(pending.popleft()))
+        outputs += map(np.asarray, pending)
+        return np.concatenate([out.reshape(rows_per_call, *out.shape[3:]) for out in outputs])[
+            :count
+        ]
+
+    def _weights_on_devices(self) -> Tree:
+        if (int8 := self.usage.int8) not in self._placed_weights:
+            weights = self.int8_weights() if int8 else self.weights
+            self._placed_weights[int8] = self.layout.place([weights])
+        return self._placed_weights[int8]
 
 
-def checked(params: Tree, module: nn.Module, *inputs: np.ndarray) -> Tree:
-    """`params`, if they have the shapes that `module` needs for such inputs."""
+def check_shapes(params: Tree, module: nn.Module, *inputs: np.ndarray) -> None:
+    """Refuse `params` that lack the shapes which `module` needs for such inputs."""
     needed = jax.eval_shape(module.init, jax.random.key(0), *inputs)["params"]
-    found = flatten_dict(params, sep=".")
+    stored = flatten_dict(params, sep=".")
     for name, leaf in flatten_dict(needed, sep=".").items():
-        if found[name].shape != leaf.shape:
+        if stored[name].shape != leaf.shape:
             raise DomiError(
-                f"its weights for {name} have the shape {found[name].shape}, and its config.json "
+                f"its weights for {name} have the shape {stored[name].shape}, and its config.json "
                 f"needs {leaf.shape}"
             )
-    return params

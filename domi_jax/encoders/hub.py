@@ -28,8 +28,8 @@ class ModelFiles:
     Attributes:
         name: a hub name, or the absolute path of a folder or of a lone safetensors file.
         revision: on the hub, the commit that all files come from.
-        used: the files that were found, by name.
-        offline: the hub has not answered, so only its cache is asked from then on.
+        used: the files that have been found so far, by name.
+        offline: the hub has not answered, so from then on only its local cache is used.
     """
 
     name: str
@@ -43,8 +43,8 @@ class ModelFiles:
         if name in SHORT_NAMES and not (path / "config.json").exists():
             return cls(SHORT_NAMES[name], revision)
         if path.exists():
-            beside = path.name == WEIGHTS and (path.parent / "config.json").exists()
-            return cls(str((path.parent if beside else path).absolute()))
+            has_config = path.name == WEIGHTS and (path.parent / "config.json").exists()
+            return cls(str((path.parent if has_config else path).absolute()))
         if path.suffix == ".safetensors" or not _HUB_NAME.fullmatch(name):
             raise DomiError(
                 f"{name} is no folder or safetensors file, no hub name such as "
@@ -53,11 +53,14 @@ class ModelFiles:
         return cls(name, revision)
 
     def find(self, file: str) -> Path | None:
-        place = Path(self.name)
-        if not place.is_absolute():
+        """The path of one of the model's files, or None if it has no such file."""
+        local = Path(self.name)
+        if not local.is_absolute():
             path = self._from_hub(file)
+        elif local.is_dir():
+            path = local / file
         else:
-            path = place / file if place.is_dir() else place if file == WEIGHTS else None
+            path = local if file == WEIGHTS else None
         if path is None or not path.is_file():
             return None
         self.used[file] = path
@@ -65,20 +68,24 @@ class ModelFiles:
 
     def require(self, file: str) -> Path:
         if (path := self.find(file)) is None:
-            raise self._unreached() if self.offline else DomiError(f"{self.name} has no {file}")
+            raise (
+                self._unreachable_error()
+                if self.offline
+                else DomiError(f"{self.name} has no {file}")
+            )
         return path
 
     def weights(self) -> list[Path]:
-        """The one file, or its shards."""
-        if self.find(WEIGHTS) or (index := self.settings(SHARD_INDEX)) is None:
+        """The file of weights, or all of its shards."""
+        if self.find(WEIGHTS) or (index := self.read_json(SHARD_INDEX)) is None:
             return [self.require(WEIGHTS)]
-        places = index.get("weight_map") if isinstance(index, dict) else None
-        shards = sorted(set(map(str, places.values()))) if isinstance(places, dict) else []
+        weight_map = index.get("weight_map") if isinstance(index, dict) else None
+        shards = sorted(set(map(str, weight_map.values()))) if isinstance(weight_map, dict) else []
         if not shards or any(Path(shard).name != shard for shard in shards):
             raise DomiError(f"the {SHARD_INDEX} of {self.name} does not name files beside it")
         return list(map(self.require, shards))
 
-    def settings(self, file: str) -> Any:
+    def read_json(self, file: str) -> Any:
         """The content of a JSON file, or None if the model has none."""
         if (path := self.find(file)) is None:
             return None
@@ -88,7 +95,7 @@ class ModelFiles:
             raise DomiError(f"{path} is not valid JSON: {error}") from error
 
     def checksum(self) -> str:
-        """Of all files that were used, so it changes with the preprocessing too."""
+        """A digest of all `used` files, so that it also changes with the preprocessing."""
         digest = hashlib.sha256()
         for name, path in sorted(self.used.items()):
             with path.open("rb") as file:
@@ -98,18 +105,20 @@ class ModelFiles:
     def _from_hub(self, file: str) -> Path | None:
         import huggingface_hub as hub
 
-        found = self._cached(file)
-        if found is None and not self.offline:
+        location = self._cached(file)
+        if location is None and not self.offline:
             if file == WEIGHTS:
                 notices.info("Downloading the weights of %s.", self.name)
             try:
-                found = hub.hf_hub_download(self.name, file, revision=self.revision)
+                location = hub.hf_hub_download(self.name, file, revision=self.revision)
             except Exception as error:  # the hub client's errors share no base class
-                self._after_failure(error)
-        if not isinstance(found, str):  # it may be the cache's mark for a file that does not exist
+                self._explain_failure(error)
+        if not isinstance(
+            location, str
+        ):  # it may be the cache's mark for a file that does not exist
             return None
-        self.revision = Path(found).parents[file.count("/")].name
-        return Path(found)
+        self.revision = Path(location).parents[file.count("/")].name
+        return Path(location)
 
     def _cached(self, file: str) -> object:
         import huggingface_hub as hub
@@ -119,8 +128,8 @@ class ModelFiles:
         except (OSError, ValueError) as error:
             raise DomiError(f"cannot look {self.name} up in the hub's cache: {error}") from error
 
-    def _after_failure(self, error: Exception) -> None:
-        """Returns only if the model can be taken to lack the file."""
+    def _explain_failure(self, error: Exception) -> None:
+        """Raise the message for a failed download, unless the model simply lacks the file."""
         from huggingface_hub import errors
 
         # The client reports some of the hub's refusals as a failure to connect.
@@ -141,16 +150,16 @@ class ModelFiles:
                 f"{self.name} is no folder here, and the Hugging Face hub offers no such model; "
                 "check the spelling, or for a private model log in with `hf auth login`"
             ) from error
-        unreached = isinstance(error, errors.LocalEntryNotFoundError)
-        if isinstance(error, errors.EntryNotFoundError) and not unreached:
+        unreachable = isinstance(error, errors.LocalEntryNotFoundError)
+        if isinstance(error, errors.EntryNotFoundError) and not unreachable:
             return
         has_weights = any(isinstance(self._cached(file), str) for file in (WEIGHTS, SHARD_INDEX))
-        if not (unreached and has_weights):
-            raise self._unreached(f" ({type(error).__name__})") from error
+        if not (unreachable and has_weights):
+            raise self._unreachable_error(f" ({type(error).__name__})") from error
         self.offline = True
         notices.info("The hub is out of reach, so %s is used as its cache has it.", self.name)
 
-    def _unreached(self, cause: str = "") -> DomiError:
+    def _unreachable_error(self, cause: str = "") -> DomiError:
         return DomiError(
             f"{self.name} is no folder here, and cannot be fetched from the Hugging Face hub"
             f"{cause}. On a machine with a network, run `hf download {self.name} --local-dir "

@@ -1,18 +1,19 @@
-"""Frozen encoders of photos and text. JAX is imported only once a pretrained one is named."""
+"""Finding an encoder: the one that a user names, or the one that a model was trained with."""
 
 import os
+from collections.abc import Callable, Hashable
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 from domi_jax.core.encoding import Embedding
 from domi_jax.core.errors import DomiError, keyword
+from domi_jax.core.types import EncoderLike
 from domi_jax.encoders.base import Encoder
 from domi_jax.encoders.hub import ModelFiles
 from domi_jax.encoders.user_function import FunctionEncoder, check_function
 
 
-def find_encoder(given: Any, revision: str | None = None) -> Encoder:
+def find_encoder(given: EncoderLike, revision: str | None = None) -> Encoder:
     """From a short name, a hub name, a folder or a function."""
     if isinstance(given, Encoder):
         return given
@@ -23,18 +24,17 @@ def find_encoder(given: Any, revision: str | None = None) -> Encoder:
             f"{keyword('encoder')} must be a name, a folder or a function, not {given!r:.60}"
         )
     name = ModelFiles.of(given).name
-    path = Path(name)
-    files = [path, *path.glob("*"), *path.glob("*/config.json")] if path.is_absolute() else []
-    states = (file.stat() for file in files if file.exists())
-    return _opened(name, revision, tuple((s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in states))
+    return _open_pretrained(name, revision, _file_states(Path(name)))
 
 
-def stored_encoder(stored: Embedding, given: Any = None) -> Encoder:
-    """The one that made the vectors of some data or of a model, or `given` if that is the same.
+def stored_encoder(stored: Embedding, given: EncoderLike | None = None) -> Encoder:
+    """The encoder that made the embeddings of some data or of a model, used as it was then.
 
-    It is used as it was then.
+    `given` says where it is now, and is refused unless it is the same encoder.
     """
-    if given is None and (given := stored.given) is None and stored.own:
+    if given is None:
+        given = stored.given
+    if given is None and stored.own:
         raise DomiError(
             f"training embedded its rows with your function {stored.encoder}, which no file can "
             f"hold; in Python, give it again: Result.load(path, encoder={stored.encoder})"
@@ -58,8 +58,51 @@ def stored_encoder(stored: Embedding, given: Any = None) -> Encoder:
     return encoder.used_as(stored.usage)
 
 
-@lru_cache(2)  # they hold their weights, and their compiled programs go with them
-def _opened(name: str, revision: str | None, state_of_files: tuple[Any, ...]) -> Encoder:
-    from domi_jax.encoders.architectures import open_pretrained
+def _file_states(path: Path) -> tuple[tuple[int, int, int], ...]:
+    """The sizes and times of a local model's files. A model from the hub has none."""
+    files = [path, *path.glob("*"), *path.glob("*/config.json")] if path.is_absolute() else []
+    states = (file.stat() for file in files if file.exists())
+    return tuple((state.st_size, state.st_mtime_ns, state.st_ctime_ns) for state in states)
 
-    return open_pretrained(ModelFiles(name, revision))
+
+@lru_cache(2)  # few, since each keeps its weights and its compiled programs in memory
+def _open_pretrained(name: str, revision: str | None, file_states: Hashable) -> Encoder:
+    """`file_states` is only a key of the cache, so that files which have changed are read again."""
+    files = ModelFiles(name, revision)
+    encoder_class = _encoder_class(files)
+    try:
+        return encoder_class(files)
+    except DomiError as error:
+        if files.name in str(error):
+            raise
+        raise DomiError(f"{files.name} cannot be used as an encoder: {error}") from error
+    except OSError as error:
+        raise DomiError(f"cannot read {error.filename}: {error.strerror}") from error
+    except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise DomiError(f"{files.name} cannot be used as an encoder: {cause}") from error
+
+
+def _encoder_class(files: ModelFiles) -> Callable[[ModelFiles], Encoder]:
+    # These import JAX, which a user's function does not need.
+    from domi_jax.encoders.photos import Dinov2, PretrainedResNet
+    from domi_jax.encoders.resnet_weights import RESNETS
+    from domi_jax.encoders.text import SentenceEncoder
+
+    architectures: dict[str, Callable[[ModelFiles], Encoder]] = {
+        "dinov2": Dinov2,
+        "dinov2_with_registers": Dinov2,
+        "bert": SentenceEncoder,
+        **dict.fromkeys(RESNETS, PretrainedResNet),
+    }
+    config = files.read_json("config.json")
+    if not isinstance(config, dict):  # torchvision saves a ResNet's weights without a config
+        files.weights()
+        return PretrainedResNet
+    name = str(config.get("model_type") or config.get("architecture"))
+    if name not in architectures:
+        raise DomiError(
+            f"{files.name} has the architecture {name}, and the encoders here are "
+            f"{', '.join(architectures)}; for any other, give a function as the encoder"
+        )
+    return architectures[name]

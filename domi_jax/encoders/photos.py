@@ -6,12 +6,13 @@ from typing import Any
 
 import jax
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image, ImageDraw
 
 from domi_jax.core.encoding import EncoderUsage
 from domi_jax.core.errors import DomiError
 from domi_jax.encoders.base import Crop
-from domi_jax.encoders.frozen_network import Forward, FrozenNetwork, checked
+from domi_jax.encoders.frozen_network import Forward, FrozenNetwork, check_shapes
 from domi_jax.encoders.hub import ModelFiles
 from domi_jax.encoders.int8 import in_8_bits
 from domi_jax.encoders.resnet_weights import (
@@ -24,78 +25,90 @@ from domi_jax.encoders.transformer_weights import vision_model
 from domi_jax.models.layers import Engine
 from domi_jax.models.network import Network, Tree
 
-CALLS_AT_ONCE = 16
+DEVICE_CALLS_PER_WRITE = 16  # to the cache
 
 
 @dataclass(frozen=True)
 class Normalised:
-    """Pixels travel to the devices as bytes. The weights are `(params, mean, deviation)`."""
+    """Normalises pixels on the device, so that they can travel there as bytes."""
 
     program: Callable[..., jax.Array]
 
     def __call__(self, shared: jax.Array, weights: Tree, photos: jax.Array) -> jax.Array:
-        params, mean, deviation = weights
-        return self.program(shared, params, (photos - mean) / deviation)
+        return self.program(shared, weights["network"], _normalise(photos, weights))
+
+
+def _normalise(photos: jax.Array | np.ndarray, weights: Tree) -> Any:
+    return (photos - weights["mean"]) / weights["deviation"]
 
 
 class PhotoEncoder(FrozenNetwork):
+    """Its weights are those of the `network`, and the pixels' `mean` and `deviation`."""
+
     reads = "photos"
     usage = EncoderUsage(whole_photo=True)
-    on_a_core = 1
+    core_batch = 1  # photos that a CPU core takes at a time
 
     @property
-    def at_once(self) -> int:  # type: ignore[override]
-        return CALLS_AT_ONCE * self.layout.seats * self.share(1)
+    def inputs_per_call(self) -> int:
+        return DEVICE_CALLS_PER_WRITE * self.layout.seats * self.device_batch(1)
 
     def __call__(self, inputs: Sequence[np.ndarray]) -> np.ndarray:
         vectors: dict[int, np.ndarray] = {}
         for shape in dict.fromkeys(photo.shape for photo in inputs):
-            rows = [at for at, photo in enumerate(inputs) if photo.shape == shape]
-            found = self.run(self.share(self.on_a_core), np.stack([inputs[at] for at in rows]))
-            vectors.update(zip(rows, found, strict=True))
-        return np.stack([vectors[at] for at in range(len(inputs))])
+            rows = [row for row, photo in enumerate(inputs) if photo.shape == shape]
+            photos = np.stack([inputs[row] for row in rows])
+            outputs = self.run(self.device_batch(self.core_batch), photos)
+            vectors.update(zip(rows, outputs, strict=True))
+        return np.stack([vectors[row] for row in range(len(inputs))])
 
-    def set_weights(self, params: Tree, mean: Any, deviation: Any, top: float = 255) -> None:
-        """`mean` and `deviation` are in units of `top`."""
-        levels = (
-            np.broadcast_to(np.float32(each), 3) * np.float32(top) for each in (mean, deviation)
-        )
-        self.weights = params, *levels
+    def set_weights(
+        self, network: Tree, mean: ArrayLike, deviation: ArrayLike, white: float = 255
+    ) -> None:
+        """`mean` and `deviation` are shares of the pixel value `white`."""
+
+        def per_channel(share: ArrayLike) -> np.ndarray:
+            return np.broadcast_to(np.asarray(share, np.float32), 3) * np.float32(white)
+
+        self.weights = {
+            "network": network,
+            "mean": per_channel(mean),
+            "deviation": per_channel(deviation),
+        }
 
 
 class Dinov2(PhotoEncoder):
     has_int8 = True
 
     def __init__(self, files: ModelFiles) -> None:
-        config = files.settings("config.json")
+        config = files.read_json("config.json")
         files.require("preprocessor_config.json")
-        how = files.settings("preprocessor_config.json")
-        self.crop = crop = _crop_of(how)
+        settings = files.read_json("preprocessor_config.json")
+        self.crop = crop = _crop_of(settings)
         self.identify(files)
         module, params = vision_model(config, files.weights())
         self._module, self.step = module, module.patch
-        params = checked(params, module, np.zeros((1, *crop.size, 3), np.float32))
-        mean, deviation = (
-            (how["image_mean"], how["image_std"]) if how.get("do_normalize", True) else (0, 1)
-        )
-        factor = how.get("rescale_factor", 1 / 255) if how.get("do_rescale", True) else 1
-        self.set_weights(params, mean, deviation, 1 / factor)
+        check_shapes(params, module, np.zeros((1, *crop.size, 3), np.float32))
+        mean, deviation = 0, 1
+        if settings.get("do_normalize", True):
+            mean, deviation = settings["image_mean"], settings["image_std"]
+        factor = settings.get("rescale_factor", 1 / 255) if settings.get("do_rescale", True) else 1
+        self.set_weights(params, mean, deviation, white=1 / factor)
 
     @property
-    def program(self) -> Normalised:  # type: ignore[override]
-        form = replace(self._module.form, int8=self.usage.int8)
-        return Normalised(Forward(self._module.clone(form=form)))
+    def program(self) -> Normalised:
+        config = replace(self._module.config, int8=self.usage.int8)
+        return Normalised(Forward(self._module.clone(config=config)))
 
-    def weights_in_8_bits(self) -> Tree:
+    def int8_weights(self) -> Tree:
         assert self.crop is not None
-        params, mean, deviation = self.weights
-        photos = (_made_up_scenes(*self.crop.size) - mean) / deviation
-        return in_8_bits(self._module, params, photos), mean, deviation
+        photos = _normalise(_made_up_scenes(*self.crop.size), self.weights)
+        return self.weights | {"network": in_8_bits(self._module, self.weights["network"], photos)}
 
 
 def _made_up_scenes(height: int, width: int) -> np.ndarray:
-    """A few things before a plain background, which excites the same large channels as photos."""
-    random, scenes = np.random.RandomState(0), []  # it draws the same in every NumPy
+    """A few ellipses on a smooth background. They excite the same large channels as photos."""
+    random, scenes = np.random.RandomState(0), []  # it draws alike in every NumPy
     for _ in range(4):
         corners = Image.fromarray(random.randint(256, size=(2, 2, 3), dtype=np.uint8))
         scenes.append(scene := corners.resize((width, height), Image.Resampling.BICUBIC))
@@ -106,20 +119,26 @@ def _made_up_scenes(height: int, width: int) -> np.ndarray:
     return np.array(scenes)
 
 
-def _crop_of(how: dict[str, Any]) -> Crop:
-    size, kept = how["size"], how["crop_size"]
+def _crop_of(settings: dict[str, Any]) -> Crop:
+    size, crop_size = settings["size"], settings["crop_size"]
     by_short_side = isinstance(size, int) or "shortest_edge" in size
-    if not (by_short_side and how.get("do_resize", True) and how.get("do_center_crop", True)):
+    if not (
+        by_short_side and settings.get("do_resize", True) and settings.get("do_center_crop", True)
+    ):
         raise DomiError("its preprocessing does not resize the short side and crop the centre")
     return Crop(
         size if isinstance(size, int) else size["shortest_edge"],
-        (kept, kept) if isinstance(kept, int) else (kept["height"], kept["width"]),
-        Image.Resampling(how.get("resample", Image.Resampling.BICUBIC)),
+        (crop_size, crop_size)
+        if isinstance(crop_size, int)
+        else (crop_size["height"], crop_size["width"]),
+        Image.Resampling(settings.get("resample", Image.Resampling.BICUBIC)),
     )
 
 
 @dataclass(frozen=True)
-class _Features:
+class _ResNetFeatures:
+    """A ResNet's forward pass, for photos of whatever size it gets."""
+
     model: str
     engine: Engine
 
@@ -129,17 +148,24 @@ class _Features:
 
 
 class PretrainedResNet(PhotoEncoder):
-    """By timm's config, or without one by torchvision's preprocessing."""
+    """It preprocesses as timm's config says, or without one as torchvision does."""
 
-    on_a_core = 8
+    core_batch = 8
     step = 32
 
     def __init__(self, files: ModelFiles) -> None:
-        how = resnet_preprocessing(files)
-        _, height, width = how["input_size"]
-        resample = Image.Resampling[how.get("interpolation", "bilinear").upper()]
-        self.crop = Crop(int(height / how.get("crop_pct", 0.875)), (height, width), resample)
+        settings = resnet_preprocessing(files)
+        _, height, width = settings["input_size"]
+        resample = Image.Resampling[settings.get("interpolation", "bilinear").upper()]
+        self.crop = Crop(int(height / settings.get("crop_pct", 0.875)), (height, width), resample)
         self.identify(files)
-        model, variables = load_resnet(files)
-        self.set_weights(variables, how.get("mean", IMAGENET_MEAN), how.get("std", IMAGENET_STD))
-        self.program = Normalised(_Features(model, Engine(self.layout.platform != "cpu")))
+        self._model, variables = load_resnet(files)
+        self.set_weights(
+            variables, settings.get("mean", IMAGENET_MEAN), settings.get("std", IMAGENET_STD)
+        )
+
+    @property
+    def program(self) -> Normalised:
+        return Normalised(
+            _ResNetFeatures(self._model, Engine(native=self.layout.platform != "cpu"))
+        )

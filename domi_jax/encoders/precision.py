@@ -8,11 +8,11 @@ from domi_jax.core.progress import notices
 from domi_jax.encoders.base import Encoder
 
 PRECISIONS = ("float32", "int8")
-_FAST_FROM = (0, 12)  # the JAX whose CPU backend multiplies 8-bit integers quickly
+_FAST_INT8_JAX = (0, 12)  # the first JAX whose CPU backend multiplies 8-bit integers quickly
 
 
 def with_precision(encoder: Encoder, precision: str | None, option: str) -> Encoder:
-    """`option` is the name under which the user gave it, or could have."""
+    """The encoder at the `precision` given for `option`. With None, it notes a faster choice."""
     if precision is None:
         if encoder.has_int8 and not encoder.usage.int8 and _on_a_cpu() and _has_fast_integers():
             encoder = copy.copy(encoder)
@@ -26,13 +26,16 @@ def with_precision(encoder: Encoder, precision: str | None, option: str) -> Enco
                 f"{encoder.name}"
             )
         if _on_a_cpu() and not _has_fast_integers():
-            said = "%s saves time only from JAX %d.%d on, which needs Python 3.12 or later."
-            notices.warning(said, keyword(option, "int8"), *_FAST_FROM)
+            notices.warning(
+                "%s saves time only from JAX %d.%d on, which needs Python 3.12 or later.",
+                keyword(option, "int8"),
+                *_FAST_INT8_JAX,
+            )
     return encoder.used_as(replace(encoder.usage, int8=int8))
 
 
 def _on_a_cpu() -> bool:
-    import jax  # a user's function needs none
+    import jax  # only now, since a user's function does not need it
 
     return jax.default_backend() == "cpu"
 
@@ -40,4 +43,4 @@ def _on_a_cpu() -> bool:
 def _has_fast_integers() -> bool:
     import jax
 
-    return jax.__version_info__ >= _FAST_FROM
+    return jax.__version_info__ >= _FAST_INT8_JAX

@@ -14,9 +14,10 @@ from domi_jax.encoders.int8 import PEAKS, Int8Dense
 
 @dataclass(frozen=True)
 class BlockConfig:
-    """The form of a transformer's blocks.
+    """The sizes and the kind of a transformer's blocks.
 
     Attributes:
+        hidden: the width inside a block's MLP.
         norm_first: normalise a branch's input, as DINOv2 does, or else each sum, as BERT does.
         gated: the MLP is SwiGLU, and not GELU.
         int8: its dense layers compute in 8 bits.
@@ -37,73 +38,75 @@ class BlockConfig:
 
 
 class TransformerBlock(nn.Module):
-    form: BlockConfig
+    config: BlockConfig
     is_first: bool = False
 
     @nn.compact
-    def __call__(self, x: jax.Array, sees: jax.Array | None, first_only: bool) -> jax.Array:
-        """`x` is `[n, tokens, width]`, and `sees` `[n, tokens, tokens]`."""
-        before, after = self.form.norm("norm1"), self.form.norm("norm2")
-        wanted = slice(1 if first_only else None)
-        if self.form.norm_first:
-            x = x[:, wanted] + self._attend(before(x), sees, wanted)
-            return x + self._mlp(after(x))
-        x = before(x[:, wanted] + self._attend(x, sees, wanted))
-        return after(x + self._mlp(x))
+    def __call__(self, x: jax.Array, mask: jax.Array | None, first_only: bool) -> jax.Array:
+        """`x` is `[n, tokens, width]`. `mask [n, tokens, tokens]` says who attends to whom."""
+        norm1, norm2 = self.config.norm("norm1"), self.config.norm("norm2")
+        queries = slice(1 if first_only else None)
+        if self.config.norm_first:
+            x = x[:, queries] + self._attend(norm1(x), mask, queries)
+            return x + self._mlp(norm2(x))
+        x = norm1(x[:, queries] + self._attend(x, mask, queries))
+        return norm2(x + self._mlp(x))
 
     @nn.nowrap
-    def _attend(self, x: jax.Array, sees: jax.Array | None, wanted: slice) -> jax.Array:
-        width, heads = self.form.width, self.form.heads
+    def _attend(self, x: jax.Array, mask: jax.Array | None, queries: slice) -> jax.Array:
+        width, heads = self.config.width, self.config.heads
         query, key, value = (
             self._dense(tokens, width, name)
             .reshape(len(x), -1, heads, width // heads)
             .swapaxes(1, 2)
-            for name, tokens in {"query": x[:, wanted], "key": x, "value": x}.items()
+            for name, tokens in {"query": x[:, queries], "key": x, "value": x}.items()
         )
         scores = (query * (width // heads) ** -0.5) @ key.swapaxes(2, 3)
-        if sees is not None:
-            scores = jnp.where(sees[:, None, wanted], scores, -jnp.inf)
+        if mask is not None:
+            scores = jnp.where(mask[:, None, queries], scores, -jnp.inf)
         weights = jnp.exp(scores - scores.max(-1, keepdims=True))
-        mixed = (weights @ value) / weights.sum(-1, keepdims=True)  # fewer divisions than before it
+        # The softmax divides after the product, where there are fewer numbers.
+        mixed = (weights @ value) / weights.sum(-1, keepdims=True)
         return self._dense(mixed.swapaxes(1, 2).reshape(len(x), -1, width), width, "attended")
 
     @nn.nowrap
     def _mlp(self, x: jax.Array) -> jax.Array:
-        x = self._dense(x, self.form.hidden * (1 + self.form.gated), "up")
-        if self.form.gated:
+        x = self._dense(x, self.config.hidden * (1 + self.config.gated), "up")
+        if self.config.gated:
             gate, x = jnp.split(x, 2, axis=-1)
-            return self._dense(nn.silu(gate) * x, self.form.width, "down")
+            return self._dense(nn.silu(gate) * x, self.config.width, "down")
         # The exact GELU. JAX's own takes the slower erfc, for a tail that does not matter here.
-        return self._dense(0.5 * x * (1 + jax.lax.erf(x * 0.5**0.5)), self.form.width, "down")
+        return self._dense(0.5 * x * (1 + jax.lax.erf(x * 0.5**0.5)), self.config.width, "down")
 
     @nn.nowrap
     def _dense(self, x: jax.Array, features: int, name: str) -> jax.Array:
-        # In DINOv2, rounding this one layer's inputs costs some photos more than all others do.
-        may_round = not (self.is_first and self.form.norm_first and name == "down")
+        # In DINOv2, rounding this one layer's inputs harms some photos more than all others do.
+        may_round = not (self.is_first and self.config.norm_first and name == "down")
         if may_round and self.is_mutable_collection(PEAKS):
             self.put_variable(PEAKS, name, jnp.abs(x).max((0, 1)))
-        in_8_bits = may_round and self.form.int8
+        in_8_bits = may_round and self.config.int8
         layer = Int8Dense(name=name) if in_8_bits else nn.Dense(features, name=name)
         return _by_token(layer, x)
 
 
 def _by_token(layer: nn.Module, x: jax.Array) -> jax.Array:
+    """The layer on all tokens as the rows of one matrix."""
     return layer(x.reshape(-1, x.shape[-1])).reshape(*x.shape[:-1], -1)
 
 
 class Transformer(nn.Module):
     """With `first_only`, the last block computes only the first token, which is all it returns."""
 
-    form: BlockConfig
+    config: BlockConfig
 
     @nn.compact
     def __call__(
-        self, x: jax.Array, sees: jax.Array | None = None, first_only: bool = False
+        self, x: jax.Array, mask: jax.Array | None = None, first_only: bool = False
     ) -> jax.Array:
-        for number in range(self.form.depth):
-            last = number == self.form.depth - 1
-            x = TransformerBlock(self.form, number == 0, name=str(number))(
-                x, sees, first_only and last
+        for number in range(self.config.depth):
+            last = number == self.config.depth - 1
+            x = TransformerBlock(self.config, number == 0, name=str(number))(
+                x, mask, first_only and last
             )
         return x
 
@@ -111,10 +114,13 @@ class Transformer(nn.Module):
 class VisionTransformer(nn.Module):
     """Normalised photos `[n, h, w, 3]` to their class tokens `[n, width]`.
 
-    Its positions are a square `grid`, which is resized to that of the photos' patches.
+    Attributes:
+        patch: the side of a patch, in pixels.
+        grid: the side of the square of learnt positions, which is resized to the photos' patches.
+        registers: learnt tokens that follow the class token. With it they are the *leading* ones.
     """
 
-    form: BlockConfig
+    config: BlockConfig
     patch: int
     grid: int
     registers: int = 0
@@ -122,7 +128,7 @@ class VisionTransformer(nn.Module):
     @nn.compact
     def __call__(self, photos: jax.Array) -> jax.Array:
         chex.assert_shape(photos, (None, None, None, 3))
-        count, patch, width = len(photos), self.patch, self.form.width
+        count, patch, width = len(photos), self.patch, self.config.width
         down, across = (side // patch for side in photos.shape[1:3])
         patches = photos[:, : down * patch, : across * patch]
         patches = patches.reshape(count, down, patch, across, patch * 3).swapaxes(2, 3)
@@ -133,51 +139,51 @@ class VisionTransformer(nn.Module):
         x += jnp.einsum("ij,kl,jld->ikd", *weights, positions).reshape(-1, width)
         leading = self.param("leading", nn.initializers.normal(), (1 + self.registers, width))
         x = jnp.concatenate([jnp.broadcast_to(leading, (count, *leading.shape)), x], axis=1)
-        x = Transformer(self.form, name="blocks")(x, first_only=True)
-        return self.form.norm("norm")(x[:, 0])
+        x = Transformer(self.config, name="blocks")(x, first_only=True)
+        return self.config.norm("norm")(x[:, 0])
 
 
 class TextTransformer(nn.Module):
-    """Rows of tokens, each holding up to `texts` texts, to vectors `[n, texts, width]`.
+    """Rows of tokens, each with several texts, to embeddings `[n, texts_per_row, width]`.
 
     Attributes:
         pooling: "mean", "cls" or "max", over a text's tokens.
-        unit: scale each vector to length 1.
-        unpooled: how many of a text's first tokens stay out of a mean or a maximum.
+        normalise: scale each vector to length 1.
+        unpooled_tokens: how many of a text's first tokens stay out of a mean or a maximum.
     """
 
-    form: BlockConfig
-    vocabulary: int
-    longest: int
+    config: BlockConfig
+    vocabulary_size: int
+    max_tokens: int
     pooling: str = "mean"
-    unit: bool = False
-    texts: int = 16
-    unpooled: int = 0
+    normalise: bool = False
+    texts_per_row: int = 16
+    unpooled_tokens: int = 0
 
     @nn.compact
-    def __call__(self, tokens: jax.Array, places: jax.Array, owners: jax.Array) -> jax.Array:
-        """`places` count within a text. `owners` number a row's texts, with -1 for padding."""
-        chex.assert_equal_shape([tokens, places, owners])
-        x = nn.Embed(self.vocabulary, self.form.width, name="words")(tokens)
-        x += nn.Embed(self.longest, self.form.width, name="positions")(places)
-        sees = owners[:, :, None] == owners[:, None]
-        x = Transformer(self.form, name="blocks")(self.form.norm("norm")(x), sees)
-        pooled = owners[:, None] == jnp.arange(self.texts)[:, None]
+    def __call__(self, tokens: jax.Array, positions: jax.Array, text_ids: jax.Array) -> jax.Array:
+        """Per token, its position within its text, and that text's number, or -1 for padding."""
+        chex.assert_equal_shape([tokens, positions, text_ids])
+        x = nn.Embed(self.vocabulary_size, self.config.width, name="words")(tokens)
+        x += nn.Embed(self.max_tokens, self.config.width, name="positions")(positions)
+        mask = text_ids[:, :, None] == text_ids[:, None]
+        x = Transformer(self.config, name="blocks")(self.config.norm("norm")(x), mask)
+        pooled = text_ids[:, None] == jnp.arange(self.texts_per_row)[:, None]
         if self.pooling == "cls":
-            pooled &= places[:, None] == 0
-        elif self.unpooled:
-            pooled &= places[:, None] >= self.unpooled
+            pooled &= positions[:, None] == 0
+        elif self.unpooled_tokens:
+            pooled &= positions[:, None] >= self.unpooled_tokens
         if self.pooling == "max":
             x = jnp.where(pooled[..., None], x[:, None], x.min()).max(2)
         else:
             x = (pooled / jnp.maximum(pooled.sum(-1, keepdims=True), 1)) @ x
-        return (
-            x / jnp.maximum(jnp.linalg.norm(x, axis=-1, keepdims=True), 1e-12) if self.unit else x
-        )
+        if self.normalise:
+            x /= jnp.maximum(jnp.linalg.norm(x, axis=-1, keepdims=True), 1e-12)
+        return x
 
 
 def _bicubic(old: int, new: int) -> np.ndarray:
-    """`[new, old]`: PyTorch's resizing, with a = −0.75 and clamped edges. JAX's is 18% off."""
+    """PyTorch's resizing as a matrix `[new, old]`: a = −0.75, edges clamped. JAX's is 18% off."""
     centres = (np.arange(new) + 0.5) * old / new - 0.5
     taps = np.floor(centres)[:, None] + np.arange(-1, 3)
     d, a = np.abs(taps - centres[:, None]), -0.75
@@ -186,6 +192,6 @@ def _bicubic(old: int, new: int) -> np.ndarray:
 
 
 def _antialiased(old: int, new: int) -> np.ndarray:
-    """The same for the models with registers, which resize as Pillow does."""
+    """Pillow's resizing as a matrix `[new, old]`, which the models with registers use."""
     identity = Image.fromarray(np.eye(old, dtype=np.float32))
     return np.asarray(identity.resize((old, new), Image.Resampling.BICUBIC))

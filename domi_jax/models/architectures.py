@@ -7,6 +7,7 @@ Flax names an unnamed layer after its class, and stored models know their weight
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -58,7 +59,9 @@ class ResNet(nn.Module):
             # Evaluation needs no batch statistics, so the examples can pass in small groups.
             module, variables = self.unbind()
             for stages, pixels in EVALUATION_SEGMENTS:
-                segment = partial(module.apply, variables, stages=stages, method="run_stages")
+                segment: Callable[..., Any] = partial(
+                    module.apply, variables, stages=stages, method="run_stages"
+                )
                 x = self.engine.map_in_groups(segment, x, pixels)
         else:
             x = self.run_stages(x, range(len(self.depths)), mask)

@@ -3,6 +3,7 @@
 import inspect
 from dataclasses import dataclass
 from functools import cache, partial
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -84,7 +85,7 @@ class UserNetwork(Network):
     def _live_taps(self) -> dict[tuple[str, ...], LiveTaps]:
         return {}
 
-    def _mode_keywords(self, train: bool) -> dict[str, bool]:
+    def _mode_keywords(self, train: bool) -> dict[str, Any]:
         """The keyword by which the module is told that it is training, if it has one."""
         parameters = inspect.signature(type(self.module).__call__).parameters
         return {name: train for name in ("train", "training") if name in parameters}

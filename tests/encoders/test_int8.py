@@ -78,7 +78,7 @@ def test_refusals(tweets, tiny_bert):
 @pytest.mark.parametrize("is_fast", [True, False])
 def test_it_is_mentioned_only_where_it_pays(tweets, tiny_bert, monkeypatch, caplog, is_fast):
     monkeypatch.setattr(precision, "_has_fast_integers", lambda: is_fast)
-    monkeypatch.setitem(streaming._MANY, "texts", 5)
+    monkeypatch.setitem(streaming._SLOW_COUNTS, "texts", 5)
     domi.embed(TEXTS, tiny_bert)
     domi.load(tweets, encoder=tiny_bert, encoder_precision="float32", cache=False)
     assert "int8" not in caplog.text
