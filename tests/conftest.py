@@ -51,6 +51,19 @@ def private_embeddings(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
 
 
+@pytest.fixture
+def refusal():
+    """The one-line message with which a call is refused."""
+
+    def message(function, *arguments, **keywords):
+        with pytest.raises(domi.DomiError) as caught:
+            function(*arguments, **keywords)
+        assert "\n" not in str(caught.value)
+        return str(caught.value)
+
+    return message
+
+
 @pytest.fixture(scope="session")
 def blobs():
     """Makes vectors whose class shows in columns 0-2 and whose domain shows in column 3."""

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from domi_jax.core.errors import DomiError
 from domi_jax.data.benchmarks.base_images import FILES
 from domi_jax.data.benchmarks.idx import idx_bytes
 
@@ -27,19 +26,6 @@ def loopback_only(monkeypatch, tmp_path):
     monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "tfds"))
     yield
     assert not others
-
-
-@pytest.fixture
-def refusal():
-    """The one-line message with which a call is refused."""
-
-    def message(function, *arguments, **keywords):
-        with pytest.raises(DomiError) as caught:
-            function(*arguments, **keywords)
-        assert "\n" not in str(caught.value)
-        return str(caught.value)
-
-    return message
 
 
 @pytest.fixture

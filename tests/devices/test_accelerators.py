@@ -17,7 +17,7 @@ from domi_jax.models.layers import Engine
 from domi_jax.models.network import Network
 from domi_jax.sampling import choose, programs
 
-REAL = runpy.run_path(str(Path(__file__).with_name("real_programs.py")))
+PROGRAMS = runpy.run_path(str(Path(__file__).with_name("programs_to_lower.py")))
 PLATFORMS = {"cuda": "float32", "tpu": "bfloat16"}
 
 
@@ -34,8 +34,8 @@ def lowered(program, arguments, platform, **named):
 def test_every_backbone(backbone, platform):
     layout = Layout(tuple(jax.devices()[:1]), False, 2)
     network = Network("convnet", (16, 16, 1), Engine(True, PLATFORMS[platform]))
-    made = [REAL["training"](layout, backbone, network, n) for n in range(len(backbone.phases))]
-    for program, arguments in [*made, REAL["prediction"](layout, backbone, network, 8)]:
+    made = [PROGRAMS["training"](layout, backbone, network, n) for n in range(len(backbone.phases))]
+    for program, arguments in [*made, PROGRAMS["prediction"](layout, backbone, network, 8)]:
         # JAX's pmap lowers only for its own devices, so this takes the function inside it.
         inner = jax.jit(jax.vmap(program.__wrapped__))
         assert "convolution" in lowered(inner, arguments, platform)
@@ -43,7 +43,7 @@ def test_every_backbone(backbone, platform):
 
 @pytest.mark.parametrize("platform", PLATFORMS)
 def test_the_samplers(platform, monkeypatch):
-    function, arguments = REAL["draws"](61, 5, 10)
+    function, arguments = PROGRAMS["draws"](61, 5, 10)
     lowered(jax.jit(function), arguments, platform)
 
     call, seen = programs.Program.__call__, set()
@@ -74,7 +74,7 @@ def test_a_tpu_computes_in_bfloat16_unless_asked(blobs, monkeypatch):
 def test_backward_passes_multiply_in_float32_too():
     layout = Layout(tuple(jax.devices()[:1]))
     network = Network("convnet", (136, 136, 3), Engine(False, "float32"))
-    program, arguments = REAL["training"](layout, BACKBONES["erm"], network, steps=1)
+    program, arguments = PROGRAMS["training"](layout, BACKBONES["erm"], network, steps=1)
     text = lowered(jax.jit(jax.vmap(program.__wrapped__)), arguments, "cuda")
     products = [line for line in text.splitlines() if "dot_general" in line]
     assert len(products) > 10 and all("HIGHEST" in line for line in products)

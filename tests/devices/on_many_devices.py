@@ -1,4 +1,4 @@
-"""Run by test_devices.py, in a process that was given four CPU devices. Prints errors as JSON."""
+"""Run by test_several_devices.py with four CPU devices. Prints the relative errors as JSON."""
 
 import json
 import sys
