@@ -1,13 +1,16 @@
-"""`select` and `score_curve`, from their arguments to a `SelectionTask` and its outcome."""
+"""`select`, and the pipeline that it shares with `compare` and the studies.
 
-from collections.abc import Mapping
-from dataclasses import replace
+A `SelectionTask` runs level 1 and then level 2 of its strategy. The default strategy is
+`strategies/diverse.py`, which runs the paper's algorithm in `method/domi.py`.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Unpack
 
-import numpy as np
-
 from domi_jax.core.data import DataLike, DomainData
-from domi_jax.core.errors import DivergedError, check_count
+from domi_jax.core.errors import DivergedError, DomiError, check_count, keyword
 from domi_jax.core.options import changed_options, options_among, split_options
 from domi_jax.core.progress import Progress, silent
 from domi_jax.core.selection import Selection
@@ -17,15 +20,16 @@ from domi_jax.devices.layout import Layout
 from domi_jax.learners.config import ModelLike
 from domi_jax.loading.api import as_data
 from domi_jax.loading.new_rows import NewRows
-from domi_jax.method.domains import Allowance
-from domi_jax.method.features import FeatureContext, FeatureOptions
-from domi_jax.sampling import Sampler
-from domi_jax.scoring.curve import Curve
-from domi_jax.selection.config import SelectConfig
-from domi_jax.selection.curve import curve_of
-from domi_jax.selection.pipeline import SelectionTask, select_all, warn_of_unused_options
+from domi_jax.method.batches import fixed_batches
+from domi_jax.method.domains import Picks
+from domi_jax.method.erm import PendingSelection, train_and_resume
+from domi_jax.method.features import FeatureContext
+from domi_jax.sampling import SAMPLER_VERSION, Sampler
+from domi_jax.selection.arguments import domain_weights
+from domi_jax.selection.config import SelectConfig, warn_of_unused_options
 from domi_jax.strategies import Pool, SamplerLike
-from domi_jax.strategies.features import SharedFeatures, find_features
+from domi_jax.strategies.base import Scheduler
+from domi_jax.strategies.features import SharedFeatures
 
 
 class RareSelectKeywords(LoadKeywords, total=False):
@@ -54,8 +58,8 @@ def select(
     *,
     sampler: SamplerLike = SelectConfig.sampler,
     seed: int = 0,
-    include: Names = SelectConfig.include,
-    exclude: Names = SelectConfig.exclude,
+    include: Names | None = SelectConfig.include,
+    exclude: Names | None = SelectConfig.exclude,
     budget: float | None = None,
     costs: PerDomain | None = None,
     target: NewRows | None = None,
@@ -91,27 +95,117 @@ def select(
         (0, 90)
     """
     named = options_among(locals(), SelectConfig)
-    return run_selection(_task_from_keywords(data, named | options, seed, progress))
+    return run_selection(task_from_keywords(data, named | options, seed, progress))
 
 
-def score_curve(
-    data: DataLike,
-    domains: int | None = None,
-    *,
-    seed: int = 0,
-    progress: Progress = silent,
-    **options: object,
-) -> Curve | None:
-    """For the arguments of `select`, the proxy's score against the number of domains.
+class SelectionTask:
+    """One selection to make. An impossible one is refused here, before any training.
 
-    It is None with a target or a schedule, and where too few domains can be held out.
+    Args:
+        features: those of `data`. Tasks that share them share one featurizer.
+        given_domains: the outcome of level 1, if the caller has fixed it.
     """
-    return curve_of(_task_from_keywords(data, options | {"domains": domains}, seed, progress))
+
+    def __init__(
+        self,
+        data: DomainData,
+        config: SelectConfig,
+        seed: int,
+        features: SharedFeatures,
+        given_domains: Picks | None = None,
+    ) -> None:
+        config = config.suited_to(data)
+        if data.y is None and config.has_level2 and config.batch_selector.needs_erm:
+            raise DomiError(
+                f"{keyword('batches')} and {keyword('examples')} below 1 need labels: level 2 "
+                f"trains an ERM model; {keyword('batch_sampler', 'proxy')} does without"
+            )
+        self.data, self.config, self.seed, self.features = data, config, seed, features
+        self._given_domains = given_domains
+        target_inputs = features.target_inputs(config.target)
+        self.pool = Pool(
+            data,
+            features,
+            config.allowance(data),
+            seed,
+            config.lists,
+            weights=domain_weights(data, config.weights),
+            by_size=isinstance(config.weights, str) and config.weights == "size",
+            may_read_labels=config.labels,
+            target_inputs=target_inputs,
+            progress=features.context.progress,
+        )
+
+    def select_domains(self) -> Picks:
+        """Level 1."""
+        if self._given_domains is not None:
+            return self._given_domains
+        config, pool = self.config, self.pool
+        if config.schedule is None:
+            picks = config.strategy.pick(pool)
+        else:
+            assert isinstance(config.strategy, Scheduler)
+            batches = -(-self.data.domain_sizes // config.batch_size) * pool.allowance.allowed
+            picks = config.strategy.schedule(pool, batches, config.schedule)
+        defaults = {"features": None, "sampler_version": SAMPLER_VERSION}
+        return replace(picks, details=defaults | picks.details)
+
+    def all_batches(self, domains: Picks) -> Selection:
+        return fixed_batches(self.data, domains, self.config.batch_size, self.seed)
+
+    def select_batches(self, domains: Picks) -> Selection | PendingSelection:
+        """Level 2. With δ = 1 it keeps every batch, and so trains nothing."""
+        config = self.config
+        if not config.has_level2:
+            return self.all_batches(domains)
+        share, options = config.examples or config.batches, config.batch_options(self.data)
+        return config.batch_selector.select_batches(self.pool, domains, share, options)
 
 
-def _task_from_keywords(
+@dataclass(frozen=True, eq=False)
+class Levels:
+    """The outcome of a task: the `picks` of level 1, and what level 2 `kept` of them."""
+
+    task: SelectionTask
+    picks: Picks
+    kept: Selection
+
+    @cached_property
+    def domains(self) -> Selection:
+        """What the selection would be without level 2."""
+        return self.task.all_batches(self.picks) if self.task.config.has_level2 else self.kept
+
+
+def select_all(
+    tasks: Sequence[SelectionTask], at_once: int | None = None, progress: Progress = silent
+) -> list[Levels | DivergedError]:
+    """Each task's outcome. Level 2's ERMs of one shape train as one, `at_once` at most."""
+    picks: dict[SelectionTask, Picks] = {}
+    finished: dict[SelectionTask, Selection | DivergedError] = {}
+    pending: dict[SelectionTask, PendingSelection] = {}
+    for task in tasks:
+        try:
+            picks[task] = task.select_domains()
+        except DivergedError as error:
+            finished[task] = error
+            continue
+        if isinstance(batches := task.select_batches(picks[task]), Selection):
+            finished[task] = batches
+        else:
+            pending[task] = batches
+    waiting = list(pending)
+    for position, outcome in train_and_resume(list(pending.values()), at_once, progress):
+        finished[waiting[position]] = outcome
+    return [
+        Levels(task, picks[task], kept) if isinstance(kept := finished[task], Selection) else kept
+        for task in tasks
+    ]
+
+
+def task_from_keywords(
     data: DataLike, options: Mapping[str, object], seed: int, progress: Progress
 ) -> SelectionTask:
+    """`options` mixes those of `select` with those of `load`."""
     select_options, load_options = split_options(options, SelectConfig, LoadOptions)
     config = SelectConfig(**select_options)
     loaded = as_data(data, LoadOptions(**load_options), progress)
@@ -140,30 +234,4 @@ def run_selection(task: SelectionTask) -> Selection:
         outcome.kept,
         settings=settings | {"seed": int(task.seed)},
         fingerprint=task.data.own_fingerprint(outcome.kept.indices),
-    )
-
-
-def pool_without_labels(
-    data: DomainData,
-    allowed: np.ndarray,
-    features: FeaturesLike | None,
-    target: NewRows | None,
-    seed: int,
-    progress: Progress,
-) -> Pool:
-    """The domains in the mask `allowed`, as the proxy sees them when it reads no labels."""
-    check_count("seed", seed, low=0)
-    if features is None:
-        features = find_features(None).default_options(data).get("features")
-    options = FeatureOptions(features=features)
-    shared = SharedFeatures(FeatureContext(data, options, seed, Layout.one_run(), progress))
-    every_domain = Allowance(np.ones(len(allowed)), len(allowed), included=[], allowed=allowed)
-    return Pool(
-        data,
-        shared,
-        every_domain,
-        seed,
-        may_read_labels=False,
-        target_inputs=shared.target_inputs(target),
-        progress=progress,
     )

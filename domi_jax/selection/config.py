@@ -1,5 +1,6 @@
 """`SelectConfig`: the options of `select`, their checks, and what they mean for some data."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, cast
@@ -19,6 +20,7 @@ from domi_jax.core.errors import (
 from domi_jax.core.files import Json
 from domi_jax.core.fingerprints import describe_value, name_of
 from domi_jax.core.options import describe_options, option
+from domi_jax.core.progress import notices
 from domi_jax.core.types import Names, PerDomain
 from domi_jax.data.costs import read_costs
 from domi_jax.learners.config import check_model
@@ -197,7 +199,8 @@ class SelectConfig(DiverseOptions, FeatureOptions):
 
     def changed_to(self, **changes: Any) -> "SelectConfig":
         """With `changes`, and without a target or features that the new samplers cannot use."""
-        samplers = replace(self, **{**changes, "target": None, "features": None})
+        without_either: dict[str, Any] = {"target": None, "features": None}
+        samplers = replace(self, **changes | without_either)
         if not samplers._takes_a_target:
             changes.setdefault("target", None)
         if "rows" in samplers.strategy.needs and not find_features(self.features).keeps_class:
@@ -305,3 +308,21 @@ class SelectConfig(DiverseOptions, FeatureOptions):
             "include": [describe_value(name) for name in listed_names(self.include)],
             "exclude": [describe_value(name) for name in listed_names(self.exclude)],
         }
+
+
+def warn_of_unused_options(
+    given: Iterable[str], configs: Sequence[SelectConfig], data: DomainData
+) -> None:
+    """A notice for each of the options `given` that has no effect in any of `configs`."""
+    samplers = ", ".join(dict.fromkeys(config.sampler_name for config in configs))
+    for name in given:
+        if not configs or not all(name in config.unused_options(data) for config in configs):
+            continue
+        notice = f"{keyword(name)} has no effect on this choice by {samplers}."
+        if name == "labels":
+            notice = (
+                f"{keyword(name, False)} has no effect on this choice by {samplers}, whose "
+                "features are trained on the labels. To do without them, use "
+                f"{keyword('sampler', 'auto')}."
+            )
+        notices.warning("%s", notice)

@@ -5,13 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from domi_jax.core.progress import silent
+from domi_jax.core.data import DataLike
+from domi_jax.core.progress import Progress, silent
 from domi_jax.core.rows import LazyRows
 from domi_jax.core.seeds import derive, generator
 from domi_jax.core.threads import one_blas_thread
 from domi_jax.method.domains import Allowance
 from domi_jax.scoring.curve import Curve
-from domi_jax.selection.pipeline import SelectionTask
+from domi_jax.selection.api import SelectionTask, task_from_keywords
 from domi_jax.strategies.pool import CurveFold, representative_rows
 from domi_jax.strategies.ridge.model import has_enough_labels
 from domi_jax.strategies.ridge.objectives import RidgeLoss
@@ -22,6 +23,21 @@ DRAWS = 10  # of a strategy whose choice varies with the seed
 MULTIPLES = (0.25, 0.5, 0.75, 1, 1.5, 2)  # the curve's sizes, as multiples of the size asked for
 FEWEST_DOMAINS, MOST_DOMAINS, MOST_PICKS = 6, 600, 200
 MOST_ROWS, MOST_IMAGE_FILES = 20_000, 5_000
+
+
+def score_curve(
+    data: DataLike,
+    domains: int | None = None,
+    *,
+    seed: int = 0,
+    progress: Progress = silent,
+    **options: object,
+) -> Curve | None:
+    """For the arguments of `select`, the proxy's score against the number of domains.
+
+    It is None with a target or a schedule, and where too few domains can be held out.
+    """
+    return curve_of(task_from_keywords(data, options | {"domains": domains}, seed, progress))
 
 
 @one_blas_thread

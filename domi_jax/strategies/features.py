@@ -206,10 +206,11 @@ def _are_embeddings(features: FeaturesLike | None) -> bool:
 
 def _load_if_npy(option: str, given: Given) -> Given | np.ndarray:
     """The array in `given` if that names a .npy file, and otherwise `given` itself."""
-    if not (isinstance(given, str | os.PathLike) and os.fspath(given).endswith(".npy")):
+    path = os.fspath(given) if isinstance(given, os.PathLike) else given
+    if not (isinstance(path, str) and path.endswith(".npy")):
         return given
     try:
-        return np.load(given, mmap_mode="r", allow_pickle=False)
+        return np.load(path, mmap_mode="r", allow_pickle=False)
     except (OSError, ValueError, EOFError) as error:
         raise DomiError(
             f"cannot read {keyword(option)} {given} as an array of numbers: {error}"

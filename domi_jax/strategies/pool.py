@@ -7,15 +7,18 @@ from functools import cached_property
 import numpy as np
 
 from domi_jax.core.data import DomainData
-from domi_jax.core.errors import DomiError
+from domi_jax.core.errors import DomiError, check_count
 from domi_jax.core.groups import ranks_within
 from domi_jax.core.progress import Progress, silent
 from domi_jax.core.rows import Inputs
 from domi_jax.core.seeds import generator
-from domi_jax.core.types import Name
+from domi_jax.core.types import FeaturesLike, Name
+from domi_jax.devices.layout import Layout
+from domi_jax.loading.new_rows import NewRows
 from domi_jax.method.domains import Allowance
+from domi_jax.method.features import FeatureContext, FeatureOptions
 from domi_jax.sampling.options import subsample
-from domi_jax.strategies.features import SharedFeatures
+from domi_jax.strategies.features import SharedFeatures, find_features
 from domi_jax.strategies.ridge.model import RidgeModel
 
 MOST_ROWS = 2**19
@@ -162,6 +165,32 @@ class Pool:
         owners = self.data.domain_ids[self.rows]
         ends = np.cumsum(np.bincount(owners, minlength=len(self.names)))
         return np.split(self.rows[np.argsort(owners, kind="stable")], ends)
+
+
+def pool_without_labels(
+    data: DomainData,
+    allowed: np.ndarray,
+    features: FeaturesLike | None,
+    target: NewRows | None,
+    seed: int,
+    progress: Progress,
+) -> Pool:
+    """The domains in the mask `allowed`, as the proxy sees them when it reads no labels."""
+    check_count("seed", seed, low=0)
+    if features is None:
+        features = find_features(None).default_options(data).get("features")
+    options = FeatureOptions(features=features)
+    shared = SharedFeatures(FeatureContext(data, options, seed, Layout.one_run(), progress))
+    every_domain = Allowance(np.ones(len(allowed)), len(allowed), included=[], allowed=allowed)
+    return Pool(
+        data,
+        shared,
+        every_domain,
+        seed,
+        may_read_labels=False,
+        target_inputs=shared.target_inputs(target),
+        progress=progress,
+    )
 
 
 def representative_rows(

@@ -10,9 +10,8 @@ from domi_jax.core.progress import silent
 from domi_jax.method import domi as algorithm
 from domi_jax.method import erm
 from domi_jax.method.domains import Picks
-from domi_jax.selection.api import selection_task
+from domi_jax.selection.api import select_all, selection_task
 from domi_jax.selection.config import SelectConfig
-from domi_jax.selection.pipeline import select_all
 
 QUICK = {"featurizer_epochs": 1, "erm_epochs": 1}
 

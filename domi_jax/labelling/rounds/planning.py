@@ -17,9 +17,9 @@ from domi_jax.labelling.options import SuggestRequest
 from domi_jax.labelling.rounds.next_labels import NextLabels
 from domi_jax.method.domains import ROUNDING, Allowance
 from domi_jax.prediction.trust.acceptance import DEFAULT_ERROR
-from domi_jax.selection.api import pool_without_labels
 from domi_jax.selection.arguments import domain_costs, domain_positions
 from domi_jax.strategies.features import check_keeps_class
+from domi_jax.strategies.pool import pool_without_labels
 from domi_jax.training.result import as_result
 
 PLANS = 12  # numbers of new domains that are tried under a budget

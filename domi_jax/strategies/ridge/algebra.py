@@ -60,7 +60,7 @@ class WhitenedFit(NamedTuple):
         return cls(basis, weights, gram, slope)
 
     def in_float32(self) -> "WhitenedFit":
-        return self._make(np.ascontiguousarray(matrix, np.float32) for matrix in self)
+        return WhitenedFit._make(np.ascontiguousarray(matrix, np.float32) for matrix in self)
 
 
 def sums_of(rows: np.ndarray) -> np.ndarray:

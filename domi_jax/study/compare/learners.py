@@ -24,8 +24,7 @@ from domi_jax.report import LearnerComparison, write_study_report
 from domi_jax.report.compare.search_plan import SearchPlan
 from domi_jax.scoring.metrics import check_has_interval, metric_for
 from domi_jax.selection.arguments import domain_positions, listed_names
-from domi_jax.selection.config import SelectConfig
-from domi_jax.selection.pipeline import warn_of_unused_options
+from domi_jax.selection.config import SelectConfig, warn_of_unused_options
 from domi_jax.strategies import SamplerLike
 from domi_jax.study.compare.commands import commands_for
 from domi_jax.study.compare.folds import VALIDATIONS, Folds

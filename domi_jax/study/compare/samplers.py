@@ -37,8 +37,7 @@ from domi_jax.loading.new_rows import NewRows, read_splits, with_training_encodi
 from domi_jax.report import Comparison
 from domi_jax.scoring.splits import comparison_splits
 from domi_jax.selection.api import RareSelectKeywords
-from domi_jax.selection.config import SelectConfig
-from domi_jax.selection.pipeline import warn_of_unused_options
+from domi_jax.selection.config import SelectConfig, warn_of_unused_options
 from domi_jax.strategies import SamplerLike, Strategy, find_strategy, strategy_names
 from domi_jax.strategies.base import Scheduler
 from domi_jax.study.paper.running import finish

@@ -18,8 +18,7 @@ from domi_jax.data.costs import read_costs
 from domi_jax.learners.config import TrainConfig, Tuning, with_pretrained_weights
 from domi_jax.report import StudyReport, Table, write_study_report
 from domi_jax.report.study.verdicts import for_a_newcomer
-from domi_jax.selection.config import SelectConfig
-from domi_jax.selection.pipeline import warn_of_unused_options
+from domi_jax.selection.config import SelectConfig, warn_of_unused_options
 from domi_jax.study.paper.angles import angles_table
 from domi_jax.study.paper.benchmarks import benchmarks_of
 from domi_jax.study.paper.presets import PRESETS

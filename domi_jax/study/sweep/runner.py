@@ -23,7 +23,7 @@ from domi_jax.learners.config import with_pretrained_weights
 from domi_jax.learners.network.groups import small_runs_at_once
 from domi_jax.learners.targets import check_classes, check_held_out
 from domi_jax.sampling import kernel_matrix
-from domi_jax.selection.pipeline import SelectionTask
+from domi_jax.selection.api import SelectionTask
 from domi_jax.study.sweep.records import record_of
 from domi_jax.study.sweep.specs import RunSpec, Study
 from domi_jax.study.sweep.trials import Shared, Trial, run_trials

@@ -28,9 +28,9 @@ from domi_jax.learners.network.feed import BLOCK_BYTES, row_bytes
 from domi_jax.method.domains import Picks
 from domi_jax.method.features import FeatureContext
 from domi_jax.models.network import Tree
+from domi_jax.selection.api import Levels, SelectionTask, select_all
 from domi_jax.selection.arguments import domain_positions
 from domi_jax.selection.config import SelectConfig
-from domi_jax.selection.pipeline import Levels, SelectionTask, select_all
 from domi_jax.strategies.features import SharedFeatures
 from domi_jax.study.sweep.equal_rows import cut, dealt_out, equalised, spread_like
 from domi_jax.study.sweep.replays import Replay
