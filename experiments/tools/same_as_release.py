@@ -5,7 +5,8 @@
 It takes the release's code from git, runs the same jobs with that code and with the checkout's,
 and prints for each job whether the results are the same. The exit status is 1 if any differ.
 The jobs use only the names that the manual shows, and no tolerance: a number must have the same
-bits. Left out of the comparison are only run times, library versions and absolute paths.
+bits. Left out of the comparison are only run times, library versions, absolute paths and a
+campaign's random ID. A change in printed text or a caption is pointed out, but is no failure.
 
 DATA_DIR holds the files of the natural-domain benchmark that `DATA_SETS` names. With `--out`, the
 release's results are kept, so that a second check takes half as long. That folder holds rows of
@@ -38,7 +39,7 @@ import domi_jax as domi
 CHECKOUT = Path(__file__).resolve().parents[2]
 LAST_RELEASE = "e3cfad5"
 MOST_DOMAINS, MOST_ROWS_PER_DOMAIN, NEW_DOMAINS = 30, 48, 5
-VARYING_KEYS = {"seconds", "environment", "absolute", "sha256"}
+VARYING_KEYS = {"seconds", "environment", "absolute", "id", "sha256"}  # the last covers the others
 MOST_DIFFERENCES_SHOWN = 4
 
 
@@ -131,22 +132,20 @@ def intervals(estimates: dict[str, object]) -> dict[str, list[float] | None]:
     return {str(name): interval(estimate) for name, estimate in estimates.items()}
 
 
-def without_varying_keys(value: object) -> object:
-    if isinstance(value, dict):
-        return {k: without_varying_keys(v) for k, v in value.items() if k not in VARYING_KEYS}
-    return [without_varying_keys(item) for item in value] if isinstance(value, list) else value
-
-
 def file_contents(path: Path) -> object:
     if path.suffix == ".json":
-        return without_varying_keys(json.loads(path.read_text()))
-    if path.suffix != ".safetensors":
+        return json.loads(path.read_text())
+    if path.suffix == ".csv":
         return path.read_text("utf-8").splitlines()
+    if path.suffix == ".tex":
+        lines = path.read_text("utf-8").splitlines()
+        captions = [line for line in lines if line.startswith(r"\caption")]
+        return {"tables": [line for line in lines if line not in captions], "printed": captions}
     with safe_open(path, "numpy") as file:
         names = sorted(file.keys())
         digests = {name: hashlib.sha256(file.get_tensor(name).tobytes()) for name in names}
         return {
-            "about": without_varying_keys(json.loads(file.metadata()["domi"])),
+            "about": json.loads(file.metadata()["domi"]),
             "tensors": {name: digest.hexdigest() for name, digest in digests.items()},
         }
 
@@ -329,6 +328,12 @@ def release_code(commit: str, folder: Path) -> Path:
     return folder
 
 
+def without_keys(keys: set[str], value: object) -> object:
+    if isinstance(value, dict):
+        return {key: without_keys(keys, item) for key, item in value.items() if key not in keys}
+    return [without_keys(keys, item) for item in value] if isinstance(value, list) else value
+
+
 def differences(before: object, now: object, place: str) -> Iterator[str]:
     if json.dumps(before) == json.dumps(now):  # as text, since NaN does not equal itself
         return
@@ -352,11 +357,15 @@ def print_comparison(cases: list[str], before: dict[str, dict], now: dict[str, d
     different_cases = 0
     for case in cases:
         if case in before and case in now:
-            lines = list(differences(before[case], now[case], case))
+            old, new = (without_keys(VARYING_KEYS, side[case]) for side in (before, now))
+            old_results, new_results = (without_keys({"printed"}, side) for side in (old, new))
+            lines = list(differences(old_results, new_results, case))
+            outcome = f"same: {'; '.join(old_results)}"
+            if any(differences(old, new, case)):
+                outcome += " (the printed text has changed)"
         else:
             lines = [f"it failed with the {'checkout' if case in before else 'release'}'s code"]
-        outcome = "DIFFERENT" if lines else f"same: {'; '.join(before[case])}"
-        print(f"{case:28}{outcome}")
+        print(f"{case:28}{'DIFFERENT' if lines else outcome}")
         for line in lines[:MOST_DIFFERENCES_SHOWN]:
             print(f"    {line}")
         if len(lines) > MOST_DIFFERENCES_SHOWN:
