@@ -16,7 +16,7 @@ def read_target(
     path: Path, data: DomainData, options: LoadOptions, progress: Progress
 ) -> DomainData:
     """Without labels. Rows that name no domain get that of their file's or folder's name."""
-    how = LoadOptions(skip_bad=options.skip_bad, cache=options.cache, label_sheets=path)
+    how = LoadOptions(skip_bad=options.skip_bad, cache=options.cache, label_sheets=[path])
     if data.encoding.columns:
         how = replace(how, date_order=options.date_order)
     rows = read_file_like(path, data, how, progress)

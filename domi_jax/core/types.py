@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import Field
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, TypeGuard
 
 from domi_jax.core.files import PathLike
 
@@ -39,5 +39,5 @@ FeaturesLike = EncoderLike | ArrayLike
 """A name such as "raw", an encoder of photos, or embeddings `[n, d]`."""
 
 
-def is_frame(value: object) -> bool:
+def is_frame(value: object) -> TypeGuard[Frame]:
     return hasattr(value, "columns") and len(getattr(value, "shape", ())) == 2

@@ -17,7 +17,7 @@ _EXAMPLES_SHOWN = 3
 
 
 class Fault(NamedTuple):
-    """`cause` and `remedy` are common to many rows, and `example` is one row's own."""
+    """Why a row is bad. Many rows may share `cause` and `remedy`; `example` is from this row."""
 
     cause: str
     example: str = ""
@@ -26,7 +26,13 @@ class Fault(NamedTuple):
 
 @dataclass
 class BadRows:
-    """The bad rows of `place`, where row i is known to the user as `unit` `origins[i]`."""
+    """The faults found so far in the rows of one source.
+
+    Attributes:
+        place: what messages call the source.
+        unit, origins: what messages call row i: `unit` `origins[i]`, such as "line 7".
+        faults: by row.
+    """
 
     place: str
     unit: str
@@ -45,14 +51,15 @@ class BadRows:
         return quoted(origin, 200) if self.unit == "path" else f"{self.unit} {origin}"
 
     def lines(self) -> tuple[str, ...]:
+        """A line for each bad row, with all its faults."""
         return tuple(
             f"{self.name(row)}: "
-            + " and ".join(f"{cause} ({shown})" if shown else cause for cause, shown, _ in faults)
+            + " and ".join(f"{f.cause} ({f.example})" if f.example else f.cause for f in faults)
             for row, faults in sorted(self.faults.items())
         )
 
     def rows_to_keep(self, skip_bad: bool) -> np.ndarray:
-        """The good rows. Bad ones are counted in a notice with `skip_bad`, and refused without."""
+        """The good rows. Any bad ones give a notice with `skip_bad`, and an error without."""
         good = self.good_rows()
         if not self.faults:
             return good
@@ -65,40 +72,41 @@ class BadRows:
         notices.warning("%s: left out %s: %s", self.place, count, summary)
         return good
 
+    def _all_faults(self) -> list[tuple[int, Fault]]:
+        return [(row, fault) for row, faults in sorted(self.faults.items()) for fault in faults]
+
     def _summary(self) -> str:
-        by_cause: dict[tuple[str, str], list[tuple[int, str]]] = {}
-        for row, faults in sorted(self.faults.items()):
-            for cause, example, remedy in faults:
-                by_cause.setdefault((cause, remedy), []).append((row, example))
-        commonest = sorted(by_cause.items(), key=lambda item: -len(item[1]))
+        """The commonest causes with a few examples each. The rest goes to a file."""
+        examples_by_cause: dict[tuple[str, str], list[str]] = {}
+        for row, fault in self._all_faults():
+            example = self.name(row) + (fault.example and f": {fault.example}")
+            examples_by_cause.setdefault((fault.cause, fault.remedy), []).append(example)
+        commonest = sorted(examples_by_cause.items(), key=lambda item: -len(item[1]))
         parts = []
-        for (cause, remedy), rows in commonest[:_CAUSES_SHOWN]:
-            shown = [self.name(row) + (e and f": {e}") for row, e in rows[:_EXAMPLES_SHOWN]]
-            examples = ", ".join([*shown, "…"] if len(rows) > _EXAMPLES_SHOWN else shown)
+        for (cause, remedy), examples in commonest[:_CAUSES_SHOWN]:
+            shown = ", ".join(examples[:_EXAMPLES_SHOWN])
+            shown += ", …" if len(examples) > _EXAMPLES_SHOWN else ""
             advice = remedy and f": {remedy}"
-            parts.append(f"{cause} in {counted(len(rows), 'row')} ({examples}){advice}")
-        if others := commonest[_CAUSES_SHOWN:]:
-            parts.append(f"and {counted(len(others), 'other cause')}")
-        if others or len(commonest[0][1]) > _EXAMPLES_SHOWN:
-            parts.append(self._write_list())
+            parts.append(f"{cause} in {counted(len(examples), 'row')} ({shown}){advice}")
+        if other_causes := commonest[_CAUSES_SHOWN:]:
+            parts.append(f"and {counted(len(other_causes), 'other cause')}")
+        if other_causes or max(map(len, examples_by_cause.values())) > _EXAMPLES_SHOWN:
+            parts.append(self._write_full_list())
         return "; ".join(parts)
 
-    def _write_list(self) -> str:
-        cells = (
-            (self.origins[row], cause, example)
-            for row, faults in sorted(self.faults.items())
-            for cause, example, _ in faults
-        )
+    def _write_full_list(self) -> str:
+        """Write all faults to a temporary CSV, and return the words that say where."""
+        lines = ((self.origins[row], f.cause, f.example) for row, f in self._all_faults())
         try:
             handle, path = tempfile.mkstemp(".csv", "domi-bad-rows-")
             with os.fdopen(handle, "w", encoding="utf-8-sig", errors="replace", newline="") as file:
-                file.write(csv_text((self.unit, "cause", "example"), cells))
+                file.write(csv_text((self.unit, "cause", "example"), lines))
         except OSError as error:
             return f"the full list could not be written ({short_message(error)})"
         return f"the full list is in {path}"
 
 
 def short_message(error: BaseException) -> str:
-    """The start of a library's message."""
+    """The start of another library's error message, on one line."""
     text = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__
     return text.splitlines()[0][:200]

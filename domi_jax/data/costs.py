@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from domi_jax.core.errors import DomiError, keyword
-from domi_jax.core.files import unescape_formula
+from domi_jax.core.files import PathLike, unescape_formula
 from domi_jax.core.formatting import listed, quoted
-from domi_jax.core.types import is_frame
+from domi_jax.core.types import Frame, is_frame
 from domi_jax.data.columns.cells import Cells
 from domi_jax.data.columns.numbers import decimal_mark
 from domi_jax.data.columns.parsing import column_numbers
@@ -30,31 +30,29 @@ def read_costs(source: Any) -> Any:
     table = without_total(_cells(source))
     domain, cost = _columns(table)
     try:
-        found = column_numbers(table, cost, decimal_mark(table, [cost]))
-    except DomiError as error:  # the option decimal speaks of the data
+        numbers = column_numbers(table, cost, decimal_mark(table, [cost]))
+    except DomiError as error:  # its advice names the option `decimal`, which is for the data
         cause = str(error).rpartition(";")[0]
         raise DomiError(f"{cause}; write the costs without thousands separators") from error
     costs: dict[str, float] = {}
-    rows = zip(table.text(domain), table.text(cost), found.values.tolist(), strict=True)
+    rows = zip(table.text(domain), table.text(cost), numbers.values.tolist(), strict=True)
     for row, (cell, written, value) in enumerate(rows):
-        name, place = (
-            unicodedata.normalize("NFC", unescape_formula(cell)),
-            f"{table.place}, {table.bad.name(row)}",
-        )
+        name = unicodedata.normalize("NFC", unescape_formula(cell))
+        place = f"{table.place}, {table.bad.name(row)}"
         if row in table.bad.faults:
             raise DomiError(f"{place}: {table.bad.faults[row][0].cause}")
         if not name or name in costs:
             cause = f"the domain {quoted(name)} stands twice" if name else "the domain is empty"
             raise DomiError(f"{place}: {cause}")
         if not 0 <= value < np.inf:
-            cause = found.faults.get(written, "is no number of at least 0")
+            cause = numbers.faults.get(written, "is no number of at least 0")
             raise DomiError(f"{place}: the cost of {quoted(name)}, {quoted(written)}, {cause}")
         costs[name] = value
     return costs
 
 
-def _cells(source: Any) -> Cells:
-    if is_frame(source):
+def _cells(source: PathLike | Frame) -> Cells:
+    if not isinstance(source, str | os.PathLike):
         from domi_jax.data.columns.arrow import frame_cells  # slow to import
 
         return frame_cells(source, "costs")
@@ -64,10 +62,12 @@ def _cells(source: Any) -> Cells:
         raise DomiError(
             f"{keyword('costs')} {source} is no table; give a .csv or .xlsx of domain and cost"
         )
-    return opened[1]
+    _, cells = opened
+    return cells
 
 
 def _columns(table: Cells) -> tuple[str, str]:
+    """The names of the columns of the domains and of the costs."""
     domain, cost = map(table.find, _COLUMNS)
     others = [name for name in table.columns if name not in (domain, cost)]
     if domain and cost:

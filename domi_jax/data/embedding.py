@@ -3,11 +3,11 @@
 import hashlib
 import os
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -22,6 +22,7 @@ from domi_jax.core.rows import LazyRows
 from domi_jax.core.types import ArrayLike, EncoderLike
 from domi_jax.data.bad_rows import BadRows
 from domi_jax.data.columns.cells import as_text
+from domi_jax.data.images.decoding import on_white
 from domi_jax.data.images.paths import looks_like_paths
 from domi_jax.data.images.rows import DEFAULT_SIZE, ImageRows, check_images, open_file
 from domi_jax.data.options import LoadOptions
@@ -32,8 +33,16 @@ from domi_jax.encoders.precision import with_precision
 from domi_jax.encoders.streaming import EncoderInputs, embed_inputs
 from domi_jax.encoders.user_function import with_probes
 
-Data = TypeVar("Data", bound=DomainData)
 PHOTOS_AT_ONCE = 256
+Photos = np.ndarray | LazyRows | Sequence[Image.Image | np.ndarray]
+"""Image files, an array of pixels, or a list of images of any sizes."""
+
+
+class Embedded(NamedTuple):
+    """The vectors `[n, d]` of texts or photos, and uint8 `[n, 32]` digests of their content."""
+
+    vectors: np.ndarray
+    digests: np.ndarray
 
 
 def embed(
@@ -58,12 +67,26 @@ def embed(
         >>> domi.embed(["a fox", "an owl"], lambda texts: [[len(t)] for t in texts]).tolist()
         [[5.0], [6.0]]
     """
-    return _vectors(inputs, encoder, precision, cache, progress)
+    items = _as_list_or_array(inputs)
+    encoder = with_precision(find_encoder(encoder), precision, "precision")
+    if not isinstance(items, list) or any(map(is_picture, items)):
+        return embed_photos(items, encoder, cache, progress).vectors
+    strings = list(map(as_text, items))
+    has_paths = any(isinstance(item, os.PathLike) for item in items)
+    if encoder.reads == "text" and has_paths:
+        raise DomiError(f"{encoder.name} reads text, and was given paths")
+    if encoder.reads == "text" or not (encoder.reads or has_paths or looks_like_paths(strings)):
+        return embed_texts(strings, encoder, cache, progress, "embed").vectors
+    bad = BadRows("the list", "path", np.array(strings, object))
+    request = ReadRequest(LoadOptions(), progress, encoder=encoder)
+    files = check_images(partial(open_file, Path.cwd()), strings, bad, request)
+    if bad.faults:
+        raise DomiError(f"{encoder.name} reads photos, and cannot read {bad.lines()[0]}")
+    return embed_photos(files, encoder, cache, progress).vectors
 
 
-def _vectors(
-    inputs: Any, encoder: EncoderLike, precision: str | None, cache: bool, progress: Progress
-) -> np.ndarray:
+def _as_list_or_array(inputs: Any) -> list[Any] | np.ndarray | LazyRows:
+    """Arrays of pixels stay as they are. Any other column or iterable becomes a list."""
     if isinstance(inputs, str | bytes | os.PathLike | Mapping) or not hasattr(inputs, "__iter__"):
         if not isinstance(inputs, LazyRows):
             raise DomiError(f"embed takes a list of texts or of photos, not {inputs!r:.60}")
@@ -75,29 +98,16 @@ def _vectors(
         inputs = list(inputs.to_pylist() if hasattr(inputs, "to_pylist") else inputs)
     if not len(inputs):
         raise DomiError("embed needs at least one text or photo")
-    found = with_precision(find_encoder(encoder), precision, "precision")
-    if isinstance(inputs, list) and not any(map(is_picture, inputs)):
-        texts = list(map(as_text, inputs))
-        named = any(isinstance(each, os.PathLike) for each in inputs)
-        if found.reads == "text" and named:
-            raise DomiError(f"{found.name} reads text, and was given paths")
-        if found.reads == "text" or not (found.reads or named or looks_like_paths(texts)):
-            return embed_texts(texts, found, cache, progress, "embed")[0]
-        bad = BadRows("the list", "path", np.array(texts, object))
-        reading = ReadRequest(LoadOptions(), progress, encoder=found)
-        inputs = check_images(partial(open_file, Path.cwd()), texts, bad, reading)
-        if bad.faults:
-            raise DomiError(f"{found.name} reads photos, and cannot read {bad.lines()[0]}")
-    return embed_photos(inputs, found, cache, progress)[0]
+    return inputs
 
 
-def is_picture(value: Any) -> bool:
+def is_picture(value: object) -> bool:
     return isinstance(value, Image.Image) or getattr(value, "ndim", 0) > 1
 
 
-def encoder_for(reading: ReadRequest) -> Encoder | None:
-    """That of the training data, which the options may give again; or else the one they name."""
-    options, stored = reading.options, reading.trained.embedding
+def encoder_for(request: ReadRequest) -> Encoder | None:
+    """The encoder of training, which the options may give again; or else the one they name."""
+    options, stored = request.options, request.trained.embedding
     if stored is not None:
         used = "int8" if stored.usage.int8 else "float32"
         if options.encoder_precision not in (None, used):
@@ -111,7 +121,7 @@ def encoder_for(reading: ReadRequest) -> Encoder | None:
         if options.encoder_precision:
             raise DomiError(f"{keyword('encoder_precision')} needs {keyword('encoder')}")
         return None
-    if reading.encoding is not None:
+    if request.encoding is not None:
         raise DomiError(f"training had no {keyword('encoder')}, so new rows cannot have one")
     encoder = with_precision(
         find_encoder(options.encoder), options.encoder_precision, "encoder_precision"
@@ -123,51 +133,66 @@ def encoder_for(reading: ReadRequest) -> Encoder | None:
     return encoder
 
 
-def embedded(data: Data, reading: ReadRequest, trained: Encoding | None, place: str) -> Data:
-    """With its photos as vectors. Texts are vectors already: a table's reader sees to that."""
-    encoder, options = reading.encoder, reading.options
+def embedded(
+    data: DomainData, request: ReadRequest, trained: Encoding | None, place: str
+) -> DomainData:
+    """`data` with its photos as vectors. Texts were already embedded by the table's reader."""
+    encoder, options = request.encoder, request.options
     assert encoder is not None
     if data.encoding.embedding or (trained and data.x.ndim == 2):
         return data
     if data.x.ndim != 4:
         wanted = encoder.reads or "photos or text"
         raise DomiError(f"{place} holds no {wanted} for the encoder {encoder.name} to read")
-    vectors, digests = embed_photos(data.x, encoder, options.cache, reading.progress)
-    own = record_of(encoder, vectors.shape[1], trained, photo_shape=data.x.shape[1:])
-    made = replace(data.encoding, kind="vectors", shape=vectors.shape[1:], embedding=own)
-    photos, data = data.x, data.with_inputs(vectors, made)
+    vectors, digests = embed_photos(data.x, encoder, options.cache, request.progress)
+    record = embedding_record(encoder, vectors.shape[1], trained, photo_shape=data.x.shape[1:])
+    encoding = replace(data.encoding, kind="vectors", shape=vectors.shape[1:], embedding=record)
+    photos, data = data.x, data.with_inputs(vectors, encoding)
     data.originals = Originals(digests, photos=photos)
     return data
 
 
-def record_of(
+def embedding_record(
     encoder: Encoder,
     width: int,
     trained: Encoding | None,
     texts: Mapping[str, np.ndarray] | None = None,
     photo_shape: tuple[int, ...] = (),
 ) -> Embedding:
-    """What made vectors of these columns of text, or of photos. New rows keep that of training."""
+    """What the encoding stores about the encoder. New rows keep the record of training."""
     given = encoder if encoder.is_function else None
     if trained and trained.embedding:
         return replace(trained.embedding, given=given or trained.embedding.given)
-    known = encoder.name, encoder.revision, encoder.checksum, width, tuple(texts or ()), photo_shape
-    record = Embedding(*known, own=encoder.is_function, usage=encoder.usage, given=given)
+    record = Embedding(
+        encoder=encoder.name,
+        revision=encoder.revision,
+        checksum=encoder.checksum,
+        width=width,
+        texts=tuple(texts or ()),
+        photo_shape=photo_shape,
+        own=encoder.is_function,
+        usage=encoder.usage,
+        given=given,
+    )
     if not encoder.is_function:
         return record
     cells = [_plain_text(cell) for column in (texts or {}).values() for cell in column]
     return with_probes(record, encoder, cells)
 
 
-def embedded_again(data: Data, stored: Embedding, reading: ReadRequest, place: str) -> Data:
+def embedded_again(
+    data: DomainData, stored: Embedding, request: ReadRequest, place: str
+) -> DomainData:
     """With the vectors that its photos or texts have when the encoder is used as `stored` says."""
     assert data.originals is not None
-    given = reading.options.encoder
-    how = stored_encoder(stored, given), reading.options.cache, reading.progress
+    encoder = stored_encoder(stored, request.options.encoder)
+    cache, progress = request.options.cache, request.progress
     vectors = [
-        embed_texts(cells.tolist(), *how, place, stored.most_lost)[0]
+        embed_texts(cells.tolist(), encoder, cache, progress, place, stored.most_lost).vectors
         for cells in data.originals.texts.values()
-    ] or [embed_photos(data.originals.photos, *how)[0]]
+    ]
+    if data.originals.photos is not None:
+        vectors = [embed_photos(data.originals.photos, encoder, cache, progress).vectors]
     x = np.hstack([data.column_values, *vectors])
     return data.with_inputs(x, replace(data.encoding, shape=x.shape[1:], embedding=stored))
 
@@ -178,45 +203,41 @@ def embed_texts(
     cache: bool,
     progress: Progress,
     place: str,
-    most_lost: float = MAX_UNKNOWN_TOKEN_SHARE,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The vectors, and the digests of the texts."""
+    max_unknown: float = MAX_UNKNOWN_TOKEN_SHARE,
+) -> Embedded:
+    """The texts are refused if more than the share `max_unknown` of them is in unknown tokens."""
     texts = [_plain_text(cell) for cell in cells]
     digests = [hashlib.sha256(text.encode()).digest() for text in texts]
-    encoder.check_texts(texts, place, most_lost)
+    encoder.check_texts(texts, place, max_unknown)
 
     def read(rows: np.ndarray) -> tuple[list[str], list[bytes]]:
         return [texts[row] for row in rows], [digests[row] for row in rows]
 
-    return embed_inputs(EncoderInputs("texts", digests, read), encoder, cache, progress), _table(
-        digests
-    )
+    vectors = embed_inputs(EncoderInputs("texts", digests, read), encoder, cache, progress)
+    return Embedded(vectors, _digest_array(digests))
 
 
-def embed_photos(
-    photos: Any, encoder: Encoder, cache: bool, progress: Progress
-) -> tuple[np.ndarray, np.ndarray]:
-    """The same for image files, an array of pixels, or a list of images of any sizes."""
+def embed_photos(photos: Photos, encoder: Encoder, cache: bool, progress: Progress) -> Embedded:
     if encoder.reads == "text":
         raise DomiError(
             f"{encoder.name} reads text, and these are photos; give {keyword('encoder', 'dinov2')}"
         )
     if isinstance(photos, ImageRows):
         read, digests_of = partial(photos.for_encoder, framing=encoder.framing), photos.digests
-        how: Any = photos.encoding().grey_range, encoder.framing or photos.shape[1:3]
+        preparation: object = photos.encoding().grey_range, encoder.framing or photos.shape[1:3]
     else:
-        how = encoder.framing or _common_size(photos)
-        read = partial(_from_memory, photos, how)
+        preparation = framing = encoder.framing or _common_size(photos)
+        read = partial(_from_memory, photos, framing)
 
-        def digests_of(rows: np.ndarray) -> Any:
-            return [_digest(_as_image(photos, row)) for row in rows]
+        def digests_of(rows: np.ndarray) -> Iterator[bytes]:
+            return (_digest(_as_image(photos, row)) for row in rows)
 
     digests: list[bytes] = []
     for start in range(0, len(photos), PHOTOS_AT_ONCE):
         digests += digests_of(np.arange(start, min(start + PHOTOS_AT_ONCE, len(photos))))
         progress("reading photos", len(digests), len(photos))
-    inputs = EncoderInputs("photos", digests, read, how)
-    return embed_inputs(inputs, encoder, cache, progress), _table(digests)
+    inputs = EncoderInputs("photos", digests, read, preparation)
+    return Embedded(embed_inputs(inputs, encoder, cache, progress), _digest_array(digests))
 
 
 def _plain_text(cell: str) -> str:
@@ -225,7 +246,7 @@ def _plain_text(cell: str) -> str:
     return cell if (text := unicodedata.normalize("NFC", text)) == cell else text
 
 
-def _table(digests: list[bytes]) -> np.ndarray:
+def _digest_array(digests: list[bytes]) -> np.ndarray:
     return np.frombuffer(b"".join(digests), np.uint8).reshape(len(digests), -1)
 
 
@@ -233,25 +254,29 @@ def _digest(image: Image.Image) -> bytes:
     return hashlib.sha256(str(image.size).encode() + image.tobytes()).digest()
 
 
-def _common_size(photos: Any) -> tuple[int, int]:
-    """(width, height) for a user's function: their own, or for a mixed list that of `load`."""
+def _common_size(photos: Photos) -> tuple[int, int]:
+    """(width, height) for a user's function: that of the photos, or a default if they differ."""
     rows = range(len(photos) if isinstance(photos, list) else 1)
     sizes = {_as_image(photos, row).size for row in rows}
     return sizes.pop() if len(sizes) == 1 else (DEFAULT_SIZE, DEFAULT_SIZE)
 
 
 def _from_memory(
-    photos: Any, how: Framing | tuple[int, int], rows: np.ndarray
+    photos: Photos, framing: Framing | tuple[int, int], rows: np.ndarray
 ) -> tuple[list[np.ndarray], list[bytes]]:
     pixels, digests = [], []
     for image in (_as_image(photos, row) for row in rows):
-        fitted = how(image) if callable(how) else image.resize(how, Image.Resampling.BILINEAR)
+        fitted = (
+            framing(image)
+            if callable(framing)
+            else image.resize(framing, Image.Resampling.BILINEAR)
+        )
         pixels.append(np.asarray(fitted))
         digests.append(_digest(image))
     return pixels, digests
 
 
-def _as_image(photos: Any, row: int) -> Image.Image:
+def _as_image(photos: Photos, row: int) -> Image.Image:
     """Upright and in RGB, with any transparency on white, as a file is read."""
     photo = photos.read(np.array([row]))[0] if isinstance(photos, LazyRows) else photos[int(row)]
     if not is_picture(photo):
@@ -259,14 +284,11 @@ def _as_image(photos: Any, row: int) -> Image.Image:
     if isinstance(photo, Image.Image) and photo.mode.startswith(("I", "F")):
         raise DomiError(f"the image at index {row} has more than 8 bits; give its file's path")
     if not isinstance(photo, Image.Image):
-        photo = Image.fromarray(_bytes(photo, row))
-    photo = ImageOps.exif_transpose(photo)
-    if photo.has_transparency_data:
-        photo = Image.alpha_composite(Image.new("RGBA", photo.size, "white"), photo.convert("RGBA"))
-    return photo.convert("RGB")
+        photo = Image.fromarray(_as_uint8(photo, row))
+    return on_white(ImageOps.exif_transpose(photo)).convert("RGB")
 
 
-def _bytes(photo: Any, row: int) -> np.ndarray:
+def _as_uint8(photo: np.ndarray, row: int) -> np.ndarray:
     pixels = np.asarray(as_inputs(photo[None]))[0]
     if pixels.shape[-1] not in (1, 3, 4):
         raise DomiError(f"an encoder needs grey or RGB photos, not {pixels.shape[-1]} channels")

@@ -12,34 +12,32 @@ from domi_jax.data.columns.cells import as_text
 
 
 class JoinedRows(LazyRows):
-    """Row i is the row `rows[i]` of all `parts`, counted through."""
+    """The `rows` of several `parts`, numbered as if those were laid end to end."""
 
     def __init__(self, parts: Sequence[Any], rows: np.ndarray | None = None) -> None:
         self._parts, self._starts = parts, np.cumsum([0, *map(len, parts)])
         self._rows = np.arange(self._starts[-1]) if rows is None else rows
         self.shape, self.dtype = (len(self._rows), *parts[0].shape[1:]), parts[0].dtype
 
-    def _places(self, rows: Any) -> tuple[Any, Any]:
-        """Their parts, and their rows within those."""
-        numbers = np.searchsorted(self._starts, self._rows[rows], side="right") - 1
-        return numbers, self._rows[rows] - self._starts[numbers]
+    def _locate(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The part that each of `rows` lies in, and its row within that part."""
+        part_numbers = np.searchsorted(self._starts, self._rows[rows], side="right") - 1
+        return part_numbers, self._rows[rows] - self._starts[part_numbers]
 
     def read(self, rows: np.ndarray) -> np.ndarray:
-        (numbers, within), found = (
-            self._places(rows),
-            np.empty((len(rows), *self.shape[1:]), self.dtype),
-        )
-        for number in np.unique(numbers):
-            found[numbers == number] = self._parts[number][within[numbers == number]]
-        return found
+        part_numbers, within = self._locate(rows)
+        values = np.empty((len(rows), *self.shape[1:]), self.dtype)
+        for number in np.unique(part_numbers):
+            values[part_numbers == number] = self._parts[number][within[part_numbers == number]]
+        return values
 
     def subset(self, rows: np.ndarray) -> LazyRows:
         return type(self)(self._parts, self._rows[rows])
 
     def fingerprint(self, rows: np.ndarray) -> str:
-        numbers, within = self._places(rows)
+        part_numbers, within = self._locate(rows)
         lazy = [(at, part) for at, part in enumerate(self._parts) if isinstance(part, LazyRows)]
-        return "".join(part.fingerprint(within[numbers == at]) for at, part in lazy)
+        return "".join(part.fingerprint(within[part_numbers == at]) for at, part in lazy)
 
     def encoding(self) -> Encoding:
         return self._parts[0].encoding()
@@ -52,13 +50,13 @@ class JoinedMolecules(JoinedRows, MoleculeRows):
         self.columns = np.concatenate([part.columns for part in parts])[self._rows]
 
     def with_columns(self, columns: np.ndarray) -> MoleculeRows:
-        every = np.zeros((self._starts[-1], columns.shape[1]), columns.dtype)
-        every[self._rows] = columns
-        pairs = zip(self._parts, np.split(every, self._starts[1:-1]), strict=True)
-        return JoinedMolecules([part.with_columns(some) for part, some in pairs], self._rows)
+        all_columns = np.zeros((self._starts[-1], columns.shape[1]), columns.dtype)
+        all_columns[self._rows] = columns
+        pairs = zip(self._parts, np.split(all_columns, self._starts[1:-1]), strict=True)
+        return JoinedMolecules([part.with_columns(block) for part, block in pairs], self._rows)
 
     def drawing(self, row: int, size: int) -> np.ndarray:
-        number, within = self._places(row)
+        (number,), (within,) = self._locate(np.array([row]))
         return self._parts[number].drawing(int(within), size)
 
 
@@ -66,8 +64,8 @@ def concatenated(first: DomainData, *others: DomainData) -> DomainData:
     """`others` are in the encoding of `first`, and have no labels. Their rows come last."""
     if not others:
         return first
-    parts, count = (first, *others), sum(map(len, others))
-    labels = None if first.y is None else [*first.y.tolist(), *[None] * count]
+    parts, added_rows = (first, *others), sum(map(len, others))
+    labels = None if first.y is None else [*first.y.tolist(), *[None] * added_rows]
     domains = [name for part in parts for name in part.domain.tolist()]
     if len({isinstance(name, str) for name in domains}) > 1:
         domains = list(map(as_text, domains))
@@ -77,16 +75,19 @@ def concatenated(first: DomainData, *others: DomainData) -> DomainData:
     origins = np.concatenate([part.origins.astype(object) for part in parts])
     data.provenance = Provenance(origins, first.origin_name, np.arange(len(data)), first.skipped)
     if first.originals is not None:
-        originals: list[Any] = [part.originals for part in parts]
-        texts = zip(*(each.texts.values() for each in originals), strict=True)
+        originals: list[Any] = [part.originals for part in parts]  # all have one encoding
+        texts = zip(*(original.texts.values() for original in originals), strict=True)
         data.originals = Originals(
-            np.concatenate([each.digests for each in originals]),
+            np.concatenate([original.digests for original in originals]),
             dict(zip(first.originals.texts, map(np.concatenate, texts), strict=True)),
-            None if first.photos is None else _joined_rows([each.photos for each in originals]),
+            None
+            if first.photos is None
+            else _joined_rows([original.photos for original in originals]),
         )
     if any(part.sequences is not None for part in parts):
-        bursts = [np.arange(len(p)) if p.sequences is None else p.sequences for p in parts]
-        numbered = [np.unique(each, return_inverse=True)[1] for each in bursts]
+        sequences = [np.arange(len(p)) if p.sequences is None else p.sequences for p in parts]
+        numbered = [np.unique(ids, return_inverse=True)[1] for ids in sequences]
+        # Each part gets a range of numbers of its own.
         data.sequences = np.concatenate([at * len(data) + n for at, n in enumerate(numbered)])
     return data
 

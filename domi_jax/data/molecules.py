@@ -5,7 +5,7 @@ import io
 from collections import Counter
 from collections.abc import Iterable
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import Image
@@ -18,6 +18,9 @@ from domi_jax.core.rows import MoleculeRows
 from domi_jax.core.threads import global_settings_lock
 from domi_jax.data.bad_rows import BadRows, Fault
 from domi_jax.data.reading import ReadRequest
+
+if TYPE_CHECKING:
+    from rdkit.Chem import Mol
 
 BITS = 2048
 RADIUS = 2
@@ -41,8 +44,8 @@ class FingerprintRows(MoleculeRows):
         return np.hstack([self.columns[rows], np.unpackbits(self._packed[rows], axis=1)])
 
     def subset(self, rows: np.ndarray) -> "FingerprintRows":
-        own = self._packed[rows], self.smiles[rows]
-        return FingerprintRows(*own, self._radius, self.columns[rows])
+        packed, smiles, columns = self._packed[rows], self.smiles[rows], self.columns[rows]
+        return FingerprintRows(packed, smiles, self._radius, columns)
 
     def with_columns(self, columns: np.ndarray) -> "FingerprintRows":
         return FingerprintRows(self._packed, self.smiles, self._radius, columns)
@@ -66,7 +69,7 @@ class FingerprintRows(MoleculeRows):
 
 
 def read_molecules(
-    smiles: list[str], bad: BadRows, reading: ReadRequest, by_scaffold: bool
+    smiles: list[str], bad: BadRows, request: ReadRequest, by_scaffold: bool
 ) -> tuple[FingerprintRows, np.ndarray | None]:
     """A row for each of `smiles`, and its domain if `by_scaffold`. Faults are added to `bad`."""
     try:
@@ -78,7 +81,7 @@ def read_molecules(
             f"{bad.place} holds SMILES, which need RDKit: install the [molecules] extra"
         ) from error
 
-    trained, radius, bits = reading.encoding, RADIUS, BITS
+    trained, radius, bits = request.encoding, RADIUS, BITS
     if trained is not None and trained.fingerprint_radius is not None:
         radius, bits = trained.fingerprint_radius, trained.shape[0] - trained.width
     morgan = rdFingerprintGenerator.GetMorganGenerator(radius=radius, fpSize=bits)
@@ -103,11 +106,11 @@ def read_molecules(
     with global_settings_lock, rdBase.BlockLogs():
         for row, result in enumerate(map(fingerprint, smiles)):
             if isinstance(result, Fault):
-                bad.add(row, *result)
+                bad.add(row, result.cause, result.example)
             else:
                 packed[row] = result
             if row % 1000 == 0 or row + 1 == len(smiles):
-                reading.progress("fingerprinting molecules", row + 1, len(smiles))
+                request.progress("fingerprinting molecules", row + 1, len(smiles))
     rows = FingerprintRows(packed, np.array(smiles, object), radius)
     if not by_scaffold:
         return rows, None
@@ -123,8 +126,8 @@ def canonical(smiles: Iterable[str]) -> list[str]:
         return list(map(cache(Chem.CanonSmiles), smiles))
 
 
-def _scaffold_and_frame(scaffold: Any) -> tuple[str, str]:
-    """The SMILES of a scaffold, and of its shape alone: any atoms, and single bonds."""
+def _scaffold_and_frame(scaffold: "Mol") -> tuple[str, str]:
+    """The SMILES of a scaffold, and of its frame: the same graph without atom or bond types."""
     from rdkit import Chem
 
     frame = Chem.RWMol()
@@ -136,7 +139,11 @@ def _scaffold_and_frame(scaffold: Any) -> tuple[str, str]:
 
 
 def _scaffold_domains(scaffolds: dict[str, tuple[str, str]], place: str) -> dict[str, str]:
-    """A lone molecule is no domain. It joins the lone ones of its frame, or else all the rest."""
+    """Each molecule's domain, given its scaffold and frame.
+
+    A scaffold with only one molecule is no domain. Such molecules are grouped by their frame, and
+    those that are still alone form the domain `RARE`.
+    """
     sizes = Counter(scaffold for scaffold, _ in scaffolds.values())
     frames = Counter(frame for scaffold, frame in scaffolds.values() if sizes[scaffold] == 1)
 
@@ -145,12 +152,11 @@ def _scaffold_domains(scaffolds: dict[str, tuple[str, str]], place: str) -> dict
             return scaffold or NO_RING
         return frame if frames[frame] > 1 else RARE
 
-    domains = {text: domain(*pair) for text, pair in scaffolds.items()}
+    domains = {text: domain(scaffold, frame) for text, (scaffold, frame) in scaffolds.items()}
     counts = Counter(domains.values())
     notices.warning(
-        "%s has no domain column (see %s), so its domains are %s groups by Murcko "
-        "scaffold; %s molecules have no ring, and %s share their scaffold's shape with no other",
-        *(place, keyword("domain_column"), f"{len(counts):,}"),
-        *(f"{counts[NO_RING]:,}", f"{counts[RARE]:,}"),
+        f"{place} has no domain column (see {keyword('domain_column')}), so its domains are "
+        f"{len(counts):,} groups by Murcko scaffold; {counts[NO_RING]:,} molecules have no ring, "
+        f"and {counts[RARE]:,} share their scaffold's shape with no other"
     )
     return domains

@@ -3,7 +3,6 @@
 import math
 import zipfile
 import zlib
-from dataclasses import replace
 from pathlib import Path
 from tokenize import TokenError
 
@@ -15,19 +14,19 @@ from domi_jax.core.formatting import listed
 from domi_jax.data.bad_rows import BadRows, short_message
 from domi_jax.data.columns.cells import MAX_UNPACKED_BYTES, Cells, Column, as_text
 from domi_jax.data.reading import ReadRequest
-from domi_jax.data.tables.roles import NAME_OPTIONS, NamedRows
+from domi_jax.data.tables.roles import NAME_OPTIONS, TableReader
 
-_DAMAGE = (ValueError, EOFError, RuntimeError, TokenError, zipfile.BadZipFile, zlib.error)
+_SIGNS_OF_DAMAGE = (ValueError, EOFError, RuntimeError, TokenError, zipfile.BadZipFile, zlib.error)
 
 
-def read_npz(path: Path, reading: ReadRequest) -> DomainData:
-    options = reading.options
+def read_npz(path: Path, request: ReadRequest) -> DomainData:
+    options = request.options
     options.allow_only(NAME_OPTIONS, "an .npz file")
     arrays = _read_arrays(path)
     domain = options.domain_column or "domain"
     label = options.label_column or next((key for key in ("y", "label") if key in arrays), None)
     keys = [domain] if label is None else [domain, label]
-    if reading.needs != "domains":
+    if request.needs != "domains":
         keys = [key for key in keys if key in arrays]
     if missing := [key for key in ("x", *keys) if key not in arrays]:
         raise DomiError(f"{path} has no array {listed(missing)}; its arrays are {listed(arrays)}")
@@ -39,17 +38,17 @@ def read_npz(path: Path, reading: ReadRequest) -> DomainData:
         )
     columns = {key: _column(path, key, arrays[key], len(x)) for key in keys}
     table = Cells(columns, BadRows(str(path), "index", np.arange(len(x))), path.parent)
-    reading = replace(reading, options=replace(options, label_column=label))
-    return with_array(NamedRows(table, reading), x)
+    return with_array(TableReader(table, request.with_options(label_column=label)), x)
 
 
-def with_array(rows: NamedRows, x: np.ndarray) -> DomainData:
+def with_array(reader: TableReader, x: np.ndarray) -> DomainData:
+    """The reader's table of domains and labels, with the inputs `x`."""
     if x.dtype.kind == "f":
         with np.errstate(over="ignore"):
             rounded = x.astype(np.float32, copy=False)
         for row in np.flatnonzero(~np.isfinite(rounded).all(axis=tuple(range(1, x.ndim)))):
-            rows.table.bad.add(row, "x holds NaN or an infinite value")
-    data, trained = rows.with_rows(x), rows.reading.encoding
+            reader.table.bad.add(row, "x holds NaN or an infinite value")
+    data, trained = reader.with_inputs(x), reader.request.encoding
     return data if trained is None else data.with_offsets(trained.offsets)
 
 
@@ -69,11 +68,12 @@ def _read_arrays(path: Path) -> dict[str, np.ndarray]:
             }
     except DomiError:
         raise
-    except _DAMAGE as error:
+    except _SIGNS_OF_DAMAGE as error:
         raise DomiError(f"cannot read {path} as an .npz archive: {short_message(error)}") from error
 
 
 def _declared_bytes(path: Path, archive: zipfile.ZipFile, name: str) -> int:
+    """The size that an array's header states, known before anything is unpacked."""
     with archive.open(name) as file:
         if np.lib.format.read_magic(file) == (1, 0):
             shape, _, dtype = np.lib.format.read_array_header_1_0(file)

@@ -1,9 +1,9 @@
-"""How to read a data set."""
+"""The options of `load`."""
 
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, TypedDict
+from typing import TypedDict
 
 from domi_jax.core.encoding import Encoding
 from domi_jax.core.errors import DomiError, check_choice, check_count, keyword
@@ -14,7 +14,7 @@ from domi_jax.core.options import option
 from domi_jax.core.types import EncoderLike
 
 MAX_IMAGE_SIZE = 2048
-_GENERAL = (
+_FOR_EVERY_FORMAT = (
     "skip_bad",
     "task",
     "sheet",
@@ -29,6 +29,8 @@ _CHOICES = {"decimal": ("point", "comma"), "date_order": ("dmy", "mdy", "ymd"), 
 
 
 class RareLoadKeywords(TypedDict, total=False):
+    """The options that `load` takes only as `**settings`."""
+
     categorical_columns: Sequence[str] | None
     smiles_column: str | None
     decimal: str | None
@@ -83,7 +85,7 @@ class LoadOptions:
         None, "dmy, mdy or ymd, where dates such as 01/02/2024 leave it open", metavar="ORDER"
     )
     sheet: str | None = option(None, "of a workbook that holds several tables", metavar="NAME")
-    encoder: Any = option(
+    encoder: EncoderLike | None = option(
         None,
         "makes vectors of photos or text: dinov2, minilm, multilingual, a hub name or a folder",
         metavar="NAME",
@@ -92,12 +94,12 @@ class LoadOptions:
         None, "for the encoder (default: those with free text)", metavar="NAME", many="words"
     )
     cache: bool = option(True, "keep no embeddings on disk", names=["--no-cache"])
-    label_sheets: Any = option(
+    label_sheets: Sequence[PathLike] | None = option(
         None, "filled sheets of domi suggest, or their folders", metavar="PATH", many="all"
     )
-    missing_values: Any = option(
+    missing_values: tuple[str, ...] | None = option(
         None,
-        "what else stands for a gap, also among labels; off keeps codes such as 999",
+        "what else marks a missing value, also among labels; off keeps codes such as 999",
         metavar="VALUE",
         many="words",
     )
@@ -117,34 +119,39 @@ class LoadOptions:
             if getattr(self, key) is not None:
                 check_choice(key, getattr(self, key), allowed)
         if self.label_sheets is not None:
-            object.__setattr__(self, "label_sheets", _as_places(self.label_sheets))
+            object.__setattr__(self, "label_sheets", _as_paths(self.label_sheets))
         if self.missing_values is not None:
             object.__setattr__(self, "missing_values", as_missing_values(self.missing_values))
         if self.image_size is not None:
             check_count("image_size", self.image_size, high=MAX_IMAGE_SIZE)
 
     def with_settings_of(self, trained: Encoding) -> "LoadOptions":
-        """With the gaps and the way of reading names that the training data had, too."""
+        """These options, plus the `missing_values` and `exact_names` that training had."""
         declared = dict.fromkeys([*trained.missing_values, *(self.missing_values or ())])
         exact_names = self.exact_names or trained.exact_names
         return replace(self, missing_values=tuple(declared) or None, exact_names=exact_names)
 
     def allow_only(self, allowed: tuple[str, ...], what: str) -> None:
-        """Refuse an option that would have no effect on `what`."""
+        """Refuse a given option that is not `allowed`, since it would have no effect on `what`."""
         for field in fields(self):
-            if field.name not in (*_GENERAL, *allowed) and getattr(self, field.name) is not None:
+            if (
+                field.name not in (*_FOR_EVERY_FORMAT, *allowed)
+                and getattr(self, field.name) is not None
+            ):
                 raise DomiError(f"{keyword(field.name)} does not apply to {what}")
 
 
-def _as_places(given: object) -> tuple[str, ...]:
-    places = tuple(given) if isinstance(given, list | tuple) else (given,)
-    if not places or not all(isinstance(p, str | os.PathLike) and p != "" for p in places):
+def _as_paths(given: object) -> tuple[str, ...]:
+    paths = tuple(given) if isinstance(given, list | tuple) else (given,)
+    if not paths or not all(isinstance(p, str | os.PathLike) and p != "" for p in paths):
         raise DomiError(f"{keyword('label_sheets')} must be a file or a folder, not {given!r}")
-    return tuple(map(os.fspath, places))
+    return tuple(map(os.fspath, paths))
 
 
 def _as_column_names(key: str, names: object) -> tuple[str, ...]:
-    listed = (names,) if isinstance(names, str) or not hasattr(names, "__iter__") else tuple(names)
-    if not listed or not all(isinstance(name, str) for name in listed):
+    as_tuple = (
+        (names,) if isinstance(names, str) or not hasattr(names, "__iter__") else tuple(names)
+    )
+    if not as_tuple or not all(isinstance(name, str) for name in as_tuple):
         raise DomiError(f"{keyword(key)} must list one or more column names, not {names!r}")
-    return listed
+    return as_tuple

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple, Protocol, Self
+from typing import Any, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -67,8 +67,8 @@ class ReadRequest:
         """Whether the caller will add labels. It needs a table's cells to find their rows."""
         return self.options.label_sheets is not None
 
-    def with_options(self, **changes: str | None) -> Self:
-        return replace(self, options=replace(self.options, **changes))  # type: ignore[arg-type]
+    def with_options(self, **changes: Any) -> Self:
+        return replace(self, options=replace(self.options, **changes))
 
 
 SplitReader = Callable[[ReadRequest], DomainData | Cells]

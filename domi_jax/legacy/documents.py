@@ -1,4 +1,4 @@
-"""Stored documents of earlier format versions, as today's. This imports no other part."""
+"""Stored documents of earlier format versions, as today's. This imports nothing of the package."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 Document = dict[str, Any]
-_SUSPECT_ZEROS = 4096
+_SUSPECT_ZEROS = 4096  # so many zeros in a row are a lost stretch of the file
 
 
 def upgraded_run(body: Document, version: int) -> Document:
@@ -19,53 +19,54 @@ def upgraded_run(body: Document, version: int) -> Document:
     return body
 
 
-def upgraded_model(about: Document, version: int) -> Document:
-    """Its encoding's `reader` is the format version whose reading the model needs, or None."""
+def upgraded_model(body: Document, version: int) -> Document:
+    """In the result, the encoding's `reader` is the version whose reader the model needs."""
     if version == 1:  # it stored only the shape of its inputs
-        shape = about["input_shape"]
+        shape = body["input_shape"]
         encoding = {"kind": "images" if shape[1:] else "vectors", "shape": shape, "columns": []}
-        unknown: Document = {
+        defaults: Document = {
             "label_scale": None,
             "domains": 1,
             "own_predict": False,
             "class_scores": {},
         }
-        about = unknown | about | {"encoding": encoding}
+        body = defaults | body | {"encoding": encoding}
     if version <= 2:
-        about = {"baseline": {}} | about
+        body = {"baseline": {}} | body
     if version <= 3:
-        about = {"score": None, "score_within": None, "remarks": [], "trained_on": []} | about
-        about = {"adapted": None, "adaptation": None} | about
-        encoding = dict(about["encoding"])
+        body = {"score": None, "score_within": None, "remarks": [], "trained_on": []} | body
+        body = {"adapted": None, "adaptation": None} | body
+        encoding = dict(body["encoding"])
         # An earlier model that a later release saved again has one of these marks.
         marks = [old for old in (1, 2, 3) if encoding.pop(f"version{old}", False) or old == version]
-        # No code stood for a gap, and every spelling was a name of its own.
+        # No code stood for a missing value, and every spelling was a name of its own.
         encoding |= {"missing_values": ["off"], "exact_names": True}
         if embedding := encoding.get("embedding"):
             # Encoders got the centre of a photo, no prompt, and any text.
             usage = {"whole_photo": False, "prompt": "", "dimensions": None}
             encoding["embedding"] = embedding | {"usage": usage, "most_lost": 1.0}
-        about = about | {"encoding": encoding | {"reader": min(marks, default=None)}}
-    return about
+        body = body | {"encoding": encoding | {"reader": min(marks, default=None)}}
+    return body
 
 
-def upgraded_resume(about: Document, version: int, code: str | None) -> Document:
+def upgraded_resume(body: Document, version: int, code: str | None) -> Document:
     if version == 1:  # it knew neither regression nor the `code` of a user's backbone
-        about = {"task": "classification", "code": code} | about
-    return {"validated_on": "rows"} | about if version <= 2 else about
+        body = {"task": "classification", "code": code} | body
+    return {"validated_on": "rows"} | body if version <= 2 else body
 
 
 def is_intact(tensors: Mapping[str, np.ndarray]) -> bool:
     """Version 1 had no checksum. But a lost stretch of a file is zeros, which weights are not."""
-    return all(_is_plausible(*item) for item in tensors.items())
+    return all(_is_plausible(name, tensor) for name, tensor in tensors.items())
 
 
 def _is_plausible(name: str, tensor: np.ndarray) -> bool:
+    """Whether it is finite, and has no zeros where training leaves none."""
     if not np.isfinite(tensor).all():
         return False
     if name == "scaling/scale":
         return bool(tensor.all())
     if not (name.removeprefix("state/").startswith("params/") and name.endswith("/kernel")):
         return True
-    longest = np.diff(np.flatnonzero(tensor), prepend=-1, append=tensor.size).max() - 1
-    return longest < min(tensor.size, max(_SUSPECT_ZEROS, tensor.size // 8))
+    longest_zeros = np.diff(np.flatnonzero(tensor), prepend=-1, append=tensor.size).max() - 1
+    return longest_zeros < min(tensor.size, max(_SUSPECT_ZEROS, tensor.size // 8))

@@ -84,7 +84,10 @@ def test_declared_values_are_gaps_among_inputs_and_labels(load, tmp_path):
 
 def test_a_word_among_numbers_gets_the_advice_that_helps(refusal):
     message = refusal(domi.load, frame_of(age=np.where(ROWS % 9, AGES.astype(str), "UNK")))
-    assert "missing_values=['UNK'] reads that as a gap" in message and "categor" not in message
+    assert (
+        "missing_values=['UNK'] reads that as a missing value" in message
+        and "categor" not in message
+    )
 
 
 def test_labels_that_stand_for_none(load, refusal):

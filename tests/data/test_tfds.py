@@ -8,7 +8,7 @@ import tensorflow_datasets as tfds
 from PIL import Image
 
 from domi_jax.data import load, load_splits
-from domi_jax.data.benchmarks.tfds_records import Records, prepared_builder
+from domi_jax.data.benchmarks.tfds_records import SerialisedExamples, prepared_builder
 
 SIZES = {"train": 6, "valid": 3, "test": 2}
 KEYS = {"domain_column": "meta/site", "label_column": "species"}
@@ -76,7 +76,7 @@ def tfrecord_folder():
     builder = prepared_builder("domi_toy")
     folder = Path(builder.data_dir)
     for split in SIZES:
-        records = Records(builder, split)
+        records = SerialisedExamples(builder, split)
         examples = [records[index] for index in range(len(records))]
         framed = [struct.pack("<QI", len(each), 0) + each + bytes(4) for each in examples]
         (folder / f"domi_toy-{split}.tfrecord-00000-of-00001").write_bytes(b"".join(framed))

@@ -42,7 +42,12 @@ _PUBLISHED = {
 
 @dataclass(frozen=True, eq=False)
 class BaseImages:
-    """The training split followed by the test split; a base id is a position in both arrays."""
+    """The training split followed by the test split; a base id is a position in both arrays.
+
+    Attributes:
+        digest: of the four files.
+        source: where they came from, in words. Runs are identified by these words.
+    """
 
     images: np.ndarray
     labels: np.ndarray
@@ -70,8 +75,10 @@ def search_folders(name: str, source: PathLike) -> list[Path]:
 
 
 def _idx_paths(name: str, source: PathLike) -> tuple[Path, ...]:
-    found = [[find_idx(folder, file) for file in FILES] for folder in search_folders(name, source)]
-    best = min(found, key=lambda paths: paths.count(None))
+    by_folder = [
+        [find_idx(folder, file) for file in FILES] for folder in search_folders(name, source)
+    ]
+    best = min(by_folder, key=lambda paths: paths.count(None))
     if missing := [file for file, path in zip(FILES, best, strict=True) if path is None]:
         raise DomiError(
             f"{source} lacks {', '.join(missing)} (gzipped or not); put the four IDX files of "
@@ -87,12 +94,14 @@ def _downloaded(name: str) -> BaseImages:
 
 
 @lru_cache(maxsize=4)
-def _read(name: str, route: str, paths: tuple[Path, ...], stamps: tuple[int, ...]) -> BaseImages:
-    """`stamps` only keys the cache, so that a changed file is read again."""
+def _read(
+    name: str, route: str, paths: tuple[Path, ...], modified_times: tuple[int, ...]
+) -> BaseImages:
+    """`modified_times` only keys the cache, so that a changed file is read again."""
     arrays = [read_idx(path) for path in paths]
-    sums = tuple(hashlib.sha256(idx_bytes(array)).hexdigest()[:16] for array in arrays)
+    checksums = tuple(hashlib.sha256(idx_bytes(array)).hexdigest()[:16] for array in arrays)
     for other in _PUBLISHED.keys() - {name}:
-        for path, checksum in zip(paths, sums, strict=True):
+        for path, checksum in zip(paths, checksums, strict=True):
             if checksum in _PUBLISHED[other]:
                 raise DomiError(
                     f"{path} belongs to {_TITLES[other]}, but the dataset asked for is {name}; "
@@ -103,13 +112,13 @@ def _read(name: str, route: str, paths: tuple[Path, ...], stamps: tuple[int, ...
     images, labels = np.concatenate(arrays[::2]), np.concatenate(arrays[1::2]).astype(np.int32)
     images.flags.writeable = labels.flags.writeable = False
     sizes = f"{len(arrays[0]):,} + {len(arrays[2]):,} images"
-    unknown = "" if sums == _PUBLISHED[name] else f", not the published {_TITLES[name]}"
+    caveat = "" if checksums == _PUBLISHED[name] else f", not the published {_TITLES[name]}"
     source = {
         "tfds": "tensorflow-datasets",
         "sample": f"bundled sample ({len(images):,} of 70,000 images)",
-        "folder": f"IDX files{unknown} ({sizes})",
+        "folder": f"IDX files{caveat} ({sizes})",
     }[route]
-    return BaseImages(images, labels, len(arrays[0]), "".join(sums), source)
+    return BaseImages(images, labels, len(arrays[0]), "".join(checksums), source)
 
 
 def _check_pair(images: np.ndarray, labels: np.ndarray, image_path: Path, label_path: Path) -> None:

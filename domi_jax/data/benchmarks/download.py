@@ -10,10 +10,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.threads import global_settings_lock
+
+if TYPE_CHECKING:
+    from tensorflow_datasets.core.download.checksums import UrlInfo
 
 SILENT_SECONDS = 30
 
@@ -31,7 +34,7 @@ def download(name: str) -> dict[str, Path]:
             dataset_name=name,
             force_checksums_validation=True,
         )
-        with brief_downloads():
+        with quiet_downloads_with_timeout():
             paths = manager.download({info.filename: url for url, info in published.items()})
     except Exception as error:  # requests, urllib3 and tfds have no base class in common
         wrong_sum = "checksum" in type(error).__name__.lower()
@@ -43,7 +46,7 @@ def download(name: str) -> dict[str, Path]:
     return {file: Path(path) for file, path in paths.items()}
 
 
-def published_files(name: str) -> dict[str, Any]:
+def published_files(name: str) -> dict[str, "UrlInfo"]:
     """Size, SHA-256 and file name by address, as tensorflow-datasets registers them."""
     import tensorflow_datasets as tfds
     from tensorflow_datasets.core.download import checksums
@@ -56,7 +59,7 @@ def tfds_folder() -> Path:
 
 
 @contextmanager
-def brief_downloads() -> Iterator[None]:
+def quiet_downloads_with_timeout() -> Iterator[None]:
     """Keep tensorflow-datasets off standard output, and have it give up on a silent server.
 
     It offers no setting for either, and by itself would wait for ever.
@@ -64,10 +67,10 @@ def brief_downloads() -> Iterator[None]:
     from tensorflow_datasets.core.download import downloader
 
     with global_settings_lock, redirect_stdout(sys.stderr):
-        usual = downloader.MAX_RETRIES, downloader._open_with_requests
+        retries, open_url = downloader.MAX_RETRIES, downloader._open_with_requests
         downloader.MAX_RETRIES = 2
-        downloader._open_with_requests = partial(usual[1], timeout=SILENT_SECONDS)
+        downloader._open_with_requests = partial(open_url, timeout=SILENT_SECONDS)
         try:
             yield
         finally:
-            downloader.MAX_RETRIES, downloader._open_with_requests = usual
+            downloader.MAX_RETRIES, downloader._open_with_requests = retries, open_url

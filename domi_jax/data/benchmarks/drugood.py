@@ -1,9 +1,7 @@
 """DrugOOD's JSON: {"split": {NAME: [{"smiles", "cls_label", "domain_id", ...}, ...]}}."""
 
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -15,10 +13,10 @@ from domi_jax.data.bad_rows import BadRows
 from domi_jax.data.columns.cells import Cells, Column, as_integers, as_text, missing_column
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.reading import OpenedSource, ReadRequest
-from domi_jax.data.tables.roles import NAME_OPTIONS, NamedRows
+from domi_jax.data.tables.roles import NAME_OPTIONS, TableReader
 
 
-def open_drugood(path: Path, document: Any, options: LoadOptions) -> OpenedSource:
+def open_drugood(path: Path, document: object, options: LoadOptions) -> OpenedSource:
     options.allow_only((*NAME_OPTIONS, "smiles_column"), "DrugOOD's JSON")
     splits = document.get("split") if isinstance(document, dict) else None
     if not isinstance(splits, dict) or not all(isinstance(rows, list) for rows in splits.values()):
@@ -31,31 +29,30 @@ def open_drugood(path: Path, document: Any, options: LoadOptions) -> OpenedSourc
     return OpenedSource("DrugOOD JSON", readers)
 
 
-def _read(path: Path, split: str, entries: list[Any], reading: ReadRequest) -> DomainData:
+def _read(path: Path, split: str, entries: list[object], request: ReadRequest) -> DomainData:
     place = f"{path} (split {quoted(split)})"
     records = [entry if isinstance(entry, dict) else {} for entry in entries]
-    present = dict.fromkeys(key for record in records for key in record)
+    keys = dict.fromkeys(key for record in records for key in record)
     bad = BadRows(place, "record", np.arange(1, len(records) + 1))
 
     def cells(key: str, option: str) -> list[str]:
-        if key not in present:
-            raise missing_column(place, key, option, present)
+        if key not in keys:
+            raise missing_column(place, key, option, keys)
         values = [record.get(key) for record in records]
         for row in (row for row, value in enumerate(values) if isinstance(value, list | dict)):
             bad.add(row, f"{quoted(key)} is not a single value")
         return [as_text(value) for value in values]
 
-    domain = reading.options.domain_column or "domain_id"
-    label = reading.options.label_column or "cls_label"
-    smiles = reading.options.smiles_column or "smiles"
+    domain = request.options.domain_column or "domain_id"
+    label = request.options.label_column or "cls_label"
+    smiles = request.options.smiles_column or "smiles"
     columns: dict[str, Column] = {}
-    if reading.needs != "inputs" or domain in present:
+    if request.needs != "inputs" or domain in keys:
         columns[domain] = as_integers(cells(domain, "domain_column"))
-    if reading.needs != "inputs":
+    if request.needs != "inputs":
         columns[label] = as_integers(cells(label, "label_column"))
     columns[smiles] = cells(smiles, "smiles_column")
-    if "protein" in present and "protein" not in columns:
+    if "protein" in keys and "protein" not in columns:
         notices.warning("%s: the inputs are the molecules alone, without 'protein'", place)
-    options = replace(reading.options, domain_column=domain, label_column=label)
-    rows = NamedRows(Cells(columns, bad, path.parent), replace(reading, options=options))
-    return rows.with_molecules(smiles)
+    request = request.with_options(domain_column=domain, label_column=label)
+    return TableReader(Cells(columns, bad, path.parent), request).with_molecules(smiles)

@@ -18,7 +18,7 @@ _TYPES: dict[int, np.dtype] = {0x08: np.dtype("u1"), 0x0C: np.dtype(">i4")}
 def find_idx(folder: Path, name: str) -> Path | None:
     """The file `name` in `folder`: plain, gzipped, or with the dot that some unzippers leave."""
     spellings = (name, f"{name}.gz", name.replace("-idx", ".idx"))
-    return next((folder / each for each in spellings if (folder / each).is_file()), None)
+    return next(filter(Path.is_file, (folder / spelling for spelling in spellings)), None)
 
 
 def read_idx(path: Path) -> np.ndarray:

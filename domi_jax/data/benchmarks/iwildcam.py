@@ -13,7 +13,7 @@ from domi_jax.data.columns.cells import Cells, as_integers
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.reading import OpenedSource, ReadRequest
 from domi_jax.data.tables.delimited import read_delimited
-from domi_jax.data.tables.roles import NAME_OPTIONS, NamedRows
+from domi_jax.data.tables.roles import NAME_OPTIONS, TableReader
 
 _CAMERA = "location_remapped"
 _SPLITS = ("train", "val", "test", "id_val", "id_test")
@@ -52,14 +52,14 @@ def open_iwildcam(root: Path, options: LoadOptions) -> OpenedSource:
     return OpenedSource(f"{kind} in the WILDS iWildCam v2.0 format", readers)
 
 
-def _read(whole: Cells, rows: np.ndarray, reading: ReadRequest) -> DomainData:
-    domain = whole.require(reading.options.domain_column or _CAMERA, "domain_column")
-    label = whole.require(reading.options.label_column or "y", "label_column")
-    file = whole.require("filename", "WILDS")
-    part = whole.subset(rows)
-    columns = {name: as_integers(part.text(name)) for name in (domain, label)}
-    columns[file] = [cell and f"train/{cell}" for cell in part.text(file)]
-    table = replace(part, columns=columns)
-    options = replace(reading.options, domain_column=domain, label_column=label)
-    options = replace(options, task=options.task or "classification")  # species, by their numbers
-    return NamedRows(table, replace(reading, options=options)).with_image_files(file, whole.folder)
+def _read(metadata: Cells, rows: np.ndarray, request: ReadRequest) -> DomainData:
+    domain = metadata.require(request.options.domain_column or _CAMERA, "domain_column")
+    label = metadata.require(request.options.label_column or "y", "label_column")
+    file = metadata.require("filename", "WILDS")
+    split = metadata.subset(rows)
+    columns = {name: as_integers(split.text(name)) for name in (domain, label)}
+    columns[file] = [cell and f"train/{cell}" for cell in split.text(file)]
+    table = replace(split, columns=columns)
+    task = request.options.task or "classification"  # the labels are the numbers of species
+    request = request.with_options(domain_column=domain, label_column=label, task=task)
+    return TableReader(table, request).with_image_files(file, metadata.folder)

@@ -13,7 +13,7 @@ from domi_jax.core.seeds import generator
 from domi_jax.data.benchmarks.base_images import CLASSES, SIDE, BaseImages, base_images
 
 _DEFAULT_SIZES = {"train": 2000, "validation": 400}
-_HELD_BACK_PARTS = 6
+_HELD_BACK_PARTS = 6  # a sixth of the training images is for validation, and one for development
 _MARK_SIDE = 4
 
 
@@ -34,7 +34,7 @@ class RotatedRows(LazyRows):
         self.dtype = np.dtype(np.uint8)
 
     def read(self, rows: np.ndarray) -> np.ndarray:
-        from domi_jax.data.benchmarks.rotation import rotate  # the package's only use of JAX
+        from domi_jax.data.benchmarks.rotation import rotate  # late, since it imports JAX
 
         images = rotate(self._base.images[self.base_ids[rows]], self.angles[rows])
         if self.marks is not None:
@@ -46,7 +46,7 @@ class RotatedRows(LazyRows):
         return RotatedRows(self._base, self.base_ids[rows], self.angles[rows], marks)
 
     def fingerprint(self, rows: np.ndarray) -> str:
-        # The recipe fixes every pixel, and unlike the pixels it does not depend on rounding.
+        # These decide every pixel, and unlike the pixels they do not depend on rounding.
         digest = hashlib.sha256(self._base.digest.encode())
         for array in (self.base_ids, self.angles, self.marks):
             digest.update(b"" if array is None else array.astype("<i4").tobytes())
@@ -84,7 +84,10 @@ def rotated(
     check_count("seed", seed, low=0)
     if shortcut != 0:
         check_share("shortcut", shortcut)
-    angles, test_angles = _checked("angles", angles), _checked("test_angles", test_angles)
+    angles, test_angles = (
+        _checked_angles("angles", angles),
+        _checked_angles("test_angles", test_angles),
+    )
     base = base_images(name, source)
     pools = _pools(base, seed, development)
 
@@ -112,13 +115,13 @@ def rotated(
     )
 
 
-def _checked(option: str, angles: Iterable[int]) -> list[int]:
-    listed = list(angles) if isinstance(angles, Iterable) else []
-    for angle in listed:
+def _checked_angles(option: str, angles: Iterable[int]) -> list[int]:
+    angle_list = list(angles) if isinstance(angles, Iterable) else []
+    for angle in angle_list:
         check_count(f"each of {option}", angle, low=-360, high=360)
-    if not listed or len(set(listed)) < len(listed):
+    if not angle_list or len(set(angle_list)) < len(angle_list):
         raise DomiError(f"{option} must list one or more distinct angles, not {angles!r}")
-    return [int(angle) for angle in listed]
+    return [int(angle) for angle in angle_list]
 
 
 def _pools(base: BaseImages, seed: int, development: bool) -> dict[str, np.ndarray]:
@@ -137,8 +140,8 @@ def _draw_marks(rng: np.random.Generator, labels: np.ndarray, share: float | Non
     """The label in `share` of the rows and another class elsewhere; any class if it is None."""
     if share is None:
         return rng.integers(CLASSES, size=len(labels))
-    honest = rng.permutation(len(labels)) < round(share * len(labels))
-    return np.where(honest, labels, (labels + rng.integers(1, CLASSES, len(labels))) % CLASSES)
+    is_true = rng.permutation(len(labels)) < round(share * len(labels))
+    return np.where(is_true, labels, (labels + rng.integers(1, CLASSES, len(labels))) % CLASSES)
 
 
 def _mark_stencils() -> np.ndarray:

@@ -5,20 +5,19 @@ import struct
 import threading
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 import tensorflow_datasets as tfds
 from tensorflow_datasets.core import naming, read_only_builder, registered
 
 from domi_jax.core.errors import DomiError
 from domi_jax.data.bad_rows import short_message
-from domi_jax.data.benchmarks.download import brief_downloads, tfds_folder
+from domi_jax.data.benchmarks.download import quiet_downloads_with_timeout, tfds_folder
 
 _FRAME = struct.Struct("<QI")  # a TFRecord's length and the length's checksum
 _CHECKSUM_BYTES = 4
 
 
-def prepared_builder(name: str) -> Any:
+def prepared_builder(name: str) -> tfds.core.DatasetBuilder:
     """The data set `name`, or in the folder `name`; downloaded and prepared if need be."""
     try:
         if (Path(name).expanduser() / "dataset_info.json").is_file():
@@ -39,7 +38,7 @@ def prepared_builder(name: str) -> Any:
         ) from error
 
 
-def _prepare(name: str) -> Any:
+def _prepare(name: str) -> tfds.core.DatasetBuilder:
     # tfds.builder would ask a server for its list of community data sets on a misspelt name.
     parsed, arguments = naming.parse_builder_name_kwargs(name)
     builder = registered.imported_builder_cls(parsed.name)(
@@ -47,16 +46,16 @@ def _prepare(name: str) -> Any:
         file_format="array_record" if find_spec("array_record") else "parquet",
         **arguments,
     )
-    with brief_downloads():
+    with quiet_downloads_with_timeout():
         config = tfds.download.DownloadConfig(try_download_gcs=False)
         builder.download_and_prepare(download_config=config)
     return builder
 
 
-class Records:
+class SerialisedExamples:
     """One split's serialised examples by position, for any number of threads."""
 
-    def __init__(self, builder: Any, split: str) -> None:
+    def __init__(self, builder: tfds.core.DatasetBuilder, split: str) -> None:
         self._lock = threading.Lock()
         self._source = None
         if builder.info.file_format in (None, tfds.core.FileFormat.TFRECORD):

@@ -29,20 +29,20 @@ def writers(source: PathLike, seed: int = 0, *, development: bool = False) -> Sp
     check_count("seed", seed, low=0)
     base, writer = images_with_writers(source)
     in_training = np.arange(len(writer)) < base.train_size
-    known = np.unique(writer[in_training])
+    training_writers = np.unique(writer[in_training])
     if development:
-        held_out = generator(seed, "writers", "held out").permutation(known)[::5]
-        test = in_training & np.isin(writer, held_out)
+        held_out = generator(seed, "writers", "held out").permutation(training_writers)[::5]
+        in_test = in_training & np.isin(writer, held_out)
     else:
-        test = ~np.isin(writer, known)
-    rows = generator(seed, "writers", "rows").permutation(np.flatnonzero(in_training & ~test))
+        in_test = ~np.isin(writer, training_writers)
+    rows = generator(seed, "writers", "rows").permutation(np.flatnonzero(in_training & ~in_test))
     # Every tenth row in writer order takes a tenth of each writer, to within one row.
-    validation = rows[np.argsort(writer[rows], kind="stable")][9::10]
-    parts = np.setdiff1d(rows, validation), np.sort(validation), np.flatnonzero(test)
+    tenth = rows[np.argsort(writer[rows], kind="stable")][9::10]
+    parts = np.setdiff1d(rows, tenth), np.sort(tenth), np.flatnonzero(in_test)
     if not all(map(len, parts)):
         raise DomiError(f"{source} has too few writers for training, validation and test")
-    train, held, tested = (DomainData(base.images[p], base.labels[p], writer[p]) for p in parts)
-    return Splits(train, held, tested, f"{base.source} with QMNIST's writers")
+    train, validation, test = (DomainData(base.images[p], base.labels[p], writer[p]) for p in parts)
+    return Splits(train, validation, test, f"{base.source} with QMNIST's writers")
 
 
 def images_with_writers(source: PathLike) -> tuple[BaseImages, np.ndarray]:
@@ -52,8 +52,8 @@ def images_with_writers(source: PathLike) -> tuple[BaseImages, np.ndarray]:
     base = base_images("mnist", source)
     columns = []
     for name, digits in zip(_LABEL_FILES, np.split(base.labels, [base.train_size]), strict=True):
-        found = (find_idx(folder, name) for folder in search_folders("mnist", source))
-        path = next(filter(None, found), None)
+        paths = (find_idx(folder, name) for folder in search_folders("mnist", source))
+        path = next(filter(None, paths), None)
         if path is None:
             raise DomiError(f"{source} lacks {name}.gz: {_WHERE_FROM}")
         # QMNIST's test set starts with MNIST's and goes on for 50,000 more.

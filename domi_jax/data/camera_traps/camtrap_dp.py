@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,9 +14,9 @@ from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError
 from domi_jax.core.formatting import counted, listed, quoted
 from domi_jax.core.progress import notices
-from domi_jax.data.camera_traps.events import column, sightings
-from domi_jax.data.camera_traps.files import ADDRESS, inside
-from domi_jax.data.camera_traps.photos import OPTIONS, Frames, read_frames
+from domi_jax.data.camera_traps.events import column, photos_by_observation
+from domi_jax.data.camera_traps.files import ADDRESS, path_within
+from domi_jax.data.camera_traps.photos import OPTIONS, PhotoRecords, read_photos
 from domi_jax.data.columns.cells import PARQUET_SUFFIXES, Cells
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.reading import OpenedSource, ReadRequest
@@ -24,67 +25,80 @@ from domi_jax.data.tables.grid import NoRowsError
 
 FILE_NAME = "datapackage.json"
 DESCRIPTION = "a Camtrap DP package"
-_PLACES = ("locationID", "locationName", "deploymentID")
-_CLASSES = ("blank", "human", "vehicle")
-_UTF8 = ("utf-8", "utf8", "utf-8-sig")  # the default, which a spreadsheet may since have changed
+_PLACE_COLUMNS = ("locationID", "locationName", "deploymentID")
+_TYPES_THAT_ARE_CLASSES = ("blank", "human", "vehicle")
+_UTF8 = ("utf-8", "utf8", "utf-8-sig")  # the default; detect it anyway, as the file may be resaved
 
-Tables = Callable[[str], Cells]
+ResourceReader = Callable[[str], Cells]
 """Reads a resource by its name."""
 
 
-def is_camtrap_dp(document: Any) -> bool:
+def is_camtrap_dp(document: object) -> bool:
     return bool({"deployments", "media"} & _resources(document).keys())
 
 
-def open_camtrap_dp(path: Path, document: Any, options: LoadOptions) -> OpenedSource:
+def open_camtrap_dp(path: Path, document: object, options: LoadOptions) -> OpenedSource:
     options.allow_only(OPTIONS, "Camtrap DP")
     return OpenedSource(
-        DESCRIPTION, {"train": partial(read_package, path, tables_of(path, document))}
+        DESCRIPTION, {"train": partial(read_package, path, resource_reader(path, document))}
     )
 
 
-def _resources(document: Any) -> dict[str, Any]:
+def _resources(document: object) -> dict[str, Any]:
     listing = document.get("resources") if isinstance(document, dict) else None
     records = listing if isinstance(listing, list) else []
-    return {str(own.get("name")): own for own in records if isinstance(own, dict)}
+    return {str(record.get("name")): record for record in records if isinstance(record, dict)}
 
 
-def tables_of(path: Path, document: Any) -> Tables:
-    return partial(_table, path, _resources(document))
+def resource_reader(path: Path, document: object) -> ResourceReader:
+    return partial(_read_resource, path, _resources(document))
 
 
-def read_package(path: Path, tables: Tables, reading: ReadRequest) -> DomainData:
-    media, options = _photos(tables("media")), reading.options
-    deployments, names = column(media, "deploymentID"), column(media, "fileName", False)
-    place_of = _places(tables("deployments"), options)
-    for row in (row for row, own in enumerate(deployments) if own not in place_of):
-        media.bad.add(row, "its deployment is not listed", quoted(deployments[row]))
-    places = [place_of.get(own, own) for own in deployments]
-    others: list[tuple[str, ...]] = [
-        (f"{deployment}/{name}", own + Path(name).suffix, own, name)
-        for deployment, name, own in zip(deployments, names, column(media, "mediaID"), strict=True)
-    ]
-    files, alone = column(media, "filePath"), np.arange(len(places))
-    frames = Frames(media.bad, path.parent, files, places, alone, "blank", others)
-    if reading.needs != "inputs":
-        with suppress(NoRowsError):
-            _observe(frames, media, tables("observations"), options.skip_bad)
-    return read_frames(frames, reading)
-
-
-def _table(path: Path, resources: dict[str, Any], name: str) -> Cells:
-    resource = resources.get(name, {})
-    given = resource.get("path")
-    given = given[0] if isinstance(given, list) and len(given) == 1 else given
-    if not isinstance(given, str):
-        raise DomiError(f"{path} must list the resource {name!r}, with the path of one file")
-    if ADDRESS.match(given):
-        raise DomiError(
-            f"{path} gives an address for {name!r}, and none is fetched; download {given} into "
-            "that folder, and write its file name as the path"
+def read_package(path: Path, read_resource: ResourceReader, request: ReadRequest) -> DomainData:
+    media, options = _still_images(read_resource("media")), request.options
+    deployments, names = column(media, "deploymentID"), column(media, "fileName", required=False)
+    place_of = _places(read_resource("deployments"), options)
+    for row, deployment in enumerate(deployments):
+        if deployment not in place_of:
+            media.bad.add(row, "its deployment is not listed", quoted(deployment))
+    other_names: list[tuple[str, ...]] = [
+        (f"{deployment}/{name}", media_id + Path(name).suffix, media_id, name)
+        for deployment, name, media_id in zip(
+            deployments, names, column(media, "mediaID"), strict=True
         )
-    if not (file := inside(path.parent)(given)):
-        raise DomiError(f"{path}: the path of {name!r}, {quoted(given)}, leads out of its folder")
+    ]
+    photos = PhotoRecords(
+        bad=media.bad,
+        folder=path.parent,
+        files=column(media, "filePath"),
+        places=[place_of.get(deployment, deployment) for deployment in deployments],
+        sequences=np.arange(len(deployments)),  # each on its own, until observations link them
+        empty="blank",
+        other_names=other_names,
+    )
+    if request.needs != "inputs":
+        with suppress(NoRowsError):
+            _set_labels(photos, media, read_resource("observations"), options.skip_bad)
+    return read_photos(photos, request)
+
+
+def _read_resource(path: Path, resources: dict[str, Any], name: str) -> Cells:
+    resource = resources.get(name, {})
+    stated_path = resource.get("path")
+    stated_path = (
+        stated_path[0] if isinstance(stated_path, list) and len(stated_path) == 1 else stated_path
+    )
+    if not isinstance(stated_path, str):
+        raise DomiError(f"{path} must list the resource {name!r}, with the path of one file")
+    if ADDRESS.match(stated_path):
+        raise DomiError(
+            f"{path} gives an address for {name!r}, and none is fetched; download {stated_path} "
+            "into that folder, and write its file name as the path"
+        )
+    if not (file := path_within(path.parent)(stated_path)):
+        raise DomiError(
+            f"{path}: the path of {name!r}, {quoted(stated_path)}, leads out of its folder"
+        )
     if file.lower().endswith(PARQUET_SUFFIXES) or resource.get("format") == "parquet":
         from domi_jax.data.tables.parquet import read_parquet  # slow to import
 
@@ -94,8 +108,8 @@ def _table(path: Path, resources: dict[str, Any], name: str) -> Cells:
     return read_delimited(path.parent / file, ["deploymentID", "mediaID"], encoding=encoding)
 
 
-def _photos(media: Cells) -> Cells:
-    kinds = column(media, "fileMediatype", False)
+def _still_images(media: Cells) -> Cells:
+    kinds = column(media, "fileMediatype", required=False)
     still = np.array([not kind or kind.lower().startswith("image") for kind in kinds])
     if not still.any():
         raise DomiError(f"{media.place} lists no photos, only {listed(sorted(set(kinds)))}")
@@ -106,62 +120,68 @@ def _photos(media: Cells) -> Cells:
 
 
 def _places(deployments: Cells, options: LoadOptions) -> dict[str, str]:
-    """One place may have had many deployments."""
-    good, given = deployments.bad.rows_to_keep(options.skip_bad), options.domain_column
+    """By deployment, its place: the first of the columns that is filled. Many may share one."""
+    good, domain_column = deployments.bad.rows_to_keep(options.skip_bad), options.domain_column
     deployments = deployments.subset(good) if deployments.bad.faults else deployments
-    names = [deployments.require(given, "domain_column")] if given else _PLACES
-    choices = zip(*(column(deployments, name, False) for name in names), strict=True)
-    places = (next(filter(None, own), "") for own in choices)
+    names = (
+        [deployments.require(domain_column, "domain_column")] if domain_column else _PLACE_COLUMNS
+    )
+    choices = zip(*(column(deployments, name, required=False) for name in names), strict=True)
+    places = (next(filter(None, choice), "") for choice in choices)
     return dict(zip(column(deployments, "deploymentID"), places, strict=True))
 
 
-def _observe(frames: Frames, media: Cells, observations: Cells, skip_bad: bool) -> None:
-    """Sets the labels and the sequences. What a person saw comes before a machine's guess."""
-    kinds = [kind.lower() for kind in column(observations, "observationType")]
-    species, methods, single = (
-        column(observations, name, False)
+def _set_labels(records: PhotoRecords, media: Cells, observations: Cells, skip_bad: bool) -> None:
+    """Set the labels and the sequences. What a person saw comes before a machine's guess."""
+    types = [cell.lower() for cell in column(observations, "observationType")]
+    species, methods, media_ids = (
+        column(observations, name, required=False)
         for name in ("scientificName", "classificationMethod", "mediaID")
     )
-    guessed = Frames(frames.bad, frames.folder, [], [], frames.sequences, frames.empty)
-    shown = sightings(media, observations, skip_bad)
-    judged, occupied = set[int](), set[tuple[int, bool]]()
-    for at, photos in shown.items():
-        name = kinds[at] if kinds[at] in _CLASSES else species[at] if kinds[at] == "animal" else ""
-        by_person = methods[at].lower() != "machine"
-        side = frames if by_person else guessed
-        for photo in photos if name else ():
-            (side.seen if single[at] else side.seen_in_sequence).setdefault(photo, set()).add(name)
-        if by_person and (name or kinds[at] in ("animal", "unknown")):
-            judged.update(photos)
-        if by_person and not name and kinds[at] == "animal":
-            occupied.update((photo, bool(single[at])) for photo in photos)
-    for photo, in_the_frame in occupied:  # an animal without a name still rules out `blank`
-        if frames.classes(photo) == {frames.empty} and (in_the_frame or photo not in frames.seen):
-            frames.seen.pop(photo, None)
-            frames.seen_in_sequence.pop(photo, None)
-    if by_machine := {*guessed.seen, *guessed.seen_in_sequence} - judged:
+    guesses = replace(records, seen={}, seen_in_sequence={})
+    photos_of = photos_by_observation(media, observations, skip_bad)
+    judged_by_person, unnamed_animals = set[int](), set[tuple[int, bool]]()
+    for row, photos in photos_of.items():
+        kind, of_one_photo = types[row], bool(media_ids[row])
+        label = (
+            kind if kind in _TYPES_THAT_ARE_CLASSES else species[row] if kind == "animal" else ""
+        )
+        by_person = methods[row].lower() != "machine"
+        observer = records if by_person else guesses
+        seen = observer.seen if of_one_photo else observer.seen_in_sequence
+        for photo in photos if label else ():
+            seen.setdefault(photo, set()).add(label)
+        if by_person and (label or kind in ("animal", "unknown")):
+            judged_by_person.update(photos)
+        if by_person and not label and kind == "animal":
+            unnamed_animals.update((photo, of_one_photo) for photo in photos)
+    for photo, in_this_photo in unnamed_animals:  # such an animal still rules out `blank`
+        is_blank = records.classes(photo) == {records.empty}
+        if is_blank and (in_this_photo or photo not in records.seen):
+            records.seen.pop(photo, None)
+            records.seen_in_sequence.pop(photo, None)
+    if by_machine := {*guesses.seen, *guesses.seen_in_sequence} - judged_by_person:
         for photo in by_machine:
-            seen = frames.seen if photo in guessed.seen else frames.seen_in_sequence
-            seen[photo] = guessed.classes(photo)
+            seen = records.seen if photo in guesses.seen else records.seen_in_sequence
+            seen[photo] = guesses.classes(photo)
         count = counted(len(by_machine), "photo")
         notices.warning("%s: only a machine labelled %s", observations.place, count)
-    frames.sequences = _sequences(media, observations, shown)
+    records.sequences = _sequences(media, observations, photos_of)
 
 
-def _sequences(media: Cells, observations: Cells, shown: dict[int, list[int]]) -> np.ndarray:
-    """A number that all photos share which an event or a named sequence links."""
+def _sequences(media: Cells, observations: Cells, photos_of: dict[int, list[int]]) -> np.ndarray:
+    """Per photo, a number that it shares with all that events or named sequences link it to."""
     from scipy.sparse import coo_array, csgraph
 
-    deployments, events = (
-        column(observations, "deploymentID"),
-        column(observations, "eventID", False),
-    )
-    bursts = defaultdict[Any, list[int]](list)
-    for at, photos in shown.items():
+    deployments = column(observations, "deploymentID")
+    events = column(observations, "eventID", required=False)
+    bursts = defaultdict[object, list[int]](list)
+    for at, photos in photos_of.items():
         bursts[deployments[at], events[at] or at] += photos
-    for photo, name in enumerate(column(media, "sequenceID", False)):
+    for photo, name in enumerate(column(media, "sequenceID", required=False)):
         if name:
             bursts[name].append(photo)
+    # A graph with a node for each photo and each burst, whose components are the sequences.
     count = len(media.bad.origins)
     links = [(photo, count + at) for at, photos in enumerate(bursts.values()) for photo in photos]
     ends, size = np.array(links, int).reshape(-1, 2).T, count + len(bursts)

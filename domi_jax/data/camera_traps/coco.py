@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from domi_jax.core.data import DomainData
+from domi_jax.core.data import ONE_DOMAIN, DomainData
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.formatting import counted, listed, quoted
 from domi_jax.core.progress import notices
 from domi_jax.core.spellings import column_key
 from domi_jax.data.bad_rows import BadRows
-from domi_jax.data.camera_traps.photos import OPTIONS, Frames, read_frames
+from domi_jax.data.camera_traps.photos import OPTIONS, PhotoRecords, read_photos
 from domi_jax.data.columns.cells import as_text
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.reading import OpenedSource, ReadRequest
@@ -22,7 +22,7 @@ DESCRIPTION = "COCO Camera Traps JSON"
 _TRUE = ("true", "1")
 
 
-def is_coco(document: Any) -> bool:
+def is_coco(document: object) -> bool:
     return isinstance(document, dict) and "images" in document and "split" not in document
 
 
@@ -36,21 +36,21 @@ def open_coco(path: Path, document: Record, options: LoadOptions) -> OpenedSourc
     return OpenedSource(DESCRIPTION, {"train": partial(_read, path, document)})
 
 
-def _read(path: Path, document: Record, reading: ReadRequest) -> DomainData:
+def _read(path: Path, document: Record, request: ReadRequest) -> DomainData:
     if not (images := _records(path, document, "images")):
         raise DomiError(f"{path} lists no images")
-    key = reading.options.domain_column or "location"
+    key = request.options.domain_column or "location"
     places = [_text(image, key) for image in images]
-    if reading.needs == "domains" and not any(places):
+    if request.needs == "domains" and not any(places):
         fields = listed(dict.fromkeys(name for image in images[:1000] for name in image))
         raise DomiError(
             f"{path} gives no {quoted(key)} for its images, so there are no domains to choose "
             f"among. Add a location to each image, or name the field that tells the cameras apart "
             f"with {keyword('domain_column')}; its images have {fields}"
         )
-    places = places if any(places) else ["all"] * len(places)
+    places = places if any(places) else [ONE_DOMAIN] * len(places)
     bad = BadRows(str(path), "record", np.arange(1, len(images) + 1))
-    numbers: dict[Any, int] = {}
+    numbers: dict[object, int] = {}
     sequences = np.empty(len(images), int)
     for row, image in enumerate(images):
         name = _text(image, "seq_id")
@@ -58,68 +58,66 @@ def _read(path: Path, document: Record, reading: ReadRequest) -> DomainData:
         sequences[row] = numbers.setdefault(burst, len(numbers))
         if _text(image, "corrupt").lower() in _TRUE:
             bad.add(row, "the image is marked as corrupt")
-    names = _by_id(path, _records(path, document, "categories"), "categories")
-    classes = {own: _text(document["categories"][at], "name") for own, at in names.items()}
+    categories = _records(path, document, "categories")
+    positions = _positions_by_id(path, categories, "categories")
+    classes = {category: _text(categories[at], "name") for category, at in positions.items()}
     # The format keeps category 0 for empty frames, unless the file plainly has another for them.
     named = (name for name in classes.values() if column_key(name) == "empty")
     empty = next(named, classes.get("0") or "empty")
     files = [_text(image, "file_name") for image in images]
-    frames = Frames(bad, path.parent, files, places, sequences, empty)
-    if reading.needs != "inputs":
-        rows = _by_id(path, images, "images")
-        _annotate(
-            frames,
-            _records(path, document, "annotations"),
-            rows,
-            classes | {"0": classes.get("0") or empty},
-        )
-    return read_frames(frames, reading)
+    photos = PhotoRecords(bad, path.parent, files, places, sequences, empty)
+    if request.needs != "inputs":
+        rows = _positions_by_id(path, images, "images")
+        classes["0"] = classes.get("0") or empty
+        _annotate(photos, _records(path, document, "annotations"), rows, classes)
+    return read_photos(photos, request)
 
 
 def _annotate(
-    frames: Frames, annotations: list[Record], rows: dict[str, int], classes: dict[str, str]
+    photos: PhotoRecords, annotations: list[Record], rows: dict[str, int], classes: dict[str, str]
 ) -> None:
+    """Note what was seen in each photo. `rows` are by image id, and `classes` by category id."""
     of_sequences: dict[int, set[str]] = {}
-    strays = []
+    unlisted_images = []
     for annotation in annotations:
         image, category = _text(annotation, "image_id"), _text(annotation, "category_id")
         if (row := rows.get(image)) is None:
-            strays.append(image)
+            unlisted_images.append(image)
         elif not classes.get(category):
-            frames.bad.add(row, "an annotation names no known category", quoted(category))
+            photos.bad.add(row, "an annotation names no known category", quoted(category))
         elif _text(annotation, "sequence_level_annotation").lower() in _TRUE:
-            of_sequences.setdefault(int(frames.sequences[row]), set()).add(classes[category])
+            of_sequences.setdefault(int(photos.sequences[row]), set()).add(classes[category])
         else:
-            frames.seen.setdefault(row, set()).add(classes[category])
-    for row in np.flatnonzero(np.isin(frames.sequences, list(of_sequences))).tolist():
-        frames.seen_in_sequence[row] = of_sequences[frames.sequences[row]]
-    if strays:
+            photos.seen.setdefault(row, set()).add(classes[category])
+    for row in np.flatnonzero(np.isin(photos.sequences, list(of_sequences))).tolist():
+        photos.seen_in_sequence[row] = of_sequences[photos.sequences[row]]
+    if unlisted_images:
         notices.warning(
-            "%s: passed over %s of images that it does not list: %s",
-            *(frames.bad.place, counted(len(strays), "annotation"), listed(strays, 3)),
+            f"{photos.bad.place}: passed over {counted(len(unlisted_images), 'annotation')} of "
+            f"images that it does not list: {listed(unlisted_images, 3)}"
         )
 
 
 def _records(path: Path, document: Record, key: str) -> list[Record]:
     records = document.get(key) or []
-    if not (isinstance(records, list) and all(isinstance(each, dict) for each in records)):
+    if not (isinstance(records, list) and all(isinstance(record, dict) for record in records)):
         raise DomiError(f"{path}: {key!r} must be a list of objects, as in COCO Camera Traps")
     return records
 
 
-def _by_id(path: Path, records: list[Record], key: str) -> dict[str, int]:
-    places: dict[str, int] = {}
+def _positions_by_id(path: Path, records: list[Record], key: str) -> dict[str, int]:
+    positions: dict[str, int] = {}
     for at, record in enumerate(records):
-        if not (own := _text(record, "id")):
+        if not (record_id := _text(record, "id")):
             raise DomiError(f"{path}: record {at + 1} of {key!r} has no id")
-        if places.setdefault(own, at) != at:
+        if positions.setdefault(record_id, at) != at:
             raise DomiError(
-                f"{path}: records {places[own] + 1} and {at + 1} of {key!r} have the same id, "
-                f"{quoted(own)}, so annotations could mean either"
+                f"{path}: records {positions[record_id] + 1} and {at + 1} of {key!r} have the "
+                f"same id, {quoted(record_id)}, so annotations could mean either"
             )
-    return places
+    return positions
 
 
 def _text(record: Record, key: str) -> str:
     value = record.get(key)
-    return value.strip() if isinstance(value, str) else "" if value is None else as_text(value)
+    return value.strip() if isinstance(value, str) else as_text(value)

@@ -11,82 +11,109 @@ from domi_jax.core.errors import DomiError
 from domi_jax.core.formatting import quoted
 from domi_jax.data.columns.cells import Cells
 
-_GAPS = {"NA", "NaN", "nan"}
+_MISSING_WORDS = {"NA", "NaN", "nan"}
 
 
 def column(table: Cells, name: str, required: bool = True) -> list[str]:
-    if (found := table.find(name)) is None:
+    """Its cells, with "" for missing ones. An optional column that is absent is all ""."""
+    if (spelling := table.find(name)) is None:
         if required:
             raise DomiError(f"{table.place} lacks the column {name!r}, which Camtrap DP requires")
         return [""] * len(table.bad.origins)
-    return ["" if cell in _GAPS else cell for cell in table.text(found)]
+    return ["" if cell in _MISSING_WORDS else cell for cell in table.text(spelling)]
 
 
-def sightings(media: Cells, observations: Cells, skip_bad: bool) -> dict[int, list[int]]:
+def photos_by_observation(
+    media: Cells, observations: Cells, skip_bad: bool
+) -> dict[int, list[int]]:
     """By observation, the photos that show it: its own, or those of its event."""
     by_id, by_sequence = (
-        _grouped(column(media, name, False)) for name in ("mediaID", "sequenceID")
+        _rows_by_value(column(media, name, required=False)) for name in ("mediaID", "sequenceID")
     )
-    single, sequences, deployments, events = (
-        column(observations, name, False)
+    media_ids, sequences, deployments, events = (
+        column(observations, name, required=False)
         for name in ("mediaID", "sequenceID", "deploymentID", "eventID")
     )
-    shown, timed = {}, []
-    for at, (photo, sequence) in enumerate(zip(single, sequences, strict=True)):
+    photos_of, by_time_only = {}, []
+    for observation, (photo, sequence) in enumerate(zip(media_ids, sequences, strict=True)):
         if photo or sequence:  # before version 1.0, an event was a named sequence
-            shown[at] = by_id.get(photo, []) if photo else by_sequence.get(sequence, [])
+            photos_of[observation] = (
+                by_id.get(photo, []) if photo else by_sequence.get(sequence, [])
+            )
         else:
-            timed.append(at)
-    if timed:
-        shown |= _by_time(media, observations, timed)
+            by_time_only.append(observation)
+    if by_time_only:
+        photos_of |= _by_time(media, observations, by_time_only)
     good = observations.bad.rows_to_keep(skip_bad).tolist()
-    # The rest of such an event could name one species where there were two.
-    broken = {(deployments[at], events[at]) for at in observations.bad.faults if events[at]}
-    return {at: shown.get(at, []) for at in good if (deployments[at], events[at]) not in broken}
+    # Drop the whole event of a bad observation: the rest could name one species of two.
+    broken = {
+        (deployments[observation], events[observation])
+        for observation in observations.bad.faults
+        if events[observation]
+    }
+    return {
+        observation: photos_of.get(observation, [])
+        for observation in good
+        if (deployments[observation], events[observation]) not in broken
+    }
 
 
-def _by_time(media: Cells, observations: Cells, timed: list[int]) -> dict[int, list[int]]:
-    stamps = list(map(_moment, column(media, "timestamp")))
+def _by_time(media: Cells, observations: Cells, by_time_only: list[int]) -> dict[int, list[int]]:
+    """For those observations, the photos of their deployment from the event's start to its end."""
+    stamps = list(map(_parse_time, column(media, "timestamp")))
     zones = [moment.tzinfo is not None for moment in stamps if moment]
     zoned = 2 * sum(zones) >= len(zones)
-    taken = _seconds(media, "timestamp", range(len(stamps)), zoned)
-    starts, ends = (_seconds(observations, n, timed, zoned) for n in ("eventStart", "eventEnd"))
-    in_order = {}
-    for deployment, photos in _grouped(column(media, "deploymentID")).items():
-        rows = np.array(photos)[np.argsort(taken[photos], kind="stable")]
-        in_order[deployment] = rows, taken[rows]
-    deployments, shown = column(observations, "deploymentID", False), {}
-    for at, start, end in zip(timed, starts, ends, strict=True):
-        if deployments[at] in in_order and start <= end:
-            rows, times = in_order[deployments[at]]
-            shown[at] = rows[times.searchsorted(start) : times.searchsorted(end, "right")].tolist()
-    instants = {at for at, start, end in zip(timed, starts, ends, strict=True) if start == end}
-    return _without_overlaps(shown, instants, column(media, "captureMethod", False))
+    taken_at = _seconds(media, "timestamp", range(len(stamps)), zoned)
+    starts, ends = (
+        _seconds(observations, n, by_time_only, zoned) for n in ("eventStart", "eventEnd")
+    )
+    in_time_order = {}
+    for deployment, photos in _rows_by_value(column(media, "deploymentID")).items():
+        rows = np.array(photos)[np.argsort(taken_at[photos], kind="stable")]
+        in_time_order[deployment] = rows, taken_at[rows]
+    deployments, photos_of = column(observations, "deploymentID", required=False), {}
+    for observation, start, end in zip(by_time_only, starts, ends, strict=True):
+        if deployments[observation] in in_time_order and start <= end:
+            rows, times = in_time_order[deployments[observation]]
+            photos_of[observation] = rows[
+                times.searchsorted(start) : times.searchsorted(end, "right")
+            ].tolist()
+    instants = {
+        observation
+        for observation, start, end in zip(by_time_only, starts, ends, strict=True)
+        if start == end
+    }
+    return _without_overlaps(photos_of, instants, column(media, "captureMethod", required=False))
 
 
 def _without_overlaps(
-    shown: dict[int, list[int]], instants: set[int], methods: list[str]
+    photos_of: dict[int, list[int]], instants: set[int], methods: list[str]
 ) -> dict[int, list[int]]:
     """A time-lapse frame with an event of its own is no part of a burst that goes on meanwhile."""
-    lapses = {
-        at: [photo for photo in shown.get(at, ()) if methods[photo].lower() == "timelapse"]
-        for at in instants
+    time_lapse_photos = {
+        observation: [
+            photo
+            for photo in photos_of.get(observation, ())
+            if methods[photo].lower() == "timelapse"
+        ]
+        for observation in instants
     }
-    apart = {photo for photos in lapses.values() for photo in photos}
+    all_time_lapse = {photo for photos in time_lapse_photos.values() for photo in photos}
     return {
-        at: lapses.get(at) or [photo for photo in photos if photo not in apart]
-        for at, photos in shown.items()
+        observation: time_lapse_photos.get(observation)
+        or [photo for photo in photos if photo not in all_time_lapse]
+        for observation, photos in photos_of.items()
     }
 
 
-def _grouped(cells: list[str]) -> dict[str, list[int]]:
+def _rows_by_value(cells: list[str]) -> dict[str, list[int]]:
     groups = defaultdict(list)
     for row, cell in enumerate(cells):
         groups[cell].append(row)
     return dict(groups)
 
 
-def _moment(cell: str) -> datetime | None:
+def _parse_time(cell: str) -> datetime | None:
     with suppress(ValueError):
         return datetime.fromisoformat(cell)
     return None
@@ -97,7 +124,7 @@ def _seconds(table: Cells, name: str, rows: Sequence[int], zoned: bool) -> np.nd
     cells, seconds = column(table, name), np.full(len(rows), np.nan)
     example = "2024-01-31T09:30:00" + ("+01:00" if zoned else ", as the photos' times are")
     for at, row in enumerate(rows):
-        if (moment := _moment(cells[row])) and (moment.tzinfo is not None) == zoned:
+        if (moment := _parse_time(cells[row])) and (moment.tzinfo is not None) == zoned:
             seconds[at] = (moment if zoned else moment.replace(tzinfo=UTC)).timestamp()
         else:
             table.bad.add(row, f"{name} is not written like {example}", quoted(cells[row]))

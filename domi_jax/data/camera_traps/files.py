@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 from domi_jax.core.errors import keyword
 from domi_jax.core.formatting import quoted
-from domi_jax.data.bad_rows import BadRows, Fault
+from domi_jax.data.bad_rows import BadRows
 from domi_jax.data.images.paths import as_on_disk
 
 ADDRESS = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
@@ -23,44 +23,46 @@ def local_files(
     files: list[str],
     other_names: list[tuple[str, ...]] | None,
     bad: BadRows,
-    seek: bool,
+    find_downloads: bool,
 ) -> list[str]:
-    """Paths within `root`, with "" for those added to `bad`. `seek` looks for addresses there."""
-    within, paths, sought = inside(root), [], []
-    astray = Fault(
-        f"the path leads out of {root}", "", f"{keyword('image_root')} must hold every photo"
-    )
+    """Each photo's path within `root`, or "" for one that is added to `bad`.
+
+    With `find_downloads`, a photo that is given by its address is looked for there by its name.
+    """
+    within, paths, downloaded = path_within(root), [], []
+
+    def add_as_outside(row: int, path: str) -> None:
+        remedy = f"{keyword('image_root')} must hold every photo"
+        bad.add(row, f"the path leads out of {root}", quoted(path, 120), remedy)
+
     for row, file in enumerate(files):
         if ADDRESS.match(file):
-            names = _names(file, other_names[row] if other_names else ()) if seek else ()
-            path = next((p for p in map(within, names) if p and (root / p).is_file()), "")
-            if path:
-                sought.append(row)
-            if not path:
+            names = _local_names(file, other_names[row] if other_names else ())
+            candidates = map(within, names if find_downloads else ())
+            if path := next((p for p in candidates if p and (root / p).is_file()), ""):
+                downloaded.append(row)
+            else:
                 remedy = f"download the photos, and give their folder as {keyword('image_root')}"
-                remedy = f"{root} holds no file of that name" if seek else remedy
-                bad.add(
-                    row, "the photo is an address, and none is fetched", quoted(file, 120), remedy
-                )
+                remedy = f"{root} holds no file of that name" if find_downloads else remedy
+                cause = "the photo is an address, and none is fetched"
+                bad.add(row, cause, quoted(file, 120), remedy)
         elif not (path := within(file)) and file:
-            bad.add(row, astray.cause, quoted(file, 120), astray.remedy)
+            add_as_outside(row, file)
         paths.append(path)
     # Cameras repeat their file names, so one file may seem to be that of several addresses.
-    users = (
-        Counter(path for path, _ in set(zip(paths, files, strict=True))) if sought else Counter()
-    )
-    for row in (row for row in sought if users[paths[row]] > 1):
+    addresses = Counter(path for path, _ in set(zip(paths, files, strict=True)))
+    for row in (row for row in downloaded if addresses[paths[row]] > 1):
         bad.add(row, "one file has the name of several addresses", quoted(paths[row], 120))
         paths[row] = ""
-    for row, (path, stored) in enumerate(zip(paths, as_on_disk(root, paths), strict=True)):
-        if stored != path and not within(stored):  # another spelling found a link
-            bad.add(row, astray.cause, quoted(path, 120), astray.remedy)
+    for row, (path, on_disk) in enumerate(zip(paths, as_on_disk(root, paths), strict=True)):
+        if on_disk != path and not within(on_disk):  # spelt as on disk, it is a link that leads out
+            add_as_outside(row, path)
             paths[row] = ""
     return paths
 
 
-def inside(root: Path) -> Callable[[str], str]:
-    """Gives a path relative to `root`, or "" if it leads out, by its own parts or by a link."""
+def path_within(root: Path) -> Callable[[str], str]:
+    """A function that makes a path relative to `root`, or "" if it or a link leads out of that."""
     top = os.path.join(os.path.realpath(root), "")  # noqa: PTH118
     real_folder = cache(lambda folder: os.path.realpath(top + folder) + os.sep)
 
@@ -75,8 +77,8 @@ def inside(root: Path) -> Callable[[str], str]:
     return within
 
 
-def _names(address: str, others: tuple[str, ...]) -> Iterator[str]:
-    """The most exact first: the address with ever fewer of its folders, and then the others."""
+def _local_names(address: str, others: tuple[str, ...]) -> Iterator[str]:
+    """The names that a download may have, the most exact first: with ever fewer folders."""
     parts = unquote(re.split("[?#]", ADDRESS.sub("", address, 1))[0]).split("/")
     yield from ("/".join(parts[start:]) for start in range(len(parts) - 1))
     yield from others

@@ -1,4 +1,4 @@
-"""Named columns, whichever format they came from."""
+"""`Cells`: a table as named columns, whichever format it came from."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -15,15 +15,21 @@ from domi_jax.core.formatting import listed, quoted
 from domi_jax.core.missing import OFF, declared_words, is_declared
 from domi_jax.core.progress import notices
 from domi_jax.core.spellings import column_key, value_key
+from domi_jax.core.types import Frame
 from domi_jax.data.bad_rows import BadRows
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
 Column = list[str] | np.ndarray
-"""Stripped text with "" for a gap, or numbers that the format typed, with gaps masked or NaN."""
+"""Stripped text, with "" for an empty cell; or numbers, with missing ones masked or NaN."""
+ColumnKind = Literal["number", "category", "date", "time"]
+_Values = TypeVar("_Values", list[str], np.ndarray)
 
 MAX_UNPACKED_BYTES = 2**33
 PARQUET_SUFFIXES = (".parquet", ".pq")
-_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}|")
-_GAPS = {
+_INTEGER_OR_EMPTY = re.compile(r"0|-?[1-9][0-9]{0,17}|")
+_MISSING_WORDS = {
     *("", "na", "n/a", "n.a.", "nan", "nat", "<na>", "null", "none", "missing", "unknown", "\\n"),
     *("-", "--", "–", "—", "?", ".", ".."),
     *("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
@@ -32,82 +38,103 @@ _ID_NAME = re.compile(
     r"(.*[_.-])?(id|uuid|guid)|id_.*|index|idx|row|row_?(id|no|number)|#|no\.|level_0"
     r"|unnamed:_\d+(\.\d+)?|index_level_\d+"
 )
-_CAMEL_ID = re.compile(r".*[a-z](Id|ID)")
+_CAMEL_CASE_ID = re.compile(r".*[a-z](Id|ID)")
 _LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
-_SAMPLE = 1000
+_SAMPLE_SIZE = 1000
 
 
-class Typed(NamedTuple):
-    """A column's `kind`, if its format says it. Dates and times are days. `source` is Arrow's."""
+class DeclaredType(NamedTuple):
+    """What a typed format, such as Parquet or a data frame, says of a column.
 
-    kind: str | None
-    source: Any = None
+    Attributes:
+        kind: None leaves it to the cells. Dates and times are held as days.
+        source: the column as Arrow holds it, from which its exact text can be had.
+    """
+
+    kind: ColumnKind | None = None
+    source: "pa.Array | None" = None
     unit: str = ""
 
-
-_UNTYPED = Typed(None)
+    @property
+    def arrow_type(self) -> str:
+        return "" if self.source is None else str(self.source.type)
 
 
 @dataclass(frozen=True)
 class Cells:
-    """`bad` numbers the rows and gathers their faults. Image paths start from `folder`.
+    """A table that is read, but whose columns have no roles yet.
 
-    The header is `padded` if it ends in empty cells, as a spreadsheet writes it above notes.
+    Attributes:
+        bad: names the rows for messages, and gathers their faults.
+        folder: where its image paths start.
+        delimiter: if it came from a text file.
+        types: for those columns of which the format says something.
+        frame: the user's data frame, if it came from one.
+        padded: its header ends in empty cells, as a spreadsheet writes it above notes at the side.
     """
 
     columns: dict[str, Column]
     bad: BadRows
     folder: Path
     delimiter: str = ""
-    types: dict[str, Typed] = field(default_factory=dict)
-    frame: Any = None
+    types: dict[str, DeclaredType] = field(default_factory=dict)
+    frame: Frame | None = None
     padded: bool = False
 
     @property
     def place(self) -> str:
+        """What messages call the table."""
         return self.bad.place
 
+    def place_of(self, name: str) -> str:
+        """What messages call one of its columns."""
+        return f"{self.place}: column {quoted(name)}"
+
     @cached_property
-    def _by_key(self) -> dict[str, list[str]]:
+    def _names_by_key(self) -> dict[str, list[str]]:
         names: dict[str, list[str]] = {}
         for name in self.columns:
             names.setdefault(column_key(name), []).append(name)
         return names
 
     def find(self, name: str) -> str | None:
-        matches = self._by_key.get(column_key(name), [])
+        """This table's spelling of the column `name`, or None if it has no such column."""
+        matches = self._names_by_key.get(column_key(name), [])
         if len(matches) > 1 and name not in matches:
             raise DomiError(f"{self.place}: {quoted(name)} could be any of {listed(matches)}")
         return name if name in matches else next(iter(matches), None)
 
     def require(self, name: str, option: str) -> str:
-        found = self.find(name)
-        if found is None:
+        """As `find`, but a lacking column is an error that points to `option`."""
+        if (spelling := self.find(name)) is None:
             raise missing_column(self.place, name, option, self.columns)
-        return found
+        return spelling
 
-    def matching(self, patterns: Iterable[str], option: str) -> list[str]:
+    def matching(self, patterns: Iterable[str] | None, option: str) -> list[str]:
         """The columns that `patterns` name, match as globs, or hold as a vector."""
-        found: list[str] = []
-        for pattern in patterns:
+        matches: list[str] = []
+        for pattern in patterns or ():
             key = column_key(pattern)
             globbed = [
                 name
                 for name in ([] if self.find(pattern) else self.columns)
                 if fnmatchcase(column_key(name), key) or column_key(name).startswith(f"{key}[")
             ]
-            found += globbed or [self.require(pattern, option)]
-        return list(dict.fromkeys(found))
+            matches += globbed or [self.require(pattern, option)]
+        return list(dict.fromkeys(matches))
 
-    def typed(self, name: str) -> Typed:
-        return self.types.get(name, _UNTYPED)
+    def typed(self, name: str) -> DeclaredType:
+        return self.types.get(name, _UNDECLARED)
 
     def text(self, name: str) -> list[str]:
+        """A column as text, whatever its type."""
         column, source = self.columns[name], self.typed(name).source
         if isinstance(column, list):
             return column
+        if not source:
+            return list(map(as_text, column.tolist()))
         try:
-            return list(map(as_text, source.to_pylist() if source else column.tolist()))
+            return list(map(as_text, source.to_pylist()))
         except (OverflowError, ValueError):  # a year that Python cannot hold
             return list(map(as_text, source.cast("string").to_pylist()))
 
@@ -115,65 +142,68 @@ class Cells:
         """Up to a thousand filled cells, from all over the column."""
         column = self.columns[name]
         if not isinstance(column, list):
-            known = np.ma.compressed(column)
-            return list(filter(None, map(as_text, _spread(known[~np.isnan(known)]).tolist())))
-        filled = [cell for cell in _spread(column) if not is_missing(cell)]
-        # A column that is mostly gaps needs a closer look.
-        few = len(filled) < _SAMPLE // 10 < len(column)
-        return _spread([cell for cell in column if not is_missing(cell)]) if few else filled
+            values = np.ma.compressed(column)
+            values = _evenly_spaced(values[~np.isnan(values)])
+            return list(filter(None, map(as_text, values.tolist())))
+        filled = [cell for cell in _evenly_spaced(column) if not is_missing(cell)]
+        if len(filled) < _SAMPLE_SIZE // 10 < len(column):  # mostly missing, so look at every cell
+            return _evenly_spaced([cell for cell in column if not is_missing(cell)])
+        return filled
 
     def with_bad_rows_empty(self) -> "Cells":
-        """So that a row that is left out, such as one of units, has no say in what a column is."""
+        """A row that is left out, such as one of units, must have no say in what a column is."""
         if not self.bad.faults:
             return self
         columns = {name: column.copy() for name, column in self.columns.items()}
         for column in columns.values():
-            for row in self.bad.faults if isinstance(column, list) else ():
-                column[row] = ""
+            if isinstance(column, list):
+                for row in self.bad.faults:
+                    column[row] = ""
         return replace(self, columns=columns)
 
     def with_declared_missing(
         self, missing_values: Collection[str] | None, names: Iterable[str] = ()
     ) -> "Cells":
-        """With gaps for the declared values, in the columns `names` or else in all."""
-        if not set(missing_values or ()) - {OFF}:
+        """With the user's `missing_values` emptied, in the columns `names` or else in all."""
+        if not missing_values or set(missing_values) == {OFF}:
             return self
-        assert missing_values is not None
         columns, types = dict(self.columns), dict(self.types)
         for name in names or self.columns:
-            column, typed = columns[name], self.typed(name)
+            column, declared = columns[name], self.typed(name)
             if isinstance(column, list):
                 words = declared_words(column, missing_values)
                 columns[name] = ["" if cell in words else cell for cell in column]
-            elif typed.kind in (None, "category") and column.dtype != bool:
-                gaps = is_declared(np.ma.getdata(column), missing_values)
-                columns[name] = np.ma.masked_where(gaps, column)
-                types[name] = typed._replace(source=None)  # or its text would come from there
+            elif declared.kind in (None, "category") and column.dtype != bool:
+                missing = is_declared(np.ma.getdata(column), missing_values)
+                columns[name] = np.ma.masked_where(missing, column)
+                types[name] = declared._replace(source=None)  # or `text` would still show them
         return replace(self, columns=columns, types=types)
 
     def subset(self, rows: np.ndarray) -> "Cells":
-        picked = rows.tolist()
+        row_list, old_faults = rows.tolist(), self.bad.faults
         columns: dict[str, Column] = {
-            name: [column[row] for row in picked] if isinstance(column, list) else column[rows]
+            name: [column[row] for row in row_list] if isinstance(column, list) else column[rows]
             for name, column in self.columns.items()
         }
-        old = self.bad.faults
-        faults = {at: old[row][:] for at, row in enumerate(picked) if row in old}
+        faults = {new: old_faults[old][:] for new, old in enumerate(row_list) if old in old_faults}
         bad = replace(self.bad, origins=self.bad.origins[rows], faults=faults)
         return replace(self, columns=columns, bad=bad)
 
 
-def _spread(values: Any) -> Any:
-    return values[:: max(1, -(-len(values) // _SAMPLE))]
+_UNDECLARED = DeclaredType()
+
+
+def _evenly_spaced(values: _Values) -> _Values:
+    return values[:: max(1, -(-len(values) // _SAMPLE_SIZE))]
 
 
 def is_missing(cell: str) -> bool:
     """Whether it is a usual way to write that a number or a date is missing."""
-    return cell.lower() in _GAPS
+    return cell.lower() in _MISSING_WORDS
 
 
 def is_id_name(name: str) -> bool:
-    return bool(_ID_NAME.fullmatch(column_key(name)) or _CAMEL_ID.fullmatch(name))
+    return bool(_ID_NAME.fullmatch(column_key(name)) or _CAMEL_CASE_ID.fullmatch(name))
 
 
 def missing_column(place: str, name: str, option: str, columns: Iterable[str]) -> DomiError:
@@ -184,6 +214,7 @@ def missing_column(place: str, name: str, option: str, columns: Iterable[str]) -
 
 
 def named_columns(place: str, pairs: Iterable[tuple[str, Column]]) -> dict[str, Column]:
+    """The pairs as a dictionary. A name that stands twice is an error."""
     columns: dict[str, Column] = {}
     for name, column in pairs:
         if name in columns:
@@ -192,12 +223,12 @@ def named_columns(place: str, pairs: Iterable[tuple[str, Column]]) -> dict[str, 
     return columns
 
 
-def notice_lookalikes(place: str, values: Iterable[str]) -> None:
+def warn_of_lookalikes(place: str, values: Iterable[str]) -> None:
     """Point out values that stay distinct but are probably one."""
     spellings: dict[str, list[str]] = {}
     for value in sorted(values):
         spellings.setdefault(value_key(value), []).append(value)
-    if alike := [value for group in spellings.values() if group[1:] for value in group]:
+    if alike := [value for group in spellings.values() if len(group) > 1 for value in group]:
         notices.warning("%s has values that look alike but stay distinct: %s", place, listed(alike))
 
 
@@ -222,7 +253,7 @@ def number_text(value: float) -> str:
 
 def as_integers(cells: list[str]) -> Column:
     """`cells` as integers if that loses nothing, as with "7" but not "007"."""
-    if not all(map(_INTEGER.fullmatch, set(cells))):
+    if not all(map(_INTEGER_OR_EMPTY.fullmatch, set(cells))):
         return cells
     return np.ma.array([int(cell or 0) for cell in cells], mask=[not cell for cell in cells])
 

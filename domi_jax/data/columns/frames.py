@@ -1,8 +1,10 @@
-"""A data frame as the inputs of a `DomainData`."""
+"""Encodes a data frame that is given as the `x` of a `DomainData`.
+
+`DomainData` calls this module, so nothing that it imports may import `DomainData`.
+"""
 
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -10,39 +12,44 @@ from domi_jax.core.arrays import RawTable, encode_array
 from domi_jax.core.encoding import Encoding
 from domi_jax.core.errors import DomiError
 from domi_jax.core.rows import LazyRows
+from domi_jax.core.types import Frame
 from domi_jax.data.columns import matrix, parsing
 from domi_jax.data.columns.cells import Cells
 from domi_jax.data.options import LoadOptions
 
 
 def encode_frame(
-    frame: Any, missing_values: Any, exact_names: bool
+    frame: Frame, missing_values: tuple[str, ...] | None, exact_names: bool
 ) -> tuple[np.ndarray | LazyRows, Encoding, RawTable]:
-    from domi_jax.data.columns.arrow import frame_cells  # slow to import
+    """The user chose these columns as inputs, so none of the numeric ones is left out."""
+    from domi_jax.data.columns.arrow import frame_cells  # pyarrow is slow to import
 
-    names = list(getattr(frame, "column_names", frame.columns))
-    if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
-        kinds = {getattr(kind, "kind", "O") for kind in getattr(frame, "dtypes", ())}
+    names = column_names(frame)
+    has_names = all(isinstance(name, str) for name in names) and len(set(names)) == len(names)
+    kinds = {getattr(dtype, "kind", "O") for dtype in getattr(frame, "dtypes", ())}
+    if not has_names and kinds <= set("biuf"):
         with suppress(DomiError):  # numbers without names are an array
-            if kinds <= set("biuf"):
-                return encode_array(frame)
+            return encode_array(frame)
     table = frame_cells(frame, "x", with_index=False)
     options = LoadOptions(missing_values=missing_values, exact_names=exact_names)
-    x, encoding, exact = encode_all_columns(table, options)
-    return x, encoding, RawTable(np.arange(len(x)), exact, table.frame, np.arange(len(x)))
-
-
-def encode_all_columns(table: Cells, options: LoadOptions) -> matrix.Encoded:
-    """The user chose these columns, so of the numeric ones none is left out."""
     table = table.with_declared_missing(options.missing_values)
     parsed, decimal = parsing.parse_training_columns(
         table, list(table.columns), options, keep_numbers=True
     )
-    found = matrix.encode(table, parsed, all_rows(table), None, exact_names=options.exact_names)
-    return found._replace(encoding=replace(found.encoding, decimal=decimal))
+    x, encoding, exact = matrix.encode(
+        table, parsed, all_rows(table), None, exact_names=exact_names
+    )
+    rows = np.arange(len(x))
+    return x, replace(encoding, decimal=decimal), RawTable(rows, exact, table.frame, rows)
+
+
+def column_names(frame: Frame) -> list[object]:
+    """Of pandas, Polars or Arrow. In Arrow, `columns` are the arrays themselves."""
+    return list(getattr(frame, "column_names", frame.columns))
 
 
 def all_rows(table: Cells) -> np.ndarray:
+    """The numbers of all rows. A bad one is an error: only `load` can leave rows out."""
     try:
         return table.bad.rows_to_keep(skip_bad=False)
     except DomiError as error:

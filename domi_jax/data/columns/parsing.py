@@ -1,4 +1,4 @@
-"""The values of a table's input columns, with gaps as NaN and faults reported."""
+"""Parses a table's input columns into values. Missing ones become NaN, and faults bad rows."""
 
 import shlex
 from dataclasses import replace
@@ -14,14 +14,15 @@ from domi_jax.core.progress import notices
 from domi_jax.data.columns import dates, numbers
 from domi_jax.data.columns.cells import Cells, is_missing
 from domi_jax.data.columns.column_types import FEW_VALUES, choose_columns
+from domi_jax.data.columns.numbers import ParsedNumbers
 from domi_jax.data.options import LoadOptions
 
-_FAULTS_PER_ROW = 5
 FLOAT32_MAX = float(np.finfo(np.float32).max)
-_FEW_WORDS = 3
+_MAX_FAULTS_PER_ROW = 5
+_MAX_WORDS_SUGGESTED = 3
 
 
-class Parsed(NamedTuple):
+class ParsedColumn(NamedTuple):
     """`name` is the column's spelling in this table. A category has no `values`."""
 
     name: str
@@ -31,199 +32,198 @@ class Parsed(NamedTuple):
 
 def parse_training_columns(
     table: Cells,
-    offered: list[str],
+    candidates: list[str],
     options: LoadOptions,
     keep_numbers: bool = False,
-    optional: bool = False,
-) -> tuple[list[Parsed], str | None]:
+    allow_none: bool = False,
+) -> tuple[list[ParsedColumn], str | None]:
     """Those columns of a training table that `choose_columns` takes, and its decimal mark."""
-    kinds = choose_columns(table, offered, options, keep_numbers, optional)
+    kinds = choose_columns(table, candidates, options, keep_numbers, allow_none)
     numeric = [name for name, kind in kinds.items() if kind == "number"]
     decimal = options.decimal or numbers.decimal_mark(table, numeric)
-    parsed = []
-    for name, kind in kinds.items():
-        column = InputColumn(name, kind)  # type: ignore[arg-type]
-        if kind == "category":
-            parsed.append(Parsed(name, column))
-            continue
-        column, found = _read(table, name, column, decimal, options)
-        odd = [*found.faults, *found.bounds]
-        if odd and _is_category(table.text(name), found):
-            notices.warning(
-                "%s: column %s is a category, as it has few values and among them %s",
-                *(table.place, quoted(name), listed(odd, 3)),
-            )
-            parsed.append(Parsed(name, InputColumn(name, "category")))
-        else:
-            remedy = f"{keyword('categorical_columns')} reads it as categories"
-            values = checked(table, name, found, remedy)
-            if kind == "number" and OFF not in (options.missing_values or ()):
-                column = replace(column, codes=repeated_codes(values))
-                values = _without_codes(table, name, values, column.codes)
-                column = replace(column, usual=usual_range(values))
-            parsed.append(Parsed(name, column, values))
-    _tell_kinds(table.place, [each.column for each in parsed])
+    parsed = [
+        _parse_training_column(table, InputColumn(name, kind), decimal, options)
+        for name, kind in kinds.items()
+    ]
+    _report_kinds(table.place, [one.column for one in parsed])
     return parsed, decimal
 
 
-def _without_codes(
-    table: Cells, name: str, values: np.ndarray, codes: tuple[float, ...]
-) -> np.ndarray:
-    # In float32, since a later file may hold the same code in another precision.
-    if (
-        not codes
-        or not (gaps := np.isin(values.astype(np.float32), np.array(codes, np.float32))).any()
-    ):
-        return values
-    notices.warning(
-        "%s: in column %s, %s lies far from all other values, and is read as a gap in %s; %s "
-        "keeps it",
-        *(
-            table.place,
-            quoted(name),
-            " or ".join(f"{code:.9g}" for code in np.unique(values[gaps])),
-        ),
-        *(counted(gaps.sum(), "row"), keyword("missing_values", OFF)),
-    )
-    return np.where(gaps, np.nan, values)
-
-
-def parse_like(table: Cells, encoding: Encoding, options: LoadOptions) -> list[Parsed]:
-    """The columns that `encoding` names, read as they were for training."""
-    names = {column.name: table.find(column.name) for column in encoding.columns}
-    if missing := [name for name, found in names.items() if found is None]:
+def parse_like(table: Cells, trained: Encoding, options: LoadOptions) -> list[ParsedColumn]:
+    """The columns that `trained` names, parsed as they were for training."""
+    if lacking := [column.name for column in trained.columns if table.find(column.name) is None]:
         raise DomiError(
-            f"{table.place} has no column {listed(missing)}, which the training data has; its "
+            f"{table.place} has no column {listed(lacking)}, which the training data has; its "
             f"columns are {listed(table.columns)}"
         )
-    pairs = [(str(names[column.name]), column) for column in encoding.columns]
-    numeric = [name for name, column in pairs if column.kind == "number"]
-    decimal = options.decimal or numbers.decimal_mark(table, numeric, encoding.decimal)
+    columns = [(str(table.find(column.name)), column) for column in trained.columns]
+    numeric = [name for name, column in columns if column.kind == "number"]
+    decimal = options.decimal or numbers.decimal_mark(table, numeric, trained.decimal)
     parsed = []
-    for name, column in pairs:
-        if column.kind == "category":
-            parsed.append(Parsed(name, column))
-        else:
-            _, found = _read(table, name, column, decimal, options)
-            _compare_units(f"{table.place}: column {quoted(name)}", found, column.unit)
-            values = checked(table, name, found)
+    for name, column in columns:
+        values = None
+        if column.kind != "category":
+            _, result = _parse_cells(table, name, column, decimal, options)
+            _check_same_unit(table.place_of(name), result, column.unit)
+            values = checked_values(table, name, result)
             if OFF not in (options.missing_values or ()):
                 codes = (*column.codes, *(new_codes(values, column.usual) if column.usual else ()))
-                values = _without_codes(table, name, values, codes)
-            parsed.append(Parsed(name, column, values))
-    _tell_empty_rows(table, parsed)
+                values = _with_codes_missing(table, name, values, codes)
+        parsed.append(ParsedColumn(name, column, values))
+    _warn_of_empty_rows(table, parsed)
     return parsed
-
-
-def _tell_empty_rows(table: Cells, parsed: list[Parsed]) -> None:
-    """Such as a line of units or a footnote, which would get a prediction like any row."""
-    rows = table.bad.good_rows()
-    for name, _, values in sorted(parsed, key=lambda own: own.values is None):
-        if values is not None:
-            rows = rows[np.isnan(values[rows])]
-        else:
-            cells = table.text(name)
-            rows = rows[[is_missing(cells[row]) for row in rows]]
-        if not len(rows):
-            return
-    notices.warning(
-        "%s has %s without any input, for which a model can only guess: %s",
-        *(table.place, counted(len(rows), "row"), ", ".join(map(table.bad.name, rows[:3]))),
-    )
 
 
 def column_numbers(
     table: Cells, name: str, decimal: str | None, unit: str | None = None
-) -> numbers.Numbers:
+) -> ParsedNumbers:
+    """A column as numbers, whether it holds text or typed numbers."""
     cells = table.columns[name]
     if isinstance(cells, list):
         return numbers.read_numbers(cells, decimal, unit)
     values = np.ma.filled(cells.astype(np.float64, copy=False), np.nan)
-    return numbers.Numbers(values, table.typed(name).unit)
+    return ParsedNumbers(values, table.typed(name).unit)
 
 
-def checked(table: Cells, name: str, found: numbers.Numbers, remedy: str = "") -> np.ndarray:
-    """The values, with the rows of faulty cells added to the table's bad rows."""
-    cells, values = table.columns[name], found.values
-    endless, remedy = np.abs(values) > FLOAT32_MAX, _declaring(found) or remedy
-    for row in (endless | np.isnan(values) if found.faults else endless).nonzero()[0].tolist():
-        cause = "is not finite" if endless[row] else found.faults.get(cells[row])
-        if cause and len(table.bad.faults.get(row, ())) < _FAULTS_PER_ROW:
-            advice = "empty those cells to have them filled" if endless[row] else remedy
+def checked_values(table: Cells, name: str, result: ParsedNumbers, remedy: str = "") -> np.ndarray:
+    """`result.values`, after the rows of its faulty cells are added to the table's bad rows."""
+    cells, values = table.columns[name], result.values
+    remedy = _advice_to_declare_missing(result) or remedy
+    too_large = np.abs(values) > FLOAT32_MAX
+    suspects = too_large | np.isnan(values) if result.faults else too_large
+    for row in suspects.nonzero()[0].tolist():
+        cause = "is not finite" if too_large[row] else result.faults.get(cells[row])
+        if cause and len(table.bad.faults.get(row, ())) < _MAX_FAULTS_PER_ROW:
+            advice = "empty those cells to have them filled" if too_large[row] else remedy
             table.bad.add(row, f"{quoted(name)} {cause}", quoted(str(cells[row])), advice)
-    if found.bounds:
+    if result.bounds:
         notices.warning(
-            "%s: in column %s, a bound or an estimate counts as its number: %s",
-            *(table.place, quoted(name), listed(found.bounds, 3)),
+            f"{table.place}: in column {quoted(name)}, a bound or an estimate counts as its "
+            f"number: {listed(result.bounds, 3)}"
         )
     return values
 
 
-def _declaring(found: numbers.Numbers) -> str:
-    """The advice for a few words among numbers, such as UNK."""
-    words = [cell for cell, cause in found.faults.items() if cause.startswith("is not a")]
-    if not words or len(words) < len(found.faults) or len(words) > _FEW_WORDS:
+def _parse_training_column(
+    table: Cells, column: InputColumn, decimal: str | None, options: LoadOptions
+) -> ParsedColumn:
+    name = column.name
+    if column.kind == "category":
+        return ParsedColumn(name, column)
+    column, result = _parse_cells(table, name, column, decimal, options)
+    odd_cells = [*result.faults, *result.bounds]
+    if odd_cells and _is_category(table.text(name), result):
+        notices.warning(
+            f"{table.place_of(name)} is a category, as it has few values and among them "
+            f"{listed(odd_cells, 3)}"
+        )
+        return ParsedColumn(name, InputColumn(name, "category"))
+    remedy = f"{keyword('categorical_columns')} reads it as categories"
+    values = checked_values(table, name, result, remedy)
+    if column.kind == "number" and OFF not in (options.missing_values or ()):
+        codes = repeated_codes(values)
+        values = _with_codes_missing(table, name, values, codes)
+        column = replace(column, codes=codes, usual=usual_range(values))
+    return ParsedColumn(name, column, values)
+
+
+def _parse_cells(
+    table: Cells, name: str, column: InputColumn, decimal: str | None, options: LoadOptions
+) -> tuple[InputColumn, ParsedNumbers]:
+    """`column` with the unit or the way of writing dates that the cells show, and their values."""
+    place, declared = table.place_of(name), table.typed(name).kind
+    from_training = bool(column.fill)
+    if declared in ("date", "time") and column.kind != declared:
+        raise DomiError(f"{place} holds {declared}s, and the training data's held {column.kind}s")
+    if column.kind == "time":
+        column = replace(column, cycles=("day",))
+    if declared == "number" and not from_training and table.typed(name).source is None:
+        column = replace(column, duration=True)  # only a duration is declared so; see arrow.py
+    if column.kind in ("number", declared) or (column.kind, declared) == ("time", "number"):
+        result = column_numbers(table, name, decimal, column.unit if from_training else None)
+        if column.duration and dates.looks_like_times(list(result.faults)):
+            result = dates.read_times(table.text(name))  # a typed duration in training, now text
+        if options.missing_values:  # also finds them with a unit, or with thousands separators
+            missing = is_declared(result.values, options.missing_values)
+            result = result._replace(values=np.where(missing, np.nan, result.values))
+        return replace(column, unit=result.unit) if result.unit else column, result
+    if column.kind == "time":
+        return column, dates.read_times(table.text(name))
+    days = dates.read_dates(place, table.text(name), options.date_order, column)
+    if serial := next(filter(dates.is_serial, table.sample(name)), None):
+        notices.warning("%s: numbers such as %s count days as a spreadsheet does", place, serial)
+    column = replace(column, date_order=days.order, date_mark=days.mark)
+    return column, ParsedNumbers(days.values, faults=days.faults)
+
+
+def _with_codes_missing(
+    table: Cells, name: str, values: np.ndarray, codes: tuple[float, ...]
+) -> np.ndarray:
+    """`values` with NaN in place of codes such as 999."""
+    if not codes:
+        return values
+    # In float32, since a later file may hold the same code in another precision.
+    is_code = np.isin(values.astype(np.float32), np.array(codes, np.float32))
+    if not is_code.any():
+        return values
+    shown = " or ".join(f"{code:.9g}" for code in np.unique(values[is_code]))
+    notices.warning(
+        f"{table.place}: in column {quoted(name)}, {shown} lies far from all other values, and is "
+        f"read as a missing value in {counted(is_code.sum(), 'row')}; "
+        f"{keyword('missing_values', OFF)} keeps it"
+    )
+    return np.where(is_code, np.nan, values)
+
+
+def _advice_to_declare_missing(result: ParsedNumbers) -> str:
+    """If all faults are a few words among the numbers, such as UNK, the option to pass."""
+    words = [cell for cell, cause in result.faults.items() if cause.startswith("is not a")]
+    if not words or len(words) < len(result.faults) or len(words) > _MAX_WORDS_SUGGESTED:
         return ""
     if any(character.isdigit() for word in words for character in word):
         return ""
     flag = keyword("missing_values")
     option = f"{flag} {shlex.join(words)}" if flag.startswith("-") else f"{flag}={words!r}"
-    return f"{option} reads that as a gap"
+    return f"{option} reads that as a missing value"
 
 
-def _read(
-    table: Cells, name: str, column: InputColumn, decimal: str | None, options: LoadOptions
-) -> tuple[InputColumn, numbers.Numbers]:
-    """The values, and `column` with the unit or the way of writing dates that they show."""
-    place = f"{table.place}: column {quoted(name)}"
-    typed = table.typed(name).kind
-    if typed in ("date", "time") and column.kind != typed:
-        raise DomiError(f"{place} holds {typed}s, and the training data's held {column.kind}s")
-    if column.kind == "time":
-        column = replace(column, cycles=("day",))
-    if typed == "number" and not column.fill and table.typed(name).source is None:
-        column = replace(column, duration=True)
-    if column.kind in ("number", typed) or (column.kind, typed) == ("time", "number"):
-        found = column_numbers(table, name, decimal, column.unit if column.fill else None)
-        if column.duration and dates.looks_like_times(list(found.faults)):
-            moments = dates.read_times(table.text(name))  # a duration, now as text
-            found = numbers.Numbers(moments.values, faults=moments.faults)
-        if options.missing_values:  # also with a unit, or with thousands set apart
-            gaps = is_declared(found.values, options.missing_values)
-            found = found._replace(values=np.where(gaps, np.nan, found.values))
-        return replace(column, unit=found.unit) if found.unit else column, found
-    if column.kind == "time":
-        moments = dates.read_times(table.text(name))
-    else:
-        moments = dates.read_dates(place, table.text(name), options.date_order, column)
-        column = replace(column, date_order=moments.order, date_mark=moments.mark)
-        if serial := next(filter(dates.is_serial, table.sample(name)), None):
-            notices.warning(
-                "%s: numbers such as %s count days as a spreadsheet does", place, serial
-            )
-    return column, numbers.Numbers(moments.values, faults=moments.faults)
-
-
-def _is_category(cells: list[str], found: numbers.Numbers) -> bool:
-    """A few repeated values, not all of them numbers: 0, 1, 2, 3+ or 2, 4, more."""
+def _is_category(cells: list[str], result: ParsedNumbers) -> bool:
+    """Whether it has a few repeated values, not all of them numbers: 0, 1, 2, 3+ or 2, 4, more."""
     filled = [cell for cell in cells if not is_missing(cell)]
     distinct = len(set(filled))
-    return distinct <= FEW_VALUES and (not found.faults or len(filled) >= 2 * distinct)
+    return distinct <= FEW_VALUES and (not result.faults or len(filled) >= 2 * distinct)
 
 
-def _compare_units(place: str, found: numbers.Numbers, trained: str) -> None:
-    if found.unit == trained or not np.nan_to_num(found.values).any():
+def _check_same_unit(place: str, result: ParsedNumbers, trained_unit: str) -> None:
+    units = (result.unit, trained_unit)
+    if result.unit == trained_unit or not np.nan_to_num(result.values).any():
         return
-    now, before = (f"in {quoted(u)}" if u else "without a unit" for u in (found.unit, trained))
+    now, before = (f"in {quoted(unit)}" if unit else "without a unit" for unit in units)
     difference = f"{place} has numbers {now}, and the training data's were {before}"
-    # A bare 0.5 could be 0.5% or 50%.
-    if (found.unit and trained) or "%" in (found.unit, trained):
+    if all(units) or "%" in units:  # a bare 0.5 could be 0.5% or 50%
         raise DomiError(f"{difference}; write them alike")
     notices.warning("%s; they are taken as they are", difference)
 
 
-def _tell_kinds(place: str, columns: list[InputColumn]) -> None:
-    groups = {
+def _warn_of_empty_rows(table: Cells, parsed: list[ParsedColumn]) -> None:
+    """Such as a line of units or a footnote, which would get a prediction like any row."""
+    empty_rows = table.bad.good_rows()
+    for column in sorted(parsed, key=lambda column: column.values is None):  # numbers are quicker
+        if column.values is not None:
+            empty_rows = empty_rows[np.isnan(column.values[empty_rows])]
+        else:
+            cells = table.text(column.name)
+            empty_rows = empty_rows[[is_missing(cells[row]) for row in empty_rows]]
+        if not len(empty_rows):
+            return
+    notices.warning(
+        f"{table.place} has {counted(len(empty_rows), 'row')} without any input, for which a model "
+        f"can only guess: {', '.join(map(table.bad.name, empty_rows[:3]))}"
+    )
+
+
+def _report_kinds(place: str, columns: list[InputColumn]) -> None:
+    names_by_treatment = {
         "one-hot encoded as categories": [quoted(c.name) for c in columns if c.kind == "category"],
         "read as dates or times": [
             quoted(c.name) + (f" ({dates.ORDERS[c.date_order]})" if c.date_order else "")
@@ -232,6 +232,6 @@ def _tell_kinds(place: str, columns: list[InputColumn]) -> None:
         ],
         "read without their units": [f"{quoted(c.name)} ({c.unit})" for c in columns if c.unit],
     }
-    for how, names in groups.items():
+    for treatment, names in names_by_treatment.items():
         if names:
-            notices.info("%s: %s: %s", place, how, joined(names))
+            notices.info("%s: %s: %s", place, treatment, joined(names))

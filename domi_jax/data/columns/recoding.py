@@ -3,14 +3,14 @@
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from domi_jax.core.data import DomainData
+from domi_jax.core.types import Frame
 from domi_jax.data.bad_rows import BadRows
 from domi_jax.data.columns import matrix, parsing
-from domi_jax.data.columns.cells import Cells, Column, Typed
+from domi_jax.data.columns.cells import Cells, Column, DeclaredType
 
 _UNSEEN = "(unseen)"
 
@@ -21,7 +21,7 @@ def decode(data: DomainData, place: str) -> Cells:
     x, types = data.column_values, {}
     for column, span in data.encoding.places():
         parts, name = x[:, span], column.name
-        types[name] = Typed(column.kind, unit=column.unit)
+        types[name] = DeclaredType(column.kind, unit=column.unit)
         if column.kind == "category":
             positions = np.where(parts.any(axis=1), parts.argmax(axis=1), -1)
             columns[name] = np.array([*column.categories, _UNSEEN], object)[positions].tolist()
@@ -29,30 +29,29 @@ def decode(data: DomainData, place: str) -> Cells:
             columns[name] = data.raw.exact[name][data.raw.rows]
         else:
             values = parts[:, 0] + np.float64(column.offset) if column.offset else parts[:, 0]
-            if column.kind != "number":  # of an array that came encoded, only the trend tells
+            if column.kind != "number":  # the rows came encoded, so get the date from its trend
                 values = column.span[0] + values * np.ptp(column.span)
             columns[name] = np.where(x[:, span.stop], np.nan, values) if column.flagged else values
     return Cells(columns, BadRows(place, "index", np.arange(len(x))), Path(), types=types)
 
 
 def refitted(data: DomainData) -> DomainData:
-    """With categories, spans of dates and fill values that come from its own rows alone."""
+    """`data` with categories, spans of dates and fill values that come from its own rows alone."""
     if all(c.kind == "number" and not (c.flagged or c.offset) for c in data.encoding.columns):
         return data.filled_from(slice(None))
     table, parsed = decode(data, "the training rows"), []
     for column in data.encoding.columns:
-        own = (
-            None if column.kind == "category" else parsing.column_numbers(table, column.name, None)
-        )
-        bare = replace(column, flagged=False, fill=(), offset=0.0)
-        parsed.append(parsing.Parsed(column.name, bare, own and own.values))
-    # Its categories have the spellings that they are to keep.
+        is_category = column.kind == "category"
+        values = None if is_category else parsing.column_numbers(table, column.name, None).values
+        unfitted = replace(column, flagged=False, fill=(), offset=0.0)
+        parsed.append(parsing.ParsedColumn(column.name, unfitted, values))
+    # The spellings of the categories were settled when the data was read, and must stay.
     x, encoding, _ = matrix.encode(table, parsed, np.arange(len(data)), None, exact_names=True)
     return data.with_columns(x, replace(data.encoding, columns=encoding.columns))
 
 
-def frame_of(data: DomainData, rows: np.ndarray | None = None) -> Any:
-    """The user's own rows, or for a file its columns as they were read. None for arrays."""
+def frame_of(data: DomainData, rows: np.ndarray | None = None) -> Frame | None:
+    """Those rows of the user's own frame, or of a file's columns as read. None for arrays."""
     data = data if rows is None else data.subset(rows)
     raw = data.raw
     if raw.frame is not None:

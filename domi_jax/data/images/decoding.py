@@ -28,7 +28,9 @@ _TOO_LARGE = f"has more than the {MAX_PIXELS:,} pixels allowed"
 
 
 @dataclass(frozen=True, slots=True)
-class Header:
+class ImageHeader:
+    """What a check learns of an image. Its height and width are those of the upright image."""
+
     height: int
     width: int
     grey: bool
@@ -36,23 +38,23 @@ class Header:
     levels: depth.Levels | None  # of an image with more than 8 bits
 
 
-def inspect(file: BinaryIO, thorough: bool) -> Header:
-    """The header. The image is decoded if `thorough`, deep, or possibly cut short."""
+def inspect(file: BinaryIO, thorough: bool) -> ImageHeader:
+    """Check an image. It is decoded only if `thorough`, or if it is deep or may be cut short."""
     file_size = file.seek(0, os.SEEK_END)
-    return _despite_metadata(partial(_inspect, thorough=thorough, file_size=file_size), file)
+    return _retry_without_metadata(partial(_inspect, thorough=thorough, file_size=file_size), file)
 
 
 def decode(file: BinaryIO, shape: tuple[int, ...], grey_range: tuple[float, float]) -> np.ndarray:
     """uint8 pixels of `shape` (height, width, and 1 or 3 channels), upright and opaque."""
-    return _despite_metadata(partial(_pixels, shape=shape, grey_range=grey_range), file)
+    return _retry_without_metadata(partial(_pixels, shape=shape, grey_range=grey_range), file)
 
 
 def decode_upright(file: BinaryIO, side: int, grey_range: tuple[float, float]) -> Image.Image:
     """In its own proportions, with a short side of at least `side` if it has that."""
-    return _despite_metadata(partial(_upright, side=side, grey_range=grey_range), file)
+    return _retry_without_metadata(partial(_upright, side=side, grey_range=grey_range), file)
 
 
-def explain(error: Exception) -> str:
+def describe_error(error: Exception) -> str:
     """What is wrong with an image, given what `inspect` or `decode` raised."""
     if isinstance(error, DomiError):
         return str(error)
@@ -67,7 +69,7 @@ def explain(error: Exception) -> str:
     return "is corrupt or cut short"
 
 
-def _despite_metadata(work: Callable[[BinaryIO], T], file: BinaryIO) -> T:
+def _retry_without_metadata(work: Callable[[BinaryIO], T], file: BinaryIO) -> T:
     try:
         return work(file)
     except (DomiError, Image.DecompressionBombError, MemoryError):
@@ -77,14 +79,22 @@ def _despite_metadata(work: Callable[[BinaryIO], T], file: BinaryIO) -> T:
         return work(io.BytesIO(metadata.without_metadata(file.read())))
 
 
+def on_white(image: Image.Image) -> Image.Image:
+    """With a white background behind any transparency."""
+    if not image.has_transparency_data:
+        return image
+    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+
+
 def open_image(file: BinaryIO) -> Image.Image:
+    """Open it without decoding it, if it is in a safe format and not too large."""
     image = Image.open(file, formats=_FORMATS)
     if image.width * image.height > MAX_PIXELS:
         raise DomiError(_TOO_LARGE)
     return image
 
 
-def _inspect(file: BinaryIO, thorough: bool, file_size: int) -> Header:
+def _inspect(file: BinaryIO, thorough: bool, file_size: int) -> ImageHeader:
     file.seek(max(0, file.seek(0, os.SEEK_END) - 8))
     tail, levels = file.read(), None
     with open_image(file) as image:
@@ -97,10 +107,11 @@ def _inspect(file: BinaryIO, thorough: bool, file_size: int) -> Header:
             levels = depth.levels(depth.deep_values(image, partial(open_image, file)))
         elif thorough or not _is_complete(image, file_size, tail):
             _pixels(file, (8, 8, 3), depth.FULL_RANGE)
-    return Header(height, width, grey, file_size, levels)
+    return ImageHeader(height, width, grey, file_size, levels)
 
 
 def _is_complete(image: Image.Image, file_size: int, tail: bytes) -> bool:
+    """Whether the file shows, without being decoded, that it was not cut short."""
     if image.format in _ENDINGS:
         return tail.endswith(_ENDINGS[image.format])
     if isinstance(image, TiffImagePlugin.TiffImageFile):
@@ -130,6 +141,4 @@ def _upright(file: BinaryIO, side: int, grey_range: tuple[float, float]) -> Imag
     stored.load()
     if (turn := metadata.TURNS.get(metadata.orientation(stored))) is not None:
         image = image.transpose(turn)
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image
+    return on_white(image)

@@ -1,23 +1,32 @@
-"""Images of more than 8 bits, such as scans and thermal frames, on one scale for a data set."""
+"""Deep images: those of more than 8 bits, such as scans and thermal frames.
+
+All deep images of a data set are brought to 8 bits on one scale, its grey range.
+"""
 
 import re
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageFile
 
 FULL_RANGE = (0.0, 65535.0)
-Levels = tuple[float, float, float, float]
-"""The least value, the two between which all but a thousandth at each end lie, the greatest."""
-
 _DEEP = re.compile(r"RGBA?;16[BLN]|LA;16B")
 _SWAPPED = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
 
 
+class Levels(NamedTuple):
+    """Of one image's pixels: the extremes, and between them the quantiles 0.001 and 0.999."""
+
+    least: float
+    low: float
+    high: float
+    most: float
+
+
 def is_deep(image: Image.Image) -> bool:
-    """Ask before the image is loaded."""
+    """Call this before the image is loaded: loading cuts some kinds to 8 bits."""
     return image.mode[0] in "IF" or deep_layout(image) is not None
 
 
@@ -29,17 +38,17 @@ def deep_values(image: Image.Image, reopen: Callable[[], Image.Image]) -> np.nda
     if layout.startswith("ppm"):
         return _ppm_values(reopen())
     # Pillow keeps the high byte of 16-bit colour. Told the other byte order, it keeps the low one.
-    high, other = np.asarray(image), reopen()
-    assert isinstance(other, ImageFile.ImageFile)
-    grey = layout == "LA;16B"  # then its four bytes come as they are
+    high, reopened = np.asarray(image), reopen()
+    assert isinstance(reopened, ImageFile.ImageFile)
+    grey = layout == "LA;16B"  # read as RGBA, its four bytes come unchanged
     swapped = "RGBA" if grey else layout[:-1] + _SWAPPED[layout[-1]]
-    other.tile = [
+    reopened.tile = [
         tile._replace(
             args=swapped if isinstance(tile.args, str) else (swapped, *(tile.args or ())[1:])
         )
-        for tile in other.tile
+        for tile in reopened.tile
     ]
-    low = np.asarray(other)
+    low = np.asarray(reopened)
     values = high[..., :3].astype(np.float32) * 256 + (low[..., 1:2] if grey else low[..., :3])
     if high.shape[-1] == 4:
         values[high[..., 3] == 0] = np.nan
@@ -47,6 +56,7 @@ def deep_values(image: Image.Image, reopen: Callable[[], Image.Image]) -> np.nda
 
 
 def _ppm_values(image: Any) -> np.ndarray:
+    """Read a colour PPM's values from its file, on the scale of 16 bits."""
     (tile,), count = image.tile, image.height * image.width * 3
     image.fp.seek(tile.offset)
     content = image.fp.read()
@@ -58,11 +68,11 @@ def _ppm_values(image: Any) -> np.ndarray:
 
 
 def levels(values: np.ndarray) -> Levels | None:
-    known = values[np.isfinite(values)]
-    if not len(known):
+    finite = values[np.isfinite(values)]
+    if not len(finite):
         return None
-    low, high = np.quantile(known[:: len(known) // 65536 + 1], (0.001, 0.999), method="nearest")
-    return float(known.min()), float(low), float(high), float(known.max())
+    low, high = np.quantile(finite[:: len(finite) // 65536 + 1], (0.001, 0.999), method="nearest")
+    return Levels(float(finite.min()), float(low), float(high), float(finite.max()))
 
 
 def common_range(all_levels: list[Levels]) -> tuple[float, float]:
@@ -83,7 +93,7 @@ def as_bytes(values: np.ndarray, grey_range: tuple[float, float]) -> np.ndarray:
 
 
 def deep_layout(image: Image.Image) -> str | None:
-    """Of the deep images that Pillow would cut to 8 bits."""
+    """Pillow's name for the byte layout of a deep image that it would cut to 8 bits; else None."""
     tiles = getattr(image, "tile", None)
     arguments = tiles[0].args if tiles and image.mode in ("RGB", "RGBA") else None
     if tiles and isinstance(arguments, tuple) and tiles[0].codec_name.startswith("ppm"):

@@ -25,7 +25,7 @@ from domi_jax.data.images.layout import (
 from domi_jax.data.images.rows import check_images, open_file
 from domi_jax.data.reading import ReadRequest, data_from_good_rows, reader_subset
 
-_LITTER = {"__macosx", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"}
+_SYSTEM_FILES = {"__macosx", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"}
 _LAYOUT = "the layout is DOMAIN/CLASS/IMAGE, or DOMAIN/IMAGE without labels"
 
 
@@ -34,113 +34,127 @@ def list_files(root: Path) -> list[str]:
     return list(_walk(root, "", ()))
 
 
-def read_folder(root: Path, files: list[str], reading: ReadRequest) -> DomainData:
-    root, keys, stored = domain_images(root, files, reading)
-    known = () if reading.like is None else reading.like.class_names
-    devices = device_folders({name for parts in stored for name in parts[1:]}) - set(known)
-    if devices:
-        said = "%s: these folders are named like cameras, cards or days, so they are no classes: %s"
-        notices.warning(said, root, listed(sorted(devices), 5))
-    kept = {path: (path[0], *(n for n in path[1:] if n not in devices)) for path in set(stored)}
-    folders = class_folders(root, [kept[path] for path in stored], reading)
-    return labelled_images(root, keys, folders, reading, partly_sorted=bool(devices))
+def read_folder(root: Path, files: list[str], request: ReadRequest) -> DomainData:
+    root, paths, folders = domain_images(root, files, request)
+    trained_classes = () if request.like is None else request.like.class_names
+    devices = device_folders({name for parts in folders for name in parts[1:]})
+    if devices := devices - set(trained_classes):
+        notices.warning(
+            f"{root}: these folders are named like cameras, cards or days, so they are no classes: "
+            f"{listed(sorted(devices), 5)}"
+        )
+    without_devices = {
+        parts: (parts[0], *(name for name in parts[1:] if name not in devices))
+        for parts in set(folders)
+    }
+    folders = class_folders(root, [without_devices[parts] for parts in folders], request)
+    return labelled_images(root, paths, folders, request, partly_sorted=bool(devices))
 
 
 def labelled_images(
     root: Path,
-    keys: list[str],
+    paths: list[str],
     folders: list[Folders],
-    reading: ReadRequest,
+    request: ReadRequest,
     partly_sorted: bool = False,
 ) -> DomainData:
-    """Where the images are `partly_sorted`, even a single small class folder is meant as one."""
+    """The images with their domains, and with labels if the folders below those are classes.
+
+    They are `partly_sorted` if the rest lie in cameras' folders. Then even one small class counts.
+    """
     labels = labels_of(folders)
-    bad = BadRows(str(root), "path", np.array(keys, object))
-    # One name among a few images is a stray folder, and no class.
+    bad = BadRows(str(root), "path", np.array(paths, object))
+    # A single folder name that holds a minority of the images is a stray folder, and no class.
     labelled = bool(np.mean(labels != "") >= 0.5) or len(set(labels) - {""}) > 1
     labelled |= partly_sorted and any(labels)
     if not labelled:
         for row in np.flatnonzero(labels != ""):
             bad.add(row, "the image is in a class folder, unlike most")
-    elif loose := [key for key, label in zip(keys, labels, strict=True) if not label]:
+    elif loose := [path for path, label in zip(paths, labels, strict=True) if not label]:
         notices.warning(
-            "%s: %s in no class folder, so without a label: %s",
-            *(root, counted(len(loose), "image"), listed(loose, 3)),
+            f"{root}: {counted(len(loose), 'image')} in no class folder, so without a label: "
+            f"{listed(loose, 3)}"
         )
     domains = np.array([parts[0] for parts in folders])
-    return without_copies(root, checked(root, bad, labels if labelled else None, domains, reading))
+    data = read_images(root, bad, labels if labelled else None, domains, request)
+    return without_copies(root, data)
 
 
 def labels_of(folders: list[Folders]) -> np.ndarray:
     return np.array([parts[1] if parts[1:] else "" for parts in folders])
 
 
-def read_loose_images(root: Path, files: list[str], reading: ReadRequest) -> DomainData:
+def read_loose_images(root: Path, files: list[str], request: ReadRequest) -> DomainData:
     """Every image under `root`, in whatever folders, without labels."""
-    reading.options.allow_only(("image_size",), "an image folder")
-    keys = [file for file in files if file.lower().endswith(SUFFIXES)]
-    if not keys:
+    request.options.allow_only(("image_size",), "an image folder")
+    paths = [file for file in files if file.lower().endswith(SUFFIXES)]
+    if not paths:
         raise DomiError(f"{root} has no images ({' '.join(SUFFIXES)})")
-    if others := sorted(set(files) - set(keys)):
+    if others := sorted(set(files) - set(paths)):
         notices.warning("%s: not images, so ignored: %s", root, listed(others, 5))
-    bad = BadRows(str(root), "path", np.array(keys, object))
-    return checked(root, bad, None, _first_folders(keys, reading), reading)
+    bad = BadRows(str(root), "path", np.array(paths, object))
+    return read_images(root, bad, None, _domains_of_loose_images(paths, request), request)
 
 
-def _first_folders(keys: list[str], reading: ReadRequest) -> np.ndarray:
-    """Each image's domain, as in training. Folders that are named as classes are no domains."""
-    paths = [unicodedata.normalize("NFC", key).split("/") for key in keys]
-    while len({path[0] for path in paths}) == 1 and min(map(len, paths)) > 3:
-        paths = [path[1:] for path in paths]
-    classes = {name_key(str(name)) for name in getattr(reading.like, "class_names", ())}
-    folders = {path[0] for path in paths if path[1:]}
-    if {name_key(name) for name in folders} <= classes and max(map(len, paths)) == 2:
-        return np.full(len(keys), ONE_DOMAIN)
-    return np.array([path[0] if path[1:] else ONE_DOMAIN for path in paths])
+def _domains_of_loose_images(paths: list[str], request: ReadRequest) -> np.ndarray:
+    """Each image's first folder, as in training. Folders named as classes are no domains."""
+    parts_of = [unicodedata.normalize("NFC", path).split("/") for path in paths]
+    while len({parts[0] for parts in parts_of}) == 1 and min(map(len, parts_of)) > 3:
+        parts_of = [parts[1:] for parts in parts_of]  # a folder around the real one
+    classes = {name_key(str(name)) for name in getattr(request.like, "class_names", ())}
+    folders = {parts[0] for parts in parts_of if parts[1:]}
+    if set(map(name_key, folders)) <= classes and max(map(len, parts_of)) == 2:
+        return np.full(len(paths), ONE_DOMAIN)
+    return np.array([parts[0] if parts[1:] else ONE_DOMAIN for parts in parts_of])
 
 
-def checked(
-    root: Path, bad: BadRows, labels: np.ndarray | None, domains: np.ndarray, reading: ReadRequest
+def read_images(
+    root: Path, bad: BadRows, labels: np.ndarray | None, domains: np.ndarray, request: ReadRequest
 ) -> DomainData:
-    images = check_images(partial(open_file, root.absolute()), bad.origins.tolist(), bad, reading)
-    good = bad.rows_to_keep(reading.options.skip_bad)
+    """Check the files that `bad.origins` name, and keep the good ones."""
+    images = check_images(partial(open_file, root.absolute()), bad.origins.tolist(), bad, request)
+    good = bad.rows_to_keep(request.options.skip_bad)
     y = None if labels is None else labels[good]
     return data_from_good_rows(
-        bad, images.subset(good), y, domains[good], reading.options.task, reading
+        bad, images.subset(good), y, domains[good], request.options.task, request
     )
 
 
-def class_folders(root: Path, stored: list[Folders], reading: ReadRequest) -> list[Folders]:
+def class_folders(root: Path, folders: list[Folders], request: ReadRequest) -> list[Folders]:
     """Each image's domain, then its class if it has one."""
-    if reading.needs == "labels" and reading.like is not None and max(map(len, stored)) == 1:
-        known = {name_key(str(name)) for name in reading.like.class_names}
-        if any(name_key(parts[0]) in known for parts in set(stored)):  # CLASS/IMAGE
-            return [(ONE_DOMAIN, *parts) for parts in stored]
-    plain = without_wrappers(set(stored))
-    if passed := sorted({path[1] for path, own in plain.items() if own != path}):
+    if request.needs == "labels" and request.like is not None and max(map(len, folders)) == 1:
+        classes_of_training = {name_key(str(name)) for name in request.like.class_names}
+        if any(name_key(parts[0]) in classes_of_training for parts in set(folders)):  # CLASS/IMAGE
+            return [(ONE_DOMAIN, *parts) for parts in folders]
+    unwrapped = without_wrappers(set(folders))
+    if wrappers := sorted({path[1] for path, rest in unwrapped.items() if rest != path}):
         notices.warning(
-            "%s: these folders name no class, and are read through: %s", root, listed(passed, 5)
+            "%s: these folders name no class, and are read through: %s", root, listed(wrappers, 5)
         )
-    classes = sorted({own[1] for own in plain.values() if own[1:]})
+    classes = sorted({rest[1] for rest in unwrapped.values() if rest[1:]})
     if IMAGE_FOLDERS.intersection(map(str.lower, classes)):
         raise DomiError(
             f"{root} would have the classes {listed(classes, 5)}, which look like kinds of file; "
             f"{_LAYOUT}. Move the other folders away, or list the images in a table"
         )
-    if max(map(len, plain.values())) > 2:
+    if max(map(len, unwrapped.values())) > 2:
         notices.warning("%s: folders inside a class folder count as that class; %s", root, _LAYOUT)
-    return [plain[path] for path in stored]
+    return [unwrapped[path] for path in folders]
 
 
 def without_copies(root: Path, data: DomainData) -> DomainData:
     """Drops DOMAIN/full/CLASS/IMAGE where a split beside `full` has it too, as in VLCS."""
-    paths = [key.split("/") for key in data.origins]
-    whole = np.array([len(parts) > 3 and parts[1].lower() in ("full", "all") for parts in paths])
-    if not whole.any() or {"full", "all"} & set(data.class_names):
+    parts_of = [path.split("/") for path in data.origins]
+    in_full = np.array(
+        [len(parts) > 3 and parts[1].lower() in ("full", "all") for parts in parts_of]
+    )
+    if not in_full.any() or {"full", "all"} & set(data.class_names):
         return data
-    places = [(parts[0], *parts[2:]) for parts in paths]
-    in_splits = {place for place, is_whole in zip(places, whole, strict=True) if not is_whole}
-    copies = whole & np.array([place in in_splits for place in places])
+    identities = [(parts[0], *parts[2:]) for parts in parts_of]
+    in_splits = {
+        identity for identity, is_in_full in zip(identities, in_full, strict=True) if not is_in_full
+    }
+    copies = in_full & np.array([identity in in_splits for identity in identities])
     if not copies.any():
         return data
     notices.warning("%s: left out %s that a split repeats", root, counted(copies.sum(), "image"))
@@ -148,34 +162,34 @@ def without_copies(root: Path, data: DomainData) -> DomainData:
 
 
 def domain_images(
-    root: Path, files: list[str], reading: ReadRequest
+    root: Path, files: list[str], request: ReadRequest
 ) -> tuple[Path, list[str], list[Folders]]:
     """The folder that holds the domains, its images' relative paths, and the folders of each."""
-    reading.options.allow_only(("image_size",), "an image folder")
-    keys: list[str] = []
+    request.options.allow_only(("image_size",), "an image folder")
+    paths: list[str] = []
     others: list[str] = []
     for file in files:
-        (keys if "/" in file and file.lower().endswith(SUFFIXES) else others).append(file)
-    if not keys:
-        found = f"; it holds {listed(others, 5)}" if others else ""
-        raise DomiError(f"{root} has no images ({' '.join(SUFFIXES)}) in place: {_LAYOUT}{found}")
+        (paths if "/" in file and file.lower().endswith(SUFFIXES) else others).append(file)
+    if not paths:
+        contents = f"; it holds {listed(others, 5)}" if others else ""
+        raise DomiError(
+            f"{root} has no images ({' '.join(SUFFIXES)}) in place: {_LAYOUT}{contents}"
+        )
     if others:
         notices.warning("%s: not images of a domain, so ignored: %s", root, listed(others, 5))
 
     # Unpacking an archive often leaves one folder around the real one.
-    while len({key.partition("/")[0] for key in keys}) == 1 and min(_depths(keys)) >= 3:
-        root /= keys[0].partition("/")[0]
-        keys = [key.partition("/")[2] for key in keys]
+    while len({path.partition("/")[0] for path in paths}) == 1 and all(
+        path.count("/") >= 3 for path in paths
+    ):
+        root /= paths[0].partition("/")[0]
+        paths = [path.partition("/")[2] for path in paths]
         notices.warning("reading the domains inside %s", root)
     # macOS spells accents in file names differently, which must not split a class in two.
-    stored = [tuple(unicodedata.normalize("NFC", key).split("/")[:-1]) for key in keys]
-    if {"train"} <= {parts[0].lower() for parts in stored} <= SPLIT_NAMES:
+    folders = [tuple(unicodedata.normalize("NFC", path).split("/")[:-1]) for path in paths]
+    if {"train"} <= {parts[0].lower() for parts in folders} <= SPLIT_NAMES:
         raise DomiError(f"{root} holds splits, not domains; give one of them, as {_LAYOUT}")
-    return root, keys, stored
-
-
-def _depths(keys: list[str]) -> Iterator[int]:
-    return (key.count("/") for key in keys)
+    return root, paths, folders
 
 
 def _walk(folder: Path, prefix: str, ancestors: tuple[Path, ...]) -> Iterator[str]:
@@ -185,7 +199,7 @@ def _walk(folder: Path, prefix: str, ancestors: tuple[Path, ...]) -> Iterator[st
     with os.scandir(folder) as scan:
         entries = sorted(scan, key=lambda entry: unicodedata.normalize("NFC", entry.name))
     for entry in entries:
-        if entry.name.startswith(".") or entry.name.lower() in _LITTER:
+        if entry.name.startswith(".") or entry.name.lower() in _SYSTEM_FILES:
             continue
         if entry.is_dir():
             yield from _walk(folder / entry.name, f"{prefix}{entry.name}/", (*ancestors, real))

@@ -22,12 +22,13 @@ _DEVICE = re.compile(
 _NAMES_A_CAMERA = re.compile(r"(.*[ _.-])?(cam|camera)([ _.-].*)?", re.IGNORECASE)
 
 Folders = tuple[str, ...]
+"""The folders above an image, the domain's first."""
 
 
 def device_folders(names: set[str]) -> set[str]:
     """Those that tell where or when photos were taken, and not what they show.
 
-    "web cam" is a class among other goods. north_cam is none among other cameras.
+    A name that merely holds "cam" counts only if all names do: "web cam" beside "mouse" is a class.
     """
     devices = set(filter(_DEVICE.fullmatch, names))
     others = names - devices
@@ -37,15 +38,17 @@ def device_folders(names: set[str]) -> set[str]:
 
 def without_wrappers(paths: set[Folders]) -> dict[Folders, Folders]:
     """For each path of folders, domain first, the same without the levels that name no class."""
-    plain = {path: path for path in paths}
-    while wrapped := _wrapped_domains(set(plain.values())):
-        plain = {
-            path: (own[0], *own[2:]) if own[0] in wrapped else own for path, own in plain.items()
+    unwrapped = {path: path for path in paths}
+    while wrapped := _wrapped_domains(set(unwrapped.values())):
+        unwrapped = {
+            path: (rest[0], *rest[2:]) if rest[0] in wrapped else rest
+            for path, rest in unwrapped.items()
         }
-    return plain
+    return unwrapped
 
 
 def _wrapped_domains(paths: set[Folders]) -> set[str]:
+    """Those whose first level of folders, such as "images" or "train", names no class."""
     below: dict[str, list[Folders]] = {}
     for path in paths:
         if len(path) > 1:
@@ -57,17 +60,17 @@ def _wrapped_domains(paths: set[Folders]) -> set[str]:
 
     def is_wrapped(domain: str) -> bool:
         names, inner = folders[domain], {rest[1] for rest in below[domain] if rest[1:]}
-        deeper = all(rest[1:] for rest in below[domain])
-        holds_classes = deeper and any(domains_with[name] for name in inner - names)
+        all_have_subfolders = all(rest[1:] for rest in below[domain])
+        holds_classes = all_have_subfolders and any(domains_with[name] for name in inner - names)
         if {name.lower() for name in names} <= SPLIT_NAMES and (all_splits or holds_classes):
             return True
         if len(names) > 1:
             return False
         (name,) = names
-        if name.lower() in _WRAPPER_NAMES and (deeper or len(domains_with) == 1):
+        if name.lower() in _WRAPPER_NAMES and (all_have_subfolders or len(domains_with) == 1):
             return True
         shared_by_all = len(domains_with) == 1 and len(inner) > 1
-        own = domains_with[name] == 1 and (holds_classes or domain.lower() in name.lower())
-        return deeper and (shared_by_all or own)
+        is_its_own = domains_with[name] == 1 and (holds_classes or domain.lower() in name.lower())
+        return all_have_subfolders and (shared_by_all or is_its_own)
 
     return set(filter(is_wrapped, below))

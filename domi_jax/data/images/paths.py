@@ -10,7 +10,7 @@ from pathlib import Path
 
 from domi_jax.data.images.decoding import SUFFIXES
 
-_TRIED_FILES = 200
+_SAMPLE_SIZE = 200
 
 
 def looks_like_paths(cells: list[str]) -> bool:
@@ -19,26 +19,26 @@ def looks_like_paths(cells: list[str]) -> bool:
 
 
 def in_folders(root: Path, folders: list[str], files: list[str]) -> list[str] | None:
-    """Each file in its row's folder, if more of them are found so than without.
+    """Each file's path within its row's folder; None if no more files are found so than without.
 
     The folders may have been written on another machine, so their first parts may be passed over.
     """
     parts = {folder: folder.replace("\\", "/").rstrip("/").split("/") for folder in set(folders)}
-    tried = range(0, len(files), len(files) // _TRIED_FILES + 1)
+    sample = range(0, len(files), len(files) // _SAMPLE_SIZE + 1)
 
-    def joined(rows: Iterable[int], cut: int) -> list[str]:
+    def paths_of(rows: Iterable[int], skipped: int) -> list[str]:
         return [
-            files[row] and posixpath.join("/".join(parts[folders[row]][cut:]), files[row])
+            files[row] and posixpath.join("/".join(parts[folders[row]][skipped:]), files[row])
             for row in rows
         ]
 
-    def found(cut: int) -> int:
-        paths = as_on_disk(root, joined(tried, cut))
+    def count_existing(skipped: int) -> int:
+        paths = as_on_disk(root, paths_of(sample, skipped))
         return sum(os.path.isfile(root / path) for path in paths)  # noqa: PTH113
 
     deepest = max(map(len, parts.values()))
-    cut = max([deepest, *range(deepest)], key=found)  # the first leaves the bare files
-    return None if cut == deepest else joined(range(len(files)), cut)
+    skipped = max([deepest, *range(deepest)], key=count_existing)  # a tie skips the whole folder
+    return None if skipped == deepest else paths_of(range(len(files)), skipped)
 
 
 def as_on_disk(root: Path, cells: list[str]) -> list[str]:
@@ -50,7 +50,7 @@ def as_on_disk(root: Path, cells: list[str]) -> list[str]:
         with suppress(OSError, ValueError):
             names = {path.name for path in (root / folder).iterdir()}
         for name in names:
-            by_key.setdefault(_key(name), []).append(name)
+            by_key.setdefault(_file_key(name), []).append(name)
         return names, by_key
 
     def respelt(path: str) -> str:
@@ -58,12 +58,13 @@ def as_on_disk(root: Path, cells: list[str]) -> list[str]:
         for part in path.split("/"):
             if part not in ("", "."):
                 names, by_key = listing(folder)
-                alike = [] if part in names else by_key.get(_key(part), [])
-                folder = posixpath.join(folder, alike[0] if len(alike) == 1 else part)
+                matches = [] if part in names else by_key.get(_file_key(part), [])
+                folder = posixpath.join(folder, matches[0] if len(matches) == 1 else part)
         return folder
 
     return [respelt(cell.replace("\\", "/")) for cell in cells]
 
 
-def _key(name: str) -> str:
+def _file_key(name: str) -> str:
+    """Equal for names that Windows or macOS takes for one. Unlike in `name_key`, spaces count."""
     return unicodedata.normalize("NFC", name).casefold()

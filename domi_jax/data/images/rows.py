@@ -19,7 +19,7 @@ from domi_jax.core.formatting import quoted
 from domi_jax.core.progress import notices
 from domi_jax.core.rows import LazyRows
 from domi_jax.core.threads import ignoring_warnings
-from domi_jax.data.bad_rows import BadRows
+from domi_jax.data.bad_rows import BadRows, Fault
 from domi_jax.data.images import decoding, depth
 from domi_jax.data.images.scales import is_clipped_away
 from domi_jax.data.reading import ReadRequest
@@ -32,11 +32,15 @@ _MAX_CHUNK = 256
 _BYTES_WORTH_THREADS = 4096
 
 Opener = Callable[[str], BinaryIO]
+"""Opens an image by its key, such as its path."""
 T = TypeVar("T")
 
 
 class ImageRows(LazyRows):
-    """uint8 images `[n, h, w, c]`; `opener(keys[i])` gives the encoded bytes of row i."""
+    """uint8 images `[n, h, w, c]`; `opener(keys[i])` gives the encoded bytes of row i.
+
+    `sizes` are those of the files, and `grey_range` is the scale of any deep images.
+    """
 
     def __init__(
         self,
@@ -62,15 +66,15 @@ class ImageRows(LazyRows):
         return images if np.array_equal(distinct, rows) else images[places]
 
     def subset(self, rows: np.ndarray) -> "ImageRows":
-        own = self._keys[rows], self._sizes[rows], self.shape[1:]
-        return ImageRows(self._opener, *own, self._grey_range)
+        keys, sizes = self._keys[rows], self._sizes[rows]
+        return ImageRows(self._opener, keys, sizes, self.shape[1:], self._grey_range)
 
     def encoding(self) -> Encoding:
         return Encoding("images", self.shape[1:], grey_range=self._grey_range, pixel_range=(0, 1))
 
     def encoded_as(self, trained: Encoding, resize: bool) -> "ImageRows":
         """The same files on the training data's scale of grey, and if `resize` in its shape."""
-        shape = trained.shape if resize and _is_picture(trained.shape) else self.shape[1:]
+        shape = trained.shape if resize and _is_grey_or_rgb(trained.shape) else self.shape[1:]
         scale = trained.grey_range or self._grey_range
         return ImageRows(self._opener, self._keys, self._sizes, shape, scale)
 
@@ -91,7 +95,7 @@ class ImageRows(LazyRows):
         """RGB pixels, and the digests of the very bytes that they came from."""
         grey_range = self._grey_range or depth.FULL_RANGE
 
-        def one(file: BinaryIO) -> tuple[np.ndarray, bytes]:
+        def decode(file: BinaryIO) -> tuple[np.ndarray, bytes]:
             content = file.read()
             if framing is None:
                 pixels = decoding.decode(io.BytesIO(content), (*self.shape[1:3], 3), grey_range)
@@ -100,22 +104,25 @@ class ImageRows(LazyRows):
                 pixels = framing(decoding.decode_upright(io.BytesIO(content), side, grey_range))
             return pixels, hashlib.sha256(content).digest()
 
-        pixels, digests = zip(*self.each(one, rows), strict=True)
+        pixels, digests = zip(*self.each(decode, rows), strict=True)
         return list(pixels), list(digests)
 
     def each(self, work: Callable[[BinaryIO], T], rows: np.ndarray) -> Iterator[T]:
+        """The result of `work` on the open file of each of `rows`."""
         remedy = f"replace it, or pass {keyword('skip_bad', True)}"
 
-        def one(key: str) -> T:
+        def work_on(key: str) -> T:
             try:
                 with self._opener(key) as file:
                     return work(file)
             except Exception as error:  # Pillow's decoders raise many types
-                raise DomiError(f"image {key!r} {decoding.explain(error)}; {remedy}") from error
+                raise DomiError(
+                    f"image {key!r} {decoding.describe_error(error)}; {remedy}"
+                ) from error
 
         large = self._sizes[rows].sum() > _BYTES_WORTH_THREADS * len(rows)
         resized = np.prod(self.shape[1:]) > _BYTES_WORTH_THREADS
-        return _mapped(one, self._keys[rows].tolist(), threaded=bool(large or resized))
+        return _map_in_threads(work_on, self._keys[rows].tolist(), threaded=bool(large or resized))
 
 
 def open_file(root: Path, key: str) -> BinaryIO:
@@ -127,76 +134,92 @@ def open_file(root: Path, key: str) -> BinaryIO:
 
 
 def check_images(
-    opener: Opener, keys: Sequence[str], bad: BadRows, reading: ReadRequest
+    opener: Opener, keys: Sequence[str], bad: BadRows, request: ReadRequest
 ) -> ImageRows:
     """All of `keys` as rows of one shape, with those that cannot be read added to `bad`."""
 
-    def inspect(key: str) -> decoding.Header | str:
+    def inspect(key: str) -> decoding.ImageHeader | str:
+        """Its header, or what is wrong with it."""
         if not key:
             return "the image path is empty"
         try:
             with opener(key) as file:
-                return decoding.inspect(file, reading.options.skip_bad)
+                return decoding.inspect(file, request.options.skip_bad)
         except Exception as error:  # Pillow's decoders raise many types
-            return f"the image {decoding.explain(error)}"
+            return f"the image {decoding.describe_error(error)}"
 
     sizes, shapes, levels = np.zeros(len(keys), np.int64), set(), []
-    trained = reading.trained.grey_range
-    with ignoring_warnings(module=r"PIL\."):  # `bad` says it better
-        for row, header in enumerate(_mapped(inspect, keys, threaded=reading.options.skip_bad)):
+    with ignoring_warnings(module=r"PIL\."):  # `bad` reports the same faults, with their rows
+        for row, header in enumerate(
+            _map_in_threads(inspect, keys, threaded=request.options.skip_bad)
+        ):
             if row in bad.faults and not keys[row]:
                 pass  # its reader has said why it has no path
             elif isinstance(header, str):
-                named = bad.unit != "path" and keys[row]
-                lost = named and header.endswith("missing")
-                remedy = f"see {keyword('image_root')}" if lost else ""
-                bad.add(row, header, quoted(keys[row], 200) if named else "", remedy)
-            elif trained and header.levels and is_clipped_away(header.levels[1:3], trained):
-                cause = "the image's values are far from the {:g} to {:g} of training"
-                found = "{:g} to {:g}".format(*header.levels[1:3])
-                bad.add(row, cause.format(*trained), found, "scale it as those were")
+                # A row that is named by its path need not show that again.
+                path = quoted(keys[row], 200) if bad.unit != "path" and keys[row] else ""
+                is_lost = path and header.endswith("missing")
+                bad.add(row, header, path, f"see {keyword('image_root')}" if is_lost else "")
+            elif fault := _scale_fault(header.levels, request.trained.grey_range):
+                bad.add(row, fault.cause, fault.example, fault.remedy)
             elif row not in bad.faults:
                 sizes[row] = header.file_size
                 shapes.add((header.height, header.width, 1 if header.grey else 3))
                 levels += [header.levels] if header.levels else []
             if row % _MAX_CHUNK == 0 or row + 1 == len(keys):
-                reading.progress("checking images", row + 1, len(keys))
-    shape, grey_range = _common_shape(shapes, reading), _grey_range(levels, bad.place, reading)
+                request.progress("checking images", row + 1, len(keys))
+    shape, grey_range = _common_shape(shapes, request), _grey_range(levels, bad.place, request)
     return ImageRows(opener, np.array(keys, object), sizes, shape, grey_range)
 
 
+def _scale_fault(levels: depth.Levels | None, trained: tuple[float, float] | None) -> Fault | None:
+    """For a deep image that the grey range of training would leave black or white."""
+    if not (levels and trained and is_clipped_away((levels.low, levels.high), trained)):
+        return None
+    return Fault(
+        cause=f"the image's values are far from the {trained[0]:g} to {trained[1]:g} of training",
+        example=f"{levels.low:g} to {levels.high:g}",
+        remedy="scale it as those were",
+    )
+
+
 def _grey_range(
-    levels: list[depth.Levels], place: str, reading: ReadRequest
+    all_levels: list[depth.Levels], place: str, request: ReadRequest
 ) -> tuple[float, float] | None:
-    trained = reading.trained.grey_range
-    if not levels:
+    """The values of deep images that become 0 and 255: those of training, if it had any."""
+    trained = request.trained.grey_range
+    if not all_levels:
         return trained
-    own = depth.common_range(levels)
     if not trained:
-        notices.info("%s: in images of over 8 bits, %g to %g becomes black to white", place, *own)
-        return own
-    span = trained[1] - trained[0]
-    low, high = min(each[1] for each in levels), max(each[2] for each in levels)
-    if low < trained[0] - span / 4 or high > trained[1] + span / 4:
+        least, most = depth.common_range(all_levels)
+        notices.info(
+            f"{place}: in images of over 8 bits, {least:g} to {most:g} becomes black to white"
+        )
+        return least, most
+    least, most = trained
+    low, high = min(levels.low for levels in all_levels), max(levels.high for levels in all_levels)
+    margin = (most - least) / 4
+    if low < least - margin or high > most + margin:
         notices.warning(
-            "%s has values from %g to %g, which are clipped to the %g to %g of the training images",
-            *(place, low, high, *trained),
+            f"{place} has values from {low:g} to {high:g}, which are clipped to the {least:g} to "
+            f"{most:g} of the training images"
         )
     return trained
 
 
-def _is_picture(shape: tuple[int, ...]) -> bool:
+def _is_grey_or_rgb(shape: tuple[int, ...]) -> bool:
     return len(shape) == 3 and shape[2] in (1, 3)
 
 
-def _common_shape(shapes: set[tuple[int, int, int]], reading: ReadRequest) -> tuple[int, ...]:
-    if reading.encoding is not None and _is_picture(reading.encoding.shape):
-        return reading.encoding.shape
-    if reading.encoder and reading.encoder.crop:
-        return (*reading.encoder.crop.size, 3)
+def _common_shape(shapes: set[tuple[int, int, int]], request: ReadRequest) -> tuple[int, ...]:
+    """That of training, of the encoder or of the option; else the images' own, if it is small."""
+    if request.encoding is not None and _is_grey_or_rgb(request.encoding.shape):
+        return request.encoding.shape
+    if request.encoder and request.encoder.crop:
+        return (*request.encoder.crop.size, 3)
     channels = max((shape[2] for shape in shapes), default=3)
-    if reading.options.image_size is not None:
-        return (reading.options.image_size, reading.options.image_size, channels)
+    if request.options.image_size is not None:
+        return (request.options.image_size, request.options.image_size, channels)
     sizes = {shape[:2] for shape in shapes}
     if len(sizes) == 1 and max(size := min(sizes)) <= DEFAULT_SIZE:
         return (*size, channels)
@@ -207,7 +230,7 @@ def _common_shape(shapes: set[tuple[int, int, int]], reading: ReadRequest) -> tu
     return (DEFAULT_SIZE, DEFAULT_SIZE, channels)
 
 
-def _mapped(work: Callable[[str], T], keys: Sequence[str], threaded: bool) -> Iterator[T]:
+def _map_in_threads(work: Callable[[str], T], keys: Sequence[str], threaded: bool) -> Iterator[T]:
     """`map`, in threads that last for this call only, so that the rows survive a fork."""
     threads = min(_MAX_THREADS, os.cpu_count() or 1, len(keys)) if threaded else 1
     if threads <= 1:

@@ -7,51 +7,55 @@ from domi_jax.core.errors import DomiError
 from domi_jax.core.progress import notices
 from domi_jax.core.rows import LazyRows
 
-_UNIT = 1.5  # a little over 1, as resizing overshoots
-BYTES = 32  # a data set whose brightest pixel is above this is on the scale of bytes
-_OUTLIERS = 0.01  # the share of pixels that may lie far outside the range of training
-_IMAGES_TRIED = 64
+_UNIT_SCALE_MAX = 1.5  # pixels up to this are on the scale 0 to 1: resizing overshoots a little
+BYTE_SCALE_MIN = 32  # a data set whose brightest pixel is above this is on the scale of bytes
+_MAX_OUTLIER_SHARE = 0.01  # the share of pixels that may lie far outside the range of training
+_SAMPLE_SIZE = 64
 
 
 def on_training_scale(
-    x: np.ndarray | LazyRows, own: Encoding, trained: Encoding, role: str
+    x: np.ndarray | LazyRows, given: Encoding, trained: Encoding, role: str
 ) -> np.ndarray | LazyRows:
     """`x`, converted if it is plainly on the other scale. Any other misfit is refused."""
-    if own.pixel_range is None or trained.pixel_range is None:
+    if given.pixel_range is None or trained.pixel_range is None:
         return x
-    (low, high), (least, most) = own.pixel_range, trained.pixel_range
+    (low, high), (least, most) = given.pixel_range, trained.pixel_range
     were_bytes = x.dtype == np.uint8
-    if were_bytes and most > _UNIT and least >= 0:
+    if were_bytes and most > _UNIT_SCALE_MAX and least >= 0:
         # A network divides uint8 by 255, which it did not do to the training images.
         x = np.asarray(x).astype(np.float32)
         low, high = float(x.min()), float(x.max())
     factor = 1.0
-    if low >= 0 and least > 1 - _UNIT and x.dtype != np.uint8:
-        whole = not (np.asarray(x[:_IMAGES_TRIED]) % 1).any()
-        if most <= _UNIT < high <= 255 and (whole or high > BYTES):
+    if low >= 0 and least > 1 - _UNIT_SCALE_MAX and x.dtype != np.uint8:
+        whole_numbers = not (np.asarray(x[:_SAMPLE_SIZE]) % 1).any()
+        if most <= _UNIT_SCALE_MAX < high <= 255 and (whole_numbers or high > BYTE_SCALE_MIN):
             factor = 1 / 255
-        elif high <= _UNIT and BYTES < most <= 255 and not whole:
+        elif high <= _UNIT_SCALE_MAX and BYTE_SCALE_MIN < most <= 255 and not whole_numbers:
             factor = 255
-    seen = f"{role} has pixels from {low:g} to {high:g}, and training had {least:g} to {most:g}"
+    comparison = (
+        f"{role} has pixels from {low:g} to {high:g}, and training had {least:g} to {most:g}"
+    )
     if factor != 1:
         notices.warning(
-            "%s, so they are %s by 255.", seen, "divided" if factor < 1 else "multiplied"
+            "%s, so they are %s by 255.", comparison, "divided" if factor < 1 else "multiplied"
         )
         return np.asarray(x) / np.float32(255) if factor < 1 else np.asarray(x) * np.float32(255)
     span = most - least
     lowest, highest = least - span / 2, most + 2 * span
-    beyond = (high > highest or low < lowest) and _share_outside(x, lowest, highest) > _OUTLIERS
-    not_centred = least < -span / 10 and low >= 0 and high <= _UNIT
-    faint = most > BYTES and 0 < high <= most / 64 and not (were_bytes and most <= 255)
-    if beyond or not_centred or faint:
-        raise DomiError(f"{seen}; scale them as the training images were")
+    far_outside = (high > highest or low < lowest) and _share_outside(
+        x, lowest, highest
+    ) > _MAX_OUTLIER_SHARE
+    not_centred = least < -span / 10 and low >= 0 and high <= _UNIT_SCALE_MAX
+    faint = most > BYTE_SCALE_MIN and 0 < high <= most / 64 and not (were_bytes and most <= 255)
+    if far_outside or not_centred or faint:
+        raise DomiError(f"{comparison}; scale them as the training images were")
     return x
 
 
 def _share_outside(x: np.ndarray | LazyRows, lowest: float, highest: float) -> float:
-    some = np.asarray(x[:: len(x) // _IMAGES_TRIED + 1])
-    some = some / 255 if some.dtype == np.uint8 else some
-    return float(np.mean((some < lowest) | (some > highest)))
+    sample = np.asarray(x[:: len(x) // _SAMPLE_SIZE + 1])
+    sample = sample / 255 if sample.dtype == np.uint8 else sample
+    return float(np.mean((sample < lowest) | (sample > highest)))
 
 
 def is_clipped_away(values: tuple[float, float], grey_range: tuple[float, float]) -> bool:
@@ -61,13 +65,12 @@ def is_clipped_away(values: tuple[float, float], grey_range: tuple[float, float]
     return min(high, most + margin) - max(low, least - margin) < (high - low) / 2
 
 
-def check_grey_range(own: Encoding, trained: Encoding, role: str) -> None:
-    if (
-        own.grey_range
-        and trained.grey_range
-        and is_clipped_away(own.grey_range, trained.grey_range)
-    ):
+def check_grey_range(given: Encoding, trained: Encoding, role: str) -> None:
+    if not given.grey_range or not trained.grey_range:
+        return
+    if is_clipped_away(given.grey_range, trained.grey_range):
+        (low, high), (least, most) = given.grey_range, trained.grey_range
         raise DomiError(
-            "{} has values from {:g} to {:g}, and the training images had {:g} to {:g}; scale them "
-            "as those were".format(role, *own.grey_range, *trained.grey_range)
+            f"{role} has values from {low:g} to {high:g}, and the training images had {least:g} to "
+            f"{most:g}; scale them as those were"
         )

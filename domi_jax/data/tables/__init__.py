@@ -1,1 +1,1 @@
-"""Tables: their file formats, the meaning of their cells, and their encoding as numbers."""
+"""Tables: the file formats that hold them, and the roles of their columns."""

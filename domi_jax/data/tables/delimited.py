@@ -14,7 +14,7 @@ from domi_jax.data.columns.cells import Cells
 from domi_jax.data.tables.grid import MAX_HEADER_ROW, cells_below, find_header
 from domi_jax.data.tables.text_files import read_text
 
-LONGEST_TEXT = 2**24
+MAX_CELL_LENGTH = 2**24
 _DELIMITERS = ",;\t|"
 _HEAD_CHARACTERS = 2**21
 _WRITTEN_BY_R = re.compile(r'"[^"\n]*"( "[^"\n]*")+\r?\n')  # write.table, with its spaces
@@ -28,46 +28,48 @@ def read_delimited(
     head = text[:_HEAD_CHARACTERS]
     delimiters = " " if _WRITTEN_BY_R.match(head) else _DELIMITERS
     headers = {mark: find_header(_first_rows(head, mark), expected) for mark in delimiters}
-    delimiter, header = max(headers.items(), key=lambda pair: pair[1])
+    delimiter, header = max(headers.items(), key=lambda pair: pair[1].rank())
     if header.width == 0:
         raise DomiError(f"{path} has no header in its first {MAX_HEADER_ROW} rows")
     if header.width == 1 and not header.expected_names:
         raise DomiError(f"{path} has no commas, semicolons, tabs or bars between its columns")
-    rows, quoted = _all_rows(path, text, delimiter), '\n"' in head
-    table = cells_below(str(path), rows, header.number, path.parent, every_row, quoted)
+    rows, quoted_rows = _all_rows(path, text, delimiter), '\n"' in head
+    table = cells_below(str(path), rows, header.number, path.parent, every_row, quoted_rows)
     return replace(table, delimiter=delimiter)
 
 
 @contextmanager
 def long_cells() -> Iterator[None]:
-    """For documents. Otherwise a cell past the usual limit is a quotation mark left open."""
+    """Allow whole documents as cells. Without this, so long a cell means an unclosed quote."""
     with global_settings_lock:
-        usual = csv.field_size_limit(LONGEST_TEXT)
+        usual_limit = csv.field_size_limit(MAX_CELL_LENGTH)
         try:
             yield
         finally:
-            csv.field_size_limit(usual)
+            csv.field_size_limit(usual_limit)
 
 
 def _rows(text: str, delimiter: str, strict: bool) -> Iterator[list[str]]:
-    lines, read = io.StringIO(text, newline=""), 0
+    lines, lines_read = io.StringIO(text, newline=""), 0
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
     for cells in reader:
-        if strict and reader.line_num > read + 1 and _swallows_rows(cells, delimiter):
-            raise csv.Error(f"a quoted cell takes in the {reader.line_num - read - 1} rows below")
-        read = reader.line_num
+        if strict and reader.line_num > lines_read + 1 and _swallows_rows(cells, delimiter):
+            raise csv.Error(
+                f"a quoted cell takes in the {reader.line_num - lines_read - 1} rows below"
+            )
+        lines_read = reader.line_num
         yield list(map(str.strip, cells))
 
 
 def _swallows_rows(cells: list[str], delimiter: str) -> bool:
-    """Whether the lines of a cell would be whole rows, were its quotation marks plain text."""
+    """Whether a quoted cell holds what look like whole rows, as after a stray quotation mark."""
     if delimiter == " " or len(cells) < 2:
         return False
     lines = delimiter.join(c if "\n" in c else "" for c in cells).split("\n")
-    # Two lines of an address may have just as many commas.
-    edge = any("\n" in cell and cell[0] in f"{delimiter}\r\n" for cell in cells)
-    sure = delimiter != "," or edge or len(lines) > 3
-    return sure and all(line.count(delimiter) == len(cells) - 1 for line in lines)
+    # Two lines of a postal address may have the right number of commas by chance.
+    starts_at_a_boundary = any("\n" in cell and cell[0] in f"{delimiter}\r\n" for cell in cells)
+    is_no_chance = delimiter != "," or starts_at_a_boundary or len(lines) > 3
+    return is_no_chance and all(line.count(delimiter) == len(cells) - 1 for line in lines)
 
 
 def _first_rows(head: str, delimiter: str) -> Iterator[list[str]]:

@@ -26,31 +26,32 @@ class NoRowsError(DomiError):
     """A table has a header and nothing else."""
 
 
-class Header(NamedTuple):
-    """Orders candidates: the one with most expected names, then the widest, then the first."""
+class HeaderRow(NamedTuple):
+    """A row that may be a table's header, with its count of expected names and of cells."""
 
+    number: int
     expected_names: int
     width: int
-    earliness: int
 
-    @property
-    def number(self) -> int:
-        return -self.earliness
-
-
-NO_HEADER = Header(0, 0, 0)
+    def rank(self) -> tuple[int, int, int]:
+        """The best header has most expected names, then most cells, and then comes first."""
+        return self.expected_names, self.width, -self.number
 
 
-def find_header(rows: Iterable[list[str]], expected: Sequence[str]) -> Header:
-    """A row with nothing but one expected name is a title, if a wider row names it too."""
+def find_header(rows: Iterable[list[str]], expected: Sequence[str]) -> HeaderRow:
+    """The best header among the first rows. Its width is 0 if they are all empty.
+
+    If none of them has an expected name, a later row that has one is returned, so that the user
+    can be told that the header lies too far down.
+    """
     keys = set(map(column_key, expected))
     candidates = (
-        Header(len(keys.intersection(map(column_key, row))), _filled_width(row), -number)
+        HeaderRow(number, len(keys.intersection(map(column_key, row))), _filled_width(row))
         for number, row in enumerate(islice(rows, 20 * MAX_HEADER_ROW), start=1)
     )
-    best = max(islice(candidates, MAX_HEADER_ROW), default=NO_HEADER)
-    late = (own for own in candidates if own.expected_names and own.width > 1)
-    return best if best.expected_names else next(late, best)
+    best = max(islice(candidates, MAX_HEADER_ROW), key=HeaderRow.rank, default=HeaderRow(0, 0, 0))
+    later = (row for row in candidates if row.expected_names and row.width > 1)
+    return best if best.expected_names else next(later, best)
 
 
 def cells_below(
@@ -63,7 +64,9 @@ def cells_below(
 ) -> Cells:
     """The table under row `header_row` of `rows`, whose cells are stripped.
 
-    `every_row` keeps rows of empty cells, since each needs its prediction.
+    Args:
+        every_row: keep rows of empty cells, since each needs its prediction.
+        quoted_rows: rows of the file begin with a quotation mark, as when R writes row names.
     """
     if header_row > MAX_HEADER_ROW:
         raise DomiError(
@@ -73,43 +76,43 @@ def cells_below(
     header = next(islice(rows, header_row - 1, None))
     width = _filled_width(header)
     names = header[:width]
-    # One column more than the header names, which is where R's row names push the last.
+    # One spare column: R writes a name before each row, and none for it in the header.
     columns: list[list[str]] = [[] for _ in range(width + 1)]
-    numbers, widths, short, passed = [], [], [], []
+    row_numbers, widths, short, skipped = [], [], [], []
     numbered = enumerate(rows, start=header_row + 1)
     while chunk := list(islice(numbered, _ROWS_AT_ONCE)):
-        kept = []
+        padded_rows = []
         for number, row in chunk:
             filled = _filled_width(row)
-            empty_cells = every_row and len(row) >= width
-            if not (filled or empty_cells) or (filled == width and row[:width] == names):
-                passed.append(number)
+            is_blank = not filled and not (every_row and len(row) >= width)
+            if is_blank or (filled == width and row[:width] == names):
+                skipped.append(number)
             else:
-                numbers.append(number)
+                row_numbers.append(number)
                 widths.append(filled)
                 if len(row) < width:
                     short.append(number)
-                kept.append(row + [""] * (width + 1 - len(row)))
-        for column, cells in zip(columns, zip(*kept, strict=False), strict=False):
+                padded_rows.append(row + [""] * (width + 1 - len(row)))
+        for column, cells in zip(columns, zip(*padded_rows, strict=False), strict=False):
             column.extend(cells)
-    if not numbers:
+    if not row_numbers:
         raise NoRowsError(f"{place} has no rows below its header")
 
-    if every_row and (passed := [n for n in passed if n < numbers[-1] or width == 1]):
-        notices.warning(  # or whoever pastes the predictions beside the table would shift them
-            "%s: passed over %s (empty, or a repeat of the header), first row %d",
-            *(place, counted(len(passed), "row"), passed[0]),
+    if every_row and (skipped := [n for n in skipped if n < row_numbers[-1] or width == 1]):
+        notices.warning(  # predictions pasted beside the table would be shifted by these rows
+            f"{place}: passed over {counted(len(skipped), 'row')} (empty, or a repeat of the "
+            f"header), first row {skipped[0]}"
         )
     if len(header) == width and _has_row_names(names, columns[0], widths, quoted_rows):
         notices.info("%s: each row begins with a name that the header lacks, as R writes", place)
         names = ["", *names]
-    bad = BadRows(place, "row", np.array(numbers))
+    bad = BadRows(place, "row", np.array(row_numbers))
     for at in np.flatnonzero(np.array(widths) > len(names)):
         bad.add(at, f"there are more cells than the header's {len(names)}", f"{widths[at]} cells")
     if short:
         notices.warning(
-            "%s: cells are lacking at the end of %s, first of row %d; they count as empty",
-            *(place, counted(len(short), "row"), short[0]),
+            f"{place}: cells are lacking at the end of {counted(len(short), 'row')}, first of row "
+            f"{short[0]}; they count as empty"
         )
     pairs: list[tuple[str, Column]] = [
         (name or f"Unnamed: {index}", cells)
@@ -138,6 +141,7 @@ def without_total(table: Cells) -> Cells:
 
 
 def _filled_width(row: list[str]) -> int:
+    """Up to its last filled cell."""
     width = len(row)
     while width and not row[width - 1]:
         width -= 1
@@ -145,7 +149,7 @@ def _filled_width(row: list[str]) -> int:
 
 
 def _has_row_names(names: list[str], first: list[str], widths: list[int], quoted: bool) -> bool:
-    """R's are text, or whole numbers that are in quotes or count the rows."""
+    """Whether `first` holds R's row names: distinct texts, or quoted or counting numbers."""
     if max(widths) != len(names) + 1 or not names[0] or is_id_name(names[0]):
         return False
     counting = first == [str(number + 1) for number in range(len(first))]

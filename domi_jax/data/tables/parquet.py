@@ -38,17 +38,17 @@ def _read_folder(root: Path, parts: list[str]) -> tuple[pa.Table, list[str]]:
 
     if len(parts) > MAX_FILES:
         raise DomiError(f"{root} has more than the {MAX_FILES:,} Parquet files allowed")
+    # In natural order: part-2 before part-10.
     parts = sorted(parts, key=lambda part: re.sub(r"\d+", lambda n: n[0].zfill(20), part))
     tables = _read_files([root / part for part in parts], root)
     for part, table in zip(parts, tables, strict=True):
-        if odd := set(table.column_names) ^ set(tables[0].column_names):
+        if unshared := set(table.column_names) ^ set(tables[0].column_names):
             raise DomiError(
-                f"{root}: {parts[0]} and {part} differ in the columns {listed(sorted(odd))}"
+                f"{root}: {parts[0]} and {part} differ in the columns {listed(sorted(unshared))}"
             )
-    named = (folder.partition("=") for part in parts for folder in part.split("/")[:-1])
-    keys = list(
-        dict.fromkeys(k for k, sign, _ in named if sign and k not in tables[0].column_names)
-    )
+    folders = (folder for part in parts for folder in part.split("/")[:-1] if "=" in folder)
+    folder_keys = dict.fromkeys(folder.partition("=")[0] for folder in folders)
+    keys = [key for key in folder_keys if key not in tables[0].column_names]
     # As text, or 007 and 7 would become one domain.
     partitioning = ds.HivePartitioning(pa.schema([(key, pa.string()) for key in keys]))
     for index, part in enumerate(parts):

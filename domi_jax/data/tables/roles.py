@@ -1,11 +1,11 @@
 """From a table to data: which columns are the domain, the label and the inputs."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,256 +18,326 @@ from domi_jax.core.progress import notices
 from domi_jax.core.rows import LazyRows, take_rows
 from domi_jax.core.spellings import column_key
 from domi_jax.data import molecules
-from domi_jax.data.columns import column_types, matrix, parsing
+from domi_jax.data.columns import matrix, parsing
 from domi_jax.data.columns.cells import Cells, is_id_name, missing_column
-from domi_jax.data.embedding import embed_texts, record_of
-from domi_jax.data.images.paths import as_on_disk, in_folders, looks_like_paths
+from domi_jax.data.columns.frames import column_names
+from domi_jax.data.embedding import embed_texts, embedding_record
+from domi_jax.data.images.paths import as_on_disk, in_folders
 from domi_jax.data.images.rows import check_images, open_file
 from domi_jax.data.reading import ReadRequest, data_from_good_rows
-from domi_jax.data.tables import domains_and_labels as names
+from domi_jax.data.tables import input_columns
+from domi_jax.data.tables.domains_and_labels import read_domains, read_labels, read_optional_domains
 from domi_jax.data.tables.grid import without_total
-from domi_jax.data.tables.side_columns import side_columns, unaccepted_rows
-from domi_jax.data.tables.texts import text_columns
 from domi_jax.encoders.base import Encoder
 
 NAME_OPTIONS = ("domain_column", "label_column")
 _FEATURE_OPTIONS = ("feature_columns", "categorical_columns", "decimal", "date_order")
 _SCAFFOLD = "scaffold"
-_FOLDER_NAMES = ("directory", "relativepath", "folder", "subfolder", "dir", "path", "filepath")
+_FOLDER_COLUMNS = ("directory", "relativepath", "folder", "subfolder", "dir", "path", "filepath")
 
 
-def expected_names(reading: ReadRequest) -> list[str]:
-    """The names by which a header is known."""
-    options, known = reading.options, reading.trained
-    given = (options.smiles_column, known.source_column, known.domain_column, known.label_column)
-    return [
-        *(options.domain_column or "domain", options.label_column or "label", "smiles"),
-        *filter(None, given),
-        *(column.name for column in known.columns),
-        *(known.embedding.texts if known.embedding else ()),
+def read_table(table: Cells, request: ReadRequest) -> DomainData:
+    return TableReader(without_total(table), request).read()
+
+
+def expected_names(request: ReadRequest) -> list[str]:
+    """The column names by which a header is recognised."""
+    options, trained = request.options, request.trained
+    names = [
+        options.domain_column or "domain",
+        options.label_column or "label",
+        "smiles",
+        options.smiles_column,
+        trained.source_column,
+        trained.domain_column,
+        trained.label_column,
     ]
+    texts = trained.embedding.texts if trained.embedding else ()
+    return [*filter(None, names), *(column.name for column in trained.columns), *texts]
 
 
-class NamedRows:
-    """A table with its domain and label columns found, waiting for its inputs."""
+class _DomainsAndLabels(NamedTuple):
+    """Of all rows of a table, bad ones too. `task` is None if the labels are still to decide it."""
 
-    fit_column = staticmethod(matrix.fit_column)
+    domains: np.ndarray
+    labels: np.ndarray | None
+    task: str | None
 
-    def __init__(self, table: Cells, reading: ReadRequest) -> None:
-        self.table, self.reading = table, reading
-        options, known = reading.options, reading.trained
-        self.domain_column = self._find(options.domain_column, known.domain_column, "domain")
-        self.label_column = self._find(options.label_column, known.label_column, "label")
+
+class TableReader:
+    """Turns one table into data.
+
+    `read` finds out what the inputs are. A format that knows calls one of the `with_` methods.
+    Each of those reads the domains and labels, checks the inputs, and only then drops bad rows.
+    The readers of earlier releases override the last few methods.
+    """
+
+    def __init__(self, table: Cells, request: ReadRequest) -> None:
+        self.table, self.request, self.options = table, request, request.options
+        options, trained = request.options, request.trained
+        self.domain_column = self._find(options.domain_column, trained.domain_column, "domain")
+        self.label_column = self._find(options.label_column, trained.label_column, "label")
         if self.label_column is not None and self.label_column == self.domain_column:
             raise DomiError(
                 f"{table.place}: {quoted(self.label_column)} cannot be both domain and label"
             )
-        self.others = [
+        self.other_columns = [
             name for name in table.columns if name not in (self.domain_column, self.label_column)
         ]
 
-    def _find(self, given: str | None, trained: str | None, default: str) -> str | None:
-        candidates = [given] if given else [trained or default, default]
-        return next(filter(None, map(self.table.find, candidates)), None)
-
-    @cached_property
-    def aside(self) -> dict[str, str]:
-        """The columns that are inputs only if the user names them, each with the reason."""
-        options = self.reading.options
-        named = self.table.matching(options.categorical_columns or (), "categorical_columns")
-        found = side_columns(self.table, [name for name in self.others if name not in named])
-        rest = [name for name in self.others if name not in found and not is_id_name(name)]
-        return found if rest else {}
-
-    def offered(self) -> list[str]:
-        """The columns that may be inputs."""
-        patterns = self.reading.options.feature_columns
-        if patterns is None:
-            return [name for name in self.others if name not in self.aside]
-        matched = self.table.matching(patterns, "feature_columns")
-        named = {self.table.find(pattern) for pattern in patterns}
-        if clash := [name for name in matched if name in named and name not in self.others]:
-            raise DomiError(
-                f"{keyword('feature_columns')} names the domain or the label: {listed(clash)}"
+    def read(self) -> DomainData:
+        """The inputs are a column of image paths or of SMILES if there is one, else features."""
+        table, options, encoder = self.table, self.options, self.request.encoder
+        reads_text = encoder is not None and (
+            encoder.reads == "text" or options.text_columns or self.request.trained.embedding
+        )
+        paths, smiles = ([], []) if reads_text else self._path_and_smiles_columns()
+        if encoder is not None and not paths:
+            if encoder.reads == "photos":
+                raise DomiError(
+                    f"{encoder.name} reads photos, and the inputs of {table.place} are not one "
+                    f"column of image paths; for text, give {keyword('encoder', 'minilm')}"
+                )
+            options.allow_only(
+                (*NAME_OPTIONS, *_FEATURE_OPTIONS, "text_columns"), "a table of text"
             )
-        allowed = set(self.others)
-        return [name for name in matched if name in allowed]
+            return self.with_texts(encoder)
+        if len(paths + smiles) > 1:
+            raise DomiError(
+                f"{table.place}: the inputs could be any of {listed(paths + smiles)}; name one "
+                f"with {keyword('feature_columns')}"
+            )
+        if paths:
+            return self._read_images(paths[0])
+        if smiles:
+            return self._read_molecules(smiles[0])
+        options.allow_only((*NAME_OPTIONS, *_FEATURE_OPTIONS), "a table without image paths")
+        return self.with_features()
 
-    def image_paths(self, column: str, root: Path) -> tuple[list[str], str | None]:
-        """Also the column that holds their folders, if one does."""
-        files = self.table.text(column)
-        for name in self.table.columns:
-            is_folder = name != column and column_key(name).replace("_", "") in _FOLDER_NAMES
-            if is_folder and (paths := in_folders(root, self.table.text(name), files)):
-                return paths, name
-        return files, None
+    def candidates(self) -> list[str]:
+        """The columns that may be inputs."""
+        patterns = self.options.feature_columns
+        if patterns is None:
+            return [name for name in self.other_columns if name not in self.bookkeeping_columns]
+        matches = self.table.matching(patterns, "feature_columns")
+        named, allowed = set(map(self.table.find, patterns)), set(self.other_columns)
+        if clashes := [name for name in matches if name in named and name not in allowed]:
+            raise DomiError(
+                f"{keyword('feature_columns')} names the domain or the label: {listed(clashes)}"
+            )
+        return [name for name in matches if name in allowed]
+
+    def with_features(self) -> DomainData:
+        names = self._read_domains_and_labels()
+        x, encoding, exact = self._encode(self.candidates(), names)
+        return self._to_data(x, names, encoding=encoding, exact=exact)
+
+    def with_inputs(self, x: np.ndarray | LazyRows) -> DomainData:
+        """`x` has an input for every row of the table."""
+        names = self._read_domains_and_labels()
+        return self._to_data(self._without_bad_rows(x), names)
 
     def with_image_files(
         self, column: str, root: Path, paths: list[str] | None = None
     ) -> DomainData:
-        """The `paths` are by default the cells of `column`."""
-        self._read_names()
+        """The `paths` start at `root`, and are by default the cells of `column`."""
+        names = self._read_domains_and_labels()
         paths = as_on_disk(root, paths or self.table.text(column))
         opener = partial(open_file, root.absolute())
-        images = check_images(opener, paths, self.table.bad, self.reading)
-        data = self._finished(self._kept(images), column)
+        images = check_images(opener, paths, self.table.bad, self.request)
+        data = self._to_data(self._without_bad_rows(images), names, source_column=column)
         assert data.provenance is not None
         data.provenance = data.provenance._replace(origins=np.array(paths, object), unit="path")
-        _tell_of_shared_files(self.table.place, data)
+        _warn_of_shared_files(self.table.place, data)
         return data
 
-    def with_molecules(self, column: str, further: bool = False) -> DomainData:
-        table, reading = self.table, self.reading
-        trained_so = reading.trained.source_column and not reading.trained.domain_column
-        by_scaffold = self.domain_column is None and (reading.needs != "inputs" or bool(trained_so))
-        by_scaffold &= column_key(reading.options.domain_column or _SCAFFOLD) == _SCAFFOLD
-        rows, scaffolds = molecules.read_molecules(
-            table.text(column), table.bad, reading, by_scaffold
+    def with_molecules(self, column: str, and_features: bool = False) -> DomainData:
+        """Fingerprints of the SMILES in `column`. The default domains are their scaffolds."""
+        table, request, trained = self.table, self.request, self.request.trained
+        trained_on_scaffolds = bool(trained.source_column and not trained.domain_column)
+        by_scaffold = (
+            self.domain_column is None
+            and (request.needs != "inputs" or trained_on_scaffolds)
+            and column_key(self.options.domain_column or _SCAFFOLD) == _SCAFFOLD
         )
-        given_scaffolds = _SCAFFOLD in column_key(self.domain_column or "")
-        self._read_names(scaffolds, molecules.NO_RING if given_scaffolds else "")
-        if not further:
-            return self._finished(self._kept(rows), column)
-        x, encoding, exact = self._encoded([name for name in self.offered() if name != column])
-        both = rows.subset(self._good).with_columns(x)
-        own = replace(both.encoding(), columns=encoding.columns, decimal=encoding.decimal)
-        return self._finished(both, column, own, exact)
-
-    def with_features(self) -> DomainData:
-        self._read_names()
-        x, encoding, exact = self._encoded(self.offered())
-        return self._finished(x, None, encoding, exact)
+        fingerprints, scaffolds = molecules.read_molecules(
+            table.text(column), table.bad, request, by_scaffold
+        )
+        has_scaffold_column = _SCAFFOLD in column_key(self.domain_column or "")
+        if_empty = molecules.NO_RING if has_scaffold_column else ""
+        names = self._read_domains_and_labels(scaffolds, if_empty)
+        if not and_features:
+            return self._to_data(self._without_bad_rows(fingerprints), names, source_column=column)
+        features = self._encode([name for name in self.candidates() if name != column], names)
+        x = fingerprints.subset(self._good_rows).with_columns(features.x)
+        encoding = replace(
+            x.encoding(), columns=features.encoding.columns, decimal=features.encoding.decimal
+        )
+        return self._to_data(
+            x, names, source_column=column, encoding=encoding, exact=features.exact
+        )
 
     def with_texts(self, encoder: Encoder) -> DomainData:
         """The table's other features, and then a vector for each column of text."""
-        table, reading, known = self.table, self.reading, self.reading.encoding
-        self._read_names()
-        offered = self.offered()
-        columns = text_columns(table, offered, reading)
-        if clash := set(columns) - set(self.others):
+        table, request, trained = self.table, self.request, self.request.encoding
+        names = self._read_domains_and_labels()
+        candidates = self.candidates()
+        columns = input_columns.text_columns(table, candidates, request)
+        if clashes := set(columns) - set(self.other_columns):
             raise DomiError(
-                f"{keyword('text_columns')} names the domain or the label: {listed(clash)}"
+                f"{keyword('text_columns')} names the domain or the label: {listed(clashes)}"
             )
-        if known and not known.columns:
-            x, encoding, exact = matrix.Encoded(np.empty((len(self._good), 0)), known, {})
+        if trained and not trained.columns:
+            features = matrix.EncodedColumns(np.empty((len(self._good_rows), 0)), trained, {})
         else:
-            x, encoding, exact = self._encoded([n for n in offered if n not in columns], columns)
-        texts = {name: np.array(table.text(name), object)[self._good] for name in columns}
-        if not known:
+            others = [name for name in candidates if name not in columns]
+            features = self._encode(others, names, beside_text=bool(columns))
+        texts = {name: np.array(table.text(name), object)[self._good_rows] for name in columns}
+        if not trained:
             notices.info("%s: %s reads the text in %s", table.place, encoder.name, listed(columns))
-        how = encoder, reading.options.cache, reading.progress
-        most_lost = (
-            known.embedding.most_lost if known and known.embedding else MAX_UNKNOWN_TOKEN_SHARE
-        )
-        vectors, digests = zip(
-            *(
-                embed_texts(
-                    cells.tolist(), *how, f"{table.place}: column {quoted(name)}", most_lost
-                )
-                for name, cells in texts.items()
-            ),
-            strict=True,
-        )
-        x = np.hstack([x, *vectors], dtype=np.float32) if x.size or vectors[1:] else vectors[0]
-        own = record_of(encoder, vectors[0].shape[1], known, texts)
-        data = self._finished(x, None, replace(encoding, shape=x.shape[1:], embedding=own), exact)
-        data.originals = Originals(np.hstack(digests), texts)
+        stored = request.trained.embedding
+        max_unknown = stored.most_lost if stored else MAX_UNKNOWN_TOKEN_SHARE
+        embedded = [
+            embed_texts(
+                cells.tolist(),
+                encoder,
+                self.options.cache,
+                request.progress,
+                table.place_of(name),
+                max_unknown,
+            )
+            for name, cells in texts.items()
+        ]
+        vectors = [column.vectors for column in embedded]
+        x = vectors[0]
+        if features.x.size or len(vectors) > 1:
+            x = np.hstack([features.x, *vectors], dtype=np.float32)
+        embedding = embedding_record(encoder, vectors[0].shape[1], trained, texts)
+        encoding = replace(features.encoding, shape=x.shape[1:], embedding=embedding)
+        data = self._to_data(x, names, encoding=encoding, exact=features.exact)
+        data.originals = Originals(np.hstack([column.digests for column in embedded]), texts)
         return data
 
-    def _encoded(self, offered: list[str], texts: Sequence[str] = ()) -> matrix.Encoded:
-        options, known = self.reading.options, self.reading.encoding
-        known, decimal = known if known and known.columns else None, None
-        if not len(self.table.bad.good_rows()):
-            self.table.bad.rows_to_keep(skip_bad=False)
-        written = self.table.with_bad_rows_empty()
-        table = written.with_declared_missing(options.missing_values)
-        if known:
-            parsed = parsing.parse_like(table, known, options)
-        else:
-            parsed, decimal = self.parse_columns(table, offered, optional=bool(texts))
-        if self._y is not None and self.reading.needs == "domains" and not texts:
-            _refuse_notes(written, self.label_column, parsed)
-        found = matrix.encode(
-            table, parsed, self._good, known, self.fit_column, options.exact_names
-        )
-        return found._replace(encoding=known or replace(found.encoding, decimal=decimal))
+    def _find(self, given: str | None, trained: str | None, default: str) -> str | None:
+        """The column that the user names, or else that of training, or else the default."""
+        names = [given] if given else [trained or default, default]
+        return next(filter(None, map(self.table.find, names)), None)
 
-    def parse_columns(
-        self, table: Cells, offered: list[str], optional: bool
-    ) -> tuple[list[parsing.Parsed], str | None]:
-        """Those of the `offered` columns that are inputs, and the table's decimal mark."""
-        if self.reading.options.feature_columns is None and self.aside:
-            reasons = [f"{quoted(name)} ({reason})" for name, reason in self.aside.items()]
-            said = "%s: left out of the features: %s; %s overrides"
-            notices.warning(said, table.place, joined(reasons), keyword("feature_columns"))
-        return parsing.parse_training_columns(
-            table, offered, self.reading.options, optional=optional
-        )
+    def _path_and_smiles_columns(self) -> tuple[list[str], list[str]]:
+        """The options decide first, then what training had, and then how the cells look."""
+        table, options, trained = self.table, self.options, self.request.trained
+        if options.smiles_column:
+            return [], [table.require(options.smiles_column, "smiles_column")]
+        if trained.columns:  # features, with or without molecules
+            smiles = trained.source_column
+            return [], [table.require(smiles, "smiles_column")] if smiles else []
+        as_trained = trained.source_column and not options.feature_columns
+        if as_trained and (column := table.find(str(trained.source_column))):
+            return ([column], []) if trained.kind == "images" else ([], [column])
+        return input_columns.path_and_smiles_columns(table, self.candidates(), self.request)
 
-    def labelled_table(self) -> Cells:
-        """Without the labels that the table itself says are wrong."""
-        if self.label_column is None or not (rows := set(unaccepted_rows(self.table))):
-            return self.table
-        said = "%s: %s without a label, as the answer there is 'reject' or 'ignore'"
-        notices.warning(said, self.table.place, counted(len(rows), "row"))
-        cells = enumerate(self.table.text(self.label_column))
-        labels = ["" if row in rows else cell for row, cell in cells]
-        return replace(self.table, columns=self.table.columns | {self.label_column: labels})
+    def _read_images(self, column: str) -> DomainData:
+        root = Path(self.options.image_root or self.table.folder).expanduser()
+        paths, folder_column = self.image_paths(column, root)
+        self._report_unused(column, self._unused_columns(column, folder_column), "overrides")
+        allowed = (*NAME_OPTIONS, "feature_columns", "decimal", "image_root", "image_size")
+        self.options.allow_only(allowed, "images")
+        return self.with_image_files(column, root, paths)
 
-    def with_rows(self, x: np.ndarray | LazyRows) -> DomainData:
-        """The data, given an input for every row of the table."""
-        self._read_names()
-        return self._finished(self._kept(x), None)
+    def _read_molecules(self, column: str) -> DomainData:
+        options, unused = self.options, self._unused_columns(column)
+        if (unused and options.feature_columns) or self.request.trained.columns:
+            options.allow_only((*NAME_OPTIONS, *_FEATURE_OPTIONS, "smiles_column"), "molecules")
+            return self.with_molecules(column, and_features=True)
+        self._report_unused(column, unused, "can name them beside it")
+        allowed = (*NAME_OPTIONS, "feature_columns", "decimal", "smiles_column")
+        options.allow_only(allowed, "molecules")
+        return self.with_molecules(column)
 
-    def _read_names(self, domains: np.ndarray | None = None, if_empty: str = "") -> None:
-        table, reading, options = self.table, self.reading, self.reading.options
-        self._domains = np.full(len(table.bad.origins), ONE_DOMAIN) if domains is None else domains
-        self._y: np.ndarray | None = None
-        self._task = options.task
-        if reading.needs == "inputs":
-            if self.domain_column is not None:
-                self._domains = names.domains_if_any(table, self.domain_column, if_empty)
-            return
-        if self.domain_column is not None:
-            self._domains = names.read_domains(table, self.domain_column, reading, if_empty)
-        elif domains is None and reading.needs == "domains":
+    def _unused_columns(self, *used: str | None) -> list[str]:
+        """Of a training table. For new rows, training has settled what is used."""
+        return [] if self.request.encoding else [n for n in self.candidates() if n not in used]
+
+    def _report_unused(self, column: str, unused: list[str], remedy: str) -> None:
+        if unused:
+            notices.info(
+                f"{self.table.place}: the inputs are in {quoted(column)}; unused: "
+                f"{listed(unused, 5)}; {keyword('feature_columns')} {remedy}"
+            )
+
+    def _read_domains_and_labels(
+        self, derived_domains: np.ndarray | None = None, if_empty: str = ""
+    ) -> _DomainsAndLabels:
+        """`derived_domains` stand in for a domain column, and `if_empty` for its empty cells."""
+        table, request, options = self.table, self.request, self.options
+        if self.domain_column is not None and request.needs == "inputs":
+            domains = read_optional_domains(table, self.domain_column, if_empty)
+        elif self.domain_column is not None:
+            domains = read_domains(table, self.domain_column, request, if_empty)
+        elif derived_domains is not None:
+            domains = derived_domains
+        elif request.needs == "domains":
             name = options.domain_column or "domain"
             raise missing_column(table.place, name, "domain_column", table.columns)
+        else:
+            domains = np.full(len(table.bad.origins), ONE_DOMAIN)
+
+        if request.needs == "inputs":
+            return _DomainsAndLabels(domains, None, options.task)
         if self.label_column is not None:
-            self._y, self._task = names.read_labels(
-                self.labelled_table(), self.label_column, reading
-            )
-        elif options.label_column or reading.needs == "labels":
-            name = options.label_column or reading.trained.label_column or "label"
+            labels, task = read_labels(self.without_rejected_labels(), self.label_column, request)
+            return _DomainsAndLabels(domains, labels, task)
+        if options.label_column or request.needs == "labels":
+            name = options.label_column or request.trained.label_column or "label"
             raise missing_column(table.place, name, "label_column", table.columns)
-        elif options.label_sheets is None:
+        if not request.labels_follow:
             notices.warning(
-                "%s has no 'label' column, so no labels; see %s",
-                table.place,
-                keyword("label_column"),
+                f"{table.place} has no 'label' column, so no labels; see {keyword('label_column')}"
             )
+        return _DomainsAndLabels(domains, None, options.task)
+
+    def _encode(
+        self, candidates: list[str], names: _DomainsAndLabels, beside_text: bool = False
+    ) -> matrix.EncodedColumns:
+        """The good rows of the feature columns: those of training, or else some `candidates`."""
+        options = self.options
+        trained = self.request.encoding if self.request.trained.columns else None
+        if not len(self.table.bad.good_rows()):
+            self.table.bad.rows_to_keep(skip_bad=False)  # raises, as there is nothing to parse
+        as_written = self.table.with_bad_rows_empty()
+        table = as_written.with_declared_missing(options.missing_values)
+        if trained:
+            parsed, decimal = parsing.parse_like(table, trained, options), trained.decimal
+        else:
+            parsed, decimal = self.parse_columns(table, candidates, allow_none=beside_text)
+        if names.labels is not None and self.request.needs == "domains" and not beside_text:
+            _mark_footnotes_as_bad(as_written, self.label_column, parsed)
+        encoded = matrix.encode(
+            table, parsed, self._good_rows, trained, self.fit_column, options.exact_names
+        )
+        return encoded._replace(encoding=replace(encoded.encoding, decimal=decimal))
 
     @cached_property
-    def _good(self) -> np.ndarray:
-        """The rows to keep. Ask only once every fault is known."""
-        return self.table.bad.rows_to_keep(self.reading.options.skip_bad)
+    def _good_rows(self) -> np.ndarray:
+        """The rows to keep. The answer is cached, so ask only once every fault is known."""
+        return self.table.bad.rows_to_keep(self.options.skip_bad)
 
-    def _kept(self, x: np.ndarray | LazyRows) -> np.ndarray | LazyRows:
-        if len(self._good) == len(x):
-            return x
-        return take_rows(x, self._good)
+    def _without_bad_rows(self, x: np.ndarray | LazyRows) -> np.ndarray | LazyRows:
+        return x if len(self._good_rows) == len(x) else take_rows(x, self._good_rows)
 
-    def _finished(
+    def _to_data(
         self,
         x: np.ndarray | LazyRows,
-        source_column: str | None,
+        names: _DomainsAndLabels,
+        *,
+        source_column: str | None = None,
         encoding: Encoding | None = None,
-        exact: Any = (),
+        exact: Mapping[str, np.ndarray] | None = None,
     ) -> DomainData:
-        y = None if self._y is None else self._y[self._good]
-        data = data_from_good_rows(
-            self.table.bad, x, y, self._domains[self._good], self._task, self.reading
-        )
+        """`x` and `exact` hold the good rows only."""
+        table, request, rows = self.table, self.request, self._good_rows
+        y = None if names.labels is None else names.labels[rows]
+        data = data_from_good_rows(table.bad, x, y, names.domains[rows], names.task, request)
         data.encoding = replace(
             encoding or data.encoding,
             source_column=source_column,
@@ -276,117 +346,89 @@ class NamedRows:
             missing_values=data.encoding.missing_values,
             exact_names=data.encoding.exact_names,
         )
-        frame = _without(self.table.frame, {self.domain_column, self.label_column})
-        data.raw = RawTable(
-            np.arange(len(data)), {**data.raw.exact, **dict(exact)}, frame, self._good
-        )
-        sheets = self.reading.options.label_sheets is not None
-        if self.reading.needs == "domains" and (sheets or not data.labelled.all()):
-            data.provenance = data.provenance and data.provenance._replace(table=self.table)
-        if not sheets:
-            names.tell_unlabelled(self.table.place, data.labelled)
+        frame = _drop_columns(table.frame, {self.domain_column, self.label_column})
+        data.raw = RawTable(np.arange(len(data)), {**data.raw.exact, **(exact or {})}, frame, rows)
+        unlabelled = np.sum(~data.labelled)
+        if request.needs == "domains" and (request.labels_follow or unlabelled):
+            data.provenance = data.provenance and data.provenance._replace(table=table)
+        if 0 < unlabelled < len(data) and not request.labels_follow:
+            notices.info("%s has %s without a label", table.place, counted(unlabelled, "row"))
         return data
 
+    fit_column = staticmethod(matrix.fit_column)
 
-def read_table(table: Cells, reading: ReadRequest) -> DomainData:
-    return read_inputs(NamedRows(without_total(table), reading))
+    @cached_property
+    def bookkeeping_columns(self) -> dict[str, str]:
+        """The columns that are inputs only if the user names them, each with the reason."""
+        categorical = self.table.matching(self.options.categorical_columns, "categorical_columns")
+        names = [name for name in self.other_columns if name not in categorical]
+        reasons = input_columns.bookkeeping_columns(self.table, names)
+        has_other_inputs = any(n not in reasons and not is_id_name(n) for n in self.other_columns)
+        return reasons if has_other_inputs else {}
 
+    def image_paths(self, column: str, root: Path) -> tuple[list[str], str | None]:
+        """The path of each row's image, and the column that holds their folders if one does."""
+        files = self.table.text(column)
+        for name in self.table.columns:
+            is_folder = name != column and column_key(name).replace("_", "") in _FOLDER_COLUMNS
+            if is_folder and (paths := in_folders(root, self.table.text(name), files)):
+                return paths, name
+        return files, None
 
-def read_inputs(rows: NamedRows) -> DomainData:
-    """The inputs are a column of image paths if there is one, else of SMILES, else features."""
-    table, reading, options = rows.table, rows.reading, rows.reading.options
-    encoder, stored = reading.encoder, reading.trained.embedding
-    for_text = encoder is not None and (encoder.reads == "text" or options.text_columns or stored)
-    paths, smiles = ([], []) if for_text else _input_columns(rows)
-    if encoder is not None and not paths:
-        if encoder.reads == "photos":
-            raise DomiError(
-                f"{encoder.name} reads photos, and the inputs of {table.place} are not one column "
-                f"of image paths; for text, give {keyword('encoder', 'minilm')}"
+    def parse_columns(
+        self, table: Cells, candidates: list[str], allow_none: bool
+    ) -> tuple[list[parsing.ParsedColumn], str | None]:
+        """Those of the `candidates` that are inputs, and the table's decimal mark."""
+        if self.options.feature_columns is None and self.bookkeeping_columns:
+            reasons = [f"{quoted(name)} ({why})" for name, why in self.bookkeeping_columns.items()]
+            notices.warning(
+                f"{table.place}: left out of the features: {joined(reasons)}; "
+                f"{keyword('feature_columns')} overrides"
             )
-        options.allow_only((*NAME_OPTIONS, *_FEATURE_OPTIONS, "text_columns"), "a table of text")
-        return rows.with_texts(encoder)
-    if not paths and not smiles:
-        options.allow_only((*NAME_OPTIONS, *_FEATURE_OPTIONS), "a table without image paths")
-        return rows.with_features()
-
-    column, *rivals = paths + smiles
-    if rivals:
-        raise DomiError(
-            f"{table.place}: the inputs could be any of {listed(paths + smiles)}; name one with "
-            + keyword("feature_columns")
+        return parsing.parse_training_columns(
+            table, candidates, self.options, allow_none=allow_none
         )
-    root = Path(options.image_root or table.folder).expanduser()
-    files, folder = rows.image_paths(column, root) if paths else ([], None)
-    unused = [] if reading.encoding else [n for n in rows.offered() if n not in (column, folder)]
-    asked = unused and options.feature_columns
-    if smiles and (asked or reading.trained.columns):
-        options.allow_only((*NAME_OPTIONS, *_FEATURE_OPTIONS, "smiles_column"), "molecules")
-        return rows.with_molecules(column, further=True)
-    if unused:
-        remedy = "can name them beside it" if smiles else "overrides"
-        notices.info(
-            "%s: the inputs are in %s; unused: %s; %s %s",
-            *(table.place, quoted(column), listed(unused, 5), keyword("feature_columns"), remedy),
-        )
-    common = (*NAME_OPTIONS, "feature_columns", "decimal")
-    if smiles:
-        options.allow_only((*common, "smiles_column"), "molecules")
-        return rows.with_molecules(column)
-    options.allow_only((*common, "image_root", "image_size"), "images")
-    return rows.with_image_files(column, root, files)
 
-
-def _input_columns(rows: NamedRows) -> tuple[list[str], list[str]]:
-    """The columns of image paths, and those of SMILES."""
-    table, options, known = rows.table, rows.reading.options, rows.reading.trained
-    if options.smiles_column:
-        return [], [table.require(options.smiles_column, "smiles_column")]
-    if known.columns:
-        return [], [table.require(c, "smiles_column") for c in [known.source_column] if c]
-    if (
-        known.source_column
-        and not options.feature_columns
-        and (same := table.find(known.source_column))
-    ):
-        return ([same], []) if known.kind == "images" else ([], [same])
-    offered = rows.offered()
-    several = options.feature_columns is not None and len(offered) > 1
-    texts = {name: cells for name in offered if isinstance(cells := table.columns[name], list)}
-    paths = [name for name, cells in texts.items() if not several and looks_like_paths(cells)]
-    smiles = [name for name in texts if "smiles" in column_key(name) and not is_id_name(name)]
-    if several:  # a column such as smiles_length is one more feature
-        smiles = [name for name in smiles if column_types.looks_like_smiles(table.sample(name))]
-    if known.kind == "fingerprints" and not smiles:
-        name = known.source_column or "smiles"
-        raise missing_column(table.place, name, "smiles_column", table.columns)
-    if known.kind == "images" and not paths:
-        raise DomiError(f"{table.place} has no column of image paths, and training was on images")
-    return paths, smiles
-
-
-def _tell_of_shared_files(place: str, data: DomainData) -> None:
-    """Cameras repeat their file names, so a table without folders may name one file for many."""
-    users = Counter(path for path, _ in set(zip(data.origins, data.domain_ids, strict=True)))
-    if shared := sorted(path for path, domains in users.items() if domains > 1):
+    def without_rejected_labels(self) -> Cells:
+        """The table without the labels that it marks as wrong itself."""
+        table = self.table
+        if self.label_column is None or not (rows := input_columns.unaccepted_rows(table)):
+            return table
         notices.warning(
-            "%s: rows of several domains share %s, such as %s; if those are different photos, "
-            "give each path its folder",
-            *(place, counted(len(shared), "image file"), listed(shared, 3)),
+            f"{table.place}: {counted(len(rows), 'row')} without a label, as the answer there is "
+            "'reject' or 'ignore'"
+        )
+        cells = enumerate(table.text(self.label_column))
+        labels = ["" if row in rows else cell for row, cell in cells]
+        return replace(table, columns=table.columns | {self.label_column: labels})
+
+
+def _warn_of_shared_files(place: str, data: DomainData) -> None:
+    """Cameras repeat their file names, so a table without folders may name one file for many."""
+    domains_of = Counter(path for path, _ in set(zip(data.origins, data.domain_ids, strict=True)))
+    if shared := sorted(path for path, domains in domains_of.items() if domains > 1):
+        notices.warning(
+            f"{place}: rows of several domains share {counted(len(shared), 'image file')}, such as "
+            f"{listed(shared, 3)}; if those are different photos, give each path its folder"
         )
 
 
-def _without(frame: Any, names: set[str | None]) -> Any:
+def _drop_columns(frame: Any, names: set[str | None]) -> Any:
+    """Of a frame of pandas, Polars or Arrow, or of None."""
     if frame is None:
         return None
-    own = [n for n in getattr(frame, "column_names", frame.columns) if str(n).strip() in names]
-    return frame.drop(columns=own) if hasattr(frame, "iloc") else frame.drop(own)
+    dropped = [name for name in column_names(frame) if str(name).strip() in names]
+    return frame.drop(columns=dropped) if hasattr(frame, "iloc") else frame.drop(dropped)
 
 
-def _refuse_notes(table: Cells, label: str | None, parsed: list[parsing.Parsed]) -> None:
-    """A row with no label and no inputs is a remark below the table, and must not be a domain."""
-    if label is None or len(parsed) < 2 or table.bad.unit != "row":
+def _mark_footnotes_as_bad(
+    table: Cells, label_column: str | None, parsed: list[parsing.ParsedColumn]
+) -> None:
+    """A row with no label and no input is a remark below the table, and must not be a domain."""
+    if label_column is None or len(parsed) < 2 or table.bad.unit != "row":
         return
-    for row in (row for row, cell in enumerate(table.text(label)) if not cell):
-        if row not in table.bad.faults and not any(table.columns[p.name][row] for p in parsed):
+    for row, label in enumerate(table.text(label_column)):
+        if label or row in table.bad.faults:
+            continue
+        if not any(table.columns[column.name][row] for column in parsed):
             table.bad.add(row, "there is no label and no input")

@@ -1,4 +1,4 @@
-"""From a file, gzipped or not, to its text, and from JSON text to values."""
+"""Text files, gzipped or not: their text, and JSON and JSON Lines."""
 
 import gzip
 import json
@@ -19,7 +19,7 @@ MAX_TEXT_BYTES = 2**31
 MAX_GUNZIPPED_BYTES = 2**30
 MAX_JSON_DEPTH = 32
 MAX_JSON_KEYS = 10_000
-MAX_JSON_CELLS = 2**28  # lines × keys, since a key that a line lacks is a gap
+MAX_JSON_CELLS = 2**28  # lines × keys, since a key that a line lacks is a missing value
 _ENCODINGS = ("utf-8", "utf-16le", "utf-16be", "windows-1252")
 _BEST_DEFLATE_RATIO = 1032
 _ALL_BUT_BRACKETS = re.compile(r'(?:"(?:[^"\\]++|\\.)*+"?|[^"\[\]{}]++)++')
@@ -65,7 +65,8 @@ def _gunzipped(path: Path) -> bytes:
     return content
 
 
-def check_nesting(path: Path, text: str) -> None:
+def _check_nesting(path: Path, text: str) -> None:
+    """Refuse JSON so deep that it could exhaust the stack of a parser."""
     brackets = np.frombuffer(_ALL_BUT_BRACKETS.sub("", text).encode(), np.uint8)
     steps = np.where(np.isin(brackets, list(b"[{")), np.int8(1), np.int8(-1))
     if steps.cumsum(dtype=np.int32).max(initial=0) > MAX_JSON_DEPTH:
@@ -74,11 +75,11 @@ def check_nesting(path: Path, text: str) -> None:
 
 def read_json(path: Path) -> Any:
     text = read_text(path)
-    check_nesting(path, text)
-    return parse_json(str(path), text)
+    _check_nesting(path, text)
+    return _parse_json(str(path), text)
 
 
-def parse_json(place: str, text: str) -> Any:
+def _parse_json(place: str, text: str) -> Any:
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -86,28 +87,29 @@ def parse_json(place: str, text: str) -> Any:
 
 
 def read_json_lines(path: Path) -> Cells:
+    """A table with a row for each line, and a column for each key that any line has."""
     from domi_jax.data.columns.arrow import typed_cells  # pyarrow is slow to import
 
     text = read_text(path)
-    check_nesting(path, text)
-    columns: dict[str, list[Any]] = {}
-    numbers: list[int] = []
+    _check_nesting(path, text)
+    columns: dict[str, list[object]] = {}
+    line_numbers: list[int] = []
     for number, line in enumerate(text.split("\n"), start=1):
         if not line.strip():
             continue
-        record = parse_json(f"{path}, line {number},", line)
+        record = _parse_json(f"{path}, line {number},", line)
         if not isinstance(record, dict):
             raise DomiError(f"{path}, line {number}, is no JSON object of names and values")
         for key, value in record.items():
             column = columns.setdefault(key, [])
-            column += [None] * (len(numbers) - len(column))
+            column += [None] * (len(line_numbers) - len(column))
             column.append(value)
-        numbers.append(number)
+        line_numbers.append(number)
         if len(columns) > MAX_JSON_KEYS:
             raise DomiError(f"{path} has more than the {MAX_JSON_KEYS:,} different keys allowed")
-        if len(columns) * len(numbers) > MAX_JSON_CELLS:
+        if len(columns) * len(line_numbers) > MAX_JSON_CELLS:
             raise DomiError(f"{path} has more than the {MAX_JSON_CELLS:,} cells allowed")
     if not columns:
         raise DomiError(f"{path} has no rows")
-    padded = ((key, c + [None] * (len(numbers) - len(c))) for key, c in columns.items())
-    return typed_cells(padded, BadRows(str(path), "line", np.array(numbers)), path.parent)
+    padded = ((key, c + [None] * (len(line_numbers) - len(c))) for key, c in columns.items())
+    return typed_cells(padded, BadRows(str(path), "line", np.array(line_numbers)), path.parent)

@@ -7,10 +7,11 @@ import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 import openpyxl
-from openpyxl.cell.read_only import EMPTY_CELL
+from openpyxl.cell.read_only import EMPTY_CELL, ReadOnlyCell
+from openpyxl.workbook import Workbook
+from openpyxl.worksheet.worksheet import Worksheet
 
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.formatting import listed, quoted
@@ -44,7 +45,7 @@ def read_workbook(
             path.open("rb") as file,
             closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book,
         ):
-            return _read_sheet(path, _candidates(path, book, sheet), expected, every_row)
+            return _read_sheet(path, _candidate_sheets(path, book, sheet), expected, every_row)
     except (DomiError, MemoryError, PermissionError):
         raise
     except Exception as error:  # openpyxl lets the errors of zipfile and of XML parsers through
@@ -53,7 +54,8 @@ def read_workbook(
         ) from error
 
 
-def _candidates(path: Path, book: Any, name: str | None) -> list[Any]:
+def _candidate_sheets(path: Path, book: Workbook, name: str | None) -> list[Worksheet]:
+    """The sheet that the user names, or else all visible ones."""
     if name is None:
         return [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
     named = [sheet for sheet in book.worksheets if column_key(sheet.title) == column_key(name)]
@@ -62,15 +64,17 @@ def _candidates(path: Path, book: Any, name: str | None) -> list[Any]:
     return named[:1]
 
 
-def _read_sheet(path: Path, sheets: list[Any], expected: Sequence[str], every_row: bool) -> Cells:
-    found = [(find_header(_rows(path, sheet, {}), expected), sheet) for sheet in sheets]
-    header, sheet = max(found, key=lambda pair: pair[0])
+def _read_sheet(
+    path: Path, sheets: list[Worksheet], expected: Sequence[str], every_row: bool
+) -> Cells:
+    headers = {sheet: find_header(_rows(path, sheet, {}), expected) for sheet in sheets}
+    sheet, header = max(headers.items(), key=lambda pair: pair[1].rank())
     if header.width == 0:
         raise DomiError(f"{path} has no header in its first {MAX_HEADER_ROW} rows")
     rivals = [
-        other.title
-        for its, other in found
-        if its.expected_names == header.expected_names > 0 and its.width >= min(2, header.width)
+        candidate.title
+        for candidate, row in headers.items()
+        if row.expected_names == header.expected_names > 0 and row.width >= min(2, header.width)
     ]
     if len(rivals) > 1:
         raise DomiError(
@@ -84,7 +88,7 @@ def _read_sheet(path: Path, sheets: list[Any], expected: Sequence[str], every_ro
 
 
 def _refuse_bare_formulas(path: Path, place: str, title: str, blanks: Blanks) -> None:
-    """A script saves formulas without their results, which would pass for gaps."""
+    """A script saves formulas without their results, which would pass for missing values."""
     if not blanks:
         return
     with path.open("rb") as file, closing(openpyxl.load_workbook(file, read_only=True)) as book:
@@ -98,8 +102,8 @@ def _refuse_bare_formulas(path: Path, place: str, title: str, blanks: Blanks) ->
                 )
 
 
-def _rows(path: Path, sheet: Any, blanks: Blanks) -> Iterator[list[str]]:
-    """Fills `blanks` as it goes."""
+def _rows(path: Path, sheet: Worksheet, blanks: Blanks) -> Iterator[list[str]]:
+    """The rows as text. Cells that are stored without a value are noted in `blanks`."""
     sheet.reset_dimensions()  # some programs state a wrong size, which would cut the table off
     cells = width = 0
     for row in sheet.iter_rows():
@@ -114,17 +118,16 @@ def _rows(path: Path, sheet: Any, blanks: Blanks) -> Iterator[list[str]]:
         yield [*map(_text, row), *[""] * (width - len(row))] if row else []
 
 
-def _text(cell: Any) -> str:
+def _text(cell: ReadOnlyCell) -> str:
+    """As the sheet shows it, where that matters: with a percent sign, or with zeros in front."""
     value = cell.value
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         return value.date().isoformat()
     if isinstance(value, bool) or not isinstance(value, int | float):
         return as_text(value)
-    shown = cell.number_format
-    if "%" in shown and "%" in _LITERAL.sub("", shown):
+    number_format = cell.number_format
+    if "%" in number_format and "%" in _LITERAL.sub("", number_format):
         return number_text(round(value * 100, 12)) + "%"
-    return (
-        str(value).zfill(len(shown))
-        if set(shown) == {"0"} and value % 1 == 0
-        else number_text(value)
-    )
+    if set(number_format) == {"0"} and value % 1 == 0:
+        return str(value).zfill(len(number_format))
+    return number_text(value)

@@ -1,13 +1,15 @@
-"""How camera traps were read up to the format version 3: changed so that today's reader agrees."""
+"""How camera traps were read up to the format version 3.
+
+Each function edits the input, so that today's reader gives the result of that time.
+"""
 
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from domi_jax.data.camera_traps import camtrap_dp, coco
 from domi_jax.data.camera_traps.events import column
-from domi_jax.data.columns.cells import Cells, as_text
+from domi_jax.data.columns.cells import Cells, Column, as_text
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.reading import OpenedSource
 from domi_jax.data.tables.text_files import read_json
@@ -31,24 +33,23 @@ def open_camtrap_dp(path: Path) -> OpenedSource:
     for resource in document["resources"]:
         if isinstance(resource, dict):
             resource.pop("encoding", None)
-    tables = partial(_table, camtrap_dp.tables_of(path, document))
+    read = partial(_read_resource, camtrap_dp.resource_reader(path, document))
     return OpenedSource(
-        camtrap_dp.DESCRIPTION, {"train": partial(camtrap_dp.read_package, path, tables)}
+        camtrap_dp.DESCRIPTION, {"train": partial(camtrap_dp.read_package, path, read)}
     )
 
 
-def _table(tables: camtrap_dp.Tables, resource: str) -> Cells:
+def _read_resource(read_today: camtrap_dp.ResourceReader, resource: str) -> Cells:
     """A time-lapse frame was like any other, and an observation without a class said nothing."""
-    table = tables(resource)
-    columns: dict[str, Any] = dict(table.columns)
+    table = read_today(resource)
+    columns: dict[str, Column] = dict(table.columns)
     columns.pop(table.find("captureMethod") or "", None)
     if resource == "observations":
-        pairs = zip(
-            column(table, "observationType"), column(table, "scientificName", False), strict=True
-        )
+        kinds = column(table, "observationType")
+        species = column(table, "scientificName", required=False)
         columns[str(table.find("observationType"))] = [
             "" if kind.lower() == "unknown" or (kind.lower() == "animal" and not name) else kind
-            for kind, name in pairs
+            for kind, name in zip(kinds, species, strict=True)
         ]
         if methods := table.find("classificationMethod"):
             columns[methods] = [cell if cell == "machine" else "" for cell in table.text(methods)]

@@ -16,24 +16,24 @@ from domi_jax.data.reading import ReadRequest
 HIGH_BYTE = (127.5, 65407.5)  # the range of grey that rounds a value to its high byte
 
 
-def read_folder(root: Path, reading: ReadRequest, version: int) -> DomainData:
-    """A folder named like a camera was a class. Up to version 2, labels took half of the images.
+def read_folder(root: Path, request: ReadRequest, version: int) -> DomainData:
+    """Read an image folder as that version did: a folder named like a camera was a class.
 
-    Version 1 knew no wrapper folders, and no gaps.
+    Up to version 2, there were labels only if half of the images lay in class folders. Version 1
+    also knew no wrapper folders, and no images without a label among those with one.
     """
-    root, keys, stored = folders.domain_images(root, folders.list_files(root), reading)
-    paths = stored if version == 1 else folders.class_folders(root, stored, reading)
+    root, paths, all_folders = folders.domain_images(root, folders.list_files(root), request)
+    classes = all_folders if version == 1 else folders.class_folders(root, all_folders, request)
     if version == 3:
-        return folders.labelled_images(root, keys, paths, reading)
-    labels, domains = folders.labels_of(paths), np.array([parts[0] for parts in paths])
+        return folders.labelled_images(root, paths, classes, request)
+    labels, domains = folders.labels_of(classes), np.array([parts[0] for parts in classes])
     labelled = bool(np.mean(labels != "") >= 0.5)
-    bad = BadRows(str(root), "path", np.array(keys, object))
+    bad = BadRows(str(root), "path", np.array(paths, object))
     if version == 1 or not labelled:
         for row in np.flatnonzero((labels != "") != labelled):
-            bad.add(
-                row, f"the image is {'not in' if labelled else 'in'} a class folder, unlike most"
-            )
-    data = folders.checked(root, bad, labels if labelled else None, domains, reading)
+            where = "not in" if labelled else "in"
+            bad.add(row, f"the image is {where} a class folder, unlike most")
+    data = folders.read_images(root, bad, labels if labelled else None, domains, request)
     return data if version == 1 else folders.without_copies(root, data)
 
 

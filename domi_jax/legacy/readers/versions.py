@@ -1,34 +1,36 @@
 """Data as it was read for the format versions 1 to 3.
 
-A version is a model's. A selection of version 2 may come from the reading of version 2 or of 3.
+Those files do not store all that the readers decided. So only by reading the data in the same way
+can we tell which rows an old selection means, and which columns an old model takes.
 
-Those files do not store all that the readers decided. So only the same reading can tell which rows
-a selection means, and which columns a model takes.
+The version numbers are those of model files. A selection of version 2 may have been made with the
+reader of version 2 or of version 3.
 """
 
-from collections.abc import Callable
+import os
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from domi_jax.core.arrays import RawTable
-from domi_jax.core.data import DomainData
+from domi_jax.core.data import DomainData, Provenance
 from domi_jax.core.encoding import Encoding
 from domi_jax.core.errors import DomiError, keyword
+from domi_jax.core.files import PathLike
 from domi_jax.core.formatting import counted
 from domi_jax.core.progress import notices, without_notices
 from domi_jax.core.spellings import name_key
-from domi_jax.core.types import is_frame
+from domi_jax.core.types import Frame
 from domi_jax.data.bad_rows import BadRows
 from domi_jax.data.camera_traps import camtrap_dp, coco
 from domi_jax.data.columns.cells import Cells
 from domi_jax.data.images import depth, scales
 from domi_jax.data.images.rows import ImageRows
 from domi_jax.data.molecules import NO_RING
-from domi_jax.data.reading import OpenedSource, ReadRequest, reader_subset
+from domi_jax.data.reading import OpenedSource, ReadRequest, SplitReader, reader_subset
 from domi_jax.data.sources import IMAGE_FOLDER, file_errors, open_source, open_table, read_split
 from domi_jax.data.tables.roles import expected_names
 from domi_jax.legacy.readers import camera_traps, images, tables
@@ -43,140 +45,160 @@ class EarlierData(NamedTuple):
 
 @dataclass(frozen=True)
 class LegacyReader:
-    """The `EarlierReader` of a model's encoding."""
+    """The `EarlierReader` in the encoding of a model of the format `version`."""
 
     version: int
 
-    def open(self, path: Any, reading: ReadRequest) -> OpenedSource:
+    def open(self, path: PathLike | Frame, request: ReadRequest) -> OpenedSource:
         # From version 2 on, a model stores its columns, which today's readers can repeat.
-        return _open(path, reading, 1) if self.version == 1 else open_source(path, reading)
+        return _open(path, request, 1) if self.version == 1 else open_source(path, request)
 
     def conform(
         self, data: DomainData, trained: Encoding, role: str
     ) -> tuple[DomainData, Encoding]:
         if isinstance(data.x, ImageRows) and self.version < 3:
             if data.encoding.grey_range and images.were_cut_to_8_bits(data.x):
-                return data, replace(trained, grey_range=images.HIGH_BYTE)
-            return data, replace(
-                trained, grey_range=depth.FULL_RANGE
-            ) if self.version == 1 else trained
-        if self.version == 1:
-            return _checked_shape(_for_version1(data, trained, role), trained, role), trained
-        return _with_columns_of_then(data, trained, self.version), trained
+                trained = replace(trained, grey_range=images.HIGH_BYTE)
+            elif self.version == 1:
+                trained = replace(trained, grey_range=depth.FULL_RANGE)
+        elif self.version == 1:
+            data = _with_version1_columns(data, trained, role)
+            _check_version1_shape(data, trained, role)
+        else:
+            data = _with_earlier_columns(data, trained, self.version)
+        return data, trained
 
 
 def read_again(data: DomainData, version: int, task: str | None = None) -> EarlierData | None:
-    """None if that version could not have read it. `task` takes the place of the option's."""
+    """`data` as that version read it, or None if it could not. `task` overrides the option."""
     try:
-        with without_notices():  # they would describe a reading that is no longer used
+        with without_notices():  # they would describe a way of reading that is no longer used
             if data.provenance is not None:
-                return _source_again(data, version, task)
-            return (
-                _frame_again(data, version) if version > 1 and data.raw.frame is not None else None
-            )
+                return _read_source_again(data, data.provenance, version, task)
+            if version > 1 and data.raw.frame is not None:
+                return _encode_frame_again(data, version)
     except DomiError:
-        return None
+        pass
+    return None
 
 
 def as_given(data: DomainData) -> DomainData:
-    """With every name as it was spelt, and an array's values only rounded."""
+    """`data` with every name spelt as it was given, and no offsets taken off an array."""
     y = data.y if data.given_names.y is None else data.given_names.y
-    plain = data.with_offsets({}) if data.encoding.array_offsets else data
-    return plain.relabelled(y, data.given_domain, "classification")
+    return _without_offsets(data).relabelled(y, data.given_domain, "classification")
 
 
-def _source_again(data: DomainData, version: int, task: str | None) -> EarlierData | None:
-    source = data.provenance
-    if source is None or source.call is None or (data.encoding.embedding and version < 3):
+def _without_offsets(data: DomainData) -> DomainData:
+    return data.with_offsets({}) if data.encoding.array_offsets else data
+
+
+def _read_source_again(
+    data: DomainData, provenance: Provenance, version: int, task: str | None
+) -> EarlierData | None:
+    if provenance.call is None or (data.encoding.embedding and version < 3):
         return None
-    path, reading, split = source.call
-    options = replace(reading.options, label_sheets=None, task=task or reading.options.task)
-    options = replace(options, **tables.AS_TYPED)
+    source, request, split = provenance.call
+    options = replace(
+        tables.with_names_as_typed(request.options),
+        label_sheets=None,
+        task=task or request.options.task,
+    )
     if version == 1:
-        if is_frame(path):
+        if not isinstance(source, str | Path):  # it read no data frames
             return None
-        # Where nothing is bad, skipping changes nothing, unless it has every image decoded.
-        skips = options.skip_bad or not Path(path).is_dir()
-        options = replace(options, skip_bad=skips, date_order=None)
-    reading = replace(reading, options=options)
-    if isinstance(reading.like, DomainData) and (like := read_again(reading.like, version)):
-        reading = replace(reading, like=like[0], encoding=like[0].encoding)
-    with file_errors(path):
-        old = read_split(path, _open(path, reading, version), split, reading)
-    assert old.provenance is not None
-    if not source.is_part:
-        return EarlierData(old, _places(old.provenance.positions, source.positions))
-    old_rows = _places(source.positions, old.provenance.positions)
-    rows = np.flatnonzero(old_rows >= 0)
-    return EarlierData(old.subset(old_rows[rows]), rows) if len(rows) else None
+        # If no row is bad, skipping changes nothing. But in a folder it has every image decoded.
+        skip_bad = options.skip_bad or not Path(source).is_dir()
+        options = replace(options, skip_bad=skip_bad, date_order=None)
+    request = replace(request, options=options)
+    if isinstance(request.like, DomainData) and (like := read_again(request.like, version)):
+        request = replace(request, like=like.data, encoding=like.data.encoding)
+    with file_errors(source):
+        earlier = read_split(source, _open(source, request, version), split, request)
+    assert earlier.provenance is not None
+    if not provenance.is_part:
+        return EarlierData(earlier, _index_in(provenance.positions, earlier.provenance.positions))
+    earlier_rows = _index_in(earlier.provenance.positions, provenance.positions)
+    rows = np.flatnonzero(earlier_rows >= 0)
+    return EarlierData(earlier.subset(earlier_rows[rows]), rows) if len(rows) else None
 
 
-def _frame_again(data: DomainData, version: int) -> EarlierData:
+def _encode_frame_again(data: DomainData, version: int) -> EarlierData:
     frame, rows = data.raw.frame, data.raw.frame_rows[data.raw.rows]
-    x, encoding, exact = tables.frame_inputs(frame, version)
-    old = as_given(data).with_inputs(x[rows], encoding)
-    old.raw = RawTable(rows, exact, frame, np.arange(len(x)))
-    return EarlierData(old, np.arange(len(data)))
+    x, encoding, exact = tables.encode_frame(frame, version)
+    earlier = as_given(data).with_inputs(x[rows], encoding)
+    earlier.raw = RawTable(rows, exact, frame, np.arange(len(x)))
+    return EarlierData(earlier, np.arange(len(data)))
 
 
-def _places(wanted: np.ndarray, among: np.ndarray) -> np.ndarray:
-    places = np.full(max(wanted.max(), among.max()) + 1, -1)
-    places[among] = np.arange(len(among))
-    return places[wanted]
+def _index_in(positions: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Where each of `wanted` stands in `positions`, or -1."""
+    index = np.full(max(wanted.max(), positions.max()) + 1, -1)
+    index[positions] = np.arange(len(positions))
+    return index[wanted]
 
 
-def _open(path: Any, reading: ReadRequest, version: int) -> OpenedSource:
-    source = None
-    if version == 1 and not is_frame(path) and Path(path).expanduser().is_file():
-        # A header was known by the domain's column alone, and empty rows were passed over.
-        domain = [reading.options.domain_column or "domain"]
-        names = domain if reading.needs == "domains" else expected_names(reading)
-        if table := open_table(Path(path).expanduser(), names, reading.options.sheet):
-            source = OpenedSource(table[0], {"train": lambda reading: table[1]})
-    source = source or open_source(path, reading)
-    if source.description == coco.DESCRIPTION:
-        source = camera_traps.open_coco(Path(path).expanduser(), reading.options)
-    elif source.description == camtrap_dp.DESCRIPTION:
-        source = camera_traps.open_camtrap_dp(Path(path).expanduser())
-    splits = source.splits
-    if source.description == IMAGE_FOLDER and reading.needs != "inputs":
-        splits = {"train": partial(images.read_folder, Path(path).expanduser(), version=version)}
-    return replace(source, splits={k: partial(_read, read, version) for k, read in splits.items()})
+def _open(given: PathLike | Frame, request: ReadRequest, version: int) -> OpenedSource:
+    """As `open_source`, with the readers of that version."""
+    path = Path(given).expanduser() if isinstance(given, str | os.PathLike) else None
+    source = _open_version1_table(path, request) if version == 1 and path else None
+    source = source or open_source(given, request)
+    if path and source.description == coco.DESCRIPTION:
+        source = camera_traps.open_coco(path, request.options)
+    elif path and source.description == camtrap_dp.DESCRIPTION:
+        source = camera_traps.open_camtrap_dp(path)
+    readers = source.splits
+    if path and source.description == IMAGE_FOLDER and request.needs != "inputs":
+        readers = {"train": partial(images.read_folder, path, version=version)}
+    splits = {split: partial(_read, read, version) for split, read in readers.items()}
+    return replace(source, splits=splits)
 
 
-def _read(read: Callable[[ReadRequest], Any], version: int, reading: ReadRequest) -> DomainData:
+def _open_version1_table(path: Path, request: ReadRequest) -> OpenedSource | None:
+    """A header was recognised by the domain's column alone, and empty rows were passed over."""
+    if not path.is_file():
+        return None
+    domain_column = request.options.domain_column or "domain"
+    expected = [domain_column] if request.needs == "domains" else expected_names(request)
+    if (table := open_table(path, expected, request.options.sheet)) is None:
+        return None
+    description, cells = table
+    return OpenedSource.of_table(description, cells)
+
+
+def _read(read: SplitReader, version: int, request: ReadRequest) -> DomainData:
     if version == 1:
-        reading = replace(reading, options=replace(reading.options, task="classification"))
-    data = read(reading)
-    if isinstance(data, Cells):
-        data = tables.read_table(data, reading, version)
-    if data.encoding.array_offsets:
-        data = data.with_offsets({})
+        request = request.with_options(task="classification")
+    content = read(request)
+    data = tables.read_table(content, request, version) if isinstance(content, Cells) else content
+    data = _without_offsets(data)
     if version > 1:
         return data
-    data = _without_refused_rows(data, reading)
+    data = _without_rows_refused_by_version1(data, request.options.skip_bad)
     data.encoding = replace(data.encoding, reader=LegacyReader(1))
     if isinstance(data.x, ImageRows):
-        data = data.with_inputs(data.x, replace(data.encoding, grey_range=depth.FULL_RANGE))
-        data.x = data.x.encoded_as(data.encoding, resize=False)  # type: ignore[union-attr]
-    return _checked_shape(data, reading.encoding, "the data") if reading.encoding else data
+        encoding = replace(data.encoding, grey_range=depth.FULL_RANGE)
+        data = data.with_inputs(data.x.encoded_as(encoding, resize=False), encoding)
+    if request.encoding:
+        _check_version1_shape(data, request.encoding, "the data")
+    return data
 
 
-def _without_refused_rows(data: DomainData, reading: ReadRequest) -> DomainData:
-    """Those that version 1 took for bad, in any format."""
-    lengths = np.array([len(str(name)) for name in data.domain_names])[data.domain_ids]
-    refused = (lengths > tables.LONGEST_NAME) | (~data.labelled & (data.y is not None))
+def _without_rows_refused_by_version1(data: DomainData, skip_bad: bool) -> DomainData:
+    name_lengths = np.array([len(str(name)) for name in data.domain_names])[data.domain_ids]
+    refused = name_lengths > tables.VERSION1_MAX_NAME_LENGTH
+    if data.y is not None:
+        refused |= ~data.labelled
     if data.encoding.domain_column and NO_RING in data.domain_names:
         refused |= data.domain == NO_RING
     if isinstance(data.x, ImageRows):
-        refused |= images.refused_by_version1(data.x, reading.options.skip_bad)
+        refused |= images.refused_by_version1(data.x, skip_bad)
     bad = BadRows("the data", data.origin_name, data.origins)
     for row in np.flatnonzero(refused):
         bad.add(row, "a model of format version 1 cannot take it", remedy="train again")
-    return reader_subset(data, bad.rows_to_keep(reading.options.skip_bad)) if bad.faults else data
+    return reader_subset(data, bad.rows_to_keep(skip_bad)) if bad.faults else data
 
 
-def _checked_shape(data: DomainData, trained: Encoding, role: str) -> DomainData:
+def _check_version1_shape(data: DomainData, trained: Encoding, role: str) -> None:
     if data.x.ndim == 2 and data.x.shape[1:] != trained.shape:
         raise DomiError(
             f"{role} has rows of shape {data.x.shape[1:]}, but the training data's are "
@@ -184,48 +206,51 @@ def _checked_shape(data: DomainData, trained: Encoding, role: str) -> DomainData
             "or the loaded data itself, with the columns, categories and options that it was "
             "trained with"
         )
-    return data
 
 
-def _for_version1(data: DomainData, trained: Encoding, role: str) -> DomainData:
+def _with_version1_columns(data: DomainData, trained: Encoding, role: str) -> DomainData:
+    """`data` as version 1 read it, if today's reader may have encoded it otherwise."""
     given = data.encoding
-    if trained.kind == "images" and given.pixel_range and given.pixel_range[1] > scales.BYTES:
+    brightest = given.pixel_range[1] if given.pixel_range else 0
+    if trained.kind == "images" and brightest > scales.BYTE_SCALE_MIN:
         notices.warning(
-            "%s has pixels up to %g that are not uint8, so they are not divided by 255. A model of "
-            "format version 1 does not store whether those of training were.",
-            *(role, given.pixel_range[1]),
+            f"{role} has pixels up to {brightest:g} that are not uint8, so they are not divided by "
+            "255. A model of format version 1 does not store whether those of training were."
         )
     converted = any(
         c.unit or c.flagged or c.offset or c.kind in ("date", "time") for c in given.columns
     )
     may_differ = given.columns and not given.reader and (converted or given.shape != trained.shape)
-    if not (may_differ and (again := read_again(data, 1))):
+    if not (may_differ and (earlier := read_again(data, 1))):
         return data
-    old, rows = again
-    if missing := len(data) - np.count_nonzero(rows >= 0):
+    still_present = earlier.rows_today >= 0
+    if refused := len(data) - np.count_nonzero(still_present):
         raise DomiError(
-            f"{role} has {counted(missing, 'row')} that a model of format version 1 cannot "
-            "take, such as those with gaps; train again, or give the file's path and "
+            f"{role} has {counted(refused, 'row')} that a model of format version 1 cannot take, "
+            "such as those with missing values; train again, or give the file's path and "
             + keyword("skip_bad", True)
         )
-    old = old.subset(rows >= 0)
-    return data.with_inputs(old.x, old.encoding)
+    same_rows = earlier.data.subset(still_present)
+    return data.with_inputs(same_rows.x, same_rows.encoding)
 
 
-def _with_columns_of_then(data: DomainData, trained: Encoding, version: int) -> DomainData:
-    """`data` as it was read then, if today's reading has lost something that the model needs."""
+def _with_earlier_columns(data: DomainData, trained: Encoding, version: int) -> DomainData:
+    """`data` as version 2 or 3 read it, if today's reader has lost what the model needs."""
     given = data.encoding
-    kinds = [[(c.name, c.kind, c.duration) for c in e.columns] for e in (given, trained)]
+    given_kinds, trained_kinds = (
+        [(c.name, c.kind, c.duration) for c in encoding.columns] for encoding in (given, trained)
+    )
     may_differ = (
-        kinds[0] != kinds[1]
+        given_kinds != trained_kinds
         or any(c.codes or (c.kind == "date" and c.span[0] < 0) for c in given.columns)
         or any(len(set(map(name_key, c.categories))) < len(c.categories) for c in trained.columns)
     )
-    # The labels play no part, and any of them can be read as classes.
-    needed = may_differ and not given.reader and data.x.ndim == 2
-    again = read_again(data, version, "classification") if needed else None
-    if again is None or not np.array_equal(again[1], np.arange(len(data))):
+    if not may_differ or given.reader or data.x.ndim != 2:
         return data
-    conformed = data.with_inputs(again[0].x, again[0].encoding)
-    conformed.raw = again[0].raw
+    # The labels play no part here, and any of them can be read as classes.
+    earlier = read_again(data, version, "classification")
+    if earlier is None or not np.array_equal(earlier.rows_today, np.arange(len(data))):
+        return data
+    conformed = data.with_inputs(earlier.data.x, earlier.data.encoding)
+    conformed.raw = earlier.data.raw
     return conformed
