@@ -16,7 +16,7 @@ _HOMES = {
     "Result": "training.result",
     "Selection": "core.selection",
     "choose": "sampling",
-    "colored_mnist": "data.benchmarks.colored",
+    "colored_mnist": "data.benchmarks.mnist_variants",
     "compare": "study.compare.samplers",
     "compare_learners": "study.compare.learners",
     "embed": "data.embedding",
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from domi_jax.core.data import DomainData
     from domi_jax.core.errors import DomiError
     from domi_jax.core.selection import Selection
-    from domi_jax.data.benchmarks.colored import colored_mnist
+    from domi_jax.data.benchmarks.mnist_variants import colored_mnist
     from domi_jax.data.benchmarks.rotated import rotated
     from domi_jax.data.embedding import embed
     from domi_jax.labelling.suggest import suggest

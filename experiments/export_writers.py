@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from domi_jax.core.errors import DomiError, check_count
-from domi_jax.data.benchmarks.writers import images_with_writers
+from domi_jax.data.benchmarks.mnist_variants import images_with_writers
 
 
 def export(source: Path, out: Path, writers: int | None = None) -> int:

@@ -9,19 +9,18 @@ from typing import TYPE_CHECKING
 
 _HOMES = {
     "LoadOptions": "data.options",
-    "colored_mnist": "data.benchmarks.colored",
+    "colored_mnist": "data.benchmarks.mnist_variants",
     "embed": "data.embedding",
     "load": "loading.api",
     "load_splits": "loading.api",
     "rotated": "data.benchmarks.rotated",
-    "writers": "data.benchmarks.writers",
+    "writers": "data.benchmarks.mnist_variants",
 }
 __all__ = ["LoadOptions", "colored_mnist", "embed", "load", "load_splits", "rotated", "writers"]
 
 if TYPE_CHECKING:
-    from domi_jax.data.benchmarks.colored import colored_mnist
+    from domi_jax.data.benchmarks.mnist_variants import colored_mnist, writers
     from domi_jax.data.benchmarks.rotated import rotated
-    from domi_jax.data.benchmarks.writers import writers
     from domi_jax.data.embedding import embed
     from domi_jax.data.options import LoadOptions
     from domi_jax.loading.api import load, load_splits

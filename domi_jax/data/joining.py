@@ -61,7 +61,7 @@ class JoinedMolecules(JoinedRows, MoleculeRows):
 
 
 def concatenated(first: DomainData, *others: DomainData) -> DomainData:
-    """`others` are in the encoding of `first`, and have no labels. Their rows come last."""
+    """The rows of all. `others` are in the encoding of `first`, and have no labels."""
     if not others:
         return first
     parts, added_rows = (first, *others), sum(map(len, others))
@@ -75,14 +75,13 @@ def concatenated(first: DomainData, *others: DomainData) -> DomainData:
     origins = np.concatenate([part.origins.astype(object) for part in parts])
     data.provenance = Provenance(origins, first.origin_name, np.arange(len(data)), first.skipped)
     if first.originals is not None:
-        originals: list[Any] = [part.originals for part in parts]  # all have one encoding
+        originals = [part.originals for part in parts if part.originals is not None]
         texts = zip(*(original.texts.values() for original in originals), strict=True)
+        photos = [original.photos for original in originals if original.photos is not None]
         data.originals = Originals(
-            np.concatenate([original.digests for original in originals]),
-            dict(zip(first.originals.texts, map(np.concatenate, texts), strict=True)),
-            None
-            if first.photos is None
-            else _joined_rows([original.photos for original in originals]),
+            digests=np.concatenate([original.digests for original in originals]),
+            texts=dict(zip(first.originals.texts, map(np.concatenate, texts), strict=True)),
+            photos=_joined_rows(photos) if photos else None,
         )
     if any(part.sequences is not None for part in parts):
         sequences = [np.arange(len(p)) if p.sequences is None else p.sequences for p in parts]
@@ -92,7 +91,7 @@ def concatenated(first: DomainData, *others: DomainData) -> DomainData:
     return data
 
 
-def _joined_rows(parts: list[Any]) -> Inputs:
+def _joined_rows(parts: list[Inputs]) -> Inputs:
     if all(isinstance(part, np.ndarray) for part in parts):
         return np.concatenate(parts)
     return (JoinedMolecules if isinstance(parts[0], MoleculeRows) else JoinedRows)(parts)

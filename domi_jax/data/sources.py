@@ -126,7 +126,7 @@ def open_source(source: object, request: ReadRequest) -> OpenedSource:
     if not os.fspath(source):
         raise DomiError("the path to the data is empty")
     if str(source).startswith("tfds:"):
-        from domi_jax.data.benchmarks.tfds_examples import open_tfds
+        from domi_jax.data.benchmarks.tfds_source import open_tfds
 
         return open_tfds(str(source).removeprefix("tfds:"))
     path = Path(source).expanduser()

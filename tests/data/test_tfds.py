@@ -8,7 +8,7 @@ import tensorflow_datasets as tfds
 from PIL import Image
 
 from domi_jax.data import load, load_splits
-from domi_jax.data.benchmarks.tfds_records import SerialisedExamples, prepared_builder
+from domi_jax.data.benchmarks.tfds_source import SerialisedExamples, prepared_builder
 
 SIZES = {"train": 6, "valid": 3, "test": 2}
 KEYS = {"domain_column": "meta/site", "label_column": "species"}
@@ -94,7 +94,7 @@ def test_tfrecord_files_are_read_without_tensorflow(tfrecord_folder, refusal):
 
 
 def test_parquet_stands_in_where_array_record_is_missing(monkeypatch, tmp_path):
-    monkeypatch.setattr("domi_jax.data.benchmarks.tfds_records.find_spec", lambda name: None)
+    monkeypatch.setattr("domi_jax.data.benchmarks.tfds_source.find_spec", lambda name: None)
     check_photos("tfds:domi_toy")
     assert list(tmp_path.rglob("*train.parquet*"))
 

@@ -26,7 +26,7 @@ def column(table: Cells, name: str, required: bool = True) -> list[str]:
 def photos_by_observation(
     media: Cells, observations: Cells, skip_bad: bool
 ) -> dict[int, list[int]]:
-    """By observation, the photos that show it: its own, or those of its event."""
+    """For each good row of `observations`, the photos that show it: its own, or its event's."""
     by_id, by_sequence = (
         _rows_by_value(column(media, name, required=False)) for name in ("mediaID", "sequenceID")
     )
@@ -34,54 +34,43 @@ def photos_by_observation(
         column(observations, name, required=False)
         for name in ("mediaID", "sequenceID", "deploymentID", "eventID")
     )
-    photos_of, by_time_only = {}, []
-    for observation, (photo, sequence) in enumerate(zip(media_ids, sequences, strict=True)):
+    photos_of, timed_rows = {}, []
+    for row, (photo, sequence) in enumerate(zip(media_ids, sequences, strict=True)):
         if photo or sequence:  # before version 1.0, an event was a named sequence
-            photos_of[observation] = (
-                by_id.get(photo, []) if photo else by_sequence.get(sequence, [])
-            )
+            photos_of[row] = by_id.get(photo, []) if photo else by_sequence.get(sequence, [])
         else:
-            by_time_only.append(observation)
-    if by_time_only:
-        photos_of |= _by_time(media, observations, by_time_only)
+            timed_rows.append(row)
+    if timed_rows:
+        photos_of |= _by_time(media, observations, timed_rows)
     good = observations.bad.rows_to_keep(skip_bad).tolist()
     # Drop the whole event of a bad observation: the rest could name one species of two.
-    broken = {
-        (deployments[observation], events[observation])
-        for observation in observations.bad.faults
-        if events[observation]
-    }
+    broken = {(deployments[row], events[row]) for row in observations.bad.faults if events[row]}
     return {
-        observation: photos_of.get(observation, [])
-        for observation in good
-        if (deployments[observation], events[observation]) not in broken
+        row: photos_of.get(row, []) for row in good if (deployments[row], events[row]) not in broken
     }
 
 
-def _by_time(media: Cells, observations: Cells, by_time_only: list[int]) -> dict[int, list[int]]:
+def _by_time(media: Cells, observations: Cells, timed_rows: list[int]) -> dict[int, list[int]]:
     """For those observations, the photos of their deployment from the event's start to its end."""
     stamps = list(map(_parse_time, column(media, "timestamp")))
     zones = [moment.tzinfo is not None for moment in stamps if moment]
     zoned = 2 * sum(zones) >= len(zones)
     taken_at = _seconds(media, "timestamp", range(len(stamps)), zoned)
     starts, ends = (
-        _seconds(observations, n, by_time_only, zoned) for n in ("eventStart", "eventEnd")
+        _seconds(observations, n, timed_rows, zoned) for n in ("eventStart", "eventEnd")
     )
     in_time_order = {}
     for deployment, photos in _rows_by_value(column(media, "deploymentID")).items():
-        rows = np.array(photos)[np.argsort(taken_at[photos], kind="stable")]
-        in_time_order[deployment] = rows, taken_at[rows]
+        ordered = np.array(photos)[np.argsort(taken_at[photos], kind="stable")]
+        in_time_order[deployment] = ordered, taken_at[ordered]
     deployments, photos_of = column(observations, "deploymentID", required=False), {}
-    for observation, start, end in zip(by_time_only, starts, ends, strict=True):
-        if deployments[observation] in in_time_order and start <= end:
-            rows, times = in_time_order[deployments[observation]]
-            photos_of[observation] = rows[
-                times.searchsorted(start) : times.searchsorted(end, "right")
-            ].tolist()
+    for row, start, end in zip(timed_rows, starts, ends, strict=True):
+        if deployments[row] in in_time_order and start <= end:
+            ordered, times = in_time_order[deployments[row]]
+            first, stop = times.searchsorted(start), times.searchsorted(end, "right")
+            photos_of[row] = ordered[first:stop].tolist()
     instants = {
-        observation
-        for observation, start, end in zip(by_time_only, starts, ends, strict=True)
-        if start == end
+        row for row, start, end in zip(timed_rows, starts, ends, strict=True) if start == end
     }
     return _without_overlaps(photos_of, instants, column(media, "captureMethod", required=False))
 
@@ -91,18 +80,14 @@ def _without_overlaps(
 ) -> dict[int, list[int]]:
     """A time-lapse frame with an event of its own is no part of a burst that goes on meanwhile."""
     time_lapse_photos = {
-        observation: [
-            photo
-            for photo in photos_of.get(observation, ())
-            if methods[photo].lower() == "timelapse"
-        ]
-        for observation in instants
+        row: [photo for photo in photos_of.get(row, ()) if methods[photo].lower() == "timelapse"]
+        for row in instants
     }
     all_time_lapse = {photo for photos in time_lapse_photos.values() for photo in photos}
     return {
-        observation: time_lapse_photos.get(observation)
+        row: time_lapse_photos.get(row)
         or [photo for photo in photos if photo not in all_time_lapse]
-        for observation, photos in photos_of.items()
+        for row, photos in photos_of.items()
     }
 
 
@@ -120,7 +105,10 @@ def _parse_time(cell: str) -> datetime | None:
 
 
 def _seconds(table: Cells, name: str, rows: Sequence[int], zoned: bool) -> np.ndarray:
-    """NaN for a bad row. All times need an offset, or none may have one: a mix could mismatch."""
+    """The times in those rows as seconds, with NaN for one that is added to the bad rows.
+
+    All must have a time zone if `zoned`, and none otherwise: a mix could match the wrong photos.
+    """
     cells, seconds = column(table, name), np.full(len(rows), np.nan)
     example = "2024-01-31T09:30:00" + ("+01:00" if zoned else ", as the photos' times are")
     for at, row in enumerate(rows):

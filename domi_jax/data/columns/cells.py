@@ -1,5 +1,6 @@
 """`Cells`: a table as named columns, whichever format it came from."""
 
+import math
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
@@ -143,11 +144,11 @@ class Cells:
         column = self.columns[name]
         if not isinstance(column, list):
             values = np.ma.compressed(column)
-            values = _evenly_spaced(values[~np.isnan(values)])
+            values = evenly_spaced(values[~np.isnan(values)])
             return list(filter(None, map(as_text, values.tolist())))
-        filled = [cell for cell in _evenly_spaced(column) if not is_missing(cell)]
+        filled = [cell for cell in evenly_spaced(column) if not is_missing(cell)]
         if len(filled) < _SAMPLE_SIZE // 10 < len(column):  # mostly missing, so look at every cell
-            return _evenly_spaced([cell for cell in column if not is_missing(cell)])
+            return evenly_spaced([cell for cell in column if not is_missing(cell)])
         return filled
 
     def with_bad_rows_empty(self) -> "Cells":
@@ -193,8 +194,9 @@ class Cells:
 _UNDECLARED = DeclaredType()
 
 
-def _evenly_spaced(values: _Values) -> _Values:
-    return values[:: max(1, -(-len(values) // _SAMPLE_SIZE))]
+def evenly_spaced(values: _Values, count: int = _SAMPLE_SIZE) -> _Values:
+    """At most `count` of them, from all over."""
+    return values[:: max(1, math.ceil(len(values) / count))]
 
 
 def is_missing(cell: str) -> bool:

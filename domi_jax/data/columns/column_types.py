@@ -9,7 +9,7 @@ from domi_jax.core.formatting import joined, quoted
 from domi_jax.core.progress import notices
 from domi_jax.core.spellings import SMILES
 from domi_jax.data.columns import dates, numbers
-from domi_jax.data.columns.cells import Cells, ColumnKind, is_id_name, is_missing
+from domi_jax.data.columns.cells import Cells, ColumnKind, evenly_spaced, is_id_name, is_missing
 from domi_jax.data.options import LoadOptions
 
 MAX_CATEGORIES = 1000
@@ -74,7 +74,7 @@ def column_kind(table: Cells, name: str) -> ColumnKind:
     if not dates.is_date_name(name):  # under such a name, 20240131 is a date
         if not isinstance(cells, list):
             return "number"
-        values = numbers.python_floats(cells[:: -(-len(cells) // 100)], "point")
+        values = numbers.python_floats(evenly_spaced(cells, 100), "point")
         if values is not None and np.isfinite(values).mean() > 0.75:
             return "number"
     sample = table.sample(name)

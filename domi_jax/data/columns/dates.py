@@ -111,11 +111,11 @@ def read_dates(
     distinct = list(dict.fromkeys(cells))
     ambiguous: dict[str, str] = {}  # dates such as 01/02/2024, each with its mark
     for cell in distinct:
-        if not cell[:4].isdigit() and (
-            match := _NUMERIC_DATE.fullmatch(cell[: _MAX_CELL_LENGTH + 1])
-        ):
+        year_first = cell[:4].isdigit()
+        if not year_first and (match := _NUMERIC_DATE.fullmatch(cell[: _MAX_CELL_LENGTH + 1])):
             ambiguous.setdefault(cell[: match.end("c")], match["mark"])
     mark = next(iter(ambiguous.values()), None)
+    # Dates with points, where training had none, were rewritten in another locale's order.
     has_turned_to_points = mark == "." and column.date_mark not in (None, ".")
     trained_order = None if has_turned_to_points else column.date_order
     order = (date_order or _infer_order(place, ambiguous, trained_order)) if ambiguous else None

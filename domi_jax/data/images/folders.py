@@ -81,6 +81,7 @@ def labelled_images(
 
 
 def labels_of(folders: list[Folders]) -> np.ndarray:
+    """Each image's class folder, or "" if it lies in none."""
     return np.array([parts[1] if parts[1:] else "" for parts in folders])
 
 
@@ -98,9 +99,10 @@ def read_loose_images(root: Path, files: list[str], request: ReadRequest) -> Dom
 
 def _domains_of_loose_images(paths: list[str], request: ReadRequest) -> np.ndarray:
     """Each image's first folder, as in training. Folders named as classes are no domains."""
-    parts_of = [unicodedata.normalize("NFC", path).split("/") for path in paths]
-    while len({parts[0] for parts in parts_of}) == 1 and min(map(len, parts_of)) > 3:
-        parts_of = [parts[1:] for parts in parts_of]  # a folder around the real one
+    paths = [unicodedata.normalize("NFC", path) for path in paths]
+    while outer := _outer_folder(paths):
+        paths = [path.removeprefix(f"{outer}/") for path in paths]
+    parts_of = [path.split("/") for path in paths]
     classes = {name_key(str(name)) for name in getattr(request.like, "class_names", ())}
     folders = {parts[0] for parts in parts_of if parts[1:]}
     if set(map(name_key, folders)) <= classes and max(map(len, parts_of)) == 2:
@@ -178,18 +180,21 @@ def domain_images(
     if others:
         notices.warning("%s: not images of a domain, so ignored: %s", root, listed(others, 5))
 
-    # Unpacking an archive often leaves one folder around the real one.
-    while len({path.partition("/")[0] for path in paths}) == 1 and all(
-        path.count("/") >= 3 for path in paths
-    ):
-        root /= paths[0].partition("/")[0]
-        paths = [path.partition("/")[2] for path in paths]
+    while outer := _outer_folder(paths):
+        root, paths = root / outer, [path.removeprefix(f"{outer}/") for path in paths]
         notices.warning("reading the domains inside %s", root)
     # macOS spells accents in file names differently, which must not split a class in two.
     folders = [tuple(unicodedata.normalize("NFC", path).split("/")[:-1]) for path in paths]
     if {"train"} <= {parts[0].lower() for parts in folders} <= SPLIT_NAMES:
         raise DomiError(f"{root} holds splits, not domains; give one of them, as {_LAYOUT}")
     return root, paths, folders
+
+
+def _outer_folder(paths: list[str]) -> str | None:
+    """The one folder around all of DOMAIN/CLASS/IMAGE, which unpacking an archive often leaves."""
+    first_folders = {path.partition("/")[0] for path in paths}
+    is_deep = all(path.count("/") >= 3 for path in paths)
+    return first_folders.pop() if len(first_folders) == 1 and is_deep else None
 
 
 def _walk(folder: Path, prefix: str, ancestors: tuple[Path, ...]) -> Iterator[str]:

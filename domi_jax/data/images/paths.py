@@ -8,13 +8,15 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from domi_jax.data.columns.cells import evenly_spaced
 from domi_jax.data.images.decoding import SUFFIXES
 
 _SAMPLE_SIZE = 200
 
 
 def looks_like_paths(cells: list[str]) -> bool:
-    filled = [cell for cell in cells[:: -(-len(cells) // 200)] if cell]
+    """Whether half of the filled cells name image files."""
+    filled = [cell for cell in evenly_spaced(cells, _SAMPLE_SIZE) if cell]
     return 2 * sum(cell.lower().endswith(SUFFIXES) for cell in filled) >= len(filled) > 0
 
 

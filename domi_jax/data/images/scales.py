@@ -42,9 +42,7 @@ def on_training_scale(
         return np.asarray(x) / np.float32(255) if factor < 1 else np.asarray(x) * np.float32(255)
     span = most - least
     lowest, highest = least - span / 2, most + 2 * span
-    far_outside = (high > highest or low < lowest) and _share_outside(
-        x, lowest, highest
-    ) > _MAX_OUTLIER_SHARE
+    far_outside = (high > highest or low < lowest) and _many_outside(x, lowest, highest)
     not_centred = least < -span / 10 and low >= 0 and high <= _UNIT_SCALE_MAX
     faint = most > BYTE_SCALE_MIN and 0 < high <= most / 64 and not (were_bytes and most <= 255)
     if far_outside or not_centred or faint:
@@ -52,10 +50,10 @@ def on_training_scale(
     return x
 
 
-def _share_outside(x: np.ndarray | LazyRows, lowest: float, highest: float) -> float:
+def _many_outside(x: np.ndarray | LazyRows, lowest: float, highest: float) -> bool:
     sample = np.asarray(x[:: len(x) // _SAMPLE_SIZE + 1])
     sample = sample / 255 if sample.dtype == np.uint8 else sample
-    return float(np.mean((sample < lowest) | (sample > highest)))
+    return bool(np.mean((sample < lowest) | (sample > highest)) > _MAX_OUTLIER_SHARE)
 
 
 def is_clipped_away(values: tuple[float, float], grey_range: tuple[float, float]) -> bool:

@@ -20,17 +20,17 @@ from domi_jax.core.formatting import quoted
 from domi_jax.core.missing import OFF
 from domi_jax.core.types import Frame
 from domi_jax.data.columns import column_types, dates, matrix, numbers
-from domi_jax.data.columns.cells import Cells, Column, DeclaredType, is_id_name
+from domi_jax.data.columns.cells import Cells, Column, DeclaredType, evenly_spaced, is_id_name
 from domi_jax.data.columns.frames import all_rows, column_names
-from domi_jax.data.columns.parsing import ParsedColumn, parse_training_columns
+from domi_jax.data.columns.parsing import FLOAT32_MAX, ParsedColumn, parse_training_columns
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.reading import ReadRequest
 from domi_jax.data.tables.grid import without_total
 from domi_jax.data.tables.roles import TableReader
 
 VERSION1_MAX_NAME_LENGTH = 500  # of a domain or a label
-_VERSION1_MISSING_WORDS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "inf", "-inf"}
-_AMOUNT = re.compile(
+_VERSION1_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "inf", "-inf"}
+_VERSION1_AMOUNT = re.compile(
     rf"[-+−(<>~'$€£¥\s]*[.,]?\d[\d.,{numbers.SPACERS}]*([eE][-+]?\d+)?"
     r"(\s*[-%$€£¥)]|\s[^\W\d]{1,3})?"
 )
@@ -69,9 +69,8 @@ def encode_frame(frame: Frame, version: int) -> matrix.EncodedColumns:
             columns = tuple(InputColumn(str(name).strip()) for name in column_names(frame))
             return matrix.EncodedColumns(x, Encoding("vectors", x.shape[1:], columns), {})
     table = frame_cells(frame, "x", with_index=False)
-    table, fit = (
-        (_untyped(table), _version2_fit_column) if version == 2 else (table, matrix.fit_column)
-    )
+    table = _untyped(table) if version == 2 else table
+    fit = _version2_fit_column if version == 2 else matrix.fit_column
     options = with_names_as_typed(LoadOptions())
     parsed, _ = _version3_parse(table, list(table.columns), options, keep_numbers=True)
     return matrix.encode(table, parsed, all_rows(table), None, fit, exact_names=True)
@@ -150,11 +149,8 @@ class _Version1Reader(_Version2Reader):
             numeric = name not in categorical and (
                 not isinstance(cells, list) or _version1_looks_numeric(cells)
             )
-            if (
-                options.feature_columns
-                or name in categorical
-                or not _version1_leaves_out(table, name, numeric)
-            ):
+            asked_for = options.feature_columns or name in categorical
+            if asked_for or not _version1_leaves_out(table, name, numeric):
                 chosen[name] = numeric
         numeric_names = [name for name, numeric in chosen.items() if numeric]
         decimal = options.decimal or numbers.decimal_mark(table, numeric_names) or "point"
@@ -191,15 +187,11 @@ def _untyped(table: Cells) -> Cells:
 
 
 def _version1_looks_numeric(cells: list[str]) -> bool:
-    filled = [
-        cell
-        for cell in cells[:: -(-len(cells) // 1000)]
-        if cell.lower() not in _VERSION1_MISSING_WORDS
-    ]
-    filled = filled or [cell for cell in cells if cell.lower() not in _VERSION1_MISSING_WORDS]
+    filled = [cell for cell in evenly_spaced(cells) if cell.lower() not in _VERSION1_MISSING]
+    filled = filled or [cell for cell in cells if cell.lower() not in _VERSION1_MISSING]
     amounts = sum(
         cell.lower() in numbers.TRUTH
-        or bool(_AMOUNT.fullmatch(cell) and not _DOTTED_DATE.fullmatch(cell))
+        or bool(_VERSION1_AMOUNT.fullmatch(cell) and not _DOTTED_DATE.fullmatch(cell))
         for cell in filled
     )
     return 2 * amounts >= len(filled) > 0
@@ -208,7 +200,7 @@ def _version1_looks_numeric(cells: list[str]) -> bool:
 def _version1_leaves_out(table: Cells, name: str, numeric: bool) -> bool:
     cells = table.columns[name]
     empty = (
-        {c.lower() for c in cells} <= _VERSION1_MISSING_WORDS
+        {c.lower() for c in cells} <= _VERSION1_MISSING
         if isinstance(cells, list)
         else not np.ma.count(cells)
     )
@@ -228,7 +220,7 @@ def _version1_numbers(table: Cells, name: str, decimal: str) -> np.ndarray:
         if isinstance(cells, list)
         else np.ma.filled(cells.astype(np.float64), np.nan)
     )
-    for row in np.flatnonzero(~(np.abs(values) <= np.finfo(np.float32).max)):
+    for row in np.flatnonzero(~(np.abs(values) <= FLOAT32_MAX)):
         remedy = "a model of format version 1 takes no other; train again"
         table.bad.add(row, f"{quoted(name)} is no bare number", remedy=remedy)
     return values

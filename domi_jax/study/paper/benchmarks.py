@@ -5,8 +5,8 @@ from functools import cache
 
 from domi_jax.core.data import Splits
 from domi_jax.core.errors import DomiError, check_choice, keyword
+from domi_jax.data.benchmarks.mnist_variants import writers
 from domi_jax.data.benchmarks.rotated import rotated
-from domi_jax.data.benchmarks.writers import writers
 from domi_jax.loading.api import load_splits
 from domi_jax.scoring.splits import splits_fingerprint
 from domi_jax.study.paper.natural import ALL_SETS, KINDS, NaturalBenchmark

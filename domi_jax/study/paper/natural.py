@@ -14,7 +14,7 @@ from domi_jax.core.data import DomainData, Splits
 from domi_jax.core.errors import DomiError
 from domi_jax.core.groups import group_means, ranks_within
 from domi_jax.core.seeds import generator
-from domi_jax.data.benchmarks.writers import images_with_writers
+from domi_jax.data.benchmarks.mnist_variants import images_with_writers
 from domi_jax.learners.network.feed import Scaling
 from domi_jax.loading.api import load
 from domi_jax.loading.new_rows import read_like
