@@ -4,11 +4,11 @@ The exports are lazy, so that reading a saved `Selection` imports no JAX.
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from domi_jax.core import __version__ as __version__
 
-_HOMES = {
+_MODULE_OF = {
     "Comparison": "report",
     "DomainData": "core.data",
     "DomiError": "core.errors",
@@ -29,35 +29,34 @@ _HOMES = {
     "suggest": "labelling.suggest",
     "train": "training",
 }
-__all__ = ["Comparison", "DomainData", "DomiError", "Result", "Selection", "choose", "compare"]
-__all__ += ["embed", "estimate", "evaluate", "load", "rotated", "run_study", "select", "suggest"]
-__all__ += ["LearnerComparison", "colored_mnist", "compare_learners", "train"]
+__all__ = list(_MODULE_OF)
 
 if TYPE_CHECKING:
-    from domi_jax.core.data import DomainData
-    from domi_jax.core.errors import DomiError
-    from domi_jax.core.selection import Selection
-    from domi_jax.data.benchmarks.mnist_variants import colored_mnist
-    from domi_jax.data.benchmarks.rotated import rotated
-    from domi_jax.data.embedding import embed
-    from domi_jax.labelling.suggest import suggest
-    from domi_jax.loading.api import load
-    from domi_jax.prediction.estimate import estimate
-    from domi_jax.prediction.evaluate import evaluate
-    from domi_jax.report import Comparison, LearnerComparison
-    from domi_jax.sampling import choose
-    from domi_jax.selection import select
-    from domi_jax.study.compare.learners import compare_learners
-    from domi_jax.study.compare.samplers import compare
-    from domi_jax.study.paper.running import run_study
-    from domi_jax.training import train
-    from domi_jax.training.result import Result
+    from domi_jax.core.data import DomainData as DomainData
+    from domi_jax.core.errors import DomiError as DomiError
+    from domi_jax.core.selection import Selection as Selection
+    from domi_jax.data.benchmarks.mnist_variants import colored_mnist as colored_mnist
+    from domi_jax.data.benchmarks.rotated import rotated as rotated
+    from domi_jax.data.embedding import embed as embed
+    from domi_jax.labelling.suggest import suggest as suggest
+    from domi_jax.loading.api import load as load
+    from domi_jax.prediction.estimate import estimate as estimate
+    from domi_jax.prediction.evaluate import evaluate as evaluate
+    from domi_jax.report import Comparison as Comparison
+    from domi_jax.report import LearnerComparison as LearnerComparison
+    from domi_jax.sampling import choose as choose
+    from domi_jax.selection import select as select
+    from domi_jax.study.compare.learners import compare_learners as compare_learners
+    from domi_jax.study.compare.samplers import compare as compare
+    from domi_jax.study.paper.running import run_study as run_study
+    from domi_jax.training import train as train
+    from domi_jax.training.result import Result as Result
 else:
 
-    def __getattr__(name: str) -> Any:
-        if name not in _HOMES:
+    def __getattr__(name: str) -> object:
+        if name not in _MODULE_OF:
             raise AttributeError(f"module 'domi_jax' has no attribute {name!r}")
-        return getattr(import_module(f"domi_jax.{_HOMES[name]}"), name)
+        return getattr(import_module(f"domi_jax.{_MODULE_OF[name]}"), name)
 
     def __dir__() -> list[str]:
         return [*__all__, "__version__"]

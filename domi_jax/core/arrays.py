@@ -1,4 +1,8 @@
-"""The inputs that users give as arrays, checked and in float32."""
+"""The inputs that users give as arrays, checked and in float32.
+
+Some numbers, such as clock readings, differ only in digits that float32 lacks. Such a column has
+an *offset*, its minimum, subtracted first.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -8,18 +12,21 @@ import numpy as np
 
 from domi_jax.core.encoding import Encoding
 from domi_jax.core.errors import DomiError
-from domi_jax.core.rows import LazyRows, SparseRows, infer_encoding
+from domi_jax.core.rows import Inputs, LazyRows, SparseRows, infer_encoding
+from domi_jax.core.types import ArrayLike
 
-_NARROW = 1e-3  # a spread of less than this share of the values may be lost in float32
+_NARROW_RANGE = 1e-3  # a spread of less than this share of the values may be lost in float32
 
 
 class RawTable(NamedTuple):
-    """What the `rows` of a table were before they were encoded.
+    """What a table held before it was encoded.
 
     Attributes:
-        exact: its dates and times, in days, and the numbers whose last digits float32 lacks. The
-            columns of an array go by their position.
-        frame, frame_rows: the user's own, without its domain and label, and their places in it.
+        rows: for each row of the data, its index in the arrays below.
+        exact: by column, the table's dates and times in days, and the numbers whose last digits
+            float32 lacks. The columns of an array go by their position.
+        frame: the user's data frame, if one was given, without its domain and label.
+        frame_rows: for each row of the table, its position in `frame`.
     """
 
     rows: np.ndarray
@@ -43,24 +50,25 @@ def to_numpy(values: Any) -> np.ndarray:
     return np.asarray(values)
 
 
-def encode_array(given: Any) -> tuple[np.ndarray | LazyRows, Encoding, RawTable]:
-    """A column whose values float32 would merge has its least taken off, as in a table."""
+def encode_array(given: ArrayLike) -> tuple[Inputs, Encoding, RawTable]:
+    """`x`, with offsets subtracted as in a table; its encoding; and the values that lost digits."""
     x = as_inputs(given)
     if isinstance(x, LazyRows):
         return x, x.encoding(), NO_RAW_TABLE
-    if not (exact := columns_losing_digits(to_numpy(given)) if x.ndim == 2 else {}):
+    exact = columns_losing_digits(to_numpy(given)) if x.ndim == 2 else {}
+    if not exact:
         return x, infer_encoding(x), NO_RAW_TABLE
     offsets = np.zeros(x.shape[1])
-    for at, values in exact.items():
-        offsets[at] = float32_offset(values)
-        x[:, at] = values - offsets[at]
+    for column, values in exact.items():
+        offsets[column] = float32_offset(values)
+        x[:, column] = values - offsets[column]
     encoding = replace(
         infer_encoding(x), array_offsets=tuple(offsets.tolist()) if offsets.any() else ()
     )
     return x, encoding, RawTable(np.arange(len(x)), exact)
 
 
-def as_inputs(x: Any) -> np.ndarray | LazyRows:
+def as_inputs(x: Any) -> Inputs:
     """Checked examples: uint8 stays uint8, and every other type becomes float32."""
     if isinstance(x, LazyRows):
         return x
@@ -96,22 +104,22 @@ def as_inputs(x: Any) -> np.ndarray | LazyRows:
     return array
 
 
-def have_narrow_range(least: Any, most: Any) -> Any:
-    """Whether columns with those ends are so narrow that their last digits may matter."""
-    return most - least < _NARROW * np.abs(most)
+def have_narrow_range(low: float | np.ndarray, high: float | np.ndarray) -> np.ndarray | np.bool_:
+    """Whether columns with this minimum and maximum vary so little that last digits matter."""
+    return np.less(high - low, _NARROW_RANGE * np.abs(high))
 
 
 def float32_offset(values: np.ndarray) -> float:
-    """What to take off them so that float32 keeps them apart; usually 0. Gaps are NaN."""
-    least, most = (np.float64(end.reduce(values)) for end in (np.fmin, np.fmax))
-    if least == most or not have_narrow_range(least, most):
+    """What to subtract so that float32 keeps the values apart; usually 0. NaN is ignored."""
+    low, high = (np.float64(end.reduce(values)) for end in (np.fmin, np.fmax))
+    if low == high or not have_narrow_range(low, high):
         return 0.0
-    merges = len(np.unique(values.astype(np.float32))) < len(np.unique(values))
-    return float(least) if merges else 0.0
+    would_merge = len(np.unique(values.astype(np.float32))) < len(np.unique(values))
+    return float(low) if would_merge else 0.0
 
 
 def columns_losing_digits(array: np.ndarray) -> dict[int, np.ndarray]:
-    """By position, those of an array that float32 cannot hold, and whose last digits may matter."""
+    """By position, the columns that float32 would round, and whose last digits may matter."""
     if array.ndim != 2 or array.dtype.kind not in "iufO" or np.can_cast(array.dtype, np.float32):
         return {}
     array = array.astype(float) if array.dtype == object else array
@@ -119,9 +127,9 @@ def columns_losing_digits(array: np.ndarray) -> dict[int, np.ndarray]:
         have_narrow_range(array.min(0).astype(float), array.max(0).astype(float))
     )
     rounded = (array[:, narrow].astype(np.float32) != array[:, narrow]).any(0)
-    return {at: array[:, at].copy() for at in narrow[rounded].tolist()}
+    return {column: array[:, column].copy() for column in narrow[rounded].tolist()}
 
 
 def subtract_offset(values: np.ndarray, offset: float) -> np.ndarray:
-    """A value nearer to 0 than to the offset has lost it already, as those of `data.x` have."""
+    """A value nearer to 0 than to `offset` has had it subtracted already, and stays as it is."""
     return np.where(np.abs(values - offset) < np.abs(values), values - offset, values)

@@ -21,12 +21,13 @@ def shuffled_rows(data: DomainData, seed: int) -> np.ndarray:
 def batched_selection(
     data: DomainData, lists: np.ndarray, rows: np.ndarray, batch_size: int
 ) -> Selection:
-    """Those of `rows` that lie in the domains `lists [lists, k]`, dealt into batches in order."""
+    """The `rows` that lie in the domains of `lists [lists, k]`, dealt into batches in order."""
     domains = np.unique(lists)
     rows = rows[np.isin(data.domain_ids[rows], domains)]
-    batch_rows, owners = _dealt(rows, np.searchsorted(domains, data.domain_ids[rows]), batch_size)
+    row_domains = np.searchsorted(domains, data.domain_ids[rows])
+    batch_rows, batch_domains = _deal(rows, row_domains, batch_size)
     names = [[data.domain_names[i] for i in np.sort(chosen)] for chosen in lists]
-    return Selection(names, batch_rows, owners, fingerprint="")
+    return Selection(names, batch_rows, batch_domains, fingerprint="")
 
 
 def select_all_domains(data: DomainData, batch_size: int, seed: int) -> Selection:
@@ -37,32 +38,36 @@ def select_all_domains(data: DomainData, batch_size: int, seed: int) -> Selectio
 def keep_rows(selection: Selection, keep: np.ndarray) -> Selection:
     """`selection` without the rows where the mask `keep` is False. Some row must be left.
 
-    Domains that keep no row go, and the lists are then cut to one length.
+    Domains that keep no row are dropped, and the lists are then cut to one length.
     """
-    held = (selection.batch_rows != PADDING) & keep[selection.batch_rows]
-    present = {selection.domains[i] for i in np.unique(selection.batch_domains[held.any(1)])}
-    lists = [kept for names in selection.lists if (kept := [n for n in names if n in present])]
+    occupied = (selection.batch_rows != PADDING) & keep[selection.batch_rows]
+    present = {selection.domains[i] for i in np.unique(selection.batch_domains[occupied.any(1)])}
+    lists = [[name for name in names if name in present] for names in selection.lists]
+    lists = [names for names in lists if names]
     length = min(map(len, lists))
     lists = [names[:length] for names in lists]
-    listed = np.isin(selection.domains, lists)
-    held &= listed[selection.batch_domains, None]
-    owners = (np.cumsum(listed, dtype=np.int32) - 1)[selection.batch_domains]
+    is_listed = np.isin(selection.domains, lists)
+    occupied &= is_listed[selection.batch_domains, None]
+    domains = (np.cumsum(is_listed, dtype=np.int32) - 1)[selection.batch_domains]
     if selection.schedule is None:
-        batch, place = np.nonzero(held)
-        rows, owners = _dealt(selection.batch_rows[batch, place], owners[batch], held.shape[1])
-        return replace(selection, lists=lists, batch_rows=rows, batch_domains=owners)
-    # A schedule names its batches, so they stay, and an empty one gives way to the next.
-    left = held.any(1)
+        batch, slot = np.nonzero(occupied)
+        rows, domains = _deal(selection.batch_rows[batch, slot], domains[batch], occupied.shape[1])
+        return replace(selection, lists=lists, batch_rows=rows, batch_domains=domains)
+    # A schedule refers to batches by number, so they are not dealt again. Where one is now empty,
+    # the schedule takes the next.
+    non_empty = occupied.any(1)
+    new_numbers = ((np.cumsum(non_empty) - non_empty) % non_empty.sum()).astype(np.int32)
     return replace(
         selection,
         lists=lists,
-        batch_rows=np.where(held, selection.batch_rows, PADDING)[left],
-        batch_domains=owners[left],
-        schedule=((np.cumsum(left) - left) % left.sum()).astype(np.int32)[selection.schedule],
+        batch_rows=np.where(occupied, selection.batch_rows, PADDING)[non_empty],
+        batch_domains=domains[non_empty],
+        schedule=new_numbers[selection.schedule],
     )
 
 
 def labelled_part(selection: Selection, data: DomainData) -> Selection:
+    """`selection` without its rows that have no label."""
     labelled = data.labelled[selection.indices]
     if not labelled.any():
         raise DomiError("training needs labels, and none of the selected rows has one")
@@ -70,27 +75,32 @@ def labelled_part(selection: Selection, data: DomainData) -> Selection:
 
 
 def reshuffled_batch_rows(selection: Selection, random: np.random.Generator) -> np.ndarray:
-    """Its `batch_rows`, with the rows of each domain in other places."""
+    """The `batch_rows`, with each domain's rows shuffled among that domain's batches."""
     rows = selection.batch_rows.copy()
-    held = rows != PADDING
-    owners = selection.batch_domains[np.nonzero(held)[0]]
-    moved = np.lexsort((random.random(len(owners)), owners))
-    rows[held] = rows[held][moved[np.argsort(np.argsort(owners, kind="stable"))]]
+    occupied = rows != PADDING
+    row_domains = selection.batch_domains[np.nonzero(occupied)[0]]
+    shuffled = np.lexsort((random.random(len(row_domains)), row_domains))
+    rows[occupied] = rows[occupied][shuffled[np.argsort(np.argsort(row_domains, kind="stable"))]]
     return rows
 
 
-def _dealt(rows: np.ndarray, owners: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """`rows` in batches of one owner each, in order, and each batch's owner."""
-    batches = -(-np.bincount(owners) // size)
-    number, place = np.divmod(ranks_within(owners), size)
+def _deal(rows: np.ndarray, domains: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """`rows` dealt in order into batches of one domain each, and each batch's domain."""
+    batches = -(-np.bincount(domains) // size)
+    number, slot = np.divmod(ranks_within(domains), size)
     batch_rows = np.full((batches.sum(), size), PADDING)
-    batch_rows[(np.cumsum(batches) - batches)[owners] + number, place] = rows
+    batch_rows[(np.cumsum(batches) - batches)[domains] + number, slot] = rows
     return batch_rows, np.repeat(np.arange(len(batches), dtype=np.int32), batches)
 
 
 @dataclass(frozen=True)
 class StepOrder:
-    """Which batches each step takes. An epoch depends on the seed alone, so runs can resume."""
+    """Which batches each step takes. An epoch depends on the seed alone, so runs can resume.
+
+    Attributes:
+        slots: the batches in one step, each from another domain.
+        steps: the steps in one epoch.
+    """
 
     selection: Selection
     slots: int
@@ -103,10 +113,10 @@ class StepOrder:
     ) -> "StepOrder":
         if selection.schedule is None:
             slots = min(len(selection.lists[0]), most_domains)
-            usual = -(-len(selection.batch_rows) // slots)
+            default_steps = -(-len(selection.batch_rows) // slots)
         else:
-            usual, slots = selection.schedule.shape
-        return cls(selection, slots, steps or usual, seed)
+            default_steps, slots = selection.schedule.shape
+        return cls(selection, slots, steps or default_steps, seed)
 
     def epoch(self, phase: int, epoch: int) -> np.ndarray:
         """Batch numbers `[steps, slots]` for an epoch, counted from 0."""
@@ -115,16 +125,18 @@ class StepOrder:
             return self.selection.schedule[steps % len(self.selection.schedule)]
         random = generator(self.seed, "order", phase, epoch)
         domains = self._domains(steps, random)
-        owners = self.selection.batch_domains
-        counts = np.bincount(owners)
-        shuffled = np.lexsort((random.random(len(owners)), owners))
+        batch_domains = self.selection.batch_domains
+        counts = np.bincount(batch_domains)
+        shuffled = np.lexsort((random.random(len(batch_domains)), batch_domains))
+        # The n-th visit of a domain takes the n-th of its shuffled batches, in a cycle.
         visit = ranks_within(domains.ravel()).reshape(domains.shape)
         return shuffled[(np.cumsum(counts) - counts)[domains] + visit % counts[domains]]
 
     def _domains(self, steps: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """`[steps, slots]`: each step's domains, as positions in `selection.domains`."""
         lists = np.searchsorted(self.selection.domains, self.selection.lists)
         # A list too long for one step is shuffled and spread over several.
-        share = lists.shape[1] // self.slots
-        turns = steps[0] // share + np.arange(-(-len(steps) // share))
+        steps_per_list = lists.shape[1] // self.slots
+        turns = steps[0] // steps_per_list + np.arange(-(-len(steps) // steps_per_list))
         shuffled = random.permuted(lists[turns % len(lists)], axis=1)
-        return shuffled[:, : share * self.slots].reshape(-1, self.slots)[: len(steps)]
+        return shuffled[:, : steps_per_list * self.slots].reshape(-1, self.slots)[: len(steps)]

@@ -25,35 +25,37 @@ from domi_jax.core.labels import (
     without_missing,
 )
 from domi_jax.core.missing import OFF, MissingValues, as_missing_values
-from domi_jax.core.rows import LazyRows, MoleculeRows, take_rows
+from domi_jax.core.rows import Inputs, LazyRows, MoleculeRows, take_rows
 from domi_jax.core.spellings import name_finder
 from domi_jax.core.types import ArrayLike, Frame, Name, is_frame
 
-STRATA = 10
+STRATA = 10  # into which measured labels are cut, to stand in for classes
 ONE_DOMAIN = "all"
 """The domain of new rows that come without one."""
 
 
 class GivenNames(NamedTuple):
-    """The labels and the domains as they were given, where some are now spelt otherwise or gaps."""
+    """The labels and the domains as they were given, if reading changed any; else None."""
 
     y: np.ndarray | None = None
     domain: np.ndarray | None = None
 
     def subset(self, rows: np.ndarray) -> "GivenNames":
-        return GivenNames(*(None if names is None else names[rows] for names in self))
+        y, domain = (None if names is None else names[rows] for names in self)
+        return GivenNames(y, domain)
 
 
 class Originals(NamedTuple):
     """What the rows were before an encoder made vectors of them.
 
     Attributes:
-        digests: uint8 `[n, bytes]`, of their content. Vectors round differently on each machine.
+        digests: uint8 `[n, bytes]`, of each row's content. They identify the data, since
+            embeddings round differently on each machine.
     """
 
     digests: np.ndarray
     texts: Mapping[str, np.ndarray] = {}
-    photos: np.ndarray | LazyRows | None = None
+    photos: Inputs | None = None
 
     def subset(self, rows: np.ndarray) -> "Originals":
         texts = {name: column[rows] for name, column in self.texts.items()}
@@ -94,24 +96,27 @@ class DomainData:
     Args:
         x: vectors `[n, d]` or images `[n, h, w, c]` (uint8 or float), as a NumPy, pandas,
             PyTorch or JAX array or a SciPy sparse matrix. A data frame may hold text, dates
-            and gaps, as a file may.
+            and missing values, as a file may.
         y: `n` labels (numbers or strings), or None. None, NaN or "" marks a row without one.
         domain: `n` domain names (numbers or strings).
         task: "classification" or "regression". By default, many different labels with fractions
             are numbers, whole numbers that look measured are refused, and all others are classes.
-        missing_values: what else stands for a gap, among the labels and in a data frame. "off"
-            keeps codes such as 999, and labels such as "NA".
+        missing_values: what else stands for a missing value, among the labels and in a data
+            frame. "off" keeps codes such as 999, and labels such as "NA".
         exact_names: keep apart names that differ only in case or spaces.
 
     Attributes:
         domain_names, class_names: the distinct values, sorted. Regression has no classes.
-        domain_ids, class_ids: each row's position in those lists; -1 for a gap among labels.
+        domain_ids, class_ids: each row's position in those lists; -1 for a missing label.
         encoding: what the columns or pixels of `x` mean.
         labelled: per row, whether it has a label.
-        values: for regression, the labels as floats, with NaN in the gaps; else None.
+        values: for regression, the labels as floats, with NaN for missing ones; else None.
         place: the name of the file or folder that it was read from.
         sequences: for camera traps, a number that the frames of one burst share; else None.
-        cache: whether an encoder's vectors of its rows may be kept on disk.
+        cache: whether the embeddings of its rows may be kept on disk.
+        raw, given_names, originals: what the rows were before they were encoded.
+        added: the labels that a campaign gave it, if any.
+        provenance: where its rows came from, if it was read by `load`.
     """
 
     raw = NO_RAW_TABLE
@@ -144,7 +149,8 @@ class DomainData:
         self.encoding = replace(encoding, missing_values=declared, exact_names=exact_names)
         self._set_given_names(y, domain, task)
 
-    def _set_given_names(self, y: Any, domain: Any, task: str | None) -> None:
+    def _set_given_names(self, y: ArrayLike | None, domain: ArrayLike, task: str | None) -> None:
+        """Set the domains and labels, with spellings unified and missing values found."""
         missing_values, exact = self.encoding.missing_values, self.encoding.exact_names
         given_domain = _as_names(domain, "domain", len(self))[0]
         domain = given_domain if exact else unify_spellings(given_domain, "domains")
@@ -154,23 +160,23 @@ class DomainData:
         labels = labels if exact else unify_spellings(labels, "labels")
         self._set_labels(labels, task)
         if OFF not in missing_values and self.y is not None:
-            if self.task == "regression" and (known := without_codes(self.y)) is not self.y:
-                labels = known
+            if self.task == "regression" and (cleaned := without_codes(self.y)) is not self.y:
+                labels = cleaned
                 self._set_labels(labels, self.task)
             check_minus_one(self.class_names, self.class_ids)
         self.given_names = GivenNames(
             None if labels is given else given, None if domain is given_domain else given_domain
         )
 
-    def _set_domains(self, domain: Any) -> None:
+    def _set_domains(self, domain: ArrayLike) -> None:
         self.domain, missing = _as_names(domain, "domain", len(self))
         if missing.any():
             raise DomiError(
                 f"domain is missing or NaN in row {np.argmax(missing)}; every row needs one"
             )
-        self.domain_names, self.domain_ids = _encode(self.domain)
+        self.domain_names, self.domain_ids = _distinct_and_ids(self.domain)
 
-    def _set_labels(self, y: Any, task: str | None) -> None:
+    def _set_labels(self, y: ArrayLike | None, task: str | None) -> None:
         labels, missing = _as_names(np.full(len(self), np.nan) if y is None else y, "y", len(self))
         self.labelled = ~missing
         self.y = None if missing.all() else labels
@@ -181,14 +187,15 @@ class DomainData:
         self.class_names, self.class_ids = self._classes(self.y if self.values is None else None)
 
     def _classes(self, labels: np.ndarray | None) -> tuple[list[Name], np.ndarray]:
+        """The class names, and each row's position among them, or -1 if it has no label."""
         ids = np.where(self.labelled | (self.y is None), 0, -1).astype(np.int32)
         if labels is None:
             return [], ids
         labels = labels[self.labelled]
-        # Whole numbers became floats only to make room for the gaps.
+        # Whole numbers became floats only so that missing ones could be NaN.
         if len(labels) < len(self) and labels.dtype.kind == "f" and not (labels % 1).any():
             labels = labels.astype(np.int64)
-        names, ids[self.labelled] = _encode(labels)
+        names, ids[self.labelled] = _distinct_and_ids(labels)
         return names, ids
 
     def __len__(self) -> int:
@@ -238,7 +245,7 @@ class DomainData:
 
     @property
     def named_domains(self) -> np.ndarray:
-        """Per domain, whether it is one: new rows without a domain are all in `ONE_DOMAIN`."""
+        """Per domain, whether it is a real one, and not the stand-in `ONE_DOMAIN`."""
         return np.array([name != ONE_DOMAIN for name in self.domain_names])
 
     def first_frames(self, rows: np.ndarray) -> np.ndarray:
@@ -253,14 +260,14 @@ class DomainData:
             return np.sort(rows)
         return np.flatnonzero(np.isin(self.sequences, self.sequences[rows]))
 
-    def relabelled(self, y: Any, domain: Any, task: str | None = None) -> Self:
+    def relabelled(self, y: ArrayLike | None, domain: ArrayLike, task: str | None = None) -> Self:
         """The same examples under other labels and domains, by default for the same task."""
         other = self.with_inputs(self.x, self.encoding)
         other._set_domains(domain)
         other._set_labels(y, task or self.task)
         return other
 
-    def with_inputs(self, x: np.ndarray | LazyRows, encoding: Encoding) -> Self:
+    def with_inputs(self, x: Inputs, encoding: Encoding) -> Self:
         """The same rows in another encoding."""
         other = copy.copy(self)
         for cached in ("domain_sizes", "strata", "_digest"):
@@ -274,22 +281,24 @@ class DomainData:
         return other
 
     def with_offsets(self, offsets: Mapping[int, float]) -> Self:
-        """With those taken off the columns of `x`, in place of its own, and no column names."""
-        own = self.encoding.offsets
-        if offsets == own or self.x.ndim != 2 or not isinstance(self.x, np.ndarray):
+        """The same data with other `offsets` subtracted from `x`, and without column names."""
+        current = self.encoding.offsets
+        if offsets == current or self.x.ndim != 2 or not isinstance(self.x, np.ndarray):
             return self
         x, names = self.x.astype(np.float32), dict(enumerate(self.feature_names))
-        for at in (own.keys() | offsets.keys()) & set(range(x.shape[1])):
-            values = x[:, at] + np.float64(own.get(at, 0))
-            if (exact := self.raw.exact.get(names.get(at, at))) is not None:
+        for column in (current.keys() | offsets.keys()) & set(range(x.shape[1])):
+            values = x[:, column] + np.float64(current.get(column, 0))
+            if (exact := self.raw.exact.get(names.get(column, column))) is not None:
                 values = np.where(np.isnan(exact[self.raw.rows]), values, exact[self.raw.rows])
-            x[:, at] = subtract_offset(values, offsets.get(at, 0))
-        each = tuple(offsets.get(at, 0.0) for at in range(x.shape[1])) if offsets else ()
-        return self.with_inputs(x, replace(self.encoding, columns=(), array_offsets=each))
+            x[:, column] = subtract_offset(values, offsets.get(column, 0))
+        per_column = (
+            tuple(offsets.get(column, 0.0) for column in range(x.shape[1])) if offsets else ()
+        )
+        return self.with_inputs(x, replace(self.encoding, columns=(), array_offsets=per_column))
 
     @property
-    def given_x(self) -> np.ndarray | LazyRows:
-        """`x`; for an array, its plain values in float32, from which no offset is taken."""
+    def given_x(self) -> Inputs:
+        """`x`, except that an array has its offsets added back, as far as float32 can."""
         return self.with_offsets({}).x if self.encoding.array_offsets else self.x
 
     @property
@@ -298,7 +307,7 @@ class DomainData:
         return self.domain if self.given_names.domain is None else self.given_names.domain
 
     def filled_from(self, rows: Any) -> Self:
-        """The same data, with the same fingerprint, whose gaps are filled from `rows` alone."""
+        """The same data and fingerprint, with missing values filled from `rows` alone."""
         if not self.encoding.columns:
             return self
         encoding = self.encoding.fitted(self.column_values, np.arange(len(self))[rows])
@@ -312,12 +321,12 @@ class DomainData:
         return self.x.columns if isinstance(self.x, MoleculeRows) else np.asarray(self.x)
 
     @property
-    def photos(self) -> np.ndarray | LazyRows | None:
+    def photos(self) -> Inputs | None:
         """The images, also if `x` holds their vectors."""
         return self.x if self.x.ndim == 4 else self.originals.photos if self.originals else None
 
     def with_columns(self, values: np.ndarray, encoding: Encoding) -> Self:
-        """With other `column_values`."""
+        """The same rows with other `column_values`."""
         x = self.x.with_columns(values) if isinstance(self.x, MoleculeRows) else values
         if self.encoding.embedding:
             x = np.hstack([values, self.x[:, self.encoding.width :]])
@@ -341,7 +350,7 @@ class DomainData:
 
     @cached_property
     def strata(self) -> np.ndarray:
-        """Per row, its class, or for regression its tenth of the labels; -1 for a gap."""
+        """Per row, its class, or for regression the decile of its label; -1 without a label."""
         if self.values is None or self.y is None:
             return self.class_ids
         edges = np.nanquantile(self.values, np.arange(1, STRATA) / STRATA)
@@ -353,26 +362,27 @@ class DomainData:
         return hashlib.sha256((self._digest + lazy).encode()).hexdigest()
 
     def own_fingerprint(self, rows: np.ndarray) -> str:
-        """Without added labels. A selection is known by that, so it outlasts new ones."""
+        """The fingerprint without a campaign's labels, so that a selection outlasts new ones."""
         return self.without_added_labels().fingerprint(rows)
 
     @property
     def asked(self) -> np.ndarray:
-        """Per row, whether it has a label or has been asked for."""
+        """Per row, whether it has a label or a campaign has asked for one."""
         return self.labelled if self.added is None else self.labelled | (self.added.rounds > 0)
 
     def without_added_labels(self) -> Self:
         if self.added is None:
             return self
-        bare = self.relabelled(self.added.own_labels, self.domain, self.added.own_task)
-        bare.added = None
-        return bare
+        original = self.relabelled(self.added.own_labels, self.domain, self.added.own_task)
+        original.added = None
+        return original
 
     @cached_property
     def _digest(self) -> str:
         # Labels count alike for both tasks, so that a selection holds for either.
         labels, label_ids = self._classes(self.y)
-        if not self.labelled.all():  # stored fingerprints count truth beside gaps as 0 and 1
+        if not self.labelled.all():
+            # Where some labels are missing, stored fingerprints have 0 and 1 for False and True.
             labels = [int(name) if isinstance(name, bool) else name for name in labels]
         digest = hashlib.sha256(json.dumps([self.domain_names, labels]).encode())
         arrays = [self.domain_ids, label_ids]
@@ -405,7 +415,7 @@ class Splits:
         rows: if `train` was cut from larger data, its rows there.
         sizes: if the domains of `train` were cut to one size, their sizes before.
         test_units: per test row, the unit that an interval takes for one independent draw.
-        target: rows without labels from where the test rows come.
+        target: unlabelled rows from the domains that the test rows come from.
     """
 
     train: DomainData
@@ -418,7 +428,8 @@ class Splits:
     target: DomainData | None = None
 
 
-def _as_names(values: Any, role: str, rows: int) -> tuple[np.ndarray, np.ndarray]:
+def _as_names(values: ArrayLike, role: str, rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """One name for each row, and a mask of the missing ones."""
     # A list goes through objects, or NumPy would turn a NaN among strings into "nan".
     names = np.array(values, object) if isinstance(values, list | tuple) else to_numpy(values)
     if names.shape == (rows, 1):
@@ -428,6 +439,6 @@ def _as_names(values: Any, role: str, rows: int) -> tuple[np.ndarray, np.ndarray
     return read_names(names, role)
 
 
-def _encode(names: np.ndarray) -> tuple[list[Name], np.ndarray]:
+def _distinct_and_ids(names: np.ndarray) -> tuple[list[Name], np.ndarray]:
     distinct, ids = np.unique(names, return_inverse=True)
     return distinct.tolist(), ids.astype(np.int32)

@@ -1,4 +1,7 @@
-"""How raw inputs became `x`: plain data that a model stores, so that later inputs get the same."""
+"""How raw inputs became `x`: plain data that a model stores, so that later inputs get the same.
+
+The fields of these dataclasses are the keys in a model's file.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
@@ -8,8 +11,8 @@ import numpy as np
 
 InputKind = Literal["images", "vectors", "fingerprints"]
 
-MAX_UNKNOWN_TOKEN_SHARE = 0.1
-_ROWS_FOR_A_SPARE_FILL = 20_000
+MAX_UNKNOWN_TOKEN_SHARE = 0.1  # of texts, which an encoder's vocabulary may fail to read
+_SAMPLED_ROWS_FOR_FILL = 20_000
 
 
 @dataclass(frozen=True)
@@ -22,13 +25,13 @@ class InputColumn:
         span: of a date, the first and last moment seen, in days since 1970.
         cycles: of a date or time, those of "year", "week" and "day" that get a sine and a cosine.
         date_order: of a date such as 01/02/2024: "dmy", "mdy" or "ymd".
-        fill: what replaces a gap, for each of `parts`.
+        fill: what replaces a missing value, for each of `parts`.
         date_mark: what stood between the parts of such a date.
         duration: whether the number is a typed duration, in days.
-        offset: what is taken off a number that would lose its last digits in float32.
-        codes: numbers such as 999 that were found to stand for a gap.
-        usual: the range of the other numbers, by which later codes are known; None if none are.
-        flagged: whether a further column of `x` is 1 where this one had a gap.
+        offset: what is subtracted from a number that would lose its last digits in float32.
+        codes: numbers such as 999 that were found to stand for a missing value.
+        usual: the range of the ordinary numbers, by which codes are found in later rows, or None.
+        flagged: whether a further column of `x` is 1 where this one's value is missing.
     """
 
     name: str
@@ -52,7 +55,7 @@ class InputColumn:
 
     @property
     def parts(self) -> list[str]:
-        """The names of its columns of `x`, without the flag."""
+        """The names of its columns of `x`, without the flag of missing values."""
         if self.kind == "category":
             return [f"{self.name}={category}" for category in self.categories]
         waves = (f"{self.name}: {wave} of {c}" for c in self.cycles for wave in ("sine", "cosine"))
@@ -77,7 +80,7 @@ class EncoderUsage:
 
     @property
     def digest_suffix(self) -> str:
-        """For digests. It names only what is not the default, so a new field changes none."""
+        """The usage as text to be hashed. It omits defaults, so a new field changes no digest."""
         return "".join(f" {name}={value!r}" for name, value in asdict(self).items() if value)
 
 
@@ -86,14 +89,15 @@ class Embedding:
     """The encoder whose vectors end each row of `x`.
 
     Attributes:
-        encoder: a hub name, a folder, or the name of a user's `own` function.
+        encoder: a hub name, a folder, or the name of a user's function.
         checksum: of its weights and its preprocessing, or of a function's code.
         width: of one vector.
         texts: the columns that each gave a vector. Without any, a photo gave it.
-        photo_shape: in which photos are read for it.
+        photo_shape: the shape in which photos are read for it.
+        own: whether the encoder is a user's function.
         most_lost: the share of new texts that may be lost in unknown tokens.
-        probe_texts, probe_sketch: of a function, made-up texts, and a few numbers that sum up its
-            vectors of those or of made-up photos. They show whether it is still the same.
+        probe_texts, probe_sketch: what shows whether a user's function is still the same; see
+            `encoders/user_function.py`.
         given: the function or the folder that the user gave in this process. It is not stored.
     """
 
@@ -112,6 +116,7 @@ class Embedding:
 
     @property
     def names(self) -> tuple[str, ...]:
+        """What each vector was made from."""
         return self.texts or ("photo",)
 
 
@@ -141,9 +146,9 @@ class Encoding:
         grey_range: the values that became 0 and 255, in image files of more than 8 bits.
         pixel_range: the least and the greatest pixel that a network gets; uint8 gives (0, 1).
         fingerprint_radius: of the Morgan fingerprints, whose length is `shape`.
-        array_offsets: without `columns`, what is taken off each column, if off any.
+        array_offsets: without `columns`, what is subtracted from each column, or nothing.
         missing_values, exact_names: the options that it was read with.
-        reader: of a model that was stored when files were read in another way.
+        reader: for a model of an earlier release, which read files in another way.
     """
 
     kind: InputKind
@@ -170,12 +175,12 @@ class Encoding:
                 [*column.parts, f"{column.name} is missing"] if column.flagged else column.parts
             )
         if embedding := self.embedding:
-            names += [f"{name}[{at}]" for name in embedding.names for at in range(embedding.width)]
+            names += [f"{name}[{i}]" for name in embedding.names for i in range(embedding.width)]
         return names
 
     @property
     def embedding_numbers(self) -> np.ndarray | None:
-        """With an embedding, for each column of `x` the number of its vector, or 0 for none."""
+        """For each column of `x`, the number of its embedding from 1, or 0; None without any."""
         if (embedding := self.embedding) is None:
             return None
         return np.repeat(
@@ -185,43 +190,43 @@ class Encoding:
 
     @property
     def photo_encoding(self) -> "Encoding":
-        """That of the photos which were embedded; if none were, this one."""
+        """The encoding of the photos before they were embedded; if none were, this one."""
         if (embedding := self.embedding) is None or embedding.texts:
             return self
         return replace(self, kind="images", shape=embedding.photo_shape, embedding=None)
 
     def with_encoder(self, given: Any) -> "Encoding":
-        """Whose encoder is found at `given`, or if that is None, by its stored name."""
+        """This encoding with its encoder at `given`, or with None, under its stored name."""
         return replace(self, embedding=self.embedding and replace(self.embedding, given=given))
 
     @property
     def width(self) -> int:
-        """Of the part of a row that stands for `columns`."""
+        """The width of the part of a row that stands for `columns`."""
         return sum(column.width + column.flagged for column in self.columns)
 
     @property
     def offsets(self) -> dict[int, float]:
-        """By column of `x`, what was taken off it so that float32 keeps its last digits."""
+        """By column of `x`, what was subtracted so that float32 keeps its last digits."""
         named = ((place.start, column.offset) for column, place in self.places())
-        return {at: offset for at, offset in (*enumerate(self.array_offsets), *named) if offset}
+        return {i: offset for i, offset in (*enumerate(self.array_offsets), *named) if offset}
 
     @property
     def has_missing_values(self) -> bool:
         return any(column.flagged for column in self.columns)
 
     def places(self) -> Iterator[tuple[InputColumn, slice]]:
-        """Each column with the place of its parts in a row. Its flag is at the slice's stop."""
+        """Each column, and the slice of a row that holds its parts. A flag follows the slice."""
         start = 0
         for column in self.columns:
             stop = start + column.width
             yield column, slice(start, stop)
             start = stop + column.flagged
 
-    def fitted(self, x: Any, rows: np.ndarray) -> "Encoding":
-        """With the medians of `x[rows]` as fill values."""
-        # A column without gaps needs a fill value only for later files, so a sample will do.
-        spread = rows[:: -(-len(rows) // _ROWS_FOR_A_SPARE_FILL)]
-        medians, columns = np.median(x.T[:, spread], axis=1).tolist(), []
+    def fitted(self, x: np.ndarray, rows: np.ndarray) -> "Encoding":
+        """This encoding with the medians of `x[rows]` as fill values."""
+        # A complete column needs a fill value only for later files, so a sample will do.
+        sample = rows[:: -(-len(rows) // _SAMPLED_ROWS_FOR_FILL)]
+        medians, columns = np.median(x.T[:, sample], axis=1).tolist(), []
         for column, place in self.places():
             fill = medians[place]
             if column.flagged:
@@ -233,7 +238,7 @@ class Encoding:
         return replace(self, columns=tuple(columns))
 
     def filled(self, x: np.ndarray, blank: bool = False) -> np.ndarray:
-        """`x` with this encoding's fill values in its gaps, or with zeros if `blank`."""
+        """`x` with its missing values filled as this encoding says, or with zeros if `blank`."""
         if not self.has_missing_values:
             return x
         x = x.copy("K")
@@ -244,7 +249,7 @@ class Encoding:
 
     def same_columns(self, other: "Encoding") -> bool:
         """Whether the two differ at most in their fill values."""
-        these, others = ([replace(c, fill=()) for c in each.columns] for each in (self, other))
+        these, others = ([replace(c, fill=()) for c in one.columns] for one in (self, other))
         return these == others
 
     def document(self) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from numbers import Integral, Real
-from typing import Any
+from typing import TypeGuard
 
 _flags: ContextVar[Mapping[str, str] | None] = ContextVar("flags", default=None)
 
@@ -19,8 +19,8 @@ class DivergedError(DomiError):
     """Training produced a loss or an output that is not finite."""
 
 
-def keyword(name: str, value: Any = None) -> str:
-    """An option as the user would write it: `task='regression'`, or under a command its flag."""
+def keyword(name: str, value: object = None) -> str:
+    """An option as the user writes it: `task='regression'`, or in a command `--task regression`."""
     flag = (_flags.get() or {}).get(name)
     if flag is None:
         return name if value is None else f"{name}={value!r}"
@@ -29,7 +29,7 @@ def keyword(name: str, value: Any = None) -> str:
 
 @contextmanager
 def naming_options_by_flags(flags: Mapping[str, str]) -> Iterator[None]:
-    """Has this thread's messages name each keyword by its flag."""
+    """Within it, this thread's messages name each option by its entry in `flags`."""
     token = _flags.set(flags)
     try:
         yield
@@ -37,30 +37,33 @@ def naming_options_by_flags(flags: Mapping[str, str]) -> Iterator[None]:
         _flags.reset(token)
 
 
-def check_choice(option: str, value: Any, allowed: Iterable[Any]) -> None:
+def check_choice(option: str, value: object, allowed: Iterable[object]) -> None:
     names = list(allowed)
     if value not in names:
         choices = ", ".join(map(str, names))
         raise DomiError(f"unknown {keyword(option)} {value!r}; choose from {choices}")
 
 
-def check_count(option: str, value: Any, low: int = 1, high: int | None = None) -> None:
-    whole = isinstance(value, Integral) and not isinstance(value, bool)
-    if not whole or value < low or (high is not None and value > high):
+def check_count(option: str, value: object, low: int = 1, high: int | None = None) -> None:
+    if not _is_whole_number(value) or value < low or (high is not None and value > high):
         span = f"of at least {low}" if high is None else f"from {low} to {high}"
         raise DomiError(f"{keyword(option)} must be a whole number {span}, not {value!r}")
 
 
-def check_share(option: str, value: Any) -> None:
-    if not _is_number(value) or not 0 < value <= 1:
+def check_share(option: str, value: object) -> None:
+    if not _is_finite_number(value) or not 0 < value <= 1:
         raise DomiError(f"{keyword(option)} must be a share in (0, 1], not {value!r}")
 
 
-def check_positive(option: str, value: Any, *, or_zero: bool = False) -> None:
-    if not _is_number(value) or value < 0 or (value == 0 and not or_zero):
+def check_positive(option: str, value: object, *, or_zero: bool = False) -> None:
+    if not _is_finite_number(value) or value < 0 or (value == 0 and not or_zero):
         bound = "of at least 0" if or_zero else "above 0"
         raise DomiError(f"{keyword(option)} must be a finite number {bound}, not {value!r}")
 
 
-def _is_number(value: Any) -> bool:
+def _is_whole_number(value: object) -> TypeGuard[int]:
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+def _is_finite_number(value: object) -> TypeGuard[float]:
     return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)

@@ -39,7 +39,7 @@ def write_atomically(path: PathLike, content: str | bytes, replace: bool = True)
             file.write(content.encode(errors="replace") if isinstance(content, str) else content)
             file.flush()
             os.fsync(file.fileno())
-        (os.replace if replace else _create)(partial, path)
+        (os.replace if replace else _rename_unless_taken)(partial, path)
     except OSError as error:
         raise DomiError(f"cannot write {path}: {error.strerror}") from error
     finally:
@@ -47,18 +47,18 @@ def write_atomically(path: PathLike, content: str | bytes, replace: bool = True)
             partial.unlink()
 
 
-def _create(whole: Path, path: Path) -> None:
-    """Of two writers, only one can."""
+def _rename_unless_taken(source: Path, path: Path) -> None:
+    """Fails if `path` exists, even where two writers try at the same moment."""
     try:
-        os.link(whole, path)
+        os.link(source, path)
     except OSError:  # the name is taken, or the file system has no links
         path.touch(exist_ok=False)
-        whole.replace(path)
+        source.replace(path)
 
 
 @contextmanager
 def staged_writes(folder: Path) -> Iterator[Path]:
-    """A place for files that enter `folder` only once all of them are whole."""
+    """A temporary folder, whose files move into `folder` once all have been written."""
     stage = folder / f".{uuid.uuid4().hex[:8]}.partial"
     try:
         yield stage
@@ -74,7 +74,7 @@ def staged_writes(folder: Path) -> Iterator[Path]:
 
 
 def cache_folder() -> Path:
-    """For what can be made again: compiled programs and embeddings."""
+    """The folder for what can be made again: compiled programs and embeddings."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "domi-jax"
 
 
@@ -98,14 +98,14 @@ def check_no_overwrite(folder: Path, names: Iterable[str], overwrite: bool) -> N
     check_writable(folder)
 
 
-def plain_number(value: Any) -> Any:
+def plain_number(value: object) -> Json:
     """Lets `json` write NumPy's scalars."""
     if isinstance(value, np.generic):
         return value.item()
     raise TypeError(f"{type(value).__name__} has no JSON form")
 
 
-def document_text(kind: str, version: int, body: Mapping[str, Any]) -> str:
+def document_text(kind: str, version: int, body: Mapping[str, object]) -> str:
     document = {"format": f"domi-{kind}", "version": version, **body}
     return json.dumps(document, allow_nan=False, default=plain_number, separators=(",", ":")) + "\n"
 
@@ -113,23 +113,23 @@ def document_text(kind: str, version: int, body: Mapping[str, Any]) -> str:
 def parse_document(
     text: str | bytes, kind: str, version: int, place: PathLike
 ) -> tuple[dict[str, Any], int]:
-    """The body of what `document_text` wrote, at `version` or an earlier one, and at which."""
+    """The body and the version of what `document_text` wrote. A later `version` is refused."""
     try:
         document = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise DomiError(f"{place} is not valid JSON: {error}") from error
     if not isinstance(document, dict) or document.pop("format", None) != f"domi-{kind}":
         raise DomiError(f"{place} is not a domi {kind} file")
-    found = document.pop("version", None)
-    if found not in range(1, version + 1):
+    stored_version = document.pop("version", None)
+    if stored_version not in range(1, version + 1):
         raise DomiError(
-            f"{place} has {kind} format version {found!r}, and this release reads up to "
+            f"{place} has {kind} format version {stored_version!r}, and this release reads up to "
             f"{version}; upgrade domi-jax"
         )
-    return document, found
+    return document, stored_version
 
 
-def write_document(path: PathLike, kind: str, version: int, body: Mapping[str, Any]) -> None:
+def write_document(path: PathLike, kind: str, version: int, body: Mapping[str, object]) -> None:
     write_atomically(path, document_text(kind, version, body))
 
 
@@ -144,23 +144,24 @@ def read_document(path: PathLike, kind: str, version: int) -> dict[str, Any]:
     return parse_document(read_bytes(path), kind, version, path)[0]
 
 
-def csv_text(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """CSV in which text that a spreadsheet would take for a formula has a leading apostrophe."""
     buffer = io.StringIO()
-    csv.writer(buffer).writerows([_defused(cell) for cell in row] for row in (header, *rows))
+    csv.writer(buffer).writerows([_escape_formula(cell) for cell in row] for row in (header, *rows))
     return buffer.getvalue()
 
 
-def columns_as_csv(columns: Mapping[str, Any]) -> str:
-    """From arrays by name. NaN is an empty cell, and Excel is told of UTF-8 where that matters."""
+def columns_as_csv(columns: Mapping[str, np.ndarray]) -> str:
+    """CSV from arrays by name. NaN is an empty cell, and any but ASCII gets the `UTF8_BOM`."""
     rows = zip(*(column.tolist() for column in columns.values()), strict=True)
     text = csv_text(list(columns), ([None if c != c else c for c in row] for row in rows))
     return text if text.isascii() else UTF8_BOM + text
 
 
-def _defused(cell: Any) -> Any:
-    risky = isinstance(cell, str) and _FORMULA.match(cell)
-    return f"'{cell}" if risky and not _PLAIN_NUMBER.fullmatch(cell) else cell
+def _escape_formula(cell: object) -> object:
+    if isinstance(cell, str) and _FORMULA.match(cell) and not _PLAIN_NUMBER.fullmatch(cell):
+        return f"'{cell}"
+    return cell
 
 
 def unescape_formula(cell: str) -> str:

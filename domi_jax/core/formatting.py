@@ -6,6 +6,7 @@ from typing import SupportsInt
 
 
 def counted(number: SupportsInt, noun: str) -> str:
+    """Such as "1 row" or "1,200 classes"."""
     plural = "" if number == 1 else "es" if noun.endswith("s") else "s"
     return f"{int(number):,} {noun}{plural}"
 
@@ -16,10 +17,12 @@ def quoted(text: str, limit: int = 60) -> str:
 
 
 def listed(names: Iterable[str], limit: int = 20) -> str:
+    """A user's names, each in quotes, as `joined` lists them."""
     return joined([quoted(name) for name in names], limit)
 
 
 def joined(phrases: list[str], limit: int = 20) -> str:
+    """Such as "a, b and 3 more"."""
     rest = f" and {len(phrases) - limit:,} more" if phrases[limit:] else ""
     return ", ".join(phrases[:limit]) + rest
 

@@ -4,16 +4,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
-_BLOCK = 2_000_000  # distances held at once
-_SAMPLE = 1_500
+_DISTANCES_AT_ONCE = 2_000_000
+_SAMPLE_SIZE = 1_500  # domains
 _COVERAGE_WORK = 2e10  # multiply-adds, over all random draws
-_MAINSTREAM_SHARE = 0.2
-_FEWEST_FOR_OUTLIERS = 8
+_MAINSTREAM_SHARE = 0.2  # of the domains: a cluster so large is not a group of outliers
+_MIN_DOMAINS_FOR_OUTLIERS = 8
 
 
 @dataclass(frozen=True)
 class DomainSpace:
-    """Domain features, read in float64 blocks about a centre that outliers cannot drag."""
+    """Domains as points, which are read in float64 blocks and relative to a centre.
+
+    Attributes:
+        features: `[domains, d]`.
+        sample: some of the domains, which stand in for all where all would cost too much.
+        centre: the median of the sample, which outliers cannot drag away.
+    """
 
     features: np.ndarray
     sample: np.ndarray
@@ -21,26 +27,27 @@ class DomainSpace:
 
     @classmethod
     def of(cls, features: np.ndarray, rng: np.random.Generator) -> "DomainSpace":
-        sample = np.sort(rng.choice(len(features), min(len(features), _SAMPLE), replace=False))
+        sample = np.sort(rng.choice(len(features), min(len(features), _SAMPLE_SIZE), replace=False))
         return cls(features, sample, np.median(features[sample].astype(float), axis=0))
 
     def points(self, rows: np.ndarray) -> np.ndarray:
         return self.features[rows] - self.centre
 
     def blocks(self, rows: np.ndarray, partners: int) -> list[np.ndarray]:
-        size = max(1, _BLOCK // max(partners, self.features.shape[1]))
+        """`rows` in blocks whose distances to `partners` points fit in memory."""
+        size = max(1, _DISTANCES_AT_ONCE // max(partners, self.features.shape[1]))
         return [rows[start : start + size] for start in range(0, len(rows), size)]
 
     def nearest(self, rows: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each of `rows`, the nearest of `targets` and its distance."""
         anchors = self.points(targets)
         half_norms = 0.5 * np.sum(anchors**2, axis=1)
-        places, distances = [], []
+        nearest, distances = [], []
         for block in self.blocks(rows, len(targets)):
             points = self.points(block)
-            places.append(np.argmin(half_norms - points @ anchors.T, axis=1))
-            distances.append(np.linalg.norm(points - anchors[places[-1]], axis=1))
-        return targets[np.concatenate(places)], np.concatenate(distances)
+            nearest.append(np.argmin(half_norms - points @ anchors.T, axis=1))
+            distances.append(np.linalg.norm(points - anchors[nearest[-1]], axis=1))
+        return targets[np.concatenate(nearest)], np.concatenate(distances)
 
 
 def principal_plane(space: DomainSpace, far: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -56,16 +63,18 @@ def principal_plane(space: DomainSpace, far: np.ndarray) -> tuple[np.ndarray, np
     wide = sample.shape[1] > len(sample)
     gram = sample @ sample.T if wide else sample.T @ sample
     variances, axes = eigh(gram, subset_by_index=(max(len(gram) - 2, 0), len(gram) - 1))
-    axes = (sample.T @ axes / np.sqrt(np.maximum(variances, 1e-300)) if wide else axes)[:, ::-1]
+    if wide:
+        axes = sample.T @ axes / np.sqrt(np.maximum(variances, 1e-300))
+    axes = axes[:, ::-1]
     # An axis without variance is noise, and the sign of any axis is arbitrary.
     axes = axes * (variances[::-1] > 1e-12 * variances.max())
     axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])])
-    places = np.zeros((len(space.features), 2))
-    for block in space.blocks(np.setdiff1d(np.arange(len(places)), far), 2):
-        places[block, : axes.shape[1]] = (space.points(block) - mean) @ axes
+    coordinates = np.zeros((len(space.features), 2))
+    for block in space.blocks(np.setdiff1d(np.arange(len(coordinates)), far), 2):
+        coordinates[block, : axes.shape[1]] = (space.points(block) - mean) @ axes
     total = np.trace(gram)
     shares = np.clip(variances[::-1] / total, 0, 1) if total else np.ones(1)
-    return places / (np.abs(places).max() or 1), shares
+    return coordinates / (np.abs(coordinates).max() or 1), shares
 
 
 def coverage(space: DomainSpace, chosen: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -82,28 +91,28 @@ def coverage(space: DomainSpace, chosen: np.ndarray, rng: np.random.Generator) -
     return np.stack([distances.mean(axis=1), np.percentile(distances, 95, axis=1)], axis=1)
 
 
-def isolation(space: DomainSpace, fewest: int = _FEWEST_FOR_OUTLIERS) -> np.ndarray:
-    """The gap between each domain and the mainstream; above 1 is an outlier.
+def isolation(space: DomainSpace, fewest: int = _MIN_DOMAINS_FOR_OUTLIERS) -> np.ndarray:
+    """How isolated each domain is from the mainstream. Above 1, it is an outlier.
 
-    A domain's gap is the longest hop that it needs, hopping from domain to domain, to reach a
-    fifth of them. Alike broken cameras cannot vouch for each other, since all must cross the
-    same gap, while the end of a smooth range gets there by short hops. The unit is twice the
-    median gap or twice the median distance from the centre, whichever is larger. Among less than
-    the `fewest` domains there are no outliers.
+    It is the longest hop that the domain needs, hopping from domain to domain, to reach a fifth of
+    them. So several cameras that are broken alike are all outliers, since each must make the same
+    long hop, while the end of a smooth range gets there by short hops. The unit is twice the
+    median of those hops or twice the median distance from the centre, whichever is larger. Among
+    less than the `fewest` domains there are no outliers.
     """
     rows = np.arange(len(space.features))
     if len(rows) < fewest:
         return np.zeros(len(rows))
     sample = space.points(space.sample)
-    gaps = _gaps(_distances(sample, sample))
+    hops = _longest_hops(_distances(sample, sample))
     radius = np.median(np.linalg.norm(sample, axis=1))
     if radius == 0:  # most domains are identical, which leaves no scale to judge by
         return np.zeros(len(rows))
-    reached = [
-        np.maximum(_distances(space.points(block), sample), gaps).min(axis=1)
+    per_block = [
+        np.maximum(_distances(space.points(block), sample), hops).min(axis=1)
         for block in space.blocks(rows, len(sample))
     ]
-    return np.concatenate(reached) / (2 * max(np.median(gaps), radius))
+    return np.concatenate(per_block) / (2 * max(np.median(hops), radius))
 
 
 def _distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -111,15 +120,15 @@ def _distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.sqrt(np.maximum(squares, 0))
 
 
-def _gaps(distances: np.ndarray) -> np.ndarray:
+def _longest_hops(distances: np.ndarray) -> np.ndarray:
     """The single-linkage height at which each point's cluster first holds the mainstream share."""
     from scipy.cluster.hierarchy import linkage
     from scipy.spatial.distance import squareform
 
     count = len(distances)
     merges = linkage(squareform(distances, checks=False), "single")
-    enough = max(3, _MAINSTREAM_SHARE * count)
-    gaps = np.zeros(2 * count - 1)
+    mainstream_size = max(3, _MAINSTREAM_SHARE * count)
+    hops = np.zeros(2 * count - 1)
     for node, (left, right, height, size) in reversed(list(enumerate(merges, start=count))):
-        gaps[[int(left), int(right)]] = height if size >= enough else gaps[node]
-    return gaps[:count]
+        hops[[int(left), int(right)]] = height if size >= mainstream_size else hops[node]
+    return hops[:count]

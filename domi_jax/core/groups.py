@@ -10,6 +10,7 @@ from domi_jax.core.progress import Progress, silent
 ROWS_AT_ONCE = 8192
 
 FeaturesOfRows = Callable[[np.ndarray], np.ndarray]
+"""Gives the features `[n, d]` of `n` row numbers."""
 
 
 def group_means(
@@ -19,7 +20,7 @@ def group_means(
     progress: Progress = silent,
     dtype: DTypeLike = np.float32,
 ) -> np.ndarray:
-    """The mean feature of each group 0, 1, …, accumulated in a stream."""
+    """The mean features of each group 0, 1, …, without holding those of all rows at once."""
     order = np.argsort(groups, kind="stable")
     rows, groups, counts = rows[order], groups[order], np.bincount(groups)
     means = np.empty(0, dtype)
@@ -28,16 +29,16 @@ def group_means(
         features = of_rows(rows[span])
         if start == 0:
             means = np.zeros((len(counts), features.shape[1]), dtype)
-        present, firsts = np.unique(groups[span], return_index=True)
+        present, group_starts = np.unique(groups[span], return_index=True)
         means[present] += (
-            np.add.reduceat(features, firsts, dtype=np.float64) / counts[present, None]
+            np.add.reduceat(features, group_starts, dtype=np.float64) / counts[present, None]
         )
         progress("features", start + len(features), len(rows))
     return means
 
 
 def means_by(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """The same for `values` `[rows, ...]` that are at hand, in float64. An empty group gets 0."""
+    """Each group's mean of `values [rows, ...]`, in float64. An empty group gets 0."""
     columns = values.reshape(len(values), -1).T
     sums = np.stack([np.bincount(groups, column) for column in columns], axis=1)
     means = sums / np.maximum(np.bincount(groups), 1)[:, None]

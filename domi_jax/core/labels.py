@@ -1,4 +1,4 @@
-"""Names of domains and labels: their gaps, and whether labels are classes or measured numbers."""
+"""Domain names and labels: which are missing, and whether labels are classes or numbers."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -17,15 +17,16 @@ from domi_jax.core.missing import (
 )
 from domi_jax.core.progress import notices
 from domi_jax.core.spellings import respellings
+from domi_jax.core.types import Name
 
 TASKS = ("classification", "regression")
-MANY_LABELS = 20
-_LONG_NAME = 500
-_MOSTLY = 0.75  # of the labels. Up to there, -1 beside 0 and 1 passes for "negative"
+MANY_LABELS = 20  # more different numbers than this may be measurements, and not classes
+_LONG_NAME = 500  # characters
+_MAX_MINUS_ONE_SHARE = 0.75  # up to this share, -1 beside 0 and 1 is a class, such as "negative"
 
 
 def read_names(names: np.ndarray, role: str) -> tuple[np.ndarray, np.ndarray]:
-    """`names` as numbers or text, with NaN or "" in the gaps, and a mask of the gaps."""
+    """`names` as numbers or text, with NaN or "" for a missing one, and a mask of those."""
     if names.dtype == object:
         missing = np.array([_is_missing(name) for name in names], bool)
     elif names.dtype.kind in "fmM":
@@ -33,63 +34,68 @@ def read_names(names: np.ndarray, role: str) -> tuple[np.ndarray, np.ndarray]:
     else:
         missing = names == "" if names.dtype.kind == "U" else np.zeros(len(names), bool)
     present = names[~missing]
-    present = _one_type(present.tolist(), role) if names.dtype == object else present
+    present = _array_of_one_type(present.tolist(), role) if names.dtype == object else present
     present = present if present.dtype.kind in "biufUO" else present.astype(str)
     if not missing.any():
         return present, missing
-    text = present.dtype.kind in "UO"
-    kind = present.dtype if text else object if present.dtype == bool else float
-    filled = np.full(len(names), "" if text else np.nan, kind)
+    if present.dtype.kind in "UO":
+        filled = np.full(len(names), "", present.dtype)
+    else:
+        filled = np.full(len(names), np.nan, object if present.dtype == bool else float)
     filled[~missing] = present
     return filled, missing
 
 
-def unify_spellings(names: np.ndarray, role: str, known: Iterable[Any] = ()) -> np.ndarray:
-    """With one spelling for each name, that of `known` if it has one. Often `names` itself."""
+def unify_spellings(names: np.ndarray, role: str, known: Iterable[object] = ()) -> np.ndarray:
+    """`names` with one spelling each, preferably a `known` one; the same array if none changes."""
     if names.dtype.kind not in "UO":
         return names
     cells = names.tolist()
-    spelt = respellings(
+    changes = respellings(
         [cell for cell in cells if cell and isinstance(cell, str)],
         [name for name in known if isinstance(name, str)],
     )
-    if not spelt:
+    if not changes:
         return names
-    pairs = [f"{quoted(name)} as {quoted(other)}" for name, other in spelt.items()]
-    said = "Among the %s, read %s. %s keeps every spelling apart."
-    notices.warning(said, role, joined(pairs, 5), keyword("exact_names", True))
-    return np.array([spelt.get(cell, cell) for cell in cells], object)
+    pairs = [f"{quoted(name)} as {quoted(other)}" for name, other in changes.items()]
+    notices.warning(
+        "Among the %s, read %s. %s keeps every spelling apart.",
+        role,
+        joined(pairs, 5),
+        keyword("exact_names", True),
+    )
+    return np.array([changes.get(cell, cell) for cell in cells], object)
 
 
 def without_missing(labels: np.ndarray, missing_values: Sequence[str]) -> np.ndarray:
-    """With None for the declared values and for words such as NA. Often `labels` itself."""
+    """`labels` with None for declared values and words such as NA; the same array without any."""
     if labels.dtype.kind in "iuf":
-        return _blanked(labels, is_declared(labels, missing_values), told=False)
+        return _set_to_none(labels, is_declared(labels, missing_values), warn=False)
     words = {label for label in labels.tolist() if isinstance(label, str)}
     declared = declared_words(words, missing_values)
-    usual = set() if OFF in missing_values else words_for_no_label(words - declared)
-    if not (declared or usual):
+    detected = set() if OFF in missing_values else words_for_no_label(words - declared)
+    if not (declared or detected):
         return labels
-    return _blanked(labels, np.isin(labels, [*declared, *usual]), told=bool(usual))
+    return _set_to_none(labels, np.isin(labels, [*declared, *detected]), warn=bool(detected))
 
 
 def without_codes(labels: np.ndarray) -> np.ndarray:
-    """Measured ones, with None for codes such as -9999. Often `labels` itself."""
+    """Measured `labels` with None for codes such as -9999; the same array without any."""
     codes = repeated_codes(labels.astype(float)) if labels.dtype.kind in "iuf" else ()
-    return _blanked(labels, np.isin(labels, codes), told=True) if codes else labels
+    return _set_to_none(labels, np.isin(labels, codes), warn=True) if codes else labels
 
 
-def _blanked(labels: np.ndarray, gaps: np.ndarray, told: bool) -> np.ndarray:
-    if not gaps.any():
+def _set_to_none(labels: np.ndarray, missing: np.ndarray, warn: bool) -> np.ndarray:
+    if not missing.any():
         return labels
-    if told:
+    if warn:
         notices.warning(
             "%s with %s count as having no label. %s keeps those.",
-            counted(gaps.sum(), "row"),
-            joined([repr(label) for label in np.unique(labels[gaps]).tolist()], 5),
+            counted(missing.sum(), "row"),
+            joined([repr(label) for label in np.unique(labels[missing]).tolist()], 5),
             keyword("missing_values", OFF),
         )
-    return np.where(gaps, np.array(None), labels)
+    return np.where(missing, np.array(None), labels)
 
 
 def infer_task(labels: np.ndarray, task: str | None) -> str:
@@ -109,14 +115,14 @@ def infer_task(labels: np.ndarray, task: str | None) -> str:
         return "regression"
     if _look_measured(distinct):
         raise DomiError(
-            f"the labels are {_described(distinct)}, which could be measured or stand for classes; "
-            f"pass {keyword('task', 'regression')} or {keyword('task', 'classification')}"
+            f"the labels are {_describe_numbers(distinct)}, which could be measured or stand for "
+            f"classes; pass {keyword('task', 'regression')} or {keyword('task', 'classification')}"
         )
     return "classification"
 
 
-def remark_if_classes_look_measured(classes: Sequence[Any]) -> str:
-    """A remark if they look like measured whole numbers, such as prices."""
+def remark_if_classes_look_measured(classes: Sequence[Name]) -> str:
+    """A remark if the classes look like measured whole numbers, such as prices, or nothing."""
     try:
         numbers = np.sort(np.array(classes, float))
     except ValueError:
@@ -124,29 +130,32 @@ def remark_if_classes_look_measured(classes: Sequence[Any]) -> str:
     if not _look_measured(numbers):
         return ""
     return (
-        f"The labels are {_described(numbers)}, and count as classes. If they are measured, "
+        f"The labels are {_describe_numbers(numbers)}, and count as classes. If they are measured, "
         f"pass {keyword('task', 'regression')}."
     )
 
 
 def _look_measured(distinct: np.ndarray) -> bool:
-    """Class numbers count up from 0 or 1, or from -1 for none, and leave few out."""
+    """Many numbers, unlike those of classes, which count up from -1, 0 or 1 and skip few."""
     dense = len(distinct) and -1 <= distinct[0] <= 1 and distinct[-1] < 2 * len(distinct)
     return len(distinct) > MANY_LABELS and not dense
 
 
-def _described(distinct: np.ndarray) -> str:
+def _describe_numbers(distinct: np.ndarray) -> str:
     kind = "numbers" if (distinct % 1).any() else "whole numbers"
     return f"{len(distinct):,} different {kind} from {distinct[0]:,.10g} to {distinct[-1]:,.10g}"
 
 
-def check_minus_one(classes: list[Any], ids: np.ndarray) -> None:
-    """scikit-learn marks rows without a label so. Beside 1 alone, -1 is an ordinary class."""
-    spelt = [str(name).removesuffix(".0") for name in classes]
-    if "-1" not in spelt or set(spelt) == {"-1", "1"} or "-2" in spelt:
+def check_minus_one(classes: Sequence[Name], ids: np.ndarray) -> None:
+    """Refuse labels that are mostly -1, which is scikit-learn's mark for a row without one.
+
+    Beside 1 alone, or beside -2, it is an ordinary class.
+    """
+    names = [str(name).removesuffix(".0") for name in classes]
+    if "-1" not in names or set(names) == {"-1", "1"} or "-2" in names:
         return
-    share = np.mean(ids[ids >= 0] == spelt.index("-1"))
-    if share > (_MOSTLY if set(spelt) == {"-1", "0", "1"} else 0.5):
+    share = np.mean(ids[ids >= 0] == names.index("-1"))
+    if share > (_MAX_MINUS_ONE_SHARE if set(names) == {"-1", "0", "1"} else 0.5):
         raise DomiError(
             f"{share:.0%} of the labels are -1. If that means no label, pass "
             f"{keyword('missing_values', -1)}; if it is a class, {keyword('missing_values', OFF)}"
@@ -154,7 +163,7 @@ def check_minus_one(classes: list[Any], ids: np.ndarray) -> None:
 
 
 def regression_values(labels: np.ndarray, labelled: np.ndarray) -> np.ndarray:
-    """Measured labels with NaN in the gaps: in float32, unless that would merge close ones."""
+    """Measured labels, NaN where missing: in float32, unless that would merge close ones."""
     exact = np.full(len(labels), np.nan)
     try:
         exact[labelled] = labels[labelled].astype(float)
@@ -167,18 +176,22 @@ def regression_values(labels: np.ndarray, labelled: np.ndarray) -> np.ndarray:
     return exact if float32_offset(exact) else values
 
 
-def warn_of_unknown_classes(role: str, classes: list[Any], trained: list[Any]) -> None:
+def warn_of_unknown_classes(role: str, classes: Sequence[Name], trained: Sequence[Name]) -> None:
     spellings = {str(name).strip().casefold(): name for name in trained}
     unknown = []
     for name in sorted(set(classes) - set(trained)):
-        alike = spellings.get(str(name).strip().casefold())
-        unknown.append(f"{name!r:.60}" + ("" if alike is None else f" (looks like {alike!r:.60})"))
+        similar = spellings.get(str(name).strip().casefold())
+        hint = "" if similar is None else f" (looks like {similar!r:.60})"
+        unknown.append(f"{name!r:.60}{hint}")
     if unknown:
-        said = "%s has labels that are no training class, so their rows count as wrong: %s"
-        notices.warning(said, role, joined(unknown, 5))
+        notices.warning(
+            "%s has labels that are no training class, so their rows count as wrong: %s",
+            role,
+            joined(unknown, 5),
+        )
 
 
-def _is_missing(name: Any) -> bool:
+def _is_missing(name: object) -> bool:
     if isinstance(name, float | np.floating):
         return not np.isfinite(name)
     if isinstance(name, str):
@@ -186,11 +199,11 @@ def _is_missing(name: Any) -> bool:
     return name is None or type(name).__name__ in ("NAType", "NaTType")
 
 
-def _one_type(values: list[Any], role: str) -> np.ndarray:
+def _array_of_one_type(values: list[Any], role: str) -> np.ndarray:
     try:
         distinct = set(values)
         if distinct and all(isinstance(name, str) for name in distinct):
-            # An array of text gives every row the room of the longest.
+            # In NumPy's own type for text, every row takes the memory of the longest.
             return np.array(values, object if max(map(len, distinct)) > _LONG_NAME else str)
         names = np.array(values)
     except (TypeError, ValueError) as error:

@@ -1,4 +1,7 @@
-"""Locks by which sweeps that share a folder divide its work. They only ever save work."""
+"""File locks, by which commands that share a folder keep out of each other's way.
+
+On a file system without locks every attempt succeeds, with a warning.
+"""
 
 import errno
 from collections.abc import Iterator
@@ -12,12 +15,12 @@ from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.progress import notices
 
 _KERNEL_NOT_SUPPORTED = 524  # what some cluster file systems leak in place of EOPNOTSUPP
-_NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, _KERNEL_NOT_SUPPORTED)
+_LOCKS_UNSUPPORTED = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, _KERNEL_NOT_SUPPORTED)
 
 
 def try_lock(out: Path, name: str, held: ExitStack) -> bool:
-    """Whether the work `name` is ours until `held` closes, or until this process dies."""
-    # The fallback is a marker file, which would outlive a dead job.
+    """Whether the lock `name` was free. It is ours until `held` closes or this process dies."""
+    # A soft lock is a marker file, which would outlive a job that was killed.
     lock = FileLock(out / ".locks" / f"{name}.lock", timeout=0, fallback_to_soft=False)
     try:
         (out / ".locks").mkdir(parents=True, exist_ok=True)
@@ -25,14 +28,14 @@ def try_lock(out: Path, name: str, held: ExitStack) -> bool:
     except Timeout:
         return False
     except OSError as error:
-        if error.errno not in _NO_LOCKS:
+        if error.errno not in _LOCKS_UNSUPPORTED:
             raise DomiError(f"cannot write in {out}: {error.strerror}") from error
-        _say_unlocked(out)
+        _warn_of_no_locks(out)
     return True
 
 
-def _tidy(out: Path, name: str) -> None:
-    """For the holder of the claim `name`, just before it lets go."""
+def _remove_lock_file(out: Path, name: str) -> None:
+    """Only the holder of the lock may call this, just before it releases the lock."""
     with suppress(OSError):
         (out / ".locks" / f"{name}.lock").unlink()
         (out / ".locks").rmdir()
@@ -40,20 +43,25 @@ def _tidy(out: Path, name: str) -> None:
 
 @contextmanager
 def locked_folder(folder: Path, command: str) -> Iterator[None]:
-    """Keeps a second `command` out of `folder`. Check it again inside: one may have finished."""
+    """Keeps a second `command` out of `folder`.
+
+    Check the folder's files again inside, since another command may have just finished.
+    """
     with ExitStack() as held:
         if not try_lock(folder, command, held):
             raise DomiError(
                 f"another domi {command} is writing to {folder}; give another {keyword('out')}"
             )
-        held.callback(_tidy, folder, command)
+        held.callback(_remove_lock_file, folder, command)
         yield
 
 
 @cache
-def _say_unlocked(out: Path) -> None:
+def _warn_of_no_locks(out: Path) -> None:
     notices.warning(
         "%s has no file locks, so give each sweep that shares it its own %s, and each "
         "other command its own %s.",
-        *(out, keyword("shard"), keyword("out")),
+        out,
+        keyword("shard"),
+        keyword("out"),
     )

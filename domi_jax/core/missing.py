@@ -1,9 +1,8 @@
-"""Values that stand for a gap: those that the user declares, and codes such as 999."""
+"""Missing values in disguise: those that the user declares, and *codes* such as 999."""
 
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
@@ -12,19 +11,20 @@ from domi_jax.core.spellings import name_key
 
 MissingValues = str | float | Iterable[str | float]
 OFF = "off"
-"""Among the `missing_values`, it says that only the declared ones are gaps."""
+"""Among the `missing_values`, it turns off the detection of any but the declared ones."""
 
-FEWEST_OTHERS = 5  # rows, from which the range of a column is known
+_MIN_ORDINARY_VALUES = 5  # values other than codes, from which the range of a column is known
 _NINES = [10**digits - 1 for digits in range(2, 10)]
-_SIZES = [
+_MAGNITUDES = [
     *(nines + tail for nines in _NINES for tail in (0, 0.9, 0.99)),
     *(nines - less for nines in _NINES[1:] for less in (1, 2)),  # 998 and 997, in surveys
     *(nines // 9 * digit for nines in _NINES[1:] for digit in (7, 8)),
 ]
-_CODES = np.array([*_SIZES, *(-size for size in _SIZES), -32768, -32767, 32767, 65535], float)
+_LIMITS_OF_16_BITS = [-32768, -32767, 32767, 65535]
+_CODES = np.array([*_MAGNITUDES, *(-code for code in _MAGNITUDES), *_LIMITS_OF_16_BITS], float)
 _CODES = np.union1d(_CODES, _CODES[np.abs(_CODES) < 2**24].astype(np.float32))
 _CODE_SET = frozenset(_CODES.tolist())
-_NEW_CODE_SPANS = 5  # how far off a code must lie that training never saw
+_NEW_CODE_SPANS = 5  # how many widths of the usual range away a code unseen in training must lie
 # What programs write for a missing label. Words such as "none" and "unknown" may be classes.
 _NO_LABEL = {
     *("NA", "N/A", "n/a", "n.a.", "NaN", "nan", "NaT", "<NA>", "NULL", "\\N", "?"),
@@ -32,8 +32,8 @@ _NO_LABEL = {
 }
 
 
-def as_missing_values(given: Any) -> tuple[str, ...]:
-    """The option as words. False and an empty list are `OFF`."""
+def as_missing_values(given: object) -> tuple[str, ...]:
+    """The option `missing_values` as words. False and an empty list mean `OFF`."""
     if given is None:
         return ()
     if given is False:
@@ -48,22 +48,23 @@ def as_missing_values(given: Any) -> tuple[str, ...]:
 
 
 def declared_words(cells: Iterable[str], missing_values: Collection[str]) -> set[str]:
+    """The cells that spell one of the `missing_values`."""
     keys = {name_key(word) for word in missing_values if word != OFF}
     return {cell for cell in set(cells) if name_key(cell) in keys} if keys else set()
 
 
 def is_declared(values: np.ndarray, missing_values: Iterable[str]) -> np.ndarray:
-    """A mask of the numbers among them."""
+    """A mask of the `values` that equal a number among the `missing_values`."""
     numbers = []
     for word in missing_values:
         with suppress(ValueError):
             numbers.append(float(word))
-    kind = np.float32 if values.dtype == np.float32 else float
-    return np.isin(values, np.array(numbers, kind))
+    dtype = np.float32 if values.dtype == np.float32 else float
+    return np.isin(values, np.array(numbers, dtype))
 
 
 def words_for_no_label(labels: Collection[str]) -> set[str]:
-    """Among `labels`. NA beside EU and AS is a class, and so is ? beside other signs."""
+    """The `labels` that mean none. NA beside EU and AS is a class, as is ? beside other signs."""
     words, others = _NO_LABEL.intersection(labels), set(labels) - _NO_LABEL - {""}
     if len(others) > 1 and all(len(name) == 2 and name.isupper() for name in others):
         words.discard("NA")
@@ -73,12 +74,12 @@ def words_for_no_label(labels: Collection[str]) -> set[str]:
 
 
 def repeated_codes(values: np.ndarray) -> tuple[float, ...]:
-    """Those that lie further from a column's other values than these lie from each other."""
-    if not _ends_in_a_code(values):
+    """A column's codes, if they repeat and lie more than one width outside its usual range."""
+    if not _has_code_as_extreme(values):
         return ()
     coded = np.isin(values, _CODES)
     others = values[np.isfinite(values) & ~coded]
-    if len(others) < FEWEST_OTHERS or not np.ptp(others) or _are_prices(others):
+    if len(others) < _MIN_ORDINARY_VALUES or not np.ptp(others) or _are_prices(others):
         return ()
     codes, counts = np.unique(values[coded], return_counts=True)
     far = _is_far(codes, (others.min(), others.max()), spans=1)
@@ -87,32 +88,32 @@ def repeated_codes(values: np.ndarray) -> tuple[float, ...]:
 
 
 def usual_range(values: np.ndarray) -> tuple[float, float] | None:
-    """From which later codes can be told, or None if they cannot."""
+    """The range by which `new_codes` finds codes in later rows, or None if it cannot."""
     known = values[np.isfinite(values)]
-    if len(known) < FEWEST_OTHERS or (least := known.min()) == (most := known.max()):
+    if len(known) < _MIN_ORDINARY_VALUES or (low := known.min()) == (high := known.max()):
         return None
-    return None if _are_prices(known) else (float(least), float(most))
+    return None if _are_prices(known) else (float(low), float(high))
 
 
 def new_codes(values: np.ndarray, usual: tuple[float, float]) -> tuple[float, ...]:
-    """In later rows one is enough, so that a row is read alike whatever comes with it."""
+    """The codes in later rows. None need repeat, so a row is read alike whatever comes with it."""
     far = np.unique(values[_is_far(values, usual, _NEW_CODE_SPANS)])
     return tuple(filter(_CODE_SET.__contains__, far.tolist()))
 
 
-def _ends_in_a_code(values: np.ndarray) -> bool:
-    ends = (float(end.reduce(values, initial=np.nan)) for end in (np.fmin, np.fmax))
-    return not _CODE_SET.isdisjoint(ends)
+def _has_code_as_extreme(values: np.ndarray) -> bool:
+    extremes = (float(extreme.reduce(values, initial=np.nan)) for extreme in (np.fmin, np.fmax))
+    return not _CODE_SET.isdisjoint(extremes)
 
 
 def _is_far(values: np.ndarray, usual: tuple[float, float], spans: float) -> np.ndarray:
-    """Below values that are never negative, any negative one is far."""
-    least, most = usual
-    reach = spans * (most - least)
-    return (values > most + reach) | (values < least - reach) | ((values < 0) & (least >= 0))
+    """Whether each is `spans` widths outside the `usual` range, or negative where that is not."""
+    low, high = usual
+    reach = spans * (high - low)
+    return (values > high + reach) | (values < low - reach) | ((values < 0) & (low >= 0))
 
 
 def _are_prices(values: np.ndarray) -> bool:
-    """Beside 199, 299 and 499, the value 999 is one more."""
+    """Whether most end in 9 or .99. Beside 199, 299 and 499, the value 999 is a price too."""
     sample = values[:: len(values) // 200 + 1]
     return bool(np.mean((sample % 10 == 9) | np.isclose(sample % 1, 0.99, atol=1e-3)) > 0.5)

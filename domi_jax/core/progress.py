@@ -9,18 +9,19 @@ Progress = Callable[[str, int, int], None]
 """Called with a task's name, the units done and the units in all."""
 
 notices = logging.getLogger("domi_jax")
-_heard = ContextVar("heard", default=True)
-notices.addFilter(lambda record: _heard.get())
+"""The library's messages to the user, such as a warning about how a file was read."""
+_notices_enabled = ContextVar("notices_enabled", default=True)
+notices.addFilter(lambda record: _notices_enabled.get())
 
 
 @contextmanager
 def without_notices() -> Iterator[None]:
-    """Those of other threads are still given."""
-    token = _heard.set(False)
+    """Drop this thread's notices. Those of other threads are still given."""
+    token = _notices_enabled.set(False)
     try:
         yield
     finally:
-        _heard.reset(token)
+        _notices_enabled.reset(token)
 
 
 def silent(task: str, done: int, total: int) -> None:

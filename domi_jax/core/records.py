@@ -39,22 +39,23 @@ class Identity(NamedTuple):
     backbone: str
     arm: str
     seed: int
-    settings: str  # their digest
+    settings: str  # a digest of them
 
     @property
-    def group(self) -> tuple[Any, ...]:
-        """Shared by the runs that may be compared. Those of one backbone and seed are paired."""
+    def group(self) -> tuple[str, ...]:
+        """The fields up to `metric`. Runs that share them may be compared with each other."""
         return self[:6]
 
     @property
     def name(self) -> str:
+        """The stem of the record's file."""
         parts = (self.experiment, self.dataset, self.backbone, self.arm, self.seed, digest(self))
-        return "-".join(map(_fit_for_files, parts))
+        return "-".join(map(_safe_file_name, parts))
 
 
 @dataclass(frozen=True)
 class RunRecord:
-    """One run.
+    """The record of one run. Its fields are the keys in its file.
 
     Attributes:
         experiment: the preset that asked for it, or "compare".
@@ -116,11 +117,11 @@ class RunRecord:
 
     @cached_property
     def identity(self) -> Identity:
-        named = (getattr(self, name) for name in Identity._fields[:-1])
-        return Identity._make([*named, digest(self.settings)])
+        values = {name: getattr(self, name) for name in Identity._fields}
+        return Identity(**values)._replace(settings=digest(self.settings))
 
     def save(self, path: PathLike) -> None:
-        body = {each.name: getattr(self, each.name) for each in fields(self)}
+        body = {entry.name: getattr(self, entry.name) for entry in fields(self)}
         write_document(path, "run", FORMAT_VERSION, body)
 
     @classmethod
@@ -132,54 +133,57 @@ class RunRecord:
         body = upgraded_run(*parse_document(text, "run", FORMAT_VERSION, place))
         try:
             record = cls(**body)
-            for each in fields(cls):
-                kind: Any = get_origin(each.type) if type(each.type) is GenericAlias else each.type
-                if not isinstance(getattr(record, each.name), kind):
-                    raise TypeError(f"its {each.name} has the wrong type")
+            for entry in fields(cls):
+                expected: Any = (
+                    get_origin(entry.type) if type(entry.type) is GenericAlias else entry.type
+                )
+                if not isinstance(getattr(record, entry.name), expected):
+                    raise TypeError(f"its {entry.name} has the wrong type")
             return record
         except TypeError as error:
             raise DomiError(f"{place} is a damaged run record: {error}") from error
 
 
 class RecordStore:
-    """The runs in one `runs` folder, which others may be adding to; without one, in memory."""
+    """The records in a `runs` folder, which other processes may add to, or else in memory."""
 
     def __init__(self, folder: Path | None) -> None:
         self._folder = folder
-        self._read: set[str] = set()
+        self._files_read: set[str] = set()
         self._records: dict[Identity, RunRecord] = {}
 
     def finished(self) -> dict[Identity, RunRecord]:
-        for path in _record_files(self._folder, self._read) if self._folder else []:
-            self._read.add(path.name)
+        """All records so far. Only files that are new since the last call are read."""
+        for path in _record_files(self._folder, self._files_read) if self._folder else []:
+            self._files_read.add(path.name)
             self._records |= {r.identity: r for _, r in _entries(path) if r is not None}
         return self._records
 
     def add(self, record: RunRecord) -> None:
         if self._folder is not None:
             record.save(path := self._folder / f"{record.identity.name}.json")
-            self._read.add(path.name)
+            self._files_read.add(path.name)
         self._records[record.identity] = record
 
 
 def load_records(folder: PathLike) -> list[RunRecord]:
-    """The records in every `runs` folder under `folder`. A run that stands twice counts once."""
+    """The records in every `runs` folder under `folder`. A run stored twice counts once."""
     files = (path for runs in _runs_folders(folder) for path in _record_files(runs))
     return list({r.identity: r for path in files for _, r in _entries(path) if r}.values())
 
 
 def pack_records(folder: PathLike) -> None:
-    """Join the records of each `runs` folder, byte for byte, in a JSON Lines file an experiment."""
+    """Join the records of each `runs` folder, unchanged, in a JSON Lines file per experiment."""
     for runs in _runs_folders(folder):
-        singles: dict[Path, dict[Path, bytes]] = defaultdict(dict)
+        texts_by_pack: dict[Path, dict[Path, bytes]] = defaultdict(dict)
         for path in (path for path in _record_files(runs) if path.suffix == ".json"):
             for text, record in _entries(path):
-                # `domi train` knows its own record by its name, and a line must be one line.
+                # `domi train` finds its record by the file's name, so that one stays. So does a
+                # record that someone has spread over several lines.
                 if record and record.kind != "training" and len(text.splitlines()) == 1:
-                    singles[runs / f"{_fit_for_files(record.experiment)}.jsonl"][path] = (
-                        text.strip()
-                    )
-        for pack, texts in singles.items():
+                    pack = runs / f"{_safe_file_name(record.experiment)}.jsonl"
+                    texts_by_pack[pack][path] = text.strip()
+        for pack, texts in texts_by_pack.items():
             packed = read_bytes(pack).splitlines() if pack.exists() else []
             write_atomically(pack, b"\n".join(dict.fromkeys([*packed, *texts.values()])) + b"\n")
             for path in texts:
@@ -191,12 +195,13 @@ def _runs_folders(folder: PathLike) -> list[Path]:
 
 
 def _record_files(runs: Path, known: Set[str] = frozenset()) -> list[Path]:
+    """The files of records in `runs`, other than the `known` ones."""
     names = sorted(set(os.listdir(runs) if runs.is_dir() else ()) - known)  # noqa: PTH208
     return [runs / n for n in names if n.endswith((".json", ".jsonl")) and not n.startswith(".")]
 
 
 def _entries(path: Path) -> Iterator[tuple[bytes, RunRecord | None]]:
-    """Each record of a file beside its text. A damaged one is None, and blocks no other."""
+    """The text and the record of each entry. A damaged record is None, and blocks no other."""
     content = read_bytes(path)
     lines = enumerate(content.splitlines(), 1)
     packed = {f"{path}, line {number}": line for number, line in lines if line.strip()}
@@ -210,11 +215,11 @@ def _entries(path: Path) -> Iterator[tuple[bytes, RunRecord | None]]:
             yield text, None
 
 
-def _fit_for_files(name: object) -> str:
+def _safe_file_name(name: object) -> str:
     return re.sub(r"[^\w.+@-]+", "_", str(name))[:40]
 
 
-def digest(settings: Any) -> str:
+def digest(settings: object) -> str:
     """A short name for JSON-like settings, the same in every process."""
     return hashlib.sha256(
         json.dumps(settings, sort_keys=True, default=plain_number).encode()

@@ -1,15 +1,17 @@
-"""Rows that are read on demand."""
+"""The rows of `x`: an array, or an object that reads them on demand."""
 
 import hashlib
 from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from domi_jax.core.encoding import Encoding
 from domi_jax.core.errors import DomiError
 
-LEAST_VARIANCE = 16.0  # of an embedding in all: it counts as so many standardised columns
+# An embedding's total variance is at least that of so many standardised columns.
+_MIN_EMBEDDING_VARIANCE = 16.0
 
 
 class LazyRows(ABC):
@@ -42,14 +44,14 @@ class LazyRows(ABC):
 
     def __getitem__(self, key: Any) -> np.ndarray:
         first, *rest = key if isinstance(key, tuple) else (key,)
-        if isinstance(first, slice):  # or reading in blocks would take quadratic time
+        if isinstance(first, slice):  # without an array of all rows, which each block would repeat
             rows = np.arange(*first.indices(len(self)))
         else:
             rows = np.asarray(np.arange(len(self))[first])
         block = self.read(rows.ravel()).reshape(rows.shape + self.shape[1:])
         return block[(slice(None),) * rows.ndim + tuple(rest)]
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self[:], dtype=dtype)
 
 
@@ -57,6 +59,8 @@ Inputs = np.ndarray | LazyRows
 
 
 class SparseRows(LazyRows):
+    """A SciPy sparse matrix, whose rows become dense only a few at a time."""
+
     def __init__(self, matrix: Any) -> None:
         if matrix.ndim != 2 or 0 in matrix.shape or matrix.dtype.kind == "c":
             raise DomiError(f"a sparse x must hold real vectors [n, d], not shape {matrix.shape}")
@@ -78,13 +82,13 @@ class SparseRows(LazyRows):
 
     def fingerprint(self, rows: np.ndarray) -> str:
         digest = hashlib.sha256(self._matrix.data.tobytes())
-        for places in (self._matrix.indices, self._matrix.indptr, np.array(self.shape)):
-            digest.update(places.astype(np.int64).tobytes())
+        for indices in (self._matrix.indices, self._matrix.indptr, np.array(self.shape)):
+            digest.update(indices.astype(np.int64).tobytes())
         return digest.hexdigest()
 
 
 class MoleculeRows(LazyRows):
-    """Fingerprints that know their molecules. In a row, any further `columns` come first."""
+    """The fingerprints of the molecules `smiles`, after any other input `columns` of a row."""
 
     smiles: np.ndarray
     columns: np.ndarray
@@ -97,8 +101,8 @@ class MoleculeRows(LazyRows):
         """The structure of one molecule on white, as uint8 `[size, size, 3]`."""
 
 
-def infer_encoding(x: np.ndarray | LazyRows) -> Encoding:
-    """What can be told of inputs from the inputs alone."""
+def infer_encoding(x: Inputs) -> Encoding:
+    """The encoding of inputs that come without a table's columns or an encoder."""
     if x.ndim == 2:
         return Encoding("vectors", x.shape[1:])
     pixels: tuple[float, float] | None = (0, 1) if x.dtype == np.uint8 else None
@@ -107,26 +111,26 @@ def infer_encoding(x: np.ndarray | LazyRows) -> Encoding:
     return Encoding("images", x.shape[1:], pixel_range=pixels)
 
 
-def take_rows(x: np.ndarray | LazyRows, rows: np.ndarray) -> np.ndarray | LazyRows:
-    """Lazy ones stay unread."""
+def take_rows(x: Inputs, rows: np.ndarray) -> Inputs:
+    """`x[rows]`, except that lazy rows stay unread."""
     return x.subset(rows) if isinstance(x, LazyRows) else x[rows]
 
 
 def shift_and_scale(
-    x: np.ndarray | LazyRows, vector_of: np.ndarray | None = None
+    x: Inputs, embedding_numbers: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The shift and the scale of each column of vectors, from a spread of the rows.
+    """What standardises each column, as `(x - shift) * scale`, from evenly spaced rows.
 
-    With `Encoding.embedding_numbers`, the columns of an embedding share one scale, and each one
-    varies as much in all as the other columns do together. So neither drowns the other.
+    Given `Encoding.embedding_numbers`, the columns of an embedding share one scale, and each
+    embedding varies as much in all as the other columns do together. So neither drowns the other.
     """
     sample = x[np.linspace(0, len(x) - 1, min(len(x), 8192)).astype(int)].astype(np.float64)
-    # Standardising a rare bit would blow it up.
-    plain = (sample.std(0) == 0) | ((sample == 0) | (sample == 1)).all(0)
-    spread = np.where(plain, 1, sample.std(0))
-    if vector_of is not None:
-        spread[vector_of > 0] = 1
-        variances = np.bincount(vector_of, sample.var(0) / spread**2)
-        common = max(variances[0], LEAST_VARIANCE)
-        spread *= np.sqrt(np.where(variances > 0, variances / common, 1))[vector_of]
+    # Columns of 0 and 1 keep their scale, since standardising a rare 1 would make it huge.
+    unscaled = (sample.std(0) == 0) | ((sample == 0) | (sample == 1)).all(0)
+    spread = np.where(unscaled, 1, sample.std(0))
+    if embedding_numbers is not None:
+        spread[embedding_numbers > 0] = 1
+        variances = np.bincount(embedding_numbers, sample.var(0) / spread**2)
+        target = max(variances[0], _MIN_EMBEDDING_VARIANCE)
+        spread *= np.sqrt(np.where(variances > 0, variances / target, 1))[embedding_numbers]
     return sample.mean(0).astype(np.float32), (1 / spread).astype(np.float32)

@@ -1,4 +1,7 @@
-"""Named seeds: each purpose gets its own stream, so changing one leaves the others alone."""
+"""Named seeds: each purpose gets its own stream, so changing one leaves the others alone.
+
+The words of a purpose are hashed into its seed, so rewording one changes results.
+"""
 
 import hashlib
 

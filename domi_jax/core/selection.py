@@ -13,8 +13,8 @@ from domi_jax.core.formatting import html_table
 from domi_jax.core.types import Name
 
 FORMAT_VERSION = 3
-PADDING = -1
-MOST_SHOWN = 30
+PADDING = -1  # fills the `batch_rows` of a batch that is not full
+_MAX_SHOWN = 30  # domains in a notebook's table
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,15 +25,15 @@ class Selection:
         lists: the lists of domain names. Training cycles through them, one a step.
         batch_rows: `[batches, batch_size]`, the rows of each kept batch, padded with -1.
         batch_domains: `[batches]`, each batch's position in `domains`.
-        fingerprint: of the data that this was drawn from.
+        fingerprint: a digest of the data that this was drawn from.
         settings: what was asked for.
         details: how it was done: features, sampling path, rank, jitter.
         schedule: `[steps, slots]`, the batches of each step, or None to take one batch from
             each domain of the step's list.
         order: the domains of a single list in the order picked, the included ones first.
-        gains: what each of those added to the ones before it; see docs/method.md.
+        gains: the marginal gain of each of those over the ones before it; see docs/method.md.
         reasons: by domain, why `auto` picked it, in words.
-        version: that of its file, until `check` has brought it up to date.
+        version: the format version of its file, until `check` has brought it up to date.
     """
 
     lists: list[list[Name]]
@@ -62,17 +62,17 @@ class Selection:
         return f"Selection(domains={self.domains}, rows={len(self.indices)})"
 
     def _repr_html_(self) -> str:
-        owners = self.batch_domains[np.nonzero(self.batch_rows != PADDING)[0]]
-        kept = dict(zip(self.domains, np.bincount(owners).tolist(), strict=True))
+        row_domains = self.batch_domains[np.nonzero(self.batch_rows != PADDING)[0]]
+        sizes = dict(zip(self.domains, np.bincount(row_domains).tolist(), strict=True))
         gains = {name: f"{gain:.3g}" for name, gain in zip(self.order, self.gains, strict=False)}
         rows = [
-            [name, f"{kept[name]:,}", gains.get(name, ""), self.reasons.get(name, "")]
-            for name in (self.order or self.domains)[:MOST_SHOWN]
+            [name, f"{sizes[name]:,}", gains.get(name, ""), self.reasons.get(name, "")]
+            for name in (self.order or self.domains)[:_MAX_SHOWN]
         ]
-        title = f"{len(kept):,} domains, {len(self.indices):,} rows"
+        title = f"{len(sizes):,} domains, {len(self.indices):,} rows"
         note = "A gain is what a domain added to those before it." if gains else ""
-        if len(kept) > MOST_SHOWN:
-            note += f" The first {MOST_SHOWN} are shown."
+        if len(sizes) > _MAX_SHOWN:
+            note += f" The first {_MAX_SHOWN} are shown."
         header = ["Domain", "Rows", "Gain", "Why" if self.reasons else ""]
         return html_table(title, header, rows, note)
 
@@ -99,21 +99,21 @@ class Selection:
         if self.version < FORMAT_VERSION:
             # In place, as callers go on to read `indices` from the object that they have checked.
             object.__setattr__(self, "__dict__", vars(replace(current, version=FORMAT_VERSION)))
-        for claimed, found in self.domain_pairs(data).tolist():
-            if data.domain_names[found] != self.domains[claimed]:
+        for claimed, actual in self.domain_pairs(data).tolist():
+            if data.domain_names[actual] != self.domains[claimed]:
                 raise DomiError(
-                    f"the selection lists rows of domain {data.domain_names[found]!r} under "
+                    f"the selection lists rows of domain {data.domain_names[actual]!r} under "
                     f"{self.domains[claimed]!r}; to change its domains, select again with include"
                 )
 
     def domain_pairs(self, data: DomainData) -> np.ndarray:
-        """Each position in `domains`, beside that in `data.domain_names` of the rows under it."""
-        batch, place = np.nonzero(self.batch_rows != PADDING)
-        found = data.domain_ids[self.batch_rows[batch, place]]
-        return np.unique(np.stack([self.batch_domains[batch], found], axis=1), axis=0)
+        """Pairs of a position in `domains` and the id in `data` of a domain that its rows have."""
+        batch, slot = np.nonzero(self.batch_rows != PADDING)
+        actual = data.domain_ids[self.batch_rows[batch, slot]]
+        return np.unique(np.stack([self.batch_domains[batch], actual], axis=1), axis=0)
 
     def was_drawn_from(self, data: DomainData) -> bool:
-        """A selection that was made before there were any labels holds whatever labels come."""
+        """Whether the fingerprints agree. One made without any labels also fits labelled data."""
         if self.indices[-1] >= len(data):
             return False
         return data.own_fingerprint(self.indices) == self.fingerprint or (
@@ -150,25 +150,37 @@ class Selection:
     @classmethod
     def _from_document(cls, document: dict[str, Any]) -> "Selection":
         rows = np.array(document["batch_rows"]).astype(np.int64, casting="safe")
-        owners = np.array(document["batch_domains"], np.int32)
+        domains = np.array(document["batch_domains"], np.int32)
         steps = None if document["schedule"] is None else np.array(document["schedule"], np.int32)
-        described = {key: document[key] for key in ("fingerprint", "settings", "details")}
-        for key, kind in {"fingerprint": str, "settings": dict, "details": dict}.items():
-            if not isinstance(described[key], kind):
-                raise ValueError(f"its {key} cannot be {described[key]!r:.40}")
-        for share in map(described["settings"].get, ("batches", "examples")):
+        fingerprint, settings = document["fingerprint"], document["settings"]
+        details = document["details"]
+        for key, expected in {"fingerprint": str, "settings": dict, "details": dict}.items():
+            if not isinstance(document[key], expected):
+                raise ValueError(f"its {key} cannot be {document[key]!r:.40}")
+        for share in map(settings.get, ("batches", "examples")):
             if not isinstance(share, int | float | None):
                 raise ValueError(f"its settings give {share!r:.40} as a share")
         order, gains = list(document.get("order", ())), list(map(float, document.get("gains", ())))
         if len(gains) not in (0, len(order)) or not set(order) <= set(document["domains"]):
             raise ValueError("its domains, order and gains disagree")
-        described |= {"order": order, "gains": gains, "reasons": dict(document.get("reasons", ()))}
-        selection = cls(document["lists"], rows, owners, schedule=steps, **described)
+        reasons = dict(document.get("reasons", ()))
+        selection = cls(
+            document["lists"],
+            rows,
+            domains,
+            fingerprint,
+            settings,
+            details,
+            steps,
+            order=order,
+            gains=gains,
+            reasons=reasons,
+        )
         if rows.ndim != 2 or rows.min() < PADDING or rows.max(axis=1).min() < 0:
             raise ValueError("batch_rows must be lists of row numbers")
         if selection.domains != document["domains"] or len(set(map(len, selection.lists))) != 1:
             raise ValueError("its domains and lists disagree")
-        if owners.shape != rows.shape[:1] or set(owners) != set(range(len(selection.domains))):
+        if domains.shape != rows.shape[:1] or set(domains) != set(range(len(selection.domains))):
             raise ValueError("its batches and domains disagree")
         if steps is not None and (steps.ndim != 2 or steps.min() < 0 or steps.max() >= len(rows)):
             raise ValueError("its schedule names batches that it does not hold")

@@ -5,14 +5,13 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, lru_cache
-from typing import Any
 
 from domi_jax.core.files import unescape_formula
 from domi_jax.core.types import Name
 
 SMILES = re.compile(r"(?:Cl|Br|[BCNOPSFIbcnops]|\[[^\[\]\s]+\]|[-=#$:/\\.()%\d*])+")
 _FULL_WIDTH = {0xFEE0 + code: code for code in range(0x21, 0x7F)}  # as East Asian keyboards type
-_SPACES = re.compile(r"(?<![\d ]) +| +(?![\d ])")  # but those between digits: 1 23 is not 12 3
+_SPACES = re.compile(r"(?<![\d ]) +| +(?![\d ])")  # except between digits: 1 23 is not 12 3
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
 _WORD = re.compile(r"[^\W\d_]{3}|^(no|ok|on|up|ja|si|sí)$", re.IGNORECASE)
 _GENOTYPE = re.compile(r"(?:([a-z])\1)+", re.IGNORECASE)
@@ -22,7 +21,8 @@ def name_key(name: str) -> str:
     """What the spellings of one name have in common.
 
     Spaces and underscores do not count, 1.0 is 1, and a word's case and full stop do not matter.
-    In a code case does: the vowels i and I, the genotypes AaBb and aabb, C1CCCCC1 and c1ccccc1.
+    In a code, case does matter: the vowels i and I, the genotypes AaBb and aabb, and the molecules
+    C1CCCCC1 and c1ccccc1 differ.
     """
     text = unicodedata.normalize("NFC", unescape_formula(name).translate(_FULL_WIDTH))
     spaced = " ".join(text.replace("_", " ").split())
@@ -47,42 +47,47 @@ def value_key(value: str) -> str:
 
 
 def respellings(names: Sequence[str], known: Iterable[str] = ()) -> dict[str, str]:
-    """For each of `names` that should be spelt otherwise: a `known` way, or else the commonest."""
-    groups, usual, known = defaultdict(list), defaultdict(list), set(known)
-    counts = Counter(names)
-    for name in known if counts.keys() - known else ():
-        usual[name_key(name)].append(name)
-    for name in sorted(counts.keys() - known, key=lambda name: (-counts[name], name)):
-        groups[name_key(name)].append(name)
-    spelt = {
-        name: usual[key][0] if len(usual[key]) == 1 else unescape_formula(group[0])
-        for key, group in groups.items()
-        for name in group
-    }
-    return {name: other for name, other in spelt.items() if other != name}
+    """The new spelling of each of `names` that needs one: a `known` one, or else the commonest."""
+    counts, known = Counter(names), set(known)
+    if not (unknown := counts.keys() - known):
+        return {}
+    known_spellings, spellings = defaultdict(list), defaultdict(list)
+    for name in known:
+        known_spellings[name_key(name)].append(name)
+    for name in sorted(unknown, key=lambda name: (-counts[name], name)):
+        spellings[name_key(name)].append(name)
+    changes: dict[str, str] = {}
+    for key, group in spellings.items():
+        is_known = len(known_spellings[key]) == 1
+        preferred = known_spellings[key][0] if is_known else unescape_formula(group[0])
+        changes |= {name: preferred for name in group if name != preferred}
+    return changes
 
 
-def name_finder(names: Sequence[Name], exact: bool = False) -> Callable[[Any], int | None]:
-    """Gives a name's place. A number finds the text that it is written as, and the reverse.
+def name_finder(names: Sequence[Name], exact: bool = False) -> Callable[[object], int | None]:
+    """A function that gives a name's index in `names`, or None.
 
-    Unless `exact`, another spelling of just one of the names finds it too.
+    A number matches the text that it is written as, and the reverse. Unless `exact`, so does
+    another spelling, if it fits only one of the names.
     """
-    places: dict[Any, int] = {str(name): at for at, name in enumerate(names)}
-    places |= {name: at for at, name in enumerate(names)}
+    indices: dict[object, int] = {str(name): i for i, name in enumerate(names)}
+    indices |= {name: i for i, name in enumerate(names)}
 
     @cache
-    def spellings() -> dict[str, list[int]]:
+    def indices_by_key() -> dict[str, list[int]]:
         groups = defaultdict(list)
-        for at, name in enumerate(names):
-            groups[name_key(str(name))].append(at)
+        for i, name in enumerate(names):
+            groups[name_key(str(name))].append(i)
         return groups
 
-    def find(name: Any) -> int | None:
+    def find(name: object) -> int | None:
         whole = int(name) if isinstance(name, float) and name.is_integer() else name
-        found = next((places[key] for key in (name, str(name), str(whole)) if key in places), None)
-        if found is not None or exact:
-            return found
-        alike = spellings().get(name_key(str(name)), [])
-        return alike[0] if len(alike) == 1 else None
+        for key in (name, str(name), str(whole)):
+            if key in indices:
+                return indices[key]
+        if exact:
+            return None
+        matches = indices_by_key().get(name_key(str(name)), [])
+        return matches[0] if len(matches) == 1 else None
 
     return find

@@ -14,7 +14,7 @@ from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 U = TypeVar("U")
-MOST_CORES = 8
+MAX_CORES = 8
 
 global_settings_lock = threading.RLock()
 """Held for as long as another library's global setting is changed."""
@@ -22,45 +22,46 @@ global_settings_lock = threading.RLock()
 
 @contextmanager
 def ignoring_warnings(message: str = "", module: str = "") -> Iterator[None]:
+    """Hide a library's warnings whose text matches `message`, or whose origin matches `module`."""
     with global_settings_lock, warnings.catch_warnings():
         warnings.filterwarnings("ignore", message, module=module)
         yield
 
 
 def cores() -> int:
-    """Those that this process may use, up to `MOST_CORES`."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else MOST_CORES
-    return min(allowed, psutil.cpu_count(logical=False) or 1, MOST_CORES)
+    """The number of physical cores that this process may use, up to `MAX_CORES`."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else MAX_CORES
+    return min(allowed, psutil.cpu_count(logical=False) or 1, MAX_CORES)
 
 
-def parallel_map(work: Callable[[T], U], parts: Sequence[T]) -> Iterator[U]:
-    """`map` on all cores, for work that leaves Python's lock free."""
-    if len(parts) < 2 or (lanes := _cores_once()) < 2:
-        yield from map(work, parts)
+def parallel_map(function: Callable[[T], U], items: Sequence[T]) -> Iterator[U]:
+    """`map` on all cores, for work that releases the GIL."""
+    if len(items) < 2 or (workers := _cached_cores()) < 2:
+        yield from map(function, items)
         return
-    with ThreadPoolExecutor(lanes) as pool:
-        yield from pool.map(work, parts)
+    with ThreadPoolExecutor(workers) as pool:
+        yield from pool.map(function, items)
 
 
 class _OneBlasThread(ContextDecorator):
-    """BLAS's own threads spin after each small product, which starves everything else.
+    """Limits BLAS to one thread, since its idle threads spin and starve all other work.
 
     The limit holds from the first thread that enters until the last one leaves.
     """
 
     def __init__(self) -> None:
-        self._lock, self._inside = threading.Lock(), 0
+        self._lock, self._threads_inside = threading.Lock(), 0
 
     def __enter__(self) -> None:
         with self._lock:
-            if not self._inside:
+            if not self._threads_inside:
                 self._limit = _thread_pools().limit(limits=1, user_api="blas")
-            self._inside += 1
+            self._threads_inside += 1
 
     def __exit__(self, *error: object) -> None:
         with self._lock:
-            self._inside -= 1
-            if not self._inside:
+            self._threads_inside -= 1
+            if not self._threads_inside:
                 self._limit.restore_original_limits()
 
 
@@ -72,5 +73,5 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-_cores_once = cache(cores)
+_cached_cores = cache(cores)
 one_blas_thread = _OneBlasThread()

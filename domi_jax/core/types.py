@@ -11,7 +11,7 @@ class Shaped(Protocol):
     """An array of NumPy, pandas, PyTorch or JAX, a sparse matrix, or a data frame."""
 
     @property
-    def shape(self) -> Any: ...
+    def shape(self) -> Sequence[int]: ...
 
 
 class Frame(Shaped, Protocol):

@@ -25,7 +25,7 @@ class UserNetwork(Network):
     key, so that it is still a fresh seed after a backbone blends statistics, as FISH does.
     """
 
-    model: Fingerprinted  # type: ignore[assignment]
+    model: Fingerprinted[nn.Module]  # type: ignore[assignment]
 
     @property
     def module(self) -> nn.Module:
