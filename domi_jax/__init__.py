@@ -17,8 +17,8 @@ _MODULE_OF = {
     "Selection": "core.selection",
     "choose": "sampling",
     "colored_mnist": "data.benchmarks.mnist_variants",
-    "compare": "study.compare.samplers",
-    "compare_learners": "study.compare.learners",
+    "compare": "study.compare.api",
+    "compare_learners": "study.compare.api",
     "embed": "data.embedding",
     "estimate": "prediction.estimate",
     "evaluate": "prediction.evaluate",
@@ -46,8 +46,8 @@ if TYPE_CHECKING:
     from domi_jax.report import LearnerComparison as LearnerComparison
     from domi_jax.sampling import choose as choose
     from domi_jax.selection import select as select
-    from domi_jax.study.compare.learners import compare_learners as compare_learners
-    from domi_jax.study.compare.samplers import compare as compare
+    from domi_jax.study.compare.api import compare as compare
+    from domi_jax.study.compare.api import compare_learners as compare_learners
     from domi_jax.study.paper.running import run_study as run_study
     from domi_jax.training import train as train
     from domi_jax.training.result import Result as Result

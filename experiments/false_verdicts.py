@@ -16,7 +16,7 @@ from sklearn.neighbors import NearestCentroid
 
 import domi_jax as domi
 from domi_jax.core.progress import silent
-from domi_jax.study.compare.samplers import comparison_sweep
+from domi_jax.study.compare.samplers import sampler_sweep
 
 SEEDS = (10, 60)
 
@@ -44,7 +44,7 @@ CASES = [  # tables, sampler, metric, whether the test set is the user's own
 
 
 def gain_on_fresh_rows(data, fresh, options):
-    sweep = comparison_sweep(data, 4, None, silent, options | {"seed": 1000, "seeds": 200})
+    sweep = sampler_sweep(data, None, silent, options | {"domains": 4, "seed": 1000, "seeds": 200})
     usual = sweep.benchmarks
 
     def with_fresh_test(*key):

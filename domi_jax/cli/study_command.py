@@ -2,7 +2,7 @@
 
 from domi_jax.cli import common
 from domi_jax.cli.next_steps import ON_YOUR_DATA, again, with_next
-from domi_jax.cli.parser import Options, Parser, settings_of
+from domi_jax.cli.parser import Options, Parser
 from domi_jax.cli.sweeps import add_sweep, run_sweep, sweep_settings
 from domi_jax.core.progress import Progress
 from domi_jax.selection.config import SelectConfig
@@ -24,15 +24,12 @@ def add_options(parser: Parser) -> None:
 
 def run(options: Options, progress: Progress) -> str:
     common.start_jax(options)
-    name, settings = (
-        options.preset,
-        settings_of(options, running.StudyOptions) | sweep_settings(options),
-    )
-    study, sweep = running.customised(name, settings)
+    name, settings = options.preset, sweep_settings(options, running.StudyOptions)
+    study, sweep_options = running.changed_preset(name, settings)
     if name not in running.SMALL_STUDIES:
         out = options.out or f"results/{study.experiment}"
-        planned = running.study_sweep(study, sweep, out, settings)
-        return run_sweep(planned, options, progress, ON_YOUR_DATA)
+        sweep = running.study_sweep(study, sweep_options, out, settings)
+        return run_sweep(sweep, options, progress, ON_YOUR_DATA)
     if options.dry_run:
         steps = {"run it": again(options, without="--dry-run")}
         return with_next(f"{name} makes one table, and no run records.", steps)

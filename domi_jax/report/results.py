@@ -92,7 +92,8 @@ class LearnerComparison:
     @property
     def settings(self) -> dict[str, dict[str, Any]]:
         """The `hyperparameters` to give `train`."""
-        return {name: best.hyperparameters for name, best in self._ranking.best_settings.items()}
+        settings = self._ranking.best_settings
+        return {name: dict(best.hyperparameters) for name, best in settings.items()}
 
     @property
     def commands(self) -> dict[str, str]:

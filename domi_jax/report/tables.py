@@ -14,7 +14,7 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from domi_jax.core.errors import DomiError
-from domi_jax.core.files import PathLike, read_document
+from domi_jax.core.files import PathLike, read_document, write_document
 from domi_jax.core.formatting import joined
 
 FORMAT_VERSION = 1
@@ -42,6 +42,9 @@ class Table:
     header: Sequence[object]
     rows: Sequence[Sequence[object]]
     note: str = ""
+
+    def save(self, path: PathLike) -> None:
+        write_document(path, "table", FORMAT_VERSION, vars(self))
 
     def cells(self) -> list[list[str]]:
         """The header and then the rows, as single lines of text."""
@@ -125,8 +128,8 @@ def terminal_text(sections: Sequence[Section]) -> str:
         blocks.append(f"{heading}\n{rule}\n{paragraph(section.about)}".rstrip())
         blocks += map(table_text, section.tables)
         blocks.append(bullets(section.verdict))
-        for purpose, lines in section.commands.items():
-            blocks.append(f"{paragraph(purpose)}\n{code_block(lines)}")
+        for purpose, commands in section.commands.items():
+            blocks.append(f"{paragraph(purpose)}\n{code_block(commands)}")
     return "\n\n".join(filter(None, blocks))
 
 
@@ -175,8 +178,8 @@ def markdown_text(sections: Sequence[Section]) -> str:
             grid = "\n".join(f"| {' | '.join(line)} |" for line in lines)
             blocks += [f"### {_markdown(table.title)}", grid, _markdown(table.note)]
         blocks.append("\n".join(f"- {_markdown(sentence)}" for sentence in section.verdict))
-        for purpose, lines in section.commands.items():
-            blocks += [_markdown(purpose), code_block(lines)]
+        for purpose, commands in section.commands.items():
+            blocks += [_markdown(purpose), code_block(commands)]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 

@@ -22,7 +22,7 @@ from plain_flax import PlainResNet18
 import domi_jax as domi
 from domi_jax.backbones import BACKBONES, Batch, Phase
 from domi_jax.models.network import Network
-from domi_jax.study.sweep.records import environment
+from domi_jax.training.records import environment
 
 DOMAINS, EXAMPLES, SHAPE = 5, 16, (28, 28, 1)
 STEP = DOMAINS * EXAMPLES

@@ -9,7 +9,7 @@ from dataclasses import replace
 from domi_jax.method.domains import DiverseOptions
 from domi_jax.strategies.auto import Auto
 from domi_jax.study.paper.presets import CPU, NATURAL
-from domi_jax.study.paper.running import finish, study_sweep
+from domi_jax.study.paper.running import study_sweep
 from domi_jax.study.sweep.arms import comparison_arms
 from domi_jax.study.sweep.runner import SweepOptions
 
@@ -61,4 +61,4 @@ if __name__ == "__main__":
     folder, *names = sys.argv[1:] or sys.exit(__doc__)
     for study in (study for name in names or STUDIES for study in STUDIES[name]()):
         study = replace(study, source=folder, first_seed=FIRST_SEED)
-        print(finish(study_sweep(study, SweepOptions(), "results/development"), lambda *_: None))
+        print(study_sweep(study, SweepOptions(), "results/development").run_and_report())

@@ -15,7 +15,7 @@ from domi_jax.cli.main import main
 from domi_jax.core.records import load_records
 from domi_jax.learners.network import loop
 from domi_jax.method import invdann
-from domi_jax.study.paper.running import customised, study_sweep
+from domi_jax.study.paper.running import changed_preset, study_sweep
 
 ROOT = Path(__file__).parents[2]
 SMALL = "--train-per-domain 32 --validation-per-domain 2 --test-per-domain 20"
@@ -144,7 +144,7 @@ def test_a_study_prints_its_table_and_repeats_itself(domi_says):
 
 def test_the_first_run_gives_every_level_all_seeds_and_trains_one_featurizer(monkeypatch):
     assert Counter(
-        spec.arm.name for spec in study_sweep(*customised("quick", {}), None).specs
+        spec.arm.name for spec in study_sweep(*changed_preset("quick", {}), None).specs
     ) == dict.fromkeys(["level0", "level1", "level2", "auto"], 10)
     trained, fit_one = [], invdann.fit_one
     monkeypatch.setattr(invdann, "fit_one", lambda *a: trained.append(a) or fit_one(*a))

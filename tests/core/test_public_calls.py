@@ -14,6 +14,7 @@ import domi_jax as domi
 from domi_jax.data import LoadOptions
 from domi_jax.learners.config import TrainConfig, Tuning
 from domi_jax.selection.config import SelectConfig
+from domi_jax.study.compare.request import ComparisonOptions
 from domi_jax.study.compare.samplers import CompareOptions
 from domi_jax.study.sweep.runner import SweepOptions
 
@@ -21,7 +22,15 @@ OPTIONS = {
     "load": [LoadOptions],
     "select": [SelectConfig, LoadOptions],
     "train": [TrainConfig, Tuning, LoadOptions],
-    "compare": [CompareOptions, SweepOptions, SelectConfig, TrainConfig, Tuning, LoadOptions],
+    "compare": [
+        CompareOptions,
+        ComparisonOptions,
+        SweepOptions,
+        SelectConfig,
+        TrainConfig,
+        Tuning,
+        LoadOptions,
+    ],
 }
 
 

@@ -6,7 +6,7 @@ import domi_jax as domi
 from domi_jax.core.records import load_records
 from domi_jax.report import study_text
 from domi_jax.study.paper.presets import DELTAS, PRESETS
-from domi_jax.study.paper.running import customised
+from domi_jax.study.paper.running import changed_preset
 
 ARMS = ["level0", "level1", "level2", "random-batches", "level2@0.25"]
 
@@ -17,7 +17,7 @@ def sample():
 
 
 def specs_of(preset, sample, **options):
-    study, _ = customised(preset, {"backbones": "coral", "levels": ARMS, "seeds": 1, **options})
+    study, _ = changed_preset(preset, {"backbones": "coral", "levels": ARMS, "seeds": 1, **options})
     specs = study.specs(dict.fromkeys(study.datasets, sample))
     return {(spec.dataset, spec.arm.name): spec for spec in specs}
 

@@ -6,7 +6,7 @@ from domi_jax.core.data import Splits
 from domi_jax.scoring.splits import comparison_splits, training_splits
 from domi_jax.study.paper.presets import PRESETS
 from domi_jax.study.paper.toy import METHODS, shortcut_accuracies
-from domi_jax.study.sweep.trials import with_label_noise
+from domi_jax.study.sweep.seed_context import with_label_noise
 
 
 def test_the_toy_examples_draws_approach_its_enumeration():

@@ -19,7 +19,7 @@ from domi_jax.method import invdann
 from domi_jax.method.features import DomainFeatures
 from domi_jax.selection.config import SelectConfig
 from domi_jax.study.paper.presets import PRESETS
-from domi_jax.study.paper.running import customised
+from domi_jax.study.paper.running import changed_preset
 from domi_jax.study.sweep.runner import Sweep
 from domi_jax.study.sweep.specs import Protocol, Study
 
@@ -226,5 +226,5 @@ def test_a_damaged_record_names_itself_and_is_made_anew(benchmarks, tmp_path, ca
 def test_a_presets_hyperparameters_reach_its_runs(monkeypatch):
     protocol = replace(PROTOCOL, hyperparameters={"learning_rate": 0.5, "penalty_weight": 2})
     monkeypatch.setitem(PRESETS, "quick", replace(PRESETS["quick"], protocol=protocol))
-    study, _ = customised("quick", {"hyperparameters": {"penalty_weight": 3}})
+    study, _ = changed_preset("quick", {"hyperparameters": {"penalty_weight": 3}})
     assert study.protocol.hyperparameters == {"learning_rate": 0.5, "penalty_weight": 3}

@@ -22,39 +22,44 @@ from domi_jax.scoring.holdout import (
 )
 from domi_jax.scoring.splits import FEWEST_TEST_DOMAINS, check_labelled, splits_fingerprint
 
-FEW_DOMAINS = 8  # each is the test in turn, and has a column
-VALIDATION_EVERY = 5  # as in DomainBed
+FEW_DOMAINS = 8  # up to so many, each is the test in turn, and has a column of the table
+VALIDATION_EVERY = 5  # a fifth is held out, as in DomainBed
 VALIDATIONS = ("rows", "domains")
 
 
 @dataclass(frozen=True, eq=False)
 class Folds:
-    """The test domains of each fold, as positions in the data, or in a given test set.
+    """The user's data, and the domains that each fold tests on.
 
     Attributes:
-        spare: what is held out of the training domains to pick by: "rows" or "domains".
-        kept: the domains that the user includes or excludes, which are never held out.
+        test_domains: for each fold, positions in the `domain_names` of `test_data`.
+        validate_on: what is held out of the training domains to pick by: "rows" or "domains".
+        never_held_out: the domains that the user includes or excludes.
     """
 
     given: Splits
     name: str
-    tests: list[np.ndarray]
-    spare: str
-    kept: list[int]
+    test_domains: list[np.ndarray]
+    validate_on: str
+    never_held_out: list[int]
 
     @classmethod
-    def of(cls, given: Splits, name: str, named: list[int], spare: str, kept: list[int]) -> "Folds":
+    def of(
+        cls, given: Splits, name: str, named: list[int], validate_on: str, never_held_out: list[int]
+    ) -> "Folds":
         """The `named` domains are tested on together, so that none of them is ever trained on."""
         check_labelled(given)
         data = given.train
         if given.test is not None and not named:
-            return cls(given, name, [_labelled_domains(given.test)], spare, kept)
+            return cls(given, name, [_labelled_domains(given.test)], validate_on, never_held_out)
         labelled = _labelled_domains(data)
-        for at in named:
-            if at not in labelled or at in kept:
-                why = "is also included or excluded" if at in kept else "has no labels"
-                raise DomiError(f"the test domain {data.domain_names[at]!r} {why}")
-        eligible = np.setdiff1d(labelled, kept)
+        for domain in named:
+            if domain in never_held_out or domain not in labelled:
+                why = (
+                    "is also included or excluded" if domain in never_held_out else "has no labels"
+                )
+                raise DomiError(f"the test domain {data.domain_names[domain]!r} {why}")
+        eligible = np.setdiff1d(labelled, never_held_out)
         if len(labelled) <= max(len(set(named)), 1) or not len(eligible):
             raise DomiError(
                 "comparing learners takes labelled domains to test on and others to train on, but "
@@ -62,104 +67,106 @@ class Folds:
                 f"{counted(len(labelled), 'labelled domain')}"
             )
         if len(labelled) < len(data.domain_names):
-            said = "The comparison uses the labelled part: only %s of the %s domains have labels."
-            notices.warning(said, f"{len(labelled):,}", f"{len(data.domain_names):,}")
-        tests = [np.unique(named)] if named else _dealt(eligible)
-        return cls(Splits(data, given.validation, None, given.source), name, tests, spare, kept)
+            notice = "The comparison uses the labelled part: only %s of the %s domains have labels."
+            notices.warning(notice, f"{len(labelled):,}", f"{len(data.domain_names):,}")
+        test_domains = [np.unique(named)] if named else _in_folds(eligible)
+        without_test = Splits(data, given.validation, None, given.source)
+        return cls(without_test, name, test_domains, validate_on, never_held_out)
 
     @property
-    def tested(self) -> DomainData:
+    def test_data(self) -> DomainData:
+        """The user's test set, or else the data that the test domains are taken from."""
         return self.given.train if self.given.test is None else self.given.test
 
     @cached_property
     def datasets(self) -> dict[str, np.ndarray]:
-        """Each fold under the name that its records have."""
-        return {f"{self.name}, fold {at}": test for at, test in enumerate(self.tests, 1)}
+        """Each fold's test domains, under the name that its records have."""
+        numbered = enumerate(self.test_domains, 1)
+        return {f"{self.name}, fold {number}": domains for number, domains in numbered}
 
-    def names_of(self, dataset: str) -> list[Name]:
-        return [self.tested.domain_names[at] for at in self.datasets[dataset]]
-
-    @property
-    def test_domains(self) -> int:
-        return sum(map(len, self.tests))
+    def test_domain_names(self, dataset: str) -> list[Name]:
+        return [self.test_data.domain_names[domain] for domain in self.datasets[dataset]]
 
     @property
-    def are_few(self) -> bool:
-        return self.test_domains <= FEW_DOMAINS
+    def has_few_domains(self) -> bool:
+        return sum(map(len, self.test_domains)) <= FEW_DOMAINS
 
     @property
     def domains_vary(self) -> bool:
         """Whether there are enough test domains for an interval to speak of others like them."""
-        return self.test_domains >= FEWEST_TEST_DOMAINS
+        return sum(map(len, self.test_domains)) >= FEWEST_TEST_DOMAINS
 
     @property
     def picked_on(self) -> str:
+        """The validation rows, in words. Run identities hash them, so they must not be reworded."""
         if self.given.validation is not None:
             return "the given validation rows"
-        return (
-            "held-out rows of the training domains"
-            if self.spare == "rows"
-            else "held-out training domains"
-        )
+        if self.validate_on == "rows":
+            return "held-out rows of the training domains"
+        return "held-out training domains"
 
     @cached_property
-    def _fingerprint(self) -> str:
-        return splits_fingerprint(self.given)
+    def _source(self) -> str:
+        """Part of each run's identity: it changes with the data, the folds and the validation."""
+        layout = digest([[domains.tolist() for domains in self.test_domains], self.picked_on])
+        return f"{self.given.source}, fingerprint {splits_fingerprint(self.given)}, folds {layout}"
 
     def splits(self, dataset: str, seed: int) -> Splits:
-        data, test, own_test = self.given.train, self.datasets[dataset], self.given.test is not None
-        sources = np.union1d(_labelled_domains(data), self.kept).astype(int)
-        sources = sources if own_test else np.setdiff1d(sources, test)
-        rows, validation = np.flatnonzero(np.isin(data.domain_ids, sources)), self.given.validation
-        if validation is None:
-            held, scored = self._held_out(rows, seed)
-            rows, validation = np.setdiff1d(rows, held), data.subset(scored)
-        unseen = self.tested.subset(np.isin(self.tested.domain_ids, test))
-        layout = [[each.tolist() for each in self.tests], self.picked_on]
-        source = f"{self.given.source}, fingerprint {self._fingerprint}, folds {digest(layout)}"
-        splits = Splits(
-            data.subset(rows), validation, unseen, source, rows, test_units=self._units(unseen)
-        )
+        data, test_domains = self.given.train, self.datasets[dataset]
+        training_domains = np.union1d(_labelled_domains(data), self.never_held_out).astype(int)
+        if self.given.test is None:
+            training_domains = np.setdiff1d(training_domains, test_domains)
+        rows = np.flatnonzero(np.isin(data.domain_ids, training_domains))
+        if (validation := self.given.validation) is None:
+            held_out, scored = self._validation_rows(rows, seed)
+            rows, validation = np.setdiff1d(rows, held_out), data.subset(scored)
+        test = self.test_data.subset(np.isin(self.test_data.domain_ids, test_domains))
+        units = self._test_units(test)
+        splits = Splits(data.subset(rows), validation, test, self._source, rows, test_units=units)
         return with_training_encoding(splits)
 
-    def _held_out(self, rows: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
-        """Those of the training domains' `rows` that are not trained on, and those that pick."""
+    def _validation_rows(self, rows: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        """Those of the training domains' `rows` that are held out, and those that are scored."""
         data = self.given.train
-        if self.spare == "rows":
-            held = validation_rows_by_domain(data, rows, seed, VALIDATION_EVERY)
-            if not data.labelled[held].any():
+        if self.validate_on == "rows":
+            held_out = validation_rows_by_domain(data, rows, seed, VALIDATION_EVERY)
+            if not data.labelled[held_out].any():
                 raise DomiError(
                     "the training domains have too few labelled rows to hold some out; try "
                     + keyword("validation", "domains")
                 )
-            return held, held
-        sources = np.unique(data.domain_ids[rows])
-        free = np.setdiff1d(sources, self.kept)
-        if len(sources) < 2 or not len(free):
+            return held_out, held_out
+        training_domains = np.unique(data.domain_ids[rows])
+        eligible = np.setdiff1d(training_domains, self.never_held_out)
+        if len(training_domains) < 2 or not len(eligible):
             raise DomiError(
                 f"{keyword('validation', 'domains')} takes two training domains beside the test "
                 f"domains; use {keyword('validation', 'rows')}"
             )
-        count = max(1, round(len(sources) / VALIDATION_EVERY))
-        spared = generator(seed, "validation domains").permutation(free)[:count]
-        held = rows[np.isin(data.domain_ids[rows], spared)]
-        return held, spread_over_domains(data, held[data.labelled[held]], HELD_OUT_ROWS, seed)
+        count = max(1, round(len(training_domains) / VALIDATION_EVERY))
+        domains = generator(seed, "validation domains").permutation(eligible)[:count]
+        held_out = rows[np.isin(data.domain_ids[rows], domains)]
+        labelled = held_out[data.labelled[held_out]]
+        return held_out, spread_over_domains(data, labelled, HELD_OUT_ROWS, seed)
 
-    def _units(self, test: DomainData) -> np.ndarray:
-        """What an interval takes for independent draws: domains, or else random parts of rows."""
-        most = max(MOST_TEST_UNITS // len(self.tests), 1)
+    def _test_units(self, test: DomainData) -> np.ndarray:
+        """What an interval takes for independent draws: domains, or else random parts of the rows.
+
+        The frames of one sequence stay in one part.
+        """
+        most = max(MOST_TEST_UNITS // len(self.test_domains), 1)
         if self.domains_vary:
             return test.domain_ids % most
-        bursts = np.arange(len(test)) if test.sequences is None else test.sequences
-        distinct, places = np.unique(bursts, return_inverse=True)
-        return generator(0, "test units").permutation(len(distinct))[places] % most
+        sequences = np.arange(len(test)) if test.sequences is None else test.sequences
+        distinct, sequence_of_row = np.unique(sequences, return_inverse=True)
+        return generator(0, "test units").permutation(len(distinct))[sequence_of_row] % most
 
 
 def _labelled_domains(data: DomainData) -> np.ndarray:
     return np.unique(data.domain_ids[data.labelled])
 
 
-def _dealt(domains: np.ndarray) -> list[np.ndarray]:
+def _in_folds(domains: np.ndarray) -> list[np.ndarray]:
     if len(domains) <= FEW_DOMAINS:
         return list(domains[:, None])
     # At random, since folds that were balanced by their labels would let test labels steer.

@@ -1,262 +1,261 @@
-"""`compare_learners`: which learner does best on domains that it has not seen?"""
+"""The sweep of `compare_learners`: which learner does best on domains that it has not seen?"""
 
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Unpack
-
-import jax
 
 from domi_jax.core.data import DataLike, Splits
 from domi_jax.core.errors import DomiError, check_choice, keyword
 from domi_jax.core.files import PathLike
-from domi_jax.core.options import changed_options, option, options_among, split_options
-from domi_jax.core.progress import Progress, notices, silent
+from domi_jax.core.fingerprints import describe_value
+from domi_jax.core.options import changed_options, option
+from domi_jax.core.progress import Progress, notices
 from domi_jax.core.search_space import SearchSpace, parse_range
 from domi_jax.core.types import Names
-from domi_jax.data.options import LoadOptions
-from domi_jax.learners import LEARNERS
-from domi_jax.learners.adapting.choosing import check_can_adapt
-from domi_jax.learners.config import TrainConfig, Tuning, with_pretrained_weights
-from domi_jax.loading.new_rows import read_splits
-from domi_jax.report import LearnerComparison, write_study_report
-from domi_jax.report.compare.search_plan import SearchPlan
-from domi_jax.scoring.metrics import check_has_interval, metric_for
+from domi_jax.learners import LEARNERS, Learner
+from domi_jax.learners.config import TrainConfig, Tuning
+from domi_jax.report import LearnerComparison
+from domi_jax.report.compare.search_plan import PlannedRun, PlannedSetting, SearchPlan, main_arm_of
+from domi_jax.report.pages import subject_of
+from domi_jax.scoring.metrics import check_has_interval, find_metric, metric_for
 from domi_jax.selection.arguments import domain_positions, listed_names
-from domi_jax.selection.config import SelectConfig, warn_of_unused_options
-from domi_jax.strategies import SamplerLike
-from domi_jax.study.compare.commands import commands_for
+from domi_jax.selection.config import SelectConfig
+from domi_jax.study.compare.commands import RemakeCommands
 from domi_jax.study.compare.folds import VALIDATIONS, Folds
-from domi_jax.study.compare.named_learners import Entrant, LearnersLike, entrants_of
-from domi_jax.study.compare.planning import SHARED_OPTIMISER, alike_for_all, plan_of, scorable
-from domi_jax.study.compare.samplers import RareCompareKeywords, dataset_name, select_command
-from domi_jax.study.compare.search import Search, Try
-from domi_jax.study.compare.search_records import record_of_try
-from domi_jax.study.sweep.arms import EVERYTHING, Arm, comparison_arms, samplers_by_name
-from domi_jax.study.sweep.runner import Sweep, SweepOptions
-from domi_jax.study.sweep.specs import Protocol
+from domi_jax.study.compare.named_learners import LearnersLike, named_learners
+from domi_jax.study.compare.request import ComparisonRequest
+from domi_jax.study.compare.search import (
+    SHARED_OPTIMISER,
+    SearchRunSpec,
+    SearchStudy,
+    with_shared_schedule,
+)
+from domi_jax.study.compare.search_scores import scorable_folds, score_search_trial
+from domi_jax.study.sweep.arms import (
+    ALL_DOMAINS,
+    Arm,
+    SamplersLike,
+    comparison_arms,
+    samplers_by_name,
+)
+from domi_jax.study.sweep.runner import Sweep
 
-SEEDS = 3
-_SIZES = ("domains", "domain_share", "budget")
+LEARNER_SEEDS = 3
 
 
 @dataclass(frozen=True)
 class SearchOptions:
-    learners: Any = option(
+    """The options that only `compare_learners` has."""
+
+    learners: LearnersLike = option(
         (), f"{', '.join(LEARNERS)}; erm+average averages weights", metavar="NAME", many="words"
     )
     search: int = option(1, "settings to try for each learner, the defaults first", int, "N")
-    test_domains: Any = option(
+    test_domains: Names = option(
         (), "test on these together; by default on all in turn", str, "DOMAIN", many="names"
     )
-    validation: Any = option(
+    validation: DataLike = option(
         "rows",
         "picks the settings: held-out rows, held-out domains, or data",
         metavar="rows|domains|DATA",
     )
-    test: Any = option(None, "in place of held-out domains", metavar="DATA")
     oracle: bool = option(False, "also show what picking by the test labels would score")
     own_recipes: bool = option(False, "give each backbone its paper's optimiser and schedule")
-    samplers: Any = option(
+    samplers: SamplersLike = option(
         ("dpp",), "with --domains: to set against random domains", metavar="NAME", many="words"
     )
-    spaces: Any = option(
+    spaces: Mapping[str, SearchSpace] | None = option(
         None,
         "such as vrex.penalty_weight=1:1000, or =1,10 for choices",
         parse_range,
         "LEARNER.NAME=LOW:HIGH",
         many="pairs",
     )
-    featurizer_model: Any = None
 
 
-def compare_learners(
+def learner_sweep(
     data: DataLike | Splits,
-    learners: LearnersLike,
-    *,
-    search: int = SearchOptions.search,
-    spaces: Mapping[str, SearchSpace] | None = None,
-    seeds: int = SEEDS,
-    seed: int = SweepOptions.seed,
-    metric: str | None = None,
-    test_domains: Names | None = None,
-    validation: DataLike | None = None,
-    test: DataLike | None = None,
-    oracle: bool = False,
-    own_recipes: bool = False,
-    domains: int | None = None,
-    samplers: SamplerLike | Sequence[SamplerLike] | None = None,
-    out: PathLike | None = None,
-    progress: Progress = silent,
-    **options: Unpack[RareCompareKeywords],
-) -> LearnerComparison:
-    """Train each learner without some domains, and score it on those.
-
-    Args:
-        data: a `DomainData`, splits with a test set of their own, a path or a data frame.
-        learners: all that `train` takes, as a list or by names of your own. "erm+average" is
-            "erm" with averaged weights. Gains are against the first.
-        search: how many settings to try for each learner. The first are its defaults.
-        spaces: by learner, for each hyperparameter a tuple `(low, high)`, a list of choices or
-            a SciPy distribution. It replaces the space that the learner declares.
-        seeds, seed: how many times to repeat the search, and the first seed.
-        test_domains: to test on together. By default each of up to eight domains is the test in
-            turn, and more go in five folds. Or give your own `test`.
-        validation: picks the setting and the epoch: "rows", the default, holds out a fifth of
-            each training domain, and "domains" a fifth of those domains. Or your own data.
-        oracle: also show what picking by the test labels would score.
-        own_recipes: each backbone has its paper's optimiser and schedule, in place of ERM's.
-        domains, samplers: train on so many chosen domains, and on as many random ones.
-        out: a folder for the records and the report. The same call goes on from what it holds.
-        **options: those of `select`, `train` and `load`; see docs/learners.md.
-
-    Raises:
-        DomiError: for an impossible request, before any training.
-
-    Example:
-        >>> import numpy as np
-        >>> import domi_jax as domi
-        >>> x = np.random.default_rng(0).normal(size=(600, 2))
-        >>> data = domi.DomainData(x, np.abs(x[:, 0]) > 0.7, np.arange(600) % 3)
-        >>> found = domi.compare_learners(data, ["linear", "trees"], search=2)
-        >>> found.best, found.gains["trees"].verdict
-        ('trees', 'better')
-    """
-    named = options_among(locals(), SearchOptions, SweepOptions) | {"metric": metric}
-    named = {name: v for name, v in (named | {"domains": domains}).items() if v is not None}
-    return finish_search(*search_sweep(data, out, progress, named | options), progress)
-
-
-def finish_search(sweep: Sweep, plan: SearchPlan, progress: Progress) -> LearnerComparison:
-    writes = sweep.out is not None and jax.process_index() == 0
-    if sweep.out is not None and writes:
-        plan.save(sweep.out)
-    records, note = sweep.run(progress), ""
-    if sweep.out is not None and writes and records:
-        names = ", ".join(path.name for path in write_study_report(sweep.out))
-        note = f"{len(records):,} of {len(sweep.specs):,} runs; in {sweep.out}: {names}"
-    return LearnerComparison(plan, records, note)
-
-
-def search_sweep(
-    data: Any, out: PathLike | None, progress: Progress, options: dict[str, Any]
+    out: PathLike | None,
+    progress: Progress,
+    keywords: Mapping[str, object],
 ) -> tuple[Sweep, SearchPlan]:
-    if "sampler" in options:
-        raise DomiError("compare_learners takes samplers, a list, in place of sampler")
-    searching, sweeping, training, tuning, selecting, reading = split_options(
-        options, SearchOptions, SweepOptions, TrainConfig, Tuning, SelectConfig, LoadOptions
-    )
-    asked, sweep, start = SearchOptions(**searching), SweepOptions(**sweeping), Tuning(**tuning)
-    entrants, loading = entrants_of(asked.learners), LoadOptions(**reading)
-    select, arms = _choosing(asked, selecting, "samplers" in searching)
-    _check(asked, entrants)
-    config = with_pretrained_weights(TrainConfig(**training), start.pretrained)[0]
-    check_has_interval(str(config.metric))
-    _tell_ignored(entrants, config, asked.own_recipes, [*training, *changed_options(start)])
+    """Checks the call's `keywords`, reads the data, and plans the runs. It trains nothing."""
+    request = ComparisonRequest("compare_learners", SearchOptions, data, out, progress, keywords)
+    options, seeds = SearchOptions(**request.own_keywords), request.sweep_options.seeds
+    named = named_learners(options.learners)
+    learners = [entry.learner for entry in named]
+    select, arms = _selection_and_arms(request, options)
+    _check_options(request, options, learners)
+    protocol = request.protocol(select, TrainConfig(**request.train_keywords), request.tuning)
+    train, first_seed = protocol.train, request.sweep_options.seed
+    check_has_interval(str(train.metric))
+    given_options = [*request.train_keywords, *changed_options(request.tuning)]
+    _warn_of_ignored_options(learners, train, options.own_recipes, given_options)
 
-    spare = asked.validation if isinstance(asked.validation, str) else None
-    own_validation = None if spare in VALIDATIONS else asked.validation
-    splits = read_splits(data, own_validation, asked.test, loading, progress)
-    if own_validation is None and "validation" in searching:  # in place of a format's own
-        splits = replace(splits, validation=None)
-    if config.adapt:
-        check_can_adapt(splits.train)
-    path = os.fspath(data) if isinstance(data, str | os.PathLike) else None
-    named = domain_positions(splits.train, "test_domains", listed_names(asked.test_domains))
-    kept = [at for positions in select.included_and_excluded(splits.train) for at in positions]
-    folds = Folds.of(splits, dataset_name(path), named, spare or "rows", kept)
-    folds = scorable(folds, metric_for(splits.train, config.metric))
-
-    protocol = Protocol(
-        select.with_files_read(splits.train),
-        config,
-        pretrained=None if start.pretrained is None else os.fspath(start.pretrained),
-        image_size=loading.image_size,
-        hyperparameters=dict(start.hyperparameters or {}),
-    )
-    study = Search(
+    folds = _read_folds(request, options, select, train)
+    user_data = folds.given.train
+    protocol = replace(protocol, select=select.with_files_read(user_data))
+    study = SearchStudy(
         "learners",
-        alike_for_all(protocol, folds, sweep.seed, asked.own_recipes),
+        with_shared_schedule(protocol, folds, first_seed, options.own_recipes),
         datasets=tuple(folds.datasets),
-        backbones=tuple(entrant.learner for entrant in entrants),
+        backbones=tuple(learners),
         arms=tuple(arms),
-        seeds=SEEDS if sweep.seeds is None else sweep.seeds,
-        first_seed=sweep.seed,
+        seeds=LEARNER_SEEDS if seeds is None else seeds,
+        first_seed=first_seed,
         kind="search",
-        tries=asked.search,
-        spaces=asked.spaces or {},
-        own_recipes=asked.own_recipes,
+        settings_per_learner=options.search,
+        spaces=options.spaces or {},
+        own_recipes=options.own_recipes,
     )
-    warn_of_unused_options(changed_options(select), study.select_configs(), splits.train)
-    record = partial(record_of_try, folds.are_few)
-    made = Sweep(study, folds.splits, out, sweep.shard, sweep.at_once, splits.train, record)
-    _check_tries(study, made)
-    given = {entrant.learner.name: entrant.given for entrant in entrants}
-    # Its domains take turns only to give the folds one shape.
-    typed = replace(study.protocol.train, domains_per_step=config.domains_per_step)
+    sweep = request.sweep(
+        study, select, user_data, folds.splits, partial(score_search_trial, folds)
+    )
+    specs = [spec for spec in sweep.specs if isinstance(spec, SearchRunSpec)]
+    _check_search(study, specs)
 
-    def command(spec: Try) -> list[str]:
-        choosing = select_command(path, loading, select, splits.train, spec)
-        return commands_for(path, loading, given[spec.learner.name], typed, spec, choosing)
+    remake = RemakeCommands(request, select, user_data)
+    train_arguments = {entry.learner.name: entry.train_argument for entry in named}
+    # The search limits the domains of a step only to give all folds one shape.
+    final_train = replace(study.protocol.train, domains_per_step=train.domains_per_step)
 
-    return made, plan_of(made, folds, asked.oracle, command)
+    def commands(spec: SearchRunSpec) -> list[str]:
+        return remake.for_model(spec, train_arguments[spec.learner.name], final_train)
+
+    return sweep, _plan(specs, folds, options.oracle, commands)
 
 
-def _choosing(
-    asked: SearchOptions, selecting: dict[str, Any], names_samplers: bool
+def run_search(sweep: Sweep, plan: SearchPlan, progress: Progress) -> LearnerComparison:
+    if (folder := sweep.report_folder) is not None:
+        plan.save(folder)
+    report = sweep.run_and_report(progress)
+    return LearnerComparison(plan, report.records, report.note)
+
+
+def _selection_and_arms(
+    request: ComparisonRequest, options: SearchOptions
 ) -> tuple[SelectConfig, list[Arm]]:
-    """As in the paper's Table 1: random domains, each sampler's, and those after level 2."""
-    if not any(selecting.get(size) is not None for size in _SIZES):
-        needless = [name for name in selecting if name != "batch_size"]
-        if names := [*(["samplers"] if names_samplers else []), *needless]:
-            raise DomiError(f"{keyword(names[0])} needs {keyword('domains')}: how many to choose")
-        return SelectConfig(domain_share=1.0, **selecting), [replace(EVERYTHING, baselines=())]
-    if selecting.get("target") is not None:
+    """Without a size, one arm with all domains.
+
+    With one, the arms of the paper's Table 1: random domains, each sampler's, and any level 2.
+    """
+    given = request.select_keywords
+    if all(given.get(size) is None for size in ("domains", "domain_share", "budget")):
+        needless = ["samplers"] if "samplers" in request.own_keywords else []
+        if needless := needless + [name for name in given if name != "batch_size"]:
+            raise DomiError(
+                f"{keyword(needless[0])} needs {keyword('domains')}: how many to choose"
+            )
+        return SelectConfig(domain_share=1.0, **given), [replace(ALL_DOMAINS, baselines=())]
+    if given.get("target") is not None:
         raise DomiError(f"to judge a choice toward a {keyword('target')}, use compare")
-    select = SelectConfig(model=asked.featurizer_model, **selecting)
-    random, *others = comparison_arms(samplers_by_name(asked.samplers), controls=False)
+    select = request.select_config()
+    random, *samplers = comparison_arms(samplers_by_name(options.samplers), controls=False)
     random = replace(random, keeps="all")
-    arms = [replace(arm, keeps="all", rival=random) for arm in others]
+    arms = [replace(arm, keeps="all", rival=random) for arm in samplers]
     if select.has_level2:
         arms += [replace(arm, name=f"{arm.name} + level 2", keeps="asked") for arm in arms]
     return select, [random, *arms]
 
 
-def _check(asked: SearchOptions, entrants: list[Entrant]) -> None:
-    if not entrants:
+def _check_options(
+    request: ComparisonRequest, options: SearchOptions, learners: list[Learner]
+) -> None:
+    if not learners:
         raise DomiError(f"{keyword('learners')} names none; choose from {', '.join(LEARNERS)}")
-    if isinstance(asked.validation, str) and asked.validation in ("auto", "none"):  # as in `train`
-        check_choice("validation", asked.validation, VALIDATIONS)
-    if asked.test is not None and listed_names(asked.test_domains):
+    # `train` knows these two words, so a user does not mean them as paths.
+    if isinstance(options.validation, str) and options.validation in ("auto", "none"):
+        check_choice("validation", options.validation, VALIDATIONS)
+    if request.shared.test is not None and listed_names(options.test_domains):
         raise DomiError(f"give either {keyword('test')} or {keyword('test_domains')}")
 
 
-def _tell_ignored(
-    entrants: list[Entrant], config: TrainConfig, own_recipes: bool, given: list[str]
+def _warn_of_ignored_options(
+    learners: list[Learner], train: TrainConfig, own_recipes: bool, given: list[str]
 ) -> None:
-    """Beside a network, it is no news that the others ignore a network's options."""
-    networks = [entrant.learner for entrant in entrants if entrant.learner.has_epochs]
+    """If there are networks, the options are for them, and other learners need no notice."""
+    networks = [learner for learner in learners if learner.has_epochs]
     if networks and not own_recipes:
-        config, given = (
-            replace(config, optimiser=config.optimiser or SHARED_OPTIMISER),
-            [*given, "optimiser"],
-        )
-    for learner in networks or [entrants[0].learner]:
-        learner.applicable_options(config, Tuning(), given)
+        train = replace(train, optimiser=train.optimiser or SHARED_OPTIMISER)
+        given = [*given, "optimiser"]
+    for learner in networks or learners[:1]:
+        learner.applicable_options(train, Tuning(), given)
 
 
-def _check_tries(study: Search, sweep: Sweep) -> None:
-    searched = {spec.learner for spec in sweep.specs if isinstance(spec, Try) and spec.number}
+def _read_folds(
+    request: ComparisonRequest, options: SearchOptions, select: SelectConfig, train: TrainConfig
+) -> Folds:
+    validation = options.validation
+    if isinstance(validation, str) and validation in VALIDATIONS:
+        validate_on, splits = validation, request.read_data(None, train)
+        if "validation" in request.own_keywords:  # it replaces a format's own validation rows
+            splits = replace(splits, validation=None)
+    else:
+        validate_on, splits = "rows", request.read_data(validation, train)
+    test_domains = domain_positions(splits.train, "test_domains", options.test_domains)
+    included, excluded = select.included_and_excluded(splits.train)
+    folds = Folds.of(splits, request.dataset_name, test_domains, validate_on, included + excluded)
+    return scorable_folds(folds, find_metric(metric_for(splits.train, train.metric)))
+
+
+def _check_search(study: SearchStudy, specs: list[SearchRunSpec]) -> None:
+    searched = {spec.learner for spec in specs if spec.setting_number}
     if len(study.learners) == len(study.arms) == 1 and not searched:
         raise DomiError(
             f"{study.learners[0].name} alone leaves nothing to compare; name a second one in "
             f"{keyword('learners')}, or give {keyword('search')} or {keyword('domains')}"
         )
-    if study.tries > 1 and (left := [one.name for one in study.learners if one not in searched]):
+    unsearched = [learner.name for learner in study.learners if learner not in searched]
+    if study.settings_per_learner > 1 and unsearched:
         notices.warning(
             "There is nothing to search for %s, so only the defaults are tried. %s gives ranges.",
-            *(", ".join(left), keyword("spaces")),
+            ", ".join(unsearched),
+            keyword("spaces"),
         )
-    elif study.spaces and study.tries == 1:
+    elif study.settings_per_learner == 1 and study.spaces:
         notices.warning("%s has no effect without %s.", keyword("spaces"), keyword("search"))
+
+
+def _plan(
+    specs: list[SearchRunSpec],
+    folds: Folds,
+    oracle: bool,
+    commands: Callable[[SearchRunSpec], list[str]],
+) -> SearchPlan:
+    study, datasets, train = specs[0].study, list(folds.datasets), specs[0].protocol.train
+    arms = list(dict.fromkeys(spec.arm.name for spec in specs))
+    runs, settings = [], []
+    for spec in specs:
+        learner, arm, fold = spec.learner.name, spec.arm.name, datasets.index(spec.dataset)
+        runs.append(
+            PlannedRun(spec.identity.name, learner, arm, fold, spec.seed, spec.setting_number)
+        )
+        if fold == 0 and arm == main_arm_of(arms):  # all folds and arms try the same settings
+            drawn = {name: describe_value(value) for name, value in spec.drawn.items()}
+            settings.append(
+                PlannedSetting(learner, spec.seed, spec.setting_number, drawn, commands(spec))
+            )
+    if not any(learner.has_epochs for learner in study.learners):
+        schedule = ""
+    elif study.own_recipes:
+        schedule = "Each backbone has its paper's optimiser and schedule."
+    else:
+        schedule = (
+            f"The networks share the model {train.model_name}, the optimiser {train.optimiser} "
+            f"and {train.epochs} epochs of {train.steps_per_epoch} steps."
+        )
+    return SearchPlan(
+        name=folds.name,
+        subject=subject_of(folds.given.train),
+        metric=specs[0].identity.metric,
+        picked_on=folds.picked_on,
+        schedule=schedule,
+        learners=[learner.name for learner in study.learners],
+        arms=arms,
+        folds=[folds.test_domain_names(dataset) for dataset in datasets],
+        has_columns=folds.has_few_domains,
+        domains_vary=folds.domains_vary,
+        oracle=oracle,
+        runs=runs,
+        tries=settings,
+    )

@@ -11,21 +11,23 @@ from domi_jax.learners import Learner, LearnerLike, find_learner
 from domi_jax.learners.config import TrainConfig, Tuning
 from domi_jax.learners.network.learner import NetworkLearner
 
-AVERAGED = "+average"
+AVERAGE_SUFFIX = "+average"
 LearnersLike = Sequence[LearnerLike] | Mapping[str, LearnerLike]
 
 
-class Entrant(NamedTuple):
-    """`given` is what `train` takes for the `learner`."""
+class NamedLearner(NamedTuple):
+    """`train_argument` is what a user passes to `train` to get the same learner."""
 
     learner: Learner
-    given: Any
+    train_argument: LearnerLike
 
 
-class _Averaging(NetworkLearner):
+class _AveragingLearner(NetworkLearner):
+    """A backbone that always averages its weights, so that it can compete with its plain self."""
+
     def __init__(self, backbone: Backbone) -> None:
         super().__init__(backbone)
-        self.name += AVERAGED
+        self.name += AVERAGE_SUFFIX
 
     def applicable_options(
         self, config: TrainConfig, tuning: Tuning, asked: Sequence[str] = ()
@@ -33,31 +35,34 @@ class _Averaging(NetworkLearner):
         return super().applicable_options(replace(config, average=True), tuning, asked)
 
 
-def entrants_of(learners: LearnersLike) -> list[Entrant]:
-    """One that is given twice counts once, and different ones of one name are numbered."""
+def named_learners(learners: LearnersLike) -> list[NamedLearner]:
+    """A learner that is listed twice counts once. Different ones of one name are numbered."""
     if isinstance(learners, Mapping):
-        return [_named(_entrant(given), str(name)) for name, given in learners.items()]
-    found: dict[tuple[str, str | None], Entrant] = {}
-    for entrant in map(_entrant, learners if isinstance(learners, list | tuple) else [learners]):
-        name = entrant.learner.name
-        namesakes = sum(name == other for other, _ in found)
-        numbered = _named(entrant, f"{name} {namesakes + 1}") if namesakes else entrant
-        found.setdefault((name, entrant.learner.code), numbered)
-    return list(found.values())
+        return [_renamed(_find(given), str(name)) for name, given in learners.items()]
+    distinct: dict[tuple[str, str | None], NamedLearner] = {}
+    is_several = isinstance(learners, list | tuple)  # a single learner may stand alone
+    listed: Sequence[Any] = learners if is_several else [learners]
+    for entry in map(_find, listed):
+        name = entry.learner.name
+        namesakes = sum(name == other for other, _ in distinct)
+        numbered = _renamed(entry, f"{name} {namesakes + 1}") if namesakes else entry
+        distinct.setdefault((name, entry.learner.code), numbered)
+    return list(distinct.values())
 
 
-def _entrant(given: Any) -> Entrant:
-    if not (isinstance(given, str) and given.endswith(AVERAGED)):
-        return Entrant(find_learner(given, "learners"), given)
-    plain = find_learner(name := given.removesuffix(AVERAGED), "learners")
+def _find(given: LearnerLike) -> NamedLearner:
+    if not (isinstance(given, str) and given.endswith(AVERAGE_SUFFIX)):
+        return NamedLearner(find_learner(given, "learners"), given)
+    plain = find_learner(name := given.removesuffix(AVERAGE_SUFFIX), "learners")
     if not isinstance(plain, NetworkLearner):
         raise DomiError(f"{keyword('learners', given)}: {name} has no weights to average")
-    return Entrant(_Averaging(plain.backbone), name)
+    return NamedLearner(_AveragingLearner(plain.backbone), name)
 
 
-def _named(entrant: Entrant, name: str) -> Entrant:
-    learner = copy.copy(entrant.learner)
-    if learner.code is None and name != learner.name:  # or another could take over its records
+def _renamed(entry: NamedLearner, name: str) -> NamedLearner:
+    learner = copy.copy(entry.learner)
+    # Without its true name in its settings, another learner of that name would reuse its records.
+    if learner.code is None and name != learner.name:
         learner.code = learner.name
     learner.name = name
-    return entrant._replace(learner=learner)
+    return entry._replace(learner=learner)

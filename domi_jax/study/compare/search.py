@@ -1,10 +1,14 @@
 """A search as a study: every fold × learner × setting × arm × seed."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
+from domi_jax.backbones.erm import ERM
 from domi_jax.core.data import Splits
 from domi_jax.core.errors import DomiError, check_choice, check_count, keyword
 from domi_jax.core.search_space import SearchSpace, check_range, draw_value
@@ -13,26 +17,30 @@ from domi_jax.learners import Learner
 from domi_jax.learners.base import PaddedSizes, TrainRequest
 from domi_jax.learners.config import TrainConfig, Tuning
 from domi_jax.selection.config import SelectConfig
-from domi_jax.study.sweep.specs import RunSpec, Study
+from domi_jax.study.compare.folds import Folds
+from domi_jax.study.sweep.specs import Protocol, RunSpec, Study
+
+SHARED_OPTIMISER = "adam"
+FEWEST_STEPS_PER_EPOCH = 10  # or networks would lose on small data by being untrained
 
 
 @dataclass(frozen=True)
-class Search(Study):
-    """Its datasets are the folds of one.
+class SearchStudy(Study):
+    """Its `datasets` are the folds of the user's data.
 
     Attributes:
-        tries: settings for each learner and seed, of which the first are the defaults.
-        spaces: by learner, the user's own in place of that which it declares.
+        settings_per_learner: for each seed. The first setting is the learner's defaults.
+        spaces: by learner, the user's search space in place of the one that it declares.
         own_recipes: each backbone also has as many lists of domains as in its paper.
     """
 
-    tries: int = 1
+    settings_per_learner: int = 1
     spaces: Mapping[str, SearchSpace] = field(default_factory=dict)
     own_recipes: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_count("search", self.tries)
+        check_count("search", self.settings_per_learner)
         by_name = {learner.name: learner for learner in self.learners}
         for name, space in self.spaces.items():
             check_choice(f"learner in {keyword('spaces')}", name, by_name)
@@ -42,72 +50,84 @@ class Search(Study):
                     f"{{{name!r}: {{'learning_rate': (1e-4, 1e-2)}}}}, not {space!r:.60}"
                 )
         for learner in self.learners:
-            accepted = learner.hyperparameter_names(self.config_of(learner))
+            accepted = learner.hyperparameter_names(self._train_config(learner))
             for name, values in self._space(learner).items():
                 check_choice(f"{learner.name} hyperparameter", name, accepted)
                 check_range(name, values)
 
-    def config_of(self, learner: Learner) -> TrainConfig:
+    def specs(self, first_splits: Mapping[str, Splits]) -> list[RunSpec]:
+        folds = first_splits.values()
+        takes_all_domains = all(arm.fixed is not None for arm in self.resolved_arms)
+        padded_sizes = PaddedSizes(
+            domains=max(len(fold.train.domain_names) for fold in folds) if takes_all_domains else 0,
+            rows=max(len(fold.train) for fold in folds) if takes_all_domains else 0,
+            validation_rows=max(len(fold.validation or ()) for fold in folds),
+        )
+        settings = {
+            (learner, seed): self._draw_settings(learner, seed)
+            for learner in self.learners
+            for seed in range(self.first_seed, self.first_seed + self.seeds)
+        }
+        return [
+            SearchRunSpec(
+                study=self,
+                protocol=spec.protocol,
+                dataset=spec.dataset,
+                source=spec.source,
+                learner=spec.learner,
+                arm=spec.arm,
+                seed=spec.seed,
+                setting_number=number,
+                drawn=drawn,
+                padded_sizes=padded_sizes,
+            )
+            for spec in super().specs(first_splits)
+            for number, drawn in enumerate(settings[spec.learner, spec.seed])
+        ]
+
+    def _train_config(self, learner: Learner) -> TrainConfig:
         return learner.applicable_options(self.protocol.train, Tuning())[0]
 
     def _space(self, learner: Learner) -> SearchSpace:
-        """Without what the user has fixed."""
-        pretrained = self.protocol.pretrained is not None
-        declared = learner.search_space(self.config_of(learner), pretrained)
+        """Without the hyperparameters that the user has fixed."""
+        pretrained, fixed = self.protocol.pretrained is not None, self.protocol.hyperparameters
+        declared = learner.search_space(self._train_config(learner), pretrained)
         space = self.spaces.get(learner.name, declared)
-        return {k: values for k, values in space.items() if k not in self.protocol.hyperparameters}
+        return {name: values for name, values in space.items() if name not in fixed}
 
-    def settings_of(self, learner: Learner, seed: int) -> list[dict[str, Any]]:
-        """Learners draw the same value for a range that they share, so that luck favours none."""
-        space, found = self._space(learner), [dict[str, Any]()]
-        for number in range(1, self.tries):
-            drawn = {
-                name: draw_value(
-                    values, generator(seed, "search", number, name), learner.is_count(name, values)
-                )
-                for name, values in space.items()
-            }
-            for name, value in drawn.items():
-                learner.check_hyperparameter(name, value)
-            if drawn not in found:
-                found.append(drawn)
-        return found
-
-    def specs(self, samples: Mapping[str, Splits]) -> list[RunSpec]:
-        chooses = any(arm.fixed is None for arm in self._arms)
-        room = PaddedSizes(
-            0 if chooses else max(len(each.train.domain_names) for each in samples.values()),
-            0 if chooses else max(len(each.train) for each in samples.values()),
-            max(len(each.validation or ()) for each in samples.values()),
-        )
-        seeds = range(self.first_seed, self.first_seed + self.seeds)
-        settings = {(one, s): self.settings_of(one, s) for one in self.learners for s in seeds}
-        return [
-            Try(
-                self, s.protocol, s.dataset, s.source, s.learner, s.arm, s.seed, number, drawn, room
-            )
-            for s in super().specs(samples)
-            for number, drawn in enumerate(settings[s.learner, s.seed])
-        ]
+    def _draw_settings(self, learner: Learner, seed: int) -> list[Mapping[str, Any]]:
+        """Learners draw the same value from a range that they share, so that luck favours none."""
+        space = self._space(learner)
+        settings: list[Mapping[str, Any]] = [{}]
+        for number in range(1, self.settings_per_learner):
+            drawn = {}
+            for name, values in space.items():
+                rng = generator(seed, "search", number, name)
+                drawn[name] = draw_value(values, rng, learner.is_count(name, values))
+                learner.check_hyperparameter(name, drawn[name])
+            if drawn not in settings:
+                settings.append(drawn)
+        return settings
 
 
 @dataclass(frozen=True, eq=False)
-class Try(RunSpec):
-    """A run with the settings that were `drawn` for the try `number`. Try 0 has the defaults."""
+class SearchRunSpec(RunSpec):
+    """A run with the hyperparameters that were `drawn` for it. Setting 0 has the defaults."""
 
-    study: Search
-    number: int
+    study: SearchStudy
+    setting_number: int
     drawn: Mapping[str, Any]
-    room: PaddedSizes
+    padded_sizes: PaddedSizes
 
     @property
     def label(self) -> str:
-        return f"{super().label}  try {self.number + 1}"
+        return f"{super().label}  try {self.setting_number + 1}"
 
     @property
     def run_seed(self) -> int:
         """All learners start from the same weights, and see the same domains and batches."""
-        return derive(self.seed, "search", self.dataset.rpartition(", ")[2])
+        fold = self.dataset.rpartition(", ")[2]  # so that the data's name changes no result
+        return derive(self.seed, "search", fold)
 
     @cached_property
     def select(self) -> SelectConfig:
@@ -117,9 +137,38 @@ class Try(RunSpec):
 
     @property
     def hyperparameters(self) -> dict[str, Any]:
-        own = super().hyperparameters | dict(self.drawn)
-        # With a decay of 0, the defaults take the same program as the other tries.
-        return {"weight_decay": 0.0} | own if self.learner.has_epochs else own
+        values = super().hyperparameters | dict(self.drawn)
+        # With a decay of 0, the defaults use the same compiled program as the other settings.
+        return {"weight_decay": 0.0} | values if self.learner.has_epochs else values
 
-    def completed(self, training: TrainRequest) -> TrainRequest:
-        return replace(training, minimal_scoring=True, padded_sizes=self.room)
+    def adjusted_request(self, request: TrainRequest) -> TrainRequest:
+        return replace(request, minimal_scoring=True, padded_sizes=self.padded_sizes)
+
+
+def with_shared_schedule(
+    protocol: Protocol, folds: Folds, seed: int, own_recipes: bool
+) -> Protocol:
+    """Gives all folds one shape of step, and unless `own_recipes`, all backbones ERM's schedule."""
+    select, train, user_data = protocol.select, protocol.train, folds.given.train
+    domain_counts, batch_counts = [], []
+    for dataset in folds.datasets:
+        splits = folds.splits(dataset, seed)
+        assert splits.rows is not None
+        data = splits.train
+        domains = select.restricted_to(user_data, data, splits.rows).allowance(data).size
+        batches_by_domain = np.ceil(np.bincount(data.domain_ids[data.labelled]) / select.batch_size)
+        domain_counts.append(domains)
+        batch_counts.append(domains * batches_by_domain.mean())
+    most_per_step = train.suited_to(user_data, select.batch_size).domains_per_step
+    assert most_per_step is not None
+    domains_per_step = min(most_per_step, *domain_counts)
+    train = replace(train, domains_per_step=domains_per_step)
+    if not own_recipes:
+        steps = max(FEWEST_STEPS_PER_EPOCH, math.ceil(np.mean(batch_counts) / domains_per_step))
+        train = replace(
+            train,
+            optimiser=train.optimiser or SHARED_OPTIMISER,
+            epochs=train.epochs or ERM.epochs[-1],
+            steps_per_epoch=train.steps_per_epoch or steps,
+        )
+    return replace(protocol, train=train)

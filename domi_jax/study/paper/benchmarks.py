@@ -16,10 +16,11 @@ from domi_jax.study.sweep.specs import Study
 _BUNDLED = ("mnist", "fashion_mnist", "shortcut_mnist", "shortcut_fashion_mnist")
 _NATURAL = {f"{kind}{name}": (name, kind) for kind in KINDS for name in ALL_SETS}
 DATASETS = (*_BUNDLED, "writers", "iwildcam", *_NATURAL)
-SHORTCUT_SHARE = 0.95
+SHORTCUT_SHARE = 0.95  # of the training images, in which the planted shortcut gives the class
 
 
 def benchmarks_of(study: Study) -> Benchmarks:
+    """Checks the names of the study's datasets now, and reads each when it is first needed."""
     for dataset in study.datasets:
         check_choice("dataset", dataset, DATASETS)
         if dataset not in _BUNDLED and study.source in ("tfds", "sample"):

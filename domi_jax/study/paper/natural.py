@@ -31,15 +31,15 @@ MOST_TARGET_ROWS = 30
 
 @dataclass(frozen=True)
 class NaturalSet:
-    """`k` domains are chosen from `file`, which is read with `columns`."""
+    """`k` domains are chosen from `file`. `columns` has the options of `load` for it."""
 
     file: str
     k: int
     columns: Mapping[str, Any] = field(default_factory=dict)
-    logarithm: bool = False
+    logarithm: bool = False  # of the label is learnt
 
 
-def _columns(domain: str, label: str, **more: Any) -> dict[str, Any]:
+def _columns(domain: str, label: str, **more: object) -> dict[str, object]:
     return {"domain_column": domain, "label_column": label, **more}
 
 
@@ -77,64 +77,68 @@ class NaturalBenchmark:
     """One set's splits, by seed. Its domains are cut to one size, and smaller ones left out."""
 
     def __init__(self, name: str, folder: str) -> None:
-        data = read_set(wanted := ALL_SETS[name], Path(folder))
+        data = read_set(ALL_SETS[name], Path(folder))
         data = data if data.labelled.all() else data.subset(data.labelled)
-        self._rows = min(MOST_ROWS_PER_DOMAIN, int(np.quantile(data.domain_sizes, 0.25)))
-        self._data = data.subset(data.domain_sizes[data.domain_ids] >= self._rows)
-        total = len(self._data.domain_names)
-        self._held = max(1, round(TEST_SHARE * total))
-        self._source = (
-            f"{wanted.file}, {{sources}} domains of {self._rows} rows and "
-            f"{{held}} held out, fingerprint {splits_fingerprint(Splits(data, None, None, ''))}"
-        )
+        self._file = ALL_SETS[name].file
+        self._fingerprint = splits_fingerprint(Splits(data, None, None, ""))
+        self._domain_size = min(MOST_ROWS_PER_DOMAIN, int(np.quantile(data.domain_sizes, 0.25)))
+        self._data = data.subset(data.domain_sizes[data.domain_ids] >= self._domain_size)
+        self._test_count = max(1, round(TEST_SHARE * len(self._data.domain_names)))
 
     @cached_property
     def _outermost(self) -> np.ndarray:
         """The domains at both ends of the first principal direction of their standardised means."""
         data = self._data
         scale = Scaling.of(data.x).scale if data.x.ndim == 2 else 1
-        rows = np.arange(len(data))
-        means = group_means(
-            lambda some: data.x[some].reshape(len(some), -1) * scale, rows, data.domain_ids
-        )
-        axes = np.linalg.svd(means - means.mean(0, np.float64), full_matrices=False)[0]
-        order, each = np.argsort(axes[:, 0]), self._held // 2
-        return np.sort([*order[:each], *order[-each:]])
+
+        def scaled_inputs(rows: np.ndarray) -> np.ndarray:
+            return data.x[rows].reshape(len(rows), -1) * scale
+
+        means = group_means(scaled_inputs, np.arange(len(data)), data.domain_ids)
+        coordinates = np.linalg.svd(means - means.mean(0, np.float64), full_matrices=False)[0]
+        order, per_end = np.argsort(coordinates[:, 0]), self._test_count // 2
+        return np.sort([*order[:per_end], *order[-per_end:]])
 
     def splits(self, seed: int, kind: str = "") -> Splits:
         """`kind` is one of `KINDS`. By default the test domains are random ones."""
-        data, toward = self._data, kind == TOWARD
-        held = generator(seed, "test domains").permutation(len(data.domain_names))[: self._held]
-        held = self._outermost if kind == BEYOND else held
+        data, total = self._data, len(self._data.domain_names)
+        held_out = generator(seed, "test domains").permutation(total)[: self._test_count]
+        held_out = self._outermost if kind == BEYOND else held_out
         shuffled = generator(seed, "natural rows").permutation(len(data))
-        owners = data.domain_ids[shuffled]
-        sources = shuffled[~np.isin(owners, held) & (ranks_within(owners) < self._rows)]
-        tested = shuffled[np.isin(owners, held[:1] if toward else held)]
-        shown = min(MOST_TARGET_ROWS, len(tested) // 2) if toward else 0
-        target, tested = tested[:shown], np.sort(tested[shown:][:HELD_OUT_ROWS])
-        train, (test, seen) = _filled_alike(
-            data.subset(np.sort(sources)),
-            data.subset(tested),
-            data.subset(target) if shown else None,
+        domains = data.domain_ids[shuffled]
+        is_trained = ~np.isin(domains, held_out) & (ranks_within(domains) < self._domain_size)
+        test_rows = shuffled[np.isin(domains, held_out[:1] if kind == TOWARD else held_out)]
+        shown = min(MOST_TARGET_ROWS, len(test_rows) // 2) if kind == TOWARD else 0
+        target_rows, test_rows = test_rows[:shown], np.sort(test_rows[shown:][:HELD_OUT_ROWS])
+        train, (test, target) = _filled_from_training_rows(
+            data.subset(np.sort(shuffled[is_trained])),
+            data.subset(test_rows),
+            data.subset(target_rows) if shown else None,
+        )
+        # Run identities hash these words.
+        source = (
+            f"{self._file}, {total - len(held_out)} domains of {self._domain_size} rows and "
+            f"{len(held_out)} held out, fingerprint {self._fingerprint}"
         )
         return Splits(
             train,
             None,
             test,
-            self._source.format(sources=len(data.domain_names) - len(held), held=len(held)),
-            sizes=np.delete(data.domain_sizes, held),
-            test_units=data.domain_ids[tested] % MOST_TEST_UNITS,
-            target=seen and seen.relabelled(None, seen.domain),
+            source,
+            sizes=np.delete(data.domain_sizes, held_out),
+            test_units=data.domain_ids[test_rows] % MOST_TEST_UNITS,
+            target=target and target.relabelled(None, target.domain),
         )
 
 
-def read_set(wanted: NaturalSet, folder: Path) -> DomainData:
-    places = (
-        place / wanted.file for place in (folder, folder / "natural", folder.resolve().parent)
-    )
-    path = next((place for place in places if place.exists()), None)
+def read_set(natural: NaturalSet, folder: Path) -> DomainData:
+    """Looks in `folder`, in its subfolder "natural", and in its parent."""
+    paths = [
+        parent / natural.file for parent in (folder, folder / "natural", folder.resolve().parent)
+    ]
+    path = next(filter(Path.exists, paths), None)
     if path is None:
-        raise DomiError(f"{folder} lacks {wanted.file}; docs/datasets.md says where it comes from")
+        raise DomiError(f"{folder} lacks {natural.file}; docs/datasets.md says where it comes from")
     if path.is_dir():
         base, writer = images_with_writers(path)
         rows = slice(base.train_size)
@@ -142,18 +146,18 @@ def read_set(wanted: NaturalSet, folder: Path) -> DomainData:
     if path.suffix == ".zip":
         with TemporaryDirectory() as scratch, ZipFile(path) as archive:
             archive.extractall(scratch)
-            data = load(scratch, **wanted.columns)
+            data = load(scratch, **natural.columns)
             return data if data.x.ndim == 2 else data.with_inputs(data.x[:], data.encoding)
-    data = load(path, **wanted.columns)
-    if wanted.logarithm and data.values is not None:
+    data = load(path, **natural.columns)
+    if natural.logarithm and data.values is not None:
         return data.relabelled(np.log(data.values), data.domain)
     return data
 
 
-def _filled_alike(
+def _filled_from_training_rows(
     train: DomainData, *others: DomainData | None
 ) -> tuple[DomainData, list[DomainData | None]]:
-    """With all gaps filled from `train` alone, so that held-out rows steer nothing."""
+    """Fills missing values from `train` alone, so that held-out rows steer nothing."""
     filled = train.filled_from(np.arange(len(train)))
     if filled is train:
         return train, list(others)

@@ -7,7 +7,7 @@ from domi_jax.learners.config import TrainConfig
 from domi_jax.selection.config import SelectConfig
 from domi_jax.study.paper.natural import BEYOND, HOSPITALS, RAW_SETS, SETS
 from domi_jax.study.sweep import replays
-from domi_jax.study.sweep.arms import EVERYTHING, campaign_arm, comparison_arms
+from domi_jax.study.sweep.arms import ALL_DOMAINS, campaign_arm, comparison_arms
 from domi_jax.study.sweep.replays import Replay
 from domi_jax.study.sweep.specs import Protocol, Study
 
@@ -58,7 +58,7 @@ _QUARTER = replace(
     CPU.protocol,
     select=replace(_PAPER_SELECTION, batches=0.25, sampler="greedy", batch_sampler="dpp"),
 )
-_THINNED = (
+_LEVEL2_ARMS = (
     "level1",
     "level2",
     "random-batches",
@@ -68,16 +68,18 @@ _THINNED = (
     "proxy-examples",
 )
 _SAMPLERS = {name: {"sampler": name} for name in ("auto", "dpp", "greedy", "coverage", "proxy")}
-_BLIND = {f"{name}-no-labels": {"sampler": name, "labels": False} for name in ("auto", "proxy")}
-_RIVALS = {name: _SAMPLERS[name] for name in ("auto", "dpp", "greedy", "proxy")}
+_WITHOUT_LABELS = {
+    f"{name}-no-labels": {"sampler": name, "labels": False} for name in ("auto", "proxy")
+}
+_BEYOND_SAMPLERS = {name: _SAMPLERS[name] for name in ("auto", "dpp", "greedy", "proxy")}
 NATURAL = Study(
     "natural",
     Protocol(SelectConfig(domains=5, model="mlp"), TrainConfig("mlp", 1, 400)),
     (*SETS, *HOSPITALS),
     ("erm", "trees"),
-    tuple(comparison_arms(_SAMPLERS | _BLIND)),
+    tuple(comparison_arms(_SAMPLERS | _WITHOUT_LABELS)),
     seeds=10,
-    by_dataset={name: {"domains": each.k} for name, each in (SETS | HOSPITALS).items()},
+    by_dataset={name: {"domains": natural.k} for name, natural in (SETS | HOSPITALS).items()},
     metrics=dict.fromkeys(HOSPITALS, "roc_auc"),
     kind="comparison",
 )
@@ -96,13 +98,15 @@ CAMPAIGN = replace(
     datasets=(*SETS, *RAW_SETS),
     backbones=("linear", "erm", "trees"),
     arms=(
-        campaign_arm("random-domains", Replay(replays.random_domains, True)),
-        campaign_arm("suggest-domains", Replay(replays.suggested_domains, True), "random-domains"),
-        campaign_arm("random-rows", Replay(replays.random_rows, False)),
-        campaign_arm("suggest-rows", Replay(replays.suggested_rows, False), "random-rows"),
-        replace(EVERYTHING, baselines=("random-domains",)),
+        campaign_arm("random-domains", Replay(replays.random_domains, whole=True)),
+        campaign_arm(
+            "suggest-domains", Replay(replays.suggested_domains, whole=True), "random-domains"
+        ),
+        campaign_arm("random-rows", Replay(replays.random_rows, whole=False)),
+        campaign_arm("suggest-rows", Replay(replays.suggested_rows, whole=False), "random-rows"),
+        replace(ALL_DOMAINS, baselines=("random-domains",)),
     ),
-    by_dataset={name: {"domains": each.k} for name, each in (SETS | RAW_SETS).items()},
+    by_dataset={name: {"domains": natural.k} for name, natural in (SETS | RAW_SETS).items()},
     kind="study",
 )
 
@@ -135,7 +139,7 @@ PRESETS = {
         experiment="shortcut",
         protocol=_QUARTER,
         datasets=("shortcut_mnist", "shortcut_fashion_mnist"),
-        arms=_THINNED,
+        arms=_LEVEL2_ARMS,
     ),
     "noise": replace(
         _ONE_BACKBONE,
@@ -181,7 +185,7 @@ PRESETS = {
         experiment="beyond",
         datasets=tuple(BEYOND + name for name in SETS),
         backbones=("erm",),
-        arms=(*comparison_arms(_RIVALS, controls=False), EVERYTHING),
+        arms=(*comparison_arms(_BEYOND_SAMPLERS, controls=False), ALL_DOMAINS),
         by_dataset={BEYOND + name: options for name, options in NATURAL.by_dataset.items()},
     ),
     "rows": Study(
@@ -203,7 +207,7 @@ PRESETS = {
         replace(NATURAL.protocol, select=SelectConfig(3)),
         tuple(f"toward_{name}" for name in ("vowels", "phone", "watch", "weather")),
         ("erm",),
-        (_RANDOM, _UNTARGETED, *(replace(arm, targeted=True) for arm in _TARGETED), EVERYTHING),
+        (_RANDOM, _UNTARGETED, *(replace(arm, targeted=True) for arm in _TARGETED), ALL_DOMAINS),
         seeds=24,
         kind="comparison",
     ),

@@ -1,28 +1,27 @@
 """`run_study`: a preset with the user's changes, run and reported."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import jax
-
 from domi_jax.backbones import BACKBONES
 from domi_jax.core.errors import DomiError, check_choice, check_count
-from domi_jax.core.files import PathLike, write_document
+from domi_jax.core.files import PathLike
 from domi_jax.core.options import option, split_options
 from domi_jax.core.progress import Progress, silent
 from domi_jax.core.records import digest
 from domi_jax.data.costs import read_costs
-from domi_jax.learners.config import TrainConfig, Tuning, with_pretrained_weights
-from domi_jax.report import StudyReport, Table, write_study_report
-from domi_jax.report.study.verdicts import for_a_newcomer
+from domi_jax.learners import LearnerLike
+from domi_jax.learners.config import ModelLike, TrainConfig, Tuning, with_pretrained_weights
+from domi_jax.report import StudyReport
 from domi_jax.selection.config import SelectConfig, warn_of_unused_options
 from domi_jax.study.paper.angles import angles_table
 from domi_jax.study.paper.benchmarks import benchmarks_of
 from domi_jax.study.paper.presets import PRESETS
 from domi_jax.study.paper.toy import toy_table
+from domi_jax.study.sweep.arms import ArmLike
 from domi_jax.study.sweep.runner import Sweep, SweepOptions
 from domi_jax.study.sweep.specs import Study
 
@@ -36,19 +35,12 @@ class StudyOptions:
     """Changes to a preset."""
 
     datasets: Sequence[str] | None = option(
-        None,
-        "mnist, fashion_mnist, …",
-        metavar="NAME",
-        names=["--dataset"],
-        many="words",
+        None, "mnist, fashion_mnist, …", metavar="NAME", names=["--dataset"], many="words"
     )
-    backbones: Sequence[Any] | None = option(
-        None,
-        ", ".join(BACKBONES),
-        metavar="NAME",
-        many="words",
+    backbones: Sequence[LearnerLike] | None = option(
+        None, ", ".join(BACKBONES), metavar="NAME", many="words"
     )
-    levels: Sequence[Any] | None = option(
+    levels: Sequence[ArmLike] | None = option(
         None, "0, 1, 2, greedy, even, all, …", metavar="NAME", many="words"
     )
     source: PathLike | None = option(
@@ -62,7 +54,7 @@ class StudyOptions:
     test_per_domain: int | None = option(None, "images per test domain", int, "N")
     image_size: int | None = option(None, "for iwildcam", int, "PIXELS")
     development: bool = option(False, "keep away from the final test set, for tuning")
-    featurizer_model: Any = None
+    featurizer_model: ModelLike | None = None
 
 
 def run_study(
@@ -70,7 +62,7 @@ def run_study(
     *,
     out: PathLike | None = None,
     progress: Progress = silent,
-    **options: Any,
+    **options: object,
 ) -> StudyReport:
     """Run a preset of `domi study`, and give its records and tables, printable.
 
@@ -80,88 +72,76 @@ def run_study(
             functions), `source`, `seeds`, and the options of `select` and `train`; see
             docs/studies.md.
     """
-    study, sweep = customised(preset, options)
+    study, sweep_options = changed_preset(preset, options)
     if preset not in SMALL_STUDIES:
-        return finish(study_sweep(study, sweep, out, options), progress)
+        return study_sweep(study, sweep_options, out, options).run_and_report(progress)
     table = SMALL_STUDIES[preset](study, progress)
     if out is not None:
         # The note states the settings, so other settings get another file.
-        name = f"{preset}-{digest([table['note'], [row[0] for row in table['rows']]])}.json"
-        write_document(Path(out) / "tables" / name, "table", 1, table)
-    return StudyReport([], [Table(**table)])
+        name = f"{preset}-{digest([table.note, [row[0] for row in table.rows]])}.json"
+        table.save(Path(out) / "tables" / name)
+    return StudyReport([], [table])
 
 
 def study_sweep(
-    study: Study, sweep: SweepOptions, out: PathLike | None, given: Iterable[str] = ()
+    study: Study, options: SweepOptions, out: PathLike | None, given: Iterable[str] = ()
 ) -> Sweep:
     """`given` names the options that the user set, for a notice of those that no arm reads."""
-    made = Sweep(study, benchmarks_of(study), out, sweep.shard, sweep.at_once)
-    read = ("model" if name == "featurizer_model" else name for name in given if name != "model")
-    warn_of_unused_options(read, study.select_configs(), made.samples[study.datasets[0]].train)
-    return made
+    sweep = Sweep(study, benchmarks_of(study), out, options.shard, options.at_once)
+    # What `select` calls its model is a study's featurizer_model.
+    names = ("model" if name == "featurizer_model" else name for name in given if name != "model")
+    data = sweep.first_splits[study.datasets[0]].train
+    warn_of_unused_options(names, study.select_configs(), data)
+    return sweep
 
 
-def finish(sweep: Sweep, progress: Progress) -> StudyReport:
-    """Run a sweep, and write the report of its folder."""
-    records = sweep.run(progress)
-    notes = []
-    if sweep.out is not None and jax.process_index() == 0 and records:
-        names = ", ".join(path.name for path in write_study_report(sweep.out))
-        notes.append(f"{len(records)} of {len(sweep.specs)} runs; in {sweep.out}: {names}")
-    if sweep.study.introductory and records:
-        notes.append(for_a_newcomer(records))
-    return StudyReport(records, note="\n\n".join(notes))
-
-
-def customised(name: str, options: dict[str, Any]) -> tuple[Study, SweepOptions]:
+def changed_preset(name: str, keywords: Mapping[str, object]) -> tuple[Study, SweepOptions]:
+    """The preset with the changes that the user's `keywords` ask for."""
     check_choice("preset", name, PRESETS)
-    changes, sweeping, training, tuning, selecting = split_options(
-        options, StudyOptions, SweepOptions, TrainConfig, Tuning, SelectConfig
+    own, sweeping, training, tuning_keywords, selecting = split_options(
+        keywords, StudyOptions, SweepOptions, TrainConfig, Tuning, SelectConfig
     )
-    asked, sweep, start = StudyOptions(**changes), SweepOptions(**sweeping), Tuning(**tuning)
+    options, sweep, tuning = (
+        StudyOptions(**own),
+        SweepOptions(**sweeping),
+        Tuning(**tuning_keywords),
+    )
     check_count("seed", sweep.seed, low=0)
     preset, base = PRESETS[name], PRESETS[name].protocol
-    source = preset.source if asked.source is None else os.fspath(asked.source)
+    source = preset.source if options.source is None else os.fspath(options.source)
     # The sample is smaller than the full sets' presets ask for, so it sets its own sizes.
-    shrinks = source == "sample" != preset.source
-    given = (asked.train_per_domain, asked.validation_per_domain, asked.test_per_domain)
-    train, validation, test = (
-        size if size is not None or shrinks else default
-        for size, default in zip(given, base.sizes, strict=True)
-    )
-    if asked.featurizer_model or (base.select.model and "model" in training):
-        selecting["model"] = asked.featurizer_model or training["model"]
-    if {"domains", "domain_share", "budget"} & selecting.keys():
-        selecting = {"domains": None, "domain_share": None} | selecting
-    if selecting.get("costs") is not None:
-        selecting["costs"] = read_costs(selecting["costs"])
-    if selecting.get("target") is not None:
-        raise DomiError("a study takes no target; use compare, or the preset named target")
-    if "examples" in selecting:
-        selecting = {"batches": 1.0} | selecting
-    config = replace(base.train, **training)
+    sizes = (None, None, None) if source == "sample" != preset.source else base.sizes
+    if options.featurizer_model or (base.select.model and "model" in training):
+        selecting["model"] = options.featurizer_model or training["model"]
+    selecting = _select_changes(selecting)
+    train = replace(base.train, **training)
     protocol = replace(
         base,
         select=replace(base.select, **selecting),
-        train=with_pretrained_weights(config, start.pretrained)[0],
-        sizes=(train, validation, test),
-        development=asked.development,
-        hyperparameters={**base.hyperparameters, **(start.hyperparameters or {})},
-        pretrained=base.pretrained if start.pretrained is None else os.fspath(start.pretrained),
-        image_size=asked.image_size or base.image_size,
+        train=with_pretrained_weights(train, tuning.pretrained)[0],
+        sizes=(
+            sizes[0] if options.train_per_domain is None else options.train_per_domain,
+            sizes[1] if options.validation_per_domain is None else options.validation_per_domain,
+            sizes[2] if options.test_per_domain is None else options.test_per_domain,
+        ),
+        development=options.development,
+        hyperparameters={**base.hyperparameters, **(tuning.hyperparameters or {})},
+        pretrained=base.pretrained if tuning.pretrained is None else os.fspath(tuning.pretrained),
+        image_size=options.image_size or base.image_size,
     )
     by_dataset = {
-        dataset: {key: value for key, value in chosen.items() if key not in selecting}
-        for dataset, chosen in preset.by_dataset.items()
+        dataset: {key: value for key, value in changes.items() if key not in selecting}
+        for dataset, changes in preset.by_dataset.items()
     }
-    # A name of the preset's own arms means that arm.
-    named = {getattr(arm, "name", arm): arm for arm in preset.arms}
+    # A level that names one of the preset's own arms means that arm.
+    own_arms = {getattr(arm, "name", arm): arm for arm in preset.arms}
     study = replace(
         preset,
         protocol=protocol,
-        datasets=_several(asked.datasets) or preset.datasets,
-        backbones=_several(asked.backbones) or preset.backbones,
-        arms=tuple(named.get(level, level) for level in _several(asked.levels)) or preset.arms,
+        datasets=_as_tuple(options.datasets) or preset.datasets,
+        backbones=_as_tuple(options.backbones) or preset.backbones,
+        arms=tuple(own_arms.get(level, level) for level in _as_tuple(options.levels))
+        or preset.arms,
         seeds=preset.seeds if sweep.seeds is None else sweep.seeds,
         first_seed=sweep.seed,
         source=source,
@@ -171,11 +151,19 @@ def customised(name: str, options: dict[str, Any]) -> tuple[Study, SweepOptions]
     return study, sweep
 
 
-def _several(given: Any) -> tuple[Any, ...]:
-    return (
-        ()
-        if given is None
-        else tuple(given)
-        if isinstance(given, list | tuple | range)
-        else (given,)
-    )
+def _select_changes(given: dict[str, Any]) -> dict[str, Any]:
+    """The user's selection options, with those of the preset's cleared that they replace."""
+    if {"domains", "domain_share", "budget"} & given.keys():
+        given = {"domains": None, "domain_share": None} | given
+    if given.get("costs") is not None:
+        given = given | {"costs": read_costs(given["costs"])}
+    if given.get("target") is not None:
+        raise DomiError("a study takes no target; use compare, or the preset named target")
+    return {"batches": 1.0} | given if "examples" in given else given
+
+
+def _as_tuple(given: Any) -> tuple[Any, ...]:
+    """A single value counts as one of several."""
+    if given is None:
+        return ()
+    return tuple(given) if isinstance(given, list | tuple | range) else (given,)

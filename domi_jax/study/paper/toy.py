@@ -1,15 +1,16 @@
 """The paper's toy example, drawn 30 times and also worked out exactly."""
 
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 
 from domi_jax.core.progress import Progress
 from domi_jax.core.seeds import derive
+from domi_jax.report import Table
 from domi_jax.sampling import Chooser
 from domi_jax.study.sweep.specs import Study
 
+# Twelve points with the features X1 to X4, six of each class.
 X = np.array(
     [
         [0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1],
@@ -31,22 +32,22 @@ METHODS: dict[str, tuple[list[int], tuple[float, float]]] = {
 }
 
 
-def toy_table(study: Study, progress: Progress) -> dict[str, Any]:
+def toy_table(study: Study, progress: Progress) -> Table:
     seed, rows = study.first_seed, []
     for method, (columns, published) in METHODS.items():
         exact, drawn = shortcut_accuracies(columns, derive(seed, method))
         cells = np.stack([published, exact, drawn], axis=1).ravel()
         rows.append([method, *(f"{cell:.2f}" for cell in cells)])
-    return {
-        "title": "The toy example: accuracy of the shortcuts on the drawn points (lower is better)",
-        "header": [
+    return Table(
+        title="The toy example: accuracy of the shortcuts on the drawn points (lower is better)",
+        header=[
             "draw",
             *(f"{x} {kind}" for x in ("X3", "X4") for kind in ("paper", "exact", "drawn")),
         ],
-        "rows": rows,
-        "note": f"X3 is the object shortcut and X4 the domain shortcut. Each class gives "
+        rows=rows,
+        note=f"X3 is the object shortcut and X4 the domain shortcut. Each class gives "
         f"{PER_CLASS} points by a k-DPP. Drawn: the mean of {DRAWS} draws, seed {seed}.",
-    }
+    )
 
 
 def shortcut_accuracies(
@@ -56,12 +57,12 @@ def shortcut_accuracies(
     exact, drawn = [], []
     for label in (0, 1):
         points = X[label == Y]
-        right = points[:, 2:] == label
+        shortcut_is_right = points[:, 2:] == label
         distances = np.abs(points[:, None, columns] - points[:, columns]).sum(-1)
         kernel = np.exp(-distances) + 0.001 * np.eye(len(points))
         subsets = np.array(list(combinations(range(len(points)), PER_CLASS)))
         determinants = np.linalg.det(kernel[subsets[:, :, None], subsets[:, None]])
-        exact.append(np.average(right[subsets].mean(1), axis=0, weights=determinants))
+        exact.append(np.average(shortcut_is_right[subsets].mean(1), axis=0, weights=determinants))
         chooser = Chooser(kernel, PER_CLASS, kernel="precomputed")
-        drawn.append(right[chooser.draw(derive(seed, label), draws)].mean((0, 1)))
+        drawn.append(shortcut_is_right[chooser.draw(derive(seed, label), draws)].mean((0, 1)))
     return np.mean(exact, axis=0), np.mean(drawn, axis=0)

@@ -1,31 +1,39 @@
 """Arms: the ways of selecting training data that a study compares."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from domi_jax.core.errors import DomiError, check_share, keyword
+from domi_jax.core.files import Json
 from domi_jax.core.fingerprints import describe_value, name_of
 from domi_jax.core.options import describe_options
-from domi_jax.sampling import Sampler
 from domi_jax.selection.config import SelectConfig
-from domi_jax.strategies import Strategy
+from domi_jax.strategies import SamplerLike, Strategy
 from domi_jax.study.sweep.replays import Replay
 
 LABEL_NOISE = 0.1
-_CONTROLS = ("random", "largest", "spread", "all")
+_RESERVED_NAMES = ("random", "largest", "spread", "all")  # the arms of every comparison
+
+SamplersLike = SamplerLike | Sequence[SamplerLike]
 
 
 @dataclass(frozen=True)
 class Arm:
-    """Changes to a study's selection settings.
+    """One way of choosing training data, as changes to a study's selection options.
+
+    Run identities hash the names of its fields, but for `baselines` and `rival`.
 
     Attributes:
-        keeps: "all" rows of the chosen domains; the study's share as "batches", as "examples" or
-            as uniformly random "rows"; or what was "asked" of level 2.
-        fixed: draws no domains, and takes "even" ones, the "largest" or "all". "spread" takes as
-            many rows as `rival` from all domains.
-        equal_steps: train as long as on all rows, rather than for as many epochs.
+        baselines: the arms that it is compared with, the main one first.
+        options: the selection options that it changes.
+        keeps: which rows of the chosen domains it trains on. "all" keeps every row. "batches",
+            "examples" and "rows" keep the study's share, as whole batches, as sampled rows and as
+            uniformly random rows. "asked" leaves level 2 as the user's options have it.
+        fixed: for a control, the rule that takes the place of a sampler: "even"ly spaced domains,
+            the "largest" or "all". "spread" takes as many rows as `rival` has, from all domains.
+        equal_steps: train for as many steps as on all rows, rather than for as many epochs.
+        label_noise: the share of training labels that are made wrong.
         rival: the arm beside which it is also trained at equal rows.
         targeted: it is shown the unlabelled rows of the benchmark's target.
         replay: a labelling campaign, which gives its rows.
@@ -46,7 +54,7 @@ class Arm:
     def role(self) -> str:
         return "control" if self.fixed else "sampler" if self.baselines else "baseline"
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> dict[str, Json]:
         always = ("name", "keeps", "fixed", "equal_steps", "label_noise")
         bare = replace(self, baselines=(), rival=None)
         options = {name: describe_value(value) for name, value in self.options.items()}
@@ -59,7 +67,7 @@ class Arm:
         return replace(self, options={"batches": delta, **self.options})
 
     def share(self, base: SelectConfig) -> float:
-        """Of the batches or rows that it keeps."""
+        """The share of the batches or rows that it keeps."""
         return self.options.get("batches", base.examples or base.batches)
 
     def select_config(self, base: SelectConfig) -> SelectConfig:
@@ -73,8 +81,11 @@ class Arm:
         return base.changed_to(**{**self.options, **shares})
 
 
-_RANDOM = {"batch_sampler": "random"}
-_GREEDY = {"batch_sampler": "greedy"}
+ArmLike = Arm | SamplerLike | int
+
+ALL_DOMAINS = Arm("all", ("random",), {"sampler": "random"}, fixed="all")
+_RANDOM_BATCHES = {"batch_sampler": "random"}
+_GREEDY_BATCHES = {"batch_sampler": "greedy"}
 
 ARMS = {
     arm.name: arm
@@ -90,16 +101,16 @@ ARMS = {
         Arm("mmd-distance", ("level0", "level1"), {"distance": "mmd"}),
         Arm("even", ("level0",), fixed="even"),
         Arm("all", ("level0", "random"), fixed="all"),
-        Arm("random-batches", ("level1",), _RANDOM, "batches"),
+        Arm("random-batches", ("level1",), _RANDOM_BATCHES, "batches"),
         Arm("level2-equal-steps", ("level1", "random-examples"), keeps="batches", equal_steps=True),
         Arm(
             "examples",
             ("random-examples", "random-rows", "level1"),
-            _GREEDY,
+            _GREEDY_BATCHES,
             "examples",
             equal_steps=True,
         ),
-        Arm("random-examples", ("level1",), _RANDOM, "examples", equal_steps=True),
+        Arm("random-examples", ("level1",), _RANDOM_BATCHES, "examples", equal_steps=True),
         Arm("random-rows", ("level1",), keeps="rows", equal_steps=True),
         Arm(
             "proxy-examples",
@@ -112,14 +123,19 @@ ARMS = {
 }
 
 
-def samplers_by_name(given: Any) -> dict[str, dict[str, Any]]:
-    """The options of each of the user's samplers, but for those that a comparison has anyway."""
-    samplers: dict[str, dict[str, Any]] = {}
+def samplers_by_name(given: SamplersLike) -> dict[str, dict[str, SamplerLike]]:
+    """By arm name, the options of each of the user's samplers.
+
+    Those that every comparison has are left out. A name that is taken gets an apostrophe.
+    """
+    samplers: dict[str, dict[str, SamplerLike]] = {}
     for sampler in [given] if isinstance(given, str | Strategy) or callable(given) else given:
-        name = sampler if isinstance(sampler, str) else name_of(sampler)
-        if sampler in _CONTROLS:
+        if sampler in _RESERVED_NAMES:
             continue
-        while name in _CONTROLS or (name in samplers and samplers[name]["sampler"] != sampler):
+        name = sampler if isinstance(sampler, str) else name_of(sampler)
+        while name in _RESERVED_NAMES or (
+            name in samplers and samplers[name]["sampler"] != sampler
+        ):
             name += "'"
         samplers[name] = {"sampler": sampler}
     if not samplers:
@@ -131,32 +147,35 @@ def samplers_by_name(given: Any) -> dict[str, dict[str, Any]]:
 
 
 def comparison_arms(
-    samplers: Mapping[str, Mapping[str, Any]],
-    size: Mapping[str, Any] | None = None,
+    samplers: Mapping[str, Mapping[str, object]],
+    size: Mapping[str, object] | None = None,
     suffix: str = "",
     controls: bool = True,
 ) -> list[Arm]:
-    """Random domains, each of `samplers` (by name, its options) beside them, and the controls."""
-    size = size or {}
-    blind = {**size, "sampler": "random", "batch_sampler": None}
-    random = Arm(f"random{suffix}", (), blind, "asked")
+    """Random domains, then an arm for each of `samplers` (by name, its options), and the controls.
 
-    def beside(name: str, options: Mapping[str, Any], fixed: str | None = None) -> Arm:
+    `size` has the options for a size other than the protocol's, and `suffix` ends its arms' names.
+    """
+    size = size or {}
+    at_random = {**size, "sampler": "random", "batch_sampler": None}
+    random = Arm(f"random{suffix}", options=at_random, keeps="asked")
+
+    def against_random(name: str, options: Mapping[str, object], fixed: str | None = None) -> Arm:
         return Arm(f"{name}{suffix}", (random.name,), options, "asked", fixed, rival=random)
 
-    arms = [random, *(beside(name, {**size, **own}) for name, own in samplers.items())]
-    fixed = [beside("largest", blind, "largest"), beside("spread", blind, "spread")]
-    return [*arms, *fixed, EVERYTHING] if controls else arms
+    arms = [random]
+    arms += [against_random(name, {**size, **options}) for name, options in samplers.items()]
+    if controls:
+        arms += [against_random(rule, at_random, fixed=rule) for rule in ("largest", "spread")]
+        arms.append(ALL_DOMAINS)
+    return arms
 
 
 def campaign_arm(name: str, replay: Replay, *baselines: str) -> Arm:
     return Arm(name, baselines, {"sampler": "random"}, replay=replay)
 
 
-EVERYTHING = Arm("all", ("random",), {"sampler": "random"}, fixed="all")
-
-
-def find_arm(name: str | Arm | Sampler | Strategy) -> Arm:
+def find_arm(name: ArmLike) -> Arm:
     """`0`, `1` and `2` are the levels; `level2@0.25` has its own δ; `+noise` corrupts labels.
 
     A sampler function or a strategy is level 1 with that sampler.
@@ -175,7 +194,7 @@ def find_arm(name: str | Arm | Sampler | Strategy) -> Arm:
         share = float(text) if text.replace(".", "", 1).isdecimal() else text
         check_share(f"δ in {name}", share)
         return Arm(name, ("level1",), {"batches": share}, "batches")
-    found = ARMS.get(name) or ARMS.get(f"level{name}")
-    if found is None:
+    known = ARMS.get(name) or ARMS.get(f"level{name}")
+    if known is None:
         raise DomiError(f"unknown level {name!r}; choose from 0, 1, 2, {', '.join(ARMS)}")
-    return found
+    return known

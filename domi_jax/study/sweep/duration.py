@@ -1,4 +1,4 @@
-"""How long a sweep will take, from a short trial on this machine."""
+"""How long a sweep will take, from a short timing on this machine."""
 
 import time
 from dataclasses import replace
@@ -15,51 +15,56 @@ from domi_jax.method.invdann import INVDANN_DOMAINS
 from domi_jax.study.sweep.runner import Sweep
 from domi_jax.study.sweep.specs import RunSpec
 
-TRIAL_SECONDS = 1.0
+TIMING_SECONDS = 1.0
 
 
 def work_left(sweep: Sweep) -> str:
     """The runs that are left, and how long they will take."""
     missing = sweep.missing()
-    lines = [spec.label for spec in missing]
-    summary = f"{len(missing)} of {sum(map(len, sweep.units))} runs are left"
-    estimate = timedelta(seconds=round(estimate_seconds(sweep)))
-    summary += f": about {estimate} one at a time, plus compiling"
-    if any(_examples(spec, sweep) is None for spec in missing):
+    costs = {spec: _cost(spec, sweep) for spec in missing}
+    seconds = _estimate_seconds({spec: cost for spec, cost in costs.items() if cost}, sweep)
+    summary = (
+        f"{len(missing)} of {sum(map(len, sweep.assigned))} runs are left: about "
+        f"{timedelta(seconds=round(seconds))} one at a time, plus compiling"
+    )
+    if None in costs.values():
         summary += " and the time of estimators, which is not known"
-    return "\n".join([*lines, f"{summary}."])
+    return "\n".join([*(spec.label for spec in missing), f"{summary}."])
 
 
-def estimate_seconds(sweep: Sweep) -> float:
+def _estimate_seconds(costs: dict[RunSpec, float], sweep: Sweep) -> float:
     """For runs trained one at a time, compilation aside. Expect it to be right within 2×."""
-    missing = [spec for spec in sweep.missing() if _examples(spec, sweep)]
-    if not missing:
+    if not costs:
         return 0.0
-    work = sum(_examples(spec, sweep) or 0 for spec in missing)
-    for dataset, _ in {(spec.dataset, spec.seed) for spec in missing if spec.arm.role == "sampler"}:
-        config, sizes = missing[0].select, sweep.samples[dataset].train.domain_sizes
-        rows = np.minimum(sizes, config.rows_per_domain)[:INVDANN_DOMAINS].sum()
-        work += rows * config.featurizer_epochs
-    return work * _seconds_per_example(missing[0], sweep)
+    total, first = sum(costs.values()), next(iter(costs))
+    featurizers = {(spec.dataset, spec.seed) for spec in costs if spec.arm.role == "sampler"}
+    for dataset, _ in featurizers:
+        sizes = sweep.first_splits[dataset].train.domain_sizes
+        rows = np.minimum(sizes, first.select.rows_per_domain)[:INVDANN_DOMAINS].sum()
+        total += rows * first.select.featurizer_epochs
+    return total * _seconds_per_row(first, sweep)
 
 
-def _examples(spec: RunSpec, sweep: Sweep) -> float | None:
-    """The run's work in training examples, if that is known."""
-    splits, count = sweep.samples[spec.dataset], sweep.counts[spec.dataset, spec.arm.name]
-    data, config = splits.train, spec.select
-    runs = 3 if spec.arm.rival and np.ptp(data.domain_sizes) else 1  # two more at equal rows
-    domains = len(data.domain_names) if spec.arm.fixed == "all" else count
+def _cost(spec: RunSpec, sweep: Sweep) -> float | None:
+    """The run's work, if it is known, in rows that ERM could train on in the same time."""
+    splits, select = sweep.first_splits[spec.dataset], spec.select
+    data, domains = splits.train, sweep.domain_counts[spec.dataset, spec.arm.name]
+    if spec.arm.fixed == "all":
+        domains = len(data.domain_names)
+    models = 3 if spec.arm.rival and np.ptp(data.domain_sizes) else 1  # two more at equal rows
     rows = domains * data.domain_sizes.mean()
-    share = 1 if spec.arm.equal_steps else config.examples or config.batches
+    share = 1 if spec.arm.equal_steps else select.examples or select.batches
     held_out = sum(len(part) for part in (splits.validation, splits.test) if part is not None)
-    step = min(domains, spec.train.domains_per_step or domains) * config.batch_size
-    work = spec.learner.training_cost(spec.train, rows * share, step, held_out)
-    return work and runs * (work + (rows * config.erm_epochs if config.has_level2 else 0))
+    rows_per_step = min(domains, spec.train.domains_per_step or domains) * select.batch_size
+    training = spec.learner.training_cost(spec.train, rows * share, rows_per_step, held_out)
+    level2 = rows * select.erm_epochs if select.has_level2 else 0
+    return training and models * (training + level2)
 
 
-def _seconds_per_example(spec: RunSpec, sweep: Sweep) -> float:
-    data, batch_size = sweep.samples[spec.dataset].train, spec.select.batch_size
-    count = sweep.counts[spec.dataset, spec.arm.name]
+def _seconds_per_row(spec: RunSpec, sweep: Sweep) -> float:
+    """Times ERM with the run's network, for ever more steps until that takes long enough."""
+    data, batch_size = sweep.first_splits[spec.dataset].train, spec.select.batch_size
+    count = sweep.domain_counts[spec.dataset, spec.arm.name]
     domains = np.arange(min(count, spec.train.domains_per_step or 1))
     selection = batched_selection(data, domains[None], np.arange(len(data)), batch_size)
 
@@ -71,6 +76,6 @@ def _seconds_per_example(spec: RunSpec, sweep: Sweep) -> float:
 
     seconds(1)  # compiles
     overhead, steps = seconds(1), 4
-    while (taken := seconds(steps) - overhead) < TRIAL_SECONDS:
+    while (taken := seconds(steps) - overhead) < TIMING_SECONDS:
         steps *= 4
     return taken / ((steps - 1) * len(domains) * batch_size)

@@ -1,4 +1,7 @@
-"""Campaigns replayed on labelled data, whose labels are shown only once they are asked for."""
+"""Campaigns replayed on labelled data, whose labels are shown only once they are asked for.
+
+Run identities hash the names of `Replay`, of its fields and of the rules.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -18,7 +21,7 @@ Rule = Callable[[DomainData, int, int], np.ndarray]
 
 @dataclass(frozen=True)
 class Replay:
-    """It labels `times` k domains if they are `whole`, and else as many rows as those hold."""
+    """A campaign that labels `times` × k domains if they are `whole`, and else as many rows."""
 
     rule: Rule
     whole: bool
@@ -27,9 +30,8 @@ class Replay:
     def rounds(self, data: DomainData, k: int, seed: int) -> Iterator[np.ndarray]:
         """Each round's rows. The domains of `data` are of one size."""
         total = round(self.times * k * (1 if self.whole else data.domain_sizes[0]))
-        counts = map(
-            len, np.array_split(range(total), ROUNDS_OF_DOMAINS if self.whole else ROUNDS_OF_ROWS)
-        )
+        rounds = ROUNDS_OF_DOMAINS if self.whole else ROUNDS_OF_ROWS
+        counts = map(len, np.array_split(range(total), rounds))
         shown = np.zeros(len(data), bool)
         for number, count in enumerate(filter(None, counts)):
             with without_notices():
@@ -46,7 +48,7 @@ def with_labels_of(data: DomainData, rows: np.ndarray) -> DomainData:
 
 
 def suggested_domains(data: DomainData, count: int, seed: int) -> np.ndarray:
-    """With every row of them, so that it has as many as random domains."""
+    """All their rows, repeated ones too, so that it labels as many as random domains do."""
     return suggest(data, count, repeats=True, seed=seed).indices
 
 

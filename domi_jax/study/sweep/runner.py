@@ -1,5 +1,6 @@
 """The sweep: runs what a folder lacks, and writes each record as its run ends."""
 
+import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -22,21 +23,25 @@ from domi_jax.devices.layout import Layout
 from domi_jax.learners.config import with_pretrained_weights
 from domi_jax.learners.network.groups import small_runs_at_once
 from domi_jax.learners.targets import check_classes, check_held_out
+from domi_jax.report import StudyReport, write_study_report
+from domi_jax.report.study.plots import KERNEL_VERSION
+from domi_jax.report.study.verdicts import for_a_newcomer
 from domi_jax.sampling import kernel_matrix
 from domi_jax.selection.api import SelectionTask
-from domi_jax.study.sweep.records import record_of
+from domi_jax.study.sweep.records import TrialScores, record_of, score_trial
+from domi_jax.study.sweep.seed_context import SeedContext
 from domi_jax.study.sweep.specs import RunSpec, Study
-from domi_jax.study.sweep.trials import Shared, Trial, run_trials
+from domi_jax.study.sweep.trials import AS_CHOSEN, Trial, run_trials
 
 Benchmarks = Callable[[str, int], Splits]
 """Gives the splits of a dataset for a seed."""
 
-Unit = list[RunSpec]
-"""The runs of one dataset and seed. They share data and features, so they stay together."""
+SeedRuns = list[RunSpec]
+"""The runs of one dataset and seed. They share data and features, so one sweep does them all."""
 
-LARGEST_STORED_KERNEL = 100
-UNITS_ON_AN_ACCELERATOR = 4
-SECONDS_BETWEEN_TRIES = 0.5
+LARGEST_STORED_KERNEL = 100  # domains
+SEEDS_ON_AN_ACCELERATOR = 4
+SECONDS_BETWEEN_CLAIMS = 0.5
 
 
 @dataclass(frozen=True)
@@ -50,13 +55,19 @@ class SweepOptions:
 
 
 class Sweep:
-    """Any number of sweeps can share `out`. Without it, the records stay in memory.
+    """The runs of a study. Any number of sweeps can share `out`; without it, no file is written.
 
     Args:
         shard: (2, 8) takes the second eighth of the work. The processes of one job divide it.
         at_once: limits the runs that are trained as one; by default, memory does.
-        whole: the user's data, if the training splits are cut from it.
-        record: makes the record of a trial that took so many seconds.
+        user_data: the user's data, if the training splits are cut from it.
+        score: gives the scores that a finished trial's record holds.
+
+    Attributes:
+        first_splits: by dataset, the splits of the first seed.
+        specs: all runs of the study.
+        assigned: those of this shard and process.
+        domain_counts: by dataset and arm, how many domains are chosen.
     """
 
     def __init__(
@@ -66,32 +77,43 @@ class Sweep:
         out: PathLike | None,
         shard: tuple[int, int] | None = None,
         at_once: int | None = None,
-        whole: DomainData | None = None,
-        record: Callable[[Trial, float], RunRecord] = record_of,
+        user_data: DomainData | None = None,
+        score: Callable[[Trial], TrialScores] = score_trial,
     ) -> None:
-        number, parts = shard or (1, 1)
-        check_count("the shard's number", number, high=parts)
+        shard_number, shards = shard or (1, 1)
+        check_count("the shard's number", shard_number, high=shards)
         if at_once is not None:
             check_count("at_once", at_once)
         self.study, self.benchmarks, self.at_once = study, benchmarks, at_once
-        self.out, self._whole, self._record = None if out is None else Path(out), whole, record
+        self.out = None if out is None else Path(out)
         if self.out is not None:
             check_writable(self.out)
+        self._user_data, self._score = user_data, score
         self._store = RecordStore(self.out and self.out / "runs")
-        self.samples = {name: benchmarks(name, study.first_seed) for name in study.datasets}
-        self.specs = study.specs(self.samples)
-        self.counts: dict[tuple[str, str], int] = {}  # of domains, by dataset and arm
-        self._lenders: dict[tuple[str, int], Shared] = {}
-        self._check()
-        units = defaultdict(list)
+        self._featurizer_contexts: dict[tuple[str, int], SeedContext] = {}
+        self.first_splits = {name: benchmarks(name, study.first_seed) for name in study.datasets}
+        self.specs = study.specs(self.first_splits)
+        self.domain_counts: dict[tuple[str, str], int] = {}
+        for dataset in self.first_splits:
+            self._check_dataset(dataset)
+        by_seed = defaultdict(list)
         for spec in self.specs:
-            units[spec.dataset, spec.seed].append(spec)
-        first, stride = number - 1 + parts * jax.process_index(), parts * jax.process_count()
-        self.units: list[Unit] = list(units.values())[first::stride]
+            by_seed[spec.dataset, spec.seed].append(spec)
+        start, stride = (
+            shard_number - 1 + shards * jax.process_index(),
+            shards * jax.process_count(),
+        )
+        self.assigned: list[SeedRuns] = list(by_seed.values())[start::stride]
 
-    def missing(self, units: Sequence[Unit] | None = None) -> list[RunSpec]:
+    @property
+    def report_folder(self) -> Path | None:
+        """Where this process writes the report. Of a job's processes, only the first does."""
+        return self.out if jax.process_index() == 0 else None
+
+    def missing(self, among: Sequence[SeedRuns] | None = None) -> list[RunSpec]:
+        """The runs that have no record yet, by default of all that are assigned."""
         finished = self._store.finished()
-        specs = (spec for unit in (self.units if units is None else units) for spec in unit)
+        specs = (spec for runs in (self.assigned if among is None else among) for spec in runs)
         return [spec for spec in specs if spec.identity not in finished]
 
     def records(self) -> list[RunRecord]:
@@ -102,15 +124,9 @@ class Sweep:
     def run(self, progress: Progress = silent) -> list[RunRecord]:
         """Does what is missing, and gives `records`."""
         total, done = len(self.missing()), 0
-        # A few seeds fill an accelerator. More would put off the first record, and leave none
-        # for a second sweep. A CPU only needs a run of each learner for every core.
-        least = UNITS_ON_AN_ACCELERATOR
-        if jax.default_backend() == "cpu":
-            runs = Counter(spec.learner.name for unit in self.units[:1] for spec in unit)
-            least = -(-small_runs_at_once() // min(runs.values(), default=1))
-        for units in self._claims(self.at_once or max(jax.local_device_count(), least)):
+        for claimed in self._claims(self.at_once or self._seeds_at_once()):
             progress("runs", done, total)
-            for _ in self._run_units(units, progress):
+            for _ in self._run_missing(claimed, progress):
                 done += 1
                 progress("runs", done, total)
         if jax.process_count() > 1:
@@ -120,114 +136,135 @@ class Sweep:
             raise DomiError(f"all {len(records)} runs diverged; the first: {records[0].failure}")
         return records
 
-    def _check(self) -> None:
-        """Refuses now what would otherwise fail only after a featurizer has trained."""
-        firsts = [spec for spec in self.specs if spec.seed == self.study.first_seed]
-        for dataset, splits in self.samples.items():
-            kinds = {(s.learner.name, s.arm.name): s for s in firsts if s.dataset == dataset}
-            specs = list(kinds.values())
-            shared = Shared(splits, self._whole, specs[0].protocol, specs[0].seed, (), silent)
-            check_classes(splits.train, np.arange(len(splits.train)))
-            for role, part in {"validation": splits.validation, "test": splits.test}.items():
-                if part is not None:
-                    check_held_out(role, part, splits.train)
-            with_pretrained_weights(specs[0].protocol.train, specs[0].protocol.pretrained)
-            jobs = {spec: shared.job(spec) for spec in specs}
-            compared = (s for s in specs if s.arm.rival and s.arm.role == "sampler")
-            if (causes := [_why_no_choice(jobs[spec]) for spec in compared]) and all(causes):
-                raise DomiError(f"there is nothing to compare, as {causes[0]}")
-            for spec in specs:
-                self.counts[dataset, spec.arm.name] = shared.count(spec)
-                spec.learner.check(spec.train, splits.train)
-                if spec.train.model is not None:  # a user's module may not fit the inputs
-                    _ = spec.train.network(splits.train.x.shape[1:], Layout.many_runs(1)).width
+    def run_and_report(self, progress: Progress = silent) -> StudyReport:
+        """Does what is missing, and writes the report of the folder."""
+        records, notes = self.run(progress), []
+        if records and (folder := self.report_folder) is not None:
+            names = ", ".join(path.name for path in write_study_report(folder))
+            notes.append(f"{len(records):,} of {len(self.specs):,} runs; in {folder}: {names}")
+        if records and self.study.introductory:
+            notes.append(for_a_newcomer(records))
+        return StudyReport(records, note="\n\n".join(notes))
 
-    def _claims(self, width: int) -> Iterator[list[Unit]]:
-        """Up to `width` units that no other sweep holds; in the end it waits for theirs."""
+    def _check_dataset(self, dataset: str) -> None:
+        """Refuses now what would otherwise fail only after a featurizer has trained."""
+        splits, data = self.first_splits[dataset], self.first_splits[dataset].train
+        by_learner_and_arm = {
+            (spec.learner.name, spec.arm.name): spec
+            for spec in self.specs
+            if (spec.dataset, spec.seed) == (dataset, self.study.first_seed)
+        }
+        specs = list(by_learner_and_arm.values())
+        check_classes(data, np.arange(len(data)))
+        for role, held_out in {"validation": splits.validation, "test": splits.test}.items():
+            if held_out is not None:
+                check_held_out(role, held_out, data)
+        with_pretrained_weights(specs[0].protocol.train, specs[0].protocol.pretrained)
+        context = SeedContext(specs[0], splits, self._user_data)
+        tasks = {spec: context.selection_task(spec) for spec in specs}
+        compared = (spec for spec in specs if spec.arm.rival and spec.arm.role == "sampler")
+        if (causes := [_why_no_choice(tasks[spec]) for spec in compared]) and all(causes):
+            raise DomiError(f"there is nothing to compare, as {causes[0]}")
+        for spec in specs:
+            self.domain_counts[dataset, spec.arm.name] = context.domain_count(spec)
+            spec.learner.check(spec.train, data)
+            if spec.train.model is not None:  # a user's module may not fit the inputs
+                _ = spec.train.network(data.x.shape[1:], Layout.many_runs(1)).width
+
+    def _seeds_at_once(self) -> int:
+        """Just enough to fill the devices.
+
+        More would put off the first record, and leave no work for a second sweep. A CPU is full
+        once each learner has a run for every core.
+        """
+        seeds = SEEDS_ON_AN_ACCELERATOR
+        if jax.default_backend() == "cpu":
+            by_learner = Counter(spec.learner.name for runs in self.assigned[:1] for spec in runs)
+            seeds = math.ceil(small_runs_at_once() / min(by_learner.values(), default=1))
+        return max(jax.local_device_count(), seeds)
+
+    def _claims(self, most: int) -> Iterator[list[SeedRuns]]:
+        """Locks and yields up to `most` seeds at a time. In the end it waits for other sweeps'."""
         missing = set(self.missing())
-        waiting = [unit for unit in self.units if missing.intersection(unit)]
+        waiting = [runs for runs in self.assigned if missing.intersection(runs)]
         while waiting:
-            with ExitStack() as held:
-                claimed: list[Unit] = []
-                for unit in waiting:
-                    name = digest([*unit[0].identity.group, unit[0].seed])
-                    if len(claimed) < width and (
-                        self.out is None or try_lock(self.out, name, held)
-                    ):
-                        claimed.append(unit)
-                waiting = [unit for unit in waiting if unit not in claimed]
+            with ExitStack() as locks:
+                claimed: list[SeedRuns] = []
+                for runs in waiting:
+                    name = digest([*runs[0].identity.group, runs[0].seed])
+                    if len(claimed) < most and (not self.out or try_lock(self.out, name, locks)):
+                        claimed.append(runs)
+                waiting = [runs for runs in waiting if runs not in claimed]
                 if claimed:
                     yield claimed
                 else:
-                    time.sleep(SECONDS_BETWEEN_TRIES)
-                    waiting = [unit for unit in waiting if self.missing([unit])]
+                    time.sleep(SECONDS_BETWEEN_CLAIMS)
+                    waiting = [runs for runs in waiting if self.missing([runs])]
 
-    def _shared(self, spec: RunSpec, splits: Splits, progress: Progress) -> Shared:
-        beside = (
+    def _run_missing(self, claimed: list[SeedRuns], progress: Progress) -> Iterator[RunSpec]:
+        """Yields each run once its record is stored."""
+        trials_by_learner = defaultdict(list)
+        for runs in claimed:
+            if specs := self.missing([runs]):
+                context = self._context(specs[0], progress)
+                for spec in specs:
+                    trials_by_learner[spec.learner.name].append(Trial(spec, context))
+        started = time.perf_counter()
+        for trials in trials_by_learner.values():
+            for trial in run_trials(trials, self.at_once, progress):
+                if isinstance(outcome := trial.outcomes[AS_CHOSEN], DivergedError):
+                    notices.warning("%s: %s", trial.spec.label, outcome)
+                elif trial.selection is not None and trial.selection.details.get("features"):
+                    self._save_kernel(trial)
+                ended = time.perf_counter()
+                self._store.add(record_of(trial, self._score(trial), ended - started))
+                started = ended
+                yield trial.spec
+
+    def _context(self, spec: RunSpec, progress: Progress) -> SeedContext:
+        splits = self.benchmarks(spec.dataset, spec.seed)
+        finished = (
             record
             for record in self._store.finished().values()
-            if record.seed == spec.seed and record.identity[:2] == spec.identity[:2]
+            if (record.experiment, record.dataset) == (self.study.experiment, spec.dataset)
+            and record.seed == spec.seed
         )
-        lender = self._lender(spec, progress)
+        source = self._featurizer_context(spec, progress)
         # With other domains, its featurizer might have learnt from this seed's test domains.
-        if lender is not None and lender.splits.train.domain_names != splits.train.domain_names:
-            lender = None
-        return Shared(splits, self._whole, spec.protocol, spec.seed, beside, progress, lender)
+        if source and source.splits.train.domain_names != splits.train.domain_names:
+            source = None
+        return SeedContext(spec, splits, self._user_data, progress, finished, source)
 
-    def _lender(self, spec: RunSpec, progress: Progress) -> Shared | None:
+    def _featurizer_context(self, spec: RunSpec, progress: Progress) -> SeedContext | None:
+        """Where several seeds share a featurizer, the context of the first of them."""
         if self.study.seeds_per_featurizer == 1:
             return None
-        key = spec.dataset, spec.seed - spec.seed % self.study.seeds_per_featurizer
-        if key not in self._lenders:
-            splits = self.benchmarks(*key)
-            self._lenders[key] = Shared(splits, self._whole, spec.protocol, key[1], (), progress)
-        return self._lenders[key]
+        dataset, seed = spec.dataset, spec.seed - spec.seed % self.study.seeds_per_featurizer
+        if (dataset, seed) not in self._featurizer_contexts:
+            splits = self.benchmarks(dataset, seed)
+            context = SeedContext(spec.with_seed(seed), splits, self._user_data, progress)
+            self._featurizer_contexts[dataset, seed] = context
+        return self._featurizer_contexts[dataset, seed]
 
-    def _run_units(self, units: list[Unit], progress: Progress) -> Iterator[RunSpec]:
-        by_learner = defaultdict(list)
-        shared: dict[tuple[str, int], Shared] = {}
-        for spec in self.missing(units):
-            key = spec.dataset, spec.seed
-            if key not in shared:
-                shared[key] = self._shared(spec, self.benchmarks(*key), progress)
-            by_learner[spec.learner.name].append(Trial(spec, shared[key]))
-        clock = time.perf_counter()
-        for trials in by_learner.values():
-            for trial in run_trials(trials, self.at_once, progress):
-                spec, outcome = trial.spec, trial.outcomes["own"]
-                if isinstance(outcome, DivergedError):
-                    notices.warning("%s: %s", spec.label, outcome)
-                elif trial.selection is not None and trial.selection.details.get("features"):
-                    self._save_kernel(spec, trial.shared)
-                now = time.perf_counter()
-                self._store.add(self._record(trial, now - clock))
-                clock = now
-                yield spec
-
-    def _save_kernel(self, spec: RunSpec, shared: Shared) -> None:
-        """Level 1's kernel for the first seed, which the report draws."""
-        data, features = shared.training(spec.arm.label_noise)
-        wanted = spec.seed == self.study.first_seed and spec.arm.name == "level1"
-        if self.out and wanted and len(data.domain_names) <= LARGEST_STORED_KERNEL:
-            config = spec.select
-            means = features.means(config.distance)
-            matrix = kernel_matrix(means, str(config.kernel), config.bandwidth)
-            study = {
-                key: getattr(spec.identity, key) for key in ("experiment", "dataset", "protocol")
-            }
-            body = study | {
-                "seed": spec.seed,
-                "domains": data.domain_names,
-                "matrix": np.asarray(matrix, np.float64).round(3).tolist(),
-            }
-            name = "-".join(study.values()) + ".json"
-            write_document(self.out / "kernels" / name, "kernel", 1, body)
+    def _save_kernel(self, trial: Trial) -> None:
+        """Stores level 1's kernel for the first seed, which the report draws."""
+        spec, config = trial.spec, trial.spec.select
+        domains = trial.context.splits.train.domain_names
+        is_wanted = spec.seed == self.study.first_seed and spec.arm.name == "level1"
+        if not (self.out and is_wanted and len(domains) <= LARGEST_STORED_KERNEL):
+            return
+        means = trial.context.features(spec.arm.label_noise).means(config.distance)
+        matrix = np.asarray(kernel_matrix(means, str(config.kernel), config.bandwidth), np.float64)
+        names = {key: getattr(spec.identity, key) for key in ("experiment", "dataset", "protocol")}
+        body = names | {"seed": spec.seed, "domains": domains, "matrix": matrix.round(3).tolist()}
+        path = self.out / "kernels" / f"{'-'.join(names.values())}.json"
+        write_document(path, "kernel", KERNEL_VERSION, body)
 
 
-def _why_no_choice(job: SelectionTask) -> str | None:
-    """If every sampler would train on the same rows."""
-    allowance, size = job.pool.allowance, keyword("budget" if job.config.budget else "domains")
-    if job.config.has_level2:
+def _why_no_choice(task: SelectionTask) -> str | None:
+    """The cause, if every sampler would train on the same rows."""
+    allowance, size = task.pool.allowance, keyword("budget" if task.config.budget else "domains")
+    if task.config.has_level2:
         return None
     if allowance.takes_all:
         count = allowance.allowed.sum()

@@ -1,22 +1,25 @@
 """A study, and the runs that it consists of."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from domi_jax.core.data import Splits
 from domi_jax.core.errors import DomiError, check_count, check_positive
+from domi_jax.core.files import Json
 from domi_jax.core.fingerprints import describe_value, fingerprint
 from domi_jax.core.records import Identity, digest
 from domi_jax.core.seeds import derive
-from domi_jax.learners import Learner, find_learner
+from domi_jax.learners import Learner, LearnerLike, find_learner
 from domi_jax.learners.base import TrainRequest
 from domi_jax.learners.config import TrainConfig, Tuning
 from domi_jax.selection.config import SelectConfig
-from domi_jax.study.sweep.arms import Arm, find_arm
+from domi_jax.study.sweep.arms import Arm, ArmLike, find_arm
+
+_Named = TypeVar("_Named", Arm, Learner)
 
 
 @dataclass(frozen=True)
@@ -42,19 +45,26 @@ class Protocol:
         check_positive("epoch_share", self.epoch_share)
 
     @cached_property
-    def description(self) -> dict[str, Any]:
-        plain = {name: getattr(self, name) for name in ("epoch_share", "development", "image_size")}
-        whole = plain | {
+    def description(self) -> dict[str, Json]:
+        """Run identities hash it, so its keys must not be renamed."""
+        description: dict[str, Json] = {
+            "epoch_share": self.epoch_share,
+            "development": self.development,
+            "image_size": self.image_size,
             "select": self.select.describe(),
             "train": self.train.describe(),
             "sizes": list(self.sizes),
             "pretrained": self.pretrained,
-            "hyperparameters": {k: describe_value(v) for k, v in self.hyperparameters.items()},
+            "hyperparameters": _described(self.hyperparameters),
         }
         names = (name for name in (self.pretrained, self.select.features) if isinstance(name, str))
         if files := [Path(name) for name in names if Path(name).is_file()]:
-            whole["files"] = fingerprint([file.read_bytes() for file in files])
-        return whole
+            description["files"] = fingerprint([file.read_bytes() for file in files])
+        return description
+
+
+def _described(hyperparameters: Mapping[str, object]) -> dict[str, Json]:
+    return {name: describe_value(value) for name, value in hyperparameters.items()}
 
 
 @dataclass(frozen=True)
@@ -65,21 +75,21 @@ class Study:
         experiment: names the table. Studies with the same name and protocol share their runs.
         backbones, arms: names, or the user's own learners and sampler functions.
         source: "sample", "tfds" or a folder.
-        most_seeds: by learner, where it takes only the first of the seeds.
+        most_seeds: by learner, a limit on the seeds of one that is slow.
         seeds_per_featurizer: so many seeds in a row share one invDANN, and make their own draws.
         by_dataset: selection options that one dataset has for itself.
         deltas: by dataset, level 2's δ in place of the protocol's. It is set on the arms that keep
             a share, so that the runs of all other arms serve every δ.
         metrics: of the datasets that have their own, unless the protocol names one.
-        kind: of its records.
+        kind: of its records: "study", "comparison" or "search".
         introductory: its report ends with a few words for a newcomer.
     """
 
     experiment: str
     protocol: Protocol
     datasets: tuple[str, ...]
-    backbones: tuple[Any, ...]
-    arms: tuple[Any, ...]
+    backbones: tuple[LearnerLike, ...]
+    arms: tuple[ArmLike, ...]
     seeds: int
     source: str = "tfds"
     first_seed: int = 0
@@ -94,51 +104,51 @@ class Study:
     def __post_init__(self) -> None:
         check_count("seeds", self.seeds)
         check_count("seed", self.first_seed, low=0)
-        for arm in self._arms:
+        for arm in self.resolved_arms:
             if not arm.targeted:
                 arm.select_config(self.protocol.select)
-        accepted = {
-            learner: learner.hyperparameter_names(self.protocol.train) for learner in self.learners
-        }
+        train = self.protocol.train
+        accepted = {learner: learner.hyperparameter_names(train) for learner in self.learners}
         known = {name for names in accepted.values() for name in names}
         for name, value in self.protocol.hyperparameters.items():
             if name not in known:
                 choices = f"choose from {', '.join(sorted(known))}" if known else "there are none"
                 raise DomiError(f"unknown hyperparameter {name!r}; {choices}")
-            for learner in (learner for learner, names in accepted.items() if name in names):
-                learner.check_hyperparameter(name, value)
+            for learner in self.learners:
+                if name in accepted[learner]:
+                    learner.check_hyperparameter(name, value)
 
     @cached_property
-    def _arms(self) -> list[Arm]:
-        return _distinct(map(find_arm, self.arms), Arm.describe)
+    def resolved_arms(self) -> list[Arm]:
+        return _one_per_name(map(find_arm, self.arms), Arm.describe)
 
     @cached_property
     def learners(self) -> list[Learner]:
-        return _distinct(
-            (find_learner(each, "backbones") for each in self.backbones),
-            lambda learner: learner.code,
-        )
+        learners = (find_learner(backbone, "backbones") for backbone in self.backbones)
+        return _one_per_name(learners, lambda learner: learner.code)
 
     def select_configs(self) -> list[SelectConfig]:
-        """Of the arms that a sampler chooses for, with the lists of each learner."""
+        """The selection options of each learner with each arm that a sampler chooses for."""
         return [
-            RunSpec(self, self.protocol, "", "", learner, arm, 0).select
+            RunSpec(
+                self, self.protocol, dataset="", source="", learner=learner, arm=arm, seed=0
+            ).select
             for learner in self.learners
-            for arm in self._arms
+            for arm in self.resolved_arms
             if arm.role == "sampler"
         ]
 
-    def specs(self, samples: Mapping[str, Splits]) -> list["RunSpec"]:
-        """`samples` has each dataset's splits for some seed."""
-        firsts = []
-        for dataset, splits in samples.items():
+    def specs(self, first_splits: Mapping[str, Splits]) -> list["RunSpec"]:
+        """`first_splits` has each dataset's splits for the first seed."""
+        first_specs = []
+        for dataset, splits in first_splits.items():
             select = replace(self.protocol.select, **self.by_dataset.get(dataset, {}))
             metric = self.protocol.train.metric or self.metrics.get(dataset)
             train = replace(self.protocol.train, metric=metric)
             train = train.suited_to(splits.train, select.batch_size)
             protocol = replace(self.protocol, select=select.suited_to(splits.train), train=train)
-            arms = [arm.with_delta(self.deltas.get(dataset)) for arm in self._arms]
-            firsts += [
+            arms = [arm.with_delta(self.deltas.get(dataset)) for arm in self.resolved_arms]
+            first_specs += [
                 RunSpec(self, protocol, dataset, splits.source, learner, arm, self.first_seed)
                 for learner in self.learners
                 for arm in arms
@@ -146,21 +156,24 @@ class Study:
         return [
             first.with_seed(self.first_seed + offset)
             for offset in range(self.seeds)
-            for first in firsts
+            for first in first_specs
             if offset < self.most_seeds.get(first.learner.name, math.inf)
         ]
 
 
-def _distinct(parts: Any, describe: Any) -> list[Any]:
-    found: dict[str, Any] = {}
+def _one_per_name(parts: Iterable[_Named], describe: Callable[[_Named], object]) -> list[_Named]:
+    """Drops repeats, and refuses two of one name that `describe` tells apart."""
+    by_name: dict[str, _Named] = {}
     for part in parts:
-        if describe(found.setdefault(part.name, part)) != describe(part):
+        if describe(by_name.setdefault(part.name, part)) != describe(part):
             raise DomiError(f"two different parts are named {part.name!r}; rename one")
-    return list(found.values())
+    return list(by_name.values())
 
 
 @dataclass(frozen=True, eq=False)
 class RunSpec:
+    """One run of a study. Its `protocol` is the study's, suited to the dataset."""
+
     study: Study
     protocol: Protocol
     dataset: str
@@ -178,19 +191,24 @@ class RunSpec:
         """Shared by the arms of a seed. Each backbone has its own, so that they can be pooled."""
         return derive(self.seed, self.learner.name)
 
-    def completed(self, training: TrainRequest) -> TrainRequest:
-        """With what its kind of study adds."""
-        return training
+    @property
+    def selection_key(self) -> tuple[str, int, int]:
+        """Equal for those runs of one dataset and seed that make the same selection."""
+        return self.arm.name, self.run_seed, self.select.lists
+
+    def adjusted_request(self, request: TrainRequest) -> TrainRequest:
+        """Lets a kind of study change how its runs are trained."""
+        return request
 
     def with_seed(self, seed: int) -> "RunSpec":
-        """It keeps this one's description, since fingerprints of embeddings and code take time."""
+        """The same run for another seed. It reuses the settings, whose fingerprints take time."""
         other = replace(self, seed=seed)
         vars(other).update(settings=self.settings | {"seed": seed}, select=self.select)
         return other
 
     @cached_property
     def select(self) -> SelectConfig:
-        """A targeted arm's sampler is left for when the target is known."""
+        """With as many lists as the learner needs. A targeted arm gets its sampler later."""
         arm = replace(self.arm, options={}) if self.arm.targeted else self.arm
         config = arm.select_config(self.protocol.select)
         if self.learner.lists == 1 or config.schedule is not None or config.lists > 1:
@@ -205,15 +223,13 @@ class RunSpec:
     @property
     def hyperparameters(self) -> dict[str, Any]:
         defaults = self.learner.hyperparameters(self.train, self.protocol.pretrained is not None)
-        accepted, given = (
-            self.learner.hyperparameter_names(self.train),
-            self.protocol.hyperparameters,
-        )
+        accepted = self.learner.hyperparameter_names(self.train)
+        given = self.protocol.hyperparameters
         return defaults | {name: value for name, value in given.items() if name in accepted}
 
     @cached_property
     def settings(self) -> dict[str, Any]:
-        """All that decides the outcome."""
+        """All that decides the outcome. The record stores it, and the identity hashes it."""
         code = self.learner.code
         return self.protocol.description | {
             "dataset": self.dataset,
@@ -223,21 +239,21 @@ class RunSpec:
             "arm": self.arm.describe(),
             "select": self.select.describe(),
             "train": self.train.describe(),
-            "hyperparameters": {k: describe_value(v) for k, v in self.hyperparameters.items()},
+            "hyperparameters": _described(self.hyperparameters),
             **({} if code is None else {"code": code}),
         }
 
     @cached_property
     def identity(self) -> Identity:
         return Identity(
-            self.study.experiment,
-            self.dataset,
-            self.source,
-            self.train.model_name,
-            digest(self.protocol.description),
-            str(self.train.metric),
-            self.learner.name,
-            self.arm.name,
-            self.seed,
-            digest(self.settings),
+            experiment=self.study.experiment,
+            dataset=self.dataset,
+            source=self.source,
+            model=self.train.model_name,
+            protocol=digest(self.protocol.description),
+            metric=str(self.train.metric),
+            backbone=self.learner.name,
+            arm=self.arm.name,
+            seed=self.seed,
+            settings=digest(self.settings),
         )
