@@ -7,8 +7,16 @@ from domi_jax.backbones.penalties import coral_penalty, mmd_penalty
 BACKBONES = {
     backbone.name: backbone
     for backbone in (
-        *(erm.ERM, dann.DANN, matchdg.MATCHDG, fish.FISH, mmd.MMD, coral.CORAL),
-        *(group_dro.GROUP_DRO, irm.IRM, vrex.VREX, mixup.MIXUP),
+        erm.ERM,
+        dann.DANN,
+        matchdg.MATCHDG,
+        fish.FISH,
+        mmd.MMD,
+        coral.CORAL,
+        group_dro.GROUP_DRO,
+        irm.IRM,
+        vrex.VREX,
+        mixup.MIXUP,
     )
 }
 

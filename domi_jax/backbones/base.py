@@ -17,9 +17,10 @@ from domi_jax.models.network import Network, Tree, initialise
 
 SGD = {"learning_rate": 0.01, "momentum": 0.9, "weight_decay": 5e-4}
 ADAM = {"learning_rate": 1e-3}
-# The usual rates would wipe out what pretrained weights know. Adam's is DomainBed's.
-GENTLE_ADAM, GENTLE_SGD = {"learning_rate": 5e-5}, {"learning_rate": 5e-4}
-OPTIMISERS = {"adam": (ADAM, GENTLE_ADAM), "sgd": (SGD, GENTLE_SGD)}
+# For fine-tuning: the usual rates would wipe out pretrained weights. Adam's is DomainBed's.
+FINE_TUNING_ADAM, FINE_TUNING_SGD = {"learning_rate": 5e-5}, {"learning_rate": 5e-4}
+OPTIMISERS = {"adam": (ADAM, FINE_TUNING_ADAM), "sgd": (SGD, FINE_TUNING_SGD)}
+"""By name: the settings for training from scratch, and those that differ for fine-tuning."""
 ADDED_DECAY = "added_weight_decay"
 """The name under which a step gets `weight_decay`, if the backbone has no such setting itself."""
 
@@ -30,6 +31,8 @@ Parts = dict[str, jax.Array]
 
 
 class Batch(NamedTuple):
+    """What one training step sees: a few examples from each of several domains."""
+
     x: jax.Array  # [domains, examples, ...]
     y: jax.Array  # [domains, examples]: classes' positions, or standardised numbers
     mask: jax.Array  # [domains, examples], False for padding
@@ -38,15 +41,20 @@ class Batch(NamedTuple):
 
 
 class State(NamedTuple):
+    """What one training step hands to the next."""
+
     params: Tree  # "encoder", and one entry per head
     stats: Tree  # the encoder's statistics, and under "own" the backbone's own state
-    optimiser: Tree
+    optimiser: optax.OptState
     settings: dict[str, jax.Array]  # arrays, so that changing one compiles nothing
 
 
 @dataclass(frozen=True)
 class Phase:
-    """Pure functions of a `State`. Equal phases share their compiled programs."""
+    """One stretch of training with one objective, as pure functions of a `State`.
+
+    Most backbones have a single phase. Equal phases share their compiled programs.
+    """
 
     network: Network
     classes: int  # 1 for regression
@@ -72,7 +80,7 @@ class Phase:
             optax.sgd(settings["learning_rate"], settings["momentum"]),
         )
 
-    def own_state(self) -> dict[str, Tree]:
+    def own_state(self) -> Tree:
         """Arrays that are neither weights nor settings, as they start. See `next_state`."""
         return {}
 
@@ -90,7 +98,7 @@ class Phase:
         for offset, (name, widths) in enumerate(self.heads().items()):
             params[name] = initialise(_head_shapes(self.network.width, *widths), seed + offset)
         arrays = {name: jnp.asarray(value, jnp.float32) for name, value in settings.items()}
-        stats = encoder["stats"] | ({"own": own} if (own := self.own_state()) else {})
+        stats = encoder["stats"] | ({"own": own_state} if (own_state := self.own_state()) else {})
         return State(params, stats, self.optimiser(arrays).init(params), arrays)
 
     def example_losses(
@@ -121,17 +129,17 @@ class Phase:
         return total(self.loss_parts(params, features, batch, settings))
 
     def gradient_in_parts(self, state: State, batch: Batch) -> tuple[Parts, Tree, Tree]:
-        """The loss, the new statistics and the gradient."""
+        """The loss's terms, the new statistics and the gradient."""
         chex.assert_equal_shape_prefix([batch.x, batch.y, batch.mask], 2)
 
-        def objective(params: Tree) -> tuple[jax.Array, Tree]:
+        def objective(params: Tree) -> tuple[jax.Array, tuple[Parts, Tree]]:
             features, stats = self.network.features(
                 params["encoder"], state.stats, batch.x, batch.mask
             )
             settings = state.settings
             if "own" in stats:
-                own = self.next_state(stats["own"], params, features, batch, settings)
-                stats = stats | {"own": jax.lax.stop_gradient(own)}
+                own_state = self.next_state(stats["own"], params, features, batch, settings)
+                stats = stats | {"own": jax.lax.stop_gradient(own_state)}
                 settings = settings | stats["own"]
             loss = self.loss if self.overrides("loss") else self.loss_parts
             parts = as_parts(loss(params, features, batch, settings))
@@ -143,13 +151,13 @@ class Phase:
         return parts, stats, gradient
 
     def step_in_parts(self, key: jax.Array, state: State, batch: Batch) -> tuple[State, Parts]:
-        """The next state, and the loss."""
-        loss, stats, gradient = self.gradient_in_parts(state, batch)
-        updates, moments = self.optimiser(state.settings).update(
+        """The next state, and the loss's terms."""
+        parts, stats, gradient = self.gradient_in_parts(state, batch)
+        updates, optimiser_state = self.optimiser(state.settings).update(
             gradient, state.optimiser, state.params
         )
         params = optax.apply_updates(state.params, updates)
-        return State(params, stats, moments, state.settings), loss
+        return State(params, stats, optimiser_state, state.settings), parts
 
     def step(self, key: jax.Array, state: State, batch: Batch) -> tuple[State, jax.Array]:
         state, parts = self.step_in_parts(key, state, batch)
@@ -157,6 +165,7 @@ class Phase:
 
     @classmethod
     def overrides(cls, method: str) -> bool:
+        """Whether this class has its own version of a method of `Phase`."""
         return getattr(cls, method) is not getattr(Phase, method)
 
     def predict(self, params: Tree, stats: Tree, x: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -184,7 +193,7 @@ class Backbone:
         settings: the hyperparameters, with their defaults.
         lists: how many domain lists a selection for it should draw.
         steps_per_epoch: fixed, or None for the mean number of kept batches in a domain.
-        cost: of an example, against ERM's, for estimates of time.
+        cost: the time that an example takes, as a multiple of ERM's. It serves estimates.
         fine_tuning: the settings whose defaults differ when it starts from pretrained weights.
         search: where `compare_learners` looks for its settings, beside those of the optimiser.
     """
@@ -203,14 +212,14 @@ class Backbone:
         """With the settings of one of the `OPTIMISERS` in place of its own optimiser's."""
         if name is None or any(phase.overrides("optimiser") for phase in self.phases):
             return self
-        usual, gentle = OPTIMISERS[name]
+        from_scratch, fine_tuned = OPTIMISERS[name]
         settings, fine_tuning = (
             {key: value for key, value in given.items() if key not in ("learning_rate", "momentum")}
             for given in (self.settings, self.fine_tuning)
         )
-        if "momentum" in self.settings:  # then the decay is SGD's, and no part of its own loss
+        if "momentum" in self.settings:  # then `weight_decay` belongs to SGD too
             settings.pop("weight_decay", None)
-        return replace(self, settings=usual | settings, fine_tuning=gentle | fine_tuning)
+        return replace(self, settings=from_scratch | settings, fine_tuning=fine_tuned | fine_tuning)
 
     def defaults(self, pretrained: bool) -> dict[str, float]:
         return {**self.settings, **(self.fine_tuning if pretrained else {})}
@@ -222,6 +231,7 @@ class Backbone:
 
 
 def as_parts(loss: jax.Array | Parts) -> Parts:
+    """A loss that is one number becomes the single term "whole"."""
     return loss if isinstance(loss, dict) else {"whole": loss}
 
 

@@ -2,7 +2,7 @@
 
 import jax
 
-from domi_jax.backbones.base import ADAM, GENTLE_ADAM, Backbone, Batch, Parts, Phase
+from domi_jax.backbones.base import ADAM, FINE_TUNING_ADAM, Backbone, Batch, Parts, Phase
 from domi_jax.backbones.penalties import coral_penalty
 from domi_jax.models.network import Tree
 
@@ -15,9 +15,9 @@ class Coral(Phase):
 
 CORAL = Backbone(
     "coral",
-    (Coral,),
-    (30,),
-    {**ADAM, "penalty_weight": 1.0},
-    fine_tuning=GENTLE_ADAM,
+    phases=(Coral,),
+    epochs=(30,),
+    settings={**ADAM, "penalty_weight": 1.0},
+    fine_tuning=FINE_TUNING_ADAM,
     search={"penalty_weight": (0.1, 10.0)},
 )

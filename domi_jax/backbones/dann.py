@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 
 from domi_jax.backbones.base import (
-    GENTLE_SGD,
+    FINE_TUNING_SGD,
     SGD,
     Backbone,
     Batch,
@@ -37,9 +37,9 @@ class Dann(Phase):
 
 DANN = Backbone(
     "dann",
-    (Dann,),
-    (50,),
-    {**SGD, "adversary_weight": 1.0},
-    fine_tuning=GENTLE_SGD,
+    phases=(Dann,),
+    epochs=(50,),
+    settings={**SGD, "adversary_weight": 1.0},
+    fine_tuning=FINE_TUNING_SGD,
     search={"adversary_weight": (0.01, 10.0)},
 )

@@ -1,5 +1,5 @@
 """Empirical risk minimisation: the class loss alone."""
 
-from domi_jax.backbones.base import ADAM, GENTLE_ADAM, Backbone, Phase
+from domi_jax.backbones.base import ADAM, FINE_TUNING_ADAM, Backbone, Phase
 
-ERM = Backbone("erm", (Phase,), (30,), ADAM, fine_tuning=GENTLE_ADAM)
+ERM = Backbone("erm", phases=(Phase,), epochs=(30,), settings=ADAM, fine_tuning=FINE_TUNING_ADAM)

@@ -3,28 +3,38 @@
 import jax
 import jax.numpy as jnp
 
-from domi_jax.backbones.base import ADAM, GENTLE_ADAM, Backbone, Batch, Parts, Phase, masked_mean
+from domi_jax.backbones.base import (
+    ADAM,
+    FINE_TUNING_ADAM,
+    Backbone,
+    Batch,
+    Parts,
+    Phase,
+    masked_mean,
+)
 from domi_jax.models.network import Tree
 
 
 class GroupDro(Phase):
-    """Where domains take turns, each one's latest risk moves its weight in every step.
+    """Every step raises each domain's weight by its latest risk, even if the step lacks it.
 
-    Were only the domains of a step raised, a weight would tell how often its domain had come up.
+    With many domains, steps take them in turns. If only those of the step were raised, a weight
+    would measure how often its domain had come up.
     """
 
-    def own_state(self) -> dict[str, Tree]:
+    def own_state(self) -> Tree:
         zeros = jnp.zeros(self.domains)
         return {"log_weights": zeros, "latest_risks": zeros, "seen": zeros}
 
     def next_state(
         self, own: Tree, params: Tree, features: jax.Array, batch: Batch, settings: Tree
     ) -> Tree:
-        places = jnp.where(batch.mask.any(1), batch.domain, self.domains)  # empty ones drop out
+        # A domain without rows gets an index out of bounds, which `mode="drop"` ignores.
+        indices = jnp.where(batch.mask.any(1), batch.domain, self.domains)
         risks = self.risks(params, features, batch, settings)
-        latest = own["latest_risks"].at[places].set(risks, mode="drop")
-        seen = own["seen"].at[places].set(1, mode="drop")
-        # Only differences count. Centring keeps a domain that is yet to come level with the rest.
+        latest = own["latest_risks"].at[indices].set(risks, mode="drop")
+        seen = own["seen"].at[indices].set(1, mode="drop")
+        # Only differences count. Centring gives a domain that is yet unseen the mean rise.
         rise = settings["eta"] * seen * (latest - masked_mean(latest, seen > 0))
         return {"log_weights": own["log_weights"] + rise, "latest_risks": latest, "seen": seen}
 
@@ -35,9 +45,9 @@ class GroupDro(Phase):
 
 GROUP_DRO = Backbone(
     "group_dro",
-    (GroupDro,),
-    (30,),
-    {**ADAM, "eta": 0.01},
-    fine_tuning=GENTLE_ADAM,
+    phases=(GroupDro,),
+    epochs=(30,),
+    settings={**ADAM, "eta": 0.01},
+    fine_tuning=FINE_TUNING_ADAM,
     search={"eta": (0.001, 0.1)},
 )

@@ -3,8 +3,8 @@
 import jax
 import jax.numpy as jnp
 
-from domi_jax.backbones.base import ADAM, GENTLE_ADAM, Backbone, Batch, head, masked_mean
-from domi_jax.backbones.warm_up import SEARCH, WARM_UP, WarmedUp
+from domi_jax.backbones.base import ADAM, FINE_TUNING_ADAM, Backbone, Batch, head, masked_mean
+from domi_jax.backbones.warm_up import WARM_UP, WARM_UP_SEARCH, WarmedUp
 from domi_jax.models.network import Tree
 
 
@@ -21,16 +21,16 @@ class Irm(WarmedUp):
         _, slopes = jax.jvp(
             lambda scale: self.output_losses(scale * outputs, batch.y, settings), (1.0,), (1.0,)
         )
-        side = jnp.cumsum(batch.mask, axis=1) % 2
-        first, second = (jax.vmap(masked_mean)(slopes, batch.mask & (side == s)) for s in (0, 1))
+        half = jnp.cumsum(batch.mask, axis=1) % 2
+        first, second = (jax.vmap(masked_mean)(slopes, batch.mask & (half == h)) for h in (0, 1))
         return masked_mean(first * second, batch.mask.sum(1) > 1)
 
 
 IRM = Backbone(
     "irm",
-    (Irm,),
-    (30,),
-    {**ADAM, "penalty_weight": 100.0, "warm_up": WARM_UP},
-    fine_tuning=GENTLE_ADAM,
-    search=SEARCH,
+    phases=(Irm,),
+    epochs=(30,),
+    settings={**ADAM, "penalty_weight": 100.0, "warm_up": WARM_UP},
+    fine_tuning=FINE_TUNING_ADAM,
+    search=WARM_UP_SEARCH,
 )

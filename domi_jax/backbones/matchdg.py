@@ -5,12 +5,14 @@ from collections.abc import Callable, Mapping
 import jax
 import numpy as np
 
-from domi_jax.backbones.base import GENTLE_SGD, SGD, Backbone, Batch, Parts, Phase, head
+from domi_jax.backbones.base import FINE_TUNING_SGD, SGD, Backbone, Batch, Parts, Phase, head
 from domi_jax.backbones.penalties import contrastive_loss, match_penalty
 from domi_jax.models.network import Tree
 
 
 class LearnMatches(Phase):
+    """Phase 1: a contrastive loss on the matches, which are inferred again every few epochs."""
+
     matched = True
 
     def loss_parts(self, params: Tree, features: jax.Array, batch: Batch, settings: Tree) -> Parts:
@@ -30,6 +32,8 @@ class LearnMatches(Phase):
 
 
 class UseMatches(Phase):
+    """Phase 2: a fresh network learns the classes, and to give matches the same logits."""
+
     matched = True
 
     def loss_parts(self, params: Tree, features: jax.Array, batch: Batch, settings: Tree) -> Parts:
@@ -40,9 +44,9 @@ class UseMatches(Phase):
 
 MATCHDG = Backbone(
     "matchdg",
-    (LearnMatches, UseMatches),
-    (30, 25),
-    {**SGD, "temperature": 0.05, "match_weight": 0.1, "rematch_every": 5},
-    fine_tuning=GENTLE_SGD,
+    phases=(LearnMatches, UseMatches),
+    epochs=(30, 25),
+    settings={**SGD, "temperature": 0.05, "match_weight": 0.1, "rematch_every": 5},
+    fine_tuning=FINE_TUNING_SGD,
     search={"match_weight": (0.01, 1.0)},
 )

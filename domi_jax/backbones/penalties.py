@@ -21,11 +21,11 @@ def coral_penalty(features: jax.Array, mask: jax.Array | None = None) -> jax.Arr
         mask: `[domains, examples]`, False for padding. A domain of one example has no covariance
             and takes part in the means alone; an empty one takes no part.
     """
-    features, mask = _checked(features, mask)
+    features, mask = _masked(features, mask)
     width = features.shape[-1]
     counts = mask.sum(1)
     means = features.sum(1) / jnp.maximum(counts, 1)[:, None]
-    mean_term = _pair_distances(means[:, None], counts[:, None] > 0) / width
+    mean_term = _mean_pair_distance(means[:, None], counts[:, None] > 0) / width
 
     # With Cᵢ = RᵢᵀRᵢ, the sum over pairs of ‖Cᵢ−Cⱼ‖² is K·Σ‖Cᵢ‖² − ‖ΣCᵢ‖².
     scale = jax.lax.rsqrt(jnp.maximum(counts - 1.0, 1))
@@ -40,7 +40,7 @@ def mmd_penalty(features: jax.Array, mask: jax.Array | None = None) -> jax.Array
 
     The arguments are those of `coral_penalty`; γ runs over 1e-3, 1e-2, …, 1e3.
     """
-    features, mask = _checked(features, mask)
+    features, mask = _masked(features, mask)
     domains, examples, width = features.shape
     # Centring keeps ‖a‖² + ‖b‖² − 2a·b accurate.
     flat = features.reshape(-1, width) - features.sum((0, 1)) / jnp.maximum(mask.sum(), 1)
@@ -58,7 +58,8 @@ def mmd_penalty(features: jax.Array, mask: jax.Array | None = None) -> jax.Array
 
 def match_penalty(outputs: jax.Array, mask: jax.Array) -> jax.Array:
     """The mean squared distance between `outputs[i, b]` and `outputs[j, b]`."""
-    return _pair_distances(*_checked(outputs, mask))
+    outputs, mask = _masked(outputs, mask)
+    return _mean_pair_distance(outputs, mask)
 
 
 def contrastive_loss(
@@ -68,17 +69,18 @@ def contrastive_loss(
 
     Each term stands for exp(cosine / temperature).
     """
-    features, mask = _checked(features, mask)
+    features, mask = _masked(features, mask)
     unit = features * jax.lax.rsqrt((features**2).sum(-1, keepdims=True) + 1e-12)
-    everyone = _einsum("ibd,nd->ibn", unit, unit.reshape(-1, unit.shape[-1])) / temperature
+    to_all = _einsum("ibd,nd->ibn", unit, unit.reshape(-1, unit.shape[-1])) / temperature
     other_class = (labels[..., None] != labels.ravel()) & mask.ravel()
-    negatives = jax.nn.logsumexp(jnp.where(other_class, everyone, -1e9), axis=-1)
+    negatives = jax.nn.logsumexp(jnp.where(other_class, to_all, -1e9), axis=-1)
     positives = _einsum("ibd,jbd->ijb", unit, unit) / temperature
     pairs = mask[:, None] & mask & ~jnp.eye(len(mask), dtype=bool)[..., None]
     return masked_mean(jax.nn.softplus(negatives[:, None] - positives), pairs)
 
 
-def _checked(features: jax.Array, mask: jax.Array | None) -> tuple[jax.Array, jax.Array]:
+def _masked(features: jax.Array, mask: jax.Array | None) -> tuple[jax.Array, jax.Array]:
+    """Checked float32 features whose padding is zero, and their mask."""
     features = jnp.asarray(features, jnp.float32)
     chex.assert_rank(features, 3)
     mask = jnp.ones(features.shape[:2], bool) if mask is None else jnp.asarray(mask, bool)
@@ -86,7 +88,7 @@ def _checked(features: jax.Array, mask: jax.Array | None) -> tuple[jax.Array, ja
     return jnp.where(mask[..., None], features, 0), mask
 
 
-def _pair_distances(points: jax.Array, mask: jax.Array) -> jax.Array:
+def _mean_pair_distance(points: jax.Array, mask: jax.Array) -> jax.Array:
     """The mean of ‖points[i, b] − points[j, b]‖² over i < j and b; masked points must be zero."""
     counts = mask.sum(0)
     centres = points.sum(0) / jnp.maximum(counts, 1)[:, None]
@@ -102,5 +104,6 @@ def _gram_norms(matrices: jax.Array) -> jax.Array:
 
 
 def _per_pair(total: jax.Array, domains: jax.Array) -> jax.Array:
+    """A sum over the pairs of so many domains, as a mean. It is 0 if there is no pair."""
     pairs = domains * (domains - 1) / 2
     return jnp.where(pairs > 0, jnp.maximum(total, 0) / jnp.maximum(pairs, 1), 0)

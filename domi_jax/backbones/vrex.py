@@ -2,8 +2,8 @@
 
 import jax
 
-from domi_jax.backbones.base import ADAM, GENTLE_ADAM, Backbone, Batch, masked_mean
-from domi_jax.backbones.warm_up import SEARCH, WARM_UP, WarmedUp
+from domi_jax.backbones.base import ADAM, FINE_TUNING_ADAM, Backbone, Batch, masked_mean
+from domi_jax.backbones.warm_up import WARM_UP, WARM_UP_SEARCH, WarmedUp
 from domi_jax.models.network import Tree
 
 
@@ -15,9 +15,9 @@ class Vrex(WarmedUp):
 
 VREX = Backbone(
     "vrex",
-    (Vrex,),
-    (30,),
-    {**ADAM, "penalty_weight": 10.0, "warm_up": WARM_UP},
-    fine_tuning=GENTLE_ADAM,
-    search=SEARCH,
+    phases=(Vrex,),
+    epochs=(30,),
+    settings={**ADAM, "penalty_weight": 10.0, "warm_up": WARM_UP},
+    fine_tuning=FINE_TUNING_ADAM,
+    search=WARM_UP_SEARCH,
 )

@@ -7,7 +7,7 @@ from domi_jax.backbones.base import Batch, Parts, Phase, State, masked_mean
 from domi_jax.models.network import Tree
 
 WARM_UP = 0.1  # of the schedule; DomainBed takes 500 of its 5,000 steps
-SEARCH = {"penalty_weight": (0.1, 1e5), "warm_up": (0.0, 0.5)}
+WARM_UP_SEARCH = {"penalty_weight": (0.1, 1e5), "warm_up": (0.0, 0.5)}
 
 
 class WarmedUp(Phase):
@@ -17,14 +17,15 @@ class WarmedUp(Phase):
         raise NotImplementedError
 
     def loss_parts(self, params: Tree, features: jax.Array, batch: Batch, settings: Tree) -> Parts:
-        full = settings["penalty_weight"]
-        weight = jnp.where(batch.progress >= settings["warm_up"], full, jnp.minimum(full, 1))
+        full_weight = settings["penalty_weight"]
+        is_warm = batch.progress >= settings["warm_up"]
+        weight = jnp.where(is_warm, full_weight, jnp.minimum(full_weight, 1))
         return {
             "task": masked_mean(self.risks(params, features, batch, settings), batch.mask.any(1)),
             "penalty": weight * self.penalty(params, features, batch, settings),
         }
 
-    def own_state(self) -> dict[str, Tree]:
+    def own_state(self) -> Tree:
         return {"warm": jnp.zeros(())}
 
     def next_state(
@@ -35,8 +36,8 @@ class WarmedUp(Phase):
     def step_in_parts(self, key: jax.Array, state: State, batch: Batch) -> tuple[State, Parts]:
         """The optimiser starts afresh where the weight jumps, or Adam would take huge steps."""
         settings = state.settings
-        ends = (batch.progress >= settings["warm_up"]) & (state.stats["own"]["warm"] == 0)
-        jumps = ends & (settings["penalty_weight"] > 1)
+        warm_up_ends = (batch.progress >= settings["warm_up"]) & (state.stats["own"]["warm"] == 0)
+        jumps = warm_up_ends & (settings["penalty_weight"] > 1)
         fresh = self.optimiser(settings).init(state.params)
         moments = jax.tree.map(lambda new, old: jnp.where(jumps, new, old), fresh, state.optimiser)
         return super().step_in_parts(key, state._replace(optimiser=moments), batch)

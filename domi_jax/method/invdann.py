@@ -59,7 +59,9 @@ class InverseDann(Phase):
         return optax.partition(parts, {name: name for name in parts})  # type: ignore[arg-type]
 
 
-INVDANN = Backbone("invdann", (InverseDann,), (10,), {**ADAM, "adversary_weight": 1.0})
+INVDANN = Backbone(
+    "invdann", phases=(InverseDann,), epochs=(10,), settings={**ADAM, "adversary_weight": 1.0}
+)
 
 
 def invdann_run(data: DomainData, options: FeatureOptions, seed: int) -> NetworkRun:

@@ -1,15 +1,15 @@
-"""`choose` and `Chooser`: check a request, settle what is forced, and hand over to a sampler."""
-
-from typing import Any
+"""`choose` and `Chooser`: check the arguments, and hand any real choice over to a sampler."""
 
 import numpy as np
 
 from domi_jax.core.errors import DomiError, check_count
 from domi_jax.core.seeds import generator
-from domi_jax.sampling import options, samplers
+from domi_jax.core.types import ArrayLike
+from domi_jax.sampling.arguments import RowNumbers, read_per_row, read_rows
 from domi_jax.sampling.programs import check_memory
-from domi_jax.sampling.request import Details, Prepared, Request, Sampler
-from domi_jax.sampling.similarity import as_similarity
+from domi_jax.sampling.request import Details, PreparedSampler, Request, Sampler
+from domi_jax.sampling.samplers import find_sampler
+from domi_jax.sampling.similarity import Similarity, as_similarity
 
 SAMPLER_VERSION = 2  # rises whenever a seed comes to give other rows
 LOWEST_WEIGHT = 1e-100  # of the largest, so that q² stays above 0
@@ -24,35 +24,36 @@ class Chooser:
 
     def __init__(
         self,
-        features: Any,
+        features: ArrayLike | Similarity,
         k: int,
         sampler: str | Sampler = "dpp",
         *,
-        weights: Any = None,
-        include: Any = None,
-        exclude: Any = None,
+        weights: ArrayLike | None = None,
+        include: RowNumbers | None = None,
+        exclude: RowNumbers | None = None,
         kernel: str = "rbf",
         bandwidth: str | float = "median",
         rank: int | None = None,
         seed: int = 0,
-    ):
-        name, prepare = samplers.find(sampler)
+    ) -> None:
+        name, prepare = find_sampler(sampler)
         check_count("seed", seed, low=0)
         if rank is not None:
             check_count("rank", rank)
         similarity = as_similarity(features, kernel, bandwidth)
         n = len(similarity)
         included, free = _read_constraints(n, k, include, exclude)
-        q = np.ones(n) if weights is None else options.read_per_row("weights", weights, n)
+        q = np.ones(n) if weights is None else read_per_row("weights", weights, n)
         q = free * (1.0 if sampler == "random" else q)
         if np.count_nonzero(q) < k - len(included):
-            # Rows of weight 0 come last: only now, with all the others taken, and as equals.
+            # Too few rows have a weight above 0. Take them all, and treat the rest as equals.
             included = np.concatenate([included, np.flatnonzero(q)])
             q = 1.0 * (free & (q == 0))
         self._included, self._k, wanted = included, int(k), int(k) - len(included)
         if wanted == 0 or (wanted == np.count_nonzero(q) and sampler in ("dpp", "random")):
+            # There is nothing to choose. A deterministic sampler would still order the rows.
             forced = np.flatnonzero(q)[:wanted]
-            self._prepared = Prepared(
+            self._prepared = PreparedSampler(
                 lambda _, lists: np.tile(forced, (lists, 1)), {"path": "none"}
             )
         else:
@@ -83,14 +84,14 @@ class Chooser:
 
 
 def choose(
-    features: Any,
+    features: ArrayLike | Similarity,
     k: int,
     sampler: str | Sampler = "dpp",
     seed: int = 0,
     *,
-    weights: Any = None,
-    include: Any = None,
-    exclude: Any = None,
+    weights: ArrayLike | None = None,
+    include: RowNumbers | None = None,
+    exclude: RowNumbers | None = None,
     kernel: str = "rbf",
     bandwidth: str | float = "median",
     rank: int | None = None,
@@ -98,7 +99,8 @@ def choose(
     """Pick `k` different, diverse rows of `[n, d]` features.
 
     Args:
-        features: one row per item, or an `[n, n]` matrix for `kernel="precomputed"`.
+        features: one row per item, or an `[n, n]` matrix for `kernel="precomputed"`. A
+            `Similarity` may take its place, and brings its own kernel and bandwidth.
         k: how many rows to return, the included ones among them.
         sampler: one of `SAMPLERS`, or a function `(Request, rng) -> rows`.
         seed: the same seed gives the same rows.
@@ -127,10 +129,12 @@ def choose(
     return chooser.draw(seed)[0]
 
 
-def _read_constraints(n: int, k: int, include: Any, exclude: Any) -> tuple[np.ndarray, np.ndarray]:
+def _read_constraints(
+    n: int, k: int, include: RowNumbers | None, exclude: RowNumbers | None
+) -> tuple[np.ndarray, np.ndarray]:
     """The included rows, and a mask of the rows that are neither included nor excluded."""
-    included = options.read_rows("include", include, n)
-    excluded = options.read_rows("exclude", exclude, n)
+    included = read_rows("include", include, n)
+    excluded = read_rows("exclude", exclude, n)
     check_count("k", k, low=0, high=n)
     if len(both := np.intersect1d(included, excluded)):
         raise DomiError(f"row {both[0]} is in both include and exclude")

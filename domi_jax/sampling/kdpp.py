@@ -8,7 +8,7 @@ The chance of an acceptance is (k − rows so far) / k, whichever those rows are
 out of proposals can be dropped and made afresh without bias, and a draw is a pure function of a
 fixed number of uniforms.
 
-`k` may be traced. Arrays then have a static length `most`, and only their first k entries count.
+`k` may be traced. Arrays then have a static length `max_k`, of which the first k entries count.
 """
 
 import math
@@ -21,8 +21,8 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from domi_jax.core.errors import check_count
+from domi_jax.sampling.arguments import check_shape
 from domi_jax.sampling.kernels import dot
-from domi_jax.sampling.options import check_shape
 
 INDEFINITE = 1e-3  # a negative eigenvalue beyond this share of the largest is no rounding error
 MOST_PROPOSALS = 64  # at once
@@ -66,48 +66,51 @@ def eigenpairs(matrix: jax.Array) -> tuple[jax.Array, jax.Array]:
     return values[::-1], vectors.T[::-1]
 
 
-def log_polynomials(values: jax.Array, k: ArrayLike, most: int) -> jax.Array:
-    """`[most, n]`: entry [l, j] is log e_{l+1} of the first j + 1 of the descending `values`."""
+def log_polynomials(values: jax.Array, k: ArrayLike, max_k: int) -> jax.Array:
+    """`[max_k, n]`: a draw's `table`, of the elementary symmetric polynomials e.
+
+    Entry [l, j] is log e_{l+1} of the first j + 1 of the descending `values`.
+    """
 
     def extend(polynomials: jax.Array, log: jax.Array) -> tuple[jax.Array, jax.Array]:
-        grown = jnp.logaddexp(polynomials, log + jnp.pad(polynomials[:-1], (1, 0)))
-        return grown, grown
+        extended = jnp.logaddexp(polynomials, log + jnp.pad(polynomials[:-1], (1, 0)))
+        return extended, extended
 
     logs = jnp.log(jnp.maximum(values, 0))
     # Dividing by the k-th eigenvalue keeps the logarithms small, and so precise.
-    return jax.lax.scan(extend, jnp.full(most, -jnp.inf, logs.dtype), logs - logs[k - 1])[1].T
+    return jax.lax.scan(extend, jnp.full(max_k, -jnp.inf, logs.dtype), logs - logs[k - 1])[1].T
 
 
-def uniforms_needed(most: int, patience: float) -> int:
-    """How many make a draw fail with a probability below e^−patience."""
-    tries = _tries(most)
-    return most + 2 * tries * math.ceil(most * (math.log(most) + patience) / tries)
+def uniforms_needed(max_k: int, patience: float) -> int:
+    """How many uniforms a draw needs, to fail with a probability below e^−patience."""
+    per_turn = _proposals_per_turn(max_k)
+    return max_k + 2 * per_turn * math.ceil(max_k * (math.log(max_k) + patience) / per_turn)
 
 
 def draw(uniforms: jax.Array, table: jax.Array, vectors: jax.Array, k: ArrayLike) -> jax.Array:
     """One draw, from the `log_polynomials` and the eigenvectors of a kernel. See `pick_rows`."""
-    most = len(table)
-    basis = pick_basis(uniforms[:most], table, vectors, k)
-    lengths = dot(jnp.ones(most, basis.dtype), basis**2)
-    return pick_rows(uniforms[most:], lambda rows: basis.T[rows], lengths, k, most)
+    max_k = len(table)
+    basis = pick_basis(uniforms[:max_k], table, vectors, k)
+    lengths = dot(jnp.ones(max_k, basis.dtype), basis**2)
+    return pick_rows(uniforms[max_k:], lambda rows: basis.T[rows], lengths, k, max_k)
 
 
 def pick_basis(
     uniforms: jax.Array, table: jax.Array, vectors: jax.Array, k: ArrayLike
 ) -> jax.Array:
-    """`[most, n]`: k of the rows of `vectors`, and zeros."""
+    """`[max_k, n]`: k of the rows of `vectors`, and zeros."""
     picks = pick_eigenvectors(uniforms[:, None], table, k)[:, 0]
     return jnp.where((jnp.arange(len(table)) < k)[:, None], vectors[picks], 0)
 
 
 def pick_eigenvectors(uniforms: jax.Array, table: jax.Array, k: ArrayLike) -> jax.Array:
-    """`[most, lists]` indices: sets of k, in proportion to the product of their eigenvalues."""
-    falls = jnp.log(1 - uniforms)
+    """`[max_k, lists]` indices: sets of k, in proportion to the product of their eigenvalues."""
+    log_uniforms = jnp.log(1 - uniforms)
 
     def pick(step: jax.Array, state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         # A row of the table is the log-CDF of the last eigenvector of a set of that size.
         (picks, last), size = state, k - 1 - step
-        index = _search(table[size], table[size, last] + falls[size])
+        index = _inverse_cdf(table[size], table[size, last] + log_uniforms[size])
         return picks.at[size].set(index), index - 1
 
     picks = jnp.zeros(uniforms.shape, jnp.int32)
@@ -119,87 +122,88 @@ def pick_rows(
     vectors_of: Callable[[jax.Array], jax.Array],
     lengths: jax.Array,
     k: ArrayLike,
-    most: int,
+    max_k: int,
 ) -> jax.Array:
-    """`int32[most]`: the projection DPP of k orthonormal vectors. All -1 if `uniforms` run out.
+    """`int32[max_k]`: the projection DPP of k orthonormal vectors. All -1 if `uniforms` run out.
 
-    `vectors_of(rows)` gives those rows' `[len(rows), most]` entries in the vectors, and `lengths`
+    `vectors_of(rows)` gives those rows' `[len(rows), max_k]` entries in the vectors, and `lengths`
     is the sum of their squares for every row.
     """
     chex.assert_rank([uniforms, lengths], 1)
-    turns, totals = uniforms.reshape(-1, 2, _tries(most)), jnp.cumsum(lengths)
-    State = tuple[jax.Array, jax.Array, jax.Array, jax.Array]
+    # A turn of the loop takes two uniforms for each proposal: to make it, and to accept it.
+    turns, cumulative = uniforms.reshape(-1, 2, _proposals_per_turn(max_k)), jnp.cumsum(lengths)
+    LoopState = tuple[jax.Array, jax.Array, jax.Array, jax.Array]
 
-    def try_some(state: State) -> State:
-        turn, count, drawn, used = state  # `used`: an orthonormal basis of the rows so far
-        rows = _search(totals, turns[turn, 0] * totals[-1])
+    def one_turn(state: LoopState) -> LoopState:
+        turn, count, drawn, basis = state  # the basis is orthonormal, and spans the rows so far
+        rows = _inverse_cdf(cumulative, turns[turn, 0] * cumulative[-1])
         vectors = vectors_of(rows)
         # One projection loses orthogonality in float32.
         for _ in range(1 if vectors.dtype == jnp.float64 else 2):
-            vectors -= dot(dot(vectors, used.T), used)
-        bars = jnp.where(lengths[rows] > 0, bar(turns[turn, 1]) * lengths[rows], jnp.inf)
-        count, places, mixtures = _accept(rows, dot(vectors, vectors.T), bars, count, k)
-        used = used.at[places].set(dot(mixtures, vectors), mode="drop")
-        return turn + 1, count, drawn.at[places].set(rows, mode="drop"), used
+            vectors -= dot(dot(vectors, basis.T), basis)
+        shares = acceptance_threshold(turns[turn, 1])
+        thresholds = jnp.where(lengths[rows] > 0, shares * lengths[rows], jnp.inf)
+        count, places, mixtures = _accept(rows, dot(vectors, vectors.T), thresholds, count, k)
+        basis = basis.at[places].set(dot(mixtures, vectors), mode="drop")
+        return turn + 1, count, drawn.at[places].set(rows, mode="drop"), basis
 
-    def unfinished(state: State) -> jax.Array:
-        return (state[0] < len(turns)) & (state[1] < k)
+    def unfinished(state: LoopState) -> jax.Array:
+        turn, count, _, _ = state
+        return (turn < len(turns)) & (count < k)
 
-    zero, nothing = jnp.int32(0), jnp.full(most, -1, jnp.int32)
-    start = zero, zero, nothing, jnp.zeros((most, most), lengths.dtype)
-    _, count, drawn, _ = jax.lax.while_loop(unfinished, try_some, start)
+    zero, no_rows = jnp.int32(0), jnp.full(max_k, -1, jnp.int32)
+    start = zero, zero, no_rows, jnp.zeros((max_k, max_k), lengths.dtype)
+    _, count, drawn, _ = jax.lax.while_loop(unfinished, one_turn, start)
     return jnp.where(count == k, drawn, -1)
 
 
-def bar(uniforms: jax.Array) -> jax.Array:
-    """The unexplained share that a proposal needs. What a taken row has left is mere rounding."""
+def acceptance_threshold(uniforms: jax.Array) -> jax.Array:
+    """The unexplained share that a proposal needs. It exceeds what rounding leaves a taken row."""
     return jnp.maximum(uniforms, float(jnp.finfo(uniforms.dtype).eps) ** 0.75)
 
 
-def _tries(most: int) -> int:
-    return min(2 * most, MOST_PROPOSALS)
+def _proposals_per_turn(max_k: int) -> int:
+    return min(2 * max_k, MOST_PROPOSALS)
 
 
 def _accept(
-    rows: jax.Array, gram: jax.Array, bars: jax.Array, count: jax.Array, k: ArrayLike
+    rows: jax.Array, gram: jax.Array, thresholds: jax.Array, count: jax.Array, k: ArrayLike
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """Judge proposals in turn, by a Cholesky factorisation of their Gram matrix that skips some.
+    """Accept or reject proposals in order, by a Cholesky factorisation that skips the rejected.
 
     Returns the new count of rows, each proposal's place in the draw (past its end, if rejected),
     and the mixtures of the proposals that give the accepted ones' orthonormal directions.
     """
     size = len(rows)
     order = jnp.arange(size, dtype=jnp.int32)
-    State = tuple[jax.Array, jax.Array, jax.Array, jax.Array, jax.Array]
+    LoopState = tuple[jax.Array, jax.Array, jax.Array, jax.Array, jax.Array]
 
-    def first_passing(spare: jax.Array) -> jax.Array:
-        return jnp.where(spare > 0, order, size).min()
+    def first_passing(margins: jax.Array) -> jax.Array:
+        return jnp.where(margins > 0, order, size).min()
 
-    def take(state: State) -> State:
-        at, spare, count, places, tableau = state
-        row = tableau[at] / jnp.sqrt(tableau[at, at])
-        tableau -= jnp.outer(jnp.where(order > at, row[:size], 0), row)
-        spare = jnp.where(rows == rows[at], 0, spare - row[:size] ** 2)
-        return (
-            first_passing(spare),
-            spare,
-            count + 1,
-            jnp.where(order == at, count, places),
-            tableau,
-        )
+    def accept_next(state: LoopState) -> LoopState:
+        proposal, margins, count, places, tableau = state
+        row = tableau[proposal] / jnp.sqrt(tableau[proposal, proposal])
+        tableau -= jnp.outer(jnp.where(order > proposal, row[:size], 0), row)
+        margins = jnp.where(rows == rows[proposal], 0, margins - row[:size] ** 2)
+        places = jnp.where(order == proposal, count, places)
+        return first_passing(margins), margins, count + 1, places, tableau
 
-    def any_passes(state: State) -> jax.Array:
-        return (state[0] < size) & (state[2] < k)
+    def any_passes(state: LoopState) -> jax.Array:
+        proposal, _, count, _, _ = state
+        return (proposal < size) & (count < k)
 
-    spare, rejected = gram.diagonal() - bars, jnp.full(size, jnp.iinfo(jnp.int32).max, jnp.int32)
+    # A proposal passes while its unexplained length exceeds its threshold by a margin above 0.
+    margins = gram.diagonal() - thresholds
+    rejected = jnp.full(size, jnp.iinfo(jnp.int32).max, jnp.int32)
     tableau = jnp.hstack([gram, jnp.eye(size, dtype=gram.dtype)])
-    start = first_passing(spare), spare, count, rejected, tableau
-    *_, count, places, tableau = jax.lax.while_loop(any_passes, take, start)
+    start = first_passing(margins), margins, count, rejected, tableau
+    *_, count, places, tableau = jax.lax.while_loop(any_passes, accept_next, start)
     return count, places, tableau[:, size:] / jnp.sqrt(tableau.diagonal())[:, None]
 
 
-def _search(totals: jax.Array, targets: jax.Array) -> jax.Array:
-    """The first of the ascending `totals` that reaches each target."""
-    if len(targets) > 1 and len(totals) * len(targets) <= COMPARISONS_AT_ONCE:
-        return jnp.sum(totals[None, :-1] < targets[:, None], 1, jnp.int32)
-    return jnp.searchsorted(totals[:-1], targets).astype(jnp.int32)
+def _inverse_cdf(cumulative: jax.Array, targets: jax.Array) -> jax.Array:
+    """The first of the ascending `cumulative` that reaches each target."""
+    if len(targets) > 1 and len(cumulative) * len(targets) <= COMPARISONS_AT_ONCE:
+        return jnp.sum(cumulative[None, :-1] < targets[:, None], 1, jnp.int32)
+    return jnp.searchsorted(cumulative[:-1], targets).astype(jnp.int32)

@@ -4,12 +4,13 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache, partial, wraps
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import jax
 import jax.experimental
 import numpy as np
 import psutil
+from numpy.typing import DTypeLike
 
 from domi_jax.core.errors import DomiError
 from domi_jax.jax_extras import core_devices
@@ -18,7 +19,9 @@ SMALLEST_BUCKET = 16
 DOUBLING_UP_TO = 256
 COARSE_UP_TO = 4096
 ALIGNMENT = 64  # bytes; the CPU device reads an array that starts on a multiple without a copy
-ALWAYS_FITS = 2**26  # bytes
+ALWAYS_FITS = 2**26  # bytes; for less, the free memory is not even looked up
+
+Output = TypeVar("Output")
 
 _enable_x64 = vars(jax if hasattr(jax, "enable_x64") else jax.experimental)["enable_x64"]  # JAX 0.7
 
@@ -30,41 +33,43 @@ def float64() -> Iterator[None]:
     A TPU has no fast float64, so there the work goes to the host's CPU device. Arrays that are
     made inside must be used inside, or be turned into NumPy arrays.
     """
-    with _enable_x64(True), _device()():
+    with _enable_x64(True), _device_context()():
         yield
 
 
-class Program:
-    """A jitted function that runs in float64 and at once, even if its caller is being traced."""
+class Program(Generic[Output]):
+    """A jitted function that runs in float64 and eagerly, even if its caller is being traced."""
 
-    def __init__(self, function: Callable[..., Any], **jit_options: Any):
+    def __init__(self, function: Callable[..., Output], **jit_options: Any) -> None:
         @wraps(function)
-        def by_numpys_rules(*arguments: Any, **named: Any) -> Any:
+        def with_default_promotion(*arguments: object, **keywords: object) -> Output:
+            # The caller may have set stricter rules of promotion than these programs keep.
             with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
-                return function(*arguments, **named)
+                return function(*arguments, **keywords)
 
-        self.jitted = jax.jit(by_numpys_rules, **jit_options)
+        self.jitted = jax.jit(with_default_promotion, **jit_options)
 
-    def __call__(self, *arguments: Any, **named: Any) -> Any:
-        with _enable_x64(True), _device()(), jax.core.eval_context():
-            return self.jitted(*arguments, **named)
+    def __call__(self, *arguments: object, **keywords: object) -> Output:
+        with _enable_x64(True), _device_context()(), jax.core.eval_context():
+            return self.jitted(*arguments, **keywords)
 
 
-def put(array: np.ndarray) -> jax.Array:
+def to_device(array: np.ndarray) -> jax.Array:
     """`array` on the programs' device. It must not be written to afterwards."""
     with float64(), jax.core.eval_context():
         return jax.device_put(array)
 
 
 @cache
-def _device() -> Callable[[], AbstractContextManager[Any]]:
+def _device_context() -> Callable[[], AbstractContextManager[object]]:
+    """Makes a context in which programs run on the right device: beside a TPU, the host's CPU."""
     if jax.default_backend() != "tpu":
         return nullcontext
     try:
         return partial(jax.default_device, jax.local_devices(backend="cpu")[0])
     except RuntimeError as error:  # JAX_PLATFORMS=tpu starts no CPU backend
-        if own := core_devices(1):
-            return partial(jax.default_device, own[0])
+        if cpus := core_devices(1):
+            return partial(jax.default_device, cpus[0])
         raise DomiError(
             "choosing computes in float64 on the CPU, which JAX_PLATFORMS leaves out; set "
             "JAX_PLATFORMS=tpu,cpu"
@@ -79,23 +84,21 @@ def bucket(size: int, smallest: int = SMALLEST_BUCKET) -> int:
 
 
 def coarse_bucket(size: int, smallest: int = 64) -> int:
-    """For programs that are slow to compile: from 256 to 4,096, up to a half more."""
+    """`bucket` for programs that are slow to compile: from 256 to 4,096, up to a half more."""
     if not DOUBLING_UP_TO < size <= COARSE_UP_TO:
         return bucket(size, smallest)
     step = 1 << (int(size) - 1).bit_length() - 2
     return -(-int(size) // step) * step
 
 
-def pad(array: np.ndarray, *lengths: int, fill: Any = 0) -> np.ndarray:
-    """A copy of `array` whose first axes have grown to `lengths`."""
+def pad(array: np.ndarray, *lengths: int) -> np.ndarray:
+    """A copy of `array` whose first axes have grown to `lengths`, filled with zeros."""
     padded = aligned_zeros((*lengths, *array.shape[len(lengths) :]), array.dtype)
-    if fill != 0:
-        padded[...] = fill
     padded[tuple(map(slice, array.shape))] = array
     return padded
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> np.ndarray:
     size = math.prod(shape) * np.dtype(dtype).itemsize
     memory = np.zeros(size + ALIGNMENT, np.uint8)
     start = -memory.ctypes.data % ALIGNMENT

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from domi_jax.core.files import Json
+from domi_jax.core.types import ArrayLike
 from domi_jax.sampling.similarity import Similarity
 
 Details = dict[str, Json]
@@ -43,29 +44,12 @@ class Request:
         return np.flatnonzero(self.weights)
 
 
-Sampler = Callable[[Request, np.random.Generator], Any]
+Sampler = Callable[[Request, np.random.Generator], ArrayLike]
 """A user's own sampler: it returns `request.k` different rows of `request.candidates`."""
 
 
-class Prepared(NamedTuple):
-    """A built-in sampler's work so far. `draw(rng, lists)` gives `[lists, k]` rows."""
+class PreparedSampler(NamedTuple):
+    """A sampler whose costly work is done. `draw(rng, lists)` gives `[lists, k]` rows."""
 
     draw: Callable[[np.random.Generator, int], np.ndarray]
     details: Details
-
-
-def prepare_ordered(
-    request: Request, order: Callable[[int | None], np.ndarray], details: Details
-) -> Prepared:
-    """A deterministic sampler, whose `order(first)` may be told its first row."""
-
-    def draw(rng: np.random.Generator, lists: int) -> np.ndarray:
-        if lists == 1:
-            return order(None)[None]
-        # A shuffle in proportion to q², so that no row starts twice before all have started.
-        rows = request.candidates
-        shuffled = rows[np.argsort(rng.gumbel(2 * np.log(request.weights[rows])))[::-1]]
-        orders = np.stack([order(first) for first in shuffled[:lists]])
-        return orders[np.arange(lists) % len(orders)]
-
-    return Prepared(draw, details)

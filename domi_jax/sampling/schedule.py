@@ -2,26 +2,28 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from domi_jax.core.errors import DomiError, check_count
 from domi_jax.core.seeds import generator
-from domi_jax.sampling import options, samplers
+from domi_jax.core.types import ArrayLike
+from domi_jax.sampling.arguments import read_per_row
 from domi_jax.sampling.programs import check_memory
-from domi_jax.sampling.request import Prepared, Request, Sampler
-from domi_jax.sampling.similarity import as_similarity
+from domi_jax.sampling.request import PreparedSampler, Request, Sampler
+from domi_jax.sampling.samplers import find_sampler
+from domi_jax.sampling.similarity import Similarity, as_similarity
 from domi_jax.sampling.spectrum import BULK_K
 
-# Rejections in a row before decomposing again, and proposals drawn at once, by their cost.
-BULK, SINGLY = (48, 768), (4, 8)
+# (rejections in a row before decomposing again, proposals drawn at once). Proposals that can be
+# drawn in bulk are far cheaper, so more of them are tried.
+IN_BULK, ONE_BY_ONE = (48, 768), (4, 8)
 
 
 def draw_schedule(
-    features: Any,
+    features: ArrayLike | Similarity,
     k: int,
-    batches: Any,
+    batches: ArrayLike,
     steps: int,
     seed: int = 0,
     *,
@@ -36,11 +38,11 @@ def draw_schedule(
     `random` draws domains one by one in proportion to their batches left; any other sampler gets
     the weights q = √(batches left).
     """
-    _, prepare = samplers.find(sampler)
+    _, prepare = find_sampler(sampler)
     similarity = as_similarity(features, kernel, bandwidth)
-    full = options.read_per_row("batches", batches, len(similarity))
-    if len(broken := np.flatnonzero(full % 1)):
-        raise DomiError(f"batches must be whole, but row {broken[0]} has {full[broken[0]]}")
+    full = read_per_row("batches", batches, len(similarity))
+    if len(fractional := np.flatnonzero(full % 1)):
+        raise DomiError(f"batches must be whole, but row {fractional[0]} has {full[fractional[0]]}")
     check_count("k", k)
     check_count("steps", steps, low=0)
     check_count("seed", seed, low=0)
@@ -50,18 +52,20 @@ def draw_schedule(
     rng = generator(seed, "schedule")
     request = Request(similarity.features, similarity, k, full, np.empty(0, np.int64), seed=seed)
 
-    def weighted(left: np.ndarray) -> Prepared:
+    def prepare_for(left: np.ndarray) -> PreparedSampler:
         return prepare(replace(request, weights=np.sqrt(left / left.max())))
 
     def in_proportion(left: np.ndarray) -> np.ndarray:
         return np.argpartition(-left / rng.standard_exponential(len(left)), k - 1)[:k]
 
-    def afresh(left: np.ndarray) -> np.ndarray:
-        return weighted(left).draw(rng, 1)[0]
+    def prepare_and_draw(left: np.ndarray) -> np.ndarray:
+        return prepare_for(left).draw(rng, 1)[0]
 
-    draw: Callable[[np.ndarray], np.ndarray] = in_proportion if sampler == "random" else afresh
+    draw: Callable[[np.ndarray], np.ndarray] = (
+        in_proportion if sampler == "random" else prepare_and_draw
+    )
     if sampler == "dpp":
-        draw = _Thinning(weighted, full, k, rng).draw
+        draw = _RejectionSampler(prepare_for, full, k, rng).draw
     schedule, left = np.empty((steps, k), np.int64), full.copy()
     for step in range(steps):
         if np.count_nonzero(left) < k:
@@ -71,7 +75,7 @@ def draw_schedule(
     return schedule
 
 
-class _Thinning:
+class _RejectionSampler:
     """Exact draws under falling weights, from a decomposition made for earlier ones.
 
     A set drawn under the earlier weights and accepted with probability Π(now / earlier) is a
@@ -81,34 +85,32 @@ class _Thinning:
 
     def __init__(
         self,
-        prepare: Callable[[np.ndarray], Prepared],
+        prepare: Callable[[np.ndarray], PreparedSampler],
         full: np.ndarray,
         k: int,
         rng: np.random.Generator,
-    ):
+    ) -> None:
         self._prepare, self._rng, self._k = prepare, rng, k
-        self._stock: np.ndarray
-        self._patience: int
-        self._order: int
-        self._opening = full, prepare(full)
-        self._start(*self._opening)
+        self._full, self._prepared_when_full = full, prepare(full)
+        self._start(full, self._prepared_when_full)
+
+    def _start(self, left: np.ndarray, prepared: PreparedSampler) -> None:
+        self._earlier, self._prepared = left, prepared
+        self._proposals: np.ndarray = np.empty((0, self._k), np.int64)
+        in_bulk = self._k <= BULK_K and prepared.details["path"] == "dense"
+        self._patience, self._proposals_at_once = IN_BULK if in_bulk else ONE_BY_ONE
 
     def draw(self, left: np.ndarray) -> np.ndarray:
+        """One step's domains, given the batches that each domain has `left`."""
         if (left > self._earlier).any():  # refilled
-            self._start(*self._opening)
+            self._start(self._full, self._prepared_when_full)
         while True:
-            if len(self._stock) < self._patience:
-                self._stock = self._prepared.draw(self._rng, self._order)
-            trials = self._stock[: self._patience]
+            if len(self._proposals) < self._patience:
+                self._proposals = self._prepared.draw(self._rng, self._proposals_at_once)
+            trials = self._proposals[: self._patience]
             odds = (left[trials] / self._earlier[trials]).prod(axis=1)
             accepted = np.flatnonzero(self._rng.random(len(trials)) < odds)
             if len(accepted):
-                self._stock = self._stock[accepted[0] + 1 :]
+                self._proposals = self._proposals[accepted[0] + 1 :]
                 return trials[accepted[0]]
             self._start(left.copy(), self._prepare(left))
-
-    def _start(self, left: np.ndarray, prepared: Prepared) -> None:
-        self._earlier, self._prepared = left, prepared
-        self._stock = np.empty((0, self._k), np.int64)
-        in_bulk = self._k <= BULK_K and prepared.details["path"] == "dense"
-        self._patience, self._order = BULK if in_bulk else SINGLY

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Any
 
 import jax
 import numpy as np
 
 from domi_jax.core.errors import check_choice
-from domi_jax.sampling import kernels, options
+from domi_jax.core.types import ArrayLike
+from domi_jax.sampling import arguments, kernels
 from domi_jax.sampling.programs import (
     COARSE_UP_TO,
     Program,
@@ -18,12 +18,12 @@ from domi_jax.sampling.programs import (
     check_memory,
     coarse_bucket,
     pad,
-    put,
+    to_device,
 )
 
 Rows = np.ndarray | slice
 ALL = slice(None)
-KEPT_ROWS = 512  # up to here the whole kernel is computed once, and kept
+MOST_STORED_ROWS = 512  # up to here the whole kernel is computed once, and stored
 
 
 class Similarity:
@@ -36,19 +36,21 @@ class Similarity:
         bandwidth: in the units of the caller's features; None where the kernel has none.
     """
 
-    def __init__(self, features: Any, kernel: str = "rbf", bandwidth: str | float = "median"):
-        check_choice("kernel", kernel, options.KERNELS)
+    def __init__(
+        self, features: ArrayLike, kernel: str = "rbf", bandwidth: str | float = "median"
+    ) -> None:
+        check_choice("kernel", kernel, arguments.KERNELS)
         self.name = kernel
-        self._asked = options.read_bandwidth(bandwidth)
+        self._given_bandwidth = arguments.read_bandwidth(bandwidth)
         self._radial = kernel in kernels.RADIAL
-        self.features = features = options.read_features(features, kernel)
+        self.features = features = arguments.read_features(features, kernel)
         # A power of two rescales without rounding, and keeps squares from overflowing.
         peak = max(abs(float(features.min())), abs(float(features.max())))
         self._unit = 2.0 ** (math.frexp(peak)[1] - 1)
-        self._kept = kernel == "precomputed" or len(features) <= KEPT_ROWS
+        self._is_stored = kernel == "precomputed" or len(features) <= MOST_STORED_ROWS
         self.diagonal = np.ones(len(features))
         if kernel == "precomputed":
-            options.check_kernel(features)
+            arguments.check_kernel(features)
             self.diagonal = np.maximum(self._matrix.diagonal(), 0)
 
     def __len__(self) -> int:
@@ -60,39 +62,41 @@ class Similarity:
 
     @property
     def bandwidth(self) -> float | None:
-        return self.width * self._unit if self._radial else None
+        return self.scaled_bandwidth * self._unit if self._radial else None
 
     def block(self, rows: Rows, columns: Rows = ALL) -> np.ndarray:
         """S[rows][:, columns], as a new array. Each is an array of row numbers or a slice."""
-        if self._kept:
-            return _part(self._matrix, rows, columns)
+        if self._is_stored:
+            return _submatrix(self._matrix, rows, columns)
         return self._in_tiles(self._kernel, rows, columns)
 
-    def tile(self, rows: Rows, columns: Rows, height: int, width: int) -> Any:
+    def tile(self, rows: Rows, columns: Rows, height: int, width: int) -> np.ndarray | jax.Array:
         """`block` for a program: padded with finite numbers, and left where it was computed."""
-        if self._kept:
+        if self._is_stored:
             return pad(self.block(rows, columns), height, width)
         return self._kernel(pad(self._points[rows], height), pad(self._points[columns], width))
 
     def distances(self, rows: Rows, columns: Rows = ALL) -> np.ndarray:
         """The distances that the kernel is built on, or else √(Sᵢᵢ + Sⱼⱼ − 2Sᵢⱼ)."""
         if not self._radial:
-            return self._induced(self.block(rows, columns), rows, columns)
-        if self._kept:
-            return _part(self._all_distances, rows, columns)
+            return self._induced_distances(self.block(rows, columns), rows, columns)
+        if self._is_stored:
+            return _submatrix(self._all_distances, rows, columns)
         return self._in_tiles(partial(_distances, self.name), rows, columns)
 
     def row(self, row: int) -> tuple[np.ndarray, np.ndarray]:
         """One row's similarities and distances to all rows, in one pass. Do not write to them."""
         one = slice(row, row + 1)
-        if self._kept:
+        if self._is_stored:
             return self._matrix[row], self.distances(one)[0]
-        found = _row(self.name, self._points[one], self.resident, self.width)
-        similarities, *distances = (np.asarray(values)[:, : len(self)] for values in found)
-        return similarities[0], (distances or [self._induced(similarities, one, ALL)])[0][0]
+        padded = _row(self.name, self._points[one], self.device_points, self.scaled_bandwidth)
+        similarities = np.asarray(padded[0])[:, : len(self)]
+        if self._radial:
+            return similarities[0], np.asarray(padded[1])[0, : len(self)]
+        return similarities[0], self._induced_distances(similarities, one, ALL)[0]
 
     @cached_property
-    def remoteness(self) -> np.ndarray:
+    def distance_from_mean(self) -> np.ndarray:
         """Each row's squared distance from the mean of all rows."""
         if self.name == "precomputed":
             return self.diagonal - 2 * self._matrix.mean(axis=1) + self._matrix.mean()
@@ -102,7 +106,7 @@ class Similarity:
 
     def median(self, seed: int = 0) -> float:
         """The median over pairs; if that is 0, over the pairs that differ; if none does, 1."""
-        rows = options.subsample(len(self), options.MEDIAN_ROWS, seed)
+        rows = arguments.subsample(len(self), arguments.MEDIAN_ROWS, seed)
         pairs = self.distances(rows, rows)[np.tri(len(rows), k=-1, dtype=bool)]
         if not pairs.any():
             # The subsample may have missed the few rows that differ.
@@ -112,30 +116,33 @@ class Similarity:
         return float(np.median(pairs) or np.median(pairs[pairs > 0])) * self._unit
 
     @cached_property
-    def width(self) -> float:
-        """The bandwidth in the units of `resident`."""
+    def scaled_bandwidth(self) -> float:
+        """The bandwidth in the units of `device_points`."""
         if not self._radial:
             return 1.0
-        value, times_median = self._asked
-        width = value * (self.median() if times_median else 1) / self._unit
-        return min(max(width, 1e-140), 1e140)  # its square must stay finite and above 0
+        given = self._given_bandwidth
+        bandwidth = given.value * (self.median() if given.times_median else 1) / self._unit
+        return min(max(bandwidth, 1e-140), 1e140)  # its square must stay finite and above 0
 
     @cached_property
     def _padded(self) -> np.ndarray:
-        """The features as the kernel uses them, centred or normalised, among zeros."""
+        """The features as the kernel uses them, centred or normalised, and padded with zeros."""
         n, d = self.features.shape
         check_memory(n * d, f"a float64 copy of {n:,} × {d:,} features", "use fewer of either")
-        used = d + (self.name == "cosine")
-        padded = aligned_zeros((coarse_bucket(n), bucket(used) if n <= COARSE_UP_TO else used))
+        columns = d + (self.name == "cosine")
+        padded = aligned_zeros(
+            (coarse_bucket(n), bucket(columns) if n <= COARSE_UP_TO else columns)
+        )
         points = np.divide(self.features, self._unit, out=padded[:n, :d], dtype=np.float64)
         if self.name == "cosine":
-            # On the unit sphere, with a direction for rows of zeros, `remoteness` is the kernel's.
+            # Put the rows on the unit sphere, and give rows of zeros a direction of their own.
+            # `distance_from_mean` is then the kernel's own distance.
             lengths = np.linalg.norm(points, axis=1)
             points /= np.where(lengths, lengths, 1)[:, None]
             padded[:n, d] = lengths == 0
         elif self._radial:
             # The median, unlike the mean, stays among the rows when one of them is far away.
-            points -= np.median(points[options.subsample(n, 255)], axis=0)
+            points -= np.median(points[arguments.subsample(n, 255)], axis=0)
         return padded
 
     @property
@@ -143,9 +150,9 @@ class Similarity:
         return self._padded[: len(self)]
 
     @cached_property
-    def resident(self) -> jax.Array:
+    def device_points(self) -> jax.Array:
         """The padded points, on the device."""
-        return put(self._padded)
+        return to_device(self._padded)
 
     @cached_property
     def _matrix(self) -> np.ndarray:
@@ -163,17 +170,17 @@ class Similarity:
         return self._in_tiles(partial(_distances, self.name), ALL, ALL)
 
     def _kernel(self, a: np.ndarray, b: np.ndarray) -> jax.Array:
-        return _cross_kernel(self.name, a, b, self.width)
+        return _cross_kernel(self.name, a, b, self.scaled_bandwidth)
 
-    def _induced(self, block: np.ndarray, rows: Rows, columns: Rows) -> np.ndarray:
-        selves = kernels.SHRINK * (self.diagonal[rows, None] + self.diagonal[columns])
-        return np.sqrt(np.maximum(selves - 2 * block, 0))
+    def _induced_distances(self, block: np.ndarray, rows: Rows, columns: Rows) -> np.ndarray:
+        diagonals = kernels.NORM_SHRINKAGE * (self.diagonal[rows, None] + self.diagonal[columns])
+        return np.sqrt(np.maximum(diagonals - 2 * block, 0))
 
     def _in_tiles(self, program: Callable[..., jax.Array], rows: Rows, columns: Rows) -> np.ndarray:
         """A program of two point sets, run on tiles so that it compiles for very few shapes."""
         a, b = self._points[rows], self._points[columns]
         if a.ndim == 1 or b.ndim == 1:  # a single row number drops its axis, as in NumPy
-            whole = self._in_tiles(program, *(_as_rows(part) for part in (rows, columns)))
+            whole = self._in_tiles(program, _as_rows(rows), _as_rows(columns))
             return whole.reshape(a.shape[:-1] + b.shape[:-1])
         height, width = (64 if len(x) <= 64 else 256 if len(x) <= 2048 else 1024 for x in (a, b))
         whole = np.empty((len(a), len(b)))
@@ -186,7 +193,9 @@ class Similarity:
         return whole
 
 
-def as_similarity(features: Any, kernel: str, bandwidth: str | float) -> Similarity:
+def as_similarity(
+    features: ArrayLike | Similarity, kernel: str, bandwidth: str | float
+) -> Similarity:
     """A `Similarity` is returned as it is, since it has a kernel and a bandwidth already."""
     return features if isinstance(features, Similarity) else Similarity(features, kernel, bandwidth)
 
@@ -195,7 +204,7 @@ def _as_rows(rows: Rows) -> Rows:
     return rows if isinstance(rows, slice) else np.atleast_1d(rows)
 
 
-def _part(matrix: np.ndarray, rows: Rows, columns: Rows) -> np.ndarray:
+def _submatrix(matrix: np.ndarray, rows: Rows, columns: Rows) -> np.ndarray:
     part = matrix[rows][..., columns]
     return part.copy() if np.may_share_memory(part, matrix) else part
 
@@ -205,16 +214,16 @@ _distances = Program(kernels.distances, static_argnums=0)
 
 
 @partial(Program, static_argnums=0)
-def _row(name: str, row: jax.Array, points: jax.Array, width: float) -> list[jax.Array]:
+def _row(name: str, row: jax.Array, points: jax.Array, bandwidth: float) -> list[jax.Array]:
     """The kernel and, if it is radial, its distances. XLA computes what they share once."""
-    own = [kernels.distances(name, row, points)] if name in kernels.RADIAL else []
-    return [kernels.cross_kernel(name, row, points, width), *own]
+    distances = [kernels.distances(name, row, points)] if name in kernels.RADIAL else []
+    return [kernels.cross_kernel(name, row, points, bandwidth), *distances]
 
 
-def median_distance(features: Any, seed: int = 0) -> float:
+def median_distance(features: ArrayLike, seed: int = 0) -> float:
     """The median Euclidean distance between rows, from 2,048 seeded rows at most. Never 0."""
-    rows = options.read_features(features)
-    if len(rows) > options.MEDIAN_ROWS:
-        sample = rows[options.subsample(len(rows), options.MEDIAN_ROWS, seed)]
+    rows = arguments.read_features(features)
+    if len(rows) > arguments.MEDIAN_ROWS:
+        sample = rows[arguments.subsample(len(rows), arguments.MEDIAN_ROWS, seed)]
         rows = sample if (sample != sample[0]).any() else rows  # spares a float64 copy of all
     return Similarity(rows).median(seed)

@@ -30,7 +30,7 @@ from domi_jax.method.domains import Allowance, DiverseOptions
 from domi_jax.method.domi import share_of
 from domi_jax.method.features import FeatureOptions
 from domi_jax.sampling import KERNELS, Sampler
-from domi_jax.sampling.options import read_bandwidth
+from domi_jax.sampling.arguments import read_bandwidth
 from domi_jax.selection.arguments import (
     domain_costs,
     domain_positions,

@@ -34,7 +34,7 @@ def find_strategy(
     """From a name, a sampler function, or a strategy. An error names `option` as its source."""
     if isinstance(sampler, Strategy):
         return sampler
-    if isinstance(sampler, type) and issubclass(sampler, Strategy):
+    if isinstance(sampler, type) and Strategy in sampler.__mro__:
         raise DomiError(f"{keyword(option)} takes an instance: {sampler.__name__}()")
     if callable(sampler):
         return Diverse(sampler, options)

@@ -17,7 +17,7 @@ from domi_jax.devices.layout import Layout
 from domi_jax.loading.new_rows import NewRows
 from domi_jax.method.domains import Allowance
 from domi_jax.method.features import FeatureContext, FeatureOptions
-from domi_jax.sampling.options import subsample
+from domi_jax.sampling.arguments import subsample
 from domi_jax.strategies.features import SharedFeatures, find_features
 from domi_jax.strategies.ridge.model import RidgeModel
 

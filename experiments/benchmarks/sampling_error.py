@@ -13,7 +13,7 @@ from scipy.special import logsumexp
 
 from domi_jax.core.seeds import generator
 from domi_jax.sampling import Chooser
-from domi_jax.sampling.factor import nystrom
+from domi_jax.sampling.factor import StoredFactor
 from domi_jax.sampling.similarity import ALL, Similarity
 
 N, K, DRAWS, SEEDS = 3000, 100, 50, 20
@@ -41,7 +41,8 @@ def report(name: str, rows: np.ndarray) -> None:
 
     def factored(rank: int, seed: int) -> np.ndarray:
         landmarks = generator(seed, "landmarks")  # those of a Chooser with this seed
-        factor = nystrom(similarity, np.empty(0, int), np.ones(N), rank, landmarks).to_numpy()
+        given, weights = np.empty(0, int), np.ones(N)
+        factor = StoredFactor.nystrom(similarity, given, weights, rank, landmarks).to_numpy()
         values, vectors = np.linalg.eigh(factor @ factor.T)
         return inclusion(values, factor.T @ vectors / np.sqrt(values))
 

@@ -88,7 +88,7 @@ def test_choosing_works_beside_a_tpu_without_a_cpu_backend(monkeypatch):
     expected = choose(features, 5)
     monkeypatch.setattr(jax, "default_backend", lambda: "tpu")
     monkeypatch.setattr(jax, "local_devices", no_cpu)
-    monkeypatch.setattr(programs, "_device", programs._device.__wrapped__)
+    monkeypatch.setattr(programs, "_device_context", programs._device_context.__wrapped__)
     assert np.array_equal(choose(features, 5), expected)
     monkeypatch.setattr(programs, "core_devices", lambda count: ())
     with pytest.raises(domi.DomiError, match="JAX_PLATFORMS=tpu,cpu"):

@@ -4,7 +4,7 @@ import scipy.sparse
 from dppy.finite_dpps import FiniteDPP
 
 from domi_jax import DomiError
-from domi_jax.sampling import Chooser, choose, factor, streamed
+from domi_jax.sampling import Chooser, choose, factor, streamed_factor
 
 Q = np.array([1, 2, 0.5, 1, 3, 1, 0.7, 1.5])
 
@@ -117,8 +117,8 @@ def test_a_factor_too_large_to_hold_gives_the_same_rows(columns, options, monkey
     options = {"rank": 256} | options
     held = Chooser(features, 40, **options)
     rows = held.draw(1, 3)
-    monkeypatch.setattr(streamed, "LARGEST_HELD", 0)
-    monkeypatch.delattr(factor.Factor, "extend")
+    monkeypatch.setattr(streamed_factor, "LARGEST_STORED", 0)
+    monkeypatch.setattr(factor.StoredFactor, "extend", None)
     remade = Chooser(features, 40, **options)
     assert np.array_equal(remade.draw(1, 3), rows)
     assert remade.details == pytest.approx(held.details, abs=1e-9)

@@ -36,7 +36,7 @@ def fit_in_every_state(truth, drawn, batches, probabilities):
 def test_every_step_is_the_dpp_of_the_batches_left(truth, points, monkeypatch, patience):
     """With no patience, each rejection makes a new decomposition; that must bias nothing."""
     if patience:
-        monkeypatch.setattr(schedule, "BULK", (patience, 8))
+        monkeypatch.setattr(schedule, "IN_BULK", (patience, 8))
     batches, S = np.array([4, 1, 2, 3, 2]), truth.rbf(points[:5])
 
     def probabilities(left):

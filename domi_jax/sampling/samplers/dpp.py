@@ -1,42 +1,45 @@
-"""The k-DPP of L = diag(q) S diag(q), conditioned on the included rows."""
+"""The k-DPP of L = diag(q) S diag(q), conditioned on the included rows.
+
+On few rows it decomposes the *dense* kernel, in O(n³) time and O(n²) memory. On many it uses a
+*factored* kernel of rank r, in O(nr²) and O(nr), which gains nothing once r nears n.
+"""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from domi_jax.core.seeds import generator
-from domi_jax.sampling.factor import Factor, condition, factor_shape, nystrom
+from domi_jax.sampling.factor import StoredFactor, factor_shape
 from domi_jax.sampling.programs import check_memory, coarse_bucket
-from domi_jax.sampling.request import Prepared, Request
+from domi_jax.sampling.request import Details, PreparedSampler, Request
 from domi_jax.sampling.spectrum import Spectrum, decompose, decompose_root
-from domi_jax.sampling.streamed import StreamedFactor, streams
+from domi_jax.sampling.streamed_factor import StreamedFactor, should_stream
 
 DENSE_ROWS = 3000
 DENSE_ROWS_FOR_LARGE_K = 8000
 LOWEST_RANK, HIGHEST_RANK = 512, 2048
 NOISE = 1e-13  # eigenvalues below this share of the trace are rounding errors
-JITTER = 1e-9  # of the mean diagonal
-VECTORS_HELD = 10  # of a number for each row
+JITTER = 1e-9  # of the mean diagonal; added to the eigenvalues if fewer than k are above 0
+# For the estimate of memory:
+VECTORS_HELD = 10  # arrays with a number for each row
 COPIES = 7  # of a square matrix, held while it is decomposed
 
 
-def prepare(request: Request) -> Prepared:
-    # Dense: O(n³) time and O(n²) memory. Factored: O(nr²) and O(nr), no gain once r nears n.
-    limit = np.clip(8 * request.k, DENSE_ROWS, DENSE_ROWS_FOR_LARGE_K)
-    dense = request.rank is None and len(request.candidates) <= limit
+def prepare(request: Request) -> PreparedSampler:
+    most_dense_rows = np.clip(8 * request.k, DENSE_ROWS, DENSE_ROWS_FOR_LARGE_K)
+    dense = request.rank is None and len(request.candidates) <= most_dense_rows
     n, given = len(request.similarity), len(request.included)
     work = f"dpp on {request.k + given:,} of {n:,} rows"
-    remedy = "lower k or rank, or use kcenter"
-    check_memory(_numbers_held(request, dense), work, remedy)
-    return _dense(request) if dense else _factored(request)
+    check_memory(_numbers_held(request, dense), work, "lower k or rank, or use kcenter")
+    return _prepare_dense(request) if dense else _prepare_factored(request)
 
 
 def _numbers_held(request: Request, dense: bool) -> int:
-    n, given, rank = len(request.similarity), len(request.included), _rank(request)
+    """An estimate of the most float64 numbers that are in memory at once."""
+    n, given, rank = len(request.similarity), len(request.included), _factor_rank(request)
     if dense:
         held = COPIES * coarse_bucket(len(request.candidates)) ** 2
-    elif request.k <= rank and streams(request.similarity, rank, given):
+    elif request.k <= rank and should_stream(request.similarity, rank, given):
         return VECTORS_HELD * n + COPIES * (rank + given) ** 2
     elif request.k <= rank:
         held = math.prod(factor_shape(rank, n)) + COPIES * rank**2
@@ -46,18 +49,18 @@ def _numbers_held(request: Request, dense: bool) -> int:
     return held + (math.prod(factor_shape(given, n)) if given else 0)
 
 
-def _rank(request: Request) -> int:
-    asked = request.rank or int(np.clip(4 * request.k, LOWEST_RANK, HIGHEST_RANK))
-    return min(int(asked), len(request.similarity))
+def _factor_rank(request: Request) -> int:
+    rank = request.rank or int(np.clip(4 * request.k, LOWEST_RANK, HIGHEST_RANK))
+    return min(int(rank), len(request.similarity))
 
 
-def _dense(request: Request) -> Prepared:
+def _prepare_dense(request: Request) -> PreparedSampler:
     rows, k, similarity = request.candidates, request.k, request.similarity
-    part = slice(None) if len(rows) == len(similarity) else rows
-    kernel = similarity.block(part, part)
+    index = slice(None) if len(rows) == len(similarity) else rows
+    kernel = similarity.block(index, index)
     if len(request.included):
-        known = condition(similarity, request.included).to_numpy()[:, rows]
-        kernel -= known.T @ known
+        explained = StoredFactor.conditioned_on(similarity, request.included).to_numpy()[:, rows]
+        kernel -= explained.T @ explained
     diagonal, q = similarity.diagonal[rows], request.weights[rows] / request.weights.max()
     weighted, jitter = q.min() < 1, 0.0
     values, vectors = decompose(kernel * np.outer(q, q) if weighted else kernel)
@@ -72,12 +75,18 @@ def _dense(request: Request) -> Prepared:
         if weighted:
             values, vectors = decompose_root(np.sqrt(values)[:, None] * vectors * q)
     spectrum = Spectrum(values, vectors, k)
-    details = {"path": "dense", "rank": int(rank), "jitter": jitter}
-    return Prepared(lambda rng, lists: rows[spectrum.draw(rng, lists)], details)
+    details: Details = {"path": "dense", "rank": int(rank), "jitter": jitter}
+    return PreparedSampler(lambda rng, lists: rows[spectrum.draw(rng, lists)], details)
 
 
-class _Round:
-    """As many of `wanted` rows as one factor of the kernel conditioned on `given` can draw."""
+class _FactoredRound:
+    """The DPP of one factor of the kernel, conditioned on the rows `given`.
+
+    Attributes:
+        rank: the factor's numerical rank.
+        missed_trace: the share of the kernel's trace that the factor leaves out.
+        k: how many of the `wanted` rows it can draw. If that is 0, it has no `spectrum`.
+    """
 
     def __init__(
         self,
@@ -86,18 +95,18 @@ class _Round:
         q: np.ndarray,
         wanted: int,
         rng: np.random.Generator,
-    ):
-        asked, q = _rank(request), q / q.max()
-        kind = StreamedFactor if streams(request.similarity, asked, len(given)) else Factor
-        factor = nystrom(request.similarity, given, q, asked, rng, kind)
+    ) -> None:
+        similarity, full_rank, q = request.similarity, _factor_rank(request), q / q.max()
+        kind = StreamedFactor if should_stream(similarity, full_rank, len(given)) else StoredFactor
+        factor = kind.nystrom(similarity, given, q, full_rank, rng)
         # The dual kernel FFᵀ has L's eigenvalues; F carries its eigenvectors over to L's.
-        dual, left_over = factor.weigh(q)
+        dual, missed = factor.apply_weights(q)
         values, vectors = decompose(dual)
         # Eigenvectors found this way are orthogonal only to rounding × λ₁/λ.
         self.rank = int(np.count_nonzero(values > 1e3 * NOISE * values.sum()))
-        self.missed = left_over / ((left_over + float(values.sum())) or 1)
-        # A draw of a truncated factor's whole rank would hardly leave its landmarks.
-        truncated = self.rank == asked and left_over > 0 and wanted > self.rank
+        self.missed_trace = missed / ((missed + float(values.sum())) or 1)
+        # A draw of a truncated factor's whole rank would hold little but its pivots.
+        truncated = self.rank == full_rank and missed > 0 and wanted > self.rank
         self.k = max(self.rank // 2, 1) if truncated else min(wanted, self.rank)
         if self.k:
             values, vectors = values[: self.rank], vectors[: self.rank]
@@ -105,13 +114,16 @@ class _Round:
             self.spectrum = Spectrum(values, rotation, self.k, factor)
 
 
-def _factored(request: Request) -> Prepared:
-    landmarks = generator(request.seed, "landmarks")
-    first = _Round(request, request.included, request.weights, request.k, landmarks)
-    details: dict[str, Any] = {"path": "factored", "rank": first.rank, "rounds": 1}
-    details["missed_trace"] = first.missed
+def _prepare_factored(request: Request) -> PreparedSampler:
+    """If k exceeds the factor's rank, each further round is conditioned on the rows so far."""
+    pivot_rng = generator(request.seed, "landmarks")
+    first = _FactoredRound(request, request.included, request.weights, request.k, pivot_rng)
+    most_rounds = 1
+    details: Details = {"path": "factored", "rank": first.rank, "rounds": most_rounds}
+    details["missed_trace"] = first.missed_trace
 
-    def in_rounds(rng: np.random.Generator) -> np.ndarray:
+    def draw_in_rounds(rng: np.random.Generator) -> np.ndarray:
+        nonlocal most_rounds
         q, given, current = request.weights.copy(), request.included, first
         drawn: list[np.ndarray] = []
         wanted = request.k
@@ -127,14 +139,14 @@ def _factored(request: Request) -> Prepared:
                 drawn.append(rng.choice(np.flatnonzero(q), wanted, replace=False))  # S is 0
                 wanted = 0
             if not wanted:
-                details["rounds"] = max(details["rounds"], len(drawn))
+                details["rounds"] = most_rounds = max(most_rounds, len(drawn))
                 return np.concatenate(drawn)
             del current  # frees its factor before the next one is made
-            current = _Round(request, given, q, wanted, rng)
+            current = _FactoredRound(request, given, q, wanted, rng)
 
     def draw(rng: np.random.Generator, lists: int) -> np.ndarray:
         if first.k == request.k:
             return first.spectrum.draw(rng, lists)
-        return np.stack([in_rounds(rng) for _ in range(lists)])
+        return np.stack([draw_in_rounds(rng) for _ in range(lists)])
 
-    return Prepared(draw, details)
+    return PreparedSampler(draw, details)

@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from domi_jax.sampling.frontier import Frontier
-from domi_jax.sampling.request import Prepared, Request, prepare_ordered
+from domi_jax.sampling.request import PreparedSampler, Request
+from domi_jax.sampling.samplers.ordered import PickedRows, prepare_ordered
 
 
-def prepare(request: Request) -> Prepared:
+def prepare(request: Request) -> PreparedSampler:
     def order(first: int | None) -> np.ndarray:
-        frontier = Frontier(request)
+        picked = PickedRows(request)
         if first is not None:
-            frontier.add(first)
-        while len(frontier.picked) < request.k:
-            frontier.add(frontier.best())
-        return np.array(frontier.picked)
+            picked.add(first)
+        while len(picked.rows) < request.k:
+            picked.add(picked.best_next())
+        return np.array(picked.rows)
 
     return prepare_ordered(request, order, {"path": "on-demand"})

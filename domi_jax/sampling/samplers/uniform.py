@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from domi_jax.sampling.request import Prepared, Request
+from domi_jax.sampling.request import PreparedSampler, Request
 
 
-def prepare(request: Request) -> Prepared:
+def prepare(request: Request) -> PreparedSampler:
     def draw(rng: np.random.Generator, lists: int) -> np.ndarray:
         rows = request.candidates
         return np.stack([rng.choice(rows, request.k, replace=False) for _ in range(lists)])
 
-    return Prepared(draw, {"path": "none"})
+    return PreparedSampler(draw, {"path": "none"})

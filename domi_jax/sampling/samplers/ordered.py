@@ -1,36 +1,56 @@
-"""What the deterministic samplers share: distances to the rows so far, and breaking ties."""
+"""What the deterministic samplers share: picking rows one by one, and breaking ties."""
+
+from collections.abc import Callable
 
 import numpy as np
 
-from domi_jax.sampling.request import Request
+from domi_jax.sampling.request import Details, PreparedSampler, Request
 
 TIE = 1e-9  # scores this close, relatively, differ only by rounding
 ROWS_AT_ONCE, COLUMNS_AT_ONCE = 256, 2**14
 
 
-class Frontier:
+def prepare_ordered(
+    request: Request, order: Callable[[int | None], np.ndarray], details: Details
+) -> PreparedSampler:
+    """For a sampler whose `order(first)` gives its rows. Several lists get different `first`s."""
+
+    def draw(rng: np.random.Generator, lists: int) -> np.ndarray:
+        if lists == 1:
+            return order(None)[None]
+        # A shuffle in proportion to q², so that no row starts twice before all have started.
+        rows = request.candidates
+        shuffled = rows[np.argsort(rng.gumbel(2 * np.log(request.weights[rows])))[::-1]]
+        orders = np.stack([order(first) for first in shuffled[:lists]])
+        return orders[np.arange(lists) % len(orders)]
+
+    return PreparedSampler(draw, details)
+
+
+class PickedRows:
     """The rows picked so far, and each row's distance to the nearest picked or included one."""
 
-    def __init__(self, request: Request):
+    def __init__(self, request: Request) -> None:
         self._request = request
-        self.picked: list[int] = []
+        self.rows: list[int] = []
         self._free = request.weights > 0
         self._nearest = np.full(len(self._free), np.inf)
-        for at in range(0, len(request.included), ROWS_AT_ONCE):
-            rows = request.included[at : at + ROWS_AT_ONCE]
-            for start in range(0, len(self._free), COLUMNS_AT_ONCE):
-                part = slice(start, start + COLUMNS_AT_ONCE)
+        for top in range(0, len(request.included), ROWS_AT_ONCE):
+            rows = request.included[top : top + ROWS_AT_ONCE]
+            for left in range(0, len(self._free), COLUMNS_AT_ONCE):
+                part = slice(left, left + COLUMNS_AT_ONCE)
                 nearest = request.similarity.distances(rows, part).min(axis=0)
                 np.minimum(self._nearest[part], nearest, out=self._nearest[part])
 
     def add(self, row: int, distances: np.ndarray | None = None) -> None:
+        """`distances` are the row's to all rows, if the caller has them already."""
         if distances is None:
             distances = self._request.similarity.row(row)[1]
-        self.picked.append(row)
+        self.rows.append(row)
         self._free[row] = False
         np.minimum(self._nearest, distances, out=self._nearest)
 
-    def best(self, gains: np.ndarray | None = None) -> int:
+    def best_next(self, gains: np.ndarray | None = None) -> int:
         """The free row of highest gain.
 
         Ties go to the highest weight × distance from the rows so far, then to the highest
@@ -45,15 +65,15 @@ class Frontier:
         rows = np.flatnonzero(tied)
         if len(rows) > 1 and np.isfinite(self._nearest[rows[0]]):
             if self._nearest[self._free].any():
-                rows = _leaders(rows, self._nearest[rows] * weights[rows])
+                rows = _tied_for_best(rows, self._nearest[rows] * weights[rows])
             else:
                 self._nearest[:] = np.inf  # only copies are left: spread over them afresh
         if len(rows) > 1:
-            rows = _leaders(rows, weights[rows])
-            rows = _leaders(rows, similarity.remoteness[rows])
+            rows = _tied_for_best(rows, weights[rows])
+            rows = _tied_for_best(rows, similarity.distance_from_mean[rows])
         if len(rows) > 1 and similarity.name != "precomputed":
-            own = self._request.features[rows]
-            for column in np.flatnonzero((own != own[0]).any(axis=0)):
+            features = self._request.features[rows]
+            for column in np.flatnonzero((features != features[0]).any(axis=0)):
                 values = self._request.features[rows, column]
                 rows = rows[values == values.min()]
                 if len(rows) == 1:
@@ -61,6 +81,6 @@ class Frontier:
         return int(rows[0])
 
 
-def _leaders(rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
+def _tied_for_best(rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
     top = scores.max()
     return rows[scores >= top - TIE * abs(top)]

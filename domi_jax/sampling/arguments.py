@@ -2,7 +2,8 @@
 
 import math
 import re
-from typing import Any, NamedTuple
+from collections.abc import Set
+from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
@@ -10,15 +11,20 @@ import scipy.sparse
 
 from domi_jax.core.errors import DomiError, check_positive
 from domi_jax.core.seeds import generator
+from domi_jax.core.types import ArrayLike
 from domi_jax.sampling.programs import check_memory
 
 KERNELS = ("rbf", "laplace", "cosine", "tanimoto", "manhattan", "precomputed")
-MEDIAN_ROWS = 2048
-DEFINITENESS_ROWS = 4096
+MEDIAN_ROWS = 2048  # the median distance is taken over the pairs of at most so many rows
+DEFINITENESS_ROWS = 4096  # a larger precomputed kernel is checked on a sample of so many
+
+RowNumbers = ArrayLike | Set[int] | int
 
 
 class Bandwidth(NamedTuple):
-    value: Any
+    """`value` itself, or `value` times the median distance."""
+
+    value: float
     times_median: bool
 
 
@@ -46,11 +52,11 @@ def subsample(n: int, most: int, seed: int = 0) -> np.ndarray:
     return np.sort(generator(seed, "subsample").choice(n, most, replace=False))
 
 
-def read_numbers(option: str, values: Any) -> np.ndarray:
+def read_numbers(option: str, values: object) -> np.ndarray:
     """`values` as a real array, without a copy where it already is one."""
-    if hasattr(values, "detach"):
+    if hasattr(values, "detach"):  # a PyTorch tensor
         values = values.detach().cpu()
-    if scipy.sparse.issparse(values):
+    if isinstance(values, scipy.sparse.sparray | scipy.sparse.spmatrix):
         work = f"a dense copy of the sparse {option} of shape {list(values.shape)}"
         check_memory(2 * math.prod(values.shape), work, "reduce its columns, as by TruncatedSVD")
         values = values.toarray()
@@ -72,7 +78,7 @@ def check_shape(shape: tuple[int, ...], kernel: str) -> None:
         raise DomiError(f"features must have the shape [n, d] with n, d ≥ 1, not {list(shape)}")
 
 
-def read_features(features: Any, kernel: str = "rbf") -> np.ndarray:
+def read_features(features: ArrayLike, kernel: str = "rbf") -> np.ndarray:
     """Finite `[n, d]` features, in their own dtype. A vector is one feature per row."""
     array = read_numbers("features", features)
     check_shape(array.shape, kernel)
@@ -100,7 +106,8 @@ def check_kernel(matrix: np.ndarray) -> None:
         )
     block[np.diag_indices_from(block)] += rounding * max(float(np.linalg.norm(block)), 1)
     try:
-        # SciPy's LAPACK is also JAX's. NumPy's own threads would spin through the decomposition.
+        # JAX uses SciPy's LAPACK too. NumPy's has its own threads, which would keep spinning, and
+        # slow the eigendecomposition that follows.
         scipy.linalg.cholesky(block.T, overwrite_a=True, check_finite=False)
     except np.linalg.LinAlgError:
         raise DomiError(
@@ -109,7 +116,7 @@ def check_kernel(matrix: np.ndarray) -> None:
         ) from None
 
 
-def read_per_row(option: str, values: Any, n: int) -> np.ndarray:
+def read_per_row(option: str, values: ArrayLike, n: int) -> np.ndarray:
     """One finite number of at least 0 for each row, as float64."""
     array = read_numbers(option, values).astype(np.float64)
     if array.shape != (n,):
@@ -122,7 +129,7 @@ def read_per_row(option: str, values: Any, n: int) -> np.ndarray:
     return array
 
 
-def read_rows(option: str, rows: Any, n: int) -> np.ndarray:
+def read_rows(option: str, rows: RowNumbers | None, n: int) -> np.ndarray:
     """Row numbers without repeats, in the order given."""
     if isinstance(rows, set | frozenset):
         rows = sorted(rows)
