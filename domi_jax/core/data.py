@@ -275,11 +275,6 @@ class DomainData:
         other.x, other.encoding = x, encoding
         return other
 
-    def without_cache(self) -> Self:
-        other = copy.copy(self)
-        other.cache = False
-        return other
-
     def with_offsets(self, offsets: Mapping[int, float]) -> Self:
         """The same data with other `offsets` subtracted from `x`, and without column names."""
         current = self.encoding.offsets
@@ -295,11 +290,6 @@ class DomainData:
             tuple(offsets.get(column, 0.0) for column in range(x.shape[1])) if offsets else ()
         )
         return self.with_inputs(x, replace(self.encoding, columns=(), array_offsets=per_column))
-
-    @property
-    def given_x(self) -> Inputs:
-        """`x`, except that an array has its offsets added back, as far as float32 can."""
-        return self.with_offsets({}).x if self.encoding.array_offsets else self.x
 
     @property
     def given_domain(self) -> np.ndarray:

@@ -74,9 +74,8 @@ class FrozenNetwork(Encoder):
             if len(pending) > MAX_PENDING_CALLS:
                 outputs.append(np.asarray(pending.popleft()))
         outputs += map(np.asarray, pending)
-        return np.concatenate([out.reshape(rows_per_call, *out.shape[3:]) for out in outputs])[
-            :count
-        ]
+        by_row = [output.reshape(rows_per_call, *output.shape[3:]) for output in outputs]
+        return np.concatenate(by_row)[:count]
 
     def _weights_on_devices(self) -> Tree:
         if (int8 := self.usage.int8) not in self._placed_weights:

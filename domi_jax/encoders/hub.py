@@ -113,9 +113,7 @@ class ModelFiles:
                 location = hub.hf_hub_download(self.name, file, revision=self.revision)
             except Exception as error:  # the hub client's errors share no base class
                 self._explain_failure(error)
-        if not isinstance(
-            location, str
-        ):  # it may be the cache's mark for a file that does not exist
+        if not isinstance(location, str):  # the cache also marks files that do not exist
             return None
         self.revision = Path(location).parents[file.count("/")].name
         return Path(location)

@@ -1,4 +1,4 @@
-"""Our transformers and their parameters, from the config and the tensors of Hugging Face's."""
+"""Transformers and their parameters, from the config and the tensors that Hugging Face saves."""
 
 import math
 from collections.abc import Mapping

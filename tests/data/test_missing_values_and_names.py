@@ -201,7 +201,7 @@ def test_an_array_keeps_its_last_digits(kind, tmp_path):
     np.savez(tmp_path / "late.npz", x=x[late], y=late[late], domain=ROWS[late])
     data = domi.DomainData(x, late, ROWS % 4)
     assert data.x[:, 0].tolist() == list(seconds + 20)
-    assert data.subset(ROWS[5:]).given_x.tobytes() == x[5:].astype(np.float32).tobytes()
+    assert data.subset(ROWS[5:]).with_offsets({}).x.tobytes() == x[5:].astype(np.float32).tobytes()
     np.testing.assert_array_equal(domi.load(tmp_path / "x.npz").x, data.x)
     np.testing.assert_array_equal(domi.load(tmp_path / "late.npz", like=data).x, data.x[late])
     domi.train(data, None, "trees", score=False).save(tmp_path / "model")

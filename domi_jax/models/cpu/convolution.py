@@ -118,7 +118,7 @@ def windows(
 
 
 def _strip_patches(padded: jax.Array, rows: Axis, columns: Axis, stride: int) -> jax.Array:
-    """Patches of a map with few channels, copied a in_one_piece kernel row at a time."""
+    """Patches of a map with few channels, copied a whole kernel row at a time."""
     lines = padded.transpose(0, 2, 1, 3)
     starts = range(0, columns.outputs * stride, stride)
     strips = jnp.stack([lines[:, :, j : j + columns.taps] for j in starts], axis=1)
