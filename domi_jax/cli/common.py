@@ -1,13 +1,11 @@
-"""What the commands share: starting JAX, and turning options into the library's settings."""
+"""What the commands that compute share: starting JAX, and the flags of data and training."""
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import jax
 
 from domi_jax.campaign.sheets.files import check_no_sheet
-from domi_jax.cli.next_steps import Source
 from domi_jax.cli.parser import Options, Parser, settings_of
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import cache_folder, check_no_overwrite
@@ -16,11 +14,10 @@ from domi_jax.core.progress import notices
 from domi_jax.data.options import LoadOptions
 from domi_jax.devices.hardware import describe_hardware, unused_gpu
 from domi_jax.learners.config import TrainConfig, Tuning, usual_precision
-from domi_jax.training.result import MODEL_FILE
 
 
 def start_jax(options: Options) -> None:
-    """Must come before anything that computes."""
+    """Join other processes, and cache compiled programs. Call it before anything computes."""
     _join_processes(options)
     if not jax.config.values.get("jax_compilation_cache_dir"):
         with suppress(OSError):  # without a cache, it only compiles again
@@ -41,10 +38,11 @@ def _join_processes(options: Options) -> None:
         raise DomiError("--coordinator and --process go together")
     try:
         if address is not None and process is not None:
+            number, total = process
             jax.distributed.initialize(
                 address,
-                process[1],
-                process[0] - 1,
+                num_processes=total,
+                process_id=number - 1,
                 cluster_detection_method="deactivate",
                 coordinator_bind_address=address,
             )
@@ -65,13 +63,6 @@ def add_data(parser: Parser) -> None:
     parser.add_flags("reading the data", LoadOptions)
 
 
-def add_model(parser: Parser) -> None:
-    """For the commands that apply one to data."""
-    add = parser.add_argument
-    add("model", metavar="MODEL", help=f"the --out of domi train, or the {MODEL_FILE} in it")
-    add("--split", default="train", metavar="NAME", help="of a data set that has several")
-
-
 def load_options(options: Options) -> LoadOptions:
     return LoadOptions(**settings_of(options, LoadOptions))
 
@@ -85,15 +76,8 @@ def add_training(parser: Parser) -> None:
     add("--process", type=parse_shard, metavar="I/N", help="as the I-th of N, counted from 1")
 
 
-def train_settings(options: Options) -> dict[str, Any]:
-    return settings_of(options, TrainConfig) | settings_of(options, Tuning)
-
-
 def check_output(folder: Path, names: list[str], overwrite: bool) -> None:
+    """Refuse to write over a label sheet, and without `overwrite`, over any file."""
     for name in names:
         check_no_sheet(folder / name)
     check_no_overwrite(folder, names, overwrite)
-
-
-def source_of(options: Options) -> Source:
-    return Source(options.data, settings_of(options, LoadOptions))

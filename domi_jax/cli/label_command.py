@@ -6,8 +6,8 @@ from threading import Thread
 
 from domi_jax.campaign.folder import campaign_folder
 from domi_jax.campaign.labels.journal import FOLDER
-from domi_jax.cli.next_steps import command, with_next
-from domi_jax.cli.parser import Options, Parser
+from domi_jax.cli.next_steps import command, with_next_steps
+from domi_jax.cli.parser import Command, Options, Parser
 from domi_jax.core.errors import DomiError, naming_options_by_flags
 from domi_jax.core.formatting import counted
 from domi_jax.core.progress import Progress, notices
@@ -15,12 +15,21 @@ from domi_jax.labelling.app.server import USUAL_PORT, Server
 from domi_jax.labelling.app.session import Session
 from domi_jax.report.tables import paragraph
 
-# Messages send people to domi suggest for these.
-_NAMES = "task", "classes", "find", "skip_bad", "date_order", "random_labels", "repeats", "encoder"
-_FLAGS = {name: f"--{name.replace('_', '-')}" for name in _NAMES}
+# Messages name these options as the flags of `domi suggest`, since this command lacks them.
+_SUGGEST_OPTIONS = (
+    "task",
+    "classes",
+    "find",
+    "skip_bad",
+    "date_order",
+    "random_labels",
+    "repeats",
+    "encoder",
+)
+_SUGGEST_FLAGS = {name: f"--{name.replace('_', '-')}" for name in _SUGGEST_OPTIONS}
 
 
-def add_options(parser: Parser) -> None:
+def _add_label_options(parser: Parser) -> None:
     add = parser.add_argument
     add("campaign", metavar="CAMPAIGN", help="the --out of domi suggest")
     add("--port", type=int, metavar="N", help=f"default: {USUAL_PORT}, or else a free one")
@@ -28,15 +37,15 @@ def add_options(parser: Parser) -> None:
     add("--label-studio", action="store_true", help="write tasks for Label Studio instead")
 
 
-def run(options: Options, progress: Progress) -> str:
+def _label(options: Options, progress: Progress) -> str:
     if (folder := campaign_folder(options.campaign)) is None:
         raise DomiError(
             f"{options.campaign} is no campaign's folder; start one with: "
             "domi suggest DATA --rows 50 --out campaign"
         )
-    with naming_options_by_flags(_FLAGS | options.flags):
+    with naming_options_by_flags(_SUGGEST_FLAGS | options.flags):
         if options.label_studio:
-            return _for_label_studio(folder, progress)
+            return _write_for_label_studio(folder, progress)
         session = Session(folder)
         server = Server(session, options.port)
         print(server.address, flush=True)
@@ -50,22 +59,25 @@ def run(options: Options, progress: Progress) -> str:
         "see the score, and ask for the next round": command("suggest", folder),
         "go on labelling": command("label", folder),
     }
-    return with_next(f"The labels are in {folder / FOLDER}.", steps)
+    return with_next_steps(f"The labels are in {folder / FOLDER}.", steps)
 
 
-def _for_label_studio(folder: Path, progress: Progress) -> str:
+def _write_for_label_studio(folder: Path, progress: Progress) -> str:
     from domi_jax.labelling.app.label_studio import CONFIG, TASKS, write_tasks
 
-    place, tasks, root = write_tasks(folder, progress)
+    out, tasks, photo_root = write_tasks(folder, progress)
     blocks = [
-        f"In {place}: {counted(tasks, 'task')}. Make a project in Label Studio, paste {CONFIG} as "
+        f"In {out}: {counted(tasks, 'task')}. Make a project in Label Studio, paste {CONFIG} as "
         f"its labelling interface, and import {TASKS}."
     ]
-    if root is not None:
+    if photo_root is not None:
         blocks.append(
             "For the photos, start it with LABEL_STUDIO_LOCAL_FILES_SERVING_ENABLED=true and "
-            f"LABEL_STUDIO_LOCAL_FILES_DOCUMENT_ROOT={root.parent}, and add {root} to the project "
-            "as a storage of local files."
+            f"LABEL_STUDIO_LOCAL_FILES_DOCUMENT_ROOT={photo_root.parent}, and add {photo_root} to "
+            "the project as a storage of local files."
         )
     step = {f"export the project as JSON or CSV into {folder}, and run": command("suggest", folder)}
-    return with_next("\n\n".join(map(paragraph, blocks)), step)
+    return with_next_steps("\n\n".join(map(paragraph, blocks)), step)
+
+
+COMMANDS = {"label": Command(_add_label_options, _label)}

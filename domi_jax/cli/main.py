@@ -1,18 +1,42 @@
 """The entry point. A command's module, and with it JAX, is imported only once it is to run."""
 
+import difflib
 import os
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 
 from domi_jax.cli.display import display
-from domi_jax.cli.parser import parse
+from domi_jax.cli.parser import Command, Options, Parser
+from domi_jax.core import __version__
 from domi_jax.core.errors import DomiError, naming_options_by_flags
+
+# For each command, the module whose `COMMANDS` has it, and its line in the help.
+_COMMANDS = {
+    "study": ("sweep_commands", "run the paper's experiments"),
+    "select": ("select_command", "choose domains of your data"),
+    "suggest": ("campaign_commands", "say what to label next, and how good the model is"),
+    "label": ("label_command", "label a campaign's rows in your browser"),
+    "train": ("model_commands", "train on your data"),
+    "evaluate": ("model_commands", "score a trained model on labelled rows"),
+    "predict": ("model_commands", "apply a trained model to new rows or images"),
+    "estimate": (
+        "campaign_commands",
+        "count each class, or give a mean, by domain and with intervals",
+    ),
+    "compare": ("sweep_commands", "does selection beat random domains on your data?"),
+    "compare-learners": (
+        "sweep_commands",
+        "which learner does best on domains that it has not seen?",
+    ),
+    "report": ("report_command", "rebuild the tables and pages of a folder"),
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Results go to standard output, progress to standard error. A user's mistake returns 2."""
     try:
-        command, options = parse(arguments)
+        command, options = _parse(sys.argv[1:] if arguments is None else arguments)
         with display() as progress, naming_options_by_flags(options.flags):
             text = command.run(options, progress)
         encoding = sys.stdout.encoding or "utf-8"
@@ -26,3 +50,28 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print("Interrupted. The same command goes on from what was saved.", file=sys.stderr)
         return 130
     return 0
+
+
+def _parse(arguments: Sequence[str]) -> tuple[Command, Options]:
+    """The command and its options, which also get `words` and `flags`.
+
+    `words` is the command line, and `flags` gives the flag of each option of the library.
+    """
+    parser = Parser(prog="domi", description="Choose diverse domains, and train on them.")
+    parser.add_argument("--version", action="version", version=f"domi-jax {__version__}")
+    subparsers = parser.add_subparsers(dest="command", required=True)
+    for name, (module, summary) in _COMMANDS.items():
+        subparser = subparsers.add_parser(name, help=summary, description=summary)
+        if name in arguments[:1]:
+            command = import_module(f"domi_jax.cli.{module}").COMMANDS[name]
+            command.add_options(subparser)
+    options, unknown = parser.parse_known_args(arguments)
+    actions = subparsers.choices[options.command]._option_string_actions
+    if unknown:
+        similar = difflib.get_close_matches(unknown[0].partition("=")[0], actions, 1)
+        hint = f"did you mean {similar[0]}? See" if similar else "see"
+        raise DomiError(f"unknown option {unknown[0]}; {hint} domi {options.command} --help")
+    options.flags = {a.dest.rpartition(".")[2]: a.option_strings[0] for a in actions.values()}
+    options.flags |= {flag.lstrip("-").replace("-", "_"): flag for flag in actions}
+    options.words = list(arguments)
+    return command, options

@@ -1,10 +1,10 @@
-"""`domi select`."""
+"""`domi select`, and the files that it writes."""
 
 from pathlib import Path
 
 from domi_jax.cli import common
-from domi_jax.cli.next_steps import with_next
-from domi_jax.cli.parser import Options, Parser, settings_of
+from domi_jax.cli.next_steps import DataArgument, with_next_steps
+from domi_jax.cli.parser import Command, Options, Parser, settings_of
 from domi_jax.core.data import DomainData
 from domi_jax.core.files import UTF8_BOM, csv_text, staged_writes, write_atomically
 from domi_jax.core.locks import locked_folder
@@ -24,7 +24,7 @@ from domi_jax.training.folder import RECORD_FILE
 FILES = ["selection.json", "rows.csv", "report.html", "domains.csv", "diagnosis.json"]
 
 
-def add_options(parser: Parser) -> None:
+def _add_select_options(parser: Parser) -> None:
     add = parser.add_argument
     add("--out", required=True, metavar="DIR", help="for selection.json, rows.csv, report.html")
     add("--overwrite", action="store_true", help="replace an earlier selection in DIR")
@@ -34,41 +34,45 @@ def add_options(parser: Parser) -> None:
     parser.add_flags("selection", SelectConfig)
 
 
-def run(options: Options, progress: Progress) -> str:
+def _select(options: Options, progress: Progress) -> str:
     out, config = Path(options.out), SelectConfig(**settings_of(options, SelectConfig))
-    # The page of a model in the same folder makes way.
-    trained = (out / RECORD_FILE).exists() and not (out / FILE_NAME).exists()
-    guarded = [name for name in FILES if not (trained and name == "report.html")]
-    common.check_output(out, guarded, options.overwrite)
+    # If the folder holds only a model, its page is no obstacle: it moves to another name.
+    holds_model = (out / RECORD_FILE).exists() and not (out / FILE_NAME).exists()
+    protected = [name for name in FILES if not (holds_model and name == "report.html")]
+    common.check_output(out, protected, options.overwrite)
     common.start_jax(options)
     data = load(options.data, common.load_options(options), progress=progress)
-    job = selection_task(data, config, options.seed, progress)
+    task = selection_task(data, config, options.seed, progress)
     common.announce_devices()
     with locked_folder(out, "select"):
-        common.check_output(out, guarded, options.overwrite)
-        selection, curve = run_selection(job), None if options.no_curve else curve_of(job)
-        means = job.features.means(config.distance, with_class="rows" in config.strategy.needs)
+        common.check_output(out, protected, options.overwrite)
+        selection = run_selection(task)
+        curve = None if options.no_curve else curve_of(task)
+        means = task.features.means(config.distance, with_class="rows" in config.strategy.needs)
         diagnosis = diagnose(data, selection, means, options.seed, curve)
         with staged_writes(out) as stage:
             selection.save(stage / "selection.json")
-            write_atomically(stage / "rows.csv", _kept_rows(data, selection))
+            write_atomically(stage / "rows.csv", _rows_csv(data, selection))
             write_selection_report(stage, diagnosis)
         note_source(out, options.data, common.load_options(options))
-        if trained:
+        if holds_model:
             write_runs_page(out)
     blocks = [selection_text(diagnosis), f"In {out}: {', '.join(FILES)}"]
-    source = common.source_of(options)
+    source = DataArgument.of(options)
     if data.labelled[selection.indices].any():
-        steps = {"train on the chosen domains": source.training("--selection", out / FILES[0])}
+        steps = {"train on the chosen domains": source.train_line("--selection", out / FILES[0])}
     else:
-        steps = {"ask what to label": source.suggesting("--domains", len(selection.domains))}
-    return with_next("\n\n".join(blocks), steps)
+        steps = {"ask what to label": source.suggest_line("--domains", len(selection.domains))}
+    return with_next_steps("\n\n".join(blocks), steps)
 
 
-def _kept_rows(data: DomainData, selection: Selection) -> str:
+def _rows_csv(data: DomainData, selection: Selection) -> str:
     rows = selection.indices
     columns = {"index": rows, data.origin_name: data.origins[rows], "domain": data.domain[rows]}
     if data.y is not None:
         columns["label"] = data.y[rows]
     cells = zip(*(column.tolist() for column in columns.values()), strict=True)
     return UTF8_BOM + csv_text(list(columns), cells)
+
+
+COMMANDS = {"select": Command(_add_select_options, _select)}

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import domi_jax as domi
-from domi_jax.cli import train_command
+from domi_jax.cli import model_commands
 from domi_jax.cli.main import main
 from domi_jax.core.records import load_records
 from domi_jax.learners.network import loop
@@ -232,7 +232,7 @@ def test_a_diverged_training_leaves_no_result(domi_says, archive):
 
 
 def test_an_interrupted_training_resumes(domi_says, archive, monkeypatch):
-    train, first_steps = train_command.train, []
+    train, first_steps = model_commands.train, []
 
     def interrupted(*arguments, **options):
         def progress(task, done, total):
@@ -243,7 +243,7 @@ def test_an_interrupted_training_resumes(domi_says, archive, monkeypatch):
         return train(*arguments, **options | {"progress": progress})
 
     domi_says("train a.npz --epochs 4 --out whole")
-    monkeypatch.setattr(train_command, "train", interrupted)
+    monkeypatch.setattr(model_commands, "train", interrupted)
     line = "train a.npz --epochs 4 --out out"
     assert main(line.split()) == 130
     domi_says(line)

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import domi_jax as domi
-from domi_jax.cli import train_command
+from domi_jax.cli import model_commands
 from domi_jax.cli.main import main
 from domi_jax.core.locks import try_lock
 
@@ -135,7 +135,7 @@ def test_one_class_is_refused(domi_says, frame):
 
 def test_the_same_command_goes_on_after_an_interrupted_overwrite(domi_says, trained, monkeypatch):
     shutil.copytree(trained, "out")
-    train, epochs = train_command.train, []
+    train, epochs = model_commands.train, []
 
     def interrupted(*arguments, **options):
         def progress(task, done, total):
@@ -147,7 +147,7 @@ def test_the_same_command_goes_on_after_an_interrupted_overwrite(domi_says, trai
 
         return train(*arguments, **options | {"progress": progress})
 
-    monkeypatch.setattr(train_command, "train", interrupted)
+    monkeypatch.setattr(model_commands, "train", interrupted)
     line, before = "train out/a.csv --epochs 4 --overwrite --out out", model_bytes("out")
     assert main(line.split()) == 130
     assert model_bytes("out") == before
@@ -172,6 +172,6 @@ def test_two_trainings_do_not_share_a_folder(domi_says, trained, monkeypatch):
     def finishes_meanwhile(precision):
         shutil.copy(trained / "model.safetensors", "out")
 
-    monkeypatch.setattr(train_command.common, "announce_devices", finishes_meanwhile)
+    monkeypatch.setattr(model_commands.common, "announce_devices", finishes_meanwhile)
     assert "exists" in domi_says(line, status=2)
     assert model_bytes("out") == model_bytes(trained)
