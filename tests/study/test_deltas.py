@@ -46,3 +46,6 @@ def test_a_folder_with_two_deltas_reports_both_beside_their_own_baselines(tmp_pa
     assert {run.selection["batches"] for run in usual.records} == {45}
     text = study_text(load_records(tmp_path))
     assert "level2 vs random-batches " in text and "level2@0.5 vs random-batches@0.5 " in text
+    # The first run's closing words give the δ that was used.
+    assert "keeps 50% of the batches" in " ".join(str(half).split())
+    assert "keeps 90% of the batches" in " ".join(str(usual).split())

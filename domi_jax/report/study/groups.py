@@ -99,7 +99,7 @@ class RunGroup:
 
         Level 2 and its controls keep level 1's domains, so an arm that repeats another is left out.
         """
-        if self.first.kind != "study" or self.first.dataset not in _ROTATED_NAMES:
+        if not self.is_rotated:
             return {}
         chosen: dict[str, dict[int, list[float]]] = {}
         for arm in self.arms:
@@ -135,10 +135,17 @@ class RunGroup:
         return paper.TABLE_1.get(key) if self.mirrors_table_1 else None
 
     @property
+    def is_rotated(self) -> bool:
+        return self.first.kind == "study" and self.first.dataset in _ROTATED_NAMES
+
+    @property
+    def dataset_name(self) -> str:
+        dataset = self.first.dataset
+        return _DATASET_NAMES.get(dataset, dataset) if self.first.kind == "study" else dataset
+
+    @property
     def title(self) -> str:
-        experiment, dataset = self.first.experiment, self.first.dataset
-        name = _DATASET_NAMES.get(dataset, dataset) if self.first.kind == "study" else dataset
-        return f"{name} ({experiment})"
+        return f"{self.dataset_name} ({self.first.experiment})"
 
     @property
     def about(self) -> str:

@@ -25,7 +25,7 @@ from domi_jax.learners.network.groups import small_runs_at_once
 from domi_jax.learners.targets import check_classes, check_held_out
 from domi_jax.report import StudyReport, write_study_report
 from domi_jax.report.study.plots import KERNEL_VERSION
-from domi_jax.report.study.verdicts import for_a_newcomer
+from domi_jax.report.study.verdicts import explain_first_run
 from domi_jax.sampling import kernel_matrix
 from domi_jax.selection.api import SelectionTask
 from domi_jax.study.sweep.records import TrialScores, record_of, score_trial
@@ -143,7 +143,7 @@ class Sweep:
             names = ", ".join(path.name for path in write_study_report(folder))
             notes.append(f"{len(records):,} of {len(self.specs):,} runs; in {folder}: {names}")
         if records and self.study.introductory:
-            notes.append(for_a_newcomer(records))
+            notes.append(explain_first_run(records))
         return StudyReport(records, note="\n\n".join(notes))
 
     def _check_dataset(self, dataset: str) -> None:
