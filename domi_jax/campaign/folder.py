@@ -1,28 +1,27 @@
-"""What a campaign's folder remembers of its data and options, so that it can stand for them."""
+"""A campaign's folder in place of a data set: it remembers the data, its options and the settings.
+
+Every call that takes data asks this module first, so it reads the record only as plain JSON.
+"""
 
 import os
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from domi_jax.core.errors import DomiError
-from domi_jax.core.files import parse_document, read_bytes
+from domi_jax.core.files import Json, parse_document, read_bytes
 from domi_jax.core.options import changed_options
 from domi_jax.data.options import LoadOptions
-from domi_jax.data.stored_options import restored
+from domi_jax.data.stored_options import restore_option, restore_options
+from domi_jax.legacy.documents import upgraded_campaign
 
-FILE_NAME = "campaign.json"
+RECORD_FILE = "campaign.json"
 FORMAT_VERSION = 2
 CAMPAIGN_LEARNER = "linear"
-_EMPTY: dict[str, Any] = {
-    "task": None,
-    "classes": [],
-    "data": None,
-    "options": {},
-    "settings": {},
-    "asked": [],
-}
+"""The default learner of a campaign's scores, and of a model that is trained on its folder."""
+_FIELD_TYPES = {"options": dict, "settings": dict, "classes": list, "asked": list}
+
+SourceT = TypeVar("SourceT")
 
 
 def campaign_folder(source: object) -> Path | None:
@@ -30,60 +29,62 @@ def campaign_folder(source: object) -> Path | None:
     if not isinstance(source, str | os.PathLike) or not os.fspath(source):
         return None
     folder = Path(source).expanduser()
-    return folder if os.path.isfile(folder / FILE_NAME) else None  # noqa: PTH113  (it may be no path)
+    # Unlike Path.is_file, this does not raise for a text that is too long to be a path.
+    return folder if os.path.isfile(folder / RECORD_FILE) else None  # noqa: PTH113
 
 
 def read_campaign(folder: Path) -> dict[str, Any]:
-    """The body of its file. Version 1 has only its `key_columns`, and gets the rest empty."""
-    path = folder / FILE_NAME
+    """The body of `campaign.json`, in the current format."""
+    path = folder / RECORD_FILE
     body, version = parse_document(read_bytes(path), "campaign", FORMAT_VERSION, path)
-    body = _EMPTY | body if version == 1 else body
-    kinds = {"options": dict, "settings": dict, "classes": list, "asked": list}
-    kinds |= {"key_columns": list} if version == 1 else {}
-    if faulty := [name for name, kind in kinds.items() if not isinstance(body.get(name), kind)]:
-        raise DomiError(f"{path} is damaged: it lists no {faulty[0]}")
+    body = upgraded_campaign(body, version)
+    field_types = _FIELD_TYPES | ({"key_columns": list} if version == 1 else {})
+    for name, field_type in field_types.items():
+        if not isinstance(body.get(name), field_type):
+            raise DomiError(f"{path} is damaged: it lists no {name}")
     return body
 
 
-def remembered_source(folder: Path, body: Mapping[str, Any]) -> str:
-    if body["data"] is None:
+def expand_campaign(source: SourceT, options: LoadOptions) -> tuple[SourceT | str, LoadOptions]:
+    """Replace a campaign's folder by its data and options, and add it to the `label_sheets`.
+
+    Any other source is returned as it is, with the task of the campaigns in its `label_sheets`.
+    """
+    if (folder := campaign_folder(source)) is None:
+        folders = filter(None, map(campaign_folder, options.label_sheets or ()))
+        tasks = filter(None, (read_campaign(folder)["task"] for folder in folders))
+        return source, replace(options, task=options.task or next(tasks, None))
+    body = read_campaign(folder)
+    if body["data"] is None and any(path.is_dir() for path in folder.glob("[!.]*")):
+        return source, options  # it knows no data, and lies in a folder of photos: read those
+    remembered = restore_options(body["options"], folder, changed_options(options))
+    remembered["label_sheets"] = (*(options.label_sheets or ()), folder)
+    try:
+        return _data_path(body["data"], folder), LoadOptions(**{"task": body["task"]} | remembered)
+    except TypeError as error:
+        raise DomiError(f"{folder / RECORD_FILE} has an unknown option: {error}") from error
+
+
+def _data_path(stored: Json, folder: Path) -> str:
+    if stored is None:
         raise DomiError(
             f"the campaign in {folder} does not know where its data is; name the data and its "
             f"options once more, as in: domi suggest DATA --rows 50 --out {folder}"
         )
-    source = restored({"data": body["data"]}, folder, {})["data"]
-    if isinstance(body["data"], dict) and not Path(source).exists():
+    path = restore_option("data", stored, folder)
+    if isinstance(stored, dict) and not Path(path).exists():
         raise DomiError(
-            f"the data of the campaign in {folder} is no longer at {source}; say where it is now: "
+            f"the data of the campaign in {folder} is no longer at {path}; say where it is now: "
             f"domi suggest NEW_PLACE --rows 50 --out {folder}"
         )
-    return source
+    return path
 
 
-def expand_campaign(source: Any, options: LoadOptions) -> tuple[Any, LoadOptions]:
-    """For a campaign's folder, its data and options, with the folder among the `label_sheets`.
-
-    Any other source stays as it is, but gets the task of a campaign whose sheets it is to have.
-    """
-    if (folder := campaign_folder(source)) is None:
-        folders = filter(None, map(campaign_folder, options.label_sheets or ()))
-        task = options.task or next(filter(None, (read_campaign(f)["task"] for f in folders)), None)
-        return source, replace(options, task=task)
-    body = read_campaign(folder)
-    if body["data"] is None and any(path.is_dir() for path in folder.glob("[!.]*")):
-        return source, options  # an earlier release's sheets, among the photos
-    known = restored(body["options"], folder, changed_options(options))
-    known["label_sheets"] = (*(options.label_sheets or ()), folder)
-    try:
-        return remembered_source(folder, body), LoadOptions(**{"task": body["task"]} | known)
-    except TypeError as error:
-        raise DomiError(f"{folder / FILE_NAME} has an unknown option: {error}") from error
-
-
-def remembered_settings(source: object, *names: str, **given: Any) -> dict[str, Any]:
-    """Those `given` that are not None, and for a campaign's folder the others of `names` too."""
+def remembered_settings(source: object, *names: str, **given: object) -> dict[str, Any]:
+    """The `given` settings that are not None, and from a campaign's folder the other `names`."""
     given = {name: value for name, value in given.items() if value is not None}
     if (folder := campaign_folder(source)) is None:
         return given
     settings = read_campaign(folder)["settings"]
-    return restored({name: settings[name] for name in names if name in settings}, folder, given)
+    stored = {name: settings[name] for name in names if name in settings}
+    return restore_options(stored, folder, given)

@@ -1,32 +1,26 @@
-"""From the keys of a campaign to the rows of its data, as they are now."""
+"""From the keys of a campaign to the rows of its data, as that is now."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import NamedTuple
 
 from domi_jax.campaign.files import CampaignFiles
-from domi_jax.campaign.folder import FILE_NAME
-from domi_jax.campaign.identity.description import Finder
-from domi_jax.campaign.identity.tables import Found
-from domi_jax.campaign.labels.annotations import Annotation
+from domi_jax.campaign.folder import RECORD_FILE
+from domi_jax.campaign.identity.description import RowFinder
+from domi_jax.campaign.identity.tables import FoundRows
+from domi_jax.campaign.labels.annotations import CANNOT_TELL
+from domi_jax.campaign.record import RecordedRow
+from domi_jax.campaign.targets import DataParts, part_key
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.formatting import counted, joined
 from domi_jax.core.progress import notices
 
-_CORRECTED = 2  # so many labelled rows of a table may change before that looks like damage
-
-
-class RowSource(NamedTuple):
-    """The data, or a target, and the row at which it starts when all are joined."""
-
-    data: DomainData
-    start: int
+_MAX_CORRECTED_ROWS = 2  # if more labelled rows of a table have changed, that looks like damage
 
 
 class MatchedRow(NamedTuple):
-    """A key's row among all parts, and how it was asked for."""
+    """A key's `row` among all parts of the data. The other fields are as in `RoundRecord`."""
 
     row: int
     round: int
@@ -35,110 +29,115 @@ class MatchedRow(NamedTuple):
 
 
 @dataclass
-class Located:
-    """`spots` has the keys whose rows were found. `doubts` says why others have none.
+class RowMatches:
+    """A key is in neither mapping if its row was deleted, or changed beyond recognition.
 
     Attributes:
-        earlier: those of `spots` that are of version 1, and not recorded yet.
+        by_key: the rows that were found.
+        doubts: for each key whose row may exist but cannot be identified, the reason.
     """
 
-    spots: dict[str, MatchedRow] = field(default_factory=dict)
+    by_key: dict[str, MatchedRow] = field(default_factory=dict)
     doubts: dict[str, str] = field(default_factory=dict)
-    earlier: list[str] = field(default_factory=list)
 
-    def note_doubts(self, found: Found, keys: list[str], data: DomainData) -> None:
-        for at, (why, rows) in found.doubts.items():
-            names = [f"{data.origin_name} {origin}" for origin in data.origins[rows].tolist()]
-            names = [name.removeprefix("path ") for name in names]
-            self.doubts[keys[at]] = f"{why} (now {joined(names, 4)} of {data.place or 'the data'})"
+    def add_doubts(self, found: FoundRows, keys: Sequence[str], data: DomainData) -> None:
+        """Word the doubts of a search in `data` for the rows of those `keys`."""
+        for position, doubt in found.doubts.items():
+            names = [
+                f"{data.origin_name} {origin}".removeprefix("path ")
+                for origin in data.origins[doubt.candidates].tolist()
+            ]
+            candidates = f"{joined(names, 4)} of {data.place or 'the data'}"
+            self.doubts[keys[position]] = f"{doubt.reason} (now {candidates})"
 
 
-def locate(
-    papers: CampaignFiles, parts: Mapping[Path | None, RowSource], date_order: str | None
-) -> Located:
-    """`parts` has the data under None, and each target that is still there under its full path."""
-    finders = {place: Finder(part.data, date_order) for place, part in parts.items()}
-    located, changed = Located(), list[str]()
-    for asked in sorted(papers.asked, key=lambda part: not part.withdrawn):
-        if (place := asked.target and asked.target.resolve()) not in parts:
-            located.doubts |= dict.fromkeys(asked.keys, f"its file {asked.target} is gone")
+def match_rows(files: CampaignFiles, parts: DataParts, date_order: str | None) -> RowMatches:
+    """Search for every recorded row, each in the part of the data that it was taken from."""
+    finders = {key: RowFinder(part.data, date_order) for key, part in parts.items()}
+    matches, edited_rows = RowMatches(), list[str]()
+    for record in sorted(files.rounds, key=lambda record: not record.withdrawn):
+        if (part := parts.get(part_key(record.target))) is None:
+            matches.doubts |= dict.fromkeys(record.keys, f"its file {record.target} is gone")
             continue
-        found = finders[place].find(asked.rows)
-        located.note_doubts(found, asked.keys, parts[place].data)
-        changed += map(asked.name, found.changed)
-        for key, row, chance in zip(asked.keys, found.rows.tolist(), asked.chances, strict=True):
+        found = finders[part_key(record.target)].find(record.rows)
+        matches.add_doubts(found, record.keys, part.data)
+        edited_rows += [RecordedRow(record, position).name for position in found.edited]
+        for key, row, chance in zip(record.keys, found.rows.tolist(), record.chances, strict=True):
             if row >= 0:
-                located.spots[key] = MatchedRow(
-                    parts[place].start + row, asked.round, chance, asked.whole
+                matches.by_key[key] = MatchedRow(
+                    part.start + row, record.round, chance, record.whole
                 )
-    if changed:
-        said = "Known by their ID, although a cell has changed since they were asked for: %s."
-        notices.info(said, joined(changed, 3))
-    return located
+    if edited_rows:
+        notices.info(
+            "Known by their ID, although a cell has changed since they were asked for: %s.",
+            joined(edited_rows, 3),
+        )
+    return matches
 
 
-def check_lost(
-    papers: CampaignFiles,
-    located: Located,
-    labelled: Mapping[str, Annotation],
-    parts: Mapping[Path | None, RowSource],
-    skip_bad: bool,
+def check_lost_labels(
+    files: CampaignFiles, matches: RowMatches, parts: DataParts, skip_bad: bool
 ) -> None:
-    """A label may go with a row that was deleted or changed. It may not go in any other way."""
-    lost = [key for key in labelled if key not in located.spots]
-    name, remedy = parts[None].data.place or "the data", keyword("skip_bad", True)
-    if lost and not located.spots and not located.doubts:
+    """Warn of labels whose rows were deleted or corrected, and refuse any other loss of labels."""
+    places = {label.key: label.place for label in files.annotations if label.text != CANNOT_TELL}
+    lost = [key for key in places if key not in matches.by_key]
+    data_name, remedy = parts[None].data.place or "the data", keyword("skip_bad", True)
+    if lost and not matches.by_key and not matches.doubts:
         raise DomiError(
-            f"no row of {labelled[lost[0]].place.rpartition(', ')[0]} is in {name}; give the data "
-            f"that the sheets were made from, and keep {FILE_NAME} beside them"
+            f"no row of {places[lost[0]].rpartition(', ')[0]} is in {data_name}; give the data "
+            f"that the sheets were made from, and keep {RECORD_FILE} beside them"
         )
 
-    def named(key: str) -> str:
-        asked = papers.places.get(key)
-        return labelled[key].place + (f" (then {asked[0].name(asked[1])})" if asked else "")
+    def label_name(key: str) -> str:
+        recorded = files.recorded.get(key)
+        return places[key] + (f" (then {recorded.name})" if recorded else "")
 
-    if not skip_bad and (doubtful := [key for key in lost if key in located.doubts]):
-        causes = "; ".join(f"{named(key)}: {located.doubts[key]}" for key in doubtful[:3])
+    if not skip_bad and (doubtful := [key for key in lost if key in matches.doubts]):
+        causes = "; ".join(f"{label_name(key)}: {matches.doubts[key]}" for key in doubtful[:3])
         raise DomiError(
             f"the row of {counted(len(doubtful), 'label')} is in doubt. {causes}. Restore the data "
             f"as it was, or go on without those labels: {remedy}"
         )
-    first = "; ".join(map(named, lost[:3]))
-    if not skip_bad and _unexplained(papers, lost, parts) > _CORRECTED:
+    examples = "; ".join(map(label_name, lost[:3]))
+    if not skip_bad and _count_changed_rows(files, lost, parts) > _MAX_CORRECTED_ROWS:
         raise DomiError(
-            f"{counted(len(lost), 'labelled row')} cannot be found in {name}, which has not shrunk "
-            f"by as many, so their cells have changed. First at: {first}. Restore the data as it "
-            f"was, or go on without those labels: {remedy}"
+            f"{counted(len(lost), 'labelled row')} cannot be found in {data_name}, which has not "
+            f"shrunk by as many, so their cells have changed. First at: {examples}. Restore the "
+            f"data as it was, or go on without those labels: {remedy}"
         )
     if lost:
         notices.warning(
             "Not used: %s for rows that have changed in %s, or are gone from it. First at: %s.",
-            *(counted(len(lost), "label"), name, first),
+            counted(len(lost), "label"),
+            data_name,
+            examples,
         )
-    _tell_of_needless(papers, located, labelled)
+    _warn_of_lost_open_rows(files, matches, labelled_keys=places)
 
 
-def _unexplained(
-    papers: CampaignFiles, lost: list[str], parts: Mapping[Path | None, RowSource]
-) -> int:
-    """How many more rows are lost than were deleted. A photo's pixels leave no such doubt."""
-    asked = [papers.places[key][0] for key in lost if key in papers.places]
-    asked = [each for each in asked if each.rows.kind != "photo"]
-    deleted = (
-        each.rows.total - len(parts[each.target and each.target.resolve()].data) for each in asked
-    )
-    return len(asked) - max([0, *deleted])
+def _count_changed_rows(files: CampaignFiles, lost: list[str], parts: DataParts) -> int:
+    """How many more rows are lost than were deleted.
+
+    Photos do not count: they are known by their pixels, so a lost one is certainly gone.
+    """
+    records = [files.recorded[key].record for key in lost if key in files.recorded]
+    records = [record for record in records if record.rows.kind != "photo"]
+    deleted = (record.rows.total - len(parts[part_key(record.target)].data) for record in records)
+    return len(records) - max([0, *deleted])
 
 
-def _tell_of_needless(papers: CampaignFiles, located: Located, labelled: Collection[str]) -> None:
-    needless = {
+def _warn_of_lost_open_rows(
+    files: CampaignFiles, matches: RowMatches, labelled_keys: Collection[str]
+) -> None:
+    places = {
         key: sheet.place(line)
-        for sheet in papers.sheets
+        for sheet in files.sheets
         for line, key in enumerate(sheet.keys)
-        if key and key not in located.spots and key not in labelled
+        if key and key not in matches.by_key and key not in labelled_keys
     }
-    if needless:
+    if places:
         notices.warning(
             "No need to fill in %s that the data has changed or lost, first %s.",
-            *(counted(len(needless), "row"), next(iter(needless.values()))),
+            counted(len(places), "row"),
+            next(iter(places.values())),
         )

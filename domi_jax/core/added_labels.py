@@ -1,4 +1,4 @@
-"""What data knows of the labels that a campaign gave it."""
+"""What a `DomainData` knows of the labels that a campaign gave it."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -8,15 +8,15 @@ import numpy as np
 
 @dataclass(frozen=True, eq=False)
 class AddedLabels:
-    """The labels that came to the data after it was read. Every array has an entry for each row.
+    """How each row came by its label. Every array has an entry for each row of the data.
 
     Attributes:
-        rounds: the number of the first round that asked for it, or 0.
-        answered: whether it got its label, or the answer that it can have none.
-        chances: if it was drawn at random, the chance that it had in that round; else 0.
-        whole: whether its round asked for all that was left of its domain.
-        prompted: whether its label was given in sight of a model's suggestion.
-        own_labels, own_task: those of the data itself.
+        rounds: the number of the first round that asked for the row, or 0.
+        answered: whether a person gave it a label, or said that it can have none.
+        chances: the probability with which that round drew it at random, or 0 if it was chosen.
+        whole: whether that round asked for all that was left of its domain.
+        prompted: whether its label was given while a model's suggestion was shown.
+        own_labels, own_task: the labels and the task that the data had without the campaign.
     """
 
     rounds: np.ndarray
@@ -28,5 +28,12 @@ class AddedLabels:
     own_task: str
 
     def subset(self, rows: np.ndarray) -> Self:
-        columns = {name: c for name, c in vars(self).items() if isinstance(c, np.ndarray)}
-        return replace(self, **{name: column[rows] for name, column in columns.items()})  # type: ignore[arg-type]
+        return replace(
+            self,
+            rounds=self.rounds[rows],
+            answered=self.answered[rows],
+            chances=self.chances[rows],
+            whole=self.whole[rows],
+            prompted=self.prompted[rows],
+            own_labels=None if self.own_labels is None else self.own_labels[rows],
+        )

@@ -3,41 +3,47 @@
 import numpy as np
 
 from domi_jax.core.data import DomainData
-from domi_jax.core.row_hashes import digest_codes
+from domi_jax.core.row_hashes import hash_codes, row_blocks, row_bytes
 from domi_jax.core.rows import Inputs, MoleculeRows
-from domi_jax.core.seeds import generator
 from domi_jax.data.images.rows import ImageRows
 from domi_jax.data.molecules import canonical
 
-_VALUES_AT_ONCE = 2**20
-
 
 def input_codes(data: DomainData) -> np.ndarray:
-    """uint64, equal for equal inputs. Texts and photos count by content, not by their vectors."""
+    """A uint64 for each row, equal for rows with equal inputs.
+
+    Texts and photos are compared by their content, since their embeddings may differ by rounding.
+    """
     if isinstance(data.x, ImageRows):
-        digests = b"".join(data.x.digests(np.arange(len(data))))
-        return _codes(np.frombuffer(digests, np.uint8).reshape(len(data), -1))
+        return hash_codes(data.x.digests(np.arange(len(data))))
     if isinstance(data.x, MoleculeRows):
-        return _by_compound(_codes(data.x), data.x.smiles)
+        return _molecule_codes(data.x)
     if data.originals is None:
-        return _codes(data.x)
-    return _codes(np.hstack([data.originals.digests, data.column_values], dtype=np.float32))
+        return _array_codes(data.x)
+    return _array_codes(np.hstack([data.originals.digests, data.column_values], dtype=np.float32))
 
 
-def _by_compound(codes: np.ndarray, smiles: np.ndarray) -> np.ndarray:
-    """Isomers, and chains of different lengths, may share a fingerprint. They are told apart."""
-    _, first, groups = np.unique(codes, return_index=True, return_inverse=True)
-    rows = np.flatnonzero(np.isin(groups, groups[smiles != smiles[first][groups]]))
-    codes[rows] ^= digest_codes(name.encode() for name in canonical(smiles[rows]))
+def shared_rows(target: DomainData, data: DomainData) -> np.ndarray | None:
+    """A mask of the rows of `data` that are also in `target`, if those are most of the target."""
+    target_codes, data_codes = input_codes(target), input_codes(data)
+    if np.isin(target_codes, data_codes).mean() > 0.5:
+        return np.isin(data_codes, target_codes)
+    return None
+
+
+def _molecule_codes(molecules: MoleculeRows) -> np.ndarray:
+    """Different compounds may share a fingerprint. Their canonical SMILES then tell them apart.
+
+    That is slow to compute, so it is done only where a fingerprint has several spellings.
+    """
+    codes, smiles = _array_codes(molecules).copy(), molecules.smiles
+    _, first_rows, groups = np.unique(codes, return_index=True, return_inverse=True)
+    ambiguous_groups = groups[smiles != smiles[first_rows][groups]]
+    rows = np.flatnonzero(np.isin(groups, ambiguous_groups))
+    codes[rows] ^= hash_codes(name.encode() for name in canonical(smiles[rows]))
     return codes
 
 
-def _codes(x: Inputs) -> np.ndarray:
-    """Each row's bits times random factors, summed in whole numbers, which never round."""
-    width = int(np.prod(x.shape[1:]))
-    factors = generator(0, "input codes").integers(2**63, size=width, dtype=np.uint64) * 2 + 1
-    codes, step = np.empty(len(x), np.uint64), max(1, _VALUES_AT_ONCE // width)
-    for at in range(0, len(x), step):
-        values = np.ascontiguousarray(x[at : at + step].reshape(-1, width), np.float32) + 0.0
-        codes[at : at + step] = np.einsum("ij,j->i", values.view(np.uint32), factors)
-    return codes
+def _array_codes(x: Inputs) -> np.ndarray:
+    # Adding zero turns -0.0 into 0.0, which has other bits.
+    return hash_codes(row_bytes(np.asarray(block, np.float32) + 0.0 for block in row_blocks(x)))

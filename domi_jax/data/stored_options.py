@@ -1,4 +1,8 @@
-"""Which data a command's folder was made from, so that later commands' hints can name it."""
+"""Options and paths as JSON, so that a folder can remember the data that it was made from.
+
+A campaign keeps them in its record. Any other command notes them in `.source.json`, from which
+later commands take their hints.
+"""
 
 import os
 from collections.abc import Mapping
@@ -6,15 +10,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from domi_jax.core.errors import DomiError, keyword
-from domi_jax.core.files import read_document, write_document
+from domi_jax.core.files import Json, JsonObject, read_document, write_document
 from domi_jax.core.fingerprints import name_of
 from domi_jax.core.options import changed_options
 from domi_jax.data.options import LoadOptions
 
-FILE_NAME = ".source.json"
+SOURCE_FILE = ".source.json"
 FORMAT_VERSION = 1
-_MAY_BE_PATHS = (
+_PATH_OPTIONS = (
     "data",
     "label_sheets",
     "image_root",
@@ -25,19 +31,8 @@ _MAY_BE_PATHS = (
 )
 
 
-def stored(name: str, value: Any, folder: Path) -> Any:
-    """An option fit for JSON. Of a function or an array, only the name can be kept."""
-    if isinstance(value, list | tuple):
-        return [stored(name, each, folder) for each in value]
-    if name in _MAY_BE_PATHS and isinstance(value, str | os.PathLike):
-        path = Path(value).expanduser()
-        return stored_path(path, folder) if path.exists() else os.fspath(value)
-    value = value.item() if getattr(value, "shape", None) == () else value
-    return value if isinstance(value, str | int | float | None) else {"in_memory": name_of(value)}
-
-
-def stored_path(path: Path, folder: Path) -> dict[str, str]:
-    """In two ways: the folder may move together with the data, or alone."""
+def store_path(path: Path, folder: Path) -> dict[str, str]:
+    """Both relative to `folder` and absolute, since the folder may move with the data or alone."""
     absolute = path.absolute().parent.resolve() / path.name if path.name != ".." else path.resolve()
     try:
         relative = Path(os.path.relpath(absolute, folder.resolve()))
@@ -46,41 +41,65 @@ def stored_path(path: Path, folder: Path) -> dict[str, str]:
     return {"relative": relative.as_posix(), "absolute": str(absolute)}
 
 
-def restored_path(value: Mapping[str, str], folder: Path) -> Path:
-    path = Path(os.path.normpath(folder.resolve() / value["relative"]))
-    path = path if path.exists() else Path(value["absolute"])
+def restore_path(stored: Mapping[str, str], folder: Path) -> Path:
+    """The relative path if it exists, and else the absolute one, shortened for messages."""
+    path = Path(os.path.normpath(folder.resolve() / stored["relative"]))
+    path = path if path.exists() else Path(stored["absolute"])
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
 
-def restored(values: Mapping[str, Any], folder: Path, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The reverse of `stored`, for options by name. Those `given` take the place of stored ones."""
+def store_option(name: str, value: object, folder: Path) -> Json:
+    """An option's value as JSON. Of a function or an array, only its name can be kept."""
+    if isinstance(value, list | tuple):
+        return [store_option(name, item, folder) for item in value]
+    if name in _PATH_OPTIONS and isinstance(value, str | os.PathLike):
+        path = Path(value).expanduser()
+        return store_path(path, folder) if path.exists() else os.fspath(value)
+    if getattr(value, "shape", None) == ():
+        value = np.asarray(value).item()
+    return value if isinstance(value, str | int | float | None) else {"in_memory": name_of(value)}
 
-    def restore(name: str, value: Any) -> Any:
-        if isinstance(value, list):
-            return tuple(restore(name, each) for each in value)
-        if isinstance(value, dict) and "in_memory" in value:
-            raise DomiError(
-                f"{keyword(name)} of the campaign in {folder} was {value['in_memory']}, which no "
-                "file can hold; give it again, in Python"
-            )
-        return str(restored_path(value, folder)) if isinstance(value, dict) else value
 
-    return {name: restore(name, v) for name, v in values.items() if name not in given} | dict(given)
+def store_options(options: Mapping[str, object], folder: Path) -> dict[str, Json]:
+    return {name: store_option(name, value, folder) for name, value in options.items()}
+
+
+def restore_option(name: str, stored: Json, folder: Path) -> Any:
+    """The reverse of `store_option`."""
+    if isinstance(stored, list):
+        return tuple(restore_option(name, item, folder) for item in stored)
+    if not isinstance(stored, dict):
+        return stored
+    if "in_memory" in stored:
+        raise DomiError(
+            f"{keyword(name)} of the campaign in {folder} was {stored['in_memory']}, which no "
+            "file can hold; give it again, in Python"
+        )
+    return str(restore_path(stored, folder))
+
+
+def restore_options(
+    stored: JsonObject, folder: Path, overrides: Mapping[str, object]
+) -> dict[str, Any]:
+    """The stored options, with the `overrides` in place of those of the same name."""
+    names = (name for name in stored if name not in overrides)
+    return {name: restore_option(name, stored[name], folder) for name in names} | dict(overrides)
 
 
 def note_source(folder: Path, source: object, options: LoadOptions) -> None:
+    """Write `.source.json`, or delete an outdated one if the data has no path."""
     if not isinstance(source, str | os.PathLike):
-        (folder / FILE_NAME).unlink(missing_ok=True)
+        (folder / SOURCE_FILE).unlink(missing_ok=True)
         return
-    values = {"data": source} | changed_options(options)
-    body = {name: stored(name, value, folder) for name, value in values.items()}
-    write_document(folder / FILE_NAME, "source", FORMAT_VERSION, body)
+    body = store_options({"data": source} | changed_options(options), folder)
+    write_document(folder / SOURCE_FILE, "source", FORMAT_VERSION, body)
 
 
 def noted_source(folder: Path) -> tuple[str, dict[str, Any]] | None:
     """The data and the options of `load`, if they were noted and the data is still there."""
     with suppress(DomiError, KeyError, TypeError):
-        values = restored(read_document(folder / FILE_NAME, "source", FORMAT_VERSION), folder, {})
-        if Path(source := values.pop("data")).exists() or source.startswith("tfds:"):
-            return source, values
+        body = read_document(folder / SOURCE_FILE, "source", FORMAT_VERSION)
+        options = restore_options(body, folder, {})
+        if Path(source := options.pop("data")).exists() or source.startswith("tfds:"):
+            return source, options
     return None

@@ -1,21 +1,29 @@
-"""What `suggest` is asked for."""
+"""The options of `suggest`, and which of them a campaign remembers from round to round."""
 
 import unicodedata
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
 from typing import Any
 
-from domi_jax.campaign.folder import CAMPAIGN_LEARNER
-from domi_jax.campaign.labels.annotations import IMPOSSIBLE
+from domi_jax.campaign.folder import CAMPAIGN_LEARNER, remembered_settings
+from domi_jax.campaign.labels.annotations import CANNOT_TELL
 from domi_jax.core.errors import DomiError, check_choice, check_count, check_positive, keyword
+from domi_jax.core.files import PathLike
 from domi_jax.core.options import option
+from domi_jax.core.types import FeaturesLike, Name, Names, PerDomain
 from domi_jax.data.columns.cells import as_text
-from domi_jax.learners import LEARNERS
+from domi_jax.learners import LEARNERS, LearnerLike
+from domi_jax.loading.new_rows import NewRows
+from domi_jax.prediction.trust.uncertainty import MissBounds
+from domi_jax.training.result import Result
 
 GOALS = ("new", "here")
 SIZE_OPTIONS = ("domains", "rows", "budget")
+_COST_OPTIONS = ("domain_cost", "row_cost")
+_NOT_REMEMBERED = ("classes", "find", "score", "random", "review", "error", "misses")
 
 
-def number_or_file(word: str) -> float | str:
+def _number_or_path(word: str) -> float | str:
     try:
         return float(word)
     except ValueError:
@@ -24,34 +32,45 @@ def number_or_file(word: str) -> float | str:
 
 @dataclass(frozen=True, eq=False)
 class SuggestRequest:
-    """How much to label, and where."""
+    """How much to label, and where. The docstring of `suggest` explains each option."""
 
     domains: int | None = option(None, "how many new sources to label", int, "K")
     rows: int | None = option(None, "how many rows: from anywhere, or within --domains", int, "N")
     budget: float | None = option(
         None, "in place of those: what the round may cost", float, "AMOUNT"
     )
-    domain_cost: Any = option(
-        None, "of opening a source: a number, or a table of domain and cost", number_or_file, "COST"
+    domain_cost: float | PerDomain | None = option(
+        None,
+        "of opening a source: a number, or a table of domain and cost",
+        _number_or_path,
+        "COST",
     )
     row_cost: float = option(1.0, "of labelling one row", float, "COST")
-    exclude: Any = option((), "sources that you rule out", str, "DOMAIN", many="names")
-    target: Any = option(None, "unlabelled rows from where the model will run", metavar="DATA")
-    features: Any = option(None, "to choose on: a .npy of embeddings, or an encoder of photos")
-    classes: Any = option(
+    exclude: Names = option((), "sources that you rule out", str, "DOMAIN", many="names")
+    target: NewRows | None = option(
+        None, "unlabelled rows from where the model will run", metavar="DATA"
+    )
+    features: FeaturesLike | None = option(
+        None, "to choose on: a .npy of embeddings, or an encoder of photos"
+    )
+    classes: list[str] | None = option(
         None, "the labels that there may be (default: those typed)", metavar="CLASS", many="names"
     )
-    find: Any = option(None, "ask for rows that are likely to be of this class", metavar="CLASS")
+    find: Name | None = option(
+        None, "ask for rows that are likely to be of this class", metavar="CLASS"
+    )
     repeats: bool = option(False, "also ask for rows whose input was asked for before")
     random: bool = option(False, "draw all rows at random, as domi estimate needs them")
-    review: Any = option(None, "ask for the rows that this model does not accept", metavar="MODEL")
+    review: Result | PathLike | None = option(
+        None, "ask for the rows that this model does not accept", metavar="MODEL"
+    )
     error: float | None = option(
         None,
         "the greatest share of the accepted rows that may be wrong, such as 0.05",
         float,
         "SHARE",
     )
-    misses: Any = option(
+    misses: MissBounds | None = option(
         None,
         "the greatest share of a class's rows that may be accepted as another",
         float,
@@ -60,7 +79,7 @@ class SuggestRequest:
     )
 
     def __post_init__(self) -> None:
-        self._check_kind()
+        self._check_random_and_review()
         if self.classes is not None:
             object.__setattr__(self, "classes", _class_names(self.classes))
         sizes = [name for name in ("domains", "rows") if getattr(self, name) is not None]
@@ -83,33 +102,33 @@ class SuggestRequest:
                 f"{keyword('domain_cost')} and {keyword('row_cost')} need a {keyword('budget')}"
             )
 
-    def _check_kind(self) -> None:
-        """Random rows, and rows to review, are single rows from anywhere."""
+    def _check_random_and_review(self) -> None:
+        """Each of the two takes single rows from anywhere, so it rules out most other options."""
         kinds = [keyword(name) for name in ("random", "review") if getattr(self, name)]
         others = [keyword(n) for n in ("domains", "budget", "find") if getattr(self, n) is not None]
-        if kinds and (both := kinds + others)[1:]:
+        if kinds and len(clashing := kinds + others) > 1:
             raise DomiError(
-                f"{both[0]} does not go with {both[1]}; {keyword('rows')} says how many"
+                f"{clashing[0]} does not go with {clashing[1]}; {keyword('rows')} says how many"
             )
         if self.review is None and (self.error is not None or self.misses):
             raise DomiError(f"{keyword('error')} and {keyword('misses')} need {keyword('review')}")
 
 
-def _class_names(given: Any) -> list[str]:
-    """One word with commas in it is a list, as people type one."""
-    names = [given] if isinstance(given, str) or not hasattr(given, "__iter__") else list(given)
-    names = str(names[0]).split(",") if len(names) == 1 else names
+def _class_names(given: Names) -> list[str]:
+    """A single name with commas in it is read as a list, since people type "fox,owl"."""
+    names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    names = [*str(names[0]).split(",")] if len(names) == 1 else names
     texts = list(dict.fromkeys(unicodedata.normalize("NFC", as_text(name)) for name in names))
-    if len(texts) < 2 or {"", IMPOSSIBLE}.intersection(texts):
+    if len(texts) < 2 or {"", CANNOT_TELL}.intersection(texts):
         raise DomiError(f"{keyword('classes')} must name two or more classes, not {given!r:.80}")
     return texts
 
 
 @dataclass(frozen=True)
 class ScoreOptions:
-    """How the labels are judged."""
+    """How the labels so far are scored."""
 
-    learner: Any = option(CAMPAIGN_LEARNER, ", ".join(LEARNERS), metavar="NAME")
+    learner: LearnerLike = option(CAMPAIGN_LEARNER, ", ".join(LEARNERS), metavar="NAME")
     metric: str | None = option(None, "by default accuracy, or r2 for numbers", metavar="NAME")
     adapt: bool = option(False, "score a model that adapts to each domain, as in domi train")
     goal: str | None = option(
@@ -125,3 +144,35 @@ class ScoreOptions:
         check_count("seed", self.seed, low=0)
         if self.goal is not None:
             check_choice("goal", self.goal, GOALS)
+
+
+_REMEMBERED = [
+    field.name
+    for field in (*fields(SuggestRequest), *fields(ScoreOptions))
+    if field.name not in _NOT_REMEMBERED
+]
+
+
+def round_settings(
+    source: object, arguments: Mapping[str, object]
+) -> tuple[dict[str, Any], dict[str, object]]:
+    """The settings of this round, and those to remember for the next.
+
+    If `source` is a campaign's folder, what it remembers fills in the arguments that are None.
+    """
+    given = {name: value for name, value in arguments.items() if value is not None}
+    if isinstance(exclude := given.get("exclude"), Iterable) and not isinstance(exclude, str):
+        given["exclude"] = list(exclude)
+    # A random round or a review neither takes the campaign's usual size nor changes it.
+    is_one_off = given.get("random") or "review" in given
+    has_own_size = is_one_off or not given.keys().isdisjoint(SIZE_OPTIONS)
+    inherited = [name for name in _REMEMBERED if not (has_own_size and name in SIZE_OPTIONS)]
+    settings = remembered_settings(source, *inherited, **given)
+
+    to_remember = {name: settings[name] for name in _REMEMBERED if name in settings}
+    if is_one_off and (usual_size := remembered_settings(source, *SIZE_OPTIONS)):
+        to_remember = {n: v for n, v in to_remember.items() if n not in SIZE_OPTIONS} | usual_size
+    if "budget" not in settings:  # remembered costs wait for the next round that has a budget
+        for name in set(_COST_OPTIONS) - given.keys():
+            settings.pop(name, None)
+    return settings, to_remember

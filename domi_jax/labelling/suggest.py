@@ -2,16 +2,17 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 
 from domi_jax.campaign.folder import campaign_folder
+from domi_jax.campaign.labelled import LabelledCampaign
 from domi_jax.campaign.labels.class_names import class_key
-from domi_jax.campaign.merging import LabelledCampaign
-from domi_jax.campaign.record import Campaign
-from domi_jax.campaign.sheets.files import sheet_path
-from domi_jax.core.data import DataLike, DomainData, name_finder
+from domi_jax.campaign.record import Campaign, RoundRecord
+from domi_jax.campaign.recording import round_records, save_round
+from domi_jax.campaign.sheets.files import sheet_name
+from domi_jax.core.data import DataLike, DomainData
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.files import PathLike, check_writable, write_atomically
 from domi_jax.core.formatting import html_table, listed
@@ -19,15 +20,18 @@ from domi_jax.core.labels import remark_if_classes_look_measured
 from domi_jax.core.locks import locked_folder
 from domi_jax.core.options import options_among, split_options
 from domi_jax.core.progress import Progress, notices, silent
+from domi_jax.core.spellings import name_finder
 from domi_jax.core.types import FeaturesLike, Name, Names, PerDomain
 from domi_jax.data.options import LoadKeywords, LoadOptions
-from domi_jax.labelling.opening import read_for_round, settings_for, standing_for, updated_campaign
-from domi_jax.labelling.options import ScoreOptions, SuggestRequest
-from domi_jax.labelling.progress.page import PAGE, Round, round_page, round_sentences
+from domi_jax.labelling.options import ScoreOptions, SuggestRequest, round_settings
+from domi_jax.labelling.progress.page import PAGE, round_page, round_sentences
+from domi_jax.labelling.progress.scores import campaign_scores
 from domi_jax.labelling.progress.summary import CampaignSummary
-from domi_jax.labelling.rounds.planning import Planner, RoundPlan
-from domi_jax.labelling.rounds.recording import add_round, last_round, withdrawn
+from domi_jax.labelling.rounds.plan import RoundPlan, SuggestedRound
+from domi_jax.labelling.rounds.planning import RoundPlanner
+from domi_jax.labelling.rounds.preparing import apply_for_round, read_for_round, updated_campaign
 from domi_jax.learners import LearnerLike, find_learner
+from domi_jax.legacy.campaigns import version1_records
 from domi_jax.loading.campaigns import apply_campaign
 from domi_jax.loading.new_rows import NewRows
 from domi_jax.prediction.trust.uncertainty import MissBounds
@@ -44,10 +48,11 @@ class Suggestion:
     Attributes:
         domains: their names, the most useful first.
         indices: the rows of `data`, sorted. None of them has a label.
-        chances: for each of those, the chance with which it was drawn at random, or else 0.
         cost: what they cost, under a budget.
         sheet: the file to fill in, if there is a campaign's folder and anything is left to label.
         data: with all labels so far, ready for `train`. A target's rows come after its own.
+        chances: for each of the `indices`, the probability with which it was drawn at random, or 0
+            if it was chosen.
     """
 
     domains: list[Name]
@@ -56,42 +61,42 @@ class Suggestion:
     sheet: Path | None
     data: DomainData
     chances: np.ndarray = field(kw_only=True)
-    _round: Round = field(kw_only=True)
-    _outlook: CampaignSummary = field(kw_only=True)
+    _round: SuggestedRound = field(kw_only=True)
+    _summary: CampaignSummary = field(kw_only=True)
 
     @property
     def score(self) -> Score | None:
         """What to expect on new domains, or None while too little is labelled."""
-        return self._outlook.standing.score
+        return self._summary.scores.score
 
     @property
     def score_here(self) -> Score | None:
-        """The same on the target, or without one on the rows that have no label."""
-        return self._outlook.standing.score_here
+        """What to expect on the target, or without one on the rows that have no label."""
+        return self._summary.scores.score_here
 
     @property
     def advice(self) -> str:
         """One of "go on", "stop" and "unclear"."""
-        return self._outlook.advice.word
+        return self._summary.advice.decision
 
     @property
     def forecasts(self) -> dict[str, Interval]:
         """What twice the labels would probably gain: on "new" domains, "here", or both."""
-        return self._outlook.advice.forecasts
+        return self._summary.advice.forecasts
 
     @property
     def to_find(self) -> Name | None:
         """A rare class that the model has not learnt yet, for the next round's `find`."""
-        return self._outlook.advice.to_find
+        return self._summary.advice.to_find
 
     def __repr__(self) -> str:
-        blocks = list(map(paragraph, round_sentences(self._round, self._outlook)))
-        classes = self._outlook.class_table
+        blocks = list(map(paragraph, round_sentences(self._round, self._summary)))
+        classes = self._summary.class_table
         return "\n\n".join([*blocks, table_text(classes)] if classes.rows else blocks)
 
     def _repr_html_(self) -> str:
-        first, *others = round_sentences(self._round, self._outlook)
-        header, *rows = self._outlook.class_table.cells()
+        first, *others = round_sentences(self._round, self._summary)
+        header, *rows = self._summary.class_table.cells()
         return html_table(first, header if rows else [], rows, " ".join(others))
 
 
@@ -162,108 +167,121 @@ def suggest(
         >>> len(next_.indices), min(next_.domains) >= 3, next_.score.mean > 0.9
         (40, True, True)
     """
-    settings, remembered = settings_for(data, options_among(locals(), SuggestRequest, ScoreOptions))
-    asked, judged = split_options(settings, SuggestRequest, ScoreOptions)
-    request, scoring = SuggestRequest(**asked), ScoreOptions(**judged)
-    find_learner(scoring.learner, "learner")
-    reading = LoadOptions(**split_options(options, LoadOptions)[0])
+    settings, to_remember = round_settings(
+        data, options_among(locals(), SuggestRequest, ScoreOptions)
+    )
+    request_settings, score_settings = split_options(settings, SuggestRequest, ScoreOptions)
+    request, score_options = SuggestRequest(**request_settings), ScoreOptions(**score_settings)
+    find_learner(score_options.learner, "learner")  # refuse an unknown one before the slow work
+    load_options = LoadOptions(**split_options(options, LoadOptions)[0])
     folder = campaign_folder(data) if out is None else Path(out).expanduser()
     if folder is not None:
         check_writable(folder)
-    data, reading = read_for_round(data, reading, folder, progress)
+    data, load_options = read_for_round(data, load_options, folder, progress)
+
     if folder is None:
-        opened = apply_campaign(data, reading, progress) if reading.label_sheets else None
-        outlook = _outlook(data, opened, request, scoring, progress)
-        return _suggestion(*_next_round(outlook, request, None), outlook)
-    with locked_folder(folder, "suggest"):
-        campaign = updated_campaign(Campaign.load(folder), data, reading, request, remembered)
-        opened = _opened(campaign, data, reading, progress)
-        outlook = _outlook(data, opened, request, scoring, progress)
-        found, plan = _next_round(outlook, request, folder)
-        campaign = opened.papers.campaigns[0]
-        new = RoundPlan.chosen(found.rows[:0]) if found.repeated else plan
-        parts = add_round(campaign, opened, new, found.number)
-        parts = [part for part in parts if part.round == found.number and not part.withdrawn]
-        write_atomically(folder / PAGE, round_page(found, outlook, parts))
-    return _suggestion(found, plan, outlook)
+        has_sheets = load_options.label_sheets
+        campaign = apply_campaign(data, load_options, progress) if has_sheets else None
+        summary = _summarize(data, campaign, request, score_options, progress)
+        next_round = _next_round(summary, request, folder=None)
+    else:
+        with locked_folder(folder, "suggest"):
+            record = updated_campaign(
+                Campaign.load(folder), data, load_options, request, to_remember
+            )
+            campaign = apply_for_round(record, data, load_options, progress)
+            summary = _summarize(data, campaign, request, score_options, progress)
+            next_round = _next_round(summary, request, folder)
+            records = _save(campaign, next_round)
+            write_atomically(folder / PAGE, round_page(next_round, summary, records))
+    return Suggestion(
+        domains=next_round.domain_names,
+        indices=next_round.rows,
+        cost=next_round.plan.cost,
+        sheet=next_round.sheet,
+        data=next_round.data,
+        chances=next_round.chances,
+        _round=next_round,
+        _summary=summary,
+    )
 
 
-def _opened(
-    campaign: Campaign, data: DomainData, reading: LoadOptions, progress: Progress
-) -> LabelledCampaign:
-    """A last round without a label gives way, once its sheet is deleted."""
-    reading = replace(reading, task=campaign.task)
-    opened = apply_campaign(data, reading, progress, campaign)
-    last = last_round(opened)
-    if len(last.rows) and not last.answered and last.sheet is None:
-        return apply_campaign(data, reading, progress, withdrawn(campaign, last.number))
-    return opened
-
-
-def _outlook(
+def _summarize(
     data: DomainData,
-    opened: LabelledCampaign | None,
+    campaign: LabelledCampaign | None,
     request: SuggestRequest,
-    scoring: ScoreOptions,
+    score_options: ScoreOptions,
     progress: Progress,
 ) -> CampaignSummary:
-    if opened is not None:
-        opened.check_agreement()
-        data = opened.data
-    standing = standing_for(data, opened, scoring, request.target, request.features, progress)
-    standing.check()
-    if doubt := remark_if_classes_look_measured(data.class_names):
-        notices.warning("%s", doubt)
+    """Check the labels so far. The scores in the summary are not computed yet."""
+    if campaign is not None:
+        campaign.check_agreement()
+        data = campaign.data
+    scores = campaign_scores(
+        data, campaign, score_options, request.target, request.features, progress
+    )
+    scores.check()
+    if remark := remark_if_classes_look_measured(data.class_names):
+        notices.warning("%s", remark)
     if data.x.ndim == 4 and request.features is None:
-        advice = keyword("encoder", "dinov2")
-        notices.warning("The photos are compared by their pixels. %s does better.", advice)
-    return CampaignSummary(standing, opened, request.classes or [])
+        remedy = keyword("encoder", "dinov2")
+        notices.warning("The photos are compared by their pixels. %s does better.", remedy)
+    return CampaignSummary(scores, campaign, declared_classes=request.classes or [])
 
 
 def _next_round(
-    outlook: CampaignSummary, request: SuggestRequest, folder: Path | None
-) -> tuple[Round, RoundPlan]:
-    data, standing, opened = outlook.data, outlook.standing, outlook.opened
-    request = replace(request, find=_class_to_find(request.find, outlook))
-    last = last_round(opened) if opened else None
-    if last is not None and last.sheet and len(last.rows) and not last.answered:
-        assert data.added is not None
-        plan = RoundPlan(last.rows, data.added.chances[last.rows])
-        return Round(data, last.number, last.rows, plan.domains(data), None, last.sheet, True), plan
-    barred = ~opened.rows_of(None) if opened and request.domains else None
-    request = replace(request, target=standing.target or request.target)
-    how = standing.scoring.seed, standing.progress, folder is not None, standing.in_target, barred
-    plan = Planner(data, request, *how).plan()
-    number = 1 + (
-        last.number if last else 0 if data.added is None else int(data.added.rounds.max())
-    )
-    sheet = sheet_path(folder, number) if folder is not None and len(plan.rows) else None
-    rows, domains = np.sort(plan.rows), plan.domains(data)
-    return Round(data, number, rows, domains, plan.cost, sheet, False, plan.remarks), plan
+    summary: CampaignSummary, request: SuggestRequest, folder: Path | None
+) -> SuggestedRound:
+    """A new round, or the last one again if nothing on its sheet is filled in."""
+    data, scores, campaign = summary.data, summary.scores, summary.campaign
+    class_to_find = _class_to_find(request.find, summary)
+    last_number = 0 if data.added is None else int(data.added.rounds.max())
+    if campaign is not None:
+        last = campaign.last_round
+        if last.is_untouched and last.sheet:
+            plan = RoundPlan(last.rows, campaign.added.chances[last.rows])
+            return SuggestedRound(data, last.number, plan, last.sheet, is_repeat=True)
+        last_number = last.number
+    plan = RoundPlanner(
+        data,
+        replace(request, find=class_to_find, target=scores.target or request.target),
+        scores.options.seed,
+        scores.progress,
+        is_recorded=folder is not None,
+        in_target=scores.in_target,
+        # A request for domains means those of the data, not those of a target.
+        barred=~campaign.part_mask(None) if campaign and request.domains else None,
+    ).plan()
+    number = last_number + 1
+    sheet = folder / sheet_name(number) if folder is not None and len(plan.rows) else None
+    return SuggestedRound(data, number, plan, sheet)
 
 
-def _class_to_find(find: Any, outlook: CampaignSummary) -> Any:
-    """As the labels spell it."""
-    if find is None or name_finder(outlook.data.class_names)(find) is not None:
-        return find
-    classes = outlook.classes
-    if alike := [name for name in classes if class_key(name) == class_key(str(find))]:
-        return alike[0]
-    if outlook.data.task == "regression":
+def _class_to_find(name: Name | None, summary: CampaignSummary) -> Name | None:
+    """The option `find`, spelt as the labels spell that class."""
+    if name is None or name_finder(summary.data.class_names)(name) is not None:
+        return name
+    classes = summary.classes
+    if spellings := [known for known in classes if class_key(known) == class_key(str(name))]:
+        return spellings[0]
+    if summary.data.task == "regression":
         raise DomiError(f"{keyword('find')} needs classes, and the labels are numbers")
     if classes:
         raise DomiError(
-            f"{keyword('find', find)} names none of the classes {listed(classes)}; a class that "
+            f"{keyword('find', name)} names none of the classes {listed(classes)}; a class that "
             f"has no label yet must be among {keyword('classes')}"
         )
-    return find
+    return name
 
 
-def _suggestion(found: Round, plan: RoundPlan, outlook: CampaignSummary) -> Suggestion:
-    return Suggestion(
-        [found.data.domain_names[at] for at in found.domains],
-        *(found.rows, found.cost, found.sheet, found.data),
-        chances=plan.chances[np.argsort(plan.rows)],
-        _round=found,
-        _outlook=outlook,
-    )
+def _save(campaign: LabelledCampaign, next_round: SuggestedRound) -> list[RoundRecord]:
+    """Write `campaign.json` and any new sheet, and return the records of that round."""
+    number, new_records = next_round.number, []
+    if not next_round.is_repeat:
+        new_records = round_records(
+            campaign, number, next_round.rows, next_round.chances, next_round.plan.whole
+        )
+    unrecorded = version1_records(campaign)
+    save_round(campaign, new_records, unrecorded)
+    records = [*campaign.files.rounds, *unrecorded, *new_records]
+    return [record for record in records if record.round == number and not record.withdrawn]

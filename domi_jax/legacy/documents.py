@@ -9,6 +9,13 @@ Document = dict[str, Any]
 _SUSPECT_ZEROS = 4096  # so many zeros in a row are a lost stretch of the file
 
 
+def upgraded_campaign(body: Document, version: int) -> Document:
+    if version == 1:  # it stored only the `key_columns`
+        unknown: Document = {"task": None, "classes": [], "data": None}
+        return unknown | {"options": {}, "settings": {}, "asked": []} | body
+    return body
+
+
 def upgraded_run(body: Document, version: int) -> Document:
     if version == 1:  # the experiment's name told the kind of a run
         kinds = {"train": "training", "compare": "comparison"}

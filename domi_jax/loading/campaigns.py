@@ -1,30 +1,49 @@
-"""Data with the labels of a campaign."""
+"""Data with the labels of a campaign, of this release or an earlier one."""
 
 from pathlib import Path
 
-from domi_jax.campaign.files import read_papers
-from domi_jax.campaign.match_rows import locate
-from domi_jax.campaign.merging import LabelledCampaign, merge_labels, read_sources
+from domi_jax.campaign.files import read_campaign_files
+from domi_jax.campaign.folder import expand_campaign
+from domi_jax.campaign.labelled import LabelledCampaign
+from domi_jax.campaign.match_rows import check_lost_labels, match_rows
+from domi_jax.campaign.merging import merge_labels
 from domi_jax.campaign.record import Campaign
+from domi_jax.campaign.targets import read_parts
 from domi_jax.core.data import DomainData
-from domi_jax.core.progress import Progress
+from domi_jax.core.progress import Progress, silent
 from domi_jax.data.options import LoadOptions
+from domi_jax.data.reading import ReadRequest
+from domi_jax.data.sources import read_source
 from domi_jax.legacy.campaigns import match_version1_keys
 
 
-def with_campaign_labels(data: DomainData, options: LoadOptions, progress: Progress) -> DomainData:
-    """With the labels at `options.label_sheets`."""
-    opened = apply_campaign(data, options, progress)
-    opened.check_agreement()
-    return opened.data
-
-
 def apply_campaign(
-    data: DomainData, options: LoadOptions, progress: Progress, current: Campaign | None = None
+    data: DomainData, options: LoadOptions, progress: Progress, unsaved: Campaign | None = None
 ) -> LabelledCampaign:
-    """`current` stands for what its folder has recorded, if that is about to change."""
-    papers = read_papers([Path(p).expanduser() for p in options.label_sheets or ()], current)
-    parts = read_sources(data, papers, options, progress)
-    located = locate(papers, parts, options.date_order)
-    match_version1_keys(papers, data, options.date_order, located)
-    return merge_labels(papers, parts, located, options)
+    """Read the labels at `options.label_sheets`, and give them to their rows of `data`.
+
+    A row on which people disagree gets no label; `check_agreement` refuses that. An `unsaved`
+    record is used in place of the `campaign.json` in its folder.
+    """
+    paths = [Path(path).expanduser() for path in options.label_sheets or ()]
+    files = read_campaign_files(paths, unsaved)
+    parts = read_parts(data, files, options, progress)
+    matches = match_rows(files, parts, options.date_order)
+    match_version1_keys(files, data, options.date_order, matches)
+    check_lost_labels(files, matches, parts, options.skip_bad)
+    return merge_labels(files, parts, matches, options)
+
+
+def with_campaign_labels(data: DomainData, options: LoadOptions, progress: Progress) -> DomainData:
+    campaign = apply_campaign(data, options, progress)
+    campaign.check_agreement()
+    return campaign.data
+
+
+def load_campaign(
+    folder: Path, progress: Progress = silent, as_read: DomainData | None = None
+) -> LabelledCampaign:
+    """The campaign in `folder`. Give an earlier result's `as_read` to skip reading the data."""
+    source, options = expand_campaign(folder, LoadOptions())
+    data = as_read or read_source(source, ReadRequest(options, progress))
+    return apply_campaign(data, options, progress)

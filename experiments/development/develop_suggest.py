@@ -18,7 +18,7 @@ from scipy.special import log_softmax, softmax
 from domi_jax.core.progress import silent
 from domi_jax.labelling.options import SuggestRequest
 from domi_jax.labelling.rounds.next_labels import NextLabels, greedy_cover
-from domi_jax.labelling.rounds.planning import Planner
+from domi_jax.labelling.rounds.planning import RoundPlanner
 from domi_jax.study.paper.presets import CAMPAIGN
 from domi_jax.study.paper.running import study_sweep
 from domi_jax.study.sweep.arms import campaign_arm
@@ -33,9 +33,13 @@ OUT = "results/develop_suggest"
 class Herding(NextLabels):
     """Rows whose mean similarity to every row is that of all rows."""
 
-    def rows(self, among, count, beside):
+    def best_rows(self, among, count, planned):
         similar = self._model.lift.similarities(self._points(among), self._points(among))
-        wanted, taken, picks = self._similar(among) @ self._weights, np.flatnonzero(self.taken), []
+        wanted, taken, picks = (
+            self._similarities(among) @ self._weights,
+            np.flatnonzero(self.taken),
+            [],
+        )
         near = (
             self._model.lift.similarities(self._points(among), self._points(taken)).sum(1)
             if len(taken)
@@ -52,8 +56,8 @@ class Herding(NextLabels):
 class Sharper(NextLabels):
     """Coverage with a narrower kernel."""
 
-    def _similar(self, rows):
-        return super()._similar(rows) ** 4
+    def _similarities(self, rows):
+        return super()._similarities(rows) ** 4
 
 
 class Calibrated(NextLabels):
@@ -61,7 +65,7 @@ class Calibrated(NextLabels):
 
     @cached_property
     def _weights(self):
-        data, weights = self.pool.data, np.ones(len(self._goal_points), np.float32)
+        data, weights = self.pool.data, np.ones(len(self._points_to_cover), np.float32)
         if len(data.class_names) > 1:
             rows = np.flatnonzero(data.labelled)
             lifted = self._model.lifted(rows).astype(float)
@@ -73,7 +77,7 @@ class Calibrated(NextLabels):
                 np.geomspace(0.5, 50, 21),
                 key=lambda t: np.sum(codes * log_softmax(t * left_out, 1)),
             )
-            scores = self._model.lift(self._goal) @ solved @ codes
+            scores = self._model.lift(self._features_to_cover) @ solved @ codes
             probabilities = np.sort(softmax(sharpness * scores, 1), axis=1)
             weights *= (1 - probabilities[:, -1] + probabilities[:, -2]) ** self.doubt
         return weights / weights.sum()
@@ -82,11 +86,11 @@ class Calibrated(NextLabels):
 class Narrowing(NextLabels):
     """As in UHerding, the kernel's width is the least distance between two labelled rows."""
 
-    def _similar(self, rows):
+    def _similarities(self, rows):
         distances = pdist(self._points(np.flatnonzero(self.pool.data.labelled)))
         if not distances.any():
-            return super()._similar(rows)
-        squares = cdist(self._points(rows), self._goal_points, "sqeuclidean")
+            return super()._similarities(rows)
+        squares = cdist(self._points(rows), self._points_to_cover, "sqeuclidean")
         return np.exp(-squares / distances[distances > 0].min() ** 2).astype(np.float32)
 
 
@@ -103,11 +107,13 @@ class Rows:
     rule: type = NextLabels
 
     def __call__(self, data, count, seed):
-        planner = Planner(data, SuggestRequest(rows=count), seed, silent)
+        planner = RoundPlanner(data, SuggestRequest(rows=count), seed, silent)
         drawn = random_rows(data, round(self.share * count), seed)
         taken = data.labelled | np.isin(np.arange(len(data)), drawn)
-        rule = self.rule(planner.next.pool, taken, self.doubt)
-        return np.append(drawn, rule.rows(np.flatnonzero(~taken), count - len(drawn), drawn[:0]))
+        rule = self.rule(planner.next_labels.pool, taken, self.doubt)
+        return np.append(
+            drawn, rule.best_rows(np.flatnonzero(~taken), count - len(drawn), drawn[:0])
+        )
 
 
 ROWS = {
@@ -126,12 +132,12 @@ ROWS = {
 
 def covering_domains(data, count, seed):
     """The rule for rows, with a domain's nearest row in place of a row."""
-    rule = Planner(data, SuggestRequest(domains=count), seed, silent).next
+    rule = RoundPlanner(data, SuggestRequest(domains=count), seed, silent).next_labels
     offered = np.unique(data.domain_ids[~data.labelled])
     similar = np.array(
-        [rule._similar(np.flatnonzero(data.domain_ids == d)).max(0) for d in offered]
+        [rule._similarities(np.flatnonzero(data.domain_ids == d)).max(0) for d in offered]
     )
-    picks = greedy_cover(similar, rule._nearest_taken, rule._weights, count)
+    picks = greedy_cover(similar, rule._coverage_of_taken, rule._weights, count)
     return np.flatnonzero(np.isin(data.domain_ids, offered[picks]))
 
 

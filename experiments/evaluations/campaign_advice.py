@@ -70,7 +70,7 @@ def campaign(data, kind, learner, seed):
             replay.label(domains=len(np.unique(replay.whole.domain_ids[replay.rounds > 0])) or 4)
         else:
             replay.label(rows=count or FIRST)
-        if (fit := (standing := replay.standing()).fit) is None:
+        if (fit := (scores := replay.scores()).fit) is None:
             continue
         model, left = fit.outcome.model, np.setdiff1d(target, places[replay.rounds > 0])
         if "target" not in kind:
@@ -85,18 +85,18 @@ def campaign(data, kind, learner, seed):
             yield line | {"gains": gains}
         if 2 * np.sum(replay.rounds > 0) <= most:
             truths = {"here": score_of(model, data, left), "new": score_of(model, data, new, True)}
-            before = described(standing, truths), model
+            before = described(scores, truths), model
 
 
-def described(standing, truths):
-    advice, scores = advise(standing), {"new": standing.score, "here": standing.score_here}
-    halves = {goal: half for goal, half in standing.second_halves.items() if half}
+def described(scores, truths):
+    advice = advise(scores)
+    halves = {goal: half for goal, half in scores.last_doublings.items() if half}
     return {
-        "labels": int(standing.data.labelled.sum()),
-        "advice": advice.word,
+        "labels": int(scores.data.labelled.sum()),
+        "advice": advice.decision,
         "forecasts": {goal: [f.mean, f.low, f.high] for goal, f in advice.forecasts.items()},
         "halves": {g: [h.observed.mean, h.observed.high, h.expected] for g, h in halves.items()},
-        "scores": {g: [s.mean, s.low, s.high, truths[g]] for g, s in scores.items() if s},
+        "scores": {g: [s.mean, s.low, s.high, truths[g]] for g, s in scores.by_goal.items()},
     }
 
 

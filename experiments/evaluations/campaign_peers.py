@@ -25,7 +25,7 @@ from sklearn.preprocessing import normalize
 
 from domi_jax.core.rows import shift_and_scale
 from domi_jax.core.threads import ignoring_warnings
-from domi_jax.labelling.rounds.next_labels import SAMPLE
+from domi_jax.labelling.rounds.next_labels import SAMPLE_SIZE
 from domi_jax.learners.estimator import flatten_rows
 from domi_jax.scoring.paired import crossed_estimate, mean_estimate
 from domi_jax.study.paper.presets import CAMPAIGN
@@ -79,7 +79,7 @@ class SmallBudgetPeer:
     def __call__(self, data, count, seed):
         if data.task == "regression" or (len(data.class_names) < 2 and self.name == "DropQuery"):
             return random_rows(data, count, seed)
-        rows = np.append(np.flatnonzero(data.labelled), random_rows(data, SAMPLE, seed))
+        rows = np.append(np.flatnonzero(data.labelled), random_rows(data, SAMPLE_SIZE, seed))
         x = flatten_rows(data.x[rows])
         shift, scale = shift_and_scale(x, data.encoding.embedding_numbers)
         x = (x - shift) * scale

@@ -8,7 +8,7 @@ from domi_jax.core.added_labels import AddedLabels
 from domi_jax.core.progress import silent
 from domi_jax.labelling.options import ScoreOptions, SuggestRequest
 from domi_jax.labelling.progress.scores import CampaignScores
-from domi_jax.labelling.rounds.planning import Planner
+from domi_jax.labelling.rounds.planning import RoundPlanner
 from domi_jax.study.sweep.replays import with_labels_of
 
 
@@ -29,14 +29,28 @@ class Replayed:
     def data(self):
         shown = self.rounds > 0
         data = with_labels_of(self.whole, shown)
-        record = self.rounds.copy(), shown, self.chances.copy(), self.of_whole_domains.copy()
-        data.added = AddedLabels(*record, np.zeros(len(data), bool), None, data.task)
+        data.added = AddedLabels(
+            rounds=self.rounds.copy(),
+            answered=shown,
+            chances=self.chances.copy(),
+            whole=self.of_whole_domains.copy(),
+            prompted=np.zeros(len(data), bool),
+            own_labels=None,
+            own_task=data.task,
+        )
         return data
 
     def label(self, **asked):
         """One more round."""
         request = SuggestRequest(**asked, target=self.target)
-        plan = Planner(self.data, request, self.scoring.seed, silent, True, self.in_target).plan()
+        plan = RoundPlanner(
+            self.data,
+            request,
+            self.scoring.seed,
+            silent,
+            is_recorded=True,
+            in_target=self.in_target,
+        ).plan()
         self.rounds[plan.rows] = self.rounds.max() + 1
         self.chances[plan.rows], self.of_whole_domains[plan.rows] = plan.chances, plan.whole
         return plan
@@ -44,5 +58,5 @@ class Replayed:
     def copy(self):
         return deepcopy(self, {id(self.whole): self.whole})
 
-    def standing(self):
+    def scores(self):
         return CampaignScores(self.data, self.scoring, self.target, self.in_target)

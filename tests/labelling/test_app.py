@@ -15,7 +15,7 @@ from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 import domi_jax as domi
-from domi_jax.labelling.app.server import Server, app_of
+from domi_jax.labelling.app.server import Server, create_app
 from domi_jax.labelling.app.session import Session
 
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
@@ -50,7 +50,7 @@ def saved():
 @pytest.fixture
 def client(cameras, ask):
     ask("photos", domains=1, classes=["fox", "owl"])
-    return app_of(Session(Path("campaign")), "secret").test_client()
+    return create_app(Session(Path("campaign")), "secret").test_client()
 
 
 def test_the_server_answers_only_its_own_page(client, sheet):

@@ -14,7 +14,7 @@ import pytest
 from PIL import ExifTags, Image
 
 import domi_jax as domi
-from domi_jax.campaign.identity.content_keys import content_columns, row_keys
+from domi_jax.campaign.identity.content_keys import content_columns, content_keys
 from domi_jax.campaign.identity.photos import photo_digest
 
 TRIALS = int(os.environ.get("DOMI_TRIALS", 40))  # more for a longer search
@@ -106,7 +106,7 @@ def start_as_version1(path, rows):
     Path("campaign").mkdir()
     record = {"format": "domi-campaign", "version": 1, "key_columns": columns}
     Path("campaign/campaign.json").write_text(json.dumps(record))
-    cells.insert(0, "key", [f"r{key:016x}" for key in row_keys(data, columns)[rows]])
+    cells.insert(0, "key", [f"r{key:016x}" for key in content_keys(data, columns)[rows]])
     cells.insert(2, "row", np.array(rows) + 2)
     cells.assign(label="").to_csv("campaign/round-1.csv", index=False)
 
@@ -277,7 +277,7 @@ def test_photos_of_version_1_survive_a_copy_and_a_new_date(ask):
     for number, path in enumerate(paths):
         photo(f"photos/{path}", number)
     data = domi.load("photos")
-    keys = [f"r{key:016x}" for key in row_keys(data, [])]
+    keys = [f"r{key:016x}" for key in content_keys(data, [])]
     Path("campaign").mkdir()
     Path("campaign/campaign.json").write_text(
         '{"format":"domi-campaign","version":1,"key_columns":[]}'
@@ -298,7 +298,7 @@ def test_the_stored_digests_and_keys_never_change():
     """Campaigns hold them: those of version 1 the keys, and later ones the digests."""
     Path("data.csv").write_text("domain,dose,ward,day\nA,1.5,east,2024-01-31\nB,,west,2024-02-01\n")
     data = domi.load("data.csv")
-    assert row_keys(data, content_columns(data)).tolist() == [
+    assert content_keys(data, content_columns(data)).tolist() == [
         0x7F2A3C777E7E7BA3,
         0xF500542A3468E748,
     ]

@@ -7,8 +7,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 
 import domi_jax as domi
-from domi_jax.campaign.identity.content_keys import set_aside
-from domi_jax.labelling.rounds.next_labels import NEARNESS, greedy_cover
+from domi_jax.campaign.scorable import reserved_rows
+from domi_jax.labelling.rounds.next_labels import TIE_BREAK, greedy_cover
 from domi_jax.study.sweep.replays import with_labels_of
 
 
@@ -29,7 +29,7 @@ def test_the_lazy_cover_is_the_plain_greedy_one():
     similar, nearest, weights = random.random((40, 60)), random.random(60), random.random(60)
     picks, best = [], nearest
     for _ in range(15):
-        gains = (np.maximum(similar, best) + NEARNESS * similar) @ weights
+        gains = (np.maximum(similar, best) + TIE_BREAK * similar) @ weights
         gains[picks] = -np.inf
         picks.append(gains.argmax())
         best = np.maximum(best, similar[picks[-1]])
@@ -99,7 +99,7 @@ def test_chosen_rows_do_not_sway_the_score(blobs):
     """Only the random quarter is scored, so the others may be as hard as they like."""
     whole = blobs()
     asked = domi.suggest(partly(whole, []), rows=120).indices
-    aside = set_aside(whole)
+    aside = reserved_rows(whole)
     assert aside[asked].sum() == 30
     labels = np.where(np.isin(np.arange(len(whole)), asked), np.where(aside, "ant", "bee"), "")
     always_ant = DummyClassifier(strategy="constant", constant="ant")

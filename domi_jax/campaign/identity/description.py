@@ -3,50 +3,56 @@
 import posixpath
 import unicodedata
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
-from domi_jax.campaign.identity.photos import digest_of, photo_digest
+from domi_jax.campaign.identity.photos import photo_digest
 from domi_jax.campaign.identity.tables import (
-    DOMAIN,
-    Found,
+    DOMAIN_COLUMN,
+    Doubt,
+    FoundRows,
     SourceTable,
     TableProfile,
     TableSearch,
-    layout_of,
+    profile_table,
 )
-from domi_jax.campaign.identity.values import Style
+from domi_jax.campaign.identity.values import ColumnStyle
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError
+from domi_jax.core.files import JsonObject
+from domi_jax.core.row_hashes import hex_digest, row_blocks, row_bytes
 from domi_jax.core.rows import MoleculeRows
 from domi_jax.data.columns.cells import as_text, is_id_name
 from domi_jax.data.images.rows import ImageRows
 
-MOST_SHOWN = 40
-_ROWS_AT_ONCE = 256
+MAX_SHOWN_COLUMNS = 40
 
 
 @dataclass(frozen=True)
-class Description:
-    """Some rows of one file or folder, as they were. Every list of rows has the same order.
+class DescribedRows:
+    """Some rows of one file or folder, as they were when a round asked for them.
+
+    The field names are keys of `campaign.json`. All lists of rows have the same order.
 
     Attributes:
         kind: "photo", "molecule", "text" or "row".
-        total, places: how many rows the data had, and where these stood among them.
-        unit, origins: as in the `Provenance`.
-        cells: by column. Those `shown` are for people to see, and `texts` are read by an encoder.
-        layout: of the table, if the rows are known by their cells.
-        digests: of their pixels or numbers, if they are not.
+        total, places: how many rows the data had, and the numbers of these rows among them.
+        unit, origins: what people know a row by, such as "path" or "row", and its path or number.
+        cells: the text of each row, by column.
+        shown, texts: the columns that people see, and those that an encoder reads.
+        layout: the profile of their table, if the rows are known by their cells.
+        digests: of their pixels, texts or numbers, if they are not.
     """
 
     kind: str
     total: int
     places: list[int]
     unit: str
-    origins: list[Any]
+    origins: list[str | int]
     domains: list[str]
     cells: dict[str, list[str]]
     shown: list[str]
@@ -55,128 +61,168 @@ class Description:
     digests: list[str]
 
     def __post_init__(self) -> None:
-        lists: list[Any] = [self.origins, self.domains, *self.cells.values()]
+        lists: list[Sized] = [self.origins, self.domains, *self.cells.values()]
         lists += [self.layout.margins, self.layout.copies] if self.layout else [self.digests]
-        if {len(each) for each in lists} != {len(self.places)} or {*self.shown} - {*self.cells}:
+        if set(map(len, lists)) != {len(self.places)} or {*self.shown} - {*self.cells}:
             raise ValueError("its lists of rows disagree")
 
-    def document(self) -> dict[str, Any]:
-        layout = self.layout and self.layout._asdict()
-        return vars(self) | {"layout": layout}
+    def to_json(self) -> JsonObject:
+        return vars(self) | {"layout": self.layout and self.layout._asdict()}
 
     @classmethod
-    def from_document(cls, document: Mapping[str, Any]) -> "Description":
-        if layout := document["layout"]:
-            styles = {name: Style(*style) for name, style in layout["styles"].items()}
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        if layout := stored["layout"]:
+            styles = {name: ColumnStyle(*style) for name, style in layout["styles"].items()}
             layout = TableProfile(**layout | {"styles": styles})
-        return cls(**{**document, "layout": layout})
+        return cls(**{**stored, "layout": layout})
 
 
-def describe(data: DomainData, rows: np.ndarray, date_order: str | None = None) -> Description:
-    table, known = SourceTable.of(data, date_order), data.encoding
-    texts = dict(data.originals.texts) if data.originals else {}
-    kind = "photo" if data.photos is not None else "text" if texts else "row"
-    if isinstance(data.x, MoleculeRows):
-        kind = "molecule"
+def describe_rows(
+    data: DomainData, rows: np.ndarray, date_order: str | None = None
+) -> DescribedRows:
+    table, encoding, kind = SourceTable.of(data, date_order), data.encoding, _kind_of(data)
     if table is None:
-        columns = texts | ({"smiles": data.x.smiles} if isinstance(data.x, MoleculeRows) else {})
-        cells = {name: column[rows].tolist() for name, column in columns.items()}
+        cells = {name: column[rows].tolist() for name, column in _text_inputs(data).items()}
     else:
-        cells = {name: table.at(name, rows) for name in table.names}
-    first = {*texts, known.source_column, *filter(is_id_name, cells)}
-    names = [name for name in cells if name not in (known.domain_column, DOMAIN)]
-    shown = set(sorted(names, key=lambda name: name not in first)[:MOST_SHOWN])
-    if kind == "photo":
-        shown -= {known.source_column or ""}
-    layout = None if table is None or kind == "photo" else layout_of(table, rows)
-    return Description(
-        *(kind, len(data), rows.tolist(), data.origin_name, data.origins[rows].tolist()),
-        list(map(as_text, data.domain[rows].tolist())),
-        cells if layout else {name: cells[name] for name in names if name in shown},
-        *([name for name in names if name in shown], list(texts), layout),
-        [] if layout else _digests(data, rows),
+        cells = {name: table.texts(name, rows) for name in table.columns}
+    texts = list(data.originals.texts) if data.originals else []
+
+    columns = [name for name in cells if name not in (encoding.domain_column, DOMAIN_COLUMN)]
+    important = {*texts, encoding.source_column, *filter(is_id_name, cells)}
+    fitting = set(sorted(columns, key=lambda name: name not in important)[:MAX_SHOWN_COLUMNS])
+    if kind == "photo":  # the path is shown as the row's origin
+        fitting -= {encoding.source_column or ""}
+    shown = [name for name in columns if name in fitting]
+
+    profile = None if table is None or kind == "photo" else profile_table(table, rows)
+    return DescribedRows(
+        kind=kind,
+        total=len(data),
+        places=rows.tolist(),
+        unit=data.origin_name,
+        origins=data.origins[rows].tolist(),
+        domains=list(map(as_text, data.domain[rows].tolist())),
+        cells=cells if profile else {name: cells[name] for name in shown},
+        shown=shown,
+        texts=texts,
+        layout=profile,
+        digests=[] if profile else _row_digests(data, rows),
     )
 
 
-class Finder:
-    """Finds described rows in some data. What it learns of the data serves every search."""
+def _kind_of(data: DomainData) -> str:
+    if isinstance(data.x, MoleculeRows):
+        return "molecule"
+    if data.photos is not None:
+        return "photo"
+    return "text" if data.originals and data.originals.texts else "row"
+
+
+def _text_inputs(data: DomainData) -> dict[str, np.ndarray]:
+    """The texts or the SMILES that the inputs were computed from, by column."""
+    texts = dict(data.originals.texts) if data.originals else {}
+    return texts | ({"smiles": data.x.smiles} if isinstance(data.x, MoleculeRows) else {})
+
+
+def _row_digests(data: DomainData, rows: np.ndarray) -> list[str]:
+    """Never of embeddings, which change with the encoder's version and with the machine."""
+    if not len(rows):
+        return []
+    if isinstance(data.photos, ImageRows):
+        return list(data.photos.each(photo_digest, rows))
+    if columns := _text_inputs(data).values():
+        texts = ("\0".join(column[row] for column in columns) for row in rows)
+        return [hex_digest(text.encode(errors="replace")) for text in texts]
+    x = data.x if data.photos is None else data.photos
+    return list(map(hex_digest, row_bytes(row_blocks(x, rows))))
+
+
+class RowFinder:
+    """Finds described rows in `data`. It keeps what it has read of the data for the next search."""
 
     def __init__(self, data: DomainData, date_order: str | None = None) -> None:
         self._data, self._table = data, SourceTable.of(data, date_order)
         self._digests: dict[int, str] = {}
 
-    def find(self, rows: Description) -> Found:
-        if rows.layout is None:
-            return self._by_digest(rows)
+    def find(self, described: DescribedRows) -> FoundRows:
+        if described.layout is None:
+            return self._find_by_digest(described)
         if self._table is None:
             raise DomiError(
                 f"the campaign was made from a table, and {self._data.place or 'the data'} has no "
                 "cells to know its rows by; give the file or the data frame"
             )
+        old_rows = np.array(described.places)
         return TableSearch(
-            self._table, rows.cells, rows.layout, np.array(rows.places), rows.total
+            self._table, described.cells, described.layout, old_rows, described.total
         ).run()
 
-    def _digests_of(self, rows: list[int]) -> list[str]:
-        new = sorted(set(rows) - self._digests.keys())
-        self._digests.update(zip(new, _digests(self._data, np.array(new, int)), strict=True))
-        return [self._digests[row] for row in rows]
+    def _find_by_digest(self, described: DescribedRows) -> FoundRows:
+        """Look first at each row's old path or number, so that a copy never takes its label."""
+        is_photo_file = described.unit == "path"
+        at_origin = [self._rows_by_origin.get(_normalized(o), []) for o in described.origins]
+        self._compute_digests([row for rows in at_origin for row in rows])
+        found = FoundRows(np.full(len(at_origin), -1), {})
+        for position, rows in enumerate(at_origin):
+            equal = [row for row in rows if self._digests[row] == described.digests[position]]
+            in_domain = self._in_domain(equal, described.domains[position])
+            if candidates := in_domain or (equal if is_photo_file else []):
+                old_row = described.places[position]
+                found.rows[position] = old_row if old_row in candidates else candidates[0]
+        if not (lost := np.flatnonzero(found.rows < 0).tolist()):
+            return found
+        self._find_moved_rows(described, lost, found)
+        for position in lost if is_photo_file else ():
+            # A photo at its old path that no other key has claimed may be this one, edited.
+            unclaimed = [row for row in at_origin[position] if row not in found.rows]
+            if found.rows[position] < 0 and unclaimed and position not in found.doubts:
+                reason = "the file of that name has other pixels now"
+                found.doubts[position] = Doubt(reason, np.array(unclaimed))
+        return found
 
-    def _by_digest(self, sought: Description) -> Found:
-        """First where it was, so that a copy elsewhere never takes its label."""
-        data = self._data
-        domains = np.array(list(map(as_text, data.domain_names)), object)[data.domain_ids]
-        at_origin = defaultdict(list)
-        for row, origin in enumerate(data.origins.tolist()):
-            at_origin[_plain(origin)].append(row)
-        places = [at_origin.get(_plain(origin), []) for origin in sought.origins]
-        self._digests_of([row for rows in places for row in rows])
-        found, doubts = np.full(len(places), -1), {}
-        for at, rows in enumerate(places):
-            same = [row for row in rows if self._digests[row] == sought.digests[at]]
-            in_domain = [row for row in same if domains[row] == sought.domains[at]]
-            if same := in_domain or (same if sought.unit == "path" else []):
-                found[at] = sought.places[at] if sought.places[at] in same else same[0]
-        if not len(lost := np.flatnonzero(found < 0).tolist()):
-            return Found(found, {})
-        by_digest, free = defaultdict(list), np.setdiff1d(np.arange(len(data)), found).tolist()
-        for row, digest in zip(free, self._digests_of(free), strict=True):
-            by_digest[digest].append(row)
-        for at in lost:
-            rows = by_digest[sought.digests[at]]
-            in_domain = [row for row in rows if domains[row] == sought.domains[at]]
-            if sought.unit != "path":  # equal rows of an array can stand for each other
-                rows = in_domain[:1]
-            else:
-                rows, name = in_domain or rows, posixpath.basename(sought.origins[at])
-                rows = [r for r in rows if posixpath.basename(str(data.origins[r])) == name] or rows
-            if len(rows) == 1:
-                found[at] = rows[0]
-                by_digest[sought.digests[at]].remove(rows[0])
-            elif rows:
-                doubts[at] = "it is gone, and several photos have its pixels", np.array(rows)
-        for at in lost:  # unless another asked photo has moved in, it may have been edited
-            others = [row for row in places[at] if row not in found]
-            if found[at] < 0 and sought.unit == "path" and others and at not in doubts:
-                doubts[at] = "the file of that name has other pixels now", np.array(others)
-        return Found(found, doubts)
+    def _find_moved_rows(self, described: DescribedRows, lost: list[int], found: FoundRows) -> None:
+        """Search all unclaimed rows for those at the `lost` positions, and add them to `found`."""
+        unclaimed = np.setdiff1d(np.arange(len(self._data)), found.rows).tolist()
+        self._compute_digests(unclaimed)
+        rows_by_digest = defaultdict(list)
+        for row in unclaimed:
+            rows_by_digest[self._digests[row]].append(row)
+        for position in lost:
+            equal = rows_by_digest[described.digests[position]]
+            in_domain = self._in_domain(equal, described.domains[position])
+            if described.unit == "path":  # prefer the same domain, and then the same file name
+                candidates, origins = in_domain or equal, self._data.origins
+                name = _file_name(described.origins[position])
+                candidates = [r for r in candidates if _file_name(origins[r]) == name] or candidates
+            else:  # equal rows of an array are interchangeable
+                candidates = in_domain[:1]
+            if len(candidates) == 1:
+                found.rows[position] = candidates[0]
+                equal.remove(candidates[0])
+            elif candidates:
+                reason = "it is gone, and several photos have its pixels"
+                found.doubts[position] = Doubt(reason, np.array(candidates))
+
+    def _compute_digests(self, rows: list[int]) -> None:
+        new_rows = sorted(set(rows) - self._digests.keys())
+        digests = _row_digests(self._data, np.array(new_rows, int))
+        self._digests.update(zip(new_rows, digests, strict=True))
+
+    @cached_property
+    def _rows_by_origin(self) -> dict[str | int, list[int]]:
+        rows = defaultdict(list)
+        for row, origin in enumerate(self._data.origins.tolist()):
+            rows[_normalized(origin)].append(row)
+        return rows
+
+    def _in_domain(self, rows: Sequence[int], domain: str) -> list[int]:
+        names, domain_ids = self._data.domain_names, self._data.domain_ids
+        return [row for row in rows if as_text(names[domain_ids[row]]) == domain]
 
 
-def _plain(origin: Any) -> Any:
+def _normalized(origin: str | int) -> str | int:
     return unicodedata.normalize("NFC", origin) if isinstance(origin, str) else origin
 
 
-def _digests(data: DomainData, rows: np.ndarray) -> list[str]:
-    """Never of an encoder's vectors, which change with its version and with the machine."""
-    if not len(rows):
-        return []
-    if isinstance(data.photos, ImageRows):
-        return list(data.photos.each(photo_digest, rows))
-    columns = list(data.originals.texts.values()) if data.originals else []
-    columns += [data.x.smiles] if isinstance(data.x, MoleculeRows) else []
-    if columns:
-        texts = ("\0".join(column[row] for column in columns) for row in rows)
-        return [digest_of(text.encode(errors="replace")) for text in texts]
-    x = data.x if data.photos is None else data.photos
-    parts = (x[rows[at : at + _ROWS_AT_ONCE]] for at in range(0, len(rows), _ROWS_AT_ONCE))
-    return [digest_of(row.tobytes()) for part in parts for row in part]
+def _file_name(origin: str | int) -> str:
+    return posixpath.basename(str(origin))

@@ -1,52 +1,55 @@
-"""Rows of a table, known by their cells."""
+"""Rows of a table, recorded and found again by their cells.
 
-import hashlib
-from collections.abc import Sequence
+A label must never land on a wrong row. So where a candidate might be another row that only looks
+like the recorded one, the search reports a doubt and does not guess.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from domi_jax.campaign.identity.content_keys import table_of
-from domi_jax.campaign.identity.search import (
+from domi_jax.campaign.identity.candidates import (
     ColumnComparison,
-    candidates,
-    despite_renumbering,
-    joined_codes,
+    candidate_rows,
+    candidates_despite_renumbering,
+    compare_column,
 )
 from domi_jax.campaign.identity.values import (
-    Style,
-    Values,
-    as_values,
+    ColumnStyle,
+    ColumnValues,
     cells_at,
-    ranges,
+    check_has_columns,
+    parse_cells,
     read_column,
+    source_cells,
 )
 from domi_jax.core.data import DomainData
-from domi_jax.core.errors import DomiError
-from domi_jax.core.formatting import listed
+from domi_jax.core.row_hashes import combine_codes, hex_digest
 from domi_jax.data.columns.cells import Cells, as_text, is_id_name
 
-FAR = 1e9  # the margin of a row that is like no other
-TINY = 1e-12  # and of one that differs from another only in its spelling
-_MOST_AXES = 6  # fewer columns understate a margin, which errs on the safe side
-DOMAIN = "its domain"  # the column that stands in for it, in a frame that came without
+DOMAIN_COLUMN = "its domain"  # is added to a frame whose domains were given beside it
+_MAX_MARGIN = 1e9  # of a row that is like no other
+_SPELLING_MARGIN = 1e-12  # of a row that differs from another only in spelling, as 007 from 7
+_MAX_MARGIN_COLUMNS = 6  # fewer columns understate a margin, which errs on the safe side
 
 
 class TableProfile(NamedTuple):
-    """What the table was like, beyond the cells of the rows that were written down.
+    """What the whole table was like when some rows were recorded. The field names are stored.
 
     Attributes:
-        ids: the columns that named or counted its rows.
-        order: a digest of the sturdy columns of all rows, which shows that none has moved.
-        margins: per row, how far off the nearest other one was, IDs aside, on the scale of
-            `Style.position`. It is 0 if there was an equal one.
-        copies: per row, how many equal ones stood above it.
+        ids: the columns that named or numbered its rows.
+        sturdy: the other columns that had no digits or seconds to lose.
+        order: a digest of those columns over all rows, which shows whether any row has moved.
+        margins: per recorded row, the distance to the nearest other row, IDs aside, in units of
+            `ColumnStyle.scaled`. It is 0 if there was an equal row.
+        copies: per recorded row, how many equal rows stood above it.
     """
 
-    styles: dict[str, Style]
+    styles: dict[str, ColumnStyle]
     ids: list[str]
     sturdy: list[str]
     order: str
@@ -54,205 +57,227 @@ class TableProfile(NamedTuple):
     copies: list[int]
 
 
-class Found(NamedTuple):
-    """Per row that was sought, its row of the data, or -1.
+class Doubt(NamedTuple):
+    """Why a recorded row cannot be identified, and the rows that it may be."""
+
+    reason: str
+    candidates: np.ndarray
+
+
+class FoundRows(NamedTuple):
+    """The outcome of a search. A position is the place of a row among the recorded ones.
 
     Attributes:
-        doubts: for rows that cannot be told from others, why, and the rows that they may be.
-        changed: the rows that were known by their ID, although one cell differs.
+        rows: by position, the row of the data, or -1.
+        doubts: for the positions whose row may still be there, but cannot be told from others.
+        edited: the positions whose row was known by its ID, although one cell differs.
     """
 
     rows: np.ndarray
-    doubts: dict[int, tuple[str, np.ndarray]]
-    changed: Sequence[int] = ()
+    doubts: dict[int, Doubt]
+    edited: Sequence[int] = ()
 
 
 @dataclass(frozen=True, eq=False)
 class SourceTable:
-    """The cells of some data, without its labels. `rows` are the data's places among `cells`."""
+    """The table that some data was read from. Its methods take rows of the data.
+
+    Attributes:
+        rows: for each row of the data, its row in `cells`.
+        columns: the names of those that identify a row, which are all but the label.
+    """
 
     cells: Cells
     rows: np.ndarray
-    names: list[str]
+    columns: list[str]
     date_order: str | None = None
 
     @classmethod
-    def of(cls, data: DomainData, date_order: str | None = None) -> "SourceTable | None":
-        if (found := table_of(data)) is None:
+    def of(cls, data: DomainData, date_order: str | None = None) -> Self | None:
+        if (source := source_cells(data)) is None:
             return None
-        cells, rows = found
-        if data.provenance is None or cells is not data.provenance.table:
+        cells = source.cells
+        if source.lacks_domains:
             domains = np.full(len(cells.bad.origins), "", object)
-            domains[rows] = list(map(as_text, data.domain.tolist()))
-            cells = replace(cells, columns={**cells.columns, DOMAIN: domains.tolist()})
-        names = [name for name in cells.columns if name != data.encoding.label_column]
-        return cls(cells, rows, names, date_order)
+            domains[source.rows] = list(map(as_text, data.domain.tolist()))
+            cells = replace(cells, columns={**cells.columns, DOMAIN_COLUMN: domains.tolist()})
+        columns = [name for name in cells.columns if name != data.encoding.label_column]
+        return cls(cells, source.rows, columns, date_order)
 
-    def at(self, name: str, rows: np.ndarray) -> list[str]:
-        return cells_at(self.cells, name, self.rows[rows])
+    def texts(self, column: str, rows: np.ndarray) -> list[str]:
+        return cells_at(self.cells, column, self.rows[rows])
 
-    def values(self, name: str, known: Style | None = None) -> Values:
-        return read_column(self.cells, name, self.rows, known, self.date_order)
+    def values(self, column: str, recorded_style: ColumnStyle | None = None) -> ColumnValues:
+        return read_column(self.cells, column, self.rows, recorded_style, self.date_order)
 
-    def are_equal(self, rows: np.ndarray) -> bool:
-        return all(len(set(self.at(name, rows))) == 1 for name in self.names)
+    def are_equal(self, rows: np.ndarray, columns: Sequence[str] | None = None) -> bool:
+        """Whether these rows have the very same text, in all columns or in the given ones."""
+        columns = self.columns if columns is None else columns
+        return all(len(set(self.texts(column, rows))) == 1 for column in columns)
 
 
-def layout_of(table: SourceTable, rows: np.ndarray) -> TableProfile:
-    total = len(table.rows)
-    columns = {name: table.values(name) for name in table.names}
+def profile_table(table: SourceTable, rows: np.ndarray) -> TableProfile:
+    """The profile to store with those `rows`."""
+    row_count = len(table.rows)
+    columns = {name: table.values(name) for name in table.columns}
     ids = [name for name, values in columns.items() if _is_id(name, values)]
-    others = {name: values for name, values in columns.items() if name not in ids}
-    sturdy = [name for name, values in others.items() if values.is_sturdy]
-    equal = joined_codes((values.exact_codes for values in others.values()), total)
-    margins, copies = _margins(others, rows, total), np.zeros(len(rows), int)
-    for at in np.flatnonzero(margins < TINY).tolist():
-        alike = np.flatnonzero(equal == equal[rows[at]])
-        if len(alike) > 1 and all(len(set(table.at(name, alike))) == 1 for name in others):
-            margins[at], copies[at] = 0, alike.searchsorted(rows[at])
+    contents = {name: values for name, values in columns.items() if name not in ids}
+    sturdy = [name for name, values in contents.items() if values.survives_rounding]
+    codes = combine_codes((values.exact_codes for values in contents.values()), row_count)
+    margins, copies = _margins(list(contents.values()), rows, row_count), np.zeros(len(rows), int)
+    for position in np.flatnonzero(margins < _SPELLING_MARGIN).tolist():
+        equal_rows = np.flatnonzero(codes == codes[rows[position]])
+        if len(equal_rows) > 1 and table.are_equal(equal_rows, list(contents)):
+            margins[position], copies[position] = 0, equal_rows.searchsorted(rows[position])
         else:
-            margins[at] = TINY
-    styles = {name: values.style for name, values in columns.items()}
-    order = _order([columns[name] for name in sturdy], total)
+            margins[position] = _SPELLING_MARGIN
     return TableProfile(
-        styles, ids, sturdy, order, [float(f"{m:.3g}") for m in margins], copies.tolist()
+        styles={name: values.style for name, values in columns.items()},
+        ids=ids,
+        sturdy=sturdy,
+        order=_order_digest([columns[name] for name in sturdy], row_count),
+        margins=[float(f"{margin:.3g}") for margin in margins],
+        copies=copies.tolist(),
     )
 
 
-def _is_id(name: str, values: Values) -> bool:
+def _is_id(name: str, values: ColumnValues) -> bool:
     if len(values.codes) < 2 or len(np.unique(values.exact_codes)) < len(values.codes):
         return False
     counts_up = values.style.kind == "number" and np.all(np.diff(values.numbers) == 1)
     return is_id_name(name) or bool(counts_up)
 
 
-def _order(sturdy: list[Values], total: int) -> str:
-    codes = joined_codes((values.exact_codes[:total] for values in sturdy), total)
-    return hashlib.sha256(codes.astype("<u8").tobytes()).hexdigest()[:16]
+def _order_digest(columns: list[ColumnValues], row_count: int) -> str:
+    """Of the first `row_count` rows, so that rows which were appended since do not matter."""
+    codes = combine_codes((values.exact_codes[:row_count] for values in columns), row_count)
+    return hex_digest(codes.astype("<u8").tobytes())[:16]
 
 
-def _margins(columns: dict[str, Values], rows: np.ndarray, total: int) -> np.ndarray:
-    codes = (each.exact_codes if each.is_sturdy else each.text_codes for each in columns.values())
-    groups = np.unique(joined_codes(codes, total), return_inverse=True)[1]
-    near = np.flatnonzero(np.isin(groups, groups[rows]))
-    frail = [each for each in columns.values() if not each.is_sturdy]
-    frail.sort(key=lambda each: -len(np.unique(each.numbers[near[:1000]])))
-    axes = [each.style.position(each.numbers) for each in frail[:_MOST_AXES]]
-    points = np.stack([FAR * groups, *axes], axis=1)
-    return np.minimum(KDTree(points[near]).query(points[rows], [2], p=np.inf)[0][:, 0], FAR)
+def _margins(columns: list[ColumnValues], rows: np.ndarray, row_count: int) -> np.ndarray:
+    """For each of `rows`, the largest difference in any column from its nearest other row."""
+    # Rounding can never make rows equal that are in different groups.
+    codes = (c.exact_codes if c.survives_rounding else c.text_codes for c in columns)
+    _, groups = np.unique(combine_codes(codes, row_count), return_inverse=True)
+    rivals = np.flatnonzero(np.isin(groups, groups[rows]))
+    roundable = [column for column in columns if not column.survives_rounding]
+    roundable.sort(key=lambda column: -len(np.unique(column.numbers[rivals[:1000]])))
+    axes = [column.style.scaled(column.numbers) for column in roundable[:_MAX_MARGIN_COLUMNS]]
+    points = np.stack([_MAX_MARGIN * groups, *axes], axis=1)
+    distances, _ = KDTree(points[rivals]).query(points[rows], [2], p=np.inf)
+    return np.minimum(distances[:, 0], _MAX_MARGIN)
 
 
 @dataclass(frozen=True, eq=False)
 class TableSearch:
-    """For rows that had these `cells`, at these `places` among `total` rows of a table."""
+    """The search in `table` for rows that had these `cells`, and were `old_rows` of `old_count`."""
 
     table: SourceTable
-    cells: dict[str, list[str]]
-    layout: TableProfile
-    places: np.ndarray
-    total: int
+    cells: Mapping[str, list[str]]
+    profile: TableProfile
+    old_rows: np.ndarray
+    old_count: int
 
-    def run(self) -> Found:
-        if self._is_untouched:
-            return Found(self.places, {})
-        ids = [name for name in self.layout.ids if name in self._columns]
-        found, heeded = despite_renumbering(self._columns, ids, *self._sizes)
-        kept = {n: c for n, c in self._columns.items() if n in heeded or n not in ids}
-        blurs = np.max([np.zeros(len(found)), *(column.blur for column in kept.values())], axis=0)
-        by_id = any(not kept[name].blur.any() for name in heeded)
-        # A new column may tell rows apart that were equal, and so may an ID that is lost.
-        apart = not set(self.table.names) <= {self._names[name] for name in kept}
-        in_place = self._is_in_order(found)
-        rows, doubts = np.full(len(found), -1), dict[int, tuple[str, np.ndarray]]()
-        for at, near in enumerate(found):
-            if in_place:
-                rows[at] = self.places[at]
-            elif by_id and len(near) == 1:
-                rows[at] = near[0]
-            elif len(near):
-                rows[at], why = self._one_of(at, near, blurs[at], apart)
-                doubts |= {at: (why, near)} if why else {}
-        changed = self._changed(found, kept, [n for n in heeded if not kept[n].blur.any()])
-        rows[list(changed)] = list(changed.values())
-        return Found(rows, doubts, list(changed))
+    def run(self) -> FoundRows:
+        if self._is_unchanged:
+            return FoundRows(self.old_rows, {})
+        ids = [name for name in self.profile.ids if name in self._comparisons]
+        candidates, trusted_ids = candidates_despite_renumbering(
+            self._comparisons, ids, len(self.old_rows), len(self.table.rows)
+        )
+        if self._no_row_has_moved(candidates):
+            return FoundRows(self.old_rows, {})
+        compared = {
+            name: column
+            for name, column in self._comparisons.items()
+            if name in trusted_ids or name not in ids
+        }
+        exact_ids = [name for name in trusted_ids if not compared[name].blur.any()]
+        blurs = np.max([np.zeros(len(candidates)), *(c.blur for c in compared.values())], axis=0)
+        # A new column, or an ID that was renumbered, may tell rows apart that were equal.
+        may_differ_now = not set(self.table.columns) <= {self._spellings[name] for name in compared}
 
-    @property
-    def _sizes(self) -> tuple[int, int]:
-        return len(self.places), len(self.table.rows)
-
-    @cached_property
-    def _names(self) -> dict[str, str]:
-        """The columns' spellings now. An ID may be gone, but no other column."""
-        names = {name: self.table.cells.find(name) for name in self.layout.styles}
-        if lacking := [n for n, now in names.items() if now is None and n not in self.layout.ids]:
-            raise DomiError(
-                f"{self.table.cells.place} has no column {listed(lacking)}, by which the campaign "
-                "knows its rows; put it back"
-            )
-        return {name: now for name, now in names.items() if now is not None}
+        rows, doubts = np.full(len(candidates), -1), dict[int, Doubt]()
+        for position, options in enumerate(candidates):
+            if exact_ids and len(options) == 1:
+                rows[position] = options[0]
+            elif len(options):
+                rows[position], reason = self._choose(
+                    position, options, blurs[position], may_differ_now
+                )
+                if reason:
+                    doubts[position] = Doubt(reason, options)
+        edited = self._edited_rows(candidates, compared, exact_ids)
+        rows[list(edited)] = list(edited.values())
+        return FoundRows(rows, doubts, list(edited))
 
     @property
-    def _is_untouched(self) -> bool:
-        same = len(self.table.rows) == self.total and set(self.table.names) == set(self.cells)
-        return same and all(self.table.at(n, self.places) == c for n, c in self.cells.items())
-
-    @cached_property
-    def _columns(self) -> dict[str, ColumnComparison]:
-        columns = {}
-        for name, spelling in self._names.items():
-            then = self.layout.styles[name]
-            old, new = as_values(self.cells[name], then), self.table.values(spelling, then)
-            columns[name] = ColumnComparison(old, new, *ranges(old, then, new.style))
-        return columns
-
-    def _is_in_order(self, found: list[np.ndarray]) -> bool:
-        """Whether no row has moved, so that its place tells it from those that look like it."""
-        if len(self.table.rows) < self.total:
+    def _is_unchanged(self) -> bool:
+        table = self.table
+        if len(table.rows) != self.old_count or set(table.columns) != set(self.cells):
             return False
-        sturdy = [self._columns[name].new for name in self.layout.sturdy]
-        still_there = all(place in near for place, near in zip(self.places, found, strict=True))
-        return still_there and _order(sturdy, self.total) == self.layout.order
+        return all(table.texts(name, self.old_rows) == old for name, old in self.cells.items())
 
-    def _one_of(self, at: int, near: np.ndarray, blur: float, apart: bool) -> tuple[int, str]:
-        """The row, or else -1 and why it cannot be told. A lone one may be a lookalike."""
-        margin = self.layout.margins[at]
-        if blur and (margin <= blur or len(near) > 1):
+    @cached_property
+    def _spellings(self) -> dict[str, str]:
+        """What each recorded column is called now. An ID may be gone, but no other column."""
+        cells, profile = self.table.cells, self.profile
+        check_has_columns(cells, [name for name in profile.styles if name not in profile.ids])
+        return {name: now for name in profile.styles if (now := cells.find(name)) is not None}
+
+    @cached_property
+    def _comparisons(self) -> dict[str, ColumnComparison]:
+        comparisons = {}
+        for name, spelling in self._spellings.items():
+            style = self.profile.styles[name]
+            old, new = parse_cells(self.cells[name], style), self.table.values(spelling, style)
+            comparisons[name] = compare_column(old, style, new)
+        return comparisons
+
+    def _no_row_has_moved(self, candidates: list[np.ndarray]) -> bool:
+        """If so, each row's place tells it from those that look like it."""
+        if len(self.table.rows) < self.old_count:
+            return False
+        if not all(row in rows for row, rows in zip(self.old_rows, candidates, strict=True)):
+            return False
+        sturdy = [self._comparisons[name].new for name in self.profile.sturdy]
+        return _order_digest(sturdy, self.old_count) == self.profile.order
+
+    def _choose(
+        self, position: int, candidates: np.ndarray, blur: float, may_differ_now: bool
+    ) -> tuple[int, str]:
+        """The row, or -1 and the reason for doubt. Even a lone candidate may be a lookalike."""
+        margin = self.profile.margins[position]
+        if blur and (margin <= blur or len(candidates) > 1):
             return -1, "the data has lost the digits or seconds that told it from other rows"
-        if margin == 0 and apart:
+        if margin == 0 and may_differ_now:
             return -1, "it was just like other rows, and has moved since they came to differ"
-        if margin == TINY:  # such as 007 beside 7
-            for name in set(self._names) - set(self.layout.ids):
-                near = near[
-                    np.array(self.table.at(self._names[name], near), object) == self.cells[name][at]
-                ]
-            if len(near) != 1:
+        if margin == _SPELLING_MARGIN:
+            for name in set(self._spellings) - set(self.profile.ids):
+                texts = np.array(self.table.texts(self._spellings[name], candidates), object)
+                candidates = candidates[texts == self.cells[name][position]]
+            if len(candidates) != 1:
                 return -1, "the data has lost the spelling that told it from another row"
-        if len(near) > 1 and not self.table.are_equal(near):
+        if len(candidates) > 1 and not self.table.are_equal(candidates):
             return -1, "several rows have its cells"
-        copy = self.layout.copies[at]
-        return (int(near[copy]) if copy < len(near) else -1), ""
+        copy = self.profile.copies[position]  # the n-th of some equal rows stays the n-th
+        return (int(candidates[copy]) if copy < len(candidates) else -1), ""
 
-    def _changed(
-        self, found: list[np.ndarray], columns: dict[str, ColumnComparison], ids: list[str]
+    def _edited_rows(
+        self, candidates: list[np.ndarray], columns: Mapping[str, ColumnComparison], ids: list[str]
     ) -> dict[int, int]:
-        """Rows that have kept their ID, and all cells but one."""
-        lost = [at for at, near in enumerate(found) if not len(near)]
+        """By position, the lost rows that have kept their ID and all cells but one."""
+        lost = [position for position, rows in enumerate(candidates) if not len(rows)]
         if not (lost and ids) or len(columns) < len(ids) + 3:
             return {}
-        by_id = candidates([columns[name] for name in ids], *self._sizes)
-        matched = [place for place, near in zip(self.places, found, strict=True) if len(near)]
-        changed = {}
-        for at in (at for at in lost if len(by_id[at]) == 1):
-            row = int(by_id[at][0])
-            # IDs that were dealt out anew after a deletion would have cost the later rows theirs.
-            is_stable = max(matched, default=-1) > self.places[at]
-            if is_stable and sum(not _agrees(c, at, row) for c in columns.values()) == 1:
-                changed[at] = row
-        return changed
-
-
-def _agrees(column: ColumnComparison, at: int, row: int) -> bool:
-    old, new = column.codes
-    return bool(
-        old[at] == new[row] and column.low[at] <= column.new.numbers[row] <= column.high[at]
-    )
+        id_columns = [columns[name] for name in ids]
+        by_id = candidate_rows(id_columns, len(self.old_rows), len(self.table.rows))
+        last_found = np.delete(self.old_rows, lost).max(initial=-1)
+        edited = {}
+        for position in lost:
+            # Had the row been deleted and the IDs renumbered, no later row would have been found.
+            if len(by_id[position]) == 1 and last_found > self.old_rows[position]:
+                row = int(by_id[position][0])
+                if sum(not column.agrees(position, row) for column in columns.values()) == 1:
+                    edited[position] = row
+        return edited

@@ -2,35 +2,78 @@
 
 import re
 import unicodedata
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from domi_jax.core.data import DomainData
 from domi_jax.core.encoding import InputColumn
 from domi_jax.core.errors import DomiError
-from domi_jax.core.formatting import quoted
+from domi_jax.core.formatting import listed, quoted
 from domi_jax.core.progress import without_notices
-from domi_jax.core.row_hashes import digest_codes, mixed
+from domi_jax.core.row_hashes import hash_codes, mix_bits
 from domi_jax.data.columns import column_types, dates, numbers
 from domi_jax.data.columns.cells import Cells, Column, as_text, is_missing
 
-ALL_DIGITS = 17
-_NOISE = 1e-14  # the share by which a fraction may change when a program reads and writes it
-_SCIENTIFIC = (1e-4, 1e11)  # outside these, a spreadsheet writes 1.23457E+11
-_TIME_STEPS = (86_400, 60, 1)  # seconds
-_SAMPLE = 2000
+_ALL_DIGITS = 17  # of a float64
+_SCIENTIFIC_LIMITS = (1e-4, 1e11)  # outside these, a spreadsheet writes 1.23457E+11
+_SECONDS_A_DAY = 86_400
+_TIME_STEPS = (_SECONDS_A_DAY, 60, 1)
+_SAMPLE_SIZE = 2000
 _LONG_NUMBER = re.compile(r"\d{16,}")
-_CODE = re.compile(r"0*(\d+)(?:[.,]0*)?")
-_A_NUMBER = np.uint64(1)
+_WHOLE_NUMBER = re.compile(r"0*(\d+)(?:[.,]0*)?")
+_NUMBER_CODE = np.uint64(1)  # stands for any number, where codes stand for text
 
 
-class Style(NamedTuple):
-    """How a column is written.
+class SourceCells(NamedTuple):
+    """The table that some data was read from, and the data's `rows` in it.
+
+    Attributes:
+        lacks_domains: it is a frame of inputs, whose domains were given beside it.
+    """
+
+    cells: Cells
+    rows: np.ndarray
+    lacks_domains: bool
+
+
+def source_cells(data: DomainData) -> SourceCells | None:
+    if data.provenance is not None and data.provenance.table is not None:
+        return SourceCells(data.provenance.table, data.provenance.positions, lacks_domains=False)
+    if data.raw.frame is None:
+        return None
+    from domi_jax.data.columns.arrow import frame_cells  # slow to import
+
+    cells = frame_cells(data.raw.frame, "x", with_index=False)
+    return SourceCells(cells, data.raw.frame_rows[data.raw.rows], lacks_domains=True)
+
+
+def check_has_columns(table: Cells, names: Sequence[str]) -> None:
+    if missing := [name for name in names if table.find(name) is None]:
+        raise DomiError(
+            f"{table.place} has no column {listed(missing)}, by which the campaign knows its rows; "
+            "put it back"
+        )
+
+
+def cells_at(table: Cells, name: str, rows: np.ndarray) -> list[str]:
+    """Those rows of `table.text(name)`, if possible without converting all the others."""
+    column, typed = table.columns[name], table.typed(name)
+    if isinstance(column, list):
+        return [column[row] for row in rows.tolist()]
+    if typed.kind in ("date", "time", "category") and typed.source is not None:
+        return np.array(table.text(name), object)[rows].tolist()
+    return list(map(as_text, column[rows].tolist()))
+
+
+class ColumnStyle(NamedTuple):
+    """How a column is written. A campaign stores it as a list, so the order of fields is fixed.
 
     Attributes:
         kind: "number", "date", "time" or "text".
-        step: the finest that its numbers show, or for dates and times their seconds.
-        digits: the most that its tiny, its ordinary and its huge numbers have.
+        step: the smallest difference that its cells can show; for dates and times, in seconds.
+        digits: the most significant digits that its tiny, its ordinary and its huge numbers have.
     """
 
     kind: str
@@ -39,118 +82,125 @@ class Style(NamedTuple):
     step: float = 0.0
     digits: tuple[int, ...] = ()
 
-    def width(self, values: np.ndarray) -> np.ndarray:
-        """Of the range of numbers that would be written like each of `values`."""
+    def resolution(self, values: np.ndarray) -> np.ndarray:
+        """For each value, the width of the range of numbers that would be written just like it."""
         if self.kind != "number":
             return np.full(len(values), self.step)
-        digits = np.array(self.digits)[np.digitize(np.abs(values), _SCIENTIFIC)]
+        digits = np.array(self.digits)[np.digitize(np.abs(values), _SCIENTIFIC_LIMITS)]
         return np.maximum(self.step, 10.0 ** (_exponents(values) + 1 - digits))
 
-    def position(self, values: np.ndarray) -> np.ndarray:
-        """On a scale where 1 is a minute, a hundredth, or the sixth digit of a large number."""
+    def scaled(self, values: np.ndarray) -> np.ndarray:
+        """On a scale that all columns share, where 1 is what a spreadsheet typically drops.
+
+        That is a minute, a hundredth, or the sixth digit of a large number.
+        """
         return 1e5 * np.arcsinh(values / 1e3) if self.kind == "number" else values / 60
 
 
-class Values(NamedTuple):
-    """`numbers` has 0 for a cell that is none. `codes` stand for text and very long numbers."""
+class ColumnValues(NamedTuple):
+    """A parsed column. Each array has an entry for each row.
 
-    style: Style
+    Attributes:
+        numbers: dates and times in seconds, and 0 for a cell that is no number.
+        codes: a hash of the text, for a cell that is no number or has too many digits for a float.
+    """
+
+    style: ColumnStyle
     numbers: np.ndarray
     is_number: np.ndarray
     codes: np.ndarray
 
     @property
-    def is_sturdy(self) -> bool:
-        """Whether it has no digits or seconds to lose."""
+    def survives_rounding(self) -> bool:
+        """Whether it has no digits or seconds that a spreadsheet could drop."""
         if self.style.kind == "number":
-            return not np.any((self.numbers % 1 != 0) | (np.abs(self.numbers) >= _SCIENTIFIC[1]))
-        return self.style.kind == "text" or self.style.step == _TIME_STEPS[0]
+            is_huge = np.abs(self.numbers) >= _SCIENTIFIC_LIMITS[1]
+            return not np.any((self.numbers % 1 != 0) | is_huge)
+        return self.style.kind == "text" or self.style.step == _SECONDS_A_DAY
 
     @property
     def exact_codes(self) -> np.ndarray:
-        return mixed(self.codes) ^ self.numbers.view(np.uint64)
+        """A uint64 for each cell, equal for equal values."""
+        return mix_bits(self.codes) ^ self.numbers.view(np.uint64)
 
     @property
     def text_codes(self) -> np.ndarray:
-        """In which all numbers are alike."""
-        return np.where(self.is_number, _A_NUMBER, self.codes)
-
-
-def cells_at(table: Cells, name: str, rows: np.ndarray) -> list[str]:
-    """As `Cells.text` gives them, without the cost of all other rows."""
-    column, source = table.columns[name], table.typed(name).source
-    if isinstance(column, list):
-        return [column[row] for row in rows.tolist()]
-    if table.typed(name).kind in ("date", "time", "category") and source is not None:
-        return np.array(table.text(name), object)[rows].tolist()
-    return list(map(as_text, column[rows].tolist()))
+        """As `exact_codes`, but all numbers get the same code."""
+        return np.where(self.is_number, _NUMBER_CODE, self.codes)
 
 
 def read_column(
-    table: Cells, name: str, rows: np.ndarray, known: Style | None = None, order: str | None = None
-) -> Values:
-    """As the kind that is `known`, or else the one that it has. `order` is that of its dates."""
-    kind = known.kind if known else column_types.column_kind(table, name)
-    column, typed = table.columns[name], table.typed(name).kind or "number"
-    if isinstance(column, list) or kind != typed or kind == "category" or _is_long(column):
+    table: Cells,
+    name: str,
+    rows: np.ndarray,
+    recorded_style: ColumnStyle | None = None,
+    date_order: str | None = None,
+) -> ColumnValues:
+    """Parse some rows of a column, as the kind that was recorded or else the kind that it has."""
+    kind = recorded_style.kind if recorded_style else column_types.column_kind(table, name)
+    column, stored_kind = table.columns[name], table.typed(name).kind or "number"
+    if isinstance(column, list) or kind != stored_kind or kind == "category" or _is_long(column):
         column = cells_at(table, name, rows)
     else:
         column = column[rows]
-    style = Style(kind if kind in ("number", "date", "time") else "text", date_order=order)
+    style = ColumnStyle(
+        kind if kind in ("number", "date", "time") else "text", date_order=date_order
+    )
     if kind == "number":
         try:
             style = style._replace(decimal=numbers.decimal_mark(table, [name]))
-        except DomiError:  # such as 1,234 throughout
+        except DomiError:  # every cell is ambiguous, such as 1,234
             style = style._replace(decimal="comma" if table.delimiter == ";" else "point")
     try:
-        return as_values(column, style, f"{table.place}: column {quoted(name)}")
-    except DomiError:  # the order of day and month is open
-        if known:
+        return parse_cells(column, style, f"{table.place}: column {quoted(name)}")
+    except DomiError:  # the order of day and month is ambiguous
+        if recorded_style:
             raise
-        return as_values(column, Style("text"))
+        return parse_cells(column, ColumnStyle("text"))
 
 
-def as_values(cells: Column, style: Style, place: str = "") -> Values:
-    """With the step and the digits that these cells show."""
-    values, style = _numbers(cells, style, place)
+def parse_cells(cells: Column, style: ColumnStyle, place: str = "") -> ColumnValues:
+    """The result's style has the `step` and the `digits` that these cells show."""
+    values, style = _parse_numbers(cells, style, place)
     is_number = np.isfinite(values)
-    values = np.where(is_number, values, 0.0) + 0.0
+    values = np.where(is_number, values, 0.0) + 0.0  # adding zero turns -0.0 into 0.0
     texts = dict.fromkeys(np.flatnonzero(~is_number).tolist(), "")
     if isinstance(cells, list):
         huge = np.flatnonzero(values >= 1e15).tolist()
-        long = [row for row in huge if _LONG_NUMBER.fullmatch(cells[row])]  # a float lacks digits
-        texts = {row: cells[row] for row in [*texts, *long]}
-    distinct = list(set(texts.values()))
-    by_text = dict(zip(distinct, digest_codes(map(_plain, distinct)).tolist(), strict=True))
-    codes = np.full(len(values), _A_NUMBER)
-    codes[list(texts)] = np.array([by_text[text] for text in texts.values()], np.uint64)
-    return Values(_with_precision(style, values[is_number]), values, is_number, codes)
+        too_long = [row for row in huge if _LONG_NUMBER.fullmatch(cells[row])]
+        texts = {row: cells[row] for row in [*texts, *too_long]}
+    codes = np.full(len(values), _NUMBER_CODE)
+    codes[list(texts)] = hash_texts(list(texts.values()), _normalized)
+    return ColumnValues(_with_precision(style, values[is_number]), values, is_number, codes)
 
 
-def ranges(old: Values, then: Style, now: Style) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The least and the greatest that each `old` number may be now, and how much detail it lost."""
-    values, before, after = old.numbers, then.width(old.numbers), now.width(old.numbers)
-    lost = np.where((after > 1.5 * before) & old.is_number, after, 0.0)
-    blur = np.abs(then.position(values + lost) - then.position(values))
-    if then.kind != "number" and now.step >= 60:  # seconds are cut off, where digits are rounded
-        cut = np.where(lost > 0, values // now.step * now.step, values)
-        return cut, cut, blur
-    reach = lost / 2 + np.where((values % 1 != 0) | (lost > 0), _NOISE * np.abs(values), 0.0)
-    reach = reach if then.kind == "number" else lost
-    return values - reach, values + reach, blur
+def hash_texts(texts: list[str], normalize: Callable[[str], bytes]) -> np.ndarray:
+    """A uint64 for each text. Each distinct text is normalized and hashed only once."""
+    distinct = list(set(texts))
+    codes = dict(zip(distinct, hash_codes(map(normalize, distinct)).tolist(), strict=True))
+    return np.array([codes[text] for text in texts], np.uint64)
+
+
+def _normalized(cell: str) -> bytes:
+    text = " ".join(unicodedata.normalize("NFC", cell).split()).removeprefix("'")
+    if number := _WHOLE_NUMBER.fullmatch(text):  # a spreadsheet drops the zeros of 007
+        text = number[1]
+    text = text.lower() if text.lower() in numbers.TRUTH else text
+    return b"" if is_missing(text) else text.encode(errors="replace")
 
 
 def _is_long(column: np.ndarray) -> bool:
+    """Whether it has integers with more digits than a float holds."""
     return column.dtype.kind in "iu" and bool(np.any(np.abs(column) >= 10**15))
 
 
-def _numbers(cells: Column, style: Style, place: str) -> tuple[np.ndarray, Style]:
-    """NaN for a cell that is none. Dates and times are seconds."""
+def _parse_numbers(cells: Column, style: ColumnStyle, place: str) -> tuple[np.ndarray, ColumnStyle]:
+    """NaN for a cell that is no number. The style gains the order that dates were read in."""
     if not isinstance(cells, list):
         values = np.ma.filled(cells.astype(np.float64), np.nan)
     elif style.kind == "number":
         values = numbers.read_numbers(cells, style.decimal).values
-        # Which unit is the commonest depends on the rows at hand.
+        # That reads only the commonest unit, which depends on the rows. Read the others singly.
         for row in np.flatnonzero(np.isnan(values)).tolist():
             if not is_missing(cells[row]):
                 values[row] = numbers.read_numbers([cells[row]], style.decimal).values[0]
@@ -158,44 +208,34 @@ def _numbers(cells: Column, style: Style, place: str) -> tuple[np.ndarray, Style
         values = dates.read_times(cells).values
     elif style.kind == "date":
         with without_notices():
-            found = dates.read_dates(place, cells, style.date_order, InputColumn("", "date"))
-        values, style = found.values, style._replace(date_order=found.order)
+            parsed = dates.read_dates(place, cells, style.date_order, InputColumn("", "date"))
+        values, style = parsed.values, style._replace(date_order=parsed.order)
     else:
         values = np.full(len(cells), np.nan)
-    return (values if style.kind == "number" else np.round(values * 86_400, 3)), style
+    return (values if style.kind == "number" else np.round(values * _SECONDS_A_DAY, 3)), style
 
 
-def _plain(cell: str) -> bytes:
-    text = " ".join(unicodedata.normalize("NFC", cell).split()).removeprefix("'")
-    if code := _CODE.fullmatch(text):  # a spreadsheet drops the zeros of 007
-        text = code[1]
-    text = text.lower() if text.lower() in numbers.TRUTH else text
-    return b"" if is_missing(text) else text.encode(errors="replace")
-
-
-def _with_precision(style: Style, values: np.ndarray) -> Style:
+def _with_precision(style: ColumnStyle, values: np.ndarray) -> ColumnStyle:
     if style.kind != "number":
-        fitting = (step for step in _TIME_STEPS if not np.any(values % step))
-        return style._replace(step=next(fitting, 0.001))
+        fitting_steps = (step for step in _TIME_STEPS if not np.any(values % step))
+        return style._replace(step=next(fitting_steps, 0.001))
     values = np.abs(values[values != 0])
-    sizes, digits, decimals = np.digitize(values, _SCIENTIFIC), [], 0
-    for size in range(3):
-        part = values[sizes == size]
-        fractions = part[part % 1 != 0]
-        part = np.concatenate([each[:: len(each) // _SAMPLE + 1] for each in (part, fractions)])
-        shown = _digits(part)
-        # Whole numbers of an ordinary size are written in full.
-        in_full = not len(part) or (size == 1 and not len(fractions))
-        digits.append(ALL_DIGITS if in_full else int(shown.max()))
-        decimals = max(decimals, int(np.max(shown - 1 - _exponents(part), initial=0)))
-    return style._replace(step=10.0**-decimals, digits=tuple(digits))
+    magnitudes, max_digits, decimals = np.digitize(values, _SCIENTIFIC_LIMITS), [], 0
+    for magnitude, name in enumerate(["tiny", "ordinary", "huge"]):
+        group = values[magnitudes == magnitude]
+        fractions = group[group % 1 != 0]
+        sample = np.concatenate([v[:: len(v) // _SAMPLE_SIZE + 1] for v in (group, fractions)])
+        digits = _significant_digits(sample)
+        written_in_full = not len(sample) or (name == "ordinary" and not len(fractions))
+        max_digits.append(_ALL_DIGITS if written_in_full else int(digits.max()))
+        decimals = max(decimals, int(np.max(digits - 1 - _exponents(sample), initial=0)))
+    return style._replace(step=10.0**-decimals, digits=tuple(max_digits))
 
 
-def _digits(values: np.ndarray) -> np.ndarray:
-    """The significant ones of each number."""
-    leading, digits = values / 10.0 ** _exponents(values), np.full(len(values), ALL_DIGITS)
+def _significant_digits(values: np.ndarray) -> np.ndarray:
+    mantissas, digits = values / 10.0 ** _exponents(values), np.full(len(values), _ALL_DIGITS)
     for count in range(14, 0, -1):
-        digits[np.abs(leading.round(count - 1) - leading) <= 4e-15] = count
+        digits[np.abs(mantissas.round(count - 1) - mantissas) <= 4e-15] = count
     return digits
 
 

@@ -1,63 +1,65 @@
-"""What people have said of a row, and which of their answers stand."""
+"""A label as one person gave it, and which of several such labels for a row count."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
-from domi_jax.core.types import Name
+CANNOT_TELL = "?"
+"""The label of a row that cannot be labelled."""
 
-IMPOSSIBLE = "?"
-Row = TypeVar("Row", bound=Hashable)
+GroupT = TypeVar("GroupT", bound=Hashable)
 
 
-def _point() -> str | None:
+def decimal_point() -> str | None:
     return "point"
 
 
 class Annotation(NamedTuple):
-    """One label, as it was typed.
+    """One label for the row of one `key`, with its `text` as it was typed.
 
     Attributes:
-        person: who gave it, or on which sheet it stands.
-        time: in UTC, if it is known. Of one person's answers for a row, only the latest counts.
-        prompted: a model's suggestion was in sight.
+        person: who gave it, or the sheet that it is on.
+        place: its file and line, for messages.
+        decimal_mark: gives the mark that its sheet uses. That may raise, so it is only called once
+            the labels are known to be numbers.
+        time: in UTC, if it is known. Of one person's labels for a row, only the latest counts.
+        prompted: a model's suggestion was shown beside the row.
         overrules: the labels of others that the person saw, and decided against.
-        reviewed: it was given on a second look, so the row is not called suspect again.
+        reviewed: it was given under review, so the row is not called suspect again.
     """
 
     key: str
     text: str
     person: str
     place: str
-    decimal_mark: Callable[[], str | None] = _point
+    decimal_mark: Callable[[], str | None] = decimal_point
     time: str = ""
     prompted: bool = False
     overrules: tuple[str, ...] = ()
     reviewed: bool = False
 
 
-def standing_answers(answers: Sequence[Annotation]) -> list[Annotation]:
-    """Of those for one row, all that were neither corrected nor overruled.
+def group_annotations(
+    annotations: Iterable[Annotation], group_of_key: Callable[[str], GroupT]
+) -> dict[GroupT, list[Annotation]]:
+    groups: dict[GroupT, list[Annotation]] = {}
+    for annotation in annotations:
+        groups.setdefault(group_of_key(annotation.key), []).append(annotation)
+    return groups
 
-    "Cannot tell" gives way to another person's label, unless it overrules that.
+
+def effective_annotations(labels: Sequence[Annotation]) -> list[Annotation]:
+    """Of the `labels` for one row, those that were neither corrected nor overruled.
+
+    `CANNOT_TELL` counts only if no real label is left.
     """
-    if len(answers) < 2:
-        return list(answers)
-    timed = {each.person: each for each in sorted(answers, key=lambda a: a.time) if each.time}
-    kept = [*(each for each in answers if not each.time), *timed.values()]
-    if judges := [each for each in kept if each.overrules]:
-        judge = max(judges, key=lambda each: each.time)
-        kept = [each for each in kept if each is judge or each.text not in judge.overrules]
-    return [each for each in kept if each.text != IMPOSSIBLE] or kept
-
-
-def by_row(
-    answers: Iterable[Annotation], row_of: Callable[[str], Row]
-) -> dict[Row, list[Annotation]]:
-    rows: dict[Row, list[Annotation]] = {}
-    for answer in answers:
-        rows.setdefault(row_of(answer.key), []).append(answer)
-    return rows
-
-
-def disagree(answers: Sequence[Annotation], values: Mapping[Annotation, Name]) -> bool:
-    return len({values.get(answer) for answer in answers}) > 1
+    if len(labels) < 2:
+        return list(labels)
+    in_order = sorted((label for label in labels if label.time), key=lambda label: label.time)
+    latest_by_person = {label.person: label for label in in_order}
+    current = [*(label for label in labels if not label.time), *latest_by_person.values()]
+    if rulings := [label for label in current if label.overrules]:
+        final = max(rulings, key=lambda label: label.time)
+        current = [
+            label for label in current if label is final or label.text not in final.overrules
+        ]
+    return [label for label in current if label.text != CANNOT_TELL] or current

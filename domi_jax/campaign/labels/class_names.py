@@ -1,13 +1,13 @@
-"""Which typed labels are one class, whatever people and spreadsheets have made of its name."""
+"""Which typed labels are one class, however people and spreadsheets have changed its name."""
 
 import datetime
 import difflib
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from decimal import Decimal
 
-from domi_jax.campaign.labels.annotations import IMPOSSIBLE, Annotation
+from domi_jax.campaign.labels.annotations import CANNOT_TELL, Annotation
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.formatting import listed, quoted
 from domi_jax.core.progress import notices
@@ -33,128 +33,140 @@ _YEAR_LAST = re.compile(r"(?P<a>\d\d?)([-/.])(?P<b>\d\d?)\2(?P<year>\d\d|\d{4})(
 _SPREADSHEET_ERROR = re.compile(r"#(NAME\?|N/A|VALUE!|REF!|DIV/0!|NUM!|NULL!|##+)|Err:\d+")
 
 
-def spelling_key(name: str) -> str:
-    """The same for names that differ only in case or spaces, but not for codes such as i and I."""
-    text = " ".join(name.split())
-    return text.casefold() if _WORD.search(text) else text
+def class_key(name: str, exact_names: bool = False) -> str:
+    """Equal for the spellings of one class.
 
-
-def class_key(name: str, exact: bool = False) -> str:
-    """Also what a spreadsheet does to a name: it makes 7 of 007, TRUE of True, and 01:02 of 1:2."""
+    A spreadsheet makes 7 of 007, TRUE of True, and 01:02 of 1:2, so those are always one. Without
+    `exact_names`, so are words that differ in case or spaces, but not codes such as i and I.
+    """
     if _NUMBER.fullmatch(name):
         return f"{Decimal(name.replace(',', '.')).normalize():f}"
     if ratio := _RATIO.fullmatch(name):
         return f"{int(ratio[1])}:{int(ratio[2])}"
-    return name if exact and name.lower() not in ("true", "false") else spelling_key(name)
+    if exact_names and name.lower() not in ("true", "false"):
+        return name
+    text = " ".join(name.split())
+    return text.casefold() if _WORD.search(text) else text
 
 
-def as_typed(text: str) -> str:
-    """Without the apostrophe that keeps a spreadsheet from taking +ve for a formula."""
+def resolve_classes(
+    annotations: Sequence[Annotation],
+    from_app: Collection[Annotation],
+    *,
+    declared: Sequence[str],
+    earlier_spellings: Sequence[str],
+    only_declared: bool,
+    exact_names: bool,
+) -> dict[Annotation, str]:
+    """The class that each annotation names, in one spelling for each class.
+
+    Args:
+        from_app: those that no spreadsheet can have changed. They may always add a class.
+        declared: the classes that were given, and the data's own. No two of them are merged.
+        earlier_spellings: those of earlier rounds, which the classes keep.
+        only_declared: refuse a sheet that names any other class.
+    """
+    declared = list(dict.fromkeys(declared))
+
+    def key_of(name: str) -> str:
+        return class_key(name, exact_names)
+
+    counts = Counter(map(_unescaped, annotations))
+    trusted = {*declared, *map(_unescaped, from_app)}
+    dates = {text: pairs for text in counts.keys() - trusted if (pairs := _pairs_in_date(text))}
+    classes_by_key = defaultdict(list)
+    for name in declared:
+        classes_by_key[key_of(name)].append(name)
+    best_spelt_first = sorted(counts, key=lambda text: (_damage(text), -counts[text], text))
+    for text in [*earlier_spellings, *best_spelt_first]:
+        if text not in dates and not classes_by_key[key_of(text)]:
+            classes_by_key[key_of(text)].append(text)
+    all_classes = [name for names in classes_by_key.values() for name in names]
+
+    trusted_keys, class_of_text = set(map(key_of, trusted)), dict[str, str]()
+    for annotation in annotations:
+        if (text := _unescaped(annotation)) in class_of_text:
+            continue
+        pairs = dates.get(text) or _pairs_in_serial_date(text)
+        candidates = _classes_of_pairs(all_classes, pairs) or classes_by_key[key_of(text)]
+        name = text if text in declared else _only_candidate(annotation, candidates)
+        if only_declared and key_of(name) not in trusted_keys:
+            raise _unknown_class_error(annotation, declared)
+        class_of_text[text] = name
+    if like_missing := sorted(filter(is_missing, {*class_of_text.values()} - trusted)):
+        notices.warning(
+            "In the label sheets, %s is a class. %s marks a row that cannot be labelled.",
+            listed(like_missing),
+            CANNOT_TELL,
+        )
+    return {annotation: class_of_text[_unescaped(annotation)] for annotation in annotations}
+
+
+def _unescaped(annotation: Annotation) -> str:
+    """Its text without the apostrophe that keeps a spreadsheet from taking +ve for a formula."""
+    text = annotation.text
     return text[1:] if re.match(r"'[-+=@\d]", text) else text
 
 
-class ClassNames:
-    """The classes that labels may name.
-
-    Args:
-        declared: those that were given, and the data's own. Each stays a class of its own.
-        earlier: spellings that the labels had before, which they keep.
-        closed: a sheet may name no other class than those `declared`, and those added in the app.
-    """
-
-    def __init__(
-        self, declared: Sequence[str], earlier: Sequence[str], closed: bool, exact: bool
-    ) -> None:
-        self._declared, self._earlier = list(dict.fromkeys(declared)), earlier
-        self._closed, self._exact = closed, exact
-
-    def of(
-        self, answers: Sequence[Annotation], from_app: Collection[Annotation]
-    ) -> dict[Annotation, str]:
-        """The app keeps what is typed, so it may add a class, and never makes a date of one."""
-        counts = Counter(as_typed(answer.text) for answer in answers)
-        meant = {*self._declared, *(as_typed(answer.text) for answer in from_app)}
-        dates = {text: pairs for text in counts.keys() - meant if (pairs := _as_date(text))}
-        by_key = self._grouped(self._declared)
-        for text in [*self._earlier, *sorted(counts, key=lambda t: (_damage(t), -counts[t], t))]:
-            if text not in dates and not by_key[self._key(text)]:
-                by_key[self._key(text)].append(text)
-        allowed, names = {self._key(text) for text in meant}, dict[str, str]()
-        every = [name for group in by_key.values() for name in group]
-        for answer in answers:
-            if (text := as_typed(answer.text)) not in names:
-                alike = _with_numbers(every, dates.get(text) or _as_serial(text))
-                names[text] = self._one(answer, text, alike or by_key[self._key(text)])
-                if self._closed and self._key(names[text]) not in allowed:
-                    raise DomiError(self._unknown(answer))
-        if gaps := sorted(name for name in {*names.values()} - meant if is_missing(name)):
-            said = "In the label sheets, %s is a class. %s marks a row that cannot be labelled."
-            notices.warning(said, listed(gaps), IMPOSSIBLE)
-        return {answer: names[as_typed(answer.text)] for answer in answers}
-
-    def _key(self, name: str) -> str:
-        return class_key(name, self._exact)
-
-    def _grouped(self, names: Iterable[str]) -> dict[str, list[str]]:
-        groups = defaultdict(list)
-        for name in names:
-            groups[self._key(name)].append(name)
-        return groups
-
-    def _one(self, answer: Annotation, text: str, alike: list[str]) -> str:
-        said, remedy = f"{answer.place}: {quoted(text)}", "type it with an apostrophe in front"
-        if text in self._declared:
-            return text
-        if _SPREADSHEET_ERROR.fullmatch(text):
-            raise DomiError(f"{said} is a spreadsheet's error, and no label; {remedy}")
-        if len(alike) > 1:
-            raise DomiError(f"{said} could be any of the classes {listed(alike)}; {remedy}")
-        if not alike:
-            raise DomiError(
-                f"{said} looks like a date that a spreadsheet has made of a label such as 1-2; "
-                f"name the classes with {keyword('classes')}, or {remedy}"
-            )
-        return alike[0]
-
-    def _unknown(self, answer: Annotation) -> str:
-        names = {name.casefold(): name for name in self._declared}
-        near = difflib.get_close_matches(answer.text.casefold(), names, 1)
-        guess = f" (did you mean {quoted(names[near[0]])}?)" if near else ""
-        return (
-            f"{answer.place}: {quoted(answer.text)} is none of the classes "
-            f"{listed(self._declared, 10)}{guess}; correct it, or add it to {keyword('classes')}"
+def _only_candidate(annotation: Annotation, candidates: list[str]) -> str:
+    text = _unescaped(annotation)
+    label, remedy = f"{annotation.place}: {quoted(text)}", "type it with an apostrophe in front"
+    if _SPREADSHEET_ERROR.fullmatch(text):
+        raise DomiError(f"{label} is a spreadsheet's error, and no label; {remedy}")
+    if len(candidates) > 1:
+        raise DomiError(f"{label} could be any of the classes {listed(candidates)}; {remedy}")
+    if not candidates:
+        raise DomiError(
+            f"{label} looks like a date that a spreadsheet has made of a label such as 1-2; "
+            f"name the classes with {keyword('classes')}, or {remedy}"
         )
+    return candidates[0]
+
+
+def _unknown_class_error(annotation: Annotation, declared: Sequence[str]) -> DomiError:
+    names = {name.casefold(): name for name in declared}
+    closest = difflib.get_close_matches(annotation.text.casefold(), names, 1)
+    guess = f" (did you mean {quoted(names[closest[0]])}?)" if closest else ""
+    return DomiError(
+        f"{annotation.place}: {quoted(annotation.text)} is none of the classes "
+        f"{listed(declared, 10)}{guess}; correct it, or add it to {keyword('classes')}"
+    )
 
 
 def _damage(text: str) -> int:
-    """Orders one name's spellings. A spreadsheet shortens a code, and lengthens a ratio."""
-    return -len(text) if _NUMBER.fullmatch(text) else len(text) if _RATIO.fullmatch(text) else 0
+    """Lowest for the spelling that was typed: a spreadsheet shortens 007, and lengthens 1:2."""
+    if _NUMBER.fullmatch(text):
+        return -len(text)
+    return len(text) if _RATIO.fullmatch(text) else 0
 
 
-def _as_date(text: str) -> list[set[int]]:
-    """If it is a date, each pair of numbers that a spreadsheet may have made it of."""
+def _pairs_in_date(text: str) -> list[set[int]]:
+    """For a date, each pair of numbers, such as 1-2, that a spreadsheet may have made it of."""
     for pattern in _WITH_MONTH:
-        if found := pattern.fullmatch(text):
-            return [{_MONTHS[found["month"].lower()], int(found["other"])}]
-    if (found := _YEAR_FIRST.fullmatch(text) or _YEAR_LAST.fullmatch(text)) is None:
+        if date := pattern.fullmatch(text):
+            return [{_MONTHS[date["month"].lower()], int(date["other"])}]
+    if (date := _YEAR_FIRST.fullmatch(text) or _YEAR_LAST.fullmatch(text)) is None:
         return []
-    a, b, year = (int(found[name]) for name in ("a", "b", "year"))
+    a, b, year = (int(date[name]) for name in ("a", "b", "year"))
     if not (1 <= min(a, b) <= 12 and max(a, b) <= 31):
         return []
-    # Of 5-50 it makes the first of May 1950.
-    return [{a, b}, *({a * b, each} for each in (year, year % 100) if 1 in (a, b))]
+    if 1 not in (a, b):
+        return [{a, b}]
+    month = max(a, b)  # a spreadsheet reads 5-50 as the first of May 1950
+    return [{a, b}, {month, year}, {month, year % 100}]
 
 
-def _as_serial(text: str) -> list[set[int]]:
-    """A date cell that has lost its format counts days."""
+def _pairs_in_serial_date(text: str) -> list[set[int]]:
+    """A date cell that has lost its format shows the number of days since 1900."""
     if not (is_serial(text) and text.isdecimal()):
         return []
     day = datetime.date(1899, 12, 30) + datetime.timedelta(int(text))
     return [{day.month, day.day}]
 
 
-def _with_numbers(names: list[str], pairs: list[set[int]]) -> list[str]:
+def _classes_of_pairs(classes: list[str], pairs: list[set[int]]) -> list[str]:
+    """The classes with a name such as 1-2 whose two numbers are one of the `pairs`."""
     if not pairs:
         return []
-    found = ((name, _PAIR.fullmatch(name)) for name in names)
-    return [name for name, pair in found if pair and set(map(int, pair.groups())) in pairs]
+    matches = ((name, _PAIR.fullmatch(name)) for name in classes)
+    return [name for name, pair in matches if pair and set(map(int, pair.groups())) in pairs]

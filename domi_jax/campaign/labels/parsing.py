@@ -1,15 +1,15 @@
-"""What typed labels mean: whether they are classes or numbers, and which."""
+"""From the text of labels to their values: whether they are classes or numbers, and which."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from domi_jax.campaign.files import CampaignFiles
-from domi_jax.campaign.labels.annotations import IMPOSSIBLE, Annotation
-from domi_jax.campaign.labels.class_names import ClassNames
+from domi_jax.campaign.labels.annotations import CANNOT_TELL, Annotation
+from domi_jax.campaign.labels.class_names import resolve_classes
+from domi_jax.campaign.record import Campaign
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.formatting import listed, quoted
 from domi_jax.core.labels import MANY_LABELS, remark_if_classes_look_measured
@@ -17,33 +17,34 @@ from domi_jax.core.types import Name
 from domi_jax.data.columns import numbers
 from domi_jax.data.columns.parsing import FLOAT32_MAX
 
-CLASSES, NUMBERS = "classification", "regression"
-_FEW = 5
+CLASSIFICATION, REGRESSION = "classification", "regression"
+_FEW_LABELS = 5
 
 
 @dataclass(frozen=True)
-class Given:
-    """What is known beside the campaigns' papers.
+class LabelContext:
+    """What the data and its options say about the labels.
 
     Attributes:
-        task: that of the options, or of the data's own numbers.
-        own: the data's own labels as text, one for each row that has any.
-        unit: of the data's own numbers.
-        exact: names that differ in case or spaces stay apart.
+        task: if the options give one, or the data's own labels are numbers.
+        data_labels: the data's own labels as text, one for each row that has one.
+        unit: of the data's own labels, "" if they have none, and None if there are no such labels.
+        exact_names: keep classes apart that differ only in case or spaces.
     """
 
     task: str | None = None
-    own: Sequence[str] = ()
+    data_labels: Sequence[str] = ()
     unit: str | None = None
-    exact: bool = False
+    exact_names: bool = False
 
 
 class ParsedLabels(NamedTuple):
-    """`values` has a class or a number for each answer but "cannot tell".
+    """The labels of a campaign, read as classes or as numbers.
 
     Attributes:
         is_settled: further labels will not change the `task`.
-        classes: those that were given, and then all that occur, the older ones first.
+        values: the class or the number of each annotation, but for `CANNOT_TELL`.
+        classes: the declared ones, and then all others in use, the older ones first.
     """
 
     task: str
@@ -53,89 +54,106 @@ class ParsedLabels(NamedTuple):
     unit: str | None = None
 
 
-def meaning_of(papers: CampaignFiles, answers: Sequence[Annotation], given: Given) -> ParsedLabels:
-    """`answers` are those that stand, so that a label that was overruled is no longer read."""
-    answers = [answer for answer in answers if answer.text != IMPOSSIBLE]
-    declared = next(filter(None, (campaign.classes for campaign in papers.campaigns)), [])
-    task = given.task or next(filter(None, (c.task for c in papers.campaigns)), None)
-    task, is_settled = (task, True) if task else _task_of(answers, given.own)
-    if task == NUMBERS:
-        values, unit = _measured(answers, given.unit)
+def parse_labels(
+    annotations: Sequence[Annotation],
+    campaigns: Sequence[Campaign],
+    from_app: Collection[Annotation],
+    context: LabelContext,
+) -> ParsedLabels:
+    """Give only effective `annotations`, so that an overruled label can cause no error."""
+    annotations = [annotation for annotation in annotations if annotation.text != CANNOT_TELL]
+    task = context.task or next((campaign.task for campaign in campaigns if campaign.task), None)
+    task, is_settled = (task, True) if task else _infer_task(annotations, context.data_labels)
+    if task == REGRESSION:
+        values, unit = _parse_numbers(annotations, context.unit)
         return ParsedLabels(task, is_settled, values, [], unit)
-    own = sorted(set(given.own))
-    earlier = [name for campaign in papers.campaigns for name in campaign.seen]
-    names = ClassNames([*own, *declared], earlier, bool(declared), given.exact)
-    found: dict[Annotation, Name] = {
-        **names.of(answers, set(papers.from_app).intersection(answers))
-    }
-    used = {*own, *found.values()}
-    classes = [*declared, *(n for n in [*earlier, *own, *map(str, found.values())] if n in used)]
-    return ParsedLabels(task, is_settled, found, list(dict.fromkeys(classes)))
+    declared = next((campaign.classes for campaign in campaigns if campaign.classes), [])
+    data_classes = sorted(set(context.data_labels))
+    seen = [name for campaign in campaigns for name in campaign.seen]
+    names = resolve_classes(
+        annotations,
+        set(from_app).intersection(annotations),
+        declared=[*data_classes, *declared],
+        earlier_spellings=seen,
+        only_declared=bool(declared),
+        exact_names=context.exact_names,
+    )
+    in_use = dict.fromkeys([*data_classes, *names.values()])
+    classes = [*declared, *(name for name in seen if name in in_use), *in_use]
+    return ParsedLabels(task, is_settled, dict(names), list(dict.fromkeys(classes)))
 
 
-def _task_of(answers: Sequence[Annotation], own: Sequence[str]) -> tuple[str, bool]:
-    """As for a table's labels, but codes such as 250.01 are not taken for numbers."""
-    texts = [*own, *(answer.text for answer in answers)]
+def _infer_task(annotations: Sequence[Annotation], data_labels: Sequence[str]) -> tuple[str, bool]:
+    """The task, and whether it is settled. Numbers that look like codes are classes."""
+    texts = [*data_labels, *(annotation.text for annotation in annotations)]
     if not numbers.looks_numeric(texts[:: len(texts) // 1000 + 1]):
-        return CLASSES, len(texts) >= _FEW
-    loose = {text: _any_number(text) for text in set(texts)}
-    values = np.array([loose[text] for text in texts])
-    distinct = np.unique(values := values[np.isfinite(values)])
-    # Codes such as 250.01 beside V57 are classes.
-    if 4 * sum(np.isnan(value) for value in loose.values()) > len(distinct):
-        return CLASSES, len(texts) >= _FEW
-    are_codes, fractions = _repeat_too_often(values), bool((distinct % 1).any())
-    if len(distinct) <= MANY_LABELS and (are_codes or len(distinct) <= max(len(values) / 2, _FEW)):
-        return CLASSES, are_codes
-    if fractions and not are_codes:
-        return NUMBERS, len(distinct) > MANY_LABELS
-    if answers and (fractions or remark_if_classes_look_measured(distinct.tolist())):
+        return CLASSIFICATION, len(texts) >= _FEW_LABELS
+    number_of_text = {text: _number_with_either_mark(text) for text in set(texts)}
+    values = np.array([number_of_text[text] for text in texts])
+    values = values[np.isfinite(values)]
+    distinct = np.unique(values)
+    non_numbers = sum(np.isnan(value) for value in number_of_text.values())
+    if 4 * non_numbers > len(distinct):  # codes such as 250.01 beside V57
+        return CLASSIFICATION, len(texts) >= _FEW_LABELS
+    are_codes, has_fractions = _repeat_like_codes(values), bool((distinct % 1).any())
+    are_few = len(distinct) <= max(len(values) / 2, _FEW_LABELS)
+    if len(distinct) <= MANY_LABELS and (are_codes or are_few):
+        return CLASSIFICATION, are_codes
+    if has_fractions and not are_codes:
+        return REGRESSION, len(distinct) > MANY_LABELS
+    if annotations and (has_fractions or remark_if_classes_look_measured(distinct.tolist())):
         raise DomiError(
             f"the labels are {len(distinct):,} different numbers, such as "
-            f"{quoted(answers[0].text)} in {answers[0].place}, which could be measured or stand "
-            f"for classes; pass {keyword('task', NUMBERS)} or {keyword('task', CLASSES)}"
+            f"{quoted(annotations[0].text)} in {annotations[0].place}, which could be measured or "
+            f"stand for classes; pass {keyword('task', REGRESSION)} or "
+            f"{keyword('task', CLASSIFICATION)}"
         )
-    return CLASSES, False
+    return CLASSIFICATION, False
 
 
-def _any_number(text: str) -> float:
+def _number_with_either_mark(text: str) -> float:
     values = (numbers.read_numbers([text], mark).values[0] for mark in ("point", "comma"))
     return next((value for value in values if np.isfinite(value)), np.nan)
 
 
-def _repeat_too_often(values: np.ndarray) -> bool:
-    """Far more often than measurements of that spread and precision would by chance."""
+def _repeat_like_codes(values: np.ndarray) -> bool:
+    """Whether they repeat far more often than measurements of that spread and precision would."""
     distinct, counts = np.unique(values, return_counts=True)
-    counts = np.sort(counts)[:-1]  # one value may repeat for being a limit, such as 0
+    counts = np.sort(counts)[:-1]  # the commonest value may be a limit, such as 0
     if np.sum(counts > 1) < 2 or np.abs(distinct).max() > 1e12:
         return False
-    step = np.gcd.reduce(np.round(np.diff(distinct) * 1e6).astype(np.int64)) / 1e6
-    spread = np.subtract(*np.quantile(distinct, [0.75, 0.25]))
-    pairs, by_chance = np.sum(counts * (counts - 1)) / 2, counts.sum() ** 2 / 2 * step / spread
-    return bool(pairs > 5 * by_chance and pairs >= 0.1 * counts.sum())
+    precision = np.gcd.reduce(np.round(np.diff(distinct) * 1e6).astype(np.int64)) / 1e6
+    lower_quartile, upper_quartile = np.quantile(distinct, [0.25, 0.75])
+    equal_pairs = np.sum(counts * (counts - 1)) / 2
+    expected_pairs = counts.sum() ** 2 / 2 * precision / (upper_quartile - lower_quartile)
+    return bool(equal_pairs > 5 * expected_pairs and equal_pairs >= 0.1 * counts.sum())
 
 
-def _measured(
-    answers: Sequence[Annotation], unit: str | None
+def _parse_numbers(
+    annotations: Sequence[Annotation], unit: str | None
 ) -> tuple[dict[Annotation, Name], str | None]:
-    """All in the `unit` of the data's own labels, or else in that of the first."""
-    marks = {mark: mark() for mark in {answer.decimal_mark for answer in answers}}
-    read = cache(lambda text, mark: numbers.read_numbers([text], mark))
-    values, first = dict[Annotation, Name](), "the data's own labels are"
-    for answer in answers:
-        found = read(answer.text, marks[answer.decimal_mark])
-        if not abs(value := float(found.values[0])) <= FLOAT32_MAX:
+    """The values and their unit. All but zeros must have the given `unit`, or that of the first."""
+    marks = {get_mark: get_mark() for get_mark in {label.decimal_mark for label in annotations}}
+    read_number = cache(lambda text, mark: numbers.read_numbers([text], mark))
+    values, unit_source = dict[Annotation, Name](), "the data's own labels are"
+    for annotation in annotations:
+        number = read_number(annotation.text, marks[annotation.decimal_mark])
+        if not abs(value := float(number.values[0])) <= FLOAT32_MAX:
             raise DomiError(
-                f"{answer.place}: {quoted(answer.text)} is not a number; {IMPOSSIBLE} marks a row "
-                f"that cannot be labelled, and {keyword('task', CLASSES)} reads classes"
+                f"{annotation.place}: {quoted(annotation.text)} is not a number; {CANNOT_TELL} "
+                f"marks a row that cannot be labelled, and {keyword('task', CLASSIFICATION)} reads "
+                "classes"
             )
         if value and unit is None:
-            unit, first = found.unit, f"{quoted(answer.text)} in {answer.place} is"
-        if value and found.unit != unit:
-            now, then = (f"in {listed([u])}" if u else "without a unit" for u in (found.unit, unit))
+            unit, unit_source = number.unit, f"{quoted(annotation.text)} in {annotation.place} is"
+        if value and number.unit != unit:
             raise DomiError(
-                f"{answer.place}: {quoted(answer.text)} is {now}, but {first} {then}; write them "
-                "alike"
+                f"{annotation.place}: {quoted(annotation.text)} is {_unit_phrase(number.unit)}, "
+                f"but {unit_source} {_unit_phrase(unit)}; write them alike"
             )
-        values[answer] = value
+        values[annotation] = value
     return values, unit
+
+
+def _unit_phrase(unit: str | None) -> str:
+    return f"in {listed([unit])}" if unit else "without a unit"

@@ -1,4 +1,4 @@
-"""Label Studio's exports, as sheets. Its tasks are written by `labelling/app/label_studio.py`."""
+"""Label Studio's exports, read as sheets. `labelling/app/label_studio.py` writes its tasks."""
 
 import json
 from collections.abc import Iterator
@@ -7,24 +7,25 @@ from typing import Any
 
 import numpy as np
 
-from domi_jax.campaign.labels.annotations import IMPOSSIBLE, Annotation
+from domi_jax.campaign.labels.annotations import CANNOT_TELL, Annotation, decimal_point
 from domi_jax.core.errors import DomiError
+from domi_jax.core.files import Json
 from domi_jax.core.formatting import listed
 from domi_jax.data.bad_rows import BadRows
 from domi_jax.data.columns.cells import Cells, Column, as_text
 from domi_jax.data.tables.text_files import read_json
 
-OWN_COLUMNS = ("annotator", "annotation_id")
-SUGGESTED = "has_suggestion"  # a field of a task, which comes back in every kind of export
-_COLUMNS = ("key", "label", *OWN_COLUMNS, "updated_at", SUGGESTED)
-_KINDS_OF_VALUE = ("choices", "taxonomy", "number", "text")
+EXPORT_COLUMNS = ("annotator", "annotation_id")  # only an export has these
+HAS_SUGGESTION = "has_suggestion"  # a field of our tasks, which comes back in every kind of export
+_COLUMNS = ("key", "label", *EXPORT_COLUMNS, "updated_at", HAS_SUGGESTION)
+_VALUE_TYPES = ("choices", "taxonomy", "number", "text")
 
 
-def read_export(path: Path) -> Iterator[Cells]:
-    """A JSON or JSON-MIN export, with a row for each annotation as the CSV export has."""
+def read_json_export(path: Path) -> Iterator[Cells]:
+    """A JSON or JSON-MIN export as a table like the CSV export, if it has any annotation."""
     tasks = read_json(path)
     try:
-        lines = [(n, line) for n, task in enumerate(tasks, 1) for line in _annotations(task)]
+        lines = [(number, line) for number, task in enumerate(tasks, 1) for line in _lines(task)]
     except (AttributeError, KeyError, TypeError) as error:
         raise DomiError(
             f"{path} has keys of the campaign, but is no JSON export of Label Studio; export it "
@@ -32,66 +33,67 @@ def read_export(path: Path) -> Iterator[Cells]:
         ) from error
     if lines:
         columns: dict[str, Column] = {
-            n: [_text(line.get(n)) for _, line in lines] for n in _COLUMNS
+            name: [_cell_text(line.get(name)) for _, line in lines] for name in _COLUMNS
         }
-        bad = BadRows(str(path), "task", np.array([number for number, _ in lines]))
-        yield Cells(columns, bad, path.parent)
+        task_numbers = np.array([number for number, _ in lines])
+        yield Cells(columns, BadRows(str(path), "task", task_numbers), path.parent)
 
 
-def _annotations(task: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    if "data" not in task:
+def _lines(task: dict[str, Any]) -> Iterator[dict[str, Json]]:
+    """One for each of the task's annotations."""
+    if "data" not in task:  # JSON-MIN, which is flat already
         yield task
         return
-    for each in task.get("annotations") or ():
-        if not each.get("was_cancelled"):
-            values = [
-                result["value"] for result in each["result"] if result["from_name"] == "label"
-            ]
-            if each["result"] and not values:
-                raise KeyError("label")
-            person = each.get("completed_by")
-            yield task["data"] | {
-                "label": values or "",
-                "annotator": person.get("id") if isinstance(person, dict) else person,
-                "annotation_id": each.get("id"),
-                "updated_at": each.get("updated_at"),
-            }
+    for annotation in task.get("annotations") or ():
+        if annotation.get("was_cancelled"):
+            continue
+        results = annotation["result"]
+        values = [result["value"] for result in results if result["from_name"] == "label"]
+        if results and not values:
+            raise KeyError("label")
+        person = annotation.get("completed_by")
+        yield task["data"] | {
+            "label": values or "",
+            "annotator": person.get("id") if isinstance(person, dict) else person,
+            "annotation_id": annotation.get("id"),
+            "updated_at": annotation.get("updated_at"),
+        }
 
 
-def _text(value: Any) -> str:
+def _cell_text(value: Json) -> str:
     return json.dumps(value) if isinstance(value, list | dict) else as_text(value)
 
 
-def annotation(answer: Annotation, table: Cells, line: int) -> Annotation:
-    """With its person and its time, and with the label unwrapped from Label Studio's JSON."""
+def with_export_details(annotation: Annotation, table: Cells, line: int) -> Annotation:
+    """Add the person and the time, and unwrap the label from Label Studio's JSON."""
 
     def cell(name: str) -> str:
-        return table.text(found)[line] if (found := table.find(name)) else ""
+        return table.text(column)[line] if (column := table.find(name)) else ""
 
-    labels = [answer.text]
-    if answer.text.startswith(("[{", '{"', '["', "[[")):
+    labels = [annotation.text]
+    if annotation.text.startswith(("[{", '{"', '["', "[[")):
         try:
-            labels = list(dict.fromkeys(_labels(json.loads(answer.text))))
+            labels = list(dict.fromkeys(_labels_in(json.loads(annotation.text))))
         except (ValueError, RecursionError) as error:
-            raise DomiError(f"{answer.place}: the label is not valid JSON: {error}") from error
-    if IMPOSSIBLE in labels:
-        labels = [IMPOSSIBLE]
+            raise DomiError(f"{annotation.place}: the label is not valid JSON: {error}") from error
+    if CANNOT_TELL in labels:
+        labels = [CANNOT_TELL]
     if len(labels) != 1:
-        raise DomiError(f"{answer.place} needs one label, and has {listed(labels) or 'none'}")
-    return answer._replace(
+        raise DomiError(f"{annotation.place} needs one label, and has {listed(labels) or 'none'}")
+    return annotation._replace(
         text=labels[0],
         person=f"Label Studio's annotator {cell('annotator')}".strip(),
-        decimal_mark=lambda: "point",
+        decimal_mark=decimal_point,
         time=cell("updated_at").replace(" ", "T"),
-        prompted=cell(SUGGESTED).lower() == "true",
+        prompted=cell(HAS_SUGGESTION).lower() == "true",
     )
 
 
-def _labels(value: Any) -> Iterator[str]:
+def _labels_in(value: Json) -> Iterator[str]:
     if isinstance(value, dict):
-        value = [value[kind] for kind in _KINDS_OF_VALUE if kind in value]
+        value = [value[value_type] for value_type in _VALUE_TYPES if value_type in value]
     if isinstance(value, list):
-        for each in value:
-            yield from _labels(each)
+        for item in value:
+            yield from _labels_in(item)
     elif text := as_text(value):
         yield text

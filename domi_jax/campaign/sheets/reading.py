@@ -2,14 +2,14 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from domi_jax.campaign.labels.annotations import Annotation
-from domi_jax.campaign.sheets import label_studio
 from domi_jax.campaign.sheets.files import KEY
+from domi_jax.campaign.sheets.label_studio import EXPORT_COLUMNS, with_export_details
 from domi_jax.campaign.sheets.tables import read_tables
 from domi_jax.core.errors import DomiError
 from domi_jax.core.formatting import listed, quoted
@@ -17,13 +17,13 @@ from domi_jax.core.spellings import column_key
 from domi_jax.data.columns import numbers
 from domi_jax.data.columns.cells import Cells, is_id_name
 
-_LABEL = re.compile(r"labels?([._]?\d+)?")  # also as pandas names a second such column
-_NOTE = re.compile(r"(note|comment|remark)s?")
+_LABEL_COLUMN = re.compile(r"labels?([._]?\d+)?")  # pandas names a second such column label.1
+_NOTE_COLUMN = re.compile(r"(note|comment|remark)s?")
 
 
 @dataclass(frozen=True, eq=False)
 class Sheet:
-    """`keys` has an entry for each row of `table`, which is "" where the row has none."""
+    """One table of labels. `keys` has an entry for each of its lines, "" where a line has none."""
 
     path: Path
     table: Cells
@@ -31,53 +31,57 @@ class Sheet:
     label_columns: list[str]
 
     def place(self, line: int) -> str:
+        """For messages, such as "round-1.csv, row 7"."""
         return f"{self.table.place}, {self.table.bad.name(line)}"
 
     @cached_property
-    def is_export(self) -> bool:
-        """Of Label Studio, where a row is one annotation."""
-        return all(self.table.find(name) for name in label_studio.OWN_COLUMNS)
+    def is_label_studio_export(self) -> bool:
+        return all(self.table.find(name) for name in EXPORT_COLUMNS)
 
     @cached_property
-    def answers(self) -> list[Annotation]:
-        return list(self._answers())
+    def annotations(self) -> list[Annotation]:
+        return [
+            self._annotation(column, line, text)
+            for column in self.label_columns
+            for line, text in enumerate(self.table.text(column))
+            if text
+        ]
 
-    def _answers(self) -> Iterator[Annotation]:
-        for name in self.label_columns:
-            column = f", column {quoted(name)}" if self.label_columns[1:] else ""
-            for line, text in enumerate(self.table.text(name)):
-                if not text:
-                    continue
-                text, place = unicodedata.normalize("NFC", text), self.place(line) + column
-                answer = Annotation(
-                    self.keys[line], text, self.table.place, place, self.decimal_mark
-                )
-                yield (
-                    label_studio.annotation(answer, self.table, line) if self.is_export else answer
-                )
+    def _annotation(self, column: str, line: int, text: str) -> Annotation:
+        in_column = f", column {quoted(column)}" if len(self.label_columns) > 1 else ""
+        annotation = Annotation(
+            key=self.keys[line],
+            text=unicodedata.normalize("NFC", text),
+            person=self.table.place,
+            place=self.place(line) + in_column,
+            decimal_mark=self.decimal_mark,
+        )
+        if self.is_label_studio_export:
+            return with_export_details(annotation, self.table, line)
+        return annotation
 
     def decimal_mark(self) -> str | None:
-        """Each sheet has its own, as each may come from another country."""
+        """Each sheet has its own, since each may come from another country."""
         try:
             return numbers.decimal_mark(self.table, self.label_columns)
-        except DomiError as error:  # the option decimal speaks of the data
+        except DomiError as error:  # its remedy is the option `decimal`, which is only for data
             cause = str(error).rpartition(";")[0]
             remedy = "drop the separator, or add a zero to the decimals"
             raise DomiError(f"{cause}; {remedy}") from error
 
-    def check_for_stray_labels(self, written: Collection[str]) -> None:
-        """If no label is in its place, no column but those that were `written` may be filled."""
-        if self.answers or self.is_export:
+    def check_for_stray_labels(self, written_columns: Collection[str]) -> None:
+        """Refuse a sheet that has no label, but text in a column that `suggest` did not write."""
+        if self.annotations or self.is_label_studio_export:
             return
-        known = set(map(column_key, written))
         if self.table.bad.faults:
             raise DomiError(
                 f"{self.place(min(self.table.bad.faults))} has something to the right of the "
                 "column 'label', which is empty; move the labels there"
             )
-        for at, name in enumerate(self.table.columns):
-            is_index = at == 0 and is_id_name(name)
-            if column_key(name) in known or _NOTE.fullmatch(column_key(name)) or is_index:
+        expected = set(map(column_key, written_columns))
+        for position, name in enumerate(self.table.columns):
+            is_index = position == 0 and is_id_name(name)
+            if column_key(name) in expected or _NOTE_COLUMN.fullmatch(column_key(name)) or is_index:
                 continue
             if any(self.table.text(name)):
                 raise DomiError(
@@ -86,32 +90,34 @@ class Sheet:
                 )
 
 
+def is_label_column(name: str) -> bool:
+    return bool(_LABEL_COLUMN.fullmatch(column_key(name)))
+
+
 def read_sheets(path: Path) -> list[Sheet]:
-    return [_sheet(path, table) for table in read_tables(path)]
+    """A workbook gives one for each tab that has keys."""
+    return [_as_sheet(path, table) for table in read_tables(path)]
 
 
-def _sheet(path: Path, table: Cells) -> Sheet:
-    key, labels = table.find("key"), [n for n in table.columns if _LABEL.fullmatch(column_key(n))]
-    if key is None or not labels:
+def _as_sheet(path: Path, table: Cells) -> Sheet:
+    key_column, label_columns = table.find("key"), list(filter(is_label_column, table.columns))
+    if key_column is None or not label_columns:
         raise DomiError(
             f"{table.place} needs the columns 'key' and 'label'; it has {listed(table.columns)}"
         )
-    cells = table.text(key)
-    sheet = Sheet(path, table, [c.lower() if KEY.fullmatch(c) else "" for c in cells], labels)
-    # Beyond the header there may be notes, unless a comma in a label has cut it in two.
+    key_cells = table.text(key_column)
+    keys = [cell.lower() if KEY.fullmatch(cell) else "" for cell in key_cells]
+    sheet = Sheet(path, table, keys, label_columns)
+    # Cells beyond the header may be notes, but in a CSV they may also be the rest of a label.
     if table.bad.faults and table.delimiter == "," and not table.padded:
         raise DomiError(
             f"{sheet.place(min(table.bad.faults))} has more cells than the header; give the added "
             "column a name, or put a label that has a comma in quotation marks"
         )
-    for line in (line for line, found in enumerate(sheet.keys) if not found):
-        if text := next(filter(None, (table.text(name)[line] for name in labels)), None):
+    for line in (line for line, key in enumerate(keys) if not key):
+        if label := next(filter(None, (table.text(name)[line] for name in label_columns)), None):
             raise DomiError(
-                f"{sheet.place(line)} has the label {quoted(text)}, but {quoted(cells[line])} is "
-                "no key; restore the key, or empty the label"
+                f"{sheet.place(line)} has the label {quoted(label)}, but {quoted(key_cells[line])} "
+                "is no key; restore the key, or empty the label"
             )
     return sheet
-
-
-def is_label_column(name: str) -> bool:
-    return bool(_LABEL.fullmatch(column_key(name)))

@@ -1,17 +1,16 @@
-"""The tables of a file with keys, whichever program has saved it."""
+"""The cells of a file of labels, whichever program has saved it."""
 
 import csv
 import datetime
 import io
 import re
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-from domi_jax.campaign.sheets.files import CLOSED, KEY, WORKBOOKS
-from domi_jax.campaign.sheets.label_studio import read_export
+from domi_jax.campaign.sheets.files import KEY, UNREADABLE_SUFFIXES, WORKBOOK_SUFFIXES
+from domi_jax.campaign.sheets.label_studio import read_json_export
 from domi_jax.core.errors import DomiError
 from domi_jax.core.formatting import quoted
 from domi_jax.data.bad_rows import short_message
@@ -20,61 +19,62 @@ from domi_jax.data.tables.delimited import long_cells, read_delimited
 from domi_jax.data.tables.grid import NoRowsError, cells_below, find_header
 from domi_jax.data.tables.text_files import read_text
 
-COLUMNS = ("key", "label")
-_UNSPLIT_HEADER = re.compile(r"key,.*,label", re.IGNORECASE)
+_HEADER_NAMES = ("key", "label")
+_UNSPLIT_HEADER = re.compile(r"key,.*,label", re.IGNORECASE)  # the whole line in one cell
 
 
 def read_tables(path: Path) -> Iterator[Cells]:
-    """A workbook gives each tab that has keys."""
+    """One table, none for a file without rows, or for a workbook each tab that has keys."""
     suffix = path.suffix.lower()
-    if suffix in CLOSED:
+    if suffix in UNREADABLE_SUFFIXES:
         raise DomiError(
             f"{path} cannot be read, and may hold labels; save it as .csv or .xlsx, and move this "
             "copy out of the folder"
         )
     with long_cells(), suppress(NoRowsError):
         if suffix == ".json":
-            yield from read_export(path)
-        elif suffix in WORKBOOKS or zipfile.is_zipfile(path):
-            yield from _tabs(path)
+            yield from read_json_export(path)
+        elif suffix in WORKBOOK_SUFFIXES or zipfile.is_zipfile(path):
+            yield from _read_tabs(path)
         else:
-            yield _text_table(path)
+            yield _read_text_table(path)
 
 
-def _text_table(path: Path) -> Cells:
+def _read_text_table(path: Path) -> Cells:
     text = read_text(path)
     if text.lstrip('"').lower().startswith("key,"):
-        for mark in ";\t":
-            rows = list(csv.reader(io.StringIO(text, newline=""), delimiter=mark))
-            beside = any(row[1:] and row[0].endswith((",", ",label")) for row in rows)
-            if (beside or text.startswith('"')) and _UNSPLIT_HEADER.fullmatch(rows[0][0]):
-                return _split(str(path), rows, mark, path.parent)
-    return read_delimited(path, COLUMNS)
+        for delimiter in ";\t":
+            rows = list(csv.reader(io.StringIO(text, newline=""), delimiter=delimiter))
+            typed_beside = any(row[1:] and row[0].endswith((",", ",label")) for row in rows)
+            if (typed_beside or text.startswith('"')) and _UNSPLIT_HEADER.fullmatch(rows[0][0]):
+                return _split_lines(str(path), rows, delimiter, path.parent)
+    return read_delimited(path, _HEADER_NAMES)
 
 
-def _split(place: str, rows: list[list[str]], mark: str, folder: Path) -> Cells:
-    """Where lists are separated by `mark`, a spreadsheet shows each of our lines as one cell.
+def _split_lines(place: str, rows: list[list[str]], delimiter: str, folder: Path) -> Cells:
+    """Repair a sheet that a spreadsheet has opened with another `delimiter` than the comma.
 
-    People then type the label into the next cell. A text that holds the mark spills over first.
+    It then shows each line in one cell, and people type the label into the next. A line that
+    contains the delimiter is spread over several cells, which are joined again here.
     """
     header = next(csv.reader(rows[0][:1]))
     lines = [header]
     for number, row in enumerate(rows[1:], 2):
-        for count in range(1, len(row) + 1):
-            cells = next(csv.reader([mark.join(row[:count])]), [])
+        for spread in range(1, len(row) + 1):
+            cells = next(csv.reader([delimiter.join(row[:spread])]), [])
             if len(cells) >= len(header):
                 break
         else:
-            cells, count = [""] * len(header), 0
-        if not count and any(row):
-            raise DomiError(f"{place}, row {number}: a part of the line is lost; restore it")
-        typed = [",".join(cells[len(header) - 1 :]), *row[count:]]
-        labels = [label.strip() for label in typed if label.strip()]
-        lines.append([*map(str.strip, cells[: len(header) - 1]), *(labels[:1] or [""])])
+            if any(row):
+                raise DomiError(f"{place}, row {number}: a part of the line is lost; restore it")
+            cells, spread = [""] * len(header), 0
+        typed = [",".join(cells[len(header) - 1 :]), *row[spread:]]
+        label = next(filter(None, map(str.strip, typed)), "")
+        lines.append([*map(str.strip, cells[: len(header) - 1]), label])
     return cells_below(place, iter(lines), 1, folder)
 
 
-def _tabs(path: Path) -> Iterator[Cells]:
+def _read_tabs(path: Path) -> Iterator[Cells]:
     from python_calamine import CalamineError, CalamineWorkbook
 
     from domi_jax.data.tables.workbook import read_workbook  # slow to import
@@ -82,33 +82,30 @@ def _tabs(path: Path) -> Iterator[Cells]:
     try:
         with path.open("rb") as file:
             book = CalamineWorkbook.from_filelike(file)
-        tabs = {
+        values = {
             name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(False)
             for name in book.sheet_names
         }
     except CalamineError as error:
         raise DomiError(f"cannot read {path} as a workbook: {short_message(error)}") from error
-    grids = {name: [list(map(_text, row)) for row in rows] for name, rows in tabs.items()}
-    with_keys = [name for name, rows in grids.items() if _has_key(rows)]
-    for name in with_keys or list(grids)[:1]:
-        rows = grids[name]
-        place = f"{path} (sheet {quoted(name)})" if len(grids) > 1 else str(path)
+    tabs = {name: [list(map(_cell_text, row)) for row in rows] for name, rows in values.items()}
+    with_keys = [name for name, rows in tabs.items() if any(any(map(KEY.match, r)) for r in rows)]
+    for name in with_keys or list(tabs)[:1]:
+        rows = tabs[name]
+        place = f"{path} (sheet {quoted(name)})" if len(tabs) > 1 else str(path)
         if rows and _UNSPLIT_HEADER.fullmatch(rows[0][0]):
-            yield _split(place, rows, ";", path.parent)
-        elif path.suffix.lower() in (".ods", ".xls", ".xlsb"):
-            if rows:
-                yield cells_below(place, iter(rows), find_header(rows, COLUMNS).number, path.parent)
-        else:  # this reader also knows percentages, zeros in front, and formulas
-            table = read_workbook(path, COLUMNS, name)
+            yield _split_lines(place, rows, ";", path.parent)
+        elif path.suffix.lower() not in (".ods", ".xls", ".xlsb"):
+            # The reader of .xlsx also knows percentages, leading zeros and formulas.
+            table = read_workbook(path, _HEADER_NAMES, name)
             table.bad.place = place
             yield table
+        elif rows:
+            header_line = find_header(rows, _HEADER_NAMES).number
+            yield cells_below(place, iter(rows), header_line, path.parent)
 
 
-def _has_key(rows: Iterable[list[str]]) -> bool:
-    return any(KEY.match(cell) for row in rows for cell in row)
-
-
-def _text(value: Any) -> str:
+def _cell_text(value: object) -> str:
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         return value.date().isoformat()
     return number_text(value) if isinstance(value, float) else as_text(value)

@@ -1,112 +1,109 @@
-"""A campaign's open rows as tasks for Label Studio, and the page that it shows them on."""
+"""A campaign's open rows as tasks for Label Studio, and the interface that it shows them in."""
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import quote
 from xml.etree import ElementTree
 
-from domi_jax.campaign.labels.annotations import IMPOSSIBLE
-from domi_jax.campaign.labels.parsing import NUMBERS
-from domi_jax.campaign.record import RoundRecord
-from domi_jax.campaign.sheets.label_studio import SUGGESTED
+from domi_jax.campaign.labels.annotations import CANNOT_TELL
+from domi_jax.campaign.labels.parsing import REGRESSION
+from domi_jax.campaign.record import RecordedRow
+from domi_jax.campaign.sheets.label_studio import HAS_SUGGESTION
 from domi_jax.core.errors import DomiError, keyword
-from domi_jax.core.files import write_atomically
+from domi_jax.core.files import JsonObject, write_atomically
 from domi_jax.core.progress import Progress, silent
 from domi_jax.core.types import Name
-from domi_jax.labelling.opening import open_campaign, outlook_of
+from domi_jax.labelling.progress.summary import summarize_campaign
+from domi_jax.loading.campaigns import load_campaign
 
 FOLDER, TASKS, CONFIG = "label-studio", "tasks.json", "config.xml"
 
 
-class Written(NamedTuple):
-    """`photo_root` holds the photos, if there are any. Their paths start from its parent."""
+class WrittenTasks(NamedTuple):
+    """`photo_root` holds all photos, if there are any. The tasks' paths start from its parent."""
 
     folder: Path
     tasks: int
     photo_root: Path | None
 
 
-def write_tasks(folder: Path, progress: Progress = silent) -> Written:
-    """For every row without an answer. Only rows that were not drawn at random get a suggestion."""
-    opened = open_campaign(folder, progress)
-    outlook = outlook_of(opened, progress)
-    places = {key: opened.papers.places[key] for key in outlook.open_keys}
-    if not places:
+def write_tasks(folder: Path, progress: Progress = silent) -> WrittenTasks:
+    """Write a task for every open row. Rows that were drawn at random get no suggested label."""
+    campaign = load_campaign(folder, progress)
+    summary, unit = summarize_campaign(campaign, progress), campaign.labels.unit
+    rows = {key: campaign.files.recorded[key] for key in campaign.open_keys}
+    if not rows:
         raise DomiError(f"no row waits for a label; ask for more with: domi suggest {folder}")
-    photos = {part.photo_root for part, _ in places.values() if part.rows.kind == "photo"}
-    if None in photos:
+    roots = {row.record.photo_root for row in rows.values() if row.record.rows.kind == "photo"}
+    if None in roots:
         raise DomiError(f"Label Studio shows only photos that are files; use: domi label {folder}")
-    root = (
-        Path(os.path.commonpath([str(path.resolve()) for path in photos if path]))
-        if photos
-        else None
-    )
-    numbers = opened.meaning.task == NUMBERS
-    if not (numbers or outlook.classes):
+    resolved_roots = [root.resolve() for root in roots if root]
+    photo_root = Path(os.path.commonpath(resolved_roots)) if roots else None
+    if campaign.labels.task == REGRESSION:
+        control = "textarea" if unit else "number"  # its field for numbers takes no unit
+    elif summary.classes:
+        control = "choices"
+    else:
         raise DomiError(
             f"Label Studio needs to know the labels; name them with domi suggest {folder} "
-            f"{keyword('classes')} A B, or give it {keyword('task', NUMBERS)}"
+            f"{keyword('classes')} A B, or give it {keyword('task', REGRESSION)}"
         )
-    # Its field for numbers takes no unit, so those are typed as text.
-    kind = "choices" if not numbers else "textarea" if opened.meaning.unit else "number"
-    suggestions = {} if kind == "textarea" else outlook.suggestions
-    tasks = [_task(key, *place, root, kind, suggestions) for key, place in places.items()]
+    suggested = {} if control == "textarea" else summary.suggested_labels
+    tasks = [_task(key, row, photo_root, control, suggested.get(key)) for key, row in rows.items()]
     write_atomically(folder / FOLDER / TASKS, json.dumps(tasks, indent=1, ensure_ascii=False))
-    config = _config(root is not None, kind, outlook.classes, opened.meaning.unit)
-    write_atomically(folder / FOLDER / CONFIG, config)
-    return Written(folder / FOLDER, len(tasks), root)
+    interface = _interface(photo_root is not None, control, summary.classes, unit)
+    write_atomically(folder / FOLDER / CONFIG, interface)
+    return WrittenTasks(folder / FOLDER, len(tasks), photo_root)
 
 
 def _task(
-    key: str,
-    part: RoundRecord,
-    at: int,
-    root: Path | None,
-    kind: str,
-    suggestions: Mapping[str, Name],
-) -> dict[str, Any]:
-    rows = part.rows
-    data = {
+    key: str, row: RecordedRow, photo_root: Path | None, control: str, suggestion: Name | None
+) -> JsonObject:
+    data: JsonObject = {
         "key": key,
-        "domain": rows.domains[at],
-        "name": part.name(at),
-        SUGGESTED: key in suggestions,
+        "domain": row.domain,
+        "name": row.name,
+        HAS_SUGGESTION: suggestion is not None,
+        "item": _item(row, photo_root),
     }
-    if root is not None and part.photo_root is not None:
-        path = (part.photo_root.resolve() / rows.origins[at]).relative_to(
-            root.parent
-        )  # a storage lies below it
-        data["item"] = f"/data/local-files/?d={quote(path.as_posix())}"
-    elif len(rows.shown) == 1:
-        data["item"] = rows.cells[rows.shown[0]][at]
-    else:
-        data["item"] = "\n".join(f"{name}: {rows.cells[name][at]}" for name in rows.shown)
-    if key not in suggestions:
+    if suggestion is None:
         return {"data": data}
-    value = {kind: [str(suggestions[key])] if kind == "choices" else suggestions[key]}
-    result = {"from_name": "label", "to_name": "item", "type": kind, "value": value}
+    value: JsonObject = {control: [str(suggestion)] if control == "choices" else suggestion}
+    result: JsonObject = {"from_name": "label", "to_name": "item", "type": control, "value": value}
     return {"data": data, "predictions": [{"model_version": "domi", "result": [result]}]}
 
 
-def _config(photos: bool, kind: str, classes: Sequence[str], unit: str | None) -> str:
+def _item(row: RecordedRow, photo_root: Path | None) -> str:
+    """What a person sees: the address of the row's photo, or its cells."""
+    if photo_root is not None and row.record.photo_root is not None:
+        # Label Studio serves only a storage that lies below its document root.
+        path = (row.record.photo_root.resolve() / str(row.origin)).relative_to(photo_root.parent)
+        return f"/data/local-files/?d={quote(path.as_posix())}"
+    if len(cells := row.shown_cells) == 1:
+        return next(iter(cells.values()))
+    return "\n".join(f"{name}: {cell}" for name, cell in cells.items())
+
+
+def _interface(has_photos: bool, control: str, classes: Sequence[str], unit: str | None) -> str:
+    """Label Studio's XML. `control` is its name for the type of the label's field."""
     view, names = ElementTree.Element("View"), {"name": "label", "toName": "item"}
     ElementTree.SubElement(view, "Header", value="$name")
-    if photos:
+    if has_photos:
         ElementTree.SubElement(view, "Image", name="item", value="$item", zoomControl="true")
     else:
         ElementTree.SubElement(view, "Text", name="item", value="$item")
-    if kind == "number":
+    if control == "number":
         ElementTree.SubElement(view, "Number", names, step="any")
-    elif kind == "textarea":
+    elif control == "textarea":
         ElementTree.SubElement(
             view, "TextArea", names, maxSubmissions="1", placeholder=f"1.5 {unit}"
         )
     else:
         choices = ElementTree.SubElement(view, "Choices", names, choice="single", showInline="true")
-        for name in [*classes, IMPOSSIBLE]:
+        for name in [*classes, CANNOT_TELL]:
             ElementTree.SubElement(choices, "Choice", value=name)
     ElementTree.indent(view)
     return ElementTree.tostring(view, "unicode") + "\n"

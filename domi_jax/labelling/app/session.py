@@ -3,35 +3,42 @@
 import io
 import math
 import unicodedata
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from domi_jax.campaign.files import CampaignFiles, read_papers
-from domi_jax.campaign.identity.photos import digest_of, photo_digest
+from domi_jax.campaign.files import CampaignFiles, read_campaign_files
+from domi_jax.campaign.identity.photos import photo_digest
+from domi_jax.campaign.labelled import LabelledCampaign
 from domi_jax.campaign.labels import journal
-from domi_jax.campaign.labels.annotations import IMPOSSIBLE, Annotation, by_row, standing_answers
-from domi_jax.campaign.labels.parsing import NUMBERS, Given, ParsedLabels, meaning_of
-from domi_jax.campaign.record import Campaign, RoundRecord
+from domi_jax.campaign.labels.annotations import (
+    CANNOT_TELL,
+    Annotation,
+    effective_annotations,
+    group_annotations,
+)
+from domi_jax.campaign.labels.parsing import REGRESSION, LabelContext, ParsedLabels, parse_labels
+from domi_jax.campaign.record import Campaign, RecordedRow
 from domi_jax.core.errors import DomiError
+from domi_jax.core.files import Json, JsonObject
 from domi_jax.core.formatting import quoted
 from domi_jax.core.labels import TASKS
 from domi_jax.core.locks import locked_folder
 from domi_jax.core.progress import Progress, without_notices
+from domi_jax.core.row_hashes import hex_digest
 from domi_jax.data.columns import numbers
 from domi_jax.data.columns.parsing import FLOAT32_MAX
-from domi_jax.data.images.rows import open_file
-from domi_jax.labelling.app.background import Background
-from domi_jax.labelling.rounds.pictures import picture_of_file, picture_of_row
+from domi_jax.data.images.rows import ImageRows, open_file
+from domi_jax.labelling.app.analysis import BackgroundJobs, findings_for_page
+from domi_jax.labelling.pictures import picture_of_file, picture_of_row
+from domi_jax.loading.campaigns import load_campaign
 
-if TYPE_CHECKING:
-    from domi_jax.campaign.merging import LabelledCampaign
-
-LONGEST_LABEL, LONGEST_NAME = 200, 60
-_SIZES = ("domains", "rows", "budget")
+MAX_LABEL_LENGTH, MAX_NAME_LENGTH = 200, 60
+_SIZE_OPTIONS = ("domains", "rows", "budget")  # `labelling.options` has them too, but imports JAX
 
 
 class RefusedError(DomiError):
@@ -39,210 +46,237 @@ class RefusedError(DomiError):
 
 
 class NotReadyError(DomiError):
-    """One that needs the data, which is still being read."""
+    """A request that needs the data, which is still being read."""
 
 
 class Session:
+    """Each public method answers one route of `server.py`."""
+
     def __init__(self, folder: Path) -> None:
-        self._folder, self._background = folder, Background()
-        self._opened: LabelledCampaign | None = None
-        self._has_begun = False
-        self._findings: dict[str, Any] = {}
-        self._papers = read_papers([folder])
-        if not self._papers.asked:
+        self._folder, self._jobs = folder, BackgroundJobs()
+        self._files = read_campaign_files([folder])
+        if not self._files.rounds:
             raise DomiError(
                 f"the campaign in {folder} has recorded no rows yet; name its data once, as in: "
                 f"domi suggest DATA --rows 50 --out {folder}"
             )
-        self._meaning = self._meaning_in(self._papers)
+        self._labels = _parse_if_settled(self._files)
+        # The analysis reads the data, and sets these.
+        self._has_started_analysis = False
+        self._campaign: LabelledCampaign | None = None
+        self._findings: JsonObject = {}
 
-    def campaign(self) -> dict[str, Any]:
-        """Every row that was asked for, by round."""
-        papers = self._read_again()
-        answered, settings = {answer.key for answer in papers.answers}, papers.campaigns[0].settings
-        rows = [
-            [key, part.round, part.rows.kind, part.rows.domains[at], part.name(at)]
-            + [part.chances[at] > 0]
-            + [
-                f"{part.target} {numbers[at]}" if part.target else numbers[at]
-                for numbers in (part.bursts, part.groups)
-            ]
-            + [bool(part.rows.shown)]
-            for key, (part, at) in papers.places.items()
-            if key in answered or not part.withdrawn
-        ]
+    def campaign(self) -> JsonObject:
+        """Every row that was asked for, and the `answers`."""
+        files, labels = self._reload()
+        settings = files.campaigns[0].settings
+        hidden_keys = files.withdrawn_keys - {annotation.key for annotation in files.annotations}
         return {
             "name": self._folder.resolve().name,
-            "id": digest_of(bytes(self._folder.resolve())),
-            "request": {name: settings[name] for name in _SIZES if name in settings},
-            "rows": rows,
-            **self._answers(papers),
+            "id": hex_digest(bytes(self._folder.resolve())),
+            "request": {name: settings[name] for name in _SIZE_OPTIONS if name in settings},
+            "rows": [
+                _row_json(key, row) for key, row in files.recorded.items() if key not in hidden_keys
+            ],
+            **_answers_json(files, labels),
         }
 
-    def answers(self) -> dict[str, Any]:
-        """As the folder has them now, since other tabs and other people write there too."""
-        return self._answers(self._read_again())
+    def answers(self) -> JsonObject:
+        """All labels as the folder has them now, since other tabs and people write there too."""
+        files, labels = self._reload()
+        return _answers_json(files, labels)
 
-    def _read_again(self) -> CampaignFiles:
-        papers = read_papers([self._folder])
-        self._papers, self._meaning = papers, self._meaning_in(papers)
-        return papers
-
-    def _meaning_in(self, papers: CampaignFiles) -> ParsedLabels | None:
-        """None while it is open whether the labels are classes or numbers. The page then asks."""
-        campaign = papers.campaigns[0]
-        exact = bool(campaign.options.get("exact_names"))
-        given = Given(None, campaign.seen if campaign.task else (), campaign.unit, exact)
-        stand = [a for each in by_row(papers.answers, str).values() for a in standing_answers(each)]
-        try:
-            with without_notices():
-                meaning = meaning_of(papers, stand, given)
-        except DomiError:
-            if campaign.task:
-                raise
-            return None
-        return meaning if meaning.is_settled else None
-
-    def _answers(self, papers: CampaignFiles) -> dict[str, Any]:
-        meaning, answers = self._meaning, {}
-        for key, given in by_row(papers.answers, str).items():
-            stand = standing_answers(given)
-            answers[key] = [self._answer(each, each in stand) for each in given]
-        return {
-            "task": meaning.task if meaning else None,
-            "unit": meaning.unit if meaning else None,
-            "classes": meaning.classes if meaning else [],
-            "answers": answers,
-        }
-
-    def _answer(self, answer: Annotation, stands: bool) -> dict[str, Any]:
-        value = self._meaning.values.get(answer, answer.text) if self._meaning else answer.text
-        if self._meaning and isinstance(value, float):
-            value = f"{value * (100 if self._meaning.unit == '%' else 1):.12g}"
-        plain = {"label": value, "text": answer.text, "person": answer.person, "stands": stands}
-        more = {
-            "suggested": answer.prompted,
-            "overrules": answer.overrules,
-            "reviewed": answer.reviewed,
-        }
-        return plain | {name: value for name, value in more.items() if value}
-
-    def cells(self, key: str) -> dict[str, Any]:
-        part, at = self._place(key)
-        rows = part.rows
-        return {"cells": [[name, rows.cells[name][at], name in rows.texts] for name in rows.shown]}
+    def cells(self, key: str) -> JsonObject:
+        row = self._recorded_row(key)
+        texts = row.record.rows.texts
+        return {"cells": [[name, cell, name in texts] for name, cell in row.shown_cells.items()]}
 
     def picture(self, key: str, side: int) -> bytes:
-        """The file where it was, if that still has the recorded pixels; else wherever it is now."""
-        part, at = self._place(key)
-        if part.rows.kind not in ("photo", "molecule"):
+        """From its old path if that still has the recorded pixels, and else from the data."""
+        recorded = self._recorded_row(key)
+        record, digests = recorded.record, recorded.record.rows.digests
+        if record.rows.kind not in ("photo", "molecule"):
             raise RefusedError("this row has no picture")
-        if part.photo_root is not None:
-            with suppress(Exception), open_file(part.photo_root, part.rows.origins[at]) as file:
-                content = file.read()  # Pillow's decoders raise many types
-                if photo_digest(io.BytesIO(content)) == part.rows.digests[at]:
-                    return picture_of_file(io.BytesIO(content), side, part.grey_range)
-        opened = self._opened
-        if opened is None or key not in opened.located.spots:
+        if record.photo_root is not None:
+            # Pillow's decoders raise errors of many types.
+            with suppress(Exception), open_file(record.photo_root, str(recorded.origin)) as file:
+                content = file.read()
+                if photo_digest(io.BytesIO(content)) == digests[recorded.position]:
+                    return picture_of_file(io.BytesIO(content), side, record.grey_range)
+        campaign = self._campaign
+        if campaign is None or key not in campaign.matches.by_key:
             if self.analysis()["jobs"]:
                 raise NotReadyError("the data is still being read")
-            raise RefusedError(f"{part.name(at)} is not found, or is no longer what it was")
-        data, row = opened.as_read(opened.located.spots[key].row)
-        if part.photo_root is not None:  # it may have been replaced since the data was read
-            photos: Any = data.photos
-            if next(photos.each(photo_digest, np.array([row]))) != part.rows.digests[at]:
-                raise RefusedError(f"{part.name(at)} is no longer what it was")
+            raise RefusedError(f"{recorded.name} is not found, or is no longer what it was")
+        data, row = campaign.row_as_read(campaign.matches.by_key[key].row)
+        if record.photo_root is not None and isinstance(data.photos, ImageRows):
+            digest_now = next(data.photos.each(photo_digest, np.array([row])))
+            if digest_now != digests[recorded.position]:  # replaced since the data was read
+                raise RefusedError(f"{recorded.name} is no longer what it was")
         return picture_of_row(data, row, side)
 
-    def _place(self, key: object) -> tuple[RoundRecord, int]:
-        if not isinstance(key, str) or key not in self._papers.places:
-            raise RefusedError("this campaign has not asked for such a row")
-        return self._papers.places[key]
-
-    def save(self, request: dict[str, Any]) -> dict[str, Any]:
-        """It returns only once the labels are on the disk, and gives them as they stand there."""
-        person, entries = _text(request.get("person"), "name", LONGEST_NAME), request.get("entries")
-        if (
-            not person
-            or not isinstance(entries, list)
-            or not all(isinstance(e, dict) for e in entries)
-        ):
+    def save_labels(self, request: JsonObject) -> JsonObject:
+        """Returns only once the labels are on the disk, with their texts as they were saved."""
+        person = _checked_text(request.get("person"), "name", MAX_NAME_LENGTH)
+        entries = request.get("entries")
+        if not (person and isinstance(entries, list) and all(isinstance(e, dict) for e in entries)):
             raise RefusedError("labels need a person's name, and a list of entries")
-        checked = list(map(self._entry, entries))
-        journal.append(self._folder, person, checked)
-        return {"texts": [entry["label"] for entry in checked]}
+        lines = list(map(self._journal_entry, entries))
+        journal.append(self._folder, person, lines)
+        return {"texts": [line["label"] for line in lines]}
 
-    def _entry(self, entry: dict[str, Any]) -> dict[str, Any]:
-        part, at = self._place(entry.get("key"))
-        label = _text(entry.get("label"), "label", LONGEST_LABEL)
-        if self._meaning is None:
-            raise RefusedError("say first whether the labels are classes or numbers")
-        if self._meaning.task == NUMBERS and label not in ("", IMPOSSIBLE):
-            label = _with_unit(label, self._meaning.unit)
-        overrules = entry.get("overrules") or []
-        if not isinstance(overrules, list) or not all(isinstance(text, str) for text in overrules):
-            raise RefusedError("what a label overrules must be a list of labels")
-        more = {name: bool(entry.get(name)) for name in ("suggested", "reviewed")} | {
-            "overrules": overrules
-        }
-        line = {"key": entry["key"], "row": part.name(at), "label": label}
-        return line | {name: value for name, value in more.items() if value}
-
-    def set_task(self, request: dict[str, Any]) -> dict[str, Any]:
+    def set_task(self, request: JsonObject) -> JsonObject:
         if (task := request.get("task")) not in TASKS:
             raise RefusedError("the labels must be classes or numbers")
         with locked_folder(self._folder, "suggest"):
-            campaign = Campaign.load(self._folder)
-            if campaign.task not in (None, task):
+            record = Campaign.load(self._folder)
+            if record.task not in (None, task):
                 raise RefusedError("that has been settled meanwhile; reload the page")
-            campaign = replace(campaign, task=task)
-            self._meaning_in(read_papers([self._folder], campaign))  # the sheets must fit it
-            campaign.save()
+            record = replace(record, task=str(task))
+            # This raises if the labels on the sheets do not fit the task.
+            _parse_if_settled(read_campaign_files([self._folder], unsaved=record))
+            record.save()
         return self.answers()
 
-    def analysis(self) -> dict[str, Any]:
-        if not self._has_begun:  # not at the start, where it would slow the opening of the page
-            self.analyse()
-        return self._background.status() | {"findings": self._findings}
+    def analysis(self) -> JsonObject:
+        """The state of the jobs, and the latest findings."""
+        if not self._has_started_analysis:  # not in __init__, where it would delay the page
+            self.start_analysis()
+        return self._jobs.status() | {"findings": self._findings}
 
-    def analyse(self) -> None:
-        self._has_begun = True
-        self._background.start("analysis", self._analyse, again=True)
+    def start_analysis(self) -> None:
+        self._has_started_analysis = True
+        self._jobs.start("analysis", self._analyse, even_if_running=True)
+
+    def start_round(self, request: Mapping[str, Any]) -> None:
+        names = (*_SIZE_OPTIONS, "find")
+        options = {name: request[name] for name in names if request.get(name) is not None}
+
+        def make_round(progress: Progress) -> None:
+            from domi_jax.labelling.suggest import suggest  # imports JAX
+
+            rows_before = len(self._files.recorded)
+            with without_notices():
+                suggestion = suggest(self._folder, **options, progress=progress)
+            self._campaign = None  # the data may have grown, so read it again
+            self.start_analysis()
+            files, _ = self._reload()
+            if len(files.recorded) == rows_before:  # the first paragraph says why
+                raise DomiError(repr(suggestion).partition("\n\n")[0].replace("\n", " "))
+
+        self._jobs.start("round", make_round)
 
     def _analyse(self, progress: Progress) -> None:
-        from domi_jax.labelling.app.findings import findings_of  # these import JAX
-        from domi_jax.labelling.opening import open_campaign, outlook_of
+        from domi_jax.labelling.progress.summary import summarize_campaign  # imports JAX
 
         with without_notices():
-            as_read = self._opened.parts[None].data if self._opened else None
-            self._opened = opened = open_campaign(self._folder, progress, as_read)
-            self._findings = findings_of(outlook_of(opened, progress))
+            as_read = self._campaign.as_read if self._campaign else None
+            self._campaign = campaign = load_campaign(self._folder, progress, as_read)
+            self._findings = findings_for_page(summarize_campaign(campaign, progress))
 
-    def ask(self, request: dict[str, Any]) -> None:
-        """Starts the next round."""
-        size = {name: request[name] for name in (*_SIZES, "find") if request.get(name) is not None}
+    def _reload(self) -> tuple[CampaignFiles, ParsedLabels | None]:
+        files = read_campaign_files([self._folder])
+        labels = _parse_if_settled(files)
+        self._files, self._labels = files, labels
+        return files, labels
 
-        def next_round(progress: Progress) -> None:
-            from domi_jax.labelling.suggest import suggest
+    def _recorded_row(self, key: object) -> RecordedRow:
+        if not isinstance(key, str) or key not in self._files.recorded:
+            raise RefusedError("this campaign has not asked for such a row")
+        return self._files.recorded[key]
 
-            before = len(self._papers.places)
-            with without_notices():
-                found = suggest(self._folder, **size, progress=progress)
-            self._opened = None  # the data may have grown
-            self.analyse()
-            if len(self._read_again().places) == before:
-                raise DomiError(repr(found).partition("\n\n")[0].replace("\n", " "))
+    def _journal_entry(self, entry: JsonObject) -> JsonObject:
+        row = self._recorded_row(entry.get("key"))
+        label = _checked_text(entry.get("label"), "label", MAX_LABEL_LENGTH)
+        if self._labels is None:
+            raise RefusedError("say first whether the labels are classes or numbers")
+        if self._labels.task == REGRESSION and label not in ("", CANNOT_TELL):
+            label = _number_with_unit(label, self._labels.unit)
+        overrules = entry.get("overrules") or []
+        if not isinstance(overrules, list) or not all(isinstance(text, str) for text in overrules):
+            raise RefusedError("what a label overrules must be a list of labels")
+        return {"key": entry["key"], "row": row.name, "label": label} | _unless_empty(
+            suggested=bool(entry.get("suggested")),
+            reviewed=bool(entry.get("reviewed")),
+            overrules=overrules,
+        )
 
-        self._background.start("round", next_round)
+
+def _parse_if_settled(files: CampaignFiles) -> ParsedLabels | None:
+    """None while the labels could still be classes or numbers. The page then asks."""
+    record = files.campaigns[0]
+    context = LabelContext(
+        data_labels=record.seen if record.task else (),
+        unit=record.unit,
+        exact_names=bool(record.options.get("exact_names")),
+    )
+    by_key = group_annotations(files.annotations, str)
+    effective = [label for labels in by_key.values() for label in effective_annotations(labels)]
+    try:
+        with without_notices():
+            parsed = parse_labels(effective, files.campaigns, files.app_annotations, context)
+    except DomiError:
+        if record.task:
+            raise
+        return None
+    return parsed if parsed.is_settled else None
 
 
-def _text(given: object, what: str, longest: int) -> str:
-    if not isinstance(given, str) or len(given) > longest:
-        raise RefusedError(f"a {what} must be text of at most {longest} characters")
-    return " ".join(unicodedata.normalize("NFC", given.encode(errors="replace").decode()).split())
+def _row_json(key: str, row: RecordedRow) -> Json:
+    """A list, since there may be very many. `loadCampaign` in store.js names its items."""
+    record, position = row.record, row.position
+    # Each part of the data numbers its bursts and groups from 0.
+    burst, group = (
+        f"{record.target} {numbers[position]}" if record.target else numbers[position]
+        for numbers in (record.bursts, record.groups)
+    )
+    is_random, has_cells = record.chances[position] > 0, bool(record.rows.shown)
+    kind = record.rows.kind
+    return [key, record.round, kind, row.domain, row.name, is_random, burst, group, has_cells]
 
 
-def _with_unit(label: str, unit: str | None) -> str:
+def _answers_json(files: CampaignFiles, labels: ParsedLabels | None) -> JsonObject:
+    answers = {}
+    for key, annotations in group_annotations(files.annotations, str).items():
+        effective = effective_annotations(annotations)
+        answers[key] = [_answer_json(a, a in effective, labels) for a in annotations]
+    return {
+        "task": labels.task if labels else None,
+        "unit": labels.unit if labels else None,
+        "classes": labels.classes if labels else [],
+        "answers": answers,
+    }
+
+
+def _answer_json(annotation: Annotation, is_effective: bool, labels: ParsedLabels | None) -> Json:
+    label = labels.values.get(annotation, annotation.text) if labels else annotation.text
+    if labels and isinstance(label, float):
+        label = f"{label * (100 if labels.unit == '%' else 1):.12g}"
+    return {
+        "label": label,
+        "text": annotation.text,
+        "person": annotation.person,
+        "effective": is_effective,
+        **_unless_empty(
+            suggested=annotation.prompted,
+            overrules=annotation.overrules,
+            reviewed=annotation.reviewed,
+        ),
+    }
+
+
+def _unless_empty(**fields: Json) -> dict[str, Json]:
+    return {name: value for name, value in fields.items() if value}
+
+
+def _checked_text(text: object, noun: str, max_length: int) -> str:
+    """In valid, normalized Unicode, and with single spaces."""
+    if not isinstance(text, str) or len(text) > max_length:
+        raise RefusedError(f"a {noun} must be text of at most {max_length} characters")
+    return " ".join(unicodedata.normalize("NFC", text.encode(errors="replace").decode()).split())
+
+
+def _number_with_unit(label: str, unit: str | None) -> str:
     """The page shows the unit beside the field, and sends a plain number."""
     value = numbers.plain_number(label, "point") if "," not in label else math.nan
     if not abs(value) <= FLOAT32_MAX:

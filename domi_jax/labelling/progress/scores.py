@@ -1,18 +1,25 @@
-"""How good a model of a campaign's labels is: on new domains, and on the rows at hand."""
+"""How good a model of a campaign's labels is, for two goals.
+
+The goal "new" is the score on new domains. The goal "here" is the score on the target, or without
+one on the data's unlabelled rows.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from domi_jax.campaign.labelled import LabelledCampaign
+from domi_jax.campaign.targets import part_key, target_path
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError
 from domi_jax.core.progress import Progress, silent, without_notices
 from domi_jax.core.rows import shift_and_scale
 from domi_jax.core.seeds import generator
-from domi_jax.core.types import Name
+from domi_jax.core.types import FeaturesLike, Name
+from domi_jax.data.duplicates import shared_rows
 from domi_jax.labelling.options import ScoreOptions
-from domi_jax.labelling.progress.forecast import ROWS_A_FOLD, SecondHalf, second_half
+from domi_jax.labelling.progress.forecast import LastDoubling, measure_last_doubling
 from domi_jax.learners import find_learner
 from domi_jax.learners.adapting.choosing import check_can_adapt
 from domi_jax.learners.base import Learner
@@ -25,51 +32,45 @@ from domi_jax.learners.cross_validation import (
     hold_out_like,
 )
 from domi_jax.learners.estimator import flatten_rows
+from domi_jax.loading.new_rows import NewRows
 from domi_jax.scoring.holdout import FEWEST_DOMAINS
 from domi_jax.scoring.metrics import check_has_interval, metric_for
 from domi_jax.scoring.score import Score
+from domi_jax.strategies.features import given_embeddings, read_target
 from domi_jax.training.fit_score import FitScore, score_fit
 from domi_jax.training.fitting import fit_model
 
-MOST_COMPARED = 2000  # rows of a target, and scored rows, when the nearest are sought
+MAX_NEIGHBOUR_ROWS = 2000  # on each side, when the scored rows nearest to a target's are sought
+UNLABELLED_ROWS_PER_FOLD = 500  # on which the models of a forecast are compared
 
 
 @dataclass(frozen=True, eq=False)
 class CampaignScores:
-    """Each figure is computed when it is first read.
+    """Each model is trained, and each score is computed, when it is first read.
 
     Attributes:
         target: rows from where the model will run, in the encoding of `data`.
-        in_target: a mask of the rows of `data` that are the target's.
+        in_target: a mask of the rows of `data` that are the target's, if it is a part of `data`.
     """
 
     data: DomainData
-    scoring: ScoreOptions
+    options: ScoreOptions
     target: DomainData | None = None
     in_target: np.ndarray | None = None
     progress: Progress = silent
 
     @cached_property
     def learner(self) -> Learner:
-        return find_learner(self.scoring.learner, "learner")
+        return find_learner(self.options.learner, "learner")
 
     def check(self) -> None:
-        """Refuses now what would fail only when the score is read."""
+        """Refuse now what would otherwise fail only when a score is read."""
         learner, metric = self.learner, self._config.metric
         check_has_interval(metric or "accuracy")
-        if self.scoring.adapt:
+        if self.options.adapt:
             check_can_adapt(self.data)
-        if self._has_enough_labels:
+        if self._has_two_labels:
             learner.check(TrainConfig(metric=metric_for(self.data, metric)), self.data)
-
-    @cached_property
-    def _config(self) -> TrainConfig:
-        return TrainConfig(metric=self.scoring.metric, adapt=self.scoring.adapt)
-
-    @property
-    def _has_enough_labels(self) -> bool:
-        data = self.data
-        return data.y is not None and len(np.unique(data.y[data.labelled])) > 1
 
     @cached_property
     def class_counts(self) -> dict[Name, int]:
@@ -79,35 +80,51 @@ class CampaignScores:
 
     @cached_property
     def fit(self) -> Fit | None:
-        """That of `train` with `validation="auto"`, so that the two give one score."""
-        if not (self.scoring.score and self._has_enough_labels):
+        """The model of all labels. It is trained as `train` would, so that both give one score."""
+        if not (self.options.score and self._has_two_labels):
             return None
-        with without_notices():  # they speak of a model that is not kept
+        with without_notices():  # they would be about a model that the user never gets
             return fit_model(
                 self.learner,
                 self.data,
                 config=self._config,
-                seed=self.scoring.seed,
-                random_labels=self.scoring.random_labels,
+                seed=self.options.seed,
+                random_labels=self.options.random_labels,
                 progress=self.progress,
             )
 
-    @cached_property
-    def _fit_score(self) -> FitScore:
-        return FitScore() if self.fit is None else score_fit(self.fit, progress=self.progress)
-
     @property
     def score(self) -> Score | None:
-        return self.on_new_domains.score if self.on_new_domains else None
+        return self.held_out_new.score if self.held_out_new else None
+
+    @property
+    def score_here(self) -> Score | None:
+        return self.held_out_here.score if self.held_out_here else None
+
+    @property
+    def by_goal(self) -> dict[str, Score]:
+        """Those of the two scores that exist."""
+        scores = {"new": self.score, "here": self.score_here}
+        return {goal: score for goal, score in scores.items() if score is not None}
+
+    @property
+    def goal(self) -> str | None:
+        """The goal that the advice follows, or None for both."""
+        return self.options.goal or (None if self.target is None else "here")
+
+    def goal_phrase(self, goal: str) -> str:
+        if goal == "new":
+            return "on new domains"
+        return "on the unlabelled rows" if self.target is None else "on the target"
 
     @property
     def remarks(self) -> list[str]:
         """Why there is no score, or what it leaves out."""
-        if not self.scoring.score:
+        if not self.options.score:
             return ["The score was not asked for."]
-        domains = len(np.unique(self.data.domain_ids[self.data.labelled]))
-        if domains < FEWEST_DOMAINS:
-            have = ("none has any", "only 1 has any", "only 2 have any")[domains]
+        domain_count = len(np.unique(self.data.domain_ids[self.data.labelled]))
+        if domain_count < FEWEST_DOMAINS:
+            have = ("none has any", "only 1 has any", "only 2 have any")[domain_count]
             where = "yet" if self.score_here is None else "on new domains yet"
             return [
                 f"There is no score {where}: it takes labels in at least {FEWEST_DOMAINS} "
@@ -118,52 +135,76 @@ class CampaignScores:
         return self._fit_score.remarks
 
     @property
-    def on_new_domains(self) -> HeldOut | None:
+    def held_out_new(self) -> HeldOut | None:
+        """Whole domains, each predicted by a model of the others."""
         return self._fit_score.on_new_domains
 
     @cached_property
-    def here(self) -> HeldOut | None:
-        """Held-out rows that stand for the target, or else for the unlabelled rows."""
-        if self.fit is None:
+    def held_out_here(self) -> HeldOut | None:
+        """Held-out rows that represent the target, or without one the unlabelled rows."""
+        if (fit := self.fit) is None:
             return None
-        fit, fair, unlabelled = self.fit, self.fit.scorable, ~self.data.labelled
-        found = None
-        if self.target is None and unlabelled.any():
-            basis = "held-out rows like those without a label"
-            found = hold_out_like(fit, fair, unlabelled, basis, self.progress)
-        elif self.target is not None:
-            if (mask := self.in_target) is not None and (fair & mask).any():
-                basis = "the target's own labelled rows, each held out in turn"
-                wanted = mask & unlabelled if (mask & unlabelled).any() else mask
-                found = hold_out_like(fit, fair & mask, wanted, basis, self.progress)
-            found = found or self._nearest_to(self.target)
-        return found if found is not None and _score_of(found) else None
+        unlabelled, in_target, held_out = ~self.data.labelled, self.in_target, None
+        if self.target is None:
+            if unlabelled.any():
+                basis = "held-out rows like those without a label"
+                held_out = hold_out_like(fit, fit.scorable, unlabelled, basis, self.progress)
+            return _if_scored(held_out)
+        if in_target is not None and (scorable := fit.scorable & in_target).any():
+            basis = "the target's own labelled rows, each held out in turn"
+            represented = in_target & unlabelled if (in_target & unlabelled).any() else in_target
+            held_out = hold_out_like(fit, scorable, represented, basis, self.progress)
+        return _if_scored(held_out or self._held_out_nearest_to(self.target))
+
+    @cached_property
+    def held_out_every_label(self) -> HeldOut | None:
+        """Every labelled row, predicted by a model of the others, if that is quick."""
+        if self.fit is None or not self.fit.is_cheap_to_refit:
+            return None
+        return _if_scored(hold_out_every_label(self.fit, self.progress))
+
+    @cached_property
+    def last_doublings(self) -> dict[str, LastDoubling | None]:
+        """For each goal that the advice follows and that has a score."""
+        goals = {
+            "new": (self.held_out_new, self._sample_of_new_domains),
+            "here": (self.held_out_here, self._sample_here),
+        }
+        return {
+            goal: measure_last_doubling(held_out, list(map(sample_for, held_out.folds)))
+            for goal, (held_out, sample_for) in goals.items()
+            if self.goal in (goal, None) and held_out is not None
+        }
+
+    @cached_property
+    def _config(self) -> TrainConfig:
+        return TrainConfig(metric=self.options.metric, adapt=self.options.adapt)
+
+    @cached_property
+    def _fit_score(self) -> FitScore:
+        return FitScore() if self.fit is None else score_fit(self.fit, progress=self.progress)
 
     @property
-    def score_here(self) -> Score | None:
-        return self.here.score if self.here else None
+    def _has_two_labels(self) -> bool:
+        data = self.data
+        return data.y is not None and len(np.unique(data.y[data.labelled])) > 1
 
-    @property
-    def goal(self) -> str | None:
-        """The score that the advice follows, or None for both."""
-        return self.scoring.goal or (None if self.target is None else "here")
-
-    def where(self, goal: str) -> str:
-        """What that goal's score speaks of."""
-        here = "on the unlabelled rows" if self.target is None else "on the target"
-        return "on new domains" if goal == "new" else here
-
-    def _nearest_to(self, target: DomainData) -> HeldOut | None:
-        """Rows of new domains, each counting for the target's rows that lie nearest (Loog 2012)."""
+    def _held_out_nearest_to(self, target: DomainData) -> HeldOut | None:
+        """Weight each held-out row by how many of the target's rows lie nearest (Loog 2012)."""
         from sklearn.metrics import pairwise_distances_argmin  # slow to import
 
-        if (held_out := self.on_new_domains) is None:
+        if (held_out := self.held_out_new) is None:
             return None
-        scored = self._sample(np.concatenate([f.scored for f in held_out.folds]), MOST_COMPARED)
-        ours = flatten_rows(self.data.x[scored])
-        theirs = flatten_rows(target.x[self._sample(np.arange(len(target)), MOST_COMPARED)])
-        scale = shift_and_scale(np.vstack([ours, theirs]), self.data.encoding.embedding_numbers)[1]
-        nearest = scored[pairwise_distances_argmin(theirs * scale, ours * scale)]
+        scored_rows = np.concatenate([fold.scored for fold in held_out.folds])
+        scored_rows = self._sample(scored_rows, MAX_NEIGHBOUR_ROWS)
+        target_rows = self._sample(np.arange(len(target)), MAX_NEIGHBOUR_ROWS)
+        scored_x, target_x = (
+            flatten_rows(self.data.x[scored_rows]),
+            flatten_rows(target.x[target_rows]),
+        )
+        embeddings = self.data.encoding.embedding_numbers
+        _, scale = shift_and_scale(np.vstack([scored_x, target_x]), embeddings)
+        nearest = scored_rows[pairwise_distances_argmin(target_x * scale, scored_x * scale)]
         weights = np.bincount(nearest, minlength=len(self.data)).astype(float)
         folds = [f._replace(scored=f.scored[weights[f.scored] > 0]) for f in held_out.folds]
         return replace(
@@ -174,46 +215,45 @@ class CampaignScores:
             weights=weights,
         )
 
-    @cached_property
-    def every_label(self) -> HeldOut | None:
-        """Each labelled row with a model of the others, if that is quick."""
-        if (fit := self.fit) is None or not fit.is_cheap_to_refit:
-            return None
-        found = hold_out_every_label(fit, self.progress)
-        return found if found is not None and _score_of(found) else None
+    def _sample_of_new_domains(self, fold: Fold) -> DomainData:
+        """Rows of the domains that the fold's model did not learn from."""
+        assert self.held_out_new is not None
+        domain_ids = self.data.domain_ids
+        is_seen = np.isin(domain_ids, domain_ids[self.held_out_new.training_rows(fold)])
+        return self._sample_for_fold(self.data, np.flatnonzero(~is_seen), fold)
 
-    @cached_property
-    def second_halves(self) -> dict[str, SecondHalf | None]:
-        """By goal, for the scores that the advice follows and that there are."""
-        goals = {
-            "new": (self.on_new_domains, self._rows_of_new_domains),
-            "here": (self.here, self._rows_here),
-        }
-        return {
-            name: second_half(held_out, rows_for)
-            for name, (held_out, rows_for) in goals.items()
-            if self.goal in (name, None) and held_out is not None
-        }
-
-    def _rows_of_new_domains(self, fold: Fold) -> DomainData:
-        assert self.on_new_domains is not None
-        owners, trained = self.data.domain_ids, self.on_new_domains.training_rows(fold)
-        return self._some(self.data, np.flatnonzero(~np.isin(owners, owners[trained])), fold)
-
-    def _rows_here(self, fold: Fold) -> DomainData:
+    def _sample_here(self, fold: Fold) -> DomainData:
         if self.target is None:
-            return self._some(self.data, np.flatnonzero(~self.data.labelled), fold)
-        return self._some(self.target, np.arange(len(self.target)), fold)
+            return self._sample_for_fold(self.data, np.flatnonzero(~self.data.labelled), fold)
+        return self._sample_for_fold(self.target, np.arange(len(self.target)), fold)
 
-    def _some(self, data: DomainData, rows: np.ndarray, fold: Fold) -> DomainData:
-        return data.subset(self._sample(rows, ROWS_A_FOLD, int(fold.scored[0])))
+    def _sample_for_fold(self, data: DomainData, rows: np.ndarray, fold: Fold) -> DomainData:
+        return data.subset(self._sample(rows, UNLABELLED_ROWS_PER_FOLD, salt=int(fold.scored[0])))
 
-    def _sample(self, rows: np.ndarray, count: int, turn: int = 0) -> np.ndarray:
-        return np.sort(generator(self.scoring.seed, "sample", turn).permutation(rows)[:count])
+    def _sample(self, rows: np.ndarray, count: int, salt: int = 0) -> np.ndarray:
+        return np.sort(generator(self.options.seed, "sample", salt).permutation(rows)[:count])
 
 
-def _score_of(held_out: HeldOut) -> Score | None:
+def campaign_scores(
+    data: DomainData,
+    campaign: LabelledCampaign | None,
+    options: ScoreOptions,
+    target: NewRows | None,
+    features: FeaturesLike | None,
+    progress: Progress,
+) -> CampaignScores:
+    """Read the target, and find its rows in `data`. A target of embeddings cannot be scored."""
+    if target is None or given_embeddings(features, data) is not None:
+        return CampaignScores(data, options, progress=progress)
+    if campaign is not None and (path := target_path(target)) and part_key(path) in campaign.parts:
+        in_target = campaign.part_mask(path)
+        return CampaignScores(data, options, data.subset(in_target), in_target, progress)
+    target_data = read_target(target, data, features=None)
+    return CampaignScores(data, options, target_data, shared_rows(target_data, data), progress)
+
+
+def _if_scored(held_out: HeldOut | None) -> HeldOut | None:
     try:
-        return held_out.score
-    except DomiError:  # a part of the rows may be too few for the learner
+        return held_out if held_out is not None and held_out.score else None
+    except DomiError:  # a fold's training rows may be too few for the learner
         return None

@@ -1,1 +1,1 @@
-"""What to ask for next, and how a new round is recorded."""
+"""What to ask for in the next round."""

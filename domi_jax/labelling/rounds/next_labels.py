@@ -1,8 +1,8 @@
-"""What to label next, given the rows that are labelled or already asked for.
+"""The rules that choose what to label next, given the rows that are labelled or already asked for.
 
 Whole domains are those that most lower a ridge model's predictive variance on all rows. Single
-rows are those that most raise the similarity of all rows to their nearest labelled one, where rows
-of a doubtful class count more.
+rows are those that most raise the *coverage*: the similarity of all rows to their nearest labelled
+one, where rows of a doubtful class count more.
 """
 
 import heapq
@@ -21,20 +21,20 @@ from domi_jax.strategies.ridge.model import RidgeModel
 from domi_jax.strategies.ridge.objectives import RidgeLoss
 from domi_jax.strategies.ridge.search import ForwardSearch
 
-SAMPLE = 4096  # rows to choose among, and as many to be covered, for every `PICKS_AT_ONCE`
-PICKS_AT_ONCE = 512
-MOST_TAKEN = 16_384  # more rows with labels are stood for by so many
-NEARNESS = 1e-4  # breaks ties toward the rows to be covered, once all of them are
-FINDING = 10.0  # the inverse of the penalty, for features whose variances add up to 1
+SAMPLE_SIZE = 4096  # of the rows to be covered, and of the candidates for each batch of picks
+PICKS_PER_SAMPLE = 512
+MAX_TAKEN_ROWS = 16_384  # more labelled rows are represented by a sample of this size
+TIE_BREAK = 1e-4  # once all rows are covered, this prefers the candidates nearest to them
+FIND_INVERSE_PENALTY = 10.0  # scikit-learn's C, for features whose variances add up to 1
 
 
 @dataclass(frozen=True, eq=False)
 class NextLabels:
-    """The pool's allowed domains are those whose rows count, whether or not they may be picked.
+    """Chooses domains or rows so as to serve the pool's target, or else all its allowed domains.
 
     Attributes:
-        taken: per row, whether it needs no label.
-        doubt: how strongly rows count more where the labels so far leave the class open.
+        taken: a mask of the rows that have a label, or were asked for.
+        doubt: how much more a row counts if the labels so far leave its class open.
     """
 
     pool: Pool
@@ -46,131 +46,146 @@ class NextLabels:
         return self.pool.ridge_model(labels=False)
 
     @one_blas_thread
-    def domains(self, allowance: Allowance) -> list[int]:
-        """As many as `allowance` takes, the best first."""
-        pool, model, count = self.pool, self._model, len(self.pool.names)
-        # The taken rows are one more group, which is included and costs nothing.
-        owners = np.where(self.taken[model.rows], count, pool.data.domain_ids[model.rows])
-        groups = model.grouped(model.rows, owners, count + 1)
+    def best_domains(self, allowance: Allowance) -> list[int]:
+        """As many as `allowance` admits, the best first."""
+        pool, model = self.pool, self._model
+        # The taken rows form one more group, which is included from the start and costs nothing.
+        taken_group = len(pool.names)
+        group_ids = np.where(self.taken[model.rows], taken_group, pool.data.domain_ids[model.rows])
+        groups = model.grouped(model.rows, group_ids, taken_group + 1)
+        with_taken = Allowance(
+            np.append(allowance.costs, 0),
+            allowance.limit,
+            included=[taken_group],
+            allowed=np.append(allowance.allowed, True),
+        )
         target = pool.lifted_target(model)
         sums = algebra.sums_of(groups.rows if target is None else target)
         objective = RidgeLoss(groups, algebra.Goal.of(sums, 0, model.strength))
-        costs, allowed = np.append(allowance.costs, 0), np.append(allowance.allowed, True)
-        wider = Allowance(costs, allowance.limit, [count], allowed)
-        search = ForwardSearch(
-            objective, wider, 1.0 * (groups.sizes > 0), generator(pool.seed, "shortlists")
-        )
+        random = generator(pool.seed, "shortlists")
+        search = ForwardSearch(objective, with_taken, 1.0 * (groups.sizes > 0), random)
         return search.run(pool.progress)[1:]
 
     @one_blas_thread
-    def rows(self, among: np.ndarray, count: int, beside: np.ndarray) -> np.ndarray:
-        """`count` of the rows `among`, the best first. Those `beside` get a label too."""
-        rng, picks = generator(self.pool.seed, "next rows"), np.empty(0, int)
+    def best_rows(self, candidates: np.ndarray, count: int, planned: np.ndarray) -> np.ndarray:
+        """`count` of the `candidates`, the best first, given that the `planned` rows get labels."""
+        random, picks = generator(self.pool.seed, "next rows"), np.empty(0, int)
         while len(picks) < count:
             self.pool.progress("picks", len(picks), count)
-            offered = rng.permutation(np.setdiff1d(among, picks, assume_unique=True))[:SAMPLE]
-            similar, nearest = self._similar(offered), self._nearest(np.append(beside, picks))
-            found = greedy_cover(
-                similar, nearest, self._weights, min(count - len(picks), PICKS_AT_ONCE)
+            remaining = np.setdiff1d(candidates, picks, assume_unique=True)
+            sample = random.permutation(remaining)[:SAMPLE_SIZE]
+            best = greedy_cover(
+                self._similarities(sample),
+                self._coverage_with(np.append(planned, picks)),
+                self._weights,
+                min(count - len(picks), PICKS_PER_SAMPLE),
             )
-            picks = np.append(picks, offered[found])
+            picks = np.append(picks, sample[best])
         self.pool.progress("picks", count, count)
         return picks
 
     @one_blas_thread
-    def likely(self, among: np.ndarray, count: int, class_id: int) -> np.ndarray:
-        """The `count` rows `among` that are likeliest of that class, by a logistic regression."""
+    def likeliest_rows(self, candidates: np.ndarray, count: int, class_id: int) -> np.ndarray:
+        """The `count` candidates that a logistic regression finds likeliest of that class."""
         from sklearn.linear_model import LogisticRegression  # slow to import
 
         data, featurizer = self.pool.data, self._model.featurizer
-        found = np.flatnonzero(data.class_ids == class_id)
-        others = np.flatnonzero(data.labelled & (data.class_ids != class_id))
-        if not len(others):  # most rows are not of a rare class
-            others = generator(self.pool.seed, "stand-ins").permutation(among)[:SAMPLE]
-        known = np.append(self._sample(found), self._sample(others))
-        features, space = featurizer.of_rows(known), self._model.lift.projection
-        scale = space.scale / (((features - space.shift) * space.scale).std() or 1)
-        model = LogisticRegression(C=FINDING / features.shape[1], class_weight="balanced")
-        with ignoring_warnings(module="sklearn|scipy"):
-            model.fit((features - space.shift) * scale, data.class_ids[known] == class_id)
-        parts = np.array_split(among, -(-len(among) // SAMPLE))
-        scores = np.concatenate(
-            [model.decision_function((featurizer.of_rows(p) - space.shift) * scale) for p in parts]
+        positives = np.flatnonzero(data.class_ids == class_id)
+        negatives = np.flatnonzero(data.labelled & (data.class_ids != class_id))
+        if not len(negatives):  # random rows will do, since few of them are of a rare class
+            negatives = generator(self.pool.seed, "stand-ins").permutation(candidates)[:SAMPLE_SIZE]
+        training_rows = np.append(self._sample(positives), self._sample(negatives))
+        features, projection = featurizer.of_rows(training_rows), self._model.lift.projection
+        shift = projection.shift
+        scale = projection.scale / (((features - shift) * projection.scale).std() or 1)
+        model = LogisticRegression(
+            C=FIND_INVERSE_PENALTY / features.shape[1], class_weight="balanced"
         )
-        return among[np.argsort(-scores, kind="stable")[:count]]
+        with ignoring_warnings(module="sklearn|scipy"):
+            model.fit((features - shift) * scale, data.class_ids[training_rows] == class_id)
+        blocks = np.array_split(candidates, -(-len(candidates) // SAMPLE_SIZE))
+        scores = [model.decision_function((featurizer.of_rows(b) - shift) * scale) for b in blocks]
+        return candidates[np.argsort(-np.concatenate(scores), kind="stable")[:count]]
 
     def coverage(self, picks: np.ndarray) -> float:
-        """What `rows` raises."""
-        return float(self._nearest(picks) @ self._weights)
+        """The objective of `best_rows`, if these rows get labels."""
+        return float(self._coverage_with(picks) @ self._weights)
 
     @cached_property
-    def _goal(self) -> np.ndarray:
-        """The features of the rows to be covered."""
-        rng = generator(self.pool.seed, "rows to cover")
+    def _features_to_cover(self) -> np.ndarray:
+        """Those of a sample of the target, or else of the pool."""
+        random = generator(self.pool.seed, "rows to cover")
         if (target := self.pool.target) is not None:
-            return target[rng.permutation(len(target))[:SAMPLE]]
-        return self._model.featurizer.of_rows(np.sort(rng.permutation(self.pool.rows)[:SAMPLE]))
+            return target[random.permutation(len(target))[:SAMPLE_SIZE]]
+        rows = np.sort(random.permutation(self.pool.rows)[:SAMPLE_SIZE])
+        return self._model.featurizer.of_rows(rows)
 
     @cached_property
-    def _goal_points(self) -> np.ndarray:
-        return self._model.lift.projection(self._goal)
+    def _points_to_cover(self) -> np.ndarray:
+        return self._model.lift.projection(self._features_to_cover)
 
     def _points(self, rows: np.ndarray) -> np.ndarray:
         return self._model.lift.projection(self._model.featurizer.of_rows(rows))
 
-    def _similar(self, rows: np.ndarray) -> np.ndarray:
+    def _similarities(self, rows: np.ndarray) -> np.ndarray:
         """`[rows, rows to be covered]`."""
-        return self._model.lift.similarities(self._points(rows), self._goal_points)
+        return self._model.lift.similarities(self._points(rows), self._points_to_cover)
 
-    def _nearest(self, picks: np.ndarray) -> np.ndarray:
-        return np.maximum(self._nearest_taken, self._most_similar(picks))
+    def _coverage_with(self, picks: np.ndarray) -> np.ndarray:
+        """For each row to be covered, its similarity to the nearest of the picks and taken rows."""
+        return np.maximum(self._coverage_of_taken, self._coverage_of(picks))
 
     @cached_property
-    def _nearest_taken(self) -> np.ndarray:
-        return self._most_similar(np.flatnonzero(self.taken))
+    def _coverage_of_taken(self) -> np.ndarray:
+        return self._coverage_of(np.flatnonzero(self.taken))
 
-    def _most_similar(self, rows: np.ndarray) -> np.ndarray:
-        rows, best = self._sample(rows), np.zeros(len(self._goal_points), np.float32)
-        for at in range(0, len(rows), SAMPLE):
-            best = np.maximum(best, self._similar(rows[at : at + SAMPLE]).max(0))
-        return best
+    def _coverage_of(self, rows: np.ndarray) -> np.ndarray:
+        rows, coverage = self._sample(rows), np.zeros(len(self._points_to_cover), np.float32)
+        for start in range(0, len(rows), SAMPLE_SIZE):
+            similarities = self._similarities(rows[start : start + SAMPLE_SIZE])
+            coverage = np.maximum(coverage, similarities.max(axis=0))
+        return coverage
 
     def _sample(self, rows: np.ndarray) -> np.ndarray:
-        return np.sort(generator(self.pool.seed, "taken rows").permutation(rows)[:MOST_TAKEN])
+        return np.sort(generator(self.pool.seed, "taken rows").permutation(rows)[:MAX_TAKEN_ROWS])
 
     @cached_property
     def _weights(self) -> np.ndarray:
-        """Of the rows to be covered: exp(−doubt × the margin of a ridge model of the labels)."""
-        data, weights = self.pool.data, np.ones(len(self._goal_points), np.float32)
+        """Of the rows to be covered: exp(−doubt × margin), normalised.
+
+        The margin is between the two likeliest classes, by a ridge model of the labels so far.
+        """
+        data, weights = self.pool.data, np.ones(len(self._points_to_cover), np.float32)
         if self.doubt and len(data.class_names) > 1:
             rows = self._sample(np.flatnonzero(data.labelled))
             lifted = self._model.lifted(rows)
-            codes = np.zeros((len(data.class_names), WIDTH))
-            np.add.at(codes, data.class_ids[rows], lifted)
-            fit = algebra.weights_of(np.hstack([algebra.sums_of(lifted), codes.T]), 0.1)
-            scores = np.partition(self._model.lift(self._goal) @ fit, -2, axis=1)
+            class_sums = np.zeros((len(data.class_names), WIDTH))
+            np.add.at(class_sums, data.class_ids[rows], lifted)
+            ridge = algebra.weights_of(np.hstack([algebra.sums_of(lifted), class_sums.T]), 0.1)
+            scores = np.partition(self._model.lift(self._features_to_cover) @ ridge, -2, axis=1)
             weights *= np.exp(-self.doubt * (scores[:, -1] - scores[:, -2]))
         return weights / weights.sum()
 
 
 def greedy_cover(
-    similar: np.ndarray, nearest: np.ndarray, weights: np.ndarray, count: int
+    similarities: np.ndarray, coverage: np.ndarray, weights: np.ndarray, count: int
 ) -> list[int]:
-    """Rows of `similar`, each the one that most raises `weights @ max(nearest, those so far)`.
+    """Pick `count` rows of `similarities`, each the one that most raises `weights @ coverage`.
 
-    A row's gain only falls as others are picked, so few need to be computed again (Minoux 1978).
+    A pick raises `coverage` to its own similarities, where those are larger. A row's gain can only
+    fall as others are picked, so few gains need to be computed again (lazy greedy; Minoux 1978).
     """
-    nearness, nearest, picks = NEARNESS * (similar @ weights), nearest.copy(), list[int]()
+    tie_breaks, coverage = TIE_BREAK * (similarities @ weights), coverage.copy()
 
     def gain(row: int) -> float:
-        return float(np.maximum(similar[row] - nearest, 0) @ weights + nearness[row])
+        return float(np.maximum(similarities[row] - coverage, 0) @ weights + tie_breaks[row])
 
-    waiting = sorted((-gain(row), row) for row in range(len(similar)))
-    while waiting and len(picks) < count:
-        row = heapq.heappop(waiting)[1]
-        if waiting and (now := (-gain(row), row)) > waiting[0]:
-            heapq.heappush(waiting, now)
+    picks, heap = list[int](), sorted((-gain(row), row) for row in range(len(similarities)))
+    while heap and len(picks) < count:
+        _, row = heapq.heappop(heap)
+        if heap and (updated := (-gain(row), row)) > heap[0]:
+            heapq.heappush(heap, updated)
         else:
             picks.append(row)
-            np.maximum(nearest, similar[row], out=nearest)
+            np.maximum(coverage, similarities[row], out=coverage)
     return picks

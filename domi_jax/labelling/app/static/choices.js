@@ -2,79 +2,85 @@
 
 import { byId, make } from "./dom.js";
 import { colourOf } from "./items.js";
-import { IMPOSSIBLE, standing, store } from "./store.js";
+import { IMPOSSIBLE, effectiveAnswers, store } from "./store.js";
 
-const KEYS = [..."1234567890abcdefhijklmnopqrstvwxy"]; // G, U and Z have other work
-const MOST_LISTED = 300;
+const SHORTCUTS = [..."1234567890abcdefhijklmnopqrstvwxy"]; // G, U and Z are shortcuts of the view
+const MAX_LISTED = 300;
 
-const plain = (text) => text.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase();
-const tidy = (text) => text.normalize("NFC").trim().replace(/\s+/g, " ");
+// Without accents or case, for the search.
+const foldText = (text) => text.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase();
+const normalized = (text) => text.normalize("NFC").trim().replace(/\s+/g, " ");
 
 export class Choices {
-  // `choose` takes a label, and says whether it was given. `confirm` takes the suggestion.
+  // `choose(label)` gives that label, and returns whether it could. `confirm()` accepts the model's
+  // suggestion. `leave()` hands the focus back to the rows.
   constructor({ choose, confirm, leave }) {
-    Object.assign(this, { choose, leave, first: 0, search: byId("search"), number: byId("number") });
+    Object.assign(this, { choose, leave, highlighted: 0, search: byId("search"), number: byId("number") });
     this.search.addEventListener("input", () => {
-      this.first = 0;
+      this.highlighted = 0;
       this.show();
     });
     this.search.addEventListener("keydown", (event) => this.onSearchKey(event));
     byId("number-entry").addEventListener("submit", (event) => {
       event.preventDefault();
-      if (this.number.value.trim()) this.takeNumber();
+      if (this.number.value.trim()) this.submitNumber();
       else confirm();
     });
   }
 
-  labelFor(key) {
-    return store.task === "classification" ? store.classes[KEYS.indexOf(key)] : undefined;
+  classOfShortcut(key) {
+    return store.task === "classification" ? store.classes[SHORTCUTS.indexOf(key)] : undefined;
   }
 
-  // Those that begin with the search come first. The last is a new class, unless one has that name.
+  // The classes that match the search, the closest first, and last a new class of the typed name.
   offers() {
-    const typed = tidy(this.search.value);
+    const typed = normalized(this.search.value);
     if (!typed) return store.classes.map((label) => ({ label }));
-    const sought = plain(typed);
-    const rank = (name) => (name === typed ? 0 : plain(name) === sought ? 1 : plain(name).startsWith(sought) ? 2 : 3);
-    const found = store.classes.filter((name) => sought.split(" ").every((word) => plain(name).includes(word)));
-    const offers = found.sort((a, b) => rank(a) - rank(b)).map((label) => ({ label }));
+    const query = foldText(typed);
+    const rank = (name) => {
+      if (name === typed) return 0;
+      if (foldText(name) === query) return 1;
+      return foldText(name).startsWith(query) ? 2 : 3;
+    };
+    const matches = store.classes.filter((name) => query.split(" ").every((word) => foldText(name).includes(word)));
+    const offers = matches.sort((a, b) => rank(a) - rank(b)).map((label) => ({ label }));
     const isCode = typed.length < 3; // i and I may be two classes
-    const exists = found.some((name) => (isCode ? name === typed : name.toLowerCase() === typed.toLowerCase()));
+    const exists = matches.some((name) => (isCode ? name === typed : name.toLowerCase() === typed.toLowerCase()));
     return exists || typed === IMPOSSIBLE ? offers : [...offers, { label: typed, isNew: true }];
   }
 
   show() {
-    const numbers = store.task === "regression";
-    byId("class-entry").hidden = numbers;
-    byId("number-entry").hidden = !numbers;
+    const isRegression = store.task === "regression";
+    byId("class-entry").hidden = isRegression;
+    byId("number-entry").hidden = !isRegression;
     byId("unit").textContent = store.unit ?? "";
-    if (numbers) return;
+    if (isRegression) return;
     const counts = new Map();
     for (const key in store.answers) {
-      const label = standing(key)[0]?.label;
+      const label = effectiveAnswers(key)[0]?.label;
       counts.set(label, (counts.get(label) ?? 0) + 1);
     }
     const offers = this.offers();
-    const look = JSON.stringify([offers, this.first, this.search.value]);
-    if (look !== this.look) {
-      this.look = look;
-      const none = make("p", { className: "note" }, "Each class will get a button and a key here.");
-      const more = make("p", { className: "note" }, "Type to find the others.");
-      const buttons = offers.slice(0, MOST_LISTED).map((offer, at) => this.button(offer, at));
-      byId("classes").replaceChildren(...(offers.length ? buttons : [none]), ...(offers[MOST_LISTED] ? [more] : []));
+    const state = JSON.stringify([offers, this.highlighted, this.search.value]);
+    if (state !== this.renderedState) {
+      this.renderedState = state;
+      const emptyNote = make("p", { className: "note" }, "Each class will get a button and a key here.");
+      const moreNote = make("p", { className: "note" }, "Type to find the others.");
+      const buttons = offers.slice(0, MAX_LISTED).map((offer, index) => this.button(offer, index));
+      byId("classes").replaceChildren(...(offers.length ? buttons : [emptyNote]), ...(offers[MAX_LISTED] ? [moreNote] : []));
       byId("classes").querySelector(".first")?.scrollIntoView({ block: "nearest" });
     }
-    byId("classes").querySelectorAll("small").forEach((small, at) => {
-      small.textContent = counts.get(offers[at].label) ?? "";
+    byId("classes").querySelectorAll("small").forEach((small, index) => {
+      small.textContent = counts.get(offers[index].label) ?? "";
     });
   }
 
-  button({ label, isNew }, at) {
+  button({ label, isNew }, index) {
     const searching = this.search.value.trim();
-    const key = searching ? at === this.first && "Enter" : KEYS[at]?.toUpperCase();
+    const key = searching ? index === this.highlighted && "Enter" : SHORTCUTS[index]?.toUpperCase();
     const button = make(
       "button",
-      { className: searching && at === this.first ? "first" : "", onclick: () => this.take(label) },
+      { className: searching && index === this.highlighted ? "first" : "", onclick: () => this.chooseClass(label) },
       key && make("kbd", {}, key),
       make("span", { dir: "auto" }, isNew ? `New class “${label}”` : label),
       make("small"),
@@ -83,7 +89,7 @@ export class Choices {
     return button;
   }
 
-  take(label) {
+  chooseClass(label) {
     if (!this.choose(label)) return;
     this.search.value = "";
     this.show();
@@ -95,9 +101,9 @@ export class Choices {
     const offers = this.offers();
     const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
     if (event.key === "Enter" && this.search.value.trim()) {
-      this.take(offers[this.first]?.label ?? IMPOSSIBLE);
+      this.chooseClass(offers[this.highlighted]?.label ?? IMPOSSIBLE);
     } else if (step) {
-      this.first = Math.min(Math.max(this.first + step, 0), offers.length - 1);
+      this.highlighted = Math.min(Math.max(this.highlighted + step, 0), offers.length - 1);
       this.show();
     } else if (event.key === "Escape") {
       this.search.value = "";
@@ -107,16 +113,16 @@ export class Choices {
     event.preventDefault();
   }
 
-  takeNumber() {
+  submitNumber() {
     const typed = this.number.value.trim().replace("−", "-");
-    let fault = "";
+    let error = "";
     if (/^[-+]?[1-9]\d{0,2},\d{3}$/.test(typed)) {
-      fault = `Is that ${typed.replace(",", "")} or ${typed.replace(",", ".")}? Please type one of these.`;
+      error = `Is that ${typed.replace(",", "")} or ${typed.replace(",", ".")}? Please type one of these.`;
     } else if (!/^[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d\d?)?$/i.test(typed)) {
-      fault = "Please type only a number, such as 12.5.";
+      error = "Please type only a number, such as 12.5.";
     }
-    byId("number-fault").textContent = fault;
-    if (!fault && this.choose(typed.replace(",", "."))) this.number.value = "";
+    byId("number-fault").textContent = error;
+    if (!error && this.choose(typed.replace(",", "."))) this.number.value = "";
   }
 
   clear() {

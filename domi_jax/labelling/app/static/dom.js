@@ -1,4 +1,4 @@
-// Small helpers. All text enters the page as text, never as markup.
+// Helpers for the DOM and for localStorage. All text enters the page as text, never as markup.
 
 export const byId = (id) => document.getElementById(id);
 
@@ -10,13 +10,13 @@ export function make(tag, properties = {}, ...children) {
 
 export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
-// The browser's own storage may be switched off or full. Nothing that was saved depends on it.
-export const kept = {
-  get(name, otherwise) {
+// localStorage may be switched off or full, so its errors are ignored. Saved labels do not need it.
+export const browserStorage = {
+  get(name, fallback) {
     try {
-      return JSON.parse(localStorage.getItem(name)) ?? otherwise;
+      return JSON.parse(localStorage.getItem(name)) ?? fallback;
     } catch {
-      return otherwise;
+      return fallback;
     }
   },
   set(name, value) {
@@ -25,7 +25,7 @@ export const kept = {
       else localStorage.setItem(name, JSON.stringify(value));
     } catch {}
   },
-  names(prefix) {
+  keysStartingWith(prefix) {
     try {
       return Object.keys(localStorage).filter((name) => name.startsWith(prefix)).sort();
     } catch {

@@ -1,34 +1,35 @@
 // One row on the page: its photo, its text or its cells, and its label.
 
 import { make } from "./dom.js";
-import { IMPOSSIBLE, call, labelsOf, store } from "./store.js";
+import { IMPOSSIBLE, callApi, labelsOf, store } from "./store.js";
 
 const COLOURS = ["#0067a3", "#b84a00", "#00714f", "#8a3f8f", "#7a6400", "#b0245c", "#3c4fb0", "#00707d", "#6b4a2b", "#4d6b00"];
-const MOST_KEPT = 12;
+const CACHE_SIZE = 12;
 const RETRY_MS = 700;
 
 export function colourOf(label) {
-  const at = store.classes.indexOf(label);
-  return at < 0 ? "#565d66" : COLOURS[at % COLOURS.length];
+  const index = store.classes.indexOf(label);
+  return index < 0 ? "#565d66" : COLOURS[index % COLOURS.length];
 }
 
-export function nameOf(label) {
+export function displayName(label) {
   if (label === IMPOSSIBLE) return "cannot tell";
   return store.task === "regression" && store.unit ? `${label} ${store.unit}` : label;
 }
 
-export function chip(label, { unsure = false, after = "" } = {}) {
-  const element = make("span", { className: unsure ? "chip unsure" : "chip", dir: "auto" }, nameOf(label) + after);
+export function chip(label, { unsure = false, suffix = "" } = {}) {
+  const element = make("span", { className: unsure ? "chip unsure" : "chip", dir: "auto" }, displayName(label) + suffix);
   element.style.setProperty("--colour", colourOf(label));
   return element;
 }
 
 export function chipsOf(key) {
   const { labels, saved } = labelsOf(key);
-  return labels.map((label) => chip(label, saved ? {} : { unsure: true, after: " (not saved yet)" }));
+  return labels.map((label) => chip(label, saved ? {} : { unsure: true, suffix: " (not saved yet)" }));
 }
 
-// Gives { element, shown }. `shown` turns true once all of the row is there to be seen.
+// Returns { element, ready, shown, failed }. Once the promise `ready` has resolved, either `shown` or
+// `failed` is true.
 export function itemOf(row, small = false) {
   const item = { element: make("div", { className: `item ${row.kind}` }), shown: false };
   const hasPicture = row.kind === "photo" || row.kind === "molecule";
@@ -48,23 +49,24 @@ export function itemOf(row, small = false) {
   return item;
 }
 
-async function pictureOf(row, small, holder) {
+// The server answers 503 while it is still reading the data, so try again until it is done.
+async function pictureOf(row, small, container) {
   const address = `picture/${row.key}${small ? "?small" : ""}`;
   for (;;) {
     const image = make("img", { src: address, alt: row.name, draggable: false });
     if (await image.decode().then(() => true, () => false)) return make("div", { className: "frame" }, image);
     const response = await fetch(address).catch(() => null);
     if (response?.status !== 503) {
-      const said = await response?.json().catch(() => null);
-      throw new Error(said?.error ?? "the picture did not arrive");
+      const reply = await response?.json().catch(() => null);
+      throw new Error(reply?.error ?? "the picture did not arrive");
     }
-    holder.replaceChildren(make("p", { className: "message" }, "Reading the data…"));
+    container.replaceChildren(make("p", { className: "message" }, "Reading the data…"));
     await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
   }
 }
 
 async function cellsOf(row) {
-  const { cells } = await call(`cells/${row.key}`);
+  const { cells } = await callApi(`cells/${row.key}`);
   const texts = cells.filter(([, , isText]) => isText);
   const others = cells.filter(([, , isText]) => !isText);
   return make(
@@ -79,14 +81,14 @@ async function cellsOf(row) {
   );
 }
 
-const large = new Map();
+const largeItemCache = new Map();
 
-// The next few rows are loaded ahead, so that each shows at once.
+// A row at full size, from a cache of the latest ones. The view loads the next few rows ahead.
 export function largeItemOf(row) {
-  const known = large.get(row.key);
-  const item = known && !known.failed ? known : itemOf(row);
-  large.delete(row.key);
-  large.set(row.key, item);
-  if (large.size > MOST_KEPT) large.delete(large.keys().next().value);
+  const cached = largeItemCache.get(row.key);
+  const item = cached && !cached.failed ? cached : itemOf(row);
+  largeItemCache.delete(row.key);
+  largeItemCache.set(row.key, item);
+  if (largeItemCache.size > CACHE_SIZE) largeItemCache.delete(largeItemCache.keys().next().value);
   return item;
 }

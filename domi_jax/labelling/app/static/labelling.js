@@ -1,20 +1,20 @@
 // The view in which rows get their labels: one at a time, or a grid of them at once.
 
 import { Choices } from "./choices.js";
-import { byId, counted, kept, make } from "./dom.js";
-import { chip, chipsOf, itemOf, largeItemOf, nameOf } from "./items.js";
-import { IMPOSSIBLE, give, isOpen, isSaved, labelsOf, on, standing, store, undo } from "./store.js";
+import { byId, counted, browserStorage, make } from "./dom.js";
+import { chip, chipsOf, itemOf, largeItemOf, displayName } from "./items.js";
+import { IMPOSSIBLE, giveLabels, isOpen, isSaved, labelsOf, on, effectiveAnswers, store, undo } from "./store.js";
 import { Zoom } from "./zoom.js";
 
 const SMALLEST_TILE = { wide: [175, 150], narrow: [105, 105] }; // pixels
 const LOADED_AHEAD = 3;
-const PAN = 80;
+const PAN_PIXELS = 80;
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
-export class Labelling {
-  rows = []; // of the round, or those that get a second look
-  pages = []; // the same rows, as the layout shows them together
-  at = 0;
+export class LabelView {
+  rows = []; // those of the round, or those under review
+  pages = []; // the same rows, grouped into what the layout shows at once
+  pageIndex = 0;
   items = new Map();
   selected = new Set();
   prompted = new Set(); // rows whose suggestion has been in sight
@@ -22,7 +22,7 @@ export class Labelling {
   stage = byId("stage");
   zoom = new Zoom(this.stage);
 
-  // `finish` is called when no row is left, and is told whether they were getting a second look.
+  // `finish(wasReview)` is called when no row is left.
   constructor(finish) {
     this.finish = finish;
     this.choices = new Choices({
@@ -31,23 +31,23 @@ export class Labelling {
       leave: () => this.focus(),
     });
     const clicks = {
-      previous: () => this.turn(-1),
-      next: () => this.turn(1),
-      "zoom-in": () => this.zoom.by(1.5),
-      "zoom-out": () => this.zoom.by(1 / 1.5),
+      previous: () => this.turnPage(-1),
+      next: () => this.turnPage(1),
+      "zoom-in": () => this.zoom.scaleBy(1.5),
+      "zoom-out": () => this.zoom.scaleBy(1 / 1.5),
       brighten: () => this.brighten(),
       "select-all": () => this.selectAll(),
       impossible: () => this.choose(IMPOSSIBLE),
       undo: () => this.undo(),
     };
-    for (const [id, act] of Object.entries(clicks)) byId(id).onclick = (event) => this.clicked(event, act);
+    for (const [id, action] of Object.entries(clicks)) byId(id).onclick = (event) => this.clicked(event, action);
     for (const button of byId("layouts").children) {
       button.onclick = (event) => this.clicked(event, () => this.arrange(button.dataset.layout));
     }
     byId("round").onchange = (event) => this.openRound(Number(event.target.value));
-    byId("suggesting").checked = kept.get("domi:suggesting", true);
+    byId("suggesting").checked = browserStorage.get("domi:suggesting", true);
     byId("suggesting").onchange = (event) => {
-      kept.set("domi:suggesting", event.target.checked);
+      browserStorage.set("domi:suggesting", event.target.checked);
       this.update();
     };
     addEventListener("keydown", (event) => this.onKey(event));
@@ -57,23 +57,23 @@ export class Labelling {
   }
 
   // After a click with the mouse, Enter and Space must not press that button again.
-  clicked(event, act) {
-    act();
+  clicked(event, action) {
+    action();
     if (event.detail) this.focus();
   }
 
-  // By default the latest one that has a row without a label.
+  // Without a number, open the latest round that has a row without a label.
   openRound(number) {
     const rounds = [...new Set(store.rows.map((row) => row.round))].sort((a, b) => a - b);
     const open = store.rows.filter((row) => isOpen(row.key));
     number ??= (open.length ? open : store.rows).reduce((last, row) => Math.max(last, row.round), 0);
-    byId("round").replaceChildren(...rounds.map((each) => new Option(`Round ${each}`, each, false, each === number)));
+    byId("round").replaceChildren(...rounds.map((round) => new Option(`Round ${round}`, round, false, round === number)));
     this.reviewing = false;
     this.rows = store.rows.filter((row) => row.round === number);
     this.arrange(this.layout, this.rows.find((row) => isOpen(row.key)) ?? this.rows[0]);
   }
 
-  lookAgain(keys) {
+  reviewRows(keys) {
     this.reviewing = true;
     this.rows = keys.map((key) => store.byKey.get(key)).filter(Boolean);
     this.arrange("one", this.rows[0]);
@@ -85,13 +85,14 @@ export class Labelling {
   }
 
   get page() {
-    return this.pages[this.at] ?? [];
+    return this.pages[this.pageIndex] ?? [];
   }
 
   get isGrid() {
     return this.layout !== "one";
   }
 
+  // Splits the rows into the pages of a layout, and goes to the page that has `row`.
   arrange(layout, row = this.cursor) {
     const offered = this.layouts;
     this.layout = offered.includes(layout) ? layout : "one";
@@ -100,39 +101,39 @@ export class Labelling {
       button.hidden = this.reviewing || !offered.includes(button.dataset.layout);
       button.setAttribute("aria-pressed", button.dataset.layout === this.layout);
     }
-    this.room = this.roomForTiles();
+    this.tilesPerPage = this.countFittingTiles();
     const groups = new Map();
-    for (const each of this.rows) {
-      const name = this.isGrid ? each[this.layout] : each.key;
+    for (const member of this.rows) {
+      const name = this.isGrid ? member[this.layout] : member.key;
       if (!groups.has(name)) groups.set(name, [[]]);
-      if (groups.get(name).at(-1).length === this.room) groups.get(name).push([]);
-      groups.get(name).at(-1).push(each);
+      if (groups.get(name).at(-1).length === this.tilesPerPage) groups.get(name).push([]);
+      groups.get(name).at(-1).push(member);
     }
     this.pages = [...groups.values()].flat();
-    this.go(Math.max(this.pages.findIndex((page) => page.includes(row)), 0), row);
+    this.goToPage(Math.max(this.pages.findIndex((page) => page.includes(row)), 0), row);
   }
 
   // A grid never scrolls, so that no label goes to a row that is out of sight.
-  roomForTiles() {
+  countFittingTiles() {
     const { clientWidth: width, clientHeight: height } = this.stage;
     const [across, down] = SMALLEST_TILE[width < 600 ? "narrow" : "wide"];
     return Math.max(Math.floor(width / across), 1) * Math.max(Math.floor(height / down), 1);
   }
 
-  // As many columns as make the photos largest.
+  // Use the number of columns that makes the photos largest.
   fitGrid() {
     const grid = this.stage.querySelector(".grid");
     const { clientWidth: width, clientHeight: height } = this.stage;
     if (!grid || !width) return;
-    if (this.room !== this.roomForTiles()) return this.arrange(this.layout);
+    if (this.tilesPerPage !== this.countFittingTiles()) return this.arrange(this.layout);
     const count = this.page.length;
     const size = (columns) => Math.min(width / columns, (height / Math.ceil(count / columns) - 30) * 1.4);
-    const [columns] = this.page.map((_, at) => at + 1).sort((a, b) => size(b) - size(a));
+    const [columns] = this.page.map((_, index) => index + 1).sort((a, b) => size(b) - size(a));
     grid.style.gridTemplate = `repeat(${Math.ceil(count / columns)}, minmax(0, 1fr)) / repeat(${columns}, minmax(0, 1fr))`;
   }
 
-  go(at, cursor) {
-    this.at = at;
+  goToPage(pageIndex, cursor) {
+    this.pageIndex = pageIndex;
     const { page } = this;
     const open = page.filter((row) => isOpen(row.key));
     this.cursor = page.includes(cursor) ? cursor : (open[0] ?? page[0]);
@@ -151,7 +152,7 @@ export class Labelling {
     this.zoom.reset();
     item?.ready.then(() => {
       if (item.element.isConnected) this.zoom.reset();
-      const ahead = this.pages.slice(this.at + 1, this.at + 200).filter(([row]) => this.reviewing || isOpen(row.key));
+      const ahead = this.pages.slice(this.pageIndex + 1, this.pageIndex + 200).filter(([row]) => this.reviewing || isOpen(row.key));
       ahead.slice(0, LOADED_AHEAD).forEach(([row]) => largeItemOf(row));
     });
   }
@@ -190,39 +191,39 @@ export class Labelling {
   update() {
     if (byId("label").hidden || !this.cursor) return;
     const { page, rows, isGrid, reviewing, cursor } = this;
-    const done = reviewing ? this.at : rows.reduce((count, row) => count + isSaved(row.key), 0);
+    const done = reviewing ? this.pageIndex : rows.reduce((count, row) => count + isSaved(row.key), 0);
     const total = rows.length.toLocaleString("en");
     Object.assign(byId("done"), { max: rows.length, value: done });
     byId("done-text").textContent = reviewing ? `Second look: ${done + 1} of ${total}` : `${done.toLocaleString("en")} of ${total} done`;
     byId("round").hidden = reviewing;
-    byId("previous").disabled = this.at === 0;
-    byId("next").disabled = this.at === this.pages.length - 1;
-    byId("undo").disabled = !store.undone.length;
+    byId("previous").disabled = this.pageIndex === 0;
+    byId("next").disabled = this.pageIndex === this.pages.length - 1;
+    byId("undo").disabled = !store.undoStack.length;
     byId("zooming").hidden = isGrid || !["photo", "molecule"].includes(cursor.kind);
     byId("brighten").hidden = cursor.kind !== "photo";
     byId("select-all").hidden = !isGrid;
     byId("select-all").firstChild.textContent = this.selected.size ? "Tick none " : "Tick all ";
-    this.tiles.forEach((tile, at) => {
-      const suggestion = this.suggestionFor(page[at]);
-      tile.ariaSelected = this.selected.has(page[at]);
-      tile.classList.toggle("current", page[at] === cursor);
-      tile.lastChild.replaceChildren(...(suggestion ? [chip(suggestion, { unsure: true, after: "?" })] : chipsOf(page[at].key)));
+    this.tiles.forEach((tile, index) => {
+      const suggestion = this.suggestionFor(page[index]);
+      tile.ariaSelected = this.selected.has(page[index]);
+      tile.classList.toggle("current", page[index] === cursor);
+      tile.lastChild.replaceChildren(...(suggestion ? [chip(suggestion, { unsure: true, suffix: "?" })] : chipsOf(page[index].key)));
     });
-    const others = standing(cursor.key).map(({ person }) => person).filter((person) => person !== store.person);
-    const where = isGrid
-      ? `${this.layout === "burst" ? "Burst" : "Group"} ${this.at + 1} of ${this.pages.length}`
+    const otherPeople = effectiveAnswers(cursor.key).map(({ person }) => person).filter((person) => person !== store.person);
+    const position = isGrid
+      ? `${this.layout === "burst" ? "Burst" : "Group"} ${this.pageIndex + 1} of ${this.pages.length}`
       : cursor.name.startsWith(cursor.domain) ? cursor.name : `${cursor.domain} · ${cursor.name}`;
-    const what = isGrid ? [`${this.selected.size} of ${page.length} ticked`] : chipsOf(cursor.key);
+    const status = isGrid ? [`${this.selected.size} of ${page.length} ticked`] : chipsOf(cursor.key);
     byId("about").replaceChildren(
-      ...(what.length ? what : ["No label yet"]),
-      !isGrid && others.length ? ` from ${others.join(", ")}` : "",
-      make("span", { className: "note", title: where }, where),
+      ...(status.length ? status : ["No label yet"]),
+      !isGrid && otherPeople.length ? ` from ${otherPeople.join(", ")}` : "",
+      make("span", { className: "note", title: position }, position),
     );
     this.showHint();
     this.choices.show();
   }
 
-  // What Enter would give: the suggestions, or on a second look the label that the row has.
+  // The labels that Enter would give: the suggestions, or under review the row's current label.
   confirmable() {
     return [...this.selected].flatMap((row) => {
       const { labels } = labelsOf(row.key);
@@ -235,7 +236,7 @@ export class Labelling {
     const offers = this.confirmable();
     let text = this.isGrid ? "A label goes to all that are ticked. Untick those that do not belong." : "";
     if (offers.length) {
-      const name = nameOf(offers[0].label);
+      const name = displayName(offers[0].label);
       text = this.isGrid ? `Confirm ${counted(offers.length, "suggestion")}` : `${this.reviewing ? "Keep" : "Suggested:"} ${name}`;
     } else if (!this.isGrid && this.cursor.random && Object.keys(store.analysis.findings.suggestions ?? {}).length) {
       text = "No suggestion: this one was drawn at random, to test the model.";
@@ -251,51 +252,51 @@ export class Labelling {
   }
 
   choose(label) {
-    return this.label([...this.selected].map((row) => ({ row, label })));
+    return this.applyLabels([...this.selected].map((row) => ({ row, label })));
   }
 
   confirm() {
-    return this.label(this.confirmable());
+    return this.applyLabels(this.confirmable());
   }
 
-  // No label goes to a row that is not there to be seen, and none is taken while saving fails.
-  label(choices) {
+  // Returns whether the labels were given. They are not while a row is still loading or saving fails.
+  applyLabels(choices) {
     const isSeen = ({ row, label }) => this.items.get(row).shown || (label === IMPOSSIBLE && this.items.get(row).failed);
-    if (store.failure || !choices.length || !choices.every(isSeen)) return false;
+    if (store.saveError || !choices.length || !choices.every(isSeen)) return false;
     const wasOpen = choices.some(({ row }) => isOpen(row.key));
-    give(choices.map(({ row, label }) => (
+    giveLabels(choices.map(({ row, label }) => (
       { key: row.key, label, suggested: this.prompted.has(row.key), reviewed: this.reviewing }
     )));
-    const left = this.page.filter((row) => isOpen(row.key));
+    const stillOpen = this.page.filter((row) => isOpen(row.key));
     if (this.gridToReturnTo) this.arrange(this.gridToReturnTo);
-    else if (left.length) {
-      this.selected = new Set(left);
+    else if (stillOpen.length) {
+      this.selected = new Set(stillOpen);
       this.update();
-    } else this.goOn(wasOpen);
+    } else this.advance(wasOpen);
     return true;
   }
 
-  goOn(toOpenRow) {
-    const isLast = this.at === this.pages.length - 1;
-    if (this.reviewing) return isLast ? this.finish(true) : this.go(this.at + 1);
+  advance(labelledAnOpenRow) {
+    const isLast = this.pageIndex === this.pages.length - 1;
+    if (this.reviewing) return isLast ? this.finish(true) : this.goToPage(this.pageIndex + 1);
     const hasOpen = (page) => page.some((row) => isOpen(row.key));
-    let next = this.pages.findIndex((page, at) => at > this.at && hasOpen(page));
+    let next = this.pages.findIndex((page, index) => index > this.pageIndex && hasOpen(page));
     if (next < 0) next = this.pages.findIndex(hasOpen);
-    if (next >= 0) return this.go(next);
-    this.go(isLast ? this.at : this.at + 1);
-    if (toOpenRow) this.finish(false);
+    if (next >= 0) return this.goToPage(next);
+    this.goToPage(isLast ? this.pageIndex : this.pageIndex + 1);
+    if (labelledAnOpenRow) this.finish(false);
   }
 
-  turn(step) {
-    if (this.pages[this.at + step]) this.go(this.at + step);
+  turnPage(step) {
+    if (this.pages[this.pageIndex + step]) this.goToPage(this.pageIndex + step);
   }
 
   undo() {
-    if (store.failure) return;
+    if (store.saveError) return;
     const rows = undo().map((key) => store.byKey.get(key));
     if (!rows.length) return;
     if (!this.rows.includes(rows[0])) this.openRound(rows[0].round);
-    this.go(this.pages.findIndex((page) => page.includes(rows[0])), rows[0]);
+    this.goToPage(this.pages.findIndex((page) => page.includes(rows[0])), rows[0]);
     if (this.isGrid) this.selected = new Set(rows.filter((row) => this.page.includes(row)));
     this.update();
   }
@@ -323,9 +324,9 @@ export class Labelling {
   moveCursor([across, down]) {
     const { tiles } = this;
     const columns = tiles.filter((tile) => tile.offsetTop === tiles[0].offsetTop).length;
-    const at = this.page.indexOf(this.cursor) + across + down * columns;
-    if (!this.page[at]) return across ? this.turn(across) : undefined;
-    this.cursor = this.page[at];
+    const index = this.page.indexOf(this.cursor) + across + down * columns;
+    if (!this.page[index]) return across ? this.turnPage(across) : undefined;
+    this.cursor = this.page[index];
     this.update();
     this.focus();
   }
@@ -334,15 +335,15 @@ export class Labelling {
     const { target, key } = event;
     if (byId("label").hidden || document.querySelector("dialog[open]") || event.defaultPrevented) return;
     if (target === this.choices.search || target.matches("select")) return;
-    const presses = key === "Enter" || key === " ";
-    if (presses && target.matches("button, summary, [type=checkbox]")) return;
+    const isPress = key === "Enter" || key === " ";
+    if (isPress && target.matches("button, summary, [type=checkbox]")) return;
     const inNumber = target === this.choices.number;
     if (inNumber && (target.value || key === "Enter" || /^[-+.,\d]$/.test(key))) return;
-    const held = (event.ctrlKey || event.metaKey || event.altKey) && !event.getModifierState("AltGraph");
-    const act = held ? key === "z" && (() => this.undo()) : this.actionFor(event);
-    if (!act) return;
+    const hasModifier = (event.ctrlKey || event.metaKey || event.altKey) && !event.getModifierState("AltGraph");
+    const action = hasModifier ? key === "z" && (() => this.undo()) : this.actionFor(event);
+    if (!action) return;
     event.preventDefault();
-    if (!event.repeat || key in ARROWS) act(); // a key that is held down labels one row only
+    if (!event.repeat || key in ARROWS) action(); // a key that is held down labels one row only
   }
 
   actionFor({ key, shiftKey }) {
@@ -350,12 +351,12 @@ export class Labelling {
     if (key in ARROWS) {
       const [across, down] = ARROWS[key];
       if (isGrid) return () => this.moveCursor(ARROWS[key]);
-      if (shiftKey) return () => this.zoom.move(-PAN * across, -PAN * down);
-      return across ? () => this.turn(across) : () => this.stage.querySelector(".cells")?.scrollBy(0, PAN * down);
+      if (shiftKey) return () => this.zoom.move(-PAN_PIXELS * across, -PAN_PIXELS * down);
+      return across ? () => this.turnPage(across) : () => this.stage.querySelector(".cells")?.scrollBy(0, PAN_PIXELS * down);
     }
-    const label = this.choices.labelFor(key.toLowerCase());
+    const label = this.choices.classOfShortcut(key.toLowerCase());
     if (label !== undefined) return () => this.choose(label);
-    const closer = () => (isGrid ? this.lookCloser() : this.zoom.by(1.5));
+    const zoomIn = () => (isGrid ? this.lookCloser() : this.zoom.scaleBy(1.5));
     return {
       enter: () => this.confirm(),
       "?": () => this.choose(IMPOSSIBLE),
@@ -364,13 +365,13 @@ export class Labelling {
       g: () => this.arrange(layouts[(layouts.indexOf(this.layout) + 1) % layouts.length]),
       z: isGrid && (() => this.selectAll()),
       " ": isGrid && (() => this.toggle(this.cursor)),
-      "+": closer,
-      "=": closer,
+      "+": zoomIn,
+      "=": zoomIn,
       "*": () => this.brighten(),
-      "-": () => this.zoom.by(1 / 1.5),
+      "-": () => this.zoom.scaleBy(1 / 1.5),
       escape: () => (this.gridToReturnTo ? this.arrange(this.gridToReturnTo) : this.zoom.reset()),
-      pageup: () => this.turn(-1),
-      pagedown: () => this.turn(1),
+      pageup: () => this.turnPage(-1),
+      pagedown: () => this.turnPage(1),
     }[key.toLowerCase()];
   }
 }

@@ -1,25 +1,26 @@
 // The view of labels that need a second look. A choice here settles the row.
 
 import { byId, counted, make } from "./dom.js";
-import { chipsOf, itemOf, nameOf } from "./items.js";
-import { give, labelsOf, standing, store } from "./store.js";
+import { chipsOf, itemOf, displayName } from "./items.js";
+import { giveLabels, labelsOf, effectiveAnswers, store } from "./store.js";
 
-const MOST_SHOWN = 30;
+const MAX_SHOWN = 30;
 
-const isSettled = (key) => !labelsOf(key).saved || standing(key).some((answer) => answer.reviewed);
+const isSettled = (key) => !labelsOf(key).saved || effectiveAnswers(key).some((answer) => answer.reviewed);
 
-export function cases() {
+// What needs review: disagreements, runs of shifted labels, and labels that the model doubts.
+export function reviewCases() {
   const { disagreements = {}, contradicted = {}, shifts = [] } = store.analysis.findings;
   const disputed = new Map();
   for (const [key, answers] of Object.entries(disagreements)) {
     if (!isSettled(key)) disputed.set(key, answers.map((answer) => ({ ...answer, label: answer.text })));
   }
   for (const key in store.answers) {
-    if (store.answers[key].length > 1 && labelsOf(key).labels.length > 1) disputed.set(key, standing(key));
+    if (store.answers[key].length > 1 && labelsOf(key).labels.length > 1) disputed.set(key, effectiveAnswers(key));
   }
-  const runs = shifts.map(({ why, keys }) => ({ why, keys: keys.filter((key) => !isSettled(key)) }));
+  const runs = shifts.map(({ warning, keys }) => ({ warning, keys: keys.filter((key) => !isSettled(key)) }));
   const inRuns = new Set(runs.flatMap(({ keys }) => keys));
-  const isDoubted = (key) => !isSettled(key) && !disputed.has(key) && !inRuns.has(key) && standing(key).length;
+  const isDoubted = (key) => !isSettled(key) && !disputed.has(key) && !inRuns.has(key) && effectiveAnswers(key).length;
   return {
     disputed: [...disputed].filter(([key]) => store.byKey.has(key)),
     runs: runs.filter(({ keys }) => keys.length),
@@ -27,22 +28,23 @@ export function cases() {
   };
 }
 
-let look;
+let renderedState;
 
-export function showReview(lookAgain) {
-  const found = cases();
+export function showReview(reviewRows) {
+  const { disputed, runs, doubted } = reviewCases();
   const working = store.analysis.jobs.length > 0;
-  if (look === (look = JSON.stringify([found, working, store.analysis.errors.analysis]))) return;
-  const { disputed, runs, doubted } = found;
+  const state = JSON.stringify([disputed, runs, doubted, working, store.analysis.errors.analysis]);
+  if (state === renderedState) return;
+  renderedState = state;
   const view = byId("review");
   const hadFocus = view.contains(document.activeElement);
 
   function card(key, text, offers) {
     const row = store.byKey.get(key);
-    const buttons = offers.map(([label, words]) => (
-      make("button", { dir: "auto", onclick: () => store.failure || give([{ key, label, reviewed: true }]) }, words)
+    const buttons = offers.map(([label, caption]) => (
+      make("button", { dir: "auto", onclick: () => store.saveError || giveLabels([{ key, label, reviewed: true }]) }, caption)
     ));
-    const other = make("button", { onclick: () => lookAgain([key]) }, "Look closer, or choose another…");
+    const other = make("button", { onclick: () => reviewRows([key]) }, "Look closer, or choose another…");
     return make("div", { className: "card case" }, itemOf(row, true).element, make(
       "div",
       {},
@@ -52,31 +54,31 @@ export function showReview(lookAgain) {
     ));
   }
 
-  function section(title, about, cards, count = cards.length) {
+  function section(title, explanation, cards, count = cards.length) {
     const more = count > cards.length && `${counted(count - cards.length, "more row")} will follow as you settle these.`;
-    return count ? [make("h2", {}, title), make("p", { className: "note" }, about), ...cards, make("p", {}, more)] : [];
+    return count ? [make("h2", {}, title), make("p", { className: "note" }, explanation), ...cards, make("p", {}, more)] : [];
   }
 
   const parts = [
     ...section("People disagree", "Choose the right label. The next round waits until these are settled.",
-      disputed.slice(0, MOST_SHOWN).map(([key, answers]) => card(
+      disputed.slice(0, MAX_SHOWN).map(([key, answers]) => card(
         key,
-        answers.map(({ person, label }) => make("div", {}, `${person}: `, make("b", {}, nameOf(label)))),
-        [...new Set(answers.map(({ label }) => label))].map((label) => [label, `It is ${nameOf(label)}`]),
+        answers.map(({ person, label }) => make("div", {}, `${person}: `, make("b", {}, displayName(label)))),
+        [...new Set(answers.map(({ label }) => label))].map((label) => [label, `It is ${displayName(label)}`]),
       )), disputed.length),
     ...section("Labels that look shifted", "Correct the sheet itself, or go through its rows here.",
-      runs.map(({ why, keys }) => make("div", { className: "card" }, make("p", {}, why),
-        make("button", { onclick: () => lookAgain(keys) }, `Go through ${counted(keys.length, "row")}`)))),
+      runs.map(({ warning, keys }) => make("div", { className: "card" }, make("p", {}, warning),
+        make("button", { onclick: () => reviewRows(keys) }, `Go through ${counted(keys.length, "row")}`)))),
     ...section("The model doubts these", "A model of the other rows clearly expects another label. It may well be the one that is wrong.",
-      doubted.slice(0, MOST_SHOWN).map(([key, expected]) => {
+      doubted.slice(0, MAX_SHOWN).map(([key, expected]) => {
         const [label] = labelsOf(key).labels;
-        const doubt = expected === null ? "The model expects something else." : `The model expects ${nameOf(expected)}.`;
-        const offers = [[label, `Keep ${nameOf(label)}`], ...(expected === null ? [] : [[expected, `Change to ${nameOf(expected)}`]])];
-        return card(key, ["Labelled ", ...chipsOf(key), ` by ${standing(key)[0].person}. ${doubt}`], offers);
+        const doubt = expected === null ? "The model expects something else." : `The model expects ${displayName(expected)}.`;
+        const offers = [[label, `Keep ${displayName(label)}`], ...(expected === null ? [] : [[expected, `Change to ${displayName(expected)}`]])];
+        return card(key, ["Labelled ", ...chipsOf(key), ` by ${effectiveAnswers(key)[0].person}. ${doubt}`], offers);
       }), doubted.length),
   ];
-  const state = working ? "The model is still checking the labels…" : store.analysis.errors.analysis;
+  const status = working ? "The model is still checking the labels…" : store.analysis.errors.analysis;
   const nothing = [make("h2", {}, "Nothing to review"), make("p", {}, "Disagreements between people show here, and so do labels that the model clearly contradicts.")];
-  view.replaceChildren(...(parts.length ? parts : nothing), make("p", { className: "note" }, state));
+  view.replaceChildren(...(parts.length ? parts : nothing), make("p", { className: "note" }, status));
   if (hadFocus) view.querySelector("button")?.focus();
 }

@@ -1,7 +1,7 @@
 // The campaign as the page knows it, and the saving of labels.
-// A label is in `answers` only once the server has it on disk. Until then it is `waiting`.
+// A label is in `answers` only once the server has it on disk. Until then it is in `unsaved`.
 
-import { kept } from "./dom.js";
+import { browserStorage } from "./dom.js";
 
 export const IMPOSSIBLE = "?";
 const RETRY_MS = 2000;
@@ -9,23 +9,24 @@ const POLL_MS = 500;
 const TIMEOUT_MS = 20000;
 
 export const store = {
-  person: kept.get("domi:person", ""),
+  person: browserStorage.get("domi:person", ""),
   rows: [],
   byKey: new Map(),
   answers: {},
   classes: [],
-  waiting: [], // batches, the oldest first
-  undone: [], // for each batch, the one that takes it back
-  failure: "",
-  refusal: "",
+  unsaved: [], // batches of labels that the server has not confirmed, the oldest first
+  undoStack: [], // for each batch, the entries that take it back
+  saveError: "", // why saving fails for now; the page keeps trying
+  rejection: "", // why the server has refused the last batch for good
   analysis: { jobs: [], errors: {}, findings: {} },
 };
 
 const events = new EventTarget();
 export const on = (name, listener) => events.addEventListener(name, listener);
-const tell = (name) => events.dispatchEvent(new Event(name));
+const emit = (name) => events.dispatchEvent(new Event(name));
 
-export async function call(path, body) {
+// A GET request, or with a body a POST request. An error has the response's `status`.
+export async function callApi(path, body) {
   const post = body && {
     method: "POST",
     headers: { "Content-Type": "application/json" },
@@ -39,162 +40,166 @@ export async function call(path, body) {
     throw new Error("domi label does not answer. Start it again, and open the address that it prints");
   }
   if (response.ok) return response.json();
-  const said = await response.json().catch(() => ({}));
+  const reply = await response.json().catch(() => ({}));
   const restarted = "domi label was started anew. Open the address that it has printed";
-  const cause = said.error ?? (response.status === 403 ? restarted : response.statusText);
+  const cause = reply.error ?? (response.status === 403 ? restarted : response.statusText);
   throw Object.assign(new Error(cause), { status: response.status });
 }
 
 export async function loadCampaign() {
-  const { name, id, request, rows, ...answers } = await call("campaign");
+  const { name, id, request, rows, ...answers } = await callApi("campaign");
   Object.assign(store, { name, id, request });
   store.rows = rows.map(([key, round, kind, domain, name, random, burst, group, hasCells]) => (
     { key, round, kind, domain, name, random, burst, group, hasCells }
   ));
   store.byKey = new Map(store.rows.map((row) => [row.key, row]));
-  takeAnswers(answers);
+  setAnswers(answers);
 }
 
-let saves = 0;
+let saveCount = 0;
 
-// Other tabs and other people write to the same folder.
+// Other tabs and other people write to the same folder. A reply that a save has overtaken is dropped.
 export async function loadAnswers() {
-  const before = saves;
-  const found = await call("answers");
-  if (before === saves && !store.waiting.length) takeAnswers(found);
+  const savesBefore = saveCount;
+  const reply = await callApi("answers");
+  if (savesBefore === saveCount && !store.unsaved.length) setAnswers(reply);
 }
 
-export function takeAnswers({ task, unit, classes, answers }) {
+export function setAnswers({ task, unit, classes, answers }) {
   Object.assign(store, { task, unit, answers });
-  // A class keeps its key for as long as it is in use.
+  // Keep the stored order, so that a class keeps its keyboard shortcut for as long as it is in use.
   const known = new Set(classes);
-  const order = kept.get(`domi:${store.id}:classes`, []).filter((name) => known.has(name));
+  const order = browserStorage.get(`domi:${store.id}:classes`, []).filter((name) => known.has(name));
   store.classes = [...new Set([...order, ...classes])];
-  tell("change");
+  emit("change");
 }
 
-export const standing = (key) => (store.answers[key] ?? []).filter((answer) => answer.stands);
+// The row's answers that were neither corrected nor overruled.
+export const effectiveAnswers = (key) => (store.answers[key] ?? []).filter((answer) => answer.effective);
 const isMine = (answer) => answer.person.toLowerCase() === store.person.toLowerCase();
 
-// What the row shows: a label that is still on its way, or else those that stand.
+// What the row shows: its latest unsaved label, or else its effective ones.
 export function labelsOf(key) {
-  for (const batch of store.waiting.toReversed()) {
-    const entry = batch.entries.find((each) => each.key === key);
+  for (const batch of store.unsaved.toReversed()) {
+    const entry = batch.entries.find((candidate) => candidate.key === key);
     if (entry) return { labels: entry.label ? [entry.label] : [], saved: false };
   }
-  return { labels: [...new Set(standing(key).map((answer) => answer.label))], saved: true };
+  return { labels: [...new Set(effectiveAnswers(key).map((answer) => answer.label))], saved: true };
 }
 
 export const isOpen = (key) => labelsOf(key).labels.length === 0;
-export const isSaved = (key) => standing(key).length > 0;
+export const isSaved = (key) => effectiveAnswers(key).length > 0;
 
 // `choices` are { key, label, suggested, reviewed }. A person who sees another's label overrules it.
-export function give(choices) {
+export function giveLabels(choices) {
   const entries = choices.map((choice) => {
-    const given = [...(store.answers[choice.key] ?? []).filter((answer) => !isMine(answer)),
+    const othersAnswers = [...(store.answers[choice.key] ?? []).filter((answer) => !isMine(answer)),
       ...(store.analysis.findings.disagreements?.[choice.key] ?? [])];
-    const overrules = given.filter((answer) => answer.label !== choice.label).map((answer) => answer.text);
+    const overrules = othersAnswers.filter((answer) => answer.label !== choice.label).map((answer) => answer.text);
     return { ...choice, overrules: [...new Set(overrules)] };
   });
-  store.undone.push(entries.map(({ key }) => myLastEntry(key)));
+  store.undoStack.push(entries.map(({ key }) => myLastEntry(key)));
   if (store.task === "classification") {
     const labels = entries.map(({ label }) => label).filter((label) => label !== IMPOSSIBLE);
     store.classes = [...new Set([...store.classes, ...labels])];
-    kept.set(`domi:${store.id}:classes`, store.classes);
+    browserStorage.set(`domi:${store.id}:classes`, store.classes);
   }
-  send(entries);
+  queueBatch(entries);
 }
 
 function myLastEntry(key) {
-  const waiting = store.waiting.flatMap((batch) => batch.entries).findLast((entry) => entry.key === key);
-  const { label = "", suggested, reviewed, overrules } = waiting ?? store.answers[key]?.find(isMine) ?? {};
+  const unsavedEntry = store.unsaved.flatMap((batch) => batch.entries).findLast((entry) => entry.key === key);
+  const latest = unsavedEntry ?? store.answers[key]?.find(isMine) ?? {};
+  const { label = "", suggested, reviewed, overrules } = latest;
   return { key, label, suggested, reviewed, overrules };
 }
 
-// Gives the keys of the rows that it has changed.
+// Takes back the last batch, and returns the keys of its rows.
 export function undo() {
-  const entries = store.undone.pop() ?? [];
-  if (entries.length) send(entries);
+  const entries = store.undoStack.pop() ?? [];
+  if (entries.length) queueBatch(entries);
   return entries.map(({ key }) => key);
 }
 
-let batches = 0;
+let batchCount = 0;
 
-function send(entries) {
-  const name = `domi:${store.id}:waiting:${Date.now()}:${String(batches++).padStart(9, "0")}`;
+// The batch also goes to localStorage, so that it survives a reload before it is saved.
+function queueBatch(entries) {
+  const name = `domi:${store.id}:waiting:${Date.now()}:${String(batchCount++).padStart(9, "0")}`;
   const batch = { name, person: store.person, entries };
-  kept.set(name, batch);
-  store.waiting.push(batch);
-  store.refusal = "";
-  if (store.waiting.length === 1) saveAll();
-  tell("change");
+  browserStorage.set(name, batch);
+  store.unsaved.push(batch);
+  store.rejection = "";
+  if (store.unsaved.length === 1) saveAll();
+  emit("change");
 }
 
-// Those of a tab that was closed or reloaded before they were saved.
+// Sends the batches of a tab that was closed or reloaded before they were saved.
 export async function sendLeftovers() {
-  store.waiting = kept.names(`domi:${store.id}:waiting:`).map((name) => kept.get(name)).filter(Boolean);
-  if (!store.waiting.length) return;
+  store.unsaved = browserStorage.keysStartingWith(`domi:${store.id}:waiting:`).map((name) => browserStorage.get(name)).filter(Boolean);
+  if (!store.unsaved.length) return;
   await saveAll();
   await loadAnswers(); // they may have brought a new class
 }
 
 async function saveAll() {
-  while (store.waiting.length) {
-    const [{ name, person, entries }] = store.waiting;
+  while (store.unsaved.length) {
+    const [{ name, person, entries }] = store.unsaved;
     try {
-      const { texts } = await call("labels", { person, entries });
-      entries.forEach((entry, at) => noteSaved({ ...entry, person, text: texts[at], stands: true }));
+      const { texts } = await callApi("labels", { person, entries });
+      entries.forEach((entry, index) => addSavedAnswer({ ...entry, person, text: texts[index], effective: true }));
     } catch (error) {
       if (error.status !== 400) {
-        store.failure = error.message;
-        tell("change");
+        store.saveError = error.message;
+        emit("change");
         await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
         continue;
       }
-      store.refusal = error.message;
+      store.rejection = error.message;
     }
-    saves += 1;
-    store.failure = "";
-    store.waiting.shift();
-    kept.set(name, undefined);
-    tell("change");
-    tell("saved");
+    saveCount += 1;
+    store.saveError = "";
+    store.unsaved.shift();
+    browserStorage.set(name, undefined);
+    emit("change");
+    emit("saved");
   }
 }
 
-function noteSaved(answer) {
+function addSavedAnswer(answer) {
   const others = (store.answers[answer.key] ?? [])
     .filter((other) => other.person.toLowerCase() !== answer.person.toLowerCase())
-    .map((other) => ({ ...other, stands: !answer.overrules?.includes(other.text) }));
+    .map((other) => ({ ...other, effective: !answer.overrules?.includes(other.text) }));
   store.answers[answer.key] = answer.label ? [...others, answer] : others;
 }
 
-let watching;
+let polling;
 
-// Resolves once the server has no more work in hand.
+// Polls the server's analysis, and resolves once no job is running.
 export function watchAnalysis() {
-  watching ??= (async () => {
+  polling ??= (async () => {
     try {
       do {
-        store.analysis = await call("analysis");
-        tell("analysis");
+        store.analysis = await callApi("analysis");
+        emit("analysis");
         if (store.analysis.jobs.length) await new Promise((resolve) => setTimeout(resolve, POLL_MS));
       } while (store.analysis.jobs.length);
     } catch (error) {
       store.analysis = { ...store.analysis, jobs: [], errors: { analysis: error.message } };
-      tell("analysis");
+      emit("analysis");
     }
-    watching = undefined;
+    polling = undefined;
   })();
-  return watching;
+  return polling;
 }
 
-let analysed = 0;
+let saveCountAtLastAnalysis = 0;
 
+// Has the server compute the scores again, if labels were saved since or the last attempt failed.
 export async function updateAnalysis() {
-  if (analysed !== saves || store.analysis.errors.analysis) {
-    analysed = saves;
-    await call("analysis", {}).catch(() => {}); // watching tells why
+  if (saveCountAtLastAnalysis !== saveCount || store.analysis.errors.analysis) {
+    saveCountAtLastAnalysis = saveCount;
+    await callApi("analysis", {}).catch(() => {}); // watchAnalysis reports the error
   }
   return watchAnalysis();
 }

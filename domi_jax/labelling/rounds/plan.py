@@ -1,0 +1,115 @@
+"""The rows of a round, and the words in which it is asked for."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from domi_jax.core.data import DomainData
+from domi_jax.core.errors import keyword
+from domi_jax.core.formatting import counted, quoted
+from domi_jax.core.types import Name
+from domi_jax.report.tables import listed
+
+
+@dataclass(frozen=True, eq=False)
+class RoundPlan:
+    """The rows to label next.
+
+    Attributes:
+        rows: the most useful first.
+        chances: for each row, the probability with which it was drawn at random, or 0 if it was
+            chosen.
+        whole: the rows are all that is left to ask for in their domains.
+        cost: under a budget.
+        remarks: why the plan differs from the request.
+    """
+
+    rows: np.ndarray
+    chances: np.ndarray
+    whole: bool = False
+    cost: float | None = None
+    remarks: tuple[str, ...] = ()
+
+    @classmethod
+    def of_chosen(cls, rows: np.ndarray) -> Self:
+        return cls(rows, np.zeros(len(rows)))
+
+    def take(self, positions: np.ndarray) -> Self:
+        """With only the rows at those positions, in that order."""
+        return replace(self, rows=self.rows[positions], chances=self.chances[positions])
+
+    def with_chosen_first(self, rows: np.ndarray) -> Self:
+        chances = np.append(np.zeros(len(rows)), self.chances)
+        return replace(self, rows=np.append(rows, self.rows), chances=chances)
+
+    def domains(self, data: DomainData) -> list[int]:
+        """Positions in `data.domain_names`, in the order of their first rows."""
+        return list(dict.fromkeys(data.domain_ids[self.rows].tolist()))
+
+
+@dataclass(frozen=True, eq=False)
+class SuggestedRound:
+    """A `plan` for rows of `data`, with its place in the campaign.
+
+    Attributes:
+        sheet: None without a folder, or if nothing is left to label.
+        is_repeat: the round exists already, but nothing of it is filled in.
+    """
+
+    data: DomainData
+    number: int
+    plan: RoundPlan
+    sheet: Path | None
+    is_repeat: bool = False
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """Sorted, as on the sheet."""
+        return np.sort(self.plan.rows)
+
+    @property
+    def chances(self) -> np.ndarray:
+        """In the order of `rows`."""
+        return self.plan.chances[np.argsort(self.plan.rows)]
+
+    @property
+    def domain_names(self) -> list[Name]:
+        return [self.data.domain_names[domain] for domain in self.plan.domains(self.data)]
+
+    def instruction(self, max_names: int) -> str:
+        """What to label, naming at most `max_names` domains."""
+        if not len(self.rows):
+            return _nothing_left(self.data)
+        names = self.domain_names
+        rows = f"{counted(len(self.rows), 'row')} from {counted(len(names), 'domain')}"
+        rows += f" ({listed(names, max_names)})"
+        if self.is_repeat:
+            return (
+                f"Round {self.number} is still open, as none of its rows has a label yet: label "
+                f"{rows}. To ask for something else, delete its sheet, {self.sheet}."
+            )
+        cost = "" if self.plan.cost is None else f" It costs {self.plan.cost:,.10g}."
+        return f"Round {self.number}: label {rows}.{cost}"
+
+
+def _nothing_left(data: DomainData) -> str:
+    """Also say what was read as labels, since it may be folders or a column of something else."""
+    nothing_left = "Nothing is left to ask for: every row on offer has a label, or was asked for."
+    data = data.without_added_labels()
+    if data.y is None:
+        return nothing_left
+    examples = listed(np.unique(data.y[data.labelled]).tolist(), 5)
+    source, remedy = "the data", "leave them out"
+    if column := data.encoding.label_column:
+        source = f"the column {quoted(column)}"
+        remedy = f"rename that column, or name another with {keyword('label_column')}"
+    elif data.origin_name == "path":
+        source = "the names of the folders within each domain's folder"
+        remedy = "put the photos straight into their domain's folder"
+    return (
+        f"{nothing_left} The labels of {counted(data.labelled.sum(), 'row')} were taken from "
+        f"{source}: {examples}. If those are no labels, {remedy}."
+    )
