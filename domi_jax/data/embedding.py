@@ -1,6 +1,5 @@
 """Photos and texts as an encoder's vectors: `embed`, and the step of `load` that does the same."""
 
-import hashlib
 import os
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -18,6 +17,7 @@ from domi_jax.core.encoding import MAX_UNKNOWN_TOKEN_SHARE, Embedding, Encoding
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.formatting import quoted
 from domi_jax.core.progress import Progress, silent
+from domi_jax.core.row_hashes import hash_row
 from domi_jax.core.rows import LazyRows
 from domi_jax.core.types import ArrayLike, EncoderLike
 from domi_jax.data.bad_rows import BadRows
@@ -207,7 +207,7 @@ def embed_texts(
 ) -> Embedded:
     """The texts are refused if more than the share `max_unknown` of them is in unknown tokens."""
     texts = [_plain_text(cell) for cell in cells]
-    digests = [hashlib.sha256(text.encode()).digest() for text in texts]
+    digests = [hash_row(text.encode()) for text in texts]
     encoder.check_texts(texts, place, max_unknown)
 
     def read(rows: np.ndarray) -> tuple[list[str], list[bytes]]:
@@ -251,7 +251,7 @@ def _digest_array(digests: list[bytes]) -> np.ndarray:
 
 
 def _digest(image: Image.Image) -> bytes:
-    return hashlib.sha256(str(image.size).encode() + image.tobytes()).digest()
+    return hash_row(str(image.size).encode() + image.tobytes())
 
 
 def _common_size(photos: Photos) -> tuple[int, int]:

@@ -17,6 +17,7 @@ from domi_jax.core.encoding import Encoding
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.formatting import quoted
 from domi_jax.core.progress import notices
+from domi_jax.core.row_hashes import hash_row
 from domi_jax.core.rows import LazyRows
 from domi_jax.core.threads import ignoring_warnings
 from domi_jax.data.bad_rows import BadRows, Fault
@@ -87,7 +88,7 @@ class ImageRows(LazyRows):
 
     def digests(self, rows: np.ndarray) -> Iterator[bytes]:
         """Of the files' content."""
-        return self.each(lambda file: hashlib.sha256(file.read()).digest(), rows)
+        return self.each(lambda file: hash_row(file.read()), rows)
 
     def for_encoder(
         self, rows: np.ndarray, framing: Framing | None
@@ -102,7 +103,7 @@ class ImageRows(LazyRows):
             else:
                 side = framing.decoded_side
                 pixels = framing(decoding.decode_upright(io.BytesIO(content), side, grey_range))
-            return pixels, hashlib.sha256(content).digest()
+            return pixels, hash_row(content)
 
         pixels, digests = zip(*self.each(decode, rows), strict=True)
         return list(pixels), list(digests)
