@@ -74,7 +74,7 @@ class Provenance(NamedTuple):
         positions: per row of this data, its place among the `origins`.
         skipped: one line for each row that `skip_bad` left out.
         is_part: whether the user cut it from the data that was read.
-        table: the source's cells, if labels are yet to come.
+        table: the source's `Cells`, if labels are yet to come.
         call: the `ReadCall` that gave it, with which it can be read again.
     """
 

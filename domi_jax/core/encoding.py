@@ -121,12 +121,15 @@ class Embedding:
 
 
 class EarlierReader(Protocol):
-    """Reads new rows as they were read for a model of the format `version`."""
+    """Reads new rows as they were read for a model of the format `version`.
+
+    `legacy.readers.versions.LegacyReader` implements it, with types that this layer cannot import.
+    """
 
     @property
     def version(self) -> int: ...
 
-    def open(self, path: Any, reading: Any) -> Any:
+    def open(self, path: Any, request: Any) -> Any:
         """In place of `open_source`."""
 
     def conform(self, data: Any, trained: "Encoding", role: str) -> tuple[Any, "Encoding"]:

@@ -46,7 +46,7 @@ class Embedded(NamedTuple):
 
 
 def embed(
-    inputs: ArrayLike | Iterable[Any],
+    inputs: ArrayLike | Iterable[object],
     encoder: EncoderLike,
     cache: bool = True,
     *,

@@ -103,14 +103,15 @@ def as_data(source: DataLike, options: LoadOptions, progress: Progress) -> Domai
         if given := list(changed_options(options)):
             raise DomiError(f"{keyword(given[0])} does not apply to data that is already read")
         return source
-    check_readable(source)
-    return load(source, options, progress=progress)
+    return load(check_readable(source), options, progress=progress)
 
 
-def check_readable(source: object) -> None:
-    if not (isinstance(source, str | os.PathLike) or is_frame(source)):
-        kind = type(source).__name__
-        raise DomiError(f"data must be a DomainData, a path or a data frame, not {kind}")
+def check_readable(source: object) -> PathLike | Frame:
+    """`source`, if it is something that `load` reads."""
+    if isinstance(source, str | os.PathLike) or is_frame(source):
+        return source
+    kind = type(source).__name__
+    raise DomiError(f"data must be a DomainData, a path or a data frame, not {kind}")
 
 
 def read_request(

@@ -33,7 +33,7 @@ NewRows = DataLike | ArrayLike
 
 
 def read_like(
-    source: Any,
+    source: NewRows,
     like: DataOrModel | Encoding,
     *,
     labels: bool = False,
@@ -61,8 +61,8 @@ def read_like(
     trained = request.trained
     if _text_columns(trained) and isinstance(source, str) and not os.path.exists(source):  # noqa: PTH110
         raise DomiError(f"there is no file {quoted(source)}; give a single text in a list")
-    is_table = is_frame(source) and (labels or _finds_inputs_by_name(trained))
-    if isinstance(source, str | os.PathLike) or is_table:
+    frame_is_table = labels or _finds_inputs_by_name(trained)
+    if isinstance(source, str | os.PathLike) or (is_frame(source) and frame_is_table):
         data, role = read_with_campaigns(source, request, split), source_name(source)
     else:
         data = _rows_in_memory(source, request, role)
@@ -75,7 +75,7 @@ def read_like(
 
 
 def read_if_campaign(
-    source: Any,
+    source: NewRows,
     like: DataOrModel,
     *,
     options: LoadOptions | None = None,
@@ -89,8 +89,7 @@ def read_if_campaign(
     request = read_request(options, like, progress, settings)
     if campaign_folder(source) is None and request.options.label_sheets is None:
         return None
-    check_readable(source)
-    return read_with_campaigns(source, request, split)
+    return read_with_campaigns(check_readable(source), request, split)
 
 
 def read_splits(
@@ -110,8 +109,7 @@ def read_splits(
                 notices.warning("%s has no effect on data that is already read.", keyword(name))
         splits = data if isinstance(data, Splits) else Splits(data, None, None, "the given data")
     else:
-        check_readable(data)
-        splits = load_splits(data, options, progress=progress)
+        splits = load_splits(check_readable(data), options, progress=progress)
 
     def read(source: DataLike, role: str) -> DomainData:
         return read_like(

@@ -35,7 +35,7 @@ class ImageHeader:
     width: int
     grey: bool
     file_size: int
-    levels: depth.Levels | None  # of an image with more than 8 bits
+    levels: depth.PixelLevels | None  # of an image with more than 8 bits
 
 
 def inspect(file: BinaryIO, thorough: bool) -> ImageHeader:

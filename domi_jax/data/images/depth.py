@@ -16,7 +16,7 @@ _DEEP = re.compile(r"RGBA?;16[BLN]|LA;16B")
 _SWAPPED = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
 
 
-class Levels(NamedTuple):
+class PixelLevels(NamedTuple):
     """Of one image's pixels: the extremes, and between them the quantiles 0.001 and 0.999."""
 
     least: float
@@ -67,15 +67,15 @@ def _ppm_values(image: Any) -> np.ndarray:
     return values.reshape(image.height, image.width, 3) * np.float32(FULL_RANGE[1] / tile.args[-1])
 
 
-def levels(values: np.ndarray) -> Levels | None:
+def levels(values: np.ndarray) -> PixelLevels | None:
     finite = values[np.isfinite(values)]
     if not len(finite):
         return None
     low, high = np.quantile(finite[:: len(finite) // 65536 + 1], (0.001, 0.999), method="nearest")
-    return Levels(float(finite.min()), float(low), float(high), float(finite.max()))
+    return PixelLevels(float(finite.min()), float(low), float(high), float(finite.max()))
 
 
-def common_range(all_levels: list[Levels]) -> tuple[float, float]:
+def common_range(all_levels: list[PixelLevels]) -> tuple[float, float]:
     """The values that become 0 and 255. A few dead or hot pixels do not flatten the rest."""
     table = np.array(all_levels)
     (least, low), (high, most) = table[:, :2].min(axis=0), table[:, 2:].max(axis=0)

@@ -173,7 +173,9 @@ def check_images(
     return ImageRows(opener, np.array(keys, object), sizes, shape, grey_range)
 
 
-def _scale_fault(levels: depth.Levels | None, trained: tuple[float, float] | None) -> Fault | None:
+def _scale_fault(
+    levels: depth.PixelLevels | None, trained: tuple[float, float] | None
+) -> Fault | None:
     """For a deep image that the grey range of training would leave black or white."""
     if not (levels and trained and is_clipped_away((levels.low, levels.high), trained)):
         return None
@@ -185,7 +187,7 @@ def _scale_fault(levels: depth.Levels | None, trained: tuple[float, float] | Non
 
 
 def _grey_range(
-    all_levels: list[depth.Levels], place: str, request: ReadRequest
+    all_levels: list[depth.PixelLevels], place: str, request: ReadRequest
 ) -> tuple[float, float] | None:
     """The values of deep images that become 0 and 255: those of training, if it had any."""
     trained = request.trained.grey_range
