@@ -132,7 +132,7 @@ class Phase:
         """The loss's terms, the new statistics and the gradient."""
         chex.assert_equal_shape_prefix([batch.x, batch.y, batch.mask], 2)
 
-        def objective(params: Tree) -> tuple[jax.Array, tuple[Parts, Tree]]:
+        def objective(params: Tree) -> tuple[jax.Array, Tree]:
             features, stats = self.network.features(
                 params["encoder"], state.stats, batch.x, batch.mask
             )
@@ -143,12 +143,12 @@ class Phase:
                 settings = settings | stats["own"]
             loss = self.loss if self.overrides("loss") else self.loss_parts
             parts = as_parts(loss(params, features, batch, settings))
-            return total(parts), (parts, stats)
+            return total(parts), {"parts": parts, "stats": stats}
 
-        _, (parts, stats), gradient = self.network.gradient(objective, state.params)
+        _, outputs, gradient = self.network.gradient(objective, state.params)
         if ADDED_DECAY in state.settings:
             gradient = optax.tree.add_scale(gradient, state.settings[ADDED_DECAY], state.params)
-        return parts, stats, gradient
+        return outputs["parts"], outputs["stats"], gradient
 
     def step_in_parts(self, key: jax.Array, state: State, batch: Batch) -> tuple[State, Parts]:
         """The next state, and the loss's terms."""

@@ -20,7 +20,7 @@ the DPP, and these enter as arguments, as do other features, kernels and budgets
 from dataclasses import replace
 
 from domi_jax.core.data import DomainData
-from domi_jax.method.batches import BatchOptions, batch_sampler, fixed_batches
+from domi_jax.method.batches import BatchOptions, fixed_batches
 from domi_jax.method.domains import Allowance, DiverseOptions, DomainSampler, Picks
 from domi_jax.method.erm import PendingSelection, erm_run
 from domi_jax.method.features import DomainFeatures
@@ -60,22 +60,24 @@ def level2(
     """Level 2: draw δ·|B| diverse batches of the `domains` that level 1 chose.
 
     This is a generator, so that a study can train the ERMs of many selections as one. It yields
-    the run to train, and `erm.train_and_resume` sends the trained model back.
+    the run to train, and `train_and_resume` (`erm.py`) sends the trained model back.
+
+    Args:
+        sampler: "dpp", or another sampler in its place.
     """
     # 1. Cut the chosen domains into fixed batches, each from one domain.
-    B = fixed_batches(data, domains, options.batch_size, seed)
+    B = fixed_batches(data, domains, options, seed)
     # 2. Train a plain ERM model on them. It takes shortcuts, so its features expose them.
-    erm = yield erm_run(data, B, options, seed)
+    erm = yield erm_run(B, options, seed)
     # 3. Describe each batch by the mean feature of its rows.
-    dpp = batch_sampler(data, B, sampler, options, seed)
-    means = dpp.batch_means(erm)
+    means = B.mean_features(erm)
     draws = []
-    for group in dpp.groups():  # all of B in the paper; by default, each domain's part of B
+    for group in B.groups():  # in the paper, one group: all of B. By default, one for each domain.
         # 4. Build the kernel from the distances between those means.
         L = Similarity(means[group.members])
         # 5. Draw δ·|B| batches from the DPP of L.
-        draws.append(dpp.draw(L, share_of(δ, len(L)), group))
-    return dpp.selection(draws)
+        draws.append(B.draw(L, share_of(δ, len(L)), sampler, group))
+    return B.keep_drawn(draws)
 
 
 def share_of(share: float, total: int) -> int:

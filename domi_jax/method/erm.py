@@ -4,7 +4,6 @@ from collections.abc import Generator, Iterator, Sequence
 
 from domi_jax.backbones.erm import ERM
 from domi_jax.core.batches import StepOrder
-from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DivergedError
 from domi_jax.core.progress import Progress
 from domi_jax.core.seeds import derive
@@ -13,15 +12,16 @@ from domi_jax.learners.base import Model
 from domi_jax.learners.config import MOST_DOMAINS_PER_STEP, TrainConfig
 from domi_jax.learners.network.groups import fit_all
 from domi_jax.learners.network.run import NetworkRun
-from domi_jax.method.batches import BatchOptions
+from domi_jax.method.batches import BatchOptions, FixedBatches
 from domi_jax.method.features import FEWEST_STEPS_PER_EPOCH
 
 PendingSelection = Generator[NetworkRun, Model, Selection]
 """A call of `domi.level2`: it yields its ERM's run, is sent the model, and returns its choice."""
 
 
-def erm_run(data: DomainData, batches: Selection, options: BatchOptions, seed: int) -> NetworkRun:
-    """The training of a plain ERM model on `batches`."""
+def erm_run(B: FixedBatches, options: BatchOptions, seed: int) -> NetworkRun:
+    """The training of a plain ERM model on the batches."""
+    batches = B.selection
     batches_per_step = StepOrder.of(batches, MOST_DOMAINS_PER_STEP, None, seed).slots
     # An epoch is one pass over as many domains as one list holds. Otherwise FISH's 30 lists
     # would make this training up to 30 times as long.
@@ -32,7 +32,7 @@ def erm_run(data: DomainData, batches: Selection, options: BatchOptions, seed: i
         epochs=options.erm_epochs,
         steps_per_epoch=max(steps, FEWEST_STEPS_PER_EPOCH),
     )
-    return NetworkRun(data, batches, config, derive(seed, "erm featurizer"), backbone=ERM)
+    return NetworkRun(B.data, batches, config, derive(seed, "erm featurizer"), backbone=ERM)
 
 
 def train_and_resume(

@@ -61,10 +61,10 @@ def draw_schedule(
     def prepare_and_draw(left: np.ndarray) -> np.ndarray:
         return prepare_for(left).draw(rng, 1)[0]
 
-    draw: Callable[[np.ndarray], np.ndarray] = (
-        in_proportion if sampler == "random" else prepare_and_draw
-    )
-    if sampler == "dpp":
+    draw: Callable[[np.ndarray], np.ndarray] = prepare_and_draw
+    if sampler == "random":
+        draw = in_proportion
+    elif sampler == "dpp":
         draw = _RejectionSampler(prepare_for, full, k, rng).draw
     schedule, left = np.empty((steps, k), np.int64), full.copy()
     for step in range(steps):

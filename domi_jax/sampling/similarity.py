@@ -130,9 +130,8 @@ class Similarity:
         n, d = self.features.shape
         check_memory(n * d, f"a float64 copy of {n:,} × {d:,} features", "use fewer of either")
         columns = d + (self.name == "cosine")
-        padded = aligned_zeros(
-            (coarse_bucket(n), bucket(columns) if n <= COARSE_UP_TO else columns)
-        )
+        width = bucket(columns) if n <= COARSE_UP_TO else columns
+        padded = aligned_zeros((coarse_bucket(n), width))
         points = np.divide(self.features, self._unit, out=padded[:n, :d], dtype=np.float64)
         if self.name == "cosine":
             # Put the rows on the unit sphere, and give rows of zeros a direction of their own.

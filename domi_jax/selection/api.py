@@ -6,7 +6,6 @@ A `SelectionTask` runs level 1 and then level 2 of its strategy. The default str
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Unpack
 
 from domi_jax.core.data import DataLike, DomainData
@@ -20,7 +19,7 @@ from domi_jax.devices.layout import Layout
 from domi_jax.learners.config import ModelLike
 from domi_jax.loading.api import as_data
 from domi_jax.loading.new_rows import NewRows
-from domi_jax.method.batches import fixed_batches
+from domi_jax.method.batches import all_batches
 from domi_jax.method.domains import Picks
 from domi_jax.method.erm import PendingSelection, train_and_resume
 from domi_jax.method.features import FeatureContext
@@ -150,35 +149,32 @@ class SelectionTask:
         defaults = {"features": None, "sampler_version": SAMPLER_VERSION}
         return replace(picks, details=defaults | picks.details)
 
-    def all_batches(self, domains: Picks) -> Selection:
-        return fixed_batches(self.data, domains, self.config.batch_size, self.seed)
-
     def select_batches(self, domains: Picks) -> Selection | PendingSelection:
         """Level 2. With δ = 1 it keeps every batch, and so trains nothing."""
         config = self.config
         if not config.has_level2:
-            return self.all_batches(domains)
+            return all_batches(self.data, domains, config.batch_size, self.seed)
         share, options = config.examples or config.batches, config.batch_options(self.data)
         return config.batch_selector.select_batches(self.pool, domains, share, options)
 
 
 @dataclass(frozen=True, eq=False)
-class Levels:
+class SelectedLevels:
     """The outcome of a task: the `picks` of level 1, and what level 2 `kept` of them."""
 
     task: SelectionTask
     picks: Picks
     kept: Selection
 
-    @cached_property
-    def domains(self) -> Selection:
-        """What the selection would be without level 2."""
-        return self.task.all_batches(self.picks) if self.task.config.has_level2 else self.kept
+    @property
+    def without_level2(self) -> Selection:
+        task = self.task
+        return all_batches(task.data, self.picks, task.config.batch_size, task.seed)
 
 
 def select_all(
     tasks: Sequence[SelectionTask], at_once: int | None = None, progress: Progress = silent
-) -> list[Levels | DivergedError]:
+) -> list[SelectedLevels | DivergedError]:
     """Each task's outcome. Level 2's ERMs of one shape train as one, `at_once` at most."""
     picks: dict[SelectionTask, Picks] = {}
     finished: dict[SelectionTask, Selection | DivergedError] = {}
@@ -197,7 +193,9 @@ def select_all(
     for position, outcome in train_and_resume(list(pending.values()), at_once, progress):
         finished[waiting[position]] = outcome
     return [
-        Levels(task, picks[task], kept) if isinstance(kept := finished[task], Selection) else kept
+        SelectedLevels(task, picks[task], kept)
+        if isinstance(kept := finished[task], Selection)
+        else kept
         for task in tasks
     ]
 

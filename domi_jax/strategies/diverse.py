@@ -9,7 +9,7 @@ import numpy as np
 from domi_jax.core.seeds import generator
 from domi_jax.core.selection import Selection
 from domi_jax.method import domi
-from domi_jax.method.batches import BatchOptions, batch_sampler, fixed_batches
+from domi_jax.method.batches import BatchOptions, fixed_batches
 from domi_jax.method.domains import (
     Allowance,
     DiverseOptions,
@@ -100,12 +100,11 @@ class Random(Diverse):
         self, pool: Pool, domains: Picks, share: float, options: BatchOptions
     ) -> Selection:
         """As many from each group of batches as DOMI would keep."""
-        batches = fixed_batches(pool.data, domains, options.batch_size, pool.seed)
-        uniform, draws = batch_sampler(pool.data, batches, "random", options, pool.seed), []
-        for group in uniform.groups():
-            size = len(group.members)
-            draws.append(uniform.draw(_blank_kernel(size), domi.share_of(share, size), group))
-        return uniform.selection(draws)
+        batches, draws = fixed_batches(pool.data, domains, options, pool.seed), []
+        for group in batches.groups():
+            L = _blank_kernel(len(group.members))
+            draws.append(batches.draw(L, domi.share_of(share, len(L)), "random", group))
+        return batches.keep_drawn(draws)
 
     def pick_sizes(self, pool: Pool, sizes: Sequence[Allowance], main: int) -> list[list[int]]:
         shuffled = generator(pool.seed, "domains").permutation(len(pool.names))

@@ -7,15 +7,8 @@ from domi_jax.core.progress import notices
 from domi_jax.core.seeds import generator
 from domi_jax.core.selection import Selection
 from domi_jax.core.threads import one_blas_thread
-from domi_jax.method.batches import (
-    BatchOptions,
-    fixed_batches,
-    rows_in_dealing_order,
-    with_only_batches,
-    with_only_rows,
-)
+from domi_jax.method.batches import BatchOptions, SingleExamples, fixed_batches
 from domi_jax.method.domains import Picks
-from domi_jax.sampling.request import Details
 from domi_jax.strategies.base import BatchSelector
 from domi_jax.strategies.pool import Pool
 from domi_jax.strategies.ridge.level2 import best_batches, best_rows
@@ -66,13 +59,11 @@ class Proxy(SearchStrategy, BatchSelector):
     def select_batches(
         self, pool: Pool, domains: Picks, share: float, options: BatchOptions
     ) -> Selection:
-        batches = fixed_batches(pool.data, domains, options.batch_size, pool.seed)
+        batches = fixed_batches(pool.data, domains, options, pool.seed)
         model, rng = self.model(pool), generator(pool.seed, "proxy blocks")
         goal = self.objective(pool, model).goal
-        details: Details = {"proxy": model.details}
-        if options.single_examples:
-            rows = rows_in_dealing_order(pool.data, batches, pool.seed)
-            kept = best_rows(model, goal, rows, share, rng)
-            return with_only_rows(pool.data, batches, rows[kept], details)
-        kept = best_batches(model, goal, batches.batch_rows, share, rng)
-        return with_only_batches(batches, kept, details)
+        if isinstance(batches, SingleExamples):
+            kept = best_rows(model, goal, batches.rows, share, rng)
+        else:
+            kept = best_batches(model, goal, batches.selection.batch_rows, share, rng)
+        return batches.keep(kept, {"proxy": model.details})

@@ -7,13 +7,13 @@ import pytest
 
 import domi_jax as domi
 from domi_jax.core.progress import silent
+from domi_jax.core.records import load_records
 from domi_jax.method import domi as algorithm
 from domi_jax.method import erm
+from domi_jax.method.batches import all_batches
 from domi_jax.method.domains import Picks
 from domi_jax.selection.api import select_all, selection_task
 from domi_jax.selection.config import SelectConfig
-
-QUICK = {"featurizer_epochs": 1, "erm_epochs": 1}
 
 
 @pytest.fixture
@@ -68,9 +68,10 @@ def test_the_arms_of_a_study_run_the_levels_that_they_are_named_for(marked_level
         model="mlp",
         epochs=1,
         out=tmp_path,
-        **QUICK,
+        featurizer_epochs=1,
+        erm_epochs=1,
     )
-    records = domi.core.records.load_records(tmp_path)
+    records = load_records(tmp_path)
     assert {record.arm: marks(record.selection["details"]) for record in records} == {
         "level0": [],
         "level1": ["by_level1"],
@@ -103,5 +104,5 @@ def test_many_selections_train_their_erms_together_and_choose_as_they_would_alon
 
 def test_a_domain_has_the_same_batches_whatever_else_is_chosen(blobs):
     data = blobs()
-    few, many = (algorithm.fixed_batches(data, Picks([d]), 16, seed=0) for d in ([2], [5, 2, 0]))
+    few, many = (all_batches(data, Picks([d]), 16, seed=0) for d in ([2], [5, 2, 0]))
     np.testing.assert_array_equal(few.batch_rows, many.batch_rows[many.batch_domains == 1])

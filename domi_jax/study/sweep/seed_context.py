@@ -18,7 +18,7 @@ from domi_jax.learners.network.feed import BLOCK_BYTES, row_bytes
 from domi_jax.method.domains import Picks
 from domi_jax.method.features import FeatureContext
 from domi_jax.models.network import Tree
-from domi_jax.selection.api import Levels, SelectionTask
+from domi_jax.selection.api import SelectedLevels, SelectionTask
 from domi_jax.selection.arguments import domain_positions
 from domi_jax.selection.config import SelectConfig
 from domi_jax.strategies.features import SharedFeatures
@@ -49,7 +49,7 @@ class SeedContext:
         featurizer_from: "SeedContext | None" = None,
     ) -> None:
         self.splits, self.user_data = splits, user_data
-        self.selections: dict[tuple[str, int, int], Levels | DivergedError] = {}
+        self.selections: dict[tuple[str, int, int], SelectedLevels | DivergedError] = {}
         self._protocol, self._seed, self._progress = spec.protocol, spec.seed, progress
         self._featurizer_from = featurizer_from
         self._recorded_selections = {

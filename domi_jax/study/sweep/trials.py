@@ -12,7 +12,7 @@ from domi_jax.core.selection import Selection
 from domi_jax.learners.adapting.choosing import adapt_if_it_helps, check_can_adapt
 from domi_jax.learners.base import Learner, Outcome, TrainRequest
 from domi_jax.learners.cross_validation import Fit
-from domi_jax.selection.api import Levels, SelectionTask, select_all
+from domi_jax.selection.api import SelectedLevels, SelectionTask, select_all
 from domi_jax.study.sweep.equal_rows import (
     TrainingSet,
     cut_to_equal_rows,
@@ -72,7 +72,7 @@ def run_trials(trials: Sequence[Trial], at_once: int | None, progress: Progress)
 
 def _select(
     trials: Sequence[Trial], at_once: int | None = None, progress: Progress = silent
-) -> list[Levels | DivergedError]:
+) -> list[SelectedLevels | DivergedError]:
     """Each trial's selection. Trials that differ only in how they train share one."""
     specs = {(trial.context, trial.spec.selection_key): trial.spec for trial in trials}
     tasks = {
@@ -86,7 +86,7 @@ def _select(
     return [trial.context.selections[trial.spec.selection_key] for trial in trials]
 
 
-def _plan_training_sets(trial: Trial, levels: Levels) -> None:
+def _plan_training_sets(trial: Trial, levels: SelectedLevels) -> None:
     spec, arm, task, data = trial.spec, trial.spec.arm, levels.task, levels.task.data
     chosen = labelled_part(levels.kept, data)
     if arm.keeps == "rows":
@@ -99,7 +99,9 @@ def _plan_training_sets(trial: Trial, levels: Levels) -> None:
     if arm.rival is None:
         return
     (rival_levels,) = _select([Trial(replace(spec, arm=arm.rival), trial.context)])
-    assert isinstance(rival_levels, Levels)  # a random draw trains nothing that could diverge
+    assert isinstance(
+        rival_levels, SelectedLevels
+    )  # a random draw trains nothing that could diverge
     rival = labelled_part(rival_levels.kept, data)
     if arm.fixed == "spread":
         _, excluded = task.config.included_and_excluded(data)
@@ -121,12 +123,12 @@ def _train_on_made_up_domains(trial: Trial, training_set: TrainingSet) -> None:
     trial.selection = replace(training_set.selection, lists=[])
 
 
-def _train_request(trial: Trial, levels: Levels, training_set: TrainingSet) -> TrainRequest:
+def _train_request(trial: Trial, levels: SelectedLevels, training_set: TrainingSet) -> TrainRequest:
     spec, context, config = trial.spec, trial.context, trial.spec.train
     if config.adapt:
         training_set = _in_true_domains(levels.task, training_set)
     if spec.arm.equal_steps:
-        config = spec.learner.with_steps_of(config, levels.domains)
+        config = spec.learner.with_steps_of(config, levels.without_level2)
     request = TrainRequest(
         data=training_set.data,
         selection=training_set.selection,
