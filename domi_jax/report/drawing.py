@@ -3,7 +3,8 @@
 import base64
 import io
 import textwrap
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,7 @@ from domi_jax.core.threads import ignoring_warnings
 from domi_jax.report.tables import plain
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 GREY, BLUE, ORANGE, GREEN, RED = "#7a7f87", "#0072b2", "#e69f00", "#009e73", "#d55e00"
@@ -42,32 +44,44 @@ class Plot:
         return f"data:image/png;base64,{base64.b64encode(self.png).decode()}"
 
 
-def draw(paint: Callable[["Figure"], None], size: tuple[float, float], dpi: int = 110) -> bytes:
-    """The PNG of a figure of `size` inches, the same whatever the user's matplotlib settings."""
+@dataclass(frozen=True)
+class Canvas:
+    """A figure that is being drawn."""
+
+    figure: "Figure"
+
+    def margins(
+        self, left: float = 0.7, right: float = 0.2, top: float = 0.4, bottom: float = 0.55
+    ) -> dict[str, float]:
+        """A `gridspec_kw` from margins in inches. Automatic layout would take twice as long."""
+        width, height = self.figure.get_size_inches()
+        return {
+            "left": left / width,
+            "right": 1 - right / width,
+            "top": 1 - top / height,
+            "bottom": bottom / height,
+        }
+
+    def axes(self, **margins: float) -> "Axes":
+        return self.figure.subplots(gridspec_kw=self.margins(**margins))
+
+    def plot(self, caption: str = "") -> Plot:
+        """The finished picture."""
+        buffer = io.BytesIO()
+        self.figure.savefig(buffer, format="png", metadata={"Software": None})
+        return Plot(buffer.getvalue(), caption)
+
+
+@contextmanager
+def drawing(size: tuple[float, float], dpi: int = 110) -> Iterator[Canvas]:
+    """A canvas of `size` inches. Within the block, the user's matplotlib settings do not apply."""
     from matplotlib import style
     from matplotlib.figure import Figure
 
     # A name in a script that the font lacks shows as boxes, and is legible in the tables.
     no_glyph = "Glyph .* missing|Matplotlib currently does not support"
     with ignoring_warnings(no_glyph), style.context(["default", _STYLE]):
-        figure = Figure(figsize=size, dpi=dpi)
-        paint(figure)
-        buffer = io.BytesIO()
-        figure.savefig(buffer, format="png", metadata={"Software": None})
-    return buffer.getvalue()
-
-
-def margins(
-    figure: "Figure", left: float = 0.7, right: float = 0.2, top: float = 0.4, bottom: float = 0.55
-) -> dict[str, float]:
-    """A `gridspec_kw` from margins in inches. Automatic layout would double the drawing time."""
-    width, height = figure.get_size_inches()
-    return {
-        "left": left / width,
-        "right": 1 - right / width,
-        "top": 1 - top / height,
-        "bottom": bottom / height,
-    }
+        yield Canvas(Figure(figsize=size, dpi=dpi))
 
 
 def short_label(name: object, width: int = 24) -> str:

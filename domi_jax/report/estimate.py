@@ -19,7 +19,7 @@ from domi_jax.core.files import (
 )
 from domi_jax.core.formatting import counted
 from domi_jax.core.types import Name
-from domi_jax.report.drawing import BLUE, GREY, Plot, draw, margins, short_label
+from domi_jax.report.drawing import BLUE, GREY, Plot, drawing, short_label
 from domi_jax.report.pages import render
 from domi_jax.report.tables import Table, paragraph, table_text
 from domi_jax.scoring.interval import Interval
@@ -27,7 +27,6 @@ from domi_jax.scoring.survey import Totals
 
 if TYPE_CHECKING:
     import pandas as pd
-    from matplotlib.figure import Figure
 
 MEAN = "mean"
 TABLE, PAGE = "estimate.csv", "estimate.html"
@@ -215,10 +214,16 @@ class Estimate:
         grid_rows, panel_height = math.ceil(len(shown) / columns), 0.2 * len(scopes) + 0.3
         scale, unit = (100, " (%)") if self._has_classes else (1, "")
 
-        def paint(figure: "Figure") -> None:
-            layout = margins(figure, left=1.9, bottom=0.45)
+        caption = (
+            f"A dot is a domain's {'share of the class' if self._has_classes else 'mean'}, and the "
+            "bar through it the 95% interval. The dotted line is that of all rows. "
+            f"{_truncation_note(len(scopes), len(self.domains), 'largest', 'domain')} "
+            f"{_truncation_note(len(shown), len(self.classes), 'commonest', 'class')}"
+        )
+        with drawing((9, grid_rows * (panel_height + 0.8) + 0.05), dpi=90) as canvas:
+            layout = canvas.margins(left=1.9, bottom=0.45)
             layout |= {"hspace": 0.8 / panel_height, "wspace": 0.15}
-            grid = figure.subplots(
+            grid = canvas.figure.subplots(
                 grid_rows, columns, sharey=True, squeeze=False, gridspec_kw=layout
             ).ravel()
             heights, sizes = np.arange(len(scopes)), self.sizes[scopes]
@@ -234,14 +239,7 @@ class Estimate:
             grid[0].set_ylim(len(scopes) - 0.5, -0.5)
             for axes in grid[len(shown) :]:
                 axes.remove()
-
-        caption = (
-            f"A dot is a domain's {'share of the class' if self._has_classes else 'mean'}, and the "
-            "bar through it the 95% interval. The dotted line is that of all rows. "
-            f"{_truncation_note(len(scopes), len(self.domains), 'largest', 'domain')} "
-            f"{_truncation_note(len(shown), len(self.classes), 'commonest', 'class')}"
-        )
-        return Plot(draw(paint, (9, grid_rows * (panel_height + 0.8) + 0.05), 90), caption.strip())
+            return canvas.plot(caption.strip())
 
 
 def _truncation_note(shown: int, count: int, which: str, noun: str) -> str:

@@ -3,15 +3,11 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from domi_jax.report.drawing import GREEN, GREY, INK, RED, Plot, draw, margins, short_label
+from domi_jax.report.drawing import GREEN, GREY, INK, RED, Plot, drawing, short_label
 from domi_jax.report.tables import MISSING, Table
 from domi_jax.scoring.interval import Interval
 from domi_jax.scoring.metrics import Metric
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 VERDICTS = {1: "better", 0: "unresolved", -1: "worse"}
 """By the sign of an interval."""
@@ -121,9 +117,11 @@ def gain_plot(
         for gain in gains
     ]
     axis = f"gain over {short_label(baseline)} ({score_format.unit})"
-
-    def paint(figure: "Figure") -> None:
-        axes = figure.subplots(gridspec_kw=margins(figure, left=2.0, top=0.45))
+    caption = "Gains and their 95% intervals: green is better, red worse, and grey unresolved."
+    if any(gain.as_chosen for gain in gains):
+        caption += " Dots are at equal rows, and rings are the gains as chosen."
+    with drawing((8, 1.3 + 0.32 * len(gains))) as canvas:
+        axes = canvas.axes(left=2.0, top=0.45)
         axes.axvline(0, color=INK, linewidth=1)
         for line, gain in enumerate(gains):
             if gain.as_chosen:
@@ -135,11 +133,7 @@ def gain_plot(
         axes.set_title(short_label(title, 80))
         axes.set(xlabel=axis, ylim=(len(gains) - 0.4, -0.6))
         axes.grid(axis="x")
-
-    caption = "Gains and their 95% intervals: green is better, red worse, and grey unresolved."
-    if any(gain.as_chosen for gain in gains):
-        caption += " Dots are at equal rows, and rings are the gains as chosen."
-    return Plot(draw(paint, (8, 1.3 + 0.32 * len(gains))), caption)
+        return canvas.plot(caption)
 
 
 def gain_verdict(gains: Sequence[PairedGain], score_format: ScoreFormat) -> list[str]:

@@ -1,13 +1,12 @@
 """The report of one `domi train` run, which has nothing to be compared with."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from domi_jax.core.labels import remark_if_classes_look_measured
 from domi_jax.core.records import RunRecord
-from domi_jax.report.drawing import BLUE, GREY, ORANGE, Plot, draw, margins, short_label
+from domi_jax.report.drawing import BLUE, GREY, ORANGE, Plot, drawing, short_label
 from domi_jax.report.parts import ReportPart, cells_as_csv_rows, group_columns
 from domi_jax.report.score import (
     RankedRow,
@@ -24,9 +23,6 @@ from domi_jax.report.study.plots import learning_curve
 from domi_jax.report.tables import MISSING, Section, Table
 from domi_jax.scoring.metrics import METRICS, find_metric
 from domi_jax.scoring.score import Score
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _MOST_EPOCHS_LISTED = 20
 _SPLITS = ("train", "validation", "test")
@@ -159,9 +155,9 @@ def _history_plot(record: RunRecord) -> Plot:
     curves = {split: learning_curve(record, split) for split in ("validation", "test")}
     curves = {split: curve for split, curve in curves.items() if len(curve)}
 
-    def paint(figure: "Figure") -> None:
-        grid = {**margins(figure), "wspace": 0.2}
-        panels = figure.subplots(1, 2 if curves else 1, squeeze=False, gridspec_kw=grid)[0]
+    with drawing((10, 3.4)) as canvas:
+        grid = {**canvas.margins(), "wspace": 0.2}
+        panels = canvas.figure.subplots(1, 2 if curves else 1, squeeze=False, gridspec_kw=grid)[0]
         losses = np.array([row.get("loss") for row in record.history], float)
         panels[0].plot(np.arange(1, len(losses) + 1), losses, ".-", color=GREY)
         panels[0].set(title="Training loss", xlabel="epochs done")
@@ -170,5 +166,4 @@ def _history_plot(record: RunRecord) -> Plot:
             panels[1].plot(steps, scores, ".-", color=colour, label=split)
             panels[1].set(title=short_label(metric.heading), xlabel="step")
             panels[1].legend()
-
-    return Plot(draw(paint, (10, 3.4)), "The run during training.")
+        return canvas.plot("The run during training.")

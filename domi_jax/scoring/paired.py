@@ -1,4 +1,7 @@
-"""95% intervals for figures that vary by seed, for one backbone and pooled over several."""
+"""95% intervals for figures that vary by seed, for one backbone and pooled over several.
+
+An interval is widened so that `comparisons` of its kind hold all at once (Bonferroni).
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -10,59 +13,66 @@ BySeed = Mapping[int, float]
 ByUnit = Mapping[str, tuple[float, float]]
 """For each test domain, or other unit of a test set, its rows and its value."""
 
-Pair = tuple[float, float]
+ScorePair = tuple[float, float]
+"""The scores of an arm and of its baseline."""
 
-_FEWEST_UNITS = 5
+_FEWEST_WORSE_UNITS = 5
 
 
-def mean_estimate(values: Iterable[float], tries: int = 1) -> Interval:
-    """Student's t interval for the mean of one or more independent values, as one of `tries`."""
+def mean_estimate(values: Iterable[float], comparisons: int = 1) -> Interval:
+    """Student's t interval for the mean of one or more independent values."""
     sample = np.fromiter(values, float)
     count = len(sample)
     if count == 1:
         return Interval(float(sample[0]))
-    margin = t_quantile(count - 1, tries) * sample.std(ddof=1) / np.sqrt(count)
+    margin = t_quantile(count - 1, comparisons) * sample.std(ddof=1) / np.sqrt(count)
     return around(sample.mean(), margin, count)
 
 
 def crossed_estimate(
-    values: BySeed, units: Mapping[int, ByUnit], tries: int = 1, few_units_dominate: bool = False
+    values: BySeed,
+    units: Mapping[int, ByUnit],
+    comparisons: int = 1,
+    few_units_dominate: bool = False,
 ) -> Interval:
     """The mean of `values`, whose seeds draw their test sets from one pool of units.
 
     More seeds cannot average away what is peculiar to the pool, so the variance is clustered two
     ways, by seed and by unit (Cameron, Gelbach and Miller 2011). It is never below that by seed,
-    and the fewer of the seeds and the effective units give the degrees of freedom. The interval
-    is wide enough for `tries` of them to hold all at once (Bonferroni). Where `few_units_dominate`,
-    only those that sway the score count as degrees of freedom.
+    and the fewer of the seeds and the effective units give the degrees of freedom. Where
+    `few_units_dominate`, only those that sway the score count as degrees of freedom.
     """
     count, mean = len(values), float(np.mean(list(values.values())))
     if count == 1:
         return Interval(mean)
-    names = {name: i for i, name in enumerate({n: 0 for seed in values for n in units[seed]})}
+    names = dict.fromkeys(name for seed in values for name in units[seed])
+    column_of = {name: column for column, name in enumerate(names)}
     weights, errors = np.zeros((2, count, len(names)))
     for row, (seed, value) in enumerate(values.items()):
         rows, scores = np.transpose(list(units[seed].values()))
-        share, columns = rows / rows.sum(), [names[name] for name in units[seed]]
+        share, columns = rows / rows.sum(), [column_of[name] for name in units[seed]]
         weights[row, columns] = share / count
         errors[row, columns] = share / count * (scores - share @ scores + value - mean)
 
     def clustered(sums: np.ndarray, shares: np.ndarray) -> float:
         return float(np.sum(sums**2 / (1 - shares)))
 
-    by_seed, lasting, freedom = clustered(errors.sum(1), weights.sum(1)), 0.0, count - 1.0
+    seed_variance = clustered(errors.sum(1), weights.sum(1))
+    unit_variance, freedom = 0.0, count - 1.0
     if len(names) > 1:
-        # Units are few and uneven, so theirs is the jackknife's variance, which errs upward.
+        # Units are few and uneven, so their variance is the jackknife's, which errs upward.
         shares = weights.sum(0)
         by_unit = (errors.sum(0) / (1 - shares)) ** 2
-        lasting = max(by_unit.sum() - clustered(errors, weights), 0)
+        unit_variance = max(by_unit.sum() - clustered(errors, weights), 0)
         freedom = min(
-            freedom, _effective(shares) - 1, _effective(by_unit) if few_units_dominate else np.inf
+            freedom,
+            _effective_count(shares) - 1,
+            _effective_count(by_unit) if few_units_dominate else np.inf,
         )
-    return _estimate(mean, count, (by_seed, lasting), freedom, tries)
+    return _interval(mean, count, seed_variance, unit_variance, freedom, comparisons)
 
 
-def two_way_estimate(tables: Sequence[np.ndarray], tries: int = 1) -> Interval:
+def two_way_estimate(tables: Sequence[np.ndarray], comparisons: int = 1) -> Interval:
     """The mean over test sets that are given, not drawn. Each table is `[seeds, units]`.
 
     A test set's mean varies by seed and by which units it holds, as in a two-way analysis of
@@ -73,24 +83,27 @@ def two_way_estimate(tables: Sequence[np.ndarray], tries: int = 1) -> Interval:
     if seeds == 1 or min(table.shape[1] for table in tables) == 1:
         return Interval(mean, count=seeds)
     variances, freedoms = np.zeros((2, len(tables), 2))
-    for at, table in enumerate(tables):
-        by_seed, by_part, parts = table.mean(1), table.mean(0), table.shape[1]
-        rest = table - by_seed[:, None] - by_part + table.mean()
-        residual = np.sum(rest**2) / ((seeds - 1) * (parts - 1)) / table.size
-        of_seeds, of_parts = by_seed.var(ddof=1) / seeds, by_part.var(ddof=1) / parts
-        variances[at] = max(of_seeds, residual), max(of_parts - residual, 0)
-        freedoms[at] = seeds - 1, parts - 1
+    for index, table in enumerate(tables):
+        by_seed, by_unit, units = table.mean(1), table.mean(0), table.shape[1]
+        residuals = table - by_seed[:, None] - by_unit + table.mean()
+        residual = np.sum(residuals**2) / ((seeds - 1) * (units - 1)) / table.size
+        of_seeds, of_units = by_seed.var(ddof=1) / seeds, by_unit.var(ddof=1) / units
+        variances[index] = max(of_seeds, residual), max(of_units - residual, 0)
+        freedoms[index] = seeds - 1, units - 1
     freedom = variances.sum() ** 2 / np.sum(variances**2 / freedoms) if variances.any() else np.inf
-    return _estimate(mean, seeds, tuple(variances.sum(0) / len(tables) ** 2), freedom, tries)
+    seed_variance, unit_variance = variances.sum(0) / len(tables) ** 2
+    return _interval(mean, seeds, seed_variance, unit_variance, freedom, comparisons)
 
 
-def minimum_estimate(scores: Mapping[int, Mapping[str, Pair]], tries: int = 1) -> Interval:
+def minimum_estimate(
+    scores: Mapping[int, Mapping[str, ScorePair]], comparisons: int = 1
+) -> Interval:
     """The mean gain in the lowest of the units' scores, which are given for an arm and a baseline.
 
     The jackknife fails for a minimum, as one or two units sway it. So the variance of one unit's
     gain is taken from the worse half of the units, and counts as often as the same ones are lowest.
     """
-    names = list({name: 0 for units in scores.values() for name in units})
+    names = list(dict.fromkeys(name for units in scores.values() for name in units))
     missing = (np.nan, np.nan)
     table = np.array([[units.get(name, missing) for name in names] for units in scores.values()])
     lowest = np.nanmin(table, axis=1)
@@ -99,26 +112,31 @@ def minimum_estimate(scores: Mapping[int, Mapping[str, Pair]], tries: int = 1) -
         return mean_estimate(values)
     shares = np.bincount(np.nanargmin(table, axis=1).ravel(), minlength=len(names)) / (2 * count)
     means = np.nanmean(table, axis=0)
-    worse = np.argsort(means.sum(1), kind="stable")[: max(_FEWEST_UNITS, len(names) // 2)]
+    worse = np.argsort(means.sum(1), kind="stable")[: max(_FEWEST_WORSE_UNITS, len(names) // 2)]
     gains = means[:, 0] - means[:, 1]
-    lasting = max(
+    unit_variance = max(
         gains[worse].var(ddof=1) * np.sum(shares**2),
         np.sum((shares * (gains - gains[worse].mean())) ** 2),
     )
-    variances = values.var(ddof=1) / count, lasting
-    return _estimate(values.mean(), count, variances, min(count, len(worse)) - 1, tries)
+    seed_variance, freedom = values.var(ddof=1) / count, min(count, len(worse)) - 1
+    return _interval(values.mean(), count, seed_variance, unit_variance, freedom, comparisons)
 
 
-def _estimate(
-    mean: float, count: int, variances: tuple[float, float], freedom: float, tries: int
+def _interval(
+    mean: float,
+    count: int,
+    seed_variance: float,
+    unit_variance: float,
+    freedom: float,
+    comparisons: int,
 ) -> Interval:
-    """Of the two `variances`, the second does not shrink with more seeds."""
-    quantile = t_quantile(max(freedom, 1), tries)
-    margin, floor = (float(quantile * each**0.5) for each in (sum(variances), variances[1]))
-    return around(mean, margin, count, floor)
+    """More seeds do not shrink `unit_variance`, so it sets the interval's floor."""
+    quantile = t_quantile(max(freedom, 1), comparisons)
+    margin = float(quantile * (seed_variance + unit_variance) ** 0.5)
+    return around(mean, margin, count, floor=float(quantile * unit_variance**0.5))
 
 
-def _effective(weights: np.ndarray) -> float:
+def _effective_count(weights: np.ndarray) -> float:
     """How many equal weights would be as concentrated."""
     return weights.sum() ** 2 / np.sum(weights**2) if weights.any() else np.inf
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from domi_jax.report.drawing import BLUE, GREEN, GREY, INK, ORANGE, draw
+from domi_jax.report.drawing import BLUE, GREEN, GREY, INK, ORANGE, drawing
 
 SAMPLERS = ("auto", "dpp", "greedy", "proxy")
 ROTATED = {"mnist": ("Rotated MNIST", BLUE), "fashion_mnist": ("Rotated Fashion-MNIST", ORANGE)}
@@ -60,9 +60,9 @@ def main(folder):
         partial(real, "beyond", "Real data, tested on the outermost"),
     )
 
-    def paint(figure):
+    with drawing((13, 3.4), dpi=130) as canvas:
         margins = {"left": 0.06, "right": 0.98, "top": 0.9, "bottom": 0.25, "wspace": 0.08}
-        panels = figure.subplots(1, 3, sharey=True, gridspec_kw=margins)
+        panels = canvas.figure.subplots(1, 3, sharey=True, gridspec_kw=margins)
         for axes, fill in zip(panels, fills, strict=True):
             axes.axvline(0, color=INK, linewidth=1)
             fill(axes, lines)
@@ -70,8 +70,7 @@ def main(folder):
             axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.22), ncols=2)
         panels[0].set_yticks(range(4), SAMPLERS)
         panels[0].set_ylim(3.5, -0.5)
-
-    Path(folder, "situations.png").write_bytes(draw(paint, (13, 3.4), dpi=130))
+        Path(folder, "situations.png").write_bytes(canvas.plot().png)
 
 
 if __name__ == "__main__":

@@ -29,7 +29,7 @@ def test_a_gain_has_the_interval_of_a_paired_t_test():
     assert estimate.count == 7
     expected = stats.ttest_rel(arm[:7], baseline[:7]).confidence_interval()
     assert (estimate.low, estimate.high) == pytest.approx(tuple(expected))
-    one_of_five = mean_estimate(pairs.values(), tries=5)
+    one_of_five = mean_estimate(pairs.values(), comparisons=5)
     expected = stats.ttest_rel(arm[:7], baseline[:7]).confidence_interval(0.99)
     assert (one_of_five.low, one_of_five.high) == pytest.approx(tuple(expected))
 

@@ -1,22 +1,19 @@
 """How the score grew from round to round, as a plot and a table."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from domi_jax.core.data import DomainData
 from domi_jax.learners.cross_validation import HeldOut
-from domi_jax.report.drawing import BLUE, GREY, Plot, draw, margins
+from domi_jax.report.drawing import BLUE, GREY, Plot, drawing
 from domi_jax.report.score import format_interval, format_score
 from domi_jax.report.tables import Table
 from domi_jax.scoring.interval import Interval
 from domi_jax.scoring.jackknife import jackknife_interval
 from domi_jax.scoring.metrics import find_metric
 from domi_jax.scoring.score import Score
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 MAX_POINTS = 6
 
@@ -78,8 +75,10 @@ def _plot(points: Sequence[_CurvePoint], score: Score, learner_name: str) -> Plo
     intervals = [[point.score.mean, point.score.low, point.score.high] for point in points]
     mean, low, high = scale * np.array(intervals).T
 
-    def paint(canvas: "Figure") -> None:
-        axes = canvas.subplots(gridspec_kw=margins(canvas, left=0.8))
+    better = "Lower" if metric.is_error else "Higher"
+    caption = f"{better} is better. Where the line levels off, more labels add little."
+    with drawing((7, 3.4)) as canvas:
+        axes = canvas.axes(left=0.8)
         errors = np.nan_to_num(np.abs([mean - low, high - mean]), posinf=0)
         axes.errorbar(counts, mean, errors, fmt="o-", color=BLUE, capsize=4, label=learner_name)
         axes.axhline(scale * score.guessing, color=GREY, linestyle=":", label="guessing")
@@ -87,7 +86,4 @@ def _plot(points: Sequence[_CurvePoint], score: Score, learner_name: str) -> Plo
         axes.set_ylabel(metric.heading)
         axes.grid(axis="y")
         axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderaxespad=0.1)
-
-    better = "Lower" if metric.is_error else "Higher"
-    caption = f"{better} is better. Where the line levels off, more labels add little."
-    return Plot(draw(paint, (7, 3.4)), caption)
+        return canvas.plot(caption)

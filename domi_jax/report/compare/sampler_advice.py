@@ -61,8 +61,8 @@ def _without_a_winner(
     if ruled_out:
         return (
             "random domains will serve. No sampler makes a difference worth having: a gain of "
-            f"more than {score_format.number(worthwhile)} {score_format.unit} is ruled out for "
-            "each."
+            f"more than {score_format.number(worthwhile)} {score_format.unit} "
+            "is ruled out for each."
         )
     if gain.count < FEWEST_SEEDS:
         return f"{_UNSURE} {gain.count} seeds seldom settle it, so run {FEWEST_SEEDS} or more."

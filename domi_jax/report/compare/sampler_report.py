@@ -4,14 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
 from statistics import fmean
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from domi_jax.core.formatting import counted, joined
 from domi_jax.report.compare.sampler_advice import advice, size_qualifier
 from domi_jax.report.compare.sampler_gains import ArmResult, SamplerComparison
-from domi_jax.report.drawing import GREY, Plot, draw, margins, short_label
+from domi_jax.report.drawing import GREY, Plot, drawing, short_label
 from domi_jax.report.gains import PairedGain, gain_plot, gain_table, gain_verdict
 from domi_jax.report.parts import ReportPart, cells_as_csv_rows
 from domi_jax.report.score import guessed_label
@@ -20,9 +19,6 @@ from domi_jax.report.study.groups import backbone_name
 from domi_jax.report.study.verdicts import NOTHING_COMPARED
 from domi_jax.report.tables import MISSING, Section, Table, plain
 from domi_jax.scoring.paired import mean_estimate
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _CONTROLS = {
     "largest": "the largest domains",
@@ -176,8 +172,8 @@ def _scores_by_size_plot(comparison: SamplerComparison) -> Plot:
         if arm.score is not None:
             curves[arm.name][arm.size] = arm.score
 
-    def paint(figure: "Figure") -> None:
-        axes = figure.subplots(gridspec_kw=margins(figure, right=1.9))
+    with drawing((8, 3.4)) as canvas:
+        axes = canvas.axes(right=1.9)
         sizes, scores = comparison.random_curve().T
         lines = axes.plot(sizes, scores, "o--", color=GREY)
         for curve in curves.values():
@@ -188,8 +184,7 @@ def _scores_by_size_plot(comparison: SamplerComparison) -> Plot:
         axes.grid(axis="y")
         names = map(short_label, ["random", *curves])
         axes.legend(lines, names, loc="upper left", bbox_to_anchor=(1, 1))
-
-    return Plot(draw(paint, (8, 3.4)), "The score as chosen, against the number of domains.")
+        return canvas.plot("The score as chosen, against the number of domains.")
 
 
 def headroom_parts(comparisons: Sequence[SamplerComparison]) -> Iterator[ReportPart]:

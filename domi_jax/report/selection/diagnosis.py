@@ -276,12 +276,10 @@ def domains_to_show(outliers: list[int], chosen: list[int]) -> list[int]:
 
 def _chosen_domains(data: DomainData, selection: Selection) -> np.ndarray:
     # `Selection.check` would open every kept image; the rows' domains tell enough here.
-    kept = selection.indices
-    chosen = np.unique(data.domain_ids[kept[kept < len(data)]])
-    if (
-        kept[-1] >= len(data)
-        or [data.domain_names[domain] for domain in chosen] != selection.domains
-    ):
+    rows = selection.indices
+    chosen = np.unique(data.domain_ids[rows[rows < len(data)]])
+    names = [data.domain_names[domain] for domain in chosen]
+    if rows[-1] >= len(data) or names != selection.domains:
         raise DomiError("the selection was made on different data: its rows and domains disagree")
     return chosen
 

@@ -4,12 +4,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from domi_jax.report.drawing import BLUE, GREY, INK, RED, Plot, draw, margins, short_label
+from domi_jax.report.drawing import BLUE, GREY, INK, RED, Plot, drawing, short_label
 from domi_jax.report.selection.diagnosis import Diagnosis
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
     from matplotlib.transforms import Bbox
 
 _MOST_LABELS = 40
@@ -21,25 +20,6 @@ def map_plot(diagnosis: Diagnosis) -> Plot:
     points[far, 1] = -np.arange(len(far))  # one under another, in a strip of their own
     near = np.setdiff1d(np.arange(len(points)), far)
     has_links = len(points) <= _MOST_LINKS
-
-    def paint(figure: "Figure") -> None:
-        from matplotlib.collections import LineCollection
-
-        right = 2.2 if diagnosis.far else 0.15
-        axes = figure.subplots(gridspec_kw=margins(figure, left=0.15, right=right, bottom=0.15))
-        if has_links:
-            pairs = ([domain, diagnosis.stand_ins[domain]] for domain in near)
-            links = [points[pair] for pair in pairs if pair[1] not in diagnosis.far]
-            axes.add_collection(LineCollection(links, colors=BLUE, alpha=0.15, linewidths=0.7))
-        axes.set_aspect("equal", adjustable="datalim")
-        _draw_points(axes, diagnosis, points, near, BLUE)
-        axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderaxespad=0.1)
-        if diagnosis.far:
-            strip = figure.subplots(gridspec_kw=margins(figure, left=7.95, right=0.15, bottom=0.15))
-            strip.set(xlim=(-1, 7), ylim=(-len(far), 1), facecolor="#fff4ec")
-            strip.set_title("far from the rest", size=10)
-            _draw_points(strip, diagnosis, points, far, RED, "X")
-
     caption = (
         "Domains that lie close look alike. The map is the first two principal axes of the "
         f"domain features and shows {diagnosis.variance_shown:.0%} of their variance."
@@ -48,7 +28,24 @@ def map_plot(diagnosis: Diagnosis) -> Plot:
         caption += " A line joins each domain to the chosen one that stands for it."
     if diagnosis.far:
         caption += " Outliers stand apart on the right, the farthest at the top."
-    return Plot(draw(paint, (10, 5.6)), caption)
+    with drawing((10, 5.6)) as canvas:
+        from matplotlib.collections import LineCollection
+
+        right = 2.2 if diagnosis.far else 0.15
+        axes = canvas.axes(left=0.15, right=right, bottom=0.15)
+        if has_links:
+            pairs = ([domain, diagnosis.stand_ins[domain]] for domain in near)
+            links = [points[pair] for pair in pairs if pair[1] not in diagnosis.far]
+            axes.add_collection(LineCollection(links, colors=BLUE, alpha=0.15, linewidths=0.7))
+        axes.set_aspect("equal", adjustable="datalim")
+        _draw_points(axes, diagnosis, points, near, BLUE)
+        axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderaxespad=0.1)
+        if diagnosis.far:
+            strip = canvas.axes(left=7.95, right=0.15, bottom=0.15)
+            strip.set(xlim=(-1, 7), ylim=(-len(far), 1), facecolor="#fff4ec")
+            strip.set_title("far from the rest", size=10)
+            _draw_points(strip, diagnosis, points, far, RED, "X")
+        return canvas.plot(caption)
 
 
 def _draw_points(
@@ -65,17 +62,8 @@ def _draw_points(
     axes.scatter(x, y, s=size, color=GREY, alpha=alpha, linewidths=0, label="left out")
     x, y = points[chosen].T
     size = 75 if len(chosen) <= 200 else 14
-    axes.scatter(
-        x,
-        y,
-        s=size,
-        edgecolors="white",
-        linewidths=0.6,
-        zorder=3,
-        label="chosen",
-        color=colour,
-        marker=marker,
-    )
+    dots = axes.scatter(x, y, s=size, color=colour, marker=marker, zorder=3, label="chosen")
+    dots.set(edgecolor="white", linewidth=0.6)
     axes.set(xticks=[], yticks=[])
     axes.margins(0.07)
     axes.spines[:].set(visible=True, color="#d5d8dc")
@@ -111,13 +99,14 @@ def _name_points(
 
 def coverage_plot(diagnosis: Diagnosis) -> Plot:
     draws = np.array(diagnosis.random_coverage)
-
-    def paint(figure: "Figure") -> None:
-        panels = figure.subplots(1, 2, gridspec_kw={**margins(figure), "wspace": 0.15})
-        for column, (axes, name) in enumerate(
-            zip(panels, ("Mean", "95th percentile"), strict=True)
-        ):
-            values, selected = draws[:, column], diagnosis.coverage[column]
+    caption = (
+        "How far the domains are from their nearest chosen one; further left is better. The mean "
+        "speaks for typical domains, and the 95th percentile for those served worst."
+    )
+    with drawing((10, 2.9)) as canvas:
+        panels = canvas.figure.subplots(1, 2, gridspec_kw={**canvas.margins(), "wspace": 0.15})
+        for column, name in enumerate(("Mean", "95th percentile")):
+            axes, values, selected = panels[column], draws[:, column], diagnosis.coverage[column]
             low, high = min(values.min(), selected), max(values.max(), selected)
             padding = 0.03 * (high - low) or 0.05 * high or 1
             bins = np.linspace(low - padding, high + padding, 31).tolist()
@@ -130,9 +119,4 @@ def coverage_plot(diagnosis: Diagnosis) -> Plot:
             axes.locator_params(nbins=5)
         panels[0].set_ylabel("random choices")
         panels[0].legend(loc="upper center", ncols=2, borderaxespad=0)
-
-    caption = (
-        "How far the domains are from their nearest chosen one; further left is better. The mean "
-        "speaks for typical domains, and the 95th percentile for those served worst."
-    )
-    return Plot(draw(paint, (10, 2.9)), caption)
+        return canvas.plot(caption)

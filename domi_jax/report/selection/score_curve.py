@@ -1,16 +1,11 @@
 """The score against the number of domains, and whether the choice looks better than random."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-from domi_jax.report.drawing import BLUE, GREY, INK, Plot, draw, margins
+from domi_jax.report.drawing import BLUE, GREY, INK, Plot, drawing
 from domi_jax.report.selection.diagnosis import Diagnosis
 from domi_jax.report.tables import Table
 from domi_jax.scoring.curve import Curve
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 CONVINCING_SHARE = 0.9  # of random choices, that a sampler should beat
 LEAST_VARIANCE_EXPLAINED = 0.02  # below it, the ridge model has learnt next to nothing
@@ -65,8 +60,9 @@ def curve_advice(diagnosis: Diagnosis) -> str | None:
 
 
 def curve_plot(curve: Curve) -> Plot:
-    def paint(figure: "Figure") -> None:
-        axes = figure.subplots(gridspec_kw=margins(figure, left=0.85, right=2.2))
+    caption = "Where the blue line levels off, more domains add little for domains like these."
+    with drawing((10, 3.6)) as canvas:
+        axes = canvas.axes(left=0.85, right=2.2)
         low, high = 100 * np.percentile(curve.random, [10, 90], axis=0)
         axes.axhline(100 * curve.everything, color=INK, linestyle=":", label="all domains")
         axes.plot(curve.sizes, 100 * np.array(curve.chosen), "o-", color=BLUE, label="chosen")
@@ -80,9 +76,7 @@ def curve_plot(curve: Curve) -> Plot:
         axes.set_title(_score_name(curve))
         axes.grid(axis="y")
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
-
-    caption = "Where the blue line levels off, more domains add little for domains like these."
-    return Plot(draw(paint, (10, 3.6)), caption)
+        return canvas.plot(caption)
 
 
 def _size_name(curve: Curve) -> str:

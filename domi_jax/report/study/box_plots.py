@@ -14,7 +14,7 @@ from domi_jax.report.drawing import (
     ORANGE,
     RED,
     Plot,
-    draw,
+    drawing,
     short_label,
     wrapped,
 )
@@ -22,7 +22,6 @@ from domi_jax.report.study.groups import RunGroup, backbone_name
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 _LEGEND = "A dot is a seed, the black line the mean, and the box the middle half of the seeds."
 _FIXED_COLOURS = {"level0": GREY, "random": GREY, "level1": BLUE, "dpp": BLUE}
@@ -42,7 +41,7 @@ def headline_picture(groups: Sequence[RunGroup]) -> bytes:
     experiment = groups[0].first.experiment
     shown = [group for group in groups if group.first.experiment == experiment]
     panels = [(views(group)[0], "test") for group in shown[:_MOST_HEADLINE_PANELS]]
-    return _draw_panels(panels, dpi=140)
+    return _draw_panels(panels, dpi=140).png
 
 
 def box_plots(group: RunGroup) -> list[Plot]:
@@ -51,10 +50,7 @@ def box_plots(group: RunGroup) -> list[Plot]:
     if group.first.kind == "study":
         scores.append("maximal")
         caption = f"Test {metric} and maximal {metric} (an oracle figure), by arm."
-    return [
-        Plot(_draw_panels([(view, score) for score in scores], dpi=110), caption)
-        for view in views(group)
-    ]
+    return [_draw_panels([(view, score) for score in scores], caption) for view in views(group)]
 
 
 def views(group: RunGroup) -> list[RunGroup]:
@@ -72,11 +68,12 @@ def views(group: RunGroup) -> list[RunGroup]:
     return [group.only(arms_of, common), *alone] if common else [group]
 
 
-def _draw_panels(panels: Sequence[tuple[RunGroup, str]], dpi: int) -> bytes:
+def _draw_panels(panels: Sequence[tuple[RunGroup, str]], caption: str = "", dpi: int = 110) -> Plot:
     """One panel under another, each of a group's "test" or "maximal" scores."""
     height = _PANEL_HEIGHT * len(panels) + _FOOTER_HEIGHT
 
-    def paint(figure: "Figure") -> None:
+    with drawing((_WIDTH, height), dpi) as canvas:
+        figure = canvas.figure
         for row, (group, score) in enumerate(panels):
             top = height - _PANEL_HEIGHT * row
             axes = figure.add_axes((0.07, (top - 3.0) / height, 0.91, 2.2 / height))
@@ -86,8 +83,7 @@ def _draw_panels(panels: Sequence[tuple[RunGroup, str]], dpi: int) -> bytes:
             figure.text(0.07, (top - 0.4) / height, about, size=8, color=GREY, va="top")
             _draw_boxes(axes, group, score)
         figure.text(0.07, 0.1 / height, _LEGEND, size=8, color=GREY)
-
-    return draw(paint, (_WIDTH, height), dpi)
+        return canvas.plot(caption)
 
 
 def _draw_boxes(axes: "Axes", group: RunGroup, score: str) -> None:

@@ -3,21 +3,17 @@
 from collections import defaultdict
 from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import read_document
 from domi_jax.core.records import RunRecord
-from domi_jax.report.drawing import Plot, draw, margins, short_label
+from domi_jax.report.drawing import Plot, drawing, short_label
 from domi_jax.report.study.box_plots import arm_colours, box_plots
 from domi_jax.report.study.groups import RunGroup, backbone_name
 from domi_jax.scoring.interval import Interval
 from domi_jax.scoring.paired import mean_estimate
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 KERNEL_VERSION = 1
 
@@ -52,9 +48,9 @@ def _learning_curves_plot(group: RunGroup, backbone: str) -> Plot | None:
             curves[arm] = np.stack([curve[:shortest] for curve in by_seed]) * in_percent
     if not curves:
         return None
-
-    def paint(figure: "Figure") -> None:
-        axes = figure.subplots(gridspec_kw=margins(figure, right=2.0))
+    caption = f"{name} during training: the mean over seeds, shaded from the lowest to the highest."
+    with drawing((10, 3.4)) as canvas:
+        axes = canvas.axes(right=2.0)
         lines, colours = [], arm_colours(group)
         for arm, runs in curves.items():
             steps, mean = runs.mean(axis=0).T
@@ -68,9 +64,7 @@ def _learning_curves_plot(group: RunGroup, backbone: str) -> Plot | None:
         )
         axes.grid(axis="y")
         axes.legend(lines, list(map(short_label, curves)), loc="upper left", bbox_to_anchor=(1, 1))
-
-    caption = f"{name} during training: the mean over seeds, shaded from the lowest to the highest."
-    return Plot(draw(paint, (10, 3.4)), caption)
+        return canvas.plot(caption)
 
 
 def delta_series(group: RunGroup) -> dict[str, dict[float, Interval]]:
@@ -92,9 +86,9 @@ def _delta_plot(group: RunGroup) -> Plot | None:
     series = {name: points for name, points in delta_series(group).items() if len(points) > 1}
     if not series:
         return None
-
-    def paint(figure: "Figure") -> None:
-        axes = figure.subplots(gridspec_kw=margins(figure, right=2.4))
+    caption = "Means with 95% intervals over seeds. The paired gains in the table are sharper."
+    with drawing((10, 3.4)) as canvas:
+        axes = canvas.axes(right=2.4)
         bars = [
             axes.errorbar(
                 list(points),
@@ -109,9 +103,7 @@ def _delta_plot(group: RunGroup) -> Plot | None:
         axes.set(ylabel=f"test {short_label(group.score_format.heading, 28)}", xlim=(0, 1.05))
         axes.grid(axis="y")
         axes.legend(bars, list(map(short_label, series)), loc="upper left", bbox_to_anchor=(1, 1))
-
-    caption = "Means with 95% intervals over seeds. The paired gains in the table are sharper."
-    return Plot(draw(paint, (10, 3.4)), caption)
+        return canvas.plot(caption)
 
 
 def _angles_plot(group: RunGroup) -> Plot | None:
@@ -119,9 +111,9 @@ def _angles_plot(group: RunGroup) -> Plot | None:
     backbone, chosen = max(by_backbone.items(), key=lambda item: len(item[1]))
     if not chosen:
         return None
-
-    def paint(figure: "Figure") -> None:
-        axes = figure.subplots(gridspec_kw=margins(figure, left=1.6))
+    caption = f"The angles that each arm chose for {backbone_name(backbone)}. A line is a seed."
+    with drawing((10, 1 + 0.9 * len(chosen))) as canvas:
+        axes = canvas.axes(left=1.6)
         names, colours = [], arm_colours(group)
         for row, (arm, by_seed) in enumerate(chosen.items()):
             lists = list(by_seed.values())
@@ -134,9 +126,7 @@ def _angles_plot(group: RunGroup) -> Plot | None:
         axes.set_yticks(range(len(names)), names)
         axes.set(title="The chosen angles", xlabel="degrees", ylim=(len(names) - 0.5, -0.5))
         axes.grid(axis="x")
-
-    caption = f"The angles that each arm chose for {backbone_name(backbone)}. A line is a seed."
-    return Plot(draw(paint, (10, 1 + 0.9 * len(chosen))), caption)
+        return canvas.plot(caption)
 
 
 def kernel_plot(path: Path) -> Plot:
@@ -152,12 +142,11 @@ def kernel_plot(path: Path) -> Plot:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise DomiError(f"{path} is a damaged kernel file: {cause}") from error
 
-    def paint(figure: "Figure") -> None:
-        axes = figure.subplots(gridspec_kw=margins(figure, right=0.5, top=0.2))
-        figure.colorbar(axes.imshow(matrix), ax=axes, label="similarity")
+    with drawing((4.9, 3.9)) as canvas:
+        axes = canvas.axes(right=0.5, top=0.2)
+        canvas.figure.colorbar(axes.imshow(matrix), ax=axes, label="similarity")
         ticks = np.unique(np.linspace(0, len(names) - 1, 7).round().astype(int))
         axes.set_xticks(ticks, [short_label(names[tick], 6) for tick in ticks])
         axes.set_yticks(ticks, [short_label(names[tick], 6) for tick in ticks])
         axes.set_xlabel("domain")
-
-    return Plot(draw(paint, (4.9, 3.9)), f"{caption}: how alike each pair of domains looks.")
+        return canvas.plot(f"{caption}: how alike each pair of domains looks.")

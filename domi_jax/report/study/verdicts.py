@@ -69,7 +69,7 @@ def _row_meanings(group: RunGroup) -> list[str]:
     for arm in group.arms:
         # A run that diverged before it had chosen has no domains.
         selections = [run.selection for run in group.records if run.arm == arm]
-        selection = next((each for each in selections if each["lists"]), None)
+        selection = next((chosen for chosen in selections if chosen["lists"]), None)
         if selection is None or arm not in _WHAT_AN_ARM_TRAINS_ON:
             meanings.append(f"{arm}: see the levels in docs/studies.md.")
             continue

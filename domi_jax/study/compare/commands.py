@@ -43,9 +43,8 @@ class RemakeCommands:
             name: value for name, value in changed_options(config).items() if name not in unused
         }
         options["sampler"] = config.sampler
-        if command := self._command(
-            "select", as_command_line(SelectConfig, options), "--out chosen"
-        ):
+        flags = as_command_line(SelectConfig, options)
+        if command := self._command("select", flags, "--out chosen"):
             return command
         options = changed_options(self.request.load_options) | options
         keywords = (f"{name}={_select_argument(name, value)}" for name, value in options.items())
@@ -65,9 +64,8 @@ class RemakeCommands:
         changed = {*spec.protocol.hyperparameters, *spec.drawn}
         settings = {name: value for name, value in spec.hyperparameters.items() if name in changed}
         training = changed_options(spec.learner.applicable_options(train, Tuning())[0])
-        tuning = changed_options(
-            Tuning(spec.protocol.pretrained if is_network else None, settings or None)
-        )
+        pretrained = spec.protocol.pretrained if is_network else None
+        tuning = changed_options(Tuning(pretrained, settings or None))
         batches = {}
         if is_network and selecting is None and "batch_size" in changed_options(spec.select):
             batches["batch_size"] = spec.select.batch_size
@@ -94,11 +92,9 @@ class RemakeCommands:
     def _command(self, name: str, *flags: str | None) -> str | None:
         """None if the data has no path, or some of the `flags` are None for lack of such a form."""
         reading = as_command_line(LoadOptions, changed_options(self.request.load_options))
-        if self.request.path is None or None in (reading, *flags):
+        if (path := self.request.path) is None or None in (reading, *flags):
             return None
-        return " ".join(
-            filter(None, ["domi", name, shlex.quote(self.request.path), reading, *flags])
-        )
+        return " ".join(filter(None, ["domi", name, shlex.quote(path), reading, *flags]))
 
 
 def _select_argument(name: str, value: object) -> str:

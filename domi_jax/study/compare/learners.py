@@ -108,9 +108,8 @@ def learner_sweep(
         spaces=options.spaces or {},
         own_recipes=options.own_recipes,
     )
-    sweep = request.sweep(
-        study, select, user_data, folds.splits, partial(score_search_trial, folds)
-    )
+    score = partial(score_search_trial, folds)
+    sweep = request.sweep(study, select, user_data, folds.splits, score)
     specs = [spec for spec in sweep.specs if isinstance(spec, SearchRunSpec)]
     _check_search(study, specs)
 
@@ -227,14 +226,11 @@ def _plan(
     runs, settings = [], []
     for spec in specs:
         learner, arm, fold = spec.learner.name, spec.arm.name, datasets.index(spec.dataset)
-        runs.append(
-            PlannedRun(spec.identity.name, learner, arm, fold, spec.seed, spec.setting_number)
-        )
+        seed, number = spec.seed, spec.setting_number
+        runs.append(PlannedRun(spec.identity.name, learner, arm, fold, seed, number))
         if fold == 0 and arm == main_arm_of(arms):  # all folds and arms try the same settings
             drawn = {name: describe_value(value) for name, value in spec.drawn.items()}
-            settings.append(
-                PlannedSetting(learner, spec.seed, spec.setting_number, drawn, commands(spec))
-            )
+            settings.append(PlannedSetting(learner, seed, number, drawn, commands(spec)))
     if not any(learner.has_epochs for learner in study.learners):
         schedule = ""
     elif study.own_recipes:

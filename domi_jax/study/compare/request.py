@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from domi_jax.core.data import DataLike, DomainData, Splits
 from domi_jax.core.errors import DomiError
@@ -50,7 +49,7 @@ class ComparisonRequest:
         data: DataLike | Splits,
         out: PathLike | None,
         progress: Progress,
-        options: Mapping[str, Any],
+        options: Mapping[str, object],
     ) -> None:
         if "sampler" in options:
             raise DomiError(f"{call} takes samplers, a list, in place of sampler")
@@ -73,8 +72,9 @@ class ComparisonRequest:
             return "data"
         return Path(self.path).resolve().name.partition(".")[0] or "data"
 
-    def select_config(self, **changes: Any) -> SelectConfig:
-        return SelectConfig(model=self.shared.featurizer_model, **self.select_keywords | changes)
+    def select_config(self, **changes: object) -> SelectConfig:
+        keywords = {**self.select_keywords, **changes}
+        return SelectConfig(model=self.shared.featurizer_model, **keywords)
 
     def protocol(self, select: SelectConfig, train: TrainConfig, tuning: Tuning) -> Protocol:
         return Protocol(

@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from domi_jax.core.search_space import SearchSpace, check_range, draw_value
 from domi_jax.core.seeds import derive, generator
 from domi_jax.learners import Learner
 from domi_jax.learners.base import PaddedSizes, TrainRequest
-from domi_jax.learners.config import TrainConfig, Tuning
+from domi_jax.learners.config import Hyperparameters, TrainConfig, Tuning
 from domi_jax.selection.config import SelectConfig
 from domi_jax.study.compare.folds import Folds
 from domi_jax.study.sweep.specs import Protocol, RunSpec, Study
@@ -95,10 +94,10 @@ class SearchStudy(Study):
         space = self.spaces.get(learner.name, declared)
         return {name: values for name, values in space.items() if name not in fixed}
 
-    def _draw_settings(self, learner: Learner, seed: int) -> list[Mapping[str, Any]]:
+    def _draw_settings(self, learner: Learner, seed: int) -> list[Hyperparameters]:
         """Learners draw the same value from a range that they share, so that luck favours none."""
         space = self._space(learner)
-        settings: list[Mapping[str, Any]] = [{}]
+        settings: list[Hyperparameters] = [{}]
         for number in range(1, self.settings_per_learner):
             drawn = {}
             for name, values in space.items():
@@ -116,7 +115,7 @@ class SearchRunSpec(RunSpec):
 
     study: SearchStudy
     setting_number: int
-    drawn: Mapping[str, Any]
+    drawn: Hyperparameters
     padded_sizes: PaddedSizes
 
     @property
@@ -136,8 +135,8 @@ class SearchRunSpec(RunSpec):
         return self.arm.select_config(self.protocol.select)
 
     @property
-    def hyperparameters(self) -> dict[str, Any]:
-        values = super().hyperparameters | dict(self.drawn)
+    def hyperparameters(self) -> Hyperparameters:
+        values = {**super().hyperparameters, **self.drawn}
         # With a decay of 0, the defaults use the same compiled program as the other settings.
         return {"weight_decay": 0.0} | values if self.learner.has_epochs else values
 

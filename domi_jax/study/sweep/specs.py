@@ -15,7 +15,7 @@ from domi_jax.core.records import Identity, digest
 from domi_jax.core.seeds import derive
 from domi_jax.learners import Learner, LearnerLike, find_learner
 from domi_jax.learners.base import TrainRequest
-from domi_jax.learners.config import TrainConfig, Tuning
+from domi_jax.learners.config import Hyperparameters, TrainConfig, Tuning
 from domi_jax.selection.config import SelectConfig
 from domi_jax.study.sweep.arms import Arm, ArmLike, find_arm
 
@@ -39,7 +39,7 @@ class Protocol:
     development: bool = False
     pretrained: str | None = None
     image_size: int | None = None
-    hyperparameters: Mapping[str, Any] = field(default_factory=dict)
+    hyperparameters: Hyperparameters = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         check_positive("epoch_share", self.epoch_share)
@@ -221,7 +221,7 @@ class RunSpec:
         return self.learner.shortened(config, self.protocol.epoch_share)
 
     @property
-    def hyperparameters(self) -> dict[str, Any]:
+    def hyperparameters(self) -> Hyperparameters:
         defaults = self.learner.hyperparameters(self.train, self.protocol.pretrained is not None)
         accepted = self.learner.hyperparameter_names(self.train)
         given = self.protocol.hyperparameters
