@@ -30,7 +30,14 @@ def test_the_guide(domi_says, photos, molecules, visits):
     printed = {line.split()[1]: domi_says(line.removeprefix("domi ")) for line in lines}
     assert set(printed) == {"select", "train", "evaluate", "predict", "compare", "report"}
     assert np.mean(pd.read_csv("predictions.csv").prediction == visits) > 0.8
-    assert re.search("unresolved|better|worse", printed["compare"])
+    gains = pd.read_csv("verdict/table.csv").query("quantity == 'gain'").set_index("arm")
+    for sampler in ("auto", "dpp"):
+        low, mean, high = gains.loc[sampler, ["low", "value", "high"]]
+        verdict = "better" if low > 0 else "worse" if high < 0 else "unresolved"
+        (line,) = re.findall(
+            rf"^{sampler} .*{verdict}.*", printed["compare"].partition("erdict for")[0], re.M
+        )
+        assert f"{mean:+.1f} ± {high - mean:.1f}" in line
     assert len(load_records("verdict")) == 3 * (3 + 3)
     assert all(text.splitlines()[-1].startswith("    domi ") for text in printed.values())
     page = Path("outcomes/report.html").read_text()
@@ -86,7 +93,9 @@ def test_pytorch_trains_from_the_selection_without_jax(domi_says, photos, python
     assert re.search(r"\| +torch\n", imports) and not re.search(r"\| +jax\n", imports)
 
 
-def test_the_notebook_runs_and_resumes(tmp_path, blobs, monkeypatch, tweets, tiny_bert):
+def test_the_notebook_runs_and_keeps_its_work_in_its_folder(
+    tmp_path, blobs, monkeypatch, tweets, tiny_bert
+):
     data = blobs()
     table = pd.DataFrame(data.x, columns=list("abcdef")).assign(domain=data.domain, label=data.y)
     table.to_csv(tmp_path / "own.csv", index=False)
@@ -103,25 +112,27 @@ def test_the_notebook_runs_and_resumes(tmp_path, blobs, monkeypatch, tweets, tin
         "LEARNERS": ["linear", "trees"],
         "SEARCH": 1,
     }
+    own_files = {"TABLE": tmp_path / "own.csv", "RAW": tmp_path / "raw.csv", "ENCODER": tiny_bert}
+    names = {}
+    for cell in notebook.cells:
+        if cell.cell_type != "code":
+            continue
+        if re.search("^if (TABLE|RAW):", cell.source, re.M):
+            exec(cell.source, {"TABLE": "", "RAW": ""})  # as for a reader who has no such files
+        exec(cell.source, names)
+        if "parameters" in cell.metadata.get("tags", ()):
+            names |= small | own_files | {"OUT": str(tmp_path)}
+    sys.modules["matplotlib.pyplot"].close("all")
 
-    def run_all(own_table):
-        names = {}
-        for cell in notebook.cells:
-            if cell.cell_type == "code":
-                exec(cell.source, names)
-            if "parameters" in cell.metadata.get("tags", ()):
-                names |= small | {"OUT": str(tmp_path), "TABLE": own_table}
-                names |= {"RAW": own_table and tmp_path / "raw.csv", "ENCODER": tiny_bert}
-        sys.modules["matplotlib.pyplot"].close("all")
-        assert len(names["study"].records) == 3 and len(names["typical"].domains) == 5
-        return names
-
-    first = run_all(tmp_path / "own.csv")
-    assert first["result"].test_accuracy > 0.2 and list(first["verdict"].gains) == ["auto", "dpp"]
-    assert len(first["next_"].indices) == 100 and first["next_"].indices.min() >= 120
-    assert list(first["ranking"].gains) == ["trees"] and len(first["predicted"]["set"]) == len(data)
-    monkeypatch.delattr(loop._Group, "_train")  # the second time, nothing is left to train
-    assert run_all("")["result"].history == first["result"].history
+    assert len(names["study"].records) == 3 and len(names["typical"].domains) == 5
+    assert names["result"].test_accuracy > 0.2 and list(names["verdict"].gains) == ["auto", "dpp"]
+    assert len(names["next_"].indices) == 100 and names["next_"].indices.min() >= 120
+    assert list(names["ranking"].gains) == ["trees"] and len(names["predicted"]["set"]) == len(data)
+    # A second session goes on from these files.
+    assert domi.Selection.load(tmp_path / "selection.json") == names["selection"]
+    assert (tmp_path / "resume.safetensors").exists()
+    stored = load_records(tmp_path)
+    assert all(run in stored for run in [*names["study"].records, *names["ranking"].records])
 
 
 def test_a_study_prints_its_table_and_repeats_itself(domi_says):
@@ -136,7 +147,9 @@ def test_a_study_prints_its_table_and_repeats_itself(domi_says):
     assert ending.endswith("domi compare YOUR_DATA --domains 5")
     assert printed.replace("results/quick", "again") == domi_says(f"{line} --out again")
     assert "bundled sample" in printed
-    for record in load_records("results"):
+    records = load_records("results")
+    assert len(records) == 6
+    for record in records:
         assert " ".join(map(str, record.selection["lists"][0])) in printed
         assert len(record.selection["lists"][0]) == 3
     assert Path("results/quick/accuracy.png").read_bytes().startswith(b"\x89PNG")

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import domi_jax as domi
+from domi_jax.backbones import BACKBONES
 from domi_jax.core.records import load_records
 
 GUIDE = (Path(__file__).parents[2] / "docs/learners.md").read_text("utf-8")
@@ -44,7 +45,7 @@ def test_the_guide_and_a_search_that_is_killed(domi_says, photos, tiny_dinov2, p
     domi_says(hint := next(each for each in hints if "vrex" in each))
     (record,) = load_records("model-vrex")
     asked = {name: float(value) for name, value in re.findall(r"(\w+)=(\S+)", hint)}
-    assert asked.items() <= record.settings["hyperparameters"].items()
+    assert record.settings["hyperparameters"] == BACKBONES["vrex"].settings | asked
     assert len(record.history) == 2
 
 

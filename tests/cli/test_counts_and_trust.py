@@ -89,10 +89,17 @@ def test_adapting_and_a_round_of_new_rows_to_review(domi_says, voices):
     assert 0 < asked.sum() < len(new) and (asked == pd.read_csv("r.csv").review).all()
 
 
-@pytest.mark.parametrize("words", ["--random --domains 2", "--rows 5 --error 0.1", "--random"])
-def test_a_round_that_makes_no_sense_is_refused(domi_says, voices, words):
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--random --domains 2", "--random does not go with --domains"),
+        ("--rows 5 --error 0.1", "--error and --misses need --review"),
+        ("--random", "say how much to label"),
+    ],
+)
+def test_a_round_that_makes_no_sense_is_refused(domi_says, voices, flags, message):
     voices(4).drop(columns="label").to_csv("a.csv", index=False)
-    assert "--" in domi_says(f"suggest a.csv {words} --out campaign", 2)
+    assert message in domi_says(f"suggest a.csv {flags} --out campaign", 2)
 
 
 def test_folders_of_classes_are_no_domains(photos):

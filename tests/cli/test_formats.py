@@ -26,11 +26,19 @@ def table(blobs):
 
 @pytest.fixture
 def validation_accuracy(domi_says):
-    def run(data, training=""):
-        domi_says(f"select {data} --domains 4 --featurizer-epochs 1 --out out")
-        chosen = "--selection out/selection.json --epochs 2 --steps-per-epoch 30"
-        printed = domi_says(f"train {data} {chosen} {training} --out out").lower()
-        assert all(word in printed for word in ("accuracy", "macro-f1", "worst"))
+    """Selects and trains on `data`, by default without a network.
+
+    A network sees only the kind of its inputs and not their file, so one format of a kind gets one.
+    """
+
+    def run(data, network=None):
+        features, learner = "--features raw", "--backbone linear"
+        if network:
+            features = f"--featurizer-model {network} --featurizer-epochs 1"
+            learner = f"--model {network} --epochs 2 --steps-per-epoch 30"
+        domi_says(f"select {data} --domains 4 {features} --out out")
+        printed = domi_says(f"train {data} --selection out/selection.json {learner} --out out")
+        assert all(word in printed.lower() for word in ("accuracy", "macro-f1", "worst"))
         assert len(domi.Selection.load("out/selection.json").domains) == 4
         return max(row["validation_accuracy"] for row in load_records("out")[0].history)
 
@@ -46,7 +54,7 @@ def test_vectors(validation_accuracy, table, name):
         table.to_parquet(name)
     else:
         table.to_csv(name, sep="," if name == "a.csv" else "\t")
-    assert validation_accuracy(name) > 0.9
+    assert validation_accuracy(name, "mlp" if name == "a.csv" else None) > 0.9
 
 
 @pytest.mark.parametrize("data", ["photos", "photos.csv"])
@@ -54,7 +62,7 @@ def test_images(validation_accuracy, photos, data):
     paths = [path.relative_to(photos.parent) for path in photos.glob("*/*/*")]
     lines = [f"{path},{path.parts[1]},{path.parts[2]}" for path in paths]
     Path("photos.csv").write_text("\n".join(["path,domain,label", *lines]))
-    assert validation_accuracy(data, "--model convnet") > 0.8
+    assert validation_accuracy(data, "convnet" if data == "photos" else None) > 0.8
 
 
 @pytest.mark.parametrize(
@@ -64,7 +72,7 @@ def test_molecules(validation_accuracy, molecules, data):
     records = [dict(zip(("smiles", "domain_id", "cls_label"), r, strict=True)) for r in molecules]
     splits = {"train": records[:96], "ood_val": records[96:112], "ood_test": records[112:]}
     Path("a.json").write_text(json.dumps({"split": splits}))
-    assert validation_accuracy(data) > 0.9
+    assert validation_accuracy(data, "mlp" if data == "a.json" else None) > 0.9
 
 
 def test_tensorflow_datasets(validation_accuracy, blobs, tmp_path):
@@ -97,7 +105,7 @@ def test_tensorflow_datasets(validation_accuracy, blobs, tmp_path):
 def test_iwildcam_and_its_protocol(validation_accuracy, domi_says):
     make = runpy.run_path(str(ROOT / "experiments/make_iwildcam_like.py"))["make"]
     make(Path("wild"), scale=0.02, cameras=20, classes=4, size=8)
-    assert validation_accuracy("wild", "--model convnet") > 0.3
+    assert validation_accuracy("wild", "convnet") > 0.3
     small = "--model mlp --features raw --schedule 20 --epochs 2 --steps-per-epoch 10 --seeds 1"
     domi_says(f"study iwildcam --data-dir wild {small} --featurizer-model mlp --out study")
     records = load_records("study")
@@ -139,7 +147,8 @@ def test_tables_as_people_save_them_give_the_same_selection(domi_says, table):
         domi_says(f"select {name} --domains 7 --batches 0.5 --featurizer-epochs 1 --out {name}.out")
         selections.append(domi.Selection.load(f"{name}.out/selection.json"))
     assert all(selection == selections[0] for selection in selections)
-    assert len({"007", "7", "NA"} & set(selections[0].domains)) >= 2
+    names = pd.read_csv("european.csv.out/domains.csv", dtype=str, keep_default_na=False).domain
+    assert set(names) == set(table.domain)
 
 
 def test_the_advice_about_a_word_among_numbers_can_be_followed(domi_says, tmp_path):
@@ -151,6 +160,6 @@ def test_the_advice_about_a_word_among_numbers_can_be_followed(domi_says, tmp_pa
     assert f"{advice} reads that as a missing value" in domi_says(train, 2)
     domi_says(f"{train} {advice} -1")
     domi_says("predict model a.csv --out found.csv")
-    header, *found = (tmp_path / "found.csv").read_text().splitlines()
+    header, *lines = (tmp_path / "found.csv").read_text().splitlines()
     assert header == "prediction,probability_+ve,probability_-ve,domain"
-    assert {line[:4] for line in found} <= {"'+ve", "'-ve"}
+    assert len(lines) == 61 and {line[:4] for line in lines} <= {"'+ve", "'-ve"}

@@ -163,7 +163,9 @@ def test_smiles_go_with_further_columns(write, tmp_path, caplog):
     new = write("solvent,ph,smiles", "water,2,CCCCCO", "water,7.4,CCCCCO", "water,2,CCCCCN")
     low, high, amine = domi.Result.load(tmp_path / "model").predict(new)
     assert high - low > 3 and amine - low > 3  # they are 5.4 and 5
-    assert domi.compare(data, 2, samplers=["auto"], learner="linear", seeds=2).gains
+    runs = domi.compare(data, 2, samplers=["auto"], learner="linear", seeds=2).records
+    # The molecule explains under half of the label's variance, and the pH the rest.
+    assert min(run.test for run in runs if run.arm == "all") > 0.5
 
 
 def deep_png(values):

@@ -187,7 +187,8 @@ def test_whole_numbers_that_look_measured_need_a_task(load, refusal):
     prices = frame_of(label=1000 * AGES)
     assert "task='regression' or task='classification'" in refusal(load, prices)
     data = load(prices, task="regression")
-    assert data.values.tolist() == prices.label.tolist() and load(prices, like=data).values.any()
+    assert data.values.tolist() == prices.label.tolist()
+    assert load(prices, like=data).values.tolist() == prices.label.tolist()
     assert len(load(prices, task="classification").class_names) == 60
     assert len(load(frame_of(label=ROWS % 40 + 1)).class_names) == 40
     assert len(load(frame_of(label=[f"{37 * row:05}" for row in ROWS])).class_names) == 60

@@ -165,7 +165,7 @@ def test_like_repeats_the_encoding(table, refusal, caplog):
         (CLEAN, {"label_column": "domain"}, "both domain and label"),
         (CLEAN, {"feature_columns": ["dose", "label"]}, "names the domain or the label"),
         (CLEAN, {"feature_columns": []}, "one or more"),
-        (CLEAN, {"image_size": 0}, "image_size"),
+        (CLEAN, {"image_size": 0}, "image_size must be"),
         (CLEAN, {"image_size": 8}, "image_size does not apply"),
         (CLEAN, {"split": "test"}, "no split 'test'"),
         (CLEAN, {"domain_colum": "x"}, "choose from domain_column"),

@@ -36,6 +36,11 @@ def difference(found, expected):
     return float(np.linalg.norm(found - expected) / np.linalg.norm(expected))
 
 
+def largest(differences):
+    """Unlike `max`, this passes a NaN on."""
+    return float(np.max(list(differences)))
+
+
 def one_step(backbone, kind, devices):
     """Per device: the loss, the statistics, and the gradient as plain SGD's change of weights."""
     layout = Layout.one_run(jax.devices()[:devices])
@@ -52,11 +57,12 @@ def one_step(backbone, kind, devices):
 
 
 errors = {}
-for backbone in (BACKBONES.get(name, INVDANN) for name in sys.argv[2:]):
+for name in sys.argv[2:]:
+    backbone = INVDANN if name == "invdann" else BACKBONES[name]
     for kind in backbone.phases:
         (expected,) = one_step(backbone, kind, 1)
         for devices in (3, 4) if backbone.name == "coral" else (4,):
-            errors[f"{backbone.name} {kind.__name__} on {devices}"] = max(
+            errors[f"{backbone.name} {kind.__name__} on {devices}"] = largest(
                 difference(part, truth)
                 for seat in one_step(backbone, kind, devices)
                 for part, truth in zip(seat, expected, strict=True)
@@ -81,8 +87,10 @@ def outcome(result):
 
 
 errors["a whole run"] = difference(outcome(fit_one(runs[0], Layout.one_run())), outcome(alone[0]))
-errors["spread runs"] = max(difference(outcome(r), outcome(alone[i])) for i, r in fit_all(runs, 6))
+errors["spread runs"] = largest(
+    difference(outcome(r), outcome(alone[i])) for i, r in fit_all(runs, 6)
+)
 with ThreadPoolExecutor(3) as threads:
     at_once = threads.map(lambda run: fit_one(run, Layout.one_run()), runs)
-    errors["threads"] = max(map(difference, map(outcome, at_once), map(outcome, alone)))
+    errors["threads"] = largest(map(difference, map(outcome, at_once), map(outcome, alone)))
 print(json.dumps(errors))

@@ -17,7 +17,7 @@ from domi_jax.devices.hardware import unused_gpu
     ("model", "backbones", "steps"),
     [
         ("convnet", "coral", 2),
-        ("mlp", "dann matchdg fish mmd group_dro irm vrex mixup", 9),
+        ("mlp", "erm dann matchdg fish mmd invdann group_dro irm vrex mixup", 11),
     ],
 )
 def test_three_and_four_devices_compute_what_one_does(python, model, backbones, steps):

@@ -117,7 +117,9 @@ def test_photos_are_known_by_content_and_not_by_name(tiny_dinov2, tmp_path):
     paths, tasks = [tmp_path / "a.bmp", tmp_path / "b.bmp"], []
     for path, colour in zip(paths, ("red", "blue"), strict=True):
         Image.new("RGB", (20, 20), colour).save(path)
-    before = domi.embed(paths, tiny_dinov2)
+    before = domi.embed(paths, tiny_dinov2, progress=lambda task, *_: tasks.append(task))
+    assert "embedding photos" in tasks
+    tasks.clear()
     paths[0].write_bytes(paths[1].read_bytes())
     after = domi.embed(paths, tiny_dinov2, progress=lambda task, *_: tasks.append(task))
     np.testing.assert_array_equal(after, before[[1, 1]])

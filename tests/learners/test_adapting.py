@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import r2_score
 from sklearn.svm import LinearSVC
 
 import domi_jax as domi
@@ -55,7 +56,8 @@ def test_numbers_gain_too():
         return domi.DomainData((y + random.normal(0, 2, count)[domain])[:, None], y, domain)
 
     model, new = domi.train(sensors(8, 0), None, "linear", adapt=True), sensors(30, 1)
-    assert domi.evaluate(model, new).mean > 0.7 > 0.4 > 1 - np.var(model.predict(new.x) - new.y)
+    assert domi.evaluate(model, new).mean > 0.7
+    assert r2_score(new.y, model.predict(new.x)) < 0.4  # rows without a domain get the plain model
 
 
 def test_centring_is_the_shrunk_mean_and_leaves_bits_alone():
@@ -122,7 +124,10 @@ def test_campaigns_comparisons_and_estimators_take_it(models, voices, tmp_path):
     pd.concat([known, new.assign(label=None)]).to_csv(tmp_path / "all.csv", index=False)
     next_ = domi.suggest(tmp_path / "all.csv", rows=8, adapt=True, out=tmp_path / "campaign")
     assert next_.score.mean == domi.train(tmp_path / "campaign").score.mean > 0.8
-    assert next_.score_here.mean > 0.8 and next_.advice
+    assert next_.score_here.mean > 0.8
+    plain = domi.suggest(tmp_path / "all.csv", rows=8)
+    assert max(plain.score.mean, plain.score_here.mean) < 0.8
+    assert set(next_.forecasts) == {"new", "here"} and next_.forecasts != plain.forecasts
 
     found = domi.compare(new, 6, samplers=["kcenter"], learner="linear", seeds=2, adapt=True)
     assert np.mean([run.test for run in found.records if run.arm != "spread"]) > 0.75

@@ -19,7 +19,7 @@ def relative_error(found, expected):
     return np.linalg.norm(found - expected) / np.linalg.norm(expected)
 
 
-def worn(variables, seed=0):
+def as_after_training(variables, seed=0):
     """Batch norm as after training, with negative scales among the others."""
     random = np.random.default_rng(seed)
 
@@ -49,7 +49,7 @@ def float64():
 )
 def test_fast_resnet_equals_the_plain_one_in_outputs_and_gradients(shape, float64):
     network = Network("resnet18", shape)
-    variables = jax.tree.map(np.float64, worn(network.init(0)))
+    variables = jax.tree.map(np.float64, as_after_training(network.init(0)))
     params, stats = variables["params"], variables["stats"]
     random = np.random.default_rng(1)
     x = random.random((6, *shape))
@@ -73,7 +73,7 @@ def test_fast_resnet_equals_the_plain_one_in_outputs_and_gradients(shape, float6
     assert relative_error(found, expected) < 1e-9
     # The taps that were cut have no gradient in the plain network either.
     gradient = network.unpack(gradient, jax.tree.map(np.zeros_like, params))
-    assert max(jax.tree.leaves(jax.tree.map(relative_error, gradient, expected_gradient))) < 1e-8
+    assert np.max(jax.tree.leaves(jax.tree.map(relative_error, gradient, expected_gradient))) < 1e-8
 
     single = jax.tree.map(np.float32, (params, stats, x))
     evaluated = jax.jit(network.embed)(*single)
@@ -89,7 +89,7 @@ def test_weights_are_standard_outside_and_fewer_inside():
     assert params["layer4.1"]["conv2"]["kernel"].std() == pytest.approx((2 / 9 / 512) ** 0.5, 0.01)
 
 
-def convolutions_differ(form, layout, shape, size, stride):
+def convolution_error(form, layout, shape, size, stride):
     """The largest error against XLA's, of the output and of both gradients."""
     random = np.random.default_rng(0)
     x = random.standard_normal([shape["NHWC".index(axis)] for axis in layout], np.float32)
@@ -110,7 +110,7 @@ def convolutions_differ(form, layout, shape, size, stride):
         return function(x, kernel), y, *pull_back(direction)
 
     both = (jax.jit(outcome, static_argnums=0)(f, x, kernel, direction) for f in (ours, xlas))
-    return max(map(relative_error, *both))
+    return np.max(list(map(relative_error, *both)))  # `max` would pass over a NaN
 
 
 @pytest.mark.parametrize(
@@ -126,7 +126,7 @@ def convolutions_differ(form, layout, shape, size, stride):
 )
 def test_odd_small_shapes_convolve_as_xla_does(height, width, channels, size, stride):
     shape = (2, height, width, channels)
-    assert convolutions_differ(convolution.convolve, "HWNC", shape, size, stride) < 1e-5
+    assert convolution_error(convolution.convolve, "HWNC", shape, size, stride) < 1e-5
 
 
 @pytest.mark.parametrize(
@@ -145,13 +145,13 @@ def test_odd_small_shapes_convolve_as_xla_does(height, width, channels, size, st
     ],
 )
 def test_odd_large_shapes_convolve_as_xla_does(shape, size, stride):
-    assert convolutions_differ(large_maps.convolve, "NHWC", shape, size, stride) < 2e-5
+    assert convolution_error(large_maps.convolve, "NHWC", shape, size, stride) < 2e-5
 
 
 @pytest.mark.parametrize("tile", [(1, 2), (3, 4), (5, 6), (7, 7)])
 def test_every_length_of_tile_rounds_little(tile, monkeypatch):
     monkeypatch.setattr(winograd, "best_tile", lambda *_: tile)
-    assert convolutions_differ(large_maps.convolve, "NHWC", (2, 15, 20, 16), 3, 1) < 2e-5
+    assert convolution_error(large_maps.convolve, "NHWC", (2, 15, 20, 16), 3, 1) < 2e-5
 
 
 def test_tiles_can_be_differentiated_twice():

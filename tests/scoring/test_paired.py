@@ -39,7 +39,7 @@ def test_a_gain_has_the_interval_of_a_paired_t_test():
     [(2, 1, 1), (-2, 1, -1), (2, 3, 0), (2, 2, 0), (0, 0, 0), (50, None, 0)],
 )
 def test_an_interval_that_holds_zero_is_unresolved(mean, margin, sign):
-    assert around(mean, margin or np.inf, 5).sign == sign
+    assert around(mean, np.inf if margin is None else margin, 5).sign == sign
 
 
 def test_one_seed_gives_no_interval():

@@ -124,7 +124,7 @@ def test_the_command_says_why_and_the_file_keeps_it(tmp_path, monkeypatch, capsy
     assert domi.Selection.load("a/selection.json").reasons == auto("line.npz", 4).reasons
     assert main(["select", "line.npz", "--domains", "4", "--features", "raw", "--out", "b"]) == 0
     assert domi.Selection.load("b/selection.json").settings["sampler"] == "dpp"
-    assert "the one to use" not in " ".join(capsys.readouterr().out.split())
+    assert "Chosen because" not in (tmp_path / "b/report.html").read_text("utf-8")
 
 
 def test_auto_beats_random_domains_on_held_out_rows():

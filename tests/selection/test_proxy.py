@@ -199,14 +199,17 @@ def test_hundreds_of_classes():
     assert domi.select(domi.DomainData(x, y, domain), 2, sampler="proxy").domains == [0, 1]
 
 
-def test_a_shortlist_finds_the_domains_that_matter(monkeypatch):
-    monkeypatch.setattr(search, "SHORTEST_SHORTLIST", 20)
-    monkeypatch.setattr(search, "FEWEST_TRIES", 0)
+def test_a_shortlist_gains_nearly_as_much_as_a_search_of_all_domains(monkeypatch):
     random = np.random.default_rng(0)
     domain, x = np.repeat(np.arange(100), 16), random.normal(size=(1600, 2))
     y = np.where(domain % 2, x[:, 0] > 0, random.random(1600) < 0.5)
-    chosen = domi.select(domi.DomainData(x, y, domain), 10, sampler="proxy")
-    assert sum(chosen.gains) > 0.1 and len(chosen.domains) == 10
+    data = domi.DomainData(x, y, domain)
+    of_all = domi.select(data, 10, sampler="proxy")
+    monkeypatch.setattr(search, "SHORTEST_SHORTLIST", 20)
+    monkeypatch.setattr(search, "FEWEST_TRIES", 0)
+    chosen = domi.select(data, 10, sampler="proxy")
+    assert len(chosen.domains) == 10 and chosen.order != of_all.order
+    assert sum(chosen.gains) > max(0.1, 0.9 * sum(of_all.gains))
 
 
 @pytest.mark.parametrize("sampler", ["proxy", "herding"])

@@ -29,7 +29,8 @@ def test_delta_of_one_is_level_1_and_level_2_keeps_some_of_its_batches(blobs):
         == level1.batch_rows.tolist()
     )
     assert list(level1.indices) == list(np.flatnonzero(np.isin(data.domain, level1.domains)))
-    assert level1 == domi.select(data, 3, seed=4) != domi.select(data, 3, seed=5)
+    assert level1 == domi.select(data, 3, seed=4)
+    assert batches_of(level1) != batches_of(domi.select(data, 3, seed=5))
     for scope in ("domain", "global"):
         level2 = domi.select(data, 3, batches=0.5, seed=4, scope=scope)
         assert level2.domains == level1.domains

@@ -1,4 +1,5 @@
 import re
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -35,7 +36,8 @@ def sites(blobs):
     ids=lambda own: type(own).__name__,
 )
 def test_scikit_learn_s_own_checks(estimator):
-    assert {check["status"] for check in check_estimator(estimator)} <= {"passed", "skipped"}
+    statuses = Counter(check["status"] for check in check_estimator(estimator))  # a failure raises
+    assert statuses["passed"] > 10 * statuses["skipped"]
 
 
 def test_the_selector_is_select_and_gives_a_frame_back(sites):
@@ -69,8 +71,8 @@ def test_the_selector_in_a_pipeline_and_a_grouped_search(sites):
         pipeline.fit(X, y)
 
 
-@pytest.mark.parametrize("backbone", ["linear", pytest.param("erm", marks=pytest.mark.slow)])
 @pytest.mark.slow
+@pytest.mark.parametrize("backbone", ["linear", "erm"])
 def test_in_joblib_s_workers(sites, backbone):
     X, y, groups = sites
     model = DomiClassifier(2, sampler="random", backbone=backbone)

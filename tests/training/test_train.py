@@ -24,18 +24,32 @@ def assert_same_weights(found, expected, tolerance=0):
     )
 
 
-@pytest.mark.parametrize("backbone", BACKBONES)
-def test_every_backbone_learns_at_every_level(blobs, backbone):
+def assert_learns(blobs, backbone, **selection_options):
     data, test = blobs(), blobs(seed=1)
-    common = {"features": "raw", "lists": BACKBONES[backbone].lists}
+    lists = BACKBONES[backbone].lists
+    selection = domi.select(data, 4, features="raw", lists=lists, **selection_options)
     short = {"epochs": 3, "steps_per_epoch": 20}
     if backbone == "irm":  # its usual weight of 100 leaves the task only the warm-up's six steps
         short["hyperparameters"] = {"penalty_weight": 1}
-    for level in ({"sampler": "random"}, {}, {"batches": 0.7}, {"examples": 0.5}):
-        selection = domi.select(data, 4, **common, **level)
-        result = domi.train(data, selection, backbone, test=test, **short)
-        assert result.test_accuracy > 0.9
-        assert np.mean(result.predict(test.x) == test.y) == result.test_accuracy
+    result = domi.train(data, selection, backbone, test=test, **short)
+    assert result.test_accuracy > 0.9
+    assert np.mean(result.predict(test.x) == test.y) == result.test_accuracy
+
+
+@pytest.mark.parametrize("backbone", BACKBONES)
+def test_every_backbone_learns(blobs, backbone):
+    """A backbone cannot see how its batches were chosen, so one selection serves.
+
+    Single examples are the hardest case, since they leave padding in the batches.
+    """
+    assert_learns(blobs, backbone, sampler="random", examples=0.5)
+
+
+@pytest.mark.parametrize(
+    "level", [{"sampler": "random"}, {}, {"batches": 0.7}, {"examples": 0.5}], ids=str
+)
+def test_a_network_learns_from_the_selection_of_every_level(blobs, level):
+    assert_learns(blobs, "erm", **level)
 
 
 def test_validation_picks_the_epoch_and_the_test_set_steers_nothing(blobs):

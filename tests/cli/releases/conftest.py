@@ -5,13 +5,19 @@ from pathlib import Path
 import pytest
 
 HERE = Path(__file__).parent
-SNAPSHOTS = {path.parent.name: path for path in sorted(HERE.glob("*/snap*.json"))}
+RELEASES = ["7414fbb", "b5ed884", "fd9b31f", "e3cfad5"]  # their commits, the oldest first
 
 
-@pytest.fixture(params=SNAPSHOTS)
-def release(request, tmp_path, monkeypatch):
+@pytest.fixture(scope="session")
+def snapshots():
+    """What snapshot.py has recorded, by release."""
+    return {name: json.loads((HERE / name / "snapshot.json").read_text()) for name in RELEASES}
+
+
+@pytest.fixture(params=RELEASES)
+def release(request, snapshots, tmp_path, monkeypatch):
     """A release's snapshot, with a copy of its files in the working folder."""
     shutil.copytree(HERE / request.param, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
-    others = [json.loads(p.read_text()) for name, p in SNAPSHOTS.items() if name > request.param]
-    return json.loads(Path("snapshot.json").read_text()) | {"others": others}
+    later = RELEASES[RELEASES.index(request.param) + 1 :]
+    return snapshots[request.param] | {"later releases": [snapshots[name] for name in later]}

@@ -80,6 +80,7 @@ def test_every_flag_is_still_there(release):
         assert promised <= set(SNAPSHOT["flags"](command)), command
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("photos", "molecules", "visits")
 def test_its_documented_examples_run(release, domi_says, blobs, tmp_path):
     (tmp_path / "chosen").rename("chosen before")
@@ -87,7 +88,7 @@ def test_its_documented_examples_run(release, domi_says, blobs, tmp_path):
     for page, examples in release["examples"].items():
         if all(code in (ROOT / page).read_text("utf-8") for _, code in examples):
             continue  # the tests of today's manual run them
-        if examples in (other["examples"].get(page) for other in release["others"]):
+        if examples in (other["examples"].get(page) for other in release["later releases"]):
             continue  # the test of that release runs them
         names["selection"] = None
         for language, code in examples:
@@ -102,10 +103,11 @@ def test_its_documented_examples_run(release, domi_says, blobs, tmp_path):
             assert set(names["labels"]) == {"fox"}
 
 
-def test_its_seeds_give_the_same_selections(release):
-    before = release["expected"].get("seeded")
-    if before is None:
-        pytest.skip("this release's seeds were for version 1 of the sampler")
+@written_by("e3cfad5")
+def test_its_seeds_give_the_same_selections(release, snapshots):
+    before = release["expected"]["seeded"]
+    # The first release had version 1 of the sampler. The two after it chose as this one does.
+    assert all(snapshots[name]["expected"]["seeded"] == before for name in ("b5ed884", "fd9b31f"))
     assert [[options, SNAPSHOT["seeded_selection"](options)] for options, _ in before] == before
 
 
