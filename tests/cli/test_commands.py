@@ -82,6 +82,7 @@ def test_the_readmes_library_example(tmp_path, monkeypatch):
     )
 
 
+@pytest.mark.slow
 def test_pytorch_trains_from_the_selection_without_jax(domi_says, photos, python):
     pytest.importorskip("torch")
     domi_says("select photos --domains 3 --features raw --out chosen")
@@ -93,6 +94,7 @@ def test_pytorch_trains_from_the_selection_without_jax(domi_says, photos, python
     assert re.search(r"\| +torch\n", imports) and not re.search(r"\| +jax\n", imports)
 
 
+@pytest.mark.slow
 def test_the_notebook_runs_and_keeps_its_work_in_its_folder(
     tmp_path, blobs, monkeypatch, tweets, tiny_bert
 ):

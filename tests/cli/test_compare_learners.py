@@ -14,6 +14,7 @@ GUIDE = (Path(__file__).parents[2] / "docs/learners.md").read_text("utf-8")
 SITE = "visits.csv --domain-column site --label-column outcome"
 
 
+@pytest.mark.slow
 def test_the_guide_and_a_search_that_is_killed(domi_says, photos, tiny_dinov2, python):
     block = re.search(r"```sh\n(.*?)```", GUIDE, re.DOTALL)[1].replace("dinov2", str(tiny_dinov2))
     dry, line = (f"{each[5:]} --seeds 1 --epochs 2" for each in block.splitlines())

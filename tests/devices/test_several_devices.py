@@ -16,7 +16,7 @@ from domi_jax.devices.hardware import unused_gpu
 @pytest.mark.parametrize(
     ("model", "backbones", "steps"),
     [
-        ("convnet", "coral", 2),
+        pytest.param("convnet", "coral", 2, marks=pytest.mark.slow),
         ("mlp", "erm dann matchdg fish mmd invdann group_dro irm vrex mixup", 11),
     ],
 )
@@ -54,6 +54,7 @@ def archive(tmp_path):
     return str(tmp_path / "data.npz")
 
 
+@pytest.mark.slow
 def test_two_processes_give_the_weights_of_one(python, archive, tmp_path):
     command = ["train", archive, "--backbone", "dann", "--model", "convnet", "--epochs", "2"]
     in_two_processes(python, *command, "--out", tmp_path / "two")

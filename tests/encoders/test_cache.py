@@ -26,7 +26,7 @@ class Counting(Encoder):
         return TRUTH[list(map(int, inputs))].astype(np.float32)
 
 
-def embedded(texts=TEXTS, **how):
+def newly_embedded(texts=TEXTS, **how):
     """The texts that had to be embedded. The vectors must be right whatever happened."""
     encoder = Counting()
     np.testing.assert_array_equal(domi.embed(texts, encoder, **how), TRUTH[list(map(int, texts))])
@@ -39,24 +39,24 @@ def database():
 
 
 def test_nothing_is_embedded_twice():
-    assert embedded(["7", "3", "7"]) == ["7", "3"]
-    assert len(embedded()) == 498
-    assert embedded(TEXTS[::-1]) == []
-    assert len(embedded(cache=False)) == 500
+    assert newly_embedded(["7", "3", "7"]) == ["7", "3"]
+    assert len(newly_embedded()) == 498
+    assert newly_embedded(TEXTS[::-1]) == []
+    assert len(newly_embedded(cache=False)) == 500
 
 
 def test_it_goes_on_after_a_kill(python):
     script = f"""
 import os, runpy
 own = runpy.run_path({__file__!r})
-own["embedded"](progress=lambda task, done, total: done >= 128 and os.kill(os.getpid(), 9))"""
+own["newly_embedded"](progress=lambda task, done, total: done >= 128 and os.kill(os.getpid(), 9))"""
     assert python("-c", script).wait() == -signal.SIGKILL
-    assert embedded() == TEXTS[128:]
+    assert newly_embedded() == TEXTS[128:]
 
 
 @pytest.mark.parametrize("damage", ["noise", "cut", "flipped", "swapped", "other"])
 def test_a_damaged_cache_gives_no_wrong_vector_and_heals(damage):
-    embedded()
+    newly_embedded()
     content, random = np.fromfile(database(), np.uint8), np.random.default_rng(0)
     if damage in ("swapped", "other"):
         with sqlite3.connect(database()) as own:
@@ -69,9 +69,9 @@ def test_a_damaged_cache_gives_no_wrong_vector_and_heals(damage):
         content[random.integers(100, len(content), 300)] ^= 16
         noise = random.integers(256, size=9999, dtype=np.uint8)
         {"noise": noise, "cut": content[:50_000], "flipped": content}[damage].tofile(database())
-    assert embedded()
-    embedded()
-    assert embedded() == []
+    assert newly_embedded()
+    newly_embedded()
+    assert newly_embedded() == []
 
 
 def test_a_full_disk_costs_only_the_cache(caplog):
@@ -81,18 +81,18 @@ def test_a_full_disk_costs_only_the_cache(caplog):
     )
     resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limit[1]))
     try:
-        embedded()
+        newly_embedded()
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limit)
         signal.signal(signal.SIGXFSZ, handler)
     assert caplog.text.count("Cannot write the cache") == 1
-    assert 0 < len(embedded()) < 500
+    assert 0 < len(newly_embedded()) < 500
 
 
 def test_several_at_once_lose_nothing(caplog):
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(embedded, [TEXTS, TEXTS[::-1], TEXTS[::2], TEXTS[100:]]))
-    assert embedded() == [] and not caplog.text
+        list(pool.map(newly_embedded, [TEXTS, TEXTS[::-1], TEXTS[::2], TEXTS[100:]]))
+    assert newly_embedded() == [] and not caplog.text
 
 
 def test_functions_that_look_alike_keep_their_own_vectors():

@@ -21,12 +21,12 @@ def sign(frame):
     return np.where(frame.x0.astype(float) > 0, "up", "down")
 
 
-def words(found):
-    return " ".join(repr(found).split())
+def printed(suggestion):
+    return " ".join(repr(suggestion).split())
 
 
 @pytest.fixture
-def flat(ask, fill):
+def flat_curve(ask, fill):
     """Two classes that lie far apart, with many labels."""
     frame = sites(20)
     frame["x0"] += 4 * np.sign(frame.x0)
@@ -35,12 +35,14 @@ def flat(ask, fill):
     fill(sign)
 
 
-def test_it_says_stop_once_the_curve_is_flat_but_not_after_half_a_round(flat, fill):
-    found = domi.suggest("campaign", rows=150)
-    assert found.advice == "stop" and found.score_here.mean == 1
+def test_it_says_stop_once_the_curve_is_flat_but_not_after_half_a_round(flat_curve, fill):
+    suggestion = domi.suggest("campaign", rows=150)
+    assert suggestion.advice == "stop" and suggestion.score_here.mean == 1
     fill(lambda sheet: sign(sheet)[:2], 2)
-    found = domi.suggest("campaign")
-    assert found.advice == "unclear" and "Only 2 of the 150 rows of round 2" in words(found)
+    suggestion = domi.suggest("campaign")
+    assert suggestion.advice == "unclear" and "Only 2 of the 150 rows of round 2" in printed(
+        suggestion
+    )
 
 
 def test_it_says_go_on_while_labels_are_few_whatever_their_file_is_called(ask, sheet):
@@ -49,10 +51,10 @@ def test_it_says_go_on_while_labels_are_few_whatever_their_file_is_called(ask, s
     ask(rows=40)
     total = sheet().filter(like="x").astype(float).sum(axis=1)
     sheet().assign(label=np.where(total > 0, "up", "down")).to_csv("campaign/anna.csv")
-    found = domi.suggest("campaign", out="first")
-    assert found.advice == "go on" and "Twice the labels (80)" in words(found)
+    suggestion = domi.suggest("campaign", out="first")
+    assert suggestion.advice == "go on" and "Twice the labels (80)" in printed(suggestion)
     Path("campaign/anna.csv").rename("campaign/round-1-anna.csv")
-    assert domi.suggest("campaign", out="second").forecasts == found.forecasts
+    assert domi.suggest("campaign", out="second").forecasts == suggestion.forecasts
 
 
 def test_a_rare_class_keeps_it_going_and_is_found(ask, fill):
@@ -64,25 +66,28 @@ def test_a_rare_class_keeps_it_going_and_is_found(ask, fill):
     assert 0.01 < share < 0.03
     ask(rows=500)
     fill(lambda sheet: truth[sheet.row.astype(int) - 2])
-    found = domi.suggest("campaign", rows=100, find="Red Lynx")
-    assert found.score.mean > 0.9 and (found.advice, found.to_find) == ("go on", "red lynx")
-    assert np.mean(truth[found.indices] == "red lynx") > 3 * share
+    suggestion = domi.suggest("campaign", rows=100, find="Red Lynx")
+    assert suggestion.score.mean > 0.9 and (suggestion.advice, suggestion.to_find) == (
+        "go on",
+        "red lynx",
+    )
+    assert np.mean(truth[suggestion.indices] == "red lynx") > 3 * share
     with pytest.raises(domi.DomiError, match="none of the classes"):
         domi.suggest("campaign", rows=5, find="wolf")
 
 
-def test_with_a_target_the_advice_follows_the_target(flat, fill, sheet):
+def test_with_a_target_the_advice_follows_the_target(flat_curve, fill, sheet):
     target = sites(1, 800, seed=1).assign(domain="new")
     target.to_csv("new.csv", index=False)
-    found = domi.suggest("campaign", rows=60, target="new.csv")
+    suggestion = domi.suggest("campaign", rows=60, target="new.csv")
     assert (sheet(2).file == "new.csv").mean() > 0.9
     fill(lambda rows: np.where(rows.x1.astype(float) > 0, "up", "down"), 2)  # another rule
-    found = domi.suggest("campaign", rows=60)
-    assert found.score_here.mean < found.score.mean and found.advice != "stop"
-    assert set(found.forecasts) == {"here"} and "On the target" in words(found)
+    suggestion = domi.suggest("campaign", rows=60)
+    assert suggestion.score_here.mean < suggestion.score.mean and suggestion.advice != "stop"
+    assert set(suggestion.forecasts) == {"here"} and "On the target" in printed(suggestion)
     asked = sheet(2)[sheet(2).file == "new.csv"]
     rows = 2000 + asked.row.astype(int) - 2
-    assert found.data.y[rows].tolist() == asked.label.tolist()
+    assert suggestion.data.y[rows].tolist() == asked.label.tolist()
 
 
 @pytest.mark.parametrize("skipped", [False, True])
@@ -90,7 +95,7 @@ def test_a_skipped_line_is_pointed_out(ask, fill, skipped):
     sites(10).to_csv("data.csv", index=False)
     ask(rows=120)
     fill(lambda sheet: np.delete(sign(sheet), [84] if skipped else []))
-    said = words(domi.suggest("campaign"))
+    said = printed(domi.suggest("campaign"))
     assert ("look shifted" in said) == skipped
     if skipped:
         first = int(said.partition("round-1.csv, from about row ")[2].split()[0])

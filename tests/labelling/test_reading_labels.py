@@ -20,19 +20,19 @@ def labels(source="campaign", **how):
     return data.y[data.labelled].tolist()
 
 
-def refused(cause, source="campaign", **how):
+def assert_refused(cause, source="campaign", **how):
     with pytest.raises(domi.DomiError, match=cause):
         domi.load(source, **how)
 
 
 @pytest.fixture
-def blank(table, ask, sheet):
+def blank_sheet(table, ask, sheet):
     ask()
     return sheet()
 
 
 @pytest.fixture
-def with_own(table, ask):
+def start_with_labels(table, ask):
     """Starts the campaign on data whose first rows have these labels."""
 
     def start(own, **how):
@@ -85,25 +85,27 @@ PLACES = {
 
 
 @pytest.mark.parametrize("place", PLACES)
-def test_labels_are_found_wherever_they_were_put(blank, place):
-    PLACES[place](blank.assign(label=TYPED))
+def test_labels_are_found_wherever_they_were_put(blank_sheet, place):
+    PLACES[place](blank_sheet.assign(label=TYPED))
     assert labels() == TYPED
 
 
-def test_what_cannot_be_read_is_named(blank):
-    blank.assign(species=TYPED).to_csv("campaign/round-1.csv", index=False)
-    refused("round-1.csv: the column 'species' is filled in, and 'label' is empty")
-    blank.assign(label=TYPED, key=blank.key[::-1].values).to_csv("campaign/round-1.csv")
-    refused("round-1.csv, row 2 shows .* only some columns were sorted")
-    blank.assign(label=TYPED, key=["r" + "0" * 16, *blank.key[1:]]).to_csv("campaign/round-1.csv")
-    refused("row 2: no campaign here has asked for the key r0000")
-    blank.assign(label=TYPED).to_csv("campaign/round-1.csv")
-    for keyless in (blank.drop(columns="key"), blank.assign(key="")):
+def test_what_cannot_be_read_is_named(blank_sheet):
+    blank_sheet.assign(species=TYPED).to_csv("campaign/round-1.csv", index=False)
+    assert_refused("round-1.csv: the column 'species' is filled in, and 'label' is empty")
+    blank_sheet.assign(label=TYPED, key=blank_sheet.key[::-1].values).to_csv("campaign/round-1.csv")
+    assert_refused("round-1.csv, row 2 shows .* only some columns were sorted")
+    blank_sheet.assign(label=TYPED, key=["r" + "0" * 16, *blank_sheet.key[1:]]).to_csv(
+        "campaign/round-1.csv"
+    )
+    assert_refused("row 2: no campaign here has asked for the key r0000")
+    blank_sheet.assign(label=TYPED).to_csv("campaign/round-1.csv")
+    for keyless in (blank_sheet.drop(columns="key"), blank_sheet.assign(key="")):
         keyless.assign(label=TYPED).to_csv("campaign/anna.csv", index=False)
-        refused("anna.csv.*key")
+        assert_refused("anna.csv.*key")
     Path("campaign/anna.csv").unlink()
     Path("campaign/anna.numbers").write_bytes(b"PK")
-    refused("anna.numbers cannot be read")
+    assert_refused("anna.numbers cannot be read")
 
 
 def test_data_in_the_campaigns_folder_is_no_sheet(table, ask, fill):
@@ -127,11 +129,11 @@ def test_an_earlier_campaigns_labels_come_along(table, ask, fill):
     assert labels("data.csv", label_sheets="old/round-1.csv") == TYPED
 
 
-def test_a_round_that_was_withdrawn_may_still_come_back(blank, ask, sheet):
+def test_a_round_that_was_withdrawn_may_still_come_back(blank_sheet, ask, sheet):
     Path("campaign/round-1.csv").unlink()
     assert ask(rows=7).sheet.name == "round-1.csv" and len(sheet()) == 7
     assert domi.load("campaign").added.rounds.sum() == 7
-    blank.assign(label=TYPED).to_csv("campaign/late.csv", index=False)
+    blank_sheet.assign(label=TYPED).to_csv("campaign/late.csv", index=False)
     assert labels() == TYPED
 
 
@@ -150,30 +152,30 @@ def test_a_round_that_was_withdrawn_may_still_come_back(blank, ask, sheet):
         (["5-50", "May-50", "1:2", "01:02:00"], ["5-50", "5-50", "1:2", "1:2"]),
     ],
 )
-def test_one_class_stays_one(blank, fill, typed, read):
+def test_one_class_stays_one(blank_sheet, fill, typed, read):
     fill(typed)
     assert labels() == read
 
 
-def test_a_date_becomes_the_class_that_it_was_made_of_or_is_refused(with_own, fill, sheet):
+def test_a_date_becomes_the_class_that_it_was_made_of_or_is_refused(start_with_labels, fill, sheet):
     own = ["1", "2-4", "5-12"] * 3
-    with_own(own)
+    start_with_labels(own)
     dates = [datetime.datetime(2025, 2, 4), datetime.datetime(2025, 5, 12), 1]
     sheet()[:3].assign(label=dates).to_excel("campaign/round-1.xlsx", index=False)
     fill(["04-Feb", "12-May"])
     assert labels() == [*own, "2-4", "5-12", "1"]
     fill(["", "", "", "03-Jul"])
-    refused("row 5: '03-Jul' looks like a date")
+    assert_refused("row 5: '03-Jul' looks like a date")
     fill(["", "", "", "4-2"])
-    refused("could be any of the classes '2-4', '4-2'")
+    assert_refused("could be any of the classes '2-4', '4-2'")
     fill(["#NAME?"])
-    refused("row 2: '#NAME.' is a spreadsheet's error")
+    assert_refused("row 2: '#NAME.' is a spreadsheet's error")
 
 
 def test_given_classes_are_kept_to_and_new_ones_are_announced(table, ask, fill):
     assert "lynx" in repr(ask(classes=["Fox", "owl", "lynx"]))
     fill(["fox", "foxx"])
-    refused("row 3: 'foxx' is none of the classes .* mean 'Fox'")
+    assert_refused("row 3: 'foxx' is none of the classes .* mean 'Fox'")
     fill(["fox", "OWL", "fox"])
     assert labels() == ["Fox", "owl", "Fox"]
     ask(out="grown")
@@ -188,10 +190,10 @@ def test_given_classes_are_kept_to_and_new_ones_are_announced(table, ask, fill):
     ("unit", "wrong", "right", "value"),
     [("%", "12.5", "12.5%", 0.125), (" kg", "12500 g", "12.5 kg", 12.5), ("", "2 kg", "2", 2)],
 )
-def test_numbers_have_the_unit_of_the_data(with_own, fill, unit, wrong, right, value):
-    with_own([f"{20 + n / 7:.1f}{unit}" for n in range(30)])
+def test_numbers_have_the_unit_of_the_data(start_with_labels, fill, unit, wrong, right, value):
+    start_with_labels([f"{20 + n / 7:.1f}{unit}" for n in range(30)])
     fill([wrong])
-    refused(f"row 2: '{wrong}' is .*, but the data's own labels are")
+    assert_refused(f"row 2: '{wrong}' is .*, but the data's own labels are")
     fill([right])
     assert labels()[-1] == pytest.approx(value)
 
@@ -206,7 +208,7 @@ def test_codes_stay_classes_however_many_they_become(table, ask, fill):
         assert data.class_names == sorted(codes)
     ask(out="at once", domains=6)
     fill(codes * 2, folder="at once")
-    refused("30 different numbers.*round-1.csv, row 2.*pass task=", "at once")
+    assert_refused("30 different numbers.*round-1.csv, row 2.*pass task=", "at once")
     ask("at once", None, task="regression")
     assert domi.load("at once").task == "regression"
 
@@ -219,38 +221,40 @@ def test_a_few_measurements_do_not_make_a_campaign_one_of_classes(table, ask, fi
     assert domi.load("campaign").task == "regression"
 
 
-def give(person, key, label, **more):
+def label_on_the_page(person, key, label, **more):
     journal.append(Path("campaign"), person, [{"key": key, "label": label, **more}])
 
 
-def test_a_later_label_corrects_and_a_choice_settles(blank, fill):
-    first, second = blank.key[:2]
+def test_a_later_label_corrects_and_a_choice_settles(blank_sheet, fill):
+    first, second = blank_sheet.key[:2]
     for label in ("fox", "owl"):
-        give("Anna", first, label)
-    give("Ben", first, "?")
-    give("Anna", second, "fox")
-    give("Anna", second, "")
+        label_on_the_page("Anna", first, label)
+    label_on_the_page("Ben", first, "?")
+    label_on_the_page("Anna", second, "fox")
+    label_on_the_page("Anna", second, "")
     assert labels() == ["owl"]
     fill(["bat"])
-    refused(r"'bat' in .*round-1.csv, row 2, and 'owl' in .*by-anna.jsonl, line 2.*domi label")
+    assert_refused(
+        r"'bat' in .*round-1.csv, row 2, and 'owl' in .*by-anna.jsonl, line 2.*domi label"
+    )
     assert domi.load("campaign", skip_bad=True).y is None
-    give("Ben", first, "bat", overrules=["owl"])
+    label_on_the_page("Ben", first, "bat", overrules=["owl"])
     assert labels() == ["bat"]
-    give("Cy", first, "lynx")  # who has not seen the others
-    refused("two labels")
+    label_on_the_page("Cy", first, "lynx")  # who has not seen the others
+    assert_refused("two labels")
 
 
-def test_a_line_that_was_cut_short_loses_no_other(blank):
+def test_a_line_that_was_cut_short_loses_no_other(blank_sheet):
     path = journal.journal_path(Path("campaign"), "Anna")
-    give("Anna", blank.key[0], "fox")
-    give("Anna", blank.key[1], 'ü"}')
+    label_on_the_page("Anna", blank_sheet.key[0], "fox")
+    label_on_the_page("Anna", blank_sheet.key[1], 'ü"}')
     first, second = path.read_bytes().splitlines(keepends=True)
     for length in range(0, len(second) - 1):
         path.write_bytes(first + second[:length])
-        give("Anna", blank.key[2], "owl")
+        label_on_the_page("Anna", blank_sheet.key[2], "owl")
         assert [answer.text for answer in journal.read_journal(path)] == ["fox", "owl"]
     path.write_bytes(first.replace(b'"fox"', b"fox") + second)
-    refused("by-anna.jsonl, line 1 is not valid JSON")
+    assert_refused("by-anna.jsonl, line 1 is not valid JSON")
 
 
 def annotation(number, person, value, day=1, **more):

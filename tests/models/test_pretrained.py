@@ -85,6 +85,7 @@ def our_features(weights, images):
     )
 
 
+@pytest.mark.slow
 def test_the_same_weights_start_a_backbone_on_grey_images(weights_file):
     images = np.random.default_rng(0).integers(256, size=(8, 4, 4, 1), dtype=np.uint8)
     data = domi.DomainData(images, np.arange(8) % 2, np.arange(8) // 4)
@@ -97,6 +98,7 @@ def test_the_same_weights_start_a_backbone_on_grey_images(weights_file):
     assert result.model.input_shape == (8, 8, 3)  # the size that the weights were made for
 
 
+@pytest.mark.slow
 def test_pretrained_weights_move_at_the_fine_tuning_rate(weights_file):
     images = np.random.default_rng(0).integers(256, size=(8, 4, 4, 1), dtype=np.uint8)
     data = domi.DomainData(images, np.arange(8) % 2, np.arange(8) // 4)
@@ -106,11 +108,12 @@ def test_pretrained_weights_move_at_the_fine_tuning_rate(weights_file):
     assert moved == pytest.approx(5e-5, rel=0.01)  # Adam's first step is its rate
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("usual", "said"),
     [
         ({"hyperparameters": {"learning_rate": 1e-3}}, "learning rate"),  # as in version 1
-        pytest.param({"enlarge_to": 4}, "image size", marks=pytest.mark.slow),  # as up to version 2
+        ({"enlarge_to": 4}, "image size"),  # as up to version 2
     ],
 )
 def test_a_run_goes_on_as_it_was_begun(weights_file, tmp_path, caplog, usual, said):

@@ -44,9 +44,8 @@ def float64():
         yield
 
 
-@pytest.mark.parametrize(
-    "shape", [(28, 28, 1), pytest.param((101, 110, 3), marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("shape", [(28, 28, 1), (101, 110, 3)])
 def test_fast_resnet_equals_the_plain_one_in_outputs_and_gradients(shape, float64):
     network = Network("resnet18", shape)
     variables = jax.tree.map(np.float64, as_after_training(network.init(0)))
@@ -167,6 +166,7 @@ def test_tiles_can_be_differentiated_twice():
     assert relative_error(curvature(large_maps.convolve), curvature(convolution.native)) < 1e-5
 
 
+@pytest.mark.slow
 def test_large_maps_are_normalised_as_in_the_native_form():
     x, mask = np.random.default_rng(0).random((1, 3, 136, 140, 1), np.float32), [[1, 1, 0]]
 

@@ -61,7 +61,7 @@ def test_so_many_more_labels_halve_the_interval():
 
 
 @pytest.fixture
-def answering(voices, tmp_path, monkeypatch):
+def survey_to_label(voices, tmp_path, monkeypatch):
     """Writes a.csv without labels, in which "a" is rare. Gives the truth, and fills in sheets."""
     monkeypatch.chdir(tmp_path)
     frame = voices(8, 200, offset=0.3)
@@ -76,8 +76,8 @@ def answering(voices, tmp_path, monkeypatch):
     return frame, answer
 
 
-def test_only_random_rows_speak_for_the_others(answering):
-    frame, answer = answering
+def test_only_random_rows_speak_for_the_others(survey_to_label):
+    frame, answer = survey_to_label
     answer(domi.suggest("a.csv", domains=3, classes=list("aeiou"), out="campaign", score=False))
     with pytest.raises(domi.DomiError, match=r"none is .* suggest campaign --rows 100 --random"):
         domi.estimate("campaign")
@@ -95,8 +95,8 @@ def test_only_random_rows_speak_for_the_others(answering):
     assert exact.overall["a"].low == exact.overall["a"].high == share and not exact.labels_to_halve
 
 
-def test_other_labels_count_as_random_only_if_told(answering):
-    frame, _ = answering
+def test_other_labels_count_as_random_only_if_told(survey_to_label):
+    frame, _ = survey_to_label
     few = frame.assign(label=frame.low_band.where(frame.index % 9 == 0) + frame.mid_band)
     with pytest.raises(domi.DomiError, match="random_labels=True"):
         domi.estimate(few)

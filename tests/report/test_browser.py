@@ -37,7 +37,7 @@ PROBE = """<script>addEventListener("load", () => {
 })</script>"""
 
 
-def seen(page):
+def rendered_facts(page):
     # Without the page's policy the probe can run, and so could a name that escaped.
     source = re.sub('<meta http-equiv="Content-Security-Policy".*>', "", page.read_text("utf-8"))
     probed = page.with_name("probed.html")
@@ -62,7 +62,7 @@ def test_the_selection_page(tmp_path, select):
     selection = select(data, NAMES, settings={"sampler": "<i>dpp"}, details={"rank": 12})
     write_selection_report(tmp_path, diagnose(data, selection, features))
 
-    facts = seen(tmp_path / "report.html")
+    facts = rendered_facts(tmp_path / "report.html")
     assert facts["title"] == "DOMI selection"
     assert facts["cards"] == [NAMES[0], *sorted(NAMES[1:])]
     assert len(facts["images"]) == len(NAMES) + 2
@@ -76,7 +76,7 @@ def test_the_study_page(tmp_path, study, save):
     save(tmp_path, study(arms, {"fish": 3, NAMES[2]: 3}, **named))
     write_study_report(tmp_path)
 
-    facts = seen(tmp_path / "report.html")
+    facts = rendered_facts(tmp_path / "report.html")
     assert (facts["title"], len(facts["images"])) == ("DOMI results", 2)
     assert all(name in facts["text"] for name in NAMES)
     assert f"{NAMES[3]} beat random domains" in facts["text"]
@@ -87,6 +87,6 @@ def test_the_campaign_page(tmp_path):
     data = DomainData(images, ["cat", NAMES[1]] * 9 + [None] * 12, np.repeat(NAMES[::-1], 6))
     suggest(data, domains=2, out=tmp_path)
 
-    facts = seen(tmp_path / "campaign.html")
+    facts = rendered_facts(tmp_path / "campaign.html")
     assert len(facts["images"]) == 12 + 1
     assert all(words in facts["text"] for words in (*NAMES[:2], "rows of 3 domains"))

@@ -15,7 +15,7 @@ from domi_jax.report import Diagnosis, diagnose, report_folder, write_selection_
 
 
 @pytest.fixture
-def judge(select):
+def diagnose_choice(select):
     """Diagnose a choice among unlabelled domains of one row each, named by their row."""
 
     def run(features, chosen):
@@ -38,25 +38,27 @@ def cameras(shape, rng):
 
 @pytest.mark.parametrize("shape", ["angles", "steep angles", "cloud", "clusters"])
 @pytest.mark.parametrize("broken", [0, 1, 10])
-def test_alike_broken_cameras_are_flagged_and_the_ends_of_a_range_are_not(judge, shape, broken):
+def test_alike_broken_cameras_are_flagged_and_the_ends_of_a_range_are_not(
+    diagnose_choice, shape, broken
+):
     rng = np.random.default_rng(broken)
     sound = cameras(shape, rng)
     radius = np.linalg.norm(sound - sound.mean(axis=0), axis=1).max()
     fault = sound.mean(axis=0) + 3 * radius / np.sqrt(sound.shape[1])
     features = np.vstack([sound, fault + 0.001 * rng.normal(size=(broken, sound.shape[1]))])
     faulty = list(range(len(sound), len(features)))
-    diagnosis = judge(features, [0, 30, len(sound) - 1, *faulty[:7]])
+    diagnosis = diagnose_choice(features, [0, 30, len(sound) - 1, *faulty[:7]])
     assert sorted(diagnosis.far) == faulty
     assert sorted(diagnosis.outliers) == faulty[:7]
     assert len(diagnosis.warnings()) == bool(broken)
     assert all(f"{name} (1 row)" in diagnosis.warnings()[0] for name in faulty[:7])
 
 
-def test_stand_ins_coverage_and_map_match_the_full_distance_matrix(judge):
+def test_stand_ins_coverage_and_map_match_the_full_distance_matrix(diagnose_choice):
     rng = np.random.default_rng(0)
     features = 1e6 + rng.uniform(size=(40, 2)) @ rng.normal(size=(2, 50))
     chosen, distances = np.array([3, 17]), cdist(features, features)
-    diagnosis = judge(features, chosen.tolist())
+    diagnosis = diagnose_choice(features, chosen.tolist())
     nearest = distances[:, chosen].min(axis=1)
     assert diagnosis.stand_ins == chosen[distances[:, chosen].argmin(axis=1)].tolist()
     assert diagnosis.distances == pytest.approx(nearest, rel=1e-5)
@@ -82,8 +84,8 @@ def test_lost_classes_and_kept_rows_are_counted(select):
     [(np.ones((1, 1)), [0]), (np.ones((9, 3), bool), [1, 2]), (np.eye(9, dtype="f2"), range(9))],
     ids=["one domain", "all equal", "all chosen"],
 )
-def test_degenerate_features_still_give_a_page(tmp_path, judge, features, chosen):
-    diagnosis = judge(features, chosen)
+def test_degenerate_features_still_give_a_page(tmp_path, diagnose_choice, features, chosen):
+    diagnosis = diagnose_choice(features, chosen)
     write_selection_report(tmp_path, diagnosis)
     assert diagnosis.warnings() == []
     assert Diagnosis.load(tmp_path / "diagnosis.json") == diagnosis
@@ -125,13 +127,13 @@ def test_thumbnails_read_a_few_chosen_rows_and_keep_their_brightness(
     assert {d: np.mean(s) for d, s in strips.items()} == pytest.approx({1: 25, 8: 204}, abs=2)
 
 
-def test_50000_domains_need_little_memory_and_make_a_small_page(tmp_path, judge):
+def test_50000_domains_need_little_memory_and_make_a_small_page(tmp_path, diagnose_choice):
     features = np.random.default_rng(0).normal(size=(50_000, 8)).astype(np.float32)
     features[-3:] += 30
     chosen = [*range(97), 49_997, 49_998, 49_999]
     tracemalloc.start()
     try:
-        diagnosis = judge(features, chosen)
+        diagnosis = diagnose_choice(features, chosen)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
@@ -158,9 +160,9 @@ def test_a_folder_rebuilds_the_same_page_beside_a_training_run(tmp_path, select,
 @pytest.mark.parametrize(
     "change", [{"version": 99}, {"rows": [1]}, {"chosen": [7]}, {"far": [9]}, {"names": None}]
 )
-def test_a_damaged_or_newer_diagnosis_is_refused(tmp_path, judge, change):
+def test_a_damaged_or_newer_diagnosis_is_refused(tmp_path, diagnose_choice, change):
     path = tmp_path / "diagnosis.json"
-    judge(np.eye(3), [0]).save(path)
+    diagnose_choice(np.eye(3), [0]).save(path)
     path.write_text(json.dumps(json.loads(path.read_text()) | change))
     with pytest.raises(DomiError, match=r"diagnosis\.json (is a damaged|.*upgrade)"):
         report_folder(tmp_path)

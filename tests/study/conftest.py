@@ -17,7 +17,7 @@ class NearestMean:
 
 
 @pytest.fixture(scope="session")
-def quick():
+def without_networks():
     """The options of a comparison that trains no network."""
     return {"learner": NearestMean(), "features": "raw"}
 

@@ -21,7 +21,7 @@ def by_arm(comparison, seed=0):
 
 
 @pytest.fixture
-def here(tmp_path, monkeypatch):
+def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
@@ -55,7 +55,7 @@ def test_each_pair_is_fitted_on_equal_rows_and_never_on_test_rows(tables):
     assert set(runs["largest"].selection["lists"][0]) == set(largest)
 
 
-def test_the_output_shows_the_arms_and_ends_with_a_command_that_works(here, capsys):
+def test_the_output_shows_the_arms_and_ends_with_a_command_that_works(in_an_empty_folder, capsys):
     # Every fourth site has all ten classes, and the others one each. Over half of all random pairs
     # miss such a site and lose 80 points: a gain of 45 ± 40, or five standard errors at 20 seeds.
     domain = np.arange(800) // 20
@@ -91,12 +91,14 @@ def advice(found):
     return " ".join(str(found).split("\n\n")[-1].split())
 
 
-def test_only_a_narrow_interval_says_that_random_will_serve(quick):
+def test_only_a_narrow_interval_says_that_random_will_serve(without_networks):
     def compared(k=4, rows=100, **options):
         y, domain = np.arange(20 * rows) % 2, np.arange(20 * rows) // rows
         x = np.random.default_rng(0).normal(size=(len(y), 2)) + 20 * y[:, None]
         data = domi.DomainData(x, y, domain)
-        return advice(domi.compare(data, k, samplers=["dpp"], controls=False, **quick | options))
+        return advice(
+            domi.compare(data, k, samplers=["dpp"], controls=False, **without_networks | options)
+        )
 
     assert "random domains will serve. No sampler makes a difference worth" in compared()
     with pytest.raises(domi.DomiError, match=r"nothing to compare.*ask for fewer domains"):
@@ -112,20 +114,24 @@ def test_only_a_narrow_interval_says_that_random_will_serve(quick):
     assert "too little evidence to tell. A seed tested on at most 1 row" in advice(found)
 
 
-def test_a_wide_interval_is_too_little_evidence(tables, quick):
-    found = domi.compare(tables("coin flips", 1), 4, samplers=["dpp", "greedy"], **quick)
+def test_a_wide_interval_is_too_little_evidence(tables, without_networks):
+    found = domi.compare(tables("coin flips", 1), 4, samplers=["dpp", "greedy"], **without_networks)
     assert "too little evidence" in advice(found) and "settle it" in advice(found)
     gain = found.gains["dpp"]
     assert gain.low < gain.mean < gain.high and gain.verdict == "unresolved"
-    alone = domi.compare(tables("coin flips", 1), 4, samplers=["dpp"], **quick).gains["dpp"]
+    alone = domi.compare(tables("coin flips", 1), 4, samplers=["dpp"], **without_networks).gains[
+        "dpp"
+    ]
     assert alone.mean == gain.mean and gain.low < alone.low  # two tries widen the interval
 
 
-def test_several_sizes_say_how_many_random_domains_match(tables, quick):
+def test_several_sizes_say_how_many_random_domains_match(tables, without_networks):
     def sound(request, rng):
         return np.argsort(-request.features[:, 0])[: request.k]
 
-    found = domi.compare(tables("planted", 0), [2, 4, 8], samplers=[sound], seeds=30, **quick)
+    found = domi.compare(
+        tables("planted", 0), [2, 4, 8], samplers=[sound], seeds=30, **without_networks
+    )
     assert list(found.by_size) == [2, 4, 8] and found.gains == found.by_size[2]
     table = str(found).partition("How many random domains match")[2]
     words = next(line for line in table.splitlines() if line.startswith("sound")).split()
@@ -146,7 +152,9 @@ def test_embeddings_and_a_scikit_learn_estimator(tables):
 
 
 @pytest.mark.parametrize("change", ["--batches 0.5", "--delta 0.5", "--samplers kcenter"])
-def test_other_options_in_the_same_folder_are_compared_too(blobs, here, capsys, change):
+def test_other_options_in_the_same_folder_are_compared_too(
+    blobs, in_an_empty_folder, capsys, change
+):
     save(blobs(), "a.npz")
     line = "compare a.npz --domains 3 --features raw --learner linear --seeds 2 --out out "
     for options in ("--samplers greedy", f"--samplers greedy {change}"):
@@ -157,7 +165,7 @@ def test_other_options_in_the_same_folder_are_compared_too(blobs, here, capsys, 
     assert len(load_records("out")) == (12 if "kcenter" in change else 20)
 
 
-def test_a_changed_official_test_set_is_scored_anew(here):
+def test_a_changed_official_test_set_is_scored_anew(in_an_empty_folder):
     def score(flipped):
         def rows(domains, flip=0):
             return [

@@ -8,17 +8,17 @@ import domi_jax as domi
 from domi_jax.scoring.paired import crossed_estimate, mean_estimate, minimum_estimate
 
 
-def most_false(studies):
+def most_false_verdicts(studies):
     """What intervals that err in exactly 5% of studies exceed only once in a thousand times."""
     most = binom.ppf(0.999, studies, 0.05)
     assert binom.cdf(most, studies, 0.25) < 0.02, "too few studies to catch a false rate of 25%"
     return most
 
 
-def test_a_sampler_that_only_takes_more_rows_stays_unresolved(tables, quick):
-    options = {"samplers": ["coverage"], "seeds": 8, "controls": False, **quick}
+def test_a_sampler_that_only_takes_more_rows_stays_unresolved(tables, without_networks):
+    options = {"samplers": ["coverage"], "seeds": 8, "controls": False, **without_networks}
     gains = [domi.compare(tables("unequal", n), 4, **options).gains["coverage"] for n in range(80)]
-    assert sum(gain.verdict != "unresolved" for gain in gains) <= most_false(len(gains))
+    assert sum(gain.verdict != "unresolved" for gain in gains) <= most_false_verdicts(len(gains))
     # The trap is really there: with all its rows it wins, and at equal rows it does not.
     assert mean_estimate(gain.as_chosen for gain in gains).sign == 1
     assert mean_estimate(gain.as_chosen - gain.mean for gain in gains).sign == 1
@@ -37,12 +37,17 @@ def test_the_worst_domain_s_interval_is_valid_and_still_sees_a_gain(domains, see
             for own in (runs, runs + np.array([30, 0]))
         )
         false, found = false + (null.sign != 0), found + (better.sign == 1)
-    assert false <= most_false(studies)
+    assert false <= most_false_verdicts(studies)
     assert found >= 0.9 * studies  # 30 is 7 standard deviations of one domain's gain
 
 
-def test_compare_uses_that_interval(tables, quick):
-    options = {"samplers": ["dpp"], "metric": "worst_domain_accuracy", "controls": False, **quick}
+def test_compare_uses_that_interval(tables, without_networks):
+    options = {
+        "samplers": ["dpp"],
+        "metric": "worst_domain_accuracy",
+        "controls": False,
+        **without_networks,
+    }
     found = domi.compare(tables("planted", 0), 4, test=tables("planted", 1), **options)
     random, chosen = ([r for r in found.records if r.arm == arm] for arm in ("random", "dpp"))
     assert all(min(r.comparison["own"].values()) == r.test for r in found.records)
@@ -57,14 +62,16 @@ def test_compare_uses_that_interval(tables, quick):
     assert (gain.low, gain.high) == pytest.approx((expected.low, expected.high))
 
 
-def test_a_planted_gain_resolves(tables, quick):
+def test_a_planted_gain_resolves(tables, without_networks):
     def sound(request, rng):
         return np.argsort(-np.asarray(request.features)[:, 0])[: request.k]
 
     def broken(request, rng):
         return np.argsort(np.asarray(request.features)[:, 0])[: request.k]
 
-    found = domi.compare(tables("planted", 0), 4, samplers=[sound, broken], seeds=60, **quick)
+    found = domi.compare(
+        tables("planted", 0), 4, samplers=[sound, broken], seeds=60, **without_networks
+    )
     assert [found.gains[name].verdict for name in ("sound", "broken")] == ["better", "worse"]
     assert "choose by sound" in str(found)
 
@@ -84,5 +91,5 @@ def test_intervals_allow_for_reused_test_domains_and_for_several_tries(seeds, tr
             estimates = crossed_estimate(means, units, tries), mean_estimate(means.values())
             resolved |= [estimate.sign != 0 for estimate in estimates]
         crossed, by_seed = crossed + resolved[0], by_seed + resolved[1]
-    assert crossed <= most_false(studies)
+    assert crossed <= most_false_verdicts(studies)
     assert by_seed > crossed

@@ -30,8 +30,9 @@ def sites(blobs):
         DomainSelector(2, sampler="random", domain_column=0),
         DomiClassifier(backbone=LogisticRegression()),
         DomiRegressor(backbone="linear"),
-        DomiClassifier(),
-        DomiRegressor(),
+        # The checks use many shapes of data, and a network compiles for each.
+        pytest.param(DomiClassifier(), marks=pytest.mark.slow),
+        pytest.param(DomiRegressor(), marks=pytest.mark.slow),
     ],
     ids=lambda own: type(own).__name__,
 )

@@ -38,6 +38,7 @@ NAMESAKES = (
     *("Result.domains", "Result.record", "Selection.version1"),
 )
 GUIDES = ("your-data", "library", "sampling", "datasets", "choosing", "comparing")
+INNER_PAGES = ("architecture.md", "contributing.md")  # the names that they show are not public
 PAGES = ("README.md", *(f"docs/{name}.md" for name in GUIDES))
 SELECTIONS = [
     {"domains": 3, "sampler": sampler, "features": "raw", "seed": 1, **more}
@@ -398,7 +399,7 @@ if __name__ == "__main__":
     os.chdir(folder)
     fences = r"```(python|sh)\n(.*?)```"
     commands = re.findall(r"^    ([a-z-]+)(?:  |$)", run_command("--help"), re.M)
-    guides = [page for page in checkout.glob("docs/*.md") if page.name != "architecture.md"]
+    guides = [page for page in checkout.glob("docs/*.md") if page.name not in INNER_PAGES]
     notebook = json.loads((checkout / "experiments/notebooks/colab_tpu.ipynb").read_text())
     cells = ["".join(cell["source"]) for cell in notebook["cells"]]
     manual = "\n".join(page.read_text() for page in [checkout / "README.md", *guides])
