@@ -24,8 +24,7 @@ from domi_jax.method.domains import Picks
 from domi_jax.method.erm import PendingSelection, train_and_resume
 from domi_jax.method.features import FeatureContext
 from domi_jax.sampling import SAMPLER_VERSION, Sampler
-from domi_jax.selection.arguments import domain_weights
-from domi_jax.selection.config import SelectConfig, warn_of_unused_options
+from domi_jax.selection.config import SelectConfig, domain_weights, warn_of_unused_options
 from domi_jax.strategies import Pool, SamplerLike
 from domi_jax.strategies.base import Scheduler
 from domi_jax.strategies.features import SharedFeatures
@@ -189,9 +188,9 @@ def select_all(
             finished[task] = batches
         else:
             pending[task] = batches
-    waiting = list(pending)
-    for position, outcome in train_and_resume(list(pending.values()), at_once, progress):
-        finished[waiting[position]] = outcome
+    if waiting := list(pending):
+        for position, outcome in train_and_resume(list(pending.values()), at_once, progress):
+            finished[waiting[position]] = outcome
     return [
         SelectedLevels(task, picks[task], kept)
         if isinstance(kept := finished[task], Selection)

@@ -25,7 +25,7 @@ from domi_jax.labelling.rounds.next_labels import NextLabels
 from domi_jax.labelling.rounds.plan import RoundPlan
 from domi_jax.method.domains import ROUNDING, Allowance
 from domi_jax.prediction.trust.acceptance import DEFAULT_ERROR
-from domi_jax.selection.arguments import domain_costs, domain_positions
+from domi_jax.selection.config import domain_costs, domain_positions
 from domi_jax.strategies.features import check_keeps_class
 from domi_jax.strategies.pool import pool_without_labels
 from domi_jax.training.result import Result, as_result

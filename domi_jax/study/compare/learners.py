@@ -18,8 +18,7 @@ from domi_jax.report import LearnerComparison
 from domi_jax.report.compare.search_plan import PlannedRun, PlannedSetting, SearchPlan, main_arm_of
 from domi_jax.report.pages import subject_of
 from domi_jax.scoring.metrics import check_has_interval, find_metric, metric_for
-from domi_jax.selection.arguments import domain_positions, listed_names
-from domi_jax.selection.config import SelectConfig
+from domi_jax.selection.config import SelectConfig, domain_positions, listed_names
 from domi_jax.study.compare.commands import RemakeCommands
 from domi_jax.study.compare.folds import VALIDATIONS, Folds
 from domi_jax.study.compare.named_learners import LearnersLike, named_learners

@@ -19,8 +19,7 @@ from domi_jax.method.domains import Picks
 from domi_jax.method.features import FeatureContext
 from domi_jax.models.network import Tree
 from domi_jax.selection.api import SelectedLevels, SelectionTask
-from domi_jax.selection.arguments import domain_positions
-from domi_jax.selection.config import SelectConfig
+from domi_jax.selection.config import SelectConfig, domain_positions
 from domi_jax.strategies.features import SharedFeatures
 from domi_jax.study.sweep.replays import Replay
 from domi_jax.study.sweep.specs import RunSpec
