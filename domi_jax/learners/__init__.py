@@ -11,11 +11,14 @@ from domi_jax.learners.user_estimator import UserEstimator
 LearnerLike = str | Backbone | Learner | SklearnLike
 DEFAULT_LEARNER = "erm"
 ESTIMATORS = {"trees": Trees(), "linear": Linear()}
-LEARNERS = {**{name: NetworkLearner(each) for name, each in BACKBONES.items()}, **ESTIMATORS}
+LEARNERS = {
+    **{name: NetworkLearner(backbone) for name, backbone in BACKBONES.items()},
+    **ESTIMATORS,
+}
 
 
 def find_learner(learner: LearnerLike, role: str = "backbone") -> Learner:
-    """`role` is the option that gave it."""
+    """`role` is the name of the option that gave it, for an error message."""
     match learner:
         case Learner():
             return learner

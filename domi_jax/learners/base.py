@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
@@ -215,7 +215,7 @@ class Learner(ABC):
     def search_space(self, config: TrainConfig, pretrained: bool) -> SearchSpace:
         return {}
 
-    def check_hyperparameter(self, name: str, value: Any) -> None:
+    def check_hyperparameter(self, name: str, value: float) -> None:
         check_positive(name, value, or_zero=True)
 
     def is_count(self, name: str, values: Range) -> bool:

@@ -28,13 +28,19 @@ from domi_jax.scoring.metrics import METRIC_NAMES, check_metric, metric_for
 CONVOLUTIONS = ("auto", "matmul", "native")
 MOST_DOMAINS_PER_STEP = 64
 PIXELS_PER_STEP = 5 * 16 * 224 * 224  # about 1.6 GB of scratch memory for ResNet-18 on a CPU
+# A record states these even at their defaults. They are hashed, so the list must stay as it is.
 _ALWAYS_DESCRIBED = (
-    *("model", "epochs", "steps_per_epoch", "domains_per_step"),
-    *("metric", "precision", "convolutions"),
+    "model",
+    "epochs",
+    "steps_per_epoch",
+    "domains_per_step",
+    "metric",
+    "precision",
+    "convolutions",
 )
 
 ModelLike = str | nn.Module
-AugmentLike = str | Callable[..., Any]
+AugmentLike = str | Callable[[jax.Array, jax.Array], jax.Array]
 ClassWeights = str | Mapping[Any, float]
 Hyperparameters = Mapping[str, Any]
 """By name. Those of a user's estimator may be of any type."""
@@ -42,7 +48,7 @@ Hyperparameters = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class TrainConfig:
-    """The options of `train` that shape its program. `suited_to` settles those left at None."""
+    """The options of `train` that its compiled programs depend on. See `suited_to` for defaults."""
 
     model: ModelLike | None = option(
         None, f"{', '.join(MODELS)}; by default resnet18, or mlp for vectors"
@@ -95,8 +101,8 @@ class TrainConfig:
 
     @property
     def augmentation(self) -> Fingerprinted | None:
-        named = AUGMENTATIONS[self.augment] if isinstance(self.augment, str) else self.augment
-        return None if named is None else Fingerprinted.of(named)
+        function = AUGMENTATIONS[self.augment] if isinstance(self.augment, str) else self.augment
+        return None if function is None else Fingerprinted.of(function)
 
     def check_augment(self, data: DomainData) -> None:
         if not isinstance(self.augment, str):
@@ -111,12 +117,14 @@ class TrainConfig:
             )
 
     def suited_to(self, data: DomainData, batch_size: int) -> "TrainConfig":
+        """With the options that are left at None filled in, for a network of that data."""
         shape = self.enlarged(data.x.shape[1:])
-        fitting = PIXELS_PER_STEP // (batch_size * math.prod(shape[:-1]))
+        domains_that_fit = PIXELS_PER_STEP // (batch_size * math.prod(shape[:-1]))
         return replace(
             self,
             model=self.model or ("resnet18" if data.x.ndim == 4 else "mlp"),
-            domains_per_step=self.domains_per_step or max(2, min(MOST_DOMAINS_PER_STEP, fitting)),
+            domains_per_step=self.domains_per_step
+            or max(2, min(MOST_DOMAINS_PER_STEP, domains_that_fit)),
             metric=metric_for(data, self.metric),
             precision=self.precision or usual_precision(),
             enlarge_to=None if shape == data.x.shape[1:] else self.enlarge_to,
@@ -134,9 +142,11 @@ class TrainConfig:
         return describe_options(self, _ALWAYS_DESCRIBED)
 
     def network(self, input_shape: tuple[int, ...], layout: Layout) -> Network:
-        automatic = "matmul" if layout.platform == "cpu" else "native"
-        form = automatic if self.convolutions == "auto" else self.convolutions
-        engine = Engine(form == "native", self.precision or usual_precision(), layout.axis)
+        convolutions = self.convolutions
+        if convolutions == "auto":
+            convolutions = "matmul" if layout.platform == "cpu" else "native"
+        engine = Engine(convolutions == "native", self.precision or usual_precision(), layout.axis)
+        assert self.model is not None
         if not isinstance(self.model, str):
             return UserNetwork(Fingerprinted.of(self.model), input_shape, engine)
         if len(input_shape) == 1 and self.model != "mlp":
@@ -146,7 +156,7 @@ class TrainConfig:
 
 @dataclass(frozen=True)
 class Tuning:
-    """The options of `train` that leave its program as it is."""
+    """The options of `train` that its compiled programs do not depend on."""
 
     pretrained: PathLike | None = option(
         None, "a hub name or a safetensors file to start from", metavar="WEIGHTS"
@@ -161,7 +171,7 @@ def usual_precision() -> str:
     return "bfloat16" if jax.default_backend() == "tpu" else "float32"
 
 
-def check_model(model: Any) -> None:
+def check_model(model: object) -> None:
     if isinstance(model, str):
         check_choice("model", model, MODELS)
     elif not isinstance(model, nn.Module | None):
@@ -174,18 +184,14 @@ def check_model(model: Any) -> None:
 def with_pretrained_weights(
     config: TrainConfig, pretrained: PathLike | None
 ) -> tuple[TrainConfig, Tree | None]:
-    """`config` with the model and the image size of the pretrained variables, and those."""
+    """`config` with the model and the image size of the pretrained weights, and those weights."""
     if pretrained is None:
         return config, None
-    stored, weights = load_resnet(files := ModelFiles.of(pretrained))
-    if config.model not in (None, stored):
+    files = ModelFiles.of(pretrained)
+    architecture, weights = load_resnet(files)
+    if config.model not in (None, architecture):
         raise DomiError(
-            f"{pretrained} holds a {stored}, but the model asked for is {config.model_name}"
+            f"{pretrained} holds a {architecture}, but the model asked for is {config.model_name}"
         )
     side = config.enlarge_to or min(resnet_preprocessing(files)["input_size"][1:])
-    return replace(config, model=stored, enlarge_to=side), weights
-
-
-def check_pretrained_input(shape: tuple[int, ...]) -> None:
-    if len(shape) != 3 or shape[-1] not in (1, 3):
-        raise DomiError(f"pretrained weights need grey or RGB images, not rows of shape {shape}")
+    return replace(config, model=architecture, enlarge_to=side), weights

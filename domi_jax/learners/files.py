@@ -1,8 +1,8 @@
-"""Trees of arrays with a versioned description, as one safetensors file."""
+"""The format of model files and checkpoints: arrays and a versioned description, in safetensors."""
 
 import hashlib
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import jax
 import numpy as np
@@ -10,58 +10,73 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from domi_jax.core.errors import DomiError
-from domi_jax.core.files import PathLike, document_text, parse_document, write_atomically
-from domi_jax.legacy import documents
+from domi_jax.core.files import (
+    JsonObject,
+    PathLike,
+    document_text,
+    parse_document,
+    write_atomically,
+)
+from domi_jax.legacy.models import has_checksum, looks_intact
 from domi_jax.models.network import Tree
 
+FileKind = Literal["model", "resume"]
 FORMAT_VERSIONS = {"model": 4, "resume": 3}
+_CHECKSUM_VERSION = 2  # the checksum covers the description as that version wrote it
 
 
-def write_checkpoint(path: PathLike, kind: str, tree: Tree, about: Mapping[str, Any]) -> None:
+class ArraysFile(NamedTuple):
+    """A file's content. The names of the `tensors` are their paths in a tree, with slashes."""
+
+    tensors: dict[str, np.ndarray]
+    description: dict[str, Any]
+    version: int
+
+
+def write_arrays_file(path: PathLike, kind: FileKind, tree: Tree, description: JsonObject) -> None:
     tensors = {
-        _name(key): np.array(leaf, order="C") for key, leaf in jax.tree.leaves_with_path(tree)
+        _tensor_name(key): np.array(leaf, order="C")
+        for key, leaf in jax.tree.leaves_with_path(tree)
     }
-    about = {**about, "sha256": _checksum(kind, tensors, about)}
-    write_atomically(
-        path, save(tensors, {"domi": document_text(kind, FORMAT_VERSIONS[kind], about)})
-    )
+    description = {**description, "sha256": _checksum(kind, tensors, description)}
+    metadata = {"domi": document_text(kind, FORMAT_VERSIONS[kind], description)}
+    write_atomically(path, save(tensors, metadata))
 
 
-def read_checkpoint(path: PathLike, kind: str) -> tuple[dict[str, np.ndarray], dict[str, Any], int]:
-    """The tensors by their slash-separated names, the description, and the format's version."""
+def read_arrays_file(path: PathLike, kind: FileKind) -> ArraysFile:
     try:
         with safe_open(path, "numpy") as file:
             text = (file.metadata() or {}).get("domi", "{}")
-            about, version = parse_document(text, kind, FORMAT_VERSIONS[kind], path)
+            description, version = parse_document(text, kind, FORMAT_VERSIONS[kind], path)
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (OSError, SafetensorError) as error:
         raise DomiError(f"cannot read {path} as a {kind} file: {error}") from error
-    if version == 1:
-        intact = documents.is_intact(tensors)
+    if has_checksum(version):
+        is_intact = description.pop("sha256", None) == _checksum(kind, tensors, description)
     else:
-        intact = about.pop("sha256", None) == _checksum(kind, tensors, about)
-    if not intact:
+        is_intact = looks_intact(tensors)
+    if not is_intact:
         raise DomiError(
             f"{path} is damaged: its content is not what was saved; copy it anew, or train again"
         )
-    return tensors, about, version
+    return ArraysFile(tensors, description, version)
 
 
-def _checksum(kind: str, tensors: Mapping[str, np.ndarray], about: Mapping[str, Any]) -> str:
-    digest = hashlib.sha256(document_text(kind, 2, about).encode())
-    for name, tensor in sorted(tensors.items()):
-        digest.update(f"{name} {tensor.dtype} {tensor.shape}".encode())
-        digest.update(tensor.tobytes())
-    return digest.hexdigest()
-
-
-def restore(template: Tree, tensors: Mapping[str, np.ndarray], path: PathLike) -> Tree:
+def restore_tree(template: Tree, tensors: Mapping[str, np.ndarray], path: PathLike) -> Tree:
     """`template` with each leaf replaced by the tensor of its name."""
     try:
-        return jax.tree.map_with_path(lambda key, _: tensors[_name(key)], template)
+        return jax.tree.map_with_path(lambda key, _: tensors[_tensor_name(key)], template)
     except KeyError as error:
         raise DomiError(f"{path} is damaged: it lacks the tensor {error}") from error
 
 
-def _name(key: Any) -> str:
+def _checksum(kind: FileKind, tensors: Mapping[str, np.ndarray], description: JsonObject) -> str:
+    checksum = hashlib.sha256(document_text(kind, _CHECKSUM_VERSION, description).encode())
+    for name, tensor in sorted(tensors.items()):
+        checksum.update(f"{name} {tensor.dtype} {tensor.shape}".encode())
+        checksum.update(tensor.tobytes())
+    return checksum.hexdigest()
+
+
+def _tensor_name(key: jax.tree_util.KeyPath) -> str:
     return jax.tree_util.keystr(key, simple=True, separator="/")

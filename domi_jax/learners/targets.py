@@ -1,14 +1,16 @@
-"""Labels as the network learns them, and its outputs as users read them."""
+"""Labels: checks before training, class weights, and the form in which a network learns them."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import softmax
 
-from domi_jax.core.data import DomainData, name_finder
+from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError, check_positive, keyword
+from domi_jax.core.spellings import name_finder
 from domi_jax.core.types import Name
+from domi_jax.learners.config import ClassWeights
 
 
 class LabelScale(NamedTuple):
@@ -19,14 +21,54 @@ class LabelScale(NamedTuple):
 
     @classmethod
     def of(cls, data: DomainData, rows: np.ndarray) -> "LabelScale | None":
+        """None for classes."""
         if data.values is None:
             return None
         values = data.values[rows].astype(float)
         return cls(float(values.mean()), float(values.std()) or 1.0)
 
 
+def training_targets(data: DomainData, scale: LabelScale | None) -> np.ndarray:
+    """Per row, its class's position or its standardised number.
+
+    A row without a label gets 0, and is never put in a batch.
+    """
+    if scale is None or data.values is None:
+        return np.maximum(data.class_ids, 0)
+    return np.nan_to_num((data.values - scale.mean) / scale.spread).astype(np.float32)
+
+
+def decode_logits(logits: np.ndarray, scale: LabelScale | None) -> np.ndarray:
+    """Probabilities `[n, classes]`, or numbers `[n]` in the label's units."""
+    logits = logits.astype(float)
+    return softmax(logits, axis=1) if scale is None else logits[:, 0] * scale.spread + scale.mean
+
+
+def class_weights(asked: ClassWeights, data: DomainData, rows: np.ndarray) -> np.ndarray:
+    """A weight for each class, scaled so that the mean over `rows` is 1."""
+    if data.task == "regression":
+        raise DomiError(f"{keyword('class_weights')} does not apply to regression")
+    counts = np.bincount(data.class_ids[rows], minlength=len(data.class_names))
+    weights = 1 / np.maximum(counts, 1) if isinstance(asked, str) else _weights_by_name(asked, data)
+    if not weights @ counts:
+        raise DomiError("class_weights gives every class of the training rows the weight 0")
+    return (weights * counts.sum() / (weights @ counts)).astype(np.float32)
+
+
+def _weights_by_name(asked: Mapping[Name, float], data: DomainData) -> np.ndarray:
+    weights, position_of = np.ones(len(data.class_names)), name_finder(data.class_names)
+    for name, weight in asked.items():
+        if (position := position_of(name)) is None:
+            raise DomiError(
+                f"class_weights names {name!r}; the classes are {data.class_names[:10]}"
+            )
+        check_positive(f"the weight of class {name!r}", weight, or_zero=True)
+        weights[position] = weight
+    return weights
+
+
 def check_classes(data: DomainData, rows: np.ndarray) -> None:
-    """One class gives an accuracy of 100% that means nothing."""
+    """Refuses training rows of a single class, whose accuracy of 100% would mean nothing."""
     present = np.unique(data.class_ids[rows[data.labelled[rows]]])
     if data.class_names and len(present) == 1:
         advice = (
@@ -40,58 +82,24 @@ def check_classes(data: DomainData, rows: np.ndarray) -> None:
         )
 
 
-def targets(data: DomainData, scale: LabelScale | None) -> np.ndarray:
-    """Per row, a class's position or a standardised number. Gaps hold 0, and are never batched."""
-    if scale is None or data.values is None:
-        return np.maximum(data.class_ids, 0)
-    return np.nan_to_num((data.values - scale.mean) / scale.spread).astype(np.float32)
-
-
-def readable(logits: np.ndarray, scale: LabelScale | None) -> np.ndarray:
-    """Probabilities `[n, classes]`, or numbers `[n]` in the label's units."""
-    logits = logits.astype(float)
-    return softmax(logits, axis=1) if scale is None else logits[:, 0] * scale.spread + scale.mean
-
-
-def class_weights(asked: Any, data: DomainData, rows: np.ndarray) -> np.ndarray:
-    """A weight for each class, scaled so that the mean over `rows` is 1."""
-    if data.task == "regression":
-        raise DomiError(f"{keyword('class_weights')} does not apply to regression")
-    counts = np.bincount(data.class_ids[rows], minlength=len(data.class_names))
-    weights = 1 / np.maximum(counts, 1) if isinstance(asked, str) else _given(asked, data)
-    if not weights @ counts:
-        raise DomiError("class_weights gives every class of the training rows the weight 0")
-    return (weights * counts.sum() / (weights @ counts)).astype(np.float32)
-
-
-def _given(asked: Mapping[Name, float], data: DomainData) -> np.ndarray:
-    weights, find = np.ones(len(data.class_names)), name_finder(data.class_names)
-    for name, weight in asked.items():
-        if (place := find(name)) is None:
-            raise DomiError(
-                f"class_weights names {name!r}; the classes are {data.class_names[:10]}"
-            )
-        check_positive(f"the weight of class {name!r}", weight, or_zero=True)
-        weights[place] = weight
-    return weights
-
-
-def check_held_out(role: str, part: DomainData, trained: DomainData) -> None:
-    if part.x.shape[1:] != trained.x.shape[1:]:
+def check_held_out(role: str, held_out: DomainData, training: DomainData) -> None:
+    """Refuses validation or test data whose inputs or labels are of another kind."""
+    if held_out.x.shape[1:] != training.x.shape[1:]:
         raise DomiError(
-            f"{role} examples have shape {part.x.shape[1:]}, but training examples "
-            f"{trained.x.shape[1:]}"
+            f"{role} examples have shape {held_out.x.shape[1:]}, but training examples "
+            f"{training.x.shape[1:]}"
         )
-    if trained.task == "regression":
-        part.relabelled(part.y, part.domain, "regression")  # refuses text
-    elif not set(part.class_names) & set(trained.class_names):
+    if training.task == "regression":
+        held_out.relabelled(held_out.y, held_out.domain, "regression")  # refuses text
+    elif not set(held_out.class_names) & set(training.class_names):
         raise DomiError(
             f"{role} shares no label with the training data: it has "
-            f"{part.class_names[:3]}, and training has {trained.class_names[:3]}"
+            f"{held_out.class_names[:3]}, and training has {training.class_names[:3]}"
         )
 
 
-def check_finite(found: np.ndarray) -> np.ndarray:
-    if not (finite := np.isfinite(found).reshape(len(found), -1).all(axis=1)).all():
+def check_finite(outputs: np.ndarray) -> np.ndarray:
+    """A model's `outputs`, unless some row's input was so large that they overflowed."""
+    if not (finite := np.isfinite(outputs).reshape(len(outputs), -1).all(axis=1)).all():
         raise DomiError(f"index {np.argmin(finite)} of x is too large for the model's numbers")
-    return found
+    return outputs

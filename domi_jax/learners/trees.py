@@ -1,4 +1,4 @@
-"""`trees`: gradient-boosted trees, which scikit-learn grows and plain arrays then hold."""
+"""`trees`: gradient-boosted trees. scikit-learn grows them, and they are kept as plain arrays."""
 
 from contextlib import suppress
 from typing import Any
@@ -8,18 +8,22 @@ import numpy as np
 from domi_jax.core.errors import DomiError, check_count, check_positive
 from domi_jax.core.search_space import Range, SearchSpace
 from domi_jax.learners.config import TrainConfig
-from domi_jax.learners.estimator import Arrays, BuiltIn, Examples
+from domi_jax.learners.estimator import ArrayLearner, Examples, NamedArrays
 
-SMALLEST_LEAF = 5  # rows; a few domains may hold few
+SMALLEST_LEAF = 5  # rows. It is small, since a few domains may hold few rows.
 DEFAULTS = {"shrinkage": 0.2, "rounds": 50, "leaves": 15, "smallest_leaf": SMALLEST_LEAF}
-_FIELDS = {"column": "feature_idx", "threshold": "num_threshold", "value": "value"}
+_NODE_FIELDS = {"column": "feature_idx", "threshold": "num_threshold", "value": "value"}
 
 
-class Trees(BuiltIn):
-    """The nodes of all trees stand in one list. A leaf is its own `left` and `right`."""
+class Trees(ArrayLearner):
+    """The nodes of all trees are numbered in one sequence.
+
+    For each node the arrays have its `column`, `threshold`, `left` and `right` child, and `value`.
+    A leaf is its own child on both sides. `roots` is `[rounds, outputs]`.
+    """
 
     name = "trees"
-    fewest = SMALLEST_LEAF
+    fewest_differing_rows = SMALLEST_LEAF
 
     def search_space(self, config: TrainConfig, pretrained: bool) -> SearchSpace:
         return {
@@ -32,7 +36,7 @@ class Trees(BuiltIn):
     def is_count(self, name: str, values: Range) -> bool:
         return name != "shrinkage"
 
-    def check_hyperparameter(self, name: str, value: Any) -> None:
+    def check_hyperparameter(self, name: str, value: float) -> None:
         check_positive(name, value)
         if name != "shrinkage":  # a command line gives 15 as 15.0
             check_count(name, value if value % 1 else int(value), low=2 if name == "leaves" else 1)
@@ -40,10 +44,11 @@ class Trees(BuiltIn):
     def learn(self, examples: Examples, seed: int, tune: bool) -> dict[str, np.ndarray]:
         from sklearn import ensemble
 
-        x, y, classes, _, weights, *_ = examples
-        kinds = ensemble.HistGradientBoostingRegressor, ensemble.HistGradientBoostingClassifier
+        boosting = ensemble.HistGradientBoostingRegressor
+        if examples.classes:
+            boosting = ensemble.HistGradientBoostingClassifier
         settings = {**DEFAULTS, **self.settings}
-        model = kinds[bool(classes)](
+        model = boosting(
             learning_rate=settings["shrinkage"],
             max_iter=int(settings["rounds"]),
             max_leaf_nodes=int(settings["leaves"]),
@@ -52,31 +57,33 @@ class Trees(BuiltIn):
             max_bins=32,
             early_stopping=False,
             random_state=seed,
-        ).fit(x, y, sample_weight=weights)
+        ).fit(examples.x, examples.y, sample_weight=examples.weights)
         # scikit-learn does not promise how it keeps its trees, so the copy is checked.
-        expected = (model.decision_function if classes else model.predict)(x[:64])
+        x = examples.x[:64]
+        expected = model.decision_function(x) if examples.classes else model.predict(x)
         with suppress(AttributeError, KeyError, IndexError, TypeError, ValueError):
-            arrays = _arrays_of(model)
-            if np.allclose(self.scores(arrays, x[:64]), expected.reshape(len(expected), -1)):
+            arrays = _copy_trees(model)
+            if np.allclose(self.scores(arrays, x), expected.reshape(len(expected), -1)):
                 return arrays
         raise DomiError("this scikit-learn keeps its trees in a new form; upgrade domi-jax")
 
-    def scores(self, arrays: Arrays, x: np.ndarray) -> np.ndarray:
+    def scores(self, arrays: NamedArrays, x: np.ndarray) -> np.ndarray:
         total, rows = np.tile(arrays["bias"], (len(x), 1)), np.arange(len(x))[:, None]
         for roots in arrays["roots"]:
             nodes = np.tile(roots, (len(x), 1))
             while ((left := arrays["left"][nodes]) != nodes).any():
-                low = x[rows, arrays["column"][nodes]] <= arrays["threshold"][nodes]
-                nodes = np.where(low, left, arrays["right"][nodes])
+                goes_left = x[rows, arrays["column"][nodes]] <= arrays["threshold"][nodes]
+                nodes = np.where(goes_left, left, arrays["right"][nodes])
             total += arrays["value"][nodes]
         return total
 
 
-def _arrays_of(model: Any) -> dict[str, np.ndarray]:
+def _copy_trees(model: Any) -> dict[str, np.ndarray]:
+    """From the private attributes of a fitted scikit-learn model."""
     trees = [tree.nodes for step in model._predictors for tree in step]
     sizes, nodes = np.array(list(map(len, trees))), np.concatenate(trees)
     roots = np.cumsum(sizes) - sizes
-    arrays = {name: np.ascontiguousarray(nodes[field]) for name, field in _FIELDS.items()}
+    arrays = {name: np.ascontiguousarray(nodes[field]) for name, field in _NODE_FIELDS.items()}
     for side in ("left", "right"):
         child = np.repeat(roots, sizes) + nodes[side]
         arrays[side] = np.where(nodes["is_leaf"], np.arange(len(nodes)), child)

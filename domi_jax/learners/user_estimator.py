@@ -1,6 +1,8 @@
-"""A user's estimator, by scikit-learn's contract."""
+"""A user's estimator as a learner. It need only follow scikit-learn's conventions.
 
-from collections.abc import Mapping
+Beyond `fit` and `predict`, every method is optional and is probed for, so its type is `Any`.
+"""
+
 from functools import cached_property
 from typing import Any
 
@@ -10,110 +12,113 @@ from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.fingerprints import fingerprint, name_of
 from domi_jax.core.search_space import Range, has_whole_ends
-from domi_jax.core.types import Name
+from domi_jax.core.types import ArrayLike, Frame, Name
 from domi_jax.data.columns.recoding import frame_of
 from domi_jax.learners.base import Model
-from domi_jax.learners.config import TrainConfig
+from domi_jax.learners.config import Hyperparameters, TrainConfig
 from domi_jax.learners.estimator import Estimator, Examples, flatten_rows
 from domi_jax.scoring.metrics import find_metric
 from domi_jax.scoring.predictions import ModelOutput
 
-_TRIED_ROWS = 256
+_PROBED_ROWS = 256
+_METHODS_THAT_GIVE = {
+    "probabilities": ["predict_proba"],
+    "ranks": ["predict_proba", "decision_function"],
+}
 
 
 class UserEstimator(Estimator):
+    """It fits clones, and leaves the user's own object as it is."""
+
     def __init__(self, estimator: Any) -> None:
-        self._given, self.name = estimator, name_of(estimator)
+        self._estimator, self.name = estimator, name_of(estimator)
 
     @cached_property
     def code(self) -> str:  # type: ignore[override]
-        return fingerprint(self._given)
+        return fingerprint(self._estimator)
 
     def hyperparameter_names(self, config: TrainConfig) -> list[str]:
-        tunable = hasattr(self._given, "get_params") and hasattr(self._given, "set_params")
-        return list(self._given.get_params()) if tunable else []
+        return list(self._estimator.get_params()) if _has_params(self._estimator) else []
 
-    def check_hyperparameter(self, name: str, value: Any) -> None:
-        """Only its `fit` knows."""
+    def check_hyperparameter(self, name: str, value: object) -> None:
+        """Only the estimator's own `fit` knows which values it takes."""
 
     def is_count(self, name: str, values: Range) -> bool:
-        """As in scikit-learn, unless the parameter now holds a float."""
-        return has_whole_ends(values) and not isinstance(self._given.get_params()[name], float)
+        """As in scikit-learn, whole ends mean a count, unless the parameter now holds a float."""
+        return has_whole_ends(values) and not isinstance(self._estimator.get_params()[name], float)
 
     def check(self, config: TrainConfig, data: DomainData) -> None:
-        needs, weighted = find_metric(str(config.metric)).needs, config.class_weights is not None
-        methods = {
-            "probabilities": ["predict_proba"],
-            "ranks": ["predict_proba", "decision_function"],
-        }
-        if needs and not any(hasattr(self._given, name) for name in methods[needs]):
+        methods = _METHODS_THAT_GIVE.get(find_metric(str(config.metric)).needs or "", [])
+        if methods and not any(hasattr(self._estimator, method) for method in methods):
             raise DomiError(
-                f"this {keyword('metric')} needs {' or '.join(methods[needs])}, and {self.name} "
+                f"this {keyword('metric')} needs {' or '.join(methods)}, and {self.name} "
                 "has no such method"
             )
-        if weighted and _argument(self._given, "sample_weight") is None:
+        if config.class_weights is not None and not _fit_keyword(self._estimator, "sample_weight"):
             raise DomiError(
                 f"{keyword('class_weights')} needs an estimator whose fit takes sample_weight, "
                 f"and {self.name}'s does not"
             )
         super().check(config, data)
 
-    def model_of(self, examples: Examples, seed: int, tune: bool) -> tuple[Model, dict[str, float]]:
-        """Nothing but a try tells whether it takes numbers or columns by name, and any labels."""
-        given = {"sample_weight": examples.weights, "groups": examples.domains}
-        names = {key: _argument(self._given, key) for key in given if given[key] is not None}
-        arguments = {name: given[key] for key, name in names.items() if name}
-        classes, errors = np.array(examples.classes), dict[bool, Exception]()
-        # Classes such as 0.1 would be taken for measured numbers.
-        fractions = classes.dtype.kind == "f" and (classes % 1).any()
-        for by_name in (False, True):
-            if (x := examples.frame() if by_name else examples.x) is None:
-                continue
-            for coded in (True,) if fractions or not len(classes) else (False, True):
-                model = _seeded_clone(self._given, seed, self.settings)
-                try:
-                    model.fit(x, examples.y if coded else classes[examples.y], **arguments)
-                except Exception as error:  # the user's code may raise anything
-                    errors.setdefault(by_name, error)
-                else:
-                    frame = x if by_name else None
-                    trained = _Trained(self.name, model, examples.classes, coded, frame)
-                    trained.find_pairwise(x[:_TRIED_ROWS])
-                    return trained, {}
-        said = dict.fromkeys(map(_one_line, errors.values()))
-        causes = "; and with a data frame: ".join(said)
-        raise DomiError(f"{self.name} could not be fitted: {causes}") from errors[False]
+    def fit_examples(
+        self, examples: Examples, seed: int, tune: bool
+    ) -> tuple[Model, dict[str, float]]:
+        """Only trying shows what an estimator takes.
 
-
-class _Trained(Model):
-    """If `coded`, it knows each class by its position. `frame` is what it learnt from, if one."""
-
-    def __init__(self, name: str, model: Any, classes: list[Name], coded: bool, frame: Any) -> None:
-        self.estimator, self._name, self.class_names = model, name, classes
-        self._places = {at if coded else label: at for at, label in enumerate(classes)}
-        self._pairwise = False
-        self._columns = None if frame is None else _columns_of(frame)
-
-    def find_pairwise(self, x: Any) -> None:
-        """A `decision_function` may have a column for each pair of classes, as an SVC's can.
-
-        Three classes make three pairs, so only its own predictions tell which it has.
+        So it gets an array and then a data frame, each with the classes' names and then with their
+        positions, until a fit succeeds.
         """
-        model, count = self.estimator, len(self.class_names)
-        if count < 3 or hasattr(model, "predict_proba") or not hasattr(model, "decision_function"):
-            return
-        found, pairs = np.asarray(model.decision_function(x), float), count * (count - 1) // 2
-        if found.shape[1:] == (pairs,):
-            order = self._positions(getattr(model, "classes_", list(self._places)))
-            best = self._positions(np.ravel(model.predict(x)))
-            votes = np.sum(order[_against_the_rest(found, count).argmax(1)] == best)
-            self._pairwise = pairs > count or votes > np.sum(order[found.argmax(1)] == best)
+        per_row = {"sample_weight": examples.weights, "groups": examples.domains}
+        keywords = {
+            name: values
+            for key, values in per_row.items()
+            if values is not None and (name := _fit_keyword(self._estimator, key))
+        }
+        classes = np.array(examples.classes)
+        # Classes such as 0.1 would be taken for measured numbers.
+        may_get_names = len(classes) and not (classes.dtype.kind == "f" and (classes % 1).any())
+        first_errors: dict[bool, Exception] = {}
+        for as_frame in (False, True):
+            if (x := examples.frame() if as_frame else examples.x) is None:
+                continue
+            for by_position in (False, True) if may_get_names else (True,):
+                estimator = _seeded_clone(self._estimator, seed, self.settings)
+                try:
+                    estimator.fit(x, examples.y if by_position else classes[examples.y], **keywords)
+                except Exception as error:  # the user's code may raise anything
+                    first_errors.setdefault(as_frame, error)
+                else:
+                    return _UserModel(self.name, estimator, examples.classes, by_position, x), {}
+        messages = dict.fromkeys(map(_one_line, first_errors.values()))
+        causes = "; and with a data frame: ".join(messages)
+        raise DomiError(f"{self.name} could not be fitted: {causes}") from first_errors[False]
+
+
+class _UserModel(Model):
+    """A fitted estimator.
+
+    Args:
+        by_position: it was given each class's position in place of its name.
+        x: the array or the data frame that it was fitted to.
+    """
+
+    estimator: Any
+
+    def __init__(
+        self, name: str, estimator: Any, classes: list[Name], by_position: bool, x: Any
+    ) -> None:
+        self.estimator, self._name, self.class_names = estimator, name, classes
+        self._position_of = {
+            position if by_position else label: position for position, label in enumerate(classes)
+        }
+        self._columns = None if isinstance(x, np.ndarray) else _column_names(x)
+        self._is_pairwise = self._decides_by_pairs(x[:_PROBED_ROWS])
 
     def predict(self, data: DomainData) -> ModelOutput:
-        model = self.estimator
-        asked = flatten_rows(data.x[:]) if self._columns is None else self._chosen(frame_of(data))
+        x = flatten_rows(data.x[:]) if self._columns is None else self._own_columns(frame_of(data))
         try:
-            predicted = np.asarray(model.predict(asked)).ravel()
+            predicted = np.asarray(self.estimator.predict(x)).ravel()
         except (KeyError, ValueError) as error:
             raise DomiError(f"{self._name} could not predict: {_one_line(error)}") from error
         if len(predicted) != len(data):
@@ -121,37 +126,69 @@ class _Trained(Model):
         if not self.class_names:
             return ModelOutput(predicted.astype(float))
         best = self._positions(predicted)
-        probabilities = self._by_class("predict_proba", asked)
+        probabilities = self._class_scores("predict_proba", x)
         ranks = (
-            self._by_class("decision_function", asked) if probabilities is None else probabilities
+            self._class_scores("decision_function", x) if probabilities is None else probabilities
         )
         return ModelOutput(best, probabilities, ranks)
 
-    def _by_class(self, method: str, asked: Any) -> np.ndarray | None:
+    def _decides_by_pairs(self, x: ArrayLike) -> bool:
+        """Whether `decision_function` has a column for each pair of classes, as an SVC's may.
+
+        Three classes make three pairs, so then only the estimator's own predictions can tell.
+        """
+        estimator, classes = self.estimator, len(self.class_names)
+        if classes < 3 or hasattr(estimator, "predict_proba"):
+            return False
+        if not hasattr(estimator, "decision_function"):
+            return False
+        scores = np.asarray(estimator.decision_function(x), float)
+        pairs = classes * (classes - 1) // 2
+        if scores.shape[1:] != (pairs,):
+            return False
+        class_of_column, best = (
+            self._class_of_column(),
+            self._positions(np.ravel(estimator.predict(x))),
+        )
+
+        def agreement(class_scores: np.ndarray) -> int:
+            return int(np.sum(class_of_column[class_scores.argmax(1)] == best))
+
+        return pairs > classes or agreement(_one_against_rest(scores, classes)) > agreement(scores)
+
+    def _class_scores(self, method: str, x: ArrayLike) -> np.ndarray | None:
+        """That method's output in the order of `class_names`, if it has a column for each."""
         if not hasattr(self.estimator, method):
             return None
-        found = np.asarray(getattr(self.estimator, method)(asked), float)
-        found = np.stack([-found, found], 1) if found.ndim == 1 else found
-        if method == "decision_function" and self._pairwise:
-            found = _against_the_rest(found, len(self.class_names))
-        order = np.argsort(self._positions(getattr(self.estimator, "classes_", list(self._places))))
-        return found[:, order] if found.shape[1] == len(order) else None
+        scores = np.asarray(getattr(self.estimator, method)(x), float)
+        scores = np.stack([-scores, scores], 1) if scores.ndim == 1 else scores
+        if method == "decision_function" and self._is_pairwise:
+            scores = _one_against_rest(scores, len(self.class_names))
+        order = np.argsort(self._class_of_column())
+        return scores[:, order] if scores.shape[1] == len(order) else None
 
-    def _chosen(self, frame: Any) -> Any:
+    def _own_columns(self, frame: Any) -> Frame:
+        """Those columns of a pandas, Polars or Arrow table that it was fitted to."""
         if frame is None:
             raise DomiError(f"{self._name} takes its columns by name, so give it a data frame")
-        names = [name for name in self._columns or () if name in _columns_of(frame)]
+        names = [name for name in self._columns or () if name in _column_names(frame)]
         return frame[names] if hasattr(frame, "iloc") else frame.select(names)
 
-    def _positions(self, labels: Any) -> np.ndarray:
-        distinct, places = np.unique(labels, return_inverse=True)
-        if strange := [label for label in distinct.tolist() if label not in self._places]:
-            raise DomiError(f"{self._name} predicted {strange[0]!r}, which is none of the classes")
-        return np.array([self._places[label] for label in distinct.tolist()])[places]
+    def _class_of_column(self) -> np.ndarray:
+        return self._positions(
+            np.asarray(getattr(self.estimator, "classes_", list(self._position_of)))
+        )
+
+    def _positions(self, labels: np.ndarray) -> np.ndarray:
+        """The estimator's labels as positions in `class_names`."""
+        distinct, inverse = np.unique(labels, return_inverse=True)
+        if unknown := [label for label in distinct.tolist() if label not in self._position_of]:
+            raise DomiError(f"{self._name} predicted {unknown[0]!r}, which is none of the classes")
+        return np.array([self._position_of[label] for label in distinct.tolist()])[inverse]
 
 
-def _against_the_rest(pairwise: np.ndarray, classes: int) -> np.ndarray:
-    """Each class's wins, with its margins as less than one further win to break ties."""
+def _one_against_rest(pairwise: np.ndarray, classes: int) -> np.ndarray:
+    """A score for each class: its wins, plus less than one win for its margins, to break ties."""
     first, second = np.triu_indices(classes, 1)
     signs = np.eye(classes)[first] - np.eye(classes)[second]
     margins = pairwise @ signs
@@ -162,44 +199,47 @@ def _one_line(error: Exception) -> str:
     return " ".join(str(error).split())[:400]
 
 
-def _columns_of(frame: Any) -> list[Any]:
+def _column_names(frame: Frame) -> list[Name]:
     return list(getattr(frame, "column_names", frame.columns))
 
 
-def _seeded_clone(estimator: Any, seed: int, settings: Mapping[str, Any]) -> Any:
+def _has_params(estimator: object) -> bool:
+    return hasattr(estimator, "get_params") and hasattr(estimator, "set_params")
+
+
+def _seeded_clone(estimator: object, seed: int, settings: Hyperparameters) -> Any:
+    """With the `settings`, and with `seed` for every `random_state` that the user left at None."""
     from sklearn.base import clone
 
-    model = clone(estimator, safe=False)
-    if hasattr(model, "get_params") and hasattr(model, "set_params"):
-        model.set_params(**clone(dict(settings), safe=False))
-        for key, value in model.get_params().items():
+    copy = clone(estimator, safe=False)
+    if _has_params(copy):
+        copy.set_params(**clone(dict(settings), safe=False))
+        for key, value in copy.get_params().items():
             if value is None and key.endswith("random_state"):
-                model.set_params(**{key: seed})
+                copy.set_params(**{key: seed})
             elif hasattr(value, "split") and getattr(value, "random_state", 0) is None:
                 value.random_state = seed  # a splitter has no set_params
-    return model
+    return copy
 
 
-def _argument(model: Any, key: str) -> str | None:
-    """The name under which `fit` takes the per-row "sample_weight" or "groups", if it does."""
+def _fit_keyword(estimator: object, key: str) -> str | None:
+    """The keyword under which `fit` takes "sample_weight" or "groups", if it does."""
     from sklearn import get_config
     from sklearn.pipeline import Pipeline
     from sklearn.utils.metadata_routing import get_routing_for_object
     from sklearn.utils.validation import has_fit_parameter
 
-    if get_config()["enable_metadata_routing"] and hasattr(model, "get_metadata_routing"):
-        routed = get_routing_for_object(model).consumes("fit", [key])
-        return key if routed or has_fit_parameter(model, key) else None
-    if isinstance(model, Pipeline):
-        step, last = model.steps[-1]
-        return (inner := _argument(last, key)) and f"{step}__{inner}"
-    if has_fit_parameter(model, key):
+    if get_config()["enable_metadata_routing"] and hasattr(estimator, "get_metadata_routing"):
+        is_routed = get_routing_for_object(estimator).consumes("fit", [key])
+        return key if is_routed or has_fit_parameter(estimator, key) else None
+    if isinstance(estimator, Pipeline):
+        step, last = estimator.steps[-1]
+        return (inner := _fit_keyword(last, key)) and f"{step}__{inner}"
+    if has_fit_parameter(estimator, key):
         return key
     if key == "groups":
-        splitter = getattr(model, "cv", None)
+        splitter = getattr(estimator, "cv", None)
         return key if get_routing_for_object(splitter).consumes("split", [key]) else None
-    return (
-        _argument(model.estimator, key)
-        if hasattr(model, "cv") and hasattr(model, "estimator")
-        else None
-    )
+    if hasattr(estimator, "cv") and hasattr(estimator, "estimator"):  # a search passes it on
+        return _fit_keyword(estimator.estimator, key)
+    return None

@@ -1,1 +1,1 @@
-"""What a trained model answers about new rows."""
+"""What a trained model says about new rows: its score, counts of classes, and what to trust."""

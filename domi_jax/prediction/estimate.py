@@ -2,7 +2,7 @@
 
 import shlex
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 
@@ -31,7 +31,7 @@ from domi_jax.scoring.holdout import FEWEST_DOMAINS
 from domi_jax.scoring.survey import SurveyRows, estimate_totals, labels_to_halve
 from domi_jax.training.fitting import fit_model
 
-FEWEST_RANDOM, ADVISED_RANDOM = 10, 100
+FEWEST_RANDOM, ADVISED_RANDOM = 10, 100  # labels of random rows
 
 
 def estimate(
@@ -69,49 +69,56 @@ def estimate(
         True
     """
     given = {"random_labels": random_labels, "learner": learner, "adapt": adapt, "seed": seed}
-    how = remembered_settings(data, *given, **given)
-    fitter = find_learner(how.get("learner", CAMPAIGN_LEARNER), "learner")
-    config, is_random = TrainConfig(adapt=how.get("adapt", False)), bool(how.get("random_labels"))
-    check_count("seed", first := how.get("seed", 0), low=0)
+    settings = remembered_settings(data, *given, **given)
+    learner = find_learner(settings.get("learner", CAMPAIGN_LEARNER), "learner")
+    config = TrainConfig(adapt=settings.get("adapt", False))
+    random_labels = bool(settings.get("random_labels"))
+    check_count("seed", settings.get("seed", 0), low=0)
     folder = None if out is None else Path(out).expanduser()
     if folder is not None:
         check_output(folder)
     rows = as_data(data, LoadOptions(**split_options(options, LoadOptions)[0]), progress)
-    weights = _sample_weights(rows, is_random)
-    _check_sample(rows, weights > 0, campaign_folder(data), is_random)
+    weights = _sample_weights(rows, random_labels)
+    sample = weights > 0
+    _check_sample(rows, sample, campaign_folder(data), random_labels)
 
-    classes = [] if rows.values is not None else [*rows.class_names, *_unseen(data, rows)]
+    classes = [] if rows.values is not None else [*rows.class_names, *_unused_classes(data, rows)]
     predicted = np.zeros((len(rows), len(classes) or 1))
     if _needs_a_model(rows):
         with without_notices():  # they would be about a model that is not kept
             fit = fit_model(
-                fitter, rows, config=config, seed=first, random_labels=is_random, progress=progress
+                learner,
+                rows,
+                config=config,
+                seed=settings.get("seed", 0),
+                random_labels=random_labels,
+                progress=progress,
             )
-            predicted = predict_every_row(fit, weights > 0, classes, progress)
-    labels = rows.class_ids if rows.values is None else rows.values
-    bursts = np.unique(burst_ids(rows), return_inverse=True)[1]
-    sums = estimate_totals(
-        SurveyRows(predicted, labels, rows.labelled, weights, rows.domain_ids, bursts),
-        bool(classes),
+            predicted = predict_every_row(fit, sample, classes, progress)
+    survey = SurveyRows(
+        predicted=predicted,
+        labels=rows.class_ids if rows.values is None else rows.values,
+        known=rows.labelled,
+        weights=weights,
+        domains=rows.domain_ids,
+        bursts=np.unique(burst_ids(rows), return_inverse=True)[1],
     )
-    random = int(np.sum(weights > 0))
-    found = Estimate(
+    labels_by_domain = np.bincount(rows.domain_ids, rows.labelled)
+    result = Estimate(
         classes=classes or [MEAN],
         task=rows.task,
         domains=rows.domain_names,
-        sums=sums,
+        sums=estimate_totals(survey, of_classes=bool(classes)),
         sizes=np.append(len(rows), rows.domain_sizes),
-        labelled=np.append(rows.labelled.sum(), np.bincount(rows.domain_ids, rows.labelled)).astype(
-            int
-        ),
-        random=random,
-        labels_to_halve=labels_to_halve(random, int(np.sum(~rows.labelled))),
-        remarks=_remarks(rows, weights > 0),
+        labelled=np.append(rows.labelled.sum(), labels_by_domain).astype(int),
+        random=int(sample.sum()),
+        labels_to_halve=labels_to_halve(int(sample.sum()), int(np.sum(~rows.labelled))),
+        remarks=_remarks(rows, sample),
         subject=subject_of(rows),
     )
     if folder is not None:
-        found.save(folder)
-    return found
+        result.save(folder)
+    return result
 
 
 def _sample_weights(data: DomainData, random_labels: bool) -> np.ndarray:
@@ -124,32 +131,27 @@ def _sample_weights(data: DomainData, random_labels: bool) -> np.ndarray:
     if random_labels or (added := data.added) is None:
         return data.labelled * float(random_labels)
     rows = np.flatnonzero(data.labelled & (added.chances > 0) & ~added.whole)
-    greatest, weights = np.zeros(added.rounds.max() + 1), np.zeros(len(data))
-    np.maximum.at(greatest, added.rounds[rows], added.chances[rows])
-    weights[rows] = greatest[added.rounds[rows]] / added.chances[rows]
+    greatest_chance, weights = np.zeros(added.rounds.max() + 1), np.zeros(len(data))
+    np.maximum.at(greatest_chance, added.rounds[rows], added.chances[rows])
+    weights[rows] = greatest_chance[added.rounds[rows]] / added.chances[rows]
     return weights
 
 
-def _check_sample(data: DomainData, sample: np.ndarray, campaign: Path | None, told: bool) -> None:
+def _check_sample(
+    data: DomainData, sample: np.ndarray, campaign: Path | None, random_labels: bool
+) -> None:
     if data.labelled.all():
         return
-    reached = np.unique(data.domain_ids[sample])
-    others = ~np.isin(data.domain_ids, reached) & ~data.labelled
-    if sample.sum() < FEWEST_RANDOM:
-        have = (
-            f"only {sample.sum()} are"
-            if sample.sum() > 1
-            else "only 1 is"
-            if sample.any()
-            else "none is"
-        )
+    sampled_domains = np.unique(data.domain_ids[sample])
+    if (count := int(sample.sum())) < FEWEST_RANDOM:
+        have = {0: "none is", 1: "only 1 is"}.get(count, f"only {count} are")
         cause = f"an estimate needs {FEWEST_RANDOM} labels of random rows, and {have} known as such"
-    elif len(reached) < FEWEST_DOMAINS and others.any():
-        few = counted(len(reached), "domain")
-        cause = f"the random rows lie in only {few}, which cannot speak for the others"
+    elif len(sampled_domains) < FEWEST_DOMAINS and _outside_sampled_domains(data, sample).any():
+        domains = counted(len(sampled_domains), "domain")
+        cause = f"the random rows lie in only {domains}, which cannot speak for the others"
     else:
         return
-    if data.labelled.any() and not told and campaign is None:
+    if data.labelled.any() and not random_labels and campaign is None:
         cause += (
             f". If all labelled rows were drawn at random, say {keyword('random_labels', True)}"
         )
@@ -160,11 +162,11 @@ def _check_sample(data: DomainData, sample: np.ndarray, campaign: Path | None, t
     )
 
 
-def _unseen(source: Any, data: DomainData) -> list[Name]:
+def _unused_classes(source: DataLike, data: DomainData) -> list[Name]:
     """The classes that a campaign was given, and that no label has yet."""
-    folder, seen = campaign_folder(source), {name_key(str(name)) for name in data.class_names}
-    named = read_campaign(folder)["classes"] if folder else []
-    return [name for name in named if name_key(name) not in seen]
+    folder, in_use = campaign_folder(source), {name_key(str(name)) for name in data.class_names}
+    declared = read_campaign(folder)["classes"] if folder else []
+    return [name for name in declared if name_key(name) not in in_use]
 
 
 def _needs_a_model(data: DomainData) -> bool:
@@ -174,17 +176,23 @@ def _needs_a_model(data: DomainData) -> bool:
     return len(np.unique(data.y[data.labelled])) > 1
 
 
+def _outside_sampled_domains(data: DomainData, sample: np.ndarray) -> np.ndarray:
+    """A mask of the unlabelled rows whose domain has no random row."""
+    return ~np.isin(data.domain_ids, data.domain_ids[sample]) & ~data.labelled
+
+
 def _remarks(data: DomainData, sample: np.ndarray) -> list[str]:
-    said, added = [], data.added
-    unreached = ~np.isin(data.domain_ids, data.domain_ids[sample]) & ~data.labelled
-    if domains := len(np.unique(data.domain_ids[unreached])):
-        said.append(
+    remarks, added = [], data.added
+    if domains := len(np.unique(data.domain_ids[_outside_sampled_domains(data, sample)])):
+        remarks.append(
             f"No random row has a label in {domains:,} of the domains. The model is taken to err "
             "there as much as it does in the others."
         )
-    if added is not None and (left := np.sum((added.chances > 0) & ~added.whole & ~data.labelled)):
-        said.append(
-            f"Of the random rows that were asked for, {left:,} have no label. They are taken to be "
-            "like the others, which is wrong if the hard ones were skipped."
+    if added is None:
+        return remarks
+    if skipped := np.sum((added.chances > 0) & ~added.whole & ~data.labelled):
+        remarks.append(
+            f"Of the random rows that were asked for, {skipped:,} have no label. They are taken "
+            "to be like the others, which is wrong if the hard ones were skipped."
         )
-    return said
+    return remarks

@@ -3,18 +3,19 @@
 import math
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 
 from domi_jax.campaign.scorable import scorable_rows
-from domi_jax.core.data import ONE_DOMAIN, DataLike, DomainData, name_finder
+from domi_jax.core.data import ONE_DOMAIN, DataLike, DomainData
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.files import PathLike, check_writable, write_atomically
 from domi_jax.core.formatting import counted
 from domi_jax.core.labels import warn_of_unknown_classes
 from domi_jax.core.options import split_options
 from domi_jax.core.progress import Progress, silent
+from domi_jax.core.spellings import name_finder
 from domi_jax.data.options import LoadKeywords, LoadOptions
 from domi_jax.learners.targets import check_finite
 from domi_jax.loading.api import load
@@ -102,24 +103,32 @@ def evaluate(
     result = as_result(model, reading.encoder)
     if reading.label_sheets is not None and not isinstance(data, DomainData):
         data, reading = load(data, reading, like=result, progress=progress), LoadOptions()
-    how: dict[str, Any] = {
-        "any_size": result.model.takes_any_image_size,
-        "options": reading,
-        "split": split,
-    }
-    rows = read_like(data, result, labels=True, role="the data", progress=progress, **how)
+    rows = read_like(
+        data,
+        result,
+        labels=True,
+        role="the data",
+        any_size=result.model.takes_any_image_size,
+        options=reading,
+        split=split,
+        progress=progress,
+    )
     warn_of_unknown_classes("The data", rows.class_names, result.class_names)
-    found = _evaluation(result, rows, metric, random_labels)
+    evaluation = _evaluation(result, rows, metric, random_labels)
     if page is not None:
-        write_atomically(page, render("evaluation.html", score=found, tables=score_tables(found)))
-    return replace(found, page=page)
+        write_atomically(
+            page, render("evaluation.html", score=evaluation, tables=score_tables(evaluation))
+        )
+    return replace(evaluation, page=page)
 
 
 def _evaluation(
     result: Result, data: DomainData, asked: str | None, random_labels: bool
 ) -> Evaluation:
-    usual = result.config.metric
-    name = metric_for(data, asked or (None if find_metric(str(usual)).is_minimum else usual))
+    model_metric = result.config.metric
+    name = metric_for(
+        data, asked or (None if find_metric(str(model_metric)).is_minimum else model_metric)
+    )
     metric = find_metric(name)
     rows = np.flatnonzero(data.labelled if random_labels or not data.added else scorable_rows(data))
     if not len(rows):
@@ -132,45 +141,54 @@ def _evaluation(
             f"the data shares no label with the model: it has {data.class_names[:3]}, and the "
             f"model has {result.class_names[:3]}"
         )
-    predicted = result.model.predict_at(data, rows)
-    check_finite(predicted.best)
-    if metric.needs and getattr(predicted, metric.needs) is None:
+    output = result.model.predict_at(data, rows)
+    check_finite(output.best)
+    if metric.needs and getattr(output, metric.needs) is None:
         raise DomiError(f"{metric.label} needs probabilities, and {result.backbone} gives none")
-    answers = ScoredPredictions.of(predicted, result.class_names, data, rows)
-    guessed = ScoredPredictions.of(
+    predictions = ScoredPredictions.of(output, result.class_names, data, rows)
+    baseline = ScoredPredictions.of(
         baseline_output(data, rows, len(rows)), data.class_names, data, rows
     )
-    vary = len(np.unique(answers.domains)) >= FEWEST_DOMAINS
-    how: dict[str, Any] = {"basis": "the given rows", "domains_vary": vary, "weigh_domains": False}
-    found = Evaluation.of(name, answers, guessed, data, **how)
-    if math.isnan(found.mean):
+    evaluation = Evaluation.of(
+        name,
+        predictions,
+        baseline,
+        data,
+        basis="the given rows",
+        domains_vary=len(np.unique(predictions.domains)) >= FEWEST_DOMAINS,
+        weigh_domains=False,
+    )
+    if math.isnan(evaluation.mean):
         raise DomiError(
             f"these rows leave the {metric.label} undefined; give another {keyword('metric')}"
         )
-    sentences = _sentences(found, result, int(data.labelled.sum()) - len(rows))
-    return replace(found, sentences=sentences, subject=subject_of(data))
+    sentences = _sentences(evaluation, result, int(data.labelled.sum()) - len(rows))
+    return replace(evaluation, sentences=sentences, subject=subject_of(data))
 
 
-def _sentences(found: Evaluation, result: Result, chosen: int) -> list[str]:
-    metric, domains = find_metric(found.metric), counted(found.domains, "domain")
-    said = [
-        f"On {counted(found.rows, 'row')} of {domains}, the {metric.label} of the "
-        f"{result.backbone} model is {format_score(metric, found.mean)} (95% interval: "
-        f"{format_interval(metric, found)}). {guessing_sentence(found)}"
+def _sentences(evaluation: Evaluation, result: Result, left_out: int) -> list[str]:
+    metric, domains = find_metric(evaluation.metric), counted(evaluation.domains, "domain")
+    sentences = [
+        f"On {counted(evaluation.rows, 'row')} of {domains}, the {metric.label} of the "
+        f"{result.backbone} model is {format_score(metric, evaluation.mean)} (95% interval: "
+        f"{format_interval(metric, evaluation)}). {guessing_sentence(evaluation)}"
     ]
-    if weighting_matters(found):
-        alike = found.over_domains
-        said.append(
+    if weighting_matters(evaluation):
+        over_domains = evaluation.over_domains
+        sentences.append(
             "With every domain counting the same, whatever its size, it is "
-            f"{format_score(metric, alike.mean)} ({format_interval(metric, alike)})."
+            f"{format_score(metric, over_domains.mean)} ({format_interval(metric, over_domains)})."
         )
-    if found.domains < FEWEST_DOMAINS:
-        said.append("With so few domains, the interval says nothing about new ones.")
-    find = name_finder(result.trained_on)
-    if known := sum(find(name) is not None for name in found.by_domain if name != ONE_DOMAIN):
-        said.append(
-            f"The model was trained on {known:,} of these domains, so expect less on new ones."
+    if evaluation.domains < FEWEST_DOMAINS:
+        sentences.append("With so few domains, the interval says nothing about new ones.")
+    position_of = name_finder(result.trained_on)
+    names = [name for name in evaluation.by_domain if name != ONE_DOMAIN]
+    if trained_on := sum(position_of(name) is not None for name in names):
+        sentences.append(
+            f"The model was trained on {trained_on:,} of these domains, so expect less on new ones."
         )
-    if chosen:
-        said.append(f"Left out, as the campaign chose them: {counted(chosen, 'labelled row')}.")
-    return said
+    if left_out:
+        sentences.append(
+            f"Left out, as the campaign chose them: {counted(left_out, 'labelled row')}."
+        )
+    return sentences

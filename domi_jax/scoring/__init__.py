@@ -1,1 +1,7 @@
-"""Metrics, intervals, and which rows are held out. Nothing here imports JAX."""
+"""Metrics, the one `Interval`, and every way of holding rows out. Nothing here imports JAX.
+
+`predictions` sets a model's output beside the truth, `formulas` and `metrics` turn that into a
+number, and `jackknife` and `score` give it an interval. `holdout` draws the rows and domains to
+hold out, and `splits` makes training, validation and test data of them. `paired` is for gains over
+seeds, and `survey` for counts.
+"""

@@ -1,4 +1,7 @@
-"""How a way of choosing scores against the number of domains."""
+"""The curve of `score_curve`: how a sampler's score grows with the number of domains.
+
+It lies here so that reports can read it without importing JAX. `diagnosis.json` stores its fields.
+"""
 
 from dataclasses import dataclass, field
 
@@ -13,9 +16,10 @@ class Curve:
         chosen: per size, the mean score of the sampler's domains.
         random: the same for each of many random choices.
         everything: the score of all the `candidates`.
+        budget: whether the sizes are budgets.
         labels: whether a score is the labels' variance explained, or else the uncertainty removed.
-        draws: the score of each of the sampler's choices at the size `at`. Files before version 3
-            have none, and `chosen` is then of a single choice.
+        draws: the score of each of the sampler's choices at the size `at`. If there are none,
+            `chosen` is of a single choice.
     """
 
     sizes: list[float]

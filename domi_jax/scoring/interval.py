@@ -1,6 +1,7 @@
 """The one type of interval."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -38,7 +39,7 @@ class Interval:
 
     @property
     def verdict(self) -> str:
-        """Of a gain."""
+        """What the interval says, if it is that of a gain."""
         return {1: "better", -1: "worse", 0: "unresolved"}[self.sign]
 
 
@@ -48,7 +49,7 @@ def t_quantile(freedom: float, tries: int = 1) -> float:
 
 
 def wilson(shares: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The ends of Wilson's interval for each proportion, by which 30 of 30 is not certain."""
+    """The ends of Wilson's interval for each proportion. Even for 30 of 30, it has some width."""
     weight = NORMAL_QUANTILE**2 / sizes
     middle = (shares + weight / 2) / (1 + weight)
     margin = np.sqrt(weight * np.abs(shares * (1 - shares)) + weight**2 / 4) / (1 + weight)
@@ -60,12 +61,17 @@ def around(mean: float, margin: float, count: int = 1, floor: float = 0.0) -> In
 
 
 def stored_interval(interval: Interval) -> list[float | None]:
-    """Fit for JSON, which has neither NaN nor infinities."""
+    """`[mean, low, high, count]` for JSON, with None for NaN and for the infinities."""
     ends = interval.mean, interval.low, interval.high
     return [*(end if math.isfinite(end) else None for end in ends), interval.count]
 
 
-def restored_interval(stored: list[Any]) -> Interval:
-    pairs = zip(stored[:3], (math.nan, -math.inf, math.inf), strict=True)
-    mean, low, high = (otherwise if value is None else value for value, otherwise in pairs)
-    return Interval(mean, low, high, stored[3])
+def restored_interval(stored: Sequence[Any]) -> Interval:
+    """The reverse of `stored_interval`."""
+    mean, low, high, count = stored
+    return Interval(
+        mean=math.nan if mean is None else mean,
+        low=-math.inf if low is None else low,
+        high=math.inf if high is None else high,
+        count=count,
+    )

@@ -1,4 +1,4 @@
-"""A model's predictions beside the truth. Rows without a label count in none."""
+"""A model's output, and the same beside the true labels, from which every metric is computed."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -15,10 +15,10 @@ class ModelOutput(NamedTuple):
     """A model's output for some rows.
 
     Attributes:
-        best: numbers, or positions among the model's classes.
-        probabilities, ranks: `[rows, classes]`, if it has them. Ranks are any scores that rise
+        best: its predictions: numbers, or positions among the model's classes.
+        probabilities, ranks: `[rows, classes]`, if it gives them. Ranks are any scores that rise
             with the probabilities.
-        unadapted: of a model that adapts, for each row why it did not, or 0 where it did.
+        unadapted: of a model that adapts, for each row the reason why it did not, or 0.
     """
 
     best: np.ndarray
@@ -28,38 +28,43 @@ class ModelOutput(NamedTuple):
 
     @classmethod
     def of(cls, output: np.ndarray) -> "ModelOutput":
-        """From numbers `[rows]`, or probabilities."""
+        """From numbers `[rows]`, or probabilities `[rows, classes]`."""
         return cls(output.argmax(1), output, output) if output.ndim > 1 else cls(output)
 
-    def only(self, some: np.ndarray) -> "ModelOutput":
-        return ModelOutput._make(None if each is None else each[some] for each in self)  # type: ignore[misc]
+    def only(self, rows: np.ndarray) -> "ModelOutput":
+        return ModelOutput._make(None if array is None else array[rows] for array in self)  # type: ignore[misc]
 
-    def table(self, own: Sequence[Name], wanted: Sequence[Name]) -> np.ndarray:
-        """`[rows, wanted classes]`, from those that are the model's `own`; for numbers one column.
+    def table(self, model_classes: Sequence[Name], classes: Sequence[Name]) -> np.ndarray:
+        """Probabilities with a column for each of `classes`; for numbers, a single column.
 
-        Ranks stand in for probabilities, and a model without either counts as certain.
+        Ranks stand in for missing probabilities, and a model without either counts as certain.
         """
-        if not own:
+        if not model_classes:
             return self.best[:, None].astype(float)
-        if (found := self.probabilities) is None:
-            found = np.eye(len(own))[self.best] if self.ranks is None else softmax(self.ranks, 1)
-        if list(own) == list(wanted):
-            return found.astype(float, copy=False)
-        place = {name: at for at, name in enumerate(own)}
-        return np.pad(found, ((0, 0), (0, 1)))[:, [place.get(name, -1) for name in wanted]]
+        if self.probabilities is not None:
+            table = self.probabilities
+        elif self.ranks is not None:
+            table = softmax(self.ranks, 1)
+        else:
+            table = np.eye(len(model_classes))[self.best]
+        if list(model_classes) == list(classes):
+            return table.astype(float, copy=False)
+        # A class that the model does not know gets the column of zeros that is added here.
+        column_of = {name: column for column, name in enumerate(model_classes)}
+        return np.pad(table, ((0, 0), (0, 1)))[:, [column_of.get(name, -1) for name in classes]]
 
 
 @dataclass(frozen=True)
 class ScoredPredictions:
-    """Every array has an entry for each row.
+    """Predictions beside the truth. Every array has an entry for each labelled row.
 
     Attributes:
-        class_names: the data's, and then those that only the model knows. Regression has none.
+        class_names: the data's, and then those that only the model knows. Empty for regression.
         rows, domains: the positions in the data, and in its `domain_names`.
         truth, predicted: numbers, or positions in `class_names`.
         probabilities, ranks: `[rows, the data's classes]`, as in `ModelOutput`.
-        models: which model answered, if several did.
-        weights: if rows do not all count the same.
+        models: which model predicted the row, if there were several.
+        weights: if the rows do not all count the same.
     """
 
     class_names: list[Name]
@@ -80,37 +85,49 @@ class ScoredPredictions:
         data: DomainData,
         rows: np.ndarray | None = None,
     ) -> "ScoredPredictions":
-        """From a model's `output` for those `rows` of the data, by default all."""
+        """From a model's `output` for those `rows` of the data, by default all.
+
+        Rows without a label are dropped.
+        """
         output = output if isinstance(output, ModelOutput) else ModelOutput.of(output)
         rows = np.arange(len(data)) if rows is None else rows
-        known = data.labelled[rows]
-        rows, best = rows[known], output.best[known]
+        is_labelled = data.labelled[rows]
+        rows, best = rows[is_labelled], output.best[is_labelled]
         if not model_classes:
             truth = np.asarray(data.y)[rows].astype(float)
             return cls([], rows, data.domain_ids[rows], truth, best.astype(float))
-        names = dict.fromkeys([*data.class_names, *model_classes])
-        position = {name: at for at, name in enumerate(names)}
-        places = np.array([position[name] for name in model_classes])
+        class_names = list(dict.fromkeys([*data.class_names, *model_classes]))
+        position_of = {name: position for position, name in enumerate(class_names)}
+        positions = np.array([position_of[name] for name in model_classes])
 
-        def in_order(table: np.ndarray | None) -> np.ndarray | None:
+        def in_data_order(table: np.ndarray | None) -> np.ndarray | None:
             if table is None:
                 return None
-            ordered = np.zeros((len(rows), len(position)))
-            ordered[:, places] = table[known]
+            ordered = np.zeros((len(rows), len(class_names)))
+            ordered[:, positions] = table[is_labelled]
             return ordered[:, : len(data.class_names)]
 
-        probabilities = in_order(output.probabilities)
-        ranks = probabilities if output.ranks is output.probabilities else in_order(output.ranks)
-        classes = data.class_ids[rows], places[best]
-        return cls(list(position), rows, data.domain_ids[rows], *classes, probabilities, ranks)
+        probabilities = ranks = in_data_order(output.probabilities)
+        if output.ranks is not output.probabilities:
+            ranks = in_data_order(output.ranks)
+        return cls(
+            class_names=class_names,
+            rows=rows,
+            domains=data.domain_ids[rows],
+            truth=data.class_ids[rows],
+            predicted=positions[best],
+            probabilities=probabilities,
+            ranks=ranks,
+        )
 
     @classmethod
     def joined(cls, parts: Sequence["ScoredPredictions"]) -> "ScoredPredictions":
-        """Those of several models, in the data's order. What one of them lacks is left out."""
+        """Those of several models, in the data's order. An array that one lacks is left out."""
         arrays: dict[str, Any] = {"models": np.repeat(range(len(parts)), list(map(len, parts)))}
         for name in ("rows", "domains", "truth", "predicted", "probabilities", "ranks"):
-            columns = [getattr(part, name) for part in parts]
-            arrays[name] = None if any(c is None for c in columns) else np.concatenate(columns)
+            pieces = [getattr(part, name) for part in parts]
+            if all(piece is not None for piece in pieces):
+                arrays[name] = np.concatenate(pieces)
         return cls(parts[0].class_names, **arrays).only(np.argsort(arrays["rows"]))
 
     def __len__(self) -> int:
@@ -120,9 +137,12 @@ class ScoredPredictions:
     def task(self) -> str:
         return "classification" if self.class_names else "regression"
 
-    def only(self, some: np.ndarray) -> "ScoredPredictions":
+    def only(self, entries: np.ndarray) -> "ScoredPredictions":
+        """`entries` is a mask of the arrays, or positions in them."""
         arrays: dict[str, Any] = {
-            name: array[some] for name, array in vars(self).items() if isinstance(array, np.ndarray)
+            name: array[entries]
+            for name, array in vars(self).items()
+            if isinstance(array, np.ndarray)
         }
         return replace(self, **arrays)
 
@@ -136,18 +156,18 @@ class ScoredPredictions:
         return replace(self, weights=1 / np.bincount(self.domains)[self.domains])
 
 
-def baseline_output(data: DomainData, known: np.ndarray, count: int) -> ModelOutput:
-    """`count` rows by a model that knows only how common each class is in `known`, or the mean."""
-    known = known[data.labelled[known]]
+def baseline_output(data: DomainData, training_rows: np.ndarray, count: int) -> ModelOutput:
+    """For `count` rows, by a model that knows only the classes' shares, or the mean label."""
+    rows = training_rows[data.labelled[training_rows]]
     if data.values is not None:
-        return ModelOutput(np.full(count, data.values[known].mean(dtype=float)))
-    shares = np.bincount(data.class_ids[known], minlength=len(data.class_names)) / len(known)
+        return ModelOutput(np.full(count, data.values[rows].mean(dtype=float)))
+    shares = np.bincount(data.class_ids[rows], minlength=len(data.class_names)) / len(rows)
     return ModelOutput.of(np.tile(shares, (count, 1)))
 
 
 def baseline_predictions(
-    data: DomainData, known: np.ndarray, held_out: DomainData
+    data: DomainData, training_rows: np.ndarray, held_out: DomainData
 ) -> ScoredPredictions:
-    return ScoredPredictions.of(
-        baseline_output(data, known, len(held_out)), data.class_names, held_out
-    )
+    """That model's predictions for all of `held_out`."""
+    output = baseline_output(data, training_rows, len(held_out))
+    return ScoredPredictions.of(output, data.class_names, held_out)

@@ -1,12 +1,14 @@
 """`Score`: a model's metric with its interval, overall, by domain and by class."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 
 from domi_jax.core.data import DomainData
+from domi_jax.core.files import Json
 from domi_jax.core.types import Name
 from domi_jax.scoring import formulas
 from domi_jax.scoring.interval import Interval, restored_interval, stored_interval, wilson
@@ -15,6 +17,7 @@ from domi_jax.scoring.metrics import find_metric, metrics_of
 from domi_jax.scoring.predictions import ScoredPredictions
 
 FEWEST_RANKED_ROWS = 5
+"""A smaller domain is too uncertain to be named as the worst, or as unlike the others."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,62 +78,69 @@ class Score(Interval):
     def of(
         cls,
         name: str,
-        answers: ScoredPredictions,
-        guessed: ScoredPredictions,
+        predictions: ScoredPredictions,
+        baseline: ScoredPredictions,
         data: DomainData,
         *,
         basis: str,
         domains_vary: bool,
         weigh_domains: bool,
     ) -> Self:
-        """If `domains_vary`, the interval speaks of other domains, and else of further rows."""
-        metric, alike = find_metric(name), answers.with_domains_alike()
-        bursts = None if data.sequences is None else data.sequences[answers.rows]
-        groups = answers.domains if domains_vary else bursts
-        over_rows = over_domains = jackknife_interval(metric, answers, groups)
-        if np.ptp(np.asarray(alike.weights)):
-            over_domains = jackknife_interval(metric, alike, groups)
-        guessed = guessed.with_domains_alike() if weigh_domains else guessed
-        pairs = np.stack([answers.truth, answers.predicted], 1) if answers.class_names else None
+        """The metric `name` of the predictions for rows of `data`, and of the `baseline`.
+
+        Args:
+            domains_vary: the interval is for other domains. Otherwise it is for further rows.
+            weigh_domains: the score is `over_domains`. Otherwise it is `over_rows`.
+        """
+        metric, domains_alike = find_metric(name), predictions.with_domains_alike()
+        bursts = None if data.sequences is None else data.sequences[predictions.rows]
+        groups = predictions.domains if domains_vary else bursts
+        over_rows = over_domains = jackknife_interval(metric, predictions, groups)
+        if np.ptp(np.asarray(domains_alike.weights)):  # the domains differ in size
+            over_domains = jackknife_interval(metric, domains_alike, groups)
+        baseline = baseline.with_domains_alike() if weigh_domains else baseline
         return cls(
             **vars(over_domains if weigh_domains else over_rows),
             metric=name,
-            guessing=metric.of(guessed),
-            metrics=_all_metrics(alike if weigh_domains else answers, guessed),
+            guessing=metric.of(baseline),
+            metrics=_all_metrics(domains_alike if weigh_domains else predictions, baseline),
             over_rows=over_rows,
             over_domains=over_domains,
             basis=basis,
             by_domain={
-                data.domain_names[at]: metric.row_interval(part) for at, part in answers.by_domain()
+                data.domain_names[domain]: metric.row_interval(part)
+                for domain, part in predictions.by_domain()
             },
-            by_class=class_scores(answers),
-            class_names=answers.class_names,
-            confusions=[]
-            if pairs is None
-            else np.c_[np.unique(pairs, axis=0, return_counts=True)].tolist(),
+            by_class=class_scores(predictions),
+            class_names=predictions.class_names,
+            confusions=_confusions(predictions),
         )
 
-    def document(self) -> dict[str, Any]:
+    def document(self) -> dict[str, Json]:
         """Fit for JSON, which has neither infinities nor keys that are numbers."""
-        return {name: getattr(self, name) for name in _PLAIN} | {
+        return {name: getattr(self, name) for name in _STORED_AS_THEY_ARE} | {
             "over_rows": stored_interval(self.over_rows),
             "over_domains": stored_interval(self.over_domains),
             "score": stored_interval(self),
-            "by_domain": [[name, stored_interval(each)] for name, each in self.by_domain.items()],
+            "by_domain": [
+                [name, stored_interval(interval)] for name, interval in self.by_domain.items()
+            ],
             "by_class": [
-                [name, stored_interval(each), stored_interval(each.precision), each.f1]
-                for name, each in self.by_class.items()
+                [name, stored_interval(interval), stored_interval(interval.precision), interval.f1]
+                for name, interval in self.by_class.items()
             ],
         }
 
     @classmethod
-    def from_document(cls, document: dict[str, Any]) -> Self:
+    def from_document(cls, document: Mapping[str, Any]) -> Self:
         return cls(
             **vars(restored_interval(document["score"])),
-            **{name: document[name] for name in _PLAIN},
+            **{name: document[name] for name in _STORED_AS_THEY_ARE},
             over_rows=restored_interval(document["over_rows"]),
             over_domains=restored_interval(document["over_domains"]),
-            by_domain={name: restored_interval(each) for name, each in document["by_domain"]},
+            by_domain={
+                name: restored_interval(interval) for name, interval in document["by_domain"]
+            },
             by_class={
                 name: ClassScore(
                     **vars(restored_interval(recall)), precision=restored_interval(precision), f1=f1
@@ -140,32 +150,49 @@ class Score(Interval):
         )
 
 
-_PLAIN = ("metric", "guessing", "metrics", "basis", "class_names", "confusions")
+_STORED_AS_THEY_ARE = ("metric", "guessing", "metrics", "basis", "class_names", "confusions")
 
 
-def _all_metrics(answers: ScoredPredictions, guessed: ScoredPredictions) -> dict[str, list[float]]:
-    """Those that the rows define. A domain of a row or two is not taken for the worst."""
-    large, found = np.bincount(answers.domains)[answers.domains] >= FEWEST_RANKED_ROWS, {}
-    for name, metric in metrics_of(answers).items():
-        both = [each.only(large) if metric.is_minimum else each for each in (answers, guessed)]
-        if len(both[0]) and math.isfinite(value := metric.value(both[0])):
-            found[name] = [value, metric.of(both[1])]
-    return found
+def _confusions(predictions: ScoredPredictions) -> list[list[int]]:
+    if not predictions.class_names:
+        return []
+    pairs = np.stack([predictions.truth, predictions.predicted], 1)
+    return np.c_[np.unique(pairs, axis=0, return_counts=True)].tolist()
 
 
-def class_scores(answers: ScoredPredictions) -> dict[Name, ClassScore]:
-    if not answers.class_names:
+def _all_metrics(
+    predictions: ScoredPredictions, baseline: ScoredPredictions
+) -> dict[str, list[float]]:
+    """Those that the rows define. A domain of very few rows is not taken for the worst."""
+    in_large_domain = np.bincount(predictions.domains)[predictions.domains] >= FEWEST_RANKED_ROWS
+    metrics = {}
+    for name, metric in metrics_of(predictions).items():
+        of_model, of_baseline = predictions, baseline
+        if metric.is_minimum:
+            of_model, of_baseline = (
+                of_model.only(in_large_domain),
+                of_baseline.only(in_large_domain),
+            )
+        if len(of_model) and math.isfinite(value := metric.value(of_model)):
+            metrics[name] = [value, metric.of(of_baseline)]
+    return metrics
+
+
+def class_scores(predictions: ScoredPredictions) -> dict[Name, ClassScore]:
+    if not predictions.class_names:
         return {}
-    recalls, precisions = map(_intervals, (formulas.recalls(answers), formulas.precisions(answers)))
-    f1 = formulas.f1_scores(answers).values.tolist()
+    recalls, precisions = map(
+        _intervals, (formulas.recalls(predictions), formulas.precisions(predictions))
+    )
+    f1 = formulas.f1_scores(predictions).values.tolist()
     return {
-        name: ClassScore(**vars(recalls[at]), precision=precisions[at], f1=f1[at])
-        for at, name in enumerate(answers.class_names)
-        if recalls[at].count
+        name: ClassScore(**vars(recalls[position]), precision=precisions[position], f1=f1[position])
+        for position, name in enumerate(predictions.class_names)
+        if recalls[position].count
     }
 
 
 def _intervals(shares: formulas.Shares) -> list[Interval]:
-    ends = wilson(np.nan_to_num(shares.values), np.maximum(shares.sizes, 1e-12))
-    lines = np.stack([shares.values, *ends, shares.sizes], axis=1).tolist()
-    return [Interval(mean, low, high, round(size)) for mean, low, high, size in lines]
+    lows, highs = wilson(np.nan_to_num(shares.values), np.maximum(shares.sizes, 1e-12))
+    rows = np.stack([shares.values, lows, highs, shares.sizes], axis=1).tolist()
+    return [Interval(mean, low, high, round(size)) for mean, low, high, size in rows]

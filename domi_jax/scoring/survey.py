@@ -16,10 +16,13 @@ from domi_jax.scoring.interval import NORMAL_QUANTILE, t_quantile, wilson
 
 # The variance of the domains' offsets, as a multiple of the noise's. The results are averaged over
 # these by their likelihood, so a few labels that happen to agree do not rule out large offsets.
-_RATIOS = np.geomspace(1e-3, 10, 17)
-_PRIOR = np.sqrt(_RATIOS) / (1 + _RATIOS)  # half-Cauchy in the ratio of the deviations
+_VARIANCE_RATIOS = np.geomspace(1e-3, 10, 17)
+_PRIOR = np.sqrt(_VARIANCE_RATIOS) / (
+    1 + _VARIANCE_RATIOS
+)  # half-Cauchy in the ratio of the deviations
 _RIDGE = np.diag([1e-9, 0.25, 0.25])  # on the line: with no evidence, predictions stay as they are
-UNSEEN_ERRORS = 2.0  # that every class is taken to have, so no errors seen is no certainty
+# Every class is taken to have so many more errors, so that seeing none gives no certainty.
+UNSEEN_ERRORS = 2.0
 _RAKINGS = 30
 
 
@@ -51,117 +54,144 @@ class Totals(NamedTuple):
 
 def estimate_totals(rows: SurveyRows, of_classes: bool) -> Totals:
     """Counts of classes, or sums of numbers, with 95% intervals."""
-    count, width = rows.domains.max() + 1, rows.predicted.shape[1]
-    owners, labels = rows.domains[rows.known], rows.labels[rows.known]
+    domain_count, columns = rows.domains.max() + 1, rows.predicted.shape[1]
+    domains, labels = rows.domains[rows.known], rows.labels[rows.known]
     if of_classes:
-        known = np.bincount(owners * width + labels, minlength=count * width).reshape(count, width)
+        cells = np.bincount(domains * columns + labels, minlength=domain_count * columns)
+        by_domain = cells.reshape(domain_count, columns)
     else:
-        known = np.bincount(owners, labels, count)[:, None]
-    known = np.vstack([known.sum(0), known]).astype(float)
+        by_domain = np.bincount(domains, labels, domain_count)[:, None]
+    labelled = np.vstack([by_domain.sum(0), by_domain]).astype(float)
     if rows.known.all():
-        return Totals(known, known, known)
-    design = _Design(rows)
-    rest = np.append(design.rest.sum(), design.rest)[:, None]
-    ends = (_counts if of_classes else _numbers)(rows, design, rest)
-    return Totals(*(known + end for end in ends))
+        return Totals(labelled, labelled, labelled)
+    model = _ErrorModel(rows)
+    row_counts = np.append(model.unlabelled_sizes.sum(), model.unlabelled_sizes)[:, None]
+    rest = (_unlabelled_counts if of_classes else _unlabelled_sums)(rows, model, row_counts)
+    return Totals(labelled + rest.mean, labelled + rest.low, labelled + rest.high)
 
 
 def labels_to_halve(random: float, unlabelled: int) -> int:
-    """More random ones. The variance falls as 1/labels − 1/rows."""
+    """How many more random labels halve an interval. The variance falls as 1/labels − 1/rows."""
     rows = random + unlabelled
     return int(np.ceil(1 / (1 / rows + (1 / random - 1 / rows) / 4) - random)) if unlabelled else 0
 
 
-class _Design:
-    """What all columns share: which rows are in the `sample`, and how many are the `rest`."""
+class _ErrorModel:
+    """The mixed model of the errors on the random rows, which are the `sample`.
+
+    Attributes:
+        weights: of the sample's rows, scaled to add up to their effective number.
+        sample_sizes, unlabelled_sizes: by domain, the sample's weight and the rows without a label.
+        noise: by domain, the variance of its unlabelled rows' mean, in units of one row's.
+    """
 
     def __init__(self, rows: SurveyRows) -> None:
-        self.count, self.sample = rows.domains.max() + 1, np.flatnonzero(rows.weights > 0)
-        self.domains, self.unknown = rows.domains, ~rows.known
-        self.owners, bursts = rows.domains[self.sample], rows.bursts[self.sample]
+        self.domain_count, self.sample = rows.domains.max() + 1, np.flatnonzero(rows.weights > 0)
+        self.domains, self.is_unlabelled = rows.domains, ~rows.known
+        self.sample_domains = rows.domains[self.sample]
         # The frames of one burst tell little more than one of them.
-        weights, bursts = rows.weights[self.sample], np.unique(bursts, return_inverse=True)[1]
+        weights = rows.weights[self.sample]
+        bursts = np.unique(rows.bursts[self.sample], return_inverse=True)[1]
         self.weights = weights * weights.sum() / np.sum(np.bincount(bursts, weights) ** 2)
-        self.sizes = np.bincount(self.owners, self.weights, self.count)
-        others = rows.domains[self.unknown]
-        self.rest = np.bincount(others, minlength=self.count)
-        frames = np.bincount(rows.bursts[self.unknown])[rows.bursts[self.unknown]]
-        self.noise = np.bincount(others, frames, self.count) / np.maximum(self.rest, 1) ** 2
+        self.sample_sizes = np.bincount(self.sample_domains, self.weights, self.domain_count)
+
+        domains, bursts = rows.domains[self.is_unlabelled], rows.bursts[self.is_unlabelled]
+        self.unlabelled_sizes = np.bincount(domains, minlength=self.domain_count)
+        burst_squares = np.bincount(domains, np.bincount(bursts)[bursts], self.domain_count)
+        self.noise = burst_squares / np.maximum(self.unlabelled_sizes, 1) ** 2
         self.quantile = float(t_quantile(max(self.weights.sum() - 3, 1)))
 
-    def corrected(
-        self, predicted: np.ndarray, truth: np.ndarray, unseen: float
+    def corrected_means(
+        self, predicted: np.ndarray, truth: np.ndarray, unseen_errors: float
     ) -> tuple[np.ndarray, np.ndarray]:
-        """One column's mean over the rest and its variance, overall and then by domain.
+        """One column's mean over the unlabelled rows and its variance: overall, then by domain.
 
-        `truth` is that of the sample. `unseen` is added to its squared errors.
+        `truth` is that of the sample. `unseen_errors` is added to its squared errors.
         """
-        own, level = predicted[self.sample], means_by(predicted, self.domains)
-        sums = np.bincount(self.domains, predicted * self.unknown)
-        rest = np.c_[np.ones(self.count), sums / np.maximum(self.rest, 1), level]
-        table = np.c_[np.ones(len(own)), own, level[self.owners], truth - own]
-        weighted, means = table * self.weights[:, None], np.zeros((self.count, 4))
-        np.add.at(means, self.owners, weighted / self.sizes[self.owners, None])
-        shares, freedom = self.rest / self.rest.sum(), max(self.weights.sum() - 1, 1)
-        found = []
-        for ratio in _RATIOS:
-            trust = self.sizes * ratio / (1 + self.sizes * ratio)  # in a domain's own mean error
-            products = weighted.T @ table - (means.T * (self.sizes * trust)) @ means
+        sizes, unlabelled_sizes = self.sample_sizes, self.unlabelled_sizes
+        # The three regressors are 1, the prediction, and the mean prediction of the domain.
+        sampled, domain_means = predicted[self.sample], means_by(predicted, self.domains)
+        sums = np.bincount(self.domains, predicted * self.is_unlabelled)
+        unlabelled = np.c_[
+            np.ones(self.domain_count), sums / np.maximum(unlabelled_sizes, 1), domain_means
+        ]
+        # For the sample, the error is a fourth column.
+        table = np.c_[
+            np.ones(len(sampled)), sampled, domain_means[self.sample_domains], truth - sampled
+        ]
+        weighted, sample_means = table * self.weights[:, None], np.zeros((self.domain_count, 4))
+        np.add.at(sample_means, self.sample_domains, weighted / sizes[self.sample_domains, None])
+        shares, freedom = unlabelled_sizes / unlabelled_sizes.sum(), max(self.weights.sum() - 1, 1)
+
+        fits = []
+        for ratio in _VARIANCE_RATIOS:
+            # Generalised least squares, with this weight on a domain's own mean error.
+            reliance = sizes * ratio / (1 + sizes * ratio)
+            products = weighted.T @ table - (sample_means.T * (sizes * reliance)) @ sample_means
             inverse = np.linalg.inv(products[:3, :3] + _RIDGE)
             line = inverse @ products[:3, 3]
-            squares = max(products[3, 3] - line @ products[:3, 3], 1e-12) + unseen
-            along = rest - trust[:, None] * means[:, :3]
-            mean = rest[:, 1] + along @ line + trust * means[:, 3]
-            apart, along = ratio * (1 - trust) + self.noise, np.vstack([shares @ along, along])
-            variance = np.append(shares**2 @ apart, apart) + np.sum(along @ inverse * along, 1)
-            misfit = np.log1p(self.sizes * ratio).sum() - np.linalg.slogdet(inverse)[1]
-            misfit += freedom * np.log(squares)
-            found.append((np.append(shares @ mean, mean), variance * squares / freedom, misfit))
-        each, variances, misfits = map(np.array, zip(*found, strict=True))
-        chances = softmax(np.log(_PRIOR) - misfits / 2)
-        return chances @ each, chances @ (variances + (each - chances @ each) ** 2)
+            squares = max(products[3, 3] - line @ products[:3, 3], 1e-12) + unseen_errors
+            regressors = unlabelled - reliance[:, None] * sample_means[:, :3]
+            mean = unlabelled[:, 1] + regressors @ line + reliance * sample_means[:, 3]
+            # Each domain's offset and noise are uncertain on their own, and the line for all.
+            by_domain = ratio * (1 - reliance) + self.noise
+            regressors = np.vstack([shares @ regressors, regressors])
+            of_line = np.sum(regressors @ inverse * regressors, 1)
+            variance = np.append(shares**2 @ by_domain, by_domain) + of_line
+            deviance = np.log1p(sizes * ratio).sum() - np.linalg.slogdet(inverse)[1]
+            deviance += freedom * np.log(squares)
+            fits.append((np.append(shares @ mean, mean), variance * squares / freedom, deviance))
+        means, variances, deviances = map(np.array, zip(*fits, strict=True))
+        posterior = softmax(np.log(_PRIOR) - deviances / 2)
+        return posterior @ means, posterior @ (variances + (means - posterior @ means) ** 2)
 
 
-def _numbers(rows: SurveyRows, design: _Design, rest: np.ndarray) -> list[np.ndarray]:
-    truth = rows.labels[design.sample]
+def _unlabelled_sums(rows: SurveyRows, model: _ErrorModel, row_counts: np.ndarray) -> Totals:
+    truth = rows.labels[model.sample]
     shift, scale = truth.mean(), rows.labels[rows.known].std() or 1.0
-    mean, variance = design.corrected(
+    mean, variance = model.corrected_means(
         (rows.predicted[:, 0] - shift) / scale, (truth - shift) / scale, 0
     )
-    margin = design.quantile * np.sqrt(variance)
-    return [rest * (shift + scale * (mean + side * margin))[:, None] for side in (0, -1, 1)]
+    margin = model.quantile * np.sqrt(variance)
+
+    def total(standardised_mean: np.ndarray) -> np.ndarray:
+        return row_counts * (shift + scale * standardised_mean)[:, None]
+
+    return Totals(total(mean), total(mean - margin), total(mean + margin))
 
 
-def _counts(rows: SurveyRows, design: _Design, rest: np.ndarray) -> list[np.ndarray]:
+def _unlabelled_counts(rows: SurveyRows, model: _ErrorModel, row_counts: np.ndarray) -> Totals:
     """A share's variance goes as share × (1 − share), so the intervals are Wilson's."""
-    truth = rows.labels[design.sample]
-    columns = [
-        design.corrected(column, (truth == at).astype(float), UNSEEN_ERRORS)
-        for at, column in enumerate(rows.predicted.T)
+    truth = rows.labels[model.sample]
+    by_class = [
+        model.corrected_means(column, (truth == position).astype(float), UNSEEN_ERRORS)
+        for position, column in enumerate(rows.predicted.T)
     ]
-    shares, variances = (np.stack(each, axis=1) for each in zip(*columns, strict=True))
-    shares = _raked(shares, design.rest)
-    spreads, labels = shares * (1 - shares), design.weights.sum()
-    usual = np.vstack([spreads[0], np.tile(design.sizes @ spreads[1:] / labels, (design.count, 1))])
-    worth = (usual + UNSEEN_ERRORS / labels) / np.maximum(variances, 1e-18)
-    low, high = wilson(shares, worth * (NORMAL_QUANTILE / design.quantile) ** 2)
-    # Those never reach 0, but a model may well see a class in a domain that has none.
-    margin = design.quantile * np.sqrt(spreads / worth)[1:]
-    low[1:], high[1:] = (
-        np.clip(shares[1:] - margin, 0, low[1:]),
-        np.maximum(shares[1:] + margin, high[1:]),
+    shares, variances = (np.stack(columns, axis=1) for columns in zip(*by_class, strict=True))
+    shares = _raked(shares, model.unlabelled_sizes)
+    spreads, labels = shares * (1 - shares), model.weights.sum()
+    within_domains = np.tile(model.sample_sizes @ spreads[1:] / labels, (model.domain_count, 1))
+    usual_spreads = np.vstack([spreads[0], within_domains])
+    effective_rows = (usual_spreads + UNSEEN_ERRORS / labels) / np.maximum(variances, 1e-18)
+    low, high = wilson(shares, effective_rows * (NORMAL_QUANTILE / model.quantile) ** 2)
+    # Wilson's intervals never reach 0, but a model may well see a class in a domain that has none.
+    margin = model.quantile * np.sqrt(spreads / effective_rows)[1:]
+    low[1:] = np.clip(shares[1:] - margin, 0, low[1:])
+    high[1:] = np.maximum(shares[1:] + margin, high[1:])
+    mean = row_counts * shares
+    return Totals(
+        mean=mean,
+        low=np.minimum(np.round(row_counts * low), np.floor(mean)),
+        high=np.minimum(np.maximum(np.round(row_counts * high), np.ceil(mean)), row_counts),
     )
-    mean = rest * shares
-    low = np.minimum(np.round(rest * low), np.floor(mean))
-    return [mean, low, np.minimum(np.maximum(np.round(rest * high), np.ceil(mean)), rest)]
 
 
 def _raked(shares: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """From 0 to 1, and such that the classes add up to a domain, and the domains to all."""
+    """Shares from 0 to 1 that add up to 1 in each domain, and over the domains to the overall."""
     shares = np.clip(shares, 1e-9, 1)
     shares /= shares.sum(1, keepdims=True)
-    overall, each, weights = shares[0], shares[1:], sizes / sizes.sum()
+    overall, by_domain, weights = shares[0], shares[1:], sizes / sizes.sum()
     for _ in range(_RAKINGS):
-        each = each * (overall / (weights @ each))
-        each /= each.sum(1, keepdims=True)
-    return np.vstack([weights @ each, each])
+        by_domain = by_domain * (overall / (weights @ by_domain))
+        by_domain /= by_domain.sum(1, keepdims=True)
+    return np.vstack([weights @ by_domain, by_domain])

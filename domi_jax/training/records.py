@@ -48,7 +48,7 @@ def record_of_training(
         "image_size": image_size,
         "seed": fit.request.seed,
         "own_test": has_own_test or None,
-        "pretrained": tuning.pretrained and os.fspath(tuning.pretrained),
+        "pretrained": None if tuning.pretrained is None else os.fspath(tuning.pretrained),
         "hyperparameters": defaults | given or None,
     }
     settings = {name: value for name, value in optional_settings.items() if value is not None} | {

@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import flax.linen as nn
 import numpy as np
@@ -16,9 +16,10 @@ from domi_jax.core.errors import DomiError
 from domi_jax.core.files import PathLike
 from domi_jax.core.formatting import html_table
 from domi_jax.core.labels import remark_if_classes_look_measured
-from domi_jax.core.progress import notices
+from domi_jax.core.progress import Progress, notices
 from domi_jax.core.records import RunRecord
 from domi_jax.core.types import EncoderLike, Name
+from domi_jax.data.options import LoadKeywords, LoadOptions
 from domi_jax.encoders.lookup import stored_encoder
 from domi_jax.learners import ESTIMATORS
 from domi_jax.learners.adapting.blend import Blend
@@ -29,32 +30,47 @@ from domi_jax.learners.base import Model
 from domi_jax.learners.config import TrainConfig, check_model
 from domi_jax.learners.cross_validation import Fit
 from domi_jax.learners.estimator import ArrayModel
-from domi_jax.learners.files import read_checkpoint, write_checkpoint
+from domi_jax.learners.files import read_arrays_file, write_arrays_file
 from domi_jax.learners.network.trained import TrainedNetwork
 from domi_jax.learners.targets import check_finite
-from domi_jax.legacy.documents import upgraded_model
-from domi_jax.legacy.readers.versions import LegacyReader
+from domi_jax.legacy.models import encoding_with_reader, upgraded_model
 from domi_jax.loading.new_rows import NewRows, read_if_campaign, read_like
 from domi_jax.models.network import Tree
 from domi_jax.prediction.trust.acceptance import DEFAULT_ERROR
 from domi_jax.prediction.trust.columns import (
     Predictions,
+    align_with_source,
     as_labels,
-    check_request,
-    columns_of,
-    spread,
-    tell_of_unadapted,
-    with_labels,
+    prediction_columns,
+    warn_of_unadapted,
+    with_given_labels,
 )
 from domi_jax.prediction.trust.stored import Trust
-from domi_jax.prediction.trust.uncertainty import AssessedPredictions, MissBounds
+from domi_jax.prediction.trust.uncertainty import AssessedPredictions, MissBounds, check_options
 from domi_jax.report.score import score_sentences
-from domi_jax.scoring.metrics import METRICS, best_score, scores_for_role
+from domi_jax.scoring.metrics import METRICS, History, best_score, scores_for_role
 from domi_jax.scoring.predictions import ModelOutput, ScoredPredictions, baseline_predictions
 from domi_jax.scoring.score import Score, class_scores
 from domi_jax.training.fit_score import FitScore, remarks_on_validation
 
 MODEL_FILE = "model.safetensors"
+_STORED_AS_THEY_ARE = (
+    "backbone",
+    "best_epoch",
+    "history",
+    "class_scores",
+    "baseline",
+    "trained_on",
+    "remarks",
+)
+
+
+class ReadKeywords(LoadKeywords, total=False):
+    """How to read the rows that a model is to predict."""
+
+    options: LoadOptions | None
+    split: str
+    progress: Progress
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,8 +98,8 @@ class Result:
     config: TrainConfig
     best_epoch: int | None
     model: Model = field(repr=False)
-    history: list[dict[str, Any]] = field(repr=False)
-    class_scores: dict[str, list[dict[str, Any]]] = field(repr=False)
+    history: History = field(repr=False)
+    class_scores: dict[str, list[dict[str, Name]]] = field(repr=False)
     baseline: dict[str, float] = field(repr=False)
     encoding: Encoding = field(repr=False)
     trained_on: list[Name] = field(repr=False)
@@ -150,12 +166,13 @@ class Result:
         return self.model.weights[1]
 
     @property
-    def metrics(self) -> dict[str, Any]:
+    def metrics(self) -> dict[str, float]:
         """The row of `history` that belongs to these weights."""
         last = self.history[-1]
-        return (
-            last if self.best_epoch is None else self.history[self.best_epoch - last["epoch"] - 1]
-        )
+        if self.best_epoch is None:
+            return last
+        epochs_since_best = int(last["epoch"]) - self.best_epoch
+        return self.history[-1 - epochs_since_best]
 
     @property
     def estimator(self) -> Any:
@@ -166,18 +183,21 @@ class Result:
         rows = [
             [
                 f"{role} {metric.label}",
-                *(metric.shown(scores[key]) for scores in (self.metrics, self.baseline)),
+                metric.shown(self.metrics[key]),
+                metric.shown(self.baseline[key]),
             ]
             for role in ("validation", "test")
             for name, metric in METRICS.items()
             if (key := f"{role}_{name}") in self.metrics and key in self.baseline
         ]
-        kept = "" if self.best_epoch is None else f", at its best epoch ({self.best_epoch})"
-        said = score_sentences(
+        epoch = "" if self.best_epoch is None else f", at its best epoch ({self.best_epoch})"
+        sentences = score_sentences(
             self.score or self.score_within, self.backbone, self.score is not None
         )
-        note = " ".join([*said, *self.remarks, remark_if_classes_look_measured(self.class_names)])
-        return html_table(f"{self.backbone}{kept}", ["Score", "Model", "Guessing"], rows, note)
+        note = " ".join(
+            [*sentences, *self.remarks, remark_if_classes_look_measured(self.class_names)]
+        )
+        return html_table(f"{self.backbone}{epoch}", ["Score", "Model", "Guessing"], rows, note)
 
     @property
     def test_accuracy(self) -> float | None:
@@ -188,7 +208,7 @@ class Result:
         """The peak of test accuracy over epochs: an oracle figure, since the test set picks it."""
         return best_score(self.history, "test", "accuracy")
 
-    def predict(self, x: NewRows, **reading: Any) -> np.ndarray:
+    def predict(self, x: NewRows, **reading: Unpack[ReadKeywords]) -> np.ndarray:
         """A label for each row: a number, or a class by its name in the training data.
 
         Args:
@@ -198,33 +218,37 @@ class Result:
             reading: keywords of `load`. A row that `skip_bad` leaves out gets None or NaN.
         """
         data = self._read(x, reading)
-        return as_labels(spread(self._predicted(data).best, data, x), self.class_names)
+        return as_labels(align_with_source(self._output(data).best, data, x), self.class_names)
 
-    def probabilities(self, x: NewRows, **reading: Any) -> np.ndarray:
+    def probabilities(self, x: NewRows, **reading: Unpack[ReadKeywords]) -> np.ndarray:
         """`[n, classes]`, in the order of `class_names`."""
         if not self.class_names:
             raise DomiError("a regression model gives no probabilities; use predict")
         data = self._read(x, reading)
-        if (probabilities := self._predicted(data).probabilities) is None:
+        if (probabilities := self._output(data).probabilities) is None:
             raise DomiError(f"{self.backbone} has no predict_proba, so it gives no probabilities")
-        return spread(probabilities, data, x)
+        return align_with_source(probabilities, data, x)
 
-    def sets(self, x: NewRows, coverage: float = 0.9, **reading: Any) -> np.ndarray:
+    def sets(
+        self, x: NewRows, coverage: float = 0.9, **reading: Unpack[ReadKeywords]
+    ) -> np.ndarray:
         """bool `[n, classes]`. On new domains, that share of the sets holds the true class."""
-        judged = self.assess(x, **reading)
-        return spread(judged.sets(coverage), judged.data, x, False)
+        assessed = self.assess(x, **reading)
+        return align_with_source(assessed.sets(coverage), assessed.data, x, fill=False)
 
-    def intervals(self, x: NewRows, coverage: float = 0.9, **reading: Any) -> np.ndarray:
+    def intervals(
+        self, x: NewRows, coverage: float = 0.9, **reading: Unpack[ReadKeywords]
+    ) -> np.ndarray:
         """`[n, 2]`. On new domains, that share of the intervals holds the true number."""
-        judged = self.assess(x, **reading)
-        return spread(judged.intervals(coverage), judged.data, x)
+        assessed = self.assess(x, **reading)
+        return align_with_source(assessed.intervals(coverage), assessed.data, x)
 
     def accepted(
         self,
         x: NewRows,
         error: float = DEFAULT_ERROR,
         misses: MissBounds | None = None,
-        **reading: Any,
+        **reading: Unpack[ReadKeywords],
     ) -> np.ndarray:
         """A mask of the rows that need no review. Both bounds hold in nine uses of ten.
 
@@ -232,10 +256,10 @@ class Result:
             error: the greatest share of the accepted rows that may be wrong.
             misses: by class, the greatest share of its rows that may be accepted as another.
         """
-        judged = self.assess(x, **reading)
-        return spread(judged.accepted(error, misses), judged.data, x, False)
+        assessed = self.assess(x, **reading)
+        return align_with_source(assessed.accepted(error, misses), assessed.data, x, fill=False)
 
-    def unlike(self, x: NewRows, **reading: Any) -> dict[Name, str]:
+    def unlike(self, x: NewRows, **reading: Unpack[ReadKeywords]) -> dict[Name, str]:
         """The domains of `x` that are unlike all training domains, each with the reason."""
         return self.assess(x, **reading).unlike
 
@@ -246,7 +270,7 @@ class Result:
         coverage: float | None = None,
         error: float | None = None,
         misses: MissBounds | None = None,
-        **reading: Any,
+        **reading: Unpack[ReadKeywords],
     ) -> Predictions:
         """Columns: "prediction", and where there are any, "probability_CLASS" for each class,
         "path", "domain" and "confidence". `coverage` adds "set", or "low" and "high". `error` adds
@@ -255,44 +279,50 @@ class Result:
         Given a campaign, or `label_sheets`, people's labels take the place of predictions, and
         "labelled_by" says "person" or "model".
         """
-        check_request(self.class_names, coverage, error, misses)
+        check_options(self.class_names, coverage, error, misses)
         labelled = read_if_campaign(x, self, **reading)
-        judged = self.assess(x if labelled is None else labelled, **reading)
-        columns = columns_of(judged, x, coverage, error, misses)
-        return columns if labelled is None else with_labels(columns, labelled, x)
+        assessed = self.assess(x if labelled is None else labelled, **reading)
+        columns = prediction_columns(assessed, x, coverage, error, misses)
+        return columns if labelled is None else with_given_labels(columns, labelled, x)
 
-    def assess(self, x: NewRows, **reading: Any) -> AssessedPredictions:
-        """What all of those come from."""
+    def assess(self, x: NewRows, **reading: Unpack[ReadKeywords]) -> AssessedPredictions:
+        """Reads and predicts `x` once, for any of `sets`, `intervals`, `accepted` and `unlike`."""
         data = self._read(x, reading)
-        return AssessedPredictions(data, self._predicted(data), self.class_names, self.trust)
+        return AssessedPredictions(data, self._output(data), self.class_names, self.trust)
 
-    def features(self, x: NewRows, **reading: Any) -> np.ndarray:
+    def features(self, x: NewRows, **reading: Unpack[ReadKeywords]) -> np.ndarray:
         """A network's features `[n, d]`, in evaluation mode."""
         data = self._read(x, reading)
-        return spread(check_finite(self.model.embed(data.x, np.arange(len(data)))), data, x)
+        features = self.model.embed(data.x, np.arange(len(data)))
+        return align_with_source(check_finite(features), data, x)
 
-    def _read(self, x: NewRows, reading: dict[str, Any]) -> DomainData:
-        any_size = self.model.takes_any_image_size
-        return read_like(x, self, role="x", any_size=any_size, **reading)
+    def _read(self, x: NewRows, reading: ReadKeywords) -> DomainData:
+        return read_like(x, self, role="x", any_size=self.model.takes_any_image_size, **reading)
 
-    def _predicted(self, data: DomainData) -> ModelOutput:
-        predicted = self.model.predict(data)
-        check_finite(predicted.best)
-        if predicted.unadapted is not None:
-            tell_of_unadapted(data, predicted.unadapted)
-        return predicted
+    def _output(self, data: DomainData) -> ModelOutput:
+        output = self.model.predict(data)
+        check_finite(output.best)
+        if output.unadapted is not None:
+            warn_of_unadapted(data, output.unadapted)
+        return output
 
     def save(self, path: PathLike) -> None:
         """Write a safetensors file that `Result.load` reads."""
-        tree, about = self.model.stored()
-        about |= {name: getattr(self, name) for name in ("class_names", *_DESCRIBED)}
-        about |= {"config": self.config.describe(), "encoding": self.encoding.document()}
-        about |= {name: (score := getattr(self, name)) and score.document() for name in _SCORES}
-        about = {
-            "adapted": None,
-            "adaptation": self.adaptation and self.adaptation.document(),
-        } | about
-        write_checkpoint(path, "model", tree | {"trust": self.trust.tensors()}, about)
+        model = self.model.stored()
+        description = {
+            "adapted": None,  # unless the model's own description says otherwise
+            "adaptation": self.adaptation.document() if self.adaptation else None,
+            **model.description,
+            "class_names": self.class_names,
+            **{name: getattr(self, name) for name in _STORED_AS_THEY_ARE},
+            "config": self.config.describe(),
+            "encoding": self.encoding.document(),
+            "score": self.score and self.score.document(),
+            "score_within": self.score_within and self.score_within.document(),
+        }
+        write_arrays_file(
+            path, "model", model.arrays | {"trust": self.trust.tensors()}, description
+        )
 
     @classmethod
     def load(
@@ -307,20 +337,21 @@ class Result:
         a function that was the `encoder`. A pretrained encoder is found by its stored name, unless
         you give another place for it."""
         path = Path(path) / MODEL_FILE if Path(path).is_dir() else path
-        tensors, about, version = read_checkpoint(path, "model")
+        file = read_arrays_file(path, "model")
         try:
-            about = upgraded_model(about, version)
-            config = _stored_config(about["config"], model, path)
-            learnt = _stored_model(tensors, about, config, backbone, path)
-            encoding = _stored_encoding(about["encoding"], encoder, path)
-            described = {name: about[name] for name in _DESCRIBED}
-            described |= {
-                name: about[name] and Score.from_document(about[name]) for name in _SCORES
-            }
-            described["trust"] = Trust.from_tensors(unflatten_dict(tensors, "/").get("trust", {}))
-            if about["adaptation"]:
-                described["adaptation"] = Adaptation.from_document(about["adaptation"])
-            return cls(config=config, model=learnt, encoding=encoding, **described)
+            stored = upgraded_model(file.description, file.version)
+            config = _restored_config(stored["config"], model, path)
+            adaptation = stored["adaptation"]
+            return cls(
+                config=config,
+                model=_restored_model(file.tensors, stored, config, backbone, path),
+                encoding=_restored_encoding(stored["encoding"], encoder, path),
+                adaptation=Adaptation.from_document(adaptation) if adaptation else None,
+                trust=Trust.from_tensors(unflatten_dict(file.tensors, "/").get("trust", {})),
+                score=stored["score"] and Score.from_document(stored["score"]),
+                score_within=stored["score_within"] and Score.from_document(stored["score_within"]),
+                **{name: stored[name] for name in _STORED_AS_THEY_ARE},
+            )
         except DomiError:
             raise
         except (KeyError, TypeError, ValueError) as error:
@@ -348,21 +379,10 @@ def as_result(model: Result | PathLike, encoder: EncoderLike | None = None) -> R
     return Result.load(Path(model).expanduser(), encoder=encoder)
 
 
-_DESCRIBED = (
-    "backbone",
-    "best_epoch",
-    "history",
-    "class_scores",
-    "baseline",
-    "trained_on",
-    "remarks",
-)
-_SCORES = ("score", "score_within")
-
-
-def _stored_encoding(document: dict[str, Any], encoder: Any, path: PathLike) -> Encoding:
-    reader = document["reader"] and LegacyReader(document["reader"])
-    encoding = Encoding.from_document(document | {"reader": reader})
+def _restored_encoding(
+    document: dict[str, Any], encoder: EncoderLike | None, path: PathLike
+) -> Encoding:
+    encoding = encoding_with_reader(document)
     if encoder is None:
         return encoding
     if encoding.embedding is None:
@@ -370,31 +390,47 @@ def _stored_encoding(document: dict[str, Any], encoder: Any, path: PathLike) -> 
     return encoding.with_encoder(stored_encoder(encoding.embedding, encoder))
 
 
-def _stored_model(tensors: dict[str, np.ndarray], about: dict[str, Any], *network: Any) -> Model:
-    """`network` is what else a network needs."""
-    tree, plain = unflatten_dict(tensors, sep="/"), dict(about, adapted=None)
-    if adapted := about["adapted"]:
-        inner = flatten_dict(tree["centred"], sep="/")
+def _restored_model(
+    tensors: dict[str, np.ndarray],
+    description: dict[str, Any],
+    config: TrainConfig,
+    backbone: Backbone | None,
+    path: PathLike,
+) -> Model:
+    """The reverse of `Model.stored`."""
+    tree = unflatten_dict(tensors, sep="/")
+    if adapted := description["adapted"]:
+        plain = description | {"adapted": None}
+        centred_tensors = flatten_dict(tree["centred"], sep="/")
+        centred = _restored_model(
+            centred_tensors, plain | adapted["centred"], config, backbone, path
+        )
         centring = Centring(adapted["form"], table_width=adapted["table_width"], **tree["centring"])
-        centred = CentredModel(_stored_model(inner, plain | adapted["centred"], *network), centring)
-        blend = Blend(**adapted["blend"])
-        return AdaptedModel(_stored_model(tensors, plain, *network), centred, blend)
+        return AdaptedModel(
+            _restored_model(tensors, plain, config, backbone, path),
+            CentredModel(centred, centring),
+            Blend(**adapted["blend"]),
+        )
     if arrays := tree.get("arrays"):
-        return ArrayModel(ESTIMATORS[about["backbone"]], arrays, about["class_names"])
-    return TrainedNetwork.restored(tensors, about, *network)
+        return ArrayModel(ESTIMATORS[description["backbone"]], arrays, description["class_names"])
+    return TrainedNetwork.restored(tensors, description, config, backbone, path)
 
 
-def _stored_config(stored: dict[str, Any], model: Any, path: PathLike) -> TrainConfig:
-    check_model(model)
-    name, is_module, _ = (stored["model"] or "").partition("#")
-    if bool(is_module) == isinstance(model, str | None):
-        advice = (
-            f"load it with Result.load(path, model={name}(...))" if is_module else "give no model"
-        )
+def _restored_config(
+    stored: dict[str, Any], module: nn.Module | None, path: PathLike
+) -> TrainConfig:
+    """A user's own object is stored as "name#fingerprint", so a module must be given again."""
+    check_model(module)
+    name, needs_module, _ = (stored["model"] or "").partition("#")
+    has_module = not isinstance(module, str | None)
+    if needs_module and not has_module:
         raise DomiError(
-            f"{path} holds the weights of {'your module' if is_module else 'a'} {name}; {advice}"
+            f"{path} holds the weights of your module {name}; load it with "
+            f"Result.load(path, model={name}(...))"
         )
-    # Of a function or a mapping only the name is stored, and predictions need neither.
-    plain = {key: value for key, value in stored.items() if "#" not in str(value)}
-    plain["model"] = model if is_module else name or None
-    return TrainConfig(**plain)
+    if has_module and not needs_module:
+        raise DomiError(f"{path} holds the weights of a {name}; give no model")
+    # Predictions need neither a function to augment with nor a mapping of class weights.
+    options = {key: value for key, value in stored.items() if "#" not in str(value)}
+    options["model"] = module if needs_module else name or None
+    return TrainConfig(**options)

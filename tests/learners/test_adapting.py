@@ -27,7 +27,7 @@ def test_every_learner_gains_and_its_score_knows(voices, learner, tmp_path):
     # Without offsets the best rule gets 93%. They are larger than the vowels' distances.
     plain = np.mean(model.predict(new.drop(columns="domain")) == new.label)
     # The guard turns away speakers so far off that the plain model hears one vowel in all rows.
-    adapted = model.assess(new).predicted.unadapted == 0
+    adapted = model.assess(new).output.unadapted == 0
     assert plain < 0.65 and adapted.mean() > 0.5 and accuracy(model, new[adapted]) > 0.85
     assert model.score.mean > 0.75
     assert model.adaptation.form != "none" and model.adaptation.gain.mean > 0.15

@@ -45,9 +45,9 @@ def test_batch_norm_has_the_statistics_of_the_mean_weights():
         for seed in (0, 1)
     )
     batch = Batch(random.random((2, 8, 8, 8, 1), "f"), None, np.ones((2, 8), bool), None, 0.9)
-    mean = Averaged.begun(first).optimiser._replace(steps=np.float32(1))
+    mean = Averaged.start(first).optimiser._replace(steps=np.float32(1))
     params, stats = weights_of(
-        jax.jit(Averaged.including, static_argnums=3)(mean, second, batch, network)
+        jax.jit(Averaged.updated, static_argnums=3)(mean, second, batch, network)
     )
     assert_close(params, jax.tree.map(lambda a, b: (a + b) / 2, first.params, second.params))
     expected = jax.jit(network.features)(params["encoder"], first.stats, batch.x, batch.mask)[1]

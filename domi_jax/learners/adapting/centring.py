@@ -1,4 +1,4 @@
-"""Rows less the mean of their domain."""
+"""Subtracts from each row the mean of its domain, which removes an offset of its source."""
 
 import hashlib
 from dataclasses import dataclass, replace
@@ -16,13 +16,13 @@ FORMS = {
     "centred": "each row less the mean of its domain",
     "both": "each row both as it is and less the mean of its domain",
 }
-PRIOR_ROWS = 2  # a domain's mean is drawn toward the usual one as by so many rows
-_SAMPLE = 8192
+PRIOR_ROWS = 2  # a domain's mean shrinks toward the usual one, which counts as so many rows
+_SAMPLE_ROWS = 8192
 
 
 @dataclass(frozen=True, eq=False)
 class Centring:
-    """One of the `FORMS`.
+    """Centres a `DomainData` in one of the `FORMS`.
 
     Attributes:
         columns: those that are centred. Flags, categories and fingerprint bits are not, since
@@ -38,27 +38,27 @@ class Centring:
 
     @classmethod
     def of(cls, form: str, data: DomainData, rows: np.ndarray) -> Self:
-        sample = data.x[rows[:: -(-len(rows) // _SAMPLE)]]
-        measured = ((sample != 0) & (sample != 1)).any(0)
+        sample = data.x[rows[:: -(-len(rows) // _SAMPLE_ROWS)]]
+        is_measured = ((sample != 0) & (sample != 1)).any(0)
         if (embedding_numbers := data.encoding.embedding_numbers) is not None:
-            measured |= embedding_numbers > 0
-        usual = sample[:, measured].mean(0, np.float64)
-        return cls(form, np.flatnonzero(measured), usual, data.encoding.width)
+            is_measured |= embedding_numbers > 0
+        usual = sample[:, is_measured].mean(0, np.float64)
+        return cls(form, np.flatnonzero(is_measured), usual, data.encoding.width)
 
     def __call__(self, data: DomainData) -> DomainData:
         """All rows of a domain count toward its mean, with or without a label."""
-        every, sizes = np.arange(len(data)), data.domain_sizes[:, None]
+        all_rows, sizes = np.arange(len(data)), data.domain_sizes[:, None]
         means = group_means(
-            lambda rows: data.x[rows][:, self.columns], every, data.domain_ids, dtype=np.float64
+            lambda rows: data.x[rows][:, self.columns], all_rows, data.domain_ids, dtype=np.float64
         )
         centres = (sizes * means + PRIOR_ROWS * self.usual) / (sizes + PRIOR_ROWS)
-        x = _CentredRows(self, data.x, data.domain_ids, centres.astype(np.float32), every)
-        other = data.with_inputs(x, self._encoding(data.encoding, x.shape[1]))
-        other.raw = NO_RAW_TABLE
-        return other
+        x = _CentredRows(self, data.x, data.domain_ids, centres.astype(np.float32), all_rows)
+        centred = data.with_inputs(x, self._encoding(data.encoding, x.shape[1]))
+        centred.raw = NO_RAW_TABLE
+        return centred
 
     def _encoding(self, plain: Encoding, width: int) -> Encoding:
-        """It only says which columns belong to one embedding, and so share a scale."""
+        """For the centred rows. It only says which columns are one embedding, and share a scale."""
         if (embedding := plain.embedding) is None:
             return Encoding("vectors", (width,))
         names = embedding.names * (2 if self.form == "both" else 1)
@@ -67,28 +67,37 @@ class Centring:
 
 
 class _CentredRows(LazyRows):
-    """For "both", the columns of the table come first, then the embeddings twice."""
+    """Rows `rows` of `x`, less the `centres` of their `domains`, computed as they are read.
+
+    For the form "both", the centred columns of the table come before the plain row and the centred
+    embeddings after it, so that all embeddings stay together at the end.
+    """
 
     def __init__(
-        self, how: Centring, x: Inputs, owners: np.ndarray, centres: np.ndarray, rows: np.ndarray
+        self,
+        centring: Centring,
+        x: Inputs,
+        domains: np.ndarray,
+        centres: np.ndarray,
+        rows: np.ndarray,
     ) -> None:
-        self._parts, self._rows = (how, x, owners, centres), rows
-        width = x.shape[1] + (len(how.columns) if how.form == "both" else 0)
+        self._centring, self._x, self._rows = centring, x, rows
+        self._domains, self._centres = domains, centres
+        width = x.shape[1] + (len(centring.columns) if centring.form == "both" else 0)
         self.shape, self.dtype = (len(rows), width), np.dtype(np.float32)
 
     def read(self, rows: np.ndarray) -> np.ndarray:
-        how, x, owners, centres = self._parts
-        rows = self._rows[rows]
-        block = x[rows].astype(np.float32, copy=False)
-        centred = block[:, how.columns] - centres[owners[rows]]
-        if how.form == "centred":
-            block[:, how.columns] = centred
+        columns, rows = self._centring.columns, self._rows[rows]
+        block = self._x[rows].astype(np.float32, copy=False)
+        centred = block[:, columns] - self._centres[self._domains[rows]]
+        if self._centring.form == "centred":
+            block[:, columns] = centred
             return block
-        table = np.searchsorted(how.columns, how.table_width)
-        return np.hstack([centred[:, :table], block, centred[:, table:]])
+        table_columns = np.searchsorted(columns, self._centring.table_width)
+        return np.hstack([centred[:, :table_columns], block, centred[:, table_columns:]])
 
     def subset(self, rows: np.ndarray) -> LazyRows:
-        return _CentredRows(*self._parts, self._rows[rows])
+        return _CentredRows(self._centring, self._x, self._domains, self._centres, self._rows[rows])
 
     def fingerprint(self, rows: np.ndarray) -> str:
         return hashlib.sha256(self.read(rows).tobytes()).hexdigest()

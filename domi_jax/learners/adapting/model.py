@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from domi_jax.core.data import DomainData
+from domi_jax.core.files import JsonObject
 from domi_jax.core.rows import Inputs
 from domi_jax.learners.adapting.blend import NO_DOMAIN, Blend
 from domi_jax.learners.adapting.centring import Centring
@@ -85,7 +86,7 @@ class AdaptedModel(Model):
             "centred": centred.arrays,
             "centring": {"columns": centring.columns, "usual": centring.usual},
         }
-        description = {
+        description: JsonObject = {
             "form": centring.form,
             "table_width": centring.table_width,
             "blend": asdict(self.blend),

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 
 from domi_jax.backbones import Batch, State
 from domi_jax.models.network import Network, Tree
@@ -13,24 +14,25 @@ WARM_UP = 0.25  # of the schedule; weights from before it are too far from the r
 
 
 class Averaged(NamedTuple):
-    """It stands in a state's `optimiser`, around the `moments` that the backbone keeps there.
+    """The running mean. It is kept in a state's `optimiser`, and wraps the backbone's `moments`.
 
     Attributes:
         params: the mean of the `steps` since the warm-up, and until then the latest weights.
         stats: batch norm's statistics for those, since a mean of statistics would not fit them.
     """
 
-    moments: Tree
+    moments: optax.OptState
     params: Tree
     stats: Tree
-    steps: jax.Array
+    steps: jax.Array | np.ndarray
 
     @classmethod
-    def begun(cls, state: State) -> State:
-        start = cls(state.optimiser, state.params, state.stats, np.zeros((), np.float32))  # type: ignore[arg-type]
-        return state._replace(optimiser=start)
+    def start(cls, state: State) -> State:
+        """`state`, with an average that holds no step yet."""
+        average = cls(state.optimiser, state.params, state.stats, np.zeros((), np.float32))
+        return state._replace(optimiser=average)
 
-    def including(self, state: State, batch: Batch, network: Network) -> State:
+    def updated(self, state: State, batch: Batch, network: Network) -> State:
         """`state`, which a step on `batch` has just given, with the mean brought up to date."""
         steps = self.steps + (batch.progress >= WARM_UP)
         share = 1 / jnp.maximum(steps, 1)
@@ -44,5 +46,5 @@ class Averaged(NamedTuple):
 
 def weights_of(state: State) -> tuple[Tree, Tree]:
     """The parameters and statistics that predict."""
-    kept = state.optimiser if isinstance(state.optimiser, Averaged) else state
-    return kept.params, kept.stats
+    holder = state.optimiser if isinstance(state.optimiser, Averaged) else state
+    return holder.params, holder.stats

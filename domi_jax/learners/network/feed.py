@@ -1,10 +1,10 @@
-"""Brings examples to the devices: once if they fit, and block by block if they do not."""
+"""Brings the inputs to the devices: once if they fit, and block by block if they do not."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,27 +15,29 @@ from domi_jax.devices.hardware import memory_per_device
 from domi_jax.devices.layout import Layout
 from domi_jax.encoders.resnet_weights import IMAGENET_MEAN, IMAGENET_STD
 
-RESIDENT_BYTES = 1 << 29
+Array = np.ndarray | jax.Array
+RESIDENT_BYTES = 1 << 29  # the most that a pool takes on a CPU
 BLOCK_BYTES = 1 << 26
-ALIGNMENT = 64
+ALIGNMENT = 64  # bytes
 
 
 class Scaling(NamedTuple):
     """The network sees `(x - shift) * scale`, with images in [0, 1] whatever their type."""
 
-    shift: Any
-    scale: Any
+    shift: np.ndarray
+    scale: np.ndarray
 
     @classmethod
     def of(
         cls, x: Inputs, pretrained: bool = False, embedding_numbers: np.ndarray | None = None
     ) -> "Scaling":
-        """Vectors are standardised by a spread of all rows, so selections do not differ in it."""
+        """Vectors are standardised on a sample of all rows, so all selections share a scaling."""
         if pretrained:
             return cls(IMAGENET_MEAN, 1 / IMAGENET_STD)
         if x.ndim == 4:
             return cls(np.zeros(x.shape[-1], np.float32), np.ones(x.shape[-1], np.float32))
-        return cls(*shift_and_scale(x, embedding_numbers))
+        shift, scale = shift_and_scale(x, embedding_numbers)
+        return cls(shift, scale)
 
     def apply(
         self, x: jax.Array, images: bool, augment: Callable[[jax.Array], jax.Array] | None = None
@@ -55,53 +57,65 @@ def block_length(x: Inputs, rows_per_step: int, longest: int) -> int:
 
 
 class Feed:
-    """The examples of each run. `used` lists, sorted, the rows that will be asked for again.
+    """Gives each run's inputs to the devices, in blocks of steps. It has three ways to do so.
 
-    Room is kept for at least `room` of those.
+    A lone CPU takes rows straight from an array in memory. Other devices gather them from a pool
+    that stays on the device, if that fits. Otherwise each block is read and sent, one block ahead.
+
+    Args:
+        reused_rows: for each run, the sorted rows that will be asked for more than once. None
+            keeps no pool.
+        pool_rows: the pool has room for at least so many rows.
     """
 
     def __init__(
         self,
         layout: Layout,
         inputs: Sequence[Inputs],
-        used: Sequence[np.ndarray] | None,
-        room: int = 0,
+        reused_rows: Sequence[np.ndarray] | None,
+        pool_rows: int = 0,
     ) -> None:
-        self._layout, self._inputs, self._used = layout, inputs, used or []
+        self._layout, self._inputs, self._pooled_rows = layout, inputs, reused_rows or []
         self._pool = None
-        lone_cpu = layout.platform == "cpu" and layout.seats == 1
-        self._at_hand = lone_cpu and isinstance(x := inputs[0], np.ndarray) and x.flags.c_contiguous
-        if used is not None and not self._at_hand:
-            # A power of two, so that selections of similar size share the gather's program.
-            length = 1 << (max(room, *map(len, used)) - 1).bit_length()
-            cpu = layout.platform == "cpu"
-            budget = RESIDENT_BYTES // len(layout.devices) if cpu else memory_per_device() // 6
-            if length * row_bytes(inputs[0]) * layout.runs_per_device <= budget:
-                pools = [pad_to(x[rows], length) for x, rows in zip(inputs, used, strict=True)]
-                # Flat rows leave a TPU no other layout to copy the pool into for a gather.
-                self._pool = layout.place([pool.reshape(length, -1) for pool in pools])
+        on_cpu, x = layout.platform == "cpu", inputs[0]
+        is_plain_array = isinstance(x, np.ndarray) and x.flags.c_contiguous
+        self._takes_directly = on_cpu and layout.seats == 1 and is_plain_array
+        if reused_rows is None or self._takes_directly:
+            return
+        # A power of two, so that selections of similar size share the gather's program.
+        length = 1 << (max(pool_rows, *map(len, reused_rows)) - 1).bit_length()
+        budget = RESIDENT_BYTES // len(layout.devices) if on_cpu else memory_per_device() // 6
+        if length * row_bytes(x) * layout.runs_per_device <= budget:
+            pools = [pad_to(x[rows], length) for x, rows in zip(inputs, reused_rows, strict=True)]
+            # The rows are flattened, or a TPU would copy the pool into another layout to gather.
+            self._pool = layout.place([pool.reshape(length, -1) for pool in pools])
 
-    def blocks(self, rows: Sequence[np.ndarray], length: int) -> Iterator[tuple[slice, Any]]:
-        """Each stretch of `length` steps of the seats' `rows [steps, ...]`, with its examples."""
+    def blocks(self, rows: Sequence[np.ndarray], length: int) -> Iterator[tuple[slice, Array]]:
+        """Cuts each seat's `rows [steps, ...]` into spans of `length` steps, with their inputs."""
         steps = len(rows[0])
         spans = [slice(start, min(start + length, steps)) for start in range(0, steps, length)]
-        if self._at_hand or self._pool is not None:
-            take = self._take if self._at_hand else self._gather
+
+        def rows_in(span: slice) -> list[np.ndarray]:
+            return [seat_rows[span] for seat_rows in rows]
+
+        if self._takes_directly or self._pool is not None:
+            take = self._take if self._takes_directly else self._gather
             for span in spans:
-                yield span, take([seat_rows[span] for seat_rows in rows], length)
+                yield span, take(rows_in(span), length)
             return
         with ThreadPoolExecutor(1) as reader:
-            ahead = reader.submit(self._read, [seat_rows[spans[0]] for seat_rows in rows], length)
-            for span, following in zip(spans, [*spans[1:], None], strict=True):
-                block = ahead.result()
-                if following is not None:
-                    ahead = reader.submit(
-                        self._read, [seat_rows[following] for seat_rows in rows], length
-                    )
+            next_block = reader.submit(self._read, rows_in(spans[0]), length)
+            for span, next_span in zip(spans, [*spans[1:], None], strict=True):
+                block = next_block.result()
+                if next_span is not None:
+                    next_block = reader.submit(self._read, rows_in(next_span), length)
                 yield span, block
 
     def _take(self, rows: list[np.ndarray], length: int) -> np.ndarray:
-        """A CPU uses an aligned array where it lies, and never reads the steps beyond `rows`."""
+        """Into an aligned array, which XLA's CPU client uses without a copy.
+
+        The steps beyond `rows` stay uninitialised, since the program never reads them.
+        """
         x = np.asarray(self._inputs[0])
         size = length * rows[0][0].size * row_bytes(x)
         memory = np.empty(size + ALIGNMENT, np.uint8)
@@ -113,16 +127,18 @@ class Feed:
         np.take(x, wanted, axis=0, out=block[: len(wanted)], mode="clip")  # "raise" would copy
         return block[None, None]
 
-    def _gather(self, rows: list[np.ndarray], length: int) -> Any:
-        places = [
-            pad_to(np.searchsorted(self._used[seat % len(self._used)], seat_rows), length)
+    def _gather(self, rows: list[np.ndarray], length: int) -> Array:
+        positions = [
+            pad_to(
+                np.searchsorted(self._pooled_rows[seat % len(self._pooled_rows)], seat_rows), length
+            )
             for seat, seat_rows in enumerate(rows)
         ]
         return self._layout.map(Gather(self._inputs[0].shape[1:]))(
-            self._pool, self._layout.stack(places)
+            self._pool, self._layout.stack(positions)
         )
 
-    def _read(self, rows: list[np.ndarray], length: int) -> Any:
+    def _read(self, rows: list[np.ndarray], length: int) -> Array:
         blocks = []
         for seat, seat_rows in enumerate(rows):
             x = self._inputs[seat % len(self._inputs)]
@@ -144,5 +160,5 @@ class Gather:
 
     shape: tuple[int, ...]
 
-    def __call__(self, shared: jax.Array, pool: jax.Array, places: jax.Array) -> jax.Array:
-        return pool[places].reshape(*places.shape, *self.shape)
+    def __call__(self, shared: jax.Array, pool: jax.Array, positions: jax.Array) -> jax.Array:
+        return pool[positions].reshape(*positions.shape, *self.shape)

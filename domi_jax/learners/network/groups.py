@@ -1,4 +1,4 @@
-"""Many runs as one: those that share a shape are vmapped and spread over the devices.
+"""Trains many runs at once: those that share a program are vmapped and spread over the devices.
 
 On a lone CPU, small runs take a core each instead.
 """
@@ -36,60 +36,61 @@ def capacity(run: NetworkRun) -> int:
         return devices  # one run fills a CPU; more only spill its caches
     if jax.default_backend() == "tpu" and run.config.model != "mlp":
         return devices  # stacked convolutions become grouped ones, which gain nothing there
-    network = run.config.network(run.input_shape, Layout.many_runs(1))
-    weights = 4 * sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(network.shapes()))
-    examples = max(run.order.slots * run.selection.batch_rows.shape[1], 256)
+    shapes = run.network(Layout.many_runs(1)).shapes()
+    weight_bytes = 4 * sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(shapes))
+    rows_per_step = max(run.step_order.slots * run.batch_size, 256)
     per_pixel = _BYTES_PER_PIXEL.get(run.config.model_name, max(_BYTES_PER_PIXEL.values()))
-    step = examples * math.prod(run.input_shape[:2]) * per_pixel
+    step_bytes = rows_per_step * math.prod(run.input_shape[:2]) * per_pixel
     rows = len(run.selection.indices) + sum(map(len, run.held_out.values()))
-    data = min(2 * rows * row_bytes(run.data.x), memory_per_device() // 2) + BLOCK_BYTES
-    needed = _WEIGHT_COPIES * weights + step + data
-    return devices * max(1, int(0.7 * memory_per_device() // needed))
+    data_bytes = min(2 * rows * row_bytes(run.data.x), memory_per_device() // 2) + BLOCK_BYTES
+    run_bytes = _WEIGHT_COPIES * weight_bytes + step_bytes + data_bytes
+    return devices * max(1, int(0.7 * memory_per_device() // run_bytes))
 
 
 def fit_all(
     runs: Sequence[NetworkRun], at_once: int | None = None, progress: Progress = silent
 ) -> Iterator[tuple[int, Outcome | DivergedError]]:
-    """Each run's position and outcome, as its group finishes."""
-    lanes = min(small_runs_at_once(), len(runs))
-    if at_once is None and lanes > 1 and all(run.config.model in _SMALL_MODELS for run in runs):
-        yield from _fit_on_cores(runs, lanes)
+    """Yields each run's position and outcome, as its group finishes."""
+    threads = min(small_runs_at_once(), len(runs))
+    if at_once is None and threads > 1 and all(run.config.model in _SMALL_MODELS for run in runs):
+        yield from _fit_in_threads(runs, threads)
         return
-    by_shape = defaultdict(list)
+    by_program = defaultdict(list)
     for position, run in enumerate(runs):
-        by_shape[run.shape].append(position)
-    for positions in by_shape.values():
+        by_program[run.program_key].append(position)
+    for positions in by_program.values():
         groups = -(-len(positions) // (at_once or capacity(runs[positions[0]])))
-        size = -(-len(positions) // groups)  # equal groups share one program
+        size = -(-len(positions) // groups)  # groups of equal size share one program
         for start in range(0, len(positions), size):
             yield from _fit_group(runs, positions[start : start + size], size, progress)
 
 
 def small_runs_at_once() -> int:
-    """On a lone CPU, where their steps are too short to share between cores."""
+    """One for each core of a lone CPU, since their steps are too short to share between cores."""
     return cores() if jax.default_backend() == "cpu" and jax.local_device_count() == 1 else 1
 
 
-def _fit_on_cores(
-    runs: Sequence[NetworkRun], lanes: int
+def _fit_in_threads(
+    runs: Sequence[NetworkRun], threads: int
 ) -> Iterator[tuple[int, Outcome | DivergedError]]:
     stopped = threading.Event()
 
-    def unless_stopped(task: str, done: int, total: int) -> None:
+    def cancel_if_stopped(task: str, done: int, total: int) -> None:
+        """It stands in for `progress`, which the loop calls after every block of steps."""
         if stopped.is_set():
             raise CancelledError
 
     def fit_at(position: int) -> tuple[int, Outcome | DivergedError]:
-        return position, fit([runs[position]], Layout.many_runs(1), unless_stopped)[0]
+        return next(_fit_group(runs, [position], 1, cancel_if_stopped))
 
-    pool = ThreadPoolExecutor(lanes)
+    pool = ThreadPoolExecutor(threads)
     try:
-        # Only a few are handed out ahead, so the work ends soon if the caller stops asking.
-        jobs = (pool.submit(copy_context().run, fit_at, at) for at in range(len(runs)))
-        begun = set(islice(jobs, 2 * lanes))
-        while begun:
-            done, begun = wait(begun, return_when=FIRST_COMPLETED)
-            begun.update(islice(jobs, len(done)))
+        # Only a few are submitted ahead, so the work ends soon if the caller stops iterating.
+        jobs = (pool.submit(copy_context().run, fit_at, position) for position in range(len(runs)))
+        pending = set(islice(jobs, 2 * threads))
+        while pending:
+            done, pending = wait(pending, return_when=FIRST_COMPLETED)
+            pending.update(islice(jobs, len(done)))
             yield from (job.result() for job in done)
     finally:
         stopped.set()
@@ -97,12 +98,12 @@ def _fit_on_cores(
 
 
 def _fit_group(
-    runs: Sequence[NetworkRun], group: list[int], seats: int, progress: Progress
+    runs: Sequence[NetworkRun], positions: list[int], seats: int, progress: Progress
 ) -> Iterator[tuple[int, Outcome | DivergedError]]:
     """A group that runs out of device memory is halved and tried again."""
     outcomes = None
     try:
-        outcomes = fit([runs[i] for i in group], Layout.many_runs(seats), progress)
+        outcomes = fit([runs[i] for i in positions], Layout.many_runs(seats), progress)
     except jax.errors.JaxRuntimeError as error:
         if "RESOURCE_EXHAUSTED" not in str(error):
             raise
@@ -112,10 +113,10 @@ def _fit_group(
                 f"{keyword('domains_per_step')} or {keyword('image_size')}"
             ) from error
     if outcomes is not None:
-        yield from zip(group, outcomes, strict=True)
+        yield from zip(positions, outcomes, strict=True)
         return
-    # Out here the error is gone, and with it the arrays that its traceback held.
+    # The retry comes after the `except` block, which frees the arrays that the traceback held.
     half = -(-seats // 2)
     notices.warning("%d runs at once ran out of device memory; trying %d.", seats, half)
-    for part in filter(None, (group[:half], group[half:])):
+    for part in filter(None, (positions[:half], positions[half:])):
         yield from _fit_group(runs, part, half, progress)

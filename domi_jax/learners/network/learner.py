@@ -25,22 +25,22 @@ from domi_jax.learners.network.resume import ResumeFile
 from domi_jax.learners.network.run import NetworkRun
 
 MOST_ROWS_TO_REFIT = 5000
-RATE_SPAN = 5  # a search tries learning rates up to so many times the default, or as much less
+RATE_SPAN = 5  # a search tries learning rates within this factor of the default
 WEIGHT_DECAYS = (1e-6, 1e-2)
-EVALUATION_COST = 0.25  # of a training example
+EVALUATION_COST = 0.25  # of predicting a row, against training on one
 
 
 class NetworkLearner(Learner):
     has_epochs = weighs_domains = True
-    _progress = 1.0  # at which its runs end
+    _final_progress = 1.0  # as in `NetworkRun`
 
     def __init__(self, backbone: Backbone) -> None:
         self.backbone, self.name, self.lists = backbone, backbone.name, backbone.lists
 
     @cached_property
     def code(self) -> str | None:  # type: ignore[override]
-        built_in = BACKBONES.get(self.backbone.name) is self.backbone
-        return None if built_in else fingerprint(self.backbone)
+        is_built_in = BACKBONES.get(self.backbone.name) is self.backbone
+        return None if is_built_in else fingerprint(self.backbone)
 
     def hyperparameters(self, config: TrainConfig, pretrained: bool = False) -> dict[str, float]:
         return self.backbone.with_optimiser(config.optimiser).defaults(pretrained)
@@ -49,10 +49,10 @@ class NetworkLearner(Learner):
         return list(self.hyperparameters(config) | {"weight_decay": 0.0})
 
     def search_space(self, config: TrainConfig, pretrained: bool) -> SearchSpace:
-        shared: dict[str, tuple[float, float]] = {"weight_decay": WEIGHT_DECAYS}
+        ranges: dict[str, tuple[float, float]] = {"weight_decay": WEIGHT_DECAYS}
         if rate := self.hyperparameters(config, pretrained).get("learning_rate"):
-            shared = {"learning_rate": (rate / RATE_SPAN, rate * RATE_SPAN), **shared}
-        return {**shared, **self.backbone.search}
+            ranges = {"learning_rate": (rate / RATE_SPAN, rate * RATE_SPAN), **ranges}
+        return {**ranges, **self.backbone.search}
 
     def applicable_options(
         self, config: TrainConfig, tuning: Tuning, asked: Sequence[str] = ()
@@ -74,11 +74,13 @@ class NetworkLearner(Learner):
         order = StepOrder.of(selection, config.domains_per_step, steps, 0)
         return replace(config, steps_per_epoch=order.steps)
 
-    def training_cost(self, config: TrainConfig, rows: float, step: int, held_out: int) -> float:
+    def training_cost(
+        self, config: TrainConfig, rows: float, rows_per_step: int, held_out_rows: int
+    ) -> float:
         steps = config.steps_per_epoch or self.backbone.steps_per_epoch
         epochs = self.backbone.schedule(config.epochs)
-        trained = sum(epochs) * (steps * step if steps else rows) * self.backbone.cost
-        return trained + epochs[-1] * held_out * EVALUATION_COST
+        training = sum(epochs) * (steps * rows_per_step if steps else rows) * self.backbone.cost
+        return training + epochs[-1] * held_out_rows * EVALUATION_COST
 
     def check(self, config: TrainConfig, data: DomainData) -> None:
         config.check_augment(data)
@@ -91,15 +93,11 @@ class NetworkLearner(Learner):
     def fit(
         self, request: TrainRequest, progress: Progress, checkpoint: PathLike | None
     ) -> Outcome:
-        run = NetworkRun.of(request, self.backbone)
-        resume = None if checkpoint is None else ResumeFile(checkpoint, run, self.code)
-        if resume is not None and run.config.enlarge_to and run.pretrained is not None:
-            config = replace(request.config, enlarge_to=None)
-            plain = NetworkRun.of(replace(request, config=config), self.backbone)
-            if (begun := ResumeFile(resume.path, plain, self.code)).holds_this_run():
-                notices.warning("%s keeps the image size that it was begun with.", resume.path)
-                run, resume = plain, begun
-        _tell_of_short_epochs(run)
+        if checkpoint is None:
+            run, resume = self._run(request), None
+        else:
+            run, resume = self._resumable_run(request, checkpoint)
+        _warn_of_short_epochs(run)
         outcome = fit_one(run, Layout.one_run(), progress, resume)
         if run.validation is None:
             notices.warning(
@@ -112,31 +110,53 @@ class NetworkLearner(Learner):
     def fit_all(
         self, requests: Sequence[TrainRequest], at_once: int | None, progress: Progress
     ) -> Iterator[tuple[int, Outcome | DivergedError]]:
-        runs = [NetworkRun.of(each, self.backbone, self._progress) for each in requests]
-        return fit_all(runs, at_once, progress)
+        return fit_all([self._run(request) for request in requests], at_once, progress)
 
     def is_cheap_to_refit(self, outcome: Outcome, rows: int) -> bool:
-        """Without validation rows, the caller has asked for one plain training."""
-        small = outcome.config.model == "mlp" and rows <= MOST_ROWS_TO_REFIT
-        return small and outcome.best_epoch is not None
+        """Only a small MLP is. Without validation rows, the caller wants a single training."""
+        is_small = outcome.config.model == "mlp" and rows <= MOST_ROWS_TO_REFIT
+        return is_small and outcome.best_epoch is not None
 
     def with_tuned_settings(self, outcome: Outcome) -> tuple[Learner, TrainConfig]:
         """It stops at the kept epoch, and a warm-up or a ramp keeps the pace that it had."""
         if outcome.best_epoch is None:
             return self, outcome.config
-        stopping = copy.copy(self)
-        stopping._progress *= outcome.best_epoch / self.backbone.schedule(outcome.config.epochs)[-1]
-        return stopping, replace(outcome.config, epochs=outcome.best_epoch)
+        stopping_early = copy.copy(self)
+        stopping_early._final_progress *= (
+            outcome.best_epoch / self.backbone.schedule(outcome.config.epochs)[-1]
+        )
+        return stopping_early, replace(outcome.config, epochs=outcome.best_epoch)
+
+    def _run(self, request: TrainRequest) -> NetworkRun:
+        backbone = self.backbone.with_optimiser(request.config.optimiser)
+        return NetworkRun(**vars(request), backbone=backbone, final_progress=self._final_progress)
+
+    def _resumable_run(
+        self, request: TrainRequest, path: PathLike
+    ) -> tuple[NetworkRun, ResumeFile]:
+        """A run that was begun without enlarging its images for pretrained weights stays so."""
+        run = self._run(request)
+        if run.config.enlarge_to and run.pretrained is not None:
+            unenlarged = self._run(
+                replace(request, config=replace(request.config, enlarge_to=None))
+            )
+            if (resume := ResumeFile(path, unenlarged, self.code)).holds_this_run():
+                notices.warning("%s keeps the image size that it was begun with.", path)
+                return unenlarged, resume
+        return run, ResumeFile(path, run, self.code)
 
 
-def _tell_of_short_epochs(run: NetworkRun) -> None:
-    kept = run.selection
-    if run.config.steps_per_epoch or run.backbone.steps_per_epoch or kept.schedule is not None:
+def _warn_of_short_epochs(run: NetworkRun) -> None:
+    selection = run.selection
+    if run.config.steps_per_epoch or run.backbone.steps_per_epoch or selection.schedule is not None:
         return
-    seen = np.count_nonzero(kept.batch_rows[np.unique(run.order.epoch(0, 0))] != PADDING)
-    if seen < len(kept.indices) / 2:
+    first_epoch = np.unique(run.step_order.epoch(0, 0))
+    rows_visited = np.count_nonzero(selection.batch_rows[first_epoch] != PADDING)
+    if rows_visited < len(selection.indices) / 2:
         notices.warning(
             "Every domain weighs the same in a step, so an epoch of %d steps visits %.0f%% of the "
             "rows, and other ones of the large domains each time. %s lengthens it.",
-            *(run.order.steps, 100 * seen / len(kept.indices), keyword("steps_per_epoch")),
+            run.step_order.steps,
+            100 * rows_visited / len(selection.indices),
+            keyword("steps_per_epoch"),
         )

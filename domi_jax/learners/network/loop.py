@@ -1,9 +1,13 @@
-"""The one training loop. It trains a single run over many devices, or many runs as one."""
+"""The one training loop. It trains a single run over many devices, or many runs as one.
+
+Each run has a seat in the `Layout`. Its weights and its optimiser live on the devices, in the
+backbone's `State`. All else lives on the host, in a `RunState`.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import jax
@@ -20,16 +24,17 @@ from domi_jax.learners.base import Outcome
 from domi_jax.learners.network.averaging import Averaged, weights_of
 from domi_jax.learners.network.feed import Feed, block_length, pad_to
 from domi_jax.learners.network.matching import match
-from domi_jax.learners.network.programs import Predictor, TrainingProgram
+from domi_jax.learners.network.programs import OutputName, Predictor, TrainingProgram
 from domi_jax.learners.network.resume import ResumeFile, RunState
 from domi_jax.learners.network.run import NetworkRun
 from domi_jax.learners.network.trained import TrainedNetwork, make_phase
-from domi_jax.learners.targets import readable, targets
+from domi_jax.learners.targets import decode_logits, training_targets
 from domi_jax.models.network import Tree
-from domi_jax.scoring.metrics import all_scores, best_score, find_metric
+from domi_jax.scoring.metrics import best_score, find_metric, scores_for_role
 from domi_jax.scoring.predictions import ScoredPredictions
 
-# Each call maps its scratch memory afresh, which only a long block makes cheap.
+# Steps in one call of the compiled program. Each call maps its scratch memory afresh, which only
+# a long block makes cheap.
 LONGEST_BLOCK = 128
 
 
@@ -39,20 +44,23 @@ def fit(
     progress: Progress = silent,
     resume: ResumeFile | None = None,
 ) -> list[Outcome | DivergedError]:
-    """Trains runs of one `shape`. One that diverges gives its error, and the rest go on."""
-    return _Group(runs, layout, progress, resume).fit()
+    """Trains runs that share a `program_key`. One that diverges gives its error; the rest go on."""
+    return _TrainingLoop(runs, layout, progress, resume).fit()
 
 
 def fit_one(
     run: NetworkRun, layout: Layout, progress: Progress = silent, resume: ResumeFile | None = None
 ) -> Outcome:
+    """Trains one run, and raises a `DivergedError` if it diverges."""
     (outcome,) = fit([run], layout, progress, resume)
     if isinstance(outcome, DivergedError):
         raise outcome
     return outcome
 
 
-class _Group:
+class _TrainingLoop:
+    """What all the runs have in common is read from the `first`. A `stage` is a phase's index."""
+
     def __init__(
         self,
         runs: Sequence[NetworkRun],
@@ -60,227 +68,267 @@ class _Group:
         progress: Progress,
         resume: ResumeFile | None,
     ) -> None:
-        self.lead = lead = runs[0]
-        pairs = -(-lead.selection.batch_rows.shape[1] // 2)
-        layout = layout.on_cores_if_suited(lead.config.network(lead.input_shape, layout), pairs)
+        self.first = first = runs[0]
+        row_pairs = -(-first.batch_size // 2)  # a core should get at least two rows of a batch
+        layout = layout.on_cores_if_suited(first.network(layout), row_pairs)
         self.runs, self.layout, self.progress, self.resume = runs, layout, progress, resume
-        self.network = lead.config.network(lead.input_shape, layout)
+        self.network = first.network(layout)
         self.phases = [
-            make_phase(phase, self.network, len(lead.data.class_names), lead.domains)
-            for phase in lead.backbone.phases
+            make_phase(phase, self.network, len(first.data.class_names), first.domains)
+            for phase in first.backbone.phases
         ]
-        self.augment = lead.config.augmentation
-        self.targets = [targets(run.data, run.label_scale) for run in runs]
-        self.epochs = lead.backbone.schedule(lead.config.epochs)
-        self.trails = [
+        self.epochs = first.backbone.schedule(first.config.epochs)
+        self.augment = first.config.augmentation
+        self.targets = [training_targets(run.data, run.label_scale) for run in runs]
+        self.run_states = [
             RunState(run.pretrained or self.network.init(derive(run.seed, "encoder")))
             for run in runs
         ]
         self.scalings = [run.scaling for run in runs]
-        self.scaling = layout.place(self.scalings)
+        self.device_scalings = layout.place(self.scalings)
 
-        inputs, kept = [run.data.x for run in runs], [run.selection.indices for run in runs]
-        self.feed = Feed(layout, inputs, kept, lead.padded_sizes.rows)
-        self.predictors = {"train": Predictor(layout, inputs, kept, self.feed, lead.input_shape)}
-        self.watched = [
-            role for role in lead.held_out if role == "validation" or not lead.minimal_scoring
+        inputs, rows = [run.data.x for run in runs], [run.selection.indices for run in runs]
+        self.feed = Feed(layout, inputs, rows, first.padded_sizes.rows)
+        self.predictors = {"train": Predictor(layout, inputs, rows, self.feed, first.input_shape)}
+        self.scored_every_epoch = [
+            role for role in first.held_out if role == "validation" or not first.minimal_scoring
         ]
-        for role in lead.held_out:
+        for role in first.held_out:
             inputs = [run.held_out[role].x for run in runs]
             rows = [np.arange(len(x)) for x in inputs]
-            again = rows if role in self.watched else None
-            feed = Feed(layout, inputs, again, lead.padded_sizes.validation_rows)
-            self.predictors[role] = Predictor(layout, inputs, rows, feed, lead.input_shape)
+            reused_rows = rows if role in self.scored_every_epoch else None
+            feed = Feed(layout, inputs, reused_rows, first.padded_sizes.validation_rows)
+            self.predictors[role] = Predictor(layout, inputs, rows, feed, first.input_shape)
 
     def fit(self) -> list[Outcome | DivergedError]:
-        state = self._resumed()
-        epochs = [(n, epoch) for n, length in enumerate(self.epochs) for epoch in range(length)]
-        for number, epoch in epochs[len(self.trails[0].history) :]:
+        state = self._resumed_state()
+        schedule = [
+            (stage, epoch) for stage, epochs in enumerate(self.epochs) for epoch in range(epochs)
+        ]
+        for stage, epoch in schedule[len(self.run_states[0].history) :]:
             if state is None or epoch == 0:
-                state = self._start(number, state)
-            state = self._train(number, epoch, state)
-            self._close_epoch(number, epoch + 1, state)
-            if all(trail.failure for trail in self.trails):
+                state = self._start_phase(stage, state)
+            state = self._train_epoch(stage, epoch, state)
+            self._finish_epoch(stage, epoch + 1, state)
+            if all(run_state.failure for run_state in self.run_states):
                 break
             if self.resume is not None and jax.process_index() == 0:
-                self.resume.save(self.phases[number], self._fetch(state)[0], self.trails[0])
+                self.resume.save(
+                    self.phases[stage], self.layout.fetch(state, 1)[0], self.run_states[0]
+                )
         assert state is not None
-        last = self._fetch(weights_of(state))
-        self._answer_what_is_left(last)
-        return [self._outcome(seat, weights) for seat, weights in enumerate(last)]
+        last_weights = self.layout.fetch(weights_of(state), len(self.runs))
+        self._predict_remaining_roles(last_weights)
+        return [self._outcome(seat, weights) for seat, weights in enumerate(last_weights)]
 
-    def _is_last(self, number: int) -> bool:
-        return number == len(self.phases) - 1
+    def _is_last(self, stage: int) -> bool:
+        return stage == len(self.phases) - 1
 
-    def _fetch(self, tree: object) -> list:
-        return self.layout.fetch(tree, len(self.runs))
+    def _initial_state(self, seat: int, stage: int, previous: State | None) -> State:
+        run, variables = self.runs[seat], self.run_states[seat].initial_variables
+        seed = derive(run.seed, "heads")
+        state = self.phases[stage].init(seed, variables, run.step_settings, previous)
+        return Averaged.start(state) if run.config.average and self._is_last(stage) else state
 
-    def _init(self, seat: int, number: int, previous: State | None) -> State:
-        run, encoder = self.runs[seat], self.trails[seat].encoder
-        state = self.phases[number].init(derive(run.seed, "heads"), encoder, run.arrays, previous)
-        return Averaged.begun(state) if run.config.average and self._is_last(number) else state
-
-    def _start(self, number: int, previous: State | None) -> State:
-        before = [None] * len(self.runs) if previous is None else self._fetch(previous)
+    def _start_phase(self, stage: int, previous: State | None) -> State:
+        seats = len(self.runs)
+        by_seat = [None] * seats if previous is None else self.layout.fetch(previous, seats)
         return self.layout.place(
-            [self._init(seat, number, state) for seat, state in enumerate(before)]
+            [self._initial_state(seat, stage, state) for seat, state in enumerate(by_seat)]
         )
 
-    def _resumed(self) -> State | None:
+    def _resumed_state(self) -> State | None:
         if self.resume is None or not Path(self.resume.path).exists():
             return None
 
-        def fresh(number: int) -> tuple[Phase, State]:
-            return self.phases[number], self._init(
-                0, number, fresh(number - 1)[1] if number else None
-            )
+        def template(stage: int) -> tuple[Phase, State]:
+            previous = template(stage - 1)[1] if stage else None
+            return self.phases[stage], self._initial_state(0, stage, previous)
 
-        return self.layout.place([self.resume.load(self.trails[0], fresh)])
+        return self.layout.place([self.resume.load(self.run_states[0], template)])
 
-    def _train(self, number: int, epoch: int, state: State) -> State:
-        """One epoch. Its mean loss opens a new row of each history."""
-        layout, steps = self.layout, self.lead.order.steps
-        program = layout.map(TrainingProgram(self.phases[number], self.augment), donate=True)
-        rows, labels = zip(
-            *(self._batches(seat, number, epoch) for seat in range(len(self.runs))), strict=True
-        )
-        length = block_length(self.lead.data.x, rows[0][0].size, LONGEST_BLOCK)
+    def _train_epoch(self, stage: int, epoch: int, state: State) -> State:
+        """Also starts a new row in each run's history, with the epoch's mean loss."""
+        layout, steps = self.layout, self.first.step_order.steps
+        program = layout.map(TrainingProgram(self.phases[stage], self.augment), donate=True)
+        by_seat = [self._epoch_batches(seat, stage, epoch) for seat in range(len(self.runs))]
+        rows, batches = zip(*by_seat, strict=True)
+        length = block_length(self.first.data.x, rows[0][0].size, LONGEST_BLOCK)
         seeds = layout.stack([np.int32(derive(run.seed, "steps")) for run in self.runs])
-        done = len(self.trails[0].history) * steps
-        sums: list[Counter[str]] = [Counter() for _ in self.runs]
+        steps_done = len(self.run_states[0].history) * steps
+        loss_sums: list[Counter[str]] = [Counter() for _ in self.runs]
         for span, x in self.feed.blocks(rows, length):
-            padded = [jax.tree.map(lambda a, s=span: pad_to(a[s], length), each) for each in labels]
-            first_step = layout.stack([np.int32(done + span.start)])
-            batches = layout.stack(padded)._replace(x=x)
-            state, parts = program(
-                state, self.scaling, seeds, first_step, batches, shared=span.stop - span.start
+            block = layout.stack([_padded_block(batch, span, length) for batch in batches])
+            state, loss_parts = program(
+                state,
+                self.device_scalings,
+                seeds,
+                layout.stack([np.int32(steps_done + span.start)]),
+                block._replace(x=x),  # type: ignore[arg-type]
+                shared=span.stop - span.start,
             )
-            for summed, block in zip(sums, self._fetch(parts), strict=True):
-                summed.update({name: float(value) for name, value in block.items()})
-            self.progress(self.lead.backbone.name, done + span.stop, sum(self.epochs) * steps)
-            if not np.isfinite([summed.total() for summed in sums]).any():
-                break
-        for trail, summed in zip(self.trails, sums, strict=True):
-            row = {"phase": number + 1, "epoch": epoch + 1, "step": done + steps}
-            terms = {
-                f"loss_{name}": value / steps for name, value in summed.items() if len(summed) > 1
+            for sums, parts in zip(
+                loss_sums, layout.fetch(loss_parts, len(self.runs)), strict=True
+            ):
+                sums.update({name: float(value) for name, value in parts.items()})
+            self.progress(
+                self.first.backbone.name, steps_done + span.stop, sum(self.epochs) * steps
+            )
+            if not np.isfinite([sums.total() for sums in loss_sums]).any():
+                break  # all runs have diverged
+        for run_state, sums in zip(self.run_states, loss_sums, strict=True):
+            row: dict[str, float] = {
+                "phase": stage + 1,
+                "epoch": epoch + 1,
+                "step": steps_done + steps,
             }
-            trail.history.append(row | {"loss": summed.total() / steps} | terms)
-            self._watch(trail, summed.total(), "loss")
+            row["loss"] = sums.total() / steps
+            if len(sums) > 1:
+                row |= {f"loss_{name}": value / steps for name, value in sums.items()}
+            run_state.history.append(row)
+            self._note_divergence(run_state, sums.total(), "loss")
         return state
 
-    def _batches(self, seat: int, number: int, epoch: int) -> tuple[np.ndarray, Batch]:
-        """An epoch's rows `[steps, domains, examples]`, and its batches but for `x`."""
-        run = self.runs[seat]
-        batches = run.order.epoch(number, epoch)
-        rows = run.selection.batch_rows
-        if self.phases[number].reshuffled:
-            rows = reshuffled_batch_rows(
-                run.selection, generator(run.seed, "reshuffle", number, epoch)
-            )
-        rows = rows[batches]
-        if self.phases[number].matched:
-            random = generator(run.seed, "matches", number, epoch)
-            representation = self.trails[seat].representation
+    def _epoch_batches(self, seat: int, stage: int, epoch: int) -> tuple[np.ndarray, Batch]:
+        """An epoch's rows `[steps, domains, examples]`, and its batches without their `x`."""
+        run, phase = self.runs[seat], self.phases[stage]
+        batch_numbers = run.step_order.epoch(stage, epoch)
+        batch_rows = run.selection.batch_rows
+        if phase.reshuffled:
+            random = generator(run.seed, "reshuffle", stage, epoch)
+            batch_rows = reshuffled_batch_rows(run.selection, random)
+        rows = batch_rows[batch_numbers]
+        if phase.matched:
+            random = generator(run.seed, "matches", stage, epoch)
+            representation = self.run_states[seat].representation
             rows = match(rows, run.data, run.selection.indices, representation, random)
-        epochs = epoch + np.arange(len(rows), dtype=np.float32) / len(rows)
-        progress = epochs / self.epochs[number] * (run.progress if self._is_last(number) else 1)
-        y, domain = self.targets[seat][rows], run.selection.batch_domains[batches]
+        epochs_done = epoch + np.arange(len(rows), dtype=np.float32) / len(rows)
+        final_progress = run.final_progress if self._is_last(stage) else 1
+        progress = epochs_done / self.epochs[stage] * final_progress
+        y, domain = self.targets[seat][rows], run.selection.batch_domains[batch_numbers]
+        # The arrays are still on the host, and the feed brings `x`.
         return rows, Batch(None, y, rows != PADDING, domain, progress)  # type: ignore[arg-type]
 
-    def _close_epoch(self, number: int, epoch: int, state: State) -> None:
-        phase = self._on_one_device(number)
+    def _finish_epoch(self, stage: int, epoch: int, state: State) -> None:
+        """Lets the phase refresh itself. The last phase also scores the epoch, and keeps the best.
+
+        `epoch` counts from 1. Outputs and weights come for all seats at once, when first needed.
+        """
+        phase = self._phase_on_one_device(stage)
+        params, stats = weights_of(state)
 
         @cache
-        def outputs(role: str, output: str) -> list[np.ndarray]:
-            return self.predictors[role](output, phase, *weights_of(state), self.scaling)
+        def outputs(role: str, output: OutputName) -> list[np.ndarray]:
+            return self.predictors[role](output, phase, params, stats, self.device_scalings)
 
-        weights = cache(lambda: self._fetch(weights_of(state)))
-        for seat, (run, trail) in enumerate(zip(self.runs, self.trails, strict=True)):
-            if trail.failure:
+        def training_features(seat: int) -> np.ndarray:
+            return outputs("train", "features")[seat]
+
+        weights = cache(lambda: self.layout.fetch((params, stats), len(self.runs)))
+        for seat, (run, run_state) in enumerate(zip(self.runs, self.run_states, strict=True)):
+            if run_state.failure:
                 continue
-            learnt = phase.refresh(
-                epoch,
-                self.epochs[number],
-                run.settings,
-                lambda seat=seat: outputs("train", "features")[seat],  # type: ignore[misc]
+            representation = phase.refresh(
+                epoch, self.epochs[stage], run.settings, partial(training_features, seat)
             )
-            trail.representation = trail.representation if learnt is None else learnt
-            if not self._is_last(number):
+            if representation is not None:
+                run_state.representation = representation
+            if not self._is_last(stage):
                 continue
-            answers = {}
-            row, metric = trail.history[-1], str(run.config.metric)
-            record = best_score(trail.history, "validation", metric)
-            for role in self.watched:
-                answers[role] = self._answers(seat, role, outputs(role, "logits")[seat])
+            row, metric = run_state.history[-1], str(run.config.metric)
+            best_so_far = best_score(run_state.history, "validation", metric)
+            predictions = {}
+            for role in self.scored_every_epoch:
+                predictions[role] = self._predictions(seat, role, outputs(role, "logits")[seat])
                 if run.minimal_scoring:
-                    scores = {metric: find_metric(metric).of(answers[role])}
+                    row[f"{role}_{metric}"] = find_metric(metric).of(predictions[role])
                 else:
-                    scores = all_scores(answers[role], metric)
-                row |= {f"{role}_{name}": score for name, score in scores.items()}
+                    row |= scores_for_role(role, predictions[role], metric)
             if run.validation is None:
-                trail.answers = answers
-            elif _improves(row[f"validation_{metric}"], record, metric):
-                trail.best_epoch, trail.best, trail.answers = epoch, weights()[seat], answers
+                run_state.predictions = predictions
+            elif _improves(row[f"validation_{metric}"], best_so_far, metric):
+                run_state.best_epoch, run_state.best_weights = epoch, weights()[seat]
+                run_state.predictions = predictions
 
-    def _answer_what_is_left(self, last: list[Tree]) -> None:
-        """The test rows of a brief run, and all of one whose kept epoch came from a resume file."""
-        kept = [trail.best or weights for trail, weights in zip(self.trails, last, strict=True)]
-        alive = [trail for trail in self.trails if not trail.failure]
-        left = [role for role in self.lead.held_out if any(role not in t.answers for t in alive)]
-        asked = {role: (role, kept) for role in left}
-        ended_worse = any(t.best_epoch not in (None, self.epochs[-1]) for t in alive)
-        if self.lead.minimal_scoring and "test" in left and ended_worse:
-            asked["last"] = "test", last
-        for name, (role, weights) in asked.items():
-            params, stats = self.layout.place(weights)
-            outputs = self.predictors[role](
-                "logits", self._on_one_device(-1), params, stats, self.scaling
-            )
-            for seat, (trail, logits) in enumerate(zip(self.trails, outputs, strict=True)):
-                trail.answers[name] = self._answers(seat, role, logits)
+    def _predict_remaining_roles(self, last_weights: list[tuple[Tree, Tree]]) -> None:
+        """The test rows after `minimal_scoring`, or all if a checkpoint had the kept epoch."""
+        kept_weights = [
+            run_state.best_weights or weights
+            for run_state, weights in zip(self.run_states, last_weights, strict=True)
+        ]
+        alive = [run_state for run_state in self.run_states if not run_state.failure]
+        remaining = [
+            role
+            for role in self.first.held_out
+            if any(role not in run_state.predictions for run_state in alive)
+        ]
+        for role in remaining:
+            self._predict(role, kept_weights, store_as=role)
+        kept_earlier_epoch = any(
+            run_state.best_epoch not in (None, self.epochs[-1]) for run_state in alive
+        )
+        if self.first.minimal_scoring and "test" in remaining and kept_earlier_epoch:
+            self._predict("test", last_weights, store_as="last")
 
-    def _answers(self, seat: int, role: str, logits: np.ndarray) -> ScoredPredictions:
+    def _predict(self, role: str, weights: list[tuple[Tree, Tree]], store_as: str) -> None:
+        params, stats = self.layout.place(weights)
+        phase = self._phase_on_one_device(-1)
+        logits = self.predictors[role]("logits", phase, params, stats, self.device_scalings)
+        for seat, run_state in enumerate(self.run_states):
+            run_state.predictions[store_as] = self._predictions(seat, role, logits[seat])
+
+    def _predictions(self, seat: int, role: str, logits: np.ndarray) -> ScoredPredictions:
         run = self.runs[seat]
-        self._watch(self.trails[seat], logits, f"output on the {role} data")
-        output = readable(np.nan_to_num(logits), run.label_scale)
+        self._note_divergence(self.run_states[seat], logits, f"output on the {role} data")
+        output = decode_logits(np.nan_to_num(logits), run.label_scale)
         return ScoredPredictions.of(output, run.data.class_names, run.held_out[role])
 
-    def _on_one_device(self, number: int) -> Phase:
-        return replace(self.phases[number], network=self.network.on_one_device())
+    def _phase_on_one_device(self, stage: int) -> Phase:
+        return replace(self.phases[stage], network=self.network.on_one_device())
 
-    def _watch(self, trail: RunState, values: np.ndarray | float, what: str) -> None:
-        if trail.failure is None and not np.isfinite(values).all():
-            row = trail.history[-1]
+    def _note_divergence(self, run_state: RunState, values: np.ndarray | float, what: str) -> None:
+        """Marks the run as failed if some of the `values` are not finite."""
+        if run_state.failure is None and not np.isfinite(values).all():
+            row = run_state.history[-1]
             phase = f" of phase {row['phase']}" if len(self.phases) > 1 else ""
-            trail.failure = (
-                f"{self.lead.backbone.name} diverged: its {what} became NaN or infinite in epoch "
+            run_state.failure = (
+                f"{self.first.backbone.name} diverged: its {what} became NaN or infinite in epoch "
                 f"{row['epoch']}{phase}; try a lower learning_rate, or rescale the inputs"
             )
 
-    def _outcome(self, seat: int, last: tuple[dict, dict]) -> Outcome | DivergedError:
-        run, trail = self.runs[seat], self.trails[seat]
-        for leaf in jax.tree.leaves(last):
-            self._watch(trail, leaf, "weights")
-        if trail.failure:
-            if self.resume is not None:  # it leads only here, and would block other settings
+    def _outcome(self, seat: int, last_weights: tuple[Tree, Tree]) -> Outcome | DivergedError:
+        run, run_state = self.runs[seat], self.run_states[seat]
+        for leaf in jax.tree.leaves(last_weights):
+            self._note_divergence(run_state, leaf, "weights")
+        if run_state.failure:
+            if self.resume is not None:
+                # Resuming would diverge again, and the checkpoint would block other settings.
                 Path(self.resume.path).unlink(missing_ok=True)
-            return DivergedError(trail.failure)
-        params, stats = trail.best or last
-        encoder = self.network.unpack(params["encoder"], trail.encoder["params"])
-        body = (
-            run.config,
-            run.input_shape,
-            params | {"encoder": encoder},
-            stats,
-            self.scalings[seat],
+            return DivergedError(run_state.failure)
+        params, stats = run_state.best_weights or last_weights
+        body = self.network.unpack(params["encoder"], run_state.initial_variables["params"])
+        model = TrainedNetwork(
+            config=run.config,
+            input_shape=run.input_shape,
+            params=params | {"encoder": body},
+            stats=stats,
+            scaling=self.scalings[seat],
+            class_names=run.data.class_names,
+            label_scale=run.label_scale,
+            phase=run.backbone.phases[-1],
+            domains=run.domains,
         )
-        heads = run.data.class_names, run.label_scale, run.backbone.phases[-1], run.domains
-        model = TrainedNetwork(*body, *heads)
-        return Outcome(model, run.config, trail.history, trail.best_epoch, trail.answers)
+        return Outcome(
+            model, run.config, run_state.history, run_state.best_epoch, run_state.predictions
+        )
 
 
-def _improves(score: float, record: float | None, metric: str) -> bool:
+def _padded_block(batches: Batch, span: slice, length: int) -> Batch:
+    return jax.tree.map(lambda array: pad_to(array[span], length), batches)
+
+
+def _improves(score: float, best_so_far: float | None, metric_name: str) -> bool:
+    metric = find_metric(metric_name)
     # A perfect score cannot rank epochs, and the first such epoch may have barely trained.
-    perfect = score == (0 if find_metric(metric).is_error else 1)
-    return record is None or perfect or find_metric(metric).sign * (score - record) > 0
+    is_perfect = score == (0 if metric.is_error else 1)
+    return best_so_far is None or is_perfect or metric.sign * (score - best_so_far) > 0

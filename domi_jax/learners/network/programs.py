@@ -4,10 +4,11 @@ Their trip count is an argument, so one program serves epochs of any length.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
@@ -21,15 +22,18 @@ from domi_jax.core.rows import Inputs
 from domi_jax.core.selection import PADDING
 from domi_jax.devices.layout import Layout
 from domi_jax.learners.network.averaging import Averaged
-from domi_jax.learners.network.feed import Feed, Scaling, block_length, pad_to
+from domi_jax.learners.network.feed import Array, Feed, Scaling, block_length, pad_to
 from domi_jax.models.network import Tree
 
+OutputName = Literal["features", "logits"]
 CHUNK_PIXELS = 128 * 28 * 28
 LARGE_CHUNK_PIXELS = 32 * 224 * 224
 
 
 @dataclass(frozen=True)
 class TrainingProgram:
+    """A block of training steps. Equal programs are compiled once."""
+
     phase: Phase
     augment: Fingerprinted | None = None
 
@@ -44,6 +48,7 @@ class TrainingProgram:
     ) -> tuple[State, Parts]:
         """The state after the first `count` of `batches`, and the sums of their losses' parts."""
         phase, key = self.phase, jax.random.key(seed)
+        advance: Callable[[jax.Array, State, Batch], tuple[State, jax.Array | Parts]]
         advance = phase.step if phase.overrides("step") else phase.step_in_parts
 
         @jax.jit  # traced once, for the names of the parts and for the loop
@@ -53,18 +58,18 @@ class TrainingProgram:
             augment = None if self.augment is None else partial(self._augmented, step_key)
             x = scaling.apply(batch.x, len(phase.network.input_shape) == 3, augment)
             batch = batch._replace(x=_enlarged(x, phase))
-            if isinstance(mean := state.optimiser, Averaged):
-                state, loss = advance(step_key, state._replace(optimiser=mean.moments), batch)
-                return mean.including(state, batch, phase.network), as_parts(loss)
+            if isinstance(average := state.optimiser, Averaged):
+                state, loss = advance(step_key, state._replace(optimiser=average.moments), batch)
+                return average.updated(state, batch, phase.network), as_parts(loss)
             state, loss = advance(step_key, state, batch)
             return state, as_parts(loss)
 
-        def add(i: jax.Array, carry: tuple[State, Parts]) -> tuple[State, Parts]:
+        def step_and_sum(i: jax.Array, carry: tuple[State, Parts]) -> tuple[State, Parts]:
             state, parts = step(i, carry[0])
             return state, jax.tree.map(jnp.add, carry[1], parts)
 
         sums = dict.fromkeys(step.eval_shape(count, state)[1], jnp.float32(0))
-        return jax.lax.fori_loop(jnp.zeros_like(count), count, add, (state, sums))
+        return jax.lax.fori_loop(jnp.zeros_like(count), count, step_and_sum, (state, sums))
 
     def _augmented(self, key: jax.Array, x: jax.Array) -> jax.Array:
         assert self.augment is not None
@@ -79,8 +84,10 @@ class TrainingProgram:
 
 @dataclass(frozen=True)
 class PredictionProgram:
+    """A block of predictions, chunk by chunk."""
+
     phase: Phase
-    output: str
+    output: OutputName
 
     def __call__(
         self, count: jax.Array, params: Tree, stats: Tree, scaling: Scaling, x: jax.Array
@@ -94,8 +101,8 @@ class PredictionProgram:
             features, logits = self.phase.predict(params, stats, scaled)
             return {"features": features, "logits": logits}[self.output]
 
-        empty = jnp.zeros((len(x), *jax.eval_shape(predict, x[0]).shape))
-        return jax.lax.fori_loop(0, count, lambda i, all: all.at[i].set(predict(x[i])), empty)
+        zeros = jnp.zeros((len(x), *jax.eval_shape(predict, x[0]).shape))
+        return jax.lax.fori_loop(0, count, lambda i, out: out.at[i].set(predict(x[i])), zeros)
 
 
 def _enlarged(x: jax.Array, phase: Phase) -> jax.Array:
@@ -107,17 +114,20 @@ def _enlarged(x: jax.Array, phase: Phase) -> jax.Array:
 
 
 def chunk_rows(shape: tuple[int, ...], platform: str) -> int:
-    """Rows predicted at once. With fewer large images, reading the weights would dominate."""
-    pixels = math.prod(shape[:-1])
-    large = min(LARGE_CHUNK_PIXELS // pixels, 64)
-    rows = 512 if len(shape) == 1 else int(np.clip(max(CHUNK_PIXELS // pixels, large), 4, 128))
+    """How many rows to predict at once. With fewer large images, reading weights would dominate."""
+    if len(shape) == 1:
+        rows = 512
+    else:
+        pixels = math.prod(shape[:-1])
+        for_large_images = min(LARGE_CHUNK_PIXELS // pixels, 64)
+        rows = int(np.clip(max(CHUNK_PIXELS // pixels, for_large_images), 4, 128))
     return rows if platform == "cpu" else 4 * rows
 
 
 class Predictor:
     """Applies the seats' weights to some rows of each run. A split run's devices share the rows.
 
-    `shape` is that in which the network gets a row.
+    `shape` is the shape in which the network gets a row.
     """
 
     def __init__(
@@ -129,44 +139,46 @@ class Predictor:
         shape: tuple[int, ...],
     ) -> None:
         self._layout, self._feed = layout, feed
-        chunk = chunk_rows(shape, layout.platform)
+        chunk_size = chunk_rows(shape, layout.platform)
         # One program keeps a CPU's cores only partly busy, so two blocks run side by side.
         one_cpu = layout.platform == "cpu" and len(layout.devices) == 1
-        self._length = block_length(inputs[0], chunk, longest=8 if one_cpu else 32)
-        seated = np.array_split(rows[0], layout.seats) if layout.split else list(rows)
-        self._shares = [len(share) for share in seated]
-        chunks = -(-max(self._shares) // chunk)
-        self._lanes = 2 if one_cpu and chunks > self._length else 1
-        self._rows = [pad_to(share, chunks * chunk, PADDING).reshape(-1, chunk) for share in seated]
+        self._chunks_per_block = block_length(inputs[0], chunk_size, longest=8 if one_cpu else 32)
+        rows_by_seat = np.array_split(rows[0], layout.seats) if layout.split else list(rows)
+        self._row_counts = [len(seat_rows) for seat_rows in rows_by_seat]
+        chunks = -(-max(self._row_counts) // chunk_size)
+        self._threads = 2 if one_cpu and chunks > self._chunks_per_block else 1
+        self._rows = [
+            pad_to(seat_rows, chunks * chunk_size, PADDING).reshape(-1, chunk_size)
+            for seat_rows in rows_by_seat
+        ]
 
     def __call__(
-        self, output: str, phase: Phase, params: Tree, stats: Tree, scaling: Scaling
+        self, output: OutputName, phase: Phase, params: Tree, stats: Tree, scaling: Scaling
     ) -> list[np.ndarray]:
         """The "features" or "logits" of each run's rows."""
         if not phase.overrides("predict"):  # then all backbones share one program
             phase = Phase(phase.network, phase.classes, 1, regression=phase.regression)
             params = {name: params[name] for name in ("encoder", "classes") if name in params}
             stats = {name: value for name, value in stats.items() if name != "own"}
-        program = partial(
-            self._layout.map(PredictionProgram(phase, output)), params, stats, scaling
-        )
+        program = self._layout.map(PredictionProgram(phase, output))
 
-        def compute(x: jax.Array, chunks: int) -> list[np.ndarray]:
-            return self._layout.fetch(program(x, shared=chunks), len(self._rows))
+        def compute(x: Array, chunks: int) -> list[np.ndarray]:
+            outputs = np.asarray(program(params, stats, scaling, x, shared=chunks))
+            return self._layout.fetch(outputs, len(self._rows))
 
-        fed = self._feed.blocks(self._rows, self._length)
-        if self._lanes == 1:
-            blocks = [compute(x, span.stop - span.start) for span, x in fed]
+        input_blocks = self._feed.blocks(self._rows, self._chunks_per_block)
+        if self._threads == 1:
+            blocks = [compute(x, span.stop - span.start) for span, x in input_blocks]
         else:
             pending: list[Future[list[np.ndarray]]] = []
-            with ThreadPoolExecutor(self._lanes) as lanes:
-                for span, x in fed:
-                    pending.append(lanes.submit(compute, x, span.stop - span.start))
-                    if len(pending) > self._lanes:
-                        pending[-self._lanes - 1].result()  # bounds the blocks in memory
+            with ThreadPoolExecutor(self._threads) as threads:
+                for span, x in input_blocks:
+                    pending.append(threads.submit(compute, x, span.stop - span.start))
+                    if len(pending) > self._threads:
+                        pending[-self._threads - 1].result()  # bounds the blocks in memory
             blocks = [block.result() for block in pending]
-        seats = [
-            np.concatenate(parts).reshape(-1, parts[0].shape[-1])[:share]
-            for parts, share in zip(zip(*blocks, strict=True), self._shares, strict=True)
+        outputs = [
+            np.concatenate(parts).reshape(-1, parts[0].shape[-1])[:count]
+            for parts, count in zip(zip(*blocks, strict=True), self._row_counts, strict=True)
         ]
-        return [np.concatenate(seats)] if self._layout.split else seats
+        return [np.concatenate(outputs)] if self._layout.split else outputs

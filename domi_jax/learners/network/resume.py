@@ -1,10 +1,10 @@
-"""What a run has reached at the end of an epoch, and the file from which it goes on."""
+"""What a run has reached at the end of an epoch, and the checkpoint from which it resumes."""
 
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 import jax
 import numpy as np
@@ -14,41 +14,55 @@ from domi_jax.core.errors import DomiError
 from domi_jax.core.files import PathLike
 from domi_jax.core.progress import notices
 from domi_jax.core.records import digest
-from domi_jax.learners.files import read_checkpoint, restore, write_checkpoint
+from domi_jax.learners.files import read_arrays_file, restore_tree, write_arrays_file
 from domi_jax.learners.network.run import NetworkRun
-from domi_jax.legacy.documents import upgraded_resume
+from domi_jax.legacy.models import settings_without_fine_tuning, upgraded_resume
 from domi_jax.models.network import Tree
-from domi_jax.scoring.holdout import Spare
+from domi_jax.scoring.holdout import ValidationUnit
+from domi_jax.scoring.metrics import History
+from domi_jax.scoring.predictions import ScoredPredictions
+
+PyTree = TypeVar("PyTree")
 
 
 class UnusableResumeError(DomiError):
-    """The file is damaged, or belongs to another run."""
+    """The checkpoint is damaged, or belongs to another run."""
 
 
 @dataclass
 class RunState:
-    """The part of a run that lives on the host."""
+    """The part of a run that lives on the host.
 
-    encoder: Tree  # the initial variables, in standard shapes
-    history: list[dict[str, Any]] = field(default_factory=list)
+    Attributes:
+        initial_variables: of the network's body, in its standard shapes.
+        best_weights: the parameters and statistics at `best_epoch`.
+        predictions: of the weights that are kept, on the held-out data, by role.
+        representation: of the training rows, in which MatchDG looks for matches.
+        failure: how the run diverged, if it did.
+    """
+
+    initial_variables: Tree
+    history: History = field(default_factory=list)
     best_epoch: int | None = None
-    best: Tree | None = None  # params and stats at `best_epoch`
-    answers: dict[str, Any] = field(default_factory=dict)  # of the kept weights, by role
-    representation: np.ndarray | None = None  # what matches are inferred from
+    best_weights: tuple[Tree, Tree] | None = None
+    predictions: dict[str, ScoredPredictions] = field(default_factory=dict)
+    representation: np.ndarray | None = None
     failure: str | None = None
 
 
 class ResumeFile:
-    """Holds one run's latest epoch, in standard shapes like every stored weight."""
+    """The checkpoint of one run's latest epoch. Like all stored weights, it has standard shapes.
+
+    `code` is the fingerprint of a user's backbone.
+    """
 
     def __init__(self, path: PathLike, run: NetworkRun, code: str | None) -> None:
-        self.path = path
-        selection = run.selection
-        self._further = {"task": run.data.task, "code": code}
-        shared = run.validation is not None and run.validation.in_domains(selection.domains).any()
-        self._validated_on = "rows" if shared else "domains"
-        before = [run.backbone.name, run.config.describe()]
-        after = [
+        self.path, self._code = path, code
+        self._must_match = {"task": run.data.task, "code": code}
+        validation, selection = run.validation, run.selection
+        shares_domains = validation is not None and validation.in_domains(selection.domains).any()
+        self._validation_unit = "rows" if shares_domains else "domains"
+        inputs = [
             int(run.seed),
             run.pretrained and float(run.pretrained["params"]["conv1"]["kernel"].sum()),
             selection.lists,
@@ -57,77 +71,90 @@ class ResumeFile:
             run.data.fingerprint(selection.indices),
             {role: data.fingerprint(np.arange(1)) for role, data in run.held_out.items()},
         ]
-        self._identity = digest([*before, run.settings, *after])
-        # A run that was begun without the rate for fine-tuning goes on at the rate in its file.
-        usual = {**run.backbone.settings, **run.hyperparameters}
-        self._untuned = None if usual == run.settings else digest([*before, usual, *after])
+
+        def identity(settings: dict[str, float]) -> str:
+            return digest([run.backbone.name, run.config.describe(), settings, *inputs])
+
+        self._identity = self._earlier_identity = identity(run.settings)
+        earlier = settings_without_fine_tuning(run.backbone.settings, run.hyperparameters)
+        if earlier != run.settings:
+            self._earlier_identity = identity(earlier)
 
     def holds_this_run(self) -> bool:
         with suppress(DomiError):  # there is no such file, or loading it will say what is wrong
-            stored = read_checkpoint(self.path, "resume")[1].get("run", "")
-            return stored in (self._identity, self._untuned)
+            stored = read_arrays_file(self.path, "resume").description.get("run")
+            return stored in (self._identity, self._earlier_identity)
         return False
 
-    def save(self, phase: Phase, state: State, trail: RunState) -> None:
-        def standard(tree: Tree, dead_taps: Tree) -> Tree:
-            return _map_encoders(lambda packed: phase.network.unpack(packed, dead_taps), tree)
+    def save(self, phase: Phase, state: State, run_state: RunState) -> None:
+        def in_standard_shapes(tree: PyTree, unused_taps: Tree) -> PyTree:
+            """Training leaves out the kernels' taps that meet only padding. This puts them back."""
+            return _map_bodies(lambda packed: phase.network.unpack(packed, unused_taps), tree)
 
-        initial = trail.encoder["params"]
-        tree = {
+        initial = run_state.initial_variables["params"]
+        arrays = {
             "state": state._replace(
-                params=standard(state.params, initial),
-                optimiser=standard(state.optimiser, jax.tree.map(np.zeros_like, initial)),
+                params=in_standard_shapes(state.params, initial),
+                optimiser=in_standard_shapes(state.optimiser, jax.tree.map(np.zeros_like, initial)),
             ),
-            "best": standard(trail.best, initial),
-            "representation": trail.representation,
+            "best": in_standard_shapes(run_state.best_weights, initial),
+            "representation": run_state.representation,
         }
-        about = {"run": self._identity, "history": trail.history, "best_epoch": trail.best_epoch}
-        about |= {"validated_on": self._validated_on}
-        write_checkpoint(self.path, "resume", tree, about | self._further)
+        description = {
+            "run": self._identity,
+            "history": run_state.history,
+            "best_epoch": run_state.best_epoch,
+            "validated_on": self._validation_unit,
+        }
+        write_arrays_file(self.path, "resume", arrays, description | self._must_match)
 
-    def load(self, trail: RunState, fresh: Callable[[int], tuple[Phase, State]]) -> State:
-        """Fills `trail` and returns the state. `fresh` gives a phase and a state of its form."""
+    def load(self, run_state: RunState, template: Callable[[int], tuple[Phase, State]]) -> State:
+        """Fills `run_state`, and returns the state for the devices.
+
+        For a phase's index, `template` gives that phase and a state with the right structure.
+        """
         try:
-            tensors, about, version = read_checkpoint(self.path, "resume")
+            file = read_arrays_file(self.path, "resume")
         except DomiError as error:
             raise UnusableResumeError(
                 f"{error}. Without that file, training starts afresh"
             ) from error
-        stored = upgraded_resume(about, version, self._further["code"])
-        if self._untuned and about.get("run") == self._untuned:
+        stored = upgraded_resume(file.description, file.version, self._code)
+        if stored.get("run") == self._earlier_identity != self._identity:
             notices.warning("%s keeps the learning rate that it was begun with.", self.path)
-            self._identity = self._untuned
-        if about.get("run") != self._identity or not self._further.items() <= stored.items():
+            self._identity = self._earlier_identity
+        if stored.get("run") != self._identity or not self._must_match.items() <= stored.items():
             raise UnusableResumeError(
                 f"{self.path} belongs to a run with other data or settings, or other code; "
                 "repeat those, or write somewhere else"
             )
         notices.info("Going on from %s.", self.path)
-        trail.history, trail.best_epoch = about["history"], about["best_epoch"]
-        phase, state = fresh(trail.history[-1]["phase"] - 1)
-        best = None if trail.best_epoch is None else (state.params, state.stats)
-        tree = restore({"state": state, "best": best}, tensors, self.path)
-        tree = _map_encoders(phase.network.pack, tree)
-        trail.best, trail.representation = tree["best"], tensors.get("representation")
-        return tree["state"]
+        run_state.history, run_state.best_epoch = stored["history"], stored["best_epoch"]
+        phase, state = template(stored["history"][-1]["phase"] - 1)
+        best = None if run_state.best_epoch is None else (state.params, state.stats)
+        arrays = restore_tree({"state": state, "best": best}, file.tensors, self.path)
+        arrays = _map_bodies(phase.network.pack, arrays)
+        run_state.best_weights = arrays["best"]
+        run_state.representation = file.tensors.get("representation")
+        return arrays["state"]
 
 
-def validation_unit(checkpoint: PathLike | None) -> Spare:
-    """What to hold out: whole domains, unless a run that has begun held out rows."""
+def validation_unit(checkpoint: PathLike | None) -> ValidationUnit:
+    """What to hold out: whole domains, unless the run in the checkpoint held out rows."""
     if checkpoint is not None and Path(checkpoint).exists():
         with suppress(DomiError, KeyError):  # loading it will say what is wrong
-            _, about, version = read_checkpoint(checkpoint, "resume")
-            return upgraded_resume(about, version, None)["validated_on"]
+            file = read_arrays_file(checkpoint, "resume")
+            return upgraded_resume(file.description, file.version, None)["validated_on"]
     return "domains"
 
 
-def _map_encoders(function: Callable[[Tree], Tree], tree: Tree) -> Tree:
-    """Applies `function` to the encoder in the weights and in each of the optimiser's moments."""
+def _map_bodies(function: Callable[[Tree], Tree], tree: PyTree) -> PyTree:
+    """Applies `function` to the network's body: in the weights, and in the optimiser's moments."""
 
-    def holds_one(node: Any) -> bool:
+    def holds_a_body(node: object) -> bool:
         return isinstance(node, dict) and isinstance(node.get("encoder"), dict)
 
-    def visit(node: Any) -> Any:
-        return node | {"encoder": function(node["encoder"])} if holds_one(node) else node
+    def visit(node: Tree) -> Tree:
+        return node | {"encoder": function(node["encoder"])} if holds_a_body(node) else node
 
-    return jax.tree.map(visit, tree, is_leaf=holds_one)
+    return jax.tree.map(visit, tree, is_leaf=holds_a_body)

@@ -1,6 +1,6 @@
-"""A network's training run: its settings, the order of its steps, and its shape."""
+"""A request as the training loop reads it: its settings, its order of steps, and its shapes."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -9,63 +9,67 @@ from domi_jax.backbones import Backbone
 from domi_jax.backbones.base import ADDED_DECAY
 from domi_jax.core.batches import StepOrder
 from domi_jax.core.data import DomainData
+from domi_jax.core.errors import DomiError
 from domi_jax.core.records import digest
+from domi_jax.devices.layout import Layout
 from domi_jax.learners.base import TrainRequest
-from domi_jax.learners.config import check_pretrained_input
 from domi_jax.learners.network.feed import Scaling
 from domi_jax.learners.targets import LabelScale, check_held_out, class_weights
+from domi_jax.models.network import Network
 
-# Finding one takes as long as a fifth of a small run, and many runs share their data.
+# Computing a scaling takes a fifth of the time of a small run, and many runs share their data.
 _scalings: WeakKeyDictionary[DomainData, Scaling] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
 class NetworkRun(TrainRequest):
-    """Runs of one `shape` train as one.
+    """A request for a backbone's network. Its `config` has all defaults filled in.
 
-    One that repeats the start of a longer run ends at a `progress` below 1.
+    Attributes:
+        final_progress: the `Batch.progress` at which the last phase ends. It is below 1 for a run
+            that repeats the start of a longer one.
     """
 
     backbone: Backbone = field(kw_only=True)
-    progress: float = field(default=1.0, kw_only=True)
-
-    @classmethod
-    def of(cls, request: TrainRequest, backbone: Backbone, progress: float = 1.0) -> "NetworkRun":
-        given = (getattr(request, each.name) for each in fields(TrainRequest))
-        backbone = backbone.with_optimiser(request.config.optimiser)
-        return cls(*given, backbone=backbone, progress=progress)
+    final_progress: float = field(default=1.0, kw_only=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for role, part in self.held_out.items():
-            check_held_out(role, part, self.data)
-        if self.pretrained is not None:
-            check_pretrained_input(self.data.x.shape[1:])
-        batch_size = self.selection.batch_rows.shape[1]
-        object.__setattr__(self, "config", self.config.suited_to(self.data, batch_size))
+        for role, data in self.held_out.items():
+            check_held_out(role, data, self.data)
+        shape = self.data.x.shape[1:]
+        if self.pretrained is not None and (len(shape) != 3 or shape[-1] not in (1, 3)):
+            raise DomiError(
+                f"pretrained weights need grey or RGB images, not rows of shape {shape}"
+            )
+        object.__setattr__(self, "config", self.config.suited_to(self.data, self.batch_size))
+
+    @property
+    def batch_size(self) -> int:
+        return self.selection.batch_rows.shape[1]
 
     @property
     def settings(self) -> dict[str, float]:
+        """The backbone's hyperparameters, with those that were given in place of the defaults."""
         return {**self.backbone.defaults(self.pretrained is not None), **self.hyperparameters}
 
     @property
-    def arrays(self) -> dict[str, Any]:
-        """The settings as a step gets them."""
-        arrays: dict[str, Any] = self.settings
-        if "weight_decay" in arrays and "weight_decay" not in self.backbone.settings:
-            arrays[ADDED_DECAY] = arrays.pop("weight_decay")
+    def step_settings(self) -> dict[str, Any]:
+        """The `settings` as a training step gets them, with an array of class weights if any."""
+        settings: dict[str, Any] = self.settings
+        if "weight_decay" in settings and "weight_decay" not in self.backbone.settings:
+            settings[ADDED_DECAY] = settings.pop("weight_decay")
         if (asked := self.config.class_weights) is not None:
-            arrays["class_weights"] = class_weights(asked, self.data, self.selection.indices)
-        return arrays
+            settings["class_weights"] = class_weights(asked, self.data, self.selection.indices)
+        return settings
 
     @property
     def scaling(self) -> Scaling:
         if self.pretrained is not None:
             return Scaling.of(self.data.x, pretrained=True)
         if self.data not in _scalings:
-            _scalings[self.data] = Scaling.of(
-                self.data.x, False, self.data.encoding.embedding_numbers
-            )
+            embedding_numbers = self.data.encoding.embedding_numbers
+            _scalings[self.data] = Scaling.of(self.data.x, embedding_numbers=embedding_numbers)
         return _scalings[self.data]
 
     @cached_property
@@ -73,25 +77,33 @@ class NetworkRun(TrainRequest):
         return LabelScale.of(self.data, self.selection.indices)
 
     @cached_property
-    def order(self) -> StepOrder:
+    def step_order(self) -> StepOrder:
         assert self.config.domains_per_step is not None
         steps = self.config.steps_per_epoch or self.backbone.steps_per_epoch
         return StepOrder.of(self.selection, self.config.domains_per_step, steps, self.seed)
 
     @property
     def input_shape(self) -> tuple[int, ...]:
+        """That in which the network gets a row."""
         shape = self.config.enlarged(self.data.x.shape[1:])
         return shape if self.pretrained is None else (*shape[:2], 3)
 
-    @property
-    def domains(self) -> int:
-        """The width of a domain head. The union of several lists varies by seed; all do not."""
-        several = len(self.selection.lists) > 1
-        own = len(self.data.domain_names if several else self.selection.domains)
-        return max(own, self.padded_sizes.domains)
+    def network(self, layout: Layout) -> Network:
+        return self.config.network(self.input_shape, layout)
 
     @property
-    def shape(self) -> tuple[object, ...]:
+    def domains(self) -> int:
+        """The width of a domain head.
+
+        How many domains several lists cover varies by seed, so then it has room for all domains.
+        """
+        has_several_lists = len(self.selection.lists) > 1
+        names = self.data.domain_names if has_several_lists else self.selection.domains
+        return max(len(names), self.padded_sizes.domains)
+
+    @property
+    def program_key(self) -> tuple[object, ...]:
+        """Runs with equal keys share their compiled programs, and can be trained as one."""
         return (
             self.backbone.phases,
             self.backbone.schedule(self.config.epochs),
@@ -102,9 +114,9 @@ class NetworkRun(TrainRequest):
             self.data.x.dtype,
             len(self.data.class_names),
             self.domains,
-            self.order.slots,
-            self.order.steps,
-            self.selection.batch_rows.shape[1],
+            self.step_order.slots,
+            self.step_order.steps,
+            self.batch_size,
             tuple(self.held_out),
             self.minimal_scoring,
         )

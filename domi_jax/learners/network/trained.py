@@ -1,5 +1,6 @@
 """A trained network: its outputs, and its place in a model's file."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -17,10 +18,10 @@ from domi_jax.core.types import Name
 from domi_jax.devices.layout import Layout
 from domi_jax.learners.base import Model, StoredModel
 from domi_jax.learners.config import TrainConfig
-from domi_jax.learners.files import restore
+from domi_jax.learners.files import restore_tree
 from domi_jax.learners.network.feed import Feed, Scaling
-from domi_jax.learners.network.programs import Predictor
-from domi_jax.learners.targets import LabelScale, check_finite, readable
+from domi_jax.learners.network.programs import OutputName, Predictor
+from domi_jax.learners.targets import LabelScale, check_finite, decode_logits
 from domi_jax.models.network import Network, Tree
 from domi_jax.scoring.predictions import ModelOutput
 
@@ -29,7 +30,7 @@ from domi_jax.scoring.predictions import ModelOutput
 class TrainedNetwork(Model):
     """`params` and `stats` are in the model's standard shapes.
 
-    `phase` is the backbone's last one, and `domains` is how many of them it knew.
+    `phase` is the backbone's last one, and `domains` is the width of its domain head.
     """
 
     config: TrainConfig
@@ -47,18 +48,20 @@ class TrainedNetwork(Model):
     def embed(self, x: Inputs, rows: np.ndarray) -> np.ndarray:
         return self._outputs("features", x, rows)
 
-    def _outputs(self, output: str, x: Inputs, rows: np.ndarray) -> np.ndarray:
+    def _outputs(self, output: OutputName, x: Inputs, rows: np.ndarray) -> np.ndarray:
         """The "features" or "logits" of `x[rows]`, read as they are needed."""
         layout = Layout.one_run(jax.local_devices())
-        network = self.config.network(self._input_for(x.shape[1:]), layout).on_one_device()
+        network = self.config.network(
+            self._network_input_shape(x.shape[1:]), layout
+        ).on_one_device()
         layout = layout.on_cores_if_suited(network)
         phase = make_phase(self.phase, network, len(self.class_names), self.domains)
         params = self.params | {"encoder": network.pack(self.params["encoder"])}
-        weights = layout.place([(params, self.stats, self.scaling)])
+        params, stats, scaling = layout.place([(params, self.stats, self.scaling)])
         predictor = Predictor(layout, [x], [rows], Feed(layout, [x], None), network.input_shape)
-        return predictor(output, phase, *weights)[0]
+        return predictor(output, phase, params, stats, scaling)[0]
 
-    def _input_for(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+    def _network_input_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         """A ResNet pools over space, so it takes any image size; the others take their own."""
         expected, shape = self.input_shape, self.config.enlarged(shape)
         if len(shape) == len(expected) == 3 and shape[-1] in (1, expected[-1]):
@@ -71,60 +74,81 @@ class TrainedNetwork(Model):
 
     def predict(self, data: DomainData) -> ModelOutput:
         logits = self._outputs("logits", data.x, np.arange(len(data)))
-        return ModelOutput.of(readable(check_finite(logits), self.label_scale))
+        return ModelOutput.of(decode_logits(check_finite(logits), self.label_scale))
 
     @property
     def weights(self) -> tuple[Tree, Tree]:
         return self.params, self.stats
 
     def stored(self) -> StoredModel:
-        tree = {"params": self.params, "stats": self.stats, "scaling": self.scaling._asdict()}
-        about = {name: getattr(self, name) for name in ("input_shape", "label_scale", "domains")}
-        return StoredModel(tree, about | {"own_predict": self.phase.overrides("predict")})
+        arrays = {"params": self.params, "stats": self.stats, "scaling": self.scaling._asdict()}
+        return StoredModel(
+            arrays,
+            {
+                "input_shape": self.input_shape,
+                "label_scale": self.label_scale,
+                "domains": self.domains,
+                "own_predict": self.phase.overrides("predict"),
+            },
+        )
 
     @classmethod
     def restored(
         cls,
         tensors: dict[str, np.ndarray],
-        about: dict[str, Any],
+        description: Mapping[str, Any],
         config: TrainConfig,
         backbone: Backbone | None,
         path: PathLike,
     ) -> "TrainedNetwork":
-        if about["own_predict"] and backbone is None:
+        """The reverse of `stored`. A user's `backbone` is needed if it has its own `predict`."""
+        if description["own_predict"] and backbone is None:
             raise DomiError(
-                f"{path} predicts by the code of its backbone {about['backbone']!r}; load it "
+                f"{path} predicts by the code of its backbone {description['backbone']!r}; load it "
                 "with Result.load(path, backbone=...)"
             )
-        tree, shape = unflatten_dict(tensors, sep="/"), tuple(about["input_shape"])
-        params, stats = tree["params"], tree.get("stats", {})
+        arrays, shape = unflatten_dict(tensors, sep="/"), tuple(description["input_shape"])
+        params, stats = arrays["params"], arrays.get("stats", {})
         if not isinstance(config.model, str):
-            module_params, module_stats = _of_module(config, shape, tensors, path)
+            module_params, module_stats = _user_module_weights(config, shape, tensors, path)
             params, stats = params | module_params, stats | module_stats
-        scale = about["label_scale"] and LabelScale(*about["label_scale"])
-        phase = Phase if backbone is None else backbone.phases[-1]
-        body = config, shape, params, stats, Scaling(**tree["scaling"])
-        return cls(*body, about["class_names"], scale, phase, about["domains"])
+        return cls(
+            config=config,
+            input_shape=shape,
+            params=params,
+            stats=stats,
+            scaling=Scaling(**arrays["scaling"]),
+            class_names=description["class_names"],
+            label_scale=description["label_scale"] and LabelScale(*description["label_scale"]),
+            phase=Phase if backbone is None else backbone.phases[-1],
+            domains=description["domains"],
+        )
 
 
-def make_phase(kind: type[Phase], network: Network, classes: int, domains: int) -> Phase:
+def make_phase(phase: type[Phase], network: Network, classes: int, domains: int) -> Phase:
     """No classes means regression."""
-    return (
-        kind(network, classes, domains) if classes else kind(network, 1, domains, regression=True)
-    )
+    if classes:
+        return phase(network, classes, domains)
+    return phase(network, 1, domains, regression=True)
 
 
-def _of_module(
+def _user_module_weights(
     config: TrainConfig, shape: tuple[int, ...], tensors: dict[str, np.ndarray], path: PathLike
 ) -> tuple[Tree, Tree]:
-    """The stored parameters and statistics of a user's module, if they are of its form."""
+    """The stored parameters and statistics of a user's module, if its layers match them."""
     shapes = config.network(shape, Layout.one_run(jax.local_devices())).shapes()
-    form = {"params": {"encoder": shapes["params"]}, "stats": shapes["stats"]}
-    stored = sum(name.startswith(("params/encoder/", "stats/collections/")) for name in tensors)
+    template = {"params": {"encoder": shapes["params"]}, "stats": shapes["stats"]}
+    stored_count = sum(
+        name.startswith(("params/encoder/", "stats/collections/")) for name in tensors
+    )
     with suppress(DomiError):
-        tree = restore(form, tensors, path)
-        alike = jax.tree.leaves(jax.tree.map(lambda a, b: a.shape == b.shape, tree, form))
-        if all(alike) and len(alike) == stored + 1:  # the one more is the noise
+        tree = restore_tree(template, tensors, path)
+        shapes_match = jax.tree.leaves(
+            jax.tree.map(lambda a, b: a.shape == b.shape, tree, template)
+        )
+        if (
+            all(shapes_match) and len(shapes_match) == stored_count + 1
+        ):  # one more, for its noise seed
             return tree["params"], tree["stats"]
     raise DomiError(
         f"{path} holds the weights of a module with other layers than {config.model_name}"

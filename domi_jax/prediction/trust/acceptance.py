@@ -1,4 +1,4 @@
-"""Which predictions are sure enough to need no review, by their record on held-out domains."""
+"""Which predictions are sure enough to need no review, going by the errors on held-out domains."""
 
 import math
 from collections.abc import Mapping
@@ -11,86 +11,101 @@ from domi_jax.prediction.trust.calibration import Calibration
 from domi_jax.scoring.holdout import FEWEST_DOMAINS
 
 DEFAULT_ERROR = 0.05
-# Of each bound. The promise is to hold in 90% of uses, and picking among thresholds costs some.
-SURENESS = 0.975
-FEWEST_NEW_ROWS = 100  # the luck of a smaller batch is not allowed for
-_THRESHOLDS = 40
+# Of each upper bound. The promise is to hold in 90% of uses, and trying many thresholds costs some.
+_CONFIDENCE = 0.975
+_FEWEST_NEW_ROWS = 100  # the bounds do not allow for the chance variation of fewer rows
+_THRESHOLDS_TRIED = 40
 
 
 class NewDataSize(NamedTuple):
-    """The size of the new data, whose luck the promise must also allow for."""
+    """A bound must also allow for chance in the new data. `domains` counts them as if equal."""
 
     domains: float
     rows: int
 
 
 def accepted(
-    record: Calibration,
+    calibration: Calibration,
     probabilities: np.ndarray,
     best: np.ndarray,
-    batch: NewDataSize,
+    size: NewDataSize,
     error: float,
     misses: Mapping[int, float],
 ) -> np.ndarray:
-    """A mask. `misses` bounds, by class, the share of its rows that is accepted as another."""
-    least = least_probability(record, batch, error)
-    sure = probabilities[np.arange(len(best)), best] >= least
-    for at, bound in misses.items():
-        sure &= (best == at) | (probabilities[:, at] < _suspicion(record, batch, least, at, bound))
-    return sure
+    """A mask of rows, of which at most the share `error` is wrong.
+
+    `misses` bounds, by a class's position, the share of its rows that is accepted as another class.
+    """
+    threshold = acceptance_threshold(calibration, size, error)
+    is_accepted = probabilities[np.arange(len(best)), best] >= threshold
+    for position, bound in misses.items():
+        limit = _runner_up_limit(calibration, size, threshold, position, bound)
+        is_accepted &= (best == position) | (probabilities[:, position] < limit)
+    return is_accepted
 
 
-def least_probability(record: Calibration, batch: NewDataSize, error: float) -> float:
-    assert record.top is not None
-    for least in np.unique(np.quantile(record.top, np.arange(_THRESHOLDS) / _THRESHOLDS)):
-        if _upper_bound(record, record.top >= least, record.wrong, batch) <= error:
-            return float(least)
+def acceptance_threshold(calibration: Calibration, size: NewDataSize, error: float) -> float:
+    """The lowest probability above which the `error` is kept. Infinite if there is none."""
+    assert calibration.top is not None
+    levels = np.arange(_THRESHOLDS_TRIED) / _THRESHOLDS_TRIED
+    for threshold in np.unique(np.quantile(calibration.top, levels)):
+        if (
+            _upper_bound(calibration, calibration.top >= threshold, calibration.wrong, size)
+            <= error
+        ):
+            return float(threshold)
     return math.inf
 
 
-def missed_share_by_class(record: Calibration, least: float, classes: int) -> np.ndarray:
-    """By class, the share of its held-out rows that would be accepted as another."""
-    assert record.truth is not None and record.top is not None
-    known = record.truth >= 0
-    missed = np.bincount(
-        record.truth[known], (record.wrong & (record.top >= least))[known], classes
-    )
-    return missed / np.maximum(np.bincount(record.truth[known], minlength=classes), 1)
+def missed_share_by_class(calibration: Calibration, threshold: float, classes: int) -> np.ndarray:
+    """By class, the share of its held-out rows that would be accepted as another class."""
+    assert calibration.truth is not None and calibration.top is not None
+    is_known_class = calibration.truth >= 0
+    truth = calibration.truth[is_known_class]
+    is_missed = (calibration.wrong & (calibration.top >= threshold))[is_known_class]
+    missed = np.bincount(truth, is_missed, classes)
+    return missed / np.maximum(np.bincount(truth, minlength=classes), 1)
 
 
-def _suspicion(
-    record: Calibration, batch: NewDataSize, least: float, at: int, bound: float
+def _runner_up_limit(
+    calibration: Calibration, size: NewDataSize, threshold: float, position: int, bound: float
 ) -> float:
-    """The probability of that class from which a row that is taken for another needs review."""
-    assert record.top is not None and record.of_truth is not None and record.truth is not None
-    own, slips = record.truth == at, record.wrong & (record.top >= least)
-    limits = np.sort(record.of_truth[own & slips])
-    for limit in (math.inf, *limits[:: max(1, len(limits) // _THRESHOLDS)][::-1]):
-        if _upper_bound(record, own, slips & (record.of_truth < limit), batch) <= bound:
+    """A row that is predicted as another class needs review if this class is at least so likely."""
+    assert calibration.top is not None and calibration.of_truth is not None
+    assert calibration.truth is not None
+    is_of_class = calibration.truth == position
+    wrongly_accepted = calibration.wrong & (calibration.top >= threshold)
+    limits = np.sort(calibration.of_truth[is_of_class & wrongly_accepted])
+    for limit in (math.inf, *limits[:: max(1, len(limits) // _THRESHOLDS_TRIED)][::-1]):
+        still_missed = wrongly_accepted & (calibration.of_truth < limit)
+        if _upper_bound(calibration, is_of_class, still_missed, size) <= bound:
             return float(limit)
     return 0.0
 
 
 def _upper_bound(
-    record: Calibration, among: np.ndarray, bad: np.ndarray, batch: NewDataSize
+    calibration: Calibration, among: np.ndarray, bad: np.ndarray, size: NewDataSize
 ) -> float:
-    """On the share of `bad` rows `among` those of a new batch.
+    """On the share of `bad` rows `among` some rows of new data. Both are masks of held-out rows.
 
-    It is Wilson's bound, widened for how much domains differ and for the batch's own luck.
+    It is Wilson's bound, widened for how much domains differ and for chance in the new data.
     """
-    weights = record.weights * among
-    sizes, faults = np.bincount(record.domains, weights), np.bincount(record.domains, weights * bad)
-    if (domains := np.count_nonzero(sizes)) < FEWEST_DOMAINS:
+    weights = calibration.weights * among
+    domain_weights = np.bincount(calibration.domains, weights)
+    bad_weights = np.bincount(calibration.domains, weights * bad)
+    if (domains := np.count_nonzero(domain_weights)) < FEWEST_DOMAINS:
         return 1.0
-    total = sizes.sum()
-    share, rows = faults.sum() / total, total**2 / np.sum(weights**2)
-    variance = np.sum((faults - share * sizes) ** 2) / total**2 * domains / (domains - 1)
+    total = domain_weights.sum()
+    share, effective_rows = bad_weights.sum() / total, total**2 / np.sum(weights**2)
+    variance = (
+        np.sum((bad_weights - share * domain_weights) ** 2) / total**2 * domains / (domains - 1)
+    )
     # These are variances of the share, in units of share × (1 − share).
-    of_held_out = max(1 / rows, variance / max(share * (1 - share), 1e-12))
-    of_a_domain = (of_held_out - 1 / rows) * record.count
-    new_rows = max(batch.rows * total / record.count, FEWEST_NEW_ROWS)
-    spread = stdtrit(domains - 1, SURENESS) ** 2 * (
-        of_held_out + of_a_domain / batch.domains + 1 / new_rows
+    of_held_out = max(1 / effective_rows, variance / max(share * (1 - share), 1e-12))
+    of_a_domain = (of_held_out - 1 / effective_rows) * calibration.domain_count
+    new_rows = max(size.rows * total / calibration.domain_count, _FEWEST_NEW_ROWS)
+    spread = stdtrit(domains - 1, _CONFIDENCE) ** 2 * (
+        of_held_out + of_a_domain / size.domains + 1 / new_rows
     )
     margin = math.sqrt(spread * max(share * (1 - share), 0) + spread**2 / 4)
     return (share + spread / 2 + margin) / (1 + spread)

@@ -15,17 +15,19 @@ from domi_jax.core.groups import means_by
 from domi_jax.core.types import Name
 from domi_jax.scoring.predictions import ScoredPredictions
 
-_SUREST = 1e-9
+_CLIP = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """Each array has an entry for each held-out row. It holds no input, and no measured label.
+    """Each array has an entry for each held-out row. Model files store these fields.
+
+    It holds no input, and no measured label.
 
     Attributes:
         domains: numbered from 0. All are 0 if the rows' models had seen their domains.
         predicted: numbers, or positions among the model's classes.
-        errors: for numbers, their size.
+        errors: for numbers, the absolute errors.
         truth: for classes, the position of the true one, or -1 if the model does not know it.
         top, of_truth: the probabilities of the predicted class and of the true one.
     """
@@ -38,25 +40,34 @@ class Calibration:
     of_truth: np.ndarray | None = None
 
     @classmethod
-    def of(cls, answers: ScoredPredictions, classes: list[Name], new_domains: bool) -> Self | None:
+    def of(
+        cls, predictions: ScoredPredictions, classes: list[Name], new_domains: bool
+    ) -> Self | None:
         """None for a model of classes that gives no probabilities."""
-        domains = np.unique(answers.domains, return_inverse=True)[1] * new_domains
+        domains = np.unique(predictions.domains, return_inverse=True)[1] * new_domains
         if not classes:
-            return cls(domains, answers.predicted, np.abs(answers.predicted - answers.truth))
-        if answers.probabilities is None:
+            errors = np.abs(predictions.predicted - predictions.truth)
+            return cls(domains, predictions.predicted, errors)
+        if predictions.probabilities is None:
             return None
-        place = {name: at for at, name in enumerate(classes)}
-        places = np.array([place.get(name, -1) for name in answers.class_names])
-        table = np.pad(answers.probabilities, ((0, 0), (0, 1)))
+        position_of = {name: position for position, name in enumerate(classes)}
+        positions = np.array([position_of.get(name, -1) for name in predictions.class_names])
+        # A class that only the model knows has no column, and gets the zeros that are added here.
+        table = np.pad(predictions.probabilities, ((0, 0), (0, 1)))
         top, of_truth = (
-            table[np.arange(len(table)), np.minimum(each, table.shape[1] - 1)]
-            for each in (answers.predicted, answers.truth)
+            table[np.arange(len(table)), np.minimum(column, table.shape[1] - 1)]
+            for column in (predictions.predicted, predictions.truth)
         )
-        return cls(domains, places[answers.predicted], None, places[answers.truth], top, of_truth)
+        return cls(
+            domains,
+            positions[predictions.predicted],
+            truth=positions[predictions.truth],
+            top=top,
+            of_truth=of_truth,
+        )
 
     @property
-    def count(self) -> int:
-        """Of the held-out domains."""
+    def domain_count(self) -> int:
         return int(self.domains.max()) + 1
 
     @cached_property
@@ -68,20 +79,21 @@ class Calibration:
         return (self.predicted != self.truth) | (self.predicted < 0)
 
     @property
-    def _rows(self) -> float:
-        """How many of equal weight they are worth."""
+    def _effective_rows(self) -> float:
+        """How many rows of equal weight would tell as much."""
         return float(self.weights.sum() ** 2 / np.sum(self.weights**2))
 
     def has_rows_for(self, coverage: float) -> bool:
-        """With fewer, sets hold every class, and intervals are infinite."""
-        return coverage + coverage / self._rows <= 1 + 1e-9
+        """Without enough rows, sets hold every class and intervals are infinite."""
+        return coverage + coverage / self._effective_rows <= 1 + 1e-9
 
     def sets(self, probabilities: np.ndarray, best: np.ndarray, coverage: float) -> np.ndarray:
         """The predicted class, and every other that is probable enough."""
         assert self.of_truth is not None
-        held = probabilities >= -self._quantile(-np.where(self.wrong, self.of_truth, 2), coverage)
-        held[np.arange(len(best)), best] = True
-        return held
+        # A right prediction is in its set anyway, so it gets a value above any probability.
+        in_set = probabilities >= -self._quantile(-np.where(self.wrong, self.of_truth, 2), coverage)
+        in_set[np.arange(len(best)), best] = True
+        return in_set
 
     def intervals(self, predicted: np.ndarray, coverage: float) -> np.ndarray:
         assert self.errors is not None
@@ -90,48 +102,48 @@ class Calibration:
     def _quantile(self, scores: np.ndarray, coverage: float) -> float:
         """At the level coverage × (1 + 1/n), as conformal prediction has it for n independent rows.
 
-        Here n is what the rows are worth: as many as they are if domains do not differ in their
-        misses, and as many as the domains if each misses as one (Lee, Barber and Willett 2023).
+        Here n is an effective number: that of the rows if all domains are covered equally well, and
+        that of the domains if each is covered wholly or not at all (Lee, Barber and Willett 2023).
         """
         if not self.has_rows_for(coverage):
             return math.inf
         order = np.argsort(scores)
-        shares = np.cumsum(self.weights[order]) / self.count
+        shares = np.cumsum(self.weights[order]) / self.domain_count
 
-        def at(level: float) -> float:
+        def score_at(level: float) -> float:
             return float(scores[order[np.searchsorted(shares[:-1], level - 1e-9)]])
 
-        worth = self._rows
-        if self.count > 1:
-            variance = means_by(scores <= at(coverage), self.domains).var(ddof=1) / self.count
-            worth = np.clip(coverage * (1 - coverage) / max(variance, 1e-12), self.count, worth)
-        return at(coverage * (1 + 1 / worth))
+        n, domains = self._effective_rows, self.domain_count
+        if domains > 1:
+            variance = means_by(scores <= score_at(coverage), self.domains).var(ddof=1) / domains
+            n = np.clip(coverage * (1 - coverage) / max(variance, 1e-12), domains, n)
+        return score_at(coverage * (1 + 1 / n))
 
     def confidence(self, top: np.ndarray) -> np.ndarray:
         """The chance that a prediction with that probability is right on a new domain."""
-        slope, offset = self._curve
+        slope, offset = self._platt_curve
         return expit(slope * _log_odds(top) + offset)
 
     @cached_property
-    def _curve(self) -> np.ndarray:
-        """Platt's, with his targets, by which a few right answers do not mean certainty."""
+    def _platt_curve(self) -> np.ndarray:
+        """The slope and offset of Platt scaling. Its smoothed targets rule out certainty."""
         from scipy.optimize import minimize  # slow to import
 
         assert self.top is not None
         wrong, odds = self.wrong, _log_odds(self.top)
         targets = np.where(wrong, 1 / (wrong.sum() + 2), 1 - 1 / (np.sum(~wrong) + 2))
 
-        def loss(curve: np.ndarray) -> float:
-            scores = curve[0] * odds + curve[1]
+        def loss(parameters: np.ndarray) -> float:
+            scores = parameters[0] * odds + parameters[1]
             return np.average(np.logaddexp(0, scores) - targets * scores, weights=self.weights)
 
         return minimize(loss, [0.5, 0.0], bounds=[(0.01, None), (None, None)]).x
 
 
 def domains_for_a_guarantee(coverage: float) -> int:
-    """With fewer, no method can promise it."""
+    """With fewer held-out domains, no method can promise that coverage on a new one."""
     return math.ceil(coverage / (1 - coverage) - 1e-9)
 
 
 def _log_odds(probabilities: np.ndarray) -> np.ndarray:
-    return logit(np.clip(probabilities.astype(float), _SUREST, 1 - _SUREST))
+    return logit(np.clip(probabilities.astype(float), _CLIP, 1 - _CLIP))

@@ -1,8 +1,7 @@
 """What a model keeps from its training, to say later which predictions can be trusted."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from dataclasses import asdict, dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -13,23 +12,25 @@ from domi_jax.core.rows import shift_and_scale
 from domi_jax.core.seeds import generator
 from domi_jax.learners.cross_validation import Fit, HeldOut, hold_out
 from domi_jax.learners.estimator import flatten_rows
+from domi_jax.models.network import Tree
 from domi_jax.prediction.trust.calibration import Calibration
-from domi_jax.prediction.trust.novelty import MOST_KNOWN, KnownDomains
+from domi_jax.prediction.trust.novelty import MOST_KNOWN_DOMAINS, KnownDomains
 from domi_jax.scoring.holdout import FEWEST_DOMAINS
 from domi_jax.scoring.predictions import ScoredPredictions
 
-MOST_HELD_OUT = 20_000  # rows
-_ROWS_A_DOMAIN, _PHOTOS_A_DOMAIN = 64, 16
-_FURTHER = 1.2
-_GRID = 4  # a photo is summed up by the brightness of so many patches a side
+MOST_CALIBRATION_ROWS = 20_000
+_ROWS_PER_DOMAIN, _PHOTOS_PER_DOMAIN = 64, 16  # that give a domain's mean
+_INPUT_TOLERANCE = 1.2  # see `KnownDomains.remoteness`
+_PATCHES_PER_SIDE = 4  # a photo is summed up by the brightness of its patches
 
 
 @dataclass(frozen=True, eq=False)
 class Trust:
-    """Each part is None if the training could not tell it.
+    """Each part is None if the training could not tell it. Model files store these fields.
 
     Attributes:
-        calibration: of the model. `plain` is that for the rows that it does not adapt to.
+        calibration: the model's errors on held-out rows.
+        plain: for a model that adapts, the same for rows that it does not adapt to.
         inputs: the training domains, with their inputs multiplied by `scale`.
     """
 
@@ -40,80 +41,87 @@ class Trust:
 
     @classmethod
     def of(cls, fit: Fit, held_out: HeldOut | None) -> Self:
+        """`held_out` has the rows that gave the model its score."""
         if held_out is not None and held_out.data is fit.request.test:
             # The user's test rows steer nothing, so they do not calibrate the model either.
             without_test = replace(fit, request=replace(fit.request, test=None))
             held_out = hold_out(without_test, False, silent)
-        known, model = _training_domains(fit), fit.outcome.model
+        inputs, scale = _training_domains(fit)
         if held_out is None:
-            return cls(None, None, *known)
-
-        def calibration(answers: ScoredPredictions) -> Calibration | None:
-            order = generator(fit.request.seed, "calibration").permutation(len(answers))
-            order = order[np.argsort(ranks_within(answers.domains[order]), kind="stable")]
-            some = answers.only(order[:MOST_HELD_OUT])
-            return Calibration.of(some, model.class_names, held_out.new_domains)
-
-        if model.plain is model:
-            return cls(calibration(held_out.predictions), None, *known)
-        plain = held_out.predictions_of(m._replace(model=m.model.plain) for m in held_out.models)
-        adapted = held_out.predictions_of(
-            m._replace(model=m.model.unguarded) for m in held_out.models
+            return cls(inputs=inputs, scale=scale)
+        if fit.outcome.model.plain is fit.outcome.model:
+            return cls(_calibration(held_out, held_out.predictions), inputs=inputs, scale=scale)
+        plain = [fold._replace(model=fold.model.plain) for fold in held_out.models]
+        adapted = [fold._replace(model=fold.model.unguarded) for fold in held_out.models]
+        return cls(
+            calibration=_calibration(held_out, held_out.predictions_of(adapted)),
+            plain=_calibration(held_out, held_out.predictions_of(plain)),
+            inputs=inputs,
+            scale=scale,
         )
-        return cls(calibration(adapted), calibration(plain), *known)
 
     def remoteness(self, data: DomainData) -> np.ndarray:
         """For each domain, by its inputs. Above 1, it is unlike all training domains."""
         if self.inputs is None:
             return np.zeros(len(data.domain_names))
         rows = np.arange(len(data))
-        if data.x.ndim == 4:  # evenly spread, as neighbours are often of one burst
-            steps = -(-data.domain_sizes // _PHOTOS_A_DOMAIN)
-            rows = rows[ranks_within(data.domain_ids) % steps[data.domain_ids] == 0]
-        owners = data.domain_ids[rows]
-        means = group_means(lambda some: _vectors(data, some), rows, owners)
-        return self.inputs.remoteness(means * self.scale, np.bincount(owners), _FURTHER)
+        if data.x.ndim == 4:  # a few photos, evenly spread, since neighbours often share a burst
+            strides = -(-data.domain_sizes // _PHOTOS_PER_DOMAIN)
+            rows = rows[ranks_within(data.domain_ids) % strides[data.domain_ids] == 0]
+        domains = data.domain_ids[rows]
+        means = group_means(lambda block: _as_vectors(data, block), rows, domains)
+        return self.inputs.remoteness(means * self.scale, np.bincount(domains), _INPUT_TOLERANCE)
 
-    def tensors(self) -> dict[str, Any]:
-        def arrays(part: Any) -> Any:
-            if part is None or isinstance(part, np.ndarray):
-                return part
-            return {each.name: arrays(getattr(part, each.name)) for each in fields(part)}
-
-        return arrays(self)
+    def tensors(self) -> Tree:
+        return asdict(self)
 
     @classmethod
-    def from_tensors(cls, tree: Mapping[str, Any]) -> Self:
-        kinds = {"calibration": Calibration, "plain": Calibration, "inputs": KnownDomains}
-        return cls(**{k: kinds[k](**part) if k in kinds else part for k, part in tree.items()})
+    def from_tensors(cls, tree: Tree) -> Self:
+        return cls(
+            calibration=Calibration(**tree["calibration"]) if "calibration" in tree else None,
+            plain=Calibration(**tree["plain"]) if "plain" in tree else None,
+            inputs=KnownDomains(**tree["inputs"]) if "inputs" in tree else None,
+            scale=tree.get("scale"),
+        )
+
+
+def _calibration(held_out: HeldOut, predictions: ScoredPredictions) -> Calibration | None:
+    """From a sample of the rows, in which the largest domains lose rows first."""
+    fit = held_out.fit
+    order = generator(fit.request.seed, "calibration").permutation(len(predictions))
+    order = order[np.argsort(ranks_within(predictions.domains[order]), kind="stable")]
+    sample = predictions.only(order[:MOST_CALIBRATION_ROWS])
+    return Calibration.of(sample, fit.outcome.model.class_names, held_out.new_domains)
 
 
 def _training_domains(fit: Fit) -> tuple[KnownDomains | None, np.ndarray | None]:
+    """The `inputs` and the `scale` of a `Trust`, from a sample of domains and of their rows."""
     data, random = fit.request.data, generator(fit.request.seed, "known domains")
     domains = np.unique(data.domain_ids[fit.request.selection.indices])
     if len(domains) < FEWEST_DOMAINS:
         return None, None
-    rows = np.flatnonzero(np.isin(data.domain_ids, random.permutation(domains)[:MOST_KNOWN]))
-    rows, most = random.permutation(rows), _PHOTOS_A_DOMAIN if data.x.ndim == 4 else _ROWS_A_DOMAIN
-    rows = np.sort(rows[ranks_within(data.domain_ids[rows]) < most])
-    x = _vectors(data, rows)
-    scale = shift_and_scale(x, data.encoding.embedding_numbers)[1]
-    return KnownDomains.of(
-        x * scale, np.unique(data.domain_ids[rows], return_inverse=True)[1]
-    ), scale
+    domains = random.permutation(domains)[:MOST_KNOWN_DOMAINS]
+    rows = random.permutation(np.flatnonzero(np.isin(data.domain_ids, domains)))
+    per_domain = _PHOTOS_PER_DOMAIN if data.x.ndim == 4 else _ROWS_PER_DOMAIN
+    rows = np.sort(rows[ranks_within(data.domain_ids[rows]) < per_domain])
+    x = _as_vectors(data, rows)
+    _, scale = shift_and_scale(x, data.encoding.embedding_numbers)
+    domain_of_row = np.unique(data.domain_ids[rows], return_inverse=True)[1]
+    return KnownDomains.of(x * scale, domain_of_row), scale
 
 
-def _vectors(data: DomainData, rows: np.ndarray) -> np.ndarray:
+def _as_vectors(data: DomainData, rows: np.ndarray) -> np.ndarray:
     if data.x.ndim == 2:
         return data.x[rows]
-    return np.vstack([_patches(data.x[part]) for part in np.array_split(rows, len(rows) // 64 + 1)])
+    blocks = np.array_split(rows, len(rows) // 64 + 1)
+    return np.vstack([_patch_brightness(data.x[block]) for block in blocks])
 
 
-def _patches(photos: np.ndarray) -> np.ndarray:
-    """Of any size and any number of channels."""
+def _patch_brightness(photos: np.ndarray) -> np.ndarray:
+    """`[n, patches]`, for photos of any size and any number of channels."""
     grey = flatten_rows(photos).reshape(photos.shape).mean(3)
     for axis in (1, 2):
-        starts = np.arange(_GRID) * grey.shape[axis] // _GRID
+        starts = np.arange(_PATCHES_PER_SIDE) * grey.shape[axis] // _PATCHES_PER_SIDE
         sizes = np.maximum(np.diff(starts, append=grey.shape[axis]), 1)
         grey = np.add.reduceat(grey, starts, axis) / (sizes[:, None] if axis == 1 else sizes)
     return grey.reshape(len(grey), -1)

@@ -23,130 +23,143 @@ from domi_jax.scoring.predictions import ModelOutput
 from domi_jax.scoring.score import FEWEST_RANKED_ROWS
 
 MissBounds = Mapping[Name, float]
-_FURTHER = 1.5  # more than for inputs: the classes of ordinary domains differ too
-_EXCESS = 0.2  # of a class's predicted share over its greatest in a training domain, beyond noise
-_SWEPT_AWAY = 0.3  # of a class's rows
+"""By class, the greatest share of its rows that may be accepted as another class."""
+
+# See `KnownDomains.remoteness`. It is more than for inputs: ordinary domains differ in classes too.
+_PREDICTION_TOLERANCE = 1.5
+# How far a class's predicted share may exceed its greatest in a training domain, beyond noise.
+_SHARE_TOLERANCE = 0.2
+_NOTABLE_MISSED_SHARE = 0.3  # of a class's rows
 
 
-def check_promise(option: str, value: object) -> None:
-    if not isinstance(value, Real) or not 0 < value < 1:  # type: ignore[operator]
-        raise DomiError(f"{keyword(option)} must be a share between 0 and 1, not {value!r}")
-
-
-def check_has_classes(classes: list[Name], asked: str, for_numbers: str) -> None:
-    if not classes:
-        raise DomiError(f"{asked} is for classes, and the model gives numbers; use {for_numbers}")
-
-
-def by_position(misses: MissBounds, classes: list[Name]) -> dict[int, float]:
-    if not isinstance(misses, Mapping):
-        raise DomiError(f"{keyword('misses')} must give a share for a class, not {misses!r}")
-    find, bounds = name_finder(classes), {}
-    for name, bound in misses.items():
-        check_promise("misses", bound)
-        if (at := find(name)) is None:
-            raise DomiError(
-                f"{keyword('misses')} names {quoted(str(name))}, which is none of the model's "
-                f"classes: {listed(map(str, classes))}"
-            )
-        bounds[at] = bound
-    return bounds
+def check_options(
+    classes: list[Name], coverage: float | None, error: float | None, misses: MissBounds | None
+) -> None:
+    """To be called before any row is read, since that may take hours."""
+    for option, share in {"coverage": coverage, "error": error}.items():
+        if share is not None:
+            _check_share(option, share)
+    if misses and error is None:
+        raise DomiError(f"{keyword('misses')} needs {keyword('error')}")
+    if error is not None:
+        _check_has_classes(classes, keyword("error"), keyword("coverage"))
+        _bounds_by_position(misses or {}, classes)
 
 
 @dataclass(frozen=True, eq=False)
 class AssessedPredictions:
-    """Every array has an entry for each row of `data`."""
+    """A model's `output` for the rows of `data`, and all that its `trust` says about them."""
 
     data: DomainData
-    predicted: ModelOutput
+    output: ModelOutput
     classes: list[Name]
     trust: Trust
 
     @property
     def confidence(self) -> np.ndarray | None:
-        """The chance that the predicted class is right, if the model can tell."""
-        if self.trust.calibration is None or self.predicted.probabilities is None:
+        """Per row, the chance that the predicted class is right, if the model can tell."""
+        if self.trust.calibration is None or self.output.probabilities is None:
             return None
-        return self._each(lambda record, own: record.confidence(_probabilities(own).max(1)))
+        return self._calibrated(
+            lambda calibration, output: calibration.confidence(_probabilities(output).max(1))
+        )
 
     def sets(self, coverage: float) -> np.ndarray:
-        self._check_classes("sets", "intervals")
-        self._tell_of_guarantee(coverage)
-        return self._each(lambda record, own: record.sets(_probabilities(own), own.best, coverage))
+        self._check_has_probabilities("sets", "intervals")
+        self._check_coverage(coverage)
+        return self._calibrated(
+            lambda calibration, output: calibration.sets(
+                _probabilities(output), output.best, coverage
+            )
+        )
 
     def intervals(self, coverage: float) -> np.ndarray:
         if self.classes:
             raise DomiError("intervals are for numbers, and this model predicts classes; use sets")
-        self._tell_of_guarantee(coverage)
-        return self._each(lambda record, own: record.intervals(own.best, coverage))
+        self._check_coverage(coverage)
+        return self._calibrated(
+            lambda calibration, output: calibration.intervals(output.best, coverage)
+        )
 
     def accepted(self, error: float, misses: MissBounds | None = None) -> np.ndarray:
-        """Rows of domains that are `unlike` are never accepted: nothing says how it errs there."""
-        self._check_classes(keyword("error"), keyword("coverage"))
-        check_promise("error", error)
-        bounds, sizes = by_position(misses or {}, self.classes), self.data.domain_sizes
-        batch = acceptance.NewDataSize(sizes.sum() ** 2 / np.sum(sizes**2.0), len(self.data))
-        sure = self._each(
-            lambda record, own: acceptance.accepted(
-                record, _probabilities(own), own.best, batch, error, bounds
+        """Rows of `unlike` domains are never accepted, since the errors there are unknown."""
+        self._check_has_probabilities(keyword("error"), keyword("coverage"))
+        _check_share("error", error)
+        bounds, sizes = _bounds_by_position(misses or {}, self.classes), self.data.domain_sizes
+        size = acceptance.NewDataSize(sizes.sum() ** 2 / np.sum(sizes**2.0), len(self.data))
+        is_sure = self._calibrated(
+            lambda calibration, output: acceptance.accepted(
+                calibration, _probabilities(output), output.best, size, error, bounds
             )
         )
-        self._tell_of_acceptance(batch, error, bounds)
-        return sure & (self.remoteness.max(0) <= 1)[self.data.domain_ids]
+        self._warn_of_acceptance(size, error, bounds)
+        return is_sure & (self.remoteness.max(0) <= 1)[self.data.domain_ids]
 
     @cached_property
     def remoteness(self) -> np.ndarray:
-        """`[2, domains]`, by the inputs and by the predictions. Above 1 is unlike all known."""
-        data, found = self.data, np.zeros((2, len(self.data.domain_names)))
-        found[0], unadapted = self.trust.remoteness(data), self.predicted.unadapted
-        means = self._mean_predictions
-        plain = (
-            np.zeros(len(means), bool)
-            if unadapted is None
-            else means_by(unadapted, data.domain_ids) > 0
-        )
-        for record, own in ((self.trust.calibration, ~plain), (self.trust.plain, plain)):
-            if record is not None and record.count >= FEWEST_DOMAINS and own.any():
-                known = KnownDomains.of(self._signature(record.predicted), record.domains)
-                found[1, own] = known.remoteness(
-                    means[own], sizes := data.domain_sizes[own], _FURTHER
-                )
-                if self.classes:
-                    excess = (means[own] - known.means.max(0)).max(1) / (_EXCESS + sizes**-0.5)
-                    found[1, own] = np.maximum(found[1, own], excess)
-        return found * (data.domain_sizes >= FEWEST_RANKED_ROWS)
+        """`[2, domains]`: by the inputs, and by the predictions. Above 1, a domain is unlike."""
+        data, unadapted = self.data, self.output.unadapted
+        by_predictions = np.zeros(len(data.domain_names))
+        is_plain = np.zeros(len(data.domain_names), bool)
+        if unadapted is not None:
+            is_plain = means_by(unadapted, data.domain_ids) > 0
+        for calibration, mask in (
+            (self.trust.calibration, ~is_plain),
+            (self.trust.plain, is_plain),
+        ):
+            if (
+                calibration is not None
+                and calibration.domain_count >= FEWEST_DOMAINS
+                and mask.any()
+            ):
+                by_predictions[mask] = self._remoteness_of_predictions(calibration, mask)
+        is_large_enough = data.domain_sizes >= FEWEST_RANKED_ROWS
+        return np.stack([self.trust.remoteness(data), by_predictions]) * is_large_enough
 
     @cached_property
     def unlike(self) -> dict[Name, str]:
         """The domains that are unlike all training domains, the furthest first, with the reason."""
-        data, far, reasons = self.data, self.remoteness > 1, {}
-        means = self._mean_predictions
-        for at in np.argsort(-self.remoteness.max(0), kind="stable")[: far.any(0).sum()]:
-            what = f"their mean is {means[at, 0]:.3g}"
+        by_inputs, by_predictions = self.remoteness > 1
+        furthest_first = np.argsort(-self.remoteness.max(0), kind="stable")
+        reasons = {}
+        for domain in furthest_first[: np.sum(by_inputs | by_predictions)]:
+            means = self._mean_predictions[domain]
+            summary = f"their mean is {means[0]:.3g}"
             if self.classes:
-                what = f"{means[at].max():.0%} are {quoted(str(self.classes[means[at].argmax()]))}"
-            causes = ["its inputs"] if far[0, at] else []
-            causes += [f"its predictions ({what})"] if far[1, at] else []
-            reasons[data.domain_names[at]] = " and ".join(causes)
+                summary = f"{means.max():.0%} are {quoted(str(self.classes[means.argmax()]))}"
+            causes = ["its inputs"] if by_inputs[domain] else []
+            causes += [f"its predictions ({summary})"] if by_predictions[domain] else []
+            reasons[self.data.domain_names[domain]] = " and ".join(causes)
         return reasons
+
+    def _remoteness_of_predictions(self, calibration: Calibration, mask: np.ndarray) -> np.ndarray:
+        """For the domains in the `mask`, against the predictions for the held-out domains."""
+        means, sizes = self._mean_predictions[mask], self.data.domain_sizes[mask]
+        known = KnownDomains.of(self._as_vectors(calibration.predicted), calibration.domains)
+        remoteness = known.remoteness(means, sizes, _PREDICTION_TOLERANCE)
+        if not self.classes:
+            return remoteness
+        excess_share = (means - known.means.max(0)).max(1) / (_SHARE_TOLERANCE + sizes**-0.5)
+        return np.maximum(remoteness, excess_share)
 
     @cached_property
     def _mean_predictions(self) -> np.ndarray:
         """By domain, the share of each predicted class, or the mean number."""
-        return means_by(self._signature(self.predicted.best), self.data.domain_ids)
+        return means_by(self._as_vectors(self.output.best), self.data.domain_ids)
 
-    def _signature(self, best: np.ndarray) -> np.ndarray:
+    def _as_vectors(self, best: np.ndarray) -> np.ndarray:
+        """Classes as one-hot rows, and numbers as a single column."""
         return best[:, None] == np.arange(len(self.classes)) if self.classes else best[:, None]
 
-    def _each(self, answer: Callable[[Calibration, ModelOutput], np.ndarray]) -> np.ndarray:
-        """Rows that the model did not adapt to are judged by the plain model's record."""
-        found, unadapted = answer(self._record, self.predicted), self.predicted.unadapted
+    def _calibrated(self, apply: Callable[[Calibration, ModelOutput], np.ndarray]) -> np.ndarray:
+        """`apply` for all rows. Those that were not adapted get the plain model's calibration."""
+        values, unadapted = apply(self._calibration, self.output), self.output.unadapted
         if unadapted is not None and self.trust.plain is not None and unadapted.any():
-            found[unadapted > 0] = answer(self.trust.plain, self.predicted.only(unadapted > 0))
-        return found
+            values[unadapted > 0] = apply(self.trust.plain, self.output.only(unadapted > 0))
+        return values
 
     @property
-    def _record(self) -> Calibration:
+    def _calibration(self) -> Calibration:
         if self.trust.calibration is None:
             raise DomiError(
                 "the model has no record of its errors on held-out rows, as it has no score or is "
@@ -154,57 +167,86 @@ class AssessedPredictions:
             )
         return self.trust.calibration
 
-    def _check_classes(self, asked: str, for_numbers: str) -> None:
-        check_has_classes(self.classes, asked, for_numbers)
-        if self.predicted.probabilities is None:
+    def _check_has_probabilities(self, asked: str, for_numbers: str) -> None:
+        _check_has_classes(self.classes, asked, for_numbers)
+        if self.output.probabilities is None:
             raise DomiError(f"{asked} needs probabilities, and this model gives none")
 
-    def _tell_of_guarantee(self, coverage: float) -> None:
-        check_promise("coverage", coverage)
-        record, needed = self._record, domains_for_a_guarantee(coverage)
-        if not record.has_rows_for(coverage):
-            said = "The model was calibrated on %s, too few to rule anything out at %s."
-            notices.warning(said, counted(len(record.domains), "row"), _percent(coverage))
-        elif record.count < needed:
-            held = (
-                counted(record.count, "held-out domain") if record.count > 1 else "its own domains"
-            )
+    def _check_coverage(self, coverage: float) -> None:
+        """Also warns if the calibration has too few rows or domains for it."""
+        _check_share("coverage", coverage)
+        calibration, needed = self._calibration, domains_for_a_guarantee(coverage)
+        if not calibration.has_rows_for(coverage):
+            message = "The model was calibrated on %s, too few to rule anything out at %s."
+            notices.warning(message, counted(len(calibration.domains), "row"), _percent(coverage))
+        elif (domains := calibration.domain_count) < needed:
             notices.warning(
                 "The model was calibrated on %s. That is too few domains to guarantee %s coverage "
                 "on new ones, which takes %d.",
-                *(held, _percent(coverage), needed),
+                counted(domains, "held-out domain") if domains > 1 else "its own domains",
+                _percent(coverage),
+                needed,
             )
 
-    def _tell_of_acceptance(
-        self, batch: acceptance.NewDataSize, error: float, bounds: Mapping[int, float]
+    def _warn_of_acceptance(
+        self, size: acceptance.NewDataSize, error: float, bounds: Mapping[int, float]
     ) -> None:
-        record = self._record
-        least = acceptance.least_probability(record, batch, error)
-        if record.count < FEWEST_DOMAINS:
+        """If no row is accepted, or if much of some class would be accepted as another."""
+        calibration = self._calibration
+        threshold = acceptance.acceptance_threshold(calibration, size, error)
+        if calibration.domain_count < FEWEST_DOMAINS:
             notices.warning(
                 "No row is accepted: with labels in too few domains, nothing shows how the model "
                 "errs on new ones."
             )
-        elif np.isinf(least):
+        elif np.isinf(threshold):
             notices.warning(
                 "No row is accepted: %s of %s do not show that the model keeps an error of %s, "
                 "even where it is surest. Allow more, or label more rows at random.",
-                *(counted(len(record.domains), "held-out row"), counted(record.count, "domain")),
+                counted(len(calibration.domains), "held-out row"),
+                counted(calibration.domain_count, "domain"),
                 _percent(error),
             )
-        swept = acceptance.missed_share_by_class(record, least, len(self.classes))
-        swept[list(bounds)] = 0
-        if swept.max() > max(_SWEPT_AWAY, 2 * error):
+        missed = acceptance.missed_share_by_class(calibration, threshold, len(self.classes))
+        missed[list(bounds)] = 0
+        if missed.max() > max(_NOTABLE_MISSED_SHARE, 2 * error):
             notices.warning(
                 "On held-out domains, %.0f%% of the class %s would be accepted as another. %s "
                 "bounds that share.",
-                *(100 * swept.max(), quoted(str(self.classes[swept.argmax()])), keyword("misses")),
+                100 * missed.max(),
+                quoted(str(self.classes[missed.argmax()])),
+                keyword("misses"),
             )
 
 
-def _probabilities(predicted: ModelOutput) -> np.ndarray:
-    assert predicted.probabilities is not None
-    return predicted.probabilities
+def _check_share(option: str, value: object) -> None:
+    if not isinstance(value, Real) or not 0 < value < 1:  # type: ignore[operator]
+        raise DomiError(f"{keyword(option)} must be a share between 0 and 1, not {value!r}")
+
+
+def _check_has_classes(classes: list[Name], asked: str, for_numbers: str) -> None:
+    if not classes:
+        raise DomiError(f"{asked} is for classes, and the model gives numbers; use {for_numbers}")
+
+
+def _bounds_by_position(misses: MissBounds, classes: list[Name]) -> dict[int, float]:
+    if not isinstance(misses, Mapping):
+        raise DomiError(f"{keyword('misses')} must give a share for a class, not {misses!r}")
+    position_of, bounds = name_finder(classes), {}
+    for name, bound in misses.items():
+        _check_share("misses", bound)
+        if (position := position_of(name)) is None:
+            raise DomiError(
+                f"{keyword('misses')} names {quoted(str(name))}, which is none of the model's "
+                f"classes: {listed(map(str, classes))}"
+            )
+        bounds[position] = bound
+    return bounds
+
+
+def _probabilities(output: ModelOutput) -> np.ndarray:
+    assert output.probabilities is not None
+    return output.probabilities
 
 
 def _percent(share: float) -> str:
