@@ -49,6 +49,8 @@ class TrainRequest:
         pretrained: a network's variables to start from.
         minimal_scoring: after an epoch, compute only the metric on the validation rows. The test
             rows wait until the end.
+        final_progress: the `Batch.progress` at which a network's last phase ends. It is below 1
+            for a run that repeats the start of a longer one.
     """
 
     data: DomainData
@@ -61,6 +63,7 @@ class TrainRequest:
     pretrained: Tree | None = None
     minimal_scoring: bool = False
     padded_sizes: PaddedSizes = field(default_factory=PaddedSizes)
+    final_progress: float = 1.0
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "selection", labelled_part(self.selection, self.data))
@@ -193,14 +196,13 @@ class Learner(ABC):
         """Whether a few more fits on so many rows are a fair price for a score."""
         return True
 
-    def with_tuned_settings(self, outcome: Outcome) -> tuple["Learner", TrainConfig]:
-        """The learner and the config that keep whatever `fit` tuned for that `outcome`."""
-        return self, outcome.config
+    def with_tuned_settings(self, request: TrainRequest, outcome: Outcome) -> TrainRequest:
+        """`request`, with whatever `fit` tuned for that `outcome`."""
+        return replace(request, config=outcome.config)
 
     def refitter(self, outcome: Outcome) -> Refit:
         """Repeats the training of that `outcome` on other rows, without tuning again."""
-        learner, config = self.with_tuned_settings(outcome)
-        return lambda request: learner.fit_untuned(replace(request, config=config)).model
+        return lambda request: self.fit_untuned(self.with_tuned_settings(request, outcome)).model
 
     # For records and for searches of hyperparameters.
 

@@ -1,12 +1,10 @@
 """What the learners share that are fitted in one go on vectors: `linear`, `trees` and a user's."""
 
-import copy
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from types import MappingProxyType
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from scipy.special import softmax
@@ -19,7 +17,7 @@ from domi_jax.core.rows import shift_and_scale
 from domi_jax.core.types import Frame, Name
 from domi_jax.data.columns.recoding import frame_of
 from domi_jax.learners.base import Learner, Model, Outcome, StoredModel, TrainRequest
-from domi_jax.learners.config import Hyperparameters, TrainConfig, Tuning
+from domi_jax.learners.config import TrainConfig, Tuning
 from domi_jax.learners.targets import class_weights
 from domi_jax.scoring.metrics import metric_for, scores_for_role
 from domi_jax.scoring.predictions import ModelOutput, ScoredPredictions
@@ -75,20 +73,13 @@ class Examples(NamedTuple):
 
 
 class Estimator(Learner):
-    """A learner that is no network. `settings` are the hyperparameters that were given."""
-
-    settings: Hyperparameters = MappingProxyType({})
+    """A learner that is no network."""
 
     @abstractmethod
     def fit_examples(
-        self, examples: Examples, seed: int, tune: bool
+        self, examples: Examples, request: TrainRequest, tune: bool
     ) -> tuple[Model, dict[str, float]]:
         """The model, and the settings that it chose. `tune` lets it compare some first."""
-
-    def with_settings(self, hyperparameters: Hyperparameters) -> Self:
-        other = copy.copy(self)
-        other.settings = {**self.settings, **hyperparameters}
-        return other
 
     def applicable_options(
         self, config: TrainConfig, tuning: Tuning, asked: Sequence[str] = ()
@@ -139,8 +130,7 @@ class Estimator(Learner):
         if len(examples.classes) == 1:  # most classifiers refuse that
             model, chosen_settings = _OneClassModel(examples.classes), dict[str, float]()
         else:
-            learner = self.with_settings(request.hyperparameters)
-            model, chosen_settings = learner.fit_examples(examples, request.seed, tune)
+            model, chosen_settings = self.fit_examples(examples, request, tune)
         predictions = {}
         for role, data in request.held_out.items():
             output = model.predict(data)
@@ -161,7 +151,7 @@ class ArrayLearner(Estimator):
     fewest_differing_rows: ClassVar[int] = 1
 
     @abstractmethod
-    def learn(self, examples: Examples, seed: int, tune: bool) -> dict[str, np.ndarray]:
+    def learn(self, examples: Examples, request: TrainRequest, tune: bool) -> dict[str, np.ndarray]:
         """The model's arrays. The columns are standardised, and there are at least two classes."""
 
     @abstractmethod
@@ -169,7 +159,7 @@ class ArrayLearner(Estimator):
         """`[n, outputs]`: the number, or a logit for each class; for two, only the second's."""
 
     def fit_examples(
-        self, examples: Examples, seed: int, tune: bool
+        self, examples: Examples, request: TrainRequest, tune: bool
     ) -> tuple[Model, dict[str, float]]:
         x, embedding_numbers = examples.x, examples.embedding_numbers
         varying = np.count_nonzero(x != np.median(x, axis=0), axis=0) >= self.fewest_differing_rows
@@ -177,7 +167,7 @@ class ArrayLearner(Estimator):
         if embedding_numbers is not None:
             embedding_numbers = embedding_numbers[varying]
         shift, scale = shift_and_scale(x[:, varying], embedding_numbers)
-        learnt = self.learn(examples._replace(x=(x[:, varying] - shift) * scale), seed, tune)
+        learnt = self.learn(examples._replace(x=(x[:, varying] - shift) * scale), request, tune)
         arrays = {"columns": np.flatnonzero(varying), "shift": shift, "scale": scale} | learnt
         chosen_settings = {"penalty": float(learnt["penalty"][0])} if "penalty" in learnt else {}
         return ArrayModel(self, arrays, examples.classes), chosen_settings

@@ -1,6 +1,7 @@
 """`linear`: logistic regression for classes, and ridge regression for numbers."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from domi_jax.core.errors import check_positive
 from domi_jax.core.search_space import SearchSpace
 from domi_jax.core.threads import ignoring_warnings, one_blas_thread
-from domi_jax.learners.base import Outcome
+from domi_jax.learners.base import Outcome, TrainRequest
 from domi_jax.learners.config import TrainConfig
 from domi_jax.learners.estimator import ArrayLearner, Examples, NamedArrays
 from domi_jax.scoring.formulas import LEAST_PROBABILITY
@@ -30,18 +31,19 @@ class Linear(ArrayLearner):
     def check_hyperparameter(self, name: str, value: float) -> None:
         check_positive(name, value)
 
-    def with_tuned_settings(self, outcome: Outcome) -> tuple["Linear", TrainConfig]:
+    def with_tuned_settings(self, request: TrainRequest, outcome: Outcome) -> TrainRequest:
         tuned = {"penalty": outcome.history[0].get("penalty")} if outcome.history else {}
-        return self.with_settings(tuned), outcome.config
+        hyperparameters = {**tuned, **request.hyperparameters}
+        return replace(request, config=outcome.config, hyperparameters=hyperparameters)
 
     # The solver alternates between the thread pools of NumPy, SciPy and OpenMP, which then compete.
     @one_blas_thread
-    def learn(self, examples: Examples, seed: int, tune: bool) -> dict[str, np.ndarray]:
+    def learn(self, examples: Examples, request: TrainRequest, tune: bool) -> dict[str, np.ndarray]:
         from sklearn.linear_model import RidgeCV
 
-        penalty = self.settings.get("penalty")
+        penalty = request.hyperparameters.get("penalty")
         if penalty is None and tune:
-            penalty = _best_penalty(examples, seed)
+            penalty = _best_penalty(examples, request.seed)
         if penalty is None and not examples.classes:
             model = RidgeCV(PENALTIES[::-1])
             penalty = model.fit(examples.x, examples.y, sample_weight=examples.weights).alpha_

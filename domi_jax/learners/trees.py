@@ -7,6 +7,7 @@ import numpy as np
 
 from domi_jax.core.errors import DomiError, check_count, check_positive
 from domi_jax.core.search_space import Range, SearchSpace
+from domi_jax.learners.base import TrainRequest
 from domi_jax.learners.config import TrainConfig
 from domi_jax.learners.estimator import ArrayLearner, Examples, NamedArrays
 
@@ -41,13 +42,13 @@ class Trees(ArrayLearner):
         if name != "shrinkage":  # a command line gives 15 as 15.0
             check_count(name, value if value % 1 else int(value), low=2 if name == "leaves" else 1)
 
-    def learn(self, examples: Examples, seed: int, tune: bool) -> dict[str, np.ndarray]:
+    def learn(self, examples: Examples, request: TrainRequest, tune: bool) -> dict[str, np.ndarray]:
         from sklearn import ensemble
 
         boosting = ensemble.HistGradientBoostingRegressor
         if examples.classes:
             boosting = ensemble.HistGradientBoostingClassifier
-        settings = {**DEFAULTS, **self.settings}
+        settings = {**DEFAULTS, **request.hyperparameters}
         model = boosting(
             learning_rate=settings["shrinkage"],
             max_iter=int(settings["rounds"]),
@@ -56,7 +57,7 @@ class Trees(ArrayLearner):
             l2_regularization=1.0,
             max_bins=32,
             early_stopping=False,
-            random_state=seed,
+            random_state=request.seed,
         ).fit(examples.x, examples.y, sample_weight=examples.weights)
         # scikit-learn does not promise how it keeps its trees, so the copy is checked.
         x = examples.x[:64]

@@ -14,7 +14,7 @@ from domi_jax.core.fingerprints import fingerprint, name_of
 from domi_jax.core.search_space import Range, has_whole_ends
 from domi_jax.core.types import ArrayLike, Frame, Name
 from domi_jax.data.columns.recoding import frame_of
-from domi_jax.learners.base import Model
+from domi_jax.learners.base import Model, TrainRequest
 from domi_jax.learners.config import Hyperparameters, TrainConfig
 from domi_jax.learners.estimator import Estimator, Examples, flatten_rows
 from domi_jax.scoring.metrics import find_metric
@@ -62,7 +62,7 @@ class UserEstimator(Estimator):
         super().check(config, data)
 
     def fit_examples(
-        self, examples: Examples, seed: int, tune: bool
+        self, examples: Examples, request: TrainRequest, tune: bool
     ) -> tuple[Model, dict[str, float]]:
         """Only trying shows what an estimator takes.
 
@@ -83,7 +83,7 @@ class UserEstimator(Estimator):
             if (x := examples.frame() if as_frame else examples.x) is None:
                 continue
             for by_position in (False, True) if may_get_names else (True,):
-                estimator = _seeded_clone(self._estimator, seed, self.settings)
+                estimator = _seeded_clone(self._estimator, request.seed, request.hyperparameters)
                 try:
                     estimator.fit(x, examples.y if by_position else classes[examples.y], **keywords)
                 except Exception as error:  # the user's code may raise anything

@@ -1,5 +1,4 @@
 import colorsys
-from dataclasses import replace
 
 import jax
 import numpy as np
@@ -130,7 +129,6 @@ def test_the_fits_for_a_score_repeat_the_start_of_the_run_and_not_all_of_it_fast
     data, config = blobs(), TrainConfig(epochs=8, average=True)
     training = TrainRequest(data, select_all_domains(data, 16, 0), config, 0)
     whole = LEARNERS["erm"].fit_untuned(training)
-    learner, config = LEARNERS["erm"].with_tuned_settings(whole._replace(best_epoch=2))
-    again = learner.fit_untuned(replace(training, config=config))
+    again = LEARNERS["erm"].refitter(whole._replace(best_epoch=2))(training)
     # Averaging begins after a quarter of the whole run, so it has not begun yet.
-    assert_close(again.model.weights[0], domi.train(data, epochs=2).params)
+    assert_close(again.weights[0], domi.train(data, epochs=2).params)

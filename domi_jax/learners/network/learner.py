@@ -1,6 +1,5 @@
 """A backbone as a learner."""
 
-import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -32,7 +31,6 @@ EVALUATION_COST = 0.25  # of predicting a row, against training on one
 
 class NetworkLearner(Learner):
     has_epochs = weighs_domains = True
-    _final_progress = 1.0  # as in `NetworkRun`
 
     def __init__(self, backbone: Backbone) -> None:
         self.backbone, self.name, self.lists = backbone, backbone.name, backbone.lists
@@ -117,19 +115,17 @@ class NetworkLearner(Learner):
         is_small = outcome.config.model == "mlp" and rows <= MOST_ROWS_TO_REFIT
         return is_small and outcome.best_epoch is not None
 
-    def with_tuned_settings(self, outcome: Outcome) -> tuple[Learner, TrainConfig]:
+    def with_tuned_settings(self, request: TrainRequest, outcome: Outcome) -> TrainRequest:
         """It stops at the kept epoch, and a warm-up or a ramp keeps the pace that it had."""
         if outcome.best_epoch is None:
-            return self, outcome.config
-        stopping_early = copy.copy(self)
-        stopping_early._final_progress *= (
-            outcome.best_epoch / self.backbone.schedule(outcome.config.epochs)[-1]
-        )
-        return stopping_early, replace(outcome.config, epochs=outcome.best_epoch)
+            return replace(request, config=outcome.config)
+        share = outcome.best_epoch / self.backbone.schedule(outcome.config.epochs)[-1]
+        config = replace(outcome.config, epochs=outcome.best_epoch)
+        return replace(request, config=config, final_progress=share)
 
     def _run(self, request: TrainRequest) -> NetworkRun:
         backbone = self.backbone.with_optimiser(request.config.optimiser)
-        return NetworkRun(**vars(request), backbone=backbone, final_progress=self._final_progress)
+        return NetworkRun(**vars(request), backbone=backbone)
 
     def _resumable_run(
         self, request: TrainRequest, path: PathLike

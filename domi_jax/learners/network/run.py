@@ -23,15 +23,9 @@ _scalings: WeakKeyDictionary[DomainData, Scaling] = WeakKeyDictionary()
 
 @dataclass(frozen=True, eq=False)
 class NetworkRun(TrainRequest):
-    """A request for a backbone's network. Its `config` has all defaults filled in.
-
-    Attributes:
-        final_progress: the `Batch.progress` at which the last phase ends. It is below 1 for a run
-            that repeats the start of a longer one.
-    """
+    """A request for a backbone's network. Its `config` has all defaults filled in."""
 
     backbone: Backbone = field(kw_only=True)
-    final_progress: float = field(default=1.0, kw_only=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
