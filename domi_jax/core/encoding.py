@@ -9,6 +9,8 @@ from typing import Any, Literal, Protocol
 
 import numpy as np
 
+from domi_jax.core.types import EncoderLike
+
 InputKind = Literal["images", "vectors", "fingerprints"]
 
 MAX_UNKNOWN_TOKEN_SHARE = 0.1  # of texts, which an encoder's vocabulary may fail to read
@@ -112,7 +114,7 @@ class Embedding:
     most_lost: float = MAX_UNKNOWN_TOKEN_SHARE
     probe_texts: tuple[str, ...] = ()
     probe_sketch: tuple[float, ...] = ()
-    given: Any = field(default=None, compare=False, repr=False)
+    given: EncoderLike | None = field(default=None, compare=False, repr=False)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -198,7 +200,7 @@ class Encoding:
             return self
         return replace(self, kind="images", shape=embedding.photo_shape, embedding=None)
 
-    def with_encoder(self, given: Any) -> "Encoding":
+    def with_encoder(self, given: EncoderLike | None) -> "Encoding":
         """This encoding with its encoder at `given`, or with None, under its stored name."""
         return replace(self, embedding=self.embedding and replace(self.embedding, given=given))
 

@@ -134,9 +134,8 @@ class RunRecord:
         try:
             record = cls(**body)
             for entry in fields(cls):
-                expected: Any = (
-                    get_origin(entry.type) if type(entry.type) is GenericAlias else entry.type
-                )
+                is_generic = type(entry.type) is GenericAlias
+                expected: Any = get_origin(entry.type) if is_generic else entry.type
                 if not isinstance(getattr(record, entry.name), expected):
                     raise TypeError(f"its {entry.name} has the wrong type")
             return record

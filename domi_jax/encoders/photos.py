@@ -35,11 +35,8 @@ class Normalised:
     program: Callable[..., jax.Array]
 
     def __call__(self, shared: jax.Array, weights: Tree, photos: jax.Array) -> jax.Array:
-        return self.program(shared, weights["network"], _normalise(photos, weights))
-
-
-def _normalise(photos: jax.Array | np.ndarray, weights: Tree) -> Any:
-    return (photos - weights["mean"]) / weights["deviation"]
+        normalised = (photos - weights["mean"]) / weights["deviation"]
+        return self.program(shared, weights["network"], normalised)
 
 
 class PhotoEncoder(FrozenNetwork):
@@ -102,7 +99,8 @@ class Dinov2(PhotoEncoder):
 
     def int8_weights(self) -> Tree:
         assert self.crop is not None
-        photos = _normalise(_made_up_scenes(*self.crop.size), self.weights)
+        scenes = _made_up_scenes(*self.crop.size)
+        photos = (scenes - self.weights["mean"]) / self.weights["deviation"]
         return self.weights | {"network": in_8_bits(self._module, self.weights["network"], photos)}
 
 

@@ -105,6 +105,6 @@ def test_of_two_commands_into_one_folder_one_is_refused(domi_says, sites, monkey
         said.append(main((line + "3").split()))
         return len(domi.Selection.load("out/selection.json").domains)
 
-    assert meanwhile("selection_for") == 3 and said == [2, 0]
+    assert meanwhile("run_selection") == 3 and said == [2, 0]
     shutil.rmtree("out")
     assert meanwhile("load") == 5 and said[2:] == [0, 2]
