@@ -19,6 +19,8 @@ RECORD_FILE = "campaign.json"
 FORMAT_VERSION = 2
 CAMPAIGN_LEARNER = "linear"
 """The default learner of a campaign's scores, and of a model that is trained on its folder."""
+SIZE_OPTIONS = ("domains", "rows", "budget")
+"""The settings that say how large a round is."""
 _FIELD_TYPES = {"options": dict, "settings": dict, "classes": list, "asked": list}
 
 SourceT = TypeVar("SourceT")

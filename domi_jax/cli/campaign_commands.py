@@ -2,7 +2,12 @@
 
 from pathlib import Path
 
-from domi_jax.campaign.folder import CAMPAIGN_LEARNER, campaign_folder, remembered_settings
+from domi_jax.campaign.folder import (
+    CAMPAIGN_LEARNER,
+    SIZE_OPTIONS,
+    campaign_folder,
+    remembered_settings,
+)
 from domi_jax.cli import common
 from domi_jax.cli.next_steps import command, same_command, unused_path, with_next_steps
 from domi_jax.cli.parser import Command, Options, Parser, given_options, settings_of
@@ -10,7 +15,7 @@ from domi_jax.core.errors import DomiError
 from domi_jax.core.options import as_command_line
 from domi_jax.core.progress import Progress
 from domi_jax.data.options import LoadOptions
-from domi_jax.labelling.options import SIZE_OPTIONS, ScoreOptions, SuggestRequest
+from domi_jax.labelling.options import ScoreOptions, SuggestRequest
 from domi_jax.labelling.progress.page import PAGE as CAMPAIGN_PAGE
 from domi_jax.labelling.suggest import suggest
 from domi_jax.learners import LEARNERS

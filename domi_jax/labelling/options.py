@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
-from domi_jax.campaign.folder import CAMPAIGN_LEARNER, remembered_settings
+from domi_jax.campaign.folder import CAMPAIGN_LEARNER, SIZE_OPTIONS, remembered_settings
 from domi_jax.campaign.labels.annotations import CANNOT_TELL
 from domi_jax.core.errors import DomiError, check_choice, check_count, check_positive, keyword
 from domi_jax.core.files import PathLike
@@ -18,7 +18,6 @@ from domi_jax.prediction.trust.uncertainty import MissBounds
 from domi_jax.training.result import Result
 
 GOALS = ("new", "here")
-SIZE_OPTIONS = ("domains", "rows", "budget")
 _COST_OPTIONS = ("domain_cost", "row_cost")
 _NOT_REMEMBERED = ("classes", "find", "score", "random", "review", "error", "misses")
 

@@ -8,6 +8,8 @@ import pytest
 
 import domi_jax as domi
 
+pytestmark = pytest.mark.usefixtures("in_an_empty_folder")
+
 
 def sites(count, per_site=100, seed=0, width=2):
     """data.csv, without labels."""

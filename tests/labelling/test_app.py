@@ -18,6 +18,8 @@ import domi_jax as domi
 from domi_jax.labelling.app.server import Server, create_app
 from domi_jax.labelling.app.session import Session
 
+pytestmark = pytest.mark.usefixtures("in_an_empty_folder")
+
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
 FLAGS = [
     *("--disable-gpu", "--disable-quic", "--disable-background-networking"),
@@ -251,10 +253,10 @@ def test_texts_stay_text_and_a_kill_loses_none_of_their_labels(tweets, ask, page
 
 
 def test_numbers_in_a_narrow_window_on_a_full_disk_and_in_two_tabs(
-    table, ask, serve, page, monkeypatch
+    unlabelled_table, ask, serve, page, monkeypatch
 ):
     own = [f"{20 + n / 7:.1f} kg" for n in range(30)]
-    table.assign(label=own + [""] * 90).to_csv("data.csv", index=False)
+    unlabelled_table.assign(label=own + [""] * 90).to_csv("data.csv", index=False)
     rows = ask(rows=4).indices
     page.set_viewport_size({"width": 380, "height": 720})
     enter(page, address := serve())
@@ -262,7 +264,7 @@ def test_numbers_in_a_narrow_window_on_a_full_disk_and_in_two_tabs(
     other.goto(address)
 
     def type_in(tab, row, text):
-        expect(tab.locator("#stage dd").first).to_have_text(str(table.a[row]))
+        expect(tab.locator("#stage dd").first).to_have_text(str(unlabelled_table.a[row]))
         tab.locator("#number").fill(text)
         tab.locator("#number").press("Enter")
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from domi_jax.campaign.files import CampaignFiles, read_campaign_files
+from domi_jax.campaign.folder import SIZE_OPTIONS
 from domi_jax.campaign.identity.photos import photo_digest
 from domi_jax.campaign.labelled import LabelledCampaign
 from domi_jax.campaign.labels import journal
@@ -38,7 +39,6 @@ from domi_jax.labelling.pictures import picture_of_file, picture_of_row
 from domi_jax.loading.campaigns import load_campaign
 
 MAX_LABEL_LENGTH, MAX_NAME_LENGTH = 200, 60
-_SIZE_OPTIONS = ("domains", "rows", "budget")  # `labelling.options` has them too, but imports JAX
 
 
 class RefusedError(DomiError):
@@ -74,7 +74,7 @@ class Session:
         return {
             "name": self._folder.resolve().name,
             "id": hex_digest(bytes(self._folder.resolve())),
-            "request": {name: settings[name] for name in _SIZE_OPTIONS if name in settings},
+            "request": {name: settings[name] for name in SIZE_OPTIONS if name in settings},
             "rows": [
                 _row_json(key, row) for key, row in files.recorded.items() if key not in hidden_keys
             ],
@@ -149,7 +149,7 @@ class Session:
         self._jobs.start("analysis", self._analyse, even_if_running=True)
 
     def start_round(self, request: Mapping[str, Any]) -> None:
-        names = (*_SIZE_OPTIONS, "find")
+        names = (*SIZE_OPTIONS, "find")
         options = {name: request[name] for name in names if request.get(name) is not None}
 
         def make_round(progress: Progress) -> None:

@@ -17,6 +17,8 @@ import domi_jax as domi
 from domi_jax.campaign.identity.content_keys import content_columns, content_keys
 from domi_jax.campaign.identity.photos import photo_digest
 
+pytestmark = pytest.mark.usefixtures("in_an_empty_folder")
+
 TRIALS = int(os.environ.get("DOMI_TRIALS", 40))  # more for a longer search
 
 
@@ -213,8 +215,8 @@ def test_rows_that_have_become_alike_are_refused_once_they_move(ask, fill):
     assert domi.load("campaign", skip_bad=True).y is None
 
 
-def test_a_corrected_cell_keeps_its_label_if_the_row_has_an_id(table, ask, fill):
-    frame = table.assign(domain="A", visit_id=np.arange(120))
+def test_a_corrected_cell_keeps_its_label_if_the_row_has_an_id(unlabelled_table, ask, fill):
+    frame = unlabelled_table.assign(domain="A", visit_id=np.arange(120))
     labelled_by_place(frame, ask, fill)
     frame.loc[5, "b"] = 9.5
     assert_on_their_rows(frame, 120)

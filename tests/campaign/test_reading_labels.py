@@ -14,6 +14,8 @@ import domi_jax as domi
 from domi_jax.campaign.labels import journal
 from domi_jax.labelling.app.label_studio import write_tasks
 
+pytestmark = pytest.mark.usefixtures("in_an_empty_folder")
+
 
 def labels(source="campaign", **how):
     data = domi.load(source, **how)
@@ -26,17 +28,19 @@ def assert_refused(cause, source="campaign", **how):
 
 
 @pytest.fixture
-def blank_sheet(table, ask, sheet):
+def blank_sheet(unlabelled_table, ask, sheet):
     ask()
     return sheet()
 
 
 @pytest.fixture
-def start_with_labels(table, ask):
+def start_with_labels(unlabelled_table, ask):
     """Starts the campaign on data whose first rows have these labels."""
 
     def start(own, **how):
-        table.assign(label=[*own, *[""] * (120 - len(own))]).to_csv("data.csv", index=False)
+        unlabelled_table.assign(label=[*own, *[""] * (120 - len(own))]).to_csv(
+            "data.csv", index=False
+        )
         return ask(**how)
 
     return start
@@ -108,9 +112,9 @@ def test_what_cannot_be_read_is_named(blank_sheet):
     assert_refused("anna.numbers cannot be read")
 
 
-def test_data_in_the_campaigns_folder_is_no_sheet(table, ask, fill):
-    table.insert(1, "row", range(120))  # with it, the header is like a sheet's
-    table.assign(label="").to_csv("background2.csv", index=False)
+def test_data_in_the_campaigns_folder_is_no_sheet(unlabelled_table, ask, fill):
+    unlabelled_table.insert(1, "row", range(120))  # with it, the header is like a sheet's
+    unlabelled_table.assign(label="").to_csv("background2.csv", index=False)
     ask("background2.csv", out="inner")
     fill(["bat"], folder="inner")
     ask("background2.csv", out=".")
@@ -118,7 +122,7 @@ def test_data_in_the_campaigns_folder_is_no_sheet(table, ask, fill):
     assert ask(".", out=None).sheet == Path("round-2.csv") and labels(".") == TYPED
 
 
-def test_an_earlier_campaigns_labels_come_along(table, ask, fill):
+def test_an_earlier_campaigns_labels_come_along(unlabelled_table, ask, fill):
     ask(out="old")
     fill(TYPED, folder="old")
     ask(out="new", label_sheets="old")
@@ -172,7 +176,7 @@ def test_a_date_becomes_the_class_that_it_was_made_of_or_is_refused(start_with_l
     assert_refused("row 2: '#NAME.' is a spreadsheet's error")
 
 
-def test_given_classes_are_kept_to_and_new_ones_are_announced(table, ask, fill):
+def test_given_classes_are_kept_to_and_new_ones_are_announced(unlabelled_table, ask, fill):
     assert "lynx" in repr(ask(classes=["Fox", "owl", "lynx"]))
     fill(["fox", "foxx"])
     assert_refused("row 3: 'foxx' is none of the classes .* mean 'Fox'")
@@ -198,7 +202,7 @@ def test_numbers_have_the_unit_of_the_data(start_with_labels, fill, unit, wrong,
     assert labels()[-1] == pytest.approx(value)
 
 
-def test_codes_stay_classes_however_many_they_become(table, ask, fill):
+def test_codes_stay_classes_however_many_they_become(unlabelled_table, ask, fill):
     codes = [f"{250 + 13 * n}.{11 + 7 * n * n % 80}" for n in range(30)]
     ask()
     fill(codes[:10] * 3)
@@ -213,7 +217,7 @@ def test_codes_stay_classes_however_many_they_become(table, ask, fill):
     assert domi.load("at once").task == "regression"
 
 
-def test_a_few_measurements_do_not_make_a_campaign_one_of_classes(table, ask, fill):
+def test_a_few_measurements_do_not_make_a_campaign_one_of_classes(unlabelled_table, ask, fill):
     ask()
     fill(["36.6", "38.1", "36.6"])
     ask()
@@ -265,7 +269,7 @@ def annotation(number, person, value, day=1, **more):
     return {"id": number, "completed_by": person, "result": result, "updated_at": when} | more
 
 
-def test_label_studio_gets_tasks_and_gives_labels(table, ask, fill):
+def test_label_studio_gets_tasks_and_gives_labels(unlabelled_table, ask, fill):
     ask(classes=["<up>", "down"])
     fill(lambda sheet: np.where(sheet.a.astype(float) > 0, "<up>", "down"))
     found = domi.suggest("campaign", rows=12)
@@ -296,7 +300,7 @@ def test_label_studio_gets_tasks_and_gives_labels(table, ask, fill):
     assert (data.added.prompted[given] == (data.added.chances[given] == 0)).all()
 
 
-def test_label_studio_gives_numbers(table, ask):
+def test_label_studio_gives_numbers(unlabelled_table, ask):
     ask(task="regression")
     write_tasks(Path("campaign"))
     first, second, *_ = json.loads(Path("campaign/label-studio/tasks.json").read_text())
@@ -306,3 +310,14 @@ def test_label_studio_gives_numbers(table, ask):
     line = {"annotator": 1, "annotation_id": 2, "label": '[{"number": 7}]', **second["data"]}
     pd.DataFrame([line]).to_csv("campaign/b.csv", index=False)
     assert labels() == [1.125, 7]
+
+
+def test_reading_a_campaign_and_opening_its_page_import_no_jax(blank_sheet, fill, python):
+    fill(TYPED)
+    code = (
+        "import sys, pathlib, domi_jax as domi;"
+        "from domi_jax.labelling.app.server import Session;"
+        "rows = Session(pathlib.Path('campaign')).campaign()['rows'];"
+        "print(domi.load('campaign').labelled.sum(), len(rows), 'jax' in sys.modules)"
+    )
+    assert python("-c", code).communicate()[0].split() == ["30", "30", "False"]
