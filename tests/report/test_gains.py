@@ -2,7 +2,7 @@
 
 import pytest
 
-from domi_jax.report import study_text
+from domi_jax.report import study_text, verdict
 from domi_jax.report.gains import PairedGain, ScoreFormat, gain_verdict
 from domi_jax.scoring.interval import Interval, around
 from domi_jax.scoring.metrics import find_metric
@@ -40,3 +40,9 @@ def test_a_study_of_an_error_is_not_shown_in_percent(record):
     ]
     text = study_text(records)
     assert "0.05130 ± 0.00127" in text and "(%)" not in text and "points" not in text
+
+
+def test_in_a_study_a_lower_error_is_a_gain(study):
+    records = study({"level0": 0, "level1": -0.2}, {"coral": 6, "mmd": 6}, metric="rmse")
+    assert "level1 beat random domains by 0." in " ".join(verdict(records).split())
+    assert "better" in study_text(records) and "worse" not in study_text(records)

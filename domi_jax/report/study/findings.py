@@ -75,13 +75,14 @@ def _means(group: RunGroup) -> Iterator[Finding]:
 
 
 def differences(group: RunGroup, quantity: str, arm: str, baseline: str) -> list[Finding]:
-    """`arm` minus `baseline` for each backbone that has pairs, and then pooled over several."""
+    """`arm` against `baseline` for each backbone that has pairs, and then pooled over several."""
 
     def by_seed(backbone: str, name: str) -> dict[int, float]:
         test = group.scores(backbone, name)
         if quantity == ORACLE_EXCESS_CHANGE:
             return paired_differences(group.scores(backbone, name, "maximal"), test)
-        return test
+        # Of an error such as RMSE less is better, and a gain above 0 must mean better.
+        return {seed: group.metric.sign * score for seed, score in test.items()}
 
     def finding(backbones: tuple[str, ...], interval: Interval) -> Finding:
         published = _published_gain(group, backbones, arm, baseline) if quantity == "gain" else None
