@@ -41,7 +41,7 @@ class Estimate:
     Attributes:
         classes: their names; for numbers, just "mean".
         sums, sizes, labelled: by scope. Scope 0 is all rows, and the others are the `domains`.
-        random: how many of the labels are of rows that were drawn index random.
+        random: how many of the labels are of rows that were drawn at random.
         labels_to_halve: how many more random labels would halve the overall intervals.
     """
 

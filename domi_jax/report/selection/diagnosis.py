@@ -31,7 +31,7 @@ FORMAT_VERSION = 3
 _MOST_DOMAINS_SHOWN = 60
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, kw_only=True)
 class Diagnosis:
     """All that the selection's page shows. Domains are referred to by their position in `names`.
 
@@ -74,7 +74,7 @@ class Diagnosis:
     details: JsonObject
     order: list[int]
     gains: list[float]
-    curve: Curve | None
+    curve: Curve | None = None
     reasons: list[tuple[int, str]]
     texts: list[tuple[int, list[str]]]
     subject: str
