@@ -58,9 +58,8 @@ class Chooser:
             )
         else:
             q = np.where(q > 0, np.maximum(q / q.max(), LOWEST_WEIGHT), 0)
-            self._prepared = prepare(
-                Request(similarity.features, similarity, wanted, q, included, rank, seed)
-            )
+            request = Request(similarity.features, similarity, wanted, q, included, rank, seed)
+            self._prepared = prepare(request)
         self._settings: Details = {"sampler": name, "sampler_version": SAMPLER_VERSION}
         if self._prepared.details["path"] != "none":
             self._settings |= {"kernel": similarity.name, "bandwidth": similarity.bandwidth}

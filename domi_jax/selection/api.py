@@ -191,12 +191,12 @@ def select_all(
     if waiting := list(pending):
         for position, outcome in train_and_resume(list(pending.values()), at_once, progress):
             finished[waiting[position]] = outcome
-    return [
-        SelectedLevels(task, picks[task], kept)
-        if isinstance(kept := finished[task], Selection)
-        else kept
-        for task in tasks
-    ]
+
+    def outcome_of(task: SelectionTask) -> SelectedLevels | DivergedError:
+        kept = finished[task]
+        return kept if isinstance(kept, DivergedError) else SelectedLevels(task, picks[task], kept)
+
+    return [outcome_of(task) for task in tasks]
 
 
 def task_from_keywords(
