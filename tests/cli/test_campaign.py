@@ -111,7 +111,7 @@ def test_the_guide_takes_a_table_to_predictions(domi_says, visits):
     assert np.mean(pd.read_csv("outcomes.csv").prediction == visits) > 0.8
     names = {}
     exec(re.search("```python\n(.*?)```", GUIDE, re.DOTALL)[1], names)
-    assert names["next_"].sheet == Path("study/round-4.csv")
+    assert names["suggestion"].sheet == Path("study/round-4.csv")
 
 
 def as_workbook(frame, path):

@@ -43,7 +43,8 @@ def test_the_guide(domi_says, photos, molecules, visits):
     page = Path("outcomes/report.html").read_text()
     order = ["On new domains, expect", "visits.csv", "“site”", "“outcome”", "Domains, the weakest"]
     places = [page.index(text) for text in [*order, "Classes (%)", "Terms", "Seed: 0"]]
-    assert places == sorted(places) and "data:image/png" in page
+    assert places == sorted(places)
+    assert "data:image/png" in Path("model/report.html").read_text()  # a network's epochs
 
     names = {}
     exec(code_blocks("docs/your-data.md", "python")[0], names)
@@ -63,7 +64,7 @@ def test_the_page_on_scores(domi_says, visits):
     names = {}
     exec(code_blocks("docs/scores.md", "python")[0], names)
     assert names["model"].score.domains == 12
-    assert names["found"].mean == np.mean(names["model"].predict("next-month.xlsx") == visits)
+    assert names["audit"].mean == np.mean(names["model"].predict("next-month.xlsx") == visits)
     names["model"].save("model")
     (line,) = re.findall(r"^    domi (evaluate .*)", (ROOT / "docs/scores.md").read_text(), re.M)
     assert "the recall of stayed" in domi_says(line)
@@ -74,12 +75,9 @@ def test_the_readmes_library_example(tmp_path, monkeypatch):
     names = {}
     exec(code_blocks("README.md", "python")[0], names)
     assert names["result"].test_accuracy > 0.5
-    details = names["selection"].details
-    assert (details["features"], details["sampler"], details["level2"]["sampler"]) == (
-        "invdann",
-        "dpp",
-        "dpp",
-    )
+    selection = names["selection"]
+    assert selection.details["sampler"] == "auto" and "level2" not in selection.details
+    assert min(selection.domains) < 20 and max(selection.domains) > 70  # both ends of 15° to 75°
 
 
 @pytest.mark.slow

@@ -16,8 +16,8 @@ SITE = "visits.csv --domain-column site --label-column outcome"
 
 @pytest.mark.slow
 def test_the_guide_and_a_search_that_is_killed(domi_says, photos, tiny_dinov2, python):
-    block = re.search(r"```sh\n(.*?)```", GUIDE, re.DOTALL)[1].replace("dinov2", str(tiny_dinov2))
-    dry, line = (f"{each[5:]} --seeds 1 --epochs 2" for each in block.splitlines())
+    commands = re.findall(r"^domi (.*)", GUIDE.replace("dinov2", str(tiny_dinov2)), re.MULTILINE)
+    dry, line = (f"{command} --epochs 2" for command in commands)
     assert "45 of 45 runs are left" in domi_says(dry) and not Path("ranking").exists()
     printed = domi_says(line)
     table = Path("ranking/table.tex").read_text()

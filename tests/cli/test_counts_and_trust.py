@@ -13,8 +13,9 @@ import domi_jax as domi
 
 GUIDE = (Path(__file__).parents[2] / "docs/answers.md").read_text()
 COUNTS, REVIEW, MOLECULES, ADAPTING = (
-    [line.removeprefix("domi ") for line in block.splitlines()]
-    for block in re.findall(r"```sh\n(.*?)```", GUIDE, re.DOTALL)
+    re.findall(r"^domi (.*)", section, re.MULTILINE)
+    for section in GUIDE.split("\n## ")
+    if "```sh" in section
 )
 
 
