@@ -57,10 +57,16 @@ def test_every_import_in_its_manual_still_works(release):
         assert pkgutil.resolve_name(dotted_name) is not None, dotted_name
 
 
+def attribute_or_field(owner, name):
+    """A dataclass's field without a default is an attribute only of its instances."""
+    fields = getattr(owner, "__dataclass_fields__", {})
+    return fields[name] if name in fields else getattr(owner, name)
+
+
 def test_every_name_and_argument_is_still_there(release):
     for place, before in release["names"].items():
         module, name = place.split(":")
-        thing = reduce(getattr, name.split("."), importlib.import_module(module))
+        thing = reduce(attribute_or_field, name.split("."), importlib.import_module(module))
         if before is None:
             continue
         now = SNAPSHOT["parameters"](thing)
