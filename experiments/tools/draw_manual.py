@@ -15,6 +15,7 @@ Each page starts in a fresh copy of what example_data.py writes. Its blocks run 
     ![](a.png "b.html: Map") ... of b.html from the heading "Map" on
     ![](a.png "domi label C") ... of the labelling page of the campaign C
 
+A `text` block stays as it is if the block before it printed nothing here.
 Nobody labels by hand: before each command, the open sheets are filled in from true-labels.csv.
 It needs Chromium and the `test` extra, and downloads DINOv2 once.
 """
@@ -161,7 +162,8 @@ def redraw_page(path: Path) -> None:
             save_small(ImageOps.expand(image, 1, "#c8c8c8"), path.parent / match["picture"])
         elif match["language"] == "text":
             options = dict(option.split("=") for option in shlex.split(match["options"]))
-            return f"```text{match['options']}\n{excerpt(output, options)}\n```"
+            if output or "file" in options:
+                return f"```text{match['options']}\n{excerpt(output, options)}\n```"
         else:
             output = run_block(match["language"], match["code"], variables)
             print(match["code"], output, sep="\n", flush=True)
