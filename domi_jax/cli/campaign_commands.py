@@ -10,7 +10,7 @@ from domi_jax.campaign.folder import (
 )
 from domi_jax.cli import common
 from domi_jax.cli.next_steps import command, same_command, unused_path, with_next_steps
-from domi_jax.cli.parser import Command, Options, Parser, given_options, settings_of
+from domi_jax.cli.parser import Options, Parser, given_options, settings_of
 from domi_jax.core.errors import DomiError
 from domi_jax.core.options import as_command_line
 from domi_jax.core.progress import Progress
@@ -23,7 +23,7 @@ from domi_jax.prediction.estimate import estimate
 from domi_jax.report.estimate import PAGE, TABLE
 
 
-def _add_suggest_options(parser: Parser) -> None:
+def add_suggest_options(parser: Parser) -> None:
     parser.add_argument(
         "--out", metavar="DIR", help="the campaign's folder. Later, give that in place of DATA."
     )
@@ -32,7 +32,7 @@ def _add_suggest_options(parser: Parser) -> None:
     common.add_data(parser)
 
 
-def _suggest(options: Options, progress: Progress) -> str:
+def run_suggest(options: Options, progress: Progress) -> str:
     if (folder := options.out or campaign_folder(options.data)) is None:
         raise DomiError("--out is required, unless DATA is a campaign (see domi suggest --help)")
     common.start_jax(options)
@@ -58,7 +58,7 @@ def _suggest(options: Options, progress: Progress) -> str:
     return with_next_steps(f"{suggestion!r}\n\n{folder / CAMPAIGN_PAGE} shows all this.", steps)
 
 
-def _add_estimate_options(parser: Parser) -> None:
+def add_estimate_options(parser: Parser) -> None:
     add = parser.add_argument
     add("--out", metavar="DIR", help=f"for {TABLE} and {PAGE} (default: a campaign's folder)")
     add(
@@ -77,7 +77,7 @@ def _add_estimate_options(parser: Parser) -> None:
     common.add_data(parser)
 
 
-def _estimate(options: Options, progress: Progress) -> str:
+def run_estimate(options: Options, progress: Progress) -> str:
     common.start_jax(options)
     campaign = campaign_folder(options.data)
     settings = settings_of(options, LoadOptions)
@@ -92,9 +92,3 @@ def _estimate(options: Options, progress: Progress) -> str:
         return text
     line = command("suggest", campaign, "--rows", estimates.labels_to_halve, "--random")
     return with_next_steps(text, {"for intervals half as wide, ask for those labels": line})
-
-
-COMMANDS = {
-    "suggest": Command(_add_suggest_options, _suggest),
-    "estimate": Command(_add_estimate_options, _estimate),
-}

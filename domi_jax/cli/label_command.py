@@ -7,7 +7,7 @@ from threading import Thread
 from domi_jax.campaign.folder import campaign_folder
 from domi_jax.campaign.labels.journal import FOLDER
 from domi_jax.cli.next_steps import command, with_next_steps
-from domi_jax.cli.parser import Command, Options, Parser
+from domi_jax.cli.parser import Options, Parser
 from domi_jax.core.errors import DomiError, naming_options_by_flags
 from domi_jax.core.formatting import counted
 from domi_jax.core.progress import Progress, notices
@@ -29,7 +29,7 @@ _SUGGEST_OPTIONS = (
 _SUGGEST_FLAGS = {name: f"--{name.replace('_', '-')}" for name in _SUGGEST_OPTIONS}
 
 
-def _add_label_options(parser: Parser) -> None:
+def add_label_options(parser: Parser) -> None:
     add = parser.add_argument
     add("campaign", metavar="CAMPAIGN", help="the --out of domi suggest")
     add("--port", type=int, metavar="N", help=f"default: {USUAL_PORT}, or else a free one")
@@ -37,7 +37,7 @@ def _add_label_options(parser: Parser) -> None:
     add("--label-studio", action="store_true", help="write tasks for Label Studio instead")
 
 
-def _label(options: Options, progress: Progress) -> str:
+def run_label(options: Options, progress: Progress) -> str:
     if (folder := campaign_folder(options.campaign)) is None:
         raise DomiError(
             f"{options.campaign} is no campaign's folder; start one with: "
@@ -78,6 +78,3 @@ def _write_for_label_studio(folder: Path, progress: Progress) -> str:
         )
     step = {f"export the project as JSON or CSV into {folder}, and run": command("suggest", folder)}
     return with_next_steps("\n\n".join(map(paragraph, blocks)), step)
-
-
-COMMANDS = {"label": Command(_add_label_options, _label)}

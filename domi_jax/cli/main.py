@@ -3,15 +3,17 @@
 import difflib
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 
 from domi_jax.cli.display import display
-from domi_jax.cli.parser import Command, Options, Parser
+from domi_jax.cli.parser import Options, Parser
 from domi_jax.core import __version__
 from domi_jax.core.errors import DomiError, naming_options_by_flags
+from domi_jax.core.progress import Progress
 
-# For each command, the module whose `COMMANDS` has it, and its line in the help.
+# For each command, its module and its line in the help. The module has two functions for it:
+# `add_NAME_options(parser)`, and `run_NAME(options, progress)`, which returns the text to print.
 _COMMANDS = {
     "study": ("sweep_commands", "run the paper's experiments"),
     "select": ("select_command", "choose domains of your data"),
@@ -36,9 +38,9 @@ _COMMANDS = {
 def main(arguments: Sequence[str] | None = None) -> int:
     """Results go to standard output, progress to standard error. A user's mistake returns 2."""
     try:
-        command, options = _parse(sys.argv[1:] if arguments is None else arguments)
+        run, options = _parse(sys.argv[1:] if arguments is None else arguments)
         with display() as progress, naming_options_by_flags(options.flags):
-            text = command.run(options, progress)
+            text = run(options, progress)
         encoding = sys.stdout.encoding or "utf-8"
         print(text.encode(encoding, "replace").decode(encoding), flush=True)
     except DomiError as error:
@@ -52,19 +54,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _parse(arguments: Sequence[str]) -> tuple[Command, Options]:
-    """The command and its options, which also get `words` and `flags`.
+def _parse(arguments: Sequence[str]) -> tuple[Callable[[Options, Progress], str], Options]:
+    """The command's function and its options, which also get `words` and `flags`.
 
     `words` is the command line, and `flags` gives the flag of each option of the library.
     """
     parser = Parser(prog="domi", description="Choose diverse domains, and train on them.")
     parser.add_argument("--version", action="version", version=f"domi-jax {__version__}")
     subparsers = parser.add_subparsers(dest="command", required=True)
-    for name, (module, summary) in _COMMANDS.items():
+    for name, (module_name, summary) in _COMMANDS.items():
         subparser = subparsers.add_parser(name, help=summary, description=summary)
         if name in arguments[:1]:
-            command = import_module(f"domi_jax.cli.{module}").COMMANDS[name]
-            command.add_options(subparser)
+            module, stem = import_module(f"domi_jax.cli.{module_name}"), name.replace("-", "_")
+            getattr(module, f"add_{stem}_options")(subparser)
     options, unknown = parser.parse_known_args(arguments)
     actions = subparsers.choices[options.command]._option_string_actions
     if unknown:
@@ -74,4 +76,4 @@ def _parse(arguments: Sequence[str]) -> tuple[Command, Options]:
     options.flags = {a.dest.rpartition(".")[2]: a.option_strings[0] for a in actions.values()}
     options.flags |= {flag.lstrip("-").replace("-", "_"): flag for flag in actions}
     options.words = list(arguments)
-    return command, options
+    return getattr(module, f"run_{stem}"), options

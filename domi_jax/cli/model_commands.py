@@ -9,7 +9,7 @@ import numpy as np
 from domi_jax.campaign.folder import campaign_folder, expand_campaign
 from domi_jax.cli import common
 from domi_jax.cli.next_steps import DataArgument, same_command, with_next_steps
-from domi_jax.cli.parser import Command, Options, Parser, given_options, settings_of
+from domi_jax.cli.parser import Options, Parser, given_options, settings_of
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import columns_as_csv, write_atomically
 from domi_jax.core.formatting import counted, joined
@@ -47,7 +47,7 @@ _INPUT_OPTIONS = (
 _REVIEW_OPTIONS = ("error", "misses")  # the options of `suggest` that `predict` also takes
 
 
-def _add_train_options(parser: Parser) -> None:
+def add_train_options(parser: Parser) -> None:
     add = parser.add_argument
     add(
         "--out", metavar="DIR", help=f"for {MODEL_FILE} and its page (default: a campaign's model/)"
@@ -78,7 +78,7 @@ def _add_train_options(parser: Parser) -> None:
     common.add_training(parser)
 
 
-def _train(options: Options, progress: Progress) -> str:
+def run_train(options: Options, progress: Progress) -> str:
     if options.out is None:
         if (campaign := campaign_folder(options.data)) is None:
             raise DomiError("--out is required, unless DATA is a campaign (see domi train --help)")
@@ -97,7 +97,7 @@ def _train(options: Options, progress: Progress) -> str:
     return with_next_steps(text, DataArgument.of(options).predict_step(out))
 
 
-def _add_evaluate_options(parser: Parser) -> None:
+def add_evaluate_options(parser: Parser) -> None:
     add = parser.add_argument
     _add_model(parser)
     common.add_data(parser)
@@ -106,7 +106,7 @@ def _add_evaluate_options(parser: Parser) -> None:
     add("--out", metavar="DIR", help=f"for {PAGE}")
 
 
-def _evaluate(options: Options, progress: Progress) -> str:
+def run_evaluate(options: Options, progress: Progress) -> str:
     common.start_jax(options)
     settings = settings_of(options, LoadOptions)
     settings |= given_options(options, "metric", "split", "random_labels", "out")
@@ -119,7 +119,7 @@ def _evaluate(options: Options, progress: Progress) -> str:
     return with_next_steps(f"{evaluation!r}\n\n{evaluation.page} shows all this.", steps)
 
 
-def _add_predict_options(parser: Parser) -> None:
+def add_predict_options(parser: Parser) -> None:
     add = parser.add_argument
     _add_model(parser)
     common.add_data(parser)
@@ -135,7 +135,7 @@ def _add_predict_options(parser: Parser) -> None:
     parser.add_flags("what needs review", SuggestRequest, without=others)
 
 
-def _predict(options: Options, progress: Progress) -> str:
+def run_predict(options: Options, progress: Progress) -> str:
     model, out = Path(options.model), Path(options.out)
     if out.suffix.lower() != ".csv" or out.is_dir():
         raise DomiError(f"--out must name a .csv file, not {out}")
@@ -223,10 +223,3 @@ def _add_model(parser: Parser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help=f"the --out of domi train, or the {MODEL_FILE} in it")
     add("--split", default="train", metavar="NAME", help="of a data set that has several")
-
-
-COMMANDS = {
-    "train": Command(_add_train_options, _train),
-    "evaluate": Command(_add_evaluate_options, _evaluate),
-    "predict": Command(_add_predict_options, _predict),
-}

@@ -1,13 +1,12 @@
 """Flags from the library's options, and back. A flag that is not given has the value None."""
 
 import argparse
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import fields
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 from domi_jax.core.errors import DomiError
 from domi_jax.core.options import Flag, flags_of
-from domi_jax.core.progress import Progress
 from domi_jax.core.types import Dataclass
 
 Options = argparse.Namespace
@@ -83,13 +82,6 @@ class _SeveralValues(argparse.Action):
             setattr(options, self.dest, (getattr(options, self.dest) or {}) | dict(values))
         else:
             setattr(options, self.dest, tuple(value for _, value in values))
-
-
-class Command(NamedTuple):
-    """A command's two halves. `run` returns the text to print."""
-
-    add_options: Callable[[Parser], None]
-    run: Callable[[Options, Progress], str]
 
 
 def given_options(options: Options, *names: str) -> dict[str, Any]:

@@ -3,20 +3,20 @@
 from pathlib import Path
 
 from domi_jax.cli.next_steps import DataArgument, with_next_steps
-from domi_jax.cli.parser import Command, Options, Parser
+from domi_jax.cli.parser import Options, Parser
 from domi_jax.core.progress import Progress
 from domi_jax.core.records import pack_records
 from domi_jax.report import report_folder
 
 
-def _add_report_options(parser: Parser) -> None:
+def add_report_options(parser: Parser) -> None:
     parser.add_argument("folder", metavar="DIR", help="the --out folder of an earlier command")
     parser.add_argument(
         "--pack", action="store_true", help="join the records, a file an experiment"
     )
 
 
-def _report(options: Options, progress: Progress) -> str:
+def run_report(options: Options, progress: Progress) -> str:
     if options.pack:
         pack_records(options.folder)
     text, folder = report_folder(options.folder), Path(options.folder)
@@ -29,6 +29,3 @@ def _report(options: Options, progress: Progress) -> str:
     else:
         steps = {"train on all that is labelled": source.train_line()}
     return with_next_steps(text, steps)
-
-
-COMMANDS = {"report": Command(_add_report_options, _report)}

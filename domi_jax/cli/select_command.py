@@ -4,7 +4,7 @@ from pathlib import Path
 
 from domi_jax.cli import common
 from domi_jax.cli.next_steps import DataArgument, with_next_steps
-from domi_jax.cli.parser import Command, Options, Parser, settings_of
+from domi_jax.cli.parser import Options, Parser, settings_of
 from domi_jax.core.data import DomainData
 from domi_jax.core.files import UTF8_BOM, csv_text, staged_writes, write_atomically
 from domi_jax.core.locks import locked_folder
@@ -24,7 +24,7 @@ from domi_jax.training.folder import RECORD_FILE
 FILES = ["selection.json", "rows.csv", "report.html", "domains.csv", "diagnosis.json"]
 
 
-def _add_select_options(parser: Parser) -> None:
+def add_select_options(parser: Parser) -> None:
     add = parser.add_argument
     add("--out", required=True, metavar="DIR", help="for selection.json, rows.csv, report.html")
     add("--overwrite", action="store_true", help="replace an earlier selection in DIR")
@@ -34,7 +34,7 @@ def _add_select_options(parser: Parser) -> None:
     parser.add_flags("selection", SelectConfig)
 
 
-def _select(options: Options, progress: Progress) -> str:
+def run_select(options: Options, progress: Progress) -> str:
     out, config = Path(options.out), SelectConfig(**settings_of(options, SelectConfig))
     # If the folder holds only a model, its page is no obstacle: it moves to another name.
     holds_model = (out / RECORD_FILE).exists() and not (out / FILE_NAME).exists()
@@ -73,6 +73,3 @@ def _rows_csv(data: DomainData, selection: Selection) -> str:
         columns["label"] = data.y[rows]
     cells = zip(*(column.tolist() for column in columns.values()), strict=True)
     return UTF8_BOM + csv_text(list(columns), cells)
-
-
-COMMANDS = {"select": Command(_add_select_options, _select)}

@@ -7,7 +7,7 @@ import jax
 
 from domi_jax.cli import common
 from domi_jax.cli.next_steps import DataArgument, command, same_command, with_next_steps
-from domi_jax.cli.parser import Command, Options, Parser, settings_of
+from domi_jax.cli.parser import Options, Parser, settings_of
 from domi_jax.core.errors import DomiError
 from domi_jax.core.progress import Progress
 from domi_jax.core.types import Dataclass
@@ -26,7 +26,7 @@ from domi_jax.study.sweep.runner import Sweep, SweepOptions
 _AFTER_A_STUDY = {"try it on your own data": "domi compare YOUR_DATA --domains 5 --out verdict"}
 
 
-def _add_study_options(parser: Parser) -> None:
+def add_study_options(parser: Parser) -> None:
     add = parser.add_argument
     presets = f"{', '.join(PRESETS)} (default: %(default)s)"
     add("preset", nargs="?", default=running.DEFAULT_PRESET, help=presets)
@@ -37,7 +37,7 @@ def _add_study_options(parser: Parser) -> None:
     common.add_training(parser)
 
 
-def _study(options: Options, progress: Progress) -> str:
+def run_study(options: Options, progress: Progress) -> str:
     common.start_jax(options)
     name, settings = options.preset, _sweep_settings(options, running.StudyOptions)
     study, sweep_options = running.changed_preset(name, settings)
@@ -53,13 +53,13 @@ def _study(options: Options, progress: Progress) -> str:
     return with_next_steps(str(report), _AFTER_A_STUDY)
 
 
-def _add_compare_options(parser: Parser) -> None:
+def add_compare_options(parser: Parser) -> None:
     _add_comparison(parser, CompareOptions)
     parser.add_flags("selection", SelectConfig, without=["sampler"], several=["domains"])
     common.add_training(parser)
 
 
-def _compare(options: Options, progress: Progress) -> str:
+def run_compare(options: Options, progress: Progress) -> str:
     common.start_jax(options)
     settings = _sweep_settings(options, CompareOptions, ComparisonOptions, LoadOptions)
     sweep = sampler_sweep(options.data, options.out, progress, settings)
@@ -73,13 +73,13 @@ def _compare(options: Options, progress: Progress) -> str:
     return _run_sweep(sweep, options, progress, steps)
 
 
-def _add_compare_learners_options(parser: Parser) -> None:
+def add_compare_learners_options(parser: Parser) -> None:
     _add_comparison(parser, SearchOptions)
     parser.add_flags("selection", SelectConfig, without=["sampler", "target"])
     common.add_training(parser)
 
 
-def _compare_learners(options: Options, progress: Progress) -> str:
+def run_compare_learners(options: Options, progress: Progress) -> str:
     common.start_jax(options)
     settings = _sweep_settings(options, SearchOptions, ComparisonOptions, LoadOptions)
     for key, values in settings.pop("spaces", {}).items():
@@ -144,10 +144,3 @@ def _part_is_done(sweep: Sweep) -> str:
     """What a shard or a process prints, when the report needs the runs of others too."""
     join = {"once all parts are done, join them": command("report", sweep.out)}
     return with_next_steps("This part of the sweep is done.", join if sweep.out else {})
-
-
-COMMANDS = {
-    "study": Command(_add_study_options, _study),
-    "compare": Command(_add_compare_options, _compare),
-    "compare-learners": Command(_add_compare_learners_options, _compare_learners),
-}

@@ -215,10 +215,6 @@ class Encoding:
         named = ((place.start, column.offset) for column, place in self.places())
         return {i: offset for i, offset in (*enumerate(self.array_offsets), *named) if offset}
 
-    @property
-    def has_missing_values(self) -> bool:
-        return any(column.flagged for column in self.columns)
-
     def places(self) -> Iterator[tuple[InputColumn, slice]]:
         """Each column, and the slice of a row that holds its parts. A flag follows the slice."""
         start = 0
@@ -244,7 +240,7 @@ class Encoding:
 
     def filled(self, x: np.ndarray, blank: bool = False) -> np.ndarray:
         """`x` with its missing values filled as this encoding says, or with zeros if `blank`."""
-        if not self.has_missing_values:
+        if not any(column.flagged for column in self.columns):
             return x
         x = x.copy("K")
         for column, place in self.places():

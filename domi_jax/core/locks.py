@@ -34,13 +34,6 @@ def try_lock(out: Path, name: str, held: ExitStack) -> bool:
     return True
 
 
-def _remove_lock_file(out: Path, name: str) -> None:
-    """Only the holder of the lock may call this, just before it releases the lock."""
-    with suppress(OSError):
-        (out / ".locks" / f"{name}.lock").unlink()
-        (out / ".locks").rmdir()
-
-
 @contextmanager
 def locked_folder(folder: Path, command: str) -> Iterator[None]:
     """Keeps a second `command` out of `folder`.
@@ -52,8 +45,12 @@ def locked_folder(folder: Path, command: str) -> Iterator[None]:
             raise DomiError(
                 f"another domi {command} is writing to {folder}; give another {keyword('out')}"
             )
-        held.callback(_remove_lock_file, folder, command)
-        yield
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # while the lock is still ours
+                (folder / ".locks" / f"{command}.lock").unlink()
+                (folder / ".locks").rmdir()
 
 
 @cache

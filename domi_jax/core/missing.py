@@ -75,7 +75,8 @@ def words_for_no_label(labels: Collection[str]) -> set[str]:
 
 def repeated_codes(values: np.ndarray) -> tuple[float, ...]:
     """A column's codes, if they repeat and lie more than one width outside its usual range."""
-    if not _has_code_as_extreme(values):
+    extremes = (float(extreme.reduce(values, initial=np.nan)) for extreme in (np.fmin, np.fmax))
+    if _CODE_SET.isdisjoint(extremes):
         return ()
     coded = np.isin(values, _CODES)
     others = values[np.isfinite(values) & ~coded]
@@ -99,11 +100,6 @@ def new_codes(values: np.ndarray, usual: tuple[float, float]) -> tuple[float, ..
     """The codes in later rows. None need repeat, so a row is read alike whatever comes with it."""
     far = np.unique(values[_is_far(values, usual, _NEW_CODE_SPANS)])
     return tuple(filter(_CODE_SET.__contains__, far.tolist()))
-
-
-def _has_code_as_extreme(values: np.ndarray) -> bool:
-    extremes = (float(extreme.reduce(values, initial=np.nan)) for extreme in (np.fmin, np.fmax))
-    return not _CODE_SET.isdisjoint(extremes)
 
 
 def _is_far(values: np.ndarray, usual: tuple[float, float], spans: float) -> np.ndarray:

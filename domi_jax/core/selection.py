@@ -99,18 +99,14 @@ class Selection:
         if self.version < FORMAT_VERSION:
             # In place, as callers go on to read `indices` from the object that they have checked.
             object.__setattr__(self, "__dict__", vars(replace(current, version=FORMAT_VERSION)))
-        for claimed, actual in self.domain_pairs(data).tolist():
+        batch, slot = np.nonzero(self.batch_rows != PADDING)
+        pairs = np.c_[self.batch_domains[batch], data.domain_ids[self.batch_rows[batch, slot]]]
+        for claimed, actual in np.unique(pairs, axis=0).tolist():
             if data.domain_names[actual] != self.domains[claimed]:
                 raise DomiError(
                     f"the selection lists rows of domain {data.domain_names[actual]!r} under "
                     f"{self.domains[claimed]!r}; to change its domains, select again with include"
                 )
-
-    def domain_pairs(self, data: DomainData) -> np.ndarray:
-        """Pairs of a position in `domains` and the id in `data` of a domain that its rows have."""
-        batch, slot = np.nonzero(self.batch_rows != PADDING)
-        actual = data.domain_ids[self.batch_rows[batch, slot]]
-        return np.unique(np.stack([self.batch_domains[batch], actual], axis=1), axis=0)
 
     def was_drawn_from(self, data: DomainData) -> bool:
         """Whether the fingerprints agree. One made without any labels also fits labelled data."""

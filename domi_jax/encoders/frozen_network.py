@@ -64,24 +64,21 @@ class FrozenNetwork(Encoder):
 
         The last call repeats the last row, so one compiled shape serves any number of rows.
         """
+        if (int8 := self.usage.int8) not in self._placed_weights:
+            weights = self.int8_weights() if int8 else self.weights
+            self._placed_weights[int8] = self.layout.place([weights])
         mapped, count = self.layout.map(self.program), len(inputs[0])
         rows_per_call = self.layout.seats * device_batch
         outputs, pending = [], deque[jax.Array]()
         for start in range(0, count, rows_per_call):
             rows = np.arange(start, start + rows_per_call).clip(max=count - 1)
             per_seat = (array[rows.reshape(*self.layout.shape, device_batch)] for array in inputs)
-            pending.append(mapped(self._weights_on_devices(), *per_seat))
+            pending.append(mapped(self._placed_weights[int8], *per_seat))
             if len(pending) > MAX_PENDING_CALLS:
                 outputs.append(np.asarray(pending.popleft()))
         outputs += map(np.asarray, pending)
         by_row = [output.reshape(rows_per_call, *output.shape[3:]) for output in outputs]
         return np.concatenate(by_row)[:count]
-
-    def _weights_on_devices(self) -> Tree:
-        if (int8 := self.usage.int8) not in self._placed_weights:
-            weights = self.int8_weights() if int8 else self.weights
-            self._placed_weights[int8] = self.layout.place([weights])
-        return self._placed_weights[int8]
 
 
 def check_shapes(params: Tree, module: nn.Module, *inputs: np.ndarray) -> None:

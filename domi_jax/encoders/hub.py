@@ -38,10 +38,10 @@ class ModelFiles:
     offline: bool = False
 
     @classmethod
-    def of(cls, given: PathLike, revision: str | None = None) -> "ModelFiles":
+    def of(cls, given: PathLike) -> "ModelFiles":
         path, name = Path(given).expanduser(), str(given)
         if name in SHORT_NAMES and not (path / "config.json").exists():
-            return cls(SHORT_NAMES[name], revision)
+            return cls(SHORT_NAMES[name])
         if path.exists():
             has_config = path.name == WEIGHTS and (path.parent / "config.json").exists()
             return cls(str((path.parent if has_config else path).absolute()))
@@ -50,7 +50,7 @@ class ModelFiles:
                 f"{name} is no folder or safetensors file, no hub name such as "
                 f"timm/resnet18.a1_in1k, and none of {', '.join(SHORT_NAMES)}"
             )
-        return cls(name, revision)
+        return cls(name)
 
     def find(self, file: str) -> Path | None:
         """The path of one of the model's files, or None if it has no such file."""

@@ -10,7 +10,6 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
 from domi_jax.core.errors import DomiError
-from domi_jax.core.files import PathLike
 from domi_jax.encoders.hub import ModelFiles
 from domi_jax.models.network import Network, Tree
 
@@ -23,9 +22,8 @@ _TORCH_NAMES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "
 _SETTLED_STEPS = 1000.0
 
 
-def load_resnet(weights: PathLike | ModelFiles) -> tuple[str, Tree]:
-    """The model's name and standard variables, from a local file or a Hugging Face hub name."""
-    files = weights if isinstance(weights, ModelFiles) else ModelFiles.of(weights)
+def load_resnet(files: ModelFiles) -> tuple[str, Tree]:
+    """The architecture's name, and its standard variables."""
     config = files.read_json("config.json")
     # Variants such as resnetaa50 have ResNet-50's tensors, and compute something else with them.
     architecture = isinstance(config, dict) and (
@@ -60,9 +58,9 @@ def resnet_preprocessing(files: ModelFiles) -> dict[str, Any]:
     return {"input_size": (3, 224, 224)} | config.get("pretrained_cfg", config)
 
 
-def _not_a_resnet(weights: PathLike, cause: str) -> DomiError:
+def _not_a_resnet(name: str, cause: str) -> DomiError:
     return DomiError(
-        f"{weights} is not a ResNet-18 or ResNet-50 with timm's or torchvision's names: {cause}"
+        f"{name} is not a ResNet-18 or ResNet-50 with timm's or torchvision's names: {cause}"
     )
 
 

@@ -4,7 +4,7 @@ import json
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from tokenizers import Tokenizer
@@ -32,29 +32,13 @@ _MADE_UP_TEXTS = [
 ]
 
 
-class _Pooling(NamedTuple):
-    """How a text's tokens become one vector."""
-
-    mode: str
-    normalise: bool
-    includes_prompt: bool
-
-
-class _PackedTexts(NamedTuple):
-    """The `inputs` of a `TextTransformer`, and each text's row and slot in its output."""
-
-    inputs: list[np.ndarray]
-    rows: np.ndarray
-    slots: np.ndarray
-
-
 class SentenceEncoder(FrozenNetwork):
     reads = "text"
     has_int8 = True
 
     def __init__(self, files: ModelFiles) -> None:
-        self._pooling = pooling = _read_pooling(files)
-        module = text_module(files.read_json("config.json"), pooling.mode, pooling.normalise)
+        pooling, normalise, self._pools_prompt = _read_pooling(files)
+        module = text_module(files.read_json("config.json"), pooling, normalise)
         self._module = module
         sentence_config = files.read_json("sentence_bert_config.json") or {}
         limit = sentence_config.get("max_seq_length")
@@ -76,14 +60,14 @@ class SentenceEncoder(FrozenNetwork):
     @property
     def program(self) -> Forward:
         module = self._module.clone(config=replace(self._module.config, int8=self.usage.int8))
-        if self._pooling.includes_prompt or not self.usage.prompt:
+        if self._pools_prompt or not self.usage.prompt:
             return Forward(module)
         (prompt,) = self._tokens([self.usage.prompt])
         return Forward(module.clone(unpooled_tokens=len(prompt) - 1))  # without its end token
 
     def int8_weights(self) -> Tree:
-        packed = self._pack(self._cut_tokens(_MADE_UP_TEXTS), min(ROW_TOKENS, self._max_tokens))
-        return in_8_bits(self._module, self.weights, *packed.inputs)
+        packed, _ = self._pack(self._cut_tokens(_MADE_UP_TEXTS), min(ROW_TOKENS, self._max_tokens))
+        return in_8_bits(self._module, self.weights, *packed)
 
     @property
     def inputs_per_call(self) -> int:
@@ -113,9 +97,9 @@ class SentenceEncoder(FrozenNetwork):
         done_length, length = 0, min(ROW_TOKENS, self._max_tokens)
         while done_length < lengths.max():
             if len(texts := np.flatnonzero((done_length < lengths) & (lengths <= length))):
-                packed = self._pack([tokens[text] for text in texts], length)
+                packed, slots = self._pack([tokens[text] for text in texts], length)
                 batch = self.device_batch(max(1, CORE_BATCH_TOKENS // length))
-                vectors[texts] = self.run(batch, *packed.inputs)[packed.rows, packed.slots]
+                vectors[texts] = self.run(batch, *packed)[tuple(slots)]
             done_length, length = length, min(2 * length, self._max_tokens)
         return vectors[:, : self.usage.dimensions]
 
@@ -130,20 +114,21 @@ class SentenceEncoder(FrozenNetwork):
         """No more than the model reads. A text that is cut keeps its end token."""
         return [ids[:-1][: self._max_tokens - 1] + ids[-1:] for ids in self._tokens(texts)]
 
-    def _pack(self, texts: list[list[int]], length: int) -> _PackedTexts:
+    def _pack(self, texts: list[list[int]], length: int) -> tuple[list[np.ndarray], np.ndarray]:
+        """The module's inputs, and `[2, texts]`: each text's row and slot in its output."""
         rows = list(packed_rows(list(map(len, texts)), length, self._module.texts_per_row))
         tokens, positions = np.zeros((2, len(rows), length), np.int32)
         text_ids = np.full_like(tokens, -1)
-        text_rows, text_slots = np.empty((2, len(texts)), int)
+        slots = np.empty((2, len(texts)), int)
         for row, members in enumerate(rows):
             start = 0
             for slot, text in enumerate(members):
                 span = slice(start, start + len(texts[text]))
                 tokens[row, span], text_ids[row, span] = texts[text], slot
                 positions[row, span] = range(len(texts[text]))
-                text_rows[text], text_slots[text] = row, slot
+                slots[:, text] = row, slot
                 start = span.stop
-        return _PackedTexts([tokens, positions, text_ids], text_rows, text_slots)
+        return [tokens, positions, text_ids], slots
 
 
 def packed_rows(lengths: Sequence[int], row_length: int, max_texts: int) -> Iterator[list[int]]:
@@ -181,8 +166,11 @@ def _read_usage(files: ModelFiles) -> EncoderUsage:
     return EncoderUsage(prompt=prompts.get(name, ""), dimensions=dimensions)
 
 
-def _read_pooling(files: ModelFiles) -> _Pooling:
-    """A plain BERT, which states none, gives the mean of its tokens."""
+def _read_pooling(files: ModelFiles) -> tuple[str, bool, bool]:
+    """The pooling, whether vectors get length 1, and whether a prompt's tokens are pooled.
+
+    A plain BERT, which states none, gives the mean of its tokens.
+    """
     steps: dict[str, str] = {
         step["type"].rpartition(".")[2]: step["path"]
         for step in files.read_json("modules.json") or ()
@@ -198,4 +186,4 @@ def _read_pooling(files: ModelFiles) -> _Pooling:
     modes = [_POOLINGS.get(mode, mode) for mode in modes]
     if len(modes) > 1 or modes[0] not in _POOLINGS.values():
         raise DomiError(f"its pooling is {' and '.join(modes)}, and not one of mean, cls and max")
-    return _Pooling(modes[0], "Normalize" in steps, config.get("include_prompt", True))
+    return modes[0], "Normalize" in steps, config.get("include_prompt", True)

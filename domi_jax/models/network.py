@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import chex
 import flax.linen as nn
@@ -21,13 +21,6 @@ Tree = dict[str, Any]
 
 _MATMUL_PRECISIONS = {"float32": "highest", "tensorfloat32": "high", "bfloat16": "default"}
 PRECISIONS = tuple(_MATMUL_PRECISIONS)
-
-
-class TracedShapes(NamedTuple):
-    """The shapes of what a module gives, found without computing anything."""
-
-    features: jax.ShapeDtypeStruct
-    variables: Tree
 
 
 @dataclass(frozen=True)
@@ -57,11 +50,12 @@ class Network:
     @property
     def width(self) -> int:
         """The number of features."""
-        return _trace_shapes(self).features.shape[-1]
+        features, _ = _trace_shapes(self)
+        return features.shape[-1]
 
     def shapes(self) -> Tree:
         """The shapes of the standard variables."""
-        variables = _trace_shapes(self).variables
+        _, variables = _trace_shapes(self)
         return {"params": variables["params"], "stats": variables.get("stats", {})}
 
     def init(self, seed: int) -> Tree:
@@ -142,7 +136,8 @@ class Network:
         return jax.lax.dynamic_slice_in_dim(jnp.pad(array, widths, padding), start, share, axis=1)
 
     def _live_taps(self) -> dict[tuple[str, ...], LiveTaps]:
-        return flatten_dict(_trace_shapes(self).variables.get("live_taps", {}))
+        _, variables = _trace_shapes(self)
+        return flatten_dict(variables.get("live_taps", {}))
 
     def _precision(self) -> AbstractContextManager[object]:
         return jax.default_matmul_precision(_MATMUL_PRECISIONS[self.engine.precision])
@@ -166,9 +161,7 @@ def initialise(shapes: Tree, seed: int) -> Tree:
 
 
 @cache
-def _trace_shapes(network: Network) -> TracedShapes:
+def _trace_shapes(network: Network) -> tuple[jax.ShapeDtypeStruct, Tree]:
+    """The shapes of the features and of the variables, found without computing anything."""
     x = jax.ShapeDtypeStruct((1, *network.input_shape), jnp.float32)
-    features, variables = jax.eval_shape(
-        lambda x: network.module.init_with_output(jax.random.key(0), x), x
-    )
-    return TracedShapes(features, variables)
+    return jax.eval_shape(lambda x: network.module.init_with_output(jax.random.key(0), x), x)

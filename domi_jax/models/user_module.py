@@ -13,7 +13,7 @@ import numpy as np
 from domi_jax.core.errors import DomiError
 from domi_jax.core.fingerprints import Fingerprinted, name_of
 from domi_jax.models.layers import LiveTaps
-from domi_jax.models.network import Network, TracedShapes, Tree
+from domi_jax.models.network import Network, Tree
 
 
 @dataclass(frozen=True)
@@ -33,10 +33,12 @@ class UserNetwork(Network):
 
     @property
     def width(self) -> int:
-        return _trace_shapes(self).features.shape[-1]
+        features, _ = _trace_shapes(self)
+        return features.shape[-1]
 
     def shapes(self) -> Tree:
-        return _trace_shapes(self).variables
+        _, variables = _trace_shapes(self)
+        return variables
 
     def init(self, seed: int) -> Tree:
         _trace_shapes(self)  # refuses a module whose features have the wrong shape
@@ -110,11 +112,11 @@ def _initialise(network: UserNetwork, seed: int | jax.Array) -> tuple[jax.Array,
 
 
 @cache
-def _trace_shapes(network: UserNetwork) -> TracedShapes:
+def _trace_shapes(network: UserNetwork) -> tuple[jax.ShapeDtypeStruct, Tree]:
     features, variables = _initialise.eval_shape(network, np.int32(0))
     if not hasattr(features, "shape") or len(features.shape) != 2 or features.shape[0] != 2:
         raise DomiError(
             f"the model {name_of(network.module)} must return features [n, d]; for n = 2 it gave "
             f"{jax.tree.map(lambda part: list(part.shape), features)}"
         )
-    return TracedShapes(features, variables)
+    return features, variables

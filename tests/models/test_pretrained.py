@@ -11,6 +11,7 @@ from safetensors.numpy import load_file, save_file
 
 import domi_jax as domi
 from domi_jax.core.progress import silent
+from domi_jax.encoders.hub import ModelFiles
 from domi_jax.encoders.resnet_weights import load_resnet
 from domi_jax.models.network import Network
 from domi_jax.selection.api import selection_task
@@ -93,7 +94,7 @@ def test_the_same_weights_start_a_backbone_on_grey_images(weights_file):
     result = domi.train(
         data, pretrained=weights_file, epochs=1, hyperparameters=frozen, batch_size=4
     )
-    stored = load_resnet(weights_file)[1]["params"]
+    stored = load_resnet(ModelFiles.of(weights_file))[1]["params"]
     jax.tree.map(np.testing.assert_array_equal, result.params["encoder"], stored)
     assert result.model.input_shape == (8, 8, 3)  # the size that the weights were made for
 
@@ -103,7 +104,7 @@ def test_pretrained_weights_move_at_the_fine_tuning_rate(weights_file):
     images = np.random.default_rng(0).integers(256, size=(8, 4, 4, 1), dtype=np.uint8)
     data = domi.DomainData(images, np.arange(8) % 2, np.arange(8) // 4)
     result = domi.train(data, pretrained=weights_file, epochs=1, batch_size=4)
-    before = load_resnet(weights_file)[1]["params"]["conv1"]["kernel"]
+    before = load_resnet(ModelFiles.of(weights_file))[1]["params"]["conv1"]["kernel"]
     moved = np.abs(result.params["encoder"]["conv1"]["kernel"] - before).max()
     assert moved == pytest.approx(5e-5, rel=0.01)  # Adam's first step is its rate
 
@@ -145,10 +146,10 @@ def test_a_stored_model_enlarges_images_as_pillow_does(tmp_path):
 def test_other_files_are_refused(tmp_path, weights_file):
     (tmp_path / "pickled.pth").write_bytes(b"\x80\x04not safetensors")
     with pytest.raises(domi.DomiError, match="not a readable safetensors"):
-        load_resnet(tmp_path / "pickled.pth")
+        load_resnet(ModelFiles.of(tmp_path / "pickled.pth"))
     save_file({"conv1.weight": np.zeros(3, np.float32)}, tmp_path / "model.safetensors")
     with pytest.raises(domi.DomiError, match="not a ResNet-18 or ResNet-50"):
-        load_resnet(tmp_path)
+        load_resnet(ModelFiles.of(tmp_path))
 
 
 @pytest.mark.network
@@ -183,4 +184,4 @@ def test_as_an_encoder_and_as_features_it_gets_the_whole_photo(weights_file, tmp
 
     config.write_text(json.dumps({"architecture": "resnetaa50"}))
     with pytest.raises(domi.DomiError, match="names the architecture resnetaa50"):
-        load_resnet(tmp_path)
+        load_resnet(ModelFiles.of(tmp_path))
