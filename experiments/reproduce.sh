@@ -44,6 +44,7 @@ if [[ ${2:-} == development ]]; then
   exit
 fi
 
+publish first_run study
 out=(--out "$results")
 for preset in cpu backbones controls delta shortcut noise writers resnet level2 natural beyond rows target; do
   study "$preset" "${data[@]}" "${out[@]}"

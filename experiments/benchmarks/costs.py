@@ -44,7 +44,7 @@ def penalty_share(name):
 def one_run(preset, arm, source, brief=False):
     """The seconds from nothing to the record of one CORAL run."""
     scope = {"datasets": ("mnist",), "backbones": ("coral",), "arms": (arm,), "seeds": 1}
-    study = replace(PRESETS[preset], **scope, source=source)
+    study = replace(PRESETS[preset], **scope, source=source, deltas={})  # half of the batches
     if brief:  # enough to compile everything
         protocol = study.protocol
         select = replace(protocol.select, featurizer_epochs=1)

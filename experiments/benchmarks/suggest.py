@@ -24,7 +24,9 @@ def measure(who, rows):
     x[np.arange(rows), y] += 3
     labels = np.where(np.arange(rows) < 1000, y, np.nan)
     if who == "BADGE":
-        query = runpy.run_path(str(Path(__file__).parents[1] / "campaign_peers.py"))["query"]
+        query = runpy.run_path(str(Path(__file__).parents[1] / "evaluations/campaign_peers.py"))[
+            "query"
+        ]
         start = time.perf_counter()
         picks = query(who, x, labels, 200, 0)
     else:
