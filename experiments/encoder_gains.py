@@ -14,7 +14,7 @@ import pandas as pd
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 import domi_jax as domi
-from domi_jax.report.study.findings import paired_gain, scores_of
+from domi_jax.report.study.findings import paired_gain
 from domi_jax.scoring.metrics import METRICS
 from domi_jax.study.paper.natural import RAW_SETS, read_set
 
@@ -36,7 +36,7 @@ def inputs(folder):
 
 
 def runs(comparison, arm):
-    return {run.seed: scores_of(run) for run in comparison.records if run.arm == arm}
+    return [run for run in comparison.records if run.arm == arm]
 
 
 def main(folder, out=None):
@@ -52,13 +52,12 @@ def main(folder, out=None):
             random, cells = runs(found, "random"), [""]
             plain = plain or random
             if random is not plain:
-                pairs = {seed: (own, plain[seed]) for seed, own in random.items()}
-                gain = paired_gain(pairs, METRICS["accuracy"])
+                gain = paired_gain(random, plain, METRICS["accuracy"])
                 cells[0] = f"{gain.mean:+.1f} ± {gain.margin:.1f}"
             for gain in (found.gains["auto"], found.controls["spread"]):
                 cells.append(f"{gain.mean:+.1f} ± {gain.high - gain.mean:.1f}")
             few, every = (
-                f"{100 * sum(own['test'] for own in runs(found, arm).values()) / SEEDS:.1f}"
+                f"{100 * sum(run.test for run in runs(found, arm)) / SEEDS:.1f}"
                 for arm in ("random", "all")
             )
             print("|", " | ".join([name, kind, few, *cells, every]), "|", flush=True)

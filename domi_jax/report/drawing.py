@@ -2,10 +2,10 @@
 
 import base64
 import io
-import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import cycle
 from typing import TYPE_CHECKING
 
 from domi_jax.core.threads import ignoring_warnings
@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 
 GREY, BLUE, ORANGE, GREEN, RED = "#7a7f87", "#0072b2", "#e69f00", "#009e73", "#d55e00"
 INK = "#20242a"
+_FIXED_COLOURS = {"level0": GREY, "random": GREY, "level1": BLUE, "dpp": BLUE}
+_FIXED_COLOURS |= {"level2": ORANGE, "greedy": GREEN}
+_OTHER_COLOURS = ("#cc79a7", "#56b4e9", RED, "#6a3d9a", "#8c6d31", "#a6a800", "#17616e", "#b2182b")
 
 _STYLE = {
     "text.parse_math": False,  # a name with dollar signs is no formula
@@ -89,5 +92,6 @@ def short_label(name: object, width: int = 24) -> str:
     return text if len(text) <= width else text[: width - 1] + "…"
 
 
-def wrapped(text: str, width: int) -> str:
-    return textwrap.fill(plain(text), width, max_lines=2, placeholder="…")
+def arm_colours(arms: Iterable[str]) -> dict[str, str]:
+    others = cycle(_OTHER_COLOURS)
+    return {arm: _FIXED_COLOURS.get(arm) or next(others) for arm in arms}

@@ -80,10 +80,8 @@ class Estimate:
     def _intervals(self, scope: int, size: int) -> dict[Name, Interval]:
         """By class, its total in that scope divided by `size`."""
         means, lows, highs = ((total[scope] / size).tolist() for total in self.sums)
-        by_class, labelled = (
-            zip(self.classes, means, lows, highs, strict=True),
-            int(self.labelled[scope]),
-        )
+        by_class = zip(self.classes, means, lows, highs, strict=True)
+        labelled = int(self.labelled[scope])
         return {name: Interval(mean, low, high, labelled) for name, mean, low, high in by_class}
 
     @property

@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from domi_jax.core.records import RunRecord
-from domi_jax.core.types import Name
 from domi_jax.report.compare.learner_report import learner_part
 from domi_jax.report.compare.ranking import Ranking
 from domi_jax.report.compare.sampler_gains import Gain, comparisons_in
@@ -71,64 +69,40 @@ class LearnerComparison:
         scores: the mean over the test domains.
         gains: against the first learner. Above 0 is better.
         best: the learner with the best score. Its gain says whether that is more than chance.
+        by_domain, worst: the score on each test domain, and on the worst.
+        settings: the `hyperparameters` to give `train`.
+        commands: the command, or else the call, that trains with those settings.
+        oracle_scores, oracle_by_domain: with the settings picked by the test labels. They are
+            empty unless `oracle` was asked for.
+        by_sampler: the scores for each way of choosing, "random" among them.
+        sampler_gains: for each way of choosing, the gains over random domains at equal rows.
         records: every finished run.
     """
 
     def __init__(self, plan: SearchPlan, records: Sequence[RunRecord], note: str = "") -> None:
-        self._plan, self._note, self._ranking = plan, note, Ranking(plan, records)
+        ranking = Ranking(plan, records)
+        self._ranking, self._note = ranking, note
         self.records = records
-        self.scores = self._ranking.scores
-        self.gains = self._ranking.gains
-        self.best = self._ranking.best
+        self.scores = ranking.scores
+        self.gains = ranking.gains
+        self.best = ranking.best
+        self.by_domain = {name: ranking.by_domain(ranking.picks(name)) for name in self.scores}
+        self.worst = {name: ranking.worst(ranking.picks(name)) for name in self.scores}
 
-    @property
-    def by_domain(self) -> dict[str, dict[Name, float]]:
-        return {name: self._ranking.by_domain(self._ranking.picks(name)) for name in self.scores}
+        chosen = ranking.best_settings.items()
+        self.settings = {name: dict(setting.hyperparameters) for name, setting in chosen}
+        self.commands = {name: "\n".join(setting.commands) for name, setting in chosen}
 
-    @property
-    def worst(self) -> dict[str, float | None]:
-        return {name: self._ranking.worst(self._ranking.picks(name)) for name in self.scores}
+        oracle = {name: ranking.picks(name, by="test") for name in self.scores if plan.oracle}
+        means = {name: ranking.mean(picks) for name, picks in oracle.items()}
+        self.oracle_scores = {name: mean for name, mean in means.items() if mean is not None}
+        self.oracle_by_domain = {name: ranking.by_domain(picks) for name, picks in oracle.items()}
 
-    @property
-    def settings(self) -> dict[str, dict[str, Any]]:
-        """The `hyperparameters` to give `train`."""
-        settings = self._ranking.best_settings
-        return {name: dict(best.hyperparameters) for name, best in settings.items()}
-
-    @property
-    def commands(self) -> dict[str, str]:
-        """The command, or else the call, that trains with those settings."""
-        settings = self._ranking.best_settings
-        return {name: "\n".join(best.commands) for name, best in settings.items()}
-
-    @property
-    def oracle_scores(self) -> dict[str, float]:
-        """With the settings picked by the test labels. Empty unless `oracle` was asked for."""
-        ranking, learners = self._ranking, self.scores if self._plan.oracle else ()
-        means = {name: ranking.mean(ranking.oracle_picks(name)) for name in learners}
-        return {name: mean for name, mean in means.items() if mean is not None}
-
-    @property
-    def oracle_by_domain(self) -> dict[str, dict[Name, float]]:
-        ranking = self._ranking
-        return {name: ranking.by_domain(ranking.oracle_picks(name)) for name in self.oracle_scores}
-
-    @property
-    def by_sampler(self) -> dict[str, dict[str, Interval]]:
-        """The scores for each way of choosing, "random" among them."""
-        return {arm: self._ranking.scores_on(arm) for arm in self._plan.arms}
-
-    @property
-    def sampler_gains(self) -> dict[str, dict[str, Interval]]:
-        """For each way of choosing, the gains over random domains at equal rows."""
-        return {
-            arm: {
-                learner: gain
-                for learner in self._plan.learners
-                if (gain := self._ranking.sampler_gain(arm, [learner]))
-            }
-            for arm in self._plan.arms[1:]
-        }
+        self.by_sampler = {arm: ranking.scores_on(arm) for arm in plan.arms}
+        self.sampler_gains: dict[str, dict[str, Interval]] = {}
+        for arm in plan.arms[1:]:
+            gains = {name: ranking.sampler_gain(arm, [name]) for name in plan.learners}
+            self.sampler_gains[arm] = {name: gain for name, gain in gains.items() if gain}
 
     def to_markdown(self) -> str:
         return markdown_text([learner_part(self._ranking).section])
@@ -141,4 +115,4 @@ class LearnerComparison:
         return "\n\n".join(filter(None, [self._note, tables]))
 
     def _repr_html_(self) -> str:
-        return RunsReport(self.records, plans=[self._plan]).notebook_html()
+        return RunsReport(self.records, plans=[self._ranking.plan]).notebook_html()

@@ -9,7 +9,8 @@ from domi_jax.report.compare.ranking import Picks, Ranking
 from domi_jax.report.drawing import Plot
 from domi_jax.report.gains import PairedGain, ScoreFormat, gain_plot, gain_table, gain_verdict
 from domi_jax.report.parts import CsvRow, ReportPart
-from domi_jax.report.tables import MISSING, Section, Table, plain
+from domi_jax.report.score import format_number, format_score
+from domi_jax.report.tables import Section, Table, plain
 from domi_jax.scoring.interval import Interval
 
 
@@ -80,10 +81,6 @@ def _sampler_gain(ranking: Ranking, arm: str, learners: Sequence[str]) -> Paired
     )
 
 
-def _score_text(ranking: Ranking, score: float | None) -> str:
-    return MISSING if score is None else ranking.metric.shown(score)
-
-
 def _domain_columns(ranking: Ranking) -> list[Name]:
     plan = ranking.plan
     return [name for fold in plan.folds for name in fold] if plan.has_columns else []
@@ -100,7 +97,7 @@ def _score_cells(ranking: Ranking, picks: Picks | None) -> list[str]:
         ranking.mean(picks),
         ranking.worst(picks),
     ]
-    return [_score_text(ranking, score) for score in scores]
+    return [format_number(ranking.metric, score) for score in scores]
 
 
 def _scores_title(ranking: Ranking) -> str:
@@ -130,7 +127,7 @@ def _learners_table(ranking: Ranking, gains: list[PairedGain], score_format: Sco
 
 def _oracle_table(ranking: Ranking) -> Table:
     rows = [
-        [f"{learner} (oracle)", *_score_cells(ranking, ranking.oracle_picks(learner))]
+        [f"{learner} (oracle)", *_score_cells(ranking, ranking.picks(learner, by="test"))]
         for learner in ranking.plan.learners
     ]
     title = f"Oracle: {ranking.metric.heading} with the settings picked by the test labels"
@@ -142,7 +139,7 @@ def _scores_by_sampler(ranking: Ranking) -> Table:
     plan, rows = ranking.plan, []
     for arm in plan.arms:
         means = [ranking.mean(ranking.picks(learner, arm)) for learner in plan.learners]
-        rows.append([arm, *(_score_text(ranking, mean) for mean in means)])
+        rows.append([arm, *(format_number(ranking.metric, mean) for mean in means)])
     title = f"{_scores_title(ranking)}, by way of choosing"
     return Table(title, ["Chosen by", *plan.learners], rows, "With all the rows that were chosen.")
 
@@ -177,7 +174,7 @@ def _verdict(ranking: Ranking, gains: list[PairedGain], score_format: ScoreForma
         ]
     sentences = []
     if (best := ranking.best) is not None:
-        score = metric.shown(ranking.scores[best].mean) + metric.unit
+        score = format_score(metric, ranking.scores[best].mean)
         has = "has the best" if len(plan.learners) > 1 else "has a"
         sentences.append(f"{best} {has} mean {metric.label} on the test domains: {score}.")
     if unscored := [learner for learner in plan.learners if learner not in ranking.scores]:
@@ -226,7 +223,7 @@ def _csv_rows(ranking: Ranking) -> Iterator[CsvRow]:
             yield _csv_figure(ranking, "gain", ranking.gains[learner], plan.learners[0])
         picks_by_prefix = {"": ranking.picks(learner)}
         if plan.oracle:
-            picks_by_prefix["oracle_"] = ranking.oracle_picks(learner)
+            picks_by_prefix["oracle_"] = ranking.picks(learner, by="test")
             yield _csv_figure(ranking, "oracle_test", ranking.mean(picks_by_prefix["oracle_"]))
         for prefix, picks in picks_by_prefix.items():
             yield _csv_figure(ranking, f"{prefix}worst_domain", ranking.worst(picks))

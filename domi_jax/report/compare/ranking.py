@@ -65,28 +65,26 @@ class Ranking:
     def is_complete(self) -> bool:
         return len(self.finished) == len(self.plan.runs)
 
-    def picks(self, learner: str, arm: str | None = None, side: str = "own") -> Picks | None:
-        """For each fold and seed, the setting that did best on the validation rows.
-
-        `side` is "own" for the arm as chosen. At equal rows, it is "arm" or "baseline".
-        """
-        return self._best(learner, arm or self.plan.main_arm, side, "validation")
-
-    def oracle_picks(self, learner: str) -> Picks | None:
-        """Picked by the test labels, among the kept and the last epoch of each setting."""
-        return self._best(learner, self.plan.main_arm, "own", "test")
-
-    def _best(
-        self, learner: str, arm: str, side: str, criterion: Literal["validation", "test"]
+    def picks(
+        self,
+        learner: str,
+        arm: str | None = None,
+        side: str = "own",
+        by: Literal["validation", "test"] = "validation",
     ) -> Picks | None:
+        """For each fold and seed, the setting that did best.
+
+        `side` is "own" for the arm as chosen. At equal rows, it is "arm" or "baseline". By "test"
+        is the oracle, which picks among the kept and the last epoch of each setting.
+        """
         picks = {}
-        for fold_and_seed, runs in self._runs[learner, arm].items():
+        for fold_and_seed, runs in self._runs[learner, arm or self.plan.main_arm].items():
             if any(run not in self.finished for run in runs):
                 return None
             candidates = [
                 PickedRun(run, scores) for run in runs if (scores := self._scores(run, side))
             ]
-            if criterion == "test":
+            if by == "test":
                 candidates += [
                     PickedRun(run, {**scores, **scores["last"]})
                     for run, scores in candidates
@@ -95,7 +93,7 @@ class Ranking:
             if not candidates:
                 return None
             picks[fold_and_seed] = max(
-                candidates, key=lambda candidate: self.metric.sign * candidate.scores[criterion]
+                candidates, key=lambda candidate: self.metric.sign * candidate.scores[by]
             )
         return picks
 

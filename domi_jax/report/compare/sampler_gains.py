@@ -9,7 +9,7 @@ import numpy as np
 
 from domi_jax.core.records import RunRecord
 from domi_jax.core.types import Name
-from domi_jax.report.study.findings import paired_gain, scores_of
+from domi_jax.report.study.findings import paired_gain
 from domi_jax.report.study.groups import RunGroup
 from domi_jax.scoring.interval import Interval
 
@@ -128,7 +128,7 @@ class SamplerComparison:
         baseline = self._baseline_of(arm)
         if not (arm.at_equal_rows and baseline and self.all_domains):
             return None
-        headroom = self._gain(self.all_domains.runs, baseline.runs, 1, at_equal_rows=False)
+        headroom = paired_gain(self.all_domains.runs, baseline.runs, self.group.metric)
         return arm.at_equal_rows.mean / headroom.mean if headroom and headroom.mean > 0 else None
 
     def differs_from_random(self, arm: ArmResult) -> bool:
@@ -168,30 +168,13 @@ class SamplerComparison:
             run for baseline in runs[0].baselines for run in self.group.runs(self.learner, baseline)
         ]
         comparisons = self.samplers_tried if runs[0].comparison["role"] == "sampler" else 1
+        metric = self.group.metric
         return ArmResult(
             runs,
             score=float(np.mean(list(scores.values()))) if scores else None,
-            at_equal_rows=self._gain(runs, baseline_runs, comparisons, at_equal_rows=True),
-            as_chosen=self._gain(runs, baseline_runs, comparisons, at_equal_rows=False),
+            at_equal_rows=paired_gain(runs, baseline_runs, metric, comparisons, at_equal_rows=True),
+            as_chosen=paired_gain(runs, baseline_runs, metric, comparisons),
         )
-
-    def _gain(
-        self,
-        runs: Sequence[RunRecord],
-        baseline_runs: Sequence[RunRecord],
-        comparisons: int,
-        at_equal_rows: bool,
-    ) -> Interval | None:
-        baseline, pairs = {run.seed: scores_of(run) for run in baseline_runs}, {}
-        for run in runs:
-            # Only a side that lost rows was trained again. The other keeps its score as chosen.
-            retrained = run.comparison.get("equal") if at_equal_rows else {}
-            if retrained is not None and run.seed in baseline:
-                pairs[run.seed] = (
-                    retrained.get("arm", scores_of(run)),
-                    retrained.get("baseline", baseline[run.seed]),
-                )
-        return paired_gain(pairs, self.group.metric, comparisons)
 
 
 def comparisons_in(group: RunGroup) -> list[SamplerComparison]:

@@ -1,9 +1,7 @@
 """The page that shows a selection."""
 
 import json
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -13,40 +11,11 @@ from domi_jax.report.drawing import short_label
 from domi_jax.report.pages import render
 from domi_jax.report.selection.diagnosis import FILE_NAME, Diagnosis, domains_to_show
 from domi_jax.report.selection.plots import coverage_plot, map_plot
-from domi_jax.report.selection.score_curve import (
-    curve_advice,
-    curve_plot,
-    curve_table,
-    random_choices_beaten,
-)
+from domi_jax.report.selection.score_curve import curve_advice, curve_plot, curve_table
 from domi_jax.report.tables import Section, Table, bullets, listed, paragraph, terminal_text
 
 _MOST_NAMES = 6_000  # of left-out domains, on all cards together
 _MOST_CLASSES = 40
-
-
-@dataclass(frozen=True)
-class DomainCard:
-    """What the page shows of one chosen domain.
-
-    Attributes:
-        pick, gain: its place in the order of picking, and its marginal gain, where they are known.
-        thumbnails: a base64 JPEG.
-        stands_for: the nearest of the `stands_for_count` left-out domains that it is nearest to.
-    """
-
-    name: str
-    rows: int
-    kept_rows: int
-    is_included: bool
-    is_outlier: bool
-    pick: int | None
-    gain: float | None
-    reason: str | None
-    thumbnails: str | None
-    texts: Sequence[str]
-    stands_for: Sequence[str]
-    stands_for_count: int
 
 
 def selection_text(diagnosis: Diagnosis) -> str:
@@ -70,19 +39,24 @@ def write_selection_report(folder: PathLike, diagnosis: Diagnosis) -> list[Path]
 
 
 def write_selection_page(folder: Path, diagnosis: Diagnosis) -> list[Path]:
-    some_left_out = len(diagnosis.chosen) < len(diagnosis.names)
-    curve = diagnosis.curve
+    names, curve, chosen = diagnosis.names, diagnosis.curve, diagnosis.order or diagnosis.chosen
+    cards, included = domains_to_show(diagnosis.outliers, chosen), set(diagnosis.included)
+    picked = (domain for domain in diagnosis.order if domain not in included)
     page = render(
         "selection.html",
         diagnosis=diagnosis,
-        lead=_lead_sentence(diagnosis),
-        outliers=listed([diagnosis.names[domain] for domain in diagnosis.far], 100),
+        chosen_names=listed([names[domain] for domain in chosen]),
+        outliers=listed([names[domain] for domain in diagnosis.far], 100),
         map=map_plot(diagnosis),
-        coverage=coverage_plot(diagnosis) if some_left_out else None,
+        coverage=coverage_plot(diagnosis) if len(diagnosis.chosen) < len(names) else None,
         advice=curve_advice(diagnosis),
-        beaten=curve and random_choices_beaten(curve),
-        curve=curve and (curve_plot(curve), curve_table(curve)),
-        cards=_cards(diagnosis),
+        curve_plot=curve and curve_plot(curve),
+        curve_table=curve and curve_table(curve),
+        cards=cards,
+        pick_numbers={domain: number for number, domain in enumerate(picked, 1)},
+        gains=dict(zip(diagnosis.order, diagnosis.gains, strict=False)),
+        stands_for=_left_out_by_stand_in(diagnosis),
+        names_per_card=_MOST_NAMES if len(names) <= _MOST_NAMES else _MOST_NAMES // len(cards),
         classes=_classes_table(diagnosis),
         tables=[
             Table("Settings", ["Setting", "Value"], list(_flattened(diagnosis.settings))),
@@ -92,16 +66,6 @@ def write_selection_page(folder: Path, diagnosis: Diagnosis) -> list[Path]:
     write_atomically(folder / "report.html", page)
     write_atomically(folder / "domains.csv", _domains_csv(diagnosis))
     return [folder / "report.html", folder / "domains.csv"]
-
-
-def _lead_sentence(diagnosis: Diagnosis) -> str:
-    names, curve = diagnosis.names, diagnosis.curve
-    chosen = listed([names[domain] for domain in diagnosis.order or diagnosis.chosen])
-    sentence = f"The domains to use are {chosen}: {len(diagnosis.chosen):,} of {len(names):,}."
-    if curve is None:
-        return sentence
-    beaten = f"{curve.beaten} of {len(curve.random)}"
-    return f"{sentence} In a quick test, this way of choosing beat {beaten} random choices."
 
 
 def _domains_csv(diagnosis: Diagnosis) -> str:
@@ -122,39 +86,13 @@ def _domains_csv(diagnosis: Diagnosis) -> str:
     return UTF8_BOM + csv_text(list(columns), zip(*columns.values(), strict=True))
 
 
-def _cards(diagnosis: Diagnosis) -> list[DomainCard]:
-    names, order, outliers = diagnosis.names, diagnosis.order, diagnosis.outliers
-    stands_for = defaultdict(list)
+def _left_out_by_stand_in(diagnosis: Diagnosis) -> dict[int, list[str]]:
+    """For each chosen domain, the names of those that it stands for, the nearest first."""
+    left_out: dict[int, list[str]] = {domain: [] for domain in diagnosis.chosen}
     for domain in np.argsort(diagnosis.distances, kind="stable").tolist():
         if (stand_in := diagnosis.stand_ins[domain]) != domain:
-            stands_for[stand_in].append(str(names[domain]))
-    shown = domains_to_show(outliers, order or diagnosis.chosen)
-    names_per_card = _MOST_NAMES if len(names) <= _MOST_NAMES else _MOST_NAMES // len(shown)
-    included, gains = set(diagnosis.included), dict(zip(order, diagnosis.gains, strict=False))
-    picked = (domain for domain in order if domain not in included)
-    picks = {domain: number for number, domain in enumerate(picked, 1)}
-    reasons, thumbnails, texts = (
-        dict(diagnosis.reasons),
-        dict(diagnosis.thumbnails),
-        dict(diagnosis.texts),
-    )
-    return [
-        DomainCard(
-            name=str(names[domain]),
-            rows=diagnosis.rows[domain],
-            kept_rows=diagnosis.kept_rows[domain],
-            is_included=domain in included,
-            is_outlier=domain in outliers,
-            pick=picks.get(domain),
-            gain=gains.get(domain),
-            reason=reasons.get(domain),
-            thumbnails=thumbnails.get(domain),
-            texts=texts.get(domain, []),
-            stands_for=stands_for[domain][:names_per_card],
-            stands_for_count=len(stands_for[domain]),
-        )
-        for domain in shown
-    ]
+            left_out[stand_in].append(str(diagnosis.names[domain]))
+    return left_out
 
 
 def _classes_table(diagnosis: Diagnosis) -> Table:

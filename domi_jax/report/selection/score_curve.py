@@ -26,16 +26,6 @@ def curve_table(curve: Curve) -> Table:
     return Table(f"{_score_name(curve)} (%)", header, rows, note)
 
 
-def random_choices_beaten(curve: Curve) -> tuple[str, str]:
-    """A count of random choices, and the words that say what it counts."""
-    words = "random choices score lower on held-out domains"
-    if len(curve.draws) > 1:
-        words += f", on average over {len(curve.draws)} draws of this sampler"
-    elif not curve.draws:
-        words += " than one choice by this sampler, which may be its luck"
-    return f"{curve.beaten} of {len(curve.random)}", words
-
-
 def curve_advice(diagnosis: Diagnosis) -> str | None:
     """What to try, if the choice looks no better than random."""
     curve = diagnosis.curve

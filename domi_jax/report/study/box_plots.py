@@ -1,39 +1,21 @@
 """Box plots per arm and backbone, with a dot per seed and a line at the mean."""
 
+import textwrap
 from collections.abc import Sequence
-from itertools import cycle
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from domi_jax.report.drawing import (
-    BLUE,
-    GREEN,
-    GREY,
-    INK,
-    ORANGE,
-    RED,
-    Plot,
-    drawing,
-    short_label,
-    wrapped,
-)
+from domi_jax.report.drawing import GREY, INK, Plot, arm_colours, drawing, short_label
 from domi_jax.report.study.groups import RunGroup, backbone_name
+from domi_jax.report.tables import plain
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _LEGEND = "A dot is a seed, the black line the mean, and the box the middle half of the seeds."
-_FIXED_COLOURS = {"level0": GREY, "random": GREY, "level1": BLUE, "dpp": BLUE}
-_FIXED_COLOURS |= {"level2": ORANGE, "greedy": GREEN}
-_OTHER_COLOURS = ("#cc79a7", "#56b4e9", RED, "#6a3d9a", "#8c6d31", "#a6a800", "#17616e", "#b2182b")
 _WIDTH, _PANEL_HEIGHT, _FOOTER_HEIGHT = 10.0, 3.5, 0.3
 _MOST_HEADLINE_PANELS = 4
-
-
-def arm_colours(group: RunGroup) -> dict[str, str]:
-    others = cycle(_OTHER_COLOURS)
-    return {arm: _FIXED_COLOURS.get(arm) or next(others) for arm in group.arms}
 
 
 def headline_picture(groups: Sequence[RunGroup]) -> bytes:
@@ -79,7 +61,7 @@ def _draw_panels(panels: Sequence[tuple[RunGroup, str]], caption: str = "", dpi:
             axes = figure.add_axes((0.07, (top - 3.0) / height, 0.91, 2.2 / height))
             title = group.title if score == "test" else f"{group.title}: maximal, an oracle figure"
             figure.text(0.07, (top - 0.3) / height, short_label(title, 85), size=12, weight="bold")
-            about = wrapped(group.about, 150)
+            about = textwrap.fill(plain(group.about), 150, max_lines=2, placeholder="…")
             figure.text(0.07, (top - 0.4) / height, about, size=8, color=GREY, va="top")
             _draw_boxes(axes, group, score)
         figure.text(0.07, 0.1 / height, _LEGEND, size=8, color=GREY)
@@ -90,7 +72,7 @@ def _draw_boxes(axes: "Axes", group: RunGroup, score: str) -> None:
     from matplotlib.collections import LineCollection, PolyCollection
     from matplotlib.patches import Patch
 
-    colours, stride = arm_colours(group), len(group.arms) + 1
+    colours, stride = arm_colours(group.arms), len(group.arms) + 1
     half_width = min(0.38, 0.045 * stride * len(group.backbones))
     boxes, whiskers, means, box_colours, dot_colours = [], [], [], [], []
     dots: list[tuple[float, float]] = []

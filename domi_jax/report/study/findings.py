@@ -1,6 +1,6 @@
 """Every figure that a study's runs support. Its tables, verdict and CSV all come from here."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from statistics import fmean
 from typing import NotRequired, TypedDict
@@ -104,13 +104,9 @@ def differences(group: RunGroup, quantity: str, arm: str, baseline: str) -> list
 
 def _gain_by_unit(group: RunGroup, backbone: str, arm: str, baseline: str) -> Interval | None:
     """A gain that allows for test domains that seeds share, if the runs were scored by domain."""
-    arm_scores, baseline_scores = (
-        {run.seed: scores_of(run) for run in group.runs(backbone, name) if run.units}
-        for name in (arm, baseline)
-    )
-    seeds = arm_scores.keys() & baseline_scores.keys()
-    pairs = {seed: (arm_scores[seed], baseline_scores[seed]) for seed in seeds}
-    return paired_gain(pairs, group.metric)
+    runs = [run for run in group.runs(backbone, arm) if run.units]
+    baseline_runs = [run for run in group.runs(backbone, baseline) if run.units]
+    return paired_gain(runs, baseline_runs, group.metric)
 
 
 def _published_gain(
@@ -139,20 +135,31 @@ class RunScores(TypedDict):
     own: NotRequired[dict[str, float]]
 
 
-def scores_of(run: RunRecord) -> RunScores:
+def _scores_of(run: RunRecord) -> RunScores:
     return {"test": run.test, "units": run.units, "own": run.comparison.get("own", {})}
 
 
 def paired_gain(
-    pairs: Mapping[int, tuple[RunScores, RunScores]], metric: Metric, comparisons: int = 1
+    runs: Iterable[RunRecord],
+    baseline_runs: Iterable[RunRecord],
+    metric: Metric,
+    comparisons: int = 1,
+    at_equal_rows: bool = False,
 ) -> Interval | None:
-    """The gain in points, from each seed's scores of an arm and of its baseline.
+    """The gain in points of an arm's runs over the baseline's runs of the same seeds.
 
     Diverged runs are in no pair. The interval is wide enough for `comparisons` to hold at once.
     """
     scale = metric.sign * metric.scale
+    baselines = {run.seed: run for run in baseline_runs}
     gains, unit_gains, unit_scores = {}, {}, {}
-    for seed, (arm, baseline) in pairs.items():
+    for run in runs:
+        # Only a side that lost rows was trained again. The other keeps its score as chosen.
+        seed, retrained = run.seed, run.comparison.get("equal") if at_equal_rows else {}
+        if retrained is None or seed not in baselines:
+            continue
+        arm: RunScores = retrained.get("arm", _scores_of(run))
+        baseline: RunScores = retrained.get("baseline", _scores_of(baselines[seed]))
         if arm["test"] is None or baseline["test"] is None:
             continue
         gains[seed] = scale * (arm["test"] - baseline["test"])

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby, product
+from typing import Any
 
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import JsonObject
@@ -202,15 +203,13 @@ def _with_code_versions_named(records: list[RunRecord]) -> list[RunRecord]:
             versions[record.identity.group, field, getattr(record, field)].add(code)
     named = []
     for record in records:
-        names = {"backbone": record.backbone, "arm": record.arm}
+        names: dict[str, Any] = {}
         for field, code in codes(record).items():
-            if code and len(versions[record.identity.group, field, names[field]]) > 1:
-                names[field] = f"{code[:6]}/{names[field]}"
-        unchanged = names == {"backbone": record.backbone, "arm": record.arm}
+            name = getattr(record, field)
+            if code and len(versions[record.identity.group, field, name]) > 1:
+                names[field] = f"{code[:6]}/{name}"
         # A copy would have to digest its settings again for its identity.
-        named.append(
-            record if unchanged else replace(record, backbone=names["backbone"], arm=names["arm"])
-        )
+        named.append(replace(record, **names) if names else record)
     return named
 
 

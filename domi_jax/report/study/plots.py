@@ -9,8 +9,8 @@ import numpy as np
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import read_document
 from domi_jax.core.records import RunRecord
-from domi_jax.report.drawing import Plot, drawing, short_label
-from domi_jax.report.study.box_plots import arm_colours, box_plots
+from domi_jax.report.drawing import Plot, arm_colours, drawing, short_label
+from domi_jax.report.study.box_plots import box_plots
 from domi_jax.report.study.groups import RunGroup, backbone_name
 from domi_jax.scoring.interval import Interval
 from domi_jax.scoring.paired import mean_estimate
@@ -51,7 +51,7 @@ def _learning_curves_plot(group: RunGroup, backbone: str) -> Plot | None:
     caption = f"{name} during training: the mean over seeds, shaded from the lowest to the highest."
     with drawing((10, 3.4)) as canvas:
         axes = canvas.axes(right=2.0)
-        lines, colours = [], arm_colours(group)
+        lines, colours = [], arm_colours(group.arms)
         for arm, runs in curves.items():
             steps, mean = runs.mean(axis=0).T
             lines += axes.plot(steps, mean, ".-", color=colours[arm], markersize=4)
@@ -114,7 +114,7 @@ def _angles_plot(group: RunGroup) -> Plot | None:
     caption = f"The angles that each arm chose for {backbone_name(backbone)}. A line is a seed."
     with drawing((10, 1 + 0.9 * len(chosen))) as canvas:
         axes = canvas.axes(left=1.6)
-        names, colours = [], arm_colours(group)
+        names, colours = [], arm_colours(group.arms)
         for row, (arm, by_seed) in enumerate(chosen.items()):
             lists = list(by_seed.values())
             heights = row + np.linspace(-0.42, 0.42, len(lists) + 2)[1:-1]
