@@ -17,6 +17,7 @@ from domi_jax.learners import LearnerLike
 from domi_jax.learners.config import TrainConfig, Tuning
 from domi_jax.selection.config import SelectConfig
 from domi_jax.strategies import Strategy
+from domi_jax.study.compare.named_learners import AVERAGE_SUFFIX
 from domi_jax.study.compare.request import ComparisonRequest
 from domi_jax.study.compare.search import SearchRunSpec
 from domi_jax.study.sweep.specs import RunSpec
@@ -51,7 +52,9 @@ class RemakeCommands:
         return f"domi.select(data, {', '.join(keywords)})"
 
     def for_model(self, spec: SearchRunSpec, learner: LearnerLike, train: TrainConfig) -> list[str]:
-        """The step that selects, if any, and the one that trains. `learner` is as for `train`."""
+        """The step that selects, if any, and the one that trains the user's `learner`."""
+        if isinstance(learner, str):  # `train` has averaging as an option
+            learner = learner.removesuffix(AVERAGE_SUFFIX)
         selecting, is_network = self.for_selection(spec), spec.learner.has_epochs
         selects_in_python = selecting is not None and not selecting.startswith("domi ")
         if selecting is None:

@@ -11,7 +11,6 @@ from domi_jax.core.formatting import counted
 from domi_jax.core.progress import notices
 from domi_jax.core.records import digest
 from domi_jax.core.seeds import generator
-from domi_jax.core.types import Name
 from domi_jax.loading.new_rows import with_training_encoding
 from domi_jax.scoring.holdout import (
     HELD_OUT_ROWS,
@@ -83,9 +82,6 @@ class Folds:
         """Each fold's test domains, under the name that its records have."""
         numbered = enumerate(self.test_domains, 1)
         return {f"{self.name}, fold {number}": domains for number, domains in numbered}
-
-    def test_domain_names(self, dataset: str) -> list[Name]:
-        return [self.test_data.domain_names[domain] for domain in self.datasets[dataset]]
 
     @property
     def has_few_domains(self) -> bool:

@@ -29,7 +29,7 @@ from domi_jax.study.compare.search import (
     SearchStudy,
     with_shared_schedule,
 )
-from domi_jax.study.compare.search_scores import scorable_folds, score_search_trial
+from domi_jax.study.compare.search_scores import scorable_folds, search_record
 from domi_jax.study.sweep.arms import (
     ALL_DOMAINS,
     Arm,
@@ -81,8 +81,8 @@ def learner_sweep(
     """Checks the call's `keywords`, reads the data, and plans the runs. It trains nothing."""
     request = ComparisonRequest("compare_learners", SearchOptions, data, out, progress, keywords)
     options, seeds = SearchOptions(**request.own_keywords), request.sweep_options.seeds
-    named = named_learners(options.learners)
-    learners = [entry.learner for entry in named]
+    as_given = named_learners(options.learners)
+    learners = list(as_given)
     select, arms = _selection_and_arms(request, options)
     _check_options(request, options, learners)
     protocol = request.protocol(select, TrainConfig(**request.train_keywords), request.tuning)
@@ -107,18 +107,16 @@ def learner_sweep(
         spaces=options.spaces or {},
         own_recipes=options.own_recipes,
     )
-    score = partial(score_search_trial, folds)
-    sweep = request.sweep(study, select, user_data, folds.splits, score)
+    sweep = request.sweep(study, select, user_data, folds.splits, partial(search_record, folds))
     specs = [spec for spec in sweep.specs if isinstance(spec, SearchRunSpec)]
     _check_search(study, specs)
 
     remake = RemakeCommands(request, select, user_data)
-    train_arguments = {entry.learner.name: entry.train_argument for entry in named}
     # The search limits the domains of a step only to give all folds one shape.
     final_train = replace(study.protocol.train, domains_per_step=train.domains_per_step)
 
     def commands(spec: SearchRunSpec) -> list[str]:
-        return remake.for_model(spec, train_arguments[spec.learner.name], final_train)
+        return remake.for_model(spec, as_given[spec.learner], final_train)
 
     return sweep, _plan(specs, folds, options.oracle, commands)
 
@@ -222,6 +220,7 @@ def _plan(
 ) -> SearchPlan:
     study, datasets, train = specs[0].study, list(folds.datasets), specs[0].protocol.train
     arms = list(dict.fromkeys(spec.arm.name for spec in specs))
+    domain_names = folds.test_data.domain_names
     runs, settings = [], []
     for spec in specs:
         learner, arm, fold = spec.learner.name, spec.arm.name, datasets.index(spec.dataset)
@@ -247,7 +246,7 @@ def _plan(
         schedule=schedule,
         learners=[learner.name for learner in study.learners],
         arms=arms,
-        folds=[folds.test_domain_names(dataset) for dataset in datasets],
+        folds=[[domain_names[domain] for domain in fold] for fold in folds.test_domains],
         has_columns=folds.has_few_domains,
         domains_vary=folds.domains_vary,
         oracle=oracle,

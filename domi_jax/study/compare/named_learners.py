@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from domi_jax.backbones import Backbone
 from domi_jax.core.errors import DomiError, keyword
@@ -13,13 +13,6 @@ from domi_jax.learners.network.learner import NetworkLearner
 
 AVERAGE_SUFFIX = "+average"
 LearnersLike = Sequence[LearnerLike] | Mapping[str, LearnerLike]
-
-
-class NamedLearner(NamedTuple):
-    """`train_argument` is what a user passes to `train` to get the same learner."""
-
-    learner: Learner
-    train_argument: LearnerLike
 
 
 class _AveragingLearner(NetworkLearner):
@@ -35,34 +28,37 @@ class _AveragingLearner(NetworkLearner):
         return super().applicable_options(replace(config, average=True), tuning, asked)
 
 
-def named_learners(learners: LearnersLike) -> list[NamedLearner]:
-    """A learner that is listed twice counts once. Different ones of one name are numbered."""
+def named_learners(learners: LearnersLike) -> dict[Learner, LearnerLike]:
+    """Each learner, with what the user gave for it.
+
+    One that is listed twice counts once. Different ones of one name are numbered.
+    """
     if isinstance(learners, Mapping):
-        return [_renamed(_find(given), str(name)) for name, given in learners.items()]
-    distinct: dict[tuple[str, str | None], NamedLearner] = {}
+        return {_renamed(_find(given), str(name)): given for name, given in learners.items()}
+    distinct: dict[tuple[str, str | None], tuple[Learner, LearnerLike]] = {}
     is_several = isinstance(learners, list | tuple)  # a single learner may stand alone
     listed: Sequence[Any] = learners if is_several else [learners]
-    for entry in map(_find, listed):
-        name = entry.learner.name
-        namesakes = sum(name == other for other, _ in distinct)
-        numbered = _renamed(entry, f"{name} {namesakes + 1}") if namesakes else entry
-        distinct.setdefault((name, entry.learner.code), numbered)
-    return list(distinct.values())
+    for given in listed:
+        learner = _find(given)
+        namesakes = sum(learner.name == name for name, _ in distinct)
+        numbered = _renamed(learner, f"{learner.name} {namesakes + 1}") if namesakes else learner
+        distinct.setdefault((learner.name, learner.code), (numbered, given))
+    return dict(distinct.values())
 
 
-def _find(given: LearnerLike) -> NamedLearner:
+def _find(given: LearnerLike) -> Learner:
     if not (isinstance(given, str) and given.endswith(AVERAGE_SUFFIX)):
-        return NamedLearner(find_learner(given, "learners"), given)
+        return find_learner(given, "learners")
     plain = find_learner(name := given.removesuffix(AVERAGE_SUFFIX), "learners")
     if not isinstance(plain, NetworkLearner):
         raise DomiError(f"{keyword('learners', given)}: {name} has no weights to average")
-    return NamedLearner(_AveragingLearner(plain.backbone), name)
+    return _AveragingLearner(plain.backbone)
 
 
-def _renamed(entry: NamedLearner, name: str) -> NamedLearner:
-    learner = copy.copy(entry.learner)
+def _renamed(learner: Learner, name: str) -> Learner:
+    learner = copy.copy(learner)
     # Without its true name in its settings, another learner of that name would reuse its records.
     if learner.code is None and name != learner.name:
         learner.code = learner.name
     learner.name = name
-    return entry._replace(learner=learner)
+    return learner

@@ -10,13 +10,13 @@ from domi_jax.core.errors import DomiError
 from domi_jax.core.files import PathLike
 from domi_jax.core.options import changed_options, option, split_options
 from domi_jax.core.progress import Progress
+from domi_jax.core.records import RunRecord
 from domi_jax.core.types import Dataclass
 from domi_jax.data.options import LoadOptions
 from domi_jax.learners.adapting.choosing import check_can_adapt
 from domi_jax.learners.config import ModelLike, TrainConfig, Tuning, with_pretrained_weights
 from domi_jax.loading.new_rows import read_splits
 from domi_jax.selection.config import SelectConfig, warn_of_unused_options
-from domi_jax.study.sweep.records import TrialScores
 from domi_jax.study.sweep.runner import Benchmarks, Sweep, SweepOptions
 from domi_jax.study.sweep.specs import Protocol, Study
 from domi_jax.study.sweep.trials import Trial
@@ -99,9 +99,9 @@ class ComparisonRequest:
         select: SelectConfig,
         data: DomainData,
         benchmarks: Benchmarks,
-        score: Callable[[Trial], TrialScores],
+        record: Callable[[Trial], RunRecord],
     ) -> Sweep:
         """`select` is as the user gave it, and `data` is what the `benchmarks` are cut from."""
         warn_of_unused_options(changed_options(select), study.select_configs(), data)
         options = self.sweep_options
-        return Sweep(study, benchmarks, self._out, options.shard, options.at_once, data, score)
+        return Sweep(study, benchmarks, self._out, options.shard, options.at_once, data, record)

@@ -20,8 +20,8 @@ from domi_jax.strategies import find_strategy, strategy_names
 from domi_jax.strategies.base import Scheduler
 from domi_jax.study.compare.commands import RemakeCommands
 from domi_jax.study.compare.request import ComparisonRequest
-from domi_jax.study.sweep.arms import Arm, SamplersLike, comparison_arms, samplers_by_name
-from domi_jax.study.sweep.records import score_trial
+from domi_jax.study.sweep.arms import SamplersLike, comparison_arms, samplers_by_name
+from domi_jax.study.sweep.records import study_record
 from domi_jax.study.sweep.runner import Sweep
 from domi_jax.study.sweep.specs import Study
 
@@ -59,7 +59,10 @@ def sampler_sweep(
     toward_target = {} if request.select_keywords.get("target") is None else {"sampler": "proxy"}
     select = request.select_config(domains=next(iter(sizes), None), **toward_target)
     samplers = options.samplers if "samplers" in request.own_keywords else _default_samplers(select)
-    arms = _arms(samplers, sizes, options.controls)
+    by_name = samplers_by_name(samplers)
+    arms = comparison_arms(by_name, controls=options.controls)
+    for size in sizes[1:]:
+        arms += comparison_arms(by_name, size, options.controls)
     given_options = [*request.train_keywords, *request.tuning_keywords]
     train = TrainConfig(**request.train_keywords)
     train, tuning = learner.applicable_options(train, request.tuning, given_options)
@@ -89,9 +92,10 @@ def sampler_sweep(
         return with_training_encoding(draw_splits(seed))
 
     protocol = replace(study.protocol, select=select.with_files_read(splits.train))
+    study = replace(study, protocol=protocol)
     remake = RemakeCommands(request, select, splits.train)
-    score = partial(score_trial, select_command=remake.for_selection)
-    return request.sweep(replace(study, protocol=protocol), select, splits.train, benchmarks, score)
+    record = partial(study_record, select_command=remake.for_selection)
+    return request.sweep(study, select, splits.train, benchmarks, record)
 
 
 def _sizes(domains: int | Sequence[int] | None) -> Sequence[int | None]:
@@ -108,12 +112,3 @@ def _default_samplers(select: SelectConfig) -> Sequence[str]:
     if select.schedule:
         return [name for name in _DEFAULT_SAMPLERS if isinstance(find_strategy(name), Scheduler)]
     return _DEFAULT_SAMPLERS
-
-
-def _arms(samplers: SamplersLike, sizes: Sequence[int | None], controls: bool) -> list[Arm]:
-    """The first size is the protocol's. The arms of each further one carry it in their names."""
-    by_name = samplers_by_name(samplers)
-    arms = comparison_arms(by_name, controls=controls)
-    for size in sizes[1:]:
-        arms += comparison_arms(by_name, {"domains": size}, f":{size}", controls)
-    return arms

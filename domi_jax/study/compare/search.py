@@ -13,7 +13,7 @@ from domi_jax.core.errors import DomiError, check_choice, check_count, keyword
 from domi_jax.core.search_space import SearchSpace, check_range, draw_value
 from domi_jax.core.seeds import derive, generator
 from domi_jax.learners import Learner
-from domi_jax.learners.base import PaddedSizes, TrainRequest
+from domi_jax.learners.base import PaddedSizes
 from domi_jax.learners.config import Hyperparameters, TrainConfig, Tuning
 from domi_jax.selection.config import SelectConfig
 from domi_jax.study.compare.folds import Folds
@@ -116,7 +116,6 @@ class SearchRunSpec(RunSpec):
     study: SearchStudy
     setting_number: int
     drawn: Hyperparameters
-    padded_sizes: PaddedSizes
 
     @property
     def label(self) -> str:
@@ -139,9 +138,6 @@ class SearchRunSpec(RunSpec):
         values = {**super().hyperparameters, **self.drawn}
         # With a decay of 0, the defaults use the same compiled program as the other settings.
         return {"weight_decay": 0.0} | values if self.learner.has_epochs else values
-
-    def adjusted_request(self, request: TrainRequest) -> TrainRequest:
-        return replace(request, minimal_scoring=True, padded_sizes=self.padded_sizes)
 
 
 def with_shared_schedule(

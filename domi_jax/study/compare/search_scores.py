@@ -9,13 +9,14 @@ import numpy as np
 from domi_jax.core.data import Splits
 from domi_jax.core.errors import DivergedError, DomiError, keyword
 from domi_jax.core.progress import notices
+from domi_jax.core.records import RunRecord
 from domi_jax.learners.base import Outcome
 from domi_jax.report.compare.ranking import EpochScores, ModelScores
 from domi_jax.report.tables import listed
 from domi_jax.scoring.metrics import Metric, find_metric
 from domi_jax.scoring.predictions import ScoredPredictions, baseline_predictions
 from domi_jax.study.compare.folds import Folds
-from domi_jax.study.sweep.records import TrialScores, unit_scores
+from domi_jax.study.sweep.records import record_of, unit_scores
 from domi_jax.study.sweep.trials import AS_CHOSEN, Trial
 from domi_jax.training.records import rounded
 
@@ -52,7 +53,7 @@ def scorable_folds(folds: Folds, metric: Metric) -> Folds:
     return replace(folds, test_domains=scorable)
 
 
-def score_search_trial(folds: Folds, trial: Trial) -> TrialScores:
+def search_record(folds: Folds, trial: Trial) -> RunRecord:
     """Its `comparison` has the scores of each side of the trial, or None where one diverged."""
     metric, splits = find_metric(trial.spec.identity.metric), trial.context.splits
     by_side = {
@@ -62,7 +63,7 @@ def score_search_trial(folds: Folds, trial: Trial) -> TrialScores:
         for side, outcome in trial.outcomes.items()
     }
     test = as_chosen["test"] if (as_chosen := by_side[AS_CHOSEN]) else None
-    return TrialScores(test, units={}, comparison=by_side, guessing={})
+    return record_of(trial, test, by_side)
 
 
 def _scores(outcome: Outcome, folds: Folds, metric: Metric, splits: Splits) -> ModelScores:

@@ -110,11 +110,12 @@ class NaturalBenchmark:
         test_rows = shuffled[np.isin(domains, held_out[:1] if kind == TOWARD else held_out)]
         shown = min(MOST_TARGET_ROWS, len(test_rows) // 2) if kind == TOWARD else 0
         target_rows, test_rows = test_rows[:shown], np.sort(test_rows[shown:][:HELD_OUT_ROWS])
-        train, (test, target) = _filled_from_training_rows(
-            data.subset(np.sort(shuffled[is_trained])),
-            data.subset(test_rows),
-            data.subset(target_rows) if shown else None,
-        )
+        train, test = data.subset(np.sort(shuffled[is_trained])), data.subset(test_rows)
+        target = data.subset(target_rows) if shown else None
+        # Missing values are filled from the training rows alone, so held-out rows steer nothing.
+        if (filled := train.filled_from(np.arange(len(train)))) is not train:
+            train, test = filled, read_like(test, filled, labels=True)
+            target = target and read_like(target, filled, labels=True)
         # Run identities hash these words.
         source = (
             f"{self._file}, {total - len(held_out)} domains of {self._domain_size} rows and "
@@ -152,13 +153,3 @@ def read_set(natural: NaturalSet, folder: Path) -> DomainData:
     if natural.logarithm and data.values is not None:
         return data.relabelled(np.log(data.values), data.domain)
     return data
-
-
-def _filled_from_training_rows(
-    train: DomainData, *others: DomainData | None
-) -> tuple[DomainData, list[DomainData | None]]:
-    """Fills missing values from `train` alone, so that held-out rows steer nothing."""
-    filled = train.filled_from(np.arange(len(train)))
-    if filled is train:
-        return train, list(others)
-    return filled, [part and read_like(part, filled, labels=True) for part in others]

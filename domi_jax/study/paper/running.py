@@ -101,11 +101,8 @@ def changed_preset(name: str, keywords: Mapping[str, object]) -> tuple[Study, Sw
     own, sweeping, training, tuning_keywords, selecting = split_options(
         keywords, StudyOptions, SweepOptions, TrainConfig, Tuning, SelectConfig
     )
-    options, sweep, tuning = (
-        StudyOptions(**own),
-        SweepOptions(**sweeping),
-        Tuning(**tuning_keywords),
-    )
+    options, sweep = StudyOptions(**own), SweepOptions(**sweeping)
+    tuning = Tuning(**tuning_keywords)
     check_count("seed", sweep.seed, low=0)
     preset, base = PRESETS[name], PRESETS[name].protocol
     source = preset.source if options.source is None else os.fspath(options.source)

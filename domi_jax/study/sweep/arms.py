@@ -147,16 +147,13 @@ def samplers_by_name(given: SamplersLike) -> dict[str, dict[str, SamplerLike]]:
 
 
 def comparison_arms(
-    samplers: Mapping[str, Mapping[str, object]],
-    size: Mapping[str, object] | None = None,
-    suffix: str = "",
-    controls: bool = True,
+    samplers: Mapping[str, Mapping[str, object]], domains: int | None = None, controls: bool = True
 ) -> list[Arm]:
     """Random domains, then an arm for each of `samplers` (by name, its options), and the controls.
 
-    `size` has the options for a size other than the protocol's, and `suffix` ends its arms' names.
+    `domains` is a size other than the protocol's, which the arms then carry in their names.
     """
-    size = size or {}
+    size, suffix = ({}, "") if domains is None else ({"domains": domains}, f":{domains}")
     at_random = {**size, "sampler": "random", "batch_sampler": None}
     random = Arm(f"random{suffix}", options=at_random, keeps="asked")
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,33 +19,26 @@ from domi_jax.study.sweep.trials import AS_CHOSEN, Trial
 from domi_jax.training.records import describe_outcome, describe_selection, environment, rounded
 
 
-class TrialScores(NamedTuple):
-    """The fields of a `RunRecord` that each kind of study fills in its own way."""
-
-    test: float | None
-    units: dict[str, list[float]]
-    comparison: Mapping[str, object]
-    guessing: dict[str, float]
-
-
-def record_of(trial: Trial, scores: TrialScores, seconds: float) -> RunRecord:
+def record_of(trial: Trial, test: float | None, comparison: Mapping[str, object]) -> RunRecord:
+    """Each kind of study works out the `test` score and the `comparison` in its own way."""
     spec, user_data = trial.spec, trial.context.user_data
     return RunRecord(
         **{**spec.identity._asdict(), "settings": spec.settings},
         **describe_outcome(trial.outcomes[AS_CHOSEN], spec.identity.metric),
-        **scores._asdict(),
+        test=test,
+        comparison=dict(comparison),
         baselines=list(spec.arm.baselines),
         environment=environment(),
         selection=describe_selection(trial.selection, spec.select.examples or spec.select.batches),
-        seconds=round(seconds, 2),
+        seconds=round(trial.seconds, 2),
         kind=spec.study.kind,
         subject="" if user_data is None else subject_of(user_data),
     )
 
 
-def score_trial(
+def study_record(
     trial: Trial, select_command: Callable[[RunSpec], str | None] = lambda spec: None
-) -> TrialScores:
+) -> RunRecord:
     """For a study or a comparison of samplers. `select_command` says how to make its selection."""
     spec, splits = trial.spec, trial.context.splits
     metric = find_metric(spec.identity.metric)
@@ -67,7 +60,8 @@ def score_trial(
             guessing[f"test_{spec.identity.metric}"] = metric.of(guesses)
     if trial.equal_rows is not None:
         comparison["equal"] = {"rows": trial.equal_rows, **by_side}
-    return TrialScores(as_chosen["test"], as_chosen["units"], comparison, guessing)
+    record = record_of(trial, as_chosen["test"], comparison)
+    return replace(record, units=as_chosen["units"], guessing=guessing)
 
 
 def _scores(outcome: Outcome | DivergedError, metric: Metric, splits: Splits) -> RunScores:

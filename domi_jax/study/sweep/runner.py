@@ -28,7 +28,7 @@ from domi_jax.report.study.plots import KERNEL_VERSION
 from domi_jax.report.study.verdicts import explain_first_run
 from domi_jax.sampling import kernel_matrix
 from domi_jax.selection.api import SelectionTask
-from domi_jax.study.sweep.records import TrialScores, record_of, score_trial
+from domi_jax.study.sweep.records import study_record
 from domi_jax.study.sweep.seed_context import SeedContext
 from domi_jax.study.sweep.specs import RunSpec, Study
 from domi_jax.study.sweep.trials import AS_CHOSEN, Trial, run_trials
@@ -61,7 +61,7 @@ class Sweep:
         shard: (2, 8) takes the second eighth of the work. The processes of one job divide it.
         at_once: limits the runs that are trained as one; by default, memory does.
         user_data: the user's data, if the training splits are cut from it.
-        score: gives the scores that a finished trial's record holds.
+        make_record: scores a finished trial.
 
     Attributes:
         first_splits: by dataset, the splits of the first seed.
@@ -78,7 +78,7 @@ class Sweep:
         shard: tuple[int, int] | None = None,
         at_once: int | None = None,
         user_data: DomainData | None = None,
-        score: Callable[[Trial], TrialScores] = score_trial,
+        make_record: Callable[[Trial], RunRecord] = study_record,
     ) -> None:
         shard_number, shards = shard or (1, 1)
         check_count("the shard's number", shard_number, high=shards)
@@ -88,7 +88,7 @@ class Sweep:
         self.out = None if out is None else Path(out)
         if self.out is not None:
             check_writable(self.out)
-        self._user_data, self._score = user_data, score
+        self._user_data, self._make_record = user_data, make_record
         self._store = RecordStore(self.out and self.out / "runs")
         self._featurizer_contexts: dict[tuple[str, int], SeedContext] = {}
         self.first_splits = {name: benchmarks(name, study.first_seed) for name in study.datasets}
@@ -99,10 +99,8 @@ class Sweep:
         by_seed = defaultdict(list)
         for spec in self.specs:
             by_seed[spec.dataset, spec.seed].append(spec)
-        start, stride = (
-            shard_number - 1 + shards * jax.process_index(),
-            shards * jax.process_count(),
-        )
+        start = shard_number - 1 + shards * jax.process_index()
+        stride = shards * jax.process_count()
         self.assigned: list[SeedRuns] = list(by_seed.values())[start::stride]
 
     @property
@@ -217,8 +215,8 @@ class Sweep:
                 elif trial.selection is not None and trial.selection.details.get("features"):
                     self._save_kernel(trial)
                 ended = time.perf_counter()
-                self._store.add(record_of(trial, self._score(trial), ended - started))
-                started = ended
+                trial.seconds, started = ended - started, ended
+                self._store.add(self._make_record(trial))
                 yield trial.spec
 
     def _context(self, spec: RunSpec, progress: Progress) -> SeedContext:

@@ -14,7 +14,7 @@ from domi_jax.core.fingerprints import describe_value, fingerprint
 from domi_jax.core.records import Identity, digest
 from domi_jax.core.seeds import derive
 from domi_jax.learners import Learner, LearnerLike, find_learner
-from domi_jax.learners.base import TrainRequest
+from domi_jax.learners.base import PaddedSizes
 from domi_jax.learners.config import Hyperparameters, TrainConfig, Tuning
 from domi_jax.selection.config import SelectConfig
 from domi_jax.study.sweep.arms import Arm, ArmLike, find_arm
@@ -181,6 +181,7 @@ class RunSpec:
     learner: Learner
     arm: Arm
     seed: int
+    padded_sizes: PaddedSizes = field(default=PaddedSizes(), kw_only=True)
 
     @property
     def label(self) -> str:
@@ -195,10 +196,6 @@ class RunSpec:
     def selection_key(self) -> tuple[str, int, int]:
         """Equal for those runs of one dataset and seed that make the same selection."""
         return self.arm.name, self.run_seed, self.select.lists
-
-    def adjusted_request(self, request: TrainRequest) -> TrainRequest:
-        """Lets a kind of study change how its runs are trained."""
-        return request
 
     def with_seed(self, seed: int) -> "RunSpec":
         """The same run for another seed. It reuses the settings, whose fingerprints take time."""

@@ -38,6 +38,7 @@ class Trial:
         selection: what the record says that the arm chose.
         training_sets, outcomes: by side.
         equal_rows: how many rows the arm and its rival were cut to.
+        seconds: from the end of the trial before it to its own.
     """
 
     spec: RunSpec
@@ -46,6 +47,7 @@ class Trial:
     training_sets: dict[str, TrainingSet] = field(default_factory=dict)
     equal_rows: int | None = None
     outcomes: dict[str, Outcome | DivergedError] = field(default_factory=dict)
+    seconds: float = 0.0
 
 
 def run_trials(trials: Sequence[Trial], at_once: int | None, progress: Progress) -> Iterator[Trial]:
@@ -99,9 +101,7 @@ def _plan_training_sets(trial: Trial, levels: SelectedLevels) -> None:
     if arm.rival is None:
         return
     (rival_levels,) = _select([Trial(replace(spec, arm=arm.rival), trial.context)])
-    assert isinstance(
-        rival_levels, SelectedLevels
-    )  # a random draw trains nothing that could diverge
+    assert isinstance(rival_levels, SelectedLevels)  # a random draw cannot diverge
     rival = labelled_part(rival_levels.kept, data)
     if arm.fixed == "spread":
         _, excluded = task.config.included_and_excluded(data)
@@ -129,7 +129,7 @@ def _train_request(trial: Trial, levels: SelectedLevels, training_set: TrainingS
         training_set = _in_true_domains(levels.task, training_set)
     if spec.arm.equal_steps:
         config = spec.learner.with_steps_of(config, levels.without_level2)
-    request = TrainRequest(
+    return TrainRequest(
         data=training_set.data,
         selection=training_set.selection,
         config=config,
@@ -138,8 +138,9 @@ def _train_request(trial: Trial, levels: SelectedLevels, training_set: TrainingS
         test=context.test,
         hyperparameters=spec.hyperparameters,
         pretrained=context.pretrained,
+        minimal_scoring=spec.study.kind == "search",
+        padded_sizes=spec.padded_sizes,
     )
-    return spec.adjusted_request(request)
 
 
 def _in_true_domains(task: SelectionTask, training_set: TrainingSet) -> TrainingSet:
