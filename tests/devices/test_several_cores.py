@@ -46,8 +46,11 @@ def test_photos_train_and_predict_on_two_cores_as_on_one(monkeypatch):
         return domi.train(data, None, "coral", validation=data, **options)
 
     monkeypatch.setattr(devices, "core_devices", lambda n: used.append(n) or core_devices(n))
-    alone, shared = outcome(1), outcome(2)
-    assert used == [2] and len(core_devices(2)) == 2 and jax.device_count() == 1
+    alone = outcome(1)
+    assert used == []
+    shared = outcome(2)
+    assert used == [2, 2]  # once to train, and once to predict the held-out rows
+    assert len(core_devices(2)) == 2 and jax.device_count() == 1
     assert shared.history[0]["loss"] == pytest.approx(alone.history[0]["loss"], rel=1e-3)
     jax.tree.map(
         lambda a, b: np.testing.assert_allclose(a, b, atol=1e-3), shared.stats, alone.stats
@@ -56,10 +59,11 @@ def test_photos_train_and_predict_on_two_cores_as_on_one(monkeypatch):
     first = [result.params["encoder"]["conv1"]["kernel"] for result in (alone, shared)]
     assert np.isclose(*first, atol=1e-4).mean() > 0.98
 
+    used.clear()
     on_two = alone.features(x[:5])
     with_cores(monkeypatch, 1)
     np.testing.assert_allclose(on_two, alone.features(x[:5]), rtol=1e-4, atol=1e-4)
-    assert used == [2, 2]
+    assert used == [2]
 
 
 @pytest.mark.parametrize(
