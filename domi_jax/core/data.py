@@ -75,7 +75,7 @@ class Provenance(NamedTuple):
         skipped: one line for each row that `skip_bad` left out.
         is_part: whether the user cut it from the data that was read.
         table: the source's `Cells`, if labels are yet to come.
-        call: the `ReadCall` that gave it, with which it can be read again.
+        call: the path, the request and the split with which `read_source` can read it again.
     """
 
     origins: np.ndarray

@@ -5,9 +5,12 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, lru_cache
+from typing import TypeVar
 
 from domi_jax.core.files import unescape_formula
 from domi_jax.core.types import Name
+
+T = TypeVar("T")
 
 SMILES = re.compile(r"(?:Cl|Br|[BCNOPSFIbcnops]|\[[^\[\]\s]+\]|[-=#$:/\\.()%\d*])+")
 _FULL_WIDTH = {0xFEE0 + code: code for code in range(0x21, 0x7F)}  # as East Asian keyboards type
@@ -91,3 +94,11 @@ def name_finder(names: Sequence[Name], exact: bool = False) -> Callable[[object]
         return matches[0] if len(matches) == 1 else None
 
     return find
+
+
+def grouped_by(key: Callable[[T], str], items: Iterable[T]) -> dict[str, list[T]]:
+    """The items by their `key`, such as the spellings of each name."""
+    groups: dict[str, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups

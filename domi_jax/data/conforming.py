@@ -11,7 +11,7 @@ from domi_jax.core.encoding import Encoding
 from domi_jax.core.errors import DomiError
 from domi_jax.core.formatting import listed
 from domi_jax.core.progress import Progress, notices
-from domi_jax.core.spellings import column_key, value_key
+from domi_jax.core.spellings import column_key, grouped_by, value_key
 from domi_jax.core.types import Name
 from domi_jax.data.columns import matrix, parsing
 from domi_jax.data.columns.cells import as_text
@@ -74,9 +74,7 @@ def conform_labels(data: DomainData, like: DataOrModel) -> DomainData:
     trained_classes = set(like.class_names)
     if like.task == "regression" or trained_classes.issuperset(data.class_names):
         return data
-    by_number: dict[str, list[Name]] = {}
-    for name in like.class_names:
-        by_number.setdefault(_number_key(name), []).append(name)
+    by_number = grouped_by(_number_key, like.class_names)
 
     def as_trained(name: Name) -> Name:
         matches = by_number.get(_number_key(name), [])
@@ -147,16 +145,14 @@ def _matched_by_position(data: DomainData, trained: Encoding, role: str) -> Doma
         return data
     if given.columns:
         notices.warning(
-            "Training stored no column names, so %s is taken in its own order: %s",
-            role,
-            listed(given.feature_names, 4),
+            f"Training stored no column names, so {role} is taken in its own order: "
+            f"{listed(given.feature_names, 4)}"
         )
     elif trained.columns:
         notices.warning(
-            "There are no column names in %s, so it is taken in the order of training: %s. "
-            "A file, a data frame or loaded data is matched by name.",
-            role,
-            listed(trained.feature_names, 4),
+            f"There are no column names in {role}, so it is taken in the order of training: "
+            f"{listed(trained.feature_names, 4)}. A file, a data frame or loaded data is matched "
+            "by name."
         )
         if isinstance(data.x, np.ndarray) and data.x.dtype == np.float32:
             return data.with_inputs(data.x, trained)  # with names, it can be encoded again

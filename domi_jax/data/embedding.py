@@ -75,10 +75,10 @@ def embed(
     has_paths = any(isinstance(item, os.PathLike) for item in items)
     if encoder.reads == "text" and has_paths:
         raise DomiError(f"{encoder.name} reads text, and was given paths")
+    request = ReadRequest(LoadOptions(cache=cache), progress, encoder=encoder)
     if encoder.reads == "text" or not (encoder.reads or has_paths or looks_like_paths(strings)):
-        return embed_texts(strings, encoder, cache, progress, "embed").vectors
+        return embed_texts(strings, encoder, request, "embed").vectors
     bad = BadRows("the list", "path", np.array(strings, object))
-    request = ReadRequest(LoadOptions(), progress, encoder=encoder)
     files = check_images(partial(open_file, Path.cwd()), strings, bad, request)
     if bad.faults:
         raise DomiError(f"{encoder.name} reads photos, and cannot read {bad.lines()[0]}")
@@ -186,34 +186,28 @@ def embedded_again(
     """With the vectors that its photos or texts have when the encoder is used as `stored` says."""
     assert data.originals is not None
     encoder = stored_encoder(stored, request.options.encoder)
-    cache, progress = request.options.cache, request.progress
-    vectors = [
-        embed_texts(cells.tolist(), encoder, cache, progress, place, stored.most_lost).vectors
-        for cells in data.originals.texts.values()
-    ]
-    if data.originals.photos is not None:
-        vectors = [embed_photos(data.originals.photos, encoder, cache, progress).vectors]
+    texts, photos = data.originals.texts, data.originals.photos
+    vectors = [embed_texts(cells, encoder, request, place).vectors for cells in texts.values()]
+    if photos is not None:
+        vectors = [embed_photos(photos, encoder, request.options.cache, request.progress).vectors]
     x = np.hstack([data.column_values, *vectors])
     return data.with_inputs(x, replace(data.encoding, shape=x.shape[1:], embedding=stored))
 
 
 def embed_texts(
-    cells: Sequence[str],
-    encoder: Encoder,
-    cache: bool,
-    progress: Progress,
-    place: str,
-    max_unknown: float = MAX_UNKNOWN_TOKEN_SHARE,
+    cells: Iterable[str], encoder: Encoder, request: ReadRequest, place: str
 ) -> Embedded:
-    """The texts are refused if more than the share `max_unknown` of them is in unknown tokens."""
+    """The texts are refused if too large a share of them is in unknown tokens."""
+    stored = request.trained.embedding
     texts = [_plain_text(cell) for cell in cells]
     digests = [hash_row(text.encode()) for text in texts]
-    encoder.check_texts(texts, place, max_unknown)
+    encoder.check_texts(texts, place, stored.most_lost if stored else MAX_UNKNOWN_TOKEN_SHARE)
 
     def read(rows: np.ndarray) -> tuple[list[str], list[bytes]]:
         return [texts[row] for row in rows], [digests[row] for row in rows]
 
-    vectors = embed_inputs(EncoderInputs("texts", digests, read), encoder, cache, progress)
+    inputs = EncoderInputs("texts", digests, read)
+    vectors = embed_inputs(inputs, encoder, request.options.cache, request.progress)
     return Embedded(vectors, _digest_array(digests))
 
 
@@ -266,12 +260,10 @@ def _from_memory(
 ) -> tuple[list[np.ndarray], list[bytes]]:
     pixels, digests = [], []
     for image in (_as_image(photos, row) for row in rows):
-        fitted = (
-            framing(image)
-            if callable(framing)
-            else image.resize(framing, Image.Resampling.BILINEAR)
-        )
-        pixels.append(np.asarray(fitted))
+        if callable(framing):
+            pixels.append(np.asarray(framing(image)))
+        else:
+            pixels.append(np.asarray(image.resize(framing, Image.Resampling.BILINEAR)))
         digests.append(_digest(image))
     return pixels, digests
 

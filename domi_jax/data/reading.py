@@ -2,18 +2,17 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple, Protocol, Self
+from typing import Any, Literal, Protocol, Self
 
 import numpy as np
 
 from domi_jax.core.data import DomainData, GivenNames, Provenance
 from domi_jax.core.encoding import Encoding
-from domi_jax.core.files import PathLike
 from domi_jax.core.labels import unify_spellings
 from domi_jax.core.missing import OFF, words_for_no_label
 from domi_jax.core.progress import Progress, silent
 from domi_jax.core.rows import LazyRows
-from domi_jax.core.types import Frame, Name
+from domi_jax.core.types import Name
 from domi_jax.data.bad_rows import BadRows
 from domi_jax.data.columns.cells import Cells
 from domi_jax.data.options import LoadOptions
@@ -90,14 +89,6 @@ class OpenedSource:
         """The format's own name for `split`, or None if it has no such split."""
         names = (split, *_SPLIT_ALIASES.get(split, ()))
         return next((name for name in names if name in self.splits), None)
-
-
-class ReadCall(NamedTuple):
-    """The arguments of `read_source` that gave some data. Its `Provenance` keeps them."""
-
-    source: PathLike | Frame
-    request: ReadRequest
-    split: str
 
 
 def data_from_good_rows(

@@ -21,14 +21,13 @@ from domi_jax.core.types import Frame, is_frame
 from domi_jax.data.bad_rows import short_message
 from domi_jax.data.benchmarks.drugood import open_drugood
 from domi_jax.data.benchmarks.iwildcam import find_iwildcam, open_iwildcam
-from domi_jax.data.camera_traps.camtrap_dp import FILE_NAME, is_camtrap_dp, open_camtrap_dp
-from domi_jax.data.camera_traps.coco import is_coco, open_coco
+from domi_jax.data.camera_traps import camtrap_dp, coco
 from domi_jax.data.columns.cells import PARQUET_SUFFIXES, Cells
 from domi_jax.data.embedding import embedded, encoder_for
 from domi_jax.data.images.decoding import SUFFIXES
 from domi_jax.data.images.folders import list_files, read_folder, read_loose_images
 from domi_jax.data.npz import read_npz
-from domi_jax.data.reading import OpenedSource, ReadCall, ReadRequest, SplitReader
+from domi_jax.data.reading import OpenedSource, ReadRequest, SplitReader
 from domi_jax.data.tables.delimited import long_cells, read_delimited
 from domi_jax.data.tables.roles import expected_names, read_table
 from domi_jax.data.tables.text_files import read_json, read_json_lines
@@ -64,7 +63,7 @@ def read_split(
     if isinstance(path, str | os.PathLike) and not str(path).startswith("tfds:"):
         path = Path(path).expanduser().absolute()
         data.place = path.resolve().name
-    call = ReadCall(path, replace(request, progress=silent), split)
+    call = (path, replace(request, progress=silent), split)
     data.provenance = data.provenance and data.provenance._replace(call=call)
     return data
 
@@ -160,8 +159,9 @@ def open_table(
 def _open_folder(path: Path, request: ReadRequest) -> OpenedSource:
     if root := find_iwildcam(path):
         return open_iwildcam(root, request.options)
-    if (package := path / FILE_NAME).is_file() and is_camtrap_dp(document := read_json(package)):
-        return open_camtrap_dp(package, document, request.options)
+    package = path / camtrap_dp.FILE_NAME
+    if package.is_file() and (source := camtrap_dp.open_package(package, read_json(package))):
+        return source
     files = list_files(path)
     # Spark keeps unfinished files under _temporary.
     parts = [f for f in files if f.lower().endswith(PARQUET_SUFFIXES) and "/_" not in f"/{f}"]
@@ -185,9 +185,9 @@ def _open_file(path: Path, request: ReadRequest) -> OpenedSource:
     if name.endswith(".npz"):
         return OpenedSource("a NumPy archive", {"train": partial(read_npz, path)})
     if name.removesuffix(".gz").endswith(".json"):
-        if is_camtrap_dp(document := read_json(path)):
-            return open_camtrap_dp(path, document, request.options)
-        return (open_coco if is_coco(document) else open_drugood)(path, document, request.options)
+        document = read_json(path)
+        source = camtrap_dp.open_package(path, document) or coco.open_coco(path, document)
+        return source or open_drugood(path, document, request.options)
     if name.endswith(SUFFIXES) and to_predict:
         read = partial(read_loose_images, path.parent, [path.name])
         return OpenedSource("an image", {"train": read})

@@ -85,8 +85,8 @@ def test_fingerprint_sees_all_sizes_and_the_content_of_given_rows(tmp_path, save
 
 
 def test_only_the_rows_read_are_decoded(photos, monkeypatch):
-    decoded, pixels = [], decoding._pixels
-    monkeypatch.setattr(decoding, "_pixels", lambda f, **how: decoded.append(1) or pixels(f, **how))
+    decoded, pixels = [], decoding._upright
+    monkeypatch.setattr(decoding, "_upright", lambda f, **kw: decoded.append(1) or pixels(f, **kw))
     data = load(photos[0])
     whole(data)
     assert not decoded

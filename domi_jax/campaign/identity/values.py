@@ -208,8 +208,8 @@ def _parse_numbers(cells: Column, style: ColumnStyle, place: str) -> tuple[np.nd
         values = dates.read_times(cells).values
     elif style.kind == "date":
         with without_notices():
-            parsed = dates.read_dates(place, cells, style.date_order, InputColumn("", "date"))
-        values, style = parsed.values, style._replace(date_order=parsed.order)
+            column, days = dates.read_dates(place, cells, style.date_order, InputColumn("", "date"))
+        values, style = days.values, style._replace(date_order=column.date_order)
     else:
         values = np.full(len(cells), np.nan)
     return (values if style.kind == "number" else np.round(values * _SECONDS_A_DAY, 3)), style

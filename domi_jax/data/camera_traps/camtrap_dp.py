@@ -15,8 +15,13 @@ from domi_jax.core.errors import DomiError
 from domi_jax.core.formatting import counted, listed, quoted
 from domi_jax.core.progress import notices
 from domi_jax.data.camera_traps.events import column, photos_by_observation
-from domi_jax.data.camera_traps.files import ADDRESS, path_within
-from domi_jax.data.camera_traps.photos import OPTIONS, PhotoRecords, read_photos
+from domi_jax.data.camera_traps.photos import (
+    ADDRESS,
+    OPTIONS,
+    PhotoRecords,
+    path_within,
+    read_photos,
+)
 from domi_jax.data.columns.cells import PARQUET_SUFFIXES, Cells
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.reading import OpenedSource, ReadRequest
@@ -29,19 +34,13 @@ _PLACE_COLUMNS = ("locationID", "locationName", "deploymentID")
 _TYPES_THAT_ARE_CLASSES = ("blank", "human", "vehicle")
 _UTF8 = ("utf-8", "utf8", "utf-8-sig")  # the default; detect it anyway, as the file may be resaved
 
-ResourceReader = Callable[[str], Cells]
-"""Reads a resource by its name."""
 
-
-def is_camtrap_dp(document: object) -> bool:
-    return bool({"deployments", "media"} & _resources(document).keys())
-
-
-def open_camtrap_dp(path: Path, document: object, options: LoadOptions) -> OpenedSource:
-    options.allow_only(OPTIONS, "Camtrap DP")
-    return OpenedSource(
-        DESCRIPTION, {"train": partial(read_package, path, resource_reader(path, document))}
-    )
+def open_package(path: Path, document: object) -> OpenedSource | None:
+    """None if the JSON `document` is in another format."""
+    if not {"deployments", "media"} & _resources(document).keys():
+        return None
+    table_named = partial(read_resource, path, document)
+    return OpenedSource(DESCRIPTION, {"train": partial(read_package, path, table_named)})
 
 
 def _resources(document: object) -> dict[str, Any]:
@@ -50,14 +49,36 @@ def _resources(document: object) -> dict[str, Any]:
     return {str(record.get("name")): record for record in records if isinstance(record, dict)}
 
 
-def resource_reader(path: Path, document: object) -> ResourceReader:
-    return partial(_read_resource, path, _resources(document))
+def read_resource(path: Path, document: object, name: str) -> Cells:
+    """The table `name` of the package at `path`."""
+    resource = _resources(document).get(name, {})
+    stated = resource.get("path")
+    stated = stated[0] if isinstance(stated, list) and len(stated) == 1 else stated
+    if not isinstance(stated, str):
+        raise DomiError(f"{path} must list the resource {name!r}, with the path of one file")
+    if ADDRESS.match(stated):
+        raise DomiError(
+            f"{path} gives an address for {name!r}, and none is fetched; download {stated} "
+            "into that folder, and write its file name as the path"
+        )
+    if not (file := path_within(path.parent)(stated)):
+        raise DomiError(f"{path}: the path of {name!r}, {quoted(stated)}, leads out of its folder")
+    if file.lower().endswith(PARQUET_SUFFIXES) or resource.get("format") == "parquet":
+        from domi_jax.data.tables.parquet import read_parquet  # slow to import
+
+        return read_parquet(path.parent / file)
+    declared = str(resource.get("encoding") or _UTF8[0])
+    encoding = None if declared.lower() in _UTF8 else declared
+    return read_delimited(path.parent / file, ["deploymentID", "mediaID"], encoding=encoding)
 
 
-def read_package(path: Path, read_resource: ResourceReader, request: ReadRequest) -> DomainData:
-    media, options = _still_images(read_resource("media")), request.options
+def read_package(
+    path: Path, table_named: Callable[[str], Cells], request: ReadRequest
+) -> DomainData:
+    request.options.allow_only(OPTIONS, "Camtrap DP")
+    media, options = _still_images(table_named("media")), request.options
     deployments, names = column(media, "deploymentID"), column(media, "fileName", required=False)
-    place_of = _places(read_resource("deployments"), options)
+    place_of = _places(table_named("deployments"), options)
     for row, deployment in enumerate(deployments):
         if deployment not in place_of:
             media.bad.add(row, "its deployment is not listed", quoted(deployment))
@@ -78,34 +99,8 @@ def read_package(path: Path, read_resource: ResourceReader, request: ReadRequest
     )
     if request.needs != "inputs":
         with suppress(NoRowsError):
-            _set_labels(photos, media, read_resource("observations"), options.skip_bad)
+            _set_labels(photos, media, table_named("observations"), options.skip_bad)
     return read_photos(photos, request)
-
-
-def _read_resource(path: Path, resources: dict[str, Any], name: str) -> Cells:
-    resource = resources.get(name, {})
-    stated_path = resource.get("path")
-    stated_path = (
-        stated_path[0] if isinstance(stated_path, list) and len(stated_path) == 1 else stated_path
-    )
-    if not isinstance(stated_path, str):
-        raise DomiError(f"{path} must list the resource {name!r}, with the path of one file")
-    if ADDRESS.match(stated_path):
-        raise DomiError(
-            f"{path} gives an address for {name!r}, and none is fetched; download {stated_path} "
-            "into that folder, and write its file name as the path"
-        )
-    if not (file := path_within(path.parent)(stated_path)):
-        raise DomiError(
-            f"{path}: the path of {name!r}, {quoted(stated_path)}, leads out of its folder"
-        )
-    if file.lower().endswith(PARQUET_SUFFIXES) or resource.get("format") == "parquet":
-        from domi_jax.data.tables.parquet import read_parquet  # slow to import
-
-        return read_parquet(path.parent / file)
-    declared = str(resource.get("encoding") or _UTF8[0])
-    encoding = None if declared.lower() in _UTF8 else declared
-    return read_delimited(path.parent / file, ["deploymentID", "mediaID"], encoding=encoding)
 
 
 def _still_images(media: Cells) -> Cells:

@@ -14,7 +14,6 @@ from domi_jax.core.spellings import column_key
 from domi_jax.data.bad_rows import BadRows
 from domi_jax.data.camera_traps.photos import OPTIONS, PhotoRecords, read_photos
 from domi_jax.data.columns.cells import as_text
-from domi_jax.data.options import LoadOptions
 from domi_jax.data.reading import OpenedSource, ReadRequest
 
 Record = dict[str, Any]
@@ -22,21 +21,20 @@ DESCRIPTION = "COCO Camera Traps JSON"
 _TRUE = ("true", "1")
 
 
-def is_coco(document: object) -> bool:
-    return isinstance(document, dict) and "images" in document and "split" not in document
+def open_coco(path: Path, document: object) -> OpenedSource | None:
+    """None if the JSON `document` is in another format."""
+    if not isinstance(document, dict) or "images" not in document or "split" in document:
+        return None
+    return OpenedSource(DESCRIPTION, {"train": partial(read_coco, path, document)})
 
 
-def open_coco(path: Path, document: Record, options: LoadOptions) -> OpenedSource:
-    options.allow_only(OPTIONS, DESCRIPTION)
+def read_coco(path: Path, document: Record, request: ReadRequest) -> DomainData:
+    request.options.allow_only(OPTIONS, DESCRIPTION)
     if "detection_categories" in document:
         raise DomiError(
             f"{path} is MegaDetector's output, which has no locations and no true labels; give "
             "the photos as a folder for each camera"
         )
-    return OpenedSource(DESCRIPTION, {"train": partial(_read, path, document)})
-
-
-def _read(path: Path, document: Record, request: ReadRequest) -> DomainData:
     if not (images := _records(path, document, "images")):
         raise DomiError(f"{path} lists no images")
     key = request.options.domain_column or "location"

@@ -1,6 +1,5 @@
 """Which photos each observation of a Camtrap DP package is about."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -9,6 +8,7 @@ import numpy as np
 
 from domi_jax.core.errors import DomiError
 from domi_jax.core.formatting import quoted
+from domi_jax.core.spellings import grouped_by
 from domi_jax.data.columns.cells import Cells
 
 _MISSING_WORDS = {"NA", "NaN", "nan"}
@@ -92,10 +92,7 @@ def _without_overlaps(
 
 
 def _rows_by_value(cells: list[str]) -> dict[str, list[int]]:
-    groups = defaultdict(list)
-    for row, cell in enumerate(cells):
-        groups[cell].append(row)
-    return dict(groups)
+    return grouped_by(cells.__getitem__, range(len(cells)))
 
 
 def _parse_time(cell: str) -> datetime | None:

@@ -15,7 +15,7 @@ from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.formatting import listed, quoted
 from domi_jax.core.missing import OFF, declared_words, is_declared
 from domi_jax.core.progress import notices
-from domi_jax.core.spellings import column_key, value_key
+from domi_jax.core.spellings import column_key, grouped_by, value_key
 from domi_jax.core.types import Frame
 from domi_jax.data.bad_rows import BadRows
 
@@ -93,10 +93,7 @@ class Cells:
 
     @cached_property
     def _names_by_key(self) -> dict[str, list[str]]:
-        names: dict[str, list[str]] = {}
-        for name in self.columns:
-            names.setdefault(column_key(name), []).append(name)
-        return names
+        return grouped_by(column_key, self.columns)
 
     def find(self, name: str) -> str | None:
         """This table's spelling of the column `name`, or None if it has no such column."""
@@ -125,7 +122,7 @@ class Cells:
         return list(dict.fromkeys(matches))
 
     def typed(self, name: str) -> DeclaredType:
-        return self.types.get(name, _UNDECLARED)
+        return self.types.get(name, DeclaredType())
 
     def text(self, name: str) -> list[str]:
         """A column as text, whatever its type."""
@@ -191,9 +188,6 @@ class Cells:
         return replace(self, columns=columns, bad=bad)
 
 
-_UNDECLARED = DeclaredType()
-
-
 def evenly_spaced(values: _Values, count: int = _SAMPLE_SIZE) -> _Values:
     """At most `count` of them, from all over."""
     return values[:: max(1, math.ceil(len(values) / count))]
@@ -227,9 +221,7 @@ def named_columns(place: str, pairs: Iterable[tuple[str, Column]]) -> dict[str, 
 
 def warn_of_lookalikes(place: str, values: Iterable[str]) -> None:
     """Point out values that stay distinct but are probably one."""
-    spellings: dict[str, list[str]] = {}
-    for value in sorted(values):
-        spellings.setdefault(value_key(value), []).append(value)
+    spellings = grouped_by(value_key, sorted(values))
     if alike := [value for group in spellings.values() if len(group) > 1 for value in group]:
         notices.warning("%s has values that look alike but stay distinct: %s", place, listed(alike))
 

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 from dateutil import parser
@@ -56,21 +55,6 @@ _PLACEHOLDER_DAYS = 20 * 365  # a placeholder lies at least this far from all ot
 POSIX_MIDDLE = 2018.5  # the middle of 1969 to 2068, where POSIX puts years of two digits
 
 
-class ParsedDates(NamedTuple):
-    """A column as dates.
-
-    Attributes:
-        values: days since 1970, in local time; NaN where a cell is missing or faulty.
-        faults: what is wrong with each faulty cell, by its text.
-        order, mark: of the parts of dates such as 01/02/2024, and what stands between them.
-    """
-
-    values: np.ndarray
-    faults: dict[str, str]
-    order: str | None
-    mark: str | None
-
-
 def looks_like_dates(name: str, sample: list[str]) -> bool:
     """Whether half of these filled cells are dates. Bare numbers count if the name says so."""
     has_date_name = is_date_name(name)
@@ -101,8 +85,8 @@ def read_dates(
     date_order: str | None,
     column: InputColumn,
     middle: float | None = None,
-) -> ParsedDates:
-    """Parse a column of dates. If `column` is from training, it settles what the cells leave open.
+) -> tuple[InputColumn, ParsedNumbers]:
+    """`column` with the way of writing dates that the cells show, and those as days since 1970.
 
     The order of day and month is `date_order`, or the one that the cells show, or that of training.
     A year of two digits falls in the century around the dates of training, or else around the year
@@ -129,7 +113,7 @@ def read_dates(
         )
     parse = partial(_days_since_1970, order, middle=middle or POSIX_MIDDLE)
     days = _parse_column(cells, parse, "is not a date")
-    return ParsedDates(days.values, days.faults, order, mark)
+    return replace(column, date_order=order, date_mark=mark), days
 
 
 def _has_short_year(cell: str) -> bool:

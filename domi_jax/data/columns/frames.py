@@ -15,6 +15,7 @@ from domi_jax.core.rows import LazyRows
 from domi_jax.core.types import Frame
 from domi_jax.data.columns import matrix, parsing
 from domi_jax.data.columns.cells import Cells
+from domi_jax.data.columns.column_types import choose_columns
 from domi_jax.data.options import LoadOptions
 
 
@@ -33,13 +34,10 @@ def encode_frame(
     table = frame_cells(frame, "x", with_index=False)
     options = LoadOptions(missing_values=missing_values, exact_names=exact_names)
     table = table.with_declared_missing(options.missing_values)
-    parsed, decimal = parsing.parse_training_columns(
-        table, list(table.columns), options, keep_numbers=True
-    )
-    x, encoding, exact = matrix.encode(
-        table, parsed, all_rows(table), None, exact_names=exact_names
-    )
-    rows = np.arange(len(x))
+    chosen = choose_columns(table, list(table.columns), options, keep_numbers=True)
+    parsed, decimal = parsing.parse_training_columns(table, chosen, options)
+    rows = all_rows(table)
+    x, encoding, exact = matrix.encode(table, parsed, rows, None, exact_names=exact_names)
     return x, replace(encoding, decimal=decimal), RawTable(rows, exact, table.frame, rows)
 
 

@@ -13,16 +13,13 @@ from domi_jax.core.errors import DomiError
 from domi_jax.core.formatting import joined, listed, quoted
 from domi_jax.core.labels import unify_spellings
 from domi_jax.core.progress import notices
-from domi_jax.core.spellings import name_key, value_key
+from domi_jax.core.spellings import grouped_by, name_key, value_key
 from domi_jax.data.columns import dates
 from domi_jax.data.columns.cells import Cells, Column, as_text, is_missing, warn_of_lookalikes
 from domi_jax.data.columns.column_types import MAX_CATEGORIES
 from domi_jax.data.columns.parsing import ParsedColumn
 
 _EMPTIED_BY_PANDAS = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "<NA>")
-
-ColumnFitter = Callable[[str, InputColumn, Column], InputColumn]
-"""A function such as `fit_column`."""
 
 
 class EncodedColumns(NamedTuple):
@@ -63,15 +60,17 @@ def encode(
     parsed: list[ParsedColumn],
     rows: np.ndarray,
     trained: Encoding | None,
-    fit: ColumnFitter = fit_column,
+    fit: Callable[[str, InputColumn, Column], InputColumn] = fit_column,
     exact_names: bool = False,
 ) -> EncodedColumns:
     """Those `rows` in the encoding `trained`, or if that is None in one that is fitted to them."""
     column_values = [_values_in(rows, table, column) for column in parsed]
     encoding = trained
     if encoding is None:
-        if not exact_names:
-            column_values = list(map(_with_one_spelling, parsed, column_values))
+        for at, values in enumerate(column_values):
+            if isinstance(values, list) and not exact_names:
+                role = f"values of {quoted(parsed[at].name)}"
+                column_values[at] = unify_spellings(np.array(values, object), role).tolist()
         pairs = zip(parsed, column_values, strict=True)
         columns = tuple(fit(table.place, one.column, values) for one, values in pairs)
         encoding = Encoding("vectors", (0,), columns)
@@ -114,12 +113,6 @@ def _values_in(rows: np.ndarray, table: Cells, column: ParsedColumn) -> Column:
     return [unicodedata.normalize("NFC", text[row]) for row in rows.tolist()]
 
 
-def _with_one_spelling(column: ParsedColumn, values: Column) -> Column:
-    if not isinstance(values, list):
-        return values
-    return unify_spellings(np.array(values, object), f"values of {quoted(column.name)}").tolist()
-
-
 def _loses_digits(values: np.ndarray) -> bool:
     """Whether float32 would. For most columns, the first and last value already show it won't."""
     ends = values[[0, -1], None]
@@ -129,11 +122,8 @@ def _loses_digits(values: np.ndarray) -> bool:
 def _category_positions(place: str, cells: list[str], column: InputColumn) -> np.ndarray:
     """Each cell's category, or -1. Another spelling of exactly one category is that category."""
     position = {category: index for index, category in enumerate(column.categories)}
-    by_pandas_key: dict[str, list[str]] = {}
-    by_name_key: dict[str, list[str]] = {}
-    for category in column.categories:
-        by_pandas_key.setdefault(_pandas_key(category), []).append(category)
-        by_name_key.setdefault(name_key(category), []).append(category)
+    by_pandas_key = grouped_by(_pandas_key, column.categories)
+    by_name_key = grouped_by(name_key, column.categories)
     unseen, respelt = [], []
     for cell in sorted(set(cells) - position.keys()):
         matches = by_pandas_key.get(_pandas_key(cell)) or by_name_key.get(name_key(cell), [])

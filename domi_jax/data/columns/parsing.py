@@ -12,8 +12,8 @@ from domi_jax.core.formatting import counted, joined, listed, quoted
 from domi_jax.core.missing import OFF, is_declared, new_codes, repeated_codes, usual_range
 from domi_jax.core.progress import notices
 from domi_jax.data.columns import dates, numbers
-from domi_jax.data.columns.cells import Cells, is_missing
-from domi_jax.data.columns.column_types import FEW_VALUES, choose_columns
+from domi_jax.data.columns.cells import Cells, ColumnKind, is_missing
+from domi_jax.data.columns.column_types import FEW_VALUES
 from domi_jax.data.columns.numbers import ParsedNumbers
 from domi_jax.data.options import LoadOptions
 
@@ -31,14 +31,9 @@ class ParsedColumn(NamedTuple):
 
 
 def parse_training_columns(
-    table: Cells,
-    candidates: list[str],
-    options: LoadOptions,
-    keep_numbers: bool = False,
-    allow_none: bool = False,
+    table: Cells, kinds: dict[str, ColumnKind], options: LoadOptions
 ) -> tuple[list[ParsedColumn], str | None]:
-    """Those columns of a training table that `choose_columns` takes, and its decimal mark."""
-    kinds = choose_columns(table, candidates, options, keep_numbers, allow_none)
+    """The columns of a training table that `choose_columns` gave, and its decimal mark."""
     numeric = [name for name, kind in kinds.items() if kind == "number"]
     decimal = options.decimal or numbers.decimal_mark(table, numeric)
     parsed = [
@@ -149,11 +144,10 @@ def _parse_cells(
         return replace(column, unit=result.unit) if result.unit else column, result
     if column.kind == "time":
         return column, dates.read_times(table.text(name))
-    days = dates.read_dates(place, table.text(name), options.date_order, column)
+    column, days = dates.read_dates(place, table.text(name), options.date_order, column)
     if serial := next(filter(dates.is_serial, table.sample(name)), None):
         notices.warning("%s: numbers such as %s count days as a spreadsheet does", place, serial)
-    column = replace(column, date_order=days.order, date_mark=days.mark)
-    return column, ParsedNumbers(days.values, faults=days.faults)
+    return column, days
 
 
 def _with_codes_missing(

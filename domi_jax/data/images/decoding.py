@@ -46,7 +46,10 @@ def inspect(file: BinaryIO, thorough: bool) -> ImageHeader:
 
 def decode(file: BinaryIO, shape: tuple[int, ...], grey_range: tuple[float, float]) -> np.ndarray:
     """uint8 pixels of `shape` (height, width, and 1 or 3 channels), upright and opaque."""
-    return _retry_without_metadata(partial(_pixels, shape=shape, grey_range=grey_range), file)
+    height, width, channels = shape
+    image = decode_upright(file, 2 * max(height, width), grey_range)
+    image = image.convert("L" if channels == 1 else "RGB")
+    return np.asarray(image.resize((width, height), Image.Resampling.BILINEAR)).reshape(shape)
 
 
 def decode_upright(file: BinaryIO, side: int, grey_range: tuple[float, float]) -> Image.Image:
@@ -106,7 +109,7 @@ def _inspect(file: BinaryIO, thorough: bool, file_size: int) -> ImageHeader:
         if depth.is_deep(image):
             levels = depth.levels(depth.deep_values(image, partial(open_image, file)))
         elif thorough or not _is_complete(image, file_size, tail):
-            _pixels(file, (8, 8, 3), depth.FULL_RANGE)
+            _upright(file, 16, depth.FULL_RANGE).convert("RGB")
     return ImageHeader(height, width, grey, file_size, levels)
 
 
@@ -119,13 +122,6 @@ def _is_complete(image: Image.Image, file_size: int, tail: bytes) -> bool:
         lengths = image.tag_v2.get(TiffImagePlugin.STRIPBYTECOUNTS, ())
         return max(map(sum, zip(starts, lengths, strict=False)), default=np.inf) <= file_size
     return image.format == "WEBP"  # opening one already checks its length
-
-
-def _pixels(file: BinaryIO, shape: tuple[int, ...], grey_range: tuple[float, float]) -> np.ndarray:
-    height, width, channels = shape
-    image = _upright(file, 2 * max(height, width), grey_range)
-    image = image.convert("L" if channels == 1 else "RGB")
-    return np.asarray(image.resize((width, height), Image.Resampling.BILINEAR)).reshape(shape)
 
 
 def _upright(file: BinaryIO, side: int, grey_range: tuple[float, float]) -> Image.Image:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from domi_jax.core.spellings import grouped_by
 from domi_jax.data.columns.cells import evenly_spaced
 from domi_jax.data.images.decoding import SUFFIXES
 
@@ -48,12 +49,10 @@ def as_on_disk(root: Path, cells: list[str]) -> list[str]:
 
     @cache
     def listing(folder: str) -> tuple[set[str], dict[str, list[str]]]:
-        names, by_key = set(), dict[str, list[str]]()
+        names = set()
         with suppress(OSError, ValueError):
             names = {path.name for path in (root / folder).iterdir()}
-        for name in names:
-            by_key.setdefault(_file_key(name), []).append(name)
-        return names, by_key
+        return names, grouped_by(_file_key, names)
 
     def respelt(path: str) -> str:
         folder = "/" if path.startswith("/") else ""

@@ -20,21 +20,18 @@ from domi_jax.data.reading import ReadRequest
 MAX_NAME_LENGTH = 10_000
 
 
-def read_domains(table: Cells, name: str, request: ReadRequest, if_empty: str = "") -> np.ndarray:
+def read_domains(table: Cells, name: str, request: ReadRequest, if_empty: str) -> np.ndarray:
     """An empty cell is the domain `if_empty`, or without that a bad row."""
+    if request.needs == "inputs":  # rows to predict need no domain
+        domains, empty = _read_names(table, name, None, if_empty or ONE_DOMAIN)
+        if not empty.any():
+            return domains
+        return np.where(empty, ONE_DOMAIN, np.array(table.text(name), object))
     trained_domains = request.like.domain if isinstance(request.like, DomainData) else None
     domains, empty = _read_names(table, name, trained_domains, if_empty)
     for row in np.flatnonzero(empty).tolist():
         table.bad.add(row, f"{quoted(name)} is empty")
     return domains
-
-
-def read_optional_domains(table: Cells, name: str, if_empty: str = "") -> np.ndarray:
-    """For rows to predict, which need no domain: an empty cell is `if_empty` or `ONE_DOMAIN`."""
-    domains, empty = _read_names(table, name, None, if_empty or ONE_DOMAIN)
-    if not empty.any():
-        return domains
-    return np.where(empty, ONE_DOMAIN, np.array(table.text(name), object))
 
 
 def read_labels(table: Cells, name: str, request: ReadRequest) -> tuple[np.ndarray, str | None]:

@@ -11,14 +11,14 @@ import numpy as np
 
 from domi_jax.core.arrays import RawTable
 from domi_jax.core.data import ONE_DOMAIN, DomainData, Originals
-from domi_jax.core.encoding import MAX_UNKNOWN_TOKEN_SHARE, Encoding
+from domi_jax.core.encoding import Encoding
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.formatting import counted, joined, listed, quoted
 from domi_jax.core.progress import notices
 from domi_jax.core.rows import LazyRows, take_rows
 from domi_jax.core.spellings import column_key
 from domi_jax.data import molecules
-from domi_jax.data.columns import matrix, parsing
+from domi_jax.data.columns import column_types, matrix, parsing
 from domi_jax.data.columns.cells import Cells, is_id_name, missing_column
 from domi_jax.data.columns.frames import column_names
 from domi_jax.data.embedding import embed_texts, embedding_record
@@ -26,7 +26,7 @@ from domi_jax.data.images.paths import as_on_disk, in_folders
 from domi_jax.data.images.rows import check_images, open_file
 from domi_jax.data.reading import ReadRequest, data_from_good_rows
 from domi_jax.data.tables import input_columns
-from domi_jax.data.tables.domains_and_labels import read_domains, read_labels, read_optional_domains
+from domi_jax.data.tables.domains_and_labels import read_domains, read_labels
 from domi_jax.data.tables.grid import without_total
 from domi_jax.encoders.base import Encoder
 
@@ -129,8 +129,8 @@ class TableReader:
 
     def with_features(self) -> DomainData:
         names = self._read_domains_and_labels()
-        x, encoding, exact = self._encode(self.candidates(), names)
-        return self._to_data(x, names, encoding=encoding, exact=exact)
+        features = self._encode(self.candidates(), names)
+        return self._to_data(features.x, names, features.encoding, features.exact)
 
     def with_inputs(self, x: np.ndarray | LazyRows) -> DomainData:
         """`x` has an input for every row of the table."""
@@ -173,9 +173,7 @@ class TableReader:
         encoding = replace(
             x.encoding(), columns=features.encoding.columns, decimal=features.encoding.decimal
         )
-        return self._to_data(
-            x, names, source_column=column, encoding=encoding, exact=features.exact
-        )
+        return self._to_data(x, names, encoding, features.exact, source_column=column)
 
     def with_texts(self, encoder: Encoder) -> DomainData:
         """The table's other features, and then a vector for each column of text."""
@@ -195,18 +193,8 @@ class TableReader:
         texts = {name: np.array(table.text(name), object)[self._good_rows] for name in columns}
         if not trained:
             notices.info("%s: %s reads the text in %s", table.place, encoder.name, listed(columns))
-        stored = request.trained.embedding
-        max_unknown = stored.most_lost if stored else MAX_UNKNOWN_TOKEN_SHARE
         embedded = [
-            embed_texts(
-                cells.tolist(),
-                encoder,
-                self.options.cache,
-                request.progress,
-                table.place_of(name),
-                max_unknown,
-            )
-            for name, cells in texts.items()
+            embed_texts(texts[name], encoder, request, table.place_of(name)) for name in texts
         ]
         vectors = [column.vectors for column in embedded]
         x = vectors[0]
@@ -214,7 +202,7 @@ class TableReader:
             x = np.hstack([features.x, *vectors], dtype=np.float32)
         embedding = embedding_record(encoder, vectors[0].shape[1], trained, texts)
         encoding = replace(features.encoding, shape=x.shape[1:], embedding=embedding)
-        data = self._to_data(x, names, encoding=encoding, exact=features.exact)
+        data = self._to_data(x, names, encoding, features.exact)
         data.originals = Originals(np.hstack([column.digests for column in embedded]), texts)
         return data
 
@@ -270,9 +258,7 @@ class TableReader:
     ) -> _DomainsAndLabels:
         """`derived_domains` stand in for a domain column, and `if_empty` for its empty cells."""
         table, request, options = self.table, self.request, self.options
-        if self.domain_column is not None and request.needs == "inputs":
-            domains = read_optional_domains(table, self.domain_column, if_empty)
-        elif self.domain_column is not None:
+        if self.domain_column is not None:
             domains = read_domains(table, self.domain_column, request, if_empty)
         elif derived_domains is not None:
             domains = derived_domains
@@ -329,10 +315,9 @@ class TableReader:
         self,
         x: np.ndarray | LazyRows,
         names: _DomainsAndLabels,
-        *,
-        source_column: str | None = None,
         encoding: Encoding | None = None,
         exact: Mapping[str, np.ndarray] | None = None,
+        source_column: str | None = None,
     ) -> DomainData:
         """`x` and `exact` hold the good rows only."""
         table, request, rows = self.table, self.request, self._good_rows
@@ -385,9 +370,8 @@ class TableReader:
                 f"{table.place}: left out of the features: {joined(reasons)}; "
                 f"{keyword('feature_columns')} overrides"
             )
-        return parsing.parse_training_columns(
-            table, candidates, self.options, allow_none=allow_none
-        )
+        kinds = column_types.choose_columns(table, candidates, self.options, allow_none=allow_none)
+        return parsing.parse_training_columns(table, kinds, self.options)
 
     def without_rejected_labels(self) -> Cells:
         """The table without the labels that it marks as wrong itself."""

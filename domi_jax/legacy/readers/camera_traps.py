@@ -7,15 +7,15 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from domi_jax.core.data import DomainData
 from domi_jax.data.camera_traps import camtrap_dp, coco
 from domi_jax.data.camera_traps.events import column
 from domi_jax.data.columns.cells import Cells, Column, as_text
-from domi_jax.data.options import LoadOptions
-from domi_jax.data.reading import OpenedSource
+from domi_jax.data.reading import ReadRequest
 from domi_jax.data.tables.text_files import read_json
 
 
-def open_coco(path: Path, options: LoadOptions) -> OpenedSource:
+def read_coco(path: Path, request: ReadRequest) -> DomainData:
     """Category 0 was the empty class only if it had that name, or none."""
     document = read_json(path)
     ids = [(record, "id") for record in document.get("categories") or ()]
@@ -23,25 +23,22 @@ def open_coco(path: Path, options: LoadOptions) -> OpenedSource:
         ids += [(record, "category_id") for record in document.get("annotations") or ()]
         for record, key in ids:
             record[key] = "zero" if as_text(record.get(key)) == "0" else record.get(key)
-    return coco.open_coco(path, document, options)
+    return coco.read_coco(path, document, request)
 
 
-def open_camtrap_dp(path: Path) -> OpenedSource:
+def read_package(path: Path, request: ReadRequest) -> DomainData:
     """A declared encoding was passed over."""
     path = path / camtrap_dp.FILE_NAME if path.is_dir() else path
     document = read_json(path)
     for resource in document["resources"]:
         if isinstance(resource, dict):
             resource.pop("encoding", None)
-    read = partial(_read_resource, camtrap_dp.resource_reader(path, document))
-    return OpenedSource(
-        camtrap_dp.DESCRIPTION, {"train": partial(camtrap_dp.read_package, path, read)}
-    )
+    return camtrap_dp.read_package(path, partial(_read_resource, path, document), request)
 
 
-def _read_resource(read_today: camtrap_dp.ResourceReader, resource: str) -> Cells:
+def _read_resource(path: Path, document: object, resource: str) -> Cells:
     """A time-lapse frame was like any other, and an observation without a class said nothing."""
-    table = read_today(resource)
+    table = camtrap_dp.read_resource(path, document, resource)
     columns: dict[str, Column] = dict(table.columns)
     columns.pop(table.find("captureMethod") or "", None)
     if resource == "observations":

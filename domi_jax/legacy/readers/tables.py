@@ -89,11 +89,12 @@ def _version3_parse(
         and column_types.column_kind(table, name) == "number"
     }
     table = replace(table, columns=table.columns | unpadded)
-    parsed, decimal = parse_training_columns(table, candidates, options, **choosing)
+    kinds = column_types.choose_columns(table, candidates, options, **choosing)
+    parsed, decimal = parse_training_columns(table, kinds, options)
     for at, (name, column, _) in enumerate(parsed):
         if column.kind == "date" and table.typed(name).kind != "date":
             cells = table.text(name)
-            days = dates.read_dates("", cells, column.date_order, column, dates.POSIX_MIDDLE)
+            _, days = dates.read_dates("", cells, column.date_order, column, dates.POSIX_MIDDLE)
             parsed[at] = ParsedColumn(name, column, days.values)
     return parsed, decimal
 

@@ -142,12 +142,12 @@ def _open(given: PathLike | Frame, request: ReadRequest, version: int) -> Opened
     path = Path(given).expanduser() if isinstance(given, str | os.PathLike) else None
     source = _open_version1_table(path, request) if version == 1 and path else None
     source = source or open_source(given, request)
-    if path and source.description == coco.DESCRIPTION:
-        source = camera_traps.open_coco(path, request.options)
-    elif path and source.description == camtrap_dp.DESCRIPTION:
-        source = camera_traps.open_camtrap_dp(path)
     readers = source.splits
-    if path and source.description == IMAGE_FOLDER and request.needs != "inputs":
+    if path and source.description == coco.DESCRIPTION:
+        readers = {"train": partial(camera_traps.read_coco, path)}
+    elif path and source.description == camtrap_dp.DESCRIPTION:
+        readers = {"train": partial(camera_traps.read_package, path)}
+    elif path and source.description == IMAGE_FOLDER and request.needs != "inputs":
         readers = {"train": partial(images.read_folder, path, version=version)}
     splits = {split: partial(_read, read, version) for split, read in readers.items()}
     return replace(source, splits=splits)
