@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, lru_cache
 from typing import TypeVar
@@ -54,14 +54,11 @@ def respellings(names: Sequence[str], known: Iterable[str] = ()) -> dict[str, st
     counts, known = Counter(names), set(known)
     if not (unknown := counts.keys() - known):
         return {}
-    known_spellings, spellings = defaultdict(list), defaultdict(list)
-    for name in known:
-        known_spellings[name_key(name)].append(name)
-    for name in sorted(unknown, key=lambda name: (-counts[name], name)):
-        spellings[name_key(name)].append(name)
+    known_spellings = grouped_by(name_key, known)
+    spellings = grouped_by(name_key, sorted(unknown, key=lambda name: (-counts[name], name)))
     changes: dict[str, str] = {}
     for key, group in spellings.items():
-        is_known = len(known_spellings[key]) == 1
+        is_known = len(known_spellings.get(key, ())) == 1
         preferred = known_spellings[key][0] if is_known else unescape_formula(group[0])
         changes |= {name: preferred for name in group if name != preferred}
     return changes
@@ -78,10 +75,7 @@ def name_finder(names: Sequence[Name], exact: bool = False) -> Callable[[object]
 
     @cache
     def indices_by_key() -> dict[str, list[int]]:
-        groups = defaultdict(list)
-        for i, name in enumerate(names):
-            groups[name_key(str(name))].append(i)
-        return groups
+        return grouped_by(lambda i: name_key(str(names[i])), range(len(names)))
 
     def find(name: object) -> int | None:
         whole = int(name) if isinstance(name, float) and name.is_integer() else name

@@ -11,6 +11,7 @@ from domi_jax.core.encoding import Encoding
 from domi_jax.core.errors import DomiError
 from domi_jax.core.formatting import listed
 from domi_jax.core.progress import Progress, notices
+from domi_jax.core.rows import LazyRows
 from domi_jax.core.spellings import column_key, grouped_by, value_key
 from domi_jax.core.types import Name
 from domi_jax.data.columns import matrix, parsing
@@ -19,12 +20,17 @@ from domi_jax.data.columns.frames import all_rows
 from domi_jax.data.columns.numbers import TRUTH
 from domi_jax.data.columns.recoding import decode
 from domi_jax.data.embedding import embedded, embedded_again, encoder_for
+from domi_jax.data.images.depth import check_grey_range
 from domi_jax.data.images.rows import ImageRows
-from domi_jax.data.images.scales import check_grey_range, on_training_scale
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.reading import DataOrModel, ReadRequest, spelt_like
 from domi_jax.data.sources import check_shape, read_source
 from domi_jax.encoders.lookup import stored_encoder
+
+_UNIT_SCALE_MAX = 1.5  # pixels up to this are on the scale 0 to 1: resizing overshoots a little
+BYTE_SCALE_MIN = 32  # a data set whose brightest pixel is above this is on the scale of bytes
+_MAX_OUTLIER_SHARE = 0.01  # the share of pixels that may lie far outside the range of training
+_IMAGES_SAMPLED = 64
 
 
 def read_file_like(
@@ -59,7 +65,7 @@ def conform_inputs(
         data, trained = trained.reader.conform(data, trained, role)
     embedding = data.encoding.embedding
     if embedding and trained.embedding and embedding.usage != trained.embedding.usage:
-        data = embedded_again(data, trained.embedding, request, role)
+        data = embedded_again(data, request, role)
     data = _in_encoding(data, trained, role, resize_files)
     if not (any_size and data.x.ndim == 4):
         check_shape(role, data.x.shape[1:], trained)
@@ -123,9 +129,9 @@ def _in_encoding(data: DomainData, trained: Encoding, role: str, resize_files: b
     if isinstance(data.x, ImageRows):
         check_grey_range(given, trained, role)
         files = data.x.encoded_as(trained, resize_files)
-        return data.with_inputs(on_training_scale(files, files.encoding(), trained, role), trained)
+        return data.with_inputs(_on_training_scale(files, files.encoding(), trained, role), trained)
     if given.kind == trained.kind == "images":
-        x = on_training_scale(data.x, given, trained, role)
+        x = _on_training_scale(data.x, given, trained, role)
         return data if x is data.x else data.with_inputs(x, replace(trained, shape=given.shape))
     same_kind = given.kind == trained.kind and bool(given.columns) == bool(trained.columns)
     if same_kind and given.fingerprint_radius != trained.fingerprint_radius:
@@ -174,3 +180,46 @@ def _matched_by_name(data: DomainData, trained: Encoding, role: str) -> DomainDa
     frame_rows = raw.frame_rows if raw.frame is None else raw.frame_rows[raw.rows]
     recoded.raw = RawTable(np.arange(len(x)), exact, raw.frame, frame_rows)
     return recoded
+
+
+def _on_training_scale(
+    x: np.ndarray | LazyRows, given: Encoding, trained: Encoding, role: str
+) -> np.ndarray | LazyRows:
+    """Pixels from 0 to 1, or from 0 to 255, as in training. Any other misfit is refused."""
+    if given.pixel_range is None or trained.pixel_range is None:
+        return x
+    (low, high), (least, most) = given.pixel_range, trained.pixel_range
+    were_bytes = x.dtype == np.uint8
+    if were_bytes and most > _UNIT_SCALE_MAX and least >= 0:
+        # A network divides uint8 by 255, which it did not do to the training images.
+        x = np.asarray(x).astype(np.float32)
+        low, high = float(x.min()), float(x.max())
+    factor = 1.0
+    if low >= 0 and least > 1 - _UNIT_SCALE_MAX and x.dtype != np.uint8:
+        whole_numbers = not (np.asarray(x[:_IMAGES_SAMPLED]) % 1).any()
+        if most <= _UNIT_SCALE_MAX < high <= 255 and (whole_numbers or high > BYTE_SCALE_MIN):
+            factor = 1 / 255
+        elif high <= _UNIT_SCALE_MAX and BYTE_SCALE_MIN < most <= 255 and not whole_numbers:
+            factor = 255
+    comparison = (
+        f"{role} has pixels from {low:g} to {high:g}, and training had {least:g} to {most:g}"
+    )
+    if factor != 1:
+        notices.warning(
+            "%s, so they are %s by 255.", comparison, "divided" if factor < 1 else "multiplied"
+        )
+        return np.asarray(x) / np.float32(255) if factor < 1 else np.asarray(x) * np.float32(255)
+    span = most - least
+    lowest, highest = least - span / 2, most + 2 * span
+    far_outside = (high > highest or low < lowest) and _many_outside(x, lowest, highest)
+    not_centred = least < -span / 10 and low >= 0 and high <= _UNIT_SCALE_MAX
+    faint = most > BYTE_SCALE_MIN and 0 < high <= most / 64 and not (were_bytes and most <= 255)
+    if far_outside or not_centred or faint:
+        raise DomiError(f"{comparison}; scale them as the training images were")
+    return x
+
+
+def _many_outside(x: np.ndarray | LazyRows, lowest: float, highest: float) -> bool:
+    sample = np.asarray(x[:: len(x) // _IMAGES_SAMPLED + 1])
+    sample = sample / 255 if sample.dtype == np.uint8 else sample
+    return bool(np.mean((sample < lowest) | (sample > highest)) > _MAX_OUTLIER_SHARE)

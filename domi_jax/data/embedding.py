@@ -180,11 +180,10 @@ def embedding_record(
     return with_probes(record, encoder, cells)
 
 
-def embedded_again(
-    data: DomainData, stored: Embedding, request: ReadRequest, place: str
-) -> DomainData:
-    """With the vectors that its photos or texts have when the encoder is used as `stored` says."""
-    assert data.originals is not None
+def embedded_again(data: DomainData, request: ReadRequest, place: str) -> DomainData:
+    """With the vectors that its photos or texts have when the encoder is used as in training."""
+    stored = request.trained.embedding
+    assert stored is not None and data.originals is not None
     encoder = stored_encoder(stored, request.options.encoder)
     texts, photos = data.originals.texts, data.originals.photos
     vectors = [embed_texts(cells, encoder, request, place).vectors for cells in texts.values()]

@@ -20,3 +20,22 @@ def upgraded_run(body: Document, version: int) -> Document:
         remark = "The validation rows come from the training domains, so expect less on new ones."
         body = {"remarks": [remark]} | body
     return body
+
+
+def upgraded_diagnosis(body: Document, version: int) -> Document:
+    """The body of a diagnosis.json, with empty values for the fields that its version lacked."""
+    if version == 1:
+        body = {"order": [], "gains": [], "curve": None} | body
+    if version <= 2:
+        body = {"reasons": [], "texts": [], "subject": ""} | body
+    return body
+
+
+def remarks_on_old_comparison(kind: str, comparison: Document) -> list[str]:
+    """A warning for a record of `compare` in version 1, which is reported like a study's."""
+    if kind != "comparison" or comparison:
+        return []
+    return [
+        "These records hold no scores at equal rows or by test domain, so a win may be one of "
+        "size or of chance. Run compare again for a fair verdict."
+    ]

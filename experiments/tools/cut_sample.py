@@ -11,8 +11,13 @@ import numpy as np
 
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import write_atomically
-from domi_jax.data.benchmarks.base_images import CLASSES, FILES, SAMPLE_FOLDER, base_images
-from domi_jax.data.benchmarks.idx import idx_bytes
+from domi_jax.data.benchmarks.base_images import (
+    CLASSES,
+    FILES,
+    SAMPLE_FOLDER,
+    base_images,
+    idx_bytes,
+)
 
 TRAIN_PER_CLASS, TEST_PER_CLASS = 600, 200
 

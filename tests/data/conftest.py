@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from domi_jax.data.benchmarks.base_images import FILES
-from domi_jax.data.benchmarks.idx import idx_bytes
+from domi_jax.data.benchmarks.base_images import FILES, idx_bytes
 
 
 @pytest.fixture(autouse=True)

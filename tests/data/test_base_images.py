@@ -12,8 +12,13 @@ import pytest
 from domi_jax.data import load, rotated, writers
 from domi_jax.data.benchmarks import base_images as module
 from domi_jax.data.benchmarks import download
-from domi_jax.data.benchmarks.base_images import FILES, SAMPLE_FOLDER, base_images
-from domi_jax.data.benchmarks.idx import idx_bytes, read_idx
+from domi_jax.data.benchmarks.base_images import (
+    FILES,
+    SAMPLE_FOLDER,
+    base_images,
+    idx_bytes,
+    read_idx,
+)
 
 
 def test_idx_layout(tmp_path):

@@ -7,8 +7,7 @@ import io
 from typing import BinaryIO
 
 from domi_jax.core.row_hashes import hex_digest
-from domi_jax.data.images.decoding import open_image
-from domi_jax.data.images.metadata import without_metadata
+from domi_jax.data.images.decoding import open_image, without_metadata
 
 JPEG_START, _JPEG_END = b"\xff\xd8", b"\xff\xd9"
 _START_OF_SCAN, _FIRST_METADATA_MARKER = 0xDA, 0xE0

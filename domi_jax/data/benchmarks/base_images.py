@@ -1,17 +1,21 @@
-"""The upright MNIST and Fashion-MNIST images, from any of their three sources."""
+"""The upright MNIST and Fashion-MNIST images, and the IDX files that hold them."""
 
+import gzip
 import hashlib
+import math
 import os
+import struct
+import zlib
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
 from domi_jax.core.errors import DomiError, check_choice
 from domi_jax.core.files import PathLike
 from domi_jax.data.benchmarks.download import download
-from domi_jax.data.benchmarks.idx import find_idx, idx_bytes, read_idx
 
 SIDE = 28
 CLASSES = 10
@@ -38,6 +42,8 @@ _PUBLISHED = {
         "0402a96d92fd2663",
     ),
 }
+MAX_IDX_BYTES = 2**30
+_IDX_TYPES: dict[int, np.dtype] = {0x08: np.dtype("u1"), 0x0C: np.dtype(">i4")}
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,3 +135,41 @@ def _check_pair(images: np.ndarray, labels: np.ndarray, image_path: Path, label_
             f"{label_path} must hold one label from 0 to {CLASSES - 1} for each of the "
             f"{len(images):,} images in {image_path.name}"
         )
+
+
+def find_idx(folder: Path, name: str) -> Path | None:
+    """The file `name` in `folder`: plain, gzipped, or with the dot that some unzippers leave."""
+    spellings = (name, f"{name}.gz", name.replace("-idx", ".idx"))
+    return next(filter(Path.is_file, (folder / spelling for spelling in spellings)), None)
+
+
+def read_idx(path: Path) -> np.ndarray:
+    try:
+        with path.open("rb") as file:
+            # Browsers unzip a download and keep its name, so the suffix proves nothing.
+            zipped = file.read(2) == b"\x1f\x8b"
+            file.seek(0)
+            return _parse_idx(gzip.GzipFile(fileobj=file) if zipped else file, path)
+    except (OSError, EOFError, zlib.error, struct.error) as error:
+        raise DomiError(f"cannot read {path} as an IDX file: {error}") from error
+
+
+def idx_bytes(array: np.ndarray) -> bytes:
+    """A uint8 or big-endian int32 array as an IDX file."""
+    code = next(code for code, dtype in _IDX_TYPES.items() if dtype == array.dtype)
+    return struct.pack(f">HBB{array.ndim}I", 0, code, array.ndim, *array.shape) + array.tobytes()
+
+
+def _parse_idx(file: BinaryIO | gzip.GzipFile, path: Path) -> np.ndarray:
+    """The format is a type code, big-endian dimensions, and then the values."""
+    zero, code, rank = struct.unpack(">HBB", file.read(4))
+    if zero or code not in _IDX_TYPES or not 1 <= rank <= 3:
+        raise DomiError(f"{path} is not an IDX file of bytes or 32-bit integers")
+    shape = struct.unpack(f">{rank}I", file.read(4 * rank))
+    size = math.prod(shape) * _IDX_TYPES[code].itemsize
+    if not 0 < size <= MAX_IDX_BYTES:
+        raise DomiError(f"{path} declares {size:,} bytes; from 1 to {MAX_IDX_BYTES:,} are allowed")
+    content = file.read(size + 1)
+    if len(content) != size:
+        raise DomiError(f"{path} does not hold the {size:,} bytes that it declares; fetch it again")
+    return np.frombuffer(content, _IDX_TYPES[code]).reshape(shape)

@@ -6,8 +6,13 @@ from domi_jax.core.data import DomainData, Splits
 from domi_jax.core.errors import DomiError, check_count
 from domi_jax.core.files import PathLike
 from domi_jax.core.seeds import generator
-from domi_jax.data.benchmarks.base_images import BaseImages, base_images, search_folders
-from domi_jax.data.benchmarks.idx import find_idx, read_idx
+from domi_jax.data.benchmarks.base_images import (
+    BaseImages,
+    base_images,
+    find_idx,
+    read_idx,
+    search_folders,
+)
 
 _LABEL_FILES = ("qmnist-train-labels-idx2-int", "qmnist-test-labels-idx2-int")
 _DIGIT_COLUMN, _WRITER_COLUMN, _COLUMNS = 0, 2, 8

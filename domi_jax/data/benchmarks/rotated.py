@@ -84,10 +84,8 @@ def rotated(
     check_count("seed", seed, low=0)
     if shortcut != 0:
         check_share("shortcut", shortcut)
-    angles, test_angles = (
-        _checked_angles("angles", angles),
-        _checked_angles("test_angles", test_angles),
-    )
+    angles = _checked_angles("angles", angles)
+    test_angles = _checked_angles("test_angles", test_angles)
     base = base_images(name, source)
     pools = _pools(base, seed, development)
 

@@ -86,15 +86,12 @@ def _read(
         place, records, {k: features[k] for k in names + inputs if k not in image_files}
     )
     picture = inputs[0] if len(features[inputs[0]].shape) > 1 else None
-    columns = dict(
-        pair
-        for key in values
-        if key != picture
-        for pair in _columns(key, features[key], values[key])
-    )
-    labels_withheld = label is not None and all(
-        value == -1 for value in values[label]
-    )  # tfds marks them so
+    columns: dict[str, Column] = {}
+    for key in values:
+        if key != picture:
+            columns.update(_columns(key, features[key], values[key]))
+    # tfds marks a withheld label with -1.
+    labels_withheld = label is not None and all(value == -1 for value in values[label])
     if label and labels_withheld:
         del columns[label]
         request = request.with_options(label_column=None)

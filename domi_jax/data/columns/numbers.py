@@ -139,7 +139,7 @@ def read_numbers(cells: list[str], decimal: str | None, unit: str | None = None)
     amounts = {cell: as_amount(cell) for cell in counts if not is_missing(cell)}
     units: Counter[str] = Counter()
     for cell, amount in amounts.items():
-        if amount and not _is_zero(amount):
+        if amount and amount.digits.strip("0.,"):  # a zero is the same in every unit
             units[amount.unit] += counts[cell]
     if unit is None or unit not in units:
         unit = max(units, key=units.__getitem__, default="")
@@ -185,10 +185,6 @@ def python_floats(cells: list[str], decimal: str) -> np.ndarray | None:
 def _marks_that_fit(amount: Amount) -> list[str]:
     """The decimal marks under which it is a valid number. 1,234 is one under both."""
     return [decimal for decimal, pattern in _NUMBER.items() if pattern.fullmatch(amount.digits)]
-
-
-def _is_zero(amount: Amount) -> bool:
-    return not amount.digits.strip("0.,")
 
 
 def _same_money(one: str, other: str, units: Iterable[str]) -> bool:

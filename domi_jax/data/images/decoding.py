@@ -1,4 +1,4 @@
-"""One encoded image: a cheap check, and a full decode to a fixed shape."""
+"""One encoded image: a cheap check, and a full decode, even if its metadata is damaged."""
 
 import io
 import os
@@ -8,10 +8,10 @@ from functools import partial
 from typing import BinaryIO, TypeVar
 
 import numpy as np
-from PIL import Image, TiffImagePlugin
+from PIL import ExifTags, Image, TiffImagePlugin
 
 from domi_jax.core.errors import DomiError
-from domi_jax.data.images import depth, metadata
+from domi_jax.data.images import depth
 
 T = TypeVar("T")
 
@@ -25,6 +25,19 @@ _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
 _ENDINGS = {"JPEG": b"\xff\xd9", "MPO": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82", "GIF": b"\x00;"}
 _QUARTER_TURNS = (5, 6, 7, 8)
 _TOO_LARGE = f"has more than the {MAX_PIXELS:,} pixels allowed"
+_PNG = b"\x89PNG\r\n\x1a\n"
+_PNG_KEPT = (b"IHDR", b"PLTE", b"tRNS", b"eXIf", b"IDAT", b"IEND")
+_JPEG_SCAN, _JPEG_FIRST_APPLICATION, _JPEG_ADOBE = 0xDA, 0xE0, 0xEE
+# By EXIF's orientation, what makes the image upright.
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +92,7 @@ def _retry_without_metadata(work: Callable[[BinaryIO], T], file: BinaryIO) -> T:
         raise
     except Exception:  # Pillow gives up on a whole file over one odd text chunk or profile
         file.seek(0)
-        return work(io.BytesIO(metadata.without_metadata(file.read())))
+        return work(io.BytesIO(without_metadata(file.read())))
 
 
 def on_white(image: Image.Image) -> Image.Image:
@@ -103,7 +116,7 @@ def _inspect(file: BinaryIO, thorough: bool, file_size: int) -> ImageHeader:
     with open_image(file) as image:
         width, height = image.size
         # Without the first test, Pillow decodes a whole PNG in search of EXIF.
-        if "exif" in image.info and metadata.orientation(image) in _QUARTER_TURNS:
+        if "exif" in image.info and _orientation(image) in _QUARTER_TURNS:
             width, height = height, width
         grey = Image.getmodebase(image.mode) == "L"
         if depth.is_deep(image):
@@ -135,6 +148,41 @@ def _upright(file: BinaryIO, side: int, grey_range: tuple[float, float]) -> Imag
         if stored.mode == "RGBA":
             image.putalpha(stored.getchannel("A"))
     stored.load()
-    if (turn := metadata.TURNS.get(metadata.orientation(stored))) is not None:
+    if (turn := _TURNS.get(_orientation(stored))) is not None:
         image = image.transpose(turn)
     return on_white(image)
+
+
+def _orientation(image: Image.Image) -> int:
+    """EXIF's number for it. Pillow's `exif_transpose` also rewrites other tags, and can fail."""
+    try:
+        return int(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except Exception:  # a damaged block raises whatever its bytes lead to
+        return 1
+
+
+def without_metadata(content: bytes) -> bytes:
+    """A PNG or JPEG without its text, profiles and makers' notes. The orientation stays."""
+    return _bare_png(content) if content.startswith(_PNG) else _bare_jpeg(content)
+
+
+def _bare_png(content: bytes) -> bytes:
+    chunks, start = [_PNG], len(_PNG)
+    while start < len(content):  # a chunk is its length, its type, its data and a checksum
+        stop = start + 12 + int.from_bytes(content[start : start + 4])
+        if content[start + 4 : start + 8] in _PNG_KEPT:
+            chunks.append(content[start:stop])
+        start = stop
+    return b"".join(chunks)
+
+
+def _bare_jpeg(content: bytes) -> bytes:
+    segments, start = [content[:2]], 2
+    # Up to the scan, which holds the pixels, a segment is 0xFF, a marker, its length and its data.
+    while start + 1 < len(content) and content[start] == 0xFF and content[start + 1] != _JPEG_SCAN:
+        stop = start + 2 + int.from_bytes(content[start + 2 : start + 4])
+        marker, is_exif = content[start + 1], content.startswith(b"Exif\0\0", start + 4)
+        if marker < _JPEG_FIRST_APPLICATION or marker == _JPEG_ADOBE or is_exif:
+            segments.append(content[start:stop])
+        start = stop
+    return b"".join(segments) + content[start:]

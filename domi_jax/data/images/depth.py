@@ -11,6 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image, ImageFile
 
+from domi_jax.core.encoding import Encoding
+from domi_jax.core.errors import DomiError
+
 FULL_RANGE = (0.0, 65535.0)
 _DEEP = re.compile(r"RGBA?;16[BLN]|LA;16B")
 _SWAPPED = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
@@ -100,3 +103,21 @@ def deep_layout(image: Image.Image) -> str | None:
         return tiles[0].codec_name if arguments[-1] > 255 else None
     layout = arguments[0] if isinstance(arguments, tuple) and arguments else arguments
     return layout if isinstance(layout, str) and _DEEP.fullmatch(layout) else None
+
+
+def is_clipped_away(values: tuple[float, float], grey_range: tuple[float, float]) -> bool:
+    """Whether most of a range of deep pixels lies well outside that which becomes 0 to 255."""
+    (low, high), (least, most) = values, grey_range
+    margin = (most - least) / 4
+    return min(high, most + margin) - max(low, least - margin) < (high - low) / 2
+
+
+def check_grey_range(given: Encoding, trained: Encoding, role: str) -> None:
+    if not given.grey_range or not trained.grey_range:
+        return
+    if is_clipped_away(given.grey_range, trained.grey_range):
+        (low, high), (least, most) = given.grey_range, trained.grey_range
+        raise DomiError(
+            f"{role} has values from {low:g} to {high:g}, and the training images had {least:g} to "
+            f"{most:g}; scale them as those were"
+        )

@@ -1,7 +1,9 @@
 """Image folders: DOMAIN/CLASS/IMAGE, or DOMAIN/IMAGE without labels."""
 
 import os
+import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -15,18 +17,32 @@ from domi_jax.core.progress import notices
 from domi_jax.core.spellings import name_key
 from domi_jax.data.bad_rows import BadRows
 from domi_jax.data.images.decoding import SUFFIXES
-from domi_jax.data.images.layout import (
-    IMAGE_FOLDERS,
-    SPLIT_NAMES,
-    Folders,
-    device_folders,
-    without_wrappers,
-)
 from domi_jax.data.images.rows import check_images, open_file
 from domi_jax.data.reading import ReadRequest, data_from_good_rows, reader_subset
 
 _SYSTEM_FILES = {"__macosx", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"}
 _LAYOUT = "the layout is DOMAIN/CLASS/IMAGE, or DOMAIN/IMAGE without labels"
+
+_SPLIT_NAMES = {
+    *("train", "training", "val", "valid", "validation", "dev", "crossval", "test", "testing"),
+    *("trainval", "eval", "full", "all"),
+}
+_IMAGE_FOLDERS = {"images", "imgs", "jpegimages"}
+_WRAPPER_NAMES = _IMAGE_FOLDERS | {
+    *("image", "img", "photos", "pictures", "pics", "frames", "data", "files", "raw", "dcim"),
+}
+
+_CAMERA = r"(?:^|(?<=[^a-z]))(?:trail|game)?(?:cam|camera|cameratrap|sd|sd[ _-]?card)"
+_DEVICE = re.compile(
+    rf"(?i:.*?{_CAMERA}(?:[ _.#-]*[a-z]?\d.*|[ _.-]+[a-z]))"  # north_cam2, Cam_A, SD card 3
+    r"|(?i:dcim)|.*Cam(era)?[A-Z]|[a-z]+Cam(era)?\d+"
+    r"|[1-9]\d\d(?=.*[A-Z_])[0-9A-Z_]{5}"  # 100EK113, as the standard for memory cards has it
+    r"|(19|20)\d\d[-_.]?(0\d|1[0-2])[-_.]?[0-3]\d"
+)
+_NAMES_A_CAMERA = re.compile(r"(.*[ _.-])?(cam|camera)([ _.-].*)?", re.IGNORECASE)
+
+Folders = tuple[str, ...]
+"""The folders above an image, the domain's first."""
 
 
 def list_files(root: Path) -> list[str]:
@@ -37,7 +53,7 @@ def list_files(root: Path) -> list[str]:
 def read_folder(root: Path, files: list[str], request: ReadRequest) -> DomainData:
     root, paths, folders = domain_images(root, files, request)
     trained_classes = () if request.like is None else request.like.class_names
-    devices = device_folders({name for parts in folders for name in parts[1:]})
+    devices = _device_folders({name for parts in folders for name in parts[1:]})
     if devices := devices - set(trained_classes):
         notices.warning(
             f"{root}: these folders are named like cameras, cards or days, so they are no classes: "
@@ -128,13 +144,13 @@ def class_folders(root: Path, folders: list[Folders], request: ReadRequest) -> l
         classes_of_training = {name_key(str(name)) for name in request.like.class_names}
         if any(name_key(parts[0]) in classes_of_training for parts in set(folders)):  # CLASS/IMAGE
             return [(ONE_DOMAIN, *parts) for parts in folders]
-    unwrapped = without_wrappers(set(folders))
+    unwrapped = _without_wrappers(set(folders))
     if wrappers := sorted({path[1] for path, rest in unwrapped.items() if rest != path}):
         notices.warning(
             "%s: these folders name no class, and are read through: %s", root, listed(wrappers, 5)
         )
     classes = sorted({rest[1] for rest in unwrapped.values() if rest[1:]})
-    if IMAGE_FOLDERS.intersection(map(str.lower, classes)):
+    if _IMAGE_FOLDERS.intersection(map(str.lower, classes)):
         raise DomiError(
             f"{root} would have the classes {listed(classes, 5)}, which look like kinds of file; "
             f"{_LAYOUT}. Move the other folders away, or list the images in a table"
@@ -185,7 +201,7 @@ def domain_images(
         notices.warning("reading the domains inside %s", root)
     # macOS spells accents in file names differently, which must not split a class in two.
     folders = [tuple(unicodedata.normalize("NFC", path).split("/")[:-1]) for path in paths]
-    if {"train"} <= {parts[0].lower() for parts in folders} <= SPLIT_NAMES:
+    if {"train"} <= {parts[0].lower() for parts in folders} <= _SPLIT_NAMES:
         raise DomiError(f"{root} holds splits, not domains; give one of them, as {_LAYOUT}")
     return root, paths, folders
 
@@ -210,3 +226,54 @@ def _walk(folder: Path, prefix: str, ancestors: tuple[Path, ...]) -> Iterator[st
             yield from _walk(folder / entry.name, f"{prefix}{entry.name}/", (*ancestors, real))
         else:
             yield prefix + entry.name
+
+
+def _device_folders(names: set[str]) -> set[str]:
+    """Those that tell where or when photos were taken, and not what they show.
+
+    A name that merely holds "cam" counts only if all names do: "web cam" beside "mouse" is a class.
+    """
+    devices = set(filter(_DEVICE.fullmatch, names))
+    others = names - devices
+    cameras = set(filter(_NAMES_A_CAMERA.fullmatch, others))
+    return names if cameras == others and len(names) > 1 else devices
+
+
+def _without_wrappers(paths: set[Folders]) -> dict[Folders, Folders]:
+    """For each path of folders, domain first, the same without the levels that name no class."""
+    unwrapped = {path: path for path in paths}
+    while wrapped := _wrapped_domains(set(unwrapped.values())):
+        unwrapped = {
+            path: (rest[0], *rest[2:]) if rest[0] in wrapped else rest
+            for path, rest in unwrapped.items()
+        }
+    return unwrapped
+
+
+def _wrapped_domains(paths: set[Folders]) -> set[str]:
+    """Those whose first level of folders, such as "images" or "train", names no class."""
+    below: dict[str, list[Folders]] = {}
+    for path in paths:
+        if len(path) > 1:
+            below.setdefault(path[0], []).append(path[1:])
+    folders = {domain: {rest[0] for rest in rests} for domain, rests in below.items()}
+    domains_with = Counter(name for names in folders.values() for name in names)
+    # "train" is a class among other vehicles, and a split only among other splits.
+    all_splits = {name.lower() for name in domains_with} <= _SPLIT_NAMES
+
+    def is_wrapped(domain: str) -> bool:
+        names, inner = folders[domain], {rest[1] for rest in below[domain] if rest[1:]}
+        all_have_subfolders = all(rest[1:] for rest in below[domain])
+        holds_classes = all_have_subfolders and any(domains_with[name] for name in inner - names)
+        if {name.lower() for name in names} <= _SPLIT_NAMES and (all_splits or holds_classes):
+            return True
+        if len(names) > 1:
+            return False
+        (name,) = names
+        if name.lower() in _WRAPPER_NAMES and (all_have_subfolders or len(domains_with) == 1):
+            return True
+        shared_by_all = len(domains_with) == 1 and len(inner) > 1
+        is_its_own = domains_with[name] == 1 and (holds_classes or domain.lower() in name.lower())
+        return all_have_subfolders and (shared_by_all or is_its_own)
+
+    return set(filter(is_wrapped, below))

@@ -22,7 +22,6 @@ from domi_jax.core.rows import LazyRows
 from domi_jax.core.threads import ignoring_warnings
 from domi_jax.data.bad_rows import BadRows, Fault
 from domi_jax.data.images import decoding, depth
-from domi_jax.data.images.scales import is_clipped_away
 from domi_jax.data.reading import ReadRequest
 from domi_jax.encoders.base import Framing
 
@@ -177,7 +176,7 @@ def _scale_fault(
     levels: depth.PixelLevels | None, trained: tuple[float, float] | None
 ) -> Fault | None:
     """For a deep image that the grey range of training would leave black or white."""
-    if not (levels and trained and is_clipped_away((levels.low, levels.high), trained)):
+    if not (levels and trained and depth.is_clipped_away((levels.low, levels.high), trained)):
         return None
     return Fault(
         cause=f"the image's values are far from the {trained[0]:g} to {trained[1]:g} of training",

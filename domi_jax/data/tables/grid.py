@@ -132,10 +132,7 @@ def without_total(table: Cells) -> Cells:
         return table
     last = len(first) - 1
     notices.warning(
-        "%s: left out %s, which begins with %s",
-        table.place,
-        table.bad.name(last),
-        quoted(first[-1]),
+        f"{table.place}: left out {table.bad.name(last)}, which begins with {quoted(first[-1])}"
     )
     return table.subset(np.arange(last))
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from domi_jax.core.data import DomainData
 from domi_jax.data.camera_traps import camtrap_dp, coco
-from domi_jax.data.camera_traps.events import column
+from domi_jax.data.camera_traps.camtrap_dp import column
 from domi_jax.data.columns.cells import Cells, Column, as_text
 from domi_jax.data.reading import ReadRequest
 from domi_jax.data.tables.text_files import read_json

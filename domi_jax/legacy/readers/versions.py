@@ -27,7 +27,8 @@ from domi_jax.core.types import Frame
 from domi_jax.data.bad_rows import BadRows
 from domi_jax.data.camera_traps import camtrap_dp, coco
 from domi_jax.data.columns.cells import Cells
-from domi_jax.data.images import depth, scales
+from domi_jax.data.conforming import BYTE_SCALE_MIN
+from domi_jax.data.images import depth
 from domi_jax.data.images.rows import ImageRows
 from domi_jax.data.molecules import NO_RING
 from domi_jax.data.reading import OpenedSource, ReadRequest, SplitReader, reader_subset
@@ -212,7 +213,7 @@ def _with_version1_columns(data: DomainData, trained: Encoding, role: str) -> Do
     """`data` as version 1 read it, if today's reader may have encoded it otherwise."""
     given = data.encoding
     brightest = given.pixel_range[1] if given.pixel_range else 0
-    if trained.kind == "images" and brightest > scales.BYTE_SCALE_MIN:
+    if trained.kind == "images" and brightest > BYTE_SCALE_MIN:
         notices.warning(
             f"{role} has pixels up to {brightest:g} that are not uint8, so they are not divided by "
             "255. A model of format version 1 does not store whether those of training were."

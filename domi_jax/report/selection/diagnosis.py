@@ -15,7 +15,7 @@ from domi_jax.core.rows import MoleculeRows
 from domi_jax.core.seeds import generator
 from domi_jax.core.selection import Selection
 from domi_jax.core.types import ArrayLike, Name
-from domi_jax.legacy.reports import upgraded_diagnosis
+from domi_jax.legacy.documents import upgraded_diagnosis
 from domi_jax.report.pages import subject_of
 from domi_jax.report.selection.thumbnails import (
     IMAGES_PER_DOMAIN,

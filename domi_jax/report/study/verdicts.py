@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from domi_jax.core.formatting import counted
 from domi_jax.core.records import RunRecord
-from domi_jax.legacy.reports import remarks_on_old_comparison
+from domi_jax.legacy.documents import remarks_on_old_comparison
 from domi_jax.report.gains import PairedGain, gain_verdict
 from domi_jax.report.study.findings import differences
 from domi_jax.report.study.groups import RunGroup, backbone_name, group_runs
@@ -38,7 +38,8 @@ def study_verdict(group: RunGroup) -> list[str]:
             interval, backbones = finding.interval, ", ".join(map(backbone_name, finding.backbones))
             basis = f"{counted(interval.count, 'pair')} of runs with {backbones}"
             gains.append(PairedGain(name=arm, baseline=against, interval=interval, basis=basis))
-    sentences = gain_verdict(gains, group.score_format) + remarks_on_old_comparison(group.first)
+    sentences = gain_verdict(gains, group.score_format)
+    sentences += remarks_on_old_comparison(group.first.kind, group.first.comparison)
     return sentences or [NOTHING_COMPARED]
 
 
