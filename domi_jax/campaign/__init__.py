@@ -5,7 +5,7 @@ each. People give labels for those keys, in sheets or in the app. Reading them b
 
 1. `files` reads the record and all labels, without the data.
 2. `match_rows` finds each key's row in the data as it is now, with the help of `identity`.
-3. `merging` joins those labels with the data's own, which gives a `LabelledCampaign`.
+3. `labelled` merges those labels with the data's own, which gives a `LabelledCampaign`.
 
 `loading.campaigns.apply_campaign` runs the three, and `recording` writes a new round.
 """

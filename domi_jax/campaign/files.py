@@ -53,9 +53,12 @@ class CampaignFiles:
         in_sheets = [annotation for sheet in self.sheets for annotation in sheet.annotations]
         return in_sheets + self.app_annotations
 
-    def campaign_of(self, sheet: Sheet) -> Campaign | None:
-        folder = _enclosing_campaign(sheet.path)
-        return next((c for c in self.campaigns if c.folder.resolve() == folder), None)
+    @cached_property
+    def annotations_by_key(self) -> dict[str, list[Annotation]]:
+        by_key: dict[str, list[Annotation]] = {}
+        for annotation in self.annotations:
+            by_key.setdefault(annotation.key, []).append(annotation)
+        return by_key
 
 
 def read_campaign_files(paths: Sequence[Path], unsaved: Campaign | None = None) -> CampaignFiles:
@@ -80,7 +83,7 @@ def read_campaign_files(paths: Sequence[Path], unsaved: Campaign | None = None) 
         elif not files:
             raise DomiError(f"{keyword('label_sheets')} {path} holds no sheet of domi suggest")
         else:
-            folders_of_single_sheets.update(filter(None, map(_enclosing_campaign, files)))
+            folders_of_single_sheets.update(filter(None, map(enclosing_campaign, files)))
     partly_read = list(map(Campaign.load, sorted(folders_of_single_sheets - campaigns.keys())))
 
     sheets, app_annotations = _read_labels(list(label_files.values()))
@@ -112,7 +115,7 @@ def _campaign_at(path: Path, unsaved: Campaign | None) -> Campaign | None:
     return Campaign.load(path) if campaign_folder(path) else None
 
 
-def _enclosing_campaign(path: Path) -> Path | None:
+def enclosing_campaign(path: Path) -> Path | None:
     return next(filter(campaign_folder, path.resolve().parents), None)
 
 

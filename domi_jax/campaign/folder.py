@@ -13,7 +13,7 @@ from domi_jax.core.files import Json, parse_document, read_bytes
 from domi_jax.core.options import changed_options
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.stored_options import restore_option, restore_options
-from domi_jax.legacy.documents import upgraded_campaign
+from domi_jax.legacy.documents import EARLIER_CAMPAIGN_FIELDS, upgraded_campaign
 
 RECORD_FILE = "campaign.json"
 FORMAT_VERSION = 2
@@ -40,8 +40,7 @@ def read_campaign(folder: Path) -> dict[str, Any]:
     path = folder / RECORD_FILE
     body, version = parse_document(read_bytes(path), "campaign", FORMAT_VERSION, path)
     body = upgraded_campaign(body, version)
-    field_types = _FIELD_TYPES | ({"key_columns": list} if version == 1 else {})
-    for name, field_type in field_types.items():
+    for name, field_type in (_FIELD_TYPES | EARLIER_CAMPAIGN_FIELDS.get(version, {})).items():
         if not isinstance(body.get(name), field_type):
             raise DomiError(f"{path} is damaged: it lists no {name}")
     return body

@@ -25,10 +25,8 @@ def burst_numbers(data: DomainData, rows: np.ndarray) -> list[int]:
         return np.unique(data.sequences[rows], return_inverse=True)[1].tolist()
     if not isinstance(data.photos, ImageRows):
         return list(range(len(rows)))
-    times, domains = (
-        np.array(list(data.photos.each(_time_taken, rows)), float),
-        data.domain_ids[rows],
-    )
+    times = np.array(list(data.photos.each(_time_taken, rows)), float)
+    domains = data.domain_ids[rows]
     order = np.lexsort((times, domains))
     continues_burst = (np.diff(times[order]) <= MAX_BURST_PAUSE) & (np.diff(domains[order]) == 0)
     bursts = np.empty(len(rows), int)

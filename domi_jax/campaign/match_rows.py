@@ -1,6 +1,6 @@
 """From the keys of a campaign to the rows of its data, as that is now."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -112,7 +112,18 @@ def check_lost_labels(
             data_name,
             examples,
         )
-    _warn_of_lost_open_rows(files, matches, labelled_keys=places)
+    lost_unlabelled = {
+        key: sheet.place(line)
+        for sheet in files.sheets
+        for line, key in enumerate(sheet.keys)
+        if key and key not in matches.by_key and key not in places
+    }
+    if lost_unlabelled:
+        notices.warning(
+            "No need to fill in %s that the data has changed or lost, first %s.",
+            counted(len(lost_unlabelled), "row"),
+            next(iter(lost_unlabelled.values())),
+        )
 
 
 def _count_changed_rows(files: CampaignFiles, lost: list[str], parts: DataParts) -> int:
@@ -124,20 +135,3 @@ def _count_changed_rows(files: CampaignFiles, lost: list[str], parts: DataParts)
     records = [record for record in records if record.rows.kind != "photo"]
     deleted = (record.rows.total - len(parts[part_key(record.target)].data) for record in records)
     return len(records) - max([0, *deleted])
-
-
-def _warn_of_lost_open_rows(
-    files: CampaignFiles, matches: RowMatches, labelled_keys: Collection[str]
-) -> None:
-    places = {
-        key: sheet.place(line)
-        for sheet in files.sheets
-        for line, key in enumerate(sheet.keys)
-        if key and key not in matches.by_key and key not in labelled_keys
-    }
-    if places:
-        notices.warning(
-            "No need to fill in %s that the data has changed or lost, first %s.",
-            counted(len(places), "row"),
-            next(iter(places.values())),
-        )

@@ -44,7 +44,13 @@ def record_rows(
 ) -> RoundRecord:
     """The record of those rows, with all that the app needs to show them without the data."""
     rows = np.array(described.places)
-    record = RoundRecord(
+    photo_root, grey_range = None, None
+    if isinstance(data.photos, ImageRows):
+        first_file = str(next(data.photos.each(lambda file: getattr(file, "name", ""), rows[:1])))
+        if first_file and described.unit == "path":
+            photo_root = Path(Path(first_file).as_posix().removesuffix(str(described.origins[0])))
+        grey_range = data.photos.encoding().grey_range
+    return RoundRecord(
         round=number,
         keys=keys,
         chances=chances.tolist(),
@@ -52,15 +58,7 @@ def record_rows(
         bursts=burst_numbers(data, rows),
         groups=group_numbers(data, rows),
         rows=described,
-    )
-    if not isinstance(data.photos, ImageRows):
-        return record
-    first_file = str(next(data.photos.each(lambda file: getattr(file, "name", ""), rows[:1])))
-    root = Path(first_file).as_posix().removesuffix(str(described.origins[0]))
-    grey_range = data.photos.encoding().grey_range
-    return replace(
-        record,
-        photo_root=Path(root) if first_file and described.unit == "path" else None,
+        photo_root=photo_root,
         grey_range=list(grey_range) if grey_range else None,
     )
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from domi_jax.campaign.files import CampaignFiles
 from domi_jax.campaign.folder import campaign_folder
-from domi_jax.campaign.identity.values import cells_at, source_cells
+from domi_jax.campaign.identity.values import SourceTable
 from domi_jax.core.data import DomainData
 from domi_jax.core.progress import Progress
 from domi_jax.core.spellings import name_finder
@@ -65,7 +65,7 @@ def _read_target(
         target_options = replace(target_options, date_order=options.date_order)
     target = read_file_like(path, data, target_options, progress)
     # A label column is left out of a row's recorded cells, so that it may be filled in later.
-    source = source_cells(target)
+    source = SourceTable.of(target)
     label_column = source.cells.find(data.encoding.label_column or "label") if source else None
     target.encoding = replace(target.encoding, label_column=label_column)
 
@@ -83,8 +83,8 @@ def _read_target(
 
 def _domain_names(target: DomainData, domain_column: str) -> list[str]:
     """Each row's cell in the domain column, or its photo's top folder, or else ""."""
-    if (source := source_cells(target)) is None:
+    if (source := SourceTable.of(target)) is None:
         paths = target.origins.tolist() if target.origin_name == "path" else [""] * len(target)
         return [path.partition("/")[0] if "/" in path else "" for path in paths]
     column = source.cells.find(domain_column) or source.cells.find("location")
-    return cells_at(source.cells, column, source.rows) if column else [""] * len(target)
+    return source.texts(column) if column else [""] * len(target)

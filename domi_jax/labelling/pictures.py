@@ -9,7 +9,7 @@ from typing import BinaryIO
 import numpy as np
 from PIL import Image
 
-from domi_jax.campaign.identity.photos import JPEG_START
+from domi_jax.campaign.identity.description import JPEG_START
 from domi_jax.core.data import DomainData
 from domi_jax.core.rows import MoleculeRows
 from domi_jax.data.images.decoding import decode_upright

@@ -27,7 +27,7 @@ from domi_jax.labelling.options import ScoreOptions, SuggestRequest, round_setti
 from domi_jax.labelling.progress.page import PAGE, round_page, round_sentences
 from domi_jax.labelling.progress.scores import campaign_scores
 from domi_jax.labelling.progress.summary import CampaignSummary
-from domi_jax.labelling.rounds.plan import RoundPlan, SuggestedRound
+from domi_jax.labelling.rounds.plan import RoundPlan
 from domi_jax.labelling.rounds.planning import RoundPlanner
 from domi_jax.labelling.rounds.preparing import apply_for_round, read_for_round, updated_campaign
 from domi_jax.learners import LearnerLike, find_learner
@@ -61,7 +61,7 @@ class Suggestion:
     sheet: Path | None
     data: DomainData
     chances: np.ndarray = field(kw_only=True)
-    _round: SuggestedRound = field(kw_only=True)
+    _plan: RoundPlan = field(kw_only=True)
     _summary: CampaignSummary = field(kw_only=True)
 
     @property
@@ -90,12 +90,12 @@ class Suggestion:
         return self._summary.advice.to_find
 
     def __repr__(self) -> str:
-        blocks = list(map(paragraph, round_sentences(self._round, self._summary)))
+        blocks = list(map(paragraph, round_sentences(self._plan, self._summary)))
         classes = self._summary.class_table
         return "\n\n".join([*blocks, table_text(classes)] if classes.rows else blocks)
 
     def _repr_html_(self) -> str:
-        first, *others = round_sentences(self._round, self._summary)
+        first, *others = round_sentences(self._plan, self._summary)
         header, *rows = self._summary.class_table.cells()
         return html_table(first, header if rows else [], rows, " ".join(others))
 
@@ -183,7 +183,7 @@ def suggest(
         has_sheets = load_options.label_sheets
         campaign = apply_campaign(data, load_options, progress) if has_sheets else None
         summary = _summarize(data, campaign, request, score_options, progress)
-        next_round = _next_round(summary, request, folder=None)
+        plan = _next_round(summary, request, folder=None)
     else:
         with locked_folder(folder, "suggest"):
             record = updated_campaign(
@@ -191,17 +191,17 @@ def suggest(
             )
             campaign = apply_for_round(record, data, load_options, progress)
             summary = _summarize(data, campaign, request, score_options, progress)
-            next_round = _next_round(summary, request, folder)
-            records = _save(campaign, next_round)
-            write_atomically(folder / PAGE, round_page(next_round, summary, records))
+            plan = _next_round(summary, request, folder)
+            records = _save(campaign, plan.in_sheet_order())
+            write_atomically(folder / PAGE, round_page(plan, summary, records))
     return Suggestion(
-        domains=next_round.domain_names,
-        indices=next_round.rows,
-        cost=next_round.plan.cost,
-        sheet=next_round.sheet,
-        data=next_round.data,
-        chances=next_round.chances,
-        _round=next_round,
+        domains=plan.domain_names(summary.data),
+        indices=plan.in_sheet_order().rows,
+        cost=plan.cost,
+        sheet=plan.sheet,
+        data=summary.data,
+        chances=plan.in_sheet_order().chances,
+        _plan=plan,
         _summary=summary,
     )
 
@@ -231,7 +231,7 @@ def _summarize(
 
 def _next_round(
     summary: CampaignSummary, request: SuggestRequest, folder: Path | None
-) -> SuggestedRound:
+) -> RoundPlan:
     """A new round, or the last one again if nothing on its sheet is filled in."""
     data, scores, campaign = summary.data, summary.scores, summary.campaign
     class_to_find = _class_to_find(request.find, summary)
@@ -240,7 +240,7 @@ def _next_round(
         last = campaign.last_round
         if last.is_untouched and last.sheet:
             plan = RoundPlan(last.rows, campaign.added.chances[last.rows])
-            return SuggestedRound(data, last.number, plan, last.sheet, is_repeat=True)
+            return replace(plan, number=last.number, sheet=last.sheet, is_repeat=True)
         last_number = last.number
     plan = RoundPlanner(
         data,
@@ -254,7 +254,7 @@ def _next_round(
     ).plan()
     number = last_number + 1
     sheet = folder / sheet_name(number) if folder is not None and len(plan.rows) else None
-    return SuggestedRound(data, number, plan, sheet)
+    return replace(plan, number=number, sheet=sheet)
 
 
 def _class_to_find(name: Name | None, summary: CampaignSummary) -> Name | None:
@@ -274,13 +274,11 @@ def _class_to_find(name: Name | None, summary: CampaignSummary) -> Name | None:
     return name
 
 
-def _save(campaign: LabelledCampaign, next_round: SuggestedRound) -> list[RoundRecord]:
+def _save(campaign: LabelledCampaign, plan: RoundPlan) -> list[RoundRecord]:
     """Write `campaign.json` and any new sheet, and return the records of that round."""
-    number, new_records = next_round.number, []
-    if not next_round.is_repeat:
-        new_records = round_records(
-            campaign, number, next_round.rows, next_round.chances, next_round.plan.whole
-        )
+    number, new_records = plan.number, []
+    if not plan.is_repeat:
+        new_records = round_records(campaign, number, plan.rows, plan.chances, plan.whole)
     unrecorded = version1_records(campaign)
     save_round(campaign, new_records, unrecorded)
     records = [*campaign.files.rounds, *unrecorded, *new_records]

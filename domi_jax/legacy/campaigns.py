@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from domi_jax.campaign.files import CampaignFiles, unknown_key_error
+from domi_jax.campaign.files import CampaignFiles, enclosing_campaign, unknown_key_error
 from domi_jax.campaign.identity.candidates import (
     ColumnComparison,
     candidates_despite_renumbering,
@@ -18,8 +18,8 @@ from domi_jax.campaign.identity.candidates import (
 )
 from domi_jax.campaign.identity.content_keys import content_codes, content_columns, distinct_keys
 from domi_jax.campaign.identity.description import describe_rows
-from domi_jax.campaign.identity.tables import Doubt, FoundRows, SourceTable
-from domi_jax.campaign.identity.values import ColumnValues, read_column
+from domi_jax.campaign.identity.tables import Doubt, FoundRows
+from domi_jax.campaign.identity.values import ColumnValues, SourceTable
 from domi_jax.campaign.labelled import LabelledCampaign
 from domi_jax.campaign.match_rows import MatchedRow, RowMatches
 from domi_jax.campaign.record import RoundRecord
@@ -53,8 +53,10 @@ def match_version1_keys(
         ]
         if not lines:
             continue
-        campaign, keys = files.campaign_of(sheet), [sheet.keys[line] for line in lines]
-        key_columns = campaign.key_columns if campaign else None
+        keys, folder = [sheet.keys[line] for line in lines], enclosing_campaign(sheet.path)
+        key_columns = next(
+            (c.key_columns for c in files.campaigns if c.folder.resolve() == folder), None
+        )
         columns = None if key_columns is None else tuple(key_columns)
         if columns not in finders:
             finders[columns] = _KeyFinder(data, columns, date_order)
@@ -212,6 +214,7 @@ class _KeyFinder:
         self, table: SourceTable, sheet: Cells, lines: np.ndarray
     ) -> dict[str, ColumnComparison]:
         comparisons, sheet_columns = {}, {"key", "label", "domain", self._data.origin_name}
+        sheet_table = SourceTable(sheet, lines, list(sheet.columns), table.date_order)
         for name in table.columns:
             shown_as = f"data {name}" if column_key(name) in sheet_columns else name
             shown_as = "domain" if name == self._data.encoding.domain_column else shown_as
@@ -219,7 +222,7 @@ class _KeyFinder:
                 continue
             in_data = table.values(name)
             try:
-                on_sheet = read_column(sheet, spelling, lines, in_data.style, table.date_order)
+                on_sheet = sheet_table.values(spelling, in_data.style)
             except DomiError:  # the order of day and month is ambiguous
                 continue
             comparisons[name] = _compare_both_ways(on_sheet, in_data)

@@ -4,6 +4,9 @@ from typing import Any
 
 Document = dict[str, Any]
 
+EARLIER_CAMPAIGN_FIELDS = {1: {"key_columns": list}}
+"""By version, the further fields that a campaign must have, and their types."""
+
 
 def upgraded_campaign(body: Document, version: int) -> Document:
     if version == 1:  # it stored only the `key_columns`

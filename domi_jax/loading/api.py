@@ -17,7 +17,7 @@ from domi_jax.core.types import EncoderLike, Frame, is_frame
 from domi_jax.data.options import LoadKeywords, LoadOptions, RareLoadKeywords
 from domi_jax.data.reading import DataOrModel, ReadRequest
 from domi_jax.data.sources import file_errors, open_for, read_source, read_split
-from domi_jax.loading.campaigns import with_campaign_labels
+from domi_jax.loading.campaigns import apply_campaign
 
 
 def load(
@@ -160,4 +160,6 @@ def _resolve_campaign(
 def _with_sheet_labels(data: DomainData, request: ReadRequest) -> DomainData:
     if request.options.label_sheets is None or request.needs != "domains":
         return data
-    return with_campaign_labels(data, request.options, request.progress)
+    campaign = apply_campaign(data, request.options, request.progress)
+    campaign.check_agreement()
+    return campaign.data

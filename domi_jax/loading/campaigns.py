@@ -4,9 +4,8 @@ from pathlib import Path
 
 from domi_jax.campaign.files import read_campaign_files
 from domi_jax.campaign.folder import expand_campaign
-from domi_jax.campaign.labelled import LabelledCampaign
+from domi_jax.campaign.labelled import LabelledCampaign, merge_labels
 from domi_jax.campaign.match_rows import check_lost_labels, match_rows
-from domi_jax.campaign.merging import merge_labels
 from domi_jax.campaign.record import Campaign
 from domi_jax.campaign.targets import read_parts
 from domi_jax.core.data import DomainData
@@ -32,12 +31,6 @@ def apply_campaign(
     match_version1_keys(files, data, options.date_order, matches)
     check_lost_labels(files, matches, parts, options.skip_bad)
     return merge_labels(files, parts, matches, options)
-
-
-def with_campaign_labels(data: DomainData, options: LoadOptions, progress: Progress) -> DomainData:
-    campaign = apply_campaign(data, options, progress)
-    campaign.check_agreement()
-    return campaign.data
 
 
 def load_campaign(

@@ -15,7 +15,7 @@ from PIL import ExifTags, Image
 
 import domi_jax as domi
 from domi_jax.campaign.identity.content_keys import content_columns, content_keys
-from domi_jax.campaign.identity.photos import photo_digest
+from domi_jax.campaign.identity.description import photo_digest
 
 pytestmark = pytest.mark.usefixtures("in_an_empty_folder")
 

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from domi_jax.campaign.identity.values import check_has_columns, hash_texts, source_cells
+from domi_jax.campaign.identity.values import DOMAIN_COLUMN, SourceTable, hash_texts
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError
 from domi_jax.core.row_hashes import combine_codes, hash_codes, mix_bits, row_blocks, row_bytes
@@ -26,10 +26,11 @@ _INDEX_NAME = re.compile(r"unnamed:_.*|index|idx|level_0")
 
 def content_columns(data: DomainData) -> list[str]:
     """The columns of the data's table that its keys depend on: all but the label and any index."""
-    if data.photos is not None or (source := source_cells(data)) is None:
+    if data.photos is not None or (table := SourceTable.of(data)) is None:
         return []
-    table, label = source.cells, data.encoding.label_column
-    names = [name for name in table.columns if name != label and not _is_index(table, name)]
+    names = [name for name in table.columns if not _is_index(table.cells, name)]
+    if table.is_frame:  # its domains are hashed last, as those of an array are
+        names.remove(DOMAIN_COLUMN)
     return sorted(names, key=column_key)
 
 
@@ -61,7 +62,7 @@ def _is_index(table: Cells, name: str) -> bool:
 
 def _column_codes(data: DomainData, columns: Sequence[str]) -> Iterator[np.ndarray]:
     """A photo's file alone, or else an array's row or a table's cells, and the domain."""
-    photos, source = data.photos, source_cells(data) if columns else None
+    photos, source = data.photos, SourceTable.of(data) if columns else None
     if isinstance(photos, ImageRows):
         digests = data.originals.digests if data.originals else photos.digests(np.arange(len(data)))
         yield hash_codes(map(bytes, digests))
@@ -70,12 +71,12 @@ def _column_codes(data: DomainData, columns: Sequence[str]) -> Iterator[np.ndarr
         yield hash_codes(row_bytes(row_blocks(data.x if photos is None else photos)))
     else:
         table = source.cells
-        check_has_columns(table, columns)
+        source.check_has_columns(columns)
         names, decimal = [str(table.find(name)) for name in columns], data.encoding.decimal
         with suppress(DomiError):
             decimal = numbers.decimal_mark(table, names)
         yield from (_cell_codes(table, name, decimal or "point")[source.rows] for name in names)
-    if source is None or source.lacks_domains:
+    if source is None or source.is_frame:
         yield hash_texts(list(map(as_text, data.domain_names)), _normalized)[data.domain_ids]
 
 

@@ -1,35 +1,36 @@
 """Rows written down so that they can be found again, and the search for them."""
 
+import io
 import posixpath
 import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, BinaryIO, Self
 
 import numpy as np
 
-from domi_jax.campaign.identity.photos import photo_digest
 from domi_jax.campaign.identity.tables import (
-    DOMAIN_COLUMN,
     Doubt,
     FoundRows,
-    SourceTable,
     TableProfile,
     TableSearch,
     profile_table,
 )
-from domi_jax.campaign.identity.values import ColumnStyle
+from domi_jax.campaign.identity.values import DOMAIN_COLUMN, ColumnStyle, SourceTable
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import JsonObject
 from domi_jax.core.row_hashes import hex_digest, row_blocks, row_bytes
 from domi_jax.core.rows import MoleculeRows
 from domi_jax.data.columns.cells import as_text, is_id_name
+from domi_jax.data.images.decoding import open_image, without_metadata
 from domi_jax.data.images.rows import ImageRows
 
 MAX_SHOWN_COLUMNS = 40
+JPEG_START, _JPEG_END = b"\xff\xd8", b"\xff\xd9"
+_START_OF_SCAN, _FIRST_METADATA_MARKER = 0xDA, 0xE0
 
 
 @dataclass(frozen=True)
@@ -135,6 +136,35 @@ def _row_digests(data: DomainData, rows: np.ndarray) -> list[str]:
         return [hex_digest(text.encode(errors="replace")) for text in texts]
     x = data.x if data.photos is None else data.photos
     return list(map(hex_digest, row_bytes(row_blocks(x, rows))))
+
+
+def photo_digest(file: BinaryIO) -> str:
+    """Of its pixels, so that it stays the same when the photo is tagged, renamed or moved.
+
+    Campaigns store these digests, so they must not change. A JPEG is hashed in its compressed form,
+    since decoders differ in how they round.
+    """
+    content = file.read()
+    if content.startswith(JPEG_START):
+        return hex_digest(_jpeg_without_metadata(content))
+    if content[1:4] == b"PNG":
+        content = without_metadata(content)
+    with open_image(io.BytesIO(content)) as image:
+        pixels = image.convert("RGBA") if image.mode in ("P", "PA") else image
+        return hex_digest(str(pixels.size).encode() + pixels.tobytes())
+
+
+def _jpeg_without_metadata(content: bytes) -> bytes:
+    """Its tables and scans, without the tags in front of them or anything after the image."""
+    tables, start = [], len(JPEG_START)
+    while start + 1 < len(content) and content[start] == 0xFF:
+        if (marker := content[start + 1]) == _START_OF_SCAN:
+            break
+        stop = start + 2 + int.from_bytes(content[start + 2 : start + 4])
+        if marker < _FIRST_METADATA_MARKER:
+            tables.append(content[start:stop])
+        start = stop
+    return b"".join(tables) + content[start:].partition(_JPEG_END)[0]
 
 
 class RowFinder:

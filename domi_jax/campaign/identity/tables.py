@@ -5,9 +5,9 @@ like the recorded one, the search reports a doubt and does not guess.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -18,20 +18,10 @@ from domi_jax.campaign.identity.candidates import (
     candidates_despite_renumbering,
     compare_column,
 )
-from domi_jax.campaign.identity.values import (
-    ColumnStyle,
-    ColumnValues,
-    cells_at,
-    check_has_columns,
-    parse_cells,
-    read_column,
-    source_cells,
-)
-from domi_jax.core.data import DomainData
+from domi_jax.campaign.identity.values import ColumnStyle, ColumnValues, SourceTable, parse_cells
 from domi_jax.core.row_hashes import combine_codes, hex_digest
-from domi_jax.data.columns.cells import Cells, as_text, is_id_name
+from domi_jax.data.columns.cells import is_id_name
 
-DOMAIN_COLUMN = "its domain"  # is added to a frame whose domains were given beside it
 _MAX_MARGIN = 1e9  # of a row that is like no other
 _SPELLING_MARGIN = 1e-12  # of a row that differs from another only in spelling, as 007 from 7
 _MAX_MARGIN_COLUMNS = 6  # fewer columns understate a margin, which errs on the safe side
@@ -76,44 +66,6 @@ class FoundRows(NamedTuple):
     rows: np.ndarray
     doubts: dict[int, Doubt]
     edited: Sequence[int] = ()
-
-
-@dataclass(frozen=True, eq=False)
-class SourceTable:
-    """The table that some data was read from. Its methods take rows of the data.
-
-    Attributes:
-        rows: for each row of the data, its row in `cells`.
-        columns: the names of those that identify a row, which are all but the label.
-    """
-
-    cells: Cells
-    rows: np.ndarray
-    columns: list[str]
-    date_order: str | None = None
-
-    @classmethod
-    def of(cls, data: DomainData, date_order: str | None = None) -> Self | None:
-        if (source := source_cells(data)) is None:
-            return None
-        cells = source.cells
-        if source.lacks_domains:
-            domains = np.full(len(cells.bad.origins), "", object)
-            domains[source.rows] = list(map(as_text, data.domain.tolist()))
-            cells = replace(cells, columns={**cells.columns, DOMAIN_COLUMN: domains.tolist()})
-        columns = [name for name in cells.columns if name != data.encoding.label_column]
-        return cls(cells, source.rows, columns, date_order)
-
-    def texts(self, column: str, rows: np.ndarray) -> list[str]:
-        return cells_at(self.cells, column, self.rows[rows])
-
-    def values(self, column: str, recorded_style: ColumnStyle | None = None) -> ColumnValues:
-        return read_column(self.cells, column, self.rows, recorded_style, self.date_order)
-
-    def are_equal(self, rows: np.ndarray, columns: Sequence[str] | None = None) -> bool:
-        """Whether these rows have the very same text, in all columns or in the given ones."""
-        columns = self.columns if columns is None else columns
-        return all(len(set(self.texts(column, rows))) == 1 for column in columns)
 
 
 def profile_table(table: SourceTable, rows: np.ndarray) -> TableProfile:
@@ -221,9 +173,9 @@ class TableSearch:
     @cached_property
     def _spellings(self) -> dict[str, str]:
         """What each recorded column is called now. An ID may be gone, but no other column."""
-        cells, profile = self.table.cells, self.profile
-        check_has_columns(cells, [name for name in profile.styles if name not in profile.ids])
-        return {name: now for name in profile.styles if (now := cells.find(name)) is not None}
+        table, profile = self.table, self.profile
+        table.check_has_columns([name for name in profile.styles if name not in profile.ids])
+        return {name: now for name in profile.styles if (now := table.cells.find(name)) is not None}
 
     @cached_property
     def _comparisons(self) -> dict[str, ColumnComparison]:

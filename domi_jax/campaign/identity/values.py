@@ -3,19 +3,21 @@
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from domi_jax.core.data import DomainData
 from domi_jax.core.encoding import InputColumn
 from domi_jax.core.errors import DomiError
-from domi_jax.core.formatting import listed, quoted
+from domi_jax.core.formatting import listed
 from domi_jax.core.progress import without_notices
 from domi_jax.core.row_hashes import hash_codes, mix_bits
 from domi_jax.data.columns import column_types, dates, numbers
 from domi_jax.data.columns.cells import Cells, Column, as_text, is_missing
 
+DOMAIN_COLUMN = "its domain"  # is added to a frame whose domains were given beside it
 _ALL_DIGITS = 17  # of a float64
 _SCIENTIFIC_LIMITS = (1e-4, 1e11)  # outside these, a spreadsheet writes 1.23457E+11
 _SECONDS_A_DAY = 86_400
@@ -24,47 +26,6 @@ _SAMPLE_SIZE = 2000
 _LONG_NUMBER = re.compile(r"\d{16,}")
 _WHOLE_NUMBER = re.compile(r"0*(\d+)(?:[.,]0*)?")
 _NUMBER_CODE = np.uint64(1)  # stands for any number, where codes stand for text
-
-
-class SourceCells(NamedTuple):
-    """The table that some data was read from, and the data's `rows` in it.
-
-    Attributes:
-        lacks_domains: it is a frame of inputs, whose domains were given beside it.
-    """
-
-    cells: Cells
-    rows: np.ndarray
-    lacks_domains: bool
-
-
-def source_cells(data: DomainData) -> SourceCells | None:
-    if data.provenance is not None and data.provenance.table is not None:
-        return SourceCells(data.provenance.table, data.provenance.positions, lacks_domains=False)
-    if data.raw.frame is None:
-        return None
-    from domi_jax.data.columns.arrow import frame_cells  # slow to import
-
-    cells = frame_cells(data.raw.frame, "x", with_index=False)
-    return SourceCells(cells, data.raw.frame_rows[data.raw.rows], lacks_domains=True)
-
-
-def check_has_columns(table: Cells, names: Sequence[str]) -> None:
-    if missing := [name for name in names if table.find(name) is None]:
-        raise DomiError(
-            f"{table.place} has no column {listed(missing)}, by which the campaign knows its rows; "
-            "put it back"
-        )
-
-
-def cells_at(table: Cells, name: str, rows: np.ndarray) -> list[str]:
-    """Those rows of `table.text(name)`, if possible without converting all the others."""
-    column, typed = table.columns[name], table.typed(name)
-    if isinstance(column, list):
-        return [column[row] for row in rows.tolist()]
-    if typed.kind in ("date", "time", "category") and typed.source is not None:
-        return np.array(table.text(name), object)[rows].tolist()
-    return list(map(as_text, column[rows].tolist()))
 
 
 class ColumnStyle(NamedTuple):
@@ -129,34 +90,83 @@ class ColumnValues(NamedTuple):
         return np.where(self.is_number, _NUMBER_CODE, self.codes)
 
 
-def read_column(
-    table: Cells,
-    name: str,
-    rows: np.ndarray,
-    recorded_style: ColumnStyle | None = None,
-    date_order: str | None = None,
-) -> ColumnValues:
-    """Parse some rows of a column, as the kind that was recorded or else the kind that it has."""
-    kind = recorded_style.kind if recorded_style else column_types.column_kind(table, name)
-    column, stored_kind = table.columns[name], table.typed(name).kind or "number"
-    if isinstance(column, list) or kind != stored_kind or kind == "category" or _is_long(column):
-        column = cells_at(table, name, rows)
-    else:
-        column = column[rows]
-    style = ColumnStyle(
-        kind if kind in ("number", "date", "time") else "text", date_order=date_order
-    )
-    if kind == "number":
+@dataclass(frozen=True, eq=False)
+class SourceTable:
+    """The table that some data was read from. Its methods take rows of the data.
+
+    Attributes:
+        rows: for each row of the data, its row in `cells`.
+        columns: the names of those that identify a row, which are all but the label.
+        is_frame: it is a frame of inputs, and its `DOMAIN_COLUMN` was added.
+    """
+
+    cells: Cells
+    rows: np.ndarray
+    columns: list[str]
+    date_order: str | None = None
+    is_frame: bool = False
+
+    @classmethod
+    def of(cls, data: DomainData, date_order: str | None = None) -> Self | None:
+        if data.provenance is not None and data.provenance.table is not None:
+            cells, rows, is_frame = data.provenance.table, data.provenance.positions, False
+        elif data.raw.frame is not None:
+            from domi_jax.data.columns.arrow import frame_cells  # slow to import
+
+            cells = frame_cells(data.raw.frame, "x", with_index=False)
+            rows, is_frame = data.raw.frame_rows[data.raw.rows], True
+            domains = np.full(len(cells.bad.origins), "", object)
+            domains[rows] = np.array(list(map(as_text, data.domain_names)), object)[data.domain_ids]
+            cells = replace(cells, columns={**cells.columns, DOMAIN_COLUMN: domains.tolist()})
+        else:
+            return None
+        columns = [name for name in cells.columns if name != data.encoding.label_column]
+        return cls(cells, rows, columns, date_order, is_frame)
+
+    def check_has_columns(self, names: Sequence[str]) -> None:
+        if missing := [name for name in names if self.cells.find(name) is None]:
+            raise DomiError(
+                f"{self.cells.place} has no column {listed(missing)}, by which the campaign knows "
+                "its rows; put it back"
+            )
+
+    def texts(self, name: str, rows: np.ndarray | None = None) -> list[str]:
+        """A column's text in all rows or in those, if possible without converting the others."""
+        column, typed = self.cells.columns[name], self.cells.typed(name)
+        lines = self.rows if rows is None else self.rows[rows]
+        if isinstance(column, list):
+            return [column[line] for line in lines.tolist()]
+        if typed.kind in ("date", "time", "category") and typed.source is not None:
+            return np.array(self.cells.text(name), object)[lines].tolist()
+        return list(map(as_text, column[lines].tolist()))
+
+    def are_equal(self, rows: np.ndarray, columns: Sequence[str] | None = None) -> bool:
+        """Whether these rows have the very same text, in all columns or in the given ones."""
+        columns = self.columns if columns is None else columns
+        return all(len(set(self.texts(column, rows))) == 1 for column in columns)
+
+    def values(self, name: str, recorded_style: ColumnStyle | None = None) -> ColumnValues:
+        """Parse a column, as the kind that was recorded or else the kind that it has."""
+        cells = self.cells
+        kind = recorded_style.kind if recorded_style else column_types.column_kind(cells, name)
+        column, declared = cells.columns[name], cells.typed(name).kind or "number"
+        if isinstance(column, list) or kind != declared or kind == "category" or _is_long(column):
+            column = self.texts(name)
+        else:
+            column = column[self.rows]
+        kind = kind if kind in ("number", "date", "time") else "text"
+        style = ColumnStyle(kind, date_order=self.date_order)
+        if kind == "number":
+            try:
+                style = style._replace(decimal=numbers.decimal_mark(cells, [name]))
+            except DomiError:  # every cell is ambiguous, such as 1,234
+                style = style._replace(decimal="comma" if cells.delimiter == ";" else "point")
         try:
-            style = style._replace(decimal=numbers.decimal_mark(table, [name]))
-        except DomiError:  # every cell is ambiguous, such as 1,234
-            style = style._replace(decimal="comma" if table.delimiter == ";" else "point")
-    try:
-        return parse_cells(column, style, f"{table.place}: column {quoted(name)}")
-    except DomiError:  # the order of day and month is ambiguous
-        if recorded_style:
-            raise
-        return parse_cells(column, ColumnStyle("text"))
+            return parse_cells(column, style, cells.place_of(name))
+        except DomiError:  # the order of day and month is ambiguous
+            if recorded_style:
+                raise
+            return parse_cells(column, ColumnStyle("text"))
 
 
 def parse_cells(cells: Column, style: ColumnStyle, place: str = "") -> ColumnValues:

@@ -1,12 +1,10 @@
 """A label as one person gave it, and which of several such labels for a row count."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 CANNOT_TELL = "?"
 """The label of a row that cannot be labelled."""
-
-GroupT = TypeVar("GroupT", bound=Hashable)
 
 
 def decimal_point() -> str | None:
@@ -22,6 +20,7 @@ class Annotation(NamedTuple):
         decimal_mark: gives the mark that its sheet uses. That may raise, so it is only called once
             the labels are known to be numbers.
         time: in UTC, if it is known. Of one person's labels for a row, only the latest counts.
+        from_app: it was given in the app, so no spreadsheet can have changed it.
         prompted: a model's suggestion was shown beside the row.
         overrules: the labels of others that the person saw, and decided against.
         reviewed: it was given under review, so the row is not called suspect again.
@@ -33,18 +32,10 @@ class Annotation(NamedTuple):
     place: str
     decimal_mark: Callable[[], str | None] = decimal_point
     time: str = ""
+    from_app: bool = False
     prompted: bool = False
     overrules: tuple[str, ...] = ()
     reviewed: bool = False
-
-
-def group_annotations(
-    annotations: Iterable[Annotation], group_of_key: Callable[[str], GroupT]
-) -> dict[GroupT, list[Annotation]]:
-    groups: dict[GroupT, list[Annotation]] = {}
-    for annotation in annotations:
-        groups.setdefault(group_of_key(annotation.key), []).append(annotation)
-    return groups
 
 
 def effective_annotations(labels: Sequence[Annotation]) -> list[Annotation]:

@@ -4,7 +4,7 @@ import datetime
 import difflib
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from decimal import Decimal
 
 from domi_jax.campaign.labels.annotations import CANNOT_TELL, Annotation
@@ -51,7 +51,6 @@ def class_key(name: str, exact_names: bool = False) -> str:
 
 def resolve_classes(
     annotations: Sequence[Annotation],
-    from_app: Collection[Annotation],
     *,
     declared: Sequence[str],
     earlier_spellings: Sequence[str],
@@ -61,10 +60,9 @@ def resolve_classes(
     """The class that each annotation names, in one spelling for each class.
 
     Args:
-        from_app: those that no spreadsheet can have changed. They may always add a class.
         declared: the classes that were given, and the data's own. No two of them are merged.
         earlier_spellings: those of earlier rounds, which the classes keep.
-        only_declared: refuse a sheet that names any other class.
+        only_declared: refuse a sheet that names any other class. The app may always add one.
     """
     declared = list(dict.fromkeys(declared))
 
@@ -72,7 +70,7 @@ def resolve_classes(
         return class_key(name, exact_names)
 
     counts = Counter(map(_unescaped, annotations))
-    trusted = {*declared, *map(_unescaped, from_app)}
+    trusted = {*declared, *(_unescaped(label) for label in annotations if label.from_app)}
     dates = {text: pairs for text in counts.keys() - trusted if (pairs := _pairs_in_date(text))}
     classes_by_key = defaultdict(list)
     for name in declared:

@@ -99,6 +99,7 @@ def _as_annotation(entry: dict[str, Any], place: str) -> Annotation:
         person=entry["person"],
         place=place,
         time=entry["time"],
+        from_app=True,
         prompted=bool(entry.get("suggested")),
         overrules=tuple(overrules),
         reviewed=bool(entry.get("reviewed")),

@@ -1,7 +1,6 @@
 """From the text of labels to their values: whether they are classes or numbers, and which."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -19,23 +18,6 @@ from domi_jax.data.columns.parsing import FLOAT32_MAX
 
 CLASSIFICATION, REGRESSION = "classification", "regression"
 _FEW_LABELS = 5
-
-
-@dataclass(frozen=True)
-class LabelContext:
-    """What the data and its options say about the labels.
-
-    Attributes:
-        task: if the options give one, or the data's own labels are numbers.
-        data_labels: the data's own labels as text, one for each row that has one.
-        unit: of the data's own labels, "" if they have none, and None if there are no such labels.
-        exact_names: keep classes apart that differ only in case or spaces.
-    """
-
-    task: str | None = None
-    data_labels: Sequence[str] = ()
-    unit: str | None = None
-    exact_names: bool = False
 
 
 class ParsedLabels(NamedTuple):
@@ -57,26 +39,35 @@ class ParsedLabels(NamedTuple):
 def parse_labels(
     annotations: Sequence[Annotation],
     campaigns: Sequence[Campaign],
-    from_app: Collection[Annotation],
-    context: LabelContext,
+    *,
+    task: str | None = None,
+    data_labels: Sequence[str],
+    unit: str | None,
+    exact_names: bool,
 ) -> ParsedLabels:
-    """Give only effective `annotations`, so that an overruled label can cause no error."""
+    """Give only effective `annotations`, so that an overruled label can cause no error.
+
+    Args:
+        task: if the options give one, or the data's own labels are numbers.
+        data_labels: the data's own labels as text, one for each row that has one.
+        unit: of the data's own labels, "" if they have none, and None if there are no such labels.
+        exact_names: keep classes apart that differ only in case or spaces.
+    """
     annotations = [annotation for annotation in annotations if annotation.text != CANNOT_TELL]
-    task = context.task or next((campaign.task for campaign in campaigns if campaign.task), None)
-    task, is_settled = (task, True) if task else _infer_task(annotations, context.data_labels)
+    task = task or next((campaign.task for campaign in campaigns if campaign.task), None)
+    task, is_settled = (task, True) if task else _infer_task(annotations, data_labels)
     if task == REGRESSION:
-        values, unit = _parse_numbers(annotations, context.unit)
+        values, unit = _parse_numbers(annotations, unit)
         return ParsedLabels(task, is_settled, values, [], unit)
     declared = next((campaign.classes for campaign in campaigns if campaign.classes), [])
-    data_classes = sorted(set(context.data_labels))
+    data_classes = sorted(set(data_labels))
     seen = [name for campaign in campaigns for name in campaign.seen]
     names = resolve_classes(
         annotations,
-        set(from_app).intersection(annotations),
         declared=[*data_classes, *declared],
         earlier_spellings=seen,
         only_declared=bool(declared),
-        exact_names=context.exact_names,
+        exact_names=exact_names,
     )
     in_use = dict.fromkeys([*data_classes, *names.values()])
     classes = [*declared, *(name for name in seen if name in in_use), *in_use]

@@ -5,8 +5,8 @@ import queue
 import threading
 from collections.abc import Callable
 from contextvars import Context, copy_context
-from typing import TYPE_CHECKING
 
+from domi_jax.campaign.labelled import LabelledCampaign
 from domi_jax.campaign.labels.parsing import REGRESSION
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import Json
@@ -14,9 +14,6 @@ from domi_jax.core.progress import Progress
 from domi_jax.core.types import Name
 from domi_jax.report.score import format_interval, format_score
 from domi_jax.scoring.metrics import find_metric
-
-if TYPE_CHECKING:
-    from domi_jax.labelling.progress.summary import CampaignSummary
 
 Job = Callable[[Progress], None]
 
@@ -63,10 +60,12 @@ class BackgroundJobs:
                 self._progress, self._errors = None, self._errors | failure
 
 
-def findings_for_page(summary: "CampaignSummary") -> dict[str, Json]:
+def findings_for_page(campaign: LabelledCampaign, progress: Progress) -> dict[str, Json]:
     """The scores, the advice, the suggested labels and the cases to review, with rows as keys."""
-    campaign, scores, advice = summary.campaign, summary.scores, summary.advice
-    assert campaign is not None
+    from domi_jax.labelling.progress.summary import summarize_campaign  # imports JAX
+
+    summary = summarize_campaign(campaign, progress)
+    scores, advice = summary.scores, summary.advice
     scale = 100 if campaign.labels.unit == "%" else 1
 
     def label_text(label: Name) -> str:

@@ -13,16 +13,11 @@ import numpy as np
 
 from domi_jax.campaign.files import CampaignFiles, read_campaign_files
 from domi_jax.campaign.folder import SIZE_OPTIONS
-from domi_jax.campaign.identity.photos import photo_digest
+from domi_jax.campaign.identity.description import photo_digest
 from domi_jax.campaign.labelled import LabelledCampaign
 from domi_jax.campaign.labels import journal
-from domi_jax.campaign.labels.annotations import (
-    CANNOT_TELL,
-    Annotation,
-    effective_annotations,
-    group_annotations,
-)
-from domi_jax.campaign.labels.parsing import REGRESSION, LabelContext, ParsedLabels, parse_labels
+from domi_jax.campaign.labels.annotations import CANNOT_TELL, Annotation, effective_annotations
+from domi_jax.campaign.labels.parsing import REGRESSION, ParsedLabels, parse_labels
 from domi_jax.campaign.record import Campaign, RecordedRow
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import Json, JsonObject
@@ -70,7 +65,7 @@ class Session:
         """Every row that was asked for, and the `answers`."""
         files, labels = self._reload()
         settings = files.campaigns[0].settings
-        hidden_keys = files.withdrawn_keys - {annotation.key for annotation in files.annotations}
+        hidden_keys = files.withdrawn_keys - files.annotations_by_key.keys()
         return {
             "name": self._folder.resolve().name,
             "id": hex_digest(bytes(self._folder.resolve())),
@@ -167,12 +162,10 @@ class Session:
         self._jobs.start("round", make_round)
 
     def _analyse(self, progress: Progress) -> None:
-        from domi_jax.labelling.progress.summary import summarize_campaign  # imports JAX
-
         with without_notices():
             as_read = self._campaign.as_read if self._campaign else None
             self._campaign = campaign = load_campaign(self._folder, progress, as_read)
-            self._findings = findings_for_page(summarize_campaign(campaign, progress))
+            self._findings = findings_for_page(campaign, progress)
 
     def _reload(self) -> tuple[CampaignFiles, ParsedLabels | None]:
         files = read_campaign_files([self._folder])
@@ -204,17 +197,17 @@ class Session:
 
 def _parse_if_settled(files: CampaignFiles) -> ParsedLabels | None:
     """None while the labels could still be classes or numbers. The page then asks."""
-    record = files.campaigns[0]
-    context = LabelContext(
-        data_labels=record.seen if record.task else (),
-        unit=record.unit,
-        exact_names=bool(record.options.get("exact_names")),
-    )
-    by_key = group_annotations(files.annotations, str)
+    record, by_key = files.campaigns[0], files.annotations_by_key
     effective = [label for labels in by_key.values() for label in effective_annotations(labels)]
     try:
         with without_notices():
-            parsed = parse_labels(effective, files.campaigns, files.app_annotations, context)
+            parsed = parse_labels(
+                effective,
+                files.campaigns,
+                data_labels=record.seen if record.task else (),
+                unit=record.unit,
+                exact_names=bool(record.options.get("exact_names")),
+            )
     except DomiError:
         if record.task:
             raise
@@ -237,7 +230,7 @@ def _row_json(key: str, row: RecordedRow) -> Json:
 
 def _answers_json(files: CampaignFiles, labels: ParsedLabels | None) -> JsonObject:
     answers = {}
-    for key, annotations in group_annotations(files.annotations, str).items():
+    for key, annotations in files.annotations_by_key.items():
         effective = effective_annotations(annotations)
         answers[key] = [_answer_json(a, a in effective, labels) for a in annotations]
     return {

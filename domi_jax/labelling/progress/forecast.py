@@ -47,10 +47,8 @@ def measure_last_doubling(held_out: HeldOut, samples: Sequence[DomainData]) -> L
     model did not learn from. Their labels are not used.
     """
     assert held_out.score is not None
-    metric, random = (
-        find_metric(held_out.score.metric),
-        generator(held_out.fit.request.seed, "halves"),
-    )
+    metric = find_metric(held_out.score.metric)
+    random = generator(held_out.fit.request.seed, "halves")
     halves = list(filter(held_out.can_train_on, _random_halves(held_out.data, random)))
     if not halves:
         return None

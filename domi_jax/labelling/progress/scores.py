@@ -166,15 +166,12 @@ class CampaignScores:
     @cached_property
     def last_doublings(self) -> dict[str, LastDoubling | None]:
         """For each goal that the advice follows and that has a score."""
-        goals = {
-            "new": (self.held_out_new, self._sample_of_new_domains),
-            "here": (self.held_out_here, self._sample_here),
-        }
-        return {
-            goal: measure_last_doubling(held_out, list(map(sample_for, held_out.folds)))
-            for goal, (held_out, sample_for) in goals.items()
-            if self.goal in (goal, None) and held_out is not None
-        }
+        doublings = {}
+        for goal, held_out in {"new": self.held_out_new, "here": self.held_out_here}.items():
+            if self.goal in (goal, None) and held_out is not None:
+                samples = [self._sample_for_goal(goal, held_out, fold) for fold in held_out.folds]
+                doublings[goal] = measure_last_doubling(held_out, samples)
+        return doublings
 
     @cached_property
     def _config(self) -> TrainConfig:
@@ -198,10 +195,8 @@ class CampaignScores:
         scored_rows = np.concatenate([fold.scored for fold in held_out.folds])
         scored_rows = self._sample(scored_rows, MAX_NEIGHBOUR_ROWS)
         target_rows = self._sample(np.arange(len(target)), MAX_NEIGHBOUR_ROWS)
-        scored_x, target_x = (
-            flatten_rows(self.data.x[scored_rows]),
-            flatten_rows(target.x[target_rows]),
-        )
+        scored_x = flatten_rows(self.data.x[scored_rows])
+        target_x = flatten_rows(target.x[target_rows])
         embeddings = self.data.encoding.embedding_numbers
         _, scale = shift_and_scale(np.vstack([scored_x, target_x]), embeddings)
         nearest = scored_rows[pairwise_distances_argmin(target_x * scale, scored_x * scale)]
@@ -215,19 +210,16 @@ class CampaignScores:
             weights=weights,
         )
 
-    def _sample_of_new_domains(self, fold: Fold) -> DomainData:
-        """Rows of the domains that the fold's model did not learn from."""
-        assert self.held_out_new is not None
-        domain_ids = self.data.domain_ids
-        is_seen = np.isin(domain_ids, domain_ids[self.held_out_new.training_rows(fold)])
-        return self._sample_for_fold(self.data, np.flatnonzero(~is_seen), fold)
-
-    def _sample_here(self, fold: Fold) -> DomainData:
-        if self.target is None:
-            return self._sample_for_fold(self.data, np.flatnonzero(~self.data.labelled), fold)
-        return self._sample_for_fold(self.target, np.arange(len(self.target)), fold)
-
-    def _sample_for_fold(self, data: DomainData, rows: np.ndarray, fold: Fold) -> DomainData:
+    def _sample_for_goal(self, goal: str, held_out: HeldOut, fold: Fold) -> DomainData:
+        """Some rows like those that the goal is about."""
+        data = self.data
+        if goal == "new":  # of the domains that the fold's model did not learn from
+            seen_domains = data.domain_ids[held_out.training_rows(fold)]
+            rows = np.flatnonzero(~np.isin(data.domain_ids, seen_domains))
+        elif self.target is None:
+            rows = np.flatnonzero(~data.labelled)
+        else:
+            data, rows = self.target, np.arange(len(self.target))
         return data.subset(self._sample(rows, UNLABELLED_ROWS_PER_FOLD, salt=int(fold.scored[0])))
 
     def _sample(self, rows: np.ndarray, count: int, salt: int = 0) -> np.ndarray:

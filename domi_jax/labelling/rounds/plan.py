@@ -1,7 +1,6 @@
 """The rows of a round, and the words in which it is asked for."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -25,6 +24,9 @@ class RoundPlan:
         whole: the rows are all that is left to ask for in their domains.
         cost: under a budget.
         remarks: why the plan differs from the request.
+        number: of its round, once it has a place in a campaign.
+        sheet: None without a folder, or if nothing is left to label.
+        is_repeat: the round exists already, but nothing of it is filled in.
     """
 
     rows: np.ndarray
@@ -32,6 +34,9 @@ class RoundPlan:
     whole: bool = False
     cost: float | None = None
     remarks: tuple[str, ...] = ()
+    number: int = 0
+    sheet: Path | None = None
+    is_repeat: bool = False
 
     @classmethod
     def of_chosen(cls, rows: np.ndarray) -> Self:
@@ -41,6 +46,9 @@ class RoundPlan:
         """With only the rows at those positions, in that order."""
         return replace(self, rows=self.rows[positions], chances=self.chances[positions])
 
+    def in_sheet_order(self) -> Self:
+        return self.take(np.argsort(self.rows))
+
     def with_chosen_first(self, rows: np.ndarray) -> Self:
         chances = np.append(np.zeros(len(rows)), self.chances)
         return replace(self, rows=np.append(rows, self.rows), chances=chances)
@@ -49,41 +57,14 @@ class RoundPlan:
         """Positions in `data.domain_names`, in the order of their first rows."""
         return list(dict.fromkeys(data.domain_ids[self.rows].tolist()))
 
+    def domain_names(self, data: DomainData) -> list[Name]:
+        return [data.domain_names[domain] for domain in self.domains(data)]
 
-@dataclass(frozen=True, eq=False)
-class SuggestedRound:
-    """A `plan` for rows of `data`, with its place in the campaign.
-
-    Attributes:
-        sheet: None without a folder, or if nothing is left to label.
-        is_repeat: the round exists already, but nothing of it is filled in.
-    """
-
-    data: DomainData
-    number: int
-    plan: RoundPlan
-    sheet: Path | None
-    is_repeat: bool = False
-
-    @cached_property
-    def rows(self) -> np.ndarray:
-        """Sorted, as on the sheet."""
-        return np.sort(self.plan.rows)
-
-    @property
-    def chances(self) -> np.ndarray:
-        """In the order of `rows`."""
-        return self.plan.chances[np.argsort(self.plan.rows)]
-
-    @property
-    def domain_names(self) -> list[Name]:
-        return [self.data.domain_names[domain] for domain in self.plan.domains(self.data)]
-
-    def instruction(self, max_names: int) -> str:
+    def instruction(self, data: DomainData, max_names: int) -> str:
         """What to label, naming at most `max_names` domains."""
         if not len(self.rows):
-            return _nothing_left(self.data)
-        names = self.domain_names
+            return _nothing_left(data)
+        names = self.domain_names(data)
         rows = f"{counted(len(self.rows), 'row')} from {counted(len(names), 'domain')}"
         rows += f" ({listed(names, max_names)})"
         if self.is_repeat:
@@ -91,7 +72,7 @@ class SuggestedRound:
                 f"Round {self.number} is still open, as none of its rows has a label yet: label "
                 f"{rows}. To ask for something else, delete its sheet, {self.sheet}."
             )
-        cost = "" if self.plan.cost is None else f" It costs {self.plan.cost:,.10g}."
+        cost = "" if self.cost is None else f" It costs {self.cost:,.10g}."
         return f"Round {self.number}: label {rows}.{cost}"
 
 
