@@ -14,11 +14,10 @@ study() { python experiments/run.py "$@"; }
 # Runs a command, and keeps the tables that it prints under the name $1.
 publish() {
   local table=$results/printed/$1.txt
-  "${@:2}" | tee "$table.part"
+  "${@:2}" | sed "s|$folder|DATA_DIR|g" | tee "$table.part"
   mv "$table.part" "$table"
 }
 
-# A script of evaluations/ that keeps its finished cases in a folder.
 evaluate() { python "experiments/evaluations/$1.py" "$folder" "${@:2}"; }
 
 if [[ ${2:-} == development ]]; then
