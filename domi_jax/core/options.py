@@ -118,6 +118,13 @@ def as_command_line(config: type[Dataclass], options: Mapping[str, Any]) -> str 
     return shlex.join(map(str, words))
 
 
+def number_or_text(word: str) -> float | str:
+    try:
+        return float(word)
+    except ValueError:
+        return word
+
+
 def parse_shard(text: str) -> tuple[int, int]:
     """One part of several, such as "2/8"."""
     number, _, total = text.partition("/")

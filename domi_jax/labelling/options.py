@@ -9,7 +9,7 @@ from domi_jax.campaign.folder import CAMPAIGN_LEARNER, SIZE_OPTIONS, remembered_
 from domi_jax.campaign.labels.annotations import CANNOT_TELL
 from domi_jax.core.errors import DomiError, check_choice, check_count, check_positive, keyword
 from domi_jax.core.files import PathLike
-from domi_jax.core.options import option
+from domi_jax.core.options import number_or_text, option
 from domi_jax.core.types import FeaturesLike, Name, Names, PerDomain
 from domi_jax.data.columns.cells import as_text
 from domi_jax.learners import LEARNERS, LearnerLike
@@ -20,13 +20,6 @@ from domi_jax.training.result import Result
 GOALS = ("new", "here")
 _COST_OPTIONS = ("domain_cost", "row_cost")
 _NOT_REMEMBERED = ("classes", "find", "score", "random", "review", "error", "misses")
-
-
-def _number_or_path(word: str) -> float | str:
-    try:
-        return float(word)
-    except ValueError:
-        return word
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +34,7 @@ class SuggestRequest:
     domain_cost: float | PerDomain | None = option(
         None,
         "of opening a source: a number, or a table of domain and cost",
-        _number_or_path,
+        number_or_text,
         "COST",
     )
     row_cost: float = option(1.0, "of labelling one row", float, "COST")

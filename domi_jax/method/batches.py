@@ -1,6 +1,7 @@
 """Level 2, steps 1, 3 and 5: the fixed batches, their mean features, and drawing a share of them.
 
-The batches that share a kernel form a *group*. Each kind of `FixedBatches` has its own groups.
+The batches that share a kernel form a *group*. By default each domain is one. The subclasses of
+`FixedBatches` group them in other ways.
 """
 
 from collections.abc import Sequence
@@ -67,7 +68,8 @@ class FixedBatches:
         return group_means(partial(erm.embed, self.data.x), rows, batch)
 
     def groups(self) -> list[BatchGroup]:
-        raise NotImplementedError
+        """The default: a kernel for each domain, so that every domain keeps a batch."""
+        return _groups_by(self.selection.batch_domains, MOST_BATCHES_IN_GROUP, self.seed)
 
     def draw(self, L: Similarity, k: int, sampler: str | Sampler, group: BatchGroup) -> BatchDraw:
         """`k` members of `group`, whose kernel is `L`."""
@@ -119,13 +121,6 @@ class AcrossDomains(FixedBatches):
     def keep_drawn(self, draws: Sequence[BatchDraw]) -> Selection:
         (draw,) = draws
         return self.keep(np.sort(draw.kept), draw.details)
-
-
-class WithinDomains(FixedBatches):
-    """The default: a kernel for each domain, so that every domain keeps a batch."""
-
-    def groups(self) -> list[BatchGroup]:
-        return _groups_by(self.selection.batch_domains, MOST_BATCHES_IN_GROUP, self.seed)
 
 
 class WithinSteps(FixedBatches):
@@ -184,7 +179,7 @@ def fixed_batches(
         return WithinSteps(data, selection, seed)
     if options.scope == "global":
         return AcrossDomains(data, selection, seed)
-    return WithinDomains(data, selection, seed)
+    return FixedBatches(data, selection, seed)
 
 
 def all_batches(data: DomainData, domains: Picks, batch_size: int, seed: int) -> Selection:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from domi_jax.core.options import option
+from domi_jax.core.options import number_or_text, option
 from domi_jax.core.seeds import derive
 from domi_jax.sampling import Chooser, Sampler, draw_schedule
 from domi_jax.sampling.request import Details
@@ -13,13 +13,6 @@ from domi_jax.sampling.similarity import ALL, Similarity
 
 ROUNDING = 1e-9  # a budget's slack, so that costs of 0.1 and 0.2 fit in 0.3
 MOST_PICKS_WITH_GAINS = 4096  # marginal gains need a Cholesky factor of all the picks' kernel
-
-
-def _number_or_text(text: str) -> str | float:
-    try:
-        return float(text)
-    except ValueError:
-        return text
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -31,7 +24,7 @@ class DiverseOptions:
         None, "rbf, laplace, cosine, tanimoto or manhattan; by default the one that suits"
     )
     bandwidth: str | float = option(
-        "median", "a number, or a multiple such as 0.5*median", _number_or_text
+        "median", "a number, or a multiple such as 0.5*median", number_or_text
     )
     rank: int | None = option(None, "factor the kernel at this rank", int, "N")
     scope: str = option("domain", "of level 2's kernel: domain or global")

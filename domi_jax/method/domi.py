@@ -23,7 +23,7 @@ from domi_jax.core.data import DomainData
 from domi_jax.method.batches import BatchOptions, fixed_batches
 from domi_jax.method.domains import Allowance, DiverseOptions, DomainSampler, Picks
 from domi_jax.method.erm import PendingSelection, erm_run
-from domi_jax.method.features import DomainFeatures
+from domi_jax.method.invdann import DomainFeatures
 from domi_jax.sampling import Sampler
 from domi_jax.sampling.similarity import Similarity
 

@@ -1,6 +1,6 @@
 """Level 2, step 2: the ERM model whose features describe the batches."""
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping
 
 from domi_jax.backbones.erm import ERM
 from domi_jax.core.batches import StepOrder
@@ -13,7 +13,7 @@ from domi_jax.learners.config import MOST_DOMAINS_PER_STEP, TrainConfig
 from domi_jax.learners.network.groups import fit_all
 from domi_jax.learners.network.run import NetworkRun
 from domi_jax.method.batches import BatchOptions, FixedBatches
-from domi_jax.method.features import FEWEST_STEPS_PER_EPOCH
+from domi_jax.method.invdann import FEWEST_STEPS_PER_EPOCH
 
 PendingSelection = Generator[NetworkRun, Model, Selection]
 """A call of `domi.level2`: it yields its ERM's run, is sent the model, and returns its choice."""
@@ -36,19 +36,20 @@ def erm_run(B: FixedBatches, options: BatchOptions, seed: int) -> NetworkRun:
 
 
 def train_and_resume(
-    pending: Sequence[PendingSelection], at_once: int | None, progress: Progress
+    pending: Mapping[int, PendingSelection], at_once: int | None, progress: Progress
 ) -> Iterator[tuple[int, Selection | DivergedError]]:
     """Train the ERM that each call of `domi.level2` asks for, and run that call to its end.
 
-    ERMs of one shape train as one, `at_once` at most. Each call's position and outcome are
+    ERMs of one shape train as one, `at_once` at most. Each call's number and outcome are
     yielded as soon as its ERM is trained.
     """
-    runs = [next(call) for call in pending]
+    numbers, runs = list(pending), [next(call) for call in pending.values()]
     for position, trained in fit_all(runs, at_once, progress):
+        number = numbers[position]
         if isinstance(trained, DivergedError):
-            yield position, trained
+            yield number, trained
             continue
         try:
-            pending[position].send(trained.model)
+            pending[number].send(trained.model)
         except StopIteration as finished:
-            yield position, finished.value
+            yield number, finished.value

@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Set
-from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
@@ -21,17 +20,11 @@ DEFINITENESS_ROWS = 4096  # a larger precomputed kernel is checked on a sample o
 RowNumbers = ArrayLike | Set[int] | int
 
 
-class Bandwidth(NamedTuple):
-    """`value` itself, or `value` times the median distance."""
-
-    value: float
-    times_median: bool
-
-
-def read_bandwidth(bandwidth: str | float) -> Bandwidth:
+def read_bandwidth(bandwidth: str | float) -> tuple[float, bool]:
+    """A number, and whether it is a multiple of the median distance."""
     if not isinstance(bandwidth, str):
         check_positive("bandwidth", bandwidth)
-        return Bandwidth(float(bandwidth), False)
+        return float(bandwidth), False
     multiple = re.fullmatch(r"\s*(?:(.+)\*)?\s*median\s*", bandwidth)
     try:
         value = float((multiple[1] or 1) if multiple else bandwidth)
@@ -42,7 +35,7 @@ def read_bandwidth(bandwidth: str | float) -> Bandwidth:
             "bandwidth must be 'median', a multiple such as '0.5*median', or a number above 0, "
             f"not {bandwidth!r}"
         )
-    return Bandwidth(value, multiple is not None)
+    return value, multiple is not None
 
 
 def subsample(n: int, most: int, seed: int = 0) -> np.ndarray:

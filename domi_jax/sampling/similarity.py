@@ -41,7 +41,7 @@ class Similarity:
     ) -> None:
         check_choice("kernel", kernel, arguments.KERNELS)
         self.name = kernel
-        self._given_bandwidth = arguments.read_bandwidth(bandwidth)
+        self._given_bandwidth, self._times_median = arguments.read_bandwidth(bandwidth)
         self._radial = kernel in kernels.RADIAL
         self.features = features = arguments.read_features(features, kernel)
         # A power of two rescales without rounding, and keeps squares from overflowing.
@@ -55,10 +55,6 @@ class Similarity:
 
     def __len__(self) -> int:
         return len(self.features)
-
-    @property
-    def columns(self) -> int:
-        return self.features.shape[1]
 
     @property
     def bandwidth(self) -> float | None:
@@ -120,8 +116,8 @@ class Similarity:
         """The bandwidth in the units of `device_points`."""
         if not self._radial:
             return 1.0
-        given = self._given_bandwidth
-        bandwidth = given.value * (self.median() if given.times_median else 1) / self._unit
+        multiplier = self.median() if self._times_median else 1
+        bandwidth = self._given_bandwidth * multiplier / self._unit
         return min(max(bandwidth, 1e-140), 1e140)  # its square must stay finite and above 0
 
     @cached_property

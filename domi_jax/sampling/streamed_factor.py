@@ -26,8 +26,9 @@ LARGEST_CONDITION_NUMBER = 1e3
 
 def should_stream(similarity: Similarity, rank: int, given: int) -> bool:
     """Whether a factor is too large to store, and its kernel cheap enough to compute again."""
-    cheap = similarity.name not in ("precomputed", "manhattan") and 4 * similarity.columns <= rank
-    return cheap and given <= rank and rank * len(similarity) > LARGEST_STORED
+    n, d = similarity.features.shape
+    cheap = similarity.name not in ("precomputed", "manhattan") and 4 * d <= rank
+    return cheap and given <= rank and rank * n > LARGEST_STORED
 
 
 class _KernelProduct(NamedTuple):

@@ -5,8 +5,8 @@ A `SelectionTask` runs level 1 and then level 2 of its strategy. The default str
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Unpack
+from dataclasses import replace
+from typing import NamedTuple, Unpack
 
 from domi_jax.core.data import DataLike, DomainData
 from domi_jax.core.errors import DivergedError, DomiError, check_count, keyword
@@ -22,11 +22,10 @@ from domi_jax.loading.new_rows import NewRows
 from domi_jax.method.batches import all_batches
 from domi_jax.method.domains import Picks
 from domi_jax.method.erm import PendingSelection, train_and_resume
-from domi_jax.method.features import FeatureContext
 from domi_jax.sampling import SAMPLER_VERSION, Sampler
 from domi_jax.selection.config import SelectConfig, domain_weights, warn_of_unused_options
 from domi_jax.strategies import Pool, SamplerLike
-from domi_jax.strategies.base import Scheduler
+from domi_jax.strategies.diverse import Diverse
 from domi_jax.strategies.features import SharedFeatures
 
 
@@ -100,26 +99,25 @@ class SelectionTask:
     """One selection to make. An impossible one is refused here, before any training.
 
     Args:
-        features: those of `data`. Tasks that share them share one featurizer.
+        features: holds the data. Tasks that share them share one featurizer.
         given_domains: the outcome of level 1, if the caller has fixed it.
     """
 
     def __init__(
         self,
-        data: DomainData,
         config: SelectConfig,
         seed: int,
         features: SharedFeatures,
         given_domains: Picks | None = None,
     ) -> None:
-        config = config.suited_to(data)
+        data, config = features.data, config.suited_to(features.data)
         if data.y is None and config.has_level2 and config.batch_selector.needs_erm:
             raise DomiError(
                 f"{keyword('batches')} and {keyword('examples')} below 1 need labels: level 2 "
                 f"trains an ERM model; {keyword('batch_sampler', 'proxy')} does without"
             )
         self.data, self.config, self.seed, self.features = data, config, seed, features
-        self._given_domains = given_domains
+        self._domains = given_domains
         target_inputs = features.target_inputs(config.target)
         self.pool = Pool(
             data,
@@ -131,72 +129,64 @@ class SelectionTask:
             by_size=isinstance(config.weights, str) and config.weights == "size",
             may_read_labels=config.labels,
             target_inputs=target_inputs,
-            progress=features.context.progress,
+            progress=features.progress,
         )
 
     def select_domains(self) -> Picks:
-        """Level 1."""
-        if self._given_domains is not None:
-            return self._given_domains
+        """Level 1. It runs only once."""
+        if self._domains is not None:
+            return self._domains
         config, pool = self.config, self.pool
         if config.schedule is None:
             picks = config.strategy.pick(pool)
         else:
-            assert isinstance(config.strategy, Scheduler)
+            assert isinstance(config.strategy, Diverse)
             batches = -(-self.data.domain_sizes // config.batch_size) * pool.allowance.allowed
             picks = config.strategy.schedule(pool, batches, config.schedule)
         defaults = {"features": None, "sampler_version": SAMPLER_VERSION}
-        return replace(picks, details=defaults | picks.details)
+        self._domains = replace(picks, details=defaults | picks.details)
+        return self._domains
 
-    def select_batches(self, domains: Picks) -> Selection | PendingSelection:
-        """Level 2. With δ = 1 it keeps every batch, and so trains nothing."""
-        config = self.config
+    def all_batches(self) -> Selection:
+        """Level 1 alone."""
+        return all_batches(self.data, self.select_domains(), self.config.batch_size, self.seed)
+
+    def select_batches(self) -> Selection | PendingSelection:
+        """Both levels. With δ = 1, level 2 keeps every batch, and so trains nothing."""
+        config, domains = self.config, self.select_domains()
         if not config.has_level2:
-            return all_batches(self.data, domains, config.batch_size, self.seed)
+            return self.all_batches()
         share, options = config.examples or config.batches, config.batch_options(self.data)
         return config.batch_selector.select_batches(self.pool, domains, share, options)
 
 
-@dataclass(frozen=True, eq=False)
-class SelectedLevels:
-    """The outcome of a task: the `picks` of level 1, and what level 2 `kept` of them."""
+class SelectedLevels(NamedTuple):
+    """A finished task, and what its two levels `kept`."""
 
     task: SelectionTask
-    picks: Picks
     kept: Selection
-
-    @property
-    def without_level2(self) -> Selection:
-        task = self.task
-        return all_batches(task.data, self.picks, task.config.batch_size, task.seed)
 
 
 def select_all(
     tasks: Sequence[SelectionTask], at_once: int | None = None, progress: Progress = silent
 ) -> list[SelectedLevels | DivergedError]:
     """Each task's outcome. Level 2's ERMs of one shape train as one, `at_once` at most."""
-    picks: dict[SelectionTask, Picks] = {}
-    finished: dict[SelectionTask, Selection | DivergedError] = {}
-    pending: dict[SelectionTask, PendingSelection] = {}
-    for task in tasks:
+    finished: dict[int, Selection | DivergedError] = {}
+    pending: dict[int, PendingSelection] = {}
+    for number, task in enumerate(tasks):
         try:
-            picks[task] = task.select_domains()
+            if isinstance(batches := task.select_batches(), Selection):
+                finished[number] = batches
+            else:
+                pending[number] = batches
         except DivergedError as error:
-            finished[task] = error
-            continue
-        if isinstance(batches := task.select_batches(picks[task]), Selection):
-            finished[task] = batches
-        else:
-            pending[task] = batches
-    if waiting := list(pending):
-        for position, outcome in train_and_resume(list(pending.values()), at_once, progress):
-            finished[waiting[position]] = outcome
-
-    def outcome_of(task: SelectionTask) -> SelectedLevels | DivergedError:
-        kept = finished[task]
-        return kept if isinstance(kept, DivergedError) else SelectedLevels(task, picks[task], kept)
-
-    return [outcome_of(task) for task in tasks]
+            finished[number] = error
+    if pending:
+        finished.update(train_and_resume(pending, at_once, progress))
+    return [
+        kept if isinstance(kept, DivergedError) else SelectedLevels(tasks[number], kept)
+        for number, kept in sorted(finished.items())
+    ]
 
 
 def task_from_keywords(
@@ -214,8 +204,8 @@ def selection_task(
 ) -> SelectionTask:
     """A task with features of its own. Options that have no effect on it get a notice."""
     check_count("seed", seed, low=0)
-    context = FeatureContext(data, config.suited_to(data), seed, Layout.one_run(), progress)
-    task = SelectionTask(data, config, seed, SharedFeatures(context))
+    features = SharedFeatures(data, config.suited_to(data), seed, Layout.one_run(), progress)
+    task = SelectionTask(config, seed, features)
     warn_of_unused_options(changed_options(config), [task.config], data)
     return task
 

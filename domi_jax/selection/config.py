@@ -28,14 +28,17 @@ from domi_jax.loading.new_rows import NewRows
 from domi_jax.method.batches import BatchOptions
 from domi_jax.method.domains import Allowance, DiverseOptions
 from domi_jax.method.domi import share_of
-from domi_jax.method.features import FeatureOptions
+from domi_jax.method.invdann import FeatureOptions
 from domi_jax.sampling import KERNELS, Sampler
 from domi_jax.sampling.arguments import read_bandwidth
 from domi_jax.strategies import STRATEGIES, SamplerLike, Strategy, find_strategy, strategy_names
-from domi_jax.strategies.base import BatchSelector, Scheduler
+from domi_jax.strategies.base import BatchSelector
+from domi_jax.strategies.diverse import Diverse
 from domi_jax.strategies.features import (
+    are_raw_fingerprints,
+    asks_for_invdann,
+    check_features,
     check_keeps_class,
-    find_features,
     given_embeddings,
     read_target,
 )
@@ -127,8 +130,8 @@ class SelectConfig(DiverseOptions, FeatureOptions):
 
     def _check_samplers(self) -> None:
         """That the samplers and the features exist, and can do what is asked of them."""
-        can_schedule = all(isinstance(s, Scheduler) for s in (self.strategy, self.batch_selector))
-        find_features(self.features)
+        can_schedule = all(isinstance(s, Diverse) for s in (self.strategy, self.batch_selector))
+        check_features(self.features)
         check_choice("labels", self.labels, (True, False))
         if self.target is not None and not self._takes_a_target:
             names = " or ".join(sorted(strategy_names(lambda strategy: "target" in strategy.needs)))
@@ -137,7 +140,7 @@ class SelectConfig(DiverseOptions, FeatureOptions):
             check_keeps_class(self.features, self.sampler_name)
         drawn_once = self.lists > 1 or listed_names(self.include) or self.budget
         if self.schedule and (drawn_once or not can_schedule):
-            names = ", ".join(strategy_names(lambda strategy: isinstance(strategy, Scheduler)))
+            names = ", ".join(strategy_names(lambda strategy: isinstance(strategy, Diverse)))
             raise DomiError(
                 f"a schedule draws anew at every step: it takes no {keyword('lists')} or "
                 f"{keyword('include')}, no {keyword('budget')}, and only the samplers {names}"
@@ -173,14 +176,14 @@ class SelectConfig(DiverseOptions, FeatureOptions):
 
     def unused_options(self, data: DomainData) -> set[str]:
         """The options that have no effect on this choice from `data`."""
-        needs, source = self.strategy.needs, find_features(self.features)
-        scheduled = self.schedule is not None
+        needs, scheduled = self.strategy.needs, self.schedule is not None
         used = self.strategy.level1_options(self.lists, scheduled)
-        trains_on_labels = "means" in needs and source.learns_labels and data.y is not None
+        has_invdann = asks_for_invdann(self.features) and data.y is not None
+        trains_on_labels = "means" in needs and has_invdann
         if {"means", "rows"} & set(needs):
             used |= {"features", "rows_per_domain"}
         if trains_on_labels:
-            used |= set(source.used_options)
+            used |= {"model", "featurizer_epochs"}
         if self.has_level2:
             used |= self.batch_selector.level2_options(self.examples is None, scheduled)
             used.add("batch_sampler")
@@ -197,18 +200,15 @@ class SelectConfig(DiverseOptions, FeatureOptions):
         samplers = replace(self, **changes | without_either)
         if not samplers._takes_a_target:
             changes.setdefault("target", None)
-        if "rows" in samplers.strategy.needs and not find_features(self.features).keeps_class:
+        if "rows" in samplers.strategy.needs and asks_for_invdann(self.features):
             changes.setdefault("features", None)
         return replace(self, **changes)
 
     def suited_to(self, data: DomainData) -> "SelectConfig":
         """With the defaults that depend on the data: raw fingerprints get the Tanimoto kernel."""
-        defaults = find_features(self.features).default_options(data)
-        return replace(
-            self,
-            features=defaults.get("features") if self.features is None else self.features,
-            kernel=self.kernel or defaults.get("kernel", "rbf"),
-        )
+        if are_raw_fingerprints(self.features, data):
+            return replace(self, features="raw", kernel=self.kernel or "tanimoto")
+        return replace(self, kernel=self.kernel_name)
 
     def restricted_to(
         self, whole: DomainData, part: DomainData, rows: np.ndarray

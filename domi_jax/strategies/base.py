@@ -1,4 +1,4 @@
-"""What a strategy does: choose domains, and perhaps also batches or a schedule."""
+"""What a strategy does: choose domains, and perhaps also batches."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -89,12 +89,4 @@ class BatchSelector:
         self, pool: Pool, domains: Picks, share: float, options: BatchOptions
     ) -> Selection | PendingSelection:
         """`share` of the batches, or of the examples, of `domains`; pending if it `needs_erm`."""
-        raise NotImplementedError
-
-
-class Scheduler:
-    """A strategy that can draw new domains for every training step."""
-
-    def schedule(self, pool: Pool, batches: np.ndarray, steps: int) -> Picks:
-        """A list for each of `steps` steps. A domain has `batches[domain]` batches."""
         raise NotImplementedError

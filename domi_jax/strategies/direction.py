@@ -51,7 +51,7 @@ def main_direction(pool: Pool, model: RidgeModel) -> Direction:
         return direction
     is_outermost = np.isin(np.arange(len(data.domain_names)), outermost)
     per_domain = REMEASURED_ROWS_FACTOR * sizes.max()
-    rows = representative_rows(data, is_outermost, per_domain, pool.features.context.seed)
+    rows = representative_rows(data, is_outermost, per_domain, pool.features.seed)
     half_means[np.searchsorted(domains, outermost)] = _half_means(model, rows)
     return _principal_direction(domains, half_means)
 

@@ -22,12 +22,12 @@ from domi_jax.method.erm import PendingSelection
 from domi_jax.sampling import Sampler
 from domi_jax.sampling.kernels import RADIAL
 from domi_jax.sampling.similarity import Similarity
-from domi_jax.strategies.base import BatchSelector, Scheduler, Strategy
+from domi_jax.strategies.base import BatchSelector, Strategy
 from domi_jax.strategies.pool import Pool
 
 
 @dataclass(frozen=True, eq=False)
-class Diverse(Strategy, BatchSelector, Scheduler):
+class Diverse(Strategy, BatchSelector):
     """DOMI. `sampler` is "dpp", another of `domi_jax.sampling.SAMPLERS`, or a user's function."""
 
     sampler: str | Sampler
@@ -60,6 +60,7 @@ class Diverse(Strategy, BatchSelector, Scheduler):
         return self._draw_domains(pool, dpp)
 
     def schedule(self, pool: Pool, batches: np.ndarray, steps: int) -> Picks:
+        """A new list for each of `steps` steps. A domain has `batches[domain]` batches."""
         return self._draw_domains(pool, ScheduleSampler(self.sampler, batches, steps))
 
     def _draw_domains(self, pool: Pool, dpp: DomainSampler) -> Picks:

@@ -2,7 +2,7 @@
 
 import math
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar, cast
@@ -12,17 +12,17 @@ import numpy as np
 from domi_jax.core.arrays import as_inputs
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError, check_choice, keyword
-from domi_jax.core.progress import notices
+from domi_jax.core.progress import Progress, notices
 from domi_jax.core.rows import Inputs, LazyRows, infer_encoding, shift_and_scale, take_rows
 from domi_jax.core.types import EncoderLike, FeaturesLike
 from domi_jax.data.embedding import embed_photos
 from domi_jax.encoders.hub import SHORT_NAMES
 from domi_jax.encoders.lookup import find_encoder
 from domi_jax.loading.new_rows import NewRows, read_like
-from domi_jax.method.features import DomainFeatures, FeatureContext, FeatureSource, Featurizer
-from domi_jax.method.invdann import InvDannFeatures
+from domi_jax.method.invdann import DomainFeatures, Featurizer
 from domi_jax.strategies.ridge.model import RidgeModel
 
+FEATURE_NAMES = ("invdann", "raw", "standardised")
 RAW_IMAGE_SIDE = 32  # larger images are subsampled to at most this many pixels a side
 IMAGE_BYTES_AT_ONCE = 2**26
 CACHED_BYTES = 2**28
@@ -30,104 +30,86 @@ CACHED_BYTES = 2**28
 Given = TypeVar("Given")
 
 
-class RawFeatures(FeatureSource):
-    """The rows themselves."""
+@dataclass(eq=False, repr=False)
+class SharedFeatures(DomainFeatures):
+    """All that selections from the same data and seed compute only once.
 
-    def make(self, context: FeatureContext) -> Featurizer:
-        return Featurizer("raw", context.data.x, _flat_rows, keeps_columns=True, common_unit=True)
+    Attributes:
+        lender: of other rows of the same domains. Its invDANN is used in place of a new one.
+        ridge_models: the proxy's, by whether they use labels and for how many domains they are.
+    """
 
-    def default_options(self, data: DomainData) -> dict[str, str]:
-        return {"features": "raw", "kernel": "tanimoto"} if data.kind == "fingerprints" else {}
+    lender: "SharedFeatures | None" = None
+    ridge_models: dict[tuple[bool, int], RidgeModel] = field(default_factory=dict)
+    _last_target: tuple[NewRows, Inputs] | None = None
 
-
-class StandardisedFeatures(FeatureSource):
-    """The rows, with each column of vectors scaled to unit variance."""
-
-    def make(self, context: FeatureContext) -> Featurizer:
-        x, embedding_numbers = context.data.x, context.data.encoding.embedding_numbers
-        scale = shift_and_scale(x, embedding_numbers)[1] if x.ndim == 2 else 1
-
-        def embed(inputs: Inputs, rows: np.ndarray) -> np.ndarray:
-            return _flat_rows(inputs, rows) * scale
-
-        return Featurizer(
-            "standardised", x, embed, keeps_columns=True, embedding_numbers=embedding_numbers
-        )
-
-
-class EmbeddingFeatures(FeatureSource):
-    """The caller's own embeddings."""
-
-    def make(self, context: FeatureContext) -> Featurizer:
-        embeddings = given_embeddings(context.options.features, context.data)
-        assert embeddings is not None
-        return Featurizer("embeddings", embeddings, _flat_rows)
-
-
-@dataclass(frozen=True)
-class EncoderFeatures(FeatureSource):
-    """The embeddings that a pretrained encoder makes of photos, while the data keeps its pixels."""
-
-    encoder: EncoderLike
-
-    def make(self, context: FeatureContext) -> Featurizer:
-        x = context.data.x
-        if x.ndim != 4:
-            raise DomiError(
-                f"as {keyword('features')}, pretrained weights need grey or RGB images, not rows "
-                f"of shape {x.shape[1:]}; for text, give them as {keyword('encoder')}"
+    def _new_featurizer(self) -> Featurizer:
+        """The one that the option `features` asks for."""
+        features, data = self.options.features, self.data
+        if asks_for_invdann(features):
+            if self.lender is not None:
+                return replace(self.lender.train_featurizer(), x=data.x)
+            if features is not None or data.y is not None:
+                return super()._new_featurizer()
+            notices.warning(
+                "The data has no labels, which invDANN needs, so domains are described by their "
+                "mean %s. Pretrained features or your own embeddings may do better.",
+                "pixels" if data.x.ndim == 4 else "standardised vectors",
             )
-        encoder, cache = find_encoder(self.encoder), context.data.cache
+            return _plain_featurizer(data)
+        if (embeddings := given_embeddings(features, data)) is not None:
+            return Featurizer("embeddings", embeddings, _flat_rows)
+        if features == "raw":
+            return _raw_featurizer(data)
+        if features == "standardised":
+            return _standardised_featurizer(data)
+        return _pretrained_featurizer(data, cast(EncoderLike, features), self.progress)
 
-        def embed(photos: Inputs, rows: np.ndarray) -> np.ndarray:
-            return embed_photos(take_rows(photos, rows), encoder, cache, context.progress)[0]
+    @cached_property
+    def row_featurizer(self) -> Featurizer:
+        """For strategies that learn from single rows, and so need features that keep the class."""
+        if not asks_for_invdann(self.options.features):
+            return self.train_featurizer()
+        plain = _plain_featurizer(self.data)
+        return _cached(plain) if isinstance(plain.x, LazyRows) else plain
 
-        return _cached(Featurizer(f"pretrained {encoder.name}", x, embed, common_unit=True))
+    def means(self, distance: str = "mean", with_class: bool = False) -> np.ndarray:
+        """`[domains, d]`: the means of level 1's features, or else of `row_featurizer`'s."""
+        featurizer = self.row_featurizer if with_class else self.train_featurizer()
+        return self.domain_means(featurizer, distance)
 
-
-class DefaultFeatures(InvDannFeatures):
-    """invDANN's, or the rows themselves if the data has no labels."""
-
-    def make(self, context: FeatureContext) -> Featurizer:
-        if context.data.y is not None:
-            return super().make(context)
-        notices.warning(
-            "The data has no labels, which invDANN needs, so domains are described by their "
-            "mean %s. Pretrained features or your own embeddings may do better.",
-            "pixels" if context.data.x.ndim == 4 else "standardised vectors",
-        )
-        return _plain_featurizer(context)
-
-    def default_options(self, data: DomainData) -> dict[str, str]:
-        return RawFeatures().default_options(data) if data.y is None else {}
-
-
-FEATURES = {
-    "invdann": InvDannFeatures(),
-    "raw": RawFeatures(),
-    "standardised": StandardisedFeatures(),
-}
+    def target_inputs(self, target: NewRows | None) -> Inputs | None:
+        """The target's rows as `row_featurizer` takes them. The same target is read only once."""
+        if target is None:
+            return None
+        if self._last_target is None or self._last_target[0] is not target:
+            self._last_target = target, read_target(target, self.data, self.options.features).x
+        return self._last_target[1]
 
 
-def find_features(features: FeaturesLike | None) -> FeatureSource:
-    """The source that the option `features` asks for."""
-    if features is None:
-        return DefaultFeatures()
-    if callable(features):
-        return EncoderFeatures(features)
-    if _are_embeddings(features):
-        return EmbeddingFeatures()
-    if isinstance(features, str):
-        if features in FEATURES:
-            return FEATURES[features]
-        if not ("/" in features or features.endswith(".safetensors") or Path(features).exists()):
-            check_choice("features", features, [*FEATURES, *SHORT_NAMES, "a hub name or a folder"])
-    return EncoderFeatures(os.fspath(cast(os.PathLike[str], features)))
+def asks_for_invdann(features: FeaturesLike | None) -> bool:
+    """invDANN's are the default, and the only features that are trained on the labels."""
+    return features is None or (isinstance(features, str) and features == "invdann")
+
+
+def are_raw_fingerprints(features: FeaturesLike | None, data: DomainData) -> bool:
+    """Fingerprints are compared as they are if that is asked for, or if invDANN lacks labels."""
+    asks_for_raw = isinstance(features, str) and features == "raw"
+    return data.kind == "fingerprints" and (asks_for_raw or (features is None and data.y is None))
+
+
+def check_features(features: FeaturesLike | None) -> None:
+    """Refuse a word that names neither built-in features, nor a file, nor an encoder."""
+    if not isinstance(features, str) or features in FEATURE_NAMES or _are_embeddings(features):
+        return
+    if not ("/" in features or features.endswith(".safetensors") or Path(features).exists()):
+        check_choice("features", features, [*FEATURE_NAMES, *SHORT_NAMES, "a hub name or a folder"])
 
 
 def check_keeps_class(features: FeaturesLike | None, sampler: str) -> None:
     """For a sampler that learns the labels from single rows. With None it gets plain features."""
-    if features is not None and not find_features(features).keeps_class:
+    check_features(features)
+    if features is not None and asks_for_invdann(features):
         raise DomiError(
             f"{sampler} cannot use {features}'s features, which are trained to forget the class; "
             f"leave {keyword('features')} out, or give embeddings or pretrained weights"
@@ -162,41 +144,6 @@ def read_target(target: NewRows, data: DomainData, features: FeaturesLike | None
     return read_like(target, infer_encoding(embeddings), role="the target")
 
 
-class SharedFeatures(DomainFeatures):
-    """All that selections from the same data and seed compute only once.
-
-    Attributes:
-        ridge_models: the proxy's, by whether they use labels and for how many domains they are.
-    """
-
-    def __init__(self, context: FeatureContext, lender: "SharedFeatures | None" = None) -> None:
-        super().__init__(context, find_features(context.options.features), lender)
-        self.ridge_models: dict[tuple[bool, int], RidgeModel] = {}
-        self._last_target: tuple[NewRows, Inputs] | None = None
-
-    @cached_property
-    def row_featurizer(self) -> Featurizer:
-        """For strategies that learn from single rows, and so need features that keep the class."""
-        if self.source.keeps_class:
-            return self.train_featurizer()
-        plain = _plain_featurizer(self.context)
-        return _cached(plain) if isinstance(plain.x, LazyRows) else plain
-
-    def means(self, distance: str = "mean", with_class: bool = False) -> np.ndarray:
-        """`[domains, d]`: the means of level 1's features, or else of `row_featurizer`'s."""
-        featurizer = self.row_featurizer if with_class else self.train_featurizer()
-        return self.domain_means(featurizer, distance)
-
-    def target_inputs(self, target: NewRows | None) -> Inputs | None:
-        """The target's rows as `row_featurizer` takes them. The same target is read only once."""
-        if target is None:
-            return None
-        if self._last_target is None or self._last_target[0] is not target:
-            rows = read_target(target, self.context.data, self.context.options.features)
-            self._last_target = target, rows.x
-        return self._last_target[1]
-
-
 def _are_embeddings(features: FeaturesLike | None) -> bool:
     """As opposed to the name of some features, or an encoder."""
     if isinstance(features, str | os.PathLike):
@@ -217,9 +164,40 @@ def _load_if_npy(option: str, given: Given) -> Given | np.ndarray:
         ) from error
 
 
-def _plain_featurizer(context: FeatureContext) -> Featurizer:
-    """The pixels of images, or standardised vectors."""
-    return (RawFeatures() if context.data.x.ndim == 4 else StandardisedFeatures()).make(context)
+def _raw_featurizer(data: DomainData) -> Featurizer:
+    return Featurizer("raw", data.x, _flat_rows, keeps_columns=True, common_unit=True)
+
+
+def _standardised_featurizer(data: DomainData) -> Featurizer:
+    """The rows, with each column of vectors scaled to unit variance."""
+    x, embedding_numbers = data.x, data.encoding.embedding_numbers
+    scale = shift_and_scale(x, embedding_numbers)[1] if x.ndim == 2 else 1
+
+    def embed(inputs: Inputs, rows: np.ndarray) -> np.ndarray:
+        return _flat_rows(inputs, rows) * scale
+
+    return Featurizer(
+        "standardised", x, embed, keeps_columns=True, embedding_numbers=embedding_numbers
+    )
+
+
+def _plain_featurizer(data: DomainData) -> Featurizer:
+    return _raw_featurizer(data) if data.x.ndim == 4 else _standardised_featurizer(data)
+
+
+def _pretrained_featurizer(data: DomainData, given: EncoderLike, progress: Progress) -> Featurizer:
+    """The embeddings that a pretrained encoder makes of photos, while the data keeps its pixels."""
+    if data.x.ndim != 4:
+        raise DomiError(
+            f"as {keyword('features')}, pretrained weights need grey or RGB images, not rows "
+            f"of shape {data.x.shape[1:]}; for text, give them as {keyword('encoder')}"
+        )
+    encoder = find_encoder(given if callable(given) else os.fspath(given))
+
+    def embed(photos: Inputs, rows: np.ndarray) -> np.ndarray:
+        return embed_photos(take_rows(photos, rows), encoder, data.cache, progress)[0]
+
+    return _cached(Featurizer(f"pretrained {encoder.name}", data.x, embed, common_unit=True))
 
 
 def _flat_rows(x: Inputs, rows: np.ndarray) -> np.ndarray:

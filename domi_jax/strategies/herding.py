@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from domi_jax.strategies.pool import Pool
+from domi_jax.strategies.proxy import SearchStrategy
 from domi_jax.strategies.ridge.model import RidgeModel
 from domi_jax.strategies.ridge.objectives import CandidateGains, LiftedGroups, Objective
-from domi_jax.strategies.searching import SearchStrategy
 
 
 class Herding(SearchStrategy):

@@ -1,24 +1,21 @@
 """`Pool`: the domains that a strategy chooses from, and all that it may know of them."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from domi_jax.core.data import DomainData
-from domi_jax.core.errors import DomiError, check_count
+from domi_jax.core.errors import DomiError
 from domi_jax.core.groups import ranks_within
-from domi_jax.core.progress import Progress, silent
+from domi_jax.core.progress import Progress
 from domi_jax.core.rows import Inputs
 from domi_jax.core.seeds import generator
-from domi_jax.core.types import FeaturesLike, Name
-from domi_jax.devices.layout import Layout
-from domi_jax.loading.new_rows import NewRows
+from domi_jax.core.types import Name
 from domi_jax.method.domains import Allowance
-from domi_jax.method.features import FeatureContext, FeatureOptions
 from domi_jax.sampling.arguments import subsample
-from domi_jax.strategies.features import SharedFeatures, find_features
+from domi_jax.strategies.features import SharedFeatures
 from domi_jax.strategies.ridge.model import RidgeModel
 
 MOST_ROWS = 2**19
@@ -56,12 +53,12 @@ class Pool:
     features: SharedFeatures
     allowance: Allowance
     seed: int
-    lists: int = 1
-    weights: np.ndarray | None = None
-    by_size: bool = False
-    may_read_labels: bool = True
-    target_inputs: Inputs | None = None
-    progress: Progress = silent
+    lists: int
+    weights: np.ndarray | None
+    by_size: bool
+    may_read_labels: bool
+    target_inputs: Inputs | None
+    progress: Progress
     fold: CurveFold | None = field(default=None, repr=False)
 
     @property
@@ -110,9 +107,8 @@ class Pool:
         """The sample of rows that represents the allowed domains."""
         if self.fold:
             return self.fold.rows
-        context = self.features.context
-        per_domain = context.options.rows_per_domain
-        return representative_rows(self.data, self.allowance.allowed, per_domain, context.seed)
+        per_domain, seed = self.features.options.rows_per_domain, self.features.seed
+        return representative_rows(self.data, self.allowance.allowed, per_domain, seed)
 
     @property
     def qualities(self) -> np.ndarray | None:
@@ -124,23 +120,17 @@ class Pool:
         sizes = self.data.domain_sizes
         return np.sqrt(np.minimum(sizes / sizes.mean(), 1)) if self.by_size else self.weights
 
-    def with_included(self, included: Sequence[int]) -> "Pool":
-        return replace(self, allowance=replace(self.allowance, included=included))
-
-    def with_allowed(self, allowed: np.ndarray) -> "Pool":
-        return replace(self, allowance=replace(self.allowance, allowed=allowed))
-
     def ridge_model(self, labels: bool) -> RidgeModel:
         """The proxy's model of the allowed domains. Pools that share their features share it."""
         if self.fold:
             models, seed, count = self.fold.ridge_models, self.fold.seed, self.fold.count
-            progress: Progress = silent
         else:
-            context, models = self.features.context, self.features.ridge_models
-            seed, count, progress = context.seed, self.allowance.size, context.progress
+            shared = self.features
+            models, seed, count = shared.ridge_models, shared.seed, self.allowance.size
         if (labels, count) not in models:
+            featurizer = self.features.row_featurizer
             models[labels, count] = RidgeModel.of(
-                self.data, self.rows, self.features.row_featurizer, labels, count, seed, progress
+                self.data, self.rows, featurizer, labels, count, seed, self.progress
             )
         return models[labels, count]
 
@@ -165,32 +155,6 @@ class Pool:
         owners = self.data.domain_ids[self.rows]
         ends = np.cumsum(np.bincount(owners, minlength=len(self.names)))
         return np.split(self.rows[np.argsort(owners, kind="stable")], ends)
-
-
-def pool_without_labels(
-    data: DomainData,
-    allowed: np.ndarray,
-    features: FeaturesLike | None,
-    target: NewRows | None,
-    seed: int,
-    progress: Progress,
-) -> Pool:
-    """The domains in the mask `allowed`, as the proxy sees them when it reads no labels."""
-    check_count("seed", seed, low=0)
-    if features is None:
-        features = find_features(None).default_options(data).get("features")
-    options = FeatureOptions(features=features)
-    shared = SharedFeatures(FeatureContext(data, options, seed, Layout.one_run(), progress))
-    every_domain = Allowance(np.ones(len(allowed)), len(allowed), included=[], allowed=allowed)
-    return Pool(
-        data,
-        shared,
-        every_domain,
-        seed,
-        may_read_labels=False,
-        target_inputs=shared.target_inputs(target),
-        progress=progress,
-    )
 
 
 def representative_rows(

@@ -9,7 +9,7 @@ import domi_jax as domi
 from domi_jax.devices.layout import Layout
 from domi_jax.learners.network.loop import fit_one
 from domi_jax.method import invdann
-from domi_jax.method.features import FeatureOptions
+from domi_jax.method.invdann import FeatureOptions
 
 
 def test_invdann_hides_the_class_of_vectors_and_keeps_the_domain():

@@ -16,7 +16,7 @@ from domi_jax.core.records import load_records
 from domi_jax.learners.config import TrainConfig
 from domi_jax.learners.network import groups
 from domi_jax.method import invdann
-from domi_jax.method.features import DomainFeatures
+from domi_jax.method.invdann import DomainFeatures
 from domi_jax.selection.config import SelectConfig
 from domi_jax.study.paper.presets import PRESETS
 from domi_jax.study.paper.running import changed_preset

@@ -25,9 +25,9 @@ from domi_jax.labelling.rounds.next_labels import NextLabels
 from domi_jax.labelling.rounds.plan import RoundPlan
 from domi_jax.method.domains import ROUNDING, Allowance
 from domi_jax.prediction.trust.acceptance import DEFAULT_ERROR
-from domi_jax.selection.config import domain_costs, domain_positions
+from domi_jax.selection.api import selection_task
+from domi_jax.selection.config import SelectConfig, domain_costs, domain_positions
 from domi_jax.strategies.features import check_keeps_class
-from domi_jax.strategies.pool import pool_without_labels
 from domi_jax.training.result import Result, as_result
 
 BUDGET_PLANS = 12  # so many numbers of new domains are tried under a budget
@@ -78,10 +78,16 @@ class RoundPlanner:
     def next_labels(self) -> NextLabels:
         """It ignores an excluded domain, unless that has labels, which still teach the model."""
         data, request, ignored = self._data, self._request, self._excluded & ~self._begun
-        considered = np.ones_like(ignored) if ignored.all() else ~ignored
-        pool = pool_without_labels(
-            data, considered, request.features, request.target, self._seed, self._progress
+        excluded = [] if ignored.all() else [data.domain_names[i] for i in np.flatnonzero(ignored)]
+        config = SelectConfig(
+            domains=len(ignored) - len(excluded),
+            exclude=excluded,
+            sampler="proxy",
+            labels=False,
+            features=request.features,
+            target=request.target,
         )
+        pool = selection_task(data, config, self._seed, self._progress).pool
         return NextLabels(pool, data.asked)
 
     def plan(self) -> RoundPlan:

@@ -12,8 +12,9 @@ import numpy as np
 from domi_jax.core.data import DomainData
 from domi_jax.core.files import JsonObject
 from domi_jax.core.progress import Progress, silent
+from domi_jax.core.rows import shift_and_scale
 from domi_jax.core.seeds import generator
-from domi_jax.method.features import Featurizer
+from domi_jax.method.invdann import Featurizer
 from domi_jax.strategies.ridge import algebra
 from domi_jax.strategies.ridge.lift import WIDTH, Lift, Projection
 from domi_jax.strategies.ridge.objectives import LiftedGroups
@@ -167,7 +168,9 @@ def _candidate_lifts(
     data: DomainData, featurizer: Featurizer, sample: np.ndarray, rng: np.random.Generator
 ) -> Iterator[Lift]:
     """One for each kernel to try. Without labels to compare them by, the first is taken."""
-    projection = Projection.principal(sample, featurizer.scale_of(sample), rng)
+    standardise = not featurizer.common_unit
+    scale = shift_and_scale(sample, featurizer.embedding_numbers)[1] if standardise else 1.0
+    projection = Projection.principal(sample, scale, rng)
     yield Lift.of(sample, projection, "laplace")
     yield Lift.of(sample, projection, "rbf", RBF_TIMES_MEDIAN)
     if data.kind == "fingerprints" and featurizer.keeps_columns:

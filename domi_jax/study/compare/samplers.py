@@ -17,7 +17,7 @@ from domi_jax.loading.new_rows import with_training_encoding
 from domi_jax.scoring.splits import comparison_splits
 from domi_jax.selection.config import SelectConfig
 from domi_jax.strategies import find_strategy, strategy_names
-from domi_jax.strategies.base import Scheduler
+from domi_jax.strategies.diverse import Diverse
 from domi_jax.study.compare.commands import RemakeCommands
 from domi_jax.study.compare.request import ComparisonRequest
 from domi_jax.study.sweep.arms import SamplersLike, comparison_arms, samplers_by_name
@@ -110,5 +110,5 @@ def _default_samplers(select: SelectConfig) -> Sequence[str]:
     if select.target is not None:
         return strategy_names(lambda strategy: "target" in strategy.needs)
     if select.schedule:
-        return [name for name in _DEFAULT_SAMPLERS if isinstance(find_strategy(name), Scheduler)]
+        return [name for name in _DEFAULT_SAMPLERS if isinstance(find_strategy(name), Diverse)]
     return _DEFAULT_SAMPLERS

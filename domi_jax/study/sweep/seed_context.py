@@ -16,7 +16,6 @@ from domi_jax.devices.layout import Layout
 from domi_jax.learners.config import with_pretrained_weights
 from domi_jax.learners.network.feed import BLOCK_BYTES, row_bytes
 from domi_jax.method.domains import Picks
-from domi_jax.method.features import FeatureContext
 from domi_jax.models.network import Tree
 from domi_jax.selection.api import SelectedLevels, SelectionTask
 from domi_jax.selection.config import SelectConfig, domain_positions
@@ -72,22 +71,22 @@ class SeedContext:
         return with_pretrained_weights(self._protocol.train, self._protocol.pretrained)[1]
 
     def features(self, label_noise: float) -> SharedFeatures:
-        """Of the training data, with that share of wrong labels. Their context holds that data."""
+        """Of the training data, with that share of wrong labels. They hold that data."""
         if label_noise not in self._features_by_noise:
             data = with_label_noise(self.splits.train, label_noise, self._seed)
             config, layout = self._for_training_split(self._protocol.select), Layout.many_runs(1)
-            context = FeatureContext(data, config, self._seed, layout, self._progress)
             reused = self._featurizer_from.features(label_noise) if self._featurizer_from else None
-            self._features_by_noise[label_noise] = SharedFeatures(context, reused)
+            features = SharedFeatures(data, config, self._seed, layout, self._progress, reused)
+            self._features_by_noise[label_noise] = features
         return self._features_by_noise[label_noise]
 
     def selection_task(self, spec: RunSpec) -> SelectionTask:
         features = self.features(spec.arm.label_noise)
-        data, config = features.context.data, self._for_training_split(spec.select)
+        data, config = features.data, self._for_training_split(spec.select)
         if spec.arm.targeted:
             config = replace(config, **{**spec.arm.options, "target": self.splits.target})
         given_domains = self._given_domains(spec, config, data)
-        return SelectionTask(data, config, spec.run_seed, features, given_domains)
+        return SelectionTask(config, spec.run_seed, features, given_domains)
 
     def replayed_rows(self, replay: Replay, domains: int) -> np.ndarray:
         """The rows that a campaign labels, which are the same for every learner."""

@@ -128,7 +128,7 @@ def _train_request(trial: Trial, levels: SelectedLevels, training_set: TrainingS
     if config.adapt:
         training_set = _in_true_domains(levels.task, training_set)
     if spec.arm.equal_steps:
-        config = spec.learner.with_steps_of(config, levels.without_level2)
+        config = spec.learner.with_steps_of(config, levels.task.all_batches())
     return TrainRequest(
         data=training_set.data,
         selection=training_set.selection,
