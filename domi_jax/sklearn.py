@@ -51,13 +51,10 @@ class _SelectingEstimator(BaseEstimator):
         position = names.index(column) if isinstance(column, str) else column
         if X.shape[1] == 1:
             raise DomiError("X has 1 feature(s), the domain_column, and needs inputs beside it")
-        inputs = _safe_indexing(
-            X, [other for other in range(X.shape[1]) if other != position], axis=1
-        )
-        column_values = _safe_indexing(X, [position], axis=1)
-        return inputs, np.ravel(
-            column_values.toarray() if hasattr(column_values, "toarray") else column_values
-        )
+        others = [other for other in range(X.shape[1]) if other != position]
+        domains = _safe_indexing(X, [position], axis=1)
+        domains = domains.toarray() if hasattr(domains, "toarray") else domains
+        return _safe_indexing(X, others, axis=1), np.ravel(domains)
 
     def _seed(self) -> int:
         if isinstance(self.random_state, int | np.integer):
@@ -221,9 +218,8 @@ class DomiClassifier(ClassifierMixin, _TrainingEstimator):
         inputs, position_of = self._new_rows(X, groups), name_finder(self.classes_.tolist())
         of_known_classes = self.result_.probabilities(inputs)
         probabilities = np.zeros((len(of_known_classes), len(self.classes_)))
-        probabilities[:, np.array(list(map(position_of, self.result_.class_names)))] = (
-            of_known_classes
-        )
+        known_classes = np.array(list(map(position_of, self.result_.class_names)))
+        probabilities[:, known_classes] = of_known_classes
         return probabilities
 
 

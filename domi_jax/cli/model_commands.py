@@ -26,7 +26,7 @@ from domi_jax.report.folder import page_name
 from domi_jax.report.tables import listed, paragraph
 from domi_jax.scoring.metrics import METRIC_NAMES
 from domi_jax.training import train
-from domi_jax.training.folder import RECORD_FILE
+from domi_jax.training.records import RECORD_FILE
 from domi_jax.training.result import MODEL_FILE, Result
 
 _MORE_ROWS = 100  # that a next step asks to have labelled

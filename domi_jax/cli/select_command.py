@@ -19,7 +19,7 @@ from domi_jax.report.selection.page import selection_text
 from domi_jax.selection.api import run_selection, selection_task
 from domi_jax.selection.config import SelectConfig
 from domi_jax.selection.curve import curve_of
-from domi_jax.training.folder import RECORD_FILE
+from domi_jax.training.records import RECORD_FILE
 
 FILES = ["selection.json", "rows.csv", "report.html", "domains.csv", "diagnosis.json"]
 

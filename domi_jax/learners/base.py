@@ -1,16 +1,16 @@
 """The one interface of all that can be trained: a `Learner` turns a `TrainRequest` into a model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
 from domi_jax.core.batches import labelled_part
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DivergedError, DomiError, check_positive
-from domi_jax.core.files import Json, PathLike
+from domi_jax.core.files import Json, JsonObject, PathLike
 from domi_jax.core.fingerprints import name_of
 from domi_jax.core.progress import Progress, silent
 from domi_jax.core.rows import Inputs
@@ -19,6 +19,7 @@ from domi_jax.core.selection import Selection
 from domi_jax.core.types import Name
 from domi_jax.learners.config import Hyperparameters, TrainConfig, Tuning
 from domi_jax.models.network import Tree
+from domi_jax.scoring.interval import Interval, restored_interval, stored_interval
 from domi_jax.scoring.metrics import History
 from domi_jax.scoring.predictions import ModelOutput, ScoredPredictions
 
@@ -113,11 +114,6 @@ class Model(ABC):
         """A network's features of `x[rows]`."""
         raise DomiError("this model is no network, so it has no features")
 
-    @property
-    def weights(self) -> tuple[Tree, Tree]:
-        """A network's parameters and statistics."""
-        return {}, {}
-
     def stored(self) -> StoredModel:
         raise DomiError(
             f"a model file holds no code, so it cannot store your {name_of(self.estimator)}; save "
@@ -139,6 +135,26 @@ class Outcome(NamedTuple):
     history: History
     best_epoch: int | None
     predictions: dict[str, ScoredPredictions]
+
+
+@dataclass(frozen=True)
+class Adaptation:
+    """What was chosen for `adapt=True`.
+
+    Attributes:
+        form: "centred", "both", or "none" if the plain model was kept.
+        gain: in the metric, on the held-out domains that chose it.
+    """
+
+    form: str
+    gain: Interval
+
+    def document(self) -> JsonObject:
+        return {"form": self.form, "gain": stored_interval(self.gain)}
+
+    @classmethod
+    def from_document(cls, document: Mapping[str, Any]) -> Self:
+        return cls(document["form"], restored_interval(document["gain"]))
 
 
 Refit = Callable[[TrainRequest], Model]

@@ -18,7 +18,7 @@ from domi_jax.core.progress import Progress, silent, without_notices
 from domi_jax.core.seeds import generator
 from domi_jax.core.selection import Selection
 from domi_jax.core.types import Name
-from domi_jax.learners.base import Learner, Model, Outcome, Refit, TrainRequest
+from domi_jax.learners.base import Adaptation, Learner, Model, Outcome, Refit, TrainRequest
 from domi_jax.loading.new_rows import read_like
 from domi_jax.scoring.holdout import (
     FEWEST_DOMAINS,
@@ -28,7 +28,7 @@ from domi_jax.scoring.holdout import (
     spread_over_domains,
 )
 from domi_jax.scoring.metrics import find_metric
-from domi_jax.scoring.predictions import ModelOutput, ScoredPredictions, baseline_output
+from domi_jax.scoring.predictions import ModelOutput, ScoredPredictions, baseline_predictions
 from domi_jax.scoring.score import Score
 from domi_jax.scoring.splits import TrainingSplits
 
@@ -43,7 +43,11 @@ class Fit:
         refit: trains the same kind of model, with the same tuned settings, on other rows.
         data, selection: as they were before any rows were set aside for validation.
         scorable: a mask of the rows of `data` whose labels are a fair sample.
+        progress: hears of every further training.
+        auto_validation: `train` was given `validation="auto"`.
         splits_used: what `train` set aside, for its record. None for the fits of a sweep.
+        adaptation, remarks: if adapting was tried, what came of it, and the same in words.
+        adapting_folds: each selected domain in turn, with the models that chose how to adapt.
     """
 
     learner: Learner
@@ -53,7 +57,12 @@ class Fit:
     data: DomainData
     selection: Selection
     scorable: np.ndarray
+    progress: Progress = silent
+    auto_validation: bool = True
     splits_used: TrainingSplits | None = None
+    adaptation: Adaptation | None = None
+    remarks: tuple[str, ...] = ()
+    adapting_folds: "HeldOut | None" = None
 
     @classmethod
     def of(
@@ -132,7 +141,6 @@ class HeldOut:
     folds: list[Fold]
     new_domains: bool = field(kw_only=True)
     basis: str = field(kw_only=True)
-    progress: Progress = field(default=silent, kw_only=True)
     weights: np.ndarray | None = field(default=None, kw_only=True)
 
     @cached_property
@@ -148,7 +156,7 @@ class HeldOut:
     def models_trained_on(self, labels: np.ndarray | None) -> Iterator[FoldModel]:
         """Each fold's model, from only the rows in the mask `labels`. See `can_train_on`."""
         refits = labels is not None or any(fold.trained is not None for fold in self.folds)
-        progress = self.progress if refits else silent
+        progress = self.fit.progress if refits else silent
         for number, fold in enumerate(self.folds):
             progress("scoring", number, len(self.folds))
             with without_notices():  # they would repeat for every fold
@@ -183,10 +191,10 @@ class HeldOut:
     @cached_property
     def baseline(self) -> ScoredPredictions:
         """Always predicting the commonest class of a fold's training rows, or their mean."""
-        data, by_fold = self.fit.data, []
-        for fold in self.folds:
-            output = baseline_output(data, self.training_rows(fold), len(fold.scored))
-            by_fold.append(ScoredPredictions.of(output, data.class_names, self.data, fold.scored))
+        by_fold = [
+            baseline_predictions(self.fit.data, self.training_rows(fold), self.data, fold.scored)
+            for fold in self.folds
+        ]
         return self._joined(by_fold)
 
     @cached_property
@@ -245,29 +253,26 @@ class HeldOut:
         return FoldModel(fit.refit(request), request.data.encoding)
 
 
-def hold_out(fit: Fit, may_refit: bool, progress: Progress) -> HeldOut | None:
+def hold_out(fit: Fit, may_refit: bool) -> HeldOut | None:
     """The best rows to score a model on: those of new domains, or else further rows of its own."""
-    held_out = (
+    return (
         _domains_of_the_data(fit, may_refit)
         or _domains_of_test_or_validation(fit)
         or _rows_of_training_domains(fit, may_refit)
     )
-    return held_out and replace(held_out, progress=progress)
 
 
-def hold_out_selected_domains(fit: Fit, progress: Progress) -> HeldOut | None:
+def hold_out_selected_domains(fit: Fit) -> HeldOut | None:
     """Each selected domain in turn, for a choice that no other domain's labels may steer."""
     scored = fit.scorable_in_selected_domains
     if _domain_count(fit.data, scored) < FEWEST_DOMAINS:
         return None
     folds = _folds(fit, scored, fit.data.domain_ids)
-    return HeldOut(
-        fit, fit.data, folds, new_domains=True, basis=_EACH_DOMAIN_IN_TURN, progress=progress
-    )
+    return HeldOut(fit, fit.data, folds, new_domains=True, basis=_EACH_DOMAIN_IN_TURN)
 
 
 def hold_out_like(
-    fit: Fit, scorable: np.ndarray, unlabelled: np.ndarray, basis: str, progress: Progress
+    fit: Fit, scorable: np.ndarray, unlabelled: np.ndarray, basis: str
 ) -> HeldOut | None:
     """Rows in the mask `scorable`, held out so that they stand for those in the mask `unlabelled`.
 
@@ -290,21 +295,18 @@ def hold_out_like(
     folds = _folds(fit, singly, burst_ids(data)) + _folds(fit, with_domain, data.domain_ids)
     if sum(len(fold.scored) for fold in folds) < FOLDS:
         return None
-    return HeldOut(fit, data, folds, new_domains=False, basis=basis, progress=progress)
+    return HeldOut(fit, data, folds, new_domains=False, basis=basis)
 
 
-def hold_out_every_label(fit: Fit, progress: Progress) -> HeldOut | None:
+def hold_out_every_label(fit: Fit) -> HeldOut | None:
     """All labelled rows, even those chosen for being hard: to check labels, not for a score."""
     folds = _folds(fit, fit.data.labelled, burst_ids(fit.data))
     if not folds:
         return None
-    basis = "all labelled rows"
-    return HeldOut(fit, fit.data, folds, new_domains=False, basis=basis, progress=progress)
+    return HeldOut(fit, fit.data, folds, new_domains=False, basis="all labelled rows")
 
 
-def predict_every_row(
-    fit: Fit, sample: np.ndarray, classes: list[Name], progress: Progress
-) -> np.ndarray:
+def predict_every_row(fit: Fit, sample: np.ndarray, classes: list[Name]) -> np.ndarray:
     """A `ModelOutput.table` of all rows, in which those of the mask `sample` err like the others.
 
     One model predicts each domain. If the domain has rows of the sample, that model learnt from
@@ -317,7 +319,7 @@ def predict_every_row(
     fold_of_group = np.arange(groups.max() + 1) % max(len(folds), 1)
     for number, fold in enumerate(folds):
         fold_of_group[groups[fold.scored]] = number
-    held_out = HeldOut(fit, data, folds, new_domains=False, basis="", progress=progress)
+    held_out = HeldOut(fit, data, folds, new_domains=False, basis="")
     table = np.zeros((len(data), len(classes) or 1))
     for number, model in enumerate(held_out.models_trained_on(None)):
         rows = np.flatnonzero(fold_of_group[groups] == number)

@@ -127,10 +127,9 @@ class _UserModel(Model):
             return ModelOutput(predicted.astype(float))
         best = self._positions(predicted)
         probabilities = self._class_scores("predict_proba", x)
-        ranks = (
-            self._class_scores("decision_function", x) if probabilities is None else probabilities
-        )
-        return ModelOutput(best, probabilities, ranks)
+        if probabilities is not None:
+            return ModelOutput(best, probabilities, ranks=probabilities)
+        return ModelOutput(best, ranks=self._class_scores("decision_function", x))
 
     def _decides_by_pairs(self, x: ArrayLike) -> bool:
         """Whether `decision_function` has a column for each pair of classes, as an SVC's may.
@@ -146,10 +145,8 @@ class _UserModel(Model):
         pairs = classes * (classes - 1) // 2
         if scores.shape[1:] != (pairs,):
             return False
-        class_of_column, best = (
-            self._class_of_column(),
-            self._positions(np.ravel(estimator.predict(x))),
-        )
+        class_of_column = self._class_of_column()
+        best = self._positions(np.ravel(estimator.predict(x)))
 
         def agreement(class_scores: np.ndarray) -> int:
             return int(np.sum(class_of_column[class_scores.argmax(1)] == best))
@@ -175,9 +172,8 @@ class _UserModel(Model):
         return frame[names] if hasattr(frame, "iloc") else frame.select(names)
 
     def _class_of_column(self) -> np.ndarray:
-        return self._positions(
-            np.asarray(getattr(self.estimator, "classes_", list(self._position_of)))
-        )
+        labels = getattr(self.estimator, "classes_", list(self._position_of))
+        return self._positions(np.asarray(labels))
 
     def _positions(self, labels: np.ndarray) -> np.ndarray:
         """The estimator's labels as positions in `class_names`."""

@@ -8,6 +8,8 @@ import numpy as np
 from domi_jax.core.encoding import Encoding
 from domi_jax.legacy.readers.versions import LegacyReader
 
+OPTIONS_BEFORE_ENLARGING: Mapping[str, Any] = {"enlarge_to": None}
+"""Earlier releases did not enlarge images for pretrained weights, and a run of theirs stays so."""
 _SUSPECT_RUN_OF_ZEROS = 4096
 
 

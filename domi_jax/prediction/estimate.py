@@ -94,7 +94,7 @@ def estimate(
                 random_labels=random_labels,
                 progress=progress,
             )
-            predicted = predict_every_row(fit, sample, classes, progress)
+            predicted = predict_every_row(fit, sample, classes)
     survey = SurveyRows(
         predicted=predicted,
         labels=rows.class_ids if rows.values is None else rows.values,

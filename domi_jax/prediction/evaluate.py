@@ -31,7 +31,7 @@ from domi_jax.report.score import (
 from domi_jax.report.tables import Section, paragraph, terminal_text
 from domi_jax.scoring.holdout import FEWEST_DOMAINS
 from domi_jax.scoring.metrics import check_has_interval, check_metric, find_metric, metric_for
-from domi_jax.scoring.predictions import ScoredPredictions, baseline_output
+from domi_jax.scoring.predictions import ScoredPredictions, baseline_predictions
 from domi_jax.scoring.score import Score
 from domi_jax.training.result import Result, as_result
 
@@ -116,19 +116,17 @@ def evaluate(
     warn_of_unknown_classes("The data", rows.class_names, result.class_names)
     evaluation = _evaluation(result, rows, metric, random_labels)
     if page is not None:
-        write_atomically(
-            page, render("evaluation.html", score=evaluation, tables=score_tables(evaluation))
-        )
+        html = render("evaluation.html", score=evaluation, tables=score_tables(evaluation))
+        write_atomically(page, html)
     return replace(evaluation, page=page)
 
 
 def _evaluation(
     result: Result, data: DomainData, asked: str | None, random_labels: bool
 ) -> Evaluation:
-    model_metric = result.config.metric
-    name = metric_for(
-        data, asked or (None if find_metric(str(model_metric)).is_minimum else model_metric)
-    )
+    if not asked and not find_metric(str(result.config.metric)).is_minimum:
+        asked = result.config.metric
+    name = metric_for(data, asked)
     metric = find_metric(name)
     rows = np.flatnonzero(data.labelled if random_labels or not data.added else scorable_rows(data))
     if not len(rows):
@@ -146,13 +144,10 @@ def _evaluation(
     if metric.needs and getattr(output, metric.needs) is None:
         raise DomiError(f"{metric.label} needs probabilities, and {result.backbone} gives none")
     predictions = ScoredPredictions.of(output, result.class_names, data, rows)
-    baseline = ScoredPredictions.of(
-        baseline_output(data, rows, len(rows)), data.class_names, data, rows
-    )
     evaluation = Evaluation.of(
         name,
         predictions,
-        baseline,
+        baseline_predictions(data, rows, data, rows),
         data,
         basis="the given rows",
         domains_vary=len(np.unique(predictions.domains)) >= FEWEST_DOMAINS,

@@ -56,6 +56,11 @@ def wilson(shares: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return np.clip(middle - margin, 0, shares), np.clip(middle + margin, shares, 1)
 
 
+def effective_count(weights: np.ndarray) -> float:
+    """How many equal weights would tell as much (Kish 1965)."""
+    return weights.sum() ** 2 / np.sum(weights**2) if weights.any() else np.inf
+
+
 def around(mean: float, margin: float, count: int = 1, floor: float = 0.0) -> Interval:
     return Interval(float(mean), float(mean - margin), float(mean + margin), count, floor)
 

@@ -224,15 +224,12 @@ def metrics_of(predictions: ScoredPredictions, asked: str | None = None) -> dict
     }
 
 
-def all_scores(predictions: ScoredPredictions, asked: str | None = None) -> dict[str, float]:
-    return {name: metric.of(predictions) for name, metric in metrics_of(predictions, asked).items()}
-
-
 def scores_for_role(
     role: str, predictions: ScoredPredictions, asked: str | None
 ) -> dict[str, float]:
-    """`all_scores` under the names that they have in a history, such as "test_accuracy"."""
-    return {f"{role}_{name}": score for name, score in all_scores(predictions, asked).items()}
+    """The `metrics_of` them, under the names that they have in a history: "test_accuracy"."""
+    metrics = metrics_of(predictions, asked)
+    return {f"{role}_{name}": metric.of(predictions) for name, metric in metrics.items()}
 
 
 def best_score(history: History, role: str, metric: str) -> float | None:

@@ -7,14 +7,11 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from domi_jax.scoring.interval import Interval, around, t_quantile
+from domi_jax.scoring.interval import Interval, around, effective_count, t_quantile
 
 BySeed = Mapping[int, float]
 ByUnit = Mapping[str, tuple[float, float]]
 """For each test domain, or other unit of a test set, its rows and its value."""
-
-ScorePair = tuple[float, float]
-"""The scores of an arm and of its baseline."""
 
 _FEWEST_WORSE_UNITS = 5
 
@@ -66,8 +63,8 @@ def crossed_estimate(
         unit_variance = max(by_unit.sum() - clustered(errors, weights), 0)
         freedom = min(
             freedom,
-            _effective_count(shares) - 1,
-            _effective_count(by_unit) if few_units_dominate else np.inf,
+            effective_count(shares) - 1,
+            effective_count(by_unit) if few_units_dominate else np.inf,
         )
     return _interval(mean, count, seed_variance, unit_variance, freedom, comparisons)
 
@@ -96,7 +93,7 @@ def two_way_estimate(tables: Sequence[np.ndarray], comparisons: int = 1) -> Inte
 
 
 def minimum_estimate(
-    scores: Mapping[int, Mapping[str, ScorePair]], comparisons: int = 1
+    scores: Mapping[int, Mapping[str, tuple[float, float]]], comparisons: int = 1
 ) -> Interval:
     """The mean gain in the lowest of the units' scores, which are given for an arm and a baseline.
 
@@ -134,11 +131,6 @@ def _interval(
     quantile = t_quantile(max(freedom, 1), comparisons)
     margin = float(quantile * (seed_variance + unit_variance) ** 0.5)
     return around(mean, margin, count, floor=float(quantile * unit_variance**0.5))
-
-
-def _effective_count(weights: np.ndarray) -> float:
-    """How many equal weights would be as concentrated."""
-    return weights.sum() ** 2 / np.sum(weights**2) if weights.any() else np.inf
 
 
 def paired_differences(arm: BySeed, baseline: BySeed) -> dict[int, float]:

@@ -156,18 +156,15 @@ class ScoredPredictions:
         return replace(self, weights=1 / np.bincount(self.domains)[self.domains])
 
 
-def baseline_output(data: DomainData, training_rows: np.ndarray, count: int) -> ModelOutput:
-    """For `count` rows, by a model that knows only the classes' shares, or the mean label."""
-    rows = training_rows[data.labelled[training_rows]]
-    if data.values is not None:
-        return ModelOutput(np.full(count, data.values[rows].mean(dtype=float)))
-    shares = np.bincount(data.class_ids[rows], minlength=len(data.class_names)) / len(rows)
-    return ModelOutput.of(np.tile(shares, (count, 1)))
-
-
 def baseline_predictions(
-    data: DomainData, training_rows: np.ndarray, held_out: DomainData
+    data: DomainData, training_rows: np.ndarray, scored: DomainData, rows: np.ndarray | None = None
 ) -> ScoredPredictions:
-    """That model's predictions for all of `held_out`."""
-    output = baseline_output(data, training_rows, len(held_out))
-    return ScoredPredictions.of(output, data.class_names, held_out)
+    """For those `rows` of `scored`, by a model that knows only the classes' shares or the mean."""
+    known = training_rows[data.labelled[training_rows]]
+    count = len(scored if rows is None else rows)
+    if data.values is not None:
+        output = np.full(count, data.values[known].mean(dtype=float))
+    else:
+        shares = np.bincount(data.class_ids[known], minlength=len(data.class_names)) / len(known)
+        output = np.tile(shares, (count, 1))
+    return ScoredPredictions.of(output, data.class_names, scored, rows)

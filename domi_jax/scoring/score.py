@@ -169,10 +169,8 @@ def _all_metrics(
     for name, metric in metrics_of(predictions).items():
         of_model, of_baseline = predictions, baseline
         if metric.is_minimum:
-            of_model, of_baseline = (
-                of_model.only(in_large_domain),
-                of_baseline.only(in_large_domain),
-            )
+            of_model = predictions.only(in_large_domain)
+            of_baseline = baseline.only(in_large_domain)
         if len(of_model) and math.isfinite(value := metric.value(of_model)):
             metrics[name] = [value, metric.of(of_baseline)]
     return metrics
@@ -181,9 +179,8 @@ def _all_metrics(
 def class_scores(predictions: ScoredPredictions) -> dict[Name, ClassScore]:
     if not predictions.class_names:
         return {}
-    recalls, precisions = map(
-        _intervals, (formulas.recalls(predictions), formulas.precisions(predictions))
-    )
+    recalls = _intervals(formulas.recalls(predictions))
+    precisions = _intervals(formulas.precisions(predictions))
     f1 = formulas.f1_scores(predictions).values.tolist()
     return {
         name: ClassScore(**vars(recalls[position]), precision=precisions[position], f1=f1[position])

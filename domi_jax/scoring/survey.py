@@ -17,9 +17,8 @@ from domi_jax.scoring.interval import NORMAL_QUANTILE, t_quantile, wilson
 # The variance of the domains' offsets, as a multiple of the noise's. The results are averaged over
 # these by their likelihood, so a few labels that happen to agree do not rule out large offsets.
 _VARIANCE_RATIOS = np.geomspace(1e-3, 10, 17)
-_PRIOR = np.sqrt(_VARIANCE_RATIOS) / (
-    1 + _VARIANCE_RATIOS
-)  # half-Cauchy in the ratio of the deviations
+# Half-Cauchy in the ratio of the deviations.
+_PRIOR = np.sqrt(_VARIANCE_RATIOS) / (1 + _VARIANCE_RATIOS)
 _RIDGE = np.diag([1e-9, 0.25, 0.25])  # on the line: with no evidence, predictions stay as they are
 # Every class is taken to have so many more errors, so that seeing none gives no certainty.
 UNSEEN_ERRORS = 2.0

@@ -2,19 +2,24 @@
 
 import os
 import time
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import TypedDict, Unpack
+
+import jax
 
 from domi_jax.campaign.folder import CAMPAIGN_LEARNER, campaign_folder, remembered_settings
 from domi_jax.core.batches import BATCH_SIZE
 from domi_jax.core.data import DataLike, DomainData
 from domi_jax.core.errors import DomiError, check_count, keyword
-from domi_jax.core.files import PathLike
+from domi_jax.core.files import PathLike, check_no_overwrite
+from domi_jax.core.locks import locked_folder
 from domi_jax.core.options import changed_options, options_among, split_options
 from domi_jax.core.progress import Progress, notices, silent, without_notices
 from domi_jax.core.selection import Selection
 from domi_jax.data.options import LoadKeywords, LoadOptions
+from domi_jax.data.stored_options import note_source
 from domi_jax.learners import DEFAULT_LEARNER, LearnerLike, find_learner
 from domi_jax.learners.adapting.choosing import hint_to_adapt
 from domi_jax.learners.config import (
@@ -28,11 +33,14 @@ from domi_jax.learners.config import (
 from domi_jax.learners.cross_validation import Fit
 from domi_jax.learners.network.resume import UnusableResumeError
 from domi_jax.loading.new_rows import read_splits
-from domi_jax.training.fit_score import FitScore, remarks_on_adapting, score_fit
+from domi_jax.report.folder import write_runs_page
+from domi_jax.training.fit_score import FitScore, score_fit
 from domi_jax.training.fitting import fit_model
-from domi_jax.training.folder import ModelFolder
-from domi_jax.training.records import record_of_training
-from domi_jax.training.result import Result
+from domi_jax.training.records import RECORD_FILE, record_of_training
+from domi_jax.training.result import MODEL_FILE, Result
+
+RESUME_FILE = "resume.safetensors"
+_CAMPAIGN_SETTINGS = ("learner", "metric", "adapt", "random_labels", "seed")
 
 
 class RareTrainKeywords(TypedDict, total=False):
@@ -121,11 +129,7 @@ def train(
     keywords = options_among(locals(), TrainConfig, Tuning)
     given = remembered_settings(
         data,
-        "learner",
-        "metric",
-        "adapt",
-        "random_labels",
-        "seed",
+        *_CAMPAIGN_SETTINGS,
         learner=backbone,
         metric=metric,
         adapt=adapt,
@@ -145,9 +149,9 @@ def train(
     check_count("seed", given.get("seed", 0), low=0)
     if batch_size is not None:
         check_count("batch_size", batch_size)
-    folder = None if out is None else ModelFolder(Path(out).expanduser(), overwrite)
+    folder = None if out is None else Path(out).expanduser()
     if folder is not None:
-        folder.check()
+        _check_folder(folder, overwrite)
 
     selection_file = selection if isinstance(selection, str | os.PathLike) else None
     selection = Selection.load(selection) if isinstance(selection, str | os.PathLike) else selection
@@ -175,8 +179,8 @@ def train(
             checkpoint=checkpoint,
         )
         if not score:
-            return fit, Result.of(fit, FitScore(remarks=remarks_on_adapting(fit)))
-        result = Result.of(fit, score_fit(fit, auto_validation=mode == "auto", progress=progress))
+            return fit, Result.of(fit, FitScore(remarks=list(fit.remarks)))
+        result = Result.of(fit, score_fit(fit))
         if not config.adapt:
             with without_notices():
                 result.remarks.extend(hint_to_adapt(fit))
@@ -188,15 +192,17 @@ def train(
             notices.info("%s", remark)
         return result
 
-    with folder.locked():
+    is_first_process = jax.process_index() == 0  # of several, only that one locks and writes
+    with locked_folder(folder, "train") if is_first_process else nullcontext():
+        _check_folder(folder, overwrite)
         started = time.perf_counter()
         try:
-            fit, result = fit_and_score(checkpoint or folder.checkpoint)
+            fit, result = fit_and_score(checkpoint or folder / RESUME_FILE)
         except UnusableResumeError:
             if checkpoint or not overwrite:
                 raise
-            folder.checkpoint.unlink(missing_ok=True)
-            fit, result = fit_and_score(folder.checkpoint)
+            (folder / RESUME_FILE).unlink(missing_ok=True)
+            fit, result = fit_and_score(folder / RESUME_FILE)
         record = record_of_training(
             fit,
             result,
@@ -208,8 +214,22 @@ def train(
             seconds=time.perf_counter() - started,
         )
         result = replace(result, record=record)
-        folder.write(result, data, reading)
+        if is_first_process:
+            result.save(folder / MODEL_FILE)
+            record.save(folder / RECORD_FILE)
+            note_source(folder, data, reading)
+            (folder / RESUME_FILE).unlink(missing_ok=True)
+            write_runs_page(folder)
     return result
+
+
+def _check_folder(folder: Path, overwrite: bool) -> None:
+    """Refuses to replace a model, unless a checkpoint shows that a run was allowed to.
+
+    Only that same run can resume from the checkpoint, so no other gets through this way.
+    """
+    may_replace = overwrite or (folder / RESUME_FILE).exists()
+    check_no_overwrite(folder, [MODEL_FILE, RECORD_FILE], may_replace)
 
 
 def _check_labels(data: DomainData) -> None:

@@ -6,8 +6,6 @@ import numpy as np
 
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.formatting import counted
-from domi_jax.core.progress import Progress, silent
-from domi_jax.learners.adapting.choosing import AdaptedFit
 from domi_jax.learners.cross_validation import Fit, HeldOut, hold_out
 from domi_jax.scoring.holdout import FEWEST_DOMAINS
 from domi_jax.scoring.metrics import find_metric
@@ -24,53 +22,39 @@ class FitScore:
     Attributes:
         held_out: its `score` is the model's. None if there is no score.
         remarks: why there is no score on new domains, or what it leaves out.
-        replaces_validation: the learner needed no validation rows, so the metrics of these rows
-            are reported in their place.
     """
 
     held_out: HeldOut | None = None
     remarks: list[str] = field(default_factory=list)
-    replaces_validation: bool = False
 
     @property
     def on_new_domains(self) -> HeldOut | None:
         return self.held_out if self.held_out and self.held_out.new_domains else None
 
 
-def score_fit(fit: Fit, *, auto_validation: bool = True, progress: Progress = silent) -> FitScore:
-    """`auto_validation` is as it was for `fit_model`."""
-    held_out = _rows_to_score(fit, auto_validation, progress)
+def score_fit(fit: Fit) -> FitScore:
+    held_out = _rows_to_score(fit)
     try:
         score = None if held_out is None else held_out.score
     except DomiError as error:  # a part of the rows may be too few for the learner
         failure = f"There is no score, since a fit without some rows failed: {error}."
-        return FitScore(remarks=[failure, *remarks_on_adapting(fit)])
+        return FitScore(remarks=[failure, *fit.remarks])
     remarks = _remarks_on_unscored_labels(fit)
     if held_out is not None and score is not None and held_out.new_domains:
         remarks += _remarks_on_few_labels(held_out)
     else:
         remarks.insert(0, _why_no_score(fit, held_out))
-    has_no_validation = not fit.learner.has_epochs and fit.request.validation is None
-    return FitScore(
-        held_out=None if score is None else held_out,
-        remarks=remarks + remarks_on_adapting(fit),
-        replaces_validation=auto_validation and has_no_validation,
-    )
+    return FitScore(None if score is None else held_out, [*remarks, *fit.remarks])
 
 
-def _rows_to_score(fit: Fit, auto_validation: bool, progress: Progress) -> HeldOut | None:
+def _rows_to_score(fit: Fit) -> HeldOut | None:
     """If adapting has already held out the right domains, its folds are used again."""
-    adapting_folds = fit.selected_domains if isinstance(fit, AdaptedFit) else None
-    if adapting_folds is None:
-        may_refit = fit.is_cheap_to_refit and (auto_validation or not fit.learner.has_epochs)
-        return hold_out(fit, may_refit, progress)
+    if fit.adapting_folds is None:
+        may_refit = fit.is_cheap_to_refit and (fit.auto_validation or not fit.learner.has_epochs)
+        return hold_out(fit, may_refit)
     if fit.data.in_domains(fit.selection.domains)[fit.scorable].all():
-        return adapting_folds
-    return hold_out(fit, True, progress)
-
-
-def remarks_on_adapting(fit: Fit) -> list[str]:
-    return [fit.remark] if isinstance(fit, AdaptedFit) else []
+        return fit.adapting_folds
+    return hold_out(fit, may_refit=True)
 
 
 def remarks_on_validation(fit: Fit) -> list[str]:

@@ -36,10 +36,7 @@ def fit_model(
     progress: Progress = silent,
     checkpoint: PathLike | None = None,
 ) -> Fit:
-    """Trains on data and options that are already checked. The arguments are those of `train`.
-
-    `auto_validation` is its `validation="auto"`.
-    """
+    """Trains on data and options that are already checked. The arguments are those of `train`."""
     given = data if isinstance(data, Splits) else Splits(data, None, None, "")
     all_selected = selection or select_all_domains(given.train, batch_size, seed)
     used = TrainingSplits(given, selection)
@@ -57,9 +54,11 @@ def fit_model(
         data=given.train,
         selection=labelled_part(all_selected, given.train),
         scorable=given.train.labelled if random_labels else scorable_rows(given.train),
+        progress=progress,
+        auto_validation=auto_validation,
         splits_used=used,
     )
-    return adapt_if_it_helps(fit, tune=True, progress=progress) if config.adapt else fit
+    return adapt_if_it_helps(fit, tune=True) if config.adapt else fit
 
 
 def _checked_request(

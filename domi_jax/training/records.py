@@ -25,6 +25,8 @@ from domi_jax.scoring.metrics import History, best_score, find_metric
 from domi_jax.scoring.predictions import ScoredPredictions
 from domi_jax.training.result import Result
 
+RECORD_FILE = "runs/train.json"
+
 
 def record_of_training(
     fit: Fit,

@@ -1,7 +1,7 @@
 """`Result`: a trained model with its history, and its file."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -24,9 +24,8 @@ from domi_jax.encoders.lookup import stored_encoder
 from domi_jax.learners import ESTIMATORS
 from domi_jax.learners.adapting.blend import Blend
 from domi_jax.learners.adapting.centring import Centring
-from domi_jax.learners.adapting.choosing import Adaptation, AdaptedFit
 from domi_jax.learners.adapting.model import AdaptedModel, CentredModel
-from domi_jax.learners.base import Model
+from domi_jax.learners.base import Adaptation, Model
 from domi_jax.learners.config import TrainConfig, check_model
 from domi_jax.learners.cross_validation import Fit
 from domi_jax.learners.estimator import ArrayModel
@@ -49,7 +48,7 @@ from domi_jax.prediction.trust.stored import Trust
 from domi_jax.prediction.trust.uncertainty import AssessedPredictions, MissBounds, check_options
 from domi_jax.report.score import score_sentences
 from domi_jax.scoring.metrics import METRICS, History, best_score, scores_for_role
-from domi_jax.scoring.predictions import ModelOutput, ScoredPredictions, baseline_predictions
+from domi_jax.scoring.predictions import ScoredPredictions, baseline_predictions
 from domi_jax.scoring.score import Score, class_scores
 from domi_jax.training.fit_score import FitScore, remarks_on_validation
 
@@ -121,14 +120,15 @@ class Result:
         for role, data in request.held_out.items():
             guesses = baseline_predictions(request.data, request.selection.indices, data)
             baseline |= scores_for_role(role, guesses, outcome.config.metric)
-        roles = list(request.held_out)
-        if held_out is not None and fit_score.replaces_validation:
+        needed_no_validation = not fit.learner.has_epochs and request.validation is None
+        if held_out is not None and fit.auto_validation and needed_no_validation:
+            # The metrics of the scored rows are reported in the place of validation's.
             metric = fit.scored_metric
             history[0] = history[0] | scores_for_role("validation", held_out.predictions, metric)
             baseline |= scores_for_role("validation", held_out.baseline, metric)
             predictions["validation"] = held_out.predictions
-            roles.append("validation")
         score = held_out.score if held_out else None
+        has_classes = bool(outcome.model.class_names)
         return cls(
             backbone=fit.learner.name,
             config=outcome.config,
@@ -136,7 +136,7 @@ class Result:
             model=outcome.model,
             history=history,
             class_scores={
-                role: _class_table(predictions[role]) for role in roles if outcome.model.class_names
+                role: _class_table(scored) for role, scored in predictions.items() if has_classes
             },
             baseline=baseline,
             encoding=request.data.encoding,
@@ -144,7 +144,7 @@ class Result:
             score=score if fit_score.on_new_domains else None,
             score_within=None if fit_score.on_new_domains else score,
             remarks=fit_score.remarks + remarks_on_validation(fit),
-            adaptation=fit.adaptation if isinstance(fit, AdaptedFit) else None,
+            adaptation=fit.adaptation,
             trust=Trust() if held_out is None else Trust.of(fit, held_out),
         )
 
@@ -159,11 +159,11 @@ class Result:
     @property
     def params(self) -> Tree:
         """A network's weights, as NumPy arrays in its standard shapes."""
-        return self.model.weights[0]
+        return self.model.plain.params if isinstance(self.model.plain, TrainedNetwork) else {}
 
     @property
     def stats(self) -> Tree:
-        return self.model.weights[1]
+        return self.model.plain.stats if isinstance(self.model.plain, TrainedNetwork) else {}
 
     @property
     def metrics(self) -> dict[str, float]:
@@ -191,12 +191,10 @@ class Result:
             if (key := f"{role}_{name}") in self.metrics and key in self.baseline
         ]
         epoch = "" if self.best_epoch is None else f", at its best epoch ({self.best_epoch})"
-        sentences = score_sentences(
-            self.score or self.score_within, self.backbone, self.score is not None
-        )
-        note = " ".join(
-            [*sentences, *self.remarks, remark_if_classes_look_measured(self.class_names)]
-        )
+        score = self.score or self.score_within
+        sentences = score_sentences(score, self.backbone, self.score is not None)
+        sentences = [*sentences, *self.remarks, remark_if_classes_look_measured(self.class_names)]
+        note = " ".join(sentences)
         return html_table(f"{self.backbone}{epoch}", ["Score", "Model", "Guessing"], rows, note)
 
     @property
@@ -217,17 +215,18 @@ class Result:
                 encoded as the training data's `x`.
             reading: keywords of `load`. A row that `skip_bad` leaves out gets None or NaN.
         """
-        data = self._read(x, reading)
-        return as_labels(align_with_source(self._output(data).best, data, x), self.class_names)
+        assessed = self.assess(x, **reading)
+        best = align_with_source(assessed.output.best, assessed.data, x)
+        return as_labels(best, self.class_names)
 
     def probabilities(self, x: NewRows, **reading: Unpack[ReadKeywords]) -> np.ndarray:
         """`[n, classes]`, in the order of `class_names`."""
         if not self.class_names:
             raise DomiError("a regression model gives no probabilities; use predict")
-        data = self._read(x, reading)
-        if (probabilities := self._output(data).probabilities) is None:
+        assessed = self.assess(x, **reading)
+        if (probabilities := assessed.output.probabilities) is None:
             raise DomiError(f"{self.backbone} has no predict_proba, so it gives no probabilities")
-        return align_with_source(probabilities, data, x)
+        return align_with_source(probabilities, assessed.data, x)
 
     def sets(
         self, x: NewRows, coverage: float = 0.9, **reading: Unpack[ReadKeywords]
@@ -288,23 +287,20 @@ class Result:
     def assess(self, x: NewRows, **reading: Unpack[ReadKeywords]) -> AssessedPredictions:
         """Reads and predicts `x` once, for any of `sets`, `intervals`, `accepted` and `unlike`."""
         data = self._read(x, reading)
-        return AssessedPredictions(data, self._output(data), self.class_names, self.trust)
-
-    def features(self, x: NewRows, **reading: Unpack[ReadKeywords]) -> np.ndarray:
-        """A network's features `[n, d]`, in evaluation mode."""
-        data = self._read(x, reading)
-        features = self.model.embed(data.x, np.arange(len(data)))
-        return align_with_source(check_finite(features), data, x)
-
-    def _read(self, x: NewRows, reading: ReadKeywords) -> DomainData:
-        return read_like(x, self, role="x", any_size=self.model.takes_any_image_size, **reading)
-
-    def _output(self, data: DomainData) -> ModelOutput:
         output = self.model.predict(data)
         check_finite(output.best)
         if output.unadapted is not None:
             warn_of_unadapted(data, output.unadapted)
-        return output
+        return AssessedPredictions(data, output, self.class_names, self.trust)
+
+    def features(self, x: NewRows, **reading: Unpack[ReadKeywords]) -> np.ndarray:
+        """A network's features `[n, d]`, in evaluation mode."""
+        data = self._read(x, reading)
+        features = self.model.plain.embed(data.x, np.arange(len(data)))
+        return align_with_source(check_finite(features), data, x)
+
+    def _read(self, x: NewRows, reading: ReadKeywords) -> DomainData:
+        return read_like(x, self, role="x", any_size=self.model.takes_any_image_size, **reading)
 
     def save(self, path: PathLike) -> None:
         """Write a safetensors file that `Result.load` reads."""
@@ -320,9 +316,7 @@ class Result:
             "score": self.score and self.score.document(),
             "score_within": self.score_within and self.score_within.document(),
         }
-        write_arrays_file(
-            path, "model", model.arrays | {"trust": self.trust.tensors()}, description
-        )
+        write_arrays_file(path, "model", model.arrays | {"trust": asdict(self.trust)}, description)
 
     @classmethod
     def load(

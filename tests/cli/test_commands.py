@@ -206,7 +206,7 @@ def test_the_side_studies_reach_the_report(domi_says):
     ],
 )
 def test_mistakes_are_refused_in_one_line_before_any_training(domi_says, monkeypatch, line, words):
-    monkeypatch.delattr(loop, "_TrainingLoop")
+    monkeypatch.delattr(loop.TrainingLoop, "fit")
     np.savez("nan.npz", x=[[1.0], [np.nan]], y=[0, 1], domain=[0, 1])
     assert words in domi_says(line, status=2)
     assert [path.name for path in Path().iterdir()] == ["nan.npz"]

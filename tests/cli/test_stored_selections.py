@@ -37,5 +37,5 @@ def test_an_edited_selection_is_refused(domi_says, data, monkeypatch, edit, word
     domi_says("select a.npz --domains 2 --include site00 site11 --features raw --out out")
     path = Path("out/selection.json")
     path.write_text(edit(path.read_text()))
-    monkeypatch.delattr(loop, "_TrainingLoop")
+    monkeypatch.delattr(loop.TrainingLoop, "fit")
     assert words in domi_says(f"train a.npz --selection {path} --out out", status=2)

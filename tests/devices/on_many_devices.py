@@ -83,7 +83,7 @@ alone = [fit_one(run, Layout.one_run(jax.devices()[:1])) for run in runs]
 
 
 def outcome(result):
-    return result.model.weights[0], [row["validation_accuracy"] for row in result.history]
+    return result.model.params, [row["validation_accuracy"] for row in result.history]
 
 
 errors["a whole run"] = difference(outcome(fit_one(runs[0], Layout.one_run())), outcome(alone[0]))

@@ -4,7 +4,7 @@ import pytest
 import domi_jax as domi
 from domi_jax.core.batches import StepOrder, select_all_domains
 from domi_jax.learners.network.matching import match
-from domi_jax.scoring.metrics import all_scores
+from domi_jax.scoring.metrics import metrics_of
 from domi_jax.scoring.predictions import ScoredPredictions
 
 
@@ -70,6 +70,7 @@ def test_matches_are_nearest_kept_rows_of_the_class_or_masked():
 def test_metrics_by_hand():
     data = domi.DomainData(np.zeros((5, 1)), ["a", "a", "b", "b", "new"], [1, 1, 1, 2, 2])
     # The model knows "x", which never occurs here, and not "new".
-    found = all_scores(ScoredPredictions.of(np.eye(3)[[0, 1, 1, 2, 0]], ["a", "b", "x"], data))
+    scored = ScoredPredictions.of(np.eye(3)[[0, 1, 1, 2, 0]], ["a", "b", "x"], data)
+    found = {name: metric.of(scored) for name, metric in metrics_of(scored).items()}
     expected = {"accuracy": 2 / 5, "macro_f1": (0.5 + 0.5 + 0) / 3, "worst_domain_accuracy": 0}
     assert {name: found[name] for name in expected} == pytest.approx(expected)

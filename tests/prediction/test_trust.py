@@ -20,9 +20,10 @@ def test_every_domain_counts_the_same_in_a_quantile():
     """Domain k errs by k in all its rows, and the first is the largest by far."""
     domains = np.repeat(np.arange(40), [5000] + [10] * 39)
     record = Calibration(domains, np.zeros(len(domains)), domains + 1.0)
+    five = ModelOutput(np.array([5.0]))
     # For 40 independent errors, conformal prediction takes the ⌈0.8 × 41⌉ = 33rd.
-    np.testing.assert_array_equal(record.intervals(np.array([5.0]), 0.8), [[5 - 33, 5 + 33]])
-    assert np.isinf(record.intervals(np.array([5.0]), 0.9999)).all()
+    np.testing.assert_array_equal(record.intervals(five, 0.8), [[5 - 33, 5 + 33]])
+    assert np.isinf(record.intervals(five, 0.9999)).all()
 
 
 def made_up(random, domains, rows=60, rare=0.5):
@@ -35,17 +36,16 @@ def made_up(random, domains, rows=60, rare=0.5):
     )
     table = np.c_[1 - second, second]
     of_truth = table[np.arange(len(table)), truth]
-    return Calibration(owners, table.argmax(1), None, truth, table.max(1), of_truth), table
+    record = Calibration(owners, table.argmax(1), None, truth, table.max(1), of_truth)
+    return record, ModelOutput.of(table)
 
 
 def test_the_promises_are_kept_on_new_domains():
     random, trials, held, broken, shares = np.random.default_rng(0), 200, [], 0, []
     for _ in range(trials):
-        record, (new, table) = made_up(random, 12)[0], made_up(random, 8)
-        held.append(record.sets(table, new.predicted, 0.95)[np.arange(480), new.truth].mean())
-        sure = acceptance.accepted(
-            record, table, new.predicted, acceptance.NewDataSize(8, 480), 0.08, {}
-        )
+        record, (new, output) = made_up(random, 12)[0], made_up(random, 8)
+        held.append(record.sets(output, 0.95)[np.arange(480), new.truth].mean())
+        sure = acceptance.accepted(record, output, acceptance.NewDataSize(8, 480), 0.08, {})
         broken += new.wrong[sure].sum() > 0.08 * sure.sum()
         shares.append(sure.mean())
     assert 0.95 * 12 / 13 < np.mean(held) < 0.97  # the floor that theory gives
@@ -55,10 +55,10 @@ def test_the_promises_are_kept_on_new_domains():
 def test_a_bound_on_misses_saves_a_rare_class():
     random, missed = np.random.default_rng(0), {False: [], True: []}
     for _ in range(30):
-        record, (new, table) = made_up(random, 20, 200, 0.04)[0], made_up(random, 20, 200, 0.04)
+        record, (new, output) = made_up(random, 20, 200, 0.04)[0], made_up(random, 20, 200, 0.04)
         for bound, found in missed.items():
             how = acceptance.NewDataSize(20, 4000), 0.1, {1: 0.2} if bound else {}
-            sure = acceptance.accepted(record, table, new.predicted, *how)
+            sure = acceptance.accepted(record, output, *how)
             found.append((np.mean((sure & new.wrong)[new.truth == 1]), sure.mean()))
     (free, _), (bounded, shares) = np.transpose(missed[False]), np.transpose(missed[True])
     assert free.mean() > 0.4 and np.mean(bounded <= 0.2) >= 0.9 and shares.mean() > 0.5

@@ -196,14 +196,14 @@ def test_a_file_system_without_locks_neither_aborts_nor_hangs(
 
 
 def test_a_group_that_runs_out_of_memory_is_split(benchmarks, tmp_path, monkeypatch, caplog):
-    fit, most = groups.fit, [1]
+    loop, most = groups.TrainingLoop, [1]
 
     def cramped(runs, *arguments):
         if len(runs) > most[0]:
             raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
-        return fit(runs, *arguments)
+        return loop(runs, *arguments)
 
-    monkeypatch.setattr(groups, "fit", cramped)
+    monkeypatch.setattr(groups, "TrainingLoop", cramped)
     study = replace(STUDY, arms=("0",))
     assert len(run(study, benchmarks, tmp_path, at_once=3)) == 3
     assert "3 runs at once ran out of device memory" in caplog.text

@@ -19,8 +19,8 @@ from domi_jax.learners.network.run import NetworkRun
 def assert_same_weights(found, expected, tolerance=0):
     jax.tree.map(
         lambda a, b: np.testing.assert_allclose(a, b, atol=tolerance, rtol=0),
-        found.model.weights,
-        expected.model.weights,
+        (found.model.params, found.model.stats),
+        (expected.model.params, expected.model.stats),
     )
 
 

@@ -148,12 +148,12 @@ class CampaignScores:
         if self.target is None:
             if unlabelled.any():
                 basis = "held-out rows like those without a label"
-                held_out = hold_out_like(fit, fit.scorable, unlabelled, basis, self.progress)
+                held_out = hold_out_like(fit, fit.scorable, unlabelled, basis)
             return _if_scored(held_out)
         if in_target is not None and (scorable := fit.scorable & in_target).any():
             basis = "the target's own labelled rows, each held out in turn"
             represented = in_target & unlabelled if (in_target & unlabelled).any() else in_target
-            held_out = hold_out_like(fit, scorable, represented, basis, self.progress)
+            held_out = hold_out_like(fit, scorable, represented, basis)
         return _if_scored(held_out or self._held_out_nearest_to(self.target))
 
     @cached_property
@@ -161,7 +161,7 @@ class CampaignScores:
         """Every labelled row, predicted by a model of the others, if that is quick."""
         if self.fit is None or not self.fit.is_cheap_to_refit:
             return None
-        return _if_scored(hold_out_every_label(self.fit, self.progress))
+        return _if_scored(hold_out_every_label(self.fit))
 
     @cached_property
     def last_doublings(self) -> dict[str, LastDoubling | None]:
@@ -179,7 +179,7 @@ class CampaignScores:
 
     @cached_property
     def _fit_score(self) -> FitScore:
-        return FitScore() if self.fit is None else score_fit(self.fit, progress=self.progress)
+        return FitScore() if self.fit is None else score_fit(self.fit)
 
     @property
     def _has_two_labels(self) -> bool:

@@ -1,27 +1,25 @@
 """Chooses whether and how a model adapts, by holding out its own labelled domains in turn."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from domi_jax.core.batches import keep_rows
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError, keyword
-from domi_jax.core.files import JsonObject
 from domi_jax.core.groups import means_by
-from domi_jax.core.progress import Progress, silent, without_notices
+from domi_jax.core.progress import without_notices
 from domi_jax.learners.adapting.blend import Blend, tempered
 from domi_jax.learners.adapting.centring import FORMS, Centring
 from domi_jax.learners.adapting.model import AdaptedModel, CentredModel
-from domi_jax.learners.base import Model, Outcome, TrainRequest
+from domi_jax.learners.base import Adaptation, Model, Outcome, TrainRequest
 from domi_jax.learners.config import TrainConfig
 from domi_jax.learners.cross_validation import Fit, HeldOut, hold_out_selected_domains
 from domi_jax.learners.linear import Linear
 from domi_jax.report.score import format_number
 from domi_jax.scoring.holdout import FEWEST_DOMAINS, spread_over_domains
-from domi_jax.scoring.interval import Interval, restored_interval, stored_interval
+from domi_jax.scoring.interval import Interval
 from domi_jax.scoring.jackknife import jackknife_gain
 from domi_jax.scoring.metrics import Metric, find_metric, metric_for, scores_for_role
 from domi_jax.scoring.predictions import ScoredPredictions
@@ -45,40 +43,6 @@ _CALIBRATION_POWERS = 2.0 ** -np.arange(-1, 4.1, 0.5)
 _HINT_ROWS, _HINT_CELLS = 2000, 500_000  # the most that `hint_to_adapt` trains on
 
 
-@dataclass(frozen=True)
-class Adaptation:
-    """What was chosen for `adapt=True`.
-
-    Attributes:
-        form: "centred", "both", or "none" if the plain model was kept.
-        gain: in the metric, on the held-out domains that chose it.
-    """
-
-    form: str
-    gain: Interval
-
-    def document(self) -> JsonObject:
-        return {"form": self.form, "gain": stored_interval(self.gain)}
-
-    @classmethod
-    def from_document(cls, document: Mapping[str, Any]) -> Self:
-        return cls(document["form"], restored_interval(document["gain"]))
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class AdaptedFit(Fit):
-    """A fit for which adapting was tried. Its model is still the plain one if that did not help.
-
-    Attributes:
-        remark: the `adaptation` in words.
-        selected_domains: each held out in turn, with the models that chose the form.
-    """
-
-    adaptation: Adaptation
-    remark: str
-    selected_domains: HeldOut | None
-
-
 def check_can_adapt(data: DomainData) -> None:
     if data.x.ndim != 2:
         raise DomiError(
@@ -87,17 +51,17 @@ def check_can_adapt(data: DomainData) -> None:
         )
 
 
-def adapt_if_it_helps(fit: Fit, *, tune: bool = False, progress: Progress = silent) -> AdaptedFit:
-    """`fit` with an adapted model if some form of it clearly helps.
+def adapt_if_it_helps(fit: Fit, *, tune: bool = False) -> Fit:
+    """`fit` with an adapted model if some form of it clearly helps, and else the plain one.
 
     With `tune`, the learner tunes its settings anew for the centred rows.
     """
-    plain = hold_out_selected_domains(fit, progress)
+    plain = hold_out_selected_domains(fit)
 
-    def unadapted(reason: str) -> AdaptedFit:
+    def unadapted(reason: str) -> Fit:
         remark = f"The model does not adapt: {reason}."
         adaptation = Adaptation("none", Interval(0.0, 0.0, 0.0))
-        return AdaptedFit(**vars(fit), adaptation=adaptation, remark=remark, selected_domains=plain)
+        return replace(fit, adaptation=adaptation, remarks=(remark,), adapting_folds=plain)
 
     if plain is None:
         return unadapted(f"it takes labels in {FEWEST_DOMAINS} domains to tell whether that helps")
@@ -129,9 +93,7 @@ def adapt_if_it_helps(fit: Fit, *, tune: bool = False, progress: Progress = sile
         f"{_format_gain(metric, gain)}."
     )
     adaptation = Adaptation(search.form, gain)
-    return AdaptedFit(
-        **vars(adapted.fit), adaptation=adaptation, remark=remark, selected_domains=adapted
-    )
+    return replace(adapted.fit, adaptation=adaptation, remarks=(remark,), adapting_folds=adapted)
 
 
 def hint_to_adapt(fit: Fit) -> list[str]:
@@ -150,15 +112,15 @@ def hint_to_adapt(fit: Fit) -> list[str]:
     )
     try:
         linear = Fit.of(Linear(), request, Linear().fit_untuned(request), fit.scorable & sampled)
-        gain = adapt_if_it_helps(linear).adaptation.gain
+        adaptation = adapt_if_it_helps(linear).adaptation
     except DomiError:
         return []
-    if gain.sign <= 0:
+    if adaptation is None or adaptation.gain.sign <= 0:
         return []
     return [
         f"{keyword('adapt', True)} would probably help: in a quick check with a linear model, "
         "reading each row beside the others of its domain gained "
-        f"{_format_gain(find_metric(metric), gain)}."
+        f"{_format_gain(find_metric(metric), adaptation.gain)}."
     ]
 
 
@@ -181,7 +143,7 @@ def _with_centred_rows(plain: HeldOut, form: str, tune: bool) -> HeldOut:
     try:
         with without_notices():  # the plain model has given them
             if tune:
-                outcome = fit.learner.fit(request, plain.progress, None)
+                outcome = fit.learner.fit(request, fit.progress, None)
             else:
                 outcome = fit.learner.fit_untuned(request)
     except DomiError as error:

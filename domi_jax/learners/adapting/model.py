@@ -6,11 +6,9 @@ import numpy as np
 
 from domi_jax.core.data import DomainData
 from domi_jax.core.files import JsonObject
-from domi_jax.core.rows import Inputs
 from domi_jax.learners.adapting.blend import NO_DOMAIN, Blend
 from domi_jax.learners.adapting.centring import Centring
 from domi_jax.learners.base import Encode, Model, StoredModel
-from domi_jax.models.network import Tree
 from domi_jax.scoring.predictions import ModelOutput
 
 
@@ -71,13 +69,6 @@ class AdaptedModel(Model):
         elif plain.ranks is not None and centred.ranks is not None:
             ranks = np.where(stays_plain, plain.ranks, centred.ranks)
         return ModelOutput(best, probabilities, ranks, unadapted)
-
-    def embed(self, x: Inputs, rows: np.ndarray) -> np.ndarray:
-        return self._plain.embed(x, rows)
-
-    @property
-    def weights(self) -> tuple[Tree, Tree]:
-        return self._plain.weights
 
     def stored(self) -> StoredModel:
         plain, centred = self._plain.stored(), self.centred.model.stored()

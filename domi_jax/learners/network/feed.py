@@ -13,7 +13,6 @@ import numpy as np
 from domi_jax.core.rows import Inputs, shift_and_scale
 from domi_jax.devices.hardware import memory_per_device
 from domi_jax.devices.layout import Layout
-from domi_jax.encoders.resnet_weights import IMAGENET_MEAN, IMAGENET_STD
 
 Array = np.ndarray | jax.Array
 RESIDENT_BYTES = 1 << 29  # the most that a pool takes on a CPU
@@ -28,12 +27,8 @@ class Scaling(NamedTuple):
     scale: np.ndarray
 
     @classmethod
-    def of(
-        cls, x: Inputs, pretrained: bool = False, embedding_numbers: np.ndarray | None = None
-    ) -> "Scaling":
+    def of(cls, x: Inputs, embedding_numbers: np.ndarray | None = None) -> "Scaling":
         """Vectors are standardised on a sample of all rows, so all selections share a scaling."""
-        if pretrained:
-            return cls(IMAGENET_MEAN, 1 / IMAGENET_STD)
         if x.ndim == 4:
             return cls(np.zeros(x.shape[-1], np.float32), np.ones(x.shape[-1], np.float32))
         shift, scale = shift_and_scale(x, embedding_numbers)
@@ -75,7 +70,7 @@ class Feed:
         reused_rows: Sequence[np.ndarray] | None,
         pool_rows: int = 0,
     ) -> None:
-        self._layout, self._inputs, self._pooled_rows = layout, inputs, reused_rows or []
+        self.layout, self.inputs, self._pooled_rows = layout, inputs, reused_rows or []
         self._pool = None
         on_cpu, x = layout.platform == "cpu", inputs[0]
         is_plain_array = isinstance(x, np.ndarray) and x.flags.c_contiguous
@@ -116,7 +111,7 @@ class Feed:
 
         The steps beyond `rows` stay uninitialised, since the program never reads them.
         """
-        x = np.asarray(self._inputs[0])
+        x = np.asarray(self.inputs[0])
         size = length * rows[0][0].size * row_bytes(x)
         memory = np.empty(size + ALIGNMENT, np.uint8)
         start = -memory.ctypes.data % ALIGNMENT
@@ -128,24 +123,21 @@ class Feed:
         return block[None, None]
 
     def _gather(self, rows: list[np.ndarray], length: int) -> Array:
-        positions = [
-            pad_to(
-                np.searchsorted(self._pooled_rows[seat % len(self._pooled_rows)], seat_rows), length
-            )
-            for seat, seat_rows in enumerate(rows)
-        ]
-        return self._layout.map(Gather(self._inputs[0].shape[1:]))(
-            self._pool, self._layout.stack(positions)
-        )
+        positions = []
+        for seat, seat_rows in enumerate(rows):
+            pooled_rows = self._pooled_rows[seat % len(self._pooled_rows)]
+            positions.append(pad_to(np.searchsorted(pooled_rows, seat_rows), length))
+        gather = self.layout.map(Gather(self.inputs[0].shape[1:]))
+        return gather(self._pool, self.layout.stack(positions))
 
     def _read(self, rows: list[np.ndarray], length: int) -> Array:
         blocks = []
         for seat, seat_rows in enumerate(rows):
-            x = self._inputs[seat % len(self._inputs)]
+            x = self.inputs[seat % len(self.inputs)]
             block = np.zeros((length, *seat_rows.shape[1:], *x.shape[1:]), x.dtype)
             block[: len(seat_rows)][seat_rows >= 0] = x[seat_rows[seat_rows >= 0]]
             blocks.append(block)
-        return self._layout.stack(blocks)
+        return self.layout.stack(blocks)
 
 
 def pad_to(array: np.ndarray, length: int, value: int = 0) -> np.ndarray:

@@ -20,7 +20,7 @@ from domi_jax.devices.hardware import memory_per_device
 from domi_jax.devices.layout import Layout
 from domi_jax.learners.base import Outcome
 from domi_jax.learners.network.feed import BLOCK_BYTES, row_bytes
-from domi_jax.learners.network.loop import fit
+from domi_jax.learners.network.loop import TrainingLoop
 from domi_jax.learners.network.run import NetworkRun
 
 # Generous guesses at a step's scratch bytes per input pixel.
@@ -101,9 +101,9 @@ def _fit_group(
     runs: Sequence[NetworkRun], positions: list[int], seats: int, progress: Progress
 ) -> Iterator[tuple[int, Outcome | DivergedError]]:
     """A group that runs out of device memory is halved and tried again."""
-    outcomes = None
+    group, outcomes = [runs[position] for position in positions], None
     try:
-        outcomes = fit([runs[i] for i in positions], Layout.many_runs(seats), progress)
+        outcomes = TrainingLoop(group, Layout.many_runs(seats), progress).fit()
     except jax.errors.JaxRuntimeError as error:
         if "RESOURCE_EXHAUSTED" not in str(error):
             raise

@@ -22,6 +22,7 @@ from domi_jax.learners.network.groups import fit_all
 from domi_jax.learners.network.loop import fit_one
 from domi_jax.learners.network.resume import ResumeFile
 from domi_jax.learners.network.run import NetworkRun
+from domi_jax.legacy.models import OPTIONS_BEFORE_ENLARGING
 
 MOST_ROWS_TO_REFIT = 5000
 RATE_SPAN = 5  # a search tries learning rates within this factor of the default
@@ -91,10 +92,8 @@ class NetworkLearner(Learner):
     def fit(
         self, request: TrainRequest, progress: Progress, checkpoint: PathLike | None
     ) -> Outcome:
-        if checkpoint is None:
-            run, resume = self._run(request), None
-        else:
-            run, resume = self._resumable_run(request, checkpoint)
+        resume = None if checkpoint is None else self._resume_file(request, checkpoint)
+        run = self._run(request) if resume is None else resume.run
         _warn_of_short_epochs(run)
         outcome = fit_one(run, Layout.one_run(), progress, resume)
         if run.validation is None:
@@ -127,19 +126,15 @@ class NetworkLearner(Learner):
         backbone = self.backbone.with_optimiser(request.config.optimiser)
         return NetworkRun(**vars(request), backbone=backbone)
 
-    def _resumable_run(
-        self, request: TrainRequest, path: PathLike
-    ) -> tuple[NetworkRun, ResumeFile]:
-        """A run that was begun without enlarging its images for pretrained weights stays so."""
+    def _resume_file(self, request: TrainRequest, path: PathLike) -> ResumeFile:
+        """For the request's run, or for that of an earlier release if the checkpoint holds it."""
         run = self._run(request)
         if run.config.enlarge_to and run.pretrained is not None:
-            unenlarged = self._run(
-                replace(request, config=replace(request.config, enlarge_to=None))
-            )
-            if (resume := ResumeFile(path, unenlarged, self.code)).holds_this_run():
+            earlier = replace(request, config=replace(request.config, **OPTIONS_BEFORE_ENLARGING))
+            if (resume := ResumeFile(path, self._run(earlier), self.code)).holds_this_run():
                 notices.warning("%s keeps the image size that it was begun with.", path)
-                return unenlarged, resume
-        return run, ResumeFile(path, run, self.code)
+                return resume
+        return ResumeFile(path, run, self.code)
 
 
 def _warn_of_short_epochs(run: NetworkRun) -> None:

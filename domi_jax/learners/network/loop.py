@@ -38,35 +38,28 @@ from domi_jax.scoring.predictions import ScoredPredictions
 LONGEST_BLOCK = 128
 
 
-def fit(
-    runs: Sequence[NetworkRun],
-    layout: Layout,
-    progress: Progress = silent,
-    resume: ResumeFile | None = None,
-) -> list[Outcome | DivergedError]:
-    """Trains runs that share a `program_key`. One that diverges gives its error; the rest go on."""
-    return _TrainingLoop(runs, layout, progress, resume).fit()
-
-
 def fit_one(
     run: NetworkRun, layout: Layout, progress: Progress = silent, resume: ResumeFile | None = None
 ) -> Outcome:
     """Trains one run, and raises a `DivergedError` if it diverges."""
-    (outcome,) = fit([run], layout, progress, resume)
+    (outcome,) = TrainingLoop([run], layout, progress, resume).fit()
     if isinstance(outcome, DivergedError):
         raise outcome
     return outcome
 
 
-class _TrainingLoop:
-    """What all the runs have in common is read from the `first`. A `stage` is a phase's index."""
+class TrainingLoop:
+    """Trains runs that share a `program_key`. One that diverges gives its error; the rest go on.
+
+    What all the runs have in common is read from the `first`. A `stage` is a phase's index.
+    """
 
     def __init__(
         self,
         runs: Sequence[NetworkRun],
         layout: Layout,
         progress: Progress,
-        resume: ResumeFile | None,
+        resume: ResumeFile | None = None,
     ) -> None:
         self.first = first = runs[0]
         row_pairs = -(-first.batch_size // 2)  # a core should get at least two rows of a batch
@@ -84,12 +77,11 @@ class _TrainingLoop:
             RunState(run.pretrained or self.network.init(derive(run.seed, "encoder")))
             for run in runs
         ]
-        self.scalings = [run.scaling for run in runs]
-        self.device_scalings = layout.place(self.scalings)
+        self.scalings = layout.place([run.scaling for run in runs])
 
         inputs, rows = [run.data.x for run in runs], [run.selection.indices for run in runs]
         self.feed = Feed(layout, inputs, rows, first.padded_sizes.rows)
-        self.predictors = {"train": Predictor(layout, inputs, rows, self.feed, first.input_shape)}
+        self.predictors = {"train": Predictor(self.feed, rows, first.input_shape)}
         self.scored_every_epoch = [
             role for role in first.held_out if role == "validation" or not first.minimal_scoring
         ]
@@ -98,7 +90,7 @@ class _TrainingLoop:
             rows = [np.arange(len(x)) for x in inputs]
             reused_rows = rows if role in self.scored_every_epoch else None
             feed = Feed(layout, inputs, reused_rows, first.padded_sizes.validation_rows)
-            self.predictors[role] = Predictor(layout, inputs, rows, feed, first.input_shape)
+            self.predictors[role] = Predictor(feed, rows, first.input_shape)
 
     def fit(self) -> list[Outcome | DivergedError]:
         state = self._resumed_state()
@@ -113,9 +105,8 @@ class _TrainingLoop:
             if all(run_state.failure for run_state in self.run_states):
                 break
             if self.resume is not None and jax.process_index() == 0:
-                self.resume.save(
-                    self.phases[stage], self.layout.fetch(state, 1)[0], self.run_states[0]
-                )
+                (on_host,) = self.layout.fetch(state, 1)
+                self.resume.save(self.phases[stage], on_host, self.run_states[0])
         assert state is not None
         last_weights = self.layout.fetch(weights_of(state), len(self.runs))
         self._predict_remaining_roles(last_weights)
@@ -156,32 +147,27 @@ class _TrainingLoop:
         length = block_length(self.first.data.x, rows[0][0].size, LONGEST_BLOCK)
         seeds = layout.stack([np.int32(derive(run.seed, "steps")) for run in self.runs])
         steps_done = len(self.run_states[0].history) * steps
+        all_steps = sum(self.epochs) * steps
         loss_sums: list[Counter[str]] = [Counter() for _ in self.runs]
         for span, x in self.feed.blocks(rows, length):
             block = layout.stack([_padded_block(batch, span, length) for batch in batches])
             state, loss_parts = program(
                 state,
-                self.device_scalings,
+                self.scalings,
                 seeds,
                 layout.stack([np.int32(steps_done + span.start)]),
                 block._replace(x=x),  # type: ignore[arg-type]
                 shared=span.stop - span.start,
             )
-            for sums, parts in zip(
-                loss_sums, layout.fetch(loss_parts, len(self.runs)), strict=True
-            ):
+            parts_by_seat = layout.fetch(loss_parts, len(self.runs))
+            for sums, parts in zip(loss_sums, parts_by_seat, strict=True):
                 sums.update({name: float(value) for name, value in parts.items()})
-            self.progress(
-                self.first.backbone.name, steps_done + span.stop, sum(self.epochs) * steps
-            )
+            self.progress(self.first.backbone.name, steps_done + span.stop, all_steps)
             if not np.isfinite([sums.total() for sums in loss_sums]).any():
                 break  # all runs have diverged
         for run_state, sums in zip(self.run_states, loss_sums, strict=True):
-            row: dict[str, float] = {
-                "phase": stage + 1,
-                "epoch": epoch + 1,
-                "step": steps_done + steps,
-            }
+            row: dict[str, float] = {"phase": stage + 1, "epoch": epoch + 1}
+            row["step"] = steps_done + steps
             row["loss"] = sums.total() / steps
             if len(sums) > 1:
                 row |= {f"loss_{name}": value / steps for name, value in sums.items()}
@@ -219,7 +205,7 @@ class _TrainingLoop:
 
         @cache
         def outputs(role: str, output: OutputName) -> list[np.ndarray]:
-            return self.predictors[role](output, phase, params, stats, self.device_scalings)
+            return self.predictors[role](output, phase, params, stats, self.scalings)
 
         def training_features(seat: int) -> np.ndarray:
             return outputs("train", "features")[seat]
@@ -273,7 +259,7 @@ class _TrainingLoop:
     def _predict(self, role: str, weights: list[tuple[Tree, Tree]], store_as: str) -> None:
         params, stats = self.layout.place(weights)
         phase = self._phase_on_one_device(-1)
-        logits = self.predictors[role]("logits", phase, params, stats, self.device_scalings)
+        logits = self.predictors[role]("logits", phase, params, stats, self.scalings)
         for seat, run_state in enumerate(self.run_states):
             run_state.predictions[store_as] = self._predictions(seat, role, logits[seat])
 
@@ -312,7 +298,7 @@ class _TrainingLoop:
             input_shape=run.input_shape,
             params=params | {"encoder": body},
             stats=stats,
-            scaling=self.scalings[seat],
+            scaling=run.scaling,
             class_names=run.data.class_names,
             label_scale=run.label_scale,
             phase=run.backbone.phases[-1],

@@ -18,9 +18,7 @@ from domi_jax.backbones import Batch, Phase, State
 from domi_jax.backbones.base import Parts, as_parts
 from domi_jax.core.errors import DomiError
 from domi_jax.core.fingerprints import Fingerprinted
-from domi_jax.core.rows import Inputs
 from domi_jax.core.selection import PADDING
-from domi_jax.devices.layout import Layout
 from domi_jax.learners.network.averaging import Averaged
 from domi_jax.learners.network.feed import Array, Feed, Scaling, block_length, pad_to
 from domi_jax.models.network import Tree
@@ -130,19 +128,13 @@ class Predictor:
     `shape` is the shape in which the network gets a row.
     """
 
-    def __init__(
-        self,
-        layout: Layout,
-        inputs: Sequence[Inputs],
-        rows: Sequence[np.ndarray],
-        feed: Feed,
-        shape: tuple[int, ...],
-    ) -> None:
-        self._layout, self._feed = layout, feed
+    def __init__(self, feed: Feed, rows: Sequence[np.ndarray], shape: tuple[int, ...]) -> None:
+        self._feed, layout = feed, feed.layout
         chunk_size = chunk_rows(shape, layout.platform)
         # One program keeps a CPU's cores only partly busy, so two blocks run side by side.
         one_cpu = layout.platform == "cpu" and len(layout.devices) == 1
-        self._chunks_per_block = block_length(inputs[0], chunk_size, longest=8 if one_cpu else 32)
+        longest = 8 if one_cpu else 32
+        self._chunks_per_block = block_length(feed.inputs[0], chunk_size, longest)
         rows_by_seat = np.array_split(rows[0], layout.seats) if layout.split else list(rows)
         self._row_counts = [len(seat_rows) for seat_rows in rows_by_seat]
         chunks = -(-max(self._row_counts) // chunk_size)
@@ -160,11 +152,11 @@ class Predictor:
             phase = Phase(phase.network, phase.classes, 1, regression=phase.regression)
             params = {name: params[name] for name in ("encoder", "classes") if name in params}
             stats = {name: value for name, value in stats.items() if name != "own"}
-        program = self._layout.map(PredictionProgram(phase, output))
+        program = self._feed.layout.map(PredictionProgram(phase, output))
 
         def compute(x: Array, chunks: int) -> list[np.ndarray]:
             outputs = np.asarray(program(params, stats, scaling, x, shared=chunks))
-            return self._layout.fetch(outputs, len(self._rows))
+            return self._feed.layout.fetch(outputs, len(self._rows))
 
         input_blocks = self._feed.blocks(self._rows, self._chunks_per_block)
         if self._threads == 1:
@@ -181,4 +173,4 @@ class Predictor:
             np.concatenate(parts).reshape(-1, parts[0].shape[-1])[:count]
             for parts, count in zip(zip(*blocks, strict=True), self._row_counts, strict=True)
         ]
-        return [np.concatenate(outputs)] if self._layout.split else outputs
+        return [np.concatenate(outputs)] if self._feed.layout.split else outputs

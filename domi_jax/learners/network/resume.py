@@ -57,7 +57,7 @@ class ResumeFile:
     """
 
     def __init__(self, path: PathLike, run: NetworkRun, code: str | None) -> None:
-        self.path, self._code = path, code
+        self.path, self.run, self._code = path, run, code
         self._must_match = {"task": run.data.task, "code": code}
         validation, selection = run.validation, run.selection
         shares_domains = validation is not None and validation.in_domains(selection.domains).any()

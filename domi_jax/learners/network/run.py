@@ -12,6 +12,7 @@ from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError
 from domi_jax.core.records import digest
 from domi_jax.devices.layout import Layout
+from domi_jax.encoders.resnet_weights import IMAGENET_MEAN, IMAGENET_STD
 from domi_jax.learners.base import TrainRequest
 from domi_jax.learners.network.feed import Scaling
 from domi_jax.learners.targets import LabelScale, check_held_out, class_weights
@@ -60,10 +61,9 @@ class NetworkRun(TrainRequest):
     @property
     def scaling(self) -> Scaling:
         if self.pretrained is not None:
-            return Scaling.of(self.data.x, pretrained=True)
+            return Scaling(IMAGENET_MEAN, 1 / IMAGENET_STD)
         if self.data not in _scalings:
-            embedding_numbers = self.data.encoding.embedding_numbers
-            _scalings[self.data] = Scaling.of(self.data.x, embedding_numbers=embedding_numbers)
+            _scalings[self.data] = Scaling.of(self.data.x, self.data.encoding.embedding_numbers)
         return _scalings[self.data]
 
     @cached_property

@@ -12,7 +12,7 @@ from flax.traverse_util import unflatten_dict
 from domi_jax.backbones import Backbone, Phase
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError
-from domi_jax.core.files import PathLike
+from domi_jax.core.files import Json, PathLike
 from domi_jax.core.rows import Inputs
 from domi_jax.core.types import Name
 from domi_jax.devices.layout import Layout
@@ -51,14 +51,13 @@ class TrainedNetwork(Model):
     def _outputs(self, output: OutputName, x: Inputs, rows: np.ndarray) -> np.ndarray:
         """The "features" or "logits" of `x[rows]`, read as they are needed."""
         layout = Layout.one_run(jax.local_devices())
-        network = self.config.network(
-            self._network_input_shape(x.shape[1:]), layout
-        ).on_one_device()
+        shape = self._network_input_shape(x.shape[1:])
+        network = self.config.network(shape, layout).on_one_device()
         layout = layout.on_cores_if_suited(network)
         phase = make_phase(self.phase, network, len(self.class_names), self.domains)
         params = self.params | {"encoder": network.pack(self.params["encoder"])}
         params, stats, scaling = layout.place([(params, self.stats, self.scaling)])
-        predictor = Predictor(layout, [x], [rows], Feed(layout, [x], None), network.input_shape)
+        predictor = Predictor(Feed(layout, [x], None), [rows], network.input_shape)
         return predictor(output, phase, params, stats, scaling)[0]
 
     def _network_input_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -76,21 +75,15 @@ class TrainedNetwork(Model):
         logits = self._outputs("logits", data.x, np.arange(len(data)))
         return ModelOutput.of(decode_logits(check_finite(logits), self.label_scale))
 
-    @property
-    def weights(self) -> tuple[Tree, Tree]:
-        return self.params, self.stats
-
     def stored(self) -> StoredModel:
         arrays = {"params": self.params, "stats": self.stats, "scaling": self.scaling._asdict()}
-        return StoredModel(
-            arrays,
-            {
-                "input_shape": self.input_shape,
-                "label_scale": self.label_scale,
-                "domains": self.domains,
-                "own_predict": self.phase.overrides("predict"),
-            },
-        )
+        description: dict[str, Json] = {
+            "input_shape": self.input_shape,
+            "label_scale": self.label_scale,
+            "domains": self.domains,
+            "own_predict": self.phase.overrides("predict"),
+        }
+        return StoredModel(arrays, description)
 
     @classmethod
     def restored(
@@ -127,9 +120,7 @@ class TrainedNetwork(Model):
 
 def make_phase(phase: type[Phase], network: Network, classes: int, domains: int) -> Phase:
     """No classes means regression."""
-    if classes:
-        return phase(network, classes, domains)
-    return phase(network, 1, domains, regression=True)
+    return phase(network, classes or 1, domains, regression=not classes)
 
 
 def _user_module_weights(
@@ -138,17 +129,11 @@ def _user_module_weights(
     """The stored parameters and statistics of a user's module, if its layers match them."""
     shapes = config.network(shape, Layout.one_run(jax.local_devices())).shapes()
     template = {"params": {"encoder": shapes["params"]}, "stats": shapes["stats"]}
-    stored_count = sum(
-        name.startswith(("params/encoder/", "stats/collections/")) for name in tensors
-    )
+    count = sum(name.startswith(("params/encoder/", "stats/collections/")) for name in tensors)
     with suppress(DomiError):
         tree = restore_tree(template, tensors, path)
-        shapes_match = jax.tree.leaves(
-            jax.tree.map(lambda a, b: a.shape == b.shape, tree, template)
-        )
-        if (
-            all(shapes_match) and len(shapes_match) == stored_count + 1
-        ):  # one more, for its noise seed
+        matches = jax.tree.leaves(jax.tree.map(lambda a, b: a.shape == b.shape, tree, template))
+        if all(matches) and len(matches) == count + 1:  # one more, for its noise seed
             return tree["params"], tree["stats"]
     raise DomiError(
         f"{path} holds the weights of a module with other layers than {config.model_name}"

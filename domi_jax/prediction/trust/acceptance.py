@@ -9,6 +9,7 @@ from scipy.special import stdtrit
 
 from domi_jax.prediction.trust.calibration import Calibration
 from domi_jax.scoring.holdout import FEWEST_DOMAINS
+from domi_jax.scoring.predictions import ModelOutput
 
 DEFAULT_ERROR = 0.05
 # Of each upper bound. The promise is to hold in 90% of uses, and trying many thresholds costs some.
@@ -26,8 +27,7 @@ class NewDataSize(NamedTuple):
 
 def accepted(
     calibration: Calibration,
-    probabilities: np.ndarray,
-    best: np.ndarray,
+    output: ModelOutput,
     size: NewDataSize,
     error: float,
     misses: Mapping[int, float],
@@ -36,6 +36,8 @@ def accepted(
 
     `misses` bounds, by a class's position, the share of its rows that is accepted as another class.
     """
+    probabilities, best = output.probabilities, output.best
+    assert probabilities is not None
     threshold = acceptance_threshold(calibration, size, error)
     is_accepted = probabilities[np.arange(len(best)), best] >= threshold
     for position, bound in misses.items():
@@ -49,10 +51,8 @@ def acceptance_threshold(calibration: Calibration, size: NewDataSize, error: flo
     assert calibration.top is not None
     levels = np.arange(_THRESHOLDS_TRIED) / _THRESHOLDS_TRIED
     for threshold in np.unique(np.quantile(calibration.top, levels)):
-        if (
-            _upper_bound(calibration, calibration.top >= threshold, calibration.wrong, size)
-            <= error
-        ):
+        is_sure = calibration.top >= threshold
+        if _upper_bound(calibration, is_sure, calibration.wrong, size) <= error:
             return float(threshold)
     return math.inf
 
@@ -97,9 +97,8 @@ def _upper_bound(
         return 1.0
     total = domain_weights.sum()
     share, effective_rows = bad_weights.sum() / total, total**2 / np.sum(weights**2)
-    variance = (
-        np.sum((bad_weights - share * domain_weights) ** 2) / total**2 * domains / (domains - 1)
-    )
+    squares = np.sum((bad_weights - share * domain_weights) ** 2)
+    variance = squares / total**2 * domains / (domains - 1)
     # These are variances of the share, in units of share × (1 − share).
     of_held_out = max(1 / effective_rows, variance / max(share * (1 - share), 1e-12))
     of_a_domain = (of_held_out - 1 / effective_rows) * calibration.domain_count

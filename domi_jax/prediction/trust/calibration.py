@@ -13,7 +13,8 @@ from scipy.special import expit, logit
 
 from domi_jax.core.groups import means_by
 from domi_jax.core.types import Name
-from domi_jax.scoring.predictions import ScoredPredictions
+from domi_jax.scoring.interval import effective_count
+from domi_jax.scoring.predictions import ModelOutput, ScoredPredictions
 
 _CLIP = 1e-9
 
@@ -78,26 +79,22 @@ class Calibration:
     def wrong(self) -> np.ndarray:
         return (self.predicted != self.truth) | (self.predicted < 0)
 
-    @property
-    def _effective_rows(self) -> float:
-        """How many rows of equal weight would tell as much."""
-        return float(self.weights.sum() ** 2 / np.sum(self.weights**2))
-
     def has_rows_for(self, coverage: float) -> bool:
         """Without enough rows, sets hold every class and intervals are infinite."""
-        return coverage + coverage / self._effective_rows <= 1 + 1e-9
+        return coverage + coverage / effective_count(self.weights) <= 1 + 1e-9
 
-    def sets(self, probabilities: np.ndarray, best: np.ndarray, coverage: float) -> np.ndarray:
+    def sets(self, output: ModelOutput, coverage: float) -> np.ndarray:
         """The predicted class, and every other that is probable enough."""
-        assert self.of_truth is not None
+        assert self.of_truth is not None and output.probabilities is not None
         # A right prediction is in its set anyway, so it gets a value above any probability.
-        in_set = probabilities >= -self._quantile(-np.where(self.wrong, self.of_truth, 2), coverage)
-        in_set[np.arange(len(best)), best] = True
+        least = -self._quantile(-np.where(self.wrong, self.of_truth, 2), coverage)
+        in_set = output.probabilities >= least
+        in_set[np.arange(len(in_set)), output.best] = True
         return in_set
 
-    def intervals(self, predicted: np.ndarray, coverage: float) -> np.ndarray:
+    def intervals(self, output: ModelOutput, coverage: float) -> np.ndarray:
         assert self.errors is not None
-        return predicted[:, None] + self._quantile(self.errors, coverage) * np.array([-1, 1])
+        return output.best[:, None] + self._quantile(self.errors, coverage) * np.array([-1, 1])
 
     def _quantile(self, scores: np.ndarray, coverage: float) -> float:
         """At the level coverage × (1 + 1/n), as conformal prediction has it for n independent rows.
@@ -113,16 +110,17 @@ class Calibration:
         def score_at(level: float) -> float:
             return float(scores[order[np.searchsorted(shares[:-1], level - 1e-9)]])
 
-        n, domains = self._effective_rows, self.domain_count
+        n, domains = effective_count(self.weights), self.domain_count
         if domains > 1:
             variance = means_by(scores <= score_at(coverage), self.domains).var(ddof=1) / domains
             n = np.clip(coverage * (1 - coverage) / max(variance, 1e-12), domains, n)
         return score_at(coverage * (1 + 1 / n))
 
-    def confidence(self, top: np.ndarray) -> np.ndarray:
-        """The chance that a prediction with that probability is right on a new domain."""
+    def confidence(self, output: ModelOutput) -> np.ndarray:
+        """The chance that each prediction is right on a new domain."""
+        assert output.probabilities is not None
         slope, offset = self._platt_curve
-        return expit(slope * _log_odds(top) + offset)
+        return expit(slope * _log_odds(output.probabilities.max(1)) + offset)
 
     @cached_property
     def _platt_curve(self) -> np.ndarray:

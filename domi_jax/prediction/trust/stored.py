@@ -1,13 +1,12 @@
 """What a model keeps from its training, to say later which predictions can be trusted."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from domi_jax.core.data import DomainData
 from domi_jax.core.groups import group_means, ranks_within
-from domi_jax.core.progress import silent
 from domi_jax.core.rows import shift_and_scale
 from domi_jax.core.seeds import generator
 from domi_jax.learners.cross_validation import Fit, HeldOut, hold_out
@@ -45,7 +44,7 @@ class Trust:
         if held_out is not None and held_out.data is fit.request.test:
             # The user's test rows steer nothing, so they do not calibrate the model either.
             without_test = replace(fit, request=replace(fit.request, test=None))
-            held_out = hold_out(without_test, False, silent)
+            held_out = hold_out(without_test, may_refit=False)
         inputs, scale = _training_domains(fit)
         if held_out is None:
             return cls(inputs=inputs, scale=scale)
@@ -71,9 +70,6 @@ class Trust:
         domains = data.domain_ids[rows]
         means = group_means(lambda block: _as_vectors(data, block), rows, domains)
         return self.inputs.remoteness(means * self.scale, np.bincount(domains), _INPUT_TOLERANCE)
-
-    def tensors(self) -> Tree:
-        return asdict(self)
 
     @classmethod
     def from_tensors(cls, tree: Tree) -> Self:

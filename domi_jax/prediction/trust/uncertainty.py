@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Real
 
 import numpy as np
@@ -19,6 +19,7 @@ from domi_jax.prediction.trust.calibration import Calibration, domains_for_a_gua
 from domi_jax.prediction.trust.novelty import KnownDomains
 from domi_jax.prediction.trust.stored import Trust
 from domi_jax.scoring.holdout import FEWEST_DOMAINS
+from domi_jax.scoring.interval import effective_count
 from domi_jax.scoring.predictions import ModelOutput
 from domi_jax.scoring.score import FEWEST_RANKED_ROWS
 
@@ -60,38 +61,27 @@ class AssessedPredictions:
         """Per row, the chance that the predicted class is right, if the model can tell."""
         if self.trust.calibration is None or self.output.probabilities is None:
             return None
-        return self._calibrated(
-            lambda calibration, output: calibration.confidence(_probabilities(output).max(1))
-        )
+        return self._calibrated(Calibration.confidence)
 
     def sets(self, coverage: float) -> np.ndarray:
         self._check_has_probabilities("sets", "intervals")
         self._check_coverage(coverage)
-        return self._calibrated(
-            lambda calibration, output: calibration.sets(
-                _probabilities(output), output.best, coverage
-            )
-        )
+        return self._calibrated(partial(Calibration.sets, coverage=coverage))
 
     def intervals(self, coverage: float) -> np.ndarray:
         if self.classes:
             raise DomiError("intervals are for numbers, and this model predicts classes; use sets")
         self._check_coverage(coverage)
-        return self._calibrated(
-            lambda calibration, output: calibration.intervals(output.best, coverage)
-        )
+        return self._calibrated(partial(Calibration.intervals, coverage=coverage))
 
     def accepted(self, error: float, misses: MissBounds | None = None) -> np.ndarray:
         """Rows of `unlike` domains are never accepted, since the errors there are unknown."""
         self._check_has_probabilities(keyword("error"), keyword("coverage"))
         _check_share("error", error)
-        bounds, sizes = _bounds_by_position(misses or {}, self.classes), self.data.domain_sizes
-        size = acceptance.NewDataSize(sizes.sum() ** 2 / np.sum(sizes**2.0), len(self.data))
-        is_sure = self._calibrated(
-            lambda calibration, output: acceptance.accepted(
-                calibration, _probabilities(output), output.best, size, error, bounds
-            )
-        )
+        bounds = _bounds_by_position(misses or {}, self.classes)
+        size = acceptance.NewDataSize(effective_count(self.data.domain_sizes), len(self.data))
+        accept = partial(acceptance.accepted, size=size, error=error, misses=bounds)
+        is_sure = self._calibrated(accept)
         self._warn_of_acceptance(size, error, bounds)
         return is_sure & (self.remoteness.max(0) <= 1)[self.data.domain_ids]
 
@@ -103,15 +93,9 @@ class AssessedPredictions:
         is_plain = np.zeros(len(data.domain_names), bool)
         if unadapted is not None:
             is_plain = means_by(unadapted, data.domain_ids) > 0
-        for calibration, mask in (
-            (self.trust.calibration, ~is_plain),
-            (self.trust.plain, is_plain),
-        ):
-            if (
-                calibration is not None
-                and calibration.domain_count >= FEWEST_DOMAINS
-                and mask.any()
-            ):
+        calibrations = [(self.trust.calibration, ~is_plain), (self.trust.plain, is_plain)]
+        for calibration, mask in calibrations:
+            if calibration and calibration.domain_count >= FEWEST_DOMAINS and mask.any():
                 by_predictions[mask] = self._remoteness_of_predictions(calibration, mask)
         is_large_enough = data.domain_sizes >= FEWEST_RANKED_ROWS
         return np.stack([self.trust.remoteness(data), by_predictions]) * is_large_enough
@@ -242,11 +226,6 @@ def _bounds_by_position(misses: MissBounds, classes: list[Name]) -> dict[int, fl
             )
         bounds[position] = bound
     return bounds
-
-
-def _probabilities(output: ModelOutput) -> np.ndarray:
-    assert output.probabilities is not None
-    return output.probabilities
 
 
 def _percent(share: float) -> str:
