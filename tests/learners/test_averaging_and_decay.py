@@ -131,4 +131,4 @@ def test_the_fits_for_a_score_repeat_the_start_of_the_run_and_not_all_of_it_fast
     whole = LEARNERS["erm"].fit_untuned(training)
     again = LEARNERS["erm"].refitter(whole._replace(best_epoch=2))(training)
     # Averaging begins after a quarter of the whole run, so it has not begun yet.
-    assert_close(again.weights[0], domi.train(data, epochs=2).params)
+    assert_close(again.params, domi.train(data, epochs=2).params)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from statistics import fmean
-from typing import Literal, NamedTuple, NotRequired, TypedDict
+from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 
@@ -22,7 +22,7 @@ class EpochScores(TypedDict):
     """The `test` score of a fold, and for each of its `domains` the name, rows and score."""
 
     test: float
-    domains: list[tuple[Name, int, float]]
+    domains: list[list[Any]]  # no tuples, so that a new record equals one that is read back
 
 
 class ModelScores(EpochScores):

@@ -72,7 +72,7 @@ def _scores(outcome: Outcome, folds: Folds, metric: Metric, splits: Splits) -> M
 
     def epoch_scores(predictions: ScoredPredictions) -> EpochScores:
         domains = [
-            (domain_names[domain], len(part), rounded(value))
+            [domain_names[domain], len(part), rounded(value)]
             for domain, part in predictions.by_domain()
             if math.isfinite(value := metric.value(part))
         ]
