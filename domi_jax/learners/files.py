@@ -21,7 +21,7 @@ from domi_jax.legacy.models import has_checksum, looks_intact
 from domi_jax.models.network import Tree
 
 FileKind = Literal["model", "resume"]
-FORMAT_VERSIONS = {"model": 4, "resume": 3}
+FORMAT_VERSIONS = {"model": 5, "resume": 3}
 _CHECKSUM_VERSION = 2  # the checksum covers the description as that version wrote it
 
 

@@ -12,7 +12,7 @@ from PIL import Image
 import domi_jax as domi
 
 GUIDE = (Path(__file__).parents[2] / "docs/answers.md").read_text()
-COUNTS, REVIEW, MOLECULES, ADAPTING = (
+REVIEW, MOLECULES, ADAPTING = (
     re.findall(r"^domi (.*)", section, re.MULTILINE)
     for section in GUIDE.split("\n## ")
     if "```sh" in section
@@ -23,7 +23,7 @@ def hints(said):
     return re.findall(r"^    domi (.*)", said, re.MULTILINE)
 
 
-def test_from_unlabelled_photos_to_counts_and_a_list_to_review(domi_says, tiny_dinov2):
+def test_from_unlabelled_photos_to_a_list_to_review(domi_says, tiny_dinov2):
     shutil.copytree(tiny_dinov2, "dinov2")
     random, truth = np.random.default_rng(0), {}
     for camera, number in np.ndindex(10, 30):
@@ -38,18 +38,9 @@ def test_from_unlabelled_photos_to_counts_and_a_list_to_review(domi_says, tiny_d
         sheet.assign(label=sheet.path.map(truth)).to_csv(path, index=False)
         return set(sheet.path)
 
-    asked = answer(domi_says(COUNTS[0])) | answer(said := domi_says(COUNTS[1]))
-    assert COUNTS[2] in hints(said)
-    more = hints(domi_says(COUNTS[2]))
-    counts = pd.read_csv("survey/estimate.csv").query("`class` == 'owl'")
-    owls = np.array([135, *range(0, 30, 3)])
-    assert np.mean((counts.count_low <= owls) & (owls <= counts.count_high)) > 0.8
-    assert np.abs(counts["count"] - owls)[1:].mean() < 1.5
-    page = Path("survey/estimate.html").read_text()
-    assert "cam04" in page and "data:image/png" in page and "would halve" in page
-
-    domi_says(REVIEW[0])
-    assert REVIEW[2] in hints(domi_says(REVIEW[1]))
+    asked = answer(domi_says(REVIEW[0])) | answer(domi_says(REVIEW[1]))
+    domi_says(REVIEW[2])
+    assert REVIEW[4] in hints(domi_says(REVIEW[3]))
     table = pd.read_csv("reviewed.csv")
     by_people = table[table.labelled_by == "person"]
     assert set(by_people.path) == asked and not by_people.review.any()
@@ -58,8 +49,7 @@ def test_from_unlabelled_photos_to_counts_and_a_list_to_review(domi_says, tiny_d
     names = {}
     exec(re.search(r"```python\n(.*?)```", GUIDE, re.DOTALL)[1], names)
     assert names["sets"].shape == (300, 2) and names["table"].review.equals(table.review)
-    assert answer(domi_says(REVIEW[2])) == set(table.path[table.review])
-    assert "Round 4" in domi_says(more[0])
+    assert answer(domi_says(REVIEW[4])) == set(table.path[table.review])
 
 
 def test_intervals_for_molecules(domi_says, molecules):

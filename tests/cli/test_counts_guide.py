@@ -1,0 +1,46 @@
+"""docs/counts.md, command by command."""
+
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+GUIDE = (Path(__file__).parents[2] / "docs/counts.md").read_text()
+COUNTS = re.findall(r"^domi (.*)", GUIDE, re.MULTILINE)
+
+
+def hints(said):
+    return re.findall(r"^    domi (.*)", said, re.MULTILINE)
+
+
+def test_from_unlabelled_photos_to_counts(domi_says, tiny_dinov2):
+    shutil.copytree(tiny_dinov2, "dinov2")
+    random, truth = np.random.default_rng(0), {}
+    for camera, number in np.ndindex(10, 30):
+        pixels, is_owl = random.integers(40, size=(8, 8, 3)), number < 3 * camera
+        pixels[:, :, 2 * is_owl] += 200 * (number % 10 > 0)  # a tenth is too dark to tell
+        truth[name := f"cam{camera:02}/{number:02}.png"] = ("fox", "owl")[is_owl]
+        Path("traps", name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels.astype(np.uint8)).save(f"traps/{name}")
+
+    def answer(said):
+        sheet = pd.read_csv(path := re.search(r"survey/round-\d.csv", said)[0])
+        sheet.assign(label=sheet.path.map(truth)).to_csv(path, index=False)
+        return set(sheet.path)
+
+    answer(domi_says(COUNTS[0]))
+    answer(said := domi_says(COUNTS[1]))
+    assert COUNTS[2] in hints(said)
+    more = hints(domi_says(COUNTS[2]))
+    counts = pd.read_csv("survey/estimate.csv").query("`class` == 'owl'")
+    owls = np.array([135, *range(0, 30, 3)])
+    assert np.mean((counts.count_low <= owls) & (owls <= counts.count_high)) > 0.8
+    assert np.abs(counts["count"] - owls)[1:].mean() < 1.5
+    page = Path("survey/estimate.html").read_text()
+    assert "cam04" in page and "data:image/png" in page and "would halve" in page
+
+    exec(re.search(r"```python\n(.*?)```", GUIDE, re.DOTALL)[1], {})
+    assert "Round 3" in domi_says(more[0])
