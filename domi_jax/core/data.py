@@ -30,7 +30,7 @@ from domi_jax.core.spellings import name_finder
 from domi_jax.core.types import ArrayLike, Frame, Name, is_frame
 
 STRATA = 10  # into which measured labels are cut, to stand in for classes
-ONE_DOMAIN = "all"
+ONE_DOMAIN = "(no domain)"
 """The domain of new rows that come without one."""
 
 

@@ -34,6 +34,7 @@ class InputColumn:
         codes: numbers such as 999 that were found to stand for a missing value.
         usual: the range of the ordinary numbers, by which codes are found in later rows, or None.
         flagged: whether a further column of `x` is 1 where this one's value is missing.
+        ticked: whether a cell of this category lists several of the `categories`, as "1,3" does.
     """
 
     name: str
@@ -50,6 +51,7 @@ class InputColumn:
     duration: bool = False
     codes: tuple[float, ...] = ()
     usual: tuple[float, float] | None = None
+    ticked: bool = False
 
     @property
     def width(self) -> int:

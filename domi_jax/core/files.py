@@ -29,9 +29,14 @@ _PLAIN_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 _FORMULA = re.compile(r"'*\s*[-=+@]")
 
 
+def user_path(path: PathLike) -> Path:
+    """With `~` for the home folder, which only some shells expand. "~a.csv" is a file's name."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib's would raise for that name)
+
+
 def write_atomically(path: PathLike, content: str | bytes, replace: bool = True) -> None:
     """Leave either the old file or the whole new one, whatever happens meanwhile."""
-    path = Path(path)
+    path = user_path(path)
     partial = path.parent / f".{path.name}.{uuid.uuid4().hex[:8]}.partial"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -135,7 +140,7 @@ def write_document(path: PathLike, kind: str, version: int, body: Mapping[str, o
 
 def read_bytes(path: PathLike) -> bytes:
     try:
-        return Path(path).read_bytes()
+        return user_path(path).read_bytes()
     except OSError as error:
         raise DomiError(f"cannot read {path}: {error.strerror}") from error
 

@@ -12,7 +12,7 @@ from domi_jax.core.files import PathLike, parse_document, read_bytes, write_docu
 from domi_jax.core.formatting import html_table
 from domi_jax.core.types import Name
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 PADDING = -1  # fills the `batch_rows` of a batch that is not full
 _MAX_SHOWN = 30  # domains in a notebook's table
 

@@ -167,7 +167,9 @@ def _matched_by_position(data: DomainData, trained: Encoding, role: str) -> Doma
 
 def _matched_by_name(data: DomainData, trained: Encoding, role: str) -> DomainData:
     """Decode the columns of `data`, and encode them again as those of training were."""
-    options = LoadOptions(decimal="point").with_settings_of(trained)
+    # What looked like ticked boxes, such as "1,3", may have been a number in training.
+    decimal = "comma" if any(column.ticked for column in data.encoding.columns) else "point"
+    options = LoadOptions(decimal=decimal).with_settings_of(trained)
     table = decode(data, role).with_declared_missing(options.missing_values)
     try:
         parsed = parsing.parse_like(table, trained, options)

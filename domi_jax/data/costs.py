@@ -2,20 +2,19 @@
 
 import os
 import unicodedata
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from domi_jax.core.errors import DomiError, keyword
-from domi_jax.core.files import PathLike, unescape_formula
+from domi_jax.core.files import PathLike, unescape_formula, user_path
 from domi_jax.core.formatting import listed, quoted
 from domi_jax.core.types import Frame, is_frame
 from domi_jax.data.columns.cells import Cells
 from domi_jax.data.columns.numbers import decimal_mark
 from domi_jax.data.columns.parsing import column_numbers
 from domi_jax.data.sources import file_errors, open_table
-from domi_jax.data.tables.grid import without_total
+from domi_jax.data.tables.grid import without_margins
 
 _COLUMNS = ("domain", "cost")
 
@@ -27,7 +26,7 @@ def read_costs(source: Any) -> Any:
     """
     if not (isinstance(source, str | os.PathLike) or is_frame(source)):
         return source
-    table = without_total(_cells(source))
+    table = without_margins(_cells(source))
     domain, cost = _columns(table)
     try:
         numbers = column_numbers(table, cost, decimal_mark(table, [cost]))
@@ -57,7 +56,7 @@ def _cells(source: PathLike | Frame) -> Cells:
 
         return frame_cells(source, "costs")
     with file_errors(source):
-        opened = open_table(Path(source).expanduser(), _COLUMNS)
+        opened = open_table(user_path(source), _COLUMNS)
     if opened is None:
         raise DomiError(
             f"{keyword('costs')} {source} is no table; give a .csv or .xlsx of domain and cost"

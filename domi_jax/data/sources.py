@@ -14,13 +14,13 @@ from pathlib import Path
 from domi_jax.core.data import DomainData
 from domi_jax.core.encoding import Encoding
 from domi_jax.core.errors import DomiError, keyword
-from domi_jax.core.files import PathLike
+from domi_jax.core.files import PathLike, user_path
 from domi_jax.core.formatting import listed
 from domi_jax.core.progress import silent
 from domi_jax.core.types import Frame, is_frame
 from domi_jax.data.bad_rows import short_message
 from domi_jax.data.benchmarks.drugood import open_drugood
-from domi_jax.data.benchmarks.iwildcam import find_iwildcam, open_iwildcam
+from domi_jax.data.benchmarks.wilds import METADATA, check_no_other_wilds_set, open_wilds
 from domi_jax.data.camera_traps import camtrap_dp, coco
 from domi_jax.data.columns.cells import PARQUET_SUFFIXES, Cells
 from domi_jax.data.embedding import embedded, encoder_for
@@ -61,7 +61,7 @@ def read_split(
     data = run_reader(source_name(path), source.splits[name], request)
     data.place = source_name(path)
     if isinstance(path, str | os.PathLike) and not str(path).startswith("tfds:"):
-        path = Path(path).expanduser().absolute()
+        path = user_path(path).absolute()
         data.place = path.resolve().name
     call = (path, replace(request, progress=silent), split)
     data.provenance = data.provenance and data.provenance._replace(call=call)
@@ -128,7 +128,7 @@ def open_source(source: object, request: ReadRequest) -> OpenedSource:
         from domi_jax.data.benchmarks.tfds_source import open_tfds
 
         return open_tfds(str(source).removeprefix("tfds:"))
-    path = Path(source).expanduser()
+    path = user_path(source)
     if path.is_dir():
         return _open_folder(path, request)
     if not path.is_file():
@@ -157,8 +157,9 @@ def open_table(
 
 
 def _open_folder(path: Path, request: ReadRequest) -> OpenedSource:
-    if root := find_iwildcam(path):
-        return open_iwildcam(root, request.options)
+    if source := open_wilds(path, request.options):
+        return source
+    check_no_other_wilds_set(path)
     package = path / camtrap_dp.FILE_NAME
     if package.is_file() and (source := camtrap_dp.open_package(package, read_json(package))):
         return source
@@ -174,7 +175,11 @@ def _open_folder(path: Path, request: ReadRequest) -> OpenedSource:
 
 
 def _open_file(path: Path, request: ReadRequest) -> OpenedSource:
-    to_predict = request.needs == "inputs"
+    options, to_predict = request.options, request.needs == "inputs"
+    # The metadata of WILDS stands for its images, unless the user says what the inputs are.
+    names_inputs = options.feature_columns or options.image_root or request.trained.columns
+    if path.name == METADATA and not names_inputs and (wilds := open_wilds(path.parent, options)):
+        return wilds
     has_encoder = request.options.encoder is not None or request.trained.embedding is not None
     with long_cells() if has_encoder else nullcontext():
         table = open_table(path, expected_names(request), request.options.sheet, to_predict)

@@ -21,7 +21,7 @@ def upgraded_selection(
     values. The result is None if the selection was drawn from none of those earlier readings.
     """
     for earlier in _earlier_readings(data, version):
-        if was_drawn_from(_with_earlier_usage(earlier.data)):
+        if was_drawn_from(earlier.data if version == 3 else _with_earlier_usage(earlier.data)):
             break
     else:
         return None
@@ -37,6 +37,10 @@ def upgraded_selection(
 
 def _earlier_readings(data: DomainData, version: int) -> Iterator[EarlierData]:
     """All the ways in which the releases that wrote that version could have read the data."""
+    if version == 3:
+        if earlier := read_again(data.without_added_labels(), 4):
+            yield earlier
+        return
     yield EarlierData(as_given(data.without_added_labels()), np.arange(len(data)))
     # Whole numbers that look measured were classes, unless the task was given.
     for task in (None, "classification"):

@@ -50,11 +50,13 @@ class DeclaredType(NamedTuple):
     Attributes:
         kind: None leaves it to the cells. Dates and times are held as days.
         source: the column as Arrow holds it, from which its exact text can be had.
+        ticked: each cell lists the codes of ticked boxes; see `ticks.py`.
     """
 
     kind: ColumnKind | None = None
     source: "pa.Array | None" = None
     unit: str = ""
+    ticked: bool = False
 
     @property
     def arrow_type(self) -> str:

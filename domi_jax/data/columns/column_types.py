@@ -36,6 +36,9 @@ def choose_columns(
     chosen: dict[str, ColumnKind] = {}
     left_out = {}
     for name in candidates:
+        if table.typed(name).ticked:  # however many combinations there are, the boxes are few
+            chosen[name] = "category"
+            continue
         kind = "category" if name in categorical else column_kind(table, name)
         asked_for = options.feature_columns is not None or name in categorical
         asked_for |= keep_numbers and kind == "number" and not _is_empty(table, name)

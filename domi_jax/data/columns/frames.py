@@ -16,6 +16,7 @@ from domi_jax.core.types import Frame
 from domi_jax.data.columns import matrix, parsing
 from domi_jax.data.columns.cells import Cells
 from domi_jax.data.columns.column_types import choose_columns
+from domi_jax.data.columns.ticks import with_ticks_declared
 from domi_jax.data.options import LoadOptions
 
 
@@ -32,13 +33,22 @@ def encode_frame(
         with suppress(DomiError):  # numbers without names are an array
             return encode_array(frame)
     table = frame_cells(frame, "x", with_index=False)
+    x, encoding, exact = encode_cells(
+        with_ticks_declared(table, LoadOptions()), missing_values, exact_names
+    )
+    rows = np.arange(len(x))
+    return x, encoding, RawTable(rows, exact, table.frame, rows)
+
+
+def encode_cells(
+    table: Cells, missing_values: tuple[str, ...] | None, exact_names: bool
+) -> matrix.EncodedColumns:
     options = LoadOptions(missing_values=missing_values, exact_names=exact_names)
     table = table.with_declared_missing(options.missing_values)
     chosen = choose_columns(table, list(table.columns), options, keep_numbers=True)
     parsed, decimal = parsing.parse_training_columns(table, chosen, options)
-    rows = all_rows(table)
-    x, encoding, exact = matrix.encode(table, parsed, rows, None, exact_names=exact_names)
-    return x, replace(encoding, decimal=decimal), RawTable(rows, exact, table.frame, rows)
+    encoded = matrix.encode(table, parsed, all_rows(table), None, exact_names=exact_names)
+    return encoded._replace(encoding=replace(encoded.encoding, decimal=decimal))
 
 
 def column_names(frame: Frame) -> list[object]:

@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from domi_jax.data.columns import dates
 from domi_jax.data.columns.cells import Cells, Column, as_text, is_missing, warn_of_lookalikes
 from domi_jax.data.columns.column_types import MAX_CATEGORIES
 from domi_jax.data.columns.parsing import ParsedColumn
+from domi_jax.data.columns.ticks import boxes_of
 
 _EMPTIED_BY_PANDAS = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "<NA>")
 
@@ -33,6 +35,8 @@ class EncodedColumns(NamedTuple):
 def fit_column(place: str, column: InputColumn, values: Column) -> InputColumn:
     """`column` with the categories, the span of dates, the offset and the flag that it needs."""
     if isinstance(values, list):
+        if column.ticked:
+            values = [box for cell in set(values) for box in boxes_of(cell)]
         categories, place = tuple(sorted(set(values))), f"{place}: column {quoted(column.name)}"
         if len(categories) > MAX_CATEGORIES:
             raise DomiError(
@@ -68,7 +72,7 @@ def encode(
     encoding = trained
     if encoding is None:
         for at, values in enumerate(column_values):
-            if isinstance(values, list) and not exact_names:
+            if isinstance(values, list) and not (exact_names or parsed[at].column.ticked):
                 role = f"values of {quoted(parsed[at].name)}"
                 column_values[at] = unify_spellings(np.array(values, object), role).tolist()
         pairs = zip(parsed, column_values, strict=True)
@@ -79,8 +83,13 @@ def encode(
     exact, missing_counts = {}, []
     for (column, span), values in zip(encoding.places(), column_values, strict=True):
         if isinstance(values, list):
+            row_of_value = np.arange(len(values))
+            if column.ticked:
+                boxes = list(map(boxes_of, values))
+                row_of_value = np.repeat(row_of_value, list(map(len, boxes)))
+                values = list(chain.from_iterable(boxes))
             positions = _category_positions(table.place_of(column.name), values, column)
-            x[positions >= 0, span.start + positions[positions >= 0]] = 1
+            x[row_of_value[positions >= 0], span.start + positions[positions >= 0]] = 1
             continue
         if column.kind == "number":
             x[:, span.start] = values - column.offset if column.offset else values

@@ -103,6 +103,7 @@ def decimal_mark(table: Cells, names: Iterable[str], trained: str | None = None)
     the mark of training, `trained`, decides, or else the user must.
     """
     texts = {name: cells for name in names if isinstance(cells := table.columns[name], list)}
+    texts = {name: cells for name, cells in texts.items() if not table.typed(name).ticked}
     has_commas = any("," in "".join(cells) for cells in texts.values())
     # Semicolons are the sign of a locale in which 1.234 may be a thousand and more.
     points_may_group = table.delimiter == ";" or trained == "comma"

@@ -104,7 +104,7 @@ def _parse_training_column(
 ) -> ParsedColumn:
     name = column.name
     if column.kind == "category":
-        return ParsedColumn(name, column)
+        return ParsedColumn(name, replace(column, ticked=table.typed(name).ticked))
     column, result = _parse_cells(table, name, column, decimal, options)
     odd_cells = [*result.faults, *result.bounds]
     if odd_cells and _is_category(table.text(name), result):
@@ -218,7 +218,10 @@ def _warn_of_empty_rows(table: Cells, parsed: list[ParsedColumn]) -> None:
 
 def _report_kinds(place: str, columns: list[InputColumn]) -> None:
     names_by_treatment = {
-        "one-hot encoded as categories": [quoted(c.name) for c in columns if c.kind == "category"],
+        "one-hot encoded as categories": [
+            quoted(c.name) for c in columns if c.kind == "category" and not c.ticked
+        ],
+        "read as lists of ticked boxes": [quoted(c.name) for c in columns if c.ticked],
         "read as dates or times": [
             quoted(c.name) + (f" ({dates.ORDERS[c.date_order]})" if c.date_order else "")
             for c in columns

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from importlib.util import find_spec
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,9 @@ def decode(data: DomainData, place: str) -> Cells:
     for column, span in data.encoding.places():
         parts, name = x[:, span], column.name
         types[name] = DeclaredType(column.kind, unit=column.unit)
-        if column.kind == "category":
+        if column.ticked:
+            columns[name] = [",".join(compress(column.categories, row)) for row in parts.tolist()]
+        elif column.kind == "category":
             positions = np.where(parts.any(axis=1), parts.argmax(axis=1), -1)
             columns[name] = np.array([*column.categories, _UNSEEN], object)[positions].tolist()
         elif name in data.raw.exact:

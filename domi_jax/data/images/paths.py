@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from domi_jax.core.files import user_path
 from domi_jax.core.spellings import grouped_by
 from domi_jax.data.columns.cells import evenly_spaced
 from domi_jax.data.images.decoding import SUFFIXES
@@ -63,7 +64,8 @@ def as_on_disk(root: Path, cells: list[str]) -> list[str]:
                 folder = posixpath.join(folder, matches[0] if len(matches) == 1 else part)
         return folder
 
-    return [respelt(cell.replace("\\", "/")) for cell in cells]
+    paths = (cell.replace("\\", "/") for cell in cells)
+    return [respelt(user_path(p).as_posix() if p.startswith("~/") else p) for p in paths]
 
 
 def _file_key(name: str) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from domi_jax.data.columns.numbers import looks_numeric
 
 MAX_HEADER_ROW = 50
 _TOTAL = re.compile(r"(grand )?(totals?|totale|sum|summe|gesamt)\s*:?", re.IGNORECASE)
+_TAG = re.compile(r'#[A-Za-z]\w*(\s*\+[A-Za-z]\w*)*|\{"ImportId":.*\}')
 # Few enough that a row's list is freed before the garbage collector looks at it twice.
 _ROWS_AT_ONCE = 256
 
@@ -122,7 +124,32 @@ def cells_below(
     return Cells(named_columns(place, pairs), bad, folder, padded=len(header) > width)
 
 
-def without_total(table: Cells) -> Cells:
+def without_margins(table: Cells) -> Cells:
+    """Without the rows that hold no data: tags under the header, and a total at the end."""
+    return _without_total(_without_tags(table))
+
+
+def _without_tags(table: Cells) -> Cells:
+    """Drops a row of HXL tags, as Kobo writes, or the questions and import IDs of Qualtrics."""
+    texts = [column for column in table.columns.values() if isinstance(column, list)]
+
+    def holds_tags(row: int) -> bool:
+        filled = [column for column in texts if column[row]]
+        return len(filled) > 1 and all(
+            _TAG.fullmatch(column[row]) and not _TAG.fullmatch(column[row + 1]) for column in filled
+        )
+
+    rows = len(table.bad.origins)
+    count = next((row + 1 for row in range(min(2, rows - 1)) if holds_tags(row)), 0)
+    if not count:
+        return table
+    names = " and ".join(map(table.bad.name, range(count)))
+    notices.info("%s: passed over %s, with tags for the columns", table.place, names)
+    rest = table.subset(np.arange(count, rows))
+    return rest if table.frame is None else replace(rest, frame=table.frame[count:])
+
+
+def _without_total(table: Cells) -> Cells:
     """Drops a last row that begins with "Total", unless that is an ordinary value there."""
     columns = [column for column in table.columns.values() if isinstance(column, list)]
     first = next((column for column in columns if column[-1]), [""])

@@ -13,6 +13,7 @@ from domi_jax.core.arrays import RawTable
 from domi_jax.core.data import ONE_DOMAIN, DomainData, Originals
 from domi_jax.core.encoding import Encoding
 from domi_jax.core.errors import DomiError, keyword
+from domi_jax.core.files import user_path
 from domi_jax.core.formatting import counted, joined, listed, quoted
 from domi_jax.core.progress import notices
 from domi_jax.core.rows import LazyRows, take_rows
@@ -21,13 +22,15 @@ from domi_jax.data import molecules
 from domi_jax.data.columns import column_types, matrix, parsing
 from domi_jax.data.columns.cells import Cells, is_id_name, missing_column
 from domi_jax.data.columns.frames import column_names
+from domi_jax.data.columns.ticks import with_ticks_declared
 from domi_jax.data.embedding import embed_texts, embedding_record
 from domi_jax.data.images.paths import as_on_disk, in_folders
+from domi_jax.data.images.repeats import one_row_per_photo
 from domi_jax.data.images.rows import check_images, open_file
 from domi_jax.data.reading import ReadRequest, data_from_good_rows
 from domi_jax.data.tables import input_columns
 from domi_jax.data.tables.domains_and_labels import read_domains, read_labels
-from domi_jax.data.tables.grid import without_total
+from domi_jax.data.tables.grid import without_margins
 from domi_jax.encoders.base import Encoder
 
 NAME_OPTIONS = ("domain_column", "label_column")
@@ -37,7 +40,10 @@ _FOLDER_COLUMNS = ("directory", "relativepath", "folder", "subfolder", "dir", "p
 
 
 def read_table(table: Cells, request: ReadRequest) -> DomainData:
-    return TableReader(without_total(table), request).read()
+    table = without_margins(table)
+    if request.encoding is None:  # for new rows, training has settled what each column is
+        table = with_ticks_declared(table, request.options)
+    return TableReader(table, request).read()
 
 
 def expected_names(request: ReadRequest) -> list[str]:
@@ -225,12 +231,14 @@ class TableReader:
         return input_columns.path_and_smiles_columns(table, self.candidates(), self.request)
 
     def _read_images(self, column: str) -> DomainData:
-        root = Path(self.options.image_root or self.table.folder).expanduser()
+        root = user_path(self.options.image_root or self.table.folder)
         paths, folder_column = self.image_paths(column, root)
         self._report_unused(column, self._unused_columns(column, folder_column), "overrides")
         allowed = (*NAME_OPTIONS, "feature_columns", "decimal", "image_root", "image_size")
         self.options.allow_only(allowed, "images")
-        return self.with_image_files(column, root, paths)
+        data = self.with_image_files(column, root, paths)
+        # Rows to predict stay as they are, so that each gets its prediction.
+        return data if self.request.needs == "inputs" else self.joined_rows(self.table.place, data)
 
     def _read_molecules(self, column: str) -> DomainData:
         options, unused = self.options, self._unused_columns(column)
@@ -341,6 +349,7 @@ class TableReader:
         return data
 
     fit_column = staticmethod(matrix.fit_column)
+    joined_rows = staticmethod(one_row_per_photo)
 
     @cached_property
     def bookkeeping_columns(self) -> dict[str, str]:

@@ -1,5 +1,6 @@
-"""How tables were read for selections and models of the format versions 1 to 3.
+"""How tables were read for selections and models of the format versions 1 to 4.
 
+In version 4, ticked boxes such as 1,3 were numbers, and a photo counted once for each of its rows.
 In version 3, codes with zeros in front were numbers, and years of two digits were 1969 to 2068.
 In version 2, only numbers kept their type. Everything else became text, and was judged as in a CSV.
 In version 1, a column was numbers or categories, and any cell but a bare number made its row bad.
@@ -21,11 +22,11 @@ from domi_jax.core.missing import OFF
 from domi_jax.core.types import Frame
 from domi_jax.data.columns import column_types, dates, matrix, numbers
 from domi_jax.data.columns.cells import Cells, Column, DeclaredType, evenly_spaced, is_id_name
-from domi_jax.data.columns.frames import all_rows, column_names
+from domi_jax.data.columns.frames import all_rows, column_names, encode_cells
 from domi_jax.data.columns.parsing import FLOAT32_MAX, ParsedColumn, parse_training_columns
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.reading import ReadRequest
-from domi_jax.data.tables.grid import without_total
+from domi_jax.data.tables.grid import without_margins
 from domi_jax.data.tables.roles import TableReader
 
 VERSION1_MAX_NAME_LENGTH = 500  # of a domain or a label
@@ -44,21 +45,22 @@ def with_names_as_typed(options: LoadOptions) -> LoadOptions:
 
 
 def read_table(table: Cells, request: ReadRequest, version: int) -> DomainData:
-    if version == 3:
-        return _Version3Reader(without_total(table), request).read()
+    if version >= 3:
+        kind = _Version4Reader if version == 4 else _Version3Reader
+        return kind(without_margins(table), request).read()
     if request.options.smiles_column:  # molecules could have no further columns
         request = request.with_options(feature_columns=None)
     reader = (
         _Version1Reader(_untyped(table), request)
         if version == 1
-        else _Version2Reader(_untyped(without_total(table)), request)
+        else _Version2Reader(_untyped(without_margins(table)), request)
     )
     if request.options.feature_columns is not None and len(reader.candidates()) > 1:
         return reader.with_features()  # even if one of them holds SMILES
     return reader.read()
 
 
-def encode_frame(frame: Frame, version: int) -> matrix.EncodedColumns:
+def encode_frame(frame: Frame, version: int, today: Encoding) -> matrix.EncodedColumns:
     """In version 2, `DomainData` took a frame as an array if NumPy could make numbers of it."""
     from domi_jax.data.columns.arrow import frame_cells  # slow to import
 
@@ -69,6 +71,8 @@ def encode_frame(frame: Frame, version: int) -> matrix.EncodedColumns:
             columns = tuple(InputColumn(str(name).strip()) for name in column_names(frame))
             return matrix.EncodedColumns(x, Encoding("vectors", x.shape[1:], columns), {})
     table = frame_cells(frame, "x", with_index=False)
+    if version == 4:
+        return encode_cells(table, today.missing_values or None, today.exact_names)
     table = _untyped(table) if version == 2 else table
     fit = _version2_fit_column if version == 2 else matrix.fit_column
     options = with_names_as_typed(LoadOptions())
@@ -107,7 +111,15 @@ def _version2_fit_column(place: str, column: InputColumn, values: Column) -> Inp
     return column
 
 
-class _Version3Reader(TableReader):
+class _Version4Reader(TableReader):
+    """Each row that named a photo was an example of its own."""
+
+    @staticmethod
+    def joined_rows(place: str, data: DomainData) -> DomainData:
+        return data
+
+
+class _Version3Reader(_Version4Reader):
     """A labelling tool's columns were like any others, and no column held the images' folders."""
 
     bookkeeping_columns: dict[str, str] = {}  # noqa: RUF012

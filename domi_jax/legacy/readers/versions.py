@@ -1,10 +1,10 @@
-"""Data as it was read for the format versions 1 to 3.
+"""Data as it was read for the format versions 1 to 4.
 
 Those files do not store all that the readers decided. So only by reading the data in the same way
 can we tell which rows an old selection means, and which columns an old model takes.
 
 The version numbers are those of model files. A selection of version 2 may have been made with the
-reader of version 2 or of version 3.
+reader of version 2 or of version 3, and one of version 3 was made with the reader of version 4.
 """
 
 import os
@@ -19,7 +19,7 @@ from domi_jax.core.arrays import RawTable
 from domi_jax.core.data import DomainData, Provenance
 from domi_jax.core.encoding import Encoding
 from domi_jax.core.errors import DomiError, keyword
-from domi_jax.core.files import PathLike
+from domi_jax.core.files import PathLike, user_path
 from domi_jax.core.formatting import counted
 from domi_jax.core.progress import notices, without_notices
 from domi_jax.core.spellings import name_key
@@ -99,11 +99,8 @@ def _read_source_again(
     if provenance.call is None or (data.encoding.embedding and version < 3):
         return None
     source, request, split = provenance.call
-    options = replace(
-        tables.with_names_as_typed(request.options),
-        label_sheets=None,
-        task=task or request.options.task,
-    )
+    options = request.options if version == 4 else tables.with_names_as_typed(request.options)
+    options = replace(options, label_sheets=None, task=task or options.task)
     if version == 1:
         if not isinstance(source, str | Path):  # it read no data frames
             return None
@@ -125,8 +122,8 @@ def _read_source_again(
 
 def _encode_frame_again(data: DomainData, version: int) -> EarlierData:
     frame, rows = data.raw.frame, data.raw.frame_rows[data.raw.rows]
-    x, encoding, exact = tables.encode_frame(frame, version)
-    earlier = as_given(data).with_inputs(x[rows], encoding)
+    x, encoding, exact = tables.encode_frame(frame, version, data.encoding)
+    earlier = (data if version == 4 else as_given(data)).with_inputs(x[rows], encoding)
     earlier.raw = RawTable(rows, exact, frame, np.arange(len(x)))
     return EarlierData(earlier, np.arange(len(data)))
 
@@ -140,10 +137,11 @@ def _index_in(positions: np.ndarray, wanted: np.ndarray) -> np.ndarray:
 
 def _open(given: PathLike | Frame, request: ReadRequest, version: int) -> OpenedSource:
     """As `open_source`, with the readers of that version."""
-    path = Path(given).expanduser() if isinstance(given, str | os.PathLike) else None
+    path = user_path(given) if isinstance(given, str | os.PathLike) else None
     source = _open_version1_table(path, request) if version == 1 and path else None
     source = source or open_source(given, request)
     readers = source.splits
+    path = path if version < 4 else None  # since then, only tables are read otherwise
     if path and source.description == coco.DESCRIPTION:
         readers = {"train": partial(camera_traps.read_coco, path)}
     elif path and source.description == camtrap_dp.DESCRIPTION:
@@ -171,7 +169,7 @@ def _read(read: SplitReader, version: int, request: ReadRequest) -> DomainData:
         request = request.with_options(task="classification")
     content = read(request)
     data = tables.read_table(content, request, version) if isinstance(content, Cells) else content
-    data = _without_offsets(data)
+    data = _without_offsets(data) if version < 4 else data
     if version > 1:
         return data
     data = _without_rows_refused_by_version1(data, request.options.skip_bad)
