@@ -1,9 +1,38 @@
 """What a `DomainData` knows of the labels that a campaign gave it."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+
+PURPOSES = {
+    "model": "for a better model",
+    "find": "to find a rare class",
+    "counts": "for counts",
+    "review": "to review unsure predictions",
+    "check": "to check accepted predictions",
+}
+"""What a round can be for: the name that it stores, and words for people."""
+
+
+class Draw(NamedTuple):
+    """The random rows of one round. Every array has an entry for each row of the data.
+
+    Attributes:
+        purpose: that of its round.
+        chances: the probability of being `drawn`. A row that was not open has the one that it would
+            have had.
+        was_open: whether the round could ask for the row.
+        drawn: whether the row came up, in the part of the round that people have worked through.
+    """
+
+    purpose: str
+    chances: np.ndarray
+    was_open: np.ndarray
+    drawn: np.ndarray
+
+    def subset(self, rows: np.ndarray) -> "Draw":
+        return Draw(self.purpose, self.chances[rows], self.was_open[rows], self.drawn[rows])
 
 
 @dataclass(frozen=True, eq=False)
@@ -13,9 +42,12 @@ class AddedLabels:
     Attributes:
         rounds: the number of the first round that asked for the row, or 0.
         answered: whether a person gave it a label, or said that it can have none.
-        chances: the probability with which that round drew it at random, or 0 if it was chosen.
-        whole: whether that round asked for all that was left of its domain.
+        chances: the probability with which a round drew it at random, or 0 if none did.
+        whole: whether a round asked for it with all that was left of its domain.
+        by_confidence: whether a round asked for it because a model did or did not accept it.
         prompted: whether its label was given while a model's suggestion was shown.
+        arrivals: a number that the rows share which joined one file between the same two rounds.
+        draws: the earliest first.
         own_labels, own_task: the labels and the task that the data had without the campaign.
     """
 
@@ -26,14 +58,12 @@ class AddedLabels:
     prompted: np.ndarray
     own_labels: np.ndarray | None
     own_task: str
+    by_confidence: np.ndarray | None = None
+    arrivals: np.ndarray | None = None
+    draws: tuple[Draw, ...] = ()
 
     def subset(self, rows: np.ndarray) -> Self:
-        return replace(
-            self,
-            rounds=self.rounds[rows],
-            answered=self.answered[rows],
-            chances=self.chances[rows],
-            whole=self.whole[rows],
-            prompted=self.prompted[rows],
-            own_labels=None if self.own_labels is None else self.own_labels[rows],
-        )
+        arrays: dict[str, Any] = {
+            name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)
+        }
+        return replace(self, **arrays, draws=tuple(draw.subset(rows) for draw in self.draws))

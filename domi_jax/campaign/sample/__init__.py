@@ -1,0 +1,9 @@
+"""Which rows may speak for which.
+
+`pool` stores what a round could draw from, `draws` finds that again in the data as it is now, and
+`standing` says what each label then stands for.
+"""
+
+from domi_jax.campaign.sample.standing import LabelSample, label_sample
+
+__all__ = ["LabelSample", "label_sample"]
