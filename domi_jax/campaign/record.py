@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Self
 
 from domi_jax.campaign.folder import FORMAT_VERSION, RECORD_FILE, campaign_folder, read_campaign
 from domi_jax.campaign.identity.description import DescribedRows
+from domi_jax.campaign.sample.pool import RoundPool
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import Json, write_document
 from domi_jax.data.stored_options import restore_path, store_path
@@ -35,6 +36,8 @@ class RoundRecord:
         withdrawn: another round replaced it. Its keys stay valid, in case a filled copy of its
             sheet comes back.
         earlier: its sheet is older than this record, so the sheet's row numbers may be outdated.
+        purpose, pool: one of the `PURPOSES`, and what the round could draw from. Before version 3
+            there were neither, and the lists were in the data's order, not in that of asking.
     """
 
     round: int
@@ -49,6 +52,8 @@ class RoundRecord:
     grey_range: list[float] | None = None
     withdrawn: bool = False
     earlier: bool = False
+    purpose: str = ""
+    pool: RoundPool | None = None
 
     def __post_init__(self) -> None:
         lengths = {len(self.keys), len(self.chances), len(self.bursts), len(self.groups)}
@@ -124,6 +129,7 @@ class Campaign:
         try:
             for record in body["asked"]:
                 record["rows"] = DescribedRows.from_json(record["rows"])
+                record["pool"] = record.get("pool") and RoundPool(**record["pool"])
             body["asked"] = [RoundRecord(**_with_paths(record, folder)) for record in body["asked"]]
             return cls(folder, **_with_paths(body, folder))
         except (KeyError, TypeError, ValueError, AttributeError) as error:
@@ -133,7 +139,8 @@ class Campaign:
         body = _stored_fields(self, self.folder)
         del body["folder"]
         body["asked"] = [
-            _stored_fields(record, self.folder) | {"rows": record.rows.to_json()}
+            _stored_fields(record, self.folder)
+            | {"rows": record.rows.to_json(), "pool": record.pool and record.pool._asdict()}
             for record in self.asked
         ]
         write_document(self.folder / RECORD_FILE, "campaign", FORMAT_VERSION, body)
