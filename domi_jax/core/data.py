@@ -113,6 +113,8 @@ class DomainData:
         values: for regression, the labels as floats, with NaN for missing ones; else None.
         place: the name of the file or folder that it was read from.
         sequences: for camera traps, a number that the frames of one burst share; else None.
+        copies: once `with_copies_marked` has found some, a number that a row shares with its
+            copies, or -1; else None.
         cache: whether the embeddings of its rows may be kept on disk.
         raw, given_names, originals: what the rows were before they were encoded.
         added: the labels that a campaign gave it, if any.
@@ -123,6 +125,7 @@ class DomainData:
     given_names = GivenNames()
     originals: Originals | None = None
     sequences: np.ndarray | None = None
+    copies: np.ndarray | None = None
     added: AddedLabels | None = None
     provenance: Provenance | None = None
     place: str | None = None
@@ -236,6 +239,7 @@ class DomainData:
         part.provenance = self.provenance and self.provenance.subset(rows)
         part.originals = self.originals and self.originals.subset(rows)
         part.sequences = None if self.sequences is None else self.sequences[rows]
+        part.copies = None if self.copies is None else self.copies[rows]
         return part
 
     def in_domains(self, names: Sequence[Name]) -> np.ndarray:
