@@ -14,6 +14,7 @@ from domi_jax.campaign.labels.annotations import Annotation, effective_annotatio
 from domi_jax.campaign.labels.parsing import REGRESSION, ParsedLabels, parse_labels
 from domi_jax.campaign.match_rows import RowMatches
 from domi_jax.campaign.record import Campaign
+from domi_jax.campaign.sample.draws import added_labels
 from domi_jax.campaign.sheets.files import round_in_name, sheet_name
 from domi_jax.campaign.targets import DataParts, part_key
 from domi_jax.core.added_labels import AddedLabels
@@ -51,7 +52,7 @@ class LastRound(NamedTuple):
     """The latest round. Its `number` is 0 before the first.
 
     Attributes:
-        rows: those of its rows that are still in the data.
+        rows: those of its rows that are still in the data, in the order of its sheet.
         answered: how many of them have a label, or the answer that they can have none.
         sheet: None if it was deleted.
     """
@@ -108,10 +109,13 @@ class LabelledCampaign:
 
     @cached_property
     def open_keys(self) -> list[str]:
-        """The keys of the recorded rows that wait for an answer."""
+        """The latest key of each recorded row that waits for an answer."""
         matched, answered = self.matches.by_key, self.answered
-        keys = (key for key in self.files.recorded if key not in self.files.withdrawn_keys)
-        return [key for key in keys if key in matched and not answered[matched[key].row]]
+        keys = [
+            k for k in self.files.recorded if k in matched and k not in self.files.withdrawn_keys
+        ]
+        latest = {matched[key].row: key for key in keys}
+        return [k for k in keys if latest[row := matched[k].row] == k and not answered[row]]
 
     @cached_property
     def last_round(self) -> LastRound:
@@ -121,9 +125,14 @@ class LabelledCampaign:
         with_sheet = (number for name, number in named.items() if name == sheet_name(number))
         number = max([int(rounds.max()), *recorded, *with_sheet])
 
-        rows = np.flatnonzero((rounds == number) & (rounds > 0))
-        keys = {key for key, match in self.matches.by_key.items() if match.round == number}
-        keys -= files.withdrawn_keys
+        matches = {
+            key: match for key, match in self.matches.by_key.items() if match.round == number
+        }
+        keys = matches.keys() - files.withdrawn_keys
+        asked = (
+            m.row for key, m in matches.items() if key in keys or key in files.annotations_by_key
+        )
+        rows = np.array(list(dict.fromkeys(asked)), int)
         sheets = [sheet.path for sheet in files.sheets if not keys.isdisjoint(sheet.keys)]
         sheet = min(sheets, key=lambda path: path.name != sheet_name(number), default=None)
         return LastRound(number, rows, int(self.answered[rows].sum()), sheet)
@@ -179,7 +188,12 @@ def merge_labels(
     labels, disagreements = _agreed_labels(joined, by_row, from_data, parsed)
     with without_notices():
         data = joined.relabelled(labels, joined.domain, parsed.task if typed else joined.task)
-    data.added = _added_labels(joined, as_read, files, matches, by_row, options)
+    absolute_paths = [str(Path(path).expanduser().resolve()) for path in options.label_sheets or ()]
+    data.added = CampaignLabels(
+        **vars(added_labels(joined, files, parts, matches, by_row)),
+        options=replace(options, label_sheets=absolute_paths),
+        as_read=as_read,
+    )
     if gained := data.labelled.sum() - as_read.labelled.sum():
         notices.info("Read %s of the campaign.", counted(gained, "label"))
     return LabelledCampaign(data, options, parts, files, matches, parsed, by_row, disagreements)
@@ -271,36 +285,3 @@ def _in_type_of_data_labels(data: DomainData, parsed: ParsedLabels) -> dict[Anno
             )
         values[annotation] = class_by_number.get(number, number if number % 1 else int(number))
     return values
-
-
-def _added_labels(
-    joined: DomainData,
-    as_read: DomainData,
-    files: CampaignFiles,
-    matches: RowMatches,
-    by_row: Mapping[int, list[Annotation]],
-    options: LoadOptions,
-) -> CampaignLabels:
-    rounds, chances = np.zeros(len(joined), np.int32), np.zeros(len(joined))
-    answered, whole, prompted = np.zeros((3, len(joined)), bool)
-    for row, annotations in by_row.items():
-        answered[row] = True
-        prompted[row] = all(annotation.prompted for annotation in annotations)
-    unused_keys = files.withdrawn_keys - files.annotations_by_key.keys()
-    # The latest round goes first, so that a row which was asked for twice keeps its first round.
-    for key, match in sorted(matches.by_key.items(), key=lambda item: -item[1].round):
-        if key not in unused_keys:
-            row = match.row
-            rounds[row], chances[row], whole[row] = match.round, match.chance, match.whole
-    absolute_paths = [str(Path(path).expanduser().resolve()) for path in options.label_sheets or ()]
-    return CampaignLabels(
-        rounds=rounds,
-        answered=answered,
-        chances=chances,
-        whole=whole,
-        prompted=prompted,
-        own_labels=joined.y,
-        own_task=joined.task,
-        options=replace(options, label_sheets=absolute_paths),
-        as_read=as_read,
-    )
