@@ -6,15 +6,19 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from domi_jax.campaign.folder import RECORD_FILE, campaign_folder
+from domi_jax.campaign.folder import campaign_folder
 from domi_jax.campaign.labels.annotations import Annotation
-from domi_jax.campaign.labels.journal import read_journal
+from domi_jax.campaign.labels.journal import Journal, current_labels, read_journal
+from domi_jax.campaign.lineage import RECORD_FILE
 from domi_jax.campaign.record import Campaign, RecordedRow, RoundRecord
 from domi_jax.campaign.sheets.files import files_with_labels
+from domi_jax.campaign.sheets.label_studio import latest_exported
 from domi_jax.campaign.sheets.reading import Sheet, read_sheets
 from domi_jax.campaign.sheets.writing import written_columns
+from domi_jax.campaign.snapshots import keep_and_restore, without_outdated
 from domi_jax.core.errors import DomiError, keyword
-from domi_jax.core.formatting import quoted
+from domi_jax.core.formatting import counted, quoted
+from domi_jax.core.progress import notices
 from domi_jax.data.sources import file_errors
 
 
@@ -27,12 +31,17 @@ class CampaignFiles:
         rounds: the records of their rounds. Of a campaign from which only single sheets are read,
             only the rounds of those sheets.
         app_annotations: each person's latest label for each row, unless it was taken back.
+        unasked: such labels for keys of no round here, as when only some files were copied.
+        paths: the files that the labels were read from.
     """
 
     campaigns: list[Campaign]
     rounds: list[RoundRecord]
     sheets: list[Sheet]
     app_annotations: list[Annotation]
+    unasked: list[Annotation]
+    paths: list[Path]
+    missing_values: tuple[str, ...] | None = None
 
     @cached_property
     def recorded(self) -> dict[str, RecordedRow]:
@@ -51,7 +60,7 @@ class CampaignFiles:
     def annotations(self) -> list[Annotation]:
         """Those of the sheets, and then those of the app."""
         in_sheets = [annotation for sheet in self.sheets for annotation in sheet.annotations]
-        return in_sheets + self.app_annotations
+        return latest_exported(in_sheets) + self.app_annotations
 
     @cached_property
     def annotations_by_key(self) -> dict[str, list[Annotation]]:
@@ -60,13 +69,36 @@ class CampaignFiles:
             by_key.setdefault(annotation.key, []).append(annotation)
         return by_key
 
+    def check_all_asked(self, skip_bad: bool) -> None:
+        """Refuse labels whose round is in another copy, or with `skip_bad` only warn of them."""
+        if not self.unasked:
+            return
+        text = (
+            f"{counted(len(self.unasked), 'label')}, first in {self.unasked[0].place}, came from a "
+            "copy without the round that asked for them; bring that in with: domi merge "
+            f"{self.campaigns[0].folder if self.campaigns else 'CAMPAIGN'} COPY"
+        )
+        if not skip_bad:
+            raise DomiError(text)
+        notices.warning("Not used yet: %s", text)
 
-def read_campaign_files(paths: Sequence[Path], unsaved: Campaign | None = None) -> CampaignFiles:
+
+def read_campaign_files(
+    paths: Sequence[Path], unsaved: Campaign | None = None, *, read_only: bool = False
+) -> CampaignFiles:
     """Read campaigns' folders or single sheets, and whatever those campaigns link to.
 
     The last of the `paths` is the main one. An `unsaved` record is used in place of the
-    `campaign.json` in its folder.
+    one in its folder. Unless `read_only`, the sheets are also kept safe from copies.
     """
+    with file_errors(paths[-1] if paths else ""):
+        try:
+            return _read_files(paths, unsaved, read_only)
+        except FileNotFoundError:  # the app has just packed small journals into one
+            return _read_files(paths, unsaved, read_only)
+
+
+def _read_files(paths: Sequence[Path], unsaved: Campaign | None, read_only: bool) -> CampaignFiles:
     campaigns, label_files = dict[Path, Campaign](), dict[Path, Path]()  # by resolved path
     folders_of_single_sheets = set[Path]()
     pending = list(paths)
@@ -74,8 +106,10 @@ def read_campaign_files(paths: Sequence[Path], unsaved: Campaign | None = None) 
         if (path := pending.pop()).resolve() in campaigns:
             continue
         campaign = _campaign_at(path, unsaved)
-        with file_errors(path):
-            files = [path] if path.is_file() else _label_files_in(path, campaign)
+        files = [path] if path.is_file() else _label_files_in(path, campaign)
+        if campaign_folder(path):
+            files += [] if read_only else keep_and_restore(path, files)
+            files = without_outdated(path, files)
         label_files |= {file.resolve(): file for file in files}
         if campaign is not None:
             campaigns[path.resolve()] = campaign
@@ -86,24 +120,29 @@ def read_campaign_files(paths: Sequence[Path], unsaved: Campaign | None = None) 
             folders_of_single_sheets.update(filter(None, map(enclosing_campaign, files)))
     partly_read = list(map(Campaign.load, sorted(folders_of_single_sheets - campaigns.keys())))
 
-    sheets, app_annotations = _read_labels(list(label_files.values()))
+    sheets, in_app = _read_labels(list(label_files.values()))
     keys = {key for sheet in sheets for key in sheet.keys}
-    keys |= {annotation.key for annotation in app_annotations}
+    keys |= {annotation.key for annotation in in_app}
     rounds = [record for campaign in campaigns.values() for record in campaign.asked]
     rounds += [record for other in partly_read for record in other.asked if keys & {*record.keys}]
-    contents = CampaignFiles([*campaigns.values(), *partly_read], rounds, sheets, app_annotations)
+    asked = {key for record in rounds for key in record.keys}
+    contents = CampaignFiles(
+        campaigns=[*campaigns.values(), *partly_read],
+        rounds=rounds,
+        sheets=sheets,
+        app_annotations=[annotation for annotation in in_app if annotation.key in asked],
+        unasked=[annotation for annotation in in_app if annotation.key not in asked],
+        paths=list(label_files.values()),
+    )
     for sheet in sheets:
         _check_sheet(sheet, contents.recorded)
-    for annotation in app_annotations:
-        if annotation.key not in contents.recorded:
-            raise unknown_key_error(annotation.place, annotation.key)
     return contents
 
 
 def unknown_key_error(place: str, key: str) -> DomiError:
     return DomiError(
         f"{place}: no campaign here has asked for the key {key}. Restore the key, or put the file "
-        f"into the folder that has its {RECORD_FILE}"
+        f"into the folder that has its {RECORD_FILE}. If that is a copy, use domi merge"
     )
 
 
@@ -122,7 +161,11 @@ def enclosing_campaign(path: Path) -> Path | None:
 def _label_files_in(folder: Path, campaign: Campaign | None) -> list[Path]:
     """Skips the campaign's data, and other campaigns in subfolders, but not a copy of this one."""
 
-    def is_other_campaign(subfolder: Path) -> bool:
+    data_paths = {path.resolve() for path in campaign.data_paths} if campaign else ()
+
+    def is_skipped(subfolder: Path) -> bool:
+        if subfolder.is_symlink() and subfolder.resolve() in data_paths:
+            return True
         if campaign is None or not campaign_folder(subfolder):
             return False
         other = Campaign.load(subfolder)
@@ -130,24 +173,19 @@ def _label_files_in(folder: Path, campaign: Campaign | None) -> list[Path]:
         is_early_copy = not other.asked and other.key_columns == campaign.key_columns
         return other.id != campaign.id and not is_early_copy
 
-    data_paths = {path.resolve() for path in campaign.data_paths} if campaign else ()
-    files = files_with_labels(folder, skip_folder=is_other_campaign)
+    files = files_with_labels(folder, skip_folder=is_skipped)
     return [path for path in files if path.resolve() not in data_paths]
 
 
 def _read_labels(files: Sequence[Path]) -> tuple[list[Sheet], list[Annotation]]:
     """The sheets, and the latest of the app's labels, of which a person may have several files."""
-    sheets, latest = list[Sheet](), dict[tuple[str, str], Annotation]()
+    sheets, journals = list[Sheet](), list[Journal]()
     for path in files:
-        with file_errors(path):
-            if path.suffix.lower() != ".jsonl":
-                sheets += read_sheets(path)
-                continue
-            for annotation in read_journal(path):
-                person_and_key = annotation.person.casefold(), annotation.key
-                if annotation.time >= latest.get(person_and_key, annotation).time:
-                    latest[person_and_key] = annotation
-    return sheets, [annotation for annotation in latest.values() if annotation.text]
+        if path.suffix.lower() == ".jsonl":
+            journals.append(read_journal(path))
+        else:
+            sheets += read_sheets(path)
+    return sheets, current_labels(journals)
 
 
 def _check_sheet(sheet: Sheet, recorded: Mapping[str, RecordedRow]) -> None:

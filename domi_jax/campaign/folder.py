@@ -8,20 +8,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+from domi_jax.campaign.changes import current_values, read_changes
+from domi_jax.campaign.lineage import RECORD_FILE
 from domi_jax.core.errors import DomiError
-from domi_jax.core.files import Json, parse_document, read_bytes
+from domi_jax.core.files import Json
 from domi_jax.core.options import changed_options
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.stored_options import restore_option, restore_options
-from domi_jax.legacy.documents import EARLIER_CAMPAIGN_FIELDS, upgraded_campaign
 
-RECORD_FILE = "campaign.json"
-FORMAT_VERSION = 2
 CAMPAIGN_LEARNER = "linear"
 """The default learner of a campaign's scores, and of a model that is trained on its folder."""
 SIZE_OPTIONS = ("domains", "rows", "budget")
 """The settings that say how large a round is."""
-_FIELD_TYPES = {"options": dict, "settings": dict, "classes": list, "asked": list}
 
 SourceT = TypeVar("SourceT")
 
@@ -36,14 +34,8 @@ def campaign_folder(source: object) -> Path | None:
 
 
 def read_campaign(folder: Path) -> dict[str, Any]:
-    """The body of `campaign.json`, in the current format."""
-    path = folder / RECORD_FILE
-    body, version = parse_document(read_bytes(path), "campaign", FORMAT_VERSION, path)
-    body = upgraded_campaign(body, version)
-    for name, field_type in (_FIELD_TYPES | EARLIER_CAMPAIGN_FIELDS.get(version, {})).items():
-        if not isinstance(body.get(name), field_type):
-            raise DomiError(f"{path} is damaged: it lists no {name}")
-    return body
+    """The fields of its `Campaign`, as JSON."""
+    return current_values(read_changes(folder), folder)
 
 
 def expand_campaign(source: SourceT, options: LoadOptions) -> tuple[SourceT | str, LoadOptions]:

@@ -1,22 +1,34 @@
-"""`campaign.json`: the data, the options, the classes, and every row that was asked for.
+"""A campaign's record: the data, the options, the classes, and every row that was asked for.
 
-The fields of `Campaign` and `RoundRecord` are the keys of that file, so they cannot be renamed.
+The fields of `Campaign` and `RoundRecord` are keys of stored changes, so they cannot be renamed.
 """
 
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from domi_jax.campaign.folder import FORMAT_VERSION, RECORD_FILE, campaign_folder, read_campaign
+from domi_jax.campaign.changes import (
+    SETUP_FIELDS,
+    Change,
+    Changes,
+    current_values,
+    made_in,
+    next_change,
+    read_changes,
+    write_changes,
+)
 from domi_jax.campaign.identity.description import DescribedRows
+from domi_jax.campaign.lineage import RECORD_FILE, copy_marks
 from domi_jax.campaign.sample.pool import RoundPool
 from domi_jax.core.errors import DomiError
-from domi_jax.core.files import Json, write_document
+from domi_jax.core.files import Json
 from domi_jax.data.stored_options import restore_path, store_path
 
 _PATH_FIELDS = ("target", "photo_root")
+_UNSTORED_FIELDS = ("folder", "id", "changes", "loaded")
 
 
 @dataclass(frozen=True)
@@ -36,6 +48,7 @@ class RoundRecord:
         withdrawn: another round replaced it. Its keys stay valid, in case a filled copy of its
             sheet comes back.
         earlier: its sheet is older than this record, so the sheet's row numbers may be outdated.
+        earlier_names: its sheet's classes are spelt by the rule of versions 1 and 2.
         purpose, pool: one of the `PURPOSES`, and what the round could draw from. Before version 3
             there were neither, and the lists were in the data's order, not in that of asking.
     """
@@ -52,6 +65,7 @@ class RoundRecord:
     grey_range: list[float] | None = None
     withdrawn: bool = False
     earlier: bool = False
+    earlier_names: bool = False
     purpose: str = ""
     pool: RoundPool | None = None
 
@@ -100,11 +114,14 @@ class Campaign:
             all as `store_option` gives them.
         task: set once it was given, or once the labels leave no doubt about it.
         classes: those that the user declared. A sheet may then have no other.
-        seen: the classes in use at the last round, the data's own among them.
+        seen: the classes in use at the last round, the data's own among them. Like the declared
+            ones, they have the names that they had before any renaming.
         unit: of the labels, if they are numbers.
         target: a file or folder whose rows can be asked for beside those of the data.
         key_columns: only for a campaign begun in version 1; see `legacy/campaigns.py`.
-        asked: the records of all rounds.
+        asked: the records of all rounds. Copies of the folder may each have made one of a number.
+        shortcuts: the key of each class in the app, by the name that the class had then.
+        changes, loaded: what it was read from, and itself as it was read.
     """
 
     folder: Path
@@ -119,31 +136,86 @@ class Campaign:
     target: Path | None = None
     key_columns: list[str] | None = None
     asked: list[RoundRecord] = field(default_factory=list)
+    shortcuts: dict[str, str] = field(default_factory=dict)
+    changes: Changes = field(default_factory=dict, repr=False, compare=False)
+    loaded: "Campaign | None" = field(default=None, repr=False, compare=False)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         """An empty campaign, if the folder has none yet."""
-        if campaign_folder(folder) is None:
-            return cls(folder)
-        body = read_campaign(folder)
+        changes = read_changes(folder)
+        body = current_values(changes, folder)
         try:
-            for record in body["asked"]:
-                record["rows"] = DescribedRows.from_json(record["rows"])
-                record["pool"] = record.get("pool") and RoundPool(**record["pool"])
-            body["asked"] = [RoundRecord(**_with_paths(record, folder)) for record in body["asked"]]
-            return cls(folder, **_with_paths(body, folder))
+            body["asked"] = [_round_record(record, folder) for record in body["asked"]]
+            campaign = cls(folder, changes=changes, **_with_paths(body, folder))
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise DomiError(f"{folder / RECORD_FILE} is damaged: {error}") from error
+        return replace(campaign, loaded=campaign)
 
-    def save(self) -> None:
-        body = _stored_fields(self, self.folder)
-        del body["folder"]
-        body["asked"] = [
-            _stored_fields(record, self.folder)
-            | {"rows": record.rows.to_json(), "pool": record.pool and record.pool._asdict()}
-            for record in self.asked
-        ]
-        write_document(self.folder / RECORD_FILE, "campaign", FORMAT_VERSION, body)
+    def save(self, rename: Sequence[str] = (), undoes: str = "") -> None:
+        """Add a `Change` of what differs from the record as it was loaded."""
+        before = self.loaded or Campaign(self.folder)
+        old, new = (_stored_fields(record, self.folder) for record in (before, self))
+        values = {name: new[name] for name in new.keys() - {"asked"} if new[name] != old[name]}
+        dropped = {
+            name: [entry for entry in earlier if entry not in (getattr(self, name) or ())]
+            for name in values
+            if isinstance(earlier := old[name], list)
+        }
+        if not values.keys().isdisjoint(SETUP_FIELDS):
+            values |= {name: new[name] for name in SETUP_FIELDS}
+        if rounds := [r for r in self.asked if not any(r is known for known in before.asked)]:
+            values["asked"] = [_round_json(record, self.folder) for record in rounds]
+        self.folder.mkdir(parents=True, exist_ok=True)  # its inode marks the change
+        changes = read_changes(self.folder)
+        if values or rename or undoes:
+            change = replace(
+                next_change(self.folder, self.id, changes),
+                values=dict(sorted(values.items())),
+                dropped={name: gone for name, gone in sorted(dropped.items()) if gone},
+                rename=list(rename),
+                undoes=undoes,
+            )
+            changes[change.file_name()] = change
+        write_changes(self.folder, changes)
+
+    def sheet_path(self, number: int) -> Path:
+        """In a copy of the folder it has a name of its own, as the original may make that round."""
+        first = [change for change in self.changes.values() if change.copy][:1]
+        is_copy = first and not made_in(self.folder, first)
+        mark = f"-{copy_marks(self.folder)[0][:6]}" if is_copy else ""
+        return self.folder / f"round-{number}{mark}.csv"
+
+    @cached_property
+    def renamings(self) -> dict[str, Change]:
+        """The changes that rename a class and were not undone, by their names, the oldest first."""
+        undone = {change.undoes for change in self.changes.values()}
+        return {name: c for name, c in self.changes.items() if c.rename and name not in undone}
+
+    @property
+    def rename_steps(self) -> list[tuple[str, str]]:
+        return [(change.rename[0], change.rename[1]) for change in self.renamings.values()]
+
+    @cached_property
+    def renames(self) -> dict[str, str]:
+        """For each earlier name of a class, its name today.
+
+        Where two copies renamed one class differently, the first counts. To follow both could
+        merge two classes that nobody meant to.
+        """
+        renames: dict[str, str] = {}
+        for old, new in self.rename_steps:
+            if old not in renames:
+                new = new if renames.get(new) == old else renames.get(new, new)
+                renames = {name: new if now == old else now for name, now in renames.items()}
+                renames = {name: now for name, now in (renames | {old: new}).items() if name != now}
+        return renames
+
+    @property
+    def class_keys(self) -> dict[str, str]:
+        """The `shortcuts` by today's names. Of two merged classes, the one that stays keeps its."""
+        renamed_first = sorted(self.shortcuts.items(), key=lambda item: item[0] not in self.renames)
+        return {self.renames.get(name, name): key for name, key in renamed_first}
 
     @property
     def linked_paths(self) -> list[Path]:
@@ -164,8 +236,20 @@ class Campaign:
         return replace(self, asked=records)
 
 
+def _round_record(stored: Mapping[str, Any], folder: Path) -> RoundRecord:
+    rows = DescribedRows.from_json(stored["rows"])
+    pool = stored.get("pool") and RoundPool(**stored["pool"])
+    return RoundRecord(**_with_paths(stored, folder) | {"rows": rows, "pool": pool})
+
+
+def _round_json(record: RoundRecord, folder: Path) -> dict[str, Json]:
+    pool = record.pool and record.pool._asdict()
+    return _stored_fields(record, folder) | {"rows": record.rows.to_json(), "pool": pool}
+
+
 def _stored_fields(record: Campaign | RoundRecord, folder: Path) -> dict[str, Json]:
-    values = {field.name: getattr(record, field.name) for field in fields(record)}
+    names = (field.name for field in fields(record) if field.name not in _UNSTORED_FIELDS)
+    values = {name: getattr(record, name) for name in names}
     paths = {name: store_path(values[name], folder) for name in _PATH_FIELDS if values.get(name)}
     return values | paths
 

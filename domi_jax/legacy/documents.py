@@ -4,15 +4,21 @@ from typing import Any
 
 Document = dict[str, Any]
 
-EARLIER_CAMPAIGN_FIELDS = {1: {"key_columns": list}}
-"""By version, the further fields that a campaign must have, and their types."""
+EARLIER_CAMPAIGN_FIELDS = {
+    1: {"key_columns": list},
+    2: {"options": dict, "settings": dict, "classes": list, "asked": list},
+}
+"""By version, the fields that a campaign must have, and their types."""
 
 
-def upgraded_campaign(body: Document, version: int) -> Document:
-    if version == 1:  # it stored only the `key_columns`
-        unknown: Document = {"task": None, "classes": [], "data": None}
-        return unknown | {"options": {}, "settings": {}, "asked": []} | body
-    return body
+def campaign_as_change(body: Document) -> Document:
+    """Versions 1 and 2 stored only the latest state. Of two, that with more rounds is the later."""
+    values = {name: value for name, value in body.items() if name != "id" and value is not None}
+    values["asked"] = [
+        record | {"earlier_names": True} if isinstance(record, dict) else record
+        for record in body.get("asked", ())
+    ]
+    return {"campaign": body.get("id", ""), "number": len(values["asked"]), "values": values}
 
 
 def upgraded_run(body: Document, version: int) -> Document:

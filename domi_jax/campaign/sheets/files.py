@@ -6,7 +6,8 @@ import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from domi_jax.campaign.folder import RECORD_FILE
+from domi_jax.campaign.labels.journal import SEALED_NAME
+from domi_jax.campaign.lineage import RECORD_FILE
 from domi_jax.core.errors import DomiError
 
 KEY = re.compile(r"r[0-9a-f]{16}", re.IGNORECASE)
@@ -18,6 +19,7 @@ UNREADABLE_SUFFIXES = (".numbers", ".gsheet")  # these may hold labels, so they 
 _SUFFIXES = (*TEXT_SUFFIXES, *WORKBOOK_SUFFIXES, *UNREADABLE_SUFFIXES, ".json", ".jsonl")
 _KEY_IN_BYTES = re.compile(rb"r[0-9a-f]{16}(?![0-9a-f])", re.IGNORECASE)
 _SHEET_HEADER = re.compile(rb"\A\W*(key\W+domain\W+(path|row)|domain\W+row)\b[^\n]*\blabel\W*?\n")
+_JOURNAL_START = re.compile(rb'\A\{"format":"domi-label"')
 _SHEET_NAME = re.compile(r"round-[1-9]\d*(?!\d)", re.IGNORECASE)
 _ROUND_NUMBER = re.compile(r"(?<![a-z])round[-_ ]?0*([1-9]\d{0,5})(?!\d)", re.IGNORECASE)
 _SKIPPED_FILES = (".", "~$")  # the starts of their names; Excel's lock files have the latter
@@ -36,11 +38,15 @@ def round_in_name(path: Path) -> int:
 
 def files_with_labels(folder: Path, skip_folder: Callable[[Path], bool]) -> Iterator[Path]:
     """A file with a sheet's name or header counts even without keys, so that their loss shows."""
-    for parent, subfolders, names in os.walk(folder):
+    visited = set[Path]()
+    for parent, subfolders, names in os.walk(folder, followlinks=True):
+        visited.add(Path(parent).resolve())
         subfolders[:] = sorted(
             name
             for name in subfolders
-            if not name.startswith(_SKIPPED_FOLDERS) and not skip_folder(Path(parent, name))
+            if not name.startswith(_SKIPPED_FOLDERS)
+            and not _leads_back(Path(parent, name), visited)
+            and not skip_folder(Path(parent, name))
         )
         for name in sorted(names):
             suffix = name[name.rfind(".") :].lower()
@@ -50,9 +56,15 @@ def files_with_labels(folder: Path, skip_folder: Callable[[Path], bool]) -> Iter
             if (
                 (_SHEET_NAME.match(name) and suffix in (".csv", *WORKBOOK_SUFFIXES))
                 or suffix in UNREADABLE_SUFFIXES
-                or _contains(path, _KEY_IN_BYTES, _SHEET_HEADER)
+                or SEALED_NAME.fullmatch(name)
+                or _contains(path, _KEY_IN_BYTES, _SHEET_HEADER, _JOURNAL_START)
             ):
                 yield path
+
+
+def _leads_back(folder: Path, visited: set[Path]) -> bool:
+    """Whether it is a link to a folder that is searched anyway, or to one above such a folder."""
+    return folder.is_symlink() and any(path.is_relative_to(folder.resolve()) for path in visited)
 
 
 def check_no_sheet(path: Path) -> None:

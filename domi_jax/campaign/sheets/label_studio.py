@@ -1,7 +1,9 @@
 """Label Studio's exports, read as sheets. `labelling/app/label_studio.py` writes its tasks."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +19,9 @@ from domi_jax.data.tables.text_files import read_json
 
 EXPORT_COLUMNS = ("annotator", "annotation_id")  # only an export has these
 HAS_SUGGESTION = "has_suggestion"  # a field of our tasks, which comes back in every kind of export
-_COLUMNS = ("key", "label", *EXPORT_COLUMNS, "updated_at", HAS_SUGGESTION)
+_COLUMNS = ("key", "label", *EXPORT_COLUMNS, "created_at", "updated_at", HAS_SUGGESTION)
+DOLLAR = "\N{FULLWIDTH DOLLAR SIGN}"
+"""Stands for $ in a choice, where Label Studio would take $name for a field of the task."""
 _VALUE_TYPES = ("choices", "taxonomy", "number", "text")
 
 
@@ -56,6 +60,7 @@ def _lines(task: dict[str, Any]) -> Iterator[dict[str, Json]]:
             "label": values or "",
             "annotator": person.get("id") if isinstance(person, dict) else person,
             "annotation_id": annotation.get("id"),
+            "created_at": annotation.get("created_at"),
             "updated_at": annotation.get("updated_at"),
         }
 
@@ -80,13 +85,41 @@ def with_export_details(annotation: Annotation, table: Cells, line: int) -> Anno
         labels = [CANNOT_TELL]
     if len(labels) != 1:
         raise DomiError(f"{annotation.place} needs one label, and has {listed(labels) or 'none'}")
+    # Every installation numbers its users and annotations from 1, but not at the same moment.
+    made = f"{cell('annotation_id')} {_in_utc(cell('created_at'))}"
     return annotation._replace(
-        text=labels[0],
-        person=f"Label Studio's annotator {cell('annotator')}".strip(),
+        text=(text := labels[0].replace(DOLLAR, "$")),
+        person=f"Label Studio's annotator {cell('annotator')} in {table.place}",
         decimal_mark=decimal_point,
-        time=cell("updated_at").replace(" ", "T"),
+        time=_in_utc(cell("updated_at")),
         prompted=cell(HAS_SUGGESTION).lower() == "true",
+        action=f"{made}={text}",
+        computer=table.place,
     )
+
+
+def _in_utc(time: str) -> str:
+    """The kinds of export write one time differently."""
+    with suppress(ValueError):
+        moment = datetime.fromisoformat(time)
+        time = (
+            moment.replace(tzinfo=moment.tzinfo or UTC)
+            .astimezone(UTC)
+            .isoformat("T", "microseconds")
+        )
+    return time
+
+
+def latest_exported(labels: Sequence[Annotation]) -> list[Annotation]:
+    """Of an annotation that several exports hold, only its latest state, from the latest export.
+
+    Nothing else says that two exports come from one installation, so each has its own people.
+    """
+    exported = sorted((label for label in labels if label.action), key=lambda label: label.time)
+    export_time = {label.computer: label.time for label in exported}
+    exported.sort(key=lambda label: (label.time, export_time[label.computer]))
+    latest = {(label.key, label.action.partition("=")[0]): label for label in exported}
+    return [*(label for label in labels if not label.action), *latest.values()]
 
 
 def _labels_in(value: Json) -> Iterator[str]:
