@@ -120,6 +120,8 @@ class Campaign:
         target: a file or folder whose rows can be asked for beside those of the data.
         key_columns: only for a campaign begun in version 1; see `legacy/campaigns.py`.
         asked: the records of all rounds. Copies of the folder may each have made one of a number.
+        columns: those of its table that had different values at its first round. Others are inputs
+            only if the user names them.
         shortcuts: the key of each class in the app, by the name that the class had then.
         changes, loaded: what it was read from, and itself as it was read.
     """
@@ -136,6 +138,7 @@ class Campaign:
     target: Path | None = None
     key_columns: list[str] | None = None
     asked: list[RoundRecord] = field(default_factory=list)
+    columns: list[str] = field(default_factory=list)
     shortcuts: dict[str, str] = field(default_factory=dict)
     changes: Changes = field(default_factory=dict, repr=False, compare=False)
     loaded: "Campaign | None" = field(default=None, repr=False, compare=False)

@@ -199,8 +199,8 @@ def test_labels_follow_their_rows_when_the_data_changes(filled, table, caplog):
 
 def test_a_later_releases_campaign_is_refused(domi_says, filled):
     record = Path("campaign/campaign.json")
-    record.write_text(record.read_text().replace('"version":2', '"version":3', 1))
-    assert "campaign format version 3" in domi_says(SUGGEST, 2)
+    record.write_text(record.read_text().replace('"version":3', '"version":4', 1))
+    assert "campaign format version 4" in domi_says(SUGGEST, 2)
 
 
 def test_doubtful_sheets_are_named(domi_says, filled, table):
