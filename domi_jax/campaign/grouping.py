@@ -46,10 +46,14 @@ def _time_taken(file: BinaryIO) -> float | None:
 
 
 @one_blas_thread
-def group_numbers(data: DomainData, rows: np.ndarray) -> list[int]:
-    """For each of `rows`, its group. Groups are halved by their inputs until each is small."""
+def group_numbers(data: DomainData, rows: np.ndarray, is_shuffled: np.ndarray) -> list[int]:
+    """For each of `rows`, its group. Groups are halved by their inputs until each is small.
+
+    The shuffled rows are grouped as they come, so that each finished group is a random sample.
+    """
     points, groups = _points(data, rows), np.zeros(len(rows), int)
-    pending, group_count = [np.arange(len(rows))], 0
+    groups[is_shuffled] = np.arange(is_shuffled.sum()) // MAX_GROUP_SIZE
+    pending, group_count = [np.flatnonzero(~is_shuffled)], groups.max() + is_shuffled.any()
     while pending:
         members = pending.pop()
         if len(members) <= MAX_GROUP_SIZE:

@@ -11,18 +11,26 @@ from domi_jax.campaign.grouping import burst_numbers, group_numbers
 from domi_jax.campaign.identity.description import DescribedRows, describe_rows
 from domi_jax.campaign.labelled import LabelledCampaign
 from domi_jax.campaign.record import RoundRecord
+from domi_jax.campaign.sample.pool import describe_pool
 from domi_jax.campaign.sheets.files import sheet_name
 from domi_jax.campaign.sheets.writing import write_sheet
+from domi_jax.core.added_labels import Draw
 from domi_jax.core.data import DomainData
 from domi_jax.core.row_hashes import hex_digest
 from domi_jax.data.images.rows import ImageRows
 
 
 def round_records(
-    campaign: LabelledCampaign, number: int, rows: np.ndarray, chances: np.ndarray, whole: bool
+    campaign: LabelledCampaign,
+    number: int,
+    rows: np.ndarray,
+    chances: np.ndarray,
+    draw: Draw,
+    whole: bool,
 ) -> list[RoundRecord]:
-    """Describe a round of any sorted `rows` of `campaign.data`, with a record for each part."""
+    """Describe a round of `rows` of `campaign.data`, with a record for each part."""
     records = []
+    earlier = [old.pool for old in campaign.record.asked if old.pool and not old.withdrawn]
     for target, part in campaign.parts.items():
         in_part = campaign.part_mask(target)[rows]
         if in_part.any():
@@ -30,7 +38,9 @@ def round_records(
             described = describe_rows(part.data, part_rows, campaign.options.date_order)
             keys = _new_keys(described, salt=f"{number} {target.name if target else ''}")
             record = record_rows(part.data, described, number, keys, chances[in_part], whole)
-            records.append(replace(record, target=target))
+            own = draw.subset(campaign.part_mask(target))
+            pool = describe_pool(part.data, described, own.chances, own.was_open, earlier)
+            records.append(replace(record, target=target, purpose=draw.purpose, pool=pool))
     return records
 
 
@@ -56,7 +66,7 @@ def record_rows(
         chances=chances.tolist(),
         whole=whole,
         bursts=burst_numbers(data, rows),
-        groups=group_numbers(data, rows),
+        groups=group_numbers(data, rows, is_shuffled=(chances > 0) & (not whole)),
         rows=described,
         photo_root=photo_root,
         grey_range=list(grey_range) if grey_range else None,

@@ -48,6 +48,7 @@ class AddedLabels:
         prompted: whether its label was given while a model's suggestion was shown.
         arrivals: a number that the rows share which joined one file between the same two rounds.
         draws: the earliest first.
+        campaigns: the `id` of each campaign that was read.
         own_labels, own_task: the labels and the task that the data had without the campaign.
     """
 
@@ -55,12 +56,13 @@ class AddedLabels:
     answered: np.ndarray
     chances: np.ndarray
     whole: np.ndarray
+    by_confidence: np.ndarray
     prompted: np.ndarray
+    arrivals: np.ndarray
+    draws: tuple[Draw, ...]
+    campaigns: tuple[str, ...]
     own_labels: np.ndarray | None
     own_task: str
-    by_confidence: np.ndarray | None = None
-    arrivals: np.ndarray | None = None
-    draws: tuple[Draw, ...] = ()
 
     def subset(self, rows: np.ndarray) -> Self:
         arrays: dict[str, Any] = {

@@ -19,7 +19,17 @@ from domi_jax.training.result import Result
 
 GOALS = ("new", "here")
 _COST_OPTIONS = ("domain_cost", "row_cost")
-_NOT_REMEMBERED = ("classes", "find", "score", "random", "review", "error", "misses")
+_ONE_OFF_KINDS = ("random", "review", "check")
+_NOT_REMEMBERED = (
+    *_ONE_OFF_KINDS,
+    "classes",
+    "find",
+    "score",
+    "evenly",
+    "error",
+    "misses",
+    "withdraw",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,8 +63,12 @@ class SuggestRequest:
     )
     repeats: bool = option(False, "also ask for rows whose input was asked for before")
     random: bool = option(False, "draw all rows at random, as domi estimate needs them")
+    evenly: bool = option(False, "with --random: as many from each domain, to count in each")
     review: Result | PathLike | None = option(
         None, "ask for the rows that this model does not accept", metavar="MODEL"
+    )
+    check: Result | PathLike | None = option(
+        None, "ask for random rows among those that this model accepts", metavar="MODEL"
     )
     error: float | None = option(
         None,
@@ -69,13 +83,14 @@ class SuggestRequest:
         "CLASS=SHARE",
         many="pairs",
     )
+    withdraw: bool = option(False, "replace the last round, if none of its rows has a label")
 
     def __post_init__(self) -> None:
-        self._check_random_and_review()
+        self._check_kind()
         if self.classes is not None:
             object.__setattr__(self, "classes", _class_names(self.classes))
         sizes = [name for name in ("domains", "rows") if getattr(self, name) is not None]
-        if bool(sizes) == (self.budget is not None) and self.review is None:
+        if bool(sizes) == (self.budget is not None) and not self._has_model:
             raise DomiError(
                 f"say how much to label: {keyword('domains')}, {keyword('rows')} or both of "
                 f"them, or else {keyword('budget')}"
@@ -94,16 +109,30 @@ class SuggestRequest:
                 f"{keyword('domain_cost')} and {keyword('row_cost')} need a {keyword('budget')}"
             )
 
-    def _check_random_and_review(self) -> None:
-        """Each of the two takes single rows from anywhere, so it rules out most other options."""
-        kinds = [keyword(name) for name in ("random", "review") if getattr(self, name)]
+    @property
+    def teaches(self) -> bool:
+        """Whether the round is for a better model, and not for counts or a model's predictions."""
+        return not (self.random or self._has_model)
+
+    @property
+    def _has_model(self) -> bool:
+        return self.review is not None or self.check is not None
+
+    def _check_kind(self) -> None:
+        """A one-off round takes single rows from anywhere, so it rules out most other options."""
+        kinds = [keyword(name) for name in _ONE_OFF_KINDS if getattr(self, name)]
         others = [keyword(n) for n in ("domains", "budget", "find") if getattr(self, n) is not None]
         if kinds and len(clashing := kinds + others) > 1:
             raise DomiError(
                 f"{clashing[0]} does not go with {clashing[1]}; {keyword('rows')} says how many"
             )
-        if self.review is None and (self.error is not None or self.misses):
-            raise DomiError(f"{keyword('error')} and {keyword('misses')} need {keyword('review')}")
+        if not self._has_model and (self.error is not None or self.misses):
+            raise DomiError(
+                f"{keyword('error')} and {keyword('misses')} need {keyword('review')} or "
+                f"{keyword('check')}"
+            )
+        if self.evenly and not self.random:
+            raise DomiError(f"{keyword('evenly')} needs {keyword('random', True)}")
 
 
 def _class_names(given: Names) -> list[str]:
@@ -129,7 +158,7 @@ class ScoreOptions:
         "target). By default the target's, or else both",
     )
     score: bool = option(True, "skip the score", names=["--no-score"])
-    random_labels: bool = option(False, "no labelled row was chosen for being hard")
+    random_labels: bool = option(False, "the data's own labels are those of random rows")
     seed: int = option(0, "of the random draws", int, "N")
 
     def __post_init__(self) -> None:
@@ -155,8 +184,8 @@ def round_settings(
     given = {name: value for name, value in arguments.items() if value is not None}
     if isinstance(exclude := given.get("exclude"), Iterable) and not isinstance(exclude, str):
         given["exclude"] = list(exclude)
-    # A random round or a review neither takes the campaign's usual size nor changes it.
-    is_one_off = given.get("random") or "review" in given
+    # Such a round neither takes the campaign's usual size nor changes it.
+    is_one_off = any(given.get(name) for name in _ONE_OFF_KINDS)
     has_own_size = is_one_off or not given.keys().isdisjoint(SIZE_OPTIONS)
     inherited = [name for name in _REMEMBERED if not (has_own_size and name in SIZE_OPTIONS)]
     settings = remembered_settings(source, *inherited, **given)

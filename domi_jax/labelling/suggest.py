@@ -8,7 +8,6 @@ import numpy as np
 
 from domi_jax.campaign.folder import campaign_folder
 from domi_jax.campaign.labelled import LabelledCampaign
-from domi_jax.campaign.labels.class_names import class_key
 from domi_jax.campaign.record import Campaign, RoundRecord
 from domi_jax.campaign.recording import round_records, save_round
 from domi_jax.campaign.sheets.files import sheet_name
@@ -47,7 +46,7 @@ class Suggestion:
 
     Attributes:
         domains: their names, the most useful first.
-        indices: the rows of `data`, sorted. None of them has a label.
+        indices: the rows of `data`, in the order of the sheet. None of them has a label.
         cost: what they cost, under a budget.
         sheet: the file to fill in, if there is a campaign's folder and anything is left to label.
         data: with all labels so far, ready for `train`. A target's rows come after its own.
@@ -63,6 +62,11 @@ class Suggestion:
     chances: np.ndarray = field(kw_only=True)
     _plan: RoundPlan = field(kw_only=True)
     _summary: CampaignSummary = field(kw_only=True)
+
+    @property
+    def instruction(self) -> str:
+        """What to label, or why there is nothing, in a sentence or a few."""
+        return " ".join([self._plan.instruction(self.data, max_names=3), *self._plan.remarks])
 
     @property
     def score(self) -> Score | None:
@@ -115,9 +119,12 @@ def suggest(
     find: Name | None = None,
     repeats: bool | None = None,
     random: bool = False,
+    evenly: bool = False,
     review: Result | PathLike | None = None,
+    check: Result | PathLike | None = None,
     error: float | None = None,
     misses: MissBounds | None = None,
+    withdraw: bool = False,
     learner: LearnerLike | None = None,
     metric: str | None = None,
     adapt: bool | None = None,
@@ -145,9 +152,13 @@ def suggest(
         classes: the labels that there may be. By default they are those that people type.
         find: a class. The chosen rows are those that are likeliest to be of it.
         repeats: also ask for rows whose input is that of a row that was asked for.
-        random: draw all `rows` at random, which is what `estimate` needs.
+        random: draw all `rows` at random, which is what `estimate` needs. They go first to the rows
+            that earlier random rows stand for least, such as those that were added since.
+        evenly: with `random`, so that each domain has as many random rows as any other.
         review: a model. The round is the rows that it does not accept at that `error` and those
             `misses`, or the least sure `rows` of them.
+        check: a model. The round is drawn at random from the rows that it accepts, or nearly does.
+        withdraw: if the last round has no label yet, replace it. By default it is repeated.
         learner, metric, adapt: for the scores, as in `train`, but "linear" by default. They do not
             change what is suggested.
         goal: the score that the advice follows, "new" or "here". By default it follows the
@@ -189,18 +200,18 @@ def suggest(
             record = updated_campaign(
                 Campaign.load(folder), data, load_options, request, to_remember
             )
-            campaign = apply_for_round(record, data, load_options, progress)
+            campaign = apply_for_round(record, data, load_options, request.withdraw, progress)
             summary = _summarize(data, campaign, request, score_options, progress)
             plan = _next_round(summary, request, folder)
-            records = _save(campaign, plan.in_sheet_order())
+            records = _save(campaign, plan)
             write_atomically(folder / PAGE, round_page(plan, summary, records))
     return Suggestion(
         domains=plan.domain_names(summary.data),
-        indices=plan.in_sheet_order().rows,
+        indices=plan.rows,
         cost=plan.cost,
         sheet=plan.sheet,
         data=summary.data,
-        chances=plan.in_sheet_order().chances,
+        chances=plan.chances,
         _plan=plan,
         _summary=summary,
     )
@@ -248,13 +259,17 @@ def _next_round(
         scores.options.seed,
         scores.progress,
         is_recorded=folder is not None,
+        random_labels=scores.options.random_labels,
         in_target=scores.in_target,
         # A request for domains means those of the data, not those of a target.
         barred=~campaign.part_mask(None) if campaign and request.domains else None,
     ).plan()
     number = last_number + 1
     sheet = folder / sheet_name(number) if folder is not None and len(plan.rows) else None
-    return replace(plan, number=number, sheet=sheet)
+    parts = np.zeros(len(data), int)
+    for part in campaign.parts.values() if campaign else ():
+        parts[part.start :] += 1
+    return replace(plan, number=number, sheet=sheet).for_sheet(data, parts, scores.options.seed)
 
 
 def _class_to_find(name: Name | None, summary: CampaignSummary) -> Name | None:
@@ -262,8 +277,8 @@ def _class_to_find(name: Name | None, summary: CampaignSummary) -> Name | None:
     if name is None or name_finder(summary.data.class_names)(name) is not None:
         return name
     classes = summary.classes
-    if spellings := [known for known in classes if class_key(known) == class_key(str(name))]:
-        return spellings[0]
+    if (position := name_finder(classes)(name)) is not None:
+        return classes[position]
     if summary.data.task == "regression":
         raise DomiError(f"{keyword('find')} needs classes, and the labels are numbers")
     if classes:
@@ -278,7 +293,9 @@ def _save(campaign: LabelledCampaign, plan: RoundPlan) -> list[RoundRecord]:
     """Write `campaign.json` and any new sheet, and return the records of that round."""
     number, new_records = plan.number, []
     if not plan.is_repeat:
-        new_records = round_records(campaign, number, plan.rows, plan.chances, plan.whole)
+        new_records = round_records(
+            campaign, number, plan.rows, plan.chances, plan.draw(campaign.data), plan.whole
+        )
     unrecorded = version1_records(campaign)
     save_round(campaign, new_records, unrecorded)
     records = [*campaign.files.rounds, *unrecorded, *new_records]

@@ -23,7 +23,7 @@ class Replayed:
         )
         self.target = target if in_target is None else whole.subset(in_target)
         self.rounds, self.chances = np.zeros(len(whole), int), np.zeros(len(whole))
-        self.of_whole_domains = np.zeros(len(whole), bool)
+        self.of_whole_domains, self.draws = np.zeros(len(whole), bool), ()
 
     @property
     def data(self):
@@ -35,6 +35,10 @@ class Replayed:
             chances=self.chances.copy(),
             whole=self.of_whole_domains.copy(),
             prompted=np.zeros(len(data), bool),
+            by_confidence=np.zeros(len(data), bool),
+            arrivals=np.zeros(len(data), int),
+            draws=self.draws,
+            campaigns=(),
             own_labels=None,
             own_task=data.task,
         )
@@ -53,6 +57,7 @@ class Replayed:
         ).plan()
         self.rounds[plan.rows] = self.rounds.max() + 1
         self.chances[plan.rows], self.of_whole_domains[plan.rows] = plan.chances, plan.whole
+        self.draws += (plan.draw(self.whole),)
         return plan
 
     def copy(self):

@@ -100,6 +100,7 @@ def added_labels(
         prompted=prompted,
         arrivals=arrivals,
         draws=tuple(draw for _, draw in sorted(draws, key=lambda pair: pair[0])),
+        campaigns=tuple(campaign.id for campaign in files.campaigns),
         own_labels=joined.y,
         own_task=joined.task,
     )

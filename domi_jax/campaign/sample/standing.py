@@ -42,6 +42,12 @@ class LabelSample:
     random_labels: bool
 
     @cached_property
+    def answered(self) -> np.ndarray:
+        """A mask of the rows that have a label, or the answer that they can have none."""
+        added = self.data.added
+        return self.data.labelled if added is None else self.data.labelled | added.answered
+
+    @cached_property
     def scorable(self) -> np.ndarray:
         """A mask of the labels that are a fair sample of all rows, to score a model on.
 
@@ -59,12 +65,19 @@ class LabelSample:
         return sample & self._unprompted
 
     @cached_property
+    def score_weights(self) -> np.ndarray:
+        """For each `scorable` row, how many rows it stands for with itself, and else 0."""
+        chances = self.inclusion_chances(with_checks=False)
+        is_drawn = (chances > 0) & ~self._fair_without_draws
+        return self.scorable / np.where(is_drawn, chances, 1)
+
+    @cached_property
     def like_unlabelled(self) -> np.ndarray:
         """A mask of the labels that are a fair sample of the rows which still lack one."""
-        reviewed = self._by_confidence & self._answered
-        sample = self._fair_without_draws & _are_few(reviewed, reviewed | ~self._answered)
+        reviewed = self._by_confidence & self.answered
+        sample = self._fair_without_draws & _are_few(reviewed, reviewed | ~self.answered)
         for draw in self._draws:
-            has_changed = self._by_confidence & (draw.was_open == self._answered)
+            has_changed = self._by_confidence & (draw.was_open == self.answered)
             if draw.purpose != "check" and _are_few(has_changed, draw.chances):
                 sample |= draw.drawn
         return sample & self._unprompted
@@ -99,7 +112,7 @@ class LabelSample:
     @property
     def cannot_tell(self) -> np.ndarray:
         """A mask of all rows whose answer is that they can have no label."""
-        return self._answered & ~self.data.labelled
+        return self.answered & ~self.data.labelled
 
     @property
     def skipped(self) -> np.ndarray:
@@ -112,7 +125,7 @@ class LabelSample:
     @property
     def unreached(self) -> np.ndarray:
         """A mask of the rows without an answer that nothing stands for."""
-        return ~self._answered & (self.represented == 0)
+        return ~self.answered & (self.represented == 0)
 
     @cached_property
     def whole_domains(self) -> np.ndarray:
@@ -120,7 +133,7 @@ class LabelSample:
 
         Only answered rows count, so that asking for the next round does not change the score.
         """
-        data, added, answered = self.data, self.data.added, self._answered
+        data, added, answered = self.data, self.data.added, self.answered
         whole = np.bincount(data.domain_ids, answered) >= NEARLY_ALL * data.domain_sizes
         whole &= data.domain_sizes >= MIN_WHOLE_DOMAIN_ROWS
         # In data that came with nearly all its labels, even small domains are whole.
@@ -140,7 +153,7 @@ class LabelSample:
 
     @cached_property
     def _design(self) -> _Design:
-        domain_ids, answered = self.data.domain_ids, self._answered
+        domain_ids, answered = self.data.domain_ids, self.answered
         drawn, (when_open, in_all) = np.zeros(len(answered), bool), np.zeros((2, len(answered)))
         for draw, chances in zip(self._draws, self._draw_chances, strict=True):
             drawn |= draw.drawn & (chances > 0)
@@ -174,7 +187,7 @@ class LabelSample:
     @cached_property
     def _draw_chances(self) -> list[np.ndarray]:
         """Each draw's chances, with 0 for a row that was neither open to it nor known by then."""
-        chances, known = [], self._answered
+        chances, known = [], self.answered
         for draw in reversed(self._draws):
             chances.append(draw.chances * (draw.was_open | known))
             known = known & ~draw.was_open
@@ -192,11 +205,6 @@ class LabelSample:
         if not self.random_labels and (unrecorded & ~fair).any():
             fair |= unrecorded & reserved_rows(data)
         return fair
-
-    @cached_property
-    def _answered(self) -> np.ndarray:
-        added = self.data.added
-        return self.data.labelled if added is None else self.data.labelled | added.answered
 
     @cached_property
     def _unprompted(self) -> np.ndarray:

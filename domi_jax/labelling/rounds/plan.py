@@ -6,9 +6,11 @@ from typing import Self
 
 import numpy as np
 
+from domi_jax.core.added_labels import PURPOSES, Draw
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import keyword
 from domi_jax.core.formatting import counted, quoted
+from domi_jax.core.seeds import generator
 from domi_jax.core.types import Name
 from domi_jax.report.tables import listed
 
@@ -18,10 +20,14 @@ class RoundPlan:
     """The rows to label next.
 
     Attributes:
-        rows: the most useful first.
+        rows: the most useful first, until they are ordered `for_sheet`.
         chances: for each row, the probability with which it was drawn at random, or 0 if it was
             chosen.
+        ranking: positions in `data.domain_names`, the most useful first, once `rows` are not.
         whole: the rows are all that is left to ask for in their domains.
+        purpose: one of the `PURPOSES`.
+        pool, was_open: for each row of the data, as `chances` and `was_open` of a `Draw`. They are
+            None if no row is drawn.
         cost: under a budget.
         remarks: why the plan differs from the request.
         number: of its round, once it has a place in a campaign.
@@ -32,10 +38,14 @@ class RoundPlan:
     rows: np.ndarray
     chances: np.ndarray
     whole: bool = False
+    purpose: str = "model"
+    pool: np.ndarray | None = None
+    was_open: np.ndarray | None = None
     cost: float | None = None
     remarks: tuple[str, ...] = ()
     number: int = 0
     sheet: Path | None = None
+    ranking: list[int] | None = None
     is_repeat: bool = False
 
     @classmethod
@@ -47,15 +57,35 @@ class RoundPlan:
         return replace(self, rows=self.rows[positions], chances=self.chances[positions])
 
     def in_sheet_order(self) -> Self:
-        return self.take(np.argsort(self.rows))
+        return self
+
+    def for_sheet(self, data: DomainData, parts: np.ndarray, seed: int) -> Self:
+        """In the data's order, but with the drawn rows shuffled among their lines.
+
+        However far down a person gets, the drawn rows so far are then a random sample. Whole
+        domains are no sample, and stay in order. So do the `parts`, a number for each row.
+        """
+        plan = self.take(np.argsort(self.rows))
+        order, lines = np.arange(len(plan.rows)), np.flatnonzero(plan.chances * (not plan.whole))
+        shuffled = generator(seed, "order of asking", self.number).permutation(lines)
+        order[lines] = shuffled[np.argsort(parts[plan.rows[shuffled]], kind="stable")]
+        return replace(plan.take(order), ranking=self.domains(data))
 
     def with_chosen_first(self, rows: np.ndarray) -> Self:
         chances = np.append(np.zeros(len(rows)), self.chances)
         return replace(self, rows=np.append(rows, self.rows), chances=chances)
 
+    def draw(self, data: DomainData) -> Draw:
+        """Its random part, once it is answered. Whole domains stand for no others."""
+        drawn = np.zeros(len(data), bool)
+        drawn[self.rows] = self.chances > 0
+        if self.whole or self.pool is None or self.was_open is None:
+            return Draw(self.purpose, np.zeros(len(data)), drawn, drawn)
+        return Draw(self.purpose, self.pool, self.was_open, drawn)
+
     def domains(self, data: DomainData) -> list[int]:
-        """Positions in `data.domain_names`, in the order of their first rows."""
-        return list(dict.fromkeys(data.domain_ids[self.rows].tolist()))
+        """Positions in `data.domain_names`, the most useful first."""
+        return self.ranking or list(dict.fromkeys(data.domain_ids[self.rows].tolist()))
 
     def domain_names(self, data: DomainData) -> list[Name]:
         return [data.domain_names[domain] for domain in self.domains(data)]
@@ -73,7 +103,8 @@ class RoundPlan:
                 f"{rows}. To ask for something else, delete its sheet, {self.sheet}."
             )
         cost = "" if self.cost is None else f" It costs {self.cost:,.10g}."
-        return f"Round {self.number}: label {rows}.{cost}"
+        purpose = "" if self.purpose == "model" else f", {PURPOSES[self.purpose]}"
+        return f"Round {self.number}: label {rows}{purpose}.{cost}"
 
 
 def _nothing_left(data: DomainData) -> str:

@@ -1,4 +1,4 @@
-"""From a request for so many domains, so many rows or a budget to the rows to label next.
+"""From a request for so many domains, so many rows or a budget to rows that will teach a model.
 
 A row is *open* if it may be asked for: neither it nor an equal input has a label or was asked for.
 A domain is *new* if it has open rows, and none that was asked for. Most rows of a round are
@@ -10,11 +10,10 @@ from functools import cached_property
 
 import numpy as np
 
-from domi_jax.campaign.scorable import RANDOM_ONE_IN, reserved_rows
+from domi_jax.campaign.sample.standing import RANDOM_ONE_IN, label_sample, reserved_rows
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError, check_positive, keyword
-from domi_jax.core.files import PathLike
-from domi_jax.core.formatting import counted, quoted
+from domi_jax.core.formatting import counted, listed, quoted
 from domi_jax.core.groups import ranks_within
 from domi_jax.core.progress import Progress
 from domi_jax.core.seeds import generator
@@ -23,12 +22,11 @@ from domi_jax.data.duplicates import input_codes
 from domi_jax.labelling.options import SuggestRequest
 from domi_jax.labelling.rounds.next_labels import NextLabels
 from domi_jax.labelling.rounds.plan import RoundPlan
+from domi_jax.labelling.rounds.verifying import plan_check, plan_counts, plan_review
 from domi_jax.method.domains import ROUNDING, Allowance
-from domi_jax.prediction.trust.acceptance import DEFAULT_ERROR
 from domi_jax.selection.api import selection_task
 from domi_jax.selection.config import SelectConfig, domain_costs, domain_positions
 from domi_jax.strategies.features import check_keeps_class
-from domi_jax.training.result import Result, as_result
 
 BUDGET_PLANS = 12  # so many numbers of new domains are tried under a budget
 
@@ -39,6 +37,7 @@ class RoundPlanner:
     Args:
         is_recorded: a campaign will record which rows were drawn, so any open row may be. Otherwise
             only the `reserved_rows` are drawn, and only the others are chosen.
+        random_labels: as in `label_sample`.
         in_target: a mask of the rows of `data` that are the target's.
         barred: a mask of rows that must not be asked for.
     """
@@ -51,20 +50,23 @@ class RoundPlanner:
         progress: Progress,
         *,
         is_recorded: bool = False,
+        random_labels: bool = False,
         in_target: np.ndarray | None = None,
         barred: np.ndarray | None = None,
     ) -> None:
         self._data, self._request, self._seed, self._progress = data, request, seed, progress
-        self._is_recorded = is_recorded
+        self._is_recorded, self._random_labels = is_recorded, random_labels
         self._in_target = np.zeros(len(data), bool) if in_target is None else in_target
         self._excluded = self._domain_mask(domain_positions(data, "exclude", request.exclude))
         self._begun = self._domain_mask(data.domain_ids[data.asked])
 
-        self._unasked = ~data.asked & ~self._excluded[data.domain_ids]
+        self._on_offer = ~self._excluded[data.domain_ids]
         if barred is not None:
-            self._unasked &= ~barred
-        allows_repeats = request.repeats or request.random or request.review is not None
-        self._input_codes = np.arange(len(data)) if allows_repeats else input_codes(data)
+            self._on_offer &= ~barred
+        self._unasked = ~data.asked & self._on_offer
+        allows_repeats = request.repeats or not request.teaches
+        codes = np.arange(len(data)) if allows_repeats else input_codes(data)
+        self._input_codes = np.unique(codes, return_inverse=True)[1]
         self._open = self._unasked & ~self._same_input_as(data.asked)
         self._open_counts = np.bincount(data.domain_ids[self._open], minlength=len(self._begun))
         self._new = (self._open_counts > 0) & ~self._begun
@@ -91,13 +93,17 @@ class RoundPlanner:
         return NextLabels(pool, data.asked)
 
     def plan(self) -> RoundPlan:
-        request, remarks = self._request, []
-        if not self._open.any():
+        data, request, remarks = self._data, self._request, []
+        sample = label_sample(data, self._random_labels)
+        waiting = self._on_offer & ~sample.answered
+        if not (self._open if request.teaches else waiting).any():
             plan = RoundPlan.of_chosen(np.empty(0, int))
         elif request.review is not None:
-            return RoundPlan.of_chosen(self._rows_to_review(request.review)[: request.rows])
+            return plan_review(data, request, self._open, self._progress)
+        elif request.check is not None:
+            plan = plan_check(sample, request, self._on_offer, self._seed, self._progress)
         elif request.random:
-            plan = self._plan_random_rows(request.rows)
+            plan = plan_counts(sample, request, self._on_offer, self._seed)
         elif request.budget is not None:
             plan = self._plan_for_budget(request.budget)
         elif request.domains is None:
@@ -109,7 +115,13 @@ class RoundPlanner:
             plan = self._plan_in_domains(domains, request.rows)
         if 0 < len(plan.rows) < (request.rows or 0):
             remarks.append(f"Only {len(plan.rows):,} of the rows on offer are left to ask for.")
-        if repeats := self._count_repeats_left_out(plan):
+        if (
+            len(plan.rows) < (request.rows or 1)
+            and (self._excluded[data.domain_ids] & ~data.asked).any()
+        ):
+            names = listed([data.domain_names[i] for i in np.flatnonzero(self._excluded)], 5)
+            remarks.append(f"{keyword('exclude')} rules out {names}. A campaign remembers that.")
+        if request.teaches and (repeats := self._count_repeats_left_out(plan)):
             remarks.append(
                 f"Left out, as the same input is asked for or labelled elsewhere: "
                 f"{counted(repeats, 'row')}. {keyword('repeats', True)} asks for those too."
@@ -119,22 +131,8 @@ class RoundPlanner:
                 f"No row has the label {quoted(str(request.find))} yet, so nothing shows what to "
                 "look for. These rows are of all kinds, which is the best way to meet the first."
             )
-        return replace(plan, remarks=(*plan.remarks, *remarks))
-
-    def _rows_to_review(self, model: Result | PathLike) -> np.ndarray:
-        """The open rows that the model does not accept, the least sure first."""
-        request = self._request
-        assessment = as_result(model).assess(self._data, progress=self._progress)
-        error = DEFAULT_ERROR if request.error is None else request.error
-        rows = np.flatnonzero(self._open & ~assessment.accepted(error, request.misses))
-        if not len(rows):
-            raise DomiError("there is nothing to review: the model accepts every row on offer")
-        return rows[np.argsort(np.asarray(assessment.confidence)[rows], kind="stable")]
-
-    def _plan_random_rows(self, count: int | None) -> RoundPlan:
-        open_rows = np.flatnonzero(self._open)
-        drawn = generator(self._seed, "random rows", len(open_rows)).permutation(open_rows)[:count]
-        return RoundPlan(drawn, np.full(len(drawn), len(drawn) / len(open_rows)))
+        purpose = plan.purpose if request.find is None else "find"
+        return replace(plan, purpose=purpose, remarks=(*plan.remarks, *remarks))
 
     def _plan_rows(
         self, domains: np.ndarray, count: int, max_drawn: int | None = None
@@ -147,8 +145,9 @@ class RoundPlanner:
         candidates = self._one_of_each_input(open_rows)
         whole, count = len(candidates) <= count, min(count, len(candidates))
         draw_count = min(round(count / RANDOM_ONE_IN), max_drawn or count)
+        scope = self._on_offer & domains[self._data.domain_ids]
         if self._in_target[open_rows].any():
-            open_rows = open_rows[self._in_target[open_rows]]
+            open_rows, scope = open_rows[self._in_target[open_rows]], scope & self._in_target
         population = self._one_of_each_input(open_rows)
         drawable, choosable = population, candidates
         if not (self._is_recorded or whole):
@@ -160,9 +159,9 @@ class RoundPlanner:
         drawn = generator(self._seed, "rows to score on").permutation(drawable)[:draw_count]
 
         # Of several rows with one input, only one was in the draw.
-        codes, copies = np.unique(self._input_codes[open_rows], return_counts=True)
-        copies = copies[np.searchsorted(codes, self._input_codes[drawn]) % len(codes)]
-        plan = RoundPlan(drawn, len(drawn) / len(population) / copies, whole)
+        copies = np.maximum(np.bincount(self._input_codes, scope), 1)[self._input_codes]
+        pool = scope * len(drawn) / len(population) / copies
+        plan = RoundPlan(drawn, pool[drawn], whole, pool=pool, was_open=self._open)
         choosable = choosable[~self._same_input_as(drawn)[choosable]]
         chosen = choosable if whole else self._choose_rows(choosable, count - len(drawn), drawn)
         return plan.with_chosen_first(chosen)

@@ -106,13 +106,13 @@ def _path_of(data: DomainData) -> PathLike | None:
 
 
 def apply_for_round(
-    record: Campaign, data: DomainData, options: LoadOptions, progress: Progress
+    record: Campaign, data: DomainData, options: LoadOptions, withdraw: bool, progress: Progress
 ) -> LabelledCampaign:
-    """Apply the campaign. Withdraw its last round if that has no labels and no sheet any more."""
+    """Apply the campaign. Withdraw an untouched last round if asked to, or if its sheet is gone."""
     options = replace(options, task=record.task)
     campaign = apply_campaign(data, options, progress, unsaved=record)
     last = campaign.last_round
-    if last.is_untouched and last.sheet is None:
+    if last.is_untouched and (withdraw or last.sheet is None):
         record = record.with_round_withdrawn(last.number)
         return apply_campaign(data, options, progress, unsaved=record)
     return campaign
