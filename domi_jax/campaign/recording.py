@@ -10,9 +10,8 @@ import numpy as np
 from domi_jax.campaign.grouping import burst_numbers, group_numbers
 from domi_jax.campaign.identity.description import DescribedRows, describe_rows
 from domi_jax.campaign.labelled import LabelledCampaign
+from domi_jax.campaign.pool import describe_pool
 from domi_jax.campaign.record import RoundRecord
-from domi_jax.campaign.sample.pool import describe_pool
-from domi_jax.campaign.sheets.files import sheet_name
 from domi_jax.campaign.sheets.writing import write_sheet
 from domi_jax.core.added_labels import Draw
 from domi_jax.core.data import DomainData
@@ -94,7 +93,7 @@ def save_round(
         asked=[*earlier_rounds, *unrecorded_rounds, *new_round],
     ).save()
     if new_round:
-        write_sheet(record.folder / sheet_name(new_round[0].round), new_round)
+        write_sheet(record.sheet_path(new_round[0].round), new_round)
 
 
 def _new_keys(rows: DescribedRows, salt: str) -> list[str]:

@@ -44,6 +44,7 @@ class ReadRequest:
         like: that data or model, if the rows must also get its task and its spellings of names.
         needs: "domains" to select and train, "labels" to score, or just "inputs" to predict.
         encoder: the one that the options name, or that `encoding` was made with.
+        first_columns: those that the table had when its campaign began, if it has one.
     """
 
     options: LoadOptions
@@ -52,6 +53,7 @@ class ReadRequest:
     like: DataOrModel | None = None
     needs: Literal["domains", "labels", "inputs"] = "domains"
     encoder: Encoder | None = None
+    first_columns: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "options", self.options.with_settings_of(self.trained))

@@ -10,7 +10,6 @@ from domi_jax.campaign.folder import campaign_folder
 from domi_jax.campaign.labelled import LabelledCampaign
 from domi_jax.campaign.record import Campaign, RoundRecord
 from domi_jax.campaign.recording import round_records, save_round
-from domi_jax.campaign.sheets.files import sheet_name
 from domi_jax.core.data import DataLike, DomainData
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.files import PathLike, check_writable, write_atomically
@@ -264,8 +263,10 @@ def _next_round(
         # A request for domains means those of the data, not those of a target.
         barred=~campaign.part_mask(None) if campaign and request.domains else None,
     ).plan()
-    number = last_number + 1
-    sheet = folder / sheet_name(number) if folder is not None and len(plan.rows) else None
+    number, sheet = last_number + 1, None
+    if folder is not None and campaign is not None and len(plan.rows):
+        while (sheet := campaign.record.sheet_path(number)).exists():  # of a withdrawn round
+            number += 1
     parts = np.zeros(len(data), int)
     for part in campaign.parts.values() if campaign else ():
         parts[part.start :] += 1

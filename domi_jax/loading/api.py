@@ -17,6 +17,7 @@ from domi_jax.core.types import EncoderLike, Frame, is_frame
 from domi_jax.data.options import LoadKeywords, LoadOptions, RareLoadKeywords
 from domi_jax.data.reading import DataOrModel, ReadRequest
 from domi_jax.data.sources import file_errors, open_for, read_source, read_split
+from domi_jax.loading.campaign_columns import with_campaign_columns
 from domi_jax.loading.campaigns import apply_campaign
 
 
@@ -154,7 +155,7 @@ def _resolve_campaign(
             options = replace(options, encoder=None, text_columns=None)
         if request.needs == "labels":  # they come from the campaign, not from the data's file
             request = replace(request, needs="domains")
-    return source, replace(request, options=options)
+    return source, with_campaign_columns(replace(request, options=options))
 
 
 def _with_sheet_labels(data: DomainData, request: ReadRequest) -> DomainData:

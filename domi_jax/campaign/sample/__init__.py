@@ -1,6 +1,6 @@
 """Which rows may speak for which.
 
-`pool` stores what a round could draw from, `draws` finds that again in the data as it is now, and
+`draws` lays what each round could draw from over the data as it is now, and
 `standing` says what each label then stands for.
 """
 

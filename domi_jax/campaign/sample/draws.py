@@ -12,21 +12,23 @@ import numpy as np
 from domi_jax.campaign.files import CampaignFiles
 from domi_jax.campaign.labels.annotations import Annotation
 from domi_jax.campaign.match_rows import RowMatches
-from domi_jax.campaign.record import RoundRecord
-from domi_jax.campaign.sample.pool import (
+from domi_jax.campaign.pool import (
     RoundPool,
     places_by_key,
     row_keys,
     unpacked,
     with_edited_rows,
 )
+from domi_jax.campaign.record import RoundRecord
 from domi_jax.campaign.sample.standing import NEARLY_ALL, RANDOM_ONE_IN
 from domi_jax.campaign.targets import DataParts, part_key
 from domi_jax.core.added_labels import AddedLabels, Draw
 from domi_jax.core.data import DomainData
+from domi_jax.core.seeds import generator
 from domi_jax.data.duplicates import input_codes
 
 BY_CHANCE = 0.05  # what is rarer than this has a cause
+CLEAR_DEVIATIONS = 3  # standard errors
 MIN_UNTOUCHED_ROWS = 3  # a domain in which so many random rows are empty, and no others, was left
 
 
@@ -186,6 +188,7 @@ class _RoundReading:
         places, found_rows = part.places_by_key(record), round_.rows[is_found]
         keys_hold = np.sum(places[found_rows] >= 0) >= NEARLY_ALL * len(found_rows)
         places[found_rows] = recorded_places[is_found]
+        self._keys_hold = keys_hold
         self.places = with_edited_rows(places, record.rows.total, recorded_places[~is_found])
         # Without keys, moved rows cannot be told from new ones. But there are no new ones if the
         # data has shrunk as much as the round's own rows have.
@@ -209,6 +212,9 @@ class _RoundReading:
             chances, was_open = self._recorded_chances(pool)
             worked = _worked_through(answered)
             chances *= worked.mean()
+            drawn[self._stand_ins(pool, np.flatnonzero(chances * ~part.answered), worked.sum())] = (
+                True
+            )
         else:
             # Earlier versions asked in the order of the data, so each stretch of the sheet stands
             # for its own stretch of the data.
@@ -225,6 +231,33 @@ class _RoundReading:
         is_untouched &= np.bincount(domain_ids, drawn) >= MIN_UNTOUCHED_ROWS
         is_left = is_untouched[domain_ids]
         return Draw(round_.purpose, chances * ~is_left, was_open, drawn & ~is_left)
+
+    def _stand_ins(self, pool: RoundPool, unanswered: np.ndarray, count: int) -> np.ndarray:
+        """Rows to take as skipped, if more drawn rows were deleted than others, or fewer.
+
+        Someone who deletes the photos that were labelled as empty leaves a sample without any. If
+        it is the others that were deleted, the sample errs both ways, so twice as many are taken.
+        """
+        round_ = self._round
+        assert round_.record is not None
+        then = np.prod(pool.chances_of(np.arange(round_.record.rows.total)), axis=0)
+        then[round_.record.rows.places] = 0
+        if not (self._keys_hold and then.any()):
+            return unanswered[:0]
+        is_kept = round_.rows[round_.chances > 0] >= 0
+        kept, others_kept = is_kept.mean(), then[self.places[self.places >= 0]].sum() / then.sum()
+        both = np.clip((kept + others_kept) / 2, 0, 1)
+        if abs(kept - others_kept) <= 1e-3 + CLEAR_DEVIATIONS * np.sqrt(
+            both * (1 - both) / len(is_kept)
+        ):
+            return unanswered[:0]
+        odds = (
+            others_kept / kept - 1
+            if kept < others_kept
+            else 2 * (kept / max(others_kept, 1e-9) - 1)
+        )
+        shuffled = generator(0, "stand-ins for deleted rows").permutation(unanswered)
+        return shuffled[: round(count * odds)]
 
     def _recorded_chances(self, pool: RoundPool) -> tuple[np.ndarray, np.ndarray]:
         """A row whose place is not known has a chance only if all rows had the same."""

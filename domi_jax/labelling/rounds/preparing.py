@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from domi_jax.campaign.folder import campaign_folder, expand_campaign
+from domi_jax.campaign.identity.values import SourceTable
 from domi_jax.campaign.labelled import CampaignLabels, LabelledCampaign
 from domi_jax.campaign.labels.parsing import CLASSIFICATION, REGRESSION
 from domi_jax.campaign.record import Campaign
@@ -19,8 +20,10 @@ from domi_jax.data.options import LoadOptions
 from domi_jax.data.reading import ReadRequest
 from domi_jax.data.sources import read_source
 from domi_jax.data.stored_options import restore_options, store_option, store_options
+from domi_jax.data.tables.later_columns import varying_columns
 from domi_jax.labelling.options import SuggestRequest
 from domi_jax.loading.api import as_data, check_readable
+from domi_jax.loading.campaign_columns import first_columns, with_campaign_columns
 from domi_jax.loading.campaigns import apply_campaign
 from domi_jax.strategies.features import given_embeddings
 
@@ -44,7 +47,7 @@ def read_for_round(
         options = _with_remembered_options(source, options, Campaign.load(folder))
     source, options = expand_campaign(source, options)
     options = _with_labels_of(folder, options)
-    return read_source(source, ReadRequest(options, progress)), options
+    return read_source(source, with_campaign_columns(ReadRequest(options, progress))), options
 
 
 def _with_labels_of(folder: Path | None, options: LoadOptions) -> LoadOptions:
@@ -85,8 +88,13 @@ def updated_campaign(
     if target is not None and given_embeddings(request.features, data) is not None:
         target = None  # it is then embeddings too, which cannot be labelled
     task = CLASSIFICATION if request.classes else options.task or campaign.task
+    table = SourceTable.of(data)
+    columns = first_columns(campaign) or (
+        varying_columns(table.cells, table.columns) if table else []
+    )
     return replace(
         campaign,
+        columns=columns,
         data=store_option("data", _path_of(data), folder),
         options=store_options(load_options, folder),
         settings=store_options(settings, folder),
