@@ -1,4 +1,4 @@
-"""The one way to predict rows by a model that never saw their domain.
+"""The one way to predict rows by a model that never saw their domain, nor a copy of them.
 
 Every score of a model comes from here, so all calls agree on the same labels and seed.
 """
@@ -24,7 +24,11 @@ from domi_jax.scoring.holdout import (
     FEWEST_DOMAINS,
     FOLDS,
     HELD_OUT_ROWS,
+    are_copies,
     assign_folds,
+    burst_and_copy_ids,
+    folds_without_copies,
+    keep_apart,
     spread_over_domains,
 )
 from domi_jax.scoring.metrics import find_metric
@@ -41,11 +45,13 @@ class Fit:
 
     Attributes:
         refit: trains the same kind of model, with the same tuned settings, on other rows.
-        data, selection: as they were before any rows were set aside for validation.
+        data, selection: as they were before any rows were set aside for validation. The
+            `copies` of the data are marked.
         scorable: a mask of the rows of `data` whose labels are a fair sample.
         progress: hears of every further training.
         auto_validation: `train` was given `validation="auto"`.
         splits_used: what `train` set aside, for its record. None for the fits of a sweep.
+        remarks_on_splits: which validation and test rows were left out, and why.
         adaptation, remarks: if adapting was tried, what came of it, and the same in words.
         adapting_folds: each selected domain in turn, with the models that chose how to adapt.
     """
@@ -60,6 +66,7 @@ class Fit:
     progress: Progress = silent
     auto_validation: bool = True
     splits_used: TrainingSplits | None = None
+    remarks_on_splits: tuple[str, ...] = ()
     adaptation: Adaptation | None = None
     remarks: tuple[str, ...] = ()
     adapting_folds: "HeldOut | None" = None
@@ -174,7 +181,10 @@ class HeldOut:
             return fold.trained
         data, rows = self.fit.data, self.fit.selection.indices
         in_training_domain = data.in_domains(self.fit.request.selection.domains)[rows]
-        return rows[in_training_domain & data.labelled[rows]]
+        rows = rows[in_training_domain & data.labelled[rows]]
+        if data.copies is None or self.data.copies is None:
+            return rows
+        return rows[~are_copies(data.copies[rows], self.data.copies[fold.scored])]
 
     @cached_property
     def predictions(self) -> ScoredPredictions:
@@ -268,6 +278,8 @@ def hold_out_selected_domains(fit: Fit) -> HeldOut | None:
     if _domain_count(fit.data, scored) < FEWEST_DOMAINS:
         return None
     folds = _folds(fit, scored, fit.data.domain_ids)
+    if _scored_domains(fit.data, folds) < FEWEST_DOMAINS:
+        return None
     return HeldOut(fit, fit.data, folds, new_domains=True, basis=_EACH_DOMAIN_IN_TURN)
 
 
@@ -292,7 +304,9 @@ def hold_out_like(
     with_domain = rows[~np.isin(rows, singly)][: total - len(singly)]
     if _domain_count(data, data.labelled) < FEWEST_DOMAINS and share < 0.5:
         return None
-    folds = _folds(fit, singly, burst_ids(data)) + _folds(fit, with_domain, data.domain_ids)
+    folds = _folds(fit, singly, burst_and_copy_ids(data)) + _folds(
+        fit, with_domain, data.domain_ids
+    )
     if sum(len(fold.scored) for fold in folds) < FOLDS:
         return None
     return HeldOut(fit, data, folds, new_domains=False, basis=basis)
@@ -300,22 +314,26 @@ def hold_out_like(
 
 def hold_out_every_label(fit: Fit) -> HeldOut | None:
     """All labelled rows, even those chosen for being hard: to check labels, not for a score."""
-    folds = _folds(fit, fit.data.labelled, burst_ids(fit.data))
-    if not folds:
-        return None
-    return HeldOut(fit, fit.data, folds, new_domains=False, basis="all labelled rows")
+    return hold_out_rows(fit, fit.data.labelled, "all labelled rows")
+
+
+def hold_out_rows(fit: Fit, scored: np.ndarray, basis: str) -> HeldOut | None:
+    """The rows in the mask `scored`, each held out with its burst and its copies."""
+    folds = _folds(fit, scored, burst_and_copy_ids(fit.data))
+    return HeldOut(fit, fit.data, folds, new_domains=False, basis=basis) if folds else None
 
 
 def predict_every_row(fit: Fit, sample: np.ndarray, classes: list[Name]) -> np.ndarray:
     """A `ModelOutput.table` of all rows, in which those of the mask `sample` err like the others.
 
     One model predicts each domain. If the domain has rows of the sample, that model learnt from
-    none of its labels. Where too few domains have such rows, bursts take their place.
+    none of its labels. Where too few domains have such rows, bursts take their place. A
+    model does learn from copies in other domains, since rows outside the sample have such too.
     """
     data = fit.data
     groups = data.domain_ids if _domain_count(data, sample) >= FOLDS else burst_ids(data)
     groups = np.unique(groups, return_inverse=True)[1]
-    folds = _folds(fit, sample, groups)
+    folds = _folds(fit, sample, groups, with_copies=True)
     fold_of_group = np.arange(groups.max() + 1) % max(len(folds), 1)
     for number, fold in enumerate(folds):
         fold_of_group[groups[fold.scored]] = number
@@ -346,15 +364,15 @@ def _domains_of_the_data(fit: Fit, may_refit: bool) -> HeldOut | None:
             left_out = not_validated
     not_trained_on = fit.scorable & ~data.in_domains(fit.request.selection.domains)
 
-    if _domain_count(data, left_out) >= FEWEST_DOMAINS:
-        folds, basis = _final_model_fold(fit, left_out), "domains that the selection leaves out"
+    folds = _folds_of_unseen_domains(fit, left_out, may_refit)
+    if _scored_domains(data, folds) >= FEWEST_DOMAINS:
+        basis = "domains that the selection leaves out"
     elif may_refit and len(fit.selection.domains) > 1 and np.sum(selected) > 1:
-        folds = _folds(fit, selected, data.domain_ids) + _final_model_fold(fit, left_out)
-        basis = _EACH_DOMAIN_IN_TURN
-    elif np.sum(not_trained_on) > 1:
-        folds = _final_model_fold(fit, not_trained_on)
-        basis = "held-out domains" + (", which also picked the epoch" if picked_an_epoch else "")
+        folds, basis = _folds(fit, selected, data.domain_ids) + folds, _EACH_DOMAIN_IN_TURN
     else:
+        folds = _folds_of_unseen_domains(fit, not_trained_on, may_refit)
+        basis = "held-out domains" + (", which also picked the epoch" if picked_an_epoch else "")
+    if sum(len(fold.scored) for fold in folds) < 2:
         return None
     return HeldOut(fit, data, folds, new_domains=True, basis=basis)
 
@@ -371,10 +389,9 @@ def _domains_of_test_or_validation(fit: Fit) -> HeldOut | None:
 
 
 def _rows_of_training_domains(fit: Fit, may_refit: bool) -> HeldOut | None:
-    scored, bursts = fit.scorable_in_selected_domains, burst_ids(fit.data)
-    if may_refit and len(np.unique(bursts[scored])) > 1:
-        basis = "rows of the training domains, each held out in turn"
-        return HeldOut(fit, fit.data, _folds(fit, scored, bursts), new_domains=False, basis=basis)
+    scored = fit.scorable_in_selected_domains
+    if may_refit and len(np.unique(burst_and_copy_ids(fit.data)[scored])) > 1:
+        return hold_out_rows(fit, scored, "rows of the training domains, each held out in turn")
     for role, data in reversed(fit.request.held_out.items()):
         # Validation rows that were taken from a campaign's labels are as biased as those are.
         is_fair_sample = data.added is None or fit.scorable[fit.data.labelled].all()
@@ -384,29 +401,43 @@ def _rows_of_training_domains(fit: Fit, may_refit: bool) -> HeldOut | None:
     return None
 
 
-def _folds(fit: Fit, scored: np.ndarray, groups: np.ndarray) -> list[Fold]:
-    """Folds of `scored`, a mask or row numbers. No model learns from a group that it scores."""
+def _folds(
+    fit: Fit, scored: np.ndarray, groups: np.ndarray, with_copies: bool = False
+) -> list[Fold]:
+    """Folds of `scored`, a mask or row numbers.
+
+    No model learns from a group that it scores, nor unless `with_copies` from a scored row's copy.
+    """
     data, selected = fit.data, fit.selection.indices
     rows = np.arange(len(data))[scored]
     if not len(rows):
         return []
     labels = data.class_ids if data.values is None else data.values
-    fold_of_row = assign_folds(groups[rows], labels[rows], fit.request.seed)
-    folds = []
-    for number in np.unique(fold_of_row):
-        held = rows[fold_of_row == number]
-        trained = selected[data.labelled[selected] & ~np.isin(groups[selected], groups[held])]
-        if len(trained):
-            folds.append(Fold(held, trained))
-    return folds
+    seed, trainable = fit.request.seed, selected[data.labelled[selected]]
+    fold_of_row = assign_folds(groups[rows], labels[rows], seed)
+    copies = None if with_copies else data.copies
+    folds = folds_without_copies(groups, copies, fold_of_row, rows, trainable, seed)
+    return list(map(Fold._make, folds))
 
 
-def _final_model_fold(fit: Fit, scored: np.ndarray) -> list[Fold]:
-    """One fold of the rows in the mask `scored`, or none if there is no such row."""
-    rows = np.flatnonzero(scored)
+def _folds_of_unseen_domains(fit: Fit, scored: np.ndarray, may_refit: bool) -> list[Fold]:
+    """The final model predicts those rows in the mask `scored` of which it has learnt no copy.
+
+    If that is less than half of them, further models that lack some of its rows take its place.
+    """
+    rows, request = np.flatnonzero(scored), fit.request
+    _, rows = keep_apart(request.data, request.selection.indices, fit.data, rows, seed=None)
+    if may_refit and 2 * len(rows) < scored.sum():
+        domains = fit.data.domain_ids
+        others = keep_rows(fit.selection, ~np.isin(domains, domains[scored]))
+        return _folds(replace(fit, selection=others), scored, burst_and_copy_ids(fit.data))
     if fit.data.x.ndim == 4:  # a network takes long over each image
         rows = spread_over_domains(fit.data, rows, HELD_OUT_ROWS, fit.request.seed)
     return [Fold(rows)] if len(rows) else []
+
+
+def _scored_domains(data: DomainData, folds: list[Fold]) -> int:
+    return _domain_count(data, np.concatenate([fold.scored for fold in folds])) if folds else 0
 
 
 def _domain_count(data: DomainData, rows: np.ndarray) -> int:

@@ -36,7 +36,7 @@ class Examples(NamedTuple):
         weights: per row, or None.
         frame: gives the same rows as a data frame, or None if they came from no table.
         embedding_numbers: as in the `Encoding`.
-        sequences: as in the `DomainData`.
+        sequences, copies: as in the `DomainData`.
     """
 
     x: np.ndarray
@@ -47,6 +47,7 @@ class Examples(NamedTuple):
     frame: Callable[[], Frame | None]
     embedding_numbers: np.ndarray | None
     sequences: np.ndarray | None
+    copies: np.ndarray | None
 
     @classmethod
     def of(cls, request: TrainRequest) -> "Examples":
@@ -60,6 +61,7 @@ class Examples(NamedTuple):
             classes = [data.class_names[position] for position in present]
         else:
             y, classes = data.y[rows].astype(float), []
+        copies = None if data.copies is None else data.copies[rows]
         return cls(
             x=flatten_rows(data.x[rows]),
             y=y,
@@ -69,6 +71,7 @@ class Examples(NamedTuple):
             frame=partial(frame_of, data, rows),
             embedding_numbers=data.encoding.embedding_numbers,
             sequences=None if data.sequences is None else data.sequences[rows],
+            copies=copies if copies is not None and copies.max() >= 0 else None,
         )
 
 
@@ -115,9 +118,11 @@ class Estimator(Learner):
     ) -> Iterator[tuple[int, Outcome | DivergedError]]:
         for position, request in enumerate(requests):
             # There is no epoch to pick, so only a search has any use for validation rows.
-            validation = request.validation if request.minimal_scoring else None
+            # It also tunes as `train` does, since it advises on what to give `train`.
+            is_search = request.minimal_scoring
+            validation = request.validation if is_search else None
             try:
-                outcome = self._outcome(replace(request, validation=validation), tune=False)
+                outcome = self._outcome(replace(request, validation=validation), tune=is_search)
             except DivergedError as error:
                 yield position, error
             else:

@@ -13,7 +13,7 @@ from domi_jax.learners.base import Outcome, TrainRequest
 from domi_jax.learners.config import TrainConfig
 from domi_jax.learners.estimator import ArrayLearner, Examples, NamedArrays
 from domi_jax.scoring.formulas import LEAST_PROBABILITY
-from domi_jax.scoring.holdout import assign_folds
+from domi_jax.scoring.holdout import assign_folds, folds_without_copies
 
 if TYPE_CHECKING:  # scikit-learn is slow to import, and predicting does not need it
     from sklearn.linear_model import LogisticRegression, Ridge
@@ -41,8 +41,12 @@ class Linear(ArrayLearner):
     def learn(self, examples: Examples, request: TrainRequest, tune: bool) -> dict[str, np.ndarray]:
         from sklearn.linear_model import RidgeCV
 
+        # scikit-learn rounds the labels to the precision of x, in which a large mean drowns them.
+        mean = 0.0 if examples.classes else examples.y.mean()
+        examples = examples._replace(y=examples.y - mean) if mean else examples
         penalty = request.hyperparameters.get("penalty")
-        if penalty is None and tune:
+        # RidgeCV leaves out one row at a time, which would keep that row's copies.
+        if penalty is None and (tune or (examples.copies is not None and not examples.classes)):
             penalty = _best_penalty(examples, request.seed)
         if penalty is None and not examples.classes:
             model = RidgeCV(PENALTIES[::-1])
@@ -50,9 +54,10 @@ class Linear(ArrayLearner):
         else:
             penalty = penalty or 1.0
             model = next(_fit_each_penalty(examples, slice(None), [penalty]))
+        bias = np.atleast_1d(model.intercept_)
         return {
             "weights": np.atleast_2d(model.coef_).T,
-            "bias": np.atleast_1d(model.intercept_),
+            "bias": bias if examples.classes else bias.astype(float) + mean,
             "penalty": np.array([penalty], float),
         }
 
@@ -67,13 +72,15 @@ def _best_penalty(examples: Examples, seed: int) -> float | None:
     """
     x, y, weights = examples.x, examples.y, examples.weights
     bursts = np.arange(len(y)) if examples.sequences is None else examples.sequences
-    fold_of_row = assign_folds(examples.domains if np.ptp(examples.domains) else bursts, y, seed)
+    groups, rows = examples.domains if np.ptp(examples.domains) else bursts, np.arange(len(y))
+    fold_of_row = assign_folds(groups, y, seed)
     losses = np.zeros(len(PENALTIES))
-    for fold in np.unique(fold_of_row):
-        held = fold_of_row == fold
-        if held.all() or (examples.classes and not np.ptp(y[~held])):
+    for held, trained in folds_without_copies(
+        groups, examples.copies, fold_of_row, rows, rows, seed
+    ):
+        if examples.classes and not np.ptp(y[trained]):
             continue
-        for position, model in enumerate(_fit_each_penalty(examples, ~held, PENALTIES)):
+        for position, model in enumerate(_fit_each_penalty(examples, trained, PENALTIES)):
             if examples.classes:
                 is_true_class = model.classes_ == y[held, None]
                 probabilities = np.sum(model.predict_proba(x[held]) * is_true_class, 1)

@@ -4,9 +4,12 @@ There are two draws of validation rows, one for `train` and one for the comparis
 are paired by the rows that they drew, so neither can replace the other.
 """
 
+from collections.abc import Iterator
 from typing import Literal
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from domi_jax.core.data import DomainData
 from domi_jax.core.groups import ranks_within
@@ -21,6 +24,7 @@ HELD_OUT_ROWS = 5000
 """The most that are scored after every epoch. They give an accuracy to ±1.4 points."""
 MOST_TEST_UNITS = 64
 """An interval treats at most so many groups of test rows as its independent units."""
+_MOST_LOST_TO_COPIES = 0.2  # of the training rows
 _FEWEST_TO_SPARE_A_DOMAIN = 5  # labelled domains
 
 ValidationUnit = Literal["domains", "rows"] | None
@@ -40,6 +44,81 @@ def assign_folds(groups: np.ndarray, labels: np.ndarray, seed: int) -> np.ndarra
     # In that order, each run of `FOLDS` groups is dealt out to all folds at random.
     deals = random.permuted(np.tile(range(FOLDS), (-(-len(order) // FOLDS), 1)), axis=1)
     return deals.ravel()[np.argsort(order)][group_of_row]
+
+
+def folds_without_copies(
+    groups: np.ndarray,
+    copies: np.ndarray | None,
+    fold_of_row: np.ndarray,
+    scored: np.ndarray,
+    trainable: np.ndarray,
+    seed: int,
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each fold of the `scored` rows, those to score, and the `trainable` ones to learn from.
+
+    These share neither one of the `groups` nor one of the `copies`. A row with copies is scored in
+    only one of the folds that it occurs in, so all other folds may learn from it.
+    """
+    if copies is not None:
+        order = generator(seed, "folds of copies").permutation(len(scored))
+        _, first, number_of_row = np.unique(copies[scored[order]], True, True)
+        first_row = order[first][number_of_row][np.argsort(order)]
+        counts = (copies[scored] < 0) | (fold_of_row == fold_of_row[first_row])
+        scored, fold_of_row = scored[counts], fold_of_row[counts]
+    for fold in np.unique(fold_of_row):
+        held = scored[fold_of_row == fold]
+        trained = trainable[~np.isin(groups[trainable], groups[held])]
+        if copies is not None:
+            trained = trained[~are_copies(copies[trained], copies[held])]
+        if len(trained):
+            yield held, trained
+
+
+def are_copies(copies: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """A mask of the rows with the numbers `copies` that are copies of one of the `others`."""
+    return np.isin(copies, others[others >= 0])
+
+
+def keep_apart(
+    data: DomainData,
+    trained: np.ndarray,
+    held_data: DomainData,
+    held: np.ndarray,
+    seed: int | None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Those of the rows `trained` of `data` and `held` of `held_data` that share no copies.
+
+    The held-out rows give way. If that leaves less than half of them and there is a `seed`,
+    training gives up random rows too, but at most a fifth.
+    """
+    if data.copies is None or held_data.copies is None:
+        return trained, held
+    of_trained, of_held = data.copies[trained], held_data.copies[held]
+    is_shared = are_copies(of_held, of_trained)
+    lacking = is_shared.sum() - held_data.labelled[held].sum() / 2
+    if seed is not None and lacking > 0:
+        shared = generator(seed, "copies held out").permutation(np.unique(of_held[is_shared]))
+        gained, lost = (np.bincount(numbers + 1)[shared + 1] for numbers in (of_held, of_trained))
+        count = min(
+            np.searchsorted(np.cumsum(gained), lacking) + 1,
+            np.sum(np.cumsum(lost) <= _MOST_LOST_TO_COPIES * data.labelled[trained].sum()),
+        )
+        trained = trained[~np.isin(of_trained, shared[:count])]
+        is_shared &= ~np.isin(of_held, shared[:count])
+    return trained, held[~is_shared]
+
+
+def burst_and_copy_ids(data: DomainData) -> np.ndarray:
+    """Per row, a number that it shares only with the frames of its burst and with its copies."""
+    ids = np.arange(len(data)) if data.sequences is None else data.sequences
+    if data.copies is None:
+        return ids
+    ids, rows = np.unique(ids, return_inverse=True)[1], np.flatnonzero(data.copies >= 0)
+    nodes = len(data) + max(data.copies.max() + 1, 0)
+    links = coo_array(
+        (np.ones(len(rows)), (ids[rows], len(data) + data.copies[rows])), (nodes,) * 2
+    )
+    return connected_components(links, directed=False)[1][ids]
 
 
 def validation_domains(data: DomainData, seed: int) -> np.ndarray:
@@ -66,15 +145,16 @@ def validation_domains(data: DomainData, seed: int) -> np.ndarray:
 
 
 def validation_rows_at_random(data: DomainData, seed: int) -> np.ndarray:
-    """For `train`: a tenth of the labelled rows, or of their bursts, drawn over all domains.
+    """For `train`: a tenth of the labelled rows, each with its burst and its copies.
 
-    So a domain's share is left to chance, except that it keeps at least one row.
+    A domain's share is left to chance, except that it keeps at least one row.
     """
-    labelled = np.flatnonzero(data.labelled)
-    shuffled = generator(seed, "validation rows").permutation(data.first_frames(labelled))
+    labelled, units = np.flatnonzero(data.labelled), burst_and_copy_ids(data)
+    shuffled = _one_row_of_each(units, labelled, seed)
     spare = shuffled[ranks_within(data.domain_ids[shuffled]) > 0]
     most = HELD_OUT_ROWS * len(shuffled) // max(len(labelled), 1)
-    return data.whole_sequences(spare[: min(len(shuffled) // VALIDATION_EVERY, most)])
+    held = spare[: min(len(shuffled) // VALIDATION_EVERY, most)]
+    return np.flatnonzero(np.isin(units, units[held]))
 
 
 def validation_rows_by_domain(
@@ -83,14 +163,20 @@ def validation_rows_by_domain(
     """For comparisons: the same share of each domain's `rows`, so that equal domains stay equal."""
     labelled = rows[data.labelled[rows]]
     share = min(1 / every, HELD_OUT_ROWS / len(labelled))
-    shuffled = generator(seed, "validation rows").permutation(data.first_frames(labelled))
+    units = burst_and_copy_ids(data)
+    shuffled = _one_row_of_each(units, labelled, seed)
     domains = data.domain_ids[shuffled]
     ranks = ranks_within(domains)
     held = shuffled[ranks < np.round(share * np.bincount(domains))[domains]]
     wanted = int(share * len(shuffled))
     if 2 * len(held) < wanted:  # the domains are so small that most shares round to no row
         held = shuffled[ranks > 0][:wanted]
-    return np.intersect1d(data.whole_sequences(held), rows)
+    return np.sort(rows[np.isin(units[rows], units[held])])
+
+
+def _one_row_of_each(units: np.ndarray, rows: np.ndarray, seed: int) -> np.ndarray:
+    first_rows = rows[np.sort(np.unique(units[rows], return_index=True)[1])]
+    return generator(seed, "validation rows").permutation(first_rows)
 
 
 def spread_over_domains(data: DomainData, rows: np.ndarray, most: int, seed: int) -> np.ndarray:

@@ -18,6 +18,7 @@ from domi_jax.scoring.holdout import (
     HELD_OUT_ROWS,
     MOST_TEST_UNITS,
     ValidationUnit,
+    keep_apart,
     spread_over_domains,
     validation_domains,
     validation_rows_at_random,
@@ -50,6 +51,30 @@ def training_splits(
         selection = keep_rows(selection, ~np.isin(np.arange(len(data)), held))
         selection = replace(selection, fingerprint=data.own_fingerprint(selection.indices))
     return TrainingSplits(_validate_on_unselected(given, selection, seed), selection)
+
+
+def without_leaks(used: TrainingSplits, seed: int, picks_epoch: bool) -> TrainingSplits:
+    """Without the validation and test rows that are copies of training rows.
+
+    Training gives up rows only for validation that `picks_epoch`, so a test changes no model.
+    """
+    splits, selection = used
+    data, held_out = splits.train, {}
+    if data.copies is None:
+        return used
+    trained = selected = np.arange(len(data)) if selection is None else selection.indices
+    for role, part in {"validation": splits.validation, "test": splits.test}.items():
+        if part is not None:
+            draw = seed if picks_epoch and role == "validation" else None
+            trained, rows = keep_apart(data, trained, part, np.arange(len(part)), draw)
+            held_out[role] = part.subset(rows) if part.labelled[rows].any() else None
+    if len(trained) < len(selected):
+        if selection is None:
+            data = data.subset(trained)
+        else:
+            selection = keep_rows(selection, np.isin(np.arange(len(data)), trained))
+    validation, test = held_out.get("validation"), held_out.get("test")
+    return TrainingSplits(replace(splits, train=data, validation=validation, test=test), selection)
 
 
 def _is_everything(selection: Selection, data: DomainData) -> bool:

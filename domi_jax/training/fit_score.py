@@ -39,7 +39,7 @@ def score_fit(fit: Fit) -> FitScore:
     except DomiError as error:  # a part of the rows may be too few for the learner
         failure = f"There is no score, since a fit without some rows failed: {error}."
         return FitScore(remarks=[failure, *fit.remarks])
-    remarks = _remarks_on_unscored_labels(fit)
+    remarks = _remarks_on_unscored_labels(fit) + _remarks_on_copies(fit)
     if held_out is not None and score is not None and held_out.new_domains:
         remarks += _remarks_on_few_labels(held_out)
     else:
@@ -58,17 +58,34 @@ def _rows_to_score(fit: Fit) -> HeldOut | None:
 
 
 def remarks_on_validation(fit: Fit) -> list[str]:
-    """How many labelled rows were set aside to pick the epoch."""
+    """Which held-out rows were left out, and how many rows were set aside to pick the epoch."""
     labelled, trained_on = fit.selection, fit.request.selection
     rows = len(labelled.indices) - len(trained_on.indices)
     if fit.request.validation is None or not rows:
-        return []
+        return list(fit.remarks_on_splits)
+    if not fit.auto_validation:
+        lost = f"Training gave up {counted(rows, 'row')}, so that validation has new ones."
+        return [*fit.remarks_on_splits, lost]
     domains = len(labelled.domains) - len(trained_on.domains)
     picked_on = counted(domains, "whole domain") if domains else "rows of the training domains"
     return [
+        *fit.remarks_on_splits,
         f"The epoch was picked on {picked_on}, which cost {rows:,} of the "
         f"{len(labelled.indices):,} labelled rows. {keyword('validation', 'none')} trains on all "
-        "of them."
+        "of them.",
+    ]
+
+
+def _remarks_on_copies(fit: Fit) -> list[str]:
+    if (copies := fit.data.copies) is None:
+        return []
+    sizes = np.bincount(copies[copies >= 0])
+    if not (sizes > 1).any():  # they are copies of validation or test rows
+        return []
+    return [
+        f"{sizes[sizes > 1].sum():,} of the {fit.data.labelled.sum():,} labelled rows have copies: "
+        f"they repeat {counted(int(np.sum(sizes > 1)), 'input')}. Only rows of which a model "
+        "learnt no copy are scored, so the score is for new inputs."
     ]
 
 
@@ -77,9 +94,17 @@ def _remarks_on_few_labels(held_out: HeldOut) -> list[str]:
     folds = held_out.folds
     if any(fold.trained is None for fold in folds):
         return []
-    training_rows = [len(held_out.training_rows(fold)) for fold in folds]
+    copies = held_out.data.copies
+
+    def distinct(rows: np.ndarray) -> int:
+        if copies is None:
+            return len(rows)
+        return len(np.unique(np.where(copies[rows] < 0, -1 - rows, copies[rows])))
+
+    training_rows = [distinct(held_out.training_rows(fold)) for fold in folds]
     scored_domains = [len(np.unique(held_out.data.domain_ids[fold.scored])) for fold in folds]
-    share = np.average(training_rows, weights=scored_domains) / len(held_out.fit.selection.indices)
+    share = np.average(training_rows, weights=scored_domains)
+    share /= distinct(held_out.fit.selection.indices)
     if share > _LOW_SHARE_OF_LABELS:
         return []
     return [

@@ -5,10 +5,12 @@ from dataclasses import replace
 from domi_jax.campaign.scorable import scorable_rows
 from domi_jax.core.batches import BATCH_SIZE, labelled_part, select_all_domains
 from domi_jax.core.data import DomainData, Splits
+from domi_jax.core.errors import keyword
 from domi_jax.core.files import PathLike
 from domi_jax.core.labels import warn_of_unknown_classes
 from domi_jax.core.progress import Progress, notices, silent
 from domi_jax.core.selection import Selection
+from domi_jax.data.duplicates import splits_with_copies_marked
 from domi_jax.learners.adapting.choosing import adapt_if_it_helps, check_can_adapt
 from domi_jax.learners.base import Learner, TrainRequest
 from domi_jax.learners.config import TrainConfig, Tuning, with_pretrained_weights
@@ -17,7 +19,7 @@ from domi_jax.learners.network.resume import validation_unit
 from domi_jax.learners.targets import check_classes, check_held_out
 from domi_jax.loading.new_rows import read_like
 from domi_jax.scoring.metrics import metric_for
-from domi_jax.scoring.splits import TrainingSplits, training_splits
+from domi_jax.scoring.splits import TrainingSplits, training_splits, without_leaks
 
 _NO_TUNING = Tuning()
 
@@ -38,11 +40,13 @@ def fit_model(
 ) -> Fit:
     """Trains on data and options that are already checked. The arguments are those of `train`."""
     given = data if isinstance(data, Splits) else Splits(data, None, None, "")
+    given = splits_with_copies_marked(given)
     all_selected = selection or select_all_domains(given.train, batch_size, seed)
     used = TrainingSplits(given, selection)
     if auto_validation:
         unit = validation_unit(checkpoint) if learner.has_epochs else None
         used = training_splits(given, selection, seed, unit)
+    used = without_leaks(used, seed, learner.has_epochs)
     trained_on = used.selection or select_all_domains(used.splits.train, batch_size, seed)
     request = _checked_request(learner, used.splits, trained_on, config, tuning, seed)
     outcome = learner.fit(request, progress, checkpoint)
@@ -57,8 +61,29 @@ def fit_model(
         progress=progress,
         auto_validation=auto_validation,
         splits_used=used,
+        remarks_on_splits=_remarks_on_leaks(given, used.splits),
     )
     return adapt_if_it_helps(fit, tune=True) if config.adapt else fit
+
+
+def _remarks_on_leaks(given: Splits, used: Splits) -> tuple[str, ...]:
+    """For the user's own validation and test data, how many rows `without_leaks` took."""
+    remarks = []
+    for role in ("validation", "test"):
+        if getattr(given, role) is None:
+            continue
+        total, kept = getattr(given, role).labelled.sum(), getattr(used, role)
+        if kept is None:
+            remarks.append(
+                f"There is no {role} score: all {total:,} {role} rows are copies of training rows. "
+                f"Give rows that are new as {keyword(role)}."
+            )
+        elif lost := total - kept.labelled.sum():
+            remarks.append(
+                f"The {role} score leaves out {lost:,} of the {total:,} rows, which are copies of "
+                "training rows."
+            )
+    return tuple(remarks)
 
 
 def _checked_request(

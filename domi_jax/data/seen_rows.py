@@ -1,0 +1,100 @@
+"""What a model keeps to recognise its training rows in a set, without being able to name one.
+
+It is a filter that every training row passes, and so does half of all other rows. That a guessed
+record passes is therefore as good as the toss of a coin. But if clearly more than half of a set
+passes, the set holds training rows, and those of its rows that fail are certainly new.
+"""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import bdtrc
+
+from domi_jax.core.data import DomainData
+from domi_jax.core.row_hashes import mix_bits
+from domi_jax.core.seeds import generator
+from domi_jax.core.types import Name
+from domi_jax.data.duplicates import BY_CHANCE, keys_from, row_keys
+
+_FEWEST_BITS = 2**16
+_FALSE_ALARMS = 0.001  # of each test
+_FALSE_ALARMS_IN_TRAINING_DOMAINS = 0.01
+_FEWEST_DIGESTED_ROWS = 50  # fewer could be guessed all at once
+
+
+@dataclass(frozen=True, eq=False)
+class SeenRows:
+    """Model files store these fields, all uint8. No label enters them.
+
+    Attributes:
+        bits: the packed filter, of which exactly half is set. A row's key picks one bit.
+        complete: one entry. It is 0 if new rows would often equal training rows by chance. The
+            rows that they could equal are then not in the filter.
+        inputs: as in `RowKeys`.
+        digest: of all training rows together, which also recognises those rows. Empty for a few.
+    """
+
+    bits: np.ndarray
+    complete: np.ndarray
+    inputs: np.ndarray
+    digest: np.ndarray
+
+    @classmethod
+    def of(cls, data: DomainData, rows: np.ndarray) -> Self:
+        inputs, keys, chances = row_keys([data], [rows])
+        _, groups, sizes = np.unique(keys, return_inverse=True, return_counts=True)
+        by_chance = chances > BY_CHANCE
+        complete = np.mean(by_chance & (sizes[groups] > 1)) <= BY_CHANCE
+        bits = np.zeros(max(_FEWEST_BITS, 2 ** (2 * len(keys)).bit_length()), bool)
+        bits[_places(keys[complete | ~by_chance], len(bits))] = True
+        # Whoever knew which bits are filler could confirm a row, so the seed takes all rows.
+        random = generator(0, "filler", *np.sort(keys)[:1000].tolist())
+        bits[random.permutation(np.flatnonzero(~bits))[: len(bits) // 2 - bits.sum()]] = True
+        flags = np.array([complete], np.uint8), inputs.astype(np.uint8)
+        return cls(np.packbits(bits), *flags, _digest(keys))
+
+    def suspected(
+        self, data: DomainData, trained_on: Sequence[Name], rows: np.ndarray | None = None
+    ) -> np.ndarray:
+        """A mask of the labelled rows, or of those `rows`, that may be training rows or copies.
+
+        It is empty unless a domain, those of `trained_on` together, or the others together clearly
+        hold some. There it also has a random half of the new rows.
+        """
+        rows = np.arange(len(data))[data.labelled if rows is None else rows]
+        suspected = np.zeros(len(data), bool)
+        keys = keys_from(self.inputs.astype(bool), data, rows) if len(rows) else None
+        if keys is None:
+            return suspected
+        bits, domains = np.unpackbits(self.bits).astype(bool), data.domain_ids[rows]
+        places = _places(keys, len(bits))
+
+        def holds_some(members: np.ndarray, false_alarms: float) -> bool:
+            passes = bits[np.unique(places[members])]  # equal rows are one toss
+            return bool(bdtrc(passes.sum() - 1, len(passes), 0.5) < false_alarms)
+
+        by_domain = np.split(np.argsort(domains, kind="stable"), np.cumsum(np.bincount(domains)))
+        level = _FALSE_ALARMS / len(by_domain)
+        in_doubt = np.array([holds_some(members, level) for members in by_domain])[domains]
+        is_known = data.in_domains(trained_on)[rows]
+        if holds_some(is_known, _FALSE_ALARMS_IN_TRAINING_DOMAINS):
+            in_doubt |= is_known
+        in_doubt |= holds_some(~in_doubt, _FALSE_ALARMS)
+        suspected[rows] = in_doubt & (bits[places] | (is_known & ~self.complete.all()))
+        for members in (is_known, np.ones(len(rows), bool)):
+            if len(self.digest) and np.array_equal(_digest(keys[members]), self.digest):
+                suspected[rows[members]] = True
+        return suspected
+
+
+def _places(keys: np.ndarray, size: int) -> np.ndarray:
+    return (mix_bits(keys) % np.uint64(size)).astype(np.int64)
+
+
+def _digest(keys: np.ndarray) -> np.ndarray:
+    if len(keys) < _FEWEST_DIGESTED_ROWS:
+        return np.empty(0, np.uint8)
+    return np.frombuffer(hashlib.sha256(np.sort(keys).astype("<u8").tobytes()).digest(), np.uint8)
