@@ -16,6 +16,7 @@ _MODULE_OF = {
     "Result": "training.result",
     "Selection": "core.selection",
     "choose": "sampling",
+    "classes": "labelling.team",
     "colored_mnist": "data.benchmarks.mnist_variants",
     "compare": "study.compare.api",
     "compare_learners": "study.compare.api",
@@ -23,6 +24,7 @@ _MODULE_OF = {
     "estimate": "prediction.estimate",
     "evaluate": "prediction.evaluate",
     "load": "loading.api",
+    "merge": "labelling.team",
     "rotated": "data.benchmarks.rotated",
     "run_study": "study.paper.running",
     "select": "selection",
@@ -39,6 +41,8 @@ if TYPE_CHECKING:
     from domi_jax.data.benchmarks.rotated import rotated as rotated
     from domi_jax.data.embedding import embed as embed
     from domi_jax.labelling.suggest import suggest as suggest
+    from domi_jax.labelling.team import classes as classes
+    from domi_jax.labelling.team import merge as merge
     from domi_jax.loading.api import load as load
     from domi_jax.prediction.estimate import estimate as estimate
     from domi_jax.prediction.evaluate import evaluate as evaluate

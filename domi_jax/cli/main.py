@@ -19,6 +19,8 @@ _COMMANDS = {
     "select": ("select_command", "choose domains of your data"),
     "suggest": ("campaign_commands", "say what to label next, and how good the model is"),
     "label": ("label_command", "label a campaign's rows in your browser"),
+    "merge": ("team_commands", "join the labels of copies of a campaign's folder"),
+    "classes": ("team_commands", "list, rename or merge a campaign's classes"),
     "train": ("model_commands", "train on your data"),
     "evaluate": ("model_commands", "score a trained model on labelled rows"),
     "predict": ("model_commands", "apply a trained model to new rows or images"),

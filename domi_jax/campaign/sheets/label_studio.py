@@ -1,8 +1,10 @@
 """Label Studio's exports, read as sheets. `labelling/app/label_studio.py` writes its tasks."""
 
 import json
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -10,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from domi_jax.campaign.labels.annotations import CANNOT_TELL, Annotation, decimal_point
+from domi_jax.campaign.sheets.files import KEY
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import Json
 from domi_jax.core.formatting import listed
@@ -22,6 +25,7 @@ HAS_SUGGESTION = "has_suggestion"  # a field of our tasks, which comes back in e
 _COLUMNS = ("key", "label", *EXPORT_COLUMNS, "created_at", "updated_at", HAS_SUGGESTION)
 DOLLAR = "\N{FULLWIDTH DOLLAR SIGN}"
 """Stands for $ in a choice, where Label Studio would take $name for a field of the task."""
+_KEY_OF_PHOTO = re.compile(rf"/({KEY.pattern})\.(?:jpeg|png)$")
 _VALUE_TYPES = ("choices", "taxonomy", "number", "text")
 
 
@@ -39,8 +43,26 @@ def read_json_export(path: Path) -> Iterator[Cells]:
         columns: dict[str, Column] = {
             name: [_cell_text(line.get(name)) for _, line in lines] for name in _COLUMNS
         }
+        columns["item"] = [_photo_address(map(_cell_text, line.values())) for _, line in lines]
         task_numbers = np.array([number for number, _ in lines])
         yield Cells(columns, BadRows(str(path), "task", task_numbers), path.parent)
+
+
+def with_keys_of_photos(table: Cells) -> Cells:
+    """In an export, a task from the button Sync has no key but that in its photo's name."""
+    if not all(table.find(name) for name in EXPORT_COLUMNS):
+        return table
+    column = table.find("key") or "key"
+    lines = zip(*map(table.text, table.columns), strict=True)
+    of_photos = (_KEY_OF_PHOTO.search(_photo_address(line)) for line in lines)
+    keys = [match[1] if match else "" for match in of_photos]
+    if column in table.columns:
+        keys = [own or key for own, key in zip(table.text(column), keys, strict=True)]
+    return replace(table, columns={**table.columns, column: keys})
+
+
+def _photo_address(cells: Iterable[str]) -> str:
+    return next(filter(_KEY_OF_PHOTO.search, cells), "")
 
 
 def _lines(task: dict[str, Any]) -> Iterator[dict[str, Json]]:
