@@ -22,7 +22,7 @@ from domi_jax.campaign.changes import (
 )
 from domi_jax.campaign.identity.description import DescribedRows
 from domi_jax.campaign.lineage import RECORD_FILE, copy_marks
-from domi_jax.campaign.sample.pool import RoundPool
+from domi_jax.campaign.pool import RoundPool
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import Json
 from domi_jax.data.stored_options import restore_path, store_path

@@ -1,3 +1,0 @@
-from domi_jax.campaign.pool import RoundPool
-
-__all__ = ["RoundPool"]
