@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
 NORMAL_QUANTILE = 1.959964
@@ -54,6 +55,18 @@ def wilson(shares: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarra
     middle = (shares + weight / 2) / (1 + weight)
     margin = np.sqrt(weight * np.abs(shares * (1 - shares)) + weight**2 / 4) / (1 + weight)
     return np.clip(middle - margin, 0, shares), np.clip(middle + margin, shares, 1)
+
+
+def score_margin(
+    weight: ArrayLike, variance: ArrayLike, slope: ArrayLike, bend: float = 0.0
+) -> np.ndarray:
+    """The distance d from a mean to one end of its interval, where the variance changes with d.
+
+    It solves d² = weight × (variance + slope × d − bend × d²), with `weight` = quantile² / rows.
+    For a skewed number, the slope is its third moment over its variance.
+    """
+    square, linear = 1 + np.multiply(weight, bend), np.multiply(weight, slope) / 2
+    return (linear + np.sqrt(linear**2 + square * np.multiply(weight, variance))) / square
 
 
 def effective_count(weights: np.ndarray) -> float:

@@ -1,50 +1,39 @@
-"""Means over all rows and over each domain, from predictions for all and labels for a few.
+"""Totals over all rows and over each domain, from predictions for all and labels for a few.
 
-It is prediction-powered inference with the domain as a unit. For each class, or for the number, the
-errors on the random rows follow a linear mixed model: a line in the row's prediction and in its
-domain's mean prediction, an offset for each domain, and noise. That corrects the predictions of
-the rows without a label. Those with one count as they are.
+Rows with a label count as they are, `error_model` corrects the predictions of those that the random
+rows stand for, and the others may be anything.
+
+A domain's interval joins two. That of the mixed model holds on average over domains, but fails for
+the odd one, which is the one that people look at. So it is stretched to take in the interval that
+the domain's own random rows give, the further the more reason there is to doubt the others.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import ndtr, stdtrit
 
-from domi_jax.core.groups import means_by
-from domi_jax.scoring.interval import NORMAL_QUANTILE, t_quantile, wilson
+from domi_jax.scoring.error_model import CorrectedMeans, ErrorModel, SurveyRows
+from domi_jax.scoring.interval import NORMAL_QUANTILE, score_margin, wilson
 
-# The variance of the domains' offsets, as a multiple of the noise's. The results are averaged over
-# these by their likelihood, so a few labels that happen to agree do not rule out large offsets.
-_VARIANCE_RATIOS = np.geomspace(1e-3, 10, 17)
-# Half-Cauchy in the ratio of the deviations.
-_PRIOR = np.sqrt(_VARIANCE_RATIOS) / (1 + _VARIANCE_RATIOS)
-_RIDGE = np.diag([1e-9, 0.25, 0.25])  # on the line: with no evidence, predictions stay as they are
 # Every class is taken to have so many more errors, so that seeing none gives no certainty.
 UNSEEN_ERRORS = 2.0
+FEWEST_UNUSUAL = 3
+"""Unless so many random labels differ from the commonest number, they do not show the spread."""
+# A sample that misses a long tail has both too low a mean and too little skew.
+_SKEW_FACTOR = 3.0
+_OWN_QUANTILE = 1.55  # an odd domain can be missed on one side only
+_NO_LABEL = 0.3  # a domain without a random row is given the interval of this part of one
+_CLEARLY_BETWEEN = 0.2  # with this share of the errors' variance between domains, any may be odd
+_FEW_OF_A_CLASS = 10  # so few random rows of a class cannot show that no domain is full of it
 _RAKINGS = 30
 
 
-class SurveyRows(NamedTuple):
-    """All rows of the data.
-
-    Attributes:
-        predicted: `[rows, classes]` or `[rows, 1]`, by models that did not learn the row's label.
-        labels: positions among the classes, or numbers. They are read only where `known`.
-        weights: above 0 for the labelled rows that were drawn at random.
-        bursts: a number that the rows of one burst share.
-    """
-
-    predicted: np.ndarray
-    labels: np.ndarray
-    known: np.ndarray
-    weights: np.ndarray
-    domains: np.ndarray
-    bursts: np.ndarray
-
-
 class Totals(NamedTuple):
-    """`[1 + domains, columns]`: over all rows, and then over each domain."""
+    """`[1 + domains, columns]`: over all rows, and then over each domain.
+
+    Where there is no figure the mean is NaN, and the ends are all that is possible.
+    """
 
     mean: np.ndarray
     low: np.ndarray
@@ -53,143 +42,150 @@ class Totals(NamedTuple):
 
 def estimate_totals(rows: SurveyRows, of_classes: bool) -> Totals:
     """Counts of classes, or sums of numbers, with 95% intervals."""
-    domain_count, columns = rows.domains.max() + 1, rows.predicted.shape[1]
-    domains, labels = rows.domains[rows.known], rows.labels[rows.known]
-    if of_classes:
-        cells = np.bincount(domains * columns + labels, minlength=domain_count * columns)
-        by_domain = cells.reshape(domain_count, columns)
-    else:
-        by_domain = np.bincount(domains, labels, domain_count)[:, None]
-    labelled = np.vstack([by_domain.sum(0), by_domain]).astype(float)
-    if rows.known.all():
-        return Totals(labelled, labelled, labelled)
-    model = _ErrorModel(rows)
-    row_counts = np.append(model.unlabelled_sizes.sum(), model.unlabelled_sizes)[:, None]
-    rest = (_unlabelled_counts if of_classes else _unlabelled_sums)(rows, model, row_counts)
-    return Totals(labelled + rest.mean, labelled + rest.low, labelled + rest.high)
+    has_skipped = rows.skipped is not None and rows.skipped.any() and rows.rest.any()
+    if not of_classes:
+        return _sums(rows, can_correct=not has_skipped and shows_spread(rows))
+    mean, low, high = _counts_despite_skipped(rows) if has_skipped else _counts(rows)
+    is_guess = 2 * rows.by_scope(~rows.known & ~rows.rest) > rows.by_scope(np.ones_like(rows.known))
+    return Totals(np.where(is_guess[:, None], np.nan, mean), low, high)
 
 
-def labels_to_halve(random: float, unlabelled: int) -> int:
-    """How many more random labels halve an interval. The variance falls as 1/labels − 1/rows."""
-    rows = random + unlabelled
-    return int(np.ceil(1 / (1 / rows + (1 / random - 1 / rows) / 4) - random)) if unlabelled else 0
+def shows_spread(rows: SurveyRows) -> bool:
+    """Whether the random labels of a number differ enough to tell how large the others may be."""
+    is_random = np.flatnonzero(rows.known & (rows.weights > 0))
+    one_of_each_burst = is_random[np.unique(rows.bursts[is_random], return_index=True)[1]]
+    counts = np.unique(rows.labels[one_of_each_burst], return_counts=True)[1]
+    return bool(counts.sum() - counts.max(initial=0) >= FEWEST_UNUSUAL)
 
 
-class _ErrorModel:
-    """The mixed model of the errors on the random rows, which are the `sample`.
-
-    Attributes:
-        weights: of the sample's rows, scaled to add up to their effective number.
-        sample_sizes, unlabelled_sizes: by domain, the sample's weight and the rows without a label.
-        noise: by domain, the variance of its unlabelled rows' mean, in units of one row's.
-    """
-
-    def __init__(self, rows: SurveyRows) -> None:
-        self.domain_count, self.sample = rows.domains.max() + 1, np.flatnonzero(rows.weights > 0)
-        self.domains, self.is_unlabelled = rows.domains, ~rows.known
-        self.sample_domains = rows.domains[self.sample]
-        # The frames of one burst tell little more than one of them.
-        weights = rows.weights[self.sample]
-        bursts = np.unique(rows.bursts[self.sample], return_inverse=True)[1]
-        self.weights = weights * weights.sum() / np.sum(np.bincount(bursts, weights) ** 2)
-        self.sample_sizes = np.bincount(self.sample_domains, self.weights, self.domain_count)
-
-        domains, bursts = rows.domains[self.is_unlabelled], rows.bursts[self.is_unlabelled]
-        self.unlabelled_sizes = np.bincount(domains, minlength=self.domain_count)
-        burst_squares = np.bincount(domains, np.bincount(bursts)[bursts], self.domain_count)
-        self.noise = burst_squares / np.maximum(self.unlabelled_sizes, 1) ** 2
-        self.quantile = float(t_quantile(max(self.weights.sum() - 3, 1)))
-
-    def corrected_means(
-        self, predicted: np.ndarray, truth: np.ndarray, unseen_errors: float
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """One column's mean over the unlabelled rows and its variance: overall, then by domain.
-
-        `truth` is that of the sample. `unseen_errors` is added to its squared errors.
-        """
-        sizes, unlabelled_sizes = self.sample_sizes, self.unlabelled_sizes
-        # The three regressors are 1, the prediction, and the mean prediction of the domain.
-        sampled, domain_means = predicted[self.sample], means_by(predicted, self.domains)
-        sums = np.bincount(self.domains, predicted * self.is_unlabelled)
-        unlabelled = np.c_[
-            np.ones(self.domain_count), sums / np.maximum(unlabelled_sizes, 1), domain_means
-        ]
-        # For the sample, the error is a fourth column.
-        table = np.c_[
-            np.ones(len(sampled)), sampled, domain_means[self.sample_domains], truth - sampled
-        ]
-        weighted, sample_means = table * self.weights[:, None], np.zeros((self.domain_count, 4))
-        np.add.at(sample_means, self.sample_domains, weighted / sizes[self.sample_domains, None])
-        shares, freedom = unlabelled_sizes / unlabelled_sizes.sum(), max(self.weights.sum() - 1, 1)
-
-        fits = []
-        for ratio in _VARIANCE_RATIOS:
-            # Generalised least squares, with this weight on a domain's own mean error.
-            reliance = sizes * ratio / (1 + sizes * ratio)
-            products = weighted.T @ table - (sample_means.T * (sizes * reliance)) @ sample_means
-            inverse = np.linalg.inv(products[:3, :3] + _RIDGE)
-            line = inverse @ products[:3, 3]
-            squares = max(products[3, 3] - line @ products[:3, 3], 1e-12) + unseen_errors
-            regressors = unlabelled - reliance[:, None] * sample_means[:, :3]
-            mean = unlabelled[:, 1] + regressors @ line + reliance * sample_means[:, 3]
-            # Each domain's offset and noise are uncertain on their own, and the line for all.
-            by_domain = ratio * (1 - reliance) + self.noise
-            regressors = np.vstack([shares @ regressors, regressors])
-            of_line = np.sum(regressors @ inverse * regressors, 1)
-            variance = np.append(shares**2 @ by_domain, by_domain) + of_line
-            deviance = np.log1p(sizes * ratio).sum() - np.linalg.slogdet(inverse)[1]
-            deviance += freedom * np.log(squares)
-            fits.append((np.append(shares @ mean, mean), variance * squares / freedom, deviance))
-        means, variances, deviances = map(np.array, zip(*fits, strict=True))
-        posterior = softmax(np.log(_PRIOR) - deviances / 2)
-        return posterior @ means, posterior @ (variances + (means - posterior @ means) ** 2)
+def _sums(rows: SurveyRows, can_correct: bool) -> Totals:
+    ends = np.tile(rows.by_scope(np.where(rows.known, rows.labels, 0)), (3, 1))
+    is_open = ~rows.known
+    if can_correct and rows.rest.any():
+        model, labels = ErrorModel(rows), rows.labels[rows.known]
+        shift, scale = rows.labels[model.sample].mean(), labels.std()
+        means = model.corrected_means(
+            (rows.predicted[:, 0] - shift) / scale, (rows.labels - shift) / scale, 0
+        )
+        # Costs and counts are never negative, though a model's predictions of them may be.
+        least = 0 if labels.min() >= 0 else -np.inf
+        ends += model.rest * np.maximum(shift + scale * _mean_intervals(model, means), least)
+        is_open &= ~rows.rest
+    ends[:, rows.by_scope(is_open) > 0] = np.c_[[np.nan, -np.inf, np.inf]]
+    return Totals._make(ends[..., None])
 
 
-def _unlabelled_sums(rows: SurveyRows, model: _ErrorModel, row_counts: np.ndarray) -> Totals:
-    truth = rows.labels[model.sample]
-    shift, scale = truth.mean(), rows.labels[rows.known].std() or 1.0
-    mean, variance = model.corrected_means(
-        (rows.predicted[:, 0] - shift) / scale, (truth - shift) / scale, 0
+def _mean_intervals(model: ErrorModel, means: CorrectedMeans) -> np.ndarray:
+    """`[3, scopes]`: the mean and its ends. Skewed errors move out the end on their long side."""
+    pooled, sides = means.spread[0], np.c_[[-1, 1]]
+    skews = np.maximum(sides * means.skew, 0)
+    factors = np.append(_SKEW_FACTOR, np.ones(len(model.noise)))
+    margins = score_margin(model.quantile**2 * means.variance / pooled, pooled, factors * skews)
+    ends = means.mean + sides * margins
+
+    # A domain whose errors are larger than the others' has only its own few to show by how much.
+    spread = np.maximum(means.spread, pooled)
+    is_noisy = np.minimum((spread / pooled - 1) / 2, 1)
+    for_few = stdtrit(np.maximum(model.random - 1, 2), ndtr(_OWN_QUANTILE))
+    quantile = _OWN_QUANTILE + is_noisy * (for_few - _OWN_QUANTILE)
+    margins = score_margin(quantile**2 * _own_noise(model), spread, skews * (spread / pooled) ** 0.5)
+    own = means.own + sides * margins
+    return np.vstack([means.mean, *_joined(ends, own)])
+
+
+def _counts(rows: SurveyRows) -> Totals:
+    """Rows that nothing stands for are counted as predicted, but may all be of any class."""
+    unrepresented = ~rows.known & ~rows.rest
+    columns = range(rows.predicted.shape[1])
+    labelled = np.stack([rows.by_scope(rows.known & (rows.labels == k)) for k in columns], 1)
+    guessed = np.stack([rows.by_scope(unrepresented * column) for column in rows.predicted.T], 1)
+    totals = np.array([guessed, 0 * guessed, 0 * guessed + rows.by_scope(unrepresented)[:, None]])
+    if rows.rest.any():
+        model = ErrorModel(rows)
+        mean, low, high = model.rest[:, None] * _share_intervals(rows, model)
+        low = np.minimum(np.round(low), np.floor(mean))
+        high = np.minimum(np.maximum(np.round(high), np.ceil(mean)), model.rest[:, None])
+        totals += [mean, low, high]
+    return Totals._make(labelled + totals)
+
+
+def _counts_despite_skipped(rows: SurveyRows) -> Totals:
+    """Rows like the skipped ones are counted as a further class, which may be any of the others."""
+    assert rows.skipped is not None
+    classes = rows.predicted.shape[1]
+    mean, low, high = _counts(
+        rows._replace(
+            predicted=np.pad(rows.predicted, ((0, 0), (0, 1))),
+            labels=np.where(rows.skipped, classes, rows.labels),
+            known=rows.known | rows.skipped,
+        )
     )
-    margin = model.quantile * np.sqrt(variance)
+    unrepresented = rows.by_scope(~rows.known & ~rows.rest & ~rows.skipped)[:, None]
+    above, sizes = np.maximum(high - mean - unrepresented, 0), mean.sum(1, keepdims=True)
+    high = mean[:, :-1] + mean[:, -1:] + unrepresented + np.hypot(above[:, :-1], above[:, -1:])
+    shares = mean[:, :-1] + 1e-9
+    shares /= shares.sum(1, keepdims=True)
+    return Totals(sizes * shares, low[:, :-1], np.minimum(np.ceil(high - 1e-6), sizes.round()))
 
-    def total(standardised_mean: np.ndarray) -> np.ndarray:
-        return row_counts * (shift + scale * standardised_mean)[:, None]
 
-    return Totals(total(mean), total(mean - margin), total(mean + margin))
-
-
-def _unlabelled_counts(rows: SurveyRows, model: _ErrorModel, row_counts: np.ndarray) -> Totals:
-    """A share's variance goes as share × (1 − share), so the intervals are Wilson's."""
-    truth = rows.labels[model.sample]
+def _share_intervals(rows: SurveyRows, model: ErrorModel) -> np.ndarray:
+    """`[3, scopes, classes]`. A share's variance goes as share × (1 − share), as in Wilson's."""
     by_class = [
-        model.corrected_means(column, (truth == position).astype(float), UNSEEN_ERRORS)
+        model.corrected_means(column, (rows.labels == position).astype(float), UNSEEN_ERRORS)
         for position, column in enumerate(rows.predicted.T)
     ]
-    shares, variances = (np.stack(columns, axis=1) for columns in zip(*by_class, strict=True))
-    shares = _raked(shares, model.unlabelled_sizes)
-    spreads, labels = shares * (1 - shares), model.weights.sum()
-    within_domains = np.tile(model.sample_sizes @ spreads[1:] / labels, (model.domain_count, 1))
-    usual_spreads = np.vstack([spreads[0], within_domains])
-    effective_rows = (usual_spreads + UNSEEN_ERRORS / labels) / np.maximum(variances, 1e-18)
-    low, high = wilson(shares, effective_rows * (NORMAL_QUANTILE / model.quantile) ** 2)
-    # Wilson's intervals never reach 0, but a model may well see a class in a domain that has none.
-    margin = model.quantile * np.sqrt(spreads / effective_rows)[1:]
-    low[1:] = np.clip(shares[1:] - margin, 0, low[1:])
-    high[1:] = np.maximum(shares[1:] + margin, high[1:])
-    mean = row_counts * shares
-    return Totals(
-        mean=mean,
-        low=np.minimum(np.round(row_counts * low), np.floor(mean)),
-        high=np.minimum(np.maximum(np.round(row_counts * high), np.ceil(mean)), row_counts),
-    )
+    shares = _raked(np.stack([means.mean for means in by_class], 1), model.shares)
+    labels, sides, intervals = model.random[0], np.c_[[-1, 1]], []
+    for position, (share, means) in enumerate(zip(shares.T, by_class, strict=True)):
+        spread = share * (1 - share)
+        usual = np.full(len(share), np.average(spread[1:], weights=model.random[1:]))
+        usual[0] = spread[0]
+        effective_rows = (usual + UNSEEN_ERRORS / labels) / np.maximum(means.variance, 1e-18)
+        ends = np.array(wilson(share, effective_rows * (NORMAL_QUANTILE / model.quantile) ** 2))
+        # Wilson's interval never reaches 0, but a model may see a class in a domain that has none.
+        ends = _joined(ends, share + sides * model.quantile * np.sqrt(spread / effective_rows))
+
+        seen = labels * np.mean(rows.labels[model.sample] == position)
+        rarity = (_FEW_OF_A_CLASS / np.maximum(np.c_[[labels - seen, seen]], _FEW_OF_A_CLASS)) ** 2
+        doubts = np.maximum(_doubts(model, means._replace(mean=share)), rarity)
+        # If the model is blind in a domain, its errors there vary as the share that it misses.
+        margin = score_margin(
+            _OWN_QUANTILE**2 * _own_noise(model),
+            np.maximum(means.spread, means.spread[0] * spread / (usual + 1e-9)),
+            slope=1,
+            bend=1,
+        )
+        own = np.clip(means.own, 0, 1) + sides * doubts * margin
+        intervals.append(np.vstack([share, *np.clip(_joined(ends, own), 0, 1)]))
+    return np.stack(intervals, axis=2)
 
 
-def _raked(shares: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+def _own_noise(model: ErrorModel) -> np.ndarray:
+    """By scope, how far its random rows' mean lies from its rest's: a variance, in one row's."""
+    return 1 / np.maximum(model.random, _NO_LABEL) + np.append(0, model.noise)
+
+
+def _doubts(model: ErrorModel, means: CorrectedMeans) -> np.ndarray:
+    """`[2, scopes]`, from 0 to 1: the reason to think a domain lower, or higher, than the others.
+
+    It grows with how much domains differ, and with how far the domain's own rows point that way.
+    """
+    deviation = (means.own - means.mean) / np.sqrt(means.spread[0] * _own_noise(model))
+    between = means.between / _CLEARLY_BETWEEN
+    return np.clip(between * (between + np.c_[[-2, 2]] * deviation), 0, 1)
+
+
+def _joined(ends: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The `ends [2, scopes]`, with each domain's stretched to take in the `others`."""
+    joined = np.array([np.minimum(ends[0], others[0]), np.maximum(ends[1], others[1])])
+    return np.c_[ends[:, :1], joined[:, 1:]]
+
+
+def _raked(shares: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Shares from 0 to 1 that add up to 1 in each domain, and over the domains to the overall."""
     shares = np.clip(shares, 1e-9, 1)
     shares /= shares.sum(1, keepdims=True)
-    overall, by_domain, weights = shares[0], shares[1:], sizes / sizes.sum()
+    overall, by_domain = shares[0], shares[1:]
     for _ in range(_RAKINGS):
         by_domain = by_domain * (overall / (weights @ by_domain))
         by_domain /= by_domain.sum(1, keepdims=True)
