@@ -1,6 +1,7 @@
 """`estimate`: how many rows there are of each class, or a number's mean, with intervals."""
 
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Unpack
 
@@ -12,9 +13,10 @@ from domi_jax.campaign.folder import (
     read_campaign,
     remembered_settings,
 )
-from domi_jax.core.data import DataLike, DomainData
-from domi_jax.core.errors import DomiError, check_count, keyword
-from domi_jax.core.files import PathLike
+from domi_jax.campaign.sample.standing import NEARLY_ALL, LabelSample, label_sample
+from domi_jax.core.data import DataLike
+from domi_jax.core.errors import DomiError, check_count, check_positive, keyword
+from domi_jax.core.files import PathLike, user_path
 from domi_jax.core.formatting import counted
 from domi_jax.core.options import split_options
 from domi_jax.core.progress import Progress, silent, without_notices
@@ -25,19 +27,39 @@ from domi_jax.learners import LearnerLike, find_learner
 from domi_jax.learners.config import TrainConfig
 from domi_jax.learners.cross_validation import burst_ids, predict_every_row
 from domi_jax.loading.api import as_data
-from domi_jax.report.estimate import MEAN, Estimate, check_output
+from domi_jax.report.estimate import ADVISED_RANDOM, CANNOT_TELL, MEAN, Estimate, check_output
 from domi_jax.report.pages import subject_of
-from domi_jax.scoring.holdout import FEWEST_DOMAINS
-from domi_jax.scoring.survey import SurveyRows, estimate_totals, labels_to_halve
+from domi_jax.scoring.error_model import SurveyRows
+from domi_jax.scoring.sample_size import MarginForecast
+from domi_jax.scoring.survey import (
+    FEWEST_UNUSUAL,
+    estimate_despite_gaps,
+    estimate_totals,
+    shows_spread,
+)
 from domi_jax.training.fitting import fit_model
 
-FEWEST_RANDOM, ADVISED_RANDOM = 10, 100  # labels of random rows
+FEWEST_RANDOM = 10  # labels of random rows
+
+
+class TooFewLabelsError(DomiError):
+    """Too few labels are of random rows. `cause` names no command, and `rows` more would do."""
+
+    def __init__(self, cause: str, source: str = "DATA") -> None:
+        self.cause, self.rows = cause, ADVISED_RANDOM
+        super().__init__(
+            f"{cause}. {self.rows} random labels give shares within 10 points or better, and "
+            f"{4 * self.rows} within 5: domi suggest {source} --rows {self.rows} --random"
+        )
 
 
 def estimate(
     data: DataLike,
     *,
     random_labels: bool | None = None,
+    precision: float | None = None,
+    each_domain: bool = False,
+    classes: Sequence[Name] | None = None,
     learner: LearnerLike | None = None,
     adapt: bool | None = None,
     seed: int | None = None,
@@ -52,7 +74,10 @@ def estimate(
     Args:
         data: a campaign's folder, which records the rows that were drawn at random, and gives the
             arguments that are left out. Or other data, with any share of labels.
-        random_labels: all labelled rows were drawn at random.
+        random_labels: the labels that came with the data are those of random rows.
+        precision, each_domain: also say how many more labels it takes for the overall intervals,
+            or those of each domain, to be no wider than ± this: a share, or in the label's unit.
+        classes: to list even if no label has them. By default those that a campaign was given.
         learner, adapt, seed: as in `train`, but "linear" by default. A better model gives narrower
             intervals, and a poor one no wrong ones.
         out: a folder for the table and the page.
@@ -74,17 +99,21 @@ def estimate(
     config = TrainConfig(adapt=settings.get("adapt", False))
     random_labels = bool(settings.get("random_labels"))
     check_count("seed", settings.get("seed", 0), low=0)
-    folder = None if out is None else Path(out).expanduser()
+    if precision is not None:
+        check_positive("precision", precision)
+    elif each_domain:
+        raise DomiError(f"{keyword('each_domain')} needs a {keyword('precision')}")
+    folder, campaign = None if out is None else user_path(out), campaign_folder(data)
     if folder is not None:
         check_output(folder)
     rows = as_data(data, LoadOptions(**split_options(options, LoadOptions)[0]), progress)
-    weights = _sample_weights(rows, random_labels)
-    sample = weights > 0
-    _check_sample(rows, sample, campaign_folder(data), random_labels)
+    sample = label_sample(rows, random_labels)
+    _check_sample(sample, campaign)
+    if classes is None:
+        classes = read_campaign(campaign)["classes"] if campaign else []
+    classes = _listed_classes(sample, classes)
 
-    classes = [] if rows.values is not None else [*rows.class_names, *_unused_classes(data, rows)]
-    predicted = np.zeros((len(rows), len(classes) or 1))
-    if _needs_a_model(rows):
+    if _needs_a_model(sample):
         with without_notices():  # they would be about a model that is not kept
             fit = fit_model(
                 learner,
@@ -94,105 +123,135 @@ def estimate(
                 random_labels=random_labels,
                 progress=progress,
             )
-            predicted = predict_every_row(fit, sample, classes)
-    survey = SurveyRows(
-        predicted=predicted,
-        labels=rows.class_ids if rows.values is None else rows.values,
-        known=rows.labelled,
-        weights=weights,
-        domains=rows.domain_ids,
-        bursts=np.unique(burst_ids(rows), return_inverse=True)[1],
-    )
-    labels_by_domain = np.bincount(rows.domain_ids, rows.labelled)
-    result = Estimate(
-        classes=classes or [MEAN],
-        task=rows.task,
-        domains=rows.domain_names,
-        sums=estimate_totals(survey, of_classes=bool(classes)),
-        sizes=np.append(len(rows), rows.domain_sizes),
-        labelled=np.append(rows.labelled.sum(), labels_by_domain).astype(int),
-        random=int(sample.sum()),
-        labels_to_halve=labels_to_halve(int(sample.sum()), int(np.sum(~rows.labelled))),
-        remarks=_remarks(rows, sample),
-        subject=subject_of(rows),
-    )
+            predicted = predict_every_row(fit, sample.random, classes)
+    else:
+        labels = np.bincount(rows.class_ids[rows.labelled], None, len(classes)) if classes else [0]
+        predicted = np.tile(labels / np.maximum(np.sum(labels), 1), (len(rows), 1))
+    result = _estimate(sample, _survey_rows(sample, predicted, classes), classes)
+    if precision is not None:
+        result = result.asked_for(precision, each_domain)
     if folder is not None:
         result.save(folder)
     return result
 
 
-def _sample_weights(data: DomainData, random_labels: bool) -> np.ndarray:
-    """Above 0 for the labelled rows that may speak for those without a label.
-
-    A round that took whole domains says nothing of others, since it chose them. Within a round, a
-    row had a lower chance if others share its input, and weighs more for that. Chances that differ
-    between domains need no weights, since every domain is corrected on its own.
-    """
-    if random_labels or (added := data.added) is None:
-        return data.labelled * float(random_labels)
-    rows = np.flatnonzero(data.labelled & (added.chances > 0) & ~added.whole)
-    greatest_chance, weights = np.zeros(added.rounds.max() + 1), np.zeros(len(data))
-    np.maximum.at(greatest_chance, added.rounds[rows], added.chances[rows])
-    weights[rows] = greatest_chance[added.rounds[rows]] / added.chances[rows]
-    return weights
-
-
-def _check_sample(
-    data: DomainData, sample: np.ndarray, campaign: Path | None, random_labels: bool
-) -> None:
-    if data.labelled.all():
-        return
-    sampled_domains = np.unique(data.domain_ids[sample])
-    if (count := int(sample.sum())) < FEWEST_RANDOM:
-        have = {0: "none is", 1: "only 1 is"}.get(count, f"only {count} are")
-        cause = f"an estimate needs {FEWEST_RANDOM} labels of random rows, and {have} known as such"
-    elif len(sampled_domains) < FEWEST_DOMAINS and _outside_sampled_domains(data, sample).any():
-        domains = counted(len(sampled_domains), "domain")
-        cause = f"the random rows lie in only {domains}, which cannot speak for the others"
+def _estimate(sample: LabelSample, survey: SurveyRows, classes: list[Name]) -> Estimate:
+    data, cannot_tell = sample.data, None
+    if classes or not sample.cannot_tell.any():
+        sums = estimate_totals(survey, of_classes=bool(classes))
+        means = sums.per(survey.sizes)
     else:
-        return
-    if data.labelled.any() and not random_labels and campaign is None:
-        cause += (
-            f". If all labelled rows were drawn at random, say {keyword('random_labels', True)}"
-        )
-    source = shlex.quote(str(campaign)) if campaign else "DATA --out campaign"
-    raise DomiError(
-        f"{cause}. {ADVISED_RANDOM} random labels give shares within 10 points or better, and "
-        f"{4 * ADVISED_RANDOM} within 5: domi suggest {source} --rows {ADVISED_RANDOM} --random"
+        gaps, sums, means = estimate_despite_gaps(survey, sample.cannot_tell)
+        cannot_tell = gaps.per(survey.sizes)
+        survey = survey._replace(weights=survey.weights * data.labelled)
+    return Estimate(
+        classes=classes or [MEAN],
+        task=data.task,
+        domains=data.domain_names,
+        sums=sums,
+        means=means,
+        cannot_tell=cannot_tell,
+        sizes=survey.sizes,
+        labelled=survey.by_scope(survey.known).astype(int),
+        unrepresented=survey.by_scope(~survey.known & ~survey.rest).astype(int),
+        random=_random_answers(sample) if survey.rest.any() else 0,
+        skipped=int(np.sum(sample.skipped & ~data.labelled)),
+        forecast=MarginForecast.of(survey, means, of_classes=bool(classes)),
+        remarks=_remarks(sample, survey),
+        subject=subject_of(data),
     )
 
 
-def _unused_classes(source: DataLike, data: DomainData) -> list[Name]:
-    """The classes that a campaign was given, and that no label has yet."""
-    folder, in_use = campaign_folder(source), {name_key(str(name)) for name in data.class_names}
-    declared = read_campaign(folder)["classes"] if folder else []
-    return [name for name in declared if name_key(name) not in in_use]
+def _survey_rows(sample: LabelSample, predicted: np.ndarray, classes: list[Name]) -> SurveyRows:
+    data, known = sample.data, sample.data.labelled | sample.cannot_tell
+    labels = np.where(data.labelled, data.class_ids if classes else data.values, 0)
+    if classes and sample.cannot_tell.any():
+        labels[sample.cannot_tell] = classes.index(CANNOT_TELL)
+    is_enough = _random_answers(sample) >= FEWEST_RANDOM
+    return SurveyRows(
+        predicted=predicted,
+        labels=labels if classes else labels.astype(float),
+        known=known,
+        weights=(sample.weights - known * sample.represented) * is_enough,
+        domains=data.domain_ids,
+        bursts=np.unique(burst_ids(data), return_inverse=True)[1],
+        unrepresented=sample.unreached if is_enough else ~known,
+        skipped=sample.skipped & is_enough,
+    )
 
 
-def _needs_a_model(data: DomainData) -> bool:
-    """Whether some rows have no label, and there are different labels to learn."""
-    if data.y is None or data.labelled.all():
+def _random_answers(sample: LabelSample) -> int:
+    return int(np.sum((sample.weights > 0) & ~sample.skipped))
+
+
+def _check_sample(sample: LabelSample, campaign: Path | None) -> None:
+    """Without random rows, only data that is mostly labelled has figures worth giving."""
+    data, count = sample.data, _random_answers(sample)
+    if count >= FEWEST_RANDOM or (
+        data.labelled.any() and np.mean(data.labelled | sample.cannot_tell) >= NEARLY_ALL
+    ):
+        if data.labelled.any():
+            return
+        raise DomiError(f'every answer so far is "{CANNOT_TELL}", so there is nothing to count')
+    have = {0: "none is", 1: "only 1 is"}.get(count, f"only {count} are")
+    cause = f"an estimate needs {FEWEST_RANDOM} labels of random rows, and {have} known as such"
+    if not sample.random_labels and data.without_added_labels().labelled.any():
+        cause += (
+            ". If the labels that came with the data are those of random rows, say "
+            f"{keyword('random_labels', True)}"
+        )
+    raise TooFewLabelsError(
+        cause, shlex.quote(str(campaign)) if campaign else "DATA --out campaign"
+    )
+
+
+def _listed_classes(sample: LabelSample, declared: Sequence[Name]) -> list[Name]:
+    """The data's classes, the `declared` ones that no label has yet, and "cannot tell"."""
+    if sample.data.values is not None:
+        return []
+    classes = list(sample.data.class_names)
+    in_use = {name_key(str(name)) for name in classes}
+    classes += [name for name in declared if name_key(str(name)) not in in_use]
+    return list(dict.fromkeys(classes + [CANNOT_TELL] * bool(sample.cannot_tell.any())))
+
+
+def _needs_a_model(sample: LabelSample) -> bool:
+    """Whether random rows stand for some others, and there are different labels to learn."""
+    data = sample.data
+    if data.y is None or sample.random.sum() < FEWEST_RANDOM:
         return False
     return len(np.unique(data.y[data.labelled])) > 1
 
 
-def _outside_sampled_domains(data: DomainData, sample: np.ndarray) -> np.ndarray:
-    """A mask of the unlabelled rows whose domain has no random row."""
-    return ~np.isin(data.domain_ids, data.domain_ids[sample]) & ~data.labelled
-
-
-def _remarks(data: DomainData, sample: np.ndarray) -> list[str]:
-    remarks, added = [], data.added
-    if domains := len(np.unique(data.domain_ids[_outside_sampled_domains(data, sample)])):
+def _remarks(sample: LabelSample, survey: SurveyRows) -> list[str]:
+    """What keeps the intervals wide or leaves them out, and what mends it."""
+    data, remarks = sample.data, []
+    is_number = data.values is not None
+    effect = "There is no mean where they lie" if is_number else "They may be of any class"
+    if count := int(np.sum(~survey.known & ~survey.rest & ~sample.skipped)):
         remarks.append(
-            f"No random row has a label in {domains:,} of the domains. The model is taken to err "
-            "there as much as it does in the others."
+            f"No random label stands for {counted(count, 'row')}, such as rows that came after "
+            f"the draw. {effect}. The next random round goes to them first."
         )
-    if added is None:
-        return remarks
-    if skipped := np.sum((added.chances > 0) & ~added.whole & ~data.labelled):
+    if count := int(np.sum(sample.skipped & ~data.labelled)):
         remarks.append(
-            f"Of the random rows that were asked for, {skipped:,} have no label. They are taken "
-            "to be like the others, which is wrong if the hard ones were skipped."
+            f"People passed over {counted(count, 'random row')}, and those may have been the hard "
+            f"ones. Rows like them may {'have any value' if is_number else 'be of any class'}, "
+            f'until each has a label or the answer "{CANNOT_TELL}".'
+        )
+    if count := int(np.sum(sample.skipped & data.labelled)):
+        remarks.append(
+            f"A model's suggestion was in sight for the labels of {counted(count, 'random row')}, "
+            "so they cannot show how it errs. Confirm them in the labelling page, under Review."
+        )
+    if is_number and survey.rest.any() and not shows_spread(survey._replace(known=data.labelled)):
+        remarks.append(
+            "Nearly all random labels are the same number, so they do not show how large the "
+            f"others are. A mean takes at least {FEWEST_UNUSUAL} random labels that differ from it."
+        )
+    if sample.cannot_tell.any() and not is_number:
+        remarks.append(
+            f'"{CANNOT_TELL.capitalize()}" is counted like a class. Its rows are in no other '
+            "class's count, though each class may have some among them."
         )
     return remarks

@@ -50,6 +50,11 @@ class SurveyRows(NamedTuple):
         """A mask of the rows without a label that the random rows stand for."""
         return ~self.known if self.unrepresented is None else ~self.known & ~self.unrepresented
 
+    @property
+    def sizes(self) -> np.ndarray:
+        """By scope, the number of rows."""
+        return np.append(len(self.domains), np.bincount(self.domains))
+
     def by_scope(self, values: np.ndarray) -> np.ndarray:
         """The sum of a value for each row: overall, and then in each domain."""
         by_domain = np.bincount(self.domains, values)
@@ -97,7 +102,10 @@ class ErrorModel:
 
     def __init__(self, rows: SurveyRows) -> None:
         self.rows, self.in_rest, count = rows, rows.rest, rows.domains.max() + 1
-        self.sample, self.chosen = np.flatnonzero(rows.weights > 0), np.flatnonzero(rows.weights < 0)
+        self.sample, self.chosen = (
+            np.flatnonzero(rows.weights > 0),
+            np.flatnonzero(rows.weights < 0),
+        )
         self.domains, weights = rows.domains[self.sample], rows.weights[self.sample]
         stood_for = self.in_rest.sum() - rows.weights[self.chosen].sum()
         self.stands_for = weights * stood_for / weights.sum()
@@ -180,7 +188,16 @@ class ErrorModel:
             regressors = np.vstack([shares @ regressors, regressors])
             of_line = np.sum(regressors @ inverse * regressors, 1)
             variance = (np.append(shares**2 @ by_domain, by_domain) + of_line) * squares / freedom
-            fits.append((line, offsets, reliance, ratio / (1 + ratio), np.append(shares @ mean, mean), variance))
+            fits.append(
+                (
+                    line,
+                    offsets,
+                    reliance,
+                    ratio / (1 + ratio),
+                    np.append(shares @ mean, mean),
+                    variance,
+                )
+            )
             deviance = np.log1p(sizes * ratio).sum() - np.linalg.slogdet(inverse)[1]
             deviances.append(deviance + freedom * np.log(squares))
         posterior = softmax(np.log(_PRIOR) - np.array(deviances) / 2)

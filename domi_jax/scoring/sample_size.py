@@ -37,12 +37,12 @@ class MarginForecast:
     unrepresented: np.ndarray
 
     @classmethod
-    def of(cls, rows: SurveyRows, totals: Totals, of_classes: bool) -> Self | None:
+    def of(cls, rows: SurveyRows, means: Totals, of_classes: bool) -> Self | None:
         """None if the labels so far do not show how much the rows differ."""
         weights = np.maximum(rows.weights, 0) * rows.known
         if not weights.any() or not (of_classes or shows_spread(rows)):
             return None
-        sizes, rest = rows.by_scope(np.ones(len(weights))), rows.by_scope(rows.rest)
+        sizes, rest = rows.sizes, rows.by_scope(rows.rest)
         unrepresented = rows.by_scope(~rows.known) - rest
         random = rows.by_scope(weights) ** 2 / np.maximum(rows.by_scope(weights**2), 1e-300)
         spread = np.stack(
@@ -53,13 +53,13 @@ class MarginForecast:
             axis=1,
         )
         # Both parts together give today's margin of the rest, where the rest has one.
-        widths = (totals.high - totals.low - unrepresented[:, None]) / np.maximum(rest, 1)[:, None]
+        margins = (means.high - means.low) / 2
+        widths = ((2 * margins.T * sizes - unrepresented) / np.maximum(rest, 1)).T
         margin = np.where(np.isfinite(widths) & (widths > 0), widths / 2, np.nan)
         weight = NORMAL_QUANTILE**2 * (1 / np.maximum(random, 1) + 1 / np.maximum(rest, 1))[:, None]
         spread[0] = np.fmin(spread[0], margin[0] ** 2 / weight[0])
         slope = np.fmax(margin / weight - spread / margin, 0)
-        slope[1:] = np.maximum(slope[1:], np.median(slope[1:], axis=0))  # a domain's is noisy
-        margins = (totals.high - totals.low) / 2 / sizes[:, None]
+        slope[1:] = np.median(slope[1:], axis=0)  # that of a single domain is mostly noise
         return cls(margins, spread, slope, sizes, random, rest, unrepresented)
 
     def labels_for(self, precision: float, each_domain: bool) -> int:
@@ -98,5 +98,7 @@ def _spread(
     squares[sample] = (truth[sample] - regressors @ line / root) ** 2
     labels = effective_count(weights)
     pooled = np.average(squares, weights=weights) * labels / max(labels - 2, 1)
-    spread = (rows.by_scope(squares) + _POOLED_ROWS * pooled) / (rows.by_scope(sample) + _POOLED_ROWS)
+    spread = (rows.by_scope(squares) + _POOLED_ROWS * pooled) / (
+        rows.by_scope(sample) + _POOLED_ROWS
+    )
     return np.append(pooled, np.maximum(spread[1:], pooled))

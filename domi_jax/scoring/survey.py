@@ -5,7 +5,8 @@ rows stand for, and the others may be anything.
 
 A domain's interval joins two. That of the mixed model holds on average over domains, but fails for
 the odd one, which is the one that people look at. So it is stretched to take in the interval that
-the domain's own random rows give, the further the more reason there is to doubt the others.
+the domain's own random rows give. For a class, whose share is bounded, it is stretched only as far
+as there is reason to doubt the other domains.
 """
 
 from typing import NamedTuple
@@ -26,7 +27,9 @@ _OWN_QUANTILE = 1.55  # an odd domain can be missed on one side only
 _NO_LABEL = 0.3  # a domain without a random row is given the interval of this part of one
 _CLEARLY_BETWEEN = 0.2  # with this share of the errors' variance between domains, any may be odd
 _FEW_OF_A_CLASS = 10  # so few random rows of a class cannot show that no domain is full of it
+_MOST_GUESSED = 0.1  # with more rows that nothing stands for, a count has only its two ends
 _RAKINGS = 30
+_NO_FIGURE = np.c_[[np.nan, -np.inf, np.inf]]
 
 
 class Totals(NamedTuple):
@@ -39,6 +42,10 @@ class Totals(NamedTuple):
     low: np.ndarray
     high: np.ndarray
 
+    def per(self, sizes: np.ndarray) -> "Totals":
+        """Divided by a number of rows for each scope."""
+        return Totals._make(total / sizes[:, None] for total in self)
+
 
 def estimate_totals(rows: SurveyRows, of_classes: bool) -> Totals:
     """Counts of classes, or sums of numbers, with 95% intervals."""
@@ -46,8 +53,27 @@ def estimate_totals(rows: SurveyRows, of_classes: bool) -> Totals:
     if not of_classes:
         return _sums(rows, can_correct=not has_skipped and shows_spread(rows))
     mean, low, high = _counts_despite_skipped(rows) if has_skipped else _counts(rows)
-    is_guess = 2 * rows.by_scope(~rows.known & ~rows.rest) > rows.by_scope(np.ones_like(rows.known))
+    is_guess = rows.by_scope(~rows.known & ~rows.rest) > _MOST_GUESSED * rows.sizes
     return Totals(np.where(is_guess[:, None], np.nan, mean), low, high)
+
+
+def estimate_despite_gaps(rows: SurveyRows, gaps: np.ndarray) -> tuple[Totals, Totals, Totals]:
+    """Where the known rows in the mask `gaps` can have no number: their count, and the sum and
+    the mean of the other rows. That mean is a ratio, which is linearised around the sample's."""
+    told = rows._replace(known=rows.known & ~gaps)
+    can_correct = shows_spread(told) and not (rows.skipped is not None and rows.skipped.any())
+    kinds = rows._replace(predicted=np.tile([1.0, 0.0], (len(gaps), 1)), labels=gaps * 1)
+    counts = Totals._make(total[:, 1:] for total in estimate_totals(kinds, of_classes=True))
+    weights = np.maximum(rows.weights, 0) * told.known
+    centre = np.average(np.where(told.known, rows.labels, 0), weights=weights + 1e-300)
+    sums, filled = (
+        _sums(rows._replace(labels=np.where(gaps, fill, rows.labels)), can_correct)
+        for fill in (0, centre)
+    )
+    missing, sizes = np.nan_to_num(counts.mean), rows.sizes[:, None]
+    means = (np.array(filled) - centre * missing) / np.maximum(sizes - missing, 1)
+    means = np.where(sizes - missing < 1, _NO_FIGURE[..., None], means)
+    return counts, sums, Totals._make(means)
 
 
 def shows_spread(rows: SurveyRows) -> bool:
@@ -71,7 +97,7 @@ def _sums(rows: SurveyRows, can_correct: bool) -> Totals:
         least = 0 if labels.min() >= 0 else -np.inf
         ends += model.rest * np.maximum(shift + scale * _mean_intervals(model, means), least)
         is_open &= ~rows.rest
-    ends[:, rows.by_scope(is_open) > 0] = np.c_[[np.nan, -np.inf, np.inf]]
+    ends[:, rows.by_scope(is_open) > 0] = _NO_FIGURE
     return Totals._make(ends[..., None])
 
 
@@ -88,7 +114,9 @@ def _mean_intervals(model: ErrorModel, means: CorrectedMeans) -> np.ndarray:
     is_noisy = np.minimum((spread / pooled - 1) / 2, 1)
     for_few = stdtrit(np.maximum(model.random - 1, 2), ndtr(_OWN_QUANTILE))
     quantile = _OWN_QUANTILE + is_noisy * (for_few - _OWN_QUANTILE)
-    margins = score_margin(quantile**2 * _own_noise(model), spread, skews * (spread / pooled) ** 0.5)
+    margins = score_margin(
+        quantile**2 * _own_noise(model), spread, skews * (spread / pooled) ** 0.5
+    )
     own = means.own + sides * margins
     return np.vstack([means.mean, *_joined(ends, own)])
 
@@ -147,7 +175,7 @@ def _share_intervals(rows: SurveyRows, model: ErrorModel) -> np.ndarray:
 
         seen = labels * np.mean(rows.labels[model.sample] == position)
         rarity = (_FEW_OF_A_CLASS / np.maximum(np.c_[[labels - seen, seen]], _FEW_OF_A_CLASS)) ** 2
-        doubts = np.maximum(_doubts(model, means._replace(mean=share)), rarity)
+        doubts = np.maximum(_doubts(model, means, share), rarity)
         # If the model is blind in a domain, its errors there vary as the share that it misses.
         margin = score_margin(
             _OWN_QUANTILE**2 * _own_noise(model),
@@ -165,12 +193,12 @@ def _own_noise(model: ErrorModel) -> np.ndarray:
     return 1 / np.maximum(model.random, _NO_LABEL) + np.append(0, model.noise)
 
 
-def _doubts(model: ErrorModel, means: CorrectedMeans) -> np.ndarray:
+def _doubts(model: ErrorModel, means: CorrectedMeans, shares: np.ndarray) -> np.ndarray:
     """`[2, scopes]`, from 0 to 1: the reason to think a domain lower, or higher, than the others.
 
     It grows with how much domains differ, and with how far the domain's own rows point that way.
     """
-    deviation = (means.own - means.mean) / np.sqrt(means.spread[0] * _own_noise(model))
+    deviation = (means.own - shares) / np.sqrt(means.spread[0] * _own_noise(model))
     between = means.between / _CLEARLY_BETWEEN
     return np.clip(between * (between + np.c_[[-2, 2]] * deviation), 0, 1)
 

@@ -20,7 +20,8 @@ import domi_jax as domi
 from domi_jax.core.groups import means_by
 from domi_jax.core.progress import without_notices
 from domi_jax.core.seeds import generator
-from domi_jax.scoring.survey import SurveyRows, estimate_totals
+from domi_jax.scoring.error_model import SurveyRows
+from domi_jax.scoring.survey import estimate_totals
 
 SEEDS = {"random": 16, "campaign": 4, "bursts": 4}
 EVEN_SETS = ("speech", "vowels", "signs", "watch", "handwriting", "faces")

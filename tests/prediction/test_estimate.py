@@ -7,7 +7,8 @@ from scipy.special import expit
 from scipy.stats import binom, t
 
 import domi_jax as domi
-from domi_jax.scoring.survey import SurveyRows, estimate_totals, labels_to_halve
+from domi_jax.scoring.error_model import SurveyRows
+from domi_jax.scoring.survey import estimate_totals
 
 
 def test_one_domain_gives_the_regression_estimator():
@@ -55,11 +56,6 @@ def test_intervals_hold_for_rare_classes_bursts_and_domains_without_labels(frame
     assert alone > 2 * ours
 
 
-def test_so_many_more_labels_halve_the_interval():
-    more = labels_to_halve(100, 900)
-    assert 1 / (100 + more) - 1 / 1000 == pytest.approx((1 / 100 - 1 / 1000) / 4, rel=0.01)
-
-
 @pytest.fixture
 def survey_to_label(voices, tmp_path, monkeypatch):
     """Writes a.csv without labels, in which "a" is rare. Gives the truth, and fills in sheets."""
@@ -83,7 +79,7 @@ def test_only_random_rows_speak_for_the_others(survey_to_label):
         domi.estimate("campaign")
     answer(domi.suggest("campaign", rows=40, find="a", score=False))
     answer(drawn := domi.suggest("campaign", rows=100, random=True, score=False))
-    assert (drawn.chances == 100 / (len(frame) * 5 / 8 - 40)).all()
+    np.testing.assert_allclose(drawn.chances, 100 / (len(frame) * 5 / 8 - 40))
     found, share = domi.estimate("campaign"), np.mean(frame.label == "a")
     assert found.random == 110 and found.overall["a"].low < share < found.overall["a"].high
     assert found.counts["i"].low == 0 < found.counts["i"].high
