@@ -7,16 +7,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from domi_jax.campaign.files import read_campaign_files
-from domi_jax.campaign.labels.annotations import CANNOT_TELL, effective_annotations
-from domi_jax.campaign.labels.parsing import parse_labels
+from domi_jax.campaign.files import read_campaign_files, stored_labels
+from domi_jax.campaign.labels.annotations import CANNOT_TELL
+from domi_jax.campaign.labels.typed import is_no_name
 from domi_jax.campaign.record import Campaign
 from domi_jax.core.errors import DomiError
 from domi_jax.core.formatting import listed, quoted
 from domi_jax.core.labels import TASKS
 from domi_jax.core.progress import without_notices
 from domi_jax.core.spellings import name_finder
-from domi_jax.data.columns.cells import is_missing
 
 
 def rename_class(folder: Path, old: str, new: str, known: Sequence[str]) -> None:
@@ -35,7 +34,7 @@ def checked_renaming(
     old = known[index]
     if (other := find(new)) not in (None, index):
         return old, known[other]
-    if new == CANNOT_TELL or is_missing(new):
+    if new == CANNOT_TELL or not new or is_no_name(new, known):
         raise DomiError(f"{quoted(new)} stands for no label, and cannot name a class")
     if new == old:
         raise DomiError(f"the class is called {quoted(old)} already")
@@ -64,17 +63,7 @@ def set_task(folder: Path, task: str) -> None:
     record = replace(Campaign.load(folder), task=task)
     files = read_campaign_files([folder], unsaved=record)
     with without_notices():
-        parse_labels(
-            [
-                a
-                for labels in files.annotations_by_key.values()
-                for a in effective_annotations(labels)
-            ],
-            files.campaigns,
-            data_labels=record.seen,
-            unit=record.unit,
-            exact_names=bool(record.options.get("exact_names")),
-        )
+        stored_labels(files)
     record.save()
 
 

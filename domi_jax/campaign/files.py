@@ -7,8 +7,10 @@ from functools import cached_property
 from pathlib import Path
 
 from domi_jax.campaign.folder import campaign_folder
-from domi_jax.campaign.labels.annotations import Annotation
+from domi_jax.campaign.labels.annotations import Annotation, effective_annotations
+from domi_jax.campaign.labels.blanks import filled_in
 from domi_jax.campaign.labels.journal import Journal, current_labels, read_journal
+from domi_jax.campaign.labels.parsing import ParsedLabels, parse_labels
 from domi_jax.campaign.lineage import RECORD_FILE
 from domi_jax.campaign.record import Campaign, RecordedRow, RoundRecord
 from domi_jax.campaign.sheets.files import files_with_labels
@@ -33,6 +35,7 @@ class CampaignFiles:
         app_annotations: each person's latest label for each row, unless it was taken back.
         unasked: such labels for keys of no round here, as when only some files were copied.
         paths: the files that the labels were read from.
+        missing_values: the option of `load`, if it is not that which the campaign remembers.
     """
 
     campaigns: list[Campaign]
@@ -60,7 +63,9 @@ class CampaignFiles:
     def annotations(self) -> list[Annotation]:
         """Those of the sheets, and then those of the app."""
         in_sheets = [annotation for sheet in self.sheets for annotation in sheet.annotations]
-        return latest_exported(in_sheets) + self.app_annotations
+        in_app, latest = self.app_annotations, latest_exported(in_sheets)
+        filled = filled_in(latest, in_app, self.campaigns, self.recorded, self.missing_values)
+        return filled + in_app
 
     @cached_property
     def annotations_by_key(self) -> dict[str, list[Annotation]]:
@@ -137,6 +142,19 @@ def _read_files(paths: Sequence[Path], unsaved: Campaign | None, read_only: bool
     for sheet in sheets:
         _check_sheet(sheet, contents.recorded)
     return contents
+
+
+def stored_labels(files: CampaignFiles) -> ParsedLabels:
+    """A campaign's labels as far as its folder tells them, without the data."""
+    record, by_key = files.campaigns[0], files.annotations_by_key
+    return parse_labels(
+        [label for labels in by_key.values() for label in effective_annotations(labels)],
+        files.campaigns,
+        data_labels=record.seen if record.task else (),
+        unit=record.unit,
+        exact_names=bool(record.options.get("exact_names")),
+        missing_values=record.options.get("missing_values", ()),
+    )
 
 
 def unknown_key_error(place: str, key: str) -> DomiError:

@@ -12,16 +12,22 @@ from domi_jax.campaign.files import CampaignFiles
 from domi_jax.campaign.identity.values import SourceTable
 from domi_jax.campaign.labels.annotations import Annotation, effective_annotations
 from domi_jax.campaign.labels.parsing import REGRESSION, ParsedLabels, parse_labels
-from domi_jax.campaign.match_rows import RowMatches
+from domi_jax.campaign.match_rows import RowMatches, lost_labels
 from domi_jax.campaign.record import Campaign
 from domi_jax.campaign.sample.draws import added_labels
 from domi_jax.campaign.sheets.files import round_in_name, sheet_name
+from domi_jax.campaign.skipping import (
+    bad_row_faults,
+    dispute_fault,
+    lost_label_fault,
+    not_skipped,
+    unasked_faults,
+)
 from domi_jax.campaign.targets import DataParts, part_key
 from domi_jax.core.added_labels import AddedLabels
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError, keyword
-from domi_jax.core.formatting import counted, listed, quoted
-from domi_jax.core.options import changed_options
+from domi_jax.core.formatting import counted, quoted
 from domi_jax.core.progress import notices, without_notices
 from domi_jax.core.types import Name
 from domi_jax.data.columns import numbers
@@ -134,7 +140,8 @@ class LabelledCampaign:
         )
         rows = np.array(list(dict.fromkeys(asked)), int)
         sheets = [sheet.path for sheet in files.sheets if not keys.isdisjoint(sheet.keys)]
-        sheet = min(sheets, key=lambda path: path.name != sheet_name(number), default=None)
+        own = self.record.sheet_path(number).name if files.campaigns else sheet_name(number)
+        sheet = min(sheets, key=lambda path: (path.name != own, len(path.parts)), default=None)
         return LastRound(number, rows, int(self.answered[rows].sum()), sheet)
 
     def part_mask(self, target: Path | None) -> np.ndarray:
@@ -147,16 +154,38 @@ class LabelledCampaign:
         part = next(part for part in self.parts.values() if row < part.start + len(part.data))
         return part.data, row - part.start
 
+    @property
+    def record_to_save(self) -> Campaign:
+        """The record with what the labels have settled, and with the faults that were skipped."""
+        record, labels = self.record, self.labels
+        options = {name: value for name, value in record.options.items() if name != "skip_bad"}
+        lost = lost_labels(self.files, self.matches)
+        faults = [*bad_row_faults(self.parts), *map(lost_label_fault, lost), *self._disputes]
+        faults += unasked_faults(self.files)
+        return replace(
+            record,
+            task=labels.task if labels.is_settled else record.task,
+            seen=labels.spellings,
+            unit=labels.unit,
+            options=options | ({"skip_bad": faults} if faults else {}),
+        )
+
+    @property
+    def _disputes(self) -> dict[str, int]:
+        """The `disagreements`, by the names under which they are remembered as skipped."""
+        return {dispute_fault(self.annotations[row]): row for row in self.disagreements}
+
     def check_agreement(self) -> None:
-        """Refuse rows with two different labels, or with `skip_bad` only warn of them."""
-        if not self.disagreements:
+        """Refuse rows with two different labels, or only warn of those that are to be skipped."""
+        if not (disputes := self._disputes):
             return
-        first, *others = self.annotations[self.disagreements[0]]
+        new = not_skipped(disputes, self.options, self.files)
+        first, *others = self.annotations[disputes[new[0]] if new else self.disagreements[0]]
         other = next((other for other in others[::-1] if other.text != first.text), others[-1])
         places = f"{quoted(first.text)} in {first.place}, and {quoted(other.text)} in {other.place}"
-        count = len(self.disagreements)
+        count = len(new or disputes)
         rows = "one row has two labels:" if count == 1 else f"{count:,} rows have two labels, first"
-        if self.options.skip_bad:
+        if not new:
             notices.warning("Left without a label, as %s %s.", rows, places)
             return
         remedy = "correct or empty one"
@@ -219,9 +248,15 @@ def _parse_like_data_labels(
             task = REGRESSION
         else:
             data_labels = list(map(as_text, data.y[data.labelled].tolist()))
-    exact_names = bool(changed_options(options).get("exact_names"))
     return parse_labels(
-        typed, campaigns, task=task, data_labels=data_labels, unit=unit, exact_names=exact_names
+        typed,
+        campaigns,
+        task=task,
+        data_labels=data_labels,
+        data_values=None if data.values is None else data.values[data.labelled],
+        unit=unit,
+        exact_names=options.exact_names,
+        missing_values=options.missing_values or (),
     )
 
 
@@ -232,13 +267,21 @@ def _agreed_labels(
     parsed: ParsedLabels,
 ) -> tuple[np.ndarray | None, list[int]]:
     """A label or None for each row, and the rows that have None because their labels differ."""
-    if not by_row:
+    if not (by_row or parsed.known.renames):
         return data.y, []
-    labels, values = _data_labels(data, parsed.task), _in_type_of_data_labels(data, parsed)
+    labels, values = np.full(len(data), None, object), dict(parsed.values)
+    if data.y is not None and parsed.task == REGRESSION:
+        labels[data.labelled] = _as_numbers(data.y[data.labelled], data.encoding.decimal)
+    elif data.y is not None:
+        own = data.y[data.labelled].tolist()
+        typed_name = _in_type_of(set(own), parsed.classes)
+        renamed = {name: typed_name[parsed.known.renamed(as_text(name))] for name in set(own)}
+        labels[data.labelled] = [renamed[name] for name in own]
+        values = {annotation: typed_name[str(name)] for annotation, name in values.items()}
     values |= {annotation: labels[row] for row, annotation in from_data.items()}
     disagreements = []
     for row, annotations in by_row.items():
-        labels[row], *others = (values.get(annotation) for annotation in annotations)
+        labels[row], *others = [values[label] for label in annotations if label in values] or [None]
         if not all(_same_label(labels[row], other) for other in others):
             labels[row] = None
             disagreements.append(row)
@@ -251,37 +294,28 @@ def _same_label(one: Name | None, other: Name | None) -> bool:
     return one == other
 
 
-def _data_labels(data: DomainData, task: str) -> np.ndarray:
-    """The data's own labels as Python objects, read as numbers if the campaign's are numbers."""
-    labels = np.full(len(data), None, object)
-    if data.y is None:
-        return labels
-    values = data.y[data.labelled]
-    if task == REGRESSION and values.dtype.kind in "UO":
-        texts = list(map(as_text, values))
-        values = numbers.read_numbers(texts, data.encoding.decimal).values
-        if np.isnan(values).any():
-            example = quoted(texts[np.argmax(np.isnan(values))])
-            raise DomiError(
-                f"the labels are read as numbers, but the data's own {example} is none; "
-                f"{keyword('task', 'classification')} reads classes"
-            )
-    labels[data.labelled] = (values.astype(float) if task == REGRESSION else values).tolist()
-    return labels
+def _as_numbers(labels: np.ndarray, decimal: str | None) -> list[float]:
+    """The data's own labels, in a campaign whose labels are numbers."""
+    if labels.dtype.kind not in "UO":
+        return labels.astype(float).tolist()
+    texts = list(map(as_text, labels))
+    values = numbers.read_numbers(texts, decimal).values
+    if np.isnan(values).any():
+        example = quoted(texts[np.argmax(np.isnan(values))])
+        raise DomiError(
+            f"the labels are read as numbers, but the data's own {example} is none; "
+            f"{keyword('task', 'classification')} reads classes"
+        )
+    return values.tolist()
 
 
-def _in_type_of_data_labels(data: DomainData, parsed: ParsedLabels) -> dict[Annotation, Name]:
-    """Typed classes are text. Convert them if the data's own classes are numbers or booleans."""
-    examples = [] if data.y is None else data.y[data.labelled][:1].tolist()
-    if parsed.task == REGRESSION or not examples or isinstance(examples[0], str):
-        return dict(parsed.values)
-    class_by_number: dict[float, Name] = {float(name): name for name in data.class_names}
-    values = {}
-    for annotation, name in parsed.values.items():
-        if np.isnan(number := numbers.plain_number(str(name).replace(",", "."), "point")):
-            raise DomiError(
-                f"{annotation.place}: {quoted(annotation.text)} is unlike the data's own labels, "
-                f"such as {listed(map(str, data.class_names or examples), 3)}"
-            )
-        values[annotation] = class_by_number.get(number, number if number % 1 else int(number))
-    return values
+def _in_type_of(own: set[Name], classes: list[str]) -> dict[str, Name]:
+    """Typed classes are text. Convert them if they and the data's `own` are all numbers."""
+    as_texts: dict[str, Name] = {name: name for name in classes}
+    if any(isinstance(name, str) for name in own):
+        return as_texts
+    values = {name: numbers.plain_number(name.replace(",", "."), "point") for name in classes}
+    if np.isnan(list(values.values())).any():
+        return as_texts
+    own_by_value = {float(name): name for name in own}
+    return {name: own_by_value.get(n, n if n % 1 else int(n)) for name, n in values.items()}

@@ -10,13 +10,15 @@ from domi_jax.campaign.identity.description import RowFinder
 from domi_jax.campaign.identity.tables import FoundRows
 from domi_jax.campaign.labels.annotations import CANNOT_TELL
 from domi_jax.campaign.record import RecordedRow
+from domi_jax.campaign.skipping import how_to_skip, lost_label_fault, not_skipped
 from domi_jax.campaign.targets import DataParts, part_key
 from domi_jax.core.data import DomainData
-from domi_jax.core.errors import DomiError, keyword
+from domi_jax.core.errors import DomiError
 from domi_jax.core.formatting import counted, joined
 from domi_jax.core.progress import notices
+from domi_jax.data.options import LoadOptions
 
-_MAX_CORRECTED_ROWS = 2  # if more labelled rows of a table have changed, that looks like damage
+_SHOWN_ROWS = 5
 
 
 class MatchedRow(NamedTuple):
@@ -69,54 +71,55 @@ def match_rows(files: CampaignFiles, parts: DataParts, date_order: str | None) -
                 )
     if edited_rows:
         notices.info(
-            "Known by their ID, although a cell has changed since they were asked for: %s.",
+            "Known by their ID, although cells have changed since they were asked for: %s.",
             joined(edited_rows, 3),
         )
     return matches
 
 
+def lost_labels(files: CampaignFiles, matches: RowMatches) -> dict[str, str]:
+    """For each key that has a label and no row, the place of that label."""
+    labels = (label for label in files.annotations if label.text != CANNOT_TELL)
+    return {label.key: label.place for label in labels if label.key not in matches.by_key}
+
+
 def check_lost_labels(
-    files: CampaignFiles, matches: RowMatches, parts: DataParts, skip_bad: bool
+    files: CampaignFiles, matches: RowMatches, parts: DataParts, options: LoadOptions
 ) -> None:
-    """Warn of labels whose rows were deleted or corrected, and refuse any other loss of labels."""
-    places = {label.key: label.place for label in files.annotations if label.text != CANNOT_TELL}
-    lost = [key for key in places if key not in matches.by_key]
-    data_name, remedy = parts[None].data.place or "the data", keyword("skip_bad", True)
-    if lost and not matches.by_key and not matches.doubts:
-        raise DomiError(
-            f"no row of {places[lost[0]].rpartition(', ')[0]} is in {data_name}; give the data "
-            f"that the sheets were made from, and keep {RECORD_FILE} beside them"
-        )
+    """Refuse to go on without a label, unless it is to be skipped.
 
-    def label_name(key: str) -> str:
-        recorded = files.recorded.get(key)
-        return places[key] + (f" (then {recorded.name})" if recorded else "")
+    That holds for a deleted row too, since nothing tells it from one that was changed.
+    """
+    lost, data_name = lost_labels(files, matches), parts[None].data.place or "the data"
 
-    if not skip_bad and (doubtful := [key for key in lost if key in matches.doubts]):
-        causes = "; ".join(f"{label_name(key)}: {matches.doubts[key]}" for key in doubtful[:3])
+    def described(keys: Sequence[str]) -> str:
+        causes = []
+        for key in keys[:_SHOWN_ROWS]:
+            then = f" (then {files.recorded[key].name})" if key in files.recorded else ""
+            causes.append(f"{lost[key]}{then}: {matches.doubts.get(key, 'changed or deleted')}")
+        more = [f"and {len(keys) - len(causes):,} more"] if len(keys) > len(causes) else []
+        rows = f"the row of {counted(len(keys), 'label')} cannot be found in {data_name}"
+        return f"{rows}. {'; '.join(causes + more)}"
+
+    key_of_fault = {lost_label_fault(key): key for key in lost}
+    if new := [key_of_fault[fault] for fault in not_skipped(key_of_fault, options, files)]:
+        if not matches.by_key and not matches.doubts:
+            raise DomiError(
+                f"no row of {lost[new[0]].rpartition(', ')[0]} is in {data_name}; give the data "
+                f"that the sheets were made from, and keep {RECORD_FILE} beside them, or "
+                f"{how_to_skip('go on without their labels', files)}"
+            )
         raise DomiError(
-            f"the row of {counted(len(doubtful), 'label')} is in doubt. {causes}. Restore the data "
-            f"as it was, or go on without those labels: {remedy}"
-        )
-    examples = "; ".join(map(label_name, lost[:3]))
-    if not skip_bad and _count_changed_rows(files, lost, parts) > _MAX_CORRECTED_ROWS:
-        raise DomiError(
-            f"{counted(len(lost), 'labelled row')} cannot be found in {data_name}, which has not "
-            f"shrunk by as many, so their cells have changed. First at: {examples}. Restore the "
-            f"data as it was, or go on without those labels: {remedy}"
+            f"{described(new)}. Restore the data as it was, or "
+            f"{how_to_skip('go on without those labels', files)}"
         )
     if lost:
-        notices.warning(
-            "Not used: %s for rows that have changed in %s, or are gone from it. First at: %s.",
-            counted(len(lost), "label"),
-            data_name,
-            examples,
-        )
+        notices.warning("Not used: %s.", described(list(lost)))
     lost_unlabelled = {
         key: sheet.place(line)
         for sheet in files.sheets
         for line, key in enumerate(sheet.keys)
-        if key and key not in matches.by_key and key not in places
+        if key and key not in matches.by_key and key not in lost
     }
     if lost_unlabelled:
         notices.warning(
@@ -124,14 +127,3 @@ def check_lost_labels(
             counted(len(lost_unlabelled), "row"),
             next(iter(lost_unlabelled.values())),
         )
-
-
-def _count_changed_rows(files: CampaignFiles, lost: list[str], parts: DataParts) -> int:
-    """How many more rows are lost than were deleted.
-
-    Photos do not count: they are known by their pixels, so a lost one is certainly gone.
-    """
-    records = [files.recorded[key].record for key in lost if key in files.recorded]
-    records = [record for record in records if record.rows.kind != "photo"]
-    deleted = (record.rows.total - len(parts[part_key(record.target)].data) for record in records)
-    return len(records) - max([0, *deleted])

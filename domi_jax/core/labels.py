@@ -12,11 +12,11 @@ from domi_jax.core.missing import (
     OFF,
     declared_words,
     is_declared,
-    repeated_codes,
+    label_codes,
     words_for_no_label,
 )
 from domi_jax.core.progress import notices
-from domi_jax.core.spellings import respellings
+from domi_jax.core.spellings import near_misses, respellings
 from domi_jax.core.types import Name
 
 TASKS = ("classification", "regression")
@@ -81,7 +81,7 @@ def without_missing(labels: np.ndarray, missing_values: Sequence[str]) -> np.nda
 
 def without_codes(labels: np.ndarray) -> np.ndarray:
     """Measured `labels` with None for codes such as -9999; the same array without any."""
-    codes = repeated_codes(labels.astype(float)) if labels.dtype.kind in "iuf" else ()
+    codes = label_codes(labels.astype(float)) if labels.dtype.kind in "iuf" else ()
     return _set_to_none(labels, np.isin(labels, codes), warn=True) if codes else labels
 
 
@@ -177,11 +177,10 @@ def regression_values(labels: np.ndarray, labelled: np.ndarray) -> np.ndarray:
 
 
 def warn_of_unknown_classes(role: str, classes: Sequence[Name], trained: Sequence[Name]) -> None:
-    spellings = {str(name).strip().casefold(): name for name in trained}
     unknown = []
     for name in sorted(set(classes) - set(trained)):
-        similar = spellings.get(str(name).strip().casefold())
-        hint = "" if similar is None else f" (looks like {similar!r:.60})"
+        similar = near_misses(str(name), map(str, trained))
+        hint = f" (looks like {similar[0]!r:.60})" if similar else ""
         unknown.append(f"{name!r:.60}{hint}")
     if unknown:
         notices.warning(

@@ -14,6 +14,7 @@ OFF = "off"
 """Among the `missing_values`, it turns off the detection of any but the declared ones."""
 
 _MIN_ORDINARY_VALUES = 5  # values other than codes, from which the range of a column is known
+_MIN_LABELS_FOR_LONE_CODE = 20
 _NINES = [10**digits - 1 for digits in range(2, 10)]
 _MAGNITUDES = [
     *(nines + tail for nines in _NINES for tail in (0, 0.9, 0.99)),
@@ -86,6 +87,18 @@ def repeated_codes(values: np.ndarray) -> tuple[float, ...]:
     far = _is_far(codes, (others.min(), others.max()), spans=1)
     # Beside a repeated code, a rarer one is a code too.
     return tuple(codes[far].tolist()) if (counts[far] > 1).any() else ()
+
+
+def label_codes(values: np.ndarray) -> tuple[float, ...]:
+    """The codes among measured labels. One is enough to ruin a model, so none need repeat.
+
+    A few labels say little about the range, so among those a lone code must be negative.
+    """
+    coded = np.isin(values, _CODES)
+    usual = usual_range(values[~coded]) if coded.any() else None
+    lone = new_codes(values, usual) if usual else ()
+    has_many = np.isfinite(values).sum() > _MIN_LABELS_FOR_LONE_CODE
+    return tuple({*repeated_codes(values), *(code for code in lone if has_many or code < 0)})
 
 
 def usual_range(values: np.ndarray) -> tuple[float, float] | None:

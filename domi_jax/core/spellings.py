@@ -1,5 +1,6 @@
 """Which spellings of a class, a domain or a category are one name."""
 
+import difflib
 import re
 import unicodedata
 from collections import Counter
@@ -18,6 +19,12 @@ _SPACES = re.compile(r"(?<![\d ]) +| +(?![\d ])")  # except between digits: 1 23
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
 _WORD = re.compile(r"[^\W\d_]{3}|^(no|ok|on|up|ja|si|sí)$", re.IGNORECASE)
 _GENOTYPE = re.compile(r"(?:([a-z])\1)+", re.IGNORECASE)
+# Letters that Unicode does not split into a plain letter and an accent, and typographic signs.
+_PLAIN = str.maketrans(
+    dict(zip("øđðłħıŧ’‘ʼ´`“”–—−", "oddlhit'''''\"\"---", strict=True))
+    | {"æ": "ae", "œ": "oe", "þ": "th"}
+)
+_NEAR_MISS = 0.75  # the share of letters that two names have in common
 
 
 def name_key(name: str) -> str:
@@ -47,6 +54,23 @@ def column_key(name: str) -> str:
 def value_key(value: str) -> str:
     """What values that merely look alike have in common: cat and Cat, AA and aa, 1 and 1,0."""
     return re.sub(r"[.,]0*$", "", column_key(value))
+
+
+def search_form(name: str) -> str:
+    """A name as one would type it in a hurry: no case, no accents, and only a keyboard's signs.
+
+    It serves to search and to ask "did you mean". Only `name_key` says which names are one.
+    """
+    letters = unicodedata.normalize("NFKD", name.casefold().translate(_PLAIN))
+    plain = "".join(letter for letter in letters if not unicodedata.combining(letter))
+    return " ".join(plain.replace("_", " ").split())
+
+
+def near_misses(name: str, names: Iterable[str]) -> list[str]:
+    """Those `names` of which `name` may be a slip of the hand, the closest first."""
+    by_form = grouped_by(search_form, names)
+    forms = difflib.get_close_matches(search_form(name), by_form, 5, _NEAR_MISS)
+    return [other for form in forms for other in by_form[form]]
 
 
 def respellings(names: Sequence[str], known: Iterable[str] = ()) -> dict[str, str]:

@@ -12,6 +12,7 @@ from domi_jax.core.files import csv_text
 from domi_jax.core.formatting import counted, quoted
 from domi_jax.core.progress import notices
 
+SkipBad = bool | tuple[str, ...]
 _CAUSES_SHOWN = 5
 _EXAMPLES_SHOWN = 3
 
@@ -58,7 +59,7 @@ class BadRows:
             for row, faults in sorted(self.faults.items())
         )
 
-    def rows_to_keep(self, skip_bad: bool) -> np.ndarray:
+    def rows_to_keep(self, skip_bad: SkipBad) -> np.ndarray:
         """The good rows. Any bad ones give a notice with `skip_bad`, and an error without."""
         good = self.good_rows()
         if not self.faults:

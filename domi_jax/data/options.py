@@ -12,6 +12,7 @@ from domi_jax.core.labels import TASKS
 from domi_jax.core.missing import MissingValues, as_missing_values
 from domi_jax.core.options import option
 from domi_jax.core.types import EncoderLike
+from domi_jax.data.bad_rows import SkipBad
 
 MAX_IMAGE_SIZE = 2048
 _FOR_EVERY_FORMAT = (
@@ -77,7 +78,8 @@ class LoadOptions:
         None, "where a table's image paths start (default: its folder)", metavar="DIR"
     )
     image_size: int | None = option(None, "resize images to this side", int, "PIXELS")
-    skip_bad: bool = option(False, "list bad rows and go on without them")
+    # A campaign gives the faults that it was told to skip; see campaign/skipping.py.
+    skip_bad: SkipBad = option(False, "list bad rows and go on without them")
     task: str | None = option(
         None, "classification or regression (default: by the labels)", metavar="TASK"
     )

@@ -9,7 +9,7 @@ from domi_jax.core.data import DomainData
 from domi_jax.core.encoding import EncoderUsage
 from domi_jax.core.errors import DomiError
 from domi_jax.legacy.documents import Document
-from domi_jax.legacy.readers.versions import EarlierData, as_given, read_again
+from domi_jax.legacy.readers.versions import EarlierData, as_given, read_again, with_lone_codes
 
 
 def upgraded_selection(
@@ -40,6 +40,8 @@ def _earlier_readings(data: DomainData, version: int) -> Iterator[EarlierData]:
     if version == 3:
         if earlier := read_again(data.without_added_labels(), 4):
             yield earlier
+        same_rows = earlier or EarlierData(data.without_added_labels(), np.arange(len(data)))
+        yield same_rows._replace(data=with_lone_codes(same_rows.data))
         return
     yield EarlierData(as_given(data.without_added_labels()), np.arange(len(data)))
     # Whole numbers that look measured were classes, unless the task was given.

@@ -187,7 +187,7 @@ def test_rows_that_differ_in_one_cell_survive_sorting(version, column, ask, fill
     shuffled = frame.assign(ward="east").sample(frac=1, random_state=0)
     assert_on_their_rows(shuffled, 150)
     ask(rows=1)  # which records the rows of version 1
-    assert json.loads(Path("campaign/campaign.json").read_text())["version"] == 2
+    assert json.loads(Path("campaign/campaign.json").read_text())["version"] == 3
     assert_on_their_rows(shuffled[::-1], 150)
 
 

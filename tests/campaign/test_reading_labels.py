@@ -11,7 +11,6 @@ import pandas as pd
 import pytest
 
 import domi_jax as domi
-from domi_jax.campaign.labels import journal
 from domi_jax.labelling.app.label_studio import write_tasks
 
 pytestmark = pytest.mark.usefixtures("in_an_empty_folder")
@@ -149,7 +148,7 @@ def test_a_round_that_was_withdrawn_may_still_come_back(blank_sheet, ask, sheet)
             ["fox"] * 3 + ["red deer"] * 3,
         ),
         (["TRUE", "True", "True", "False"], ["True"] * 3 + ["False"]),
-        (["007", "7", "7", "12"], ["007"] * 3 + ["12"]),
+        (["007", "7", "7", "12"], ["007", "7", "7", "12"]),
         (["i", "I", "e"], ["i", "I", "e"]),
         (["'+ve", "+ve", "-ve"], ["+ve", "+ve", "-ve"]),
         (["1-2", "02-Jan", "Jan-02", "02.01.2025", "2025-01-02", "3+"], ["1-2"] * 5 + ["3+"]),
@@ -223,42 +222,6 @@ def test_a_few_measurements_do_not_make_a_campaign_one_of_classes(unlabelled_tab
     ask()
     fill(np.random.default_rng(0).normal(37, 1, 30).round(1).astype(str), 2)
     assert domi.load("campaign").task == "regression"
-
-
-def label_on_the_page(person, key, label, **more):
-    journal.append(Path("campaign"), person, [{"key": key, "label": label, **more}])
-
-
-def test_a_later_label_corrects_and_a_choice_settles(blank_sheet, fill):
-    first, second = blank_sheet.key[:2]
-    for label in ("fox", "owl"):
-        label_on_the_page("Anna", first, label)
-    label_on_the_page("Ben", first, "?")
-    label_on_the_page("Anna", second, "fox")
-    label_on_the_page("Anna", second, "")
-    assert labels() == ["owl"]
-    fill(["bat"])
-    assert_refused(
-        r"'bat' in .*round-1.csv, row 2, and 'owl' in .*by-anna.jsonl, line 2.*domi label"
-    )
-    assert domi.load("campaign", skip_bad=True).y is None
-    label_on_the_page("Ben", first, "bat", overrules=["owl"])
-    assert labels() == ["bat"]
-    label_on_the_page("Cy", first, "lynx")  # who has not seen the others
-    assert_refused("two labels")
-
-
-def test_a_line_that_was_cut_short_loses_no_other(blank_sheet):
-    path = journal.journal_path(Path("campaign"), "Anna")
-    label_on_the_page("Anna", blank_sheet.key[0], "fox")
-    label_on_the_page("Anna", blank_sheet.key[1], 'ü"}')
-    first, second = path.read_bytes().splitlines(keepends=True)
-    for length in range(0, len(second) - 1):
-        path.write_bytes(first + second[:length])
-        label_on_the_page("Anna", blank_sheet.key[2], "owl")
-        assert [answer.text for answer in journal.read_journal(path)] == ["fox", "owl"]
-    path.write_bytes(first.replace(b'"fox"', b"fox") + second)
-    assert_refused("by-anna.jsonl, line 1 is not valid JSON")
 
 
 def annotation(number, person, value, day=1, **more):

@@ -101,12 +101,14 @@ def candidates_despite_renumbering(
     recorded_count: int,
     row_count: int,
     within: Sequence[np.ndarray] | None = None,
+    had_no_twin: np.ndarray | None = None,
 ) -> tuple[list[np.ndarray], list[str]]:
     """The `candidate_rows`, and those of the `id_columns` that could be trusted.
 
     An ID that counts up may be a patient's for good, or be assigned anew after sorting. An ID is
     taken to be renumbered, and is ignored, if that finds more rows whose old ID is still in use.
-    `within` limits the candidates of each recorded row.
+    `within` limits the candidates of each recorded row. Only a row that `had_no_twin` can show that
+    all IDs were renumbered, since otherwise it may be its twin that is found.
     """
 
     def search(ignored: Sequence[str]) -> list[np.ndarray]:
@@ -127,6 +129,8 @@ def candidates_despite_renumbering(
         for ignored in dict.fromkeys([*combinations(id_columns, 1), tuple(id_columns)]):
             candidates = search(ignored)
             ids_in_use = np.all([id_in_use[name] for name in ignored], axis=0)
+            if had_no_twin is not None and len(ignored) == len(id_columns):
+                ids_in_use &= had_no_twin
             count = np.sum(has_any(candidates) & (ids_in_use | has_any(best)))
             if count > best_count:
                 best, renumbered, best_count = candidates, ignored, count

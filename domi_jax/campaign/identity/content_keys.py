@@ -11,7 +11,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from domi_jax.campaign.identity.values import DOMAIN_COLUMN, SourceTable, hash_texts
+from domi_jax.campaign.identity.values import DOMAIN_COLUMN, SourceTable, hash_texts, is_index_name
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError
 from domi_jax.core.row_hashes import combine_codes, hash_codes, mix_bits, row_blocks, row_bytes
@@ -21,7 +21,6 @@ from domi_jax.data.columns.cells import Cells, as_text, is_id_name, is_missing
 from domi_jax.data.images.rows import ImageRows
 
 _DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{1,4}([ T][\d:.]+)?")
-_INDEX_NAME = re.compile(r"unnamed:_.*|index|idx|level_0")
 
 
 def content_columns(data: DomainData) -> list[str]:
@@ -54,7 +53,7 @@ def distinct_keys(codes: np.ndarray) -> np.ndarray:
 
 def _is_index(table: Cells, name: str) -> bool:
     """Such a column is often renumbered when rows are added."""
-    if _INDEX_NAME.fullmatch(column_key(name)):
+    if is_index_name(name):
         return True
     has_rows = len(table.columns[name]) > 1
     return is_id_name(name) and has_rows and column_types.counts_rows(table, name)

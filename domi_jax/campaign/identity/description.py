@@ -5,25 +5,23 @@ import posixpath
 import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping, Sequence, Sized
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, BinaryIO, Self
 
 import numpy as np
 
-from domi_jax.campaign.identity.tables import (
-    Doubt,
-    FoundRows,
-    TableProfile,
-    TableSearch,
-    profile_table,
-)
+from domi_jax.campaign.identity.edits import new_name
+from domi_jax.campaign.identity.profile import TableProfile, profile_table
+from domi_jax.campaign.identity.tables import Doubt, FoundRows, TableSearch
 from domi_jax.campaign.identity.values import DOMAIN_COLUMN, ColumnStyle, SourceTable
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import JsonObject
 from domi_jax.core.row_hashes import hex_digest, row_blocks, row_bytes
 from domi_jax.core.rows import MoleculeRows
+from domi_jax.core.spellings import grouped_by
+from domi_jax.core.types import Name
 from domi_jax.data.columns.cells import as_text, is_id_name
 from domi_jax.data.images.decoding import open_image, without_metadata
 from domi_jax.data.images.rows import ImageRows
@@ -47,6 +45,8 @@ class DescribedRows:
         shown, texts: the columns that people see, and those that an encoder reads.
         layout: the profile of their table, if the rows are known by their cells.
         digests: of their pixels, texts or numbers, if they are not.
+        all_domains: a digest of the name of each domain that the data had, if the rows are known
+            by their digests and their domains.
     """
 
     kind: str
@@ -60,6 +60,7 @@ class DescribedRows:
     texts: list[str]
     layout: TableProfile | None
     digests: list[str]
+    all_domains: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         lists: list[Sized] = [self.origins, self.domains, *self.cells.values()]
@@ -96,6 +97,7 @@ def describe_rows(
     shown = [name for name in columns if name in fitting]
 
     profile = None if table is None or kind == "photo" else profile_table(table, rows)
+    is_file = data.origin_name == "path"
     return DescribedRows(
         kind=kind,
         total=len(data),
@@ -108,7 +110,12 @@ def describe_rows(
         texts=texts,
         layout=profile,
         digests=[] if profile else _row_digests(data, rows),
+        all_domains=[] if profile or is_file else list(map(_name_digest, data.domain_names)),
     )
+
+
+def _name_digest(name: Name) -> str:
+    return hex_digest(as_text(name).encode(errors="replace"))[:8]
 
 
 def _kind_of(data: DomainData) -> str:
@@ -217,9 +224,10 @@ class RowFinder:
         rows_by_digest = defaultdict(list)
         for row in unclaimed:
             rows_by_digest[self._digests[row]].append(row)
+        new_names = self._renamed_domains(described, lost, rows_by_digest)
         for position in lost:
-            equal = rows_by_digest[described.digests[position]]
-            in_domain = self._in_domain(equal, described.domains[position])
+            equal, domain = rows_by_digest[described.digests[position]], described.domains[position]
+            in_domain = self._in_domain(equal, new_names.get(domain, domain))
             if described.unit == "path":  # prefer the same domain, and then the same file name
                 candidates, origins = in_domain or equal, self._data.origins
                 name = _file_name(described.origins[position])
@@ -232,6 +240,22 @@ class RowFinder:
             elif candidates:
                 reason = "it is gone, and several photos have its pixels"
                 found.doubts[position] = Doubt(reason, np.array(candidates))
+
+    def _renamed_domains(
+        self, described: DescribedRows, lost: list[int], rows_by_digest: Mapping[str, list[int]]
+    ) -> dict[str, str]:
+        """For each domain that is gone, a new one that has its rows, which no other domain has."""
+        names = list(map(as_text, self._data.domain_names))
+        new = {name for name in names if _name_digest(name) not in described.all_domains}
+        new_names = {}
+        for old, positions in grouped_by(described.domains.__getitem__, lost).items():
+            equal = (rows_by_digest[described.digests[position]] for position in positions)
+            domains = ({names[at] for at in self._data.domain_ids[rows]} for rows in equal)
+            fitting = [some if len(some) == 1 else set() for some in domains]
+            is_gone = described.all_domains and old not in names
+            if is_gone and (name := new_name(fitting, new.__contains__)):
+                new_names[old] = name
+        return new_names
 
     def _compute_digests(self, rows: list[int]) -> None:
         new_rows = sorted(set(rows) - self._digests.keys())

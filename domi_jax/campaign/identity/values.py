@@ -14,6 +14,7 @@ from domi_jax.core.errors import DomiError
 from domi_jax.core.formatting import listed
 from domi_jax.core.progress import without_notices
 from domi_jax.core.row_hashes import hash_codes, mix_bits
+from domi_jax.core.spellings import column_key
 from domi_jax.data.columns import column_types, dates, numbers
 from domi_jax.data.columns.cells import Cells, Column, as_text, is_missing
 
@@ -25,6 +26,7 @@ _TIME_STEPS = (_SECONDS_A_DAY, 60, 1)
 _SAMPLE_SIZE = 2000
 _LONG_NUMBER = re.compile(r"\d{16,}")
 _WHOLE_NUMBER = re.compile(r"0*(\d+)(?:[.,]0*)?")
+_INDEX_NAME = re.compile(r"unnamed:_.*|index|idx|level_0")
 _NUMBER_CODE = np.uint64(1)  # stands for any number, where codes stand for text
 
 
@@ -105,6 +107,7 @@ class SourceTable:
     columns: list[str]
     date_order: str | None = None
     is_frame: bool = False
+    domain_column: str | None = None
 
     @classmethod
     def of(cls, data: DomainData, date_order: str | None = None) -> Self | None:
@@ -121,7 +124,8 @@ class SourceTable:
         else:
             return None
         columns = [name for name in cells.columns if name != data.encoding.label_column]
-        return cls(cells, rows, columns, date_order, is_frame)
+        domain_column = DOMAIN_COLUMN if is_frame else data.encoding.domain_column
+        return cls(cells, rows, columns, date_order, is_frame, domain_column)
 
     def check_has_columns(self, names: Sequence[str]) -> None:
         if missing := [name for name in names if self.cells.find(name) is None]:
@@ -167,6 +171,11 @@ class SourceTable:
             if recorded_style:
                 raise
             return parse_cells(column, ColumnStyle("text"))
+
+
+def is_index_name(name: str) -> bool:
+    """Whether programs give that name to the row numbers that they write."""
+    return bool(_INDEX_NAME.fullmatch(column_key(name)))
 
 
 def parse_cells(cells: Column, style: ColumnStyle, place: str = "") -> ColumnValues:

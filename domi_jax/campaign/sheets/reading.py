@@ -9,7 +9,11 @@ from pathlib import Path
 
 from domi_jax.campaign.labels.annotations import Annotation
 from domi_jax.campaign.sheets.files import KEY
-from domi_jax.campaign.sheets.label_studio import EXPORT_COLUMNS, with_export_details
+from domi_jax.campaign.sheets.label_studio import (
+    EXPORT_COLUMNS,
+    with_export_details,
+    with_keys_of_photos,
+)
 from domi_jax.campaign.sheets.tables import read_tables
 from domi_jax.core.errors import DomiError
 from domi_jax.core.formatting import listed, quoted
@@ -96,7 +100,7 @@ def is_label_column(name: str) -> bool:
 
 def read_sheets(path: Path) -> list[Sheet]:
     """A workbook gives one for each tab that has keys."""
-    return [_as_sheet(path, table) for table in read_tables(path)]
+    return [_as_sheet(path, with_keys_of_photos(table)) for table in read_tables(path)]
 
 
 def _as_sheet(path: Path, table: Cells) -> Sheet:

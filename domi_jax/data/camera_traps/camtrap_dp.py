@@ -101,7 +101,7 @@ def read_package(
     )
     if request.needs != "inputs":
         with suppress(NoRowsError):
-            _set_labels(photos, media, table_named("observations"), options.skip_bad)
+            _set_labels(photos, media, table_named("observations"), bool(options.skip_bad))
     return read_photos(photos, request)
 
 

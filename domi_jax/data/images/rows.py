@@ -138,21 +138,21 @@ def check_images(
 ) -> ImageRows:
     """All of `keys` as rows of one shape, with those that cannot be read added to `bad`."""
 
+    skips = bool(request.options.skip_bad)
+
     def inspect(key: str) -> decoding.ImageHeader | str:
         """Its header, or what is wrong with it."""
         if not key:
             return "the image path is empty"
         try:
             with opener(key) as file:
-                return decoding.inspect(file, request.options.skip_bad)
+                return decoding.inspect(file, skips)
         except Exception as error:  # Pillow's decoders raise many types
             return f"the image {decoding.describe_error(error)}"
 
     sizes, shapes, levels = np.zeros(len(keys), np.int64), set(), []
     with ignoring_warnings(module=r"PIL\."):  # `bad` reports the same faults, with their rows
-        for row, header in enumerate(
-            _map_in_threads(inspect, keys, threaded=request.options.skip_bad)
-        ):
+        for row, header in enumerate(_map_in_threads(inspect, keys, threaded=skips)):
             if row in bad.faults and not keys[row]:
                 pass  # its reader has said why it has no path
             elif isinstance(header, str):

@@ -11,7 +11,7 @@ from domi_jax.core.labels import MANY_LABELS, infer_task
 from domi_jax.core.missing import words_for_no_label
 from domi_jax.core.progress import notices
 from domi_jax.core.spellings import name_key
-from domi_jax.data.columns import numbers
+from domi_jax.data.columns import numbers, thousands
 from domi_jax.data.columns.cells import Cells, as_integers, is_missing, warn_of_lookalikes
 from domi_jax.data.columns.column_types import has_zeros_in_front, looks_like_smiles
 from domi_jax.data.columns.parsing import checked_values, column_numbers
@@ -41,7 +41,8 @@ def read_labels(table: Cells, name: str, request: ReadRequest) -> tuple[np.ndarr
     if like is not None and like.task == "classification" and not like.class_names:
         like = None  # it had no labels
     task = request.options.task or (None if like is None else like.task)
-    if task == "regression" or (task is None and isinstance(table.columns[name], list)):
+    may_be_measured = isinstance(table.columns[name], list) and not table.typed(name).ticked
+    if task == "regression" or (task is None and may_be_measured):
         values = _measured_labels(table, name, request, is_regression=task is not None)
         if values is not None:
             return values, "regression"
@@ -76,7 +77,17 @@ def _measured_labels(
         if are_codes or infer_task(values, None) != "regression":
             return None
         notices.info("%s: the labels are measured numbers, so the task is regression", table.place)
+    if not request.options.decimal and decimal != "comma":
+        _mark_possible_thousands(table, name, result.values)
     return checked_values(table, name, result, f"{keyword('task', 'classification')} reads classes")
+
+
+def _mark_possible_thousands(table: Cells, name: str, values: np.ndarray) -> None:
+    cells = table.columns[name]
+    for row in thousands.rows_like_thousands(cells, values) if isinstance(cells, list) else ():
+        cause = f"{quoted(name)} could have a decimal mark or a thousands separator"
+        remedy = f"drop the separator, or pass {keyword('decimal', 'point')}"
+        table.bad.add(row, cause, quoted(cells[row]), remedy)
 
 
 def _read_names(

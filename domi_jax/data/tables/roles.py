@@ -31,6 +31,7 @@ from domi_jax.data.reading import ReadRequest, data_from_good_rows
 from domi_jax.data.tables import input_columns
 from domi_jax.data.tables.domains_and_labels import read_domains, read_labels
 from domi_jax.data.tables.grid import without_margins
+from domi_jax.data.tables.later_columns import later_columns
 from domi_jax.encoders.base import Encoder
 
 NAME_OPTIONS = ("domain_column", "label_column")
@@ -356,7 +357,8 @@ class TableReader:
         """The columns that are inputs only if the user names them, each with the reason."""
         categorical = self.table.matching(self.options.categorical_columns, "categorical_columns")
         names = [name for name in self.other_columns if name not in categorical]
-        reasons = input_columns.bookkeeping_columns(self.table, names)
+        reasons = later_columns(self.table, names, self.request.first_columns)
+        reasons |= input_columns.bookkeeping_columns(self.table, names)
         has_other_inputs = any(n not in reasons and not is_id_name(n) for n in self.other_columns)
         return reasons if has_other_inputs else {}
 

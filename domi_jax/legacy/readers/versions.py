@@ -21,6 +21,8 @@ from domi_jax.core.encoding import Encoding
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.files import PathLike, user_path
 from domi_jax.core.formatting import counted
+from domi_jax.core.labels import without_missing
+from domi_jax.core.missing import repeated_codes
 from domi_jax.core.progress import notices, without_notices
 from domi_jax.core.spellings import name_key
 from domi_jax.core.types import Frame
@@ -87,6 +89,17 @@ def as_given(data: DomainData) -> DomainData:
     """`data` with every name spelt as it was given, and no offsets taken off an array."""
     y = data.y if data.given_names.y is None else data.given_names.y
     return _without_offsets(data).relabelled(y, data.given_domain, "classification")
+
+
+def with_lone_codes(data: DomainData) -> DomainData:
+    """Up to version 4, a code such as -999 was a measured label unless it was repeated."""
+    if data.task != "regression" or (given := data.given_names.y) is None:
+        return data
+    y = without_missing(given, data.encoding.missing_values)
+    values = data.relabelled(y, data.domain).values
+    assert values is not None
+    is_code = np.isin(values, repeated_codes(values.astype(float)))
+    return data.relabelled(np.where(is_code, np.array(None), y), data.domain)
 
 
 def _without_offsets(data: DomainData) -> DomainData:
@@ -172,7 +185,7 @@ def _read(read: SplitReader, version: int, request: ReadRequest) -> DomainData:
     data = _without_offsets(data) if version < 4 else data
     if version > 1:
         return data
-    data = _without_rows_refused_by_version1(data, request.options.skip_bad)
+    data = _without_rows_refused_by_version1(data, bool(request.options.skip_bad))
     data.encoding = replace(data.encoding, reader=LegacyReader(1))
     if isinstance(data.x, ImageRows):
         encoding = replace(data.encoding, grey_range=depth.FULL_RANGE)
