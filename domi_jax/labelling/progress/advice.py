@@ -7,9 +7,9 @@ from domi_jax.core.formatting import counted, quoted
 from domi_jax.core.types import Name
 from domi_jax.labelling.progress.forecast import WORTH_DOUBLING, forecast_gain
 from domi_jax.labelling.progress.scores import CampaignScores
-from domi_jax.report.score import format_number
+from domi_jax.report.score import format_interval, format_number, format_score
 from domi_jax.scoring.interval import Interval
-from domi_jax.scoring.metrics import Metric, find_metric
+from domi_jax.scoring.metrics import METRICS, Metric, find_metric
 
 GO_ON, STOP, UNCLEAR = "go on", "stop", "unclear"
 # A class is not learnt yet if it has a lower recall than this, and fewer labels than this.
@@ -33,16 +33,46 @@ class Advice:
     to_find: Name | None = None
 
 
-def advise(scores: CampaignScores, unfinished_remark: str = "") -> Advice:
-    """Give an `unfinished_remark` if most of the last round is empty. It then never says stop."""
-    scores_by_goal, doublings = scores.by_goal, scores.last_doublings
-    measured = {goal: doubling for goal, doubling in doublings.items() if doubling is not None}
-    if not measured or len(measured) < len(doublings):
+def advise(
+    scores: CampaignScores, rows_left: int | None = None, unfinished_remark: str = ""
+) -> Advice:
+    """What the scores say, given how many rows could still get a label.
+
+    Give an `unfinished_remark` if most of the last round is empty. It then never says stop.
+    """
+    labels = int(scores.data.labelled.sum())
+    rows_left = len(scores.data) - labels if rows_left is None else rows_left
+    forecasts, decision, forecast = _forecast(scores)
+    reason, rare_class = _unlearnt_class(scores) if forecasts else ("", None)
+    if labels and not rows_left:
+        sentences = ["No row is left to label, so train on the labels that you have."]
+        if reason or decision == GO_ON:
+            sentences.append(" ".join(filter(None, ["More data would help.", reason, forecast])))
+        return Advice(STOP, sentences, forecasts)
+    if not forecasts:
         too_early = "Whether more labels help will show after a further round."
-        return Advice(UNCLEAR, [too_early] if scores_by_goal else [])
+        return Advice(UNCLEAR, [too_early] if scores.by_goal else [])
+    if rows_left < labels:
+        forecast += f" That takes more data, which has {counted(rows_left, 'row')} left to label."
+    if reason:
+        return Advice(GO_ON, [f"Go on. {reason}", forecast], forecasts, rare_class)
+    if decision == GO_ON:
+        return Advice(GO_ON, [f"Go on. {forecast}"], forecasts)
+    if unfinished_remark:
+        finish_first = f"{unfinished_remark} Finish it before you decide."
+        return Advice(UNCLEAR, [finish_first, forecast], forecasts)
+    if decision == STOP:
+        return Advice(STOP, [f"This is a good time to stop. {forecast}"], forecasts)
+    return Advice(UNCLEAR, [f"{forecast} Go on if that is worth the work."], forecasts)
+
+
+def _forecast(scores: CampaignScores) -> tuple[dict[str, Interval], str, str]:
+    """What twice the labels would gain for each goal, the decision that follows, and a sentence."""
     forecasts, decisions, phrases = {}, set(), []
-    for goal, doubling in measured.items():
-        score = scores_by_goal[goal]
+    for goal, doubling in scores.last_doublings.items():
+        if doubling is None:
+            return {}, UNCLEAR, ""
+        score = scores.by_goal[goal]
         metric, (label_count, times) = find_metric(score.metric), _relevant_labels(goal, scores)
         gain = forecasts[goal] = forecast_gain(doubling, score, label_count, doublings=times)
         worthwhile = WORTH_DOUBLING * (score.mean if metric.is_error else 1)
@@ -51,21 +81,13 @@ def advise(scores: CampaignScores, unfinished_remark: str = "") -> Advice:
         else:
             decisions.add(GO_ON if gain.mean >= worthwhile else UNCLEAR)
         phrases.append(f"{_gain_phrase(metric, gain)} {scores.goal_phrase(goal)}")
-    forecast = (
+    sentence = (
         f"Twice the labels ({2 * scores.data.labelled.sum():,}) would probably bring "
         f"{', and '.join(phrases)}."
     )
-    if recalls := _unlearnt_classes(scores):
-        reason, rare_class = _worst_class(recalls, scores.class_counts)
-        return Advice(GO_ON, [f"Go on. {reason}", forecast], forecasts, rare_class)
     if GO_ON in decisions:
-        return Advice(GO_ON, [f"Go on. {forecast}"], forecasts)
-    if unfinished_remark:
-        finish_first = f"{unfinished_remark} Finish it before you decide."
-        return Advice(UNCLEAR, [finish_first, forecast], forecasts)
-    if decisions == {STOP}:
-        return Advice(STOP, [f"This is a good time to stop. {forecast}"], forecasts)
-    return Advice(UNCLEAR, [f"{forecast} Go on if that is worth the work."], forecasts)
+        return forecasts, GO_ON, sentence
+    return forecasts, STOP if decisions == {STOP} else UNCLEAR, sentence
 
 
 def _relevant_labels(goal: str, scores: CampaignScores) -> tuple[int, float]:
@@ -87,28 +109,37 @@ def _gain_phrase(metric: Metric, gain: Interval) -> str:
     return f"about {mean} {unit} (up to {high})"
 
 
-def _unlearnt_classes(scores: CampaignScores) -> dict[Name, Interval]:
-    """Their recalls. A rare class hardly shows in a score, and is often learnt after the others."""
+def _unlearnt_class(scores: CampaignScores) -> tuple[str, Name | None]:
+    """A sentence on the class that is learnt least, if one is not learnt, and its name if rare.
+
+    A rare class has few random rows or none, so all its labels decide. They are no fair sample, so
+    the only recall that the sentence gives is that of the score.
+    """
     held_out = scores.held_out_every_label or scores.held_out_here or scores.held_out_new
     if held_out is None or held_out.score is None:
-        return {}
-    counts, min_count = scores.class_counts, NEGLIGIBLE_SHARE * scores.data.labelled.sum()
-    return {
-        name: recall
-        for name, recall in held_out.score.by_class.items()
-        if recall.mean < LOW_RECALL and min_count <= counts[name] < ENOUGH_LABELS_OF_A_CLASS
+        return "", None
+    counts, recalls = scores.class_counts, scores.recalls
+    min_count = NEGLIGIBLE_SHARE * scores.data.labelled.sum()
+    unlearnt = {
+        name: found.mean
+        for name, found in held_out.score.by_class.items()
+        if found.mean < LOW_RECALL
+        and min_count <= counts[name] < ENOUGH_LABELS_OF_A_CLASS
+        and not (name in recalls and recalls[name].low >= LOW_RECALL)
     }
-
-
-def _worst_class(recalls: dict[Name, Interval], counts: dict[Name, int]) -> tuple[str, Name | None]:
-    """A sentence on the class with the lowest recall, and its name if it is rare."""
-    name = min(recalls, key=lambda name: (recalls[name].mean, -counts[name]))
-    recall = recalls[name]
+    if not unlearnt:
+        return "", None
+    name = min(unlearnt, key=lambda name: (unlearnt[name], -counts[name]))
+    evidence = "the model misses most of them when they are held out"
+    if recall := recalls.get(name):
+        share = METRICS["accuracy"]
+        mean, interval = format_score(share, recall.mean), format_interval(share, recall)
+        evidence = f"a recall of {mean} ({interval})"
+    verdict = "may not be" if recall and recall.mean >= LOW_RECALL else "is not"
     sentence = (
-        f"The class {quoted(str(name))} is not learnt yet: it has "
-        f"{counted(counts[name], 'label')}, and the model finds "
-        f"{round(recall.mean * recall.count)} of {counted(recall.count, 'held-out row')}."
+        f"The class {quoted(str(name))} {verdict} learnt yet: it has "
+        f"{counted(counts[name], 'label')}, and {evidence}."
     )
-    if len(recalls) > 1:
-        sentence += f" The same goes for {counted(len(recalls) - 1, 'other class')}."
+    if len(unlearnt) > 1:
+        sentence += f" The same goes for {counted(len(unlearnt) - 1, 'other class')}."
     return sentence, name if counts[name] < RARE_SHARE * max(counts.values()) else None

@@ -4,7 +4,7 @@ The goal "new" is the score on new domains. The goal "here" is the score on the 
 one on the data's unlabelled rows.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -14,7 +14,6 @@ from domi_jax.campaign.targets import part_key, target_path
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError
 from domi_jax.core.progress import Progress, silent, without_notices
-from domi_jax.core.rows import shift_and_scale
 from domi_jax.core.seeds import generator
 from domi_jax.core.types import FeaturesLike, Name
 from domi_jax.data.duplicates import shared_rows
@@ -31,16 +30,14 @@ from domi_jax.learners.cross_validation import (
     hold_out_every_label,
     hold_out_like,
 )
-from domi_jax.learners.estimator import flatten_rows
 from domi_jax.loading.new_rows import NewRows
 from domi_jax.scoring.holdout import FEWEST_DOMAINS
 from domi_jax.scoring.metrics import check_has_interval, metric_for
-from domi_jax.scoring.score import Score
+from domi_jax.scoring.score import ClassScore, Score
 from domi_jax.strategies.features import given_embeddings, read_target
 from domi_jax.training.fit_score import FitScore, score_fit
 from domi_jax.training.fitting import fit_model
 
-MAX_NEIGHBOUR_ROWS = 2000  # on each side, when the scored rows nearest to a target's are sought
 UNLABELLED_ROWS_PER_FOLD = 500  # on which the models of a forecast are compared
 
 
@@ -110,7 +107,18 @@ class CampaignScores:
     @property
     def goal(self) -> str | None:
         """The goal that the advice follows, or None for both."""
-        return self.options.goal or (None if self.target is None else "here")
+        has_target_score = self.target is not None and self.score_here is not None
+        return self.options.goal or ("here" if has_target_score else None)
+
+    @property
+    def recall_goal(self) -> str:
+        """The goal whose score gives each class its one recall."""
+        return "new" if self.score and (self.goal != "here" or not self.score_here) else "here"
+
+    @property
+    def recalls(self) -> dict[Name, ClassScore]:
+        score = self.by_goal.get(self.recall_goal)
+        return score.by_class if score else {}
 
     def goal_phrase(self, goal: str) -> str:
         if goal == "new":
@@ -132,6 +140,11 @@ class CampaignScores:
             ]
         if self.fit is None:
             return ["There is no score yet: all labels so far are the same."]
+        if self.target is not None and self.score_here is None:
+            no_target_score = (
+                "There is no score on the target yet: it takes labels of random rows of the target."
+            )
+            return [*self._fit_score.remarks, no_target_score]
         return self._fit_score.remarks
 
     @property
@@ -154,7 +167,7 @@ class CampaignScores:
             basis = "the target's own labelled rows, each held out in turn"
             represented = in_target & unlabelled if (in_target & unlabelled).any() else in_target
             held_out = hold_out_like(fit, scorable, represented, basis)
-        return _if_scored(held_out or self._held_out_nearest_to(self.target))
+        return _if_scored(held_out)
 
     @cached_property
     def held_out_every_label(self) -> HeldOut | None:
@@ -186,30 +199,6 @@ class CampaignScores:
         data = self.data
         return data.y is not None and len(np.unique(data.y[data.labelled])) > 1
 
-    def _held_out_nearest_to(self, target: DomainData) -> HeldOut | None:
-        """Weight each held-out row by how many of the target's rows lie nearest (Loog 2012)."""
-        from sklearn.metrics import pairwise_distances_argmin  # slow to import
-
-        if (held_out := self.held_out_new) is None:
-            return None
-        scored_rows = np.concatenate([fold.scored for fold in held_out.folds])
-        scored_rows = self._sample(scored_rows, MAX_NEIGHBOUR_ROWS)
-        target_rows = self._sample(np.arange(len(target)), MAX_NEIGHBOUR_ROWS)
-        scored_x = flatten_rows(self.data.x[scored_rows])
-        target_x = flatten_rows(target.x[target_rows])
-        embeddings = self.data.encoding.embedding_numbers
-        _, scale = shift_and_scale(np.vstack([scored_x, target_x]), embeddings)
-        nearest = scored_rows[pairwise_distances_argmin(target_x * scale, scored_x * scale)]
-        weights = np.bincount(nearest, minlength=len(self.data)).astype(float)
-        folds = [f._replace(scored=f.scored[weights[f.scored] > 0]) for f in held_out.folds]
-        return replace(
-            held_out,
-            folds=[fold for fold in folds if len(fold.scored)],
-            new_domains=False,
-            basis="the held-out rows that are most like the target's, which is a rough guide",
-            weights=weights,
-        )
-
     def _sample_for_goal(self, goal: str, held_out: HeldOut, fold: Fold) -> DomainData:
         """Some rows like those that the goal is about."""
         data = self.data
@@ -220,10 +209,8 @@ class CampaignScores:
             rows = np.flatnonzero(~data.labelled)
         else:
             data, rows = self.target, np.arange(len(self.target))
-        return data.subset(self._sample(rows, UNLABELLED_ROWS_PER_FOLD, salt=int(fold.scored[0])))
-
-    def _sample(self, rows: np.ndarray, count: int, salt: int = 0) -> np.ndarray:
-        return np.sort(generator(self.options.seed, "sample", salt).permutation(rows)[:count])
+        shuffled = generator(self.options.seed, "sample", int(fold.scored[0])).permutation(rows)
+        return data.subset(np.sort(shuffled[:UNLABELLED_ROWS_PER_FOLD]))
 
 
 def campaign_scores(

@@ -12,6 +12,7 @@ from domi_jax.core.data import DomainData
 from domi_jax.core.errors import keyword
 from domi_jax.core.formatting import counted
 from domi_jax.core.progress import Progress, silent
+from domi_jax.core.spellings import name_finder
 from domi_jax.core.types import Name
 from domi_jax.labelling.options import ScoreOptions
 from domi_jax.labelling.progress.advice import Advice, advise
@@ -21,6 +22,7 @@ from domi_jax.learners.cross_validation import FoldModel
 from domi_jax.report.score import format_interval, format_score, score_sentences
 from domi_jax.report.tables import MISSING, Table, listed
 from domi_jax.scoring.metrics import find_metric
+from domi_jax.selection.config import listed_names
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,13 +42,24 @@ class CampaignSummary:
     def data(self) -> DomainData:
         return self.scores.data
 
+    @property
+    def rows_left(self) -> int:
+        """How many rows could still get a label."""
+        if (campaign := self.campaign) is None or not campaign.files.campaigns:
+            return int(np.sum(~self.data.labelled))
+        excluded_names = listed_names(campaign.record.settings.get("exclude"))
+        positions = list(map(name_finder(self.data.domain_names), excluded_names))
+        excluded = np.isin(self.data.domain_ids, positions)
+        return int(np.sum(~campaign.answered & ~excluded))
+
     @cached_property
     def advice(self) -> Advice:
         last = self.campaign.last_round if self.campaign else None
         if last is None or not 0 < last.answered < len(last.rows) / 2:
-            return advise(self.scores)
+            return advise(self.scores, self.rows_left)
         return advise(
             self.scores,
+            self.rows_left,
             unfinished_remark=f"Only {last.answered:,} of the {len(last.rows):,} rows of round "
             f"{last.number} are filled in.",
         )
@@ -117,17 +130,17 @@ class CampaignSummary:
         counts = {str(name): count for name, count in scores.class_counts.items()}
         classes = sorted(self.classes, key=lambda name: -counts.get(name, 0))
         rows = [[name, f"{counts.get(name, 0):,}"] for name in classes]
-        goal = "new" if scores.score and scores.goal != "here" else "here"
-        if (score := scores.score if goal == "new" else scores.score_here) is None:
+        if not scores.recalls:
             return Table("Classes", ["Class", "Labels"], rows)
         recalls = {
             str(name): [format_score(share, recall.mean), format_interval(share, recall)]
-            for name, recall in score.by_class.items()
+            for name, recall in scores.recalls.items()
         }
         rows = [[name, count, *recalls.get(name, [MISSING] * 2)] for name, count in rows]
         note = (
             "Recall is the share of a class's rows that the model finds "
-            f"{scores.goal_phrase(goal)}. It has a dash where no scored row is of that class."
+            f"{scores.goal_phrase(scores.recall_goal)}. It has a dash where no scored row is of "
+            "that class."
         )
         return Table("Classes", ["Class", "Labels", "Recall", "95% interval"], rows, note)
 
