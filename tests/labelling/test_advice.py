@@ -1,5 +1,6 @@
 """The scores and the advice of a campaign, on made-up data whose learning curve is known."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -73,6 +74,8 @@ def test_a_rare_class_keeps_it_going_and_is_found(ask, fill):
         "go on",
         "red lynx",
     )
+    in_advice = re.search(r"a recall of (\S+) \((.*?)\)", printed(suggestion))
+    assert re.search(rf"red lynx \d+ {in_advice[1]} {in_advice[2]}", printed(suggestion))
     assert np.mean(truth[suggestion.indices] == "red lynx") > 3 * share
     with pytest.raises(domi.DomiError, match="none of the classes"):
         domi.suggest("campaign", rows=5, find="wolf")
@@ -102,3 +105,35 @@ def test_a_skipped_line_is_pointed_out(ask, fill, skipped):
     if skipped:
         first = int(said.partition("round-1.csv, from about row ")[2].split()[0])
         assert abs(first - 86) <= 5 and "the row below" in said
+
+
+def test_a_target_gets_no_score_from_the_labels_of_other_rows(flat_curve):
+    suggestion = domi.suggest("campaign", rows=20, target=sites(1, 50, seed=1).assign(domain="new"))
+    assert suggestion.score_here is None and "no score on the target yet" in printed(suggestion)
+    assert set(suggestion.forecasts) == {"new"}
+
+
+def test_added_rows_get_a_score_only_once_random_labels_reach_them(ask, fill):
+    early, late = sites(6), sites(6, seed=1).assign(x1=lambda frame: frame.x1 + 9)
+    early.to_csv("data.csv", index=False)
+    ask(rows=120, random=True)
+    fill(sign)
+    pd.concat([early, late]).to_csv("data.csv", index=False)
+    suggestion = domi.suggest("campaign", rows=120, random=True)
+    assert suggestion.score_here is None
+    assert "the 600 rows that no label stands for" in printed(suggestion)
+    random = np.random.default_rng(0)  # nothing tells the label of a late row
+    guesses = random.choice(["up", "down"], 120)
+    fill(lambda sheet: np.where(sheet.x1.astype(float) > 5, guesses, sign(sheet)), 2)
+    here = domi.suggest("campaign", rows=5).score_here
+    assert here.low < 0.75 < here.high
+
+
+def test_with_every_row_labelled_it_says_to_train_or_to_add_data(ask, fill):
+    sites(4, per_site=10, width=30).to_csv("data.csv", index=False)
+    ask(rows=40)
+    total = lambda sheet: sheet.filter(like="x").astype(float).sum(axis=1)  # noqa: E731
+    fill(lambda sheet: ["?", *np.where(total(sheet) > 0, "up", "down")[1:]])
+    suggestion = domi.suggest("campaign")
+    assert (suggestion.advice, suggestion.to_find) == ("stop", None)
+    assert "so train on the labels that you have. More data would help." in printed(suggestion)

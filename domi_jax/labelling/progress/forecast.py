@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from domi_jax.campaign.scorable import whole_domains
+from domi_jax.campaign.sample import label_sample
 from domi_jax.core.data import DomainData
 from domi_jax.core.groups import ranks_within
 from domi_jax.core.seeds import generator
@@ -75,7 +75,7 @@ def _random_halves(data: DomainData, random: np.random.Generator) -> list[np.nda
     """Two masks of the labelled rows. Neither a burst nor a domain labelled whole is split."""
     rows = np.flatnonzero(data.labelled)
     domain_ids = data.domain_ids[rows]
-    in_whole_domain = whole_domains(data)[domain_ids]
+    in_whole_domain = label_sample(data).whole_domains[domain_ids]
     if len(np.unique(domain_ids[in_whole_domain])) < MIN_DOMAINS_TO_HALVE:
         in_whole_domain[:] = False
     _, bursts = np.unique(burst_ids(data)[rows], return_inverse=True)

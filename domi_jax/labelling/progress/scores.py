@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from domi_jax.campaign.labelled import LabelledCampaign
+from domi_jax.campaign.sample import LabelSample, label_sample
 from domi_jax.campaign.targets import part_key, target_path
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError
@@ -38,6 +39,7 @@ from domi_jax.strategies.features import given_embeddings, read_target
 from domi_jax.training.fit_score import FitScore, score_fit
 from domi_jax.training.fitting import fit_model
 
+MAX_UNREACHED_SHARE = 0.05  # of the rows that a score is about
 UNLABELLED_ROWS_PER_FOLD = 500  # on which the models of a forecast are compared
 
 
@@ -74,6 +76,10 @@ class CampaignScores:
         data = self.data
         counts = np.bincount(data.class_ids[data.labelled]).tolist() if data.class_names else []
         return dict(zip(data.class_names, counts, strict=True))
+
+    @cached_property
+    def sample(self) -> LabelSample:
+        return label_sample(self.data, self.options.random_labels)
 
     @cached_property
     def fit(self) -> Fit | None:
@@ -140,12 +146,15 @@ class CampaignScores:
             ]
         if self.fit is None:
             return ["There is no score yet: all labels so far are the same."]
-        if self.target is not None and self.score_here is None:
-            no_target_score = (
-                "There is no score on the target yet: it takes labels of random rows of the target."
-            )
-            return [*self._fit_score.remarks, no_target_score]
-        return self._fit_score.remarks
+        if self.score_here is not None or not (self.target or self._unreached_rows_here):
+            return self._fit_score.remarks
+        count = self._unreached_rows_here
+        rows = f"the {count:,} rows that no label stands for" if count else "it"
+        no_score_here = (
+            f"There is no score {self.goal_phrase('here')} yet: it takes labels that were drawn at "
+            f"random from {rows}."
+        )
+        return [*self._fit_score.remarks, no_score_here]
 
     @property
     def held_out_new(self) -> HeldOut | None:
@@ -154,20 +163,14 @@ class CampaignScores:
 
     @cached_property
     def held_out_here(self) -> HeldOut | None:
-        """Held-out rows that represent the target, or without one the unlabelled rows."""
-        if (fit := self.fit) is None:
+        """Held-out rows that stand for the target, or without one for the unlabelled rows."""
+        if self.fit is None or not self._rows_here.any() or self._unreached_rows_here:
             return None
-        unlabelled, in_target, held_out = ~self.data.labelled, self.in_target, None
-        if self.target is None:
-            if unlabelled.any():
-                basis = "held-out rows like those without a label"
-                held_out = hold_out_like(fit, fit.scorable, unlabelled, basis)
-            return _if_scored(held_out)
-        if in_target is not None and (scorable := fit.scorable & in_target).any():
+        sample, basis = self.sample.like_unlabelled, "held-out rows like those without a label"
+        if self.in_target is not None:
+            sample = sample & self.in_target
             basis = "the target's own labelled rows, each held out in turn"
-            represented = in_target & unlabelled if (in_target & unlabelled).any() else in_target
-            held_out = hold_out_like(fit, scorable, represented, basis)
-        return _if_scored(held_out)
+        return _if_scored(hold_out_like(self.fit, sample, self._rows_here, basis))
 
     @cached_property
     def held_out_every_label(self) -> HeldOut | None:
@@ -198,6 +201,30 @@ class CampaignScores:
     def _has_two_labels(self) -> bool:
         data = self.data
         return data.y is not None and len(np.unique(data.y[data.labelled])) > 1
+
+    @cached_property
+    def _rows_here(self) -> np.ndarray:
+        """A mask of the rows of `data` that the goal "here" is about."""
+        unlabelled, in_target = ~self.data.labelled, self.in_target
+        if in_target is None:
+            return unlabelled & (self.target is None)
+        return in_target & unlabelled if (in_target & unlabelled).any() else in_target
+
+    @cached_property
+    def _unreached_rows_here(self) -> int:
+        """How many of those rows no label stands for, if they are enough to change the score.
+
+        Held-out domains stand for the domains that have no label, unless those were added later.
+        """
+        data, added = self.data, self.data.added
+        if added is None or not added.draws:
+            return 0
+        in_labelled_domain = np.isin(data.domain_ids, data.domain_ids[data.labelled])
+        came_later = ~np.isin(added.arrivals, added.arrivals[data.labelled])
+        count = int(
+            np.sum(self._rows_here & self.sample.unreached & (in_labelled_domain | came_later))
+        )
+        return count if count > MAX_UNREACHED_SHARE * self._rows_here.sum() else 0
 
     def _sample_for_goal(self, goal: str, held_out: HeldOut, fold: Fold) -> DomainData:
         """Some rows like those that the goal is about."""

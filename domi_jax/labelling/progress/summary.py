@@ -75,7 +75,7 @@ class CampaignSummary:
     def suggested_labels(self) -> dict[str, Name]:
         """The model's prediction by key, for the open rows that will not be used to score it."""
         fit = self.scores.fit
-        if self.campaign is None or fit is None or self.scores.options.random_labels:
+        if self.campaign is None or fit is None:
             return {}
         matches = self.campaign.matches.by_key
         if not (keys := [key for key in self.campaign.open_keys if not matches[key].chance]):
