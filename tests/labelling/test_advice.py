@@ -119,21 +119,22 @@ def test_added_rows_get_a_score_only_once_random_labels_reach_them(ask, fill):
     ask(rows=120, random=True)
     fill(sign)
     pd.concat([early, late]).to_csv("data.csv", index=False)
-    suggestion = domi.suggest("campaign", rows=120, random=True)
+    suggestion = domi.suggest("campaign", rows=30, random=True)
     assert suggestion.score_here is None
     assert "the 600 rows that no label stands for" in printed(suggestion)
     random = np.random.default_rng(0)  # nothing tells the label of a late row
-    guesses = random.choice(["up", "down"], 120)
+    guesses = random.choice(["up", "down"], 30)
     fill(lambda sheet: np.where(sheet.x1.astype(float) > 5, guesses, sign(sheet)), 2)
     here = domi.suggest("campaign", rows=5).score_here
-    assert here.low < 0.75 < here.high
+    truth = (np.mean(domi.train("campaign").predict(early) == sign(early)) + 0.5) / 2
+    assert here.low < truth < here.high
 
 
-def test_with_every_row_labelled_it_says_to_train_or_to_add_data(ask, fill):
+def test_with_every_row_labelled_it_says_to_train_or_to_add_data(ask, fill, sheet):
     sites(4, per_site=10, width=30).to_csv("data.csv", index=False)
     ask(rows=40)
-    total = lambda sheet: sheet.filter(like="x").astype(float).sum(axis=1)  # noqa: E731
-    fill(lambda sheet: ["?", *np.where(total(sheet) > 0, "up", "down")[1:]])
+    total = sheet().filter(like="x").astype(float).sum(axis=1)
+    fill(["?", *np.where(total > 0, "up", "down")[1:]])
     suggestion = domi.suggest("campaign")
     assert (suggestion.advice, suggestion.to_find) == ("stop", None)
     assert "so train on the labels that you have. More data would help." in printed(suggestion)

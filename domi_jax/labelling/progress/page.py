@@ -45,7 +45,7 @@ def round_page(plan: RoundPlan, summary: CampaignSummary, records: Sequence[Roun
     """`records` are those of the round, from which its sheet was written."""
     data, scores, curve = summary.data, summary.scores, None
     assert summary.campaign is not None
-    cards = _picture_cards(summary.campaign, plan.in_sheet_order().rows[:MAX_SHOWN_ROWS])
+    cards = _picture_cards(summary.campaign, plan.rows[:MAX_SHOWN_ROWS])
     if scores.held_out_new is not None and scores.score is not None:
         curve = _learning_curve(scores.held_out_new, scores.score, scores.learner.name)
     return render(
