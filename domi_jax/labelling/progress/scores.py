@@ -4,7 +4,7 @@ The goal "new" is the score on new domains. The goal "here" is the score on the 
 one on the data's unlabelled rows.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -170,7 +170,15 @@ class CampaignScores:
         if self.in_target is not None:
             sample = sample & self.in_target
             basis = "the target's own labelled rows, each held out in turn"
-        return _if_scored(hold_out_like(self.fit, sample, self._rows_here, basis))
+        held_out, weights = (
+            hold_out_like(self.fit, sample, self._rows_here, basis),
+            self.sample.weights,
+        )
+        if held_out is not None and weights[sample].any():
+            # Rounds draw at different rates. A row of a whole domain counts as an average one.
+            average = weights[sample & (weights > 0)].mean()
+            held_out = replace(held_out, weights=np.where(weights > 0, weights / average, 1))
+        return _if_scored(held_out)
 
     @cached_property
     def held_out_every_label(self) -> HeldOut | None:
