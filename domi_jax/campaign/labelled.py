@@ -35,7 +35,7 @@ from domi_jax.data.columns.cells import as_text
 from domi_jax.data.joining import concatenated
 from domi_jax.data.options import LoadOptions
 
-_THE_DATA = "the data"  # named as the person who gave one of the data's own labels
+THE_DATA = "the data"  # named as the person who gave one of the data's own labels
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,6 +144,11 @@ class LabelledCampaign:
         sheet = min(sheets, key=lambda path: (path.name != own, len(path.parts)), default=None)
         return LastRound(number, rows, int(self.answered[rows].sum()), sheet)
 
+    def data_annotation(self, row: int, key: str) -> Annotation | None:
+        """The data's own label of that row, if any. Its `id` does not depend on the `key`."""
+        data, row = self.row_as_read(row)
+        return _data_annotation(data, row, key) if data.labelled[row] else None
+
     def part_mask(self, target: Path | None) -> np.ndarray:
         """A mask of the rows of that target, or for None of the data's own rows."""
         part, rows = self.parts[part_key(target)], np.arange(len(self.data))
@@ -230,8 +235,8 @@ def merge_labels(
 
 def _data_annotation(data: DomainData, row: int, key: str) -> Annotation:
     assert data.y is not None
-    place = f"{data.place or _THE_DATA}, {data.origin_name} {data.origins[row]}"
-    return Annotation(key, text=as_text(data.y[[row]].tolist()[0]), person=_THE_DATA, place=place)
+    place = f"{data.place or THE_DATA}, {data.origin_name} {data.origins[row]}"
+    return Annotation(key, text=as_text(data.y[[row]].tolist()[0]), person=THE_DATA, place=place)
 
 
 def _parse_like_data_labels(

@@ -105,8 +105,8 @@ def check_lost_labels(
     if new := [key_of_fault[fault] for fault in not_skipped(key_of_fault, options, files)]:
         if not matches.by_key and not matches.doubts:
             raise DomiError(
-                f"no row of {lost[new[0]].rpartition(', ')[0]} is in {data_name}; give the data "
-                f"that the sheets were made from, and keep {RECORD_FILE} beside them, or "
+                f"no row of {lost[new[0]].rpartition(', ')[0]} is in {data_name} as it was; give "
+                f"the data that the sheets were made from, and keep {RECORD_FILE} beside them, or "
                 f"{how_to_skip('go on without their labels', files)}"
             )
         raise DomiError(

@@ -55,6 +55,8 @@ def profile_table(table: SourceTable, rows: np.ndarray) -> TableProfile:
     """The profile to store with those `rows`."""
     row_count = len(table.rows)
     columns = {name: table.values(name) for name in table.columns}
+    # An empty column identifies nothing, and may be filled in later.
+    columns = {name: values for name, values in columns.items() if not values.is_empty}
     ids = [name for name, values in columns.items() if _is_id(name, values)]
     contents = {name: values for name, values in columns.items() if name not in ids}
     sturdy = [name for name, values in contents.items() if values.survives_rounding]

@@ -79,7 +79,8 @@ class TableSearch:
             return FoundRows(self.old_rows, {})
         blurs = np.max([np.zeros(len(candidates)), *(c.blur for c in compared.values())], axis=0)
         # A new column, or an ID that was renumbered, may tell rows apart that were equal.
-        may_differ_now = not set(self.table.columns) <= {self._spellings[name] for name in compared}
+        others = set(self.table.columns) - {self._spellings[name] for name in compared}
+        may_differ_now = not self.table.are_equal(np.arange(len(self.table.rows)), list(others))
 
         rows, doubts = np.full(len(candidates), -1), dict[int, Doubt]()
         for position, options in enumerate(candidates):

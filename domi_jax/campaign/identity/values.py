@@ -82,6 +82,10 @@ class ColumnValues(NamedTuple):
         return self.style.kind == "text" or self.style.step == _SECONDS_A_DAY
 
     @property
+    def is_empty(self) -> bool:
+        return bool(np.all(self.codes == hash_texts([""], _normalized)[0]))
+
+    @property
     def exact_codes(self) -> np.ndarray:
         """A uint64 for each cell, equal for equal values."""
         return mix_bits(self.codes) ^ self.numbers.view(np.uint64)
