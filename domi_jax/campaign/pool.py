@@ -94,7 +94,7 @@ def with_edited_rows(places: np.ndarray, total: int, lost: np.ndarray) -> np.nda
         places: for each row, where it was among `total` rows, or -1.
     """
     rows, unknown = np.flatnonzero(places >= 0), np.flatnonzero(places < 0)
-    if not len(rows):
+    if not (len(rows) and len(unknown)):
         return places
     end = len(places)
     known_rows, known_places = np.r_[-1, rows, end], np.r_[-1, places[rows], total]

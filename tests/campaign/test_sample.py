@@ -262,6 +262,20 @@ def test_random_labels_speaks_only_of_the_labels_that_the_data_came_with(table):
     np.testing.assert_array_equal(found.unreached, np.arange(900) >= ROWS)
 
 
+def test_random_rows_that_are_a_domain_each_stand_for_the_other_domains(table):
+    save(table.assign(domain=table.n))
+    done = fill(ask(rows=60, random=True))
+    np.testing.assert_allclose(sample().weights[done], 9, rtol=1e-5)
+
+
+def test_the_random_frames_of_a_burst_are_asked_for_together(table):
+    data = domi.DomainData(table[["a", "b"]].to_numpy(), None, table.index // 100)
+    data.sequences = np.arange(ROWS) // 10
+    bursts = data.sequences[domi.suggest(data, rows=200, random=True, score=False).indices]
+    assert np.count_nonzero(np.diff(bursts)) == len(set(bursts)) - 1
+    assert (np.diff(bursts) < 0).sum() > 15
+
+
 def test_evenly_gives_each_domain_as_many_rows_as_it_can(table):
     table = save(table.assign(domain=np.repeat(["big", "middle", "small"], [500, 90, 10])))
     round_ = ask(rows=70, random=True, evenly=True)
@@ -275,7 +289,8 @@ def test_evenly_gives_each_domain_as_many_rows_as_it_can(table):
 def test_a_column_that_comes_or_is_filled_in_later_is_an_input_only_if_it_is_named(table):
     table = save(table.assign(notes=""))
     done = fill(ask(rows=60, random=True))
-    table.loc[done, "notes"] = table.loc[done, "species"] = np.where(table.a[done] > 0, "F", "O")
+    table.loc[done, "species"] = np.where(table.a[done] > 0, "F", "O")
+    table.loc[table.index.difference(done)[:50], "notes"] = "F"
     save(table)
 
     def inputs(source, **options):

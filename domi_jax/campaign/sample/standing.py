@@ -153,16 +153,14 @@ class LabelSample:
 
     @cached_property
     def _design(self) -> _Design:
-        domain_ids, answered = self.data.domain_ids, self.answered
+        answered = self.answered
         drawn, (when_open, in_all) = np.zeros(len(answered), bool), np.zeros((2, len(answered)))
         for draw, chances in zip(self._draws, self._draw_chances, strict=True):
             drawn |= draw.drawn & (chances > 0)
             when_open += chances * draw.was_open
             in_all += chances
         shares = np.where(drawn, 0, when_open / np.maximum(in_all, 1e-300))
-        # A domain in which every row has an answer needs no sample.
-        has_open_rows = (np.bincount(domain_ids, ~answered) > 0)[domain_ids]
-        chances = self.inclusion_chances() * (has_open_rows & (drawn | (shares > 0)))
+        chances = self.inclusion_chances() * (~self._finished & (drawn | (shares > 0)))
         odds_against = np.where(drawn & (chances > 0), 1 / np.maximum(chances, 1e-300) - 1, 0)
 
         strata = _strata(chances, odds_against > 0)
@@ -171,6 +169,18 @@ class LabelSample:
             rows = strata == stratum
             weights[rows] = odds_against[rows] * represented[rows].sum() / odds_against[rows].sum()
         return _Design(weights, represented, strata)
+
+    @property
+    def _finished(self) -> np.ndarray:
+        """A mask of the rows that need no sample, as their domain was asked for and answered whole.
+
+        A small domain that the draws happened to finish is not among them: it stands for others.
+        """
+        domain_ids, added = self.data.domain_ids, self.data.added
+        if added is None or self.answered.all():
+            return np.full(len(domain_ids), self.answered.all())
+        has_open_rows = np.bincount(domain_ids, ~self.answered) > 0
+        return ((np.bincount(domain_ids, added.whole) > 0) & ~has_open_rows)[domain_ids]
 
     @cached_property
     def _draws(self) -> tuple[Draw, ...]:

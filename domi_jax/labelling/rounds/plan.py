@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from domi_jax.campaign.grouping import burst_numbers
 from domi_jax.core.added_labels import PURPOSES, Draw
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import keyword
@@ -62,13 +63,16 @@ class RoundPlan:
     def for_sheet(self, data: DomainData, parts: np.ndarray, seed: int) -> Self:
         """In the data's order, but with the drawn rows shuffled among their lines.
 
-        However far down a person gets, the drawn rows so far are then a random sample. Whole
-        domains are no sample, and stay in order. So do the `parts`, a number for each row.
+        However far down a person gets, the drawn rows so far are then a random sample. The frames
+        of a burst stay together, as they are labelled together. Whole domains are no sample, and
+        stay in order. So do the `parts`, a number for each row.
         """
         plan = self.take(np.argsort(self.rows))
         order, lines = np.arange(len(plan.rows)), np.flatnonzero(plan.chances * (not plan.whole))
-        shuffled = generator(seed, "order of asking", self.number).permutation(lines)
-        order[lines] = shuffled[np.argsort(parts[plan.rows[shuffled]], kind="stable")]
+        if len(lines):
+            bursts = np.array(burst_numbers(data, plan.rows))[lines]
+            turns = generator(seed, "order of asking", self.number).permutation(bursts.max() + 1)
+            order[lines] = lines[np.lexsort((turns[bursts], parts[plan.rows[lines]]))]
         return replace(plan.take(order), ranking=self.domains(data))
 
     def with_chosen_first(self, rows: np.ndarray) -> Self:
