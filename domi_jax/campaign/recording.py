@@ -81,17 +81,11 @@ def save_round(
 
     `unrecorded_rounds` already have their sheets. The caller must hold the folder's lock.
     """
-    record, labels = campaign.record, campaign.labels
+    record = campaign.record_to_save
     new_keys = {key for part in new_round for key in part.keys}
     # A withdrawn round that is planned again, with the same rows, needs no second record.
     earlier_rounds = [part for part in record.asked if not new_keys.issuperset(part.keys)]
-    replace(
-        record,
-        task=labels.task if labels.is_settled else record.task,
-        seen=labels.classes,
-        unit=labels.unit,
-        asked=[*earlier_rounds, *unrecorded_rounds, *new_round],
-    ).save()
+    replace(record, asked=[*earlier_rounds, *unrecorded_rounds, *new_round]).save()
     if new_round:
         write_sheet(record.sheet_path(new_round[0].round), new_round)
 

@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 
 import domi_jax as domi
-from domi_jax.campaign.scorable import reserved_rows
+from domi_jax.campaign.sample.standing import reserved_rows
 from domi_jax.labelling.rounds.next_labels import TIE_BREAK, greedy_cover
 from domi_jax.study.sweep.replays import with_labels_of
 

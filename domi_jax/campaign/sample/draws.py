@@ -119,7 +119,7 @@ def _rounds_of(
         return np.array(rows), np.array([key in answered for key in keys])
 
     for record in files.rounds:
-        if part_key(record.target) == target:
+        if record.round and part_key(record.target) == target:  # round 0 has only corrections
             rows, answers = rows_and_answers(record.keys)
             if record.withdrawn:  # a key that was asked for again belongs to the later round
                 answers &= [key in files.withdrawn_keys for key in record.keys]

@@ -140,7 +140,8 @@ class LabelSample:
         came_labelled = np.full(len(whole), answered.mean() >= NEARLY_ALL)
         if added is not None:
             whole[data.domain_ids[added.whole & answered]] = True
-            came_labelled[data.domain_ids[added.answered]] = False  # such as a small target's
+            # Such as a small target's domain. Correcting a label of the data's own takes no round.
+            came_labelled[data.domain_ids[added.answered & (added.rounds > 0)]] = False
         return whole | came_labelled
 
     def inclusion_chances(self, with_checks: bool = True) -> np.ndarray:

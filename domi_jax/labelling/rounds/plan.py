@@ -57,9 +57,6 @@ class RoundPlan:
         """With only the rows at those positions, in that order."""
         return replace(self, rows=self.rows[positions], chances=self.chances[positions])
 
-    def in_sheet_order(self) -> Self:
-        return self
-
     def for_sheet(self, data: DomainData, parts: np.ndarray, seed: int) -> Self:
         """In the data's order, but with the drawn rows shuffled among their lines.
 

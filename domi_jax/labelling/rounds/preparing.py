@@ -84,6 +84,8 @@ def updated_campaign(
     del linked_paths[folder.resolve()]
     if linked_paths:
         load_options["label_sheets"] = list(linked_paths)
+    if isinstance(skipped := campaign.options.get("skip_bad"), list):
+        load_options.setdefault("skip_bad", skipped)
     target = target_path(request.target) if request.domains is None else None
     if target is not None and given_embeddings(request.features, data) is not None:
         target = None  # it is then embeddings too, which cannot be labelled
