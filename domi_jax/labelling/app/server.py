@@ -4,7 +4,6 @@ import hmac
 import logging
 import secrets
 import socket
-from collections.abc import Callable
 from contextvars import copy_context
 from pathlib import Path
 
@@ -13,7 +12,8 @@ import waitress
 
 from domi_jax.core.errors import DomiError, check_count, keyword
 from domi_jax.core.files import JsonObject
-from domi_jax.labelling.app.session import NotReadyError, RefusedError, Session
+from domi_jax.labelling.app import results
+from domi_jax.labelling.app.session import Handler, NotReadyError, RefusedError, Session
 from domi_jax.labelling.pictures import FULL_SIZE, GRID_SIZE, media_type
 
 LOOPBACK, USUAL_PORT = "127.0.0.1", 8765
@@ -114,22 +114,19 @@ def create_app(session: Session, token: str) -> flask.Flask:
         headers = {"Cache-Control": "private, max-age=3600"}
         return flask.Response(content, mimetype=media_type(content), headers=headers)
 
-    def route(method: str, path: str, handler: Callable[..., JsonObject | None]) -> None:
-        def view(**path_parts: str) -> JsonObject:
+    def route(name: str, handler: Handler) -> None:
+        method, path = name.split()
+
+        def view(**path_parts: str) -> JsonObject | flask.Response:
             body = [flask.request.get_json()] if method == "POST" else []
             if body and not isinstance(body[0], dict):
                 raise RefusedError("a request must be a JSON object")
             # The command's context makes messages name options by their flags, in any thread.
-            return context.copy().run(handler, *body, **path_parts) or {}
+            handler_here = flask.copy_current_request_context(handler)
+            return context.copy().run(handler_here, *body, **path_parts) or {}
 
-        app.add_url_rule(f"/{token}/api/{path}", f"{method} {path}", view, methods=[method])
+        app.add_url_rule(f"/{token}/api/{path}", name, view, methods=[method])
 
-    route("GET", "campaign", session.campaign)
-    route("GET", "answers", session.answers)
-    route("GET", "cells/<key>", session.cells)
-    route("GET", "analysis", session.analysis)
-    route("POST", "labels", session.save_labels)
-    route("POST", "task", session.set_task)
-    route("POST", "analysis", lambda body: session.start_analysis())
-    route("POST", "rounds", session.start_round)
+    for name, handler in (session.routes() | results.routes(session)).items():
+        route(name, handler)
     return app

@@ -1,39 +1,41 @@
 """What the page may ask of a campaign. Labelling needs only its folder, and not its data."""
 
 import io
-import math
+import threading
+import time
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
+import flask
 import numpy as np
 
-from domi_jax.campaign.files import CampaignFiles, read_campaign_files
-from domi_jax.campaign.folder import SIZE_OPTIONS
+from domi_jax.campaign.classes import set_task
+from domi_jax.campaign.files import CampaignFiles
 from domi_jax.campaign.identity.description import photo_digest
 from domi_jax.campaign.labelled import LabelledCampaign
 from domi_jax.campaign.labels import journal
-from domi_jax.campaign.labels.annotations import CANNOT_TELL, Annotation, effective_annotations
-from domi_jax.campaign.labels.parsing import REGRESSION, ParsedLabels, parse_labels
-from domi_jax.campaign.record import Campaign, RecordedRow
+from domi_jax.campaign.labels.parsing import REGRESSION, ParsedLabels
+from domi_jax.campaign.labels.typed import read_typed, search_classes
+from domi_jax.campaign.record import RecordedRow
 from domi_jax.core.errors import DomiError
-from domi_jax.core.files import Json, JsonObject
-from domi_jax.core.formatting import quoted
+from domi_jax.core.files import JsonObject
 from domi_jax.core.labels import TASKS
-from domi_jax.core.locks import locked_folder
 from domi_jax.core.progress import Progress, without_notices
-from domi_jax.core.row_hashes import hex_digest
-from domi_jax.data.columns import numbers
-from domi_jax.data.columns.parsing import FLOAT32_MAX
 from domi_jax.data.images.rows import ImageRows, open_file
-from domi_jax.labelling.app.analysis import BackgroundJobs, findings_for_page
+from domi_jax.labelling.app.analysis import BackgroundJobs, Findings, review_findings
+from domi_jax.labelling.app.snapshot import Snapshot, data_files, file_states
 from domi_jax.labelling.pictures import picture_of_file, picture_of_row
 from domi_jax.loading.campaigns import load_campaign
 
-MAX_LABEL_LENGTH, MAX_NAME_LENGTH = 200, 60
+MAX_NAME_LENGTH = 60
+
+Handler = Callable[..., JsonObject | flask.Response | None]
+Routes = dict[str, Handler]
+"""Handlers by method and path, as in "GET cells/<key>". Those of POST get the request's body."""
 
 
 class RefusedError(DomiError):
@@ -44,42 +46,87 @@ class NotReadyError(DomiError):
     """A request that needs the data, which is still being read."""
 
 
+class LoadedCampaign(NamedTuple):
+    campaign: LabelledCampaign
+    data_version: str
+
+
 class Session:
-    """Each public method answers one route of `server.py`."""
+    """Follows the campaign in `folder`, and answers the page's requests."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder, self._jobs = folder, BackgroundJobs()
-        self._files = read_campaign_files([folder])
-        if not self._files.rounds:
+        self.folder, self.jobs = folder, BackgroundJobs()
+        self._lock = threading.Lock()
+        self._file_states, self._snapshot = file_states([folder]), Snapshot.read(folder)
+        self._read_error = ""
+        if not self._snapshot.files.rounds:
             raise DomiError(
                 f"the campaign in {folder} has recorded no rows yet; name its data once, as in: "
                 f"domi suggest DATA --rows 50 --out {folder}"
             )
-        self._labels = _parse_if_settled(self._files)
-        # The analysis reads the data, and sets these.
-        self._has_started_analysis = False
-        self._campaign: LabelledCampaign | None = None
-        self._findings: JsonObject = {}
+        self._loaded: LoadedCampaign | None = None
+        self._findings = Findings({})
 
-    def campaign(self) -> JsonObject:
-        """Every row that was asked for, and the `answers`."""
-        files, labels = self._reload()
-        settings = files.campaigns[0].settings
-        hidden_keys = files.withdrawn_keys - files.annotations_by_key.keys()
+    def routes(self) -> Routes:
         return {
-            "name": self._folder.resolve().name,
-            "id": hex_digest(bytes(self._folder.resolve())),
-            "request": {name: settings[name] for name in SIZE_OPTIONS if name in settings},
-            "rows": [
-                _row_json(key, row) for key, row in files.recorded.items() if key not in hidden_keys
-            ],
-            **_answers_json(files, labels),
+            "GET state": lambda: self.state(flask.request.args),
+            "GET cells/<key>": self.cells,
+            "POST reading": self.reading,
+            "POST labels": self.save_labels,
+            "POST undo": self.undo_labels,
+            "POST task": self.set_task,
         }
 
-    def answers(self) -> JsonObject:
-        """All labels as the folder has them now, since other tabs and people write there too."""
-        files, labels = self._reload()
-        return _answers_json(files, labels)
+    def snapshot(self) -> Snapshot:
+        """The folder as it is now. While it cannot be read, as it last was."""
+        with self._lock:
+            record = self._snapshot.files.campaigns[0]
+            states = file_states([self.folder, *record.linked_paths, *data_files(record)])
+            if states != self._file_states or self._read_error:
+                self._file_states = states
+                try:
+                    self._snapshot, self._read_error = Snapshot.read(self.folder), ""
+                except DomiError as error:
+                    self._read_error = str(error)
+            return self._snapshot
+
+    @property
+    def files(self) -> CampaignFiles:
+        return self.snapshot().files
+
+    def campaign(self, progress: Progress) -> LabelledCampaign:
+        """With its data, which is read again only if it may have changed. Call it in a job."""
+        loaded, version = self._loaded, self.snapshot().data_version
+        as_read = loaded.campaign.as_read if loaded and loaded.data_version == version else None
+        with without_notices():
+            self._loaded = LoadedCampaign(load_campaign(self.folder, progress, as_read), version)
+        return self._loaded.campaign
+
+    def state(self, query: Mapping[str, str]) -> JsonObject:
+        """The jobs, and each part of the state whose version the `query` does not name.
+
+        Labels from the page start an analysis only if the query asks for it, since it slows the
+        labelling down. Any other change does so at once, and a page that opens repeats a failed one.
+        """
+        status = self.jobs.status()  # first, so that the snapshot has what a finished job wrote
+        snapshot, findings = self.snapshot(), self._findings
+        is_stale = findings.revision != snapshot.revision
+        is_due = findings.setup_version != snapshot.setup_version
+        is_due |= is_stale and bool(query.get("analyse"))
+        is_due |= not findings.content and "findings" not in query
+        if is_due and not status["jobs"]:
+            self.jobs.start("analysis", self._analyse, "Working out the score and suggestions")
+            status = self.jobs.status()
+        parts = snapshot.parts | {"findings": findings.content}
+        versions = snapshot.versions | {"findings": findings.version}
+        return {
+            **{name: part for name, part in parts.items() if query.get(name) != versions[name]},
+            **status,
+            "versions": versions,
+            "isStale": is_stale,
+            "readError": self._read_error,
+            "now": round(1000 * time.time()),
+        }
 
     def cells(self, key: str) -> JsonObject:
         row = self._recorded_row(key)
@@ -98,9 +145,9 @@ class Session:
                 content = file.read()
                 if photo_digest(io.BytesIO(content)) == digests[recorded.position]:
                     return picture_of_file(io.BytesIO(content), side, record.grey_range)
-        campaign = self._campaign
+        campaign = self._loaded.campaign if self._loaded else None
         if campaign is None or key not in campaign.matches.by_key:
-            if self.analysis()["jobs"]:
+            if self.jobs.status()["jobs"]:
                 raise NotReadyError("the data is still being read")
             raise RefusedError(f"{recorded.name} is not found, or is no longer what it was")
         data, row = campaign.row_as_read(campaign.matches.by_key[key].row)
@@ -110,168 +157,95 @@ class Session:
                 raise RefusedError(f"{recorded.name} is no longer what it was")
         return picture_of_row(data, row, side)
 
-    def save_labels(self, request: JsonObject) -> JsonObject:
-        """Returns only once the labels are on the disk, with their texts as they were saved."""
-        person = _checked_text(request.get("person"), "name", MAX_NAME_LENGTH)
-        entries = request.get("entries")
-        if not (person and isinstance(entries, list) and all(isinstance(e, dict) for e in entries)):
-            raise RefusedError("labels need a person's name, and a list of entries")
-        lines = list(map(self._journal_entry, entries))
-        journal.append(self._folder, person, lines)
-        return {"texts": [line["label"] for line in lines]}
+    def reading(self, request: JsonObject) -> JsonObject:
+        """The labels that a typed text may mean, the likeliest first, and whether that is certain."""
+        text, labels = str(request.get("text")), self._parsed_labels()
+        typed = read_typed(text, labels)
+        if labels.task == REGRESSION:
+            known = list(typed.choices or filter(None, [typed.label]))
+        else:
+            exact = [] if typed.is_new or not typed.label else [typed.label]
+            known = [
+                *dict.fromkeys([*exact, *search_classes(text, labels.classes), *typed.choices])
+            ]
+        new = [{"label": typed.label, "isNew": True}] if typed.is_new else []
+        is_doubted = typed.is_new and bool(known or self._snapshot.files.campaigns[0].classes)
+        return {
+            "offers": [*({"label": label} for label in known), *new],
+            "isCertain": bool(typed.label) and not is_doubted,
+            "fault": "" if known else typed.refusal,
+        }
+
+    def save_labels(self, request: JsonObject) -> None:
+        """Returns only once the labels are on the disk."""
+        entries, milliseconds = request.get("entries"), request.get("time")
+        if not (isinstance(entries, list) and all(isinstance(entry, dict) for entry in entries)):
+            raise RefusedError("labels must come as a list of entries")
+        if not (isinstance(milliseconds, int) and 0 < milliseconds < 2**44):
+            raise RefusedError("labels need the time at which they were given")
+        journal.append(
+            self.folder,
+            _name(request, "person"),
+            list(map(self._journal_entry, entries)),
+            action=_name(request, "action"),
+            time=datetime.fromtimestamp(milliseconds / 1000, UTC),
+        )
+
+    def undo_labels(self, request: JsonObject) -> None:
+        journal.undo(self.folder, _name(request, "person"), _name(request, "action"))
 
     def set_task(self, request: JsonObject) -> JsonObject:
         if (task := request.get("task")) not in TASKS:
             raise RefusedError("the labels must be classes or numbers")
-        with locked_folder(self._folder, "suggest"):
-            record = Campaign.load(self._folder)
-            if record.task not in (None, task):
-                raise RefusedError("that has been settled meanwhile; reload the page")
-            record = replace(record, task=str(task))
-            # This raises if the labels on the sheets do not fit the task.
-            _parse_if_settled(read_campaign_files([self._folder], unsaved=record))
-            record.save()
-        return self.answers()
-
-    def analysis(self) -> JsonObject:
-        """The state of the jobs, and the latest findings."""
-        if not self._has_started_analysis:  # not in __init__, where it would delay the page
-            self.start_analysis()
-        return self._jobs.status() | {"findings": self._findings}
-
-    def start_analysis(self) -> None:
-        self._has_started_analysis = True
-        self._jobs.start("analysis", self._analyse, even_if_running=True)
-
-    def start_round(self, request: Mapping[str, Any]) -> None:
-        names = (*SIZE_OPTIONS, "find")
-        options = {name: request[name] for name in names if request.get(name) is not None}
-
-        def make_round(progress: Progress) -> None:
-            from domi_jax.labelling.suggest import suggest  # imports JAX
-
-            rows_before = len(self._files.recorded)
-            with without_notices():
-                suggestion = suggest(self._folder, **options, progress=progress)
-            self._campaign = None  # the data may have grown, so read it again
-            self.start_analysis()
-            files, _ = self._reload()
-            if len(files.recorded) == rows_before:  # the first paragraph says why
-                raise DomiError(repr(suggestion).partition("\n\n")[0].replace("\n", " "))
-
-        self._jobs.start("round", make_round)
+        before = self.snapshot().labels
+        set_task(self.folder, str(task))
+        return {"undo": before and {"path": "task", "body": {"task": before.task}}}
 
     def _analyse(self, progress: Progress) -> None:
-        with without_notices():
-            as_read = self._campaign.as_read if self._campaign else None
-            self._campaign = campaign = load_campaign(self._folder, progress, as_read)
-            self._findings = findings_for_page(campaign, progress)
+        from domi_jax.labelling.app.results import progress_findings
+        from domi_jax.labelling.progress.summary import summarize_campaign  # imports JAX
 
-    def _reload(self) -> tuple[CampaignFiles, ParsedLabels | None]:
-        files = read_campaign_files([self._folder])
-        labels = _parse_if_settled(files)
-        self._files, self._labels = files, labels
-        return files, labels
+        snapshot = self.snapshot()
+        content: JsonObject = {}
+        try:
+            with without_notices():
+                summary = summarize_campaign(self.campaign(progress), progress)
+                content = review_findings(summary) | {"progress": progress_findings(summary)}
+        finally:  # after a failure too, so that it is not repeated on the same labels
+            self._findings = Findings(content, snapshot.revision, snapshot.setup_version)
+
+    def _parsed_labels(self) -> ParsedLabels:
+        if (labels := self._snapshot.labels or self.snapshot().labels) is None:
+            raise RefusedError("say first whether the labels are classes or numbers")
+        return labels
 
     def _recorded_row(self, key: object) -> RecordedRow:
-        if not isinstance(key, str) or key not in self._files.recorded:
+        """Any key that the page knows is in the last snapshot, so the folder is not read again."""
+        recorded = self._snapshot.files.recorded
+        if not isinstance(key, str) or key not in recorded:
             raise RefusedError("this campaign has not asked for such a row")
-        return self._files.recorded[key]
+        return recorded[key]
 
     def _journal_entry(self, entry: JsonObject) -> JsonObject:
-        row = self._recorded_row(entry.get("key"))
-        label = _checked_text(entry.get("label"), "label", MAX_LABEL_LENGTH)
-        if self._labels is None:
-            raise RefusedError("say first whether the labels are classes or numbers")
-        if self._labels.task == REGRESSION and label not in ("", CANNOT_TELL):
-            label = _number_with_unit(label, self._labels.unit)
+        row, text = self._recorded_row(entry.get("key")), entry.get("label")
         overrules = entry.get("overrules") or []
-        if not isinstance(overrules, list) or not all(isinstance(text, str) for text in overrules):
-            raise RefusedError("what a label overrules must be a list of labels")
-        return {"key": entry["key"], "row": row.name, "label": label} | _unless_empty(
-            suggested=bool(entry.get("suggested")),
-            reviewed=bool(entry.get("reviewed")),
-            overrules=overrules,
-        )
+        if not (
+            isinstance(overrules, list) and all(isinstance(t, str) for t in [text, *overrules])
+        ):
+            raise RefusedError("a label, and those that it overrules, must be text")
+        if overrules and not entry.get("reviewed"):
+            raise RefusedError("a label overrules others only under review")
+        typed = read_typed(str(text), self._parsed_labels())
+        if text and not typed.label:
+            raise RefusedError(typed.refusal or typed.question)
+        marks = {name: True for name in ("suggested", "reviewed") if entry.get(name)}
+        ruling = {"overrules": overrules} if overrules else {}
+        return {"key": entry["key"], "row": row.name, "label": typed.label, **marks, **ruling}
 
 
-def _parse_if_settled(files: CampaignFiles) -> ParsedLabels | None:
-    """None while the labels could still be classes or numbers. The page then asks."""
-    record, by_key = files.campaigns[0], files.annotations_by_key
-    effective = [label for labels in by_key.values() for label in effective_annotations(labels)]
-    try:
-        with without_notices():
-            parsed = parse_labels(
-                effective,
-                files.campaigns,
-                data_labels=record.seen if record.task else (),
-                unit=record.unit,
-                exact_names=bool(record.options.get("exact_names")),
-            )
-    except DomiError:
-        if record.task:
-            raise
-        return None
-    return parsed if parsed.is_settled else None
-
-
-def _row_json(key: str, row: RecordedRow) -> Json:
-    """A list, since there may be very many. `loadCampaign` in store.js names its items."""
-    record, position = row.record, row.position
-    # Each part of the data numbers its bursts and groups from 0.
-    burst, group = (
-        f"{record.target} {numbers[position]}" if record.target else numbers[position]
-        for numbers in (record.bursts, record.groups)
-    )
-    is_random, has_cells = record.chances[position] > 0, bool(record.rows.shown)
-    kind = record.rows.kind
-    return [key, record.round, kind, row.domain, row.name, is_random, burst, group, has_cells]
-
-
-def _answers_json(files: CampaignFiles, labels: ParsedLabels | None) -> JsonObject:
-    answers = {}
-    for key, annotations in files.annotations_by_key.items():
-        effective = effective_annotations(annotations)
-        answers[key] = [_answer_json(a, a in effective, labels) for a in annotations]
-    return {
-        "task": labels.task if labels else None,
-        "unit": labels.unit if labels else None,
-        "classes": labels.classes if labels else [],
-        "answers": answers,
-    }
-
-
-def _answer_json(annotation: Annotation, is_effective: bool, labels: ParsedLabels | None) -> Json:
-    label = labels.values.get(annotation, annotation.text) if labels else annotation.text
-    if labels and isinstance(label, float):
-        label = f"{label * (100 if labels.unit == '%' else 1):.12g}"
-    return {
-        "label": label,
-        "text": annotation.text,
-        "person": annotation.person,
-        "effective": is_effective,
-        **_unless_empty(
-            suggested=annotation.prompted,
-            overrules=annotation.overrules,
-            reviewed=annotation.reviewed,
-        ),
-    }
-
-
-def _unless_empty(**fields: Json) -> dict[str, Json]:
-    return {name: value for name, value in fields.items() if value}
-
-
-def _checked_text(text: object, noun: str, max_length: int) -> str:
+def _name(request: JsonObject, field: str) -> str:
     """In valid, normalized Unicode, and with single spaces."""
-    if not isinstance(text, str) or len(text) > max_length:
-        raise RefusedError(f"a {noun} must be text of at most {max_length} characters")
+    text = request.get(field)
+    if not (isinstance(text, str) and text.strip() and len(text) <= MAX_NAME_LENGTH):
+        raise RefusedError(f"the {field} must have a name of 1 to {MAX_NAME_LENGTH} characters")
     return " ".join(unicodedata.normalize("NFC", text.encode(errors="replace").decode()).split())
-
-
-def _number_with_unit(label: str, unit: str | None) -> str:
-    """The page shows the unit beside the field, and sends a plain number."""
-    value = numbers.plain_number(label, "point") if "," not in label else math.nan
-    if not abs(value) <= FLOAT32_MAX:
-        raise RefusedError(f"{quoted(label)} is not a number")
-    return f"{label} {unit}" if unit else label

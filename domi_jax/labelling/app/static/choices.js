@@ -1,132 +1,143 @@
-// The labels on offer: a button and a key for each class, a search among them, or a field for numbers.
+// The labels on offer: a button for each class, a search among them, or a field for a number.
+// The server reads whatever is typed, so that the page and the sheets follow one rule.
 
-import { byId, make } from "./dom.js";
+import { byId, make, redraw, sentence } from "./dom.js";
 import { colourOf } from "./items.js";
-import { IMPOSSIBLE, effectiveAnswers, store } from "./store.js";
+import { callApi, displayName, store } from "./store.js";
 
-const SHORTCUTS = [..."1234567890abcdefhijklmnopqrstvwxy"]; // G, U and Z are shortcuts of the view
 const MAX_LISTED = 300;
-
-// Without accents or case, for the search.
-const foldText = (text) => text.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase();
-const normalized = (text) => text.normalize("NFC").trim().replace(/\s+/g, " ");
+// What the server made of the typed text: { text, offers, isCertain, fault }. An offer is { label, isNew }.
+const NOTHING_TYPED = { text: "", offers: [], highlighted: 0, isAsking: false };
 
 export class Choices {
-  // `choose(label)` gives that label, and returns whether it could. `confirm()` accepts the model's
+  search = byId("search");
+  number = byId("number");
+  reading = NOTHING_TYPED;
+
+  // `choose(label, how)` gives that label, and returns whether it could. `confirm()` accepts the model's
   // suggestion. `leave()` hands the focus back to the rows.
   constructor({ choose, confirm, leave }) {
-    Object.assign(this, { choose, leave, highlighted: 0, search: byId("search"), number: byId("number") });
-    this.search.addEventListener("input", () => {
-      this.highlighted = 0;
-      this.show();
-    });
-    this.search.addEventListener("keydown", (event) => this.onSearchKey(event));
-    byId("number-entry").addEventListener("submit", (event) => {
+    Object.assign(this, { choose, leave });
+    this.search.oninput = () => this.read();
+    this.number.oninput = () => this.set(NOTHING_TYPED);
+    byId("number-entry").onsubmit = (event) => {
       event.preventDefault();
-      if (this.number.value.trim()) this.submitNumber();
+      if (this.typedNumber) this.submit();
       else confirm();
-    });
-  }
-
-  classOfShortcut(key) {
-    return store.task === "classification" ? store.classes[SHORTCUTS.indexOf(key)] : undefined;
-  }
-
-  // The classes that match the search, the closest first, and last a new class of the typed name.
-  offers() {
-    const typed = normalized(this.search.value);
-    if (!typed) return store.classes.map((label) => ({ label }));
-    const query = foldText(typed);
-    const rank = (name) => {
-      if (name === typed) return 0;
-      if (foldText(name) === query) return 1;
-      return foldText(name).startsWith(query) ? 2 : 3;
     };
-    const matches = store.classes.filter((name) => query.split(" ").every((word) => foldText(name).includes(word)));
-    const offers = matches.sort((a, b) => rank(a) - rank(b)).map((label) => ({ label }));
-    const isCode = typed.length < 3; // i and I may be two classes
-    const exists = matches.some((name) => (isCode ? name === typed : name.toLowerCase() === typed.toLowerCase()));
-    return exists || typed === IMPOSSIBLE ? offers : [...offers, { label: typed, isNew: true }];
   }
 
-  show() {
-    const isRegression = store.task === "regression";
-    byId("class-entry").hidden = isRegression;
-    byId("number-entry").hidden = !isRegression;
-    byId("unit").textContent = store.unit ?? "";
-    if (isRegression) return;
-    const counts = new Map();
-    for (const key in store.answers) {
-      const label = effectiveAnswers(key)[0]?.label;
-      counts.set(label, (counts.get(label) ?? 0) + 1);
-    }
-    const offers = this.offers();
-    const state = JSON.stringify([offers, this.highlighted, this.search.value]);
-    if (state !== this.renderedState) {
-      this.renderedState = state;
-      const emptyNote = make("p", { className: "note" }, "Each class will get a button and a key here.");
-      const moreNote = make("p", { className: "note" }, "Type to find the others.");
-      const buttons = offers.slice(0, MAX_LISTED).map((offer, index) => this.button(offer, index));
-      byId("classes").replaceChildren(...(offers.length ? buttons : [emptyNote]), ...(offers[MAX_LISTED] ? [moreNote] : []));
-      byId("classes").querySelector(".first")?.scrollIntoView({ block: "nearest" });
-    }
-    byId("classes").querySelectorAll("small").forEach((small, index) => {
-      small.textContent = counts.get(offers[index].label) ?? "";
-    });
+  get isNumber() {
+    return store.task === "regression";
   }
 
-  button({ label, isNew }, index) {
-    const searching = this.search.value.trim();
-    const key = searching ? index === this.highlighted && "Enter" : SHORTCUTS[index]?.toUpperCase();
-    const button = make(
-      "button",
-      { className: searching && index === this.highlighted ? "first" : "", onclick: () => this.chooseClass(label) },
-      key && make("kbd", {}, key),
-      make("span", { dir: "auto" }, isNew ? `New class “${label}”` : label),
-      make("small"),
-    );
-    if (!isNew) button.style.setProperty("--colour", colourOf(label));
-    return button;
+  get field() {
+    return this.isNumber ? this.number : this.search;
   }
 
-  chooseClass(label) {
-    if (!this.choose(label)) return;
-    this.search.value = "";
-    this.show();
-    this.leave();
+  get typedNumber() {
+    return this.number.value.trim();
+  }
+
+  // Whether a class other than `except` starts with the character, which then cannot act as a key.
+  startsName(character, except) {
+    if (character.length > 1 || character === "/") return false;
+    return store.classes.some(({ name }) => name !== except && name.toLowerCase().startsWith(character.toLowerCase()));
+  }
+
+  // The character of the current key press follows `start` into the field.
+  startTyping(start) {
+    this.field.value += start;
+    this.field.focus();
+  }
+
+  set(reading) {
+    this.reading = reading;
+    this.render();
+  }
+
+  clear() {
+    this.search.value = this.number.value = "";
+    this.set(NOTHING_TYPED);
+  }
+
+  // Resolves to whether `reading` is now that of the field's text.
+  async read() {
+    const text = this.field.value.trim();
+    if (text === this.reading.text && !this.reading.fault) return true;
+    const reply = text ? await callApi("reading", { text }).catch((error) => ({ fault: error.message })) : {};
+    if (text !== this.field.value.trim()) return false;
+    if (text !== this.reading.text || this.reading.fault) this.set({ ...NOTHING_TYPED, ...reply, text });
+    return true;
+  }
+
+  // Enter gives a certain reading, or one that was picked by the arrows. Any other it first asks about.
+  async submit() {
+    const { isAsking } = this.reading;
+    if (!await this.read()) return;
+    const { offers, highlighted, isCertain } = this.reading;
+    if (!offers.length) return;
+    if (isCertain || (isAsking && this.reading.isAsking && !this.isNumber)) this.pick(offers[highlighted].label);
+    else this.set({ ...this.reading, isAsking: true });
+  }
+
+  pick(label) {
+    if (this.choose(label, { isTyped: Boolean(this.reading.text) })) this.leave();
   }
 
   onSearchKey(event) {
     if (event.isComposing) return;
-    const offers = this.offers();
+    const { offers, highlighted } = this.reading;
     const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-    if (event.key === "Enter" && this.search.value.trim()) {
-      this.chooseClass(offers[this.highlighted]?.label ?? IMPOSSIBLE);
-    } else if (step) {
-      this.highlighted = Math.min(Math.max(this.highlighted + step, 0), offers.length - 1);
-      this.show();
+    if (event.key === "Enter") this.submit();
+    else if (step && offers.length) {
+      this.set({ ...this.reading, highlighted: Math.min(Math.max(highlighted + step, 0), offers.length - 1), isAsking: true });
     } else if (event.key === "Escape") {
-      this.search.value = "";
-      this.show();
+      this.clear();
       this.leave();
     } else return;
     event.preventDefault();
   }
 
-  submitNumber() {
-    const typed = this.number.value.trim().replace("−", "-");
-    let error = "";
-    if (/^[-+]?[1-9]\d{0,2},\d{3}$/.test(typed)) {
-      error = `Is that ${typed.replace(",", "")} or ${typed.replace(",", ".")}? Please type one of these.`;
-    } else if (!/^[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d\d?)?$/i.test(typed)) {
-      error = "Please type only a number, such as 12.5.";
-    }
-    byId("number-fault").textContent = error;
-    if (!error && this.choose(typed.replace(",", "."))) this.number.value = "";
+  onNumberKey(event) {
+    if (event.key === "Escape") this.clear();
   }
 
-  clear() {
-    this.number.value = "";
-    byId("number-fault").textContent = "";
+  question() {
+    const { text, offers, highlighted, isAsking, isCertain, fault } = this.reading;
+    if (fault) return sentence(fault);
+    if (!isAsking || isCertain) return "";
+    if (this.isNumber) return `Is that ${offers.map(({ label }) => label).join(" or ")}?`;
+    const { label, isNew } = offers[highlighted];
+    return isNew ? `“${text}” is no class yet. Enter adds it.` : `Did you mean “${label}”? Enter says yes.`;
+  }
+
+  render() {
+    const { text, offers, highlighted } = this.reading;
+    this.search.hidden = this.isNumber;
+    byId("number-entry").hidden = !this.isNumber;
+    byId("unit").textContent = store.unit ?? "";
+    redraw(byId("question"), this.question(), () => [this.question()]);
+    const classes = this.isNumber ? [] : store.classes.map(({ name, key }) => ({ label: name, key }));
+    const listed = text ? offers.map((offer, index) => ({ ...offer, key: index === highlighted && !this.isNumber && "Enter" })) : classes;
+    const note = listed[MAX_LISTED] ? "Type to find the others." : !listed.length && !text && !this.isNumber && "Each class will get a button here.";
+    const build = () => [...listed.slice(0, MAX_LISTED).map((offer) => this.button(offer)), make("p", { className: "note" }, note)];
+    if (redraw(byId("offers"), [listed, note], build)) byId("offers").querySelector(".first")?.scrollIntoView({ block: "nearest" });
+    const counts = new Map(store.classes.map(({ name, count }) => [name, count]));
+    byId("offers").querySelectorAll("small").forEach((small, index) => {
+      small.textContent = counts.get(listed[index].label) || "";
+    });
+  }
+
+  button({ label, key, isNew }) {
+    const button = make(
+      "button",
+      { className: key === "Enter" ? "first" : "", onclick: () => this.pick(label) },
+      key && make("kbd", {}, key),
+      make("span", { dir: "auto" }, isNew ? `New class “${label}”` : displayName(label)),
+      make("small"),
+    );
+    if (!isNew) button.style.setProperty("--colour", colourOf(label));
+    return button;
   }
 }

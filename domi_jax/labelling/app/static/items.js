@@ -1,21 +1,14 @@
 // One row on the page: its photo, its text or its cells, and its label.
 
-import { make } from "./dom.js";
-import { IMPOSSIBLE, callApi, labelsOf, store } from "./store.js";
+import { make, sleep } from "./dom.js";
+import { callApi, displayName, labelsOf, store } from "./store.js";
 
-const COLOURS = ["#0067a3", "#b84a00", "#00714f", "#8a3f8f", "#7a6400", "#b0245c", "#3c4fb0", "#00707d", "#6b4a2b", "#4d6b00"];
+const COLOURS = ["#4d6b00", "#0067a3", "#b84a00", "#00714f", "#8a3f8f", "#7a6400", "#b0245c", "#3c4fb0", "#00707d", "#6b4a2b"];
 const CACHE_SIZE = 12;
 const RETRY_MS = 700;
 
-export function colourOf(label) {
-  const index = store.classes.indexOf(label);
-  return index < 0 ? "#565d66" : COLOURS[index % COLOURS.length];
-}
-
-export function displayName(label) {
-  if (label === IMPOSSIBLE) return "cannot tell";
-  return store.task === "regression" && store.unit ? `${label} ${store.unit}` : label;
-}
+// A class's colour goes with its key, and so stays as that does.
+export const colourOf = (label) => COLOURS[store.classes.find(({ name }) => name === label)?.key] ?? "#565d66";
 
 export function chip(label, { unsure = false, suffix = "" } = {}) {
   const element = make("span", { className: unsure ? "chip unsure" : "chip", dir: "auto" }, displayName(label) + suffix);
@@ -28,19 +21,17 @@ export function chipsOf(key) {
   return labels.map((label) => chip(label, saved ? {} : { unsure: true, suffix: " (not saved yet)" }));
 }
 
-// Returns { element, ready, shown, failed }. Once the promise `ready` has resolved, either `shown` or
-// `failed` is true.
+export const hasPicture = (row) => row.kind === "photo" || row.kind === "molecule";
+
+// Returns { element, ready, failed }, where `ready` is a promise. A row that no round has asked for
+// brings its own `pictureUrl` or `cells`.
 export function itemOf(row, small = false) {
-  const item = { element: make("div", { className: `item ${row.kind}` }), shown: false };
-  const hasPicture = row.kind === "photo" || row.kind === "molecule";
+  const item = { element: make("div", { className: `item ${row.kind}` }), failed: false };
   const parts = [];
-  if (hasPicture) parts.push(pictureOf(row, small, item.element));
-  if (!hasPicture || (row.hasCells && !small)) parts.push(cellsOf(row));
+  if (hasPicture(row)) parts.push(pictureOf(row, small, item.element));
+  if (!hasPicture(row) || (row.hasCells && !small)) parts.push(cellsOf(row));
   item.ready = Promise.all(parts).then(
-    (elements) => {
-      item.element.replaceChildren(...elements);
-      item.shown = true;
-    },
+    (elements) => item.element.replaceChildren(...elements),
     (error) => {
       item.failed = true;
       item.element.replaceChildren(make("p", { className: "message" }, `This cannot be shown: ${error.message}.`));
@@ -51,7 +42,7 @@ export function itemOf(row, small = false) {
 
 // The server answers 503 while it is still reading the data, so try again until it is done.
 async function pictureOf(row, small, container) {
-  const address = `picture/${row.key}${small ? "?small" : ""}`;
+  const address = row.pictureUrl ?? `picture/${row.key}${small ? "?small" : ""}`;
   for (;;) {
     const image = make("img", { src: address, alt: row.name, draggable: false });
     if (await image.decode().then(() => true, () => false)) return make("div", { className: "frame" }, image);
@@ -61,12 +52,12 @@ async function pictureOf(row, small, container) {
       throw new Error(reply?.error ?? "the picture did not arrive");
     }
     container.replaceChildren(make("p", { className: "message" }, "Reading the data…"));
-    await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+    await sleep(RETRY_MS);
   }
 }
 
 async function cellsOf(row) {
-  const { cells } = await callApi(`cells/${row.key}`);
+  const cells = row.cells ?? (await callApi(`cells/${row.key}`)).cells;
   const texts = cells.filter(([, , isText]) => isText);
   const others = cells.filter(([, , isText]) => !isText);
   return make(

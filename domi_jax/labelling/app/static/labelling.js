@@ -1,377 +1,371 @@
-// The view in which rows get their labels: one at a time, or a grid of them at once.
+// The view in which rows get their labels. Its state is one place (place.js), which only `go` changes.
 
 import { Choices } from "./choices.js";
-import { byId, counted, browserStorage, make } from "./dom.js";
-import { chip, chipsOf, itemOf, largeItemOf, displayName } from "./items.js";
-import { IMPOSSIBLE, giveLabels, isOpen, isSaved, labelsOf, on, effectiveAnswers, store, undo } from "./store.js";
-import { Zoom } from "./zoom.js";
+import { browserStorage, byId, counted, make, redraw, tabStorage } from "./dom.js";
+import { chip, chipsOf, colourOf, hasPicture, largeItemOf } from "./items.js";
+import { PAUSE_MS, hasModifier, isCharacter } from "./keyboard.js";
+import {
+  afterLabelling, arrangement, arrived, atPage, atRound, chosenRows, pageIndex, pageOf, shownRows, showsGrid, withTicks,
+} from "./place.js";
+import { addView, currentView, showView } from "./shell.js";
+import { LOOK_MS } from "./sight.js";
+import { Stage } from "./stage.js";
+import {
+  CANNOT_TELL, answersOf, displayName, giveLabels, isOpen, isSaved, isWorking, labelsOf, on, store, undo,
+} from "./store.js";
 
-const SMALLEST_TILE = { wide: [175, 150], narrow: [105, 105] }; // pixels
 const LOADED_AHEAD = 3;
 const PAN_PIXELS = 80;
+const ZOOM_STEP = 1.5;
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
-export class LabelView {
-  rows = []; // those of the round, or those under review
-  pages = []; // the same rows, grouped into what the layout shows at once
-  pageIndex = 0;
-  items = new Map();
-  selected = new Set();
-  prompted = new Set(); // rows whose suggestion has been in sight
-  layout = "one";
-  stage = byId("stage");
-  zoom = new Zoom(this.stage);
+let place = null;
+let notice = ""; // why the last press did nothing
+let lastPress = null; // a key that has acted at once, but may turn out to be the start of a name
+const prompted = new Set(); // the rows whose suggestion has been in sight
 
-  // `finish(wasReview)` is called when no row is left.
-  constructor(finish) {
-    this.finish = finish;
-    this.choices = new Choices({
-      choose: (label) => this.choose(label),
-      confirm: () => this.confirm(),
-      leave: () => this.focus(),
-    });
-    const clicks = {
-      previous: () => this.turnPage(-1),
-      next: () => this.turnPage(1),
-      "zoom-in": () => this.zoom.scaleBy(1.5),
-      "zoom-out": () => this.zoom.scaleBy(1 / 1.5),
-      brighten: () => this.brighten(),
-      "select-all": () => this.selectAll(),
-      impossible: () => this.choose(IMPOSSIBLE),
-      undo: () => this.undo(),
-    };
-    for (const [id, action] of Object.entries(clicks)) byId(id).onclick = (event) => this.clicked(event, action);
-    for (const button of byId("layouts").children) {
-      button.onclick = (event) => this.clicked(event, () => this.arrange(button.dataset.layout));
-    }
-    byId("round").onchange = (event) => this.openRound(Number(event.target.value));
-    byId("suggesting").checked = browserStorage.get("domi:suggesting", true);
-    byId("suggesting").onchange = (event) => {
-      browserStorage.set("domi:suggesting", event.target.checked);
-      this.update();
-    };
-    addEventListener("keydown", (event) => this.onKey(event));
-    new ResizeObserver(() => this.fitGrid()).observe(this.stage);
-    on("change", () => this.update());
-    on("analysis", () => this.update());
+const stage = new Stage({
+  onTileClick: (key) => toggle(key),
+  onTileDoubleClick: (key) => go({ ...place, cursor: key, isCloser: true }),
+});
+const choices = new Choices({ choose, confirm, leave: focus });
+const isShowing = () => currentView?.name === "label";
+
+// Transitions
+
+function go(next) {
+  place = next;
+  notice = "";
+  if (!place.review) tabStorage.set(`domi:${store.id}:place`, place);
+  if (!isShowing()) return;
+  render();
+  if (!choices.search.value) focus();
+}
+
+function say(text) {
+  notice = text;
+  render();
+  return false;
+}
+
+// Moves away from the rows, unless that would drop a number that was typed for them.
+function move(next) {
+  if (choices.typedNumber) say(`Press Enter to save ${choices.typedNumber}, or Escape to drop it.`);
+  else go(next);
+}
+
+export function openRound(number) {
+  go(atRound(place, number));
+  showView("label");
+}
+
+// Opens the rows one at a time. A label settles a row, and the last one leads back to the current view.
+export function reviewRows(keys) {
+  const review = { keys, returnTo: currentView.name, back: place.review?.back ?? place };
+  go(arrived(place, { review, cursor: keys[0] }));
+  showView("label");
+}
+
+export function restorePlace() {
+  const stored = tabStorage.get(`domi:${store.id}:place`, { layout: "one", ticks: {} });
+  go(store.byKey.has(stored.cursor) && pageOf(stored).some(({ key }) => isOpen(key)) ? arrived(stored) : atRound(stored));
+}
+
+// A new round takes the place of one that is done or withdrawn, but never interrupts work.
+let knownRounds = [];
+on("change", () => {
+  const isNew = store.rounds.some(({ number }) => !knownRounds.includes(number));
+  knownRounds = store.rounds.map(({ number }) => number);
+  if (!place) return;
+  const isDone = () => !place.review && !arrangement(place).rows.some(({ key }) => isOpen(key));
+  if (pageIndex(place) === undefined || (isNew && isDone())) go(atRound(place));
+});
+
+on("undone", (action) => {
+  if (!action.place || (action.place.review && !isShowing()) || pageIndex(action.place) === undefined) return;
+  go(action.place);
+  if (!isShowing()) showView("label");
+  stage.sight.restart();
+});
+
+const turnPage = (step) => move(atPage(place, pageIndex(place) + step));
+const setLayout = (layout) => move(arrived(place, { layout }));
+const tickAll = () => showsGrid(place) && go(withTicks(place, pageOf(place), () => !chosenRows(place).length));
+
+function toggle(key) {
+  go(withTicks({ ...place, cursor: key }, [{ key }], () => !place.ticks[key]));
+}
+
+function nextLayout() {
+  const { layouts } = arrangement(place);
+  setLayout(layouts[(Math.max(layouts.indexOf(place.layout), 0) + 1) % layouts.length]);
+}
+
+function moveCursor([across, down]) {
+  const page = pageOf(place);
+  const row = page[page.findIndex(({ key }) => key === place.cursor) + across + down * stage.columns];
+  if (row) go({ ...place, cursor: row.key });
+  else if (across) turnPage(across);
+  stage.tiles.get(place.cursor)?.scrollIntoView({ block: "nearest" });
+}
+
+// Giving labels
+
+function suggestionFor(key) {
+  return byId("suggesting").checked && isOpen(key) ? store.findings.suggestions?.[key] : undefined;
+}
+
+// What Enter would give: the suggestions, or under review the row's current label.
+function confirmable() {
+  return chosenRows(place).flatMap(({ key }) => {
+    const { labels } = labelsOf(key);
+    const label = place.review && labels.length === 1 ? labels[0] : suggestionFor(key);
+    return label === undefined ? [] : [{ key, label }];
+  });
+}
+
+function choose(label, how) {
+  const rows = chosenRows(place);
+  if (!rows.length) return say("Nothing is ticked. Tick the rows that are to get the label.");
+  return give(rows.map(({ key }) => ({ key, label })), how);
+}
+
+let offeredAt = 0;
+
+function confirm() {
+  const offers = confirmable();
+  if (offers.length && performance.now() - offeredAt >= LOOK_MS) give(offers);
+}
+
+// Returns whether the labels were given.
+function give(offers, how) {
+  const obstacle = stage.sight.obstacle(offers, how);
+  if (obstacle) return say(obstacle);
+  const { review } = place;
+  const wasOpen = offers.some(({ key }) => isOpen(key));
+  const labels = offers.map((offer) => ({ ...offer, suggested: prompted.has(offer.key), reviewed: Boolean(review) }));
+  if (!giveLabels(labels, place)) return false;
+  choices.clear();
+  stage.sight.restart();
+  const next = afterLabelling(place);
+  if (next) go(next);
+  else if (review) showView(review.returnTo);
+  else {
+    go(atPage(arrived(place), pageIndex(place) + 1));
+    if (wasOpen) showView("progress");
   }
+  return true;
+}
 
-  // After a click with the mouse, Enter and Space must not press that button again.
-  clicked(event, action) {
-    action();
-    if (event.detail) this.focus();
+// Drawing
+
+function focus() {
+  if (!isShowing()) return;
+  const field = store.task === "regression" ? choices.number : store.task && !store.classes.length && choices.search;
+  (field || stage.tiles.get(place.cursor) || stage.element).focus({ preventScroll: true });
+}
+
+function render() {
+  const [rows, isGrid] = [shownRows(place), showsGrid(place)];
+  if (stage.show(rows, isGrid)) {
+    choices.clear();
+    if (!isGrid) stage.ready.then(loadAhead);
   }
-
-  // Without a number, open the latest round that has a row without a label.
-  openRound(number) {
-    const rounds = [...new Set(store.rows.map((row) => row.round))].sort((a, b) => a - b);
-    const open = store.rows.filter((row) => isOpen(row.key));
-    number ??= (open.length ? open : store.rows).reduce((last, row) => Math.max(last, row.round), 0);
-    byId("round").replaceChildren(...rounds.map((round) => new Option(`Round ${round}`, round, false, round === number)));
-    this.reviewing = false;
-    this.rows = store.rows.filter((row) => row.round === number);
-    this.arrange(this.layout, this.rows.find((row) => isOpen(row.key)) ?? this.rows[0]);
+  for (const { key } of rows) if (suggestionFor(key) !== undefined) prompted.add(key);
+  for (const [key, tile] of stage.tiles) {
+    const suggestion = suggestionFor(key);
+    tile.ariaSelected = Boolean(place.ticks[key]);
+    tile.classList.toggle("current", key === place.cursor);
+    const chips = () => (suggestion === undefined ? chipsOf(key) : [chip(suggestion, { unsure: true, suffix: "?" })]);
+    redraw(tile.lastChild, [suggestion, labelsOf(key), labelsOf(key).labels.map(colourOf)], chips);
   }
+  renderToolbar();
+  if (rows.length) renderCaption(rows, isGrid);
+  renderHint(rows, isGrid);
+  choices.render();
+}
 
-  reviewRows(keys) {
-    this.reviewing = true;
-    this.rows = keys.map((key) => store.byKey.get(key)).filter(Boolean);
-    this.arrange("one", this.rows[0]);
-  }
+function loadAhead() {
+  const next = arrangement(place).pages.slice(pageIndex(place) + 1, pageIndex(place) + 200).flat();
+  if (!arrangement(place).hasGrid) next.filter(({ key }) => place.review || isOpen(key)).slice(0, LOADED_AHEAD).forEach(largeItemOf);
+}
 
-  get layouts() {
-    const hasBursts = new Set(this.rows.map((row) => row.burst)).size < this.rows.length;
-    return this.reviewing ? ["one"] : ["one", ...(hasBursts ? ["burst"] : []), "group"];
-  }
-
-  get page() {
-    return this.pages[this.pageIndex] ?? [];
-  }
-
-  get isGrid() {
-    return this.layout !== "one";
-  }
-
-  // Splits the rows into the pages of a layout, and goes to the page that has `row`.
-  arrange(layout, row = this.cursor) {
-    const offered = this.layouts;
-    this.layout = offered.includes(layout) ? layout : "one";
-    this.gridToReturnTo = null;
-    for (const button of byId("layouts").children) {
-      button.hidden = this.reviewing || !offered.includes(button.dataset.layout);
-      button.setAttribute("aria-pressed", button.dataset.layout === this.layout);
-    }
-    this.tilesPerPage = this.countFittingTiles();
-    const groups = new Map();
-    for (const member of this.rows) {
-      const name = this.isGrid ? member[this.layout] : member.key;
-      if (!groups.has(name)) groups.set(name, [[]]);
-      if (groups.get(name).at(-1).length === this.tilesPerPage) groups.get(name).push([]);
-      groups.get(name).at(-1).push(member);
-    }
-    this.pages = [...groups.values()].flat();
-    this.goToPage(Math.max(this.pages.findIndex((page) => page.includes(row)), 0), row);
-  }
-
-  // A grid never scrolls, so that no label goes to a row that is out of sight.
-  countFittingTiles() {
-    const { clientWidth: width, clientHeight: height } = this.stage;
-    const [across, down] = SMALLEST_TILE[width < 600 ? "narrow" : "wide"];
-    return Math.max(Math.floor(width / across), 1) * Math.max(Math.floor(height / down), 1);
-  }
-
-  // Use the number of columns that makes the photos largest.
-  fitGrid() {
-    const grid = this.stage.querySelector(".grid");
-    const { clientWidth: width, clientHeight: height } = this.stage;
-    if (!grid || !width) return;
-    if (this.tilesPerPage !== this.countFittingTiles()) return this.arrange(this.layout);
-    const count = this.page.length;
-    const size = (columns) => Math.min(width / columns, (height / Math.ceil(count / columns) - 30) * 1.4);
-    const [columns] = this.page.map((_, index) => index + 1).sort((a, b) => size(b) - size(a));
-    grid.style.gridTemplate = `repeat(${Math.ceil(count / columns)}, minmax(0, 1fr)) / repeat(${columns}, minmax(0, 1fr))`;
-  }
-
-  goToPage(pageIndex, cursor) {
-    this.pageIndex = pageIndex;
-    const { page } = this;
-    const open = page.filter((row) => isOpen(row.key));
-    this.cursor = page.includes(cursor) ? cursor : (open[0] ?? page[0]);
-    this.selected = new Set(this.isGrid ? open : page);
-    this.items = new Map(page.map((row) => [row, this.isGrid ? itemOf(row, true) : largeItemOf(row)]));
-    this.choices.clear();
-    if (this.isGrid) this.showGrid();
-    else this.showOne();
-    this.update();
-    if (!byId("choices").contains(document.activeElement) && document.activeElement !== byId("round")) this.focus();
-  }
-
-  showOne() {
-    const item = this.items.get(this.cursor);
-    this.stage.replaceChildren(...(item ? [item.element] : []));
-    this.zoom.reset();
-    item?.ready.then(() => {
-      if (item.element.isConnected) this.zoom.reset();
-      const ahead = this.pages.slice(this.pageIndex + 1, this.pageIndex + 200).filter(([row]) => this.reviewing || isOpen(row.key));
-      ahead.slice(0, LOADED_AHEAD).forEach(([row]) => largeItemOf(row));
-    });
-  }
-
-  showGrid() {
-    const tiles = this.page.map((row) => {
-      const onclick = () => {
-        this.cursor = row;
-        this.toggle(row);
-      };
-      const properties = { className: "tile", role: "option", tabIndex: -1, title: row.name, onclick };
-      return make("div", { ...properties, ondblclick: () => this.lookCloser() }, this.items.get(row).element, make("footer"));
-    });
-    const grid = make("div", { className: "grid", role: "listbox", ariaMultiSelectable: true, ariaLabel: "Rows" }, ...tiles);
-    this.stage.replaceChildren(grid);
-    this.fitGrid();
-  }
-
-  get tiles() {
-    return [...this.stage.querySelectorAll(".tile")];
-  }
-
-  focus() {
-    if (store.task === "regression") this.choices.number.focus();
-    else if (store.task && !store.classes.length) this.choices.search.focus();
-    else (this.tiles[this.page.indexOf(this.cursor)] ?? this.stage).focus();
-  }
-
-  suggestionFor(row) {
-    if (!byId("suggesting").checked || !isOpen(row.key)) return undefined;
-    const label = store.analysis.findings.suggestions?.[row.key];
-    if (label !== undefined) this.prompted.add(row.key);
-    return label;
-  }
-
-  update() {
-    if (byId("label").hidden || !this.cursor) return;
-    const { page, rows, isGrid, reviewing, cursor } = this;
-    const done = reviewing ? this.pageIndex : rows.reduce((count, row) => count + isSaved(row.key), 0);
-    const total = rows.length.toLocaleString("en");
-    Object.assign(byId("done"), { max: rows.length, value: done });
-    byId("done-text").textContent = reviewing ? `Second look: ${done + 1} of ${total}` : `${done.toLocaleString("en")} of ${total} done`;
-    byId("round").hidden = reviewing;
-    byId("previous").disabled = this.pageIndex === 0;
-    byId("next").disabled = this.pageIndex === this.pages.length - 1;
-    byId("undo").disabled = !store.undoStack.length;
-    byId("zooming").hidden = isGrid || !["photo", "molecule"].includes(cursor.kind);
-    byId("brighten").hidden = cursor.kind !== "photo";
-    byId("select-all").hidden = !isGrid;
-    byId("select-all").firstChild.textContent = this.selected.size ? "Tick none " : "Tick all ";
-    this.tiles.forEach((tile, index) => {
-      const suggestion = this.suggestionFor(page[index]);
-      tile.ariaSelected = this.selected.has(page[index]);
-      tile.classList.toggle("current", page[index] === cursor);
-      tile.lastChild.replaceChildren(...(suggestion ? [chip(suggestion, { unsure: true, suffix: "?" })] : chipsOf(page[index].key)));
-    });
-    const otherPeople = effectiveAnswers(cursor.key).map(({ person }) => person).filter((person) => person !== store.person);
-    const position = isGrid
-      ? `${this.layout === "burst" ? "Burst" : "Group"} ${this.pageIndex + 1} of ${this.pages.length}`
-      : cursor.name.startsWith(cursor.domain) ? cursor.name : `${cursor.domain} · ${cursor.name}`;
-    const status = isGrid ? [`${this.selected.size} of ${page.length} ticked`] : chipsOf(cursor.key);
-    byId("about").replaceChildren(
-      ...(status.length ? status : ["No label yet"]),
-      !isGrid && otherPeople.length ? ` from ${otherPeople.join(", ")}` : "",
-      make("span", { className: "note", title: position }, position),
-    );
-    this.showHint();
-    this.choices.show();
-  }
-
-  // The labels that Enter would give: the suggestions, or under review the row's current label.
-  confirmable() {
-    return [...this.selected].flatMap((row) => {
-      const { labels } = labelsOf(row.key);
-      const label = this.reviewing && labels.length === 1 ? labels[0] : this.suggestionFor(row);
-      return label === undefined ? [] : [{ row, label }];
-    });
-  }
-
-  showHint() {
-    const offers = this.confirmable();
-    let text = this.isGrid ? "A label goes to all that are ticked. Untick those that do not belong." : "";
-    if (offers.length) {
-      const name = displayName(offers[0].label);
-      text = this.isGrid ? `Confirm ${counted(offers.length, "suggestion")}` : `${this.reviewing ? "Keep" : "Suggested:"} ${name}`;
-    } else if (!this.isGrid && this.cursor.random && Object.keys(store.analysis.findings.suggestions ?? {}).length) {
-      text = "No suggestion: this one was drawn at random, to test the model.";
-    }
-    if (store.task === "regression") text ||= "Type the number, and press Enter.";
-    text ||= store.classes.length ? "Press a label's key, or click on it." : "Type a name for what you see, and press Enter.";
-    if (text === this.hint) return;
-    this.hint = text;
-    const onclick = (event) => this.clicked(event, () => this.confirm());
-    byId("hint").replaceChildren(offers.length
-      ? make("button", { id: "confirm", className: "primary", onclick }, `${text} `, make("kbd", {}, "Enter"))
-      : make("p", { className: "note" }, text));
-  }
-
-  choose(label) {
-    return this.applyLabels([...this.selected].map((row) => ({ row, label })));
-  }
-
-  confirm() {
-    return this.applyLabels(this.confirmable());
-  }
-
-  // Returns whether the labels were given. They are not while a row is still loading or saving fails.
-  applyLabels(choices) {
-    const isSeen = ({ row, label }) => this.items.get(row).shown || (label === IMPOSSIBLE && this.items.get(row).failed);
-    if (store.saveError || !choices.length || !choices.every(isSeen)) return false;
-    const wasOpen = choices.some(({ row }) => isOpen(row.key));
-    giveLabels(choices.map(({ row, label }) => (
-      { key: row.key, label, suggested: this.prompted.has(row.key), reviewed: this.reviewing }
-    )));
-    const stillOpen = this.page.filter((row) => isOpen(row.key));
-    if (this.gridToReturnTo) this.arrange(this.gridToReturnTo);
-    else if (stillOpen.length) {
-      this.selected = new Set(stillOpen);
-      this.update();
-    } else this.advance(wasOpen);
-    return true;
-  }
-
-  advance(labelledAnOpenRow) {
-    const isLast = this.pageIndex === this.pages.length - 1;
-    if (this.reviewing) return isLast ? this.finish(true) : this.goToPage(this.pageIndex + 1);
-    const hasOpen = (page) => page.some((row) => isOpen(row.key));
-    let next = this.pages.findIndex((page, index) => index > this.pageIndex && hasOpen(page));
-    if (next < 0) next = this.pages.findIndex(hasOpen);
-    if (next >= 0) return this.goToPage(next);
-    this.goToPage(isLast ? this.pageIndex : this.pageIndex + 1);
-    if (labelledAnOpenRow) this.finish(false);
-  }
-
-  turnPage(step) {
-    if (this.pages[this.pageIndex + step]) this.goToPage(this.pageIndex + step);
-  }
-
-  undo() {
-    if (store.saveError) return;
-    const rows = undo().map((key) => store.byKey.get(key));
-    if (!rows.length) return;
-    if (!this.rows.includes(rows[0])) this.openRound(rows[0].round);
-    this.goToPage(this.pages.findIndex((page) => page.includes(rows[0])), rows[0]);
-    if (this.isGrid) this.selected = new Set(rows.filter((row) => this.page.includes(row)));
-    this.update();
-  }
-
-  brighten() {
-    byId("brighten").ariaPressed = this.stage.classList.toggle("bright");
-  }
-
-  toggle(row) {
-    if (!this.selected.delete(row)) this.selected.add(row);
-    this.update();
-  }
-
-  selectAll() {
-    this.selected = new Set(this.selected.size ? [] : this.page);
-    this.update();
-  }
-
-  lookCloser() {
-    const { layout } = this;
-    this.arrange("one");
-    this.gridToReturnTo = layout;
-  }
-
-  moveCursor([across, down]) {
-    const { tiles } = this;
-    const columns = tiles.filter((tile) => tile.offsetTop === tiles[0].offsetTop).length;
-    const index = this.page.indexOf(this.cursor) + across + down * columns;
-    if (!this.page[index]) return across ? this.turnPage(across) : undefined;
-    this.cursor = this.page[index];
-    this.update();
-    this.focus();
-  }
-
-  onKey(event) {
-    const { target, key } = event;
-    if (byId("label").hidden || document.querySelector("dialog[open]") || event.defaultPrevented) return;
-    if (target === this.choices.search || target.matches("select")) return;
-    const isPress = key === "Enter" || key === " ";
-    if (isPress && target.matches("button, summary, [type=checkbox]")) return;
-    const inNumber = target === this.choices.number;
-    if (inNumber && (target.value || key === "Enter" || /^[-+.,\d]$/.test(key))) return;
-    const hasModifier = (event.ctrlKey || event.metaKey || event.altKey) && !event.getModifierState("AltGraph");
-    const action = hasModifier ? key === "z" && (() => this.undo()) : this.actionFor(event);
-    if (!action) return;
-    event.preventDefault();
-    if (!event.repeat || key in ARROWS) action(); // a key that is held down labels one row only
-  }
-
-  actionFor({ key, shiftKey }) {
-    const { isGrid, layouts } = this;
-    if (key in ARROWS) {
-      const [across, down] = ARROWS[key];
-      if (isGrid) return () => this.moveCursor(ARROWS[key]);
-      if (shiftKey) return () => this.zoom.move(-PAN_PIXELS * across, -PAN_PIXELS * down);
-      return across ? () => this.turnPage(across) : () => this.stage.querySelector(".cells")?.scrollBy(0, PAN_PIXELS * down);
-    }
-    const label = this.choices.classOfShortcut(key.toLowerCase());
-    if (label !== undefined) return () => this.choose(label);
-    const zoomIn = () => (isGrid ? this.lookCloser() : this.zoom.scaleBy(1.5));
-    return {
-      enter: () => this.confirm(),
-      "?": () => this.choose(IMPOSSIBLE),
-      "/": () => this.choices.search.focus(),
-      u: () => this.undo(),
-      g: () => this.arrange(layouts[(layouts.indexOf(this.layout) + 1) % layouts.length]),
-      z: isGrid && (() => this.selectAll()),
-      " ": isGrid && (() => this.toggle(this.cursor)),
-      "+": zoomIn,
-      "=": zoomIn,
-      "*": () => this.brighten(),
-      "-": () => this.zoom.scaleBy(1 / 1.5),
-      escape: () => (this.gridToReturnTo ? this.arrange(this.gridToReturnTo) : this.zoom.reset()),
-      pageup: () => this.turnPage(-1),
-      pagedown: () => this.turnPage(1),
-    }[key.toLowerCase()];
+function renderToolbar() {
+  const { rows, layouts, hasGrid } = arrangement(place);
+  const done = place.review ? pageIndex(place) : rows.reduce((count, { key }) => count + isSaved(key), 0);
+  const total = rows.length.toLocaleString("en");
+  Object.assign(byId("done"), { max: rows.length || 1, value: done });
+  byId("done-text").textContent = place.review ? `Second look: ${done + 1} of ${total}` : `${done.toLocaleString("en")} of ${total} done`;
+  redraw(byId("round"), store.rounds, () => store.rounds.map(({ number, purpose }) => (
+    new Option(`Round ${number}${purpose ? `, ${purpose}` : ""}`, number)
+  )));
+  if (byId("round").value !== String(place.round)) byId("round").value = place.round;
+  byId("round").hidden = byId("layouts").hidden = Boolean(place.review);
+  const latest = store.rounds.at(-1)?.number;
+  byId("later-round").hidden = Boolean(place.review) || !store.rows.some(({ key, round }) => round > place.round && round === latest && isOpen(key));
+  byId("later-round").textContent = `Go to round ${latest}`;
+  for (const button of byId("layouts").children) {
+    button.hidden = !layouts.includes(button.dataset.layout);
+    button.ariaPressed = button.dataset.layout === (hasGrid ? place.layout : "one");
   }
 }
+
+function renderCaption(rows, isGrid) {
+  const { pages } = arrangement(place);
+  const [index, row, ticked] = [pageIndex(place), store.byKey.get(place.cursor), chosenRows(place).length];
+  byId("previous").disabled = index === 0;
+  byId("next").disabled = index === pages.length - 1;
+  byId("zooming").hidden = isGrid || !hasPicture(row);
+  byId("brighten").hidden = row.kind !== "photo";
+  byId("back-to-grid").hidden = !place.isCloser;
+  byId("select-all").hidden = !isGrid;
+  byId("select-all").textContent = ticked ? "Tick none" : "Tick all";
+  const domains = [...new Set(rows.map(({ domain }) => domain))];
+  const position = isGrid
+    ? `${place.layout === "burst" ? "Burst" : "Group"} ${index + 1} of ${pages.length} · ${domains.length > 1 ? counted(domains.length, "domain") : domains[0]}`
+    : row.name.startsWith(row.domain) ? row.name : `${row.domain} · ${row.name}`;
+  const others = answersOf(row.key).map(({ person }) => person).filter((person) => person !== store.person);
+  const status = isGrid ? [`${ticked} of ${rows.length} ticked`] : chipsOf(row.key);
+  byId("about").replaceChildren(
+    make("span", {}, ...(status.length ? status : ["No label yet"]), !isGrid && others.length > 0 && ` from ${others.join(", ")}`),
+    make("span", { className: "note", title: position }, position),
+  );
+}
+
+function advice(rows, isGrid) {
+  const isAwaited = ({ key, random }) => isOpen(key) && !random;
+  const mayGetSuggestions = byId("suggesting").checked && (place.round > 1 || store.findings.suggestions === undefined);
+  if (isWorking("analysis") && mayGetSuggestions && store.classes.length + (store.task === "regression") && rows.some(isAwaited)) {
+    return "Suggestions are being worked out. You can label meanwhile.";
+  }
+  if (isGrid) return "A label goes to all that are ticked. Untick those that do not belong.";
+  if (rows[0]?.random && Object.keys(store.findings.suggestions ?? {}).length) {
+    return "No suggestion: this one was drawn at random, to test the model.";
+  }
+  if (store.task === "regression") return "Type the number, and press Enter.";
+  return store.classes.length ? "Press a class's key, click on it, or type its name." : "Type a name for what you see, and press Enter.";
+}
+
+function renderHint(rows, isGrid) {
+  const offers = confirmable();
+  const offer = offers.length > 0 && (
+    isGrid ? `Confirm ${counted(offers.length, "suggestion")}` : `${place.review ? "Keep" : "Suggested:"} ${displayName(offers[0].label)}`
+  );
+  const text = offer || advice(rows, isGrid);
+  const isRedrawn = redraw(byId("hint"), text, () => [offer
+    ? make("button", { id: "confirm", className: "primary", onclick: clicked(confirm) }, `${text} `, make("kbd", {}, "Enter"))
+    : make("p", { className: "note" }, text)]);
+  if (isRedrawn) offeredAt = performance.now();
+  redraw(byId("notice"), notice, () => [notice]);
+}
+
+// Keys and clicks
+
+const zoomIn = () => (showsGrid(place) ? go({ ...place, isCloser: true }) : stage.zoom.scaleBy(ZOOM_STEP));
+const zoomOut = () => stage.zoom.scaleBy(1 / ZOOM_STEP);
+const backToGrid = () => move({ ...place, isCloser: false });
+const brighten = () => (byId("brighten").ariaPressed = stage.element.classList.toggle("bright"));
+
+function commandFor({ key, shiftKey }) {
+  const isGrid = showsGrid(place);
+  if (key in ARROWS) {
+    const [across, down] = ARROWS[key];
+    if (isGrid) return () => moveCursor(ARROWS[key]);
+    if (shiftKey) return () => stage.zoom.move(-PAN_PIXELS * across, -PAN_PIXELS * down);
+    return across ? () => turnPage(across) : () => stage.element.scrollBy(0, PAN_PIXELS * down);
+  }
+  const label = store.task === "classification" ? store.classes.find((entry) => entry.key === key)?.name : undefined;
+  if (choices.startsName(key, label)) return undefined;
+  if (label !== undefined) return () => choose(label);
+  return {
+    Enter: confirm,
+    Escape: () => (place.isCloser ? backToGrid() : stage.zoom.reset()),
+    PageUp: () => turnPage(-1),
+    PageDown: () => turnPage(1),
+    "?": () => choose(CANNOT_TELL),
+    "/": () => choices.search.focus(),
+    " ": () => (isGrid ? toggle(place.cursor) : stage.element.scrollBy(0, 0.8 * stage.element.clientHeight)),
+    "+": zoomIn,
+    "=": zoomIn,
+    "-": zoomOut,
+    "*": brighten,
+  }[key];
+}
+
+// Whether the key goes on with a name that the last press began, as in "2nd", "1.10", "12" or "+ve".
+function continuesName({ key, timeStamp }) {
+  if (!lastPress || key === lastPress.key || store.task !== "classification") return false;
+  const pause = timeStamp - lastPress.timeStamp;
+  return /\d/.test(key) ? pause < LOOK_MS && lastPress.hasLabelled : pause < PAUSE_MS && /^[\p{L}.,:-]$/u.test(key) && !/[ugz]/i.test(key);
+}
+
+function onKey(event) {
+  const { target, key, timeStamp } = event;
+  if (target === choices.search) return choices.onSearchKey(event);
+  if (target === choices.number && (target.value || /^([-+.,\d]|Enter)$/.test(key))) return choices.onNumberKey(event);
+  if ((key === "Enter" || key === " ") && target.matches("button, select")) return;
+  if (isCharacter(event) && continuesName(event)) {
+    if (lastPress.hasLabelled) undo();
+    choices.startTyping(lastPress.key);
+    lastPress = null;
+    return;
+  }
+  const command = hasModifier(event) ? { KeyA: !event.altKey && tickAll, KeyG: event.altKey && nextLayout }[event.code] : commandFor(event);
+  if (command) {
+    event.preventDefault();
+    const hasLabelled = command() === true;
+    lastPress = /^[-+=*\d]$/.test(key) && (hasLabelled || !/\d/.test(key)) ? { key, timeStamp, hasLabelled } : null;
+  } else if (isCharacter(event) || key === "Dead" || key === "Process") choices.startTyping("");
+}
+
+// The letter has gone into the field. It is a command only if no class's name starts with it.
+function onLetter(letter) {
+  const command = { u: undo, g: nextLayout, z: tickAll }[letter];
+  if (!command || choices.startsName(letter)) return undefined;
+  choices.clear();
+  focus();
+  return command;
+}
+
+// After a click with the mouse, Enter and Space must not press that button again.
+function clicked(action) {
+  return (event) => {
+    action();
+    if (event.detail) focus();
+  };
+}
+
+const clicks = {
+  previous: () => turnPage(-1),
+  next: () => turnPage(1),
+  "zoom-in": zoomIn,
+  "zoom-out": zoomOut,
+  brighten,
+  "back-to-grid": backToGrid,
+  "select-all": tickAll,
+  "later-round": () => move(atRound(place)),
+  impossible: () => choose(CANNOT_TELL),
+};
+for (const [id, action] of Object.entries(clicks)) byId(id).onclick = clicked(action);
+for (const button of byId("layouts").children) button.onclick = clicked(() => setLayout(button.dataset.layout));
+byId("round").onchange = (event) => move(atRound(place, Number(event.target.value)));
+byId("suggesting").checked = browserStorage.get("domi:suggesting", true);
+byId("suggesting").onchange = (event) => {
+  browserStorage.set("domi:suggesting", event.target.checked);
+  render();
+};
+
+addView({
+  name: "label",
+  title: "Label",
+  render,
+  onKey,
+  onLetter,
+  enter() {
+    stage.sight.restart();
+    focus();
+  },
+  leave() {
+    if (place.review) place = place.review.back;
+  },
+});

@@ -1,115 +1,63 @@
-// Starts the page, switches between its views, and says whether the labels are saved.
+// Starts the page, and asks what it must know first: who is labelling, and what kind of label it is.
 
-import { byId, counted, browserStorage } from "./dom.js";
-import { LabelView } from "./labelling.js";
-import { prepareNextRound, showProgress } from "./progress.js";
-import { reviewCases, showReview } from "./review.js";
-import {
-  callApi, isOpen, loadAnswers, loadCampaign, on, sendLeftovers, setAnswers, store, updateAnalysis, watchAnalysis,
-} from "./store.js";
+import { browserStorage, byId, sentence, tabStorage } from "./dom.js";
+import "./views.js";
+import { restorePlace } from "./labelling.js";
+import { currentView, showView } from "./shell.js";
+import { isOpen, on, openCampaign, perform, setPerson, store } from "./store.js";
 
-let view = "label";
-let loadError = "";
-const labelView = new LabelView((wasReview) => showView(wasReview ? "review" : "progress"));
+const TASK_NAMES = { classification: "classes", regression: "numbers" };
 
-function showView(name) {
-  view = name;
-  for (const button of document.querySelectorAll("nav button")) {
-    byId(button.dataset.view).hidden = button.dataset.view !== name;
-    button.ariaCurrent = button.dataset.view === name ? "page" : null;
+// A dialog stays open for as long as the store lacks its answer, which another tab may also give.
+function renderDialogs() {
+  const needed = !store.person ? byId("who") : !store.task && byId("what");
+  if (needed && !needed.open) needed.showModal();
+  if (store.task && byId("what").dataset.task === "") byId("what").close();
+  byId("what").dataset.task = store.task ?? "";
+  byId("task-name").textContent = TASK_NAMES[store.task] ?? "";
+}
+
+function prepareDialogs() {
+  for (const dialog of document.querySelectorAll("dialog")) {
+    dialog.onclose = () => {
+      renderDialogs();
+      currentView.enter?.();
+    };
   }
-  if (name === "label") {
-    labelView.update();
-    labelView.focus();
-  } else if (!store.unsaved.length) updateAnalysis();
-  update();
-  if (name === "progress") byId("progress-title").focus();
-}
-
-function reviewRows(keys) {
-  labelView.reviewRows(keys);
-  showView("label");
-}
-
-function update() {
-  const { unsaved, saveError, rejection } = store;
-  const count = unsaved.reduce((sum, batch) => sum + batch.entries.length, 0);
-  byId("saved").className = saveError || rejection ? "failed" : count ? "waiting" : "";
-  byId("saved").textContent = saveError || rejection ? "Not saved" : count ? "Saving…" : "✓ All saved";
-  const alarm = saveError
-    ? `${counted(count, "label")} could not be saved: ${saveError}. This page keeps trying, and takes no more until it works.`
-    : rejection ? `The last label was not saved: ${rejection}.` : loadError;
-  if (byId("alarm").textContent !== alarm) byId("alarm").textContent = alarm;
-  byId("alarm").hidden = !alarm;
-  const toReview = Object.values(reviewCases()).reduce((sum, list) => sum + list.length, 0);
-  Object.assign(byId("review-count"), { hidden: !toReview, textContent: toReview });
-  if (view === "review") showReview(reviewRows);
-  if (view === "progress") showProgress();
-}
-
-// Shows a dialog that cannot be cancelled, and resolves to the value of the pressed button.
-function showDialog(dialog) {
-  return new Promise((resolve) => {
-    dialog.oncancel = (event) => event.preventDefault();
-    dialog.onclose = () => resolve(dialog.returnValue);
-    dialog.showModal();
-  });
-}
-
-async function askName() {
-  byId("name").value = store.person;
-  do await showDialog(byId("who"));
-  while (!byId("name").value.trim());
-  store.person = byId("name").value.trim().replace(/\s+/g, " ").normalize("NFC");
-  store.undoStack = [];
-  browserStorage.set("domi:person", store.person);
-  byId("person").textContent = store.person;
-}
-
-async function askTask() {
-  while (!store.task) {
+  byId("person").onclick = () => {
+    byId("name").value = store.person;
+    byId("who").showModal();
+  };
+  byId("who").onsubmit = () => setPerson(byId("name").value.trim().replace(/\s+/g, " ").normalize("NFC"));
+  byId("show-help").onclick = () => byId("help").showModal();
+  byId("change-task").onclick = () => {
+    byId("help").close();
+    byId("what").showModal();
+  };
+  byId("what").onsubmit = async (event) => {
+    event.preventDefault();
+    const task = event.submitter.value;
     try {
-      setAnswers(await callApi("task", { task: await showDialog(byId("what")) }));
+      if (task !== store.task) await perform(`The labels are ${TASK_NAMES[task]}`, "task", { task });
+      byId("what-fault").textContent = "";
+      byId("what").close();
     } catch (error) {
-      byId("what-fault").textContent = error.message;
+      byId("what-fault").textContent = sentence(error.message);
     }
-  }
-}
-
-async function refresh() {
-  loadError = await loadAnswers().then(() => "", (error) => `The labels cannot be read: ${error.message}.`);
-  update();
+  };
+  on("change", renderDialogs);
 }
 
 async function start() {
-  await loadCampaign();
+  await openCampaign();
   document.title = `${store.name} – labelling`;
   byId("campaign-name").textContent = store.name;
-  byId("person").textContent = store.person;
-  byId("person").onclick = askName;
-  for (const button of document.querySelectorAll("nav button")) {
-    button.onclick = () => {
-      if (labelView.reviewing) labelView.openRound();
-      showView(button.dataset.view);
-      refresh();
-    };
-  }
-  on("change", update);
-  on("analysis", update);
-  on("saved", () => view === "progress" && !store.unsaved.length && updateAnalysis());
-  addEventListener("focus", refresh);
-  addEventListener("beforeunload", (event) => store.unsaved.length && event.preventDefault());
-  prepareNextRound(() => {
-    labelView.openRound();
-    showView("label");
-  });
-  sendLeftovers();
-  watchAnalysis();
-  labelView.openRound();
-  showView(store.rows.some((row) => isOpen(row.key)) ? "label" : "progress");
-  if (!store.person) await askName();
-  await askTask();
-  showView(view);
+  // A new tab starts with the browser's latest person, and from then on keeps its own.
+  const person = tabStorage.get("domi:person") ?? browserStorage.get("domi:person");
+  if (person) setPerson(person);
+  restorePlace();
+  prepareDialogs();
+  showView(store.rows.some(({ key }) => isOpen(key)) ? "label" : "progress");
 }
 
 start().catch((error) => {

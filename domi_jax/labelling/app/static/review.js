@@ -1,84 +1,122 @@
 // The view of labels that need a second look. A choice here settles the row.
 
-import { byId, counted, make } from "./dom.js";
-import { chipsOf, itemOf, displayName } from "./items.js";
-import { giveLabels, labelsOf, effectiveAnswers, store } from "./store.js";
+import { counted, make, redraw } from "./dom.js";
+import { chip, itemOf } from "./items.js";
+import { reviewRows } from "./labelling.js";
+import { addView } from "./shell.js";
+import { Sight } from "./sight.js";
+import { CANNOT_TELL, answersInReview, answersOf, displayName, giveLabels, labelsOf, store } from "./store.js";
 
 const MAX_SHOWN = 30;
 
-const isSettled = (key) => !labelsOf(key).saved || effectiveAnswers(key).some((answer) => answer.reviewed);
+const distinctLabels = (answers) => [...new Set(answers.map(({ label }) => label))];
+const isSettled = (key) => labelsOf(key).isPending || answersOf(key).some(({ reviewed }) => reviewed);
 
-// What needs review: disagreements, runs of shifted labels, and labels that the model doubts.
-export function reviewCases() {
-  const { disagreements = {}, contradicted = {}, shifts = [] } = store.analysis.findings;
-  const disputed = new Map();
-  for (const [key, answers] of Object.entries(disagreements)) {
-    if (!isSettled(key)) disputed.set(key, answers.map((answer) => ({ ...answer, label: answer.text })));
-  }
-  for (const key in store.answers) {
-    if (store.answers[key].length > 1 && labelsOf(key).labels.length > 1) disputed.set(key, effectiveAnswers(key));
-  }
-  const runs = shifts.map(({ warning, keys }) => ({ warning, keys: keys.filter((key) => !isSettled(key)) }));
-  const inRuns = new Set(runs.flatMap(({ keys }) => keys));
-  const isDoubted = (key) => !isSettled(key) && !disputed.has(key) && !inRuns.has(key) && effectiveAnswers(key).length;
-  return {
-    disputed: [...disputed].filter(([key]) => store.byKey.has(key)),
-    runs: runs.filter(({ keys }) => keys.length),
-    doubted: Object.entries(contradicted).filter(([key]) => store.byKey.has(key) && isDoubted(key)),
+export function disputedKeys() {
+  const isDisputed = (key) => {
+    const answers = isSettled(key) ? answersOf(key) : answersInReview(key);
+    return distinctLabels(answers).filter((label) => label !== CANNOT_TELL).length > 1;
   };
+  return Object.keys(store.answers).filter((key) => isDisputed(key) && store.byKey.has(key) && !labelsOf(key).isPending);
 }
 
-let renderedState;
+// Disagreements, runs of shifted labels, and labels that the model doubts.
+function reviewCases() {
+  const { contradicted = {}, shifts = [] } = store.findings;
+  const disputed = disputedKeys();
+  const isWaiting = (key) => store.byKey.has(key) && answersOf(key).length > 0 && !isSettled(key) && !disputed.includes(key);
+  const runs = shifts.map(({ warning, keys }) => ({ warning, keys: keys.filter(isWaiting) })).filter(({ keys }) => keys.length);
+  const inRuns = new Set(runs.flatMap(({ keys }) => keys));
+  const isDoubted = ([key, expected]) => isWaiting(key) && !inRuns.has(key) && answersOf(key)[0].label !== expected;
+  return { disputed, runs, doubted: Object.entries(contradicted).filter(isDoubted) };
+}
 
-export function showReview(reviewRows) {
-  const { disputed, runs, doubted } = reviewCases();
-  const working = store.analysis.jobs.length > 0;
-  const state = JSON.stringify([disputed, runs, doubted, working, store.analysis.errors.analysis]);
-  if (state === renderedState) return;
-  renderedState = state;
-  const view = byId("review");
-  const hadFocus = view.contains(document.activeElement);
+const list = make("div");
+const status = make("p", { className: "note", role: "status" });
+let rowItems = new Map();
+let sight = null;
 
-  function card(key, text, offers) {
-    const row = store.byKey.get(key);
-    const buttons = offers.map(([label, caption]) => (
-      make("button", { dir: "auto", onclick: () => store.saveError || giveLabels([{ key, label, reviewed: true }]) }, caption)
-    ));
-    const other = make("button", { onclick: () => reviewRows([key]) }, "Look closer, or choose another…");
-    return make("div", { className: "card case" }, itemOf(row, true).element, make(
-      "div",
-      {},
-      make("div", { className: "note" }, `${row.name}, round ${row.round}`),
-      make("p", {}, ...text),
-      make("div", { className: "field" }, ...buttons, other),
-    ));
-  }
+function card(items, key, text, offers) {
+  const row = store.byKey.get(key);
+  items.set(key, rowItems.get(key)?.failed === false ? rowItems.get(key) : itemOf(row, true));
+  const notice = make("p", { className: "fault", role: "alert" });
+  const settle = (label) => {
+    notice.textContent = sight.obstacle([{ key, label }]);
+    if (!notice.textContent) giveLabels([{ key, label, reviewed: true }]);
+  };
+  const buttons = offers.map(([label, caption]) => make("button", { dir: "auto", onclick: () => settle(label) }, caption));
+  const other = make("button", { onclick: () => reviewRows([key]) }, "Look closer, or choose another…");
+  return make("div", { className: "card case" }, items.get(key).element, make(
+    "div",
+    {},
+    make("div", { className: "note" }, `${row.name}, round ${row.round}`),
+    make("p", {}, ...text),
+    make("div", { className: "field" }, ...buttons, other),
+    notice,
+  ));
+}
 
-  function section(title, explanation, cards, count = cards.length) {
-    const more = count > cards.length && `${counted(count - cards.length, "more row")} will follow as you settle these.`;
-    return count ? [make("h2", {}, title), make("p", { className: "note" }, explanation), ...cards, make("p", {}, more)] : [];
-  }
+function disputeCard(items, key) {
+  const answers = answersInReview(key);
+  const lines = answers.map(({ person, label }) => make("div", {}, `${person}: `, make("b", {}, displayName(label))));
+  return card(items, key, lines, distinctLabels(answers).map((label) => [label, `It is ${displayName(label)}`]));
+}
 
+function doubtCard(items, [key, expected]) {
+  const [{ label, person }] = answersOf(key);
+  const doubt = `The model expects ${expected === null ? "something else" : displayName(expected)}.`;
+  const offers = [[label, `Keep ${displayName(label)}`], ...(expected === null ? [] : [[expected, `Change to ${displayName(expected)}`]])];
+  return card(items, key, ["Labelled ", chip(label), ` by ${person}. ${doubt}`], offers);
+}
+
+function runCard({ warning, keys }) {
+  const button = make("button", { onclick: () => reviewRows(keys) }, `Go through ${counted(keys.length, "row")}`);
+  return make("div", { className: "card" }, make("p", {}, warning), button);
+}
+
+function section(title, explanation, cases, cardOf) {
+  if (!cases.length) return [];
+  const more = cases.length > MAX_SHOWN && `${counted(cases.length - MAX_SHOWN, "more row")} will follow as you settle these.`;
+  const cards = cases.slice(0, MAX_SHOWN).map(cardOf);
+  return [make("h2", {}, title), make("p", { className: "note" }, explanation), ...cards, make("p", {}, more)];
+}
+
+function build({ disputed, runs, doubted }, isChecking) {
+  const items = new Map();
   const parts = [
     ...section("People disagree", "Choose the right label. The next round waits until these are settled.",
-      disputed.slice(0, MAX_SHOWN).map(([key, answers]) => card(
-        key,
-        answers.map(({ person, label }) => make("div", {}, `${person}: `, make("b", {}, displayName(label)))),
-        [...new Set(answers.map(({ label }) => label))].map((label) => [label, `It is ${displayName(label)}`]),
-      )), disputed.length),
-    ...section("Labels that look shifted", "Correct the sheet itself, or go through its rows here.",
-      runs.map(({ warning, keys }) => make("div", { className: "card" }, make("p", {}, warning),
-        make("button", { onclick: () => reviewRows(keys) }, `Go through ${counted(keys.length, "row")}`)))),
+      disputed, (key) => disputeCard(items, key)),
+    ...section("Labels that look shifted", "Correct the sheet itself, or go through its rows here.", runs, runCard),
     ...section("The model doubts these", "A model of the other rows clearly expects another label. It may well be the one that is wrong.",
-      doubted.slice(0, MAX_SHOWN).map(([key, expected]) => {
-        const [label] = labelsOf(key).labels;
-        const doubt = expected === null ? "The model expects something else." : `The model expects ${displayName(expected)}.`;
-        const offers = [[label, `Keep ${displayName(label)}`], ...(expected === null ? [] : [[expected, `Change to ${displayName(expected)}`]])];
-        return card(key, ["Labelled ", ...chipsOf(key), ` by ${effectiveAnswers(key)[0].person}. ${doubt}`], offers);
-      }), doubted.length),
+      doubted, (doubt) => doubtCard(items, doubt)),
   ];
-  const status = working ? "The model is still checking the labels…" : store.analysis.errors.analysis;
-  const nothing = [make("h2", {}, "Nothing to review"), make("p", {}, "Disagreements between people show here, and so do labels that the model clearly contradicts.")];
-  view.replaceChildren(...(parts.length ? parts : nothing), make("p", { className: "note" }, status));
-  if (hadFocus) view.querySelector("button")?.focus();
+  rowItems = items;
+  sight?.close();
+  sight = new Sight(items);
+  return parts.length ? parts : [
+    make("h2", {}, isChecking ? "No disagreements" : "Nothing to review"),
+    make("p", {}, "Disagreements between people show here, and so do labels that the model clearly contradicts."),
+  ];
 }
+
+function render(element) {
+  if (!list.isConnected) element.append(list, status);
+  const cases = reviewCases();
+  const keys = [...cases.disputed, ...cases.doubted.map(([key]) => key)];
+  const isChecking = store.isStale && !keys.length && !cases.runs.length;
+  const focusedCard = [...list.querySelectorAll(".card")].findIndex((other) => other.contains(document.activeElement));
+  if (redraw(list, [cases, keys.map(answersInReview), isChecking], () => build(cases, isChecking)) && focusedCard >= 0) {
+    const cards = list.querySelectorAll(".card");
+    (cards[Math.min(focusedCard, cards.length - 1)]?.querySelector("button") ?? element).focus();
+  }
+  status.textContent = store.isStale ? "The model is checking the labels…" : store.errors.analysis ?? "";
+}
+
+addView({
+  name: "review",
+  title: "Review",
+  usesFindings: true,
+  badge: () => Object.values(reviewCases()).reduce((sum, cases) => sum + cases.length, 0),
+  enter: () => sight?.restart(),
+  render,
+});

@@ -13,7 +13,7 @@ export class Zoom {
       this.scaleBy(Math.exp(-event.deltaY / 400), event);
     }, { passive: false });
     stage.addEventListener("pointerdown", (event) => {
-      if (this.frame?.contains(event.target)) this.drag = { x: event.clientX, y: event.clientY, distance: 0 };
+      if (event.button === 0 && this.frame?.contains(event.target)) this.drag = { x: event.clientX, y: event.clientY, distance: 0 };
     });
     addEventListener("pointermove", ({ clientX: x, clientY: y }) => {
       if (!this.drag) return;

@@ -1,0 +1,5 @@
+// The views, in the order of their tabs. Each adds itself to the shell.
+
+import "./labelling.js";
+import "./review.js";
+import "./progress.js";
