@@ -18,6 +18,7 @@ from domi_jax.campaign.labels.parsing import ParsedLabels, stored_labels
 from domi_jax.campaign.labels.typed import label_text
 from domi_jax.campaign.record import Campaign, RecordedRow
 from domi_jax.campaign.sheets.files import TEXT_SUFFIXES, UNREADABLE_SUFFIXES, WORKBOOK_SUFFIXES
+from domi_jax.core.added_labels import PURPOSES
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import Json, JsonObject
 from domi_jax.core.progress import without_notices
@@ -80,7 +81,7 @@ class Snapshot:
 
     def _campaign_json(self) -> JsonObject:
         record, rows = self.files.campaigns[0], self._offered_rows()
-        purposes = {row.record.round: "" for row in rows.values()}
+        purposes = {row.record.round: PURPOSES.get(row.record.purpose) for row in rows.values()}
         return {
             "name": record.folder.resolve().name,
             "id": hex_digest(bytes(record.folder.resolve())),
