@@ -20,7 +20,7 @@ PATIENCE = 60_000  # milliseconds; other tests share the cores
 
 @pytest.fixture
 def cameras(in_an_empty_folder):
-    """photos/: 6 cameras × 2 bursts of 5 wide frames. Even ones are red foxes, odd ones blue owls."""
+    """photos/: 6 cameras × 2 bursts of 5 frames. Even ones are red foxes, odd ones blue owls."""
     random = np.random.default_rng(0)
     for camera, number in np.ndindex(6, 10):
         pixels, tags = random.integers(60, size=(12, 32, 3)), Image.Exif()

@@ -137,7 +137,8 @@ def test_a_double_click_or_a_held_key_labels_one_row(foxes_and_owls, page):
 
     page.locator("#round").focus()
     page.keyboard.press("ArrowRight")
-    assert (fourth := look(page)) != third
+    fourth = look(page)
+    assert fourth != third
     page.locator("#round").focus()
     page.keyboard.type("11")
     expect_stored(page, {first: "fox", second: "owl", fourth: "fox"})

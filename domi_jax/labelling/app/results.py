@@ -1,17 +1,11 @@
-"""The routes that start a round, and what the page says about the score."""
+"""The routes that start a round."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from domi_jax.campaign.folder import SIZE_OPTIONS
 from domi_jax.core.errors import DomiError
-from domi_jax.core.files import JsonObject
 from domi_jax.core.progress import Progress, without_notices
-
-if TYPE_CHECKING:
-    from domi_jax.labelling.app.session import Routes, Session
-    from domi_jax.labelling.progress.summary import CampaignSummary
+from domi_jax.labelling.app.session import Routes, Session
 
 
 def routes(session: Session) -> Routes:
@@ -31,8 +25,3 @@ def routes(session: Session) -> Routes:
         session.jobs.start("round", make_round, "Choosing the next rows")
 
     return {"POST rounds": start_round}
-
-
-def progress_findings(summary: CampaignSummary) -> JsonObject:
-    advice, sentences = summary.advice, summary.score_sentences
-    return {"scoreText": sentences, "advice": advice.decision, "adviceText": advice.sentences}

@@ -21,12 +21,14 @@ from domi_jax.campaign.labels import journal
 from domi_jax.campaign.labels.parsing import REGRESSION, ParsedLabels
 from domi_jax.campaign.labels.typed import read_typed, search_classes
 from domi_jax.campaign.record import RecordedRow
+from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import JsonObject
 from domi_jax.core.labels import TASKS
-from domi_jax.core.progress import Progress, without_notices
+from domi_jax.core.progress import Progress, silent, without_notices
 from domi_jax.data.images.rows import ImageRows, open_file
 from domi_jax.labelling.app.analysis import BackgroundJobs, Findings, review_findings
+from domi_jax.labelling.app.scores import progress_findings
 from domi_jax.labelling.app.snapshot import Snapshot, data_files, file_states
 from domi_jax.labelling.pictures import picture_of_file, picture_of_row
 from domi_jax.loading.campaigns import load_campaign
@@ -48,7 +50,7 @@ class NotReadyError(DomiError):
 
 class LoadedCampaign(NamedTuple):
     campaign: LabelledCampaign
-    data_version: str
+    snapshot: Snapshot
 
 
 class Session:
@@ -96,17 +98,22 @@ class Session:
 
     def campaign(self, progress: Progress) -> LabelledCampaign:
         """With its data, which is read again only if it may have changed. Call it in a job."""
-        loaded, version = self._loaded, self.snapshot().data_version
-        as_read = loaded.campaign.as_read if loaded and loaded.data_version == version else None
-        with without_notices():
-            self._loaded = LoadedCampaign(load_campaign(self.folder, progress, as_read), version)
-        return self._loaded.campaign
+        return self.campaign_if_read(progress) or self._load(self.snapshot(), progress, None)
+
+    def campaign_if_read(self, progress: Progress = silent) -> LabelledCampaign | None:
+        """None if the data would have to be read first."""
+        loaded, snapshot = self._loaded, self.snapshot()
+        if loaded is None or loaded.snapshot.data_version != snapshot.data_version:
+            return None
+        if loaded.snapshot is snapshot:
+            return loaded.campaign
+        return self._load(snapshot, progress, loaded.campaign.as_read)
 
     def state(self, query: Mapping[str, str]) -> JsonObject:
         """The jobs, and each part of the state whose version the `query` does not name.
 
         Labels from the page start an analysis only if the query asks for it, since it slows the
-        labelling down. Any other change does so at once, and a page that opens repeats a failed one.
+        labelling down. Any other change does so at once, and a reload repeats a failed one.
         """
         status = self.jobs.status()  # first, so that the snapshot has what a finished job wrote
         snapshot, findings = self.snapshot(), self._findings
@@ -123,6 +130,7 @@ class Session:
             **{name: part for name, part in parts.items() if query.get(name) != versions[name]},
             **status,
             "versions": versions,
+            "revision": snapshot.revision,
             "isStale": is_stale,
             "readError": self._read_error,
             "now": round(1000 * time.time()),
@@ -158,7 +166,7 @@ class Session:
         return picture_of_row(data, row, side)
 
     def reading(self, request: JsonObject) -> JsonObject:
-        """The labels that a typed text may mean, the likeliest first, and whether that is certain."""
+        """What a typed text may mean, the likeliest first, and whether that is certain."""
         text, labels = str(request.get("text")), self._parsed_labels()
         typed = read_typed(text, labels)
         if labels.task == REGRESSION:
@@ -201,8 +209,15 @@ class Session:
         set_task(self.folder, str(task))
         return {"undo": before and {"path": "task", "body": {"task": before.task}}}
 
+    def _load(
+        self, snapshot: Snapshot, progress: Progress, as_read: DomainData | None
+    ) -> LabelledCampaign:
+        with without_notices():
+            campaign = load_campaign(self.folder, progress, as_read)
+        self._loaded = LoadedCampaign(campaign, snapshot)
+        return campaign
+
     def _analyse(self, progress: Progress) -> None:
-        from domi_jax.labelling.app.results import progress_findings
         from domi_jax.labelling.progress.summary import summarize_campaign  # imports JAX
 
         snapshot = self.snapshot()

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Self
 
 from domi_jax.campaign.classes import save_class_keys
-from domi_jax.campaign.files import CampaignFiles, read_campaign_files
+from domi_jax.campaign.files import CampaignFiles, read_campaign_files, stored_labels
 from domi_jax.campaign.folder import SIZE_OPTIONS
 from domi_jax.campaign.labels.annotations import Annotation, effective_annotations
-from domi_jax.campaign.labels.parsing import ParsedLabels, stored_labels
+from domi_jax.campaign.labels.parsing import ParsedLabels
 from domi_jax.campaign.labels.typed import label_text
 from domi_jax.campaign.record import Campaign, RecordedRow
 from domi_jax.campaign.sheets.files import TEXT_SUFFIXES, UNREADABLE_SUFFIXES, WORKBOOK_SUFFIXES
@@ -64,7 +64,7 @@ class Snapshot:
     def data_version(self) -> str:
         """Changes when the data may read differently. A new round may bring a grown data set."""
         record = self.files.campaigns[0]
-        rounds = self.versions["campaign"]
+        rounds = [asked.keys for asked in self.files.rounds if asked.round]
         return version_of([record.data, record.options, record.task, self.data_states, rounds])
 
     @cached_property
@@ -86,7 +86,7 @@ class Snapshot:
             "name": record.folder.resolve().name,
             "id": hex_digest(bytes(record.folder.resolve())),
             "request": {n: record.settings[n] for n in SIZE_OPTIONS if n in record.settings},
-            "rounds": [{"number": n, "purpose": purposes[n]} for n in sorted(purposes)],
+            "rounds": [{"number": n, "purpose": purposes[n]} for n in sorted(purposes) if n],
             "rows": _rows_json(rows),
         }
 
@@ -97,7 +97,8 @@ class Snapshot:
         current = [key for key in files.recorded if key not in files.withdrawn_keys]
         current.sort(key=lambda key: files.recorded[key].record.round)
         offered = {*{looks[key]: key for key in current}.values(), *files.annotations_by_key}
-        return {key: row for key, row in files.recorded.items() if key in offered}
+        # Round 0 holds the rows whose label in the data someone has opened to correct.
+        return {k: row for k, row in files.recorded.items() if k in offered or not row.record.round}
 
     def _labels_json(self) -> JsonObject:
         labels, counts, answers = self.labels, Counter[Json](), dict[str, Json]()

@@ -11,7 +11,7 @@ import { addView, currentView, showView } from "./shell.js";
 import { LOOK_MS } from "./sight.js";
 import { Stage } from "./stage.js";
 import {
-  CANNOT_TELL, answersOf, displayName, giveLabels, isOpen, isSaved, isWorking, labelsOf, on, store, undo,
+  CANNOT_TELL, answersInReview, displayName, giveLabels, isOpen, isSaved, isWorking, labelsOf, on, store, undo,
 } from "./store.js";
 
 const LOADED_AHEAD = 3;
@@ -118,8 +118,8 @@ function suggestionFor(key) {
 // What Enter would give: the suggestions, or under review the row's current label.
 function confirmable() {
   return chosenRows(place).flatMap(({ key }) => {
-    const { labels } = labelsOf(key);
-    const label = place.review && labels.length === 1 ? labels[0] : suggestionFor(key);
+    const labels = labelsOf(key).isPending ? labelsOf(key).labels : answersInReview(key).map(({ label }) => label);
+    const label = place.review && new Set(labels).size === 1 ? labels[0] : suggestionFor(key);
     return label === undefined ? [] : [{ key, label }];
   });
 }
@@ -224,8 +224,11 @@ function renderCaption(rows, isGrid) {
   const position = isGrid
     ? `${place.layout === "burst" ? "Burst" : "Group"} ${index + 1} of ${pages.length} · ${domains.length > 1 ? counted(domains.length, "domain") : domains[0]}`
     : row.name.startsWith(row.domain) ? row.name : `${row.domain} · ${row.name}`;
-  const others = answersOf(row.key).map(({ person }) => person).filter((person) => person !== store.person);
-  const status = isGrid ? [`${ticked} of ${rows.length} ticked`] : chipsOf(row.key);
+  const answers = answersInReview(row.key);
+  const others = answers.map(({ person }) => person).filter((person) => person !== store.person);
+  const status = isGrid
+    ? [`${ticked} of ${rows.length} ticked`]
+    : place.review ? answers.map(({ label }) => chip(label)) : chipsOf(row.key);
   byId("about").replaceChildren(
     make("span", {}, ...(status.length ? status : ["No label yet"]), !isGrid && others.length > 0 && ` from ${others.join(", ")}`),
     make("span", { className: "note", title: position }, position),

@@ -4,7 +4,7 @@ import { browserStorage, byId, sentence, tabStorage } from "./dom.js";
 import "./views.js";
 import { restorePlace } from "./labelling.js";
 import { currentView, showView } from "./shell.js";
-import { isOpen, on, openCampaign, perform, setPerson, store } from "./store.js";
+import { on, openCampaign, openRows, perform, setPerson, store } from "./store.js";
 
 const TASK_NAMES = { classification: "classes", regression: "numbers" };
 
@@ -57,7 +57,7 @@ async function start() {
   if (person) setPerson(person);
   restorePlace();
   prepareDialogs();
-  showView(store.rows.some(({ key }) => isOpen(key)) ? "label" : "progress");
+  showView(openRows().length ? "label" : "progress");
 }
 
 start().catch((error) => {

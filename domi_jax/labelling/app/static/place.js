@@ -6,7 +6,7 @@
 //   isCloser: the cursor's row is shown alone, above its grid
 //   ticks: by key, whether a grid's label would go to that row. An open row that was unticked stays so.
 
-import { isOpen, store } from "./store.js";
+import { isOpen, openRows, store } from "./store.js";
 
 const MAX_TILES = 100;
 let cached = {};
@@ -51,7 +51,7 @@ export function arrived(place, changes) {
 
 // Without a number, the latest round that has an open row.
 export function atRound(place, number) {
-  const open = store.rows.filter(({ key }) => isOpen(key));
+  const open = openRows();
   const round = number ?? (open.length ? open : store.rows).reduce((last, row) => Math.max(last, row.round), 0);
   const { rows } = arrangement({ ...place, round, review: null });
   return arrived(place, { round, review: null, cursor: (firstOpen(rows) ?? rows[0])?.key });

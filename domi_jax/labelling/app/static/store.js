@@ -23,6 +23,7 @@ export const store = {
   // Of this tab.
   person: "",
   wantsFindings: false,
+  dataAnswers: {}, // by key, the data's own labels of rows that were opened to be corrected
   pending: [], // the oldest first
   history: [], // the actions that can be undone, the oldest first
   lastAction: null, // { text, keys }
@@ -133,6 +134,8 @@ export function labelsOf(key) {
 
 export const isOpen = (key) => labelsOf(key).labels.length === 0;
 
+export const openRows = () => store.rows.filter(({ key, round }) => round > 0 && isOpen(key));
+
 export function isSaved(key) {
   const batch = store.pending.findLast(({ shown, isSaved }) => isSaved && shown[key]);
   return (batch?.shown[key] ?? answersOf(key)).length > 0;
@@ -157,7 +160,9 @@ function setHistory(history, lastAction) {
 const record = (action) => setHistory([...store.history.slice(-MAX_HISTORY), action], action);
 
 // All answers of a row, with those that only the data shows, such as a label of its own.
-export const answersInReview = (key) => [...answersOf(key), ...(store.findings.otherAnswers?.[key] ?? [])];
+export function answersInReview(key) {
+  return [...answersOf(key), ...(store.dataAnswers[key] ?? store.findings.otherAnswers?.[key] ?? [])];
+}
 
 // `choices` are { key, label, suggested, reviewed }. Only a reviewed one overrules other people.
 // `place` comes back with the event "undone". Returns false while saving fails.
