@@ -18,7 +18,7 @@ from domi_jax.labelling.options import ScoreOptions
 from domi_jax.labelling.progress.advice import Advice, advise
 from domi_jax.labelling.progress.scores import CampaignScores, campaign_scores
 from domi_jax.labelling.progress.suspects import Suspects, find_suspects
-from domi_jax.learners.cross_validation import FoldModel
+from domi_jax.learners.cross_validation import FoldModel, burst_ids
 from domi_jax.report.score import format_interval, format_score, score_sentences
 from domi_jax.report.tables import MISSING, Table, listed
 from domi_jax.scoring.metrics import find_metric
@@ -73,12 +73,16 @@ class CampaignSummary:
 
     @cached_property
     def suggested_labels(self) -> dict[str, Name]:
-        """The model's prediction by key, for the open rows that will not be used to score it."""
+        """The model's prediction by key, for the open rows that will not be used to score it.
+
+        A suggestion for one frame of a burst would sway the labels of the others too.
+        """
         fit = self.scores.fit
         if self.campaign is None or fit is None:
             return {}
-        matches = self.campaign.matches.by_key
-        if not (keys := [key for key in self.campaign.open_keys if not matches[key].chance]):
+        matches, bursts = self.campaign.matches.by_key, burst_ids(self.data)
+        is_blind = np.isin(bursts, bursts[self.campaign.added.chances > 0])
+        if not (keys := [key for key in self.campaign.open_keys if not is_blind[matches[key].row]]):
             return {}
         model = FoldModel(fit.outcome.model, fit.request.data.encoding)
         best = model.predict(self.data.subset([matches[key].row for key in keys])).best.tolist()
