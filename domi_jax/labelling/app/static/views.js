@@ -2,4 +2,6 @@
 
 import "./labelling.js";
 import "./review.js";
-import "./progress.js";
+import "./classes.js";
+import "./browse.js";
+import "./next.js";

@@ -1,0 +1,66 @@
+"""All rows of a campaign as one table, each with a person's label or the model's prediction."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+import numpy as np
+
+from domi_jax.campaign.identity.values import SourceTable
+from domi_jax.campaign.labelled import THE_DATA, LabelledCampaign
+from domi_jax.campaign.labels.annotations import CANNOT_TELL
+from domi_jax.campaign.labels.parsing import REGRESSION
+from domi_jax.data.columns.cells import as_text, is_id_name
+
+_MODEL_COLUMNS = ("confidence", "low", "high")
+
+
+def labels_and_predictions(
+    campaign: LabelledCampaign, predictions: Mapping[str, np.ndarray] | None
+) -> dict[str, np.ndarray]:
+    """Columns with a value for each row of `campaign.data`, as `predictions` has them.
+
+    A row on which people disagree has no label, and one that cannot be labelled has `CANNOT_TELL`.
+    """
+    data, answered = campaign.data, campaign.answered
+    labels, people = np.full((2, len(data)), None, object)
+    accepted = data.labelled.copy()
+    if predictions is not None:
+        labels[~answered] = predictions["prediction"][~answered]
+        accepted |= ~answered & ~predictions.get("review", np.array(True))
+    labels[answered], people[data.labelled] = CANNOT_TELL, THE_DATA
+    labels[campaign.disagreements] = None
+    if data.y is not None:
+        labels[data.labelled] = data.y[data.labelled]
+    for row, annotations in campaign.annotations.items():
+        people[row] = ", ".join(dict.fromkeys(annotation.person for annotation in annotations))
+    if data.task == REGRESSION:  # float32, which must not gain digits
+        labels[:] = [float(f"{n:.7g}") if isinstance(n, float) else n for n in labels]
+    columns = {
+        "domain": np.array(list(map(as_text, data.domain_names)), object)[data.domain_ids],
+        "label": labels,
+        "labelled_by": np.where(answered, "person", "" if predictions is None else "model"),
+        "accepted": np.where(accepted, "yes", "no"),
+        "person": people,
+    }
+    columns |= {
+        name: np.where(answered, np.nan, values)
+        for name, values in (predictions or {}).items()
+        if name in _MODEL_COLUMNS or name.startswith("probability_")
+    }
+    return _identifying_columns(campaign) | columns
+
+
+def _identifying_columns(campaign: LabelledCampaign) -> dict[str, np.ndarray]:
+    """Each row's file if there are several, its path or number there, its IDs and its text."""
+    columns = defaultdict[str, np.ndarray](lambda: np.full(len(campaign.data), None, object))
+    for target, (data, start) in campaign.parts.items():
+        rows, table = slice(start, start + len(data)), SourceTable.of(data)
+        if len(campaign.parts) > 1:
+            columns["file"][rows] = target.name if target else None
+        columns[data.origin_name][rows] = data.origins
+        inputs = {data.encoding.source_column, *(data.originals.texts if data.originals else ())}
+        if table is not None:
+            for name in table.columns:
+                if name in inputs or is_id_name(name):
+                    columns[name][rows] = table.texts(name)
+    return dict(columns)
