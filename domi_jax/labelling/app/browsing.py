@@ -222,10 +222,10 @@ class LabelBrowser:
 
 def _key_of(campaign: LabelledCampaign, row: int) -> str:
     """A row that no round asked for is recorded under round 0, so that its label stays with it."""
+    current_keys = campaign.files.recorded.keys() - campaign.files.withdrawn_keys
     for key, match in campaign.matches.by_key.items():
-        if match.row == row and key in campaign.files.recorded:
-            if key not in campaign.files.withdrawn_keys:
-                return key
+        if match.row == row and key in current_keys:
+            return key
     nothing = np.zeros(len(campaign.data), bool)
     no_draw = Draw("", nothing.astype(float), nothing, nothing)
     [new] = round_records(campaign, 0, np.array([row]), np.zeros(1), no_draw, whole=False)

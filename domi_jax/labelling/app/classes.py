@@ -48,7 +48,7 @@ class ClassEditor:
         return {"old": old, "new": new, "isMerge": new in known}
 
     def rename(self, request: JsonObject) -> JsonObject:
-        """It does only what the person saw: a renaming never turns into a merge, nor the reverse."""
+        """Only what the person saw: a renaming never turns into a merge, nor the reverse."""
         step = self.preview(request)
         if step["isMerge"] != bool(request.get("isMerge")):
             raise RefusedError("the classes have just changed; look at them again")

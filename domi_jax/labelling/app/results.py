@@ -121,10 +121,12 @@ class Results:
         reply = self._reply(name)
         if reply["isStale"]:
             self._start(name, title, work)
+        elif "error" in reply:  # its cause may be mended, so whoever asks next tries again
+            self._finished.pop(name, None)
         return {**reply, "isWorking": reply["isStale"]}
 
     def _start(self, name: str, title: str, work: Callable[[Progress], Finished]) -> None:
-        """A failure is a result too, so that it is not repeated on the same labels."""
+        """A failure is a result too, so that the page stops asking."""
 
         def job(progress: Progress) -> None:
             revision, finished = self._session.snapshot().revision, Finished({"error": _UNEXPECTED})
