@@ -8,6 +8,7 @@ from domi_jax.campaign.folder import (
     remembered_settings,
 )
 from domi_jax.cli import common
+from domi_jax.cli.estimate_command import add_estimate_options, run_estimate  # noqa: F401
 from domi_jax.cli.next_steps import command, unused_path, with_next_steps
 from domi_jax.cli.parser import Options, Parser, settings_of
 from domi_jax.core.errors import DomiError
