@@ -39,7 +39,7 @@ class Change:
         values: fields of `Campaign`. A list adds to the earlier one.
         dropped: what leaves those lists.
         rename: a class's old and new name.
-        undoes: the name of a change that no longer counts.
+        undoes: the names of changes that no longer count.
     """
 
     campaign: str
@@ -49,7 +49,7 @@ class Change:
     values: dict[str, Any] = field(default_factory=dict)
     dropped: dict[str, list[Json]] = field(default_factory=dict)
     rename: list[str] = field(default_factory=list)
-    undoes: str = ""
+    undoes: list[str] = field(default_factory=list)
 
     def to_json(self) -> dict[str, Json]:
         return {entry.name: getattr(self, entry.name) for entry in fields(self)}

@@ -52,7 +52,10 @@ def undo_rename(folder: Path) -> tuple[str, str]:
     record = Campaign.load(folder)
     if not record.renamings:
         raise DomiError("no class has been renamed, so there is nothing to undo")
-    record.save(undoes=list(record.renamings)[-1])
+    last = max(number for number, step in enumerate(record.renamings) if step.counts)
+    step, *later = record.renamings[last:]
+    # What another copy made of the same class did not count, and must not begin to.
+    record.save(undoes=[step.change, *(other.change for other in later if other.old == step.old)])
     return record.rename_steps[-1]
 
 

@@ -178,7 +178,6 @@ def enclosing_campaign(path: Path) -> Path | None:
 
 def _label_files_in(folder: Path, campaign: Campaign | None) -> list[Path]:
     """Skips the campaign's data, and other campaigns in subfolders, but not a copy of this one."""
-
     data_paths = {path.resolve() for path in campaign.data_paths} if campaign else ()
 
     def is_skipped(subfolder: Path) -> bool:

@@ -83,7 +83,7 @@ def _differences(merged: Campaign, records: Sequence[Campaign]) -> list[str]:
     sentences += [
         f"One copy renamed {quoted(old)} to {quoted(new)}, and another to {quoted(today(old))}, "
         "which counts."
-        for old, new in merged.rename_steps
+        for _, old, new, _ in merged.renamings
         if today(old) != today(new)
     ]
     linked = {path.resolve() for path in merged.linked_paths}

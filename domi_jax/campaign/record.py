@@ -6,13 +6,12 @@ The fields of `Campaign` and `RoundRecord` are keys of stored changes, so they c
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from domi_jax.campaign.changes import (
     SETUP_FIELDS,
-    Change,
     Changes,
     current_values,
     made_in,
@@ -104,6 +103,15 @@ class RecordedRow(NamedTuple):
         return {column: rows.cells[column][self.position] for column in rows.shown}
 
 
+class Renaming(NamedTuple):
+    """The name of a stored `change`, and the class that it renames."""
+
+    change: str
+    old: str
+    new: str
+    counts: bool
+
+
 @dataclass(frozen=True)
 class Campaign:
     """The record of the campaign in `folder`.
@@ -155,7 +163,7 @@ class Campaign:
             raise DomiError(f"{folder / RECORD_FILE} is damaged: {error}") from error
         return replace(campaign, loaded=campaign)
 
-    def save(self, rename: Sequence[str] = (), undoes: str = "") -> None:
+    def save(self, rename: Sequence[str] = (), undoes: Sequence[str] = ()) -> None:
         """Add a `Change` of what differs from the record as it was loaded."""
         before = self.loaded or Campaign(self.folder)
         old, new = (_stored_fields(record, self.folder) for record in (before, self))
@@ -177,7 +185,7 @@ class Campaign:
                 values=dict(sorted(values.items())),
                 dropped={name: gone for name, gone in sorted(dropped.items()) if gone},
                 rename=list(rename),
-                undoes=undoes,
+                undoes=list(undoes),
             )
             changes[change.file_name()] = change
         write_changes(self.folder, changes)
@@ -190,35 +198,38 @@ class Campaign:
         return self.folder / f"round-{number}{mark}.csv"
 
     @cached_property
-    def renamings(self) -> dict[str, Change]:
-        """The changes that rename a class and were not undone, by their names, the oldest first."""
-        undone = {change.undoes for change in self.changes.values()}
-        return {name: c for name, c in self.changes.items() if c.rename and name not in undone}
+    def renamings(self) -> list[Renaming]:
+        """Those that were not undone, the oldest first.
+
+        Where two copies renamed one class, only the first `counts`. To follow both could merge two
+        classes that nobody meant to.
+        """
+        undone = {name for change in self.changes.values() for name in change.undoes}
+        renamings, renames = [], dict[str, str]()
+        for name, change in self.changes.items():
+            if change.rename and name not in undone:
+                old, new = change.rename
+                renamings.append(Renaming(name, old, new, counts=old not in renames))
+                renames = _with_renaming(renames, old, new) if old not in renames else renames
+        return renamings
 
     @property
     def rename_steps(self) -> list[tuple[str, str]]:
-        return [(change.rename[0], change.rename[1]) for change in self.renamings.values()]
+        return [(step.old, step.new) for step in self.renamings if step.counts]
 
     @cached_property
     def renames(self) -> dict[str, str]:
-        """For each earlier name of a class, its name today.
-
-        Where two copies renamed one class differently, the first counts. To follow both could
-        merge two classes that nobody meant to.
-        """
-        renames: dict[str, str] = {}
-        for old, new in self.rename_steps:
-            if old not in renames:
-                new = new if renames.get(new) == old else renames.get(new, new)
-                renames = {name: new if now == old else now for name, now in renames.items()}
-                renames = {name: now for name, now in (renames | {old: new}).items() if name != now}
-        return renames
+        """For each earlier name of a class, its name today."""
+        return reduce(lambda names, step: _with_renaming(names, *step), self.rename_steps, {})
 
     @property
     def class_keys(self) -> dict[str, str]:
         """The `shortcuts` by today's names. Of two merged classes, the one that stays keeps its."""
-        renamed_first = sorted(self.shortcuts.items(), key=lambda item: item[0] not in self.renames)
-        return {self.renames.get(name, name): key for name, key in renamed_first}
+        keys = dict(self.shortcuts)
+        for old, new in self.rename_steps:
+            if old in keys:
+                keys.setdefault(new, keys.pop(old))
+        return keys
 
     @property
     def linked_paths(self) -> list[Path]:
@@ -237,6 +248,13 @@ class Campaign:
             for record in self.asked
         ]
         return replace(self, asked=records)
+
+
+def _with_renaming(renames: Mapping[str, str], old: str, new: str) -> dict[str, str]:
+    """`new` may be an earlier name: of the same class, or of one that a copy has renamed."""
+    new = new if renames.get(new) == old else renames.get(new, new)
+    today = {name: new if now == old else now for name, now in renames.items()} | {old: new}
+    return {name: now for name, now in today.items() if name != now}
 
 
 def _round_record(stored: Mapping[str, Any], folder: Path) -> RoundRecord:

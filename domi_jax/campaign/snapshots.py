@@ -71,38 +71,50 @@ def without_outdated(folder: Path, paths: Sequence[Path]) -> list[Path]:
     return [path for path in paths if path not in outdated or not _unedited_version(path)]
 
 
-def _kept_versions(folder: Path) -> dict[Version, Path]:
-    return {v: path for path in (folder / KEPT_FOLDER).glob("[!.]*") if (v := Version.of(path))}
+def _versions_in(folder: Path) -> dict[Version, Path]:
+    """The oldest first."""
+    return dict(sorted((v, path) for path in folder.rglob("[!.]*") if (v := Version.of(path))))
 
 
 def keep_and_restore(folder: Path, paths: Sequence[Path]) -> list[Path]:
     """Keep each file as it is now. Return the earlier versions that had to be brought back."""
-    if not (rewritable := [path for path in paths if not SEALED_NAME.fullmatch(path.name)]):
-        return []
-    kept, place, restored = _kept_versions(folder), copy_marks(folder)[0], []
-    latest = {version.source: version for version in sorted(kept)}
-    was_copied_over = was_copied(folder)
-    for path in rewritable:
-        source, content = _source(place, path, folder), path.read_bytes()
-        earlier, digest, age = latest.get(source), short_digest(content), path.stat().st_mtime_ns
-        if earlier and earlier.digest == digest:
-            continue
-        if earlier and _lost_to_a_copy(kept[earlier], earlier.age, path, was_copied_over):
-            # As a source of its own, no later version takes its place.
-            name = Version(earlier.digest, 0, earlier.digest).name_for(path)
-            write_atomically(folder / MERGED_FOLDER / name, kept[earlier].read_bytes())
-            restored.append(folder / MERGED_FOLDER / name)
-            notices.warning(
-                "A copy has replaced %s, and lacks labels that it had. They are back in %s, which "
-                "you may edit or delete.",
-                path,
-                restored[-1],
-            )
-        version = Version(source, max(age, earlier.age + 1 if earlier else 0), digest)
-        with suppress(DomiError):
-            write_atomically(folder / KEPT_FOLDER / version.name_for(path), content)
+    store, was_copied_over = folder / KEPT_FOLDER / copy_marks(folder)[0], was_copied(folder)
+    latest = {version.source: (version, path) for version, path in _versions_in(store).items()}
+
+    def keep(path: Path, content: bytes, source: str, age: int) -> None:
+        with suppress(DomiError):  # a folder that cannot be written is not copied over either
+            name = Version(source, age, short_digest(content)).name_for(path)
+            write_atomically(store / name, content)
+
+    restored = []
+    for path in (path for path in paths if not SEALED_NAME.fullmatch(path.name)):
+        source, content, age = _source("", path, folder), path.read_bytes(), path.stat().st_mtime_ns
+        if source in latest:
+            earlier, kept = latest.pop(source)
+            if earlier.digest == short_digest(content):
+                continue
+            if _lost_to_a_copy(kept, earlier.age, path, was_copied_over):
+                restored.append(_restore(kept, earlier, path, folder))
+            age = max(age, earlier.age + 1)
+        keep(path, content, source, age)
+    for earlier, kept in latest.values():  # what was deleted is not brought back later
+        if earlier.digest != short_digest(b""):
+            keep(kept, b"", earlier.source, earlier.age + 1)
     note_lineage(folder, lineage(folder))
     return restored
+
+
+def _restore(kept: Path, version: Version, path: Path, folder: Path) -> Path:
+    # As a source of its own, no later version takes its place.
+    name = Version(version.digest, 0, version.digest).name_for(path)
+    write_atomically(place := folder / MERGED_FOLDER / "replaced" / name, kept.read_bytes())
+    notices.warning(
+        "A copy has replaced %s, and lacks labels that it had. They are back in %s, which you may "
+        "edit or delete.",
+        path,
+        place,
+    )
+    return place
 
 
 def _lost_to_a_copy(earlier: Path, earlier_age: int, path: Path, was_copied_over: bool) -> bool:
@@ -132,17 +144,15 @@ def _labels_in(path: Path) -> set[tuple[str, str, str]]:
 def files_to_merge(folder: Path, copy: Path, paths: Iterable[Path]) -> dict[Path, Path]:
     """Of the `paths` that `copy` reads, those that `folder` lacks, by the place that they get."""
     prefix, places = lineage(copy), {}
-    read_here = {version.digest for version in _kept_versions(folder)}
-    merged = {
-        v.source: v
-        for v in sorted(filter(None, map(Version.of, folder.glob(f"{MERGED_FOLDER}/*"))))
-    }
+    read_here = {version.digest for version in _versions_in(folder / KEPT_FOLDER)}
+    merged = {version.source: version for version in _versions_in(folder / MERGED_FOLDER)}
+    from_copy = folder / MERGED_FOLDER / f"from-{copy.resolve().name}"
     for path in paths:
         if SEALED_NAME.fullmatch(path.name):
             places[folder / LABELS_FOLDER / path.name] = path
             continue
         if _unedited_version(path):
-            places[folder / MERGED_FOLDER / path.name] = path
+            places[folder / MERGED_FOLDER / path.parent.name / path.name] = path
             continue
         source, digest = _source(prefix, path, copy), short_digest(path.read_bytes())
         twin = folder / path.relative_to(copy) if path.is_relative_to(copy) else path
@@ -152,5 +162,5 @@ def files_to_merge(folder: Path, copy: Path, paths: Iterable[Path]) -> dict[Path
             is_new = not twin.exists() or (digest not in read_here and bool(_labels_in(path)))
         if is_new:
             age = max(path.stat().st_mtime_ns, earlier.age + 1 if earlier else 0)
-            places[folder / MERGED_FOLDER / Version(source, age, digest).name_for(path)] = path
+            places[from_copy / Version(source, age, digest).name_for(path)] = path
     return {place: path for place, path in places.items() if not place.exists()}

@@ -65,16 +65,20 @@ def run_label(options: Options, progress: Progress) -> str:
 def _write_for_label_studio(folder: Path, progress: Progress) -> str:
     from domi_jax.labelling.app.label_studio import CONFIG, TASKS, write_tasks
 
-    out, tasks, photo_root = write_tasks(folder, progress)
+    out, tasks, photo_root, latest_round = write_tasks(folder, progress)
     blocks = [
         f"In {out}: {counted(tasks, 'task')}. Make a project in Label Studio, paste {CONFIG} as "
         f"its labelling interface, and import {TASKS}."
     ]
+    if latest_round is not None:
+        blocks.append(
+            f"Into a project that has the earlier rounds, import only {latest_round.name}."
+        )
     if photo_root is not None:
         blocks.append(
             "For the photos, start it with LABEL_STUDIO_LOCAL_FILES_SERVING_ENABLED=true and "
             f"LABEL_STUDIO_LOCAL_FILES_DOCUMENT_ROOT={photo_root.parent}, and add {photo_root} to "
-            "the project as a storage of local files."
+            "the project as a storage of local files. Do not press Sync, which repeats the tasks."
         )
     step = {f"export the project as JSON or CSV into {folder}, and run": command("suggest", folder)}
     return with_next_steps("\n\n".join(map(paragraph, blocks)), step)

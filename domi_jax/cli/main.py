@@ -25,7 +25,7 @@ _COMMANDS = {
     "evaluate": ("model_commands", "score a trained model on labelled rows"),
     "predict": ("model_commands", "apply a trained model to new rows or images"),
     "estimate": (
-        "campaign_commands",
+        "estimate_command",
         "count each class, or give a mean, by domain and with intervals",
     ),
     "compare": ("sweep_commands", "does selection beat random domains on your data?"),

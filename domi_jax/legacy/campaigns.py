@@ -24,7 +24,7 @@ from domi_jax.campaign.labelled import LabelledCampaign
 from domi_jax.campaign.match_rows import MatchedRow, RowMatches
 from domi_jax.campaign.record import RoundRecord
 from domi_jax.campaign.recording import record_rows
-from domi_jax.campaign.scorable import MIN_WHOLE_DOMAIN_ROWS, NEARLY_ALL, is_reserved
+from domi_jax.campaign.sample.standing import MIN_WHOLE_DOMAIN_ROWS, NEARLY_ALL, is_reserved
 from domi_jax.campaign.sheets.files import round_in_name
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError
