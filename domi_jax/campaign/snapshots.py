@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from domi_jax.campaign.changes import LABELS_FOLDER
-from domi_jax.campaign.labels.annotations import VERSION_IN_NAME
 from domi_jax.campaign.labels.journal import SEALED_NAME, read_journal
 from domi_jax.campaign.lineage import (
     KEPT_FOLDER,
@@ -21,6 +20,7 @@ from domi_jax.campaign.lineage import (
     short_digest,
     was_copied,
 )
+from domi_jax.campaign.sheets.files import VERSION_IN_NAME
 from domi_jax.campaign.sheets.reading import read_sheets
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import write_atomically

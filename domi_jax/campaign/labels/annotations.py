@@ -8,10 +8,6 @@ from domi_jax.core.row_hashes import hex_digest
 
 CANNOT_TELL = "?"
 """The label of a row that cannot be labelled."""
-VERSION_IN_NAME = re.compile(
-    r"\.(?P<source>[0-9a-f]{12})\.(?P<age>[0-9a-f]{16})\.(?P<digest>\w{12})"
-)
-"""What the name of a sheet gains when it is merged from a copy; see `campaign/snapshots.py`."""
 
 
 def decimal_point() -> str | None:
@@ -56,7 +52,7 @@ class Annotation(NamedTuple):
         """Tells it from the other labels of its row, and is the same in every copy of a folder."""
         if self.action:
             return self.action
-        sheet = VERSION_IN_NAME.sub("", re.split(r"[/\\]", self.person)[-1])
+        sheet = re.split(r"[/\\]", self.person)[-1]
         return hex_digest(f"{sheet}\n{self.text}".encode(errors="replace"))
 
     def decides_against(self, other: "Annotation") -> bool:

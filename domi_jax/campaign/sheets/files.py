@@ -12,6 +12,10 @@ from domi_jax.core.errors import DomiError
 
 KEY = re.compile(r"r[0-9a-f]{16}", re.IGNORECASE)
 """A row's key. The letter keeps a spreadsheet from taking it for a number."""
+VERSION_IN_NAME = re.compile(
+    r"\.(?P<source>[0-9a-f]{12})\.(?P<age>[0-9a-f]{16})\.(?P<digest>\w{12})"
+)
+"""What the name of a sheet gains when it is merged from a copy; see `campaign/snapshots.py`."""
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".ods", ".xls", ".xlsb")
 UNREADABLE_SUFFIXES = (".numbers", ".gsheet")  # these may hold labels, so they are refused

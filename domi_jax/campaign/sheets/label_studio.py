@@ -111,7 +111,7 @@ def with_export_details(annotation: Annotation, table: Cells, line: int) -> Anno
     made = f"{cell('annotation_id')} {_in_utc(cell('created_at'))}"
     return annotation._replace(
         text=(text := labels[0].replace(DOLLAR, "$")),
-        person=f"Label Studio's annotator {cell('annotator')} in {table.place}",
+        person=f"Label Studio's annotator {cell('annotator')} in {annotation.person}",
         decimal_mark=decimal_point,
         time=_in_utc(cell("updated_at")),
         prompted=cell(HAS_SUGGESTION).lower() == "true",

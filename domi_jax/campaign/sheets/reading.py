@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from domi_jax.campaign.labels.annotations import Annotation
-from domi_jax.campaign.sheets.files import KEY
+from domi_jax.campaign.sheets.files import KEY, VERSION_IN_NAME
 from domi_jax.campaign.sheets.label_studio import (
     EXPORT_COLUMNS,
     with_export_details,
@@ -39,6 +39,10 @@ class Sheet:
         return f"{self.table.place}, {self.table.bad.name(line)}"
 
     @cached_property
+    def _person(self) -> str:
+        return VERSION_IN_NAME.sub("", self.table.place)
+
+    @cached_property
     def is_label_studio_export(self) -> bool:
         return all(self.table.find(name) for name in EXPORT_COLUMNS)
 
@@ -56,7 +60,7 @@ class Sheet:
         annotation = Annotation(
             key=self.keys[line],
             text=unicodedata.normalize("NFC", text),
-            person=self.table.place,
+            person=self._person,
             place=self.place(line) + in_column,
             decimal_mark=self.decimal_mark,
         )
