@@ -24,7 +24,7 @@ from domi_jax.core.files import (
 from domi_jax.core.progress import notices
 from domi_jax.legacy.documents import upgraded_run
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 
 
 class Identity(NamedTuple):

@@ -47,9 +47,14 @@ class RowKeys(NamedTuple):
     chances: np.ndarray
 
 
-def with_copies_marked(*parts: DomainData) -> list[DomainData]:
-    """Data of one encoding, with `copies` numbered across all the parts. Training's comes first."""
+def with_copies_marked(*parts: DomainData, among: np.ndarray | None = None) -> list[DomainData]:
+    """Data of one encoding, with the `copies` of its labelled rows numbered across all the parts.
+
+    The training data comes first. Of that, only the rows `among` are read, if they are given.
+    """
     labelled = [np.flatnonzero(part.labelled) for part in parts]
+    if among is not None:
+        labelled[0] = np.intersect1d(labelled[0], among)
     numbers = _copy_numbers(parts, labelled)
     marked = []
     ends = np.cumsum([len(rows) for rows in labelled])

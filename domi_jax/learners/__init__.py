@@ -10,6 +10,7 @@ from domi_jax.learners.user_estimator import UserEstimator
 
 LearnerLike = str | Backbone | Learner | SklearnLike
 DEFAULT_LEARNER = "erm"
+AVERAGE_SUFFIX = "+average"  # to the name of a backbone, for `average=True`
 ESTIMATORS = {"trees": Trees(), "linear": Linear()}
 LEARNERS = {
     **{name: NetworkLearner(backbone) for name, backbone in BACKBONES.items()},

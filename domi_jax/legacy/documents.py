@@ -28,7 +28,28 @@ def upgraded_run(body: Document, version: int) -> Document:
     if version <= 3 and "rows held out" in str(body.get("source")):
         remark = "The validation rows come from the training domains, so expect less on new ones."
         body = {"remarks": [remark]} | body
+    if version <= 4 and body.get("kind") == "search" and isinstance(body.get("comparison"), dict):
+        by_side = body["comparison"].items()
+        body = body | {"comparison": {side: one and _with_oracle(one) for side, one in by_side}}
     return body
+
+
+def _with_oracle(scores: Document) -> Document:
+    """That oracle picked among the kept and the last epoch, by the very score that it reported."""
+    epochs = [scores, scores["last"]] if "last" in scores else [scores]
+    offers = [{"test": e["test"], "domains": e["domains"], "picked_by": e["test"]} for e in epochs]
+    return scores | {"oracle": offers}
+
+
+def upgraded_search(body: Document, version: int) -> Document:
+    if version > 1:
+        return body
+    remark = (
+        "These runs are from an earlier release. It picked by pooled validation rows, and scored "
+        "copies of training rows and rows that a campaign chose. Repeat the command for fair ones."
+    )
+    oracle_rule = "The test labels picked the settings and the epoch, and the same rows are scored."
+    return {"remarks": [remark], "oracle_rule": oracle_rule} | body
 
 
 def upgraded_diagnosis(body: Document, version: int) -> Document:

@@ -70,7 +70,8 @@ class LearnerComparison:
         gains: against the first learner. Above 0 is better.
         best: the learner with the best score. Its gain says whether that is more than chance.
         by_domain, worst: the score on each test domain, and on the worst.
-        settings: the `hyperparameters` to give `train`.
+        settings: to give `train` as its `hyperparameters`. They also hold the options that the
+            model was scored with, such as its optimiser and its epochs.
         commands: the command, or else the call, that trains with those settings.
         oracle_scores, oracle_by_domain: with the settings picked by the test labels. They are
             empty unless `oracle` was asked for.
@@ -90,7 +91,10 @@ class LearnerComparison:
         self.worst = {name: ranking.worst(ranking.picks(name)) for name in self.scores}
 
         chosen = ranking.best_settings.items()
-        self.settings = {name: dict(setting.hyperparameters) for name, setting in chosen}
+        self.settings = {
+            name: dict(plan.for_train.get((name, best.seed, best.number), best.hyperparameters))
+            for name, best in chosen
+        }
         self.commands = {name: "\n".join(setting.commands) for name, setting in chosen}
 
         oracle = {name: ranking.picks(name, by="test") for name in self.scores if plan.oracle}

@@ -18,6 +18,7 @@ from domi_jax.scoring.holdout import (
     HELD_OUT_ROWS,
     MOST_TEST_UNITS,
     ValidationUnit,
+    burst_and_copy_ids,
     keep_apart,
     spread_over_domains,
     validation_domains,
@@ -127,19 +128,70 @@ def _first_domains(data: DomainData, domains: np.ndarray) -> DomainData:
     return data.subset(np.isin(data.domain_ids, domains[:enough]))
 
 
+ValidationDraw = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+"""From the training domains' rows to those that are held out, and those of them that are scored."""
+
+
+def cut_for_comparison(
+    given: Splits,
+    scorable: np.ndarray,
+    rows: np.ndarray,
+    tested: np.ndarray,
+    draw_validation: ValidationDraw,
+    seed: int,
+) -> tuple[Splits, np.ndarray]:
+    """Splits that share no copies and score only fair labels, and which of `tested` are left.
+
+    Args:
+        scorable: a mask of the rows of `given.train` whose labels are a fair sample.
+        rows: those of the training domains.
+        tested: rows of the given test data, or else of `given.train`.
+        seed: draws the copies that training gives up.
+    """
+    data, validation = given.train, given.validation
+    is_fair = scorable | ~data.labelled
+    test = data if given.test is None else given.test
+    tested = tested[is_fair[tested]] if given.test is None else tested
+    rows, tested = keep_apart(data, rows, test, tested, seed)
+    if not test.labelled[tested].any():
+        raise DomiError(
+            "every test row is a copy of a training row, and there are too few distinct inputs to "
+            "hold some out; the comparison needs more"
+        )
+    if validation is None:
+        held, scored = draw_validation(rows)
+        validation, rows, scored = data, np.setdiff1d(rows, held), scored[is_fair[scored]]
+    else:
+        scored = np.arange(len(validation))
+    rows, scored = keep_apart(data, rows, validation, scored, seed)
+    validation = _rows_of(validation, scored) if validation.labelled[scored].any() else None
+    splits = Splits(data.subset(rows), validation, _rows_of(test, tested), given.source, rows)
+    return splits, tested
+
+
+def _rows_of(data: DomainData, rows: np.ndarray) -> DomainData:
+    return data if len(rows) == len(data) else data.subset(rows)
+
+
 def comparison_splits(
-    given: Splits, test_share: float, never_tested: Sequence[int] = (), most_chosen: int = 1
+    given: Splits,
+    test_share: float,
+    never_tested: Sequence[int] = (),
+    most_chosen: int = 1,
+    scorable: np.ndarray | None = None,
 ) -> Callable[[int], Splits]:
     """The splits for each seed. Without a given test set, each tests on its own random domains.
 
     Domains without any label take no part. `most_chosen` is the largest number of domains that the
-    comparison will choose. The parts keep the encoding of the whole: see `with_training_encoding`.
+    comparison will choose, and `scorable` is as for `cut_for_comparison`, by default all labels.
+    The parts keep the encoding of the whole: see `with_training_encoding`.
     """
     data, total = given.train, len(given.train.domain_names)
     check_share("test_share", test_share)
-    check_labelled(given)
     labelled = np.unique(data.domain_ids[data.labelled])
-    testable, used = np.setdiff1d(labelled, never_tested), np.union1d(labelled, never_tested)
+    fair = data.labelled if scorable is None else scorable
+    testable = np.setdiff1d(data.domain_ids[fair], never_tested)
+    used = np.union1d(labelled, never_tested)
     test_count = 0 if given.test is not None else max(1, round(test_share * len(testable)))
     if len(labelled) < total:
         few_labels = f"only {len(labelled):,} of the {total:,} domains have labels"
@@ -160,14 +212,18 @@ def comparison_splits(
         test_domains = generator(seed, "test domains").permutation(testable)[:test_count]
         is_tested = np.isin(data.domain_ids, test_domains)
         rows = np.flatnonzero(~is_tested & np.isin(data.domain_ids, used))
-        validation = given.validation
-        if validation is None and len(held := validation_rows_by_domain(data, rows, seed)):
-            rows, validation = np.setdiff1d(rows, held), data.subset(held)
+
+        def draw_validation(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            held = validation_rows_by_domain(data, rows, seed)
+            return held, held
+
+        tested = np.flatnonzero(is_tested) if given.test is None else np.arange(len(given.test))
+        splits, tested = cut_for_comparison(given, fair, rows, tested, draw_validation, seed)
         if given.test is None:
-            test, units = data.subset(is_tested), data.domain_ids[is_tested] % MOST_TEST_UNITS
+            units = data.domain_ids[tested] % MOST_TEST_UNITS
         else:
-            test, units = given.test, _units_of_a_given_test_set(given.test)
-        return Splits(data.subset(rows), validation, test, source, rows, test_units=units)
+            units = _units_of_a_given_test_set(given.test)[tested]
+        return replace(splits, source=source, test_units=units)
 
     return splits_for
 
@@ -179,7 +235,13 @@ def _units_of_a_given_test_set(test: DomainData) -> np.ndarray:
     """
     if len(test.domain_names) >= FEWEST_TEST_DOMAINS:
         return test.domain_ids % MOST_TEST_UNITS
-    return generator(0, "test units").permutation(len(test)) % MOST_TEST_UNITS
+    return random_units(test, MOST_TEST_UNITS)
+
+
+def random_units(test: DomainData, count: int) -> np.ndarray:
+    """For each row, one of `count` random parts. Bursts and copies stay together."""
+    distinct, group_of_row = np.unique(burst_and_copy_ids(test), return_inverse=True)
+    return generator(0, "test units").permutation(len(distinct))[group_of_row] % count
 
 
 def check_labelled(given: Splits) -> None:

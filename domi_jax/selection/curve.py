@@ -10,8 +10,10 @@ from domi_jax.core.progress import Progress, silent
 from domi_jax.core.rows import LazyRows
 from domi_jax.core.seeds import derive, generator
 from domi_jax.core.threads import one_blas_thread
+from domi_jax.data.duplicates import with_copies_marked
 from domi_jax.method.domains import Allowance
 from domi_jax.scoring.curve import Curve
+from domi_jax.scoring.holdout import keep_apart
 from domi_jax.selection.api import SelectionTask, task_from_keywords
 from domi_jax.strategies.pool import CurveFold, representative_rows
 from domi_jax.strategies.ridge.model import has_enough_labels
@@ -66,6 +68,7 @@ def curve_of(task: SelectionTask) -> Curve | None:
     images_on_disk = isinstance(data.x, LazyRows) and data.x.ndim == 4
     most_rows = MOST_IMAGE_FILES if images_on_disk else MOST_ROWS
     rows = representative_rows(data, in_use, config.rows_per_domain, seed, most_rows)
+    marked = with_copies_marked(data, among=rows)[0] if labels else data
     # A strategy prefers the same domains in every fold, so a random choice keeps its order too.
     random_orders = [rng.permutation(domains[in_use]) for _ in range(RANDOM_CHOICES)]
     draws, scores, scores_of_all = DRAWS if config.strategy.varies else 1, [], []
@@ -73,10 +76,14 @@ def curve_of(task: SelectionTask) -> Curve | None:
         progress("held-out scores", number, FOLDS)
         allowances = [replace(offered, limit=size) for size in sizes]
         held_out = ~offered.allowed[data.domain_ids[rows]]
-        fold = CurveFold(rows[~held_out], derive(seed, "fold", number), allowances[main].size)
+        fold_seed = derive(seed, "fold", number)
+        trained, scored = keep_apart(marked, rows[~held_out], marked, rows[held_out], fold_seed)
+        if not len(scored):
+            return None
+        fold = CurveFold(trained, fold_seed, allowances[main].size)
         pool = replace(task.pool, allowance=allowances[main], lists=1, progress=silent, fold=fold)
         model = pool.ridge_model(labels)
-        held_out_loss = RidgeLoss(model.domains, model.goal_of(rows[held_out]))
+        held_out_loss = RidgeLoss(model.domains, model.goal_of(scored))
         choices = [
             config.strategy.pick_sizes(replace(pool, seed=derive(fold.seed, n)), allowances, main)
             for n in range(draws)

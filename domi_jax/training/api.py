@@ -2,10 +2,11 @@
 
 import os
 import time
+from collections.abc import Mapping
 from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
-from typing import TypedDict, Unpack
+from typing import Any, TypedDict, Unpack
 
 import jax
 
@@ -20,7 +21,7 @@ from domi_jax.core.progress import Progress, notices, silent, without_notices
 from domi_jax.core.selection import Selection
 from domi_jax.data.options import LoadKeywords, LoadOptions
 from domi_jax.data.stored_options import note_source
-from domi_jax.learners import DEFAULT_LEARNER, LearnerLike, find_learner
+from domi_jax.learners import AVERAGE_SUFFIX, DEFAULT_LEARNER, LearnerLike, find_learner
 from domi_jax.learners.adapting.choosing import hint_to_adapt
 from domi_jax.learners.config import (
     AugmentLike,
@@ -99,7 +100,8 @@ def train(
         test: scored after every epoch, and steers nothing. Like `validation`, it is a
             `DomainData`, a path or a data frame, whose columns are matched by name.
         model: a name or a Flax module. By default "resnet18", or "mlp" for vectors.
-        epochs, hyperparameters: by default the paper's.
+        epochs, hyperparameters: by default the paper's. The `settings` of `compare_learners`
+            also hold other options, which apply unless they are given here.
         metric: of the score and the epoch. By default "accuracy", or "r2" for numbers.
         class_weights: "balanced", or weights by class name.
         pretrained: ResNet weights to start from, as a hub name or a safetensors file.
@@ -126,19 +128,24 @@ def train(
         >>> result.predict([[2.0, 0.0], [-2.0, 0.0]]).tolist()
         ['east', 'west']
     """
-    keywords = options_among(locals(), TrainConfig, Tuning)
+    keywords = options_among(locals(), TrainConfig, Tuning) | options
+    if isinstance(backbone, str) and backbone.endswith(AVERAGE_SUFFIX):
+        backbone, keywords["average"] = backbone.removesuffix(AVERAGE_SUFFIX), True
+    keywords |= {"validation": validation, "batch_size": batch_size}
+    keywords = _with_options_of_a_search(keywords, backbone)
+    validation, batch_size = keywords.pop("validation"), keywords.pop("batch_size")
     given = remembered_settings(
         data,
         *_CAMPAIGN_SETTINGS,
         learner=backbone,
-        metric=metric,
-        adapt=adapt,
+        metric=keywords["metric"],
+        adapt=keywords["adapt"],
         random_labels=random_labels,
         seed=seed,
     )
     keywords |= {"metric": given.get("metric"), "adapt": given.get("adapt", False)}
     config_options, tuning_options, load_options = split_options(
-        keywords | options, TrainConfig, Tuning, LoadOptions
+        keywords, TrainConfig, Tuning, LoadOptions
     )
     default_learner = CAMPAIGN_LEARNER if campaign_folder(data) else DEFAULT_LEARNER
     learner = find_learner(given.get("learner", default_learner))
@@ -221,6 +228,22 @@ def train(
             (folder / RESUME_FILE).unlink(missing_ok=True)
             write_runs_page(folder)
     return result
+
+
+def _with_options_of_a_search(
+    keywords: dict[str, Any], backbone: LearnerLike | None
+) -> dict[str, Any]:
+    """Moves the options among the `hyperparameters` to the keywords that are still unset."""
+    if not isinstance(settings := keywords["hyperparameters"], Mapping):
+        return keywords
+    learner = find_learner(DEFAULT_LEARNER if backbone is None else backbone)
+    names = {"validation", "batch_size", "pretrained", *(f.name for f in fields(TrainConfig))}
+    names -= {*learner.hyperparameter_names(TrainConfig())}  # an estimator may have a `metric`
+    defaults = {"average": False}
+    unset = {name for name in names if keywords.get(name) is defaults.get(name)}
+    options = {name: value for name, value in settings.items() if name in unset}
+    rest = {name: value for name, value in settings.items() if name not in names}
+    return keywords | options | {"hyperparameters": rest or None}
 
 
 def _check_folder(folder: Path, overwrite: bool) -> None:

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from domi_jax.campaign.scorable import scorable_rows
+from domi_jax.campaign.sample import label_sample
 from domi_jax.core.batches import BATCH_SIZE, labelled_part, select_all_domains
 from domi_jax.core.data import DomainData, Splits
-from domi_jax.core.errors import keyword
+from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.files import PathLike
 from domi_jax.core.labels import warn_of_unknown_classes
 from domi_jax.core.progress import Progress, notices, silent
@@ -40,7 +40,7 @@ def fit_model(
 ) -> Fit:
     """Trains on data and options that are already checked. The arguments are those of `train`."""
     given = data if isinstance(data, Splits) else Splits(data, None, None, "")
-    given = splits_with_copies_marked(given)
+    given = splits_to_score_on(given, random_labels)
     all_selected = selection or select_all_domains(given.train, batch_size, seed)
     used = TrainingSplits(given, selection)
     if auto_validation:
@@ -57,13 +57,32 @@ def fit_model(
         refit=learner.refitter(outcome),
         data=given.train,
         selection=labelled_part(all_selected, given.train),
-        scorable=given.train.labelled if random_labels else scorable_rows(given.train),
+        scorable=label_sample(given.train, random_labels).scorable,
         progress=progress,
         auto_validation=auto_validation,
         splits_used=used,
         remarks_on_splits=_remarks_on_leaks(given, used.splits),
     )
     return adapt_if_it_helps(fit, tune=True) if config.adapt else fit
+
+
+def splits_to_score_on(given: Splits, random_labels: bool) -> Splits:
+    """With the copies marked, and without the rows that a campaign chose for validation or test."""
+
+    def fair_part(data: DomainData | None, role: str) -> DomainData | None:
+        if data is None or data.added is None:
+            return data
+        scorable = label_sample(data, random_labels).scorable
+        if not scorable.any():
+            raise DomiError(
+                f"none of the {role} labels was drawn at random, so they cannot score a model; "
+                "domi suggest --random asks for such rows"
+            )
+        is_fair = scorable | ~data.labelled
+        return data if is_fair.all() else data.subset(is_fair)
+
+    validation, test = fair_part(given.validation, "validation"), fair_part(given.test, "test")
+    return splits_with_copies_marked(replace(given, validation=validation, test=test))
 
 
 def _remarks_on_leaks(given: Splits, used: Splits) -> tuple[str, ...]:

@@ -30,6 +30,7 @@ from domi_jax.learners.network.run import NetworkRun
 from domi_jax.learners.network.trained import TrainedNetwork, make_phase
 from domi_jax.learners.targets import decode_logits, training_targets
 from domi_jax.models.network import Tree
+from domi_jax.scoring.domain_mean import picking_score
 from domi_jax.scoring.metrics import best_score, find_metric, scores_for_role
 from domi_jax.scoring.predictions import ScoredPredictions
 
@@ -227,7 +228,7 @@ class TrainingLoop:
             for role in self.scored_every_epoch:
                 predictions[role] = self._predictions(seat, role, outputs(role, "logits")[seat])
                 if run.minimal_scoring:
-                    row[f"{role}_{metric}"] = find_metric(metric).of(predictions[role])
+                    row[f"{role}_{metric}"] = picking_score(find_metric(metric), predictions[role])
                 else:
                     row |= scores_for_role(role, predictions[role], metric)
             if run.validation is None:

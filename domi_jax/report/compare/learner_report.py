@@ -48,6 +48,7 @@ def _about(ranking: Ranking) -> str:
         f"Up to {settings} settings for each learner." if settings > 1 else "The default settings.",
         f"Settings and epochs are picked on {plan.picked_on}.",
         plan.schedule,
+        *plan.remarks,
         f"{counted(len(ranking.finished), 'run')}, {diverged or 'none'} diverged.",
     ]
     return " ".join(filter(None, sentences))
@@ -131,7 +132,7 @@ def _oracle_table(ranking: Ranking) -> Table:
         for learner in ranking.plan.learners
     ]
     title = f"Oracle: {ranking.metric.heading} with the settings picked by the test labels"
-    note = "These figures flatter, since no one has the labels of a new domain to pick by."
+    note = f"{ranking.plan.oracle_rule} No one has the labels of a new domain to pick by."
     return Table(title, _score_header(ranking), rows, note)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from statistics import fmean
-from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
+from typing import Any, Literal, NamedTuple, TypedDict
 
 import numpy as np
 
@@ -18,22 +18,29 @@ from domi_jax.scoring.paired import crossed_estimate, two_way_estimate
 from domi_jax.scoring.score import FEWEST_RANKED_ROWS
 
 
-class EpochScores(TypedDict):
+class FoldScores(TypedDict):
     """The `test` score of a fold, and for each of its `domains` the name, rows and score."""
 
     test: float
     domains: list[list[Any]]  # no tuples, so that a new record equals one that is read back
 
 
-class ModelScores(EpochScores):
+class OracleScores(FoldScores):
+    """The scores on most test rows, and the one on the others that a model is `picked_by`."""
+
+    picked_by: float
+
+
+class ModelScores(FoldScores):
     """What a search's record holds for one model, at the epoch that the validation rows picked.
 
-    `units` has the weight and the score of each independent part of the test rows.
+    `units` has the weight and the score of each independent part of the test rows. `oracle` has
+    what the oracle may pick from, which is nothing if the test rows are too few to divide.
     """
 
     validation: float
     units: dict[str, list[float]]
-    last: NotRequired[EpochScores]
+    oracle: list[OracleScores]
 
 
 class PickedRun(NamedTuple):
@@ -44,6 +51,11 @@ class PickedRun(NamedTuple):
 FoldAndSeed = tuple[int, int]
 Picks = dict[FoldAndSeed, PickedRun]
 """The best of a learner's settings, for each fold and seed."""
+
+
+def _as_the_oracle_sees(scores: ModelScores, offer: OracleScores) -> ModelScores:
+    test, domains, picked_by = offer["test"], offer["domains"], offer["picked_by"]
+    return {**scores, "test": test, "domains": domains, "validation": picked_by}
 
 
 class Ranking:
@@ -75,7 +87,7 @@ class Ranking:
         """For each fold and seed, the setting that did best.
 
         `side` is "own" for the arm as chosen. At equal rows, it is "arm" or "baseline". By "test"
-        is the oracle, which picks among the kept and the last epoch of each setting.
+        is the oracle.
         """
         picks = {}
         for fold_and_seed, runs in self._runs[learner, arm or self.plan.main_arm].items():
@@ -85,15 +97,15 @@ class Ranking:
                 PickedRun(run, scores) for run in runs if (scores := self._scores(run, side))
             ]
             if by == "test":
-                candidates += [
-                    PickedRun(run, {**scores, **scores["last"]})
+                candidates = [
+                    PickedRun(run, _as_the_oracle_sees(scores, offer))
                     for run, scores in candidates
-                    if "last" in scores
+                    for offer in scores["oracle"]
                 ]
             if not candidates:
                 return None
             picks[fold_and_seed] = max(
-                candidates, key=lambda candidate: self.metric.sign * candidate.scores[by]
+                candidates, key=lambda candidate: self.metric.sign * candidate.scores["validation"]
             )
         return picks
 

@@ -1,15 +1,16 @@
 """search.json: the runs that a `compare_learners` asked for. A folder keeps its latest request."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from domi_jax.core.errors import DomiError
-from domi_jax.core.files import JsonObject, PathLike, read_document, write_document
+from domi_jax.core.files import JsonObject, PathLike, parse_document, read_bytes, write_document
 from domi_jax.core.types import Name
+from domi_jax.legacy.documents import upgraded_search
 
 FILE_NAME = "search.json"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class PlannedRun(NamedTuple):
@@ -44,6 +45,9 @@ class SearchPlan:
         has_columns: the test domains are few, and each gets a column of the table.
         domains_vary: there are enough test domains for an interval to speak of others like them.
         tries: the settings that are tried.
+        remarks, oracle_rule: which rows are not scored, and how the oracle picks, in words.
+        for_train: by learner, seed and number, all that `train` needs of a setting. It may hold
+            the user's objects, so it is not stored.
     """
 
     name: str
@@ -59,6 +63,11 @@ class SearchPlan:
     oracle: bool
     runs: list[PlannedRun]
     tries: list[PlannedSetting]
+    remarks: list[str]
+    oracle_rule: str
+    for_train: dict[tuple[str, int, int], dict[str, object]] = field(
+        default_factory=dict, compare=False
+    )
 
     @property
     def seeds(self) -> list[int]:
@@ -69,7 +78,8 @@ class SearchPlan:
         return main_arm_of(self.arms)
 
     def save(self, folder: Path) -> None:
-        write_document(folder / FILE_NAME, "search", FORMAT_VERSION, vars(self))
+        stored = {name: value for name, value in vars(self).items() if name != "for_train"}
+        write_document(folder / FILE_NAME, "search", FORMAT_VERSION, stored)
 
 
 def main_arm_of(arms: list[str]) -> str:
@@ -85,7 +95,7 @@ def load_plans(folder: PathLike) -> list[SearchPlan]:
 
 
 def _load_plan(path: Path) -> SearchPlan:
-    body = read_document(path, "search", FORMAT_VERSION)
+    body = upgraded_search(*parse_document(read_bytes(path), "search", FORMAT_VERSION, path))
     try:
         runs = [PlannedRun._make(run) for run in body.pop("runs")]
         tries = [PlannedSetting._make(setting) for setting in body.pop("tries")]

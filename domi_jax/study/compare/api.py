@@ -31,6 +31,7 @@ class RareCompareKeywords(RareSelectKeywords, RareTrainKeywords, total=False):
     costs: PerDomain | None
     target: NewRows | None
     labels: bool
+    random_labels: bool
     batches: float
     examples: float | None
     epochs: int | None
@@ -125,7 +126,7 @@ def compare_learners(
             turn, and more go in five folds. Or give your own `test`.
         validation: picks the setting and the epoch: "rows", the default, holds out a fifth of
             each training domain, and "domains" a fifth of those domains. Or your own data.
-        oracle: also show what picking by the test labels would score.
+        oracle: also show what picking by a fifth of the test labels scores on the others.
         own_recipes: each backbone has its paper's optimiser and schedule, in place of ERM's.
         domains, samplers: train on so many chosen domains, and on as many random ones.
         out: a folder for the records and the report. The same call goes on from what it holds.

@@ -9,15 +9,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from domi_jax.backbones import Backbone
-from domi_jax.core.data import DomainData
+from domi_jax.core.data import DataLike, DomainData
 from domi_jax.core.fingerprints import describe_value, name_of
-from domi_jax.core.options import as_command_line, changed_options
+from domi_jax.core.options import as_command_line, changed_options, options_among
 from domi_jax.data.options import LoadOptions
-from domi_jax.learners import LearnerLike
+from domi_jax.learners import AVERAGE_SUFFIX, LearnerLike
 from domi_jax.learners.config import TrainConfig, Tuning
 from domi_jax.selection.config import SelectConfig
 from domi_jax.strategies import Strategy
-from domi_jax.study.compare.named_learners import AVERAGE_SUFFIX
 from domi_jax.study.compare.request import ComparisonRequest
 from domi_jax.study.compare.search import SearchRunSpec
 from domi_jax.study.sweep.specs import RunSpec
@@ -27,11 +26,15 @@ _SELECTION_FILE = "chosen/selection.json"
 
 @dataclass(frozen=True)
 class RemakeCommands:
-    """`select` has the selection options as the user gave them, with no file read yet."""
+    """`select` has the selection options as the user gave them, with no file read yet.
+
+    `validation` is what picks a network's epoch, as `train` takes it.
+    """
 
     request: ComparisonRequest
     select: SelectConfig
     data: DomainData
+    validation: DataLike = "auto"
 
     def for_selection(self, spec: RunSpec) -> str | None:
         """None for a baseline or a control, which no sampler chooses for."""
@@ -51,11 +54,28 @@ class RemakeCommands:
         keywords = (f"{name}={_select_argument(name, value)}" for name, value in options.items())
         return f"domi.select(data, {', '.join(keywords)})"
 
-    def for_model(self, spec: SearchRunSpec, learner: LearnerLike, train: TrainConfig) -> list[str]:
+    def settings(self, spec: SearchRunSpec) -> dict[str, object]:
+        """The hyperparameters, and beside them the options, in the form that `train` takes."""
+        taken = spec.learner.hyperparameter_names(spec.train)
+        options = {name: value for name, value in self._options(spec).items() if name not in taken}
+        return _changed_hyperparameters(spec) | options
+
+    def _options(self, spec: SearchRunSpec) -> dict[str, object]:
+        """The keywords of `train` with which the model was scored."""
+        train = spec.learner.applicable_options(spec.study.protocol.train, Tuning())[0]
+        options = changed_options(train)
+        if not spec.learner.has_epochs:
+            return options
+        options |= changed_options(Tuning(spec.protocol.pretrained))
+        if "batch_size" in changed_options(spec.select):
+            options["batch_size"] = spec.select.batch_size
+        return options | {"validation": self.validation}
+
+    def for_model(self, spec: SearchRunSpec, learner: LearnerLike) -> list[str]:
         """The step that selects, if any, and the one that trains the user's `learner`."""
         if isinstance(learner, str):  # `train` has averaging as an option
             learner = learner.removesuffix(AVERAGE_SUFFIX)
-        selecting, is_network = self.for_selection(spec), spec.learner.has_epochs
+        selecting = self.for_selection(spec)
         selects_in_python = selecting is not None and not selecting.startswith("domi ")
         if selecting is None:
             steps, selection = [], "None"
@@ -64,33 +84,35 @@ class RemakeCommands:
         else:  # with --overwrite, the commands of several learners can run one after another
             steps, selection = [f"{selecting} --overwrite"], repr(_SELECTION_FILE)
 
-        changed = {*spec.protocol.hyperparameters, *spec.drawn}
-        settings = {name: value for name, value in spec.hyperparameters.items() if name in changed}
-        training = changed_options(spec.learner.applicable_options(train, Tuning())[0])
-        pretrained = spec.protocol.pretrained if is_network else None
-        tuning = changed_options(Tuning(pretrained, settings or None))
-        batches = {}
-        if is_network and selecting is None and "batch_size" in changed_options(spec.select):
-            batches["batch_size"] = spec.select.batch_size
-
+        options = self._options(spec)
+        if hyperparameters := _changed_hyperparameters(spec):
+            options["hyperparameters"] = hyperparameters
         command = self._command(
             "train",
             f"--selection {_SELECTION_FILE}" if selecting else "",
             f"--backbone {learner}" if isinstance(learner, str) else None,
-            as_command_line(TrainConfig, training),
-            as_command_line(Tuning, tuning),
-            as_command_line(SelectConfig, batches),
+            as_command_line(TrainConfig, options_among(options, TrainConfig)),
+            as_command_line(Tuning, options_among(options, Tuning)),
+            f"--batch-size {options['batch_size']}" if "batch_size" in options else "",
+            self._validation_flag if "validation" in options else "",
             f"--out {shlex.quote(f'model-{spec.learner.name}')}",
         )
         if command and not selects_in_python:
             return [*steps, command]
-        options = changed_options(self.request.load_options) | training | tuning | batches
-        if is_network:
-            options["validation"] = "auto"
+        options = changed_options(self.request.load_options) | options
         path = self.request.path
         arguments = ["data" if path is None else repr(path), selection, _train_argument(learner)]
-        arguments += [f"{name}={_train_argument(value)}" for name, value in options.items()]
+        for name, value in options.items():
+            is_variable = name == "validation" and self._validation_flag is None
+            arguments.append(f"{name}={name if is_variable else _train_argument(value)}")
         return [*steps, f"domi.train({', '.join(arguments)})"]
+
+    @property
+    def _validation_flag(self) -> str | None:
+        if not isinstance(self.validation, str | os.PathLike):
+            return None
+        path = os.fspath(self.validation)
+        return "" if path == "auto" else f"--validation {shlex.quote(path)}"
 
     def _command(self, name: str, *flags: str | None) -> str | None:
         """None if the data has no path, or some of the `flags` are None for lack of such a form."""
@@ -98,6 +120,11 @@ class RemakeCommands:
         if (path := self.request.path) is None or None in (reading, *flags):
             return None
         return " ".join(filter(None, ["domi", name, shlex.quote(path), reading, *flags]))
+
+
+def _changed_hyperparameters(spec: SearchRunSpec) -> dict[str, object]:
+    changed = {*spec.protocol.hyperparameters, *spec.drawn}
+    return {name: value for name, value in spec.hyperparameters.items() if name in changed}
 
 
 def _select_argument(name: str, value: object) -> str:

@@ -1,7 +1,7 @@
 """Which domains a search tests on, and the rows that pick its settings."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from domi_jax.core.progress import notices
 from domi_jax.core.records import digest
 from domi_jax.core.seeds import generator
 from domi_jax.loading.new_rows import with_training_encoding
+from domi_jax.scoring.domain_mean import FEW_DOMAINS
 from domi_jax.scoring.holdout import (
     HELD_OUT_ROWS,
     MOST_TEST_UNITS,
@@ -19,9 +20,13 @@ from domi_jax.scoring.holdout import (
     spread_over_domains,
     validation_rows_by_domain,
 )
-from domi_jax.scoring.splits import FEWEST_TEST_DOMAINS, check_labelled, splits_fingerprint
+from domi_jax.scoring.splits import (
+    FEWEST_TEST_DOMAINS,
+    cut_for_comparison,
+    random_units,
+    splits_fingerprint,
+)
 
-FEW_DOMAINS = 8  # up to so many, each is the test in turn, and has a column of the table
 VALIDATION_EVERY = 5  # a fifth is held out, as in DomainBed
 VALIDATIONS = ("rows", "domains")
 
@@ -31,12 +36,14 @@ class Folds:
     """The user's data, and the domains that each fold tests on.
 
     Attributes:
+        scorable: a mask of the rows of `given.train` whose labels are a fair sample.
         test_domains: for each fold, positions in the `domain_names` of `test_data`.
         validate_on: what is held out of the training domains to pick by: "rows" or "domains".
         never_held_out: the domains that the user includes or excludes.
     """
 
     given: Splits
+    scorable: np.ndarray
     name: str
     test_domains: list[np.ndarray]
     validate_on: str
@@ -44,21 +51,26 @@ class Folds:
 
     @classmethod
     def of(
-        cls, given: Splits, name: str, named: list[int], validate_on: str, never_held_out: list[int]
+        cls,
+        given: Splits,
+        scorable: np.ndarray,
+        name: str,
+        named: list[int],
+        validate_on: str,
+        never_held_out: list[int],
     ) -> "Folds":
         """The `named` domains are tested on together, so that none of them is ever trained on."""
-        check_labelled(given)
         data = given.train
         if given.test is not None and not named:
-            return cls(given, name, [_labelled_domains(given.test)], validate_on, never_held_out)
-        labelled = _labelled_domains(data)
+            tested = [_labelled_domains(given.test)]
+            return cls(given, scorable, name, tested, validate_on, never_held_out)
+        labelled, testable = _labelled_domains(data), np.unique(data.domain_ids[scorable])
         for domain in named:
-            if domain in never_held_out or domain not in labelled:
-                why = (
-                    "is also included or excluded" if domain in never_held_out else "has no labels"
-                )
+            if domain in never_held_out or domain not in testable:
+                why = "has no labels" + (" that were drawn at random" if domain in labelled else "")
+                why = "is also included or excluded" if domain in never_held_out else why
                 raise DomiError(f"the test domain {data.domain_names[domain]!r} {why}")
-        eligible = np.setdiff1d(labelled, never_held_out)
+        eligible = np.setdiff1d(testable, never_held_out)
         if len(labelled) <= max(len(set(named)), 1) or not len(eligible):
             raise DomiError(
                 "comparing learners takes labelled domains to test on and others to train on, but "
@@ -70,7 +82,7 @@ class Folds:
             notices.warning(notice, f"{len(labelled):,}", f"{len(data.domain_names):,}")
         test_domains = [np.unique(named)] if named else _in_folds(eligible)
         without_test = Splits(data, given.validation, None, given.source)
-        return cls(without_test, name, test_domains, validate_on, never_held_out)
+        return cls(without_test, scorable, name, test_domains, validate_on, never_held_out)
 
     @property
     def test_data(self) -> DomainData:
@@ -85,6 +97,7 @@ class Folds:
 
     @property
     def has_few_domains(self) -> bool:
+        """Each is then scored by itself, and has a column of the table."""
         return sum(map(len, self.test_domains)) <= FEW_DOMAINS
 
     @property
@@ -96,10 +109,10 @@ class Folds:
     def picked_on(self) -> str:
         """The validation rows, in words. Run identities hash them, so they must not be reworded."""
         if self.given.validation is not None:
-            return "the given validation rows"
+            return "the given validation rows, by the mean over their domains"
         if self.validate_on == "rows":
-            return "held-out rows of the training domains"
-        return "held-out training domains"
+            return "held-out rows of the training domains, by the mean over those domains"
+        return "held-out training domains, by their mean"
 
     @cached_property
     def _source(self) -> str:
@@ -113,15 +126,20 @@ class Folds:
         if self.given.test is None:
             training_domains = np.setdiff1d(training_domains, test_domains)
         rows = np.flatnonzero(np.isin(data.domain_ids, training_domains))
-        if (validation := self.given.validation) is None:
-            held_out, scored = self._validation_rows(rows, seed)
-            rows, validation = np.setdiff1d(rows, held_out), data.subset(scored)
-        test = self.test_data.subset(np.isin(self.test_data.domain_ids, test_domains))
-        units = self._test_units(test)
-        splits = Splits(data.subset(rows), validation, test, self._source, rows, test_units=units)
-        return with_training_encoding(splits)
+        tested = np.flatnonzero(np.isin(self.test_data.domain_ids, test_domains))
+        draw = partial(self._validation_rows, seed)
+        # One draw of the copies serves all seeds, so that they share their test rows.
+        splits, _ = cut_for_comparison(self.given, self.scorable, rows, tested, draw, seed=0)
+        if splits.validation is None:
+            raise DomiError(
+                "the training domains have too few labelled rows to hold some out that are new and "
+                f"were drawn at random; give other data as {keyword('validation')}"
+            )
+        assert splits.test is not None
+        units = self._test_units(splits.test)
+        return with_training_encoding(replace(splits, source=self._source, test_units=units))
 
-    def _validation_rows(self, rows: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    def _validation_rows(self, seed: int, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Those of the training domains' `rows` that are held out, and those that are scored."""
         data = self.given.train
         if self.validate_on == "rows":
@@ -133,7 +151,7 @@ class Folds:
                 )
             return held_out, held_out
         training_domains = np.unique(data.domain_ids[rows])
-        eligible = np.setdiff1d(training_domains, self.never_held_out)
+        eligible = np.setdiff1d(data.domain_ids[rows[self.scorable[rows]]], self.never_held_out)
         if len(training_domains) < 2 or not len(eligible):
             raise DomiError(
                 f"{keyword('validation', 'domains')} takes two training domains beside the test "
@@ -142,20 +160,13 @@ class Folds:
         count = max(1, round(len(training_domains) / VALIDATION_EVERY))
         domains = generator(seed, "validation domains").permutation(eligible)[:count]
         held_out = rows[np.isin(data.domain_ids[rows], domains)]
-        labelled = held_out[data.labelled[held_out]]
+        labelled = held_out[self.scorable[held_out]]
         return held_out, spread_over_domains(data, labelled, HELD_OUT_ROWS, seed)
 
     def _test_units(self, test: DomainData) -> np.ndarray:
-        """What an interval takes for independent draws: domains, or else random parts of the rows.
-
-        The frames of one sequence stay in one part.
-        """
+        """What an interval takes for independent draws: domains, or else random parts of rows."""
         most = max(MOST_TEST_UNITS // len(self.test_domains), 1)
-        if self.domains_vary:
-            return test.domain_ids % most
-        sequences = np.arange(len(test)) if test.sequences is None else test.sequences
-        distinct, sequence_of_row = np.unique(sequences, return_inverse=True)
-        return generator(0, "test units").permutation(len(distinct))[sequence_of_row] % most
+        return test.domain_ids % most if self.domains_vary else random_units(test, most)
 
 
 def _labelled_domains(data: DomainData) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The sweep of `compare_learners`: which learner does best on domains that it has not seen?"""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -12,7 +12,7 @@ from domi_jax.core.options import changed_options, option
 from domi_jax.core.progress import Progress, notices
 from domi_jax.core.search_space import SearchSpace, parse_range
 from domi_jax.core.types import Names
-from domi_jax.learners import LEARNERS, Learner
+from domi_jax.learners import LEARNERS, Learner, LearnerLike
 from domi_jax.learners.config import TrainConfig, Tuning
 from domi_jax.report import LearnerComparison
 from domi_jax.report.compare.search_plan import PlannedRun, PlannedSetting, SearchPlan, main_arm_of
@@ -40,6 +40,9 @@ from domi_jax.study.sweep.arms import (
 from domi_jax.study.sweep.runner import Sweep
 
 LEARNER_SEEDS = 3
+_ORACLE_RULE = (
+    "A fifth of each test domain picks among the settings' last epochs, and the rest is scored."
+)
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,7 @@ class SearchOptions:
         "picks the settings: held-out rows, held-out domains, or data",
         metavar="rows|domains|DATA",
     )
-    oracle: bool = option(False, "also show what picking by the test labels would score")
+    oracle: bool = option(False, "also show what picking by some test labels would score")
     own_recipes: bool = option(False, "give each backbone its paper's optimiser and schedule")
     samplers: SamplersLike = option(
         ("dpp",), "with --domains: to set against random domains", metavar="NAME", many="words"
@@ -70,6 +73,12 @@ class SearchOptions:
         "LEARNER.NAME=LOW:HIGH",
         many="pairs",
     )
+
+    @property
+    def held_out_unit(self) -> str | None:
+        """What `validation` holds out, or None if it is the user's own data."""
+        given = self.validation
+        return given if isinstance(given, str) and given in VALIDATIONS else None
 
 
 def learner_sweep(
@@ -91,7 +100,7 @@ def learner_sweep(
     given_options = [*request.train_keywords, *changed_options(request.tuning)]
     _warn_of_ignored_options(learners, train, options.own_recipes, given_options)
 
-    folds = _read_folds(request, options, select, train)
+    folds, remarks = _read_folds(request, options, select, train)
     user_data = folds.given.train
     protocol = replace(protocol, select=select.with_files_read(user_data))
     study = SearchStudy(
@@ -111,14 +120,9 @@ def learner_sweep(
     specs = [spec for spec in sweep.specs if isinstance(spec, SearchRunSpec)]
     _check_search(study, specs)
 
-    remake = RemakeCommands(request, select, user_data)
-    # The search limits the domains of a step only to give all folds one shape.
-    final_train = replace(study.protocol.train, domains_per_step=train.domains_per_step)
-
-    def commands(spec: SearchRunSpec) -> list[str]:
-        return remake.for_model(spec, as_given[spec.learner], final_train)
-
-    return sweep, _plan(specs, folds, options.oracle, commands)
+    validation = "auto" if options.held_out_unit else options.validation
+    remake = RemakeCommands(request, select, user_data, validation)
+    return sweep, _plan(specs, folds, options.oracle, remarks, remake, as_given)
 
 
 def run_search(sweep: Sweep, plan: SearchPlan, progress: Progress) -> LearnerComparison:
@@ -180,18 +184,18 @@ def _warn_of_ignored_options(
 
 def _read_folds(
     request: ComparisonRequest, options: SearchOptions, select: SelectConfig, train: TrainConfig
-) -> Folds:
-    validation = options.validation
-    if isinstance(validation, str) and validation in VALIDATIONS:
-        validate_on, splits = validation, request.read_data(None, train)
-        if "validation" in request.own_keywords:  # it replaces a format's own validation rows
-            splits = replace(splits, validation=None)
-    else:
-        validate_on, splits = "rows", request.read_data(validation, train)
+) -> tuple[Folds, list[str]]:
+    """The folds, and the remarks on their data."""
+    unit = options.held_out_unit
+    splits, scorable, remarks = request.read_data(None if unit else options.validation, train)
+    if unit and "validation" in request.own_keywords:  # it replaces a format's own validation rows
+        splits = replace(splits, validation=None)
     test_domains = domain_positions(splits.train, "test_domains", options.test_domains)
     included, excluded = select.included_and_excluded(splits.train)
-    folds = Folds.of(splits, request.dataset_name, test_domains, validate_on, included + excluded)
-    return scorable_folds(folds, find_metric(metric_for(splits.train, train.metric)))
+    name, never_held_out = request.dataset_name, included + excluded
+    folds = Folds.of(splits, scorable, name, test_domains, unit or "rows", never_held_out)
+    metric = find_metric(metric_for(splits.train, train.metric))
+    return scorable_folds(folds, metric, request.sweep_options.seed), remarks
 
 
 def _check_search(study: SearchStudy, specs: list[SearchRunSpec]) -> None:
@@ -216,19 +220,23 @@ def _plan(
     specs: list[SearchRunSpec],
     folds: Folds,
     oracle: bool,
-    commands: Callable[[SearchRunSpec], list[str]],
+    remarks: list[str],
+    remake: RemakeCommands,
+    as_given: Mapping[Learner, LearnerLike],
 ) -> SearchPlan:
     study, datasets, train = specs[0].study, list(folds.datasets), specs[0].protocol.train
     arms = list(dict.fromkeys(spec.arm.name for spec in specs))
     domain_names = folds.test_data.domain_names
-    runs, settings = [], []
+    runs, settings, for_train = [], [], {}
     for spec in specs:
         learner, arm, fold = spec.learner.name, spec.arm.name, datasets.index(spec.dataset)
         seed, number = spec.seed, spec.setting_number
         runs.append(PlannedRun(spec.identity.name, learner, arm, fold, seed, number))
         if fold == 0 and arm == main_arm_of(arms):  # all folds and arms try the same settings
             drawn = {name: describe_value(value) for name, value in spec.drawn.items()}
-            settings.append(PlannedSetting(learner, seed, number, drawn, commands(spec)))
+            commands = remake.for_model(spec, as_given[spec.learner])
+            settings.append(PlannedSetting(learner, seed, number, drawn, commands))
+            for_train[learner, seed, number] = remake.settings(spec)
     if not any(learner.has_epochs for learner in study.learners):
         schedule = ""
     elif study.own_recipes:
@@ -252,4 +260,7 @@ def _plan(
         oracle=oracle,
         runs=runs,
         tries=settings,
+        remarks=remarks,
+        oracle_rule=_ORACLE_RULE,
+        for_train=for_train,
     )

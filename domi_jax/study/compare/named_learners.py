@@ -7,11 +7,10 @@ from typing import Any
 
 from domi_jax.backbones import Backbone
 from domi_jax.core.errors import DomiError, keyword
-from domi_jax.learners import Learner, LearnerLike, find_learner
+from domi_jax.learners import AVERAGE_SUFFIX, Learner, LearnerLike, find_learner
 from domi_jax.learners.config import TrainConfig, Tuning
 from domi_jax.learners.network.learner import NetworkLearner
 
-AVERAGE_SUFFIX = "+average"
 LearnersLike = Sequence[LearnerLike] | Mapping[str, LearnerLike]
 
 

@@ -2,24 +2,32 @@
 
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
+
+from domi_jax.campaign.folder import remembered_settings
+from domi_jax.campaign.sample import label_sample
 from domi_jax.core.data import DataLike, DomainData, Splits
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import PathLike
+from domi_jax.core.formatting import counted
 from domi_jax.core.options import changed_options, option, split_options
-from domi_jax.core.progress import Progress
-from domi_jax.core.records import RunRecord
+from domi_jax.core.progress import Progress, notices
+from domi_jax.core.records import RunRecord, digest
 from domi_jax.core.types import Dataclass
 from domi_jax.data.options import LoadOptions
 from domi_jax.learners.adapting.choosing import check_can_adapt
 from domi_jax.learners.config import ModelLike, TrainConfig, Tuning, with_pretrained_weights
 from domi_jax.loading.new_rows import read_splits
+from domi_jax.scoring.splits import check_labelled
 from domi_jax.selection.config import SelectConfig, warn_of_unused_options
 from domi_jax.study.sweep.runner import Benchmarks, Sweep, SweepOptions
 from domi_jax.study.sweep.specs import Protocol, Study
 from domi_jax.study.sweep.trials import Trial
+from domi_jax.training.fitting import splits_to_score_on
 
 
 @dataclass(frozen=True)
@@ -27,7 +35,21 @@ class ComparisonOptions:
     """The options that both comparisons have, beside those of `select`, `train` and `load`."""
 
     test: DataLike | None = option(None, "in place of held-out domains", metavar="DATA")
+    random_labels: bool = option(False, "no labelled row was chosen for being hard")
     featurizer_model: ModelLike | None = None
+
+
+class ComparisonData(NamedTuple):
+    """The user's `splits`, with their copies marked.
+
+    Attributes:
+        scorable: a mask of the rows of `splits.train` whose labels are a fair sample.
+        remarks: on the rows that have copies, and on those that are not scorable.
+    """
+
+    splits: Splits
+    scorable: np.ndarray
+    remarks: list[str]
 
 
 class ComparisonRequest:
@@ -85,13 +107,39 @@ class ComparisonRequest:
             hyperparameters=dict(tuning.hyperparameters or {}),
         )
 
-    def read_data(self, validation: DataLike | None, train: TrainConfig) -> Splits:
+    def read_data(self, validation: DataLike | None, train: TrainConfig) -> ComparisonData:
         splits = read_splits(
             self._data, validation, self.shared.test, self.load_options, self._progress
         )
         if train.adapt:
             check_can_adapt(splits.train)
-        return splits
+        check_labelled(splits)
+        remembered = remembered_settings(self._data, "random_labels")
+        random_labels = self.shared.random_labels or bool(remembered.get("random_labels"))
+        splits = splits_to_score_on(splits, random_labels)
+        data, source, remarks = splits.train, splits.source, []
+        scorable = label_sample(data, random_labels).scorable
+        if splits.test is None and not scorable.any():
+            raise DomiError(
+                "none of the labels was drawn at random, so none can score a comparison; domi "
+                "suggest --random asks for such rows"
+            )
+        # The source is part of a run's identity, so runs that scored other rows are not reused.
+        if unfair := int(data.labelled.sum() - scorable.sum()):
+            source += f", scored on fair labels {digest(np.flatnonzero(scorable).tolist())}"
+            remarks.append(
+                f"Not known to be drawn at random, so trained on but never scored: "
+                f"{counted(unfair, 'label')}."
+            )
+        if data.copies is not None:
+            source += ", copies kept apart"
+            remarks.append(
+                f"{np.sum(data.copies >= 0):,} of the {data.labelled.sum():,} labelled rows have "
+                "copies. No model is scored on a copy of a row that it learnt from."
+            )
+        for remark in remarks:
+            notices.warning("%s", remark)
+        return ComparisonData(replace(splits, source=source), scorable, remarks)
 
     def sweep(
         self,

@@ -77,10 +77,12 @@ def sampler_sweep(
         kind="comparison",
     )
 
-    splits = request.read_data(options.validation, train)
+    splits, scorable, _ = request.read_data(options.validation, train)
     included, excluded = select.included_and_excluded(splits.train)
     largest_size = max(filter(None, sizes), default=1)
-    draw_splits = comparison_splits(splits, options.test_share, included + excluded, largest_size)
+    draw_splits = comparison_splits(
+        splits, options.test_share, included + excluded, largest_size, scorable
+    )
     if select.target is not None and splits.test is None:
         notices.warning(
             "The test domains are held out at random, so they need not be like the target. To "

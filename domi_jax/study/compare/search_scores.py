@@ -11,35 +11,29 @@ from domi_jax.core.errors import DivergedError, DomiError, keyword
 from domi_jax.core.progress import notices
 from domi_jax.core.records import RunRecord
 from domi_jax.learners.base import Outcome
-from domi_jax.report.compare.ranking import EpochScores, ModelScores
+from domi_jax.report.compare.ranking import FoldScores, ModelScores, OracleScores
 from domi_jax.report.tables import listed
+from domi_jax.scoring.domain_mean import mean_over_domains, picking_score
+from domi_jax.scoring.holdout import validation_rows_by_domain
 from domi_jax.scoring.metrics import Metric, find_metric
 from domi_jax.scoring.predictions import ScoredPredictions, baseline_predictions
-from domi_jax.study.compare.folds import Folds
+from domi_jax.study.compare.folds import VALIDATION_EVERY, Folds
 from domi_jax.study.sweep.records import record_of, unit_scores
 from domi_jax.study.sweep.trials import AS_CHOSEN, Trial
 from domi_jax.training.records import rounded
 
 
-def fold_score(folds: Folds, metric: Metric, predictions: ScoredPredictions) -> float:
-    """With few test domains, the mean of their scores. With many, one score of weighted rows."""
-    if predictions.domains.min() == predictions.domains.max():
-        return metric.value(predictions)
-    if not folds.has_few_domains:
-        return metric.value(predictions.with_domains_alike())
-    scores = np.array([metric.value(part) for _, part in predictions.by_domain()])
-    return math.nan if np.isnan(scores).all() else float(np.nanmean(scores))
-
-
-def scorable_folds(folds: Folds, metric: Metric) -> Folds:
+def scorable_folds(folds: Folds, metric: Metric, seed: int) -> Folds:
     """Without the folds whose labels leave the metric undefined, as one class does for ROC-AUC."""
     data = folds.test_data
-    guesses = baseline_predictions(data, np.arange(len(data)), data)
-    scorable = [
-        domains
-        for domains in folds.test_domains
-        if math.isfinite(fold_score(folds, metric, guesses.only(np.isin(guesses.domains, domains))))
-    ]
+
+    def has_a_score(dataset: str) -> bool:
+        test = folds.splits(dataset, seed).test
+        assert test is not None
+        guesses = baseline_predictions(test, np.arange(len(test)), test)
+        return math.isfinite(mean_over_domains(metric, guesses, folds.has_few_domains))
+
+    scorable = [domains for dataset, domains in folds.datasets.items() if has_a_score(dataset)]
     if not scorable:
         raise DomiError(
             f"the labels of every test domain leave the {metric.label} undefined; give another "
@@ -59,18 +53,21 @@ def search_record(folds: Folds, trial: Trial) -> RunRecord:
     by_side = {
         side: None
         if isinstance(outcome, DivergedError)
-        else _scores(outcome, folds, metric, splits)
+        else _scores(outcome, folds, metric, splits, trial.spec.seed)
         for side, outcome in trial.outcomes.items()
     }
     test = as_chosen["test"] if (as_chosen := by_side[AS_CHOSEN]) else None
     return record_of(trial, test, by_side)
 
 
-def _scores(outcome: Outcome, folds: Folds, metric: Metric, splits: Splits) -> ModelScores:
+def _scores(
+    outcome: Outcome, folds: Folds, metric: Metric, splits: Splits, seed: int
+) -> ModelScores:
     assert splits.test is not None and splits.test_units is not None
-    score, domain_names = partial(fold_score, folds, metric), splits.test.domain_names
+    score = partial(mean_over_domains, metric, one_by_one=folds.has_few_domains)
+    domain_names = splits.test.domain_names
 
-    def epoch_scores(predictions: ScoredPredictions) -> EpochScores:
+    def fold_scores(predictions: ScoredPredictions) -> FoldScores:
         domains = [
             [domain_names[domain], len(part), rounded(value)]
             for domain, part in predictions.by_domain()
@@ -78,13 +75,17 @@ def _scores(outcome: Outcome, folds: Folds, metric: Metric, splits: Splits) -> M
         ]
         return {"test": score(predictions), "domains": domains}
 
+    # As in DomainBed, the oracle sees the last epoch alone, on a fifth of each test domain.
     test = outcome.predictions["test"]
+    last, rows = outcome.predictions.get("last", test), np.arange(len(splits.test))
+    picks = np.isin(last.rows, validation_rows_by_domain(splits.test, rows, seed, VALIDATION_EVERY))
+    oracle: list[OracleScores] = []
+    if picks.any() and not picks.all() and math.isfinite(score(others := last.only(~picks))):
+        oracle.append({**fold_scores(others), "picked_by": picking_score(metric, last.only(picks))})
     row_weights = np.asarray(test.with_domains_alike().weights)
-    scores: ModelScores = {
-        **epoch_scores(test),
+    return {
+        **fold_scores(test),
         "units": unit_scores(score, test, splits.test_units[test.rows], row_weights),
-        "validation": metric.of(outcome.predictions["validation"]),
+        "validation": picking_score(metric, outcome.predictions["validation"]),
+        "oracle": oracle,
     }
-    if "last" in outcome.predictions:
-        scores["last"] = epoch_scores(outcome.predictions["last"])
-    return scores
