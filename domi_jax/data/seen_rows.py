@@ -17,7 +17,7 @@ from domi_jax.core.data import DomainData
 from domi_jax.core.row_hashes import mix_bits
 from domi_jax.core.seeds import generator
 from domi_jax.core.types import Name
-from domi_jax.data.duplicates import BY_CHANCE, keys_from, row_keys
+from domi_jax.data.row_keys import BY_CHANCE, keys_from, row_keys
 
 _FEWEST_BITS = 2**16
 _FALSE_ALARMS = 0.001  # of each test

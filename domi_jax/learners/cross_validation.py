@@ -268,7 +268,7 @@ def hold_out(fit: Fit, may_refit: bool) -> HeldOut | None:
     return (
         _domains_of_the_data(fit, may_refit)
         or _domains_of_test_or_validation(fit)
-        or _rows_of_training_domains(fit, may_refit)
+        or hold_out_rows_of_training_domains(fit, may_refit)
     )
 
 
@@ -388,7 +388,7 @@ def _domains_of_test_or_validation(fit: Fit) -> HeldOut | None:
     return None
 
 
-def _rows_of_training_domains(fit: Fit, may_refit: bool) -> HeldOut | None:
+def hold_out_rows_of_training_domains(fit: Fit, may_refit: bool) -> HeldOut | None:
     scored = fit.scorable_in_selected_domains
     if may_refit and len(np.unique(burst_and_copy_ids(fit.data)[scored])) > 1:
         return hold_out_rows(fit, scored, "rows of the training domains, each held out in turn")

@@ -12,11 +12,13 @@ from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.fingerprints import fingerprint, name_of
 from domi_jax.core.search_space import Range, has_whole_ends
+from domi_jax.core.threads import ignoring_warnings
 from domi_jax.core.types import ArrayLike, Frame, Name
 from domi_jax.data.columns.recoding import frame_of
 from domi_jax.learners.base import Model, TrainRequest
 from domi_jax.learners.config import Hyperparameters, TrainConfig
 from domi_jax.learners.estimator import Estimator, Examples, flatten_rows
+from domi_jax.scoring.holdout import are_copies
 from domi_jax.scoring.metrics import find_metric
 from domi_jax.scoring.predictions import ModelOutput
 
@@ -70,6 +72,11 @@ class UserEstimator(Estimator):
         positions, until a fit succeeds.
         """
         per_row = {"sample_weight": examples.weights, "groups": examples.domains}
+        settings = dict(request.hyperparameters)
+        if examples.copies is not None and _is_search(self._estimator):
+            search = _seeded_clone(self._estimator, request.seed, settings)
+            settings["cv"] = _splits_without_copies(search.cv, examples, examples.copies)
+            per_row["groups"] = None  # only the splitter read them
         keywords = {
             name: values
             for key, values in per_row.items()
@@ -83,7 +90,7 @@ class UserEstimator(Estimator):
             if (x := examples.frame() if as_frame else examples.x) is None:
                 continue
             for by_position in (False, True) if may_get_names else (True,):
-                estimator = _seeded_clone(self._estimator, request.seed, request.hyperparameters)
+                estimator = _seeded_clone(self._estimator, request.seed, settings)
                 try:
                     estimator.fit(x, examples.y if by_position else classes[examples.y], **keywords)
                 except Exception as error:  # the user's code may raise anything
@@ -197,6 +204,27 @@ def _one_line(error: Exception) -> str:
 
 def _column_names(frame: Frame) -> list[Name]:
     return list(getattr(frame, "column_names", frame.columns))
+
+
+def _is_search(estimator: object) -> bool:
+    """Whether it picks its settings by a cross-validation, as `GridSearchCV` does."""
+    return _has_params(estimator) and hasattr(estimator, "cv") and hasattr(estimator, "refit")
+
+
+def _splits_without_copies(
+    cv: object, examples: Examples, copies: np.ndarray
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The splits of `cv`. Rows with copies are scored in one of them, which trains on none."""
+    from sklearn.model_selection import check_cv
+
+    splitter = check_cv(cv, examples.y, classifier=bool(examples.classes))
+    with ignoring_warnings(module="sklearn"):  # most splitters have no use for the groups
+        splits = list(splitter.split(examples.x, examples.y, examples.domains))
+    kept = []
+    for number, (trained, held) in enumerate(splits):
+        held = held[(copies[held] < 0) | (copies[held] % len(splits) == number)]
+        kept.append((trained[~are_copies(copies[trained], copies[held])], held))
+    return [split for split in kept if all(map(len, split))] or splits
 
 
 def _has_params(estimator: object) -> bool:

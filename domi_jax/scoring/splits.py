@@ -179,11 +179,13 @@ def comparison_splits(
     never_tested: Sequence[int] = (),
     most_chosen: int = 1,
     scorable: np.ndarray | None = None,
+    distances: np.ndarray | None = None,
 ) -> Callable[[int], Splits]:
     """The splits for each seed. Without a given test set, each tests on its own random domains.
 
     Domains without any label take no part. `most_chosen` is the largest number of domains that the
     comparison will choose, and `scorable` is as for `cut_for_comparison`, by default all labels.
+    With each domain's `distances` from a target, half of the nearest are tested on each time.
     The parts keep the encoding of the whole: see `with_training_encoding`.
     """
     data, total = given.train, len(given.train.domain_names)
@@ -206,6 +208,9 @@ def comparison_splits(
     if test_count >= total or test_count > len(testable):
         raise DomiError(f"holding out {test_count} of the {total} domains leaves none to train on")
     tested_on = f"{test_count} of {total} domains held out" if test_count else "its own test set"
+    if distances is not None and test_count:
+        testable = np.sort(testable[np.argsort(distances[testable])[: 2 * test_count]])
+        tested_on += " near the target"
     source = f"{given.source}, {tested_on}, fingerprint {splits_fingerprint(given)}"
 
     def splits_for(seed: int) -> Splits:

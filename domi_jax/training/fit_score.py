@@ -6,12 +6,17 @@ import numpy as np
 
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.formatting import counted
-from domi_jax.learners.cross_validation import Fit, HeldOut, hold_out
+from domi_jax.learners.cross_validation import (
+    Fit,
+    HeldOut,
+    hold_out,
+    hold_out_rows_of_training_domains,
+)
 from domi_jax.scoring.holdout import FEWEST_DOMAINS
 from domi_jax.scoring.metrics import find_metric
 
-# If the folds' models learn from no more than this share of the labels, a remark says so. With
-# three equal domains, each fold still has two thirds.
+# If the folds' models learn from no more than this share of the labels, their score is not the
+# model's. If three or more domains are all scored, the share is at least two thirds.
 _LOW_SHARE_OF_LABELS = 0.6
 
 
@@ -33,17 +38,22 @@ class FitScore:
 
 
 def score_fit(fit: Fit) -> FitScore:
-    held_out = _rows_to_score(fit)
+    held_out, reason = _rows_to_score(fit), None
+    if held_out and (share := _share_of_other_domains(held_out)) <= _LOW_SHARE_OF_LABELS:
+        held_out = hold_out_rows_of_training_domains(fit, may_refit=True)
+        reason = (
+            "There is no score on new domains: the domains that can be scored hold most of the "
+            f"labels, so a model without them learns from only {share:.0%}. It takes random labels "
+            "in more domains."
+        )
     try:
         score = None if held_out is None else held_out.score
     except DomiError as error:  # a part of the rows may be too few for the learner
         failure = f"There is no score, since a fit without some rows failed: {error}."
         return FitScore(remarks=[failure, *fit.remarks])
     remarks = _remarks_on_unscored_labels(fit) + _remarks_on_copies(fit)
-    if held_out is not None and score is not None and held_out.new_domains:
-        remarks += _remarks_on_few_labels(held_out)
-    else:
-        remarks.insert(0, _why_no_score(fit, held_out))
+    if held_out is None or score is None or not held_out.new_domains:
+        remarks.insert(0, reason or _why_no_score(fit, held_out))
     return FitScore(None if score is None else held_out, [*remarks, *fit.remarks])
 
 
@@ -89,28 +99,15 @@ def _remarks_on_copies(fit: Fit) -> list[str]:
     ]
 
 
-def _remarks_on_few_labels(held_out: HeldOut) -> list[str]:
-    """A warning where the scored domains hold most of the labels, as those of a target do."""
-    folds = held_out.folds
-    if any(fold.trained is None for fold in folds):
-        return []
-    copies = held_out.data.copies
-
-    def distinct(rows: np.ndarray) -> int:
-        if copies is None:
-            return len(rows)
-        return len(np.unique(np.where(copies[rows] < 0, -1 - rows, copies[rows])))
-
-    training_rows = [distinct(held_out.training_rows(fold)) for fold in folds]
-    scored_domains = [len(np.unique(held_out.data.domain_ids[fold.scored])) for fold in folds]
-    share = np.average(training_rows, weights=scored_domains)
-    share /= distinct(held_out.fit.selection.indices)
-    if share > _LOW_SHARE_OF_LABELS:
-        return []
-    return [
-        f"The score is probably too low. The scored domains hold most of the labels, so the models "
-        f"that were tested on them learnt from only {share:.0%} of all."
-    ]
+def _share_of_other_domains(held_out: HeldOut) -> float:
+    """The share of the training rows that lies outside the domains which a fold scores."""
+    data, folds = held_out.data, held_out.folds
+    if not held_out.new_domains or any(fold.trained is None for fold in folds):
+        return 1.0
+    trained = data.domain_ids[held_out.fit.selection.indices]
+    scored = [np.unique(data.domain_ids[fold.scored]) for fold in folds]
+    shares = [1 - np.isin(trained, domains).mean() for domains in scored]
+    return float(np.average(shares, weights=list(map(len, scored))))
 
 
 def _remarks_on_unscored_labels(fit: Fit) -> list[str]:

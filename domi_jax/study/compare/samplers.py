@@ -6,18 +6,22 @@ from functools import partial
 
 import numpy as np
 
-from domi_jax.core.data import DataLike, Splits
-from domi_jax.core.errors import keyword
+from domi_jax.core.data import DataLike, DomainData, Splits
 from domi_jax.core.files import PathLike
+from domi_jax.core.groups import group_means
 from domi_jax.core.options import option
-from domi_jax.core.progress import Progress, notices
+from domi_jax.core.progress import Progress
+from domi_jax.core.rows import shift_and_scale
 from domi_jax.learners import DEFAULT_LEARNER, LEARNERS, LearnerLike, find_learner
 from domi_jax.learners.config import TrainConfig
+from domi_jax.learners.estimator import flatten_rows
 from domi_jax.loading.new_rows import with_training_encoding
+from domi_jax.scoring.holdout import spread_over_domains
 from domi_jax.scoring.splits import comparison_splits
 from domi_jax.selection.config import SelectConfig
 from domi_jax.strategies import find_strategy, strategy_names
 from domi_jax.strategies.diverse import Diverse
+from domi_jax.strategies.features import given_embeddings
 from domi_jax.study.compare.commands import RemakeCommands
 from domi_jax.study.compare.request import ComparisonRequest
 from domi_jax.study.sweep.arms import SamplersLike, comparison_arms, samplers_by_name
@@ -26,6 +30,7 @@ from domi_jax.study.sweep.runner import Sweep
 from domi_jax.study.sweep.specs import Study
 
 SAMPLER_SEEDS = 10
+_ROWS_PER_DOMAIN, _TARGET_ROWS = 64, 256  # that give a mean input
 _DEFAULT_SAMPLERS = ("auto", "dpp", "greedy", "kcenter", "coverage", "proxy")
 
 
@@ -80,24 +85,39 @@ def sampler_sweep(
     splits, scorable, _ = request.read_data(options.validation, train)
     included, excluded = select.included_and_excluded(splits.train)
     largest_size = max(filter(None, sizes), default=1)
+    with_files = select.with_files_read(splits.train)
     draw_splits = comparison_splits(
-        splits, options.test_share, included + excluded, largest_size, scorable
+        splits,
+        options.test_share,
+        never_tested=included + excluded,
+        most_chosen=largest_size,
+        scorable=scorable,
+        distances=None if splits.test else _distances_from_target(with_files, splits.train),
     )
-    if select.target is not None and splits.test is None:
-        notices.warning(
-            "The test domains are held out at random, so they need not be like the target. To "
-            "judge a choice toward it, give labelled rows from there as %s.",
-            keyword("test"),
-        )
 
     def benchmarks(dataset: str, seed: int) -> Splits:
         return with_training_encoding(draw_splits(seed))
 
-    protocol = replace(study.protocol, select=select.with_files_read(splits.train))
-    study = replace(study, protocol=protocol)
+    study = replace(study, protocol=replace(study.protocol, select=with_files))
     remake = RemakeCommands(request, select, splits.train)
     record = partial(study_record, select_command=remake.for_selection)
     return request.sweep(study, select, splits.train, benchmarks, record)
+
+
+def _distances_from_target(select: SelectConfig, data: DomainData) -> np.ndarray | None:
+    """For each domain, from its mean input to that of the target, if there is one."""
+    if not isinstance(target := select.target, DomainData):
+        return None
+    embeddings = given_embeddings(select.features, data)
+    x = data.x if embeddings is None else embeddings
+    rows = spread_over_domains(
+        data, np.arange(len(data)), _ROWS_PER_DOMAIN * len(data.domain_names), 0
+    )
+    means = group_means(lambda block: flatten_rows(x[block]), rows, data.domain_ids[rows])
+    target_rows = np.arange(len(target))[:: -(-len(target) // _TARGET_ROWS)]
+    target_x = flatten_rows(target.x[target_rows])
+    _, scale = shift_and_scale(np.vstack([means, target_x]), target.encoding.embedding_numbers)
+    return np.linalg.norm((means - target_x.mean(0)) * scale, axis=1)
 
 
 def _sizes(domains: int | Sequence[int] | None) -> Sequence[int | None]:
