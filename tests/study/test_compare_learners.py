@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -9,10 +10,14 @@ from sklearn.metrics import accuracy_score
 
 import domi_jax as domi
 from domi_jax.backbones import BACKBONES
+from domi_jax.campaign.sample import label_sample
+from domi_jax.core.records import load_records
 from domi_jax.core.search_space import draw_value
 from domi_jax.core.threads import cores
 from domi_jax.learners.estimator import Estimator
 from domi_jax.learners.network import groups
+from domi_jax.report import LearnerComparison
+from domi_jax.report.compare.search_plan import load_plans
 from domi_jax.scoring.paired import two_way_estimate
 
 QUICK = {"epochs": 3, "seeds": 1}
@@ -77,11 +82,88 @@ def test_only_the_oracle_reads_the_test_labels(validation):
     assert found.settings == other.settings == {"Column": {"column": 1}}
     assert found.scores["Column"].mean == pytest.approx(accuracies(data, 1)[0])
     assert other.scores["Column"].mean == pytest.approx(1 - accuracies(data, 1)[0])
-    assert found.oracle_scores["Column"] == pytest.approx(accuracies(data, 0)[0])
+    # It reports 160 of the domain's 200 rows.
+    right = 160 * found.oracle_scores["Column"]
+    assert right == pytest.approx(round(right)) and 0 <= 200 * accuracies(data, 0)[0] - right <= 40
     assert "Column (oracle)" in found.to_markdown() and "Column (oracle)" in found._repr_html_()
     plain = domi.compare_learners(data, Column(), **options)
     assert plain.oracle_scores == {} and "oracle" not in str(plain).lower()
     assert eval(plain.commands["Column"], globals(), {"data": data}).estimator.column == 1
+
+
+def test_the_oracle_gains_nothing_on_noise():
+    random = np.random.default_rng(0)
+    x, y = random.normal(size=(800, 30)), random.random(800) < 0.5
+    data, spaces = domi.DomainData(x, y, np.arange(800) % 8), {"Column": {"column": (0, 29)}}
+    found = domi.compare_learners(data, Column(), search=30, spaces=spaces, seeds=1, oracle=True)
+    assert found.oracle_scores["Column"] == pytest.approx(0.5, abs=3 * 0.5 / 640**0.5)
+
+
+def test_one_large_domain_does_not_pick_alone():
+    domain = np.repeat(range(4), [3000, 100, 100, 100])
+    x = np.random.default_rng(0).normal(size=(3300, 2))
+    data = domi.DomainData(x, np.where(domain == 0, x[:, 0], x[:, 1]) > 0, domain)
+    options = {"search": 6, "spaces": {"Column": {"column": [0, 1]}}, "test_domains": [3]}
+    found = domi.compare_learners(data, Column(), seeds=1, **options)
+    assert found.settings == {"Column": {"column": 1}}
+
+
+@pytest.mark.slow
+def test_train_gets_the_model_that_was_scored(blobs):
+    data, options = blobs(domains=11), {"batch_size": 8, "class_weights": "balanced", **QUICK}
+    learners = ["erm+average", "linear"]
+    found = domi.compare_learners(data, learners, test_domains="site00", **options)
+    others, test = (data.subset((data.domain == "site00") == tested) for tested in (False, True))
+    network = domi.train(others, None, learners[0], hyperparameters=found.settings[learners[0]])
+    called = eval(found.commands[learners[0]], globals(), {"data": others})
+    assert network.config.describe() == found.records[0].settings["train"]
+    assert network.best_epoch is not None and network.history == called.history
+    shorter = {"hyperparameters": found.settings[learners[0]], "epochs": 1, "score": False}
+    assert len(domi.train(others, None, "erm", **shorter).history) == 1
+
+    found = domi.compare_learners(
+        others, ["linear", "trees"], validation=test, test=test, metric="log_loss", seeds=1
+    )
+    linear = domi.train(others, None, "linear", hyperparameters=found.settings["linear"], test=test)
+    assert linear.metrics["test_log_loss"] == pytest.approx(found.scores["linear"].mean)
+
+
+def test_both_comparisons_score_only_fair_labels(monkeypatch):
+    x, domain = np.random.default_rng(0).normal(size=(1200, 2)), np.arange(1200) % 6
+    is_hard = np.abs(x[:, 0]) < 0.7
+    data, seen = domi.DomainData(x, np.where(is_hard, x[:, 0] > 0, None), domain), []
+    fair = set(x[label_sample(data).scorable, 0].astype(np.float32))
+    outcome = Estimator._outcome
+    monkeypatch.setattr(
+        Estimator, "_outcome", lambda e, t, tune: seen.append(t) or outcome(e, t, tune)
+    )
+
+    def scored(**options):
+        seen.clear()
+        domi.compare_learners(data, [Column(0), Column(1)], seeds=1, **options)
+        domi.compare(data, 2, samplers=["auto"], learner=Column(), seeds=1, **options)
+        held_out = [part for request in seen for part in request.held_out.values()]
+        return {value for part in held_out for value in part.x[part.labelled, 0]}
+
+    assert scored() == fair and len(fair) < is_hard.sum() == len(scored(random_labels=True))
+
+
+def test_compare_tests_on_domains_like_the_target():
+    domain = np.arange(1000) % 20
+    x = np.random.default_rng(0).normal(size=(1000, 2)) + np.c_[0 * domain, domain]
+    data, options = domi.DomainData(x, x[:, 0] > 0, domain), {"learner": Column(), "seeds": 3}
+    found = domi.compare(data, 2, samplers=["auto"], target=x[domain == 19], **options)
+    assert min(int(unit) for record in found.records for unit in record.units) >= 12
+
+
+def test_an_earlier_search_keeps_its_oracle_and_says_that_it_is_old():
+    folder = Path(__file__).parents[1] / "cli/releases/e3cfad5/search"
+    (plan,) = load_plans(folder)
+    found = LearnerComparison(replace(plan, oracle=True), load_records(folder))
+    assert all(
+        found.oracle_scores[name] > score.mean - 1e-9 for name, score in found.scores.items()
+    )
+    assert "from an earlier release" in " ".join(str(found).split())
 
 
 @pytest.mark.parametrize("validation", ["rows", "domains"])
@@ -159,7 +241,8 @@ def test_a_learner_that_diverges_gets_no_score(blobs):
     wild = replace(BACKBONES["erm"], name="wild", search={"learning_rate": [1e30]})
     options = {"test_domains": ["site00", "site01", "site02"], "search": 2, **QUICK}
     found = domi.compare_learners(blobs(domains=11), [wild, "linear"], **options)
-    assert found.settings["wild"] == {} and "1 diverged" in " ".join(str(found).split())
+    assert "learning_rate" not in found.settings["wild"]
+    assert "1 diverged" in " ".join(str(found).split())
     fixed = {"hyperparameters": {"learning_rate": 1e30}}
     found = domi.compare_learners(blobs(domains=11), [wild, "linear"], **options | fixed)
     assert (list(found.scores), found.gains, found.best) == (["linear"], {}, "linear")

@@ -79,14 +79,16 @@ def test_three_huge_easy_domains_do_not_speak_for_small_ones():
     assert result.score.over_rows.mean > 0.95
 
 
-def test_a_score_from_half_of_the_labels_is_called_too_low():
+def test_a_score_from_half_of_the_labels_is_not_given():
     whole = sites([200, 200, 200])
-    assert "too low" not in " ".join(domi.train(whole, None, "linear").remarks)
+    assert domi.train(whole, None, "linear").score is not None
     # The third domain is only begun, so it is not scored: each fold has 202 of 402 labels.
     begun = domi.DomainData(
         whole.x, np.where(np.arange(600) < 402, whole.y, np.nan), whole.domain_ids
     )
-    assert "learnt from only 50% of all" in " ".join(domi.train(begun, None, "linear").remarks)
+    result = domi.train(begun, None, "linear")
+    assert result.score is None and result.score_within.rows == 400
+    assert "learns from only 50%" in result.remarks[0]
 
 
 def test_roc_auc_is_not_biased_by_the_domains_base_rates():
