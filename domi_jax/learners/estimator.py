@@ -12,6 +12,7 @@ from scipy.special import softmax
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DivergedError, keyword
 from domi_jax.core.files import PathLike
+from domi_jax.core.pooling import revealing_columns
 from domi_jax.core.progress import Progress, notices
 from domi_jax.core.rows import shift_and_scale
 from domi_jax.core.types import Frame, Name
@@ -168,6 +169,8 @@ class ArrayLearner(Estimator):
     ) -> tuple[Model, dict[str, float]]:
         x, embedding_numbers = examples.x, examples.embedding_numbers
         varying = np.count_nonzero(x != np.median(x, axis=0), axis=0) >= self.fewest_differing_rows
+        if request.data.kind != "fingerprints":  # most of their bits are rare
+            varying &= ~revealing_columns(x)
         varying[0] |= not varying.any()
         if embedding_numbers is not None:
             embedding_numbers = embedding_numbers[varying]
