@@ -171,7 +171,7 @@ def test_a_changed_official_test_set_is_scored_anew(in_an_empty_folder):
             return [
                 {"smiles": "C" * n + "ON"[y] + "C" * m, "cls_label": y ^ flip, "domain_id": d}
                 for d in domains
-                for n, m, y in [(1 + d % 3 + i, 1 + i, y) for i in range(3) for y in (0, 1)]
+                for n, m, y in [(4 + d + i, 1 + i, y) for i in range(3) for y in (0, 1)]
             ]
 
         split = {"train": rows(range(6)), "ood_val": rows([6]), "ood_test": rows([7], flipped)}
