@@ -128,7 +128,7 @@ def train(
         >>> result.predict([[2.0, 0.0], [-2.0, 0.0]]).tolist()
         ['east', 'west']
     """
-    keywords = options_among(locals(), TrainConfig, Tuning) | options
+    keywords: dict[str, Any] = options_among(locals(), TrainConfig, Tuning) | options
     if isinstance(backbone, str) and backbone.endswith(AVERAGE_SUFFIX):
         backbone, keywords["average"] = backbone.removesuffix(AVERAGE_SUFFIX), True
     keywords |= {"validation": validation, "batch_size": batch_size}
