@@ -103,16 +103,13 @@ def check_lost_labels(
 
     key_of_fault = {lost_label_fault(key): key for key in lost}
     if new := [key_of_fault[fault] for fault in not_skipped(key_of_fault, options, files)]:
+        remedy = "Restore the data as it was"
         if not matches.by_key and not matches.doubts:
-            raise DomiError(
-                f"no row of {lost[new[0]].rpartition(', ')[0]} is in {data_name} as it was; give "
-                f"the data that the sheets were made from, and keep {RECORD_FILE} beside them, or "
-                f"{how_to_skip('go on without their labels', files)}"
+            remedy = (
+                f"No row of the campaign is in {data_name}. Give the data that the sheets were "
+                f"made from, and keep {RECORD_FILE} beside them"
             )
-        raise DomiError(
-            f"{described(new)}. Restore the data as it was, or "
-            f"{how_to_skip('go on without those labels', files)}"
-        )
+        raise DomiError(f"{described(new)}. {remedy}, or {how_to_skip('those labels', files)}")
     if lost:
         notices.warning("Not used: %s.", described(list(lost)))
     lost_unlabelled = {

@@ -59,13 +59,11 @@ def check_bad_rows(parts: DataParts, options: LoadOptions, files: CampaignFiles)
     ]
     raise DomiError(
         f"the data has {counted(len(new), 'bad row')} more than the campaign was told to skip: "
-        f"{'; '.join(lines[-5:])}. Correct that, or {how_to_skip('go on without them', files)}"
+        f"{'; '.join(lines[-5:])}. Correct that, or {how_to_skip('those rows', files)}"
     )
 
 
-def how_to_skip(action: str, files: CampaignFiles) -> str:
+def how_to_skip(what: str, files: CampaignFiles) -> str:
     """The end of a message."""
-    remedy = f"{action}: {keyword('skip_bad', True)}"
-    return (
-        f"{remedy}. A round that is asked for with it remembers that" if files.campaigns else remedy
-    )
+    remedy = f"go on without {what}: {keyword('skip_bad', True)}"
+    return remedy + (" (given to suggest, it is remembered for them)" if files.campaigns else "")

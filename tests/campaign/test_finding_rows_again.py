@@ -134,7 +134,7 @@ def test_no_mix_of_changes_puts_a_label_on_a_wrong_row(version, ask, sheet):
         except domi.DomiError as error:
             assert "row " in str(error) or "round-1" in str(error), (seed, steps)
             assert {"sort", "delete", "save"} & set(steps), (seed, steps, error)
-            outcomes["refused"] += 1
+            outcomes["refused"] += "delete" not in steps
             continue
         outcomes["read"] += 1
         labels = pd.Series(data.y).str.lower()
@@ -149,7 +149,7 @@ def test_no_mix_of_changes_puts_a_label_on_a_wrong_row(version, ask, sheet):
                 cells[label] == cells.get(who) and "column" not in steps
             ), (seed, steps)
         twins = set(before.who[before.drop(columns="who").duplicated(keep=False)])
-        assert set(filled.label) & set(after.who) - twins <= set(labels), (seed, steps)
+        assert set(filled.label) - twins <= set(labels), (seed, steps)
     assert outcomes["read"] > 2 * outcomes["refused"]
 
 
@@ -215,14 +215,144 @@ def test_rows_that_have_become_alike_are_refused_once_they_move(ask, fill):
     assert domi.load("campaign", skip_bad=True).y is None
 
 
-def test_a_corrected_cell_keeps_its_label_if_the_row_has_an_id(unlabelled_table, ask, fill):
-    frame = unlabelled_table.assign(domain="A", visit_id=np.arange(120))
-    labelled_by_place(frame, ask, fill)
-    frame.loc[5, "b"] = 9.5
-    assert_on_their_rows(frame, 120)
-    frame.assign(b=np.where(frame.index < 115, frame.b, 9.0)).to_csv("data.csv", index=False)
-    with pytest.raises(domi.DomiError, match=r"5 labelled rows cannot be found.*row 117"):
+def measurements(count=60, **more):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.normal(size=(count, 3)).round(4), columns=list("abc"))
+    return frame.assign(domain=[f"site{n % 4}" for n in range(count)], **more)
+
+
+def survey(count=60, **more):
+    """Most of its rows have twins, at their own site and at others."""
+    random = np.random.default_rng(0)
+    answers = {"sex": random.choice(["f", "m"], count), "smokes": random.integers(2, size=count)}
+    return pd.DataFrame({"domain": [f"site{n % 4}" for n in range(count)], **answers, **more})
+
+
+ALL_ROWS = {"domains": 4, "repeats": True}
+SHUFFLED = np.random.default_rng(1).permutation(9000)[:60]
+
+
+def assert_stops(frame, cause="cannot be found"):
+    frame.to_csv("data.csv", index=False)
+    with pytest.raises(domi.DomiError, match=cause):
         domi.load("campaign")
+
+
+@pytest.mark.parametrize("table", [measurements, survey])
+@pytest.mark.parametrize(
+    "column",
+    [
+        {"accession": [f"S24-{n}" for n in SHUFFLED]},
+        {"MRN": 4_000_000 + SHUFFLED},
+        {"case": [f"C{n}" if at != 30 else "" for at, n in enumerate(SHUFFLED)]},
+        {"patient_id": SHUFFLED},
+        {"id": np.arange(1, 61)},
+        {"sample": [f"S{n:03}" for n in range(60)]},
+    ],
+    ids=lambda column: next(iter(column)),
+)
+def test_a_corrected_cell_keeps_its_label_if_the_row_has_an_id(table, column, ask, fill):
+    frame = table(**column)
+    labelled_by_place(frame, ask, fill, **ALL_ROWS)
+    number = "a" if table is measurements else "smokes"
+    frame.loc[[5, 58], number] = 1 - frame[number]
+    frame.loc[20, "domain"] = "site1"
+    assert_on_their_rows(frame.sample(frac=1, random_state=0), 60)
+
+
+@pytest.mark.parametrize("name", ["Unnamed: 0", "id", "serial"])
+@pytest.mark.parametrize("gone", [0, 30, 57, 59])
+def test_numbering_the_rows_anew_moves_no_label(name, gone, ask, fill):
+    frame = measurements()[["a"]].assign(domain="A", **{name: np.arange(60)})
+    frame.to_csv("data.csv", index=False)
+    ask(domains=1)
+    fill(lambda sheet: ["fox" if int(row) - 2 == gone else "" for row in sheet.row])
+    frame = pd.concat([frame.drop(gone), frame[:1].assign(a=0.5)]).assign(**{name: np.arange(60)})
+    assert_stops(frame, rf"then row {gone + 2}\b")
+    assert domi.load("campaign", skip_bad=True).y is None
+
+
+def test_ids_that_went_to_other_rows_move_no_label(ask, fill):
+    frame = measurements(accession=[f"S24-{n}" for n in SHUFFLED])[["domain", "a", "accession"]]
+    labelled_by_place(frame.assign(domain="A"), ask, fill)
+    frame.loc[[3, 4], "accession"] = frame.accession[[4, 3]].to_numpy()
+    assert_stops(frame.assign(domain="A"), "2 labels")
+
+
+@pytest.mark.parametrize("table", [measurements, survey])
+@pytest.mark.parametrize(
+    "names", [{"site1": "North ridge"}, {"site1": "site2"}, {"site1": 1, "site2": 2}, {"f": "w"}]
+)
+def test_renaming_while_dropping_a_site_loses_nothing(table, names, ask, fill):
+    frame = table(sex=list("ffm" * 20))
+    labelled_by_place(frame, ask, fill, **ALL_ROWS)
+    filled = fill(lambda s: np.where(s.domain == "site0", "", s.sex + "ox"))
+    if table is measurements or "f" not in names:
+        frame = frame[frame.domain != "site0"]
+    frame.replace(names).to_csv("data.csv", index=False)
+    data = domi.load("campaign")
+    if table is measurements or names != {"site1": "site2"}:  # there, twins have met
+        assert data.labelled.sum() == (filled.label != "").sum()
+        assert (data.labelled == (frame.domain != "site0")).all()
+    assert (data.y == frame.sex + "ox")[data.labelled].all()
+
+
+@pytest.mark.parametrize("as_arrays", [False, True])
+def test_a_dropped_site_leaves_no_label_to_another_with_the_same_rows(as_arrays, ask, fill):
+    compounds = measurements(20).drop(columns="domain")
+
+    def assays(*names):
+        frame = pd.concat([compounds.assign(domain=name) for name in names])
+        if as_arrays:
+            np.savez(
+                "data.npz", x=frame[list("abc")].to_numpy(), domain=np.array(list(frame.domain))
+            )
+        else:
+            frame.to_csv("data.csv", index=False)
+        return "data.npz" if as_arrays else "data.csv"
+
+    ask(assays("A", "B"), domains=1, exclude=["B"], repeats=True)
+    fill(["fox"] * 20)
+    assays("B")
+    with pytest.raises(domi.DomiError, match="20 labels"):
+        domi.load("campaign")
+    assays("North")
+    assert domi.load("campaign").labelled.all()
+
+
+def test_columns_may_go_change_their_names_or_be_filled_in(ask, fill):
+    frame = measurements(notes="")
+    labelled_by_place(frame, ask, fill, **ALL_ROWS)
+    assert_on_their_rows(frame.assign(notes=list("xyz" * 20))[::-1], 60)
+    assert_on_their_rows(frame.drop(columns="a").rename(columns={"b": "mass"})[::-1], 60)
+    assert_stops(frame.drop(columns=list("ab")).assign(c=0), "no column 'a', 'b'")
+
+
+def test_skip_bad_holds_for_the_faults_that_it_was_given_for(ask, fill):
+    frame = measurements()
+    rows = labelled_by_place(frame, ask, fill, rows=10).row.astype(int) - 2
+    first, second = frame.index.difference(rows)[:2]
+    frame = frame.drop(rows[0]).astype({"a": object})
+    assert_stops(frame, rf"1 label .*round-1.csv, row 2 \(then row {rows[0] + 2}\).*skip_bad")
+    frame.loc[first, "a"] = "broken"
+    frame.to_csv("data.csv", index=False)
+    for how in ({"skip_bad": True}, {}):
+        ask("campaign", None, rows=5, **how)
+        data = domi.load("campaign")
+        assert (len(data), data.labelled.sum()) == (58, 9)
+    frame[::-1].to_csv("data.csv", index=False)
+    assert domi.load("campaign").labelled.sum() == 9
+
+    assert_stops(frame.drop(rows[1]), r"the row of 1 label .*round-1.csv, row 3 ")
+    assert_stops(frame.assign(a=frame.a.mask(frame.index == second, "broken")), "1 bad row more")
+    frame.to_csv("data.csv", index=False)
+    filled = fill(["fox"] * 10)
+    filled[1:2].assign(label="owl").to_csv("campaign/ben.csv", index=False)
+    assert_stops(frame, "one row has two labels")
+    ask("campaign", None, rows=5, skip_bad=True)
+    assert domi.load("campaign").labelled.sum() == 8
+    filled[1:3].assign(label="owl").to_csv("campaign/ben.csv", index=False)
+    assert_stops(frame, "one row has two labels.*row 4")
 
 
 def photo(path, number, taken="2020:01:01 10:00:00"):

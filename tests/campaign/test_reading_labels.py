@@ -3,6 +3,8 @@
 import datetime
 import json
 import shutil
+from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -11,6 +13,10 @@ import pandas as pd
 import pytest
 
 import domi_jax as domi
+from domi_jax.campaign.classes import rename_class
+from domi_jax.campaign.files import read_campaign_files, stored_labels
+from domi_jax.campaign.labels.typed import TypedLabel, label_text, read_typed, search_classes
+from domi_jax.campaign.record import Campaign
 from domi_jax.labelling.app.label_studio import write_tasks
 
 pytestmark = pytest.mark.usefixtures("in_an_empty_folder")
@@ -158,6 +164,104 @@ def test_a_round_that_was_withdrawn_may_still_come_back(blank_sheet, ask, sheet)
 def test_one_class_stays_one(blank_sheet, fill, typed, read):
     fill(typed)
     assert labels() == read
+
+
+SPELLINGS = [
+    ["red fox", "red_fox", "RedFox", "owl", "owl.", "deer"],
+    ["1.1", "1.10", "2.1", "V5", "007", "7"],
+    ["Set 1", "Gen 3", "03-Jul", "AaBb", "aabb", "x"],
+    ["fox", "NA", "#N/A", "NaN", "unknown", "owl"],
+    ["NA", "EU", "AS", "1", "1.0", "AF"],
+    ["NA", "EU", "AS", "AF", "EU", "NA"],
+]
+
+
+@pytest.mark.parametrize("how", [{}, {"exact_names": True}, {"missing_values": ["off", "owl"]}])
+def test_a_sheet_is_read_as_a_table_is(unlabelled_table, ask, fill, how):
+    ask(domains=1)
+    prices = [f"{100_000 + 7919 * n}" for n in range(9)]
+    for cells in [
+        *SPELLINGS,
+        [*np.linspace(4, 10, 8).round(3).astype(str), "-999", "none"],
+        prices,
+    ]:
+        task = {} if cells in SPELLINGS else {"task": "regression"}
+        fill(cells)
+        unlabelled_table[: len(cells)].assign(label=cells).to_csv("own.csv", index=False)
+        assert sorted(labels(**how, **task)) == pytest.approx(
+            sorted(labels("own.csv", **how, **task))
+        )
+    fill([*prices, "450.000"])
+    unlabelled_table[:10].assign(label=[*prices, "450.000"]).to_csv("own.csv", index=False)
+    for source in ("campaign", "own.csv"):
+        assert_refused("450.000", source, task="regression")
+
+
+def test_a_row_marked_na_stays_open(blank_sheet, fill):
+    fill(["fox", "NA", "?"])
+    assert domi.load("campaign").added.answered.sum() == 2
+
+
+def test_zeros_that_a_spreadsheet_dropped_come_back(unlabelled_table, ask, fill):
+    ask(classes=["007", "1.10", "2.5"])
+    fill(["7", "1.1", "2,5"])
+    assert labels() == ["007", "1.10", "2.5"]
+
+
+def test_labels_of_an_earlier_release_keep_their_classes(blank_sheet, ask, fill):
+    fill(["1.1", "1.10", "red fox", "red_fox", "NA", "7", "007"])
+    record = Campaign.load(Path("campaign"))
+    replace(record, asked=[replace(part, earlier_names=True) for part in record.asked]).save()
+    earlier = ["1.10", "1.10", "red fox", "red_fox", "NA", "007", "007"]
+    assert labels() == earlier
+    ask()
+    fill(["1.1", "red_fox"], 2)
+    assert sorted(labels()) == sorted([*earlier, "1.1", "red_fox"])
+
+
+def test_a_renaming_covers_the_data_the_sheets_and_the_page(start_with_labels, fill, sheet):
+    start_with_labels(["fox", "owl"] * 3, classes=["fox", "owl", "bat"])
+    fill(["FOX", "bat"])
+    label_on_the_page("Anna", sheet().key[2], "owl")
+    for old, new in [("fox", "Fox"), ("owl", "bird"), ("bat", "bird")]:
+        rename_class(Path("campaign"), old, new, typed_so_far().classes)
+    fill(["FOX", "bat", "", "Bird"])
+    assert Counter(labels()) == {"Fox": 4, "bird": 6}
+    assert read_typed("Owl", typed_so_far()).label == "bird"
+
+
+def typed_so_far():
+    return stored_labels(read_campaign_files([Path("campaign")]))
+
+
+def test_what_the_page_takes_as_a_class_is_read_as_that(blank_sheet, fill):
+    fill(["1.10", "Cooper’s hawk", "Weißkopf", "rødrev", "bobcat", "not relevant"])
+    known = typed_so_far()
+    for text in ("#N/A", "NA", "#NAME?", "x" * 300):
+        assert read_typed(text, known).refusal
+    assert read_typed(" Not_relevant", known) == TypedLabel("not relevant")
+    for text, meant in [("cooper's", "Cooper’s hawk"), ("weiss", "Weißkopf"), ("rod", "rødrev")]:
+        assert search_classes(text, known.classes) == [meant]
+    assert search_classes("cat", ["bobcat", "catbird", "Cat"]) == ["Cat", "catbird", "bobcat"]
+    assert read_typed("bobcta", known).choices == ("bobcat",)
+    assert read_typed("1.1", known)[:2] == ("1.1", True)
+    for key, text in zip(blank_sheet.key[6:], ["1.1", "cat", "#N/A"], strict=False):
+        label_on_the_page("Anna", key, text)
+    assert {"1.1", "1.10", "cat", "bobcat", "#N/A"} < set(labels())
+
+
+def test_what_the_page_takes_as_a_number_is_clear(unlabelled_table, ask, fill):
+    ask(task="regression")
+    fill([f"{380_000 + 7000 * n} €" for n in range(8)])
+    known = typed_so_far()
+    assert read_typed("450.000", known).choices == ("450000 €", "450 €")
+    assert read_typed("7,125", known).choices == ("7125 €", "7.1250 €")
+    for text in ("1e99", "-999", "5 kg", "many", "<5", "true"):
+        assert read_typed(text, known).refusal, text
+    for text, value in [("12,5", 12.5), ("1.250.000", 1_250_000), ("−3 €", -3), ("7.1250", 7.125)]:
+        assert read_typed(text, known) == TypedLabel(label_text(value, known))
+        assert read_typed(label_text(value, known), known).label == label_text(value, known)
+    assert label_text(3.918e5, known) == "391800 €"
 
 
 def test_a_date_becomes_the_class_that_it_was_made_of_or_is_refused(start_with_labels, fill, sheet):

@@ -110,7 +110,7 @@ def _repaired(
         may_be_new = not known.declared and sheets_by_text[text] & sheets_by_text[name]
         return bool(is_likely and not may_be_new)
 
-    repairs = {}
+    repairs, doubts = {}, []
     for text in (text for text in labels_by_text if text not in trusted):
         label = f"{labels_by_text[text][0].place}: {quoted(text)}"
         remedy = "type it with an apostrophe in front"
@@ -124,10 +124,15 @@ def _repaired(
         elif damage.is_destroyed(text):
             raise DomiError(f"{label} is a spreadsheet's error, and no label; {remedy}")
         elif damage.is_date(text):
-            raise DomiError(
+            doubt = (
                 f"{label} looks like a date that a spreadsheet has made of a label such as 1-2; "
                 f"name the classes with {keyword('classes')}, or {remedy}"
             )
+            if any(map(damage.may_become_date, classes)):
+                raise DomiError(doubt)
+            doubts.append(doubt)
+    if doubts:
+        notices.warning("%s.", doubts[0])
     _tell_of_changes(
         repairs, f"Spreadsheets do that. Name a class in {keyword('classes')} to keep it"
     )

@@ -18,7 +18,7 @@ _MONTHS = {name: n for n, names in enumerate(_MONTH_NAMES.split("|"), 1) for nam
 _MONTH = rf"(?P<month>{'|'.join(sorted(_MONTHS, key=len, reverse=True))})[rtv]?\.?"
 _WITH_MONTH = [
     re.compile(rf"(?P<other>\d\d?)[-./ ]+{_MONTH}([-./ ]+\d{{2,4}})?", re.IGNORECASE),
-    re.compile(rf"{_MONTH}[-./ ]+(?P<other>\d\d?)", re.IGNORECASE),
+    re.compile(rf"{_MONTH}[-./ ]+(?P<other>\d\d)", re.IGNORECASE),
 ]
 _YEAR_FIRST = re.compile(r"(?P<year>\d{4})[-/](?P<a>\d\d?)[-/](?P<b>\d\d?)([ T]0?0:00(:00)?)?")
 _YEAR_LAST = re.compile(r"(?P<a>\d\d?)([-/.])(?P<b>\d\d?)\2(?P<year>\d\d|\d{4})( 0?0:00(:00)?)?")
@@ -32,6 +32,10 @@ def is_destroyed(text: str) -> bool:
 
 def is_date(text: str) -> bool:
     return bool(_pairs_in_date(text))
+
+
+def may_become_date(name: str) -> bool:
+    return bool(_PAIR.fullmatch(name)) and not _NUMBER.fullmatch(name)
 
 
 def rewritten_from(text: str, classes: Iterable[str]) -> list[str]:
