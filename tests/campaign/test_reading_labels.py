@@ -15,6 +15,7 @@ import pytest
 import domi_jax as domi
 from domi_jax.campaign.classes import rename_class
 from domi_jax.campaign.files import read_campaign_files, stored_labels
+from domi_jax.campaign.labels import journal
 from domi_jax.campaign.labels.typed import TypedLabel, label_text, read_typed, search_classes
 from domi_jax.campaign.record import Campaign
 from domi_jax.labelling.app.label_studio import write_tasks
@@ -228,6 +229,10 @@ def test_a_renaming_covers_the_data_the_sheets_and_the_page(start_with_labels, f
     fill(["FOX", "bat", "", "Bird"])
     assert Counter(labels()) == {"Fox": 4, "bird": 6}
     assert read_typed("Owl", typed_so_far()).label == "bird"
+
+
+def label_on_the_page(person, key, label):
+    journal.append(Path("campaign"), person, [{"key": key, "label": label}])
 
 
 def typed_so_far():
