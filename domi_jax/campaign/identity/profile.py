@@ -27,7 +27,7 @@ class TableProfile(NamedTuple):
     """What the whole table was like when some rows were recorded. The field names are stored.
 
     Attributes:
-        ids: the columns that numbered its rows, or that are named as IDs and did so.
+        ids: the columns that numbered its rows, or that named each and are called IDs.
         sturdy: the other columns that had no digits or seconds to lose.
         order: a digest of those columns over all rows, which shows whether any row has moved.
         margins: per recorded row, the distance to the nearest other row, `ids` aside, in units of
@@ -57,7 +57,7 @@ def profile_table(table: SourceTable, rows: np.ndarray) -> TableProfile:
     columns = {name: table.values(name) for name in table.columns}
     # An empty column identifies nothing, and may be filled in later.
     columns = {name: values for name, values in columns.items() if not values.is_empty}
-    ids = [name for name, values in columns.items() if _is_id(name, values)]
+    ids = [name for name, values in columns.items() if _is_id(table, name, values)]
     contents = {name: values for name, values in columns.items() if name not in ids}
     sturdy = [name for name, values in contents.items() if values.survives_rounding]
     hashes = row_hashes(contents.values(), row_count)
@@ -160,11 +160,15 @@ def _without_own_code(
     return np.flatnonzero((counts[groups[rows]] > 1) | is_empty).tolist()
 
 
-def _is_id(name: str, values: ColumnValues) -> bool:
+def _is_id(table: SourceTable, name: str, values: ColumnValues) -> bool:
     if len(values.codes) < 2 or len(np.unique(values.exact_codes)) < len(values.codes):
         return False
-    counts_up = values.style.kind == "number" and np.all(np.diff(values.numbers) == 1)
-    return is_id_name(name) or bool(counts_up)
+    if is_id_name(name):
+        return True
+    if values.style.kind == "text" and len(values.codes) >= MIN_ROWS_TO_JUDGE:
+        is_code = " " not in table.texts(name, np.arange(1))[0]
+        return is_code and running_numbers(table, name, values) is not None
+    return values.style.kind == "number" and bool(np.all(np.diff(values.numbers) == 1))
 
 
 def order_digest(columns: list[ColumnValues], row_count: int) -> str:
