@@ -272,6 +272,12 @@ def test_numbering_the_rows_anew_moves_no_label(name, gone, ask, fill):
     assert domi.load("campaign", skip_bad=True).y is None
 
 
+def test_labels_outlast_numbers_that_are_no_longer_given(ask, fill):
+    frame = measurements(index=np.arange(60)).assign(domain=np.repeat(list("ABC"), 20))
+    labelled_by_place(frame, ask, fill, domains=1, exclude=["A", "B"])
+    assert_on_their_rows(frame[20:].assign(index=np.arange(40)), 20)
+
+
 def test_ids_that_went_to_other_rows_move_no_label(ask, fill):
     frame = measurements(accession=[f"S24-{n}" for n in SHUFFLED])[["domain", "a", "accession"]]
     labelled_by_place(frame.assign(domain="A"), ask, fill)

@@ -1,6 +1,6 @@
 """The rows of a table that agree with recorded rows, allowing for digits that were lost since."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
@@ -102,13 +102,15 @@ def candidates_despite_renumbering(
     row_count: int,
     within: Sequence[np.ndarray] | None = None,
     had_no_twin: np.ndarray | None = None,
+    restarted: Collection[str] = (),
 ) -> tuple[list[np.ndarray], list[str]]:
     """The `candidate_rows`, and those of the `id_columns` that could be trusted.
 
     An ID that counts up may be a patient's for good, or be assigned anew after sorting. An ID is
     taken to be renumbered, and is ignored, if that finds more rows whose old ID is still in use.
     `within` limits the candidates of each recorded row. Only a row that `had_no_twin` can show that
-    all IDs were renumbered, since otherwise it may be its twin that is found.
+    all IDs were renumbered, since otherwise it may be its twin that is found. The `restarted`
+    IDs count from 0 or 1 now, so a number may also have fallen out of use by renumbering.
     """
 
     def search(ignored: Sequence[str]) -> list[np.ndarray]:
@@ -124,6 +126,7 @@ def candidates_despite_renumbering(
     if best_count < recorded_count and id_columns:
         id_in_use = {
             name: has_any(candidate_rows([columns[name]], recorded_count, row_count))
+            | (name in restarted)
             for name in id_columns
         }
         for ignored in dict.fromkeys([*combinations(id_columns, 1), tuple(id_columns)]):

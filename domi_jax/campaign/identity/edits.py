@@ -80,6 +80,12 @@ class ComparedTable:
 
         return sorted(counters, key=lambda name: (not is_in_order(name), not is_index_name(name)))
 
+    @property
+    def restarted(self) -> list[str]:
+        """The `counters` that now run from 0 or 1 without a gap."""
+        running = self._running_numbers.items()
+        return [name for name, numbers in running if numbers is not None and numbers.min() <= 1]
+
     def candidates(self, names: Collection[str]) -> list[np.ndarray]:
         """By position, the rows that agree in those columns."""
         columns = [self.columns[name] for name in names]

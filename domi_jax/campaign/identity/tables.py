@@ -69,7 +69,12 @@ class TableSearch:
         # An ID that is no counter tells twins apart, whatever became of the counters.
         had_no_twin = (np.array(profile.margins) > 0) | (len(counters) < len(ids))
         candidates, kept = candidates_despite_renumbering(
-            columns, counters, len(self.old_rows), len(self.table.rows), had_no_twin=had_no_twin
+            columns,
+            counters,
+            len(self.old_rows),
+            len(self.table.rows),
+            had_no_twin=had_no_twin,
+            restarted=self._compared.restarted,
         )
         renumbered = set(counters) - set(kept)
         compared = {name: column for name, column in columns.items() if name not in renumbered}
