@@ -286,8 +286,9 @@ def _agreed_labels(
     values |= {annotation: labels[row] for row, annotation in from_data.items()}
     disagreements = []
     for row, annotations in by_row.items():
-        labels[row], *others = [values[label] for label in annotations if label in values] or [None]
-        if not all(_same_label(labels[row], other) for other in others):
+        given = [values[annotation] for annotation in annotations if annotation in values]
+        labels[row] = given[0] if given else None
+        if not all(_same_label(given[0], other) for other in given[1:]):
             labels[row] = None
             disagreements.append(row)
     return labels, sorted(disagreements)

@@ -114,7 +114,7 @@ class ComparedTable:
             return {}
         others = [name for name in self.columns if name not in (*renamed, *self.counters)]
         candidates, are_telling = self.candidates(others), self.tell_rows_apart(others)
-        cells = {}
+        cells: dict[tuple[str, int], str] = {}
         for name in renamed:
             positions = np.flatnonzero(gone[name]).tolist()
             texts = self._new_texts(name, positions, candidates, are_telling)
@@ -141,7 +141,7 @@ class ComparedTable:
             gain = (now[other] - then.get(other, 0)) % 2**32
             return gain == then.get(value) or (other not in then and are_telling)
 
-        texts = {}
+        texts: dict[int, str] = {}
         for value, group in grouped_by(lambda at: value_name(int(old[at])), positions).items():
             fitting = [set(new[candidates[position]].tolist()) for position in group]
             if (code := new_name(fitting, partial(is_heir, value))) is not None:

@@ -112,20 +112,20 @@ def _repaired(
 
     repairs, doubts = {}, []
     for text in (text for text in labels_by_text if text not in trusted):
-        label = f"{labels_by_text[text][0].place}: {quoted(text)}"
+        where = f"{labels_by_text[text][0].place}: {quoted(text)}"
         remedy = "type it with an apostrophe in front"
         candidates = damage.rewritten_from(text, classes) or [
             name for name in damage.shortened_from(text, classes) if was_shortened(text, name)
         ]
         if len(candidates) > 1:
-            raise DomiError(f"{label} could be any of the classes {listed(candidates)}; {remedy}")
+            raise DomiError(f"{where} could be any of the classes {listed(candidates)}; {remedy}")
         if candidates:
             repairs[text] = candidates[0]
         elif damage.is_destroyed(text):
-            raise DomiError(f"{label} is a spreadsheet's error, and no label; {remedy}")
+            raise DomiError(f"{where} is a spreadsheet's error, and no label; {remedy}")
         elif damage.is_date(text):
             doubt = (
-                f"{label} looks like a date that a spreadsheet has made of a label such as 1-2; "
+                f"{where} looks like a date that a spreadsheet has made of a label such as 1-2; "
                 f"name the classes with {keyword('classes')}, or {remedy}"
             )
             if any(map(damage.may_become_date, classes)):
