@@ -156,7 +156,7 @@ def run_predict(options: Options, progress: Progress) -> str:
     summary = _prediction_summary(columns, has_classes=bool(result.class_names))
     blocks = [f"In {out}: {counted(len(columns['prediction']), 'row')}", *map(paragraph, summary)]
     folder = model if model.is_dir() else model.parent
-    steps = _review_step(model, folder, columns, options) | _more_labels_step(folder, options)
+    steps = _review_steps(model, folder, columns, options) | _more_labels_step(folder, options)
     return with_next_steps("\n\n".join(blocks), steps)
 
 
@@ -172,16 +172,23 @@ def _prediction_summary(columns: Predictions, has_classes: bool) -> list[str]:
     if "review" in columns:
         count = int(columns["review"].sum())
         sentences.append(f"To review: {counted(count, 'row')}, which is {count / rows:.1%}.")
+    if columns.acceptance is not None and columns.acceptance.sentences:
+        sentences.append(" ".join(columns.acceptance.sentences))
+    if reasons := Counter(filter(None, columns.get("unfamiliar", ()))):
+        counts = joined([f"{reason} ({count:,})" for reason, count in reasons.most_common()])
+        sentences.append(
+            f"Unlike the training rows, and so marked in the column unfamiliar: {counts}."
+        )
     if columns.unlike:
         names = listed(list(columns.unlike), _MAX_NAMES) if "domain" in columns else "these rows"
         sentences.append(f"Unlike all training domains: {names}.")
     return sentences
 
 
-def _review_step(
+def _review_steps(
     model: Path, folder: Path, columns: Predictions, options: Options
 ) -> dict[str, str]:
-    """The step that makes a round of the rows to review, if there is a command that will run.
+    """The steps that make a round to check or to review, if there is a command that will run.
 
     A campaign needs each row's domain, and must read the new data as the training data was read.
     """
@@ -198,7 +205,11 @@ def _review_step(
         inherited = {name: known[name] for name in _INPUT_OPTIONS if name in known}
         new = DataArgument(new.data, inherited | new.options)
     bounds = as_command_line(SuggestRequest, settings_of(options, SuggestRequest))
-    return {"make a round of the rows to review": f"{new.suggest_line('--review', model)} {bounds}"}
+    steps = {"make a round of the rows to review": new.suggest_line("--review", model)}
+    if columns.acceptance is not None and (checks := columns.acceptance.checks):
+        line = new.suggest_line("--check", model, "--rows", checks)
+        steps = {"to accept more, check a random sample, and predict that campaign": line} | steps
+    return {purpose: f"{line} {bounds}" for purpose, line in steps.items()}
 
 
 def _more_labels_step(model: Path, options: Options) -> dict[str, str]:

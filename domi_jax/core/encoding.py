@@ -251,8 +251,10 @@ class Encoding:
         return x
 
     def same_columns(self, other: "Encoding") -> bool:
-        """Whether the two differ at most in their fill values."""
-        these, others = ([replace(c, fill=()) for c in one.columns] for one in (self, other))
+        """Whether the two differ at most in their fill values and usual ranges."""
+        these, others = (
+            [replace(c, fill=(), usual=None) for c in one.columns] for one in (self, other)
+        )
         return these == others
 
     def document(self) -> dict[str, Any]:

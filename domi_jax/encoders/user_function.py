@@ -16,6 +16,7 @@ from domi_jax.core.arrays import to_numpy
 from domi_jax.core.encoding import Embedding
 from domi_jax.core.errors import DomiError
 from domi_jax.core.fingerprints import fingerprint, name_of
+from domi_jax.core.pooling import FEWEST_LEARNT_ROWS
 from domi_jax.encoders.base import Encoder
 
 PROBES = 8
@@ -78,10 +79,14 @@ def check_function(stored: Embedding, function: Encoder) -> None:
 
 
 def _made_up_texts(texts: Sequence[str]) -> tuple[str, ...]:
-    """The commonest words in a random order, in texts of 2, 4, 8, … words."""
+    """The commonest words in a random order, in texts of 2, 4, 8, … words.
+
+    They are stored with the model, so a word of only a text or two, such as a name, is left out.
+    """
     sample = texts[:: len(texts) // _SAMPLED_TEXTS + 1]
-    counts = Counter(word[:_MAX_WORD_LENGTH] for text in sample for word in text.split())
-    if not (words := sorted(word for word, _ in counts.most_common(_PROBE_VOCABULARY))):
+    words_of = (dict.fromkeys(word[:_MAX_WORD_LENGTH] for word in text.split()) for text in sample)
+    commonest = Counter(word for words in words_of for word in words).most_common(_PROBE_VOCABULARY)
+    if not (words := sorted(word for word, count in commonest if count >= FEWEST_LEARNT_ROWS)):
         return ()
     random = np.random.RandomState(0)
     return tuple(" ".join(random.choice(words, 2 ** (probe + 1))) for probe in range(PROBES))

@@ -7,6 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TypedDict
 
+import numpy as np
 import psutil
 
 from domi_jax.core import __version__
@@ -14,6 +15,7 @@ from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DivergedError
 from domi_jax.core.files import Json
 from domi_jax.core.fingerprints import describe_value
+from domi_jax.core.pooling import too_small_to_show
 from domi_jax.core.records import RunRecord, digest
 from domi_jax.core.selection import Selection
 from domi_jax.devices.hardware import describe_devices
@@ -91,9 +93,13 @@ def record_of_training(
 
 
 def _domain_scores(predictions: ScoredPredictions, data: DomainData, metric: str) -> Json:
+    """The score of a domain of a row or two would give their labels away."""
+    parts = list(predictions.by_domain())
+    hidden = too_small_to_show(np.array([len(part) for _, part in parts]))
     return [
         [data.domain_names[domain], len(part), rounded(find_metric(metric).of(part))]
-        for domain, part in predictions.by_domain()
+        for (domain, part), is_hidden in zip(parts, hidden, strict=True)
+        if not is_hidden
     ]
 
 

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -19,7 +20,9 @@ from domi_jax.core.labels import remark_if_classes_look_measured
 from domi_jax.core.progress import Progress, notices
 from domi_jax.core.records import RunRecord
 from domi_jax.core.types import EncoderLike, Name
+from domi_jax.data.conforming import conform_labels
 from domi_jax.data.options import LoadKeywords, LoadOptions
+from domi_jax.data.seen_rows import SeenRows
 from domi_jax.encoders.lookup import stored_encoder
 from domi_jax.learners import ESTIMATORS
 from domi_jax.learners.adapting.blend import Blend
@@ -32,6 +35,7 @@ from domi_jax.learners.estimator import ArrayModel
 from domi_jax.learners.files import read_arrays_file, write_arrays_file
 from domi_jax.learners.network.trained import TrainedNetwork
 from domi_jax.learners.targets import check_finite
+from domi_jax.legacy.calibrations import has_single_rows
 from domi_jax.legacy.models import encoding_with_reader, upgraded_model
 from domi_jax.loading.new_rows import NewRows, read_if_campaign, read_like
 from domi_jax.models.network import Tree
@@ -44,6 +48,7 @@ from domi_jax.prediction.trust.columns import (
     warn_of_unadapted,
     with_given_labels,
 )
+from domi_jax.prediction.trust.own_rows import Training
 from domi_jax.prediction.trust.stored import Trust
 from domi_jax.prediction.trust.uncertainty import AssessedPredictions, MissBounds, check_options
 from domi_jax.report.score import score_sentences
@@ -51,6 +56,7 @@ from domi_jax.scoring.metrics import METRICS, History, best_score, scores_for_ro
 from domi_jax.scoring.predictions import ScoredPredictions, baseline_predictions
 from domi_jax.scoring.score import Score, class_scores
 from domi_jax.training.fit_score import FitScore, remarks_on_validation
+from domi_jax.training.pooled_encoding import pooled_encoding, with_rounded_ranges
 
 MODEL_FILE = "model.safetensors"
 _STORED_AS_THEY_ARE = (
@@ -90,7 +96,8 @@ class Result:
         remarks: what to know about the score: why there is none, or what validation cost.
         record: of the training, if it was given a folder to write to.
         adaptation: if `adapt` was asked for, the `form` that was chosen and its `gain`.
-        trust: its errors on held-out domains, and what the training domains looked like.
+        trust: its errors on held-out domains, and what the training rows had in common.
+        seen: recognises its training rows in a set of rows. None for an earlier release's model.
     """
 
     backbone: str
@@ -108,6 +115,7 @@ class Result:
     record: RunRecord | None = field(default=None, repr=False)
     adaptation: Adaptation | None = field(default=None, repr=False)
     trust: Trust = field(default_factory=Trust, repr=False)
+    seen: SeenRows | None = field(default=None, repr=False)
 
     @classmethod
     def of(cls, fit: Fit, fit_score: FitScore) -> "Result":
@@ -128,7 +136,10 @@ class Result:
             baseline |= scores_for_role("validation", held_out.baseline, metric)
             predictions["validation"] = held_out.predictions
         score = held_out.score if held_out else None
-        has_classes = bool(outcome.model.class_names)
+        has_classes, rows = bool(outcome.model.class_names), request.selection.indices
+        encoding = request.data.encoding
+        if outcome.model.estimator is None:  # a user's estimator is never stored
+            encoding = pooled_encoding(request.data, rows)
         return cls(
             backbone=fit.learner.name,
             config=outcome.config,
@@ -139,13 +150,14 @@ class Result:
                 role: _class_table(scored) for role, scored in predictions.items() if has_classes
             },
             baseline=baseline,
-            encoding=request.data.encoding,
+            encoding=encoding,
             trained_on=request.selection.domains,
             score=score if fit_score.on_new_domains else None,
             score_within=None if fit_score.on_new_domains else score,
             remarks=fit_score.remarks + remarks_on_validation(fit),
             adaptation=fit.adaptation,
-            trust=Trust() if held_out is None else Trust.of(fit, held_out),
+            trust=Trust.of(fit, held_out),
+            seen=SeenRows.of(request.data, rows),
         )
 
     @property
@@ -251,6 +263,8 @@ class Result:
     ) -> np.ndarray:
         """A mask of the rows that need no review. Both bounds hold in nine uses of ten.
 
+        On a campaign, its random labels carry them too, and rows with an answer are left out.
+
         Args:
             error: the greatest share of the accepted rows that may be wrong.
             misses: by class, the greatest share of its rows that may be accepted as another.
@@ -259,7 +273,7 @@ class Result:
         return align_with_source(assessed.accepted(error, misses), assessed.data, x, fill=False)
 
     def unlike(self, x: NewRows, **reading: Unpack[ReadKeywords]) -> dict[Name, str]:
-        """The domains of `x` that are unlike all training domains, each with the reason."""
+        """The domains of `x` in which most rows are unfamiliar, each with the reason."""
         return self.assess(x, **reading).unlike
 
     def predictions(
@@ -273,25 +287,40 @@ class Result:
     ) -> Predictions:
         """Columns: "prediction", and where there are any, "probability_CLASS" for each class,
         "path", "domain" and "confidence". `coverage` adds "set", or "low" and "high". `error` adds
-        "review", which is true for the rows that are not `accepted`.
+        "review", which is true for the rows that are not `accepted`. If some rows are unlike the
+        training rows, "unfamiliar" says why.
 
         Given a campaign, or `label_sheets`, people's labels take the place of predictions, and
         "labelled_by" says "person" or "model".
         """
         check_options(self.class_names, coverage, error, misses)
-        labelled = read_if_campaign(x, self, **reading)
-        assessed = self.assess(x if labelled is None else labelled, **reading)
+        assessed = self.assess(x, **reading)
         columns = prediction_columns(assessed, x, coverage, error, misses)
-        return columns if labelled is None else with_given_labels(columns, labelled, x)
+        return with_given_labels(columns, assessed.data, x) if assessed.data.added else columns
 
     def assess(self, x: NewRows, **reading: Unpack[ReadKeywords]) -> AssessedPredictions:
         """Reads and predicts `x` once, for any of `sets`, `intervals`, `accepted` and `unlike`."""
-        data = self._read(x, reading)
+        data = self._read(read_if_campaign(x, self, **reading) or x, reading)
+        if data.added is not None and data.y is not None and self.class_names:
+            data = conform_labels(data, self)
         output = self.model.predict(data)
         check_finite(output.best)
         if output.unadapted is not None:
             warn_of_unadapted(data, output.unadapted)
-        return AssessedPredictions(data, output, self.class_names, self.trust)
+        training = partial(self._training, data)
+        return AssessedPredictions(
+            data, output, self.class_names, self.trust, self.trained_on, training
+        )
+
+    def _training(self, data: DomainData) -> Training:
+        """A model of another campaign, or of none, may still have got these labels in a file."""
+        learnt = self.trust.rounds.mask(data) if self.trust.rounds else None
+        if learnt is None and self.seen is not None:
+            learnt = self.seen.suspected(data, self.trained_on)
+        elif learnt is None:
+            learnt = data.labelled & data.in_domains(self.trained_on)
+        settings = {name: value.item() for name, value in self.trust.settings.items()}
+        return Training(self.model, self.config, settings, learnt)
 
     def features(self, x: NewRows, **reading: Unpack[ReadKeywords]) -> np.ndarray:
         """A network's features `[n, d]`, in evaluation mode."""
@@ -316,7 +345,11 @@ class Result:
             "score": self.score and self.score.document(),
             "score_within": self.score_within and self.score_within.document(),
         }
-        write_arrays_file(path, "model", model.arrays | {"trust": asdict(self.trust)}, description)
+        arrays = model.arrays | {
+            "trust": asdict(self.trust),
+            "seen": self.seen and asdict(self.seen),
+        }
+        write_arrays_file(path, "model", arrays, description)
 
     @classmethod
     def load(
@@ -335,13 +368,17 @@ class Result:
         try:
             stored = upgraded_model(file.description, file.version)
             config = _restored_config(stored["config"], model, path)
-            adaptation = stored["adaptation"]
+            adaptation, tree = stored["adaptation"], unflatten_dict(file.tensors, "/")
+            encoding = _restored_encoding(stored["encoding"], encoder, path)
+            is_pooled = not has_single_rows(file.version)
+            read_trust = Trust.from_tensors if is_pooled else Trust.from_single_rows
             return cls(
                 config=config,
                 model=_restored_model(file.tensors, stored, config, backbone, path),
-                encoding=_restored_encoding(stored["encoding"], encoder, path),
+                encoding=encoding if is_pooled else with_rounded_ranges(encoding),
                 adaptation=Adaptation.from_document(adaptation) if adaptation else None,
-                trust=Trust.from_tensors(unflatten_dict(file.tensors, "/").get("trust", {})),
+                trust=read_trust(tree.get("trust", {})),
+                seen=SeenRows(**tree["seen"]) if "seen" in tree else None,
                 score=stored["score"] and Score.from_document(stored["score"]),
                 score_within=stored["score_within"] and Score.from_document(stored["score_within"]),
                 **{name: stored[name] for name in _STORED_AS_THEY_ARE},

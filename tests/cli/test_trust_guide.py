@@ -75,9 +75,18 @@ def test_adapting_and_a_round_of_new_rows_to_review(domi_says, voices):
     domi_says(ADAPTING[1])
     assert np.mean(pd.read_csv("heard.csv").prediction == new.label) > 0.8
     said = domi_says("predict vowels new-voices.csv --error 0.1 --misses a=0.3 --out r.csv")
-    domi_says(hints(said)[0])
-    asked = domi.load("campaign").asked
-    assert 0 < asked.sum() < len(new) and (asked == pd.read_csv("r.csv").review).all()
+    check, review = hints(said)[:2]
+    assert "No row is accepted" in said and "--review" in review
+    domi_says(check)
+    sheet = pd.read_csv("campaign/round-1.csv")
+    sheet.assign(label=new.label[sheet.row - 2].to_numpy()).to_csv(
+        "campaign/round-1.csv", index=False
+    )
+    said = domi_says("predict vowels campaign --error 0.1 --out checked.csv")
+    sure = pd.read_csv("checked.csv").query("labelled_by == 'model' and not review")
+    assert len(sure) > 200 and np.mean(sure.prediction != new.label[sure.index]) < 0.1
+    assert f"{len(sheet)} random labels" in " ".join(said.split())
+    domi_says("suggest campaign --review vowels --error 0.01")
 
 
 @pytest.mark.parametrize(

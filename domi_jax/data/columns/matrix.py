@@ -99,6 +99,8 @@ def encode(
             x[:, span], exact[column.name] = dates.trend_and_cycles(column, values), values
         if (trained or column.flagged) and (missing := np.isnan(values)).any():
             x[missing, span] = column.fill or 0
+            if not column.flagged:  # nothing else would show that the value was missing
+                exact[column.name] = values
             x[missing, span.stop : span.stop + column.flagged] = 1
             missing_counts.append(f"{quoted(column.name)} ({missing.sum():,})")
     if missing_counts:

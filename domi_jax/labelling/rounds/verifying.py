@@ -50,16 +50,17 @@ def plan_check(
     seed: int,
     progress: Progress,
 ) -> RoundPlan:
-    """Random rows among those that the model accepts."""
+    """Random rows among those that the model accepts, or nearly does."""
     assert request.check is not None
     assessment = as_result(request.check).assess(sample.data, progress=progress)
     error = DEFAULT_ERROR if request.error is None else request.error
-    scope = on_offer & assessment.accepted(error, request.misses)
+    acceptance = assessment.acceptance(error, request.misses)
+    scope = on_offer & acceptance.to_check
     if not (open_count := np.sum(scope & ~sample.answered)):
-        raise DomiError("there is nothing to check: the model accepts no row on offer")
-    return _drawn(
-        sample, "check", scope * min((request.rows or DEFAULT_CHECKS) / open_count, 1), seed
-    )
+        reasons = [] if acceptance.to_check.any() else acceptance.sentences
+        raise DomiError(" ".join(["there is no row on offer that is worth a check.", *reasons]))
+    count = request.rows or acceptance.checks or DEFAULT_CHECKS
+    return _drawn(sample, "check", scope * min(count / open_count, 1), seed)
 
 
 def plan_review(
@@ -69,10 +70,11 @@ def plan_review(
     assert request.review is not None
     assessment = as_result(request.review).assess(data, progress=progress)
     error = DEFAULT_ERROR if request.error is None else request.error
-    rows = np.flatnonzero(is_open & ~assessment.accepted(error, request.misses))
+    rows = np.flatnonzero(is_open & ~assessment.acceptance(error, request.misses).accepted)
     if not len(rows):
         raise DomiError("there is nothing to review: the model accepts every row on offer")
-    rows = rows[np.argsort(np.asarray(assessment.confidence)[rows], kind="stable")][: request.rows]
+    sureness = np.asarray(assessment.output.probabilities).max(1) * (assessment.novelty == 0)
+    rows = rows[np.argsort(sureness[rows], kind="stable")][: request.rows]
     return RoundPlan(rows, np.zeros(len(rows)), purpose="review")
 
 

@@ -10,7 +10,9 @@ from domi_jax.core.arrays import NO_RAW_TABLE
 from domi_jax.core.data import DomainData
 from domi_jax.core.encoding import Encoding, InputColumn
 from domi_jax.core.groups import group_means
+from domi_jax.core.pooling import revealing_columns
 from domi_jax.core.rows import Inputs, LazyRows
+from domi_jax.learners.base import TrainRequest
 
 FORMS = {
     "centred": "each row less the mean of its domain",
@@ -39,7 +41,7 @@ class Centring:
     @classmethod
     def of(cls, form: str, data: DomainData, rows: np.ndarray) -> Self:
         sample = data.x[rows[:: -(-len(rows) // _SAMPLE_ROWS)]]
-        is_measured = ((sample != 0) & (sample != 1)).any(0)
+        is_measured = ((sample != 0) & (sample != 1)).any(0) & ~revealing_columns(sample)
         if (embedding_numbers := data.encoding.embedding_numbers) is not None:
             is_measured |= embedding_numbers > 0
         usual = sample[:, is_measured].mean(0, np.float64)
@@ -64,6 +66,12 @@ class Centring:
         names = embedding.names * (2 if self.form == "both" else 1)
         columns = (InputColumn(""),) * (width - len(names) * embedding.width)
         return Encoding("vectors", (width,), columns, embedding=replace(embedding, texts=names))
+
+
+def centred_request(request: TrainRequest, form: str) -> tuple[Centring, TrainRequest]:
+    """Validation rows may be too few to show their domains' means, so they are left out."""
+    centring = Centring.of(form, request.data, request.selection.indices)
+    return centring, replace(request, data=centring(request.data), validation=None, test=None)
 
 
 class _CentredRows(LazyRows):

@@ -11,7 +11,7 @@ from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.groups import means_by
 from domi_jax.core.progress import without_notices
 from domi_jax.learners.adapting.blend import Blend, tempered
-from domi_jax.learners.adapting.centring import FORMS, Centring
+from domi_jax.learners.adapting.centring import FORMS, Centring, centred_request
 from domi_jax.learners.adapting.model import AdaptedModel, CentredModel
 from domi_jax.learners.base import Adaptation, Model, Outcome, TrainRequest
 from domi_jax.learners.config import TrainConfig
@@ -130,16 +130,10 @@ def _format_gain(metric: Metric, gain: Interval) -> str:
     return f"{mean}{unit} in {metric.label} (95% interval: {low} to {high})"
 
 
-def _centred_request(request: TrainRequest, form: str) -> tuple[Centring, TrainRequest]:
-    """Validation rows may be too few to show their domains' means, so they are left out."""
-    centring = Centring.of(form, request.data, request.selection.indices)
-    return centring, replace(request, data=centring(request.data), validation=None, test=None)
-
-
 def _with_centred_rows(plain: HeldOut, form: str, tune: bool) -> HeldOut:
     """The same folds, for a model that learns from rows that are centred in that `form`."""
     fit = plain.fit
-    centring, request = _centred_request(fit.request, form)
+    centring, request = centred_request(fit.request, form)
     try:
         with without_notices():  # the plain model has given them
             if tune:
@@ -151,7 +145,7 @@ def _with_centred_rows(plain: HeldOut, form: str, tune: bool) -> HeldOut:
     refit_on_centred_rows = fit.learner.refitter(outcome)
 
     def refit(request: TrainRequest) -> Model:
-        centring, request = _centred_request(request, form)
+        centring, request = centred_request(request, form)
         return CentredModel(refit_on_centred_rows(request), centring)
 
     outcome = outcome._replace(model=CentredModel(outcome.model, centring))

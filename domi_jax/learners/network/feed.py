@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from domi_jax.core.pooling import revealing_columns
 from domi_jax.core.rows import Inputs, shift_and_scale
 from domi_jax.devices.hardware import memory_per_device
 from domi_jax.devices.layout import Layout
@@ -32,6 +33,9 @@ class Scaling(NamedTuple):
         if x.ndim == 4:
             return cls(np.zeros(x.shape[-1], np.float32), np.ones(x.shape[-1], np.float32))
         shift, scale = shift_and_scale(x, embedding_numbers)
+        if isinstance(x, np.ndarray):
+            ignored = revealing_columns(x)
+            shift, scale = np.where(ignored, 0, shift), np.where(ignored, 0, scale)
         return cls(shift, scale)
 
     def apply(

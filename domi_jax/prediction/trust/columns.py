@@ -9,11 +9,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from domi_jax.campaign.sample import label_sample
 from domi_jax.core.data import ONE_DOMAIN, DomainData
 from domi_jax.core.formatting import counted, joined, listed
 from domi_jax.core.progress import notices
 from domi_jax.core.types import Name
 from domi_jax.learners.adapting.blend import NO_DOMAIN, TOO_SMALL, UNLIKE
+from domi_jax.prediction.trust.novelty import Novelty
+from domi_jax.prediction.trust.review import Acceptance
 from domi_jax.prediction.trust.uncertainty import AssessedPredictions, MissBounds
 
 if TYPE_CHECKING:
@@ -24,9 +27,15 @@ MOST_NAMED_DOMAINS = 5  # in a notice
 
 
 class Predictions(dict[str, np.ndarray]):
-    """Columns by name, with a value for each row of the input. `unlike` is as `Result.unlike`."""
+    """Columns by name, with a value for each row of the input.
+
+    Attributes:
+        unlike: as `Result.unlike`.
+        acceptance: with an `error`, what was promised and what would accept more.
+    """
 
     unlike: dict[Name, str]
+    acceptance: Acceptance | None = None
     index: "pd.Index | None" = None
     input_has_domain = False
 
@@ -68,22 +77,30 @@ def prediction_columns(
     elif coverage is not None:
         columns["low"], columns["high"] = aligned(assessed.intervals(coverage)).T
     if error is not None:
-        columns["review"] = ~aligned(assessed.accepted(error, misses), fill=False)
+        columns.acceptance = assessed.acceptance(error, misses)
+        columns["review"] = ~aligned(columns.acceptance.accepted, fill=False)
+    if assessed.novelty.any():
+        reasons = np.array([reason.words for reason in Novelty], object)[assessed.novelty]
+        columns["unfamiliar"] = aligned(reasons, fill=None)
     columns.unlike = assessed.unlike
     _warn_of_unlike(assessed.unlike)
     return columns
 
 
 def with_given_labels(columns: Predictions, data: DomainData, source: object) -> Predictions:
-    """With the labels of `data` in place of the predictions. The probabilities stay the model's."""
-    is_labelled = align_with_source(data.labelled, data, source, fill=False)
+    """With people's answers in place of the predictions. The probabilities stay the model's.
+
+    A row that nobody could tell has no prediction.
+    """
+    is_labelled = align_with_source(label_sample(data).answered, data, source, fill=False)
     if data.values is None:
         class_of_row = np.array([*data.class_names, None], object)[data.class_ids]
         labels = align_with_source(class_of_row, data, source, fill=None)
     else:
         labels = align_with_source(data.values, data, source)
     for_labelled_rows = dict.fromkeys(("prediction", "low", "high"), labels) | {
-        "set": labels.astype(str),
+        "set": np.where(np.equal(labels, np.array(None)), "", labels.astype(str)),
+        "unfamiliar": np.array(""),
         "confidence": np.array(np.nan),
         "review": np.array(False),
     }
@@ -134,7 +151,7 @@ def _warn_of_unlike(unlike: dict[Name, str]) -> None:
         notices.warning(message, unlike[ONE_DOMAIN])
     elif unlike:
         domains = [f"{listed([str(name)])} in {reason}" for name, reason in unlike.items()]
-        message = "Unlike all training domains, so check its predictions: %s."
+        message = "Unlike all training domains: %s."
         notices.warning(message, joined(domains, MOST_NAMED_DOMAINS))
 
 

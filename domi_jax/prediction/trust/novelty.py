@@ -1,63 +1,199 @@
-"""Whether a new domain's mean lies far from the mean of every known domain."""
+"""Which rows are unlike those that a model learnt from, so that its calibration is not for them."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from enum import IntEnum
 from typing import Self
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
+from domi_jax.core.data import DomainData
 from domi_jax.core.groups import means_by
+from domi_jax.core.pooling import FEWEST_LEARNT_ROWS, FEWEST_POOLED_ROWS, revealing_columns
+from domi_jax.core.rows import shift_and_scale
+from domi_jax.data.columns.cells import is_missing
+from domi_jax.learners.estimator import ROWS_AT_ONCE, flatten_rows
+from domi_jax.scoring.holdout import FEWEST_DOMAINS, FOLDS
 
-MOST_KNOWN_DOMAINS = 128
-# A new domain may lie further away by so many times the squared distance that sampling gives.
-_NOISE_ALLOWANCE = 4.0
+
+class Novelty(IntEnum):
+    """Why a row is unfamiliar. Where several reasons apply, the row has the last."""
+
+    NONE = 0
+    UNLIKE_DOMAIN = 1
+    MISSING_VALUE = 2
+    UNKNOWN_CATEGORY = 3
+    FAR_OFF = 4
+    NO_INPUT = 5
+
+    @property
+    def words(self) -> str:
+        return "" if self is Novelty.NONE else self.name.lower().replace("_", " ")
+
+
+LEAST_REACH = 3.0  # standard deviations; see `KnownRows.reach`
+LEAST_LIMIT = 2.0  # a value may always be so many times as far out as its column's `reach`
+_FAMILIAR_SHARE = 0.995  # of held-out rows
+_USUAL_GAP_SHARE, _USUAL_GAP_ROWS = 0.05, 20  # either is enough for a model to have learnt a gap
+_LEAST_DOMAIN_SPREAD = 0.25  # between domains, as a share of the spread of all rows
+_MOST_DOMAIN_DEVIATIONS = 4.0
+_PATCHES_PER_SIDE = 4  # a photo is summed up by the brightness of its patches
 
 
 @dataclass(frozen=True, eq=False)
-class KnownDomains:
-    """Model files store these fields.
+class KnownRows:
+    """What the training rows had in common. Model files store these fields.
 
     Attributes:
-        means, sizes: each domain's mean `[domains, d]`, and the number of rows behind it.
-        spread: `[1]`, the mean squared distance of a row from its domain's mean.
+        shift, scale: `[d]`, which standardise a row. A column with the scale 0 is not judged.
+        reach: `[d]`, how far out each column's outermost rows lie on average.
+        limits: `[2]`, for a row's greatest value over its reach, and for its root mean square.
+        spreads: `[2, d]`, the variance of the domains' means, and that of rows within a domain.
+            The first is 0 for categories and bits, in which domains may differ freely.
+        usual_gaps: for each column of `_gaps`, whether training had many.
     """
 
-    means: np.ndarray
-    sizes: np.ndarray
-    spread: np.ndarray
+    shift: np.ndarray
+    scale: np.ndarray
+    reach: np.ndarray
+    limits: np.ndarray
+    spreads: np.ndarray | None = None
+    usual_gaps: np.ndarray | None = None
 
     @classmethod
-    def of(cls, values: np.ndarray, domains: np.ndarray) -> Self:
-        """From rows `[n, d]`, and their domains numbered from 0."""
-        means, sizes = means_by(values, domains), np.bincount(domains)
-        if len(values) >= 2 * len(sizes):
-            centres, fitted_means = means[domains], len(sizes)
-        else:  # too few rows share a domain to show the spread within one
-            centres, fitted_means = values.mean(0), 1
-        spread = np.sum((values - centres) ** 2) / max(len(values) - fitted_means, 1)
-        largest = np.argsort(-sizes, kind="stable")[:MOST_KNOWN_DOMAINS]
-        return cls(means[largest].astype(np.float32), sizes[largest], np.array([spread]))
+    def of(cls, data: DomainData) -> Self:
+        """From a sample of the training rows. Held-out ones show how far a usual row may lie."""
+        x = np.vstack(list(_vectors(data)))
+        domains = np.unique(data.domain_ids, return_inverse=True)[1]
+        has_domains = domains.max() + 1 >= FEWEST_DOMAINS
+        embeddings, folds = data.encoding.embedding_numbers, np.arange(len(x)) % FOLDS
+        folds = domains % FOLDS if has_domains else folds
+        distances = np.vstack(
+            [
+                cls._of_vectors(x[folds != fold], embeddings)._distances(x[folds == fold])
+                for fold in np.unique(folds)
+            ]
+        )
+        middle, high = np.quantile(distances, [0.5, _FAMILIAR_SHARE], axis=0)
+        known, is_measured = cls._of_vectors(x, embeddings), ((x != 0) & (x != 1)).any(0)
+        return replace(
+            known,
+            limits=np.array([max(high[0], LEAST_LIMIT), 2 * high[1] - middle[1] + 0.1], np.float32),
+            spreads=_spreads(known.standardised(x), domains, is_measured) if has_domains else None,
+            usual_gaps=_usual_gaps(data, domains if has_domains else None),
+        )
 
-    def remoteness(self, means: np.ndarray, sizes: np.ndarray, tolerance: float) -> np.ndarray:
-        """For new domains of these `means` and `sizes`, their distance over the allowed distance.
+    @classmethod
+    def _of_vectors(cls, x: np.ndarray, embeddings: np.ndarray | None) -> Self:
+        shift, scale = shift_and_scale(x, embeddings)
+        ignored = revealing_columns(x) | (np.ptp(x, axis=0) == 0)
+        shift, scale = np.where(ignored, 0, shift), np.where(ignored, 0, scale)
+        outermost = np.sort(np.abs((x - shift) * scale), axis=0)[-FEWEST_POOLED_ROWS:]
+        reach = np.ceil(np.maximum(outermost.mean(0), LEAST_REACH))
+        return cls(shift, scale, reach, limits=np.full(2, np.inf))
 
-        A domain may be `tolerance` times as far from the nearest known one as nearly all known
-        ones are from theirs, and further by what its few rows explain.
-        """
-        noise = self._sampling_noise(sizes)
-        squares = cdist(means, self.means, "sqeuclidean") - noise
-        nearest = np.arange(len(means)), squares.argmin(1)
-        allowed = tolerance**2 * self._usual_square + (_NOISE_ALLOWANCE - 1) * noise[nearest]
-        return np.sqrt(np.maximum(squares[nearest], 0) / np.maximum(allowed, 1e-12))
+    def standardised(self, x: np.ndarray) -> np.ndarray:
+        return (x - self.shift) * self.scale
 
-    def _sampling_noise(self, sizes: np.ndarray) -> np.ndarray:
-        """`[len(sizes), known domains]`: the squared distance that two equal domains would show."""
-        return self.spread * (1 / sizes[:, None] + 1 / self.sizes)
+    def novelty(self, data: DomainData) -> np.ndarray:
+        """The `Novelty` of each row."""
+        reasons, start = np.zeros(len(data), np.int8), 0
+        sums = np.zeros((len(data.domain_names), len(self.shift)))
+        for x in _vectors(data):
+            rows = slice(start, start := start + len(x))
+            is_far = (self._distances(x) > self.limits).any(1)
+            reasons[rows][is_far] = Novelty.FAR_OFF
+            if self.spreads is not None:
+                np.add.at(sums, data.domain_ids[rows][~is_far], self.standardised(x[~is_far]))
+        if self.spreads is not None:
+            sizes = np.bincount(data.domain_ids, reasons == Novelty.NONE)
+            is_unlike = self._unlike_domains(sums, sizes)
+            reasons = np.maximum(reasons, is_unlike[data.domain_ids] * Novelty.UNLIKE_DOMAIN)
+        gaps, is_blank = _gaps(data)
+        if self.usual_gaps is not None and len(self.usual_gaps) == gaps.shape[1]:
+            reasons = np.maximum(reasons, gaps[:, ~self.usual_gaps].max(1, initial=0))
+        return np.where(is_blank, Novelty.NO_INPUT, reasons).astype(np.int8)
 
-    @cached_property
-    def _usual_square(self) -> float:
-        """The squared distance within which 95% of the known domains have a neighbour."""
-        squares = cdist(self.means, self.means, "sqeuclidean") - self._sampling_noise(self.sizes)
-        np.fill_diagonal(squares, np.inf)
-        return max(float(np.quantile(squares.min(1), 0.95, method="higher")), 0.0)
+    def _distances(self, x: np.ndarray) -> np.ndarray:
+        """`[rows, 2]`, to be compared with the `limits`."""
+        z = self.standardised(x).astype(float)
+        mean_squares = np.sum(z**2, 1) / max(np.count_nonzero(self.scale), 1)
+        return np.c_[np.max(np.abs(z) / self.reach, 1), np.sqrt(mean_squares)]
+
+    def _unlike_domains(self, sums: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """A mask of those whose mean lies far out for their size: in all columns, or in one."""
+        assert self.spreads is not None
+        is_judged = self.spreads[0] > 0
+        between, within = self.spreads[:, is_judged].astype(float)
+        counts = np.maximum(sizes, 1)[:, None]
+        squares = (sums[:, is_judged] / counts) ** 2 / (between + within / counts)
+        is_unlike = squares.sum(1) > _MOST_DOMAIN_DEVIATIONS**2 * len(between)
+        is_unlike |= squares.max(1, initial=0) > (2 * _MOST_DOMAIN_DEVIATIONS) ** 2
+        return is_unlike & (sizes >= FEWEST_POOLED_ROWS)
+
+
+def _spreads(z: np.ndarray, domains: np.ndarray, is_measured: np.ndarray) -> np.ndarray:
+    means, sizes, total = means_by(z, domains), np.bincount(domains), z.var(0)
+    within = np.sum((z - means[domains]) ** 2, 0) / max(len(z) - len(sizes), 1)
+    between = np.maximum(means.var(0, ddof=1) - within * np.mean(1 / sizes), 0)
+    between = between * (1 + 1 / len(sizes)) + _LEAST_DOMAIN_SPREAD**2 * total
+    return np.array([between * is_measured, within], np.float16)
+
+
+def _gaps(data: DomainData) -> tuple[np.ndarray, np.ndarray]:
+    """The `Novelty` of each cell that the model cannot read, and a mask of the rows with no input.
+
+    The first is `[rows, columns]`: a table's columns, and then its texts.
+    """
+    encoding, gaps, blanks = data.encoding, [], []
+    x = data.column_values if encoding.columns else np.empty((len(data), 0))
+    for column, place in encoding.places():
+        if column.kind == "category":
+            is_unknown = ~x[:, place].any(1)
+            blanks.append(
+                is_unknown | x[:, place][:, list(map(is_missing, column.categories))].any(1)
+            )
+            gaps.append(is_unknown * (not column.ticked) * Novelty.UNKNOWN_CATEGORY)
+            continue
+        blanks.append(x[:, place.stop] == 1 if column.flagged else np.zeros(len(x), bool))
+        if column.name in data.raw.exact:
+            blanks[-1] = blanks[-1] | np.isnan(data.raw.exact[column.name][data.raw.rows])
+        gaps.append(blanks[-1] * Novelty.MISSING_VALUE)
+    for texts in data.originals.texts.values() if data.originals else ():
+        blanks.append(np.array([not text.strip() for text in texts]))
+        gaps.append(blanks[-1] * Novelty.MISSING_VALUE)
+    has_other_inputs = data.photos is not None or data.kind == "fingerprints" or not blanks
+    table = np.array(gaps, np.int8).reshape(len(gaps), len(data)).T
+    return table, np.zeros(len(data), bool) if has_other_inputs else np.all(blanks, axis=0)
+
+
+def _usual_gaps(data: DomainData, domains: np.ndarray | None) -> np.ndarray:
+    """A category counts as a gap if it was unknown to the model that its domain was held out of."""
+    counts = np.count_nonzero(_gaps(data)[0], axis=0)
+    usual = counts >= min(max(_USUAL_GAP_SHARE * len(data), FEWEST_LEARNT_ROWS), _USUAL_GAP_ROWS)
+    for position, (column, place) in enumerate(data.encoding.places()):
+        if column.kind == "category":
+            x = data.column_values[:, place]
+            is_new = x.sum(0) < FEWEST_LEARNT_ROWS
+            if domains is not None:
+                is_new |= np.count_nonzero(means_by(x, domains), axis=0) == 1
+            usual[position] = x[:, is_new].sum() >= _USUAL_GAP_SHARE * len(data)
+    return usual
+
+
+def _vectors(data: DomainData) -> Iterator[np.ndarray]:
+    """All rows, block by block."""
+    step = ROWS_AT_ONCE if data.x.ndim == 2 else 64
+    for start in range(0, len(data), step):
+        block = np.asarray(data.x[start : start + step])
+        yield block if block.ndim == 2 else _patch_brightness(block)
+
+
+def _patch_brightness(photos: np.ndarray) -> np.ndarray:
+    """`[n, patches]`, for photos of any size and any number of channels."""
+    grey = flatten_rows(photos).reshape(photos.shape).mean(3)
+    for axis in (1, 2):
+        starts = np.arange(_PATCHES_PER_SIDE) * grey.shape[axis] // _PATCHES_PER_SIDE
+        sizes = np.maximum(np.diff(starts, append=grey.shape[axis]), 1)
+        grey = np.add.reduceat(grey, starts, axis) / (sizes[:, None] if axis == 1 else sizes)
+    return grey.reshape(len(grey), -1)

@@ -1,26 +1,29 @@
 """What a model keeps from its training, to say later which predictions can be trusted."""
 
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
+from domi_jax.campaign.sample import label_sample
 from domi_jax.core.data import DomainData
-from domi_jax.core.groups import group_means, ranks_within
-from domi_jax.core.rows import shift_and_scale
 from domi_jax.core.seeds import generator
-from domi_jax.learners.cross_validation import Fit, HeldOut, hold_out
-from domi_jax.learners.estimator import flatten_rows
+from domi_jax.learners.adapting.skewing import predict_skewed_domains
+from domi_jax.learners.cross_validation import Fit, HeldOut, burst_ids, hold_out
+from domi_jax.legacy.calibrations import held_out_fields, known_rows_fields
 from domi_jax.models.network import Tree
 from domi_jax.prediction.trust.calibration import Calibration
-from domi_jax.prediction.trust.novelty import MOST_KNOWN_DOMAINS, KnownDomains
-from domi_jax.scoring.holdout import FEWEST_DOMAINS
+from domi_jax.prediction.trust.held_out import HeldOutRows
+from domi_jax.prediction.trust.novelty import KnownRows
+from domi_jax.prediction.trust.own_rows import LearntRounds
+from domi_jax.prediction.trust.widths import MOST_INPUTS
+from domi_jax.scoring.holdout import FOLDS, spread_over_domains
 from domi_jax.scoring.predictions import ScoredPredictions
 
 MOST_CALIBRATION_ROWS = 20_000
-_ROWS_PER_DOMAIN, _PHOTOS_PER_DOMAIN = 64, 16  # that give a domain's mean
-_INPUT_TOLERANCE = 1.2  # see `KnownDomains.remoteness`
-_PATCHES_PER_SIDE = 4  # a photo is summed up by the brightness of its patches
+_MOST_KNOWN_ROWS, _MOST_KNOWN_CELLS, _MOST_KNOWN_PHOTOS = 20_000, 2_000_000, 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,94 +33,118 @@ class Trust:
     Attributes:
         calibration: the model's errors on held-out rows.
         plain: for a model that adapts, the same for rows that it does not adapt to.
-        inputs: the training domains, with their inputs multiplied by `scale`.
+        known: what the training rows had in common.
+        labels: `[2]`, the mean and the standard deviation of labels that are numbers.
+        rounds: those of a campaign that it learnt from.
+        settings: the hyperparameters that it was given, to train it again without some rows.
     """
 
     calibration: Calibration | None = None
     plain: Calibration | None = None
-    inputs: KnownDomains | None = None
-    scale: np.ndarray | None = None
+    known: KnownRows | None = None
+    labels: np.ndarray | None = None
+    rounds: LearntRounds | None = None
+    settings: dict[str, np.ndarray] = field(default_factory=dict)
 
     @classmethod
     def of(cls, fit: Fit, held_out: HeldOut | None) -> Self:
         """`held_out` has the rows that gave the model its score."""
-        if held_out is not None and held_out.data is fit.request.test:
+        request, model = fit.request, fit.outcome.model
+        labels = None if model.class_names else np.asarray(fit.data.values)[fit.selection.indices]
+        given = {} if fit.learner.has_epochs else request.hyperparameters
+        trust = cls(
+            known=_known_rows(request.data, request.selection.indices, request.seed),
+            labels=None if labels is None else np.array([labels.mean(), labels.std()], float),
+            rounds=LearntRounds.of(fit.data, fit.selection.indices),
+            settings={k: np.array([v]) for k, v in given.items() if isinstance(v, int | float)},
+        )
+        if held_out is not None and held_out.data is request.test:
             # The user's test rows steer nothing, so they do not calibrate the model either.
-            without_test = replace(fit, request=replace(fit.request, test=None))
-            held_out = hold_out(without_test, may_refit=False)
-        inputs, scale = _training_domains(fit)
-        if held_out is None:
-            return cls(inputs=inputs, scale=scale)
-        if fit.outcome.model.plain is fit.outcome.model:
-            return cls(_calibration(held_out, held_out.predictions), inputs=inputs, scale=scale)
+            held_out = hold_out(replace(fit, request=replace(request, test=None)), may_refit=False)
+        if held_out is None or (model.class_names and held_out.predictions.probabilities is None):
+            return trust
+        if model.plain is model:
+            return replace(trust, calibration=trust._calibration(held_out, held_out.predictions))
         plain = [fold._replace(model=fold.model.plain) for fold in held_out.models]
         adapted = [fold._replace(model=fold.model.unguarded) for fold in held_out.models]
-        return cls(
-            calibration=_calibration(held_out, held_out.predictions_of(adapted)),
-            plain=_calibration(held_out, held_out.predictions_of(plain)),
-            inputs=inputs,
-            scale=scale,
+        skewed = predict_skewed_domains(held_out)
+        return replace(
+            trust,
+            calibration=trust._calibration(held_out, held_out.predictions_of(adapted), skewed),
+            plain=trust._calibration(held_out, held_out.predictions_of(plain)),
         )
-
-    def remoteness(self, data: DomainData) -> np.ndarray:
-        """For each domain, by its inputs. Above 1, it is unlike all training domains."""
-        if self.inputs is None:
-            return np.zeros(len(data.domain_names))
-        rows = np.arange(len(data))
-        if data.x.ndim == 4:  # a few photos, evenly spread, since neighbours often share a burst
-            strides = -(-data.domain_sizes // _PHOTOS_PER_DOMAIN)
-            rows = rows[ranks_within(data.domain_ids) % strides[data.domain_ids] == 0]
-        domains = data.domain_ids[rows]
-        means = group_means(lambda block: _as_vectors(data, block), rows, domains)
-        return self.inputs.remoteness(means * self.scale, np.bincount(domains), _INPUT_TOLERANCE)
 
     @classmethod
     def from_tensors(cls, tree: Tree) -> Self:
-        return cls(
-            calibration=Calibration(**tree["calibration"]) if "calibration" in tree else None,
-            plain=Calibration(**tree["plain"]) if "plain" in tree else None,
-            inputs=KnownDomains(**tree["inputs"]) if "inputs" in tree else None,
-            scale=tree.get("scale"),
+        readers: dict[str, Callable[[Tree], Tree]] = {
+            "calibration": Calibration.from_tensors,
+            "plain": Calibration.from_tensors,
+            "known": lambda part: KnownRows(**part),
+            "rounds": lambda part: LearntRounds(**part),
+        }
+        return cls(**tree | {name: readers[name](tree[name]) for name in readers.keys() & tree})
+
+    @classmethod
+    def from_single_rows(cls, tree: Tree) -> Self:
+        """Pools what an earlier release stored."""
+
+        def pooled(name: str) -> Calibration | None:
+            if name not in tree:
+                return None
+            rows = HeldOutRows(**held_out_fields(tree[name]))
+            return (
+                Calibration.of_numbers(rows) if rows.top is None else Calibration.of_classes(rows)
+            )
+
+        trust = cls(calibration=pooled("calibration"), plain=pooled("plain"))
+        if "inputs" not in tree:
+            return trust
+        return replace(trust, known=KnownRows(**known_rows_fields(tree["inputs"], tree["scale"])))
+
+    def width_inputs(self, data: DomainData, rows: np.ndarray) -> np.ndarray | None:
+        """The inputs that an interval's width may follow: those of a narrow table."""
+        if self.known is None or data.x.ndim != 2 or data.x.shape[1] > MOST_INPUTS:
+            return None
+        return self.known.standardised(data.x[rows])
+
+    def _calibration(
+        self,
+        held_out: HeldOut,
+        predictions: ScoredPredictions,
+        skewed: ScoredPredictions | None = None,
+    ) -> Calibration:
+        fit, rows = held_out.fit, self._held_out_rows(held_out, predictions)
+        skewed_rows = self._held_out_rows(held_out, skewed) if skewed else None
+        if fit.outcome.model.class_names:
+            return Calibration.of_classes(rows, skewed_rows)
+        least = min(np.nanmin(np.asarray(fit.data.values)), rows.truth.min())
+        return Calibration.of_numbers(rows, skewed_rows, floor=0.0 if least >= 0 else -math.inf)
+
+    def _held_out_rows(self, held_out: HeldOut, predictions: ScoredPredictions) -> HeldOutRows:
+        """A sample of the rows, in which each domain weighs as much as all that it stands for."""
+        data, fit = held_out.data, held_out.fit
+        order = generator(fit.request.seed, "calibration").permutation(len(predictions))
+        predictions = predictions.only(np.sort(order[:MOST_CALIBRATION_ROWS]))
+        rows = HeldOutRows.of(predictions, fit.outcome.model.class_names)
+        stands_for = label_sample(data).score_weights if data.added else np.ones(len(data))
+        stands_for = np.maximum(stands_for, 1) * (
+            fit.scorable if data is fit.data else data.labelled
+        )
+        weights = np.maximum(stands_for[predictions.rows], 1)
+        totals = np.bincount(data.domain_ids, stands_for)[rows.domains]
+        scored = np.bincount(rows.domains, weights)[rows.domains]
+        return replace(
+            rows,
+            domains=rows.domains * held_out.new_domains,
+            units=burst_ids(data)[predictions.rows],
+            weights=weights * np.maximum(totals, 1) / scored,
+            inputs=None if data.class_names else self.width_inputs(data, predictions.rows),
         )
 
 
-def _calibration(held_out: HeldOut, predictions: ScoredPredictions) -> Calibration | None:
-    """From a sample of the rows, in which the largest domains lose rows first."""
-    fit = held_out.fit
-    order = generator(fit.request.seed, "calibration").permutation(len(predictions))
-    order = order[np.argsort(ranks_within(predictions.domains[order]), kind="stable")]
-    sample = predictions.only(order[:MOST_CALIBRATION_ROWS])
-    return Calibration.of(sample, fit.outcome.model.class_names, held_out.new_domains)
-
-
-def _training_domains(fit: Fit) -> tuple[KnownDomains | None, np.ndarray | None]:
-    """The `inputs` and the `scale` of a `Trust`, from a sample of domains and of their rows."""
-    data, random = fit.request.data, generator(fit.request.seed, "known domains")
-    domains = np.unique(data.domain_ids[fit.request.selection.indices])
-    if len(domains) < FEWEST_DOMAINS:
-        return None, None
-    domains = random.permutation(domains)[:MOST_KNOWN_DOMAINS]
-    rows = random.permutation(np.flatnonzero(np.isin(data.domain_ids, domains)))
-    per_domain = _PHOTOS_PER_DOMAIN if data.x.ndim == 4 else _ROWS_PER_DOMAIN
-    rows = np.sort(rows[ranks_within(data.domain_ids[rows]) < per_domain])
-    x = _as_vectors(data, rows)
-    _, scale = shift_and_scale(x, data.encoding.embedding_numbers)
-    domain_of_row = np.unique(data.domain_ids[rows], return_inverse=True)[1]
-    return KnownDomains.of(x * scale, domain_of_row), scale
-
-
-def _as_vectors(data: DomainData, rows: np.ndarray) -> np.ndarray:
-    if data.x.ndim == 2:
-        return data.x[rows]
-    blocks = np.array_split(rows, len(rows) // 64 + 1)
-    return np.vstack([_patch_brightness(data.x[block]) for block in blocks])
-
-
-def _patch_brightness(photos: np.ndarray) -> np.ndarray:
-    """`[n, patches]`, for photos of any size and any number of channels."""
-    grey = flatten_rows(photos).reshape(photos.shape).mean(3)
-    for axis in (1, 2):
-        starts = np.arange(_PATCHES_PER_SIDE) * grey.shape[axis] // _PATCHES_PER_SIDE
-        sizes = np.maximum(np.diff(starts, append=grey.shape[axis]), 1)
-        grey = np.add.reduceat(grey, starts, axis) / (sizes[:, None] if axis == 1 else sizes)
-    return grey.reshape(len(grey), -1)
+def _known_rows(data: DomainData, rows: np.ndarray, seed: int) -> KnownRows | None:
+    if len(rows) < 2 * FOLDS:
+        return None
+    most = min(_MOST_KNOWN_ROWS, _MOST_KNOWN_CELLS // data.x.shape[1])
+    most = _MOST_KNOWN_PHOTOS if data.x.ndim == 4 else max(most, 200)
+    return KnownRows.of(data.subset(spread_over_domains(data, rows, most, seed)))

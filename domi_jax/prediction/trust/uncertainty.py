@@ -1,35 +1,36 @@
 """A model's predictions for new rows, with how far each can be trusted."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from numbers import Real
 
 import numpy as np
+from scipy.special import ndtri
 
+from domi_jax.campaign.sample import label_sample
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.formatting import counted, listed, quoted
 from domi_jax.core.groups import means_by
+from domi_jax.core.pooling import FEWEST_POOLED_ROWS
 from domi_jax.core.progress import notices
 from domi_jax.core.spellings import name_finder
 from domi_jax.core.types import Name
-from domi_jax.prediction.trust import acceptance
-from domi_jax.prediction.trust.calibration import Calibration, domains_for_a_guarantee
-from domi_jax.prediction.trust.novelty import KnownDomains
+from domi_jax.learners.estimator import ROWS_AT_ONCE
+from domi_jax.prediction.trust.acceptance import NewRowCounts
+from domi_jax.prediction.trust.calibration import COVERAGES, Calibration
+from domi_jax.prediction.trust.novelty import Novelty
+from domi_jax.prediction.trust.own_rows import RandomLabels, Training
+from domi_jax.prediction.trust.review import Acceptance, Reviewer
 from domi_jax.prediction.trust.stored import Trust
 from domi_jax.scoring.holdout import FEWEST_DOMAINS
-from domi_jax.scoring.interval import effective_count
 from domi_jax.scoring.predictions import ModelOutput
-from domi_jax.scoring.score import FEWEST_RANKED_ROWS
 
 MissBounds = Mapping[Name, float]
 """By class, the greatest share of its rows that may be accepted as another class."""
 
-# See `KnownDomains.remoteness`. It is more than for inputs: ordinary domains differ in classes too.
-_PREDICTION_TOLERANCE = 1.5
-# How far a class's predicted share may exceed its greatest in a training domain, beyond noise.
-_SHARE_TOLERANCE = 0.2
+_UNLIKE_SHARE = 0.5  # of a domain's rows that must be unfamiliar for it to be named
 _NOTABLE_MISSED_SHARE = 0.3  # of a class's rows
 
 
@@ -49,98 +50,133 @@ def check_options(
 
 @dataclass(frozen=True, eq=False)
 class AssessedPredictions:
-    """A model's `output` for the rows of `data`, and all that its `trust` says about them."""
+    """A model's `output` for the rows of `data`, and all that its `trust` says about them.
+
+    Attributes:
+        trained_on: the domains that the model learnt from.
+        training: called only for a campaign's rows, and only to accept some.
+    """
 
     data: DomainData
     output: ModelOutput
     classes: list[Name]
     trust: Trust
-
-    @property
-    def confidence(self) -> np.ndarray | None:
-        """Per row, the chance that the predicted class is right, if the model can tell."""
-        if self.trust.calibration is None or self.output.probabilities is None:
-            return None
-        return self._calibrated(Calibration.confidence)
-
-    def sets(self, coverage: float) -> np.ndarray:
-        self._check_has_probabilities("sets", "intervals")
-        self._check_coverage(coverage)
-        return self._calibrated(partial(Calibration.sets, coverage=coverage))
-
-    def intervals(self, coverage: float) -> np.ndarray:
-        if self.classes:
-            raise DomiError("intervals are for numbers, and this model predicts classes; use sets")
-        self._check_coverage(coverage)
-        return self._calibrated(partial(Calibration.intervals, coverage=coverage))
-
-    def accepted(self, error: float, misses: MissBounds | None = None) -> np.ndarray:
-        """Rows of `unlike` domains are never accepted, since the errors there are unknown."""
-        self._check_has_probabilities(keyword("error"), keyword("coverage"))
-        _check_share("error", error)
-        bounds = _bounds_by_position(misses or {}, self.classes)
-        size = acceptance.NewDataSize(effective_count(self.data.domain_sizes), len(self.data))
-        accept = partial(acceptance.accepted, size=size, error=error, misses=bounds)
-        is_sure = self._calibrated(accept)
-        self._warn_of_acceptance(size, error, bounds)
-        return is_sure & (self.remoteness.max(0) <= 1)[self.data.domain_ids]
+    trained_on: list[Name]
+    training: Callable[[], Training]
 
     @cached_property
-    def remoteness(self) -> np.ndarray:
-        """`[2, domains]`: by the inputs, and by the predictions. Above 1, a domain is unlike."""
-        data, unadapted = self.data, self.output.unadapted
-        by_predictions = np.zeros(len(data.domain_names))
-        is_plain = np.zeros(len(data.domain_names), bool)
-        if unadapted is not None:
-            is_plain = means_by(unadapted, data.domain_ids) > 0
-        calibrations = [(self.trust.calibration, ~is_plain), (self.trust.plain, is_plain)]
-        for calibration, mask in calibrations:
-            if calibration and calibration.domain_count >= FEWEST_DOMAINS and mask.any():
-                by_predictions[mask] = self._remoteness_of_predictions(calibration, mask)
-        is_large_enough = data.domain_sizes >= FEWEST_RANKED_ROWS
-        return np.stack([self.trust.remoteness(data), by_predictions]) * is_large_enough
+    def novelty(self) -> np.ndarray:
+        """Per row, a `Novelty`. The calibration says nothing about an unfamiliar row."""
+        known = self.trust.known
+        return np.zeros(len(self.data), np.int8) if known is None else known.novelty(self.data)
 
     @cached_property
     def unlike(self) -> dict[Name, str]:
-        """The domains that are unlike all training domains, the furthest first, with the reason."""
-        by_inputs, by_predictions = self.remoteness > 1
-        furthest_first = np.argsort(-self.remoteness.max(0), kind="stable")
-        reasons = {}
-        for domain in furthest_first[: np.sum(by_inputs | by_predictions)]:
-            means = self._mean_predictions[domain]
-            summary = f"their mean is {means[0]:.3g}"
-            if self.classes:
-                summary = f"{means.max():.0%} are {quoted(str(self.classes[means.argmax()]))}"
-            causes = ["its inputs"] if by_inputs[domain] else []
-            causes += [f"its predictions ({summary})"] if by_predictions[domain] else []
-            reasons[self.data.domain_names[domain]] = " and ".join(causes)
+        """The domains in which most rows are unfamiliar, the worst first, with the reason."""
+        data, reasons = self.data, {}
+        shares = means_by(self.novelty > 0, data.domain_ids)
+        is_unlike = (shares > _UNLIKE_SHARE) & (data.domain_sizes >= FEWEST_POOLED_ROWS)
+        for domain in sorted(np.flatnonzero(is_unlike), key=lambda domain: -shares[domain]):
+            counts = np.bincount(self.novelty[data.domain_ids == domain])
+            reason = Novelty(int(counts[1:].argmax()) + 1)
+            detail = "" if reason is Novelty.UNLIKE_DOMAIN else f" ({reason.words})"
+            reasons[data.domain_names[domain]] = f"its inputs{detail}"
         return reasons
 
-    def _remoteness_of_predictions(self, calibration: Calibration, mask: np.ndarray) -> np.ndarray:
-        """For the domains in the `mask`, against the predictions for the held-out domains."""
-        means, sizes = self._mean_predictions[mask], self.data.domain_sizes[mask]
-        known = KnownDomains.of(self._as_vectors(calibration.predicted), calibration.domains)
-        remoteness = known.remoteness(means, sizes, _PREDICTION_TOLERANCE)
-        if not self.classes:
-            return remoteness
-        excess_share = (means - known.means.max(0)).max(1) / (_SHARE_TOLERANCE + sizes**-0.5)
-        return np.maximum(remoteness, excess_share)
+    @property
+    def confidence(self) -> np.ndarray | None:
+        """Per row, the chance that the predicted class is right. NaN where nothing shows it."""
+        if self.trust.calibration is None or self.output.probabilities is None:
+            return None
+        is_covered = (self.novelty == Novelty.NONE) & ~self._lacks_domains
+        return np.where(is_covered, self._calibrated_confidence, np.nan)
+
+    def sets(self, coverage: float) -> np.ndarray:
+        """An unfamiliar row's set has every class."""
+        self._check_has_probabilities("sets", "intervals")
+        self._check_coverage(coverage)
+        sets = np.ones((len(self.data), len(self.classes)), bool)
+        for calibration, rows in self._calibrations(self.novelty == Novelty.NONE):
+            sets[rows] = calibration.sets(self.output.only(rows), coverage)
+        return sets
+
+    def intervals(self, coverage: float) -> np.ndarray:
+        """An unfamiliar row's interval also holds the usual labels, as if it had no input."""
+        if self.classes:
+            raise DomiError("intervals are for numbers, and this model predicts classes; use sets")
+        self._check_coverage(coverage)
+        ends = np.empty((len(self.data), 2))
+        for calibration, rows in self._calibrations():
+            for block in np.array_split(rows, len(rows) // ROWS_AT_ONCE + 1):
+                inputs = self.trust.width_inputs(self.data, block) if calibration.widths else None
+                ends[block] = calibration.intervals(self.output.best[block], inputs, coverage)
+        if self.trust.labels is not None and (is_unfamiliar := self.novelty > 0).any():
+            mean, spread = self.trust.labels
+            margin = spread * ndtri((1 + coverage) / 2)
+            low = np.maximum(mean - margin, np.asarray(self._calibration.floor))
+            ends[is_unfamiliar] = ends[is_unfamiliar].clip(
+                [-np.inf, mean + margin], [low[0], np.inf]
+            )
+        return ends
+
+    def accepted(self, error: float, misses: MissBounds | None = None) -> np.ndarray:
+        """The mask of `acceptance`. If it is empty, a notice says why."""
+        acceptance = self.acceptance(error, misses)
+        if acceptance.sentences and not acceptance.accepted.any():
+            notices.warning("%s", " ".join(acceptance.sentences))
+        return acceptance.accepted
+
+    def acceptance(self, error: float, misses: MissBounds | None = None) -> Acceptance:
+        """The rows of which at most the share `error` is wrong, and what would accept more."""
+        self._check_has_probabilities(keyword("error"), keyword("coverage"))
+        _check_share("error", error)
+        bounds, data = _bounds_by_position(misses or {}, self.classes), self.data
+        is_open = ~label_sample(data).answered if data.added else np.ones(len(data), bool)
+        by_calibration = np.zeros(len(data), bool)
+        for calibration, rows in self._calibrations(is_open & (self.novelty == Novelty.NONE)):
+            counts = NewRowCounts.of(data.domain_ids[rows])
+            by_calibration[rows] = calibration.accepted(
+                self.output.only(rows), counts, error, bounds
+            )
+        reviewer = Reviewer(
+            output=self.output,
+            domain_ids=data.domain_ids,
+            is_open=is_open,
+            novelty=self.novelty,
+            confidence=self._calibrated_confidence,
+            by_calibration=by_calibration,
+            held_out_domains=self.trust.calibration.domain_count if self.trust.calibration else 0,
+            labels=self._random_labels,
+        )
+        acceptance = reviewer.acceptance(error, bounds)
+        self._warn_of_hidden_class(acceptance.accepted, error, bounds)
+        return acceptance
 
     @cached_property
-    def _mean_predictions(self) -> np.ndarray:
-        """By domain, the share of each predicted class, or the mean number."""
-        return means_by(self._as_vectors(self.output.best), self.data.domain_ids)
+    def _random_labels(self) -> RandomLabels | None:
+        if self.data.added is None or not self.data.added.draws:
+            return None
+        return RandomLabels.of(self.data, self.output, self.training())
 
-    def _as_vectors(self, best: np.ndarray) -> np.ndarray:
-        """Classes as one-hot rows, and numbers as a single column."""
-        return best[:, None] == np.arange(len(self.classes)) if self.classes else best[:, None]
+    @cached_property
+    def _calibrated_confidence(self) -> np.ndarray:
+        """Without a calibration, it is the predicted class's probability."""
+        assert self.output.probabilities is not None
+        confidence = self.output.probabilities.max(1).astype(float)
+        for calibration, rows in self._calibrations():
+            confidence[rows] = calibration.confidence(self.output.only(rows))
+        return confidence
 
-    def _calibrated(self, apply: Callable[[Calibration, ModelOutput], np.ndarray]) -> np.ndarray:
-        """`apply` for all rows. Those that were not adapted get the plain model's calibration."""
-        values, unadapted = apply(self._calibration, self.output), self.output.unadapted
-        if unadapted is not None and self.trust.plain is not None and unadapted.any():
-            values[unadapted > 0] = apply(self.trust.plain, self.output.only(unadapted > 0))
-        return values
+    def _calibrations(
+        self, mask: np.ndarray | bool = True
+    ) -> Iterator[tuple[Calibration, np.ndarray]]:
+        """Each with its rows of the `mask`. Those that were not adapted have the plain model's."""
+        is_plain = np.zeros(len(self.data), bool)
+        if self.output.unadapted is not None and self.trust.plain is not None:
+            is_plain = self.output.unadapted > 0
+        for calibration, its in (self.trust.calibration, ~is_plain), (self.trust.plain, is_plain):
+            if calibration is not None and len(rows := np.flatnonzero(its & mask)):
+                yield calibration, rows
 
     @property
     def _calibration(self) -> Calibration:
@@ -151,54 +187,60 @@ class AssessedPredictions:
             )
         return self.trust.calibration
 
+    @property
+    def _lacks_domains(self) -> np.ndarray:
+        """A mask of the rows of new domains, if too few were held out to show how such err."""
+        has_few = self._calibration.domain_count < FEWEST_DOMAINS
+        return ~self.data.in_domains(self.trained_on) & has_few
+
     def _check_has_probabilities(self, asked: str, for_numbers: str) -> None:
         _check_has_classes(self.classes, asked, for_numbers)
         if self.output.probabilities is None:
             raise DomiError(f"{asked} needs probabilities, and this model gives none")
 
     def _check_coverage(self, coverage: float) -> None:
-        """Also warns if the calibration has too few rows or domains for it."""
+        """Refuses a `coverage` that the held-out rows cannot support."""
         _check_share("coverage", coverage)
-        calibration, needed = self._calibration, domains_for_a_guarantee(coverage)
-        if not calibration.has_rows_for(coverage):
-            message = "The model was calibrated on %s, too few to rule anything out at %s."
-            notices.warning(message, counted(len(calibration.domains), "row"), _percent(coverage))
-        elif (domains := calibration.domain_count) < needed:
-            notices.warning(
-                "The model was calibrated on %s. That is too few domains to guarantee %s coverage "
-                "on new ones, which takes %d.",
-                counted(domains, "held-out domain") if domains > 1 else "its own domains",
-                _percent(coverage),
-                needed,
+        calibration = self._calibration
+        if self._lacks_domains.any():
+            advice = (
+                f"label rows of {counted(FEWEST_DOMAINS - len(self.trained_on), 'more domain')}"
+                if len(self.trained_on) < FEWEST_DOMAINS
+                else f"train {keyword('backbone', 'linear')}, which holds out each in turn"
+            )
+            raise DomiError(
+                f"{keyword('coverage')} on new domains takes at least {FEWEST_DOMAINS} held-out "
+                f"ones, and this model had fewer; {advice}. It does hold for rows that are marked "
+                f"as of the model's own domains: {listed(map(str, self.trained_on))}"
+            )
+        if np.isnan(calibration.cutoff(coverage)):
+            most = round(float(COVERAGES[~np.isnan(calibration.cutoffs)].max(initial=0)), 3)
+            advice = ", or label more rows at random" if coverage <= COVERAGES[-1] else ""
+            raise DomiError(
+                f"{counted(calibration.row_count, 'held-out row')} cannot show a coverage of "
+                f"{100 * coverage:g}%; ask for {keyword('coverage', most)} at most{advice}"
             )
 
-    def _warn_of_acceptance(
-        self, size: acceptance.NewDataSize, error: float, bounds: Mapping[int, float]
+    def _warn_of_hidden_class(
+        self, accepted: np.ndarray, error: float, bounds: Mapping[int, float]
     ) -> None:
-        """If no row is accepted, or if much of some class would be accepted as another."""
-        calibration = self._calibration
-        threshold = acceptance.acceptance_threshold(calibration, size, error)
-        if calibration.domain_count < FEWEST_DOMAINS:
+        """If much of a class may be among the rows that are accepted as another."""
+        if self.trust.calibration is None or not accepted.any():
+            return
+        assert self.output.probabilities is not None
+        limit = 1 - self.output.probabilities[accepted].max(1).min()
+        missed = {
+            int(position): float(curve.shares[0][curve.levels <= limit].max(initial=0))
+            for position, curve in self.trust.calibration.misses.items()
+            if int(position) not in bounds
+        }
+        if max(missed.values(), default=0) > max(_NOTABLE_MISSED_SHARE, 2 * error):
+            worst = max(missed, key=missed.__getitem__)
             notices.warning(
-                "No row is accepted: with labels in too few domains, nothing shows how the model "
-                "errs on new ones."
-            )
-        elif np.isinf(threshold):
-            notices.warning(
-                "No row is accepted: %s of %s do not show that the model keeps an error of %s, "
-                "even where it is surest. Allow more, or label more rows at random.",
-                counted(len(calibration.domains), "held-out row"),
-                counted(calibration.domain_count, "domain"),
-                _percent(error),
-            )
-        missed = acceptance.missed_share_by_class(calibration, threshold, len(self.classes))
-        missed[list(bounds)] = 0
-        if missed.max() > max(_NOTABLE_MISSED_SHARE, 2 * error):
-            notices.warning(
-                "On held-out domains, %.0f%% of the class %s would be accepted as another. %s "
-                "bounds that share.",
-                100 * missed.max(),
-                quoted(str(self.classes[missed.argmax()])),
+                "The error is that of all accepted rows, among which about %.0f%% of the class %s "
+                "may pass as another. %s bounds that share.",
+                100 * missed[worst],
+                quoted(str(self.classes[worst])),
                 keyword("misses"),
             )
 
@@ -226,7 +268,3 @@ def _bounds_by_position(misses: MissBounds, classes: list[Name]) -> dict[int, fl
             )
         bounds[position] = bound
     return bounds
-
-
-def _percent(share: float) -> str:
-    return f"{100 * share:g}%"

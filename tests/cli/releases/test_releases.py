@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from safetensors.numpy import load_file
 
 import domi_jax as domi
 from domi_jax.core.options import split_options
@@ -201,10 +202,28 @@ def test_its_search_is_not_run_again_and_gives_the_same_table(release, domi_says
 @written_by("e3cfad5")
 @pytest.mark.parametrize("folder", SNAPSHOT["CALIBRATED_MODELS"])
 def test_its_adapted_and_calibrated_models_give_the_same_answers(release, folder):
-    before = release["expected"]["calibrated"][folder]
-    assert_same(SNAPSHOT["model_answers"](folder), before)
-    domi.Result.load(folder).save(Path(folder, "model.safetensors"))
-    assert_same(SNAPSHOT["model_answers"](folder), before)
+    """Its promises are now kept by stricter rules, so they may only have become more cautious."""
+    before, now = release["expected"]["calibrated"][folder], SNAPSHOT["model_answers"](folder)
+    for name in before.keys() & {"score", "adaptation"}:
+        assert_same(now[name], before[name])
+    for name in before["columns"].keys() - {"confidence", "set", "low", "high", "review"}:
+        assert_same(now["columns"][name], before["columns"][name])
+    assert list(now["unlike"]) == ["new5"]
+    familiar = np.array(now["columns"]["unfamiliar"]) == ""
+    assert familiar.mean() == pytest.approx(5 / 6)
+    if "sets" in before:
+        assert np.all(np.array(now["accepted"]) <= before["accepted"])
+        assert np.mean(np.equal(now["sets"], before["sets"])[familiar]) > 0.95
+        confidences = (np.array(each["columns"]["confidence"])[familiar] for each in (now, before))
+        np.testing.assert_allclose(*confidences, atol=0.01)
+    else:
+        widths = (np.diff(each["intervals"])[familiar] for each in (now, before))
+        np.testing.assert_allclose(*widths, rtol=0.1)
+
+    domi.Result.load(folder).save(path := Path(folder, "model.safetensors"))
+    np.testing.assert_equal(SNAPSHOT["model_answers"](folder), now)
+    stored = load_file(path)
+    assert not any(name.endswith(("/means", "/predicted", "/truth")) for name in stored)
 
 
 @written_by("e3cfad5")
