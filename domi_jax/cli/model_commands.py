@@ -102,7 +102,11 @@ def add_evaluate_options(parser: Parser) -> None:
     _add_model(parser)
     common.add_data(parser)
     add("--metric", metavar="NAME", help=f"{', '.join(METRIC_NAMES)} (default: the model's)")
-    add("--random-labels", action="store_true", help="also score the rows that a campaign chose")
+    add(
+        "--random-labels",
+        action="store_true",
+        help="the labels that came with the data are of random rows",
+    )
     add("--out", metavar="DIR", help=f"for {PAGE}")
 
 
