@@ -15,7 +15,7 @@ from typing import Any
 
 from domi_jax.campaign.lineage import RECORD_FILE, copy_marks, rewriting_record
 from domi_jax.core.errors import DomiError
-from domi_jax.core.files import Json, JsonObject, parse_document, read_bytes, write_document
+from domi_jax.core.files import Json, parse_document, read_bytes, write_document
 from domi_jax.core.row_hashes import hex_digest
 from domi_jax.data.stored_options import restore_path
 from domi_jax.legacy.documents import EARLIER_CAMPAIGN_FIELDS, campaign_as_change
@@ -25,6 +25,7 @@ FORMAT_VERSION = 3
 SETUP_FIELDS = ("data", "options", "settings", "target")
 """These are stored together, and each copy keeps its own, since each computer has its own paths."""
 _FIELD_TYPES = {"options": dict, "settings": dict, "classes": list, "asked": list}
+_RECORD_FIELDS: dict[int, Any] = {**EARLIER_CAMPAIGN_FIELDS, FORMAT_VERSION: {"changes": dict}}
 _FOLDERS_OF_COPIES = (f"{LABELS_FOLDER}/*", f"*/{LABELS_FOLDER}", f"*/*/{LABELS_FOLDER}")
 
 
@@ -87,7 +88,7 @@ def in_order(changes: Changes) -> Changes:
 
 def _read_record(path: Path) -> Changes:
     body, version = parse_document(read_bytes(path), "campaign", FORMAT_VERSION, path)
-    for name, field_type in EARLIER_CAMPAIGN_FIELDS.get(version, {"changes": dict}).items():
+    for name, field_type in _RECORD_FIELDS[version].items():
         if not isinstance(body.get(name), field_type):
             raise DomiError(f"{path} is damaged: it lists no {name}")
     if version < 3:
@@ -153,7 +154,7 @@ def _keys_of(record: Json, folder: Path) -> Json:
     return record["keys"]
 
 
-def _setup(changes: Changes, folder: Path) -> JsonObject:
+def _setup(changes: Changes, folder: Path) -> dict[str, Json]:
     """The folder's own latest. A new copy takes the latest whose data can be found from there."""
     setups = [change for change in reversed(changes.values()) if "options" in change.values]
     if not setups:

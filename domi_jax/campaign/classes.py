@@ -9,6 +9,7 @@ from pathlib import Path
 
 from domi_jax.campaign.files import read_campaign_files, stored_labels
 from domi_jax.campaign.labels.annotations import CANNOT_TELL
+from domi_jax.campaign.labels.parsing import REGRESSION
 from domi_jax.campaign.labels.typed import is_no_name
 from domi_jax.campaign.record import Campaign
 from domi_jax.core.errors import DomiError
@@ -16,6 +17,7 @@ from domi_jax.core.formatting import listed, quoted
 from domi_jax.core.labels import TASKS
 from domi_jax.core.progress import without_notices
 from domi_jax.core.spellings import name_finder
+from domi_jax.data.columns.numbers import looks_numeric
 
 
 def rename_class(folder: Path, old: str, new: str, known: Sequence[str]) -> None:
@@ -64,6 +66,8 @@ def set_task(folder: Path, task: str) -> None:
     if task not in TASKS:
         raise DomiError("the labels must be classes or numbers")
     record = replace(Campaign.load(folder), task=task)
+    if task == REGRESSION and (own := record.own_classes) and not looks_numeric(own):
+        raise DomiError(f"the data's own labels are no numbers: {listed(own, 3)}")
     files = read_campaign_files([folder], unsaved=record)
     with without_notices():
         stored_labels(files)

@@ -147,10 +147,11 @@ def _read_files(paths: Sequence[Path], unsaved: Campaign | None, read_only: bool
 def stored_labels(files: CampaignFiles) -> ParsedLabels:
     """A campaign's labels as far as its folder tells them, without the data."""
     record, by_key = files.campaigns[0], files.annotations_by_key
+    own = record.seen if record.own_classes is None else record.own_classes
     return parse_labels(
         [label for labels in by_key.values() for label in effective_annotations(labels)],
         files.campaigns,
-        data_labels=record.seen if record.task else (),
+        data_labels=own if record.task else (),
         unit=record.unit,
         exact_names=bool(record.options.get("exact_names")),
         missing_values=record.options.get("missing_values", ()),

@@ -124,6 +124,7 @@ class Campaign:
         classes: those that the user declared. A sheet may then have no other.
         seen: the classes in use at the last round, the data's own among them. Like the declared
             ones, they have the names that they had before any renaming.
+        own_classes: those of the data's own labels at the last round. Version 2 stored none.
         unit: of the labels, if they are numbers.
         target: a file or folder whose rows can be asked for beside those of the data.
         key_columns: only for a campaign begun in version 1; see `legacy/campaigns.py`.
@@ -142,6 +143,7 @@ class Campaign:
     task: str | None = None
     classes: list[str] = field(default_factory=list)
     seen: list[str] = field(default_factory=list)
+    own_classes: list[str] | None = None
     unit: str | None = None
     target: Path | None = None
     key_columns: list[str] | None = None
@@ -258,9 +260,10 @@ def _with_renaming(renames: Mapping[str, str], old: str, new: str) -> dict[str, 
 
 
 def _round_record(stored: Mapping[str, Any], folder: Path) -> RoundRecord:
-    rows = DescribedRows.from_json(stored["rows"])
-    pool = stored.get("pool") and RoundPool(**stored["pool"])
-    return RoundRecord(**_with_paths(stored, folder) | {"rows": rows, "pool": pool})
+    values = _with_paths(stored, folder)
+    values["rows"] = DescribedRows.from_json(stored["rows"])
+    values["pool"] = stored.get("pool") and RoundPool(**stored["pool"])
+    return RoundRecord(**values)
 
 
 def _round_json(record: RoundRecord, folder: Path) -> dict[str, Json]:

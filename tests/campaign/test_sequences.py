@@ -239,7 +239,8 @@ class Team(RuleBasedStateMachine):
 
 
 @pytest.mark.parametrize("sequences", [3, pytest.param(20, marks=pytest.mark.slow)])
-def test_every_row_has_the_label_of_the_plain_model(tmp_path, sequences):
+def test_every_row_has_the_label_of_the_plain_model(tmp_path, monkeypatch, sequences):
+    monkeypatch.setattr(journal, "_MAX_SMALL_FILES", 3)
     run_state_machine_as_test(
         lambda: Team(tmp_path),
         settings=settings(

@@ -134,6 +134,8 @@ def test_an_old_journal_survives_a_cut_line_and_a_stale_copy(keys):
     assert labels() == ["fox", "owl"]
     path.write_text(first)
     assert labels() == ["fox", "owl"]
+    give("main", "Anna", keys[2:3], "bat")  # that label is only in the version that came back
+    assert labels() == ["bat", "fox"]
     path.write_text(first.replace('"fox"', "fox") + third)
     with pytest.raises(domi.DomiError, match=r"by-anna.jsonl, line 1 is not valid JSON"):
         labels()

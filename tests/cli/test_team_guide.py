@@ -8,7 +8,7 @@ import pandas as pd
 GUIDE = (Path(__file__).parents[2] / "docs/team.md").read_text("utf-8")
 
 
-def test_the_guide_runs(domi_says, visits):
+def test_the_guide_runs(domi_says, visits, capsys):
     pd.read_csv("visits.csv").drop(columns="outcome").to_csv("patients.csv", index=False)
     printed = []
     for language, code in re.findall(r"^```(sh|python)\n(.*?)^```", GUIDE, re.M | re.S):
@@ -19,6 +19,7 @@ def test_the_guide_runs(domi_says, visits):
         for person, first in (("anna", "home"), ("ben", "stayed")):
             sheet = pd.read_csv(path := f"{person}/round-1.csv")
             sheet.assign(label=[first] + ["stayed"] * 39).to_csv(path, index=False)
+    assert "'admitted': 39" in capsys.readouterr().out
     _, merged, renamed, undone = printed
     assert re.search(r"disagree on 1 row: - row \d+: home .*anna.*; stayed .*ben.* label", merged)
     assert "admitted 39 stayed" in renamed and "stayed 39" in undone

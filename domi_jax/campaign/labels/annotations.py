@@ -64,10 +64,13 @@ def latest_annotations(labels: Sequence[Annotation]) -> list[Annotation]:
     """Of the `labels` for one row, those that their person did not correct.
 
     Only the times of one computer are compared. Labels that a person gave on two computers, each
-    without the other at hand, both stay.
+    without the other at hand, both stay. Journals of version 1 named no computer.
     """
     in_order = sorted((label for label in labels if label.time), key=lambda a: (a.time, a.action))
-    latest = {(label.person.casefold(), label.computer): label for label in in_order}
+    latest = dict[tuple[str, str], Annotation]()
+    for label in in_order:
+        latest.pop((label.person.casefold(), ""), None)
+        latest[label.person.casefold(), label.computer] = label
     return [*(label for label in labels if not label.time), *latest.values()]
 
 
