@@ -8,7 +8,6 @@ from domi_jax.campaign.folder import (
     remembered_settings,
 )
 from domi_jax.cli import common
-from domi_jax.cli.estimate_command import add_estimate_options, run_estimate  # noqa: F401
 from domi_jax.cli.next_steps import command, unused_path, with_next_steps
 from domi_jax.cli.parser import Options, Parser, settings_of
 from domi_jax.core.errors import DomiError
@@ -18,6 +17,7 @@ from domi_jax.data.options import LoadOptions
 from domi_jax.labelling.options import ScoreOptions, SuggestRequest
 from domi_jax.labelling.progress.page import PAGE as CAMPAIGN_PAGE
 from domi_jax.labelling.suggest import suggest
+from domi_jax.prediction.trust.acceptance import DEFAULT_ERROR
 
 
 def add_suggest_options(parser: Parser) -> None:
@@ -44,11 +44,10 @@ def run_suggest(options: Options, progress: Progress) -> str:
         if settings.get("random"):
             steps["Then count"] = command("estimate", folder)
         elif model := settings.get("check") or settings.get("review"):
-            bounds = {name: settings[name] for name in ("error", "misses") if name in settings}
+            given = {name: settings[name] for name in ("error", "misses") if name in settings}
+            bounds = as_command_line(SuggestRequest, {"error": DEFAULT_ERROR} | given)
             line = command("predict", model, folder, "--out", unused_path("predictions.csv"))
-            steps["Then get all labels and predictions"] = (
-                f"{line} {as_command_line(SuggestRequest, bounds)}".strip()
-            )
+            steps["Then get all labels and predictions"] = f"{line} {bounds}"
         else:
             steps["Then ask for the next round"] = f"{command('suggest', folder)} {size}"
         if suggestion.to_find is not None:
