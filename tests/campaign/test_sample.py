@@ -172,12 +172,14 @@ def test_skipped_rows_and_cannot_tell_keep_their_weight(table):
         for rows in (found.cannot_tell, found.skipped)
     ]
     assert shares == pytest.approx([(b > 1).mean(), b.between(0, 1).mean()], abs=0.02)
+    assert not found.scorable.any()
 
 
 def test_a_sheet_that_was_filled_in_by_domain_stands_for_those_domains(table):
     fill(ask(rows=200, random=True), lambda sheet: sheet.domain < "s3")
     found = sample()
     np.testing.assert_array_equal(found.unreached, table.domain >= "s3")
+    np.testing.assert_array_equal(found.scorable, found.answered)
     assert (table.domain[ask(rows=50, random=True).indices] >= "s3").all()
 
 
@@ -185,6 +187,9 @@ def test_the_top_of_an_earlier_versions_sheet_stands_for_the_top_of_the_data(tab
     done = fill(ask(rows=200, random=True), lambda sheet: sheet.row.astype(int) < 300)
     as_earlier_version()
     np.testing.assert_array_equal(sample().unreached, table.index > done.max())
+    assert sample().has_gaps and not sample().scorable.any()
+    fill(ask(rows=100, random=True))
+    assert sample().scorable.sum() == len(done) + 100
 
 
 @pytest.mark.parametrize("is_earlier", [False, True])

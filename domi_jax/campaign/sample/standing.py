@@ -20,6 +20,7 @@ from domi_jax.core.seeds import generator
 RANDOM_ONE_IN = 4  # so a quarter of a round's rows is drawn at random
 NEARLY_ALL = 0.9
 MIN_WHOLE_DOMAIN_ROWS = 5  # all rows of a smaller domain may have been chosen one by one
+MIN_GAPS = 5  # fewer skipped rows change a score less than losing their round would
 THIN_RATE = 1 / 4  # rows that were drawn at less than this share of the mean rate are set apart
 MIN_THIN_SAMPLE = 5  # with fewer random rows among those, nothing stands for them
 
@@ -55,9 +56,9 @@ class LabelSample:
         the rate of those draws. If they cannot, those draws are left out, as they are too easy.
         """
         sample, rates = self._fair_without_draws.copy(), np.zeros(len(self.data))
-        for draw in self._draws:
+        for draw in self._draws_to_score:
             taken = self._by_confidence & ~draw.was_open
-            if draw.purpose != "check" and _are_few(taken & ~self._unprompted, draw.chances):
+            if _are_few(taken & ~self._unprompted, draw.chances):
                 sample |= draw.drawn
                 rates += draw.chances * taken
         if rates.any():
@@ -76,9 +77,9 @@ class LabelSample:
         """A mask of the labels that are a fair sample of the rows which still lack one."""
         reviewed = self._by_confidence & self.answered
         sample = self._fair_without_draws & _are_few(reviewed, reviewed | ~self.answered)
-        for draw in self._draws:
+        for draw in self._draws_to_score:
             has_changed = self._by_confidence & (draw.was_open == self.answered)
-            if draw.purpose != "check" and _are_few(has_changed, draw.chances):
+            if _are_few(has_changed, draw.chances):
                 sample |= draw.drawn
         return sample & self._unprompted
 
@@ -144,6 +145,11 @@ class LabelSample:
             came_labelled[data.domain_ids[added.answered & (added.rounds > 0)]] = False
         return whole | came_labelled
 
+    @cached_property
+    def has_gaps(self) -> bool:
+        """Whether random labels are kept from the score until their round is filled in further."""
+        return any(self._has_gaps(draw) for draw in self._draws if draw.purpose != "check")
+
     def inclusion_chances(self, with_checks: bool = True) -> np.ndarray:
         """For each row, the probability that some draw took it."""
         missed = np.ones(len(self.data))
@@ -193,7 +199,26 @@ class LabelSample:
         # Rows that came later, and those of a target, had a rate of labels of their own.
         own = data.without_added_labels().labelled
         arrivals = np.zeros(len(data), int) if added is None else added.arrivals
-        return Draw("counts", means_by(own, arrivals)[arrivals], np.ones_like(own), own), *draws
+        chances = means_by(own, arrivals)[arrivals]
+        return Draw("counts", chances, chances > 0, own), *draws
+
+    @cached_property
+    def _draws_to_score(self) -> list[Draw]:
+        """A score cannot allow for rows of unknown label, as a count can. A check is too easy."""
+        return [d for d in self._draws if d.purpose != "check" and not self._has_gaps(d)]
+
+    def _has_gaps(self, draw: Draw) -> bool:
+        """Whether many of its rows were skipped, or many open rows of its domains are left out."""
+        domain_ids, waiting = self.data.domain_ids, ~self.answered
+        drawn = draw.drawn & (draw.chances > 0)
+        if (drawn & waiting).sum() >= MIN_GAPS and not _are_few(waiting, drawn):
+            return True
+        was_open = draw.was_open & (np.bincount(domain_ids, drawn) > 0)[domain_ids]
+        return not _are_few(waiting & self._never_drawable, was_open)
+
+    @cached_property
+    def _never_drawable(self) -> np.ndarray:
+        return self.inclusion_chances() == 0
 
     @cached_property
     def _draw_chances(self) -> list[np.ndarray]:
