@@ -12,12 +12,12 @@ from domi_jax.core.errors import DomiError
 from domi_jax.core.formatting import listed
 from domi_jax.core.progress import Progress, notices
 from domi_jax.core.rows import LazyRows
-from domi_jax.core.spellings import column_key, grouped_by, value_key
+from domi_jax.core.spellings import column_key, name_finder
 from domi_jax.core.types import Name
 from domi_jax.data.columns import matrix, parsing
 from domi_jax.data.columns.cells import as_text
 from domi_jax.data.columns.frames import all_rows
-from domi_jax.data.columns.numbers import TRUTH
+from domi_jax.data.columns.numbers import plain_number
 from domi_jax.data.columns.recoding import decode
 from domi_jax.data.embedding import embedded, embedded_again, encoder_for
 from domi_jax.data.images.depth import check_grey_range
@@ -80,11 +80,14 @@ def conform_labels(data: DomainData, like: DataOrModel) -> DomainData:
     trained_classes = set(like.class_names)
     if like.task == "regression" or trained_classes.issuperset(data.class_names):
         return data
-    by_number = grouped_by(_number_key, like.class_names)
+    find = name_finder(like.class_names)
 
     def as_trained(name: Name) -> Name:
-        matches = by_number.get(_number_key(name), [])
-        return matches[0] if name not in trained_classes and len(matches) == 1 else name
+        """Even with `exact_names`, a file cannot show whether 1 or True was text or a value."""
+        text = as_text(name)
+        is_value = not np.isnan(plain_number(text.replace(",", "."), "point"))
+        index = find(text.replace(",", ".")) if is_value and name not in trained_classes else None
+        return name if index is None else like.class_names[index]
 
     classes = list(map(as_trained, data.class_names))
     if classes == data.class_names:
@@ -94,14 +97,6 @@ def conform_labels(data: DomainData, like: DataOrModel) -> DomainData:
     elif any(isinstance(name, str) for name in classes):
         return data  # labels cannot mix text and numbers; a later notice names the unknown classes
     return data.relabelled(np.array([*classes, None], object)[data.class_ids], data.domain)
-
-
-def _number_key(name: Name) -> str:
-    """Equal for the ways to write one number or truth value. Other text is its own key."""
-    text = as_text(name)
-    if text.lower() in TRUTH:
-        return text.lower()
-    return value_key(text) if text[-1:].isdigit() and not text[:1].isalpha() else text
 
 
 def _check_same_encoder(given: Encoding, trained: Encoding, role: str) -> None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from domi_jax.campaign.labels.annotations import CANNOT_TELL, Annotation
+from domi_jax.campaign.labels.annotations import CANNOT_TELL, Annotation, decimal_point
 from domi_jax.campaign.labels.class_names import KnownClasses, resolve_classes
 from domi_jax.campaign.record import Campaign
 from domi_jax.core.errors import DomiError, keyword
@@ -15,7 +15,7 @@ from domi_jax.core.labels import MANY_LABELS, remark_if_classes_look_measured
 from domi_jax.core.missing import OFF, label_codes
 from domi_jax.core.progress import notices
 from domi_jax.core.types import Name
-from domi_jax.data.columns import numbers, thousands
+from domi_jax.data.columns import numbers
 from domi_jax.data.columns.cells import is_missing
 from domi_jax.data.columns.parsing import FLOAT32_MAX
 
@@ -167,10 +167,10 @@ def _parse_numbers(
 
 
 def _check_thousands(values: dict[Annotation, float], own: np.ndarray) -> None:
-    """Refuse a sheet's 450.000 among prices. The app asks about its own when they are typed."""
+    """Refuse a sheet's 450.000 among prices. The app and exports write plain numbers."""
     labels, all_values = list(values), np.append(list(values.values()), own)
-    for row in thousands.rows_like_thousands([label.text for label in labels], all_values):
-        if not ((label := labels[row]).from_app or label.earlier_names):
+    for row in numbers.rows_like_thousands([label.text for label in labels], all_values):
+        if (label := labels[row]).decimal_mark is not decimal_point and not label.earlier_names:
             raise DomiError(
                 f"{label.place}: {quoted(label.text)} could have a decimal mark or a thousands "
                 "separator; drop the separator, or add a zero to the decimals"

@@ -13,8 +13,8 @@ from domi_jax.core.formatting import quoted
 from domi_jax.core.missing import OFF, declared_words, label_codes, words_for_no_label
 from domi_jax.core.spellings import name_key, near_misses, search_form
 from domi_jax.core.types import Name
-from domi_jax.data.columns import numbers, thousands
-from domi_jax.data.columns.cells import as_text
+from domi_jax.data.columns import numbers
+from domi_jax.data.columns.cells import LIKE_THOUSANDS, as_text
 from domi_jax.data.columns.parsing import FLOAT32_MAX
 
 MAX_LABEL_LENGTH = 200
@@ -103,7 +103,7 @@ def _read_number(text: str, labels: ParsedLabels) -> TypedLabel:
     scale = 100 if unit == "%" else 1
     others = np.array(list(labels.values.values()), float) * scale
     readings = [-value if amount.negative else value for value in readings]
-    among_thousands = thousands.rows_like_thousands([digits], np.append(readings[0], others))
+    among_thousands = numbers.rows_like_thousands([digits], np.append(readings[0], others))
     may_group = "," in digits or among_thousands or (digits.endswith("00") and not others.any())
     if len(readings) > 1 and may_group:
         readings.sort(key=abs, reverse=True)
@@ -121,7 +121,7 @@ def _read_number(text: str, labels: ParsedLabels) -> TypedLabel:
 
 def _with_unit(value: float, unit: str) -> str:
     digits = np.format_float_positional(value + 0.0, 12, fractional=False, trim="-")
-    digits += "0" if thousands.LIKE_THOUSANDS.fullmatch(digits) else ""
+    digits += "0" if LIKE_THOUSANDS.fullmatch(digits) else ""
     behind = f"{digits} {unit}".strip()
     return behind if numbers.as_amount(behind) else f"{unit}{digits}"
 

@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 
 from domi_jax.core.errors import DomiError
 from domi_jax.core.formatting import counted, quoted
-from domi_jax.core.progress import notices
 from domi_jax.data.bad_rows import BadRows, short_message
 from domi_jax.data.columns.cells import (
     Cells,
@@ -64,7 +63,9 @@ def typed_cells(
     """From pairs of a name and its values, as NumPy, pandas or Arrow hold them or as a list."""
     types: dict[str, DeclaredType] = {}
     pairs = [p for name, given in columns for p in _columns(str(name).strip(), given, bad, types)]
-    return Cells(named_columns(bad.place, pairs), bad, folder, types=types)
+    sources = {name: declared.source for name, declared in types.items()}
+    nested = {name: s for name, s in sources.items() if s and pa.types.is_nested(s.type)}
+    return Cells(named_columns(bad.place, pairs), bad, folder, types=types, nested=nested)
 
 
 def _columns(
@@ -94,6 +95,7 @@ def _columns(
     if isinstance(values, pa.ExtensionArray):  # pandas' periods and intervals
         return [(name, [_mixed_text(value) for value in given])]
     if pa.types.is_nested(values.type):
+        types[name] = DeclaredType(source=values)
         return _vectors(name, values, bad)
     if pa.types.is_temporal(values.type) and not pa.types.is_interval(values.type):
         temporal_kind, column = _days(values)
@@ -130,7 +132,6 @@ def _vectors(name: str, values: pa.Array, bad: BadRows) -> list[tuple[str, Colum
             vectors = np.full((length, len(values)), np.nan, np.float32).T
             vectors[has_length] = block.to_numpy(zero_copy_only=False).reshape(has_length.sum(), -1)
             return vector_columns(name, vectors)
-    notices.warning("%s: left out the nested column %s", bad.place, quoted(name))
     return []
 
 

@@ -40,7 +40,7 @@ _ID_NAME = re.compile(
     r"|unnamed:_\d+(\.\d+)?|index_level_\d+"
 )
 _CAMEL_CASE_ID = re.compile(r".*[a-z](Id|ID)")
-_LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 _SAMPLE_SIZE = 1000
 
 
@@ -74,6 +74,7 @@ class Cells:
         types: for those columns of which the format says something.
         frame: the user's data frame, if it came from one.
         padded: its header ends in empty cells, as a spreadsheet writes it above notes at the side.
+        nested: the columns of lists or records. Only those of numbers are among the `columns`.
     """
 
     columns: dict[str, Column]
@@ -83,6 +84,7 @@ class Cells:
     types: dict[str, DeclaredType] = field(default_factory=dict)
     frame: Frame | None = None
     padded: bool = False
+    nested: dict[str, "pa.Array"] = field(default_factory=dict)
 
     @property
     def place(self) -> str:
@@ -149,6 +151,11 @@ class Cells:
         if len(filled) < _SAMPLE_SIZE // 10 < len(column):  # mostly missing, so look at every cell
             return evenly_spaced([cell for cell in column if not is_missing(cell)])
         return filled
+
+    def warn_of_nested_columns(self) -> None:
+        for name in self.nested:
+            if f"{name}[0]" not in self.columns:
+                notices.warning("%s: left out the nested column %s", self.place, quoted(name))
 
     def with_bad_rows_empty(self) -> "Cells":
         """A row that is left out, such as one of units, must have no say in what a column is."""
@@ -244,7 +251,7 @@ def as_text(value: object) -> str:
 def number_text(value: float) -> str:
     """A typed number among cells of text, written so that 1.234 cannot be taken for 1234."""
     text = as_text(value)
-    return text + "0" if _LIKE_THOUSANDS.fullmatch(text) else text
+    return text + "0" if LIKE_THOUSANDS.fullmatch(text) else text
 
 
 def as_integers(cells: list[str]) -> Column:

@@ -33,6 +33,7 @@ def encode_frame(
         with suppress(DomiError):  # numbers without names are an array
             return encode_array(frame)
     table = frame_cells(frame, "x", with_index=False)
+    table.warn_of_nested_columns()
     x, encoding, exact = encode_cells(
         with_ticks_declared(table, LoadOptions()), missing_values, exact_names
     )

@@ -11,7 +11,7 @@ import numpy as np
 
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.formatting import quoted
-from domi_jax.data.columns.cells import Cells, is_missing
+from domi_jax.data.columns.cells import LIKE_THOUSANDS, Cells, is_missing
 
 SPACERS = " \u00a0\u202f\u2009'’"  # they group thousands, under either decimal mark
 TRUTH = {"true": 1.0, "false": 0.0}
@@ -129,6 +129,21 @@ def decimal_mark(table: Cells, names: Iterable[str], trained: str | None = None)
             f"pass {keyword('decimal', 'point')} or {keyword('decimal', 'comma')}"
         )
     return ("comma" if votes["comma"] > votes["point"] else "point") if votes else None
+
+
+def rows_like_thousands(cells: list[str], values: np.ndarray) -> list[int]:
+    """Those of cells such as 450.000 that may be 450000, as the other `values` are whole and large.
+
+    The first of the `values` are what the `cells` were read as.
+    """
+    small = np.flatnonzero(np.abs(values[: len(cells)]) < 1000).tolist()
+    rows = [row for row in small if LIKE_THOUSANDS.fullmatch(cells[row])]
+    others = np.abs(np.delete(values, rows))
+    others = others[others > 0]
+    if not len(others) or np.mean(others % 1 == 0) < 0.9:
+        return []
+    typical = np.median(others)
+    return [row for row in rows if typical > abs(values[row]) * 1000**0.5]
 
 
 def read_numbers(cells: list[str], decimal: str | None, unit: str | None = None) -> ParsedNumbers:

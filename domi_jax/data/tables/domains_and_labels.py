@@ -11,7 +11,7 @@ from domi_jax.core.labels import MANY_LABELS, infer_task
 from domi_jax.core.missing import words_for_no_label
 from domi_jax.core.progress import notices
 from domi_jax.core.spellings import name_key
-from domi_jax.data.columns import numbers, thousands
+from domi_jax.data.columns import numbers
 from domi_jax.data.columns.cells import Cells, as_integers, is_missing, warn_of_lookalikes
 from domi_jax.data.columns.column_types import has_zeros_in_front, looks_like_smiles
 from domi_jax.data.columns.parsing import checked_values, column_numbers
@@ -84,7 +84,7 @@ def _measured_labels(
 
 def _mark_possible_thousands(table: Cells, name: str, values: np.ndarray) -> None:
     cells = table.columns[name]
-    for row in thousands.rows_like_thousands(cells, values) if isinstance(cells, list) else ():
+    for row in numbers.rows_like_thousands(cells, values) if isinstance(cells, list) else ():
         cause = f"{quoted(name)} could have a decimal mark or a thousands separator"
         remedy = f"drop the separator, or pass {keyword('decimal', 'point')}"
         table.bad.add(row, cause, quoted(cells[row]), remedy)

@@ -32,6 +32,7 @@ from domi_jax.data.tables import input_columns
 from domi_jax.data.tables.domains_and_labels import read_domains, read_labels
 from domi_jax.data.tables.grid import without_margins
 from domi_jax.data.tables.later_columns import later_columns
+from domi_jax.data.tables.listed_labels import without_label_lists
 from domi_jax.encoders.base import Encoder
 
 NAME_OPTIONS = ("domain_column", "label_column")
@@ -42,6 +43,11 @@ _FOLDER_COLUMNS = ("directory", "relativepath", "folder", "subfolder", "dir", "p
 
 def read_table(table: Cells, request: ReadRequest) -> DomainData:
     table = without_margins(table)
+    label_column = request.options.label_column or request.trained.label_column or "label"
+    classes = request.like.class_names if request.like else ()
+    if not any(str(name).startswith("[") for name in classes):  # training took those as they are
+        table = without_label_lists(table, label_column, is_needed=request.needs != "inputs")
+    table.warn_of_nested_columns()
     if request.encoding is None:  # for new rows, training has settled what each column is
         table = with_ticks_declared(table, request.options)
     return TableReader(table, request).read()
