@@ -278,6 +278,22 @@ def test_labels_outlast_numbers_that_are_no_longer_given(ask, fill):
     assert_on_their_rows(frame[20:].assign(index=np.arange(40)), 20)
 
 
+def test_equal_rows_outlast_a_new_index_unless_one_is_gone(ask, fill):
+    frame = pd.concat([measurements(20), measurements(20)[:5]]).assign(index=np.arange(25))
+    frame.to_csv("data.csv", index=False)
+    ask(**ALL_ROWS)
+    fill(
+        lambda sheet: [
+            f"a{a}x" if int(row) < 20 else "" for a, row in zip(sheet.a, sheet.row, strict=True)
+        ]
+    )
+    frame[::-1].assign(index=np.arange(25)).to_csv("data.csv", index=False)
+    data = domi.load("campaign")
+    assert sorted(data.y[data.labelled]) == sorted(f"a{a}x" for a in frame.a[:18])
+    assert (data.y == [f"a{a}x" for a in frame.a[::-1]])[data.labelled].all()
+    assert_stops(frame[1:].assign(index=np.arange(24)), r"1 label .*then row 2\)")
+
+
 def test_ids_that_went_to_other_rows_move_no_label(ask, fill):
     frame = measurements(accession=[f"S24-{n}" for n in SHUFFLED])[["domain", "a", "accession"]]
     labelled_by_place(frame.assign(domain="A"), ask, fill)

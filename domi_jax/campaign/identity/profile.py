@@ -33,6 +33,7 @@ class TableProfile(NamedTuple):
         margins: per recorded row, the distance to the nearest other row, `ids` aside, in units of
             `ColumnStyle.scaled`. It is 0 if there was an equal row.
         copies: per recorded row, how many equal rows stood above it.
+        twins: per recorded row, how many rows were equal to it, itself included.
         codes: the other columns in which nearly every row had a code or a text of its own, each
             with the positions of the recorded rows that had none.
         neighbours: for each of the `ids` and `codes` that counted the rows, its
@@ -46,6 +47,7 @@ class TableProfile(NamedTuple):
     order: str
     margins: list[float]
     copies: list[int]
+    twins: list[int] = []  # noqa: RUF012
     codes: dict[str, list[int]] = {}  # noqa: RUF012
     neighbours: dict[str, list[str]] = {}  # noqa: RUF012
     sums: dict[str, dict[str, int]] = {}  # noqa: RUF012
@@ -62,10 +64,12 @@ def profile_table(table: SourceTable, rows: np.ndarray) -> TableProfile:
     sturdy = [name for name, values in contents.items() if values.survives_rounding]
     hashes = row_hashes(contents.values(), row_count)
     margins, copies = _margins(list(contents.values()), rows, row_count), np.zeros(len(rows), int)
+    twins = [1] * len(rows)
     for position in np.flatnonzero(margins < SPELLING_MARGIN).tolist():
         equal_rows = np.flatnonzero(hashes == hashes[rows[position]])
         if len(equal_rows) > 1 and table.are_equal(equal_rows, list(contents)):
             margins[position], copies[position] = 0, equal_rows.searchsorted(rows[position])
+            twins[position] = len(equal_rows)
         else:
             margins[position] = SPELLING_MARGIN
     codes = {
@@ -81,6 +85,7 @@ def profile_table(table: SourceTable, rows: np.ndarray) -> TableProfile:
         order=order_digest([columns[name] for name in sturdy], row_count),
         margins=[float(f"{margin:.3g}") for margin in margins],
         copies=copies.tolist(),
+        twins=twins,
         codes=codes,
         neighbours={
             name: neighbour_digests(numbers, hashes, rows)

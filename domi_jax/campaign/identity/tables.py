@@ -14,7 +14,7 @@ import numpy as np
 from domi_jax.campaign.identity.candidates import candidates_despite_renumbering, compare_column
 from domi_jax.campaign.identity.edits import ComparedTable
 from domi_jax.campaign.identity.profile import SPELLING_MARGIN, TableProfile, order_digest
-from domi_jax.campaign.identity.values import SourceTable, parse_cells
+from domi_jax.campaign.identity.values import SourceTable, is_index_name, parse_cells
 
 
 class Doubt(NamedTuple):
@@ -83,18 +83,14 @@ class TableSearch:
         if self._no_row_has_moved(candidates):
             return FoundRows(self.old_rows, {})
         blurs = np.max([np.zeros(len(candidates)), *(c.blur for c in compared.values())], axis=0)
-        # A new column, or an ID that was renumbered, may tell rows apart that were equal.
         others = set(self.table.columns) - {self._spellings[name] for name in compared}
-        may_differ_now = not self.table.are_equal(np.arange(len(self.table.rows)), list(others))
 
         rows, doubts = np.full(len(candidates), -1), dict[int, Doubt]()
         for position, options in enumerate(candidates):
             if exact_ids and len(options) == 1:
                 rows[position] = options[0]
             elif len(options):
-                rows[position], reason = self._choose(
-                    position, options, blurs[position], may_differ_now
-                )
+                rows[position], reason = self._choose(position, options, blurs[position], others)
                 if reason:
                     doubts[position] = Doubt(reason, options)
         lost = [position for position, options in enumerate(candidates) if not len(options)]
@@ -148,14 +144,29 @@ class TableSearch:
         sturdy = [columns[name].new for name in self.profile.sturdy if name in columns]
         return order_digest(sturdy, self.old_count) == self.profile.order
 
+    def _are_interchangeable(self, position: int, candidates: np.ndarray, others: set[str]) -> bool:
+        """Whether twins have at most an index between them, and if so, none of them is gone."""
+        if not (varying := others - self._constant_columns):
+            return True
+        all_are_there = self.profile.twins[position : position + 1] == [len(candidates)]
+        return all_are_there and all(map(is_index_name, varying))
+
+    @cached_property
+    def _constant_columns(self) -> set[str]:
+        new = set(self.table.columns) - set(self._spellings.values())
+        return {name for name in new if len(set(self.table.texts(name))) == 1}
+
     def _choose(
-        self, position: int, candidates: np.ndarray, blur: float, may_differ_now: bool
+        self, position: int, candidates: np.ndarray, blur: float, others: set[str]
     ) -> tuple[int, str]:
-        """The row, or -1 and the reason for doubt. Even a lone candidate may be a lookalike."""
+        """The row, or -1 and the reason for doubt. Even a lone candidate may be a lookalike.
+
+        `others` are the columns that were not compared: new ones, and IDs that were renumbered.
+        """
         margin = self.profile.margins[position]
         if blur and (margin <= blur or len(candidates) > 1):
             return -1, "the data has lost the digits or seconds that told it from other rows"
-        if margin == 0 and may_differ_now:
+        if margin == 0 and not self._are_interchangeable(position, candidates, others):
             return -1, "it was just like other rows, and has moved since they came to differ"
         if margin == SPELLING_MARGIN:
             for name in set(self._spellings) - set(self.profile.ids):
@@ -163,7 +174,8 @@ class TableSearch:
                 candidates = candidates[texts == self.cells[name][position]]
             if len(candidates) != 1:
                 return -1, "the data has lost the spelling that told it from another row"
-        if len(candidates) > 1 and not self.table.are_equal(candidates):
+        contents = [name for name in self.table.columns if not is_index_name(name)]
+        if len(candidates) > 1 and not self.table.are_equal(candidates, contents):
             return -1, "several rows have its cells"
         copy = self.profile.copies[position]  # the n-th of some equal rows stays the n-th
         return (int(candidates[copy]) if copy < len(candidates) else -1), ""
