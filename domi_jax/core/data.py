@@ -252,12 +252,6 @@ class DomainData:
         """Per domain, whether it is a real one, and not the stand-in `ONE_DOMAIN`."""
         return np.array([name != ONE_DOMAIN for name in self.domain_names])
 
-    def first_frames(self, rows: np.ndarray) -> np.ndarray:
-        """Of `rows`, the first frame of each sequence, in their order."""
-        if self.sequences is None:
-            return rows
-        return rows[np.sort(np.unique(self.sequences[rows], return_index=True)[1])]
-
     def whole_sequences(self, rows: np.ndarray) -> np.ndarray:
         """`rows` and all other frames of their sequences, sorted."""
         if self.sequences is None:

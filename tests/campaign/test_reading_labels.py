@@ -389,7 +389,7 @@ def test_reading_a_campaign_and_opening_its_page_import_no_jax(blank_sheet, fill
     code = (
         "import sys, pathlib, domi_jax as domi;"
         "from domi_jax.labelling.app.server import Session;"
-        "rows = Session(pathlib.Path('campaign')).campaign()['rows'];"
+        "rows = Session(pathlib.Path('campaign')).state({})['rows'];"
         "print(domi.load('campaign').labelled.sum(), len(rows), 'jax' in sys.modules)"
     )
     assert python("-c", code).communicate()[0].split() == ["30", "30", "False"]
