@@ -171,6 +171,7 @@ class LabelledCampaign:
             record,
             task=labels.task if labels.is_settled else record.task,
             seen=labels.spellings,
+            own_classes=list(labels.known.own),
             unit=labels.unit,
             options=options | ({"skip_bad": faults} if faults else {}),
         )

@@ -282,11 +282,7 @@ def test_equal_rows_outlast_a_new_index_unless_one_is_gone(ask, fill):
     frame = pd.concat([measurements(20), measurements(20)[:5]]).assign(index=np.arange(25))
     frame.to_csv("data.csv", index=False)
     ask(**ALL_ROWS)
-    fill(
-        lambda sheet: [
-            f"a{a}x" if int(row) < 20 else "" for a, row in zip(sheet.a, sheet.row, strict=True)
-        ]
-    )
+    fill(lambda sheet: np.where(sheet.row.astype(int) < 20, "a" + sheet.a + "x", ""))
     frame[::-1].assign(index=np.arange(25)).to_csv("data.csv", index=False)
     data = domi.load("campaign")
     assert sorted(data.y[data.labelled]) == sorted(f"a{a}x" for a in frame.a[:18])

@@ -209,6 +209,13 @@ def test_zeros_that_a_spreadsheet_dropped_come_back(unlabelled_table, ask, fill)
     assert labels() == ["007", "1.10", "2.5"]
 
 
+def test_a_later_round_may_bring_a_class_with_fewer_zeros(blank_sheet, ask, fill):
+    fill(["1.10", "V5", "E8", "W9", "1.10"])
+    ask()
+    fill(["1.1"], 2)
+    assert {"1.1", "1.10"} < set(labels()) == set(typed_so_far().classes)
+
+
 def test_labels_of_an_earlier_release_keep_their_classes(blank_sheet, ask, fill):
     fill(["1.1", "1.10", "red fox", "red_fox", "NA", "7", "007"])
     record = Campaign.load(Path("campaign"))
@@ -389,7 +396,7 @@ def test_reading_a_campaign_and_opening_its_page_import_no_jax(blank_sheet, fill
     code = (
         "import sys, pathlib, domi_jax as domi;"
         "from domi_jax.labelling.app.server import Session;"
-        "rows = Session(pathlib.Path('campaign')).state({})['rows'];"
+        "rows = Session(pathlib.Path('campaign')).files.recorded;"
         "print(domi.load('campaign').labelled.sum(), len(rows), 'jax' in sys.modules)"
     )
     assert python("-c", code).communicate()[0].split() == ["30", "30", "False"]
