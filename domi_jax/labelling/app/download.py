@@ -11,7 +11,7 @@ from domi_jax.campaign.labels.annotations import CANNOT_TELL
 from domi_jax.campaign.labels.parsing import REGRESSION
 from domi_jax.data.columns.cells import as_text, is_id_name
 
-_MODEL_COLUMNS = ("confidence", "low", "high")
+_MODEL_COLUMNS = ("confidence", "low", "high", "unfamiliar")
 
 
 def labels_and_predictions(
@@ -43,7 +43,7 @@ def labels_and_predictions(
         "person": people,
     }
     columns |= {
-        name: np.where(answered, np.nan, values)
+        name: np.where(answered, np.array(None), values)
         for name, values in (predictions or {}).items()
         if name in _MODEL_COLUMNS or name.startswith("probability_")
     }

@@ -161,6 +161,7 @@ class Results:
         from domi_jax.training import train
 
         revision = self._session.snapshot().revision
+        _check_can_train(self._session.campaign(progress))
         if self._trained is None or self._trained[0] != revision:
             self._trained = revision, train(self._session.folder, progress=progress)
         return self._trained[1]
@@ -169,6 +170,7 @@ class Results:
         from domi_jax.training import train
         from domi_jax.training.result import MODEL_FILE
 
+        _check_can_train(self._session.campaign(progress))
         folder = self._session.folder / MODEL_FOLDER
         model = train(self._session.folder, out=folder, overwrite=True, progress=progress)
         score = model.score or model.score_within
@@ -200,9 +202,9 @@ class Results:
         )
 
     def _predict(self, error: float, progress: Progress) -> Finished:
-        """Without a model, the table still has the labels."""
+        """Without a bound the table still has the predictions, and without a model the labels."""
         campaign = load_campaign(self._session.folder, progress)
-        data, predictions = campaign.data, None
+        data, model, predictions = campaign.data, None, None
         shown: JsonObject = {}
         try:
             model = self._current_model(progress)
@@ -211,7 +213,8 @@ class Results:
             else:
                 predictions = model.predictions(data, coverage=COVERAGE, progress=progress)
         except DomiError as failure:
-            shown = {"noModel": str(failure)}
+            shown = {"noBound" if model else "noModel": str(failure)}
+            predictions = model.predictions(data, progress=progress) if model else None
         if predictions is not None and (acceptance := predictions.acceptance) is not None:
             accepted = int(acceptance.accepted.sum())
             shown = {
@@ -246,3 +249,9 @@ def _check_agreement(campaign: LabelledCampaign) -> None:
     except DomiError as error:
         rows = counted(len(campaign.disagreements), "row")
         raise DomiError(f"the labels of {rows} disagree; settle that in Review first") from error
+
+
+def _check_can_train(campaign: LabelledCampaign) -> None:
+    data = campaign.data
+    if data.y is None or len(set(data.y[data.labelled].tolist())) < 2:
+        raise DomiError("a model needs two different labels")

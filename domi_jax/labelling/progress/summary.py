@@ -160,6 +160,7 @@ class CampaignSummary:
             return [f"The labels are read as measured numbers. If they are codes, say {remedy}."]
         known = {name for record in records for name in (*record.seen, *record.classes)}
         known |= set(map(str, campaign.as_read.class_names))
+        known = set(map(campaign.labels.known.renamed, known))
         if not (new := [name for name in campaign.labels.classes if name not in known]):
             return []
         return [f"New {'classes' if len(new) > 1 else 'class'}: {listed(new, 50)}."]

@@ -54,9 +54,9 @@ function tile({ label, people, domain, row: given }, known) {
     "div",
     { className: "label" },
     items.get(id).element,
-    make("div", { className: "field" }, ...(row.key && labelsOf(row.key).isPending ? chipsOf(row.key) : [chip(label)]),
+    make("div", {}, ...(row.key && labelsOf(row.key).isPending ? chipsOf(row.key) : [chip(label)])),
+    make("div", { className: "by" }, make("span", { className: "note", dir: "auto" }, people.join(", ")),
       make("button", { ariaLabel: `Correct ${row.name}`, onclick: () => correct(given) }, "Correct")),
-    make("div", { className: "note", dir: "auto" }, people.join(", ")),
     make("div", { className: "note", dir: "auto" }, place),
   );
 }

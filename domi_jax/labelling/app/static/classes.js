@@ -58,14 +58,15 @@ function line(entry, classes) {
   return make(
     "div",
     { className: "class" },
-    make("span", { className: "name" }, make("kbd", { className: key ? "" : "none" }, key), chip(name)),
-    make("button", { className: "link", onclick: () => browseClass(name) }, counted(labels, "label"), fromData > 0 && ` (${formatted(fromData)} from the data)`),
+    make("kbd", { className: key ? "" : "none" }, key),
+    make("span", { className: "name" }, make("span", {}, chip(name)),
+      make("button", { className: "link", onclick: () => browseClass(name) }, counted(labels, "label"), fromData > 0 && ` (${formatted(fromData)} from the data)`)),
     editing?.old === name ? editor(entry, classes) : make("span", { className: "field" }, button("Rename", "rename"), classes.length > 1 && button("Merge", "choose")),
   );
 }
 
 async function takeBack([old, name]) {
-  undoError = await perform(`${old} is a class again`, "classes/undo", { old, new: name }).then(() => "", (error) => error.message);
+  undoError = await perform(`${name} is ${old} again`, "classes/undo", { old, new: name }).then(() => "", (error) => error.message);
   update({});
 }
 

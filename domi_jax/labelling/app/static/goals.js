@@ -1,6 +1,7 @@
-// What a person may want of a campaign. A goal has `parts`, which stay, and a `render` that keeps them true.
+// What a person may want of a campaign. A goal has elements that stay, as its `lead`, its `actions` and its
+// `details`, and a `render` that keeps them true.
 
-import { counted, make, redraw } from "./dom.js";
+import { counted, make, redraw, sentence } from "./dom.js";
 import { Inquiry, fault, formatted, note, numberField, paragraphs, setOptions, tableOf } from "./results.js";
 import { roundForm } from "./rounds.js";
 import { callApi, store, sync, update } from "./store.js";
@@ -22,9 +23,10 @@ function showResult(element, { result, isCurrent, error }, working, build) {
   });
 }
 
-// A field follows the figure that is proposed for it, until the person types another.
+// What the person types holds until another figure is proposed, and for as long as they are in the field.
 function propose(field, value) {
-  if (field.value === (field.dataset.proposed ?? "")) field.value = field.dataset.proposed = value;
+  if (field.dataset.proposed !== String(value) && field !== document.activeElement) field.value = value;
+  field.dataset.proposed = value;
 }
 
 const findings = () => ({ result: store.findings.progress, isCurrent: !store.isStale, error: store.errors.analysis && `no score: ${store.errors.analysis}` });
@@ -90,15 +92,15 @@ function betterModel() {
     const model = training.ask({ attempts, jobs: store.jobs.includes("model") });
     redraw(trained, [model.sentences, model.error, model.isWorking, model.isStale], () => trainedParts(model));
   }
-  const about = "the score, and the rows that teach most";
-  return { name: "model", title: "A better model", about, usesFindings: true, parts: [verdict, round.element, trained, details], render };
+  const about = "the rows that teach it most";
+  return { name: "model", title: "A better model", about, usesFindings: true, lead: [verdict], actions: [round.element, trained], details: [details], render };
 }
 
 function rareClass() {
   const table = make("div");
   const amount = numberField("How many", 50);
   const wanted = make("select", { ariaLabel: "Which class", required: true });
-  const round = roundForm("Look for a class", ["Ask for", amount, "rows that are likely", wanted], "Start the next round", () => (
+  const round = roundForm("Look for a class", ["Ask for", amount, "rows like", wanted], "Start the next round", () => (
     { rows: amount.valueAsNumber, find: wanted.value }
   ));
 
@@ -110,8 +112,8 @@ function rareClass() {
     round.render({ remark, isPossible: names.length > 0 && !nothingLeft() });
     showResult(table, findings(), "Working out each class's recall", (result) => [result.classes.cells.length > 1 && tableOf(result.classes)]);
   }
-  const about = "more rows of a class that has few";
-  return { name: "find", title: "A rare class", about, usesFindings: true, isOffered: hasClasses, parts: [round.element, table], render };
+  const about = "more rows of one class";
+  return { name: "find", title: "A rare class", about, usesFindings: true, isOffered: hasClasses, lead: [], actions: [round.element], details: [table], render };
 }
 
 function counts() {
@@ -126,13 +128,10 @@ function counts() {
   round.element.firstChild.after(wish);
   const inquiry = new Inquiry("counts");
 
-  function summaryParts({ sentences, tooFew, overall }) {
-    return tooFew ? [make("p", {}, `There are no counts yet: ${tooFew}.`)] : [...paragraphs(sentences), tableOf(overall)];
-  }
-
-  function detailParts({ files, caption, byDomain }) {
+  function detailParts({ overall, files, caption, byDomain }) {
     const narrow = make("source", { media: "(max-width: 46rem)", srcset: files["counts-narrow.png"] });
     return [
+      tableOf(overall),
       make("figure", {}, make("picture", {}, narrow, make("img", { src: files["counts.png"], alt: caption })), make("figcaption", { className: "note" }, caption)),
       ...byDomain.map((table) => make("details", {}, make("summary", {}, table.title), tableOf({ ...table, title: "" }))),
       make("p", {}, make("a", { href: files["counts.csv"], download: "counts.csv" }, "Download the figures of all domains as CSV")),
@@ -154,9 +153,9 @@ function counts() {
     const scale = hasClasses() || store.unit === "%" ? 100 : 1;
     const reply = inquiry.ask({ precision: isWished ? precision.valueAsNumber / scale : null, eachDomain: Boolean(scope.value) });
     const { sentences, tooFew, overall, files, caption, byDomain, error } = reply;
-    const result = (sentences || tooFew) && { sentences, tooFew, overall };
-    showResult(summary, { result, isCurrent: reply.isOfTheseLabels, error }, "Counting", summaryParts);
-    const figures = reply.isOfTheseLabels && sentences && { files, caption, byDomain };
+    const result = tooFew ? [`There are no counts yet: ${tooFew}.`] : sentences;
+    showResult(summary, { result, isCurrent: reply.isOfTheseLabels, error }, "Counting", paragraphs);
+    const figures = reply.isOfTheseLabels && sentences && { overall, files, caption, byDomain };
     redraw(details, figures, () => (figures ? detailParts(figures) : []));
     wish.hidden = !sentences;
     needs.textContent = needsText(reply, isWished);
@@ -164,8 +163,8 @@ function counts() {
     round.element.hidden = !result || reply.isExact;
     round.render();
   }
-  const about = "how much there is of what, and where";
-  return { name: "counts", title: "Counts", about, parts: [summary, round.element, details], render };
+  const about = "how much of what, and where";
+  return { name: "counts", title: "Counts", about, lead: [summary], actions: [round.element], details: [details], render };
 }
 
 // The greatest share of the accepted predictions that may be wrong.
@@ -186,16 +185,16 @@ function checkedPredictions() {
   const review = roundForm("Review the rest", ["Label the", toReview, "least sure rows"], "Start the review", request("review", toReview));
   const inquiry = new Inquiry("predictions");
 
-  function summaryParts({ answered, accepted, toReview: left, sentences, noModel }) {
-    if (noModel) return [make("p", {}, `There are no predictions yet: ${noModel}.`)];
+  function summaryParts({ answered, accepted, toReview: left, sentences, noModel, noBound }) {
+    if (!sentences) return paragraphs([sentence(noBound ?? `There are no predictions yet: ${noModel}`)]);
     const figures = [["labelled", answered, "by people"], ["accepted", accepted, "predictions"], ["to review", left, "predictions"]];
     return [tiles(figures.map(([name, count, remark]) => [name, formatted(count), remark])), ...paragraphs(sentences)];
   }
 
   function render() {
     const reply = inquiry.ask({ error: wrongShare });
-    const { answered, accepted, toReview: left, checks, sentences, noModel, isCurrent, error } = reply;
-    const result = reply.isSameQuestion && (sentences || noModel) && { answered, accepted, toReview: left, sentences, noModel };
+    const { answered, accepted, toReview: left, checks, sentences, noModel, noBound, isCurrent, error } = reply;
+    const result = reply.isSameQuestion && (sentences || noModel || noBound) && { answered, accepted, toReview: left, sentences, noModel, noBound };
     showResult(summary, { result, isCurrent, error }, "Predicting", summaryParts);
     if (isCurrent && sentences) {
       propose(toCheck, checks);
@@ -206,8 +205,8 @@ function checkedPredictions() {
     check.render({ remark: "Their labels show how often the model is wrong, so that it can vouch for more.", isPossible: isCurrent });
     review.render({ isPossible: isCurrent });
   }
-  const about = "a label for every row, with few errors";
-  return { name: "check", title: "Checked predictions", about, isOffered: hasClasses, parts: [bound, summary, check.element, review.element], render };
+  const about = "a sound label for every row";
+  return { name: "check", title: "Checked predictions", about, isOffered: hasClasses, lead: [bound, summary], actions: [check.element, review.element], details: [], render };
 }
 
 export const GOALS = [betterModel(), rareClass(), counts(), checkedPredictions()];

@@ -1,6 +1,6 @@
 // The view that asks what the person wants, and from which all labels and predictions are downloaded.
 
-import { browserStorage, counted, make, redraw, sleep } from "./dom.js";
+import { browserStorage, counted, make, redraw, sentence, sleep } from "./dom.js";
 import { GOALS, wrongShare } from "./goals.js";
 import { openRound } from "./labelling.js";
 import { fault, note } from "./results.js";
@@ -36,7 +36,6 @@ function headingParts({ number, purpose }, openCount, disputes) {
       purpose && make("span", { className: "note" }, `It ${openCount ? "is" : "was"} ${purpose}.`),
       openCount > 0 && make("button", { onclick: () => openRound(number) }, "Go on labelling")),
     disputes > 0 && make("div", { className: "card advice" }, make("p", {}, `The labels of ${counted(disputes, "row")} disagree. Settle that first.`), toReview),
-    make("h3", {}, "What do you want?"),
   ];
 }
 
@@ -50,7 +49,8 @@ async function downloadAll() {
     while ((reply = await callApi("predictions", { error: wrongShare })).isWorking || store.pending.length) await sleep(POLL_MS);
     if (reply.error) throw new Error(reply.error);
     make("a", { href: reply.files["labels-and-predictions.csv"], download: "labels-and-predictions.csv" }).click();
-    download = { remark: reply.noModel && `The file has only the labels, since there is no model yet: ${reply.noModel}.` };
+    const remark = reply.noModel ? `The file has only the labels, since there is no model yet: ${reply.noModel}` : reply.noBound;
+    download = { remark: remark && sentence(remark) };
   } catch (error) {
     download = { error: error.message };
   }
@@ -70,7 +70,7 @@ function downloadParts() {
 }
 
 function render(element) {
-  if (!panel.isConnected) element.append(heading, choices, panel, downloads);
+  if (!panel.isConnected) element.append(heading, make("h3", {}, "What do you want?"), choices, panel);
   const [round, goal] = [store.rounds.at(-1), currentGoal()];
   const openCount = store.rows.filter((row) => row.round === round.number && !isSaved(row.key)).length;
   const disputes = disputedKeys().length;
@@ -80,7 +80,11 @@ function render(element) {
     make("button", { className: "option", value: name, onclick: () => choose(name) }, make("b", {}, title), about)
   )));
   for (const button of choices.children) button.ariaPressed = button.value === goal.name;
-  redraw(panel, goal.name, () => goal.parts);
+  redraw(panel, goal.name, () => [
+    make("div", { className: "lead" }, ...goal.lead),
+    make("div", { className: "actions" }, ...goal.actions, downloads),
+    make("div", { className: "details" }, ...goal.details),
+  ]);
   goal.render();
   redraw(downloads, [download, wrongShare, store.task], downloadParts);
 }

@@ -8,7 +8,7 @@ import { callApi, isSaved, isWorking, store, sync, update } from "./store.js";
 
 const POLL_MS = 200;
 let starting = null; // the form that has asked for a round
-let failure = {}; // { form, text }
+let failure = {}; // { form, text, revision }
 
 async function start(form, request) {
   [starting, failure] = [form, {}];
@@ -19,7 +19,7 @@ async function start(form, request) {
     if (store.errors.round) throw new Error(store.errors.round);
     if (currentView.name === "progress") openRound();
   } catch (error) {
-    failure = { form, text: `No new round: ${error.message}` };
+    failure = { form, text: `No new round: ${error.message}`, revision: store.revision };
   }
   starting = null;
   update({});
@@ -38,7 +38,7 @@ export function roundForm(title, fields, action, request) {
     const { number } = store.rounds.at(-1);
     const isUntouched = !store.rows.some((row) => row.round === number && isSaved(row.key));
     const replacing = isPossible && isUntouched && !starting && `Round ${number} has no label yet, so the new round takes its place.`;
-    const text = failure.form === element && failure.text;
+    const text = failure.form === element && failure.revision === store.revision && failure.text;
     button.disabled = !isPossible || Boolean(starting) || isWorking("round") || store.pending.length > 0;
     const caption = starting === element ? "Choosing the rows…" : action;
     redraw(button, caption, () => [caption]);

@@ -2,6 +2,6 @@
 
 import "./labelling.js";
 import "./review.js";
-import "./classes.js";
 import "./browse.js";
+import "./classes.js";
 import "./next.js";
