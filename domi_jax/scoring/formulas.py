@@ -25,10 +25,15 @@ class Shares(NamedTuple):
 
 
 class Loss(NamedTuple):
-    """A mean loss, and the variance of its logarithm if the rows are independent."""
+    """A mean loss, and the variance of its logarithm if the rows are independent.
+
+    `long_tail` is the part of that variance which normal errors would not give. A sample has seldom
+    seen all of such a tail, so it is the slope with which the variance grows toward higher losses.
+    """
 
     value: float
     log_variance: float
+    long_tail: float = 0.0
 
 
 def accuracy(predictions: ScoredPredictions) -> Shares:
@@ -104,7 +109,7 @@ def absolute_error(predictions: ScoredPredictions) -> Loss:
 
 def root_squared_error(predictions: ScoredPredictions) -> Loss:
     squared = _mean_loss(predictions, (predictions.predicted - predictions.truth) ** 2, 2.0)
-    return Loss(squared.value**0.5, squared.log_variance / 4)
+    return Loss(squared.value**0.5, squared.log_variance / 4, squared.long_tail / 2)
 
 
 def unexplained(predictions: ScoredPredictions) -> Loss:
@@ -119,16 +124,21 @@ def unexplained(predictions: ScoredPredictions) -> Loss:
     # With normal errors the influences' variance is 4R². Few rows seldom show their own tails, so
     # that serves as a floor.
     normal_spread = 4 * np.clip(1 - error / variance, 0.25, 1)
-    spread = max(np.average(influences**2, weights=weights), normal_spread)
-    return Loss(error / variance, spread / _effective_sizes(predictions)[0])
+    spread = np.average(influences**2, weights=weights)
+    return _loss(predictions, error / variance, spread, normal_spread)
 
 
 def _mean_loss(predictions: ScoredPredictions, losses: np.ndarray, normal_spread: float) -> Loss:
     """`normal_spread` is a loss's variance over its squared mean, where errors are normal."""
     weights = _weights(predictions)
     mean = np.average(losses, weights=weights)
-    spread = max(np.average((losses / (mean or 1) - 1) ** 2, weights=weights), normal_spread)
-    return Loss(mean, spread / _effective_sizes(predictions)[0])
+    spread = np.average((losses / (mean or 1) - 1) ** 2, weights=weights)
+    return _loss(predictions, mean, spread, normal_spread)
+
+
+def _loss(predictions: ScoredPredictions, value: float, spread: float, normal: float) -> Loss:
+    rows = _effective_sizes(predictions)[0]
+    return Loss(value, max(spread, normal) / rows, max(spread - normal, 0) / rows)
 
 
 def _weights(predictions: ScoredPredictions) -> np.ndarray:
@@ -138,10 +148,16 @@ def _weights(predictions: ScoredPredictions) -> np.ndarray:
 def _effective_sizes(
     predictions: ScoredPredictions, groups: np.ndarray | None = None, count: int = 0
 ) -> np.ndarray:
-    """For each group of rows, how many equal ones would tell as much (Kish 1965)."""
+    """For each group of rows, how many equal ones would tell as much (Kish 1965).
+
+    The frames of a burst, and the copies of a row, tell as much as one row with all their weight.
+    """
     groups = np.zeros(len(predictions), int) if groups is None else groups
-    weights = _weights(predictions)
-    squares = np.maximum(np.bincount(groups, weights**2, count), 1e-300)
+    weights = together = _weights(predictions)
+    if predictions.bursts is not None:
+        units = np.unique(predictions.bursts * (groups.max() + 1) + groups, return_inverse=True)[1]
+        together = np.bincount(units, weights)[units]
+    squares = np.maximum(np.bincount(groups, weights * together, count), 1e-300)
     return np.bincount(groups, weights, count) ** 2 / squares
 
 

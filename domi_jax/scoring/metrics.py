@@ -14,7 +14,7 @@ from domi_jax.core.formatting import listed
 from domi_jax.core.spellings import name_finder
 from domi_jax.scoring import formulas
 from domi_jax.scoring.formulas import Shares
-from domi_jax.scoring.interval import Interval, t_quantile, wilson
+from domi_jax.scoring.interval import Interval, score_margin, t_quantile, wilson
 from domi_jax.scoring.predictions import ScoredPredictions
 
 History = list[dict[str, float]]
@@ -72,7 +72,7 @@ class Metric:
         return float(values.mean()) if len(values) else math.nan
 
     def row_interval(self, predictions: ScoredPredictions) -> Interval:
-        """Its interval, were the rows independent.
+        """Its interval, were the rows independent apart from their bursts.
 
         Wilson's for each class, joined as in Zou and Donner (2008), so a rare class widens it.
         """
@@ -111,8 +111,9 @@ class ErrorMetric(Metric):
         mean = self.value(predictions)
         if len(predictions) < 2 or math.isnan(mean):
             return self._unbounded(mean, predictions)
-        margin = t_quantile(len(predictions) - 1) * self.formula(predictions).log_variance ** 0.5
-        ends = [self.from_linear(self.to_linear(mean) + side * margin) for side in (-1, 1)]
+        loss, weight = self.formula(predictions), t_quantile(len(predictions) - 1) ** 2
+        margins = (-1, 1) * score_margin(weight, loss.log_variance, [0, loss.long_tail])
+        ends = [self.from_linear(self.to_linear(mean) + margin) for margin in margins]
         return Interval(mean, min(*ends, mean), max(*ends, mean), len(predictions))
 
     def to_linear(self, value: float) -> float:

@@ -65,6 +65,7 @@ class ScoredPredictions:
         probabilities, ranks: `[rows, the data's classes]`, as in `ModelOutput`.
         models: which model predicted the row, if there were several.
         weights: if the rows do not all count the same.
+        bursts: a number that the frames of a burst and the copies of a row share, if there are any.
     """
 
     class_names: list[Name]
@@ -76,6 +77,7 @@ class ScoredPredictions:
     ranks: np.ndarray | None = None
     models: np.ndarray | None = None
     weights: np.ndarray | None = None
+    bursts: np.ndarray | None = None
 
     @classmethod
     def of(
@@ -153,7 +155,8 @@ class ScoredPredictions:
 
     def with_domains_alike(self) -> "ScoredPredictions":
         """Weighted so that every domain counts the same."""
-        return replace(self, weights=1 / np.bincount(self.domains)[self.domains])
+        weights = np.ones(len(self)) if self.weights is None else self.weights
+        return replace(self, weights=weights / np.bincount(self.domains, weights)[self.domains])
 
 
 def baseline_predictions(

@@ -2,22 +2,27 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import stdtrit
 
 from domi_jax.core.data import DomainData
 from domi_jax.core.files import Json
+from domi_jax.core.pooling import FEWEST_LEARNT_ROWS, too_small_to_show
 from domi_jax.core.types import Name
 from domi_jax.scoring import formulas
-from domi_jax.scoring.interval import Interval, restored_interval, stored_interval, wilson
-from domi_jax.scoring.jackknife import jackknife_interval
+from domi_jax.scoring.holdout import burst_and_copy_ids
+from domi_jax.scoring.interval import (
+ NORMAL_QUANTILE, Interval, restored_interval, stored_interval, wilson,
+)
+from domi_jax.scoring.jackknife import jackknife_interval, model_factor, unseen_share
 from domi_jax.scoring.metrics import find_metric, metrics_of
+from domi_jax.scoring.odd_domains import (
+    FEWEST_RANKED_ROWS, Unexpected, are_clear, outcomes_by_domain, score_evidence, unexpected_domains,
+)
 from domi_jax.scoring.predictions import ScoredPredictions
-
-FEWEST_RANKED_ROWS = 5
-"""A smaller domain is too uncertain to be named as the worst, or as unlike the others."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +47,8 @@ class Score(Interval):
         metrics: by name, each usual metric of the same rows, and that of guessing.
         basis: which rows were scored, in words.
         by_domain: by name. The mean is NaN where a domain's rows leave the metric undefined.
-        by_class: by name, for the classes that occur. Their intervals take rows for independent.
+        by_class: by name, for the classes that occur.
+        unexpected: the domains whose labels clearly differ from the predictions, clearest first.
         class_names: the order of the `confusion` matrix.
         confusions: its cells that are not zero: the true class, the predicted one, and the rows.
     """
@@ -57,6 +63,7 @@ class Score(Interval):
     by_class: dict[Name, ClassScore] = field(repr=False)
     class_names: list[Name] = field(repr=False)
     confusions: list[list[int]] = field(repr=False)
+    unexpected: list[Unexpected] = field(default_factory=list, repr=False)
 
     @property
     def rows(self) -> int:
@@ -65,6 +72,13 @@ class Score(Interval):
     @property
     def domains(self) -> int:
         return len(self.by_domain)
+
+    @property
+    def weak_domains(self) -> list[Name]:
+        """Those whose score is clearly worse than the others', the clearest first."""
+        evidence = score_evidence(find_metric(self.metric), self.by_domain)
+        names, is_weak = list(self.by_domain), are_clear(evidence) & (evidence < 0)
+        return [names[position] for position in np.argsort(evidence) if is_weak[position]]
 
     @property
     def confusion(self) -> np.ndarray:
@@ -92,11 +106,11 @@ class Score(Interval):
             domains_vary: the interval is for other domains. Otherwise it is for further rows.
             weigh_domains: the score is `over_domains`. Otherwise it is `over_rows`.
         """
-        metric, domains_alike = find_metric(name), predictions.with_domains_alike()
-        bursts = None if data.sequences is None else data.sequences[predictions.rows]
-        groups = predictions.domains if domains_vary else bursts
+        metric, predictions = find_metric(name), with_bursts(predictions, data)
+        domains_alike = predictions.with_domains_alike()
+        groups = predictions.domains if domains_vary else None
         over_rows = over_domains = jackknife_interval(metric, predictions, groups)
-        if np.ptp(np.asarray(domains_alike.weights)):  # the domains differ in size
+        if np.ptp(np.bincount(predictions.domains, predictions.weights)[predictions.domains]):
             over_domains = jackknife_interval(metric, domains_alike, groups)
         baseline = baseline.with_domains_alike() if weigh_domains else baseline
         return cls(
@@ -111,20 +125,29 @@ class Score(Interval):
                 data.domain_names[domain]: metric.row_interval(part)
                 for domain, part in predictions.by_domain()
             },
-            by_class=class_scores(predictions),
+            by_class=class_scores(predictions, domains_vary),
             class_names=predictions.class_names,
             confusions=_confusions(predictions),
+            unexpected=unexpected_domains(
+                outcomes_by_domain(predictions), data.domain_names, predictions.class_names
+            ),
         )
 
     def document(self) -> dict[str, Json]:
-        """Fit for JSON, which has neither infinities nor keys that are numbers."""
+        """Fit for JSON, which has neither infinities nor keys that are numbers.
+
+        It is handed to others with a model, so it leaves out the figures that would describe a row.
+        """
+        hidden = too_small_to_show(np.array([each.count for each in self.by_domain.values()]))
         return {name: getattr(self, name) for name in _STORED_AS_THEY_ARE} | {
             "over_rows": stored_interval(self.over_rows),
             "over_domains": stored_interval(self.over_domains),
             "score": stored_interval(self),
             "by_domain": [
-                [name, stored_interval(interval)] for name, interval in self.by_domain.items()
+                [name, stored_interval(Interval(math.nan, count=each.count) if hide else each)]
+                for (name, each), hide in zip(self.by_domain.items(), hidden, strict=True)
             ],
+            "unexpected": [list(_without_revealing_share(each)) for each in self.unexpected],
             "by_class": [
                 [name, stored_interval(interval), stored_interval(interval.precision), interval.f1]
                 for name, interval in self.by_class.items()
@@ -141,6 +164,7 @@ class Score(Interval):
             by_domain={
                 name: restored_interval(interval) for name, interval in document["by_domain"]
             },
+            unexpected=[Unexpected(*each) for each in document.get("unexpected", [])],
             by_class={
                 name: ClassScore(
                     **vars(restored_interval(recall)), precision=restored_interval(precision), f1=f1
@@ -151,6 +175,22 @@ class Score(Interval):
 
 
 _STORED_AS_THEY_ARE = ("metric", "guessing", "metrics", "basis", "class_names", "confusions")
+
+
+def with_bursts(predictions: ScoredPredictions, data: DomainData) -> ScoredPredictions:
+    """Knowing which of the rows of `data` err together, as frames of a burst or as copies."""
+    if data.sequences is None and data.copies is None:
+        return predictions
+    bursts = np.unique(burst_and_copy_ids(data)[predictions.rows], return_inverse=True)[1]
+    return replace(predictions, bursts=bursts)
+
+
+def _without_revealing_share(domain: Unexpected) -> Unexpected:
+    """A share near 0 or 1 would tell the class of each of the domain's rows."""
+    if domain.label is None or domain.observed is None:
+        return domain
+    others = round(domain.rows * min(domain.observed, 1 - domain.observed))
+    return domain._replace(observed=None) if others < FEWEST_LEARNT_ROWS else domain
 
 
 def _confusions(predictions: ScoredPredictions) -> list[list[int]]:
@@ -176,11 +216,18 @@ def _all_metrics(
     return metrics
 
 
-def class_scores(predictions: ScoredPredictions) -> dict[Name, ClassScore]:
+def class_scores(
+    predictions: ScoredPredictions, domains_vary: bool = False
+) -> dict[Name, ClassScore]:
     if not predictions.class_names:
         return {}
-    recalls = _intervals(formulas.recalls(predictions))
-    precisions = _intervals(formulas.precisions(predictions))
+    recalls, precisions = (
+        _class_intervals(predictions, formula(predictions), classes, domains_vary)
+        for formula, classes in (
+            (formulas.recalls, predictions.truth),
+            (formulas.precisions, predictions.predicted),
+        )
+    )
     f1 = formulas.f1_scores(predictions).values.tolist()
     return {
         name: ClassScore(**vars(recalls[position]), precision=precisions[position], f1=f1[position])
@@ -189,7 +236,36 @@ def class_scores(predictions: ScoredPredictions) -> dict[Name, ClassScore]:
     }
 
 
-def _intervals(shares: formulas.Shares) -> list[Interval]:
-    lows, highs = wilson(np.nan_to_num(shares.values), np.maximum(shares.sizes, 1e-12))
-    rows = np.stack([shares.values, lows, highs, shares.sizes], axis=1).tolist()
+def _class_intervals(
+    predictions: ScoredPredictions, shares: formulas.Shares, classes: np.ndarray, domains_vary: bool
+) -> list[Interval]:
+    """For the `shares` of right predictions among the rows of each of the `classes`.
+
+    They are Wilson's, for as many rows as the spread between domains is worth (Korn and Graubard
+    1998). That spread is the jackknife's, which has a closed form for a share. As in
+    `jackknife_interval`, they allow for a kind of domain that is not among these.
+    """
+    values, sizes, count = np.nan_to_num(shares.values), shares.sizes, len(shares.values)
+    least = values
+    if domains_vary:
+        weights = np.ones(len(classes)) if predictions.weights is None else predictions.weights
+        cells, members = np.unique(predictions.domains * count + classes, return_inverse=True)
+        errors = (predictions.predicted == predictions.truth) - values[classes]
+        owners, in_cell = cells % count, np.bincount(members, weights)
+        totals = np.bincount(owners, in_cell, count)
+        shifts = np.bincount(members, weights * errors) / np.maximum(totals[owners] - in_cell, 1e-9)
+        domains = np.maximum(totals**2 / (np.bincount(owners, in_cell**2, count) + 1e-300), 1)
+        variance = np.bincount(owners, shifts**2, count) * (1 - 1 / domains)
+        quantile = stdtrit(np.maximum(domains - 1, 2), 0.975)
+        variance *= model_factor(predictions) * (quantile / NORMAL_QUANTILE) ** 2
+        worth = (values * (1 - values) + 1e-9) / np.maximum(variance, 1e-300)
+        # Each domain is worth at least one row, and a single domain no more than that.
+        worth = np.where(np.bincount(owners, minlength=count) > 1, np.maximum(worth, domains), 1)
+        sizes = np.minimum(sizes, worth)
+        others = predictions.truth + predictions.predicted - classes
+        by_chance = np.bincount(others, weights, count) / weights.sum()
+        least = values + unseen_share(domains) * (by_chance - values)
+    lows, highs = wilson(values, np.maximum(sizes, 1e-12))
+    lows = np.minimum(lows, least)
+    rows = np.stack([shares.values, lows, highs, np.bincount(classes, minlength=count)], 1).tolist()
     return [Interval(mean, low, high, round(size)) for mean, low, high, size in rows]
