@@ -7,10 +7,10 @@ from typing import Unpack
 
 import numpy as np
 
+from domi_jax.campaign.files import read_campaign_files, stored_labels
 from domi_jax.campaign.folder import (
     CAMPAIGN_LEARNER,
     campaign_folder,
-    read_campaign,
     remembered_settings,
 )
 from domi_jax.campaign.sample.standing import NEARLY_ALL, LabelSample, label_sample
@@ -110,7 +110,11 @@ def estimate(
     sample = label_sample(rows, random_labels)
     _check_sample(sample, campaign)
     if classes is None:
-        classes = read_campaign(campaign)["classes"] if campaign else []
+        classes = (
+            stored_labels(read_campaign_files([campaign], read_only=True)).classes
+            if campaign
+            else []
+        )
     classes = _listed_classes(sample, classes)
 
     if _needs_a_model(sample):

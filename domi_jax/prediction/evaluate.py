@@ -7,21 +7,24 @@ from typing import Unpack
 
 import numpy as np
 
-from domi_jax.campaign.scorable import scorable_rows
+from domi_jax.campaign.sample import LabelSample, label_sample
 from domi_jax.core.data import ONE_DOMAIN, DataLike, DomainData
 from domi_jax.core.errors import DomiError, keyword
-from domi_jax.core.files import PathLike, check_writable, write_atomically
+from domi_jax.core.files import PathLike, check_writable, user_path, write_atomically
 from domi_jax.core.formatting import counted
 from domi_jax.core.labels import warn_of_unknown_classes
 from domi_jax.core.options import split_options
 from domi_jax.core.progress import Progress, silent
 from domi_jax.core.spellings import name_finder
+from domi_jax.data.duplicates import with_copies_marked
 from domi_jax.data.options import LoadKeywords, LoadOptions
 from domi_jax.learners.targets import check_finite
 from domi_jax.loading.api import load
 from domi_jax.loading.new_rows import read_like
+from domi_jax.report.evaluation_plots import evaluation_plots
 from domi_jax.report.pages import render, subject_of
 from domi_jax.report.score import (
+    domain_sentences,
     format_interval,
     format_score,
     guessing_sentence,
@@ -30,9 +33,10 @@ from domi_jax.report.score import (
 )
 from domi_jax.report.tables import Section, paragraph, terminal_text
 from domi_jax.scoring.holdout import FEWEST_DOMAINS
+from domi_jax.scoring.jackknife import jackknife_interval
 from domi_jax.scoring.metrics import check_has_interval, check_metric, find_metric, metric_for
 from domi_jax.scoring.predictions import ScoredPredictions, baseline_predictions
-from domi_jax.scoring.score import Score
+from domi_jax.scoring.score import Score, with_bursts
 from domi_jax.training.result import Result, as_result
 
 PAGE = "evaluation.html"
@@ -45,9 +49,11 @@ class Evaluation(Score):
     Attributes:
         sentences: what it says, and what it does not.
         subject: the data, in words.
+        predictions: those that were scored.
         page: the file that shows it, if one was written.
     """
 
+    predictions: ScoredPredictions | None = field(default=None, compare=False)
     sentences: list[str] = field(default_factory=list)
     subject: str = ""
     page: Path | None = None
@@ -57,7 +63,11 @@ class Evaluation(Score):
         return "\n\n".join([*map(paragraph, self.sentences), tables])
 
     def _repr_html_(self) -> str:
-        return render("score.html", score=self, tables=score_tables(self))
+        return self._render("score.html")
+
+    def _render(self, template: str) -> str:
+        plots = [] if self.predictions is None else evaluation_plots(self, self.predictions)
+        return render(template, score=self, tables=score_tables(self), plots=plots)
 
 
 def evaluate(
@@ -75,10 +85,11 @@ def evaluate(
 
     Args:
         model: a `Result`, its file, or the folder that `train` wrote.
-        data: read as the training data was. Rows without a label are passed over.
+        data: read as the training data was. Rows without a label are passed over, and so are
+            those that the model learnt from.
         metric: as in `train`. By default the model's own.
         split: of a data set that has several.
-        random_labels: also score the rows that a campaign chose.
+        random_labels: for a campaign, the labels that came with its data are those of random rows.
         out: a folder for the page, or the page's own name.
         **options: those of `load`.
 
@@ -96,7 +107,7 @@ def evaluate(
     if metric is not None:
         check_metric(metric)
         check_has_interval(metric)
-    page = None if out is None else Path(out).expanduser()
+    page = None if out is None else user_path(out)
     if page is not None:
         page = page if page.suffix.lower() in (".html", ".htm") else page / PAGE
         check_writable(page.parent)
@@ -116,8 +127,7 @@ def evaluate(
     warn_of_unknown_classes("The data", rows.class_names, result.class_names)
     evaluation = _evaluation(result, rows, metric, random_labels)
     if page is not None:
-        html = render("evaluation.html", score=evaluation, tables=score_tables(evaluation))
-        write_atomically(page, html)
+        write_atomically(page, evaluation._render("evaluation.html"))
     return replace(evaluation, page=page)
 
 
@@ -128,12 +138,8 @@ def _evaluation(
         asked = result.config.metric
     name = metric_for(data, asked)
     metric = find_metric(name)
-    rows = np.flatnonzero(data.labelled if random_labels or not data.added else scorable_rows(data))
-    if not len(rows):
-        raise DomiError(
-            "none of the labelled rows was drawn at random, so none is a fair sample; "
-            f"{keyword('random_labels', True)} scores them all the same"
-        )
+    data, sample = with_copies_marked(data)[0], label_sample(data, random_labels)
+    rows, left_out = _rows_to_score(result, sample)
     if result.class_names and not set(data.class_names) & set(result.class_names):
         raise DomiError(
             f"the data shares no label with the model: it has {data.class_names[:3]}, and the "
@@ -143,11 +149,13 @@ def _evaluation(
     check_finite(output.best)
     if metric.needs and getattr(output, metric.needs) is None:
         raise DomiError(f"{metric.label} needs probabilities, and {result.backbone} gives none")
-    predictions = ScoredPredictions.of(output, result.class_names, data, rows)
+    predictions = with_bursts(ScoredPredictions.of(output, result.class_names, data, rows), data)
+    weights = _weights(sample, rows)
+    predictions = replace(predictions, weights=weights)
     evaluation = Evaluation.of(
         name,
         predictions,
-        baseline_predictions(data, rows, data, rows),
+        replace(baseline_predictions(data, rows, data, rows), weights=weights),
         data,
         basis="the given rows",
         domains_vary=len(np.unique(predictions.domains)) >= FEWEST_DOMAINS,
@@ -157,11 +165,59 @@ def _evaluation(
         raise DomiError(
             f"these rows leave the {metric.label} undefined; give another {keyword('metric')}"
         )
-    sentences = _sentences(evaluation, result, int(data.labelled.sum()) - len(rows))
-    return replace(evaluation, sentences=sentences, subject=subject_of(data))
+    sentences = [
+        *_sentences(evaluation, result),
+        *_on_known_domains(name, predictions, data, result),
+    ]
+    sentences += [*domain_sentences(evaluation), *left_out]
+    return replace(
+        evaluation, predictions=predictions, sentences=sentences, subject=subject_of(data)
+    )
 
 
-def _sentences(evaluation: Evaluation, result: Result, left_out: int) -> list[str]:
+def _rows_to_score(result: Result, sample: LabelSample) -> tuple[np.ndarray, list[str]]:
+    """The labelled rows that are a fair sample and new to the model, and words on the others."""
+    data = sample.data
+    fair = data.labelled if data.added is None else sample.scorable
+    if not fair.any():
+        raise DomiError(
+            "none of the labelled rows was drawn at random, so none is a fair sample; label a "
+            "round of random rows. If the labels that came with the data are those of random "
+            f"rows, say {keyword('random_labels', True)}"
+        )
+    learnt = np.zeros(len(data), bool)
+    if result.seen is not None:
+        learnt = fair & result.seen.suspected(data, result.trained_on)
+    if not (fair & ~learnt).any():
+        cause = "the model learnt from these very rows; give labelled rows that it has not seen"
+        if (score := result.score or result.score_within) is not None:
+            metric = find_metric(score.metric)
+            cause += (
+                f". On rows that were held out of its training, its {metric.label} is "
+                f"{format_score(metric, score.mean)} ({format_interval(metric, score)})"
+            )
+        raise DomiError(cause)
+    reasons = {
+        "as the campaign chose them": data.labelled & ~fair,
+        "as the model learnt from them or from copies of them, or may have": learnt,
+        'as their answer is "cannot tell"': sample.cannot_tell,
+        "as no random label stands for them": sample.unreached & sample.random.any(),
+    }
+    return np.flatnonzero(fair & ~learnt), [
+        f"Left out, {reason}: {counted(rows.sum(), 'row')}."
+        for reason, rows in reasons.items()
+        if rows.any()
+    ]
+
+
+def _weights(sample: LabelSample, rows: np.ndarray) -> np.ndarray | None:
+    """A row that had a lower chance to be drawn stands for more. None if all count the same."""
+    chances = sample.inclusion_chances(with_checks=False)[rows]
+    chances[(chances == 0) | sample.whole_domains[sample.data.domain_ids[rows]]] = 1
+    return 1 / chances if np.ptp(chances) else None
+
+
+def _sentences(evaluation: Evaluation, result: Result) -> list[str]:
     metric, domains = find_metric(evaluation.metric), counted(evaluation.domains, "domain")
     sentences = [
         f"On {counted(evaluation.rows, 'row')} of {domains}, the {metric.label} of the "
@@ -176,14 +232,28 @@ def _sentences(evaluation: Evaluation, result: Result, left_out: int) -> list[st
         )
     if evaluation.domains < FEWEST_DOMAINS:
         sentences.append("With so few domains, the interval says nothing about new ones.")
-    position_of = name_finder(result.trained_on)
-    names = [name for name in evaluation.by_domain if name != ONE_DOMAIN]
-    if trained_on := sum(position_of(name) is not None for name in names):
-        sentences.append(
-            f"The model was trained on {trained_on:,} of these domains, so expect less on new ones."
-        )
-    if left_out:
-        sentences.append(
-            f"Left out, as the campaign chose them: {counted(left_out, 'labelled row')}."
-        )
     return sentences
+
+
+def _on_known_domains(
+    name: str, predictions: ScoredPredictions, data: DomainData, result: Result
+) -> list[str]:
+    """A model does better in the domains that it was trained on, so the others get a score too."""
+    metric, position_of = find_metric(name), name_finder(result.trained_on)
+    known = [each != ONE_DOMAIN and position_of(each) is not None for each in data.domain_names]
+    is_known = np.array(known)[predictions.domains]
+    if not (count := len(np.unique(predictions.domains[is_known]))):
+        return []
+    lead, new = f"The model was trained on {count:,} of these domains", predictions.only(~is_known)
+    if (count := len(np.unique(new.domains))) >= FEWEST_DOMAINS:
+        score = jackknife_interval(metric, new, new.domains)
+        where = f"On the other {count:,} alone"
+    elif result.score is not None:
+        score, metric = result.score, find_metric(result.score.metric)
+        where = "On domains that were held out of its training"
+    else:
+        return [f"{lead}, so the score does not hold for new ones."]
+    return [
+        f"{lead}. {where}, its {metric.label} is {format_score(metric, score.mean)} "
+        f"({format_interval(metric, score)})."
+    ]

@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from domi_jax.core.formatting import counted
 from domi_jax.core.types import Name
-from domi_jax.report.tables import MISSING, Table
+from domi_jax.report.tables import MISSING, Table, listed
 from domi_jax.scoring.holdout import FEWEST_DOMAINS
 from domi_jax.scoring.interval import Interval
 from domi_jax.scoring.metrics import METRICS, Metric, find_metric
-from domi_jax.scoring.score import FEWEST_RANKED_ROWS, Score
+from domi_jax.scoring.odd_domains import FEWEST_RANKED_ROWS, score_evidence
+from domi_jax.scoring.score import Score
 
 MOST_LISTED = 20
 MOST_CLASSES_IN_A_MATRIX = 15
@@ -65,6 +67,22 @@ def score_sentences(score: Score | None, learner: str, on_new_domains: bool) -> 
     return sentences
 
 
+def domain_sentences(score: Score) -> list[str]:
+    """The domains that stand out by more than chance. The tables have them all."""
+    sentences, metric = [], find_metric(score.metric)
+    if weak := score.weak_domains:
+        sentences.append(
+            f"The {metric.label} is clearly worse than usual in {counted(len(weak), 'domain')}: "
+            f"{listed(weak)}."
+        )
+    if score.domains > 1 and (names := [each.domain for each in score.unexpected]):
+        sentences.append(
+            "The labels clearly differ from what the model predicts in "
+            f"{counted(len(names), 'domain')}: {listed(names)}."
+        )
+    return sentences
+
+
 def guessed_label(metric: Metric) -> str:
     """What the baseline that ignores the inputs always predicts."""
     return "mean" if metric.task == "regression" else "commonest class"
@@ -95,9 +113,11 @@ class RankedRow(NamedTuple):
 
 def score_tables(score: Score) -> list[Table]:
     metric, domains, classes = find_metric(score.metric), [], []
-    for name, interval in score.by_domain.items():
+    evidence, weak = score_evidence(metric, score.by_domain), set(score.weak_domains)
+    for (name, interval), merit in zip(score.by_domain.items(), evidence, strict=True):
         cells = [format_number(metric, interval.mean), format_interval(metric, interval)]
-        domains.append(RankedRow(name, interval.count, metric.sign * interval.mean, cells))
+        verdict = ["worse" if name in weak else ""] * bool(weak)
+        domains.append(RankedRow(name, interval.count, merit, [*cells, *verdict]))
     for name, recall in score.by_class.items():
         cells = [
             format_percent(recall.precision.mean),
@@ -110,18 +130,33 @@ def score_tables(score: Score) -> list[Table]:
         [find_metric(name).heading, *(format_number(find_metric(name), value) for value in values)]
         for name, values in score.metrics.items()
     ]
+    domain_header = [metric.heading, "95% interval", *["Verdict"] * bool(weak)]
     class_header = ["Precision", "Recall", "Its 95% interval", "F1"]
     tables = [
         Table("All metrics of those rows", ["Metric", "Model", "Guessing"], metrics),
-        weakest_first("Domains", "domain", [metric.heading, "95% interval"], domains),
+        weakest_domains("Domains", domain_header, domains, max(len(weak), MOST_LISTED)),
+        _unexpected_table(score),
         weakest_first("Classes (%)", "class", class_header, classes),
         _confusions_table(score),
     ]
     return [table for table in tables if table.rows]
 
 
+def weakest_domains(
+    title: str, header: Sequence[str], entries: Sequence[RankedRow], most: int = MOST_LISTED
+) -> Table:
+    """For entries whose merit is the evidence that they are better than usual."""
+    table = weakest_first(title, "domain", header, entries, most)
+    note = "The order is that of the evidence, since a small domain is often low by chance."
+    return replace(table, note=f"{note} {table.note}".strip())
+
+
 def weakest_first(
-    title: str, noun: str, header: Sequence[str], entries: Sequence[RankedRow]
+    title: str,
+    noun: str,
+    header: Sequence[str],
+    entries: Sequence[RankedRow],
+    most: int = MOST_LISTED,
 ) -> Table:
     """The weakest entries. Those with few rows are left out, since chance would rank them."""
     ranked = [
@@ -129,7 +164,7 @@ def weakest_first(
         for entry in entries
         if entry.rows >= FEWEST_RANKED_ROWS and not math.isnan(entry.merit)
     ]
-    weakest, notes = sorted(ranked, key=lambda entry: entry.merit)[:MOST_LISTED], []
+    weakest, notes = sorted(ranked, key=lambda entry: entry.merit)[:most], []
     if len(weakest) < len(ranked):
         notes.append(f"The {len(weakest)} weakest of {len(ranked):,} are shown.")
     if unranked := len(entries) - len(ranked):
@@ -140,6 +175,23 @@ def weakest_first(
     rows = [[str(entry.name), entry.rows, *entry.cells] for entry in weakest]
     header = [noun.capitalize(), "Rows", *header]
     return Table(f"{title}, the weakest first", header, rows, " ".join(notes))
+
+
+def _unexpected_table(score: Score) -> Table:
+    """A share that the model's file leaves out shows only as "more" or "fewer"."""
+    is_number, rows = not score.class_names, []
+    metric = find_metric("mae") if is_number else _SHARE
+    for each in score.unexpected if score.domains > 1 else []:
+        observed = format_number(metric, each.observed)
+        if each.observed is None:
+            observed = "more" if each.is_higher else "fewer"
+        names = [str(each.domain), each.rows, *[str(each.label)] * (not is_number)]
+        rows.append([*names, observed, format_number(metric, each.expected)])
+    header = (
+        ["Observed mean", "Expected"] if is_number else ["Class", "Observed (%)", "Expected (%)"]
+    )
+    title = "Domains that clearly differ from the predictions, the clearest first"
+    return Table(title, ["Domain", "Rows", *header], rows)
 
 
 def _confusions_table(score: Score) -> Table:

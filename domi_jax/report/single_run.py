@@ -10,12 +10,14 @@ from domi_jax.report.drawing import BLUE, GREY, ORANGE, Plot, drawing, short_lab
 from domi_jax.report.parts import ReportPart, cells_as_csv_rows, group_columns
 from domi_jax.report.score import (
     RankedRow,
+    domain_sentences,
     format_number,
     format_percent,
     format_score,
     guessed_label,
     score_sentences,
     score_tables,
+    weakest_domains,
     weakest_first,
 )
 from domi_jax.report.study.groups import backbone_name
@@ -69,6 +71,7 @@ def _summary(record: RunRecord) -> list[str]:
     if record.score:
         score, on_new_domains = Score.from_document(record.score), record.score["on_new_domains"]
         sentences = [*score_sentences(score, learner, on_new_domains), *record.remarks]
+        sentences += domain_sentences(score)
         doubt = remark_if_classes_look_measured(score.class_names)
         return [*sentences, doubt] if doubt else sentences
     metric, epoch = find_metric(record.metric), _best_epoch(record) or (record.history or [{}])[-1]
@@ -84,12 +87,16 @@ def _summary(record: RunRecord) -> list[str]:
 
 def _domains_table(record: RunRecord) -> Table:
     split = "test" if "test" in record.domain_scores else "validation"
-    metric = find_metric(record.metric)
+    metric, scores = find_metric(record.metric), record.domain_scores.get(split, [])
+    defined = [score for _, _, score in scores if not np.isnan(score)]
+    usual = np.median(defined) if defined else np.nan
     domains = [
-        RankedRow(name, rows, metric.sign * score, [format_number(metric, score)])
-        for name, rows, score in record.domain_scores.get(split, [])
+        RankedRow(
+            name, rows, metric.sign * (score - usual) * rows**0.5, [format_number(metric, score)]
+        )
+        for name, rows, score in scores
     ]
-    return weakest_first(f"Domains in the {split} data", "domain", [metric.heading], domains)
+    return weakest_domains(f"Domains in the {split} data", [metric.heading], domains)
 
 
 def _classes_table(record: RunRecord) -> Table:

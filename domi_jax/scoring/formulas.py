@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from domi_jax.scoring.interval import SKEW_FACTOR
 from domi_jax.scoring.predictions import ScoredPredictions
 
 LEAST_PROBABILITY = 1e-15  # so that a class that a model never saw has a finite log-loss
@@ -133,7 +134,8 @@ def _mean_loss(predictions: ScoredPredictions, losses: np.ndarray, normal_spread
     weights = _weights(predictions)
     mean = np.average(losses, weights=weights)
     spread = np.average((losses / (mean or 1) - 1) ** 2, weights=weights)
-    return _loss(predictions, mean, spread, normal_spread)
+    loss = _loss(predictions, mean, spread, normal_spread)
+    return loss._replace(long_tail=SKEW_FACTOR * loss.long_tail)
 
 
 def _loss(predictions: ScoredPredictions, value: float, spread: float, normal: float) -> Loss:

@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
 NORMAL_QUANTILE = 1.959964
+SKEW_FACTOR = 3.0
+"""On a sample's skew. One that misses a long tail has both too low a mean and too little skew."""
 
 
 @dataclass(frozen=True)

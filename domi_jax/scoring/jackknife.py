@@ -14,8 +14,6 @@ from domi_jax.scoring.metrics import Metric
 from domi_jax.scoring.predictions import ScoredPredictions
 
 
-
-
 def jackknife_interval(
     metric: Metric, predictions: ScoredPredictions, groups: np.ndarray | None
 ) -> Interval:
@@ -39,7 +37,9 @@ def jackknife_interval(
     shuffled = generator(0, "labels by chance").permutation(predictions.truth)
     by_chance = metric.value(replace(predictions, truth=shuffled))
     if metric.sign * (mean - by_chance) > 0:
-        ends.append(mean + unseen_share(_effective_groups(predictions, groups)) * (by_chance - mean))
+        ends.append(
+            mean + unseen_share(_effective_groups(predictions, groups)) * (by_chance - mean)
+        )
     return Interval(mean, float(min(ends)), float(max(ends)), len(predictions))
 
 

@@ -100,7 +100,9 @@ def outcomes_by_domain(predictions: ScoredPredictions) -> Outcomes:
         squares = (truth - predicted - (observed - expected)[owners]) ** 2
         pooled = squares.sum() / max(len(owners) - len(domains), 1)
         if position is None:
-            noise = np.maximum(np.bincount(owners, squares) / np.maximum(rows - 1, 1), pooled)[owners]
+            noise = np.maximum(np.bincount(owners, squares) / np.maximum(rows - 1, 1), pooled)[
+                owners
+            ]
         else:  # a model that is too sure of itself errs more than its probabilities say
             noise = predicted * (1 - predicted)
             noise += max(pooled - noise.mean(), 0)

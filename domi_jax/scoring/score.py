@@ -15,12 +15,21 @@ from domi_jax.core.types import Name
 from domi_jax.scoring import formulas
 from domi_jax.scoring.holdout import burst_and_copy_ids
 from domi_jax.scoring.interval import (
- NORMAL_QUANTILE, Interval, restored_interval, stored_interval, wilson,
+    NORMAL_QUANTILE,
+    Interval,
+    restored_interval,
+    stored_interval,
+    wilson,
 )
 from domi_jax.scoring.jackknife import jackknife_interval, model_factor, unseen_share
 from domi_jax.scoring.metrics import find_metric, metrics_of
 from domi_jax.scoring.odd_domains import (
-    FEWEST_RANKED_ROWS, Unexpected, are_clear, outcomes_by_domain, score_evidence, unexpected_domains,
+    FEWEST_RANKED_ROWS,
+    Unexpected,
+    are_clear,
+    outcomes_by_domain,
+    score_evidence,
+    unexpected_domains,
 )
 from domi_jax.scoring.predictions import ScoredPredictions
 

@@ -15,14 +15,12 @@ import numpy as np
 from scipy.special import ndtr, stdtrit
 
 from domi_jax.scoring.error_model import CorrectedMeans, ErrorModel, SurveyRows
-from domi_jax.scoring.interval import NORMAL_QUANTILE, score_margin, wilson
+from domi_jax.scoring.interval import NORMAL_QUANTILE, SKEW_FACTOR, score_margin, wilson
 
 # Every class is taken to have so many more errors, so that seeing none gives no certainty.
 UNSEEN_ERRORS = 2.0
 FEWEST_UNUSUAL = 3
 """Unless so many random labels differ from the commonest number, they do not show the spread."""
-# A sample that misses a long tail has both too low a mean and too little skew.
-_SKEW_FACTOR = 3.0
 _OWN_QUANTILE = 1.55  # an odd domain can be missed on one side only
 _NO_LABEL = 0.3  # a domain without a random row is given the interval of this part of one
 _CLEARLY_BETWEEN = 0.2  # with this share of the errors' variance between domains, any may be odd
@@ -105,7 +103,7 @@ def _mean_intervals(model: ErrorModel, means: CorrectedMeans) -> np.ndarray:
     """`[3, scopes]`: the mean and its ends. Skewed errors move out the end on their long side."""
     pooled, sides = means.spread[0], np.c_[[-1, 1]]
     skews = np.maximum(sides * means.skew, 0)
-    factors = np.append(_SKEW_FACTOR, np.ones(len(model.noise)))
+    factors = np.append(SKEW_FACTOR, np.ones(len(model.noise)))
     margins = score_margin(model.quantile**2 * means.variance / pooled, pooled, factors * skews)
     ends = means.mean + sides * margins
 
