@@ -29,6 +29,7 @@ class Outcomes(NamedTuple):
         domains, rows: for each domain, its position in the data's names, and its scored rows.
         classes: the columns' positions among the classes. Of two classes only the second is
             given, since the other mirrors it. Empty for a number.
+        variance: of the difference between the two, by chance alone.
         evidence: NaN for a domain of too few rows.
     """
 
@@ -37,6 +38,7 @@ class Outcomes(NamedTuple):
     classes: list[int]
     observed: np.ndarray
     expected: np.ndarray
+    variance: np.ndarray
     evidence: np.ndarray
 
 
@@ -108,12 +110,14 @@ def outcomes_by_domain(predictions: ScoredPredictions) -> Outcomes:
             noise += max(pooled - noise.mean(), 0)
         variance = np.maximum(np.bincount(owners, weights**2 * frames * noise), 1e-300)
         if position is None:
-            return [observed, expected, (observed - expected) / np.sqrt(variance)]
-        return [observed, expected, _signed_root_deviance(observed, expected, variance)]
+            return [observed, expected, variance, (observed - expected) / np.sqrt(variance)]
+        return [observed, expected, variance, _signed_root_deviance(observed, expected, variance)]
 
-    observed, expected, evidence = np.stack([of_column(each) for each in classes or [None]], 2)
+    observed, expected, variance, evidence = np.stack(
+        [of_column(each) for each in classes or [None]], 2
+    )
     evidence[rows < FEWEST_RANKED_ROWS] = np.nan
-    return Outcomes(domains, rows, classes, observed, expected, evidence)
+    return Outcomes(domains, rows, classes, observed, expected, variance, evidence)
 
 
 def unexpected_domains(

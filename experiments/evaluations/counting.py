@@ -6,6 +6,9 @@ The data is up to 6,000 rows of a set, whose class shares are made unequal where
 the same. "random" labels 300 random rows, or a third of fewer. "campaign" has usual rounds of as
 many before that, and "bursts" repeats each row of a quarter of the data up to eight times. Labels
 alone give the share among the random rows, for a domain without any that of all domains.
+"The oddest domain" is, for each class, the one whose true share lies furthest from the overall one.
+A width is in shares, or in deviations of the label. The last table follows the advice on how many
+labels halve the widest interval, and divides the width that they gave by the wanted one.
 """
 
 import sys
@@ -25,7 +28,7 @@ from domi_jax.scoring.survey import estimate_totals
 
 SEEDS = {"random": 16, "campaign": 4, "bursts": 4}
 EVEN_SETS = ("speech", "vowels", "signs", "watch", "handwriting", "faces")
-MOST_ROWS, LABELS, RARE = 6000, 300, 0.02
+MOST_ROWS, LABELS, RARE, ADVICE_SEEDS = 6000, 300, 0.02, 2
 
 
 def population(name, folder, kind, seed):
@@ -60,21 +63,48 @@ def case(name, folder, kind, seed):
     truth = np.vstack([table.mean(0), means_by(table, data.domain_ids)])
     owners, alone = data.domain_ids[drawn], np.tile(table[drawn].mean(0), (len(truth), 1))
     alone[1 + np.unique(owners)] = means_by(table[drawn], owners)[np.unique(owners)]
-    mean, low, high = (end / found.sizes[:, None] for end in found.sums)
+    mean, low, high = found.means
     held = (low - 1e-9 <= truth) & (truth <= high + 1e-9)
     every, rare = np.ones(table.shape[1], bool), (truth[0] < RARE) & (data.values is None)
     unfinished = np.append(False, (found.labelled < found.sizes)[1:])
+    oddness = np.where(unfinished[:, None], np.abs(truth - truth[0]), -1)
+    overall = np.arange(len(truth)) == 0
     parts = {
-        "overall": ([0], every),
-        "overall, rare classes": ([0], rare),
-        "by domain": (unfinished, every),
-        "by domain, rare classes": (unfinished, rare),
-        "domains without labels": (found.labelled == 0, every),
+        "overall": np.outer(overall, every),
+        "overall, rare classes": np.outer(overall, rare),
+        "by domain": np.outer(unfinished, every),
+        "by domain, rare classes": np.outer(unfinished, rare),
+        "the oddest domain": np.arange(len(truth))[:, None] == oddness.argmax(0),
+        "domains without labels": np.outer(found.labelled == 0, every),
     }
+    unit = 1 if data.values is None else data.values.std()
     for part, place in parts.items():
-        if (cells := held[np.ix_(*place)]).size:
-            ours, theirs = (np.mean((each - truth)[np.ix_(*place)] ** 2) for each in (mean, alone))
-            yield {"part": part, "held": cells.mean(), "ours": ours, "alone": theirs}
+        if (cells := place & ~np.isnan(mean)).any():
+            ours, theirs = (np.mean((each - truth)[cells] ** 2) for each in (mean, alone))
+            yield {
+                "part": part,
+                "given": cells.sum() / place.sum(),
+                "held": held[cells].mean(),
+                "width": float(np.mean((high - low)[cells]) / unit),
+                "ours": ours,
+                "alone": theirs,
+            }
+        elif place.any():
+            yield {"part": part, "given": 0}
+    if kind == "random" and seed % FIRST_DEVELOPMENT_SEED < ADVICE_SEEDS:
+        yield from (advice_followed(campaign.copy(), found, each) for each in (False, True))
+
+
+def advice_followed(campaign, found, each_domain):
+    def widest(estimate):
+        margins = (estimate.means.high - estimate.means.low) / 2
+        return (margins[1:] if each_domain else margins[0]).max()
+
+    if not np.isfinite(wanted := widest(found) / 2):
+        return {}
+    campaign.label(rows=found.labels_for(wanted, each_domain), random=True, evenly=each_domain)
+    reached = widest(domi.estimate(campaign.data, seed=campaign.scoring.seed))
+    return {"advice": "each domain" if each_domain else "overall", "reached": reached / wanted}
 
 
 def beside_ppi_python(trials=200):
@@ -99,14 +129,19 @@ def beside_ppi_python(trials=200):
 
 
 def report(frame):
-    by_set = frame.groupby(["part", "kind", "set"])[["held", "ours", "alone"]].mean()
+    by_set = frame.groupby(["part", "kind", "set"])[
+        ["given", "held", "width", "ours", "alone"]
+    ].mean()
     by_set["worth"] = by_set.alone / by_set.ours
     summary = by_set.groupby(["part", "kind"]).agg(
-        {"held": ["mean", "min", "size"], "worth": "median"}
+        {"given": "mean", "held": ["mean", "min", "size"], "width": "median", "worth": "median"}
     )
     print(summary.round(3).to_string())
     for part in ("overall", "by domain"):
-        print(part, by_set.loc[part][["held", "worth"]].unstack(0).round(2).to_string(), sep="\n")
+        table = by_set.loc[part][["held", "width", "worth"]].unstack(0)
+        print(part, table.round(2).to_string(), sep="\n")
+    reached = frame.groupby(["advice", "set"]).reached.median().groupby("advice")
+    print(reached.agg(["min", "median", "max"]).round(2).to_string())
 
 
 def main(folder, out, development=None):
