@@ -1,5 +1,8 @@
 """`estimate` against closed forms, and against the truth of made-up surveys."""
 
+import shlex
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +10,7 @@ from scipy.special import expit
 from scipy.stats import binom, t
 
 import domi_jax as domi
+from domi_jax.cli.main import main
 from domi_jax.scoring.error_model import SurveyRows
 from domi_jax.scoring.survey import estimate_totals
 
@@ -89,6 +93,77 @@ def test_only_random_rows_speak_for_the_others(survey_to_label):
     answer(rest)
     exact = domi.estimate("campaign")
     assert exact.overall["a"].low == exact.overall["a"].high == share and not exact.labels_to_halve
+
+
+@pytest.fixture
+def months(tmp_path, monkeypatch):
+    """a.csv has the first of two months, and a round of 150 random rows waits for its labels."""
+    monkeypatch.chdir(tmp_path)
+    random = np.random.default_rng(0)
+    is_lynx = random.random(1200) < np.repeat([0.1, 0.6], 600)
+    frame = pd.DataFrame(
+        {"domain": np.arange(1200) % 6, "size": random.normal(size=1200) + is_lynx}
+    )
+    frame[:600].to_csv("a.csv", index=False)
+    domi.suggest("a.csv", rows=150, random=True, out="c", score=False)
+    return frame, np.where(is_lynx, "lynx", "deer")
+
+
+def fill_in_last_sheet(labels):
+    sheet = pd.read_csv(path := max(Path("c").glob("round*.csv")))
+    sheet.assign(label=labels[sheet.row - 2]).to_csv(path, index=False)
+
+
+def follow_hint(said):
+    assert main([*shlex.split(said.splitlines()[-1])[1:], "--no-score"]) == 0
+
+
+@pytest.mark.parametrize("is_number", [False, True])
+def test_later_rows_get_no_figure_until_the_hinted_round_reaches_them(months, is_number, capsys):
+    frame, labels = months
+    name, values = "lynx", labels == "lynx"
+    if is_number:
+        name, labels = "mean", (values := (frame["size"] + 5.5 * values).round(3).to_numpy())
+    fill_in_last_sheet(labels)
+    frame.to_csv("a.csv", index=False)
+    assert main(["estimate", "c"]) == 0
+    said, table = capsys.readouterr().out, pd.read_csv("c/estimate.csv")
+    assert "No random label stands for 600 rows" in said and "nan" not in said
+    if is_number:
+        assert table[["mean", "low", "high"]].isna().all(axis=None)
+    else:
+        assert table.share.isna().all() and (table.share_high - table.share_low > 0.5).all()
+    follow_hint(said)
+    fill_in_last_sheet(labels)
+    found = domi.estimate("c").overall[name]
+    assert found.low < values.mean() < found.high and found.margin < 0.2 * values.std()
+
+
+@pytest.mark.parametrize("answer", ["?", ""])
+def test_hard_rows_are_not_taken_to_be_like_the_rest(months, answer):
+    frame, labels = months
+    is_hard = frame["size"].to_numpy() > 0.7
+    fill_in_last_sheet(np.where(is_hard, answer, labels))
+    found = domi.estimate("c")
+    if answer:
+        untold = found.overall["cannot tell"]
+        assert untold.low < is_hard[:600].mean() < untold.high
+        assert sum(share.mean for share in found.overall.values()) == pytest.approx(1)
+    else:
+        assert found.overall["lynx"].high > is_hard[:600].mean() and "passed over" in repr(found)
+
+
+def test_the_hinted_round_gives_the_precision_in_each_domain(months, capsys):
+    fill_in_last_sheet(labels := months[1])
+    assert main(["estimate", "c", "--precision", "0.05", "--each-domain"]) == 0
+    assert "5 points in each domain" in " ".join((said := capsys.readouterr().out).split())
+    follow_hint(said)
+    fill_in_last_sheet(labels)
+    found = domi.estimate("c")
+    assert 0.03 < max(each["lynx"].margin for each in found.by_domain.values()) < 0.06
+    assert found.labels_for(0.05) == 0
+    with pytest.raises(domi.DomiError, match="is a share"):
+        found.labels_for(5)
 
 
 def test_other_labels_count_as_random_only_if_told(survey_to_label):

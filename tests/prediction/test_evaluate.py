@@ -56,9 +56,27 @@ def test_the_command_its_page_and_its_hint(wards, capsys):
     assert main(said.splitlines()[-1].split()[1:]) == 0
     page = Path("evaluation/evaluation.html").read_text()
     assert "&lt;b&gt;stayed" in page and "<b>stayed" not in page and "Always guessing" in page
-    assert "was trained on 6 of these domains" in " ".join(
-        repr(domi.evaluate("model", "known.csv")).split()
+    assert page.count("<figure>") == 4
+
+
+def test_a_models_own_rows_are_not_scored(wards):
+    with pytest.raises(domi.DomiError, match=r"learnt from these very rows.* accuracy is \d"):
+        domi.evaluate("model", "known.csv")
+    found = domi.evaluate("model", pd.concat([pd.read_csv("known.csv"), wards]))
+    assert found.mean == domi.evaluate("model", "new.csv").mean
+    assert "or may have: 180 rows" in " ".join(found.sentences)
+
+
+def test_a_campaigns_rows_count_by_their_chances(wards):
+    """Half of the labels are of a small site, in which the model is always wrong."""
+    rows = pd.DataFrame({"site": [0] * 900 + [1] * 100, "dose": np.linspace(2, 3, 1000)})
+    rows.to_csv("later.csv", index=False)
+    asked = domi.suggest(
+        "later.csv", domain_column="site", rows=100, random=True, evenly=True, out="c", score=False
     )
+    labels = np.where(asked.indices < 900, "moved", "home")
+    pd.read_csv(asked.sheet).assign(label=labels).to_csv(asked.sheet, index=False)
+    assert domi.evaluate("model", "c").mean == pytest.approx(0.9)
 
 
 def test_rows_without_a_domain_a_label_or_a_known_class(wards, caplog):
@@ -90,20 +108,21 @@ def test_refusals(wards, change, options, cause):
     "labels", [lambda x: (x > 0).astype(int), lambda x: x > 0, lambda x: (100 * x).round()]
 )
 def test_a_files_labels_are_read_as_the_model_knows_them(labels, tmp_path):
-    x = np.random.default_rng(0).normal(size=200).round(2)
-    frame = pd.DataFrame({"domain": np.arange(200) % 5, "a": x, "label": labels(x)})
-    frame.to_csv(tmp_path / "a.csv", index=False)
+    x = np.random.default_rng(0).normal(size=400).round(4)
+    frame = pd.DataFrame({"domain": np.arange(400) % 5, "a": x, "label": labels(x)})
+    frame[200:].to_csv(tmp_path / "a.csv", index=False)
     task = "regression" if frame.label.nunique() > 2 else None
-    assert (
-        domi.evaluate(domi.train(frame, None, "linear", task=task), tmp_path / "a.csv").mean > 0.95
-    )
+    model = domi.train(frame[:200], None, "linear", task=task)
+    assert domi.evaluate(model, tmp_path / "a.csv").mean > 0.95
 
 
 def test_photos_in_class_folders_alone(tmp_path):
     for number in range(24):
         name = ("fox", "owl")[number % 2]
-        for folder in (tmp_path / f"known/cam{number // 8}/{name}", tmp_path / f"new/{name}"):
-            folder.mkdir(parents=True, exist_ok=True)
-            Image.new("L", (4, 4), 200 * (number % 2) + number).save(folder / f"{number}.png")
+        for shade, place in ((0, f"known/cam{number // 8}"), (25, "new")):
+            (folder := tmp_path / place / name).mkdir(parents=True, exist_ok=True)
+            Image.new("L", (4, 4), 200 * (number % 2) + number + shade).save(
+                folder / f"{number}.png"
+            )
     found = domi.evaluate(domi.train(tmp_path / "known", None, "linear"), tmp_path / "new")
     assert (found.mean, set(found.by_class)) == (1, {"fox", "owl"})
