@@ -9,7 +9,14 @@ from numpy.typing import ArrayLike
 
 from domi_jax.core.seeds import generator
 from domi_jax.scoring.holdout import MOST_TEST_UNITS
-from domi_jax.scoring.interval import Interval, around, effective_count, score_margin, t_quantile
+from domi_jax.scoring.interval import (
+    NORMAL_QUANTILE,
+    Interval,
+    around,
+    effective_count,
+    score_margin,
+    t_quantile,
+)
 from domi_jax.scoring.metrics import Metric
 from domi_jax.scoring.predictions import ScoredPredictions
 
@@ -85,11 +92,8 @@ def _margins(
     # The jackknife already errs upward for unequal groups, so Kish's count would go too far.
     freedom = math.sqrt(count * _effective_groups(predictions, units)) - 1
     skew = np.sum(influences**3) / max(influences @ influences, 1e-300)
-    return score_margin(
-        t_quantile(max(freedom, 1)) ** 2 / count,
-        spread * model_factor(predictions),
-        np.maximum([-skew, skew], 0),
-    )
+    variance = spread * model_factor(predictions) * t_quantile(max(freedom, 1)) ** 2
+    return score_margin(1 / count, variance, NORMAL_QUANTILE**2 * np.maximum([-skew, skew], 0))
 
 
 def _effective_groups(predictions: ScoredPredictions, groups: np.ndarray) -> float:

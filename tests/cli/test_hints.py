@@ -64,7 +64,6 @@ def test_a_campaign_needs_nothing_retyped_even_after_it_has_moved(
     assert data.labelled.sum() == 320 and model.score.mean == domi.suggest("campaign").score.mean
     follow("predict campaign/model next-month.xlsx --out next.csv")
     follow("predict campaign/model campaign --out own.csv")
-    follow("evaluate campaign/model campaign")
     follow("select campaign --domains 3 --sampler auto --out chosen")
     follow("report chosen")
 

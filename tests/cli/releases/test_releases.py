@@ -232,5 +232,10 @@ def test_its_campaigns_keep_their_labels_and_go_on_with_the_same_round(release, 
     label_files = [*Path(folder).glob("round-*.csv"), *Path(folder).glob("labels/*.jsonl")]
     before = {path: path.read_bytes() for path in label_files}
     assert any(path.suffix == ".jsonl" for path in before)
-    assert_same(SNAPSHOT["campaign_answers"](folder), release["expected"]["campaigns"][folder])
+    now, then = SNAPSHOT["campaign_answers"](folder), dict(release["expected"]["campaigns"][folder])
+    # The intervals now allow for more, and "cannot tell" has a count of its own.
+    for name, (count, *_) in then.pop("counts", {}).items():
+        assert now["counts"][name][1] <= count <= now["counts"][name][2]
+    assert_same(*([score and score[0] for score in each.pop("scores")] for each in (now, then)))
+    assert_same({name: now[name] for name in then}, then)
     assert {path: path.read_bytes() for path in label_files} == before
