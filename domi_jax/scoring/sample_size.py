@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.special import stdtrit
 
 from domi_jax.scoring.error_model import SurveyRows
 from domi_jax.scoring.interval import NORMAL_QUANTILE, effective_count, score_margin
@@ -82,7 +83,8 @@ class MarginForecast:
         squares = np.zeros_like(self.spread)
         for rows, earlier in ((self.rest, self.random), (self.unrepresented, 0)):
             left, random = rows * (1 - drawn), np.maximum(earlier + rows * drawn, 1e-9)
-            weight = NORMAL_QUANTILE**2 * (1 / random + 1 / np.maximum(left, 1))[:, None]
+            quantile = stdtrit(np.maximum(random - 1, 2), 0.975)
+            weight = (quantile**2 * (1 / random + 1 / np.maximum(left, 1)))[:, None]
             squares += (left[:, None] * score_margin(weight, self.spread, self.slope)) ** 2
         return np.sqrt(squares) / self.sizes[:, None]
 

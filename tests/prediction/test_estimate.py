@@ -156,7 +156,8 @@ def test_hard_rows_are_not_taken_to_be_like_the_rest(months, answer):
 def test_the_hinted_round_gives_the_precision_in_each_domain(months, capsys):
     fill_in_last_sheet(labels := months[1])
     assert main(["estimate", "c", "--precision", "0.05", "--each-domain"]) == 0
-    assert "5 points in each domain" in " ".join((said := capsys.readouterr().out).split())
+    said = capsys.readouterr().out
+    assert "5 points in each domain" in " ".join(said.split())
     follow_hint(said)
     fill_in_last_sheet(labels)
     found = domi.estimate("c")
