@@ -15,7 +15,7 @@ import pandas as pd
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_as_test
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
 import domi_jax as domi
 from domi_jax.campaign.files import read_campaign_files
@@ -135,6 +135,13 @@ class Team(RuleBasedStateMachine):
         assert found == {row: min(one) for row, one in self.expected(name).items() if len(one) == 1}
 
     # What people do.
+
+    @initialize()
+    def begin_differently_in_each_copy(self):
+        """Otherwise few sequences would have anything to lose or to dispute."""
+        for pick, (name, text) in enumerate(zip(FOLDERS, ["cat", "owl", "fox"], strict=True)):
+            self.type_into_a_sheet(name, 0, pick, text)
+            self.label_on_the_page(name, name.title(), 1, text, settle=pick > 0)
 
     @rule(name=folders, person=people, pick=picks, text=classes | st.just(""), settle=st.booleans())
     def label_on_the_page(self, name, person, pick, text, settle):
