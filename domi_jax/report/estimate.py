@@ -209,7 +209,7 @@ class Estimate:
     @property
     def _on_more_labels(self) -> list[str]:
         if self.precision is None:
-            if self.forecast is None or self.unrepresented[0]:
+            if self.forecast is None or self.unrepresented[0] or np.isnan(self.sums.mean[0]).any():
                 return []
             labels = counted(self.labels_to_halve, "more random label")
             return [f"About {labels} would halve the overall intervals."]

@@ -188,7 +188,7 @@ def _funnel(
         for side in (-1, 1):
             limits = [limit(side * quantile / math.sqrt(size)) for size in sizes]
             axes.plot(sizes, limits, style, color=GREY, lw=1)
-            low, high = min(low, limits[-1]), max(high, limits[-1])
+            low, high = min(low, middle := limits[len(sizes) // 2]), max(high, middle)
     axes.set(xscale="log", xlim=sizes[[0, -1]], ylim=(low, high), xlabel="rows of the domain")
     axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 3, 5)), minor_locator=NullLocator())
     axes.xaxis.set_major_formatter(_TICKS)

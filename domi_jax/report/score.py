@@ -178,7 +178,6 @@ def weakest_first(
 
 
 def _unexpected_table(score: Score) -> Table:
-    """A share that the model's file leaves out shows only as "more" or "fewer"."""
     is_number, rows = not score.class_names, []
     metric = find_metric("mae") if is_number else _SHARE
     for each in score.unexpected if score.domains > 1 else []:
@@ -191,7 +190,9 @@ def _unexpected_table(score: Score) -> Table:
         ["Observed mean", "Expected"] if is_number else ["Class", "Observed (%)", "Expected (%)"]
     )
     title = "Domains that clearly differ from the predictions, the clearest first"
-    return Table(title, ["Domain", "Rows", *header], rows)
+    has_gaps = any(each.observed is None for each in score.unexpected)
+    note = "A share that would tell nearly every row's class is not stored." if has_gaps else ""
+    return Table(title, ["Domain", "Rows", *header], rows, note)
 
 
 def _confusions_table(score: Score) -> Table:

@@ -1,4 +1,4 @@
-"""docs/counts.md, command by command."""
+"""docs/counts.md and docs/evaluate.md, command by command."""
 
 import re
 import shutil
@@ -43,4 +43,13 @@ def test_from_unlabelled_photos_to_counts(domi_says, tiny_dinov2):
     assert "cam04" in page and "data:image/png" in page and "would halve" in page
 
     exec(re.search(r"```python\n(.*?)```", GUIDE, re.DOTALL)[1], {})
+    assert hints(domi_says(COUNTS[3]))[0].endswith("--random --evenly")
     assert "Round 3" in domi_says(more[0])
+
+
+def test_evaluating_a_model(domi_says, visits):
+    guide, names = (Path(__file__).parents[2] / "docs/evaluate.md").read_text(), {}
+    said = [domi_says(line) for line in re.findall(r"^domi (.*)", guide, re.MULTILINE)]
+    exec(re.search(r"```python\n(.*?)```", guide, re.DOTALL)[1], names)
+    assert f"{names['audit'].mean:.1%}" in said[-1]
+    assert "data:image/png" in Path("evaluation/evaluation.html").read_text()
