@@ -281,6 +281,11 @@ def test_the_random_frames_of_a_burst_are_asked_for_together(table):
     assert (np.diff(bursts) < 0).sum() > 15
 
 
+def test_a_remembered_exclusion_is_named_when_it_leaves_no_rows(table):
+    fill(ask(rows=ROWS, random=True, exclude=["s0"]))
+    assert "rules out 's0'" in domi.suggest("c", rows=10, score=False).instruction
+
+
 def test_evenly_gives_each_domain_as_many_rows_as_it_can(table):
     table = save(table.assign(domain=np.repeat(["big", "middle", "small"], [500, 90, 10])))
     round_ = ask(rows=70, random=True, evenly=True)

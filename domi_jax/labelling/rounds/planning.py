@@ -115,11 +115,9 @@ class RoundPlanner:
             plan = self._plan_in_domains(domains, request.rows)
         if 0 < len(plan.rows) < (request.rows or 0):
             remarks.append(f"Only {len(plan.rows):,} of the rows on offer are left to ask for.")
-        if (
-            len(plan.rows) < (request.rows or 1)
-            and (self._excluded[data.domain_ids] & ~data.asked).any()
-        ):
-            names = listed([data.domain_names[i] for i in np.flatnonzero(self._excluded)], 5)
+        ruled_out = np.unique(data.domain_ids[self._excluded[data.domain_ids] & ~data.asked])
+        if len(ruled_out) and len(plan.rows) < (request.rows or 1):
+            names = listed([str(data.domain_names[domain]) for domain in ruled_out], 5)
             remarks.append(f"{keyword('exclude')} rules out {names}. A campaign remembers that.")
         if request.teaches and (repeats := self._count_repeats_left_out(plan)):
             remarks.append(
