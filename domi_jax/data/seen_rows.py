@@ -15,14 +15,12 @@ from scipy.special import bdtrc
 
 from domi_jax.core.data import DomainData
 from domi_jax.core.row_hashes import mix_bits
-from domi_jax.core.seeds import generator
 from domi_jax.core.types import Name
 from domi_jax.data.row_keys import BY_CHANCE, keys_from, row_keys
 
 _FEWEST_BITS = 2**16
 _FALSE_ALARMS = 0.001  # of each test
 _FALSE_ALARMS_IN_TRAINING_DOMAINS = 0.01
-_FEWEST_DIGESTED_ROWS = 50  # fewer could be guessed all at once
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +32,7 @@ class SeenRows:
         complete: one entry. It is 0 if new rows would often equal training rows by chance. The
             rows that they could equal are then not in the filter.
         inputs: as in `RowKeys`.
-        digest: of all training rows together, which also recognises those rows. Empty for a few.
+        digest: of all training rows together, which also recognises those rows.
     """
 
     bits: np.ndarray
@@ -50,8 +48,9 @@ class SeenRows:
         complete = np.mean(by_chance & (sizes[groups] > 1)) <= BY_CHANCE
         bits = np.zeros(max(_FEWEST_BITS, 2 ** (2 * len(keys)).bit_length()), bool)
         bits[_places(keys[complete | ~by_chance], len(bits))] = True
-        # Whoever knew which bits are filler could confirm a row, so the seed takes all rows.
-        random = generator(0, "filler", *np.sort(keys)[:1000].tolist())
+        # Whoever knew which bits are filler could confirm a row, so the seed is a secret of
+        # all rows, and too long to be searched.
+        random = np.random.default_rng(_digest(keys, b"filler"))
         bits[random.permutation(np.flatnonzero(~bits))[: len(bits) // 2 - bits.sum()]] = True
         flags = np.array([complete], np.uint8), inputs.astype(np.uint8)
         return cls(np.packbits(bits), *flags, _digest(keys))
@@ -85,7 +84,7 @@ class SeenRows:
         in_doubt |= holds_some(~in_doubt, _FALSE_ALARMS)
         suspected[rows] = in_doubt & (bits[places] | (is_known & ~self.complete.all()))
         for members in (is_known, np.ones(len(rows), bool)):
-            if len(self.digest) and np.array_equal(_digest(keys[members]), self.digest):
+            if np.array_equal(_digest(keys[members]), self.digest):
                 suspected[rows[members]] = True
         return suspected
 
@@ -94,7 +93,6 @@ def _places(keys: np.ndarray, size: int) -> np.ndarray:
     return (mix_bits(keys) % np.uint64(size)).astype(np.int64)
 
 
-def _digest(keys: np.ndarray) -> np.ndarray:
-    if len(keys) < _FEWEST_DIGESTED_ROWS:
-        return np.empty(0, np.uint8)
-    return np.frombuffer(hashlib.sha256(np.sort(keys).astype("<u8").tobytes()).digest(), np.uint8)
+def _digest(keys: np.ndarray, purpose: bytes = b"") -> np.ndarray:
+    content = purpose + np.sort(keys).astype("<u8").tobytes()
+    return np.frombuffer(hashlib.sha256(content).digest(), np.uint8)

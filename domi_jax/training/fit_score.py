@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from domi_jax.campaign.sample import label_sample
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.formatting import counted
 from domi_jax.learners.cross_validation import (
@@ -115,6 +116,11 @@ def _remarks_on_unscored_labels(fit: Fit) -> list[str]:
     if not (count := int(data.labelled.sum() - fit.scorable.sum())):
         return []
     start = f"The score leaves out {counted(count, 'label')}"
+    if label_sample(data).has_gaps:
+        return [
+            f"{start}. Some are of a round with many empty lines, which may be the hard rows: fill "
+            "those in, or answer '?'."
+        ]
     if data.added is not None and data.added.rounds[data.labelled & ~fit.scorable].all():
         return [f"{start} of rows that were not drawn at random. The model still learns from them."]
     return [
