@@ -257,7 +257,7 @@ def test_one_cameras_penalty_is_tuned_on_other_sequences():
     """Labels are noise, so only a frame's twin in another fold could reward a weak penalty."""
     random, burst = np.random.default_rng(0), np.arange(200) // 5
     x, y = random.normal(size=(40, 60))[burst], random.integers(2, size=40)[burst]
-    data = domi.DomainData(x, y, np.zeros(200))
+    data = domi.DomainData(x + 0.01 * random.normal(size=x.shape), y, np.zeros(200))
     leaky = domi.train(data, None, "linear").metrics["penalty"]
     data.sequences = burst
     assert leaky < 1 < domi.train(data, None, "linear").metrics["penalty"]
