@@ -299,7 +299,14 @@ def test_ids_that_went_to_other_rows_move_no_label(ask, fill):
 
 @pytest.mark.parametrize("table", [measurements, survey])
 @pytest.mark.parametrize(
-    "names", [{"site1": "North ridge"}, {"site1": "site2"}, {"site1": 1, "site2": 2}, {"f": "w"}]
+    "names",
+    [
+        {"site1": "North ridge"},
+        {"site1": "site2"},
+        {"site1": 1, "site2": 2},
+        {"site1": "site0", "site2": "site1"},
+        {"f": "w"},
+    ],
 )
 def test_renaming_while_dropping_a_site_loses_nothing(table, names, ask, fill):
     frame = table(sex=list("ffm" * 20))
@@ -313,6 +320,12 @@ def test_renaming_while_dropping_a_site_loses_nothing(table, names, ask, fill):
         assert data.labelled.sum() == (filled.label != "").sum()
         assert (data.labelled == (frame.domain != "site0")).all()
     assert (data.y == frame.sex + "ox")[data.labelled].all()
+
+
+def test_labels_follow_sites_whose_names_were_swapped(ask, fill):
+    frame = survey()
+    labelled_by_place(frame, ask, fill, **ALL_ROWS)
+    assert_on_their_rows(frame.replace({"site0": "site1", "site1": "site0"}), 60)
 
 
 @pytest.mark.parametrize("as_arrays", [False, True])

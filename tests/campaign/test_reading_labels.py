@@ -174,6 +174,7 @@ SPELLINGS = [
     ["fox", "NA", "#N/A", "NaN", "unknown", "owl"],
     ["NA", "EU", "AS", "1", "1.0", "AF"],
     ["NA", "EU", "AS", "AF", "EU", "NA"],
+    ["['fox']", '["owl"]', "[]", "bat"],
 ]
 
 

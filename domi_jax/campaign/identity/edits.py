@@ -14,6 +14,7 @@ import numpy as np
 
 from domi_jax.campaign.identity.candidates import ColumnComparison, candidate_rows
 from domi_jax.campaign.identity.profile import (
+    SUM_MODULUS,
     TableProfile,
     neighbour_digests,
     row_hashes,
@@ -102,14 +103,10 @@ class ComparedTable:
     def renamed_cells(self) -> dict[tuple[str, int], str]:
         """By column and position, the text of today for each recorded value that was renamed.
 
-        The old value must be gone. The new one has gained just its rows, or else is new and has
-        rows that cannot fit by chance.
+        The new value has just the rows of the old one, or has gained just those. Or else it is new,
+        the old one is gone, and the rows cannot fit by chance.
         """
-        gone = {
-            name: ~np.isin(column.old.exact_codes, column.new.exact_codes)
-            for name, column in self.columns.items()
-            if name in self.profile.sums and not column.blur.any()
-        }
+        gone = {name: self._have_lost_their_value(name) for name in self._sums}
         if not (renamed := [name for name, mask in gone.items() if mask.any()]):
             return {}
         others = [name for name in self.columns if name not in (*renamed, *self.counters)]
@@ -130,16 +127,29 @@ class ComparedTable:
                     found.setdefault(position, set()).add(row)
         return {position: min(rows) for position, rows in found.items() if len(rows) == 1}
 
+    def _have_lost_their_value(self, name: str) -> np.ndarray:
+        """By position, whether the value is gone, or another one now has all of its rows."""
+        then, now = self.profile.sums[name], self._sums[name]
+        taken_over = {rows for value, rows in now.items() if rows != then.get(value)}
+        codes, groups = np.unique(self.columns[name].old.exact_codes, return_inverse=True)
+        values = map(value_name, codes.tolist())
+        return np.array([value not in now or then.get(value) in taken_over for value in values])[
+            groups
+        ]
+
     def _new_texts(
         self, name: str, positions: list[int], candidates: list[np.ndarray], are_telling: bool
     ) -> dict[int, str]:
         old, new = self.columns[name].old.exact_codes, self.columns[name].new.exact_codes
-        then, now = self.profile.sums[name], sums_by_value(self._contents, name)
+        then, now = self.profile.sums[name], self._sums[name]
 
         def is_heir(value: str, code: int) -> bool:
             other = value_name(code)
-            gain = (now[other] - then.get(other, 0)) % 2**32
-            return gain == then.get(value) or (other not in then and are_telling)
+            before, rows = then.get(other, 0), then.get(value)
+            if rows == now[other] != before:
+                return True
+            has_gained = rows == (now[other] - before) % SUM_MODULUS
+            return value not in now and (has_gained or (other not in then and are_telling))
 
         texts: dict[int, str] = {}
         for value, group in grouped_by(lambda at: value_name(int(old[at])), positions).items():
@@ -181,6 +191,11 @@ class ComparedTable:
     @cached_property
     def _contents(self) -> dict[str, ColumnValues]:
         return {name: c.new for name, c in self.columns.items() if name not in self.profile.ids}
+
+    @cached_property
+    def _sums(self) -> dict[str, dict[str, int]]:
+        names = (name for name in self.profile.sums if name in self.columns)
+        return sums_by_value(self._contents, [n for n in names if not self.columns[n].blur.any()])
 
     @cached_property
     def _hashes(self) -> np.ndarray:

@@ -11,11 +11,12 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from domi_jax.campaign.identity.values import ColumnStyle, ColumnValues, SourceTable
-from domi_jax.core.row_hashes import combine_codes, hex_digest
+from domi_jax.core.row_hashes import combine_codes, hash_codes, hex_digest, mix_bits
 from domi_jax.data.columns.cells import is_id_name, is_missing
 from domi_jax.data.columns.column_types import FEW_VALUES, MIN_ROWS_TO_JUDGE
 
 SPELLING_MARGIN = 1e-12  # of a row that differs from another only in spelling, as 007 from 7
+SUM_MODULUS = 2**40
 _MAX_MARGIN = 1e9  # of a row that is like no other
 _MAX_MARGIN_COLUMNS = 6  # fewer columns understate a margin, which errs on the safe side
 _MAX_DOMAINS = 5000  # of which a sum is stored
@@ -78,6 +79,11 @@ def profile_table(table: SourceTable, rows: np.ndarray) -> TableProfile:
         if name != table.domain_column and _holds_codes(name, values)
     }
     counters = {name: running_numbers(table, name, columns[name]) for name in [*ids, *codes]}
+    with_few_values = [
+        name
+        for name, values in contents.items()
+        if _has_few_values(values, _MAX_DOMAINS if name == table.domain_column else FEW_VALUES)
+    ]
     return TableProfile(
         styles={name: values.style for name, values in columns.items()},
         ids=ids,
@@ -92,11 +98,7 @@ def profile_table(table: SourceTable, rows: np.ndarray) -> TableProfile:
             for name, numbers in counters.items()
             if numbers is not None
         },
-        sums={
-            name: sums_by_value(contents, name)
-            for name, values in contents.items()
-            if _has_few_values(values, _MAX_DOMAINS if name == table.domain_column else FEW_VALUES)
-        },
+        sums=sums_by_value(contents, with_few_values),
     )
 
 
@@ -124,16 +126,25 @@ def neighbour_digests(numbers: np.ndarray, hashes: np.ndarray, rows: np.ndarray)
     ]
 
 
-def sums_by_value(columns: Mapping[str, ColumnValues], name: str) -> dict[str, int]:
-    """For each value of a column, by `value_name`, a 32-bit sum over the other cells of its rows.
+def sums_by_value(
+    columns: Mapping[str, ColumnValues], names: Iterable[str]
+) -> dict[str, dict[str, int]]:
+    """For each value of those columns, by `value_name`, a sum over the other cells of its rows.
 
     A value that was only renamed hands its sum on to the new name, however the rows are sorted.
     """
-    values, groups = np.unique(columns[name].exact_codes, return_inverse=True)
-    others = (column for other, column in columns.items() if other != name)
-    sums = np.zeros(len(values), np.uint64)
-    np.add.at(sums, groups, row_hashes(others, len(groups)) | np.uint64(1))
-    return dict(zip(map(value_name, values.tolist()), (sums % 2**32).tolist(), strict=True))
+
+    def term(name: str) -> np.ndarray:
+        return mix_bits(columns[name].exact_codes ^ hash_codes([name.encode(errors="replace")]))
+
+    totals, sums = sum(map(term, columns)), {}
+    for name in names:
+        values, groups = np.unique(columns[name].exact_codes, return_inverse=True)
+        by_value = np.zeros(len(values), np.uint64)
+        np.add.at(by_value, groups, mix_bits(totals - term(name)))
+        keys = map(value_name, values.tolist())
+        sums[name] = dict(zip(keys, (by_value % SUM_MODULUS).tolist(), strict=True))
+    return sums
 
 
 def value_name(code: int) -> str:
