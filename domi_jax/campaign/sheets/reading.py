@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from domi_jax.core.formatting import listed, quoted
 from domi_jax.core.spellings import column_key
 from domi_jax.data.columns import numbers
 from domi_jax.data.columns.cells import Cells, is_id_name
+from domi_jax.data.tables.listed_labels import without_label_lists
 
 _LABEL_COLUMN = re.compile(r"labels?([._]?\d+)?")  # pandas names a second such column label.1
 _NOTE_COLUMN = re.compile(r"(note|comment|remark)s?")
@@ -107,12 +108,24 @@ def read_sheets(path: Path) -> list[Sheet]:
     return [_as_sheet(path, with_keys_of_photos(table)) for table in read_tables(path)]
 
 
+def _with_plain_labels(table: Cells, label_columns: list[str]) -> Cells:
+    """As in a table of data, ["fox"] is the label fox."""
+    plain = replace(table, bad=replace(table.bad, faults={}))
+    for name in label_columns:
+        plain = without_label_lists(plain, name)
+    if plain.bad.faults:
+        raise DomiError(f"{table.place}, {plain.bad.lines()[0]}; keep one")
+    return replace(plain, bad=table.bad)
+
+
 def _as_sheet(path: Path, table: Cells) -> Sheet:
     key_column, label_columns = table.find("key"), list(filter(is_label_column, table.columns))
     if key_column is None or not label_columns:
         raise DomiError(
             f"{table.place} needs the columns 'key' and 'label'; it has {listed(table.columns)}"
         )
+    if not all(map(table.find, EXPORT_COLUMNS)):  # an export's lists are read with its details
+        table = _with_plain_labels(table, label_columns)
     key_cells = table.text(key_column)
     keys = [cell.lower() if KEY.fullmatch(cell) else "" for cell in key_cells]
     sheet = Sheet(path, table, keys, label_columns)
