@@ -104,7 +104,7 @@ def _read_number(text: str, labels: ParsedLabels) -> TypedLabel:
     others = np.array(list(labels.values.values()), float) * scale
     readings = [-value if amount.negative else value for value in readings]
     among_thousands = numbers.rows_like_thousands([digits], np.append(readings[0], others))
-    may_group = "," in digits or among_thousands or (digits.endswith("00") and not others.any())
+    may_group = "," in digits or among_thousands or not others.any()
     if len(readings) > 1 and may_group:
         readings.sort(key=abs, reverse=True)
         question = f"Is that {as_text(readings[0])} or {as_text(readings[1])}?"
