@@ -1,4 +1,4 @@
-"""How sets, intervals, accepted rows and the warning of unlike domains do on new domains.
+"""How sets, intervals and accepted rows do on new domains, and on a campaign's own rows.
 
     python experiments/evaluations/trust.py DATA_DIR OUT_DIR [development]
 
@@ -20,7 +20,6 @@ from replayed_campaigns import Replayed
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GroupKFold, KFold
 
-from domi_jax.core.groups import means_by
 from domi_jax.core.progress import without_notices
 from domi_jax.core.rows import shift_and_scale
 from domi_jax.core.seeds import generator
@@ -34,19 +33,70 @@ from domi_jax.training.result import Result
 SEEDS = {"6 domains": 20, "20 domains": 6, "campaign": 10}
 COVERAGE, ERRORS, MISSES = 0.9, (0.05, 0.1, 0.2), 0.2
 ROUNDS, MOST_IN_A_CAMPAIGN = (100, 100, 200), 3000
-LOW_ACCURACY, HIGH_ERROR = 0.15, 1.5  # below the median new domain's; times the median's
+OWN_ERROR, CHECKED_ROWS = 0.1, 200
 
 
 def labelled(data, offered, labels, seed):
+    """The labelled data, and its campaign if it has one."""
     random = generator(seed, labels)
     if labels != "campaign":
         rows = rows_of(data, offered[: int(labels.split()[0])])
-        return data.subset(at_most(data, rows, LABELS_A_DOMAIN, random))
+        return data.subset(at_most(data, rows, LABELS_A_DOMAIN, random)), None
     rows = np.sort(random.permutation(rows_of(data, offered))[:MOST_IN_A_CAMPAIGN])
     campaign = Replayed(data.subset(rows), "linear", seed)
     for count in ROUNDS:
         campaign.label(rows=min(count, len(rows) // 6))
-    return campaign.data
+    return campaign.data, campaign
+
+
+def trained(known, seed):
+    fit = fit_model(LEARNERS["linear"], known, config=TrainConfig(), seed=seed)
+    return Result.of(fit, score_fit(fit))
+
+
+def judged_acceptance(sure, wrong, top, error):
+    """`hindsight` is the share that the best threshold would accept, if all labels were known."""
+    errors = np.cumsum(wrong[np.argsort(-top, kind="stable")]) / np.arange(1, len(top) + 1)
+    return {
+        "error": error,
+        "held": float(wrong[sure].sum() <= error * sure.sum()),
+        "share": sure.mean(),
+        "hindsight": (np.flatnonzero(errors <= error).max(initial=-1) + 1) / len(top),
+    }
+
+
+def own_rows(campaign, model, seed):
+    """The campaign's rows without a label: as they are, after a check, and after a new training."""
+
+    def line(step, model):
+        found, rest = model.assess(campaign.data), campaign.rounds == 0
+        wrong = np.array(model.class_names)[found.output.best] != campaign.whole.y
+        sure, top = found.accepted(OWN_ERROR), found.output.probabilities.max(1)
+        about = {"what": "own", "step": step}
+        return about | judged_acceptance(sure[rest], wrong[rest], top[rest], OWN_ERROR)
+
+    yield (last := line("1 as it is", model))
+    to_check = model.assess(campaign.data).acceptance(OWN_ERROR).to_check & (campaign.rounds == 0)
+    if to_check.sum() < 2 * CHECKED_ROWS:  # no check is worth it
+        yield from (last | {"step": step} for step in ("2 checked", "3 trained again"))
+        return
+    campaign.label(check=model, error=OWN_ERROR, rows=CHECKED_ROWS)
+    yield line("2 checked", model)
+    yield line("3 trained again", trained(campaign.data, seed))
+
+
+def prices(known, new, seed):
+    """The houses' prices as they are, and not their logarithms."""
+    known, new = (each.relabelled(np.exp(each.values), each.domain) for each in (known, new))
+    low, high = trained(known, seed).intervals(new, COVERAGE).T
+    held, order = (low <= new.values) & (new.values <= high), np.argsort(new.values)
+    return {
+        "what": "prices",
+        "held": held.mean(),
+        "cheapest tenth": held[order[: len(new) // 10]].mean(),
+        "dearest tenth": held[order[-(len(new) // 10) :]].mean(),
+        "below zero": np.mean(low < 0),
+    }
 
 
 def judged(found, classes, new, spread):
@@ -80,10 +130,9 @@ def mapie(known, new, model, by_domain, seed):
 def case(name, folder, labels, seed):
     data = vectors_of(name, folder)
     offered, new = split(data, seed)
-    known = labelled(data, offered, labels, seed)
+    known, campaign = labelled(data, offered, labels, seed)
     new = data.subset(at_most(data, new, NEW_ROWS, generator(seed, "new rows")))
-    fit = fit_model(LEARNERS["linear"], known, config=TrainConfig(), seed=seed)
-    model = Result.of(fit, score_fit(fit))
+    model = trained(known, seed)
     found, classes, predicted = model.assess(new), model.class_names, model.predict(new)
     spread = None if classes else data.values.std()
     ours = found.sets(COVERAGE) if classes else found.intervals(COVERAGE)
@@ -97,20 +146,19 @@ def case(name, folder, labels, seed):
             yield {"what": "sets", "method": method} | judged(theirs, classes, new, spread)
 
     losses = predicted != new.y if classes else np.abs(predicted - new.values)
-    by_domain = means_by(losses, new.domain_ids)
-    usual = np.median(by_domain)
-    low = by_domain > (usual + LOW_ACCURACY if classes else usual * HIGH_ERROR)
-    for at, domain in enumerate(new.domain_names):
-        far = dict(zip(("inputs", "predictions"), found.remoteness[:, at], strict=True))
-        line = {"what": "unlike", "named": float(domain in found.unlike), "low": float(low[at])}
-        yield line | far | ({"below": by_domain[at] - usual} if classes else {})
+    is_unfamiliar = found.novelty > 0
+    line = {"what": "unfamiliar", "share": is_unfamiliar.mean(), "usual loss": losses.mean()}
+    yield line | ({"loss": losses[is_unfamiliar].mean()} if is_unfamiliar.any() else {})
+    if name == "houses":
+        yield prices(known, new, seed)
     if not classes:
         return
-    yield {"what": "confidence", "error": found.confidence.mean() - 1 + losses.mean()}
+    if campaign is not None:
+        yield from own_rows(campaign, model, seed)
+    yield {"what": "confidence", "error": np.mean((found.confidence - 1 + losses)[~is_unfamiliar])}
+    top = found.output.probabilities.max(1)
     for error in ERRORS:
-        sure = found.accepted(error)
-        held = losses[sure].sum() <= error * sure.sum()
-        yield {"what": "accepted", "error": error, "held": float(held), "share": sure.mean()}
+        yield {"what": "accepted"} | judged_acceptance(found.accepted(error), losses, top, error)
     rarest = classes[np.argmin([np.sum(known.y[known.labelled] == each) for each in classes])]
     if (own := new.y == rarest).any():
         for bound in ({}, {rarest: MISSES}):
@@ -128,6 +176,7 @@ def report(frame):
     def show(what, by, how):
         print(frame[frame.what == what].groupby(by).agg(how).round(3).to_string(), end="\n\n")
 
+    accepting = {"held": ["mean", "size"], "share": "mean", "hindsight": "mean"}
     sets = frame[frame.what == "sets"]
     print(
         sets[sets.method == "ours"]
@@ -139,8 +188,8 @@ def report(frame):
         index=["set", "seed"], columns="method", values=["held", "size"]
     )
     print(compared.dropna().groupby("set").mean().round(3).to_string())
-    show("accepted", ["labels", "error"], {"held": ["mean", "size"], "share": "mean"})
-    show("accepted", ["set"], {"held": ["mean", "size"], "share": "mean"})
+    show("accepted", ["labels", "error"], accepting)
+    show("accepted", ["set"], accepting)
     print(
         "Where any row was accepted:",
         frame[(frame.what == "accepted") & (frame.share > 0)].held.agg(["mean", "size"]).to_dict(),
@@ -153,8 +202,14 @@ def report(frame):
     )
     show("misses", ["bound"], {"held": ["mean", "size"], "share": "mean"})
     show("confidence", ["labels"], {"error": "mean"})
-    show("unlike", ["low"], {"named": ["mean", "size"]})
-    show("unlike", ["named"], {"low": ["mean", "size"], "below": "mean"})
+    show("own", ["step"], accepting)
+    own = frame[frame.what == "own"].pivot_table(["share", "hindsight"], "set", "step")
+    print(own.round(2).to_string(), end="\n\n")
+    show("unfamiliar", ["labels"], {"share": "mean"})
+    show("unfamiliar", ["set"], {"share": "mean", "loss": "mean", "usual loss": "mean"})
+    if (frame.what == "prices").any():
+        parts = "held", "cheapest tenth", "dearest tenth", "below zero"
+        show("prices", ["labels"], dict.fromkeys(parts, "mean"))
 
 
 def main(folder, out, development=None):

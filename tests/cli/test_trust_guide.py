@@ -40,7 +40,7 @@ def test_from_unlabelled_photos_to_a_list_to_review(domi_says, tiny_dinov2):
 
     asked = answer(domi_says(REVIEW[0])) | answer(domi_says(REVIEW[1]))
     domi_says(REVIEW[2])
-    assert REVIEW[4] in hints(domi_says(REVIEW[3]))
+    assert REVIEW[6] in hints(domi_says(REVIEW[3]))
     table = pd.read_csv("reviewed.csv")
     by_people = table[table.labelled_by == "person"]
     assert set(by_people.path) == asked and not by_people.review.any()
@@ -49,7 +49,11 @@ def test_from_unlabelled_photos_to_a_list_to_review(domi_says, tiny_dinov2):
     names = {}
     exec(re.search(r"```python\n(.*?)```", GUIDE, re.DOTALL)[1], names)
     assert names["sets"].shape == (300, 2) and names["table"].review.equals(table.review)
-    assert answer(domi_says(REVIEW[4])) == set(table.path[table.review])
+    checked = answer(domi_says(REVIEW[4]))
+    domi_says(REVIEW[5])
+    table = pd.read_csv("checked.csv")
+    assert checked and set(table.path[table.labelled_by == "person"]) == asked | checked
+    assert answer(domi_says(REVIEW[6])) == set(table.path[table.review])
 
 
 def test_intervals_for_molecules(domi_says, molecules):

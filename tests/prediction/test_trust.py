@@ -234,6 +234,6 @@ def test_what_cannot_be_promised_is_refused_or_said(model, voices, caplog):
     two = domi.train(voices(2, 200, noise=0.1), None, "linear")
     assert not two.accepted(new, 0.3).any() and "too few domains" in caplog.text
     assert np.isnan(two.predictions(new)["confidence"]).all()
-    with pytest.raises(domi.DomiError, match="label rows of 1 more domain"):
+    with pytest.raises(domi.DomiError, match="takes 3 held-out ones"):
         two.sets(new)
     assert two.sets(voices(2, 20, noise=0.1)).any(1).all()

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from domi_jax.core.data import DomainData
-from domi_jax.core.groups import means_by
+from domi_jax.core.groups import group_means, means_by, ranks_within
 from domi_jax.core.pooling import FEWEST_LEARNT_ROWS, FEWEST_POOLED_ROWS, revealing_columns
 from domi_jax.core.rows import shift_and_scale
 from domi_jax.data.columns.cells import is_missing
@@ -37,6 +37,7 @@ _FAMILIAR_SHARE = 0.995  # of held-out rows
 _USUAL_GAP_SHARE, _USUAL_GAP_ROWS = 0.05, 20  # either is enough for a model to have learnt a gap
 _LEAST_DOMAIN_SPREAD = 0.25  # between domains, as a share of the spread of all rows
 _MOST_DOMAIN_DEVIATIONS = 4.0
+_PHOTOS_PER_DOMAIN = 16  # that give its mean
 _PATCHES_PER_SIDE = 4  # a photo is summed up by the brightness of its patches
 
 
@@ -88,7 +89,8 @@ class KnownRows:
         shift, scale = shift_and_scale(x, embeddings)
         ignored = revealing_columns(x) | (np.ptp(x, axis=0) == 0)
         shift, scale = np.where(ignored, 0, shift), np.where(ignored, 0, scale)
-        outermost = np.sort(np.abs((x - shift) * scale), axis=0)[-FEWEST_POOLED_ROWS:]
+        count = min(FEWEST_POOLED_ROWS, len(x))
+        outermost = -np.partition(-np.abs((x - shift) * scale), count - 1, axis=0)[:count]
         reach = np.ceil(np.maximum(outermost.mean(0), LEAST_REACH))
         return cls(shift, scale, reach, limits=np.full(2, np.inf))
 
@@ -97,18 +99,9 @@ class KnownRows:
 
     def novelty(self, data: DomainData) -> np.ndarray:
         """The `Novelty` of each row."""
-        reasons, start = np.zeros(len(data), np.int8), 0
-        sums = np.zeros((len(data.domain_names), len(self.shift)))
-        for x in _vectors(data):
-            rows = slice(start, start := start + len(x))
-            is_far = (self._distances(x) > self.limits).any(1)
-            reasons[rows][is_far] = Novelty.FAR_OFF
-            if self.spreads is not None:
-                np.add.at(sums, data.domain_ids[rows][~is_far], self.standardised(x[~is_far]))
-        if self.spreads is not None:
-            sizes = np.bincount(data.domain_ids, reasons == Novelty.NONE)
-            is_unlike = self._unlike_domains(sums, sizes)
-            reasons = np.maximum(reasons, is_unlike[data.domain_ids] * Novelty.UNLIKE_DOMAIN)
+        is_far = np.concatenate([(self._distances(x) > self.limits).any(1) for x in _vectors(data)])
+        is_unlike = self._unlike_domains(data, np.flatnonzero(~is_far))[data.domain_ids]
+        reasons = np.select([is_far, is_unlike], [Novelty.FAR_OFF, Novelty.UNLIKE_DOMAIN])
         gaps, is_blank = _gaps(data)
         if self.usual_gaps is not None and len(self.usual_gaps) == gaps.shape[1]:
             reasons = np.maximum(reasons, gaps[:, ~self.usual_gaps].max(1, initial=0))
@@ -120,16 +113,26 @@ class KnownRows:
         mean_squares = np.sum(z**2, 1) / max(np.count_nonzero(self.scale), 1)
         return np.c_[np.max(np.abs(z) / self.reach, 1), np.sqrt(mean_squares)]
 
-    def _unlike_domains(self, sums: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        """A mask of those whose mean lies far out for their size: in all columns, or in one."""
-        assert self.spreads is not None
-        is_judged = self.spreads[0] > 0
+    def _unlike_domains(self, data: DomainData, rows: np.ndarray) -> np.ndarray:
+        """A mask of those whose `rows` have a mean far out for its size: in all columns, or one."""
+        is_unlike = np.zeros(len(data.domain_names), bool)
+        if data.x.ndim == 4:  # a few photos, evenly spread, since neighbours often share a burst
+            strides = -(-data.domain_sizes // _PHOTOS_PER_DOMAIN)
+            rows = rows[ranks_within(data.domain_ids[rows]) % strides[data.domain_ids[rows]] == 0]
+        rows = rows[np.bincount(data.domain_ids[rows])[data.domain_ids[rows]] >= FEWEST_POOLED_ROWS]
+        if self.spreads is None or not (is_judged := self.spreads[0] > 0).any() or not len(rows):
+            return is_unlike
+        domains, groups = np.unique(data.domain_ids[rows], return_inverse=True)
+
+        def judged(block: np.ndarray) -> np.ndarray:
+            return self.standardised(np.vstack(list(_vectors(data, block))))[:, is_judged]
+
         between, within = self.spreads[:, is_judged].astype(float)
-        counts = np.maximum(sizes, 1)[:, None]
-        squares = (sums[:, is_judged] / counts) ** 2 / (between + within / counts)
-        is_unlike = squares.sum(1) > _MOST_DOMAIN_DEVIATIONS**2 * len(between)
-        is_unlike |= squares.max(1, initial=0) > (2 * _MOST_DOMAIN_DEVIATIONS) ** 2
-        return is_unlike & (sizes >= FEWEST_POOLED_ROWS)
+        variances = between + within / np.bincount(groups)[:, None]
+        squares = group_means(judged, rows, groups) ** 2 / variances
+        deviations = np.sqrt(np.maximum(squares.mean(1), squares.max(1) / 4))
+        is_unlike[domains] = deviations > _MOST_DOMAIN_DEVIATIONS
+        return is_unlike
 
 
 def _spreads(z: np.ndarray, domains: np.ndarray, is_measured: np.ndarray) -> np.ndarray:
@@ -181,11 +184,12 @@ def _usual_gaps(data: DomainData, domains: np.ndarray | None) -> np.ndarray:
     return usual
 
 
-def _vectors(data: DomainData) -> Iterator[np.ndarray]:
-    """All rows, block by block."""
+def _vectors(data: DomainData, rows: np.ndarray | None = None) -> Iterator[np.ndarray]:
+    """Those `rows` or all, block by block."""
+    rows = np.arange(len(data)) if rows is None else rows
     step = ROWS_AT_ONCE if data.x.ndim == 2 else 64
-    for start in range(0, len(data), step):
-        block = np.asarray(data.x[start : start + step])
+    for start in range(0, len(rows), step):
+        block = np.asarray(data.x[rows[start : start + step]])
         yield block if block.ndim == 2 else _patch_brightness(block)
 
 

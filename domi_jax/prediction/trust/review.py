@@ -19,9 +19,9 @@ from domi_jax.scoring.interval import wilson
 from domi_jax.scoring.predictions import ModelOutput
 
 _ORDINARY_SHARE = 0.25  # a kind of unfamiliar rows that is so common shows in the random labels
+_NEARLY_ACCEPTED = 1.25  # times the allowed error. The forecast of the error is rough.
 _FEWEST_TO_FORECAST = 50  # random labels
 _WRONG_ROWS_OF_A_CHECK = (4, 10, 20, 40)  # at the allowed error. These give the sizes on offer.
-_ROWS_GAINED_PER_CHECK = 2  # at least, for a check to be worth it
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +111,10 @@ class Reviewer:
     def _check(
         self, eligible: np.ndarray, accepted: np.ndarray, labels: RandomLabels | None, error: float
     ) -> tuple[np.ndarray, int]:
-        """The surest rows that are expected to keep the `error`, and how many of them to check."""
+        """The surest rows that are expected to keep the `error`, and how many of them to check.
+
+        A check is worth it if it clearly lowers the number of rows that people must label in all.
+        """
         top, right, known = self.top, self.confidence, 0.0
         order = np.flatnonzero(eligible & self.is_open)
         order = order[np.argsort(-top[order], kind="stable")]
@@ -119,23 +122,29 @@ class Reviewer:
             right = chance_of_being_right(platt_curve(labels.rows), top)
         counts = np.arange(1, len(order) + 1)
         expected = np.cumsum(1 - right[order]) / counts
-        hopeful = order[(expected <= error) | accepted[order] | self.by_calibration[order]]
+        is_near = expected <= _NEARLY_ACCEPTED * error
+        hopeful = order[is_near | accepted[order] | self.by_calibration[order]]
         if not len(hopeful):
             return np.zeros_like(accepted), 0
         threshold = top[hopeful].min()
         if labels:  # their own predictions have learnt from them
             top[labels.positions] = labels.rows.top
-            known = np.sum(top[labels.positions] >= threshold)
+            sure = labels.rows.only(top[labels.positions] >= threshold)
+            known = sure.independent_rows() if len(sure) else 0.0
         to_check = eligible & (top >= threshold)
         size = int(np.sum(to_check & self.is_open))
 
-        def gain(checks: int) -> int:
-            bounds = wilson(expected[:size], (known + checks) * counts[:size] / size)[1]
-            rows = counts[:size][bounds <= error].max(initial=0) * (1 - checks / size)
-            return int(rows - accepted.sum() - (_ROWS_GAINED_PER_CHECK - 1) * checks)
+        def forecast(checks: int) -> float:
+            """How many rows would be accepted after so many more checks."""
+            bounds = wilson(expected[:size], (known + checks + 1e-9) * counts[:size] / size)[1]
+            return counts[:size][bounds <= error].max(initial=0) * (1 - checks / size)
 
-        best = max((round(wrong / error) for wrong in _WRONG_ROWS_OF_A_CHECK), key=gain)
-        return to_check, best if gain(best) > 0 else 0
+        # Where the forecast overrates what is accepted now, it also overrates a check.
+        now = (accepted.sum() + max(accepted.sum(), forecast(0))) / 2
+        sizes = [round(wrong / error) for wrong in _WRONG_ROWS_OF_A_CHECK]
+        gains = {checks: forecast(checks) - now - checks / 4 for checks in sizes if checks < size}
+        best = max(gains, key=gains.__getitem__, default=0)
+        return to_check, best if gains.get(best, 0) > 0 else 0
 
     def _promise(self, accepted: np.ndarray, by_labels: np.ndarray, error: float) -> list[str]:
         share, labels = f"{100 * error:g}%", len(self.labels.rows) if self.labels else 0

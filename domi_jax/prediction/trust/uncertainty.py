@@ -203,15 +203,11 @@ class AssessedPredictions:
         _check_share("coverage", coverage)
         calibration = self._calibration
         if self._lacks_domains.any():
-            advice = (
-                f"label rows of {counted(FEWEST_DOMAINS - len(self.trained_on), 'more domain')}"
-                if len(self.trained_on) < FEWEST_DOMAINS
-                else f"train {keyword('backbone', 'linear')}, which holds out each in turn"
-            )
             raise DomiError(
-                f"{keyword('coverage')} on new domains takes at least {FEWEST_DOMAINS} held-out "
-                f"ones, and this model had fewer; {advice}. It does hold for rows that are marked "
-                f"as of the model's own domains: {listed(map(str, self.trained_on))}"
+                f"{keyword('coverage')} on new domains takes {FEWEST_DOMAINS} held-out ones, and "
+                "this model had fewer; label whole domains or random rows in at least so many, and "
+                f"train {keyword('backbone', 'linear')}, which holds out each in turn. It holds "
+                f"for rows of the model's own domains: {listed(map(str, self.trained_on))}"
             )
         if np.isnan(calibration.cutoff(coverage)):
             most = round(float(COVERAGES[~np.isnan(calibration.cutoffs)].max(initial=0)), 3)
