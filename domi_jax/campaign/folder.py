@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from domi_jax.campaign.changes import current_values, read_changes
 from domi_jax.campaign.lineage import RECORD_FILE
 from domi_jax.core.errors import DomiError
-from domi_jax.core.files import Json
+from domi_jax.core.files import Json, user_path
 from domi_jax.core.options import changed_options
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.stored_options import restore_option, restore_options
@@ -20,6 +20,7 @@ CAMPAIGN_LEARNER = "linear"
 """The default learner of a campaign's scores, and of a model that is trained on its folder."""
 SIZE_OPTIONS = ("domains", "rows", "budget")
 """The settings that say how large a round is."""
+_OWN_FOLDERS = ("labels", "merged", "label-studio", "model")
 
 SourceT = TypeVar("SourceT")
 
@@ -28,7 +29,7 @@ def campaign_folder(source: object) -> Path | None:
     """`source` as a path, if it is a campaign's folder."""
     if not isinstance(source, str | os.PathLike) or not os.fspath(source):
         return None
-    folder = Path(source).expanduser()
+    folder = user_path(source)
     # Unlike Path.is_file, this does not raise for a text that is too long to be a path.
     return folder if os.path.isfile(folder / RECORD_FILE) else None  # noqa: PTH113
 
@@ -48,7 +49,8 @@ def expand_campaign(source: SourceT, options: LoadOptions) -> tuple[SourceT | st
         tasks = filter(None, (read_campaign(folder)["task"] for folder in folders))
         return source, replace(options, task=options.task or next(tasks, None))
     body = read_campaign(folder)
-    if body["data"] is None and any(path.is_dir() for path in folder.glob("[!.]*")):
+    subfolders = (path for path in folder.glob("[!.]*") if path.is_dir())
+    if body["data"] is None and any(path.name not in _OWN_FOLDERS for path in subfolders):
         return source, options  # it knows no data, and lies in a folder of photos: read those
     remembered = restore_options(body["options"], folder, changed_options(options))
     remembered["label_sheets"] = (*(options.label_sheets or ()), folder)

@@ -311,6 +311,12 @@ def test_the_task_can_be_changed_while_the_labels_fit(keys):
         set_task(Path("main"), "regression")
 
 
+def test_a_campaign_of_a_data_frame_asks_where_its_data_is(unlabelled_table, ask):
+    ask(unlabelled_table, "main")
+    with pytest.raises(domi.DomiError, match="does not know where its data is"):
+        labels()
+
+
 def test_sheets_in_a_linked_folder_are_read(keys):
     Path("drive").mkdir()
     type_in(shutil.copy("main/round-1.csv", "drive/anna.csv"), ["fox"])

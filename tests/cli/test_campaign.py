@@ -184,14 +184,13 @@ def test_labels_follow_their_rows_when_the_data_changes(filled, table, caplog):
     assert "Not used" not in caplog.text
 
     table.loc[int(filled.row[4]) - 2, "b"] += 1
-    assert_labels(loaded(table), 29)
-    assert re.search(
-        r"Not used: 1 label for rows that have changed.*round-1.csv, row 6", caplog.text
-    )
+    with pytest.raises(domi.DomiError, match=r"round-1.csv, row 6"):
+        loaded(table)
+    assert_labels(loaded(table, skip_bad=True), 29)
     save(filled.assign(label=filled.label[:4]))
     assert_labels(loaded(table), 4)
     assert "No need to fill in 1 row" in caplog.text
-    with pytest.raises(domi.DomiError, match=r"no row of .*round-1.csv is in"):
+    with pytest.raises(domi.DomiError, match=r"4 labels cannot be found.*round-1.csv"):
         loaded(table.assign(b=7.5))
     with pytest.raises(domi.DomiError, match="has no column 'b'"):
         loaded(table.drop(columns="b"))
@@ -316,7 +315,8 @@ def test_texts_stay_text_in_the_sheet_and_the_page(domi_says, tweets, tiny_bert)
     assert page.count("&lt;script&gt; 🔥") == 5 and "<script" not in page
 
 
-@pytest.mark.parametrize("writes", [0, 1, 2])  # of the record, the sheet and the page
+# The next write is of the kept sheet, the change, the record, the new sheet, and the page.
+@pytest.mark.parametrize("writes", [0, 2, 3, 5, 6])
 def test_a_full_disk_loses_no_label(domi_says, filled, monkeypatch, writes):
     before, room = stored(), iter(range(writes))
 
@@ -327,7 +327,7 @@ def test_a_full_disk_loses_no_label(domi_says, filled, monkeypatch, writes):
     with monkeypatch.context() as full:
         full.setattr(os, "fsync", fsync)
         assert "No space left" in domi_says(SUGGEST, 2)
-    assert len(stored()) == 1 + (writes == 2) and before.items() <= stored().items()
+    assert len(stored()) == 1 + (writes == 6) and before.items() <= stored().items()
     domi_says(SUGGEST)
     assert len(stored()) == 2 and len(sheet(2)) == 30
     assert_labels(loaded(), 30)
