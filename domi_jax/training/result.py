@@ -17,7 +17,7 @@ from domi_jax.core.errors import DomiError
 from domi_jax.core.files import PathLike
 from domi_jax.core.formatting import html_table
 from domi_jax.core.labels import remark_if_classes_look_measured
-from domi_jax.core.progress import Progress, notices
+from domi_jax.core.progress import Progress, notices, without_notices
 from domi_jax.core.records import RunRecord
 from domi_jax.core.types import EncoderLike, Name
 from domi_jax.data.conforming import conform_labels
@@ -157,7 +157,7 @@ class Result:
             remarks=fit_score.remarks + remarks_on_validation(fit),
             adaptation=fit.adaptation,
             trust=Trust.of(fit, held_out),
-            seen=SeenRows.of(request.data, rows),
+            seen=_seen_rows(request.data, rows, encoding),
         )
 
     @property
@@ -387,6 +387,14 @@ class Result:
             raise
         except (KeyError, TypeError, ValueError) as error:
             raise DomiError(f"{path} is a damaged model file: {error}") from error
+
+
+def _seen_rows(data: DomainData, rows: np.ndarray, stored: Encoding) -> SeenRows:
+    """Of the rows as they will be read again, since the `stored` encoding is rounded."""
+    if stored != data.encoding:
+        with without_notices():
+            data, rows = read_like(data.subset(rows), stored), np.arange(len(rows))
+    return SeenRows.of(data, rows)
 
 
 def _class_table(predictions: ScoredPredictions) -> list[dict[str, Name]]:
