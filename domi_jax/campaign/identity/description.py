@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, BinaryIO, Self
+from typing import Any, BinaryIO, NamedTuple, Self
 
 import numpy as np
 
@@ -79,24 +79,39 @@ class DescribedRows:
         return cls(**{**stored, "layout": layout})
 
 
-def describe_rows(
-    data: DomainData, rows: np.ndarray, date_order: str | None = None
-) -> DescribedRows:
-    table, encoding, kind = SourceTable.of(data, date_order), data.encoding, _kind_of(data)
-    if table is None:
-        cells = {name: column[rows].tolist() for name, column in _text_inputs(data).items()}
-    else:
-        cells = {name: table.texts(name, rows) for name in table.columns}
-    texts = list(data.originals.texts) if data.originals else []
+class ShownRows(NamedTuple):
+    """What people see of some rows. `cells` has only those columns; see `DescribedRows`."""
 
-    columns = [name for name in cells if name not in (encoding.domain_column, DOMAIN_COLUMN)]
-    important = {*texts, encoding.source_column, *filter(is_id_name, cells)}
+    kind: str
+    cells: dict[str, list[str]]
+    texts: list[str]
+
+
+def shown_rows(data: DomainData, rows: np.ndarray) -> ShownRows:
+    table, encoding, kind = SourceTable.of(data), data.encoding, _kind_of(data)
+    texts, inputs = list(data.originals.texts) if data.originals else [], _text_inputs(data)
+    names = table.columns if table else list(inputs)
+    columns = [name for name in names if name not in (encoding.domain_column, DOMAIN_COLUMN)]
+    important = {*texts, encoding.source_column, *filter(is_id_name, names)}
     fitting = set(sorted(columns, key=lambda name: name not in important)[:MAX_SHOWN_COLUMNS])
     if kind == "photo":  # the path is shown as the row's origin
         fitting -= {encoding.source_column or ""}
-    shown = [name for name in columns if name in fitting]
+    cells = {
+        name: table.texts(name, rows) if table else inputs[name][rows].tolist()
+        for name in columns
+        if name in fitting
+    }
+    return ShownRows(kind, cells, texts)
 
-    profile = None if table is None or kind == "photo" else profile_table(table, rows)
+
+def describe_rows(
+    data: DomainData, rows: np.ndarray, date_order: str | None = None
+) -> DescribedRows:
+    table, (kind, shown, texts) = SourceTable.of(data, date_order), shown_rows(data, rows)
+    cells, profile = shown, None
+    if table is not None and kind != "photo":
+        cells = {name: table.texts(name, rows) for name in table.columns}
+        profile = profile_table(table, rows)
     is_file = data.origin_name == "path"
     return DescribedRows(
         kind=kind,
@@ -105,8 +120,8 @@ def describe_rows(
         unit=data.origin_name,
         origins=data.origins[rows].tolist(),
         domains=list(map(as_text, data.domain[rows].tolist())),
-        cells=cells if profile else {name: cells[name] for name in shown},
-        shown=shown,
+        cells=cells,
+        shown=list(shown),
         texts=texts,
         layout=profile,
         digests=[] if profile else _row_digests(data, rows),
