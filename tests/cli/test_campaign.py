@@ -192,8 +192,7 @@ def test_labels_follow_their_rows_when_the_data_changes(filled, table, caplog):
     assert "No need to fill in 1 row" in caplog.text
     with pytest.raises(domi.DomiError, match=r"4 labels cannot be found.*round-1.csv"):
         loaded(table.assign(b=7.5))
-    with pytest.raises(domi.DomiError, match="has no column 'b'"):
-        loaded(table.drop(columns="b"))
+    assert_labels(loaded(table.drop(columns="b")), 4)
 
 
 def test_a_later_releases_campaign_is_refused(domi_says, filled):
