@@ -251,11 +251,17 @@ class Encoding:
         return x
 
     def same_columns(self, other: "Encoding") -> bool:
-        """Whether the two differ at most in their fill values and usual ranges."""
-        these, others = (
-            [replace(c, fill=(), usual=None) for c in one.columns] for one in (self, other)
+        """Whether the two differ at most in fill values, and in `other`'s wider usual ranges."""
+
+        def is_same(mine: InputColumn, theirs: InputColumn) -> bool:
+            if mine.usual and theirs.usual:
+                low, high = min(mine.usual[0], theirs.usual[0]), max(mine.usual[1], theirs.usual[1])
+                mine = replace(mine, usual=(low, high))
+            return replace(mine, fill=()) == replace(theirs, fill=())
+
+        return len(self.columns) == len(other.columns) and all(
+            map(is_same, self.columns, other.columns)
         )
-        return these == others
 
     def document(self) -> dict[str, Any]:
         plain = asdict(replace(self.with_encoder(None), reader=None))
