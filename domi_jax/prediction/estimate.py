@@ -30,6 +30,7 @@ from domi_jax.loading.api import as_data
 from domi_jax.report.estimate import ADVISED_RANDOM, CANNOT_TELL, MEAN, Estimate, check_output
 from domi_jax.report.pages import subject_of
 from domi_jax.scoring.error_model import SurveyRows
+from domi_jax.scoring.holdout import FEWEST_DOMAINS
 from domi_jax.scoring.sample_size import MarginForecast
 from domi_jax.scoring.survey import (
     FEWEST_UNUSUAL,
@@ -168,10 +169,14 @@ def _estimate(sample: LabelSample, survey: SurveyRows, classes: list[Name]) -> E
 
 def _survey_rows(sample: LabelSample, predicted: np.ndarray, classes: list[Name]) -> SurveyRows:
     data, known = sample.data, sample.data.labelled | sample.cannot_tell
-    labels = np.where(data.labelled, data.class_ids if classes else data.values, 0)
+    labels = np.where(data.labelled, data.class_ids if data.values is None else data.values, 0)
     if classes and sample.cannot_tell.any():
         labels[sample.cannot_tell] = classes.index(CANNOT_TELL)
-    is_enough = _random_answers(sample) >= FEWEST_RANDOM
+    is_enough, unreached = _random_answers(sample) >= FEWEST_RANDOM, sample.unreached
+    sampled_domains = np.unique(data.domain_ids[sample.weights > 0])
+    if sample.random_labels and len(sampled_domains) < FEWEST_DOMAINS:
+        # Such labels are often whole domains, and so few cannot show how much domains differ.
+        unreached = unreached | ~(known | np.isin(data.domain_ids, sampled_domains))
     return SurveyRows(
         predicted=predicted,
         labels=labels if classes else labels.astype(float),
@@ -179,7 +184,7 @@ def _survey_rows(sample: LabelSample, predicted: np.ndarray, classes: list[Name]
         weights=(sample.weights - known * sample.represented) * is_enough,
         domains=data.domain_ids,
         bursts=np.unique(burst_ids(data), return_inverse=True)[1],
-        unrepresented=sample.unreached if is_enough else ~known,
+        unrepresented=unreached if is_enough else ~known,
         skipped=sample.skipped & is_enough,
     )
 

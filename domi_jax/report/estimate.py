@@ -101,7 +101,7 @@ class Estimate:
             )
         if not self._open_rows:
             return 0
-        return self.forecast and self.forecast.labels_for(precision, each_domain)
+        return None if self.forecast is None else self.forecast.labels_for(precision, each_domain)
 
     def asked_for(self, precision: float, each_domain: bool = False) -> "Estimate":
         """The same estimate, whose sentences say what that precision takes."""
@@ -249,10 +249,8 @@ class Estimate:
 
     def _format(self, totals: Totals, scope: int, index: int, style: str = "") -> tuple[str, str]:
         """The figure, and its interval."""
-        style, ends = (
-            style or (".1%" if self._has_classes else ",.6g"),
-            [t[scope, index] for t in totals],
-        )
+        ends = [total[scope, index] for total in totals]
+        style = style or (".1%" if self._has_classes else _number_style(ends[2] - ends[1]))
         mean, low, high = (format(end, style) if math.isfinite(end) else MISSING for end in ends)
         return mean, MISSING if low == MISSING else f"{low} to {high}"
 
@@ -331,6 +329,11 @@ class Estimate:
             for axes in grid[len(shown) :]:
                 axes.remove()
             return canvas.plot(" ".join(caption.split()))
+
+
+def _number_style(width: float) -> str:
+    """As many decimals as give an interval of that width three digits."""
+    return f"z,.{max(2 - math.floor(math.log10(width)), 0)}f" if 1e-9 < width < 1e15 else ",.6g"
 
 
 def _truncation_note(shown: int, count: int, which: str, noun: str) -> str:

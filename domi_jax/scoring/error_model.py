@@ -160,7 +160,7 @@ class ErrorModel:
         spread = np.average(residuals**2 * (1 - leverage), weights=self.stands_for)
         squares = self._domain_means((errors - own_errors[self.domains]) ** 2) * self.random[1:]
         spreads = np.append(max(spread, 1e-18), squares / np.maximum(self.random[1:] - 1, 1))
-        skew = np.sum(terms**3) / max(terms @ terms, 1e-300) * self.random[0]
+        skew = float(np.sum(terms**3) / (terms @ terms + 1e-300) * self.random[0])
         return CorrectedMeans(mean, variance, own, spreads, skew, fit.between)
 
     def _domain_means(self, values: np.ndarray) -> np.ndarray:
@@ -170,7 +170,7 @@ class ErrorModel:
 
     def _mixed_fit(self, table: np.ndarray, rest: np.ndarray, unseen_errors: float) -> _MixedFit:
         """`table` has the sample's regressors and errors, and `rest` each domain's regressors."""
-        sizes, shares, freedom = self.random[1:], self.shares, max(self.weights.sum() - 1, 1)
+        sizes, shares, freedom = self.random[1:], self.shares, max(float(self.weights.sum()) - 1, 1)
         sample_means = np.stack([self._domain_means(column) for column in table.T], axis=1)
         all_products = (table.T * self.weights) @ table
         fits, deviances = [], []

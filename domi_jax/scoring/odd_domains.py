@@ -55,7 +55,7 @@ class Unexpected(NamedTuple):
 
 def are_clear(evidence: np.ndarray) -> np.ndarray:
     """A mask of the z-scores that stand out even among so many. Some may be NaN."""
-    return np.abs(evidence) > clear_limit(np.count_nonzero(~np.isnan(evidence)))
+    return np.abs(evidence) > clear_limit(int(np.sum(~np.isnan(evidence))))
 
 
 def clear_limit(tests: int) -> float:
@@ -113,9 +113,8 @@ def outcomes_by_domain(predictions: ScoredPredictions) -> Outcomes:
             return [observed, expected, variance, (observed - expected) / np.sqrt(variance)]
         return [observed, expected, variance, _signed_root_deviance(observed, expected, variance)]
 
-    observed, expected, variance, evidence = np.stack(
-        [of_column(each) for each in classes or [None]], 2
-    )
+    columns = [of_column(position) for position in classes] or [of_column(None)]
+    observed, expected, variance, evidence = np.stack(columns, 2)
     evidence[rows < FEWEST_RANKED_ROWS] = np.nan
     return Outcomes(domains, rows, classes, observed, expected, variance, evidence)
 

@@ -70,6 +70,7 @@ def estimate_despite_gaps(rows: SurveyRows, gaps: np.ndarray) -> tuple[Totals, T
     )
     missing, sizes = np.nan_to_num(counts.mean), rows.sizes[:, None]
     means = (np.array(filled) - centre * missing) / np.maximum(sizes - missing, 1)
+    means = np.maximum(means, _least(told))
     means = np.where(sizes - missing < 1, _NO_FIGURE[..., None], means)
     return counts, sums, Totals._make(means)
 
@@ -91,12 +92,15 @@ def _sums(rows: SurveyRows, can_correct: bool) -> Totals:
         means = model.corrected_means(
             (rows.predicted[:, 0] - shift) / scale, (rows.labels - shift) / scale, 0
         )
-        # Costs and counts are never negative, though a model's predictions of them may be.
-        least = 0 if labels.min() >= 0 else -np.inf
-        ends += model.rest * np.maximum(shift + scale * _mean_intervals(model, means), least)
+        ends += model.rest * np.maximum(shift + scale * _mean_intervals(model, means), _least(rows))
         is_open &= ~rows.rest
     ends[:, rows.by_scope(is_open) > 0] = _NO_FIGURE
     return Totals._make(ends[..., None])
+
+
+def _least(rows: SurveyRows) -> float:
+    """Costs and counts are never negative, though a model's predictions of them may be."""
+    return 0 if rows.labels[rows.known].min() >= 0 else -np.inf
 
 
 def _mean_intervals(model: ErrorModel, means: CorrectedMeans) -> np.ndarray:

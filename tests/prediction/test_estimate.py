@@ -167,6 +167,13 @@ def test_the_hinted_round_gives_the_precision_in_each_domain(months, capsys):
         found.labels_for(5)
 
 
+def test_two_labelled_domains_do_not_speak_for_the_others():
+    x, site = np.random.default_rng(0).normal(size=(200, 1)), np.arange(200) % 5
+    labels = np.where(site < 2, np.where(x[:, 0] > 0, "fox", "owl"), None)
+    found = domi.estimate(domi.DomainData(x, labels, site), random_labels=True)
+    assert found.overall["fox"].high - found.overall["fox"].low == pytest.approx(0.6)
+
+
 def test_other_labels_count_as_random_only_if_told(survey_to_label):
     frame, _ = survey_to_label
     few = frame.assign(label=frame.low_band.where(frame.index % 9 == 0) + frame.mid_band)
