@@ -169,8 +169,7 @@ def weakest_first(
         notes.append(f"The {len(weakest)} weakest of {len(ranked):,} are shown.")
     if unranked := len(entries) - len(ranked):
         notes.append(
-            f"Not ranked, for fewer than {FEWEST_RANKED_ROWS} rows or an undefined score: "
-            f"{counted(unranked, noun)}."
+            f"Not ranked, for too few rows or an undefined score: {counted(unranked, noun)}."
         )
     rows = [[str(entry.name), entry.rows, *entry.cells] for entry in weakest]
     header = [noun.capitalize(), "Rows", *header]

@@ -96,11 +96,14 @@ def _spread(
     sample, root = weights > 0, np.sqrt(weights[weights > 0])
     regressors = np.c_[root, root * (predicted[sample] - predicted[sample].mean())]
     line = np.linalg.lstsq(regressors, root * truth[sample], rcond=None)[0]
-    squares = np.zeros(len(weights))
-    squares[sample] = (truth[sample] - regressors @ line / root) ** 2
+    errors = np.zeros(len(weights))
+    errors[sample] = truth[sample] - regressors @ line / root
+    squares, counts = errors**2, rows.by_scope(sample)
     labels = effective_count(weights)
     pooled = np.average(squares, weights=weights) * labels / max(labels - 2, 1)
-    spread = (rows.by_scope(squares) + _POOLED_ROWS * pooled) / (
-        rows.by_scope(sample) + _POOLED_ROWS
-    )
+    sums = rows.by_scope(squares)
+    if truth.dtype != bool:  # a number's offset in a domain is learnt; a share's changes its spread
+        sums -= rows.by_scope(errors) ** 2 / np.maximum(counts, 1)
+        counts = np.maximum(counts - 1, 0)
+    spread = (sums + _POOLED_ROWS * pooled) / (counts + _POOLED_ROWS)
     return np.append(pooled, np.maximum(spread[1:], pooled))

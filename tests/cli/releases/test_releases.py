@@ -236,6 +236,8 @@ def test_its_campaigns_keep_their_labels_and_go_on_with_the_same_round(release, 
     # The intervals now allow for more, and "cannot tell" has a count of its own.
     for name, (count, *_) in then.pop("counts", {}).items():
         assert now["counts"][name][1] <= count <= now["counts"][name][2]
-    assert_same(*([score and score[0] for score in each.pop("scores")] for each in (now, then)))
+    (score, here), (score_then, here_then) = now["scores"], then.pop("scores")
+    assert_same(score and score[0], score_then and score_then[0])
+    assert here is here_then or here[1] <= here_then[0] <= here[2]  # its rows now have weights
     assert_same({name: now[name] for name in then}, then)
     assert {path: path.read_bytes() for path in label_files} == before
