@@ -3,7 +3,6 @@
 import errno
 import os
 import re
-import time
 from pathlib import Path
 
 import pytest
@@ -61,7 +60,7 @@ def expect_keys(page, keys):
 
 
 def show(page, view):
-    page.locator("#views").get_by_role("button", name=view).click()
+    page.locator("#views").get_by_role("button", name=re.compile(rf"^{view}\b")).click()
 
 
 def tile_names(page, selector=".tile"):
@@ -106,7 +105,9 @@ def test_two_rounds_by_keyboard_with_the_second_made_in_the_terminal(
     expect_done(page, "0 of 12")
     page.get_by_role("button", name="Look-alikes").click()
     expect(page.locator("#working")).to_be_hidden()
-    while page.locator("#label").is_visible():
+    for _ in range(12):
+        if page.locator("#label").is_hidden():
+            break
         look(page)
         open_tiles = tile_names(page, ".tile:not(:has(.chip))")
         assert set(open_tiles) <= random
@@ -178,7 +179,7 @@ def test_a_name_is_safe_to_type_and_a_class_keeps_its_key(cameras, ask, serve, e
         labels[give(page, "\n")] = typed if answer else meant
     labels[give(page, "cat\n")] = "cat"
     page.keyboard.type("#N/A\n")
-    expect(page.locator("#question")).to_contain_text("missing value")
+    expect(page.locator("#question")).to_contain_text("means no label")
     expect_stored(page, labels)
     enter(page, serve())  # on another port, where the browser remembers nothing
     expect_keys(page, keys | {"cat": 6})
@@ -237,7 +238,9 @@ def test_no_label_goes_to_a_text_that_was_not_in_sight(tweets, ask, serve, enter
     assert not page.locator(".tile, .tile .cells").evaluate_all(is_cut)
     last = page.locator(".tile .cells").last
     expect(last).not_to_be_in_viewport()
-    while page.evaluate("stage.scrollTop + stage.clientHeight < stage.scrollHeight - 60"):
+    for _ in range(16):
+        if page.evaluate("stage.scrollTop + stage.clientHeight > stage.scrollHeight - 40"):
+            break
         page.keyboard.press("1")
         expect(page.locator("#notice")).to_contain_text("more to see")
         look(page)
@@ -250,14 +253,14 @@ def test_no_label_goes_to_a_text_that_was_not_in_sight(tweets, ask, serve, enter
 def test_two_people_in_two_tabs(foxes_and_owls, enter, page):
     anna, ben = page, page.context.new_page()
     enter(ben, foxes_and_owls, "Ben")
-    for tab in (anna, ben):  # or else each tab believes that it always has the focus
-        session = page.context.new_cdp_session(tab)
-        session.send("Emulation.setFocusEmulationEnabled", {"enabled": False})
 
     def switch(to, away):
+        for tab in (to, away):  # after each load, Playwright has a tab believe it has the focus
+            session = page.context.new_cdp_session(tab)
+            session.send("Emulation.setFocusEmulationEnabled", {"enabled": False})
         to.bring_to_front()
-        while not to.evaluate("document.hasFocus()") or away.evaluate("document.hasFocus()"):
-            time.sleep(0.05)
+        to.wait_for_function("() => document.hasFocus()", polling=50)
+        away.wait_for_function("() => !document.hasFocus()", polling=50)
 
     switch(anna, ben)
     anna.reload()
@@ -372,7 +375,7 @@ def test_numbers_in_a_narrow_window_and_on_a_full_disk(
 ):
     own = [f"{300_000 + 3137 * n} kg" for n in range(30)]
     unlabelled_table.assign(label=own + [""] * 90).to_csv("data.csv", index=False)
-    ask(rows=4)
+    ask(rows=4, task="regression")
     page.set_viewport_size({"width": 380, "height": 720})
     enter(page, serve())
     expect(page.locator("#unit")).to_have_text("kg")
