@@ -21,6 +21,9 @@ OFFLINE = {
     "app.update.auto": False,
     "app.update.disabledForTesting": True,
     "app.normandy.enabled": False,
+    "app.shield.optoutstudies.enabled": False,
+    "nimbus.rollouts.enabled": False,
+    "services.settings.server": "data:,#remote-settings-dummy/v1",
     "extensions.update.enabled": False,
     "datareporting.healthreport.uploadEnabled": False,
     "datareporting.policy.dataSubmissionEnabled": False,
@@ -28,7 +31,7 @@ OFFLINE = {
     "toolkit.telemetry.unified": False,
 }
 ENTER, ESCAPE = "\ue007", "\ue00c"
-PATIENCE = 120  # seconds
+PATIENCE = 60  # seconds
 
 
 class FirefoxTab:
@@ -36,7 +39,7 @@ class FirefoxTab:
         self.socket, self.numbers, self.faults = socket, itertools.count(), []
         self.send("session.new", capabilities={})
         self.send("session.subscribe", events=["log.entryAdded"])
-        self.context = self.send("browsingContext.getTree")["contexts"][0]["context"]
+        self.context = self.send("browsingContext.create", type="tab")["context"]
 
     def send(self, method, **params):
         number = next(self.numbers)
@@ -87,6 +90,7 @@ def firefox(tmp_path_factory, monkeypatch):
         pytest.skip("Firefox is not on PATH")
     profile = tmp_path_factory.mktemp("firefox")
     monkeypatch.setenv("HOME", str(profile))
+    monkeypatch.setenv("MOZ_REMOTE_SETTINGS_DEVTOOLS", "1")  # or else it ignores that server
     lines = (f"user_pref({json.dumps(name)}, {json.dumps(on)});\n" for name, on in OFFLINE.items())
     Path(profile, "user.js").write_text("".join(lines))
     words = [
@@ -114,7 +118,7 @@ def test_a_round_is_labelled_and_scored_in_firefox(cameras, species, ask, serve,
     firefox.wait_for("#who")
     firefox.type(f"Anna{ENTER}")
     firefox.click("#what button")
-    firefox.wait_for("#search:focus")
+    firefox.wait_for("#search", "element === document.activeElement")
     keys = {}
     for done in range(12):
         firefox.wait_for_text("#done-text", f"{done} of 12")

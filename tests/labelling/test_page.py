@@ -44,9 +44,10 @@ def look(page, milliseconds=LOOK):
 
 def give(page, keys):
     """Types at the row in sight, and gives its name once the page has gone on."""
-    name, before = look(page, PAUSE), page.locator("#done-text").text_content()
+    name, before = look(page, PAUSE), page.locator("#last-text").text_content()
     page.keyboard.type(keys)
-    expect(page.locator("#done-text")).not_to_have_text(before)
+    expect(page.locator("#last-text")).not_to_have_text(before)
+    expect(page.locator("#saved")).to_contain_text("All saved")
     return name
 
 
@@ -289,8 +290,8 @@ def test_two_people_in_two_tabs(foxes_and_owls, enter, page):
 
     # Both settle the same row before either hears of the other.
     open_review(ben)
-    ben.route("**/api/state*", lambda route: None)
-    ben.wait_for_timeout(LOOK)
+    ben.route("**/api/state*", lambda route: route.abort())
+    expect(ben.locator("#alarm")).to_contain_text("not up to date")
     switch(anna, ben)
     open_review(anna)
     anna.get_by_role("button", name="It is fox").first.focus()
@@ -380,12 +381,16 @@ def test_numbers_in_a_narrow_window_and_on_a_full_disk(
     enter(page, serve())
     expect(page.locator("#unit")).to_have_text("kg")
     assert page.evaluate("document.documentElement.scrollWidth") == 380
-    expect(page.locator("#confirm")).to_have_text(re.compile(r"Suggested: \d{6} kg"))
+    page.get_by_role("button", name="Look-alikes").click()
+    expect(page.locator(".tile .chip").first).to_have_text(re.compile(r"^\d{6} kg\?$"))
+    page.get_by_role("button", name="One at a time").click()
+    look(page)
     for typed, question in [("1e99", "too large"), ("450.000", "450000 kg or 450 kg")]:
         page.keyboard.press("Escape")
         page.keyboard.type(f"{typed}\n\n")
         expect(page.locator("#question")).to_contain_text(question)
     page.locator("#next").click()
+    expect(page.locator("#notice")).to_contain_text("Press Enter to save")
     expect(page.locator("#number")).to_have_value("450.000")
     page.get_by_role("button", name="450000 kg").click()
     give(page, "12,5\n\n")

@@ -85,11 +85,11 @@ class Session:
             record = self._snapshot.files.campaigns[0]
             states = file_states([self.folder, *record.linked_paths, *data_files(record)])
             if states != self._file_states or self._read_error:
-                self._file_states = states
                 try:
                     self._snapshot, self._read_error = Snapshot.read(self.folder), ""
                 except DomiError as error:
                     self._read_error = str(error)
+                self._file_states = states
             return self._snapshot
 
     @property
@@ -121,7 +121,7 @@ class Session:
         is_due = findings.setup_version != snapshot.setup_version
         is_due |= is_stale and bool(query.get("analyse"))
         is_due |= not findings.content and "findings" not in query
-        if is_due and not status["jobs"]:
+        if is_due and not (status["jobs"] or self._read_error):
             self.jobs.start("analysis", self._analyse, "Working out the score and suggestions")
             status = self.jobs.status()
         parts = snapshot.parts | {"findings": findings.content}

@@ -6,7 +6,8 @@ import { colourOf } from "./items.js";
 import { callApi, displayName, store } from "./store.js";
 
 const MAX_LISTED = 300;
-// What the server made of the typed text: { text, offers, isCertain, fault }. An offer is { label, isNew }.
+// A reading is this with what the server made of the text: { offers, isCertain, fault }. An offer is
+// { label, isNew }.
 const NOTHING_TYPED = { text: "", offers: [], highlighted: 0, isAsking: false };
 
 export class Choices {
@@ -113,13 +114,13 @@ export class Choices {
   }
 
   render() {
-    const { text, offers, highlighted } = this.reading;
+    const { text, offers, highlighted, isAsking } = this.reading;
     this.search.hidden = this.isNumber;
     byId("number-entry").hidden = !this.isNumber;
     byId("unit").textContent = store.unit ?? "";
     redraw(byId("question"), this.question(), () => [this.question()]);
     const classes = this.isNumber ? [] : store.classes.map(({ name, key }) => ({ label: name, key }));
-    const listed = text ? offers.map((offer, index) => ({ ...offer, key: index === highlighted && !this.isNumber && "Enter" })) : classes;
+    const listed = text && (isAsking || !this.isNumber) ? offers.map((offer, index) => ({ ...offer, key: index === highlighted && !this.isNumber && "Enter" })) : classes;
     const note = listed[MAX_LISTED] ? "Type to find the others." : !listed.length && !text && !this.isNumber && "Each class will get a button here.";
     const build = () => [...listed.slice(0, MAX_LISTED).map((offer) => this.button(offer)), make("p", { className: "note" }, note)];
     if (redraw(byId("offers"), [listed, note], build)) byId("offers").querySelector(".first")?.scrollIntoView({ block: "nearest" });

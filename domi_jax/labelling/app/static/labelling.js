@@ -20,7 +20,6 @@ const ZOOM_STEP = 1.5;
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
 let place = null;
-let notice = ""; // why the last press did nothing
 let lastPress = null; // a key that has acted at once, but may turn out to be the start of a name
 const prompted = new Set(); // the rows whose suggestion has been in sight
 
@@ -35,16 +34,16 @@ const isShowing = () => currentView?.name === "label";
 
 function go(next) {
   place = next;
-  notice = "";
+  byId("notice").replaceChildren();
   if (!place.review) tabStorage.set(`domi:${store.id}:place`, place);
   if (!isShowing()) return;
   render();
   if (!choices.search.value) focus();
 }
 
+// Tells why a press did nothing.
 function say(text) {
-  notice = text;
-  render();
+  byId("notice").replaceChildren(make("span", {}, text));
   return false;
 }
 
@@ -237,8 +236,7 @@ function renderCaption(rows, isGrid) {
 
 function advice(rows, isGrid) {
   const isAwaited = ({ key, random }) => isOpen(key) && !random;
-  const mayGetSuggestions = byId("suggesting").checked && (place.round > 1 || store.findings.suggestions === undefined);
-  if (isWorking("analysis") && mayGetSuggestions && store.classes.length + (store.task === "regression") && rows.some(isAwaited)) {
+  if (isWorking("analysis") && byId("suggesting").checked && place.round > 1 && rows.some(isAwaited)) {
     return "Suggestions are being worked out. You can label meanwhile.";
   }
   if (isGrid) return "A label goes to all that are ticked. Untick those that do not belong.";
@@ -259,7 +257,6 @@ function renderHint(rows, isGrid) {
     ? make("button", { id: "confirm", className: "primary", onclick: clicked(confirm) }, `${text} `, make("kbd", {}, "Enter"))
     : make("p", { className: "note" }, text)]);
   if (isRedrawn) offeredAt = performance.now();
-  redraw(byId("notice"), notice, () => [notice]);
 }
 
 // Keys and clicks
@@ -269,8 +266,10 @@ const zoomOut = () => stage.zoom.scaleBy(1 / ZOOM_STEP);
 const backToGrid = () => move({ ...place, isCloser: false });
 const brighten = () => (byId("brighten").ariaPressed = stage.element.classList.toggle("bright"));
 
-function commandFor({ key, shiftKey }) {
+function commandFor(event) {
+  const { key, code, shiftKey, altKey } = event;
   const isGrid = showsGrid(place);
+  if (hasModifier(event)) return altKey ? code === "KeyG" && nextLayout : isGrid && key === "a" && tickAll;
   if (key in ARROWS) {
     const [across, down] = ARROWS[key];
     if (isGrid) return () => moveCursor(ARROWS[key]);
@@ -299,7 +298,7 @@ function commandFor({ key, shiftKey }) {
 function continuesName({ key, timeStamp }) {
   if (!lastPress || key === lastPress.key || store.task !== "classification") return false;
   const pause = timeStamp - lastPress.timeStamp;
-  return /\d/.test(key) ? pause < LOOK_MS && lastPress.hasLabelled : pause < PAUSE_MS && /^[\p{L}.,:-]$/u.test(key) && !/[ugz]/i.test(key);
+  return /\d/.test(key) ? pause < LOOK_MS && lastPress.hasLabelled : pause < PAUSE_MS && /^[\p{L} .,:-]$/u.test(key) && !/[ugz]/i.test(key);
 }
 
 function onKey(event) {
@@ -313,7 +312,7 @@ function onKey(event) {
     lastPress = null;
     return;
   }
-  const command = hasModifier(event) ? { KeyA: !event.altKey && tickAll, KeyG: event.altKey && nextLayout }[event.code] : commandFor(event);
+  const command = commandFor(event);
   if (command) {
     event.preventDefault();
     const hasLabelled = command() === true;

@@ -14,8 +14,11 @@ const isSettled = (key) => labelsOf(key).isPending || answersOf(key).some(({ rev
 
 export function disputedKeys() {
   const isDisputed = (key) => {
-    const answers = isSettled(key) ? answersOf(key) : answersInReview(key);
-    return distinctLabels(answers).filter((label) => label !== CANNOT_TELL).length > 1;
+    const others = store.findings.otherAnswers?.[key];
+    if (!others && store.answers[key].length < 2) return false;
+    const isOutdated = !others || (store.isStale && isSettled(key));
+    const labels = distinctLabels([...answersOf(key), ...(isOutdated ? [] : others)]);
+    return labels.filter((label) => label !== CANNOT_TELL).length > 1;
   };
   return Object.keys(store.answers).filter((key) => isDisputed(key) && store.byKey.has(key) && !labelsOf(key).isPending);
 }

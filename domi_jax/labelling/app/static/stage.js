@@ -5,9 +5,9 @@ import { hasPicture, itemOf, largeItemOf } from "./items.js";
 import { Sight } from "./sight.js";
 import { Zoom } from "./zoom.js";
 
-const SMALLEST_PICTURE = { wide: 130, narrow: 88 }; // pixels across; a grid of more pictures scrolls
-const FOOTER_PIXELS = 30;
+const SMALLEST_PICTURE = { wide: 120, narrow: 88 }; // pixels across; a grid of more pictures scrolls
 const PICTURE_SHAPE = 1.4;
+const MARGIN_PIXELS = 12; // below the last row, where nothing is to be seen
 
 export class Stage {
   element = byId("stage");
@@ -16,7 +16,8 @@ export class Stage {
 
   constructor({ onTileClick, onTileDoubleClick }) {
     Object.assign(this, { onTileClick, onTileDoubleClick });
-    new ResizeObserver(() => this.fitPictures()).observe(this.element);
+    new ResizeObserver(() => this.fit()).observe(this.element);
+    this.element.onscroll = () => this.markOverflow();
   }
 
   // Returns false if it shows these rows already.
@@ -32,11 +33,25 @@ export class Stage {
     const grid = make("div", { className, role: "listbox", ariaMultiSelectable: true, ariaLabel: "Rows" }, ...this.tiles.values());
     this.element.replaceChildren(...(isGrid ? [grid] : [...items.values()].map(({ element }) => element)));
     this.element.scrollTop = 0;
-    this.fitPictures();
+    this.fit();
     this.zoom.reset();
     this.ready = Promise.all([...items.values()].map(({ ready }) => ready));
-    this.ready.then(() => content === this.content && this.zoom.reset());
+    this.ready.then(() => {
+      if (content !== this.content) return;
+      this.markOverflow();
+      this.zoom.reset();
+    });
     return true;
+  }
+
+  fit() {
+    this.fitPictures();
+    this.markOverflow();
+  }
+
+  markOverflow() {
+    const { scrollHeight, scrollTop, clientHeight } = this.element;
+    this.element.classList.toggle("has-more", scrollHeight - scrollTop - clientHeight > MARGIN_PIXELS);
   }
 
   tile({ key, name }, item) {
@@ -51,10 +66,10 @@ export class Stage {
     if (!grid || !width) return;
     const count = this.tiles.size;
     const smallest = SMALLEST_PICTURE[width < 600 ? "narrow" : "wide"];
-    const size = (columns) => Math.min(width / columns, (height / Math.ceil(count / columns) - FOOTER_PIXELS) * PICTURE_SHAPE);
+    const size = (columns) => Math.min(width / columns, (height / Math.ceil(count / columns)) * PICTURE_SHAPE);
     const options = Array.from({ length: Math.max(Math.min(count, Math.floor(width / smallest)), 1) }, (_, index) => index + 1);
     const [columns] = options.sort((a, b) => size(b) - size(a) || b - a);
-    const lowest = smallest / PICTURE_SHAPE + FOOTER_PIXELS / 2;
+    const lowest = smallest / PICTURE_SHAPE;
     grid.style.gridTemplate = `repeat(${Math.ceil(count / columns)}, minmax(${lowest}px, 1fr)) / repeat(${columns}, minmax(0, 1fr))`;
   }
 
