@@ -381,9 +381,10 @@ def test_numbers_in_a_narrow_window_and_on_a_full_disk(
     enter(page, serve())
     expect(page.locator("#unit")).to_have_text("kg")
     assert page.evaluate("document.documentElement.scrollWidth") == 380
-    page.get_by_role("button", name="Look-alikes").click()
-    expect(page.locator(".tile .chip").first).to_have_text(re.compile(r"^\d{6} kg\?$"))
-    page.get_by_role("button", name="One at a time").click()
+    expect(page.locator("#hint")).to_contain_text(re.compile("Suggested|at random"))
+    if "at random" in page.locator("#hint").text_content():
+        page.keyboard.press("ArrowRight")
+    expect(page.locator("#confirm")).to_have_text(re.compile(r"Suggested: \d{6} kg"))
     look(page)
     for typed, question in [("1e99", "too large"), ("450.000", "450000 kg or 450 kg")]:
         page.keyboard.press("Escape")
