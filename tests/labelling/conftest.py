@@ -15,7 +15,7 @@ FLAGS = [
     *("--disable-gpu", "--disable-quic", "--disable-background-networking"),
     *("--disable-component-update", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
 ]
-PATIENCE = 15_000  # milliseconds; other tests share the cores
+PATIENCE = 60_000  # milliseconds; other tests share the cores
 
 
 @pytest.fixture

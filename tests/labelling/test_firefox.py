@@ -50,14 +50,18 @@ class FirefoxTab:
         assert reply["type"] == "success", reply
         return reply["result"]
 
+    def evaluate(self, code):
+        how = {"expression": code, "target": {"context": self.context}, "awaitPromise": True}
+        return self.send("script.evaluate", **how)["result"].get("value")
+
     def wait_for(self, selector, expression="true"):
         """The expression's value for that `element`, once it shows and the value is true."""
         code = f"""((element) => element?.checkVisibility() && ({expression}))(
             document.querySelector({json.dumps(selector)}))"""
-        how = {"expression": code, "target": {"context": self.context}, "awaitPromise": False}
         deadline = time.monotonic() + PATIENCE
-        while not (value := self.send("script.evaluate", **how)["result"].get("value")):
-            assert time.monotonic() < deadline and not self.faults, (selector, self.faults)
+        while not (value := self.evaluate(code)):
+            assert not self.faults
+            assert time.monotonic() < deadline, self.evaluate("document.body.innerText")
             time.sleep(0.1)
         return value
 
@@ -80,6 +84,7 @@ class FirefoxTab:
     def look(self):
         """Waits as a person would, and gives the name of the first photo."""
         self.wait_for("#stage .edge")
+        self.evaluate("new Promise((f) => requestAnimationFrame(() => requestAnimationFrame(f)))")
         time.sleep(0.7)
         return self.wait_for("#stage img", "element.alt")
 
@@ -118,7 +123,7 @@ def test_a_round_is_labelled_and_scored_in_firefox(cameras, species, ask, serve,
     firefox.wait_for("#who")
     firefox.type(f"Anna{ENTER}")
     firefox.click("#what button")
-    firefox.wait_for("#search", "element === document.activeElement")
+    firefox.wait_for("#stage", "element === document.activeElement")
     keys = {}
     for done in range(12):
         firefox.wait_for_text("#done-text", f"{done} of 12")

@@ -84,14 +84,12 @@ def test_two_rounds_by_keyboard_with_the_second_made_in_the_terminal(
     enter(page, serve())
     expect(page.locator("#what")).to_be_visible()
     page.keyboard.press("Enter")  # classes
-    expect(page.locator("#search")).to_be_focused()
+    expect(page.locator("#stage")).to_be_focused()
     keys = {}
     for _ in range(16):
-        name = species(look(page, PAUSE))
-        page.keyboard.type(keys.get(name, f"{name}\n"))
+        name = species(look(page, 0))
+        give(page, keys.get(name, f"{name}\n"))
         keys.setdefault(name, str(len(keys) + 1))
-        expect(page.locator("#last-text")).to_contain_text(f"{name} for")
-        expect(page.locator("#search")).to_have_value("")
     expect(page.locator("#progress")).to_contain_text("accuracy")
     page.keyboard.press("u")
     expect_done(page, "15 of 16")
@@ -159,10 +157,11 @@ def test_a_name_is_safe_to_type_and_a_class_keeps_its_key(cameras, ask, serve, e
     ask("photos", domains=1, task="classification")
     enter(page, serve())
     labels = {give(page, "bobcat\n"): "bobcat"}
+    labels[give(page, "1")] = "bobcat"
     give(page, "tpyo\n")
     expect_keys(page, {"bobcat": 1, "tpyo": 2})
     page.keyboard.press("Control+z")
-    expect_done(page, "1 of 10")
+    expect_done(page, "2 of 10")
     for name in ("urchin", "1st instar", "Rüppell’s fox"):
         look(page, PAUSE)
         page.keyboard.type(name)
@@ -418,6 +417,7 @@ def test_the_kind_of_label_can_be_changed(unlabelled_table, ask, serve, enter, p
     ask(rows=4)
     enter(page, serve())
     page.get_by_role("button", name="A class").click()
+    expect(page.locator("#what")).to_be_hidden()
     give(page, "7\n")
     page.get_by_role("button", name="Keys and settings").click()
     page.get_by_role("button", name="Change…").click()

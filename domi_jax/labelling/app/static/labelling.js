@@ -160,8 +160,7 @@ function give(offers, how) {
 
 function focus() {
   if (!isShowing()) return;
-  const field = store.task === "regression" ? choices.number : store.task && !store.classes.length && choices.search;
-  (field || stage.tiles.get(place.cursor) || stage.element).focus({ preventScroll: true });
+  (choices.isNumber ? choices.number : stage.tiles.get(place.cursor) ?? stage.element).focus({ preventScroll: true });
 }
 
 function render() {
