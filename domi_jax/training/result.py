@@ -8,7 +8,7 @@ from typing import Any, Unpack
 
 import flax.linen as nn
 import numpy as np
-from flax.traverse_util import flatten_dict, unflatten_dict
+from flax.traverse_util import unflatten_dict
 
 from domi_jax.backbones import Backbone
 from domi_jax.core.data import DomainData
@@ -23,20 +23,14 @@ from domi_jax.core.types import EncoderLike, Name
 from domi_jax.data.conforming import conform_labels
 from domi_jax.data.options import LoadKeywords, LoadOptions
 from domi_jax.data.seen_rows import SeenRows
-from domi_jax.encoders.lookup import stored_encoder
-from domi_jax.learners import ESTIMATORS
-from domi_jax.learners.adapting.blend import Blend
-from domi_jax.learners.adapting.centring import Centring
-from domi_jax.learners.adapting.model import AdaptedModel, CentredModel
 from domi_jax.learners.base import Adaptation, Model
-from domi_jax.learners.config import TrainConfig, check_model
+from domi_jax.learners.config import TrainConfig
 from domi_jax.learners.cross_validation import Fit
-from domi_jax.learners.estimator import ArrayModel
 from domi_jax.learners.files import read_arrays_file, write_arrays_file
 from domi_jax.learners.network.trained import TrainedNetwork
 from domi_jax.learners.targets import check_finite
 from domi_jax.legacy.calibrations import has_single_rows
-from domi_jax.legacy.models import encoding_with_reader, upgraded_model
+from domi_jax.legacy.models import upgraded_model
 from domi_jax.loading.new_rows import NewRows, read_if_campaign, read_like
 from domi_jax.models.network import Tree
 from domi_jax.prediction.trust.acceptance import DEFAULT_ERROR
@@ -57,6 +51,7 @@ from domi_jax.scoring.predictions import ScoredPredictions, baseline_predictions
 from domi_jax.scoring.score import Score, class_scores
 from domi_jax.training.fit_score import FitScore, remarks_on_validation
 from domi_jax.training.pooled_encoding import pooled_encoding, with_rounded_ranges
+from domi_jax.training.restoring import restored_config, restored_encoding, restored_model
 
 MODEL_FILE = "model.safetensors"
 _STORED_AS_THEY_ARE = (
@@ -367,14 +362,14 @@ class Result:
         file = read_arrays_file(path, "model")
         try:
             stored = upgraded_model(file.description, file.version)
-            config = _restored_config(stored["config"], model, path)
+            config = restored_config(stored["config"], model, path)
             adaptation, tree = stored["adaptation"], unflatten_dict(file.tensors, "/")
-            encoding = _restored_encoding(stored["encoding"], encoder, path)
+            encoding = restored_encoding(stored["encoding"], encoder, path)
             is_pooled = not has_single_rows(file.version)
             read_trust = Trust.from_tensors if is_pooled else Trust.from_single_rows
             return cls(
                 config=config,
-                model=_restored_model(file.tensors, stored, config, backbone, path),
+                model=restored_model(file.tensors, stored, config, backbone, path),
                 encoding=encoding if is_pooled else with_rounded_ranges(encoding),
                 adaptation=Adaptation.from_document(adaptation) if adaptation else None,
                 trust=read_trust(tree.get("trust", {})),
@@ -416,60 +411,3 @@ def as_result(model: Result | PathLike, encoder: EncoderLike | None = None) -> R
     if not isinstance(model, str | os.PathLike):
         raise DomiError(f"model must be a Result or its path, not {type(model).__name__}")
     return Result.load(Path(model).expanduser(), encoder=encoder)
-
-
-def _restored_encoding(
-    document: dict[str, Any], encoder: EncoderLike | None, path: PathLike
-) -> Encoding:
-    encoding = encoding_with_reader(document)
-    if encoder is None:
-        return encoding
-    if encoding.embedding is None:
-        raise DomiError(f"{path} was trained without an encoder; give none")
-    return encoding.with_encoder(stored_encoder(encoding.embedding, encoder))
-
-
-def _restored_model(
-    tensors: dict[str, np.ndarray],
-    description: dict[str, Any],
-    config: TrainConfig,
-    backbone: Backbone | None,
-    path: PathLike,
-) -> Model:
-    """The reverse of `Model.stored`."""
-    tree = unflatten_dict(tensors, sep="/")
-    if adapted := description["adapted"]:
-        plain = description | {"adapted": None}
-        centred_tensors = flatten_dict(tree["centred"], sep="/")
-        centred = _restored_model(
-            centred_tensors, plain | adapted["centred"], config, backbone, path
-        )
-        centring = Centring(adapted["form"], table_width=adapted["table_width"], **tree["centring"])
-        return AdaptedModel(
-            _restored_model(tensors, plain, config, backbone, path),
-            CentredModel(centred, centring),
-            Blend(**adapted["blend"]),
-        )
-    if arrays := tree.get("arrays"):
-        return ArrayModel(ESTIMATORS[description["backbone"]], arrays, description["class_names"])
-    return TrainedNetwork.restored(tensors, description, config, backbone, path)
-
-
-def _restored_config(
-    stored: dict[str, Any], module: nn.Module | None, path: PathLike
-) -> TrainConfig:
-    """A user's own object is stored as "name#fingerprint", so a module must be given again."""
-    check_model(module)
-    name, needs_module, _ = (stored["model"] or "").partition("#")
-    has_module = not isinstance(module, str | None)
-    if needs_module and not has_module:
-        raise DomiError(
-            f"{path} holds the weights of your module {name}; load it with "
-            f"Result.load(path, model={name}(...))"
-        )
-    if has_module and not needs_module:
-        raise DomiError(f"{path} holds the weights of a {name}; give no model")
-    # Predictions need neither a function to augment with nor a mapping of class weights.
-    options = {key: value for key, value in stored.items() if "#" not in str(value)}
-    options["model"] = module if needs_module else name or None
-    return TrainConfig(**options)
