@@ -1,6 +1,7 @@
 """Each thing's label is noise, so only a model that has seen a copy can do better than guessing."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.neighbors import KNeighborsClassifier
@@ -116,3 +117,23 @@ def test_the_comparisons_keep_copies_apart(validation, requests):
 def test_the_score_curve_does_not_reward_recall():
     data = panel(12, 12, things=40, columns=60, numbers=True)
     assert score_curve(data, 3, sampler="proxy").everything < 0.2
+
+
+def test_a_saved_model_knows_its_rows_in_a_file_with_dates_gaps_and_rare_categories(tmp_path):
+    random, count = np.random.default_rng(0), 400
+    frame = pd.DataFrame(
+        {
+            "seen": pd.Timestamp("2024-01-01") + pd.to_timedelta(random.permutation(count), "D"),
+            "clock": 1.7e9 + random.random(count),
+            "weight": np.where(random.random(count) < 0.2, np.nan, random.normal(size=count)),
+            "ward": ["rare", *random.choice(["east", "west"], count - 1)],
+            "domain": np.arange(count) % 10,
+            "label": random.choice(["ill", "well"], count),
+        }
+    )
+    frame.to_csv(tmp_path / "all.csv", index=False)
+    domi.train(frame[:300], None, "trees", score=False).save(model := tmp_path / "m.safetensors")
+    for rows in (tmp_path / "all.csv", domi.load(frame)):
+        assert domi.evaluate(model, rows).rows == pytest.approx(50, abs=4 * 5)
+    with pytest.raises(domi.DomiError, match="learnt from these very rows"):
+        domi.evaluate(model, frame[:300])
