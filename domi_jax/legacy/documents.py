@@ -28,6 +28,12 @@ def upgraded_run(body: Document, version: int) -> Document:
     if version <= 3 and "rows held out" in str(body.get("source")):
         remark = "The validation rows come from the training domains, so expect less on new ones."
         body = {"remarks": [remark]} | body
+    if version <= 4 and body.get("kind") == "comparison":
+        remark = (
+            "Some runs are from an earlier release, which also scored copies of training rows, and "
+            "rows that a campaign chose. If the data has such, the same command trains anew."
+        )
+        body = body | {"remarks": [remark]}
     if version <= 4 and body.get("kind") == "search" and isinstance(body.get("comparison"), dict):
         by_side = body["comparison"].items()
         body = body | {"comparison": {side: one and _with_oracle(one) for side, one in by_side}}

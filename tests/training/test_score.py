@@ -180,7 +180,7 @@ def test_train_takes_a_frame_or_a_path_and_prints_r2_as_a_number(tmp_path, monke
     assert said.startswith(
         f"On new domains, expect the R² of the linear model to be about {score.mean:.2f} ("
     )
-    assert "Not ranked, for fewer than 5 rows or an undefined score: 2 domains" in said
+    assert "Not ranked, for too few rows or an undefined score: 3 domains" in said
     assert f"about {score.mean:.2f} (" in Path("m/report.html").read_text()
 
 

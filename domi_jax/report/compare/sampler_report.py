@@ -82,7 +82,8 @@ def _verdict(comparison: SamplerComparison) -> list[str]:
                 f"If you can take rows from anywhere, {arm.rows:,} from all domains gain "
                 f"{score_format.number(arm.at_equal_rows.mean)} without choosing."
             )
-    return sentences or [NOTHING_COMPARED]
+    remarks = (remark for record in comparison.group.records for remark in record.remarks)
+    return [*(sentences or [NOTHING_COMPARED]), *dict.fromkeys(remarks)]
 
 
 def _gains_table(comparison: SamplerComparison) -> Table:
