@@ -83,7 +83,7 @@ class Reviewer:
                 f"Checking {checks:,} random rows among the {np.sum(to_check & self.is_open):,} "
                 "surest would probably accept more."
             )
-        elif not to_check.any() and self.is_open.any():
+        elif not (to_check.any() or (labels and labels.undecided)) and self.is_open.any():
             sentences.append(
                 "Even its surest predictions seem to be wrong more often than that, so it takes a "
                 "better model, or a greater error."
@@ -186,6 +186,6 @@ class Reviewer:
         if labels.undecided:
             sentences.append(
                 f"Counted as wrong: {counted(labels.undecided, 'random row')} that nobody could "
-                "tell, or that people skipped."
+                "tell, or that people skipped. A label for each may accept more."
             )
         return sentences
