@@ -186,16 +186,17 @@ def test_its_comparison_is_not_run_again(release, domi_says):
 
 
 @written_by("e3cfad5")
-def test_its_search_is_not_run_again_and_gives_the_same_table(release, domi_says):
+def test_its_search_gives_the_same_table_and_is_not_taken_for_a_new_one(release, domi_says):
     table = Path("search/table.csv")
     before = table.read_bytes()
     runs = {path: path.read_bytes() for path in Path("search/runs").iterdir()}
-    assert f"0 of {len(runs)} runs are left" in domi_says(f"{SNAPSHOT['SEARCH']} --dry-run")
-    for line in ("report search", SNAPSHOT["SEARCH"]):
-        table.unlink()
-        # The hints name the data, which `report` knows only from .source.json.
-        assert "domi train speakers.csv" in domi_says(line)
-        assert table.read_bytes() == before
+    table.unlink()
+    said = " ".join(domi_says("report search").split())
+    # The hints name the data, which `report` knows only from .source.json.
+    assert "domi train speakers.csv" in said and "from an earlier release" in said
+    assert table.read_bytes() == before
+    # Its settings were picked by another rule.
+    assert "6 of 6 runs are left" in domi_says(f"{SNAPSHOT['SEARCH']} --dry-run")
     assert {path: path.read_bytes() for path in Path("search/runs").iterdir()} == runs
 
 
