@@ -60,8 +60,8 @@ class SeenRows:
     ) -> np.ndarray:
         """A mask of the labelled rows, or of those `rows`, that may be training rows or copies.
 
-        It is empty unless a domain, those of `trained_on` together, or the others together clearly
-        hold some. There it also has a random half of the new rows.
+        The domains of `trained_on` are one part, and the others another. Only a part that clearly
+        holds such rows has any in the mask, and then also a random half of its new rows.
         """
         rows = np.arange(len(data))[data.labelled if rows is None else rows]
         suspected = np.zeros(len(data), bool)
@@ -79,9 +79,13 @@ class SeenRows:
         level = _FALSE_ALARMS / len(by_domain)
         in_doubt = np.array([holds_some(members, level) for members in by_domain])[domains]
         is_known = data.in_domains(trained_on)[rows]
-        if holds_some(is_known, _FALSE_ALARMS_IN_TRAINING_DOMAINS):
+        if in_doubt[is_known].any() or holds_some(is_known, _FALSE_ALARMS_IN_TRAINING_DOMAINS):
             in_doubt |= is_known
-        in_doubt |= holds_some(~in_doubt, _FALSE_ALARMS)
+        # What recurs here, as a reference compound does, is the likeliest to have been learnt.
+        recurs = np.bincount(places[~is_known], minlength=len(bits))[places] > 1
+        others = (~is_known, ~is_known & recurs)
+        if in_doubt[~is_known].any() or any(holds_some(some, _FALSE_ALARMS) for some in others):
+            in_doubt |= ~is_known
         suspected[rows] = in_doubt & (bits[places] | (is_known & ~self.complete.all()))
         for members in (is_known, np.ones(len(rows), bool)):
             if np.array_equal(_digest(keys[members]), self.digest):

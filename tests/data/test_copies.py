@@ -108,6 +108,13 @@ def test_new_domains_beside_the_training_domains_stay_whole():
     np.testing.assert_array_equal(seen.suspected(data, range(6)), is_trained)
 
 
+def test_a_few_things_that_recur_in_new_domains_are_noticed():
+    data = patients(1600, 0)
+    seen, rows = SeenRows.of(data, np.arange(600)), np.r_[np.repeat(range(20), 10), 600:1600]
+    elsewhere = domi.DomainData(data.x[rows], data.y[rows], 10 + np.arange(len(rows)) // 3 % 70)
+    assert seen.suspected(elsewhere, range(10))[:200].all()
+
+
 def test_the_filter_confirms_no_single_record_and_knows_no_label():
     data = patients(600, 0)
     seen = SeenRows.of(data, np.arange(600))
