@@ -186,6 +186,6 @@ class Reviewer:
         if labels.undecided:
             sentences.append(
                 f"Counted as wrong: {counted(labels.undecided, 'random row')} that nobody could "
-                "tell, or that people skipped. A label for each may accept more."
+                "tell, that people skipped, or that make up for rows deleted from the data."
             )
         return sentences
