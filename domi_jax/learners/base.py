@@ -9,7 +9,7 @@ import numpy as np
 
 from domi_jax.core.batches import labelled_part
 from domi_jax.core.data import DomainData
-from domi_jax.core.errors import DivergedError, DomiError, check_positive
+from domi_jax.core.errors import DivergedError, DomiError, check_positive, keyword
 from domi_jax.core.files import Json, JsonObject, PathLike
 from domi_jax.core.fingerprints import name_of
 from domi_jax.core.progress import Progress, silent
@@ -112,13 +112,19 @@ class Model(ABC):
 
     def embed(self, x: Inputs, rows: np.ndarray) -> np.ndarray:
         """A network's features of `x[rows]`."""
-        raise DomiError("this model is no network, so it has no features")
+        raise DomiError(
+            f"this model is no network, so it has no features; train {keyword('backbone', 'erm')}"
+        )
 
     def stored(self) -> StoredModel:
         raise DomiError(
             f"a model file holds no code, so it cannot store your {name_of(self.estimator)}; save "
             "result.estimator in a way of your own, or train 'linear' or 'trees'"
         )
+
+
+Refit = Callable[[TrainRequest], Model]
+"""Repeats a training on the rows of another request."""
 
 
 class Outcome(NamedTuple):
@@ -128,6 +134,8 @@ class Outcome(NamedTuple):
         config: the request's, with the defaults filled in that depend on the data.
         predictions: the model's on the held-out data, by role. With `minimal_scoring`, "last" has
             those of the last epoch on the test rows, if an earlier epoch was kept.
+        remarks: what the learner chose, in words.
+        refit: if the learner has kept what it needs to repeat this training quickly.
     """
 
     model: Model
@@ -135,6 +143,8 @@ class Outcome(NamedTuple):
     history: History
     best_epoch: int | None
     predictions: dict[str, ScoredPredictions]
+    remarks: tuple[str, ...] = ()
+    refit: Refit | None = None
 
 
 @dataclass(frozen=True)
@@ -155,10 +165,6 @@ class Adaptation:
     @classmethod
     def from_document(cls, document: Mapping[str, Any]) -> Self:
         return cls(document["form"], restored_interval(document["gain"]))
-
-
-Refit = Callable[[TrainRequest], Model]
-"""Repeats a training on the rows of another request."""
 
 
 class Learner(ABC):

@@ -149,7 +149,7 @@ class Result:
             trained_on=request.selection.domains,
             score=score if fit_score.on_new_domains else None,
             score_within=None if fit_score.on_new_domains else score,
-            remarks=fit_score.remarks + remarks_on_validation(fit),
+            remarks=[*fit_score.remarks, *outcome.remarks, *remarks_on_validation(fit)],
             adaptation=fit.adaptation,
             trust=Trust.of(fit, held_out),
             seen=_seen_rows(request.data, rows, encoding),
