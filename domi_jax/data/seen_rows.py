@@ -82,7 +82,8 @@ class SeenRows:
         if in_doubt[is_known].any() or holds_some(is_known, _FALSE_ALARMS_IN_TRAINING_DOMAINS):
             in_doubt |= is_known
         # What recurs here, as a reference compound does, is the likeliest to have been learnt.
-        recurs = np.bincount(places[~is_known], minlength=len(bits))[places] > 1
+        distinct, counts = np.unique(keys[~is_known], return_counts=True)
+        recurs = np.isin(keys, distinct[counts > 1])
         others = (~is_known, ~is_known & recurs)
         if in_doubt[~is_known].any() or any(holds_some(some, _FALSE_ALARMS) for some in others):
             in_doubt |= ~is_known
