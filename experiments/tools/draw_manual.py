@@ -14,6 +14,7 @@ Each page starts in a fresh copy of what example_data.py writes. Its blocks run 
     ![](a.png "b.html")      becomes a screenshot of the top of b.html
     ![](a.png "b.html: Map") ... of b.html from the heading "Map" on
     ![](a.png "domi label C") ... of the labelling page of the campaign C
+    ![](a.png "domi label C: Counts") ... of that goal in its view Next, once the rows have labels
 
 A `text` block stays as it is if the block before it printed nothing here.
 Nobody labels by hand: before each command, the open sheets are filled in from true-labels.csv.
@@ -123,7 +124,10 @@ def screenshot_of_report(source: str) -> Image.Image:
     return image.crop((0, 0, image.width, bottom))
 
 
-def screenshot_of_labelling_page(campaign: str) -> Image.Image:
+def screenshot_of_labelling_page(source: str) -> Image.Image:
+    campaign, _, goal = source.partition(": ")
+    if goal:
+        fill_in_sheets()
     command = [sys.executable, "-m", "domi_jax", "label", campaign, "--no-browser", "--port", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
@@ -131,9 +135,14 @@ def screenshot_of_labelling_page(campaign: str) -> Image.Image:
                 page.goto(server.stdout.readline().strip())
                 page.locator("#name").fill("you")
                 page.keyboard.press("Enter")
-                page.get_by_role("button", name="Look-alikes").click()
-                page.locator("#confirm").wait_for()
-                page.wait_for_function("() => !document.querySelector('.tile:not(:has(img))')")
+                if goal:
+                    page.get_by_role("button", name=goal).click()
+                    page.locator("#goal img").wait_for()
+                    page.locator("#working").wait_for(state="hidden")
+                else:
+                    page.get_by_role("button", name="Look-alikes").click()
+                    page.locator("#confirm").wait_for()
+                    page.wait_for_function("() => !document.querySelector('.tile:not(:has(img))')")
                 return as_image(page.screenshot())
         finally:
             server.terminate()
@@ -156,7 +165,7 @@ def redraw_page(path: Path) -> None:
         nonlocal output
         if source := match["source"]:
             if source.startswith("domi label "):
-                image = screenshot_of_labelling_page(source.split()[-1])
+                image = screenshot_of_labelling_page(source.removeprefix("domi label "))
             else:
                 image = screenshot_of_report(source)
             save_small(ImageOps.expand(image, 1, "#c8c8c8"), path.parent / match["picture"])

@@ -42,11 +42,10 @@ def labels_and_predictions(
         "accepted": np.where(accepted, "yes", "no"),
         "person": people,
     }
-    columns |= {
-        name: np.where(answered, np.array(None), values)
-        for name, values in (predictions or {}).items()
-        if name in _MODEL_COLUMNS or name.startswith("probability_")
-    }
+    if predictions is not None:
+        names = [name for name in _MODEL_COLUMNS if name in predictions]
+        names += [name for name in predictions if name.startswith("probability_")]
+        columns |= {name: np.where(answered, np.array(None), predictions[name]) for name in names}
     return _identifying_columns(campaign) | columns
 
 

@@ -53,7 +53,7 @@ def advise(
         too_early = "Whether more labels help will show after a further round."
         return Advice(UNCLEAR, [too_early] if scores.by_goal else [])
     if rows_left < labels:
-        forecast += f" That takes more data, which has {counted(rows_left, 'row')} left to label."
+        forecast += f" With only {counted(rows_left, 'row')} left to label, that takes more data."
     if reason:
         return Advice(GO_ON, [f"Go on. {reason}", forecast], forecasts, rare_class)
     if decision == GO_ON:

@@ -146,15 +146,16 @@ class CampaignScores:
             ]
         if self.fit is None:
             return ["There is no score yet: all labels so far are the same."]
-        if self.score_here is not None or not (self.target or self._unreached_rows_here):
-            return self._fit_score.remarks
-        count = self._unreached_rows_here
-        rows = f"the {count:,} rows that no label stands for" if count else "it"
+        remarks, count = self._fit_score.remarks, self._unreached_rows_here
+        has_rows_here = self.target is not None or self._rows_here.any()
+        if self.score_here is not None or not has_rows_here or not (self.score or count):
+            return remarks
+        rows = f"the {count:,} rows that no label stands for" if count else "those rows"
         no_score_here = (
             f"There is no score {self.goal_phrase('here')} yet: it takes labels that were drawn at "
             f"random from {rows}."
         )
-        return [*self._fit_score.remarks, no_score_here]
+        return [*remarks, no_score_here]
 
     @property
     def held_out_new(self) -> HeldOut | None:

@@ -108,7 +108,7 @@ function rareClass() {
     const { toFind, classes } = store.findings.progress ?? {};
     const names = classes?.cells.slice(1).map(([name]) => name).reverse() ?? store.classes.map(({ name }) => name);
     setOptions(wanted, names.map((name) => [name, name === toFind ? `${name} (not learnt yet)` : name]), toFind ?? names[0]);
-    const remark = nothingLeft() ? "No row is left to label." : names.length ? "A class needs at least one label to show what to look for." : "There is no class yet.";
+    const remark = nothingLeft() ? "No row is left to label." : names.length ? "The class needs at least one label." : "There is no class yet.";
     round.render({ remark, isPossible: names.length > 0 && !nothingLeft() });
     showResult(table, findings(), "Working out each class's recall", (result) => [result.classes.cells.length > 1 && tableOf(result.classes)]);
   }
@@ -124,7 +124,7 @@ function counts() {
   const round = roundForm("Label random rows", ["Ask for", amount, "random rows"], "Start the next round", () => (
     { rows: amount.valueAsNumber, random: true, evenly: Boolean(scope.value) }
   ));
-  const wish = make("div", {}, make("div", { className: "field" }, "I want the figures within ±", precision, unit, scope), needs);
+  const wish = make("div", { className: "wish" }, note("How precise should the figures be?"), make("div", { className: "field" }, "±", precision, unit, scope), needs);
   round.element.firstChild.after(wish);
   const inquiry = new Inquiry("counts");
 
@@ -178,7 +178,7 @@ function checkedPredictions() {
     else percent.value = +(100 * wrongShare).toFixed(4);
     rerender();
   };
-  const bound = make("div", { className: "field bound" }, "At most", percent, "% of the accepted predictions may be wrong.");
+  const bound = make("p", { className: "bound" }, "At most ", percent, " % of the accepted predictions may be wrong.");
   const [toCheck, toReview] = [numberField("How many to check", ""), numberField("How many to review", "")];
   const request = (kind, field) => () => ({ with: kind, rows: field.valueAsNumber, error: wrongShare });
   const check = roundForm("Accept more", ["Check", toCheck, "random rows that the model is sure of"], "Start the check", request("check", toCheck));
@@ -187,8 +187,9 @@ function checkedPredictions() {
 
   function summaryParts({ answered, accepted, toReview: left, sentences, noModel, noBound }) {
     if (!sentences) return paragraphs([sentence(noBound ?? `There are no predictions yet: ${noModel}`)]);
-    const figures = [["labelled", answered, "by people"], ["accepted", accepted, "predictions"], ["to review", left, "predictions"]];
-    return [tiles(figures.map(([name, count, remark]) => [name, formatted(count), remark])), ...paragraphs(sentences)];
+    const figures = [["people's labels", answered], ["accepted", accepted], ["to review", left]];
+    const hint = left > accepted && note("To have more accepted, choose “A better model” first, or allow more to be wrong.");
+    return [tiles(figures.map(([name, count]) => [name, formatted(count), `${Math.round((100 * count) / (answered + accepted + left))}% of all`])), ...paragraphs(sentences), hint];
   }
 
   function render() {
