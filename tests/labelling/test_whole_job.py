@@ -2,6 +2,7 @@
 
 import re
 import time
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -290,6 +291,21 @@ def test_a_stale_tab_starts_no_round_and_takes_back_no_other_renaming(ask, answe
     post("classes/rename", old="fox", new="vixen")
     assert "undo that first" in post(first["path"], **first["body"])["error"]
     assert {"elk", "vixen"} <= set(labels_by_id().values())
+
+
+def test_many_requests_share_one_count_until_the_labels_change(ask, answer, post, monkeypatch):
+    truth, module, calls = animals(60), import_module("domi_jax.prediction.estimate"), []
+    ask(rows=12, random=True)
+    estimate = module.estimate
+    monkeypatch.setattr(module, "estimate", lambda *a, **k: calls.append(1) or estimate(*a, **k))
+    answer(truth, changes=dict.fromkeys(range(5, 12), ""))
+    assert "only 5" in post("counts")["tooFew"] and "domi" not in post("counts")["tooFew"]
+    answer(truth)
+    assert (
+        post("counts", precision=0.1)["labelsNeeded"]
+        < post("counts", precision=0.02)["labelsNeeded"]
+    )
+    assert len(calls) == 2
 
 
 def test_a_disagreement_points_to_review(ask, answer, post):

@@ -5,7 +5,6 @@ People's labels need only the campaign's folder. The data's own join them once t
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -13,8 +12,7 @@ from typing import NamedTuple
 import flask
 import numpy as np
 
-from domi_jax.campaign.identity.description import MAX_SHOWN_COLUMNS, describe_rows
-from domi_jax.campaign.identity.values import SourceTable
+from domi_jax.campaign.identity.description import shown_rows
 from domi_jax.campaign.labelled import THE_DATA, LabelledCampaign
 from domi_jax.campaign.labels.annotations import CANNOT_TELL, effective_annotations
 from domi_jax.campaign.labels.parsing import REGRESSION
@@ -46,12 +44,22 @@ class ListedLabel(NamedTuple):
         return self.people if field == "person" else (getattr(self, field),)
 
 
+class DataRow(NamedTuple):
+    """A row that has no key, with what a `RecordedRow` has for the page."""
+
+    kind: str
+    name: str
+    shown_cells: dict[str, str]
+    texts: list[str]
+
+
 @dataclass(frozen=True, eq=False)
 class LabelList:
-    """`campaign` is None while the data is not read."""
+    """`campaign` is None while the data is not read, or if reading it `has_failed`."""
 
     snapshot: Snapshot
     campaign: LabelledCampaign | None
+    has_failed: bool = False
 
     @cached_property
     def labels(self) -> list[ListedLabel]:
@@ -69,15 +77,28 @@ class LabelList:
     @cached_property
     def searched_texts(self) -> list[str]:
         """For each of the `labels`, all that the page shows of it."""
-        recorded, own_texts = self.snapshot.files.recorded, self._texts_of_the_data()
+        recorded, own = self.snapshot.files.recorded, self.data_rows(self._rows_of_the_data)
         texts = []
         for label, people, domain, row in self.labels:
-            if isinstance(row, str):
-                shown = recorded[row].name, *recorded[row].shown_cells.values()
-            else:
-                shown = own_texts[row]
-            texts.append(search_form(" ".join([label, *people, domain, *shown])))
+            shown = recorded[row] if isinstance(row, str) else own[row]
+            words = [label, *people, domain, shown.name, *shown.shown_cells.values()]
+            texts.append(search_form(" ".join(words)))
         return texts
+
+    def data_rows(self, rows: np.ndarray) -> dict[int, DataRow]:
+        """What the page shows of those rows of the data, by their numbers."""
+        found = {}
+        for target, (data, start) in self.campaign.parts.items() if self.campaign else ():
+            in_part = rows[(rows >= start) & (rows < start + len(data))] - start
+            kind, cells, texts = shown_rows(data, in_part)
+            prefix = f"{target.name}, " if target else ""
+            prefix += "" if data.origin_name == "path" else f"{data.origin_name} "
+            for position, origin in enumerate(data.origins[in_part].tolist()):
+                own = {name: column[position] for name, column in cells.items()}
+                found[start + int(in_part[position])] = DataRow(
+                    kind, f"{prefix}{origin}", own, texts
+                )
+        return found
 
     def data_label(self, row: int) -> str:
         """The data's own label of a row that has one, by its name of today."""
@@ -85,7 +106,7 @@ class LabelList:
         (data, row), parsed = self.campaign.row_as_read(row), self.campaign.labels
         assert data.y is not None
         label = data.y[[row]].tolist()[0]
-        is_number = parsed.task == REGRESSION
+        is_number = parsed.task == REGRESSION and not isinstance(label, str)
         return label_text(label, parsed) if is_number else parsed.known.renamed(as_text(label))
 
     def _answers(self, key: str) -> Iterator[tuple[str, str]]:
@@ -115,18 +136,6 @@ class LabelList:
             for value, domain, row in zip(values, data.domain_ids[rows], rows.tolist(), strict=True)
         ]
 
-    def _texts_of_the_data(self) -> dict[int, tuple[str, ...]]:
-        texts = dict[int, tuple[str, ...]]()
-        for data, start in self.campaign.parts.values() if self.campaign else ():
-            rows = self._rows_of_the_data - start
-            rows = rows[(rows >= 0) & (rows < len(data))]
-            columns = [[f"{data.origin_name} {origin}" for origin in data.origins[rows].tolist()]]
-            if table := SourceTable.of(data):
-                names = [*(data.originals.texts if data.originals else ()), *table.columns]
-                columns += [table.texts(name, rows) for name in names[:MAX_SHOWN_COLUMNS]]
-            texts |= zip((start + rows).tolist(), zip(*columns, strict=True), strict=True)
-        return texts
-
 
 class LabelBrowser:
     def __init__(self, session: Session) -> None:
@@ -140,9 +149,11 @@ class LabelBrowser:
         }
 
     def label_list(self) -> LabelList:
-        snapshot, campaign = self._session.snapshot(), None
-        with suppress(DomiError):  # the analysis reports it, and people's labels need no data
+        snapshot = self._session.snapshot()
+        try:
             campaign = self._session.campaign_if_read()
+        except DomiError:  # people's labels need no data
+            return LabelList(snapshot, None, has_failed=True)
         if self._list.snapshot is not snapshot or self._list.campaign is not campaign:
             self._list = LabelList(snapshot, campaign)
         return self._list
@@ -151,7 +162,7 @@ class LabelBrowser:
         """Whether the data's own labels are still to come, or will not come."""
         jobs = self._session.jobs.status()
         is_unread = listed.campaign is None
-        has_failed = is_unread and "analysis" in jobs["errors"] and not jobs["jobs"]
+        has_failed = listed.has_failed or (is_unread and not jobs["jobs"] and bool(jobs["errors"]))
         return {"isWorking": is_unread and not has_failed, "lacksData": has_failed}
 
     def search(self, request: JsonObject) -> JsonObject:
@@ -236,24 +247,15 @@ def _key_of(campaign: LabelledCampaign, row: int) -> str:
 
 def _page_json(listed: LabelList, labels: list[ListedLabel]) -> list[JsonObject]:
     """The page knows the rows that have a key. The others come with all that it shows of them."""
-    rows = {label.row: {"key": label.row} for label in labels}
+    rows: dict[str | int, JsonObject] = {label.row: {"key": label.row} for label in labels}
     numbers, version = [row for row in rows if isinstance(row, int)], listed.snapshot.data_version
-    for data, start in listed.campaign.parts.values() if listed.campaign else ():
-        if not (in_part := [row for row in numbers if start <= row < start + len(data)]):
-            continue
-        described = describe_rows(
-            data, np.array(in_part) - start, listed.campaign.options.date_order
-        )
-        for position, (row, origin) in enumerate(zip(in_part, described.origins, strict=True)):
-            rows[row] = {
-                "row": row,
-                "version": version,
-                "kind": described.kind,
-                "name": str(origin) if described.unit == "path" else f"{described.unit} {origin}",
-                "pictureUrl": f"api/data/{version}/{row}",
-                "cells": [
-                    [name, described.cells[name][position], name in described.texts]
-                    for name in described.shown
-                ],
-            }
+    for row, (kind, name, cells, texts) in listed.data_rows(np.array(numbers, int)).items():
+        rows[row] = {
+            "row": row,
+            "version": version,
+            "kind": kind,
+            "name": name,
+            "pictureUrl": f"api/data/{version}/{row}",
+            "cells": [[column, cell, column in texts] for column, cell in cells.items()],
+        }
     return [{**label._asdict(), "row": rows[label.row]} for label in labels]

@@ -6,12 +6,13 @@ Each is a library call in a background job. Those calls are imported late, since
 import io
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import flask
 
 from domi_jax.campaign.folder import SIZE_OPTIONS
 from domi_jax.campaign.labelled import LabelledCampaign
+from domi_jax.campaign.labels.parsing import REGRESSION
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import JsonObject, columns_as_csv
 from domi_jax.core.formatting import counted
@@ -64,7 +65,7 @@ class Results:
             "GET results/<result>/<name>": self.file,
         }
 
-    def start_round(self, request: JsonObject) -> None:
+    def start_round(self, request: Mapping[str, Any]) -> None:
         """`after` is the version of the rounds in the page, so that a stale button starts none."""
         options = {name: request[name] for name in _ROUND_OPTIONS if request.get(name) is not None}
         error = _share(request, "error") if request.get("with") else None
@@ -77,11 +78,12 @@ class Results:
             _check_agreement(self._session.campaign(progress))
             with without_notices():
                 model = self._current_model(progress) if error else None
-                by_model = {"check" if request.get("with") == "check" else "review": model}
+                is_check = request.get("with") == "check"
                 suggestion = suggest(
                     self._session.folder,
                     **options,
-                    **by_model,
+                    check=model if is_check else None,
+                    review=None if is_check else model,
                     error=error,
                     withdraw=True,
                     progress=progress,
@@ -147,7 +149,7 @@ class Results:
         self._session.jobs.start(name, job, title)
 
     def _reply(self, name: str) -> JsonObject:
-        is_working = name in self._session.jobs.status()["jobs"]
+        is_working = name in self._session.jobs.names
         finished = self._finished.get(name, Finished())
         return {
             **finished.shown,
@@ -188,9 +190,9 @@ class Results:
         except TooFewLabelsError as error:
             return Finished({"tooFew": error.cause, "labelsToAsk": error.rows})
         wide, narrow = result.plot(), result.plot(columns=1)
-        shown = {
+        shown: JsonObject = {
             "sentences": result.sentences,
-            "overall": table_json(result.overall_table()),
+            "overall": table_json(result.overall_table()) if result.task != REGRESSION else None,
             "byDomain": list(map(table_json, result.domain_tables())),
             "caption": wide.caption,
             "labelsToAsk": result.labels_to_ask,

@@ -131,10 +131,10 @@ function counts() {
   function detailParts({ overall, files, caption, byDomain }) {
     const narrow = make("source", { media: "(max-width: 46rem)", srcset: files["counts-narrow.png"] });
     return [
-      tableOf(overall),
+      overall && tableOf(overall),
+      make("p", {}, make("a", { href: files["counts.csv"], download: "counts.csv" }, "Download the figures of all domains as CSV")),
       make("figure", {}, make("picture", {}, narrow, make("img", { src: files["counts.png"], alt: caption })), make("figcaption", { className: "note" }, caption)),
       ...byDomain.map((table) => make("details", {}, make("summary", {}, table.title), tableOf({ ...table, title: "" }))),
-      make("p", {}, make("a", { href: files["counts.csv"], download: "counts.csv" }, "Download the figures of all domains as CSV")),
     ];
   }
 
@@ -187,7 +187,7 @@ function checkedPredictions() {
 
   function summaryParts({ answered, accepted, toReview: left, sentences, noModel, noBound }) {
     if (!sentences) return paragraphs([sentence(noBound ?? `There are no predictions yet: ${noModel}`)]);
-    const figures = [["people's labels", answered], ["accepted", accepted], ["to review", left]];
+    const figures = [["labelled", answered], ["accepted", accepted], ["to review", left]];
     const hint = left > accepted && note("To have more accepted, choose “A better model” first, or allow more to be wrong.");
     return [tiles(figures.map(([name, count]) => [name, formatted(count), `${Math.round((100 * count) / (answered + accepted + left))}% of all`])), ...paragraphs(sentences), hint];
   }
