@@ -6,7 +6,7 @@ Each is a library call in a background job. Those calls are imported late, since
 import io
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import flask
 
@@ -149,7 +149,7 @@ class Results:
         self._session.jobs.start(name, job, title)
 
     def _reply(self, name: str) -> JsonObject:
-        is_working = name in self._session.jobs.names
+        is_working = name in cast(list[str], self._session.jobs.status()["jobs"])
         finished = self._finished.get(name, Finished())
         return {
             **finished.shown,
