@@ -79,9 +79,10 @@ def campaign(data, kind, learner, seed):
             return
         if before is not None:
             line, earlier = before
-            gains = {"here": score_of(model, data, left) - score_of(earlier, data, left)}
-            if "target" not in kind:
-                gains["new"] = score_of(model, data, new, True) - score_of(earlier, data, new, True)
+            gains = {
+                "here": score_of(model, data, left) - score_of(earlier, data, left),
+                "new": score_of(model, data, new, True) - score_of(earlier, data, new, True),
+            }
             yield line | {"gains": gains}
         if 2 * np.sum(replay.rounds > 0) <= most:
             truths = {"here": score_of(model, data, left), "new": score_of(model, data, new, True)}
@@ -101,7 +102,10 @@ def described(scores, truths):
 
 
 def report_advice(frame):
-    frame["gain"] = [max(gains.values()) for gains in frame.gains]
+    frame["gain"] = [
+        line.gains["here"] if "target" in line.kind else max(line.gains.values())
+        for line in frame.itertuples()
+    ]
     frame["worth it"] = frame.gain > WORTH_DOUBLING
     how = {"run": "size", "worth it": ["sum", "mean"], "gain": "median"}
     for by in (["advice"], ["advice", "kind"], ["advice", "set"]):

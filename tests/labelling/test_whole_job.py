@@ -258,7 +258,7 @@ def test_the_download_says_who_gave_each_label(ask, answer, post):
 def test_numbers_are_counted_and_downloaded_with_intervals(ask, fill, post):
     animals(200)
     ask(rows=60, random=True, task="regression")
-    given = fill(lambda sheet: (sheet.x.astype(float) / 10 + np.arange(60) % 3).round(2))
+    given = fill(lambda sheet: (sheet.x.astype(float) / 7 + np.arange(60) % 3).round(9))
     assert post("counts", precision=0.05)["labelsNeeded"] > 0
     address = post("predictions", error=0.05)["files"]["labels-and-predictions.csv"]
     Path("all.csv").write_bytes(post.get(address).data)

@@ -31,10 +31,12 @@ def labels_and_predictions(
     labels[campaign.disagreements] = None
     if data.y is not None:
         labels[data.labelled] = data.y[data.labelled]
+    if data.task == REGRESSION:
+        labels[:] = _without_false_digits(labels)
     for row, annotations in campaign.annotations.items():
         people[row] = ", ".join(dict.fromkeys(annotation.person for annotation in annotations))
-    if data.task == REGRESSION:  # float32, which must not gain digits
-        labels[:] = [float(f"{n:.7g}") if isinstance(n, float) else n for n in labels]
+        if data.task == REGRESSION and data.labelled[row]:  # with all the digits that were typed
+            labels[row] = campaign.labels.values.get(annotations[-1], labels[row])
     columns = {
         "domain": np.array(list(map(as_text, data.domain_names)), object)[data.domain_ids],
         "label": labels,
@@ -45,8 +47,17 @@ def labels_and_predictions(
     if predictions is not None:
         names = [name for name in _MODEL_COLUMNS if name in predictions]
         names += [name for name in predictions if name.startswith("probability_")]
-        columns |= {name: np.where(answered, np.array(None), predictions[name]) for name in names}
+        for name in names:
+            columns[name] = _without_false_digits(
+                np.where(answered, np.array(None), predictions[name])
+            )
     return _identifying_columns(campaign) | columns
+
+
+def _without_false_digits(values: np.ndarray) -> np.ndarray:
+    """Labels and predictions are float32, whose 0.1 would be written as 0.10000000149."""
+    shortest = (float(str(np.float32(v))) if isinstance(v, float) else v for v in values)
+    return np.fromiter(shortest, object, len(values))
 
 
 def _identifying_columns(campaign: LabelledCampaign) -> dict[str, np.ndarray]:
