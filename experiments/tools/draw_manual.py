@@ -235,7 +235,7 @@ def main(names: list[str]) -> None:
         *ROOT.glob("docs/*.md"),
     ]
     for page in pages:
-        if "```text" in page.read_text("utf-8"):
+        if "```text" in (text := page.read_text("utf-8")) or SCREENSHOT.search(text):
             with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
                 write_examples(Path())
                 redraw_page(page)
