@@ -183,6 +183,7 @@ def test_classes_are_renamed_and_merged_everywhere_and_no_file_changes(
     assert labels_by_id() == before and [file.read_bytes() for file in files] == contents
 
 
+@pytest.mark.slow
 def test_labels_of_the_data_and_of_sheets_are_found_and_corrected(ask, answer, serve, enter, page):
     truth = animals(3000, own_labels=2900)
     ask(rows=12)
@@ -221,6 +222,7 @@ def test_labels_of_the_data_and_of_sheets_are_found_and_corrected(ask, answer, s
     expect(page.locator("#progress-title")).to_have_text("Round 1 is done")
 
 
+@pytest.mark.slow
 def test_the_score_follows_the_sheet_and_the_advice_ends_with_the_rows(
     ask, answer, serve, enter, page
 ):

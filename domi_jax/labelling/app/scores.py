@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from domi_jax.core.files import JsonObject
+from domi_jax.core.files import Json, JsonObject
 from domi_jax.report.score import format_interval, format_score
 from domi_jax.report.tables import Table
 from domi_jax.scoring.metrics import find_metric
@@ -13,18 +13,19 @@ if TYPE_CHECKING:
 
 def progress_findings(summary: "CampaignSummary") -> JsonObject:
     scores, advice = summary.scores, summary.advice
+    tiles: list[Json] = [
+        {
+            "name": f"{(metric := find_metric(score.metric)).label} {scores.goal_phrase(goal)}",
+            "value": format_score(metric, score.mean),
+            "range": format_interval(metric, score),
+        }
+        for goal, score in scores.by_goal.items()
+    ]
     return {
         "labels": int(summary.data.labelled.sum()),
         "rows": len(summary.data),
         "rowsLeft": summary.rows_left,
-        "scores": [
-            {
-                "name": f"{(metric := find_metric(score.metric)).label} {scores.goal_phrase(goal)}",
-                "value": format_score(metric, score.mean),
-                "range": format_interval(metric, score),
-            }
-            for goal, score in scores.by_goal.items()
-        ],
+        "scores": tiles,
         "scoreText": summary.score_sentences,
         "advice": advice.decision,
         "adviceText": advice.sentences,
@@ -33,5 +34,5 @@ def progress_findings(summary: "CampaignSummary") -> JsonObject:
     }
 
 
-def table_json(table: Table) -> JsonObject:
+def table_json(table: Table) -> Json:
     return {"title": table.title, "cells": table.cells(), "note": table.note}

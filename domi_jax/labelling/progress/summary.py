@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, fields
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from domi_jax.core.errors import keyword
 from domi_jax.core.formatting import counted
 from domi_jax.core.progress import Progress, silent
 from domi_jax.core.spellings import name_finder
-from domi_jax.core.types import Name
+from domi_jax.core.types import Name, Names
 from domi_jax.labelling.options import ScoreOptions
 from domi_jax.labelling.progress.advice import Advice, advise
 from domi_jax.labelling.progress.scores import CampaignScores, campaign_scores
@@ -47,9 +48,9 @@ class CampaignSummary:
         """How many rows could still get a label."""
         if (campaign := self.campaign) is None or not campaign.files.campaigns:
             return int(np.sum(~self.data.labelled))
-        excluded_names = listed_names(campaign.record.settings.get("exclude"))
-        positions = list(map(name_finder(self.data.domain_names), excluded_names))
-        excluded = np.isin(self.data.domain_ids, positions)
+        names = listed_names(cast(Names | None, campaign.record.settings.get("exclude")))
+        positions = map(name_finder(self.data.domain_names), names)
+        excluded = np.isin(self.data.domain_ids, [p for p in positions if p is not None])
         return int(np.sum(~campaign.answered & ~excluded))
 
     @cached_property
