@@ -3,7 +3,7 @@
     python experiments/benchmarks/labelling_page.py
 
 It needs Chromium. The photos that are shown are JPEG files of 2000×1500, and a key is pressed
-three times a second. Meanwhile the server reads the data and works out the score, as usual.
+twice a second. Meanwhile the server reads the data and works out the score, as usual.
 """
 
 import shutil
@@ -21,7 +21,7 @@ from playwright.sync_api import sync_playwright
 import domi_jax as domi
 from domi_jax.campaign.labels import journal
 
-ROWS, SHOWN, PAUSE = 20_000, 50, 1 / 3
+ROWS, SHOWN, PAUSE = 20_000, 50, 1 / 2
 PRESS = """() => new Promise((resolve) => {
   const photo = () => document.querySelector("#stage img")?.alt;
   const [before, start] = [photo(), performance.now()];

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
+import domi_jax as domi
 from domi_jax.campaign.files import read_campaign_files
 from domi_jax.labelling.app.server import create_app
 from domi_jax.labelling.app.session import Session
@@ -103,3 +104,30 @@ def test_a_label_that_is_saved_late_replaces_no_newer_one(client, sheet):
 )
 def test_a_new_class_gets_a_key_that_means_nothing_else(classes, stored, new):
     assert keys_for_new_classes(classes, stored) == new
+
+
+def test_a_key_that_starts_another_name_still_leads_to_its_class(client, sheet):
+    client.post("/secret/api/labels", json=batch({"key": sheet().key[0], "label": "1st instar"}))
+    state_once_idle(client)
+    reading = client.post("/secret/api/reading", json={"text": "1"}).json
+    assert [offer["label"] for offer in reading["offers"]] == ["fox", "1st instar", "1"]
+    assert not reading["isCertain"]
+    refusal = client.post("/secret/api/task", json={"task": "regression"}).json["error"]
+    assert "not all numbers" in refusal and "jsonl" not in refusal
+
+
+def test_a_merge_and_a_review_round_from_the_terminal_show(cameras, species, ask, fill, sheet):
+    ask("photos", domains=3, classes=["fox", "owl"])
+    client = create_app(Session(Path("campaign").resolve()), "secret").test_client()
+    state_once_idle(client)
+    shutil.copytree("campaign", "copy")
+    fill(lambda rows: map(species, rows.path), folder="copy")
+    domi.merge("campaign", "copy")
+    assert len(state_once_idle(client)["labels"]["answers"]) == 30
+    domi.train("campaign").save("model")
+    domi.suggest("campaign", rows=5, review="model", score=False)
+    state, rows = state_once_idle(client), sheet(2)
+    assert "review" in state["campaign"]["rounds"][1]["purpose"]
+    assert state["findings"]["suggestions"] == dict(
+        zip(rows.key, map(species, rows.path), strict=True)
+    )

@@ -24,6 +24,7 @@ from domi_jax.campaign.record import RecordedRow
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import JsonObject
+from domi_jax.core.formatting import listed
 from domi_jax.core.labels import TASKS
 from domi_jax.core.progress import Progress, silent, without_notices
 from domi_jax.data.images.rows import ImageRows, open_file
@@ -173,9 +174,11 @@ class Session:
             known = list(typed.choices or filter(None, [typed.label]))
         else:
             exact = [] if typed.is_new or not typed.label else [typed.label]
-            known = [
-                *dict.fromkeys([*exact, *search_classes(text, labels.classes), *typed.choices])
-            ]
+            # A key ends up here if a class's name starts with it.
+            keys = self._snapshot.class_keys
+            keyed = [name for name in labels.classes if keys.get(name) == text]
+            found = search_classes(text, labels.classes)
+            known = list(dict.fromkeys([*exact, *keyed, *found, *typed.choices]))
         new = [{"label": typed.label, "isNew": True}] if typed.is_new else []
         is_doubted = typed.is_new and bool(known or self._snapshot.files.campaigns[0].classes)
         return {
@@ -206,7 +209,14 @@ class Session:
         if (task := request.get("task")) not in TASKS:
             raise RefusedError("the labels must be classes or numbers")
         before = self.snapshot().labels
-        set_task(self.folder, str(task))
+        try:
+            set_task(self.folder, str(task))
+        except DomiError as error:
+            if not (before and before.classes) or isinstance(error.__cause__, OSError):
+                raise
+            raise RefusedError(
+                f"the labels so far are not all numbers: {listed(before.classes, 5)}"
+            ) from error
         return {"undo": before and {"path": "task", "body": {"task": before.task}}}
 
     def _load(

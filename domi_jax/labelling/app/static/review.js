@@ -112,7 +112,8 @@ function render(element) {
     const cards = list.querySelectorAll(".card");
     (cards[Math.min(focusedCard, cards.length - 1)]?.querySelector("button") ?? element).focus();
   }
-  status.textContent = store.isStale ? "The model is checking the labels…" : store.errors.analysis ?? "";
+  const failure = store.errors.analysis && `No model has checked the labels: ${store.errors.analysis}.`;
+  status.textContent = store.isStale ? "The model is checking the labels…" : failure ?? "";
 }
 
 addView({
