@@ -127,6 +127,7 @@ def test_a_round_is_labelled_and_scored_in_firefox(cameras, species, ask, serve,
     keys = {}
     for done in range(12):
         firefox.wait_for_text("#done-text", f"{done} of 12")
+        firefox.wait_for("#offers", f"element.querySelectorAll('kbd').length === {len(keys)}")
         name = species(firefox.look())
         if done == 6:
             firefox.click("#impossible", times=2)

@@ -90,6 +90,7 @@ def test_two_rounds_by_keyboard_with_the_second_made_in_the_terminal(
         name = species(look(page, 0))
         give(page, keys.get(name, f"{name}\n"))
         keys.setdefault(name, str(len(keys) + 1))
+        expect_keys(page, keys)
     expect(page.locator("#progress")).to_contain_text("accuracy")
     page.keyboard.press("u")
     expect_done(page, "15 of 16")
@@ -157,6 +158,7 @@ def test_a_name_is_safe_to_type_and_a_class_keeps_its_key(cameras, ask, serve, e
     ask("photos", domains=1, task="classification")
     enter(page, serve())
     labels = {give(page, "bobcat\n"): "bobcat"}
+    expect_keys(page, {"bobcat": 1})
     labels[give(page, "1")] = "bobcat"
     give(page, "tpyo\n")
     expect_keys(page, {"bobcat": 1, "tpyo": 2})
