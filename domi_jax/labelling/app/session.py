@@ -179,10 +179,12 @@ class Session:
             keyed = [name for name in labels.classes if keys.get(name) == text]
             found = search_classes(text, labels.classes)
             known = list(dict.fromkeys([*exact, *keyed, *found, *typed.choices]))
-        new = [{"label": typed.label, "isNew": True}] if typed.is_new else []
+        offers: list[JsonObject] = [{"label": label} for label in known]
+        if typed.is_new:
+            offers.append({"label": typed.label, "isNew": True})
         is_doubted = typed.is_new and bool(known or self._snapshot.files.campaigns[0].classes)
         return {
-            "offers": [*({"label": label} for label in known), *new],
+            "offers": offers,
             "isCertain": bool(typed.label) and not is_doubted,
             "fault": "" if known else typed.refusal,
         }
@@ -235,7 +237,7 @@ class Session:
         try:
             with without_notices():
                 summary = summarize_campaign(self.campaign(progress), progress)
-                content = review_findings(summary) | {"progress": progress_findings(summary)}
+                content = {**review_findings(summary), "progress": progress_findings(summary)}
         finally:  # after a failure too, so that it is not repeated on the same labels
             self._findings = Findings(content, snapshot.revision, snapshot.setup_version)
 

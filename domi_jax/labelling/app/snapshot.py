@@ -180,7 +180,7 @@ def _parse_if_settled(files: CampaignFiles) -> ParsedLabels | None:
 
 def _rows_json(rows: Mapping[str, RecordedRow]) -> Json:
     """Each a list, since there may be very many. `fetchState` in store.js names its items."""
-    numbers, lists = dict[int, int](), []
+    numbers, lists = dict[int, int](), list[Json]()
     for key, row in rows.items():
         record, position = row.record, row.position
         number = numbers.setdefault(id(record), len(numbers))  # each counts its bursts from 0
