@@ -158,7 +158,10 @@ def test_unfamiliar_rows_get_no_promise_that_rests_on_familiar_ones(visits):
     assert columns.unlike == {110: "its inputs", 111: "its inputs (far off)"}
     strange = table[table.unfamiliar != ""]
     assert len(strange) == 104 and strange.review.all() and strange.confidence.isna().all()
-    assert set(strange.set) == {"ill | well"} and table.review.mean() < 0.3
+    assert (
+        set(strange.set[strange.unfamiliar != "unlike domain"]) == {"ill | well"}
+        and table.review.mean() < 0.3
+    )
 
 
 def prices(seed, noisy_input=False):

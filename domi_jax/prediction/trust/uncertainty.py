@@ -92,16 +92,16 @@ class AssessedPredictions:
         return np.where(is_covered, self._calibrated_confidence, np.nan)
 
     def sets(self, coverage: float) -> np.ndarray:
-        """An unfamiliar row's set has every class."""
+        """The set of a row that is unfamiliar in itself has every class."""
         self._check_has_probabilities("sets", "intervals")
         self._check_coverage(coverage)
         sets = np.ones((len(self.data), len(self.classes)), bool)
-        for calibration, rows in self._calibrations(self.novelty == Novelty.NONE):
+        for calibration, rows in self._calibrations(~self._is_strange):
             sets[rows] = calibration.sets(self.output.only(rows), coverage)
         return sets
 
     def intervals(self, coverage: float) -> np.ndarray:
-        """An unfamiliar row's interval also holds the usual labels, as if it had no input."""
+        """That of a row that is unfamiliar in itself also holds the usual labels."""
         if self.classes:
             raise DomiError("intervals are for numbers, and this model predicts classes; use sets")
         self._check_coverage(coverage)
@@ -110,7 +110,7 @@ class AssessedPredictions:
             for block in np.array_split(rows, len(rows) // ROWS_AT_ONCE + 1):
                 inputs = self.trust.width_inputs(self.data, block) if calibration.widths else None
                 ends[block] = calibration.intervals(self.output.best[block], inputs, coverage)
-        if self.trust.labels is not None and (is_unfamiliar := self.novelty > 0).any():
+        if self.trust.labels is not None and (is_unfamiliar := self._is_strange).any():
             mean, spread = self.trust.labels
             margin = spread * ndtri((1 + coverage) / 2)
             low = np.maximum(mean - margin, np.asarray(self._calibration.floor))
@@ -186,6 +186,11 @@ class AssessedPredictions:
                 "of an earlier release; train it again, with validation 'auto' if it is a network"
             )
         return self.trust.calibration
+
+    @property
+    def _is_strange(self) -> np.ndarray:
+        """Coverage is an average over domains, which includes the usual rows of unlike ones."""
+        return self.novelty > Novelty.UNLIKE_DOMAIN
 
     @property
     def _lacks_domains(self) -> np.ndarray:

@@ -20,6 +20,7 @@ _PENALTIES = (300.0, 30.0, 3.0, 0.3)
 _INPUT_PENALTY = 10.0  # times that of the prediction's terms
 _LEAST_SIZE = 0.1  # of the median error. Sizes near zero would otherwise rule the logarithms.
 _POWERS = (0.6, 0.8, 1.0, 1.15, 1.3, 1.5)  # of the sizes, which that and the penalty have flattened
+_TAIL = 0.05  # at this share of misses on one side, the other has as many
 _MOST_DEVIATIONS = 3.0  # beyond which an input no longer changes the width
 
 
@@ -52,12 +53,16 @@ class Widths:
 
         best, log_sizes = None, np.zeros(len(rows))
         losses = ridge.held_out(np.full(terms.shape[1], np.inf))[1] ** 2
-        for factor in (np.inf, _INPUT_PENALTY) if is_input.any() else (np.inf,):
+        # Errors of labels that cannot be negative mostly grow with them, so that needs less proof.
+        steps = [(np.inf, 0.0 if rows.truth.min() >= 0 and _is_skewed(errors) else 2.0)]
+        for factor, standard_errors in steps + [(_INPUT_PENALTY, 2.0)] * bool(is_input.any()):
             options = [penalty * np.where(is_input, factor, 1) for penalty in _PENALTIES]
             penalties = min(options, key=lambda option: np.sum(ridge.held_out(option)[1] ** 2))
             fitted, residuals = ridge.held_out(penalties)
             gains = np.bincount(np.unique(groups, return_inverse=True)[1], losses - residuals**2)
-            if len(gains) > 2 and gains.mean() > 2 * gains.std(ddof=1) / np.sqrt(len(gains)):
+            if len(gains) > 2 and gains.mean() > standard_errors * gains.std(ddof=1) / np.sqrt(
+                len(gains)
+            ):
                 best, log_sizes, losses = penalties, fitted, residuals**2
         if best is None:
             return None, ones
@@ -67,8 +72,14 @@ class Widths:
             return float(np.log(scaled.mean()) + power * log_sizes.mean())
 
         power = min(_POWERS, key=laplace_loss)
-        weights = power * ridge.weights(best)
-        return cls(knots, weights.astype(np.float32)), np.exp(power * log_sizes)
+        weights, log_sizes = power * ridge.weights(best), power * log_sizes
+        # Without this, nearly all misses of a skewed label would be rows that came out too high.
+        tails = np.quantile(errors * np.exp(-log_sizes), [_TAIL, 1 - _TAIL]) * [-1, 1]
+        if tails.min() > 0:
+            tilt = np.clip(np.log(tails[1] / tails[0]) / 2, -1, 1)
+            weights[len(knots) - 1] += tilt  # that of the side
+            log_sizes += tilt * np.where(errors > 0, 1, -1)
+        return cls(knots, weights.astype(np.float32)), np.exp(log_sizes)
 
     def __call__(self, predicted: np.ndarray, inputs: np.ndarray | None) -> np.ndarray:
         """`[rows, 2]`: the relative sizes of errors below the prediction, and above it."""
@@ -102,6 +113,10 @@ class _Ridge:
         weights = np.zeros(len(penalties))
         weights[used] = np.linalg.solve(gram, self._products[kept].sum(0)[used])
         return weights
+
+
+def _is_skewed(errors: np.ndarray) -> bool:
+    return bool(np.mean((errors - errors.mean()) ** 3) > errors.std() ** 3)
 
 
 def _knots(predicted: np.ndarray) -> np.ndarray:
