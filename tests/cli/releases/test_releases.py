@@ -240,5 +240,8 @@ def test_its_campaigns_keep_their_labels_and_go_on_with_the_same_round(release, 
     (score, here), (score_then, here_then) = now["scores"], then.pop("scores")
     assert_same(score and score[0], score_then and score_then[0])
     assert here is here_then or here[1] <= here_then[0] <= here[2]  # its rows now have weights
+    for answers in (now, then):  # random rows are now asked for in random order
+        answers["next rows"] = sorted(answers["next rows"])
+        answers["next sheet"] = [answers["next sheet"][0], sorted(answers["next sheet"][1])]
     assert_same({name: now[name] for name in then}, then)
     assert {path: path.read_bytes() for path in label_files} == before
