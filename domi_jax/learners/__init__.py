@@ -2,6 +2,7 @@
 
 from domi_jax.backbones import BACKBONES, Backbone
 from domi_jax.core.errors import DomiError, check_choice, keyword
+from domi_jax.learners.auto.learner import AutoLearner
 from domi_jax.learners.base import Learner, SklearnLike
 from domi_jax.learners.linear import Linear
 from domi_jax.learners.network.learner import NetworkLearner
@@ -9,9 +10,9 @@ from domi_jax.learners.trees import Trees
 from domi_jax.learners.user_estimator import UserEstimator
 
 LearnerLike = str | Backbone | Learner | SklearnLike
-DEFAULT_LEARNER = "erm"
+DEFAULT_LEARNER = DEFAULT_BACKBONE = "erm"
 AVERAGE_SUFFIX = "+average"  # to the name of a backbone, for `average=True`
-ESTIMATORS = {"trees": Trees(), "linear": Linear()}
+ESTIMATORS = {"auto": AutoLearner(), "trees": Trees(), "linear": Linear()}
 LEARNERS = {
     **{name: NetworkLearner(backbone) for name, backbone in BACKBONES.items()},
     **ESTIMATORS,

@@ -1,4 +1,4 @@
-"""What the learners share that are fitted in one go on vectors: `linear`, `trees` and a user's."""
+"""What the learners share that are fitted in one go on vectors: built-in ones, and a user's."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,8 +13,8 @@ from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DivergedError, keyword
 from domi_jax.core.files import PathLike
 from domi_jax.core.pooling import revealing_columns
-from domi_jax.core.progress import Progress, notices
-from domi_jax.core.rows import shift_and_scale
+from domi_jax.core.progress import Progress, notices, silent
+from domi_jax.core.rows import Inputs, shift_and_scale, take_rows
 from domi_jax.core.types import Frame, Name
 from domi_jax.data.columns.recoding import frame_of
 from domi_jax.learners.base import Learner, Model, Outcome, StoredModel, TrainRequest
@@ -25,7 +25,8 @@ from domi_jax.scoring.predictions import ModelOutput, ScoredPredictions
 
 NamedArrays = Mapping[str, np.ndarray]
 ROWS_AT_ONCE = 2048
-_OPTIONS_READ = ("metric", "class_weights", "adapt")
+ESTIMATOR_OPTIONS = ("metric", "class_weights", "adapt")
+"""The options of `TrainConfig` that are not only for networks."""
 
 
 class Examples(NamedTuple):
@@ -92,14 +93,14 @@ class Estimator(Learner):
         known = {name: value for name, value in given.items() if name in names}
         for name, value in known.items():
             self.check_hyperparameter(name, value)
-        ignored = [name for name in asked if name not in (*_OPTIONS_READ, "hyperparameters")]
+        ignored = [name for name in asked if name not in (*ESTIMATOR_OPTIONS, "hyperparameters")]
         if ignored:
             options = ", ".join(map(keyword, ignored))
             notices.warning("%s is no network, so it ignores %s.", self.name, options)
         if unknown := ", ".join(name for name in given if name not in known):
             message = "%s ignores %s; its hyperparameters are %s."
             notices.warning(message, self.name, unknown, ", ".join(names) or "none")
-        config = TrainConfig(**{name: getattr(config, name) for name in _OPTIONS_READ})
+        config = TrainConfig(**{name: getattr(config, name) for name in ESTIMATOR_OPTIONS})
         return config, Tuning(hyperparameters=known or None)
 
     def check(self, config: TrainConfig, data: DomainData) -> None:
@@ -109,7 +110,7 @@ class Estimator(Learner):
     def fit(
         self, request: TrainRequest, progress: Progress, checkpoint: PathLike | None
     ) -> Outcome:
-        outcome = self._outcome(request, tune=True)
+        outcome = self._outcome(request, True, progress)
         for role, predictions in outcome.predictions.items():
             outcome.history[0] |= scores_for_role(role, predictions, outcome.config.metric)
         return outcome
@@ -123,28 +124,32 @@ class Estimator(Learner):
             is_search = request.minimal_scoring
             validation = request.validation if is_search else None
             try:
-                outcome = self._outcome(replace(request, validation=validation), tune=is_search)
+                outcome = self._outcome(replace(request, validation=validation), is_search, silent)
             except DivergedError as error:
                 yield position, error
             else:
                 yield position, outcome._replace(history=[])
 
-    def _outcome(self, request: TrainRequest, tune: bool) -> Outcome:
-        """Its history is a single row, with the settings that it chose."""
+    def learn_from(self, request: TrainRequest, tune: bool, progress: Progress) -> Outcome:
+        """It has no predictions yet. Its history is one row, with the settings that it chose."""
         examples = Examples.of(request)
         model: Model
         if len(examples.classes) == 1:  # most classifiers refuse that
-            model, chosen_settings = _OneClassModel(examples.classes), dict[str, float]()
+            model, chosen_settings = OneClassModel(examples.classes), dict[str, float]()
         else:
             model, chosen_settings = self.fit_examples(examples, request, tune)
-        predictions = {}
+        return Outcome(model, request.config, [chosen_settings], None, {})
+
+    def _outcome(self, request: TrainRequest, tune: bool, progress: Progress) -> Outcome:
+        outcome, predictions = self.learn_from(request, tune, progress), {}
+        model = outcome.model
         for role, data in request.held_out.items():
             output = model.predict(data)
             if not np.isfinite(output.best).all():
                 raise DivergedError(f"{self.name} predicted NaN or infinite values")
             predictions[role] = ScoredPredictions.of(output, model.class_names, data)
         config = replace(request.config, metric=metric_for(request.data, request.config.metric))
-        return Outcome(model, config, [chosen_settings], None, predictions)
+        return outcome._replace(config=config, predictions=predictions)
 
 
 class ArrayLearner(Estimator):
@@ -162,20 +167,36 @@ class ArrayLearner(Estimator):
 
     @abstractmethod
     def scores(self, arrays: NamedArrays, x: np.ndarray) -> np.ndarray:
-        """`[n, outputs]`: the number, or a logit for each class; for two, only the second's."""
+        """`[n, outputs]`: the number, or a logit for each class; for two, the second's will do."""
+
+    def features(self, arrays: NamedArrays, x: np.ndarray) -> np.ndarray | None:
+        """Those of a network that is part of the model, if one is."""
+        return None
+
+    def repeated(self, model: "ArrayModel", request: TrainRequest) -> Model:
+        """The training of a finished `model` on other rows, with what was tuned for it."""
+        if "penalty" in model.arrays:
+            tuned = {"penalty": float(model.arrays["penalty"][0])}
+            request = replace(request, hyperparameters={**request.hyperparameters, **tuned})
+        return self.fit_untuned(request).model
 
     def fit_examples(
         self, examples: Examples, request: TrainRequest, tune: bool
     ) -> tuple[Model, dict[str, float]]:
         x, embedding_numbers = examples.x, examples.embedding_numbers
-        varying = np.count_nonzero(x != np.median(x, axis=0), axis=0) >= self.fewest_differing_rows
+        # If fewer rows differ from a column's median, then so many have that median too.
+        usual = np.median(x[: 2 * self.fewest_differing_rows - 1], axis=0)
+        varying = np.count_nonzero(x != usual, axis=0) >= self.fewest_differing_rows
         if request.data.kind != "fingerprints":  # most of their bits are rare
             varying &= ~revealing_columns(x)
         varying[0] |= not varying.any()
         if embedding_numbers is not None:
             embedding_numbers = embedding_numbers[varying]
-        shift, scale = shift_and_scale(x[:, varying], embedding_numbers)
-        learnt = self.learn(examples._replace(x=(x[:, varying] - shift) * scale), request, tune)
+        x = x.compress(varying, axis=1)
+        shift, scale = shift_and_scale(x, embedding_numbers)
+        x -= shift
+        x *= scale
+        learnt = self.learn(examples._replace(x=x), request, tune)
         arrays = {"columns": np.flatnonzero(varying), "shift": shift, "scale": scale} | learnt
         chosen_settings = {"penalty": float(learnt["penalty"][0])} if "penalty" in learnt else {}
         return ArrayModel(self, arrays, examples.classes), chosen_settings
@@ -188,25 +209,33 @@ class ArrayModel(Model):
     class_names: list[Name]
 
     def predict(self, data: DomainData) -> ModelOutput:
-        starts = range(0, len(data), ROWS_AT_ONCE)
-        scores = np.vstack([self._scores(data.x[start : start + ROWS_AT_ONCE]) for start in starts])
+        scores = np.vstack([self.learner.scores(self.arrays, x) for x in self.blocks(data.x)])
         if not self.class_names:
             return ModelOutput(scores[:, 0])
         if scores.shape[1] == 1:  # the first of two classes has the logit 0
             scores = np.pad(scores, ((0, 0), (1, 0)))
         return ModelOutput.of(softmax(scores, axis=1))
 
-    def _scores(self, x: np.ndarray) -> np.ndarray:
-        arrays = self.arrays
-        standardised = (flatten_rows(x)[:, arrays["columns"]] - arrays["shift"]) * arrays["scale"]
-        return self.learner.scores(arrays, standardised)
+    def embed(self, x: Inputs, rows: np.ndarray) -> np.ndarray:
+        features = []
+        for block in self.blocks(take_rows(x, rows)):
+            if (of_block := self.learner.features(self.arrays, block)) is None:
+                return super().embed(x, rows)
+            features.append(of_block)
+        return np.vstack(features)
+
+    def blocks(self, x: Inputs) -> Iterator[np.ndarray]:
+        """The rows, a few at a time, with the model's columns standardised."""
+        for start in range(0, len(x), ROWS_AT_ONCE):
+            block = flatten_rows(x[start : start + ROWS_AT_ONCE])[:, self.arrays["columns"]]
+            yield (block - self.arrays["shift"]) * self.arrays["scale"]
 
     def stored(self) -> StoredModel:
         return StoredModel({"arrays": dict(self.arrays)}, {})
 
 
 @dataclass(frozen=True, eq=False)
-class _OneClassModel(Model):
+class OneClassModel(Model):
     class_names: list[Name]
 
     def predict(self, data: DomainData) -> ModelOutput:

@@ -1,7 +1,5 @@
 """Repeats the training of a finished model on other rows, also after it was saved and loaded."""
 
-from dataclasses import replace
-
 from domi_jax.learners.adapting.centring import centred_request
 from domi_jax.learners.adapting.model import AdaptedModel, CentredModel
 from domi_jax.learners.base import Learner, Model, Refit, TrainRequest
@@ -25,7 +23,6 @@ def _refitted(model: Model, learner: Learner, request: TrainRequest) -> Model:
         centring, centred = centred_request(request, model.centred.centring.form)
         centred_model = CentredModel(_refitted(model.centred.model, learner, centred), centring)
         return AdaptedModel(_refitted(model.plain, learner, request), centred_model, model.blend)
-    if isinstance(model, ArrayModel) and "penalty" in model.arrays:
-        tuned = {"penalty": float(model.arrays["penalty"][0])}
-        request = replace(request, hyperparameters={**request.hyperparameters, **tuned})
+    if isinstance(model, ArrayModel):
+        return model.learner.repeated(model, request)
     return learner.fit_untuned(request).model

@@ -1,5 +1,6 @@
 """`trees`: gradient-boosted trees. scikit-learn grows them, and they are kept as plain arrays."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -13,6 +14,7 @@ from domi_jax.learners.estimator import ArrayLearner, Examples, NamedArrays
 
 SMALLEST_LEAF = 5  # rows. It is small, since a few domains may hold few rows.
 DEFAULTS = {"shrinkage": 0.2, "rounds": 50, "leaves": 15, "smallest_leaf": SMALLEST_LEAF}
+_STEPS_BETWEEN_CHECKS = 3
 _NODE_FIELDS = {"column": "feature_idx", "threshold": "num_threshold", "value": "value"}
 
 
@@ -43,40 +45,69 @@ class Trees(ArrayLearner):
             check_count(name, value if value % 1 else int(value), low=2 if name == "leaves" else 1)
 
     def learn(self, examples: Examples, request: TrainRequest, tune: bool) -> dict[str, np.ndarray]:
-        from sklearn import ensemble
-
-        boosting = ensemble.HistGradientBoostingRegressor
-        if examples.classes:
-            boosting = ensemble.HistGradientBoostingClassifier
-        settings = {**DEFAULTS, **request.hyperparameters}
-        model = boosting(
-            learning_rate=settings["shrinkage"],
-            max_iter=int(settings["rounds"]),
-            max_leaf_nodes=int(settings["leaves"]),
-            min_samples_leaf=int(settings["smallest_leaf"]),
-            l2_regularization=1.0,
-            max_bins=32,
-            early_stopping=False,
-            random_state=request.seed,
-        ).fit(examples.x, examples.y, sample_weight=examples.weights)
-        # scikit-learn does not promise how it keeps its trees, so the copy is checked.
-        x = examples.x[:64]
-        expected = model.decision_function(x) if examples.classes else model.predict(x)
-        with suppress(AttributeError, KeyError, IndexError, TypeError, ValueError):
-            arrays = _copy_trees(model)
-            if np.allclose(self.scores(arrays, x), expected.reshape(len(expected), -1)):
-                return arrays
-        raise DomiError("this scikit-learn keeps its trees in a new form; upgrade domi-jax")
+        return boosted_trees(examples, request.hyperparameters, request.seed)
 
     def scores(self, arrays: NamedArrays, x: np.ndarray) -> np.ndarray:
-        total, rows = np.tile(arrays["bias"], (len(x), 1)), np.arange(len(x))[:, None]
-        for roots in arrays["roots"]:
-            nodes = np.tile(roots, (len(x), 1))
-            while ((left := arrays["left"][nodes]) != nodes).any():
-                goes_left = x[rows, arrays["column"][nodes]] <= arrays["threshold"][nodes]
-                nodes = np.where(goes_left, left, arrays["right"][nodes])
-            total += arrays["value"][nodes]
-        return total
+        return tree_scores(arrays, x)
+
+
+def boosted_trees(
+    examples: Examples, settings: Mapping[str, float], seed: int, bins: int = 32
+) -> dict[str, np.ndarray]:
+    """The arrays of `Trees`. `settings` replace some of the `DEFAULTS`."""
+    from sklearn import ensemble
+
+    boosting = ensemble.HistGradientBoostingRegressor
+    if examples.classes:
+        boosting = ensemble.HistGradientBoostingClassifier
+    settings = {**DEFAULTS, **settings}
+    model = boosting(
+        learning_rate=settings["shrinkage"],
+        max_iter=int(settings["rounds"]),
+        max_leaf_nodes=int(settings["leaves"]),
+        min_samples_leaf=int(settings["smallest_leaf"]),
+        l2_regularization=1.0,
+        max_bins=bins,
+        early_stopping=False,
+        random_state=seed,
+    ).fit(examples.x, examples.y, sample_weight=examples.weights)
+    # scikit-learn does not promise how it keeps its trees, so the copy is checked.
+    x = examples.x[:64]
+    expected = model.decision_function(x) if examples.classes else model.predict(x)
+    with suppress(AttributeError, KeyError, IndexError, TypeError, ValueError):
+        arrays = _copy_trees(model)
+        if np.allclose(tree_scores(arrays, x), expected.reshape(len(expected), -1)):
+            return arrays
+    raise DomiError("this scikit-learn keeps its trees in a new form; upgrade domi-jax")
+
+
+def first_rounds(arrays: NamedArrays, count: int) -> dict[str, np.ndarray]:
+    """The model as it was after so many rounds of boosting."""
+    roots = arrays["roots"]
+    nodes = slice(roots[count, 0] if count < len(roots) else None)
+    by_node = {name: arrays[name][nodes] for name in (*_NODE_FIELDS, "left", "right")}
+    return by_node | {"roots": roots[:count], "bias": arrays["bias"]}
+
+
+def tree_scores(arrays: NamedArrays, x: np.ndarray) -> np.ndarray:
+    return arrays["bias"] + arrays["value"][leaves_reached(arrays, x)].sum(1)
+
+
+def leaves_reached(arrays: NamedArrays, x: np.ndarray) -> np.ndarray:
+    """`[n, *roots.shape]`, the node at which each row ends in each tree."""
+    roots, cells = arrays["roots"], np.ravel(x)
+    children = np.stack([arrays["left"], arrays["right"]], axis=1).ravel()
+    is_inner = arrays["left"] != np.arange(len(arrays["left"]))
+    leaves = np.tile(roots.ravel(), len(x))
+    walking = np.flatnonzero(is_inner[leaves])  # the pairs of a row and a tree, as one number
+    nodes, starts = leaves[walking], walking // roots.size * x.shape[1]
+    while len(walking):
+        for _ in range(_STEPS_BETWEEN_CHECKS):
+            goes_right = cells[starts + arrays["column"][nodes]] > arrays["threshold"][nodes]
+            nodes = children[2 * nodes + goes_right].astype(np.intp, copy=False)
+        leaves[walking], going_on = nodes, np.flatnonzero(is_inner[nodes])
+        walking, nodes, starts = walking[going_on], nodes[going_on], starts[going_on]
+    return leaves.reshape(len(x), *roots.shape)
 
 
 def _copy_trees(model: Any) -> dict[str, np.ndarray]:
