@@ -30,7 +30,9 @@ IRM = Backbone(
     "irm",
     phases=(Irm,),
     epochs=(30,),
-    settings={**ADAM, "penalty_weight": 100.0, "warm_up": WARM_UP},
+    # The penalty is estimated from two halves of 16 rows. At a weight of 10 or more, such as
+    # DomainBed's 100, the noise of that estimate drowns the task's gradient.
+    settings={**ADAM, "penalty_weight": 1.0, "warm_up": WARM_UP},
     fine_tuning=FINE_TUNING_ADAM,
     search=WARM_UP_SEARCH,
 )
