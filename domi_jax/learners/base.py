@@ -20,7 +20,7 @@ from domi_jax.core.types import Name
 from domi_jax.learners.config import Hyperparameters, TrainConfig, Tuning
 from domi_jax.models.network import Tree
 from domi_jax.scoring.interval import Interval, restored_interval, stored_interval
-from domi_jax.scoring.metrics import History
+from domi_jax.scoring.metrics import History, scores_for_role
 from domi_jax.scoring.predictions import ModelOutput, ScoredPredictions
 
 Encode = Callable[[DomainData], DomainData]
@@ -50,8 +50,7 @@ class TrainRequest:
         pretrained: a network's variables to start from.
         minimal_scoring: after an epoch, compute only the metric on the validation rows. The test
             rows wait until the end.
-        final_progress: the `Batch.progress` at which a network's last phase ends. It is below 1
-            for a run that repeats the start of a longer one.
+        last_epoch: of a network's last phase, for a run that repeats the start of another.
     """
 
     data: DomainData
@@ -64,7 +63,7 @@ class TrainRequest:
     pretrained: Tree | None = None
     minimal_scoring: bool = False
     padded_sizes: PaddedSizes = field(default_factory=PaddedSizes)
-    final_progress: float = 1.0
+    last_epoch: int | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "selection", labelled_part(self.selection, self.data))
@@ -146,6 +145,21 @@ class Outcome(NamedTuple):
     remarks: tuple[str, ...] = ()
     refit: Refit | None = None
 
+    def with_model(self, model: Model, held_out: Mapping[str, DomainData]) -> "Outcome":
+        """With that model's predictions on those roles' rows, and its scores in the kept epoch."""
+        predictions = {
+            role: ScoredPredictions.of(model.predict(data), model.class_names, data)
+            for role, data in held_out.items()
+            if role in self.predictions
+        }
+        history = [dict(row) for row in self.history]
+        if kept_rows := [row for row in history if self.best_epoch in (None, row.get("epoch"))]:
+            for role, scored in predictions.items():
+                kept_rows[-1] |= scores_for_role(role, scored, self.config.metric)
+        return self._replace(
+            model=model, history=history, predictions=self.predictions | predictions
+        )
+
 
 @dataclass(frozen=True)
 class Adaptation:
@@ -173,6 +187,7 @@ class Learner(ABC):
     Attributes:
         code: a fingerprint that tells one user's learner from another; None for a built-in one.
         lists: how many lists of domains a selection for it should draw.
+        complexity: of learners that tie, a comparison advises the one with the least.
         has_epochs: it trains in epochs, and validation rows pick one of them.
         weighs_domains: every domain counts the same in training, whatever its size.
     """
@@ -180,6 +195,7 @@ class Learner(ABC):
     name: str
     code: str | None = None
     lists: int = 1
+    complexity: int = 2  # between the built-in estimators and the networks
     has_epochs: ClassVar[bool] = False
     weighs_domains: ClassVar[bool] = False
 
@@ -211,6 +227,10 @@ class Learner(ABC):
         if isinstance(outcome, DivergedError):
             raise outcome
         return outcome
+
+    def began_without_validation(self, request: TrainRequest, checkpoint: PathLike) -> bool:
+        """Whether the checkpoint holds that request's run, from a release that held nothing out."""
+        return False
 
     # For cross-validation.
 

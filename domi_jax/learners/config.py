@@ -53,8 +53,8 @@ class TrainConfig:
     model: ModelLike | None = option(
         None, f"{', '.join(MODELS)}; by default resnet18, or mlp for vectors"
     )
-    epochs: int | None = option(None, "by default the paper's", int, "N")
-    steps_per_epoch: int | None = option(None, "by default a domain's mean batches", int, "N")
+    epochs: int | None = option(None, "by default until held-out rows stop improving", int, "N")
+    steps_per_epoch: int | None = option(None, "by default about one pass over the rows", int, "N")
     domains_per_step: int | None = option(None, "at most; 64, or fewer for large images", int, "N")
     metric: str | None = option(None, ", ".join(METRIC_NAMES))
     precision: str | None = option(

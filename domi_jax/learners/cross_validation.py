@@ -49,7 +49,9 @@ class Fit:
             `copies` of the data are marked.
         scorable: a mask of the rows of `data` whose labels are a fair sample.
         progress: hears of every further training.
-        auto_validation: `train` was given `validation="auto"`.
+        auto_validation: `train` was free to hold rows out.
+        picking: the request whose validation rows picked the epoch, if the model was then trained
+            again with those rows. The validation scores are those of that first training.
         splits_used: what `train` set aside, for its record. None for the fits of a sweep.
         remarks_on_splits: which validation and test rows were left out, and why.
         adaptation, remarks: if adapting was tried, what came of it, and the same in words.
@@ -65,6 +67,7 @@ class Fit:
     scorable: np.ndarray
     progress: Progress = silent
     auto_validation: bool = True
+    picking: TrainRequest | None = None
     splits_used: TrainingSplits | None = None
     remarks_on_splits: tuple[str, ...] = ()
     adaptation: Adaptation | None = None

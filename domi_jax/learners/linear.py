@@ -24,6 +24,7 @@ PENALTIES = np.logspace(4, -2, 7)
 
 class Linear(ArrayLearner):
     name = "linear"
+    complexity = 0
 
     def search_space(self, config: TrainConfig, pretrained: bool) -> SearchSpace:
         return {"penalty": (float(PENALTIES[-1]), float(PENALTIES[0]))}

@@ -26,6 +26,7 @@ class Trees(ArrayLearner):
     """
 
     name = "trees"
+    complexity = 1
     fewest_differing_rows = SMALLEST_LEAF
 
     def search_space(self, config: TrainConfig, pretrained: bool) -> SearchSpace:

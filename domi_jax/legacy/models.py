@@ -10,6 +10,8 @@ from domi_jax.legacy.readers.versions import LegacyReader
 
 OPTIONS_BEFORE_ENLARGING: Mapping[str, Any] = {"enlarge_to": None}
 """Earlier releases did not enlarge images for pretrained weights, and a run of theirs stays so."""
+EARLIER_HYPERPARAMETERS = {"irm": {"penalty_weight": 100.0}}
+"""By backbone, the defaults that have changed. An interrupted run goes on with these."""
 _SUSPECT_RUN_OF_ZEROS = 4096
 
 

@@ -69,6 +69,7 @@ class LearnerComparison:
         scores: the mean over the test domains.
         gains: against the first learner. Above 0 is better.
         best: the learner with the best score. Its gain says whether that is more than chance.
+        advised: the simplest of the learners that tie with the best.
         by_domain, worst: the score on each test domain, and on the worst.
         settings: to give `train` as its `hyperparameters`. They also hold the options that the
             model was scored with, such as its optimiser and its epochs.
@@ -86,7 +87,7 @@ class LearnerComparison:
         self.records = records
         self.scores = ranking.scores
         self.gains = ranking.gains
-        self.best = ranking.best
+        self.best, self.advised = ranking.best, ranking.advised
         self.by_domain = {name: ranking.by_domain(ranking.picks(name)) for name in self.scores}
         self.worst = {name: ranking.worst(ranking.picks(name)) for name in self.scores}
 

@@ -70,15 +70,18 @@ def _rows_to_score(fit: Fit) -> HeldOut | None:
 
 def remarks_on_validation(fit: Fit) -> list[str]:
     """Which held-out rows were left out, and how many rows were set aside to pick the epoch."""
-    labelled, trained_on = fit.selection, fit.request.selection
+    labelled, trained_on = fit.selection, (fit.picking or fit.request).selection
     rows = len(labelled.indices) - len(trained_on.indices)
-    if fit.request.validation is None or not rows:
+    if (fit.picking or fit.request).validation is None or not rows:
         return list(fit.remarks_on_splits)
     if not fit.auto_validation:
         lost = f"Training gave up {counted(rows, 'row')}, so that validation has new ones."
         return [*fit.remarks_on_splits, lost]
     domains = len(labelled.domains) - len(trained_on.domains)
     picked_on = counted(domains, "whole domain") if domains else "rows of the training domains"
+    if fit.picking is not None:
+        again = f"The epoch was picked on {picked_on}. The model was then trained on all the rows."
+        return [*fit.remarks_on_splits, again]
     return [
         *fit.remarks_on_splits,
         f"The epoch was picked on {picked_on}, which cost {rows:,} of the "

@@ -1,6 +1,7 @@
 """The first step of `train`: set validation rows aside, fit the learner, and adapt the model."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from domi_jax.campaign.sample import label_sample
 from domi_jax.core.batches import BATCH_SIZE, labelled_part, select_all_domains
@@ -8,7 +9,7 @@ from domi_jax.core.data import DomainData, Splits
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.files import PathLike
 from domi_jax.core.labels import warn_of_unknown_classes
-from domi_jax.core.progress import Progress, notices, silent
+from domi_jax.core.progress import Progress, notices, silent, without_notices
 from domi_jax.core.selection import Selection
 from domi_jax.data.duplicates import splits_with_copies_marked
 from domi_jax.learners.adapting.choosing import adapt_if_it_helps, check_can_adapt
@@ -42,13 +43,20 @@ def fit_model(
     given = data if isinstance(data, Splits) else Splits(data, None, None, "")
     given = splits_to_score_on(given, random_labels)
     all_selected = selection or select_all_domains(given.train, batch_size, seed)
-    used = TrainingSplits(given, selection)
+
+    def prepared(split: TrainingSplits) -> tuple[TrainingSplits, TrainRequest]:
+        used = without_leaks(split, seed, learner.has_epochs)
+        trained_on = used.selection or select_all_domains(used.splits.train, batch_size, seed)
+        return used, _checked_request(learner, used.splits, trained_on, config, tuning, seed)
+
+    split = TrainingSplits(given, selection)
+    if auto_validation and given.validation is None and checkpoint and Path(checkpoint).exists():
+        with without_notices():
+            auto_validation = not learner.began_without_validation(prepared(split)[1], checkpoint)
     if auto_validation:
-        unit = validation_unit(checkpoint) if learner.has_epochs else None
-        used = training_splits(given, selection, seed, unit)
-    used = without_leaks(used, seed, learner.has_epochs)
-    trained_on = used.selection or select_all_domains(used.splits.train, batch_size, seed)
-    request = _checked_request(learner, used.splits, trained_on, config, tuning, seed)
+        unit = (validation_unit(checkpoint) or "domains") if learner.has_epochs else None
+        split = training_splits(given, selection, seed, unit)
+    used, request = prepared(split)
     outcome = learner.fit(request, progress, checkpoint)
     fit = Fit(
         learner=learner,
@@ -63,7 +71,32 @@ def fit_model(
         splits_used=used,
         remarks_on_splits=_remarks_on_leaks(given, used.splits),
     )
-    return adapt_if_it_helps(fit, tune=True) if config.adapt else fit
+    fit = adapt_if_it_helps(fit, tune=True) if config.adapt else fit
+    gave_up_rows = len(request.selection.indices) < len(fit.selection.indices)
+    if not (given.validation is None and gave_up_rows and fit.is_cheap_to_refit):
+        return fit
+    whole = replace(split.splits, train=given.train, validation=None)
+    with without_notices():  # the first training has given them
+        used, whole_request = prepared(TrainingSplits(whole, split.selection and selection))
+        if whole_request.test is None and request.test is not None:
+            return fit  # all its test rows are copies of validation rows
+        fit = replace(fit, remarks_on_splits=_remarks_on_leaks(given, used.splits))
+        return _trained_again(fit, used, whole_request)
+
+
+def _trained_again(fit: Fit, used: TrainingSplits, request: TrainRequest) -> Fit:
+    """Once the validation rows have picked the epoch, the model can learn from them too."""
+    assert fit.splits_used is not None
+    model = fit.refit(replace(request, test=None))
+    outcome = fit.outcome.with_model(model, request.held_out)
+    splits = replace(used.splits, validation=fit.splits_used.splits.validation)
+    return replace(
+        fit,
+        request=request,
+        outcome=outcome,
+        picking=fit.request,
+        splits_used=used._replace(splits=splits),
+    )
 
 
 def splits_to_score_on(given: Splits, random_labels: bool) -> Splits:

@@ -80,7 +80,7 @@ class Result:
     Attributes:
         history: per epoch, the `phase`, `epoch`, `step`, `loss`, the loss's parts if it has
             several, and the held-out metrics.
-        best_epoch: the epoch of the best validation metric, whose weights these are. None
+        best_epoch: the epoch that the validation rows picked, whose weights these are. None
             without validation data: then they are the last epoch's.
         class_scores: for "validation" and "test", each class's rows, precision, recall and F1.
         baseline: the held-out `metrics` of always guessing the commonest class, or the mean.
@@ -120,9 +120,10 @@ class Result:
             notices.warning("%s", remark)
         history, predictions = list(outcome.history), dict(outcome.predictions)
         baseline: dict[str, float] = {}
-        for role, data in request.held_out.items():
-            guesses = baseline_predictions(request.data, request.selection.indices, data)
-            baseline |= scores_for_role(role, guesses, outcome.config.metric)
+        for trained in filter(None, (fit.picking, request)):
+            for role, data in trained.held_out.items():
+                guesses = baseline_predictions(trained.data, trained.selection.indices, data)
+                baseline |= scores_for_role(role, guesses, outcome.config.metric)
         needed_no_validation = not fit.learner.has_epochs and request.validation is None
         if held_out is not None and fit.auto_validation and needed_no_validation:
             # The metrics of the scored rows are reported in the place of validation's.

@@ -26,7 +26,12 @@ def penalty_share(name):
     """A ResNet-18 step with all 61 domains × 16, and its penalty's value and gradient alone."""
     data, stamps, steps = domi.rotated("mnist", "sample", train_per_domain=64).train, [], 4
     result = domi.train(
-        data, None, name, epochs=5, progress=lambda *_: stamps.append(time.perf_counter())
+        data,
+        None,
+        name,
+        epochs=5,
+        validation="none",
+        progress=lambda *_: stamps.append(time.perf_counter()),
     )
     step = np.median(np.diff(stamps)) / steps
     features = result.features(data.x[::4]).reshape(61, 16, -1)

@@ -95,7 +95,7 @@ def race_training(side, steps, domains=DOMAINS):
             started = time.perf_counter()
 
     started = time.perf_counter()
-    domi.train(data, epochs=TURNS + 1, progress=after_epoch)
+    domi.train(data, epochs=TURNS + 1, validation="none", progress=after_epoch)
     show(f"resnet18 training, {side} pixels, {domains} domains a step", race)
 
 

@@ -41,7 +41,7 @@ def fish_draws():
     def stamp(*_):
         stamps.append(time.perf_counter())
 
-    domi.train(data, None, "fish", epochs=4, steps_per_epoch=10, progress=stamp)
+    domi.train(data, None, "fish", epochs=4, steps_per_epoch=10, validation="none", progress=stamp)
     iteration = np.median(np.diff(stamps)) / 10
     print(f"draw {draw * 1e3:.2f} ms, iteration {iteration * 1e3:.0f} ms: {draw / iteration:.2%}")
 

@@ -132,12 +132,20 @@ def race_training(name, data, turns):
             race.take(peer, turn, phase)
         started = time.perf_counter()
 
-    domi.train(data, None, name, epochs=epochs, steps_per_epoch=steps, progress=after_epoch)
+    domi.train(
+        data,
+        None,
+        name,
+        epochs=epochs,
+        steps_per_epoch=steps,
+        validation="none",
+        progress=after_epoch,
+    )
     return race
 
 
 def race_evaluation(data, turns):
-    result = domi.train(data, epochs=1, steps_per_epoch=1)
+    result = domi.train(data, epochs=1, steps_per_epoch=1, validation="none")
     images = torch.tensor(data.x[: 16 * EVALUATION_BATCH]).split(EVALUATION_BATCH)
     encoder = pytorch_peer.folded(pytorch_peer.resnet())
     variables = jax.device_put({"params": result.params["encoder"], "batch_stats": result.stats})

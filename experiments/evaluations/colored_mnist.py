@@ -1,4 +1,4 @@
-"""DomainBed's table for Colored MNIST, with a smaller network and a shorter schedule.
+"""DomainBed's table for Colored MNIST, with a smaller network, a shorter schedule and 10 settings.
 
     python experiments/evaluations/colored_mnist.py DATA_DIR OUT_DIR [development]
 
@@ -17,7 +17,7 @@ def main(folder, out, development=False):
     seed = 1000 if development else 0
     whole = domi.colored_mnist(folder, seed)
     data = domi.DomainData(whole.x[:, ::2, ::2].copy(), whole.y, whole.domain)
-    search = {"search": 20, "seeds": 3}
+    search = {"search": 10, "seeds": 3}
     if development:
         search = {"search": 8, "seeds": 1, "test_domains": ["-90%"]}
     print(

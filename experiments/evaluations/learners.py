@@ -1,4 +1,4 @@
-"""Does any learner beat ERM on real domains? All of them, at equal search, on the natural sets.
+"""Does any learner beat ERM on real domains? All of them, at their defaults, on the natural sets.
 
     python experiments/evaluations/learners.py DATA_DIR OUT_DIR [SET ...]
 
@@ -21,7 +21,7 @@ from domi_jax.scoring.holdout import spread_over_domains
 from domi_jax.scoring.paired import mean_estimate
 
 LEARNERS = [*BACKBONES, "erm+average", "linear", "trees"]
-SEARCH = {"search": 5, "epochs": 10, "steps_per_epoch": 40, "domains_per_step": 5}
+TRAINING = {"domains_per_step": 5}  # one shape of step for all folds of a set, and a cheap one
 MOST_ROWS, MOST_DOMAINS, FEWEST_ROWS = 3000, 100, 5
 
 
@@ -36,7 +36,7 @@ def compared(name, folder, out, learners=LEARNERS, seed=0, seeds=1):
     data = part_of(vectors_of(name, folder), seed)
     learners = [one for one in learners if data.class_names or one != "matchdg"]
     metric = "roc_auc" if name == "stroke" else None
-    options = {"metric": metric, "seed": seed, "seeds": seeds, "out": Path(out, name), **SEARCH}
+    options = {"metric": metric, "seed": seed, "seeds": seeds, "out": Path(out, name), **TRAINING}
     return domi.compare_learners(data, learners, **options)
 
 

@@ -54,7 +54,7 @@ def test_matchdg_first_learns_by_contrast():
 def test_training_lowers_the_penalty_by_its_weight(blobs, name):
     def last_penalty(weight, seed):
         options = {"epochs": 8, "seed": seed, "hyperparameters": {WEIGHTS[name]: weight}}
-        row = domi.train(blobs(), None, name, **options).history[-1]
+        row = domi.train(blobs(), None, name, validation="none", **options).history[-1]
         assert row["loss"] == pytest.approx(row["loss_task"] + row["loss_penalty"])
         return row["loss_penalty"] / weight
 
@@ -74,7 +74,8 @@ def test_both_phases_of_matchdg_are_given_matches(blobs, number):
             }
 
     watching = replace(BACKBONES["matchdg"], phases=(Watching,), epochs=(2,))
-    assert [row["loss_mismatches"] for row in domi.train(blobs(), None, watching).history] == [0, 0]
+    history = domi.train(blobs(), None, watching, epochs=2, validation="none").history
+    assert [row["loss_mismatches"] for row in history] == [0, 0]
 
 
 def test_matchdg_matches_by_what_its_first_phase_learnt(blobs):
@@ -83,7 +84,7 @@ def test_matchdg_matches_by_what_its_first_phase_learnt(blobs):
             return None
 
     def first_penalty(backbone):
-        history = domi.train(blobs(), None, backbone, epochs=8).history
+        history = domi.train(blobs(), None, backbone, epochs=8, validation="none").history
         return np.mean([row["loss_penalty"] for row in history if row["phase"] == 2][:2])
 
     whole = BACKBONES["matchdg"]

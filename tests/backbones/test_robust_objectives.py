@@ -103,7 +103,7 @@ def test_group_dro_finds_the_hard_ones_among_hundreds_of_domains_that_take_turns
     random, domain = np.random.default_rng(0), np.arange(200 * 8) % 200
     x = random.normal(size=(len(domain), 2))
     y = (x[:, 0] > 0) ^ ((domain < 10) & (np.arange(len(x)) // 200 % 2 == 0))
-    options = {"domains_per_step": 8, "batch_size": 8, "epochs": 8, "score": False}
+    options = {"domains_per_step": 8, "batch_size": 8, "epochs": 8, "validation": "none"}
     result = domi.train(domi.DomainData(x, y, domain), None, "group_dro", **options)
     weights = softmax(result.stats["own"]["log_weights"])
     assert weights[:10].min() > np.median(weights[10:])

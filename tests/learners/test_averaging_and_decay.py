@@ -14,7 +14,7 @@ from domi_jax.learners.network.averaging import Averaged, weights_of
 from domi_jax.models.augmentation import _cropped, domainbed, turn_hue
 from domi_jax.models.network import Network
 
-ONE_STEP = {"steps_per_epoch": 1, "score": False}
+ONE_STEP = {"steps_per_epoch": 1, "score": False, "validation": "none"}
 
 
 def assert_close(found, expected):
@@ -120,7 +120,10 @@ def test_the_augmentation_by_name_reaches_the_step():
     y = np.arange(128) % 2
     x = np.zeros((128, 8, 8, 3), np.uint8)
     x[y == 0, :, :4] = x[y == 1, :, 4:] = 200
-    data, options = domi.DomainData(x, y, np.arange(128) // 64), {"model": "mlp", "epochs": 8}
+    data, options = (
+        domi.DomainData(x, y, np.arange(128) // 64),
+        {"model": "mlp", "epochs": 8, "validation": "none"},
+    )
     plain, flipped = (domi.train(data, augment=name, **options) for name in (None, "domainbed"))
     assert plain.history[-1]["loss"] < 0.01 and flipped.history[-1]["loss"] > 0.9 * np.log(2)
 
@@ -131,4 +134,4 @@ def test_the_fits_for_a_score_repeat_the_start_of_the_run_and_not_all_of_it_fast
     whole = LEARNERS["erm"].fit_untuned(training)
     again = LEARNERS["erm"].refitter(whole._replace(best_epoch=2))(training)
     # Averaging begins after a quarter of the whole run, so it has not begun yet.
-    assert_close(again.params, domi.train(data, epochs=2).params)
+    assert_close(again.params, domi.train(data, epochs=2, validation="none").params)

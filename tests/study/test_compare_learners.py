@@ -339,3 +339,17 @@ def test_colored_mnist():
     for name, share in {"+90%": 0.9, "+80%": 0.8, "-90%": 0.1}.items():
         agrees = (colour == data.y)[data.domain == name]
         assert agrees.mean() == pytest.approx(share, abs=4 * (0.16 / len(agrees)) ** 0.5)
+
+
+def test_in_a_tie_the_simplest_learner_is_advised():
+    x = np.random.default_rng(0).choice([-1.0, 1.0], size=(600, 2))
+    learners = {"network": "erm", "trees": "trees", "line": "linear"}
+
+    def advice(y):
+        data = domi.DomainData(x, y, np.arange(600) % 3)
+        return " ".join(str(domi.compare_learners(data, learners, seeds=2)).split())
+
+    all_are_perfect = advice(x[:, 0] > 0)
+    assert "What to do: use line. It ties with network and trees" in all_are_perfect
+    assert all_are_perfect.rindex("To train") == all_are_perfect.index("To train line")
+    assert "What to do: use trees. It ties with network," in advice(x[:, 0] == x[:, 1])

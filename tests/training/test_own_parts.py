@@ -53,7 +53,9 @@ def first_ones(request, rng):
 
 @pytest.fixture(scope="module")
 def trained(blobs):
-    return domi.train(blobs(), model=Encoder(), epochs=8, hyperparameters=SETTINGS)
+    return domi.train(
+        blobs(), model=Encoder(), epochs=8, hyperparameters=SETTINGS, validation="none"
+    )
 
 
 def test_a_module_brings_its_initialisers_batch_norm_and_dropout(blobs, trained):
@@ -71,7 +73,7 @@ def test_a_module_brings_its_initialisers_batch_norm_and_dropout(blobs, trained)
 def test_dropout_draws_anew_at_every_step(blobs):
     def losses(dropout):
         frozen = {"hyperparameters": {"learning_rate": 0}, "batch_size": 48, "epochs": 3}
-        result = domi.train(blobs(), model=Encoder(dropout=dropout), **frozen)
+        result = domi.train(blobs(), model=Encoder(dropout=dropout), validation="none", **frozen)
         return [row["loss"] for row in result.history]
 
     assert np.ptp(losses(0.0)) < 1e-5 < 1e-3 < np.ptp(losses(0.5))
@@ -93,7 +95,8 @@ def test_augment_changes_training_and_not_prediction(blobs):
 
     test = blobs(seed=1)
     seeing, unseeing = (
-        domi.train(blobs(), augment=f, epochs=6, test=test) for f in (jitter, blind)
+        domi.train(blobs(), augment=f, epochs=6, test=test, validation="none")
+        for f in (jitter, blind)
     )
     assert seeing.history[-1]["loss"] < 0.5 < 1 < unseeing.history[-1]["loss"]
     assert len(set(unseeing.probabilities(np.tile(test.x[:1], (4, 1)))[:, 0])) == 1
@@ -103,7 +106,7 @@ def test_augment_changes_training_and_not_prediction(blobs):
 
 def test_a_backbones_own_predict_is_used_everywhere(blobs, tmp_path):
     test = blobs(seed=1)
-    result = domi.train(blobs(), None, CONTRARY, test=test)
+    result = domi.train(blobs(), None, CONTRARY, test=test, validation="none")
     assert result.history[-1]["loss"] < 0.5
     assert result.test_accuracy == np.mean(result.predict(test.x) == test.y) < 0.05
     result.save(path := tmp_path / "contrary.safetensors")
@@ -131,7 +134,7 @@ def test_the_loss_may_still_be_one_number(blobs):
         def loss(self, *arguments):
             return 2 * super().loss(*arguments)
 
-    frozen = {"epochs": 1, "hyperparameters": {"learning_rate": 0}}
+    frozen = {"epochs": 1, "validation": "none", "hyperparameters": {"learning_rate": 0}}
     plain, doubled = (
         domi.train(blobs(), None, backbone, **frozen).history[0]["loss"]
         for backbone in ("erm", Backbone("doubled", (Doubled,), (1,), SETTINGS))

@@ -66,5 +66,7 @@ def test_class_weights_move_the_boundary_to_where_bayes_puts_it():
     data = domi.DomainData(random.normal(size=(4000, 1)) + 2 * y[:, None], y, np.arange(4000) % 8)
     line = np.linspace(-1, 4, 501)[:, None]
     for weights, boundary in {None: 1 + np.log(9) / 2, "balanced": 1}.items():
-        result = domi.train(data, epochs=15, class_weights=weights, batch_size=64)
+        result = domi.train(
+            data, epochs=15, class_weights=weights, batch_size=64, validation="none"
+        )
         assert line[np.argmax(result.predict(line)), 0] == pytest.approx(boundary, abs=0.3)

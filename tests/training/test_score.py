@@ -112,7 +112,8 @@ def test_a_decision_function_by_pairs_of_classes(shape, classes):
     assert domi.train(data, None, learner, metric="roc_auc").score.mean == 1
 
 
-def test_a_network_validates_on_whole_domains_and_says_what_that_cost():
+def test_a_large_network_validates_on_whole_domains_and_says_what_that_cost(monkeypatch):
+    monkeypatch.setattr("domi_jax.learners.network.learner.MOST_ROWS_TO_REFIT", 100)
     data = sites([30] * 10)
     result = domi.train(data, validation="auto", epochs=3)
     assert (
@@ -133,7 +134,7 @@ def test_validation_takes_no_domain_that_holds_a_class_alone():
 def test_a_network_is_scored_on_the_new_domains_of_its_test_set():
     data = sites([30] * 8)
     test = data.subset(data.domain >= 4)
-    result = domi.train(data.subset(data.domain < 5), epochs=3, test=test)
+    result = domi.train(data.subset(data.domain < 5), epochs=3, test=test, validation="none")
     new = data.subset(data.domain >= 5)
     assert result.score.mean == pytest.approx(metrics.accuracy_score(new.y, result.predict(new.x)))
 

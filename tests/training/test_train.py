@@ -29,8 +29,6 @@ def assert_learns(blobs, backbone, **selection_options):
     lists = BACKBONES[backbone].lists
     selection = domi.select(data, 4, features="raw", lists=lists, **selection_options)
     short = {"epochs": 3, "steps_per_epoch": 20}
-    if backbone == "irm":  # its usual weight of 100 leaves the task only the warm-up's six steps
-        short["hyperparameters"] = {"penalty_weight": 1}
     result = domi.train(data, selection, backbone, test=test, **short)
     assert result.test_accuracy > 0.9
     assert np.mean(result.predict(test.x) == test.y) == result.test_accuracy
@@ -70,7 +68,7 @@ def test_validation_picks_the_epoch_and_the_test_set_steers_nothing(blobs):
 
 def test_features_of_many_blocks_come_back_in_order(blobs):
     data = blobs()
-    result = domi.train(data, epochs=1)
+    result = domi.train(data, epochs=1, validation="none")
     rows = np.random.default_rng(0).integers(len(data), size=40_000)
     np.testing.assert_allclose(
         result.features(data.x[rows]), result.features(data.x)[rows], atol=1e-5
@@ -86,7 +84,7 @@ def test_of_several_perfect_epochs_the_last_is_kept(blobs):
 
 
 def test_without_validation_the_last_epoch_is_kept_and_it_says_so(blobs, caplog):
-    assert domi.train(blobs(), epochs=1).best_epoch is None
+    assert domi.train(blobs(), epochs=1, validation="none").best_epoch is None
     assert "last epoch" in caplog.text
 
 

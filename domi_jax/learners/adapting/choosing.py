@@ -13,7 +13,7 @@ from domi_jax.core.progress import without_notices
 from domi_jax.learners.adapting.blend import Blend, tempered
 from domi_jax.learners.adapting.centring import FORMS, Centring, centred_request
 from domi_jax.learners.adapting.model import AdaptedModel, CentredModel
-from domi_jax.learners.base import Adaptation, Model, Outcome, TrainRequest
+from domi_jax.learners.base import Adaptation, Model, TrainRequest
 from domi_jax.learners.config import TrainConfig
 from domi_jax.learners.cross_validation import Fit, HeldOut, hold_out_selected_domains
 from domi_jax.learners.linear import Linear
@@ -21,8 +21,7 @@ from domi_jax.report.score import format_number
 from domi_jax.scoring.holdout import FEWEST_DOMAINS, spread_over_domains
 from domi_jax.scoring.interval import Interval
 from domi_jax.scoring.jackknife import jackknife_gain
-from domi_jax.scoring.metrics import Metric, find_metric, metric_for, scores_for_role
-from domi_jax.scoring.predictions import ScoredPredictions
+from domi_jax.scoring.metrics import Metric, find_metric, metric_for
 
 
 class _BlendStep(NamedTuple):
@@ -163,7 +162,7 @@ def _blended(plain: HeldOut, centred: HeldOut, blend: Blend, fold_blends: list[B
         return joined(plain.fit.refit(request), centred.fit.refit(request), blend)
 
     final_model = joined(plain.fit.outcome.model, centred.fit.outcome.model, blend)
-    outcome = _outcome_with_model(plain.fit, final_model)
+    outcome = plain.fit.outcome.with_model(final_model, plain.fit.request.held_out)
     fold_models = [
         plain_fold._replace(model=joined(plain_fold.model, centred_fold.model, fold_blend))
         for plain_fold, centred_fold, fold_blend in zip(
@@ -171,21 +170,6 @@ def _blended(plain: HeldOut, centred: HeldOut, blend: Blend, fold_blends: list[B
         )
     ]
     return plain.with_models(replace(plain.fit, outcome=outcome, refit=refit), fold_models)
-
-
-def _outcome_with_model(fit: Fit, model: Model) -> Outcome:
-    """With that model's predictions on the held-out rows, and its scores in the kept epoch."""
-    outcome = fit.outcome
-    predictions = {
-        role: ScoredPredictions.of(model.predict(data), model.class_names, data)
-        for role, data in fit.request.held_out.items()
-        if role in outcome.predictions
-    }
-    history = [dict(row) for row in outcome.history]
-    if kept_rows := [row for row in history if outcome.best_epoch in (None, row.get("epoch"))]:
-        for role, scored in predictions.items():
-            kept_rows[-1] |= scores_for_role(role, scored, outcome.config.metric)
-    return outcome._replace(model=model, history=history, predictions=predictions)
 
 
 class _BlendSearch:

@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
 from domi_jax.backbones import BACKBONES, Backbone
+from domi_jax.backbones.erm import ERM
 from domi_jax.core.batches import StepOrder
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DivergedError, DomiError, check_choice, keyword
@@ -20,9 +22,10 @@ from domi_jax.learners.base import Learner, Outcome, TrainRequest
 from domi_jax.learners.config import TrainConfig, Tuning
 from domi_jax.learners.network.groups import fit_all
 from domi_jax.learners.network.loop import fit_one
-from domi_jax.learners.network.resume import ResumeFile
+from domi_jax.learners.network.resume import ResumeFile, validation_unit
 from domi_jax.learners.network.run import NetworkRun
-from domi_jax.legacy.models import OPTIONS_BEFORE_ENLARGING
+from domi_jax.learners.network.stopping import epoch_steps
+from domi_jax.legacy.models import EARLIER_HYPERPARAMETERS, OPTIONS_BEFORE_ENLARGING
 
 MOST_ROWS_TO_REFIT = 5000
 RATE_SPAN = 5  # a search tries learning rates within this factor of the default
@@ -35,6 +38,7 @@ class NetworkLearner(Learner):
 
     def __init__(self, backbone: Backbone) -> None:
         self.backbone, self.name, self.lists = backbone, backbone.name, backbone.lists
+        self.complexity = 3 if backbone is ERM else 4
 
     @cached_property
     def code(self) -> str | None:  # type: ignore[override]
@@ -77,6 +81,8 @@ class NetworkLearner(Learner):
         self, config: TrainConfig, rows: float, rows_per_step: int, held_out_rows: int
     ) -> float:
         steps = config.steps_per_epoch or self.backbone.steps_per_epoch
+        if config.epochs is None:  # its usual number of epochs is the best guess
+            steps = steps or epoch_steps(round(rows / rows_per_step))
         epochs = self.backbone.schedule(config.epochs)
         training = sum(epochs) * (steps * rows_per_step if steps else rows) * self.backbone.cost
         return training + epochs[-1] * held_out_rows * EVALUATION_COST
@@ -97,12 +103,12 @@ class NetworkLearner(Learner):
         _warn_of_short_epochs(run)
         outcome = fit_one(run, Layout.one_run(), progress, resume)
         if run.validation is None:
-            notices.warning(
-                "No validation data was given, so the last epoch's weights are kept. %s holds "
-                "some out.",
-                keyword("validation", "auto"),
-            )
+            notices.warning("No rows are held out for validation, so the last epoch is kept.")
         return outcome
+
+    def began_without_validation(self, request: TrainRequest, checkpoint: PathLike) -> bool:
+        names_a_unit = validation_unit(checkpoint) is not None
+        return names_a_unit and self._resume_file(request, checkpoint).holds_this_run()
 
     def fit_all(
         self, requests: Sequence[TrainRequest], at_once: int | None, progress: Progress
@@ -115,12 +121,8 @@ class NetworkLearner(Learner):
         return is_small and outcome.best_epoch is not None
 
     def with_tuned_settings(self, request: TrainRequest, outcome: Outcome) -> TrainRequest:
-        """It stops at the kept epoch, and a warm-up or a ramp keeps the pace that it had."""
-        if outcome.best_epoch is None:
-            return replace(request, config=outcome.config)
-        share = outcome.best_epoch / self.backbone.schedule(outcome.config.epochs)[-1]
-        config = replace(outcome.config, epochs=outcome.best_epoch)
-        return replace(request, config=config, final_progress=share)
+        """It ends at the kept epoch. Earlier phases, warm-ups and ramps stay as they were."""
+        return replace(request, config=outcome.config, last_epoch=outcome.best_epoch)
 
     def _run(self, request: TrainRequest) -> NetworkRun:
         backbone = self.backbone.with_optimiser(request.config.optimiser)
@@ -128,13 +130,22 @@ class NetworkLearner(Learner):
 
     def _resume_file(self, request: TrainRequest, path: PathLike) -> ResumeFile:
         """For the request's run, or for that of an earlier release if the checkpoint holds it."""
-        run = self._run(request)
-        if run.config.enlarge_to and run.pretrained is not None:
-            earlier = replace(request, config=replace(request.config, **OPTIONS_BEFORE_ENLARGING))
-            if (resume := ResumeFile(path, self._run(earlier), self.code)).holds_this_run():
-                notices.warning("%s keeps the image size that it was begun with.", path)
-                return resume
-        return ResumeFile(path, run, self.code)
+        current = ResumeFile(path, self._run(request), self.code)
+        if not Path(path).exists() or current.holds_this_run():
+            return current
+        config = replace(request.config, epochs=request.config.epochs or self.backbone.epochs[-1])
+        configs = {"schedule and the settings": config}
+        if current.run.config.enlarge_to and request.pretrained is not None:
+            configs["image size"] = replace(config, **OPTIONS_BEFORE_ENLARGING)
+        defaults = {} if self.code else EARLIER_HYPERPARAMETERS.get(self.backbone.name, {})
+        settings = {**defaults, **request.hyperparameters}
+        for kept, config in configs.items():
+            run = self._run(replace(request, config=config, hyperparameters=settings))
+            earlier = ResumeFile(path, run, self.code, request.config.epochs is None)
+            if earlier.holds_this_run():
+                notices.warning("%s keeps the %s that it was begun with.", path, kept)
+                return earlier
+        return current
 
 
 def _warn_of_short_epochs(run: NetworkRun) -> None:

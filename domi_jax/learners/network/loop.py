@@ -21,6 +21,7 @@ from domi_jax.core.seeds import derive, generator
 from domi_jax.core.selection import PADDING
 from domi_jax.devices.layout import Layout
 from domi_jax.learners.base import Outcome
+from domi_jax.learners.network import stopping
 from domi_jax.learners.network.averaging import Averaged, weights_of
 from domi_jax.learners.network.feed import Feed, block_length, pad_to
 from domi_jax.learners.network.matching import match
@@ -31,7 +32,7 @@ from domi_jax.learners.network.trained import TrainedNetwork, make_phase
 from domi_jax.learners.targets import decode_logits, training_targets
 from domi_jax.models.network import Tree
 from domi_jax.scoring.domain_mean import picking_score
-from domi_jax.scoring.metrics import best_score, find_metric, scores_for_role
+from domi_jax.scoring.metrics import History, best_score, find_metric, scores_for_role
 from domi_jax.scoring.predictions import ScoredPredictions
 
 # Steps in one call of the compiled program. Each call maps its scratch memory afresh, which only
@@ -52,7 +53,8 @@ def fit_one(
 class TrainingLoop:
     """Trains runs that share a `program_key`. One that diverges gives its error; the rest go on.
 
-    What all the runs have in common is read from the `first`. A `stage` is a phase's index.
+    What all the runs have in common is read from the `first`. A `stage` is a phase's index. A run
+    that is done before the others keeps its seat, but nothing more is noted of it.
     """
 
     def __init__(
@@ -71,7 +73,7 @@ class TrainingLoop:
             make_phase(phase, self.network, len(first.data.class_names), first.domains)
             for phase in first.backbone.phases
         ]
-        self.epochs = first.backbone.schedule(first.config.epochs)
+        self.epochs = first.schedule
         self.augment = first.config.augmentation
         self.targets = [training_targets(run.data, run.label_scale) for run in runs]
         self.run_states = [
@@ -95,23 +97,35 @@ class TrainingLoop:
 
     def fit(self) -> list[Outcome | DivergedError]:
         state = self._resumed_state()
+        lengths = (*self.epochs[:-1], self.first.most_epochs)
         schedule = [
-            (stage, epoch) for stage, epochs in enumerate(self.epochs) for epoch in range(epochs)
+            (stage, epoch) for stage, epochs in enumerate(lengths) for epoch in range(epochs)
         ]
         for stage, epoch in schedule[len(self.run_states[0].history) :]:
+            if state is not None and self._is_last(stage):
+                self._retire_finished_runs(epoch, state)
+            if not any(run_state.is_running for run_state in self.run_states):
+                break
             if state is None or epoch == 0:
                 state = self._start_phase(stage, state)
             state = self._train_epoch(stage, epoch, state)
             self._finish_epoch(stage, epoch + 1, state)
-            if all(run_state.failure for run_state in self.run_states):
-                break
-            if self.resume is not None and jax.process_index() == 0:
+            if self.resume and not self.run_states[0].failure and jax.process_index() == 0:
                 (on_host,) = self.layout.fetch(state, 1)
                 self.resume.save(self.phases[stage], on_host, self.run_states[0])
         assert state is not None
-        last_weights = self.layout.fetch(weights_of(state), len(self.runs))
+        at_the_end = self.layout.fetch(weights_of(state), len(self.runs))
+        last_weights = [
+            run_state.last_weights or weights
+            for run_state, weights in zip(self.run_states, at_the_end, strict=True)
+        ]
         self._predict_remaining_roles(last_weights)
         return [self._outcome(seat, weights) for seat, weights in enumerate(last_weights)]
+
+    def _retire_finished_runs(self, epochs_done: int, state: State) -> None:
+        for seat, (run, run_state) in enumerate(zip(self.runs, self.run_states, strict=True)):
+            if run_state.is_running and epochs_done >= run.planned_epochs(run_state.history):
+                run_state.last_weights = self.layout.fetch(weights_of(state), len(self.runs))[seat]
 
     def _is_last(self, stage: int) -> bool:
         return stage == len(self.phases) - 1
@@ -147,8 +161,12 @@ class TrainingLoop:
         rows, batches = zip(*by_seat, strict=True)
         length = block_length(self.first.data.x, rows[0][0].size, LONGEST_BLOCK)
         seeds = layout.stack([np.int32(derive(run.seed, "steps")) for run in self.runs])
-        steps_done = len(self.run_states[0].history) * steps
-        all_steps = sum(self.epochs) * steps
+        steps_done = (sum(self.epochs[:stage]) + epoch) * steps
+        planned = max(
+            run.planned_epochs(run_state.history)
+            for run, run_state in zip(self.runs, self.run_states, strict=True)
+        )
+        all_steps = (sum(self.epochs[:-1]) + planned) * steps
         loss_sums: list[Counter[str]] = [Counter() for _ in self.runs]
         for span, x in self.feed.blocks(rows, length):
             block = layout.stack([_padded_block(batch, span, length) for batch in batches])
@@ -167,6 +185,8 @@ class TrainingLoop:
             if not np.isfinite([sums.total() for sums in loss_sums]).any():
                 break  # all runs have diverged
         for run_state, sums in zip(self.run_states, loss_sums, strict=True):
+            if not run_state.is_running:
+                continue
             row: dict[str, float] = {"phase": stage + 1, "epoch": epoch + 1}
             row["step"] = steps_done + steps
             row["loss"] = sums.total() / steps
@@ -190,8 +210,7 @@ class TrainingLoop:
             representation = self.run_states[seat].representation
             rows = match(rows, run.data, run.selection.indices, representation, random)
         epochs_done = epoch + np.arange(len(rows), dtype=np.float32) / len(rows)
-        final_progress = run.final_progress if self._is_last(stage) else 1
-        progress = epochs_done / self.epochs[stage] * final_progress
+        progress = np.minimum(epochs_done / self.epochs[stage], 1)
         y, domain = self.targets[seat][rows], run.selection.batch_domains[batch_numbers]
         # The arrays are still on the host, and the feed brings `x`.
         return rows, Batch(None, y, rows != PADDING, domain, progress)  # type: ignore[arg-type]
@@ -213,7 +232,7 @@ class TrainingLoop:
 
         weights = cache(lambda: self.layout.fetch((params, stats), len(self.runs)))
         for seat, (run, run_state) in enumerate(zip(self.runs, self.run_states, strict=True)):
-            if run_state.failure:
+            if not run_state.is_running:
                 continue
             representation = phase.refresh(
                 epoch, self.epochs[stage], run.settings, partial(training_features, seat)
@@ -223,7 +242,6 @@ class TrainingLoop:
             if not self._is_last(stage):
                 continue
             row, metric = run_state.history[-1], str(run.config.metric)
-            best_so_far = best_score(run_state.history, "validation", metric)
             predictions = {}
             for role in self.scored_every_epoch:
                 predictions[role] = self._predictions(seat, role, outputs(role, "logits")[seat])
@@ -231,9 +249,13 @@ class TrainingLoop:
                     row[f"{role}_{metric}"] = picking_score(find_metric(metric), predictions[role])
                 else:
                     row |= scores_for_role(role, predictions[role], metric)
+            if run.stops_itself:
+                scored = predictions["validation"]
+                scored = scored.with_domains_alike() if run.minimal_scoring else scored
+                row[stopping.LOSS] = stopping.validation_loss(scored, run.class_weights)
             if run.validation is None:
                 run_state.predictions = predictions
-            elif _improves(row[f"validation_{metric}"], best_so_far, metric):
+            elif _is_best_epoch(run, run_state.history[-epoch:]):
                 run_state.best_epoch, run_state.best_weights = epoch, weights()[seat]
                 run_state.predictions = predictions
 
@@ -252,7 +274,8 @@ class TrainingLoop:
         for role in remaining:
             self._predict(role, kept_weights, store_as=role)
         kept_earlier_epoch = any(
-            run_state.best_epoch not in (None, self.epochs[-1]) for run_state in alive
+            run_state.best_epoch not in (None, run_state.history[-1]["epoch"])
+            for run_state in alive
         )
         if self.first.minimal_scoring and "test" in remaining and kept_earlier_epoch:
             self._predict("test", last_weights, store_as="last")
@@ -314,8 +337,15 @@ def _padded_block(batches: Batch, span: slice, length: int) -> Batch:
     return jax.tree.map(lambda array: pad_to(array[span], length), batches)
 
 
-def _improves(score: float, best_so_far: float | None, metric_name: str) -> bool:
-    metric = find_metric(metric_name)
+def _is_best_epoch(run: NetworkRun, history: History) -> bool:
+    """Whether that is the latest one in the `history` of the last phase."""
+    name, (*rivals, latest) = str(run.config.metric), history
+    if run.stops_itself:
+        rivals = rivals[run.warm_up_epochs :]  # the warm-up trains another backbone in effect
+        if name == "accuracy":  # the loss picks epochs that are more accurate on new rows
+            return all(latest[stopping.LOSS] < row[stopping.LOSS] for row in rivals)
+    metric, score = find_metric(name), latest[f"validation_{name}"]
+    best_so_far = best_score(rivals, "validation", name)
     # A perfect score cannot rank epochs, and the first such epoch may have barely trained.
     is_perfect = score == (0 if metric.is_error else 1)
     return best_so_far is None or is_perfect or metric.sign * (score - best_so_far) > 0

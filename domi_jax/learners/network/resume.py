@@ -36,6 +36,7 @@ class RunState:
     Attributes:
         initial_variables: of the network's body, in its standard shapes.
         best_weights: the parameters and statistics at `best_epoch`.
+        last_weights: the same where the run was done, if that was before the loop's end.
         predictions: of the weights that are kept, on the held-out data, by role.
         representation: of the training rows, in which MatchDG looks for matches.
         failure: how the run diverged, if it did.
@@ -45,23 +46,34 @@ class RunState:
     history: History = field(default_factory=list)
     best_epoch: int | None = None
     best_weights: tuple[Tree, Tree] | None = None
+    last_weights: tuple[Tree, Tree] | None = None
     predictions: dict[str, ScoredPredictions] = field(default_factory=dict)
     representation: np.ndarray | None = None
     failure: str | None = None
+
+    @property
+    def is_running(self) -> bool:
+        return self.failure is None and self.last_weights is None
 
 
 class ResumeFile:
     """The checkpoint of one run's latest epoch. Like all stored weights, it has standard shapes.
 
-    `code` is the fingerprint of a user's backbone.
+    `code` is the fingerprint of a user's backbone. With `epochs_unstated`, the run is known as
+    earlier releases knew one of the backbone's usual length.
     """
 
-    def __init__(self, path: PathLike, run: NetworkRun, code: str | None) -> None:
+    def __init__(
+        self, path: PathLike, run: NetworkRun, code: str | None, epochs_unstated: bool = False
+    ) -> None:
         self.path, self.run, self._code = path, run, code
         self._must_match = {"task": run.data.task, "code": code}
         validation, selection = run.validation, run.selection
         shares_domains = validation is not None and validation.in_domains(selection.domains).any()
-        self._validation_unit = "rows" if shares_domains else "domains"
+        unit = "rows" if shares_domains else "domains"
+        self._validation_unit = None if validation is None else unit
+        epochs = None if epochs_unstated else run.config.epochs or "until done"
+        options = run.config.describe() | {"epochs": epochs}
         inputs = [
             int(run.seed),
             run.pretrained and float(run.pretrained["params"]["conv1"]["kernel"].sum()),
@@ -73,7 +85,7 @@ class ResumeFile:
         ]
 
         def identity(settings: dict[str, float]) -> str:
-            return digest([run.backbone.name, run.config.describe(), settings, *inputs])
+            return digest([run.backbone.name, options, settings, *inputs])
 
         self._identity = self._earlier_identity = identity(run.settings)
         earlier = settings_without_fine_tuning(run.backbone.settings, run.hyperparameters)
@@ -129,6 +141,7 @@ class ResumeFile:
                 "repeat those, or write somewhere else"
             )
         notices.info("Going on from %s.", self.path)
+        self._validation_unit = stored["validated_on"]
         run_state.history, run_state.best_epoch = stored["history"], stored["best_epoch"]
         phase, state = template(stored["history"][-1]["phase"] - 1)
         best = None if run_state.best_epoch is None else (state.params, state.stats)
@@ -140,7 +153,10 @@ class ResumeFile:
 
 
 def validation_unit(checkpoint: PathLike | None) -> ValidationUnit:
-    """What to hold out: whole domains, unless the run in the checkpoint held out rows."""
+    """What the run in the checkpoint held out. Without a checkpoint, whole domains.
+
+    Earlier releases wrote a unit even if they held nothing out.
+    """
     if checkpoint is not None and Path(checkpoint).exists():
         with suppress(DomiError, KeyError):  # loading it will say what is wrong
             file = read_arrays_file(checkpoint, "resume")

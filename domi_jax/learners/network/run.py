@@ -1,9 +1,11 @@
 """A request as the training loop reads it: its settings, its order of steps, and its shapes."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 from weakref import WeakKeyDictionary
+
+import numpy as np
 
 from domi_jax.backbones import Backbone
 from domi_jax.backbones.base import ADDED_DECAY
@@ -11,12 +13,16 @@ from domi_jax.core.batches import StepOrder
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError
 from domi_jax.core.records import digest
+from domi_jax.core.types import Name
 from domi_jax.devices.layout import Layout
 from domi_jax.encoders.resnet_weights import IMAGENET_MEAN, IMAGENET_STD
 from domi_jax.learners.base import TrainRequest
+from domi_jax.learners.config import TrainConfig
+from domi_jax.learners.network import averaging, stopping
 from domi_jax.learners.network.feed import Scaling
 from domi_jax.learners.targets import LabelScale, check_held_out, class_weights
 from domi_jax.models.network import Network
+from domi_jax.scoring.metrics import History
 
 # Computing a scaling takes a fifth of the time of a small run, and many runs share their data.
 _scalings: WeakKeyDictionary[DomainData, Scaling] = WeakKeyDictionary()
@@ -37,7 +43,42 @@ class NetworkRun(TrainRequest):
             raise DomiError(
                 f"pretrained weights need grey or RGB images, not rows of shape {shape}"
             )
-        object.__setattr__(self, "config", self.config.suited_to(self.data, self.batch_size))
+        config = self.config.suited_to(self.data, self.batch_size)
+        if config.epochs is None and self.selection.schedule is None:
+            # The config states the steps, so that a run which repeats this one takes the same.
+            order = self._step_order(config)
+            steps = config.steps_per_epoch or self.backbone.steps_per_epoch
+            steps = steps or stopping.epoch_steps(order.steps)
+            config = replace(config, steps_per_epoch=steps, domains_per_step=order.slots)
+        object.__setattr__(self, "config", config)
+
+    @property
+    def schedule(self) -> tuple[int, ...]:
+        """Each phase's epochs. They set the pace of warm-ups, even if the last phase ends apart."""
+        return self.backbone.schedule(self.config.epochs)
+
+    @property
+    def stops_itself(self) -> bool:
+        return self.config.epochs is None and self.validation is not None
+
+    @property
+    def most_epochs(self) -> int:
+        """Of the last phase."""
+        return self.last_epoch or (stopping.MOST_EPOCHS if self.stops_itself else self.schedule[-1])
+
+    @property
+    def warm_up_epochs(self) -> int:
+        """Those of the last phase that are over before the backbone's penalty applies."""
+        return int(min(self.settings.get("warm_up", 0), 1) * self.schedule[-1])
+
+    def planned_epochs(self, history: History) -> int:
+        """The length of the last phase, as far as the `history` tells."""
+        if not self.stops_itself:
+            return self.most_epochs
+        before_averaging = int(averaging.WARM_UP * self.schedule[-1]) if self.config.average else 0
+        losses = [row[stopping.LOSS] for row in history if stopping.LOSS in row]
+        warm_up = max(self.warm_up_epochs, before_averaging)
+        return stopping.last_epoch(losses, self.step_order.steps, warm_up)
 
     @property
     def batch_size(self) -> int:
@@ -54,9 +95,17 @@ class NetworkRun(TrainRequest):
         settings: dict[str, Any] = self.settings
         if "weight_decay" in settings and "weight_decay" not in self.backbone.settings:
             settings[ADDED_DECAY] = settings.pop("weight_decay")
-        if (asked := self.config.class_weights) is not None:
-            settings["class_weights"] = class_weights(asked, self.data, self.selection.indices)
+        if self.class_weights:
+            settings["class_weights"] = np.array(list(self.class_weights.values()), np.float32)
         return settings
+
+    @cached_property
+    def class_weights(self) -> dict[Name, float]:
+        """Empty if none were asked for."""
+        if (asked := self.config.class_weights) is None:
+            return {}
+        weights = class_weights(asked, self.data, self.selection.indices)
+        return dict(zip(self.data.class_names, weights.tolist(), strict=True))
 
     @property
     def scaling(self) -> Scaling:
@@ -72,9 +121,12 @@ class NetworkRun(TrainRequest):
 
     @cached_property
     def step_order(self) -> StepOrder:
-        assert self.config.domains_per_step is not None
-        steps = self.config.steps_per_epoch or self.backbone.steps_per_epoch
-        return StepOrder.of(self.selection, self.config.domains_per_step, steps, self.seed)
+        return self._step_order(self.config)
+
+    def _step_order(self, config: TrainConfig) -> StepOrder:
+        assert config.domains_per_step is not None
+        steps = config.steps_per_epoch or self.backbone.steps_per_epoch
+        return StepOrder.of(self.selection, config.domains_per_step, steps, self.seed)
 
     @property
     def input_shape(self) -> tuple[int, ...]:
@@ -100,7 +152,8 @@ class NetworkRun(TrainRequest):
         """Runs with equal keys share their compiled programs, and can be trained as one."""
         return (
             self.backbone.phases,
-            self.backbone.schedule(self.config.epochs),
+            self.schedule,
+            self.most_epochs,
             tuple(sorted(self.settings)),
             digest(self.config.describe()),
             self.input_shape,

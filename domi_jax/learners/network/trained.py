@@ -119,7 +119,8 @@ class TrainedNetwork(Model):
 
 
 def make_phase(phase: type[Phase], network: Network, classes: int, domains: int) -> Phase:
-    """No classes means regression."""
+    """No classes means regression. ERM has no use for the domains, so one program serves all."""
+    domains = 1 if phase is Phase else domains
     return phase(network, classes or 1, domains, regression=not classes)
 
 

@@ -167,7 +167,7 @@ def _settings_table(ranking: Ranking) -> Table:
 
 
 def _verdict(ranking: Ranking, gains: list[PairedGain], score_format: ScoreFormat) -> list[str]:
-    plan, metric, first = ranking.plan, ranking.metric, ranking.plan.learners[0]
+    plan, metric = ranking.plan, ranking.metric
     if not ranking.is_complete:
         return [
             f"There is no verdict yet: {len(ranking.finished):,} of the {len(plan.runs):,} runs "
@@ -182,29 +182,25 @@ def _verdict(ranking: Ranking, gains: list[PairedGain], score_format: ScoreForma
         sentences.append(f"No score for {joined(unscored)}: in some fold every setting diverged.")
     pooled = [_sampler_gain(ranking, arm, plan.learners) for arm in plan.arms[1:]]
     sentences += gain_verdict([*gains, *pooled], score_format)
-    if gains:
-        advised = _advised_learner(ranking)
-        sentences.append(
-            f"What to do: stay with {first}, since no other is shown to beat it."
-            if advised == first
-            else f"What to do: use {advised}."
-        )
-    return sentences
+    return [*sentences, _advice(ranking)] if gains else sentences
 
 
-def _advised_learner(ranking: Ranking) -> str | None:
-    """The best of those that clearly beat the first learner, or else the first."""
-    winners = {name: gain.mean for name, gain in ranking.gains.items() if gain.sign > 0}
-    first = ranking.plan.learners[0]
-    fallback = first if first in ranking.scores else ranking.best
-    return max(winners, key=winners.__getitem__, default=fallback)
+def _advice(ranking: Ranking) -> str:
+    advised = ranking.advised
+    action = f"stay with {advised}" if advised == ranking.plan.learners[0] else f"use {advised}"
+    if not (others := [learner for learner in ranking.tied if learner != advised]):
+        return f"What to do: {action}."
+    reason = f"It ties with {joined(others)}"
+    if len(set(ranking.plan.complexities)) > 1:
+        reason += ", and none of those is simpler" if others[1:] else ", which is not simpler"
+    return f"What to do: {action}. {reason}."
 
 
 def _commands(ranking: Ranking) -> dict[str, list[str]]:
     """By what they do. The advised learner's comes last, where a terminal shows it."""
     if not ranking.is_complete:
         return {}
-    advised, settings = _advised_learner(ranking), ranking.best_settings
+    advised, settings = ranking.advised, ranking.best_settings
     learners = sorted(settings, key=lambda learner: learner == advised)
     return {f"To train {learner}:": settings[learner].commands for learner in learners}
 

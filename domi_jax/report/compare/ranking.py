@@ -155,6 +155,34 @@ class Ranking:
             if (gain := self._mean_gain([(self.picks(learner), self.picks(first))], len(others)))
         }
 
+    @cached_property
+    def tied(self) -> list[str]:
+        """The best learner, and those that neither it nor the first one clearly beats."""
+        learners, best = self.plan.learners, self.best
+
+        def is_beaten(learner: str, rival: str | None) -> bool:
+            pair = self.picks(rival or learner), self.picks(learner)
+            gain = self._mean_gain([pair], len(learners) - 1)
+            return gain is not None and gain.sign > 0
+
+        return [
+            learner
+            for learner in self.scores
+            if learner == best
+            or not any(is_beaten(learner, rival) for rival in {best, learners[0]} - {learner})
+        ]
+
+    @property
+    def advised(self) -> str | None:
+        """The simplest of the `tied`. Among equals, the first learner or else the best."""
+        complexity = dict(zip(self.plan.learners, self.plan.complexities, strict=False))
+
+        def preference(name: str) -> tuple[int, bool, float]:
+            merit = self.metric.sign * self.scores[name].mean
+            return complexity.get(name, 0), name != self.plan.learners[0], -merit
+
+        return min(self.tied, key=preference, default=None)
+
     def sampler_gain(self, arm: str, learners: Sequence[str]) -> Interval | None:
         """The arm's gain over random domains at equal rows, in the mean over `learners`."""
         pairs = [

@@ -46,6 +46,7 @@ class SearchPlan:
         domains_vary: there are enough test domains for an interval to speak of others like them.
         tries: the settings that are tried.
         remarks, oracle_rule: which rows are not scored, and how the oracle picks, in words.
+        complexities: of the `learners`. Empty in the plan of an earlier release.
         for_train: by learner, seed and number, all that `train` needs of a setting. It may hold
             the user's objects, so it is not stored.
     """
@@ -65,6 +66,7 @@ class SearchPlan:
     tries: list[PlannedSetting]
     remarks: list[str]
     oracle_rule: str
+    complexities: list[int] = field(default_factory=list)
     for_train: dict[tuple[str, int, int], dict[str, object]] = field(
         default_factory=dict, compare=False
     )

@@ -127,7 +127,7 @@ def compare_learners(
         validation: picks the setting and the epoch: "rows", the default, holds out a fifth of
             each training domain, and "domains" a fifth of those domains. Or your own data.
         oracle: also show what picking by a fifth of the test labels scores on the others.
-        own_recipes: each backbone has its paper's optimiser and schedule, in place of ERM's.
+        own_recipes: each backbone has its paper's optimiser and schedule, not a shared one.
         domains, samplers: train on so many chosen domains, and on as many random ones.
         out: a folder for the records and the report. The same call goes on from what it holds.
         **options: those of `select`, `train` and `load`; see docs/learners.md.

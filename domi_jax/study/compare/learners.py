@@ -242,10 +242,12 @@ def _plan(
     elif study.own_recipes:
         schedule = "Each backbone has its paper's optimiser and schedule."
     else:
+        epochs = "epochs" if train.epochs is None else f"{train.epochs} epochs"
         schedule = (
             f"The networks share the model {train.model_name}, the optimiser {train.optimiser} "
-            f"and {train.epochs} epochs of {train.steps_per_epoch} steps."
+            f"and {epochs} of {train.steps_per_epoch} steps."
         )
+        schedule += " Each trains until it stops improving." if train.epochs is None else ""
     return SearchPlan(
         name=folds.name,
         subject=subject_of(folds.given.train),
@@ -262,5 +264,6 @@ def _plan(
         tries=settings,
         remarks=remarks,
         oracle_rule=_ORACLE_RULE,
+        complexities=[learner.complexity for learner in study.learners],
         for_train=for_train,
     )

@@ -20,6 +20,7 @@ class _AveragingLearner(NetworkLearner):
     def __init__(self, backbone: Backbone) -> None:
         super().__init__(backbone)
         self.name += AVERAGE_SUFFIX
+        self.complexity += 1
 
     def applicable_options(
         self, config: TrainConfig, tuning: Tuning, asked: Sequence[str] = ()

@@ -71,9 +71,12 @@ def sampler_sweep(
     given_options = [*request.train_keywords, *request.tuning_keywords]
     train = TrainConfig(**request.train_keywords)
     train, tuning = learner.applicable_options(train, request.tuning, given_options)
+    protocol = request.protocol(select, train, tuning)
+    if learner.has_epochs and train.epochs is None:
+        protocol = replace(protocol, epoch_share=None)
     study = Study(
         "compare",
-        request.protocol(select, train, tuning),
+        protocol,
         datasets=(request.dataset_name,),
         backbones=(learner,),
         arms=tuple(arms),

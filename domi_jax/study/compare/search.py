@@ -7,7 +7,6 @@ from functools import cached_property
 
 import numpy as np
 
-from domi_jax.backbones.erm import ERM
 from domi_jax.core.data import Splits
 from domi_jax.core.errors import DomiError, check_choice, check_count, keyword
 from domi_jax.core.search_space import SearchSpace, check_range, draw_value
@@ -15,12 +14,12 @@ from domi_jax.core.seeds import derive, generator
 from domi_jax.learners import Learner
 from domi_jax.learners.base import PaddedSizes
 from domi_jax.learners.config import Hyperparameters, TrainConfig, Tuning
+from domi_jax.learners.network.stopping import FEWEST_STEPS, epoch_steps
 from domi_jax.selection.config import SelectConfig
 from domi_jax.study.compare.folds import Folds
 from domi_jax.study.sweep.specs import Protocol, RunSpec, Study
 
 SHARED_OPTIMISER = "adam"
-FEWEST_STEPS_PER_EPOCH = 10  # or networks would lose on small data by being untrained
 
 
 @dataclass(frozen=True)
@@ -143,7 +142,7 @@ class SearchRunSpec(RunSpec):
 def with_shared_schedule(
     protocol: Protocol, folds: Folds, seed: int, own_recipes: bool
 ) -> Protocol:
-    """Gives all folds one shape of step, and unless `own_recipes`, all backbones ERM's schedule."""
+    """Gives all folds one shape of step, and unless `own_recipes`, all backbones one schedule."""
     select, train, user_data = protocol.select, protocol.train, folds.given.train
     domain_counts, batch_counts = [], []
     for dataset in folds.datasets:
@@ -159,11 +158,12 @@ def with_shared_schedule(
     domains_per_step = min(most_per_step, *domain_counts)
     train = replace(train, domains_per_step=domains_per_step)
     if not own_recipes:
-        steps = max(FEWEST_STEPS_PER_EPOCH, math.ceil(np.mean(batch_counts) / domains_per_step))
+        steps = max(FEWEST_STEPS, math.ceil(np.mean(batch_counts) / domains_per_step))
+        if train.epochs is None:
+            protocol, steps = replace(protocol, epoch_share=None), epoch_steps(steps)
         train = replace(
             train,
             optimiser=train.optimiser or SHARED_OPTIMISER,
-            epochs=train.epochs or ERM.epochs[-1],
             steps_per_epoch=train.steps_per_epoch or steps,
         )
     return replace(protocol, train=train)

@@ -27,14 +27,15 @@ class Protocol:
     """The settings that all runs of a study share.
 
     Attributes:
-        epoch_share: of each backbone's schedule in the paper, unless `train.epochs` is set.
+        epoch_share: of each backbone's schedule in the paper, unless `train.epochs` is set. With
+            None, a network trains until its validation rows say that it is done.
         sizes: images per domain for training, validation and test; None takes the default.
         development: train on 25°–65° and test on 15° and 75°, away from the real test set.
     """
 
     select: SelectConfig
     train: TrainConfig
-    epoch_share: float = 1.0
+    epoch_share: float | None = 1.0
     sizes: tuple[int | None, int | None, int | None] = (None, None, None)
     development: bool = False
     pretrained: str | None = None
@@ -42,7 +43,8 @@ class Protocol:
     hyperparameters: Hyperparameters = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        check_positive("epoch_share", self.epoch_share)
+        if self.epoch_share is not None:
+            check_positive("epoch_share", self.epoch_share)
 
     @cached_property
     def description(self) -> dict[str, Json]:
@@ -215,7 +217,8 @@ class RunSpec:
     @cached_property
     def train(self) -> TrainConfig:
         config = self.learner.applicable_options(self.protocol.train, Tuning())[0]
-        return self.learner.shortened(config, self.protocol.epoch_share)
+        share = self.protocol.epoch_share
+        return config if share is None else self.learner.shortened(config, share)
 
     @property
     def hyperparameters(self) -> Hyperparameters:
