@@ -1,7 +1,6 @@
 """What a model keeps from its training, to say later which predictions can be trusted."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -76,13 +75,18 @@ class Trust:
 
     @classmethod
     def from_tensors(cls, tree: Tree) -> Self:
-        readers: dict[str, Callable[[Tree], Tree]] = {
-            "calibration": Calibration.from_tensors,
-            "plain": Calibration.from_tensors,
-            "known": lambda part: KnownRows(**part),
-            "rounds": lambda part: LearntRounds(**part),
-        }
-        return cls(**tree | {name: readers[name](tree[name]) for name in readers.keys() & tree})
+        calibration, plain = (
+            Calibration.from_tensors(tree[name]) if name in tree else None
+            for name in ("calibration", "plain")
+        )
+        return cls(
+            calibration=calibration,
+            plain=plain,
+            known=KnownRows(**tree["known"]) if "known" in tree else None,
+            labels=tree.get("labels"),
+            rounds=LearntRounds(**tree["rounds"]) if "rounds" in tree else None,
+            settings=tree.get("settings", {}),
+        )
 
     @classmethod
     def from_single_rows(cls, tree: Tree) -> Self:
