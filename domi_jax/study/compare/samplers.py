@@ -12,7 +12,7 @@ from domi_jax.core.groups import group_means
 from domi_jax.core.options import option
 from domi_jax.core.progress import Progress
 from domi_jax.core.rows import shift_and_scale
-from domi_jax.learners import DEFAULT_LEARNER, LEARNERS, LearnerLike, find_learner
+from domi_jax.learners import DEFAULT_BACKBONE, LEARNERS, LearnerLike, find_learner
 from domi_jax.learners.config import TrainConfig
 from domi_jax.learners.estimator import flatten_rows
 from domi_jax.loading.new_rows import with_training_encoding
@@ -41,7 +41,7 @@ class CompareOptions:
     samplers: SamplersLike = option(
         _DEFAULT_SAMPLERS, "to set against random domains", metavar="NAME", many="words"
     )
-    learner: LearnerLike = option(DEFAULT_LEARNER, ", ".join(LEARNERS), metavar="NAME")
+    learner: LearnerLike = option(DEFAULT_BACKBONE, ", ".join(LEARNERS), metavar="NAME")
     test_share: float = option(0.2, "of the domains, to hold out", float, "SHARE")
     validation: DataLike | None = option(
         None, "picks the epoch; by default a tenth of the rows", metavar="DATA"
