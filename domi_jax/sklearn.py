@@ -15,7 +15,7 @@ from domi_jax.core.progress import notices
 from domi_jax.core.selection import Selection
 from domi_jax.core.spellings import name_finder
 from domi_jax.core.types import ArrayLike, Shaped, is_frame
-from domi_jax.learners import LearnerLike, find_learner
+from domi_jax.learners import LearnerLike
 from domi_jax.loading.new_rows import NewRows, read_like
 from domi_jax.selection import select
 from domi_jax.strategies import SamplerLike
@@ -130,7 +130,7 @@ class _TrainingEstimator(_SelectingEstimator):
     """
     Args:
         domains, sampler: as for `select`. Without `domains` or without groups, all rows are used.
-        backbone: as for `train`. A network picks its epoch with `validation="auto"`.
+        backbone, epochs: as for `train`. The default is "auto", unless one asks for a network.
         domain_column: a name or a position in X, in place of `groups`. It is no input.
         adapt: as for `train`. New rows then need their domains, in that column or as `groups`.
         select_options, train_options: further keywords of `select` and of `train`.
@@ -146,7 +146,7 @@ class _TrainingEstimator(_SelectingEstimator):
         domains: int | None = None,
         *,
         sampler: SamplerLike = "auto",
-        backbone: LearnerLike = "erm",
+        backbone: LearnerLike | None = None,
         epochs: int | None = None,
         adapt: bool = False,
         domain_column: str | int | None = None,
@@ -175,9 +175,8 @@ class _TrainingEstimator(_SelectingEstimator):
                 notices.warning("Without groups or a domain_column, no domains are chosen.")
             else:
                 self.selection_ = self._select(data, seed)
-        is_network = find_learner(self.backbone).has_epochs
         options: dict[str, Any] = {
-            "validation": "auto" if is_network else None,
+            "validation": "auto",
             "epochs": self.epochs,
             "adapt": self.adapt,
             "score": False,  # a search does its own scoring

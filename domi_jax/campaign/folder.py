@@ -17,7 +17,7 @@ from domi_jax.data.options import LoadOptions
 from domi_jax.data.stored_options import restore_option, restore_options
 
 CAMPAIGN_LEARNER = "linear"
-"""The default learner of a campaign's scores, and of a model that is trained on its folder."""
+"""The default learner of a campaign's scores and counts, which must come quickly."""
 SIZE_OPTIONS = ("domains", "rows", "budget")
 """The settings that say how large a round is."""
 _OWN_FOLDERS = ("labels", "merged", "label-studio", "model")

@@ -17,7 +17,7 @@ from domi_jax.core.options import as_command_line, changed_options
 from domi_jax.core.progress import Progress
 from domi_jax.data.options import LoadOptions
 from domi_jax.labelling.options import SuggestRequest
-from domi_jax.learners import DEFAULT_LEARNER, LEARNERS
+from domi_jax.learners import DEFAULT_BACKBONE, LEARNERS
 from domi_jax.learners.config import TrainConfig, Tuning
 from domi_jax.prediction.evaluate import PAGE, evaluate
 from domi_jax.prediction.trust.columns import Predictions
@@ -57,7 +57,8 @@ def add_train_options(parser: Parser) -> None:
     add("--selection", metavar="FILE", help="from domi select (default: train on everything)")
     add(
         "--backbone",
-        help=f"{', '.join(LEARNERS)} (default: {DEFAULT_LEARNER}, or a campaign's learner)",
+        help=f"{', '.join(LEARNERS)} (default: auto; {DEFAULT_BACKBONE} for raw "
+        "images or with a network's options; or the learner that a campaign was given)",
     )
     add(
         "--validation",

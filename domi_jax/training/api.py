@@ -5,12 +5,13 @@ import time
 from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import fields, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
 import jax
 
-from domi_jax.campaign.folder import CAMPAIGN_LEARNER, campaign_folder, remembered_settings
+from domi_jax.campaign.folder import campaign_folder, remembered_settings
 from domi_jax.core.batches import BATCH_SIZE
 from domi_jax.core.data import DataLike, DomainData
 from domi_jax.core.errors import DomiError, check_count, keyword
@@ -21,7 +22,7 @@ from domi_jax.core.progress import Progress, notices, silent, without_notices
 from domi_jax.core.selection import Selection
 from domi_jax.data.options import LoadKeywords, LoadOptions
 from domi_jax.data.stored_options import note_source
-from domi_jax.learners import AVERAGE_SUFFIX, DEFAULT_LEARNER, LearnerLike, find_learner
+from domi_jax.learners import AVERAGE_SUFFIX, DEFAULT_BACKBONE, LearnerLike, find_learner
 from domi_jax.learners.adapting.choosing import hint_to_adapt
 from domi_jax.learners.config import (
     AugmentLike,
@@ -35,6 +36,7 @@ from domi_jax.learners.cross_validation import Fit
 from domi_jax.learners.network.resume import UnusableResumeError
 from domi_jax.loading.new_rows import read_splits
 from domi_jax.report.folder import write_runs_page
+from domi_jax.training.default_learner import default_learner
 from domi_jax.training.fit_score import FitScore, score_fit
 from domi_jax.training.fitting import fit_model
 from domi_jax.training.records import RECORD_FILE, record_of_training
@@ -91,9 +93,10 @@ def train(
         data: a `DomainData`, or a path or a data frame for `load`. A campaign's folder also
             gives the `backbone`, `metric`, `adapt`, `random_labels` and `seed` of its score.
         selection: from `select` on the same data, or its file. None trains on everything.
-        backbone: "erm", which is the default, "dann", "matchdg", "fish", "mmd", "coral",
-            "group_dro", "irm", "vrex", "mixup" or a `Backbone`, which train a network; "linear"
-            or "trees"; or an estimator with scikit-learn's `fit` and `predict`.
+        backbone: "auto", "linear" or "trees"; "erm", "dann", "matchdg", "fish", "mmd", "coral",
+            "group_dro", "irm", "vrex", "mixup" or a `Backbone`, which train a network; or an
+            estimator with scikit-learn's `fit` and `predict`. By default "auto", or "erm" for
+            raw images and where an option, such as `epochs`, asks for a network.
         seed: by default 0.
         validation: picks a network's epoch, by `metric`. Without it the last epoch is kept. "auto"
             holds out whole domains, or of fewer than five a tenth of the rows.
@@ -147,16 +150,25 @@ def train(
     config_options, tuning_options, load_options = split_options(
         keywords, TrainConfig, Tuning, LoadOptions
     )
-    default_learner = CAMPAIGN_LEARNER if campaign_folder(data) else DEFAULT_LEARNER
-    learner = find_learner(given.get("learner", default_learner))
     config, tuning = TrainConfig(**config_options), Tuning(**tuning_options)
     asked = [*changed_options(config), *changed_options(tuning)]
     asked += ["batch_size"] if batch_size else []
+    folder = None if out is None else Path(out).expanduser()
+    resumes = folder is not None and (folder / RESUME_FILE).exists() and not overwrite
+    unnamed = partial(
+        default_learner,
+        [*asked, "checkpoint"] if checkpoint or resumes else asked,
+        on_campaign=bool(campaign_folder(data)),
+    )
+    # A campaign's learner gives way to weights that only a network can start from.
+    named = given.get("learner")
+    if backbone is None and pretrained and named and not find_learner(named).has_epochs:
+        named = None
+    learner = find_learner(unnamed() if named is None else named)
     config, tuning = learner.applicable_options(config, tuning, asked)
     check_count("seed", given.get("seed", 0), low=0)
     if batch_size is not None:
         check_count("batch_size", batch_size)
-    folder = None if out is None else Path(out).expanduser()
     if folder is not None:
         _check_folder(folder, overwrite)
 
@@ -170,6 +182,8 @@ def train(
     _check_labels(splits.train)
     if selection is not None:
         _check_selection(selection, splits.train, batch_size, selection_file)
+    if named is None:
+        learner = find_learner(unnamed(data=splits.train, selection=selection))
 
     def fit_and_score(checkpoint: PathLike | None) -> tuple[Fit, Result]:
         fit = fit_model(
@@ -236,7 +250,7 @@ def _with_options_of_a_search(
     """Moves the options among the `hyperparameters` to the keywords that are still unset."""
     if not isinstance(settings := keywords["hyperparameters"], Mapping):
         return keywords
-    learner = find_learner(DEFAULT_LEARNER if backbone is None else backbone)
+    learner = find_learner(DEFAULT_BACKBONE if backbone is None else backbone)
     names = {"validation", "batch_size", "pretrained", *(f.name for f in fields(TrainConfig))}
     names -= {*learner.hyperparameter_names(TrainConfig())}  # an estimator may have a `metric`
     defaults = {"average": False}

@@ -236,7 +236,7 @@ def suggest_job(data_set: DataSet) -> Results:
         sheet = pd.read_csv(suggestion.sheet, dtype=str, keep_default_na=False)
         sheet.assign(label=true_labels(data_set, sheet)).to_csv(suggestion.sheet, index=False)
     yield "estimate", intervals(domi.estimate("campaign").overall)
-    yield "model", domi.train("campaign").predict(data_set.path("new"))
+    yield "model", domi.train("campaign", None, "linear").predict(data_set.path("new"))
 
 
 def compare_job(data_set: DataSet) -> Results:

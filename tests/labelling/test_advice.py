@@ -126,7 +126,8 @@ def test_added_rows_get_a_score_only_once_random_labels_reach_them(ask, fill):
     guesses = random.choice(["up", "down"], 30)
     fill(lambda sheet: np.where(sheet.x1.astype(float) > 5, guesses, sign(sheet)), 2)
     suggestion = domi.suggest("campaign", rows=5)
-    right = np.append(domi.train("campaign").predict(early) == sign(early), np.full(600, 0.5))
+    model = domi.train("campaign", None, "linear")
+    right = np.append(model.predict(early) == sign(early), np.full(600, 0.5))
     here, truth = suggestion.score_here, right[~suggestion.data.labelled].mean()
     assert here.low < truth < here.high
 

@@ -123,7 +123,7 @@ def test_campaigns_comparisons_and_estimators_take_it(models, voices, tmp_path):
     known, new = voices(10), voices(20, seed=1)
     pd.concat([known, new.assign(label=None)]).to_csv(tmp_path / "all.csv", index=False)
     next_ = domi.suggest(tmp_path / "all.csv", rows=8, adapt=True, out=tmp_path / "campaign")
-    assert next_.score.mean == domi.train(tmp_path / "campaign").score.mean > 0.8
+    assert next_.score.mean == domi.train(tmp_path / "campaign", None, "linear").score.mean > 0.8
     assert next_.score_here.mean > 0.8
     plain = domi.suggest(tmp_path / "all.csv", rows=8)
     assert max(plain.score.mean, plain.score_here.mean) < 0.8

@@ -83,16 +83,16 @@ class Survey:
 def test_a_check_accepts_more_whether_half_done_or_learnt_from(tmp_path):
     survey = Survey(tmp_path)
     survey.label(rows=200, random=True)
-    domi.train(survey.folder).save(tmp_path / "model")
+    domi.train(survey.folder, None, "linear").save(tmp_path / "model")
     model = domi.Result.load(tmp_path / "model")
     first, before, error = survey.judge(model)
     assert error <= 0.1 and first.to_check.sum() > first.accepted.sum()
 
     check = survey.label(0.5, check=model, error=0.1, rows=300)
     assert first.to_check[check.indices].all() and survey.judge(model)[2] <= 0.1
-    half_informed = domi.train(survey.folder)
+    half_informed = domi.train(survey.folder, None, "linear")
     survey.fill(check, 1.0)
-    for each in model, domi.train(survey.folder):
+    for each in model, domi.train(survey.folder, None, "linear"):
         _, share, error = survey.judge(each)
         assert share > max(before, 0.35) and error <= 0.1
     stale, _, error = survey.judge(half_informed)
@@ -107,8 +107,18 @@ def test_rows_that_nobody_can_tell_count_as_wrong(tmp_path):
     survey = Survey(tmp_path)
     asked = survey.label(0, rows=400, random=True)
     survey.fill(asked, 1.0, np.where(np.arange(400) % 7, survey.truth[asked.indices], "?"))
-    model = domi.train(survey.folder)
+    model = domi.train(survey.folder, None, "linear")
     acceptance, share, _ = survey.judge(model)
     assert share == 0 and "Counted as wrong: 58" in " ".join(acceptance.sentences)
     table = model.predictions(survey.folder, error=0.1).to_frame().iloc[asked.indices[::7]]
     assert table.prediction.isna().all() and (table.labelled_by == "person").all()
+
+
+def test_the_default_learner_of_a_campaign_is_trained_again_from_its_file(tmp_path):
+    survey = Survey(tmp_path)
+    survey.label(rows=400, random=True)
+    domi.train(survey.folder, seed=3, score=False).save(tmp_path / "model")
+    model = domi.Result.load(tmp_path / "model")
+    acceptance, share, error = survey.judge(model)
+    assert model.backbone == "auto"
+    assert share > 0.35 and error <= 0.1 and "again" not in " ".join(acceptance.sentences)

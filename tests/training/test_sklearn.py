@@ -30,7 +30,7 @@ def sites(blobs):
         DomainSelector(2, sampler="random", domain_column=0),
         DomiClassifier(backbone=LogisticRegression()),
         DomiRegressor(backbone="linear"),
-        # The checks use many shapes of data, and a network compiles for each.
+        # The checks fit about a hundred times.
         pytest.param(DomiClassifier(), marks=pytest.mark.slow),
         pytest.param(DomiRegressor(), marks=pytest.mark.slow),
     ],

@@ -6,7 +6,7 @@ from typing import cast
 
 import numpy as np
 
-from domi_jax.campaign.folder import remembered_settings
+from domi_jax.campaign.folder import CAMPAIGN_LEARNER, remembered_settings
 from domi_jax.campaign.labelled import LabelledCampaign
 from domi_jax.campaign.labels.parsing import CLASSIFICATION, REGRESSION
 from domi_jax.core.data import DomainData
@@ -103,7 +103,19 @@ class CampaignSummary:
                 f"{format_score(metric, here.mean)} ({format_interval(metric, here)}). That comes "
                 f"from {counted(here.rows, 'row')}: {here.basis}."
             )
+        if sentences and self._train_takes_auto:
+            sentences.append(
+                f"Rounds are scored with {CAMPAIGN_LEARNER}, which is quick. domi train takes "
+                "auto, which is usually better."
+            )
         return [*sentences, *scores.remarks]
+
+    @property
+    def _train_takes_auto(self) -> bool:
+        """Whether the scores' learner is only the default, which `train` does not share."""
+        is_named = self.campaign is not None and "learner" in self.campaign.record.settings
+        is_default = self.scores.learner.name == CAMPAIGN_LEARNER and not is_named
+        return is_default and self.data.x.ndim == 2
 
     @property
     def warnings(self) -> list[str]:

@@ -91,8 +91,8 @@ def _kernel_rows(size: Size) -> float:
 def _mlp(
     examples: Examples, size: Size, random: np.random.Generator
 ) -> Iterator[dict[str, np.ndarray]]:
-    wanted = min(max(size.rows, 200), 400) + size.rows / 20
-    affordable = max(3e5 * size.effort / (size.columns + 300), 200)
+    wanted = min(max(size.rows, 200), 400) + size.rows / 10
+    affordable = max(7e5 * size.effort / (size.columns + 300), 200)
     batch_size = 64 if size.rows < 4000 else 128
     return mlps(examples, 40 * round(min(wanted, affordable) / 40), batch_size, random)
 
