@@ -176,7 +176,6 @@ class _TrainingEstimator(_SelectingEstimator):
             else:
                 self.selection_ = self._select(data, seed)
         options: dict[str, Any] = {
-            "validation": "auto",
             "epochs": self.epochs,
             "adapt": self.adapt,
             "score": False,  # a search does its own scoring

@@ -62,7 +62,6 @@ def add_train_options(parser: Parser) -> None:
     )
     add(
         "--validation",
-        default="auto",
         metavar="DATA",
         help="picks a network's epoch: data, none, or auto (the default), which holds some out",
     )

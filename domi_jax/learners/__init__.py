@@ -10,7 +10,7 @@ from domi_jax.learners.trees import Trees
 from domi_jax.learners.user_estimator import UserEstimator
 
 LearnerLike = str | Backbone | Learner | SklearnLike
-DEFAULT_LEARNER = DEFAULT_BACKBONE = "erm"
+DEFAULT_BACKBONE = "erm"
 AVERAGE_SUFFIX = "+average"  # to the name of a backbone, for `average=True`
 ESTIMATORS = {"auto": AutoLearner(), "trees": Trees(), "linear": Linear()}
 LEARNERS = {

@@ -98,13 +98,14 @@ def train(
             estimator with scikit-learn's `fit` and `predict`. By default "auto", or "erm" for
             raw images and where an option, such as `epochs`, asks for a network.
         seed: by default 0.
-        validation: picks a network's epoch, by `metric`. Without it the last epoch is kept. "auto"
-            holds out whole domains, or of fewer than five a tenth of the rows.
+        validation: tells a network when it is done. The default, "auto", holds out whole domains,
+            or of fewer than five a tenth of the rows. With "none" the last epoch is kept.
         test: scored after every epoch, and steers nothing. Like `validation`, it is a
             `DomainData`, a path or a data frame, whose columns are matched by name.
         model: a name or a Flax module. By default "resnet18", or "mlp" for vectors.
-        epochs, hyperparameters: by default the paper's. The `settings` of `compare_learners`
-            also hold other options, which apply unless they are given here.
+        epochs: by default as many as the validation rows gain from.
+        hyperparameters: by default the paper's. The `settings` of `compare_learners` also hold
+            other options, which apply unless they are given here.
         metric: of the score and the epoch. By default "accuracy", or "r2" for numbers.
         class_weights: "balanced", or weights by class name.
         pretrained: ResNet weights to start from, as a hub name or a safetensors file.
@@ -194,7 +195,7 @@ def train(
             seed=given.get("seed", 0),
             tuning=tuning,
             batch_size=batch_size or BATCH_SIZE,
-            auto_validation=mode == "auto",
+            auto_validation=validation is None or mode == "auto",
             random_labels=bool(given.get("random_labels")),
             progress=progress,
             checkpoint=checkpoint,
