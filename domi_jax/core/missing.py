@@ -22,9 +22,9 @@ _MAGNITUDES = [
     *(nines // 9 * digit for nines in _NINES[1:] for digit in (7, 8)),
 ]
 _LIMITS_OF_16_BITS = [-32768, -32767, 32767, 65535]
-_CODES = np.array([*_MAGNITUDES, *(-code for code in _MAGNITUDES), *_LIMITS_OF_16_BITS], float)
-_CODES = np.union1d(_CODES, _CODES[np.abs(_CODES) < 2**24].astype(np.float32))
-_CODE_SET = frozenset(_CODES.tolist())
+CODES = np.array([*_MAGNITUDES, *(-code for code in _MAGNITUDES), *_LIMITS_OF_16_BITS], float)
+CODES = np.union1d(CODES, CODES[np.abs(CODES) < 2**24].astype(np.float32))
+_CODE_SET = frozenset(CODES.tolist())
 _NEW_CODE_SPANS = 5  # how many widths of the usual range away a code unseen in training must lie
 # What programs write for a missing label. Words such as "none" and "unknown" may be classes.
 _NO_LABEL = {
@@ -54,14 +54,18 @@ def declared_words(cells: Iterable[str], missing_values: Collection[str]) -> set
     return {cell for cell in set(cells) if name_key(cell) in keys} if keys else set()
 
 
-def is_declared(values: np.ndarray, missing_values: Iterable[str]) -> np.ndarray:
-    """A mask of the `values` that equal a number among the `missing_values`."""
+def declared_numbers(missing_values: Iterable[str]) -> list[float]:
     numbers = []
     for word in missing_values:
         with suppress(ValueError):
             numbers.append(float(word))
+    return numbers
+
+
+def is_declared(values: np.ndarray, missing_values: Iterable[str]) -> np.ndarray:
+    """A mask of the `values` that equal a number among the `missing_values`."""
     dtype = np.float32 if values.dtype == np.float32 else float
-    return np.isin(values, np.array(numbers, dtype))
+    return np.isin(values, np.array(declared_numbers(missing_values), dtype))
 
 
 def words_for_no_label(labels: Collection[str]) -> set[str]:
@@ -79,7 +83,7 @@ def repeated_codes(values: np.ndarray) -> tuple[float, ...]:
     extremes = (float(extreme.reduce(values, initial=np.nan)) for extreme in (np.fmin, np.fmax))
     if _CODE_SET.isdisjoint(extremes):
         return ()
-    coded = np.isin(values, _CODES)
+    coded = np.isin(values, CODES)
     others = values[np.isfinite(values) & ~coded]
     if len(others) < _MIN_ORDINARY_VALUES or not np.ptp(others) or _are_prices(others):
         return ()
@@ -94,7 +98,7 @@ def label_codes(values: np.ndarray) -> tuple[float, ...]:
 
     A few labels say little about the range, so among those a lone code must be negative.
     """
-    coded = np.isin(values, _CODES)
+    coded = np.isin(values, CODES)
     usual = usual_range(values[~coded]) if coded.any() else None
     lone = new_codes(values, usual) if usual else ()
     has_many = np.isfinite(values).sum() > _MIN_LABELS_FOR_LONE_CODE

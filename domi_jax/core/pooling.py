@@ -8,7 +8,7 @@ FEWEST_POOLED_ROWS = 5
 """No stored figure describes fewer rows."""
 FEWEST_LEARNT_ROWS = 3
 """A model learns nothing from a column in which fewer rows stand out, such as a rare category."""
-_FEWEST_ROWS_TO_HIDE_AMONG = 30  # in a smaller table, every column has few rows that stand out
+FEWEST_ROWS_TO_HIDE_AMONG = 30  # in a smaller table, every column has few rows that stand out
 
 
 def too_small_to_show(sizes: np.ndarray) -> np.ndarray:
@@ -25,9 +25,9 @@ def too_small_to_show(sizes: np.ndarray) -> np.ndarray:
 
 def revealing_columns(x: np.ndarray) -> np.ndarray:
     """A mask of the columns of `x [n, d]` whose mean or weight would describe a row or two."""
-    if len(x) < _FEWEST_ROWS_TO_HIDE_AMONG:
+    if len(x) < FEWEST_ROWS_TO_HIDE_AMONG:
         return np.zeros(x.shape[1], bool)
-    usual = np.median(x[:_FEWEST_ROWS_TO_HIDE_AMONG], axis=0)
+    usual = np.median(x[:FEWEST_ROWS_TO_HIDE_AMONG], axis=0)
     return np.count_nonzero(x != usual, axis=0) < FEWEST_LEARNT_ROWS
 
 

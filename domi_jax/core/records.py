@@ -84,6 +84,7 @@ class RunRecord:
         domain_scores: for "validation" and "test", each domain's name, rows and `metric`.
         subject: the user's file, its domain and its label, in words.
         score, remarks: as in a `Result`. The score also says whether it is `on_new_domains`.
+        coefficients: of a linear model, the fields of the `Table` that shows them.
     """
 
     experiment: str
@@ -114,6 +115,7 @@ class RunRecord:
     subject: str = ""
     score: dict[str, Any] = field(default_factory=dict)
     remarks: list[str] = field(default_factory=list)
+    coefficients: dict[str, Any] = field(default_factory=dict)
 
     @cached_property
     def identity(self) -> Identity:

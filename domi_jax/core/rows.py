@@ -12,6 +12,7 @@ from domi_jax.core.errors import DomiError
 
 # An embedding's total variance is at least that of so many standardised columns.
 _MIN_EMBEDDING_VARIANCE = 16.0
+ROWS_FOR_SCALING = 8192
 
 
 class LazyRows(ABC):
@@ -124,7 +125,8 @@ def shift_and_scale(
     Given `Encoding.embedding_numbers`, the columns of an embedding share one scale, and each
     embedding varies as much in all as the other columns do together. So neither drowns the other.
     """
-    sample = x[np.linspace(0, len(x) - 1, min(len(x), 8192)).astype(int)].astype(np.float64)
+    rows = np.linspace(0, len(x) - 1, min(len(x), ROWS_FOR_SCALING)).astype(int)
+    sample = x[rows].astype(np.float64)
     # Columns of 0 and 1 keep their scale, since standardising a rare 1 would make it huge.
     unscaled = (sample.std(0) == 0) | ((sample == 0) | (sample == 1)).all(0)
     spread = np.where(unscaled, 1, sample.std(0))

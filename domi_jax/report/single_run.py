@@ -44,6 +44,8 @@ def single_run_part(record: RunRecord) -> ReportPart:
         tables = [*score_tables(Score.from_document(record.score)), _scores_table(record, splits)]
     else:
         tables = [_scores_table(record, _SPLITS), _domains_table(record), _classes_table(record)]
+    if record.coefficients:
+        tables.append(Table(**record.coefficients))
     tables = [table for table in (*tables, _history_table(record)) if table.rows]
     shared = group_columns(record) | {"backbone": record.backbone, "arm": record.arm}
     return ReportPart(

@@ -30,7 +30,7 @@ _Values = TypeVar("_Values", list[str], np.ndarray)
 MAX_UNPACKED_BYTES = 2**33
 PARQUET_SUFFIXES = (".parquet", ".pq")
 _INTEGER_OR_EMPTY = re.compile(r"0|-?[1-9][0-9]{0,17}|")
-_MISSING_WORDS = {
+MISSING_WORDS = {
     *("", "na", "n/a", "n.a.", "nan", "nat", "<na>", "null", "none", "missing", "unknown", "\\n"),
     *("-", "--", "–", "—", "?", ".", ".."),
     *("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
@@ -204,7 +204,7 @@ def evenly_spaced(values: _Values, count: int = _SAMPLE_SIZE) -> _Values:
 
 def is_missing(cell: str) -> bool:
     """Whether it is a usual way to write that a number or a date is missing."""
-    return cell.lower() in _MISSING_WORDS
+    return cell.lower() in MISSING_WORDS
 
 
 def is_id_name(name: str) -> bool:

@@ -19,10 +19,10 @@ from domi_jax.data.columns.cells import is_missing
 from domi_jax.data.columns.numbers import ParsedNumbers
 
 ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
-_PERIODS = {"year": 365.2425, "week": 7.0, "day": 1.0}
+PERIODS = {"year": 365.2425, "week": 7.0, "day": 1.0}
 _EPOCH = datetime.datetime(1970, 1, 1)
 _SPREADSHEET_EPOCH = -25569  # its day 0 is 30 December 1899
-_TREND_OVERSHOOT = 0.25  # how far beyond the dates seen, as a share of their span, the trend can go
+TREND_OVERSHOOT = 0.25  # how far beyond the dates seen, as a share of their span, the trend can go
 
 _TIME = r"\d{1,2}(:\d\d){1,2}([.,]\d+)?(\s?[ap]\.?m\.?)?"
 _ZONE = r"(\s?(Z|UTC|GMT|[A-Z]{1,2}[SD]?T))?(\s?[-+]\d\d(:?\d\d)?)?"
@@ -104,7 +104,7 @@ def read_dates(
     trained_order = None if has_turned_to_points else column.date_order
     order = (date_order or _infer_order(place, ambiguous, trained_order)) if ambiguous else None
     if column.fill:  # only a column from training has fill values
-        middle = 1970 + sum(column.span) / 2 / _PERIODS["year"]
+        middle = 1970 + sum(column.span) / 2 / PERIODS["year"]
     elif short := [cell for cell in distinct if _has_short_year(cell)]:
         middle = middle or _middle_year([_days_since_1970(order, cell) for cell in short])
         notices.warning(
@@ -159,7 +159,7 @@ def fit_date_column(column: InputColumn, days: np.ndarray) -> InputColumn:
 def with_span_and_cycles(column: InputColumn, days: np.ndarray) -> InputColumn:
     """A cycle is kept only if the sorted `days` cover it, or later dates would fall outside."""
     first, last = (float(days[0]), float(days[-1])) if len(days) else (0.0, 0.0)
-    cycles = [cycle for cycle, period in _PERIODS.items() if last - first >= 0.85 * period]
+    cycles = [cycle for cycle, period in PERIODS.items() if last - first >= 0.85 * period]
     if len(np.unique(days % 1)) < 2:  # all at one time of day
         cycles = cycles[:-1]
     span = (first, last if last > first else first + 1)
@@ -177,8 +177,8 @@ def trend_and_cycles(column: InputColumn, days: np.ndarray) -> np.ndarray:
     trend = (days - column.span[0]) / (column.span[1] - column.span[0])
     if column.kind == "date":
         beyond = trend - trend.clip(0, 1)
-        trend += _TREND_OVERSHOOT * beyond / (_TREND_OVERSHOOT + np.abs(beyond)) - beyond
-    angles = [2 * np.pi * (days % _PERIODS[cycle]) / _PERIODS[cycle] for cycle in column.cycles]
+        trend += TREND_OVERSHOOT * beyond / (TREND_OVERSHOOT + np.abs(beyond)) - beyond
+    angles = [2 * np.pi * (days % PERIODS[cycle]) / PERIODS[cycle] for cycle in column.cycles]
     return np.stack([trend, *(wave(a) for a in angles for wave in (np.sin, np.cos))], axis=1)
 
 

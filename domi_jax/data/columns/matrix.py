@@ -88,7 +88,7 @@ def encode(
                 boxes = list(map(boxes_of, values))
                 row_of_value = np.repeat(row_of_value, list(map(len, boxes)))
                 values = list(chain.from_iterable(boxes))
-            positions = _category_positions(table.place_of(column.name), values, column)
+            positions = category_positions(table.place_of(column.name), values, column)
             x[row_of_value[positions >= 0], span.start + positions[positions >= 0]] = 1
             continue
         if column.kind == "number":
@@ -130,14 +130,14 @@ def _loses_digits(values: np.ndarray) -> bool:
     return bool(columns_losing_digits(ends) and columns_losing_digits(values[:, None]))
 
 
-def _category_positions(place: str, cells: list[str], column: InputColumn) -> np.ndarray:
+def category_positions(place: str, cells: list[str], column: InputColumn) -> np.ndarray:
     """Each cell's category, or -1. Another spelling of exactly one category is that category."""
     position = {category: index for index, category in enumerate(column.categories)}
-    by_pandas_key = grouped_by(_pandas_key, column.categories)
+    by_pandas_key = grouped_by(pandas_key, column.categories)
     by_name_key = grouped_by(name_key, column.categories)
     unseen, respelt = [], []
     for cell in sorted(set(cells) - position.keys()):
-        matches = by_pandas_key.get(_pandas_key(cell)) or by_name_key.get(name_key(cell), [])
+        matches = by_pandas_key.get(pandas_key(cell)) or by_name_key.get(name_key(cell), [])
         if is_missing(cell):  # "none" is a category of its own, and no other word for "?"
             same_word = [match for match in matches if value_key(match) == value_key(cell)]
             emptied = [m for m in matches if not m or (not cell and m in _EMPTIED_BY_PANDAS)]
@@ -154,7 +154,7 @@ def _category_positions(place: str, cells: list[str], column: InputColumn) -> np
     return np.fromiter((position.get(cell, -1) for cell in cells), np.int64, len(cells))
 
 
-def _pandas_key(cell: str) -> str:
+def pandas_key(cell: str) -> str:
     """Equal for a file's cell and what pandas makes of it: it empties NA, and turns 007 into 7."""
     if is_missing(cell):
         return ""
