@@ -2,6 +2,8 @@
 
 import argparse
 from collections.abc import Sequence
+from contextlib import suppress
+from copy import copy
 from dataclasses import fields
 from typing import Any, NoReturn
 
@@ -17,6 +19,22 @@ class Parser(argparse.ArgumentParser):
 
     def __init__(self, **settings: Any) -> None:
         super().__init__(allow_abbrev=False, **settings)
+        self._one_or_more: list[str] = []
+
+    def parse_known_args(  # type: ignore[override]
+        self, args: Sequence[str] | None = None, namespace: Options | None = None
+    ) -> tuple[Options, list[str]]:
+        """In `--encoder vision DATA`, the last word is no second encoder, since DATA is needed."""
+        try:
+            return super().parse_known_args(args, copy(namespace))
+        except DomiError as error:
+            words = list(args or ())
+            for place in reversed(range(len(words) - 1)):
+                if words[place] in self._one_or_more:
+                    words[place : place + 2] = ["=".join(words[place : place + 2])]
+            with suppress(DomiError):
+                return super().parse_known_args(words, namespace)
+            raise error
 
     def error(self, message: str) -> NoReturn:
         raise DomiError(f"{message} (see {self.prog} --help)")
@@ -52,6 +70,8 @@ class Parser(argparse.ArgumentParser):
                 settings["action"] = "append"
             elif flag.many or field.name in several:
                 settings |= {"type": str, "nargs": "+", "action": _SeveralValues, "const": flag}
+            if flag.many == "one or more":
+                self._one_or_more += names
             group.add_argument(
                 *names, dest=f"{config.__name__}.{field.name}", help=text, **settings
             )
@@ -67,7 +87,7 @@ class _SeveralValues(argparse.Action):
     ) -> None:
         flag = self.const
         assert flag.parse is not None
-        if flag.many not in ("names", "pairs"):
+        if flag.many not in ("names", "pairs", "one or more"):
             words = [word for value in words for word in value.split(",") if word]
         if not words:
             parser.error(f"{name} needs a value")
@@ -80,6 +100,10 @@ class _SeveralValues(argparse.Action):
                 parser.error(f"argument {name}: {word!r} is no valid {flag.metavar}")
         if flag.many == "pairs":
             setattr(options, self.dest, (getattr(options, self.dest) or {}) | dict(values))
+        elif flag.many == "one or more":
+            earlier = getattr(options, self.dest) or ()
+            names = (*([earlier] if isinstance(earlier, str) else earlier), *words)
+            setattr(options, self.dest, names if len(names) > 1 else names[0])
         else:
             setattr(options, self.dest, tuple(value for _, value in values))
 

@@ -14,6 +14,7 @@ from domi_jax.core.types import EncoderLike
 InputKind = Literal["images", "vectors", "fingerprints"]
 
 MAX_UNKNOWN_TOKEN_SHARE = 0.1  # of texts, which an encoder's vocabulary may fail to read
+MIDDLE_SUFFIX = "+middle"  # on an encoder's name, asks for `EncoderUsage.middle_layer`
 _SAMPLED_ROWS_FOR_FILL = 20_000
 
 
@@ -75,12 +76,19 @@ class EncoderUsage:
         prompt: what is put before each text.
         dimensions: how many of a vector's first numbers are kept; None keeps all.
         int8: its dense layers compute in 8 bits.
+        middle_layer: its class token is followed by a middle layer's patches, pooled over each
+            quarter of the photo. They say what lies where, which the token has largely forgotten.
     """
 
     whole_photo: bool = False
     prompt: str = ""
     dimensions: int | None = None
     int8: bool = False
+    middle_layer: bool = False
+
+    def block_widths(self, width: int) -> list[int]:
+        """Of the parts of a vector that each count as an embedding of their own."""
+        return [width // 5, width - width // 5] if self.middle_layer else [width]
 
     @property
     def digest_suffix(self) -> str:
@@ -102,6 +110,7 @@ class Embedding:
         most_lost: the share of new texts that may be lost in unknown tokens.
         probe_texts, probe_sketch: what shows whether a user's function is still the same; see
             `encoders/user_function.py`.
+        parts: of several encoders side by side, the record of each.
         given: the function or the folder that the user gave in this process. It is not stored.
     """
 
@@ -116,12 +125,30 @@ class Embedding:
     most_lost: float = MAX_UNKNOWN_TOKEN_SHARE
     probe_texts: tuple[str, ...] = ()
     probe_sketch: tuple[float, ...] = ()
+    parts: tuple["Embedding", ...] = ()
     given: EncoderLike | None = field(default=None, compare=False, repr=False)
 
     @property
     def names(self) -> tuple[str, ...]:
         """What each vector was made from."""
         return self.texts or ("photo",)
+
+    @property
+    def block_widths(self) -> list[int]:
+        """Of the parts of one vector that each count as an embedding of their own."""
+        return [w for part in self.parts or [self] for w in part.usage.block_widths(part.width)]
+
+    @property
+    def encoder_names(self) -> list[str]:
+        """What to give as `encoder` for such vectors."""
+        parts = self.parts or [self]
+        return [part.encoder + MIDDLE_SUFFIX * part.usage.middle_layer for part in parts]
+
+    @classmethod
+    def from_document(cls, document: Mapping[str, Any]) -> "Embedding":
+        usage = EncoderUsage(**document["usage"])
+        parts = tuple(map(cls.from_document, document.get("parts", ())))
+        return cls(**_with_tuples({**document, "usage": usage, "parts": parts}))
 
 
 class EarlierReader(Protocol):
@@ -190,10 +217,8 @@ class Encoding:
         """For each column of `x`, the number of its embedding from 1, or 0; None without any."""
         if (embedding := self.embedding) is None:
             return None
-        return np.repeat(
-            np.arange(1 + len(embedding.names)),
-            [self.width, *[embedding.width] * len(embedding.names)],
-        )
+        widths = [self.width, *embedding.block_widths * len(embedding.names)]
+        return np.repeat(np.arange(len(widths)), widths)
 
     @property
     def photo_encoding(self) -> "Encoding":
@@ -272,8 +297,7 @@ class Encoding:
         """The reverse of `document`, after JSON has turned tuples into lists."""
         columns = tuple(InputColumn(**_with_tuples(column)) for column in document["columns"])
         if embedding := document.get("embedding"):
-            fields = _with_tuples({**embedding, "usage": EncoderUsage(**embedding["usage"])})
-            embedding = Embedding(**fields)
+            embedding = Embedding.from_document(embedding)
         return cls(**_with_tuples({**document, "columns": columns, "embedding": embedding}))
 
 

@@ -11,7 +11,7 @@ from domi_jax.core.files import Json
 from domi_jax.core.fingerprints import describe_value
 from domi_jax.core.types import Dataclass
 
-Many = Literal["words", "names", "all", "pairs"]
+Many = Literal["words", "names", "all", "pairs", "one or more"]
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,8 @@ class Flag:
         names: the flags, if they are not just the field's name with dashes.
         many: how it takes several values. "words" takes `a b` and `a,b` alike. "names" takes
             `a b` and leaves commas alone. "all" takes one value, and may be given again. "pairs"
-            takes `a=1 b=2` as a mapping.
+            takes `a=1 b=2` as a mapping. "one or more" is like "names", but may be given again,
+            and a lone value stays as it is.
     """
 
     help: str

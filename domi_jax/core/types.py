@@ -33,8 +33,10 @@ Names = Name | Iterable[Name]
 ArrayLike = Shaped | Sequence[Any]
 PerDomain = Mapping[Any, float] | ArrayLike | PathLike
 """A number for each domain: by name, in the order of `domain_names`, or as a table."""
-EncoderLike = PathLike | Callable[[Any], Any]
+OneEncoderLike = PathLike | Callable[[Any], Any]
 """A short name, a hub name, a folder, or a function of a list of texts or of photos."""
+EncoderLike = OneEncoderLike | Sequence[OneEncoderLike]
+"""One encoder, or several whose vectors stand side by side."""
 FeaturesLike = EncoderLike | ArrayLike
 """A name such as "raw", an encoder of photos, or embeddings `[n, d]`."""
 

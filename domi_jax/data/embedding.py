@@ -2,7 +2,7 @@
 
 import os
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -39,10 +39,25 @@ Photos = np.ndarray | LazyRows | Sequence[Image.Image | np.ndarray]
 
 
 class Embedded(NamedTuple):
-    """The vectors `[n, d]` of texts or photos, and uint8 `[n, 32]` digests of their content."""
+    """What an encoder made of texts or photos.
+
+    Attributes:
+        vectors: `[n, d]`.
+        digests: uint8 `[n, 32]`, of the inputs' content.
+        widths: how many of the `d` numbers each of the encoder's `parts` gave.
+    """
 
     vectors: np.ndarray
     digests: np.ndarray
+    widths: list[int]
+
+    @classmethod
+    def of(cls, blocks: list[np.ndarray], digests: list[bytes]) -> "Embedded":
+        return cls(
+            np.hstack(blocks) if len(blocks) > 1 else blocks[0],
+            np.frombuffer(b"".join(digests), np.uint8).reshape(len(digests), -1),
+            [block.shape[1] for block in blocks],
+        )
 
 
 def embed(
@@ -57,8 +72,8 @@ def embed(
 
     Args:
         inputs: texts, image paths, Pillow images, or pixels `[n, h, w, c]`.
-        encoder: "dinov2", "minilm", "multilingual", a hub name, a folder, or a function of a list
-            of texts or of uint8 photos `[n, h, w, 3]`.
+        encoder: "vision", "minilm", "multilingual", a hub name, a folder, or a function of a list
+            of texts or of uint8 photos `[n, h, w, 3]`. A list gives their vectors side by side.
         cache: keep a pretrained encoder's vectors on disk, and use those that are there.
         precision: "float32", the default, or "int8", which is faster on a CPU.
 
@@ -144,8 +159,8 @@ def embedded(
     if data.x.ndim != 4:
         wanted = encoder.reads or "photos or text"
         raise DomiError(f"{place} holds no {wanted} for the encoder {encoder.name} to read")
-    vectors, digests = embed_photos(data.x, encoder, options.cache, request.progress)
-    record = embedding_record(encoder, vectors.shape[1], trained, photo_shape=data.x.shape[1:])
+    vectors, digests, widths = embed_photos(data.x, encoder, options.cache, request.progress)
+    record = embedding_record(encoder, widths, trained, photo_shape=data.x.shape[1:])
     encoding = replace(data.encoding, kind="vectors", shape=vectors.shape[1:], embedding=record)
     photos, data = data.x, data.with_inputs(vectors, encoding)
     data.originals = Originals(digests, photos=photos)
@@ -154,7 +169,7 @@ def embedded(
 
 def embedding_record(
     encoder: Encoder,
-    width: int,
+    widths: list[int],
     trained: Encoding | None,
     texts: Mapping[str, np.ndarray] | None = None,
     photo_shape: tuple[int, ...] = (),
@@ -167,13 +182,19 @@ def embedding_record(
         encoder=encoder.name,
         revision=encoder.revision,
         checksum=encoder.checksum,
-        width=width,
+        width=sum(widths),
         texts=tuple(texts or ()),
         photo_shape=photo_shape,
         own=encoder.is_function,
         usage=encoder.usage,
         given=given,
     )
+    if len(encoder.parts) > 1:
+        parts = (
+            replace(embedding_record(part, [width], None, texts, photo_shape), given=None)
+            for part, width in zip(encoder.parts, widths, strict=True)
+        )
+        return replace(record, parts=tuple(parts))
     if not encoder.is_function:
         return record
     cells = [_plain_text(cell) for column in (texts or {}).values() for cell in column]
@@ -200,47 +221,50 @@ def embed_texts(
     stored = request.trained.embedding
     texts = [_plain_text(cell) for cell in cells]
     digests = [hash_row(text.encode()) for text in texts]
-    encoder.check_texts(texts, place, stored.most_lost if stored else MAX_UNKNOWN_TOKEN_SHARE)
+    for part in encoder.parts:
+        part.check_texts(texts, place, stored.most_lost if stored else MAX_UNKNOWN_TOKEN_SHARE)
 
     def read(rows: np.ndarray) -> tuple[list[str], list[bytes]]:
         return [texts[row] for row in rows], [digests[row] for row in rows]
 
-    inputs = EncoderInputs("texts", digests, read)
-    vectors = embed_inputs(inputs, encoder, request.options.cache, request.progress)
-    return Embedded(vectors, _digest_array(digests))
+    inputs, cache = EncoderInputs("texts", digests, read), request.options.cache
+    blocks = [embed_inputs(inputs, part, cache, request.progress) for part in encoder.parts]
+    return Embedded.of(blocks, digests)
 
 
 def embed_photos(photos: Photos, encoder: Encoder, cache: bool, progress: Progress) -> Embedded:
     if encoder.reads == "text":
         raise DomiError(
-            f"{encoder.name} reads text, and these are photos; give {keyword('encoder', 'dinov2')}"
+            f"{encoder.name} reads text, and these are photos; give {keyword('encoder', 'vision')}"
         )
-    if isinstance(photos, ImageRows):
-        read, digests_of = partial(photos.for_encoder, framing=encoder.framing), photos.digests
-        preparation: object = photos.encoding().grey_range, encoder.framing or photos.shape[1:3]
-    else:
-        preparation = framing = encoder.framing or _common_size(photos)
-        read = partial(_from_memory, photos, framing)
-
-        def digests_of(rows: np.ndarray) -> Iterator[bytes]:
-            return (_digest(_as_image(photos, row)) for row in rows)
-
     digests: list[bytes] = []
     for start in range(0, len(photos), PHOTOS_AT_ONCE):
-        digests += digests_of(np.arange(start, min(start + PHOTOS_AT_ONCE, len(photos))))
+        rows = np.arange(start, min(start + PHOTOS_AT_ONCE, len(photos)))
+        if isinstance(photos, ImageRows):
+            digests += photos.digests(rows)
+        else:
+            digests += (_digest(_as_image(photos, row)) for row in rows)
         progress("reading photos", len(digests), len(photos))
-    inputs = EncoderInputs("photos", digests, read, preparation)
-    return Embedded(embed_inputs(inputs, encoder, cache, progress), _digest_array(digests))
+    blocks = [
+        embed_inputs(_framed(photos, digests, part.framing), part, cache, progress)
+        for part in encoder.parts
+    ]
+    return Embedded.of(blocks, digests)
+
+
+def _framed(photos: Photos, digests: list[bytes], framing: Framing | None) -> EncoderInputs:
+    if isinstance(photos, ImageRows):
+        read = partial(photos.for_encoder, framing=framing)
+        preparation = photos.encoding().grey_range, framing or photos.shape[1:3]
+        return EncoderInputs("photos", digests, read, preparation)
+    size = framing or _common_size(photos)
+    return EncoderInputs("photos", digests, partial(_from_memory, photos, size), size)
 
 
 def _plain_text(cell: str) -> str:
     """The same text, whichever system saved it. Half an emoji becomes a question mark."""
     text = cell.encode(errors="replace").decode().replace("\r\n", "\n").replace("\r", "\n")
     return cell if (text := unicodedata.normalize("NFC", text)) == cell else text
-
-
-def _digest_array(digests: list[bytes]) -> np.ndarray:
-    return np.frombuffer(b"".join(digests), np.uint8).reshape(len(digests), -1)
 
 
 def _digest(image: Image.Image) -> bytes:

@@ -89,8 +89,10 @@ class LoadOptions:
     sheet: str | None = option(None, "of a workbook that holds several tables", metavar="NAME")
     encoder: EncoderLike | None = option(
         None,
-        "makes vectors of photos or text: dinov2, minilm, multilingual, a hub name or a folder",
+        "makes vectors of photos or text: vision, minilm, multilingual, a hub name or a folder; "
+        "several stand side by side",
         metavar="NAME",
+        many="one or more",
     )
     text_columns: tuple[str, ...] | None = option(
         None, "for the encoder (default: those with free text)", metavar="NAME", many="words"

@@ -81,6 +81,7 @@ class Encoder:
         step: the sides of its photos must be multiples of this.
         faster_with: an option that the user could have given, which would speed it up.
         has_int8: it can compute in 8 bits.
+        has_middle_layer: it can also give a middle layer's patches.
         is_function: it is a user's function, whose checksum cannot see all that it depends on.
     """
 
@@ -93,10 +94,16 @@ class Encoder:
     usage: EncoderUsage = EncoderUsage()
     faster_with: str = ""
     has_int8: ClassVar[bool] = False
-    is_function: ClassVar[bool] = False
+    has_middle_layer: ClassVar[bool] = False
+    is_function: bool = False
 
     def __call__(self, inputs: Sequence[Any]) -> np.ndarray:
         raise NotImplementedError
+
+    @property
+    def parts(self) -> tuple["Encoder", ...]:
+        """The encoders that each give one block of its vectors."""
+        return (self,)
 
     @property
     def inputs_per_call(self) -> int:

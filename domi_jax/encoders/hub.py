@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,14 @@ SHORT_NAMES = {
     "minilm": "sentence-transformers/all-MiniLM-L6-v2",
     "multilingual": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
 }
+COMBINATIONS = {"vision": ("dinov2+middle", "timm/resnet18.a1_in1k")}
+"""The short names of several encoders side by side."""
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+
+
+def is_short_name(name: str, names: Collection[str]) -> bool:
+    """A model's folder of that name comes first."""
+    return name in names and not Path(name, "config.json").exists()
 
 
 @dataclass
@@ -40,7 +48,7 @@ class ModelFiles:
     @classmethod
     def of(cls, given: PathLike) -> "ModelFiles":
         path, name = Path(given).expanduser(), str(given)
-        if name in SHORT_NAMES and not (path / "config.json").exists():
+        if is_short_name(name, SHORT_NAMES):
             return cls(SHORT_NAMES[name])
         if path.exists():
             has_config = path.name == WEIGHTS and (path.parent / "config.json").exists()
@@ -48,7 +56,7 @@ class ModelFiles:
         if path.suffix == ".safetensors" or not _HUB_NAME.fullmatch(name):
             raise DomiError(
                 f"{name} is no folder or safetensors file, no hub name such as "
-                f"timm/resnet18.a1_in1k, and none of {', '.join(SHORT_NAMES)}"
+                f"timm/resnet18.a1_in1k, and none of {', '.join([*COMBINATIONS, *SHORT_NAMES])}"
             )
         return cls(name)
 

@@ -2,19 +2,40 @@
 
 import os
 from collections.abc import Callable, Hashable
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
+from typing import cast
 
-from domi_jax.core.encoding import Embedding
+from domi_jax.core.encoding import MIDDLE_SUFFIX, Embedding
 from domi_jax.core.errors import DomiError, keyword
-from domi_jax.core.types import EncoderLike
+from domi_jax.core.files import PathLike
+from domi_jax.core.types import EncoderLike, OneEncoderLike
 from domi_jax.encoders.base import Encoder
-from domi_jax.encoders.hub import ModelFiles
+from domi_jax.encoders.hub import COMBINATIONS, ModelFiles, is_short_name
+from domi_jax.encoders.side_by_side import SideBySide
 from domi_jax.encoders.user_function import FunctionEncoder, check_function
 
 
-def find_encoder(given: EncoderLike, revision: str | None = None) -> Encoder:
-    """From a short name, a hub name, a folder or a function."""
+def find_encoder(given: EncoderLike) -> Encoder:
+    """From a short name, a hub name, a folder or a function, or from a list of those."""
+    if not (parts := list(map(_find_one, _members(given)))):
+        raise DomiError(f"{keyword('encoder')} must name at least one encoder")
+    return SideBySide(parts) if len(parts) > 1 else parts[0]
+
+
+def _members(given: EncoderLike) -> list[OneEncoderLike]:
+    """The single encoders that `given` stands for."""
+    if isinstance(given, Encoder):
+        return list(given.parts)
+    if isinstance(given, list | tuple):
+        return [member for each in given for member in _members(each)]
+    if isinstance(given, str) and is_short_name(given, COMBINATIONS):
+        return list(COMBINATIONS[given])
+    return [cast(OneEncoderLike, given)]
+
+
+def _find_one(given: OneEncoderLike, revision: str | None = None) -> Encoder:
     if isinstance(given, Encoder):
         return given
     if callable(given):
@@ -23,8 +44,17 @@ def find_encoder(given: EncoderLike, revision: str | None = None) -> Encoder:
         raise DomiError(
             f"{keyword('encoder')} must be a name, a folder or a function, not {given!r:.60}"
         )
-    name = ModelFiles.of(given).name
-    return _open_pretrained(name, revision, _file_states(Path(name)))
+    name = _model_name(given)
+    encoder = _open_pretrained(name, revision, _file_states(Path(name)))
+    if not os.fspath(given).endswith(MIDDLE_SUFFIX):
+        return encoder
+    if not encoder.has_middle_layer:
+        raise DomiError(f"{MIDDLE_SUFFIX} is for DINOv2, and not for {name}")
+    return encoder.used_as(replace(encoder.usage, middle_layer=True))
+
+
+def _model_name(given: PathLike) -> str:
+    return ModelFiles.of(os.fspath(given).removesuffix(MIDDLE_SUFFIX)).name
 
 
 def stored_encoder(stored: Embedding, given: EncoderLike | None = None) -> Encoder:
@@ -32,8 +62,26 @@ def stored_encoder(stored: Embedding, given: EncoderLike | None = None) -> Encod
 
     `given` says where it is now, and is refused unless it is the same encoder.
     """
+    records = stored.parts or (stored,)
+
+    def one_for_each(encoders: EncoderLike | None) -> list[OneEncoderLike] | list[None]:
+        if encoders is None:
+            return [None] * len(records)
+        if len(members := _members(encoders)) != len(records):
+            raise DomiError(
+                f"training used {stored.encoder}, so {keyword('encoder')} must name "
+                + (f"those {len(records)}, in that order" if stored.parts else "that one alone")
+            )
+        return members
+
+    places = zip(records, one_for_each(stored.given), one_for_each(given), strict=True)
+    parts = [_stored_one(replace(record, given=known), new) for record, known, new in places]
+    return SideBySide(parts) if stored.parts else parts[0]
+
+
+def _stored_one(stored: Embedding, given: OneEncoderLike | None) -> Encoder:
     if given is None:
-        given = stored.given
+        given = cast(OneEncoderLike | None, stored.given)
     if given is None and stored.own:
         raise DomiError(
             f"training embedded its rows with your function {stored.encoder}, which no file can "
@@ -44,9 +92,9 @@ def stored_encoder(stored: Embedding, given: EncoderLike | None = None) -> Encod
             f"training used the encoder in {stored.encoder}, which is gone; say where it is now "
             f"with {keyword('encoder')}"
         )
-    by_name = isinstance(given, str) and ModelFiles.of(given).name == stored.encoder
+    by_name = isinstance(given, str) and _model_name(given) == stored.encoder
     revision = stored.revision if given is None or by_name else None
-    encoder = find_encoder(stored.encoder if given is None else given, revision)
+    encoder = _find_one(stored.encoder if given is None else given, revision)
     if encoder.is_function and stored.own:
         check_function(stored, encoder)
     elif encoder.checksum != stored.checksum:
@@ -65,7 +113,7 @@ def _file_states(path: Path) -> tuple[tuple[int, int, int], ...]:
     return tuple((state.st_size, state.st_mtime_ns, state.st_ctime_ns) for state in states)
 
 
-@lru_cache(2)  # few, since each keeps its weights and its compiled programs in memory
+@lru_cache(3)  # few, since each keeps its weights and its compiled programs in memory
 def _open_pretrained(name: str, revision: str | None, file_states: Hashable) -> Encoder:
     """`file_states` is only a key of the cache, so that files which have changed are read again."""
     files = ModelFiles(name, revision)

@@ -75,7 +75,7 @@ class PhotoEncoder(FrozenNetwork):
 
 
 class Dinov2(PhotoEncoder):
-    has_int8 = True
+    has_int8 = has_middle_layer = True
 
     def __init__(self, files: ModelFiles) -> None:
         config = files.read_json("config.json")
@@ -95,7 +95,8 @@ class Dinov2(PhotoEncoder):
     @property
     def program(self) -> Normalised:
         config = replace(self._module.config, int8=self.usage.int8)
-        return Normalised(Forward(self._module.clone(config=config)))
+        module = self._module.clone(config=config, middle_layer=self.usage.middle_layer)
+        return Normalised(Forward(module))
 
     def int8_weights(self) -> Tree:
         assert self.crop is not None

@@ -6,6 +6,7 @@ from dataclasses import replace
 from domi_jax.core.errors import DomiError, check_choice, keyword
 from domi_jax.core.progress import notices
 from domi_jax.encoders.base import Encoder
+from domi_jax.encoders.side_by_side import SideBySide
 
 PRECISIONS = ("float32", "int8")
 _FAST_INT8_JAX = (0, 12)  # the first JAX whose CPU backend multiplies 8-bit integers quickly
@@ -13,6 +14,11 @@ _FAST_INT8_JAX = (0, 12)  # the first JAX whose CPU backend multiplies 8-bit int
 
 def with_precision(encoder: Encoder, precision: str | None, option: str) -> Encoder:
     """The encoder at the `precision` given for `option`. With None, it notes a faster choice."""
+    if len(parts := encoder.parts) > 1:  # those that cannot compute in 8 bits stay as they are
+        changed = [part for part in parts if part.has_int8] or parts
+        return SideBySide(
+            [with_precision(part, precision, option) if part in changed else part for part in parts]
+        )
     if precision is None:
         if encoder.has_int8 and not encoder.usage.int8 and _on_a_cpu() and _has_fast_integers():
             encoder = copy.copy(encoder)

@@ -95,20 +95,22 @@ def _by_token(layer: nn.Module, x: jax.Array) -> jax.Array:
 
 
 class Transformer(nn.Module):
-    """With `first_only`, the last block computes only the first token, which is all it returns."""
+    """Gives each block's output. With `first_only`, the last one computes only the first token."""
 
     config: BlockConfig
 
     @nn.compact
     def __call__(
         self, x: jax.Array, mask: jax.Array | None = None, first_only: bool = False
-    ) -> jax.Array:
+    ) -> list[jax.Array]:
+        outputs = []
         for number in range(self.config.depth):
             last = number == self.config.depth - 1
             x = TransformerBlock(self.config, number == 0, name=str(number))(
                 x, mask, first_only and last
             )
-        return x
+            outputs.append(x)
+        return outputs
 
 
 class VisionTransformer(nn.Module):
@@ -118,12 +120,15 @@ class VisionTransformer(nn.Module):
         patch: the side of a patch, in pixels.
         grid: the side of the square of learnt positions, which is resized to the photos' patches.
         registers: learnt tokens that follow the class token. With it they are the *leading* ones.
+        middle_layer: each token is followed by the patches after five sixths of the blocks,
+            averaged over each quarter of the photo. That makes it `[n, 5 * width]`.
     """
 
     config: BlockConfig
     patch: int
     grid: int
     registers: int = 0
+    middle_layer: bool = False
 
     @nn.compact
     def __call__(self, photos: jax.Array) -> jax.Array:
@@ -139,8 +144,14 @@ class VisionTransformer(nn.Module):
         x += jnp.einsum("ij,kl,jld->ikd", *weights, positions).reshape(-1, width)
         leading = self.param("leading", nn.initializers.normal(), (1 + self.registers, width))
         x = jnp.concatenate([jnp.broadcast_to(leading, (count, *leading.shape)), x], axis=1)
-        x = Transformer(self.config, name="blocks")(x, first_only=True)
-        return self.config.norm("norm")(x[:, 0])
+        layers = Transformer(self.config, name="blocks")(x, first_only=True)
+        norm = self.config.norm("norm")
+        token = norm(layers[-1][:, 0])
+        if not self.middle_layer:
+            return token
+        middle = norm(layers[5 * len(layers) // 6 - 1][:, len(leading) :])
+        quarters = np.kron(_halves(down), _halves(across)) @ middle
+        return jnp.hstack([token, quarters.reshape(count, -1)])
 
 
 class TextTransformer(nn.Module):
@@ -167,7 +178,7 @@ class TextTransformer(nn.Module):
         x = nn.Embed(self.vocabulary_size, self.config.width, name="words")(tokens)
         x += nn.Embed(self.max_tokens, self.config.width, name="positions")(positions)
         mask = text_ids[:, :, None] == text_ids[:, None]
-        x = Transformer(self.config, name="blocks")(self.config.norm("norm")(x), mask)
+        x = Transformer(self.config, name="blocks")(self.config.norm("norm")(x), mask)[-1]
         pooled = text_ids[:, None] == jnp.arange(self.texts_per_row)[:, None]
         if self.pooling == "cls":
             pooled &= positions[:, None] == 0
@@ -180,6 +191,12 @@ class TextTransformer(nn.Module):
         if self.normalise:
             x /= jnp.maximum(jnp.linalg.norm(x, axis=-1, keepdims=True), 1e-12)
         return x
+
+
+def _halves(count: int) -> np.ndarray:
+    """The mean of each half of a line, as a matrix `[2, count]`. They share a middle element."""
+    in_first = np.clip(count / 2 - np.arange(count), 0, 1)
+    return (np.stack([in_first, 1 - in_first]) / (count / 2)).astype(np.float32)
 
 
 def _bicubic(old: int, new: int) -> np.ndarray:

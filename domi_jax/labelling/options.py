@@ -53,7 +53,7 @@ class SuggestRequest:
         None, "unlabelled rows from where the model will run", metavar="DATA"
     )
     features: FeaturesLike | None = option(
-        None, "to choose on: a .npy of embeddings, or an encoder of photos"
+        None, "to choose on: a .npy of embeddings, or encoders of photos", many="one or more"
     )
     classes: list[str] | None = option(
         None, "the labels that there may be (default: those typed)", metavar="CLASS", many="names"

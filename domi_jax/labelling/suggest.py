@@ -147,7 +147,7 @@ def suggest(
         exclude: names of domains that get no labels.
         target: unlabelled rows from where the model will run. In a campaign, the rows of such a
             file or folder are on offer too, unless `domains` are asked for.
-        features: to choose on, in place of the data's own: embeddings, or an encoder of photos.
+        features: to choose on, in place of the data's own: embeddings, or encoders of photos.
         classes: the labels that there may be. By default they are those that people type.
         find: a class. The chosen rows are those that are likeliest to be of it.
         repeats: also ask for rows whose input is that of a row that was asked for.
@@ -234,7 +234,7 @@ def _summarize(
     if remark := remark_if_classes_look_measured(data.class_names):
         notices.warning("%s", remark)
     if data.x.ndim == 4 and request.features is None:
-        remedy = keyword("encoder", "dinov2")
+        remedy = keyword("encoder", "vision")
         notices.warning("The photos are compared by their pixels. %s does better.", remedy)
     return CampaignSummary(scores, campaign, declared_classes=request.classes or [])
 

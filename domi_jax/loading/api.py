@@ -49,8 +49,9 @@ def load(
         task: "classification" or "regression". By default the labels decide.
         image_size: resize images to this side.
         skip_bad: list bad rows and go on without them.
-        encoder: turns photos or text into vectors: "dinov2", "minilm", a hub name, a folder, or
-            a function of a list of texts or of uint8 photos `[n, h, w, 3]`.
+        encoder: turns photos or text into vectors: "vision", "minilm", a hub name, a folder, or
+            a function of a list of texts or of uint8 photos `[n, h, w, 3]`. The vectors of a list
+            of encoders stand side by side, and each counts as much as another.
         split: "train", "validation", "test" or the format's own name, if it has splits.
         like: the training data, or a trained model. The result gets its columns, categories,
             fill values and image shape.
@@ -152,7 +153,7 @@ def _resolve_campaign(
     if source is not path:
         if request.encoding is not None and request.encoding.embedding is None:
             # The model was trained without an encoder, so the campaign's must not be applied.
-            options = replace(options, encoder=None, text_columns=None)
+            options = replace(options, encoder=None, encoder_precision=None, text_columns=None)
         if request.needs == "labels":  # they come from the campaign, not from the data's file
             request = replace(request, needs="domains")
     return source, with_campaign_columns(replace(request, options=options))

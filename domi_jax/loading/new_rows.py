@@ -163,7 +163,7 @@ def _rows_in_memory(source: Any, request: ReadRequest, role: str) -> DomainData:
     is_list_of_photos = isinstance(source, list) and any(map(is_picture, source))
     if trained.embedding and not trained.embedding.texts and is_list_of_photos:
         encoder = stored_encoder(trained.embedding)
-        vectors, _ = embed_photos(source, encoder, request.options.cache, request.progress)
+        vectors = embed_photos(source, encoder, request.options.cache, request.progress).vectors
         return DomainData(vectors, None, np.full(len(vectors), ONE_DOMAIN))
     domains = np.full(_row_count(source, role), ONE_DOMAIN)
     # Only the encoding of training may say which values are missing, and which spellings are one.

@@ -43,7 +43,9 @@ class FeatureOptions:
     """The options of `select` that decide the features."""
 
     features: FeaturesLike | None = option(
-        None, "invdann, raw, standardised, a .npy of embeddings, or an encoder of photos"
+        None,
+        "invdann, raw, standardised, a .npy of embeddings, or encoders of photos",
+        many="one or more",
     )
     model: ModelLike | None = option(
         None, "of invDANN and of level 2's ERM", metavar="NAME", names=("--featurizer-model",)

@@ -77,7 +77,7 @@ def select(
         budget: in rows, or in `costs`, which give each domain its own.
         target: unlabelled rows from where the model will run.
         labels: False has "auto" and "proxy" choose without them.
-        features: "invdann", "raw", "standardised", embeddings `[n, d]`, or ResNet weights.
+        features: "invdann", "raw", "standardised", embeddings `[n, d]`, or encoders of photos.
         batches, examples: the share to keep of the chosen domains' batches (δ), or of their rows.
         **options: rarer ones, and those of `load`; see docs/library.md.
 

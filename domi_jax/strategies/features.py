@@ -15,8 +15,8 @@ from domi_jax.core.errors import DomiError, check_choice, keyword
 from domi_jax.core.progress import Progress, notices
 from domi_jax.core.rows import Inputs, LazyRows, infer_encoding, shift_and_scale, take_rows
 from domi_jax.core.types import EncoderLike, FeaturesLike
-from domi_jax.data.embedding import embed_photos
-from domi_jax.encoders.hub import SHORT_NAMES
+from domi_jax.data.embedding import embed_photos, embedding_record
+from domi_jax.encoders.hub import COMBINATIONS, SHORT_NAMES
 from domi_jax.encoders.lookup import find_encoder
 from domi_jax.loading.new_rows import NewRows, read_like
 from domi_jax.method.invdann import DomainFeatures, Featurizer
@@ -26,6 +26,7 @@ FEATURE_NAMES = ("invdann", "raw", "standardised")
 RAW_IMAGE_SIDE = 32  # larger images are subsampled to at most this many pixels a side
 IMAGE_BYTES_AT_ONCE = 2**26
 CACHED_BYTES = 2**28
+SCALING_PHOTOS = 128  # on which the spread of each encoder's vectors is measured
 
 Given = TypeVar("Given")
 
@@ -103,7 +104,8 @@ def check_features(features: FeaturesLike | None) -> None:
     if not isinstance(features, str) or features in FEATURE_NAMES or _are_embeddings(features):
         return
     if not ("/" in features or features.endswith(".safetensors") or Path(features).exists()):
-        check_choice("features", features, [*FEATURE_NAMES, *SHORT_NAMES, "a hub name or a folder"])
+        names = [*FEATURE_NAMES, *COMBINATIONS, *SHORT_NAMES, "a hub name or a folder"]
+        check_choice("features", features, names)
 
 
 def check_keeps_class(features: FeaturesLike | None, sampler: str) -> None:
@@ -145,7 +147,9 @@ def read_target(target: NewRows, data: DomainData, features: FeaturesLike | None
 
 
 def _are_embeddings(features: FeaturesLike | None) -> bool:
-    """As opposed to the name of some features, or an encoder."""
+    """As opposed to the name of some features, or encoders."""
+    if isinstance(features, list | tuple) and features:
+        return not (isinstance(features[0], str | os.PathLike) or callable(features[0]))
     if isinstance(features, str | os.PathLike):
         return os.fspath(features).endswith(".npy")
     return features is not None and not callable(features)
@@ -192,10 +196,15 @@ def _pretrained_featurizer(data: DomainData, given: EncoderLike, progress: Progr
             f"as {keyword('features')}, pretrained weights need grey or RGB images, not rows "
             f"of shape {data.x.shape[1:]}; for text, give them as {keyword('encoder')}"
         )
-    encoder = find_encoder(given if callable(given) else os.fspath(given))
+    encoder, scale = find_encoder(given), np.ones(1, np.float32)
+    if len(encoder.parts) > 1 or encoder.usage.middle_layer:  # the blocks are to weigh alike
+        sample = take_rows(data.x, np.arange(0, len(data), -(-len(data) // SCALING_PHOTOS)))
+        vectors, _, widths = embed_photos(sample, encoder, data.cache, progress)
+        widths = embedding_record(encoder, widths, None, None, data.x.shape[1:]).block_widths
+        _, scale = shift_and_scale(vectors, np.repeat(np.arange(len(widths)) + 1, widths))
 
     def embed(photos: Inputs, rows: np.ndarray) -> np.ndarray:
-        return embed_photos(take_rows(photos, rows), encoder, data.cache, progress)[0]
+        return embed_photos(take_rows(photos, rows), encoder, data.cache, progress).vectors * scale
 
     return _cached(Featurizer(f"pretrained {encoder.name}", data.x, embed, common_unit=True))
 

@@ -183,7 +183,7 @@ def test_wrong_inputs_are_named(tiny_bert, tiny_dinov2):
         ([picture(9, 9)], tiny_bert, "reads text, and these are photos"),
         (["a sentence"], tiny_dinov2, "reads photos, and cannot read 'a sentence'"),
         (np.full((1, 9, 9, 3), 7.5), tiny_dinov2, "in uint8, or from 0 to 1"),
-        (["a"], "dino", "none of dinov2, minilm, multilingual"),
+        (["a"], "dino", "none of vision, dinov2, minilm, multilingual"),
         (["a", "b"], lambda texts: [1, 2], r"shape \[2, d\]"),
         (
             ["a", "b"],

@@ -158,8 +158,11 @@ def cubic(line, length):
     return np.array(resized)
 
 
-def dinov2(folder, photo, down, across):
-    """Of a Pillow image in so many patches, for a model without registers."""
+def dinov2(folder, photo, down, across, patches_after=None):
+    """Of a Pillow image in so many patches, for a model without registers.
+
+    It gives the class token, or all patches after so many blocks.
+    """
     m = Plain(folder, 1e-6)
     pixels = (np.asarray(photo.resize((4 * across, 4 * down), 3)) / 255 - [0.5, 0.4, 0.3]) / [
         0.2,
@@ -174,7 +177,7 @@ def dinov2(folder, photo, down, across):
         patch = pixels[4 * i : 4 * i + 4, 4 * j : 4 * j + 4]
         x.append(np.einsum("hwc,ochw->o", patch, kernel) + bias + grid[i, j])
     x = np.array(x)
-    for block in (f"encoder.layer.{number}." for number in range(DEPTH)):
+    for block in (f"encoder.layer.{number}." for number in range(patches_after or DEPTH)):
         attended = m.attend(m.norm(x, f"{block}norm1"), block, "attention")
         x = x + m.t[f"{block}layer_scale1.lambda1"] * attended
         y = m.norm(x, f"{block}norm2")
@@ -184,7 +187,7 @@ def dinov2(folder, photo, down, across):
             gate, y = np.hsplit(m.dense(y, f"{block}mlp.weights_in"), 2)
             y = m.dense(gate * expit(gate) * y, f"{block}mlp.weights_out")
         x = x + m.t[f"{block}layer_scale2.lambda1"] * y
-    return m.norm(x, "layernorm")[0]
+    return m.norm(x, "layernorm")[slice(1, None) if patches_after else 0]
 
 
 def bert(folder, text, pool=lambda x: x.mean(0)):

@@ -213,7 +213,7 @@ class TableReader:
         x = vectors[0]
         if features.x.size or len(vectors) > 1:
             x = np.hstack([features.x, *vectors], dtype=np.float32)
-        embedding = embedding_record(encoder, vectors[0].shape[1], trained, texts)
+        embedding = embedding_record(encoder, embedded[0].widths, trained, texts)
         encoding = replace(features.encoding, shape=x.shape[1:], embedding=embedding)
         data = self._to_data(x, names, encoding, features.exact)
         data.originals = Originals(np.hstack([column.digests for column in embedded]), texts)
