@@ -5,6 +5,7 @@ They run after every epoch and for each domain that a jackknife leaves out, wher
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ from domi_jax.scoring.interval import SKEW_FACTOR
 from domi_jax.scoring.predictions import ScoredPredictions
 
 LEAST_PROBABILITY = 1e-15  # so that a class that a model never saw has a finite log-loss
+_FEWEST_FOR_A_TAIL = 30  # rows
+_LONGEST_TAIL = 0.75  # a Pareto tail beyond 0.5 has no variance, so more is a stray row or two
 
 
 class Shares(NamedTuple):
@@ -127,6 +130,23 @@ def unexplained(predictions: ScoredPredictions) -> Loss:
     normal_spread = 4 * np.clip(1 - error / variance, 0.25, 1)
     spread = np.average(influences**2, weights=weights)
     return _loss(predictions, error / variance, spread, normal_spread)
+
+
+def with_unseen_error(predictions: ScoredPredictions, rarer: float) -> ScoredPredictions:
+    """With the worst row as far off as one that is so many times `rarer`.
+
+    Squared errors of prices or costs are mostly those of a few rows, and no variance shows that a
+    sample lacks them. Hill's (1975) estimate says how fast the largest errors grow.
+    """
+    errors = predictions.truth - predictions.predicted
+    count = int(np.sqrt(2 * len(errors)))
+    sizes = np.sort(np.abs(errors))[-count - 1 :]
+    if len(errors) < _FEWEST_FOR_A_TAIL or not sizes[0]:
+        return predictions
+    tail_index = min(np.log(sizes[1:] / sizes[0]).mean(), _LONGEST_TAIL)
+    truth, worst = predictions.truth.astype(float), np.abs(errors).argmax()
+    truth[worst] += errors[worst] * (rarer**tail_index - 1)
+    return replace(predictions, truth=truth)
 
 
 def _mean_loss(predictions: ScoredPredictions, losses: np.ndarray, normal_spread: float) -> Loss:

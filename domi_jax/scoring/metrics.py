@@ -100,6 +100,7 @@ class ErrorMetric(Metric):
     """Lower is better. A few rows make up most of it, so its interval is on a log scale."""
 
     is_error, unit, bounds = True, "", (0.0, math.inf)
+    rarest_error: ClassVar[float] = 100  # that its interval allows for; see `with_unseen_error`
 
     def shown(self, value: float) -> str:
         return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
@@ -114,6 +115,8 @@ class ErrorMetric(Metric):
         loss, weight = self.formula(predictions), t_quantile(len(predictions) - 1) ** 2
         margins = (-1, 1) * score_margin(weight, loss.log_variance, [0, loss.long_tail])
         ends = [self.from_linear(self.to_linear(mean) + margin) for margin in margins]
+        if self.task == "regression":
+            ends.append(self.value(formulas.with_unseen_error(predictions, self.rarest_error)))
         return Interval(mean, min(*ends, mean), max(*ends, mean), len(predictions))
 
     def to_linear(self, value: float) -> float:
@@ -127,6 +130,7 @@ class ExplainedVariance(ErrorMetric):
     """R². Its interval is that of the error 1 − R²."""
 
     is_error, bounds = False, (-math.inf, 1.0)
+    rarest_error = 20  # such a row adds to the labels' variance too, and so moves R² less
 
     def shown(self, value: float) -> str:
         return f"{value:z.2f}" if abs(value) < 1000 else f"{value:.2g}"
