@@ -307,12 +307,32 @@ def hold_out_like(
     with_domain = rows[~np.isin(rows, singly)][: total - len(singly)]
     if _domain_count(data, data.labelled) < FEWEST_DOMAINS and share < 0.5:
         return None
-    folds = _folds(fit, singly, burst_and_copy_ids(data)) + _folds(
+    groups = _bursts_to_keep_whole(data, singly, unlabelled, random)
+    folds = _folds(fit, singly, groups, with_copies=True) + _folds(
         fit, with_domain, data.domain_ids
     )
     if sum(len(fold.scored) for fold in folds) < FOLDS:
         return None
     return HeldOut(fit, data, folds, new_domains=False, basis=basis)
+
+
+def _bursts_to_keep_whole(
+    data: DomainData, scored: np.ndarray, unlabelled: np.ndarray, random: np.random.Generator
+) -> np.ndarray:
+    """Per row, a number that it shares with the frames and copies that are held out with it.
+
+    If frames were drawn singly, many unlabelled ones have a labelled twin, and the model really is
+    better on those. So the same share of the `scored` rows is parted from its twins.
+    """
+    bursts = np.unique(burst_and_copy_ids(data), return_inverse=True)[1]
+    labels = np.bincount(bursts, data.labelled)[bursts]
+    with_twins = np.sum(labels[scored] > 1)
+    if not with_twins:
+        return bursts
+    labelled_twins = labels[unlabelled] - data.labelled[unlabelled]
+    share = np.mean(labelled_twins > 0) * len(scored) / with_twins
+    is_parted = (random.random(bursts.max() + 1) < share)[bursts]
+    return np.where(is_parted, len(data) + np.arange(len(data)), bursts)
 
 
 def hold_out_every_label(fit: Fit) -> HeldOut | None:
