@@ -3,6 +3,7 @@
 Every score of a model comes from here, so all calls agree on the same labels and seed.
 """
 
+import copy
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -18,6 +19,7 @@ from domi_jax.core.progress import Progress, silent, without_notices
 from domi_jax.core.seeds import generator
 from domi_jax.core.selection import Selection
 from domi_jax.core.types import Name
+from domi_jax.data.duplicates import copy_numbers
 from domi_jax.learners.base import Adaptation, Learner, Model, Outcome, Refit, TrainRequest
 from domi_jax.loading.new_rows import read_like
 from domi_jax.scoring.holdout import (
@@ -324,6 +326,9 @@ def _bursts_to_keep_whole(
     If frames were drawn singly, many unlabelled ones have a labelled twin, and the model really is
     better on those. So the same share of the `scored` rows is parted from its twins.
     """
+    if data.copies is not None:  # so far, only the labelled rows were compared
+        data = copy.copy(data)
+        data.copies = copy_numbers(data)
     bursts = np.unique(burst_and_copy_ids(data), return_inverse=True)[1]
     labels = np.bincount(bursts, data.labelled)[bursts]
     with_twins = np.sum(labels[scored] > 1)

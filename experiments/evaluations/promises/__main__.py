@@ -23,7 +23,7 @@ MODELS_PER_CAMPAIGN = 3  # a model's trial is that much cheaper
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out")
-    parser.add_argument("--seeds", type=int, default=40, help="of each kind of campaign")
+    parser.add_argument("--seeds", type=int, default=24, help="of each kind of campaign")
     parser.add_argument("--only", default="", help="situations with this in their name")
     parser.add_argument("--kinds", nargs="+", default=KINDS, choices=KINDS)
     parser.add_argument("--development", action="store_true", help="other seeds, for tuning")
