@@ -99,7 +99,7 @@ def cases(name, folder, learner, labels, seeds):
 def main(folder, out, development=None):
     lines = []
     for name in DEVELOPMENT if development else (*SETS, *RAW_SETS):
-        first, count = 1000 if development else 0, 24 if name in NUMBERS else 8
+        first, count = 1000 if development else 0, 12 if name in NUMBERS else 4
         for learner, labels in product(("linear", "erm", "trees"), MOST_ROWS):
             about = {"set": name, "learner": learner, "labels": labels}
             run = partial(cases, name, folder, learner, labels, range(first, first + count))

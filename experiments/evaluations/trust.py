@@ -30,7 +30,7 @@ from domi_jax.training.fit_score import score_fit
 from domi_jax.training.fitting import fit_model
 from domi_jax.training.result import Result
 
-SEEDS = {"6 domains": 20, "20 domains": 6, "campaign": 10}
+SEEDS = {"6 domains": 8, "20 domains": 4, "campaign": 4}
 COVERAGE, ERRORS, MISSES = 0.9, (0.05, 0.1, 0.2), 0.2
 ROUNDS, MOST_IN_A_CAMPAIGN = (100, 100, 200), 3000
 OWN_ERROR, CHECKED_ROWS = 0.1, 200
