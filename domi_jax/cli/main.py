@@ -24,6 +24,7 @@ _COMMANDS = {
     "train": ("model_commands", "train on your data"),
     "evaluate": ("model_commands", "score a trained model on labelled rows"),
     "predict": ("model_commands", "apply a trained model to new rows or images"),
+    "export": ("export_command", "write a model as an ONNX file, to use it without domi-jax"),
     "estimate": (
         "estimate_command",
         "count each class, or give a mean, by domain and with intervals",

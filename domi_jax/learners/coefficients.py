@@ -99,7 +99,7 @@ class Coefficients(Mapping[str, float | dict[Name, float]]):
         """Of many terms, those that matter most. They keep the order of the columns."""
         shown = sorted(self.terms, key=lambda name: -self.terms[name].reach)[:_MOST_ROWS]
         rows = [
-            [name, term.change, *(f"{value:+.4g}" for value in term.values[:_MOST_CLASSES])]
+            [name, term.change, *(_signed(value) for value in term.values[:_MOST_CLASSES])]
             for name, term in self.terms.items()
             if name in shown
         ]
@@ -139,6 +139,10 @@ class _Parts(NamedTuple):
     @classmethod
     def zeros(cls, width: int, outcomes: int) -> "_Parts":
         return cls(np.zeros((width, outcomes)), *np.zeros((2, width)), np.zeros(width, bool))
+
+
+def _signed(value: float) -> str:
+    return f"{value:+,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:+.4g}"
 
 
 def _number_terms(column: InputColumn, parts: _Parts) -> dict[str, Term]:

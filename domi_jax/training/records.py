@@ -81,6 +81,7 @@ def record_of_training(
         subject=subject_of(fit.data),
         score=score.document() | {"on_new_domains": score is result.score} if score else {},
         remarks=result.remarks,
+        coefficients=vars(result.coefficients.table()) if result.coefficients else {},
         class_scores=result.class_scores,
         guessing=result.baseline,
         domain_scores={

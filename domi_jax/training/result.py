@@ -4,7 +4,7 @@ import os
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import flax.linen as nn
 import numpy as np
@@ -24,6 +24,7 @@ from domi_jax.data.conforming import conform_labels
 from domi_jax.data.options import LoadKeywords, LoadOptions
 from domi_jax.data.seen_rows import SeenRows
 from domi_jax.learners.base import Adaptation, Model
+from domi_jax.learners.coefficients import Coefficients
 from domi_jax.learners.config import TrainConfig
 from domi_jax.learners.cross_validation import Fit
 from domi_jax.learners.files import read_arrays_file, write_arrays_file
@@ -52,6 +53,9 @@ from domi_jax.scoring.score import Score, class_scores
 from domi_jax.training.fit_score import FitScore, remarks_on_validation
 from domi_jax.training.pooled_encoding import pooled_encoding, with_rounded_ranges
 from domi_jax.training.restoring import restored_config, restored_encoding, restored_model
+
+if TYPE_CHECKING:
+    from domi_jax.prediction.export.file import Exported
 
 MODEL_FILE = "model.safetensors"
 _STORED_AS_THEY_ARE = (
@@ -187,6 +191,11 @@ class Result:
         """The fitted clone of your own estimator, or None."""
         return self.model.estimator
 
+    @property
+    def coefficients(self) -> Coefficients | None:
+        """Those of a `linear` model, in the columns' own units. None for any other."""
+        return Coefficients.of(self.model, self.encoding)
+
     def _repr_html_(self) -> str:
         rows = [
             [
@@ -203,7 +212,8 @@ class Result:
         sentences = score_sentences(score, self.backbone, self.score is not None)
         sentences = [*sentences, *self.remarks, remark_if_classes_look_measured(self.class_names)]
         note = " ".join(sentences)
-        return html_table(f"{self.backbone}{epoch}", ["Score", "Model", "Guessing"], rows, note)
+        html = html_table(f"{self.backbone}{epoch}", ["Score", "Model", "Guessing"], rows, note)
+        return html + self.coefficients._repr_html_() if self.coefficients else html
 
     @property
     def test_accuracy(self) -> float | None:
@@ -346,6 +356,20 @@ class Result:
             "seen": self.seen and asdict(self.seen),
         }
         write_arrays_file(path, "model", arrays, description)
+
+    def export(self, path: PathLike, *, overwrite: bool = False) -> "Exported":
+        """Write an ONNX file, which needs only ONNX Runtime. Print the result for how to run it."""
+        from domi_jax.prediction.export.file import export  # onnx is slow to import
+
+        is_earlier = self.seen is None
+        return export(
+            self.model,
+            self.encoding,
+            self.backbone,
+            path,
+            overwrite=overwrite,
+            is_earlier=is_earlier,
+        )
 
     @classmethod
     def load(

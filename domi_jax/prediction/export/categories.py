@@ -27,8 +27,12 @@ def category_patterns(column: InputColumn) -> list[str]:
     look_alike, sound_alike = (Counter(map(key, categories)) for key in (pandas_key, _loosest_key))
     spellings = [[_literal(category)] for category in categories]
     for category, patterns in zip(categories, spellings, strict=True):
-        if (key := pandas_key(category)) and look_alike[key] == 1:
-            patterns.append(_in_any_case(key if key.isdecimal() else category))
+        key = pandas_key(category)
+        words = re.sub(r"[.,]0*$", "", category).replace("_", " ").split()
+        if pandas_key(" ".join(words)) != key:
+            continue  # such as "NA.", whose other spellings are missing values
+        if key and look_alike[key] == 1:
+            patterns.append(_in_any_case([key] if key.isdecimal() else words))
         if sound_alike[_loosest_key(category)] == 1:
             patterns.append(_with_any_spaces(category))
     for word in sorted(MISSING_WORDS):
@@ -36,10 +40,8 @@ def category_patterns(column: InputColumn) -> list[str]:
         positions = positions_of(cells, column)
         for cell, position in zip(cells, positions, strict=True):
             if position >= 0:
-                flags = "i" if len(set(positions)) == 1 else ""
-                spellings[position].append(
-                    f"(?{flags}:{_literal(cell.lower() if flags else cell)})"
-                )
+                is_any_case = len(set(positions)) == 1
+                spellings[position].append(_literal(word if is_any_case else cell, is_any_case))
     return list(map(_any_of, spellings))
 
 
@@ -53,11 +55,11 @@ def positions_of(cells: list[str], column: InputColumn) -> list[int]:
         return category_positions("", cells, column).tolist()
 
 
-def _in_any_case(category: str) -> str:
+def _in_any_case(words: list[str]) -> str:
     """What has the same `pandas_key`."""
-    words = re.sub(r"[.,]0*$", "", category).replace("_", " ").split()
-    zeros = "0*" if category.isdecimal() and len(category) < 19 else ""
-    return f"(?i:{zeros}{f'{_SEPARATOR}+'.join(map(_literal, words))})(?:[.,]0*)?"
+    zeros = "0*" if " ".join(words).isdecimal() and len(words[0]) < 19 else ""
+    pattern = f"{_SEPARATOR}+".join(_literal(word, any_case=True) for word in words)
+    return f"_*{zeros}{pattern}(?:[.,]0*)?_*"
 
 
 def _with_any_spaces(name: str) -> str:
@@ -69,21 +71,26 @@ def _with_any_spaces(name: str) -> str:
     tokens = _TOKEN.findall(name.removesuffix(".") if is_word else name)
     if not name_key(" ".join(tokens)) == name_key("".join(tokens)) == key:
         tokens = [name]
-    pattern = f"{_SEPARATOR}*".join(map(_literal, tokens))
-    return rf"(?i:{pattern})\.?" if is_word else pattern
+    pattern = f"{_SEPARATOR}*".join(_literal(token, is_word) for token in tokens)
+    return rf"{pattern}\.?" if is_word else pattern
 
 
 def _loosest_key(name: str) -> str:
     return name_key(pandas_key(name) or name).casefold().removesuffix(".")
 
 
-def _literal(text: str) -> str:
-    """An accent may be part of its letter, or follow it."""
-    forms = ((letter, unicodedata.normalize("NFD", letter)) for letter in text)
-    return "".join(
-        re.escape(whole) if whole == parts else f"(?:{whole}|{re.escape(parts)})"
-        for whole, parts in forms
-    )
+def _literal(text: str, any_case: bool = False) -> str:
+    """An accent may be part of its letter, or follow it. The engines' own rules of case differ."""
+
+    def spellings(letter: str) -> str:
+        cases = (
+            {letter, letter.casefold(), letter.lower(), letter.upper()} if any_case else {letter}
+        )
+        cases = {case for case in cases if case.casefold() == letter.casefold()}
+        forms = sorted(map(re.escape, cases | {unicodedata.normalize("NFD", c) for c in cases}))
+        return f"(?:{'|'.join(forms)})" if forms[1:] else forms[0]
+
+    return "".join(map(spellings, text))
 
 
 def _any_of(patterns: Iterable[str]) -> str:

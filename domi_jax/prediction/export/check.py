@@ -123,7 +123,7 @@ def _special_cells(column: InputColumn, encoding: Encoding) -> list[str] | list[
     if column.kind != "category":
         exact, rounded = gap_numbers(column, encoding)
         return [math.nan, *exact, *rounded]
-    cells = [*column.categories, *(f" {name.upper()}" for name in column.categories)]
+    cells = [*column.categories, *(f" {c.upper()}" for c in column.categories if c.isalnum())]
     if column.ticked:
         cells += [mark.join(column.categories) for mark in (",", "; ", "|")]
     return [*cells, "", "NA", "a new one", *encoding.missing_values]

@@ -41,13 +41,15 @@ class Exported:
     path: Path
     description: str
     code: str
+    class_names: list[Name]
     rows: int
     difference: float
 
     def __repr__(self) -> str:
+        unit = "" if self.class_names else " of the predictions' spread"
         summary = paragraph(
             f"{self.path} runs in ONNX Runtime. On {self.rows:,} made-up rows, it differs from the "
-            f"model by at most {self.difference:.0e}."
+            f"model by at most {self.difference:.1g}{unit}."
         )
         return f"{summary}\n\n{_guide(self.description, self.code)}"
 
@@ -90,7 +92,7 @@ def export(
     helper.set_model_props(file, {"learner": learner, "classes": classes, "python": code})
     rows, difference = check_agreement(file, model, encoding, inputs, scorer)
     write_atomically(path, file.SerializeToString(), overwrite)
-    return Exported(path, about, code, rows, difference)
+    return Exported(path, about, code, model.class_names, rows, difference)
 
 
 def _guide(about: str, code: str) -> str:

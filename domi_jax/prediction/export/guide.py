@@ -77,9 +77,11 @@ def _what_vectors(one: FileInput, encoding: Encoding) -> str:
     if one.kind == "fingerprint":
         return f"the bits of the molecule's Morgan fingerprint of radius {_radius(encoding)}"
     if embedding := encoding.embedding:
-        revision = f" at revision {embedding.revision}" if embedding.revision else ""
-        thing = "text" if embedding.texts else "photo"
-        return f"the vector that {embedding.encoder}{revision} gives the {thing}"
+        names = [
+            f"{name} at revision {part.revision}" if part.revision else name
+            for part, name in _encoders(embedding)
+        ]
+        return f"the {'text' if embedding.texts else 'photo'}'s vector from {' and '.join(names)}"
     if encoding.kind == "images":
         return "the pixels as in the training data's x, but divided by 255 if that was uint8"
     return "the rows as in the training data's x, without gaps"
@@ -93,8 +95,8 @@ def _limits(inputs: list[FileInput], encoding: Encoding, is_earlier: bool) -> li
     if any(column.kind == "category" for column in encoding.columns):
         limits.append(
             "It finds a category in another case, with other spaces between its words, or as 7.0 "
-            "for 7. Rarer spellings count as a new category, such as full-width letters, ss for ß, "
-            "or a space within a word."
+            "for 7. Rarer spellings count as a new category, such as full-width letters, or a "
+            "space within a word."
         )
     limits += [
         f"The column {quoted(one.source)} is the input {quoted(one.name)}, since its name is taken."
@@ -105,7 +107,7 @@ def _limits(inputs: list[FileInput], encoding: Encoding, is_earlier: bool) -> li
         if encoding.grey_range:
             low, high = encoding.grey_range
             limits.append(f"Give photos in 8 bits, with {low:g} as 0 and {high:g} as 255.")
-        if any(part.own for part in _parts(encoding.embedding)):
+        if any(part.own for part, _ in _encoders(encoding.embedding)):
             height, width, *_ = encoding.embedding.photo_shape
             limits.append(f"Give photos of {width}×{height} pixels, as your function got them.")
     if is_earlier and (encoding.offsets or any(c.kind == "date" for c in encoding.columns)):
@@ -136,9 +138,7 @@ def program(inputs: list[FileInput], encoding: Encoding, file_name: str) -> str:
         marks = (",", ".") if encoding.decimal == "comma" else (".", ",")
         settings = f"{_set_literal('GAPS', sorted(gaps))}\nDECIMAL, THOUSANDS = {marks!r}\n"
     functions = [
-        inspect.getsource(function).replace("  # fmt: skip", "")
-        for name, function in vars(recipes).items()
-        if name in needed
+        inspect.getsource(function) for name, function in vars(recipes).items() if name in needed
     ]
     head = f"{imports}import numpy as np\nimport onnxruntime\n\n{session}{settings}"
     return "\n".join([head, *functions, _PREDICT.format(prepared=prepared and f"{prepared}\n    ")])
@@ -156,7 +156,7 @@ def _preparation(one: FileInput, encoding: Encoding) -> tuple[str, list[str]]:
     names = ["number", "numbers"]
     if column.kind == "date":
         middle = round(1970 + sum(column.span) / 2 / PERIODS["year"], 2)
-        return f"numbers(CELLS, date, {column.date_order or 'dmy'!r}, {middle})", [*names, "date"]
+        return f"numbers(CELLS, date, {column.date_order!r}, {middle})", [*names, "date"]
     if column.kind == "time" or column.duration:
         return "numbers(CELLS, clock)", [*names, "clock"]
     return f"numbers(CELLS, number, {_unit(column)!r})" if column.unit else "numbers(CELLS)", names
@@ -169,14 +169,14 @@ def _unit(column: InputColumn) -> str:
 
 def _encoder_arguments(embedding: Embedding) -> str:
     """A user's function must be defined again, under its name."""
-    parts = _parts(embedding)
-    names = [re.sub(r"\W", "_", p.encoder) if p.own else repr(p.encoder) for p in parts]
-    precision = ", precision='int8'" if any(part.usage.int8 for part in parts) else ""
+    parts = _encoders(embedding)
+    names = [re.sub(r"\W", "_", name) if part.own else repr(name) for part, name in parts]
+    precision = ", precision='int8'" if any(part.usage.int8 for part, _ in parts) else ""
     return (f"[{', '.join(names)}]" if names[1:] else names[0]) + precision
 
 
-def _parts(embedding: Embedding) -> Sequence[Embedding]:
-    return getattr(embedding, "parts", ()) or [embedding]
+def _encoders(embedding: Embedding) -> list[tuple[Embedding, str]]:
+    return list(zip(embedding.parts or [embedding], embedding.encoder_names, strict=True))
 
 
 def _radius(encoding: Encoding) -> int:

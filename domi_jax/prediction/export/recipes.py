@@ -1,6 +1,6 @@
 """Functions that prepare a table's cells for an exported file. Its description quotes them.
 
-They must run without this package. A cell that they cannot read is an error, and never a guess.
+They must run without this package. A cell that they cannot read is an error.
 """
 
 import re
@@ -40,17 +40,22 @@ def numbers(
     return np.array(values, float).reshape(-1, 1)
 
 
-def date(cell: object, order: str, middle_year: float) -> float:
-    from datetime import datetime
-
+def date(cell: object, order: str | None, middle_year: float) -> float:
     from dateutil.parser import parse
 
-    cell, epoch = text(cell), datetime(1970, 1, 1)
-    cell = re.sub(r"^(\d{4}):(\d\d):", r"\1-\2-", cell)  # as cameras write it
-    order = "ymd" if cell[:4].isdigit() else order
-    day = parse(cell, default=epoch, ignoretz=True,
-                dayfirst=order == "dmy", yearfirst=order == "ymd")  # fmt: skip
-    if not re.search(r"\d{4}", cell):
+    cell = re.sub(r"^(\d{4}):(\d\d):", r"\1-\2-", text(cell))  # as cameras write
+    if re.fullmatch(r"[2-6]\d{4}(\.\d+)?", cell):  # as spreadsheets count
+        return float(cell) - 25569
+    is_short = not re.search(r"\d{4}", cell)
+    if order and (match := re.match(r"(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d+)", cell)):
+        part = dict(zip(order, map(int, match.groups()), strict=True))
+        year = part["y"] + 2000 * (part["y"] < 100)
+        cell = f"{year}-{part['m']}-{part['d']}{cell[match.end() :]}"
+    elif not re.match(r"\d{4}|.*[A-Za-z]{3}", cell):
+        raise ValueError(f"write the date {cell!r} as year-month-day")
+    epoch = parse("1970-01-01")
+    day = parse(cell, default=epoch, ignoretz=True)
+    if is_short:
         day = day.replace(day.year + 100 * round((middle_year - day.year) / 100))
     return (day - epoch).total_seconds() / 86400
 
