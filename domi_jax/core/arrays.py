@@ -130,6 +130,6 @@ def columns_losing_digits(array: np.ndarray) -> dict[int, np.ndarray]:
     return {column: array[:, column].copy() for column in narrow[rounded].tolist()}
 
 
-def subtract_offset(values: np.ndarray, offset: float) -> np.ndarray:
+def subtract_offset(values: np.ndarray, offset: float | np.ndarray) -> np.ndarray:
     """A value nearer to 0 than to `offset` has had it subtracted already, and stays as it is."""
     return np.where(np.abs(values - offset) < np.abs(values), values - offset, values)

@@ -138,7 +138,8 @@ class _Parts(NamedTuple):
 
     @classmethod
     def zeros(cls, width: int, outcomes: int) -> "_Parts":
-        return cls(np.zeros((width, outcomes)), *np.zeros((2, width)), np.zeros(width, bool))
+        slopes = np.zeros((width, outcomes))
+        return cls(slopes, np.zeros(width), np.zeros(width), np.zeros(width, bool))
 
 
 def _signed(value: float) -> str:

@@ -49,7 +49,7 @@ def check_agreement(
         expected = model.predict(DomainData(x, None, np.zeros(len(x), int), missing_values=OFF))
     output = PROBABILITIES if model.class_names else PREDICTION
     with np.errstate(invalid="ignore"):  # gaps are NaN until they are filled
-        (given,) = ReferenceEvaluator(file).run([output], feeds)  # type: ignore[misc]
+        (given,) = np.asarray(ReferenceEvaluator(file).run([output], feeds))
     if model.class_names:
         differences = np.abs(given - expected.probabilities)
     else:
