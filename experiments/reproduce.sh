@@ -35,6 +35,8 @@ if [[ ${2:-} == development ]]; then
   study "${quarter[@]}" --dataset shortcut_fashion_mnist
   study "${quarter[@]}" --dataset shortcut_fashion_mnist --train-per-domain 2000
   publish photo_shapes python -m experiments.development.photo_shapes "$folder"
+  publish irm_penalty python -m experiments.development.irm_penalty "$folder" results/development/irm_penalty
+  python -m experiments.evaluations.promises results/development/promises --development
   python -m experiments.development.develop_auto "$folder"
   python -m experiments.development.develop_suggest "$folder"
   for job in colored_mnist campaign_advice score_intervals adapting trust counting; do
@@ -61,6 +63,7 @@ publish stroke python -m domi_jax compare "$folder/natural/stroke_hospital.csv.g
   --learner linear --out results/stroke
 publish encoder_gains python experiments/encoder_gains.py "$folder" results/encoder_gains
 publish false_verdicts python experiments/false_verdicts.py 1000 coverage
+publish promises python -m experiments.evaluations.promises results/promises
 publish campaign_peers evaluate campaign_peers "$results"
 for job in int8_accuracy find_rare; do publish "$job" evaluate "$job"; done
 for job in campaign_advice score_intervals adapting trust counting colored_mnist learners; do

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -146,7 +146,8 @@ def _without_tags(table: Cells) -> Cells:
     names = " and ".join(map(table.bad.name, range(count)))
     notices.info("%s: passed over %s, with tags for the columns", table.place, names)
     rest = table.subset(np.arange(count, rows))
-    return rest if table.frame is None else replace(rest, frame=table.frame[count:])
+    frame: Any = table.frame  # pandas, Polars and Arrow all take a slice of rows
+    return rest if frame is None else replace(rest, frame=frame[count:])
 
 
 def _without_total(table: Cells) -> Cells:
