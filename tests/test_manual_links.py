@@ -47,8 +47,9 @@ def test_links_and_anchors_resolve(page):
 
 @for_each_page
 def test_source_paths_exist(page):
-    """A page may give only the end of a path, such as `network/loop.py`."""
+    """A page may give only the end of a path, such as `network/loop.py`, or write the file."""
     text = LINK.sub(r"\1", page.read_text("utf-8"))
+    text = re.sub("|".join(re.findall(r'Path\("(\w+\.py)"\)\.write_text', text)), "", text)
     for name in SCRIPT_OR_MODULE.findall(text) + FOLDER_OF_THE_REPOSITORY.findall(text):
         assert any(path.endswith(f"/{name.rstrip('/')}") for path in source_paths()), name
 
