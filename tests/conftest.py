@@ -52,6 +52,15 @@ def private_embeddings(tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture
+def quick_auto(monkeypatch):
+    """`auto` with only the two kinds that have no long loop, for tests not about the others."""
+    from domi_jax.learners.auto.kinds import KINDS
+
+    for name in ("extra_trees", "boosted_trees", "mlp"):
+        monkeypatch.setitem(KINDS, name, KINDS[name]._replace(most_rows=lambda size: 0))
+
+
+@pytest.fixture
 def refusal():
     """The one-line message with which a call is refused."""
 

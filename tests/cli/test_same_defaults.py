@@ -49,7 +49,7 @@ def test_a_command_has_the_defaults_of_its_function(words, configs):
 
 @pytest.mark.parametrize("backbone", [None, "erm", "linear"])
 @pytest.mark.parametrize("estimator", [DomiClassifier, DomiRegressor])
-def test_all_three_give_the_same_model(backbone, estimator, tmp_path):
+def test_all_three_give_the_same_model(backbone, estimator, tmp_path, quick_auto):
     random = np.random.default_rng(0)
     x = pd.DataFrame(random.integers(-64, 64, (120, 3)) / 32, columns=list("abc"))
     y, domain = x.a + random.integers(-64, 64, 120) / 64, np.arange(120) % 6

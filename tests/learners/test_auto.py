@@ -24,13 +24,6 @@ from domi_jax.sklearn import DomiClassifier
 from domi_jax.training.default_learner import default_learner
 
 
-@pytest.fixture
-def quick(monkeypatch):
-    """Only the two kinds that have no long loop, for tests that are not about the others."""
-    for name in ("extra_trees", "boosted_trees", "mlp"):
-        monkeypatch.setitem(KINDS, name, KINDS[name]._replace(most_rows=lambda size: 0))
-
-
 def noisy(rows, seed):
     """A table whose label needs a line and a product, and the true chance of each row."""
     random = np.random.default_rng(seed)
@@ -86,7 +79,7 @@ def test_its_file_gives_the_same_answers_and_holds_no_row(trained, tmp_path):
         assert np.unique(leaves, return_counts=True)[1].min() >= 5
 
 
-def test_a_fold_s_own_labels_do_not_weigh_its_blend(quick):
+def test_a_fold_s_own_labels_do_not_weigh_its_blend(quick_auto):
     data = domi.load(noisy(200, 0)[0])
     request = TrainRequest(data, select_all_domains(data, 16, 0), TrainConfig(), 0)
     outcome, weighed = LEARNERS["auto"].fit_untuned(request), []
@@ -99,12 +92,19 @@ def test_a_fold_s_own_labels_do_not_weigh_its_blend(quick):
         np.testing.assert_array_equal(np.sort(np.r_[fold.scored, rows]), np.arange(200))
 
 
-def test_copies_in_other_domains_do_not_make_it_sure(quick):
+def test_copies_in_other_domains_do_not_make_it_sure(quick_auto):
     random = np.random.default_rng(0)
     x, y = random.normal(size=(100, 30)), random.integers(2, size=100)
     model = domi.train(domi.DomainData(np.tile(x, (3, 1)), np.tile(y, 3), np.arange(300) % 7))
     assert model.score.low < 0.5
     assert model.probabilities(random.normal(size=(500, 30))).max(1).mean() < 0.65
+
+
+def test_a_class_of_a_single_domain_is_still_predicted(quick_auto):
+    y = np.r_[np.arange(280) % 2, np.full(40, 2)]
+    x = 4 * np.eye(3)[y] + np.random.default_rng(0).normal(size=(320, 3))
+    model = domi.train(domi.DomainData(x, y, np.arange(320) // 40), score=False)
+    assert model.probabilities(4 * np.eye(3)).diagonal().min() > 0.9
 
 
 def test_weighing_recovers_the_true_logits():
@@ -120,7 +120,7 @@ def test_weighing_recovers_the_true_logits():
     assert recipe.weights["good"] == pytest.approx(1 / 5, rel=0.05)
 
 
-def test_a_skewed_label_is_learnt_by_its_logarithm_and_predicted_by_its_mean(quick):
+def test_a_skewed_label_is_learnt_by_its_logarithm_and_predicted_by_its_mean(quick_auto):
     random = np.random.default_rng(0)
     x = random.normal(size=(3400, 4))
     mean = np.exp(1 + x @ [0.6, 0.5, 0.4, 0])
@@ -177,7 +177,7 @@ def test_thinning_keeps_a_rare_class_and_the_shares():
     np.testing.assert_allclose(np.bincount(classes[rows], weights) / 500, [0.9, 0.099, 0.001], 1e-5)
 
 
-def test_class_weights_move_the_probabilities_as_they_should(quick):
+def test_class_weights_move_the_probabilities_as_they_should(quick_auto):
     random = np.random.default_rng(0)
     data = domi.DomainData(random.normal(size=(400, 2)), np.arange(400) < 40, np.arange(400) % 8)
     for weights, share in ((None, 0.1), ("balanced", 0.5), ({True: 3}, 0.25), ({True: 0}, 0)):
@@ -202,7 +202,7 @@ def test_a_handful_of_rows_gives_a_model(y, domains, tmp_path):
     assert np.isfinite(outputs).all() and domi.Result.load(tmp_path).backbone == "auto"
 
 
-def test_of_sparse_data_that_is_too_large_it_reads_the_common_columns(quick, monkeypatch):
+def test_of_sparse_data_that_is_too_large_it_reads_the_common_columns(quick_auto, monkeypatch):
     monkeypatch.setattr(plan, "_MOST_CELLS", 6000)
     monkeypatch.setattr(plan, "_FEWEST_COLUMNS", 30)
     random = np.random.default_rng(0)
@@ -213,7 +213,8 @@ def test_of_sparse_data_that_is_too_large_it_reads_the_common_columns(quick, mon
     assert "a sample of the rows" in model.remarks[1]
 
 
-def test_it_works_with_a_selection_adapting_and_both_comparisons(quick, voices):
+@pytest.mark.slow
+def test_it_works_with_a_selection_adapting_and_both_comparisons(quick_auto, voices):
     data, new = domi.load(voices(10, rows=20)), voices(10, seed=1)
     selection = domi.select(data, 7, sampler="random")
     plain, adapted = (domi.train(data, selection, adapt=adapt) for adapt in (False, True))
@@ -227,7 +228,7 @@ def test_it_works_with_a_selection_adapting_and_both_comparisons(quick, voices):
     assert {record.backbone for record in comparison.records} == {"auto"}
 
 
-def test_it_is_the_default_unless_something_asks_for_another(quick, blobs):
+def test_it_is_the_default_unless_something_asks_for_another(quick_auto, blobs):
     data, photos = blobs(4, 12), domi.DomainData(np.zeros((2, 4, 4, 1)), [0, 1], [0, 1])
     assert default_learner(["metric", "class_weights", "adapt"], True, data) == "auto"
     for option in ("epochs", "model", "pretrained", "batch_size", "average", "checkpoint"):
@@ -235,6 +236,8 @@ def test_it_is_the_default_unless_something_asks_for_another(quick, blobs):
     for on_campaign, learner in ((False, "erm"), (True, "linear")):
         assert default_learner([], on_campaign, photos) == learner
         assert default_learner(["hyperparameters"], on_campaign) == learner
-    assert domi.train(data, domi.select(data, 2, sampler="random", lists=2)).backbone == "erm"
+    assert (
+        default_learner([], False, data, domi.select(data, 2, sampler="random", lists=2)) == "erm"
+    )
     assert DomiClassifier().fit(data.x, data.y).result_.backbone == "auto"
     assert DomiClassifier(epochs=1).fit(data.x, data.y).result_.backbone == "erm"

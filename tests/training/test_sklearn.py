@@ -36,7 +36,7 @@ def sites(blobs):
     ],
     ids=lambda own: type(own).__name__,
 )
-def test_scikit_learn_s_own_checks(estimator):
+def test_scikit_learn_s_own_checks(estimator, quick_auto):
     statuses = Counter(check["status"] for check in check_estimator(estimator))  # a failure raises
     assert statuses["passed"] > 10 * statuses["skipped"]
 

@@ -46,8 +46,9 @@ def last_features(arrays: NamedArrays, x: np.ndarray) -> np.ndarray:
 
 
 def dense_outputs(arrays: NamedArrays, x: np.ndarray) -> np.ndarray:
+    """In float64, so that a row's result does not depend on which rows come with it."""
     last = _last_layer(arrays)
-    return last_features(arrays, x) @ arrays[f"weights{last}"] + arrays[f"bias{last}"]
+    return last_features(arrays, x.astype(float)) @ arrays[f"weights{last}"] + arrays[f"bias{last}"]
 
 
 def targets_of(examples: Examples) -> np.ndarray:

@@ -12,9 +12,10 @@ from domi_jax.learners.auto.dense import dense_outputs, kernel_models, linear_mo
 from domi_jax.learners.estimator import Examples, NamedArrays
 from domi_jax.learners.trees import boosted_trees, first_rounds, leaves_reached, tree_scores
 
-_USUAL_ROWS, _MOST_EFFORT = 20_000, 4.0
+_USUAL_ROWS, _MOST_EFFORT = 20_000, 3.0
 _MOST_COLUMNS = 4096  # of a layer with hundreds of outputs
 _EXTRA_TREES, _LEAST_SHARE = 60, 0.05
+_MOST_BOOSTED_TREES, _FEWEST_ROUNDS = 300, 24
 
 
 class Size(NamedTuple):
@@ -32,7 +33,7 @@ class Size(NamedTuple):
 
     @property
     def effort(self) -> float:
-        """A kind's fit takes at most about so many seconds."""
+        """Multiplies each kind's budget of work, which is otherwise about a second for a fit."""
         return min(max(self.rows / _USUAL_ROWS, 1), _MOST_EFFORT)
 
 
@@ -91,7 +92,7 @@ def _kernel_rows(size: Size) -> float:
 def _mlp(
     examples: Examples, size: Size, random: np.random.Generator
 ) -> Iterator[dict[str, np.ndarray]]:
-    wanted = min(max(size.rows, 200), 400) + size.rows / 10
+    wanted = min(max(size.rows, 200), 400) + min(size.rows / 10, 300 + size.rows / 40)
     affordable = max(7e5 * size.effort / (size.columns + 300), 200)
     batch_size = 64 if size.rows < 4000 else 128
     return mlps(examples, 40 * round(min(wanted, affordable) / 40), batch_size, random)
@@ -106,8 +107,8 @@ def _boosted(
 ) -> Iterator[dict[str, np.ndarray]]:
     """After an eighth, a quarter, half and all of the rounds."""
     is_large = size.rows >= _USUAL_ROWS / 4
-    rounds = min(200, 300 * size.effort**0.5 / _trees_per_round(size)) if is_large else 48
-    settings = {"rounds": max(rounds, 24), "leaves": 31 if is_large else 15}
+    rounds = min(200, _MOST_BOOSTED_TREES / _trees_per_round(size)) if is_large else 48
+    settings = {"rounds": max(rounds, _FEWEST_ROUNDS), "leaves": 31 if is_large else 15}
     settings["smallest_leaf"] = 20 if is_large else FEWEST_POOLED_ROWS
     trees = boosted_trees(examples, settings, seed=0, bins=255 if is_large else 32)
     return (first_rounds(trees, len(trees["roots"]) >> halvings) for halvings in (3, 2, 1, 0))
@@ -124,7 +125,8 @@ def _boosted_rows(size: Size) -> float:
     trees = _trees_per_round(size)
     if size.rows < 100 * trees or size.columns * trees > 1000 or trees > 30:
         return 0
-    return 2e6 * size.effort / (size.columns + 10)
+    excess = max(_FEWEST_ROUNDS * trees / _MOST_BOOSTED_TREES, 1)
+    return 2e6 * size.effort / (size.columns + 10) / excess
 
 
 def _trees_per_round(size: Size) -> int:

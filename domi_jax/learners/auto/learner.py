@@ -178,11 +178,9 @@ class _Fits:
             y = np.searchsorted([data.class_names.index(c) for c in classes], data.class_ids[rows])
         else:
             y = data.values[rows].astype(float)
-        held_out = HeldOutOutputs(
+        return HeldOutOutputs(
             rows, y, weights.astype(float), classes, outputs, is_known, self.plan.logarithm
         )
-        # No weight helps with a class that the row's models never saw.
-        return held_out.among(rows[is_known[np.arange(len(rows)), y if classes else 0]])
 
 
 def _folds(request: TrainRequest) -> list[tuple[np.ndarray, np.ndarray]]:

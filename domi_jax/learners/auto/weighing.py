@@ -56,7 +56,19 @@ class HeldOutOutputs:
     logarithm: bool
 
     def among(self, rows: np.ndarray) -> "HeldOutOutputs":
-        kept = np.isin(self.rows, rows)
+        return self._only(np.isin(self.rows, rows))
+
+    def weighing(self) -> Weighing:
+        # For classes, the logarithms of their shares stand beside each kind's outputs.
+        prior = np.zeros(1)
+        if self.classes:
+            counts = np.bincount(self.y, self.weights, len(self.classes)) + 1
+            prior = np.log(counts / counts.sum())
+        # No weight helps with a class that the row's models never saw.
+        could_be_right = self.is_known[np.arange(len(self.y)), self.y if self.classes else 0]
+        return self._only(could_be_right)._weighing(prior)
+
+    def _only(self, kept: np.ndarray) -> "HeldOutOutputs":
         return HeldOutOutputs(
             self.rows[kept],
             self.y[kept],
@@ -67,7 +79,7 @@ class HeldOutOutputs:
             self.logarithm,
         )
 
-    def weighing(self) -> Weighing:
+    def _weighing(self, prior: np.ndarray) -> Weighing:
         kinds = list(self.outputs)
         if not self.weights.any():  # then each kind takes a middle setting, and counts the same
             halves = 4 if self.logarithm else 2
@@ -75,11 +87,6 @@ class HeldOutOutputs:
             even = dict.fromkeys(kinds, 1 / len(kinds))
             return Weighing(Recipe(middle, even, dict.fromkeys(self.classes, 0.0)), even, {})
 
-        # For classes, the logarithms of their shares stand beside each kind's outputs.
-        prior = np.zeros(1)
-        if self.classes:
-            counts = np.bincount(self.y, self.weights, len(self.classes)) + self.weights.mean()
-            prior = np.log(counts / counts.sum())
         picks, losses, factors, tables = zip(*(self._best(k, prior) for k in kinds), strict=True)
         shares = self._shares(np.array(tables), np.array(losses))
         scale = 1.0
