@@ -1,7 +1,7 @@
 """How the time of some work grows with ten times the rows.
 
 python experiments/benchmarks/growth.py [table] [wide] [examples] [matching] [camera_traps]
-    [answers]
+    [answers] [default_learner]
 """
 
 import json
@@ -37,7 +37,7 @@ start = time.perf_counter()
 from domi_jax.cli.main import main
 assert main(sys.argv[1:]) == 0
 peak = int(re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())[1]) / 2**20
-print(f"{time.perf_counter() - start:.1f} s, {peak:.2f} GB")
+print(f"{time.perf_counter() - start:.1f} s ({time.process_time():.0f} s of CPU), {peak:.2f} GB")
 """
 
 
@@ -165,6 +165,12 @@ def write_voices(path: Path, rows: int, labelled: int) -> None:
     csv.write_csv(pa.table({"domain": domain, "label": labels} | columns), path)
 
 
+def cost_of(command: str, folder: str) -> str:
+    words = [sys.executable, "-c", COMMAND, *command.split()]
+    done = subprocess.run(words, cwd=folder, capture_output=True, text=True, check=True)
+    return done.stdout.splitlines()[-1]
+
+
 def answers() -> None:
     """Whole commands, each in a process of its own, once."""
     commands = {
@@ -183,20 +189,20 @@ def answers() -> None:
             write_voices(Path(folder, "new.csv"), rows, 1000)
             for title, words in commands.items():
                 print(f"{rows:,} rows, {title}: ", end="", flush=True)
-                done = subprocess.run(
-                    [sys.executable, "-c", COMMAND, *words.split()],
-                    cwd=folder,
-                    capture_output=True,
-                    text=True,
-                    check=True,
-                )
-                print(done.stdout.splitlines()[-1])
+                print(cost_of(words, folder))
+
+
+def default_learner() -> None:
+    """`domi train` with its score and no further option, once for each size."""
+    with tempfile.TemporaryDirectory() as folder:
+        for rows in (20_000, 1_000_000):
+            write_voices(Path(folder, "all.csv"), rows, rows)
+            print(f"{rows:,} rows: {cost_of(f'train all.csv --out {rows}', folder)}", flush=True)
 
 
 if __name__ == "__main__":
-    parts = {
-        part.__name__: part for part in (table, wide, examples, matching, camera_traps, answers)
-    }
+    every_part = table, wide, examples, matching, camera_traps, answers, default_learner
+    parts = {part.__name__: part for part in every_part}
     if not set(sys.argv[1:]) <= set(parts):
         sys.exit(__doc__)
     for name in sys.argv[1:] or parts:
