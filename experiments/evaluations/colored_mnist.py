@@ -1,4 +1,6 @@
-"""DomainBed's table for Colored MNIST, with a smaller network, a shorter schedule and 10 settings.
+"""DomainBed's Colored MNIST, with a smaller network, a shorter schedule and 10 settings.
+
+It tests only on the domain whose colour misleads, since the others cannot tell the backbones apart.
 
     python experiments/evaluations/colored_mnist.py DATA_DIR OUT_DIR [development]
 
@@ -17,9 +19,7 @@ def main(folder, out, development=False):
     seed = 1000 if development else 0
     whole = domi.colored_mnist(folder, seed)
     data = domi.DomainData(whole.x[:, ::2, ::2].copy(), whole.y, whole.domain)
-    search = {"search": 10, "seeds": 3}
-    if development:
-        search = {"search": 8, "seeds": 1, "test_domains": ["-90%"]}
+    search = {"search": 10, "seeds": 1 if development else 3, "test_domains": ["-90%"]}
     print(
         domi.compare_learners(data, LEARNERS, oracle=True, seed=seed, out=out, **search, **TRAINING)
     )

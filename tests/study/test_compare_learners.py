@@ -350,6 +350,6 @@ def test_in_a_tie_the_simplest_learner_is_advised():
         return " ".join(str(domi.compare_learners(data, learners, seeds=2)).split())
 
     all_are_perfect = advice(x[:, 0] > 0)
-    assert "What to do: use line. It ties with network and trees" in all_are_perfect
+    assert "What to do: use line. Of those that tie (network, trees, line)" in all_are_perfect
     assert all_are_perfect.rindex("To train") == all_are_perfect.index("To train line")
-    assert "What to do: use trees. It ties with network," in advice(x[:, 0] == x[:, 1])
+    assert "What to do: use trees. Of those that tie (network, trees)" in advice(x[:, 0] == x[:, 1])

@@ -188,12 +188,9 @@ def _verdict(ranking: Ranking, gains: list[PairedGain], score_format: ScoreForma
 def _advice(ranking: Ranking) -> str:
     advised = ranking.advised
     action = f"stay with {advised}" if advised == ranking.plan.learners[0] else f"use {advised}"
-    if not (others := [learner for learner in ranking.tied if learner != advised]):
+    if len(ranking.tied) == 1 or not ranking.plan.complexities:
         return f"What to do: {action}."
-    reason = f"It ties with {joined(others)}"
-    if len(set(ranking.plan.complexities)) > 1:
-        reason += ", and none of those is simpler" if others[1:] else ", which is not simpler"
-    return f"What to do: {action}. {reason}."
+    return f"What to do: {action}. Of those that tie ({joined(ranking.tied)}), none is simpler."
 
 
 def _commands(ranking: Ranking) -> dict[str, list[str]]:
