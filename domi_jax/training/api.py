@@ -15,7 +15,7 @@ from domi_jax.campaign.folder import campaign_folder, remembered_settings
 from domi_jax.core.batches import BATCH_SIZE
 from domi_jax.core.data import DataLike, DomainData
 from domi_jax.core.errors import DomiError, check_count, keyword
-from domi_jax.core.files import PathLike, check_no_overwrite
+from domi_jax.core.files import PathLike, check_no_overwrite, user_path
 from domi_jax.core.locks import locked_folder
 from domi_jax.core.options import changed_options, options_among, split_options
 from domi_jax.core.progress import Progress, notices, silent, without_notices
@@ -154,7 +154,8 @@ def train(
     config, tuning = TrainConfig(**config_options), Tuning(**tuning_options)
     asked = [*changed_options(config), *changed_options(tuning)]
     asked += ["batch_size"] if batch_size else []
-    folder = None if out is None else Path(out).expanduser()
+    folder = None if out is None else user_path(out)
+    checkpoint = checkpoint and user_path(checkpoint)
     resumes = folder is not None and (folder / RESUME_FILE).exists() and not overwrite
     unnamed = partial(
         default_learner,
