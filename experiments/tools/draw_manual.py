@@ -18,7 +18,7 @@ Each page starts in a fresh copy of what example_data.py writes. Its blocks run 
 
 A `text` block stays as it is if the block before it printed nothing here.
 Nobody labels by hand: before each command, the open sheets are filled in from true-labels.csv.
-It needs Chromium and the `test` extra, and downloads DINOv2 once.
+It needs Chromium and the `test` extra, and downloads the encoders once.
 """
 
 import contextlib

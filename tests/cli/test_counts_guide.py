@@ -17,7 +17,7 @@ def hints(said):
 
 
 def test_from_unlabelled_photos_to_counts(domi_says, tiny_dinov2):
-    shutil.copytree(tiny_dinov2, "dinov2")
+    shutil.copytree(tiny_dinov2, "vision")
     random, truth = np.random.default_rng(0), {}
     for camera, number in np.ndindex(10, 30):
         pixels, is_owl = random.integers(40, size=(8, 8, 3)), number < 3 * camera
