@@ -97,6 +97,8 @@ class Phase:
         params = {"encoder": self.network.pack(encoder["params"])}
         for offset, (name, widths) in enumerate(self.heads().items()):
             params[name] = initialise(_head_shapes(self.network.width, *widths), seed + offset)
+        if "classes" in encoder and self.heads().get("classes") == (self.classes,):
+            params["classes"] = encoder["classes"]  # fine-tuning starts from a fitted head
         arrays = {name: jnp.asarray(value, jnp.float32) for name, value in settings.items()}
         stats = encoder["stats"] | ({"own": own_state} if (own_state := self.own_state()) else {})
         return State(params, stats, self.optimiser(arrays).init(params), arrays)

@@ -19,7 +19,7 @@ from domi_jax.data.columns.cells import as_text
 from domi_jax.data.columns.frames import all_rows
 from domi_jax.data.columns.numbers import plain_number
 from domi_jax.data.columns.recoding import decode
-from domi_jax.data.embedding import embedded, embedded_again, encoder_for
+from domi_jax.data.embedding import embedded, embedded_again, encoder_for, without_encoder
 from domi_jax.data.images.depth import check_grey_range
 from domi_jax.data.images.rows import ImageRows
 from domi_jax.data.options import LoadOptions
@@ -56,6 +56,8 @@ def conform_inputs(
         any_size: images may keep a size other than that of training.
     """
     trained = request.trained
+    if trained.kind == "images":
+        data = without_encoder(data)
     if trained.embedding and data.x.ndim == 4:
         if isinstance(data.x, ImageRows):
             data = _in_encoding(data, trained.photo_encoding, role, resize_files=True)

@@ -18,7 +18,7 @@ from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.formatting import quoted
 from domi_jax.core.progress import Progress, silent
 from domi_jax.core.row_hashes import hash_row
-from domi_jax.core.rows import LazyRows
+from domi_jax.core.rows import LazyRows, infer_encoding
 from domi_jax.core.types import ArrayLike, EncoderLike
 from domi_jax.data.bad_rows import BadRows
 from domi_jax.data.columns.cells import as_text
@@ -164,6 +164,16 @@ def embedded(
     encoding = replace(data.encoding, kind="vectors", shape=vectors.shape[1:], embedding=record)
     photos, data = data.x, data.with_inputs(vectors, encoding)
     data.originals = Originals(digests, photos=photos)
+    return data
+
+
+def without_encoder(data: DomainData) -> DomainData:
+    """The reverse of `embedded`: with its photos in place of their vectors, if it has any."""
+    if (photos := data.photos) is None or photos is data.x:
+        return data
+    pixel_range = infer_encoding(photos).pixel_range
+    data = data.with_inputs(photos, replace(data.encoding.photo_encoding, pixel_range=pixel_range))
+    data.originals = None
     return data
 
 

@@ -159,7 +159,7 @@ class Tuning:
     """The options of `train` that its compiled programs do not depend on."""
 
     pretrained: PathLike | None = option(
-        None, "a hub name or a safetensors file to start from", metavar="WEIGHTS"
+        None, "a ResNet to fine-tune: a hub name or a safetensors file", metavar="WEIGHTS"
     )
     hyperparameters: Hyperparameters | None = option(
         None, "such as learning_rate=0.001", float, "NAME=NUMBER", names=["--set"], many="pairs"

@@ -27,7 +27,7 @@ PowerSums = tuple[jax.Array, jax.Array, jax.Array]
 
 @dataclass(frozen=True)
 class Engine:
-    """How layers compute. It changes neither the weights nor, rounding aside, the function.
+    """How layers compute. It changes neither the weights' shapes nor, rounding aside, predictions.
 
     A *map* is a batch of feature maps, with the axes n (examples), h, w and c (channels).
 
@@ -37,12 +37,14 @@ class Engine:
         precision: "float32", "tensorfloat32" (matmuls only) or "bfloat16" (activations too).
         axis: the mapped axis over which a batch's examples are split, if any.
         large: whether the images are so large that even the matmuls' maps are `[n, h, w, c]`.
+        fixed_statistics: batch norm uses its running statistics in training too, and keeps them.
     """
 
     native: bool = False
     precision: str = "float32"
     axis: str | None = None
     large: bool = False
+    fixed_statistics: bool = False
 
     def for_inputs(self, shape: tuple[int, ...]) -> "Engine":
         return replace(self, large=math.prod(shape[:-1]) > MAX_SMALL_IMAGE_PIXELS)
@@ -171,7 +173,7 @@ class BatchNorm(nn.Module):
             power_sums = self._power_sums(x)
         else:
             x, power_sums = self._pooled_stem(x, stem, scale)
-        if mask is None:
+        if mask is None or self.engine.fixed_statistics:
             mean, var = running_mean.value, running_var.value
         else:
             count, mean, var = self._moments(power_sums, mask)

@@ -25,7 +25,7 @@ HELD_OUT_ROWS = 5000
 MOST_TEST_UNITS = 64
 """An interval treats at most so many groups of test rows as its independent units."""
 _MOST_LOST_TO_COPIES = 0.2  # of the training rows
-_FEWEST_TO_SPARE_A_DOMAIN = 5  # labelled domains
+FEWEST_TO_SPARE_A_DOMAIN = 5  # labelled domains
 
 ValidationUnit = Literal["domains", "rows"] | None
 """What validation may take from the training rows: whole domains if there are enough, only rows,
@@ -121,15 +121,17 @@ def burst_and_copy_ids(data: DomainData) -> np.ndarray:
     return connected_components(links, directed=False)[1][ids]
 
 
-def validation_domains(data: DomainData, seed: int) -> np.ndarray:
-    """A fifth of the labelled domains, or a tenth of many. Empty if there are too few.
+def validation_domains(
+    data: DomainData, seed: int, fewest: int = FEWEST_TO_SPARE_A_DOMAIN
+) -> np.ndarray:
+    """A fifth of the labelled domains, or a tenth of many. Empty if there are under `fewest`.
 
     They hold at most a third of the labelled rows, and at most half of the rows of any class.
     """
     labelled = np.flatnonzero(data.labelled)
     domains, classes = data.domain_ids[labelled], data.class_ids[labelled]
     candidates, sizes = np.unique(domains), np.bincount(domains)
-    if len(candidates) < _FEWEST_TO_SPARE_A_DOMAIN:
+    if len(candidates) < fewest:
         return np.empty(0, int)
     wanted = max(min(round(len(candidates) / 5), 5), len(candidates) // VALIDATION_EVERY)
     classes_by_domain = np.split(classes[np.argsort(domains, kind="stable")], np.cumsum(sizes))

@@ -15,6 +15,7 @@ from domi_jax.core.records import digest
 from domi_jax.core.seeds import generator
 from domi_jax.core.selection import Selection
 from domi_jax.scoring.holdout import (
+    FEWEST_TO_SPARE_A_DOMAIN,
     HELD_OUT_ROWS,
     MOST_TEST_UNITS,
     ValidationUnit,
@@ -38,14 +39,18 @@ class TrainingSplits(NamedTuple):
 
 
 def training_splits(
-    given: Splits, selection: Selection | None, seed: int, unit: ValidationUnit
+    given: Splits,
+    selection: Selection | None,
+    seed: int,
+    unit: ValidationUnit,
+    fewest_domains: int = FEWEST_TO_SPARE_A_DOMAIN,
 ) -> TrainingSplits:
     """`validation="auto"`. What the selection leaves out costs nothing, so it is used first."""
     data = given.train
     if given.validation is not None:
         return TrainingSplits(given, selection)
     if selection is None or _is_everything(selection, data):
-        return TrainingSplits(_validate_on_training_data(given, seed, unit), None)
+        return TrainingSplits(_validate_on_training_data(given, seed, unit, fewest_domains), None)
     if unit and len(selection.indices) == len(data):
         # It has all rows, but its lists or its schedule must be kept, so it only gives up some.
         held = validation_rows_at_random(data, seed)
@@ -88,9 +93,11 @@ def _is_everything(selection: Selection, data: DomainData) -> bool:
     )
 
 
-def _validate_on_training_data(given: Splits, seed: int, unit: ValidationUnit) -> Splits:
+def _validate_on_training_data(
+    given: Splits, seed: int, unit: ValidationUnit, fewest_domains: int
+) -> Splits:
     data = given.train
-    if unit == "domains" and len(domains := validation_domains(data, seed)):
+    if unit == "domains" and len(domains := validation_domains(data, seed, fewest_domains)):
         held = np.flatnonzero(np.isin(data.domain_ids, domains))
         scored = spread_over_domains(data, held[data.labelled[held]], HELD_OUT_ROWS, seed)
         in_words = counted(len(domains), "whole domain")

@@ -1,6 +1,7 @@
 """The first step of `train`: set validation rows aside, fit the learner, and adapt the model."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from domi_jax.campaign.sample import label_sample
@@ -19,10 +20,16 @@ from domi_jax.learners.cross_validation import Fit
 from domi_jax.learners.network.resume import validation_unit
 from domi_jax.learners.targets import check_classes, check_held_out
 from domi_jax.loading.new_rows import read_like
+from domi_jax.scoring.holdout import FEWEST_DOMAINS, FEWEST_TO_SPARE_A_DOMAIN
 from domi_jax.scoring.metrics import metric_for
 from domi_jax.scoring.splits import TrainingSplits, training_splits, without_leaks
+from domi_jax.training.fine_tuning import fine_tuned_or_frozen
 
 _NO_TUNING = Tuning()
+_START_IS_KEPT = (
+    "No epoch beat the start on the validation rows, so this is the pretrained network, unchanged, "
+    "under a linear model."
+)
 
 
 def fit_model(
@@ -41,6 +48,25 @@ def fit_model(
 ) -> Fit:
     """Trains on data and options that are already checked. The arguments are those of `train`."""
     given = data if isinstance(data, Splits) else Splits(data, None, None, "")
+    if tuning.pretrained is not None and given.train.x.ndim == 2 and given.train.photos is not None:
+        fit_one = partial(
+            fit_model,
+            seed=seed,
+            auto_validation=auto_validation,
+            random_labels=random_labels,
+            progress=progress,
+            checkpoint=checkpoint,
+        )
+        return fine_tuned_or_frozen(
+            fit_one,
+            learner,
+            given,
+            selection,
+            config=config,
+            tuning=tuning,
+            batch_size=batch_size,
+            auto_validation=auto_validation,
+        )
     given = splits_to_score_on(given, random_labels)
     all_selected = selection or select_all_domains(given.train, batch_size, seed)
 
@@ -55,7 +81,9 @@ def fit_model(
             auto_validation = not learner.began_without_validation(prepared(split)[1], checkpoint)
     if auto_validation:
         unit = (validation_unit(checkpoint) or "domains") if learner.has_epochs else None
-        split = training_splits(given, selection, seed, unit)
+        # Only whole domains can tell whether fine-tuning helps on new ones.
+        fewest = FEWEST_TO_SPARE_A_DOMAIN if tuning.pretrained is None else FEWEST_DOMAINS
+        split = training_splits(given, selection, seed, unit, fewest)
     used, request = prepared(split)
     outcome = learner.fit(request, progress, checkpoint)
     fit = Fit(
@@ -70,6 +98,7 @@ def fit_model(
         auto_validation=auto_validation,
         splits_used=used,
         remarks_on_splits=_remarks_on_leaks(given, used.splits),
+        remarks=(_START_IS_KEPT,) if outcome.best_epoch == 0 else (),
     )
     fit = adapt_if_it_helps(fit, tune=True) if config.adapt else fit
     gave_up_rows = len(request.selection.indices) < len(fit.selection.indices)

@@ -16,7 +16,7 @@ SITE = "visits.csv --domain-column site --label-column outcome"
 
 @pytest.mark.slow
 def test_the_guide_and_a_search_that_is_killed(domi_says, photos, tiny_dinov2, python):
-    commands = re.findall(r"^domi (.*)", GUIDE.replace("dinov2", str(tiny_dinov2)), re.MULTILINE)
+    commands = re.findall(r"^domi (.*)", GUIDE.replace("vision", str(tiny_dinov2)), re.MULTILINE)
     dry, line = (f"{command} --epochs 2" for command in commands)
     assert "45 of 45 runs are left" in domi_says(dry) and not Path("ranking").exists()
     printed = domi_says(line)

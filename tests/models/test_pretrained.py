@@ -1,8 +1,11 @@
 import json
+import shutil
 from functools import partial
+from pathlib import Path
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 from flax.traverse_util import flatten_dict
 from huggingface_hub import hf_hub_download
@@ -10,10 +13,19 @@ from PIL import Image
 from safetensors.numpy import load_file, save_file
 
 import domi_jax as domi
+from domi_jax.backbones.erm import ERM
+from domi_jax.cli.main import main
+from domi_jax.core.batches import select_all_domains
+from domi_jax.core.encoding import Embedding, Encoding
 from domi_jax.core.progress import silent
 from domi_jax.encoders.hub import ModelFiles
 from domi_jax.encoders.resnet_weights import load_resnet
+from domi_jax.learners.base import Outcome
+from domi_jax.learners.config import TrainConfig, with_pretrained_weights
+from domi_jax.learners.network.linear_start import start_unless_beaten, with_linear_head
+from domi_jax.learners.network.run import NetworkRun
 from domi_jax.models.network import Network
+from domi_jax.scoring.predictions import baseline_predictions
 from domi_jax.selection.api import selection_task
 from domi_jax.selection.config import SelectConfig
 
@@ -107,6 +119,69 @@ def test_pretrained_weights_move_at_the_fine_tuning_rate(weights_file):
     before = load_resnet(ModelFiles.of(weights_file))[1]["params"]["conv1"]["kernel"]
     moved = np.abs(result.params["encoder"]["conv1"]["kernel"] - before).max()
     assert moved == pytest.approx(5e-5, rel=0.01)  # Adam's first step is its rate
+    statistics = load_resnet(ModelFiles.of(weights_file))[1]["stats"]
+    jax.tree.map(np.testing.assert_array_equal, result.stats, statistics)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("labels", [["a", "b"], ["a", "b", "c"], [100.5, 140.25, 90.75]])
+def test_fine_tuning_starts_as_the_linear_model_of_the_frozen_features(weights_file, labels):
+    tensors, y = load_file(weights_file), np.resize(labels, 24)
+    images = np.random.default_rng(0).integers(100, size=(24, 8, 8, 3), dtype=np.uint8)
+    images[np.arange(24), ..., np.arange(24) % len(labels)] += 150
+    task = "classification" if y.dtype.kind == "U" else "regression"
+    data = domi.DomainData(images, y, np.arange(24) // 6, task)
+    config, weights = with_pretrained_weights(TrainConfig(), weights_file)
+    selection = select_all_domains(data, 6, 0)
+    run = NetworkRun(data, selection, config, 0, validation=data, pretrained=weights, backbone=ERM)
+    guesses = baseline_predictions(data, np.arange(24), data, np.arange(24))
+    poor = Outcome(None, run.config, [{"phase": 1, "epoch": 1}], 1, {"validation": guesses})
+    start = start_unless_beaten(with_linear_head(run), poor)
+    assert start.best_epoch == 0 and [row["epoch"] for row in start.history] == [0, 1]
+
+    features = resnet(tensors, partial(numpy_layer, tensors), images).astype(np.float32)
+    encoding = Encoding("vectors", (512,), embedding=Embedding("", None, "", 512))
+    vectors = data.with_inputs(features, encoding)
+    expected = domi.train(vectors, None, "linear", score=False).model.predict(vectors)
+    classes = data.class_names
+    np.testing.assert_allclose(
+        start.model.predict(data).table(classes, classes),
+        expected.table(classes, classes),
+        atol=0.02,
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("blind", [False, True])
+def test_a_campaign_is_fine_tuned_only_if_that_beats_its_encoder(
+    weights_file, tiny_dinov2, in_an_empty_folder, fill, capsys, blind
+):
+    random = np.random.default_rng(0)
+    for camera, number in np.ndindex(4, 12):
+        pixels = random.integers(40, size=(12, 12, 3), dtype=np.uint8)
+        pixels[..., 2 * (number % 2)] += 200
+        Path(f"photos/cam{camera}").mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).save(f"photos/cam{camera}/{('fox', 'owl')[number % 2]}{number}.png")
+    encoder = shutil.copytree(tiny_dinov2, Path("encoder"))
+    if blind:  # it sees no pixel, so the model on its vectors can only guess
+        tensors = load_file(encoder / "model.safetensors")
+        tensors["embeddings.patch_embeddings.projection.weight"] *= 0
+        save_file(tensors, encoder / "model.safetensors")
+    domi.suggest("photos", encoder=encoder, domains=3, out="campaign", score=False)
+    fill(lambda sheet: [Path(path).name[:3] for path in sheet.path])
+
+    assert main(["train", "campaign", "--pretrained", str(weights_file)]) == 0
+    said = " ".join(capsys.readouterr().out.split())
+    assert ("The network beat" if blind else "frozen encoder is kept") in said
+    assert "12 photos of 1 held-out domain" in said
+    model = domi.Result.load("campaign/model")
+    assert (model.backbone, len(model.trained_on)) == (("erm", 2) if blind else ("auto", 3))
+    embedded = domi.load("photos", encoder=encoder)
+    assert model.predict(embedded).tolist() == model.predict("photos").tolist()
+    for source in ("campaign", "photos"):
+        assert main(["predict", "campaign/model", source, "--out", f"{source}.csv"]) == 0
+        found = pd.read_csv(f"{source}.csv")
+        assert found.prediction.tolist() == [Path(path).name[:3] for path in found.path]
 
 
 @pytest.mark.slow

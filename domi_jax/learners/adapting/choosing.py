@@ -46,7 +46,7 @@ def check_can_adapt(data: DomainData) -> None:
     if data.x.ndim != 2:
         raise DomiError(
             f"{keyword('adapt')} works on vectors, and the data has photos; "
-            f"{keyword('encoder', 'dinov2')} makes vectors of them"
+            f"{keyword('encoder', 'vision')} makes vectors of them"
         )
 
 

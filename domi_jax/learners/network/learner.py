@@ -21,6 +21,7 @@ from domi_jax.devices.layout import Layout
 from domi_jax.learners.base import Learner, Outcome, TrainRequest
 from domi_jax.learners.config import TrainConfig, Tuning
 from domi_jax.learners.network.groups import fit_all
+from domi_jax.learners.network.linear_start import start_unless_beaten, with_linear_head
 from domi_jax.learners.network.loop import fit_one
 from domi_jax.learners.network.resume import ResumeFile, validation_unit
 from domi_jax.learners.network.run import NetworkRun
@@ -101,7 +102,10 @@ class NetworkLearner(Learner):
         resume = None if checkpoint is None else self._resume_file(request, checkpoint)
         run = self._run(request) if resume is None else resume.run
         _warn_of_short_epochs(run)
-        outcome = fit_one(run, Layout.one_run(), progress, resume)
+        if run.pretrained is not None:
+            notices.info("Fitting a linear head to the pretrained features, to start from.")
+            run = with_linear_head(run)
+        outcome = start_unless_beaten(run, fit_one(run, Layout.one_run(), progress, resume))
         if run.validation is None:
             notices.warning("No rows are held out for validation, so the last epoch is kept.")
         return outcome
@@ -113,7 +117,11 @@ class NetworkLearner(Learner):
     def fit_all(
         self, requests: Sequence[TrainRequest], at_once: int | None, progress: Progress
     ) -> Iterator[tuple[int, Outcome | DivergedError]]:
-        return fit_all([self._run(request) for request in requests], at_once, progress)
+        runs = [with_linear_head(self._run(request)) for request in requests]
+        for position, outcome in fit_all(runs, at_once, progress):
+            if not isinstance(outcome, DivergedError):
+                outcome = start_unless_beaten(runs[position], outcome)
+            yield position, outcome
 
     def is_cheap_to_refit(self, outcome: Outcome, rows: int) -> bool:
         """Only a small MLP is. Without validation rows, the caller wants a single training."""

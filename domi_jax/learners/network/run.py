@@ -78,7 +78,8 @@ class NetworkRun(TrainRequest):
         before_averaging = int(averaging.WARM_UP * self.schedule[-1]) if self.config.average else 0
         losses = [row[stopping.LOSS] for row in history if stopping.LOSS in row]
         warm_up = max(self.warm_up_epochs, before_averaging)
-        return stopping.last_epoch(losses, self.step_order.steps, warm_up)
+        fine_tunes = self.pretrained is not None
+        return stopping.last_epoch(losses, self.step_order.steps, warm_up, fine_tunes)
 
     @property
     def batch_size(self) -> int:
@@ -135,7 +136,13 @@ class NetworkRun(TrainRequest):
         return shape if self.pretrained is None else (*shape[:2], 3)
 
     def network(self, layout: Layout) -> Network:
-        return self.config.network(self.input_shape, layout)
+        """Pretrained weights keep their batch statistics, as in DomainBed.
+
+        Those of a few similar photos would give other features than the weights were made for.
+        """
+        network = self.config.network(self.input_shape, layout)
+        engine = replace(network.engine, fixed_statistics=self.pretrained is not None)
+        return replace(network, engine=engine)
 
     @property
     def domains(self) -> int:
@@ -157,6 +164,7 @@ class NetworkRun(TrainRequest):
             tuple(sorted(self.settings)),
             digest(self.config.describe()),
             self.input_shape,
+            self.pretrained is None,
             self.data.x.shape[1:],
             self.data.x.dtype,
             len(self.data.class_names),

@@ -17,6 +17,7 @@ LOSS = "validation_loss"
 FEWEST_STEPS, MOST_STEPS = 10, 500  # in an epoch
 MOST_EPOCHS = 500
 _PATIENCE_EPOCHS, _PATIENCE_STEPS = 5, 150
+_FINE_TUNING_PATIENCE = 3  # epochs; it starts from a good model, so it has no plateau to cross
 _LEAST_GAIN = 0.002  # without it, a loss that creeps toward 0 would never end the training
 
 
@@ -44,7 +45,7 @@ def validation_loss(predictions: ScoredPredictions, class_weights: Mapping[Name,
     return float(error / spread if labels_vary else error)
 
 
-def last_epoch(losses: Sequence[float], steps: int, warm_up: int) -> int:
+def last_epoch(losses: Sequence[float], steps: int, warm_up: int, fine_tunes: bool = False) -> int:
     """The epoch after which to stop, unless the `losses` of the epochs so far improve once more.
 
     The first `warm_up` epochs do not count. The patience grows with the time that the last gain
@@ -54,5 +55,6 @@ def last_epoch(losses: Sequence[float], steps: int, warm_up: int) -> int:
     for epoch, loss in enumerate(losses[warm_up:], warm_up + 1):
         if loss < lowest - _LEAST_GAIN:
             lowest, last_gain = loss, epoch
-    patience = max(_PATIENCE_EPOCHS, math.ceil(_PATIENCE_STEPS / steps), last_gain // 2)
+    least = max(_PATIENCE_EPOCHS, math.ceil(_PATIENCE_STEPS / steps))
+    patience = max(_FINE_TUNING_PATIENCE if fine_tunes else least, last_gain // 2)
     return min(last_gain + patience, MOST_EPOCHS)

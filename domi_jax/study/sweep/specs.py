@@ -59,6 +59,8 @@ class Protocol:
             "pretrained": self.pretrained,
             "hyperparameters": _described(self.hyperparameters),
         }
+        if self.pretrained is not None:  # runs that began with a random head are other runs
+            description["head"] = "linear"
         names = (name for name in (self.pretrained, self.select.features) if isinstance(name, str))
         if files := [Path(name) for name in names if Path(name).is_file()]:
             description["files"] = fingerprint([file.read_bytes() for file in files])
