@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from domi_jax.core.errors import DomiError
-from domi_jax.core.files import PathLike, read_bytes
+from domi_jax.core.files import PathLike, read_bytes, user_path
 from domi_jax.core.progress import notices
 
 WEIGHTS = "model.safetensors"
@@ -47,7 +47,7 @@ class ModelFiles:
 
     @classmethod
     def of(cls, given: PathLike) -> "ModelFiles":
-        path, name = Path(given).expanduser(), str(given)
+        path, name = user_path(given), str(given)
         if is_short_name(name, SHORT_NAMES):
             return cls(SHORT_NAMES[name])
         if path.exists():

@@ -12,7 +12,7 @@ from domi_jax.campaign.record import Campaign, RoundRecord
 from domi_jax.campaign.recording import round_records, save_round
 from domi_jax.core.data import DataLike, DomainData
 from domi_jax.core.errors import DomiError, keyword
-from domi_jax.core.files import PathLike, check_writable, write_atomically
+from domi_jax.core.files import PathLike, check_writable, user_path, write_atomically
 from domi_jax.core.formatting import html_table, listed
 from domi_jax.core.labels import remark_if_classes_look_measured
 from domi_jax.core.locks import locked_folder
@@ -184,7 +184,7 @@ def suggest(
     request, score_options = SuggestRequest(**request_settings), ScoreOptions(**score_settings)
     find_learner(score_options.learner, "learner")  # refuse an unknown one before the slow work
     load_options = LoadOptions(**split_options(options, LoadOptions)[0])
-    folder = campaign_folder(data) if out is None else Path(out).expanduser()
+    folder = campaign_folder(data) if out is None else user_path(out)
     if folder is not None:
         check_writable(folder)
     data, load_options = read_for_round(data, load_options, folder, progress)

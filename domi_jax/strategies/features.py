@@ -4,7 +4,6 @@ import math
 import os
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 from typing import TypeVar, cast
 
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from domi_jax.core.arrays import as_inputs
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError, check_choice, keyword
+from domi_jax.core.files import user_path
 from domi_jax.core.progress import Progress, notices
 from domi_jax.core.rows import Inputs, LazyRows, infer_encoding, shift_and_scale, take_rows
 from domi_jax.core.types import EncoderLike, FeaturesLike
@@ -103,7 +103,7 @@ def check_features(features: FeaturesLike | None) -> None:
     """Refuse a word that names neither built-in features, nor a file, nor an encoder."""
     if not isinstance(features, str) or features in FEATURE_NAMES or _are_embeddings(features):
         return
-    if not ("/" in features or features.endswith(".safetensors") or Path(features).exists()):
+    if not ("/" in features or features.endswith(".safetensors") or user_path(features).exists()):
         names = [*FEATURE_NAMES, *COMBINATIONS, *SHORT_NAMES, "a hub name or a folder"]
         check_choice("features", features, names)
 
@@ -161,7 +161,7 @@ def _load_if_npy(option: str, given: Given) -> Given | np.ndarray:
     if not (isinstance(path, str) and path.endswith(".npy")):
         return given
     try:
-        return np.load(path, mmap_mode="r", allow_pickle=False)
+        return np.load(user_path(path), mmap_mode="r", allow_pickle=False)
     except (OSError, ValueError, EOFError) as error:
         raise DomiError(
             f"cannot read {keyword(option)} {given} as an array of numbers: {error}"

@@ -4,12 +4,11 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any, TypeVar
 
 from domi_jax.core.data import Splits
 from domi_jax.core.errors import DomiError, check_count, check_positive
-from domi_jax.core.files import Json
+from domi_jax.core.files import Json, user_path
 from domi_jax.core.fingerprints import describe_value, fingerprint
 from domi_jax.core.records import Identity, digest
 from domi_jax.core.seeds import derive
@@ -62,7 +61,7 @@ class Protocol:
         if self.pretrained is not None:  # runs that began with a random head are other runs
             description["head"] = "linear"
         names = (name for name in (self.pretrained, self.select.features) if isinstance(name, str))
-        if files := [Path(name) for name in names if Path(name).is_file()]:
+        if files := [user_path(name) for name in names if user_path(name).is_file()]:
             description["files"] = fingerprint([file.read_bytes() for file in files])
         return description
 
