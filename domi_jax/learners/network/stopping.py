@@ -17,8 +17,9 @@ LOSS = "validation_loss"
 FEWEST_STEPS, MOST_STEPS = 10, 500  # in an epoch
 MOST_EPOCHS = 500
 _PATIENCE_EPOCHS, _PATIENCE_STEPS = 5, 150
-_FINE_TUNING_PATIENCE = 3  # epochs; it starts from a good model, so it has no plateau to cross
 _LEAST_GAIN = 0.002  # without it, a loss that creeps toward 0 would never end the training
+# Fine-tuning starts from a good model, so it has no plateau to cross, and its epochs are costly.
+_FINE_TUNING_PATIENCE, _FINE_TUNING_LEAST_GAIN = 3, 0.01
 
 
 def epoch_steps(steps_of_a_pass: int) -> int:
@@ -53,8 +54,7 @@ def last_epoch(losses: Sequence[float], steps: int, warm_up: int, fine_tunes: bo
     """
     lowest, last_gain = math.inf, warm_up + 1
     for epoch, loss in enumerate(losses[warm_up:], warm_up + 1):
-        if loss < lowest - _LEAST_GAIN:
+        if loss < lowest - (_FINE_TUNING_LEAST_GAIN if fine_tunes else _LEAST_GAIN):
             lowest, last_gain = loss, epoch
-    least = max(_PATIENCE_EPOCHS, math.ceil(_PATIENCE_STEPS / steps))
-    patience = max(_FINE_TUNING_PATIENCE if fine_tunes else least, last_gain // 2)
-    return min(last_gain + patience, MOST_EPOCHS)
+    patience = max(_PATIENCE_EPOCHS, math.ceil(_PATIENCE_STEPS / steps), last_gain // 2)
+    return min(last_gain + (_FINE_TUNING_PATIENCE if fine_tunes else patience), MOST_EPOCHS)
