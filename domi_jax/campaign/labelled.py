@@ -27,6 +27,7 @@ from domi_jax.campaign.targets import DataParts, part_key
 from domi_jax.core.added_labels import AddedLabels
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError, keyword
+from domi_jax.core.files import user_path
 from domi_jax.core.formatting import counted, quoted
 from domi_jax.core.progress import notices, without_notices
 from domi_jax.core.types import Name
@@ -223,7 +224,7 @@ def merge_labels(
     labels, disagreements = _agreed_labels(joined, by_row, from_data, parsed)
     with without_notices():
         data = joined.relabelled(labels, joined.domain, parsed.task if typed else joined.task)
-    absolute_paths = [str(Path(path).expanduser().resolve()) for path in options.label_sheets or ()]
+    absolute_paths = [str(user_path(path).resolve()) for path in options.label_sheets or ()]
     data.added = CampaignLabels(
         **vars(added_labels(joined, files, parts, matches, by_row)),
         options=replace(options, label_sheets=absolute_paths),

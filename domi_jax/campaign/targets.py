@@ -9,6 +9,7 @@ from domi_jax.campaign.files import CampaignFiles
 from domi_jax.campaign.folder import campaign_folder
 from domi_jax.campaign.identity.values import SourceTable
 from domi_jax.core.data import DomainData
+from domi_jax.core.files import user_path
 from domi_jax.core.progress import Progress
 from domi_jax.core.spellings import name_finder
 from domi_jax.data.columns.cells import as_text
@@ -35,7 +36,7 @@ def target_path(target: object) -> Path | None:
     """`target` as a path, if a campaign could find its rows again: in a file or folder of data."""
     if not isinstance(target, str | os.PathLike) or os.fspath(target).endswith(".npy"):
         return None
-    path = Path(target).expanduser()
+    path = user_path(target)
     return path if path.exists() and campaign_folder(path) is None else None
 
 

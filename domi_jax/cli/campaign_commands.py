@@ -35,7 +35,7 @@ def run_suggest(options: Options, progress: Progress) -> str:
     common.start_jax(options)
     settings = settings_of(options, SuggestRequest, ScoreOptions, LoadOptions)
     suggestion = suggest(options.data, out=folder, progress=progress, **settings)
-    folder, steps = Path(folder).expanduser(), {}
+    folder, steps = Path(folder), {}
     if suggestion.sheet is not None:
         purpose = f"label them in your browser, or fill in the column 'label' of {suggestion.sheet}"
         steps[purpose] = command("label", folder)

@@ -36,6 +36,7 @@ _COMMANDS = {
     ),
     "report": ("report_command", "rebuild the tables and pages of a folder"),
 }
+_PATH_METAVARS = ("CAMPAIGN", "COPY", "DATA", "DIR", "FILE", "MODEL", "PATH", "WEIGHTS")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -70,6 +71,9 @@ def _parse(arguments: Sequence[str]) -> tuple[Callable[[Options, Progress], str]
         if name in arguments[:1]:
             module, stem = import_module(f"domi_jax.cli.{module_name}"), name.replace("-", "_")
             getattr(module, f"add_{stem}_options")(subparser)
+            for action in subparser._actions:
+                if str(action.metavar).partition(".")[0] in _PATH_METAVARS:
+                    action.type = os.path.expanduser  # no shell does so in --out=~/x
     options, unknown = parser.parse_known_args(arguments)
     actions = subparsers.choices[options.command]._option_string_actions
     if unknown:

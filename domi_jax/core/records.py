@@ -18,6 +18,7 @@ from domi_jax.core.files import (
     parse_document,
     plain_number,
     read_bytes,
+    user_path,
     write_atomically,
     write_document,
 )
@@ -192,7 +193,7 @@ def pack_records(folder: PathLike) -> None:
 
 
 def _runs_folders(folder: PathLike) -> list[Path]:
-    return sorted(Path(folder).glob("**/runs"))
+    return sorted(user_path(folder).glob("**/runs"))
 
 
 def _record_files(runs: Path, known: Set[str] = frozenset()) -> list[Path]:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from domi_jax.core.errors import DomiError, keyword
-from domi_jax.core.files import Json, JsonObject, read_document, write_document
+from domi_jax.core.files import Json, JsonObject, read_document, user_path, write_document
 from domi_jax.core.fingerprints import name_of
 from domi_jax.core.options import changed_options
 from domi_jax.data.options import LoadOptions
@@ -53,7 +53,7 @@ def store_option(name: str, value: object, folder: Path) -> Json:
     if isinstance(value, list | tuple):
         return [store_option(name, item, folder) for item in value]
     if name in _PATH_OPTIONS and isinstance(value, str | os.PathLike):
-        path = Path(value).expanduser()
+        path = user_path(value)
         return store_path(path, folder) if path.exists() else os.fspath(value)
     if getattr(value, "shape", None) == ():
         value = np.asarray(value).item()

@@ -11,6 +11,7 @@ from domi_jax.campaign.record import Campaign
 from domi_jax.campaign.skipping import check_bad_rows, not_skipped, unasked_faults
 from domi_jax.campaign.targets import read_parts
 from domi_jax.core.data import DomainData
+from domi_jax.core.files import user_path
 from domi_jax.core.progress import Progress, silent
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.reading import ReadRequest
@@ -27,7 +28,7 @@ def apply_campaign(
     A row on which people disagree gets no label; `check_agreement` refuses that. An `unsaved`
     record is used in place of the `campaign.json` in its folder.
     """
-    paths = [Path(path).expanduser() for path in options.label_sheets or ()]
+    paths = [user_path(path) for path in options.label_sheets or ()]
     files = replace(read_campaign_files(paths, unsaved), missing_values=options.missing_values)
     files.check_all_asked(skip_bad=not not_skipped(unasked_faults(files), options, files))
     parts = read_parts(data, files, options, progress)

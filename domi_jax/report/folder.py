@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from domi_jax.core.errors import DomiError
-from domi_jax.core.files import PathLike, csv_text, write_atomically
+from domi_jax.core.files import PathLike, csv_text, user_path, write_atomically
 from domi_jax.core.records import RecordStore, load_records
 from domi_jax.report.compare.search_plan import load_plans
 from domi_jax.report.parts import CSV_COLUMNS
@@ -18,7 +18,7 @@ from domi_jax.report.tables import latex_text, load_tables, markdown_text
 
 def report_folder(folder: PathLike) -> str:
     """Rebuild the reports of the selections and runs under `folder`, and say what they found."""
-    folder = Path(folder)
+    folder = user_path(folder)
     if not folder.is_dir():
         raise DomiError(f"{folder} is not a folder; give one that an earlier command wrote")
     blocks, written = [], []
@@ -46,7 +46,7 @@ def write_study_report(folder: PathLike) -> list[Path]:
     records, tables = load_records(folder), load_tables(folder)
     if not records and not tables:
         raise DomiError(f"{folder} holds no run records (runs/*.json) or tables (tables/*.json)")
-    return _write_files(Path(folder), RunsReport(records, tables, load_plans(folder)))
+    return _write_files(user_path(folder), RunsReport(records, tables, load_plans(folder)))
 
 
 def write_runs_page(folder: Path) -> None:

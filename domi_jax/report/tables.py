@@ -14,7 +14,7 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from domi_jax.core.errors import DomiError
-from domi_jax.core.files import PathLike, read_document, write_document
+from domi_jax.core.files import PathLike, read_document, user_path, write_document
 from domi_jax.core.formatting import joined
 
 FORMAT_VERSION = 1
@@ -74,7 +74,7 @@ class Section:
 
 def load_tables(folder: PathLike) -> list[Table]:
     """The tables in every `tables` folder under `folder`."""
-    return [_load_table(path) for path in sorted(Path(folder).glob("**/tables/[!.]*.json"))]
+    return [_load_table(path) for path in sorted(user_path(folder).glob("**/tables/[!.]*.json"))]
 
 
 def _load_table(path: Path) -> Table:

@@ -3,7 +3,6 @@
 import os
 from dataclasses import asdict, dataclass, field
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 import flax.linen as nn
@@ -14,7 +13,7 @@ from domi_jax.backbones import Backbone
 from domi_jax.core.data import DomainData
 from domi_jax.core.encoding import Encoding
 from domi_jax.core.errors import DomiError
-from domi_jax.core.files import PathLike
+from domi_jax.core.files import PathLike, user_path
 from domi_jax.core.formatting import html_table
 from domi_jax.core.labels import remark_if_classes_look_measured
 from domi_jax.core.progress import Progress, notices, without_notices
@@ -383,7 +382,8 @@ class Result:
         """A file holds no code, so give your own `model`, a `backbone` that has `predict`, and
         a function that was the `encoder`. A pretrained encoder is found by its stored name, unless
         you give another place for it."""
-        path = Path(path) / MODEL_FILE if Path(path).is_dir() else path
+        path = user_path(path)
+        path = path / MODEL_FILE if path.is_dir() else path
         file = read_arrays_file(path, "model")
         try:
             stored = upgraded_model(file.description, file.version)
@@ -435,4 +435,4 @@ def as_result(model: Result | PathLike, encoder: EncoderLike | None = None) -> R
         return model
     if not isinstance(model, str | os.PathLike):
         raise DomiError(f"model must be a Result or its path, not {type(model).__name__}")
-    return Result.load(Path(model).expanduser(), encoder=encoder)
+    return Result.load(model, encoder=encoder)

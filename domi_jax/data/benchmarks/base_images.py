@@ -14,7 +14,7 @@ from typing import BinaryIO
 import numpy as np
 
 from domi_jax.core.errors import DomiError, check_choice
-from domi_jax.core.files import PathLike
+from domi_jax.core.files import PathLike, user_path
 from domi_jax.data.benchmarks.download import download
 
 SIDE = 28
@@ -74,9 +74,9 @@ def base_images(name: str, source: PathLike) -> BaseImages:
 
 def search_folders(name: str, source: PathLike) -> list[Path]:
     """Where a folder source may keep the files of `name`, most specific first."""
-    if not isinstance(source, str | os.PathLike) or not Path(source).expanduser().is_dir():
+    if not isinstance(source, str | os.PathLike) or not user_path(source).is_dir():
         raise DomiError(f"source {str(source)!r} is not 'tfds', 'sample' or an existing folder")
-    root = Path(source).expanduser().absolute()
+    root = user_path(source).absolute()
     return [*(root / subfolder for subfolder in _SUBFOLDERS[name]), root]
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from domi_jax.core.errors import DomiError, keyword
+from domi_jax.core.files import user_path
 from domi_jax.core.threads import global_settings_lock
 
 if TYPE_CHECKING:
@@ -55,7 +56,7 @@ def published_files(name: str) -> dict[str, "UrlInfo"]:
 
 
 def tfds_folder() -> Path:
-    return Path(os.environ.get("TFDS_DATA_DIR", "~/tensorflow_datasets")).expanduser()
+    return user_path(os.environ.get("TFDS_DATA_DIR", "~/tensorflow_datasets"))
 
 
 @contextmanager

@@ -16,6 +16,7 @@ from tensorflow_datasets.core import naming, read_only_builder, registered
 
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError, keyword
+from domi_jax.core.files import user_path
 from domi_jax.core.formatting import listed
 from domi_jax.data.bad_rows import BadRows, short_message
 from domi_jax.data.benchmarks.download import quiet_downloads_with_timeout, tfds_folder
@@ -180,8 +181,8 @@ def _open_image(
 def prepared_builder(name: str) -> tfds.core.DatasetBuilder:
     """The data set `name`, or in the folder `name`; downloaded and prepared if need be."""
     try:
-        if (Path(name).expanduser() / "dataset_info.json").is_file():
-            return tfds.builder_from_directory(Path(name).expanduser())
+        if (user_path(name) / "dataset_info.json").is_file():
+            return tfds.builder_from_directory(user_path(name))
         try:
             return read_only_builder.builder_from_files(name, data_dir=str(tfds_folder()))
         except registered.DatasetNotFoundError:

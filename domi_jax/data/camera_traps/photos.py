@@ -14,6 +14,7 @@ import numpy as np
 
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import keyword
+from domi_jax.core.files import user_path
 from domi_jax.core.formatting import counted, listed, quoted
 from domi_jax.core.progress import notices
 from domi_jax.data.bad_rows import BadRows
@@ -59,7 +60,7 @@ class PhotoRecords:
 def read_photos(photos: PhotoRecords, request: ReadRequest) -> DomainData:
     """The photos as data. One that shows several species has no label."""
     image_root = request.options.image_root
-    root = Path(image_root or photos.folder).expanduser()
+    root = user_path(image_root or photos.folder)
     paths = _local_files(root, photos, find_downloads=image_root is not None)
     classes = map(photos.classes, range(len(paths)))
     labels = [next(iter(names)) if len(names) == 1 else "" for names in classes]

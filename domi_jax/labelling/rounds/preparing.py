@@ -12,7 +12,7 @@ from domi_jax.campaign.record import Campaign
 from domi_jax.campaign.targets import target_path
 from domi_jax.core.data import DataLike, DomainData
 from domi_jax.core.errors import DomiError, keyword
-from domi_jax.core.files import PathLike
+from domi_jax.core.files import PathLike, user_path
 from domi_jax.core.options import changed_options
 from domi_jax.core.progress import Progress
 from domi_jax.core.types import Frame, is_frame
@@ -80,7 +80,7 @@ def updated_campaign(
     load_options = changed_options(options)
     load_options.pop("task", None)  # it has a field of its own
     paths = [*campaign.linked_paths, *load_options.pop("label_sheets")]
-    linked_paths = dict.fromkeys(Path(path).expanduser().resolve() for path in paths)
+    linked_paths = dict.fromkeys(user_path(path).resolve() for path in paths)
     del linked_paths[folder.resolve()]
     if linked_paths:
         load_options["label_sheets"] = list(linked_paths)

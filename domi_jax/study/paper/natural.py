@@ -12,6 +12,7 @@ import numpy as np
 
 from domi_jax.core.data import DomainData, Splits
 from domi_jax.core.errors import DomiError
+from domi_jax.core.files import user_path
 from domi_jax.core.groups import group_means, ranks_within
 from domi_jax.core.seeds import generator
 from domi_jax.data.benchmarks.mnist_variants import images_with_writers
@@ -77,7 +78,7 @@ class NaturalBenchmark:
     """One set's splits, by seed. Its domains are cut to one size, and smaller ones left out."""
 
     def __init__(self, name: str, folder: str) -> None:
-        data = read_set(ALL_SETS[name], Path(folder))
+        data = read_set(ALL_SETS[name], user_path(folder))
         data = data if data.labelled.all() else data.subset(data.labelled)
         self._file = ALL_SETS[name].file
         self._fingerprint = splits_fingerprint(Splits(data, None, None, ""))

@@ -3,12 +3,11 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 from domi_jax.backbones import BACKBONES
 from domi_jax.core.errors import DomiError, check_choice, check_count
-from domi_jax.core.files import PathLike
+from domi_jax.core.files import PathLike, user_path
 from domi_jax.core.options import option, split_options
 from domi_jax.core.progress import Progress, silent
 from domi_jax.core.records import digest
@@ -79,7 +78,7 @@ def run_study(
     if out is not None:
         # The note states the settings, so other settings get another file.
         name = f"{preset}-{digest([table.note, [row[0] for row in table.rows]])}.json"
-        table.save(Path(out) / "tables" / name)
+        table.save(user_path(out) / "tables" / name)
     return StudyReport([], [table])
 
 

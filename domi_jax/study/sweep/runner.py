@@ -14,7 +14,7 @@ from jax.experimental import multihost_utils
 
 from domi_jax.core.data import DomainData, Splits
 from domi_jax.core.errors import DivergedError, DomiError, check_count, keyword
-from domi_jax.core.files import PathLike, check_writable, write_document
+from domi_jax.core.files import PathLike, check_writable, user_path, write_document
 from domi_jax.core.locks import try_lock
 from domi_jax.core.options import option, parse_shard
 from domi_jax.core.progress import Progress, notices, silent
@@ -85,7 +85,7 @@ class Sweep:
         if at_once is not None:
             check_count("at_once", at_once)
         self.study, self.benchmarks, self.at_once = study, benchmarks, at_once
-        self.out = None if out is None else Path(out)
+        self.out = None if out is None else user_path(out)
         if self.out is not None:
             check_writable(self.out)
         self._user_data, self._make_record = user_data, make_record
