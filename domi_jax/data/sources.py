@@ -29,6 +29,7 @@ from domi_jax.data.images.folders import list_files, read_folder, read_loose_ima
 from domi_jax.data.npz import read_npz
 from domi_jax.data.reading import OpenedSource, ReadRequest, SplitReader
 from domi_jax.data.tables.delimited import long_cells, read_delimited
+from domi_jax.data.tables.grid import without_margins
 from domi_jax.data.tables.roles import expected_names, read_table
 from domi_jax.data.tables.text_files import read_json, read_json_lines
 
@@ -74,6 +75,8 @@ def run_reader(place: str, read: SplitReader, request: ReadRequest) -> DomainDat
     if (encoder := encoder_for(request)) is not None:
         request = replace(request, encoder=encoder, encoding=trained and trained.photo_encoding)
     content = read(request)
+    # The rows' positions count within the table that is kept with them, so cut that first.
+    content = without_margins(content) if isinstance(content, Cells) else content
     data = read_table(content, request) if isinstance(content, Cells) else content
     if isinstance(content, Cells) and request.labels_follow and data.provenance:
         data.provenance = data.provenance._replace(table=content)

@@ -134,3 +134,47 @@ def test_clock_readings_as_a_target(backbone):
     small, clock = 20 * x[:, 0], 1.7e9 + 20 * x[:, 0]
     scores = [DomiRegressor(backbone=backbone).fit(x, y).score(x, y) for y in (small, clock)]
     assert scores[1] == pytest.approx(scores[0], abs=0.01)
+
+
+@pytest.mark.parametrize("units", ["-,-,-,-", "-,-,-,", ",years,,-", "[-],[a],(kind),[-]"])
+def test_units_under_the_header_are_no_data(table, units):
+    clean = load(table("\n".join([HEADER, *ROWS]), "clean.csv"))
+    data = load(table("\n".join([HEADER, units, *ROWS])))
+    np.testing.assert_array_equal(data.x, clean.x)
+    assert (data.domain_names, data.class_names) == (clean.domain_names, clean.class_names)
+
+
+@pytest.mark.parametrize("first", ["d0,-,-,True", "d0,NA,NA,"])
+def test_a_first_row_with_gaps_is_data(table, first):
+    assert len(load(table("\n".join([HEADER, first, *ROWS])))) == len(ROWS) + 1
+
+
+def test_a_campaign_labels_the_right_rows_below_tags(
+    in_an_empty_folder, table, ask, fill
+):
+    rows = [f"d{i % 4},{i * 7 % 53},{i * i}" for i in range(40)]
+    data = table("\n".join(["domain,age,size", "#adm1,#age,#size", *rows]))
+    ask(data, rows=10)
+    fill(lambda sheet: "aged " + sheet.age)
+    data = load("campaign")
+    ages = data.x[data.labelled, data.feature_names.index("age")]
+    assert data.y[data.labelled].tolist() == [f"aged {age:.0f}" for age in ages] and len(ages) == 10
+
+
+def test_predictions_keep_the_index_of_a_frame_with_tags(table):
+    model = domi.train(table("\n".join([HEADER, *ROWS])), None, "linear", score=False)
+    frame = pd.read_csv(table("\n".join([HEADER, "#adm1,#age,#water,#ill", *ROWS]), "new.csv"))
+    assert model.predictions(frame).index.tolist() == list(range(1, 25))
+
+
+@pytest.mark.parametrize("form", ["8:{:02}", "1:05:{:02}", "2024-03-{:02}", "{}/03/2024 10:00"])
+def test_many_times_or_dates_are_no_labels(table, form):
+    def with_labels(count):
+        rows = (f"d{i % 4},{i * 7 % 53},{form.format(1 + i % count)}" for i in range(60))
+        return table("\n".join(["domain,age,label", *rows]))
+
+    for task in (None, "regression"):
+        with pytest.raises(domi.DomiError, match="'label' holds dates or times"):
+            load(with_labels(30), task=task)
+    assert len(load(with_labels(30), task="classification").class_names) == 30
+    assert len(load(with_labels(3)).class_names) == 3

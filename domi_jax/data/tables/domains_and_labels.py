@@ -5,13 +5,13 @@ import unicodedata
 import numpy as np
 
 from domi_jax.core.data import ONE_DOMAIN, DomainData
-from domi_jax.core.errors import keyword
+from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.formatting import listed, quoted
 from domi_jax.core.labels import MANY_LABELS, infer_task
 from domi_jax.core.missing import words_for_no_label
 from domi_jax.core.progress import notices
 from domi_jax.core.spellings import name_key
-from domi_jax.data.columns import numbers
+from domi_jax.data.columns import dates, numbers
 from domi_jax.data.columns.cells import Cells, as_integers, is_missing, warn_of_lookalikes
 from domi_jax.data.columns.column_types import has_zeros_in_front, looks_like_smiles
 from domi_jax.data.columns.parsing import checked_values, column_numbers
@@ -41,6 +41,8 @@ def read_labels(table: Cells, name: str, request: ReadRequest) -> tuple[np.ndarr
     if like is not None and like.task == "classification" and not like.class_names:
         like = None  # it had no labels
     task = request.options.task or (None if like is None else like.task)
+    if task != "classification":
+        _check_no_dates(table, name, is_regression=task is not None)
     may_be_measured = isinstance(table.columns[name], list) and not table.typed(name).ticked
     if task == "regression" or (task is None and may_be_measured):
         values = _measured_labels(table, name, request, is_regression=task is not None)
@@ -56,6 +58,20 @@ def read_labels(table: Cells, name: str, request: ReadRequest) -> tuple[np.ndarr
             f"means no label, see {keyword('missing_values')}"
         )
     return np.where(empty, np.array(None), labels) if empty.any() else labels, task
+
+
+def _check_no_dates(table: Cells, name: str, is_regression: bool) -> None:
+    """A few dates or times may be classes. Many are a quantity, whose start only the user knows."""
+    distinct = sorted(set(table.sample(name)))
+    sample = distinct[:: len(distinct) // MANY_LABELS + 1]
+    if (len(distinct) <= MANY_LABELS and not is_regression) or numbers.looks_numeric(sample):
+        return
+    if dates.looks_like_times(sample) or dates.looks_like_dates("", sample):
+        raise DomiError(
+            f"{table.place_of(name)} holds dates or times, such as {quoted(sample[0])}; to predict "
+            "them, write each as a number, such as the minutes or the days since a start. "
+            f"{keyword('task', 'classification')} makes each a class"
+        )
 
 
 def _measured_labels(

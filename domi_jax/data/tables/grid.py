@@ -14,12 +14,15 @@ from domi_jax.core.formatting import counted, quoted
 from domi_jax.core.progress import notices
 from domi_jax.core.spellings import column_key
 from domi_jax.data.bad_rows import BadRows
-from domi_jax.data.columns.cells import Cells, Column, is_id_name, named_columns
+from domi_jax.data.columns.cells import Cells, Column, is_id_name, is_missing, named_columns
 from domi_jax.data.columns.numbers import looks_numeric
 
 MAX_HEADER_ROW = 50
 _TOTAL = re.compile(r"(grand )?(totals?|totale|sum|summe|gesamt)\s*:?", re.IGNORECASE)
 _TAG = re.compile(r'#[A-Za-z]\w*(\s*\+[A-Za-z]\w*)*|\{"ImportId":.*\}')
+_DASHES_OR_BRACKETS = re.compile(r"[-–—]+|\[[^'\"]{1,20}\]|\(\D.{0,19}\)")
+_UNIT = re.compile(r"(1/|[^\W\d]|[%‰°$€£]).{0,15}")
+_ROWS_TO_JUDGE = 50
 # Few enough that a row's list is freed before the garbage collector looks at it twice.
 _ROWS_AT_ONCE = 256
 
@@ -125,12 +128,12 @@ def cells_below(
 
 
 def without_margins(table: Cells) -> Cells:
-    """Without the rows that hold no data: tags under the header, and a total at the end."""
+    """Without the rows that hold no data: tags or units under the header, and a last total."""
     return _without_total(_without_tags(table))
 
 
 def _without_tags(table: Cells) -> Cells:
-    """Drops a row of HXL tags, as Kobo writes, or the questions and import IDs of Qualtrics."""
+    """Drops a row of units or of HXL tags, or the questions and import IDs of Qualtrics."""
     texts = [column for column in table.columns.values() if isinstance(column, list)]
 
     def holds_tags(row: int) -> bool:
@@ -141,13 +144,26 @@ def _without_tags(table: Cells) -> Cells:
 
     rows = len(table.bad.origins)
     count = next((row + 1 for row in range(min(2, rows - 1)) if holds_tags(row)), 0)
-    if not count:
+    if not (count := count or int(rows > 2 and _begins_with_units(table))):
         return table
     names = " and ".join(map(table.bad.name, range(count)))
-    notices.info("%s: passed over %s, with tags for the columns", table.place, names)
+    notices.info("%s: passed over %s, with tags or units for the columns", table.place, names)
     rest = table.subset(np.arange(count, rows))
     frame: Any = table.frame  # pandas, Polars and Arrow all take a slice of rows
     return rest if frame is None else replace(rest, frame=frame[count:])
+
+
+def _begins_with_units(table: Cells) -> bool:
+    """Whether the first row has only dashes, brackets, and words such as kg above numbers."""
+    top = table.subset(np.arange(min(len(table.bad.origins), _ROWS_TO_JUDGE)))
+    is_unlike_the_rest = []
+    for first, *others in (cells for cells in map(top.text, top.columns) if cells[0]):
+        if not _DASHES_OR_BRACKETS.fullmatch(first):
+            is_word = _UNIT.fullmatch(first) and not (is_missing(first) or looks_numeric([first]))
+            if not (is_word and looks_numeric([cell for cell in others if not is_missing(cell)])):
+                return False
+        is_unlike_the_rest.append(not any(map(_DASHES_OR_BRACKETS.fullmatch, others)))
+    return sum(is_unlike_the_rest) > 1
 
 
 def _without_total(table: Cells) -> Cells:

@@ -59,7 +59,8 @@ def prediction_columns(
     aligned = partial(align_with_source, data=data, source=source)
     columns = Predictions(prediction=as_labels(aligned(output.best), classes))
     if hasattr(source, "iloc") and hasattr(source, "index"):
-        columns.index = source.index
+        tag_rows = len(source.index) - len(columns["prediction"])  # they get no prediction
+        columns.index = source.index[tag_rows:]
         columns.input_has_domain = "domain" in getattr(source, "columns", ())
     if output.probabilities is not None:
         names = (f"probability_{name}" for name in classes)
