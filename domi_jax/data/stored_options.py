@@ -7,6 +7,7 @@ later commands take their hints.
 import os
 from collections.abc import Mapping
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -101,5 +102,12 @@ def noted_source(folder: Path) -> tuple[str, dict[str, Any]] | None:
         body = read_document(folder / SOURCE_FILE, "source", FORMAT_VERSION)
         options = restore_options(body, folder, {})
         if Path(source := options.pop("data")).exists() or source.startswith("tfds:"):
+            if "skip_bad" in options and _has_changed(Path(source), since=folder / SOURCE_FILE):
+                del options["skip_bad"]  # it was given for the bad rows of that time
             return source, options
     return None
+
+
+def _has_changed(path: Path, since: Path) -> bool:
+    time = since.stat().st_mtime_ns
+    return any(p.exists() and p.stat().st_mtime_ns > time for p in chain([path], path.rglob("*")))

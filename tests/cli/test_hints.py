@@ -1,5 +1,6 @@
 """Every command that an output ends with runs as it is printed."""
 
+import os
 import re
 import shutil
 from pathlib import Path
@@ -81,3 +82,12 @@ def test_for_a_rare_class(follow):
     frame = pd.DataFrame({"domain": np.arange(600) // 60, "a": x[:, 0], "b": x[:, 1]})
     frame.assign(label=np.where(frame.domain < 5, labels, "")).to_csv("data.csv", index=False)
     assert any("--find" in hint for hint in follow("suggest data.csv --domains 1 --out campaign"))
+
+
+@pytest.mark.usefixtures("visits")
+def test_skip_bad_is_hinted_only_for_the_data_that_it_was_given_for(domi_says):
+    domi_says(f"select visits.csv {SITE} --domains 3 --sampler random --skip-bad --out chosen")
+    assert "--skip-bad" in hints(domi_says("report chosen"))[0]
+    later = Path("chosen/.source.json").stat().st_mtime + 1
+    os.utime("visits.csv", (later, later))
+    assert "--skip-bad" not in hints(domi_says("report chosen"))[0]
