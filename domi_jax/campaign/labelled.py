@@ -225,8 +225,11 @@ def merge_labels(
     with without_notices():
         data = joined.relabelled(labels, joined.domain, parsed.task if typed else joined.task)
     absolute_paths = [str(user_path(path).resolve()) for path in options.label_sheets or ()]
+    changes = (change for campaign in files.campaigns for change in campaign.changes.values())
+    retired = frozenset(name for change in changes for name in change.rename) - {*parsed.classes}
+    added = added_labels(joined, files, parts, matches, by_row)
     data.added = CampaignLabels(
-        **vars(added_labels(joined, files, parts, matches, by_row)),
+        **vars(replace(added, renames=parsed.known.renames, retired=retired)),
         options=replace(options, label_sheets=absolute_paths),
         as_read=as_read,
     )

@@ -1,6 +1,7 @@
 """What a `DomainData` knows of the labels that a campaign gave it."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -50,6 +51,8 @@ class AddedLabels:
         draws: the earliest first.
         campaigns: the `id` of each campaign that was read.
         own_labels, own_task: the labels and the task that the data had without the campaign.
+        renames: for each earlier name of a class, its name today.
+        retired: those earlier names, and the names that an undone renaming had given.
     """
 
     rounds: np.ndarray
@@ -63,6 +66,8 @@ class AddedLabels:
     campaigns: tuple[str, ...]
     own_labels: np.ndarray | None
     own_task: str
+    renames: Mapping[str, str] = field(default_factory=dict)
+    retired: frozenset[str] = frozenset()
 
     def subset(self, rows: np.ndarray) -> Self:
         arrays: dict[str, Any] = {

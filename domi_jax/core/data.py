@@ -290,6 +290,11 @@ class DomainData:
         return self.with_inputs(x, replace(self.encoding, columns=(), array_offsets=per_column))
 
     @property
+    def renames(self) -> Mapping[str, str]:
+        """For each earlier name of a class that its campaign has renamed, its name today."""
+        return {} if self.added is None else self.added.renames
+
+    @property
     def given_domain(self) -> np.ndarray:
         """`domain`, with each row's own spelling."""
         return self.domain if self.given_names.domain is None else self.given_names.domain

@@ -76,7 +76,8 @@ def conform_inputs(
 
 def conform_labels(data: DomainData, like: DataOrModel) -> DomainData:
     """`data` with the task of training, and its spellings: 1, 1.0 and "1" are one class."""
-    data = spelt_like(data, like)
+    _check_same_names(data, like)
+    data = spelt_like(_renamed_like(data, like), like)
     if data.task != like.task:
         data = data.relabelled(data.y, data.domain, like.task)
     trained_classes = set(like.class_names)
@@ -98,6 +99,29 @@ def conform_labels(data: DomainData, like: DataOrModel) -> DomainData:
         classes = list(map(as_text, classes))
     elif any(isinstance(name, str) for name in classes):
         return data  # labels cannot mix text and numbers; a later notice names the unknown classes
+    return data.relabelled(np.array([*classes, None], object)[data.class_ids], data.domain)
+
+
+def _check_same_names(data: DomainData, like: DataOrModel) -> None:
+    """Its predictions would count as wrong, and stand beside labels under another name."""
+    retired = data.added.retired if data.added is not None else ()
+    if names := [name for name in map(as_text, like.class_names) if name in retired]:
+        raise DomiError(
+            f"the model was trained before the campaign's classes were renamed, and still has "
+            f"{listed(names, 3)}; train it again on the campaign"
+        )
+
+
+def _renamed_like(data: DomainData, like: DataOrModel) -> DomainData:
+    """A file beside a campaign, such as its test set, still has the classes' earlier names."""
+    earlier = list(like.renames)
+    positions = list(map(name_finder(earlier, like.encoding.exact_names), data.class_names))
+    if data.added is not None or all(position is None for position in positions):
+        return data
+    classes = [
+        as_text(name) if position is None else like.renames[earlier[position]]
+        for name, position in zip(data.class_names, positions, strict=True)
+    ]
     return data.relabelled(np.array([*classes, None], object)[data.class_ids], data.domain)
 
 

@@ -34,6 +34,9 @@ class DataOrModel(Protocol):
     @property
     def class_names(self) -> list[Name]: ...
 
+    @property
+    def renames(self) -> Mapping[str, str]: ...
+
 
 @dataclass(frozen=True)
 class ReadRequest:

@@ -96,6 +96,7 @@ class Result:
         adaptation: if `adapt` was asked for, the `form` that was chosen and its `gain`.
         trust: its errors on held-out domains, and what the training rows had in common.
         seen: recognises its training rows in a set of rows. None for an earlier release's model.
+        renames: for each earlier name of a class that its campaign had renamed, the model's name.
     """
 
     backbone: str
@@ -114,6 +115,7 @@ class Result:
     adaptation: Adaptation | None = field(default=None, repr=False)
     trust: Trust = field(default_factory=Trust, repr=False)
     seen: SeenRows | None = field(default=None, repr=False)
+    renames: dict[str, str] = field(default_factory=dict, repr=False)
 
     @classmethod
     def of(cls, fit: Fit, fit_score: FitScore) -> "Result":
@@ -157,6 +159,7 @@ class Result:
             adaptation=fit.adaptation,
             trust=Trust.of(fit, held_out),
             seen=_seen_rows(request.data, rows, encoding),
+            renames=dict(fit.data.renames),
         )
 
     @property
@@ -347,6 +350,7 @@ class Result:
             **{name: getattr(self, name) for name in _STORED_AS_THEY_ARE},
             "config": self.config.describe(),
             "encoding": self.encoding.document(),
+            **({"renames": self.renames} if self.renames else {}),
             "score": self.score and self.score.document(),
             "score_within": self.score_within and self.score_within.document(),
         }
@@ -399,6 +403,7 @@ class Result:
                 adaptation=Adaptation.from_document(adaptation) if adaptation else None,
                 trust=read_trust(tree.get("trust", {})),
                 seen=SeenRows(**tree["seen"]) if "seen" in tree else None,
+                renames=stored.get("renames", {}),
                 score=stored["score"] and Score.from_document(stored["score"]),
                 score_within=stored["score_within"] and Score.from_document(stored["score_within"]),
                 **{name: stored[name] for name in _STORED_AS_THEY_ARE},

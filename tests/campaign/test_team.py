@@ -361,3 +361,37 @@ def test_label_studio_gets_photos_choices_and_rounds_that_it_can_use(in_an_empty
         exported({"$undefined$": second["data"]["item"]}, "more", 2)
     )
     assert labels() == ["more", "more", "under $5"]
+
+
+@pytest.fixture
+def coded(in_an_empty_folder, ask):
+    """A campaign on data whose classes are 0, 1 and 2, with test.csv beside it."""
+    classes = np.arange(150) % 3
+    x = 10 * classes + np.random.default_rng(0).normal(size=150).round(3)
+    frame = pd.DataFrame({"domain": np.arange(150) // 15, "x": x, "label": classes.astype(str)})
+    frame[:120].assign(label=frame.label.where(frame.index < 90)).to_csv("data.csv", index=False)
+    frame[120:].to_csv("test.csv", index=False)
+    ask(rows=5)
+
+
+@pytest.mark.usefixtures("coded")
+@pytest.mark.parametrize("new", ["large", "1"])
+def test_a_test_set_may_keep_the_names_from_before_a_renaming(new):
+    domi.classes("campaign", rename={"2": new})
+    model = domi.train("campaign", None, "linear", test="test.csv", out="model")
+    assert {str(row["class"]): row["recall"] for row in model.class_scores["test"]}[new] == 1
+    assert model.score.mean == domi.evaluate("model", "test.csv").mean == 1
+
+
+@pytest.mark.usefixtures("coded")
+def test_a_model_with_other_names_is_refused_on_its_campaign():
+    before = domi.train("campaign", None, "linear", score=False)
+    domi.classes("campaign", rename={"2": "large"})
+    after = domi.train("campaign", None, "linear", score=False)
+    assert set(after.predictions("campaign")["prediction"]) == {"0", "1", "large"}
+    with pytest.raises(domi.DomiError, match="still has '2'; train it again"):
+        before.predictions("campaign")
+    domi.classes("campaign", undo=True)
+    assert set(map(str, before.predictions("campaign")["prediction"])) == {"0", "1", "2"}
+    with pytest.raises(domi.DomiError, match="still has 'large'; train it again"):
+        after.predictions("campaign")
