@@ -318,3 +318,15 @@ def test_a_disagreement_points_to_review(ask, answer, post):
         assert post(path, error=0.05)["error"].endswith(
             "2 rows disagree; settle that in Review first"
         )
+
+
+@pytest.mark.slow
+def test_a_check_lets_a_network_accept_rows(ask, answer, post):
+    truth = animals(900)
+    ask(rows=60, learner="erm")
+    answer(truth)
+    assert post("predictions", error=0.05)["accepted"] == 0
+    post("rounds", rows=120, error=0.05, **{"with": "check"})
+    post("model")  # waits for the round
+    answer(truth, 2)
+    assert post("predictions", error=0.05)["accepted"] > 300

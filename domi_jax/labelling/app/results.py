@@ -9,14 +9,17 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, cast
 
 import flask
+import numpy as np
 
-from domi_jax.campaign.folder import SIZE_OPTIONS
+from domi_jax.campaign.folder import SIZE_OPTIONS, remembered_settings
 from domi_jax.campaign.labelled import LabelledCampaign
 from domi_jax.campaign.labels.parsing import REGRESSION
+from domi_jax.core.batches import BATCH_SIZE, keep_rows, select_all_domains
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import JsonObject, columns_as_csv
 from domi_jax.core.formatting import counted
 from domi_jax.core.progress import Progress, without_notices
+from domi_jax.core.selection import Selection
 from domi_jax.labelling.app.browsing import LabelBrowser
 from domi_jax.labelling.app.classes import ClassEditor
 from domi_jax.labelling.app.download import labels_and_predictions
@@ -159,13 +162,14 @@ class Results:
         }
 
     def _current_model(self, progress: Progress) -> "Result":
-        """Of all labels so far. It is not saved, since the saved model may be another learner's."""
+        """Of the labels so far. It is not saved, since the saved model may be another learner's."""
         from domi_jax.training import train
 
-        revision = self._session.snapshot().revision
-        _check_can_train(self._session.campaign(progress))
+        revision, campaign = self._session.snapshot().revision, self._session.campaign(progress)
+        _check_can_train(campaign)
         if self._trained is None or self._trained[0] != revision:
-            self._trained = revision, train(self._session.folder, progress=progress)
+            model = train(self._session.folder, _rows_to_learn(campaign), progress=progress)
+            self._trained = revision, model
         return self._trained[1]
 
     def _save_model(self, progress: Progress) -> Finished:
@@ -251,6 +255,19 @@ def _check_agreement(campaign: LabelledCampaign) -> None:
     except DomiError as error:
         rows = counted(len(campaign.disagreements), "row")
         raise DomiError(f"the labels of {rows} disagree; settle that in Review first") from error
+
+
+def _rows_to_learn(campaign: LabelledCampaign) -> Selection | None:
+    """None for all. A network is not trained again without a check's rows, so it must skip them."""
+    from domi_jax.learners import find_learner
+
+    learner = remembered_settings(campaign.record.folder, "learner").get("learner")
+    checks = [r.round for r in campaign.files.rounds if r.purpose == "check" and not r.withdrawn]
+    if not (checks and learner and find_learner(learner).has_epochs):
+        return None
+    everything = select_all_domains(campaign.data, BATCH_SIZE, 0)
+    selection = keep_rows(everything, ~np.isin(campaign.added.rounds, checks))
+    return replace(selection, fingerprint=campaign.data.own_fingerprint(selection.indices))
 
 
 def _check_can_train(campaign: LabelledCampaign) -> None:
