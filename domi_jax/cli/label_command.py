@@ -6,7 +6,7 @@ from threading import Thread
 
 from domi_jax.campaign.folder import campaign_folder
 from domi_jax.campaign.labels.journal import FOLDER
-from domi_jax.cli.next_steps import command, with_next_steps
+from domi_jax.cli.next_steps import SUGGEST_FLAGS, command, with_next_steps
 from domi_jax.cli.parser import Options, Parser
 from domi_jax.core.errors import DomiError, naming_options_by_flags
 from domi_jax.core.formatting import counted
@@ -14,19 +14,6 @@ from domi_jax.core.progress import Progress, notices
 from domi_jax.labelling.app.server import USUAL_PORT, Server
 from domi_jax.labelling.app.session import Session
 from domi_jax.report.tables import paragraph
-
-# Messages name these options as the flags of `domi suggest`, since this command lacks them.
-_SUGGEST_OPTIONS = (
-    "task",
-    "classes",
-    "find",
-    "skip_bad",
-    "date_order",
-    "random_labels",
-    "repeats",
-    "encoder",
-)
-_SUGGEST_FLAGS = {name: f"--{name.replace('_', '-')}" for name in _SUGGEST_OPTIONS}
 
 
 def add_label_options(parser: Parser) -> None:
@@ -43,7 +30,7 @@ def run_label(options: Options, progress: Progress) -> str:
             f"{options.campaign} is no campaign's folder; start one with: "
             "domi suggest DATA --rows 50 --out campaign"
         )
-    with naming_options_by_flags(_SUGGEST_FLAGS | options.flags):
+    with naming_options_by_flags(SUGGEST_FLAGS | options.flags):
         if options.label_studio:
             return _write_for_label_studio(folder, progress)
         session = Session(folder)

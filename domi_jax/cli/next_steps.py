@@ -8,11 +8,15 @@ from typing import Any, NamedTuple
 
 from domi_jax.campaign.folder import campaign_folder
 from domi_jax.cli.parser import Options, settings_of
-from domi_jax.core.options import as_command_line
+from domi_jax.core.options import as_command_line, flags_of
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.stored_options import noted_source
 from domi_jax.report.tables import paragraph, plain
 
+SUGGEST_FLAGS = {field.name: names[0] for field, _, names in flags_of(LoadOptions)} | {
+    name: f"--{name.replace('_', '-')}" for name in ("classes", "find", "random_labels", "repeats")
+}
+"""By these flags of `domi suggest`, the commands that lack them name a campaign's options."""
 _INDENT = "    "
 # The options of `load` that describe one file, and not the model's inputs.
 _FILE_OPTIONS = ("image_root", "skip_bad", "sheet", "decimal", "date_order", "cache")

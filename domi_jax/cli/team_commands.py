@@ -1,16 +1,11 @@
 """`domi merge` and `domi classes`. They import no JAX, unless the data needs an encoder."""
 
-from domi_jax.cli.next_steps import command, with_next_steps
+from domi_jax.cli.next_steps import SUGGEST_FLAGS, command, with_next_steps
 from domi_jax.cli.parser import Options, Parser
 from domi_jax.core.errors import DomiError, naming_options_by_flags
 from domi_jax.core.formatting import quoted
 from domi_jax.core.progress import Progress
 from domi_jax.labelling.team import classes, merge
-
-# Messages name these options as the flags of `domi suggest`, since these commands lack them.
-_SUGGEST_FLAGS = {
-    name: f"--{name.replace('_', '-')}" for name in ("label_sheets", "skip_bad", "task", "classes")
-}
 
 
 def add_merge_options(parser: Parser) -> None:
@@ -19,7 +14,7 @@ def add_merge_options(parser: Parser) -> None:
 
 
 def run_merge(options: Options, progress: Progress) -> str:
-    with naming_options_by_flags(_SUGGEST_FLAGS):
+    with naming_options_by_flags(SUGGEST_FLAGS):
         merged = merge(options.campaign, *options.copies, progress=progress)
     if merged.disagreements:
         steps = {"settle them under Review": command("label", options.campaign)}
@@ -41,7 +36,7 @@ def add_classes_options(parser: Parser) -> None:
 
 
 def run_classes(options: Options, progress: Progress) -> str:
-    with naming_options_by_flags(_SUGGEST_FLAGS | options.flags):
+    with naming_options_by_flags(SUGGEST_FLAGS | options.flags):
         pairs = [_old_and_new(text, options.campaign) for text in options.rename or ()]
         if len(dict(pairs)) < len(pairs):
             raise DomiError("--rename gives one class two names")
