@@ -14,6 +14,7 @@ from domi_jax.core.files import PathLike
 from domi_jax.core.options import changed_options, options_among
 from domi_jax.core.progress import Progress, silent
 from domi_jax.core.types import EncoderLike, Frame, is_frame
+from domi_jax.data.conforming import conform_labels
 from domi_jax.data.options import LoadKeywords, LoadOptions, RareLoadKeywords
 from domi_jax.data.reading import DataOrModel, ReadRequest
 from domi_jax.data.sources import file_errors, open_for, read_source, read_split
@@ -92,7 +93,9 @@ def load_splits(
                 return None
             data = read_split(path, source, split, like_train)
             labels_withheld = data.y is None and train.y is not None
-            return None if labels_withheld else data
+            if labels_withheld:
+                return None
+            return conform_labels(data, train) if train.renames else data
 
         return Splits(
             train, scorable_split("validation"), scorable_split("test"), source.description

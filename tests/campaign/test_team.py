@@ -19,6 +19,7 @@ from domi_jax.campaign.files import read_campaign_files
 from domi_jax.campaign.labels import journal
 from domi_jax.campaign.record import Campaign
 from domi_jax.labelling.app.label_studio import write_tasks
+from domi_jax.loading.api import load_splits
 
 RELEASES = Path(__file__).parents[1] / "cli" / "releases"
 
@@ -395,3 +396,13 @@ def test_a_model_with_other_names_is_refused_on_its_campaign():
     assert set(map(str, before.predictions("campaign")["prediction"])) == {"0", "1", "2"}
     with pytest.raises(domi.DomiError, match="still has 'large'; train it again"):
         after.predictions("campaign")
+
+
+def test_the_official_test_split_is_renamed_too(in_an_empty_folder, ask):
+    rows = [{"smiles": "C" * n, "domain_id": n % 3, "cls_label": n % 2} for n in range(1, 19)]
+    document = {"split": {"train": rows[:12], "ood_test": rows[12:]}}
+    Path("assays.json").write_text(json.dumps(document))
+    ask("assays.json", rows=1)
+    domi.classes("campaign", rename={"1": "active"})
+    splits = load_splits("campaign")
+    assert splits.train.class_names == splits.test.class_names == ["0", "active"]

@@ -30,7 +30,6 @@ from domi_jax.data.images.rows import check_images, open_file
 from domi_jax.data.reading import ReadRequest, data_from_good_rows
 from domi_jax.data.tables import input_columns
 from domi_jax.data.tables.domains_and_labels import read_domains, read_labels
-from domi_jax.data.tables.grid import without_margins
 from domi_jax.data.tables.later_columns import later_columns
 from domi_jax.data.tables.listed_labels import without_label_lists
 from domi_jax.encoders.base import Encoder
@@ -42,7 +41,6 @@ _FOLDER_COLUMNS = ("directory", "relativepath", "folder", "subfolder", "dir", "p
 
 
 def read_table(table: Cells, request: ReadRequest) -> DomainData:
-    table = without_margins(table)
     label_column = request.options.label_column or request.trained.label_column or "label"
     classes = request.like.class_names if request.like else ()
     if not any(str(name).startswith("[") for name in classes):  # training took those as they are
