@@ -178,3 +178,9 @@ def test_many_times_or_dates_are_no_labels(table, form):
             load(with_labels(30), task=task)
     assert len(load(with_labels(30), task="classification").class_names) == 30
     assert len(load(with_labels(3)).class_names) == 3
+
+
+def test_typed_dates_are_no_labels():
+    frame = pd.DataFrame({"domain": np.arange(60) % 4, "age": np.arange(60) * 7 % 53})
+    with pytest.raises(domi.DomiError, match="'label' holds dates or times"):
+        load(frame.assign(label=pd.date_range("2024-01-01", periods=60)))

@@ -62,7 +62,10 @@ def read_labels(table: Cells, name: str, request: ReadRequest) -> tuple[np.ndarr
 
 def _check_no_dates(table: Cells, name: str, is_regression: bool) -> None:
     """A few dates or times may be classes. Many are a quantity, whose start only the user knows."""
-    distinct = sorted(set(table.sample(name)))
+    is_typed = table.typed(name).arrow_type.startswith(("date", "time"))
+    if is_typed and is_regression:  # they are numbers already, in days
+        return
+    distinct = sorted(set(table.text(name) if is_typed else table.sample(name)) - {""})
     sample = distinct[:: len(distinct) // MANY_LABELS + 1]
     if (len(distinct) <= MANY_LABELS and not is_regression) or numbers.looks_numeric(sample):
         return

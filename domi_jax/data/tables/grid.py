@@ -162,6 +162,7 @@ def _begins_with_units(table: Cells) -> bool:
             is_word = _UNIT.fullmatch(first) and not (is_missing(first) or looks_numeric([first]))
             if not (is_word and looks_numeric([cell for cell in others if not is_missing(cell)])):
                 return False
+        # Dashes that come again below stand for missing values.
         is_unlike_the_rest.append(not any(map(_DASHES_OR_BRACKETS.fullmatch, others)))
     return sum(is_unlike_the_rest) > 1
 
