@@ -149,9 +149,7 @@ def test_a_first_row_with_gaps_is_data(table, first):
     assert len(load(table("\n".join([HEADER, first, *ROWS])))) == len(ROWS) + 1
 
 
-def test_a_campaign_labels_the_right_rows_below_tags(
-    in_an_empty_folder, table, ask, fill
-):
+def test_a_campaign_labels_the_right_rows_below_tags(in_an_empty_folder, table, ask, fill):
     rows = [f"d{i % 4},{i * 7 % 53},{i * i}" for i in range(40)]
     data = table("\n".join(["domain,age,size", "#adm1,#age,#size", *rows]))
     ask(data, rows=10)
