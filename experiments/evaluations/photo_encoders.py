@@ -3,7 +3,8 @@
     python experiments/evaluations/photo_encoders.py DATA_DIR OUT_DIR [development]
 
 `linear` learns from some random domains, and is scored on all the others. A seed draws the same
-domains for every encoder. Finished cases are kept in OUT_DIR, and embeddings in their cache.
+domains for every encoder. A second table follows the README's commands on the signs, with seed 0.
+Finished cases are kept in OUT_DIR, and embeddings in their cache.
 """
 
 import sys
@@ -38,6 +39,16 @@ def accuracies(name, domains, seed, folder):
         yield 100 * float(np.mean(model.predict(data.subset(~labelled)) == data.y[~labelled]))
 
 
+def after_choosing(encoder, folder):
+    """As in the README: 10 chosen students and the default learner, without and with `adapt`."""
+    data = embedded("signs", (encoder,), folder)
+    chosen = domi.select(data, 10, sampler="auto")
+    others = data.subset(~data.in_domains(chosen.domains))
+    for adapt in (False, True):
+        model = domi.train(data, chosen, adapt=adapt, score=False)
+        yield 100 * float(np.mean(model.predict(others) == others.y))
+
+
 def with_margin(values):
     margin = t.ppf(0.975, len(values) - 1) * np.std(values, ddof=1) / np.sqrt(len(values))
     return f"{np.mean(values):+.1f} ± {margin:.1f}"
@@ -60,6 +71,10 @@ def main(folder, out, development=None):
         cells = [f"{score:.1f}" for score in scores[:, :, place].mean(0)]
         gain = with_margin((scores[:, :, place] - scores[:, :, 0]).mean(1)) if place else ""
         print(f"| `{' '.join(encoder)}` |", " | ".join([*cells, gain]), "|")
+    print("\n| `--encoder` | `train` | `train --adapt` |")
+    for number, encoder in enumerate(("dinov2", RESNET, "vision")):
+        found = kept(out, f"chosen-{number}", partial(after_choosing, encoder, folder))
+        print(f"| `{encoder}` |", " | ".join(f"{score:.1f}" for score in found), "|")
 
 
 if __name__ == "__main__":
