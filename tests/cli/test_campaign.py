@@ -74,7 +74,7 @@ def follow_guide(domi_says, data, label):
 
 
 def test_the_guide_takes_photos_to_predictions(domi_says, photos, tiny_dinov2):
-    shutil.copytree(tiny_dinov2, "dinov2")
+    shutil.copytree(tiny_dinov2, "vision")
     shutil.move(photos / "cam09", "new-photos")
     for path in photos.glob("*/*/*.png"):
         Path("unlabelled", path.parts[-3]).mkdir(parents=True, exist_ok=True)
@@ -88,7 +88,7 @@ def test_the_guide_takes_photos_to_predictions(domi_says, photos, tiny_dinov2):
     assert "Labelled so far: 144 of 216 rows" in printed[2]
     predicted = pd.read_csv("predictions.csv")
     # The encoder's weights are random, so the yardstick is a model of the same rows' true labels.
-    data = domi.load("unlabelled", encoder="dinov2")
+    data = domi.load("unlabelled", encoder="vision")
     asked = np.isin(data.origins, pd.concat(map(sheet, (1, 2, 3))).path)
     labels = np.where(asked, label(pd.DataFrame({"path": data.origins})), "")
     direct = domi.train(data.relabelled(labels, data.domain), None, "linear", validation="auto")
