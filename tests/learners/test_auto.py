@@ -170,6 +170,14 @@ def test_extra_trees_are_copied_exactly():
     np.testing.assert_allclose(kind.outputs(arrays, -x)[:, 0], forest.predict(-x), atol=1e-6)
 
 
+def test_boosted_trees_with_weights_split_where_the_classes_part():
+    x = np.random.default_rng(0).normal(5, 3, size=(1000, 2)).astype(np.float32)
+    y, weights = (x[:, 1] > np.median(x[:, 1])) * 1, np.resize(np.float32([1, 2]), 1000)
+    kind = KINDS["boosted_trees"]
+    *_, arrays = kind.candidates(examples_of(x, y, "ab", weights), Size(1000, 2, 2, 2), None)
+    np.testing.assert_array_equal(kind.outputs(arrays, x).argmax(1), y)
+
+
 def test_thinning_keeps_a_rare_class_and_the_shares():
     classes = np.repeat([0, 1, 2], [9000, 990, 10])
     rows, weights = thinned(classes, 500, np.random.default_rng(0))

@@ -110,7 +110,14 @@ def _boosted(
     rounds = min(200, _MOST_BOOSTED_TREES / _trees_per_round(size)) if is_large else 48
     settings = {"rounds": max(rounds, _FEWEST_ROUNDS), "leaves": 31 if is_large else 15}
     settings["smallest_leaf"] = 20 if is_large else FEWEST_POOLED_ROWS
-    trees = boosted_trees(examples, settings, seed=0, bins=255 if is_large else 32)
+    bins = 255 if is_large else 32
+    if examples.weights is None:
+        trees = boosted_trees(examples, settings, 0, bins)
+    else:  # scikit-learn takes longer to find weighted quantiles than to grow the trees
+        edges = np.quantile(examples.x, np.arange(1, bins) / bins, axis=0).T.astype(np.float32)
+        bin_numbers = np.column_stack(list(map(np.searchsorted, edges, examples.x.T)))
+        trees = boosted_trees(examples._replace(x=bin_numbers.astype(np.uint8)), settings, 0, bins)
+        trees["threshold"] = edges[trees["column"], trees["threshold"].astype(int)].astype(float)
     return (first_rounds(trees, len(trees["roots"]) >> halvings) for halvings in (3, 2, 1, 0))
 
 
