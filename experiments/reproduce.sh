@@ -39,7 +39,7 @@ if [[ ${2:-} == development ]]; then
   python -m experiments.evaluations.promises results/development/promises --development
   python -m experiments.development.develop_auto "$folder"
   python -m experiments.development.develop_suggest "$folder"
-  for job in colored_mnist campaign_advice score_intervals adapting trust counting; do
+  for job in colored_mnist campaign_advice score_intervals adapting trust counting default_learner; do
     evaluate "$job" "results/development/$job" development
   done
   exit
@@ -66,9 +66,11 @@ publish false_verdicts python experiments/false_verdicts.py 1000 coverage
 publish promises python -m experiments.evaluations.promises results/promises
 publish campaign_peers evaluate campaign_peers "$results"
 for job in int8_accuracy find_rare; do publish "$job" evaluate "$job"; done
-for job in campaign_advice score_intervals adapting trust counting colored_mnist learners; do
+for job in campaign_advice score_intervals adapting trust counting colored_mnist learners \
+  default_learner photo_encoders; do
   publish "$job" evaluate "$job" "results/$job"
 done
+publish fine_tuning evaluate fine_tuning results/fine_tuning 2
 
 synthetic=results/iwildcam_like
 [[ -d $synthetic ]] || python experiments/make_iwildcam_like.py "$synthetic" --scale 0.2

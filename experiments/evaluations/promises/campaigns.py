@@ -50,8 +50,8 @@ class SimulatedCampaign:
         self.asked[np.flatnonzero(self.present)[suggestion.indices]] = True
         if suggestion.sheet is not None:
             sheet = pd.read_csv(suggestion.sheet, dtype=str, keep_default_na=False)
-            done = round(filled * len(sheet))
-            sheet.loc[: done - 1, "label"] = rows.y[suggestion.indices[:done]].astype(str)
+            is_done = np.arange(len(sheet)) < round(filled * len(sheet))
+            sheet["label"] = np.where(is_done, rows.y[suggestion.indices].astype(str), "")
             sheet.to_csv(suggestion.sheet, index=False)
 
     def train(self):
