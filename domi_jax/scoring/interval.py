@@ -95,3 +95,8 @@ def restored_interval(stored: Sequence[Any]) -> Interval:
         high=math.inf if high is None else high,
         count=count,
     )
+
+
+def is_skewed(values: np.ndarray) -> bool:
+    """Whether they have a long tail of large ones: a skewness above 1."""
+    return bool(np.mean((values - values.mean()) ** 3) > values.std() ** 3)

@@ -16,7 +16,7 @@ from scipy.special import expit, logit, ndtri, stdtrit
 from domi_jax.models.network import Tree
 from domi_jax.prediction.trust.acceptance import ErrorCurve, NewRowCounts, telling_domains
 from domi_jax.prediction.trust.held_out import HeldOutRows
-from domi_jax.prediction.trust.widths import Widths
+from domi_jax.prediction.trust.widths import Widths, in_logarithms, least_prediction, log_above
 from domi_jax.scoring.holdout import FEWEST_DOMAINS
 from domi_jax.scoring.predictions import ModelOutput
 
@@ -39,6 +39,7 @@ class Calibration:
         platt: the slope and the offset that turn a probability's log-odds into a confidence.
         errors, misses: for accepting rows. `misses` is by a class's position, as text.
         floor: `[1]`, the least number that an interval may hold.
+        least: `[1]`, the `least_prediction`, if errors are those of the label's logarithm.
     """
 
     counts: np.ndarray
@@ -48,6 +49,7 @@ class Calibration:
     misses: dict[str, ErrorCurve] = field(default_factory=dict)
     widths: Widths | None = None
     floor: np.ndarray | None = None
+    least: np.ndarray | None = None
 
     @classmethod
     def of_classes(cls, rows: HeldOutRows, skewed: HeldOutRows | None = None) -> Self:
@@ -71,17 +73,20 @@ class Calibration:
     def of_numbers(
         cls, rows: HeldOutRows, skewed: HeldOutRows | None = None, floor: float = -math.inf
     ) -> Self:
-        rows = replace(rows, predicted=np.maximum(rows.predicted, floor))
+        def floored(view: HeldOutRows) -> HeldOutRows:
+            return replace(view, predicted=np.maximum(view.predicted, floor))
+
+        least = least_prediction(floored(rows)) if floor == 0 else None
+        rows = in_logarithms(floored(rows), least)
         widths, sizes = Widths.of(rows)
-        views = _views(rows, skewed)
+        views = _views(rows, skewed and in_logarithms(floored(skewed), least))
         scores = [(rows.truth - rows.predicted) / sizes] * 2
         for view in views[2:]:
-            predicted = np.maximum(view.predicted, floor)
-            errors = view.truth - predicted
-            below, above = widths(predicted, view.inputs).T if widths else (1, 1)
+            errors = view.truth - view.predicted
+            below, above = widths(view.predicted, view.inputs).T if widths else (1, 1)
             scores.append(errors / np.where(errors > 0, above, below))
         cutoffs = _cutoffs(views, scores, are_errors=True)
-        return cls(_counts(rows), cutoffs, widths=widths, floor=np.array([floor]))
+        return cls(_counts(rows), cutoffs, widths=widths, floor=np.array([floor]), least=least)
 
     @classmethod
     def from_tensors(cls, tree: Tree) -> Self:
@@ -121,8 +126,13 @@ class Calibration:
     ) -> np.ndarray:
         assert self.floor is not None
         predicted = np.maximum(predicted, self.floor)
-        sizes = self.widths(predicted, inputs) if self.widths else np.ones(2)
-        return np.maximum(predicted[:, None] + self.cutoff(coverage) * sizes * [-1, 1], self.floor)
+        centres = predicted if self.least is None else log_above(predicted, self.least)
+        sizes = self.widths(centres, inputs) if self.widths else np.ones(2)
+        ends = centres[:, None] + self.cutoff(coverage) * sizes * [-1, 1]
+        if self.least is not None:
+            ends = self.least * np.exp(ends)
+            ends[:, 0] = np.minimum(ends[:, 0], predicted)
+        return np.maximum(ends, self.floor)
 
     def confidence(self, output: ModelOutput) -> np.ndarray:
         """The chance that each prediction is right."""

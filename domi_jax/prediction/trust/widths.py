@@ -1,10 +1,11 @@
 """How large a number's error tends to be, above and below the prediction, going by the row.
 
-A ridge regression predicts the logarithm of the held-out errors' sizes from the prediction, the
-error's side, and the inputs. Held-out domains decide whether that is better than one size for all.
+Errors of labels such as prices grow with the label, so they are measured on a logarithmic scale.
+Then a ridge regression predicts the logarithm of the held-out errors' sizes from the prediction,
+the error's side, and the inputs. Held-out domains decide whether that beats one size for all.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from domi_jax.core.pooling import FEWEST_POOLED_ROWS, revealing_columns
 from domi_jax.prediction.trust.held_out import HeldOutRows
 from domi_jax.scoring.holdout import FOLDS, assign_folds
+from domi_jax.scoring.interval import is_skewed
 
 MOST_INPUTS = 200  # more, as those of an embedding, are left out
 _FEWEST_ROWS = 100
@@ -22,6 +24,41 @@ _LEAST_SIZE = 0.1  # of the median error. Sizes near zero would otherwise rule t
 _POWERS = (0.6, 0.8, 1.0, 1.15, 1.3, 1.5)  # of the sizes, which that and the penalty have flattened
 _TAIL = 0.05  # at this share of misses on one side, the other has as many
 _MOST_DEVIATIONS = 3.0  # beyond which an input no longer changes the width
+_LOWEST_SHARES = (0.02, 0.2)  # of the labels. Their mean is a candidate for the `least_prediction`.
+
+
+def least_prediction(rows: HeldOutRows) -> np.ndarray | None:
+    """`[1]`, for `in_logarithms`. None unless positive, skewed labels get better intervals there.
+
+    The interval score (Gneiting and Raftery 2007) decides: the width, and how far misses lie out.
+    """
+    truth = rows.truth
+    if len(truth) < 4 * FEWEST_POOLED_ROWS or truth.min() <= 0 or not is_skewed(truth):
+        return None
+
+    def interval_score(least: np.ndarray | None) -> float:
+        scaled = in_logarithms(rows, least)
+        margin = np.quantile(np.abs(scaled.truth - scaled.predicted), 1 - 2 * _TAIL)
+        ends = scaled.predicted + margin * np.array([[-1], [1]])
+        low, high = ends if least is None else least * np.exp(ends)
+        return float(np.mean(high - low + np.abs(truth - truth.clip(low, high)) / _TAIL))
+
+    counts = [max(round(share * len(truth)), FEWEST_POOLED_ROWS) for share in _LOWEST_SHARES]
+    options = [np.sort(truth)[:count].mean(keepdims=True) for count in counts]
+    return min([None, *options], key=interval_score)
+
+
+def in_logarithms(rows: HeldOutRows, least: np.ndarray | None) -> HeldOutRows:
+    """With None, the rows stay as they are."""
+    if least is None:
+        return rows
+    truth = np.log(np.maximum(rows.truth / least, np.finfo(float).tiny))
+    return replace(rows, predicted=log_above(rows.predicted, least), truth=truth)
+
+
+def log_above(predicted: np.ndarray, least: np.ndarray) -> np.ndarray:
+    """A linear model may predict next to nothing, which in logarithms is an error without bound."""
+    return np.log(np.maximum(predicted / least, 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +91,7 @@ class Widths:
         best, log_sizes = None, np.zeros(len(rows))
         losses = ridge.held_out(np.full(terms.shape[1], np.inf))[1] ** 2
         # Errors of labels that cannot be negative mostly grow with them, so that needs less proof.
-        steps = [(np.inf, 0.0 if rows.truth.min() >= 0 and _is_skewed(errors) else 2.0)]
+        steps = [(np.inf, 0.0 if rows.truth.min() >= 0 and is_skewed(errors) else 2.0)]
         for factor, standard_errors in steps + [(_INPUT_PENALTY, 2.0)] * bool(is_input.any()):
             options = [penalty * np.where(is_input, factor, 1) for penalty in _PENALTIES]
             penalties = min(options, key=lambda option: np.sum(ridge.held_out(option)[1] ** 2))
@@ -113,10 +150,6 @@ class _Ridge:
         weights = np.zeros(len(penalties))
         weights[used] = np.linalg.solve(gram, self._products[kept].sum(0)[used])
         return weights
-
-
-def _is_skewed(errors: np.ndarray) -> bool:
-    return bool(np.mean((errors - errors.mean()) ** 3) > errors.std() ** 3)
 
 
 def _knots(predicted: np.ndarray) -> np.ndarray:
