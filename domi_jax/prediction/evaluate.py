@@ -32,7 +32,7 @@ from domi_jax.report.score import (
     weighting_matters,
 )
 from domi_jax.report.tables import Section, paragraph, terminal_text
-from domi_jax.scoring.holdout import FEWEST_DOMAINS
+from domi_jax.scoring.holdout import FEWEST_DOMAINS, are_copies
 from domi_jax.scoring.jackknife import jackknife_interval
 from domi_jax.scoring.metrics import check_has_interval, check_metric, find_metric, metric_for
 from domi_jax.scoring.predictions import ScoredPredictions, baseline_predictions
@@ -150,7 +150,8 @@ def _evaluation(
     if metric.needs and getattr(output, metric.needs) is None:
         raise DomiError(f"{metric.label} needs probabilities, and {result.backbone} gives none")
     predictions = with_bursts(ScoredPredictions.of(output, result.class_names, data, rows), data)
-    weights = _weights(sample, rows)
+    weights = sample.score_weights[rows]
+    weights = weights if data.added and np.ptp(weights) else None
     predictions = replace(predictions, weights=weights)
     evaluation = Evaluation.of(
         name,
@@ -185,9 +186,7 @@ def _rows_to_score(result: Result, sample: LabelSample) -> tuple[np.ndarray, lis
             "round of random rows. If the labels that came with the data are those of random "
             f"rows, say {keyword('random_labels', True)}"
         )
-    learnt = np.zeros(len(data), bool)
-    if result.seen is not None:
-        learnt = fair & result.seen.suspected(data, result.trained_on)
+    learnt = fair & _maybe_learnt(result, data)
     if not (fair & ~learnt).any():
         cause = "the model learnt from these very rows; give labelled rows that it has not seen"
         if (score := result.score or result.score_within) is not None:
@@ -210,11 +209,19 @@ def _rows_to_score(result: Result, sample: LabelSample) -> tuple[np.ndarray, lis
     ]
 
 
-def _weights(sample: LabelSample, rows: np.ndarray) -> np.ndarray | None:
-    """A row that had a lower chance to be drawn stands for more. None if all count the same."""
-    chances = sample.inclusion_chances(with_checks=False)[rows]
-    chances[(chances == 0) | sample.whole_domains[sample.data.domain_ids[rows]]] = 1
-    return 1 / chances if np.ptp(chances) else None
+def _maybe_learnt(result: Result, data: DomainData) -> np.ndarray:
+    """A mask of the rows that may be training rows of the model, or copies of them.
+
+    In its own campaign, only the rounds that it learnt from are in doubt. So a few training rows
+    cannot hide among many later ones, and none of those is lost.
+    """
+    if result.seen is None:
+        return np.zeros(len(data), bool)
+    in_doubt = result.trust.rounds.mask(data) if result.trust.rounds and data.added else None
+    if in_doubt is None or not in_doubt.any():
+        return result.seen.suspected(data, result.trained_on)
+    learnt = result.seen.suspected(data, result.trained_on, in_doubt)
+    return learnt if data.copies is None else learnt | are_copies(data.copies, data.copies[learnt])
 
 
 def _sentences(evaluation: Evaluation, result: Result) -> list[str]:
@@ -245,6 +252,8 @@ def _on_known_domains(
     if not (count := len(np.unique(predictions.domains[is_known]))):
         return []
     lead, new = f"The model was trained on {count:,} of these domains", predictions.only(~is_known)
+    if result.seen is None:
+        lead += ", and perhaps on these very rows, which an earlier release's file cannot tell"
     if (count := len(np.unique(new.domains))) >= FEWEST_DOMAINS:
         score = jackknife_interval(metric, new, new.domains)
         where = f"On the other {count:,} alone"

@@ -1,7 +1,7 @@
 """`Result`: a trained model with its history, and its file."""
 
 import os
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -328,7 +328,11 @@ class Result:
         elif learnt is None:
             learnt = data.labelled & data.in_domains(self.trained_on)
         settings = {name: value.item() for name, value in self.trust.settings.items()}
-        return Training(self.model, self.config, settings, learnt)
+        config = self.config
+        if self.trust.class_weights is not None:
+            weights = zip(self.class_names, self.trust.class_weights.tolist(), strict=True)
+            config = replace(config, class_weights=dict(weights))
+        return Training(self.model, config, settings, learnt, self.trained_on)
 
     def features(self, x: NewRows, **reading: Unpack[ReadKeywords]) -> np.ndarray:
         """A network's features `[n, d]`, in evaluation mode."""

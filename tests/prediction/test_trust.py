@@ -180,6 +180,29 @@ def test_intervals_for_prices_are_positive_and_cover_the_cheap_and_the_dear():
     assert held[order[-200:]].mean() > 0.75 and held[order[:200]].mean() > 0.8
 
 
+def test_a_few_domains_show_that_the_errors_of_prices_grow_with_them(tmp_path):
+    def houses(seed, domains):
+        random, site = np.random.default_rng(seed), np.repeat(np.arange(domains), 15)
+        x = random.normal(size=(len(site), 1))
+        logs = x[:, 0] + random.normal(0, 0.2, domains)[site] + random.normal(0, 0.3, len(site))
+        return domi.DomainData(x, np.exp(logs), site)
+
+    new, held = houses(0, 100), []
+    for seed in range(1, 7):
+        domi.train(houses(seed, 6), None, "linear").save(tmp_path / "model")
+        low, high = domi.Result.load(tmp_path / "model").intervals(new).T
+        held.append(((low <= new.y) & (new.y <= high))[np.argsort(new.y)])
+    assert np.mean(held) > 0.87 and np.mean(held, 0)[-150:].mean() > 0.75
+
+
+def test_test_rows_do_not_cost_two_domains_their_calibration():
+    x, site = np.random.default_rng(0).normal(size=(480, 2)), np.arange(480) % 8
+    data = domi.DomainData(x[:, :1], x.sum(1) > 0, site)
+    known, test = data.subset(site < 2), data.subset(site >= 2)
+    with_test, without = (domi.train(known, None, "linear", test=each) for each in (test, None))
+    np.testing.assert_array_equal(with_test.sets(known), without.sets(known))
+
+
 def test_the_width_follows_an_input_that_only_changes_the_noise():
     model, new = domi.train(prices(0, True), None, "linear"), prices(1, True)
     low, high = model.intervals(new).T

@@ -66,12 +66,14 @@ class Training:
 
     Attributes:
         learnt: a mask of the labelled rows that it may have learnt from.
+        trained_on: its domains, which are fewer than those of `learnt` after a selection.
     """
 
     model: Model
     config: TrainConfig
     settings: Mapping[str, float]
     learnt: np.ndarray
+    trained_on: list[Name]
 
     def predict_held_out(
         self, data: DomainData, output: ModelOutput, scored: np.ndarray
@@ -83,7 +85,9 @@ class Training:
         if not scored.any() or (refitter := refitter_of(self.model)) is None:
             return None
         (learner, refit), classes = refitter, self.model.class_names
-        selection = keep_rows(select_all_domains(data, BATCH_SIZE, 0), self.learnt)
+        if not (trained := self.learnt & data.in_domains(self.trained_on)).any():
+            return None
+        selection = keep_rows(select_all_domains(data, BATCH_SIZE, 0), trained)
         request = TrainRequest(data, selection, self.config, 0, hyperparameters=self.settings)
         compared = np.arange(0, len(data), len(data) // _COMPARED_ROWS + 1)
         try:

@@ -178,7 +178,7 @@ class Reviewer:
                 f"{counted(labels.unused, 'random label')} could not be used, since the model may "
                 "have learnt from them. "
                 + (
-                    "The labels have changed since, so train it again."
+                    "Today's labels give another model, so train it again on all of them."
                     if labels.can_refit
                     else "For a network, only labels count that came after its training."
                 )

@@ -1,6 +1,7 @@
 """What a model keeps from its training, to say later which predictions can be trusted."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -11,6 +12,7 @@ from domi_jax.core.data import DomainData
 from domi_jax.core.seeds import generator
 from domi_jax.learners.adapting.skewing import predict_skewed_domains
 from domi_jax.learners.cross_validation import Fit, HeldOut, burst_ids, hold_out
+from domi_jax.learners.targets import class_weights
 from domi_jax.legacy.calibrations import held_out_fields, known_rows_fields
 from domi_jax.models.network import Tree
 from domi_jax.prediction.trust.calibration import Calibration
@@ -36,6 +38,7 @@ class Trust:
         labels: `[2]`, the mean and the standard deviation of labels that are numbers.
         rounds: those of a campaign that it learnt from.
         settings: the hyperparameters that it was given, to train it again without some rows.
+        class_weights: for the same end, those that it was given by name, for each of its classes.
     """
 
     calibration: Calibration | None = None
@@ -44,6 +47,7 @@ class Trust:
     labels: np.ndarray | None = None
     rounds: LearntRounds | None = None
     settings: dict[str, np.ndarray] = field(default_factory=dict)
+    class_weights: np.ndarray | None = None
 
     @classmethod
     def of(cls, fit: Fit, held_out: HeldOut | None) -> Self:
@@ -56,10 +60,12 @@ class Trust:
             labels=None if labels is None else np.array([labels.mean(), labels.std()], float),
             rounds=LearntRounds.of(fit.data, fit.selection.indices),
             settings={k: np.array([v]) for k, v in given.items() if isinstance(v, int | float)},
+            class_weights=_given_class_weights(fit),
         )
         if held_out is not None and held_out.data is request.test:
             # The user's test rows steer nothing, so they do not calibrate the model either.
-            held_out = hold_out(replace(fit, request=replace(request, test=None)), may_refit=False)
+            without_test = replace(fit, request=replace(request, test=None))
+            held_out = hold_out(without_test, may_refit=not fit.learner.has_epochs)
         if held_out is None or (model.class_names and held_out.predictions.probabilities is None):
             return trust
         if model.plain is model:
@@ -86,6 +92,7 @@ class Trust:
             labels=tree.get("labels"),
             rounds=LearntRounds(**tree["rounds"]) if "rounds" in tree else None,
             settings=tree.get("settings", {}),
+            class_weights=tree.get("class_weights"),
         )
 
     @classmethod
@@ -144,6 +151,15 @@ class Trust:
             weights=weights * np.maximum(totals, 1) / scored,
             inputs=None if data.class_names else self.width_inputs(data, predictions.rows),
         )
+
+
+def _given_class_weights(fit: Fit) -> np.ndarray | None:
+    """A model's file has only a digest of such a mapping among its options."""
+    if not isinstance(asked := fit.request.config.class_weights, Mapping):
+        return None
+    data = fit.request.data
+    weights = class_weights(asked, data, fit.request.selection.indices)
+    return weights[[data.class_names.index(name) for name in fit.outcome.model.class_names]]
 
 
 def _known_rows(data: DomainData, rows: np.ndarray, seed: int) -> KnownRows | None:

@@ -211,7 +211,7 @@ class AssessedPredictions:
             raise DomiError(
                 f"{keyword('coverage')} on new domains takes {FEWEST_DOMAINS} held-out ones, and "
                 "this model had fewer; label whole domains or random rows in at least so many, and "
-                f"train {keyword('backbone', 'linear')}, which holds out each in turn. It holds "
+                f"train {keyword('backbone', 'auto')}, which holds out each in turn. It holds "
                 f"for rows of the model's own domains: {listed(map(str, self.trained_on))}"
             )
         if np.isnan(calibration.cutoff(coverage)):
