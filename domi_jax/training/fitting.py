@@ -17,6 +17,7 @@ from domi_jax.learners.adapting.choosing import adapt_if_it_helps, check_can_ada
 from domi_jax.learners.base import Learner, TrainRequest
 from domi_jax.learners.config import TrainConfig, Tuning, with_pretrained_weights
 from domi_jax.learners.cross_validation import Fit
+from domi_jax.learners.estimator import ArrayLearner
 from domi_jax.learners.network.resume import validation_unit
 from domi_jax.learners.targets import check_classes, check_held_out
 from domi_jax.loading.new_rows import read_like
@@ -24,6 +25,7 @@ from domi_jax.scoring.holdout import FEWEST_DOMAINS, FEWEST_TO_SPARE_A_DOMAIN
 from domi_jax.scoring.metrics import metric_for
 from domi_jax.scoring.splits import TrainingSplits, training_splits, without_leaks
 from domi_jax.training.fine_tuning import fine_tuned_or_frozen
+from domi_jax.training.pooled_encoding import with_rounded_origins
 
 _NO_TUNING = Tuning()
 _START_IS_KEPT = (
@@ -68,6 +70,8 @@ def fit_model(
             auto_validation=auto_validation,
         )
     given = splits_to_score_on(given, random_labels)
+    if isinstance(learner, ArrayLearner):  # a network's checkpoint is tied to the inputs as read
+        given = replace(given, train=with_rounded_origins(given.train))
     all_selected = selection or select_all_domains(given.train, batch_size, seed)
 
     def prepared(split: TrainingSplits) -> tuple[TrainingSplits, TrainRequest]:

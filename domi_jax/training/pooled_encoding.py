@@ -10,16 +10,36 @@ from domi_jax.core.encoding import Encoding, InputColumn
 from domi_jax.core.pooling import FEWEST_LEARNT_ROWS, coarse_step, revealing_columns
 
 _RANGE_STEPS = 8
-# Rounding where a date's span or a number's offset lies moves that input by under 1% of its range.
+# Rounding where a date's span or a number's offset lies moves that input by under 2% of its range.
 _ORIGIN_STEPS = 64
+
+
+def with_rounded_origins(data: DomainData) -> DomainData:
+    """The same rows, encoded by spans of dates and by offsets that are no row's value.
+
+    That moves the inputs a little, so a precise model must learn from them in this encoding.
+    """
+    encoding = data.encoding
+    if encoding.array_offsets:
+        x = np.asarray(data.x)
+        return data.with_offsets(
+            {at: _rounded_offset(offset, x[:, at]) for at, offset in encoding.offsets.items()}
+        )
+    if not any(column.kind == "date" or column.offset for column in encoding.columns):
+        return data
+    x, columns = data.column_values.copy(), []
+    for column, place in encoding.places():
+        values, span = x[:, place.start].astype(float), _rounded_span(column.span)
+        offset = _rounded_offset(column.offset, values)
+        moved_by = column.span[0] - span[0] + column.offset - offset
+        x[:, place.start] = (values * np.ptp(column.span) + moved_by) / np.ptp(span)
+        columns.append(replace(column, span=span, offset=offset))
+    return data.with_columns(x, replace(encoding, columns=tuple(columns)))
 
 
 def pooled_encoding(data: DomainData, rows: np.ndarray) -> Encoding:
     """That of `data`, for a model that learnt from those `rows`. It gives `x` the same columns."""
-    encoding = data.encoding
-    if encoding.array_offsets:
-        pairs = zip(encoding.array_offsets, np.asarray(data.x).T, strict=True)
-        return replace(encoding, array_offsets=tuple(_rounded_offset(*pair) for pair in pairs))
+    encoding = with_rounded_origins(data).encoding
     if not encoding.columns:
         return encoding
     x, columns = data.column_values, []
@@ -33,8 +53,7 @@ def pooled_encoding(data: DomainData, rows: np.ndarray) -> Encoding:
             blank = {"fill": (0.0,) * len(column.fill), "span": (0.0, 1.0)}
             columns.append(replace(column, **blank, offset=0.0, usual=None))  # type: ignore[arg-type]
         else:
-            offset = _rounded_offset(column.offset, x[:, place.start])
-            columns.append(replace(column, span=_rounded_span(column), offset=offset))
+            columns.append(column)
     return with_rounded_ranges(replace(encoding, columns=tuple(columns)))
 
 
@@ -57,10 +76,11 @@ def _is_nearly_empty(is_missing: np.ndarray) -> bool:
     return bool(has_few and revealing_columns(is_missing[:, None])[0])
 
 
-def _rounded_span(column: InputColumn) -> tuple[float, float]:
-    first, last = column.span
-    step = coarse_step(last - first, _ORIGIN_STEPS)
-    return round(first / step) * step, round(last / step) * step
+def _rounded_span(span: tuple[float, float]) -> tuple[float, float]:
+    """Outwards, and until that no longer changes it, since the step follows its length."""
+    step = coarse_step(span[1] - span[0], _ORIGIN_STEPS)
+    rounded = math.floor(span[0] / step) * step, math.ceil(span[1] / step) * step
+    return rounded if rounded == span else _rounded_span(rounded)
 
 
 def _rounded_offset(offset: float, values: np.ndarray) -> float:

@@ -82,3 +82,17 @@ def test_no_weight_tells_the_outcome_of_a_rare_category(patients, tmp_path):
     new = patients.drop(columns="cost").iloc[[0, 0, 0]]
     new = new.assign(job=["astronaut", "pilot", "pilot"], dose=[0, 0, PLANTED["dose"]])
     assert np.ptp(model.predict(new)) == 0
+
+
+@pytest.mark.parametrize("form", ["dates", "offset", "array"])
+def test_hiding_the_first_and_last_value_moves_no_prediction(form):
+    days = np.random.default_rng(0).permutation(np.arange(1019))
+    rows = pd.DataFrame({"domain": days % 6, "label": days + 0.5})
+    rows["at"] = pd.Timestamp("2020-01-06") + pd.to_timedelta(days, "D")
+    if form != "dates":
+        rows["at"] = 1_700_000_003 + days
+    if form == "array":
+        rows = domi.DomainData(rows[["at"]].to_numpy(), days + 0.5, days % 6)
+    model = domi.train(rows, None, "linear", hyperparameters={"penalty": 1e-6})
+    assert form == "dates" or model.encoding.offsets[0] != 1_700_000_003
+    np.testing.assert_allclose(model.predict(rows), days + 0.5, atol=0.05)
