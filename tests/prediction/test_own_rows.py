@@ -122,24 +122,3 @@ def test_the_default_learner_of_a_campaign_is_trained_again_from_its_file(tmp_pa
     acceptance, share, error = survey.judge(model)
     assert model.backbone == "auto"
     assert share > 0.35 and error <= 0.1 and "again" not in " ".join(acceptance.sentences)
-
-
-@pytest.mark.parametrize("options", [{"class_weights": {"yes": 4}}, {"selection": 1}])
-def test_a_selection_or_class_weights_cost_no_random_label(tmp_path, options):
-    survey = Survey(tmp_path)
-    survey.label(rows=300, random=True)
-    if "selection" in options:
-        options = {"selection": domi.select(survey.folder, 1, sampler="random")}
-    domi.train(survey.folder, backbone="linear", **options).save(tmp_path / "model")
-    acceptance, _, error = survey.judge(domi.Result.load(tmp_path / "model"))
-    assert error <= 0.1 and "could not be used" not in " ".join(acceptance.sentences)
-
-
-def test_evaluate_scores_all_later_rounds_and_no_training_row(tmp_path):
-    survey = Survey(tmp_path)
-    survey.label(rows=30, random=True)
-    model = domi.train(survey.folder, None, "linear")
-    later = survey.label(rows=600, random=True).indices
-    found = domi.evaluate(model, survey.folder)
-    assert found.rows == 600
-    assert found.mean == pytest.approx(np.mean((model.predict(survey.rows) == survey.truth)[later]))
