@@ -53,7 +53,7 @@ def with_linear_head(run: NetworkRun) -> NetworkRun:
         arrays = linear.arrays
         weights = arrays["scale"][:, None] * arrays["weights"]
         places = places[-weights.shape[1] :]  # the first of two classes has the logit 0
-        kernel[np.ix_(arrays["columns"], places)] = weights
+        kernel[np.ix_(arrays["columns"], np.array(places))] = weights
         bias[places] = arrays["bias"] - arrays["shift"] @ weights
     if (scale := run.label_scale) is not None:
         kernel, bias = kernel / scale.spread, (bias - scale.mean) / scale.spread
