@@ -132,8 +132,7 @@ def mlps(
             if step % _AVERAGE_EVERY == 0:  # mostly of the last quarter of the steps so far
                 mean += min(1, 4 * _AVERAGE_EVERY / step) * (parameter - mean)
         if step in [steps >> halvings for halvings in range(_SNAPSHOTS)]:
-            weights, biases = [gain * means[0], *means[2::2]], means[1::2]
-            yield as_arrays(*zip(weights, biases, strict=True))
+            yield as_arrays(*zip([gain * means[0], *means[2::2]], means[1::2], strict=True))
 
 
 def _gradients(

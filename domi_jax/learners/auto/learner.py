@@ -168,7 +168,7 @@ class _Fits:
             with without_notices():
                 encoded = read_like(data.subset(rows[at]), fold.data.encoding)
             x = np.vstack(list(model.blocks(encoded.x)))
-            cells = np.ix_(at, [classes.index(name) for name in model.class_names] or [0])
+            cells = np.ix_(at, np.array([classes.index(name) for name in model.class_names] or [0]))
             is_known[cells] = True
             for kind, tables in outputs.items():
                 for candidate, table in enumerate(tables):
