@@ -12,12 +12,12 @@ from domi_jax.learners.auto.kinds import KINDS, Size, thinned
 from domi_jax.learners.base import TrainRequest
 from domi_jax.learners.estimator import Examples, NamedArrays, flatten_rows
 from domi_jax.learners.targets import class_weights
+from domi_jax.scoring.interval import is_skewed
 
 # What one fit holds in memory. Data that is too large loses columns first, down to the fewest.
 _MOST_ROWS, _MOST_CELLS, _FEWEST_COLUMNS = 300_000, 40_000_000, 4096
 _CELLS_AT_ONCE = 10_000_000
 _SPARSE_COST = 8  # of a cell that is stored with its position
-_LEAST_SKEW = 1.0
 
 
 class Plan(NamedTuple):
@@ -38,7 +38,8 @@ class Plan(NamedTuple):
         columns = min(len(filled), max(_FEWEST_COLUMNS, _MOST_CELLS // len(rows)))
         cells = min(columns, round(_SPARSE_COST * filled.sum()))
         outputs = len(np.unique(data.class_ids[rows]))
-        logarithm = data.values is not None and _is_skewed(data.values[rows].astype(float))
+        labels = None if data.values is None else data.values[rows].astype(float)
+        logarithm = labels is not None and bool(labels.min() > 0) and is_skewed(labels)
         return cls(
             Size(len(rows), columns, cells, outputs), logarithm, derive(request.seed, "auto")
         )
@@ -135,11 +136,3 @@ def _filled_shares(data: DomainData, rows: np.ndarray) -> np.ndarray:
     """For each column, the share of evenly spaced rows in which it is not 0."""
     step = -(-len(rows) * math.prod(data.x.shape[1:]) // (2 * _CELLS_AT_ONCE))
     return np.mean(flatten_rows(data.x[rows[::step]]) != 0, axis=0)
-
-
-def _is_skewed(labels: np.ndarray) -> bool:
-    """Whether they are positive, with a long tail of large ones."""
-    return bool(
-        labels.min() > 0
-        and np.mean((labels - labels.mean()) ** 3) > _LEAST_SKEW * labels.std() ** 3
-    )
