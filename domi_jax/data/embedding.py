@@ -253,7 +253,7 @@ def embed_photos(photos: Photos, encoder: Encoder, cache: bool, progress: Progre
         if isinstance(photos, ImageRows):
             digests += photos.digests(rows)
         else:
-            digests += (_digest(_as_image(photos, row)) for row in rows)
+            digests += (_digest(_as_image(photos, row)) for row in rows.tolist())
         progress("reading photos", len(digests), len(photos))
     blocks = [
         embed_inputs(_framed(photos, digests, part.framing), part, cache, progress)

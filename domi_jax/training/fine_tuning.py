@@ -1,7 +1,7 @@
 """`pretrained` on photos that an encoder has read, as a campaign's are.
 
 The network trains on the photos themselves. It replaces the model on the frozen encoder's vectors
-only if held-out domains show a gain.
+only if held-out domains show a clear gain.
 """
 
 from dataclasses import replace
@@ -24,7 +24,6 @@ from domi_jax.learners.cross_validation import Fit, burst_ids
 from domi_jax.loading.new_rows import read_like
 from domi_jax.report.score import format_score
 from domi_jax.scoring.holdout import FEWEST_DOMAINS
-from domi_jax.scoring.interval import NORMAL_QUANTILE
 from domi_jax.scoring.jackknife import jackknife_gain
 from domi_jax.scoring.metrics import find_metric
 from domi_jax.scoring.predictions import ScoredPredictions
@@ -109,7 +108,7 @@ def fine_tuned_or_frozen(
         f"{format_score(metric, metric.of(before))} without."
     )
     # The best of several epochs often leads by chance, and the frozen model has more labels.
-    if gain.mean > (gain.mean - gain.low) / NORMAL_QUANTILE:
+    if gain.low > 0:
         remark = f"The network beat the frozen encoder. {scores}"
         return replace(tuned, remarks=(remark, *tuned.remarks))
     return kept(frozen, f"fine-tuning brought no clear gain. {scores}")

@@ -22,6 +22,7 @@ import domi_jax as domi
 RESNET = "timm/resnet18.a1_in1k"
 ENCODERS = (RESNET, "vision")
 LABELLED, TESTED = 20, 30  # domains
+FIRST_SEED = 2  # earlier ones served to set when fine-tuning stops, and what counts as a gain
 
 
 def measured(photos, seed, side, checkpoint):
@@ -42,14 +43,14 @@ def measured(photos, seed, side, checkpoint):
     checkpoint.unlink()
 
 
-def main(folder, out, seeds=2, side=100):
+def main(folder, out, seeds=1, side=100):
     Path(out).mkdir(parents=True, exist_ok=True)
     columns = (f"`{name}` | with `--pretrained`" for name in ENCODERS)
     print("| seed |", " | ".join(columns), "| CPU seconds, frozen | CPU seconds, fine-tuning |")
     archive = Path(folder, "natural", ALL_SETS["signs"].file)
     with TemporaryDirectory() as photos, ZipFile(archive) as files:
         files.extractall(photos)
-        for seed in range(1, int(seeds) + 1):  # seed 0 served to set when fine-tuning stops
+        for seed in range(FIRST_SEED, FIRST_SEED + int(seeds)):
             name = f"{side}-{seed}"
             run = partial(measured, photos, seed, int(side), Path(out, f"{name}.safetensors"))
             lines = kept(out, name, run)
