@@ -143,7 +143,7 @@ def report_intervals(frame):
 
 def main(folder, out, development=None):
     lines, data_of = [], cache(lambda name: read_set(ALL_SETS[name], Path(folder)))
-    seeds, names = (range(1000, 1005), DEVELOPMENT) if development else (range(2), ALL_SETS)
+    seeds, names = (range(1000, 1005), DEVELOPMENT) if development else (range(1), ALL_SETS)
     for seed, name, kind in product(seeds, names, KINDS):
         for learner in ["linear"] + ["trees"] * (seed % 5 == 0 and kind == "rows"):
             run = f"{name}-{kind}-{learner}-{seed}"
