@@ -100,7 +100,7 @@ def evaluate(
         >>> data = domi.DomainData(x, np.where(x[:, 0] > 0, "east", "west"), site)
         >>> model = domi.train(data.subset(site < 6), None, "linear")
         >>> found = domi.evaluate(model, data.subset(site >= 6))
-        >>> found.low > 0.9, found.by_class["east"].mean > 0.9, len(found.by_domain)
+        >>> found.mean > 0.9, found.by_class["east"].mean > 0.9, len(found.by_domain)
         (True, True, 6)
     """
     reading = LoadOptions(**split_options(options, LoadOptions)[0])

@@ -91,7 +91,7 @@ def test_the_guide_takes_photos_to_predictions(domi_says, photos, tiny_dinov2):
     data = domi.load("unlabelled", encoder="vision")
     asked = np.isin(data.origins, pd.concat(map(sheet, (1, 2, 3))).path)
     labels = np.where(asked, label(pd.DataFrame({"path": data.origins})), "")
-    direct = domi.train(data.relabelled(labels, data.domain), None, "linear", validation="auto")
+    direct = domi.train(data.relabelled(labels, data.domain))
     odds = predicted[["probability_fox", "probability_owl"]]
     np.testing.assert_allclose(odds, direct.probabilities("new-photos"), atol=1e-6)
     page = Path("campaign/campaign.html").read_text()

@@ -161,5 +161,5 @@ def test_the_advice_about_a_word_among_numbers_can_be_followed(domi_says, tmp_pa
     domi_says(f"{train} {advice} -1")
     domi_says("predict model a.csv --out found.csv")
     header, *lines = (tmp_path / "found.csv").read_text().splitlines()
-    assert header == "prediction,probability_+ve,probability_-ve,domain"
+    assert header == "prediction,probability_+ve,probability_-ve,domain,unfamiliar"
     assert len(lines) == 61 and {line[:4] for line in lines} <= {"'+ve", "'-ve"}

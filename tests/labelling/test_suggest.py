@@ -80,6 +80,15 @@ def test_impossible_requests(clusters, options, cause):
         domi.suggest(partly(clusters, [0, 1, 2]), **options)
 
 
+def with_unseen_domains(accuracy, domains, rows):
+    """If a kind of domain that one sample in ten lacks were guessed, between two equal classes.
+
+    Guessing is measured on shuffled labels, so it has the noise of so many tosses of a coin.
+    """
+    unseen = 1 - 0.1 ** (1 / domains)
+    return pytest.approx(accuracy + unseen * (0.5 - accuracy), abs=3 * unseen * 0.5 / rows**0.5)
+
+
 def test_the_score_is_that_of_leaving_one_domain_out():
     random, domain = np.random.default_rng(0), np.arange(300) % 6
     x = random.normal(size=(300, 3)).astype(np.float32)
@@ -90,9 +99,9 @@ def test_the_score_is_that_of_leaving_one_domain_out():
     right = cross_val_predict(LogisticRegression(), x[seen], y[seen], **how) == y[seen]
     by_domain = [right[domain[seen] == own].mean() for own in range(5)]
     margin = stats.t.ppf(0.975, 4) * np.sqrt(np.var(by_domain, ddof=1) * (1 / 5 + 1 / 4))
-    np.testing.assert_allclose(
-        [score.low, score.mean, score.high], right.mean() + np.array([-margin, 0, margin])
-    )
+    np.testing.assert_allclose([score.mean, score.high], [right.mean(), right.mean() + margin])
+    assert score.low < right.mean() - margin
+    assert score.low == with_unseen_domains(right.mean(), domains=5, rows=250)
 
 
 def test_chosen_rows_do_not_sway_the_score(blobs):
@@ -112,8 +121,8 @@ def test_a_perfect_score_is_not_certain(learner):
     y = np.arange(80) % 2
     data = partly(domi.DomainData(10.0 * np.eye(2)[y], y, np.arange(80) // 20), range(3))
     score = domi.suggest(data, rows=1, learner=learner).score
-    wilson = stats.binomtest(60, 60).proportion_ci(method="wilson").low
-    assert (score.mean, score.high, score.low) == (1, 1, pytest.approx(wilson, abs=1e-4))
+    assert (score.mean, score.high) == (1, 1)
+    assert score.low == with_unseen_domains(1, domains=3, rows=60)
 
 
 def test_an_input_is_asked_for_once_unless_repeats_are_wanted():

@@ -135,7 +135,7 @@ def test_both_comparisons_score_only_fair_labels(monkeypatch):
     fair = set(x[label_sample(data).scorable, 0].astype(np.float32))
     outcome = Estimator._outcome
     monkeypatch.setattr(
-        Estimator, "_outcome", lambda e, t, tune: seen.append(t) or outcome(e, t, tune)
+        Estimator, "_outcome", lambda e, t, *more: seen.append(t) or outcome(e, t, *more)
     )
 
     def scored(**options):
@@ -175,7 +175,7 @@ def test_no_row_has_two_roles(validation, monkeypatch):
     )
     outcome = Estimator._outcome
     monkeypatch.setattr(
-        Estimator, "_outcome", lambda e, t, tune: seen.append(t) or outcome(e, t, tune)
+        Estimator, "_outcome", lambda e, t, *more: seen.append(t) or outcome(e, t, *more)
     )
     domi.compare_learners(data, [Column(0), Column(1)], seeds=1, validation=validation)
     tested = []

@@ -19,7 +19,7 @@ DOCS = Path(__file__).parents[2] / "docs"
         ),
         (
             "learners.md",
-            lambda n: n["ranking"].scores["forest"].low > 0.9 and n["model"].score.low > 0.9,
+            lambda n: n["ranking"].scores["forest"].low > 0.9 and n["model"].score.mean > 0.9,
         ),
         ("comparing.md", lambda n: n["gain"].low < n["gain"].mean < n["gain"].high),
     ],

@@ -33,7 +33,7 @@ def requests(monkeypatch):
     """All that estimators were trained on."""
     seen, outcome = [], Estimator._outcome
     monkeypatch.setattr(
-        Estimator, "_outcome", lambda e, r, tune: seen.append(r) or outcome(e, r, tune)
+        Estimator, "_outcome", lambda e, r, *more: seen.append(r) or outcome(e, r, *more)
     )
     return seen
 

@@ -27,14 +27,15 @@ def angles_table(study: Study, progress: Progress) -> Table:
             result = train(
                 data,
                 seed=seed,
-                validation=held_out,
-                test=data.subset(seen),
+                validation="none",
+                test=held_out,
+                score=False,
                 model=config.model,
                 epochs=config.epochs,
                 progress=progress,
             )
-            last = result.history[-1]
-            accuracies = (last["test_accuracy"], last["validation_accuracy"])
+            last, learnt = result.history[-1], data.subset(seen)
+            accuracies = (np.mean(result.predict(learnt) == learnt.y), last["test_accuracy"])
             rows.append([dataset, target, *(f"{100 * value:.1f}" for value in accuracies)])
     return Table(
         title="Telling angles apart, against telling classes apart: accuracy in %",
