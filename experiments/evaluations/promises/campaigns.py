@@ -2,12 +2,14 @@
 
 import tempfile
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import domi_jax as domi
+from domi_jax.campaign.record import Campaign
 from domi_jax.core.groups import means_by
 from domi_jax.core.progress import silent
 from domi_jax.data import LoadOptions
@@ -47,6 +49,8 @@ class SimulatedCampaign:
         suggestion = domi.suggest(
             self._unlabelled, out=self.folder, score=False, seed=self.seed, **request
         )
+        # As `--task` does, or a few amounts among many zeros would be read as classes.
+        replace(Campaign.load(self.folder), task=self.truth.task).save()
         self.asked[np.flatnonzero(self.present)[suggestion.indices]] = True
         if suggestion.sheet is not None:
             sheet = pd.read_csv(suggestion.sheet, dtype=str, keep_default_na=False)
