@@ -29,6 +29,7 @@ from domi_jax.scoring.holdout import (
     are_copies,
     assign_folds,
     burst_and_copy_ids,
+    burst_ids,
     folds_without_copies,
     keep_apart,
     spread_over_domains,
@@ -371,11 +372,6 @@ def predict_every_row(fit: Fit, sample: np.ndarray, classes: list[Name]) -> np.n
         rows = np.flatnonzero(fold_of_group[groups] == number)
         table[rows] = model.predict_at(data, rows).table(model.class_names, classes)
     return table
-
-
-def burst_ids(data: DomainData) -> np.ndarray:
-    """Per row, a number that it shares only with the other frames of its burst."""
-    return np.arange(len(data)) if data.sequences is None else data.sequences
 
 
 def _domains_of_the_data(fit: Fit, may_refit: bool) -> HeldOut | None:

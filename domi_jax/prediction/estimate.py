@@ -25,12 +25,12 @@ from domi_jax.core.types import Name
 from domi_jax.data.options import LoadKeywords, LoadOptions
 from domi_jax.learners import LearnerLike, find_learner
 from domi_jax.learners.config import TrainConfig
-from domi_jax.learners.cross_validation import burst_ids, predict_every_row
+from domi_jax.learners.cross_validation import predict_every_row
 from domi_jax.loading.api import as_data
 from domi_jax.report.estimate import ADVISED_RANDOM, CANNOT_TELL, MEAN, Estimate, check_output
 from domi_jax.report.pages import subject_of
 from domi_jax.scoring.error_model import SurveyRows
-from domi_jax.scoring.holdout import FEWEST_DOMAINS
+from domi_jax.scoring.holdout import FEWEST_DOMAINS, burst_ids
 from domi_jax.scoring.sample_size import MarginForecast
 from domi_jax.scoring.survey import (
     FEWEST_UNUSUAL,

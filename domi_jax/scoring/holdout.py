@@ -108,9 +108,14 @@ def keep_apart(
     return trained, held[~is_shared]
 
 
+def burst_ids(data: DomainData) -> np.ndarray:
+    """Per row, a number that it shares only with the other frames of its burst."""
+    return np.arange(len(data)) if data.sequences is None else data.sequences
+
+
 def burst_and_copy_ids(data: DomainData) -> np.ndarray:
     """Per row, a number that it shares only with the frames of its burst and with its copies."""
-    ids = np.arange(len(data)) if data.sequences is None else data.sequences
+    ids = burst_ids(data)
     if data.copies is None:
         return ids
     ids, rows = np.unique(ids, return_inverse=True)[1], np.flatnonzero(data.copies >= 0)

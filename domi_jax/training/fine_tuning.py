@@ -20,10 +20,10 @@ from domi_jax.data.images.rows import ImageRows
 from domi_jax.learners import find_learner
 from domi_jax.learners.base import Learner
 from domi_jax.learners.config import TrainConfig, Tuning, with_pretrained_weights
-from domi_jax.learners.cross_validation import Fit, burst_ids
+from domi_jax.learners.cross_validation import Fit
 from domi_jax.loading.new_rows import read_like
 from domi_jax.report.score import format_score
-from domi_jax.scoring.holdout import FEWEST_DOMAINS
+from domi_jax.scoring.holdout import FEWEST_DOMAINS, burst_ids
 from domi_jax.scoring.jackknife import jackknife_gain
 from domi_jax.scoring.metrics import find_metric
 from domi_jax.scoring.predictions import ScoredPredictions

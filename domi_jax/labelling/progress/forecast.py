@@ -15,7 +15,8 @@ from domi_jax.campaign.sample import label_sample
 from domi_jax.core.data import DomainData
 from domi_jax.core.groups import ranks_within
 from domi_jax.core.seeds import generator
-from domi_jax.learners.cross_validation import FoldModel, HeldOut, burst_ids
+from domi_jax.learners.cross_validation import FoldModel, HeldOut
+from domi_jax.scoring.holdout import burst_ids
 from domi_jax.scoring.interval import Interval, around
 from domi_jax.scoring.jackknife import jackknife_gain
 from domi_jax.scoring.metrics import find_metric

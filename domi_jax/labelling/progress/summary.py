@@ -19,9 +19,10 @@ from domi_jax.labelling.options import ScoreOptions
 from domi_jax.labelling.progress.advice import Advice, advise
 from domi_jax.labelling.progress.scores import CampaignScores, campaign_scores
 from domi_jax.labelling.progress.suspects import Suspects, find_suspects
-from domi_jax.learners.cross_validation import FoldModel, burst_ids
+from domi_jax.learners.cross_validation import FoldModel
 from domi_jax.report.score import format_interval, format_score, score_sentences
 from domi_jax.report.tables import MISSING, Table, listed
+from domi_jax.scoring.holdout import burst_ids
 from domi_jax.scoring.metrics import find_metric
 from domi_jax.selection.config import listed_names
 

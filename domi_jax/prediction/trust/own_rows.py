@@ -20,9 +20,10 @@ from domi_jax.core.progress import without_notices
 from domi_jax.core.types import Name
 from domi_jax.learners.base import Model, Outcome, TrainRequest
 from domi_jax.learners.config import TrainConfig
-from domi_jax.learners.cross_validation import Fit, burst_ids, hold_out_rows
+from domi_jax.learners.cross_validation import Fit, hold_out_rows
 from domi_jax.learners.refitting import refitter_of
 from domi_jax.prediction.trust.held_out import HeldOutRows
+from domi_jax.scoring.holdout import burst_ids
 from domi_jax.scoring.predictions import ModelOutput, ScoredPredictions
 
 _RISK = 0.04  # of each bound. It is below `acceptance.RISK`, since many thresholds are tried.

@@ -11,7 +11,7 @@ from domi_jax.campaign.sample import label_sample
 from domi_jax.core.data import DomainData
 from domi_jax.core.seeds import generator
 from domi_jax.learners.adapting.skewing import predict_skewed_domains
-from domi_jax.learners.cross_validation import Fit, HeldOut, burst_ids, hold_out
+from domi_jax.learners.cross_validation import Fit, HeldOut, hold_out
 from domi_jax.learners.targets import class_weights
 from domi_jax.legacy.calibrations import held_out_fields, known_rows_fields
 from domi_jax.models.network import Tree
@@ -20,7 +20,7 @@ from domi_jax.prediction.trust.held_out import HeldOutRows
 from domi_jax.prediction.trust.novelty import KnownRows
 from domi_jax.prediction.trust.own_rows import LearntRounds
 from domi_jax.prediction.trust.widths import MOST_INPUTS
-from domi_jax.scoring.holdout import FOLDS, spread_over_domains
+from domi_jax.scoring.holdout import FOLDS, burst_ids, spread_over_domains
 from domi_jax.scoring.predictions import ScoredPredictions
 
 MOST_CALIBRATION_ROWS = 20_000
