@@ -1,4 +1,7 @@
+import re
 import shlex
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -37,6 +40,26 @@ def photos(tmp_path):
         path.parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(pixels.astype(np.uint8)).save(path)
     return tmp_path / "photos"
+
+
+@pytest.fixture
+def traps(domi_says, tiny_dinov2):
+    """The guides' unlabelled photos: their classes, and a call that fills in a round's sheet."""
+    shutil.copytree(tiny_dinov2, "vision")
+    random, truth = np.random.default_rng(0), {}
+    for camera, number in np.ndindex(10, 30):
+        pixels, is_owl = random.integers(40, size=(8, 8, 3)), number < 3 * camera
+        pixels[:, :, 2 * is_owl] += 200 * (number % 10 > 0)  # a tenth is too dark to tell
+        truth[name := f"cam{camera:02}/{number:02}.png"] = ("fox", "owl")[is_owl]
+        Path("traps", name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels.astype(np.uint8)).save(f"traps/{name}")
+
+    def answer(said):
+        sheet = pd.read_csv(path := re.search(r"survey/round-\d.csv", said)[0])
+        sheet.assign(label=sheet.path.map(truth)).to_csv(path, index=False)
+        return set(sheet.path)
+
+    return truth, answer
 
 
 @pytest.fixture

@@ -1,12 +1,10 @@
 """docs/counts.md and docs/evaluate.md, command by command."""
 
 import re
-import shutil
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from PIL import Image
 
 GUIDE = (Path(__file__).parents[2] / "docs/counts.md").read_text()
 COUNTS = re.findall(r"^domi (.*)", GUIDE, re.MULTILINE)
@@ -16,21 +14,8 @@ def hints(said):
     return re.findall(r"^    domi (.*)", said, re.MULTILINE)
 
 
-def test_from_unlabelled_photos_to_counts(domi_says, tiny_dinov2):
-    shutil.copytree(tiny_dinov2, "vision")
-    random, truth = np.random.default_rng(0), {}
-    for camera, number in np.ndindex(10, 30):
-        pixels, is_owl = random.integers(40, size=(8, 8, 3)), number < 3 * camera
-        pixels[:, :, 2 * is_owl] += 200 * (number % 10 > 0)  # a tenth is too dark to tell
-        truth[name := f"cam{camera:02}/{number:02}.png"] = ("fox", "owl")[is_owl]
-        Path("traps", name).parent.mkdir(parents=True, exist_ok=True)
-        Image.fromarray(pixels.astype(np.uint8)).save(f"traps/{name}")
-
-    def answer(said):
-        sheet = pd.read_csv(path := re.search(r"survey/round-\d.csv", said)[0])
-        sheet.assign(label=sheet.path.map(truth)).to_csv(path, index=False)
-        return set(sheet.path)
-
+def test_from_unlabelled_photos_to_counts(domi_says, traps):
+    _, answer = traps
     answer(domi_says(COUNTS[0]))
     answer(said := domi_says(COUNTS[1]))
     assert COUNTS[2] in hints(said)

@@ -1,13 +1,11 @@
 """docs/answers.md, command by command."""
 
 import re
-import shutil
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from PIL import Image
 
 import domi_jax as domi
 
@@ -23,21 +21,8 @@ def hints(said):
     return re.findall(r"^    domi (.*)", said, re.MULTILINE)
 
 
-def test_from_unlabelled_photos_to_a_list_to_review(domi_says, tiny_dinov2):
-    shutil.copytree(tiny_dinov2, "vision")
-    random, truth = np.random.default_rng(0), {}
-    for camera, number in np.ndindex(10, 30):
-        pixels, is_owl = random.integers(40, size=(8, 8, 3)), number < 3 * camera
-        pixels[:, :, 2 * is_owl] += 200 * (number % 10 > 0)  # a tenth is too dark to tell
-        truth[name := f"cam{camera:02}/{number:02}.png"] = ("fox", "owl")[is_owl]
-        Path("traps", name).parent.mkdir(parents=True, exist_ok=True)
-        Image.fromarray(pixels.astype(np.uint8)).save(f"traps/{name}")
-
-    def answer(said):
-        sheet = pd.read_csv(path := re.search(r"survey/round-\d.csv", said)[0])
-        sheet.assign(label=sheet.path.map(truth)).to_csv(path, index=False)
-        return set(sheet.path)
-
+def test_from_unlabelled_photos_to_a_list_to_review(domi_says, traps):
+    truth, answer = traps
     asked = answer(domi_says(REVIEW[0])) | answer(domi_says(REVIEW[1]))
     domi_says(REVIEW[2])
     assert REVIEW[6] in hints(domi_says(REVIEW[3]))
