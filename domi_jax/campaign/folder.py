@@ -13,6 +13,7 @@ from domi_jax.campaign.lineage import RECORD_FILE
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import Json, user_path
 from domi_jax.core.options import changed_options
+from domi_jax.core.shell import shell_line
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.stored_options import restore_option, restore_options
 
@@ -64,13 +65,13 @@ def _data_path(stored: Json, folder: Path) -> str:
     if stored is None:
         raise DomiError(
             f"the campaign in {folder} does not know where its data is; name the data and its "
-            f"options once more, as in: domi suggest DATA --rows 50 --out {folder}"
+            f"options once more, as in: domi suggest DATA --rows 50 --out {shell_line(folder)}"
         )
     path = restore_option("data", stored, folder)
     if isinstance(stored, dict) and not Path(path).exists():
         raise DomiError(
             f"the data of the campaign in {folder} is no longer at {path}; say where it is now: "
-            f"domi suggest NEW_PLACE --rows 50 --out {folder}"
+            f"domi suggest NEW_PLACE --rows 50 --out {shell_line(folder)}"
         )
     return path
 

@@ -30,6 +30,7 @@ from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.files import user_path
 from domi_jax.core.formatting import counted, quoted
 from domi_jax.core.progress import notices, without_notices
+from domi_jax.core.shell import shell_line
 from domi_jax.core.types import Name
 from domi_jax.data.columns import numbers
 from domi_jax.data.columns.cells import as_text
@@ -197,7 +198,7 @@ class LabelledCampaign:
             return
         remedy = "correct or empty one"
         if self.files.campaigns:
-            remedy += f", or settle it in: domi label {self.record.folder}"
+            remedy += f", or settle it in: domi label {shell_line(self.record.folder)}"
         raise DomiError(f"{rows} {places}; {remedy}")
 
 

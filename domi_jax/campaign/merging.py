@@ -16,6 +16,7 @@ from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.files import read_bytes, write_atomically
 from domi_jax.core.formatting import quoted
 from domi_jax.core.locks import locked_folder
+from domi_jax.core.shell import shell_line
 from domi_jax.data.sources import file_errors
 
 
@@ -56,7 +57,7 @@ def _check_copy(copy: CampaignFiles, main: CampaignFiles, asked: set[str]) -> No
     if not is_same:
         raise DomiError(
             f"{record.folder} is another campaign, and no copy of {main_record.folder}; to use its "
-            f"labels, give domi suggest {keyword('label_sheets')} {record.folder}"
+            f"labels, give domi suggest {keyword('label_sheets')} {shell_line(record.folder)}"
         )
 
 

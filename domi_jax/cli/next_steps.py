@@ -1,6 +1,5 @@
 """The next steps that end a command's output, each as a command line that can be pasted."""
 
-import shlex
 from collections.abc import Sequence
 from itertools import chain, count
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple
 from domi_jax.campaign.folder import campaign_folder
 from domi_jax.cli.parser import Options, settings_of
 from domi_jax.core.options import as_command_line, flags_of
+from domi_jax.core.shell import shell_line
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.stored_options import noted_source
 from domi_jax.report.tables import paragraph, plain
@@ -34,7 +34,7 @@ def same_command(options: Options, *words: object, without: str = "") -> str:
 
 
 def command(*words: object) -> str:
-    return shlex.join(["domi", *map(str, words)])
+    return shell_line("domi", *words)
 
 
 def unused_path(name: str) -> str:
@@ -85,7 +85,7 @@ class DataArgument(NamedTuple):
 
     def _line(self, before_data: Sequence[object], *words: object) -> str:
         flags = as_command_line(LoadOptions, self.options)
-        parts = command(*before_data, self.data), flags, shlex.join(map(str, words))
+        parts = command(*before_data, self.data), flags, shell_line(*words)
         return " ".join(filter(None, parts))
 
 

@@ -1,12 +1,13 @@
 """The errors that a user can cause, and the checks that raise them."""
 
 import math
-import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from numbers import Integral, Real
 from typing import TypeGuard
+
+from domi_jax.core.shell import shell_line
 
 _flags: ContextVar[Mapping[str, str] | None] = ContextVar("flags", default=None)
 
@@ -24,7 +25,7 @@ def keyword(name: str, value: object = None) -> str:
     flag = (_flags.get() or {}).get(name)
     if flag is None:
         return name if value is None else f"{name}={value!r}"
-    return flag if value is None or isinstance(value, bool) else f"{flag} {shlex.quote(str(value))}"
+    return flag if value is None or isinstance(value, bool) else f"{flag} {shell_line(value)}"
 
 
 @contextmanager

@@ -6,8 +6,9 @@ import json
 import os
 import re
 import shutil
+import time
 import uuid
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -25,6 +26,7 @@ JsonObject: TypeAlias = Mapping[str, Json]
 UTF8_BOM = "\ufeff"
 """Without this mark at its start, Excel misreads a CSV in UTF-8."""
 
+_PAUSES = (0.01, 0.03, 0.1, 0.3, 0.5, 1.0, 1.0, 2.0)  # seconds between tries on a busy file
 _PLAIN_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 _FORMULA = re.compile(r"'*\s*[-=+@]")
 
@@ -44,9 +46,9 @@ def write_atomically(path: PathLike, content: str | bytes, replace: bool = True)
             file.write(content.encode(errors="replace") if isinstance(content, str) else content)
             file.flush()
             os.fsync(file.fileno())
-        (os.replace if replace else _rename_unless_taken)(partial, path)
+        (_replace_file if replace else _rename_unless_taken)(partial, path)
     except OSError as error:
-        raise DomiError(f"cannot write {path}: {error.strerror}") from error
+        raise DomiError(f"cannot write {path}: {_cause(error)}") from error
     finally:
         with suppress(OSError):
             partial.unlink()
@@ -58,7 +60,37 @@ def _rename_unless_taken(source: Path, path: Path) -> None:
         os.link(source, path)
     except OSError:  # the name is taken, or the file system has no links
         path.touch(exist_ok=False)
-        source.replace(path)
+        _replace_file(source, path)
+
+
+def remove_file(path: Path) -> None:
+    """It need not exist."""
+    try:
+        _once_free(lambda: path.unlink(missing_ok=True))
+    except OSError as error:
+        raise DomiError(f"cannot delete {path}: {_cause(error)}") from error
+
+
+def _replace_file(source: Path, path: Path) -> None:
+    _once_free(lambda: os.replace(source, path))  # noqa: PTH105
+
+
+def _once_free(change: Callable[[], object]) -> None:
+    """Windows refuses to replace or delete a file while another program has it open.
+
+    Virus scanners, indexers and sync clients open every new file, but only for a moment.
+    """
+    for pause in _PAUSES:
+        with suppress(PermissionError):
+            change()
+            return
+        time.sleep(pause)
+    change()
+
+
+def _cause(error: OSError) -> str:
+    advice = "; if another program has it open, close it there"
+    return f"{error.strerror}{advice if isinstance(error, PermissionError) else ''}"
 
 
 @contextmanager
@@ -68,12 +100,12 @@ def staged_writes(folder: Path) -> Iterator[Path]:
     try:
         yield stage
         for path in sorted(stage.iterdir()):
-            path.replace(folder / path.name)
+            _replace_file(path, folder / path.name)
     except DomiError as error:
         message = str(error).replace(str(stage), str(folder))
         raise DomiError(f"{message}; {folder} is as it was") from error
     except OSError as error:
-        raise DomiError(f"cannot write in {folder}: {error.strerror}") from error
+        raise DomiError(f"cannot write in {folder}: {_cause(error)}") from error
     finally:
         shutil.rmtree(stage, ignore_errors=True)
 

@@ -1,6 +1,5 @@
 """An option's one definition: a field of a frozen dataclass, from which its flag comes too."""
 
-import shlex
 from argparse import ArgumentTypeError
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import Field, dataclass, field, fields
@@ -9,6 +8,7 @@ from typing import Any, Literal
 from domi_jax.core.errors import check_choice
 from domi_jax.core.files import Json
 from domi_jax.core.fingerprints import describe_value
+from domi_jax.core.shell import shell_line
 from domi_jax.core.types import Dataclass
 
 Many = Literal["words", "names", "all", "pairs", "one or more"]
@@ -116,7 +116,7 @@ def as_command_line(config: type[Dataclass], options: Mapping[str, Any]) -> str 
             words += [word for item in values for word in (spelling, item)]
         else:
             words += [spelling, *(values if flag.parse else [])]
-    return shlex.join(map(str, words))
+    return shell_line(*words)
 
 
 def number_or_text(word: str) -> float | str:

@@ -18,6 +18,7 @@ from domi_jax.core.files import (
     parse_document,
     plain_number,
     read_bytes,
+    remove_file,
     user_path,
     write_atomically,
     write_document,
@@ -189,7 +190,7 @@ def pack_records(folder: PathLike) -> None:
             packed = read_bytes(pack).splitlines() if pack.exists() else []
             write_atomically(pack, b"\n".join(dict.fromkeys([*packed, *texts.values()])) + b"\n")
             for path in texts:
-                path.unlink()
+                remove_file(path)
 
 
 def _runs_folders(folder: PathLike) -> list[Path]:

@@ -14,7 +14,14 @@ from typing import Any
 import numpy as np
 
 from domi_jax.core.errors import DomiError, keyword
-from domi_jax.core.files import Json, JsonObject, read_document, user_path, write_document
+from domi_jax.core.files import (
+    Json,
+    JsonObject,
+    read_document,
+    remove_file,
+    user_path,
+    write_document,
+)
 from domi_jax.core.fingerprints import name_of
 from domi_jax.core.options import changed_options
 from domi_jax.data.options import LoadOptions
@@ -90,7 +97,7 @@ def restore_options(
 def note_source(folder: Path, source: object, options: LoadOptions) -> None:
     """Write `.source.json`, or delete an outdated one if the data has no path."""
     if not isinstance(source, str | os.PathLike):
-        (folder / SOURCE_FILE).unlink(missing_ok=True)
+        remove_file(folder / SOURCE_FILE)
         return
     body = store_options({"data": source} | changed_options(options), folder)
     write_document(folder / SOURCE_FILE, "source", FORMAT_VERSION, body)

@@ -1,11 +1,19 @@
 import csv
 import errno
 import os
+import time
 
 import pytest
 
 from domi_jax import DomiError
-from domi_jax.core.files import csv_text, read_document, unescape_formula, write_atomically
+from domi_jax.core.files import (
+    csv_text,
+    read_document,
+    remove_file,
+    staged_writes,
+    unescape_formula,
+    write_atomically,
+)
 
 
 def failing_with(error):
@@ -65,3 +73,41 @@ def test_the_apostrophe_comes_off_again():
     cells = ["+ve", "'+ve", "-", "=", "'tis", "'", "-5"]
     (written,) = csv.reader(csv_text(cells, []).splitlines())
     assert list(map(unescape_formula, written)) == cells
+
+
+def refuse(monkeypatch, function, times):
+    """As Windows does while a virus scanner has the file open."""
+    real, refusals = getattr(os, function), [PermissionError(13, "Access is denied")] * times
+
+    def refusing(*paths, **options):
+        if refusals:
+            raise refusals.pop()
+        real(*paths, **options)
+
+    monkeypatch.setattr(os, function, refusing)
+    monkeypatch.setattr(time, "sleep", lambda seconds: None)
+
+
+def test_a_file_that_is_busy_for_a_moment_is_still_replaced_moved_and_deleted(
+    tmp_path, monkeypatch
+):
+    path = tmp_path / "resume"
+    refuse(monkeypatch, "replace", 3)
+    write_atomically(path, "first")
+    assert path.read_text() == "first"
+    with staged_writes(tmp_path) as stage:
+        write_atomically(stage / "resume", "second")
+        refuse(monkeypatch, "replace", 3)
+    assert path.read_text() == "second"
+    refuse(monkeypatch, "unlink", 3)
+    remove_file(path)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_file_that_stays_open_is_kept_and_the_cause_is_named(tmp_path, monkeypatch):
+    path = tmp_path / "predictions.csv"
+    write_atomically(path, "old")
+    refuse(monkeypatch, "replace", 100)
+    with pytest.raises(DomiError, match=r"predictions\.csv: Access is denied; if another program"):
+        write_atomically(path, "new")
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]

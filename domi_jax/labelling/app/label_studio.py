@@ -14,6 +14,7 @@ from domi_jax.campaign.sheets.label_studio import DOLLAR, HAS_SUGGESTION
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.files import JsonObject, write_atomically
 from domi_jax.core.progress import Progress, silent
+from domi_jax.core.shell import shell_line
 from domi_jax.core.types import Name
 from domi_jax.labelling.pictures import FULL_SIZE, media_type, picture_of_row
 from domi_jax.labelling.progress.summary import summarize_campaign
@@ -43,14 +44,17 @@ def write_tasks(folder: Path, progress: Progress = silent) -> WrittenTasks:
     summary, unit = summarize_campaign(campaign, progress), campaign.labels.unit
     rows = {key: campaign.files.recorded[key] for key in campaign.open_keys}
     if not rows:
-        raise DomiError(f"no row waits for a label; ask for more with: domi suggest {folder}")
+        raise DomiError(
+            f"no row waits for a label; ask for more with: domi suggest {shell_line(folder)}"
+        )
     if campaign.labels.task == REGRESSION:
         control = "textarea" if unit else "number"  # its field for numbers takes no unit
     elif summary.classes:
         control = "choices"
     else:
         raise DomiError(
-            f"Label Studio needs to know the labels; name them with domi suggest {folder} "
+            f"Label Studio needs to know the labels; name them with "
+            f"domi suggest {shell_line(folder)} "
             f"{keyword('classes')} A B, or give it {keyword('task', REGRESSION)}"
         )
     suggested = {} if control == "textarea" else summary.suggested_labels

@@ -27,6 +27,7 @@ from domi_jax.core.files import JsonObject
 from domi_jax.core.formatting import listed
 from domi_jax.core.labels import TASKS
 from domi_jax.core.progress import Progress, silent, without_notices
+from domi_jax.core.shell import shell_line
 from domi_jax.data.images.rows import ImageRows, open_file
 from domi_jax.labelling.app.analysis import BackgroundJobs, Findings, review_findings
 from domi_jax.labelling.app.scores import progress_findings
@@ -65,7 +66,7 @@ class Session:
         if not self._snapshot.files.rounds:
             raise DomiError(
                 f"the campaign in {folder} has recorded no rows yet; name its data once, as in: "
-                f"domi suggest DATA --rows 50 --out {folder}"
+                f"domi suggest DATA --rows 50 --out {shell_line(folder)}"
             )
         self._loaded: LoadedCampaign | None = None
         self._findings = Findings({})

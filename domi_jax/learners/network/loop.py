@@ -16,6 +16,7 @@ import numpy as np
 from domi_jax.backbones import Batch, Phase, State
 from domi_jax.core.batches import reshuffled_batch_rows
 from domi_jax.core.errors import DivergedError
+from domi_jax.core.files import remove_file
 from domi_jax.core.progress import Progress, silent
 from domi_jax.core.seeds import derive, generator
 from domi_jax.core.selection import PADDING
@@ -313,7 +314,7 @@ class TrainingLoop:
         if run_state.failure:
             if self.resume is not None:
                 # Resuming would diverge again, and the checkpoint would block other settings.
-                Path(self.resume.path).unlink(missing_ok=True)
+                remove_file(Path(self.resume.path))
             return DivergedError(run_state.failure)
         params, stats = run_state.best_weights or last_weights
         body = self.network.unpack(params["encoder"], run_state.initial_variables["params"])

@@ -4,7 +4,6 @@ The answer is a command if every option has a flag and the data has a path, and 
 """
 
 import os
-import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -12,6 +11,7 @@ from domi_jax.backbones import Backbone
 from domi_jax.core.data import DataLike, DomainData
 from domi_jax.core.fingerprints import describe_value, name_of
 from domi_jax.core.options import as_command_line, changed_options, options_among
+from domi_jax.core.shell import shell_line
 from domi_jax.data.options import LoadOptions
 from domi_jax.learners import AVERAGE_SUFFIX, LearnerLike
 from domi_jax.learners.config import TrainConfig, Tuning
@@ -95,7 +95,7 @@ class RemakeCommands:
             as_command_line(Tuning, options_among(options, Tuning)),
             f"--batch-size {options['batch_size']}" if "batch_size" in options else "",
             self._validation_flag if "validation" in options else "",
-            f"--out {shlex.quote(f'model-{spec.learner.name}')}",
+            f"--out {shell_line(f'model-{spec.learner.name}')}",
         )
         if command and not selects_in_python:
             return [*steps, command]
@@ -112,14 +112,14 @@ class RemakeCommands:
         if not isinstance(self.validation, str | os.PathLike):
             return None
         path = os.fspath(self.validation)
-        return "" if path == "auto" else f"--validation {shlex.quote(path)}"
+        return "" if path == "auto" else f"--validation {shell_line(path)}"
 
     def _command(self, name: str, *flags: str | None) -> str | None:
         """None if the data has no path, or some of the `flags` are None for lack of such a form."""
         reading = as_command_line(LoadOptions, changed_options(self.request.load_options))
         if (path := self.request.path) is None or None in (reading, *flags):
             return None
-        return " ".join(filter(None, ["domi", name, shlex.quote(path), reading, *flags]))
+        return " ".join(filter(None, ["domi", name, shell_line(path), reading, *flags]))
 
 
 def _changed_hyperparameters(spec: SearchRunSpec) -> dict[str, object]:
