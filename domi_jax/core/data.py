@@ -76,6 +76,8 @@ class Provenance(NamedTuple):
         is_part: whether the user cut it from the data that was read.
         table: the source's `Cells`, if labels are yet to come.
         call: the path, the request and the split with which `read_source` can read it again.
+        other_columns: the `Cells` of those columns that `x` cannot give back, since a user may
+            still name them; see `data/named_inputs.py`.
     """
 
     origins: np.ndarray
@@ -85,6 +87,7 @@ class Provenance(NamedTuple):
     is_part: bool = False
     table: Any = None
     call: tuple[Any, Any, str] | None = None
+    other_columns: object = None
 
     def subset(self, rows: np.ndarray) -> "Provenance":
         return self._replace(positions=self.positions[rows], skipped=(), is_part=True)

@@ -1,6 +1,7 @@
-"""Means and ranks within groups of rows, such as domains."""
+"""Groups of rows, such as domains, and means and ranks within them."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -11,6 +12,24 @@ ROWS_AT_ONCE = 8192
 
 FeaturesOfRows = Callable[[np.ndarray], np.ndarray]
 """Gives the features `[n, d]` of `n` row numbers."""
+
+
+class RowGroups(NamedTuple):
+    """Rows, grouped by something that the user named.
+
+    Attributes:
+        name: what was named, such as "sex, age".
+        ids: each row's position among the `names`.
+        names: of the groups, such as "sex = Female, age < 30".
+    """
+
+    name: str
+    ids: np.ndarray
+    names: list[str]
+
+    def subset(self, rows: np.ndarray) -> "RowGroups":
+        """The groups keep their numbers, so some may be left without rows."""
+        return self._replace(ids=self.ids[rows])
 
 
 def group_means(

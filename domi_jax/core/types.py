@@ -33,6 +33,8 @@ Names = Name | Iterable[Name]
 ArrayLike = Shaped | Sequence[Any]
 PerDomain = Mapping[Any, float] | ArrayLike | PathLike
 """A number for each domain: by name, in the order of `domain_names`, or as a table."""
+NamedInputs = str | ArrayLike
+"""A name such as "sex" or "chol=0", a list of names, or a value for each row."""
 OneEncoderLike = PathLike | Callable[[Any], Any]
 """A short name, a hub name, a folder, or a function of a list of texts or of photos."""
 EncoderLike = OneEncoderLike | Sequence[OneEncoderLike]
