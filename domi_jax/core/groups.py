@@ -31,6 +31,13 @@ class RowGroups(NamedTuple):
         """The groups keep their numbers, so some may be left without rows."""
         return self._replace(ids=self.ids[rows])
 
+    def crossed(self, other: "RowGroups") -> "RowGroups":
+        """The combinations of the two that occur."""
+        count = len(other.names)
+        pairs, ids = np.unique(self.ids.astype(np.int64) * count + other.ids, return_inverse=True)
+        names = [f"{self.names[pair // count]}, {other.names[pair % count]}" for pair in pairs]
+        return RowGroups(f"{self.name}, {other.name}", ids.astype(np.int32), names)
+
 
 def group_means(
     of_rows: FeaturesOfRows,

@@ -12,6 +12,8 @@ A column's own name always comes first.
 import re
 from collections.abc import Sized
 from dataclasses import replace
+from functools import reduce
+from operator import methodcaller
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -33,8 +35,7 @@ from domi_jax.data.columns.recoding import decode
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.ranges import value_ranges
 
-GIVEN = "value"
-"""The name of values that are given for each row without one."""
+_GIVEN = "value"  # the name of values that come without one
 _EMPTY = "empty"
 _ARRAY_COLUMN = re.compile(r"x\[(\d+)\]")
 
@@ -91,12 +92,8 @@ def row_groups(
     data: DomainData, named: NamedInputs, option: str = "by", ranges: int = 4
 ) -> RowGroups:
     """The rows' groups. Several names give those of their combinations that occur."""
-    groups, *others = (groups_of(each, ranges) for each in named_values(data, named, option))
-    for other in others:
-        count = len(other.names)
-        pairs, ids = np.unique(groups.ids.astype(np.int64) * count + other.ids, return_inverse=True)
-        names = [f"{groups.names[pair // count]}, {other.names[pair % count]}" for pair in pairs]
-        groups = RowGroups(f"{groups.name}, {other.name}", ids.astype(np.int32), names)
+    each = [groups_of(values, ranges) for values in named_values(data, named, option)]
+    groups = reduce(RowGroups.crossed, each)
     if len(groups.names) > max(len(data) / 2, column_types.FEW_VALUES):
         raise DomiError(
             f"{keyword(option)}: {quoted(groups.name)} has {len(groups.names):,} values in "
@@ -145,7 +142,8 @@ def _column(data: DomainData, name: str) -> NamedValues | None:
         table = decode(data, "the data")
         if column.kind == "category":
             return NamedValues(column.name, np.array(table.text(column.name), object), "category")
-        return NamedValues(column.name, _as_written(table.columns[column.name]), column.kind)
+        values = np.asarray(table.columns[column.name])
+        return NamedValues(column.name, _as_written(values), column.kind)
     domain = data.encoding.domain_column or "domain"
     if column_key(name) in (column_key(domain), "domain"):
         names = np.array(list(map(as_text, data.domain_names)), object)
@@ -246,8 +244,8 @@ def _given_values(
 
 
 def _as_table(given: NamedInputs, count: int, place: str) -> Cells:
-    frame = given.to_frame() if hasattr(given, "to_frame") else given
-    if is_frame(frame) and getattr(given, "name", GIVEN):
+    is_named_series = hasattr(given, "to_frame") and bool(getattr(given, "name", None))
+    if is_frame(frame := methodcaller("to_frame")(given) if is_named_series else given):
         from domi_jax.data.columns.arrow import frame_cells  # pyarrow is slow to import
 
         return frame_cells(frame, place, with_index=False)
@@ -255,7 +253,7 @@ def _as_table(given: NamedInputs, count: int, place: str) -> Cells:
     if array.ndim > 2:
         raise DomiError(f"{place} takes a value for each row, not the shape {array.shape}")
     columns = array.reshape(count, -1).T
-    names = [GIVEN] if len(columns) == 1 else [f"{GIVEN}[{at}]" for at in range(len(columns))]
+    names = [_GIVEN] if len(columns) == 1 else [f"{_GIVEN}[{at}]" for at in range(len(columns))]
     cells = {
         name: column if column.dtype.kind in "iuf" else list(map(as_text, column))
         for name, column in zip(names, columns, strict=True)

@@ -10,17 +10,21 @@ import numpy as np
 from domi_jax.campaign.sample import LabelSample, label_sample
 from domi_jax.core.data import ONE_DOMAIN, DataLike, DomainData
 from domi_jax.core.errors import DomiError, keyword
-from domi_jax.core.files import PathLike, check_writable, user_path, write_atomically
+from domi_jax.core.files import Json, PathLike, check_writable, user_path, write_atomically
 from domi_jax.core.formatting import counted
+from domi_jax.core.groups import RowGroups
 from domi_jax.core.labels import warn_of_unknown_classes
 from domi_jax.core.options import split_options
 from domi_jax.core.progress import Progress, silent
 from domi_jax.core.spellings import name_finder
+from domi_jax.core.types import NamedInputs
 from domi_jax.data.duplicates import with_copies_marked
+from domi_jax.data.named_inputs import row_groups
 from domi_jax.data.options import LoadKeywords, LoadOptions
 from domi_jax.learners.targets import check_finite
 from domi_jax.loading.api import load
 from domi_jax.loading.new_rows import read_like
+from domi_jax.report.by_group import group_plot, group_sentences, group_tables
 from domi_jax.report.evaluation_plots import evaluation_plots
 from domi_jax.report.pages import render, subject_of
 from domi_jax.report.score import (
@@ -31,8 +35,10 @@ from domi_jax.report.score import (
     score_tables,
     weighting_matters,
 )
-from domi_jax.report.tables import Section, paragraph, terminal_text
+from domi_jax.report.tables import Section, Table, paragraph, terminal_text
+from domi_jax.scoring.by_group import GroupScores, WorstGroup, group_scores
 from domi_jax.scoring.holdout import FEWEST_DOMAINS, are_copies
+from domi_jax.scoring.interval import Interval
 from domi_jax.scoring.jackknife import jackknife_interval
 from domi_jax.scoring.metrics import check_has_interval, check_metric, find_metric, metric_for
 from domi_jax.scoring.predictions import ScoredPredictions, baseline_predictions
@@ -51,15 +57,35 @@ class Evaluation(Score):
         subject: the data, in words.
         predictions: those that were scored.
         page: the file that shows it, if one was written.
+        groups: the scores by what `by` named, if it was given.
     """
 
     predictions: ScoredPredictions | None = field(default=None, compare=False)
     sentences: list[str] = field(default_factory=list)
     subject: str = ""
     page: Path | None = None
+    groups: GroupScores | None = None
+
+    @property
+    def by_value(self) -> dict[str, Interval]:
+        """The metric for each value or range of `by`, such as "sex = Female"."""
+        return self.groups.by_value if self.groups else {}
+
+    @property
+    def by_group(self) -> dict[str, Interval]:
+        """For classes, the accuracy for each pair of a value and a class. Else `by_value`."""
+        return self.groups.by_group if self.groups else {}
+
+    @property
+    def worst_group(self) -> WorstGroup | None:
+        """The worst of `by_group`, with its `name`. None without `by`, or if all are too small."""
+        return self.groups.worst if self.groups else None
+
+    def document(self) -> dict[str, Json]:
+        return super().document() | ({"groups": self.groups.document()} if self.groups else {})
 
     def __repr__(self) -> str:
-        tables = terminal_text([Section("In detail", self.subject, score_tables(self))])
+        tables = terminal_text([Section("In detail", self.subject, self._tables())])
         return "\n\n".join([*map(paragraph, self.sentences), tables])
 
     def _repr_html_(self) -> str:
@@ -67,13 +93,19 @@ class Evaluation(Score):
 
     def _render(self, template: str) -> str:
         plots = [] if self.predictions is None else evaluation_plots(self, self.predictions)
-        return render(template, score=self, tables=score_tables(self), plots=plots)
+        if self.groups and (plot := group_plot(self.groups)):
+            plots.insert(0, plot)
+        return render(template, score=self, tables=self._tables(), plots=plots)
+
+    def _tables(self) -> list[Table]:
+        return [*(group_tables(self.groups) if self.groups else ()), *score_tables(self)]
 
 
 def evaluate(
     model: Result | PathLike,
     data: DataLike,
     *,
+    by: NamedInputs | None = None,
     metric: str | None = None,
     split: str = "train",
     random_labels: bool = False,
@@ -87,6 +119,8 @@ def evaluate(
         model: a `Result`, its file, or the folder that `train` wrote.
         data: read as the training data was. Rows without a label are passed over, and so are
             those that the model learnt from.
+        by: also score groups of rows, and the worst of them. It is a column, which need not be an
+            input, a name such as "chol=0", a list of names, or a value for each row.
         metric: as in `train`. By default the model's own.
         split: of a data set that has several.
         random_labels: for a campaign, the labels that came with its data are those of random rows.
@@ -125,14 +159,20 @@ def evaluate(
         progress=progress,
     )
     warn_of_unknown_classes("The data", rows.class_names, result.class_names)
-    evaluation = _evaluation(result, rows, metric, random_labels)
+    # In the model's encoding, data that was read before may have lost columns and categories.
+    groups = None if by is None else row_groups(data if isinstance(data, DomainData) else rows, by)
+    evaluation = _evaluation(result, rows, metric, random_labels, groups)
     if page is not None:
         write_atomically(page, evaluation._render("evaluation.html"))
     return replace(evaluation, page=page)
 
 
 def _evaluation(
-    result: Result, data: DomainData, asked: str | None, random_labels: bool
+    result: Result,
+    data: DomainData,
+    asked: str | None,
+    random_labels: bool,
+    groups: RowGroups | None,
 ) -> Evaluation:
     if not asked and not find_metric(str(result.config.metric)).is_minimum:
         asked = result.config.metric
@@ -153,13 +193,14 @@ def _evaluation(
     weights = sample.score_weights[rows]
     weights = weights if data.added and np.ptp(weights) else None
     predictions = replace(predictions, weights=weights)
+    domains_vary = len(np.unique(predictions.domains)) >= FEWEST_DOMAINS
     evaluation = Evaluation.of(
         name,
         predictions,
         replace(baseline_predictions(data, rows, data, rows), weights=weights),
         data,
         basis="the given rows",
-        domains_vary=len(np.unique(predictions.domains)) >= FEWEST_DOMAINS,
+        domains_vary=domains_vary,
         weigh_domains=False,
     )
     if math.isnan(evaluation.mean):
@@ -170,6 +211,13 @@ def _evaluation(
         *_sentences(evaluation, result),
         *_on_known_domains(name, predictions, data, result),
     ]
+    if groups is not None:
+        label = data.encoding.label_column
+        scores = group_scores(name, predictions, groups, domains_vary=domains_vary, label=label)
+        evaluation, sentences = (
+            replace(evaluation, groups=scores),
+            sentences + group_sentences(scores),
+        )
     sentences += [*domain_sentences(evaluation), *left_out]
     return replace(
         evaluation, predictions=predictions, sentences=sentences, subject=subject_of(data)

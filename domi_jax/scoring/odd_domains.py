@@ -65,7 +65,7 @@ def clear_limit(tests: int) -> float:
 
 def usual_score(metric: Metric, by_domain: Mapping[Name, Interval]) -> float:
     """What a domain's score is held against. That of all rows would not do: R² is higher there."""
-    ranked = [interval for interval in by_domain.values() if _is_ranked(interval)]
+    ranked = [interval for interval in by_domain.values() if is_ranked(interval)]
     if not ranked:
         return math.nan
     means = [interval.mean for interval in ranked]
@@ -78,7 +78,7 @@ def score_evidence(metric: Metric, by_domain: Mapping[Name, Interval]) -> np.nda
     """For each domain, how clearly its score is better (+) or worse (−) than usual, or NaN."""
     usual, evidence = usual_score(metric, by_domain), np.full(len(by_domain), np.nan)
     for position, interval in enumerate(by_domain.values()):
-        if _is_ranked(interval):
+        if is_ranked(interval):
             end = interval.high if interval.mean < usual else interval.low
             mean, *others = (metric.to_linear(value) for value in (interval.mean, usual, end))
             distance, margin = (abs(other - mean) for other in others)
@@ -168,5 +168,6 @@ def _sizes(groups: np.ndarray) -> np.ndarray:
     return sizes[members]
 
 
-def _is_ranked(interval: Interval) -> bool:
+def is_ranked(interval: Interval) -> bool:
+    """Whether a domain or a group with this score may be called the worst."""
     return interval.count >= FEWEST_RANKED_ROWS and not math.isnan(interval.mean)

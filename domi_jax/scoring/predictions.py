@@ -149,9 +149,13 @@ class ScoredPredictions:
         return replace(self, **arrays)
 
     def by_domain(self) -> Iterator[tuple[int, "ScoredPredictions"]]:
-        order = np.argsort(self.domains, kind="stable")
-        domains, starts = np.unique(self.domains[order], return_index=True)
-        return zip(domains.tolist(), map(self.only, np.split(order, starts[1:])), strict=True)
+        return self.by_group(self.domains)
+
+    def by_group(self, groups: np.ndarray) -> Iterator[tuple[int, "ScoredPredictions"]]:
+        """Each number among `groups`, which has one for each entry, with its entries."""
+        order = np.argsort(groups, kind="stable")
+        numbers, starts = np.unique(groups[order], return_index=True)
+        return zip(numbers.tolist(), map(self.only, np.split(order, starts[1:])), strict=True)
 
     def with_domains_alike(self) -> "ScoredPredictions":
         """Weighted so that every domain counts the same."""
