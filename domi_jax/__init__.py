@@ -29,7 +29,7 @@ _MODULE_OF = {
     "run_study": "study.paper.running",
     "select": "selection",
     "suggest": "labelling.suggest",
-    "train": "training",
+    "train": "training.api",
 }
 __all__ = list(_MODULE_OF)
 
@@ -53,7 +53,7 @@ if TYPE_CHECKING:
     from domi_jax.study.compare.api import compare as compare
     from domi_jax.study.compare.api import compare_learners as compare_learners
     from domi_jax.study.paper.running import run_study as run_study
-    from domi_jax.training import train as train
+    from domi_jax.training.api import train as train
     from domi_jax.training.result import Result as Result
 else:
 

@@ -23,7 +23,7 @@ _COMMANDS = {
     "classes": ("team_commands", "list, rename or merge a campaign's classes"),
     "train": ("model_commands", "train on your data"),
     "evaluate": ("model_commands", "score a trained model on labelled rows"),
-    "predict": ("model_commands", "apply a trained model to new rows or images"),
+    "predict": ("predict_command", "apply a trained model to new rows or images"),
     "export": ("export_command", "write a model as an ONNX file, to use it without domi-jax"),
     "estimate": (
         "estimate_command",

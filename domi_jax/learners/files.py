@@ -4,11 +4,11 @@ import hashlib
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
-import jax
 import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
+from domi_jax.core.array_trees import Tree
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import (
     JsonObject,
@@ -18,7 +18,6 @@ from domi_jax.core.files import (
     write_atomically,
 )
 from domi_jax.legacy.models import has_checksum, looks_intact
-from domi_jax.models.network import Tree
 
 FileKind = Literal["model", "resume"]
 FORMAT_VERSIONS = {"model": 5, "resume": 3}
@@ -34,6 +33,8 @@ class ArraysFile(NamedTuple):
 
 
 def write_arrays_file(path: PathLike, kind: FileKind, tree: Tree, description: JsonObject) -> None:
+    import jax  # slow to import, and reading does not need it
+
     tensors = {
         _tensor_name(key): np.array(leaf, order="C")
         for key, leaf in jax.tree.leaves_with_path(tree)
@@ -64,6 +65,8 @@ def read_arrays_file(path: PathLike, kind: FileKind) -> ArraysFile:
 
 def restore_tree(template: Tree, tensors: Mapping[str, np.ndarray], path: PathLike) -> Tree:
     """`template` with each leaf replaced by the tensor of its name."""
+    import jax
+
     try:
         return jax.tree.map_with_path(lambda key, _: tensors[_tensor_name(key)], template)
     except KeyError as error:
@@ -78,5 +81,7 @@ def _checksum(kind: FileKind, tensors: Mapping[str, np.ndarray], description: Js
     return checksum.hexdigest()
 
 
-def _tensor_name(key: jax.tree_util.KeyPath) -> str:
+def _tensor_name(key: tuple[object, ...]) -> str:
+    import jax
+
     return jax.tree_util.keystr(key, simple=True, separator="/")

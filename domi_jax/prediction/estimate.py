@@ -1,6 +1,5 @@
 """`estimate`: how many rows there are of each class, or a number's mean, with intervals."""
 
-import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Unpack
@@ -20,6 +19,7 @@ from domi_jax.core.files import PathLike, user_path
 from domi_jax.core.formatting import counted
 from domi_jax.core.options import split_options
 from domi_jax.core.progress import Progress, silent, without_notices
+from domi_jax.core.shell import shell_line
 from domi_jax.core.spellings import name_key
 from domi_jax.core.types import Name
 from domi_jax.data.options import LoadKeywords, LoadOptions
@@ -209,9 +209,7 @@ def _check_sample(sample: LabelSample, campaign: Path | None) -> None:
             ". If the labels that came with the data are those of random rows, say "
             f"{keyword('random_labels', True)}"
         )
-    raise TooFewLabelsError(
-        cause, shlex.quote(str(campaign)) if campaign else "DATA --out campaign"
-    )
+    raise TooFewLabelsError(cause, shell_line(campaign) if campaign else "DATA --out campaign")
 
 
 def _listed_classes(sample: LabelSample, declared: Sequence[Name]) -> list[Name]:

@@ -20,7 +20,7 @@ from sklearn import metrics
 from domi_jax.core.groups import ranks_within
 from domi_jax.core.progress import without_notices
 from domi_jax.core.threads import ignoring_warnings
-from domi_jax.learners import LEARNERS
+from domi_jax.learners import find_learner
 from domi_jax.learners.config import TrainConfig
 from domi_jax.scoring.score import Score
 from domi_jax.study.paper.natural import RAW_SETS, SETS, read_set
@@ -79,7 +79,7 @@ def case(data, learner, most_rows, seed):
     if known.task == "classification" and len(known.class_names) < 2:
         return
     config = TrainConfig("mlp")  # also for pixels, as in the `natural` preset
-    fit = fit_model(LEARNERS[learner], known, config=config, seed=seed)
+    fit = fit_model(find_learner(learner), known, config=config, seed=seed)
     fit_score = score_fit(fit)
     held = fit_score.on_new_domains
     for metric, truth in truths(Result.of(fit, fit_score), new).items():

@@ -24,7 +24,7 @@ from domi_jax.core.progress import without_notices
 from domi_jax.core.rows import shift_and_scale
 from domi_jax.core.seeds import generator
 from domi_jax.core.threads import ignoring_warnings
-from domi_jax.learners import LEARNERS
+from domi_jax.learners import find_learner
 from domi_jax.learners.config import TrainConfig
 from domi_jax.training.fit_score import score_fit
 from domi_jax.training.fitting import fit_model
@@ -50,7 +50,7 @@ def labelled(data, offered, labels, seed):
 
 
 def trained(known, seed):
-    fit = fit_model(LEARNERS["linear"], known, config=TrainConfig(), seed=seed)
+    fit = fit_model(find_learner("linear"), known, config=TrainConfig(), seed=seed)
     return Result.of(fit, score_fit(fit))
 
 

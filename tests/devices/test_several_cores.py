@@ -29,6 +29,7 @@ def with_cores(monkeypatch, count):
 def test_photos_train_and_predict_on_two_cores_as_on_one(monkeypatch):
     # One block a stage has every kind of layer, and compiles in half the time.
     monkeypatch.setitem(MODELS, "shallow", partial(ResNet, depths=(1, 1, 1, 1)))
+    monkeypatch.setattr("domi_jax.learners.config.MODELS", tuple(MODELS))
     random = np.random.default_rng(0)
     x = random.integers(256, size=(14, *PHOTOS.input_shape), dtype=np.uint8)
     data = domi.DomainData(x, np.arange(14) % 3, np.arange(14) // 7)

@@ -10,7 +10,7 @@ from sklearn.linear_model import Ridge
 
 import domi_jax as domi
 from domi_jax.core.batches import select_all_domains
-from domi_jax.learners import LEARNERS
+from domi_jax.learners import find_learner
 from domi_jax.learners.auto import dense, plan
 from domi_jax.learners.auto.kinds import KINDS, Size, thinned
 from domi_jax.learners.auto.learner import kinds_in
@@ -82,8 +82,8 @@ def test_its_file_gives_the_same_answers_and_holds_no_row(trained, tmp_path):
 def test_a_fold_s_own_labels_do_not_weigh_its_blend(quick_auto):
     data = domi.load(noisy(200, 0)[0])
     request = TrainRequest(data, select_all_domains(data, 16, 0), TrainConfig(), 0)
-    outcome, weighed = LEARNERS["auto"].fit_untuned(request), []
-    held_out = hold_out(Fit.of(LEARNERS["auto"], request, outcome, data.labelled), True)
+    outcome, weighed = find_learner("auto").fit_untuned(request), []
+    held_out = hold_out(Fit.of(find_learner("auto"), request, outcome, data.labelled), True)
     weighing = HeldOutOutputs.weighing
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(HeldOutOutputs, "weighing", lambda o: weighed.append(o.rows) or weighing(o))

@@ -7,7 +7,7 @@ import pytest
 import domi_jax as domi
 from domi_jax.backbones import BACKBONES, Batch, Phase
 from domi_jax.core.batches import select_all_domains
-from domi_jax.learners import LEARNERS
+from domi_jax.learners import find_learner
 from domi_jax.learners.base import TrainRequest
 from domi_jax.learners.config import TrainConfig
 from domi_jax.learners.network.averaging import Averaged, weights_of
@@ -131,7 +131,7 @@ def test_the_augmentation_by_name_reaches_the_step():
 def test_the_fits_for_a_score_repeat_the_start_of_the_run_and_not_all_of_it_faster(blobs):
     data, config = blobs(), TrainConfig(epochs=8, average=True)
     training = TrainRequest(data, select_all_domains(data, 16, 0), config, 0)
-    whole = LEARNERS["erm"].fit_untuned(training)
-    again = LEARNERS["erm"].refitter(whole._replace(best_epoch=2))(training)
+    whole = find_learner("erm").fit_untuned(training)
+    again = find_learner("erm").refitter(whole._replace(best_epoch=2))(training)
     # Averaging begins after a quarter of the whole run, so it has not begun yet.
     assert_close(again.params, domi.train(data, epochs=2, validation="none").params)

@@ -11,7 +11,7 @@ from sklearn.metrics import log_loss
 import domi_jax as domi
 from domi_jax.core.batches import select_all_domains
 from domi_jax.core.progress import silent
-from domi_jax.learners import LEARNERS
+from domi_jax.learners import find_learner
 from domi_jax.learners.base import TrainRequest
 from domi_jax.learners.config import TrainConfig
 from domi_jax.learners.network import stopping
@@ -70,7 +70,7 @@ def test_a_small_network_learns_from_its_validation_domains_too(caplog):
 @pytest.mark.parametrize("name", ["matchdg", "irm"])
 @pytest.mark.parametrize("epochs", [None, 6])
 def test_a_fold_repeats_the_phases_and_the_warm_up_of_the_model(name, epochs):
-    data, learner = noisy(1, domains=3), LEARNERS[name]
+    data, learner = noisy(1, domains=3), find_learner(name)
     selection, config = select_all_domains(data, 16, 0), TrainConfig(epochs=epochs)
     first = learner.fit(TrainRequest(data, selection, config, 0, noisy(2)), silent, None)
     assert_same_weights(
@@ -85,7 +85,7 @@ def test_no_epoch_of_the_warm_up_is_kept():
 
 
 def test_runs_in_a_group_end_where_they_would_alone():
-    data, learner = noisy(1), LEARNERS["erm"]
+    data, learner = noisy(1), find_learner("erm")
     requests = [
         TrainRequest(
             data,

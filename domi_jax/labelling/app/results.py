@@ -163,7 +163,7 @@ class Results:
 
     def _current_model(self, progress: Progress) -> "Result":
         """Of the labels so far. It is not saved, since the saved model may be another learner's."""
-        from domi_jax.training import train
+        from domi_jax.training.api import train
 
         revision, campaign = self._session.snapshot().revision, self._session.campaign(progress)
         _check_can_train(campaign)
@@ -173,7 +173,7 @@ class Results:
         return self._trained[1]
 
     def _save_model(self, progress: Progress) -> Finished:
-        from domi_jax.training import train
+        from domi_jax.training.api import train
         from domi_jax.training.result import MODEL_FILE
 
         _check_can_train(self._session.campaign(progress))

@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 from scipy.special import expit, logit, ndtri, stdtrit
 
-from domi_jax.models.network import Tree
+from domi_jax.core.array_trees import Tree
 from domi_jax.prediction.trust.acceptance import ErrorCurve, NewRowCounts, telling_domains
 from domi_jax.prediction.trust.held_out import HeldOutRows
 from domi_jax.prediction.trust.widths import Widths, in_logarithms, least_prediction, log_above

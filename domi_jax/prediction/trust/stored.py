@@ -8,13 +8,13 @@ from typing import Self
 import numpy as np
 
 from domi_jax.campaign.sample import label_sample
+from domi_jax.core.array_trees import Tree
 from domi_jax.core.data import DomainData
 from domi_jax.core.seeds import generator
 from domi_jax.learners.adapting.skewing import predict_skewed_domains
 from domi_jax.learners.cross_validation import Fit, HeldOut, hold_out
 from domi_jax.learners.targets import class_weights
 from domi_jax.legacy.calibrations import held_out_fields, known_rows_fields
-from domi_jax.models.network import Tree
 from domi_jax.prediction.trust.calibration import Calibration
 from domi_jax.prediction.trust.held_out import HeldOutRows
 from domi_jax.prediction.trust.novelty import KnownRows
