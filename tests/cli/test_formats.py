@@ -156,7 +156,7 @@ def test_the_advice_about_a_word_among_numbers_can_be_followed(domi_says, tmp_pa
     lines = [f"s{row % 3},{cell},{('+ve', '-ve')[row % 2]}" for row, cell in enumerate(cells)]
     (tmp_path / "a.csv").write_text("\n".join(["domain,dew,label", *lines, "s0,5,-1"]))
     train = "train a.csv --backbone linear --no-score --out model"
-    advice = "--missing-values 'no reading'"
+    advice = '--missing-values "no reading"'
     assert f"{advice} reads that as a missing value" in domi_says(train, 2)
     domi_says(f"{train} {advice} -1")
     domi_says("predict model a.csv --out found.csv")

@@ -1,6 +1,5 @@
 """Parses a table's input columns into values. Missing ones become NaN, and faults bad rows."""
 
-import shlex
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,6 +10,7 @@ from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.formatting import counted, joined, listed, quoted
 from domi_jax.core.missing import OFF, is_declared, new_codes, repeated_codes, usual_range
 from domi_jax.core.progress import notices
+from domi_jax.core.shell import shell_line
 from domi_jax.data.columns import dates, numbers
 from domi_jax.data.columns.cells import Cells, ColumnKind, is_missing
 from domi_jax.data.columns.column_types import FEW_VALUES
@@ -177,7 +177,7 @@ def _advice_to_declare_missing(result: ParsedNumbers) -> str:
     if any(character.isdigit() for word in words for character in word):
         return ""
     flag = keyword("missing_values")
-    option = f"{flag} {shlex.join(words)}" if flag.startswith("-") else f"{flag}={words!r}"
+    option = f"{flag} {shell_line(*words)}" if flag.startswith("-") else f"{flag}={words!r}"
     return f"{option} reads that as a missing value"
 
 

@@ -1,5 +1,6 @@
 """From encoded data back to typed columns, for another encoding or for a user's estimator."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from importlib.util import find_spec
 from itertools import compress
@@ -16,12 +17,14 @@ from domi_jax.data.columns.cells import Cells, Column, DeclaredType
 _UNSEEN = "(unseen)"
 
 
-def decode(data: DomainData, place: str) -> Cells:
-    """The typed table that `data` was encoded from, ready for another encoding."""
+def decode(data: DomainData, place: str, names: Collection[str] | None = None) -> Cells:
+    """The typed table that `data` was encoded from, or its columns `names`."""
     columns: dict[str, Column] = {}
     x, types = data.column_values, {}
     for column, span in data.encoding.places():
         parts, name = x[:, span], column.name
+        if names is not None and name not in names:
+            continue
         types[name] = DeclaredType(column.kind, unit=column.unit)
         if column.ticked:
             columns[name] = [",".join(compress(column.categories, row)) for row in parts.tolist()]

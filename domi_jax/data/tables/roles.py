@@ -346,12 +346,24 @@ class TableReader:
         )
         frame = _drop_columns(table.frame, {self.domain_column, self.label_column})
         data.raw = RawTable(np.arange(len(data)), {**data.raw.exact, **(exact or {})}, frame, rows)
+        if request.needs != "inputs" and data.provenance:
+            others = self._columns_beside(data.encoding)
+            data.provenance = data.provenance._replace(other_columns=others)
         unlabelled = np.sum(~data.labelled)
         if request.needs == "domains" and (request.labels_follow or unlabelled):
             data.provenance = data.provenance and data.provenance._replace(table=table)
         if 0 < unlabelled < len(data) and not request.labels_follow:
             notices.info("%s has %s without a label", table.place, counted(unlabelled, "row"))
         return data
+
+    def _columns_beside(self, encoding: Encoding) -> Cells:
+        """Those that the data cannot give back. In new rows, `x` loses a new category's name."""
+        table, are_new_rows = self.table, self.request.encoding is not None
+        in_x = (c.name for c in encoding.columns if not (are_new_rows and c.kind == "category"))
+        dropped = {self.domain_column, self.label_column, *map(table.find, in_x)}
+        columns = {name: cells for name, cells in table.columns.items() if name not in dropped}
+        types = {name: table.types[name] for name in columns if name in table.types}
+        return replace(table, columns=columns, types=types, frame=None, nested={})
 
     fit_column = staticmethod(matrix.fit_column)
     joined_rows = staticmethod(one_row_per_photo)
