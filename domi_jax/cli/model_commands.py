@@ -101,6 +101,7 @@ def add_evaluate_options(parser: Parser) -> None:
     add = parser.add_argument
     _add_model(parser)
     common.add_data(parser)
+    add("--by", nargs="+", metavar="NAME", help="also score groups: a column, or such as chol=0")
     add("--metric", metavar="NAME", help=f"{', '.join(METRIC_NAMES)} (default: the model's)")
     add(
         "--random-labels",
@@ -113,7 +114,7 @@ def add_evaluate_options(parser: Parser) -> None:
 def run_evaluate(options: Options, progress: Progress) -> str:
     common.start_jax(options)
     settings = settings_of(options, LoadOptions)
-    settings |= given_options(options, "metric", "split", "random_labels", "out")
+    settings |= given_options(options, "by", "metric", "split", "random_labels", "out")
     evaluation = evaluate(options.model, options.data, progress=progress, **settings)
     split = () if options.split == "train" else ("--split", options.split)
     steps = DataArgument.of(options).predict_step(Path(options.model), *split)
