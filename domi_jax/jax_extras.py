@@ -1,5 +1,6 @@
 """Two calls that JAX offers but may withdraw. Without them, only speed is lost."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -11,9 +12,19 @@ except ImportError:
     set_xla_metadata = None  # type: ignore[assignment]
 
 
-def with_compiler_hints(value: jax.Array, **hints: str) -> jax.Array:
-    """`value`, with hints to the compiler about the call that made it. They change no result."""
-    return value if set_xla_metadata is None else set_xla_metadata(value, **hints)
+def call_with_cpu_hints(
+    function: Callable[..., jax.Array], *arguments: jax.Array, **hints: str
+) -> jax.Array:
+    """`function(*arguments)`, with hints about that call if it is lowered for a CPU.
+
+    They change no result. Other compilers read some of the same names, so they get none.
+    """
+    call = jax.jit(function)
+    if set_xla_metadata is None:
+        return call(*arguments)
+    return jax.lax.platform_dependent(
+        *arguments, cpu=lambda *given: set_xla_metadata(call(*given), **hints), default=call
+    )
 
 
 @cache

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from domi_jax.jax_extras import with_compiler_hints
+from domi_jax.jax_extras import call_with_cpu_hints
 from domi_jax.sampling import kdpp, kdpp_small
 from domi_jax.sampling.factor import Factor
 from domi_jax.sampling.programs import (
@@ -97,7 +97,7 @@ class Spectrum:
         max_k = SMALL_K if 2 * self._k > SMALL_K else SMALL_K // 2
         uniforms = rng.random(kdpp_small.uniforms_needed(max_k))
         padded = _draw_small(
-            uniforms, self._table, self._vectors, self._cumulative, self._device_k, max_k
+            uniforms, self._table, self._vectors, self._cumulative, self._device_k, max_k=max_k
         )
         rows = np.asarray(padded)[None, : self._k]
         return rows if rows[0, -1] >= 0 else rows[:0]
@@ -129,11 +129,11 @@ _draw = Program(kdpp.draw)
 _draw_in_bulk = Program(kdpp_small.draw_many, static_argnums=4)
 
 
-@partial(Program, static_argnums=5)
-def _draw_small(*arguments: jax.Array | int) -> jax.Array:
+@partial(Program, static_argnames="max_k")
+def _draw_small(*arrays: jax.Array, max_k: int) -> jax.Array:
     """`kdpp_small.draw_one`, with hints that ask the CPU compiler for a single kernel.
 
     Launching each tiny operation by itself would cost ten times their arithmetic.
     """
-    rows = jax.jit(kdpp_small.draw_one, static_argnums=5)(*arguments)
-    return with_compiler_hints(rows, xla_cpu_small_call="true", inlineable="false")
+    draw = partial(kdpp_small.draw_one, max_k=max_k)
+    return call_with_cpu_hints(draw, *arrays, xla_cpu_small_call="true", inlineable="false")

@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from domi_jax.jax_extras import with_compiler_hints
+from domi_jax.jax_extras import call_with_cpu_hints
 from domi_jax.models.cpu.pieces import Pieces
 
 MAX_TILE_LENGTH = 7  # its rounding error is 1e-5 in float32, and grows fast with the length
@@ -129,7 +129,7 @@ def _materialised(x: jax.Array) -> jax.Array:
     Fused into the flat lines that a piece reads, a batch norm would lose its vector code. On a
     CPU, `optimization_barrier` does not stop that fusion in JAX 0.10.
     """
-    return with_compiler_hints(jax.jit(lambda x: x)(x), inlineable="false")
+    return call_with_cpu_hints(lambda x: x, x, inlineable="false")
 
 
 _materialised.defjvps(lambda tangent, *_: tangent)  # JAX 0.7 cannot transpose the hint
