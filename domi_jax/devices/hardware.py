@@ -13,9 +13,13 @@ from domi_jax.core.threads import cores
 BYTES_PER_CORE = 3 * 2**30  # as a device, each core holds its own weights and optimiser
 
 
+def host_memory() -> int:
+    return psutil.virtual_memory().total
+
+
 def usable_cores() -> int:
     """How many cores have the memory to be a device each."""
-    return max(1, min(cores(), psutil.virtual_memory().total // BYTES_PER_CORE))
+    return max(1, min(cores(), host_memory() // BYTES_PER_CORE))
 
 
 @cache
@@ -36,7 +40,7 @@ def memory_per_device() -> int:
     stats = jax.local_devices()[0].memory_stats()
     if stats and "bytes_limit" in stats:
         return stats["bytes_limit"]
-    return psutil.virtual_memory().total // jax.local_device_count()
+    return host_memory() // jax.local_device_count()
 
 
 def describe_devices() -> str:

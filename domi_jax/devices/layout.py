@@ -115,6 +115,7 @@ class Layout:
 
         Call it as `mapped(*per_seat, shared=...)`. `shared` is one integer that `vmap` leaves
         alone, so that it can bound a loop. `donate` gives up the first per-seat argument.
+        An array with a single seat on each device serves all the runs of that device.
         """
         program = _pmap(function, self.devices, self.runs_per_device > 1, donate)
         mapped = partial(_call_with_low_memory, program) if self.low_memory else program
@@ -139,7 +140,9 @@ def _pmap(
 ) -> Callable[..., Any]:
     def on_device(shared: jax.Array, *args: chex.ArrayTree) -> Arrays:
         if several_runs:
-            return jax.vmap(lambda *of_one_run: function(shared, *of_one_run))(*args)
+            axes = jax.tree.map(lambda a: 0 if len(a) > 1 else None, args)
+            args = jax.tree.map(lambda a: a if len(a) > 1 else a[0], args)
+            return jax.vmap(partial(function, shared), axes)(*args)
         # A vmap over one run would only hide the matmuls' shapes from the compiler.
         result = function(shared, *jax.tree.map(lambda a: a[0], args))
         return jax.tree.map(lambda a: a[None], result)

@@ -84,7 +84,7 @@ class Network:
     def embed(self, params: Tree, stats: Tree, x: jax.Array) -> jax.Array:
         """Features `[n, d]` in evaluation mode."""
         chex.assert_shape(x, (None, *self.input_shape))
-        with self._precision():
+        with self.precision():
             return self.module.apply({"params": params, "stats": stats}, x)  # type: ignore[return-value]
 
     def features(
@@ -94,7 +94,7 @@ class Network:
         chex.assert_shape(x, (*mask.shape, *self.input_shape))
         domains, examples = mask.shape
         x, mask = self._local_examples(x), self._local_examples(mask)
-        with self._precision():
+        with self.precision():
             features, updated = self._training_pass(
                 params, stats, x.reshape(-1, *self.input_shape), mask.ravel()
             )
@@ -115,12 +115,16 @@ class Network:
     ) -> tuple[jax.Array, Tree, Tree]:
         """The value, new statistics and gradient of `loss`, the same on every device."""
         value, backward, stats = jax.vjp(loss, params, has_aux=True)
-        with self._precision():  # a `custom_vjp` traces its backward pass only now
+        with self.precision():  # a `custom_vjp` traces its backward pass only now
             (gradient,) = backward(jnp.ones_like(value))
         if self.engine.axis is not None:
             # Each device differentiates its own copy of the one loss.
             gradient = jax.lax.pmean(gradient, self.engine.axis)
         return value, stats, gradient
+
+    def precision(self) -> AbstractContextManager[object]:
+        """Products and convolutions that are traced inside take the engine's precision."""
+        return jax.default_matmul_precision(_MATMUL_PRECISIONS[self.engine.precision])
 
     def on_one_device(self) -> "Network":
         return replace(self, engine=replace(self.engine, axis=None))
@@ -138,9 +142,6 @@ class Network:
     def _live_taps(self) -> dict[tuple[str, ...], LiveTaps]:
         _, variables = _trace_shapes(self)
         return flatten_dict(variables.get("live_taps", {}))
-
-    def _precision(self) -> AbstractContextManager[object]:
-        return jax.default_matmul_precision(_MATMUL_PRECISIONS[self.engine.precision])
 
 
 def initialise(shapes: Tree, seed: int) -> Tree:

@@ -46,7 +46,7 @@ class UserNetwork(Network):
 
     def embed(self, params: Tree, stats: Tree, x: jax.Array) -> jax.Array:
         variables = {"params": params, **stats["collections"]}
-        with self._precision():
+        with self.precision():
             features = self.module.apply(variables, x, **self._mode_keywords(train=False))
         return jnp.asarray(features, jnp.float32)
 

@@ -6,9 +6,11 @@ import jax
 import numpy as np
 
 from domi_jax.backbones import Batch
+from domi_jax.core.fingerprints import Fingerprinted
 from domi_jax.devices.layout import _pmap
 from domi_jax.learners.network.feed import Scaling
 from domi_jax.learners.network.programs import PredictionProgram, TrainingProgram
+from domi_jax.models.augmentation import domainbed
 from domi_jax.models.network import Network
 from domi_jax.sampling import kernel_matrix, sample_kdpp
 
@@ -44,7 +46,8 @@ def training(layout, backbone, network, phase=-1, steps=128):
         of_shape(rows[:2], np.int32),
         of_shape(rows[:1], np.float32),
     )
-    return mapped(layout, TrainingProgram(phase), state, scaling, np.int32(0), np.int32(0), batches)
+    program = TrainingProgram(phase, Fingerprinted.of(domainbed))
+    return mapped(layout, program, state, scaling, np.int32(0), np.int32(0), batches)
 
 
 def prediction(layout, backbone, network, rows, chunks=2):

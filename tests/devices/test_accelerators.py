@@ -24,6 +24,7 @@ PLATFORMS = {"cuda": "float32", "tpu": "bfloat16"}
 def lowered(program, arguments, platform, **named):
     text = program.trace(*arguments, **named).lower(lowering_platforms=(platform,)).as_text()
     assert "lapack" not in text and "callback" not in text
+    assert "inlineable" not in text and "xla_cpu" not in text
     return text
 
 

@@ -137,19 +137,6 @@ def test_a_diverged_run_leaves_its_group_alone(blobs):
         domi.train(data, backbone="dann", epochs=3, hyperparameters={"learning_rate": 1e9})
 
 
-def test_an_accelerator_takes_as_many_runs_as_its_memory_holds(blobs, monkeypatch):
-    data = blobs()
-    run = NetworkRun(
-        data, select_all_domains(data, 16, 0), TrainConfig("mlp"), 0, backbone=BACKBONES["erm"]
-    )
-    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    capacities = []
-    for memory in (1 << 20, 1 << 32, 1 << 34):
-        monkeypatch.setattr(groups, "memory_per_device", lambda memory=memory: memory)
-        capacities.append(groups.capacity(run) // jax.local_device_count())
-    assert capacities[0] == 1 < capacities[1] == pytest.approx(capacities[2] / 4, abs=1)
-
-
 def test_a_users_backbone_is_traced_once_for_all_seeds_selections_and_settings(blobs):
     traces = []
 

@@ -3,7 +3,9 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate
 from typing import NamedTuple
 
 import jax
@@ -12,12 +14,13 @@ import numpy as np
 
 from domi_jax.core.pooling import revealing_columns
 from domi_jax.core.rows import Inputs, shift_and_scale
-from domi_jax.devices.hardware import memory_per_device
+from domi_jax.devices.hardware import host_memory, memory_per_device
 from domi_jax.devices.layout import Layout
 
 Array = np.ndarray | jax.Array
 RESIDENT_BYTES = 1 << 29  # the most that a pool takes on a CPU
-BLOCK_BYTES = 1 << 26
+BLOCK_BYTES = 1 << 26  # of one run's inputs
+STACKED_BLOCK_BYTES = 1 << 28  # of those of all the runs on a device
 ALIGNMENT = 64  # bytes
 
 
@@ -50,9 +53,32 @@ def row_bytes(x: Inputs) -> int:
     return math.prod(x.shape[1:]) * x.dtype.itemsize
 
 
-def block_length(x: Inputs, rows_per_step: int, longest: int) -> int:
-    """How many steps one call takes. It depends on shapes alone, so selections share a program."""
-    return int(np.clip(BLOCK_BYTES // (rows_per_step * row_bytes(x)), 1, longest))
+def pool_limit(layout: Layout) -> int:
+    """The most bytes that one feed's pool may take on a device. The host builds it first."""
+    if layout.platform == "cpu":
+        return RESIDENT_BYTES // len(layout.devices)
+    return min(memory_per_device(), host_memory() // layout.shape[0]) // 6
+
+
+class RowPool:
+    """The rows that the runs of one device reuse. Runs on the same `x` share them."""
+
+    def __init__(self, inputs: Sequence[Inputs], rows: Sequence[np.ndarray]) -> None:
+        self._inputs = {id(x): x for x in inputs}
+        in_use = {key: np.zeros(len(x), bool) for key, x in self._inputs.items()}
+        for x, run_rows in zip(inputs, rows, strict=True):
+            in_use[id(x)][run_rows] = True
+        self._rows = {key: np.flatnonzero(mask) for key, mask in in_use.items()}
+        *starts, self.size = accumulate(map(len, self._rows.values()), initial=0)
+        self._starts = dict(zip(self._rows, starts, strict=True))
+
+    def positions(self, x: Inputs, rows: np.ndarray) -> np.ndarray:
+        return self._starts[id(x)] + np.searchsorted(self._rows[id(x)], rows)
+
+    def read_into(self, pool: np.ndarray) -> None:
+        for key, x in self._inputs.items():
+            rows, start = self._rows[key], self._starts[key]
+            pool[start : start + len(rows)] = x[rows].reshape(len(rows), -1)
 
 
 class Feed:
@@ -60,11 +86,15 @@ class Feed:
 
     A lone CPU takes rows straight from an array in memory. Other devices gather them from a pool
     that stays on the device, if that fits. Otherwise each block is read and sent, one block ahead.
+    Nothing is read before the first block, so a feed can be asked what memory it would take.
 
     Args:
-        reused_rows: for each run, the sorted rows that will be asked for more than once. None
-            keeps no pool.
+        reused_rows: for each run, the rows that will be asked for more than once. None keeps no
+            pool.
         pool_rows: the pool has room for at least so many rows.
+
+    Attributes:
+        pool_bytes: what the pool takes on each device, or 0 without one.
     """
 
     def __init__(
@@ -74,20 +104,34 @@ class Feed:
         reused_rows: Sequence[np.ndarray] | None,
         pool_rows: int = 0,
     ) -> None:
-        self.layout, self.inputs, self._pooled_rows = layout, inputs, reused_rows or []
-        self._pool = None
-        on_cpu, x = layout.platform == "cpu", inputs[0]
+        self.layout, self.inputs, self.pool_bytes = layout, inputs, 0
+        x, runs = inputs[0], layout.runs_per_device
         is_plain_array = isinstance(x, np.ndarray) and x.flags.c_contiguous
-        self._takes_directly = on_cpu and layout.seats == 1 and is_plain_array
+        self._takes_directly = layout.platform == "cpu" and layout.seats == 1 and is_plain_array
         if reused_rows is None or self._takes_directly:
             return
+        self._reused_rows = reused_rows
+        self._pools = [
+            RowPool(inputs[start : start + runs], reused_rows[start : start + runs])
+            for start in range(0, len(inputs), runs)
+        ]
         # A power of two, so that selections of similar size share the gather's program.
-        length = 1 << (max(pool_rows, *map(len, reused_rows)) - 1).bit_length()
-        budget = RESIDENT_BYTES // len(layout.devices) if on_cpu else memory_per_device() // 6
-        if length * row_bytes(x) * layout.runs_per_device <= budget:
-            pools = [pad_to(x[rows], length) for x, rows in zip(inputs, reused_rows, strict=True)]
-            # The rows are flattened, or a TPU would copy the pool into another layout to gather.
-            self._pool = layout.place([pool.reshape(length, -1) for pool in pools])
+        length = 1 << (max(pool_rows, *(pool.size for pool in self._pools)) - 1).bit_length()
+        if length * row_bytes(x) <= pool_limit(layout):
+            self.pool_bytes = length * row_bytes(x)
+
+    @property
+    def block_limit(self) -> int:
+        """The most bytes of one run's block, unless a single step has more."""
+        return min(BLOCK_BYTES, STACKED_BLOCK_BYTES // self.layout.runs_per_device)
+
+    def block_length(self, rows_per_step: int, longest: int, output_bytes: int = 0) -> int:
+        """How many steps one call takes, if it returns `output_bytes` for each row.
+
+        It depends on shapes alone, so selections share a program.
+        """
+        step_bytes = rows_per_step * max(row_bytes(self.inputs[0]), output_bytes)
+        return int(np.clip(self.block_limit // step_bytes, 1, longest))
 
     def blocks(self, rows: Sequence[np.ndarray], length: int) -> Iterator[tuple[slice, Array]]:
         """Cuts each seat's `rows [steps, ...]` into spans of `length` steps, with their inputs."""
@@ -97,7 +141,7 @@ class Feed:
         def rows_in(span: slice) -> list[np.ndarray]:
             return [seat_rows[span] for seat_rows in rows]
 
-        if self._takes_directly or self._pool is not None:
+        if self._takes_directly or self.pool_bytes:
             take = self._take if self._takes_directly else self._gather
             for span in spans:
                 yield span, take(rows_in(span), length)
@@ -126,13 +170,26 @@ class Feed:
         np.take(x, wanted, axis=0, out=block[: len(wanted)], mode="clip")  # "raise" would copy
         return block[None, None]
 
+    @cached_property
+    def _placed_pools(self) -> jax.Array:
+        x = self.inputs[0]
+        # The rows are flattened, or a TPU would copy the pool into another layout to gather.
+        shape = self.pool_bytes // row_bytes(x), math.prod(x.shape[1:])
+        arrays = [np.zeros(shape, x.dtype) for _ in self._pools]
+        for pool, array in zip(self._pools, arrays, strict=True):
+            pool.read_into(array)
+        return replace(self.layout, runs_per_device=1).place(arrays)  # type: ignore[return-value]
+
     def _gather(self, rows: list[np.ndarray], length: int) -> Array:
         positions = []
         for seat, seat_rows in enumerate(rows):
-            pooled_rows = self._pooled_rows[seat % len(self._pooled_rows)]
-            positions.append(pad_to(np.searchsorted(pooled_rows, seat_rows), length))
+            run = seat % len(self.inputs)
+            # Padding repeats a row of this run, since another's might be too large to compute with.
+            wanted = np.where(seat_rows < 0, self._reused_rows[run][0], seat_rows)
+            pool = self._pools[run // self.layout.runs_per_device]
+            positions.append(pad_to(pool.positions(self.inputs[run], wanted), length))
         gather = self.layout.map(Gather(self.inputs[0].shape[1:]))
-        return gather(self._pool, self.layout.stack(positions))
+        return gather(self._placed_pools, self.layout.stack(positions))
 
     def _read(self, rows: list[np.ndarray], length: int) -> Array:
         blocks = []

@@ -5,6 +5,7 @@ On a lone CPU, small runs take a core each instead.
 
 import math
 import threading
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, CancelledError, ThreadPoolExecutor, wait
@@ -16,35 +17,34 @@ import jax
 from domi_jax.core.errors import DivergedError, DomiError, keyword
 from domi_jax.core.progress import Progress, notices, silent
 from domi_jax.core.threads import cores
-from domi_jax.devices.hardware import memory_per_device
 from domi_jax.devices.layout import Layout
 from domi_jax.learners.base import Outcome
-from domi_jax.learners.network.feed import BLOCK_BYTES, row_bytes
 from domi_jax.learners.network.loop import TrainingLoop
+from domi_jax.learners.network.memory import can_stack
 from domi_jax.learners.network.run import NetworkRun
 
-# Generous guesses at a step's scratch bytes per input pixel.
-_BYTES_PER_PIXEL = {"resnet18": 2000, "resnet50": 6000, "convnet": 150, "mlp": 16}
 _SMALL_MODELS = ("mlp", "convnet")
-_WEIGHT_COPIES = 6  # weights, gradient, two moments, FISH's copy, and room for an update
 
 
-def capacity(run: NetworkRun) -> int:
-    """How many runs like this one to train at once on the local devices."""
-    devices = jax.local_device_count()
-    if jax.default_backend() == "cpu":
-        return devices  # one run fills a CPU; more only spill its caches
-    if jax.default_backend() == "tpu" and run.config.model != "mlp":
-        return devices  # stacked convolutions become grouped ones, which gain nothing there
-    shapes = run.network(Layout.many_runs(1)).shapes()
-    weight_bytes = 4 * sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(shapes))
-    rows_per_step = max(run.step_order.slots * run.batch_size, 256)
-    per_pixel = _BYTES_PER_PIXEL.get(run.config.model_name, max(_BYTES_PER_PIXEL.values()))
-    step_bytes = rows_per_step * math.prod(run.input_shape[:2]) * per_pixel
-    rows = len(run.selection.indices) + sum(map(len, run.held_out.values()))
-    data_bytes = min(2 * rows * row_bytes(run.data.x), memory_per_device() // 2) + BLOCK_BYTES
-    run_bytes = _WEIGHT_COPIES * weight_bytes + step_bytes + data_bytes
-    return devices * max(1, int(0.7 * memory_per_device() // run_bytes))
+def group_size(runs: Sequence[NetworkRun]) -> int:
+    """How many of these runs, which share a program, to train at once on the local devices."""
+    devices, platform = jax.local_device_count(), jax.default_backend()
+    # One run fills a CPU. On a TPU, stacked convolutions become grouped ones, which gain nothing.
+    if platform == "cpu" or (platform == "tpu" and runs[0].config.model != "mlp"):
+        return _equal_size(len(runs), devices)
+
+    def is_too_large(runs_per_device: int) -> bool:
+        size = _equal_size(len(runs), devices * runs_per_device)
+        groups = (runs[start : start + size] for start in range(0, len(runs), size))
+        return not all(can_stack(group, Layout.many_runs(size)) for group in groups)
+
+    stacked = range(2, -(-len(runs) // devices) + 1)
+    return _equal_size(len(runs), devices * (1 + bisect_left(stacked, True, key=is_too_large)))
+
+
+def _equal_size(runs: int, most: int) -> int:
+    """Of the fewest groups with at most `most` runs. Groups of equal size share one program."""
+    return math.ceil(runs / math.ceil(runs / most))
 
 
 def fit_all(
@@ -59,8 +59,8 @@ def fit_all(
     for position, run in enumerate(runs):
         by_program[run.program_key].append(position)
     for positions in by_program.values():
-        groups = -(-len(positions) // (at_once or capacity(runs[positions[0]])))
-        size = -(-len(positions) // groups)  # groups of equal size share one program
+        alike = [runs[position] for position in positions]
+        size = _equal_size(len(alike), at_once) if at_once else group_size(alike)
         for start in range(0, len(positions), size):
             yield from _fit_group(runs, positions[start : start + size], size, progress)
 

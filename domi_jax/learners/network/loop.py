@@ -24,8 +24,9 @@ from domi_jax.devices.layout import Layout
 from domi_jax.learners.base import Outcome
 from domi_jax.learners.network import stopping
 from domi_jax.learners.network.averaging import Averaged, weights_of
-from domi_jax.learners.network.feed import Feed, block_length, pad_to
+from domi_jax.learners.network.feed import pad_to
 from domi_jax.learners.network.matching import match
+from domi_jax.learners.network.memory import feeds_by_role
 from domi_jax.learners.network.programs import OutputName, Predictor, TrainingProgram
 from domi_jax.learners.network.resume import ResumeFile, RunState
 from domi_jax.learners.network.run import NetworkRun
@@ -83,18 +84,12 @@ class TrainingLoop:
         ]
         self.scalings = layout.place([run.scaling for run in runs])
 
-        inputs, rows = [run.data.x for run in runs], [run.selection.indices for run in runs]
-        self.feed = Feed(layout, inputs, rows, first.padded_sizes.rows)
-        self.predictors = {"train": Predictor(self.feed, rows, first.input_shape)}
-        self.scored_every_epoch = [
-            role for role in first.held_out if role == "validation" or not first.minimal_scoring
-        ]
-        for role in first.held_out:
-            inputs = [run.held_out[role].x for run in runs]
-            rows = [np.arange(len(x)) for x in inputs]
-            reused_rows = rows if role in self.scored_every_epoch else None
-            feed = Feed(layout, inputs, reused_rows, first.padded_sizes.validation_rows)
-            self.predictors[role] = Predictor(feed, rows, first.input_shape)
+        feeds = feeds_by_role(runs, layout)
+        self.feed = feeds["train"]
+        self.predictors = {
+            role: Predictor(feed, [run.rows_of(role) for run in runs], first.input_shape)
+            for role, feed in feeds.items()
+        }
 
     def fit(self) -> list[Outcome | DivergedError]:
         state = self._resumed_state()
@@ -124,9 +119,10 @@ class TrainingLoop:
         return [self._outcome(seat, weights) for seat, weights in enumerate(last_weights)]
 
     def _retire_finished_runs(self, epochs_done: int, state: State) -> None:
+        weights = cache(lambda: self.layout.fetch(weights_of(state), len(self.runs)))
         for seat, (run, run_state) in enumerate(zip(self.runs, self.run_states, strict=True)):
             if run_state.is_running and epochs_done >= run.planned_epochs(run_state.history):
-                run_state.last_weights = self.layout.fetch(weights_of(state), len(self.runs))[seat]
+                run_state.last_weights = weights()[seat]
 
     def _is_last(self, stage: int) -> bool:
         return stage == len(self.phases) - 1
@@ -160,7 +156,7 @@ class TrainingLoop:
         program = layout.map(TrainingProgram(self.phases[stage], self.augment), donate=True)
         by_seat = [self._epoch_batches(seat, stage, epoch) for seat in range(len(self.runs))]
         rows, batches = zip(*by_seat, strict=True)
-        length = block_length(self.first.data.x, rows[0][0].size, LONGEST_BLOCK)
+        length = self.feed.block_length(rows[0][0].size, LONGEST_BLOCK)
         seeds = layout.stack([np.int32(derive(run.seed, "steps")) for run in self.runs])
         steps_done = (sum(self.epochs[:stage]) + epoch) * steps
         planned = max(
@@ -244,7 +240,7 @@ class TrainingLoop:
                 continue
             row, metric = run_state.history[-1], str(run.config.metric)
             predictions = {}
-            for role in self.scored_every_epoch:
+            for role in run.scored_every_epoch:
                 predictions[role] = self._predictions(seat, role, outputs(role, "logits")[seat])
                 if run.minimal_scoring:
                     row[f"{role}_{metric}"] = picking_score(find_metric(metric), predictions[role])

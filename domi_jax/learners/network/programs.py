@@ -20,7 +20,7 @@ from domi_jax.core.errors import DomiError
 from domi_jax.core.fingerprints import Fingerprinted
 from domi_jax.core.selection import PADDING
 from domi_jax.learners.network.averaging import Averaged
-from domi_jax.learners.network.feed import Array, Feed, Scaling, block_length, pad_to
+from domi_jax.learners.network.feed import Array, Feed, Scaling, pad_to
 from domi_jax.models.network import Tree
 
 OutputName = Literal["features", "logits"]
@@ -66,8 +66,9 @@ class TrainingProgram:
             state, parts = step(i, carry[0])
             return state, jax.tree.map(jnp.add, carry[1], parts)
 
-        sums = dict.fromkeys(step.eval_shape(count, state)[1], jnp.float32(0))
-        return jax.lax.fori_loop(jnp.zeros_like(count), count, step_and_sum, (state, sums))
+        with phase.network.precision():  # for augmentations and losses too
+            sums = dict.fromkeys(step.eval_shape(count, state)[1], jnp.float32(0))
+            return jax.lax.fori_loop(jnp.zeros_like(count), count, step_and_sum, (state, sums))
 
     def _augmented(self, key: jax.Array, x: jax.Array) -> jax.Array:
         assert self.augment is not None
@@ -99,8 +100,9 @@ class PredictionProgram:
             features, logits = self.phase.predict(params, stats, scaled)
             return {"features": features, "logits": logits}[self.output]
 
-        zeros = jnp.zeros((len(x), *jax.eval_shape(predict, x[0]).shape))
-        return jax.lax.fori_loop(0, count, lambda i, out: out.at[i].set(predict(x[i])), zeros)
+        with self.phase.network.precision():
+            zeros = jnp.zeros((len(x), *jax.eval_shape(predict, x[0]).shape))
+            return jax.lax.fori_loop(0, count, lambda i, out: out.at[i].set(predict(x[i])), zeros)
 
 
 def _enlarged(x: jax.Array, phase: Phase) -> jax.Array:
@@ -108,7 +110,8 @@ def _enlarged(x: jax.Array, phase: Phase) -> jax.Array:
     shape = phase.network.input_shape
     if len(shape) == 1 or x.shape[-3:-1] == shape[:2]:
         return x
-    return jax.image.resize(x, (*x.shape[:-3], *shape[:2], x.shape[-1]), "bilinear")
+    enlarged = (*x.shape[:-3], *shape[:2], x.shape[-1])
+    return jax.image.resize(x, enlarged, "bilinear", precision=None)  # that of the network
 
 
 def chunk_rows(shape: tuple[int, ...], platform: str) -> int:
@@ -130,15 +133,10 @@ class Predictor:
 
     def __init__(self, feed: Feed, rows: Sequence[np.ndarray], shape: tuple[int, ...]) -> None:
         self._feed, layout = feed, feed.layout
-        chunk_size = chunk_rows(shape, layout.platform)
-        # One program keeps a CPU's cores only partly busy, so two blocks run side by side.
-        one_cpu = layout.platform == "cpu" and len(layout.devices) == 1
-        longest = 8 if one_cpu else 32
-        self._chunks_per_block = block_length(feed.inputs[0], chunk_size, longest)
+        self._chunk_size = chunk_size = chunk_rows(shape, layout.platform)
         rows_by_seat = np.array_split(rows[0], layout.seats) if layout.split else list(rows)
         self._row_counts = [len(seat_rows) for seat_rows in rows_by_seat]
         chunks = -(-max(self._row_counts) // chunk_size)
-        self._threads = 2 if one_cpu and chunks > self._chunks_per_block else 1
         self._rows = [
             pad_to(seat_rows, chunks * chunk_size, PADDING).reshape(-1, chunk_size)
             for seat_rows in rows_by_seat
@@ -152,25 +150,30 @@ class Predictor:
             phase = Phase(phase.network, phase.classes, 1, regression=phase.regression)
             params = {name: params[name] for name in ("encoder", "classes") if name in params}
             stats = {name: value for name, value in stats.items() if name != "own"}
-        program = self._feed.layout.map(PredictionProgram(phase, output))
+        layout = self._feed.layout
+        program = layout.map(PredictionProgram(phase, output))
+        one_cpu = layout.platform == "cpu" and len(layout.devices) == 1
+        width = phase.network.width if output == "features" else phase.classes
+        length = self._feed.block_length(self._chunk_size, 8 if one_cpu else 32, 4 * width)
 
         def compute(x: Array, chunks: int) -> list[np.ndarray]:
             outputs = np.asarray(program(params, stats, scaling, x, shared=chunks))
-            return self._feed.layout.fetch(outputs, len(self._rows))
+            return layout.fetch(outputs, len(self._rows))
 
-        input_blocks = self._feed.blocks(self._rows, self._chunks_per_block)
-        if self._threads == 1:
-            blocks = [compute(x, span.stop - span.start) for span, x in input_blocks]
-        else:
+        input_blocks = self._feed.blocks(self._rows, length)
+        if one_cpu and len(self._rows[0]) > length:
+            # One program keeps a CPU's cores only partly busy, so two blocks run side by side.
             pending: list[Future[list[np.ndarray]]] = []
-            with ThreadPoolExecutor(self._threads) as threads:
+            with ThreadPoolExecutor(2) as threads:
                 for span, x in input_blocks:
                     pending.append(threads.submit(compute, x, span.stop - span.start))
-                    if len(pending) > self._threads:
-                        pending[-self._threads - 1].result()  # bounds the blocks in memory
+                    if len(pending) > 2:
+                        pending[-3].result()  # bounds the blocks in memory
             blocks = [block.result() for block in pending]
+        else:
+            blocks = [compute(x, span.stop - span.start) for span, x in input_blocks]
         outputs = [
             np.concatenate(parts).reshape(-1, parts[0].shape[-1])[:count]
             for parts, count in zip(zip(*blocks, strict=True), self._row_counts, strict=True)
         ]
-        return [np.concatenate(outputs)] if self._feed.layout.split else outputs
+        return [np.concatenate(outputs)] if layout.split else outputs

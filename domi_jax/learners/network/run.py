@@ -86,6 +86,14 @@ class NetworkRun(TrainRequest):
         return self.selection.batch_rows.shape[1]
 
     @property
+    def scored_every_epoch(self) -> list[str]:
+        return [role for role in self.held_out if role == "validation" or not self.minimal_scoring]
+
+    def rows_of(self, role: str) -> np.ndarray:
+        """Those that it uses of the data to "train" on, or of a held-out role."""
+        return self.selection.indices if role == "train" else np.arange(len(self.held_out[role]))
+
+    @property
     def settings(self) -> dict[str, float]:
         """The backbone's hyperparameters, with those that were given in place of the defaults."""
         return {**self.backbone.defaults(self.pretrained is not None), **self.hyperparameters}
