@@ -27,6 +27,7 @@ from domi_jax.core.labels import (
 from domi_jax.core.missing import OFF, MissingValues, as_missing_values
 from domi_jax.core.rows import Inputs, LazyRows, MoleculeRows, take_rows
 from domi_jax.core.spellings import name_finder
+from domi_jax.core.spurious import Spurious
 from domi_jax.core.types import ArrayLike, Frame, Name, is_frame
 
 STRATA = 10  # into which measured labels are cut, to stand in for classes
@@ -118,6 +119,7 @@ class DomainData:
         sequences: for camera traps, a number that the frames of one burst share; else None.
         copies: once `with_copies_marked` has found some, a number that a row shares with its
             copies, or -1; else None.
+        spurious: for `train`'s option of that name, what a model is to earn nothing from.
         cache: whether the embeddings of its rows may be kept on disk.
         raw, given_names, originals: what the rows were before they were encoded.
         added: the labels that a campaign gave it, if any.
@@ -129,6 +131,7 @@ class DomainData:
     originals: Originals | None = None
     sequences: np.ndarray | None = None
     copies: np.ndarray | None = None
+    spurious: Spurious | None = None
     added: AddedLabels | None = None
     provenance: Provenance | None = None
     place: str | None = None
@@ -243,6 +246,7 @@ class DomainData:
         part.originals = self.originals and self.originals.subset(rows)
         part.sequences = None if self.sequences is None else self.sequences[rows]
         part.copies = None if self.copies is None else self.copies[rows]
+        part.spurious = self.spurious and self.spurious.subset(rows)
         return part
 
     def in_domains(self, names: Sequence[Name]) -> np.ndarray:

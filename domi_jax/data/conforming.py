@@ -154,9 +154,14 @@ def _in_encoding(data: DomainData, trained: Encoding, role: str, resize_files: b
     if given.kind == trained.kind == "images":
         x = _on_training_scale(data.x, given, trained, role)
         return data if x is data.x else data.with_inputs(x, replace(trained, shape=given.shape))
-    same_kind = given.kind == trained.kind and bool(given.columns) == bool(trained.columns)
+    # Beside an embedding or a fingerprint, a model may have done without all columns.
+    drops_columns = not trained.columns and (trained.embedding or trained.kind == "fingerprints")
+    has_like_columns = drops_columns or bool(given.columns) == bool(trained.columns)
+    same_kind = given.kind == trained.kind and has_like_columns
     if same_kind and given.fingerprint_radius != trained.fingerprint_radius:
         raise DomiError(f"{role} has other fingerprints than the training data; give its SMILES")
+    if given.columns and drops_columns and same_kind and (given.embedding or not trained.embedding):
+        return data.with_columns(data.column_values[:, :0], trained)
     if not given.columns or not trained.columns:
         return _matched_by_position(data, trained, role)
     if given.same_columns(trained):
