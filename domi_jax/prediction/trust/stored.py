@@ -54,7 +54,7 @@ class Trust:
         """`held_out` has the rows that gave the model its score."""
         request, model = fit.request, fit.outcome.model
         labels = None if model.class_names else np.asarray(fit.data.values)[fit.selection.indices]
-        given = {} if fit.learner.has_epochs else request.hyperparameters
+        given = request.hyperparameters
         trust = cls(
             known=_known_rows(request.data, request.selection.indices, request.seed),
             labels=None if labels is None else np.array([labels.mean(), labels.std()], float),
