@@ -4,7 +4,7 @@
     x[3]          a column of an array
     chol=0        whether the column has that value
     chol=empty    whether it has none
-    text:not      whether a text has a word, or a molecule a fragment
+    text:not      whether a text has a word, or a molecule a fragment; see `contents.py`
 
 A column's own name always comes first.
 """
@@ -32,6 +32,7 @@ from domi_jax.data.bad_rows import BadRows
 from domi_jax.data.columns import column_types, parsing
 from domi_jax.data.columns.cells import Cells, as_text, is_id_name
 from domi_jax.data.columns.recoding import decode
+from domi_jax.data.contents import contains
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.ranges import value_ranges
 
@@ -122,14 +123,18 @@ def _by_name(data: DomainData, name: str, option: str) -> NamedValues:
     for at in (at for at, letter in enumerate(name) if letter == "="):
         if (column := _column(data, name[:at])) is not None:
             return _whether_equal(column, name[at + 1 :].strip(), option)
+    if (has_it := contains(data, name)) is not None:
+        holder, _, part = name.partition(":")
+        names = (f"{holder} lacks {quoted(part)}", f"{holder} has {quoted(part)}")
+        return NamedValues(name, has_it, "flag", names)
     if column_key(name) == column_key(data.encoding.label_column or "label"):
         raise DomiError(f"{keyword(option)} names the label, {quoted(name)}; name another column")
-    names = [*column_names_of(data), data.encoding.domain_column or "domain"]
+    columns = listed([*column_names_of(data), data.encoding.domain_column or "domain"])
     if _is_plain_array(data):
-        names.insert(0, f"x[0] to x[{data.x.shape[1] - 1}]")
+        columns = f"'x[0]' to 'x[{data.x.shape[1] - 1}]', {columns}"
     raise DomiError(
         f"{keyword(option)}: {data.place or 'the data'} has no column {quoted(name)}; its columns "
-        f"are {listed(names)}"
+        f"are {columns}"
     )
 
 
@@ -139,7 +144,7 @@ def _column(data: DomainData, name: str) -> NamedValues | None:
     inputs = [column.name for column in data.encoding.columns]
     if matches := [each for each in inputs if column_key(each) == column_key(name)]:
         column = data.encoding.columns[inputs.index(name if name in matches else matches[0])]
-        table = decode(data, "the data")
+        table = decode(data, "the data", [column.name])
         if column.kind == "category":
             return NamedValues(column.name, np.array(table.text(column.name), object), "category")
         values = np.asarray(table.columns[column.name])

@@ -126,3 +126,43 @@ def test_photos_in_class_folders_alone(tmp_path):
             )
     found = domi.evaluate(domi.train(tmp_path / "known", None, "linear"), tmp_path / "new")
     assert (found.mean, set(found.by_class)) == (1, {"fox", "owl"})
+
+
+def test_groups_by_a_column_that_the_model_never_had(wards, capsys):
+    wards = wards.assign(ward=np.resize(["<i>east</i>", "west", "west"], len(wards)))
+    wards.to_csv("new.csv", index=False)
+    right = wards.outcome == domi.Result.load("model").predict("new.csv")
+    pairs = right.groupby([wards.ward, wards.outcome]).mean()
+    expected = {f"ward = {ward}, outcome = {kind}": mean for (ward, kind), mean in pairs.items()}
+    loaded = domi.load(wards, domain_column="site", label_column="outcome")
+    for data, by in [("new.csv", "ward"), (wards, wards.ward), (loaded, ["ward"])]:
+        found = domi.evaluate("model", data, by=by)
+        assert {name: each.mean for name, each in found.by_group.items()} == pytest.approx(expected)
+        assert found.worst_group.name == min(expected, key=expected.get)
+        assert found.worst_group.low < found.worst_group.mean == pytest.approx(pairs.min())
+        west = found.by_value["ward = west"].mean
+        assert west == pytest.approx(right[wards.ward == "west"].mean())
+    assert found.document()["groups"]["worst"][0] == found.worst_group.name
+    assert domi.evaluate("model", "new.csv").worst_group is None
+
+    assert main(["evaluate", "model", "new.csv", "--by", "ward", "site", "--out", "page"]) == 0
+    said = " ".join(capsys.readouterr().out.split())
+    assert "By ward, site and class, the worst of" in said and "with fewer than 5 rows" in said
+    page = Path("page/evaluation.html").read_text()
+    assert "&lt;i&gt;east" in page and "<i>east" not in page and page.count("<figure>") == 5
+    assert main(["evaluate", "model", "new.csv", "--by", "wards"]) == 2
+
+
+def test_groups_for_numbers_include_a_category_that_training_lacked():
+    random, site = np.random.default_rng(0), np.arange(600) % 10
+    frame = pd.DataFrame({"domain": site, "dose": random.normal(size=600)})
+    frame["pump"] = np.where((site > 5) & (random.random(600) < 0.3), "new", "old")
+    frame["label"] = frame.dose + random.normal(0, np.where(frame.pump == "new", 1, 0.2))
+    model, new = domi.train(frame[site <= 5], None, "linear", score=False), frame[site > 5]
+    is_new = (new.pump == "new").to_numpy()
+    labels, predicted = new.label[is_new], model.predict(new)[is_new]
+    for metric, score in {"r2": metrics.r2_score, "mae": metrics.mean_absolute_error}.items():
+        worst = domi.evaluate(model, new, by="pump", metric=metric).worst_group
+        assert worst.name == "pump = new"
+        assert worst.low < worst.mean == pytest.approx(score(labels, predicted), abs=1e-5)
+        assert worst.mean < worst.high

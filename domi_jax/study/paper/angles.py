@@ -8,7 +8,7 @@ from domi_jax.core.seeds import generator
 from domi_jax.report import Table
 from domi_jax.study.paper.benchmarks import benchmarks_of
 from domi_jax.study.sweep.specs import Study
-from domi_jax.training import train
+from domi_jax.training.api import train
 
 GROUPS = 5  # arbitrary stand-ins for domains, so that both tasks get well-mixed batches
 TRAINING_SAMPLE = 5000  # training images that are scored
