@@ -10,8 +10,9 @@ from domi_jax.campaign.folder import campaign_folder, expand_campaign
 from domi_jax.cli import common
 from domi_jax.cli.next_steps import DataArgument, with_next_steps
 from domi_jax.cli.parser import Options, Parser, settings_of
+from domi_jax.core.csv_writing import columns_as_csv
 from domi_jax.core.errors import DomiError
-from domi_jax.core.files import columns_as_csv, write_atomically
+from domi_jax.core.files import write_atomically
 from domi_jax.core.formatting import counted, joined
 from domi_jax.core.options import as_command_line, changed_options
 from domi_jax.core.progress import Progress

@@ -182,9 +182,9 @@ def read_document(path: PathLike, kind: str, version: int) -> dict[str, Any]:
 
 
 def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """CSV in which text that a spreadsheet would take for a formula has a leading apostrophe."""
+    """CSV of a few rows, with `escape_formula`. For many, see `columns_as_csv`."""
     buffer = io.StringIO()
-    csv.writer(buffer).writerows([_escape_formula(cell) for cell in row] for row in (header, *rows))
+    csv.writer(buffer).writerows([escape_formula(cell) for cell in row] for row in (header, *rows))
     return buffer.getvalue()
 
 
@@ -195,12 +195,13 @@ def columns_as_csv(columns: Mapping[str, np.ndarray]) -> str:
     return text if text.isascii() else UTF8_BOM + text
 
 
-def _escape_formula(cell: object) -> object:
+def escape_formula(cell: object) -> object:
+    """With a leading apostrophe, if it is text that a spreadsheet would take for a formula."""
     if isinstance(cell, str) and _FORMULA.match(cell) and not _PLAIN_NUMBER.fullmatch(cell):
         return f"'{cell}"
     return cell
 
 
 def unescape_formula(cell: str) -> str:
-    """A cell of `csv_text` without the apostrophe that it got there."""
+    """The reverse of `escape_formula`."""
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from domi_jax.core.csv_writing import columns_as_csv
 from domi_jax.core.errors import DomiError, check_positive, keyword
 from domi_jax.core.files import (
     PathLike,
     check_writable,
-    columns_as_csv,
     read_bytes,
     user_path,
     write_atomically,

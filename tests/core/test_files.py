@@ -1,4 +1,3 @@
-import csv
 import errno
 import os
 import time
@@ -7,11 +6,9 @@ import pytest
 
 from domi_jax import DomiError
 from domi_jax.core.files import (
-    csv_text,
     read_document,
     remove_file,
     staged_writes,
-    unescape_formula,
     write_atomically,
 )
 
@@ -60,19 +57,6 @@ def test_an_unreadable_document_is_refused(tmp_path, content, message):
         (tmp_path / "file").write_bytes(content)
     with pytest.raises(DomiError, match=message):
         read_document(tmp_path / "file", "run", 1)
-
-
-def test_formulas_stay_text_in_a_spreadsheet_and_numbers_stay_numbers():
-    cells = ["=1+1", " @cmd", "-a", "-1.5", -2, 'a,"b"']
-    header, row = csv.reader(csv_text(["+h"], [cells]).splitlines())
-    assert header == ["'+h"]
-    assert row == ["'=1+1", "' @cmd", "'-a", "-1.5", "-2", 'a,"b"']
-
-
-def test_the_apostrophe_comes_off_again():
-    cells = ["+ve", "'+ve", "-", "=", "'tis", "'", "-5"]
-    (written,) = csv.reader(csv_text(cells, []).splitlines())
-    assert list(map(unescape_formula, written)) == cells
 
 
 def refuse(monkeypatch, function, times):

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from domi_jax.campaign.record import RoundRecord
 from domi_jax.campaign.sheets.reading import is_label_column
-from domi_jax.core.files import UTF8_BOM, csv_text, write_atomically
+from domi_jax.core.csv_writing import columns_as_csv
+from domi_jax.core.files import write_atomically
 from domi_jax.core.spellings import column_key
 
 MAX_CELL_LENGTH = 30_000  # Excel spills what is over 32,767 characters into the next row
@@ -16,8 +17,7 @@ def write_sheet(path: Path, records: Sequence[RoundRecord]) -> None:
     """Write the sheet of one round. An existing file is never replaced."""
     keys = [key for record in records for key in record.keys]
     columns = {"key": keys, **shown_columns(records), "label": [""] * len(keys)}
-    text = csv_text(list(columns), zip(*columns.values(), strict=True))
-    write_atomically(path, UTF8_BOM + text, replace=False)
+    write_atomically(path, columns_as_csv(columns, bom=True), replace=False)
 
 
 def shown_columns(records: Sequence[RoundRecord]) -> dict[str, list[str | int]]:

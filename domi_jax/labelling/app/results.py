@@ -15,8 +15,9 @@ from domi_jax.campaign.folder import SIZE_OPTIONS, remembered_settings
 from domi_jax.campaign.labelled import LabelledCampaign
 from domi_jax.campaign.labels.parsing import REGRESSION
 from domi_jax.core.batches import BATCH_SIZE, keep_rows, select_all_domains
+from domi_jax.core.csv_writing import columns_as_csv
 from domi_jax.core.errors import DomiError
-from domi_jax.core.files import JsonObject, columns_as_csv
+from domi_jax.core.files import JsonObject
 from domi_jax.core.formatting import counted
 from domi_jax.core.progress import Progress, without_notices
 from domi_jax.core.selection import Selection
@@ -203,9 +204,7 @@ class Results:
             "isExact": bool(result.labelled[0] == result.sizes[0]),
         }
         files = {"counts.png": wide.png, "counts-narrow.png": narrow.png}
-        return Finished(
-            shown, files | {"counts.csv": columns_as_csv(result.columns()).encode()}, result
-        )
+        return Finished(shown, files | {"counts.csv": columns_as_csv(result.columns())}, result)
 
     def _predict(self, error: float, progress: Progress) -> Finished:
         """Without a bound the table still has the predictions, and without a model the labels."""
@@ -231,7 +230,7 @@ class Results:
                 "checks": acceptance.checks,
             }
         table = columns_as_csv(labels_and_predictions(campaign, predictions))
-        return Finished(shown, {"labels-and-predictions.csv": table.encode(errors="replace")})
+        return Finished(shown, {"labels-and-predictions.csv": table})
 
 
 def routes(session: Session) -> Routes:
