@@ -17,6 +17,7 @@ from domi_jax.core.encoding import Embedding
 from domi_jax.core.errors import DomiError
 from domi_jax.core.fingerprints import fingerprint, name_of
 from domi_jax.core.pooling import FEWEST_LEARNT_ROWS
+from domi_jax.core.threads import one_blas_thread
 from domi_jax.encoders.base import Encoder
 
 PROBES = 8
@@ -36,7 +37,8 @@ class FunctionEncoder(Encoder):
         self.name, self.checksum = name_of(function), fingerprint(function)
 
     def __call__(self, inputs: Sequence[Any]) -> np.ndarray:
-        output = self._function(inputs if isinstance(inputs[0], str) else np.stack(inputs))
+        with one_blas_thread.lifted():
+            output = self._function(inputs if isinstance(inputs[0], str) else np.stack(inputs))
         vectors = to_numpy(output.toarray() if hasattr(output, "toarray") else output)
         has_right_shape = vectors.ndim == 2 and len(vectors) == len(inputs) and vectors.size
         if not has_right_shape or vectors.dtype.kind not in "biuf":

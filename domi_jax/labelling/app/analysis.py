@@ -14,6 +14,7 @@ from domi_jax.campaign.labels.typed import label_text
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import JsonObject
 from domi_jax.core.progress import Progress
+from domi_jax.core.threads import one_blas_thread
 from domi_jax.core.types import Name
 from domi_jax.labelling.app.snapshot import answer_json, version_of
 
@@ -62,7 +63,8 @@ class BackgroundJobs:
             name, job, context = self._queue.get()
             failure = {}
             try:
-                context.run(job, self._set_progress)
+                with one_blas_thread:
+                    context.run(job, self._set_progress)
             except DomiError as error:
                 failure = {name: str(error)}
             except Exception as error:  # people must be able to go on labelling
