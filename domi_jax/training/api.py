@@ -18,7 +18,7 @@ from domi_jax.core.errors import DomiError, check_count, keyword
 from domi_jax.core.files import PathLike, check_no_overwrite, user_path
 from domi_jax.core.locks import locked_folder
 from domi_jax.core.options import changed_options, options_among, split_options
-from domi_jax.core.progress import Progress, notices, silent, without_notices
+from domi_jax.core.progress import Progress, notices, silent
 from domi_jax.core.selection import Selection
 from domi_jax.data.options import LoadKeywords, LoadOptions
 from domi_jax.data.stored_options import note_source
@@ -203,10 +203,10 @@ def train(
         )
         if not score:
             return fit, Result.of(fit, FitScore(remarks=list(fit.remarks)))
-        result = Result.of(fit, score_fit(fit))
+        scored = score_fit(fit)
+        result = Result.of(fit, scored)
         if not config.adapt:
-            with without_notices():
-                result.remarks.extend(hint_to_adapt(fit))
+            result.remarks.extend(hint_to_adapt(scored.on_new_domains))
         return fit, result
 
     if folder is None:

@@ -8,6 +8,8 @@ from sklearn.svm import LinearSVC
 
 import domi_jax as domi
 from domi_jax.learners.adapting.centring import Centring
+from domi_jax.learners.linear import Linear
+from domi_jax.scoring.holdout import FOLDS
 from domi_jax.sklearn import DomiClassifier
 
 
@@ -98,6 +100,13 @@ def test_chosen_rows_are_centred_by_their_whole_domain(voices):
     model = domi.train(known, None, "linear", adapt=True, random_labels=True)
     assert accuracy(model, new) > 0.8 and model.score.mean > 0.8
     assert domi.evaluate(model, new.assign(label=new.label.where(new.label == "a"))).mean > 0.8
+
+
+def test_the_suggestion_takes_no_fit_of_its_own(voices, monkeypatch):
+    fits, learn = [], Linear.learn
+    monkeypatch.setattr(Linear, "learn", lambda *given: fits.append(1) or learn(*given))
+    assert "would probably help" in domi.train(voices(10), None, "linear").remarks[-1]
+    assert len(fits) == 1 + FOLDS
 
 
 def test_it_is_suggested_only_where_it_helps(models, voices):

@@ -5,23 +5,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from domi_jax.core.batches import keep_rows
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.groups import means_by
 from domi_jax.core.progress import without_notices
 from domi_jax.learners.adapting.blend import Blend, tempered
-from domi_jax.learners.adapting.centring import FORMS, Centring, centred_request
+from domi_jax.learners.adapting.centring import FORMS, PRIOR_ROWS, Centring, centred_request
 from domi_jax.learners.adapting.model import AdaptedModel, CentredModel
 from domi_jax.learners.base import Adaptation, Model, TrainRequest
-from domi_jax.learners.config import TrainConfig
 from domi_jax.learners.cross_validation import Fit, HeldOut, hold_out_selected_domains
-from domi_jax.learners.linear import Linear
 from domi_jax.report.score import format_number
-from domi_jax.scoring.holdout import FEWEST_DOMAINS, spread_over_domains
+from domi_jax.scoring.formulas import LEAST_PROBABILITY
+from domi_jax.scoring.holdout import FEWEST_DOMAINS
 from domi_jax.scoring.interval import Interval
 from domi_jax.scoring.jackknife import jackknife_gain
 from domi_jax.scoring.metrics import Metric, find_metric, metric_for
+from domi_jax.scoring.predictions import ScoredPredictions
 
 
 class _BlendStep(NamedTuple):
@@ -39,7 +38,6 @@ _BLEND_STEPS = (
     _BlendStep(weight=1.0, evens=True, standard_errors=2.0),
 )
 _CALIBRATION_POWERS = 2.0 ** -np.arange(-1, 4.1, 0.5)
-_HINT_ROWS, _HINT_CELLS = 2000, 500_000  # the most that `hint_to_adapt` trains on
 
 
 def check_can_adapt(data: DomainData) -> None:
@@ -64,7 +62,7 @@ def adapt_if_it_helps(fit: Fit, *, tune: bool = False) -> Fit:
 
     if plain is None:
         return unadapted(f"it takes labels in {FEWEST_DOMAINS} domains to tell whether that helps")
-    if not len(Centring.of("both", fit.request.data, fit.request.selection.indices).columns):
+    if not _has_levels(fit):
         return unadapted("all inputs are categories or bits, which have no level to correct")
 
     centred = {form: _with_centred_rows(plain, form, tune) for form in FORMS}
@@ -95,32 +93,52 @@ def adapt_if_it_helps(fit: Fit, *, tune: bool = False) -> Fit:
     return replace(adapted.fit, adaptation=adaptation, remarks=(remark,), adapting_folds=adapted)
 
 
-def hint_to_adapt(fit: Fit) -> list[str]:
-    """A remark, if adapting clearly helps a linear model of a sample of the rows."""
-    data, seed = fit.data, fit.request.seed
-    if data.x.ndim != 2 or data.kind == "fingerprints":
+def hint_to_adapt(held_out: HeldOut | None) -> list[str]:
+    """A remark, if the score's predictions clearly gain from evening out their domains' levels.
+
+    For a linear model that is the same as centring the new domains' rows, and it takes no fit.
+    """
+    if held_out is None or held_out.data.x.ndim != 2 or not _has_levels(held_out.fit):
         return []
-    most_rows = min(_HINT_ROWS, _HINT_CELLS // data.x.shape[1])
-    rows = spread_over_domains(data, fit.selection.indices, most_rows, seed)
-    if len(rows) < 2 * FEWEST_DOMAINS:
+    plain = held_out.predictions
+    if (evened := _with_levels_evened(plain)) is None:
         return []
-    sampled = np.isin(np.arange(len(data)), rows)
-    metric = metric_for(data, None)
-    request = TrainRequest(
-        data, keep_rows(fit.selection, sampled), TrainConfig(metric=metric), seed
+    metric = find_metric(metric_for(held_out.data, None))
+    gain = jackknife_gain(
+        metric, held_out.weighted(evened), held_out.weighted(plain), plain.domains
     )
-    try:
-        linear = Fit.of(Linear(), request, Linear().fit_untuned(request), fit.scorable & sampled)
-        adaptation = adapt_if_it_helps(linear).adaptation
-    except DomiError:
-        return []
-    if adaptation is None or adaptation.gain.sign <= 0:
+    if gain.sign <= 0:
         return []
     return [
-        f"{keyword('adapt', True)} would probably help: in a quick check with a linear model, "
-        "reading each row beside the others of its domain gained "
-        f"{_format_gain(find_metric(metric), adaptation.gain)}."
+        f"{keyword('adapt', True)} would probably help: merely evening out the held-out domains' "
+        f"mean predictions gained {_format_gain(metric, gain)}."
     ]
+
+
+def _has_levels(fit: Fit) -> bool:
+    return len(Centring.of("both", fit.request.data, fit.request.selection.indices).columns) > 0
+
+
+def _with_levels_evened(plain: ScoredPredictions) -> ScoredPredictions | None:
+    """Each domain's mean logits, or its mean number, move toward those of the usual domain.
+
+    None if the domains are too few, or the model gives nothing but its best class.
+    """
+    if not plain.class_names:
+        scores = plain.predicted[:, None]
+    elif plain.probabilities is not None:
+        scores = np.log(np.maximum(plain.probabilities, LEAST_PROBABILITY))
+    elif plain.ranks is not None:
+        scores = plain.ranks
+    else:
+        return None
+    _, domains, sizes = np.unique(plain.domains, return_inverse=True, return_counts=True)
+    if len(sizes) < FEWEST_DOMAINS:
+        return None
+    means = means_by(scores, domains)
+    offsets = (means - means.mean(0)) * (sizes / (sizes + PRIOR_ROWS))[:, None]
+    evened = scores - offsets[domains]
+    return replace(plain, predicted=evened.argmax(1) if plain.class_names else evened[:, 0])
 
 
 def _format_gain(metric: Metric, gain: Interval) -> str:
