@@ -19,7 +19,7 @@ from domi_jax.learners import LearnerLike
 from domi_jax.loading.new_rows import NewRows, read_like
 from domi_jax.selection import select
 from domi_jax.strategies import SamplerLike
-from domi_jax.training import train
+from domi_jax.training.api import train
 
 __all__ = ["DomainSelector", "DomiClassifier", "DomiRegressor"]
 

@@ -38,6 +38,11 @@ class Batch(NamedTuple):
     mask: jax.Array  # [domains, examples], False for padding
     domain: jax.Array  # [domains], each below `Phase.domains`
     progress: jax.Array  # from 0 to 1 over the phase
+    offsets: jax.Array | None = None  # [domains, examples, classes], if there is a `spurious`
+
+    def shifted(self, logits: jax.Array) -> jax.Array:
+        """The logits as the task's loss must see them, with what the spurious values tell."""
+        return logits if self.offsets is None else logits + self.offsets
 
 
 class State(NamedTuple):
@@ -107,10 +112,11 @@ class Phase:
         self, params: Tree, features: jax.Array, batch: Batch, settings: Tree
     ) -> jax.Array:
         """`[domains, examples]`: the weighted cross-entropy, or half the squared error."""
-        return self.output_losses(head(params["classes"], features), batch.y, settings)
+        outputs = batch.shifted(head(params["classes"], features))
+        return self.output_losses(outputs, batch.y, settings)
 
     def output_losses(self, outputs: jax.Array, y: jax.Array, settings: Tree) -> jax.Array:
-        """The same, from the outputs of the head `classes`."""
+        """The same, from the `shifted` outputs of the head `classes`."""
         if self.regression:
             return optax.l2_loss(outputs[..., 0], y)
         losses = optax.softmax_cross_entropy_with_integer_labels(outputs, y)

@@ -12,16 +12,16 @@ from domi_jax.models.network import Tree
 
 class Fish(Phase):
     def step_in_parts(self, key: jax.Array, state: State, batch: Batch) -> tuple[State, Parts]:
-        def inner_step(inner: State, one_domain: tuple[jax.Array, ...]) -> tuple[State, Parts]:
-            x, y, mask, domain = (array[None] for array in one_domain)
-            return Phase.step_in_parts(self, key, inner, Batch(x, y, mask, domain, batch.progress))
+        def inner_step(inner: State, one_domain: Batch) -> tuple[State, Parts]:
+            alone = jax.tree.map(lambda array: array[None], one_domain)
+            return Phase.step_in_parts(self, key, inner, alone._replace(progress=batch.progress))
 
         def meta_step(new: jax.Array, old: jax.Array) -> jax.Array:
             share = state.settings["meta_step"]
             is_integer = not jnp.issubdtype(new.dtype, jnp.floating)  # such as a module's counter
             return new if is_integer else (share * new + (1 - share) * old).astype(new.dtype)
 
-        by_domain = batch.x, batch.y, batch.mask, batch.domain
+        by_domain = batch._replace(progress=None)  # type: ignore[arg-type]
         inner, losses = jax.lax.scan(inner_step, state, by_domain)
         params, stats = jax.tree.map(
             meta_step, (inner.params, inner.stats), (state.params, state.stats)

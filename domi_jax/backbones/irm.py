@@ -19,7 +19,9 @@ class Irm(WarmedUp):
         """
         outputs = head(params["classes"], features)
         _, slopes = jax.jvp(
-            lambda scale: self.output_losses(scale * outputs, batch.y, settings), (1.0,), (1.0,)
+            lambda scale: self.output_losses(batch.shifted(scale * outputs), batch.y, settings),
+            (1.0,),
+            (1.0,),
         )
         half = jnp.cumsum(batch.mask, axis=1) % 2
         first, second = (jax.vmap(masked_mean)(slopes, batch.mask & (half == h)) for h in (0, 1))

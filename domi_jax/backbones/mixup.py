@@ -55,6 +55,9 @@ class Mixup(Phase):
         mixed = batch._replace(x=share * batch.x + (1 - share) * batch.x[domains[:, None], rows])
         # `example_losses` finds these among the settings, for this step only.
         mix = {"shares": shares[:, None], "partner_y": batch.y[domains[:, None], rows]}
+        if batch.offsets is not None:  # a blend shows the spurious values of both its rows
+            theirs, share = batch.offsets[domains[:, None], rows], shares[:, None, None]
+            mixed = mixed._replace(offsets=share * batch.offsets + (1 - share) * theirs)
         stepped, parts = super().step_in_parts(
             key, state._replace(settings=state.settings | mix), mixed
         )
@@ -63,7 +66,7 @@ class Mixup(Phase):
     def example_losses(
         self, params: Tree, features: jax.Array, batch: Batch, settings: Tree
     ) -> jax.Array:
-        outputs, shares = head(params["classes"], features), settings["shares"]
+        outputs, shares = batch.shifted(head(params["classes"], features)), settings["shares"]
         losses = self.output_losses(outputs, batch.y, settings)
         partner_losses = self.output_losses(outputs, settings["partner_y"], settings)
         return shares * losses + (1 - shares) * partner_losses

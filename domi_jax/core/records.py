@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, get_origin
 
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import (
+    Json,
     PathLike,
     parse_document,
     plain_number,
@@ -87,6 +88,7 @@ class RunRecord:
         subject: the user's file, its domain and its label, in words.
         score, remarks: as in a `Result`. The score also says whether it is `on_new_domains`.
         coefficients: of a linear model, the fields of the `Table` that shows them.
+        trade: as in a `Result`.
     """
 
     experiment: str
@@ -118,6 +120,7 @@ class RunRecord:
     score: dict[str, Any] = field(default_factory=dict)
     remarks: list[str] = field(default_factory=list)
     coefficients: dict[str, Any] = field(default_factory=dict)
+    trade: dict[str, Json] = field(default_factory=dict)
 
     @cached_property
     def identity(self) -> Identity:

@@ -3,10 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
+from domi_jax.core.array_trees import Tree
 from domi_jax.core.batches import labelled_part
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DivergedError, DomiError, check_positive, keyword
@@ -17,8 +19,9 @@ from domi_jax.core.rows import Inputs
 from domi_jax.core.search_space import Range, SearchSpace
 from domi_jax.core.selection import Selection
 from domi_jax.core.types import Name
+from domi_jax.data.spurious import with_spurious
 from domi_jax.learners.config import Hyperparameters, TrainConfig, Tuning
-from domi_jax.models.network import Tree
+from domi_jax.learners.correction import Correction, without_shortcut
 from domi_jax.scoring.interval import Interval, restored_interval, stored_interval
 from domi_jax.scoring.metrics import History, scores_for_role
 from domi_jax.scoring.predictions import ModelOutput, ScoredPredictions
@@ -67,6 +70,17 @@ class TrainRequest:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "selection", labelled_part(self.selection, self.data))
+        if self.config.spurious and self.data.spurious is None:  # a finished model is refitted
+            object.__setattr__(self, "data", with_spurious(self.data, self.config.spurious))
+
+    @cached_property
+    def correction(self) -> Correction:
+        return Correction.of(self.data, self.selection.indices, self.config)
+
+    def for_picking(self, predictions: ScoredPredictions) -> ScoredPredictions:
+        """Those on the validation rows, in the form by which to choose between models."""
+        assert self.validation is not None
+        return without_shortcut(predictions, self.validation, self.config)
 
     @property
     def held_out(self) -> dict[str, DomainData]:

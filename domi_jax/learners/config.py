@@ -3,27 +3,25 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
-import flax.linen as nn
-import jax
-
-from domi_jax.backbones.base import OPTIMISERS
+from domi_jax.core.array_trees import Tree
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError, check_choice, check_count, keyword
 from domi_jax.core.files import PathLike
 from domi_jax.core.fingerprints import Fingerprinted, name_of
 from domi_jax.core.options import describe_options, option
 from domi_jax.data.options import MAX_IMAGE_SIZE
-from domi_jax.devices.layout import Layout
 from domi_jax.encoders.hub import ModelFiles
-from domi_jax.encoders.resnet_weights import load_resnet, resnet_preprocessing
-from domi_jax.models.architectures import MODELS
-from domi_jax.models.augmentation import AUGMENTATIONS
-from domi_jax.models.layers import Engine
-from domi_jax.models.network import PRECISIONS, Network, Tree
-from domi_jax.models.user_module import UserNetwork
+from domi_jax.learners.choices import AUGMENTATIONS, MODELS, OPTIMISERS, PRECISIONS
 from domi_jax.scoring.metrics import METRIC_NAMES, check_metric, metric_for
+
+if TYPE_CHECKING:  # JAX is slow to import, so only the functions for networks do so
+    import flax.linen as nn
+    import jax
+
+    from domi_jax.devices.layout import Layout
+    from domi_jax.models.network import Network
 
 CONVOLUTIONS = ("auto", "matmul", "native")
 MOST_DOMAINS_PER_STEP = 64
@@ -39,8 +37,8 @@ _ALWAYS_DESCRIBED = (
     "convolutions",
 )
 
-ModelLike = str | nn.Module
-AugmentLike = str | Callable[[jax.Array, jax.Array], jax.Array]
+ModelLike: TypeAlias = Union[str, "nn.Module"]
+AugmentLike = str | Callable[["jax.Array", "jax.Array"], "jax.Array"]
 ClassWeights = str | Mapping[Any, float]
 Hyperparameters = Mapping[str, Any]
 """By name. Those of a user's estimator may be of any type."""
@@ -73,8 +71,12 @@ class TrainConfig:
     adapt: bool = option(False, "read each row beside the other rows of its domain, if that helps")
     average: bool = option(False, "predict with the mean of the weights over training")
     optimiser: str | None = option(None, f"{' or '.join(OPTIMISERS)}; by default the paper's")
+    spurious: tuple[str, ...] | None = None
+    """The names of what the model gives up. The data has their values, as its `spurious`."""
 
     def __post_init__(self) -> None:
+        if self.spurious and self.class_weights == "balanced":  # the correction balances them
+            object.__setattr__(self, "class_weights", None)
         check_model(self.model)
         check_choice("adapt", self.adapt, (False, True))
         check_choice("average", self.average, (False, True))
@@ -101,6 +103,8 @@ class TrainConfig:
 
     @property
     def augmentation(self) -> Fingerprinted | None:
+        from domi_jax.models.augmentation import AUGMENTATIONS
+
         function = AUGMENTATIONS[self.augment] if isinstance(self.augment, str) else self.augment
         return None if function is None else Fingerprinted.of(function)
 
@@ -139,9 +143,14 @@ class TrainConfig:
         return (self.model or "none") if isinstance(self.model, str | None) else name_of(self.model)
 
     def describe(self) -> dict[str, Any]:
-        return describe_options(self, _ALWAYS_DESCRIBED)
+        names = {"spurious": list(self.spurious)} if self.spurious else {}  # however many
+        return describe_options(self, _ALWAYS_DESCRIBED) | names
 
-    def network(self, input_shape: tuple[int, ...], layout: Layout) -> Network:
+    def network(self, input_shape: tuple[int, ...], layout: "Layout") -> "Network":
+        from domi_jax.models.layers import Engine
+        from domi_jax.models.network import Network
+        from domi_jax.models.user_module import UserNetwork
+
         convolutions = self.convolutions
         if convolutions == "auto":
             convolutions = "matmul" if layout.platform == "cpu" else "native"
@@ -168,17 +177,22 @@ class Tuning:
 
 def usual_precision() -> str:
     """A TPU multiplies in bfloat16, and takes six passes for one product in float32."""
+    import jax
+
     return "bfloat16" if jax.default_backend() == "tpu" else "float32"
 
 
 def check_model(model: object) -> None:
     if isinstance(model, str):
         check_choice("model", model, MODELS)
-    elif not isinstance(model, nn.Module | None):
-        raise DomiError(
-            f"model must be one of {', '.join(MODELS)} or an instance of a flax.linen module, "
-            f"not {model!r:.80}"
-        )
+    elif model is not None:
+        import flax.linen as nn
+
+        if not isinstance(model, nn.Module):
+            raise DomiError(
+                f"model must be one of {', '.join(MODELS)} or an instance of a flax.linen module, "
+                f"not {model!r:.80}"
+            )
 
 
 def with_pretrained_weights(
@@ -187,6 +201,8 @@ def with_pretrained_weights(
     """`config` with the model and the image size of the pretrained weights, and those weights."""
     if pretrained is None:
         return config, None
+    from domi_jax.encoders.resnet_weights import load_resnet, resnet_preprocessing
+
     files = ModelFiles.of(pretrained)
     architecture, weights = load_resnet(files)
     if config.model not in (None, architecture):

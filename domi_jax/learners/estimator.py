@@ -19,13 +19,14 @@ from domi_jax.core.types import Frame, Name
 from domi_jax.data.columns.recoding import frame_of
 from domi_jax.learners.base import Learner, Model, Outcome, StoredModel, TrainRequest
 from domi_jax.learners.config import TrainConfig, Tuning
+from domi_jax.learners.correction import weights_for
 from domi_jax.learners.targets import class_weights
 from domi_jax.scoring.metrics import metric_for, scores_for_role
 from domi_jax.scoring.predictions import ModelOutput, ScoredPredictions
 
 NamedArrays = Mapping[str, np.ndarray]
 ROWS_AT_ONCE = 2048
-ESTIMATOR_OPTIONS = ("metric", "class_weights", "adapt")
+ESTIMATOR_OPTIONS = ("metric", "class_weights", "adapt", "spurious")
 """The options of `TrainConfig` that are not only for networks."""
 
 
@@ -39,6 +40,7 @@ class Examples(NamedTuple):
         frame: gives the same rows as a data frame, or None if they came from no table.
         embedding_numbers: as in the `Encoding`.
         sequences, copies: as in the `DomainData`.
+        offsets: `[n, classes]`, to add to the logits while learning. See `Correction`.
     """
 
     x: np.ndarray
@@ -50,19 +52,17 @@ class Examples(NamedTuple):
     embedding_numbers: np.ndarray | None
     sequences: np.ndarray | None
     copies: np.ndarray | None
+    offsets: np.ndarray | None = None
 
     @classmethod
     def of(cls, request: TrainRequest) -> "Examples":
         data, rows = request.data, request.selection.indices
-        assert data.y is not None
         weights = None
         if request.config.class_weights is not None:
             weights = class_weights(request.config.class_weights, data, rows)[data.class_ids[rows]]
-        if data.class_names:
-            present, y = np.unique(data.class_ids[rows], return_inverse=True)
-            classes = [data.class_names[position] for position in present]
-        else:
-            y, classes = data.y[rows].astype(float), []
+        y, classes, offsets = labels_to_learn(request, rows)
+        if not (classes or request.config.spurious):  # `values` may be rounded to float32
+            y = np.asarray(data.y)[rows].astype(float)
         copies = None if data.copies is None else data.copies[rows]
         return cls(
             x=flatten_rows(data.x[rows]),
@@ -74,7 +74,31 @@ class Examples(NamedTuple):
             embedding_numbers=data.encoding.embedding_numbers,
             sequences=None if data.sequences is None else data.sequences[rows],
             copies=copies if copies is not None and copies.max() >= 0 else None,
+            offsets=offsets,
         )
+
+    def without_offsets(self) -> "Examples":
+        """With weights that do their work, for a learner that cannot add to its logits."""
+        return self._replace(weights=weights_for(self.offsets, self.y, self.weights), offsets=None)
+
+    @property
+    def counts(self) -> np.ndarray:
+        """`[n, classes]`, with each row's weight at its class."""
+        one_hot = np.eye(len(self.classes))[self.y]
+        return one_hot if self.weights is None else one_hot * self.weights[:, None]
+
+
+def labels_to_learn(
+    request: TrainRequest, rows: np.ndarray
+) -> tuple[np.ndarray, list[Name], np.ndarray | None]:
+    """The `y`, the `classes` and the `offsets` of `Examples` of those rows."""
+    data, correction = request.data, request.correction
+    if correction.values is not None:
+        return correction.values[rows].astype(float), [], None
+    present, y = np.unique(data.class_ids[rows], return_inverse=True)
+    offsets = correction.offsets(rows)
+    classes = [data.class_names[position] for position in present]
+    return y, classes, None if offsets is None else offsets[:, present]
 
 
 class Estimator(Learner):

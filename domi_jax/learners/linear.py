@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from domi_jax.core.errors import check_positive
 from domi_jax.core.search_space import SearchSpace
@@ -12,6 +13,7 @@ from domi_jax.core.threads import ignoring_warnings, one_blas_thread
 from domi_jax.learners.base import Outcome, TrainRequest
 from domi_jax.learners.config import TrainConfig
 from domi_jax.learners.estimator import ArrayLearner, Examples, NamedArrays
+from domi_jax.learners.logistic import logistic_path
 from domi_jax.scoring.formulas import LEAST_PROBABILITY
 from domi_jax.scoring.holdout import assign_folds, folds_without_copies
 
@@ -71,7 +73,7 @@ def _best_penalty(examples: Examples, seed: int) -> float | None:
 
     None if the rows are too few for any fold.
     """
-    x, y, weights = examples.x, examples.y, examples.weights
+    x, y, weights = examples.x, examples.y, examples.without_offsets().weights
     bursts = np.arange(len(y)) if examples.sequences is None else examples.sequences
     groups, rows = examples.domains if np.ptp(examples.domains) else bursts, np.arange(len(y))
     fold_of_row = assign_folds(groups, y, seed)
@@ -94,10 +96,13 @@ def _best_penalty(examples: Examples, seed: int) -> float | None:
 
 def _fit_each_penalty(
     examples: Examples, rows: np.ndarray | slice, penalties: Iterable[float]
-) -> Iterator["LogisticRegression | Ridge"]:
+) -> Iterator["LogisticRegression | Ridge | _OffsetLogistic"]:
     """Yields the same model again and again, fitted to `rows` with one penalty after another."""
     from sklearn.linear_model import LogisticRegression, Ridge
 
+    if examples.offsets is not None:
+        yield from _OffsetLogistic.path(examples, rows, penalties)
+        return
     weights = None if examples.weights is None else examples.weights[rows]
     model = LogisticRegression(max_iter=1000, warm_start=True) if examples.classes else Ridge()
     for penalty in penalties:
@@ -106,3 +111,30 @@ def _fit_each_penalty(
         with ignoring_warnings(module="sklearn|scipy"):
             model.fit(examples.x[rows], examples.y[rows], sample_weight=weights)
         yield model
+
+
+class _OffsetLogistic(NamedTuple):
+    """A model that learnt beside offsets, under the names of `LogisticRegression`."""
+
+    classes_: np.ndarray
+    coef_: np.ndarray
+    intercept_: np.ndarray
+
+    @classmethod
+    def path(
+        cls, examples: Examples, rows: np.ndarray | slice, penalties: Iterable[float]
+    ) -> Iterator["_OffsetLogistic"]:
+        assert examples.offsets is not None
+        classes = np.unique(examples.y[rows])
+        counts, offsets = examples.counts[rows][:, classes], examples.offsets[rows][:, classes]
+        # Of two classes, scikit-learn keeps and penalises the difference of the weights.
+        factor = 2 if len(classes) == 2 else 1
+        scaled = (factor * penalty for penalty in penalties)
+        for weights, bias in logistic_path(examples.x[rows], counts, offsets, scaled, 500):
+            if len(classes) == 2:
+                weights, bias = np.diff(weights), np.diff(bias)
+            yield cls(classes, weights.T, bias)
+
+    def predict_proba(self, x: np.ndarray) -> np.ndarray:
+        logits = x @ self.coef_.T + self.intercept_
+        return softmax(np.pad(logits, ((0, 0), (int(logits.shape[1] == 1), 0))), axis=1)

@@ -20,22 +20,24 @@ class LabelScale(NamedTuple):
     spread: float
 
     @classmethod
-    def of(cls, data: DomainData, rows: np.ndarray) -> "LabelScale | None":
-        """None for classes."""
-        if data.values is None:
+    def of(cls, values: np.ndarray | None, rows: np.ndarray) -> "LabelScale | None":
+        """None for classes, which have no `values`."""
+        if values is None:
             return None
-        values = data.values[rows].astype(float)
+        values = values[rows].astype(float)
         return cls(float(values.mean()), float(values.std()) or 1.0)
 
 
-def training_targets(data: DomainData, scale: LabelScale | None) -> np.ndarray:
+def training_targets(
+    data: DomainData, values: np.ndarray | None, scale: LabelScale | None
+) -> np.ndarray:
     """Per row, its class's position or its standardised number.
 
     A row without a label gets 0, and is never put in a batch.
     """
-    if scale is None or data.values is None:
+    if scale is None or values is None:
         return np.maximum(data.class_ids, 0)
-    return np.nan_to_num((data.values - scale.mean) / scale.spread).astype(np.float32)
+    return np.nan_to_num((values - scale.mean) / scale.spread).astype(np.float32)
 
 
 def decode_logits(logits: np.ndarray, scale: LabelScale | None) -> np.ndarray:

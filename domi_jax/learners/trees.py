@@ -63,6 +63,7 @@ def boosted_trees(
         boosting = ensemble.HistGradientBoostingClassifier
     settings = {**DEFAULTS, **settings}
     model = boosting(
+        **({} if examples.offsets is None else {"loss": _loss_beside_offsets(examples)}),
         learning_rate=settings["shrinkage"],
         max_iter=int(settings["rounds"]),
         max_leaf_nodes=int(settings["leaves"]),
@@ -80,6 +81,27 @@ def boosted_trees(
         if np.allclose(tree_scores(arrays, x), expected.reshape(len(expected), -1)):
             return arrays
     raise DomiError("this scikit-learn keeps its trees in a new form; upgrade domi-jax")
+
+
+def _loss_beside_offsets(examples: Examples) -> object:
+    """scikit-learn's log-loss, of the logits plus the offsets.
+
+    Weights would not do: trees learn the few heavy rows by heart, and the shortcut from the rest.
+    """
+    from sklearn._loss.loss import HalfBinomialLoss, HalfMultinomialLoss
+
+    assert examples.offsets is not None
+    classes, offsets = len(examples.classes), examples.offsets.astype(float)
+    loss = HalfBinomialLoss() if classes == 2 else HalfMultinomialLoss(n_classes=classes)
+    offsets = np.diff(offsets) if classes == 2 else offsets
+    start = loss.fit_intercept_only(examples.y.astype(float), examples.without_offsets().weights)
+    plain = loss.gradient_hessian
+
+    def gradient_hessian(*, raw_prediction: np.ndarray, **others: object) -> object:
+        return plain(raw_prediction=raw_prediction + offsets, **others)
+
+    loss.gradient_hessian, loss.fit_intercept_only = gradient_hessian, lambda **_: start
+    return loss
 
 
 def first_rounds(arrays: NamedArrays, count: int) -> dict[str, np.ndarray]:

@@ -56,9 +56,11 @@ class UserEstimator(Estimator):
                 f"this {keyword('metric')} needs {' or '.join(methods)}, and {self.name} "
                 "has no such method"
             )
-        if config.class_weights is not None and not _fit_keyword(self._estimator, "sample_weight"):
+        is_weighted = config.class_weights is not None or (config.spurious and data.class_names)
+        if is_weighted and not _fit_keyword(self._estimator, "sample_weight"):
+            option = "spurious" if config.class_weights is None else "class_weights"
             raise DomiError(
-                f"{keyword('class_weights')} needs an estimator whose fit takes sample_weight, "
+                f"{keyword(option)} needs an estimator whose fit takes sample_weight, "
                 f"and {self.name}'s does not"
             )
         super().check(config, data)
@@ -71,6 +73,7 @@ class UserEstimator(Estimator):
         So it gets an array and then a data frame, each with the classes' names and then with their
         positions, until a fit succeeds.
         """
+        examples = examples.without_offsets()
         per_row = {"sample_weight": examples.weights, "groups": examples.domains}
         settings = dict(request.hyperparameters)
         if examples.copies is not None and _is_search(self._estimator):

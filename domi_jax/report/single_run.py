@@ -23,8 +23,10 @@ from domi_jax.report.score import (
 from domi_jax.report.study.groups import backbone_name
 from domi_jax.report.study.plots import learning_curve
 from domi_jax.report.tables import MISSING, Section, Table
+from domi_jax.report.trade import trade_sentence, trade_table
 from domi_jax.scoring.metrics import METRICS, find_metric
 from domi_jax.scoring.score import Score
+from domi_jax.scoring.trade import Trade
 
 _MOST_EPOCHS_LISTED = 20
 _SPLITS = ("train", "validation", "test")
@@ -44,6 +46,8 @@ def single_run_part(record: RunRecord) -> ReportPart:
         tables = [*score_tables(Score.from_document(record.score)), _scores_table(record, splits)]
     else:
         tables = [_scores_table(record, _SPLITS), _domains_table(record), _classes_table(record)]
+    if record.trade:
+        tables.insert(0, trade_table(Trade.from_document(record.trade)))
     if record.coefficients:
         tables.append(Table(**record.coefficients))
     tables = [table for table in (*tables, _history_table(record)) if table.rows]
@@ -72,7 +76,8 @@ def _summary(record: RunRecord) -> list[str]:
     learner = backbone_name(record.backbone)
     if record.score:
         score, on_new_domains = Score.from_document(record.score), record.score["on_new_domains"]
-        sentences = [*score_sentences(score, learner, on_new_domains), *record.remarks]
+        trade = [trade_sentence(Trade.from_document(record.trade))] if record.trade else []
+        sentences = [*score_sentences(score, learner, on_new_domains), *trade, *record.remarks]
         sentences += domain_sentences(score)
         doubt = remark_if_classes_look_measured(score.class_names)
         return [*sentences, doubt] if doubt else sentences

@@ -13,13 +13,14 @@ import jax
 
 from domi_jax.campaign.folder import campaign_folder, remembered_settings
 from domi_jax.core.batches import BATCH_SIZE
-from domi_jax.core.data import DataLike, DomainData
+from domi_jax.core.data import DataLike, DomainData, Splits
 from domi_jax.core.errors import DomiError, check_count, keyword
-from domi_jax.core.files import PathLike, check_no_overwrite, user_path
+from domi_jax.core.files import PathLike, check_no_overwrite, remove_file, user_path
 from domi_jax.core.locks import locked_folder
 from domi_jax.core.options import changed_options, options_among, split_options
 from domi_jax.core.progress import Progress, notices, silent
 from domi_jax.core.selection import Selection
+from domi_jax.core.types import NamedInputs
 from domi_jax.data.options import LoadKeywords, LoadOptions
 from domi_jax.data.stored_options import note_source
 from domi_jax.learners import AVERAGE_SUFFIX, DEFAULT_BACKBONE, LearnerLike, find_learner
@@ -36,11 +37,14 @@ from domi_jax.learners.cross_validation import Fit
 from domi_jax.learners.network.resume import UnusableResumeError
 from domi_jax.loading.new_rows import read_splits
 from domi_jax.report.folder import write_runs_page
+from domi_jax.report.trade import trade_sentence
 from domi_jax.training.default_learner import default_learner
 from domi_jax.training.fit_score import FitScore, score_fit
 from domi_jax.training.fitting import fit_model
 from domi_jax.training.records import RECORD_FILE, record_of_training
 from domi_jax.training.result import MODEL_FILE, Result
+from domi_jax.training.shortcut import Shortcut
+from domi_jax.training.trade import measure_trade
 
 RESUME_FILE = "resume.safetensors"
 _CAMPAIGN_SETTINGS = ("learner", "metric", "adapt", "random_labels", "seed")
@@ -79,6 +83,7 @@ def train(
     batch_size: int | None = None,
     average: bool = False,
     adapt: bool | None = None,
+    spurious: NamedInputs | None = None,
     score: bool = True,
     random_labels: bool | None = None,
     checkpoint: PathLike | None = None,
@@ -113,6 +118,9 @@ def train(
         average: predict with the mean of a network's weights over training.
         adapt: read each row beside the other rows of its domain, if that helps on held-out
             domains. A prediction then depends on the rows that come with it.
+        spurious: a column, several, or a value for each row. The model earns nothing from them,
+            nor from what gives them away, and new rows need not have them. The classes then count
+            alike, unless `class_weights` says otherwise. The result's `trade` shows the price.
         score: False skips the result's `score`, which may take five more fits.
         random_labels: the labelled rows were not chosen for being hard, so all may be scored.
         checkpoint: a file that is written after every epoch. The same call resumes from it.
@@ -137,6 +145,7 @@ def train(
         backbone, keywords["average"] = backbone.removesuffix(AVERAGE_SUFFIX), True
     keywords |= {"validation": validation, "batch_size": batch_size}
     keywords = _with_options_of_a_search(keywords, backbone)
+    del keywords["spurious"]  # the config gets its names once the data is read
     validation, batch_size = keywords.pop("validation"), keywords.pop("batch_size")
     given = remembered_settings(
         data,
@@ -178,7 +187,8 @@ def train(
     selection = Selection.load(selection) if isinstance(selection, str | os.PathLike) else selection
     mode = validation if isinstance(validation, str) and validation in ("auto", "none") else None
     reading = LoadOptions(**load_options)
-    splits = read_splits(data, None if mode else validation, test, reading, progress)
+    held_out = (None if mode else validation, test)
+    splits = read_splits(data, *(held_out if spurious is None else (None, None)), reading, progress)
     if mode == "none":
         splits = replace(splits, validation=None)
     _check_labels(splits.train)
@@ -186,9 +196,13 @@ def train(
         _check_selection(selection, splits.train, batch_size, selection_file)
     if named is None:
         learner = find_learner(unnamed(data=splits.train, selection=selection))
+    shortcut, auto_validation = None, validation is None or mode == "auto"
+    if spurious is not None:
+        shortcut = Shortcut.of(splits, spurious, *held_out, reading, progress, learner.has_epochs)
+        splits, auto_validation = shortcut.given_up, auto_validation or bool(shortcut.remarks)
 
-    def fit_and_score(checkpoint: PathLike | None) -> tuple[Fit, Result]:
-        fit = fit_model(
+    def fit_on(splits: Splits, config: TrainConfig, checkpoint: PathLike | None = None) -> Fit:
+        return fit_model(
             learner,
             splits,
             selection,
@@ -196,22 +210,32 @@ def train(
             seed=given.get("seed", 0),
             tuning=tuning,
             batch_size=batch_size or BATCH_SIZE,
-            auto_validation=validation is None or mode == "auto",
+            auto_validation=auto_validation,
             random_labels=bool(given.get("random_labels")),
             progress=progress,
             checkpoint=checkpoint,
         )
+
+    def fit_and_score(checkpoint: PathLike | None) -> tuple[Fit, Result]:
+        names = shortcut.names if shortcut else None
+        fit = fit_on(splits, replace(config, spurious=names), checkpoint)
+        if shortcut is not None:
+            fit = replace(fit, remarks_on_splits=(*fit.remarks_on_splits, *shortcut.remarks))
         if not score:
             return fit, Result.of(fit, FitScore(remarks=list(fit.remarks)))
         scored = score_fit(fit)
         result = Result.of(fit, scored)
-        if not config.adapt:
+        if shortcut is not None:
+            trade = measure_trade(scored, partial(fit_on, shortcut.kept, config))
+            result = replace(result, trade=trade)
+        elif not config.adapt:
             result.remarks.extend(hint_to_adapt(scored.on_new_domains))
         return fit, result
 
     if folder is None:
         _, result = fit_and_score(checkpoint)
-        for remark in result.remarks:
+        trade = [trade_sentence(result.trade)] if result.trade else []
+        for remark in (*trade, *result.remarks):
             notices.info("%s", remark)
         return result
 
@@ -224,7 +248,7 @@ def train(
         except UnusableResumeError:
             if checkpoint or not overwrite:
                 raise
-            (folder / RESUME_FILE).unlink(missing_ok=True)
+            remove_file(folder / RESUME_FILE)
             fit, result = fit_and_score(folder / RESUME_FILE)
         record = record_of_training(
             fit,
@@ -241,7 +265,7 @@ def train(
             result.save(folder / MODEL_FILE)
             record.save(folder / RECORD_FILE)
             note_source(folder, data, reading)
-            (folder / RESUME_FILE).unlink(missing_ok=True)
+            remove_file(folder / RESUME_FILE)
             write_runs_page(folder)
     return result
 
@@ -254,6 +278,7 @@ def _with_options_of_a_search(
         return keywords
     learner = find_learner(DEFAULT_BACKBONE if backbone is None else backbone)
     names = {"validation", "batch_size", "pretrained", *(f.name for f in fields(TrainConfig))}
+    names.remove("spurious")
     names -= {*learner.hyperparameter_names(TrainConfig())}  # an estimator may have a `metric`
     defaults = {"average": False}
     unset = {name for name in names if keywords.get(name) is defaults.get(name)}

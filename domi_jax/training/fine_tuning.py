@@ -99,7 +99,8 @@ def fine_tuned_or_frozen(
         frozen = fit_frozen()
         before = _predictions_of_frozen(frozen, tuned, validation)
     metric, after = find_metric(tuned.scored_metric), tuned.outcome.predictions["validation"]
-    gain = jackknife_gain(metric, after, before, burst_ids(validation)[after.rows])
+    fair_after, fair_before = map(tuned.request.for_picking, (after, before))
+    gain = jackknife_gain(metric, fair_after, fair_before, burst_ids(validation)[after.rows])
     is_new = not validation.in_domains(tuned.request.selection.domains).any()
     domains = counted(len(np.unique(after.domains)), "held-out domain")
     scores = (

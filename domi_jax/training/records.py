@@ -47,12 +47,14 @@ def record_of_training(
     metric, predictions = str(result.config.metric), fit.outcome.predictions
     defaults = fit.learner.hyperparameters(fit.request.config, tuning.pretrained is not None)
     given = {name: describe_value(value) for name, value in fit.request.hyperparameters.items()}
+    spurious = fit.data.spurious if result.config.spurious else None
     optional_settings: dict[str, Json] = {
         "batch_size": batch_size,
         "image_size": image_size,
         "seed": fit.request.seed,
         "own_test": has_own_test or None,
         "pretrained": None if tuning.pretrained is None else os.fspath(tuning.pretrained),
+        "spurious": spurious and spurious.digest,
         "hyperparameters": defaults | given or None,
     }
     settings = {name: value for name, value in optional_settings.items() if value is not None} | {
@@ -82,6 +84,7 @@ def record_of_training(
         score=score.document() | {"on_new_domains": score is result.score} if score else {},
         remarks=result.remarks,
         coefficients=vars(result.coefficients.table()) if result.coefficients else {},
+        trade=dict(result.trade.document()) if result.trade else {},
         class_scores=result.class_scores,
         guessing=result.baseline,
         domain_scores={

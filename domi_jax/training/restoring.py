@@ -1,12 +1,10 @@
 """The parts of a `Result`, rebuilt from its file."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import flax.linen as nn
 import numpy as np
-from flax.traverse_util import flatten_dict, unflatten_dict
 
-from domi_jax.backbones import Backbone
+from domi_jax.core.array_trees import nested, tensors_under
 from domi_jax.core.encoding import Encoding
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import PathLike
@@ -19,8 +17,12 @@ from domi_jax.learners.adapting.model import AdaptedModel, CentredModel
 from domi_jax.learners.base import Model
 from domi_jax.learners.config import TrainConfig, check_model
 from domi_jax.learners.estimator import ArrayModel
-from domi_jax.learners.network.trained import TrainedNetwork
 from domi_jax.legacy.models import encoding_with_reader
+
+if TYPE_CHECKING:
+    import flax.linen as nn
+
+    from domi_jax.backbones import Backbone
 
 
 def restored_encoding(
@@ -38,14 +40,14 @@ def restored_model(
     tensors: dict[str, np.ndarray],
     description: dict[str, Any],
     config: TrainConfig,
-    backbone: Backbone | None,
+    backbone: "Backbone | None",
     path: PathLike,
 ) -> Model:
     """The reverse of `Model.stored`."""
-    tree = unflatten_dict(tensors, sep="/")
+    tree = nested(tensors)
     if adapted := description["adapted"]:
         plain = description | {"adapted": None}
-        centred_tensors = flatten_dict(tree["centred"], sep="/")
+        centred_tensors = tensors_under("centred/", tensors)
         centred = restored_model(
             centred_tensors, plain | adapted["centred"], config, backbone, path
         )
@@ -57,11 +59,13 @@ def restored_model(
         )
     if arrays := tree.get("arrays"):
         return ArrayModel(ESTIMATORS[description["backbone"]], arrays, description["class_names"])
+    from domi_jax.learners.network.trained import TrainedNetwork  # JAX is slow to import
+
     return TrainedNetwork.restored(tensors, description, config, backbone, path)
 
 
 def restored_config(
-    stored: dict[str, Any], module: nn.Module | None, path: PathLike
+    stored: dict[str, Any], module: "nn.Module | None", path: PathLike
 ) -> TrainConfig:
     """A user's own object is stored as "name#fingerprint", so a module must be given again."""
     check_model(module)
@@ -77,4 +81,5 @@ def restored_config(
     # Predictions need neither a function to augment with nor a mapping of class weights.
     options = {key: value for key, value in stored.items() if "#" not in str(value)}
     options["model"] = module if needs_module else name or None
+    options["spurious"] = tuple(stored.get("spurious", ())) or None
     return TrainConfig(**options)

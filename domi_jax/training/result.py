@@ -1,15 +1,14 @@
 """`Result`: a trained model with its history, and its file."""
 
 import os
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
-import flax.linen as nn
 import numpy as np
-from flax.traverse_util import unflatten_dict
 
-from domi_jax.backbones import Backbone
+from domi_jax.core.array_trees import Tree, nested
 from domi_jax.core.data import DomainData
 from domi_jax.core.encoding import Encoding
 from domi_jax.core.errors import DomiError
@@ -22,17 +21,16 @@ from domi_jax.core.types import EncoderLike, Name
 from domi_jax.data.conforming import conform_labels
 from domi_jax.data.options import LoadKeywords, LoadOptions
 from domi_jax.data.seen_rows import SeenRows
+from domi_jax.data.spurious import with_spurious
 from domi_jax.learners.base import Adaptation, Model
 from domi_jax.learners.coefficients import Coefficients
 from domi_jax.learners.config import TrainConfig
 from domi_jax.learners.cross_validation import Fit
 from domi_jax.learners.files import read_arrays_file, write_arrays_file
-from domi_jax.learners.network.trained import TrainedNetwork
 from domi_jax.learners.targets import check_finite
 from domi_jax.legacy.calibrations import has_single_rows
 from domi_jax.legacy.models import upgraded_model
 from domi_jax.loading.new_rows import NewRows, read_if_campaign, read_like
-from domi_jax.models.network import Tree
 from domi_jax.prediction.trust.acceptance import DEFAULT_ERROR
 from domi_jax.prediction.trust.columns import (
     Predictions,
@@ -46,14 +44,19 @@ from domi_jax.prediction.trust.own_rows import Training
 from domi_jax.prediction.trust.stored import Trust
 from domi_jax.prediction.trust.uncertainty import AssessedPredictions, MissBounds, check_options
 from domi_jax.report.score import score_sentences
+from domi_jax.report.trade import trade_table
 from domi_jax.scoring.metrics import METRICS, History, best_score, scores_for_role
 from domi_jax.scoring.predictions import ScoredPredictions, baseline_predictions
 from domi_jax.scoring.score import Score, class_scores
+from domi_jax.scoring.trade import Trade
 from domi_jax.training.fit_score import FitScore, remarks_on_validation
 from domi_jax.training.pooled_encoding import pooled_encoding, with_rounded_ranges
 from domi_jax.training.restoring import restored_config, restored_encoding, restored_model
 
 if TYPE_CHECKING:
+    import flax.linen as nn
+
+    from domi_jax.backbones import Backbone
     from domi_jax.prediction.export.file import Exported
 
 MODEL_FILE = "model.safetensors"
@@ -94,6 +97,7 @@ class Result:
         remarks: what to know about the score: why there is none, or what validation cost.
         record: of the training, if it was given a folder to write to.
         adaptation: if `adapt` was asked for, the `form` that was chosen and its `gain`.
+        trade: with `spurious`, the `worst_group` and the `whole`, `before` and `after`.
         trust: its errors on held-out domains, and what the training rows had in common.
         seen: recognises its training rows in a set of rows. None for an earlier release's model.
         renames: for each earlier name of a class that its campaign had renamed, the model's name.
@@ -116,6 +120,7 @@ class Result:
     trust: Trust = field(default_factory=Trust, repr=False)
     seen: SeenRows | None = field(default=None, repr=False)
     renames: dict[str, str] = field(default_factory=dict, repr=False)
+    trade: Trade | None = field(default=None, repr=False)
 
     @classmethod
     def of(cls, fit: Fit, fit_score: FitScore) -> "Result":
@@ -173,11 +178,11 @@ class Result:
     @property
     def params(self) -> Tree:
         """A network's weights, as NumPy arrays in its standard shapes."""
-        return self.model.plain.params if isinstance(self.model.plain, TrainedNetwork) else {}
+        return getattr(self.model.plain, "params", {})
 
     @property
     def stats(self) -> Tree:
-        return self.model.plain.stats if isinstance(self.model.plain, TrainedNetwork) else {}
+        return getattr(self.model.plain, "stats", {})
 
     @property
     def metrics(self) -> dict[str, float]:
@@ -215,6 +220,9 @@ class Result:
         sentences = [*sentences, *self.remarks, remark_if_classes_look_measured(self.class_names)]
         note = " ".join(sentences)
         html = html_table(f"{self.backbone}{epoch}", ["Score", "Model", "Guessing"], rows, note)
+        if self.trade:
+            table = trade_table(self.trade)
+            html += html_table(table.title, table.cells()[0], table.rows, table.note)
         return html + self.coefficients._repr_html_() if self.coefficients else html
 
     @property
@@ -308,19 +316,23 @@ class Result:
 
     def assess(self, x: NewRows, **reading: Unpack[ReadKeywords]) -> AssessedPredictions:
         """Reads and predicts `x` once, for any of `sets`, `intervals`, `accepted` and `unlike`."""
-        data = self._read(read_if_campaign(x, self, **reading) or x, reading)
+        campaign = read_if_campaign(x, self, **reading)
+        if campaign is not None and self.config.spurious:
+            with suppress(DomiError):  # only a refit needs the values, and a bound can do without
+                campaign = with_spurious(campaign, self.config.spurious)
+        data = self._read(campaign or x, reading)
         if data.added is not None and data.y is not None and self.class_names:
             data = conform_labels(data, self)
         output = self.model.predict(data)
         check_finite(output.best)
         if output.unadapted is not None:
             warn_of_unadapted(data, output.unadapted)
-        training = partial(self._training, data)
+        training = partial(self.training, data)
         return AssessedPredictions(
             data, output, self.class_names, self.trust, self.trained_on, training
         )
 
-    def _training(self, data: DomainData) -> Training:
+    def training(self, data: DomainData) -> Training:
         """A model of another campaign, or of none, may still have got these labels in a file."""
         learnt = self.trust.rounds.mask(data) if self.trust.rounds else None
         if learnt is None and self.seen is not None:
@@ -355,6 +367,7 @@ class Result:
             "config": self.config.describe(),
             "encoding": self.encoding.document(),
             **({"renames": self.renames} if self.renames else {}),
+            **({"trade": self.trade.document()} if self.trade else {}),
             "score": self.score and self.score.document(),
             "score_within": self.score_within and self.score_within.document(),
         }
@@ -382,8 +395,8 @@ class Result:
     def load(
         cls,
         path: PathLike,
-        model: nn.Module | None = None,
-        backbone: Backbone | None = None,
+        model: "nn.Module | None" = None,
+        backbone: "Backbone | None" = None,
         *,
         encoder: EncoderLike | None = None,
     ) -> "Result":
@@ -396,7 +409,7 @@ class Result:
         try:
             stored = upgraded_model(file.description, file.version)
             config = restored_config(stored["config"], model, path)
-            adaptation, tree = stored["adaptation"], unflatten_dict(file.tensors, "/")
+            adaptation, tree = stored["adaptation"], nested(file.tensors)
             encoding = restored_encoding(stored["encoding"], encoder, path)
             is_pooled = not has_single_rows(file.version)
             read_trust = Trust.from_tensors if is_pooled else Trust.from_single_rows
@@ -408,6 +421,7 @@ class Result:
                 trust=read_trust(tree.get("trust", {})),
                 seen=SeenRows(**tree["seen"]) if "seen" in tree else None,
                 renames=stored.get("renames", {}),
+                trade=Trade.from_document(stored["trade"]) if "trade" in stored else None,
                 score=stored["score"] and Score.from_document(stored["score"]),
                 score_within=stored["score_within"] and Score.from_document(stored["score_within"]),
                 **{name: stored[name] for name in _STORED_AS_THEY_ARE},

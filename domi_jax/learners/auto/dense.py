@@ -13,6 +13,7 @@ from scipy.special import softmax
 
 from domi_jax.core.threads import ignoring_warnings
 from domi_jax.learners.estimator import Examples, NamedArrays
+from domi_jax.learners.logistic import logistic_path
 
 SQUASH = 4.0
 """The kernel model and the MLP see no input beyond so many standard deviations."""
@@ -68,6 +69,10 @@ def linear_models(examples: Examples, iterations: int) -> Iterator[dict[str, np.
     x, origin = examples.x, np.zeros(examples.x.shape[1], np.float32)
     if np.mean(x != (lowest := x.min(0))) < _SPARSE_SHARE:  # such as the bits of fingerprints
         x, origin = csr_array(x - lowest), lowest
+    if examples.offsets is not None:
+        path = logistic_path(x, examples.counts, examples.offsets, _LOGISTIC_PENALTIES, iterations)
+        yield from (as_arrays((weights, bias - origin @ weights)) for weights, bias in path)
+        return
     model = LogisticRegression(max_iter=iterations, warm_start=True)
     for penalty in _LOGISTIC_PENALTIES:
         with ignoring_warnings(module="sklearn|scipy"):  # each goes on where the last one stopped
@@ -120,7 +125,8 @@ def mlps(
     )
     for step, rows in enumerate(batches, 1):
         noisy = x[rows] + noise * random.standard_normal((batch_size, len(noise)), np.float32)
-        gradients = _gradients(parameters, noisy, targets[rows], random)
+        offsets = 0.0 if examples.offsets is None else examples.offsets[rows]
+        gradients = _gradients(parameters, noisy, targets[rows], random, offsets)
         rate = _LEARNING_RATE * min(1, step / _WARM_UP_STEPS) * (1 - _SQUARES_DECAY**step) ** 0.5
         for parameter, gradient, square, mean in zip(
             parameters, gradients, squares, means, strict=True
@@ -136,7 +142,11 @@ def mlps(
 
 
 def _gradients(
-    parameters: list[np.ndarray], x: np.ndarray, targets: np.ndarray, random: np.random.Generator
+    parameters: list[np.ndarray],
+    x: np.ndarray,
+    targets: np.ndarray,
+    random: np.random.Generator,
+    offsets: np.ndarray | float = 0.0,
 ) -> list[np.ndarray]:
     """Of the cross-entropy, or for a single output of half the squared error."""
     weights, biases, inputs, gates = parameters[::2], parameters[1::2], [x], [np.float32(1)]
@@ -145,7 +155,7 @@ def _gradients(
         is_open = (sums > 0) & (random.random(sums.shape, np.float32) >= _DROPOUT)
         gates.append(is_open / np.float32(1 - _DROPOUT))
         inputs.append(sums * gates[-1])
-    outputs = inputs[-1] @ weights[-1] + biases[-1]
+    outputs = inputs[-1] @ weights[-1] + biases[-1] + offsets
     error = ((softmax(outputs, 1) if targets.shape[1] > 1 else outputs) - targets) / len(x)
     gradients: list[np.ndarray] = []
     for layer in reversed(range(len(weights))):

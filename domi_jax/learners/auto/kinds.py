@@ -44,12 +44,14 @@ class Kind(NamedTuple):
         most_rows: that it learns from. With 0 it is left out.
         candidates: its models at several settings. The inputs and a number are standardised.
         outputs: `[n, outputs]` of such a model: the number, or scores that rise with the logits.
+        takes_offsets: it learns logits. Any other kind gets weights in place of offsets.
     """
 
     phrase: str
     most_rows: Callable[[Size], float]
     candidates: Callable[[Examples, Size, np.random.Generator], Iterator[dict[str, np.ndarray]]]
     outputs: Callable[[NamedArrays, np.ndarray], np.ndarray] = dense_outputs
+    takes_offsets: bool = False
 
 
 def thinned(
@@ -191,9 +193,11 @@ def _columns_per_split(size: Size) -> int:
 
 
 KINDS = {
-    "linear": Kind("a linear model", _linear_rows, _linear),
+    "linear": Kind("a linear model", _linear_rows, _linear, takes_offsets=True),
     "kernel": Kind("a kernel model", _kernel_rows, _kernel),
     "extra_trees": Kind("extra trees", _extra_trees_rows, _extra_trees, _extra_trees_outputs),
-    "boosted_trees": Kind("boosted trees", _boosted_rows, _boosted, _boosted_outputs),
-    "mlp": Kind("an MLP", _mlp_rows, _mlp),
+    "boosted_trees": Kind(
+        "boosted trees", _boosted_rows, _boosted, _boosted_outputs, takes_offsets=True
+    ),
+    "mlp": Kind("an MLP", _mlp_rows, _mlp, takes_offsets=True),
 }

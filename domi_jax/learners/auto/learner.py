@@ -17,6 +17,7 @@ from domi_jax.learners.auto.kinds import KINDS
 from domi_jax.learners.auto.plan import Plan, outputs_of, weighted_sample
 from domi_jax.learners.auto.weighing import HeldOutOutputs, Recipe, Weighing
 from domi_jax.learners.base import Model, Outcome, Refit, TrainRequest
+from domi_jax.learners.correction import weights_for
 from domi_jax.learners.estimator import (
     ArrayLearner,
     ArrayModel,
@@ -118,7 +119,8 @@ class _Fits:
         if len(examples.classes) == 1:
             return OneClassModel(examples.classes)
         digest = hashlib.sha256(repr(examples.classes).encode())
-        for array in (examples.x, examples.y, columns):
+        offsets = () if examples.offsets is None else (examples.offsets,)
+        for array in (examples.x, examples.y, columns, *offsets):
             digest.update(np.ascontiguousarray(array).data)
         if (model := self._kept.get(digest.digest())) is None:
             learnt, _ = AutoLearner(self.plan).fit_examples(examples, request, tune=False)
@@ -174,13 +176,14 @@ class _Fits:
                 for candidate, table in enumerate(tables):
                     table[cells] = outputs_of(kind, _part(model.arrays, f"{kind}.{candidate}"), x)
         progress("blending", len(folds), len(folds))
-        if data.values is None:
+        correction = request.correction  # or the blend would favour the kinds that take a shortcut
+        if correction.values is None:
             y = np.searchsorted([data.class_names.index(c) for c in classes], data.class_ids[rows])
         else:
-            y = data.values[rows].astype(float)
-        return HeldOutOutputs(
-            rows, y, weights.astype(float), classes, outputs, is_known, self.plan.logarithm
-        )
+            y = correction.values[rows].astype(float)
+        fair = weights_for(correction.offsets(rows), data.class_ids[rows], weights)
+        fair = np.asarray(fair, float)
+        return HeldOutOutputs(rows, y, fair, classes, outputs, is_known, self.plan.logarithm)
 
 
 def _folds(request: TrainRequest) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -10,7 +10,7 @@ from domi_jax.core.data import DomainData
 from domi_jax.core.seeds import derive, generator
 from domi_jax.learners.auto.kinds import KINDS, Size, thinned
 from domi_jax.learners.base import TrainRequest
-from domi_jax.learners.estimator import Examples, NamedArrays, flatten_rows
+from domi_jax.learners.estimator import Examples, NamedArrays, flatten_rows, labels_to_learn
 from domi_jax.learners.targets import class_weights
 from domi_jax.scoring.interval import is_skewed
 
@@ -38,7 +38,7 @@ class Plan(NamedTuple):
         columns = min(len(filled), max(_FEWEST_COLUMNS, _MOST_CELLS // len(rows)))
         cells = min(columns, round(_SPARSE_COST * filled.sum()))
         outputs = len(np.unique(data.class_ids[rows]))
-        labels = None if data.values is None else data.values[rows].astype(float)
+        labels = None if data.values is None else labels_to_learn(request, rows)[0]
         logarithm = labels is not None and bool(labels.min() > 0) and is_skewed(labels)
         return cls(
             Size(len(rows), columns, cells, outputs), logarithm, derive(request.seed, "auto")
@@ -72,30 +72,35 @@ class Plan(NamedTuple):
             columns = np.sort(order[: self.size.columns])
         blocks = np.array_split(rows, min(len(rows), -(-len(rows) * width // _CELLS_AT_ONCE)))
         x = np.vstack([flatten_rows(data.x[block]).take(columns, 1) for block in blocks])
-        present, y = np.unique(data.class_ids[rows], return_inverse=True)
+        y, classes, offsets = labels_to_learn(request, rows)
         numbers = data.encoding.embedding_numbers
         examples = Examples(
             x=x,
-            y=y if data.values is None else data.values[rows].astype(float),
-            classes=[data.class_names[at] for at in present] if data.class_names else [],
+            y=y,
+            classes=classes,
             domains=data.domain_ids[rows],
             weights=None if np.all(weights == 1) else weights,
             frame=lambda: None,
             embedding_numbers=None if numbers is None else numbers[columns],
             sequences=None,
             copies=None,
+            offsets=offsets,
         )
         return examples, columns
 
     def candidates(self, name: str, examples: Examples) -> Iterator[dict[str, np.ndarray]]:
         """A kind's models at each of its settings, and then those of the logarithm."""
         random, kind = generator(self.seed, name), KINDS[name]
+        examples = examples if kind.takes_offsets else examples.without_offsets()
         if len(examples.y) > (most := self.rows_by_kind[name]):
             classes = examples.y if examples.classes else np.zeros(len(examples.y), int)
             rows, weights = thinned(classes, most, random)
             weights = weights if examples.weights is None else weights * examples.weights[rows]
             weights /= weights.mean()
-            examples = examples._replace(x=examples.x[rows], y=examples.y[rows], weights=weights)
+            offsets = None if examples.offsets is None else examples.offsets[rows]
+            examples = examples._replace(
+                x=examples.x[rows], y=examples.y[rows], weights=weights, offsets=offsets
+            )
         if examples.classes:
             yield from kind.candidates(examples, self.size, random)
             return

@@ -1,7 +1,7 @@
 """A backbone as a learner."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -23,6 +23,7 @@ from domi_jax.learners.config import TrainConfig, Tuning
 from domi_jax.learners.network.groups import fit_all
 from domi_jax.learners.network.linear_start import start_unless_beaten, with_linear_head
 from domi_jax.learners.network.loop import fit_one
+from domi_jax.learners.network.offsets import check_reads_offsets
 from domi_jax.learners.network.resume import ResumeFile, validation_unit
 from domi_jax.learners.network.run import NetworkRun
 from domi_jax.learners.network.stopping import epoch_steps
@@ -102,6 +103,8 @@ class NetworkLearner(Learner):
         resume = None if checkpoint is None else self._resume_file(request, checkpoint)
         run = self._run(request) if resume is None else resume.run
         _warn_of_short_epochs(run)
+        if self.code and run.correction.table is not None:
+            check_reads_offsets(run)
         if run.pretrained is not None:
             notices.info("Fitting a linear head to the pretrained features, to start from.")
             run = with_linear_head(run)
@@ -134,7 +137,8 @@ class NetworkLearner(Learner):
 
     def _run(self, request: TrainRequest) -> NetworkRun:
         backbone = self.backbone.with_optimiser(request.config.optimiser)
-        return NetworkRun(**vars(request), backbone=backbone)
+        given = {field.name: getattr(request, field.name) for field in fields(TrainRequest)}
+        return NetworkRun(**given, backbone=backbone)
 
     def _resume_file(self, request: TrainRequest, path: PathLike) -> ResumeFile:
         """For the request's run, or for that of an earlier release if the checkpoint holds it."""

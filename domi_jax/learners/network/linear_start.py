@@ -43,7 +43,7 @@ def with_linear_head(run: NetworkRun) -> NetworkRun:
     request = TrainRequest(
         data.with_inputs(features, encoding),
         keep_rows(run.selection, np.isin(np.arange(len(data)), rows)),
-        TrainConfig(class_weights=run.config.class_weights),
+        TrainConfig(class_weights=run.config.class_weights, spurious=run.config.spurious),
         run.seed,
     )
     linear = Linear().fit(request, silent, None).model
@@ -73,7 +73,7 @@ def start_unless_beaten(run: NetworkRun, outcome: Outcome) -> Outcome:
 
     predictions = {"validation": predictions_for("validation")}
     before, after = (
-        picking_score(find_metric(metric), each["validation"])
+        picking_score(find_metric(metric), run.for_picking(each["validation"]))
         for each in (predictions, outcome.predictions)
     )
     if find_metric(metric).sign * (after - before) > 0:

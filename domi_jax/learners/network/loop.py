@@ -40,6 +40,7 @@ from domi_jax.scoring.predictions import ScoredPredictions
 # Steps in one call of the compiled program. Each call maps its scratch memory afresh, which only
 # a long block makes cheap.
 LONGEST_BLOCK = 128
+_FAIR_SCORE = "validation_without_shortcut"  # in a history: the metric by `for_picking`
 
 
 def fit_one(
@@ -77,7 +78,9 @@ class TrainingLoop:
         ]
         self.epochs = first.schedule
         self.augment = first.config.augmentation
-        self.targets = [training_targets(run.data, run.label_scale) for run in runs]
+        self.targets = [
+            training_targets(run.data, run.correction.values, run.label_scale) for run in runs
+        ]
         self.run_states = [
             RunState(run.pretrained or self.network.init(derive(run.seed, "encoder")))
             for run in runs
@@ -210,7 +213,8 @@ class TrainingLoop:
         progress = np.minimum(epochs_done / self.epochs[stage], 1)
         y, domain = self.targets[seat][rows], run.selection.batch_domains[batch_numbers]
         # The arrays are still on the host, and the feed brings `x`.
-        return rows, Batch(None, y, rows != PADDING, domain, progress)  # type: ignore[arg-type]
+        offsets = run.correction.offsets(rows)
+        return rows, Batch(None, y, rows != PADDING, domain, progress, offsets)  # type: ignore[arg-type]
 
     def _finish_epoch(self, stage: int, epoch: int, state: State) -> None:
         """Lets the phase refresh itself. The last phase also scores the epoch, and keeps the best.
@@ -246,8 +250,11 @@ class TrainingLoop:
                     row[f"{role}_{metric}"] = picking_score(find_metric(metric), predictions[role])
                 else:
                     row |= scores_for_role(role, predictions[role], metric)
+            if run.config.spurious and run.validation is not None:
+                fair = run.for_picking(predictions["validation"])
+                row[_FAIR_SCORE] = picking_score(find_metric(metric), fair)
             if run.stops_itself:
-                scored = predictions["validation"]
+                scored = run.for_picking(predictions["validation"])
                 scored = scored.with_domains_alike() if run.minimal_scoring else scored
                 row[stopping.LOSS] = stopping.validation_loss(scored, run.class_weights)
             if run.validation is None:
@@ -341,7 +348,10 @@ def _is_best_epoch(run: NetworkRun, history: History) -> bool:
         rivals = rivals[run.warm_up_epochs :]  # the warm-up trains another backbone in effect
         if name == "accuracy":  # the loss picks epochs that are more accurate on new rows
             return all(latest[stopping.LOSS] < row[stopping.LOSS] for row in rivals)
-    metric, score = find_metric(name), latest[f"validation_{name}"]
+    key = f"validation_{name}"
+    if run.config.spurious:
+        *rivals, latest = ({key: row[_FAIR_SCORE]} for row in (*rivals, latest))
+    metric, score = find_metric(name), latest[key]
     best_so_far = best_score(rivals, "validation", name)
     # A perfect score cannot rank epochs, and the first such epoch may have barely trained.
     is_perfect = score == (0 if metric.is_error else 1)

@@ -83,6 +83,9 @@ class ResumeFile:
             run.data.fingerprint(selection.indices),
             {role: data.fingerprint(np.arange(1)) for role, data in run.held_out.items()},
         ]
+        if run.config.spurious:
+            parts = (run.data, validation)
+            inputs.append([part and part.spurious and part.spurious.digest for part in parts])
 
         def identity(settings: dict[str, float]) -> str:
             return digest([run.backbone.name, options, settings, *inputs])

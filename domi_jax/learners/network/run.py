@@ -126,7 +126,7 @@ class NetworkRun(TrainRequest):
 
     @cached_property
     def label_scale(self) -> LabelScale | None:
-        return LabelScale.of(self.data, self.selection.indices)
+        return LabelScale.of(self.correction.values, self.selection.indices)
 
     @cached_property
     def step_order(self) -> StepOrder:

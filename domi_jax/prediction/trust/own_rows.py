@@ -89,9 +89,9 @@ class Training:
         if not (trained := self.learnt & data.in_domains(self.trained_on)).any():
             return None
         selection = keep_rows(select_all_domains(data, BATCH_SIZE, 0), trained)
-        request = TrainRequest(data, selection, self.config, 0, hyperparameters=self.settings)
         compared = np.arange(0, len(data), len(data) // _COMPARED_ROWS + 1)
         try:
+            request = TrainRequest(data, selection, self.config, 0, hyperparameters=self.settings)
             again = refit(request)
             table = again.predict_at(data, compared).table(again.class_names, classes)
             differences = np.abs(table - output.only(compared).table(classes, classes)).max(1)
@@ -100,7 +100,7 @@ class Training:
             fit = Fit.of(learner, request, Outcome(self.model, self.config, [], None, {}), scored)
             held_out = hold_out_rows(replace(fit, refit=refit), scored, basis="")
             return None if held_out is None else held_out.predictions
-        except DomiError:  # a part of the rows may be too few for the learner
+        except DomiError:  # the rows may be too few for the learner, or lack the spurious values
             return None
 
 

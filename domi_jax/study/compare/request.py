@@ -27,7 +27,7 @@ from domi_jax.selection.config import SelectConfig, warn_of_unused_options
 from domi_jax.study.sweep.runner import Benchmarks, Sweep, SweepOptions
 from domi_jax.study.sweep.specs import Protocol, Study
 from domi_jax.study.sweep.trials import Trial
-from domi_jax.training.fitting import splits_to_score_on
+from domi_jax.training.requests import splits_to_score_on
 
 
 @dataclass(frozen=True)

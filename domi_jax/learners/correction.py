@@ -1,0 +1,179 @@
+"""How a model comes to earn nothing from the values that are named as `spurious`.
+
+For classes, log P(class | the values) is added to the logits during training, and left out
+afterwards (Clark et al. 2019; Menon et al. 2021). What the values tell is then already explained,
+so no input gains by giving them away. A learner without logits weighs each row by the inverse of
+that probability instead. For numbers, the values' effect is taken off the labels.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.sparse import csr_array, eye_array, hstack
+from scipy.special import log_softmax
+
+from domi_jax.core.data import DomainData
+from domi_jax.core.spurious import Spurious
+from domi_jax.learners.config import TrainConfig
+from domi_jax.learners.logistic import logistic_path
+from domi_jax.scoring.predictions import ScoredPredictions
+
+_PENALTY = 1.0  # on each group's effect, so that of a group of a few rows stays small
+_MOST_ROWS, _MOST_COLUMNS = 4000, 600  # of the linear model that tells the effect on a number
+_RIDGE_PENALTIES = np.logspace(1, -4, 11)  # in units of the number of rows
+
+
+@dataclass(frozen=True, eq=False)
+class Correction:
+    """What a learner does otherwise with some rows of a `DomainData`. Without `spurious`, nothing.
+
+    Attributes:
+        values: per row of the data, the number to learn. None for classes.
+        cells, table: per row of the data, its row in a table of offsets `[cells, classes]`.
+    """
+
+    values: np.ndarray | None
+    cells: np.ndarray | None = None
+    table: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, data: DomainData, rows: np.ndarray, config: TrainConfig) -> Self:
+        """From those labelled `rows` alone."""
+        if not config.spurious or data.spurious is None:
+            return cls(data.values)
+        spurious = data.spurious.subset(rows)
+        if data.values is not None:
+            values = data.values.astype(float)
+            values[rows] = _without_effect(values[rows], _design(spurious), data, rows)
+            return cls(values)
+        cells = np.zeros(len(data), np.int32)
+        # Class weights say how much each class counts. Without any, all count the same.
+        cells[rows], table = _offsets(
+            spurious, data.class_ids[rows], len(data.class_names), config.class_weights is None
+        )
+        return cls(None, cells, table)
+
+    def offsets(self, rows: np.ndarray) -> np.ndarray | None:
+        """`[*rows.shape, classes]`, to add to the logits during training."""
+        return None if self.cells is None or self.table is None else self.table[self.cells[rows]]
+
+
+def weights_for(
+    offsets: np.ndarray | None, y: np.ndarray, weights: np.ndarray | None
+) -> np.ndarray | None:
+    """`weights`, changed so that they do the work of the `offsets`. Their mean is then 1."""
+    if offsets is None:
+        return weights
+    changed = np.exp(-offsets[np.arange(len(y)), y]) * (1 if weights is None else weights)
+    return changed / (changed.mean() or 1)
+
+
+def without_shortcut(
+    predictions: ScoredPredictions, data: DomainData, config: TrainConfig
+) -> ScoredPredictions:
+    """Predictions on rows of `data`, as if the spurious values told nothing of the label there.
+
+    Every choice that held-out rows make goes by these, or it would prefer the shortcut again.
+    """
+    if not config.spurious:
+        return predictions
+    rows = predictions.rows
+    correction = Correction.of(data, rows, config)
+    if correction.values is not None:
+        return replace(predictions, truth=correction.values[rows])
+    weights = weights_for(correction.offsets(rows), data.class_ids[rows], predictions.weights)
+    return replace(predictions, weights=weights)
+
+
+def _design(spurious: Spurious) -> csr_array:
+    """A column for each group that occurs, and for each number."""
+    rows, blocks = np.arange(len(spurious.codes)), [csr_array(spurious.numbers.astype(float))]
+    for codes in spurious.codes.T:
+        ids = np.unique(codes, return_inverse=True)[1]
+        blocks.append(csr_array((np.ones(len(rows)), (rows, ids))))
+    return hstack(blocks, format="csr")
+
+
+def _offsets(
+    spurious: Spurious, y: np.ndarray, classes: int, balances: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's cell, and each cell's offsets. A class that the rows lack gets 0."""
+    _, first, cells = np.unique(np.hstack([spurious.codes, spurious.numbers]), True, True, axis=0)
+    present, y = np.unique(y, return_inverse=True)
+    counts = np.zeros((len(first), len(present)))
+    np.add.at(counts, (cells.ravel(), y), 1)
+    design, shares = _design(spurious.subset(first)), np.log(counts.sum(0) / len(y))
+    ((weights, bias),) = logistic_path(design, counts, shares, [_PENALTY], iterations=200)
+    table = np.zeros((len(first), classes), np.float32)
+    table[:, present] = log_softmax(design @ weights + bias + shares, axis=1)
+    table[:, present] -= -math.log(len(present)) if balances else shares
+    return cells.ravel(), table
+
+
+def _without_effect(
+    y: np.ndarray, design: csr_array, data: DomainData, rows: np.ndarray
+) -> np.ndarray:
+    """The labels `y` of those `rows`, less the effect of the values with the inputs held fixed.
+
+    The plain mean of the labels at each value would also take off what the inputs have rightly
+    earned. So a linear model is fitted to how inputs and labels vary at equal values (Robinson
+    1988), and the values get only what it leaves.
+    """
+    if not np.ptp(y):
+        return y
+    sample = np.arange(0, len(y), -(-len(y) // _MOST_ROWS))
+    x = _few_columns(data, rows[sample])
+    mean, y = y.mean(), y - y.mean()
+    both = np.column_stack([x, y[sample]])
+    within = both - design[sample] @ _effects(design[sample], both)
+    slopes, held_out = _ridge(within[:, :-1], within[:, -1])
+    effect = design @ (_effects(design, y) - _effects(design[sample], x @ slopes))
+    signal = (x - within[:, :-1]) @ slopes + held_out
+    stretch = _stretch(signal, held_out, y[sample], within[:, -1])
+    return mean + stretch * (y - effect + effect.mean())
+
+
+def _stretch(
+    signal: np.ndarray, signal_within: np.ndarray, y: np.ndarray, y_within: np.ndarray
+) -> float:
+    """Values that echo the label take a share of every slope, which new rows need back.
+
+    This is the label's slope on the linear model's `signal`, if the signal followed the label as
+    it does at equal values, and the values told nothing. It is 1 where they are a cause.
+    """
+    follows = signal_within @ y_within / (y_within @ y_within or 1)
+    variance = follows**2 * y.var() + np.var(signal - follows * y)
+    most = y.var() / (y_within.var() or 1)
+    return float(max(1, min(follows * y.var() / (variance or 1), most)))
+
+
+def _effects(design: csr_array, targets: np.ndarray) -> np.ndarray:
+    """The coefficients of a ridge regression of centred `targets`."""
+    from scipy.sparse.linalg import splu  # slow to import
+
+    gram = design.T @ design + _PENALTY * eye_array(design.shape[1])
+    return splu(gram.tocsc(), permc_spec="MMD_AT_PLUS_A").solve(design.T @ targets)
+
+
+def _few_columns(data: DomainData, rows: np.ndarray) -> np.ndarray:
+    """The standardised inputs. Of many, such as pixels, those of a table and evenly spaced ones."""
+    width = math.prod(data.x.shape[1:])
+    columns = np.arange(0, width, -(-width // _MOST_COLUMNS))
+    columns = np.union1d(columns, np.arange(min(data.encoding.width, _MOST_COLUMNS)))
+    blocks = np.array_split(rows, -(-len(rows) // 128))
+    x = np.vstack([data.x[block].reshape(len(block), -1)[:, columns] for block in blocks])
+    x = x - x.mean(0, float)
+    return x / np.where(x.std(0) > 0, x.std(0), 1)
+
+
+def _ridge(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The slopes at the best penalty, and each row's prediction by a fit without it."""
+    squares, directions = np.linalg.eigh(x.T @ x)
+    turned = x @ directions
+    inverses = 1 / (squares[:, None] + len(y) * _RIDGE_PENALTIES)
+    slopes = inverses * (y @ turned)[:, None]
+    errors = (y[:, None] - turned @ slopes) / (1 - turned**2 @ inverses)
+    best = np.argmin(np.sum(errors**2, axis=0))
+    return directions @ slopes[:, best], y - errors[:, best]
