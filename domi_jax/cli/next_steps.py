@@ -20,6 +20,7 @@ SUGGEST_FLAGS = {field.name: names[0] for field, _, names in flags_of(LoadOption
 _INDENT = "    "
 # The options of `load` that describe one file, and not the model's inputs.
 _FILE_OPTIONS = ("image_root", "skip_bad", "sheet", "decimal", "date_order", "cache")
+_LABEL_OPTIONS = (*_FILE_OPTIONS, "label_sheets")
 
 
 def same_command(options: Options, *words: object, without: str = "") -> str:
@@ -75,6 +76,10 @@ class DataArgument(NamedTuple):
             return DataArgument(self.data, others)._line(["suggest"], *words, "--out", folder)
         out = () if campaign_folder(self.data) else ("--out", unused_path("campaign"))
         return self._line(["suggest"], *words, *out)
+
+    def explain_line(self, model: Path) -> str:
+        options = {name: self.options[name] for name in _LABEL_OPTIONS if name in self.options}
+        return DataArgument(self.data, options)._line(["explain", model])
 
     def predict_step(self, model: Path, *words: object) -> dict[str, str]:
         """The model knows the columns and the encoder, so only the file's own options are left."""

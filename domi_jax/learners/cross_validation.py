@@ -289,6 +289,16 @@ def hold_out_selected_domains(fit: Fit) -> HeldOut | None:
     return HeldOut(fit, fit.data, folds, new_domains=True, basis=_EACH_DOMAIN_IN_TURN)
 
 
+def hold_out_every_domain(fit: Fit, count: int = FOLDS) -> HeldOut | None:
+    """Each selected domain in turn, and all others by the final model."""
+    selected = fit.scorable_in_selected_domains
+    folds = _folds(fit, selected, fit.data.domain_ids, count=count)
+    folds += _folds_of_unseen_domains(fit, fit.scorable & ~selected, may_refit=True)
+    if not folds:
+        return None
+    return HeldOut(fit, fit.data, folds, new_domains=True, basis=_EACH_DOMAIN_IN_TURN)
+
+
 def hold_out_like(
     fit: Fit, scorable: np.ndarray, unlabelled: np.ndarray, basis: str
 ) -> HeldOut | None:
@@ -346,9 +356,9 @@ def hold_out_every_label(fit: Fit) -> HeldOut | None:
     return hold_out_rows(fit, fit.data.labelled, "all labelled rows")
 
 
-def hold_out_rows(fit: Fit, scored: np.ndarray, basis: str) -> HeldOut | None:
+def hold_out_rows(fit: Fit, scored: np.ndarray, basis: str, count: int = FOLDS) -> HeldOut | None:
     """The rows in the mask `scored`, each held out with its burst and its copies."""
-    folds = _folds(fit, scored, burst_and_copy_ids(fit.data))
+    folds = _folds(fit, scored, burst_and_copy_ids(fit.data), count=count)
     return HeldOut(fit, fit.data, folds, new_domains=False, basis=basis) if folds else None
 
 
@@ -426,7 +436,7 @@ def hold_out_rows_of_training_domains(fit: Fit, may_refit: bool) -> HeldOut | No
 
 
 def _folds(
-    fit: Fit, scored: np.ndarray, groups: np.ndarray, with_copies: bool = False
+    fit: Fit, scored: np.ndarray, groups: np.ndarray, with_copies: bool = False, count: int = FOLDS
 ) -> list[Fold]:
     """Folds of `scored`, a mask or row numbers.
 
@@ -438,7 +448,7 @@ def _folds(
         return []
     labels = data.class_ids if data.values is None else data.values
     seed, trainable = fit.request.seed, selected[data.labelled[selected]]
-    fold_of_row = assign_folds(groups[rows], labels[rows], seed)
+    fold_of_row = assign_folds(groups[rows], labels[rows], seed, count)
     copies = None if with_copies else data.copies
     folds = folds_without_copies(groups, copies, fold_of_row, rows, trainable, seed)
     return list(map(Fold._make, folds))

@@ -15,14 +15,15 @@ def refitter_of(model: Model) -> tuple[Learner, Refit] | None:
         learner = UserEstimator(model.estimator)
     else:
         return None
-    return learner, lambda request: _refitted(model, learner, request)
+    return learner, lambda request: refitted(model, learner, request)
 
 
-def _refitted(model: Model, learner: Learner, request: TrainRequest) -> Model:
+def refitted(model: Model, learner: Learner, request: TrainRequest) -> Model:
+    """For a network, the `request` must say what was tuned."""
     if isinstance(model, AdaptedModel):
         centring, centred = centred_request(request, model.centred.centring.form)
-        centred_model = CentredModel(_refitted(model.centred.model, learner, centred), centring)
-        return AdaptedModel(_refitted(model.plain, learner, request), centred_model, model.blend)
+        centred_model = CentredModel(refitted(model.centred.model, learner, centred), centring)
+        return AdaptedModel(refitted(model.plain, learner, request), centred_model, model.blend)
     if isinstance(model, ArrayModel):
         return model.learner.repeated(model, request)
     return learner.fit_untuned(request).model

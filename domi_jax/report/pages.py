@@ -1,8 +1,11 @@
 """HTML pages from the templates, and the sentence that says what data a page is about."""
 
+from pathlib import Path
+
 import jinja2
 
 from domi_jax.core.data import DomainData
+from domi_jax.core.files import PathLike, user_path
 from domi_jax.core.formatting import counted
 from domi_jax.report.tables import plain
 
@@ -17,6 +20,12 @@ def render(template: str, **values: object) -> str:
     )
     environment.filters["plain"] = plain
     return environment.get_template(template).render(values)
+
+
+def page_path(out: PathLike, name: str) -> Path:
+    """`out` if that names a page, and else the page of that `name` in the folder `out`."""
+    path = user_path(out)
+    return path if path.suffix.lower() in (".html", ".htm") else path / name
 
 
 def subject_of(data: DomainData) -> str:

@@ -32,7 +32,9 @@ ValidationUnit = Literal["domains", "rows"] | None
 or nothing."""
 
 
-def assign_folds(groups: np.ndarray, labels: np.ndarray, seed: int) -> np.ndarray:
+def assign_folds(
+    groups: np.ndarray, labels: np.ndarray, seed: int, count: int = FOLDS
+) -> np.ndarray:
     """For each row, its fold of a cross-validation. The rows of one of the `groups` stay together.
 
     Groups with similar `labels` go to different folds. Otherwise a fold that holds most positives
@@ -41,8 +43,8 @@ def assign_folds(groups: np.ndarray, labels: np.ndarray, seed: int) -> np.ndarra
     random, group_of_row = generator(seed, "folds"), np.unique(groups, return_inverse=True)[1]
     mean_labels = np.bincount(group_of_row, labels) / np.bincount(group_of_row)
     order = np.lexsort((random.random(len(mean_labels)), mean_labels))
-    # In that order, each run of `FOLDS` groups is dealt out to all folds at random.
-    deals = random.permuted(np.tile(range(FOLDS), (-(-len(order) // FOLDS), 1)), axis=1)
+    # In that order, each run of `count` groups is dealt out to all folds at random.
+    deals = random.permuted(np.tile(range(count), (-(-len(order) // count), 1)), axis=1)
     return deals.ravel()[np.argsort(order)][group_of_row]
 
 

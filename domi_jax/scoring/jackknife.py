@@ -63,6 +63,23 @@ def jackknife_gain(
     return around(gain(np.arange(count)), _margins(gain, predictions, groups).min(), count)
 
 
+def jackknife_mean(
+    values: np.ndarray, predictions: ScoredPredictions, groups: np.ndarray | None
+) -> Interval:
+    """The weighted mean of a value for each row. `groups` is as in `jackknife_interval`."""
+    count = len(predictions)
+    weights = np.ones(count) if predictions.weights is None else predictions.weights
+    mean = float(np.average(values, weights=weights))
+    units = np.arange(count) if predictions.bursts is None else predictions.bursts
+    variance = np.sum(np.bincount(units, weights * (values - mean)) ** 2) / weights.sum() ** 2
+    margins = np.full(2, NORMAL_QUANTILE * math.sqrt(variance * model_factor(predictions)))
+    if groups is not None:
+        products = weights * values
+        of_groups = _margins(lambda rows: products @ rows / (weights @ rows), predictions, groups)
+        margins = np.maximum(margins, of_groups)
+    return Interval(mean, float(mean - margins[0]), float(mean + margins[1]), count)
+
+
 def unseen_share(domains: ArrayLike) -> np.ndarray:
     """A kind of domain that has this share of all is missing from one in ten samples of so many."""
     return 1 - 0.1 ** np.divide(1, domains)

@@ -1,0 +1,87 @@
+"""`domi explain`, which says what a model relies on, and how to give a shortcut up."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from domi_jax.campaign.folder import campaign_folder
+from domi_jax.cli import common
+from domi_jax.cli.next_steps import DataArgument, same_command, with_next_steps
+from domi_jax.cli.parser import Options, Parser, given_options, settings_of
+from domi_jax.core.files import check_writable
+from domi_jax.core.options import as_command_line, changed_options
+from domi_jax.core.progress import Progress
+from domi_jax.data.options import LoadOptions
+from domi_jax.learners.config import TrainConfig
+from domi_jax.prediction.explain.api import explain
+from domi_jax.report.explanation.explanation import PAGE
+from domi_jax.report.pages import page_path
+from domi_jax.training.result import Result
+
+_KEPT_OPTIONS = ("metric", "class_weights", "adapt")  # they say what the user wants of a model
+
+
+def add_explain_options(parser: Parser) -> None:
+    add = parser.add_argument
+    common.add_model(parser)
+    common.add_data(parser)
+    add(
+        "--random-labels",
+        action="store_true",
+        help="the labels that came with the data are of random rows",
+    )
+    add("--seed", type=int, help="default: 0")
+    add("--out", metavar="DIR", help=f"for {PAGE} (default: the model's folder)")
+
+
+def run_explain(options: Options, progress: Progress) -> str:
+    common.start_jax(options)
+    model = Path(options.model)
+    folder = model if model.is_dir() else model.parent
+    out = options.out or (folder if os.access(folder, os.W_OK) else None)
+    settings = settings_of(options, LoadOptions)
+    result = Result.load(model, encoder=settings.get("encoder"))
+    if out is not None:
+        check_writable(page_path(out, PAGE).parent)
+    settings |= given_options(options, "split", "random_labels", "seed")
+    found = explain(result, options.data, progress=progress, **settings)
+    if found.suspects:
+        found = replace(found, command=_train_line(result, folder, options, found.suspects))
+        steps = {"train a model that gives it up": str(found.command)}
+    else:
+        steps = DataArgument.of(options).predict_step(model)
+    if out is None:
+        steps["get this as a page"] = same_command(options, "--out", "explanation")
+        return with_next_steps(repr(found), steps)
+    return with_next_steps(f"{found!r}\n\n{found.saved(out).page} shows this with plots.", steps)
+
+
+def _train_line(result: Result, folder: Path, options: Options, spurious: list[str]) -> str:
+    """On the model's own training data if that is known, and else on the given rows."""
+    data = DataArgument.noted_in(folder) or _read_as_for(result, DataArgument.of(options))
+    kept = {k: v for k, v in changed_options(result.config).items() if k in _KEPT_OPTIONS}
+    if kept.get("metric") == ("accuracy" if result.class_names else "r2"):
+        del kept["metric"]
+    learner = () if result.backbone == "auto" else ("--backbone", result.backbone)
+    flags = (as_command_line(TrainConfig, kept) or "").split()
+    return data.train_line(*learner, *flags, "--spurious", *spurious)
+
+
+def _read_as_for(result: Result, data: DataArgument) -> DataArgument:
+    """With the options that the model knows, and so did not have to be given."""
+    encoding, embedding = result.encoding, result.encoding.embedding
+    if campaign_folder(data.data):
+        return data
+    known = {
+        "domain_column": encoding.domain_column,
+        "label_column": encoding.label_column,
+        "task": result.task,
+        "feature_columns": [column.name for column in encoding.columns],
+        "categorical_columns": [c.name for c in encoding.columns if c.kind == "category"],
+        "smiles_column": encoding.kind == "fingerprints" and encoding.source_column,
+        "text_columns": embedding and embedding.texts,
+        "encoder": embedding and embedding.encoder_names,
+        "missing_values": encoding.missing_values,
+        "exact_names": encoding.exact_names,
+    }
+    return DataArgument(data.data, {k: v for k, v in known.items() if v} | data.options)

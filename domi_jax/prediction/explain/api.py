@@ -1,0 +1,168 @@
+"""`explain`: reads the rows, judges every input, and gathers the findings."""
+
+from dataclasses import replace
+from typing import Unpack
+
+import numpy as np
+
+from domi_jax.core.data import DataLike, DomainData
+from domi_jax.core.errors import DomiError, check_count
+from domi_jax.core.files import PathLike, check_writable
+from domi_jax.core.labels import warn_of_unknown_classes
+from domi_jax.core.options import split_options
+from domi_jax.core.progress import Progress, silent, without_notices
+from domi_jax.core.seeds import generator
+from domi_jax.core.threads import one_blas_thread
+from domi_jax.data.named_inputs import column_names_of, named_values
+from domi_jax.data.options import LoadKeywords, LoadOptions
+from domi_jax.learners.cross_validation import HeldOut
+from domi_jax.learners.estimator import flatten_rows
+from domi_jax.loading.api import load
+from domi_jax.loading.new_rows import read_like
+from domi_jax.prediction.explain.findings import finding_of
+from domi_jax.prediction.explain.held_out import held_out_rows
+from domi_jax.prediction.explain.inputs import Input, column_places, inputs_of
+from domi_jax.prediction.explain.shortcuts import FEWEST_TESTED_ROWS, Units
+from domi_jax.prediction.explain.shuffling import Shuffler
+from domi_jax.prediction.explain.stand_ins import with_stand_ins
+from domi_jax.report.explanation.explanation import PAGE, Explanation
+from domi_jax.report.explanation.findings import Basis
+from domi_jax.report.pages import page_path, subject_of
+from domi_jax.scoring.domain_marks import marks_domain
+from domi_jax.scoring.holdout import burst_and_copy_ids, spread_over_domains
+from domi_jax.scoring.predictions import ScoredPredictions
+from domi_jax.training.result import Result, as_result
+
+_MOST_ROWS, _FEWEST_SAMPLED_ROWS, _MOST_CELLS = 20_000, 300, 2_000_000
+_DRAWS, _PREDICTIONS = (2, 8), 100_000  # few rows get more draws, up to so many predictions
+
+
+def explain(
+    model: Result | PathLike,
+    data: DataLike,
+    *,
+    split: str = "train",
+    random_labels: bool = False,
+    seed: int = 0,
+    out: PathLike | None = None,
+    progress: Progress = silent,
+    **options: Unpack[LoadKeywords],
+) -> Explanation:
+    """Say what a model relies on, what only marks the domain, and what is a shortcut.
+
+    Args:
+        model: a `Result`, its file, or the folder that `train` wrote.
+        data: labelled rows or a campaign. For the training data, the model is trained again
+            without each domain. Rows of new domains need no training.
+        split, random_labels: as in `evaluate`.
+        out: a folder for the page, or the page's own name.
+        **options: those of `load`.
+
+    Example:
+        >>> import numpy as np
+        >>> import domi_jax as domi
+        >>> random, site = np.random.default_rng(0), np.arange(1200) % 6
+        >>> ill = random.random(1200) < 0.5
+        >>> mark = ill == (random.random(1200) < np.where(site == 5, 0.3, 0.95))
+        >>> data = domi.DomainData(np.c_[ill + random.normal(size=1200), mark], ill, site)
+        >>> found = domi.explain(domi.train(data, None, "linear"), data)
+        >>> found.shortcuts, found.misleads_in["x[1]"]
+        (['x[1]'], [5])
+    """
+    reading = LoadOptions(**split_options(options, LoadOptions)[0])
+    check_count("seed", seed, low=0)
+    if out is not None:
+        check_writable(page_path(out, PAGE).parent)
+    result = as_result(model, reading.encoder)
+    if reading.label_sheets is not None and not isinstance(data, DomainData):
+        data, reading = load(data, reading, like=result, progress=progress), LoadOptions()
+    rows = read_like(
+        data, result, labels=True, role="the data", options=reading, split=split, progress=progress
+    )
+    warn_of_unknown_classes("The data", rows.class_names, result.class_names)
+    held_out, left_out = held_out_rows(result, rows, random_labels, seed, progress)
+    explanation = _explanation(result, held_out, left_out, seed, progress)
+    return explanation if out is None else explanation.saved(out)
+
+
+def _explanation(
+    result: Result, held_out: HeldOut, left_out: list[str], seed: int, progress: Progress
+) -> Explanation:
+    data, scored, outputs = _sample(held_out, seed)
+    if not np.ptp(scored.truth):
+        raise DomiError("all rows that can be scored have the same label, so no input can help")
+    units = Units.of(scored.domains, burst_and_copy_ids(data)[scored.rows], _weights(scored))
+    scored = held_out.weighted(replace(scored, bursts=units.ids))
+    random, inputs, findings = generator(seed, "donors"), list[Input](), []
+    if data.x.ndim == 2:  # pixels are no inputs that a user could name
+        x = flatten_rows(data.x[:])
+        data = data.with_inputs(x, data.encoding) if data.kind == "vectors" else data
+        inputs = inputs_of(data, x, scored.rows, outputs, random.permutation(len(data)))
+        groups = with_stand_ins(inputs)
+        draws = np.clip(_PREDICTIONS // (len(scored) * len(groups)), *_DRAWS)
+        chances = units.row_weights / units.row_weights.sum()
+        donors = random.choice(scored.rows, (draws, len(data)), p=chances)
+        shuffler = Shuffler(data, x, held_out.models, scored, outputs, donors)
+        judge = one_blas_thread(finding_of)
+        for number, group in enumerate(groups):
+            progress("explaining", number, len(groups))
+            findings.append(judge(group, shuffler, units, len(groups), held_out.new_domains))
+        progress("explaining", len(groups), len(groups))
+    has_domains = data.named_domains.sum() > 1
+    labels = scored.truth.astype(int if scored.class_names else float)
+    return Explanation(
+        findings=sorted(findings, key=lambda finding: -finding.reliance.mean),
+        marks_domain=_marks(data, inputs) if has_domains else {},
+        label_from_domain=marks_domain(labels, scored.domains) if has_domains else None,
+        basis=Basis(
+            subject=subject_of(held_out.data),
+            label=data.encoding.label_column or "the label",
+            rows=len(scored),
+            domains=len(np.unique(scored.domains)),
+            tested_domains=int(np.sum(units.domain_sizes > FEWEST_TESTED_ROWS - 0.5)),
+            new_domains=held_out.new_domains,
+            refits=sum(fold.trained is not None for fold in held_out.folds),
+            left_out=left_out,
+        ),
+    )
+
+
+def _sample(held_out: HeldOut, seed: int) -> tuple[DomainData, ScoredPredictions, np.ndarray]:
+    """A part of the data, the scored rows in it, and their outputs.
+
+    It has rows without a score too. They show what marks a domain, and a model may adapt to them.
+    """
+    data, classes = held_out.data, held_out.predictions.class_names
+    most = np.clip(
+        _MOST_CELLS // (data.x.shape[1] + len(classes)), _FEWEST_SAMPLED_ROWS, _MOST_ROWS
+    )
+    chosen = spread_over_domains(data, held_out.predictions.rows, most, seed)
+    rows = np.union1d(chosen, spread_over_domains(data, np.arange(len(data)), most, seed))
+    part = data.subset(rows)
+    scored = held_out.predictions.only(np.isin(held_out.predictions.rows, chosen))
+    at = np.searchsorted(rows, chosen)
+    scored = replace(scored, rows=at, domains=part.domain_ids[at], probabilities=None, ranks=None)
+    outputs = np.zeros((len(at), len(classes) or 1))
+    for number, model in enumerate(held_out.models):
+        if (is_own := scored.models == number).any():
+            outputs[is_own] = model.predict_at(part, at[is_own]).table(model.class_names, classes)
+    return part, scored, outputs
+
+
+def _weights(scored: ScoredPredictions) -> np.ndarray:
+    return np.ones(len(scored)) if scored.weights is None else scored.weights
+
+
+def _marks(data: DomainData, inputs: list[Input]) -> dict[str, float]:
+    """For every column, even one that the model does not read. The clearest comes first."""
+    values = {each.name: each.values for each in inputs if each.values is not None}
+    places, x = column_places(data) if data.x.ndim == 2 else {}, data.x
+    for name in (name for name in [*places, *column_names_of(data)] if name not in values):
+        if len(places.get(name, ())) == 1:  # of a wide table, which is slow to decode
+            values[name] = x[:, places[name][0]]
+        else:
+            with without_notices():
+                values[name] = named_values(data, name)[0].values
+    named = data.named_domains[data.domain_ids]
+    marks = {name: marks_domain(of[named], data.domain_ids[named]) for name, of in values.items()}
+    return dict(sorted(marks.items(), key=lambda item: -item[1]))

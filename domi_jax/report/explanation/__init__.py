@@ -1,0 +1,1 @@
+"""What `explain` found, as words, tables and a page."""

@@ -1,0 +1,256 @@
+"""The parts of an explanation: their sentences and tables."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+import numpy as np
+
+from domi_jax.core.formatting import counted
+from domi_jax.report.drawing import Plot
+from domi_jax.report.explanation import plots
+from domi_jax.report.explanation.findings import CLEAR_MARK, LEAST_WORTH, Basis, Effect, Finding
+from domi_jax.report.parts import ReportPart
+from domi_jax.report.tables import Section, Table, listed
+
+_MOST_DESCRIBED, _MOST_LISTED, _MOST_DOMAINS = 3, 12, 8
+_POINTS = (
+    "Worth is in points of the label's variance that the predictions explain, from 0 for guessing "
+    "to 100 for no error."
+)
+
+
+def shortcuts_among(findings: Iterable[Finding]) -> list[Finding]:
+    """The worst first."""
+    return sorted((each for each in findings if each.misled), key=lambda each: -each.harm)
+
+
+def shortcuts_part(findings: list[Finding], basis: Basis, given_up: Sequence[str]) -> ReportPart:
+    shortcuts = shortcuts_among(findings)
+    if shortcuts:
+        verb = "is a shortcut: it helps" if len(shortcuts) == 1 else "are shortcuts: they help"
+        lead = (
+            f"{_names(shortcuts)} {verb} in some domains, and in others the predictions are "
+            f"clearly better without {'it' if len(shortcuts) == 1 else 'them'}."
+        )
+    elif not basis.can_show_shortcuts:
+        lead = (
+            "These rows cannot show a shortcut. That takes several domains, each with a few "
+            "labelled rows or more."
+        )
+    elif findings:
+        domains = counted(basis.tested_domains, "domain")
+        lead = f"No shortcut is clear: no input clearly misleads in any of the {domains} tested."
+    else:
+        lead = "The model reads pixels, so there is no named input that could be a shortcut."
+    sentences = [lead, *(_misleading(each, basis) for each in shortcuts[:_MOST_DESCRIBED])]
+    helpful = [each for each in findings if each.helps_within or each.misled]
+    in_all = [{domain.name for domain in each.misled} for each in helpful]
+    if len(helpful) >= _MOST_DESCRIBED and (failing := set.intersection(*in_all)):
+        sentences.append(
+            f"In {listed(sorted(failing, key=str))}, every useful input misleads. Check whether "
+            "the labels there are coded as they are elsewhere."
+        )
+    if given_up:
+        sentences.append(f"The model was trained to give up {_quoted(given_up)}.")
+    shown = shortcuts[:_MOST_DESCRIBED]
+    return _part("Shortcuts", sentences, [], lambda: [plots.shortcut(s, basis) for s in shown])
+
+
+def _misleading(finding: Finding, basis: Basis) -> str:
+    misled, others = finding.misled, [d for d in finding.domains if not d.is_misled]
+    text = (
+        f"{_names([finding])} misleads in {len(misled):,} of the {basis.domains:,} domains: "
+        f"{listed([domain.name for domain in misled], _MOST_DOMAINS)}. There it costs "
+        f"{100 * finding.harm / len(misled):.0f} points"
+    )
+    if others:
+        worth = np.average([d.gain for d in others], weights=[d.rows for d in others])
+        text += f", and elsewhere it is worth {100 * worth:z.0f}"
+    if (effect := finding.effect) is None:
+        return f"{text}."
+    there = _contrast(effect, effect.labels_where_misled, basis)
+    elsewhere = _contrast(effect, effect.labels, basis)
+    if there and elsewhere:
+        low, high = (_level(effect, effect.labels_where_misled[at]) for at in effect.ends)
+        return f"{text}. Elsewhere, {elsewhere}. There, it is {high} and {low}."
+    return f"{text}. There, {there}." if there else f"{text}."
+
+
+def reliance_part(findings: list[Finding], basis: Basis) -> ReportPart | None:
+    if not findings:
+        return None
+    where = "on new domains" if basis.domains_vary else "on these rows"
+    useful = [each for each in findings if each.reliance.mean >= LEAST_WORTH]
+    clear = [each for each in useful if each.reliance.sign > 0]
+    if clear:
+        lead = f"The model gains most from {_names(useful[:_MOST_DESCRIBED])} {where}."
+    elif useful:
+        lead = (
+            f"The model seems to gain most from {_names(useful[:_MOST_DESCRIBED])} {where}. But "
+            f"from {counted(basis.domains, 'domain')} and {counted(basis.rows, 'row')}, no input's "
+            "worth is clear."
+        )
+    else:
+        lead = f"No input helps the model {where}."
+    sentences = [lead, *filter(None, (_shape(each, basis) for each in useful[:_MOST_DESCRIBED]))]
+    harmful = [f for f in findings if f.reliance.sign < 0 and f.reliance.mean <= -LEAST_WORTH]
+    if harmful:
+        sentences.append(f"On the whole, it would do better without {_names(harmful[::-1])}.")
+    shown = [f for f in findings if f in useful[:_MOST_LISTED] or f in harmful or f.misled]
+    shown = shown or findings[:_MOST_DESCRIBED]
+    notes = [_POINTS]
+    if any(each.names[1:] for each in shown):
+        notes.append(
+            "Inputs that are joined by + stand in for each other, and were taken away together."
+        )
+    if rest := [each.reliance.mean for each in findings if each not in shown]:
+        notes.append(f"Not listed: {len(rest):,} more, worth {_points(max(rest))} at most.")
+    table = Table(
+        f"What the predictions lose without each input, {where}",
+        ["Input", "Worth", "95% interval"],
+        [
+            [each.title, _points(worth.mean), f"{_points(worth.low)} to {_points(worth.high)}"]
+            for each in shown
+            for worth in [each.reliance]
+        ],
+        " ".join(notes),
+    )
+
+    def draw() -> list[Plot]:
+        return [plots.reliance(shown, where), *plots.effects(shown, basis)]
+
+    return _part("What the model relies on", sentences, [table], draw)
+
+
+def _shape(finding: Finding, basis: Basis) -> str | None:
+    if (effect := finding.effect) is None:
+        return None
+    low, high = effect.ends
+    rise = effect.changes[high] - effect.changes[low]
+    size = f"{rise:.3g}" if effect.class_name is None else f"{100 * rise:.0f} percentage points"
+    return (
+        f"Other things being equal, the predicted {plots.outcome(effect, basis, 'probability')} is "
+        f"{size} higher with {effect.groups[high]} than with {effect.groups[low]}."
+    )
+
+
+def marks_part(
+    findings: list[Finding], basis: Basis, marks: Mapping[str, float], of_label: float | None
+) -> ReportPart | None:
+    if of_label is None:
+        return None
+    markers = sorted((f for f in findings if f.only_marks_domain), key=lambda f: -f.marks_domain)
+    read = {name for each in findings for name in each.members}
+    unread = [name for name, mark in marks.items() if mark >= CLEAR_MARK and name not in read]
+    lead = "No input of the model only marks the domain."
+    if markers:
+        verb = "marks the domain, and tells" if len(markers) == 1 else "mark the domain, and tell"
+        lead = f"{_names(markers)} {verb} the model next to nothing within one."
+    confounded = sorted((f for f in markers if f.is_confounded), key=lambda f: -f.tells_label)
+    sentences = [lead, *(_marking(each, basis) for each in confounded[:_MOST_DESCRIBED])]
+    if also := [f for f in findings if f.marks_domain >= CLEAR_MARK and f.helps_within]:
+        sentences.append(f"Marking the domain, but also of use within one: {_names(also)}.")
+    if unread:
+        sentences.append(f"Marking the domain, but not read by the model: {_quoted(unread)}.")
+    if basis.domains > 1:
+        sentences.append(
+            f"The domain alone tells {of_label:.0%} of the label's variance. That is about what a "
+            "model could earn in training by recognising the domain, and would lose on a new one."
+        )
+    shown = sorted(
+        (f for f in findings if f.marks_domain >= CLEAR_MARK), key=lambda f: -f.marks_domain
+    )
+
+    def draw() -> list[Plot]:
+        flags = [each for each in markers if each.kind == "flag"][:_MOST_LISTED]
+        return [plots.marks(findings), *plots.flags_by_domain(flags)] if shown else []
+
+    return _part("What only marks the domain", sentences, [], draw)
+
+
+def _marking(finding: Finding, basis: Basis) -> str:
+    text = f"{_names([finding])} goes with the label only by way of the domain."
+    if finding.kind == "flag":
+        ranked = sorted(finding.domains, key=lambda domain: -domain.share)
+        shares = [f"{d.share:.0%} in {d.name}" for d in ranked[: _MOST_DESCRIBED + 1]]
+        text += (
+            f" Its share of the rows is {listed(shares)}{', …' if ranked[len(shares) :] else '.'}"
+        )
+    if (effect := finding.effect) and (contrast := _contrast(effect, effect.labels, basis, True)):
+        text += f" Over all domains, {contrast}."
+    return text
+
+
+def _contrast(
+    effect: Effect, labels: np.ndarray, basis: Basis, at_own_ends: bool = False
+) -> str | None:
+    """The `labels` of the two groups that the model tells apart most, or that differ most."""
+    low, high = effect.ends
+    if at_own_ends and not np.isnan(labels).all():
+        low, high = int(np.nanargmin(labels)), int(np.nanargmax(labels))
+    if np.isnan(labels[[low, high]]).any():
+        return None
+    what = f"mean of {basis.label}" if effect.class_name is None else plots.outcome(effect, basis)
+    return (
+        f"the {what} is {_level(effect, labels[high])} with {effect.groups[high]}, and "
+        f"{_level(effect, labels[low])} with {effect.groups[low]}"
+    )
+
+
+def limits_part(basis: Basis, suspects: Sequence[str], command: str | None) -> ReportPart:
+    rows = f"{counted(basis.rows, 'row')} of {counted(basis.domains, 'domain')}"
+    if basis.refits:
+        unit = "domain" if basis.new_domains else "row"
+        how = (
+            f"The model was trained again {counted(basis.refits, 'time')}, so that each of "
+            f"{rows} is predicted by a model that saw neither that {unit} nor a copy of the row."
+        )
+    else:
+        seen = "those domains" if basis.new_domains else "those rows"
+        how = f"The model itself predicts {rows}. It has not learnt from {seen}."
+    sentences = [
+        "A shortcut that holds in every labelled domain looks like a cause. Only you can tell "
+        "whether an input that helps will mean the same at the next source.",
+        "An input's worth is that to this model, beside its other inputs. It does not say what "
+        "would happen if someone changed the input.",
+        how,
+    ]
+    if not basis.domains_vary:
+        sentences.append(
+            "The figures hold for further rows of these domains, and say nothing of new ones. That "
+            "takes three or more domains that a model has not learnt from."
+        )
+    if basis.can_show_shortcuts and (small := basis.domains - basis.tested_domains):
+        sentences.append(f"Too small to show a shortcut: {counted(small, 'domain')}.")
+    sentences += basis.left_out
+    if suspects and command is None:
+        argument = repr(suspects[0] if len(suspects) == 1 else list(suspects))
+        sentences.append(f"To give up {_quoted(suspects)}, train with spurious={argument}.")
+    commands = {f"To give up {_quoted(suspects)}:": [command]} if command else {}
+    return ReportPart(
+        Section("What this cannot know", "", [], commands=commands), [], summary=sentences
+    )
+
+
+def _part(
+    title: str, sentences: list[str], tables: list[Table], draw: Callable[[], list[Plot]]
+) -> ReportPart:
+    return ReportPart(Section(title, "", tables), [], draw, sentences)
+
+
+def _names(findings: Sequence[Finding]) -> str:
+    return _quoted([each.title for each in findings])
+
+
+def _quoted(names: Sequence[str]) -> str:
+    *others, last = (f"“{name}”" for name in names)
+    if len(names) > _MOST_DOMAINS:
+        return listed([*others, last], _MOST_DOMAINS)
+    return " and ".join(filter(None, [", ".join(others), last]))
+
+
+def _points(share: float) -> str:
+    return f"{100 * share:z.1f}"
+
+
+def _level(effect: Effect, label: float) -> str:
+    return f"{label:,.4g}" if effect.class_name is None else f"{label:.0%}"
