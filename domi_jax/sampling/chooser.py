@@ -4,6 +4,7 @@ import numpy as np
 
 from domi_jax.core.errors import DomiError, check_count
 from domi_jax.core.seeds import generator
+from domi_jax.core.threads import one_blas_thread
 from domi_jax.core.types import ArrayLike
 from domi_jax.sampling.arguments import RowNumbers, read_per_row, read_rows
 from domi_jax.sampling.programs import check_memory
@@ -22,6 +23,7 @@ class Chooser:
     the landmarks or the subsample of a large input.
     """
 
+    @one_blas_thread
     def __init__(
         self,
         features: ArrayLike | Similarity,
