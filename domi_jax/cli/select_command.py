@@ -10,6 +10,7 @@ from domi_jax.core.files import UTF8_BOM, csv_text, staged_writes, write_atomica
 from domi_jax.core.locks import locked_folder
 from domi_jax.core.progress import Progress
 from domi_jax.core.selection import Selection
+from domi_jax.data.differences import domain_differences
 from domi_jax.data.stored_options import note_source
 from domi_jax.loading.api import load
 from domi_jax.report import diagnose, write_selection_report
@@ -49,7 +50,8 @@ def run_select(options: Options, progress: Progress) -> str:
         selection = run_selection(task)
         curve = None if options.no_curve else curve_of(task)
         means = task.features.means(config.distance, with_class="rows" in config.strategy.needs)
-        diagnosis = diagnose(data, selection, means, options.seed, curve)
+        differences = domain_differences(data, options.seed)
+        diagnosis = diagnose(data, selection, means, options.seed, curve, differences)
         with staged_writes(out) as stage:
             selection.save(stage / "selection.json")
             write_atomically(stage / "rows.csv", _rows_csv(data, selection))

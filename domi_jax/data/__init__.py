@@ -10,17 +10,28 @@ from typing import TYPE_CHECKING
 _HOMES = {
     "LoadOptions": "data.options",
     "colored_mnist": "data.benchmarks.mnist_variants",
+    "domain_differences": "data.differences",
     "embed": "data.embedding",
     "load": "loading.api",
     "load_splits": "loading.api",
     "rotated": "data.benchmarks.rotated",
     "writers": "data.benchmarks.mnist_variants",
 }
-__all__ = ["LoadOptions", "colored_mnist", "embed", "load", "load_splits", "rotated", "writers"]
+__all__ = [
+    "LoadOptions",
+    "colored_mnist",
+    "domain_differences",
+    "embed",
+    "load",
+    "load_splits",
+    "rotated",
+    "writers",
+]
 
 if TYPE_CHECKING:
     from domi_jax.data.benchmarks.mnist_variants import colored_mnist, writers
     from domi_jax.data.benchmarks.rotated import rotated
+    from domi_jax.data.differences import domain_differences
     from domi_jax.data.embedding import embed
     from domi_jax.data.options import LoadOptions
     from domi_jax.loading.api import load, load_splits

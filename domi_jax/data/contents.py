@@ -17,6 +17,7 @@ from domi_jax.core.rows import MoleculeRows
 from domi_jax.core.spellings import column_key
 from domi_jax.core.words import has_word, rows_by_word
 from domi_jax.data import fragments
+from domi_jax.scoring.domain_marks import most_shifted
 
 FEWEST_ROWS = 5  # with a word or fragment, and without it, for anything to be said of it
 _MOST_PER_COLUMN = 1000
@@ -32,6 +33,11 @@ class Content(NamedTuple):
     @property
     def name(self) -> str:
         return f"{self.column}:{self.part}"
+
+    @property
+    def group_names(self) -> tuple[str, str]:
+        """Of the rows without it, and of those with it."""
+        return f"{self.column} lacks {quoted(self.part)}", f"{self.column} has {quoted(self.part)}"
 
 
 def smiles_column(data: DomainData) -> str:
@@ -70,3 +76,13 @@ def common_contents(data: DomainData, rows: np.ndarray) -> dict[Content, np.ndar
         for content, at in positions.items()
         if FEWEST_ROWS <= len(at) <= len(rows) - FEWEST_ROWS
     }
+
+
+def most_marking(
+    contents: dict[Content, np.ndarray], domain_ids: np.ndarray, count: int
+) -> list[Content]:
+    """Those whose share of rows differs most between the domains, the most first."""
+    if not (keys := list(contents)):
+        return []
+    masks = np.stack(list(contents.values()), axis=1)
+    return [keys[at] for at in most_shifted(masks, domain_ids, count)]

@@ -64,6 +64,8 @@ def upgraded_diagnosis(body: Document, version: int) -> Document:
         body = {"order": [], "gains": [], "curve": None} | body
     if version <= 2:
         body = {"reasons": [], "texts": [], "subject": ""} | body
+    if version <= 3:
+        body = {"differences": None} | body
     return body
 
 

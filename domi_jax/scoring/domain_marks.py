@@ -1,8 +1,25 @@
 """How well an input tells the domain, beyond what chance gives an input with as many values."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 _BINS = 10  # into which a number is cut, so that a spread or a code can mark a domain too
+
+
+class Difference(NamedTuple):
+    """An input in which the domains differ.
+
+    Attributes:
+        name: in words, such as "age" or "ward = ICU".
+        mark: its `marks_domain`.
+        lowest, highest: a domain at each end, with its median or its share of rows, in words.
+    """
+
+    name: str
+    mark: float
+    lowest: str
+    highest: str
 
 
 def marks_domain(values: np.ndarray, domain_ids: np.ndarray) -> float:
@@ -22,6 +39,21 @@ def marks_domain(values: np.ndarray, domain_ids: np.ndarray) -> float:
     bins[known] = codes if len(counts) <= _BINS else ranks * _BINS
     by_rank = known.mean() * _share_between(ranks, domains[known]) if len(counts) > 1 else 0.0
     return max(float(by_rank), _association(_codes(bins), domains))
+
+
+def most_shifted(columns: np.ndarray, domain_ids: np.ndarray, count: int) -> np.ndarray:
+    """The `count` of `columns [n, k]` whose means differ most by domain: a quick short list.
+
+    Numbers are standardised. Booleans are not, or those that are true in one tiny domain would win.
+    """
+    order = np.argsort(domain_ids, kind="stable")
+    sizes = np.unique(domain_ids, return_counts=True)[1]
+    centred = columns[order] - columns.mean(0, dtype=np.float32)
+    total = np.einsum("nk,nk->k", centred, centred)
+    between = (1 / sizes) @ np.add.reduceat(centred, np.cumsum(sizes) - sizes) ** 2
+    between -= total * (len(sizes) - 1) / max(len(columns) - 1, 1)
+    scale = 1 if columns.dtype == bool else np.where(total > 0, total, np.inf)
+    return np.argsort(-between / scale, kind="stable")[:count]
 
 
 def _codes(values: np.ndarray) -> np.ndarray:

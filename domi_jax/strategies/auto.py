@@ -12,6 +12,7 @@ import numpy as np
 from domi_jax.core.errors import keyword
 from domi_jax.core.progress import notices
 from domi_jax.core.threads import one_blas_thread
+from domi_jax.data.differences import contrasts
 from domi_jax.method.domains import Allowance, Picks
 from domi_jax.strategies.direction import Direction, main_direction
 from domi_jax.strategies.pool import Pool
@@ -22,7 +23,6 @@ from domi_jax.strategies.ridge.model import RidgeModel
 # It is higher for few picks, where the two ends leave the proxy little to choose.
 LEAST_SHARE = 0.5
 LEAST_SHARE_BY_PICKS = {1: np.inf, 2: 0.8, 3: 2 / 3}
-OUTER_SHARE = 0.2  # an end is sought among this share of the domains, on each side
 # Outliers are ruled out if there is one, or at most this share. More may be a real group.
 OUTLIER_SHARE = 0.02
 
@@ -48,11 +48,10 @@ class Auto(Proxy):
                 keyword("include"),
             )
         picks = _with_reasons(self.search(replace(pool, allowance=with_ends), model), pool, model)
-        reason = (
-            "it lies at one end of the main direction in which the domains differ, in case new "
-            "ones lie beyond them"
-        )
-        ends = dict.fromkeys(with_ends.included[len(pool.included) :], reason)
+        ends = {
+            end: _reason_for_end(pool, direction, end)
+            for end in with_ends.included[len(pool.included) :]
+        }
         details = picks.details | {"main_direction": round(direction.share, 3)}
         return replace(picks, details=details, reasons=picks.reasons | ends)
 
@@ -91,8 +90,8 @@ class Auto(Proxy):
         # An end may take no more than a third of the budget, or its even share of a smaller one.
         usable = pool.costs <= pool.allowance.remaining(pool.included) / min(pool.k, 3)
         usable &= True if pool.weights is None else pool.weights > 0
-        outer, ends = max(2, round(OUTER_SHARE * len(direction.domains))), []
-        for side in (direction.domains[:outer], direction.domains[: -outer - 1 : -1]):
+        ends = []
+        for side in direction.sides:
             for domain in side.tolist():
                 if domain in pool.included:
                     break
@@ -104,6 +103,13 @@ class Auto(Proxy):
         objective = self.objective(pool, model)
         gains = objective.gains(objective.sums(pool.included))(np.array(ends), False)
         return ends if gains[0] >= gains[1] else ends[::-1]
+
+
+def _reason_for_end(pool: Pool, direction: Direction, end: int) -> str:
+    other_side = next(side for side in direction.sides if end not in side)
+    traits = contrasts(pool.data, [end], other_side, pool.features.seed)
+    which = f"the end with {' and '.join(traits)}" if traits else "though no single input shows it"
+    return f"it lies at one end of the domains' range, {which}, in case new ones lie beyond"
 
 
 def _with_reasons(picks: Picks, pool: Pool, model: RidgeModel) -> Picks:

@@ -18,6 +18,7 @@ LEAST_SIGNAL_TO_NOISE = 1.5
 # So many domains on each side get their means computed again, from so many times the rows.
 REMEASURED_DOMAINS, REMEASURED_ROWS_FACTOR = 6, 5
 LEAST_SHARE_TO_REMEASURE = 1 / 3
+OUTER_SHARE = 0.2  # an end is sought among this share of the domains, on each side
 
 
 class Direction(NamedTuple):
@@ -32,6 +33,12 @@ class Direction(NamedTuple):
     domains: np.ndarray
     share: float
     outliers: np.ndarray
+
+    @property
+    def sides(self) -> tuple[np.ndarray, np.ndarray]:
+        """The outer domains of each side, the outermost first."""
+        count = max(2, round(OUTER_SHARE * len(self.domains)))
+        return self.domains[:count], self.domains[: -count - 1 : -1]
 
 
 def main_direction(pool: Pool, model: RidgeModel) -> Direction:

@@ -1,5 +1,7 @@
 """`auto` on domains whose places are known."""
 
+import re
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -119,12 +121,17 @@ def test_the_command_says_why_and_the_file_keeps_it(tmp_path, monkeypatch, capsy
     np.savez("line.npz", x=data.x, y=data.y, domain=data.domain)
     assert main(["select", "line.npz", "--domains", "4", "--sampler", "auto", "--out", "a"]) == 0
     printed = " ".join(capsys.readouterr().out.split())
-    assert "one end of the main direction" in printed and "teaches a simple model" in printed
+    assert re.search(r"- 0: it lies at one end [^.]* lower x\[[2-5]] and lower x\[[2-5]]", printed)
+    assert re.search(r"- 19: it lies at one end [^.]* higher x\[[2-5]] and higher", printed)
+    assert "main direction" not in printed and "teaches a simple model" in printed
     assert (tmp_path / "a/report.html").read_text("utf-8").count("Chosen because") == 4
     assert domi.Selection.load("a/selection.json").reasons == auto("line.npz", 4).reasons
     assert main(["select", "line.npz", "--domains", "4", "--features", "raw", "--out", "b"]) == 0
     assert domi.Selection.load("b/selection.json").settings["sampler"] == "dpp"
-    assert "Chosen because" not in (tmp_path / "b/report.html").read_text("utf-8")
+    page = (tmp_path / "b/report.html").read_text("utf-8")
+    assert "Chosen because" not in page and main(["report", "b"]) == 0
+    assert set(re.findall(r"<td>(x\[\d])", page)) == {"x[2]", "x[3]", "x[4]", "x[5]"}
+    assert (tmp_path / "b/report.html").read_text("utf-8") == page
 
 
 def test_auto_beats_random_domains_on_held_out_rows():

@@ -25,10 +25,12 @@ from domi_jax.report.selection.thumbnails import (
 )
 from domi_jax.report.tables import listed, paragraph, plain
 from domi_jax.scoring.curve import Curve
+from domi_jax.scoring.domain_marks import Difference
 
 FILE_NAME = "diagnosis.json"
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _MOST_DOMAINS_SHOWN = 60
+_DIFFERENCES_SAID = 3
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -53,6 +55,7 @@ class Diagnosis:
         texts: (domain, a few of its texts), for the same domains as `thumbnails`.
         curve: the score against the number of domains, if it was measured.
         subject: the file, its domain and its label, in words.
+        differences: the inputs in which the domains differ, the clearest first, if any were sought.
     """
 
     names: list[Name]
@@ -78,6 +81,7 @@ class Diagnosis:
     reasons: list[tuple[int, str]]
     texts: list[tuple[int, list[str]]]
     subject: str
+    differences: list[Difference] | None = None
 
     def __repr__(self) -> str:
         return f"Diagnosis({len(self.chosen)} of {len(self.names)} domains)"
@@ -140,6 +144,15 @@ class Diagnosis:
             for reason, names in names_by_reason.items()
         ]
 
+    def how_domains_differ(self) -> str:
+        """A sentence, or nothing if no `differences` were sought."""
+        if self.differences:
+            names = [difference.name for difference in self.differences[:_DIFFERENCES_SAID]]
+            return f"The domains differ most in: {'; '.join(names)}."
+        return (
+            "" if self.differences is None else "No single input clearly tells the domains apart."
+        )
+
     def summary(self) -> str:
         """A few lines for the terminal, without the warnings."""
         kept, total = sum(self.kept_rows), sum(self.rows)
@@ -160,7 +173,8 @@ class Diagnosis:
                 f"{len(self.random_coverage)} random choices, by the mean distance to the nearest "
                 "chosen domain."
             )
-        return "\n".join(paragraph(line, "  ") for line in lines)
+        lines.append(self.how_domains_differ())
+        return "\n".join(paragraph(line, "  ") for line in lines if line)
 
     def save(self, path: PathLike) -> None:
         body = vars(self) | {"curve": self.curve and asdict(self.curve)}
@@ -174,6 +188,8 @@ class Diagnosis:
             body["curve"] = body.get("curve") and Curve(**body["curve"])
             for name in body.keys() & {"thumbnails", "reasons", "texts"}:  # JSON has no tuples
                 body[name] = [(domain, value) for domain, value in body[name]]
+            if stored := body.get("differences"):
+                body["differences"] = [Difference(n, float(m), *ends) for n, m, *ends in stored]
             diagnosis = cls(**body)
             diagnosis._check()
         except (TypeError, ValueError) as error:
@@ -207,6 +223,7 @@ def diagnose(
     features: ArrayLike,
     seed: int = 0,
     curve: Curve | None = None,
+    differences: list[Difference] | None = None,
 ) -> Diagnosis:
     """Judge `selection` by `features`, `[domains, d]` in the order of `data.domain_names`.
 
@@ -265,6 +282,7 @@ def diagnose(
         curve=curve,
         texts=texts,
         subject=subject_of(data),
+        differences=differences,
         reasons=[(position_of[name], reason) for name, reason in selection.reasons.items()],
     )
 

@@ -47,6 +47,7 @@ def write_selection_page(folder: Path, diagnosis: Diagnosis) -> list[Path]:
         diagnosis=diagnosis,
         chosen_names=listed([names[domain] for domain in chosen]),
         outliers=listed([names[domain] for domain in diagnosis.far], 100),
+        differences=_differences_table(diagnosis),
         map=map_plot(diagnosis),
         coverage=coverage_plot(diagnosis) if len(diagnosis.chosen) < len(names) else None,
         advice=curve_advice(diagnosis),
@@ -93,6 +94,15 @@ def _left_out_by_stand_in(diagnosis: Diagnosis) -> dict[int, list[str]]:
         if (stand_in := diagnosis.stand_ins[domain]) != domain:
             left_out[stand_in].append(str(diagnosis.names[domain]))
     return left_out
+
+
+def _differences_table(diagnosis: Diagnosis) -> Table:
+    rows = [[name, f"{mark:.2f}", *ends] for name, mark, *ends in diagnosis.differences or ()]
+    note = (
+        "An input tells the domain from 0, no better than chance, to 1, perfectly. In brackets is "
+        "a domain's usual value, or its share of such rows. Large data was sampled."
+    )
+    return Table("", ["Input", "Tells the domain", "Low in", "High in"], rows, note)
 
 
 def _classes_table(diagnosis: Diagnosis) -> Table:
