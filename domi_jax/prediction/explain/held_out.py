@@ -47,7 +47,7 @@ def held_out_rows(
             "round of random rows. If the labels that came with the data are those of random "
             f"rows, say {keyword('random_labels', True)}"
         )
-    training = result._training(data)
+    training = result.training(data)
     learnt = training.learnt if result.trained_on else data.labelled
     is_known, is_training_data = _known_rows(result, data, learnt)
     learner = _learner_to_refit(result) if is_training_data else None
