@@ -23,6 +23,7 @@ _MODULE_OF = {
     "embed": "data.embedding",
     "estimate": "prediction.estimate",
     "evaluate": "prediction.evaluate",
+    "explain": "prediction.explain.api",
     "load": "loading.api",
     "merge": "labelling.team",
     "rotated": "data.benchmarks.rotated",
@@ -46,6 +47,7 @@ if TYPE_CHECKING:
     from domi_jax.loading.api import load as load
     from domi_jax.prediction.estimate import estimate as estimate
     from domi_jax.prediction.evaluate import evaluate as evaluate
+    from domi_jax.prediction.explain.api import explain as explain
     from domi_jax.report import Comparison as Comparison
     from domi_jax.report import LearnerComparison as LearnerComparison
     from domi_jax.sampling import choose as choose

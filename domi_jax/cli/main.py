@@ -24,6 +24,7 @@ _COMMANDS = {
     "train": ("model_commands", "train on your data"),
     "evaluate": ("model_commands", "score a trained model on labelled rows"),
     "predict": ("predict_command", "apply a trained model to new rows or images"),
+    "explain": ("explain_command", "show what a model relies on, and its shortcuts"),
     "export": ("export_command", "write a model as an ONNX file, to use it without domi-jax"),
     "estimate": (
         "estimate_command",

@@ -188,13 +188,6 @@ def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return buffer.getvalue()
 
 
-def columns_as_csv(columns: Mapping[str, np.ndarray]) -> str:
-    """CSV from arrays by name. NaN is an empty cell, and any but ASCII gets the `UTF8_BOM`."""
-    rows = zip(*(column.tolist() for column in columns.values()), strict=True)
-    text = csv_text(list(columns), ([None if c != c else c for c in row] for row in rows))
-    return text if text.isascii() else UTF8_BOM + text
-
-
 def escape_formula(cell: object) -> object:
     """With a leading apostrophe, if it is text that a spreadsheet would take for a formula."""
     if isinstance(cell, str) and _FORMULA.match(cell) and not _PLAIN_NUMBER.fullmatch(cell):

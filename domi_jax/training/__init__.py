@@ -4,7 +4,3 @@
 and returns a `Fit`, `score_fit` scores that on held-out rows, and `Result.of` keeps what a user
 needs of both.
 """
-
-from domi_jax.training.api import train
-
-__all__ = ["train"]
