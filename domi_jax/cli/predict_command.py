@@ -14,8 +14,10 @@ from domi_jax.core.csv_writing import columns_as_csv
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import write_atomically
 from domi_jax.core.formatting import counted, joined
+from domi_jax.core.names import Names
 from domi_jax.core.options import as_command_line, changed_options
 from domi_jax.core.progress import Progress
+from domi_jax.core.types import Name
 from domi_jax.data.options import LoadOptions
 from domi_jax.labelling.options import SuggestRequest
 from domi_jax.prediction.trust.columns import Predictions
@@ -84,7 +86,7 @@ def run_predict(options: Options, progress: Progress) -> str:
 def _prediction_summary(columns: Predictions, has_classes: bool) -> list[str]:
     sentences, rows = [], len(columns["prediction"])
     if has_classes:
-        by_frequency = Counter(columns["prediction"].tolist()).most_common()
+        by_frequency = _counts(columns["prediction"]).most_common()
         shares = [f"{name} {count / rows:.0%}" for name, count in by_frequency if name is not None]
         sentences.append(f"Predicted: {joined(shares, _MAX_NAMES)}.")
     if "labelled_by" in columns:
@@ -95,7 +97,7 @@ def _prediction_summary(columns: Predictions, has_classes: bool) -> list[str]:
         sentences.append(f"To review: {counted(count, 'row')}, which is {count / rows:.1%}.")
     if columns.acceptance is not None and columns.acceptance.sentences:
         sentences.append(" ".join(columns.acceptance.sentences))
-    if reasons := Counter(filter(None, columns.get("unfamiliar", ()))):
+    if "unfamiliar" in columns and (reasons := Names.of(columns["unfamiliar"]).word_counts()):
         counts = joined([f"{reason} ({count:,})" for reason, count in reasons.most_common()])
         sentences.append(
             f"Unlike the training rows, and so marked in the column unfamiliar: {counts}."
@@ -104,6 +106,13 @@ def _prediction_summary(columns: Predictions, has_classes: bool) -> list[str]:
         names = listed(list(columns.unlike), _MAX_NAMES) if "domain" in columns else "these rows"
         sentences.append(f"Unlike all training domains: {names}.")
     return sentences
+
+
+def _counts(column: np.ndarray) -> Counter[Name | None]:
+    names, counts = Names.of(column), Counter[Name | None]()
+    for name, rows in zip(names.values.tolist(), np.bincount(names.ids).tolist(), strict=True):
+        counts[name] += rows
+    return counts
 
 
 def _review_steps(

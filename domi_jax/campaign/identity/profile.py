@@ -8,7 +8,6 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from domi_jax.campaign.identity.values import ColumnStyle, ColumnValues, SourceTable
 from domi_jax.core.row_hashes import combine_codes, hash_codes, hex_digest, mix_bits
@@ -195,6 +194,8 @@ def order_digest(columns: list[ColumnValues], row_count: int) -> str:
 
 def _margins(columns: list[ColumnValues], rows: np.ndarray, row_count: int) -> np.ndarray:
     """For each of `rows`, the largest difference in any column from its nearest other row."""
+    from scipy.spatial import KDTree  # slow to import
+
     # Rounding can never make rows equal that are in different groups.
     codes = (c.exact_codes if c.survives_rounding else c.text_codes for c in columns)
     _, groups = np.unique(combine_codes(codes, row_count), return_inverse=True)

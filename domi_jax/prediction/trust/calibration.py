@@ -134,10 +134,10 @@ class Calibration:
             ends[:, 0] = np.minimum(ends[:, 0], predicted)
         return np.maximum(ends, self.floor)
 
-    def confidence(self, output: ModelOutput) -> np.ndarray:
-        """The chance that each prediction is right."""
-        assert output.probabilities is not None and self.platt is not None
-        return chance_of_being_right(self.platt, output.probabilities.max(1))
+    def confidence(self, top: np.ndarray) -> np.ndarray:
+        """The chance that each prediction is right, from the predicted class's probability."""
+        assert self.platt is not None
+        return chance_of_being_right(self.platt, top)
 
     def accepted(
         self, output: ModelOutput, new: NewRowCounts, error: float, misses: Mapping[int, float]

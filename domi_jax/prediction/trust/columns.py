@@ -12,6 +12,7 @@ import numpy as np
 from domi_jax.campaign.sample import label_sample
 from domi_jax.core.data import ONE_DOMAIN, DomainData
 from domi_jax.core.formatting import counted, joined, listed
+from domi_jax.core.names import distinct_and_ids
 from domi_jax.core.progress import notices
 from domi_jax.core.types import Name
 from domi_jax.learners.adapting.blend import NO_DOMAIN, TOO_SMALL, UNLIKE
@@ -139,10 +140,10 @@ def align_with_source(
 def _sets_as_text(sets: np.ndarray, classes: list[Name]) -> np.ndarray:
     """Each distinct set is spelt out only once, since there may be millions of rows."""
     packed = np.ascontiguousarray(np.packbits(sets, axis=1))
-    keys = packed.view(f"V{packed.shape[1]}").ravel()
-    _, first_rows, set_of_row = np.unique(keys, return_index=True, return_inverse=True)
+    keys, set_of_row = distinct_and_ids(packed.view(f"V{packed.shape[1]}").ravel())
+    distinct = np.unpackbits(keys[:, None].view(np.uint8), axis=1, count=len(classes)).view(bool)
     names = np.array(list(map(str, classes)), object)
-    texts = [SET_SEPARATOR.join(names[sets[row]]) for row in first_rows]
+    texts = [SET_SEPARATOR.join(names[members]) for members in distinct]
     return np.array(texts, object)[set_of_row]
 
 

@@ -1,6 +1,5 @@
 """Which rows are unlike those that a model learnt from, so that its calibration is not for them."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Self
@@ -8,9 +7,11 @@ from typing import Self
 import numpy as np
 
 from domi_jax.core.data import DomainData
-from domi_jax.core.groups import group_means, means_by, ranks_within
+from domi_jax.core.groups import means_by, ranks_within
+from domi_jax.core.names import distinct_and_ids
 from domi_jax.core.pooling import FEWEST_LEARNT_ROWS, FEWEST_POOLED_ROWS, revealing_columns
-from domi_jax.core.rows import shift_and_scale
+from domi_jax.core.rows import Inputs, shift_and_scale, take_rows
+from domi_jax.core.threads import parallel_map
 from domi_jax.data.columns.cells import is_missing
 from domi_jax.learners.estimator import ROWS_AT_ONCE, flatten_rows
 from domi_jax.scoring.holdout import FEWEST_DOMAINS, FOLDS
@@ -37,6 +38,7 @@ _FAMILIAR_SHARE = 0.995  # of held-out rows
 _USUAL_GAP_SHARE, _USUAL_GAP_ROWS = 0.05, 20  # either is enough for a model to have learnt a gap
 _LEAST_DOMAIN_SPREAD = 0.25  # between domains, as a share of the spread of all rows
 _MOST_DOMAIN_DEVIATIONS = 4.0
+_CELLS_AT_ONCE = 2**17
 _PHOTOS_PER_DOMAIN = 16  # that give its mean
 _PATCHES_PER_SIDE = 4  # a photo is summed up by the brightness of its patches
 
@@ -64,7 +66,7 @@ class KnownRows:
     @classmethod
     def of(cls, data: DomainData) -> Self:
         """From a sample of the training rows. Held-out ones show how far a usual row may lie."""
-        x = np.vstack(list(_vectors(data)))
+        x = np.vstack([_vectors(data.x[block]) for block in _blocks(data.x)])
         domains = np.unique(data.domain_ids, return_inverse=True)[1]
         has_domains = domains.max() + 1 >= FEWEST_DOMAINS
         embeddings, folds = data.encoding.embedding_numbers, np.arange(len(x)) % FOLDS
@@ -99,40 +101,56 @@ class KnownRows:
 
     def novelty(self, data: DomainData) -> np.ndarray:
         """The `Novelty` of each row."""
-        is_far = np.concatenate([(self._distances(x) > self.limits).any(1) for x in _vectors(data)])
-        is_unlike = self._unlike_domains(data, np.flatnonzero(~is_far))[data.domain_ids]
-        reasons = np.select([is_far, is_unlike], [Novelty.FAR_OFF, Novelty.UNLIKE_DOMAIN])
+
+        def far_rows(block: slice) -> np.ndarray:
+            return (self._distances(_vectors(data.x[block])) > self.limits).any(1)
+
+        is_far = np.concatenate(list(parallel_map(far_rows, _blocks(data.x))))
+        reasons = _marked(self._unlike_domains(data, ~is_far), Novelty.UNLIKE_DOMAIN)
+        reasons = reasons[data.domain_ids]
+        reasons[is_far] = Novelty.FAR_OFF
         gaps, is_blank = _gaps(data)
         if self.usual_gaps is not None and len(self.usual_gaps) == gaps.shape[1]:
             reasons = np.maximum(reasons, gaps[:, ~self.usual_gaps].max(1, initial=0))
-        return np.where(is_blank, Novelty.NO_INPUT, reasons).astype(np.int8)
+        reasons[is_blank] = Novelty.NO_INPUT
+        return reasons
 
     def _distances(self, x: np.ndarray) -> np.ndarray:
         """`[rows, 2]`, to be compared with the `limits`."""
-        z = self.standardised(x).astype(float)
-        mean_squares = np.sum(z**2, 1) / max(np.count_nonzero(self.scale), 1)
-        return np.c_[np.max(np.abs(z) / self.reach, 1), np.sqrt(mean_squares)]
+        z = np.abs(self.standardised(x)).astype(float)
+        mean_squares = np.einsum("ij,ij->i", z, z) / max(np.count_nonzero(self.scale), 1)
+        z /= self.reach
+        return np.array([z.max(1), np.sqrt(mean_squares)]).T
 
-    def _unlike_domains(self, data: DomainData, rows: np.ndarray) -> np.ndarray:
-        """A mask of those whose `rows` have a mean far out for its size: in all columns, or one."""
-        is_unlike = np.zeros(len(data.domain_names), bool)
-        if data.x.ndim == 4:  # a few photos, evenly spread, since neighbours often share a burst
-            strides = -(-data.domain_sizes // _PHOTOS_PER_DOMAIN)
-            rows = rows[ranks_within(data.domain_ids[rows]) % strides[data.domain_ids[rows]] == 0]
-        rows = rows[np.bincount(data.domain_ids[rows])[data.domain_ids[rows]] >= FEWEST_POOLED_ROWS]
-        if self.spreads is None or not (is_judged := self.spreads[0] > 0).any() or not len(rows):
-            return is_unlike
-        domains, groups = np.unique(data.domain_ids[rows], return_inverse=True)
+    def _unlike_domains(self, data: DomainData, is_used: np.ndarray) -> np.ndarray:
+        """A mask of those whose used rows' mean is far out for its size: in all columns, or one."""
+        x, domains, count = data.x, data.domain_ids, len(data.domain_names)
+        if self.spreads is None or not (self.spreads[0].any() and is_used.any()):
+            return np.zeros(count, bool)
+        is_judged = self.spreads[0] > 0
+        if x.ndim == 4:  # a few photos, evenly spread, since neighbours often share a burst
+            strides, rows = -(-data.domain_sizes // _PHOTOS_PER_DOMAIN), np.flatnonzero(is_used)
+            rows = rows[ranks_within(domains[rows]) % strides[domains[rows]] == 0]
+            x, domains, is_used = take_rows(x, rows), domains[rows], is_used[rows]
 
-        def judged(block: np.ndarray) -> np.ndarray:
-            return self.standardised(np.vstack(list(_vectors(data, block))))[:, is_judged]
+        def sums_in(block: slice) -> tuple[np.ndarray, np.ndarray]:
+            """The block's domains, and their sums. The unused rows go to a further domain."""
+            present, ids = distinct_and_ids(np.where(is_used[block], domains[block], count))
+            z = (_vectors(x[block])[:, is_judged] - self.shift[is_judged]) * self.scale[is_judged]
+            return present, means_by(z, ids) * np.bincount(ids)[:, None]
 
+        sums = np.zeros((count + 1, is_judged.sum()))
+        for present, of_block in parallel_map(sums_in, _blocks(x)):
+            sums[present] += of_block
+        sizes = np.bincount(domains[is_used], minlength=count).clip(1)[:, None]
         between, within = self.spreads[:, is_judged].astype(float)
-        variances = between + within / np.bincount(groups)[:, None]
-        squares = group_means(judged, rows, groups) ** 2 / variances
+        squares = (sums[:-1] / sizes) ** 2 / (between + within / sizes)
         deviations = np.sqrt(np.maximum(squares.mean(1), squares.max(1) / 4))
-        is_unlike[domains] = deviations > _MOST_DOMAIN_DEVIATIONS
-        return is_unlike
+        return (deviations > _MOST_DOMAIN_DEVIATIONS) & (sizes[:, 0] >= FEWEST_POOLED_ROWS)
+
+
+def _marked(mask: np.ndarray, reason: Novelty) -> np.ndarray:
+    return mask * np.int8(reason)
 
 
 def _spreads(z: np.ndarray, domains: np.ndarray, is_measured: np.ndarray) -> np.ndarray:
@@ -156,15 +174,15 @@ def _gaps(data: DomainData) -> tuple[np.ndarray, np.ndarray]:
             blanks.append(
                 is_unknown | x[:, place][:, list(map(is_missing, column.categories))].any(1)
             )
-            gaps.append(is_unknown * (not column.ticked) * Novelty.UNKNOWN_CATEGORY)
+            gaps.append(_marked(is_unknown & (not column.ticked), Novelty.UNKNOWN_CATEGORY))
             continue
         blanks.append(x[:, place.stop] == 1 if column.flagged else np.zeros(len(x), bool))
         if column.name in data.raw.exact:
             blanks[-1] = blanks[-1] | np.isnan(data.raw.exact[column.name][data.raw.rows])
-        gaps.append(blanks[-1] * Novelty.MISSING_VALUE)
+        gaps.append(_marked(blanks[-1], Novelty.MISSING_VALUE))
     for texts in data.originals.texts.values() if data.originals else ():
         blanks.append(np.array([not text.strip() for text in texts]))
-        gaps.append(blanks[-1] * Novelty.MISSING_VALUE)
+        gaps.append(_marked(blanks[-1], Novelty.MISSING_VALUE))
     has_other_inputs = data.photos is not None or data.kind == "fingerprints" or not blanks
     table = np.array(gaps, np.int8).reshape(len(gaps), len(data)).T
     return table, np.zeros(len(data), bool) if has_other_inputs else np.all(blanks, axis=0)
@@ -184,13 +202,13 @@ def _usual_gaps(data: DomainData, domains: np.ndarray | None) -> np.ndarray:
     return usual
 
 
-def _vectors(data: DomainData, rows: np.ndarray | None = None) -> Iterator[np.ndarray]:
-    """Those `rows` or all, block by block."""
-    rows = np.arange(len(data)) if rows is None else rows
-    step = ROWS_AT_ONCE if data.x.ndim == 2 else 64
-    for start in range(0, len(rows), step):
-        block = np.asarray(data.x[rows[start : start + step]])
-        yield block if block.ndim == 2 else _patch_brightness(block)
+def _blocks(x: Inputs) -> list[slice]:
+    step = 64 if x.ndim == 4 else max(_CELLS_AT_ONCE // x.shape[1], ROWS_AT_ONCE)
+    return [slice(start, start + step) for start in range(0, len(x), step)]
+
+
+def _vectors(block: np.ndarray) -> np.ndarray:
+    return block if block.ndim == 2 else _patch_brightness(block)
 
 
 def _patch_brightness(photos: np.ndarray) -> np.ndarray:

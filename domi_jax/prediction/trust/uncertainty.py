@@ -12,7 +12,6 @@ from domi_jax.campaign.sample import label_sample
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.formatting import counted, listed, quoted
-from domi_jax.core.groups import means_by
 from domi_jax.core.pooling import FEWEST_POOLED_ROWS
 from domi_jax.core.progress import notices
 from domi_jax.core.spellings import name_finder
@@ -74,11 +73,13 @@ class AssessedPredictions:
     def unlike(self) -> dict[Name, str]:
         """The domains in which most rows are unfamiliar, the worst first, with the reason."""
         data, reasons = self.data, {}
-        shares = means_by(self.novelty > 0, data.domain_ids)
+        counts = np.zeros((len(data.domain_names), len(Novelty) - 1), int)  # by reason
+        rows = np.flatnonzero(self.novelty)
+        np.add.at(counts, (data.domain_ids[rows], self.novelty[rows] - 1), 1)
+        shares = counts.sum(1) / data.domain_sizes
         is_unlike = (shares > _UNLIKE_SHARE) & (data.domain_sizes >= FEWEST_POOLED_ROWS)
         for domain in sorted(np.flatnonzero(is_unlike), key=lambda domain: -shares[domain]):
-            counts = np.bincount(self.novelty[data.domain_ids == domain])
-            reason = Novelty(int(counts[1:].argmax()) + 1)
+            reason = Novelty(int(counts[domain].argmax()) + 1)
             detail = "" if reason is Novelty.UNLIKE_DOMAIN else f" ({reason.words})"
             reasons[data.domain_names[domain]] = f"its inputs{detail}"
         return reasons
@@ -164,7 +165,7 @@ class AssessedPredictions:
         assert self.output.probabilities is not None
         confidence = self.output.probabilities.max(1).astype(float)
         for calibration, rows in self._calibrations():
-            confidence[rows] = calibration.confidence(self.output.only(rows))
+            confidence[rows] = calibration.confidence(confidence[rows])
         return confidence
 
     def _calibrations(
