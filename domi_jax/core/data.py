@@ -25,6 +25,7 @@ from domi_jax.core.labels import (
     without_missing,
 )
 from domi_jax.core.missing import OFF, MissingValues, as_missing_values
+from domi_jax.core.names import Names, distinct_and_ids
 from domi_jax.core.rows import Inputs, LazyRows, MoleculeRows, take_rows
 from domi_jax.core.spellings import name_finder
 from domi_jax.core.spurious import Spurious
@@ -162,50 +163,58 @@ class DomainData:
         """Set the domains and labels, with spellings unified and missing values found."""
         missing_values, exact = self.encoding.missing_values, self.encoding.exact_names
         given_domain = _as_names(domain, "domain", len(self))[0]
-        domain = given_domain if exact else unify_spellings(given_domain, "domains")
-        self._set_domains(domain)
-        given = _as_names(np.full(len(self), np.nan) if y is None else y, "y", len(self))[0]
+        domains = given_domain if exact else unify_spellings(given_domain, "domains")
+        self._set_domains(domains)
+        given = self._as_labels(y)[0]
         labels = without_missing(given, missing_values)
         labels = labels if exact else unify_spellings(labels, "labels")
         self._set_labels(labels, task)
         if OFF not in missing_values and self.y is not None:
             if self.task == "regression" and (cleaned := without_codes(self.y)) is not self.y:
-                labels = cleaned
+                labels = Names.of(cleaned)
                 self._set_labels(labels, self.task)
             check_minus_one(self.class_names, self.class_ids)
         self.given_names = GivenNames(
-            None if labels is given else given, None if domain is given_domain else given_domain
+            None if labels is given else given.array,
+            None if domains is given_domain else given_domain.array,
         )
 
     def _set_domains(self, domain: ArrayLike) -> None:
-        self.domain, missing = _as_names(domain, "domain", len(self))
+        names, missing = _as_names(domain, "domain", len(self))
         if missing.any():
-            raise DomiError(
-                f"domain is missing or NaN in row {np.argmax(missing)}; every row needs one"
-            )
-        self.domain_names, self.domain_ids = _distinct_and_ids(self.domain)
+            row = np.argmax(missing[names.ids])
+            raise DomiError(f"domain is missing or NaN in row {row}; every row needs one")
+        self.domain = names.array
+        self.domain_names, ids = _sorted_names(names.values)
+        self.domain_ids = ids.take(names.ids)
+
+    def _as_labels(self, y: ArrayLike | None) -> tuple[Names, np.ndarray]:
+        return _as_names(Names.repeated(np.nan, len(self)) if y is None else y, "y", len(self))
 
     def _set_labels(self, y: ArrayLike | None, task: str | None) -> None:
-        labels, missing = _as_names(np.full(len(self), np.nan) if y is None else y, "y", len(self))
-        self.labelled = ~missing
+        names, missing = self._as_labels(y)
+        self.labelled = (~missing).take(names.ids)
+        labels = names.array
         self.y = None if missing.all() else labels
-        self.task = infer_task(labels[self.labelled], task)
+        self.task = infer_task(labels if labels.dtype.kind == "U" else labels[self.labelled], task)
         self.values = (
             regression_values(labels, self.labelled) if self.task == "regression" else None
         )
-        self.class_names, self.class_ids = self._classes(self.y if self.values is None else None)
+        has_classes = self.y is not None and self.values is None
+        self.class_names, self.class_ids = self._classes(names if has_classes else None)
 
-    def _classes(self, labels: np.ndarray | None) -> tuple[list[Name], np.ndarray]:
+    def _classes(self, labels: Names | None) -> tuple[list[Name], np.ndarray]:
         """The class names, and each row's position among them, or -1 if it has no label."""
-        ids = np.where(self.labelled | (self.y is None), 0, -1).astype(np.int32)
         if labels is None:
-            return [], ids
-        labels = labels[self.labelled]
+            return [], np.where(self.labelled | (self.y is None), 0, -1).astype(np.int32)
+        is_label = np.zeros(len(labels.values), bool)
+        is_label[labels.ids] = self.labelled
+        values, ids = labels.values[is_label], np.full(len(is_label), -1, np.int32)
         # Whole numbers became floats only so that missing ones could be NaN.
-        if len(labels) < len(self) and labels.dtype.kind == "f" and not (labels % 1).any():
-            labels = labels.astype(np.int64)
-        names, ids[self.labelled] = _distinct_and_ids(labels)
-        return names, ids
+        if not is_label.all() and values.dtype.kind == "f" and not (values % 1).any():
+            values = values.astype(np.int64)
+        names, ids[is_label] = _sorted_names(values)
+        return names, ids.take(labels.ids)
 
     def __len__(self) -> int:
         return len(self.x)
@@ -380,7 +389,7 @@ class DomainData:
     @cached_property
     def _digest(self) -> str:
         # Labels count alike for both tasks, so that a selection holds for either.
-        labels, label_ids = self._classes(self.y)
+        labels, label_ids = self._classes(None if self.y is None else Names.of(self.y))
         if not self.labelled.all():
             # Where some labels are missing, stored fingerprints have 0 and 1 for False and True.
             labels = [int(name) if isinstance(name, bool) else name for name in labels]
@@ -428,17 +437,23 @@ class Splits:
     target: DomainData | None = None
 
 
-def _as_names(values: ArrayLike, role: str, rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """One name for each row, and a mask of the missing ones."""
+def _as_names(given: ArrayLike, role: str, rows: int) -> tuple[Names, np.ndarray]:
+    """One name for each row, and a mask of the `values` that mean none."""
+    names = given if isinstance(given, Names) else Names.of(_one_per_row(given, role, rows))
+    values, missing = read_names(names.values, role)
+    return Names(values, names.ids), missing
+
+
+def _one_per_row(values: ArrayLike, role: str, rows: int) -> np.ndarray:
     # A list goes through objects, or NumPy would turn a NaN among strings into "nan".
     names = np.array(values, object) if isinstance(values, list | tuple) else to_numpy(values)
     if names.shape == (rows, 1):
         names = names[:, 0]
     if names.shape != (rows,):
         raise DomiError(f"{role} must have one value per row of x ({rows}), not {names.shape}")
-    return read_names(names, role)
+    return names
 
 
-def _distinct_and_ids(names: np.ndarray) -> tuple[list[Name], np.ndarray]:
-    distinct, ids = np.unique(names, return_inverse=True)
+def _sorted_names(names: np.ndarray) -> tuple[list[Name], np.ndarray]:
+    distinct, ids = distinct_and_ids(names)
     return distinct.tolist(), ids.astype(np.int32)

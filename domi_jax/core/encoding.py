@@ -269,11 +269,14 @@ class Encoding:
         """`x` with its missing values filled as this encoding says, or with zeros if `blank`."""
         if not any(column.flagged for column in self.columns):
             return x
-        x = x.copy("K")
+        self.fill_in(x := x.copy("K"), blank)
+        return x
+
+    def fill_in(self, x: np.ndarray, blank: bool = False) -> None:
+        """As `filled`, but it changes `x`."""
         for column, place in self.places():
             if column.flagged:
-                x[x[:, place.stop] == 1, place] = 0 if blank else column.fill
-        return x
+                x[np.flatnonzero(x[:, place.stop] == 1), place] = 0 if blank else column.fill
 
     def same_columns(self, other: "Encoding") -> bool:
         """Whether the two differ at most in fill values, and in `other`'s wider usual ranges."""

@@ -15,6 +15,7 @@ from domi_jax.core.missing import (
     label_codes,
     words_for_no_label,
 )
+from domi_jax.core.names import Names
 from domi_jax.core.progress import notices
 from domi_jax.core.spellings import near_misses, respellings
 from domi_jax.core.types import Name
@@ -46,15 +47,13 @@ def read_names(names: np.ndarray, role: str) -> tuple[np.ndarray, np.ndarray]:
     return filled, missing
 
 
-def unify_spellings(names: np.ndarray, role: str, known: Iterable[object] = ()) -> np.ndarray:
-    """`names` with one spelling each, preferably a `known` one; the same array if none changes."""
-    if names.dtype.kind not in "UO":
+def unify_spellings(names: Names, role: str, known: Iterable[object] = ()) -> Names:
+    """`names` with one spelling each, preferably a `known` one; the same object if none changes."""
+    if isinstance(names, np.ndarray):
+        return unify_spellings(Names.of(names), role, known).array
+    if names.values.dtype.kind not in "UO":
         return names
-    cells = names.tolist()
-    changes = respellings(
-        [cell for cell in cells if cell and isinstance(cell, str)],
-        [name for name in known if isinstance(name, str)],
-    )
+    changes = respellings(names.word_counts(), [name for name in known if isinstance(name, str)])
     if not changes:
         return names
     pairs = [f"{quoted(name)} as {quoted(other)}" for name, other in changes.items()]
@@ -64,38 +63,43 @@ def unify_spellings(names: np.ndarray, role: str, known: Iterable[object] = ()) 
         joined(pairs, 5),
         keyword("exact_names", True),
     )
-    return np.array([changes.get(cell, cell) for cell in cells], object)
+    respelt = [changes.get(name, name) for name in names.values.tolist()]
+    return Names(np.array(respelt, object), names.ids)
 
 
-def without_missing(labels: np.ndarray, missing_values: Sequence[str]) -> np.ndarray:
-    """`labels` with None for declared values and words such as NA; the same array without any."""
-    if labels.dtype.kind in "iuf":
-        return _set_to_none(labels, is_declared(labels, missing_values), warn=False)
-    words = {label for label in labels.tolist() if isinstance(label, str)}
+def without_missing(labels: Names, missing_values: Sequence[str]) -> Names:
+    """`labels` with None for declared values and words such as NA; the same object without any."""
+    values = labels.values
+    if values.dtype.kind in "iuf":
+        return _set_to_none(labels, is_declared(values, missing_values), warn=False)
+    words = {label for label in values.tolist() if isinstance(label, str)}
     declared = declared_words(words, missing_values)
     detected = set() if OFF in missing_values else words_for_no_label(words - declared)
     if not (declared or detected):
         return labels
-    return _set_to_none(labels, np.isin(labels, [*declared, *detected]), warn=bool(detected))
+    return _set_to_none(labels, np.isin(values, [*declared, *detected]), warn=bool(detected))
 
 
 def without_codes(labels: np.ndarray) -> np.ndarray:
     """Measured `labels` with None for codes such as -9999; the same array without any."""
-    codes = label_codes(labels.astype(float)) if labels.dtype.kind in "iuf" else ()
-    return _set_to_none(labels, np.isin(labels, codes), warn=True) if codes else labels
+    if not (codes := label_codes(labels.astype(float)) if labels.dtype.kind in "iuf" else ()):
+        return labels
+    names = Names.of(labels)
+    return _set_to_none(names, np.isin(names.values, codes), warn=True).array
 
 
-def _set_to_none(labels: np.ndarray, missing: np.ndarray, warn: bool) -> np.ndarray:
+def _set_to_none(labels: Names, missing: np.ndarray, warn: bool) -> Names:
+    """`missing` is a mask of their `values`."""
     if not missing.any():
         return labels
     if warn:
         notices.warning(
             "%s with %s count as having no label. %s keeps those.",
-            counted(missing.sum(), "row"),
-            joined([repr(label) for label in np.unique(labels[missing]).tolist()], 5),
+            counted(missing[labels.ids].sum(), "row"),
+            joined([repr(label) for label in np.unique(labels.values[missing]).tolist()], 5),
             keyword("missing_values", OFF),
         )
-    return np.where(missing, np.array(None), labels)
+    return Names(np.where(missing, np.array(None), labels.values), labels.ids)
 
 
 def infer_task(labels: np.ndarray, task: str | None) -> str:

@@ -37,6 +37,10 @@ class Names:
     def repeated(cls, name: str | float, rows: int) -> Self:
         return cls(np.array([name]), np.zeros(rows, np.int32))
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.ids.shape
+
     def __len__(self) -> int:
         return len(self.ids)
 
@@ -71,7 +75,7 @@ def distinct_and_ids(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if len(values) < _FEW_ROWS or values.dtype == object or not values.itemsize:
         return np.unique(values, return_inverse=True)
     word = np.uint8 if values.itemsize % 4 else np.uint32
-    words = np.ascontiguousarray(values).view(word).reshape(len(values), -1)
+    words: np.ndarray = np.ascontiguousarray(values).view(word).reshape(len(values), -1)
     factors = np.cumprod(np.full(words.shape[1], 0x9E3779B1, np.uint32), dtype=np.uint32)
     slots = ((words @ factors) >> (32 - _SLOT_BITS)).astype(np.intp)
     # One row stands for each slot of a hash table. Only rows that differ from theirs are sorted.

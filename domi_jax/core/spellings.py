@@ -73,7 +73,7 @@ def near_misses(name: str, names: Iterable[str]) -> list[str]:
     return [other for form in forms for other in by_form[form]]
 
 
-def respellings(names: Sequence[str], known: Iterable[str] = ()) -> dict[str, str]:
+def respellings(names: Sequence[str] | Counter[str], known: Iterable[str] = ()) -> dict[str, str]:
     """The new spelling of each of `names` that needs one: a `known` one, or else the commonest."""
     counts, known = Counter(names), set(known)
     if not (unknown := counts.keys() - known):

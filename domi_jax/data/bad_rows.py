@@ -45,7 +45,8 @@ class BadRows:
 
     def good_rows(self) -> np.ndarray:
         """The rows without a fault so far."""
-        return np.delete(np.arange(len(self.origins)), list(self.faults))
+        rows = np.arange(len(self.origins))
+        return np.delete(rows, list(self.faults)) if self.faults else rows
 
     def name(self, row: int | np.integer) -> str:
         origin = self.origins[row]

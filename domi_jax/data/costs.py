@@ -10,6 +10,7 @@ from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.files import PathLike, unescape_formula, user_path
 from domi_jax.core.formatting import listed, quoted
 from domi_jax.core.types import Frame, is_frame
+from domi_jax.data.columns.arrow import frame_cells
 from domi_jax.data.columns.cells import Cells
 from domi_jax.data.columns.numbers import decimal_mark
 from domi_jax.data.columns.parsing import column_numbers
@@ -52,8 +53,6 @@ def read_costs(source: Any) -> Any:
 
 def _cells(source: PathLike | Frame) -> Cells:
     if not isinstance(source, str | os.PathLike):
-        from domi_jax.data.columns.arrow import frame_cells  # slow to import
-
         return frame_cells(source, "costs")
     with file_errors(source):
         opened = open_table(user_path(source), _COLUMNS)

@@ -13,6 +13,7 @@ from domi_jax.core.errors import DomiError
 from domi_jax.core.formatting import listed
 from domi_jax.data.bad_rows import BadRows, short_message
 from domi_jax.data.columns.cells import MAX_UNPACKED_BYTES, Cells, Column, as_text
+from domi_jax.data.columns.text import TextColumn
 from domi_jax.data.reading import ReadRequest
 from domi_jax.data.tables.roles import NAME_OPTIONS, TableReader
 
@@ -94,4 +95,4 @@ def _column(path: Path, key: str, values: np.ndarray, rows: int) -> Column:
         )
     if values.dtype.kind in "biuf":
         return np.ma.array(values.ravel())
-    return [as_text(value) for value in values.ravel().tolist()]
+    return TextColumn(map(as_text, values.ravel().tolist()))

@@ -10,6 +10,7 @@ from domi_jax.core.data import DomainData, GivenNames, Provenance
 from domi_jax.core.encoding import Encoding
 from domi_jax.core.labels import unify_spellings
 from domi_jax.core.missing import OFF, words_for_no_label
+from domi_jax.core.names import Names
 from domi_jax.core.progress import Progress, silent
 from domi_jax.core.rows import LazyRows
 from domi_jax.core.types import Name
@@ -99,8 +100,8 @@ class OpenedSource:
 def data_from_good_rows(
     bad: BadRows,
     x: np.ndarray | LazyRows,
-    y: np.ndarray | None,
-    domain: np.ndarray,
+    y: np.ndarray | Names | None,
+    domain: np.ndarray | Names,
     task: str | None,
     request: ReadRequest,
 ) -> DomainData:
@@ -108,7 +109,7 @@ def data_from_good_rows(
     options, like = request.options, request.like
     missing_values = options.missing_values
     if like is not None and like.class_names:  # training has settled which labels are classes
-        missing_values = None if y is None else _missing_labels(y, options, like)
+        missing_values = None if y is None else _missing_labels(Names.of(y), options, like)
     data = DomainData(
         x, y, domain, task, missing_values=missing_values, exact_names=options.exact_names
     )
@@ -118,11 +119,10 @@ def data_from_good_rows(
     return data if like is None else spelt_like(data, like)
 
 
-def _missing_labels(y: np.ndarray, options: LoadOptions, like: DataOrModel) -> tuple[str, ...]:
+def _missing_labels(y: Names, options: LoadOptions, like: DataOrModel) -> tuple[str, ...]:
     """The `missing_values` for new labels. A class of training, such as -1, is never missing."""
     declared = options.missing_values or ()
-    words = {label for label in y.tolist() if isinstance(label, str)}
-    customary = set() if OFF in declared else words_for_no_label(words)
+    customary = set() if OFF in declared else words_for_no_label(y.word_counts())
     return (OFF, *declared, *(customary - set(like.class_names)))
 
 
@@ -130,9 +130,11 @@ def spelt_like(data: DomainData, like: DataOrModel) -> DomainData:
     """`data` with its classes and domains spelt as in the training data."""
     if like.encoding.exact_names or data.encoding.exact_names:
         return data
-    y = None if data.y is None else unify_spellings(data.y, "labels", like.class_names)
-    domain = unify_spellings(data.domain, "domains", getattr(like, "domain_names", ()))
-    if y is data.y and domain is data.domain:
+    given_y = None if data.y is None else Names.of(data.y)
+    given_domain = Names(np.array(data.domain_names, data.domain.dtype), data.domain_ids)
+    y = given_y and unify_spellings(given_y, "labels", like.class_names)
+    domain = unify_spellings(given_domain, "domains", getattr(like, "domain_names", ()))
+    if y is given_y and domain is given_domain:
         return data
     renamed = data.relabelled(y, domain)
     renamed.given_names = GivenNames(

@@ -1,6 +1,6 @@
 """Chooses a reader by a path's suffix or a folder's content, and runs it.
 
-The readers that need pyarrow, openpyxl or tensorflow-datasets are imported late, as those are slow
+The readers that need Parquet, openpyxl or tensorflow-datasets are imported late, as those are slow
 to import.
 """
 
@@ -22,6 +22,7 @@ from domi_jax.data.bad_rows import short_message
 from domi_jax.data.benchmarks.drugood import open_drugood
 from domi_jax.data.benchmarks.wilds import METADATA, check_no_other_wilds_set, open_wilds
 from domi_jax.data.camera_traps import camtrap_dp, coco
+from domi_jax.data.columns.arrow import frame_cells
 from domi_jax.data.columns.cells import PARQUET_SUFFIXES, Cells
 from domi_jax.data.embedding import embedded, encoder_for
 from domi_jax.data.images.decoding import SUFFIXES
@@ -117,8 +118,6 @@ def open_source(source: object, request: ReadRequest) -> OpenedSource:
     if request.options.sheet and not is_workbook and request.encoding is None:
         raise DomiError(f"{keyword('sheet')} applies only to a workbook")
     if is_frame(source):
-        from domi_jax.data.columns.arrow import frame_cells
-
         return OpenedSource.of_table("a data frame", frame_cells(source, _FRAME))
     if not isinstance(source, str | os.PathLike):
         raise DomiError(

@@ -20,6 +20,7 @@ from domi_jax.core.types import ArrayLike, is_frame
 from domi_jax.data.bad_rows import BadRows
 from domi_jax.data.columns.cells import Cells, as_text
 from domi_jax.data.columns.recoding import refitted
+from domi_jax.data.columns.text import TextColumn
 from domi_jax.data.conforming import conform_inputs, conform_labels
 from domi_jax.data.embedding import embed_photos, is_picture
 from domi_jax.data.options import LoadKeywords, LoadOptions
@@ -158,7 +159,7 @@ def _rows_in_memory(source: Any, request: ReadRequest, role: str) -> DomainData:
         )
     if (column := _column_for_strings(trained)) and _is_list_of_strings(source):
         bad = BadRows(role, "index", np.arange(len(source)))
-        table = Cells({column: list(map(as_text, source))}, bad, Path())
+        table = Cells({column: TextColumn(map(as_text, source))}, bad, Path())
         return run_reader(role, lambda request: table, request)
     is_list_of_photos = isinstance(source, list) and any(map(is_picture, source))
     if trained.embedding and not trained.embedding.texts and is_list_of_photos:

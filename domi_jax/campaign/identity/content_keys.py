@@ -18,6 +18,7 @@ from domi_jax.core.row_hashes import combine_codes, hash_codes, mix_bits, row_bl
 from domi_jax.core.spellings import column_key
 from domi_jax.data.columns import column_types, numbers
 from domi_jax.data.columns.cells import Cells, as_text, is_id_name, is_missing
+from domi_jax.data.columns.text import TextColumn
 from domi_jax.data.images.rows import ImageRows
 
 _DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{1,4}([ T][\d:.]+)?")
@@ -81,8 +82,9 @@ def _column_codes(data: DomainData, columns: Sequence[str]) -> Iterator[np.ndarr
 
 def _cell_codes(table: Cells, name: str, decimal: str) -> np.ndarray:
     """The same for every way of writing a number, a date or a missing value."""
-    cells = table.text(name) if table.typed(name).kind in ("date", "time") else table.columns[name]
-    if not isinstance(cells, list):
+    is_moment = table.typed(name).kind in ("date", "time")
+    cells = table.text_column(name) if is_moment else table.columns[name]
+    if not isinstance(cells, TextColumn):
         values = np.ma.filled(cells.astype(np.float64), np.nan)
     elif numbers.looks_numeric(table.sample(name)):  # also with units, or a minus written as (5)
         values = numbers.read_numbers(cells, decimal).values
@@ -91,7 +93,7 @@ def _cell_codes(table: Cells, name: str, decimal: str) -> np.ndarray:
     with np.errstate(over="ignore", invalid="ignore"):
         values = np.where(values % 1 == 0, values, values.astype(np.float32)) + 0.0
     codes, text_rows = values.view(np.uint64), np.flatnonzero(~np.isfinite(values))
-    texts = [cells[row] if isinstance(cells, list) else "" for row in text_rows]
+    texts = cells.take(text_rows) if isinstance(cells, TextColumn) else [""]
     codes[text_rows] = hash_texts(texts, _normalized)
     return codes
 

@@ -15,6 +15,7 @@ from domi_jax.campaign.identity.candidates import candidates_despite_renumbering
 from domi_jax.campaign.identity.edits import ComparedTable
 from domi_jax.campaign.identity.profile import SPELLING_MARGIN, TableProfile, order_digest
 from domi_jax.campaign.identity.values import SourceTable, is_index_name, parse_cells
+from domi_jax.data.columns.text import TextColumn
 
 
 class Doubt(NamedTuple):
@@ -117,7 +118,8 @@ class TableSearch:
         columns = {}
         for name, spelling in self._spellings.items():
             style = self.profile.styles[name]
-            old, new = parse_cells(self.cells[name], style), self.table.values(spelling, style)
+            old = parse_cells(TextColumn(self.cells[name]), style)
+            new = self.table.values(spelling, style)
             columns[name] = compare_column(old, style, new)
         return ComparedTable(self.table, self.profile, columns, self._spellings)
 

@@ -16,7 +16,9 @@ from domi_jax.core.progress import without_notices
 from domi_jax.core.row_hashes import hash_codes, mix_bits
 from domi_jax.core.spellings import column_key
 from domi_jax.data.columns import column_types, dates, numbers
+from domi_jax.data.columns.arrow import frame_cells
 from domi_jax.data.columns.cells import Cells, Column, as_text, is_missing
+from domi_jax.data.columns.text import TextColumn
 
 DOMAIN_COLUMN = "its domain"  # is added to a frame whose domains were given beside it
 _ALL_DIGITS = 17  # of a float64
@@ -118,13 +120,11 @@ class SourceTable:
         if data.provenance is not None and data.provenance.table is not None:
             cells, rows, is_frame = data.provenance.table, data.provenance.positions, False
         elif data.raw.frame is not None:
-            from domi_jax.data.columns.arrow import frame_cells  # slow to import
-
             cells = frame_cells(data.raw.frame, "x", with_index=False)
             rows, is_frame = data.raw.frame_rows[data.raw.rows], True
             domains = np.full(len(cells.bad.origins), "", object)
             domains[rows] = np.array(list(map(as_text, data.domain_names)), object)[data.domain_ids]
-            cells = replace(cells, columns={**cells.columns, DOMAIN_COLUMN: domains.tolist()})
+            cells = replace(cells, columns={**cells.columns, DOMAIN_COLUMN: TextColumn(domains)})
         else:
             return None
         columns = [name for name in cells.columns if name != data.encoding.label_column]
@@ -142,10 +142,10 @@ class SourceTable:
         """A column's text in all rows or in those, if possible without converting the others."""
         column, typed = self.cells.columns[name], self.cells.typed(name)
         lines = self.rows if rows is None else self.rows[rows]
-        if isinstance(column, list):
-            return [column[line] for line in lines.tolist()]
+        if isinstance(column, TextColumn):
+            return column.take(lines).tolist()
         if typed.kind in ("date", "time", "category") and typed.source is not None:
-            return np.array(self.cells.text(name), object)[lines].tolist()
+            return self.cells.text_column(name).take(lines).tolist()
         return list(map(as_text, column[lines].tolist()))
 
     def are_equal(self, rows: np.ndarray, columns: Sequence[str] | None = None) -> bool:
@@ -158,10 +158,11 @@ class SourceTable:
         cells = self.cells
         kind = recorded_style.kind if recorded_style else column_types.column_kind(cells, name)
         column, declared = cells.columns[name], cells.typed(name).kind or "number"
-        if isinstance(column, list) or kind != declared or kind == "category" or _is_long(column):
-            column = self.texts(name)
+        is_name = kind != declared or kind == "category"
+        if isinstance(column, np.ndarray) and (is_name or _is_long(column)):
+            column = TextColumn(self.texts(name))
         else:
-            column = column[self.rows]
+            column = column.take(self.rows)
         kind = kind if kind in ("number", "date", "time") else "text"
         style = ColumnStyle(kind, date_order=self.date_order)
         if kind == "number":
@@ -187,21 +188,20 @@ def parse_cells(cells: Column, style: ColumnStyle, place: str = "") -> ColumnVal
     values, style = _parse_numbers(cells, style, place)
     is_number = np.isfinite(values)
     values = np.where(is_number, values, 0.0) + 0.0  # adding zero turns -0.0 into 0.0
-    texts = dict.fromkeys(np.flatnonzero(~is_number).tolist(), "")
-    if isinstance(cells, list):
-        huge = np.flatnonzero(values >= 1e15).tolist()
-        too_long = [row for row in huge if _LONG_NUMBER.fullmatch(cells[row])]
-        texts = {row: cells[row] for row in [*texts, *too_long]}
-    codes = np.full(len(values), _NUMBER_CODE)
-    codes[list(texts)] = hash_texts(list(texts.values()), _normalized)
+    codes, is_text = np.full(len(values), _NUMBER_CODE), ~is_number
+    if isinstance(cells, TextColumn):
+        is_huge = values >= 1e15
+        is_text[is_huge] = cells.take(is_huge).where(_LONG_NUMBER.fullmatch)
+        codes[is_text] = hash_texts(cells.take(is_text), _normalized)
+    else:
+        codes[is_text] = hash_texts([""], _normalized)
     return ColumnValues(_with_precision(style, values[is_number]), values, is_number, codes)
 
 
-def hash_texts(texts: list[str], normalize: Callable[[str], bytes]) -> np.ndarray:
+def hash_texts(texts: Sequence[str], normalize: Callable[[str], bytes]) -> np.ndarray:
     """A uint64 for each text. Each distinct text is normalized and hashed only once."""
-    distinct = list(set(texts))
-    codes = dict(zip(distinct, hash_codes(map(normalize, distinct)).tolist(), strict=True))
-    return np.array([codes[text] for text in texts], np.uint64)
+    column = TextColumn.of(texts)
+    return hash_codes(map(normalize, column.distinct)).take(column.codes)
 
 
 def _normalized(cell: str) -> bytes:
@@ -219,14 +219,17 @@ def _is_long(column: np.ndarray) -> bool:
 
 def _parse_numbers(cells: Column, style: ColumnStyle, place: str) -> tuple[np.ndarray, ColumnStyle]:
     """NaN for a cell that is no number. The style gains the order that dates were read in."""
-    if not isinstance(cells, list):
+    if not isinstance(cells, TextColumn):
         values = np.ma.filled(cells.astype(np.float64), np.nan)
     elif style.kind == "number":
         values = numbers.read_numbers(cells, style.decimal).values
         # That reads only the commonest unit, which depends on the rows. Read the others singly.
-        for row in np.flatnonzero(np.isnan(values)).tolist():
-            if not is_missing(cells[row]):
-                values[row] = numbers.read_numbers([cells[row]], style.decimal).values[0]
+        others = cells.take(unread := np.isnan(values))
+        singly = [
+            np.nan if is_missing(cell) else numbers.read_numbers([cell], style.decimal).values[0]
+            for cell in others.distinct
+        ]
+        values[unread] = np.array(singly)[others.codes]
     elif style.kind == "time":
         values = dates.read_times(cells).values
     elif style.kind == "date":

@@ -18,6 +18,7 @@ from domi_jax.core.files import Json
 from domi_jax.core.formatting import listed
 from domi_jax.data.bad_rows import BadRows
 from domi_jax.data.columns.cells import Cells, Column, as_text
+from domi_jax.data.columns.text import TextColumn
 from domi_jax.data.tables.text_files import read_json
 
 EXPORT_COLUMNS = ("annotator", "annotation_id")  # only an export has these
@@ -41,9 +42,11 @@ def read_json_export(path: Path) -> Iterator[Cells]:
         ) from error
     if lines:
         columns: dict[str, Column] = {
-            name: [_cell_text(line.get(name)) for _, line in lines] for name in _COLUMNS
+            name: TextColumn(_cell_text(line.get(name)) for _, line in lines) for name in _COLUMNS
         }
-        columns["item"] = [_photo_address(map(_cell_text, line.values())) for _, line in lines]
+        columns["item"] = TextColumn(
+            _photo_address(map(_cell_text, line.values())) for _, line in lines
+        )
         task_numbers = np.array([number for number, _ in lines])
         yield Cells(columns, BadRows(str(path), "task", task_numbers), path.parent)
 
@@ -58,7 +61,7 @@ def with_keys_of_photos(table: Cells) -> Cells:
     keys = [match[1] if match else "" for match in of_photos]
     if column in table.columns:
         keys = [own or key for own, key in zip(table.text(column), keys, strict=True)]
-    return replace(table, columns={**table.columns, column: keys})
+    return replace(table, columns={**table.columns, column: TextColumn(keys)})
 
 
 def _photo_address(cells: Iterable[str]) -> str:

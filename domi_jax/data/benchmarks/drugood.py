@@ -11,6 +11,7 @@ from domi_jax.core.formatting import quoted
 from domi_jax.core.progress import notices
 from domi_jax.data.bad_rows import BadRows
 from domi_jax.data.columns.cells import Cells, Column, as_integers, as_text, missing_column
+from domi_jax.data.columns.text import TextColumn
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.reading import OpenedSource, ReadRequest
 from domi_jax.data.tables.roles import NAME_OPTIONS, TableReader
@@ -51,7 +52,7 @@ def _read(path: Path, split: str, entries: list[object], request: ReadRequest) -
         columns[domain] = as_integers(cells(domain, "domain_column"))
     if request.needs != "inputs":
         columns[label] = as_integers(cells(label, "label_column"))
-    columns[smiles] = cells(smiles, "smiles_column")
+    columns[smiles] = TextColumn(cells(smiles, "smiles_column"))
     if "protein" in keys and "protein" not in columns:
         notices.warning("%s: the inputs are the molecules alone, without 'protein'", place)
     request = request.with_options(domain_column=domain, label_column=label)

@@ -21,6 +21,7 @@ from domi_jax.core.formatting import listed
 from domi_jax.data.bad_rows import BadRows, short_message
 from domi_jax.data.benchmarks.download import quiet_downloads_with_timeout, tfds_folder
 from domi_jax.data.columns.cells import Cells, Column, as_text, vector_columns
+from domi_jax.data.columns.text import TextColumn
 from domi_jax.data.images.rows import check_images
 from domi_jax.data.npz import with_array
 from domi_jax.data.reading import OpenedSource, ReadRequest
@@ -70,7 +71,9 @@ def _read(
     place, options = f"tfds:{builder.info.name} (split {split!r})", request.options
     features = dict(_usable_features(builder.info.features, ""))
     # A table without rows, only to find features by name as columns are found.
-    keys = Cells({key: [] for key in features}, BadRows(place, "index", np.arange(0)), Path())
+    keys = Cells(
+        dict.fromkeys(features, TextColumn([])), BadRows(place, "index", np.arange(0)), Path()
+    )
     domain = keys.require(options.domain_column or "domain", "domain_column")
     label = keys.find("label")
     if options.label_column:
@@ -163,9 +166,9 @@ def _values(
 def _columns(key: str, feature: Feature, values: list[Any]) -> list[tuple[str, Column]]:
     if isinstance(feature, tfds.features.ClassLabel) and feature.num_classes:
         names = feature.names
-        return [(key, [names[value] if value >= 0 else "" for value in values])]
+        return [(key, TextColumn(names[value] if value >= 0 else "" for value in values))]
     if np.asarray(values[0]).dtype.kind not in "biuf":
-        return [(key, [as_text(value) for value in values])]
+        return [(key, TextColumn(map(as_text, values)))]
     numbers = np.ma.array(values)
     return vector_columns(key, numbers) if feature.shape else [(key, numbers)]
 

@@ -12,6 +12,7 @@ from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError
 from domi_jax.core.formatting import listed
 from domi_jax.data.columns.cells import Cells, as_integers
+from domi_jax.data.columns.text import TextColumn
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.reading import OpenedSource, ReadRequest
 from domi_jax.data.tables.delimited import read_delimited
@@ -146,8 +147,8 @@ def _read(
     domain = metadata.require(request.options.domain_column or wilds_set.domain, "domain_column")
     label = metadata.require(request.options.label_column or wilds_set.label, "label_column")
     split = metadata.subset(rows)
-    columns = {name: as_integers(split.text(name)) for name in (domain, label)}
-    table = replace(split, columns=columns | {"filename": wilds_set.paths(split)})
+    columns = {name: as_integers(split.text_column(name)) for name in (domain, label)}
+    table = replace(split, columns=columns | {"filename": TextColumn(wilds_set.paths(split))})
     task = request.options.task or "classification"  # the labels are the numbers of classes
     request = request.with_options(domain_column=domain, label_column=label, task=task)
     return TableReader(table, request).with_image_files("filename", metadata.folder)

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from domi_jax.core.arrow_buffers import as_arrow, as_numpy
 from domi_jax.core.errors import DomiError
 from domi_jax.core.formatting import counted, quoted
 from domi_jax.data.bad_rows import BadRows, short_message
@@ -20,8 +21,12 @@ from domi_jax.data.columns.cells import (
     as_text,
     named_columns,
     number_text,
+    typed_as_text,
     vector_columns,
 )
+from domi_jax.data.columns.text import TextColumn
+
+_STRINGS = (pa.string(), pa.large_string(), pa.string_view())
 
 
 def frame_cells(frame: Any, place: str, with_index: bool = True) -> Cells:
@@ -77,10 +82,10 @@ def _columns(
     try:
         values = given if isinstance(given, pa.ChunkedArray) else pa.array(given, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError, UnicodeError):  # mixed types
-        return [(name, [_mixed_text(value) for value in given])]
+        return [(name, TextColumn(map(_mixed_text, given)))]
     values = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
     if pa.types.is_floating(values.type):
-        return [(name, values.to_numpy(zero_copy_only=False))]
+        return [(name, as_numpy(values, np.nan))]
     kind: ColumnKind | None = None
     source = values
     if pa.types.is_dictionary(values.type):
@@ -93,7 +98,7 @@ def _columns(
         types |= {part: DeclaredType("number", values) for part, _ in vectors}
         return vectors
     if isinstance(values, pa.ExtensionArray):  # pandas' periods and intervals
-        return [(name, [_mixed_text(value) for value in given])]
+        return [(name, TextColumn(map(_mixed_text, given)))]
     if pa.types.is_nested(values.type):
         types[name] = DeclaredType(source=values)
         return _vectors(name, values, bad)
@@ -111,9 +116,9 @@ def _days(values: pa.Array) -> tuple[ColumnKind, Column]:
     """The kind, and the values in days: of dates in local time, times of day, or durations."""
     if pa.types.is_time(values.type):
         ticks = values.cast(pa.time64("ns")).cast(pa.int64())
-        return "time", ticks.to_numpy(zero_copy_only=False) / 86400e9
+        return "time", as_numpy(ticks.cast(pa.float64(), safe=False), np.nan) / 86400e9
     local = pc.local_timestamp(values) if getattr(values.type, "tz", None) else values
-    array = local.to_numpy(zero_copy_only=False)
+    array = as_numpy(local, "NaT")
     is_date = array.dtype.kind == "M"
     since = array - np.datetime64(0, "D") if is_date else array
     return "date" if is_date else "number", since / np.timedelta64(1, "D")
@@ -122,21 +127,25 @@ def _days(values: pa.Array) -> tuple[ColumnKind, Column]:
 def _vectors(name: str, values: pa.Array, bad: BadRows) -> list[tuple[str, Column]]:
     """Lists of numbers as one column for each position. Other nested values are left out."""
     if hasattr(values.type, "value_type") and _is_numeric(values.type.value_type):
-        lengths = pc.list_value_length(values).fill_null(0).to_numpy()
+        lengths = as_numpy(pc.list_value_length(values))
         length = np.bincount(lengths, minlength=2)[1:].argmax() + 1
         if (has_length := lengths == length).any():
             for row in np.flatnonzero(~has_length & (lengths > 0)):
                 example = counted(lengths[row], "number")
                 bad.add(row, f"{quoted(name)} has not {length} numbers", example)
-            block = values.filter(has_length).flatten().cast(pa.float32(), safe=False)
+            block = values.filter(as_arrow(has_length)).flatten().cast(pa.float32(), safe=False)
             vectors = np.full((length, len(values)), np.nan, np.float32).T
-            vectors[has_length] = block.to_numpy(zero_copy_only=False).reshape(has_length.sum(), -1)
+            vectors[has_length] = as_numpy(block, np.nan).reshape(has_length.sum(), -1)
             return vector_columns(name, vectors)
     return []
 
 
-def _texts(values: pa.Array) -> list[str]:
-    return list(map(as_text, values.to_pylist()))
+def _texts(values: pa.Array) -> TextColumn:
+    if values.type not in _STRINGS:
+        return typed_as_text(values)
+    values.validate(full=True)  # a file's strings need not be UTF-8
+    is_view = pa.types.is_string_view(values.type)
+    return TextColumn.stripped(values.cast(pa.large_string()) if is_view else values)
 
 
 def _mixed_text(value: object) -> str:
@@ -155,7 +164,7 @@ def _masked(values: pa.Array) -> Column:
             values = values.cast(pa.float64() if values.type.scale else pa.int64())
         except pa.ArrowInvalid:  # floats would merge such long whole numbers
             return _texts(values)
-    if not values.null_count or pa.types.is_floating(values.type):
-        return values.to_numpy(zero_copy_only=False)
-    filled = values.fill_null(pa.scalar(0).cast(values.type)).to_numpy(zero_copy_only=False)
-    return np.ma.array(filled, mask=values.is_null().to_numpy(zero_copy_only=False))
+    if pa.types.is_floating(values.type):
+        return as_numpy(values, np.nan)
+    filled = as_numpy(values)
+    return np.ma.array(filled, mask=as_numpy(values.is_null())) if values.null_count else filled

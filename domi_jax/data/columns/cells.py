@@ -2,30 +2,30 @@
 
 import math
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
+from domi_jax.core.arrow_buffers import as_arrow, as_numpy
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.formatting import listed, quoted
 from domi_jax.core.missing import OFF, declared_words, is_declared
+from domi_jax.core.names import Names
 from domi_jax.core.progress import notices
-from domi_jax.core.spellings import column_key, grouped_by, value_key
+from domi_jax.core.spellings import column_key, grouped_by, name_key, value_key
 from domi_jax.core.types import Frame
 from domi_jax.data.bad_rows import BadRows
+from domi_jax.data.columns.text import TextColumn
 
-if TYPE_CHECKING:
-    import pyarrow as pa
-
-Column = list[str] | np.ndarray
+Column = TextColumn | np.ndarray
 """Stripped text, with "" for an empty cell; or numbers, with missing ones masked or NaN."""
 ColumnKind = Literal["number", "category", "date", "time"]
-_Values = TypeVar("_Values", list[str], np.ndarray)
 
 MAX_UNPACKED_BYTES = 2**33
 PARQUET_SUFFIXES = (".parquet", ".pq")
@@ -41,6 +41,7 @@ _ID_NAME = re.compile(
 )
 _CAMEL_CASE_ID = re.compile(r".*[a-z](Id|ID)")
 LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+_OWN_NAME_KEY = r"-?\d+([.,]\d*[1-9]0*)?"  # numbers that `name_key` leaves as they are
 _SAMPLE_SIZE = 1000
 
 
@@ -54,7 +55,7 @@ class DeclaredType(NamedTuple):
     """
 
     kind: ColumnKind | None = None
-    source: "pa.Array | None" = None
+    source: pa.Array | None = None
     unit: str = ""
     ticked: bool = False
 
@@ -84,7 +85,12 @@ class Cells:
     types: dict[str, DeclaredType] = field(default_factory=dict)
     frame: Frame | None = None
     padded: bool = False
-    nested: dict[str, "pa.Array"] = field(default_factory=dict)
+    nested: dict[str, pa.Array] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for name, cells in self.columns.items():
+            if isinstance(cells, list):
+                self.columns[name] = TextColumn(cells)
 
     @property
     def place(self) -> str:
@@ -128,29 +134,30 @@ class Cells:
     def typed(self, name: str) -> DeclaredType:
         return self.types.get(name, DeclaredType())
 
-    def text(self, name: str) -> list[str]:
+    def text_column(self, name: str) -> TextColumn:
         """A column as text, whatever its type."""
         column, source = self.columns[name], self.typed(name).source
-        if isinstance(column, list):
+        if isinstance(column, TextColumn):
             return column
-        if not source:
-            return list(map(as_text, column.tolist()))
-        try:
-            return list(map(as_text, source.to_pylist()))
-        except (OverflowError, ValueError):  # a year that Python cannot hold
-            return list(map(as_text, source.cast("string").to_pylist()))
+        if source:
+            return typed_as_text(source)
+        values = Names.of(np.ma.getdata(column))
+        texts = TextColumn(map(as_text, values.values.tolist())).take(values.ids)
+        return texts.emptied(np.ma.getmaskarray(column))
+
+    def text(self, name: str) -> list[str]:
+        """As `text_column`, with a Python string for each row."""
+        return self.text_column(name).tolist()
 
     def sample(self, name: str) -> list[str]:
         """Up to a thousand filled cells, from all over the column."""
-        column = self.columns[name]
-        if not isinstance(column, list):
-            values = np.ma.compressed(column)
-            values = evenly_spaced(values[~np.isnan(values)])
-            return list(filter(None, map(as_text, values.tolist())))
-        filled = [cell for cell in evenly_spaced(column) if not is_missing(cell)]
-        if len(filled) < _SAMPLE_SIZE // 10 < len(column):  # mostly missing, so look at every cell
-            return evenly_spaced([cell for cell in column if not is_missing(cell)])
-        return filled
+        if name not in self._samples:
+            self._samples[name] = _sample(self.columns[name])
+        return self._samples[name]
+
+    @cached_property
+    def _samples(self) -> dict[str, list[str]]:
+        return {}
 
     def warn_of_nested_columns(self) -> None:
         for name in self.nested:
@@ -161,11 +168,12 @@ class Cells:
         """A row that is left out, such as one of units, must have no say in what a column is."""
         if not self.bad.faults:
             return self
-        columns = {name: column.copy() for name, column in self.columns.items()}
-        for column in columns.values():
-            if isinstance(column, list):
-                for row in self.bad.faults:
-                    column[row] = ""
+        is_bad = np.zeros(len(self.bad.origins), bool)
+        is_bad[list(self.bad.faults)] = True
+        columns = {
+            name: column.emptied(is_bad) if isinstance(column, TextColumn) else column
+            for name, column in self.columns.items()
+        }
         return replace(self, columns=columns)
 
     def with_declared_missing(
@@ -177,9 +185,8 @@ class Cells:
         columns, types = dict(self.columns), dict(self.types)
         for name in names or self.columns:
             column, declared = columns[name], self.typed(name)
-            if isinstance(column, list):
-                words = declared_words(column, missing_values)
-                columns[name] = ["" if cell in words else cell for cell in column]
+            if isinstance(column, TextColumn):
+                columns[name] = column.emptied(column.is_in(_spellings(column, missing_values)))
             elif declared.kind in (None, "category") and column.dtype != bool:
                 missing = is_declared(np.ma.getdata(column), missing_values)
                 columns[name] = np.ma.masked_where(missing, column)
@@ -187,19 +194,54 @@ class Cells:
         return replace(self, columns=columns, types=types)
 
     def subset(self, rows: np.ndarray) -> "Cells":
-        row_list, old_faults = rows.tolist(), self.bad.faults
         columns: dict[str, Column] = {
-            name: [column[row] for row in row_list] if isinstance(column, list) else column[rows]
-            for name, column in self.columns.items()
+            name: cells.take(rows) for name, cells in self.columns.items()
         }
-        faults = {new: old_faults[old][:] for new, old in enumerate(row_list) if old in old_faults}
+        types = dict(self.types)
+        for name, declared in self.types.items():
+            source = declared.source
+            if source and pa.types.is_primitive(source.type):  # which `text_column` reads
+                types[name] = declared._replace(source=source.take(as_arrow(rows)))
+        old_faults = self.bad.faults
+        still_bad = np.flatnonzero(np.isin(rows, list(old_faults))).tolist()
+        faults = {new: old_faults[int(rows[new])][:] for new in still_bad}
         bad = replace(self.bad, origins=self.bad.origins[rows], faults=faults)
-        return replace(self, columns=columns, bad=bad)
+        return replace(self, columns=columns, types=types, bad=bad)
 
 
-def evenly_spaced(values: _Values, count: int = _SAMPLE_SIZE) -> _Values:
+def _sample(column: Column) -> list[str]:
+    if not isinstance(column, TextColumn):
+        values = np.ma.compressed(column)
+        values = values[~np.isnan(values)]
+        return list(filter(None, map(as_text, values[:: _step(len(values))].tolist())))
+    filled = [cell for cell in evenly_spaced(column) if not is_missing(cell)]
+    if len(filled) < _SAMPLE_SIZE // 10 < len(column):  # mostly missing, so look at every cell
+        return evenly_spaced(column.take(~missing_cells(column)))
+    return filled
+
+
+def _spellings(column: TextColumn, missing_values: Collection[str]) -> set[str]:
+    """Texts that spell one of the `missing_values`, with all such cells of the column."""
+    words = declared_words(column.take(~column.matches(_OWN_NAME_KEY)).distinct, missing_values)
+    keys = map(name_key, set(missing_values) - {OFF})
+    return words | {key for key in keys if re.fullmatch(_OWN_NAME_KEY, key, re.ASCII)}
+
+
+def evenly_spaced(cells: Sequence[str], count: int = _SAMPLE_SIZE) -> list[str]:
     """At most `count` of them, from all over."""
-    return values[:: max(1, math.ceil(len(values) / count))]
+    return list(cells[:: _step(len(cells), count)])
+
+
+def _step(length: int, count: int = _SAMPLE_SIZE) -> int:
+    return max(1, math.ceil(length / count))
+
+
+def missing_cells(column: TextColumn) -> np.ndarray:
+    """A mask of those that `is_missing`."""
+    missing = column.sizes == 0
+    may_be_a_word = ~(missing | column.ends_with_digit)
+    missing[may_be_a_word] = column.take(may_be_a_word).where(is_missing)
+    return missing
 
 
 def is_missing(cell: str) -> bool:
@@ -254,11 +296,28 @@ def number_text(value: float) -> str:
     return text + "0" if LIKE_THOUSANDS.fullmatch(text) else text
 
 
-def as_integers(cells: list[str]) -> Column:
+def typed_as_text(values: pa.Array) -> TextColumn:
+    """`as_text` of each."""
+    if pa.types.is_integer(values.type):
+        return TextColumn.stripped(values.cast(pa.string()))
+    try:
+        encoded = values.dictionary_encode(null_encoding="encode")
+        distinct, ids = encoded.dictionary, as_numpy(encoded.indices)
+    except pa.ArrowNotImplementedError:  # a type that Arrow cannot hash
+        distinct, ids = values, np.arange(len(values))
+    try:
+        return TextColumn(map(as_text, distinct.to_pylist())).take(ids)
+    except (OverflowError, ValueError):  # a year that Python cannot hold
+        return TextColumn.stripped(values.cast(pa.string()))
+
+
+def as_integers(cells: Sequence[str]) -> Column:
     """`cells` as integers if that loses nothing, as with "7" but not "007"."""
-    if not all(map(_INTEGER_OR_EMPTY.fullmatch, set(cells))):
-        return cells
-    return np.ma.array([int(cell or 0) for cell in cells], mask=[not cell for cell in cells])
+    column = TextColumn.of(cells)
+    if not all(map(_INTEGER_OR_EMPTY.fullmatch, column.distinct)):
+        return column
+    integers = np.array([int(cell or 0) for cell in column.distinct], np.int64)
+    return np.ma.array(integers[column.codes], mask=column.sizes == 0)
 
 
 def vector_columns(name: str, values: np.ndarray) -> list[tuple[str, Column]]:

@@ -10,13 +10,14 @@ from domi_jax.core.progress import notices
 from domi_jax.core.spellings import SMILES
 from domi_jax.data.columns import dates, numbers
 from domi_jax.data.columns.cells import Cells, ColumnKind, evenly_spaced, is_id_name, is_missing
+from domi_jax.data.columns.text import TextColumn
 from domi_jax.data.options import LoadOptions
 
 MAX_CATEGORIES = 1000
 FEW_VALUES = 20  # so many different values can always be categories
 MIN_ROWS_TO_JUDGE = 8  # in fewer rows, values may all differ or count up by chance
 _ROWS_CHECKED_FOR_COUNTING = 1000
-_ZERO_PADDED = re.compile(r"0\d+")
+_ZERO_PADDED = r"0\p{Nd}+"
 
 
 def choose_columns(
@@ -75,7 +76,7 @@ def column_kind(table: Cells, name: str) -> ColumnKind:
         return declared
     cells = table.columns[name]
     if not dates.is_date_name(name):  # under such a name, 20240131 is a date
-        if not isinstance(cells, list):
+        if not isinstance(cells, TextColumn):
             return "number"
         values = numbers.python_floats(evenly_spaced(cells, 100), "point")
         if values is not None and np.isfinite(values).mean() > 0.75:
@@ -83,7 +84,7 @@ def column_kind(table: Cells, name: str) -> ColumnKind:
     sample = table.sample(name)
     if dates.looks_like_dates(name, sample):
         return "date"
-    if not isinstance(cells, list) or numbers.looks_numeric(sample):
+    if not isinstance(cells, TextColumn) or numbers.looks_numeric(sample):
         return "number"
     return "time" if dates.looks_like_times(sample) else "category"
 
@@ -96,15 +97,21 @@ def looks_like_smiles(sample: list[str]) -> bool:
 def has_zeros_in_front(table: Cells, name: str) -> bool:
     """Whether it holds only digits, with cells such as 0060. Those are codes, not quantities."""
     cells = table.columns[name]
-    if not isinstance(cells, list) or not all(c.isdecimal() or is_missing(c) for c in cells[:20]):
+    if not isinstance(cells, TextColumn) or not all(map(_is_digits_or_missing, cells[:20])):
         return False
-    distinct = [cell for cell in set(cells) if not is_missing(cell)]
-    return all(map(str.isdecimal, distinct)) and any(map(_ZERO_PADDED.fullmatch, distinct))
+    padded = cells.take(cells.starts_with("0") & (cells.sizes > 1))
+    if not padded.matches(_ZERO_PADDED).any():
+        return False
+    return all(map(_is_digits_or_missing, cells.take(~cells.matches(r"\d*")).distinct))
+
+
+def _is_digits_or_missing(cell: str) -> bool:
+    return cell.isdecimal() or is_missing(cell)
 
 
 def has_many_values(table: Cells, name: str) -> bool:
     """Whether it has too many different values to be a category."""
-    rows, distinct = len(table.columns[name]), len(set(table.text(name)))
+    rows, distinct = len(table.columns[name]), table.text_column(name).distinct_count
     return distinct == rows or distinct > min(max(rows / 2, FEW_VALUES), MAX_CATEGORIES)
 
 
@@ -122,7 +129,7 @@ def counts_up(values: np.ndarray) -> bool:
 def counts_rows(table: Cells, name: str) -> bool:
     """Whether the column is a row number: whole numbers that rise by 1."""
     column = table.columns[name]
-    if not isinstance(column, list):
+    if not isinstance(column, TextColumn):
         first, second = column[:2]
         starts_so = bool(second == 1.0 + first and first % 1 == 0)
         return starts_so and counts_up(column[:_ROWS_CHECKED_FOR_COUNTING])
@@ -143,8 +150,10 @@ def _is_empty(table: Cells, name: str) -> bool:
 
 def _differs_in_every_row(table: Cells, name: str) -> bool:
     """Or in nearly every row: one-hot columns of it would be close to an identity matrix."""
-    filled = [cell for cell in table.text(name) if cell]
-    return len(filled) >= MIN_ROWS_TO_JUDGE and len(set(filled)) > 0.95 * len(filled)
+    cells = table.text_column(name)
+    filled = np.count_nonzero(cells.sizes)
+    distinct = cells.distinct_count - (filled < len(cells))
+    return bool(filled >= MIN_ROWS_TO_JUDGE and distinct > 0.95 * filled)
 
 
 def _reason_to_leave_out(table: Cells, name: str, kind: ColumnKind, options: LoadOptions) -> str:

@@ -1,22 +1,23 @@
 """Dates and times written as text, and their encoding as a trend and cycles."""
 
 import datetime
+import math
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
-from dateutil import parser
 
 from domi_jax.core.encoding import InputColumn
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.formatting import quoted
 from domi_jax.core.progress import notices
 from domi_jax.core.spellings import column_key
+from domi_jax.data.columns import digits
 from domi_jax.data.columns.cells import is_missing
 from domi_jax.data.columns.numbers import ParsedNumbers
+from domi_jax.data.columns.text import TextColumn
 
 ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 PERIODS = {"year": 365.2425, "week": 7.0, "day": 1.0}
@@ -59,11 +60,17 @@ def looks_like_dates(name: str, sample: list[str]) -> bool:
     """Whether half of these filled cells are dates. Bare numbers count if the name says so."""
     has_date_name = is_date_name(name)
     dates = sum(
-        any(not np.isnan(_days_since_1970(order, cell)) for order in ORDERS)
-        for cell in sample
-        if has_date_name or not (is_serial(cell) or _COMPACT.fullmatch(cell))
+        count
+        for cell, count in Counter(sample).items()
+        if (has_date_name or not (is_serial(cell) or _COMPACT.fullmatch(cell))) and _is_date(cell)
     )
     return 2 * dates >= len(sample) > 0
+
+
+def _is_date(cell: str) -> bool:
+    """In any order of day and month."""
+    orders = ORDERS if _NUMERIC_DATE.fullmatch(cell[: _MAX_CELL_LENGTH + 1]) else [None]
+    return any(not math.isnan(_days_since_1970(order, cell)) for order in orders)
 
 
 def is_date_name(name: str) -> bool:
@@ -81,7 +88,7 @@ def is_serial(cell: str) -> bool:
 
 def read_dates(
     place: str,
-    cells: list[str],
+    cells: Sequence[str],
     date_order: str | None,
     column: InputColumn,
     middle: float | None = None,
@@ -92,9 +99,10 @@ def read_dates(
     A year of two digits falls in the century around the dates of training, or else around the year
     `middle`, or else in the century that keeps the years together.
     """
-    distinct = list(dict.fromkeys(cells))
+    cells = TextColumn.of(cells)
+    dates, microseconds = digits.without_clocks(cells)
     ambiguous: dict[str, str] = {}  # dates such as 01/02/2024, each with its mark
-    for cell in distinct:
+    for cell in dates.distinct:
         year_first = cell[:4].isdigit()
         if not year_first and (match := _NUMERIC_DATE.fullmatch(cell[: _MAX_CELL_LENGTH + 1])):
             ambiguous.setdefault(cell[: match.end("c")], match["mark"])
@@ -103,17 +111,31 @@ def read_dates(
     has_turned_to_points = mark == "." and column.date_mark not in (None, ".")
     trained_order = None if has_turned_to_points else column.date_order
     order = (date_order or _infer_order(place, ambiguous, trained_order)) if ambiguous else None
+
+    def days_around(middle: float) -> np.ndarray:
+        days = np.array([_days_since_1970(order, cell, middle) for cell in dates.distinct])
+        return _later_by(microseconds, days.take(dates.codes))
+
     if column.fill:  # only a column from training has fill values
         middle = 1970 + sum(column.span) / 2 / PERIODS["year"]
-    elif short := [cell for cell in distinct if _has_short_year(cell)]:
-        middle = middle or _middle_year([_days_since_1970(order, cell) for cell in short])
+    elif (is_short := dates.where(_has_short_year)).any():
+        middle = middle or _middle_year(days_around(POSIX_MIDDLE)[is_short])
         notices.warning(
-            f"{place}: years of two digits, as in {short[0]}, are {int(middle - 49.5)} to "
-            f"{int(middle + 49.5)}"
+            f"{place}: years of two digits, as in {cells[int(is_short.argmax())]}, are "
+            f"{int(middle - 49.5)} to {int(middle + 49.5)}"
         )
-    parse = partial(_days_since_1970, order, middle=middle or POSIX_MIDDLE)
-    days = _parse_column(cells, parse, "is not a date")
+    days = _with_faults(cells, days_around(middle or POSIX_MIDDLE), "is not a date")
     return replace(column, date_order=order, date_mark=mark), days
+
+
+def _later_by(microseconds: np.ndarray, days: np.ndarray) -> np.ndarray:
+    """`days` that begin at midnight or noon, with the times added, and rounded as Python would."""
+    rows = np.flatnonzero((microseconds > 0) & ~np.isnan(days))
+    total = (2 * days[rows]).astype(np.int64) * 43_200_000_000 + microseconds[rows]
+    seconds, is_long = total / 1e6, np.abs(total) > 2**53
+    seconds[is_long] = [count / 10**6 for count in total[is_long].tolist()]
+    days[rows] = seconds / 86400
+    return days
 
 
 def _has_short_year(cell: str) -> bool:
@@ -124,12 +146,12 @@ def _has_short_year(cell: str) -> bool:
     return bool(match) and not re.search(r"\d{4}", cell.partition(":")[0])
 
 
-def _middle_year(days: list[float]) -> float:
+def _middle_year(days: np.ndarray) -> float:
     """The middle of the century for years of two digits.
 
     That is 1969 to 2068, unless the years run on through 68 and 69, as years of birth do.
     """
-    dates = np.array(days)[np.isfinite(days)].astype("M8[D]")
+    dates = days[np.isfinite(days)].astype("M8[D]")
     years = np.unique((dates.astype("M8[Y]").astype(int) + 1970) % 100)
     if len(years) < 2:
         return POSIX_MIDDLE
@@ -139,9 +161,11 @@ def _middle_year(days: list[float]) -> float:
     return 1900 + (first + last) // 2 + 0.5 if first < 69 <= last else POSIX_MIDDLE
 
 
-def read_times(cells: list[str]) -> ParsedNumbers:
+def read_times(cells: Sequence[str]) -> ParsedNumbers:
     """Times of day or durations, in days."""
-    return _parse_column(cells, _time_of_day, "is not a time")
+    column = TextColumn.of(cells)
+    days = np.array(list(map(_time_of_day, column.distinct)), float).take(column.codes)
+    return _with_faults(column, days, "is not a time")
 
 
 def fit_date_column(column: InputColumn, days: np.ndarray) -> InputColumn:
@@ -182,14 +206,10 @@ def trend_and_cycles(column: InputColumn, days: np.ndarray) -> np.ndarray:
     return np.stack([trend, *(wave(a) for a in angles for wave in (np.sin, np.cos))], axis=1)
 
 
-def _parse_column(cells: list[str], parse: Callable[[str], float], cause: str) -> ParsedNumbers:
-    """Parse each distinct cell once. NaN from a cell that is not missing is the fault `cause`."""
-    days_of = {cell: parse(cell) for cell in dict.fromkeys(cells)}
-    faults = {
-        cell: cause for cell, days in days_of.items() if days != days and not is_missing(cell)
-    }
-    values = np.fromiter(map(days_of.__getitem__, cells), np.float64, len(cells))
-    return ParsedNumbers(values, faults=faults)
+def _with_faults(cells: TextColumn, days: np.ndarray, cause: str) -> ParsedNumbers:
+    """NaN from a cell that is not missing is the fault `cause`."""
+    unread = cells.take(np.isnan(days)).distinct
+    return ParsedNumbers(days, faults={cell: cause for cell in unread if not is_missing(cell)})
 
 
 def _infer_order(place: str, ambiguous: dict[str, str], trained_order: str | None) -> str | None:
@@ -247,6 +267,8 @@ def _parse_date(order: str | None, cell: str, middle: float) -> datetime.datetim
             year += 100 * round((middle - year) / 100)
         day = datetime.datetime(year, int(fields["m"]), int(fields["d"]))
     elif match := _DATE_WITH_MONTH_NAME.fullmatch(cell):
+        from dateutil import parser  # slow to import
+
         day = parser.parse(match["date"], default=_EPOCH, dayfirst=True)
         if middle != POSIX_MIDDLE and not re.search(r"\d{4}", match["date"]):
             day = day.replace(year=day.year + 100 * round((middle - day.year) / 100))

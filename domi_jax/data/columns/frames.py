@@ -14,6 +14,7 @@ from domi_jax.core.errors import DomiError
 from domi_jax.core.rows import LazyRows
 from domi_jax.core.types import Frame
 from domi_jax.data.columns import matrix, parsing
+from domi_jax.data.columns.arrow import frame_cells
 from domi_jax.data.columns.cells import Cells
 from domi_jax.data.columns.column_types import choose_columns
 from domi_jax.data.columns.ticks import with_ticks_declared
@@ -24,8 +25,6 @@ def encode_frame(
     frame: Frame, missing_values: tuple[str, ...] | None, exact_names: bool
 ) -> tuple[np.ndarray | LazyRows, Encoding, RawTable]:
     """The user chose these columns as inputs, so none of the numeric ones is left out."""
-    from domi_jax.data.columns.arrow import frame_cells  # pyarrow is slow to import
-
     names = column_names(frame)
     has_names = all(isinstance(name, str) for name in names) and len(set(names)) == len(names)
     kinds = {getattr(dtype, "kind", "O") for dtype in getattr(frame, "dtypes", ())}

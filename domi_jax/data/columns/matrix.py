@@ -1,9 +1,9 @@
 """Encodes a table's parsed columns as one float32 matrix."""
 
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -13,15 +13,19 @@ from domi_jax.core.encoding import Encoding, InputColumn
 from domi_jax.core.errors import DomiError
 from domi_jax.core.formatting import joined, listed, quoted
 from domi_jax.core.labels import unify_spellings
+from domi_jax.core.names import distinct_and_ids
 from domi_jax.core.progress import notices
 from domi_jax.core.spellings import grouped_by, name_key, value_key
+from domi_jax.core.threads import parallel_map
 from domi_jax.data.columns import dates
 from domi_jax.data.columns.cells import Cells, Column, as_text, is_missing, warn_of_lookalikes
 from domi_jax.data.columns.column_types import MAX_CATEGORIES
 from domi_jax.data.columns.parsing import ParsedColumn
+from domi_jax.data.columns.text import TextColumn
 from domi_jax.data.columns.ticks import boxes_of
 
 _EMPTIED_BY_PANDAS = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "<NA>")
+_VALUES_AT_ONCE = 2**18  # so that a block of `x` stays in the CPU's cache while it is written
 
 
 class EncodedColumns(NamedTuple):
@@ -32,12 +36,19 @@ class EncodedColumns(NamedTuple):
     exact: dict[str, np.ndarray]
 
 
+class _OneHot(NamedTuple):
+    """A category's `span` of `x`. Row i has a 1 at each of `ones[:, codes[i]]` that is not -1."""
+
+    span: slice
+    ones: np.ndarray
+    codes: np.ndarray
+
+
 def fit_column(place: str, column: InputColumn, values: Column) -> InputColumn:
     """`column` with the categories, the span of dates, the offset and the flag that it needs."""
-    if isinstance(values, list):
-        if column.ticked:
-            values = [box for cell in set(values) for box in boxes_of(cell)]
-        categories, place = tuple(sorted(set(values))), f"{place}: column {quoted(column.name)}"
+    if isinstance(values, TextColumn):
+        names = chain(*map(boxes_of, values.distinct)) if column.ticked else values.distinct
+        categories, place = tuple(sorted(set(names))), f"{place}: column {quoted(column.name)}"
         if len(categories) > MAX_CATEGORIES:
             raise DomiError(
                 f"{place} has {len(categories):,} categories; {MAX_CATEGORIES:,} at most"
@@ -72,56 +83,108 @@ def encode(
     encoding = trained
     if encoding is None:
         for at, values in enumerate(column_values):
-            if isinstance(values, list) and not (exact_names or parsed[at].column.ticked):
-                role = f"values of {quoted(parsed[at].name)}"
-                column_values[at] = unify_spellings(np.array(values, object), role).tolist()
+            if isinstance(values, TextColumn) and not (exact_names or parsed[at].column.ticked):
+                column_values[at] = _with_one_spelling(values, parsed[at].name)
         pairs = zip(parsed, column_values, strict=True)
         columns = tuple(fit(table.place, one.column, values) for one, values in pairs)
         encoding = Encoding("vectors", (0,), columns)
         encoding = replace(encoding, shape=(encoding.width,))
-    x = np.zeros((encoding.width, len(rows)), np.float32).T  # written a column at a time
+    # The numbers are made a column at a time, and `x` from them a few rows at a time.
+    numeric = Encoding("vectors", (0,), tuple(c for c in encoding.columns if c.kind != "category"))
+    numbers = np.zeros((numeric.width, len(rows)), np.float32).T
+    places, one_hots = (place for _, place in numeric.places()), []
     exact, missing_counts = {}, []
     for (column, span), values in zip(encoding.places(), column_values, strict=True):
-        if isinstance(values, list):
-            row_of_value = np.arange(len(values))
-            if column.ticked:
-                boxes = list(map(boxes_of, values))
-                row_of_value = np.repeat(row_of_value, list(map(len, boxes)))
-                values = list(chain.from_iterable(boxes))
-            positions = category_positions(table.place_of(column.name), values, column)
-            x[row_of_value[positions >= 0], span.start + positions[positions >= 0]] = 1
+        if isinstance(values, TextColumn):
+            one_hots.append(_one_hot(table.place_of(column.name), values, column, span))
             continue
+        place = next(places)
         if column.kind == "number":
-            x[:, span.start] = values - column.offset if column.offset else values
+            numbers[:, place.start] = values - column.offset if column.offset else values
             if column.offset or _loses_digits(values):
                 exact[column.name] = values
         else:
-            x[:, span], exact[column.name] = dates.trend_and_cycles(column, values), values
-        if (trained or column.flagged) and (missing := np.isnan(values)).any():
-            x[missing, span] = column.fill or 0
+            _write_dates(numbers[:, place], column, values)
+            exact[column.name] = values
+        if (trained or column.flagged) and len(missing := np.flatnonzero(np.isnan(values))):
+            numbers[missing, place] = column.fill or 0
             if not column.flagged:  # nothing else would show that the value was missing
                 exact[column.name] = values
-            x[missing, span.stop : span.stop + column.flagged] = 1
-            missing_counts.append(f"{quoted(column.name)} ({missing.sum():,})")
+            numbers[missing, place.stop : place.stop + column.flagged] = 1
+            missing_counts.append(f"{quoted(column.name)} ({len(missing):,})")
     if missing_counts:
         notices.warning(
             f"{table.place}: missing values are filled with the training rows' median"
             f"{'' if trained else ', and flagged'}: {joined(missing_counts)}"
         )
     if trained is None:
-        encoding = encoding.fitted(x, np.arange(len(x)))
-        x = encoding.filled(x)
-    return EncodedColumns(np.ascontiguousarray(x), encoding, exact)
+        numeric = numeric.fitted(numbers, np.arange(len(rows)))
+        numeric.fill_in(numbers)
+        fitted = iter(numeric.columns)
+        columns = tuple(c if c.kind == "category" else next(fitted) for c in encoding.columns)
+        encoding = replace(encoding, columns=columns)
+    return EncodedColumns(_joined(encoding, numbers, one_hots), encoding, exact)
 
 
 def _values_in(rows: np.ndarray, table: Cells, column: ParsedColumn) -> Column:
     """The column's numbers in those rows, or for a category its cells."""
+    is_whole = len(rows) == len(table.bad.origins)
     if column.values is not None:
-        return column.values if len(rows) == len(table.bad.origins) else column.values[rows]
-    text = table.text(column.name)
+        return column.values if is_whole else column.values[rows]
+    text = table.text_column(column.name)
+    text = text if is_whole else text.take(rows)
     if getattr(table.columns[column.name], "dtype", None) == np.float32:  # 0.1, not 0.100000001
-        text = [cell and as_text(float(str(np.float32(cell)))) for cell in text]
-    return [unicodedata.normalize("NFC", text[row]) for row in rows.tolist()]
+        text = text.mapped(lambda cell: cell and as_text(float(str(np.float32(cell)))))
+    return text.mapped(lambda cell: unicodedata.normalize("NFC", cell))
+
+
+def _with_one_spelling(cells: TextColumn, name: str) -> TextColumn:
+    unified = unify_spellings(cells.names, f"values of {quoted(name)}").values
+    return cells.mapped(dict(zip(cells.distinct, unified.tolist(), strict=True)).__getitem__)
+
+
+def _write_dates(parts: np.ndarray, column: InputColumn, days: np.ndarray) -> None:
+    if "day" in column.cycles:  # with times of day, few rows are equal
+        parts[:] = dates.trend_and_cycles(column, days)
+        return
+    distinct, ids = distinct_and_ids(days)
+    for at, part in enumerate(dates.trend_and_cycles(column, distinct).T):
+        parts[:, at] = part.astype(np.float32).take(ids)
+
+
+def _one_hot(place: str, cells: TextColumn, column: InputColumn, span: slice) -> _OneHot:
+    boxes = [boxes_of(cell) if column.ticked else [cell] for cell in cells.distinct]
+    counts = np.array(list(map(len, boxes)))
+    positions = category_positions(place, list(chain.from_iterable(boxes)), column)
+    ones = np.full((counts.max(), len(boxes)), -1)
+    ones.T[np.arange(len(ones)) < counts[:, None]] = positions
+    return _OneHot(span, ones, cells.codes)
+
+
+def _joined(encoding: Encoding, numbers: np.ndarray, one_hots: list[_OneHot]) -> np.ndarray:
+    """`x`, from the parts of all columns but the categories, and from those."""
+    x = np.zeros((len(numbers), encoding.width), np.float32)
+    runs, start, taken = [], 0, 0
+    for is_category, run in groupby(encoding.columns, lambda column: column.kind == "category"):
+        width = sum(column.width + column.flagged for column in run)
+        if not is_category:
+            runs.append((slice(start, start + width), slice(taken, taken + width)))
+            taken += width
+        start += width
+    step = max(_VALUES_AT_ONCE // max(x.shape[1], 1), 256)
+
+    def write(first_row: int) -> None:
+        rows = slice(first_row, first_row + step)
+        block = x[rows]
+        for in_x, in_numbers in runs:
+            block[:, in_x] = numbers[rows, in_numbers]
+        row_starts = np.arange(len(block)) * x.shape[1]
+        for span, ones, codes in one_hots:
+            for positions in ones.take(codes[rows], axis=1):
+                block.reshape(-1)[(row_starts + span.start + positions)[positions >= 0]] = 1
+
+    list(parallel_map(write, range(0, len(x), step)))
+    return x
 
 
 def _loses_digits(values: np.ndarray) -> bool:
@@ -130,7 +193,7 @@ def _loses_digits(values: np.ndarray) -> bool:
     return bool(columns_losing_digits(ends) and columns_losing_digits(values[:, None]))
 
 
-def category_positions(place: str, cells: list[str], column: InputColumn) -> np.ndarray:
+def category_positions(place: str, cells: Sequence[str], column: InputColumn) -> np.ndarray:
     """Each cell's category, or -1. Another spelling of exactly one category is that category."""
     position = {category: index for index, category in enumerate(column.categories)}
     by_pandas_key = grouped_by(pandas_key, column.categories)

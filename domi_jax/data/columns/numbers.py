@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -11,7 +12,9 @@ import numpy as np
 
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.formatting import quoted
-from domi_jax.data.columns.cells import LIKE_THOUSANDS, Cells, is_missing
+from domi_jax.data.columns import digits
+from domi_jax.data.columns.cells import LIKE_THOUSANDS, Cells, evenly_spaced, is_missing
+from domi_jax.data.columns.text import TextColumn
 
 SPACERS = " \u00a0\u202f\u2009'’"  # they group thousands, under either decimal mark
 TRUTH = {"true": 1.0, "false": 0.0}
@@ -39,7 +42,10 @@ _AMOUNT = re.compile(
     re.VERBOSE,
 )
 _FULL_WIDTH = str.maketrans("．，－％", ".,-%")
-_MAX_CELL_LENGTH = 60
+_AROUND_DIGITS = re.compile(r"(\D*)\d(?:.*\d)?(\D*)")
+_FEW_CELLS = 100  # Python reads so few sooner than Arrow does
+_MOST_FORMS = 4
+_ROWS_SEARCHED_AT_ONCE = 8192
 _SAMPLE_SIZE = 1000
 _MAX_UNITS = 3
 
@@ -73,7 +79,7 @@ def as_amount(cell: str) -> Amount | None:
     if cell.lower() in TRUTH:
         return Amount(str(int(TRUTH[cell.lower()])))
     match = (
-        _AMOUNT.fullmatch(cell.translate(_FULL_WIDTH)) if len(cell) <= _MAX_CELL_LENGTH else None
+        _AMOUNT.fullmatch(cell.translate(_FULL_WIDTH)) if len(cell) <= digits.MAX_LENGTH else None
     )
     if match is None:
         return None
@@ -88,7 +94,8 @@ def as_amount(cell: str) -> Amount | None:
 
 def looks_numeric(sample: list[str]) -> bool:
     """Whether at least half of these filled cells are meant as numbers."""
-    amounts = [amount for amount in map(as_amount, sample) if amount and _marks_that_fit(amount)]
+    fitting = {cell: a for cell in set(sample) if (a := as_amount(cell)) and _marks_that_fit(a)}
+    amounts = [fitting[cell] for cell in sample if cell in fitting]
     units = Counter(amount.unit for amount in amounts if amount.unit)
     # Letters of many kinds after a number make a code or an address, and not a measure.
     with_rare_unit = sum(count for _, count in units.most_common()[_MAX_UNITS:])
@@ -102,18 +109,16 @@ def decimal_mark(table: Cells, names: Iterable[str], trained: str | None = None)
     Cells that are valid under only one mark vote for it. If they leave a cell such as 1,234 open,
     the mark of training, `trained`, decides, or else the user must.
     """
-    texts = {name: cells for name in names if isinstance(cells := table.columns[name], list)}
+    texts = {name: c for name in names if isinstance(c := table.columns[name], TextColumn)}
     texts = {name: cells for name, cells in texts.items() if not table.typed(name).ticked}
-    has_commas = any("," in "".join(cells) for cells in texts.values())
+    has_commas = any(cells.holds(",") for cells in texts.values())
     # Semicolons are the sign of a locale in which 1.234 may be a thousand and more.
     points_may_group = table.delimiter == ";" or trained == "comma"
     votes: Counter[str] = Counter()
-    ambiguous = None
+    ambiguous, marks_of = None, cache(_marks_shown)
     for name, cells in texts.items():
-        marked = ((row, cell) for row, cell in enumerate(cells) if "," in cell or "." in cell)
-        for row, cell in islice(marked, _SAMPLE_SIZE):
-            amount = as_amount(cell)
-            marks = _marks_that_fit(amount) if amount and re.search("[.,]", amount.digits) else []
+        for row, cell in islice(_marked_cells(cells), _SAMPLE_SIZE):
+            marks = marks_of(cell)
             if marks == ["point"] and not has_commas:
                 return "point"
             if len(marks) == 1:
@@ -131,34 +136,57 @@ def decimal_mark(table: Cells, names: Iterable[str], trained: str | None = None)
     return ("comma" if votes["comma"] > votes["point"] else "point") if votes else None
 
 
-def rows_like_thousands(cells: list[str], values: np.ndarray) -> list[int]:
+def _marked_cells(cells: TextColumn) -> Iterator[tuple[int, str]]:
+    """The cells that have a point or a comma, with their rows."""
+    for start in range(0, len(cells), _ROWS_SEARCHED_AT_ONCE):
+        part = TextColumn(cells.arrow.slice(start, _ROWS_SEARCHED_AT_ONCE))
+        if part.holds(".") or part.holds(","):
+            rows = np.flatnonzero(part.matches("(?s).*[.,].*"))[:_SAMPLE_SIZE]
+            yield from zip((start + rows).tolist(), part.take(rows)[:], strict=True)
+
+
+def _marks_shown(cell: str) -> list[str]:
+    amount = as_amount(cell)
+    return _marks_that_fit(amount) if amount and re.search("[.,]", amount.digits) else []
+
+
+def rows_like_thousands(cells: Sequence[str], values: np.ndarray) -> list[int]:
     """Those of cells such as 450.000 that may be 450000, as the other `values` are whole and large.
 
     The first of the `values` are what the `cells` were read as.
     """
-    small = np.flatnonzero(np.abs(values[: len(cells)]) < 1000).tolist()
-    rows = [row for row in small if LIKE_THOUSANDS.fullmatch(cells[row])]
+    looks_so = TextColumn.of(cells).matches(LIKE_THOUSANDS.pattern.replace(r"\d", r"\p{Nd}"))
+    rows = np.flatnonzero(looks_so & (np.abs(values[: len(cells)]) < 1000))
+    if not len(rows):
+        return []
     others = np.abs(np.delete(values, rows))
     others = others[others > 0]
     if not len(others) or np.mean(others % 1 == 0) < 0.9:
         return []
-    typical = np.median(others)
-    return [row for row in rows if typical > abs(values[row]) * 1000**0.5]
+    return rows[np.median(others) > np.abs(values[rows]) * 1000**0.5].tolist()
 
 
-def read_numbers(cells: list[str], decimal: str | None, unit: str | None = None) -> ParsedNumbers:
+def read_numbers(
+    cells: Sequence[str], decimal: str | None, unit: str | None = None
+) -> ParsedNumbers:
     """The cells as numbers in `unit`, or else in their commonest. A percentage becomes a share."""
     decimal = decimal or "point"
-    if (values := python_floats(cells, decimal)) is not None:
+    values, are_all_read = _floats(cells, decimal)
+    if are_all_read:
         return ParsedNumbers(values)
-    counts = Counter(cells)
-    amounts = {cell: as_amount(cell) for cell in counts if not is_missing(cell)}
-    units: Counter[str] = Counter()
-    for cell, amount in amounts.items():
-        if amount and amount.digits.strip("0.,"):  # a zero is the same in every unit
-            units[amount.unit] += counts[cell]
+    column = TextColumn.of(cells)
+    forms = [("", np.flatnonzero(~np.isnan(values))), *_read_usual_forms(column, decimal, values)]
+    values[values == 0] = np.nan  # a zero is the same in every unit, so its form says nothing
+    forms = [(own_unit, rows[~np.isnan(values[rows])]) for own_unit, rows in forms]
+    amount_of = cache(as_amount)
+    units = _count_units(forms, column, np.flatnonzero(np.isnan(values)), amount_of)
     if unit is None or unit not in units:
         unit = max(units, key=units.__getitem__, default="")
+    for own_unit, rows in forms:
+        if own_unit != unit and not _same_money(own_unit, unit, units):
+            values[rows] = np.nan
+    others = column.take(unread := np.isnan(values))
+    amounts = {cell: amount_of(cell) for cell in others.distinct if not is_missing(cell)}
     value_of, faults = {}, {}
     for cell, amount in amounts.items():
         value = np.nan if amount is None else plain_number(amount.digits, decimal)
@@ -167,16 +195,77 @@ def read_numbers(cells: list[str], decimal: str | None, unit: str | None = None)
         elif amount.unit != unit and value and not _same_money(amount.unit, unit, units):
             faults[cell] = f"is not in its unit {quoted(unit)}" if unit else "has a unit"
         else:
-            value_of[cell] = (-value if amount.negative else value) / (100 if unit == "%" else 1)
+            value_of[cell] = -value if amount.negative else value
+    values[unread] = np.array([value_of.get(c, np.nan) for c in others.distinct])[others.codes]
     bounds = tuple(cell for cell, amount in amounts.items() if amount and amount.bound)
-    values = np.fromiter((value_of.get(cell, np.nan) for cell in cells), np.float64, len(cells))
-    return ParsedNumbers(values, unit, faults, bounds)
+    return ParsedNumbers(values / 100 if unit == "%" else values, unit, faults, bounds)
 
 
-def plain_numbers(cells: list[str], decimal: str) -> np.ndarray:
+def _floats(cells: Sequence[str], decimal: str) -> tuple[np.ndarray, bool]:
+    """`python_floats` and True; or, if that gives None, the bare numbers among NaN and False."""
+    if len(cells) <= _FEW_CELLS:
+        few = python_floats(cells[:], decimal)
+        return np.full(len(cells), np.nan) if few is None else few, few is not None
+    column = TextColumn.of(cells)
+    values = digits.bare_numbers(column, decimal)
+    unread = np.isnan(values) & (column.sizes > 0)
+    if not unread.any():
+        return values, True
+    others = column.take(unread)
+    if python_floats(others[:_FEW_CELLS], decimal) is None:
+        return values, False
+    if (distinct := python_floats(others.distinct, decimal)) is not None:
+        values[unread] = distinct[others.codes]
+    return values, distinct is not None
+
+
+def _read_usual_forms(
+    column: TextColumn, decimal: str, values: np.ndarray
+) -> Iterator[tuple[str, np.ndarray]]:
+    """Fill in the `values` of cells that many write alike, as $1,200 and $35.5 are.
+
+    For each such form, it gives the unit and the rows.
+    """
+    unread = np.flatnonzero(np.isnan(values))
+    if len(unread) <= _FEW_CELLS:
+        return
+    sample = map(_AROUND_DIGITS.fullmatch, evenly_spaced(column.take(unread), _FEW_CELLS))
+    forms = Counter(match.groups() for match in sample if match and match[0].isprintable())
+    for (front, back), _ in forms.most_common(_MOST_FORMS):
+        amount = as_amount(f"{front}1{back}")
+        if amount and amount.digits == "1" and not amount.bound:
+            numbers = digits.numbers_between(front, column.take(unread), back, decimal)
+            values[unread] = -numbers if amount.negative else numbers
+            yield amount.unit, unread[~np.isnan(numbers)]
+            unread = unread[np.isnan(numbers)]
+
+
+def _count_units(
+    forms: list[tuple[str, np.ndarray]],
+    column: TextColumn,
+    other_rows: np.ndarray,
+    amount_of: Callable[[str], Amount | None],
+) -> Counter[str]:
+    """How many amounts other than zero have each unit, in the order of their first rows."""
+    tallies = [(rows[0], unit, len(rows)) for unit, rows in forms if len(rows)]
+    others = column.take(other_rows)
+    first_rows, counts = other_rows[others.first_rows], np.bincount(others.codes)
+    for cell, row, count in zip(others.distinct, first_rows, counts.tolist(), strict=True):
+        if (amount := amount_of(cell)) and amount.digits.strip("0.,"):
+            tallies.append((row, amount.unit, count))
+    units: Counter[str] = Counter()
+    for _, unit, count in sorted(tallies):
+        units[unit] += count
+    return units
+
+
+def plain_numbers(cells: Sequence[str], decimal: str) -> np.ndarray:
     """float64, with NaN for a cell that is anything but a bare number."""
-    values = python_floats(cells, decimal)
-    return np.array([plain_number(cell, decimal) for cell in cells]) if values is None else values
+    values, are_all_read = _floats(cells, decimal)
+    if not are_all_read:
+        others = TextColumn.of(cells).take(unread := np.isnan(values))
+        values[unread] = np.array([plain_number(c, decimal) for c in others.distinct])[others.codes]
+    return values
 
 
 def plain_number(cell: str, decimal: str) -> float:
@@ -186,8 +275,8 @@ def plain_number(cell: str, decimal: str) -> float:
     return TRUTH.get(cell.lower(), np.nan)
 
 
-def python_floats(cells: list[str], decimal: str) -> np.ndarray | None:
-    """The quick path. None unless every cell is empty or a number that `float` can read."""
+def python_floats(cells: Sequence[str], decimal: str) -> np.ndarray | None:
+    """None unless every cell is empty or a number that `float` can read."""
     all_text = "".join(cells)
     # float() would read 1_2 as 12, and knows no thousands separator.
     if "_" not in all_text and (decimal == "point" or "." not in all_text):

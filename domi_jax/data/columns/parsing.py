@@ -12,9 +12,10 @@ from domi_jax.core.missing import OFF, is_declared, new_codes, repeated_codes, u
 from domi_jax.core.progress import notices
 from domi_jax.core.shell import shell_line
 from domi_jax.data.columns import dates, numbers
-from domi_jax.data.columns.cells import Cells, ColumnKind, is_missing
+from domi_jax.data.columns.cells import Cells, ColumnKind, missing_cells
 from domi_jax.data.columns.column_types import FEW_VALUES
 from domi_jax.data.columns.numbers import ParsedNumbers
+from domi_jax.data.columns.text import TextColumn
 from domi_jax.data.options import LoadOptions
 
 FLOAT32_MAX = float(np.finfo(np.float32).max)
@@ -74,7 +75,7 @@ def column_numbers(
 ) -> ParsedNumbers:
     """A column as numbers, whether it holds text or typed numbers."""
     cells = table.columns[name]
-    if isinstance(cells, list):
+    if isinstance(cells, TextColumn):
         return numbers.read_numbers(cells, decimal, unit)
     values = np.ma.filled(cells.astype(np.float64, copy=False), np.nan)
     return ParsedNumbers(values, table.typed(name).unit)
@@ -85,12 +86,15 @@ def checked_values(table: Cells, name: str, result: ParsedNumbers, remedy: str =
     cells, values = table.columns[name], result.values
     remedy = _advice_to_declare_missing(result) or remedy
     too_large = np.abs(values) > FLOAT32_MAX
-    suspects = too_large | np.isnan(values) if result.faults else too_large
+    suspects = too_large
+    if result.faults and isinstance(cells, TextColumn):
+        suspects = too_large | (np.isnan(values) & cells.is_in(result.faults))
     for row in suspects.nonzero()[0].tolist():
-        cause = "is not finite" if too_large[row] else result.faults.get(cells[row])
-        if cause and len(table.bad.faults.get(row, ())) < _MAX_FAULTS_PER_ROW:
+        if len(table.bad.faults.get(row, ())) < _MAX_FAULTS_PER_ROW:
+            cell = str(cells[row])
+            cause = "is not finite" if too_large[row] else result.faults[cell]
             advice = "empty those cells to have them filled" if too_large[row] else remedy
-            table.bad.add(row, f"{quoted(name)} {cause}", quoted(str(cells[row])), advice)
+            table.bad.add(row, f"{quoted(name)} {cause}", quoted(cell), advice)
     if result.bounds:
         notices.warning(
             f"{table.place}: in column {quoted(name)}, a bound or an estimate counts as its "
@@ -107,7 +111,7 @@ def _parse_training_column(
         return ParsedColumn(name, replace(column, ticked=table.typed(name).ticked))
     column, result = _parse_cells(table, name, column, decimal, options)
     odd_cells = [*result.faults, *result.bounds]
-    if odd_cells and _is_category(table.text(name), result):
+    if odd_cells and _is_category(table.text_column(name), result):
         notices.warning(
             f"{table.place_of(name)} is a category, as it has few values and among them "
             f"{listed(odd_cells, 3)}"
@@ -137,14 +141,14 @@ def _parse_cells(
     if column.kind in ("number", declared) or (column.kind, declared) == ("time", "number"):
         result = column_numbers(table, name, decimal, column.unit if from_training else None)
         if column.duration and dates.looks_like_times(list(result.faults)):
-            result = dates.read_times(table.text(name))  # a typed duration in training, now text
+            result = dates.read_times(table.text_column(name))  # typed in training, now text
         if options.missing_values:  # also finds them with a unit, or with thousands separators
             missing = is_declared(result.values, options.missing_values)
             result = result._replace(values=np.where(missing, np.nan, result.values))
         return replace(column, unit=result.unit) if result.unit else column, result
     if column.kind == "time":
-        return column, dates.read_times(table.text(name))
-    column, days = dates.read_dates(place, table.text(name), options.date_order, column)
+        return column, dates.read_times(table.text_column(name))
+    column, days = dates.read_dates(place, table.text_column(name), options.date_order, column)
     if serial := next(filter(dates.is_serial, table.sample(name)), None):
         notices.warning("%s: numbers such as %s count days as a spreadsheet does", place, serial)
     return column, days
@@ -181,10 +185,10 @@ def _advice_to_declare_missing(result: ParsedNumbers) -> str:
     return f"{option} reads that as a missing value"
 
 
-def _is_category(cells: list[str], result: ParsedNumbers) -> bool:
+def _is_category(cells: TextColumn, result: ParsedNumbers) -> bool:
     """Whether it has a few repeated values, not all of them numbers: 0, 1, 2, 3+ or 2, 4, more."""
-    filled = [cell for cell in cells if not is_missing(cell)]
-    distinct = len(set(filled))
+    filled = cells.take(~missing_cells(cells))
+    distinct = filled.distinct_count
     return distinct <= FEW_VALUES and (not result.faults or len(filled) >= 2 * distinct)
 
 
@@ -206,8 +210,7 @@ def _warn_of_empty_rows(table: Cells, parsed: list[ParsedColumn]) -> None:
         if column.values is not None:
             empty_rows = empty_rows[np.isnan(column.values[empty_rows])]
         else:
-            cells = table.text(column.name)
-            empty_rows = empty_rows[[is_missing(cells[row]) for row in empty_rows]]
+            empty_rows = empty_rows[missing_cells(table.text_column(column.name).take(empty_rows))]
         if not len(empty_rows):
             return
     notices.warning(

@@ -13,6 +13,7 @@ from domi_jax.core.types import Frame
 from domi_jax.data.bad_rows import BadRows
 from domi_jax.data.columns import matrix, parsing
 from domi_jax.data.columns.cells import Cells, Column, DeclaredType
+from domi_jax.data.columns.text import TextColumn
 
 _UNSEEN = "(unseen)"
 
@@ -27,10 +28,12 @@ def decode(data: DomainData, place: str, names: Collection[str] | None = None) -
             continue
         types[name] = DeclaredType(column.kind, unit=column.unit)
         if column.ticked:
-            columns[name] = [",".join(compress(column.categories, row)) for row in parts.tolist()]
+            columns[name] = TextColumn(
+                ",".join(compress(column.categories, r)) for r in parts.tolist()
+            )
         elif column.kind == "category":
-            positions = np.where(parts.any(axis=1), parts.argmax(axis=1), -1)
-            columns[name] = np.array([*column.categories, _UNSEEN], object)[positions].tolist()
+            positions = np.where(parts.any(axis=1), parts.argmax(axis=1), column.width)
+            columns[name] = TextColumn([*column.categories, _UNSEEN]).take(positions)
         elif name in data.raw.exact:
             columns[name] = data.raw.exact[name][data.raw.rows]
         else:
@@ -70,4 +73,5 @@ def frame_of(data: DomainData, rows: np.ndarray | None = None) -> Frame | None:
     table = decode(data, "the data")
     for name in (column.name for column in data.encoding.columns if column.kind == "date"):
         table.columns[name] = (np.array(table.columns[name]) * 86400e3).round().astype("M8[ms]")
-    return pd.DataFrame(table.columns)
+    columns = table.columns.items()
+    return pd.DataFrame({n: c.tolist() if isinstance(c, TextColumn) else c for n, c in columns})

@@ -7,6 +7,7 @@ from dataclasses import replace
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.formatting import quoted
 from domi_jax.data.columns.cells import Cells, DeclaredType, is_missing
+from domi_jax.data.columns.text import TextColumn
 from domi_jax.data.options import LoadOptions
 
 _CODES = re.compile(r"[1-9]\d?((, ?|; ?| |\|)[1-9]\d?)*")
@@ -19,7 +20,7 @@ _PAIRS_THAT_SHOW_TICKS = 3
 def with_ticks_declared(table: Cells, options: LoadOptions) -> Cells:
     """The table with its columns of ticked boxes declared so. It refuses one that is in doubt."""
     categorical = table.matching(options.categorical_columns, "categorical_columns")
-    texts = [name for name, cells in table.columns.items() if isinstance(cells, list)]
+    texts = [name for name, cells in table.columns.items() if isinstance(cells, TextColumn)]
     named = table.matching(options.feature_columns, "feature_columns")
     label = table.find(options.label_column or "label")
     used = [name for name in texts if name in (*named, label) or not named]
@@ -44,7 +45,7 @@ def _lists_of_codes(table: Cells, name: str) -> dict[str, list[int]]:
     sample = table.sample(name)
     if not all(map(_CODES.fullmatch, sample)) or all(map(str.isdigit, sample)):
         return {}
-    cells = sorted(cell for cell in set(table.text(name)) if not is_missing(cell))
+    cells = sorted(cell for cell in table.text_column(name).distinct if not is_missing(cell))
     if not all(map(_CODES.fullmatch, cells)):
         return {}
     codes = {cell: list(map(int, boxes_of(cell))) for cell in cells}

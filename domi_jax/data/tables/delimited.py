@@ -1,40 +1,60 @@
-"""CSV and TSV as people save them: any usual delimiter, with or without a title."""
+"""CSV and TSV as people save them: any usual delimiter, with or without a title.
+
+Arrow reads a file in pieces, on all cores. It takes neither rows of unequal lengths nor spaces
+before a quotation mark, and it passes over misplaced ones in silence. So Python's `csv` module
+reads the rows down to the header, and any piece that has such a thing, and it words the errors.
+"""
 
 import csv
-import io
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv as arrow_csv
+
+from domi_jax.core.arrow_buffers import as_numpy, strings_from
 from domi_jax.core.errors import DomiError
-from domi_jax.core.threads import global_settings_lock
+from domi_jax.core.threads import global_settings_lock, parallel_map
 from domi_jax.data.columns.cells import Cells
-from domi_jax.data.tables.grid import MAX_HEADER_ROW, cells_below, find_header
-from domi_jax.data.tables.text_files import read_text
+from domi_jax.data.columns.text import TextColumn
+from domi_jax.data.tables.blocks import RowBlock, blocks_of_rows
+from domi_jax.data.tables.grid import MAX_HEADER_ROW, Header, find_header, read_header, table_of
+from domi_jax.data.tables.text_files import read_utf8
 
 MAX_CELL_LENGTH = 2**24
 _DELIMITERS = ",;\t|"
-_HEAD_CHARACTERS = 2**21
-_WRITTEN_BY_R = re.compile(r'"[^"\n]*"( "[^"\n]*")+\r?\n')  # write.table, with its spaces
+_HEAD_BYTES = 2**21
+_PIECE_BYTES_PER_COLUMN = 2**16
+_MAX_PIECE_BYTES = 2**26
+_MAX_LINES_OF_A_CELL = 100  # how far a piece is drawn out to end outside quotation marks
+_WRITTEN_BY_R = re.compile(rb'"[^"\n]*"( "[^"\n]*")+\r?\n')  # write.table, with its spaces
+_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
 
 def read_delimited(
     path: Path, expected: Sequence[str], every_row: bool = False, encoding: str | None = None
 ) -> Cells:
     """The table whose header is the early row that has most of the `expected` names."""
-    text = read_text(path, encoding)
-    head = text[:_HEAD_CHARACTERS]
+    content = read_utf8(path, encoding)
+    head = content[:_HEAD_BYTES]
     delimiters = " " if _WRITTEN_BY_R.match(head) else _DELIMITERS
     headers = {mark: find_header(_first_rows(head, mark), expected) for mark in delimiters}
-    delimiter, header = max(headers.items(), key=lambda pair: pair[1].rank())
-    if header.width == 0:
+    delimiter, best = max(headers.items(), key=lambda pair: pair[1].rank())
+    if best.width == 0:
         raise DomiError(f"{path} has no header in its first {MAX_HEADER_ROW} rows")
-    if header.width == 1 and not header.expected_names:
+    if best.width == 1 and not best.expected_names:
         raise DomiError(f"{path} has no commas, semicolons, tabs or bars between its columns")
-    rows, quoted_rows = _all_rows(path, text, delimiter), '\n"' in head
-    table = cells_below(str(path), rows, header.number, path.parent, every_row, quoted_rows)
+    lines = _Lines(content)
+    header = read_header(str(path), _checked_rows(path, lines, delimiter, 1), best.number)
+    blocks = _blocks(path, lines, delimiter, header)
+    del content, lines  # so that the file's bytes are freed once the blocks are read
+    table = table_of(str(path), header, blocks, path.parent, every_row, b'\n"' in head)
     return replace(table, delimiter=delimiter)
 
 
@@ -49,8 +69,116 @@ def long_cells() -> Iterator[None]:
             csv.field_size_limit(usual_limit)
 
 
-def _rows(text: str, delimiter: str, strict: bool) -> Iterator[list[str]]:
-    lines, lines_read = io.StringIO(text, newline=""), 0
+class _Lines(Iterator[str]):
+    """The lines of `content` from `position` on, which advances as they are read."""
+
+    def __init__(self, content: bytes, position: int = 0) -> None:
+        self.content, self.position = content, position
+
+    def __next__(self) -> str:
+        if not (line := _LINE.match(self.content, self.position)):
+            raise StopIteration
+        self.position = line.end()
+        return line[0].decode(errors="replace")  # a file's head may end within a character
+
+
+def _blocks(path: Path, lines: _Lines, delimiter: str, header: Header) -> Iterator[RowBlock]:
+    """The rest of the `lines`."""
+    size = min(_PIECE_BYTES_PER_COLUMN * header.column_count, _MAX_PIECE_BYTES)
+    pieces = list(_pieces(lines.content, lines.position, size))
+    read = partial(_read_by_arrow, lines.content, delimiter, header.column_count)
+    number = header.number + 1
+
+    def rows_up_to(stop: int, rows: Iterator[list[str]]) -> Iterator[list[str]]:
+        while lines.position < stop:
+            yield next(rows)
+
+    for piece, by_arrow in zip(pieces, parallel_map(read, pieces), strict=True):
+        # A piece that begins within a quoted cell is of no use as Arrow has read it.
+        if by_arrow is not None and lines.position == piece.start:
+            blocks, lines.position = iter([by_arrow]), piece.stop
+        else:
+            rows = rows_up_to(piece.stop, _checked_rows(path, lines, delimiter, number))
+            blocks = blocks_of_rows(rows, header.column_count)
+        for block in blocks:
+            number += len(block.widths)
+            yield block
+
+
+def _pieces(content: bytes, start: int, size: int) -> Iterator[slice]:
+    """Each ends with a line, and as far as the count of quotation marks can tell, with a row."""
+    while start < len(content):
+        stop = start + size
+        quotes = np.count_nonzero(np.frombuffer(content, np.uint8)[start:stop] == ord('"'))
+        for _ in range(_MAX_LINES_OF_A_CELL):
+            if not (line := _LINE.match(content, stop)):
+                break
+            stop, quotes = line.end(), quotes + line[0].count(b'"')
+            if not quotes % 2:
+                break
+        yield slice(start, stop := min(stop, len(content)))
+        start = stop
+
+
+def _read_by_arrow(content: bytes, delimiter: str, count: int, piece: slice) -> RowBlock | None:
+    """`count` columns of that piece. None unless the `csv` module would read it just so."""
+    data = np.frombuffer(content, np.uint8)[piece]
+    has_quotes = content.find(b'"', piece.start, piece.stop) >= 0
+    if (has_quotes or delimiter == " ") and not _is_well_quoted(data, delimiter):
+        return None
+    try:
+        first_row = next(csv.reader(_Lines(content, piece.start), delimiter=delimiter))
+        names = list(map(str, range(max(len(first_row), 1))))
+        table = arrow_csv.read_csv(
+            pa.py_buffer(data),
+            arrow_csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
+            arrow_csv.ParseOptions(
+                delimiter=delimiter, newlines_in_values=has_quotes, ignore_empty_lines=False
+            ),
+            arrow_csv.ConvertOptions(
+                check_utf8=False, column_types=dict.fromkeys(names, pa.string())
+            ),
+        )
+    except (csv.Error, pa.ArrowInvalid):
+        return None
+    columns = [TextColumn(c.chunk(0) if c.num_chunks == 1 else c.combine_chunks()) for c in table]
+    limit = csv.field_size_limit()
+    if any(column.arrow.nbytes > limit and column.sizes.max() > limit for column in columns):
+        return None
+    if has_quotes and _may_swallow_rows(columns, delimiter):
+        return None
+    block = RowBlock.of_columns([TextColumn.stripped(column.arrow) for column in columns], count)
+    return block if block.widths.all() else None  # Arrow gives a blank line a row of empty cells
+
+
+def _is_well_quoted(data: np.ndarray, delimiter: str) -> bool:
+    """Whether each cell that begins with a quotation mark does so at once, and ends with one."""
+    mark = f"\\x{ord(delimiter):02x}"
+    bare = rf'[^" {mark}\r\n][^{mark}\r\n]*'
+    # Several spaces are one delimiter.
+    cell = '"([^"]|"")*"|' + (bare if delimiter == " " else f" *({bare})?")
+    whole = strings_from(np.array([0, len(data)]), data).view(pa.large_binary())
+    pattern = rf"^(({cell})({mark}|\r\n?|\n))*({cell})?$"
+    return pc.match_substring_regex(whole, pattern)[0].as_py()
+
+
+def _may_swallow_rows(columns: list[TextColumn], delimiter: str) -> bool:
+    """Whether a row's cells of several lines have a row's delimiters for each line break."""
+    broken = [column for column in columns if column.holds("\n") or column.holds("\r")]
+    if not broken:
+        return False
+    surplus, has_break = np.zeros(len(columns[0]), int), np.zeros(len(columns[0]), bool)
+    for column in broken:
+        feeds, returns, marks = (
+            as_numpy(pc.count_substring(column.arrow, sign)) for sign in ("\n", "\r", delimiter)
+        )
+        surplus += np.where(feeds, marks - feeds.astype(int) * (len(columns) - 1), 0)
+        has_break |= feeds + returns > 0
+    return bool(np.any(has_break & (surplus == 0)))
+
+
+def _rows(lines: _Lines, delimiter: str, strict: bool) -> Iterator[list[str]]:
+    lines_read = 0
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
     for cells in reader:
         if strict and reader.line_num > lines_read + 1 and _swallows_rows(cells, delimiter):
@@ -72,15 +200,15 @@ def _swallows_rows(cells: list[str], delimiter: str) -> bool:
     return is_no_chance and all(line.count(delimiter) == len(cells) - 1 for line in lines)
 
 
-def _first_rows(head: str, delimiter: str) -> Iterator[list[str]]:
+def _first_rows(head: bytes, delimiter: str) -> Iterator[list[str]]:
     with suppress(csv.Error):
-        yield from _rows(head, delimiter, strict=False)
+        yield from _rows(_Lines(head), delimiter, strict=False)
 
 
-def _all_rows(path: Path, text: str, delimiter: str) -> Iterator[list[str]]:
-    number = 1
+def _checked_rows(path: Path, lines: _Lines, delimiter: str, number: int) -> Iterator[list[str]]:
+    """`number` is that of the first, for a message."""
     try:
-        for row in _rows(text, delimiter, strict=True):
+        for row in _rows(lines, delimiter, strict=True):
             yield row
             number += 1
     except csv.Error as error:

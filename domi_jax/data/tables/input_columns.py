@@ -2,16 +2,26 @@
 
 import re
 
+import numpy as np
+
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.formatting import listed
 from domi_jax.core.spellings import column_key
 from domi_jax.data.columns import column_types
-from domi_jax.data.columns.cells import Cells, is_id_name, is_missing, missing_column
+from domi_jax.data.columns.cells import (
+    Cells,
+    is_id_name,
+    is_missing,
+    missing_cells,
+    missing_column,
+)
+from domi_jax.data.columns.text import TextColumn
 from domi_jax.data.images.decoding import SUFFIXES
 from domi_jax.data.images.paths import looks_like_paths
 from domi_jax.data.reading import ReadRequest
 
 _HASH = re.compile(r"(.*_)?(hash|md5|sha1|sha256|checksum)")
+_IMAGE_FILE = f"(?is).*({'|'.join(map(re.escape, SUFFIXES))})"
 # The columns by which the exports of two labelling tools are known, as `column_key` gives them.
 _PRODIGY_MARKS = {"input_hash", "task_hash"}
 _LABEL_STUDIO_MARKS = {"annotation_id", "lead_time"}
@@ -25,7 +35,7 @@ def path_and_smiles_columns(
     """Those of the `candidates` that look like image paths, and those that look like SMILES."""
     trained = request.trained
     user_named_several = request.options.feature_columns is not None and len(candidates) > 1
-    texts = {name: cells for name in candidates if isinstance(cells := table.columns[name], list)}
+    texts = {name: c for name in candidates if isinstance(c := table.columns[name], TextColumn)}
     smiles = [name for name in texts if "smiles" in column_key(name) and not is_id_name(name)]
     if user_named_several:  # a column such as smiles_length is then one more feature
         paths = []
@@ -83,11 +93,11 @@ def bookkeeping_columns(table: Cells, names: list[str]) -> dict[str, str]:
     return reasons
 
 
-def unaccepted_rows(table: Cells) -> set[int]:
-    """In Prodigy's export, a label holds only where the answer is "accept"."""
+def unaccepted_rows(table: Cells) -> np.ndarray:
+    """A mask. In Prodigy's export, a label holds only where the answer is "accept"."""
     if not all(map(table.find, _PRODIGY_MARKS)) or not (name := table.find("answer")):
-        return set()
-    return {row for row, cell in enumerate(table.text(name)) if cell in ("reject", "ignore")}
+        return np.zeros(len(table.bad.origins), bool)
+    return table.text_column(name).is_in(["reject", "ignore"])
 
 
 def _is_free_text(table: Cells, name: str) -> bool:
@@ -108,8 +118,12 @@ def _is_mostly_distinct(table: Cells, name: str) -> bool:
 def _names_a_few_files(table: Cells, name: str) -> bool:
     """Whether it is mostly empty, and most of its other cells name image files."""
     cells = table.columns[name]
-    if not isinstance(cells, list) or not any(map(is_missing, cells[:: len(cells) // 20 + 1])):
+    if not isinstance(cells, TextColumn) or not any(
+        map(is_missing, cells[:: len(cells) // 20 + 1])
+    ):
         return False
-    filled = [cell for cell in cells if not is_missing(cell)]
-    files = sum(cell.lower().endswith(SUFFIXES) for cell in filled)
-    return 0 < len(filled) <= 2 * files and 2 * len(filled) < len(cells)
+    is_filled = ~missing_cells(cells)
+    if not 0 < 2 * np.count_nonzero(is_filled) < len(cells):
+        return False
+    filled = cells.take(is_filled)
+    return len(filled) <= 2 * filled.matches(_IMAGE_FILE).sum()

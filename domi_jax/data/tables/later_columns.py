@@ -5,14 +5,15 @@ from collections.abc import Collection, Iterable
 import numpy as np
 
 from domi_jax.data.columns.cells import Cells
+from domi_jax.data.columns.text import TextColumn
 
 
 def varying_columns(table: Cells, names: Iterable[str]) -> list[str]:
     """Those of `names` whose cells are not all alike."""
 
     def varies(name: str) -> bool:
-        if isinstance(cells := table.columns[name], list):
-            return any(cell != cells[0] for cell in cells)
+        if isinstance(cells := table.columns[name], TextColumn):
+            return not cells.is_in(cells[:1]).all()
         return len(np.unique(np.ma.filled(cells.astype(float), np.nan))) > 1
 
     return list(filter(varies, names))

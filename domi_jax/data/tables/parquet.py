@@ -28,7 +28,7 @@ def read_parquet(path: Path, parts: list[str] | None = None) -> Cells:
         cells = arrow_cells(table, bad, path.parent)
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise DomiError(f"cannot read {path} as Parquet: {short_message(error)}") from error
-    cells.columns.update({name: as_integers(cells.text(name)) for name in partitions})
+    cells.columns.update({name: as_integers(cells.text_column(name)) for name in partitions})
     return cells
 
 

@@ -15,6 +15,7 @@ from domi_jax.core.encoding import Encoding
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.files import user_path
 from domi_jax.core.formatting import counted, joined, listed, quoted
+from domi_jax.core.names import Names
 from domi_jax.core.progress import notices
 from domi_jax.core.rows import LazyRows, take_rows
 from domi_jax.core.spellings import column_key
@@ -70,8 +71,8 @@ def expected_names(request: ReadRequest) -> list[str]:
 class _DomainsAndLabels(NamedTuple):
     """Of all rows of a table, bad ones too. `task` is None if the labels are still to decide it."""
 
-    domains: np.ndarray
-    labels: np.ndarray | None
+    domains: Names
+    labels: Names | None
     task: str | None
 
 
@@ -274,12 +275,12 @@ class TableReader:
         if self.domain_column is not None:
             domains = read_domains(table, self.domain_column, request, if_empty)
         elif derived_domains is not None:
-            domains = derived_domains
+            domains = Names.of(derived_domains)
         elif request.needs == "domains":
             name = options.domain_column or "domain"
             raise missing_column(table.place, name, "domain_column", table.columns)
         else:
-            domains = np.full(len(table.bad.origins), ONE_DOMAIN)
+            domains = Names.repeated(ONE_DOMAIN, len(table.bad.origins))
 
         if request.needs == "inputs":
             return _DomainsAndLabels(domains, None, options.task)
@@ -334,8 +335,10 @@ class TableReader:
     ) -> DomainData:
         """`x` and `exact` hold the good rows only."""
         table, request, rows = self.table, self.request, self._good_rows
-        y = None if names.labels is None else names.labels[rows]
-        data = data_from_good_rows(table.bad, x, y, names.domains[rows], names.task, request)
+        y, domains = names.labels, names.domains
+        if len(rows) < len(domains):
+            y, domains = y and y.subset(rows), domains.subset(rows)
+        data = data_from_good_rows(table.bad, x, y, domains, names.task, request)
         data.encoding = replace(
             encoding or data.encoding,
             source_column=source_column,
@@ -403,14 +406,13 @@ class TableReader:
     def without_rejected_labels(self) -> Cells:
         """The table without the labels that it marks as wrong itself."""
         table = self.table
-        if self.label_column is None or not (rows := input_columns.unaccepted_rows(table)):
+        if self.label_column is None or not (rows := input_columns.unaccepted_rows(table)).any():
             return table
         notices.warning(
-            f"{table.place}: {counted(len(rows), 'row')} without a label, as the answer there is "
+            f"{table.place}: {counted(rows.sum(), 'row')} without a label, as the answer there is "
             "'reject' or 'ignore'"
         )
-        cells = enumerate(table.text(self.label_column))
-        labels = ["" if row in rows else cell for row, cell in cells]
+        labels = table.text_column(self.label_column).emptied(rows)
         return replace(table, columns=table.columns | {self.label_column: labels})
 
 
@@ -438,8 +440,10 @@ def _mark_footnotes_as_bad(
     """A row with no label and no input is a remark below the table, and must not be a domain."""
     if label_column is None or len(parsed) < 2 or table.bad.unit != "row":
         return
-    for row, label in enumerate(table.text(label_column)):
-        if label or row in table.bad.faults:
-            continue
-        if not any(table.columns[column.name][row] for column in parsed):
+    is_empty = table.text_column(label_column).sizes == 0
+    for column in parsed:
+        if is_empty.any():
+            is_empty &= table.text_column(column.name).sizes == 0
+    for row in np.flatnonzero(is_empty).tolist():
+        if row not in table.bad.faults:
             table.bad.add(row, "there is no label and no input")

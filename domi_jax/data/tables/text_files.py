@@ -1,5 +1,6 @@
 """Text files, gzipped or not: their text, and JSON and JSON Lines."""
 
+import codecs
 import gzip
 import json
 import os
@@ -9,10 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from bs4.dammit import UnicodeDammit
+import pyarrow as pa
 
+from domi_jax.core.arrow_buffers import strings_from
 from domi_jax.core.errors import DomiError
 from domi_jax.data.bad_rows import BadRows, short_message
+from domi_jax.data.columns.arrow import typed_cells
 from domi_jax.data.columns.cells import Cells
 
 MAX_TEXT_BYTES = 2**31
@@ -26,15 +29,39 @@ _ALL_BUT_BRACKETS = re.compile(r'(?:"(?:[^"\\]++|\\.)*+"?|[^"\[\]{}]++)++')
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
+    return read_utf8(path, encoding).decode()
+
+
+def read_utf8(path: Path, encoding: str | None = None) -> bytes:
     """A file in its declared `encoding`; else in UTF-8, UTF-16 with its mark, or Windows-1252."""
     if path.stat().st_size > MAX_TEXT_BYTES:
         raise DomiError(f"{path} is over the {MAX_TEXT_BYTES:,} bytes allowed for text")
     content = _gunzipped(path) if path.suffix.lower() == ".gz" else path.read_bytes()
     if not content:
         raise DomiError(f"{path} is empty")
+    if encoding is not None or not _is_utf8_text(content):
+        content = _decoded(path, content, encoding).encode(errors="replace")
+    # Joined files have a byte-order mark in the middle, and DOS ends with Ctrl-Z.
+    content = content.removeprefix(codecs.BOM_UTF8)
+    if codecs.BOM_UTF8[:1] in content:  # one byte is found much sooner than three
+        content = content.replace(codecs.BOM_UTF8, b"")
+    return content if encoding else content.removesuffix(b"\x1a")
+
+
+def _is_utf8_text(content: bytes) -> bool:
+    try:
+        strings_from(np.array([0, len(content)]), content).validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return b"\0" not in content
+
+
+def _decoded(path: Path, content: bytes, encoding: str | None) -> str:
+    from bs4.dammit import UnicodeDammit  # slow to import
+
     if encoding is not None:
         try:
-            return content.decode(encoding).replace("\ufeff", "")
+            return content.decode(encoding)
         except (LookupError, ValueError) as error:
             raise DomiError(f"cannot read {path} in its declared encoding: {error}") from error
     decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
@@ -42,8 +69,7 @@ def read_text(path: Path, encoding: str | None = None) -> str:
     lossy = decoded.contains_replacement_characters
     if decoded.original_encoding not in _ENCODINGS or lossy or "\0" in text:
         raise DomiError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8")
-    # Joined files have a byte-order mark in the middle, and DOS ends with Ctrl-Z.
-    return text.replace("\ufeff", "").removesuffix("\x1a")
+    return text
 
 
 def _gunzipped(path: Path) -> bytes:
@@ -88,8 +114,6 @@ def _parse_json(place: str, text: str) -> Any:
 
 def read_json_lines(path: Path) -> Cells:
     """A table with a row for each line, and a column for each key that any line has."""
-    from domi_jax.data.columns.arrow import typed_cells  # pyarrow is slow to import
-
     text = read_text(path)
     _check_nesting(path, text)
     columns: dict[str, list[object]] = {}

@@ -21,9 +21,11 @@ from domi_jax.core.formatting import quoted
 from domi_jax.core.missing import OFF
 from domi_jax.core.types import Frame
 from domi_jax.data.columns import column_types, dates, matrix, numbers
+from domi_jax.data.columns.arrow import frame_cells
 from domi_jax.data.columns.cells import Cells, Column, DeclaredType, evenly_spaced, is_id_name
 from domi_jax.data.columns.frames import all_rows, column_names, encode_cells
 from domi_jax.data.columns.parsing import FLOAT32_MAX, ParsedColumn, parse_training_columns
+from domi_jax.data.columns.text import TextColumn
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.reading import ReadRequest
 from domi_jax.data.tables.grid import without_margins
@@ -62,8 +64,6 @@ def read_table(table: Cells, request: ReadRequest, version: int) -> DomainData:
 
 def encode_frame(frame: Frame, version: int, today: Encoding) -> matrix.EncodedColumns:
     """In version 2, `DomainData` took a frame as an array if NumPy could make numbers of it."""
-    from domi_jax.data.columns.arrow import frame_cells  # slow to import
-
     kinds = {getattr(kind, "kind", "") for kind in getattr(frame, "dtypes", ())}
     if version == 2 and not kinds & {"m", "M"}:
         with suppress(DomiError):
@@ -86,7 +86,7 @@ def _version3_parse(
     """Codes with zeros in front were numbers, and years of two digits were 1969 to 2068."""
     categorical = table.matching(options.categorical_columns, "categorical_columns")
     unpadded: dict[str, Column] = {
-        name: [cell.lstrip("0") or cell[:1] for cell in table.text(name)]
+        name: table.text_column(name).mapped(lambda cell: cell.lstrip("0") or cell[:1])
         for name in candidates
         if name not in categorical
         and column_types.has_zeros_in_front(table, name)
@@ -97,7 +97,7 @@ def _version3_parse(
     parsed, decimal = parse_training_columns(table, kinds, options)
     for at, (name, column, _) in enumerate(parsed):
         if column.kind == "date" and table.typed(name).kind != "date":
-            cells = table.text(name)
+            cells = table.text_column(name)
             _, days = dates.read_dates("", cells, column.date_order, column, dates.POSIX_MIDDLE)
             parsed[at] = ParsedColumn(name, column, days.values)
     return parsed, decimal
@@ -106,7 +106,7 @@ def _version3_parse(
 def _version2_fit_column(place: str, column: InputColumn, values: Column) -> InputColumn:
     """Placeholder dates counted in the span, and no number had an offset."""
     column = replace(matrix.fit_column(place, column, values), offset=0.0)
-    if column.kind == "date" and not isinstance(values, list):
+    if column.kind == "date" and not isinstance(values, TextColumn):
         return dates.with_span_and_cycles(column, np.unique(values[~np.isnan(values)]))
     return column
 
@@ -160,7 +160,7 @@ class _Version1Reader(_Version2Reader):
         for name in candidates:
             cells = table.columns[name]
             numeric = name not in categorical and (
-                not isinstance(cells, list) or _version1_looks_numeric(cells)
+                not isinstance(cells, TextColumn) or _version1_looks_numeric(cells)
             )
             asked_for = options.feature_columns or name in categorical
             if asked_for or not _version1_leaves_out(table, name, numeric):
@@ -186,20 +186,23 @@ def _untyped(table: Cells) -> Cells:
         if source is not None and kind.startswith("decimal"):
             column = source.cast("double").to_numpy(zero_copy_only=False)
         elif source is not None and "binary" in kind:
-            column = [(cell or b"").decode(errors="replace").strip() for cell in source.to_pylist()]
+            cells = source.to_pylist()
+            column = TextColumn((cell or b"").decode(errors="replace").strip() for cell in cells)
         elif kind.startswith(("date", "time", "bool")):
-            column = table.text(name)
-        if isinstance(column, list):
+            column = table.text_column(name)
+        if isinstance(column, TextColumn):
             sample = table.sample(name)
             if 2 * sum(bool(_WAS_TEXT.fullmatch(cell)) for cell in sample) > len(sample):
                 types[name] = DeclaredType("category")
         columns[name] = (
-            column if isinstance(column, list) else np.ma.masked_where(column != column, column)
+            column
+            if isinstance(column, TextColumn)
+            else np.ma.masked_where(column != column, column)
         )
     return replace(table, columns=columns, types=types)
 
 
-def _version1_looks_numeric(cells: list[str]) -> bool:
+def _version1_looks_numeric(cells: TextColumn) -> bool:
     filled = [cell for cell in evenly_spaced(cells) if cell.lower() not in _VERSION1_MISSING]
     filled = filled or [cell for cell in cells if cell.lower() not in _VERSION1_MISSING]
     amounts = sum(
@@ -214,7 +217,7 @@ def _version1_leaves_out(table: Cells, name: str, numeric: bool) -> bool:
     cells = table.columns[name]
     empty = (
         {c.lower() for c in cells} <= _VERSION1_MISSING
-        if isinstance(cells, list)
+        if isinstance(cells, TextColumn)
         else not np.ma.count(cells)
     )
     if is_id_name(name) or empty:
@@ -230,7 +233,7 @@ def _version1_numbers(table: Cells, name: str, decimal: str) -> np.ndarray:
     cells = table.columns[name]
     values = (
         numbers.plain_numbers(cells, decimal)
-        if isinstance(cells, list)
+        if isinstance(cells, TextColumn)
         else np.ma.filled(cells.astype(np.float64), np.nan)
     )
     for row in np.flatnonzero(~(np.abs(values) <= FLOAT32_MAX)):

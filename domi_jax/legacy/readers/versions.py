@@ -23,6 +23,7 @@ from domi_jax.core.files import PathLike, user_path
 from domi_jax.core.formatting import counted
 from domi_jax.core.labels import without_missing
 from domi_jax.core.missing import repeated_codes
+from domi_jax.core.names import Names
 from domi_jax.core.progress import notices, without_notices
 from domi_jax.core.spellings import name_key
 from domi_jax.core.types import Frame
@@ -95,7 +96,7 @@ def with_lone_codes(data: DomainData) -> DomainData:
     """Up to version 4, a code such as -999 was a measured label unless it was repeated."""
     if data.task != "regression" or (given := data.given_names.y) is None:
         return data
-    y = without_missing(given, data.encoding.missing_values)
+    y = without_missing(Names.of(given), data.encoding.missing_values).array
     values = data.relabelled(y, data.domain).values
     assert values is not None
     is_code = np.isin(values, repeated_codes(values.astype(float)))

@@ -22,6 +22,7 @@ from domi_jax.core.seeds import generator
 from domi_jax.data.bad_rows import BadRows
 from domi_jax.data.columns import matrix, parsing
 from domi_jax.data.columns.cells import Cells, Column, DeclaredType
+from domi_jax.data.columns.text import TextColumn
 from domi_jax.data.options import LoadOptions
 from domi_jax.learners.base import Model
 from domi_jax.learners.network.trained import TrainedNetwork
@@ -142,7 +143,7 @@ def _encoded(
             continue
         columns[one.source] = values[:, 0]
         if one.column.kind == "category":
-            columns[one.source] = [cell.strip() for cell in values[:, 0]]
+            columns[one.source] = TextColumn(map(str.strip, values[:, 0]))
         else:
             kind = None if one.column.kind == "number" else one.column.kind
             types[one.source] = DeclaredType(kind, unit=one.column.unit)

@@ -1,0 +1,153 @@
+"""`TextColumn`: a column of text that makes Python strings only of the cells that are asked for."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import overload
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from domi_jax.core.arrow_buffers import (
+    as_arrow,
+    as_numpy,
+    list_of,
+    offsets_and_bytes,
+    strings_of,
+)
+from domi_jax.core.names import Names
+
+_WHITESPACE = "".join(filter(str.isspace, map(chr, range(0x3001))))  # all that `str.strip` strips
+
+
+class TextColumn(Sequence[str]):
+    """Cells of text, which never change. A rule about cells is asked once for each distinct one.
+
+    Attributes:
+        arrow: the cells as Arrow's strings, without nulls.
+    """
+
+    def __init__(self, cells: Iterable[str] | pa.Array) -> None:
+        self.arrow = cells if isinstance(cells, pa.Array) else strings_of(cells)
+        # Not `cached_property`, whose lock in Python 3.11 would let one column work at a time.
+        self._encoded: pa.DictionaryArray | None = None
+        self._distinct: list[str] | None = None
+        self._list: list[str] | None = None
+
+    @classmethod
+    def of(cls, cells: Sequence[str]) -> "TextColumn":
+        return cells if isinstance(cells, TextColumn) else cls(cells)
+
+    @classmethod
+    def stripped(cls, strings: pa.Array) -> "TextColumn":
+        """Without the spaces around each cell, and with empty cells for nulls."""
+        if strings.null_count:
+            strings = pc.coalesce(strings, strings_of([""]).cast(strings.type)[0])
+        # As signed bytes, all that are part of a space of any kind are at most 32.
+        may_have_spaces = offsets_and_bytes(strings)[1].view(np.int8).min(initial=127) <= ord(" ")
+        return cls(pc.utf8_trim(strings, _WHITESPACE) if may_have_spaces else strings)
+
+    def __len__(self) -> int:
+        return len(self.arrow)
+
+    @overload
+    def __getitem__(self, key: int) -> str: ...
+    @overload
+    def __getitem__(self, key: slice) -> list[str]: ...
+    def __getitem__(self, key: int | slice) -> str | list[str]:
+        if self._list is not None:
+            return self._list[key]
+        rows = range(len(self))[key]
+        if isinstance(rows, int):
+            return list_of(self.arrow.slice(rows, 1))[0]
+        if rows.step == 1:
+            return list_of(self.arrow.slice(rows.start, len(rows)))
+        return list_of(self.take(np.arange(rows.start, rows.stop, rows.step)).arrow)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.tolist())
+
+    def tolist(self) -> list[str]:
+        """The same list at each call. Equal cells share one string, unless most cells differ."""
+        if self._list is None:
+            sample = self[:: len(self) // 1000 + 1]
+            mostly_differ = 2 * len(set(sample)) > len(sample)
+            self._list = self[:] if mostly_differ else self.names.array.tolist()
+        return self._list
+
+    def encode(self) -> pa.DictionaryArray:
+        """Find the distinct cells, if that is not done yet. Other threads can work meanwhile."""
+        if self._encoded is None:
+            self._encoded = self.arrow.dictionary_encode()
+        return self._encoded
+
+    @property
+    def distinct(self) -> list[str]:
+        """In the order in which they first appear."""
+        if self._distinct is None:
+            self._distinct = list_of(self.encode().dictionary)
+        return self._distinct
+
+    @property
+    def distinct_count(self) -> int:
+        return len(self.encode().dictionary)
+
+    @property
+    def codes(self) -> np.ndarray:
+        """Each cell's position among the `distinct`."""
+        return as_numpy(self.encode().indices)
+
+    @property
+    def first_rows(self) -> np.ndarray:
+        """Where each of the `distinct` first appears."""
+        return np.flatnonzero(np.diff(np.maximum.accumulate(self.codes), prepend=-1))
+
+    @property
+    def names(self) -> Names:
+        return Names(np.array(self.distinct, object), self.codes)
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """Each cell's length in bytes."""
+        return np.diff(offsets_and_bytes(self.arrow)[0])
+
+    @property
+    def ends_with_digit(self) -> np.ndarray:
+        offsets, data = offsets_and_bytes(self.arrow)
+        if not len(data):
+            return np.zeros(len(self), bool)
+        last_bytes = data.take(offsets[1:] - 1, mode="clip")
+        return (last_bytes - np.uint8(ord("0")) < 10) & (offsets[1:] > offsets[:-1])
+
+    def starts_with(self, prefix: str) -> np.ndarray:
+        return as_numpy(pc.starts_with(self.arrow, prefix))
+
+    def holds(self, character: str) -> bool:
+        """Whether any cell has that ASCII character."""
+        return bool((offsets_and_bytes(self.arrow)[1] == ord(character)).any())
+
+    def matches(self, pattern: str) -> np.ndarray:
+        """A mask of the cells that match as a whole. In RE2's syntax, a digit is only 0 to 9."""
+        return as_numpy(pc.match_substring_regex(self.arrow, f"^(?:{pattern})$"))
+
+    def is_in(self, cells: Iterable[str]) -> np.ndarray:
+        return as_numpy(pc.is_in(self.arrow, strings_of(cells).cast(self.arrow.type)))
+
+    def where(self, test: Callable[[str], object]) -> np.ndarray:
+        """A mask of the cells that pass."""
+        return np.array([bool(test(cell)) for cell in self.distinct], bool).take(self.codes)
+
+    def mapped(self, change: Callable[[str], str]) -> "TextColumn":
+        changed = list(map(change, self.distinct))
+        return self if changed == self.distinct else TextColumn(changed).take(self.codes)
+
+    def take(self, rows: np.ndarray) -> "TextColumn":
+        """Those rows, given as indices or as a mask."""
+        if rows.dtype != bool:
+            return TextColumn(self.arrow.take(as_arrow(rows)))
+        return self if rows.all() else TextColumn(self.arrow.filter(as_arrow(rows)))
+
+    def emptied(self, mask: np.ndarray) -> "TextColumn":
+        if not mask.any():
+            return self
+        empty = strings_of([""]).cast(self.arrow.type)[0]
+        return TextColumn(pc.if_else(as_arrow(mask), empty, self.arrow))
