@@ -10,7 +10,7 @@ import numpy as np
 from domi_jax.campaign.sample import LabelSample, label_sample
 from domi_jax.core.data import ONE_DOMAIN, DataLike, DomainData
 from domi_jax.core.errors import DomiError, keyword
-from domi_jax.core.files import Json, PathLike, check_writable, user_path, write_atomically
+from domi_jax.core.files import Json, PathLike, check_writable, write_atomically
 from domi_jax.core.formatting import counted
 from domi_jax.core.groups import RowGroups
 from domi_jax.core.labels import warn_of_unknown_classes
@@ -26,7 +26,7 @@ from domi_jax.loading.api import load
 from domi_jax.loading.new_rows import read_like
 from domi_jax.report.by_group import group_plot, group_sentences, group_tables
 from domi_jax.report.evaluation_plots import evaluation_plots
-from domi_jax.report.pages import render, subject_of
+from domi_jax.report.pages import page_path, render, subject_of
 from domi_jax.report.score import (
     domain_sentences,
     format_interval,
@@ -141,9 +141,8 @@ def evaluate(
     if metric is not None:
         check_metric(metric)
         check_has_interval(metric)
-    page = None if out is None else user_path(out)
+    page = None if out is None else page_path(out, PAGE)
     if page is not None:
-        page = page if page.suffix.lower() in (".html", ".htm") else page / PAGE
         check_writable(page.parent)
     result = as_result(model, reading.encoder)
     if reading.label_sheets is not None and not isinstance(data, DomainData):
@@ -226,14 +225,7 @@ def _evaluation(
 
 def _rows_to_score(result: Result, sample: LabelSample) -> tuple[np.ndarray, list[str]]:
     """The labelled rows that are a fair sample and new to the model, and words on the others."""
-    data = sample.data
-    fair = data.labelled if data.added is None else sample.scorable
-    if not fair.any():
-        raise DomiError(
-            "none of the labelled rows was drawn at random, so none is a fair sample; label a "
-            "round of random rows. If the labels that came with the data are those of random "
-            f"rows, say {keyword('random_labels', True)}"
-        )
+    data, fair = sample.data, sample.fair_rows()
     learnt = fair & _maybe_learnt(result, data)
     if not (fair & ~learnt).any():
         cause = "the model learnt from these very rows; give labelled rows that it has not seen"

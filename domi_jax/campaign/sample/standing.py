@@ -14,6 +14,7 @@ import numpy as np
 from domi_jax.campaign.identity.content_keys import content_columns, content_keys
 from domi_jax.core.added_labels import Draw
 from domi_jax.core.data import DomainData
+from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.groups import means_by
 from domi_jax.core.seeds import generator
 
@@ -64,6 +65,17 @@ class LabelSample:
         if rates.any():
             sample |= generator(0, "reviewed rows to score").random(len(rates)) < rates
         return sample & self._unprompted
+
+    def fair_rows(self) -> np.ndarray:
+        """A mask of the labels to judge a finished model on. Outside a campaign, that is all."""
+        fair = self.data.labelled if self.data.added is None else self.scorable
+        if not fair.any():
+            raise DomiError(
+                "none of the labelled rows was drawn at random, so none is a fair sample; label a "
+                "round of random rows. If the labels that came with the data are those of random "
+                f"rows, say {keyword('random_labels', True)}"
+            )
+        return fair
 
     @cached_property
     def score_weights(self) -> np.ndarray:
