@@ -60,3 +60,13 @@ def test_training_is_never_judged_on_its_own_rows(blobs, domains, batches):
     parts = [part for part in (trained, splits.validation, splits.test) if part is not None]
     assert len(parts) == (3 if domains == 3 else 2)
     assert len(set().union(*map(rows_of, parts))) == sum(map(len, parts))
+
+
+@pytest.mark.slow
+def test_the_arm_that_is_told_the_mark_gives_it_up_on_the_same_rows():
+    small = {"source": "sample", "model": "mlp", "features": "raw", "epochs": 6, "seeds": 1}
+    sizes = {"train_per_domain": 400, "validation_per_domain": 10, "test_per_domain": 300}
+    options = {"datasets": "shortcut_mnist", "levels": [1, "spurious"], **small, **sizes}
+    by_arm = {run.arm: run for run in domi.run_study("shortcut", **options).records}
+    assert by_arm["spurious"].selection == by_arm["level1"].selection
+    assert by_arm["spurious"].test > by_arm["level1"].test + 0.1

@@ -113,6 +113,13 @@ def rotated(
     )
 
 
+def planted_marks(data: DomainData | None) -> np.ndarray:
+    """The class that each row's mark names."""
+    if data is None or not isinstance(data.x, RotatedRows) or data.x.marks is None:
+        raise DomiError("the level spurious needs data with a planted mark, such as shortcut_mnist")
+    return data.x.marks
+
+
 def _checked_angles(option: str, angles: Iterable[int]) -> list[int]:
     angle_list = list(angles) if isinstance(angles, Iterable) else []
     for angle in angle_list:

@@ -139,7 +139,7 @@ PRESETS = {
         experiment="shortcut",
         protocol=_QUARTER,
         datasets=("shortcut_mnist", "shortcut_fashion_mnist"),
-        arms=_LEVEL2_ARMS,
+        arms=(*_LEVEL2_ARMS, "spurious"),
     ),
     "noise": replace(
         _ONE_BACKBONE,

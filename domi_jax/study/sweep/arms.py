@@ -37,6 +37,7 @@ class Arm:
         rival: the arm beside which it is also trained at equal rows.
         targeted: it is shown the unlabelled rows of the benchmark's target.
         replay: a labelling campaign, which gives its rows.
+        spurious: it is told the benchmark's planted marks, as by `train(spurious=)`.
     """
 
     name: str
@@ -49,6 +50,7 @@ class Arm:
     rival: "Arm | None" = None
     targeted: bool = False
     replay: Replay | None = None
+    spurious: bool = False
 
     @property
     def role(self) -> str:
@@ -112,6 +114,7 @@ ARMS = {
         ),
         Arm("random-examples", ("level1",), _RANDOM_BATCHES, "examples", equal_steps=True),
         Arm("random-rows", ("level1",), keeps="rows", equal_steps=True),
+        Arm("spurious", ("level1", "level2"), spurious=True),
         Arm(
             "proxy-examples",
             ("random-examples", "random-rows", "level1"),

@@ -19,6 +19,7 @@ from domi_jax.core.locks import try_lock
 from domi_jax.core.options import option, parse_shard
 from domi_jax.core.progress import Progress, notices, silent
 from domi_jax.core.records import RecordStore, RunRecord, digest
+from domi_jax.data.benchmarks.rotated import planted_marks
 from domi_jax.devices.layout import Layout
 from domi_jax.learners.config import with_pretrained_weights
 from domi_jax.learners.network.groups import small_runs_at_once
@@ -166,6 +167,8 @@ class Sweep:
         for spec in specs:
             self.domain_counts[dataset, spec.arm.name] = context.domain_count(spec)
             spec.learner.check(spec.train, data)
+            if spec.arm.spurious:
+                planted_marks(data)
             if spec.train.model is not None:  # a user's module may not fit the inputs
                 _ = spec.train.network(data.x.shape[1:], Layout.many_runs(1)).width
 

@@ -9,6 +9,8 @@ from domi_jax.core.batches import keep_rows, labelled_part, select_all_domains
 from domi_jax.core.errors import DivergedError
 from domi_jax.core.progress import Progress, silent
 from domi_jax.core.selection import Selection
+from domi_jax.data.benchmarks.rotated import planted_marks
+from domi_jax.data.spurious import with_spurious
 from domi_jax.learners.adapting.choosing import adapt_if_it_helps, check_can_adapt
 from domi_jax.learners.base import Learner, Outcome, TrainRequest
 from domi_jax.learners.cross_validation import Fit
@@ -129,12 +131,19 @@ def _train_request(trial: Trial, levels: SelectedLevels, training_set: TrainingS
         training_set = _in_true_domains(levels.task, training_set)
     if spec.arm.equal_steps:
         config = spec.learner.with_steps_of(config, levels.task.all_batches())
+    data, validation = training_set.data, context.validation
+    if spec.arm.spurious:
+        data = with_spurious(data, planted_marks(data))
+        validation = validation and with_spurious(
+            validation, planted_marks(context.splits.validation)
+        )
+        config = replace(config, spurious=("mark",))
     return TrainRequest(
-        data=training_set.data,
+        data=data,
         selection=training_set.selection,
         config=config,
         seed=spec.run_seed,
-        validation=context.validation,
+        validation=validation,
         test=context.test,
         hyperparameters=spec.hyperparameters,
         pretrained=context.pretrained,
