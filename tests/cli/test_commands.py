@@ -119,6 +119,8 @@ def test_the_notebook_runs_and_keeps_its_work_in_its_folder(
             continue
         if re.search("^if (TABLE|RAW):", cell.source, re.M):
             exec(cell.source, {"TABLE": "", "RAW": ""})  # as for a reader who has no such files
+        if cell.id == "mark-images":  # to give the mark up takes some images that contradict it
+            names |= {"IMAGES": (500, 2, 500), "MODEL": "mlp", "EPOCHS": 10}
         exec(cell.source, names)
         if "parameters" in cell.metadata.get("tags", ()):
             names |= small | own_files | {"OUT": str(tmp_path)}
@@ -128,6 +130,11 @@ def test_the_notebook_runs_and_keeps_its_work_in_its_folder(
     assert names["result"].test_accuracy > 0.2 and list(names["verdict"].gains) == ["auto", "dpp"]
     assert len(names["next_"].indices) == 100 and names["next_"].indices.min() >= 120
     assert list(names["ranking"].gains) == ["trees"] and len(names["predicted"]["set"]) == len(data)
+    plain, without_mark = (
+        each.by_value["value = true"].mean - each.by_value["value = misleading"].mean
+        for each in names["by_mark"].values()
+    )
+    assert plain > 0.3 and abs(without_mark) < plain / 2
     # A second session goes on from these files.
     assert domi.Selection.load(tmp_path / "selection.json") == names["selection"]
     assert (tmp_path / "resume.safetensors").exists()
@@ -188,6 +195,7 @@ def test_the_side_studies_reach_the_report(domi_says):
         ("study fast", "unknown preset 'fast'; choose from quick, paper"),
         ("study --backbones corral", "unknown --backbones 'corral'; choose from erm"),
         ("study --levels 3", "unknown level '3'; choose from 0, 1, 2"),
+        ("study --levels spurious", "needs data with a planted mark"),
         ("study --dataset cifar", "unknown --dataset 'cifar'; choose from mnist"),
         ("study --sampler best", "unknown --sampler 'best'; choose from dpp"),
         ("study --model vgg", "unknown --model 'vgg'; choose from resnet18"),
