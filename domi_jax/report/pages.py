@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import jinja2
-
 from domi_jax.core.data import DomainData
 from domi_jax.core.files import PathLike, user_path
 from domi_jax.core.formatting import counted
@@ -11,6 +9,8 @@ from domi_jax.report.tables import plain
 
 
 def render(template: str, **values: object) -> str:
+    import jinja2  # slow to import
+
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("domi_jax.report"),
         autoescape=True,

@@ -1,20 +1,24 @@
 """`explain`: reads the rows, judges every input, and gathers the findings."""
 
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Unpack
 
 import numpy as np
 
 from domi_jax.core.data import DataLike, DomainData
-from domi_jax.core.errors import DomiError, check_count
+from domi_jax.core.errors import DomiError, check_count, keyword
 from domi_jax.core.files import PathLike, check_writable
 from domi_jax.core.labels import warn_of_unknown_classes
 from domi_jax.core.options import split_options
-from domi_jax.core.progress import Progress, silent, without_notices
+from domi_jax.core.progress import Progress, silent
 from domi_jax.core.seeds import generator
 from domi_jax.core.threads import one_blas_thread
+from domi_jax.core.types import NamedInputs
 from domi_jax.data.named_inputs import column_names_of, named_values
 from domi_jax.data.options import LoadKeywords, LoadOptions
+from domi_jax.data.spurious import with_spurious
 from domi_jax.learners.cross_validation import HeldOut
 from domi_jax.learners.estimator import flatten_rows
 from domi_jax.loading.api import load
@@ -22,8 +26,8 @@ from domi_jax.loading.new_rows import read_like
 from domi_jax.prediction.explain.findings import finding_of
 from domi_jax.prediction.explain.held_out import held_out_rows
 from domi_jax.prediction.explain.inputs import Input, column_places, inputs_of
-from domi_jax.prediction.explain.shortcuts import FEWEST_TESTED_ROWS, Units
-from domi_jax.prediction.explain.shuffling import Shuffler
+from domi_jax.prediction.explain.shortcuts import Units
+from domi_jax.prediction.explain.shuffling import DRAWS, Shuffler
 from domi_jax.prediction.explain.stand_ins import with_stand_ins
 from domi_jax.report.explanation.explanation import PAGE, Explanation
 from domi_jax.report.explanation.findings import Basis
@@ -34,13 +38,14 @@ from domi_jax.scoring.predictions import ScoredPredictions
 from domi_jax.training.result import Result, as_result
 
 _MOST_ROWS, _FEWEST_SAMPLED_ROWS, _MOST_CELLS = 20_000, 300, 2_000_000
-_DRAWS, _PREDICTIONS = (2, 8), 100_000  # few rows get more draws, up to so many predictions
 
 
+@one_blas_thread
 def explain(
     model: Result | PathLike,
     data: DataLike,
     *,
+    spurious: NamedInputs | None = None,
     split: str = "train",
     random_labels: bool = False,
     seed: int = 0,
@@ -54,6 +59,8 @@ def explain(
         model: a `Result`, its file, or the folder that `train` wrote.
         data: labelled rows or a campaign. For the training data, the model is trained again
             without each domain. Rows of new domains need no training.
+        spurious: only for a model that was given a value for each row as `spurious`, and only to
+            train it again: those of these rows.
         split, random_labels: as in `evaluate`.
         out: a folder for the page, or the page's own name.
         **options: those of `load`.
@@ -76,19 +83,33 @@ def explain(
     result = as_result(model, reading.encoder)
     if reading.label_sheets is not None and not isinstance(data, DomainData):
         data, reading = load(data, reading, like=result, progress=progress), LoadOptions()
-    rows = read_like(
-        data, result, labels=True, role="the data", options=reading, split=split, progress=progress
-    )
+    read = partial(read_like, like=result, labels=True, role="the data", progress=progress)
+    # It still has the columns that the model does not read.
+    source = data if isinstance(data, DomainData) else read(data, options=reading, split=split)
+    rows = _with_given_up(source, result, spurious)
+    rows = read(rows) if source is data else rows
     warn_of_unknown_classes("The data", rows.class_names, result.class_names)
     held_out, left_out = held_out_rows(result, rows, random_labels, seed, progress)
-    explanation = _explanation(result, held_out, left_out, seed, progress)
+    explanation = _explanation(held_out, source, left_out, seed, progress)
+    explanation = replace(explanation, given_up=result.config.spurious or ())
     return explanation if out is None else explanation.saved(out)
 
 
+def _with_given_up(data: DomainData, result: Result, spurious: NamedInputs | None) -> DomainData:
+    """New rows need not have what the model gave up. Only training it again takes that."""
+    if spurious is not None and not result.config.spurious:
+        raise DomiError(f"the model gave nothing up, so it takes no {keyword('spurious')}")
+    if spurious is not None:
+        return with_spurious(data, spurious)
+    with suppress(DomiError):
+        return with_spurious(data, result.config.spurious) if result.config.spurious else data
+    return data
+
+
 def _explanation(
-    result: Result, held_out: HeldOut, left_out: list[str], seed: int, progress: Progress
+    held_out: HeldOut, source: DomainData, left_out: list[str], seed: int, progress: Progress
 ) -> Explanation:
-    data, scored, outputs = _sample(held_out, seed)
+    sampled, data, scored, outputs = _sample(held_out, seed)
     if not np.ptp(scored.truth):
         raise DomiError("all rows that can be scored have the same label, so no input can help")
     units = Units.of(scored.domains, burst_and_copy_ids(data)[scored.rows], _weights(scored))
@@ -99,27 +120,25 @@ def _explanation(
         data = data.with_inputs(x, data.encoding) if data.kind == "vectors" else data
         inputs = inputs_of(data, x, scored.rows, outputs, random.permutation(len(data)))
         groups = with_stand_ins(inputs)
-        draws = np.clip(_PREDICTIONS // (len(scored) * len(groups)), *_DRAWS)
         chances = units.row_weights / units.row_weights.sum()
-        donors = random.choice(scored.rows, (draws, len(data)), p=chances)
+        donors = random.choice(scored.rows, (DRAWS, len(data)), p=chances)
         shuffler = Shuffler(data, x, held_out.models, scored, outputs, donors)
-        judge = one_blas_thread(finding_of)
         for number, group in enumerate(groups):
             progress("explaining", number, len(groups))
-            findings.append(judge(group, shuffler, units, len(groups), held_out.new_domains))
+            findings.append(finding_of(group, shuffler, units, len(groups), held_out.new_domains))
         progress("explaining", len(groups), len(groups))
     has_domains = data.named_domains.sum() > 1
     labels = scored.truth.astype(int if scored.class_names else float)
     return Explanation(
         findings=sorted(findings, key=lambda finding: -finding.reliance.mean),
-        marks_domain=_marks(data, inputs) if has_domains else {},
+        marks_domain=_marks(source.subset(sampled), inputs) if has_domains else {},
         label_from_domain=marks_domain(labels, scored.domains) if has_domains else None,
         basis=Basis(
             subject=subject_of(held_out.data),
             label=data.encoding.label_column or "the label",
             rows=len(scored),
             domains=len(np.unique(scored.domains)),
-            tested_domains=int(np.sum(units.domain_sizes > FEWEST_TESTED_ROWS - 0.5)),
+            tested_domains=int(units.is_testable.sum()),
             new_domains=held_out.new_domains,
             refits=sum(fold.trained is not None for fold in held_out.folds),
             left_out=left_out,
@@ -127,8 +146,10 @@ def _explanation(
     )
 
 
-def _sample(held_out: HeldOut, seed: int) -> tuple[DomainData, ScoredPredictions, np.ndarray]:
-    """A part of the data, the scored rows in it, and their outputs.
+def _sample(
+    held_out: HeldOut, seed: int
+) -> tuple[np.ndarray, DomainData, ScoredPredictions, np.ndarray]:
+    """Some rows of the data, those as data of their own, the scored ones, and their outputs.
 
     It has rows without a score too. They show what marks a domain, and a model may adapt to them.
     """
@@ -146,23 +167,22 @@ def _sample(held_out: HeldOut, seed: int) -> tuple[DomainData, ScoredPredictions
     for number, model in enumerate(held_out.models):
         if (is_own := scored.models == number).any():
             outputs[is_own] = model.predict_at(part, at[is_own]).table(model.class_names, classes)
-    return part, scored, outputs
+    return rows, part, scored, outputs
 
 
 def _weights(scored: ScoredPredictions) -> np.ndarray:
     return np.ones(len(scored)) if scored.weights is None else scored.weights
 
 
-def _marks(data: DomainData, inputs: list[Input]) -> dict[str, float]:
+def _marks(source: DomainData, inputs: list[Input]) -> dict[str, float]:
     """For every column, even one that the model does not read. The clearest comes first."""
     values = {each.name: each.values for each in inputs if each.values is not None}
-    places, x = column_places(data) if data.x.ndim == 2 else {}, data.x
-    for name in (name for name in [*places, *column_names_of(data)] if name not in values):
-        if len(places.get(name, ())) == 1:  # of a wide table, which is slow to decode
-            values[name] = x[:, places[name][0]]
-        else:
-            with without_notices():
-                values[name] = named_values(data, name)[0].values
-    named = data.named_domains[data.domain_ids]
-    marks = {name: marks_domain(of[named], data.domain_ids[named]) for name, of in values.items()}
+    places = column_places(source) if source.x.ndim == 2 else {}
+    x = source.column_values if places else np.empty(0)
+    for name in dict.fromkeys([*places, *column_names_of(source)]):
+        if len(places.get(name, ())) == 1:  # a wide table is slow to decode
+            values[name] = x[:, places[name][0]].astype(float)
+        elif name not in values:
+            values[name] = named_values(source, name)[0].values
+    marks = {name: marks_domain(column, source.domain_ids) for name, column in values.items()}
     return dict(sorted(marks.items(), key=lambda item: -item[1]))

@@ -55,7 +55,7 @@ def held_out_rows(
     request = TrainRequest(
         data,
         keep_rows(selection, is_known) if learner else selection,
-        training.config,
+        training.config if learner else replace(training.config, spurious=None),
         seed,
         hyperparameters=training.settings,
         last_epoch=result.best_epoch,

@@ -26,7 +26,7 @@ class Input(ABC):
     Attributes:
         values: for each row of the data, as in `NamedValues`. None for the kind "block", which is
             a whole text, molecule or photo, or many columns.
-        flag_names: of a flag, the rows without it and those with it.
+        flag_names: of a flag, what holds of the rows without it and of those with it.
     """
 
     name: str
@@ -47,7 +47,7 @@ class Input(ABC):
         """The rows by their value. The id is -1 for a row that this input says nothing about."""
         if self.values is None or self.kind == "block":
             return None
-        flag_names = self.flag_names or (f"without {self.name}", f"with {self.name}")
+        flag_names = self.flag_names or (f"{self.name} is absent", f"{self.name} is present")
         return groups_of(NamedValues(self.name, self.values, self.kind, flag_names), _RANGES)
 
 

@@ -10,8 +10,8 @@ from scipy.special import stdtr
 
 from domi_jax.scoring.interval import NORMAL_QUANTILE, effective_count
 
-FEWEST_TESTED_ROWS = 5
-_FALSE_ALARMS = 0.025  # of all inputs and domains together
+_FEWEST_UNITS = 5
+_FALSE_ALARMS = 0.05
 _LEAST_HELP, _LEAST_HARM = 0.01, 0.05
 # A model cannot learn so harmful an input from noise. So it helped in the training domains, even if
 # the given ones cannot show that.
@@ -52,11 +52,16 @@ class Units(NamedTuple):
             self.domain_means(self.weights), 1e-300
         )
 
+    @property
+    def is_testable(self) -> np.ndarray:
+        """A mask of the domains."""
+        return self.domain_sizes.round() >= _FEWEST_UNITS
+
     def clearly_helps(self, gains: np.ndarray, in_domains: np.ndarray | None = None) -> bool:
         """In all rows of these very domains, or of those in a mask of them."""
         kept = slice(None) if in_domains is None else in_domains[self.domains]
         values, weights = self.means(gains)[kept], self.weights[kept]
-        if len(values) < FEWEST_TESTED_ROWS:
+        if len(values) < _FEWEST_UNITS:
             return False
         mean = np.average(values, weights=weights)
         variance = np.average((values - mean) ** 2, weights=weights) / effective_count(weights)
@@ -66,24 +71,32 @@ class Units(NamedTuple):
 def misled_domains(gains: np.ndarray, within: np.ndarray, units: Units, inputs: int) -> np.ndarray:
     """A mask of the domains in which an input is a shortcut, from the rows' `Worth`.
 
-    Predictions must be clearly better there without it. A true cause can do such harm too, by
-    moving a whole domain whose labels are unusual. But it still helps within that domain.
+    The input must be worth clearly less there than elsewhere, allowing for all domains and `inputs`
+    that are tried. Among those domains, the predictions must be clearly better without it. A true
+    cause can do such harm too, by moving a whole domain whose labels are unusual. But it still
+    helps within that domain.
     """
     of_units, sizes = units.means(gains), units.domain_sizes
-    means = units.domain_means(of_units)
-    freedom = np.maximum(sizes - 1, 1)
+    means, freedom = units.domain_means(of_units), np.maximum(sizes - 1, 1)
     variances = units.domain_means((of_units - means[units.domains]) ** 2) * sizes / freedom
     # A small domain may lack the rare rows on which an input gains, and so seem to vary little.
-    usual = np.average(variances, weights=np.maximum(sizes - 1, 1e-9))
-    errors = np.sqrt(np.maximum(variances, max(usual, 1e-12)) / np.maximum(sizes, 1))
-    is_tested = sizes >= FEWEST_TESTED_ROWS - 1e-6
-    chances = np.where(is_tested, stdtr(freedom, means / errors), 1)
-    # Benjamini and Hochberg's rule over the domains, and Bonferroni's over the inputs.
-    ordered = np.sort(chances[is_tested])
-    limits = _FALSE_ALARMS / inputs * np.arange(1, len(ordered) + 1) / len(ordered)
-    is_misled = (chances <= ordered[ordered <= limits].max(initial=-1)) & (means <= -_LEAST_HARM)
+    usual = max(np.average(variances, weights=np.maximum(sizes - 1, 1e-9)), 1e-12)
+    errors = np.maximum(variances, usual) / np.maximum(sizes, 1)
+    other_rows = np.maximum(sizes.sum() - sizes, 1)
+    elsewhere = np.maximum(sizes @ means - sizes * means, 0) / other_rows
+    shortfall = (means - elsewhere) / np.sqrt(errors + (elsewhere > 0) * usual / other_rows)
+    is_odd = _discoveries(stdtr(freedom, shortfall), units.is_testable, _FALSE_ALARMS / inputs)
+    is_misled = _discoveries(stdtr(freedom, means / np.sqrt(errors)), is_odd, _FALSE_ALARMS)
+    is_misled &= means <= -_LEAST_HARM
     is_misled &= units.domain_means(units.means(within)) < -_HELP_WITHIN * means
     if not is_misled.any():
         return is_misled
     was_learnt = np.average(means[is_misled], weights=sizes[is_misled]) <= -_HARM_THAT_WAS_LEARNT
     return is_misled & (was_learnt or units.clearly_helps(gains, ~is_misled))
+
+
+def _discoveries(chances: np.ndarray, is_tested: np.ndarray, level: float) -> np.ndarray:
+    """A mask of the tests that pass the rule of Benjamini and Hochberg (1995)."""
+    ordered = np.sort(chances[is_tested])
+    passing = ordered[ordered * len(ordered) <= level * np.arange(1, len(ordered) + 1)]
+    return is_tested & (chances <= passing.max(initial=-1))

@@ -22,6 +22,9 @@ from domi_jax.learners.targets import check_finite
 from domi_jax.prediction.explain.inputs import Block, Flag, Input
 from domi_jax.scoring.predictions import ScoredPredictions
 
+DRAWS = 8
+_FIRST_DRAWS = 2  # they suffice for an input that moves the predictions little
+_LITTLE = 0.02  # the mean square of such moves, as a share of the labels' variance
 _LEAST_PROBABILITY = 1e-3
 _MATCHING_STEPS = 20
 _LEAST_SLOPE = 0.5
@@ -62,8 +65,12 @@ class Shuffler:
 
     def worth(self, inputs: Sequence[Input]) -> Worth:
         """Of those inputs together."""
-        without = self._tables(inputs, shuffled=True)
-        with_them = self._tables(inputs, shuffled=False)
+        sides = [self._tables(inputs, side, self.donors[:_FIRST_DRAWS]) for side in (True, False)]
+        if self._mean(_loss(sides[0] - sides[1])) > _LITTLE * self.variance:
+            for at, side in enumerate((True, False)):
+                further = self._tables(inputs, side, self.donors[_FIRST_DRAWS:])
+                sides[at] = np.concatenate([sides[at], further])
+        without, with_them = sides
         changes = (with_them - without).mean(0)
         without, with_them = self._calibrated(without), self._calibrated(with_them)
         gains = _loss(self.truth - without) - _loss(self.truth - with_them)
@@ -117,9 +124,9 @@ class Shuffler:
     def _domain_means(self, table: np.ndarray) -> np.ndarray:
         return means_by(table, self.scored.domains)[self.scored.domains]
 
-    def _tables(self, inputs: Sequence[Input], shuffled: bool) -> np.ndarray:
+    def _tables(self, inputs: Sequence[Input], shuffled: bool, drawn: np.ndarray) -> np.ndarray:
         """`[draws, scored rows, outputs]`. A row that does not change is not predicted again."""
-        tables = np.tile(self.outputs, (len(self.donors), 1, 1))
+        tables = np.tile(self.outputs, (len(drawn), 1, 1))
         place_of_row = np.full(len(self.data), -1)
         for number, model in enumerate(self.models):
             at = np.flatnonzero(self.scored.models == number)
@@ -128,7 +135,7 @@ class Shuffler:
             if adapts:  # it reads all rows of a domain, so any change bears on them all
                 rows = np.flatnonzero(np.isin(self.data.domain_ids, self.scored.domains[at]))
             draws, rows = np.repeat(range(len(tables)), len(rows)), np.tile(rows, len(tables))
-            donors, before = self.donors[draws, rows], self.x[rows]
+            donors, before = drawn[draws, rows], self.x[rows]
             x = before
             for each in inputs:
                 x = (each.shuffled if shuffled else each.unshuffled)(x, rows, donors)

@@ -68,10 +68,7 @@ class Explanation:
     def suspects(self) -> list[str]:
         """What to try as `spurious`: the worst shortcut, or without any, the input that goes with
         the label most by way of the domain alone. What was given up already comes first."""
-        confounded = [each for each in self.findings if each.is_confounded]
-        ranked = words.shortcuts_among(self.findings) or sorted(
-            confounded, key=lambda each: -each.tells_label * each.marks_domain
-        )
+        ranked = words.shortcuts_among(self.findings) or words.confounded_among(self.findings)
         new = [each.names for each in ranked if not set(each.names) & set(self.given_up)]
         return [*self.given_up, *new[0]] if new else []
 

@@ -23,6 +23,12 @@ def shortcuts_among(findings: Iterable[Finding]) -> list[Finding]:
     return sorted((each for each in findings if each.misled), key=lambda each: -each.harm)
 
 
+def confounded_among(findings: Iterable[Finding]) -> list[Finding]:
+    """The clearest first."""
+    confounded = (each for each in findings if each.is_confounded)
+    return sorted(confounded, key=lambda each: -each.tells_label * each.marks_domain)
+
+
 def shortcuts_part(findings: list[Finding], basis: Basis, given_up: Sequence[str]) -> ReportPart:
     shortcuts = shortcuts_among(findings)
     if shortcuts:
@@ -51,6 +57,11 @@ def shortcuts_part(findings: list[Finding], basis: Basis, given_up: Sequence[str
         )
     if given_up:
         sentences.append(f"The model was trained to give up {_quoted(given_up)}.")
+    if not shortcuts and (confounded := confounded_among(findings)[:_MOST_DESCRIBED]):
+        sentences.append(
+            f"Look at {_names(confounded)} below, though. What marks the domain and goes with the "
+            "label may mislead at the next source."
+        )
     shown = shortcuts[:_MOST_DESCRIBED]
     return _part("Shortcuts", sentences, [], lambda: [plots.shortcut(s, basis) for s in shown])
 
@@ -80,18 +91,14 @@ def reliance_part(findings: list[Finding], basis: Basis) -> ReportPart | None:
         return None
     where = "on new domains" if basis.domains_vary else "on these rows"
     useful = [each for each in findings if each.reliance.mean >= LEAST_WORTH]
-    clear = [each for each in useful if each.reliance.sign > 0]
-    if clear:
-        lead = f"The model gains most from {_names(useful[:_MOST_DESCRIBED])} {where}."
-    elif useful:
-        lead = (
-            f"The model seems to gain most from {_names(useful[:_MOST_DESCRIBED])} {where}. But "
-            f"from {counted(basis.domains, 'domain')} and {counted(basis.rows, 'row')}, no input's "
-            "worth is clear."
-        )
-    else:
-        lead = f"No input helps the model {where}."
-    sentences = [lead, *filter(None, (_shape(each, basis) for each in useful[:_MOST_DESCRIBED]))]
+    best, lead = useful[:_MOST_DESCRIBED], f"No input helps the model {where}."
+    if useful:
+        lead = f"The model gains most from {_names(best)} {where}."
+    if unsure := [each for each in best if each.reliance.sign < 1]:
+        few = counted(*((basis.domains, "domain") if basis.domains_vary else (basis.rows, "row")))
+        whose = "that" if unsure == best else f"the worth of {_names(unsure)}"
+        lead += f" But {few} are too few to be sure of {whose}."
+    sentences = [lead, *filter(None, (_shape(each, basis) for each in best))]
     harmful = [f for f in findings if f.reliance.sign < 0 and f.reliance.mean <= -LEAST_WORTH]
     if harmful:
         sentences.append(f"On the whole, it would do better without {_names(harmful[::-1])}.")
@@ -104,21 +111,21 @@ def reliance_part(findings: list[Finding], basis: Basis) -> ReportPart | None:
         )
     if rest := [each.reliance.mean for each in findings if each not in shown]:
         notes.append(f"Not listed: {len(rest):,} more, worth {_points(max(rest))} at most.")
-    table = Table(
-        f"What the predictions lose without each input, {where}",
-        ["Input", "Worth", "95% interval"],
-        [
-            [each.title, _points(worth.mean), f"{_points(worth.low)} to {_points(worth.high)}"]
-            for each in shown
-            for worth in [each.reliance]
-        ],
-        " ".join(notes),
-    )
+    header = ["Input", "Worth", "95% interval", "Domains helped"][: 3 + (basis.domains > 1)]
+    lines = [_reliance_line(each)[: len(header)] for each in shown]
+    table = Table(f"What is lost without each input, {where}", header, lines, " ".join(notes))
 
     def draw() -> list[Plot]:
         return [plots.reliance(shown, where), *plots.effects(shown, basis)]
 
     return _part("What the model relies on", sentences, [table], draw)
+
+
+def _reliance_line(finding: Finding) -> list[str]:
+    worth, gains = finding.reliance, [domain.gain for domain in finding.domains]
+    interval = f"{_points(worth.low)} to {_points(worth.high)}"
+    helped = f"{sum(gain > 0 for gain in gains):,} of {len(gains):,}"
+    return [finding.title, _points(worth.mean), interval, helped]
 
 
 def _shape(finding: Finding, basis: Basis) -> str | None:
@@ -128,8 +135,8 @@ def _shape(finding: Finding, basis: Basis) -> str | None:
     rise = effect.changes[high] - effect.changes[low]
     size = f"{rise:.3g}" if effect.class_name is None else f"{100 * rise:.0f} percentage points"
     return (
-        f"Other things being equal, the predicted {plots.outcome(effect, basis, 'probability')} is "
-        f"{size} higher with {effect.groups[high]} than with {effect.groups[low]}."
+        f"Where {effect.groups[high]}, the predicted {plots.outcome(effect, basis, 'probability')} "
+        f"is {size} higher than where {effect.groups[low]}, other things being equal."
     )
 
 
@@ -145,7 +152,7 @@ def marks_part(
     if markers:
         verb = "marks the domain, and tells" if len(markers) == 1 else "mark the domain, and tell"
         lead = f"{_names(markers)} {verb} the model next to nothing within one."
-    confounded = sorted((f for f in markers if f.is_confounded), key=lambda f: -f.tells_label)
+    confounded = confounded_among(findings)
     sentences = [lead, *(_marking(each, basis) for each in confounded[:_MOST_DESCRIBED])]
     if also := [f for f in findings if f.marks_domain >= CLEAR_MARK and f.helps_within]:
         sentences.append(f"Marking the domain, but also of use within one: {_names(also)}.")
@@ -168,7 +175,7 @@ def marks_part(
 
 
 def _marking(finding: Finding, basis: Basis) -> str:
-    text = f"{_names([finding])} goes with the label only by way of the domain."
+    text = f"{_names([finding])} goes with the label, but seemingly only through the domain."
     if finding.kind == "flag":
         ranked = sorted(finding.domains, key=lambda domain: -domain.share)
         shares = [f"{d.share:.0%} in {d.name}" for d in ranked[: _MOST_DESCRIBED + 1]]
@@ -191,8 +198,8 @@ def _contrast(
         return None
     what = f"mean of {basis.label}" if effect.class_name is None else plots.outcome(effect, basis)
     return (
-        f"the {what} is {_level(effect, labels[high])} with {effect.groups[high]}, and "
-        f"{_level(effect, labels[low])} with {effect.groups[low]}"
+        f"the {what} is {_level(effect, labels[high])} where {effect.groups[high]}, and "
+        f"{_level(effect, labels[low])} where {effect.groups[low]}"
     )
 
 
