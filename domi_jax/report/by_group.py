@@ -31,13 +31,12 @@ def group_sentences(scores: GroupScores) -> list[str]:
     if worst is None:
         return [f"{by}, no group can be scored. That takes at least {enough} in a group."]
     sentence = (
-        f"{by}, the worst of {counted(len(ranked), 'group')} is {worst.name}, with "
+        f"{by}, the worst of {counted(len(ranked), 'group')} is “{worst.name}”, with "
         f"{counted(worst.count, 'row')}. Its {metric.label} is {format_score(metric, worst.mean)} "
         f"(95% interval for the worst group: {format_interval(metric, worst)})."
     )
-    evidence = score_evidence(metric, {**ranked})
-    if len(ranked) > 1 and not np.any(are_clear(evidence) & (evidence < 0)):
-        sentence += " No group is clearly worse than the others, so that may be chance."
+    if len(ranked) > 1 and not are_clear(score_evidence(metric, {**ranked})).any():
+        sentence += " No group clearly differs from the others, so that may be chance."
     if unranked := len(scores.by_group) - len(ranked):
         sentence += (
             f" That leaves out {counted(unranked, 'group')} with fewer than {enough}"
