@@ -25,13 +25,16 @@ from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.formatting import counted, listed, quoted
 from domi_jax.core.groups import RowGroups
 from domi_jax.core.labels import unify_spellings
+from domi_jax.core.names import Names
 from domi_jax.core.progress import without_notices
 from domi_jax.core.spellings import column_key, name_finder
 from domi_jax.core.types import NamedInputs, is_frame
 from domi_jax.data.bad_rows import BadRows
 from domi_jax.data.columns import column_types, parsing
+from domi_jax.data.columns.arrow import frame_cells
 from domi_jax.data.columns.cells import Cells, as_text, is_id_name
 from domi_jax.data.columns.recoding import decode
+from domi_jax.data.columns.text import TextColumn
 from domi_jax.data.contents import contains
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.ranges import value_ranges
@@ -107,8 +110,9 @@ def groups_of(named: NamedValues, ranges: int = 4) -> RowGroups:
     """A group for each value, or for each of so many `ranges`. Empty cells are the last group."""
     name, filled = named.name, ~named.is_empty
     if named.kind in ("category", "flag"):
-        distinct, ids = np.unique(named.values[filled], return_inverse=True)
-        is_flag = named.kind == "flag"
+        cells = Names.of(named.values[filled])  # sorting a million texts would take seconds
+        distinct, ranks = np.unique(cells.values, return_inverse=True)
+        ids, is_flag = ranks[cells.ids], named.kind == "flag"
         names = [named.flag_names[v] if is_flag else f"{name} = {v}" for v in distinct.tolist()]
     else:
         ids, names = value_ranges(name, named.values[filled], named.kind, ranges)
@@ -172,8 +176,6 @@ def _other_columns(data: DomainData) -> tuple[Cells, np.ndarray] | None:
         return table, data.provenance.positions
     if data.raw.frame is None:
         return None
-    from domi_jax.data.columns.arrow import frame_cells  # pyarrow is slow to import
-
     table, inputs = frame_cells(data.raw.frame, "x", with_index=False), data.encoding.columns
     in_x = {table.find(column.name) for column in inputs}
     columns = {name: cells for name, cells in table.columns.items() if name not in in_x}
@@ -197,9 +199,9 @@ def _parsed(data: DomainData, table: Cells, name: str, rows: np.ndarray) -> Name
             is_narrow = getattr(table.columns[name], "dtype", None) == np.float32
             values = column.values[rows].astype(np.float32 if is_narrow else float)
             return NamedValues(name, _as_written(values), kind)
-        cells = np.array(table.text(name), object)[rows]
-        cells = cells if options.exact_names else unify_spellings(cells, "values")
-    return NamedValues(name, cells, "category")
+        names = table.text_column(name).take(rows).names
+        names = names if options.exact_names else unify_spellings(names, "values")
+    return NamedValues(name, names.array.astype(object, copy=False), "category")
 
 
 def _as_written(values: np.ndarray) -> np.ndarray:
@@ -251,8 +253,6 @@ def _given_values(
 def _as_table(given: NamedInputs, count: int, place: str) -> Cells:
     is_named_series = hasattr(given, "to_frame") and bool(getattr(given, "name", None))
     if is_frame(frame := methodcaller("to_frame")(given) if is_named_series else given):
-        from domi_jax.data.columns.arrow import frame_cells  # pyarrow is slow to import
-
         return frame_cells(frame, place, with_index=False)
     array = np.array(given, object) if isinstance(given, list | tuple) else to_numpy(given)
     if array.ndim > 2:
@@ -260,7 +260,7 @@ def _as_table(given: NamedInputs, count: int, place: str) -> Cells:
     columns = array.reshape(count, -1).T
     names = [_GIVEN] if len(columns) == 1 else [f"{_GIVEN}[{at}]" for at in range(len(columns))]
     cells = {
-        name: column if column.dtype.kind in "iuf" else list(map(as_text, column))
+        name: column if column.dtype.kind in "iuf" else TextColumn(map(as_text, column))
         for name, column in zip(names, columns, strict=True)
     }
     return Cells(cells, BadRows(place, "index", np.arange(count)), Path())

@@ -60,7 +60,9 @@ def group_plot(scores: GroupScores) -> Plot | None:
         return None
     names = [short_label(name, _LONGEST_NAME) for name, _ in shown]
     scale, lines = 100 if metric.unit else 1, np.arange(len(shown))
-    means, lows, highs = scale * np.array([[e.mean, e.low, e.high] for _, e in shown]).T
+    table = scale * np.array([[each.mean, each.low, each.high] for _, each in shown])
+    finite = table[np.isfinite(table)]
+    means, lows, highs = table.clip(finite.min(), finite.max()).T  # or an endless bar would vanish
     colours = [RED, *[BLUE] * (len(shown) - 1)]
     with drawing((7.0, 1.3 + 0.3 * len(shown))) as canvas:
         axes = canvas.axes(left=0.4 + 0.075 * max(map(len, names)))
