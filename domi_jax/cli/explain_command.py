@@ -72,14 +72,17 @@ def _read_as_for(result: Result, data: DataArgument) -> DataArgument:
     encoding, embedding = result.encoding, result.encoding.embedding
     if campaign_folder(data.data):
         return data
+    smiles = encoding.fingerprint_radius is not None and encoding.source_column
+    texts = embedding.texts if embedding else ()
+    names = [*(column.name for column in encoding.columns), *texts, *filter(None, [smiles])]
     known = {
         "domain_column": encoding.domain_column,
         "label_column": encoding.label_column,
         "task": result.task,
-        "feature_columns": [column.name for column in encoding.columns],
+        "feature_columns": names,
         "categorical_columns": [c.name for c in encoding.columns if c.kind == "category"],
-        "smiles_column": encoding.kind == "fingerprints" and encoding.source_column,
-        "text_columns": embedding and embedding.texts,
+        "smiles_column": smiles,
+        "text_columns": texts,
         "encoder": embedding and embedding.encoder_names,
         "missing_values": encoding.missing_values,
         "exact_names": encoding.exact_names,

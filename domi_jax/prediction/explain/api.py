@@ -13,6 +13,7 @@ from domi_jax.core.files import PathLike, check_writable
 from domi_jax.core.labels import warn_of_unknown_classes
 from domi_jax.core.options import split_options
 from domi_jax.core.progress import Progress, silent
+from domi_jax.core.rows import SparseRows
 from domi_jax.core.seeds import generator
 from domi_jax.core.threads import one_blas_thread
 from domi_jax.core.types import NamedInputs
@@ -25,7 +26,7 @@ from domi_jax.loading.api import load
 from domi_jax.loading.new_rows import read_like
 from domi_jax.prediction.explain.findings import finding_of
 from domi_jax.prediction.explain.held_out import held_out_rows
-from domi_jax.prediction.explain.inputs import Input, column_places, inputs_of
+from domi_jax.prediction.explain.inputs import MOST_COLUMNS, Input, column_places, inputs_of
 from domi_jax.prediction.explain.shortcuts import Units
 from domi_jax.prediction.explain.shuffling import DRAWS, Shuffler
 from domi_jax.prediction.explain.stand_ins import with_stand_ins
@@ -37,7 +38,8 @@ from domi_jax.scoring.holdout import burst_and_copy_ids, spread_over_domains
 from domi_jax.scoring.predictions import ScoredPredictions
 from domi_jax.training.result import Result, as_result
 
-_MOST_ROWS, _FEWEST_SAMPLED_ROWS, _MOST_CELLS = 20_000, 300, 2_000_000
+_MOST_ROWS, _FEWEST_SAMPLED_ROWS, _ROWS_A_DOMAIN = 20_000, 300, 50
+_MOST_CELLS = 60_000_000  # of `x`, summed over the inputs that are taken away
 
 
 @one_blas_thread
@@ -117,7 +119,7 @@ def _explanation(
     random, inputs, findings = generator(seed, "donors"), list[Input](), []
     if data.x.ndim == 2:  # pixels are no inputs that a user could name
         x = flatten_rows(data.x[:])
-        data = data.with_inputs(x, data.encoding) if data.kind == "vectors" else data
+        data = data.with_inputs(x, data.encoding) if isinstance(data.x, SparseRows) else data
         inputs = inputs_of(data, x, scored.rows, outputs, random.permutation(len(data)))
         groups = with_stand_ins(inputs)
         chances = units.row_weights / units.row_weights.sum()
@@ -154,10 +156,14 @@ def _sample(
     It has rows without a score too. They show what marks a domain, and a model may adapt to them.
     """
     data, classes = held_out.data, held_out.predictions.class_names
-    most = np.clip(
-        _MOST_CELLS // (data.x.shape[1] + len(classes)), _FEWEST_SAMPLED_ROWS, _MOST_ROWS
-    )
-    chosen = spread_over_domains(data, held_out.predictions.rows, most, seed)
+    cells = (data.x.shape[1] + len(classes)) * np.clip(len(column_places(data)), 5, MOST_COLUMNS)
+    most = np.clip(_MOST_CELLS // cells, _FEWEST_SAMPLED_ROWS, _MOST_ROWS)
+    # Some domains with enough rows to show a shortcut tell more than all domains with a few each.
+    domains, sizes = np.unique(held_out.predictions.domains, return_counts=True)
+    order = generator(seed, "explained domains").permutation(len(domains))
+    kept = domains[order][np.cumsum(np.minimum(sizes[order], _ROWS_A_DOMAIN)) <= most]
+    candidates = held_out.predictions.rows[np.isin(held_out.predictions.domains, kept)]
+    chosen = spread_over_domains(data, candidates, most, seed)
     rows = np.union1d(chosen, spread_over_domains(data, np.arange(len(data)), most, seed))
     part = data.subset(rows)
     scored = held_out.predictions.only(np.isin(held_out.predictions.rows, chosen))
@@ -177,7 +183,7 @@ def _weights(scored: ScoredPredictions) -> np.ndarray:
 def _marks(source: DomainData, inputs: list[Input]) -> dict[str, float]:
     """For every column, even one that the model does not read. The clearest comes first."""
     values = {each.name: each.values for each in inputs if each.values is not None}
-    places = column_places(source) if source.x.ndim == 2 else {}
+    places = column_places(source)
     x = source.column_values if places else np.empty(0)
     for name in dict.fromkeys([*places, *column_names_of(source)]):
         if len(places.get(name, ())) == 1:  # a wide table is slow to decode

@@ -8,7 +8,7 @@ import numpy as np
 from domi_jax.campaign.sample import label_sample
 from domi_jax.core.batches import BATCH_SIZE, keep_rows, select_all_domains
 from domi_jax.core.data import DomainData
-from domi_jax.core.errors import DomiError, keyword
+from domi_jax.core.errors import DomiError
 from domi_jax.core.formatting import counted
 from domi_jax.core.groups import means_by
 from domi_jax.core.progress import Progress
@@ -40,13 +40,7 @@ def held_out_rows(
     it predicts the rows itself: those of new domains, or for lack of any, those of its own.
     """
     data, sample = with_copies_marked(data)[0], label_sample(data, random_labels)
-    fair = data.labelled if data.added is None else sample.scorable
-    if not fair.any():
-        raise DomiError(
-            "none of the labelled rows was drawn at random, so none is a fair sample; label a "
-            "round of random rows. If the labels that came with the data are those of random "
-            f"rows, say {keyword('random_labels', True)}"
-        )
+    fair = sample.fair_rows()
     training = result.training(data)
     learnt = training.learnt if result.trained_on else data.labelled
     is_known, is_training_data = _known_rows(result, data, learnt)

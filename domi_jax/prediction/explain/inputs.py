@@ -141,6 +141,8 @@ def inputs_of(
 def column_places(data: DomainData) -> dict[str, np.ndarray]:
     """For each of the user's columns, those of `x` that stand for it."""
     encoding = data.encoding
+    if data.x.ndim != 2:
+        return {}
     if encoding.kind == "vectors" and not (encoding.columns or encoding.embedding):
         return {f"x[{at}]": np.array([at]) for at in range(data.x.shape[1])}
     return {c.name: np.arange(at.start, at.stop + c.flagged) for c, at in encoding.places()}
@@ -151,7 +153,7 @@ def _content_places(data: DomainData) -> Iterator[tuple[str, np.ndarray]]:
     rest = np.arange(encoding.width, data.x.shape[1])
     if embedding := encoding.embedding:
         yield from zip(embedding.names, np.split(rest, len(embedding.names)), strict=True)
-    elif encoding.kind == "fingerprints":
+    elif encoding.fingerprint_radius is not None:
         yield encoding.source_column or "smiles", rest
 
 

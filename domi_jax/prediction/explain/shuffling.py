@@ -23,7 +23,7 @@ from domi_jax.prediction.explain.inputs import Block, Flag, Input
 from domi_jax.scoring.predictions import ScoredPredictions
 
 DRAWS = 8
-_FIRST_DRAWS = 2  # they suffice for an input that moves the predictions little
+_DRAWS_AT_ONCE = 2  # the first ones suffice for an input that moves the predictions little
 _LITTLE = 0.02  # the mean square of such moves, as a share of the labels' variance
 _LEAST_PROBABILITY = 1e-3
 _MATCHING_STEPS = 20
@@ -65,12 +65,12 @@ class Shuffler:
 
     def worth(self, inputs: Sequence[Input]) -> Worth:
         """Of those inputs together."""
-        sides = [self._tables(inputs, side, self.donors[:_FIRST_DRAWS]) for side in (True, False)]
-        if self._mean(_loss(sides[0] - sides[1])) > _LITTLE * self.variance:
-            for at, side in enumerate((True, False)):
-                further = self._tables(inputs, side, self.donors[_FIRST_DRAWS:])
-                sides[at] = np.concatenate([sides[at], further])
-        without, with_them = sides
+        first, *further = self.donors.reshape(-1, _DRAWS_AT_ONCE, len(self.data))
+        sides = [[self._tables(inputs, side, first)] for side in (True, False)]
+        if self._mean(_loss(sides[0][0] - sides[1][0])) > _LITTLE * self.variance:
+            for tables, side in zip(sides, (True, False), strict=True):
+                tables += [self._tables(inputs, side, drawn) for drawn in further]
+        without, with_them = map(np.concatenate, sides)
         changes = (with_them - without).mean(0)
         without, with_them = self._calibrated(without), self._calibrated(with_them)
         gains = _loss(self.truth - without) - _loss(self.truth - with_them)
