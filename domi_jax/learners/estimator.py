@@ -1,5 +1,6 @@
 """What the learners share that are fitted in one go on vectors: built-in ones, and a user's."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -15,6 +16,7 @@ from domi_jax.core.files import PathLike
 from domi_jax.core.pooling import revealing_columns
 from domi_jax.core.progress import Progress, notices, silent
 from domi_jax.core.rows import Inputs, shift_and_scale, take_rows
+from domi_jax.core.threads import parallel_map
 from domi_jax.core.types import Frame, Name
 from domi_jax.data.columns.recoding import frame_of
 from domi_jax.learners.base import Learner, Model, Outcome, StoredModel, TrainRequest
@@ -233,12 +235,17 @@ class ArrayModel(Model):
     class_names: list[Name]
 
     def predict(self, data: DomainData) -> ModelOutput:
-        scores = np.vstack([self.learner.scores(self.arrays, x) for x in self.blocks(data.x)])
+        blocks = parallel_map(partial(self._output, data.x), _block_slices(data.x))
+        return ModelOutput.of(np.concatenate(list(blocks)))
+
+    def _output(self, x: Inputs, rows: slice) -> np.ndarray:
+        """The numbers, or the probabilities."""
+        scores = self.learner.scores(self.arrays, self._standardised(x[rows]))
         if not self.class_names:
-            return ModelOutput(scores[:, 0])
+            return scores[:, 0]
         if scores.shape[1] == 1:  # the first of two classes has the logit 0
             scores = np.pad(scores, ((0, 0), (1, 0)))
-        return ModelOutput.of(softmax(scores, axis=1))
+        return softmax(np.asfortranarray(scores), axis=1)  # NumPy is slow along a short last axis
 
     def embed(self, x: Inputs, rows: np.ndarray) -> np.ndarray:
         features = []
@@ -250,9 +257,11 @@ class ArrayModel(Model):
 
     def blocks(self, x: Inputs) -> Iterator[np.ndarray]:
         """The rows, a few at a time, with the model's columns standardised."""
-        for start in range(0, len(x), ROWS_AT_ONCE):
-            block = flatten_rows(x[start : start + ROWS_AT_ONCE])[:, self.arrays["columns"]]
-            yield (block - self.arrays["shift"]) * self.arrays["scale"]
+        return (self._standardised(x[rows]) for rows in _block_slices(x))
+
+    def _standardised(self, block: np.ndarray) -> np.ndarray:
+        block = flatten_rows(block)[:, self.arrays["columns"]]
+        return (block - self.arrays["shift"]) * self.arrays["scale"]
 
     def stored(self) -> StoredModel:
         return StoredModel({"arrays": dict(self.arrays)}, {})
@@ -268,5 +277,11 @@ class OneClassModel(Model):
 
 def flatten_rows(x: np.ndarray) -> np.ndarray:
     """float32 `[n, d]`, with 8-bit pixels from 0 to 1."""
-    has_pixels = x.ndim == 4 and x.dtype == np.uint8
-    return x.reshape(len(x), -1).astype(np.float32) / np.float32(255 if has_pixels else 1)
+    rows = x.reshape(len(x), -1).astype(np.float32)
+    return rows / np.float32(255) if x.ndim == 4 and x.dtype == np.uint8 else rows
+
+
+def _block_slices(x: Inputs) -> list[slice]:
+    """Narrow rows come in longer blocks, since a learner has some work to do for each block."""
+    step = ROWS_AT_ONCE * min(max(256 // math.prod(x.shape[1:]), 1), 8)
+    return [slice(start, start + step) for start in range(0, len(x), step)]

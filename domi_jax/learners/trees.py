@@ -11,10 +11,10 @@ from domi_jax.core.search_space import Range, SearchSpace
 from domi_jax.learners.base import TrainRequest
 from domi_jax.learners.config import TrainConfig
 from domi_jax.learners.estimator import ArrayLearner, Examples, NamedArrays
+from domi_jax.learners.forests import leaf_sums
 
 SMALLEST_LEAF = 5  # rows. It is small, since a few domains may hold few rows.
 DEFAULTS = {"shrinkage": 0.2, "rounds": 50, "leaves": 15, "smallest_leaf": SMALLEST_LEAF}
-_STEPS_BETWEEN_CHECKS = 3
 _NODE_FIELDS = {"column": "feature_idx", "threshold": "num_threshold", "value": "value"}
 
 
@@ -113,24 +113,7 @@ def first_rounds(arrays: NamedArrays, count: int) -> dict[str, np.ndarray]:
 
 
 def tree_scores(arrays: NamedArrays, x: np.ndarray) -> np.ndarray:
-    return arrays["bias"] + arrays["value"][leaves_reached(arrays, x)].sum(1)
-
-
-def leaves_reached(arrays: NamedArrays, x: np.ndarray) -> np.ndarray:
-    """`[n, *roots.shape]`, the node at which each row ends in each tree."""
-    roots, cells = arrays["roots"], np.ravel(x)
-    children = np.stack([arrays["left"], arrays["right"]], axis=1).ravel()
-    is_inner = arrays["left"] != np.arange(len(arrays["left"]))
-    leaves = np.tile(roots.ravel(), len(x))
-    walking = np.flatnonzero(is_inner[leaves])  # the pairs of a row and a tree, as one number
-    nodes, starts = leaves[walking], walking // roots.size * x.shape[1]
-    while len(walking):
-        for _ in range(_STEPS_BETWEEN_CHECKS):
-            goes_right = cells[starts + arrays["column"][nodes]] > arrays["threshold"][nodes]
-            nodes = children[2 * nodes + goes_right].astype(np.intp, copy=False)
-        leaves[walking], going_on = nodes, np.flatnonzero(is_inner[nodes])
-        walking, nodes, starts = walking[going_on], nodes[going_on], starts[going_on]
-    return leaves.reshape(len(x), *roots.shape)
+    return arrays["bias"] + leaf_sums(arrays, x)
 
 
 def _copy_trees(model: Any) -> dict[str, np.ndarray]:

@@ -19,7 +19,7 @@ from domi_jax.learners.base import TrainRequest
 from domi_jax.learners.config import TrainConfig
 from domi_jax.learners.cross_validation import Fit, hold_out
 from domi_jax.learners.estimator import Examples
-from domi_jax.learners.trees import leaves_reached
+from domi_jax.learners.forests import leaves_reached
 from domi_jax.sklearn import DomiClassifier
 from domi_jax.training.default_learner import default_learner
 
@@ -75,7 +75,7 @@ def test_its_file_gives_the_same_answers_and_holds_no_row(trained, tmp_path):
     assert not any(600 in array.shape for array in loaded.model.arrays.values())
     (x,) = loaded.model.blocks(domi.load(table).x)
     for kind in ("extra_trees", "boosted_trees"):
-        leaves = leaves_reached(kinds_in(loaded.model.arrays)[kind], x)
+        (leaves,) = leaves_reached(kinds_in(loaded.model.arrays)[kind], x)
         assert np.unique(leaves, return_counts=True)[1].min() >= 5
 
 

@@ -22,6 +22,7 @@ _LOGISTIC_PENALTIES = (1000.0, 100.0, 10.0, 1.0, 0.1, 0.01)
 _RIDGE_PENALTIES = (100.0, 30.0, 10.0, 3.0, 1.0, 0.1, 0.001)
 _KERNEL_PENALTIES = (10.0, 3.0, 0.3, 0.03, 0.003)
 _SPARSE_SHARE = 0.1
+_UNITS_AT_ONCE = 2**17  # hidden ones, of all rows of a block: so many stay in a core's cache
 _HIDDEN_WIDTHS = (256, 128)
 _LEARNING_RATE, _WARM_UP_STEPS, _WEIGHT_DECAY, _SQUARES_DECAY = 3e-3, 20, 0.1, 0.99
 _INPUT_NOISE, _DROPOUT, _AVERAGE_EVERY, _SNAPSHOTS = 0.25, 0.2, 5, 4
@@ -48,8 +49,22 @@ def last_features(arrays: NamedArrays, x: np.ndarray) -> np.ndarray:
 
 def dense_outputs(arrays: NamedArrays, x: np.ndarray) -> np.ndarray:
     """In float64, so that a row's result does not depend on which rows come with it."""
-    last = _last_layer(arrays)
-    return last_features(arrays, x.astype(float)) @ arrays[f"weights{last}"] + arrays[f"bias{last}"]
+    weights = [
+        arrays[f"weights{number}"].astype(float) for number in range(_last_layer(arrays) + 1)
+    ]
+    # As max(z + b, 0) = max(z, -b) + b, each bias passes to the next layer, and is added only once.
+    floors, bias = [], arrays["bias0"].astype(float)
+    for number, matrix in enumerate(weights[1:], 1):
+        floors.append(-bias)
+        bias = bias @ matrix + arrays[f"bias{number}"]
+    x, outputs = _squashed(x.astype(float)) if floors else x, []
+    step = max(_UNITS_AT_ONCE // weights[0].shape[1], x.shape[1])
+    for start in range(0, len(x), step):
+        sums = x[start : start + step] @ weights[0]
+        for floor, matrix in zip(floors, weights[1:], strict=True):
+            sums = np.maximum(sums, floor, out=sums) @ matrix
+        outputs.append(sums)
+    return np.vstack(outputs) + bias
 
 
 def targets_of(examples: Examples) -> np.ndarray:

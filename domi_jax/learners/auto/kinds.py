@@ -10,7 +10,8 @@ from domi_jax.core.groups import ranks_within
 from domi_jax.core.pooling import FEWEST_POOLED_ROWS
 from domi_jax.learners.auto.dense import dense_outputs, kernel_models, linear_models, mlps
 from domi_jax.learners.estimator import Examples, NamedArrays
-from domi_jax.learners.trees import boosted_trees, first_rounds, leaves_reached, tree_scores
+from domi_jax.learners.forests import leaf_sums
+from domi_jax.learners.trees import boosted_trees, first_rounds, tree_scores
 
 _USUAL_ROWS, _MOST_EFFORT = 20_000, 3.0
 _MOST_COLUMNS = 4096  # of a layer with hundreds of outputs
@@ -184,7 +185,7 @@ def _extra_trees_rows(size: Size) -> float:
 
 
 def _extra_trees_outputs(arrays: NamedArrays, x: np.ndarray) -> np.ndarray:
-    mean = arrays["value"][leaves_reached(arrays, x)].mean(1, dtype=float)
+    mean = leaf_sums(arrays, x) / len(arrays["roots"])
     return np.log(mean + arrays["floor"]) if "floor" in arrays else mean
 
 
