@@ -73,7 +73,9 @@ def run_train(options: Options, progress: Progress) -> str:
     out = Path(options.out)
     files = f"In {out}: {MODEL_FILE}, {page_name(out)}, {RECORD_FILE}"
     text = f"{study_text([result.record])}\n\n{files}"
-    return with_next_steps(text, DataArgument.of(options).predict_step(out))
+    data = DataArgument.of(options)
+    explaining = {"see what it relies on, and whether that is a shortcut": data.explain_line(out)}
+    return with_next_steps(text, data.predict_step(out) | explaining)
 
 
 def add_evaluate_options(parser: Parser) -> None:

@@ -15,6 +15,7 @@ from scipy.sparse import csr_array, eye_array, hstack
 from scipy.special import log_softmax
 
 from domi_jax.core.data import DomainData
+from domi_jax.core.seeds import generator
 from domi_jax.core.spurious import Spurious
 from domi_jax.learners.config import TrainConfig
 from domi_jax.learners.logistic import logistic_path
@@ -22,6 +23,7 @@ from domi_jax.scoring.predictions import ScoredPredictions
 
 _PENALTY = 1.0  # on each group's effect, so that of a group of a few rows stays small
 _MOST_ROWS, _MOST_COLUMNS = 4000, 600  # of the linear model that tells the effect on a number
+_MOST_DIRECTIONS = 200
 _RIDGE_PENALTIES = np.logspace(1, -4, 11)  # in units of the number of rows
 
 
@@ -32,11 +34,13 @@ class Correction:
     Attributes:
         values: per row of the data, the number to learn. None for classes.
         cells, table: per row of the data, its row in a table of offsets `[cells, classes]`.
+        left: the share of the classes' variance that the values leave unexplained.
     """
 
     values: np.ndarray | None
     cells: np.ndarray | None = None
     table: np.ndarray | None = None
+    left: float = 1.0
 
     @classmethod
     def of(cls, data: DomainData, rows: np.ndarray, config: TrainConfig) -> Self:
@@ -50,10 +54,10 @@ class Correction:
             return cls(values)
         cells = np.zeros(len(data), np.int32)
         # Class weights say how much each class counts. Without any, all count the same.
-        cells[rows], table = _offsets(
+        cells[rows], table, left = _offsets(
             spurious, data.class_ids[rows], len(data.class_names), config.class_weights is None
         )
-        return cls(None, cells, table)
+        return cls(None, cells, table, left)
 
     def offsets(self, rows: np.ndarray) -> np.ndarray | None:
         """`[*rows.shape, classes]`, to add to the logits during training."""
@@ -98,18 +102,19 @@ def _design(spurious: Spurious) -> csr_array:
 
 def _offsets(
     spurious: Spurious, y: np.ndarray, classes: int, balances: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's cell, and each cell's offsets. A class that the rows lack gets 0."""
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """The `cells` of these rows, the `table` and `left`. A class that they lack gets 0."""
     _, first, cells = np.unique(np.hstack([spurious.codes, spurious.numbers]), True, True, axis=0)
     present, y = np.unique(y, return_inverse=True)
     counts = np.zeros((len(first), len(present)))
     np.add.at(counts, (cells.ravel(), y), 1)
     design, shares = _design(spurious.subset(first)), np.log(counts.sum(0) / len(y))
     ((weights, bias),) = logistic_path(design, counts, shares, [_PENALTY], iterations=200)
+    logarithms = log_softmax(design @ weights + bias + shares, axis=1)
     table = np.zeros((len(first), classes), np.float32)
-    table[:, present] = log_softmax(design @ weights + bias + shares, axis=1)
-    table[:, present] -= -math.log(len(present)) if balances else shares
-    return cells.ravel(), table
+    table[:, present] = logarithms - (-math.log(len(present)) if balances else shares)
+    within = 1 - np.average(np.exp(2 * logarithms).sum(1), weights=counts.sum(1))
+    return cells.ravel(), table, within / (1 - np.exp(2 * shares).sum()) if len(present) > 1 else 1
 
 
 def _without_effect(
@@ -124,7 +129,7 @@ def _without_effect(
     if not np.ptp(y):
         return y
     sample = np.arange(0, len(y), -(-len(y) // _MOST_ROWS))
-    x = _few_columns(data, rows[sample])
+    x = _with_bends(_few_columns(data, rows[sample]))
     mean, y = y.mean(), y - y.mean()
     both = np.column_stack([x, y[sample]])
     within = both - design[sample] @ _effects(design[sample], both)
@@ -166,6 +171,17 @@ def _few_columns(data: DomainData, rows: np.ndarray) -> np.ndarray:
     x = np.vstack([data.x[block].reshape(len(block), -1)[:, columns] for block in blocks])
     x = x - x.mean(0, float)
     return x / np.where(x.std(0) > 0, x.std(0), 1)
+
+
+def _with_bends(x: np.ndarray) -> np.ndarray:
+    """With ReLU features of each column and of random directions, as far as there is room."""
+    if (room := _MOST_COLUMNS - 4 * x.shape[1]) <= 0:
+        return x
+    random, count = generator(0, "bends"), min(room, _MOST_DIRECTIONS)
+    turned = x @ random.standard_normal((x.shape[1], count)) / math.sqrt(x.shape[1])
+    turned += random.standard_normal(count)
+    bends = np.maximum(np.hstack([x + 1, x, x - 1, turned * math.sqrt(x.shape[1] / count)]), 0)
+    return np.hstack([x, bends - bends.mean(0)])
 
 
 def _ridge(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -24,6 +24,7 @@ from domi_jax.learners.targets import LabelScale, check_held_out, class_weights
 from domi_jax.models.network import Network
 from domi_jax.scoring.metrics import History
 
+MOST_RATE_FACTOR = 3  # by which `spurious` raises the learning rate
 # Computing a scaling takes a fifth of the time of a small run, and many runs share their data.
 _scalings: WeakKeyDictionary[DomainData, Scaling] = WeakKeyDictionary()
 
@@ -104,6 +105,9 @@ class NetworkRun(TrainRequest):
         settings: dict[str, Any] = self.settings
         if "weight_decay" in settings and "weight_decay" not in self.backbone.settings:
             settings[ADDED_DECAY] = settings.pop("weight_decay")
+        if self.correction.table is not None and "learning_rate" in settings:
+            # Rows that the offsets explain give next to no gradient, so each step learns less.
+            settings["learning_rate"] /= max(self.correction.left**0.5, 1 / MOST_RATE_FACTOR)
         if self.class_weights:
             settings["class_weights"] = np.array(list(self.class_weights.values()), np.float32)
         return settings
