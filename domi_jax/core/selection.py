@@ -56,7 +56,8 @@ class Selection:
     @cached_property
     def indices(self) -> np.ndarray:
         """The kept rows, sorted."""
-        return np.unique(self.batch_rows[self.batch_rows != PADDING]).astype(np.int64)
+        rows = np.sort(self.batch_rows[self.batch_rows != PADDING]).astype(np.int64)
+        return rows[np.diff(rows, prepend=PADDING) != 0]  # `np.unique` hashes, which is far slower
 
     def __repr__(self) -> str:
         return f"Selection(domains={self.domains}, rows={len(self.indices)})"
