@@ -35,13 +35,19 @@ def _block_width(columns: int) -> int:
     return columns if columns <= COLUMNS_AT_ONCE else math.gcd(columns, COLUMNS_AT_ONCE)
 
 
+def highest(scores: np.ndarray, count: int) -> np.ndarray:
+    """The positions of the `count` highest scores, in no order. A score of 0 is never taken."""
+    count = min(count, int(np.count_nonzero(scores)))
+    return np.argpartition(-scores, count - 1)[:count]
+
+
 class Factor(ABC):
     """A factor F of at most `capacity` rows. With `prior`, it factors what `prior` leaves over.
 
     Attributes:
         size: the number of its rows so far.
         height: the number of its rows with padding.
-        residual: `[n]`.
+        residual: `[n]`. A subclass may let it lag behind the last rows, and so be too high.
     """
 
     def __init__(self, similarity: Similarity, capacity: int, prior: Self | None = None) -> None:
@@ -54,8 +60,9 @@ class Factor(ABC):
         """The factor whose pivots are the rows `given`."""
         factor = cls(similarity, len(given))
         # Rows that are least explained go first, and those explained in full add nothing.
-        while factor.size < len(given) and len(left := given[factor.residual[given] > 0]):
-            factor.extend(left[np.argsort(-factor.residual[left], kind="stable")[:PIVOTS_AT_ONCE]])
+        while factor.size < len(given) and (residual := factor.residual_of(given)).any():
+            count = min(PIVOTS_AT_ONCE, int(np.count_nonzero(residual)))
+            factor.extend(given[np.argsort(-residual, kind="stable")[:count]])
         return factor
 
     @classmethod
@@ -75,10 +82,10 @@ class Factor(ABC):
         prior = cls.conditioned_on(similarity, given) if len(given) else None
         factor = cls(similarity, rank, prior)
         while factor.size < rank and (odds := factor.residual * weights**2).any():
-            count = min(PIVOTS_AT_ONCE, rank - factor.size, int(np.count_nonzero(odds)))
             # The largest values of odds / Exp(1) are a weighted draw without replacement.
-            noise = rng.standard_exponential(len(odds))
-            factor.extend(np.argpartition(-odds / odds.max() / noise, count - 1)[:count])
+            scores = odds / odds.max() / rng.standard_exponential(len(odds))
+            if len(pivots := factor._best_pivots(scores, min(PIVOTS_AT_ONCE, rank - factor.size))):
+                factor.extend(pivots)
         return factor
 
     @abstractmethod
@@ -96,8 +103,16 @@ class Factor(ABC):
         """As `kdpp.draw`, for the eigenvectors `vectors`·F, which are never formed."""
 
     def current_residual(self) -> np.ndarray:
-        """`residual`, brought up to date if a subclass lets it lag."""
+        """`residual`, brought up to date."""
         return self.residual
+
+    def residual_of(self, rows: np.ndarray) -> np.ndarray:
+        """The current residual of a few rows."""
+        return self.residual[rows]
+
+    def _best_pivots(self, scores: np.ndarray, count: int) -> np.ndarray:
+        """The `count` rows with the highest `scores`, which are in proportion to `residual`."""
+        return highest(scores, count)
 
     def _whitening(self, among_pivots: ArrayLike, pivots: np.ndarray) -> tuple[jax.Array, int]:
         """For the padded residual kernel of `pivots`: its inverse Cholesky factor, and its rank."""

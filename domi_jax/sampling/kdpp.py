@@ -14,11 +14,13 @@ fixed number of uniforms.
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple, TypeVar
 
 import chex
 import jax
 import jax.numpy as jnp
-from jax.typing import ArrayLike
+import numpy as np
+from jax.typing import ArrayLike, DTypeLike
 
 from domi_jax.core.errors import check_count
 from domi_jax.sampling.arguments import check_shape
@@ -28,6 +30,17 @@ INDEFINITE = 1e-3  # a negative eigenvalue beyond this share of the largest is n
 MOST_PROPOSALS = 64  # at once
 PATIENCE = 25  # `sample_kdpp` runs out of proposals with a probability below e⁻²⁵
 COMPARISONS_AT_ONCE = 2**16
+
+_Array = TypeVar("_Array", jax.Array, np.ndarray)
+
+
+class Proposals(NamedTuple):
+    """Rows, their entries in the eigenvectors, their squared lengths, and uniforms to accept by."""
+
+    rows: jax.Array
+    vectors: jax.Array
+    lengths: jax.Array
+    uniforms: jax.Array
 
 
 def sample_kdpp(key: jax.Array, L: ArrayLike, k: int) -> jax.Array:
@@ -130,29 +143,47 @@ def pick_rows(
     is the sum of their squares for every row.
     """
     chex.assert_rank([uniforms, lengths], 1)
-    # A turn of the loop takes two uniforms for each proposal: to make it, and to accept it.
-    turns, cumulative = uniforms.reshape(-1, 2, _proposals_per_turn(max_k)), jnp.cumsum(lengths)
+    turns, cumulative = in_turns(uniforms, max_k), jnp.cumsum(lengths)
+
+    def proposals_of(turn: jax.Array) -> Proposals:
+        rows = _inverse_cdf(cumulative, turns[turn, 0] * cumulative[-1])
+        return Proposals(rows, vectors_of(rows), lengths[rows], turns[turn, 1])
+
+    return accept_rows(proposals_of, len(turns), k, max_k, lengths.dtype)
+
+
+def in_turns(uniforms: _Array, max_k: int) -> _Array:
+    """`[turns, 2, proposals]`: a proposal takes one uniform to be made, and one to be accepted."""
+    return uniforms.reshape(-1, 2, _proposals_per_turn(max_k))
+
+
+def accept_rows(
+    proposals_of: Callable[[jax.Array], Proposals],
+    turns: int,
+    k: ArrayLike,
+    max_k: int,
+    dtype: DTypeLike,
+) -> jax.Array:
+    """The loop of `pick_rows`, for any way to make the proposals of a turn."""
     LoopState = tuple[jax.Array, jax.Array, jax.Array, jax.Array]
 
     def one_turn(state: LoopState) -> LoopState:
         turn, count, drawn, basis = state  # the basis is orthonormal, and spans the rows so far
-        rows = _inverse_cdf(cumulative, turns[turn, 0] * cumulative[-1])
-        vectors = vectors_of(rows)
+        rows, vectors, lengths, uniforms = proposals_of(turn)
         # One projection loses orthogonality in float32.
         for _ in range(1 if vectors.dtype == jnp.float64 else 2):
             vectors -= dot(dot(vectors, basis.T), basis)
-        shares = acceptance_threshold(turns[turn, 1])
-        thresholds = jnp.where(lengths[rows] > 0, shares * lengths[rows], jnp.inf)
+        thresholds = jnp.where(lengths > 0, acceptance_threshold(uniforms) * lengths, jnp.inf)
         count, places, mixtures = _accept(rows, dot(vectors, vectors.T), thresholds, count, k)
         basis = basis.at[places].set(dot(mixtures, vectors), mode="drop")
         return turn + 1, count, drawn.at[places].set(rows, mode="drop"), basis
 
     def unfinished(state: LoopState) -> jax.Array:
         turn, count, _, _ = state
-        return (turn < len(turns)) & (count < k)
+        return (turn < turns) & (count < k)
 
     zero, no_rows = jnp.int32(0), jnp.full(max_k, -1, jnp.int32)
-    start = zero, zero, no_rows, jnp.zeros((max_k, max_k), lengths.dtype)
+    start = zero, zero, no_rows, jnp.zeros((max_k, max_k), dtype)
     _, count, drawn, _ = jax.lax.while_loop(unfinished, one_turn, start)
     return jnp.where(count == k, drawn, -1)
 

@@ -70,7 +70,7 @@ class Similarity:
         """`block` for a program: padded with finite numbers, and left where it was computed."""
         if self._is_stored:
             return pad(self.block(rows, columns), height, width)
-        return self._kernel(pad(self._points[rows], height), pad(self._points[columns], width))
+        return self._kernel(self.points(rows, height), self.points(columns, width))
 
     def distances(self, rows: Rows, columns: Rows = ALL) -> np.ndarray:
         """The distances that the kernel is built on, or else √(Sᵢᵢ + Sⱼⱼ − 2Sᵢⱼ)."""
@@ -85,7 +85,7 @@ class Similarity:
         one = slice(row, row + 1)
         if self._is_stored:
             return self._matrix[row], self.distances(one)[0]
-        padded = _row(self.name, self._points[one], self.device_points, self.scaled_bandwidth)
+        padded = _row(self.name, self.points(one), self.device_points, self.scaled_bandwidth)
         similarities = np.asarray(padded[0])[:, : len(self)]
         if self._radial:
             return similarities[0], np.asarray(padded[1])[0, : len(self)]
@@ -96,7 +96,7 @@ class Similarity:
         """Each row's squared distance from the mean of all rows."""
         if self.name == "precomputed":
             return self.diagonal - 2 * self._matrix.mean(axis=1) + self._matrix.mean()
-        points = self._points
+        points = self._padded[: len(self)]
         mean = points.mean(axis=0)
         return np.einsum("nd,nd->n", points, points) - 2 * (points @ mean) + mean @ mean
 
@@ -113,22 +113,26 @@ class Similarity:
 
     @cached_property
     def scaled_bandwidth(self) -> float:
-        """The bandwidth in the units of `device_points`."""
+        """The bandwidth in the units of `points`."""
         if not self._radial:
             return 1.0
         multiplier = self.median() if self._times_median else 1
         bandwidth = self._given_bandwidth * multiplier / self._unit
         return min(max(bandwidth, 1e-140), 1e140)  # its square must stay finite and above 0
 
-    @cached_property
-    def _padded(self) -> np.ndarray:
-        """The features as the kernel uses them, centred or normalised, and padded with zeros."""
-        n, d = self.features.shape
-        check_memory(n * d, f"a float64 copy of {n:,} × {d:,} features", "use fewer of either")
+    def points(self, rows: Rows, length: int = 0) -> np.ndarray:
+        """Those features as the kernel uses them, centred or normalised, with zeros up to `length`.
+
+        They are converted at each call, so that a pass over many rows needs no copy of them all.
+        """
+        return self._as_points(self.features[rows], length)
+
+    def _as_points(self, features: np.ndarray, length: int) -> np.ndarray:
+        n, d = features.shape
         columns = d + (self.name == "cosine")
-        width = bucket(columns) if n <= COARSE_UP_TO else columns
-        padded = aligned_zeros((coarse_bucket(n), width))
-        points = np.divide(self.features, self._unit, out=padded[:n, :d], dtype=np.float64)
+        width = bucket(columns) if len(self) <= COARSE_UP_TO else columns
+        padded = aligned_zeros((max(n, length), width))
+        points = np.divide(features, self._unit, out=padded[:n, :d], dtype=np.float64)
         if self.name == "cosine":
             # Put the rows on the unit sphere, and give rows of zeros a direction of their own.
             # `distance_from_mean` is then the kernel's own distance.
@@ -136,13 +140,20 @@ class Similarity:
             points /= np.where(lengths, lengths, 1)[:, None]
             padded[:n, d] = lengths == 0
         elif self._radial:
-            # The median, unlike the mean, stays among the rows when one of them is far away.
-            points -= np.median(points[arguments.subsample(n, 255)], axis=0)
+            points -= self._centre
         return padded
 
-    @property
-    def _points(self) -> np.ndarray:
-        return self._padded[: len(self)]
+    @cached_property
+    def _centre(self) -> np.ndarray:
+        """The median, unlike the mean, stays among the rows when one of them is far away."""
+        sample = self.features[arguments.subsample(len(self), 255)]
+        return np.median(np.divide(sample, self._unit, dtype=np.float64), axis=0)
+
+    @cached_property
+    def _padded(self) -> np.ndarray:
+        n, d = self.features.shape
+        check_memory(n * d, f"a float64 copy of {n:,} × {d:,} features", "use fewer of either")
+        return self.points(ALL, coarse_bucket(n))
 
     @cached_property
     def device_points(self) -> jax.Array:
@@ -173,17 +184,17 @@ class Similarity:
 
     def _in_tiles(self, program: Callable[..., jax.Array], rows: Rows, columns: Rows) -> np.ndarray:
         """A program of two point sets, run on tiles so that it compiles for very few shapes."""
-        a, b = self._points[rows], self._points[columns]
+        a, b = self.features[rows], self.features[columns]
         if a.ndim == 1 or b.ndim == 1:  # a single row number drops its axis, as in NumPy
             whole = self._in_tiles(program, _as_rows(rows), _as_rows(columns))
             return whole.reshape(a.shape[:-1] + b.shape[:-1])
         height, width = (64 if len(x) <= 64 else 256 if len(x) <= 2048 else 1024 for x in (a, b))
         whole = np.empty((len(a), len(b)))
         for left in range(0, len(b), width):
-            others = pad(b[left : left + width], width)
+            others = self._as_points(b[left : left + width], width)
             for top in range(0, len(a), height):
                 part = whole[top : top + height, left : left + width]
-                tile = program(pad(a[top : top + height], height), others)
+                tile = program(self._as_points(a[top : top + height], height), others)
                 part[:] = np.asarray(tile)[: len(part), : part.shape[1]]
         return whole
 

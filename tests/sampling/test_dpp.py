@@ -5,6 +5,7 @@ from dppy.finite_dpps import FiniteDPP
 
 from domi_jax import DomiError
 from domi_jax.sampling import Chooser, choose, factor, streamed_factor
+from domi_jax.sampling.similarity import Similarity
 
 Q = np.array([1, 2, 0.5, 1, 3, 1, 0.7, 1.5])
 
@@ -118,10 +119,31 @@ def test_a_factor_too_large_to_hold_gives_the_same_rows(columns, options, monkey
     held = Chooser(features, 40, **options)
     rows = held.draw(1, 3)
     monkeypatch.setattr(streamed_factor, "LARGEST_STORED", 0)
+    monkeypatch.setattr(streamed_factor, "COLUMNS_IN_A_PART", 2048)
+    monkeypatch.setattr(streamed_factor, "LARGEST_SHARE_APART", 0.5)
     monkeypatch.setattr(factor.StoredFactor, "extend", None)
     remade = Chooser(features, 40, **options)
     assert np.array_equal(remade.draw(1, 3), rows)
     assert remade.details == pytest.approx(held.details, abs=1e-9)
+
+
+def test_a_factor_too_large_to_hold_finds_its_pivots_without_a_pass(monkeypatch):
+    features = np.random.default_rng(0).normal(size=(40_000, 16))
+    features[::1000] *= 30  # outliers, whose residual stays while that of the others falls
+    given, weights = np.empty(0, int), np.ones(len(features))
+    monkeypatch.setattr(streamed_factor, "LARGEST_SHARE_APART", 0.5)
+
+    def pivots():
+        made = streamed_factor.StreamedFactor.nystrom(
+            Similarity(features), given, weights, 384, np.random.default_rng(1)
+        )
+        return set(made._pivots)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(streamed_factor.StreamedFactor, "_over_all_columns", None)
+        without_a_pass = pivots()
+    monkeypatch.setattr(streamed_factor, "LARGEST_SHARE_APART", 0)
+    assert without_a_pass == pivots()
 
 
 def test_a_sparse_matrix_is_taken_as_its_dense_form():
