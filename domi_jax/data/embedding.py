@@ -22,9 +22,9 @@ from domi_jax.core.rows import LazyRows, infer_encoding
 from domi_jax.core.types import ArrayLike, EncoderLike
 from domi_jax.data.bad_rows import BadRows
 from domi_jax.data.columns.cells import as_text
-from domi_jax.data.images.decoding import on_white
+from domi_jax.data.images.decoding import DEFAULT_SIZE, on_white
 from domi_jax.data.images.paths import looks_like_paths
-from domi_jax.data.images.rows import DEFAULT_SIZE, ImageRows, check_images, open_file
+from domi_jax.data.images.rows import ImageRows, check_images, open_file
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.reading import ReadRequest
 from domi_jax.encoders.base import Encoder, Framing

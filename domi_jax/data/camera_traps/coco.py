@@ -13,7 +13,9 @@ from domi_jax.core.progress import notices
 from domi_jax.core.spellings import column_key
 from domi_jax.data.bad_rows import BadRows
 from domi_jax.data.camera_traps.photos import OPTIONS, PhotoRecords, read_photos
+from domi_jax.data.camera_traps.sightings import Sightings, links, numbered_groups, positions_among
 from domi_jax.data.columns.cells import as_text
+from domi_jax.data.columns.text import TextColumn
 from domi_jax.data.reading import OpenedSource, ReadRequest
 
 Record = dict[str, Any]
@@ -38,62 +40,60 @@ def read_coco(path: Path, document: Record, request: ReadRequest) -> DomainData:
     if not (images := _records(path, document, "images")):
         raise DomiError(f"{path} lists no images")
     key = request.options.domain_column or "location"
-    places = [_text(image, key) for image in images]
-    if request.needs == "domains" and not any(places):
+    places = _column(images, key)
+    if request.needs == "domains" and not places.sizes.any():
         fields = listed(dict.fromkeys(name for image in images[:1000] for name in image))
         raise DomiError(
             f"{path} gives no {quoted(key)} for its images, so there are no domains to choose "
             f"among. Add a location to each image, or name the field that tells the cameras apart "
             f"with {keyword('domain_column')}; its images have {fields}"
         )
-    places = places if any(places) else [ONE_DOMAIN] * len(places)
     bad = BadRows(str(path), "record", np.arange(1, len(images) + 1))
-    numbers: dict[object, int] = {}
-    sequences = np.empty(len(images), int)
-    for row, image in enumerate(images):
-        name = _text(image, "seq_id")
-        burst = (_text(image, "location"), name) if name else row
-        sequences[row] = numbers.setdefault(burst, len(numbers))
-        if _text(image, "corrupt").lower() in _TRUE:
-            bad.add(row, "the image is marked as corrupt")
+    locations = places if key == "location" else _column(images, "location")
+    sequences = numbered_groups(locations, _column(images, "seq_id"))
+    for row in np.flatnonzero(_is_true(images, "corrupt")):
+        bad.add(row, "the image is marked as corrupt")
     categories = _records(path, document, "categories")
-    positions = _positions_by_id(path, categories, "categories")
-    classes = {category: _text(categories[at], "name") for category, at in positions.items()}
+    names = _column(categories, "name")
+    classes = dict(zip(_ids(path, categories, "categories"), names, strict=True))
     # The format keeps category 0 for empty frames, unless the file plainly has another for them.
-    named = (name for name in classes.values() if column_key(name) == "empty")
+    named = (name for name in names if column_key(name) == "empty")
     empty = next(named, classes.get("0") or "empty")
-    files = [_text(image, "file_name") for image in images]
-    photos = PhotoRecords(bad, path.parent, files, places, sequences, empty)
+    places = places if places.sizes.any() else places.mapped(lambda _: ONE_DOMAIN)
+    sightings = Sightings.none(len(images), empty)
+    photos = PhotoRecords(
+        bad, path.parent, _column(images, "file_name"), places, sequences, sightings
+    )
     if request.needs != "inputs":
-        rows = _positions_by_id(path, images, "images")
+        ids = _ids(path, images, "images")
         classes["0"] = classes.get("0") or empty
-        _annotate(photos, _records(path, document, "annotations"), rows, classes)
+        photos.sightings = _sightings(photos, _records(path, document, "annotations"), ids, classes)
     return read_photos(photos, request)
 
 
-def _annotate(
-    photos: PhotoRecords, annotations: list[Record], rows: dict[str, int], classes: dict[str, str]
-) -> None:
-    """Note what was seen in each photo. `rows` are by image id, and `classes` by category id."""
-    of_sequences: dict[int, set[str]] = {}
-    unlisted_images = []
-    for annotation in annotations:
-        image, category = _text(annotation, "image_id"), _text(annotation, "category_id")
-        if (row := rows.get(image)) is None:
-            unlisted_images.append(image)
-        elif not classes.get(category):
-            photos.bad.add(row, "an annotation names no known category", quoted(category))
-        elif _text(annotation, "sequence_level_annotation").lower() in _TRUE:
-            of_sequences.setdefault(int(photos.sequences[row]), set()).add(classes[category])
-        else:
-            photos.seen.setdefault(row, set()).add(classes[category])
-    for row in np.flatnonzero(np.isin(photos.sequences, list(of_sequences))).tolist():
-        photos.seen_in_sequence[row] = of_sequences[photos.sequences[row]]
-    if unlisted_images:
+def _sightings(
+    photos: PhotoRecords, annotations: list[Record], ids: TextColumn, classes: dict[str, str]
+) -> Sightings:
+    """What was seen in each photo. `ids` are the photos', and `classes` are by category id."""
+    images, categories = _column(annotations, "image_id"), _column(annotations, "category_id")
+    rows, labels = positions_among(images, ids), categories.mapped(lambda c: classes.get(c, ""))
+    is_listed, is_named = rows >= 0, labels.sizes > 0
+    unknown = is_listed & ~is_named
+    for row, category in zip(rows[unknown], categories.take(unknown), strict=True):
+        photos.bad.add(row, "an annotation names no known category", quoted(category))
+    if unlisted := images.take(~is_listed).tolist():
         notices.warning(
-            f"{photos.bad.place}: passed over {counted(len(unlisted_images), 'annotation')} of "
-            f"images that it does not list: {listed(unlisted_images, 3)}"
+            f"{photos.bad.place}: passed over {counted(len(unlisted), 'annotation')} of "
+            f"images that it does not list: {listed(unlisted, 3)}"
         )
+    of_sequence = _is_true(annotations, "sequence_level_annotation")
+    own, shared = is_listed & is_named & ~of_sequence, is_listed & is_named & of_sequence
+    shape = len(ids), labels.distinct_count
+    by_sequence = links(photos.sequences[rows[shared]], labels.codes[shared], shape)
+    in_photo = links(rows[own], labels.codes[own], shape)
+    return Sightings(
+        labels.distinct, photos.sightings.empty, in_photo, by_sequence[photos.sequences]
+    )
 
 
 def _records(path: Path, document: Record, key: str) -> list[Record]:
@@ -103,19 +103,26 @@ def _records(path: Path, document: Record, key: str) -> list[Record]:
     return records
 
 
-def _positions_by_id(path: Path, records: list[Record], key: str) -> dict[str, int]:
-    positions: dict[str, int] = {}
-    for at, record in enumerate(records):
-        if not (record_id := _text(record, "id")):
+def _ids(path: Path, records: list[Record], key: str) -> TextColumn:
+    """Those of the `records`, which must all differ."""
+    ids = _column(records, "id")
+    # Codes count up from 0, so before the first repeat each is its record's position.
+    if len(faulty := np.flatnonzero((ids.sizes == 0) | (ids.codes != np.arange(len(ids))))):
+        at = int(faulty[0])
+        if not ids[at]:
             raise DomiError(f"{path}: record {at + 1} of {key!r} has no id")
-        if positions.setdefault(record_id, at) != at:
-            raise DomiError(
-                f"{path}: records {positions[record_id] + 1} and {at + 1} of {key!r} have the "
-                f"same id, {quoted(record_id)}, so annotations could mean either"
-            )
-    return positions
+        raise DomiError(
+            f"{path}: records {ids.codes[at] + 1} and {at + 1} of {key!r} have the "
+            f"same id, {quoted(ids[at])}, so annotations could mean either"
+        )
+    return ids
 
 
-def _text(record: Record, key: str) -> str:
-    value = record.get(key)
-    return value.strip() if isinstance(value, str) else as_text(value)
+def _is_true(records: list[Record], key: str) -> np.ndarray:
+    return _column(records, key).where(lambda cell: cell.lower() in _TRUE)
+
+
+def _column(records: list[Record], key: str) -> TextColumn:
+    values = (record.get(key, "") for record in records)
+    # For the types of nearly all values, `as_text` comes to the same but takes longer.
+    return TextColumn(str(v).strip() if type(v) in (str, int, bool) else as_text(v) for v in values)

@@ -3,9 +3,9 @@
 import io
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
-from typing import BinaryIO, TypeVar
+from contextlib import suppress
+from functools import lru_cache, partial
+from typing import BinaryIO, NamedTuple, TypeVar
 
 import numpy as np
 from PIL import ExifTags, Image, TiffImagePlugin
@@ -16,6 +16,7 @@ from domi_jax.data.images import depth
 T = TypeVar("T")
 
 MAX_PIXELS = 80_000_000
+DEFAULT_SIZE = 224  # larger images are resized
 SUFFIXES = (
     *(".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif"),
     *(".tif", ".tiff", ".webp", ".ppm", ".pgm", ".pbm"),
@@ -27,7 +28,11 @@ _QUARTER_TURNS = (5, 6, 7, 8)
 _TOO_LARGE = f"has more than the {MAX_PIXELS:,} pixels allowed"
 _PNG = b"\x89PNG\r\n\x1a\n"
 _PNG_KEPT = (b"IHDR", b"PLTE", b"tRNS", b"eXIf", b"IDAT", b"IEND")
-_JPEG_SCAN, _JPEG_FIRST_APPLICATION, _JPEG_ADOBE = 0xDA, 0xE0, 0xEE
+_PNG_HEADER_BYTES = 1024  # more are metadata, which differs from file to file
+_JPEG = b"\xff\xd8"
+_JPEG_SCAN, _JPEG_FIRST_APPLICATION, _JPEG_EXIF, _JPEG_ADOBE = 0xDA, 0xE0, 0xE1, 0xEE
+# Applications' data, comments and Huffman tables say nothing of an image's size or colours.
+_JPEG_SKIPPED = {*range(_JPEG_FIRST_APPLICATION, _JPEG_ADOBE), 0xFE, 0xC4}
 # By EXIF's orientation, what makes the image upright.
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -40,9 +45,11 @@ _TURNS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class ImageHeader:
-    """What a check learns of an image. Its height and width are those of the upright image."""
+class ImageHeader(NamedTuple):
+    """What a check learns of an image.
+
+    Its height and width are those of the upright image, unless it is too large to keep its size.
+    """
 
     height: int
     width: int
@@ -53,6 +60,13 @@ class ImageHeader:
 
 def inspect(file: BinaryIO, thorough: bool) -> ImageHeader:
     """Check an image. It is decoded only if `thorough`, or if it is deep or may be cut short."""
+    header, may_be_turned = (b"", False) if thorough else _bare_header(file)
+    # The photos of a camera share their bare header, so Pillow reads only that of the first.
+    if header and (plain := _plain_image(header)):
+        height, width, grey, ending = plain
+        file_size, tail = _size_and_tail(file)
+        if tail.endswith(ending) and (max(height, width) > DEFAULT_SIZE or not may_be_turned):
+            return ImageHeader(height, width, grey, file_size, None)
     file_size = file.seek(0, os.SEEK_END)
     return _retry_without_metadata(partial(_inspect, thorough=thorough, file_size=file_size), file)
 
@@ -110,20 +124,56 @@ def open_image(file: BinaryIO) -> Image.Image:
     return image
 
 
+def _bare_header(file: BinaryIO) -> tuple[bytes, bool]:
+    """What Pillow needs to open a PNG or JPEG, or else b"", and whether that leaves out EXIF."""
+    if (start := file.read(2)) != _JPEG:
+        head = start + file.read(_PNG_HEADER_BYTES)
+        pixels = head.find(b"IDAT") if head.startswith(_PNG) else -1
+        return head[: pixels - 4] + bytes(4) + b"IDAT" if pixels > 0 else b"", False
+    parts, has_exif = [start], False
+    while len(head := file.read(4)) == 4 and head[0] == 0xFF:
+        marker, length = head[1], max(int.from_bytes(head[2:]) - 2, 0)
+        if marker in _JPEG_SKIPPED:
+            has_exif |= marker == _JPEG_EXIF
+            file.seek(length, os.SEEK_CUR)
+            continue
+        parts += head, file.read(length)
+        if marker == _JPEG_SCAN:
+            return b"".join(parts), has_exif
+    return b"", False
+
+
+@lru_cache(maxsize=256)
+def _plain_image(header: bytes) -> tuple[int, int, bool, bytes] | None:
+    """Its `_shape` and how its file must end; None if it is deep or Pillow finds a fault."""
+    with suppress(Exception), open_image(io.BytesIO(header)) as image:
+        return None if depth.is_deep(image) else (*_shape(image), _ENDINGS[str(image.format)])
+    return None
+
+
+def _shape(image: Image.Image) -> tuple[int, int, bool]:
+    """Its upright height and width, and whether it is grey."""
+    width, height = image.size
+    # Without the first test, Pillow decodes a whole PNG in search of EXIF.
+    if "exif" in image.info and _orientation(image) in _QUARTER_TURNS:
+        width, height = height, width
+    return height, width, Image.getmodebase(image.mode) == "L"
+
+
+def _size_and_tail(file: BinaryIO) -> tuple[int, bytes]:
+    size = file.seek(0, os.SEEK_END)
+    return size, file.read(size - file.seek(max(0, size - 8)))
+
+
 def _inspect(file: BinaryIO, thorough: bool, file_size: int) -> ImageHeader:
-    file.seek(max(0, file.seek(0, os.SEEK_END) - 8))
-    tail, levels = file.read(), None
+    tail, levels = _size_and_tail(file)[1], None
     with open_image(file) as image:
-        width, height = image.size
-        # Without the first test, Pillow decodes a whole PNG in search of EXIF.
-        if "exif" in image.info and _orientation(image) in _QUARTER_TURNS:
-            width, height = height, width
-        grey = Image.getmodebase(image.mode) == "L"
+        shape = _shape(image)
         if depth.is_deep(image):
             levels = depth.levels(depth.deep_values(image, partial(open_image, file)))
         elif thorough or not _is_complete(image, file_size, tail):
             _upright(file, 16, depth.FULL_RANGE).convert("RGB")
-    return ImageHeader(height, width, grey, file_size, levels)
+    return ImageHeader(*shape, file_size, levels)
 
 
 def _is_complete(image: Image.Image, file_size: int, tail: bytes) -> bool:

@@ -3,9 +3,9 @@
 import os
 import posixpath
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property, reduce
 from pathlib import Path
 
 from domi_jax.core.files import user_path
@@ -16,7 +16,7 @@ from domi_jax.data.images.decoding import SUFFIXES
 _SAMPLE_SIZE = 200
 
 
-def looks_like_paths(cells: list[str]) -> bool:
+def looks_like_paths(cells: Sequence[str]) -> bool:
     """Whether half of the filled cells name image files."""
     filled = [cell for cell in evenly_spaced(cells, _SAMPLE_SIZE) if cell]
     return 2 * sum(cell.lower().endswith(SUFFIXES) for cell in filled) >= len(filled) > 0
@@ -47,25 +47,62 @@ def in_folders(root: Path, folders: list[str], files: list[str]) -> list[str] | 
 
 def as_on_disk(root: Path, cells: list[str]) -> list[str]:
     """The paths with forward slashes, respelt where one file differs only in case or accents."""
+    return list(map(cache(Listings(root).respelt), cells))
 
-    @cache
-    def listing(folder: str) -> tuple[set[str], dict[str, list[str]]]:
-        names = set()
-        with suppress(OSError, ValueError):
-            names = {path.name for path in (root / folder).iterdir()}
-        return names, grouped_by(_file_key, names)
 
-    def respelt(path: str) -> str:
-        folder = "/" if path.startswith("/") else ""
-        for part in path.split("/"):
-            if part not in ("", "."):
-                names, by_key = listing(folder)
-                matches = [] if part in names else by_key.get(_file_key(part), [])
-                folder = posixpath.join(folder, matches[0] if len(matches) == 1 else part)
-        return folder
+class _Listing:
+    """What a folder holds. Of one that cannot be listed, nothing is known."""
 
-    paths = (cell.replace("\\", "/") for cell in cells)
-    return [respelt(user_path(p).as_posix() if p.startswith("~/") else p) for p in paths]
+    def __init__(self, folder: Path) -> None:
+        self.names, self.links, self.is_known = set[str](), set[str](), False
+        with suppress(OSError, ValueError), os.scandir(folder) as entries:
+            for entry in entries:
+                self.names.add(entry.name)
+                if entry.is_symlink():
+                    self.links.add(entry.name)
+            self.is_known = True
+
+    @cached_property
+    def _by_key(self) -> dict[str, list[str]]:
+        return grouped_by(_file_key, self.names)
+
+    def spellings(self, name: str) -> list[str]:
+        """That name if the folder holds it, or else those that differ only in case or accents."""
+        return [name] if name in self.names else self._by_key.get(_file_key(name), [])
+
+
+class Listings:
+    """Answers about paths that start at `root`, from one listing of each folder."""
+
+    def __init__(self, root: Path) -> None:
+        self._listing = cache(lambda folder: _Listing(root / folder))
+        self._respelt_folder = cache(self._respelt_parts)
+
+    def respelt(self, cell: str) -> str:
+        """As `as_on_disk`."""
+        path = cell.replace("\\", "/")
+        path = user_path(path).as_posix() if path.startswith("~/") else path
+        name_start = path.rfind("/") + 1
+        return self._joined(self._respelt_folder(path[:name_start]), path[name_start:])
+
+    def may_be_link(self, folder: str, name: str) -> bool:
+        listing = self._listing(folder)
+        return name in listing.links or name not in listing.names
+
+    def may_hold(self, name: str) -> bool:
+        """Whether `root` itself may have a file or folder of that name."""
+        listing = self._listing("")
+        return not listing.is_known or bool(listing.spellings(name))
+
+    def _respelt_parts(self, folder: str) -> str:
+        return reduce(self._joined, folder.split("/"), "/" if folder.startswith("/") else "")
+
+    def _joined(self, folder: str, part: str) -> str:
+        if part in ("", "."):
+            return folder
+        matches = self._listing(folder).spellings(part)
+        name = matches[0] if len(matches) == 1 else part
+        return folder + name if folder in ("", "/") else f"{folder}/{name}"
 
 
 def _file_key(name: str) -> str:

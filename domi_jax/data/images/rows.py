@@ -16,18 +16,20 @@ import numpy as np
 from domi_jax.core.encoding import Encoding
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.formatting import quoted
+from domi_jax.core.names import Names
 from domi_jax.core.progress import notices
 from domi_jax.core.row_hashes import hash_row
 from domi_jax.core.rows import LazyRows
 from domi_jax.core.threads import ignoring_warnings
 from domi_jax.data.bad_rows import BadRows, Fault
 from domi_jax.data.images import decoding, depth
+from domi_jax.data.images.decoding import DEFAULT_SIZE
 from domi_jax.data.reading import ReadRequest
 from domi_jax.encoders.base import Framing
 
-DEFAULT_SIZE = 224
 _MAX_THREADS = 16
 _MAX_CHUNK = 256
+_BUFFER_BYTES = 4096  # a stated size spares the system call that asks for a terminal
 # Smaller files spend their time in Python, where threads only fight over the interpreter.
 _BYTES_WORTH_THREADS = 4096
 
@@ -126,19 +128,18 @@ class ImageRows(LazyRows):
 
 
 def open_file(root: Path, key: str) -> BinaryIO:
-    path = root / key
+    path = os.path.join(root, key)  # noqa: PTH118  # a `Path` takes as long to make as to open
     # Opening a named pipe would wait for ever.
-    if not stat.S_ISREG(path.stat().st_mode):
+    if not stat.S_ISREG(os.stat(path).st_mode):  # noqa: PTH116
         raise DomiError("is not a file")
-    return path.open("rb")
+    return open(path, "rb", _BUFFER_BYTES)  # noqa: PTH123
 
 
 def check_images(
     opener: Opener, keys: Sequence[str], bad: BadRows, request: ReadRequest
 ) -> ImageRows:
     """All of `keys` as rows of one shape, with those that cannot be read added to `bad`."""
-
-    skips = bool(request.options.skip_bad)
+    skips, trained_range = bool(request.options.skip_bad), request.trained.grey_range
 
     def inspect(key: str) -> decoding.ImageHeader | str:
         """Its header, or what is wrong with it."""
@@ -150,33 +151,37 @@ def check_images(
         except Exception as error:  # Pillow's decoders raise many types
             return f"the image {decoding.describe_error(error)}"
 
-    sizes, shapes, levels = np.zeros(len(keys), np.int64), set(), []
+    key_array = np.array(keys, object)
+    files = Names.of(key_array)  # one that many rows name is read once
+    count, is_wanted = len(files.values), np.zeros(len(files.values), bool)
+    is_wanted[files.ids[bad.good_rows()]] = True
+    sizes, shapes, levels, faults = np.zeros(count, np.int64), set(), [], dict[int, Fault]()
     with ignoring_warnings(module=r"PIL\."):  # `bad` reports the same faults, with their rows
-        for row, header in enumerate(_map_in_threads(inspect, keys, threaded=skips)):
-            if row in bad.faults and not keys[row]:
-                pass  # its reader has said why it has no path
-            elif isinstance(header, str):
+        for at, header in enumerate(_map_in_threads(inspect, files.values.tolist(), skips)):
+            if isinstance(header, str):
                 # A row that is named by its path need not show that again.
-                path = quoted(keys[row], 200) if bad.unit != "path" and keys[row] else ""
+                key = files.values[at]
+                path = quoted(key, 200) if bad.unit != "path" and key else ""
                 is_lost = path and header.endswith("missing")
-                bad.add(row, header, path, f"see {keyword('image_root')}" if is_lost else "")
-            elif fault := _scale_fault(header.levels, request.trained.grey_range):
-                bad.add(row, fault.cause, fault.example, fault.remedy)
-            elif row not in bad.faults:
-                sizes[row] = header.file_size
+                faults[at] = Fault(header, path, f"see {keyword('image_root')}" if is_lost else "")
+            elif header.levels and (fault := _scale_fault(header.levels, trained_range)):
+                faults[at] = fault
+            elif is_wanted[at]:
+                sizes[at] = header.file_size
                 shapes.add((header.height, header.width, 1 if header.grey else 3))
                 levels += [header.levels] if header.levels else []
-            if row % _MAX_CHUNK == 0 or row + 1 == len(keys):
-                request.progress("checking images", row + 1, len(keys))
+            if at % _MAX_CHUNK == 0 or at + 1 == count:
+                request.progress("checking images", at + 1, count)
+    for row in np.flatnonzero(np.isin(files.ids, list(faults))).tolist():
+        if keys[row] or row not in bad.faults:  # else its reader has said why it has no path
+            bad.add(row, *faults[files.ids[row]])
     shape, grey_range = _common_shape(shapes, request), _grey_range(levels, bad.place, request)
-    return ImageRows(opener, np.array(keys, object), sizes, shape, grey_range)
+    return ImageRows(opener, key_array, sizes[files.ids], shape, grey_range)
 
 
-def _scale_fault(
-    levels: depth.PixelLevels | None, trained: tuple[float, float] | None
-) -> Fault | None:
+def _scale_fault(levels: depth.PixelLevels, trained: tuple[float, float] | None) -> Fault | None:
     """For a deep image that the grey range of training would leave black or white."""
-    if not (levels and trained and depth.is_clipped_away((levels.low, levels.high), trained)):
+    if not (trained and depth.is_clipped_away((levels.low, levels.high), trained)):
         return None
     return Fault(
         cause=f"the image's values are far from the {trained[0]:g} to {trained[1]:g} of training",

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from domi_jax.core.data import DomainData
 from domi_jax.data.camera_traps import camtrap_dp, coco
-from domi_jax.data.camera_traps.camtrap_dp import column
+from domi_jax.data.camera_traps.observations import column
 from domi_jax.data.columns.cells import Cells, Column, as_text
+from domi_jax.data.columns.text import TextColumn
 from domi_jax.data.reading import ReadRequest
 from domi_jax.data.tables.text_files import read_json
 
@@ -44,10 +45,11 @@ def _read_resource(path: Path, document: object, resource: str) -> Cells:
     if resource == "observations":
         kinds = column(table, "observationType")
         species = column(table, "scientificName", required=False)
-        columns[str(table.find("observationType"))] = [
+        columns[str(table.find("observationType"))] = TextColumn(
             "" if kind.lower() == "unknown" or (kind.lower() == "animal" and not name) else kind
             for kind, name in zip(kinds, species, strict=True)
-        ]
+        )
         if methods := table.find("classificationMethod"):
-            columns[methods] = [cell if cell == "machine" else "" for cell in table.text(methods)]
+            cells = table.text_column(methods)
+            columns[methods] = cells.emptied(~cells.is_in(["machine"]))
     return replace(table, columns=columns)
