@@ -6,7 +6,6 @@ another way.
 
 import re
 from collections.abc import Mapping, Sequence
-from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +18,7 @@ from domi_jax.core.threads import parallel_map
 
 Column = np.ndarray | Sequence[object]
 
-_ROWS_AT_ONCE = 32_768
+_CELLS_AT_ONCE, _FEWEST_ROWS_AT_ONCE = 2**18, 2**12
 _NEEDS_QUOTES = re.compile('[,"\r\n]')
 _PLAIN_FRACTIONS = (1e-4, 1e9)  # between these sizes, Arrow and Python spell a fraction alike
 
@@ -35,16 +34,17 @@ def columns_as_csv(columns: Mapping[str, Column], bom: bool | None = None) -> by
         for column in columns.values()
     ]
     (rows,) = set(map(len, arrays))
-    header = _lines([np.array([name], object) for name in columns], 0)
-    parts = [header, *parallel_map(partial(_lines, arrays), range(0, rows, _ROWS_AT_ONCE))]
+    step = max(_CELLS_AT_ONCE // len(arrays), _FEWEST_ROWS_AT_ONCE)
+    blocks = [[array[start : start + step] for array in arrays] for start in range(0, rows, step)]
+    parts = [_lines([np.array([name], object) for name in columns]), *parallel_map(_lines, blocks)]
     if bom is None:
         bom = not all(map(bytes.isascii, parts))
     return b"".join([UTF8_BOM.encode() * bom, *parts])
 
 
-def _lines(columns: list[np.ndarray], start: int) -> bytes:
+def _lines(columns: list[np.ndarray]) -> bytes:
     blank = "" if columns[1:] else '""'  # a reader would pass over an empty line
-    cells = [_cells(column[start : start + _ROWS_AT_ONCE], blank) for column in columns]
+    cells = [_cells(column, blank) for column in columns]
     comma, line_end, nothing = strings_of([",", "\r\n", ""])
     cells[-1] = pc.binary_join_element_wise(cells[-1], line_end, nothing)
     return offsets_and_bytes(pc.binary_join_element_wise(*cells, comma))[1].tobytes()

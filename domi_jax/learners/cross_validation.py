@@ -15,6 +15,7 @@ import numpy as np
 from domi_jax.core.batches import keep_rows
 from domi_jax.core.data import ONE_DOMAIN, DomainData
 from domi_jax.core.encoding import Encoding
+from domi_jax.core.names import distinct_and_ids
 from domi_jax.core.progress import Progress, silent, without_notices
 from domi_jax.core.seeds import generator
 from domi_jax.core.selection import Selection
@@ -362,21 +363,25 @@ def hold_out_rows(fit: Fit, scored: np.ndarray, basis: str, count: int = FOLDS) 
     return HeldOut(fit, fit.data, folds, new_domains=False, basis=basis) if folds else None
 
 
-def predict_every_row(fit: Fit, sample: np.ndarray, classes: list[Name]) -> np.ndarray:
+def predict_every_row(
+    fit: Fit, data: DomainData, is_fitted: np.ndarray, sample: np.ndarray, classes: list[Name]
+) -> np.ndarray:
     """A `ModelOutput.table` of all rows, in which those of the mask `sample` err like the others.
 
     One model predicts each domain. If the domain has rows of the sample, that model learnt from
     none of its labels. Where too few domains have such rows, bursts take their place. A
     model does learn from copies in other domains, since rows outside the sample have such too.
+
+    Args:
+        is_fitted: a mask of the rows of `data` that make up `fit.data`. They hold the sample.
     """
-    data = fit.data
     groups = data.domain_ids if _domain_count(data, sample) >= FOLDS else burst_ids(data)
-    groups = np.unique(groups, return_inverse=True)[1]
-    folds = _folds(fit, sample, groups, with_copies=True)
+    groups = distinct_and_ids(groups)[1]
+    folds = _folds(fit, sample[is_fitted], groups[is_fitted], with_copies=True)
     fold_of_group = np.arange(groups.max() + 1) % max(len(folds), 1)
     for number, fold in enumerate(folds):
-        fold_of_group[groups[fold.scored]] = number
-    held_out = HeldOut(fit, data, folds, new_domains=False, basis="")
+        fold_of_group[groups[is_fitted][fold.scored]] = number
+    held_out = HeldOut(fit, fit.data, folds, new_domains=False, basis="")
     table = np.zeros((len(data), len(classes) or 1))
     for number, model in enumerate(held_out.models_trained_on(None)):
         rows = np.flatnonzero(fold_of_group[groups] == number)

@@ -26,6 +26,7 @@ from domi_jax.data.options import LoadKeywords, LoadOptions
 from domi_jax.learners import LearnerLike, find_learner
 from domi_jax.learners.config import TrainConfig
 from domi_jax.learners.cross_validation import predict_every_row
+from domi_jax.learners.estimator import ArrayLearner
 from domi_jax.loading.api import as_data
 from domi_jax.report.estimate import ADVISED_RANDOM, CANNOT_TELL, MEAN, Estimate, check_output
 from domi_jax.report.pages import subject_of
@@ -39,6 +40,7 @@ from domi_jax.scoring.survey import (
     shows_spread,
 )
 from domi_jax.training.fitting import fit_model
+from domi_jax.training.pooled_encoding import with_rounded_origins
 
 FEWEST_RANDOM = 10  # labels of random rows
 
@@ -108,6 +110,8 @@ def estimate(
     if folder is not None:
         check_output(folder)
     rows = as_data(data, LoadOptions(**split_options(options, LoadOptions)[0]), progress)
+    if isinstance(learner, ArrayLearner):
+        rows = with_rounded_origins(rows)  # as its models will read them
     sample = label_sample(rows, random_labels)
     _check_sample(sample, campaign)
     if classes is None:
@@ -119,16 +123,18 @@ def estimate(
     classes = _listed_classes(sample, classes)
 
     if _needs_a_model(sample):
+        # Every fold copies the fitted rows, so they are only those that the learner looks at.
+        is_fitted = rows.labelled | config.adapt | (not isinstance(learner, ArrayLearner))
         with without_notices():  # they would be about a model that is not kept
             fit = fit_model(
                 learner,
-                rows,
+                rows if is_fitted.all() else rows.subset(is_fitted),
                 config=config,
                 seed=settings.get("seed", 0),
                 random_labels=random_labels,
                 progress=progress,
             )
-            predicted = predict_every_row(fit, sample.random, classes)
+            predicted = predict_every_row(fit, rows, is_fitted, sample.random, classes)
     else:
         labels = np.bincount(rows.class_ids[rows.labelled], None, len(classes)) if classes else [0]
         predicted = np.tile(labels / np.maximum(np.sum(labels), 1), (len(rows), 1))

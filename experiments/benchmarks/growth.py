@@ -1,9 +1,10 @@
 """How the time of some work grows with ten times the rows.
 
 python experiments/benchmarks/growth.py [table] [wide] [examples] [matching] [camera_traps]
-    [answers] [default_learner]
+    [photo_files] [answers] [default_learner]
 """
 
+import io
 import json
 import subprocess
 import sys
@@ -132,6 +133,23 @@ def camera_traps() -> None:
                 subprocess.run([sys.executable, "-c", LOADING, Path(folder, name)], check=True)
 
 
+def photo_files() -> None:
+    """COCO records that each have a JPEG of their own, with EXIF, as from 100 cameras."""
+    rows, exif, photo = 200_000, Image.Exif(), io.BytesIO()
+    exif.update({271: "maker", 274: 1, 306: "2020:01:01 00:00:00"})
+    Image.new("RGB", (320, 240)).save(photo, "JPEG", exif=exif)
+    images = [
+        {"id": n, "location": n % 100, "file_name": f"{n % 100}/{n}.jpg"} for n in range(rows)
+    ]
+    with tempfile.TemporaryDirectory() as folder:
+        for image in images:
+            path = Path(folder, str(image["file_name"]))
+            path.parent.mkdir(exist_ok=True)
+            path.write_bytes(photo.getvalue())
+        Path(folder, "coco.json").write_text(json.dumps({"images": images}))
+        subprocess.run([sys.executable, "-c", LOADING, Path(folder, "coco.json")], check=True)
+
+
 def vectors(rows: int) -> domi.DomainData:
     rng, domain = np.random.default_rng(0), np.arange(rows) % DOMAINS
     y = rng.integers(CLASSES, size=rows)
@@ -201,7 +219,16 @@ def default_learner() -> None:
 
 
 if __name__ == "__main__":
-    every_part = table, wide, examples, matching, camera_traps, answers, default_learner
+    every_part = (
+        table,
+        wide,
+        examples,
+        matching,
+        camera_traps,
+        photo_files,
+        answers,
+        default_learner,
+    )
     parts = {part.__name__: part for part in every_part}
     if not set(sys.argv[1:]) <= set(parts):
         sys.exit(__doc__)

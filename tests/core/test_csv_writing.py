@@ -26,8 +26,8 @@ def test_the_apostrophe_comes_off_again():
 
 
 def test_every_type_of_column_is_spelt_as_python_spells_it(monkeypatch):
-    monkeypatch.setattr(csv_writing, "_ROWS_AT_ONCE", 1500)
-    random, rows = np.random.default_rng(0), 4000
+    monkeypatch.setattr(csv_writing, "_CELLS_AT_ONCE", 1)
+    random, rows = np.random.default_rng(0), 5500
     edges = [0.0, -0.0, 1.0, 1e-4, 9.99e-5, 1e9, 1e9 - 0.5, 1e16, 5e-324, np.inf, -np.inf, np.nan]
     texts = ["", " a ", "a,b", 'say "no"', "two\nlines", "a\rb", "nan", "Zoë", "鹿", "a\tb", "a;b"]
     mixed = np.array([1, True, 1.0, "1", None, float("nan"), 0.0, -0.0, 10**30, *texts], object)

@@ -188,3 +188,21 @@ def test_other_labels_count_as_random_only_if_told(survey_to_label):
     frame.to_csv("counts/estimate.csv")
     with pytest.raises(domi.DomiError, match="is no estimate"):
         domi.estimate(few, random_labels=True, out="counts")
+
+
+def test_fitting_the_labelled_rows_alone_changes_no_figure(monkeypatch):
+    random, rows = np.random.default_rng(0), 1500
+    dose, days = random.normal(size=rows), random.integers(900, size=rows)
+    labels = np.where(dose + days / 400 + random.normal(size=rows) > 1, "fox", "deer")
+    frame = pd.DataFrame(
+        {
+            "domain": random.integers(12, size=rows),
+            "day": np.datetime64("2020-01-03") + days,
+            "dose": np.where(random.random(rows) < 0.2, np.nan, dose),
+            "label": np.where(random.random(rows) < 0.1, labels, None),
+        }
+    )
+    alone = domi.estimate(frame, random_labels=True).to_frame()
+    # Other learners are given all rows.
+    monkeypatch.setattr("domi_jax.prediction.estimate.ArrayLearner", type(None))
+    pd.testing.assert_frame_equal(alone, domi.estimate(frame, random_labels=True).to_frame())
