@@ -5,8 +5,9 @@ from pathlib import Path
 from domi_jax.cli import common
 from domi_jax.cli.next_steps import DataArgument, with_next_steps
 from domi_jax.cli.parser import Options, Parser, settings_of
+from domi_jax.core.csv_writing import columns_as_csv
 from domi_jax.core.data import DomainData
-from domi_jax.core.files import UTF8_BOM, csv_text, staged_writes, write_atomically
+from domi_jax.core.files import staged_writes, write_atomically
 from domi_jax.core.locks import locked_folder
 from domi_jax.core.progress import Progress
 from domi_jax.core.selection import Selection
@@ -68,10 +69,9 @@ def run_select(options: Options, progress: Progress) -> str:
     return with_next_steps("\n\n".join(blocks), steps)
 
 
-def _rows_csv(data: DomainData, selection: Selection) -> str:
+def _rows_csv(data: DomainData, selection: Selection) -> bytes:
     rows = selection.indices
     columns = {"index": rows, data.origin_name: data.origins[rows], "domain": data.domain[rows]}
     if data.y is not None:
         columns["label"] = data.y[rows]
-    cells = zip(*(column.tolist() for column in columns.values()), strict=True)
-    return UTF8_BOM + csv_text(list(columns), cells)
+    return columns_as_csv(columns, bom=True)
