@@ -51,7 +51,7 @@ def group_numbers(data: DomainData, rows: np.ndarray, is_shuffled: np.ndarray) -
 
     The shuffled rows are grouped as they come, so that each finished group is a random sample.
     """
-    points, groups = _points(data, rows), np.zeros(len(rows), int)
+    points, groups = comparable_points((data, rows)), np.zeros(len(rows), int)
     groups[is_shuffled] = np.arange(is_shuffled.sum()) // MAX_GROUP_SIZE
     pending, group_count = [np.flatnonzero(~is_shuffled)], groups.max() + is_shuffled.any()
     while pending:
@@ -65,13 +65,14 @@ def group_numbers(data: DomainData, rows: np.ndarray, is_shuffled: np.ndarray) -
     return groups.tolist()
 
 
-def _points(data: DomainData, rows: np.ndarray) -> np.ndarray:
-    """`[rows, d]`: small copies of photos, or standardised vectors."""
-    blocks = row_blocks(data.x, rows)
+def comparable_points(*parts: tuple[DomainData, np.ndarray]) -> np.ndarray:
+    """`[rows, d]` for those rows of like data: small copies of photos, or standardised vectors."""
+    data = parts[0][0]
+    blocks = (block for each, rows in parts for block in row_blocks(each.x, rows))
     if data.x.ndim == 4:
         down, across = (-(-side // _COMPARED_SIDE) for side in data.x.shape[1:3])
         thumbnails = np.concatenate([block[:, ::down, ::across] for block in blocks])
-        return thumbnails.reshape(len(rows), -1).astype(np.float32)
+        return thumbnails.reshape(len(thumbnails), -1).astype(np.float32)
     points = np.concatenate(list(blocks))
     _, scale = shift_and_scale(points, data.encoding.embedding_numbers)
     return points * scale

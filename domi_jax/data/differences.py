@@ -25,10 +25,8 @@ _MOST_NUMBERS = 20_000_000
 
 def domain_differences(data: DomainData, seed: int = 0) -> list[Difference]:
     """The inputs that clearly tell the domains apart, the clearest first, from a sample of rows."""
-    random, most = generator(seed, "differences"), _affordable_rows(data)
-    domains = np.lexsort([random.random(len(data.domain_sizes)), data.domain_sizes < 2])
-    rows = _sample(data, domains[: most // _ROWS_PER_DOMAIN], most, random)
-    sample, differences = data.subset(rows), []
+    random = generator(seed, "differences")
+    sample, differences = data.subset(_rows_of_all_domains(data, random)), []
     ids, names = sample.domain_ids, sample.domain_names
     for mark, named in _clear_marks(sample, ids, random)[:_MOST_DIFFERENCES]:
         name, values = _plainest(named, ids)
@@ -39,6 +37,14 @@ def domain_differences(data: DomainData, seed: int = 0) -> list[Difference]:
         )
         differences.append(Difference(name, round(mark, 4), *ends))
     return differences
+
+
+def marks_of_looks(data: DomainData, seed: int) -> dict[str, float]:
+    """How well brightness and the like tell the domain of a photo, from a sample."""
+    assert data.photos is not None
+    rows = _rows_of_all_domains(data, generator(seed, "differences"))
+    looks = looks_of(data.photos, rows).items()
+    return {name: marks_domain(values, data.domain_ids[rows]) for name, values in looks}
 
 
 def contrasts(data: DomainData, own: Sequence[int], others: np.ndarray, seed: int) -> list[str]:
@@ -65,6 +71,13 @@ def _affordable_rows(data: DomainData) -> int:
     if isinstance(data.x, MoleculeRows):
         return 2000
     return int(np.clip(_MOST_NUMBERS // data.x.shape[1], 200, 10_000))
+
+
+def _rows_of_all_domains(data: DomainData, random: np.random.Generator) -> np.ndarray:
+    """Or of a random few, if there are very many. Those of a single row come last."""
+    most, sizes = _affordable_rows(data), data.domain_sizes
+    domains = np.lexsort([random.random(len(sizes)), sizes < 2])[: most // _ROWS_PER_DOMAIN]
+    return _sample(data, domains, most, random)
 
 
 def _sample(

@@ -3,7 +3,7 @@
 import hashlib
 import io
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -17,6 +17,7 @@ from domi_jax.core.progress import notices
 from domi_jax.core.rows import MoleculeRows
 from domi_jax.core.threads import global_settings_lock
 from domi_jax.data.bad_rows import BadRows, Fault
+from domi_jax.data.fragments import parse_molecules, without_fragment
 from domi_jax.data.reading import ReadRequest
 
 if TYPE_CHECKING:
@@ -35,27 +36,40 @@ class FingerprintRows(MoleculeRows):
     def __init__(
         self, packed: np.ndarray, smiles: np.ndarray, radius: int, columns: np.ndarray | None = None
     ) -> None:
-        self._packed, self.smiles, self._radius = packed, smiles, radius
+        self.packed, self.smiles, self._radius = packed, smiles, radius
         self.columns = np.empty((len(packed), 0), np.float32) if columns is None else columns
         self.shape = (len(packed), self.columns.shape[1] + 8 * packed.shape[1])
         self.dtype = np.dtype(np.float32)
 
     def read(self, rows: np.ndarray) -> np.ndarray:
-        return np.hstack([self.columns[rows], np.unpackbits(self._packed[rows], axis=1)])
+        return np.hstack([self.columns[rows], np.unpackbits(self.packed[rows], axis=1)])
 
     def subset(self, rows: np.ndarray) -> "FingerprintRows":
-        packed, smiles, columns = self._packed[rows], self.smiles[rows], self.columns[rows]
+        packed, smiles, columns = self.packed[rows], self.smiles[rows], self.columns[rows]
         return FingerprintRows(packed, smiles, self._radius, columns)
 
     def with_columns(self, columns: np.ndarray) -> "FingerprintRows":
-        return FingerprintRows(self._packed, self.smiles, self._radius, columns)
+        return FingerprintRows(self.packed, self.smiles, self._radius, columns)
 
     def fingerprint(self, rows: np.ndarray) -> str:
-        return hashlib.sha256(self._packed.data).hexdigest()
+        return hashlib.sha256(self.packed.data).hexdigest()
 
     def encoding(self) -> Encoding:
         kind: InputKind = "vectors" if self.columns.size else "fingerprints"
         return Encoding(kind, self.shape[1:], fingerprint_radius=self._radius)
+
+    def packed_without(self, masks: Mapping[str, np.ndarray]) -> Iterator[np.ndarray]:
+        """For each fragment, `packed` once it is cut from the molecules in its mask."""
+        from rdkit.Chem.rdFingerprintGenerator import GetMorganGenerator
+
+        morgan = GetMorganGenerator(radius=self._radius, fpSize=8 * self.packed.shape[1])
+        molecules = parse_molecules(self.smiles)
+        for fragment, mask in masks.items():
+            packed = self.packed.copy()
+            for row in np.flatnonzero(mask):
+                rest = without_fragment(molecules[row], fragment)
+                packed[row] = np.packbits(morgan.GetFingerprintAsNumPy(rest))
+            yield packed
 
     def drawing(self, row: int, size: int) -> np.ndarray:
         from rdkit import Chem, rdBase

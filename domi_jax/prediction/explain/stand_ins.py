@@ -7,7 +7,7 @@ from scipy.stats import rankdata
 
 from domi_jax.prediction.explain.inputs import Input
 
-_SHARED_VARIANCE = 0.7  # a correlation of 0.84
+SHARED_VARIANCE = 0.7  # a correlation of 0.84
 _MOST_ROWS, _MOST_CATEGORIES = 4000, 30
 
 
@@ -26,7 +26,7 @@ def with_stand_ins(inputs: list[Input]) -> list[list[Input]]:
                 share = np.sum((basis.T @ other) ** 2) / np.sum(other**2)
                 told[first, second] = (share - by_chance) / (1 - by_chance)
     distances = squareform(np.clip(1 - np.maximum(told, told.T), 0, 1), checks=False)
-    numbers = fcluster(linkage(distances, "average"), 1 - _SHARED_VARIANCE, "distance")
+    numbers = fcluster(linkage(distances, "average"), 1 - SHARED_VARIANCE, "distance")
     return [[inputs[at] for at in np.flatnonzero(numbers == n)] for n in dict.fromkeys(numbers)]
 
 
