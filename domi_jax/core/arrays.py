@@ -94,13 +94,12 @@ def as_inputs(x: Any) -> Inputs:
             f"x has shape {array.shape}, which looks channels-first; images must be "
             "[n, h, w, c], so move axis 1 to the end"
         )
-    if array.dtype == np.float32:
+    if array.dtype == np.float32 and not np.isfinite([array.min(), array.max()]).all():
         finite = np.isfinite(array).all(axis=tuple(range(1, array.ndim)))
-        if not finite.all():
-            raise DomiError(
-                f"x has NaN or infinite values in row {np.argmin(finite)} "
-                f"({np.sum(~finite)} of {len(array)} rows); all must be finite in float32"
-            )
+        raise DomiError(
+            f"x has NaN or infinite values in row {np.argmin(finite)} "
+            f"({np.sum(~finite)} of {len(array)} rows); all must be finite in float32"
+        )
     return array
 
 

@@ -254,12 +254,13 @@ class Encoding:
         """This encoding with the medians of `x[rows]` as fill values."""
         # A complete column needs a fill value only for later files, so a sample will do.
         sample = rows[:: -(-len(rows) // _SAMPLED_ROWS_FOR_FILL)]
-        medians, columns = np.median(x.T[:, sample], axis=1).tolist(), []
+        medians, columns = _medians(x.T[:, sample]), []
         for column, place in self.places():
             fill = medians[place]
             if column.flagged:
-                known = rows[x[rows, place.stop] == 0]
-                fill = np.median(x[known, place], 0).tolist() if len(known) else [0.0] * len(fill)
+                known = rows[x[:, place.stop][rows] == 0]
+                parts = np.array([part[known] for part in x.T[place]])
+                fill = _medians(parts) if len(known) else [0.0] * len(fill)
             columns.append(
                 column if column.kind == "category" else replace(column, fill=tuple(fill))
             )
@@ -302,6 +303,12 @@ class Encoding:
         if embedding := document.get("embedding"):
             embedding = Embedding.from_document(embedding)
         return cls(**_with_tuples({**document, "columns": columns, "embedding": embedding}))
+
+
+def _medians(values: np.ndarray) -> list[float]:
+    """Of each row. NumPy sorts several times sooner than `np.median` finds the middle."""
+    count = values.shape[1]
+    return np.sort(values)[:, (count - 1) // 2 : count // 2 + 1].mean(1).tolist()
 
 
 def _with_tuples(fields: Mapping[str, Any]) -> dict[str, Any]:

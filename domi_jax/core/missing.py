@@ -107,7 +107,7 @@ def label_codes(values: np.ndarray) -> tuple[float, ...]:
 
 def usual_range(values: np.ndarray) -> tuple[float, float] | None:
     """The range by which `new_codes` finds codes in later rows, or None if it cannot."""
-    known = values[np.isfinite(values)]
+    known = values if (is_known := np.isfinite(values)).all() else values[is_known]
     if len(known) < _MIN_ORDINARY_VALUES or (low := known.min()) == (high := known.max()):
         return None
     return None if _are_prices(known) else (float(low), float(high))

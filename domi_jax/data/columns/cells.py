@@ -2,12 +2,12 @@
 
 import math
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +19,7 @@ from domi_jax.core.missing import OFF, declared_words, is_declared
 from domi_jax.core.names import Names
 from domi_jax.core.progress import notices
 from domi_jax.core.spellings import column_key, grouped_by, name_key, value_key
+from domi_jax.core.threads import parallel_map
 from domi_jax.core.types import Frame
 from domi_jax.data.bad_rows import BadRows
 from domi_jax.data.columns.text import TextColumn
@@ -26,6 +27,8 @@ from domi_jax.data.columns.text import TextColumn
 Column = TextColumn | np.ndarray
 """Stripped text, with "" for an empty cell; or numbers, with missing ones masked or NaN."""
 ColumnKind = Literal["number", "category", "date", "time"]
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
 MAX_UNPACKED_BYTES = 2**33
 PARQUET_SUFFIXES = (".parquet", ".pq")
@@ -43,6 +46,7 @@ _CAMEL_CASE_ID = re.compile(r".*[a-z](Id|ID)")
 LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 _OWN_NAME_KEY = r"-?\d+([.,]\d*[1-9]0*)?"  # numbers that `name_key` leaves as they are
 _SAMPLE_SIZE = 1000
+_ROWS_WORTH_THREADS = 20_000
 
 
 class DeclaredType(NamedTuple):
@@ -159,6 +163,18 @@ class Cells:
     def _samples(self) -> dict[str, list[str]]:
         return {}
 
+    def map_columns(
+        self, work: Callable[[_Item], _Result], columns: Sequence[_Item]
+    ) -> Iterator[_Result]:
+        """`map`, on all cores if the table is long. `work` must give no notice and no error."""
+        is_long = len(self.bad.origins) >= _ROWS_WORTH_THREADS
+        return parallel_map(work, columns) if is_long else map(work, columns)
+
+    def find_distinct(self, names: Iterable[str]) -> None:
+        """Find the distinct cells of these columns side by side, before they are asked for."""
+        texts = [cells for name in names if isinstance(cells := self.columns[name], TextColumn)]
+        list(self.map_columns(TextColumn.encode, texts))
+
     def warn_of_nested_columns(self) -> None:
         for name in self.nested:
             if f"{name}[0]" not in self.columns:
@@ -214,7 +230,7 @@ def _sample(column: Column) -> list[str]:
         values = np.ma.compressed(column)
         values = values[~np.isnan(values)]
         return list(filter(None, map(as_text, values[:: _step(len(values))].tolist())))
-    filled = [cell for cell in evenly_spaced(column) if not is_missing(cell)]
+    filled = [cell for cell in evenly_spaced(column) if cell.lower() not in MISSING_WORDS]
     if len(filled) < _SAMPLE_SIZE // 10 < len(column):  # mostly missing, so look at every cell
         return evenly_spaced(column.take(~missing_cells(column)))
     return filled

@@ -36,11 +36,14 @@ def choose_columns(
     categorical = table.matching(options.categorical_columns, "categorical_columns")
     chosen: dict[str, ColumnKind] = {}
     left_out = {}
-    for name in candidates:
+    kinds: dict[str, ColumnKind] = {
+        n: "category" if n in categorical else column_kind(table, n) for n in candidates
+    }
+    table.find_distinct(name for name in candidates if kinds[name] == "category")
+    for name, kind in kinds.items():
         if table.typed(name).ticked:  # however many combinations there are, the boxes are few
             chosen[name] = "category"
             continue
-        kind = "category" if name in categorical else column_kind(table, name)
         asked_for = options.feature_columns is not None or name in categorical
         asked_for |= keep_numbers and kind == "number" and not _is_empty(table, name)
         is_code = kind == "number" and has_zeros_in_front(table, name)

@@ -99,7 +99,9 @@ def _with_decimal_points(cells: TextColumn, decimal: str) -> TextColumn:
 
 def _cast(cells: TextColumn, mask: np.ndarray) -> np.ndarray:
     chosen = strings_from(*offsets_and_bytes(cells.arrow), valid=mask)
-    return np.where(mask, as_numpy(chosen.cast(pa.float64())), np.nan)
+    values = np.frombuffer(chosen.cast(pa.float64()).buffers()[1] or bytearray(), float, len(mask))
+    values[~mask] = np.nan
+    return values
 
 
 def _literal(text: str) -> str:

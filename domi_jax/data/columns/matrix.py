@@ -92,26 +92,21 @@ def encode(
     # The numbers are made a column at a time, and `x` from them a few rows at a time.
     numeric = Encoding("vectors", (0,), tuple(c for c in encoding.columns if c.kind != "category"))
     numbers = np.zeros((numeric.width, len(rows)), np.float32).T
-    places, one_hots = (place for _, place in numeric.places()), []
+    one_hots = [
+        _one_hot(table.place_of(column.name), values, column, span)
+        for (column, span), values in zip(encoding.places(), column_values, strict=True)
+        if isinstance(values, TextColumn)
+    ]
+    arrays = (values for values in column_values if isinstance(values, np.ndarray))
+    jobs = [(*pair, values) for pair, values in zip(numeric.places(), arrays, strict=True)]
+    written = table.map_columns(lambda job: _write_numbers(numbers, *job), jobs)
     exact, missing_counts = {}, []
-    for (column, span), values in zip(encoding.places(), column_values, strict=True):
-        if isinstance(values, TextColumn):
-            one_hots.append(_one_hot(table.place_of(column.name), values, column, span))
-            continue
-        place = next(places)
-        if column.kind == "number":
-            numbers[:, place.start] = values - column.offset if column.offset else values
-            if column.offset or _loses_digits(values):
-                exact[column.name] = values
-        else:
-            _write_dates(numbers[:, place], column, values)
+    for (column, _, values), missing in zip(jobs, written, strict=True):
+        is_unmarked = missing and not column.flagged  # nothing else shows that they were missing
+        if column.kind != "number" or column.offset or is_unmarked or _loses_digits(values):
             exact[column.name] = values
-        if (trained or column.flagged) and len(missing := np.flatnonzero(np.isnan(values))):
-            numbers[missing, place] = column.fill or 0
-            if not column.flagged:  # nothing else would show that the value was missing
-                exact[column.name] = values
-            numbers[missing, place.stop : place.stop + column.flagged] = 1
-            missing_counts.append(f"{quoted(column.name)} ({len(missing):,})")
+        if missing:
+            missing_counts.append(f"{quoted(column.name)} ({missing:,})")
     if missing_counts:
         notices.warning(
             f"{table.place}: missing values are filled with the training rows' median"
@@ -143,13 +138,20 @@ def _with_one_spelling(cells: TextColumn, name: str) -> TextColumn:
     return cells.mapped(dict(zip(cells.distinct, unified.tolist(), strict=True)).__getitem__)
 
 
-def _write_dates(parts: np.ndarray, column: InputColumn, days: np.ndarray) -> None:
-    if "day" in column.cycles:  # with times of day, few rows are equal
-        parts[:] = dates.trend_and_cycles(column, days)
-        return
-    distinct, ids = distinct_and_ids(days)
-    for at, part in enumerate(dates.trend_and_cycles(column, distinct).T):
-        parts[:, at] = part.astype(np.float32).take(ids)
+def _write_numbers(x: np.ndarray, column: InputColumn, place: slice, values: np.ndarray) -> int:
+    """Write a column's parts and its flag. Returns how many values are missing."""
+    if column.kind == "number":
+        x[:, place.start] = values - column.offset if column.offset else values
+    elif "day" in column.cycles:  # with times of day, few rows are equal
+        x[:, place] = dates.trend_and_cycles(column, values)
+    else:
+        distinct, ids = distinct_and_ids(values)
+        for at, part in enumerate(dates.trend_and_cycles(column, distinct).T, place.start):
+            x[:, at] = part.astype(np.float32).take(ids)
+    if len(missing := np.flatnonzero(np.isnan(values))):
+        x[missing, place] = column.fill or 0
+        x[missing, place.stop : place.stop + column.flagged] = 1
+    return len(missing)
 
 
 def _one_hot(place: str, cells: TextColumn, column: InputColumn, span: slice) -> _OneHot:

@@ -1,5 +1,6 @@
 """Parses a table's input columns into values. Missing ones become NaN, and faults bad rows."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -37,9 +38,10 @@ def parse_training_columns(
     """The columns of a training table that `choose_columns` gave, and its decimal mark."""
     numeric = [name for name, kind in kinds.items() if kind == "number"]
     decimal = options.decimal or numbers.decimal_mark(table, numeric)
+    columns = [(name, InputColumn(name, kind)) for name, kind in kinds.items()]
     parsed = [
-        _parse_training_column(table, InputColumn(name, kind), decimal, options)
-        for name, kind in kinds.items()
+        _parse_training_column(table, column, read, options)
+        for (_, column), read in zip(columns, _read_numbers(table, columns, decimal), strict=True)
     ]
     _report_kinds(table.place, [one.column for one in parsed])
     return parsed, decimal
@@ -56,10 +58,10 @@ def parse_like(table: Cells, trained: Encoding, options: LoadOptions) -> list[Pa
     numeric = [name for name, column in columns if column.kind == "number"]
     decimal = options.decimal or numbers.decimal_mark(table, numeric, trained.decimal)
     parsed = []
-    for name, column in columns:
+    for (name, column), read in zip(columns, _read_numbers(table, columns, decimal), strict=True):
         values = None
         if column.kind != "category":
-            _, result = _parse_cells(table, name, column, decimal, options)
+            _, result = _parse_cells(table, name, column, read, options)
             _check_same_unit(table.place_of(name), result, column.unit)
             values = checked_values(table, name, result)
             if OFF not in (options.missing_values or ()):
@@ -103,13 +105,31 @@ def checked_values(table: Cells, name: str, result: ParsedNumbers, remedy: str =
     return values
 
 
+def _read_numbers(
+    table: Cells, columns: list[tuple[str, InputColumn]], decimal: str | None
+) -> Iterator[ParsedNumbers | None]:
+    """Each column's numbers, if it holds any. Later columns are read while earlier are checked."""
+
+    def read(pair: tuple[str, InputColumn]) -> ParsedNumbers | None:
+        name, column = pair
+        cells, kind, declared = table.columns[name], column.kind, table.typed(name).kind
+        is_typed = kind == declared != "category" or (kind, declared) == ("time", "number")
+        if kind == "number" or is_typed:
+            return column_numbers(table, name, decimal, column.unit if column.fill else None)
+        if isinstance(cells, TextColumn) and not (kind == "date" and cells.holds(":")):
+            cells.encode()
+        return None
+
+    return table.map_columns(read, columns)
+
+
 def _parse_training_column(
-    table: Cells, column: InputColumn, decimal: str | None, options: LoadOptions
+    table: Cells, column: InputColumn, read: ParsedNumbers | None, options: LoadOptions
 ) -> ParsedColumn:
     name = column.name
     if column.kind == "category":
         return ParsedColumn(name, replace(column, ticked=table.typed(name).ticked))
-    column, result = _parse_cells(table, name, column, decimal, options)
+    column, result = _parse_cells(table, name, column, read, options)
     odd_cells = [*result.faults, *result.bounds]
     if odd_cells and _is_category(table.text_column(name), result):
         notices.warning(
@@ -127,9 +147,12 @@ def _parse_training_column(
 
 
 def _parse_cells(
-    table: Cells, name: str, column: InputColumn, decimal: str | None, options: LoadOptions
+    table: Cells, name: str, column: InputColumn, read: ParsedNumbers | None, options: LoadOptions
 ) -> tuple[InputColumn, ParsedNumbers]:
-    """`column` with the unit or the way of writing dates that the cells show, and their values."""
+    """`column` with the unit or the way of writing dates that the cells show, and their values.
+
+    `read` is what `_read_numbers` gave for it.
+    """
     place, declared = table.place_of(name), table.typed(name).kind
     from_training = bool(column.fill)
     if declared in ("date", "time") and column.kind != declared:
@@ -138,8 +161,7 @@ def _parse_cells(
         column = replace(column, cycles=("day",))
     if declared == "number" and not from_training and table.typed(name).source is None:
         column = replace(column, duration=True)  # only a duration is declared so; see arrow.py
-    if column.kind in ("number", declared) or (column.kind, declared) == ("time", "number"):
-        result = column_numbers(table, name, decimal, column.unit if from_training else None)
+    if (result := read) is not None:
         if column.duration and dates.looks_like_times(list(result.faults)):
             result = dates.read_times(table.text_column(name))  # typed in training, now text
         if options.missing_values:  # also finds them with a unit, or with thousands separators

@@ -42,9 +42,8 @@ class TextColumn(Sequence[str]):
         """Without the spaces around each cell, and with empty cells for nulls."""
         if strings.null_count:
             strings = pc.coalesce(strings, strings_of([""]).cast(strings.type)[0])
-        # As signed bytes, all that are part of a space of any kind are at most 32.
-        may_have_spaces = offsets_and_bytes(strings)[1].view(np.int8).min(initial=127) <= ord(" ")
-        return cls(pc.utf8_trim(strings, _WHITESPACE) if may_have_spaces else strings)
+        column = cls(strings)
+        return column if column.least_byte > ord(" ") else cls(pc.utf8_trim(strings, _WHITESPACE))
 
     def __len__(self) -> int:
         return len(self.arrow)
@@ -117,6 +116,11 @@ class TextColumn(Sequence[str]):
             return np.zeros(len(self), bool)
         last_bytes = data.take(offsets[1:] - 1, mode="clip")
         return (last_bytes - np.uint8(ord("0")) < 10) & (offsets[1:] > offsets[:-1])
+
+    @property
+    def least_byte(self) -> int:
+        """It is negative if some cell has more than ASCII."""
+        return int(offsets_and_bytes(self.arrow)[1].view(np.int8).min(initial=127))
 
     def starts_with(self, prefix: str) -> np.ndarray:
         return as_numpy(pc.starts_with(self.arrow, prefix))

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
-from domi_jax.core.arrow_buffers import as_numpy, strings_from
+from domi_jax.core.arrow_buffers import as_numpy
 from domi_jax.core.errors import DomiError
 from domi_jax.core.threads import global_settings_lock, parallel_map
 from domi_jax.data.columns.cells import Cells
@@ -30,10 +31,11 @@ from domi_jax.data.tables.text_files import read_utf8
 MAX_CELL_LENGTH = 2**24
 _DELIMITERS = ",;\t|"
 _HEAD_BYTES = 2**21
-_PIECE_BYTES_PER_COLUMN = 2**16
+_PIECE_BYTES_PER_COLUMN = 2**17
 _MAX_PIECE_BYTES = 2**26
 _MAX_LINES_OF_A_CELL = 100  # how far a piece is drawn out to end outside quotation marks
 _WRITTEN_BY_R = re.compile(rb'"[^"\n]*"( "[^"\n]*")+\r?\n')  # write.table, with its spaces
+_SPARE_SPACE = re.compile(rb" (?<=[ \r\n] )")
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
 
@@ -109,7 +111,9 @@ def _pieces(content: bytes, start: int, size: int) -> Iterator[slice]:
     """Each ends with a line, and as far as the count of quotation marks can tell, with a row."""
     while start < len(content):
         stop = start + size
-        quotes = np.count_nonzero(np.frombuffer(content, np.uint8)[start:stop] == ord('"'))
+        first_quote = content.find(b'"', start, stop)
+        rest = np.frombuffer(content, np.uint8)[stop if first_quote < 0 else first_quote : stop]
+        quotes = np.count_nonzero(rest == ord('"'))
         for _ in range(_MAX_LINES_OF_A_CELL):
             if not (line := _LINE.match(content, stop)):
                 break
@@ -124,7 +128,9 @@ def _read_by_arrow(content: bytes, delimiter: str, count: int, piece: slice) -> 
     """`count` columns of that piece. None unless the `csv` module would read it just so."""
     data = np.frombuffer(content, np.uint8)[piece]
     has_quotes = content.find(b'"', piece.start, piece.stop) >= 0
-    if (has_quotes or delimiter == " ") and not _is_well_quoted(data, delimiter):
+    if has_quotes and not _is_well_quoted(data, delimiter):
+        return None
+    if delimiter == " " and _SPARE_SPACE.search(content, piece.start - 1, piece.stop):
         return None
     try:
         first_row = next(csv.reader(_Lines(content, piece.start), delimiter=delimiter))
@@ -152,19 +158,19 @@ def _read_by_arrow(content: bytes, delimiter: str, count: int, piece: slice) -> 
 
 
 def _is_well_quoted(data: np.ndarray, delimiter: str) -> bool:
-    """Whether each cell that begins with a quotation mark does so at once, and ends with one."""
-    mark = f"\\x{ord(delimiter):02x}"
-    bare = rf'[^" {mark}\r\n][^{mark}\r\n]*'
-    # Several spaces are one delimiter.
-    cell = '"([^"]|"")*"|' + (bare if delimiter == " " else f" *({bare})?")
-    whole = strings_from(np.array([0, len(data)]), data).view(pa.large_binary())
-    pattern = rf"^(({cell})({mark}|\r\n?|\n))*({cell})?$"
-    return pc.match_substring_regex(whole, pattern)[0].as_py()
+    """Whether the quotation marks pair up, and each pair is around a cell or beside another."""
+    quotes = np.flatnonzero(data == ord('"'))
+    is_border = np.isin(np.arange(256), list(f'{delimiter}"\r\n'.encode()))
+    before, after = (
+        data.take(quotes[::2] - 1, mode="clip"),
+        data.take(quotes[1::2] + 1, mode="clip"),
+    )
+    return len(before) == len(after) and bool(is_border.take([before, after]).all())
 
 
 def _may_swallow_rows(columns: list[TextColumn], delimiter: str) -> bool:
     """Whether a row's cells of several lines have a row's delimiters for each line break."""
-    broken = [column for column in columns if column.holds("\n") or column.holds("\r")]
+    broken = [column for column in columns if column.least_byte <= ord("\r")]
     if not broken:
         return False
     surplus, has_break = np.zeros(len(columns[0]), int), np.zeros(len(columns[0]), bool)
@@ -201,8 +207,9 @@ def _swallows_rows(cells: list[str], delimiter: str) -> bool:
 
 
 def _first_rows(head: bytes, delimiter: str) -> Iterator[list[str]]:
-    with suppress(csv.Error):
-        yield from _rows(_Lines(head), delimiter, strict=False)
+    rows = _rows(_Lines(head), delimiter, strict=False)
+    with suppress(csv.Error):  # a header further down has several cells, and so the delimiter
+        yield from rows if delimiter.encode() in head else islice(rows, MAX_HEADER_ROW)
 
 
 def _checked_rows(path: Path, lines: _Lines, delimiter: str, number: int) -> Iterator[list[str]]:
