@@ -49,8 +49,6 @@ def read_names(names: np.ndarray, role: str) -> tuple[np.ndarray, np.ndarray]:
 
 def unify_spellings(names: Names, role: str, known: Iterable[object] = ()) -> Names:
     """`names` with one spelling each, preferably a `known` one; the same object if none changes."""
-    if isinstance(names, np.ndarray):
-        return unify_spellings(Names.of(names), role, known).array
     if names.values.dtype.kind not in "UO":
         return names
     changes = respellings(names.word_counts(), [name for name in known if isinstance(name, str)])

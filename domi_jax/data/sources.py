@@ -11,6 +11,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import pyarrow as pa
+
 from domi_jax.core.data import DomainData
 from domi_jax.core.encoding import Encoding
 from domi_jax.core.errors import DomiError, keyword
@@ -44,7 +46,9 @@ _WORKBOOKS = (".xlsx", ".xlsm")
 def read_source(path: PathLike | Frame, request: ReadRequest, split: str = "train") -> DomainData:
     """One split of a file, a folder or a data frame, with the labels that it holds itself."""
     with file_errors(path):
-        return read_split(path, open_for(path, request), split, request)
+        data = read_split(path, open_for(path, request), split, request)
+    pa.default_memory_pool().release_unused()  # a table's cells took more than its data does
+    return data
 
 
 def open_for(path: PathLike | Frame, request: ReadRequest) -> OpenedSource:

@@ -171,9 +171,9 @@ class Cells:
         return parallel_map(work, columns) if is_long else map(work, columns)
 
     def find_distinct(self, names: Iterable[str]) -> None:
-        """Find the distinct cells of these columns side by side, before they are asked for."""
+        """Find the distinct cells of these columns side by side, unless they are like IDs."""
         texts = [cells for name in names if isinstance(cells := self.columns[name], TextColumn)]
-        list(self.map_columns(TextColumn.encode, texts))
+        list(self.map_columns(TextColumn.encode, [t for t in texts if not t.mostly_differ]))
 
     def warn_of_nested_columns(self) -> None:
         for name in self.nested:

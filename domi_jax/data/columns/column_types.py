@@ -155,8 +155,8 @@ def _differs_in_every_row(table: Cells, name: str) -> bool:
     """Or in nearly every row: one-hot columns of it would be close to an identity matrix."""
     cells = table.text_column(name)
     filled = np.count_nonzero(cells.sizes)
-    distinct = cells.distinct_count - (filled < len(cells))
-    return bool(filled >= MIN_ROWS_TO_JUDGE and distinct > 0.95 * filled)
+    most = 0.95 * filled + (filled < len(cells))  # the empty cell is one of the distinct
+    return bool(filled >= MIN_ROWS_TO_JUDGE and cells.has_more_distinct_than(most))
 
 
 def _reason_to_leave_out(table: Cells, name: str, kind: ColumnKind, options: LoadOptions) -> str:

@@ -47,6 +47,7 @@ _CLOCK = re.compile(
     re.IGNORECASE,
 )
 _EXIF = re.compile(r"\d{4}:\d\d:\d\d(?= \d)")
+_BARE_NUMBER = re.compile(r"-?\d+([.,]\d+)?")
 _SERIAL = re.compile(r"[2-6]\d{4}(\.\d+)?")
 _COMPACT = re.compile(r"(19|20)\d{6}")
 _DATE_NAME = re.compile(r"day|(.*[_.-])?(date|datum|fecha|datetime|timestamp|dob)([_.-].*)?")
@@ -58,13 +59,16 @@ POSIX_MIDDLE = 2018.5  # the middle of 1969 to 2068, where POSIX puts years of t
 
 def looks_like_dates(name: str, sample: list[str]) -> bool:
     """Whether half of these filled cells are dates. Bare numbers count if the name says so."""
-    has_date_name = is_date_name(name)
-    dates = sum(
-        count
-        for cell, count in Counter(sample).items()
-        if (has_date_name or not (is_serial(cell) or _COMPACT.fullmatch(cell))) and _is_date(cell)
-    )
-    return 2 * dates >= len(sample) > 0
+    is_name_of_dates, hits, misses = is_date_name(name), 0, 0
+    for cell, count in Counter(sample).items():
+        is_bare = not is_name_of_dates and _BARE_NUMBER.fullmatch(cell)
+        if is_bare or not _is_date(cell):
+            misses += count
+        else:
+            hits += count
+        if 2 * hits >= len(sample) or 2 * misses > len(sample):
+            break
+    return 2 * hits >= len(sample) > 0
 
 
 def _is_date(cell: str) -> bool:

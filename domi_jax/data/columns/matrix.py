@@ -25,6 +25,7 @@ from domi_jax.data.columns.text import TextColumn
 from domi_jax.data.columns.ticks import boxes_of
 
 _EMPTIED_BY_PANDAS = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "<NA>")
+_ROWS_AT_ONCE = 2**16
 _VALUES_AT_ONCE = 2**18  # so that a block of `x` stays in the CPU's cache while it is written
 
 
@@ -97,11 +98,16 @@ def encode(
         for (column, span), values in zip(encoding.places(), column_values, strict=True)
         if isinstance(values, TextColumn)
     ]
-    arrays = (values for values in column_values if isinstance(values, np.ndarray))
-    jobs = [(*pair, values) for pair, values in zip(numeric.places(), arrays, strict=True)]
-    written = table.map_columns(lambda job: _write_numbers(numbers, *job), jobs)
+    arrays = [values for values in column_values if isinstance(values, np.ndarray)]
+
+    def write(first_row: int) -> list[int]:
+        some = slice(first_row, first_row + _ROWS_AT_ONCE)
+        pairs = zip(numeric.places(), arrays, strict=True)
+        return [_write_numbers(numbers[some], *pair, values[some]) for pair, values in pairs]
+
+    counts = np.sum(list(parallel_map(write, range(0, len(rows), _ROWS_AT_ONCE))), 0).tolist()
     exact, missing_counts = {}, []
-    for (column, _, values), missing in zip(jobs, written, strict=True):
+    for column, values, missing in zip(numeric.columns, arrays, counts, strict=True):
         is_unmarked = missing and not column.flagged  # nothing else shows that they were missing
         if column.kind != "number" or column.offset or is_unmarked or _loses_digits(values):
             exact[column.name] = values

@@ -42,10 +42,12 @@ _AMOUNT = re.compile(
     re.VERBOSE,
 )
 _FULL_WIDTH = str.maketrans("．，－％", ".,-%")
+_PLAINEST = re.compile(r"-?\d{1,20}([.,]\d{1,20})?")
+_ALIKE_DIGITS = str.maketrans("3456789", "2111111")  # no rule about marks tells them apart
 _AROUND_DIGITS = re.compile(r"(\D*)\d(?:.*\d)?(\D*)")
 _FEW_CELLS = 100  # Python reads so few sooner than Arrow does
 _MOST_FORMS = 4
-_ROWS_SEARCHED_AT_ONCE = 8192
+_ROWS_SEARCHED_AT_ONCE = 4096
 _SAMPLE_SIZE = 1000
 _MAX_UNITS = 3
 
@@ -94,6 +96,8 @@ def as_amount(cell: str) -> Amount | None:
 
 def looks_numeric(sample: list[str]) -> bool:
     """Whether at least half of these filled cells are meant as numbers."""
+    if 2 * sum(1 for _ in filter(_PLAINEST.fullmatch, sample)) > len(sample):
+        return True
     fitting = {cell: a for cell in set(sample) if (a := as_amount(cell)) and _marks_that_fit(a)}
     amounts = [fitting[cell] for cell in sample if cell in fitting]
     units = Counter(amount.unit for amount in amounts if amount.unit)
@@ -118,7 +122,7 @@ def decimal_mark(table: Cells, names: Iterable[str], trained: str | None = None)
     ambiguous, marks_of = None, cache(_marks_shown)
     for name, cells in texts.items():
         for row, cell in islice(_marked_cells(cells), _SAMPLE_SIZE):
-            marks = marks_of(cell)
+            marks = marks_of(cell.translate(_ALIKE_DIGITS))
             if marks == ["point"] and not has_commas:
                 return "point"
             if len(marks) == 1:
@@ -138,11 +142,12 @@ def decimal_mark(table: Cells, names: Iterable[str], trained: str | None = None)
 
 def _marked_cells(cells: TextColumn) -> Iterator[tuple[int, str]]:
     """The cells that have a point or a comma, with their rows."""
+    if not (cells.holds(".") or cells.holds(",")):
+        return
     for start in range(0, len(cells), _ROWS_SEARCHED_AT_ONCE):
         part = TextColumn(cells.arrow.slice(start, _ROWS_SEARCHED_AT_ONCE))
-        if part.holds(".") or part.holds(","):
-            rows = np.flatnonzero(part.matches("(?s).*[.,].*"))[:_SAMPLE_SIZE]
-            yield from zip((start + rows).tolist(), part.take(rows)[:], strict=True)
+        rows = np.flatnonzero(part.matches("(?s).*[.,].*"))[:_SAMPLE_SIZE]
+        yield from zip((start + rows).tolist(), part.take(rows)[:], strict=True)
 
 
 def _marks_shown(cell: str) -> list[str]:

@@ -68,9 +68,7 @@ class TextColumn(Sequence[str]):
     def tolist(self) -> list[str]:
         """The same list at each call. Equal cells share one string, unless most cells differ."""
         if self._list is None:
-            sample = self[:: len(self) // 1000 + 1]
-            mostly_differ = 2 * len(set(sample)) > len(sample)
-            self._list = self[:] if mostly_differ else self.names.array.tolist()
+            self._list = self[:] if self.mostly_differ else self.names.array.tolist()
         return self._list
 
     def encode(self) -> pa.DictionaryArray:
@@ -89,6 +87,23 @@ class TextColumn(Sequence[str]):
     @property
     def distinct_count(self) -> int:
         return len(self.encode().dictionary)
+
+    def has_more_distinct_than(self, count: float) -> bool:
+        """IDs differ in their last few bytes, which are counted much sooner than whole cells."""
+        if self._encoded is None and len(self) > count:
+            offsets, data = offsets_and_bytes(self.arrow)
+            windows = np.ndarray(len(data) + 1, "<u8", np.pad(data, (8, 0)).data, strides=1)
+            unused_bits = (64 - 8 * np.minimum(self.sizes, 8)).astype(np.uint64)
+            ends = np.sort(windows[offsets[1:]] >> unused_bits)
+            if 1 + np.count_nonzero(ends[1:] != ends[:-1]) > count:
+                return True
+        return self.distinct_count > count
+
+    @property
+    def mostly_differ(self) -> bool:
+        """Whether most cells of a sample do."""
+        sample = self[:: len(self) // 1000 + 1]
+        return 2 * len(set(sample)) > len(sample)
 
     @property
     def codes(self) -> np.ndarray:

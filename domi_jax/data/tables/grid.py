@@ -161,6 +161,7 @@ def _rows_of_data(
         return TextColumn(whole)
 
     columns = list((parallel_map if len(masks) > 1 else map)(joined, pieces))
+    pa.default_memory_pool().release_unused()
     return RowBlock(columns, np.concatenate(lengths), np.concatenate(widths)), np.concatenate(masks)
 
 

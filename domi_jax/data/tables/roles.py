@@ -272,6 +272,8 @@ class TableReader:
     ) -> _DomainsAndLabels:
         """`derived_domains` stand in for a domain column, and `if_empty` for its empty cells."""
         table, request, options = self.table, self.request, self.options
+        label_column = None if request.needs == "inputs" else self.label_column
+        table.find_distinct(filter(None, (self.domain_column, label_column)))
         if self.domain_column is not None:
             domains = read_domains(table, self.domain_column, request, if_empty)
         elif derived_domains is not None:
