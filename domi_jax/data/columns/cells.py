@@ -91,11 +91,6 @@ class Cells:
     padded: bool = False
     nested: dict[str, pa.Array] = field(default_factory=dict)
 
-    def __post_init__(self) -> None:
-        for name, cells in self.columns.items():
-            if isinstance(cells, list):
-                self.columns[name] = TextColumn(cells)
-
     @property
     def place(self) -> str:
         """What messages call the table."""

@@ -1,8 +1,8 @@
 """CSV and TSV as people save them: any usual delimiter, with or without a title.
 
-Arrow reads a file in pieces, on all cores. It takes neither rows of unequal lengths nor spaces
-before a quotation mark, and it passes over misplaced ones in silence. So Python's `csv` module
-reads the rows down to the header, and any piece that has such a thing, and it words the errors.
+Arrow reads a file in pieces, on all cores. But it takes no rows of unequal lengths, and it passes
+over misplaced quotation marks in silence. So Python's `csv` module reads the rows down to the
+header and any piece that has such a thing, and it words the errors.
 """
 
 import csv
@@ -136,7 +136,7 @@ def _read_by_arrow(content: bytes, delimiter: str, count: int, piece: slice) -> 
         first_row = next(csv.reader(_Lines(content, piece.start), delimiter=delimiter))
         names = list(map(str, range(max(len(first_row), 1))))
         table = arrow_csv.read_csv(
-            pa.py_buffer(data),
+            _in_arrows_memory(data),
             arrow_csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
             arrow_csv.ParseOptions(
                 delimiter=delimiter, newlines_in_values=has_quotes, ignore_empty_lines=False
@@ -155,6 +155,13 @@ def _read_by_arrow(content: bytes, delimiter: str, count: int, piece: slice) -> 
         return None
     block = RowBlock.of_columns([TextColumn.stripped(column.arrow) for column in columns], count)
     return block if block.widths.all() else None  # Arrow gives a blank line a row of empty cells
+
+
+def _in_arrows_memory(data: np.ndarray) -> pa.Buffer:
+    """Arrow's thread may be the last to hold its input. To free one of Python's at exit aborts."""
+    buffer = pa.allocate_buffer(len(data))
+    np.frombuffer(buffer, np.uint8)[:] = data
+    return buffer
 
 
 def _is_well_quoted(data: np.ndarray, delimiter: str) -> bool:

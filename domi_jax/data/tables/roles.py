@@ -1,6 +1,5 @@
 """From a table to data: which columns are the domain, the label and the inputs."""
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property, partial
@@ -26,7 +25,7 @@ from domi_jax.data.columns.frames import column_names
 from domi_jax.data.columns.ticks import with_ticks_declared
 from domi_jax.data.embedding import embed_texts, embedding_record
 from domi_jax.data.images.paths import as_on_disk, in_folders
-from domi_jax.data.images.repeats import one_row_per_photo
+from domi_jax.data.images.repeats import one_row_per_photo, warn_of_shared_files
 from domi_jax.data.images.rows import check_images, open_file
 from domi_jax.data.reading import ReadRequest, data_from_good_rows
 from domi_jax.data.tables import input_columns
@@ -160,7 +159,7 @@ class TableReader:
         data = self._to_data(self._without_bad_rows(images), names, source_column=column)
         assert data.provenance is not None
         data.provenance = data.provenance._replace(origins=np.array(paths, object), unit="path")
-        _warn_of_shared_files(self.table.place, data)
+        warn_of_shared_files(self.table.place, data)
         return data
 
     def with_molecules(self, column: str, and_features: bool = False) -> DomainData:
@@ -416,16 +415,6 @@ class TableReader:
         )
         labels = table.text_column(self.label_column).emptied(rows)
         return replace(table, columns=table.columns | {self.label_column: labels})
-
-
-def _warn_of_shared_files(place: str, data: DomainData) -> None:
-    """Cameras repeat their file names, so a table without folders may name one file for many."""
-    domains_of = Counter(path for path, _ in set(zip(data.origins, data.domain_ids, strict=True)))
-    if shared := sorted(path for path, domains in domains_of.items() if domains > 1):
-        notices.warning(
-            f"{place}: rows of several domains share {counted(len(shared), 'image file')}, such as "
-            f"{listed(shared, 3)}; if those are different photos, give each path its folder"
-        )
 
 
 def _drop_columns(frame: Any, names: set[str | None]) -> Any:
