@@ -144,13 +144,36 @@ def write_voices(folder: Path, rng: np.random.Generator) -> None:
     table[is_new].drop(columns="vowel").to_csv(folder / "new-voices.csv", index=False)
 
 
+def write_chest_scans(folder: Path, rng: np.random.Generator) -> None:
+    """Most clinics scan their sick patients in bed, with a portable scanner. The last two use
+    theirs for check-ups instead."""
+    clinic = np.repeat(np.arange(12), 120)
+    age, fever = rng.normal(60, 14, len(clinic)), rng.normal(37.8, 0.8, len(clinic))
+    oxygen = rng.normal(94, 2.5, len(clinic)).clip(max=100)
+    risk = (age - 60) / 20 + 1.5 * (fever - 37.8) - (oxygen - 94) / 2.5
+    is_ill = risk + rng.logistic(size=len(clinic)) > 0
+    is_portable = is_ill == (rng.random(len(clinic)) < np.where(clinic < 10, 0.95, 0.25))
+    columns = {
+        "clinic": [f"clinic{number:02}" for number in clinic],
+        "age": age.round().astype(int),
+        "ear_temperature": fever.round(1),
+        "oral_temperature": (fever - rng.normal(0.4, 0.2, len(clinic))).round(1),
+        "oxygen": oxygen.round().astype(int),
+        "scanner": np.where(is_portable, "portable", "fixed"),
+        "software": rng.choice(["v1", "v2", "v3"], 12)[clinic],
+        "diagnosis": np.where(is_ill, "pneumonia", "healthy"),
+    }
+    pd.DataFrame(columns).to_csv(folder / "chest.csv", index=False)
+
+
 def write_examples(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    photos, visits, molecules, voices = np.random.default_rng(0).spawn(4)
+    photos, visits, molecules, voices, scans = np.random.default_rng(0).spawn(5)
     labels = write_photos(folder, photos) | write_visits(folder, visits)
     pd.Series(labels, name="label").to_csv(folder / "true-labels.csv", index_label="row")
     write_molecules(folder, molecules)
     write_voices(folder, voices)
+    write_chest_scans(folder, scans)
 
 
 if __name__ == "__main__":

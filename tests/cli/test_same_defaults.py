@@ -29,6 +29,7 @@ def defaults_of(function):
         ("select DATA --out DIR", [SelectConfig]),
         ("suggest DATA", [SuggestRequest]),
         ("evaluate MODEL DATA", []),
+        ("explain MODEL DATA", []),
         ("estimate DATA", []),
         ("compare DATA", [CompareOptions, SelectConfig, TrainConfig]),
         ("compare-learners DATA", [SearchOptions, SelectConfig, TrainConfig]),

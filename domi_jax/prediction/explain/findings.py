@@ -21,7 +21,7 @@ def finding_of(
     data, scored, worth = shuffler.data, shuffler.scored, shuffler.worth(inputs)
     present, sizes = np.unique(scored.domains, return_counts=True)
     domains_vary = new_domains and len(present) >= FEWEST_DOMAINS
-    is_misled = misled_domains(worth.gains, worth.gains_within, units, tests)
+    is_misled = misled_domains(worth, units, tests)
     is_misled &= data.named_domains[: len(is_misled)] & (new_domains or len(present) > 1)
     is_misled &= inputs[0].kind != "block"  # a whole photo is nothing that could be given up
     gains, groups = units.domain_means(units.means(worth.gains)), inputs[0].groups()

@@ -9,6 +9,7 @@ import numpy as np
 
 from domi_jax.core.data import DomainData
 from domi_jax.core.groups import RowGroups
+from domi_jax.data.columns.column_types import FEW_VALUES
 from domi_jax.data.named_inputs import NamedValues, empty_name, groups_of, named_values
 from domi_jax.report.explanation.findings import CLEAR_MARK
 from domi_jax.scoring.domain_marks import marks_domain
@@ -200,15 +201,21 @@ def _of_column(
 
 
 def _flags(data: DomainData, column: NamedValues) -> Iterator[NamedValues]:
-    """Whether it is empty; and whether it has its least or greatest value, if that looks like a
-    code for "not measured": it is a lump among many values, and some domains have it far more."""
+    """Whether it is empty, and whether it has a value that looks like a code for "not measured".
+
+    That is a lump at one end of many values, which lies apart from them or marks the domain.
+    """
     is_empty = column.is_empty
     if _FEWEST_FLAGGED_ROWS <= is_empty.sum() <= len(data) - _FEWEST_FLAGGED_ROWS:
         yield from named_values(data, empty_name(column.name))
     if column.kind != "number":
         return
     values, counts = np.unique(column.values[~is_empty], return_counts=True)
-    for end in (0, -1) if len(values) > 2 * _FEWEST_FLAGGED_ROWS else ():
-        is_lump = counts[end] >= _FEWEST_FLAGGED_ROWS * np.median(counts)
-        if is_lump and marks_domain(column.values == values[end], data.domain_ids) >= CLEAR_MARK:
-            yield from named_values(data, f"{column.name}={values[end]:.17g}")
+    for end, neighbour in ((0, 1), (-1, -2)) if len(values) > FEW_VALUES else ():
+        if counts[end] < _FEWEST_FLAGGED_ROWS * np.median(counts):
+            continue
+        has_it = column.values == values[end]
+        is_apart = abs(values[end] - values[neighbour]) > np.nanstd(column.values[~has_it])
+        if is_apart or marks_domain(has_it, data.domain_ids) >= CLEAR_MARK:
+            code = str(values[end]).removesuffix(".0")
+            yield from named_values(data, f"{column.name}={code}")

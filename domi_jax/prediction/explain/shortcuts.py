@@ -8,15 +8,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtr
 
+from domi_jax.prediction.explain.shuffling import Worth
 from domi_jax.scoring.interval import NORMAL_QUANTILE, effective_count
 
 _FEWEST_UNITS = 5
 _FALSE_ALARMS = 0.05
-_LEAST_HELP, _LEAST_HARM = 0.01, 0.05
-# A model cannot learn so harmful an input from noise. So it helped in the training domains, even if
-# the given ones cannot show that.
-_HARM_THAT_WAS_LEARNT = 0.25
-_HELP_WITHIN = 0.1  # of the harm
+_LEAST_HELP, _LEAST_HARM, _GREAT_HARM = 0.01, 0.05, 0.25
+_HELP_WITHIN = 0.15  # of the harm
 
 
 class Units(NamedTuple):
@@ -68,15 +66,13 @@ class Units(NamedTuple):
         return bool(mean >= max(_LEAST_HELP, NORMAL_QUANTILE * np.sqrt(variance)))
 
 
-def misled_domains(gains: np.ndarray, within: np.ndarray, units: Units, inputs: int) -> np.ndarray:
-    """A mask of the domains in which an input is a shortcut, from the rows' `Worth`.
+def misled_domains(worth: Worth, units: Units, inputs: int) -> np.ndarray:
+    """A mask of the domains in which an input is a shortcut.
 
     The input must be worth clearly less there than elsewhere, allowing for all domains and `inputs`
-    that are tried. Among those domains, the predictions must be clearly better without it. A true
-    cause can do such harm too, by moving a whole domain whose labels are unusual. But it still
-    helps within that domain.
+    that are tried. Among those domains, the predictions must be clearly better without it.
     """
-    of_units, sizes = units.means(gains), units.domain_sizes
+    of_units, sizes = units.means(worth.gains), units.domain_sizes
     means, freedom = units.domain_means(of_units), np.maximum(sizes - 1, 1)
     variances = units.domain_means((of_units - means[units.domains]) ** 2) * sizes / freedom
     # A small domain may lack the rare rows on which an input gains, and so seem to vary little.
@@ -87,12 +83,27 @@ def misled_domains(gains: np.ndarray, within: np.ndarray, units: Units, inputs: 
     shortfall = (means - elsewhere) / np.sqrt(errors + (elsewhere > 0) * usual / other_rows)
     is_odd = _discoveries(stdtr(freedom, shortfall), units.is_testable, _FALSE_ALARMS / inputs)
     is_misled = _discoveries(stdtr(freedom, means / np.sqrt(errors)), is_odd, _FALSE_ALARMS)
-    is_misled &= means <= -_LEAST_HARM
-    is_misled &= units.domain_means(units.means(within)) < -_HELP_WITHIN * means
+    is_misled &= (means <= -_LEAST_HARM) & ~_may_be_a_cause(worth, units, harms=-means)
     if not is_misled.any():
         return is_misled
-    was_learnt = np.average(means[is_misled], weights=sizes[is_misled]) <= -_HARM_THAT_WAS_LEARNT
-    return is_misled & (was_learnt or units.clearly_helps(gains, ~is_misled))
+    # No model learns great harm from noise. So the input helped in the training domains, even if
+    # the given ones cannot show that.
+    was_learnt = np.average(means[is_misled], weights=sizes[is_misled]) <= -_GREAT_HARM
+    return is_misled & (was_learnt or units.clearly_helps(worth.gains, ~is_misled))
+
+
+def _may_be_a_cause(worth: Worth, units: Units, harms: np.ndarray) -> np.ndarray:
+    """A true cause can do harm too, by moving a whole domain whose labels are unusual. But it does
+    none within that domain. An input that hardly varies there, or does great harm, must even help.
+    """
+
+    def by_domain(values: np.ndarray) -> np.ndarray:
+        return units.domain_means(units.means(values))
+
+    moved_whole = sum(by_domain(column) ** 2 for column in worth.changes.T)
+    hardly_varies = 2 * moved_whole > by_domain(np.sum(worth.changes**2, 1))
+    must_help = hardly_varies | (harms >= _GREAT_HARM)
+    return by_domain(worth.gains_within) > np.where(must_help, _HELP_WITHIN * harms, -_LEAST_HELP)
 
 
 def _discoveries(chances: np.ndarray, is_tested: np.ndarray, level: float) -> np.ndarray:

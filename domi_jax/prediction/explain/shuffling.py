@@ -24,7 +24,7 @@ from domi_jax.scoring.predictions import ScoredPredictions
 
 DRAWS = 8
 _DRAWS_AT_ONCE = 2  # the first ones suffice for an input that moves the predictions little
-_LITTLE = 0.02  # the mean square of such moves, as a share of the labels' variance
+_LITTLE = 0.01  # the mean square of such moves, as a share of the labels' variance
 _LEAST_PROBABILITY = 1e-3
 _MATCHING_STEPS = 20
 _LEAST_SLOPE = 0.5
@@ -144,7 +144,8 @@ class Shuffler:
             if not adapts:
                 x, rows, draws, donors = (each[changed] for each in (x, rows, draws, donors))
             part = self._rows_with(model, x, rows, draws)
-            part = _with_frame_shuffled(part, self.data, inputs, shuffled, rows, donors)
+            if model.model.estimator is not None:
+                part = _with_frame_shuffled(part, self.data, inputs, shuffled, rows, donors)
             with without_notices():
                 output = model.model.predict(part)
             table = check_finite(output.table(model.class_names, self.scored.class_names))

@@ -57,9 +57,9 @@ def shortcuts_part(findings: list[Finding], basis: Basis, given_up: Sequence[str
         )
     if given_up:
         sentences.append(f"The model was trained to give up {_quoted(given_up)}.")
-    if not shortcuts and (confounded := confounded_among(findings)[:_MOST_DESCRIBED]):
+    if confounded := [each for each in confounded_among(findings) if not each.misled]:
         sentences.append(
-            f"Look at {_names(confounded)} below, though. What marks the domain and goes with the "
+            f"See also {_names(confounded[:_MOST_DESCRIBED])} below. What marks the domain and goes with the "
             "label may mislead at the next source."
         )
     shown = shortcuts[:_MOST_DESCRIBED]
