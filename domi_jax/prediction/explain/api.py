@@ -31,14 +31,14 @@ from domi_jax.prediction.explain.shortcuts import Units
 from domi_jax.prediction.explain.shuffling import DRAWS, Shuffler
 from domi_jax.prediction.explain.stand_ins import with_stand_ins
 from domi_jax.report.explanation.explanation import PAGE, Explanation
-from domi_jax.report.explanation.findings import Basis
+from domi_jax.report.explanation.findings import TELLING_ROWS, Basis
 from domi_jax.report.pages import page_path, subject_of
 from domi_jax.scoring.domain_marks import marks_domain
 from domi_jax.scoring.holdout import burst_and_copy_ids, spread_over_domains
 from domi_jax.scoring.predictions import ScoredPredictions
 from domi_jax.training.result import Result, as_result
 
-_MOST_ROWS, _FEWEST_SAMPLED_ROWS, _ROWS_A_DOMAIN = 20_000, 300, 50
+_MOST_ROWS, _FEWEST_SAMPLED_ROWS = 20_000, 300
 _MOST_CELLS = 60_000_000  # of `x`, summed over the inputs that are taken away
 
 
@@ -141,6 +141,7 @@ def _explanation(
             rows=len(scored),
             domains=len(np.unique(scored.domains)),
             tested_domains=int(units.is_testable.sum()),
+            large_domains=int(np.sum(units.domain_sizes.round() >= TELLING_ROWS)),
             new_domains=held_out.new_domains,
             refits=sum(fold.trained is not None for fold in held_out.folds),
             left_out=left_out,
@@ -161,7 +162,7 @@ def _sample(
     # Some domains with enough rows to show a shortcut tell more than all domains with a few each.
     domains, sizes = np.unique(held_out.predictions.domains, return_counts=True)
     order = generator(seed, "explained domains").permutation(len(domains))
-    kept = domains[order][np.cumsum(np.minimum(sizes[order], _ROWS_A_DOMAIN)) <= most]
+    kept = domains[order][np.cumsum(np.minimum(sizes[order], TELLING_ROWS)) <= most]
     candidates = held_out.predictions.rows[np.isin(held_out.predictions.domains, kept)]
     chosen = spread_over_domains(data, candidates, most, seed)
     rows = np.union1d(chosen, spread_over_domains(data, np.arange(len(data)), most, seed))

@@ -13,7 +13,8 @@ from domi_jax.scoring.interval import NORMAL_QUANTILE, effective_count
 
 _FEWEST_UNITS = 5
 _FALSE_ALARMS = 0.05
-_LEAST_HELP, _LEAST_HARM, _GREAT_HARM = 0.01, 0.05, 0.25
+_NO_CHANCE_DISCOVERIES = 3  # at that level, chance gives so many to one input in 1,700
+_NOTICEABLE, _LEAST_HELP, _LEAST_HARM, _GREAT_HARM = 0.01, 0.02, 0.05, 0.25
 _HELP_WITHIN = 0.15  # of the harm
 
 
@@ -55,7 +56,9 @@ class Units(NamedTuple):
         """A mask of the domains."""
         return self.domain_sizes.round() >= _FEWEST_UNITS
 
-    def clearly_helps(self, gains: np.ndarray, in_domains: np.ndarray | None = None) -> bool:
+    def clearly_helps(
+        self, gains: np.ndarray, in_domains: np.ndarray | None = None, least: float = _NOTICEABLE
+    ) -> bool:
         """In all rows of these very domains, or of those in a mask of them."""
         kept = slice(None) if in_domains is None else in_domains[self.domains]
         values, weights = self.means(gains)[kept], self.weights[kept]
@@ -63,7 +66,7 @@ class Units(NamedTuple):
             return False
         mean = np.average(values, weights=weights)
         variance = np.average((values - mean) ** 2, weights=weights) / effective_count(weights)
-        return bool(mean >= max(_LEAST_HELP, NORMAL_QUANTILE * np.sqrt(variance)))
+        return bool(mean >= max(least, NORMAL_QUANTILE * np.sqrt(variance)))
 
 
 def misled_domains(worth: Worth, units: Units, inputs: int) -> np.ndarray:
@@ -81,7 +84,9 @@ def misled_domains(worth: Worth, units: Units, inputs: int) -> np.ndarray:
     other_rows = np.maximum(sizes.sum() - sizes, 1)
     elsewhere = np.maximum(sizes @ means - sizes * means, 0) / other_rows
     shortfall = (means - elsewhere) / np.sqrt(errors + (elsewhere > 0) * usual / other_rows)
-    is_odd = _discoveries(stdtr(freedom, shortfall), units.is_testable, _FALSE_ALARMS / inputs)
+    is_odd = _discoveries(stdtr(freedom, shortfall), units.is_testable, _FALSE_ALARMS)
+    if is_odd.sum() < _NO_CHANCE_DISCOVERIES:
+        is_odd = _discoveries(stdtr(freedom, shortfall), units.is_testable, _FALSE_ALARMS / inputs)
     is_misled = _discoveries(stdtr(freedom, means / np.sqrt(errors)), is_odd, _FALSE_ALARMS)
     is_misled &= (means <= -_LEAST_HARM) & ~_may_be_a_cause(worth, units, harms=-means)
     if not is_misled.any():
@@ -89,7 +94,7 @@ def misled_domains(worth: Worth, units: Units, inputs: int) -> np.ndarray:
     # No model learns great harm from noise. So the input helped in the training domains, even if
     # the given ones cannot show that.
     was_learnt = np.average(means[is_misled], weights=sizes[is_misled]) <= -_GREAT_HARM
-    return is_misled & (was_learnt or units.clearly_helps(worth.gains, ~is_misled))
+    return is_misled & (was_learnt or units.clearly_helps(worth.gains, ~is_misled, _LEAST_HELP))
 
 
 def _may_be_a_cause(worth: Worth, units: Units, harms: np.ndarray) -> np.ndarray:
@@ -103,7 +108,7 @@ def _may_be_a_cause(worth: Worth, units: Units, harms: np.ndarray) -> np.ndarray
     moved_whole = sum(by_domain(column) ** 2 for column in worth.changes.T)
     hardly_varies = 2 * moved_whole > by_domain(np.sum(worth.changes**2, 1))
     must_help = hardly_varies | (harms >= _GREAT_HARM)
-    return by_domain(worth.gains_within) > np.where(must_help, _HELP_WITHIN * harms, -_LEAST_HELP)
+    return by_domain(worth.gains_within) > np.where(must_help, _HELP_WITHIN * harms, -_NOTICEABLE)
 
 
 def _discoveries(chances: np.ndarray, is_tested: np.ndarray, level: float) -> np.ndarray:

@@ -13,6 +13,8 @@ CLEAR_MARK = 0.25
 """From this `marks_domain` on, an input is said to mark the domain."""
 LEAST_WORTH = 0.005
 """Less is too little to speak of."""
+TELLING_ROWS = 50
+"""A single domain needs about so many to show a strong shortcut."""
 _CLEAR_LINK = 0.03
 
 
@@ -85,7 +87,19 @@ class Finding:
 
     @property
     def harm(self) -> float:
-        return -sum(domain.gain for domain in self.misled)
+        """In the mean of the domains in which it misleads."""
+        return -float(np.mean([domain.gain for domain in self.misled]))
+
+    @property
+    def gain_elsewhere(self) -> float | None:
+        others = [domain for domain in self.domains if not domain.is_misled]
+        gains, sizes = [d.gain for d in others], [d.rows for d in others]
+        return float(np.average(gains, weights=sizes)) if others else None
+
+    @property
+    def severity(self) -> float:
+        """How far the domains in which it misleads fall short of the others, in sum."""
+        return len(self.misled) * (self.harm + max(self.gain_elsewhere or 0, 0))
 
     @property
     def only_marks_domain(self) -> bool:
@@ -103,7 +117,8 @@ class Basis:
 
     Attributes:
         subject, label, left_out: in words.
-        tested_domains: those with enough rows to show that an input misleads.
+        tested_domains: those with enough rows to be tested for an input that misleads.
+        large_domains: those with `TELLING_ROWS`.
         new_domains: no row's model had learnt from its domain.
         refits: how often the model was trained again.
     """
@@ -113,6 +128,7 @@ class Basis:
     rows: int
     domains: int
     tested_domains: int
+    large_domains: int
     new_domains: bool
     refits: int
     left_out: list[str]

@@ -7,7 +7,14 @@ import numpy as np
 from domi_jax.core.formatting import counted
 from domi_jax.report.drawing import Plot
 from domi_jax.report.explanation import plots
-from domi_jax.report.explanation.findings import CLEAR_MARK, LEAST_WORTH, Basis, Effect, Finding
+from domi_jax.report.explanation.findings import (
+    CLEAR_MARK,
+    LEAST_WORTH,
+    TELLING_ROWS,
+    Basis,
+    Effect,
+    Finding,
+)
 from domi_jax.report.parts import ReportPart
 from domi_jax.report.tables import Section, Table, listed
 
@@ -20,7 +27,7 @@ _POINTS = (
 
 def shortcuts_among(findings: Iterable[Finding]) -> list[Finding]:
     """The worst first."""
-    return sorted((each for each in findings if each.misled), key=lambda each: -each.harm)
+    return sorted((each for each in findings if each.misled), key=lambda each: -each.severity)
 
 
 def confounded_among(findings: Iterable[Finding]) -> list[Finding]:
@@ -45,6 +52,8 @@ def shortcuts_part(findings: list[Finding], basis: Basis, given_up: Sequence[str
     elif findings:
         domains = counted(basis.tested_domains, "domain")
         lead = f"No shortcut is clear: no input clearly misleads in any of the {domains} tested."
+        if 2 * basis.large_domains < basis.domains:
+            lead += f" But most have under {TELLING_ROWS} scored rows, so one could go unnoticed."
     else:
         lead = "The model reads pixels, so there is no named input that could be a shortcut."
     sentences = [lead, *(_misleading(each, basis) for each in shortcuts[:_MOST_DESCRIBED])]
@@ -59,23 +68,21 @@ def shortcuts_part(findings: list[Finding], basis: Basis, given_up: Sequence[str
         sentences.append(f"The model was trained to give up {_quoted(given_up)}.")
     if confounded := [each for each in confounded_among(findings) if not each.misled]:
         sentences.append(
-            f"See also {_names(confounded[:_MOST_DESCRIBED])} below. What marks the domain and goes with the "
-            "label may mislead at the next source."
+            f"See also {_names(confounded[:_MOST_DESCRIBED])} below. What marks the domain and "
+            "goes with the label may mislead at the next source."
         )
     shown = shortcuts[:_MOST_DESCRIBED]
     return _part("Shortcuts", sentences, [], lambda: [plots.shortcut(s, basis) for s in shown])
 
 
 def _misleading(finding: Finding, basis: Basis) -> str:
-    misled, others = finding.misled, [d for d in finding.domains if not d.is_misled]
+    misled = [domain.name for domain in finding.misled]
     text = (
         f"{_names([finding])} misleads in {len(misled):,} of the {basis.domains:,} domains: "
-        f"{listed([domain.name for domain in misled], _MOST_DOMAINS)}. There it costs "
-        f"{100 * finding.harm / len(misled):.0f} points"
+        f"{listed(misled, _MOST_DOMAINS)}. There it costs {100 * finding.harm:.0f} points"
     )
-    if others:
-        worth = np.average([d.gain for d in others], weights=[d.rows for d in others])
-        text += f", and elsewhere it is worth {100 * worth:z.0f}"
+    if finding.gain_elsewhere is not None:
+        text += f", and elsewhere it is worth {100 * finding.gain_elsewhere:z.0f}"
     if (effect := finding.effect) is None:
         return f"{text}."
     there = _contrast(effect, effect.labels_where_misled, basis)
