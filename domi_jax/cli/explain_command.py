@@ -30,6 +30,7 @@ def add_explain_options(parser: Parser) -> None:
         action="store_true",
         help="the labels that came with the data are of random rows",
     )
+    add("--training", metavar="DATA", help="the training photos, to show beside the mistakes")
     add("--seed", type=int, help="default: 0")
     add("--out", metavar="DIR", help=f"for {PAGE} (default: the model's folder)")
 
@@ -43,13 +44,19 @@ def run_explain(options: Options, progress: Progress) -> str:
     result = Result.load(model, encoder=settings.get("encoder"))
     if out is not None:
         check_writable(page_path(out, PAGE).parent)
-    settings |= given_options(options, "split", "random_labels", "seed")
+    settings |= given_options(options, "training", "split", "random_labels", "seed")
     found = explain(result, options.data, progress=progress, **settings)
     if found.suspects:
         found = replace(found, command=_train_line(result, folder, options, found.suspects))
-        steps = {"train a model that gives it up": str(found.command)}
+        steps = {f"train a model that gives up {', '.join(found.suspects)}": str(found.command)}
     else:
         steps = DataArgument.of(options).predict_step(model)
+    if (
+        found.mistakes
+        and found.mistakes.lacks_training
+        and (noted := DataArgument.noted_in(folder))
+    ):
+        steps["see the training photos too"] = same_command(options, "--training", noted.data)
     if out is None:
         steps["get this as a page"] = same_command(options, "--out", "explanation")
         return with_next_steps(repr(found), steps)

@@ -17,6 +17,7 @@ from domi_jax.core.rows import SparseRows
 from domi_jax.core.seeds import generator
 from domi_jax.core.threads import one_blas_thread
 from domi_jax.core.types import NamedInputs
+from domi_jax.data.differences import marks_of_looks
 from domi_jax.data.named_inputs import column_names_of, named_values
 from domi_jax.data.options import LoadKeywords, LoadOptions
 from domi_jax.data.spurious import with_spurious
@@ -24,9 +25,11 @@ from domi_jax.learners.cross_validation import HeldOut
 from domi_jax.learners.estimator import flatten_rows
 from domi_jax.loading.api import load
 from domi_jax.loading.new_rows import read_like
+from domi_jax.prediction.explain.contents import content_inputs
 from domi_jax.prediction.explain.findings import finding_of
 from domi_jax.prediction.explain.held_out import held_out_rows
 from domi_jax.prediction.explain.inputs import MOST_COLUMNS, Input, column_places, inputs_of
+from domi_jax.prediction.explain.photos import confident_mistakes
 from domi_jax.prediction.explain.shortcuts import Units
 from domi_jax.prediction.explain.shuffling import DRAWS, Shuffler
 from domi_jax.prediction.explain.stand_ins import with_stand_ins
@@ -48,6 +51,7 @@ def explain(
     data: DataLike,
     *,
     spurious: NamedInputs | None = None,
+    training: DataLike | None = None,
     split: str = "train",
     random_labels: bool = False,
     seed: int = 0,
@@ -63,6 +67,8 @@ def explain(
             without each domain. Rows of new domains need no training.
         spurious: only for a model that was given a value for each row as `spurious`, and only to
             train it again: those of these rows.
+        training: for photos, the training data if `data` lacks it. The mistakes are shown beside
+            the training photos that they resemble.
         split, random_labels: as in `evaluate`.
         out: a folder for the page, or the page's own name.
         **options: those of `load`.
@@ -83,6 +89,8 @@ def explain(
     if out is not None:
         check_writable(page_path(out, PAGE).parent)
     result = as_result(model, reading.encoder)
+    if training is not None and result.encoding.photo_encoding.kind != "images":
+        raise DomiError(f"the model reads no photos, so it takes no {keyword('training')}")
     if reading.label_sheets is not None and not isinstance(data, DomainData):
         data, reading = load(data, reading, like=result, progress=progress), LoadOptions()
     read = partial(read_like, like=result, labels=True, role="the data", progress=progress)
@@ -94,6 +102,12 @@ def explain(
     held_out, left_out = held_out_rows(result, rows, random_labels, seed, progress)
     explanation = _explanation(held_out, source, left_out, seed, progress)
     explanation = replace(explanation, given_up=result.config.spurious or ())
+    if rows.photos is not None:
+        if training is not None:
+            training = read(training, role="the training data")
+        explanation = replace(
+            explanation, mistakes=confident_mistakes(result, held_out, training, seed)
+        )
     return explanation if out is None else explanation.saved(out)
 
 
@@ -117,10 +131,12 @@ def _explanation(
     units = Units.of(scored.domains, burst_and_copy_ids(data)[scored.rows], _weights(scored))
     scored = held_out.weighted(replace(scored, bursts=units.ids))
     random, inputs, findings = generator(seed, "donors"), list[Input](), []
-    if data.x.ndim == 2:  # pixels are no inputs that a user could name
+    if data.photos is None:  # a photo has no inputs that a user could name
+        given_up = held_out.fit.outcome.config.spurious or ()
+        contents = content_inputs(data, scored.rows, outputs, given_up, seed, progress)
         x = flatten_rows(data.x[:])
         data = data.with_inputs(x, data.encoding) if isinstance(data.x, SparseRows) else data
-        inputs = inputs_of(data, x, scored.rows, outputs, random.permutation(len(data)))
+        inputs = inputs_of(data, x, scored.rows, outputs, random.permutation(len(data))) + contents
         groups = with_stand_ins(inputs)
         chances = units.row_weights / units.row_weights.sum()
         donors = random.choice(scored.rows, (DRAWS, len(data)), p=chances)
@@ -133,7 +149,7 @@ def _explanation(
     labels = scored.truth.astype(int if scored.class_names else float)
     return Explanation(
         findings=sorted(findings, key=lambda finding: -finding.reliance.mean),
-        marks_domain=_marks(source.subset(sampled), inputs) if has_domains else {},
+        marks_domain=_marks(source.subset(sampled), inputs, seed) if has_domains else {},
         label_from_domain=marks_domain(labels, scored.domains) if has_domains else None,
         basis=Basis(
             subject=subject_of(held_out.data),
@@ -181,7 +197,7 @@ def _weights(scored: ScoredPredictions) -> np.ndarray:
     return np.ones(len(scored)) if scored.weights is None else scored.weights
 
 
-def _marks(source: DomainData, inputs: list[Input]) -> dict[str, float]:
+def _marks(source: DomainData, inputs: list[Input], seed: int) -> dict[str, float]:
     """For every column, even one that the model does not read. The clearest comes first."""
     values = {each.name: each.values for each in inputs if each.values is not None}
     places = column_places(source)
@@ -192,4 +208,6 @@ def _marks(source: DomainData, inputs: list[Input]) -> dict[str, float]:
         elif name not in values:
             values[name] = named_values(source, name)[0].values
     marks = {name: marks_domain(column, source.domain_ids) for name, column in values.items()}
+    if source.photos is not None:
+        marks = marks_of_looks(source, seed) | marks
     return dict(sorted(marks.items(), key=lambda item: -item[1]))

@@ -1,6 +1,6 @@
 """`Explanation`, which `explain` returns."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -8,6 +8,7 @@ from domi_jax.core.files import PathLike, write_atomically
 from domi_jax.core.types import Name
 from domi_jax.report.explanation import words
 from domi_jax.report.explanation.findings import Basis, Finding
+from domi_jax.report.explanation.mistakes import Mistakes
 from domi_jax.report.pages import page_path, render
 from domi_jax.report.parts import ReportPart
 from domi_jax.report.tables import Section, table_text, terminal_text
@@ -25,6 +26,7 @@ class Explanation:
         marks_domain: by name, from 0 to 1, how well it tells the domain. Empty without domains.
         label_from_domain: from 0 to 1, how much of the label the domain alone tells.
         given_up: what the model was given as `spurious`.
+        mistakes: for photos, those on which it is confidently wrong.
         command: trains a model without the `suspects`, if a command asked for this explanation.
         page: the file that shows it, if one was written.
     """
@@ -34,7 +36,7 @@ class Explanation:
     label_from_domain: float | None
     basis: Basis
     given_up: tuple[str, ...] = ()
-    further_parts: list[ReportPart] = field(default_factory=list)
+    mistakes: Mistakes | None = None
     command: str | None = None
     page: Path | None = None
 
@@ -69,18 +71,20 @@ class Explanation:
         """What to try as `spurious`: the worst shortcut, or without any, the input that goes with
         the label most by way of the domain alone. What was given up already comes first."""
         ranked = words.shortcuts_among(self.findings) or words.confounded_among(self.findings)
-        new = [each.names for each in ranked if not set(each.names) & set(self.given_up)]
+        names = [each.names for each in ranked]
+        names += [(column,) for column in self.mistakes.suspects] if self.mistakes else []
+        new = [each for each in names if not set(each) & set(self.given_up)]
         return [*self.given_up, *new[0]] if new else []
 
     @property
     def parts(self) -> list[ReportPart]:
         findings, basis = self.findings, self.basis
         parts = [
-            words.shortcuts_part(findings, basis, self.given_up),
+            words.shortcuts_part(findings, basis, self.given_up) if findings else None,
             words.reliance_part(findings, basis),
-            *self.further_parts,
+            self.mistakes.part if self.mistakes else None,
             words.marks_part(findings, basis, self.marks_domain, self.label_from_domain),
-            words.limits_part(basis, self.suspects, self.command),
+            words.limits_part(basis, self.suspects, self.command, bool(self.mistakes)),
         ]
         return [part for part in parts if part is not None]
 

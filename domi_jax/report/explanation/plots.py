@@ -1,4 +1,4 @@
-"""The plots of an explanation. Red is a shortcut, and orange what only marks the domain."""
+"""The plots of an explanation. Red is a shortcut, and grey what only marks the domain."""
 
 import math
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from domi_jax.report.drawing import BLUE, GREY, INK, ORANGE, RED, Plot, drawing, short_label
+from domi_jax.report.drawing import BLUE, GREY, INK, RED, Plot, drawing, short_label
 from domi_jax.report.explanation.findings import Basis, Effect, Finding
 
 if TYPE_CHECKING:
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 _LINE = 0.26  # inches for each name
 _MOST_PANELS, _PANELS_PER_ROW, _MOST_NAMES = 9, 3, 14
-_COLOURS = "Red is a shortcut, and orange only marks the domain."
+_COLOURS = "Red is a shortcut, and grey only marks the domain."
 
 
 def outcome(effect: Effect, basis: Basis, measure: str = "share") -> str:
@@ -31,7 +31,7 @@ def reliance(findings: Sequence[Finding], where: str) -> Plot:
         for line, each in enumerate(findings):
             worth = 100 * np.array([each.reliance.low, each.reliance.mean, each.reliance.high])
             axes.plot(worth, [line] * 3, "o-", markevery=[1], color=_colour(each), ms=6, lw=1.6)
-        _name_lines(axes, [each.title for each in findings], 34)
+        _name_lines(axes, [each.title for each in findings], 30)
         axes.axvline(0, color=GREY, lw=1)
         axes.set(title=f"Each input's worth {where}", xlabel="points lost without it")
         coloured = any(_colour(each) != BLUE for each in findings)
@@ -56,7 +56,9 @@ def effects(findings: Sequence[Finding], basis: Basis) -> list[Plot]:
             _name_lines(axes, _values(each, effect), 20, size=8)
             axes.axvline(0, color=GREY, lw=1)
             axes.set(title=short_label(each.title, 26), xlim=(-reach, reach))
-            axes.set_xlabel(short_label(outcome(effect, basis, "chance"), 36), size=8)
+            axes.set_xlabel(
+                short_label(f"change in {outcome(effect, basis, 'chance')}", 46), size=8
+            )
             axes.tick_params(axis="x", labelsize=8)
         for axes in grid[len(shown) :]:
             axes.remove()
@@ -98,8 +100,8 @@ def _labels_by_value(axes: "Axes", finding: Finding, effect: Effect, basis: Basi
     axes.plot(scale * effect.labels_where_misled, lines, style, color=RED, label="red domains")
     _name_lines(axes, _values(finding, effect), 20)
     label = outcome(effect, basis) + (" (%)" if scale == 100 else ", mean")
-    axes.set(title="The true labels", xlabel=short_label(label, 50))
-    axes.legend(fontsize=8, ncols=2, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
+    axes.set(title="The true labels, by its value", xlabel=short_label(label, 50))
+    axes.legend(fontsize=8)
 
 
 def marks(findings: Sequence[Finding]) -> Plot:
@@ -109,7 +111,7 @@ def marks(findings: Sequence[Finding]) -> Plot:
         axes = canvas.axes(left=2.7)
         heights = [each.marks_domain for each in shown]
         axes.barh(range(len(shown)), heights, color=list(map(_colour, shown)))
-        _name_lines(axes, [each.title for each in shown], 34)
+        _name_lines(axes, [each.title for each in shown], 30)
         axes.set(title="How well each input tells the domain", xlim=(0, 1))
         axes.set(xlabel="0: alike in all domains; 1: the same throughout each domain")
         return canvas.plot(_COLOURS)
@@ -122,10 +124,10 @@ def flags_by_domain(flags: Sequence[Finding]) -> list[Plot]:
     shares = np.array([[domain.share for domain in each.domains] for each in flags])
     with drawing((3.2 + 0.5 * max(len(domains), 8), 1.3 + 0.3 * len(flags))) as canvas:
         axes = canvas.axes(left=2.7, bottom=0.85)
-        axes.imshow(shares, "Oranges", vmin=0, vmax=1.5, aspect="auto")
+        axes.imshow(shares, "Blues", vmin=0, vmax=1.8, aspect="auto")
         for (line, column), share in np.ndenumerate(shares):
             axes.text(column, line, f"{share:.0%}", ha="center", va="center", color=INK, size=9)
-        _name_lines(axes, [each.title for each in flags], 34)
+        _name_lines(axes, [each.title for each in flags], 30)
         names = [short_label(domain.name, 14) for domain in domains]
         axes.set_xticks(range(len(names)), names, rotation=30, ha="right")
         axes.set(title="The share of each domain's rows")
@@ -133,7 +135,7 @@ def flags_by_domain(flags: Sequence[Finding]) -> list[Plot]:
 
 
 def _colour(finding: Finding) -> str:
-    return RED if finding.misled else ORANGE if finding.only_marks_domain else BLUE
+    return RED if finding.misled else GREY if finding.only_marks_domain else BLUE
 
 
 def _values(finding: Finding, effect: Effect) -> list[str]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 
+from domi_jax.core.errors import keyword
 from domi_jax.core.formatting import counted
 from domi_jax.report.drawing import Plot
 from domi_jax.report.explanation import plots
@@ -22,6 +23,15 @@ _MOST_DESCRIBED, _MOST_LISTED, _MOST_DOMAINS = 3, 12, 8
 _POINTS = (
     "Worth is in points of the label's variance that the predictions explain, from 0 for guessing "
     "to 100 for no error."
+)
+_WHAT_WORTH_IS = (
+    "An input's worth is that to this model, beside its other inputs. It does not say what would "
+    "happen if someone changed the input."
+)
+_WHAT_PHOTOS_LACK = (
+    "It cannot name what is in a photo. If the mistakes share something that should not matter, "
+    "note it for each photo in a column of a table, and train with that column as {option}. If a "
+    "photo's label is wrong, correct it."
 )
 
 
@@ -49,14 +59,13 @@ def shortcuts_part(findings: list[Finding], basis: Basis, given_up: Sequence[str
             "These rows cannot show a shortcut. That takes several domains, each with a few "
             "labelled rows or more."
         )
-    elif findings:
+    else:
         domains = counted(basis.tested_domains, "domain")
         lead = f"No shortcut is clear: no input clearly misleads in any of the {domains} tested."
         if 2 * basis.large_domains < basis.domains:
             lead += f" But most have under {TELLING_ROWS} scored rows, so one could go unnoticed."
-    else:
-        lead = "The model reads pixels, so there is no named input that could be a shortcut."
     sentences = [lead, *(_misleading(each, basis) for each in shortcuts[:_MOST_DESCRIBED])]
+    sentences += [_POINTS] * bool(shortcuts)
     helpful = [each for each in findings if each.helps_within or each.misled]
     in_all = [{domain.name for domain in each.misled} for each in helpful]
     if len(helpful) >= _MOST_DESCRIBED and (failing := set.intersection(*in_all)):
@@ -159,11 +168,17 @@ def marks_part(
     if markers:
         verb = "marks the domain, and tells" if len(markers) == 1 else "mark the domain, and tell"
         lead = f"{_names(markers)} {verb} the model next to nothing within one."
+    elif not findings:  # photos
+        lead = (
+            f"The photos' domain shows in {_quoted(unread)}."
+            if unread
+            else ("The domains differ little in the photos' brightness, colour and sharpness.")
+        )
     confounded = confounded_among(findings)
     sentences = [lead, *(_marking(each, basis) for each in confounded[:_MOST_DESCRIBED])]
     if also := [f for f in findings if f.marks_domain >= CLEAR_MARK and f.helps_within]:
         sentences.append(f"Marking the domain, but also of use within one: {_names(also)}.")
-    if unread:
+    if unread and findings:
         sentences.append(f"Marking the domain, but not read by the model: {_quoted(unread)}.")
     if basis.domains > 1:
         sentences.append(
@@ -210,7 +225,9 @@ def _contrast(
     )
 
 
-def limits_part(basis: Basis, suspects: Sequence[str], command: str | None) -> ReportPart:
+def limits_part(
+    basis: Basis, suspects: Sequence[str], command: str | None, of_photos: bool
+) -> ReportPart:
     rows = f"{counted(basis.rows, 'row')} of {counted(basis.domains, 'domain')}"
     if basis.refits:
         unit = "domain" if basis.new_domains else "row"
@@ -224,8 +241,7 @@ def limits_part(basis: Basis, suspects: Sequence[str], command: str | None) -> R
     sentences = [
         "A shortcut that holds in every labelled domain looks like a cause. Only you can tell "
         "whether an input that helps will mean the same at the next source.",
-        "An input's worth is that to this model, beside its other inputs. It does not say what "
-        "would happen if someone changed the input.",
+        _WHAT_PHOTOS_LACK.format(option=keyword("spurious")) if of_photos else _WHAT_WORTH_IS,
         how,
     ]
     if not basis.domains_vary:
@@ -233,7 +249,11 @@ def limits_part(basis: Basis, suspects: Sequence[str], command: str | None) -> R
             "The figures hold for further rows of these domains, and say nothing of new ones. That "
             "takes three or more domains that a model has not learnt from."
         )
-    if basis.can_show_shortcuts and (small := basis.domains - basis.tested_domains):
+    if (
+        basis.can_show_shortcuts
+        and not of_photos
+        and (small := basis.domains - basis.tested_domains)
+    ):
         sentences.append(f"Too small to show a shortcut: {counted(small, 'domain')}.")
     sentences += basis.left_out
     if suspects and command is None:
