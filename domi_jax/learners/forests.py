@@ -6,6 +6,7 @@ few rows, and each of them walks on alone.
 """
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +14,10 @@ import numpy as np
 from domi_jax.core.groups import ranks_within
 
 _TOP_SPLITS_PER_TREE = 32  # on average
-_STEPS_BETWEEN_CHECKS = 3
+_STEPS_BETWEEN_CHECKS = 5
 # So that the temporary arrays stay in a core's cache.
 _ROWS_AT_ONCE, _COMPARISONS_AT_ONCE = 1024, 2**18
+_take = partial(np.take, mode="wrap")  # the quickest mode, though no index needs wrapping
 
 
 def leaf_sums(arrays: Mapping[str, np.ndarray], x: np.ndarray) -> np.ndarray:
@@ -62,10 +64,10 @@ class _Nodes(NamedTuple):
         nodes, row_starts = leaves.take(walking), row_starts.take(walking)
         while len(walking):
             for _ in range(_STEPS_BETWEEN_CHECKS):
-                values = cells.take(row_starts + self.column.take(nodes))
-                nodes = self.children.take(2 * nodes + (values > self.threshold.take(nodes)))
-            leaves[walking], going_on = nodes, np.flatnonzero(self.is_inner.take(nodes))
-            walking, nodes, row_starts = (a.take(going_on) for a in (walking, nodes, row_starts))
+                values = _take(cells, row_starts + _take(self.column, nodes))
+                nodes = _take(self.children, 2 * nodes + (values > _take(self.threshold, nodes)))
+            leaves[walking], going_on = nodes, np.flatnonzero(_take(self.is_inner, nodes))
+            walking, nodes, row_starts = (_take(a, going_on) for a in (walking, nodes, row_starts))
         return leaves.reshape(starts.shape)
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from domi_jax.campaign.record import RoundRecord
 from domi_jax.campaign.sheets.reading import is_label_column
-from domi_jax.core.csv_writing import columns_as_csv
+from domi_jax.core.csv_writing import Column, columns_as_csv
 from domi_jax.core.files import write_atomically
 from domi_jax.core.spellings import column_key
 
@@ -16,7 +16,7 @@ _SHEET_COLUMNS = ("key", "domain", "file", "path", "row", "line", "record", "ind
 def write_sheet(path: Path, records: Sequence[RoundRecord]) -> None:
     """Write the sheet of one round. An existing file is never replaced."""
     keys = [key for record in records for key in record.keys]
-    columns = {"key": keys, **shown_columns(records), "label": [""] * len(keys)}
+    columns: dict[str, Column] = {"key": keys, **shown_columns(records), "label": [""] * len(keys)}
     write_atomically(path, columns_as_csv(columns, bom=True), replace=False)
 
 
