@@ -14,7 +14,7 @@ from domi_jax.core.errors import DomiError
 from domi_jax.core.progress import notices
 from domi_jax.core.selection import Selection
 from domi_jax.core.spellings import name_finder
-from domi_jax.core.types import ArrayLike, Shaped, is_frame
+from domi_jax.core.types import ArrayLike, NamedInputs, Shaped, is_frame
 from domi_jax.learners import LearnerLike
 from domi_jax.loading.new_rows import NewRows, read_like
 from domi_jax.selection import select
@@ -128,6 +128,8 @@ class DomainSelector(_SelectingEstimator):
 
 class _TrainingEstimator(_SelectingEstimator):
     """
+    `fit` also takes `train`'s `spurious`, so that a search cuts its values with the rows.
+
     Args:
         domains, sampler: as for `select`. Without `domains` or without groups, all rows are used.
         backbone, epochs: as for `train`. The default is "auto", unless one asks for a network.
@@ -165,7 +167,14 @@ class _TrainingEstimator(_SelectingEstimator):
         _, labels = check_X_y(np.zeros((inputs.shape[0], 1)), y, estimator=self)
         return inputs, labels, groups if domains is None else domains
 
-    def _train(self, inputs: ArrayLike, y: np.ndarray, groups: ArrayLike | None, task: str) -> Self:
+    def _train(
+        self,
+        inputs: ArrayLike,
+        y: np.ndarray,
+        groups: ArrayLike | None,
+        spurious: NamedInputs | None,
+        task: str,
+    ) -> Self:
         unlabelled = DomainData(inputs, None, np.zeros(len(y), int) if groups is None else groups)
         # Unlike the constructor, this leaves every label as it is, as `classes_` does.
         data = unlabelled.relabelled(y, unlabelled.domain, task)
@@ -181,6 +190,7 @@ class _TrainingEstimator(_SelectingEstimator):
             "score": False,  # a search does its own scoring
         }
         options |= self.train_options or {}
+        options |= {} if spurious is None else {"spurious": spurious}
         self.result_ = train(data, self.selection_, self.backbone, seed=seed, **options)
         return self
 
@@ -198,11 +208,17 @@ class _TrainingEstimator(_SelectingEstimator):
 class DomiClassifier(ClassifierMixin, _TrainingEstimator):
     __doc__ = f"Chooses domains, and trains a classifier on them.\n{_TrainingEstimator.__doc__}"
 
-    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        spurious: NamedInputs | None = None,
+    ) -> Self:
         inputs, y, groups = self._training_data(X, y, groups)
         check_classification_targets(y)
         self.classes_ = np.unique(y)
-        return self._train(inputs, y, groups, "classification")
+        return self._train(inputs, y, groups, spurious, "classification")
 
     def predict(self, X: ArrayLike, groups: ArrayLike | None = None) -> np.ndarray:
         inputs = self._new_rows(X, groups)
@@ -224,9 +240,15 @@ class DomiClassifier(ClassifierMixin, _TrainingEstimator):
 class DomiRegressor(RegressorMixin, _TrainingEstimator):
     __doc__ = f"Chooses domains, and trains a regressor on them.\n{_TrainingEstimator.__doc__}"
 
-    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        spurious: NamedInputs | None = None,
+    ) -> Self:
         inputs, y, groups = self._training_data(X, y, groups)
-        return self._train(inputs, y, groups, "regression")
+        return self._train(inputs, y, groups, spurious, "regression")
 
     def predict(self, X: ArrayLike, groups: ArrayLike | None = None) -> np.ndarray:
         inputs = self._new_rows(X, groups)

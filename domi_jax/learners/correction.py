@@ -43,14 +43,19 @@ class Correction:
     left: float = 1.0
 
     @classmethod
-    def of(cls, data: DomainData, rows: np.ndarray, config: TrainConfig) -> Self:
-        """From those labelled `rows` alone."""
+    def of(
+        cls, data: DomainData, rows: np.ndarray, config: TrainConfig, bends: bool = True
+    ) -> Self:
+        """From those labelled `rows` alone.
+
+        A number keeps what the inputs explain. Without `bends`, that is what they explain linearly.
+        """
         if not config.spurious or data.spurious is None:
             return cls(data.values)
         spurious = data.spurious.subset(rows)
         if data.values is not None:
             values = data.values.astype(float)
-            values[rows] = _without_effect(values[rows], _design(spurious), data, rows)
+            values[rows] = _without_effect(values[rows], _design(spurious), data, rows, bends)
             return cls(values)
         cells = np.zeros(len(data), np.int32)
         # Class weights say how much each class counts. Without any, all count the same.
@@ -118,7 +123,7 @@ def _offsets(
 
 
 def _without_effect(
-    y: np.ndarray, design: csr_array, data: DomainData, rows: np.ndarray
+    y: np.ndarray, design: csr_array, data: DomainData, rows: np.ndarray, bends: bool
 ) -> np.ndarray:
     """The labels `y` of those `rows`, less the effect of the values with the inputs held fixed.
 
@@ -129,15 +134,28 @@ def _without_effect(
     if not np.ptp(y):
         return y
     sample = np.arange(0, len(y), -(-len(y) // _MOST_ROWS))
-    x = _with_bends(_few_columns(data, rows[sample]))
+    x, of_sample = _few_columns(data, rows[sample]), design[sample]
     mean, y = y.mean(), y - y.mean()
-    both = np.column_stack([x, y[sample]])
-    within = both - design[sample] @ _effects(design[sample], both)
-    slopes, held_out = _ridge(within[:, :-1], within[:, -1])
-    effect = design @ (_effects(design, y) - _effects(design[sample], x @ slopes))
-    signal = (x - within[:, :-1]) @ slopes + held_out
-    stretch = _stretch(signal, held_out, y[sample], within[:, -1])
+    y_within = y[sample] - of_sample @ _effects(of_sample, y[sample])
+    between, held_out = min(
+        (_signal(each, y_within, of_sample) for each in [x] + (_with_bends(x) if bends else [])),
+        key=lambda signal: np.sum((y_within - signal[1]) ** 2),
+    )
+    effect = design @ (_effects(design, y) - between)
+    stretch = _stretch(of_sample @ between + held_out, held_out, y[sample], y_within)
     return mean + stretch * (y - effect + effect.mean())
+
+
+def _signal(
+    x: np.ndarray, y_within: np.ndarray, design: csr_array
+) -> tuple[np.ndarray, np.ndarray]:
+    """A linear model's output in two parts: its `_effects`, and the rest, as on held-out rows."""
+    effects = _effects(design, x)
+    within = x - design @ effects
+    # An input that gives the values away hardly varies at equal values. Its slope would be noise.
+    freedom = within.std(0) / np.where(x.any(0), x.std(0), 1)
+    slopes, held_out = _ridge(within * freedom, y_within)
+    return effects @ (slopes * freedom), held_out
 
 
 def _stretch(
@@ -173,15 +191,16 @@ def _few_columns(data: DomainData, rows: np.ndarray) -> np.ndarray:
     return x / np.where(x.std(0) > 0, x.std(0), 1)
 
 
-def _with_bends(x: np.ndarray) -> np.ndarray:
-    """With ReLU features of each column and of random directions, as far as there is room."""
+def _with_bends(x: np.ndarray) -> list[np.ndarray]:
+    """If there is room: with ReLU features of each column, and then also of random directions."""
     if (room := _MOST_COLUMNS - 4 * x.shape[1]) <= 0:
-        return x
+        return []
     random, count = generator(0, "bends"), min(room, _MOST_DIRECTIONS)
     turned = x @ random.standard_normal((x.shape[1], count)) / math.sqrt(x.shape[1])
     turned += random.standard_normal(count)
     bends = np.maximum(np.hstack([x + 1, x, x - 1, turned * math.sqrt(x.shape[1] / count)]), 0)
-    return np.hstack([x, bends - bends.mean(0)])
+    wider = np.hstack([x, bends - bends.mean(0)])
+    return [wider[:, :-count], wider]
 
 
 def _ridge(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -12,6 +12,7 @@ from domi_jax.core.search_space import SearchSpace
 from domi_jax.core.threads import ignoring_warnings, one_blas_thread
 from domi_jax.learners.base import Outcome, TrainRequest
 from domi_jax.learners.config import TrainConfig
+from domi_jax.learners.correction import Correction
 from domi_jax.learners.estimator import ArrayLearner, Examples, NamedArrays
 from domi_jax.learners.logistic import logistic_path
 from domi_jax.scoring.formulas import LEAST_PROBABILITY
@@ -44,13 +45,18 @@ class Linear(ArrayLearner):
     def learn(self, examples: Examples, request: TrainRequest, tune: bool) -> dict[str, np.ndarray]:
         from sklearn.linear_model import RidgeCV
 
+        if request.config.spurious and not examples.classes:
+            # It would take a curve that it cannot follow from what gives the values away.
+            rows = request.selection.indices
+            straight = Correction.of(request.data, rows, request.config, bends=False)
+            examples = examples._replace(y=np.asarray(straight.values)[rows])
         # scikit-learn rounds the labels to the precision of x, in which a large mean drowns them.
         mean = 0.0 if examples.classes else examples.y.mean()
         examples = examples._replace(y=examples.y - mean) if mean else examples
         penalty = request.hyperparameters.get("penalty")
         # RidgeCV leaves out one row at a time, which would keep that row's copies.
         if penalty is None and (tune or (examples.copies is not None and not examples.classes)):
-            penalty = _best_penalty(examples, request.seed)
+            penalty = _best_penalty(examples, request)
         if penalty is None and not examples.classes:
             model = RidgeCV(PENALTIES[::-1])
             penalty = model.fit(examples.x, examples.y, sample_weight=examples.weights).alpha_
@@ -68,7 +74,7 @@ class Linear(ArrayLearner):
         return x.astype(float) @ arrays["weights"] + arrays["bias"]
 
 
-def _best_penalty(examples: Examples, seed: int) -> float | None:
+def _best_penalty(examples: Examples, request: TrainRequest) -> float | None:
     """By the log-loss or squared error on held-out domains, or with one domain on held-out rows.
 
     None if the rows are too few for any fold.
@@ -76,14 +82,15 @@ def _best_penalty(examples: Examples, seed: int) -> float | None:
     x, y, weights = examples.x, examples.y, examples.without_offsets().weights
     bursts = np.arange(len(y)) if examples.sequences is None else examples.sequences
     groups, rows = examples.domains if np.ptp(examples.domains) else bursts, np.arange(len(y))
-    fold_of_row = assign_folds(groups, y, seed)
+    fold_of_row = assign_folds(groups, y, seed := request.seed)
     losses = np.zeros(len(PENALTIES))
     for held, trained in folds_without_copies(
         groups, examples.copies, fold_of_row, rows, rows, seed
     ):
         if examples.classes and not np.ptp(y[trained]):
             continue
-        for position, model in enumerate(_fit_each_penalty(examples, trained, PENALTIES)):
+        fold = _with_offsets_of(examples, trained, request)
+        for position, model in enumerate(_fit_each_penalty(fold, trained, PENALTIES)):
             if examples.classes:
                 is_true_class = model.classes_ == y[held, None]
                 probabilities = np.sum(model.predict_proba(x[held]) * is_true_class, 1)
@@ -92,6 +99,16 @@ def _best_penalty(examples: Examples, seed: int) -> float | None:
                 errors = (model.predict(x[held]) - y[held]) ** 2
             losses[position] += errors.sum() if weights is None else errors @ weights[held]
     return float(PENALTIES[np.argmin(losses)]) if losses.any() else None
+
+
+def _with_offsets_of(examples: Examples, trained: np.ndarray, request: TrainRequest) -> Examples:
+    """Those of all rows would leave some of the shortcut, where it is stronger in the `trained`."""
+    if examples.offsets is None:
+        return examples
+    data, rows = request.data, request.selection.indices
+    offsets = Correction.of(data, rows[trained], request.config).offsets(rows)
+    assert offsets is not None
+    return examples._replace(offsets=offsets[:, np.unique(data.class_ids[rows])])
 
 
 def _fit_each_penalty(

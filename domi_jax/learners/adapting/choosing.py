@@ -13,6 +13,7 @@ from domi_jax.learners.adapting.blend import Blend, tempered
 from domi_jax.learners.adapting.centring import FORMS, PRIOR_ROWS, Centring, centred_request
 from domi_jax.learners.adapting.model import AdaptedModel, CentredModel
 from domi_jax.learners.base import Adaptation, Model, TrainRequest
+from domi_jax.learners.correction import Correction, weights_for, without_shortcut
 from domi_jax.learners.cross_validation import Fit, HeldOut, hold_out_selected_domains
 from domi_jax.report.score import format_number
 from domi_jax.scoring.formulas import LEAST_PROBABILITY
@@ -74,12 +75,11 @@ def adapt_if_it_helps(fit: Fit, *, tune: bool = False) -> Fit:
         )
     adapted = _blended(plain, centred[search.form], blend, search.blends_for_folds(blend))
     metric = find_metric(fit.scored_metric)
-    gain = jackknife_gain(
-        metric,
-        adapted.weighted(adapted.predictions),
-        plain.weighted(plain.predictions),
-        adapted.predictions.domains,
+    after, before = (
+        each.weighted(without_shortcut(each.predictions, each.data, fit.request.config))
+        for each in (adapted, plain)
     )
+    gain = jackknife_gain(metric, after, before, after.domains)
     if not gain.mean > 0:
         return unadapted(f"on held-out domains, no form of it improved the {metric.label}")
 
@@ -209,10 +209,13 @@ class _BlendSearch:
         self._domains = np.unique(data.domain_ids[rows], return_inverse=True)[1]
         self._is_scored = np.isin(rows, np.concatenate([fold.scored for fold in plain.folds]))
         scored = rows[self._is_scored]
-        if data.values is None:
+        fair = Correction.of(data, scored, plain.fit.request.config)
+        weights = weights_for(fair.offsets(scored), data.class_ids[scored], None)
+        self._weights = np.ones(len(scored)) if weights is None else weights
+        if fair.values is None:
             self._truth = np.eye(len(data.class_names))[data.class_ids[scored]]
         else:
-            self._truth = data.values[scored, None]
+            self._truth = fair.values[scored, None]
 
         self._plain = self._table(plain)
         self._centred = {form: self._table(held_out) for form, held_out in centred.items()}
@@ -272,7 +275,7 @@ class _BlendSearch:
         if not self._data.class_names:
             return 1.0
         errors = [
-            np.sum((tempered(table[self._is_scored], power) - self._truth) ** 2)
+            self._errors(tempered(table[self._is_scored], power)).sum()
             for power in _CALIBRATION_POWERS
         ]
         return float(_CALIBRATION_POWERS[np.argmin(errors)])
@@ -282,5 +285,7 @@ class _BlendSearch:
         blended, refusals = blend(plain, centred, self._domains)
         calibrated_plain = blend.calibrated(plain, centred)[0]
         blended = np.where(refusals[self._domains, None], calibrated_plain, blended)
-        errors = np.sum((blended[self._is_scored] - self._truth) ** 2, axis=1)
-        return means_by(errors, self._domains[self._is_scored])
+        return means_by(self._errors(blended[self._is_scored]), self._domains[self._is_scored])
+
+    def _errors(self, table: np.ndarray) -> np.ndarray:
+        return self._weights * np.sum((table - self._truth) ** 2, axis=1)

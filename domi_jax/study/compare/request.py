@@ -11,7 +11,7 @@ import numpy as np
 from domi_jax.campaign.folder import remembered_settings
 from domi_jax.campaign.sample import label_sample
 from domi_jax.core.data import DataLike, DomainData, Splits
-from domi_jax.core.errors import DomiError
+from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.files import PathLike
 from domi_jax.core.formatting import counted
 from domi_jax.core.options import changed_options, option, split_options
@@ -79,6 +79,8 @@ class ComparisonRequest:
         own, shared, sweep, train, tuning, select, load = split_options(
             options, own_options, *configs
         )
+        if "spurious" in train:
+            raise DomiError(f"{call} takes no {keyword('spurious')}; train shows what it trades")
         self.own_keywords, self.select_keywords = own, select
         self.train_keywords, self.tuning_keywords = train, tuning
         self.shared = ComparisonOptions(**shared)
