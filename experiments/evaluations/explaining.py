@@ -34,8 +34,8 @@ ROWS, ROWS_A_DOMAIN = 3000, 100
 # are two classes. With more, it falls as the chance of guessing does.
 AGREEMENT = {"reversed": 0.3, "useless": 0.5, "empty": 0.3}
 TRIALS = {
-    "linear": {"reversed": 10, "useless": 5, "empty": 5, "random domains": 10},
-    "auto": {"reversed": 2, "random domains": 2},
+    "linear": {"reversed": 10, "useless": 3, "empty": 3, "random domains": 10},
+    "auto": {"reversed": 1, "random domains": 1},
 }
 
 

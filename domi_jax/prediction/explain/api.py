@@ -10,6 +10,7 @@ import numpy as np
 from domi_jax.core.data import DataLike, DomainData
 from domi_jax.core.errors import DomiError, check_count, keyword
 from domi_jax.core.files import PathLike, check_writable
+from domi_jax.core.formatting import counted
 from domi_jax.core.labels import warn_of_unknown_classes
 from domi_jax.core.options import split_options
 from domi_jax.core.progress import Progress, silent
@@ -26,7 +27,11 @@ from domi_jax.learners.estimator import flatten_rows
 from domi_jax.loading.api import load
 from domi_jax.loading.new_rows import read_like
 from domi_jax.prediction.explain.contents import content_inputs
-from domi_jax.prediction.explain.findings import finding_of
+from domi_jax.prediction.explain.findings import (
+    finding_of,
+    label_from_domain,
+    without_failing_domains,
+)
 from domi_jax.prediction.explain.held_out import held_out_rows
 from domi_jax.prediction.explain.inputs import MOST_COLUMNS, Input, column_places, inputs_of
 from domi_jax.prediction.explain.photos import confident_mistakes
@@ -98,6 +103,11 @@ def explain(
     source = data if isinstance(data, DomainData) else read(data, options=reading, split=split)
     rows = _with_given_up(source, result, spurious)
     rows = read(rows) if source is data else rows
+    if result.class_names and not set(rows.class_names) & set(result.class_names):
+        raise DomiError(
+            f"the data shares no label with the model: it has {rows.class_names[:3]}, and the "
+            f"model has {result.class_names[:3]}"
+        )
     warn_of_unknown_classes("The data", rows.class_names, result.class_names)
     held_out, left_out = held_out_rows(result, rows, random_labels, seed, progress)
     explanation = _explanation(held_out, source, left_out, seed, progress)
@@ -145,12 +155,15 @@ def _explanation(
             progress("explaining", number, len(groups))
             findings.append(finding_of(group, shuffler, units, len(groups), held_out.new_domains))
         progress("explaining", len(groups), len(groups))
+    if passed_over := len(held_out.predictions) - len(scored):
+        left_out = [*left_out, f"Left out at random, to save time: {counted(passed_over, 'row')}."]
     has_domains = data.named_domains.sum() > 1
-    labels = scored.truth.astype(int if scored.class_names else float)
+    findings, failing = without_failing_domains(findings)
     return Explanation(
         findings=sorted(findings, key=lambda finding: -finding.reliance.mean),
         marks_domain=_marks(source.subset(sampled), inputs, seed) if has_domains else {},
-        label_from_domain=marks_domain(labels, scored.domains) if has_domains else None,
+        label_from_domain=label_from_domain(scored),
+        failing_domains=failing,
         basis=Basis(
             subject=subject_of(held_out.data),
             label=data.encoding.label_column or "the label",

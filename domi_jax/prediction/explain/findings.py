@@ -1,17 +1,22 @@
 """From what the rows lose without an input to what is reported of it."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from domi_jax.core.groups import RowGroups
+from domi_jax.core.groups import RowGroups, means_by
+from domi_jax.core.types import Name
 from domi_jax.prediction.explain.inputs import Block, Input
 from domi_jax.prediction.explain.shortcuts import Units, misled_domains
-from domi_jax.prediction.explain.shuffling import Shuffler, Worth
+from domi_jax.prediction.explain.shuffling import Shuffler, Worth, label_table
 from domi_jax.report.explanation.findings import DomainFigure, Effect, Finding
 from domi_jax.scoring.domain_marks import marks_domain
 from domi_jax.scoring.holdout import FEWEST_DOMAINS
 from domi_jax.scoring.jackknife import jackknife_mean
+from domi_jax.scoring.predictions import ScoredPredictions
 
 _MOST_GROUPS, _FEWEST_IN_A_GROUP = 12, 5
+_TOO_MANY_FOR_SHORTCUTS = 3
 
 
 def finding_of(
@@ -43,6 +48,32 @@ def finding_of(
         ],
         effect=groups and _effect(groups, shuffler, units, worth, is_misled[scored.domains]),
     )
+
+
+def without_failing_domains(findings: list[Finding]) -> tuple[list[Finding], list[Name]]:
+    """Where every useful input misleads, the labels are more likely at fault than the inputs."""
+    useful = [each for each in findings if each.helps_within or each.misled]
+    if len(useful) < _TOO_MANY_FOR_SHORTCUTS:
+        return findings, []
+    failing = set.intersection(*({domain.name for domain in each.misled} for each in useful))
+
+    def excused(domain: DomainFigure) -> DomainFigure:
+        return domain._replace(is_misled=domain.is_misled and domain.name not in failing)
+
+    findings = [replace(each, domains=list(map(excused, each.domains))) for each in findings]
+    return findings, sorted(failing, key=str)
+
+
+def label_from_domain(scored: ScoredPredictions) -> float | None:
+    """The share of the labels' variance that lies between domains, less what chance gives.
+
+    None for a single domain, or a single row in each.
+    """
+    labels, domains = label_table(scored), len(np.unique(scored.domains))
+    if not 1 < domains < len(scored):
+        return None
+    within = np.sum((labels - means_by(labels, scored.domains)[scored.domains]) ** 2)
+    return max(1 - float(within / (len(scored) - domains) / labels.var(0, ddof=1).sum()), 0.0)
 
 
 def _members(each: Input) -> tuple[str, ...]:

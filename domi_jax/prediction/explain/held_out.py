@@ -29,6 +29,7 @@ from domi_jax.training.result import Result
 FEWEST_ROWS = 20
 _COSTLY_FOLDS = 2  # their trainings together cost as much as the model's own
 _NEARLY_ALL = 0.9
+_NOT_HELD_OUT = "as they are copies of other rows, or no model could do without them"
 
 
 def held_out_rows(
@@ -60,7 +61,7 @@ def held_out_rows(
         held_out, reason = _by_the_model_itself(fit, is_known, learnt)
     else:
         fit = replace(fit, refit=partial(refitted, result.model, learner), progress=progress)
-        held_out, reason = _by_refitting(fit), "as copies of them are scored, or were learnt from"
+        held_out, reason = _by_refitting(fit), _NOT_HELD_OUT
     scored = sum(len(fold.scored) for fold in held_out.folds) if held_out else 0
     if held_out is None or scored < FEWEST_ROWS:
         raise DomiError(_too_few(result, scored, is_training_data, learner, learnt.any()))

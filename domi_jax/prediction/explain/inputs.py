@@ -176,7 +176,9 @@ def _of_column(
     data: DomainData, x: np.ndarray, name: str, place: np.ndarray, order: np.ndarray
 ) -> list[Input]:
     (named,) = named_values(data, name)
-    flags = list(_flags(data, named))
+    flags = [
+        flag for flag in _flags(data, named) if flag.kind == "flag"
+    ]  # or a column has its name
     is_ordinary = ~np.any([flag.values for flag in flags], axis=0) | np.zeros(len(data), bool)
     # Every column takes the next ordinary row in one order, so that stand-ins get the same row.
     at = np.flatnonzero(is_ordinary[order])

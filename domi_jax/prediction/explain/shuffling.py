@@ -79,10 +79,7 @@ class Shuffler:
 
     @cached_property
     def truth(self) -> np.ndarray:
-        """The labels in the form of the `outputs`."""
-        if not self.scored.class_names:
-            return self.scored.truth[:, None]
-        return 1.0 * (self.scored.truth[:, None] == np.arange(self.outputs.shape[1]))
+        return label_table(self.scored)
 
     @cached_property
     def variance(self) -> float:
@@ -163,6 +160,13 @@ class Shuffler:
         part = part.relabelled(None, domains if data.named_domains.all() else data.domain[rows])
         part.raw = NO_RAW_TABLE
         return part
+
+
+def label_table(scored: ScoredPredictions) -> np.ndarray:
+    """The labels in the form of a `ModelOutput.table`."""
+    if not scored.class_names:
+        return scored.truth[:, None]
+    return 1.0 * (scored.truth[:, None] == np.arange(len(scored.class_names)))
 
 
 def _with_frame_shuffled(

@@ -25,6 +25,7 @@ class Explanation:
         findings: all figures of each input, the most valuable first.
         marks_domain: by name, from 0 to 1, how well it tells the domain. Empty without domains.
         label_from_domain: from 0 to 1, how much of the label the domain alone tells.
+        failing_domains: those in which every useful input misleads. They make none a shortcut.
         given_up: what the model was given as `spurious`.
         mistakes: for photos, those on which it is confidently wrong.
         command: trains a model without the `suspects`, if a command asked for this explanation.
@@ -34,6 +35,7 @@ class Explanation:
     findings: list[Finding]
     marks_domain: dict[str, float]
     label_from_domain: float | None
+    failing_domains: list[Name]
     basis: Basis
     given_up: tuple[str, ...] = ()
     mistakes: Mistakes | None = None
@@ -80,7 +82,9 @@ class Explanation:
     def parts(self) -> list[ReportPart]:
         findings, basis = self.findings, self.basis
         parts = [
-            words.shortcuts_part(findings, basis, self.given_up) if findings else None,
+            words.shortcuts_part(findings, basis, self.failing_domains, self.given_up)
+            if findings
+            else None,
             words.reliance_part(findings, basis),
             self.mistakes.part if self.mistakes else None,
             words.marks_part(findings, basis, self.marks_domain, self.label_from_domain),

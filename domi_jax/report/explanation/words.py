@@ -6,6 +6,7 @@ import numpy as np
 
 from domi_jax.core.errors import keyword
 from domi_jax.core.formatting import counted
+from domi_jax.core.types import Name
 from domi_jax.report.drawing import Plot
 from domi_jax.report.explanation import plots
 from domi_jax.report.explanation.findings import (
@@ -20,10 +21,8 @@ from domi_jax.report.parts import ReportPart
 from domi_jax.report.tables import Section, Table, listed
 
 _MOST_DESCRIBED, _MOST_LISTED, _MOST_DOMAINS = 3, 12, 8
-_POINTS = (
-    "Worth is in points of the label's variance that the predictions explain, from 0 for guessing "
-    "to 100 for no error."
-)
+_WORTH_RECOGNISING = 0.02
+_POINTS = "A point is 1% of the label's variance. From guessing to no error, it is 100 points."
 _WHAT_WORTH_IS = (
     "An input's worth is that to this model, beside its other inputs. It does not say what would "
     "happen if someone changed the input."
@@ -46,7 +45,9 @@ def confounded_among(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(confounded, key=lambda each: -each.tells_label * each.marks_domain)
 
 
-def shortcuts_part(findings: list[Finding], basis: Basis, given_up: Sequence[str]) -> ReportPart:
+def shortcuts_part(
+    findings: list[Finding], basis: Basis, failing: Sequence[Name], given_up: Sequence[str]
+) -> ReportPart:
     shortcuts = shortcuts_among(findings)
     if shortcuts:
         verb = "is a shortcut: it helps" if len(shortcuts) == 1 else "are shortcuts: they help"
@@ -61,17 +62,16 @@ def shortcuts_part(findings: list[Finding], basis: Basis, given_up: Sequence[str
         )
     else:
         domains = counted(basis.tested_domains, "domain")
-        lead = f"No shortcut is clear: no input clearly misleads in any of the {domains} tested."
+        lead = f"No shortcut is clear in the {domains} that could be tested."
         if 2 * basis.large_domains < basis.domains:
             lead += f" But most have under {TELLING_ROWS} scored rows, so one could go unnoticed."
     sentences = [lead, *(_misleading(each, basis) for each in shortcuts[:_MOST_DESCRIBED])]
-    sentences += [_POINTS] * bool(shortcuts)
-    helpful = [each for each in findings if each.helps_within or each.misled]
-    in_all = [{domain.name for domain in each.misled} for each in helpful]
-    if len(helpful) >= _MOST_DESCRIBED and (failing := set.intersection(*in_all)):
+    if shortcuts:
+        sentences.append(_POINTS)
+    if failing:
         sentences.append(
-            f"In {listed(sorted(failing, key=str))}, every useful input misleads. Check whether "
-            "the labels there are coded as they are elsewhere."
+            f"Every useful input misleads in {counted(len(failing), 'domain')}: {listed(failing)}. "
+            "Check whether the labels there are coded as they are elsewhere."
         )
     if given_up:
         sentences.append(f"The model was trained to give up {_quoted(given_up)}.")
@@ -126,8 +126,10 @@ def reliance_part(findings: list[Finding], basis: Basis) -> ReportPart | None:
             "Inputs that are joined by + stand in for each other, and were taken away together."
         )
     if rest := [each.reliance.mean for each in findings if each not in shown]:
-        notes.append(f"Not listed: {len(rest):,} more, worth {_points(max(rest))} at most.")
-    header = ["Input", "Worth", "95% interval", "Domains helped"][: 3 + (basis.domains > 1)]
+        notes.append(f"Not listed: {len(rest):,} more, worth {_points(max(*rest, 0))} at most.")
+    header = ["Input", "Worth in points", "95% interval", "Domains helped"][
+        : 3 + (basis.domains > 1)
+    ]
     lines = [_reliance_line(each)[: len(header)] for each in shown]
     table = Table(f"What is lost without each input, {where}", header, lines, " ".join(notes))
 
@@ -149,7 +151,7 @@ def _shape(finding: Finding, basis: Basis) -> str | None:
         return None
     low, high = effect.ends
     rise = effect.changes[high] - effect.changes[low]
-    size = f"{rise:.3g}" if effect.class_name is None else f"{100 * rise:.0f} percentage points"
+    size = _number(rise) if effect.class_name is None else f"{100 * rise:.0f} percentage points"
     return (
         f"Where {effect.groups[high]}, the predicted {plots.outcome(effect, basis, 'probability')} "
         f"is {size} higher than where {effect.groups[low]}, other things being equal."
@@ -159,7 +161,7 @@ def _shape(finding: Finding, basis: Basis) -> str | None:
 def marks_part(
     findings: list[Finding], basis: Basis, marks: Mapping[str, float], of_label: float | None
 ) -> ReportPart | None:
-    if of_label is None:
+    if not marks and of_label is None:
         return None
     markers = sorted((f for f in findings if f.only_marks_domain), key=lambda f: -f.marks_domain)
     read = {name for each in findings for name in each.members}
@@ -180,11 +182,10 @@ def marks_part(
         sentences.append(f"Marking the domain, but also of use within one: {_names(also)}.")
     if unread and findings:
         sentences.append(f"Marking the domain, but not read by the model: {_quoted(unread)}.")
-    if basis.domains > 1:
-        sentences.append(
-            f"The domain alone tells {of_label:.0%} of the label's variance. That is about what a "
-            "model could earn in training by recognising the domain, and would lose on a new one."
-        )
+    if of_label is not None:
+        sentences.append(f"The domain alone tells {of_label:.0%} of the label's variance.")
+        if of_label >= _WORTH_RECOGNISING:
+            sentences[-1] += " So a model gains in training by whatever gives the domain away."
     shown = sorted(
         (f for f in findings if f.marks_domain >= CLEAR_MARK), key=lambda f: -f.marks_domain
     )
@@ -230,10 +231,10 @@ def limits_part(
 ) -> ReportPart:
     rows = f"{counted(basis.rows, 'row')} of {counted(basis.domains, 'domain')}"
     if basis.refits:
-        unit = "domain" if basis.new_domains else "row"
+        unseen = "its domain" if basis.new_domains else "that row"
         how = (
             f"The model was trained again {counted(basis.refits, 'time')}, so that each of "
-            f"{rows} is predicted by a model that saw neither that {unit} nor a copy of the row."
+            f"{rows} is predicted by a model that saw neither {unseen} nor a copy of it."
         )
     else:
         seen = "those domains" if basis.new_domains else "those rows"
@@ -286,5 +287,9 @@ def _points(share: float) -> str:
     return f"{100 * share:z.1f}"
 
 
+def _number(value: float) -> str:
+    return f"{float(f'{value:.4g}'):,.10g}"
+
+
 def _level(effect: Effect, label: float) -> str:
-    return f"{label:,.4g}" if effect.class_name is None else f"{label:.0%}"
+    return _number(label) if effect.class_name is None else f"{label:.0%}"
