@@ -1,5 +1,7 @@
 """`explain` on made-up tables, whose causes and shortcuts are known."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -208,3 +210,15 @@ def test_of_a_campaign_only_the_random_rows_are_scored(tmp_path):
     found = domi.explain(domi.train(folder), folder)
     assert found.basis.rows == 250
     assert found.basis.left_out == ["Left out, as the campaign chose them: 150 rows."]
+
+
+def test_a_domain_with_swapped_labels_makes_no_input_a_shortcut():
+    x, domain = np.random.default_rng(0).normal(size=(1000, 3)), np.arange(1000) % 10
+    found = explained(domi.DomainData(x, (x.sum(1) > 0) != (domain == 4), domain))
+    assert (found.shortcuts, found.suspects, found.failing_domains) == ([], [], [4])
+
+
+def test_a_model_of_an_earlier_release_is_not_scored_on_its_training_rows():
+    folder = Path(__file__).parents[1] / "cli/releases/e3cfad5"
+    found = domi.explain(folder / "calibrated-classes", folder / "sites.csv")
+    assert found.basis.refits == 5 and found.findings[0].reliance.low > 0
