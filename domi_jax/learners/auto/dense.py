@@ -49,9 +49,8 @@ def last_features(arrays: NamedArrays, x: np.ndarray) -> np.ndarray:
 
 def dense_outputs(arrays: NamedArrays, x: np.ndarray) -> np.ndarray:
     """In float64, so that a row's result does not depend on which rows come with it."""
-    weights = [
-        arrays[f"weights{number}"].astype(float) for number in range(_last_layer(arrays) + 1)
-    ]
+    layers = range(_last_layer(arrays) + 1)
+    weights = [arrays[f"weights{number}"].astype(float, "F") for number in layers]
     # As max(z + b, 0) = max(z, -b) + b, each bias passes to the next layer, and is added only once.
     floors, bias = [], arrays["bias0"].astype(float)
     for number, matrix in enumerate(weights[1:], 1):
@@ -62,7 +61,7 @@ def dense_outputs(arrays: NamedArrays, x: np.ndarray) -> np.ndarray:
     for start in range(0, len(x), step):
         sums = x[start : start + step] @ weights[0]
         for floor, matrix in zip(floors, weights[1:], strict=True):
-            sums = np.maximum(sums, floor, out=sums) @ matrix
+            sums = _product(np.maximum(sums, floor, out=sums), matrix)
         outputs.append(sums)
     return np.vstack(outputs) + bias
 
@@ -201,8 +200,15 @@ def _ridge_layers(
         yield solution, mean - x_mean @ solution
 
 
+def _product(x: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """BLAS is quicker with a few vectors than with a narrow matrix, for which it copies `x`."""
+    return x @ matrix if matrix.shape[1] > 4 else np.array([x @ vector for vector in matrix.T]).T
+
+
 def _squashed(x: np.ndarray) -> np.ndarray:
-    return SQUASH * (x / np.hypot(np.float32(SQUASH), x))
+    # `hypot` is slow, and only float32 needs it to keep the square from overflowing.
+    length = np.sqrt(SQUASH**2 + x * x) if x.dtype == float else np.hypot(np.float32(SQUASH), x)
+    return SQUASH * (x / length)
 
 
 def _last_layer(arrays: NamedArrays) -> int:
