@@ -39,10 +39,14 @@ class Batch(NamedTuple):
     domain: jax.Array  # [domains], each below `Phase.domains`
     progress: jax.Array  # from 0 to 1 over the phase
     offsets: jax.Array | None = None  # [domains, examples, classes], if there is a `spurious`
+    weights: jax.Array | None = None  # [domains, examples], likewise
 
     def shifted(self, logits: jax.Array) -> jax.Array:
         """The logits as the task's loss must see them, with what the spurious values tell."""
         return logits if self.offsets is None else logits + self.offsets
+
+    def weighted(self, losses: jax.Array) -> jax.Array:
+        return losses if self.weights is None else losses * self.weights
 
 
 class State(NamedTuple):
@@ -113,7 +117,7 @@ class Phase:
     ) -> jax.Array:
         """`[domains, examples]`: the weighted cross-entropy, or half the squared error."""
         outputs = batch.shifted(head(params["classes"], features))
-        return self.output_losses(outputs, batch.y, settings)
+        return batch.weighted(self.output_losses(outputs, batch.y, settings))
 
     def output_losses(self, outputs: jax.Array, y: jax.Array, settings: Tree) -> jax.Array:
         """The same, from the `shifted` outputs of the head `classes`."""

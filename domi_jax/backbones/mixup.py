@@ -69,7 +69,7 @@ class Mixup(Phase):
         outputs, shares = batch.shifted(head(params["classes"], features)), settings["shares"]
         losses = self.output_losses(outputs, batch.y, settings)
         partner_losses = self.output_losses(outputs, settings["partner_y"], settings)
-        return shares * losses + (1 - shares) * partner_losses
+        return batch.weighted(shares * losses + (1 - shares) * partner_losses)
 
 
 MIXUP = Backbone(

@@ -21,7 +21,8 @@ from domi_jax.learners.config import TrainConfig
 from domi_jax.learners.logistic import logistic_path
 from domi_jax.scoring.predictions import ScoredPredictions
 
-_PENALTY = 1.0  # on each group's effect, so that of a group of a few rows stays small
+_PENALTY = 0.2  # keeps each group's effect finite. More would leave rare values their shortcut.
+_EMPHASIS_POWER, _MOST_EMPHASIS = 0.75, 5  # with a power of 1, all values would count the same
 _MOST_ROWS, _MOST_COLUMNS = 4000, 600  # of the linear model that tells the effect on a number
 _MOST_DIRECTIONS = 200
 _RIDGE_PENALTIES = np.logspace(1, -4, 11)  # in units of the number of rows
@@ -34,12 +35,14 @@ class Correction:
     Attributes:
         values: per row of the data, the number to learn. None for classes.
         cells, table: per row of the data, its row in a table of offsets `[cells, classes]`.
+        emphasis: per row of the data, its weight. A model would neglect a rare value otherwise.
         left: the share of the classes' variance that the values leave unexplained.
     """
 
     values: np.ndarray | None
     cells: np.ndarray | None = None
     table: np.ndarray | None = None
+    emphasis: np.ndarray | None = None
     left: float = 1.0
 
     @classmethod
@@ -62,11 +65,20 @@ class Correction:
         cells[rows], table, left = _offsets(
             spurious, data.class_ids[rows], len(data.class_names), config.class_weights is None
         )
-        return cls(None, cells, table, left)
+        sizes = np.bincount(spurious.groups.ids)[spurious.groups.ids]
+        emphasis = np.ones(len(data), np.float32)
+        emphasis[rows] = np.minimum((sizes.max() / sizes) ** _EMPHASIS_POWER, _MOST_EMPHASIS)
+        return cls(None, cells, table, emphasis / emphasis[rows].mean(), left)
 
     def offsets(self, rows: np.ndarray) -> np.ndarray | None:
         """`[*rows.shape, classes]`, to add to the logits during training."""
         return None if self.cells is None or self.table is None else self.table[self.cells[rows]]
+
+    def emphasised(self, rows: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray | None:
+        """The `weights` of those rows, times their `emphasis`."""
+        if self.emphasis is None:
+            return weights
+        return self.emphasis[rows] * (1 if weights is None else weights)
 
 
 def weights_for(
@@ -92,7 +104,8 @@ def without_shortcut(
     correction = Correction.of(data, rows, config)
     if correction.values is not None:
         return replace(predictions, truth=correction.values[rows])
-    weights = weights_for(correction.offsets(rows), data.class_ids[rows], predictions.weights)
+    weights = correction.emphasised(rows, predictions.weights)
+    weights = weights_for(correction.offsets(rows), data.class_ids[rows], weights)
     return replace(predictions, weights=weights)
 
 

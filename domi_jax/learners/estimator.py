@@ -71,7 +71,7 @@ class Examples(NamedTuple):
             y=y,
             classes=classes,
             domains=data.domain_ids[rows],
-            weights=weights,
+            weights=request.correction.emphasised(rows, weights),
             frame=partial(frame_of, data, rows),
             embedding_numbers=data.encoding.embedding_numbers,
             sequences=None if data.sequences is None else data.sequences[rows],

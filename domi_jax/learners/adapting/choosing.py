@@ -210,7 +210,7 @@ class _BlendSearch:
         self._is_scored = np.isin(rows, np.concatenate([fold.scored for fold in plain.folds]))
         scored = rows[self._is_scored]
         fair = Correction.of(data, scored, plain.fit.request.config)
-        weights = weights_for(fair.offsets(scored), data.class_ids[scored], None)
+        weights = weights_for(fair.offsets(scored), data.class_ids[scored], fair.emphasised(scored))
         self._weights = np.ones(len(scored)) if weights is None else weights
         if fair.values is None:
             self._truth = np.eye(len(data.class_names))[data.class_ids[scored]]

@@ -128,13 +128,13 @@ def outputs_of(kind: str, arrays: NamedArrays, x: np.ndarray) -> np.ndarray:
 def weighted_sample(
     request: TrainRequest, rows: np.ndarray, most: int, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """About the `most` of those rows, with weights for that and for the request's class weights."""
+    """About the `most` of those rows, with weights for that times the request's own."""
     data, asked = request.data, request.config.class_weights
     classes = np.unique(data.class_ids[rows], return_inverse=True)[1]
     kept, weights = thinned(classes, most, generator(seed, "rows"))
     if asked is not None:
         weights *= class_weights(asked, data, request.selection.indices)[data.class_ids[rows[kept]]]
-    return rows[kept], weights
+    return rows[kept], np.asarray(request.correction.emphasised(rows[kept], weights))
 
 
 def _filled_shares(data: DomainData, rows: np.ndarray) -> np.ndarray:

@@ -213,8 +213,8 @@ class TrainingLoop:
         progress = np.minimum(epochs_done / self.epochs[stage], 1)
         y, domain = self.targets[seat][rows], run.selection.batch_domains[batch_numbers]
         # The arrays are still on the host, and the feed brings `x`.
-        offsets = run.correction.offsets(rows)
-        return rows, Batch(None, y, rows != PADDING, domain, progress, offsets)  # type: ignore[arg-type]
+        offsets, weights = run.correction.offsets(rows), run.correction.emphasised(rows)
+        return rows, Batch(None, y, rows != PADDING, domain, progress, offsets, weights)  # type: ignore[arg-type]
 
     def _finish_epoch(self, stage: int, epoch: int, state: State) -> None:
         """Lets the phase refresh itself. The last phase also scores the epoch, and keeps the best.
