@@ -5,6 +5,7 @@ from enum import IntEnum
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from domi_jax.core.data import DomainData
 from domi_jax.core.groups import means_by, ranks_within
@@ -103,7 +104,7 @@ class KnownRows:
         """The `Novelty` of each row."""
 
         def far_rows(block: slice) -> np.ndarray:
-            return (self._distances(_vectors(data.x[block])) > self.limits).any(1)
+            return np.asarray((self._distances(_vectors(data.x[block])) > self.limits).any(1))
 
         is_far = np.concatenate(list(parallel_map(far_rows, _blocks(data.x))))
         reasons = _marked(self._unlike_domains(data, ~is_far), Novelty.UNLIKE_DOMAIN)
@@ -149,8 +150,8 @@ class KnownRows:
         return (deviations > _MOST_DOMAIN_DEVIATIONS) & (sizes[:, 0] >= FEWEST_POOLED_ROWS)
 
 
-def _marked(mask: np.ndarray, reason: Novelty) -> np.ndarray:
-    return mask * np.int8(reason)
+def _marked(mask: ArrayLike, reason: Novelty) -> np.ndarray:
+    return np.multiply(mask, np.int8(reason))
 
 
 def _spreads(z: np.ndarray, domains: np.ndarray, is_measured: np.ndarray) -> np.ndarray:
