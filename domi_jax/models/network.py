@@ -4,7 +4,6 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import Any
 
 import chex
 import flax.linen as nn
@@ -13,11 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
+from domi_jax.core.array_trees import Tree
 from domi_jax.models.architectures import MODELS, ResNet
 from domi_jax.models.layers import Engine, LiveTaps
-
-Tree = dict[str, Any]
-"""Arrays by name, in nested dicts, such as the `params` or the `stats` of a network."""
 
 _MATMUL_PRECISIONS = {"float32": "highest", "tensorfloat32": "high", "bfloat16": "default"}
 PRECISIONS = tuple(_MATMUL_PRECISIONS)

@@ -102,9 +102,10 @@ def _random_streams(key: jax.Array) -> dict[str, jax.Array]:
 def _initialise(network: UserNetwork, seed: int | jax.Array) -> tuple[jax.Array, Tree]:
     key, noise = jax.random.split(jax.random.key(seed))
     x = jnp.zeros((2, *network.input_shape), jnp.float32)
-    features, variables = network.module.init_with_output(
-        _random_streams(key), x, **network._mode_keywords(False)
-    )
+    with network.precision():
+        features, variables = network.module.init_with_output(
+            _random_streams(key), x, **network._mode_keywords(False)
+        )
     collections = dict(nn.meta.unbox(variables))
     params = collections.pop("params", {})
     stats = {"collections": collections, "noise": jax.random.uniform(noise, (2,), jnp.float32)}

@@ -1,6 +1,7 @@
 """The one account of the memory that a group of runs takes, on a device and on the host.
 
-It asks the same feeds that the training loop uses.
+It asks the same feeds that the training loop uses. `.ci/compile-for-gpu` checks it against the
+figures of the GPU's compiler.
 """
 
 import math
@@ -17,9 +18,13 @@ from domi_jax.learners.network.run import NetworkRun
 
 DEVICE_SHARE = 0.7  # the rest is for cuDNN's workspace, and for the gaps between allocations
 HOST_SHARE = 0.4  # the rest is for the data, the compiler and the user's own work
-# Generous guesses at a step's scratch bytes per input pixel.
-_BYTES_PER_PIXEL = {"resnet18": 2000, "resnet50": 6000, "convnet": 150, "mlp": 16}
-_WEIGHT_COPIES = 6  # weights, gradient, two moments, FISH's copy, and room for an update
+# A training step's scratch memory, with about twice what XLA's GPU compiler reports.
+_BYTES_PER_PIXEL = {"resnet18": 2000, "resnet50": 4000, "convnet": 250, "mlp": 0}
+_BYTES_PER_VALUE = 16  # of a row's inputs and outputs, which are copied as floats
+_BYTES_PER_ROW = 10_000  # in dense layers
+_BYTES_PER_PAIR = 32  # of rows, which penalties such as the MMD compare
+_PREDICTION_SHARE = 0.25  # of a row's scratch memory, without a backward pass
+_WEIGHT_COPIES = 8  # with two moments and an average, twice while they are placed
 _HOST_WEIGHT_COPIES = 8  # the first and the best weights; with two moments, apart and stacked
 _HOST_BYTES_PER_ROW = 64  # for an epoch's order and labels, beside the network's outputs
 
@@ -49,13 +54,10 @@ def footprint(runs: Sequence[NetworkRun], layout: Layout) -> Footprint:
     first, feeds = runs[0], feeds_by_role(runs, layout)
     network = first.network(layout)
     weights = 4 * sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(network.shapes()))
-    rows_per_step = max(first.step_order.slots * first.batch_size, 256)
-    per_pixel = _BYTES_PER_PIXEL.get(first.config.model_name, max(_BYTES_PER_PIXEL.values()))
-    scratch = rows_per_step * math.prod(first.input_shape[:2]) * per_pixel
     # A block is in use while the next is made, and it may return as many bytes as it has.
     blocks = 3 * max(feeds["train"].block_limit, _shortest_block(first, layout))
     pools = [feed.pool_bytes for feed in feeds.values()]
-    on_device = _WEIGHT_COPIES * weights + scratch + blocks
+    on_device = _WEIGHT_COPIES * weights + _scratch_bytes(first, layout) + blocks
 
     is_matched = any(phase.matched for phase in first.backbone.phases)
     outputs = max(len(first.data.class_names), network.width if is_matched else 1)
@@ -77,6 +79,16 @@ def can_stack(runs: Sequence[NetworkRun], layout: Layout) -> bool:
         and _shortest_block(runs[0], layout) <= feeds["train"].block_limit
         and all(feeds[role].pool_bytes for role, feed in alone.items() if feed.pool_bytes)
     )
+
+
+def _scratch_bytes(run: NetworkRun, layout: Layout) -> int:
+    """Of a step or of a chunk of predictions. A user's module counts as the largest network."""
+    shape, step = run.input_shape, run.step_order.slots * run.batch_size
+    per_pixel = _BYTES_PER_PIXEL.get(run.config.model_name, max(_BYTES_PER_PIXEL.values()))
+    values = math.prod(shape) + len(run.data.class_names) + run.domains
+    per_row = _BYTES_PER_ROW + per_pixel * math.prod(shape[:2]) + _BYTES_PER_VALUE * values
+    rows = max(step, int(_PREDICTION_SHARE * chunk_rows(shape, layout.platform)))
+    return rows * per_row + _BYTES_PER_PAIR * step**2
 
 
 def _shortest_block(run: NetworkRun, layout: Layout) -> int:
