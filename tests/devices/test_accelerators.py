@@ -1,6 +1,7 @@
 """The programs lower for the accelerators, which takes none of them."""
 
-import runpy
+import os
+import shutil
 from pathlib import Path
 
 import jax
@@ -8,61 +9,49 @@ import numpy as np
 import pytest
 
 import domi_jax as domi
-from domi_jax.backbones import BACKBONES
-from domi_jax.backbones.fish import FISH_WILDS
-from domi_jax.devices.layout import Layout
 from domi_jax.learners.config import TrainConfig
-from domi_jax.method.invdann import INVDANN
-from domi_jax.models.layers import Engine
-from domi_jax.models.network import Network
+from domi_jax.models.cpu import winograd
 from domi_jax.sampling import choose, programs
 
-PROGRAMS = runpy.run_path(str(Path(__file__).with_name("programs_to_lower.py")))
-PLATFORMS = {"cuda": "float32", "tpu": "bfloat16"}
+SCRIPT = Path(__file__).with_name("check_programs.py")
+PACKAGE = Path(domi.__file__).parent
 
 
-def lowered(program, arguments, platform, **named):
-    text = program.trace(*arguments, **named).lower(lowering_platforms=(platform,)).as_text()
-    assert "lapack" not in text and "callback" not in text
-    assert "inlineable" not in text and "xla_cpu" not in text
-    return text
+def faults(python, *arguments, package=PACKAGE):
+    """What the script reports, which is nothing if it passes."""
+    path = os.pathsep.join([str(package.parent), os.environ.get("PYTHONPATH", "")])
+    process = python(SCRIPT, *arguments, PYTHONPATH=path)
+    _, errors = process.communicate()
+    return errors if process.returncode else None
 
 
-@pytest.mark.parametrize("platform", PLATFORMS)
-@pytest.mark.parametrize(
-    "backbone", [*BACKBONES.values(), INVDANN, FISH_WILDS], ids=lambda b: b.name
-)
-def test_every_backbone(backbone, platform):
-    layout = Layout(tuple(jax.devices()[:1]), False, 2)
-    network = Network("convnet", (16, 16, 1), Engine(True, PLATFORMS[platform]))
-    made = [PROGRAMS["training"](layout, backbone, network, n) for n in range(len(backbone.phases))]
-    for program, arguments in [*made, PROGRAMS["prediction"](layout, backbone, network, 8)]:
-        # JAX's pmap lowers only for its own devices, so this takes the function inside it.
-        inner = jax.jit(jax.vmap(program.__wrapped__))
-        assert "convolution" in lowered(inner, arguments, platform)
+@pytest.mark.parametrize("platform", ["cuda", pytest.param("tpu", marks=pytest.mark.slow)])
+def test_every_program_lowers_at_its_precision_and_without_hints_for_cpus(python, platform):
+    assert (found := faults(python, platform, "quick")) is None, found
 
 
-@pytest.mark.parametrize("platform", PLATFORMS)
-def test_the_samplers(platform, monkeypatch):
-    function, arguments = PROGRAMS["draws"](61, 5, 10)
-    lowered(jax.jit(function), arguments, platform)
+@pytest.mark.slow
+def test_the_check_finds_a_hint_a_rough_product_and_a_program_left_out(python, tmp_path):
+    copy = shutil.copytree(PACKAGE, tmp_path / "domi_jax")
+    for file, old, new in [
+        ("jax_extras.py", "cpu=lambda", "cuda=lambda"),
+        ("models/augmentation.py", "(1, axis))", "(1, axis), precision='default')"),
+        ("models/reversal.py", "import jax\n", "import jax\nunused = jax.jit(abs)\n"),
+    ]:
+        (copy / file).write_text((copy / file).read_text("utf-8").replace(old, new), "utf-8")
+    workloads = "small draws", "augmented, enlarged and averaged"
+    found = faults(python, "cuda", *workloads, "--complete", package=copy)
+    assert "_draw_small has the compiler hint inlineable" in found
+    assert "TrainingProgram of Phase has a product below float32" in found
+    assert "reversal.py:" in found and "augmentation.py:" not in found
 
-    call, seen = programs.Program.__call__, set()
 
-    def lowering(program, *arguments, **named):
-        if program not in seen:
-            seen.add(program)
-            with programs.float64():
-                lowered(program.jitted, arguments, platform, **named)
-        return call(program, *arguments, **named)
-
-    monkeypatch.setattr(programs.Program, "__call__", lowering)
-    features = np.random.default_rng(0).normal(size=(300, 4))
-    for sampler in ("dpp", "greedy", "kcenter", "coverage"):
-        choose(features[:40], 3, sampler), choose(features, 20, sampler, rank=64)
-    data = domi.DomainData(features, features[:, 0] > 0, np.arange(300) % 6)
-    domi.select(data, 2, sampler="proxy", examples=0.5)
-    assert len(seen) > 10
+def test_only_a_cpu_gets_the_hints_of_the_fast_convolution():
+    x, kernel = np.zeros((1, 8, 8, 4), np.float32), np.zeros((3, 3, 4, 4), np.float32)
+    traced = jax.jit(jax.grad(lambda *given: winograd.convolve(*given).sum())).trace(x, kernel)
+    for platform in ("cpu", "cuda", "tpu"):
+        text = traced.lower(lowering_platforms=(platform,)).as_text()
+        assert ("inlineable" in text) == (platform == "cpu")
 
 
 def test_a_tpu_computes_in_bfloat16_unless_asked(blobs, monkeypatch):
@@ -70,15 +59,6 @@ def test_a_tpu_computes_in_bfloat16_unless_asked(blobs, monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "tpu")
     assert TrainConfig().suited_to(blobs(), 16).precision == "bfloat16"
     assert TrainConfig(precision="float32").suited_to(blobs(), 16).precision == "float32"
-
-
-def test_backward_passes_multiply_in_float32_too():
-    layout = Layout(tuple(jax.devices()[:1]))
-    network = Network("convnet", (136, 136, 3), Engine(False, "float32"))
-    program, arguments = PROGRAMS["training"](layout, BACKBONES["erm"], network, steps=1)
-    text = lowered(jax.jit(jax.vmap(program.__wrapped__)), arguments, "cuda")
-    products = [line for line in text.splitlines() if "dot_general" in line]
-    assert len(products) > 10 and all("HIGHEST" in line for line in products)
 
 
 def test_choosing_works_beside_a_tpu_without_a_cpu_backend(monkeypatch):

@@ -2,6 +2,7 @@
 
 import json
 import string
+from typing import NamedTuple
 
 import numpy as np
 from safetensors.numpy import load_file, save_file
@@ -10,17 +11,38 @@ from tokenizers import Tokenizer
 
 WIDTH, HEADS, DEPTH, PATCH = 16, 2, 2, 4
 WORDS = ["fire", "flood", "help", "road", "closed", "need", "water", "send", "the", "is"]
-SIZES = {"hidden_size": WIDTH, "num_hidden_layers": DEPTH, "num_attention_heads": HEADS}
+
+
+class ModelSize(NamedTuple):
+    width: int = WIDTH
+    heads: int = HEADS
+    depth: int = DEPTH
+    hidden: int = 32
+    patch: int = PATCH
+    grid: int = 7
+    crop: int = 16
+
+    @property
+    def config(self):
+        return {
+            "hidden_size": self.width,
+            "num_hidden_layers": self.depth,
+            "num_attention_heads": self.heads,
+        }
+
+
+TINY = ModelSize()
 
 
 class Drawn(dict):
-    def __init__(self, seed):
-        self.random = np.random.default_rng(seed)
+    def __init__(self, seed, width):
+        self.random, self.width = np.random.default_rng(seed), width
 
     def put(self, name, *shape, mean=0.0, spread=0.3):
         self[name] = self.random.normal(mean, spread, shape).astype(np.float32)
 
-    def layer(self, name, out=WIDTH, *inputs):
+    def layer(self, name, out=None, *inputs):
+        out = out or self.width
         self.put(f"{name}.weight", out, *inputs, mean=float(not inputs), spread=0.2)
         self.put(f"{name}.bias", out, spread=0.1)
 
@@ -33,27 +55,33 @@ def save(folder, tensors, files):
     return folder
 
 
-def make_dinov2(folder, seed=0, gated=False, registers=0):
-    t, hidden = Drawn(seed), 24 if gated else 32
-    t.put("embeddings.cls_token", 1, 1, WIDTH)
-    t.put("embeddings.position_embeddings", 1, 1 + 7 * 7, WIDTH)
+def make_dinov2(folder, seed=0, gated=False, registers=0, size=TINY):
+    t, width, hidden = Drawn(seed, size.width), size.width, 24 if gated else size.hidden
+    t.put("embeddings.cls_token", 1, 1, width)
+    t.put("embeddings.position_embeddings", 1, 1 + size.grid**2, width)
     if registers:
-        t.put("embeddings.register_tokens", 1, registers, WIDTH)
-    t.layer("embeddings.patch_embeddings.projection", WIDTH, 3, PATCH, PATCH)
+        t.put("embeddings.register_tokens", 1, registers, width)
+    t.layer("embeddings.patch_embeddings.projection", width, 3, size.patch, size.patch)
     t.layer("layernorm")
-    for block in (f"encoder.layer.{number}." for number in range(DEPTH)):
+    for block in (f"encoder.layer.{number}." for number in range(size.depth)):
         for name in ("attention.query", "attention.key", "attention.value", "output.dense"):
-            t.layer(f"{block}attention.{name}", WIDTH, WIDTH)
-        t.layer(block + ("mlp.weights_in" if gated else "mlp.fc1"), hidden * (1 + gated), WIDTH)
-        t.layer(block + ("mlp.weights_out" if gated else "mlp.fc2"), WIDTH, hidden)
+            t.layer(f"{block}attention.{name}", width, width)
+        t.layer(block + ("mlp.weights_in" if gated else "mlp.fc1"), hidden * (1 + gated), width)
+        t.layer(block + ("mlp.weights_out" if gated else "mlp.fc2"), width, hidden)
         for place in (1, 2):
             t.layer(f"{block}norm{place}")
-            t.put(f"{block}layer_scale{place}.lambda1", WIDTH, mean=1)
-    config = SIZES | {"model_type": "dinov2", "patch_size": PATCH, "image_size": 28, "mlp_ratio": 2}
+            t.put(f"{block}layer_scale{place}.lambda1", width, mean=1)
+    config = size.config | {
+        "model_type": "dinov2",
+        "patch_size": size.patch,
+        "mlp_ratio": size.hidden // width,
+    }
+    config["image_size"] = size.grid * size.patch
     config["use_swiglu_ffn"] = gated
     if registers:
         config |= {"model_type": "dinov2_with_registers", "num_register_tokens": registers}
-    how = {"size": {"shortest_edge": 20}, "crop_size": {"height": 16, "width": 16}, "resample": 3}
+    how = {"size": {"shortest_edge": size.crop + 4}, "resample": 3}
+    how["crop_size"] = {"height": size.crop, "width": size.crop}
     how |= {"image_mean": [0.5, 0.4, 0.3], "image_std": [0.2, 0.3, 0.4]}
     return save(folder, t, {"config.json": config, "preprocessor_config.json": how})
 
@@ -86,26 +114,26 @@ def tokenizer_settings(pieces):
     }
 
 
-def make_bert(folder, seed=0, pooling="mean_tokens", longest=160):
+def make_bert(folder, seed=0, pooling="mean_tokens", longest=160, size=TINY):
     letters = [*string.ascii_lowercase, *string.digits]
     pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", *WORDS, *letters, *(f"##{c}" for c in letters)]
-    t = Drawn(seed)
+    t, width = Drawn(seed, size.width), size.width
     for name, rows in {"word": len(pieces), "position": 200, "token_type": 2}.items():
         t.put(
-            f"embeddings.{name}_embeddings.weight", rows, WIDTH, spread=1 if name == "word" else 0.2
+            f"embeddings.{name}_embeddings.weight", rows, width, spread=1 if name == "word" else 0.2
         )
     t.layer("embeddings.LayerNorm")
-    for block in (f"encoder.layer.{number}." for number in range(DEPTH)):
+    for block in (f"encoder.layer.{number}." for number in range(size.depth)):
         for name in ("self.query", "self.key", "self.value", "output.dense"):
-            t.layer(f"{block}attention.{name}", WIDTH, WIDTH)
-        t.layer(f"{block}intermediate.dense", 32, WIDTH)
-        t.layer(f"{block}output.dense", WIDTH, 32)
+            t.layer(f"{block}attention.{name}", width, width)
+        t.layer(f"{block}intermediate.dense", size.hidden, width)
+        t.layer(f"{block}output.dense", width, size.hidden)
         t.layer(f"{block}attention.output.LayerNorm")
         t.layer(f"{block}output.LayerNorm")
-    config = {"model_type": "bert", "intermediate_size": 32, "vocab_size": len(pieces)}
+    config = {"model_type": "bert", "intermediate_size": size.hidden, "vocab_size": len(pieces)}
     steps = {"Transformer": "", "Pooling": "1_Pooling", "Normalize": "2_Normalize"}
     files = {
-        "config.json": SIZES | config | {"max_position_embeddings": 200},
+        "config.json": size.config | config | {"max_position_embeddings": 200},
         "modules.json": [{"type": f"models.{kind}", "path": path} for kind, path in steps.items()],
         "1_Pooling/config.json": {
             "pooling_mode_max_tokens": False,
