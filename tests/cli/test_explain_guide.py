@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import domi_jax as domi
 
@@ -18,6 +19,7 @@ def write_chest_scans():
     examples["write_chest_scans"](Path(), np.random.default_rng(0))
 
 
+@pytest.mark.slow
 def test_from_a_table_with_a_shortcut_to_a_model_without_it(domi_says, quick_auto):
     write_chest_scans()
     said, lines, names = [], [], {}

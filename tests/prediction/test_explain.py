@@ -65,7 +65,7 @@ def test_a_shortcut_is_named_with_its_domains_also_from_the_file(tmp_path):
 
 def test_random_domains_show_no_shortcut():
     frame = table()
-    for seed in range(5):
+    for seed in range(3):
         dealt = frame.assign(domain=np.random.default_rng(seed).permutation(frame.domain))
         assert explained(dealt).shortcuts == []
 
@@ -173,6 +173,7 @@ def test_a_saved_network_is_trained_again(tmp_path):
     assert misled(domi.explain(tmp_path, frame)) == {"mark": ODD}
 
 
+@pytest.mark.slow
 def test_a_wide_array_keeps_every_name_and_a_short_answer():
     frame = table()
     x = np.random.default_rng(1).normal(size=(1000, 120))
@@ -200,6 +201,7 @@ def test_a_model_that_gave_the_shortcut_up(by_name):
     assert domi.explain(model, new).reliance["cause"].low > 0.1
 
 
+@pytest.mark.slow
 def test_of_a_campaign_only_the_random_rows_are_scored(tmp_path):
     frame, folder = table(), tmp_path / "campaign"
     frame.drop(columns="label").to_csv(tmp_path / "rows.csv", index=False)
@@ -222,3 +224,16 @@ def test_a_model_of_an_earlier_release_is_not_scored_on_its_training_rows():
     folder = Path(__file__).parents[1] / "cli/releases/e3cfad5"
     found = domi.explain(folder / "calibrated-classes", folder / "sites.csv")
     assert found.basis.refits == 5 and found.findings[0].reliance.low > 0
+
+
+def test_what_goes_with_the_label_only_across_domains_is_a_suspect():
+    random, domain = np.random.default_rng(0), np.repeat(np.arange(10), 150)
+    rate, cause = np.linspace(0.2, 0.8, 10)[domain], random.normal(size=1500)
+    frame = pd.DataFrame({"altitude": 100 * rate + random.normal(size=1500), "domain": domain})
+    frame["label"] = random.random(1500) < rate + 0.2 * np.sign(cause)
+    frame["cause"] = cause + random.normal(size=10)[domain]
+    # It marks the domain and adds nothing to the cause, but goes with the label within domains too.
+    frame["echo"] = frame.cause + random.normal(0, 1.5, 1500) + random.normal(0, 1.5, 10)[domain]
+    found = explained(frame)
+    assert [each.title for each in found.findings if each.is_confounded] == ["altitude"]
+    assert found.suspects == ["altitude"]

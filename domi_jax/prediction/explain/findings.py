@@ -17,6 +17,7 @@ from domi_jax.scoring.predictions import ScoredPredictions
 
 _MOST_GROUPS, _FEWEST_IN_A_GROUP = 12, 5
 _TOO_MANY_FOR_SHORTCUTS = 3
+_NEXT_TO_NOTHING = 0.1
 
 
 def finding_of(
@@ -40,8 +41,8 @@ def finding_of(
         kind=inputs[0].kind,
         reliance=jackknife_mean(worth.gains, scored, scored.domains if domains_vary else None),
         helps_within=units.clearly_helps(worth.gains_within),
-        marks_domain=max(_link(each, np.arange(len(data)), data.domain_ids) for each in inputs),
-        tells_label=max(_link(each, scored.rows, data.strata[scored.rows]) for each in inputs),
+        marks_domain=max(_mark(each, data.domain_ids) for each in inputs),
+        tells_label_by_domain=0.0 if groups is None else _told_by_domain(groups, scored),
         domains=[
             DomainFigure(data.domain_names[at], size, gains[at], bool(is_misled[at]), shares[at])
             for at, size in zip(present, sizes.tolist(), strict=True)
@@ -65,27 +66,39 @@ def without_failing_domains(findings: list[Finding]) -> tuple[list[Finding], lis
 
 
 def label_from_domain(scored: ScoredPredictions) -> float | None:
-    """The share of the labels' variance that lies between domains, less what chance gives.
-
-    None for a single domain, or a single row in each.
-    """
-    labels, domains = label_table(scored), len(np.unique(scored.domains))
-    if not 1 < domains < len(scored):
+    """The share of the labels' variance. None for a single domain, or a single row in each."""
+    if not 1 < len(np.unique(scored.domains)) < len(scored):
         return None
-    within = np.sum((labels - means_by(labels, scored.domains)[scored.domains]) ** 2)
-    return max(1 - float(within / (len(scored) - domains) / labels.var(0, ddof=1).sum()), 0.0)
+    labels = label_table(scored)
+    return _variance_between(labels, scored.domains) / float(labels.var(0, ddof=1).sum())
+
+
+def _told_by_domain(groups: RowGroups, scored: ScoredPredictions) -> float:
+    """The share of the labels' variance that the groups tell, if they tell none within domains."""
+    is_told, labels = groups.ids[scored.rows] >= 0, label_table(scored)
+    ids, domains, told = groups.ids[scored.rows][is_told], scored.domains[is_told], labels[is_told]
+    if len(np.unique(ids)) >= len(ids):
+        return 0.0
+    overall = _variance_between(told, ids)
+    within = _variance_between(told - means_by(told, domains)[domains], ids)
+    return overall / float(labels.var(0).sum()) if within < _NEXT_TO_NOTHING * overall else 0.0
+
+
+def _variance_between(table: np.ndarray, ids: np.ndarray) -> float:
+    """Of the table's rows, between the groups with those `ids`, less what chance gives."""
+    within = np.sum((table - means_by(table, ids)[ids]) ** 2) / (len(ids) - len(np.unique(ids)))
+    return max(float(table.var(0, ddof=1).sum() - within), 0.0)
 
 
 def _members(each: Input) -> tuple[str, ...]:
     return each.members if isinstance(each, Block) else (each.name,)
 
 
-def _link(each: Input, rows: np.ndarray, ids: np.ndarray) -> float:
-    """How well it tells the `ids` of those rows. A column's flags are no part of it."""
+def _mark(each: Input, domains: np.ndarray) -> float:
+    """Of a column's ordinary values alone, since its flags have their own."""
     if each.values is None or (groups := each.groups()) is None:
         return 0.0
-    is_told = groups.ids[rows] >= 0
-    return marks_domain(each.values[rows[is_told]], ids[is_told]) if is_told.any() else 0.0
+    return marks_domain(each.values[groups.ids >= 0], domains[groups.ids >= 0])
 
 
 def _effect(

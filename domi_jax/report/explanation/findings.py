@@ -62,7 +62,9 @@ class Finding:
         members: all names by which it can be looked up. For a block of columns, those.
         noun, kind: as in the first `Input`.
         helps_within: it clearly tells rows of one domain apart.
-        marks_domain, tells_label: from 0 to 1, in the data and apart from any model.
+        marks_domain: from 0 to 1.
+        tells_label_by_domain: the share of the labels' variance that it tells, if that is only
+            because it tells the domain. Else 0.
     """
 
     names: tuple[str, ...]
@@ -72,7 +74,7 @@ class Finding:
     reliance: Interval
     helps_within: bool
     marks_domain: float
-    tells_label: float
+    tells_label_by_domain: float
     domains: list[DomainFigure]
     effect: Effect | None
 
@@ -108,7 +110,7 @@ class Finding:
     @property
     def is_confounded(self) -> bool:
         """It goes with the label, but only by way of the domain."""
-        return self.only_marks_domain and self.tells_label >= _CLEAR_LINK
+        return self.only_marks_domain and self.tells_label_by_domain >= _CLEAR_LINK
 
 
 @dataclass(frozen=True)

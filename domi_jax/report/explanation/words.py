@@ -20,7 +20,7 @@ from domi_jax.report.explanation.findings import (
 from domi_jax.report.parts import ReportPart
 from domi_jax.report.tables import Section, Table, listed
 
-_MOST_DESCRIBED, _MOST_LISTED, _MOST_DOMAINS = 3, 12, 8
+_MOST_DESCRIBED, _MOST_LISTED, _MOST_NAMES, _MOST_MARKERS = 3, 12, 8, 5
 _WORTH_RECOGNISING = 0.02
 _POINTS = "A point is 1% of the label's variance. From guessing to no error, it is 100 points."
 _WHAT_WORTH_IS = (
@@ -42,7 +42,7 @@ def shortcuts_among(findings: Iterable[Finding]) -> list[Finding]:
 def confounded_among(findings: Iterable[Finding]) -> list[Finding]:
     """The clearest first."""
     confounded = (each for each in findings if each.is_confounded)
-    return sorted(confounded, key=lambda each: -each.tells_label * each.marks_domain)
+    return sorted(confounded, key=lambda each: -each.tells_label_by_domain)
 
 
 def shortcuts_part(
@@ -88,7 +88,7 @@ def _misleading(finding: Finding, basis: Basis) -> str:
     misled = [domain.name for domain in finding.misled]
     text = (
         f"{_names([finding])} misleads in {len(misled):,} of the {basis.domains:,} domains: "
-        f"{listed(misled, _MOST_DOMAINS)}. There it costs {100 * finding.harm:.0f} points"
+        f"{listed(misled, _MOST_NAMES)}. There it costs {100 * finding.harm:.0f} points"
     )
     if finding.gain_elsewhere is not None:
         text += f", and elsewhere it is worth {100 * finding.gain_elsewhere:z.0f}"
@@ -169,7 +169,7 @@ def marks_part(
     lead = "No input of the model only marks the domain."
     if markers:
         verb = "marks the domain, and tells" if len(markers) == 1 else "mark the domain, and tell"
-        lead = f"{_names(markers)} {verb} the model next to nothing within one."
+        lead = f"{_names(markers, _MOST_MARKERS)} {verb} the model next to nothing within one."
     elif not findings:  # photos
         lead = (
             f"The photos' domain shows in {_quoted(unread)}."
@@ -198,7 +198,7 @@ def marks_part(
 
 
 def _marking(finding: Finding, basis: Basis) -> str:
-    text = f"{_names([finding])} goes with the label, but seemingly only through the domain."
+    text = f"{_names([finding])} goes with the label across the domains, but hardly within them."
     if finding.kind == "flag":
         ranked = sorted(finding.domains, key=lambda domain: -domain.share)
         shares = [f"{d.share:.0%} in {d.name}" for d in ranked[: _MOST_DESCRIBED + 1]]
@@ -272,14 +272,14 @@ def _part(
     return ReportPart(Section(title, "", tables), [], draw, sentences)
 
 
-def _names(findings: Sequence[Finding]) -> str:
-    return _quoted([each.title for each in findings])
+def _names(findings: Sequence[Finding], most: int = _MOST_NAMES) -> str:
+    return _quoted([each.title for each in findings], most)
 
 
-def _quoted(names: Sequence[str]) -> str:
+def _quoted(names: Sequence[str], most: int = _MOST_NAMES) -> str:
     *others, last = (f"“{name}”" for name in names)
-    if len(names) > _MOST_DOMAINS:
-        return listed([*others, last], _MOST_DOMAINS)
+    if len(names) > most:
+        return listed([*others, last], most)
     return " and ".join(filter(None, [", ".join(others), last]))
 
 
