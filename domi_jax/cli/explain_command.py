@@ -8,6 +8,7 @@ from domi_jax.campaign.folder import campaign_folder
 from domi_jax.cli import common
 from domi_jax.cli.next_steps import DataArgument, same_command, with_next_steps
 from domi_jax.cli.parser import Options, Parser, given_options, settings_of
+from domi_jax.core.errors import naming_options_by_flags
 from domi_jax.core.files import check_writable
 from domi_jax.core.options import as_command_line, changed_options
 from domi_jax.core.progress import Progress
@@ -57,10 +58,12 @@ def run_explain(options: Options, progress: Progress) -> str:
         and (noted := DataArgument.noted_in(folder))
     ):
         steps["see the training photos too"] = same_command(options, "--training", noted.data)
-    if out is None:
-        steps["get this as a page"] = same_command(options, "--out", "explanation")
-        return with_next_steps(repr(found), steps)
-    return with_next_steps(f"{found!r}\n\n{found.saved(out).page} shows this with plots.", steps)
+    with naming_options_by_flags({"spurious": "--spurious"} | options.flags):
+        if out is None:
+            steps["get this as a page"] = same_command(options, "--out", "explanation")
+            return with_next_steps(repr(found), steps)
+        page = found.saved(out).page
+        return with_next_steps(f"{found!r}\n\n{page} shows this with plots.", steps)
 
 
 def _train_line(result: Result, folder: Path, options: Options, spurious: list[str]) -> str:

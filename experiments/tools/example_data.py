@@ -166,14 +166,34 @@ def write_chest_scans(folder: Path, rng: np.random.Generator) -> None:
     pd.DataFrame(columns).to_csv(folder / "chest.csv", index=False)
 
 
+def write_tickets(folder: Path, rng: np.random.Generator) -> None:
+    """Most offices send urgent messages from a mobile. The last one sends its routine ones so."""
+    things = ["printer", "laptop", "network", "login", "payroll system", "badge reader", "server"]
+    places = ["on the second floor", "in reception", "for our team", "in the lab", "in room 12"]
+    states = {
+        "urgent": ["is down", "stopped working", "shows an error", "needs attention", "crashed"],
+        "routine": ["needs an update", "is a bit slow", "shows an error", "needs attention"],
+    }
+    rows = []
+    for office in np.repeat(np.arange(8), 100):
+        priority, when = rng.choice(list(states)), rng.choice(["Today", "Since Monday", "Again"])
+        is_mobile = (priority == "urgent") == (rng.random() < (0.95 if office < 7 else 0.2))
+        words = [when, "the", *map(rng.choice, (things, places, states[priority]))]
+        message = f"{' '.join(words)}. Ticket {rng.integers(1000, 9999)}{', mobile' * is_mobile}"
+        rows.append((f"office{office}", message, priority))
+    table = pd.DataFrame(rows, columns=["office", "message", "priority"])
+    table.to_csv(folder / "tickets.csv", index=False)
+
+
 def write_examples(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    photos, visits, molecules, voices, scans = np.random.default_rng(0).spawn(5)
+    photos, visits, molecules, voices, scans, tickets = np.random.default_rng(0).spawn(6)
     labels = write_photos(folder, photos) | write_visits(folder, visits)
     pd.Series(labels, name="label").to_csv(folder / "true-labels.csv", index_label="row")
     write_molecules(folder, molecules)
     write_voices(folder, voices)
     write_chest_scans(folder, scans)
+    write_tickets(folder, tickets)
 
 
 if __name__ == "__main__":

@@ -215,7 +215,8 @@ def _marks(source: DomainData, inputs: list[Input], seed: int) -> dict[str, floa
     values = {each.name: each.values for each in inputs if each.values is not None}
     places = column_places(source)
     x = source.column_values if places else np.empty(0)
-    for name in dict.fromkeys([*places, *column_names_of(source)]):
+    wholes = {each.name for each in inputs if each.values is None}  # a text is no category
+    for name in dict.fromkeys([*places, *(n for n in column_names_of(source) if n not in wholes)]):
         if len(places.get(name, ())) == 1:  # a wide table is slow to decode
             values[name] = x[:, places[name][0]].astype(float)
         elif name not in values:

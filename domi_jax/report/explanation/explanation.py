@@ -7,6 +7,7 @@ from typing import Self
 from domi_jax.core.files import PathLike, write_atomically
 from domi_jax.core.types import Name
 from domi_jax.report.explanation import words
+from domi_jax.report.explanation.contents import contents_part
 from domi_jax.report.explanation.findings import Basis, Finding
 from domi_jax.report.explanation.mistakes import Mistakes
 from domi_jax.report.pages import page_path, render
@@ -86,6 +87,7 @@ class Explanation:
             if findings
             else None,
             words.reliance_part(findings, basis),
+            contents_part(findings, basis),
             self.mistakes.part if self.mistakes else None,
             words.marks_part(findings, basis, self.marks_domain, self.label_from_domain),
             words.limits_part(basis, self.suspects, self.command, bool(self.mistakes)),

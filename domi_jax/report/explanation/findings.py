@@ -100,8 +100,10 @@ class Finding:
 
     @property
     def severity(self) -> float:
-        """How far the domains in which it misleads fall short of the others, in sum."""
-        return len(self.misled) * (self.harm + max(self.gain_elsewhere or 0, 0))
+        """How far the domains in which it misleads fall short of the others, in sum, weighted by
+        its worth there. One that helps nowhere only marks domains that the model gets wrong."""
+        gain = max(self.gain_elsewhere or 0, 0)
+        return len(self.misled) * (self.harm + gain) * max(gain, LEAST_WORTH) ** 0.5
 
     @property
     def only_marks_domain(self) -> bool:
