@@ -23,6 +23,8 @@ OPTIMISERS = {"adam": (ADAM, FINE_TUNING_ADAM), "sgd": (SGD, FINE_TUNING_SGD)}
 """By name: the settings for training from scratch, and those that differ for fine-tuning."""
 ADDED_DECAY = "added_weight_decay"
 """The name under which a step gets `weight_decay`, if the backbone has no such setting itself."""
+TASK_SHARE = "task_share"
+"""With `spurious`, a step's setting for how much of the task's loss the offsets leave."""
 
 HIGHEST = jax.lax.Precision.HIGHEST
 

@@ -2,14 +2,24 @@
 
 import jax
 
-from domi_jax.backbones.base import ADAM, FINE_TUNING_ADAM, Backbone, Batch, Parts, Phase
+from domi_jax.backbones.base import (
+    ADAM,
+    FINE_TUNING_ADAM,
+    TASK_SHARE,
+    Backbone,
+    Batch,
+    Parts,
+    Phase,
+)
 from domi_jax.backbones.penalties import mmd_penalty
 from domi_jax.models.network import Tree
 
 
 class Mmd(Phase):
     def loss_parts(self, params: Tree, features: jax.Array, batch: Batch, settings: Tree) -> Parts:
-        penalty = settings["penalty_weight"] * mmd_penalty(features, batch.mask)
+        # At its full weight, it would drown a task that has shrunk.
+        weight = settings["penalty_weight"] * settings.get(TASK_SHARE, 1)
+        penalty = weight * mmd_penalty(features, batch.mask)
         return super().loss_parts(params, features, batch, settings) | {"penalty": penalty}
 
 

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from domi_jax.backbones import Backbone
-from domi_jax.backbones.base import ADDED_DECAY
+from domi_jax.backbones.base import ADDED_DECAY, TASK_SHARE
 from domi_jax.core.batches import StepOrder
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError
@@ -24,7 +24,7 @@ from domi_jax.learners.targets import LabelScale, check_held_out, class_weights
 from domi_jax.models.network import Network
 from domi_jax.scoring.metrics import History
 
-MOST_RATE_FACTOR = 3  # by which `spurious` raises the learning rate
+LEAST_TASK_SHARE = 1 / 9  # so `spurious` at most triples the learning rate
 # Computing a scaling takes a fifth of the time of a small run, and many runs share their data.
 _scalings: WeakKeyDictionary[DomainData, Scaling] = WeakKeyDictionary()
 
@@ -105,9 +105,11 @@ class NetworkRun(TrainRequest):
         settings: dict[str, Any] = self.settings
         if "weight_decay" in settings and "weight_decay" not in self.backbone.settings:
             settings[ADDED_DECAY] = settings.pop("weight_decay")
-        if self.correction.table is not None and "learning_rate" in settings:
+        if self.correction.table is not None:
             # Rows that the offsets explain give next to no gradient, so each step learns less.
-            settings["learning_rate"] /= max(self.correction.left**0.5, 1 / MOST_RATE_FACTOR)
+            settings[TASK_SHARE] = max(self.correction.left, LEAST_TASK_SHARE)
+            if "learning_rate" in settings:
+                settings["learning_rate"] /= settings[TASK_SHARE] ** 0.5
         if self.class_weights:
             settings["class_weights"] = np.array(list(self.class_weights.values()), np.float32)
         return settings
