@@ -23,6 +23,7 @@ from domi_jax.scoring.predictions import ScoredPredictions
 
 _PENALTY = 0.2  # keeps each group's effect finite. More would leave rare values their shortcut.
 _EMPHASIS_POWER, _MOST_EMPHASIS = 0.75, 5  # with a power of 1, all values would count the same
+_STEPS_PER_DEVIATION = 64
 _MOST_ROWS, _MOST_COLUMNS = 4000, 600  # of the linear model that tells the effect on a number
 _MOST_DIRECTIONS = 200
 _RIDGE_PENALTIES = np.logspace(1, -4, 11)  # in units of the number of rows
@@ -47,11 +48,19 @@ class Correction:
 
     @classmethod
     def of(
-        cls, data: DomainData, rows: np.ndarray, config: TrainConfig, bends: bool = True
+        cls,
+        data: DomainData,
+        rows: np.ndarray,
+        config: TrainConfig,
+        *,
+        bends: bool = True,
+        by_domain: bool = False,
     ) -> Self:
         """From those labelled `rows` alone.
 
-        A number keeps what the inputs explain. Without `bends`, that is what they explain linearly.
+        Args:
+            bends: without them, a number keeps only what the inputs explain linearly.
+            by_domain: the learner sees each domain equally often, so the classes are counted so.
         """
         if not config.spurious or data.spurious is None:
             return cls(data.values)
@@ -60,12 +69,19 @@ class Correction:
             values = data.values.astype(float)
             values[rows] = _without_effect(values[rows], _design(spurious), data, rows, bends)
             return cls(values)
-        cells = np.zeros(len(data), np.int32)
+        cells, weights = np.zeros(len(data), np.int32), np.ones(len(rows))
+        if by_domain:
+            _, domains, sizes = np.unique(data.domain_ids[rows], False, True, True)
+            weights = sizes.mean() / sizes[domains]
         # Class weights say how much each class counts. Without any, all count the same.
         cells[rows], table, left = _offsets(
-            spurious, data.class_ids[rows], len(data.class_names), config.class_weights is None
+            spurious,
+            data.class_ids[rows],
+            weights,
+            len(data.class_names),
+            config.class_weights is None,
         )
-        sizes = np.bincount(spurious.groups.ids)[spurious.groups.ids]
+        sizes = np.bincount(spurious.groups.ids, weights)[spurious.groups.ids]
         emphasis = np.ones(len(data), np.float32)
         emphasis[rows] = np.minimum((sizes.max() / sizes) ** _EMPHASIS_POWER, _MOST_EMPHASIS)
         return cls(None, cells, table, emphasis / emphasis[rows].mean(), left)
@@ -119,16 +135,17 @@ def _design(spurious: Spurious) -> csr_array:
 
 
 def _offsets(
-    spurious: Spurious, y: np.ndarray, classes: int, balances: bool
+    spurious: Spurious, y: np.ndarray, weights: np.ndarray, classes: int, balances: bool
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """The `cells` of these rows, the `table` and `left`. A class that they lack gets 0."""
-    _, first, cells = np.unique(np.hstack([spurious.codes, spurious.numbers]), True, True, axis=0)
+    rounded = np.round(spurious.numbers * _STEPS_PER_DEVIATION)  # so that the cells stay few
+    _, first, cells = np.unique(np.hstack([spurious.codes, rounded]), True, True, axis=0)
     present, y = np.unique(y, return_inverse=True)
     counts = np.zeros((len(first), len(present)))
-    np.add.at(counts, (cells.ravel(), y), 1)
+    np.add.at(counts, (cells.ravel(), y), weights)
     design, shares = _design(spurious.subset(first)), np.log(counts.sum(0) / len(y))
-    ((weights, bias),) = logistic_path(design, counts, shares, [_PENALTY], iterations=200)
-    logarithms = log_softmax(design @ weights + bias + shares, axis=1)
+    ((effects, bias),) = logistic_path(design, counts, shares, [_PENALTY], iterations=200)
+    logarithms = log_softmax(design @ effects + bias + shares, axis=1)
     table = np.zeros((len(first), classes), np.float32)
     table[:, present] = logarithms - (-math.log(len(present)) if balances else shares)
     within = 1 - np.average(np.exp(2 * logarithms).sum(1), weights=counts.sum(1))
@@ -166,7 +183,7 @@ def _signal(
     effects = _effects(design, x)
     within = x - design @ effects
     # An input that gives the values away hardly varies at equal values. Its slope would be noise.
-    freedom = within.std(0) / np.where(x.any(0), x.std(0), 1)
+    freedom = within.std(0) / np.maximum(x.std(0), 1e-6)
     slopes, held_out = _ridge(within * freedom, y_within)
     return effects @ (slopes * freedom), held_out
 
@@ -200,8 +217,7 @@ def _few_columns(data: DomainData, rows: np.ndarray) -> np.ndarray:
     columns = np.union1d(columns, np.arange(min(data.encoding.width, _MOST_COLUMNS)))
     blocks = np.array_split(rows, -(-len(rows) // 128))
     x = np.vstack([data.x[block].reshape(len(block), -1)[:, columns] for block in blocks])
-    x = x - x.mean(0, float)
-    return x / np.where(x.std(0) > 0, x.std(0), 1)
+    return (x - x.mean(0, float)) / np.where(x.max(0) > x.min(0), x.std(0, float), np.inf)
 
 
 def _with_bends(x: np.ndarray) -> list[np.ndarray]:

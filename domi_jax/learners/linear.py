@@ -96,6 +96,7 @@ def _best_penalty(examples: Examples, request: TrainRequest) -> float | None:
                 probabilities = np.sum(model.predict_proba(x[held]) * is_true_class, 1)
                 errors = -np.log(np.maximum(probabilities, LEAST_PROBABILITY))
             else:
+                assert not isinstance(model, _OffsetLogistic)
                 errors = (model.predict(x[held]) - y[held]) ** 2
             losses[position] += errors.sum() if weights is None else errors @ weights[held]
     return float(PENALTIES[np.argmin(losses)]) if losses.any() else None

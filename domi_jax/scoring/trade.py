@@ -30,7 +30,7 @@ class TradeSide:
     def document(self) -> JsonObject:
         return {
             "whole": stored_interval(self.whole),
-            "balanced": self.balanced and stored_interval(self.balanced),
+            "balanced": stored_interval(self.balanced) if self.balanced else None,
             "groups": self.groups.document(),
         }
 

@@ -158,6 +158,13 @@ def test_the_penalty_is_tuned_well_though_one_domain_reverses_the_shortcut():
     assert model.history[0]["penalty"] <= 100 and accuracy(model) > BEST - 0.04
 
 
+def test_a_network_is_corrected_for_the_domains_as_it_sees_them():
+    """It sees the one large domain, in which alone the shortcut holds, in a sixth of its rows."""
+    large, small = scans(3000, 0.97).assign(domain=6), scans(1000, 0.5, seed=3)
+    model = trained(pd.concat([large, small[small.domain < 5]]), "erm", epochs=8, validation="none")
+    assert abs(accuracy(model) - accuracy(model, scans(2000, seed=4))) < 0.08
+
+
 def test_the_domain_and_a_column_of_an_array():
     table = scans()
     sites = table.assign(domain=table.scanner + table.domain.astype(str)).drop(columns="scanner")
@@ -234,6 +241,7 @@ def test_validation_rows_pick_the_epoch_by_the_groups_that_go_against_the_shortc
     assert "lacks the values" in " ".join(model.remarks) and "test_accuracy" in model.metrics
 
 
+@pytest.mark.slow
 def test_a_checkpoint_resumes_only_with_the_same_values(tmp_path, refusal):
     table = scans()
     values = table.pop("scanner").to_numpy()
@@ -274,6 +282,7 @@ class ShiftedLoss(Phase):
         return cross_entropy(batch.shifted(head(params["classes"], features)), batch.y, batch.mask)
 
 
+@pytest.mark.slow
 def test_what_cannot_give_it_up_is_refused(refusal):
     own, shifted = (
         Backbone("own", (p,), (8,), {"learning_rate": 1e-3}) for p in (OwnLoss, ShiftedLoss)
@@ -301,6 +310,7 @@ def test_scikit_learn_cuts_the_values_with_the_rows():
     assert (predicted == table.label).groupby([table.scanner, table.label]).mean().min() > 0.7
 
 
+@pytest.mark.slow
 def test_a_text_model_whose_only_column_is_given_up_still_reads_loaded_rows(tweets, tiny_bert):
     data = domi.load(tweets, encoder=tiny_bert)
     model = trained(data, spurious="hour")

@@ -18,6 +18,7 @@ from domi_jax.devices.layout import Layout
 from domi_jax.encoders.resnet_weights import IMAGENET_MEAN, IMAGENET_STD
 from domi_jax.learners.base import TrainRequest
 from domi_jax.learners.config import TrainConfig
+from domi_jax.learners.correction import Correction
 from domi_jax.learners.network import averaging, stopping
 from domi_jax.learners.network.feed import Scaling
 from domi_jax.learners.targets import LabelScale, check_held_out, class_weights
@@ -113,6 +114,10 @@ class NetworkRun(TrainRequest):
         if self.class_weights:
             settings["class_weights"] = np.array(list(self.class_weights.values()), np.float32)
         return settings
+
+    @cached_property
+    def correction(self) -> Correction:
+        return Correction.of(self.data, self.selection.indices, self.config, by_domain=True)
 
     @cached_property
     def class_weights(self) -> dict[Name, float]:
