@@ -16,6 +16,7 @@ from domi_jax.core.arrow_buffers import (
 )
 from domi_jax.core.names import Names
 
+_SAMPLE_SIZE = 1000
 _WHITESPACE = "".join(filter(str.isspace, map(chr, range(0x3001))))  # all that `str.strip` strips
 
 
@@ -53,6 +54,8 @@ class TextColumn(Sequence[str]):
     @overload
     def __getitem__(self, key: slice) -> list[str]: ...
     def __getitem__(self, key: int | slice) -> str | list[str]:
+        if self._list is None and len(self) <= _SAMPLE_SIZE:  # a sample would take all anyway
+            self._list = list_of(self.arrow)
         if self._list is not None:
             return self._list[key]
         rows = range(len(self))[key]
@@ -66,9 +69,10 @@ class TextColumn(Sequence[str]):
         return iter(self.tolist())
 
     def tolist(self) -> list[str]:
-        """The same list at each call. Equal cells share one string, unless most cells differ."""
+        """The same list at each call. In a long column of repeats, equal cells share one string."""
         if self._list is None:
-            self._list = self[:] if self.mostly_differ else self.names.array.tolist()
+            is_plain = len(self) <= _SAMPLE_SIZE or self.mostly_differ
+            self._list = list_of(self.arrow) if is_plain else self.names.array.tolist()
         return self._list
 
     def encode(self) -> pa.DictionaryArray:
@@ -102,7 +106,7 @@ class TextColumn(Sequence[str]):
     @property
     def mostly_differ(self) -> bool:
         """Whether most cells of a sample do."""
-        sample = self[:: len(self) // 1000 + 1]
+        sample = self[:: len(self) // _SAMPLE_SIZE + 1]
         return 2 * len(set(sample)) > len(sample)
 
     @property

@@ -39,10 +39,12 @@ class RowBlock(NamedTuple):
         return cls(kept, np.full(rows, len(columns), np.int32), widths)
 
     def rows_equal_to(self, cells: Sequence[str]) -> np.ndarray:
-        rows = np.flatnonzero((self.widths == len(cells)) & self.columns[0].is_in(cells[:1]))
-        for column, cell in zip(self.columns[1:], cells[1:], strict=False):
-            if len(rows):
-                rows = rows[column.take(rows).is_in([cell])]
+        rows = np.flatnonzero(self.widths == len(cells))
+        for column, cell in zip(self.columns, cells, strict=False):
+            rows = rows[column.sizes[rows] == len(cell.encode(errors="surrogatepass"))]
+            if not len(rows):
+                break
+            rows = rows[column.take(rows).is_in([cell])]
         return rows
 
     def take(self, mask: np.ndarray) -> "RowBlock":

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -33,6 +33,7 @@ _DELIMITERS = ",;\t|"
 _HEAD_BYTES = 2**21
 _PIECE_BYTES_PER_COLUMN = 2**17
 _MAX_PIECE_BYTES = 2**26
+_PARTS_OF_AN_ODD_PIECE = 16
 _MAX_LINES_OF_A_CELL = 100  # how far a piece is drawn out to end outside quotation marks
 _WRITTEN_BY_R = re.compile(rb'"[^"\n]*"( "[^"\n]*")+\r?\n')  # write.table, with its spaces
 _SPARE_SPACE = re.compile(rb" (?<=[ \r\n] )")
@@ -87,18 +88,25 @@ class _Lines(Iterator[str]):
 def _blocks(path: Path, lines: _Lines, delimiter: str, header: Header) -> Iterator[RowBlock]:
     """The rest of the `lines`."""
     size = min(_PIECE_BYTES_PER_COLUMN * header.column_count, _MAX_PIECE_BYTES)
-    pieces = list(_pieces(lines.content, lines.position, size))
-    read = partial(_read_by_arrow, lines.content, delimiter, header.column_count)
-    number = header.number + 1
+    content, number = lines.content, header.number + 1
+    pieces = list(_pieces(content, slice(lines.position, len(content)), size))
+    by_arrow = partial(_read_by_arrow, content, delimiter, header.column_count)
+
+    def read(piece: slice) -> list[tuple[slice, RowBlock | None]]:
+        """A piece that Arrow cannot read is split, so that one odd row slows few others."""
+        if (block := by_arrow(piece)) is not None:
+            return [(piece, block)]
+        parts = _pieces(content, piece, size // _PARTS_OF_AN_ODD_PIECE)
+        return [(part, None if part == piece else by_arrow(part)) for part in parts]
 
     def rows_up_to(stop: int, rows: Iterator[list[str]]) -> Iterator[list[str]]:
         while lines.position < stop:
             yield next(rows)
 
-    for piece, by_arrow in zip(pieces, parallel_map(read, pieces), strict=True):
+    for piece, whole in chain.from_iterable(parallel_map(read, pieces)):
         # A piece that begins within a quoted cell is of no use as Arrow has read it.
-        if by_arrow is not None and lines.position == piece.start:
-            blocks, lines.position = iter([by_arrow]), piece.stop
+        if whole is not None and lines.position == piece.start:
+            blocks, lines.position = iter([whole]), piece.stop
         else:
             rows = rows_up_to(piece.stop, _checked_rows(path, lines, delimiter, number))
             blocks = blocks_of_rows(rows, header.column_count)
@@ -107,20 +115,21 @@ def _blocks(path: Path, lines: _Lines, delimiter: str, header: Header) -> Iterat
             yield block
 
 
-def _pieces(content: bytes, start: int, size: int) -> Iterator[slice]:
+def _pieces(content: bytes, span: slice, size: int) -> Iterator[slice]:
     """Each ends with a line, and as far as the count of quotation marks can tell, with a row."""
-    while start < len(content):
-        stop = start + size
+    start = span.start
+    while start < span.stop:
+        stop = min(start + size, span.stop)
         first_quote = content.find(b'"', start, stop)
         rest = np.frombuffer(content, np.uint8)[stop if first_quote < 0 else first_quote : stop]
         quotes = np.count_nonzero(rest == ord('"'))
         for _ in range(_MAX_LINES_OF_A_CELL):
-            if not (line := _LINE.match(content, stop)):
+            if not (line := _LINE.match(content, stop, span.stop)):
                 break
             stop, quotes = line.end(), quotes + line[0].count(b'"')
             if not quotes % 2:
                 break
-        yield slice(start, stop := min(stop, len(content)))
+        yield slice(start, stop)
         start = stop
 
 
