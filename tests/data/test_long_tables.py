@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from domi_jax import load
@@ -17,6 +18,7 @@ from domi_jax.data.columns.text import TextColumn
 from domi_jax.data.tables import delimited
 
 EPOCH = datetime.datetime(1970, 1, 1)
+PLAIN_FORMS = ("{:.2f}", "{:.6e}", "{:,.2f}", "{:_.2f}")
 WRITTEN_CELLS = [
     *("a", "", " b ", "\u00a0é", '"c,d"', '"say ""no"""', '""', '"two\r\nlines"'),
     *('5" disk', ' "after a space, quoted"', '"' + "line\n" * 120 + '"'),
@@ -63,18 +65,18 @@ def test_a_fault_in_a_later_piece_has_its_row(table, small_pieces, refusal, faul
 @pytest.mark.parametrize("decimal", ["point", "comma"])
 @pytest.mark.parametrize(
     ("form", "unit"),
-    [("{:.2f}", ""), ("{:.6e}", ""), ("{:,.2f}", ""), ("${:,.2f}", "$"), ("{:.2f} %", "%")],
+    [*((form, "") for form in PLAIN_FORMS), ("${:,.2f}", "$"), ("{:.2f} %", "%")],
 )
 def test_many_numbers_with_a_few_odd_cells(form, unit, decimal):
     values = np.random.default_rng(0).integers(-(10**6), 10**6, 400) / 100
-    marks = str.maketrans(".,", ",." if decimal == "comma" else ".,")
+    marks = str.maketrans(".,_", ",.\u202f" if decimal == "comma" else ".,'")
     written = [form.format(value).translate(marks) for value in values]
-    odd = {150: "NA", 160: "", 170: "0", 180: "7 kg", 190: "1_0", 200: "<" + form.format(0)}
+    odd = {150: "NA", 160: "", 170: "0", 180: "7 kg", 190: "1#0", 200: "<" + form.format(0)}
     for row, cell in odd.items():
         written[row], values[row] = cell.translate(marks), 0 if row in (170, 200) else np.nan
     result = numbers.read_numbers(written, decimal)
     np.testing.assert_array_equal(result.values, values / 100 if unit == "%" else values)
-    assert (result.unit, list(result.faults)) == (unit, ["7 kg", "1_0"])
+    assert (result.unit, list(result.faults)) == (unit, ["7 kg", "1#0"])
     assert result.bounds == (written[200],)
 
 
@@ -126,6 +128,12 @@ def test_distinct_names_are_those_of_numpy(dtype):
     np.testing.assert_array_equal(distinct[ids], values)
     part = Names.of(values).subset(np.arange(10))
     assert set(part.values) == set(values[:10]) and (part.array == values[:10]).all()
+
+
+def test_a_typed_column_loses_the_row_of_units_too():
+    days = [None, *(datetime.date(2020, 1, day) for day in (1, 2, 2))]
+    columns = {"domain": days, "mass": ["kg", "1", "2", "4"], "size": ["cm", "5", "3", "7"]}
+    assert load(pa.table(columns)).domain.tolist() == ["2020-01-01", "2020-01-02", "2020-01-02"]
 
 
 def test_reading_a_csv_imports_no_pandas(table):

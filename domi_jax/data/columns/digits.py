@@ -15,10 +15,11 @@ from domi_jax.core.arrow_buffers import as_numpy, offsets_and_bytes, strings_fro
 from domi_jax.data.columns.text import TextColumn
 
 MAX_LENGTH = 60  # of a number with its unit
+SPACERS = " \u00a0\u202f\u2009'’"  # they group thousands, under either decimal mark
 _ROWS_TRIED_FIRST = 100
 _EXPONENT = r"([eE][-+]?\d\d?)?"
 _BARE_NUMBER = rf"-?\d*\.?\d+{_EXPONENT}"
-_GROUPED_NUMBER = rf"(\d+|[1-9]\d{{0,2}}(,\d{{3}})+)(\.\d+)?{_EXPONENT}"
+_GROUPED_NUMBER = rf"(\d+|[1-9]\d{{0,2}}([,{SPACERS}]\d{{3}})+)(\.\d+)?{_EXPONENT}"
 _WITH_CLOCK = (
     r"[^:]+[T ]([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d{1,6})?)?"
     r"( ?[AaPp][Mm]| ?(Z|UTC)| ?[-+]\d\d(:?\d\d)?)?"
@@ -45,8 +46,8 @@ def numbers_between(front: str, cells: TextColumn, back: str, decimal: str) -> n
         front, back = front.translate(_SWAPPED_MARKS), back.translate(_SWAPPED_MARKS)
     fits = cells.matches(_literal(front) + _GROUPED_NUMBER + _literal(back))
     numbers = pc.utf8_slice_codeunits(cells.arrow, len(front), -len(back) or MAX_LENGTH)
-    if cells.holds(","):
-        numbers = pc.replace_substring(numbers, ",", "")
+    for mark in filter(cells.holds, "," + SPACERS):
+        numbers = pc.replace_substring(numbers, mark, "")
     return _cast(TextColumn(numbers), fits & (cells.sizes <= MAX_LENGTH))
 
 

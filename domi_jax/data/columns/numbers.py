@@ -14,9 +14,9 @@ from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.formatting import quoted
 from domi_jax.data.columns import digits
 from domi_jax.data.columns.cells import LIKE_THOUSANDS, Cells, evenly_spaced, is_missing
+from domi_jax.data.columns.digits import SPACERS
 from domi_jax.data.columns.text import TextColumn
 
-SPACERS = " \u00a0\u202f\u2009'’"  # they group thousands, under either decimal mark
 TRUTH = {"true": 1.0, "false": 0.0}
 _DECIMAL_AND_GROUP_MARKS = {"point": (".", "," + SPACERS), "comma": (",", "." + SPACERS)}
 _NUMBER = {
@@ -235,7 +235,7 @@ def _read_usual_forms(
     if len(unread) <= _FEW_CELLS:
         return
     sample = map(_AROUND_DIGITS.fullmatch, evenly_spaced(column.take(unread), _FEW_CELLS))
-    forms = Counter(match.groups() for match in sample if match and match[0].isprintable())
+    forms = Counter(match.groups() for match in sample if match)
     for (front, back), _ in forms.most_common(_MOST_FORMS):
         amount = as_amount(f"{front}1{back}")
         if amount and amount.digits == "1" and not amount.bound:

@@ -145,8 +145,8 @@ class TextColumn(Sequence[str]):
         return as_numpy(pc.starts_with(self.arrow, prefix))
 
     def holds(self, character: str) -> bool:
-        """Whether any cell has that ASCII character."""
-        return bool((offsets_and_bytes(self.arrow)[1] == ord(character)).any())
+        """Whether any cell has it."""
+        return character.encode() in offsets_and_bytes(self.arrow)[1].tobytes()
 
     def matches(self, pattern: str) -> np.ndarray:
         """A mask of the cells that match as a whole. In RE2's syntax, a digit is only 0 to 9."""

@@ -20,7 +20,7 @@ from domi_jax.core.errors import DomiError
 from domi_jax.core.formatting import quoted
 from domi_jax.core.missing import OFF
 from domi_jax.core.types import Frame
-from domi_jax.data.columns import column_types, dates, matrix, numbers
+from domi_jax.data.columns import column_types, dates, digits, matrix, numbers
 from domi_jax.data.columns.arrow import frame_cells
 from domi_jax.data.columns.cells import Cells, Column, DeclaredType, evenly_spaced, is_id_name
 from domi_jax.data.columns.frames import all_rows, column_names, encode_cells
@@ -34,7 +34,7 @@ from domi_jax.data.tables.roles import TableReader
 VERSION1_MAX_NAME_LENGTH = 500  # of a domain or a label
 _VERSION1_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "inf", "-inf"}
 _VERSION1_AMOUNT = re.compile(
-    rf"[-+−(<>~'$€£¥\s]*[.,]?\d[\d.,{numbers.SPACERS}]*([eE][-+]?\d+)?"
+    rf"[-+−(<>~'$€£¥\s]*[.,]?\d[\d.,{digits.SPACERS}]*([eE][-+]?\d+)?"
     r"(\s*[-%$€£¥)]|\s[^\W\d]{1,3})?"
 )
 _DOTTED_DATE = re.compile(r"\d{1,2}\.\d{1,2}\.(\d\d|\d{4})")
