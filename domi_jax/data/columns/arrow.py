@@ -89,9 +89,7 @@ def _columns(
     kind: ColumnKind | None = None
     source = values
     if pa.types.is_dictionary(values.type):
-        is_view = pa.types.is_string_view(values.type.value_type)  # which Arrow cannot index
-        names = values.dictionary.cast(pa.large_string()) if is_view else values.dictionary
-        values = names.take(values.indices)
+        values = _without_views(values.dictionary).take(values.indices)
         kind, source = "category", values
     if isinstance(values, pa.FixedShapeTensorArray):
         vectors = _vectors(name, values.storage, bad)
@@ -144,8 +142,17 @@ def _texts(values: pa.Array) -> TextColumn:
     if values.type not in _STRINGS:
         return typed_as_text(values)
     values.validate(full=True)  # a file's strings need not be UTF-8
-    is_view = pa.types.is_string_view(values.type)
-    return TextColumn.stripped(values.cast(pa.large_string()) if is_view else values)
+    return TextColumn.stripped(_without_views(values))
+
+
+def _without_views(values: pa.Array) -> pa.Array:
+    """Polars gives strings as views, with which Arrow can do little."""
+    if not pa.types.is_string_view(values.type):
+        return values
+    try:
+        return values.cast(pa.large_string())
+    except pa.ArrowNotImplementedError:  # pyarrow 17
+        return pa.array(values.to_pylist(), pa.large_string())
 
 
 def _mixed_text(value: object) -> str:
