@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cache
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -84,9 +85,7 @@ NAMED_FRAGMENTS = {
 # Outside rings: heteroatoms, and carbons with a multiple bond or with two heteroatoms. Connected,
 # they form functional groups, much as in Ertl's algorithm.
 _FUNCTIONAL_ATOM = "[!R;!#6,$(*=,#*),$(*(~[!#6])~[!#6])]"
-# As SMARTS, these would match many of the named fragments at once.
-_TOO_PLAIN = {"[C]", "[N]", "[O]", "[S]", "[F]", "[Cl]", "[Br]", "[I]", "C=O", "NC=O", "O=CO"}
-_MOLECULES_SEARCHED, _MOST_UNNAMED = 300, 20
+_MOLECULES_SEARCHED, _PIECES_TRIED, _MOST_UNNAMED = 300, 60, 20
 
 
 def parse_molecules(smiles: Iterable[str]) -> list["Mol"]:
@@ -120,11 +119,16 @@ def common_fragments(molecules: list["Mol"]) -> list[str]:
     """The named fragments, and then as SMARTS the commonest other groups and rings."""
     sample = molecules[:: -(-len(molecules) // _MOLECULES_SEARCHED)]
     counts = Counter(piece for molecule in sample for piece in sorted(set(_pieces(molecule))))
-    others = [piece for piece, _ in counts.most_common() if piece not in _TOO_PLAIN]
-    return [*NAMED_FRAGMENTS, *others[:_MOST_UNNAMED]]
+    # As SMARTS, a piece such as N=O may mostly match a part of a named fragment.
+    others = (
+        piece
+        for piece, count in counts.most_common(_PIECES_TRIED)
+        if 2 * count > sum(molecule.HasSubstructMatch(_pattern(piece)) for molecule in sample)
+    )
+    return [*NAMED_FRAGMENTS, *islice(others, _MOST_UNNAMED)]
 
 
-def atoms_of(molecule: "Mol", fragment: str) -> set[int]:
+def _atoms_of(molecule: "Mol", fragment: str) -> set[int]:
     return {atom for match in molecule.GetSubstructMatches(_pattern(fragment)) for atom in match}
 
 
@@ -142,13 +146,15 @@ def _pieces(molecule: "Mol") -> Iterator[str]:
     """The SMARTS of those of its rings and functional groups that have no name."""
     from rdkit import Chem
 
-    groups = {atom: {atom} for atom in atoms_of(molecule, _FUNCTIONAL_ATOM)}
+    groups = {atom: {atom} for atom in _atoms_of(molecule, _FUNCTIONAL_ATOM)}
     for first, second in molecule.GetSubstructMatches(_pattern("~".join([_FUNCTIONAL_ATOM] * 2))):
         joined = groups[first] | groups[second]
         groups.update(dict.fromkeys(joined, joined))
-    pieces = set(map(frozenset, [*groups.values(), *molecule.GetRingInfo().AtomRings()]))
-    for name in NAMED_FRAGMENTS:
-        pieces -= set(map(frozenset, molecule.GetSubstructMatches(_pattern(name))))
+    matches = (molecule.GetSubstructMatches(_pattern(name)) for name in NAMED_FRAGMENTS)
+    named = {frozenset(match) for each in matches for match in each}
+    unnamed_atoms = _atoms_of(molecule, "[!#6]").difference(*named)
+    pieces = set(map(frozenset, molecule.GetRingInfo().AtomRings())) - named
+    pieces |= {frozenset(group) for group in groups.values() if group & unnamed_atoms}
     for first, *others in pieces:
         if others:
             yield Chem.MolFragmentToSmiles(molecule, [first, *others], isomericSmiles=False)

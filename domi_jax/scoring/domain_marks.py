@@ -58,7 +58,9 @@ def most_shifted(columns: np.ndarray, domain_ids: np.ndarray, count: int) -> np.
 
 def _codes(values: np.ndarray) -> np.ndarray:
     """Numbers from 0. Values that occur once tell nothing of another row, so they share one."""
-    values = values.astype(str) if values.dtype == object else values
+    if values.dtype == object:  # sorting long texts is slow
+        numbers: dict[object, int] = {}
+        values = np.array([numbers.setdefault(value, len(numbers)) for value in values], int)
     _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
     return np.unique(np.where(counts > 1, np.arange(len(counts)), -1), return_inverse=True)[1][
         codes

@@ -102,8 +102,10 @@ def content_inputs(
         return []
     keys, masks = list(contents), np.stack(list(contents.values()), axis=1)
     shares = {keys[at]: share for at, share in _most_telling(masks[rows], outputs).items()}
+    dealt = generator(seed, "random domains").permutation(data.domain_ids)
+    by_chance = marks_domain(contents[most_marking(contents, dealt, 1)[0]], dealt)
     for content in most_marking(contents, data.domain_ids, _MOST_MARKERS):
-        if marks_domain(contents[content], data.domain_ids) >= CLEAR_MARK:
+        if marks_domain(contents[content], data.domain_ids) >= CLEAR_MARK + by_chance:
             shares.setdefault(content, 0.0)
     shares |= {key: 0.0 for key in keys if key.name in given_up and key not in shares}
     chosen = {content: contents[content] for content in shares}
@@ -115,7 +117,7 @@ def content_inputs(
 def _most_telling(masks: np.ndarray, outputs: np.ndarray) -> dict[int, float]:
     """Columns of `masks` by forward selection, each with the outputs' variance that it explains.
 
-    One that nearly repeats a pick would cover for it, so it is taken too.
+    One that nearly repeats a pick, or its opposite, would cover for it, so it is taken too.
     """
     centred = masks - masks.mean(0, dtype=np.float32)
     errors, picks = (outputs - outputs.mean(0)).astype(np.float32), dict[int, float]()
@@ -129,7 +131,7 @@ def _most_telling(masks: np.ndarray, outputs: np.ndarray) -> dict[int, float]:
         best = int(gains.argmax())
         if gains[best] <= (number >= _FEWEST_PICKS) * by_chance * np.sum(errors**2):
             break
-        shared = (centred[:, best] @ centred).clip(0) ** 2 / np.maximum(whole[best] * whole, 1e-9)
+        shared = (centred[:, best] @ centred) ** 2 / np.maximum(whole[best] * whole, 1e-9)
         alike = np.argsort(-shared, kind="stable")[: 1 + _MOST_STAND_INS]
         for at in (best, *alike[shared[alike] >= SHARED_VARIANCE].tolist()):
             picks.setdefault(at, float(gains[best]))

@@ -24,11 +24,11 @@ from domi_jax.scoring.holdout import burst_and_copy_ids, spread_over_domains
 from domi_jax.scoring.predictions import ScoredPredictions
 from domi_jax.training.result import Result
 
-_SURE = (0.6, 0.8)  # within these, as sure as the model is on a quarter of its right answers
+_SURE = 2 / 3
 _FAR_OFF = 2  # times the root mean squared error
 # A group's photos are on average as alike as this share of all pairs, or else have this cosine.
 _ALIKE_PAIRS, _ALIKE_COSINE = 0.1, 0.5
-_FEWEST_IN_A_GROUP, _MOST_GROUPS, _SHOWN, _SIDE = 3, 5, 6, 160
+_FEWEST_IN_A_GROUP, _MOST_GROUPS, _SHOWN, _SIDE = 2, 5, 6, 160
 _MOST_MISTAKES, _MOST_VECTORS, _MOST_IMAGES = 1000, 20_000, 2000
 _FALSE_ALARMS, _MOST_COLUMNS_SAID = 0.025, 3
 
@@ -83,8 +83,7 @@ def _badness(scored: ScoredPredictions) -> tuple[np.ndarray, np.ndarray, float]:
     if (table := scored.probabilities) is not None:  # it lacks the classes that the data lacks
         is_listed = scored.predicted < table.shape[1]
         sureness = np.where(is_listed, table.max(1), 1 - table.sum(1))
-    usual = np.quantile(sureness[~is_wrong], 0.25) if not is_wrong.all() else 0
-    return sureness, is_wrong, float(np.clip(np.floor(20 * usual) / 20, *_SURE))
+    return sureness, is_wrong, _SURE
 
 
 @dataclass(frozen=True, eq=False)

@@ -102,10 +102,10 @@ class Mistakes:
                 f"it is at least {self.threshold:.0%} sure."
             )
         if grouped := sum(len(group.photos) for group in self.groups):
-            groups = counted(len(self.groups), "group")
-            lead += f" The page shows {groups} of look-alike ones, with {grouped:,} photos."
-        elif self.sure:
-            lead += " They form no group of look-alike photos. The page shows the worst."
+            groups = f"{len(self.groups)} groups" if self.groups[1:] else "group"
+            lead += f" Of these, {grouped:,} are in the {groups} of look-alike photos below."
+        elif self.sure > 1:
+            lead += " No two of these look alike and are wrong in the same way."
         sentences = [lead, *map(self._of_column, self.columns)]
         sentences += [
             f"Group {number}: {self.describe(group)}" for number, group in enumerate(self.groups, 1)
