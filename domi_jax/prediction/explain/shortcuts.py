@@ -6,7 +6,7 @@ All sizes are shares of the labels' variance.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtr
+from scipy.special import betainc, stdtr
 
 from domi_jax.prediction.explain.shuffling import Worth
 from domi_jax.scoring.interval import NORMAL_QUANTILE, effective_count
@@ -72,22 +72,27 @@ class Units(NamedTuple):
 def misled_domains(worth: Worth, units: Units, inputs: int) -> np.ndarray:
     """A mask of the domains in which an input is a shortcut.
 
-    The input must be worth clearly less there than elsewhere, allowing for all domains and `inputs`
-    that are tried. Among those domains, the predictions must be clearly better without it.
+    The input must do clearly worse there than elsewhere, allowing for all domains and `inputs` that
+    are tried. Among those domains, the predictions must be clearly better without it.
     """
-    of_units, sizes = units.means(worth.gains), units.domain_sizes
-    means, freedom = units.domain_means(of_units), np.maximum(sizes - 1, 1)
-    variances = units.domain_means((of_units - means[units.domains]) ** 2) * sizes / freedom
+    gains, sizes = units.means(worth.gains), units.domain_sizes
+    means, freedom = units.domain_means(gains), np.maximum(sizes - 1, 1)
+    variances = units.domain_means((gains - means[units.domains]) ** 2) * sizes / freedom
     # A small domain may lack the rare rows on which an input gains, and so seem to vary little.
     usual = max(np.average(variances, weights=np.maximum(sizes - 1, 1e-9)), 1e-12)
     errors = np.maximum(variances, usual) / np.maximum(sizes, 1)
-    other_rows = np.maximum(sizes.sum() - sizes, 1)
-    elsewhere = np.maximum(sizes @ means - sizes * means, 0) / other_rows
-    shortfall = (means - elsewhere) / np.sqrt(errors + (elsewhere > 0) * usual / other_rows)
-    is_odd = _discoveries(stdtr(freedom, shortfall), units.is_testable, _FALSE_ALARMS)
+    elsewhere = np.maximum(_means_elsewhere(means, sizes), 0)
+    error_elsewhere = (elsewhere > 0) * usual / np.maximum(sizes.sum() - sizes, 1)
+    by_mean = stdtr(freedom, (means - elsewhere) / np.sqrt(errors + error_elsewhere))
+    chances = 2 * np.minimum(by_mean, _chances_of_so_many_harmed(gains, units))
+    is_odd = _discoveries(chances, units.is_testable, _FALSE_ALARMS)
     if is_odd.sum() < _NO_CHANCE_DISCOVERIES:
-        is_odd = _discoveries(stdtr(freedom, shortfall), units.is_testable, _FALSE_ALARMS / inputs)
+        is_odd = _discoveries(chances, units.is_testable, _FALSE_ALARMS / inputs)
     is_misled = _discoveries(stdtr(freedom, means / np.sqrt(errors)), is_odd, _FALSE_ALARMS)
+    if is_odd.sum() >= _NO_CHANCE_DISCOVERIES and units.clearly_helps(
+        -worth.gains, is_odd, _LEAST_HARM
+    ):
+        is_misled = is_odd  # small domains show the harm only together
     is_misled &= (means <= -_LEAST_HARM) & ~_may_be_a_cause(worth, units, harms=-means)
     if not is_misled.any():
         return is_misled
@@ -95,6 +100,20 @@ def misled_domains(worth: Worth, units: Units, inputs: int) -> np.ndarray:
     # the given ones cannot show that.
     was_learnt = np.average(means[is_misled], weights=sizes[is_misled]) <= -_GREAT_HARM
     return is_misled & (was_learnt or units.clearly_helps(worth.gains, ~is_misled, _LEAST_HELP))
+
+
+def _means_elsewhere(means: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    return (sizes @ means - sizes * means) / np.maximum(sizes.sum() - sizes, 1)
+
+
+def _chances_of_so_many_harmed(gains: np.ndarray, units: Units) -> np.ndarray:
+    """For each domain, if units were harmed as often as elsewhere. With few units, that count
+    tells more than their mean gain, which one of them can sway."""
+    sizes, shares = units.domain_sizes, units.domain_means(gains < -_NOTICEABLE)
+    harmed, others = sizes * shares, sizes.sum() - sizes
+    usual = (others * _means_elsewhere(shares, sizes) + 1) / (others + 2)
+    tails = betainc(np.maximum(harmed, 1e-9), np.maximum(sizes - harmed, 0) + 1, usual)
+    return np.where(harmed > 0, tails, 1)
 
 
 def _may_be_a_cause(worth: Worth, units: Units, harms: np.ndarray) -> np.ndarray:
