@@ -13,7 +13,6 @@ from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.files import Json, PathLike, check_writable, write_atomically
 from domi_jax.core.formatting import counted
 from domi_jax.core.groups import RowGroups
-from domi_jax.core.labels import warn_of_unknown_classes
 from domi_jax.core.options import split_options
 from domi_jax.core.progress import Progress, silent
 from domi_jax.core.spellings import name_finder
@@ -22,8 +21,7 @@ from domi_jax.data.duplicates import with_copies_marked
 from domi_jax.data.named_inputs import row_groups
 from domi_jax.data.options import LoadKeywords, LoadOptions
 from domi_jax.learners.targets import check_finite
-from domi_jax.loading.api import load
-from domi_jax.loading.new_rows import read_like
+from domi_jax.prediction.labelled_rows import read_labelled
 from domi_jax.report.by_group import group_plot, group_sentences, group_tables
 from domi_jax.report.evaluation_plots import evaluation_plots
 from domi_jax.report.pages import page_path, render, subject_of
@@ -145,21 +143,8 @@ def evaluate(
     if page is not None:
         check_writable(page.parent)
     result = as_result(model, reading.encoder)
-    if reading.label_sheets is not None and not isinstance(data, DomainData):
-        data, reading = load(data, reading, like=result, progress=progress), LoadOptions()
-    rows = read_like(
-        data,
-        result,
-        labels=True,
-        role="the data",
-        any_size=result.model.takes_any_image_size,
-        options=reading,
-        split=split,
-        progress=progress,
-    )
-    warn_of_unknown_classes("The data", rows.class_names, result.class_names)
-    # In the model's encoding, data that was read before may have lost columns and categories.
-    groups = None if by is None else row_groups(data if isinstance(data, DomainData) else rows, by)
+    rows, source = read_labelled(data, result, reading, split, progress)
+    groups = None if by is None else row_groups(source, by)
     evaluation = _evaluation(result, rows, metric, random_labels, groups)
     if page is not None:
         write_atomically(page, evaluation._render("evaluation.html"))
@@ -179,11 +164,6 @@ def _evaluation(
     metric = find_metric(name)
     data, sample = with_copies_marked(data)[0], label_sample(data, random_labels)
     rows, left_out = _rows_to_score(result, sample)
-    if result.class_names and not set(data.class_names) & set(result.class_names):
-        raise DomiError(
-            f"the data shares no label with the model: it has {data.class_names[:3]}, and the "
-            f"model has {result.class_names[:3]}"
-        )
     output = result.model.predict_at(data, rows)
     check_finite(output.best)
     if metric.needs and getattr(output, metric.needs) is None:

@@ -11,9 +11,8 @@ from domi_jax.core.data import DataLike, DomainData
 from domi_jax.core.errors import DomiError, check_count, keyword
 from domi_jax.core.files import PathLike, check_writable
 from domi_jax.core.formatting import counted
-from domi_jax.core.labels import warn_of_unknown_classes
 from domi_jax.core.options import split_options
-from domi_jax.core.progress import Progress, silent
+from domi_jax.core.progress import Progress, silent, without_notices
 from domi_jax.core.rows import SparseRows
 from domi_jax.core.seeds import generator
 from domi_jax.core.threads import one_blas_thread
@@ -24,7 +23,6 @@ from domi_jax.data.options import LoadKeywords, LoadOptions
 from domi_jax.data.spurious import with_spurious
 from domi_jax.learners.cross_validation import HeldOut
 from domi_jax.learners.estimator import flatten_rows
-from domi_jax.loading.api import load
 from domi_jax.loading.new_rows import read_like
 from domi_jax.prediction.explain.contents import content_inputs
 from domi_jax.prediction.explain.findings import (
@@ -38,6 +36,7 @@ from domi_jax.prediction.explain.photos import confident_mistakes
 from domi_jax.prediction.explain.shortcuts import Units
 from domi_jax.prediction.explain.shuffling import DRAWS, Shuffler
 from domi_jax.prediction.explain.stand_ins import with_stand_ins
+from domi_jax.prediction.labelled_rows import read_labelled
 from domi_jax.report.explanation.explanation import PAGE, Explanation
 from domi_jax.report.explanation.findings import TELLING_ROWS, Basis
 from domi_jax.report.pages import page_path, subject_of
@@ -96,19 +95,11 @@ def explain(
     result = as_result(model, reading.encoder)
     if training is not None and result.encoding.photo_encoding.kind != "images":
         raise DomiError(f"the model reads no photos, so it takes no {keyword('training')}")
-    if reading.label_sheets is not None and not isinstance(data, DomainData):
-        data, reading = load(data, reading, like=result, progress=progress), LoadOptions()
-    read = partial(read_like, like=result, labels=True, role="the data", progress=progress)
-    # It still has the columns that the model does not read.
-    source = data if isinstance(data, DomainData) else read(data, options=reading, split=split)
-    rows = _with_given_up(source, result, spurious)
-    rows = read(rows) if source is data else rows
-    if result.class_names and not set(rows.class_names) & set(result.class_names):
-        raise DomiError(
-            f"the data shares no label with the model: it has {rows.class_names[:3]}, and the "
-            f"model has {result.class_names[:3]}"
-        )
-    warn_of_unknown_classes("The data", rows.class_names, result.class_names)
+    rows, source = read_labelled(data, result, reading, split, progress)
+    read = partial(read_like, like=result, labels=True, progress=progress)
+    if (marked := _with_given_up(source, result, spurious)) is not source:
+        with without_notices():  # the first reading has given them
+            rows = read(marked)
     held_out, left_out = held_out_rows(result, rows, random_labels, seed, progress)
     explanation = _explanation(held_out, source, left_out, seed, progress)
     explanation = replace(explanation, given_up=result.config.spurious or ())
