@@ -51,7 +51,8 @@ def run_explain(options: Options, progress: Progress) -> str:
         found = replace(found, command=_train_line(result, folder, options, found.suspects))
         steps = {f"train a model that gives up {', '.join(found.suspects)}": str(found.command)}
     else:
-        steps = DataArgument.of(options).predict_step(model)
+        split = () if options.split == "train" else ("--split", options.split)
+        steps = DataArgument.of(options).predict_step(model, *split)
     if (
         found.mistakes
         and found.mistakes.lacks_training

@@ -20,7 +20,7 @@ from domi_jax.core.types import NamedInputs
 from domi_jax.data.differences import marks_of_looks
 from domi_jax.data.named_inputs import column_names_of, named_values
 from domi_jax.data.options import LoadKeywords, LoadOptions
-from domi_jax.data.spurious import with_spurious
+from domi_jax.data.spurious import UNNAMED, with_spurious
 from domi_jax.learners.cross_validation import HeldOut
 from domi_jax.learners.estimator import flatten_rows
 from domi_jax.loading.new_rows import read_like
@@ -102,7 +102,8 @@ def explain(
             rows = read(marked)
     held_out, left_out = held_out_rows(result, rows, random_labels, seed, progress)
     explanation = _explanation(held_out, source, left_out, seed, progress)
-    explanation = replace(explanation, given_up=result.config.spurious or ())
+    if result.config.spurious and result.config.spurious != UNNAMED:
+        explanation = replace(explanation, given_up=result.config.spurious)
     if rows.photos is not None:
         if training is not None:
             training = read(training, role="the training data")
@@ -192,7 +193,7 @@ def _sample(
     scored = replace(scored, rows=at, domains=part.domain_ids[at], probabilities=None, ranks=None)
     outputs = np.zeros((len(at), len(classes) or 1))
     for number, model in enumerate(held_out.models):
-        if (is_own := scored.models == number).any():
+        if (is_own := np.asarray(scored.models) == number).any():
             outputs[is_own] = model.predict_at(part, at[is_own]).table(model.class_names, classes)
     return rows, part, scored, outputs
 

@@ -57,6 +57,7 @@ def held_out_rows(
     )
     outcome = Outcome(result.model, training.config, [], result.best_epoch, {})
     fit = Fit.of(learner or find_learner("linear"), request, outcome, fair)
+    held_out: HeldOut | None
     if learner is None:
         held_out, reason = _by_the_model_itself(fit, is_known, learnt)
     else:
@@ -64,7 +65,7 @@ def held_out_rows(
         held_out, reason = _by_refitting(fit), _NOT_HELD_OUT
     scored = sum(len(fold.scored) for fold in held_out.folds) if held_out else 0
     if held_out is None or scored < FEWEST_ROWS:
-        raise DomiError(_too_few(result, scored, is_training_data, learner, learnt.any()))
+        raise DomiError(_too_few(result, scored, is_training_data, learner, bool(learnt.any())))
     left_out = {"as the campaign chose them": np.sum(data.labelled & ~fair)}
     left_out[reason] = fair.sum() - scored
     return replace(held_out, weights=sample.score_weights if data.added else None), [

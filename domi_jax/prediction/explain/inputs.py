@@ -78,7 +78,7 @@ class Block(Input):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Column(Block):
-    """A column's ordinary values. Cells that have a `Flag` of their own stay as they are.
+    """A column's ordinary values. Cells that have a `CellFlag` of their own stay as they are.
 
     Attributes:
         ordinary: for each row, itself if its value is ordinary, and else a random row whose is.
@@ -100,7 +100,7 @@ class Column(Block):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Flag(Block):
+class CellFlag(Block):
     """Whether a cell of the `column` is empty, or holds a code such as 0.
 
     Emptying a cell loses its value too. So the values are shuffled on both sides of the comparison.
@@ -188,7 +188,7 @@ def _of_column(
         name, named.values, named.kind, x=x, place=place, members=(name,), ordinary=ordinary
     )
     return [column] + [
-        Flag(
+        CellFlag(
             flag.name,
             flag.values,
             "flag",

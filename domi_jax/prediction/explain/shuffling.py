@@ -19,7 +19,7 @@ from domi_jax.core.progress import without_notices
 from domi_jax.core.spellings import column_key
 from domi_jax.learners.cross_validation import FoldModel
 from domi_jax.learners.targets import check_finite
-from domi_jax.prediction.explain.inputs import Block, Flag, Input
+from domi_jax.prediction.explain.inputs import Block, CellFlag, Input
 from domi_jax.scoring.predictions import ScoredPredictions
 
 DRAWS = 8
@@ -184,9 +184,9 @@ def _with_frame_shuffled(
     changed = frame.take(frame_rows[rows]).reset_index(drop=True)
     labels = {column_key(str(label)): label for label in frame.columns}
     for each in inputs:
-        if not isinstance(each, Block) or not (shuffled or isinstance(each, Flag)):
+        if not isinstance(each, Block) or not (shuffled or isinstance(each, CellFlag)):
             continue
-        column = each.column if isinstance(each, Flag) else each
+        column = each.column if isinstance(each, CellFlag) else each
         sources = frame_rows[(each if shuffled else column).sources(rows, donors)]
         for label in (labels[key] for key in map(column_key, column.members) if key in labels):
             changed[label] = frame[label].take(sources).reset_index(drop=True)

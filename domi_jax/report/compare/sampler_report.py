@@ -14,7 +14,7 @@ from domi_jax.report.drawing import GREY, Plot, drawing, short_label
 from domi_jax.report.gains import PairedGain, gain_plot, gain_table, gain_verdict
 from domi_jax.report.parts import ReportPart, cells_as_csv_rows
 from domi_jax.report.score import guessed_label
-from domi_jax.report.study.findings import Finding, findings_as_csv_rows
+from domi_jax.report.study.findings import StudyFinding, findings_as_csv_rows
 from domi_jax.report.study.groups import backbone_name
 from domi_jax.report.study.verdicts import NOTHING_COMPARED
 from domi_jax.report.tables import MISSING, Section, Table, plain
@@ -145,16 +145,16 @@ def _domains_table(comparison: SamplerComparison) -> Table:
     return Table("Chosen domains (in how many seeds)", ["Arm", "k", "Domains"], rows, note)
 
 
-def _findings(comparison: SamplerComparison) -> Iterator[Finding]:
+def _findings(comparison: SamplerComparison) -> Iterator[StudyFinding]:
     learners = (comparison.learner,)
     for arm in comparison.arms:
         name, baseline = arm.runs[0].arm, next(iter(arm.runs[0].baselines), None)
         if scores := comparison.group.scores(comparison.learner, name):
-            yield Finding("test", learners, name, None, mean_estimate(scores.values()))
+            yield StudyFinding("test", learners, name, None, mean_estimate(scores.values()))
         if arm.at_equal_rows:
-            yield Finding("gain", learners, name, baseline, arm.at_equal_rows)
+            yield StudyFinding("gain", learners, name, baseline, arm.at_equal_rows)
         if arm.as_chosen:
-            yield Finding("gain_as_chosen", learners, name, baseline, arm.as_chosen)
+            yield StudyFinding("gain_as_chosen", learners, name, baseline, arm.as_chosen)
 
 
 def _plots(comparison: SamplerComparison) -> list[Plot]:

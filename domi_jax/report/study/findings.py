@@ -31,7 +31,7 @@ _VERDICTS_BY_QUANTITY = {
 
 
 @dataclass(frozen=True)
-class Finding:
+class StudyFinding:
     """One figure, in percent or points.
 
     Attributes:
@@ -52,7 +52,7 @@ class Finding:
         return len(self.backbones) > 1
 
 
-def study_findings(group: RunGroup) -> list[Finding]:
+def study_findings(group: RunGroup) -> list[StudyFinding]:
     findings = list(_means(group))
     for arm, baseline in group.comparisons:
         findings += differences(group, "gain", arm, baseline)
@@ -63,18 +63,18 @@ def study_findings(group: RunGroup) -> list[Finding]:
     return findings
 
 
-def _means(group: RunGroup) -> Iterator[Finding]:
+def _means(group: RunGroup) -> Iterator[StudyFinding]:
     for backbone in group.backbones:
         for arm in group.arms:
             if test := group.scores(backbone, arm):
                 mean, published = mean_estimate(test.values()), group.published(backbone, arm)
-                yield Finding("test", (backbone,), arm, None, mean, published)
+                yield StudyFinding("test", (backbone,), arm, None, mean, published)
             if group.first.kind == "study" and (maximal := group.scores(backbone, arm, "maximal")):
                 mean = mean_estimate(maximal.values())
-                yield Finding("oracle_maximal", (backbone,), arm, None, mean)
+                yield StudyFinding("oracle_maximal", (backbone,), arm, None, mean)
 
 
-def differences(group: RunGroup, quantity: str, arm: str, baseline: str) -> list[Finding]:
+def differences(group: RunGroup, quantity: str, arm: str, baseline: str) -> list[StudyFinding]:
     """`arm` against `baseline` for each backbone that has pairs, and then pooled over several."""
 
     def by_seed(backbone: str, name: str) -> dict[int, float]:
@@ -84,9 +84,9 @@ def differences(group: RunGroup, quantity: str, arm: str, baseline: str) -> list
         # Of an error such as RMSE less is better, and a gain above 0 must mean better.
         return {seed: group.metric.sign * score for seed, score in test.items()}
 
-    def finding(backbones: tuple[str, ...], interval: Interval) -> Finding:
+    def finding(backbones: tuple[str, ...], interval: Interval) -> StudyFinding:
         published = _published_gain(group, backbones, arm, baseline) if quantity == "gain" else None
-        return Finding(quantity, backbones, arm, baseline, interval, published)
+        return StudyFinding(quantity, backbones, arm, baseline, interval, published)
 
     subtract = spread_differences if quantity == SPREAD_CHANGE else paired_differences
     findings, paired = [], {}
@@ -179,7 +179,7 @@ def paired_gain(
     return crossed_estimate(gains, unit_gains, comparisons, metric.is_minimum)
 
 
-def findings_as_csv_rows(group: RunGroup, findings: Iterable[Finding]) -> Iterator[CsvRow]:
+def findings_as_csv_rows(group: RunGroup, findings: Iterable[StudyFinding]) -> Iterator[CsvRow]:
     """A row for each finding, and then one for each arm and backbone that has diverged runs."""
     shared = group_columns(group.first)
     for finding in findings:

@@ -9,7 +9,7 @@ from domi_jax.report.study.findings import (
     ORACLE_EXCESS_CHANGE,
     SPREAD_CHANGE,
     WIDTH_VERDICTS,
-    Finding,
+    StudyFinding,
     findings_as_csv_rows,
     study_findings,
 )
@@ -44,7 +44,9 @@ def study_part(group: RunGroup, *, brief: bool = False) -> ReportPart:
     )
 
 
-def _means_row(group: RunGroup, findings: Sequence[Finding], quantity: str, arm: str) -> list[str]:
+def _means_row(
+    group: RunGroup, findings: Sequence[StudyFinding], quantity: str, arm: str
+) -> list[str]:
     means = {
         finding.backbones[0]: finding.interval
         for finding in findings
@@ -53,7 +55,7 @@ def _means_row(group: RunGroup, findings: Sequence[Finding], quantity: str, arm:
     return [arm, *(group.score_format.with_margin(means.get(name), "") for name in group.backbones)]
 
 
-def _test_means_table(group: RunGroup, findings: Sequence[Finding]) -> Table:
+def _test_means_table(group: RunGroup, findings: Sequence[StudyFinding]) -> Table:
     rows = []
     for arm in group.arms:
         rows.append(_means_row(group, findings, "test", arm))
@@ -67,7 +69,7 @@ def _test_means_table(group: RunGroup, findings: Sequence[Finding]) -> Table:
     return Table(f"Test {group.score_format.heading}", header, rows, note)
 
 
-def _maximal_means_table(group: RunGroup, findings: Sequence[Finding]) -> Table:
+def _maximal_means_table(group: RunGroup, findings: Sequence[StudyFinding]) -> Table:
     has_maxima = any(finding.quantity == "oracle_maximal" for finding in findings)
     return Table(
         f"Maximal {group.score_format.heading}, an oracle figure",
@@ -78,7 +80,7 @@ def _maximal_means_table(group: RunGroup, findings: Sequence[Finding]) -> Table:
 
 
 def _paired_gain(
-    group: RunGroup, finding: Finding, prefix: str = "", beside_paper: bool = False
+    group: RunGroup, finding: StudyFinding, prefix: str = "", beside_paper: bool = False
 ) -> PairedGain:
     backbones, pooled = backbone_name(finding.backbones[0]), len(finding.backbones)
     if finding.is_pooled:
@@ -94,7 +96,7 @@ def _paired_gain(
     )
 
 
-def _gains_table(group: RunGroup, findings: Sequence[Finding]) -> Table:
+def _gains_table(group: RunGroup, findings: Sequence[StudyFinding]) -> Table:
     gains = [finding for finding in findings if finding.quantity == "gain"]
     beside_paper = any(gain.published is not None for gain in gains)
     note = "Paired by seed."
@@ -109,7 +111,7 @@ def _gains_table(group: RunGroup, findings: Sequence[Finding]) -> Table:
     )
 
 
-def _side_claims_table(group: RunGroup, findings: Sequence[Finding]) -> Table:
+def _side_claims_table(group: RunGroup, findings: Sequence[StudyFinding]) -> Table:
     claims = [claim for name in _SIDE_CLAIMS for claim in findings if claim.quantity == name]
     claims = [claim for claim in claims if claim.is_pooled] or claims
     return gain_table(
