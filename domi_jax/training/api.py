@@ -36,6 +36,7 @@ from domi_jax.learners.config import (
 from domi_jax.learners.cross_validation import Fit
 from domi_jax.learners.network.resume import UnusableResumeError
 from domi_jax.loading.new_rows import read_splits
+from domi_jax.report.explanation.explanation import PAGE as EXPLANATION_PAGE
 from domi_jax.report.folder import write_runs_page
 from domi_jax.report.trade import trade_sentence
 from domi_jax.training.default_learner import default_learner
@@ -266,6 +267,7 @@ def train(
             record.save(folder / RECORD_FILE)
             note_source(folder, data, reading)
             remove_file(folder / RESUME_FILE)
+            remove_file(folder / EXPLANATION_PAGE)  # it was of the model before
             write_runs_page(folder)
     return result
 
