@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 _LINE = 0.26  # inches for each name
 _MOST_PANELS, _PANELS_PER_ROW, _MOST_NAMES = 9, 3, 14
-_COLOURS = "Red is a shortcut, and grey only marks the domain."
+_MEANINGS = {RED: "Red is a shortcut.", GREY: "Grey only marks the domain."}
 
 
 def outcome(effect: Effect, basis: Basis, measure: str = "share") -> str:
@@ -34,8 +34,7 @@ def reliance(findings: Sequence[Finding], where: str) -> Plot:
         _name_lines(axes, [each.title for each in findings], 30)
         axes.axvline(0, color=GREY, lw=1)
         axes.set(title=f"Each input's worth {where}", xlabel="points lost without it")
-        coloured = any(_colour(each) != BLUE for each in findings)
-        return canvas.plot(f"A bar is the 95% interval. {_COLOURS if coloured else ''}")
+        return canvas.plot(f"A bar is the 95% interval. {_legend(findings)}")
 
 
 def effects(findings: Sequence[Finding], basis: Basis) -> list[Plot]:
@@ -114,7 +113,7 @@ def marks(findings: Sequence[Finding]) -> Plot:
         _name_lines(axes, [each.title for each in shown], 30)
         axes.set(title="How well each input tells the domain", xlim=(0, 1))
         axes.set(xlabel="0: alike in all domains; 1: the same throughout each domain")
-        return canvas.plot(_COLOURS)
+        return canvas.plot(_legend(shown))
 
 
 def flags_by_domain(flags: Sequence[Finding]) -> list[Plot]:
@@ -136,6 +135,10 @@ def flags_by_domain(flags: Sequence[Finding]) -> list[Plot]:
 
 def _colour(finding: Finding) -> str:
     return RED if finding.misled else GREY if finding.only_marks_domain else BLUE
+
+
+def _legend(findings: Sequence[Finding]) -> str:
+    return " ".join(text for colour, text in _MEANINGS.items() if colour in map(_colour, findings))
 
 
 def _values(finding: Finding, effect: Effect) -> list[str]:

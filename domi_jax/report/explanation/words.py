@@ -231,10 +231,10 @@ def limits_part(
 ) -> ReportPart:
     rows = f"{counted(basis.rows, 'row')} of {counted(basis.domains, 'domain')}"
     if basis.refits:
-        unseen = "its domain" if basis.new_domains else "that row"
+        unseen = "the row's domain" if basis.new_domains else "the row"
         how = (
             f"The model was trained again {counted(basis.refits, 'time')}, so that each of "
-            f"{rows} is predicted by a model that saw neither {unseen} nor a copy of it."
+            f"{rows} is predicted by a model that saw neither {unseen} nor a copy of the row."
         )
     else:
         seen = "those domains" if basis.new_domains else "those rows"
@@ -260,6 +260,8 @@ def limits_part(
     if suspects and command is None:
         argument = repr(suspects[0] if len(suspects) == 1 else list(suspects))
         sentences.append(f"To give up {_quoted(suspects)}, train with spurious={argument}.")
+    elif not (suspects or of_photos):
+        sentences.append(f"If you know of a shortcut, name it in train's {keyword('spurious')}.")
     commands = {f"To give up {_quoted(suspects)}:": [command]} if command else {}
     return ReportPart(
         Section("What this cannot know", "", [], commands=commands), [], summary=sentences
