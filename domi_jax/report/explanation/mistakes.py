@@ -120,11 +120,10 @@ class Mistakes:
     def describe(self, group: MistakeGroup) -> str:
         photos, labels = group.photos, _tally([photo.label for photo in group.photos])
         domains = _tally([photo.domain for photo in photos])
-        text = f"{counted(len(photos), 'photo')} from {domains}, "
-        if self.is_regression:
-            text += f"predicted {group.predicted}."
-        else:
-            text += f"labelled {labels} but taken for {group.predicted}."
+        way = f"predicted {group.predicted}"
+        if not self.is_regression:
+            way = f"taken for {group.predicted}, but labelled {labels}"
+        text = f"{counted(len(photos), 'photo')} {way}. By domain: {domains}."
         for mark, share, usual in group.marks:
             text += f" In {share:.0%} of them, {mark}; of all photos, in {usual:.0%}."
         if resembled := [photo.label for photo in group.resembled]:
@@ -148,7 +147,7 @@ class Mistakes:
 
 
 def _tally(names: Sequence[Name]) -> str:
-    """Such as "north (3), south (1)"."""
+    """Such as "north (×3), south (×1)"."""
     counts = Counter(names).most_common()
     if len(counts) == 1:
         return str(names[0])
