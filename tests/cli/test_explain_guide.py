@@ -31,7 +31,7 @@ def test_from_a_table_with_a_shortcut_to_a_model_without_it(domi_says, quick_aut
             said += [domi_says(line.removeprefix("domi ")) for line in code.splitlines()]
     _, before, _, after = said
     assert before.split("\n")[-2].strip() == lines[2]
-    assert "No shortcut is clear" in after and "--spurious" not in after
+    assert "No shortcut is clear" in after and "domi train" not in after
     assert "clinic10" in Path("first/explanation.html").read_text()
     found = names["found"]
     assert {name: set(clinics) for name, clinics in found.misleads_in.items()} == {
