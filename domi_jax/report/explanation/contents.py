@@ -1,5 +1,6 @@
 """The words or fragments that move a prediction most. A rare one does so, yet is worth little."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +27,9 @@ class _Move(NamedTuple):
         return self.effect.class_name, self.rise > 0
 
 
-def contents_part(findings: list[Finding], basis: Basis) -> ReportPart | None:
+def contents_part(
+    findings: list[Finding], basis: Basis, given_up: Sequence[str]
+) -> ReportPart | None:
     moves = [
         _Move(each, each.effect, float(np.diff(each.effect.changes)[0]))
         for each in findings
@@ -51,7 +54,7 @@ def contents_part(findings: list[Finding], basis: Basis) -> ReportPart | None:
         f"{listed([f'“{name}”' for name in names[:_MOST_SAID]])}.",
         f"If a {noun} should not decide the label, you can give it up even though it is no proven "
         f"shortcut: train with {keyword('spurious', _as_one_input(names[:_MOST_SAID], noun))}.",
-    ][: 1 if any(each.misled for each in findings) else 2]
+    ][: 1 if given_up or any(each.misled for each in findings) else 2]
     header = [noun.capitalize(), "Rows", "Class", "Change", "With", "Without"]
     lines = [_line(move) for move in moves]
     note = (

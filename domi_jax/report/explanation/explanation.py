@@ -87,7 +87,7 @@ class Explanation:
             if findings
             else None,
             words.reliance_part(findings, basis),
-            contents_part(findings, basis),
+            contents_part(findings, basis, self.given_up),
             self.mistakes.part if self.mistakes else None,
             words.marks_part(findings, basis, self.marks_domain, self.label_from_domain),
             words.limits_part(basis, self.suspects, self.command, bool(self.mistakes)),

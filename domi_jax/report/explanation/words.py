@@ -118,7 +118,9 @@ def reliance_part(findings: list[Finding], basis: Basis) -> ReportPart | None:
     harmful = [f for f in findings if f.reliance.sign < 0 and f.reliance.mean <= -LEAST_WORTH]
     if harmful:
         sentences.append(f"On the whole, it would do better without {_names(harmful[::-1])}.")
-    shown = [f for f in findings if f in useful[:_MOST_LISTED] or f in harmful or f.misled]
+    # That a whole text is worth nothing is news.
+    notable = [*useful[:_MOST_LISTED], *harmful, *(f for f in findings if f.kind == "block")]
+    shown = [f for f in findings if f in notable or f.misled]
     shown = shown or findings[:_MOST_DESCRIBED]
     notes = [_POINTS]
     if any(each.names[1:] for each in shown):
