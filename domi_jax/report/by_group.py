@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from domi_jax.core.formatting import counted
+from domi_jax.core.types import Name
 from domi_jax.report.drawing import BLUE, RED, Plot, drawing, short_label
 from domi_jax.report.score import (
     MOST_LISTED,
@@ -26,7 +27,9 @@ _LONGEST_NAME = 44  # in the plot
 def group_sentences(scores: GroupScores) -> list[str]:
     metric, worst = find_metric(scores.group_metric), scores.worst
     by = f"By {scores.by}" + " and class" * (metric.task == "classification")
-    ranked = {name: each for name, each in scores.by_group.items() if is_ranked(each)}
+    ranked: dict[Name, Interval] = {
+        name: each for name, each in scores.by_group.items() if is_ranked(each)
+    }
     enough = f"{FEWEST_RANKED_ROWS} rows"
     if worst is None:
         return [f"{by}, no group can be scored. That takes at least {enough} in a group."]
@@ -35,7 +38,7 @@ def group_sentences(scores: GroupScores) -> list[str]:
         f"{counted(worst.count, 'row')}. Its {metric.label} is {format_score(metric, worst.mean)} "
         f"(95% interval for the worst group: {format_interval(metric, worst)})."
     )
-    if len(ranked) > 1 and not are_clear(score_evidence(metric, {**ranked})).any():
+    if len(ranked) > 1 and not are_clear(score_evidence(metric, ranked)).any():
         sentence += " No group clearly differs from the others, so that may be chance."
     if unranked := len(scores.by_group) - len(ranked):
         sentence += (

@@ -70,7 +70,7 @@ class GroupScores:
             "by_value": shown(self.by_value),
             "group_metric": self.group_metric,
             "by_group": shown(self.by_group),
-            "worst": self.worst and [self.worst.name, stored_interval(self.worst)],
+            "worst": [self.worst.name, stored_interval(self.worst)] if self.worst else None,
         }
 
     @classmethod
