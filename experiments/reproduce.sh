@@ -3,7 +3,7 @@
 #
 #     experiments/reproduce.sh DATA_DIR [development]
 #
-# DATA_DIR holds mnist/ (with QMNIST's label files), fashion_mnist/, natural/ and ena24/.
+# DATA_DIR holds mnist/ (with QMNIST's label files), fashion_mnist/, natural/, shortcuts/ and ena24/.
 set -euo pipefail
 folder=$(realpath "${1:?give the folder with the data sets}")
 data=(--data-dir "$folder")
@@ -39,7 +39,8 @@ if [[ ${2:-} == development ]]; then
   python -m experiments.evaluations.promises results/development/promises --development
   python -m experiments.development.develop_auto "$folder"
   python -m experiments.development.develop_suggest "$folder"
-  for job in colored_mnist campaign_advice score_intervals adapting trust counting default_learner; do
+  for job in colored_mnist campaign_advice score_intervals adapting trust counting default_learner \
+    explaining shortcuts; do
     evaluate "$job" "results/development/$job" development
   done
   exit
@@ -67,9 +68,10 @@ publish promises python -m experiments.evaluations.promises results/promises
 publish campaign_peers evaluate campaign_peers "$results"
 for job in int8_accuracy find_rare; do publish "$job" evaluate "$job"; done
 for job in campaign_advice score_intervals adapting trust counting colored_mnist learners \
-  default_learner photo_encoders; do
+  default_learner photo_encoders explaining shortcuts; do
   publish "$job" evaluate "$job" "results/$job"
 done
+publish planted_mark evaluate planted_mark "$results" results/planted_mark
 publish fine_tuning evaluate fine_tuning results/fine_tuning 2
 
 synthetic=results/iwildcam_like

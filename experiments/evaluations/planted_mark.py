@@ -3,8 +3,9 @@
     python experiments/evaluations/planted_mark.py DATA_DIR RESULTS_DIR OUT_DIR
 
 RESULTS_DIR holds the runs of the presets `shortcut` and `noise`. The second has level 1 on the same
-images without a mark. Two rivals that know the mark are trained here, on level 1's rows and for as
-many steps. Their finished cases are kept in OUT_DIR.
+images without a mark. On MNIST, two rivals that know the mark are trained here, on level 1's rows
+and for as many steps. `spurious` raises the learning rate, so they get that rate too, and so do two
+controls. Their finished cases are kept in OUT_DIR.
 """
 
 import sys
@@ -21,29 +22,41 @@ from domi_jax.study.paper.benchmarks import benchmarks_of
 from domi_jax.study.paper.presets import PRESETS
 
 PRESET = PRESETS["shortcut"]
-RIVALS = {"balanced groups, ERM": "erm", "GroupDRO over the groups": "group_dro"}
+RAISED_RATE = 0.003
 UNMARKED = "level1, without the mark"
+FAST, FAST_UNMARKED = "level1, raised rate", "level1, raised rate, without the mark"
+RIVALS = {
+    "balanced groups with ERM, raised rate": "erm",
+    "GroupDRO over the groups, raised rate": "group_dro",
+    FAST: "coral",
+    FAST_UNMARKED: "coral",
+}
 
 
-def rival_accuracy(backbone, level1, folder):
+def rival_accuracy(name, level1, folder):
     """A group has the rows whose mark lies so many classes beyond their own.
 
     The groups take the place of the domains, so each weighs the same, and the mark then says
-    nothing of the class. The validation rows whose mark misleads pick the epoch.
+    nothing of the class. The validation rows whose mark misleads then pick the epoch.
     """
-    bench = benchmarks_of(replace(PRESET, source=folder))(level1.dataset, level1.seed)
-    data = bench.train.subset(bench.train.in_domains(level1.selection["lists"][0]))
-    groups = (data.x.marks - data.y) % len(data.class_names)
+    dataset = level1.dataset.removeprefix("shortcut_") if name == FAST_UNMARKED else level1.dataset
+    bench = benchmarks_of(replace(PRESET, source=folder))(dataset, level1.seed)
+    angles, validation = level1.selection["lists"][0], bench.validation
+    data = bench.train.subset(bench.train.in_domains(angles))
+    if name not in (FAST, FAST_UNMARKED):
+        data = data.relabelled(data.y, (data.x.marks - data.y) % len(data.class_names))
+        validation = validation.subset(validation.x.marks != validation.y)
     last = level1.history[-1]
     model = domi.train(
-        data.relabelled(data.y, groups),
+        data,
         None,
-        backbone,
-        validation=bench.validation.subset(bench.validation.x.marks != bench.validation.y),
+        RIVALS[name],
+        validation=validation,
         model=level1.model,
         epochs=last["epoch"],
         steps_per_epoch=last["step"] // last["epoch"],
-        domains_per_step=len(data.domain_names),
+        domains_per_step=len(angles),
+        hyperparameters={"learning_rate": RAISED_RATE},
         seed=level1.seed,
         score=False,
     )
@@ -59,14 +72,12 @@ def accuracies(dataset, records, folder, out):
         return [by_seed[seed] for seed in range(PRESET.seeds)]
 
     by_arm = {arm: [run.test for run in runs("shortcut", dataset, arm)] for arm in PRESET.arms}
-    for name, backbone in RIVALS.items():
-        by_arm[name] = [
-            kept(
-                out, f"{dataset}-{backbone}-{r.seed}", partial(rival_accuracy, backbone, r, folder)
-            )[0]
-            for r in runs("shortcut", dataset, "level1")
-        ]
     by_arm[UNMARKED] = [r.test for r in runs("noise", dataset.removeprefix("shortcut_"), "level1")]
+    for number, name in enumerate(RIVALS if dataset == "shortcut_mnist" else ()):
+        by_arm[name] = [
+            kept(out, f"{number}-{run.seed}", partial(rival_accuracy, name, run, folder))[0]
+            for run in runs("shortcut", dataset, "level1")
+        ]
     return {arm: 100 * np.array(values) for arm, values in by_arm.items()}
 
 
@@ -84,8 +95,13 @@ def main(folder, results, out):
         print(f"| {dataset}, seeds 0 to {PRESET.seeds - 1} | accuracy (%) | cost won back (%) |")
         for arm, values in by_arm.items():
             gains, costs = values - by_arm["level1"], by_arm[UNMARKED] - by_arm["level1"]
-            share = "" if arm in ("level1", UNMARKED) else share_won_back(gains, costs)
+            is_end = arm in ("level1", UNMARKED, FAST_UNMARKED)
+            share = "" if is_end else share_won_back(gains, costs)
             print(f"| {arm} | {values.mean():.1f} ± {mean_estimate(values).margin:.1f} | {share} |")
+        if FAST in by_arm:
+            gains, costs = (by_arm[arm] - by_arm[FAST] for arm in ("spurious", FAST_UNMARKED))
+            share = share_won_back(gains, costs)
+            print(f"Between the two controls at the raised rate, spurious wins back {share}%.")
         print()
 
 
