@@ -14,8 +14,9 @@ from statistics import NormalDist
 import numpy as np
 from PIL import Image
 
+from domi_jax.core.csv_writing import columns_as_csv
 from domi_jax.core.errors import DomiError, check_count, check_share
-from domi_jax.core.files import csv_text, write_atomically
+from domi_jax.core.files import write_atomically
 from domi_jax.core.seeds import generator
 
 HEADER = ("split", "location_remapped", "sequence_remapped", "y", "datetime", "filename")
@@ -65,7 +66,8 @@ def make(
             split = _split(rng, roles[camera]) if index else roles[camera]
             rows.append((split, camera, len(rows), label, "2013-01-01 12:00:00.000", name))
     write_atomically(out / "RELEASE_v2.0.txt", "Synthetic data in the iWildCam v2.0 format.\n")
-    write_atomically(out / "metadata.csv", csv_text(HEADER, rows))
+    columns = dict(zip(HEADER, zip(*rows, strict=True), strict=True))
+    write_atomically(out / "metadata.csv", columns_as_csv(columns))
     return len(rows)
 
 

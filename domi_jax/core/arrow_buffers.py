@@ -12,7 +12,8 @@ import pyarrow as pa
 
 def as_arrow(values: np.ndarray) -> pa.Array:
     """A vector of numbers or truth values."""
-    data = _bitmap(values) if values.dtype == bool else pa.py_buffer(np.ascontiguousarray(values))
+    values = np.ascontiguousarray(values, values.dtype.newbyteorder("="))  # FITS is big-endian
+    data = _bitmap(values) if values.dtype == bool else pa.py_buffer(values)
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, data])
 
 

@@ -1,7 +1,7 @@
 """CSV that a spreadsheet will not execute, made column by column.
 
-The cells are spelt as in `csv_text`. Arrow's own writer would quote all text, and spell numbers in
-another way.
+The cells are spelt as by Python's `csv` module. Arrow's own writer would quote all text, and spell
+numbers in another way.
 """
 
 import re

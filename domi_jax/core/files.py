@@ -1,7 +1,5 @@
 """Atomic writes, versioned JSON documents, and CSV that a spreadsheet will not execute."""
 
-import csv
-import io
 import json
 import os
 import re
@@ -179,13 +177,6 @@ def read_bytes(path: PathLike) -> bytes:
 
 def read_document(path: PathLike, kind: str, version: int) -> dict[str, Any]:
     return parse_document(read_bytes(path), kind, version, path)[0]
-
-
-def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """CSV of a few rows, with `escape_formula`. For many, see `columns_as_csv`."""
-    buffer = io.StringIO()
-    csv.writer(buffer).writerows([escape_formula(cell) for cell in row] for row in (header, *rows))
-    return buffer.getvalue()
 
 
 def escape_formula(cell: object) -> object:

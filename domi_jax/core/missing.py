@@ -129,4 +129,5 @@ def _is_far(values: np.ndarray, usual: tuple[float, float], spans: float) -> np.
 def _are_prices(values: np.ndarray) -> bool:
     """Whether most end in 9 or .99. Beside 199, 299 and 499, the value 999 is a price too."""
     sample = values[:: len(values) // 200 + 1]
-    return bool(np.mean((sample % 10 == 9) | np.isclose(sample % 1, 0.99, atol=1e-3)) > 0.5)
+    like_prices = (sample % 10 == 9) | (np.abs(sample % 1 - 0.99) < 0.00101)
+    return bool(2 * np.count_nonzero(like_prices) > len(sample))

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from domi_jax.core.csv_writing import columns_as_csv
 from domi_jax.core.errors import DomiError, keyword
-from domi_jax.core.files import csv_text
 from domi_jax.core.formatting import counted, quoted
 from domi_jax.core.progress import notices
 
@@ -99,10 +99,11 @@ class BadRows:
     def _write_full_list(self) -> str:
         """Write all faults to a temporary CSV, and return the words that say where."""
         lines = ((self.origins[row], f.cause, f.example) for row, f in self._all_faults())
+        columns = dict(zip((self.unit, "cause", "example"), zip(*lines, strict=True), strict=True))
         try:
             handle, path = tempfile.mkstemp(".csv", "domi-bad-rows-")
-            with os.fdopen(handle, "w", encoding="utf-8-sig", errors="replace", newline="") as file:
-                file.write(csv_text((self.unit, "cause", "example"), lines))
+            with os.fdopen(handle, "wb") as file:
+                file.write(columns_as_csv(columns, bom=True))
         except OSError as error:
             return f"the full list could not be written ({short_message(error)})"
         return f"the full list is in {path}"

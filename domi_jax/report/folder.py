@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+from domi_jax.core.csv_writing import columns_as_csv
 from domi_jax.core.errors import DomiError
-from domi_jax.core.files import PathLike, csv_text, user_path, write_atomically
+from domi_jax.core.files import PathLike, user_path, write_atomically
 from domi_jax.core.records import RecordStore, load_records
 from domi_jax.report.compare.search_plan import load_plans
 from domi_jax.report.parts import CSV_COLUMNS
@@ -62,15 +63,12 @@ def page_name(folder: Path) -> str:
 
 def _write_files(folder: Path, report: RunsReport) -> list[Path]:
     sections = [part.section for part in report.parts]
-    csv_rows = (
-        [row.get(column) for column in CSV_COLUMNS]
-        for part in report.parts
-        for row in part.csv_rows
-    )
+    rows = [row for part in report.parts for row in part.csv_rows]
+    columns = {name: [row.get(name) for row in rows] for name in CSV_COLUMNS}
     contents: dict[str, str | bytes] = {
         "table.md": markdown_text(sections),
         "table.tex": latex_text(sections),
-        "table.csv": csv_text(CSV_COLUMNS, csv_rows),
+        "table.csv": columns_as_csv(columns, bom=False),
     }
     if report.studies:
         contents["accuracy.png"] = headline_picture(report.studies)

@@ -37,6 +37,7 @@ def test_every_type_of_column_is_spelt_as_python_spells_it(monkeypatch):
         "single": random.normal(size=rows).astype(np.float32),
         "edges": random.choice(edges, rows),
         "whole": random.integers(-(2**63), 2**63, rows),
+        "big-endian": np.arange(rows).astype(">i4"),
         "truth": random.random(rows) < 0.5,
         'text, "quoted"': random.choice(texts, rows),
         "mixed": random.choice(mixed, rows),

@@ -15,7 +15,7 @@ from domi_jax.core.encoding import InputColumn
 from domi_jax.core.names import Names, distinct_and_ids
 from domi_jax.data.columns import cells, dates, matrix, numbers
 from domi_jax.data.columns.text import TextColumn
-from domi_jax.data.tables import delimited
+from domi_jax.data.tables import delimited, text_files
 
 EPOCH = datetime.datetime(1970, 1, 1)
 PLAIN_FORMS = ("{:.2f}", "{:.6e}", "{:,.2f}", "{:_.2f}")
@@ -46,6 +46,26 @@ def test_pieces_give_the_cells_of_the_csv_module(table, small_pieces, line_end):
     read = delimited.read_delimited(table(text), ["domain"])
     assert read.bad.origins.tolist() == list(expected)
     assert list(map(list, zip(*read.columns.values(), strict=True))) == list(expected.values())
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r", "\r\r\n"])
+def test_short_rows_and_blank_lines_are_read_by_columns(table, monkeypatch, caplog, line_end):
+    monkeypatch.setattr(delimited, "blocks_of_rows", None)
+    lines = ["domain,x,y", "a", 'b,",,1\r\n2"', "c,3,4", ",,", "d,", "e,5,6,", "f,7"]
+    read = delimited.read_delimited(table(line_end.join(lines)), ["domain"], every_row=True)
+    assert list(zip(*read.columns.values(), strict=True)) == [
+        *(("a", "", ""), ("b", ",,1\r\n2", ""), ("c", "3", "4"), ("", "", "")),
+        *(("d", "", ""), ("e", "5", "6"), ("f", "7", "")),
+    ]
+    step = 2 if line_end == "\r\r\n" else 1  # the csv module on Windows writes it: a blank line
+    assert read.bad.origins.tolist() == [1 + step * row for row in range(1, 8)]
+    assert f"lacking at the end of 4 rows, first of row {1 + step};" in caplog.text
+
+
+def test_text_that_outgrows_the_limit_in_utf8_is_refused(tmp_path, monkeypatch, refusal):
+    monkeypatch.setattr(text_files, "MAX_TEXT_BYTES", 100)
+    (path := tmp_path / "a.csv").write_text("domain,x\n" + "€€€€€,1\n" * 9, "windows-1252")
+    assert "over the 100 bytes allowed" in refusal(load, path)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import domi_jax as domi
-from domi_jax.core.files import csv_text
+from domi_jax.core.csv_writing import columns_as_csv
 from domi_jax.core.spellings import name_key
 from domi_jax.data.costs import read_costs
 from domi_jax.loading.new_rows import read_like
@@ -175,8 +175,8 @@ def test_a_classifier_of_scikit_learn_keeps_its_classes_as_given():
 
 
 def test_a_class_that_a_spreadsheet_would_compute_comes_back(table):
-    rows = [("-north", 1, "+ve"), ("@south", 2, "-ve")]
-    text = csv_text(["domain", "cost", "label"], rows)
+    columns = {"domain": ["-north", "@south"], "cost": [1, 2], "label": ["+ve", "-ve"]}
+    text = columns_as_csv(columns).decode()
     assert "'+ve" in text
     data = domi.load(table(text))
     assert (data.domain_names, data.class_names) == (["-north", "@south"], ["+ve", "-ve"])

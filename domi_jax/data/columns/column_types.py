@@ -131,17 +131,13 @@ def counts_up(values: np.ndarray) -> bool:
 
 def counts_rows(table: Cells, name: str) -> bool:
     """Whether the column is a row number: whole numbers that rise by 1."""
-    column = table.columns[name]
-    if not isinstance(column, TextColumn):
-        first, second = column[:2]
-        starts_so = bool(second == 1.0 + first and first % 1 == 0)
-        return starts_so and counts_up(column[:_ROWS_CHECKED_FOR_COUNTING])
+    top = table.columns[name][:2]
     # The table's decimal mark is settled only after its columns are, so try both.
     for decimal in ("point", "comma"):
-        if counts_up(numbers.plain_numbers(column[:2], decimal)):  # spares reading most columns
-            values = first_numbers(table, name, decimal)
-            if counts_up(values) and values[0] % 1 == 0:
-                return True
+        first, second = (numbers.plain_number(c, decimal) if isinstance(c, str) else c for c in top)
+        starts_so = second == 1.0 + first and first % 1 == 0  # spares reading most columns
+        if starts_so and counts_up(first_numbers(table, name, decimal)):
+            return True
     return False
 
 

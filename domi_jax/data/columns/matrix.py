@@ -106,11 +106,11 @@ def encode(
         return [_write_numbers(numbers[some], *pair, values[some]) for pair, values in pairs]
 
     counts = np.sum(list(parallel_map(write, range(0, len(rows), _ROWS_AT_ONCE))), 0).tolist()
-    exact, missing_counts = {}, []
-    for column, values, missing in zip(numeric.columns, arrays, counts, strict=True):
+    exact, missing_counts, inexact = {}, [], _losing_digits(arrays)
+    for at, (column, missing) in enumerate(zip(numeric.columns, counts, strict=True)):
         is_unmarked = missing and not column.flagged  # nothing else shows that they were missing
-        if column.kind != "number" or column.offset or is_unmarked or _loses_digits(values):
-            exact[column.name] = values
+        if column.kind != "number" or column.offset or is_unmarked or at in inexact:
+            exact[column.name] = arrays[at]
         if missing:
             missing_counts.append(f"{quoted(column.name)} ({missing:,})")
     if missing_counts:
@@ -195,10 +195,10 @@ def _joined(encoding: Encoding, numbers: np.ndarray, one_hots: list[_OneHot]) ->
     return x
 
 
-def _loses_digits(values: np.ndarray) -> bool:
-    """Whether float32 would. For most columns, the first and last value already show it won't."""
-    ends = values[[0, -1], None]
-    return bool(columns_losing_digits(ends) and columns_losing_digits(values[:, None]))
+def _losing_digits(arrays: list[np.ndarray]) -> set[int]:
+    """Those that would in float32. For most, the first and last value show that they would not."""
+    ends = np.array([(values[0], values[-1]) for values in arrays]).reshape(-1, 2).T
+    return {at for at in columns_losing_digits(ends) if columns_losing_digits(arrays[at][:, None])}
 
 
 def category_positions(place: str, cells: Sequence[str], column: InputColumn) -> np.ndarray:

@@ -26,9 +26,9 @@ class RowBlock(NamedTuple):
     widths: np.ndarray
 
     @classmethod
-    def of_columns(cls, columns: list[TextColumn], count: int) -> "RowBlock":
-        """With `count` columns, from rows of one length."""
-        rows = len(columns[0])
+    def of_columns(cls, columns: list[TextColumn], lengths: np.ndarray, count: int) -> "RowBlock":
+        """With `count` of them, from all columns of the rows."""
+        rows = len(lengths)
         widths = np.zeros(rows, np.int32)
         for width in range(len(columns), 0, -1):
             widths[(widths == 0) & (columns[width - 1].sizes > 0)] = width
@@ -36,7 +36,7 @@ class RowBlock(NamedTuple):
                 break
         empty = TextColumn(strings_from(np.zeros(rows + 1, np.int32), b""))
         kept = columns[:count] + [empty] * (count - len(columns))
-        return cls(kept, np.full(rows, len(columns), np.int32), widths)
+        return cls(kept, lengths, widths)
 
     def rows_equal_to(self, cells: Sequence[str]) -> np.ndarray:
         rows = np.flatnonzero(self.widths == len(cells))

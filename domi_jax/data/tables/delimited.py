@@ -1,8 +1,8 @@
 """CSV and TSV as people save them: any usual delimiter, with or without a title.
 
-Arrow reads a file in pieces, on all cores. But it takes no rows of unequal lengths, and it passes
-over misplaced quotation marks in silence. So Python's `csv` module reads the rows down to the
-header and any piece that has such a thing, and it words the errors.
+Arrow reads a file in pieces, on all cores. But it passes over misplaced quotation marks in silence.
+So Python's `csv` module reads the rows down to the header and any piece that has such a mark, and
+it words the errors.
 """
 
 import csv
@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -33,7 +33,7 @@ _DELIMITERS = ",;\t|"
 _HEAD_BYTES = 2**21
 _PIECE_BYTES_PER_COLUMN = 2**17
 _MAX_PIECE_BYTES = 2**26
-_PARTS_OF_AN_ODD_PIECE = 16
+_MAX_PADDING = 8  # empty cells that are added to a piece, for each of its bytes
 _MAX_LINES_OF_A_CELL = 100  # how far a piece is drawn out to end outside quotation marks
 _WRITTEN_BY_R = re.compile(rb'"[^"\n]*"( "[^"\n]*")+\r?\n')  # write.table, with its spaces
 _SPARE_SPACE = re.compile(rb" (?<=[ \r\n] )")
@@ -89,21 +89,14 @@ def _blocks(path: Path, lines: _Lines, delimiter: str, header: Header) -> Iterat
     """The rest of the `lines`."""
     size = min(_PIECE_BYTES_PER_COLUMN * header.column_count, _MAX_PIECE_BYTES)
     content, number = lines.content, header.number + 1
-    pieces = list(_pieces(content, slice(lines.position, len(content)), size))
+    pieces = list(_pieces(content, lines.position, size))
     by_arrow = partial(_read_by_arrow, content, delimiter, header.column_count)
-
-    def read(piece: slice) -> list[tuple[slice, RowBlock | None]]:
-        """A piece that Arrow cannot read is split, so that one odd row slows few others."""
-        if (block := by_arrow(piece)) is not None:
-            return [(piece, block)]
-        parts = _pieces(content, piece, size // _PARTS_OF_AN_ODD_PIECE)
-        return [(part, None if part == piece else by_arrow(part)) for part in parts]
 
     def rows_up_to(stop: int, rows: Iterator[list[str]]) -> Iterator[list[str]]:
         while lines.position < stop:
             yield next(rows)
 
-    for piece, whole in chain.from_iterable(parallel_map(read, pieces)):
+    for piece, whole in zip(pieces, parallel_map(by_arrow, pieces), strict=True):
         # A piece that begins within a quoted cell is of no use as Arrow has read it.
         if whole is not None and lines.position == piece.start:
             blocks, lines.position = iter([whole]), piece.stop
@@ -115,16 +108,15 @@ def _blocks(path: Path, lines: _Lines, delimiter: str, header: Header) -> Iterat
             yield block
 
 
-def _pieces(content: bytes, span: slice, size: int) -> Iterator[slice]:
+def _pieces(content: bytes, start: int, size: int) -> Iterator[slice]:
     """Each ends with a line, and as far as the count of quotation marks can tell, with a row."""
-    start = span.start
-    while start < span.stop:
-        stop = min(start + size, span.stop)
+    while start < len(content):
+        stop = min(start + size, len(content))
         first_quote = content.find(b'"', start, stop)
         rest = np.frombuffer(content, np.uint8)[stop if first_quote < 0 else first_quote : stop]
         quotes = np.count_nonzero(rest == ord('"'))
         for _ in range(_MAX_LINES_OF_A_CELL):
-            if not (line := _LINE.match(content, stop, span.stop)):
+            if not (line := _LINE.match(content, stop)):
                 break
             stop, quotes = line.end(), quotes + line[0].count(b'"')
             if not quotes % 2:
@@ -142,10 +134,36 @@ def _read_by_arrow(content: bytes, delimiter: str, count: int, piece: slice) -> 
     if delimiter == " " and _SPARE_SPACE.search(content, piece.start - 1, piece.stop):
         return None
     try:
-        first_row = next(csv.reader(_Lines(content, piece.start), delimiter=delimiter))
-        names = list(map(str, range(max(len(first_row), 1))))
+        width = len(next(csv.reader(_Lines(content, piece.start), delimiter=delimiter))) or 1
+    except csv.Error:
+        return None
+    if columns := _columns_of(data, delimiter, width, has_quotes):
+        lengths = np.full(len(columns[0]), width, np.int32)
+    else:  # Arrow takes only rows of one length
+        stops, lengths = _row_lengths(data, delimiter)
+        lacking = lengths.max() - np.maximum(lengths, 1)
+        if lacking.sum() > _MAX_PADDING * len(data):
+            return None
+        padded = np.insert(data, stops.repeat(lacking), ord(delimiter))
+        columns = _columns_of(padded, delimiter, lengths.max(), has_quotes)
+    limit = csv.field_size_limit()
+    if not columns or any(c.arrow.nbytes > limit and c.sizes.max() > limit for c in columns):
+        return None
+    if has_quotes and _may_swallow_rows(columns, lengths, delimiter):
+        return None
+    block = RowBlock.of_columns([TextColumn.stripped(c.arrow) for c in columns], lengths, count)
+    # Arrow gives a blank line a row of empty cells.
+    return block if block.widths.all() else block._replace(lengths=_row_lengths(data, delimiter)[1])
+
+
+def _columns_of(data: np.ndarray, delimiter: str, width: int, has_quotes: bool) -> list[TextColumn]:
+    """Nothing unless each line that is not blank has `width` cells."""
+    # Arrow's thread may be the last to hold its input. To free one of Python's at exit aborts.
+    buffer, names = pa.allocate_buffer(len(data)), list(map(str, range(width)))
+    np.frombuffer(buffer, np.uint8)[:] = data
+    try:
         table = arrow_csv.read_csv(
-            _in_arrows_memory(data),
+            buffer,
             arrow_csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
             arrow_csv.ParseOptions(
                 delimiter=delimiter, newlines_in_values=has_quotes, ignore_empty_lines=False
@@ -154,23 +172,21 @@ def _read_by_arrow(content: bytes, delimiter: str, count: int, piece: slice) -> 
                 check_utf8=False, column_types=dict.fromkeys(names, pa.string())
             ),
         )
-    except (csv.Error, pa.ArrowInvalid):
-        return None
-    columns = [TextColumn(c.chunk(0) if c.num_chunks == 1 else c.combine_chunks()) for c in table]
-    limit = csv.field_size_limit()
-    if any(column.arrow.nbytes > limit and column.sizes.max() > limit for column in columns):
-        return None
-    if has_quotes and _may_swallow_rows(columns, delimiter):
-        return None
-    block = RowBlock.of_columns([TextColumn.stripped(column.arrow) for column in columns], count)
-    return block if block.widths.all() else None  # Arrow gives a blank line a row of empty cells
+    except pa.ArrowInvalid:
+        return []
+    return [TextColumn(c.chunk(0) if c.num_chunks == 1 else c.combine_chunks()) for c in table]
 
 
-def _in_arrows_memory(data: np.ndarray) -> pa.Buffer:
-    """Arrow's thread may be the last to hold its input. To free one of Python's at exit aborts."""
-    buffer = pa.allocate_buffer(len(data))
-    np.frombuffer(buffer, np.uint8)[:] = data
-    return buffer
+def _row_lengths(data: np.ndarray, delimiter: str) -> tuple[np.ndarray, np.ndarray]:
+    """Where each row of well quoted `data` stops, and its count of cells. A blank line has 0."""
+    is_outside = ~np.logical_xor.accumulate(data == ord('"'))
+    is_stop = (data == ord("\r")) | (data == ord("\n"))
+    follows_a_stop = np.append(True, is_stop)
+    is_stop[1:] &= (data[:-1] != ord("\r")) | (data[1:] != ord("\n"))
+    stops = np.flatnonzero(np.append(is_stop & is_outside, not follows_a_stop[-1]))
+    delimiters = np.flatnonzero((data == ord(delimiter)) & is_outside)
+    lengths = np.diff(delimiters.searchsorted(stops), prepend=0) + ~follows_a_stop[stops]
+    return stops, lengths.astype(np.int32)
 
 
 def _is_well_quoted(data: np.ndarray, delimiter: str) -> bool:
@@ -184,17 +200,17 @@ def _is_well_quoted(data: np.ndarray, delimiter: str) -> bool:
     return len(before) == len(after) and bool(is_border.take([before, after]).all())
 
 
-def _may_swallow_rows(columns: list[TextColumn], delimiter: str) -> bool:
+def _may_swallow_rows(columns: list[TextColumn], lengths: np.ndarray, delimiter: str) -> bool:
     """Whether a row's cells of several lines have a row's delimiters for each line break."""
     broken = [column for column in columns if column.least_byte <= ord("\r")]
     if not broken:
         return False
-    surplus, has_break = np.zeros(len(columns[0]), int), np.zeros(len(columns[0]), bool)
+    surplus, has_break = np.zeros(len(lengths), int), np.zeros(len(lengths), bool)
     for column in broken:
         feeds, returns, marks = (
             as_numpy(pc.count_substring(column.arrow, sign)) for sign in ("\n", "\r", delimiter)
         )
-        surplus += np.where(feeds, marks - feeds.astype(int) * (len(columns) - 1), 0)
+        surplus += np.where(feeds, marks - feeds.astype(int) * (lengths - 1), 0)
         has_break |= feeds + returns > 0
     return bool(np.any(has_break & (surplus == 0)))
 

@@ -41,6 +41,8 @@ def read_utf8(path: Path, encoding: str | None = None) -> bytes:
         raise DomiError(f"{path} is empty")
     if encoding is not None or not _is_utf8_text(content):
         content = _decoded(path, content, encoding).encode(errors="replace")
+    if len(content) > MAX_TEXT_BYTES:  # a column could outgrow Arrow's offsets
+        raise DomiError(f"{path} is over the {MAX_TEXT_BYTES:,} bytes allowed for text, in UTF-8")
     # Joined files have a byte-order mark in the middle, and DOS ends with Ctrl-Z.
     content = content.removeprefix(codecs.BOM_UTF8)
     if codecs.BOM_UTF8[:1] in content:  # one byte is found much sooner than three

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from domi_jax.core.files import UTF8_BOM, JsonObject, PathLike, csv_text, write_atomically
+from domi_jax.core.csv_writing import columns_as_csv
+from domi_jax.core.files import JsonObject, PathLike, write_atomically
 from domi_jax.report.drawing import short_label
 from domi_jax.report.pages import render
 from domi_jax.report.selection.diagnosis import FILE_NAME, Diagnosis, domains_to_show
@@ -69,7 +70,7 @@ def write_selection_page(folder: Path, diagnosis: Diagnosis) -> list[Path]:
     return [folder / "report.html", folder / "domains.csv"]
 
 
-def _domains_csv(diagnosis: Diagnosis) -> str:
+def _domains_csv(diagnosis: Diagnosis) -> bytes:
     domains, chosen, far = range(len(diagnosis.names)), set(diagnosis.chosen), set(diagnosis.far)
     picks = {domain: number for number, domain in enumerate(diagnosis.order, 1)}
     gains = dict(zip(diagnosis.order, diagnosis.gains, strict=False))
@@ -84,7 +85,7 @@ def _domains_csv(diagnosis: Diagnosis) -> str:
         "pick": [picks.get(domain) for domain in domains],
         "gain": [gains.get(domain) for domain in domains],
     }
-    return UTF8_BOM + csv_text(list(columns), zip(*columns.values(), strict=True))
+    return columns_as_csv(columns, bom=True)
 
 
 def _left_out_by_stand_in(diagnosis: Diagnosis) -> dict[int, list[str]]:
