@@ -62,6 +62,15 @@ def test_short_rows_and_blank_lines_are_read_by_columns(table, monkeypatch, capl
     assert f"lacking at the end of 4 rows, first of row {1 + step};" in caplog.text
 
 
+def test_a_late_line_in_another_encoding_is_named(tmp_path, caplog):
+    path, line = tmp_path / "a.csv", "Zürich,1\n"
+    path.write_text("domain,x\n" + line * 9, "windows-1252")
+    assert load(path).domain_names == ["Zürich"] and "UTF-8" not in caplog.text
+    path.write_bytes(("domain,x\n" + line * 9).encode() + line.encode("windows-1252"))
+    load(path)
+    assert "partly UTF-8, but not in line 11" in caplog.text
+
+
 def test_text_that_outgrows_the_limit_in_utf8_is_refused(tmp_path, monkeypatch, refusal):
     monkeypatch.setattr(text_files, "MAX_TEXT_BYTES", 100)
     (path := tmp_path / "a.csv").write_text("domain,x\n" + "€€€€€,1\n" * 9, "windows-1252")

@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from domi_jax.core.arrow_buffers import strings_from
 from domi_jax.core.errors import DomiError
+from domi_jax.core.progress import notices
 from domi_jax.data.bad_rows import BadRows, short_message
 from domi_jax.data.columns.arrow import typed_cells
 from domi_jax.data.columns.cells import Cells
@@ -71,7 +72,22 @@ def _decoded(path: Path, content: bytes, encoding: str | None) -> str:
     lossy = decoded.contains_replacement_characters
     if decoded.original_encoding not in _ENCODINGS or lossy or "\0" in text:
         raise DomiError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8")
+    if decoded.original_encoding == "windows-1252":
+        _warn_if_partly_utf8(path, content)
     return text
+
+
+def _warn_if_partly_utf8(path: Path, content: bytes) -> None:
+    """As after files are joined. Few letters of Windows-1252 make valid UTF-8 by chance."""
+    text = content.decode(errors="replace")
+    invalid = text.count("\ufffd")
+    valid = len(text) - len(text.encode("ascii", "ignore")) - invalid
+    if 10 * valid > invalid:
+        line = text.count("\n", 0, text.find("\ufffd")) + 1
+        notices.warning(
+            f"{path} is partly UTF-8, but not in line {line}, so all of it is read as Windows-1252 "
+            "and letters such as é come out as Ã©; save all of it as UTF-8"
+        )
 
 
 def _gunzipped(path: Path) -> bytes:
