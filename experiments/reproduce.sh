@@ -40,7 +40,7 @@ if [[ ${2:-} == development ]]; then
   python -m experiments.development.develop_auto "$folder"
   python -m experiments.development.develop_suggest "$folder"
   for job in colored_mnist campaign_advice score_intervals adapting trust counting default_learner \
-    explaining shortcuts; do
+    explaining explaining_contents shortcuts; do
     evaluate "$job" "results/development/$job" development
   done
   exit
@@ -68,7 +68,7 @@ publish promises python -m experiments.evaluations.promises results/promises
 publish campaign_peers evaluate campaign_peers "$results"
 for job in int8_accuracy find_rare; do publish "$job" evaluate "$job"; done
 for job in campaign_advice score_intervals adapting trust counting colored_mnist learners \
-  default_learner photo_encoders explaining shortcuts; do
+  default_learner photo_encoders explaining explaining_contents shortcuts; do
   publish "$job" evaluate "$job" "results/$job"
 done
 publish planted_mark evaluate planted_mark "$results" results/planted_mark
