@@ -10,10 +10,10 @@ from domi_jax.cli.next_steps import DataArgument, same_command, with_next_steps
 from domi_jax.cli.parser import Options, Parser, given_options, settings_of
 from domi_jax.core.errors import naming_options_by_flags
 from domi_jax.core.files import check_writable
-from domi_jax.core.options import as_command_line, changed_options
+from domi_jax.core.options import changed_options
 from domi_jax.core.progress import Progress
 from domi_jax.data.options import LoadOptions
-from domi_jax.learners.config import TrainConfig
+from domi_jax.data.stored_options import noted_training
 from domi_jax.prediction.explain.api import explain
 from domi_jax.report.explanation.explanation import PAGE
 from domi_jax.report.pages import page_path
@@ -68,14 +68,22 @@ def run_explain(options: Options, progress: Progress) -> str:
 
 
 def _train_line(result: Result, folder: Path, options: Options, spurious: list[str]) -> str:
-    """On the model's own training data if that is known, and else on the given rows."""
-    data = DataArgument.noted_in(folder) or _read_as_for(result, DataArgument.of(options))
+    """The model's own training if that was noted, and else the like of it on the given rows."""
+    noted = DataArgument.noted_in(folder)
+    data = noted or _read_as_for(result, DataArgument.of(options))
     kept = {k: v for k, v in changed_options(result.config).items() if k in _KEPT_OPTIONS}
     if kept.get("metric") == ("accuracy" if result.class_names else "r2"):
         del kept["metric"]
-    learner = () if result.backbone == "auto" else ("--backbone", result.backbone)
-    flags = (as_command_line(TrainConfig, kept) or "").split()
-    return data.train_line(*learner, *flags, "--spurious", *spurious)
+    kept |= noted_training(folder) if noted else {}
+    words: list[object] = [] if result.backbone == "auto" else ["--backbone", result.backbone]
+    for name, value in (kept | {"spurious": None}).items():
+        if name == "hyperparameters":
+            words += [word for key, number in value for word in ("--set", f"{key}={number}")]
+        elif isinstance(value, str | int | float):
+            words += [f"--{name.replace('_', '-')}", *([] if value is True else [value])]
+    if any(name.startswith("-") for name in spurious):  # on its own, it would be read as a flag
+        return data.train_line(*words, *(f"--spurious={name}" for name in spurious))
+    return data.train_line(*words, "--spurious", *spurious)
 
 
 def _read_as_for(result: Result, data: DataArgument) -> DataArgument:

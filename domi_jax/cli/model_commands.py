@@ -7,8 +7,10 @@ from domi_jax.cli import common
 from domi_jax.cli.next_steps import DataArgument, same_command, with_next_steps
 from domi_jax.cli.parser import Options, Parser, given_options, settings_of
 from domi_jax.core.errors import DomiError
-from domi_jax.core.progress import Progress
+from domi_jax.core.formatting import listed
+from domi_jax.core.progress import Progress, notices
 from domi_jax.data.options import LoadOptions
+from domi_jax.data.stored_options import noted_training
 from domi_jax.learners import DEFAULT_BACKBONE, LEARNERS
 from domi_jax.learners.config import TrainConfig, Tuning
 from domi_jax.prediction.evaluate import PAGE, evaluate
@@ -43,6 +45,7 @@ def add_train_options(parser: Parser) -> None:
     add(
         "--spurious",
         nargs="+",
+        action="extend",
         metavar="NAME",
         help="columns, or names that domi explain gives, from which the model is to earn nothing",
     )
@@ -63,6 +66,11 @@ def run_train(options: Options, progress: Progress) -> str:
             raise DomiError("--out is required, unless DATA is a campaign (see domi train --help)")
         # A campaign keeps one model, which is that of its latest labels.
         options.out, options.overwrite = campaign / "model", True
+        if not options.spurious and (names := noted_training(options.out).get("spurious")):
+            notices.warning(
+                "The campaign's last model gave up %s. Without --spurious, this one does not.",
+                listed(names),
+            )
     common.start_jax(options)
     settings = settings_of(options, TrainConfig, Tuning, LoadOptions)
     settings |= given_options(options, "seed", "validation", "test", "batch_size", "score")
@@ -82,7 +90,13 @@ def add_evaluate_options(parser: Parser) -> None:
     add = parser.add_argument
     common.add_model(parser)
     common.add_data(parser)
-    add("--by", nargs="+", metavar="NAME", help="also score groups: a column, or such as chol=0")
+    add(
+        "--by",
+        nargs="+",
+        action="extend",
+        metavar="NAME",
+        help="also score groups: a column, or such as chol=0",
+    )
     add("--metric", metavar="NAME", help=f"{', '.join(METRIC_NAMES)} (default: the model's)")
     add(
         "--random-labels",

@@ -36,6 +36,10 @@ _PATH_OPTIONS = (
     "target",
     "features",
     "domain_cost",
+    "selection",
+    "validation",
+    "test",
+    "pretrained",
 )
 
 
@@ -94,12 +98,22 @@ def restore_options(
     return {name: restore_option(name, stored[name], folder) for name in names} | dict(overrides)
 
 
-def note_source(folder: Path, source: object, options: LoadOptions) -> None:
-    """Write `.source.json`, or delete an outdated one if the data has no path."""
+def note_source(
+    folder: Path, source: object, options: LoadOptions, training: Mapping[str, object] = {}
+) -> None:
+    """Write `.source.json`, or delete an outdated one if the data has no path.
+
+    Args:
+        training: further options of `train`. Only those that a command could give are noted.
+    """
     if not isinstance(source, str | os.PathLike):
         remove_file(folder / SOURCE_FILE)
         return
     body = store_options({"data": source} | changed_options(options), folder)
+    if flags := {
+        k: v for k, v in training.items() if isinstance(v, str | os.PathLike | int | float | tuple)
+    }:
+        body["train"] = store_options(flags, folder)
     write_document(folder / SOURCE_FILE, "source", FORMAT_VERSION, body)
 
 
@@ -107,12 +121,20 @@ def noted_source(folder: Path) -> tuple[str, dict[str, Any]] | None:
     """The data and the options of `load`, if they were noted and the data is still there."""
     with suppress(DomiError, KeyError, TypeError):
         body = read_document(folder / SOURCE_FILE, "source", FORMAT_VERSION)
-        options = restore_options(body, folder, {})
+        options = restore_options({k: v for k, v in body.items() if k != "train"}, folder, {})
         if Path(source := options.pop("data")).exists() or source.startswith("tfds:"):
             if "skip_bad" in options and _has_changed(Path(source), since=folder / SOURCE_FILE):
                 del options["skip_bad"]  # it was given for the bad rows of that time
             return source, options
     return None
+
+
+def noted_training(folder: Path) -> dict[str, Any]:
+    """The `training` that was noted, if any."""
+    with suppress(DomiError, KeyError, TypeError):
+        body = read_document(folder / SOURCE_FILE, "source", FORMAT_VERSION)
+        return restore_options(body["train"], folder, {})
+    return {}
 
 
 def _has_changed(path: Path, since: Path) -> bool:

@@ -240,6 +240,17 @@ def train(
             notices.info("%s", remark)
         return result
 
+    settings = tuple((tuning.hyperparameters or {}).items())
+    as_given = changed_options(config) | {
+        "pretrained": pretrained,
+        "hyperparameters": tuple((k, v) for k, v in settings if isinstance(v, int | float)),
+        "selection": selection_file,
+        "validation": validation,
+        "test": test,
+        "batch_size": batch_size,
+        "seed": seed,
+        "random_labels": random_labels or None,
+    }
     is_first_process = jax.process_index() == 0  # of several, only that one locks and writes
     with locked_folder(folder, "train") if is_first_process else nullcontext():
         _check_folder(folder, overwrite)
@@ -265,7 +276,7 @@ def train(
         if is_first_process:
             result.save(folder / MODEL_FILE)
             record.save(folder / RECORD_FILE)
-            note_source(folder, data, reading)
+            note_source(folder, data, reading, as_given | {"spurious": result.config.spurious})
             remove_file(folder / RESUME_FILE)
             remove_file(folder / EXPLANATION_PAGE)  # it was of the model before
             write_runs_page(folder)
