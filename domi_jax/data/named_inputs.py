@@ -41,7 +41,7 @@ from domi_jax.data.ranges import value_ranges
 
 _GIVEN = "value"  # the name of values that come without one
 _EMPTY = "empty"
-_ARRAY_COLUMN = re.compile(r"x\[(\d+)\]")
+ARRAY_COLUMN = re.compile(r"x\[(\d+)\]")
 
 
 class NamedValues(NamedTuple):
@@ -86,10 +86,9 @@ def named_values(
         raise DomiError(
             f"{keyword(option)} takes a column's name, a list of names, or a value for each row"
         )
-    words = [w for w in named if isinstance(w, str)] if isinstance(named, list | tuple) else []
-    if len(set(words)) == len(named) != len(data):  # values would repeat
-        return [_by_name(data, name, option) for name in words]
-    return _given_values(data, named, len(named), option)
+    if not (names := _as_names(data, named, len(named))):
+        return _given_values(data, named, len(named), option)
+    return list({each.name: each for each in (_by_name(data, n, option) for n in names)}.values())
 
 
 def row_groups(
@@ -121,6 +120,15 @@ def groups_of(named: NamedValues, ranges: int = 4) -> RowGroups:
     return RowGroups(name, all_ids, names if filled.all() else [*names, f"{name} is {_EMPTY}"])
 
 
+def _as_names(data: DomainData, named: NamedInputs, count: int) -> list[str]:
+    """Empty if they are values, also too few or too many. Values repeat, and names hardly do."""
+    if count >= len(data) or is_frame(named):
+        return []
+    words = named if isinstance(named, list | tuple) else to_numpy(named).tolist()
+    names = [word for word in words if isinstance(word, str)]
+    return names if len(names) == count <= len(set(names)) + 1 else []
+
+
 def _by_name(data: DomainData, name: str, option: str) -> NamedValues:
     if (column := _column(data, name)) is not None:
         return column
@@ -134,7 +142,7 @@ def _by_name(data: DomainData, name: str, option: str) -> NamedValues:
     if column_key(name) == column_key(data.encoding.label_column or "label"):
         raise DomiError(f"{keyword(option)} names the label, {quoted(name)}; name another column")
     columns = listed([*column_names_of(data), data.encoding.domain_column or "domain"])
-    if _is_plain_array(data):
+    if is_plain_array(data):
         columns = f"'x[0]' to 'x[{data.x.shape[1] - 1}]', {columns}"
     raise DomiError(
         f"{keyword(option)}: {data.place or 'the data'} has no column {quoted(name)}; its columns "
@@ -157,15 +165,15 @@ def _column(data: DomainData, name: str) -> NamedValues | None:
     if column_key(name) in (column_key(domain), "domain"):
         names = np.array(list(map(as_text, data.domain_names)), object)
         return NamedValues(domain, names[data.domain_ids], "category")
-    match = _ARRAY_COLUMN.fullmatch(name)
-    if match and _is_plain_array(data) and (at := int(match[1])) < data.x.shape[1]:
+    match = ARRAY_COLUMN.fullmatch(name)
+    if match and is_plain_array(data) and (at := int(match[1])) < data.x.shape[1]:
         exact = data.raw.exact.get(at)
         values = np.asarray(data.x)[:, at] if exact is None else exact[data.raw.rows]
         return NamedValues(name, _as_written(values), "number")
     return None
 
 
-def _is_plain_array(data: DomainData) -> bool:
+def is_plain_array(data: DomainData) -> bool:
     encoding = data.encoding
     return encoding.kind == "vectors" and not (encoding.columns or encoding.embedding)
 
@@ -246,8 +254,26 @@ def _given_values(
             f"{keyword(option)} has {counted(count, 'value')}, and the data has "
             f"{counted(len(data), 'row')}; give one for each row, or a column's name"
         )
+    _check_same_order(data, given, option)
     table = _as_table(given, count, keyword(option))
+    if not is_frame(given) and (flags := to_numpy(given)).dtype == bool and flags.ndim == 1:
+        (name,) = table.columns  # pandas calls `chol == 0` "chol", so "chol = 0" would mislead
+        return [NamedValues(name, flags[rows], "flag", (f"{name}: False", f"{name}: True"))]
     return [_parsed(data, table, name, rows) for name in table.columns]
+
+
+def _check_same_order(data: DomainData, given: NamedInputs, option: str) -> None:
+    """pandas would match the values by their index, and scikit-learn by their position."""
+    own, theirs = (getattr(each, "index", None) for each in (data.raw.frame, given))
+    if own is None or theirs is None or not (hasattr(own, "isin") and hasattr(theirs, "isin")):
+        return
+    if len(own) != len(theirs):
+        own = own[data.raw.frame_rows[data.raw.rows]]
+    if len(own) == len(theirs) and not own.equals(theirs) and own.isin(theirs).all():
+        raise DomiError(
+            f"{keyword(option)} has the index of the data frame in another order. Give its "
+            ".loc[frame.index] to match the rows by index, or its .to_numpy() to match by position"
+        )
 
 
 def _as_table(given: NamedInputs, count: int, place: str) -> Cells:

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import domi_jax as domi
+from domi_jax.core.records import load_records
 
 ROOT = Path(__file__).parents[2]
 GUIDE = (ROOT / "docs/explain.md").read_text()
@@ -57,3 +58,27 @@ def test_the_last_command_runs_for_a_model_that_python_saved(domi_says):
     again = domi.Result.load("model")
     assert again.backbone == "linear" and again.encoding.feature_names == ["age", "oxygen"]
     assert "<b>the" not in (page := Path("page.html").read_text()) and "--spurious" in page
+
+
+def test_the_last_command_repeats_the_models_own_training(domi_says):
+    write_chest_scans()
+    table = pd.read_csv("chest.csv").rename(columns={"scanner": "-scanner"})
+    table.to_csv("chest.csv", index=False)
+    data = "chest.csv --domain-column clinic --label-column diagnosis"
+    domi_says(f"select {data} --domains 11 --sampler random --out chosen")
+    options = "--backbone linear --selection chosen/selection.json --set penalty=2 --seed 3"
+    domi_says(f"train {data} {options} --class-weights balanced --no-score --out first")
+    said = domi_says("explain first chest.csv")
+    domi_says(said.split("\n")[-2].strip().removeprefix("domi ") + " --no-score")
+    first, again = (load_records(Path(name))[0] for name in ("first", "model"))
+    assert again.settings["train"]["spurious"] == ["-scanner"]
+    for name in ("select", "hyperparameters", "seed"):
+        assert again.settings[name] == first.settings[name]
+
+
+def test_a_column_that_leaks_the_label_is_pointed_out():
+    write_chest_scans()
+    table = pd.read_csv("chest.csv").rename(columns={"clinic": "domain", "diagnosis": "label"})
+    for rows, is_said in ((table, False), (table.assign(drug=table.label == "pneumonia"), True)):
+        found = domi.explain(domi.train(rows, None, "linear", score=False), rows)
+        assert ("tells nearly all of the label" in repr(found)) == is_said

@@ -62,7 +62,7 @@ def test_a_planted_word_comes_first_among_two_texts_and_a_column():
     assert found.misleads_in == {"body:zebra": [SITES - 1]}
     assert found.suspects == ["body:zebra"] and found.reliance["title:good"].low > 0
     assert {"age", "title", "body"} <= found.reliance.keys()
-    assert found.marks_domain["title:north"] == pytest.approx(1)
+    assert found.marks_domain["title"] == found.marks_domain["title:north"] == pytest.approx(1)
     assert "“title:north” marks the domain" in " ".join(repr(found).split())
     # It gives the label away, but the model cannot see it.
     assert found.reliance["body:ghost"].low == found.reliance["body:ghost"].high == 0

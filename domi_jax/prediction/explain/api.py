@@ -151,11 +151,13 @@ def _explanation(
         left_out = [*left_out, f"Left out at random, to save time: {counted(passed_over, 'row')}."]
     has_domains = data.named_domains.sum() > 1
     findings, failing = without_failing_domains(findings)
+    read = {data.encoding.source_column, *(name for each in findings for name in each.members)}
     return Explanation(
         findings=sorted(findings, key=lambda finding: -finding.reliance.mean),
         marks_domain=_marks(source.subset(sampled), inputs, seed) if has_domains else {},
         label_from_domain=label_from_domain(scored),
         failing_domains=failing,
+        unread=tuple(name for name in column_names_of(source) if name not in read),
         basis=Basis(
             subject=subject_of(held_out.data),
             label=data.encoding.label_column or "the label",
@@ -214,6 +216,9 @@ def _marks(source: DomainData, inputs: list[Input], seed: int) -> dict[str, floa
         elif name not in values:
             values[name] = named_values(source, name)[0].values
     marks = {name: marks_domain(column, source.domain_ids) for name, column in values.items()}
+    for name in wholes & set(column_names_of(source)):  # as its clearest word or fragment
+        parts = [mark for part, mark in marks.items() if part.startswith(f"{name}:")]
+        marks[name] = max(parts, default=0.0)
     if source.photos is not None:
         marks = marks_of_looks(source, seed) | marks
     return dict(sorted(marks.items(), key=lambda item: -item[1]))

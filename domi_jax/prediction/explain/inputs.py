@@ -10,7 +10,13 @@ import numpy as np
 from domi_jax.core.data import DomainData
 from domi_jax.core.groups import RowGroups
 from domi_jax.data.columns.column_types import FEW_VALUES
-from domi_jax.data.named_inputs import NamedValues, empty_name, groups_of, named_values
+from domi_jax.data.named_inputs import (
+    NamedValues,
+    empty_name,
+    groups_of,
+    is_plain_array,
+    named_values,
+)
 from domi_jax.report.explanation.findings import CLEAR_MARK
 from domi_jax.scoring.domain_marks import marks_domain
 
@@ -144,7 +150,7 @@ def column_places(data: DomainData) -> dict[str, np.ndarray]:
     encoding = data.encoding
     if data.x.ndim != 2:
         return {}
-    if encoding.kind == "vectors" and not (encoding.columns or encoding.embedding):
+    if is_plain_array(data):
         return {f"x[{at}]": np.array([at]) for at in range(data.x.shape[1])}
     return {c.name: np.arange(at.start, at.stop + c.flagged) for c, at in encoding.places()}
 

@@ -27,6 +27,7 @@ class Explanation:
         marks_domain: by name, from 0 to 1, how well it tells the domain. Empty without domains.
         label_from_domain: from 0 to 1, how much of the label the domain alone tells.
         failing_domains: those in which every useful input misleads. They make none a shortcut.
+        unread: the user's columns that the model does not read.
         given_up: what the model was given as `spurious`.
         mistakes: for photos, those on which it is confidently wrong.
         command: trains a model without the `suspects`, if a command asked for this explanation.
@@ -38,6 +39,7 @@ class Explanation:
     label_from_domain: float | None
     failing_domains: list[Name]
     basis: Basis
+    unread: tuple[str, ...] = ()
     given_up: tuple[str, ...] = ()
     mistakes: Mistakes | None = None
     command: str | None = None
@@ -50,8 +52,7 @@ class Explanation:
         Inputs that were judged together have the same figure. One that is not read has 0.
         """
         read = {name: each.reliance for each in self.findings for name in each.members}
-        unread = [name for name in self.marks_domain if name not in read and self.findings]
-        return read | dict.fromkeys(unread, Interval(0.0, 0.0, 0.0, self.basis.rows))
+        return read | dict.fromkeys(self.unread, Interval(0.0, 0.0, 0.0, self.basis.rows))
 
     @property
     def stand_ins(self) -> list[tuple[str, ...]]:

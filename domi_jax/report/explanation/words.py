@@ -21,7 +21,7 @@ from domi_jax.report.parts import ReportPart
 from domi_jax.report.tables import Section, Table, listed
 
 _MOST_DESCRIBED, _MOST_LISTED, _MOST_NAMES, _MOST_MARKERS = 3, 12, 8, 5
-_WORTH_RECOGNISING = 0.02
+_WORTH_RECOGNISING, _NEARLY_ALL = 0.02, 0.9
 _POINTS = "A point is 1% of the label's variance. From guessing to no error, it is 100 points."
 _WHAT_WORTH_IS = (
     "An input's worth is that to this model, beside its other inputs. It does not say what would "
@@ -115,6 +115,11 @@ def reliance_part(findings: list[Finding], basis: Basis) -> ReportPart | None:
         whose = "that" if unsure == best else f"the worth of {_names(unsure)}"
         lead += f" But {few} are too few to be sure of {whose}."
     sentences = [lead, *filter(None, (_shape(each, basis) for each in best))]
+    if useful and useful[0].reliance.mean >= _NEARLY_ALL and useful[0].kind != "block":
+        sentences.append(
+            f"{_names(useful[:1])} tells nearly all of the label. Check that it is known before "
+            "the label is. If not, leave it out of the inputs."
+        )
     harmful = [f for f in findings if f.reliance.sign < 0 and f.reliance.mean <= -LEAST_WORTH]
     if harmful:
         sentences.append(f"On the whole, it would do better without {_names(harmful[::-1])}.")
