@@ -81,6 +81,11 @@ class SparseRows(LazyRows):
     def subset(self, rows: np.ndarray) -> "SparseRows":
         return SparseRows(self._matrix[rows])
 
+    def with_zeros_in(self, columns: list[int]) -> "SparseRows":
+        matrix = self._matrix.copy()
+        matrix.data[np.isin(matrix.indices, columns)] = 0
+        return SparseRows(matrix)
+
     def fingerprint(self, rows: np.ndarray) -> str:
         digest = hashlib.sha256(self._matrix.data.tobytes())
         for indices in (self._matrix.indices, self._matrix.indptr, np.array(self.shape)):

@@ -16,15 +16,18 @@ class Spurious(NamedTuple):
         codes: int `[n, m]`, several groupings of the rows, from coarse to fine. A rare value or
             combination then borrows from the wider groups that it lies in.
         numbers: `[n, k]`, those of the values that are measured, standardised; 0 where empty.
+        is_label: the values are the label in another form, so no row goes against them.
     """
 
     names: tuple[str, ...]
     groups: RowGroups
     codes: np.ndarray
     numbers: np.ndarray
+    is_label: bool = False
 
     def subset(self, rows: np.ndarray) -> "Spurious":
-        return Spurious(self.names, self.groups.subset(rows), self.codes[rows], self.numbers[rows])
+        groups = self.groups.subset(rows)
+        return self._replace(groups=groups, codes=self.codes[rows], numbers=self.numbers[rows])
 
     @property
     def digest(self) -> str:

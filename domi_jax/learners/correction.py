@@ -67,7 +67,8 @@ class Correction:
         spurious = data.spurious.subset(rows)
         if data.values is not None:
             values = data.values.astype(float)
-            values[rows] = _without_effect(values[rows], _design(spurious), data, rows, bends)
+            if not spurious.is_label:  # else nothing would be left to learn
+                values[rows] = _without_effect(values[rows], _design(spurious), data, rows, bends)
             return cls(values)
         cells, weights = np.zeros(len(data), np.int32), np.ones(len(rows))
         if by_domain:

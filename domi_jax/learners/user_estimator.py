@@ -15,6 +15,7 @@ from domi_jax.core.search_space import Range, has_whole_ends
 from domi_jax.core.threads import ignoring_warnings
 from domi_jax.core.types import ArrayLike, Frame, Name
 from domi_jax.data.columns.recoding import frame_of
+from domi_jax.data.spurious import array_columns
 from domi_jax.learners.base import Model, TrainRequest
 from domi_jax.learners.config import Hyperparameters, TrainConfig
 from domi_jax.learners.estimator import Estimator, Examples, flatten_rows
@@ -88,6 +89,8 @@ class UserEstimator(Estimator):
         classes = np.array(examples.classes)
         # Classes such as 0.1 would be taken for measured numbers.
         may_get_names = len(classes) and not (classes.dtype.kind == "f" and (classes % 1).any())
+        named = () if request.data.encoding.columns else request.config.spurious
+        zeros = array_columns(named or ())
         first_errors: dict[bool, Exception] = {}
         for as_frame in (False, True):
             if (x := examples.frame() if as_frame else examples.x) is None:
@@ -99,7 +102,10 @@ class UserEstimator(Estimator):
                 except Exception as error:  # the user's code may raise anything
                     first_errors.setdefault(as_frame, error)
                 else:
-                    return _UserModel(self.name, estimator, examples.classes, by_position, x), {}
+                    model = _UserModel(
+                        self.name, estimator, examples.classes, by_position, x, zeros
+                    )
+                    return model, {}
         messages = dict.fromkeys(map(_one_line, first_errors.values()))
         causes = "; and with a data frame: ".join(messages)
         raise DomiError(f"{self.name} could not be fitted: {causes}") from first_errors[False]
@@ -111,14 +117,22 @@ class _UserModel(Model):
     Args:
         by_position: it was given each class's position in place of its name.
         x: the array or the data frame that it was fitted to.
+        zeros: the columns that were given up. It saw 0 there, and may not ignore other values.
     """
 
     estimator: Any
 
     def __init__(
-        self, name: str, estimator: Any, classes: list[Name], by_position: bool, x: Any
+        self,
+        name: str,
+        estimator: Any,
+        classes: list[Name],
+        by_position: bool,
+        x: Any,
+        zeros: list[int],
     ) -> None:
         self.estimator, self._name, self.class_names = estimator, name, classes
+        self._zeros = zeros
         self._position_of = {
             position if by_position else label: position for position, label in enumerate(classes)
         }
@@ -127,6 +141,8 @@ class _UserModel(Model):
 
     def predict(self, data: DomainData) -> ModelOutput:
         x = flatten_rows(data.x[:]) if self._columns is None else self._own_columns(frame_of(data))
+        if self._zeros and self._columns is None:
+            x = np.where(np.isin(np.arange(x.shape[1]), self._zeros), 0, x)
         try:
             predicted = np.asarray(self.estimator.predict(x)).ravel()
         except (KeyError, ValueError) as error:

@@ -4,10 +4,13 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple, Self
 
+import numpy as np
+
 from domi_jax.core.data import DataLike, DomainData, Splits
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.formatting import quoted
 from domi_jax.core.progress import Progress, notices, without_notices
+from domi_jax.core.spurious import Spurious
 from domi_jax.core.types import NamedInputs
 from domi_jax.data.options import LoadOptions
 from domi_jax.data.spurious import with_spurious
@@ -41,9 +44,8 @@ class Shortcut(NamedTuple):
         """A given `validation` or `test` replaces that of the `loaded` data."""
         train = with_spurious(loaded.train, named)
         assert train.spurious is not None
-        names, groups = train.spurious.names, train.spurious.groups
-        if len(set(groups.ids[train.labelled].tolist())) < 2:
-            notices.warning("%s is the same in all labelled rows.", quoted(groups.name))
+        names = train.spurious.names
+        _check_values(train.spurious, train, lost_input=train.x is not loaded.train.x)
 
         def read(source: DataLike, like: DomainData, role: str) -> DomainData:
             return read_like(
@@ -79,6 +81,21 @@ class Shortcut(NamedTuple):
             for each, validation, test in zip(trains, validations, tests, strict=True)
         )
         return cls(names, given_up, kept, remarks)
+
+
+def _check_values(spurious: Spurious, data: DomainData, lost_input: bool) -> None:
+    """The model learns what gives the values away from the rows that go against them."""
+    name = quoted(spurious.groups.name)
+    if len(np.unique(spurious.groups.ids[data.labelled])) < 2:
+        notices.warning("%s is the same in all labelled rows.", name)
+    elif spurious.is_label:
+        cause = (
+            f"{name} tells the label of every labelled row, so what gives it away cannot be told "
+            "from what tells the label"
+        )
+        if not lost_input:
+            raise DomiError(f"{keyword('spurious')}: {cause}; label rows that go against it")
+        notices.warning("%s. It is only left out of the inputs.", cause)
 
 
 def _like(whole: DomainData, reduced: DomainData) -> DomainData:

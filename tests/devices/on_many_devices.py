@@ -10,6 +10,7 @@ import numpy as np
 import domi_jax as domi
 from domi_jax.backbones import BACKBONES, Batch
 from domi_jax.core.batches import select_all_domains
+from domi_jax.data.spurious import with_spurious
 from domi_jax.devices.layout import Layout
 from domi_jax.learners.config import TrainConfig
 from domi_jax.learners.network.groups import fit_all
@@ -74,7 +75,8 @@ if MODEL != "mlp":
     sys.exit()
 
 data = domi.DomainData(random.normal(size=(90, 4)), np.arange(90) % 3, np.arange(90) // 30)
-config = TrainConfig("mlp", epochs=2, average=True)
+data = with_spurious(data, np.where(random.random(90) < 0.8, data.class_ids, 0))
+config = TrainConfig("mlp", epochs=2, average=True, spurious=data.spurious.names)
 runs = [
     NetworkRun(data, select_all_domains(data, 7, s), config, s, data, backbone=BACKBONES["dann"])
     for s in range(6)

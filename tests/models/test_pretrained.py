@@ -185,6 +185,21 @@ def test_a_campaign_is_fine_tuned_only_if_that_beats_its_encoder(
 
 
 @pytest.mark.slow
+def test_values_for_each_row_reach_both_the_network_and_the_frozen_encoder(weights_file, tmp_path):
+    random = np.random.default_rng(0)
+    label = np.arange(96) % 2
+    mark = np.where(np.arange(96) % 12 < 2, 1 - label, label)
+    photos = random.integers(40, size=(96, 8, 8, 3), dtype=np.uint8)
+    photos[..., 0] += (200 * mark).astype(np.uint8)[:, None, None]
+    photos[..., 2] += (60 * label).astype(np.uint8)[:, None, None]
+    np.savez(tmp_path / "photos.npz", x=photos, y=label, domain=np.arange(96) // 24)
+    data = domi.load(tmp_path / "photos.npz", encoder=lambda x: x.mean((1, 2)))
+    model = domi.train(data, pretrained=weights_file, epochs=1, spurious=mark, score=False)
+    assert "frozen encoder is kept" in " ".join(model.remarks) and model.config.spurious
+    assert np.mean(model.predict(photos)[mark != label] == label[mark != label]) > 0.9
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("usual", "said"),
     [

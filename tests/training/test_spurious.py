@@ -5,17 +5,19 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.sparse import csr_array
 from scipy.special import softmax
 from scipy.stats import norm
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.svm import SVC
 
 import domi_jax as domi
 from domi_jax.backbones import BACKBONES, Backbone, Phase, cross_entropy, head
 from domi_jax.cli.main import main
 from domi_jax.core.batches import select_all_domains
-from domi_jax.data.spurious import with_spurious
+from domi_jax.data.spurious import UNNAMED, with_spurious
 from domi_jax.learners import find_learner
 from domi_jax.learners.base import TrainRequest
 from domi_jax.learners.config import TrainConfig
@@ -123,6 +125,7 @@ def test_every_way_of_naming_the_same_values_gives_the_same_model():
     for model in (
         trained(table, spurious=["Scanner"]),
         trained(table, spurious=table.scanner),
+        trained(table, spurious=table.scanner.to_numpy()),
         trained(table, feature_columns=["signal", "grain"]),
         trained(table, class_weights="balanced"),
         trained(others, spurious=table.scanner.tolist()),
@@ -173,6 +176,71 @@ def test_the_domain_and_a_column_of_an_array():
     model = trained(domi.DomainData(x, table.label, table.domain), spurious="x[1]")
     np.testing.assert_array_equal(model.probabilities(new), model.probabilities(new * [1, 0]))
     assert np.mean(model.predict(new) == REVERSED.label) > BEST - 0.04
+
+
+@pytest.mark.parametrize("form", [np.asarray, csr_array])
+@pytest.mark.parametrize("learner", ["linear", SVC()])
+def test_an_arrays_column_changes_no_prediction(form, learner):
+    table = scans(300)
+    x = table[["signal", "grain"]].to_numpy() * [1, 10]
+    model = trained(domi.DomainData(form(x), table.label, table.domain), learner, spurious="x[1]")
+    np.testing.assert_array_equal(model.predict(form(x * [1, -3])), model.predict(form(x)))
+
+
+def test_values_that_are_an_input_are_given_up_as_that_input():
+    table = scans(300)
+    assert trained(table, spurious=table.grain.tolist()).config.spurious == ("grain",)
+    data = domi.DomainData(x := table[["signal", "grain"]].to_numpy(), table.label, table.domain)
+    assert trained(data, spurious=x[:, 1]).config.spurious == ("x[1]",)
+    assert trained(data, spurious=np.r_[x[:-1, 1], 9]).config.spurious == UNNAMED
+
+
+def test_a_series_in_another_order_than_the_frame_is_refused(refusal):
+    table = scans().sample(frac=1, random_state=0)
+    others, values = table.drop(columns="scanner"), table.scanner
+    assert accuracy(trained(others, spurious=values)) > BEST - 0.04
+    assert "another order" in refusal(trained, others, spurious=values.sort_index())
+    model, part = trained(scans(seed=2)), domi.load(table).subset(np.arange(500))
+    assert "another order" in refusal(domi.evaluate, model, part, by=values[:500].sort_index())
+
+
+def test_a_condition_on_a_column_is_not_named_as_that_columns_value():
+    found = domi.evaluate(trained(), REVERSED, by=REVERSED.signal > 0)
+    assert found.by_value["signal: True"].count == np.sum(REVERSED.signal > 0)
+
+
+def test_names_may_repeat_and_come_from_a_frames_columns():
+    table = scans(300)
+    for names in (["scanner", "scanner"], ["scanner", "Scanner"], table.columns[2:3]):
+        assert trained(table, spurious=names).config.spurious == ("scanner",)
+
+
+def test_a_copy_of_the_label_is_only_left_out(refusal, caplog):
+    table = scans().drop(columns=["grain", "scanner"])
+    assert "tells the label of every" in refusal(trained, table, spurious=table.label.to_numpy())
+    assert accuracy(trained(table.assign(copy=table.label), spurious="copy")) > BEST - 0.04
+    assert "only left out" in caplog.text
+
+    table["label"] = table.signal + np.random.default_rng(3).normal(size=len(table))
+    model = trained(table.assign(inches=table.label / 2.54), spurious="inches")
+    assert np.std(model.predict(table) - table.label) < 1.05  # the noise is 1
+
+
+def test_the_exported_model_has_no_such_input(tmp_path):
+    runtime = pytest.importorskip("onnxruntime")
+    (model := trained()).export(tmp_path / "model.onnx")
+    inputs = {name: REVERSED[[name]].to_numpy() for name in ("signal", "grain")}
+    (found,) = runtime.InferenceSession(tmp_path / "model.onnx").run(["probabilities"], inputs)
+    np.testing.assert_allclose(found, model.probabilities(REVERSED), atol=1e-5)
+
+
+def test_a_model_that_adapts_gives_it_up_too():
+    def shifted(table):
+        return table.assign(signal=table.signal + 3 * table.domain)
+
+    model = trained(shifted(scans()), adapt=True)
+    new = shifted(REVERSED).assign(domain=REVERSED.domain + 6)
+    assert model.adaptation.form != "none" and accuracy(model, new) > BEST - 0.05
 
 
 def test_the_classes_count_alike_unless_class_weights_say_otherwise():
@@ -318,7 +386,7 @@ def test_a_text_model_whose_only_column_is_given_up_still_reads_loaded_rows(twee
     np.testing.assert_allclose(model.probabilities(data), expected, atol=1e-4)
 
 
-def test_a_campaign_bounds_its_errors_by_refits_that_give_it_up_too(tmp_path):
+def test_a_campaign_bounds_its_errors_by_refits_that_give_it_up_too(tmp_path, capsys):
     table = scans(2000)
     table.drop(columns="label").to_csv(tmp_path / "scans.csv", index=False)
     folder = tmp_path / "campaign"
@@ -330,3 +398,8 @@ def test_a_campaign_bounds_its_errors_by_refits_that_give_it_up_too(tmp_path):
     accepted = columns.acceptance.accepted
     assert accepted.mean() > 0.2 and "again" not in " ".join(columns.acceptance.sentences)
     assert np.mean(columns["prediction"][accepted].astype(int) != table.label[accepted]) <= 0.1
+
+    command = ["train", str(folder), "--backbone", "linear", "--no-score"]
+    assert not main([*command, "--spurious", "scanner", "--spurious", "grain"])
+    assert not main(command)
+    assert "last model gave up 'scanner', 'grain'" in " ".join(capsys.readouterr().err.split())
