@@ -76,10 +76,10 @@ def _train_line(result: Result, folder: Path, options: Options, spurious: list[s
         del kept["metric"]
     kept |= noted_training(folder) if noted else {}
     words: list[object] = [] if result.backbone == "auto" else ["--backbone", result.backbone]
-    for name, value in (kept | {"spurious": None}).items():
+    for name, value in kept.items():
         if name == "hyperparameters":
             words += [word for key, number in value for word in ("--set", f"{key}={number}")]
-        elif isinstance(value, str | int | float):
+        elif isinstance(value, str | int | float):  # so not the names that were given up
             words += [f"--{name.replace('_', '-')}", *([] if value is True else [value])]
     if any(name.startswith("-") for name in spurious):  # on its own, it would be read as a flag
         return data.train_line(*words, *(f"--spurious={name}" for name in spurious))

@@ -141,7 +141,7 @@ class _UserModel(Model):
 
     def predict(self, data: DomainData) -> ModelOutput:
         x = flatten_rows(data.x[:]) if self._columns is None else self._own_columns(frame_of(data))
-        if self._zeros and self._columns is None:
+        if self._zeros and isinstance(x, np.ndarray):
             x = np.where(np.isin(np.arange(x.shape[1]), self._zeros), 0, x)
         try:
             predicted = np.asarray(self.estimator.predict(x)).ravel()
