@@ -57,7 +57,7 @@ def test_mistakes_are_grouped_beside_what_they_resemble_and_the_column_is_named(
     assert {name: worth.mean for name, worth in found.reliance.items()} == {"ruler": 0, "room": 0}
     assert "spurious='ruler'" in repr(found) and "training=" not in repr(found)
 
-    mended = domi.train(data, None, "linear", spurious="ruler", hyperparameters={"penalty": 10})
+    mended = domi.train(data, None, "linear", spurious="ruler")
     assert domi.explain(mended, data).mistakes.suspects == []
 
 
