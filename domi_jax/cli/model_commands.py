@@ -42,12 +42,9 @@ def add_train_options(parser: Parser) -> None:
     )
     add("--test", metavar="DATA", help="is only scored")
     add("--batch-size", type=int, metavar="N", help="rows per domain and step, without a selection")
-    add(
+    parser.add_names(
         "--spurious",
-        nargs="+",
-        action="extend",
-        metavar="NAME",
-        help="columns, or names that domi explain gives, from which the model is to earn nothing",
+        "columns, or names that domi explain gives, from which the model is to earn nothing",
     )
     add("--no-score", dest="score", action="store_false", help="skip the score on new domains")
     add(
@@ -90,13 +87,7 @@ def add_evaluate_options(parser: Parser) -> None:
     add = parser.add_argument
     common.add_model(parser)
     common.add_data(parser)
-    add(
-        "--by",
-        nargs="+",
-        action="extend",
-        metavar="NAME",
-        help="also score groups: a column, or such as chol=0",
-    )
+    parser.add_names("--by", "also score groups: a column, or such as chol=0")
     add("--metric", metavar="NAME", help=f"{', '.join(METRIC_NAMES)} (default: the model's)")
     add(
         "--random-labels",

@@ -39,6 +39,11 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise DomiError(f"{message} (see {self.prog} --help)")
 
+    def add_names(self, flag: str, text: str) -> None:
+        """A flag that takes one or more names, and more each time that it is given."""
+        self.add_argument(flag, nargs="+", action="extend", metavar="NAME", help=text)
+        self._one_or_more.append(flag)
+
     def add_flags(
         self,
         title: str,

@@ -400,6 +400,6 @@ def test_a_campaign_bounds_its_errors_by_refits_that_give_it_up_too(tmp_path, ca
     assert np.mean(columns["prediction"][accepted].astype(int) != table.label[accepted]) <= 0.1
 
     command = ["train", str(folder), "--backbone", "linear", "--no-score"]
-    assert not main([*command, "--spurious", "scanner", "--spurious", "grain"])
+    assert not main(["train", "--spurious", "scanner", "--spurious", "grain", *command[1:]])
     assert not main(command)
     assert "last model gave up 'scanner', 'grain'" in " ".join(capsys.readouterr().err.split())
