@@ -20,6 +20,7 @@ _MODULE_OF = {
     "colored_mnist": "data.benchmarks.mnist_variants",
     "compare": "study.compare.api",
     "compare_learners": "study.compare.api",
+    "domain_features": "selection",
     "embed": "data.embedding",
     "estimate": "prediction.estimate",
     "evaluate": "prediction.evaluate",
@@ -51,6 +52,7 @@ if TYPE_CHECKING:
     from domi_jax.report import Comparison as Comparison
     from domi_jax.report import LearnerComparison as LearnerComparison
     from domi_jax.sampling import choose as choose
+    from domi_jax.selection import domain_features as domain_features
     from domi_jax.selection import select as select
     from domi_jax.study.compare.api import compare as compare
     from domi_jax.study.compare.api import compare_learners as compare_learners

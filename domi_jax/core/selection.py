@@ -1,63 +1,52 @@
 """`Selection`: which domains and rows to train on, and its file."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from domi_jax.core.batches import (
+    PADDING,
+    Batches,
+    Step,
+    StepOrder,
+    deal,
+    labelled_part,
+    shuffled_rows,
+    usual_domains_per_step,
+)
 from domi_jax.core.data import DomainData
-from domi_jax.core.errors import DomiError
+from domi_jax.core.errors import DomiError, check_count
 from domi_jax.core.files import PathLike, parse_document, read_bytes, write_document
 from domi_jax.core.formatting import html_table
 from domi_jax.core.types import Name
 
 FORMAT_VERSION = 4
-PADDING = -1  # fills the `batch_rows` of a batch that is not full
 _MAX_SHOWN = 30  # domains in a notebook's table
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Selection:
-    """Everything that was drawn before training.
+class Selection(Batches):
+    """Everything that was drawn before training: the `Batches`, and how they came about.
 
     Attributes:
-        lists: the lists of domain names. Training cycles through them, one a step.
-        batch_rows: `[batches, batch_size]`, the rows of each kept batch, padded with -1.
-        batch_domains: `[batches]`, each batch's position in `domains`.
         fingerprint: a digest of the data that this was drawn from.
         settings: what was asked for.
         details: how it was done: features, sampling path, rank, jitter.
-        schedule: `[steps, slots]`, the batches of each step, or None to take one batch from
-            each domain of the step's list.
         order: the domains of a single list in the order picked, the included ones first.
         gains: the marginal gain of each of those over the ones before it; see docs/method.md.
         reasons: by domain, why `auto` picked it, in words.
         version: the format version of its file, until `check` has brought it up to date.
     """
 
-    lists: list[list[Name]]
-    batch_rows: np.ndarray
-    batch_domains: np.ndarray
     fingerprint: str
     settings: dict[str, Any] = field(default_factory=dict)
     details: dict[str, Any] = field(default_factory=dict)
-    schedule: np.ndarray | None = None
     order: list[Name] = field(default_factory=list, kw_only=True)
     gains: list[float] = field(default_factory=list, kw_only=True)
     reasons: dict[Name, str] = field(default_factory=dict, kw_only=True)
     version: int = field(default=FORMAT_VERSION, kw_only=True)
-
-    @cached_property
-    def domains(self) -> list[Name]:
-        """The chosen domains of all lists, sorted."""
-        return sorted({name for names in self.lists for name in names})
-
-    @cached_property
-    def indices(self) -> np.ndarray:
-        """The kept rows, sorted."""
-        rows = np.sort(self.batch_rows[self.batch_rows != PADDING]).astype(np.int64)
-        return rows[np.diff(rows, prepend=PADDING) != 0]  # `np.unique` hashes, which is far slower
 
     def __repr__(self) -> str:
         return f"Selection(domains={self.domains}, rows={len(self.indices)})"
@@ -79,6 +68,42 @@ class Selection:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Selection) and self._document() == other._document()
+
+    def iterate(
+        self,
+        data: DomainData,
+        seed: int = 0,
+        *,
+        epochs: int = 1,
+        steps_per_epoch: int | None = None,
+        domains_per_step: int | None = None,
+    ) -> Iterator[Step]:
+        """The steps that `train` takes with "erm" and these arguments, for a loop of your own.
+
+        Like `train`, it leaves out rows without a label. If the data has no labels at all, it
+        gives every kept row, and `y` is None.
+
+        Example:
+            >>> import domi_jax as domi
+            >>> data = domi.DomainData([[0.0], [1], [2], [3]], [0, 1, 0, 1], ["a", "a", "b", "b"])
+            >>> [batch.x.shape for batch in domi.select(data, 2, sampler="random").iterate(data)]
+            [(2, 16, 1)]
+        """
+        if not isinstance(data, DomainData):
+            raise DomiError(f"iterate takes a DomainData, not {type(data).__name__}; see domi.load")
+        check_count("seed", seed, low=0)
+        check_count("epochs", epochs)
+        if steps_per_epoch is not None:
+            check_count("steps_per_epoch", steps_per_epoch)
+        if domains_per_step is None:
+            domains_per_step = usual_domains_per_step(data.x.shape[1:], self.batch_rows.shape[1])
+        check_count("domains_per_step", domains_per_step)
+        self.check(data)
+        kept = self if data.y is None else labelled_part(self, data)
+        steps = StepOrder.of(kept, domains_per_step, steps_per_epoch, seed).read(data, epochs)
+        # A chosen domain may have no labels, and the others must keep their numbers.
+        numbers = np.searchsorted(self.domains, kept.domains).astype(np.int32)
+        return (step._replace(domain=numbers[step.domain]) for step in steps)
 
     def check(self, data: DomainData) -> None:
         """Refuse data other than that which this selection was drawn from.
@@ -168,7 +193,7 @@ class Selection:
             fingerprint,
             settings,
             details,
-            steps,
+            schedule=steps,
             order=order,
             gains=gains,
             reasons=reasons,
@@ -182,3 +207,20 @@ class Selection:
         if steps is not None and (steps.ndim != 2 or steps.min() < 0 or steps.max() >= len(rows)):
             raise ValueError("its schedule names batches that it does not hold")
         return selection
+
+
+def batched_selection(
+    data: DomainData, lists: np.ndarray, rows: np.ndarray, batch_size: int
+) -> Selection:
+    """The `rows` that lie in the domains of `lists [lists, k]`, dealt into batches in order."""
+    domains = np.unique(lists)
+    rows = rows[np.isin(data.domain_ids[rows], domains)]
+    row_domains = np.searchsorted(domains, data.domain_ids[rows])
+    batch_rows, batch_domains = deal(rows, row_domains, batch_size)
+    names = [[data.domain_names[i] for i in np.sort(chosen)] for chosen in lists]
+    return Selection(names, batch_rows, batch_domains, fingerprint="")
+
+
+def select_all_domains(data: DomainData, batch_size: int, seed: int) -> Selection:
+    everything = np.arange(len(data.domain_names))[None]
+    return batched_selection(data, everything, shuffled_rows(data, seed), batch_size)

@@ -1,11 +1,11 @@
 """The options of `train`."""
 
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 from domi_jax.core.array_trees import Tree
+from domi_jax.core.batches import usual_domains_per_step
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError, check_choice, check_count, keyword
 from domi_jax.core.files import PathLike
@@ -24,8 +24,6 @@ if TYPE_CHECKING:  # JAX is slow to import, so only the functions for networks d
     from domi_jax.models.network import Network
 
 CONVOLUTIONS = ("auto", "matmul", "native")
-MOST_DOMAINS_PER_STEP = 64
-PIXELS_PER_STEP = 5 * 16 * 224 * 224  # about 1.6 GB of scratch memory for ResNet-18 on a CPU
 # A record states these even at their defaults. They are hashed, so the list must stay as it is.
 _ALWAYS_DESCRIBED = (
     "model",
@@ -123,12 +121,10 @@ class TrainConfig:
     def suited_to(self, data: DomainData, batch_size: int) -> "TrainConfig":
         """With the options that are left at None filled in, for a network of that data."""
         shape = self.enlarged(data.x.shape[1:])
-        domains_that_fit = PIXELS_PER_STEP // (batch_size * math.prod(shape[:-1]))
         return replace(
             self,
             model=self.model or ("resnet18" if data.x.ndim == 4 else "mlp"),
-            domains_per_step=self.domains_per_step
-            or max(2, min(MOST_DOMAINS_PER_STEP, domains_that_fit)),
+            domains_per_step=self.domains_per_step or usual_domains_per_step(shape, batch_size),
             metric=metric_for(data, self.metric),
             precision=self.precision or usual_precision(),
             enlarge_to=None if shape == data.x.shape[1:] else self.enlarge_to,

@@ -3,13 +3,13 @@
 from collections.abc import Generator, Iterator, Mapping
 
 from domi_jax.backbones.erm import ERM
-from domi_jax.core.batches import StepOrder
+from domi_jax.core.batches import MOST_DOMAINS_PER_STEP, StepOrder
 from domi_jax.core.errors import DivergedError
 from domi_jax.core.progress import Progress
 from domi_jax.core.seeds import derive
 from domi_jax.core.selection import Selection
 from domi_jax.learners.base import Model
-from domi_jax.learners.config import MOST_DOMAINS_PER_STEP, TrainConfig
+from domi_jax.learners.config import TrainConfig
 from domi_jax.learners.network.groups import fit_all
 from domi_jax.learners.network.run import NetworkRun
 from domi_jax.method.batches import BatchOptions, FixedBatches

@@ -8,6 +8,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple, Unpack
 
+import numpy as np
+
 from domi_jax.core.data import DataLike, DomainData
 from domi_jax.core.errors import DivergedError, DomiError, check_count, keyword
 from domi_jax.core.options import changed_options, options_among, split_options
@@ -93,6 +95,33 @@ def select(
     """
     named = options_among(locals(), SelectConfig)
     return run_selection(task_from_keywords(data, named | options, seed, progress))
+
+
+def domain_features(
+    data: DataLike,
+    *,
+    seed: int = 0,
+    model: ModelLike | None = None,
+    rows_per_domain: int = SelectConfig.rows_per_domain,
+    featurizer_epochs: int = SelectConfig.featurizer_epochs,
+    progress: Progress = silent,
+    **options: Unpack[LoadKeywords],
+) -> np.ndarray:
+    """`[domains, d]`: each domain's mean invDANN feature, in the order of the `domain_names`.
+
+    These are the vectors among which `select` draws, given the same arguments.
+
+    Example:
+        >>> import numpy as np
+        >>> import domi_jax as domi
+        >>> x = np.random.default_rng(0).normal(size=(90, 2))
+        >>> data = domi.DomainData(x, x[:, 0] > 0, np.arange(90) % 3)
+        >>> len(domi.domain_features(data, featurizer_epochs=1))
+        3
+    """
+    keywords = options_among(locals(), SelectConfig) | options
+    keywords |= {"features": "invdann", "domains": 1}
+    return task_from_keywords(data, keywords, seed, progress).features.means()
 
 
 class SelectionTask:
