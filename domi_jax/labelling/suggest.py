@@ -19,6 +19,7 @@ from domi_jax.core.locks import locked_folder
 from domi_jax.core.options import options_among, split_options
 from domi_jax.core.progress import Progress, notices, silent
 from domi_jax.core.spellings import name_finder
+from domi_jax.core.threads import one_blas_thread
 from domi_jax.core.types import FeaturesLike, Name, Names, PerDomain
 from domi_jax.data.options import LoadKeywords, LoadOptions
 from domi_jax.labelling.options import ScoreOptions, SuggestRequest, round_settings
@@ -103,6 +104,7 @@ class Suggestion:
         return html_table(first, header if rows else [], rows, " ".join(others))
 
 
+@one_blas_thread
 def suggest(
     data: DataLike,
     domains: int | None = None,

@@ -19,6 +19,7 @@ from domi_jax.core.names import distinct_and_ids
 from domi_jax.core.progress import Progress, silent, without_notices
 from domi_jax.core.seeds import generator
 from domi_jax.core.selection import Selection
+from domi_jax.core.threads import one_blas_thread
 from domi_jax.core.types import Name
 from domi_jax.data.duplicates import copy_numbers
 from domi_jax.learners.base import Adaptation, Learner, Model, Outcome, Refit, TrainRequest
@@ -197,6 +198,7 @@ class HeldOut:
     def predictions(self) -> ScoredPredictions:
         return self.predictions_of(self.models)
 
+    @one_blas_thread
     def predictions_of(self, models: Iterable[FoldModel]) -> ScoredPredictions:
         """Each fold's scored rows, predicted by the matching one of `models`."""
         by_fold = []

@@ -1,13 +1,14 @@
 """`trees`: gradient-boosted trees. scikit-learn grows them, and they are kept as plain arrays."""
 
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import numpy as np
 
 from domi_jax.core.errors import DomiError, check_count, check_positive
 from domi_jax.core.search_space import Range, SearchSpace
+from domi_jax.core.threads import one_openmp_thread
 from domi_jax.learners.base import TrainRequest
 from domi_jax.learners.config import TrainConfig
 from domi_jax.learners.estimator import ArrayLearner, Examples, NamedArrays
@@ -15,6 +16,7 @@ from domi_jax.learners.forests import leaf_sums
 
 SMALLEST_LEAF = 5  # rows. It is small, since a few domains may hold few rows.
 DEFAULTS = {"shrinkage": 0.2, "rounds": 50, "leaves": 15, "smallest_leaf": SMALLEST_LEAF}
+_CELLS_FOR_THREADS = 2_000_000  # on fewer, threads wait for each other longer than they work
 _NODE_FIELDS = {"column": "feature_idx", "threshold": "num_threshold", "value": "value"}
 
 
@@ -72,10 +74,12 @@ def boosted_trees(
         max_bins=bins,
         early_stopping=False,
         random_state=seed,
-    ).fit(examples.x, examples.y, sample_weight=examples.weights)
-    # scikit-learn does not promise how it keeps its trees, so the copy is checked.
-    x = examples.x[:64]
-    expected = model.decision_function(x) if examples.classes else model.predict(x)
+    )
+    with one_openmp_thread() if examples.x.size < _CELLS_FOR_THREADS else nullcontext():
+        model.fit(examples.x, examples.y, sample_weight=examples.weights)
+        # scikit-learn does not promise how it keeps its trees, so the copy is checked.
+        x = examples.x[:64]
+        expected = model.decision_function(x) if examples.classes else model.predict(x)
     with suppress(AttributeError, KeyError, IndexError, TypeError, ValueError):
         arrays = _copy_trees(model)
         if np.allclose(tree_scores(arrays, x), expected.reshape(len(expected), -1)):

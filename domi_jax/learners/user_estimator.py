@@ -12,7 +12,7 @@ from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.fingerprints import fingerprint, name_of
 from domi_jax.core.search_space import Range, has_whole_ends
-from domi_jax.core.threads import ignoring_warnings
+from domi_jax.core.threads import ignoring_warnings, one_blas_thread
 from domi_jax.core.types import ArrayLike, Frame, Name
 from domi_jax.data.columns.recoding import frame_of
 from domi_jax.data.spurious import array_columns
@@ -66,6 +66,7 @@ class UserEstimator(Estimator):
             )
         super().check(config, data)
 
+    @one_blas_thread.lifted()
     def fit_examples(
         self, examples: Examples, request: TrainRequest, tune: bool
     ) -> tuple[Model, dict[str, float]]:
@@ -139,6 +140,7 @@ class _UserModel(Model):
         self._columns = None if isinstance(x, np.ndarray) else _column_names(x)
         self._is_pairwise = self._decides_by_pairs(x[:_PROBED_ROWS])
 
+    @one_blas_thread.lifted()
     def predict(self, data: DomainData) -> ModelOutput:
         x = flatten_rows(data.x[:]) if self._columns is None else self._own_columns(frame_of(data))
         if self._zeros and isinstance(x, np.ndarray):

@@ -21,6 +21,7 @@ from domi_jax.core.options import split_options
 from domi_jax.core.progress import Progress, silent, without_notices
 from domi_jax.core.shell import shell_line
 from domi_jax.core.spellings import name_key
+from domi_jax.core.threads import one_blas_thread
 from domi_jax.core.types import Name
 from domi_jax.data.options import LoadKeywords, LoadOptions
 from domi_jax.learners import LearnerLike, find_learner
@@ -56,6 +57,7 @@ class TooFewLabelsError(DomiError):
         )
 
 
+@one_blas_thread
 def estimate(
     data: DataLike,
     *,

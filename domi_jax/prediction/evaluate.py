@@ -16,6 +16,7 @@ from domi_jax.core.groups import RowGroups
 from domi_jax.core.options import split_options
 from domi_jax.core.progress import Progress, silent
 from domi_jax.core.spellings import name_finder
+from domi_jax.core.threads import one_blas_thread
 from domi_jax.core.types import NamedInputs
 from domi_jax.data.duplicates import with_copies_marked
 from domi_jax.data.named_inputs import row_groups
@@ -99,6 +100,7 @@ class Evaluation(Score):
         return [*(group_tables(self.groups) if self.groups else ()), *score_tables(self)]
 
 
+@one_blas_thread
 def evaluate(
     model: Result | PathLike,
     data: DataLike,

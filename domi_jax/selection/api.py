@@ -15,6 +15,7 @@ from domi_jax.core.errors import DivergedError, DomiError, check_count, keyword
 from domi_jax.core.options import changed_options, options_among, split_options
 from domi_jax.core.progress import Progress, silent
 from domi_jax.core.selection import Selection
+from domi_jax.core.threads import one_blas_thread
 from domi_jax.core.types import FeaturesLike, Names, PerDomain
 from domi_jax.data.options import LoadKeywords, LoadOptions
 from domi_jax.devices.layout import Layout
@@ -51,6 +52,7 @@ class RareSelectKeywords(LoadKeywords, total=False):
     erm_epochs: int
 
 
+@one_blas_thread
 def select(
     data: DataLike,
     domains: int | None = None,
@@ -97,6 +99,7 @@ def select(
     return run_selection(task_from_keywords(data, named | options, seed, progress))
 
 
+@one_blas_thread
 def domain_features(
     data: DataLike,
     *,

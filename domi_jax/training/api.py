@@ -20,6 +20,7 @@ from domi_jax.core.locks import locked_folder
 from domi_jax.core.options import changed_options, options_among, split_options
 from domi_jax.core.progress import Progress, notices, silent
 from domi_jax.core.selection import Selection
+from domi_jax.core.threads import one_blas_thread
 from domi_jax.core.types import NamedInputs
 from domi_jax.data.options import LoadKeywords, LoadOptions
 from domi_jax.data.stored_options import note_source
@@ -67,6 +68,7 @@ class _TrainKeywords(RareTrainKeywords, LoadKeywords):
     pass
 
 
+@one_blas_thread
 def train(
     data: DataLike,
     selection: Selection | PathLike | None = None,

@@ -17,6 +17,7 @@ from domi_jax.core.formatting import html_table
 from domi_jax.core.labels import remark_if_classes_look_measured
 from domi_jax.core.progress import Progress, notices, without_notices
 from domi_jax.core.records import RunRecord
+from domi_jax.core.threads import one_blas_thread
 from domi_jax.core.types import EncoderLike, Name
 from domi_jax.data.conforming import conform_labels
 from domi_jax.data.options import LoadKeywords, LoadOptions
@@ -256,6 +257,7 @@ class Result:
             raise DomiError(f"{self.backbone} has no predict_proba, so it gives no probabilities")
         return align_with_source(probabilities, assessed.data, x)
 
+    @one_blas_thread
     def sets(
         self, x: NewRows, coverage: float = 0.9, **reading: Unpack[ReadKeywords]
     ) -> np.ndarray:
@@ -263,6 +265,7 @@ class Result:
         assessed = self.assess(x, **reading)
         return align_with_source(assessed.sets(coverage), assessed.data, x, fill=False)
 
+    @one_blas_thread
     def intervals(
         self, x: NewRows, coverage: float = 0.9, **reading: Unpack[ReadKeywords]
     ) -> np.ndarray:
@@ -270,6 +273,7 @@ class Result:
         assessed = self.assess(x, **reading)
         return align_with_source(assessed.intervals(coverage), assessed.data, x)
 
+    @one_blas_thread
     def accepted(
         self,
         x: NewRows,
@@ -292,6 +296,7 @@ class Result:
         """The domains of `x` in which most rows are unfamiliar, each with the reason."""
         return self.assess(x, **reading).unlike
 
+    @one_blas_thread
     def predictions(
         self,
         x: NewRows,
@@ -314,6 +319,7 @@ class Result:
         columns = prediction_columns(assessed, x, coverage, error, misses)
         return with_given_labels(columns, assessed.data, x) if assessed.data.added else columns
 
+    @one_blas_thread
     def assess(self, x: NewRows, **reading: Unpack[ReadKeywords]) -> AssessedPredictions:
         """Reads and predicts `x` once, for any of `sets`, `intervals`, `accepted` and `unlike`."""
         campaign = read_if_campaign(x, self, **reading)
@@ -346,6 +352,7 @@ class Result:
             config = replace(config, class_weights=dict(weights))
         return Training(self.model, config, settings, learnt, self.trained_on)
 
+    @one_blas_thread
     def features(self, x: NewRows, **reading: Unpack[ReadKeywords]) -> np.ndarray:
         """A network's features `[n, d]`, in evaluation mode."""
         data = self._read(x, reading)

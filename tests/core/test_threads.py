@@ -56,3 +56,51 @@ except KeyError:
     print(threads())
 """
     assert printed_by(program) == ["3", "1", "3"]
+
+
+def test_calls_compute_on_one_thread_but_a_users_estimator_keeps_its_own():
+    program = """
+from sklearn.dummy import DummyClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier
+
+import domi_jax as domi
+from domi_jax.learners.estimator import ArrayModel
+from domi_jax.sampling import spectrum
+
+seen = set()
+
+
+def watch(owner, name, api="blas"):
+    watched = getattr(owner, name)
+
+    def watching(*given, **named):
+        seen.add(threads(api))
+        return watched(*given, **named)
+
+    setattr(owner, name, watching)
+
+
+watch(ArrayModel, "predict")
+watch(DummyClassifier, "fit")
+watch(HistGradientBoostingClassifier, "fit", "openmp")
+watch(spectrum, "_eigenpairs")
+threadpool_limits(3, "openmp")
+x = np.random.default_rng(0).normal(size=(120, 3))
+data = domi.DomainData(x, x[:, 0] > 0, np.arange(120) % 4)
+new = domi.DomainData(x + 0.1, data.y, data.domain + 4)
+few = domi.DomainData(x, np.where(np.arange(120) < 60, data.y, np.nan), data.domain)
+model = domi.train(data, None, "linear", score=False)
+for call in (
+    lambda: domi.train(data, None, "trees"),
+    lambda: model.predict(new),
+    lambda: domi.evaluate(model, new),
+    lambda: domi.estimate(few, random_labels=True),
+    lambda: domi.suggest(few, rows=5, random_labels=True).score,
+    lambda: domi.choose(x, 5),
+    lambda: domi.train(data, None, DummyClassifier(), score=False),
+):
+    seen.clear()
+    call()
+    print(*seen, threads(), threads("openmp"))
+"""
+    assert printed_by(program) == [*["1 3 3"] * 6, "3 3 3"]

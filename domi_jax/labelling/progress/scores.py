@@ -16,6 +16,7 @@ from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError
 from domi_jax.core.progress import Progress, silent, without_notices
 from domi_jax.core.seeds import generator
+from domi_jax.core.threads import one_blas_thread
 from domi_jax.core.types import FeaturesLike, Name
 from domi_jax.data.duplicates import shared_rows
 from domi_jax.labelling.options import ScoreOptions
@@ -82,6 +83,7 @@ class CampaignScores:
         return label_sample(self.data, self.options.random_labels)
 
     @cached_property
+    @one_blas_thread
     def fit(self) -> Fit | None:
         """The model of all labels. It is trained as `train` would, so that both give one score."""
         if not (self.options.score and self._has_two_labels):

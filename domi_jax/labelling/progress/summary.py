@@ -14,6 +14,7 @@ from domi_jax.core.errors import keyword
 from domi_jax.core.formatting import counted
 from domi_jax.core.progress import Progress, silent
 from domi_jax.core.spellings import name_finder
+from domi_jax.core.threads import one_blas_thread
 from domi_jax.core.types import Name, Names
 from domi_jax.labelling.options import ScoreOptions
 from domi_jax.labelling.progress.advice import Advice, advise
@@ -55,6 +56,7 @@ class CampaignSummary:
         return int(np.sum(~campaign.answered & ~excluded))
 
     @cached_property
+    @one_blas_thread
     def advice(self) -> Advice:
         last = self.campaign.last_round if self.campaign else None
         if last is None or not 0 < last.answered < len(last.rows) / 2:
@@ -67,6 +69,7 @@ class CampaignSummary:
         )
 
     @cached_property
+    @one_blas_thread
     def suspects(self) -> Suspects:
         if self.campaign is None or not self.campaign.annotations:
             return Suspects({}, [])

@@ -7,6 +7,7 @@ from domi_jax.core.data import DataLike, Splits
 from domi_jax.core.files import PathLike
 from domi_jax.core.progress import Progress, silent
 from domi_jax.core.search_space import SearchSpace
+from domi_jax.core.threads import one_blas_thread
 from domi_jax.core.types import FeaturesLike, Names, PerDomain
 from domi_jax.learners import LearnerLike
 from domi_jax.learners.config import ClassWeights, ModelLike
@@ -42,6 +43,7 @@ class RareCompareKeywords(RareSelectKeywords, RareTrainKeywords, total=False):
     hyperparameters: Mapping[str, float] | None
 
 
+@one_blas_thread
 def compare(
     data: DataLike | Splits,
     domains: int | Sequence[int] | None = None,
@@ -92,6 +94,7 @@ def compare(
     return Comparison(report.records, note=report.note)
 
 
+@one_blas_thread
 def compare_learners(
     data: DataLike | Splits,
     learners: LearnersLike,

@@ -11,6 +11,7 @@ from domi_jax.core.files import PathLike, user_path
 from domi_jax.core.options import option, split_options
 from domi_jax.core.progress import Progress, silent
 from domi_jax.core.records import digest
+from domi_jax.core.threads import one_blas_thread
 from domi_jax.data.costs import read_costs
 from domi_jax.learners import LearnerLike
 from domi_jax.learners.config import ModelLike, TrainConfig, Tuning, with_pretrained_weights
@@ -56,6 +57,7 @@ class StudyOptions:
     featurizer_model: ModelLike | None = None
 
 
+@one_blas_thread
 def run_study(
     preset: str = DEFAULT_PRESET,
     *,
