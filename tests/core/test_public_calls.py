@@ -40,7 +40,8 @@ def test_an_editor_sees_every_option(name):
     rest = next(p for p in parameters.values() if p.kind == p.VAR_KEYWORD)
     (rare,) = typing.get_args(rest.annotation)
     wanted = {field.name for config in OPTIONS[name] for field in fields(config)}
-    wanted -= {"sampler"} if name == "compare" else set()  # it takes several samplers
+    if name == "compare":
+        wanted -= {"sampler", "spurious"}  # it takes several samplers, and refuses the other
     assert wanted <= {*parameters, *rare.__annotations__}
     assert set(rare.__annotations__) <= wanted
     assert files("domi_jax").joinpath("py.typed").is_file()
