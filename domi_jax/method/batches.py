@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from domi_jax.core.batches import batched_selection, shuffled_rows
+from domi_jax.core.batches import PADDING, shuffled_rows
 from domi_jax.core.data import DomainData
 from domi_jax.core.groups import group_means, ranks_within
 from domi_jax.core.seeds import derive, generator
-from domi_jax.core.selection import PADDING, Selection
+from domi_jax.core.selection import Selection, batched_selection
 from domi_jax.learners.base import Model
 from domi_jax.learners.config import ModelLike
 from domi_jax.method.domains import Picks

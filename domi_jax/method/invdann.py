@@ -14,7 +14,6 @@ import optax
 
 from domi_jax.backbones.base import ADAM, Backbone, Batch, Parts, Phase, cross_entropy, head
 from domi_jax.backbones.dann import ADVERSARY_WIDTH, behind_reversal
-from domi_jax.core.batches import batched_selection
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError, keyword
 from domi_jax.core.groups import FeaturesOfRows, group_means, ranks_within
@@ -22,6 +21,7 @@ from domi_jax.core.options import option
 from domi_jax.core.progress import Progress
 from domi_jax.core.rows import Inputs
 from domi_jax.core.seeds import derive, generator
+from domi_jax.core.selection import batched_selection
 from domi_jax.core.types import FeaturesLike
 from domi_jax.devices.layout import Layout
 from domi_jax.learners.config import ModelLike, TrainConfig

@@ -9,12 +9,12 @@ from typing import Protocol
 
 import numpy as np
 
-from domi_jax.core.batches import BATCH_SIZE, select_all_domains
+from domi_jax.core.batches import BATCH_SIZE
 from domi_jax.core.data import DomainData, Splits
 from domi_jax.core.errors import keyword
 from domi_jax.core.formatting import counted
 from domi_jax.core.progress import without_notices
-from domi_jax.core.selection import Selection
+from domi_jax.core.selection import Selection, select_all_domains
 from domi_jax.data.embedding import without_encoder
 from domi_jax.data.images.rows import ImageRows
 from domi_jax.learners import find_learner

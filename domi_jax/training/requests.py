@@ -4,13 +4,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from domi_jax.campaign.sample import label_sample
-from domi_jax.core.batches import select_all_domains
 from domi_jax.core.data import DomainData, Splits
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import PathLike
 from domi_jax.core.labels import warn_of_unknown_classes
 from domi_jax.core.progress import notices, without_notices
-from domi_jax.core.selection import Selection
+from domi_jax.core.selection import Selection, select_all_domains
 from domi_jax.data.duplicates import splits_with_copies_marked
 from domi_jax.learners.adapting.choosing import check_can_adapt
 from domi_jax.learners.base import Learner, TrainRequest

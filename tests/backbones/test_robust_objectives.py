@@ -8,7 +8,8 @@ from scipy.special import log_softmax, softmax
 import domi_jax as domi
 from domi_jax.backbones import BACKBONES, Batch
 from domi_jax.backbones.mixup import partners
-from domi_jax.core.batches import reshuffled_batch_rows, select_all_domains
+from domi_jax.core.batches import reshuffled_batch_rows
+from domi_jax.core.selection import select_all_domains
 from domi_jax.learners.network.trained import make_phase
 from domi_jax.models.network import Network
 

@@ -9,7 +9,7 @@ import numpy as np
 
 import domi_jax as domi
 from domi_jax.backbones import BACKBONES, Batch
-from domi_jax.core.batches import select_all_domains
+from domi_jax.core.selection import select_all_domains
 from domi_jax.data.spurious import with_spurious
 from domi_jax.devices.layout import Layout
 from domi_jax.learners.config import TrainConfig

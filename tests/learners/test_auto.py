@@ -9,7 +9,7 @@ from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.linear_model import Ridge
 
 import domi_jax as domi
-from domi_jax.core.batches import select_all_domains
+from domi_jax.core.selection import select_all_domains
 from domi_jax.learners import find_learner
 from domi_jax.learners.auto import dense, plan
 from domi_jax.learners.auto.kinds import KINDS, Size, thinned

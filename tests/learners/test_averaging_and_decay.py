@@ -6,7 +6,7 @@ import pytest
 
 import domi_jax as domi
 from domi_jax.backbones import BACKBONES, Batch, Phase
-from domi_jax.core.batches import select_all_domains
+from domi_jax.core.selection import select_all_domains
 from domi_jax.learners import find_learner
 from domi_jax.learners.base import TrainRequest
 from domi_jax.learners.config import TrainConfig

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import domi_jax as domi
-from domi_jax.core.batches import StepOrder, select_all_domains
+from domi_jax.core.batches import StepOrder
+from domi_jax.core.selection import select_all_domains
 from domi_jax.learners.network.matching import match
 from domi_jax.scoring.metrics import metrics_of
 from domi_jax.scoring.predictions import ScoredPredictions

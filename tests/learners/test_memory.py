@@ -8,7 +8,7 @@ import pytest
 
 import domi_jax as domi
 from domi_jax.backbones import BACKBONES
-from domi_jax.core.batches import select_all_domains
+from domi_jax.core.selection import select_all_domains
 from domi_jax.devices.layout import Layout
 from domi_jax.learners.config import TrainConfig
 from domi_jax.learners.network import feed, groups, memory

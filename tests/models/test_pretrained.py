@@ -15,9 +15,9 @@ from safetensors.numpy import load_file, save_file
 import domi_jax as domi
 from domi_jax.backbones.erm import ERM
 from domi_jax.cli.main import main
-from domi_jax.core.batches import select_all_domains
 from domi_jax.core.encoding import Embedding, Encoding
 from domi_jax.core.progress import silent
+from domi_jax.core.selection import select_all_domains
 from domi_jax.encoders.hub import ModelFiles
 from domi_jax.encoders.resnet_weights import load_resnet
 from domi_jax.learners.base import Outcome

@@ -16,7 +16,7 @@ from sklearn.svm import SVC
 import domi_jax as domi
 from domi_jax.backbones import BACKBONES, Backbone, Phase, cross_entropy, head
 from domi_jax.cli.main import main
-from domi_jax.core.batches import select_all_domains
+from domi_jax.core.selection import select_all_domains
 from domi_jax.data.spurious import UNNAMED, with_spurious
 from domi_jax.learners import find_learner
 from domi_jax.learners.base import TrainRequest

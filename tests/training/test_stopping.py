@@ -9,8 +9,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
 import domi_jax as domi
-from domi_jax.core.batches import select_all_domains
 from domi_jax.core.progress import silent
+from domi_jax.core.selection import select_all_domains
 from domi_jax.learners import find_learner
 from domi_jax.learners.base import TrainRequest
 from domi_jax.learners.config import TrainConfig

@@ -14,13 +14,13 @@ import numpy as np
 from domi_jax.campaign.folder import SIZE_OPTIONS, remembered_settings
 from domi_jax.campaign.labelled import LabelledCampaign
 from domi_jax.campaign.labels.parsing import REGRESSION
-from domi_jax.core.batches import BATCH_SIZE, keep_rows, select_all_domains
+from domi_jax.core.batches import BATCH_SIZE, keep_rows
 from domi_jax.core.csv_writing import columns_as_csv
 from domi_jax.core.errors import DomiError
 from domi_jax.core.files import JsonObject
 from domi_jax.core.formatting import counted
 from domi_jax.core.progress import Progress, without_notices
-from domi_jax.core.selection import Selection
+from domi_jax.core.selection import Selection, select_all_domains
 from domi_jax.labelling.app.browsing import LabelBrowser
 from domi_jax.labelling.app.classes import ClassEditor
 from domi_jax.labelling.app.download import labels_and_predictions

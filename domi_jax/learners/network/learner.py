@@ -9,14 +9,14 @@ import numpy as np
 
 from domi_jax.backbones import BACKBONES, Backbone
 from domi_jax.backbones.erm import ERM
-from domi_jax.core.batches import StepOrder
+from domi_jax.core.batches import PADDING, StepOrder
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DivergedError, DomiError, check_choice, keyword
 from domi_jax.core.files import PathLike
 from domi_jax.core.fingerprints import fingerprint
 from domi_jax.core.progress import Progress, notices
 from domi_jax.core.search_space import SearchSpace
-from domi_jax.core.selection import PADDING, Selection
+from domi_jax.core.selection import Selection
 from domi_jax.devices.layout import Layout
 from domi_jax.learners.base import Learner, Outcome, TrainRequest
 from domi_jax.learners.config import TrainConfig, Tuning

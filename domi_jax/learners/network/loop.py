@@ -14,12 +14,11 @@ import jax
 import numpy as np
 
 from domi_jax.backbones import Batch, Phase, State
-from domi_jax.core.batches import reshuffled_batch_rows
+from domi_jax.core.batches import PADDING, reshuffled_batch_rows
 from domi_jax.core.errors import DivergedError
 from domi_jax.core.files import remove_file
 from domi_jax.core.progress import Progress, silent
 from domi_jax.core.seeds import derive, generator
-from domi_jax.core.selection import PADDING
 from domi_jax.devices.layout import Layout
 from domi_jax.learners.base import Outcome
 from domi_jax.learners.network import stopping

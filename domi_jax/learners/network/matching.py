@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from domi_jax.core.batches import PADDING
 from domi_jax.core.data import DomainData
-from domi_jax.core.selection import PADDING
 
 EXACT_UP_TO = 1024  # candidates
 _QUERIES_AT_ONCE = 1024

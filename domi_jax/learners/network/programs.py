@@ -16,9 +16,9 @@ import numpy as np
 
 from domi_jax.backbones import Batch, Phase, State
 from domi_jax.backbones.base import Parts, as_parts
+from domi_jax.core.batches import PADDING
 from domi_jax.core.errors import DomiError
 from domi_jax.core.fingerprints import Fingerprinted
-from domi_jax.core.selection import PADDING
 from domi_jax.learners.network.averaging import Averaged
 from domi_jax.learners.network.feed import Array, Feed, Scaling, pad_to
 from domi_jax.models.network import Tree

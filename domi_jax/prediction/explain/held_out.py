@@ -6,12 +6,13 @@ from functools import partial
 import numpy as np
 
 from domi_jax.campaign.sample import label_sample
-from domi_jax.core.batches import BATCH_SIZE, keep_rows, select_all_domains
+from domi_jax.core.batches import BATCH_SIZE, keep_rows
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError
 from domi_jax.core.formatting import counted
 from domi_jax.core.groups import means_by
 from domi_jax.core.progress import Progress
+from domi_jax.core.selection import select_all_domains
 from domi_jax.data.duplicates import with_copies_marked
 from domi_jax.learners import LEARNERS, find_learner
 from domi_jax.learners.base import Learner, Outcome, TrainRequest

@@ -13,10 +13,11 @@ from typing import Self
 import numpy as np
 
 from domi_jax.campaign.sample import LabelSample, label_sample
-from domi_jax.core.batches import BATCH_SIZE, keep_rows, select_all_domains
+from domi_jax.core.batches import BATCH_SIZE, keep_rows
 from domi_jax.core.data import DomainData
 from domi_jax.core.errors import DomiError
 from domi_jax.core.progress import without_notices
+from domi_jax.core.selection import select_all_domains
 from domi_jax.core.types import Name
 from domi_jax.learners.base import Model, Outcome, TrainRequest
 from domi_jax.learners.config import TrainConfig

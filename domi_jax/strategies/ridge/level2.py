@@ -10,8 +10,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from domi_jax.core.batches import PADDING
 from domi_jax.core.groups import ranks_within
-from domi_jax.core.selection import PADDING
 from domi_jax.method.domains import Allowance
 from domi_jax.sampling.kernels import dot
 from domi_jax.sampling.programs import Program, bucket, pad

@@ -7,7 +7,7 @@ from datetime import timedelta
 import numpy as np
 
 from domi_jax.backbones.erm import ERM
-from domi_jax.core.batches import batched_selection
+from domi_jax.core.selection import batched_selection
 from domi_jax.devices.layout import Layout
 from domi_jax.learners.network.loop import fit_one
 from domi_jax.learners.network.run import NetworkRun

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from domi_jax.core.batches import batched_selection, keep_rows
+from domi_jax.core.batches import keep_rows
 from domi_jax.core.data import DomainData
 from domi_jax.core.groups import ranks_within
 from domi_jax.core.seeds import generator
-from domi_jax.core.selection import Selection
+from domi_jax.core.selection import Selection, batched_selection
 
 
 class TrainingSet(NamedTuple):

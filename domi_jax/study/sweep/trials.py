@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from domi_jax.core.batches import keep_rows, labelled_part, select_all_domains
+from domi_jax.core.batches import keep_rows, labelled_part
 from domi_jax.core.errors import DivergedError
 from domi_jax.core.progress import Progress, silent
-from domi_jax.core.selection import Selection
+from domi_jax.core.selection import Selection, select_all_domains
 from domi_jax.data.benchmarks.rotated import planted_marks
 from domi_jax.data.spurious import with_spurious
 from domi_jax.learners.adapting.choosing import adapt_if_it_helps, check_can_adapt
