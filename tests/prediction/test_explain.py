@@ -123,12 +123,13 @@ def test_rows_that_the_model_learnt_are_never_predicted_by_it():
     model = domi.train(frame, None, "linear")
     with pytest.raises(domi.DomiError, match="give all of the training data"):
         domi.explain(model, frame[frame.domain == 3])
-    further = domi.explain(model, table(seed=1))
+    further = domi.explain(model, table(seed=1, rows=30))
     assert further.basis.refits == 0 and not further.basis.new_domains
     # A tree knows its own rows by heart, so noise would seem to be worth much.
     frame = frame.drop(columns="mark")
     model = domi.train(frame, None, DecisionTreeClassifier(random_state=0))
-    for rows in (frame, frame.assign(domain=frame.domain + 100), frame.drop(columns="domain")):
+    renamed, rounded = frame.assign(domain=frame.domain + 100), frame.round(3)
+    for rows in (frame, renamed, rounded, frame.drop(columns="domain")):
         assert domi.explain(model, rows).reliance["noise"].mean < 0.02
 
 

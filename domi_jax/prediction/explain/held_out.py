@@ -38,8 +38,9 @@ def held_out_rows(
 ) -> tuple[HeldOut, list[str]]:
     """And words on the labelled rows that are left out.
 
-    If the data holds the training rows, the model is trained again without each domain. Otherwise
-    it predicts the rows itself: those of new domains, or for lack of any, those of its own.
+    If the data holds the training rows, or as many others of their domains, the model is trained
+    again without each domain. Otherwise it predicts the rows itself: those of new domains, or for
+    lack of any, those of its own.
     """
     data, sample = with_copies_marked(data)[0], label_sample(data, random_labels)
     fair = sample.fair_rows()
@@ -78,7 +79,12 @@ def _known_rows(result: Result, data: DomainData, learnt: np.ndarray) -> tuple[n
     """A mask of the rows of the model's own domains, and whether they can repeat its training."""
     is_known = data.in_domains(result.trained_on)
     if is_known.any():
-        present = len(np.unique(data.domain_ids[is_known & learnt]))
+        # Edited training rows are not recognised, so any that are about as many count as such.
+        score = result.score or result.score_within
+        are_many = score is None or 2 * np.sum(is_known & data.labelled) >= score.rows
+        present = len(
+            np.unique(data.domain_ids[is_known & (data.labelled if are_many else learnt)])
+        )
         return is_known, 2 * present >= len(result.trained_on)
     # The training rows may have come back under other domains, or without any.
     shares = means_by(learnt[data.labelled], data.domain_ids[data.labelled])
