@@ -7,6 +7,7 @@ import numpy as np
 
 from domi_jax.core.errors import DomiError, check_count
 from domi_jax.core.seeds import generator
+from domi_jax.core.threads import one_blas_thread
 from domi_jax.core.types import ArrayLike
 from domi_jax.sampling.arguments import read_per_row
 from domi_jax.sampling.programs import check_memory
@@ -20,6 +21,7 @@ from domi_jax.sampling.spectrum import BULK_K
 IN_BULK, ONE_BY_ONE = (48, 768), (4, 8)
 
 
+@one_blas_thread
 def draw_schedule(
     features: ArrayLike | Similarity,
     k: int,

@@ -158,11 +158,12 @@ def load(folder: Path, turns: int, only: str) -> None:
     """The first call in a process, without the import of the function."""
     if only not in (title := f"load {ROWS:,} rows"):
         return
-    readers = [("domi_jax", "load"), ("pandas", "read_csv")]
+    readers = [("domi_jax", "load"), ("pandas", "read_csv"), ("pyarrow.csv", "read_csv")]
     programs = [["-c", LOADING.format(*reader), table(folder, "new.csv")] for reader in readers]
     times = [[float(run(folder, own)[1].split()[-1]) for own in programs] for _ in range(turns)]
-    ours, peer = np.median(times, axis=0)
-    print(f"{title}: {ours:.2f} s; pandas.read_csv {peer:.2f} s; {peer / ours:.2f}×", flush=True)
+    ours, peer, arrow = np.median(times, axis=0)
+    print(f"{title}: {ours:.2f} s; pandas.read_csv {peer:.2f} s; {peer / ours:.2f}×")
+    print(f"  for reference, Arrow's reader alone: {arrow:.2f} s", flush=True)
 
 
 def million(folder: Path, turns: int, only: str) -> None:
