@@ -23,9 +23,9 @@ def _quoted(word: str) -> str:
 
 
 def _quoted_for_cmd(word: str) -> str:
-    """cmd.exe expands %NAME% even between quotes, so each % stands outside them, after a caret.
+    """cmd.exe expands %NAME% even between quotes, unless a quote breaks the name.
 
     The program then reads "" as a quote, and halves the backslashes that come before any quote.
     """
     parts = (re.sub(r'(\\+)(?="|\Z)', r"\1\1", part) for part in word.split("%"))
-    return "^%".join('"' + part.replace('"', '""') + '"' for part in parts)
+    return "%".join('"' + part.replace('"', '""') + '"' for part in parts)

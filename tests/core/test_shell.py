@@ -34,7 +34,7 @@ def test_usual_words_get_the_quotes_that_every_shell_knows(system, monkeypatch):
         (r"\\host\my share", r'"\\host\my share"'),
         ("D:\\my photos\\", r'"D:\my photos\\"'),
         ('5" & more', '"5"" & more"'),
-        ("a%PATH%b", '"a"^%"PATH"^%"b"'),
+        ("a%PATH%b", '"a"%"PATH"%"b"'),
     ],
 )
 def test_other_words_are_quoted_for_cmd_on_windows(word, quoted, monkeypatch):
