@@ -44,6 +44,8 @@ def trade_table(trade: Trade) -> Table:
         now = "it still is" if first.name == last.name else f"now it is ({last.name})"
         notes.append(f"The worst group was ({first.name}), and {now}.")
     notes.append("Where the shortcut holds, some loss overall is to be expected.")
+    if after.balanced:
+        notes.append("Without class weights, part of the change comes from balancing the classes.")
     return Table(
         f"Giving up {after.groups.by}", ["Score", "Before", "After"], rows, " ".join(notes)
     )
