@@ -16,6 +16,7 @@ class Spurious(NamedTuple):
         codes: int `[n, m]`, several groupings of the rows, from coarse to fine. A rare value or
             combination then borrows from the wider groups that it lies in.
         numbers: `[n, k]`, those of the values that are measured, standardised; 0 where empty.
+        is_unknown: `[n]`, a cell is empty where other rows have several values.
         is_label: the values are the label in another form, so no row goes against them.
     """
 
@@ -23,11 +24,16 @@ class Spurious(NamedTuple):
     groups: RowGroups
     codes: np.ndarray
     numbers: np.ndarray
+    is_unknown: np.ndarray
     is_label: bool = False
 
     def subset(self, rows: np.ndarray) -> "Spurious":
-        groups = self.groups.subset(rows)
-        return self._replace(groups=groups, codes=self.codes[rows], numbers=self.numbers[rows])
+        return self._replace(
+            groups=self.groups.subset(rows),
+            codes=self.codes[rows],
+            numbers=self.numbers[rows],
+            is_unknown=self.is_unknown[rows],
+        )
 
     @property
     def digest(self) -> str:

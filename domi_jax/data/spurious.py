@@ -47,6 +47,7 @@ def with_spurious(data: DomainData, named: NamedInputs) -> DomainData:
         groups,
         codes=np.column_stack(list({ids.tobytes(): ids for ids in groupings}.values())),
         numbers=np.reshape(numbers, (len(numbers), len(data))).T,
+        is_unknown=np.any([_is_unknown(each) for each in values], axis=0),
     )
     spurious = spurious._replace(is_label=_is_label(spurious, data))
     reduced = _without_inputs(data, names)
@@ -57,6 +58,12 @@ def with_spurious(data: DomainData, named: NamedInputs) -> DomainData:
 def array_columns(names: Collection[str]) -> list[int]:
     """The positions of those that are named as "x[3]"."""
     return [int(match[1]) for match in map(ARRAY_COLUMN.fullmatch, names) if match]
+
+
+def _is_unknown(named: NamedValues) -> np.ndarray:
+    """Beside a single value, such as "yes", an empty cell is the other value."""
+    filled = named.values[~named.is_empty]
+    return named.is_empty & (filled != filled[:1]).any()
 
 
 def _is_label(spurious: Spurious, data: DomainData) -> bool:

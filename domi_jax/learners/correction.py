@@ -23,6 +23,8 @@ from domi_jax.scoring.predictions import ScoredPredictions
 
 _PENALTY = 0.2  # keeps each group's effect finite. More would leave rare values their shortcut.
 _EMPHASIS_POWER, _MOST_EMPHASIS = 0.75, 5  # with a power of 1, all values would count the same
+# A row whose value is unknown may hold the shortcut, which no offset then explains.
+_EMPHASIS_IF_UNKNOWN = 0.1
 _STEPS_PER_DEVIATION = 64
 _MOST_ROWS, _MOST_COLUMNS = 4000, 600  # of the linear model that tells the effect on a number
 _MOST_DIRECTIONS = 200
@@ -84,7 +86,9 @@ class Correction:
         )
         sizes = np.bincount(spurious.groups.ids, weights)[spurious.groups.ids]
         emphasis = np.ones(len(data), np.float32)
-        emphasis[rows] = np.minimum((sizes.max() / sizes) ** _EMPHASIS_POWER, _MOST_EMPHASIS)
+        commonest = sizes.max(where=~spurious.is_unknown, initial=0)
+        emphasis[rows] = np.minimum((commonest / sizes) ** _EMPHASIS_POWER, _MOST_EMPHASIS)
+        emphasis[rows[spurious.is_unknown]] = _EMPHASIS_IF_UNKNOWN
         return cls(None, cells, table, emphasis / emphasis[rows].mean(), left)
 
     def offsets(self, rows: np.ndarray) -> np.ndarray | None:

@@ -403,3 +403,14 @@ def test_a_campaign_bounds_its_errors_by_refits_that_give_it_up_too(tmp_path, ca
     assert not main(["train", "--spurious", "scanner", "--spurious", "grain", *command[1:]])
     assert not main(command)
     assert "last model gave up 'scanner', 'grain'" in " ".join(capsys.readouterr().err.split())
+
+
+def test_rows_whose_value_was_not_noted_do_not_teach_the_shortcut():
+    frame = scans()
+    frame.loc[np.random.default_rng(1).random(len(frame)) < 0.2, "scanner"] = None
+    model = domi.train(frame, None, "linear", spurious="scanner", score=False)
+    standard_error = np.sqrt(BEST * (1 - BEST) / len(REVERSED))
+    assert np.mean(model.predict(REVERSED) == REVERSED.label) > BEST - 3 * standard_error
+    ticked = scans().assign(scanner=lambda rows: rows.scanner.where(rows.scanner == "new"))
+    data = domi.load(ticked)
+    assert not with_spurious(data, "scanner").spurious.is_unknown.any()
