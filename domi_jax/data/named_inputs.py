@@ -95,8 +95,14 @@ def row_groups(
     data: DomainData, named: NamedInputs, option: str = "by", ranges: int = 4
 ) -> RowGroups:
     """The rows' groups. Several names give those of their combinations that occur."""
-    each = [groups_of(values, ranges) for values in named_values(data, named, option)]
-    groups = reduce(RowGroups.crossed, each)
+    return crossed_groups(data, named_values(data, named, option), option, ranges)
+
+
+def crossed_groups(
+    data: DomainData, values: list[NamedValues], option: str, ranges: int = 4
+) -> RowGroups:
+    """As `row_groups`, for values that are already looked up."""
+    groups = reduce(RowGroups.crossed, [groups_of(each, ranges) for each in values])
     if len(groups.names) > max(len(data) / 2, column_types.FEW_VALUES):
         raise DomiError(
             f"{keyword(option)}: {quoted(groups.name)} has {len(groups.names):,} values in "

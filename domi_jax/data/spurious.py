@@ -16,6 +16,7 @@ from domi_jax.core.types import NamedInputs
 from domi_jax.data.named_inputs import (
     ARRAY_COLUMN,
     NamedValues,
+    crossed_groups,
     groups_of,
     is_plain_array,
     named_values,
@@ -39,7 +40,10 @@ def with_spurious(data: DomainData, named: NamedInputs) -> DomainData:
     values = named_values(data, named)
     found = [each.name if isinstance(named, str) else _name_in(data, each) for each in values]
     names = UNNAMED if None in found else tuple(map(str, found))
-    groups = row_groups(data, named if None in found else names, "spurious")
+    if isinstance(named, str) or None in found:
+        groups = crossed_groups(data, values, "spurious")
+    else:  # given values may be a column's under another name
+        groups = row_groups(data, names, "spurious")
     groupings = [groups.ids, *(groups_of(each, n).ids for each in values for n in _RANGES)]
     numbers = [_standardised(each.values) for each in values if each.values.dtype == float]
     spurious = Spurious(
