@@ -1,6 +1,5 @@
 """`domi predict`, which applies a model and writes a table."""
 
-from collections import Counter
 from dataclasses import fields
 from pathlib import Path
 
@@ -17,7 +16,6 @@ from domi_jax.core.formatting import counted, joined
 from domi_jax.core.names import Names
 from domi_jax.core.options import as_command_line, changed_options
 from domi_jax.core.progress import Progress
-from domi_jax.core.types import Name
 from domi_jax.data.options import LoadOptions
 from domi_jax.labelling.options import SuggestRequest
 from domi_jax.prediction.trust.columns import Predictions
@@ -86,7 +84,7 @@ def run_predict(options: Options, progress: Progress) -> str:
 def _prediction_summary(columns: Predictions, has_classes: bool) -> list[str]:
     sentences, rows = [], len(columns["prediction"])
     if has_classes:
-        by_frequency = _counts(columns["prediction"]).most_common()
+        by_frequency = Names.of(columns["prediction"]).counts().most_common()
         shares = [f"{name} {count / rows:.0%}" for name, count in by_frequency if name is not None]
         sentences.append(f"Predicted: {joined(shares, _MAX_NAMES)}.")
     if "labelled_by" in columns:
@@ -106,13 +104,6 @@ def _prediction_summary(columns: Predictions, has_classes: bool) -> list[str]:
         names = listed(list(columns.unlike), _MAX_NAMES) if "domain" in columns else "these rows"
         sentences.append(f"Unlike all training domains: {names}.")
     return sentences
-
-
-def _counts(column: np.ndarray) -> Counter[Name | None]:
-    names, counts = Names.of(column), Counter[Name | None]()
-    for name, rows in zip(names.values.tolist(), np.bincount(names.ids).tolist(), strict=True):
-        counts[name] += rows
-    return counts
 
 
 def _review_steps(

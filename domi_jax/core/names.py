@@ -49,13 +49,16 @@ class Names:
         """Each row's value."""
         return self.values.take(self.ids)
 
-    def word_counts(self) -> Counter[str]:
-        """For each value that is text and not empty, how many rows have it."""
-        counts: Counter[str] = Counter()
+    def counts(self) -> Counter[object]:
+        """For each value, how many rows have it."""
+        counts: Counter[object] = Counter()
         for value, rows in zip(self.values.tolist(), np.bincount(self.ids).tolist(), strict=True):
-            if value and isinstance(value, str):
-                counts[value] += rows
+            counts[value] += rows
         return counts
+
+    def word_counts(self) -> Counter[str]:
+        """The `counts` of the values that are text and not empty."""
+        return Counter({v: rows for v, rows in self.counts().items() if v and isinstance(v, str)})
 
     def subset(self, rows: np.ndarray | slice) -> Self:
         ids, used = self.ids[rows], np.zeros(len(self.values), bool)

@@ -7,7 +7,6 @@ import numpy as np
 
 from domi_jax.core.data import DomainData
 from domi_jax.core.formatting import joined
-from domi_jax.core.groups import ranks_within
 from domi_jax.core.rows import MoleculeRows
 from domi_jax.core.seeds import generator
 from domi_jax.core.types import Name
@@ -16,6 +15,7 @@ from domi_jax.data.fragments import parse_molecules
 from domi_jax.data.images.looks import looks_of
 from domi_jax.data.named_inputs import NamedValues, column_names_of, groups_of, named_values
 from domi_jax.scoring.domain_marks import Difference, marks_domain, most_shifted
+from domi_jax.scoring.holdout import first_of_each_domain
 
 _LEAST_MARK = 0.05  # above the best that any input reaches when the rows are dealt at random
 _SHORT_LIST, _MOST_DIFFERENCES, _MOST_CONTRASTS = 40, 8, 2
@@ -85,7 +85,7 @@ def _sample(
 ) -> np.ndarray:
     """At `most` so many rows of the `domains`, of which the largest lose rows first."""
     rows = random.permutation(np.flatnonzero(np.isin(data.domain_ids, domains)))
-    return np.sort(rows[np.argsort(ranks_within(data.domain_ids[rows]), kind="stable")[:most]])
+    return first_of_each_domain(data, rows, most)
 
 
 def _clear_marks(

@@ -18,6 +18,7 @@ from domi_jax.core.rows import MoleculeRows
 from domi_jax.data.images.rows import ImageRows
 from domi_jax.data.molecules import canonical
 from domi_jax.data.row_keys import BY_CHANCE, exact_keys, row_keys, some_recur
+from domi_jax.scoring.interval import discovery_limit
 
 _ROLES = ("train", "validation", "test")
 _FILE_START = 4096  # bytes
@@ -77,11 +78,9 @@ def _copy_numbers(parts: Sequence[DomainData], rows: Sequence[np.ndarray]) -> np
         return numbers
     keys = _with_compounds_apart(keys, parts, rows)
     _, first_rows, groups, sizes = np.unique(keys, True, True, True)
-    # The false discovery rate of Benjamini and Hochberg (1995), over all distinct rows.
+    # The false discovery rate is over all distinct rows.
     chances = np.where(sizes > 1, chances[first_rows], 1)
-    ordered = np.sort(chances)
-    discovered = ordered[ordered <= BY_CHANCE * np.arange(1, len(sizes) + 1) / len(sizes)]
-    copied = np.flatnonzero(chances <= discovered.max(initial=-1))
+    copied = np.flatnonzero(chances <= discovery_limit(chances, BY_CHANCE))
     # In the order of the rows, so that no draw depends on how keys are computed.
     number_of_group = np.full(len(sizes), -1)
     number_of_group[copied[np.argsort(first_rows[copied])]] = np.arange(len(copied))

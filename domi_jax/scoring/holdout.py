@@ -190,6 +190,10 @@ def _one_row_of_each(units: np.ndarray, rows: np.ndarray, seed: int) -> np.ndarr
 
 def spread_over_domains(data: DomainData, rows: np.ndarray, most: int, seed: int) -> np.ndarray:
     """At `most` so many of the `rows`, sorted. The largest domains lose rows first."""
-    shuffled = generator(seed, "scored rows").permutation(rows)
+    return first_of_each_domain(data, generator(seed, "scored rows").permutation(rows), most)
+
+
+def first_of_each_domain(data: DomainData, shuffled: np.ndarray, most: int) -> np.ndarray:
+    """As `spread_over_domains`, for rows that the caller has shuffled."""
     order = np.argsort(ranks_within(data.domain_ids[shuffled]), kind="stable")
     return np.sort(shuffled[order[:most]])

@@ -100,3 +100,10 @@ def restored_interval(stored: Sequence[Any]) -> Interval:
 def is_skewed(values: np.ndarray) -> bool:
     """Whether they have a long tail of large ones: a skewness above 1."""
     return bool(np.mean((values - values.mean()) ** 3) > values.std() ** 3)
+
+
+def discovery_limit(chances: np.ndarray, level: float) -> float:
+    """The largest of the `chances` that passes the rule of Benjamini and Hochberg (1995), or -1."""
+    ordered = np.sort(chances)
+    passing = ordered[ordered <= level * np.arange(1, len(ordered) + 1) / len(ordered)]
+    return float(passing.max(initial=-1))

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from domi_jax.core.array_trees import tensors_under
 from domi_jax.core.batches import keep_rows
 from domi_jax.core.progress import Progress, without_notices
 from domi_jax.core.threads import one_blas_thread
@@ -200,8 +201,7 @@ def _has_enough_domains(request: TrainRequest) -> bool:
 
 
 def _part(arrays: NamedArrays, prefix: str) -> dict[str, np.ndarray]:
-    start = f"{prefix}."
-    return {name.removeprefix(start): a for name, a in arrays.items() if name.startswith(start)}
+    return tensors_under(f"{prefix}.", arrays)
 
 
 def _candidate_count(arrays: NamedArrays, kind: str) -> int:

@@ -50,7 +50,7 @@ class Word(Input):
 
     def shuffled(self, x: np.ndarray, rows: np.ndarray, donors: np.ndarray) -> np.ndarray:
         assert self.values is not None
-        x, changed = x.copy(), np.flatnonzero(self.values[rows] != self.values[donors])
+        x, changed = x.copy(), np.flatnonzero(self.differs(rows, donors))
         rows = rows[changed]
         apart = ((self.lengths[rows, None] - self.lengths[self.measured]) / _LENGTH_BANDWIDTH) ** 2
         weights = np.exp(apart.min(1, keepdims=True) - apart, dtype=np.float32)
@@ -76,8 +76,7 @@ class Fragment(Input):
     noun: ClassVar[str] = "fragment"
 
     def shuffled(self, x: np.ndarray, rows: np.ndarray, donors: np.ndarray) -> np.ndarray:
-        assert self.values is not None
-        x, changed = x.copy(), np.flatnonzero(self.values[rows] != self.values[donors])
+        x, changed = x.copy(), np.flatnonzero(self.differs(rows, donors))
         rows, donors = rows[changed], donors[changed]
         bits = np.packbits(x[changed, self.place] > 0, axis=1)
         bits = bits & ~self.owed[rows] | self.hidden[rows] | self.owed[donors]

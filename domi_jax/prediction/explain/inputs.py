@@ -10,6 +10,7 @@ import numpy as np
 from domi_jax.core.data import DomainData
 from domi_jax.core.groups import RowGroups
 from domi_jax.data.columns.column_types import FEW_VALUES
+from domi_jax.data.contents import smiles_column
 from domi_jax.data.named_inputs import (
     NamedValues,
     empty_name,
@@ -49,6 +50,11 @@ class Input(ABC):
     def unshuffled(self, x: np.ndarray, rows: np.ndarray, donors: np.ndarray) -> np.ndarray:
         """What `shuffled` is compared with."""
         return x
+
+    def differs(self, rows: np.ndarray, donors: np.ndarray) -> np.ndarray:
+        """A mask of the `rows` whose donor has another value."""
+        assert self.values is not None
+        return self.values[rows] != self.values[donors]
 
     def groups(self) -> RowGroups | None:
         """The rows by their value. The id is -1 for a row that this input says nothing about."""
@@ -115,9 +121,7 @@ class CellFlag(Block):
     column: Column
 
     def sources(self, rows: np.ndarray, donors: np.ndarray) -> np.ndarray:
-        assert self.values is not None
-        differs = self.values[rows] != self.values[donors]
-        return np.where(differs, donors, self.column.sources(rows, donors))
+        return np.where(self.differs(rows, donors), donors, self.column.sources(rows, donors))
 
     def unshuffled(self, x: np.ndarray, rows: np.ndarray, donors: np.ndarray) -> np.ndarray:
         return self.column.shuffled(x, rows, donors)
@@ -161,7 +165,7 @@ def _content_places(data: DomainData) -> Iterator[tuple[str, np.ndarray]]:
     if embedding := encoding.embedding:
         yield from zip(embedding.names, np.split(rest, len(embedding.names)), strict=True)
     elif encoding.fingerprint_radius is not None:
-        yield encoding.source_column or "smiles", rest
+        yield smiles_column(data), rest
 
 
 def _most_related(

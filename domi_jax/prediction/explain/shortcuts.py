@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import betainc, stdtr
 
 from domi_jax.prediction.explain.shuffling import Worth
-from domi_jax.scoring.interval import NORMAL_QUANTILE, effective_count
+from domi_jax.scoring.interval import NORMAL_QUANTILE, discovery_limit, effective_count
 
 _FEWEST_UNITS = 5
 _FALSE_ALARMS = 0.05
@@ -131,7 +131,5 @@ def _may_be_a_cause(worth: Worth, units: Units, harms: np.ndarray) -> np.ndarray
 
 
 def _discoveries(chances: np.ndarray, is_tested: np.ndarray, level: float) -> np.ndarray:
-    """A mask of the tests that pass the rule of Benjamini and Hochberg (1995)."""
-    ordered = np.sort(chances[is_tested])
-    passing = ordered[ordered * len(ordered) <= level * np.arange(1, len(ordered) + 1)]
-    return is_tested & (chances <= passing.max(initial=-1))
+    """A mask of the tests that pass at that false discovery rate."""
+    return is_tested & (chances <= discovery_limit(chances[is_tested], level))
